@@ -1,0 +1,147 @@
+"""The rules of a game, which the engine calls step by step or a block at a time."""
+
+from abc import abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict
+
+from learning.forms import pronounce
+from learning.game import Block, Outcome, Played, Setup, Turn
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Learner(BaseModel):
+    """Settings and steps. What the agents know is in the `state` that `start` returns.
+
+    A game calls `speak` for the speaker, `interpret` for the listener and `align` for the
+    speaker. Then the listener learns the topic: it is asked to `speak` with learning off, which
+    measures coherence, and to `align`. Only `start` and those three steps must be written.
+    """
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    kind: ClassVar[str] = ""
+    needs_world: ClassVar[bool] = True
+    """Without a world, each scene is one entity with no channels."""
+    gauges: ClassVar[tuple[str, ...]] = ()
+    """Names of the integer columns that `read_gauges` adds to the log."""
+
+    @abstractmethod
+    def start(self, setup: Setup) -> Any:
+        """Return the state of a population that knows nothing, or raise `ValueError`."""
+
+    @abstractmethod
+    def speak(self, state: Any, turn: Turn) -> int:
+        """Return the agent's word for the topic, a number from 0, or `NO_WORD`."""
+
+    @abstractmethod
+    def interpret(self, state: Any, turn: Turn, word: int) -> int:
+        """Return the position that the listener points to, `UNKNOWN` or `UNDECIDED`."""
+
+    @abstractmethod
+    def align(self, state: Any, turn: Turn, word: int, outcome: Outcome) -> None:
+        """Learn from a game. Not called for an agent whose learning is off."""
+
+    # State
+
+    def save(self, state: Any) -> Arrays:
+        """Return the state as named arrays. A state that is such a dict needs no override."""
+        return dict(state)
+
+    def load(self, setup: Setup, arrays: Arrays) -> Any:
+        """Rebuild the state from what `save` returned. It may keep the arrays."""
+        return arrays
+
+    def grow(self, state: Any, setup: Setup) -> Any:
+        """Return the state with room for the agents, channels and categories that were added.
+
+        By default, the old arrays are copied into the corner of those of a fresh state.
+        """
+        arrays = self.save(self.start(setup))
+        for name, old in self.save(state).items():
+            arrays[name][tuple(slice(length) for length in old.shape)] = old
+        return self.load(setup, arrays)
+
+    def forget(self, state: Any, agents: NDArray[np.int32]) -> None:
+        """Release what these agents knew, since they have left for good."""
+
+    def teach(self, state: Any, agents: NDArray[np.int32], form: str) -> None:
+        """Make this the only word that these agents know."""
+        raise NotImplementedError
+
+    # The fast path
+
+    def play_block(self, state: Any, block: Block, played: Played) -> int:
+        """Play games as the steps would, fill `played`, and return how many: at least one."""
+        raise NotImplementedError
+
+    # Training in batches
+
+    @property
+    def update_every(self) -> int | None:
+        """The number of games between calls of `update`."""
+        return None
+
+    def update(self, state: Any, random: np.random.Generator) -> None:
+        """Train on the experience gathered since the last call."""
+
+    # Advice
+
+    @property
+    def advises(self) -> bool:
+        """Whether agents pass their successes on to their fellows."""
+        return False
+
+    def advice(self, state: Any, turn: Turn, word: int) -> Arrays:
+        """Return the experience to share after a success, whether or not the agent learns."""
+        raise NotImplementedError
+
+    def hear(self, state: Any, agent: int, advice: Arrays) -> None:
+        """Take in one piece of advice. Not called for an agent whose learning is off."""
+        raise NotImplementedError
+
+    def hear_block(
+        self, state: Any, speaking: bool, games: NDArray[np.int64], agents: NDArray[np.int32]
+    ) -> None:
+        """Give `agents[i]` the advice of one side of row `games[i]` of the block just played."""
+        raise NotImplementedError
+
+    # Results
+
+    @property
+    def fixed_vocabulary(self) -> int | None:
+        """The number of words, where agents choose among given ones and invent none."""
+        return None
+
+    def read_gauges(self, state: Any) -> tuple[int, ...]:
+        """Return the present value of each of the `gauges`."""
+        return ()
+
+    def settled(self, state: Any) -> bool:
+        """Whether the run should end, if no event is left to disturb it.
+
+        `play_block` must return after the game that makes this true.
+        """
+        return False
+
+    def forms(self, state: Any, words: NDArray[np.int32]) -> list[str]:
+        """Spell these words."""
+        return pronounce(words)
+
+    def summary(self, state: Any) -> dict[str, Any]:
+        """Return the keys that this learner adds to `summary.json`."""
+        return {}
+
+    def tables(self, state: Any, agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
+        """Return what these agents know, as the tables of the run folder, by name."""
+        return {}
+
+    def candidates(self, state: Any, turn: Turn) -> pl.DataFrame | None:
+        """Return the words that the agent weighs for the topic, with their scores, best first."""
+        return None

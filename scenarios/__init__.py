@@ -1,0 +1,1 @@
+"""What users run: built-in scenarios, studies, reproductions and the command line."""

@@ -1,0 +1,1 @@
+"""A scenario in, a run folder out."""

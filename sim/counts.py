@@ -1,0 +1,33 @@
+"""Numbers of games, given outright or per agent so that sizes compare fairly."""
+
+import re
+from typing import Annotated
+
+from pydantic import PlainValidator
+
+from sim.errors import InputError
+
+MOST_GAMES = 10**12
+PER_AGENT = re.compile(r"\s*(\d[\d_]*(?:\.\d+)?)\s*(?:per |/)\s*agent\s*")
+
+
+def _check(count: object) -> int | str:
+    if isinstance(count, str) and PER_AGENT.fullmatch(count):
+        return count
+    whole = hasattr(count, "__index__") or (isinstance(count, float) and count.is_integer())
+    if whole and not isinstance(count, bool) and 0 <= int(count) <= MOST_GAMES:  # type: ignore[call-overload]
+        return int(count)  # type: ignore[call-overload,no-any-return]
+    raise InputError(
+        f"give a whole number of games from 0 to {MOST_GAMES:,}, or text such as '100 per agent'"
+    )
+
+
+Games = Annotated[int | str, PlainValidator(_check)]
+
+
+def in_games(count: int | str, agents: int) -> int:
+    """Turn `5000` or `"100 per agent"` into a number of games."""
+    checked = _check(count)
+    if isinstance(checked, int):
+        return checked
+    return round(float(PER_AGENT.sub(r"\1", checked)) * agents)
