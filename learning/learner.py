@@ -27,8 +27,8 @@ class Learner(BaseModel):
     )
 
     kind: ClassVar[str] = ""
-    needs_world: ClassVar[bool] = True
-    """Without a world, each scene is one entity with no channels."""
+    default_world: ClassVar[str | None] = "shapes"
+    """The kind of world played when none is given. None: scenes are one entity, unsensed."""
     gauges: ClassVar[tuple[str, ...]] = ()
     """Names of the integer columns that `read_gauges` adds to the log."""
 
