@@ -1,0 +1,5 @@
+"""Many runs in one folder: conditions times values times seeds, on a laptop or a cluster."""
+
+from sim.sweeps.conduct import SweepFailed, SweepProgress, sweep
+
+__all__ = ["SweepFailed", "SweepProgress", "sweep"]

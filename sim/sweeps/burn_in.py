@@ -1,0 +1,85 @@
+"""Finding, in an earlier sweep, the run that each new run forks."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from sim.describe import describe
+from sim.errors import InputError
+from sim.folder import read_json
+from sim.sweeps.plan import Cell, Run
+
+LENGTHS = ("games", "duration")
+
+
+class BurnIn:
+    """The sweep that `start_from` names."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / "sweep.json").is_file():
+            raise InputError(
+                f"start_from (--from): {folder} is not a sweep's folder. Run the burn-in as a "
+                "sweep first, so that each seed has its own. To branch one run, use fork."
+            )
+        self.folder = folder
+        self.runs: dict[str, dict[int, Path]] = {}
+        for run in read_json(folder / "sweep.json")["runs"]:
+            self.runs.setdefault(run["condition"], {})[run["seed"]] = folder / run["folder"]
+        self.seeds = list(next(iter(self.runs.values())))
+        self.marks = self._distinguishing()
+
+    def forks(self, cell: Cell, seeds: list[int]) -> list[Run]:
+        condition = self._continued_by(cell)
+        return [Run(cell, seed, self._finished(condition, seed)) for seed in seeds]
+
+    def _finished(self, condition: str, seed: int) -> Path:
+        folder = self.runs[condition].get(seed)
+        if folder is None or not (folder / "summary.json").is_file():
+            raise InputError(
+                f"{self.folder} has no finished run of {condition!r} with seed {seed}. "
+                "Run that sweep again, with this seed, before forking it."
+            )
+        return folder
+
+    def _distinguishing(self) -> dict[str, dict[str, Any]]:
+        """For each condition, its settings that the other conditions do not all share."""
+        stored = {}
+        for condition, runs in self.runs.items():
+            started = [run for run in runs.values() if (run / "scenario.json").is_file()]
+            folder = started[0] if started else self._finished(condition, self.seeds[0])
+            stored[condition] = dict(_leaves(read_json(folder / "scenario.json")["scenario"]))
+        first = next(iter(stored.values()))
+        shared = {
+            key
+            for key, value in first.items()
+            if all(key in other and other[key] == value for other in stored.values())
+        }
+        ignored = {"seed", *LENGTHS, *shared}
+        return {
+            condition: {key: value for key, value in leaves.items() if key not in ignored}
+            for condition, leaves in stored.items()
+        }
+
+    def _continued_by(self, cell: Cell) -> str:
+        """The condition of the same name, or else the one whose own settings the cell repeats."""
+        if cell.condition in self.runs:
+            return cell.condition
+        leaves = dict(_leaves(describe(cell.scenario))).items()
+        fits = {name: len(marks) for name, marks in self.marks.items() if marks.items() <= leaves}
+        best = [name for name, agreed in fits.items() if agreed == max(fits.values())]
+        if len(best) != 1:
+            raise InputError(
+                f"{self.folder} has several conditions ({'; '.join(self.runs)}), and "
+                f"{cell.condition!r} continues {'more than one' if best else 'none'} of them. "
+                "Give it the name or the settings of the one to fork, as by varying the same "
+                "settings again."
+            )
+        return best[0]
+
+
+def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict | list):
+        for name, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _leaves(part, f"{key}.{name}".lstrip("."))
+    else:
+        yield key, value

@@ -1,0 +1,142 @@
+"""Runs spread over a dask cluster.
+
+Each thread of a dask worker hands its runs to a worker process of ours. There, threads are pinned,
+a stop reaches the run, a crash spares dask, and no module is left over from an earlier sweep.
+"""
+
+import logging
+import threading
+import time
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from typing import Any
+
+from sim.errors import InputError
+from sim.sweeps.worker import GRACE, POLL, Done, Job, Site, Worker
+
+_thread = threading.local()
+
+
+@contextmanager
+def connected(address: str, patience: float) -> Iterator[Any]:
+    if find_spec("distributed") is None:
+        raise InputError("A scheduler needs dask. Install it with: pip install 'koinesim[cluster]'")
+    from distributed import Client
+
+    connect: Any = Client
+    try:
+        client = connect(address, timeout=min(patience, 10), set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No dask scheduler answers at {address}: {error}. "
+            "Give the address that `dask scheduler` printed."
+        ) from error
+    try:
+        yield client
+    finally:
+        with suppress(OSError):
+            client.close(timeout=2)
+
+
+def on_cluster(
+    jobs: Sequence[Job], site: Site, client: Any, patience: float
+) -> Generator[Done | None]:
+    """Yield each run as it ends, and None now and then while waiting."""
+    waiting = deque(jobs)
+    running: dict[Any, Job] = {}
+    staff = _Staff(client, patience)
+    try:
+        while waiting or running:
+            # A short queue holds few copies of a large scenario, and drains fast after Ctrl-C.
+            room = 64 + 4 * staff.threads() - len(running)
+            for _ in range(min(room, len(waiting))):
+                job = waiting.popleft()
+                running[client.submit(_Task(site, job), key=_key(site, job))] = job
+            ended = [future for future in running if future.done()]
+            for future in ended:
+                yield _outcome(future, running.pop(future), patience)
+            if not ended:
+                time.sleep(POLL / 4)
+                yield None
+    finally:
+        site.beacon.unlink(missing_ok=True)
+        deadline = time.monotonic() + (GRACE if staff.count else 0)
+        while time.monotonic() < deadline and not all(future.done() for future in running):
+            time.sleep(POLL)
+        for future in running:
+            future.release()
+
+
+class _Task:
+    """A closed parcel, since dask would walk through and rebuild arguments that are tuples."""
+
+    def __init__(self, site: Site, job: Job) -> None:
+        self.site, self.job = site, job
+
+    def __call__(self) -> Done:
+        worker: Worker | None = getattr(_thread, "worker", None)
+        if worker is None or worker.site != self.site:
+            if worker:
+                worker.close()
+            worker = _thread.worker = Worker(self.site)
+        return worker.play(self.job)
+
+
+def _key(site: Site, job: Job) -> str:
+    return f"koinesim-{job.folder.name}{site.beacon.name}"
+
+
+def _outcome(future: Any, job: Job, patience: float) -> Done:
+    try:
+        done: Done = future.result(timeout=patience)
+    except InputError:
+        raise
+    except Exception as error:
+        if future.cancelled():
+            raise _lost() from error
+        return Done(job.folder, f"dask could not finish it. {type(error).__name__}: {error}\n")
+    return done
+
+
+def _lost() -> InputError:
+    return InputError(
+        "The dask scheduler has gone away, or cancelled the sweep. "
+        "What was played is saved: start the sweep again to continue."
+    )
+
+
+class _Staff:
+    """Watches that the scheduler answers and has workers: dask itself would wait for ever."""
+
+    def __init__(self, client: Any, patience: float) -> None:
+        self.client, self.patience = client, patience
+        self.count = 0
+        self.asked = -float("inf")
+        self.empty_since: float | None = None
+
+    def threads(self) -> int:
+        now = time.monotonic()
+        if now - self.asked < 1:
+            return self.count
+        self.asked, self.count = now, 0
+        if self.client.status != "running":
+            raise _lost()
+        try:
+            self.count = sum(self.client.nthreads(callback_timeout=self.patience).values())
+        except OSError as error:
+            raise _lost() from error
+        if self.count:
+            self.empty_since = None
+        elif self.empty_since is None:
+            self.empty_since = now
+            logging.getLogger("koinesim").warning(
+                "The dask scheduler has no workers. Waiting up to %g s for one.", self.patience
+            )
+        elif now - self.empty_since > self.patience:
+            raise InputError(
+                f"The dask scheduler had no workers for {self.patience:g} s. Start some, or give "
+                "queued ones longer with `patience` (--patience), and start the sweep again."
+            )
+        return self.count

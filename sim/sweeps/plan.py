@@ -1,0 +1,171 @@
+"""Which runs make a sweep: conditions times values times seeds, each with a folder's name."""
+
+import hashlib
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from sim.describe import describe
+from sim.errors import InputError
+from sim.scenario import Scenario
+
+MOST_RUNS = 100_000
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One named condition with one value of each varied setting: its runs differ only in seed."""
+
+    condition: str
+    stem: str
+    settings: dict[str, Any]
+    scenario: Scenario
+
+
+@dataclass(frozen=True)
+class Run:
+    cell: Cell
+    seed: int
+    parent: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.cell.stem}-seed-{self.seed}"
+
+    @property
+    def scenario(self) -> Scenario:
+        return self.cell.scenario.changed({"seed": self.seed})
+
+    def entry(self) -> dict[str, Any]:
+        """This run's place in `sweep.json`."""
+        return {
+            "folder": f"runs/{self.name}",
+            "condition": self.cell.condition,
+            "seed": self.seed,
+            "settings": self.cell.settings,
+        }
+
+
+def choose_seeds(seeds: int | Iterable[int], first: int) -> list[int]:
+    """A count of seeds starts from the scenario's own, so that more seeds extend fewer."""
+    if isinstance(seeds, Integral):
+        check_size(int(seeds))
+        seeds = range(first, first + int(seeds))
+    if not isinstance(seeds, Iterable) or isinstance(seeds, str):
+        raise InputError(f"seeds must be a count or a list of seeds, not {seeds!r}.")
+    if isinstance(seeds, range):
+        check_size(len(seeds))
+    chosen = list(seeds)
+    if not chosen or not all(isinstance(seed, Integral) and seed >= 0 for seed in chosen):
+        raise InputError("seeds must be a count of 1 or more, or a list of whole numbers from 0.")
+    if repeated := [seed for seed, times in Counter(chosen).items() if times > 1]:
+        raise InputError(f"seeds lists {repeated[0]} twice. Replicates need distinct seeds.")
+    return [int(seed) for seed in chosen]
+
+
+def check_size(runs: int) -> None:
+    if runs > MOST_RUNS:
+        raise InputError(
+            f"This sweep has {runs:,} runs, and the limit is {MOST_RUNS:,}. "
+            "Use fewer seeds or values, or split it over several folders."
+        )
+
+
+def cells(
+    scenario: Scenario,
+    vary: Mapping[str, Iterable[Any]],
+    conditions: Mapping[str, Mapping[str, Any]],
+    seeds: int,
+) -> list[Cell]:
+    """Cross every named condition with every combination of the varied values."""
+    axes = {key: _values(key, values) for key, values in vary.items()}
+    check_size(seeds * max(len(conditions), 1) * math.prod(map(len, axes.values())))
+    for name, changes in conditions.items():
+        if not isinstance(name, str) or not name.strip() or not isinstance(changes, Mapping):
+            raise InputError(
+                f"Condition {name!r} needs a name in text and its settings by dotted key, "
+                "as in {'lossy': {'channel.loss': 0.1}}."
+            )
+        if both := [key for key in changes if key in axes]:
+            raise InputError(f"{both[0]} is varied and set by condition {name!r}. Keep one.")
+    if any("seed" in keys for keys in (axes, *conditions.values())):
+        raise InputError("Seeds are paired across conditions: give them with `seeds` (--seeds).")
+    found = [
+        _cell(scenario, name, changes, dict(zip(axes, values, strict=True)))
+        for name, changes in (conditions or {"": {}}).items()
+        for values in product(*axes.values())
+    ]
+    for names in (Counter(c.condition for c in found), Counter(c.stem for c in found)):
+        if repeated := [name for name, times in names.items() if times > 1]:
+            raise InputError(f"The sweep has {repeated[0]} twice. Give each value once.")
+    return found
+
+
+def _values(key: str, values: Iterable[Any]) -> Sequence[Any]:
+    if isinstance(values, str | Mapping | BaseModel) or not isinstance(values, Iterable):
+        raise InputError(f"vary: give {key} a list of values, not {values!r}.")
+    if isinstance(values, set | frozenset):
+        values = sorted(values, key=repr)
+    listed = values if isinstance(values, Sequence) else list(values)
+    if not listed:
+        raise InputError(f"vary: {key} has no values. Give at least one.")
+    return listed
+
+
+def _cell(
+    scenario: Scenario, name: str, changes: Mapping[str, Any], varied: dict[str, Any]
+) -> Cell:
+    varied = {key: _native(value) for key, value in varied.items()}
+    settings = {key: _shown(value) for key, value in varied.items()}
+    pairs = {key: f"{key}={_text(_whole(value))}" for key, value in settings.items()}
+    condition = ", ".join(filter(None, [name, *pairs.values()])) or "base"
+    try:
+        changed = scenario.changed({**changes, **varied})
+    except InputError as error:
+        raise InputError(f"In condition {condition!r}: {error}") from error
+    # The digest tells apart what the readable part cannot: case, punctuation and long names.
+    identity = [name, *sorted(pairs.values())]
+    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
+    readable = "-".join(re.findall(r"[a-z0-9]+", " ".join(identity).lower()))[:48] or "base"
+    arm = {"arm": name} if name and varied else {}
+    return Cell(condition, f"{readable}-{digest}", arm | settings, changed)
+
+
+def _native(value: Any) -> Any:
+    """Values often come from `numpy.linspace` and its like."""
+    return value.item() if getattr(value, "shape", None) == () else value
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _shown(value: Any) -> Any:
+    """A value for a column of the sweep's table: itself, or text that stands for it."""
+    return value if isinstance(value, int | float | str | None) else _text(value)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, bool | None):
+        return str(value).lower()
+    if isinstance(value, int | float | str | Path):
+        return str(value)
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_text, value))}]"
+    if isinstance(value, BaseModel):
+        given = {key: part for key, part in value if key in value.model_fields_set}
+        return f"{type(value).__name__}({_text(given)[1:-1]})"
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}={_text(part)}" for key, part in value.items()) + "}"
+    described = json.dumps(describe(value), sort_keys=True).encode()
+    name = getattr(value, "__name__", type(value).__name__)
+    return f"{name}#{hashlib.sha256(described).hexdigest()[:8]}"

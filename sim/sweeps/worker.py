@@ -1,0 +1,158 @@
+"""A process that plays one run after another, for a sweep on this machine or on a cluster.
+
+It is a fresh interpreter rather than a `multiprocessing` child, which would run the user's script
+again, and would load polars and BLAS before their threads could be pinned.
+"""
+
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from queue import SimpleQueue
+from typing import NamedTuple
+
+from sim.errors import InputError
+from sim.run import Busy, complete
+
+ATTEMPTS = 3
+"""How often a run is started when its process keeps dying."""
+GRACE = 15.0
+"""Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
+POLL = 0.2
+THREAD_POOLS = ("POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
+
+
+class Site(NamedTuple):
+    """What every worker of one sweep is told."""
+
+    beacon: Path
+    """A file that exists while the sweep runs. Workers that cannot see it stop."""
+    directory: Path
+    imports: tuple[str, ...]
+
+
+class Job(NamedTuple):
+    scenario: bytes
+    """Pickled once for all seeds. It travels through pipes and sockets, never through a folder."""
+    seed: int
+    folder: Path
+    parent: Path | None
+
+
+class Done(NamedTuple):
+    folder: Path
+    failure: str | None
+
+
+def play(job: Job) -> Done:
+    """Finish a run in this process."""
+    deadline = time.monotonic() + GRACE
+    try:
+        scenario = pickle.loads(job.scenario).changed({"seed": job.seed})
+        while True:
+            try:
+                complete(scenario, job.folder, parent=job.parent)
+                return Done(job.folder, None)
+            except Busy:
+                # The process of a lost worker may still be writing its last checkpoint.
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(POLL)
+    except (Exception, SystemExit):
+        return Done(job.folder, traceback.format_exc())
+
+
+class Worker:
+    """The near end of a worker process, which starts when first needed and again if it dies."""
+
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def play(self, job: Job) -> Done:
+        for _ in range(ATTEMPTS):
+            if not self.site.beacon.exists():
+                raise InputError(
+                    f"A worker cannot see the sweep in {self.site.beacon.parent}. Every worker "
+                    "needs that folder at the same path, on a shared file system."
+                )
+            process = self.process = self.process or self._start()
+            assert process.stdin
+            assert process.stdout
+            try:
+                pickle.dump(job, process.stdin)
+                process.stdin.flush()
+                return Done(*pickle.load(process.stdout))
+            except (EOFError, OSError, pickle.UnpicklingError):
+                self.close()
+        return Done(
+            job.folder,
+            f"Its process died {ATTEMPTS} times, the last with status {process.returncode}. "
+            "If memory ran out (status -9), use fewer jobs.\n",
+        )
+
+    def close(self) -> None:
+        """End the process and wait for it."""
+        if process := self.process:
+            process.communicate()
+            self.process = None
+
+    def kill(self) -> None:
+        if process := self.process:
+            process.kill()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        pinned = {f"{pool}_THREADS": "1" for pool in THREAD_POOLS}
+        imports = os.pathsep.join([*self.site.imports, *filter(None, sys.path)])
+        return subprocess.Popen(
+            [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()", self.site.beacon],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=self.site.directory if self.site.directory.is_dir() else None,
+            env=os.environ | pinned | {"PYTHONPATH": imports},
+            # Ctrl-C goes to the sweep alone, which then stops each worker once.
+            start_new_session=True,
+        )
+
+
+def serve() -> None:
+    """The far end: answer each job on standard input, until the sweep ends or its process dies."""
+    requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    # What a user's code prints or reads must not touch the pipes.
+    os.dup2(2, 1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    jobs: SimpleQueue[Job | None] = SimpleQueue()
+    abandoned = threading.Event()
+
+    def listen() -> None:
+        with suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                jobs.put(pickle.load(requests))
+        abandoned.set()
+
+    def watch() -> None:
+        while Path(sys.argv[1]).exists() and not abandoned.wait(POLL):
+            pass
+        jobs.put(None)
+        signal.raise_signal(signal.SIGINT)
+        time.sleep(GRACE)
+        os._exit(1)
+
+    try:
+        for duty in (listen, watch):
+            threading.Thread(target=duty, daemon=True).start()
+        while job := jobs.get():
+            pickle.dump(tuple(play(job)), answers)
+            answers.flush()
+            sys.stdout.flush()
+        time.sleep(GRACE)
+    finally:
+        # Only an interrupt or a broken pipe ends the loop, and by then all is saved.
+        os._exit(0)
