@@ -1,0 +1,108 @@
+"""The default world: generated scenes like CLEVR's, which need no file."""
+
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator
+
+from sim.worlds.camera import CUBE, CYLINDER, JITTER, POSITION, SHAPES, Floats, Objects, project
+from sim.worlds.lighting import COLOURS
+from sim.worlds.scenes import SceneSize
+from sim.worlds.splits import fixed_splits, hold_out
+from sim.worlds.vision import labels, measure
+from sim.worlds.world import Entities, World
+
+SMALL, LARGE = 0.35, 0.7
+FLOOR = 3.0
+"""Centres lie within this distance of the origin on both axes."""
+CLEARANCE = 0.25
+MOST_OBJECTS = 10
+COGENT = (("gray", "blue", "brown", "yellow"), ("red", "green", "purple", "cyan"))
+"""The colours of cubes and of cylinders in condition A. Condition B swaps them."""
+
+
+class Shapes(World):
+    """Scenes of cubes, cylinders and spheres, read through 20 simulated sensors."""
+
+    kind: ClassVar[str] = "shapes"
+
+    scenes: int = Field(default=10_000, ge=1, le=200_000)
+    """How many scenes to generate."""
+    scene_size: SceneSize = (3, 10)
+    """The fewest and the most objects in a scene: at most 10."""
+    test_share: float = Field(default=0.1, ge=0, le=1)
+    """The share of the scenes that is held out for the test."""
+    cogent: Literal["A", "B"] | None = None
+    """Give cubes four of the colours and cylinders the other four, as CoGenT's A or B does."""
+
+    @field_validator("scene_size")
+    @classmethod
+    def _fits_the_floor(cls, size: tuple[int, int]) -> tuple[int, int]:
+        if size[1] > MOST_OBJECTS:
+            raise ValueError(f"the floor has room for at most {MOST_OBJECTS} objects")
+        return size
+
+    def load(self, random: np.random.Generator) -> Entities:
+        objects = self._generate(random)
+        readings = measure(objects, random)
+        for_training = hold_out(self.scenes, self.test_share, random)
+        training = for_training[objects.scene]
+        scenes, lacking = fixed_splits("shapes", training, objects.scene, by_share=True)
+        colours = f" with the colours of CoGenT {self.cogent}" if self.cogent else ""
+        notice = (
+            f"shapes: {self.scenes:,} generated scenes{colours} ({for_training.sum():,} train, "
+            f"{(~for_training).sum():,} test), {len(training):,} objects, "
+            f"{readings.width} simulated sensors."
+        )
+        return Entities(readings, labels(objects), scenes, lacking, training, notices=(notice,))
+
+    def _generate(self, random: np.random.Generator) -> Objects:
+        sizes = random.integers(*self.scene_size, self.scenes, endpoint=True)
+        scene = np.repeat(np.arange(self.scenes), sizes)
+        centre = _place(sizes, random)
+        shape = random.integers(len(SHAPES), size=len(scene))
+        cameras = POSITION[:, None] + random.uniform(-JITTER, JITTER, (3, self.scenes))
+        return Objects(
+            scene=scene,
+            shape=shape,
+            colour=self._palettes()[shape, random.integers(len(COLOURS), size=len(scene))],
+            metal=random.random(len(scene)) < 0.5,
+            large=centre[2] > (SMALL + LARGE) / 2,
+            centre=centre,
+            rotation=random.uniform(0, 2 * np.pi, len(scene)).astype(np.float32),
+            pixel=project(centre, cameras.astype(np.float32).take(scene, axis=1)),
+        )
+
+    def _palettes(self) -> NDArray[np.intp]:
+        """For each shape, eight equally likely colours."""
+        palettes = np.tile(np.arange(len(COLOURS)), (len(SHAPES), 1))
+        if self.cogent:
+            shapes = (CUBE, CYLINDER) if self.cogent == "A" else (CYLINDER, CUBE)
+            for shape, names in zip(shapes, COGENT, strict=True):
+                palettes[shape] = [list(COLOURS).index(name) for name in names] * 2
+        return palettes
+
+
+def _place(sizes: NDArray[np.int64], random: np.random.Generator) -> Floats:
+    """Drop each object at random until it is clear of the others, and return the centres."""
+    centres = np.zeros((3, sizes.max(), len(sizes)), np.float32)
+    pending = np.arange(len(sizes))
+    while len(pending):
+        centres[2][:, pending] = random.choice([SMALL, LARGE], (sizes.max(), len(pending)))
+        crowded = np.zeros(len(sizes), np.bool_)
+        for slot in range(sizes.max()):
+            waiting = pending[(sizes[pending] > slot) & ~crowded[pending]]
+            for _ in range(50):
+                if not len(waiting):
+                    break
+                centres[:2, slot, waiting] = random.uniform(-FLOOR, FLOOR, (2, len(waiting)))
+                x, y, radius = centres[:, : slot + 1].take(waiting, axis=2)
+                squared = (x[:slot] - x[slot]) ** 2 + (y[:slot] - y[slot]) ** 2
+                needed = radius[:slot] + radius[slot] + CLEARANCE
+                waiting = waiting[(squared < needed**2).any(axis=0)]
+            crowded[waiting] = True
+        # As in CLEVR, a scene with no room for its next object starts again.
+        pending = np.flatnonzero(crowded)
+    filled = np.arange(sizes.max()) < sizes[:, None]
+    return np.stack([axis.T[filled] for axis in centres])
