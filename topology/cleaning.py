@@ -1,0 +1,127 @@
+"""From tables of labels to a simple graph over ids, with a notice for all that is changed."""
+
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from topology.edges import Edges, pair_keys
+from topology.graphs import Plan
+from topology.labels import Labels, in_order, some
+from topology.limits import HEAVIEST, LIGHTEST, MOST_EDGES, MOST_GRAPH_AGENTS, refuse_above
+from topology.seats import ROLES, TRAVELLER, Floats, Ids, Seats
+
+Weights = Literal["rates", "positive", "absolute", "ignore"]
+
+
+def require(frame: pl.DataFrame, setting: str, *columns: str) -> None:
+    """Refuse a frame that lacks these columns, or has gaps in them."""
+    for column in columns:
+        if column not in frame.columns:
+            raise ValueError(
+                f"{setting} needs a column {column!r}, but has {some(frame.columns, 10)}"
+            )
+        if frame[column].dtype.is_nested() or frame[column].dtype == pl.Object:
+            raise ValueError(f"{setting} needs numbers or text in its column {column!r}")
+        if frame[column].has_nulls():
+            row = frame[column].is_null().arg_max()
+            raise ValueError(f"{setting} has no {column} in row {row}: fill it in or drop the row")
+
+
+def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan, Ids, Ids]:
+    """Return a plan without edges, and the ids of the pairs' sources and targets."""
+    ends = [pairs[end].cast(pl.String) for end in ("source", "target")]
+    if nodes is None:
+        nodes = pl.DataFrame(schema={"label": pl.String})
+    require(nodes, "nodes", "label")
+    known = [name for name in ("label", "community", "role") if name in nodes.columns]
+    nodes = nodes.select(pl.col(known).cast(pl.String)).unique(maintain_order=True)
+    if len(twice := nodes.filter(pl.col("label").is_duplicated())):
+        raise ValueError(
+            f"the agent {twice['label'][0]!r} is given two communities or roles: keep one"
+        )
+    texts = in_order(pl.concat([*ends, nodes["label"]])).alias("label")
+    refuse_above(len(texts), MOST_GRAPH_AGENTS, "agents", "use a part of the graph")
+    nodes = texts.to_frame().join(nodes, on="label", how="left", maintain_order="left")
+    seats = Seats.of(len(texts), role=_roles(nodes) if "role" in known else None)
+    nothing = np.empty(0, np.int32)
+    plan = Plan(seats, Labels(len(texts), texts), Edges.of(nothing, nothing, None, False))
+    if "community" in known and len(names := in_order(nodes["community"])):
+        plan.communities, seats.community = names.to_list(), _codes(nodes["community"], names)
+        if len(outside := texts.filter((seats.community < 0) & (seats.role != TRAVELLER))):
+            plan.notices.append(f"Agents in no community: {len(outside):,} ({some(outside)}).")
+    return plan, _codes(ends[0], texts), _codes(ends[1], texts)
+
+
+def _codes(values: pl.Series, names: pl.Series) -> Ids:
+    table = pl.DataFrame({"name": names, "code": np.arange(len(names), dtype=np.int32)})
+    coded = values.to_frame("name").join(table, on="name", how="left", maintain_order="left")
+    return coded["code"].fill_null(-1).to_numpy(writable=True)
+
+
+def _roles(nodes: pl.DataFrame) -> np.typing.NDArray[np.int8]:
+    roles = nodes["role"].fill_null("both")
+    if unknown := sorted(set(roles) - set(ROLES)):
+        raise ValueError(f"{unknown[0]!r} is not a role: use {some(ROLES, len(ROLES))}")
+    return _codes(roles, pl.Series(ROLES)).astype(np.int8)
+
+
+def clean(
+    edges: pl.DataFrame, nodes: pl.DataFrame | None, directed: bool, weights: Weights
+) -> Plan:
+    """Leave out self-loops and weightless edges, and merge parallel ones."""
+    require(edges, "edges", "source", "target")
+    refuse_above(len(edges), MOST_EDGES, "edges", "use a part of the graph")
+    plan, source, target = number_agents(edges, nodes)
+    notices = plan.notices
+    weight = np.ones(len(edges))
+    if "weight" in edges.columns and weights != "ignore":
+        weight = _meeting_rates(edges, weights, notices)
+    if loops := int((source == target).sum()):
+        notices.append(f"Self-loops left out, since nobody plays alone: {loops:,}.")
+    keep = (source != target) & (weight > 0)
+    source, target = source[keep], target[keep]
+    plan.edges = Edges.of(source, target, weight[keep], directed)
+    if weights == "ignore":
+        plan.edges.weight[:] = 1.0
+    if merged := len(source) - len(plan.edges):
+        effect = "" if weights == "ignore" else " and their weights added"
+        notices.append(f"Parallel edges merged{effect}: {merged:,}.")
+        if mutual := len(np.unique(pair_keys(source, target, True))) - len(plan.edges):
+            notices.append(
+                f"Pairs listed in both directions: {mutual:,}. If the first of a pair speaks to "
+                "the second, set directed = true."
+            )
+    if len(plan.edges) and plan.edges.weight.min() < plan.edges.weight.max():
+        notices.append(
+            f"Weights from {plan.edges.weight.min():g} to {plan.edges.weight.max():g} are used as "
+            'meeting rates. For equal rates, set weights = "ignore".'
+        )
+    return plan
+
+
+def _meeting_rates(edges: pl.DataFrame, weights: Weights, notices: list[str]) -> Floats:
+    def example(rows: np.typing.NDArray[np.bool_]) -> str:
+        edge = edges.row(int(rows.argmax()), named=True)
+        return f"{edge['source']!r} to {edge['target']!r} has {edge['weight']!r}"
+
+    weight: Floats = edges["weight"].cast(pl.Float64, strict=False).to_numpy()
+    size = np.abs(weight)
+    if (unfit := ~((size == 0) | ((size >= LIGHTEST) & (size <= HEAVIEST)))).any():
+        raise ValueError(
+            f"a weight must be a number from {LIGHTEST:g} to {HEAVIEST:g}, or 0, but the edge "
+            f'from {example(unfit)}. Correct it, or set weights = "ignore"'
+        )
+    if negative := int((weight < 0).sum()):
+        if weights == "rates":
+            raise ValueError(
+                f"weights are meeting rates, but {negative:,} of {len(weight):,} are negative, as "
+                f"in a signed network (the edge from {example(weight < 0)}). Set weights = "
+                '"positive" to leave those edges out, "absolute" to drop the sign, or "ignore" to '
+                "let every edge count alike"
+            )
+        treatment = "left out" if weights == "positive" else "kept without the sign"
+        notices.append(f"Edges of negative weight {treatment}: {negative:,}.")
+    if zero := int((weight == 0).sum()):
+        notices.append(f"Edges of weight 0 left out: {zero:,}.")
+    return size if weights == "absolute" else weight

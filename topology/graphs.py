@@ -1,0 +1,53 @@
+"""What the topologies with a graph share: a pinned seed, and detected communities."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import Field
+
+from topology.edges import Edges
+from topology.labels import Labels
+from topology.seats import Seats
+from topology.society import Society
+from topology.statistics import detect_communities
+from topology.topology import Poisson, surveyed
+
+
+@dataclass
+class Plan:
+    """A clean graph and its agents."""
+
+    seats: Seats
+    labels: Labels
+    edges: Edges
+    communities: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+
+
+class GraphTopology(Poisson):
+    """A topology whose games follow the edges of a graph."""
+
+    seed: int | None = Field(None, ge=0)
+    """Pins the graph and its detected communities. By default each run draws its own."""
+    detect: bool = False
+    """Whether to find the communities by the Louvain method, in place of any given."""
+
+    @abstractmethod
+    def plan(self, random: np.random.Generator) -> Plan:
+        """Return the graph, or raise `ValueError`."""
+
+    def build(self, random: np.random.Generator) -> Society:
+        if self.seed is not None:
+            random = np.random.default_rng(self.seed)
+        plan = self.plan(random)
+        self._set_rates(plan.seats, plan.labels)
+        if self.detect and len(plan.edges):
+            plan.seats.community = detect_communities(plan.edges, len(plan.seats), random)
+            plan.communities = [str(place) for place in range(plan.seats.community.max() + 1)]
+            plan.notices.append(f"Communities detected: {len(plan.communities):,}.")
+        society = Society(
+            plan.seats, plan.labels, plan.edges, communities=plan.communities, pairing=self.pairing
+        )
+        society.notices += plan.notices
+        return surveyed(society)

@@ -1,0 +1,141 @@
+"""Users' own graphs: a networkx graph, tables of edges and nodes, or a function that makes one."""
+
+import inspect
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from topology.cleaning import Weights, clean
+from topology.graphs import GraphTopology, Plan
+from topology.labels import as_text, distinct_texts, in_order, some
+from topology.limits import MOST_EDGES, MOST_GRAPH_AGENTS, refuse_above
+from topology.seats import ROLES
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Network(GraphTopology):
+    """A graph given in a script. `Network.of(graph)` makes one from any networkx graph."""
+
+    kind: ClassVar[str] = "network"
+
+    edges: pl.DataFrame
+    """The columns `source` and `target`, which hold labels, and optionally `weight`."""
+    nodes: pl.DataFrame | None = None
+    """The column `label`, and optionally `community` and `role`."""
+    directed: bool = False
+    """Whether only the source of an edge speaks, and only its target listens."""
+    weights: Weights = "rates"
+    """Weights are meeting rates. Signed ones need `positive`, `absolute` or `ignore`."""
+
+    @classmethod
+    def of(
+        cls,
+        graph: "nx.Graph[Any]",
+        *,
+        weight: str | None = None,
+        community: str | None = None,
+        role: str | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Take a graph's edges, direction and the named attributes.
+
+        Attributes called `weight`, `community` and `role` need not be named.
+        """
+        refuse_above(len(graph), MOST_GRAPH_AGENTS, "agents", "use a part of the graph")
+        refuse_above(graph.number_of_edges(), MOST_EDGES, "edges", "use a part of the graph")
+        text = dict(zip(graph, distinct_texts(list(graph)), strict=True))
+        settings = {"directed": graph.is_directed(), **settings}
+        edges = _edges(graph, text, weight, settings["directed"])
+        return cls(edges=edges, nodes=_nodes(graph, text, community, role), **settings)
+
+    def plan(self, random: np.random.Generator) -> Plan:
+        return clean(self.edges, self.nodes, self.directed, self.weights)
+
+
+def _attribute(records: list[dict[str, Any]], setting: str, name: str | None) -> list[Any] | None:
+    """Read one attribute of all nodes or edges. One that was asked for must exist."""
+    values = [record.get(name or setting) for record in records]
+    if any(value is not None for value in values):
+        return values
+    if name is None:
+        return None
+    known = some(sorted({str(key) for record in records for key in record}), 10)
+    raise ValueError(f"{setting}: the graph has no attribute {name!r}. It has {known or 'none'}")
+
+
+def _nodes(
+    graph: "nx.Graph[Any]", text: dict[Hashable, str], community: str | None, role: str | None
+) -> pl.DataFrame:
+    records = [record for _, record in graph.nodes(data=True)]
+    columns: dict[str, list[Any]] = {"label": list(text.values())}
+    for setting, name in (("community", community), ("role", role)):
+        if values := _attribute(records, setting, name):
+            # Benchmark generators give each node its community as a set of nodes.
+            values = [frozenset(value) if isinstance(value, set) else value for value in values]
+            missing = [value is None or value != value for value in values]  # NaN, from pandas
+            columns[setting] = [
+                None if gap else as_text(value) for value, gap in zip(values, missing, strict=True)
+            ]
+    if role is None and not set(columns.get("role", ())) <= {*ROLES, None}:
+        del columns["role"]  # the graph's own kind of role, such as "manager"
+    nodes = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    return in_order(nodes["label"]).to_frame("label").join(nodes, "label", maintain_order="left")
+
+
+def _edges(
+    graph: "nx.Graph[Any]", text: dict[Hashable, str], weight: str | None, directed: bool
+) -> pl.DataFrame:
+    listed = list(graph.edges(data=True))
+    ends = {"source": [text[edge[0]] for edge in listed], "target": [text[e[1]] for e in listed]}
+    edges = pl.DataFrame(ends, schema=dict.fromkeys(ends, pl.String))
+    if values := _attribute([edge[2] for edge in listed], "weight", weight):
+        weights = [1.0 if value is None else value for value in values]
+        try:
+            edges = edges.with_columns(weight=pl.Series([float(value) for value in weights]))
+        except (TypeError, ValueError, OverflowError):  # refused later, unless weights are ignored
+            edges = edges.with_columns(weight=pl.Series([str(value) for value in weights]))
+    if not graph.is_directed():
+        # Either end may come first in networkx, and the stored table must not vary.
+        low, high = pl.min_horizontal("source", "target"), pl.max_horizontal("source", "target")
+        edges = edges.with_columns(source=low, target=high)
+        if directed:
+            edges = pl.concat([edges, edges.with_columns(source="target", target="source")])
+    return edges.sort(edges.columns)
+
+
+class GraphFunction(GraphTopology):
+    """A graph that a function draws for each run, as `function(seed=..., **parameters)`."""
+
+    kind: ClassVar[str] = "function"
+
+    function: Callable[..., Any]
+    """Returns a networkx graph. Most of networkx's random generators will do."""
+    parameters: dict[str, Any] = Field(default_factory=dict)
+    """Its other arguments. Sweep one as `topology.parameters.NAME`."""
+    weights: Weights = "rates"
+    """Weights are meeting rates. Signed ones need `positive`, `absolute` or `ignore`."""
+    community: str | None = None
+    """The node attribute that holds the communities, if it is not `community`."""
+
+    def plan(self, random: np.random.Generator) -> Plan:
+        import networkx as nx
+
+        arguments = {"seed": int(random.integers(2**32)), **self.parameters}
+        try:
+            inspect.signature(self.function).bind(**arguments)
+        except TypeError as error:
+            raise ValueError(
+                f"function must accept `seed` and the parameters, by name: {error}"
+            ) from None
+        try:
+            graph = self.function(**arguments)
+        except nx.NetworkXException as error:
+            raise ValueError(f"function refused the parameters: {error}") from error
+        if not isinstance(graph, nx.Graph):
+            raise ValueError(f"function must return a networkx graph, not {type(graph).__name__}")
+        return Network.of(graph, community=self.community, weights=self.weights).plan(random)
