@@ -41,7 +41,7 @@ class SweepFailed(RuntimeError):
     """Some runs failed. `failures` has their tracebacks by folder, and `results` the other runs."""
 
     def __init__(self, folder: Path, failures: dict[Path, str], total: int) -> None:
-        self.folder, self.failures = folder, failures
+        self.folder, self.failures, self.total = folder, failures, total
         first = min(failures)
         super().__init__(
             f"{len(failures):,} of {total:,} runs failed. Their tracebacks are in "

@@ -1,0 +1,17 @@
+"""Table 7: CLEVR (generated scenes, simulated sensors), then WINE, then a test on both."""
+
+from sim import Evaluate, Scenario, Shapes, SwitchWorld, Table, dataset
+
+clevr = Shapes()
+wine = Table(path=dataset("wine"), drop=["quality"])
+
+scenario = Scenario(
+    world=clevr,
+    events=[
+        Evaluate(name="CLEVR", at_game=1_000_000, world=clevr),
+        SwitchWorld(at_game=1_000_000, world=wine),
+        Evaluate(name="CLEVR-WINE", world=wine),
+        Evaluate(name="CLEVR-CONT", world=clevr),
+    ],
+    games=2_000_000,
+)

@@ -1,0 +1,5 @@
+"""HET-19, Table 4: each agent draws 19 of 20 sensors (generated scenes, simulated sensors)."""
+
+from sim import Scenario, Sensors, Shapes
+
+scenario = Scenario(world=Shapes(), sensors=Sensors(count=19, shared=False), games=1_000_000)

@@ -1,0 +1,5 @@
+"""HOM-10, Table 4: all agents share 10 of 20 sensors (generated scenes, simulated sensors)."""
+
+from sim import Scenario, Sensors, Shapes
+
+scenario = Scenario(world=Shapes(), sensors=Sensors(count=10, shared=True), games=1_000_000)

@@ -1,0 +1,6 @@
+"""SHIFT-1, Table 6: sensors miscalibrated by 1% (generated scenes, simulated sensors)."""
+
+from sim import Scenario, Sensors, Shapes
+
+# The paper's 1 is read as a percentage of the sensor's range, as in the authors' run sheets.
+scenario = Scenario(world=Shapes(), sensors=Sensors(shift=0.01), games=1_000_000)

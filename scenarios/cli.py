@@ -1,0 +1,42 @@
+"""The `koinesim` command. Each subcommand imports the simulator itself, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from scenarios.commands import folders, preparing, runs, studies
+from scenarios.commands.terminal import complain, showing_warnings
+
+app = typer.Typer(
+    help="Simulate populations of agents that evolve a language over a social network.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command()(runs.run)
+app.command("list")(preparing.list_scenarios)
+app.command()(runs.resume)
+app.command()(runs.fork)
+app.command()(studies.sweep)
+app.command()(folders.report)
+app.command()(folders.explain)
+app.command()(preparing.features)
+app.command()(studies.reproduce)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0, or 1 if a run failed, 2 on bad input, and 130 after Ctrl-C."""
+    try:
+        with showing_warnings():
+            app(arguments, prog_name="koinesim")
+    except Exception as error:
+        from pydantic import ValidationError
+
+        from sim import InputError, SweepFailed, explain_invalid
+
+        if not isinstance(error, InputError | ValidationError | SweepFailed):
+            raise
+        cause = explain_invalid(error) if isinstance(error, ValidationError) else error
+        complain(f"Error: {cause}")
+        sys.exit(1 if isinstance(error, SweepFailed) else 2)

@@ -1,0 +1,78 @@
+"""From a command's arguments to a scenario."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from sim import Scenario
+
+BUILTIN = Path(__file__).parents[1] / "builtin"
+REPRODUCTIONS = Path(__file__).parents[1] / "reproductions"
+SCENARIO_HELP = "A name from `koinesim list`, a .toml file, or a .py file that defines `scenario`."
+
+Value = TypeVar("Value")
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in channel.loss=0.1."),
+]
+Script = Annotated[
+    Path | None,
+    typer.Argument(help="The run's script, needed only if it defines classes of its own."),
+]
+
+
+def scripts(folder: Path) -> dict[str, Path]:
+    """The scripts of a package, by the names that the command line gives them."""
+    return {path.stem.replace("_", "-"): path for path in sorted(folder.glob("[!_]*.py"))}
+
+
+def chosen(name: str, changes: dict[str, Any]) -> Scenario:
+    from sim import InputError, load_scenario
+
+    known = scripts(BUILTIN)
+    path = known.get(re.sub(r"[_.]", "-", name.lower()), Path(name))
+    if path.suffix.lower() not in (".py", ".toml") and not path.is_file():
+        close = get_close_matches(name.lower(), known, n=1)
+        guess = f"Did you mean {close[0]!r}? " if close else ""
+        raise InputError(
+            f"There is no scenario {name!r}. {guess}`koinesim list` shows the built-in ones, "
+            "and a file's name must end in .toml or .py."
+        )
+    scenario = load_scenario(path)
+    return scenario.changed(changes) if changes else scenario
+
+
+def scripted(script: Path | None) -> Scenario | None:
+    return None if script is None else chosen(str(script), {})
+
+
+def changes(settings: list[str] | None, seed: int | None = None) -> dict[str, Any]:
+    from sim import parse_setting
+
+    seeded = [] if seed is None else [("seed", seed)]
+    return once_each([*map(parse_setting, settings or []), *seeded])
+
+
+def once_each(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+    from sim import InputError
+
+    found: dict[str, Value] = {}
+    for key, value in pairs:
+        if key in found:
+            raise InputError(f"{key} is given twice. Keep one.")
+        found[key] = value
+    return found
+
+
+def game_count(text: str) -> Any:
+    """Read `2_000_000`, `2e6` or `100 per agent`. The scenario checks the result."""
+    from sim import parse_setting
+
+    return parse_setting(f"games={text}")[1]

@@ -1,0 +1,81 @@
+"""The tables that a run and a sweep end with."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from scenarios.commands.terminal import percent, say, show_table
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from sim.analysis import Results
+
+ENDINGS = {
+    "stop": "ended by the stopping rule",
+    "settled": "ended once the language had settled",
+    "no-encounters": "ended because nobody could meet",
+}
+MOST_ROWS = 40
+
+
+def show_run(results: Results) -> None:
+    summary = results.summary
+    ending = f", {ENDINGS[summary['ended']]}" if summary["ended"] in ENDINGS else ""
+    parts = {"end of training": summary["train"], "held-out test": summary["test"]}
+    rows = [
+        [
+            name,
+            percent(part["success"]),
+            percent(part["coherence"]),
+            None if part["inventory"] is None else f"{part['inventory']:.1f}",
+            percent(part.get("lost")),
+            percent(part.get("chance")),
+        ]
+        for name, part in parts.items()
+        if part
+    ]
+    title = f"{summary['games']:,} games among {summary['agents']:,} agents{ending}"
+    show_table(["", "success", "coherence", "words", "lost", "chance"], rows, title)
+    if summary.get("consensus_game") is not None:
+        say(f"Consensus at game {summary['consensus_game']:,}")
+    if divergence := summary.get("divergence"):
+        known = {key: value for key, value in divergence.items() if isinstance(value, float)}
+        if known:
+            show_table(list(known), [list(known.values())], "Divergence between languages")
+    picture = results.folder / "dynamics.png"
+    results.plot().savefig(picture, dpi=130)
+    say(f"\nReport:  {results.folder / 'report.html'}\nPicture: {picture}")
+
+
+def show_sweep(results: Results) -> None:
+    import polars as pl
+
+    table = results.table()
+    shown = {
+        "train_success": 100,
+        "test_success": 100,
+        "test_coherence": 100,
+        "test_inventory": 1,
+        "consensus_game": 1,
+    }
+    scales = {name: by for name, by in shown.items() if name in table and table[name].count()}
+    rows = [
+        [condition, len(runs)]
+        + [_mean_and_sd(runs[name].cast(pl.Float64) * by) for name, by in scales.items()]
+        for (condition,), runs in table.group_by("condition", maintain_order=True)
+    ]
+    names = [name.replace("_", " ") + (" %" if by == 100 else "") for name, by in scales.items()]
+    show_table(["condition", "runs", *names], rows[:MOST_ROWS], "Mean ± sd across seeds")
+    if len(rows) > MOST_ROWS:
+        say(f"... and {len(rows) - MOST_ROWS:,} more conditions in the report")
+    say(f"\nReport: {results.folder / 'report.html'}")
+
+
+def _mean_and_sd(values: pl.Series) -> str | None:
+    """Runs in which a metric is undefined are counted, since the mean leaves them out."""
+    if not values.count():
+        return None
+    spread = f" ± {values.std():,.2f}" if values.count() > 1 else ""
+    partial = f" (of {values.count()})" if values.null_count() else ""
+    return f"{values.mean():,.2f}{spread}{partial}"  # type: ignore[str-bytes-safe]

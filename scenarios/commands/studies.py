@@ -1,0 +1,127 @@
+"""`sweep` and `reproduce`: the commands that play many runs."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from scenarios.commands import choosing
+from scenarios.commands.choosing import SCENARIO_HELP, Settings
+from scenarios.commands.closing import show_sweep
+from scenarios.commands.terminal import command, say, show_table
+
+Out = Annotated[
+    Path, typer.Option(metavar="DIR", help="The folder. Runs that it already holds are kept.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(metavar="N", help="Processes to use. By default, one for each core.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this dask scheduler's workers.")
+]
+
+
+def sweep(
+    scenario: Annotated[str, typer.Argument(help=SCENARIO_HELP)],
+    out: Out,
+    seeds: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Seeds for each condition: 10, or all those of --from."),
+    ] = None,
+    vary: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B,C", help="Values to try. Several settings are crossed."),
+    ] = None,
+    condition: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME[:KEY=VALUE]",
+            help="A named condition. Repeat the name to change several settings.",
+        ),
+    ] = None,
+    settings: Settings = None,
+    start_from: Annotated[
+        Path | None,
+        typer.Option("--from", metavar="DIR", help="Fork each seed from its run in this sweep."),
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    patience: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long the scheduler may lack workers.")
+    ] = 120,
+) -> None:
+    """Run conditions and values over several seeds."""
+    import sim
+    from scenarios.commands.progress import watching
+
+    chosen = choosing.chosen(scenario, choosing.changes(settings))
+    try:
+        with watching(_same_command) as bar:
+            results = sim.sweep(
+                chosen,
+                out,
+                seeds=seeds,
+                vary=choosing.once_each(map(sim.parse_variation, vary or [])),
+                conditions=_conditions(condition or []),
+                start_from=start_from,
+                jobs=jobs,
+                scheduler=scheduler,
+                patience=patience,
+                progress=bar.of_sweep,
+            )
+    except sim.SweepFailed as failure:
+        if len(failure.failures) < failure.total:
+            show_sweep(failure.results)
+        raise
+    show_sweep(results)
+
+
+def reproduce(
+    paper: Annotated[str, typer.Argument(help="grounded, multilingual or naming.")],
+    out: Out,
+    seeds: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Use this many seeds, to save time.")
+    ] = None,
+    games: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Play this many games, to save time.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Run only these parts.")
+    ] = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Run a paper's experiments, and compare the results."""
+    from scenarios.commands.progress import watching
+    from scenarios.reproductions import Options
+    from sim import InputError
+
+    known = choosing.scripts(choosing.REPRODUCTIONS)
+    if paper not in known:
+        raise InputError(f"There is no reproduction {paper!r}. Choose from: {', '.join(known)}.")
+    module = import_module(f"scenarios.reproductions.{known[paper].stem}")
+    parts = tuple(part.strip() for listed in only or [] for part in listed.split(","))
+    with watching(_same_command) as bar:
+        options = Options(seeds, games, parts, jobs, scheduler, bar.of_sweep)
+        reproduction = module.reproduce(out, options)
+    for title, table in reproduction.tables.items():
+        show_table(table.columns, table.rows(), title)
+    say(f"\nReport: {reproduction.report}")
+
+
+def _conditions(texts: list[str]) -> dict[str, dict[str, Any]]:
+    from sim import InputError
+
+    grouped: dict[str, list[str]] = {}
+    for text in texts:
+        name, colon, setting = text.partition(":")
+        if "=" in name:
+            raise InputError(f"--condition {text}: start with a name, as in lossy:channel.loss=0.1")
+        grouped.setdefault(name.strip(), []).extend([setting] if colon else [])
+    return {name: choosing.changes(settings) for name, settings in grouped.items()}
+
+
+def _same_command(folder: Path) -> str:
+    return command(*sys.argv[1:])
