@@ -1,9 +1,11 @@
 """What an agent knows and how it learns."""
 
 from learning.game import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Played, Setup, Turn
+from learning.grounded import Grounded
 from learning.learner import Arrays, Learner
+from learning.naming import Naming
 
-LEARNERS: list[type[Learner]] = []
+LEARNERS: list[type[Learner]] = [Grounded, Naming]
 
 __all__ = [
     "GAP",
@@ -13,7 +15,9 @@ __all__ = [
     "UNKNOWN",
     "Arrays",
     "Block",
+    "Grounded",
     "Learner",
+    "Naming",
     "Outcome",
     "Played",
     "Setup",

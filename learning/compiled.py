@@ -1,0 +1,107 @@
+"""Compilation of the learners' inner loops, and its cache."""
+
+import hashlib
+import inspect
+import logging
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba import types
+from numba.core import event
+
+from learning.game import Block, Played
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Without numba's runtime nothing can allocate, and no array is reference counted. There is no
+# fastmath, so a function gives the same bits wherever it is inlined.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def compiled(function: Function) -> Function:
+    """Compile a function that only compiled code calls. It is inlined there."""
+    inner = numba.njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)
+    return cast(Function, inner(function))
+
+
+@cache
+def entry(function: Function, *arguments: Any) -> Function:
+    """Compile a function for Python to call with arguments of exactly these numba types.
+
+    The result skips numba's dispatch on types, which would take longer than a step of a game.
+    """
+    folder = _cache_folder(Path(inspect.getfile(function)).parent)
+    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
+    try:
+        dispatcher = numba.njit(cache=folder is not None, **OPTIONS)(function)
+    finally:
+        numba.config.CACHE_DIR = usual
+    with event.install_listener("numba:compile", _Announcer()):
+        return cast(Function, dispatcher.compile(arguments))
+
+
+def given(kind: Any, dimensions: int = 1) -> Any:
+    """Return the type of an array that comes from the engine: read-only, with any strides."""
+    return types.Array(kind, dimensions, "A", readonly=True)
+
+
+BLOCK = types.NamedTuple(
+    [
+        types.int64,
+        *[given(types.int32)] * 2,
+        *[given(types.boolean)] * 2,
+        *[given(types.int32)] * 3,
+        *[given(types.float32, 3)] * 2,
+        *[given(types.boolean, 2)] * 2,
+        given(types.float64, 2),
+    ],
+    Block,
+)
+PLAYED = types.NamedTuple(
+    [types.int32[:], types.uint8[:], types.int8[:], types.int32[:, :]], Played
+)
+
+
+@cache
+def _cache_folder(package: Path) -> Path | None:
+    """Return a writable folder named after all the sources that a learner can compile.
+
+    numba checks only the file of the cached function, and would miss a change in its callees.
+    """
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+        digest.update(source.read_bytes())
+    root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("koinesim")
+    folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Explains the wait. numba calls it only when the cache has no answer."""
+
+    def on_start(self, _: Any) -> None:
+        _announce()
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@cache
+def _announce() -> None:
+    kept = _cache_folder(Path(__file__).parent) is not None
+    logging.getLogger("koinesim").warning(
+        "Compiling the learner, which takes under a minute. %s",
+        "Later runs skip this."
+        if kept
+        else "Set NUMBA_CACHE_DIR to a writable folder, and later runs will skip this.",
+    )

@@ -1,0 +1,88 @@
+"""The arrays that the compiled game works on."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learning.shelves import Shelves
+
+NO_SLOT = -1
+SLOT_BITS = 32
+SLOT_MASK = 2**SLOT_BITS - 1
+"""An item on a shelf is a word's number followed by its slot, so a search reads only the shelf."""
+
+RULES = np.dtype(
+    [
+        ("initial_score", "f8"),
+        ("score_reward", "f8"),
+        ("score_punishment", "f8"),
+        ("score_inhibition", "f8"),
+        ("initial_m2", "f8"),
+        ("sigmoid_slope", "f8"),
+        ("initial_position", "f4"),
+        ("weight_reward", "f4"),
+        ("weight_punishment", "f4"),
+        ("search", "?"),
+        ("adopt", "?"),
+        ("update_distributions", "?"),
+        ("update_weights", "?"),
+    ],
+    align=True,
+)
+POOL = np.dtype([("next_word", "i8"), ("used", "i8"), ("free", "i8")], align=True)
+AGENT = np.dtype([("live", "i4"), ("speaks", "?")], align=True)
+SENSOR = np.dtype([("categories", "i4"), ("first", "i4")], align=True)
+# A free slot's `word` is the next free slot.
+WORD = np.dtype([("score", "f8"), ("word", "i4"), ("numeric", "u2"), ("terms", "u2")], align=True)
+CHANNEL = np.dtype([("mean", "f8"), ("m2", "f8"), ("count", "u4"), ("position", "f4")], align=True)
+TERM = np.dtype([("channel", "u4"), ("mean", "f4"), ("scale", "f4"), ("weight", "f4")], align=True)
+MEAN, SD, WEIGHT = range(3)
+
+
+class Lexicons(NamedTuple):
+    """What all agents know. Each word of each agent has a slot, which never changes."""
+
+    rules: NDArray[Any]
+    """One record: the settings."""
+    pool: NDArray[Any]
+    """One record: the next word number, the slots ever used, and the first free one among them."""
+    agents: NDArray[Any]
+    shelves: Shelves
+    """Per agent: its words, the `live` ones before the dormant."""
+    sensors: NDArray[Any]
+    """Per channel: its number of categories, and the column of the first in `counts`."""
+    words: NDArray[Any]
+    """Per slot: the word, its score, and how many `terms` it has, the `numeric` ones first."""
+    concepts: NDArray[Any]
+    """Slots by channels: Welford's sums, and the weight's position on the sigmoid."""
+    counts: NDArray[np.uint32]
+    """Slots by the categories of all channels."""
+    terms: NDArray[Any]
+    """Derived, for equation 1. Per slot: only the channels that have weight."""
+    profiles: NDArray[np.float32]
+    """Derived, for equation 2. Slots by `MEAN`, `SD` and `WEIGHT` by channels, in whole lanes."""
+
+
+class View(NamedTuple):
+    """Working space for one agent's side of a game."""
+
+    scene: NDArray[np.float32]
+    """Channels by entities, in whole lanes, the topic first. `GAP` where nothing is read."""
+    readable: NDArray[np.float32]
+    """Per channel, in whole lanes: 1 or 0."""
+    sizes: NDArray[np.int64]
+    """The number of `ENTITIES` and of `CANDIDATES`."""
+    candidates: NDArray[np.int32]
+    """The slots of the words that discriminate the topic."""
+    powers: NDArray[np.float64]
+    """Their discriminative power."""
+    spare: NDArray[np.float32]
+    """Rows of whole lanes for passing results, as long as the entities or the channels."""
+    rewarded: NDArray[np.bool_]
+    """Per channel."""
+    search: NDArray[np.float64]
+    """The tables of the search over supersets; empty if that is off."""
+
+
+ENTITIES, CANDIDATES = range(2)

@@ -1,0 +1,177 @@
+"""The grounded learner's settings and steps."""
+
+import math
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field
+
+from learning.game import Block, Outcome, Played, Setup, Turn
+from learning.learner import Arrays, Learner
+
+if TYPE_CHECKING:
+    from learning.grounded.population import Population
+
+FULL = -3
+"""What a compiled step returns, having changed nothing, when storage must grow first."""
+MOST_CHANNELS = 2**16 - 1
+MOST_SEARCHED_CHANNELS = 32
+
+
+class Grounded(Learner):
+    """Agents invent words for concepts over their sensors, and align both after each game."""
+
+    kind: ClassVar[str] = "grounded"
+
+    initial_score: float = Field(default=0.5, gt=0, le=1)
+    """The entrenchment of a word that was just invented or adopted."""
+    score_reward: float = Field(default=0.1, ge=0, le=1)
+    """Added to a word's score after a success."""
+    score_punishment: float = Field(default=-0.1, ge=-1, le=0)
+    """Added to a word's score after a failure."""
+    score_inhibition: float = Field(default=-0.02, ge=-1, le=0)
+    """Added to a competitor's score after a success, times the similarity of the concepts."""
+    initial_sd: float = Field(default=0.01, ge=1e-6, le=1e3)
+    """The standard deviation of a channel at its first observation."""
+    initial_weight: float = Field(default=0.5, ge=1e-6, le=0.999999)
+    """The weight of a channel at its first observation."""
+    sigmoid_slope: float = Field(default=0.5, ge=1e-3, le=1e3)
+    """A weight at position x is 1 / (1 + exp(-slope * x))."""
+    weight_reward: float = Field(default=1.0, ge=0, le=1e3)
+    """The step along the sigmoid of a rewarded channel."""
+    weight_punishment: float = Field(default=-5.0, ge=-1e3, le=0)
+    """The step along the sigmoid of the other channels."""
+    rewarded_channels: Literal["discriminating", "best-superset"] = "discriminating"
+    """Those on which the topic beats every other entity, or their most powerful superset."""
+    reward: bool = True
+    """Whether a success raises the word's score."""
+    punish: bool = True
+    """Whether a failure lowers the word's score."""
+    inhibit: bool = True
+    """Whether a success lowers the scores of the word's competitors."""
+    adopt: bool = True
+    """Whether a listener takes up a word that it does not know."""
+    update_distributions: bool = True
+    """Whether a concept's distributions take in each topic."""
+    update_weights: bool = True
+    """Whether a concept's weights move along the sigmoid."""
+
+    def start(self, setup: Setup) -> "Population":
+        # numba is slow to import, so it waits until a population needs it.
+        from learning.grounded.population import blank
+
+        return self.load(setup, blank())
+
+    def speak(self, state: "Population", turn: Turn) -> int:
+        view = state.view
+        word: int
+        word, found = state.speak(
+            state.lexicons,
+            view,
+            turn.percepts,
+            turn.readable,
+            turn.agent,
+            turn.topic,
+            turn.learning,
+        )
+        if word == FULL:
+            state.make_room(turn.agent, turn.agent)
+            return Grounded.speak(self, state, turn)
+        turn.memory = view.candidates[:found].copy()
+        return word
+
+    def interpret(self, state: "Population", turn: Turn, word: int) -> int:
+        pointing: int = state.interpret(
+            state.lexicons, state.view, turn.percepts, turn.readable, turn.agent, word
+        )
+        return pointing
+
+    def align(self, state: "Population", turn: Turn, word: int, outcome: Outcome) -> None:
+        candidates = turn.memory
+        if candidates is None:
+            found = self._weigh(state, turn)
+            candidates = state.view.candidates[:found].copy()
+        while (
+            state.align(
+                state.lexicons,
+                state.view,
+                turn.percepts,
+                turn.readable,
+                turn.agent,
+                turn.topic,
+                turn.speaking,
+                candidates,
+                word,
+                outcome,
+            )
+            == FULL
+        ):
+            state.make_room(turn.agent, turn.agent)
+
+    def play_block(self, state: "Population", block: Block, played: Played) -> int:
+        game, games = 0, len(block.speaker)
+        while (game := state.play(state.lexicons, state.views, block, played, game)) < games:
+            state.make_room(block.speaker[game], block.listener[game])
+        return games
+
+    def save(self, state: "Population") -> Arrays:
+        return state.save()
+
+    def load(self, setup: Setup, arrays: Arrays) -> "Population":
+        self._check(len(setup.channels))
+        from learning.grounded.population import Population
+
+        return Population(self._rules(), setup, arrays)
+
+    def grow(self, state: "Population", setup: Setup) -> "Population":
+        if not state.senses(setup):
+            return self.load(setup, state.save())
+        state.admit(setup)
+        return state
+
+    def forget(self, state: "Population", agents: NDArray[np.int32]) -> None:
+        state.forget(agents)
+
+    def tables(self, state: "Population", agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
+        from learning.grounded.tables import knowledge
+
+        return knowledge(state.lexicons, *state.slots(agents))
+
+    def candidates(self, state: "Population", turn: Turn) -> pl.DataFrame:
+        from learning.grounded.tables import ranking
+
+        return ranking(state.lexicons, state.view, self._weigh(state, turn))
+
+    def _weigh(self, state: "Population", turn: Turn) -> int:
+        """Leave the agent's candidates in the state's view, and return how many there are."""
+        found: int = state.speak(
+            state.lexicons, state.view, turn.percepts, turn.readable, turn.agent, turn.topic, False
+        )[1]
+        return found
+
+    def _check(self, channels: int) -> None:
+        if not 0 < channels <= MOST_CHANNELS:
+            raise ValueError(
+                f"the grounded learner needs a world with 1 to {MOST_CHANNELS:,} sensors, "
+                f"not {channels:,}"
+            )
+        if self.rewarded_channels == "best-superset" and channels > MOST_SEARCHED_CHANNELS:
+            raise ValueError(
+                f"learner.rewarded_channels = 'best-superset' searches at most "
+                f"{MOST_SEARCHED_CHANNELS} sensors, and there are {channels:,}: "
+                "drop some, or use 'discriminating'"
+            )
+
+    def _rules(self) -> dict[str, Any]:
+        """Return the settings as the compiled steps read them."""
+        logit = math.log(self.initial_weight / (1 - self.initial_weight))
+        return dict(self) | {
+            "score_reward": self.score_reward * self.reward,
+            "score_punishment": self.score_punishment * self.punish,
+            "score_inhibition": self.score_inhibition * self.inhibit,
+            "initial_m2": self.initial_sd**2,
+            "initial_position": logit / self.sigmoid_slope,
+            "search": self.rewarded_channels == "best-superset",
+        }

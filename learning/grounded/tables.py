@@ -1,0 +1,64 @@
+"""The grounded learner's knowledge as tables."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from learning.grounded.layout import WEIGHT, Lexicons, View
+
+
+def knowledge(
+    lexicons: Lexicons, owners: NDArray[np.int32], slots: NDArray[np.int64]
+) -> dict[str, pl.DataFrame]:
+    """Return `lexicons` and `concepts` for these words, ordered by agent, word and channel."""
+    order = np.lexsort((lexicons.words["word"][slots], owners))
+    slots = slots[order]
+    words = pl.DataFrame(
+        {
+            "agent": owners[order].astype(np.int32),
+            "word": lexicons.words["word"][slots],
+            "score": lexicons.words["score"][slots],
+        }
+    )
+    weights = lexicons.profiles[slots, WEIGHT]
+    rows, channels = np.nonzero(weights)
+    known = lexicons.concepts[slots[rows], channels]
+    numeric = pl.Series(lexicons.sensors["categories"][channels] == 0)
+    concepts = words.select("agent", "word")[rows].with_columns(
+        channel=pl.Series(channels, dtype=pl.Int32),
+        weight=pl.Series(weights[rows, channels]),
+        observations=pl.Series(known["count"].astype(np.int64)),
+        mean=pl.when(numeric).then(pl.Series(known["mean"].copy())),
+        sd=pl.when(numeric).then(pl.Series(np.sqrt(known["m2"] / known["count"]))),
+        counts=_counts(lexicons, slots[rows], channels),
+    )
+    return {"lexicons": words, "concepts": concepts}
+
+
+def _counts(lexicons: Lexicons, slots: NDArray[np.int64], channels: NDArray[np.intp]) -> pl.Series:
+    """Return each row's counts per category, or null where its channel is numeric."""
+    parts = [pl.Series([None], dtype=pl.List(pl.Int64))]
+    places, filled = np.zeros(len(slots), np.int64), 1
+    for channel in np.flatnonzero(lexicons.sensors["categories"]):
+        categories, first = lexicons.sensors[channel]
+        rows = np.flatnonzero(channels == channel)
+        if len(rows):
+            counts = lexicons.counts[slots[rows], first : first + categories]
+            parts.append(pl.Series(counts.astype(np.int64)).arr.to_list())
+            places[rows] = filled + np.arange(len(rows))
+            filled += len(rows)
+    return pl.concat(parts).gather(places)
+
+
+def ranking(lexicons: Lexicons, view: View, found: int) -> pl.DataFrame:
+    """Return the candidates in a view, in the speaker's order of preference."""
+    words = lexicons.words[view.candidates[:found]]
+    table = pl.DataFrame(
+        {
+            "word": words["word"].copy(),
+            "score": words["score"].copy(),
+            "power": view.powers[:found].copy(),
+        }
+    ).with_columns(adequacy=pl.col("score") * pl.col("power"))
+    preference = pl.when(pl.col("score") > 0).then("adequacy").otherwise("power")
+    return table.sort(preference, "word", descending=[True, False])

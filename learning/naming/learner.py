@@ -1,0 +1,112 @@
+"""The naming learner's settings and steps."""
+
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field
+
+from learning.forms import pronounce
+from learning.game import Block, Outcome, Played, Setup, Turn
+from learning.learner import Arrays, Learner
+
+if TYPE_CHECKING:
+    from learning.naming.population import Population
+
+Form = Annotated[str, Field(min_length=1)]
+
+
+class Naming(Learner):
+    """Agents name one object. On success both keep only the word; else the listener adds it."""
+
+    kind: ClassVar[str] = "naming"
+    default_world: ClassVar[str | None] = None
+    gauges: ClassVar[tuple[str, ...]] = ("total_words", "distinct_words")
+
+    preset: Form | tuple[Form, ...] | None = None
+    """The word that agents start with: one form for all, or a list with one per community."""
+    stop_at_consensus: bool = True
+    """Whether the run ends once all agents hold the same single word and no event is to come."""
+
+    def start(self, setup: Setup) -> "Population":
+        # numba is slow to import, so it waits until a population needs it.
+        from learning.naming.population import blank
+
+        self._check(setup)
+        state = self.load(setup, blank())
+        if isinstance(self.preset, str):
+            state.teach(np.arange(setup.agents, dtype=np.int32), self.preset)
+        elif self.preset is not None:
+            for community, form in enumerate(self.preset):
+                state.teach(np.flatnonzero(setup.community == community).astype(np.int32), form)
+        return state
+
+    def speak(self, state: "Population", turn: Turn) -> int:
+        word: int = state.speak(state.inventories, turn.agent, turn.draw, turn.learning)
+        return word
+
+    def interpret(self, state: "Population", turn: Turn, word: int) -> int:
+        pointing: int = state.interpret(state.inventories, turn.agent, word)
+        return pointing
+
+    def align(self, state: "Population", turn: Turn, word: int, outcome: Outcome) -> None:
+        agent, success = turn.agent, outcome == Outcome.SUCCESS
+        while not state.align(state.inventories, agent, word, success, turn.speaking, turn.game):
+            state.make_room(agent, agent)
+
+    def play_block(self, state: "Population", block: Block, played: Played) -> int:
+        state.make_room(block.speaker[0], block.listener[0])
+        games: int = state.play(state.inventories, block, played, self.stop_at_consensus)
+        return games
+
+    def save(self, state: "Population") -> Arrays:
+        return state.save()
+
+    def load(self, setup: Setup, arrays: Arrays) -> "Population":
+        from learning.naming.population import Population
+
+        return Population(setup, arrays)
+
+    def grow(self, state: "Population", setup: Setup) -> "Population":
+        state.admit(setup)
+        return state
+
+    def forget(self, state: "Population", agents: NDArray[np.int32]) -> None:
+        state.forget(agents)
+
+    def teach(self, state: "Population", agents: NDArray[np.int32], form: str) -> None:
+        state.teach(agents, form)
+
+    def read_gauges(self, state: "Population") -> tuple[int, ...]:
+        _, total, distinct, *_ = state.tally.item(0)
+        return total, distinct
+
+    def settled(self, state: "Population") -> bool:
+        return self.stop_at_consensus and state.consensus is not None
+
+    def forms(self, state: "Population", words: NDArray[np.int32]) -> list[str]:
+        given = {word: form for form, word in state.given.items()}
+        spelt = zip(words.tolist(), pronounce(words), strict=True)
+        return [given.get(word, form) for word, form in spelt]
+
+    def summary(self, state: "Population") -> dict[str, Any]:
+        return {"consensus_game": state.consensus}
+
+    def tables(self, state: "Population", agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
+        from learning.shelves import contents
+
+        lengths, words = contents(state.inventories.shelves, agents)
+        owners = np.repeat(agents, lengths).astype(np.int32)
+        order = np.lexsort((words, owners))
+        return {"lexicons": pl.DataFrame({"agent": owners[order], "word": words[order]})}
+
+    def _check(self, setup: Setup) -> None:
+        if setup.channels:
+            raise ValueError("the naming learner has one object and no sensors: leave out `world`")
+        communities = setup.places if (setup.community >= 0).any() else 0
+        if isinstance(self.preset, tuple) and len(self.preset) != communities:
+            raise ValueError(
+                f"learner.preset lists {len(self.preset)} words for {communities} communities: "
+                "give one word per community, or a single word for all"
+            )
