@@ -4,8 +4,9 @@ from learning.game import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Play
 from learning.grounded import Grounded
 from learning.learner import Arrays, Learner
 from learning.naming import Naming
+from learning.neural import Neural
 
-LEARNERS: list[type[Learner]] = [Grounded, Naming]
+LEARNERS: list[type[Learner]] = [Grounded, Naming, Neural]
 
 __all__ = [
     "GAP",
@@ -18,6 +19,7 @@ __all__ = [
     "Grounded",
     "Learner",
     "Naming",
+    "Neural",
     "Outcome",
     "Played",
     "Setup",

@@ -1,0 +1,53 @@
+"""From percepts to the numbers that a network reads."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learning.game import Setup
+
+UNIT = 1024
+"""Inputs are 16-bit integers, and this many make one standard deviation."""
+FARTHEST = 5
+"""Readings are clipped at this many standard deviations."""
+NUMERIC = -1
+
+
+def input_columns(setup: Setup, known: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
+    """List each input's channel and category. The `known` inputs keep their positions."""
+    columns = [] if known is None else [tuple(column) for column in known.tolist()]
+    for channel, count in enumerate(setup.categories.tolist()):
+        columns += [(channel, category) for category in range(count) or [NUMERIC]]
+    return np.array(list(dict.fromkeys(columns)), np.int32).reshape(-1, 2)
+
+
+class Encoder:
+    """Standardises numbers and one-hot encodes categories. What is not sensed reads as 0."""
+
+    def __init__(self, setup: Setup, columns: NDArray[np.int32]) -> None:
+        self.columns = columns
+        self.channel, self.category = columns.T
+        self.categorical = np.flatnonzero(self.category != NUMERIC)
+        self.centre = setup.centre[self.channel]
+        self.scale = (UNIT / setup.spread[self.channel]).astype(np.float32)
+
+    def __call__(
+        self, percepts: NDArray[np.float32], readable: NDArray[np.bool_]
+    ) -> NDArray[np.int16]:
+        """Encode games by entities by channels, given what is readable in each game."""
+        if self.categorical.size:
+            percepts, readable = percepts[..., self.channel], readable[:, self.channel]
+        inputs = np.empty(percepts.shape, np.int16)
+        # A few games at a time stay in the cache through all these passes.
+        step = max(1, 2**16 // percepts[0].size)
+        for first in range(0, len(percepts), step):
+            games = slice(first, first + step)
+            values = percepts[games] - self.centre
+            values *= self.scale
+            if self.categorical.size:
+                codes = percepts[games][..., self.categorical]
+                values[..., self.categorical] = UNIT * (codes == self.category[self.categorical])
+            np.copyto(values, 0, where=~np.isfinite(values))
+            inputs[games] = values.clip(-FARTHEST * UNIT, FARTHEST * UNIT, out=values)
+        if not readable.all():
+            inputs *= readable[:, None]
+        return inputs
