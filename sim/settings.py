@@ -1,6 +1,14 @@
 """What all parts of a scenario share: they are frozen, and they refuse what they do not know."""
 
-from pydantic import BaseModel, ConfigDict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+
+from sim.errors import InputError, suggest
+
+Part = TypeVar("Part", bound=BaseModel)
 
 
 class Settings(BaseModel):
@@ -17,3 +25,68 @@ class Settings(BaseModel):
         arbitrary_types_allowed=True,
         use_attribute_docstrings=True,
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spelt_right(cls, given: Any) -> Any:
+        if isinstance(given, Mapping):
+            refuse_unknown(cls, given)
+        return given
+
+
+def refuse_unknown(model: type[BaseModel], given: Mapping[str, Any]) -> None:
+    for key in given:
+        if key not in model.model_fields:
+            raise InputError(f"there is no setting {key!r}. {suggest(key, model.model_fields)}")
+
+
+def class_of(kind: object, kinds: Sequence[type[Part]]) -> type[Part]:
+    """Look up a kind by its name. A class stands for itself."""
+    if isinstance(kind, type):
+        return kind
+    named = {str(vars(model).get("kind")): model for model in kinds}
+    if kind is None:
+        raise InputError(f"`kind` is missing. Choose from: {', '.join(named)}.")
+    if not isinstance(kind, str) or kind not in named:
+        raise InputError(f"there is no kind {kind!r}. {suggest(str(kind), named)}")
+    return named[kind]
+
+
+def choose(
+    given: Any, kinds: Sequence[type[BaseModel]], info: ValidationInfo, default: str | None = None
+) -> Any:
+    """Build the part that a table with a `kind` describes, and make its paths absolute."""
+    if isinstance(given, str):
+        given = {"kind": given}
+    if isinstance(given, Mapping):
+        fields = dict(given)
+        model = class_of(fields.pop("kind", default), kinds)
+        refuse_unknown(model, fields)
+        given = model.model_validate(fields, context=info.context)
+    if not isinstance(given, BaseModel):
+        return given
+    base = (info.context or {}).get("base", Path.cwd())
+    paths = {
+        name: (base / value.expanduser()).resolve()
+        for name, value in given
+        if isinstance(value, Path) and not value.is_absolute()
+    }
+    return given.model_copy(update=paths) if paths else given
+
+
+def explain_invalid(error: ValidationError) -> str:
+    """Say in a line each which settings are wrong, and how."""
+    lines = []
+    for fault in error.errors():
+        # pydantic puts the alternative of a union that it tried into the location.
+        steps = [str(step) for step in fault["loc"] if "[" not in str(step)]
+        where = ".".join(steps if error.title == "Scenario" else [error.title, *steps])
+        message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "extra_forbidden":
+            message = "there is no such setting. The reference of settings lists them."
+        elif fault["type"] == "missing":
+            message = "this setting is required."
+        elif isinstance(fault["input"], str | int | float):
+            where += f" = {fault['input']!r}"
+        lines.append(f"{where or 'scenario'}: {message}")
+    return "\n".join(dict.fromkeys(lines))

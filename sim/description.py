@@ -1,0 +1,183 @@
+"""A scenario as plain data, from which it can be recognised and, without users' code, rebuilt."""
+
+import functools
+import hashlib
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from sim.errors import InputError
+
+OUR_PACKAGES = ("topology", "learning", "sim")
+
+
+@dataclass
+class Inputs:
+    """What a description refers to."""
+
+    files: dict[str, str] = field(default_factory=dict)
+    """The checksum of each input file, by path."""
+    frames: dict[str, pl.DataFrame] = field(default_factory=dict)
+    """By checksum."""
+
+
+def describe(value: Any, inputs: Inputs | None = None) -> Any:
+    """Turn settings into JSON values. Frames and users' code appear as checksums."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, BaseModel):
+        return _kind(type(value)) | {name: describe(item, inputs) for name, item in value}
+    if isinstance(value, Mapping):
+        return {str(key): describe(item, inputs) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return [describe(item, inputs) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((describe(item, inputs) for item in value), key=repr)
+    if isinstance(value, Path):
+        if inputs is not None and value.is_file():
+            inputs.files[str(value)] = checksum(value)
+        return str(value)
+    if isinstance(value, pl.DataFrame):
+        digest = _digest(f"{value.schema}{value.write_ndjson()}".encode())
+        if inputs is not None:
+            inputs.frames[digest] = value
+        return {"$frame": digest}
+    if callable(value):
+        return _function(value, inputs)
+    raise InputError(
+        f"A setting holds a {type(value).__name__}, which cannot be stored with the run. "
+        "Use numbers, text, lists, paths, polars frames or functions."
+    )
+
+
+def revive(description: Any, frame: Callable[[str], pl.DataFrame]) -> Any:
+    """Turn a description back into settings. Users' code is named in it, but never imported."""
+    if isinstance(description, list):
+        return [revive(item, frame) for item in description]
+    if not isinstance(description, dict):
+        return description
+    if "$frame" in description:
+        return frame(description["$frame"])
+    if "$code" in description:
+        raise InputError(
+            f"This run uses your own {description['$name']}, and a folder never runs code. "
+            "Pass its script again: `koinesim resume DIR SCRIPT`, or `scenario=` in Python."
+        )
+    return {key: revive(item, frame) for key, item in description.items()}
+
+
+def differences(old: Any, new: Any, where: str = "") -> Iterator[str]:
+    """Say where two descriptions differ."""
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if old == new:
+        return
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        yield f"{where} was {str(old)[:60]} and is now {str(new)[:60]}"
+    elif old.get("kind") != new.get("kind"):
+        yield f"{where}.kind was {old.get('kind')} and is now {new.get('kind')}"
+    else:
+        for key in old | new:
+            if key == "$code" and old.get(key) != new.get(key):
+                yield f"{where}: the script that defines {(old | new)['$name']} has changed"
+            else:
+                inner = f"{where}.{key}" if where else str(key)
+                yield from differences(old.get(key), new.get(key), inner)
+
+
+def checksum(path: Path) -> str:
+    """The SHA-256 of a file. A sweep asks for each run, so an untouched file is read once."""
+    status = path.stat()
+    return _file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@functools.lru_cache
+def _file_digest(path: Path, *_stamps: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def _is_ours(thing: Any) -> bool:
+    return thing.__module__.partition(".")[0] in OUR_PACKAGES
+
+
+def _kind(model: type[BaseModel]) -> dict[str, str]:
+    kind = {"kind": name} if (name := getattr(model, "kind", "")) else {}
+    if _is_ours(model):
+        return kind
+    methods = [
+        function
+        for base in model.__mro__
+        if not _is_ours(base) and base not in BaseModel.__mro__
+        for _, member in sorted(vars(base).items())
+        for function in [getattr(member, "fget", None) or getattr(member, "__func__", member)]
+        if isinstance(function, FunctionType) and function.__module__ == base.__module__
+    ]
+    return kind | {"$name": model.__qualname__, "$code": _code(methods)}
+
+
+def _function(function: Any, inputs: Inputs | None) -> dict[str, Any]:
+    if isinstance(function, functools.partial):
+        given = describe([function.args, function.keywords], inputs)
+        return _function(function.func, inputs) | {"given": given}
+    function = inspect.unwrap(function)
+    if not isinstance(function, FunctionType):
+        raise InputError(f"{function!r} cannot be stored with the run. Wrap it in a function.")
+    if function.__module__.partition(".")[0] == nx.__name__:
+        return {"$name": function.__qualname__, "$code": f"networkx {nx.__version__}"}
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    given = [function.__defaults__, function.__kwdefaults__, *enclosed]
+    return {
+        "$name": function.__qualname__,
+        "$code": _code([function]),
+        "given": [_outline(value, inputs) for value in given if value is not function],
+    }
+
+
+def _outline(value: Any, inputs: Inputs | None) -> Any:
+    """Describe what a user's function holds on to, which can be anything."""
+    if isinstance(value, nx.Graph):
+        return _digest(repr([value.nodes(data=True), value.edges(data=True)]).encode())
+    try:
+        return describe(value, inputs)
+    except InputError:
+        return type(value).__name__
+
+
+def _code(functions: Iterable[FunctionType]) -> str:
+    """A checksum of the files that define these functions, and so of the helpers beside them.
+
+    A notebook has no file. There it covers the compiled code and the plain globals that it reads.
+    """
+    parts = set()
+    for function in functions:
+        code = function.__code__
+        if (path := Path(code.co_filename)).is_file():
+            parts.add(checksum(path))
+        else:
+            read = {name: function.__globals__.get(name) for name in code.co_names}
+            plain = {k: v for k, v in read.items() if isinstance(v, str | int | float | tuple)}
+            parts.add(_instructions(code) + repr(plain))
+    return _digest("".join(sorted(parts)).encode())
+
+
+def _instructions(code: CodeType) -> str:
+    constants = [
+        _instructions(item) if isinstance(item, CodeType) else _outline(item, None)
+        for item in code.co_consts
+    ]
+    return repr([code.co_code, code.co_names, constants])

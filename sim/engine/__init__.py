@@ -1,0 +1,1 @@
+"""The live simulation: SimPy processes, and the state that they act on."""

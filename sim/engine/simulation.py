@@ -1,0 +1,253 @@
+"""The whole state of a run, which is what events act on and checkpoints save."""
+
+from collections.abc import Callable
+from math import inf
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from learning import Learner, Setup
+from sim.channel import Channel, Distribution
+from sim.counts import in_games
+from sim.engine.agenda import Agenda
+from sim.engine.chronicle import Chronicle
+from sim.engine.clock import Clock
+from sim.engine.dial import Dial
+from sim.engine.evaluation import MOST_GAMES
+from sim.engine.log import Log
+from sim.engine.post import Post
+from sim.engine.senses import Senses
+from sim.engine.stage import Stage
+from sim.errors import InputError, suggest
+from sim.randomness import Streams
+from sim.scenario import Scenario
+from sim.worlds import Catalogue, World
+
+DISTRIBUTIONS = get_args(Distribution)
+STEPS = ("speak", "interpret", "align", "advice", "hear", "read_gauges")
+COUNTERS = ("game", "time", "updated", "streak", "settled_since", "paths")
+
+
+def overrides(learner: Learner, method: str) -> bool:
+    return getattr(type(learner), method) is not getattr(Learner, method)
+
+
+def plays_blocks(learner: Learner) -> bool:
+    """Whether the learner has a block path, and no subclass has changed a step behind its back."""
+    model = type(learner)
+    author = next(base for base in model.__mro__ if "play_block" in vars(base))
+    return author is not Learner and all(
+        getattr(model, step) is getattr(author, step) for step in STEPS
+    )
+
+
+class Simulation:
+    """A scenario, built. `start` or `restore` then gives its agents their state."""
+
+    def __init__(self, scenario: Scenario, origin_seed: int | None = None) -> None:
+        self.scenario, self.learner = scenario, scenario.learner
+        self.folder: Path | None = None
+        self.streams = Streams(scenario.seed)
+        # A fork with a new seed keeps these, or its test rows would have been trained on.
+        self.origin = Streams(scenario.seed if origin_seed is None else origin_seed)
+        try:
+            self.society = scenario.topology.build(self.origin.generator("graph"))
+        except ValueError as error:
+            raise InputError(f"topology: {error}") from error
+        self.founders = self.society.size
+        self.games = inf if scenario.games is None else self.count(scenario.games)
+        self.duration = scenario.duration or inf
+        self.window = max(self.count(scenario.window), 1)
+        self.stage = Stage(scenario, self.society, self.origin)
+        self.senses = Senses(scenario.sensors, self.origin)
+        self.senses.equip(self.society, self.stage.catalogue)
+        self.paused = Dial(np.zeros((self.founders, 1), bool))
+        self.committed = Dial(np.zeros((self.founders, 1), bool))
+        self.link = Dial(np.zeros((1, len(Channel.model_fields))))
+        self.set_channel(dict(scenario.channel))
+        self.clock = Clock()
+        self.post = Post(self)
+        self.log = Log(self.learner.gauges, keep=self.window)
+        self.chronicle = Chronicle()
+        self.agenda = Agenda(self)
+        self.advising = self.learner.advises
+        self.blocks = scenario.engine == "auto" and plays_blocks(self.learner)
+        self.state: Any = None
+        self.game = 0
+        """The number of the next game."""
+        self.time = 0.0
+        """When the last game started."""
+        self.updated = 0
+        """The game before which the learner was last updated."""
+        self.streak = 0
+        """For how many games the stopping rule has held."""
+        self.settled_since: int | None = None
+        self.paths: list[str] = []
+        self.closing = False
+
+    @property
+    def now(self) -> float:
+        return self.time if self.closing else float(self.clock.now)
+
+    @property
+    def ended_games(self) -> int:
+        """All games before this one have ended."""
+        return next(iter(self.post.open), self.game)
+
+    def count(self, games: int | str) -> int:
+        """A number of games that may be given per agent, which means per agent at the start."""
+        return in_games(games, self.founders)
+
+    def setup(self, catalogue: Catalogue) -> Setup:
+        society = self.society
+        return Setup(
+            agents=society.size,
+            speaks=society.speaks,
+            listens=society.listens,
+            community=society.community,
+            places=max(len(society.communities), 1),
+            channels=catalogue.channels,
+            categories=catalogue.categories,
+            centre=catalogue.centre,
+            spread=catalogue.spread,
+            largest_scene=max(catalogue.largest, 1),
+            random=self.origin.generator("parameters", society.size, len(catalogue.channels)),
+        )
+
+    def start(self) -> None:
+        """Begin with agents that know nothing."""
+        self._check()
+        try:
+            self.state = self.learner.start(self.setup(self.stage.catalogue))
+        except ValueError as error:
+            raise InputError(f"learner: {error}") from error
+        self._take_stock()
+
+    def _check(self) -> None:
+        scenario = self.scenario
+        if self.games == 0:
+            raise InputError("games: a run needs at least one game.")
+        self.agenda.check()
+        if self.count(scenario.test_games) > MOST_GAMES:
+            raise InputError(f"test_games: give at most {MOST_GAMES:,} games.")
+        if self.count(scenario.test_games):
+            for entities in self.stage.catalogue.worlds:
+                if "test" not in entities.scenes:
+                    raise InputError(entities.lacking["test"])
+        sensors = len(self.stage.catalogue.channels)
+        if (scenario.sensors.count or 0) > sensors:
+            raise InputError(
+                f"sensors.count is {scenario.sensors.count}, but the world has {sensors} sensors."
+            )
+        for number, group in enumerate(scenario.sensors.groups):
+            self.require_sensors(group.names, f"sensors.groups.{number}.names")
+
+    def require_sensors(self, names: tuple[str, ...], setting: str) -> None:
+        """Refuse a name that no world of the run has a sensor of."""
+        known = [name for entities in self.stage.loaded for name in entities.readings.columns]
+        for name in names:
+            if name not in known:
+                raise InputError(f"{setting}: there is no sensor {name!r}. {suggest(name, known)}")
+
+    # What events call
+
+    def set_channel(self, changes: dict[str, Any], holder: str | None = None) -> None:
+        numbers = {
+            name: DISTRIBUTIONS.index(value) if name == "distribution" else value
+            for name, value in changes.items()
+        }
+        row = [numbers.get(name, 0) for name in Channel.model_fields]
+        self.link.set([0], row, [name in changes for name in Channel.model_fields], holder)
+        self._read_channel()
+
+    def _read_channel(self) -> None:
+        values = dict(zip(Channel.model_fields, self.link.values[0].tolist(), strict=True))
+        self.channel = Channel(
+            **values | {"distribution": DISTRIBUTIONS[int(values["distribution"])]}
+        )
+
+    def release(self, holder: str) -> None:
+        """End all that a lasting event set."""
+        for dial in *self.senses.dials, self.stage.world, *self._dials():
+            dial.release(holder)
+        self._read_channel()
+
+    def _dials(self) -> tuple[Dial, ...]:
+        return self.paused, self.committed, self.link
+
+    def catch_up(self) -> None:
+        """Bring the learner, the sensors and the open games in line with what an event did."""
+        society, catalogue, known = self.society, self.stage.catalogue, len(self._present)
+        if society.size > known or catalogue is not self._catalogue:
+            self.senses.equip(society, catalogue)
+            for dial in self.paused, self.committed:
+                dial.extend(np.zeros((society.size - known, 1), bool), axis=0)
+            self.state = self.learner.grow(self.state, self.setup(catalogue))
+        joined = np.arange(known, society.size, dtype=np.int32)
+        present = np.append(self._present, np.ones(len(joined), bool))
+        left = np.flatnonzero(present & ~society.present).astype(np.int32)
+        if len(left):
+            self.learner.forget(self.state, left)
+        self.chronicle.note_each("joined", joined, self.game, self.now)
+        self.chronicle.note_each("left", left, self.game, self.now)
+        self._take_stock()
+        self.post.review()
+
+    def _take_stock(self) -> None:
+        self._present, self._catalogue = self.society.present.copy(), self.stage.catalogue
+        self.learns = ~(self.paused.values | self.committed.values)[:, 0]
+
+    # Checkpoints
+
+    def save(self) -> dict[str, Any]:
+        """The state as a tree of JSON values and arrays. Call it between games' starts."""
+        return {
+            "counters": {name: getattr(self, name) for name in COUNTERS},
+            "now": self.now,
+            "seed": self.scenario.seed,
+            "rules": self._rules(),
+            "channel": dict(self.scenario.channel),
+            "society": self.society.save(),
+            "stage": self.stage.save(),
+            "senses": self.senses.save(),
+            "dials": [dial.save() for dial in self._dials()],
+            "learner": self.learner.save(self.state),
+            "agenda": self.agenda.save(),
+            "post": self.post.save(),
+            "log": self.log.save(self.game),
+            "chronicle": self.chronicle.rows,
+        }
+
+    def _rules(self) -> list[str]:
+        return [repr(self.scenario.stop), *(entry.name for entry in self.agenda.entries)]
+
+    def restore(self, saved: dict[str, Any], rebuild: Callable[[Any], World]) -> None:
+        """Continue from a saved state, perhaps with another seed, channel or events."""
+        for name, value in saved["counters"].items():
+            setattr(self, name, value)
+        self.clock = Clock(saved["now"])
+        self.society.restore(saved["society"])
+        self.agenda.restore(saved["agenda"])
+        for entry in self.agenda.entries:
+            # A user's own kind of world can be had only from the event that brought it.
+            for _, value in entry.event:
+                if entry.fired and isinstance(value, World) and not entry.event.measures:
+                    self.stage.load(value)
+        self.stage.restore(saved["stage"], rebuild)
+        self.senses.restore(saved["senses"])
+        for dial, values in zip(self._dials(), saved["dials"], strict=True):
+            dial.restore(values)
+        self._read_channel()
+        if saved["channel"] != dict(self.scenario.channel):
+            self.set_channel(dict(self.scenario.channel))
+        if saved["seed"] != self.scenario.seed:
+            self.society.tick(self.now)
+        if saved["rules"] != self._rules():
+            self.streak = 0
+        self._check()
+        self.state = self.learner.load(self.setup(self.stage.catalogue), saved["learner"])
+        self.post.restore(saved["post"])
+        self.log.restore(saved["log"])
+        self.chronicle.rows = saved["chronicle"]
+        self._take_stock()

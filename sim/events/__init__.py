@@ -1,0 +1,61 @@
+"""What can happen to a run. A new kind is a subclass of `Event`, and one line in `EVENTS`."""
+
+from sim.events.conditions import ChangeChannel, Commit, LearningOff, LearningOn
+from sim.events.event import Event, Firing
+from sim.events.measurements import Evaluate, Intelligibility
+from sim.events.perception import ChangeSensors, SensorFailure, SensorRepair, SwitchWorld
+from sim.events.society import (
+    AddEdges,
+    CutEdges,
+    Newcomers,
+    Rejoin,
+    RemoveAgents,
+    Rewire,
+    Split,
+    Turnover,
+)
+
+EVENTS: list[type[Event]] = [
+    SensorFailure,
+    SensorRepair,
+    ChangeSensors,
+    SwitchWorld,
+    ChangeChannel,
+    LearningOff,
+    LearningOn,
+    Commit,
+    AddEdges,
+    CutEdges,
+    Rewire,
+    Split,
+    Rejoin,
+    RemoveAgents,
+    Newcomers,
+    Turnover,
+    Evaluate,
+    Intelligibility,
+]
+
+__all__ = [
+    "EVENTS",
+    "AddEdges",
+    "ChangeChannel",
+    "ChangeSensors",
+    "Commit",
+    "CutEdges",
+    "Evaluate",
+    "Event",
+    "Firing",
+    "Intelligibility",
+    "LearningOff",
+    "LearningOn",
+    "Newcomers",
+    "Rejoin",
+    "RemoveAgents",
+    "Rewire",
+    "SensorFailure",
+    "SensorRepair",
+    "Split",
+    "SwitchWorld",
+    "Turnover",
+]

@@ -1,0 +1,85 @@
+"""Events that change the conditions of play: the channel, and who learns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from learning import Learner
+from sim.channel import LONGEST_LATENCY, Channel, Distribution
+from sim.errors import InputError
+from sim.events.event import Event, Firing
+
+if TYPE_CHECKING:
+    from sim.engine.simulation import Simulation
+
+
+class ChangeChannel(Event):
+    """The channel changes in the settings that are given. Open games finish on the old one."""
+
+    kind: ClassVar[str] = "change-channel"
+    lasts: ClassVar[bool] = True
+    takes_who: ClassVar[bool] = False
+
+    latency: float | None = Field(None, ge=0, le=LONGEST_LATENCY)
+    """The new mean delay."""
+    loss: float | None = Field(None, ge=0, le=1)
+    """The new probability of losing a message."""
+    distribution: Distribution | None = None
+    """The new distribution of delays."""
+    sigma: float | None = Field(None, gt=0, le=5)
+    """The new spread of lognormal delays."""
+
+    def _changes(self) -> dict[str, Any]:
+        return {k: v for k, v in self if k in Channel.model_fields and v is not None}
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if not self._changes():
+            raise InputError("give `latency`, `loss` or both.")
+        return self
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        sim.set_channel(self._changes(), firing.holder)
+        return ", ".join(f"{name} {value}" for name, value in self._changes().items())
+
+
+class LearningOff(Event):
+    """Agents play on, but neither invent, adopt nor align."""
+
+    kind: ClassVar[str] = "learning-off"
+    lasts: ClassVar[bool] = True
+
+    def apply(self, sim: Simulation, firing: Firing) -> None:
+        sim.paused.set(firing.agents, True, holder=firing.holder)
+
+
+class LearningOn(Event):
+    """Agents whose learning was turned off learn again. Committed agents stay committed."""
+
+    kind: ClassVar[str] = "learning-on"
+    lasts: ClassVar[bool] = True
+
+    def apply(self, sim: Simulation, firing: Firing) -> None:
+        sim.paused.set(firing.agents, False, holder=firing.holder)
+
+
+class Commit(Event):
+    """Agents never change their language again."""
+
+    kind: ClassVar[str] = "commit"
+    lasts: ClassVar[bool] = True
+
+    word: str | None = Field(None, min_length=1)
+    """The only word that they know from then on. By default they keep what they know."""
+
+    def check(self, sim: Simulation) -> None:
+        if self.word is not None and type(sim.learner).teach is Learner.teach:
+            raise InputError("this learner cannot be given a word: leave out `word`.")
+
+    def apply(self, sim: Simulation, firing: Firing) -> str | None:
+        if self.word is not None:
+            sim.learner.teach(sim.state, firing.agents, self.word)
+        sim.committed.set(firing.agents, True, holder=firing.holder)
+        return self.word

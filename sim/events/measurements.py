@@ -1,0 +1,79 @@
+"""Events that measure a population, on a perfect channel with learning off."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from sim.counts import Games
+from sim.engine.evaluation import MOST_GAMES, evaluate, evaluate_pairs
+from sim.errors import InputError
+from sim.events.event import AnyWorld, Event, Firing
+from sim.events.perception import check_world
+from sim.worlds.world import Split
+
+if TYPE_CHECKING:
+    from sim.engine.simulation import Simulation
+
+
+def _check_split(sim: Simulation, split: Split) -> None:
+    for entities in sim.stage.catalogue.worlds:
+        if split not in entities.scenes:
+            raise InputError(entities.lacking[split])
+
+
+class Evaluate(Event):
+    """Success, coherence and inventory between agents who are paired as in training."""
+
+    kind: ClassVar[str] = "evaluate"
+    measures: ClassVar[bool] = True
+    takes_who: ClassVar[bool] = False
+
+    world: AnyWorld | None = None
+    """Where the scenes come from. By default, the world that is being played in."""
+    split: Split = "test"
+    """Which of its entities."""
+    games: Games | None = None
+    """How many games. By default the scenario's `test_games`, or 100,000 if that is 0."""
+
+    def _games(self, sim: Simulation) -> int:
+        if self.games is None:
+            return sim.count(sim.scenario.test_games) or 100_000
+        return sim.count(self.games)
+
+    def check(self, sim: Simulation) -> None:
+        if not 1 <= self._games(sim) <= MOST_GAMES:
+            raise InputError(f"`games` must be from 1 to {MOST_GAMES:,}.")
+        if self.world is None:
+            _check_split(sim, self.split)
+        else:
+            check_world(sim, self.world, self.split)
+
+    def apply(self, sim: Simulation, firing: Firing) -> None:
+        evaluate(sim, firing.name, self._games(sim), self.world, self.split)
+
+
+class Intelligibility(Event):
+    """Games between all pairs in a sample of agents, whether or not they have ever met."""
+
+    kind: ClassVar[str] = "intelligibility"
+    measures: ClassVar[bool] = True
+
+    agents: int = Field(100, ge=2, le=3000)
+    """The most agents to sample from `who`. Repeats take the same ones, while they are there."""
+    games_per_pair: int = Field(20, ge=1)
+    """Games for each speaker with each listener."""
+    split: Split = "test"
+    """Which entities the scenes show."""
+
+    def check(self, sim: Simulation) -> None:
+        _check_split(sim, self.split)
+        if min(self.agents, sim.society.size) ** 2 * self.games_per_pair > MOST_GAMES:
+            raise InputError(f"it needs over {MOST_GAMES:,} games. Lower `games_per_pair`.")
+
+    def apply(self, sim: Simulation, firing: Firing) -> None:
+        rank = sim.origin.generator("sample").random(sim.society.size)[firing.agents]
+        firing.agents = np.sort(firing.agents[rank.argsort()[: self.agents]])
+        evaluate_pairs(sim, firing.name, firing.agents, self.games_per_pair, self.split)

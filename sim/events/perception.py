@@ -1,0 +1,161 @@
+"""Events that change what agents perceive: their sensors, or the world."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from sim.engine.senses import draw_subsets
+from sim.errors import InputError
+from sim.events.event import AnyWorld, Event, Firing
+from sim.sensors import LARGEST_ERROR
+from sim.who import Who
+from sim.worlds import World
+
+if TYPE_CHECKING:
+    from sim.engine.simulation import Simulation
+
+
+def require_world(sim: Simulation) -> None:
+    if not sim.stage.in_use:
+        raise InputError("it does not apply to a learner that has no world and no sensors.")
+
+
+def check_world(sim: Simulation, world: World, split: Any) -> None:
+    """Read a world that an event brings, and see that its sensors fit those of the others."""
+    require_world(sim)
+    sim.stage.catalogue.added(sim.stage.load(world, split))
+
+
+def _check_sensors(sim: Simulation, names: object) -> None:
+    require_world(sim)
+    if isinstance(names, tuple):
+        sim.require_sensors(names, "sensors")
+
+
+def _named(sim: Simulation, names: tuple[str, ...] | None) -> NDArray[np.bool_]:
+    channels = sim.stage.catalogue.channels
+    for name in names or ():
+        if name not in channels:
+            raise InputError(f"sensors: no world with the sensor {name!r} has been played in yet.")
+    return np.isin(channels, channels if names is None else names)
+
+
+class SensorFailure(Event):
+    """Sensors stop giving readings. Concepts keep what they learnt through them."""
+
+    kind: ClassVar[str] = "sensor-failure"
+    lasts: ClassVar[bool] = True
+
+    sensors: int | tuple[str, ...] = 1
+    """How many of each agent's working sensors fail, drawn for each agent; or their names."""
+
+    @model_validator(mode="after")
+    def _breaks_something(self) -> Self:
+        if not self.sensors or (isinstance(self.sensors, int) and self.sensors < 0):
+            raise InputError("`sensors` must be 1 or more, or a list of names.")
+        return self
+
+    def check(self, sim: Simulation) -> None:
+        _check_sensors(sim, self.sensors)
+        if isinstance(self.sensors, int):
+            most = max(entities.readings.width for entities in sim.stage.loaded)
+            if not sim.scenario.sensors.groups:
+                most = min(most, sim.scenario.sensors.count or most)
+            if self.sensors > most:
+                raise InputError(f"`sensors` is {self.sensors}, but an agent has only {most}.")
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        if isinstance(self.sensors, int):
+            worlds = sim.stage.worlds_at(sim.society.community[firing.agents])
+            in_use = sim.senses.working(firing.agents) & sim.stage.catalogue.sensed[worlds]
+            failed = draw_subsets(in_use, self.sensors, firing.random)
+            detail = f"{self.sensors} of each agent's sensors"
+        else:
+            failed, detail = _named(sim, self.sensors), ", ".join(self.sensors)
+        sim.senses.broken.set(firing.agents, True, failed, firing.holder)
+        return detail
+
+
+class SensorRepair(Event):
+    """Failed sensors work again."""
+
+    kind: ClassVar[str] = "sensor-repair"
+    lasts: ClassVar[bool] = True
+
+    sensors: tuple[str, ...] | None = Field(None, min_length=1)
+    """Their names. By default, all."""
+
+    def check(self, sim: Simulation) -> None:
+        _check_sensors(sim, self.sensors)
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        sim.senses.broken.set(firing.agents, False, _named(sim, self.sensors), firing.holder)
+        return ", ".join(self.sensors or ["all sensors"])
+
+
+class ChangeSensors(Event):
+    """The noise or the calibration of numeric sensors changes."""
+
+    kind: ClassVar[str] = "change-sensors"
+    lasts: ClassVar[bool] = True
+
+    noise: float | None = Field(None, ge=0, le=LARGEST_ERROR)
+    """The new standard deviation of the noise."""
+    shift: float | None = Field(None, ge=0, le=LARGEST_ERROR)
+    """The standard deviation with which the offsets are drawn anew. 0 calibrates the sensors."""
+    sensors: tuple[str, ...] | None = Field(None, min_length=1)
+    """The sensors that change. By default, all."""
+
+    @model_validator(mode="after")
+    def _changes_something(self) -> Self:
+        if self.noise is None and self.shift is None:
+            raise InputError("give `noise`, `shift` or both.")
+        return self
+
+    def check(self, sim: Simulation) -> None:
+        _check_sensors(sim, self.sensors)
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        where = _named(sim, self.sensors) & (sim.stage.catalogue.categories == 0)
+        changes = []
+        if self.noise is not None:
+            sim.senses.noise.set(firing.agents, self.noise, where, firing.holder)
+            changes.append(f"noise {self.noise}")
+        if self.shift is not None:
+            offsets = self.shift * firing.random.standard_normal((len(firing.agents), len(where)))
+            sim.senses.shift.set(firing.agents, offsets, where, firing.holder)
+            changes.append(f"shift {self.shift}")
+        return ", ".join(changes)
+
+
+class SwitchWorld(Event):
+    """Scenes come from another world: everywhere, or in the community that `who` names."""
+
+    kind: ClassVar[str] = "switch-world"
+    lasts: ClassVar[bool] = True
+
+    world: AnyWorld
+    """The new world. Sensors that the run knows by name keep their scale."""
+
+    @model_validator(mode="after")
+    def _concerns_a_place(self) -> Self:
+        if self.who != Who(community=self.who.community):
+            raise InputError("a world belongs to a place: `who` can only name a `community`.")
+        return self
+
+    def check(self, sim: Simulation) -> None:
+        check_world(sim, self.world, "train")
+        if sim.count(sim.scenario.test_games):
+            sim.stage.load(self.world, "test")
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        communities, number = sim.society.communities, sim.stage.number(self.world)
+        places = np.arange(len(communities) + 1)
+        if self.who.community is not None:
+            places = np.array([communities.index(self.who.community)])
+        sim.stage.world.set(places, number, holder=firing.holder)
+        return f"world {number} ({self.world.kind or type(self.world).__name__})"

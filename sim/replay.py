@@ -1,0 +1,138 @@
+"""Replaying a run up to one game, to show what happened in it."""
+
+import copy
+import functools
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import polars as pl
+
+from learning import NO_WORD, Learner, Outcome, Turn
+from sim.engine.dealer import Dealer
+from sim.engine.encounters import Schedule
+from sim.engine.simulation import Simulation
+from sim.errors import InputError
+from sim.explanation import Explanation, Side, changes
+from sim.scenario import Scenario
+from sim.storage.checkpoints import checkpoints, fork_point, read_checkpoint
+from sim.storage.manifest import (
+    LENGTH,
+    fingerprint,
+    read_manifest,
+    refuse_stale,
+    stored_scenario,
+    stored_world,
+)
+from topology import Encounters
+
+
+def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> Explanation:
+    """Replay to a game and show it. The folder is only read.
+
+    `scenario` is needed only where the run uses the user's own classes or functions.
+    """
+    folder = Path(folder)
+    manifest = read_manifest(folder)
+    if (parent := manifest["parent"]) and 0 <= game < parent["game"]:
+        source = Path(parent["folder"])
+        if scenario or fingerprint(read_manifest(source)) != parent["fingerprint"]:
+            raise InputError(f"Game {game:,} was played before the fork: explain it in {source}.")
+        return explain(source, game)
+    scenario = scenario or stored_scenario(folder)
+    scenario = scenario.changed({name: manifest["scenario"][name] for name in LENGTH})
+    refuse_stale(folder, manifest, scenario)
+    sim = Simulation(scenario, manifest["origin_seed"])
+    if not 0 <= game < sim.games:
+        raise InputError(f"--game: this run has games 0 to {sim.games - 1:,}, and no {game:,}.")
+    states = [path for path in checkpoints(folder) if int(path.stem) <= game]
+    if states or parent:
+        saved = read_checkpoint(states[-1] if states else fork_point(folder))
+        sim.restore(saved, functools.partial(stored_world, folder))
+    else:
+        sim.start()
+    schedule = Schedule(sim)
+    schedule.play(lambda: False, games=game)
+    witness = _Witness(sim, game)
+    sim.log.keep = sys.maxsize
+    sim.learner, sim.blocks = cast(Learner, witness), False
+    # With latency, later games may teach the two agents something before this one ends.
+    if schedule.play(lambda: sim.game > game and game not in sim.post.open):
+        schedule.close()
+    if witness.explanation is None:
+        raise InputError(f"--game: this run ended after {sim.game:,} games.")
+    witness.explanation.outcome = sim.log.frame(game, game + 1)["outcome"].item()
+    return witness.explanation
+
+
+class _Witness:
+    """Stands in for the learner, and notes each step of one game."""
+
+    def __init__(self, sim: Simulation, game: int) -> None:
+        self._sim, self._learner, self._game = sim, sim.learner, game
+        self.explanation: Explanation | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._learner, name)
+
+    def speak(self, state: Any, turn: Turn) -> int:
+        if turn.game != self._game:
+            return self._learner.speak(state, turn)
+        side = self._side(turn)
+        candidates = self._learner.candidates(state, copy.copy(turn))
+        side.candidates = None if candidates is None else self._spelt(candidates)
+        with self._noting_changes(turn):
+            word = self._learner.speak(state, turn)
+        side.chose = True
+        if word != NO_WORD:
+            side.word = self._learner.forms(state, np.array([word], np.int32))[0]
+        return word
+
+    def interpret(self, state: Any, turn: Turn, word: int) -> int:
+        pointing = self._learner.interpret(state, turn, word)
+        if turn.game == self._game and self.explanation:
+            self.explanation.pointing = pointing
+        return pointing
+
+    def align(self, state: Any, turn: Turn, word: int, outcome: Outcome) -> None:
+        with self._noting_changes(turn) if turn.game == self._game else nullcontext():
+            self._learner.align(state, turn, word, outcome)
+
+    def _side(self, turn: Turn) -> Side:
+        self.explanation = self.explanation or self._opening(turn)
+        return self.explanation.speaker if turn.speaking else self.explanation.listener
+
+    def _opening(self, turn: Turn) -> Explanation:
+        sim, game = self._sim, self._sim.post.open[self._game]
+        pair = np.array([[turn.agent], [game.listener.agent], [turn.place]], np.int32)
+        dealer = Dealer(sim.stage, sim.senses, sim.streams)
+        deal = dealer.deal(self._game, Encounters(np.zeros(1), *pair), sim.learns)
+        scene = None
+        if sim.stage.in_use:
+            world, rows = sim.stage.catalogue.worlds[deal.world[0]], deal.scenes[0]
+            labels = world.labels.rename(lambda name: f"label:{name}")
+            scene = world.readings.hstack(labels.get_columns())[rows[rows >= 0]]
+        names = sim.society.agents()["label"]
+        speaker, listener = Side(names[turn.agent]), Side(names[game.listener.agent])
+        return Explanation(self._game, game.time, speaker, listener, scene, turn.topic)
+
+    @contextmanager
+    def _noting_changes(self, turn: Turn) -> Iterator[None]:
+        agents = np.array([turn.agent], np.int32)
+        before = self._learner.tables(self._sim.state, agents)
+        yield
+        for name, after in self._learner.tables(self._sim.state, agents).items():
+            self._side(turn).changes += changes(self._spelt(before[name]), self._spelt(after))
+
+    def _spelt(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Put the forms of words and the names of sensors in place of their numbers."""
+        if "word" in table.columns:
+            forms = self._learner.forms(self._sim.state, table["word"].to_numpy())
+            table = table.with_columns(word=pl.Series(forms, dtype=pl.String))
+        if "channel" in table.columns:
+            names = pl.Series(self._sim.stage.catalogue.channels).gather(table["channel"])
+            table = table.with_columns(channel=names)
+        return table.drop("agent", strict=False)

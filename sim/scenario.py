@@ -1,0 +1,138 @@
+"""A scenario: everything that decides a run, as frozen and validated data."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import networkx as nx
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from learning import LEARNERS, Grounded, Learner
+from sim.changes import apply_changes
+from sim.channel import Channel
+from sim.counts import Games
+from sim.description import checksum
+from sim.errors import InputError, suggest
+from sim.events import EVENTS, Event
+from sim.events.event import AnyWorld
+from sim.networks import FILE_TOPOLOGIES
+from sim.sensors import Sensors
+from sim.settings import Settings, choose, class_of, explain_invalid
+from sim.stop import Stop
+from sim.worlds import WORLDS
+from topology import TOPOLOGIES, Full, Network, Topology
+
+ALL_TOPOLOGIES = [*TOPOLOGIES, *FILE_TOPOLOGIES]
+
+
+def _topology(given: Any, info: ValidationInfo) -> Any:
+    if isinstance(given, nx.Graph):
+        return Network.of(given)
+    return choose(given, ALL_TOPOLOGIES, info, default="full")
+
+
+def _learner(given: Any, info: ValidationInfo) -> Any:
+    return choose(given, LEARNERS, info, default="grounded")
+
+
+def _event(given: Any, info: ValidationInfo) -> Any:
+    return choose(given, EVENTS, info)
+
+
+class Scenario(Settings):
+    """A population, what it talks about, what happens to it, and for how long."""
+
+    seed: int = Field(1, ge=0)
+    """All randomness derives from it."""
+    games: Games | None = None
+    """The length of the run in games: 1,000,000 unless `duration` is given."""
+    duration: float | None = Field(None, gt=0)
+    """The length of the run in time. With `games` too, the run ends at whichever comes first."""
+    test_games: Games = 100_000
+    """Games on held-out entities at the end, with learning off. 0 skips the test."""
+    window: Games = 1000
+    """Success and coherence in training are means over this many games."""
+    inventory_window: int = Field(1000, ge=1)
+    """An agent's inventory is the distinct words in this many of its turns as speaker."""
+    engine: Literal["auto", "messages"] = "auto"
+    """`auto` plays in blocks wherever the channel is perfect. `messages` never does."""
+    world: AnyWorld | None = None
+    """Where scenes come from. By default `shapes`, or `classes` for the neural learner."""
+    community_worlds: dict[str, AnyWorld] = Field(default_factory=dict)
+    """Communities that have a world of their own, by name."""
+    topology: Annotated[Topology, BeforeValidator(_topology)] = Full()
+    """Who can meet whom. A script may pass a networkx graph."""
+    learner: Annotated[Learner, BeforeValidator(_learner)] = Grounded()
+    """How agents speak, interpret and align."""
+    sensors: Sensors = Sensors()
+    """How agents perceive."""
+    channel: Channel = Channel()
+    """What carries the messages."""
+    events: tuple[Annotated[Event, BeforeValidator(_event)], ...] = ()
+    """What happens during the run."""
+    stop: Stop | None = None
+    """A rule that ends the run early."""
+    keep_log: bool = True
+    """If false, the per-game log is deleted at the end, and the curves are kept."""
+    checkpoint_seconds: float = Field(60.0, ge=0)
+    """The wall-clock time between checkpoints. It changes no result."""
+
+    _script: tuple[Path, str] | None = PrivateAttr(None)
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        # Written past pydantic, so that these stay unset and follow a later change of learner.
+        if self.games is None and self.duration is None:
+            vars(self)["games"] = 1_000_000
+        if self.world is None and self.learner.default_world:
+            vars(self)["world"] = class_of(self.learner.default_world, WORLDS)()
+        if not self.learner.default_world and (self.sensors != Sensors() or self.community_worlds):
+            raise InputError(
+                "this learner has no world: leave out `sensors` and `community_worlds`."
+            )
+        metrics = ["success", "coherence", "lost", *self.learner.gauges]
+        if self.stop and self.stop.metric not in metrics:
+            raise InputError(
+                f"stop.metric: there is no {self.stop.metric!r}. {suggest(self.stop.metric, metrics)}"
+            )
+        if self.window == 0:
+            raise InputError("window: give at least one game.")
+        return self
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any], base: Path | None = None) -> "Scenario":
+        """Build a scenario from nested tables, as in TOML. Paths are relative to `base`."""
+        try:
+            return cls.model_validate(settings, context={"base": base or Path.cwd()})
+        except ValidationError as error:
+            raise InputError(explain_invalid(error)) from None
+
+    def changed(self, changes: Mapping[str, Any], base: Path | None = None) -> "Scenario":
+        """A copy with other settings, given by dotted keys such as `"topology.agents"`."""
+        families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
+        changed = self.of(apply_changes(self, changes, families), base)
+        changed._script = self._script
+        return changed
+
+    @property
+    def script(self) -> Path | None:
+        """The file that this scenario was loaded from."""
+        return self._script[0] if self._script else None
+
+    @property
+    def script_checksum(self) -> str | None:
+        """That file's checksum when it was loaded."""
+        return self._script[1] if self._script else None
+
+    def from_script(self, path: Path) -> "Scenario":
+        """A copy that remembers its file, so that a change to the file is noticed."""
+        copy = self.model_copy()
+        copy._script = path.resolve(), checksum(path)
+        return copy

@@ -1,0 +1,1 @@
+"""Writing a run folder, and reading back what is needed to continue it."""
