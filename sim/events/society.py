@@ -1,0 +1,353 @@
+"""Events that change who is there and who meets whom."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import Field, field_validator, model_validator
+
+from sim.errors import InputError, suggest
+from sim.events.event import Event, Firing
+from sim.who import Who
+from topology import Society, Ties, changes
+from topology.limits import HEAVIEST, LIGHTEST, MOST_EDGES, MOST_GRAPH_AGENTS
+from topology.seats import BOTH, TRAVELLER, Ids
+from topology.wiring import check_complete
+
+if TYPE_CHECKING:
+    from sim.engine.simulation import Simulation
+
+
+def _refuse_contacts(society: Society) -> None:
+    if society.recording is not None:
+        raise InputError(
+            "it does not apply to a contact sequence, where only the recorded pairs meet. Use "
+            "cut-edges, split, remove-agents or turnover."
+        )
+
+
+def _counted(done: int, asked: int | None, things: str) -> str:
+    return f"{things}: {done:,}" + (f" of {asked:,} asked for" if asked and done < asked else "")
+
+
+class EdgeEvent(Event):
+    """A change of edges. If it lasts, its end puts back those edges as it found them."""
+
+    lasts: ClassVar[bool] = True
+    done: ClassVar[str]
+    """What the log calls its result."""
+    futile: ClassVar[str]
+    """Why it may find too little to do, and the fix."""
+
+    @abstractmethod
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
+        """Return the ties to set. The first are those that count."""
+
+    @property
+    @abstractmethod
+    def asked(self) -> int | None:
+        """The number of edges to change, if the settings fix it."""
+
+    def check(self, sim: Simulation) -> None:
+        society, events = sim.society, sim.scenario.events
+        if society.graph is None:
+            check_complete(int(society.present.sum()))
+        if self.who.labels is not None and any(event.recruits for event in events):
+            return
+        random = sim.streams.generator("check")
+        found = len(self.plan(society, self.who.eligible(society), random)[0].source)
+        others = [e for e in events if e is not self and isinstance(e, SOCIETY_EVENTS)]
+        if found < (self.asked or 1) and not others:
+            raise InputError(f"{_counted(found, self.asked, self.done)}. {self.futile}")
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        plan = self.plan(sim.society, firing.agents, firing.random)
+        ties = Ties(*map(np.concatenate, zip(*plan, strict=True)))
+        firing.memory.update(sim.society.set_ties(ties)._asdict())
+        firing.agents = np.union1d(ties.source, ties.target)
+        return _counted(len(plan[0].source), self.asked, self.done)
+
+    def undo(self, sim: Simulation, firing: Firing) -> None:
+        sim.society.set_ties(Ties(**firing.memory))
+
+
+class ListedEdgeEvent(EdgeEvent):
+    """A change of edges that are listed or else drawn."""
+
+    edges: tuple[tuple[str, str], ...] | None = Field(None, min_length=1)
+    """The edges, as pairs of labels. By default they are drawn, with one end among `who`."""
+    count: int | None = Field(None, ge=1, le=MOST_EDGES)
+    """How many to draw."""
+    across: bool = False
+    """Whether to draw only between communities, or between the parts of a split."""
+
+    @field_validator("edges", mode="before")
+    @classmethod
+    def _as_text(cls, edges: Any) -> Any:
+        if not isinstance(edges, Iterable) or isinstance(edges, str):
+            return edges
+        return [tuple(map(str, edge)) if isinstance(edge, list | tuple) else edge for edge in edges]
+
+    @model_validator(mode="after")
+    def _listed_or_drawn(self) -> Self:
+        if self.edges and (self.count or self.across or self.who != Who()):
+            raise InputError("give `edges`, or `count`, `across` and `who` to draw them, not both.")
+        if any(source == target for source, target in self.edges or ()):
+            raise InputError("each of `edges` needs two different agents.")
+        return self
+
+    @property
+    def asked(self) -> int | None:
+        return len(self.edges) if self.edges else self.count
+
+    def listed(self, society: Society) -> tuple[Ids, Ids]:
+        ends = society.find([label for edge in self.edges or () for label in edge])
+        return ends[::2], ends[1::2]
+
+    def check(self, sim: Simulation) -> None:
+        events = sim.scenario.events
+        if self.across and not (sim.society.communities or _splits(sim)):
+            raise InputError("`across` needs communities or a split.")
+        if not (self.edges and any(event.recruits for event in events)):
+            super().check(sim)
+
+
+class AddEdges(ListedEdgeEvent):
+    """Agents who did not meet begin to. A new edge bridges any split that is in force."""
+
+    kind: ClassVar[str] = "add-edges"
+    done: ClassVar[str] = "edges added"
+    futile: ClassVar[str] = "The other pairs already meet, or cannot: ask for fewer or others."
+
+    weight: float = Field(1.0, ge=LIGHTEST, le=HEAVIEST)
+    """The weight of each new edge."""
+
+    @model_validator(mode="after")
+    def _says_how_many(self) -> Self:
+        if not self.asked:
+            raise InputError("give `edges` or `count`.")
+        return self
+
+    def check(self, sim: Simulation) -> None:
+        _refuse_contacts(sim.society)
+        super().check(sim)
+
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
+        if self.count:
+            pairs = changes.free_pairs(society, agents, self.count, self.across, random)
+        else:
+            pairs = self.listed(society)
+        return [changes.new_ties(society, *pairs, self.weight)]
+
+
+def _drawn(
+    ties: Ties, count: int | None, fraction: float | None, random: np.random.Generator
+) -> Ties:
+    there = len(ties.source)
+    amount = min(count or int((fraction or 1) * there + 0.5), there)
+    return ties.at(random.choice(there, amount, replace=False))
+
+
+class CutEdges(ListedEdgeEvent):
+    """Agents stop meeting. Without `edges`, `count` or `fraction`, all edges of `who` are cut."""
+
+    kind: ClassVar[str] = "cut-edges"
+    done: ClassVar[str] = "edges cut"
+    futile: ClassVar[str] = "The graph has no more such edges: ask for fewer or others."
+
+    fraction: float | None = Field(None, gt=0, le=1)
+    """The share to draw, in place of `count`."""
+
+    @model_validator(mode="after")
+    def _one_amount(self) -> Self:
+        if self.fraction and self.asked:
+            raise InputError("give one of `edges`, `count` and `fraction`.")
+        return self
+
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
+        if self.edges:
+            ties = changes.old_ties(society, *self.listed(society))
+        else:
+            ties = changes.touching(society, agents, self.across)
+            ties = _drawn(ties, self.count, self.fraction, random)
+        return [Ties.of(ties.source, ties.target, 0.0)]
+
+
+class Rewire(EdgeEvent):
+    """Edges of `who` keep that end and their weight, and move the other end at random."""
+
+    kind: ClassVar[str] = "rewire"
+    done: ClassVar[str] = "edges rewired"
+    futile: ClassVar[str] = "It needs that many edges, and pairs without one to move them to."
+
+    count: int | None = Field(None, ge=1, le=MOST_EDGES)
+    """How many edges move. By default, all."""
+    fraction: float | None = Field(None, gt=0, le=1)
+    """The share that moves, in place of `count`."""
+
+    @model_validator(mode="after")
+    def _one_amount(self) -> Self:
+        if self.fraction and self.count:
+            raise InputError("give `count` or `fraction`, not both.")
+        return self
+
+    @property
+    def asked(self) -> int | None:
+        return self.count
+
+    def check(self, sim: Simulation) -> None:
+        _refuse_contacts(sim.society)
+        super().check(sim)
+
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
+        ties = _drawn(changes.touching(society, agents, False), self.count, self.fraction, random)
+        old, new = changes.rewired(society, ties, agents, random)
+        return [new, Ties.of(old.source, old.target, 0.0)]
+
+
+class Split(Event):
+    """The communities stop meeting each other. Given `who`, those agents and the rest do."""
+
+    kind: ClassVar[str] = "split"
+    lasts: ClassVar[bool] = True
+
+    parts: int | None = Field(None, ge=2)
+    """Divide everyone instead into this many equal parts, in the order of their labels."""
+
+    @model_validator(mode="after")
+    def _one_division(self) -> Self:
+        if self.parts and self.who != Who():
+            raise InputError("give `parts` or `who`, not both.")
+        return self
+
+    def check(self, sim: Simulation) -> None:
+        society = sim.society
+        if self.parts and self.parts > (agents := int(society.present.sum())):
+            raise InputError(f"`parts` is {self.parts}, but there are only {agents} agents.")
+        if not self.parts and self.who == Who() and len(np.unique(society.community)) < 2:
+            raise InputError("there are no communities to split: give `parts` or `who`.")
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        society, agents = sim.society, firing.agents
+        part = np.zeros(society.size, np.int32)
+        if self.parts:
+            in_order = agents[np.argsort(society.seat[agents])]
+            part[in_order] = np.arange(len(agents)) * self.parts // len(agents)
+        elif self.who == Who():
+            part = society.community
+        else:
+            part[agents] = 1
+        society.split(firing.name, part)
+        return f"parts: {len(np.unique(part[society.present]))}"
+
+    def undo(self, sim: Simulation, firing: Firing) -> None:
+        sim.society.rejoin(firing.name)
+
+
+def _splits(sim: Simulation) -> list[str]:
+    """Name the splits that are in force or to come."""
+    planned = [entry.name for entry in sim.agenda.entries if isinstance(entry.event, Split)]
+    return [*sim.society.seats.splits, *planned]
+
+
+class Rejoin(Event):
+    """Splits end, and the edges that they severed are back."""
+
+    kind: ClassVar[str] = "rejoin"
+    takes_who: ClassVar[bool] = False
+
+    split: str | None = None
+    """The name of the split to end. By default, all."""
+
+    def check(self, sim: Simulation) -> None:
+        if not (splits := _splits(sim)):
+            raise InputError(
+                "there is no split to end. Add one, or join separate communities with add-edges."
+            )
+        if self.split is not None and self.split not in splits:
+            raise InputError(f"there is no split {self.split!r}. {suggest(self.split, splits)}")
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        before = len(sim.society.seats.splits)
+        sim.society.rejoin(self.split)
+        return f"splits ended: {before - len(sim.society.seats.splits)}"
+
+
+class RemoveAgents(Event):
+    """Agents leave for good, with their edges. To take them out for a while, cut those instead."""
+
+    kind: ClassVar[str] = "remove-agents"
+
+    @model_validator(mode="after")
+    def _spares_somebody(self) -> Self:
+        if self.who == Who():
+            raise InputError("say `who` leaves, such as `who.count = 5`.")
+        return self
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        sim.society.remove(firing.agents)
+        return f"agents removed: {len(firing.agents):,}"
+
+
+class Newcomers(Event):
+    """Agents who know no word settle beside hosts drawn from `who`. If it lasts, they leave."""
+
+    kind: ClassVar[str] = "newcomers"
+    lasts: ClassVar[bool] = True
+    recruits: ClassVar[bool] = True
+
+    count: int = Field(1, ge=1, le=MOST_GRAPH_AGENTS)
+    """How many arrive."""
+    neighbours: int | None = Field(None, ge=1)
+    """Edges to this many hosts. By default, each meets one host and all whom that host meets."""
+    preferential: bool = False
+    """Whether hosts are drawn in proportion to their number of neighbours, plus one."""
+
+    def check(self, sim: Simulation) -> None:
+        society = sim.society
+        _refuse_contacts(society)
+        if self.who.labels is None:
+            hosts = changes.hosts_among(society, self.who.select(society, np.random.default_rng(0)))
+            if (self.neighbours or 0) > len(hosts):
+                raise InputError(f"`neighbours` is above the {len(hosts)} hosts in `who`.")
+        if self.neighbours and not np.isin(society.role, (BOTH, TRAVELLER)).all():
+            raise InputError("`neighbours` needs agents who both speak and listen: leave it out.")
+        if self.neighbours and society.graph is None:
+            check_complete(int(society.present.sum()))
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        society, random = sim.society, firing.random
+        hosts = changes.hosts_among(society, firing.agents)
+        if self.neighbours:
+            firing.agents = changes.admit_among(
+                society, hosts, self.count, self.neighbours, self.preferential, random
+            )
+        else:
+            chance = changes.appeal(society, hosts) if self.preferential else None
+            firing.agents = changes.admit_beside(
+                society, random.choice(hosts, self.count, p=chance)
+            )
+        return f"newcomers: {self.count:,}"
+
+    def undo(self, sim: Simulation, firing: Firing) -> None:
+        sim.society.remove(firing.agents)
+
+
+class Turnover(Event):
+    """Agents leave, and newcomers who know no word take their places. `every` makes it steady."""
+
+    kind: ClassVar[str] = "turnover"
+    recruits: ClassVar[bool] = True
+
+    who: Who = Who(count=1)
+    """The agents who are replaced each time: by default one, drawn at random."""
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        newcomers = sim.society.replace(firing.agents)
+        return f"replaced from id {newcomers[0]}"
+
+
+SOCIETY_EVENTS = (AddEdges, CutEdges, Rewire, Split, Rejoin, RemoveAgents, Newcomers, Turnover)
