@@ -1,0 +1,117 @@
+"""A file's cells before it is known which rows are the title, the header and the data."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.errors import InputError
+
+MOST_BYTES = 2_000_000_000
+MOST_CELLS = 300_000_000
+MOST_COLUMNS = 20_000
+
+
+@dataclass(frozen=True)
+class Source:
+    """What messages call a file and its settings."""
+
+    name: str
+    section: str
+    """The part of the scenario that holds the file's settings, such as `world`."""
+    unit: str = "line"
+
+    def at(self, line: int | np.integer) -> str:
+        return f"{self.name}, {self.unit} {line}"
+
+    def check_size(self, rows: int, columns: int) -> None:
+        if columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
+            raise InputError(
+                f"{self.name} has {rows:,} rows of {columns:,} columns. The limits are "
+                f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells: save a part of it."
+            )
+
+    def left_out(self, what: str, lines: Iterable[int]) -> list[str]:
+        """A notice about these lines, if there are any."""
+        numbers = [str(line) for line in lines]
+        if not numbers:
+            return []
+        more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
+        units = self.unit + "s" * (len(numbers) > 1)
+        return [f"{self.name}: left out {units} {', '.join(numbers[:5])}{more} ({what})."]
+
+
+def check_file(path: Path, section: str, setting: str = "path") -> None:
+    if not path.is_file():
+        state = "is a folder" if path.is_dir() else "does not exist"
+        raise InputError(f"{section}.{setting}: {path} {state}. Give the path of a file.")
+
+
+def tidy(cells: pl.Series) -> pl.Series:
+    """Strip stray spaces, spell accents one way, and make empty cells null."""
+    cell = pl.first().str.strip_chars()
+    cells = cells.to_frame().select(pl.when(cell != "").then(cell)).to_series()
+    return cells.str.normalize("NFC") if cells.str.contains(r"[^\x00-\x7f]").any() else cells
+
+
+@dataclass
+class Grid:
+    """Rows of any widths, with their cells end to end."""
+
+    source: Source
+    cells: pl.Series
+    starts: NDArray[np.int64]
+    widths: NDArray[np.int64]
+    lines: NDArray[np.int64]
+    extents: NDArray[np.int64]
+    """Per row: its width without the empty cells at its end."""
+    separator: str | None
+    comment: tuple[int, list[str | None]] | None = None
+    """The line and cells of the comment just above the first row, which may be the header."""
+    remarks: list[int] = field(default_factory=list)
+    """The lines that are comments."""
+    notices: list[str] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls,
+        source: Source,
+        cells: pl.Series,
+        widths: Sequence[int] | NDArray[np.int64],
+        lines: Sequence[int] | NDArray[np.int64],
+        separator: str | None = None,
+    ) -> "Grid":
+        """Keep the rows that have a cell that is not null."""
+        widths = np.asarray(widths, np.int64)
+        starts = np.cumsum(widths) - widths
+        extents = widths.copy()
+        empty = cells.is_null().to_numpy()
+        trailing = np.flatnonzero(extents)
+        while len(trailing):
+            trailing = trailing[empty[starts[trailing] + extents[trailing] - 1]]
+            extents[trailing] -= 1
+            trailing = trailing[extents[trailing] > 0]
+        grid = cls(source, cells, starts, widths, np.asarray(lines, np.int64), extents, separator)
+        grid.keep(extents > 0)
+        return grid
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def keep(self, rows: NDArray[np.bool_]) -> None:
+        self.starts, self.widths = self.starts[rows], self.widths[rows]
+        self.lines, self.extents = self.lines[rows], self.extents[rows]
+
+    def row(self, row: int) -> list[str | None]:
+        return self.cells.slice(int(self.starts[row]), int(self.extents[row])).to_list()
+
+    def column(self, column: int) -> pl.Series:
+        """The cells of a column, with null for rows that end before it."""
+        short = self.widths <= column
+        positions = pl.Series(np.where(short, 0, self.starts + column))
+        if short.any():
+            positions = positions.scatter(np.flatnonzero(short), None)
+        return self.cells.gather(positions)
