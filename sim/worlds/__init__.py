@@ -1,9 +1,24 @@
 """Where scenes come from."""
 
 from sim.worlds.catalogue import Catalogue
+from sim.worlds.classes import Classes
+from sim.worlds.clevr import Clevr
+from sim.worlds.datasets import MissingData, dataset
 from sim.worlds.shapes import Shapes
+from sim.worlds.table import Table
 from sim.worlds.world import Entities, World
 
-WORLDS: list[type[World]] = [Shapes]
+WORLDS: list[type[World]] = [Shapes, Table, Clevr, Classes]
 
-__all__ = ["WORLDS", "Catalogue", "Entities", "Shapes", "World"]
+__all__ = [
+    "WORLDS",
+    "Catalogue",
+    "Classes",
+    "Clevr",
+    "Entities",
+    "MissingData",
+    "Shapes",
+    "Table",
+    "World",
+    "dataset",
+]

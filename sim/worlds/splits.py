@@ -52,9 +52,10 @@ def random_splits(
 def fixed_splits(
     source: str, training: NDArray[np.bool_], scene: NDArray[np.integer], by_share: bool
 ) -> Splits:
+    """Entities whose scene is -1 are in none."""
     splits = Splits({}, {})
-    for split, rows in members(training).items():
-        if len(rows):
+    for split, in_split in members(training).items():
+        if len(rows := in_split[scene[in_split] >= 0]):
             splits.scenes[split] = FixedScenes(rows, scene[rows])
         else:
             splits.lacking[split] = (

@@ -1,0 +1,175 @@
+"""Labelled feature vectors, in scenes whose candidates are all of different classes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field
+
+from sim.errors import InputError, suggest
+from sim.reading import Layout, Records, Source, frame_records, read_table
+from sim.worlds.archive import read_archive
+from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
+from sim.worlds.limits import LARGEST_SCENE, MOST_CATEGORIES, MOST_SENSORS, check_size
+from sim.worlds.scenes import ClassScenes
+from sim.worlds.splits import Splits, hold_out, members, remedy
+from sim.worlds.world import Entities, World
+
+LABEL_NAMES = ("class", "label", "labels", "target", "category", "species", "y")
+SEPARATION = 4.0
+"""The distance between the centres of generated classes, in standard deviations within one."""
+
+
+class Roles(NamedTuple):
+    label: str
+    split: str | None
+    sensed: list[str]
+
+
+class Classes(World, Layout):
+    """Feature vectors with a class each: from a NumPy archive, from a table, or generated."""
+
+    kind: ClassVar[str] = "classes"
+
+    path: Path | None = None
+    """An `.npz` file with `features` and `labels`, or a table. By default, data is generated."""
+    frame: pl.DataFrame | None = None
+    """A polars frame, in place of a file."""
+    candidates: int = Field(default=3, ge=2, le=LARGEST_SCENE)
+    """The number of entities in a scene, each of a different class."""
+    label: str | None = None
+    """The column of classes. By default, the one named `class`, `label`, `target` or the like."""
+    split: str | None = None
+    """The column that says `train` or `test`. By default, the one named `split`, if any."""
+    drop: Names = ()
+    """Columns to ignore."""
+    only: Names | None = None
+    """The classes to play with. By default, all."""
+    test_share: float = Field(default=0.1, ge=0, le=1)
+    """The share of each class that is held out for the test, if the data has no split."""
+    classes: int = Field(default=5, ge=2, le=MOST_CATEGORIES)
+    """Generated data: the number of classes."""
+    features: int = Field(default=32, ge=1, le=MOST_SENSORS)
+    """Generated data: the length of a vector."""
+    examples: int = Field(default=600, ge=1)
+    """Generated data: the number of vectors in each class."""
+
+    def load(self, random: np.random.Generator) -> Entities:
+        records = self._records(random)
+        roles = self._roles(records)
+        records = self._chosen(records, roles.label)
+        source = records.source.name
+        labels = self._labels(records, roles.label)
+        classes = labels.to_frame().with_row_index("row").group_by("class", maintain_order=True)
+        rows = {name: group["row"].to_numpy() for (name,), group in classes}
+        if not self.candidates <= len(rows) <= MOST_CATEGORIES:
+            raise InputError(
+                f"{source} has {len(rows):,} classes in {roles.label!r}. There must be at least "
+                f"world.candidates = {self.candidates}, and at most {MOST_CATEGORIES:,}. "
+                "Change world.candidates or world.label."
+            )
+        sensing = Sensing(records)
+        readings = sensing.readings(roles.sensed)
+        if roles.split:
+            training = read_split(records, roles.split)
+        else:
+            training = np.empty(len(labels), np.bool_)
+            for these in rows.values():
+                training[these] = hold_out(len(these), self.test_share, random)
+
+        splits, absent = Splits({}, {}), []
+        for split in members(training):
+            within = {n: r[training[r] == (split == "train")] for n, r in rows.items()}
+            present = [these for these in within.values() if len(these)]
+            if len(present) < self.candidates:
+                splits.lacking[split] = (
+                    f"The {split} split of {source} has {len(present)} of the {len(rows)} classes, "
+                    f"too few for world.candidates = {self.candidates}. "
+                    + remedy(split, by_share=not roles.split)
+                )
+                continue
+            splits.scenes[split] = ClassScenes(present, self.candidates)
+            if lost := [name for name, these in within.items() if not len(these)]:
+                absent.append(f"Classes with no row in the {split} split: {listing(lost)}.")
+        notices = [
+            f"{source}: {counted(len(training), 'row')} ({training.sum():,} train, "
+            f"{(~training).sum():,} test{', by its own split' if roles.split else ''}) in "
+            f"{len(rows):,} classes: {listing(list(rows))}.",
+            *records.notices,
+            *absent,
+            *sensing.notices(readings),
+        ]
+        return Entities(readings, labels.to_frame(), *splits, training, notices=tuple(notices))
+
+    def _records(self, random: np.random.Generator) -> Records:
+        if self.path is not None and self.frame is not None:
+            raise InputError("Give either world.path or world.frame, not both.")
+        if self.frame is not None:
+            return frame_records(self.frame, self, Source("The frame", "world", "row"))
+        if self.path is None:
+            source = Source("Generated data", "world", "row")
+            return frame_records(self._generate(random), self, source)
+        if self.path.suffix.lower() == ".npz":
+            source = Source(self.path.name, "world", "row")
+            return frame_records(read_archive(self.path), self, source)
+        return read_table(self.path, self)
+
+    def _generate(self, random: np.random.Generator) -> pl.DataFrame:
+        """Gaussian clouds that overlap a little, so that no single feature tells them apart."""
+        rows = self.classes * self.examples
+        check_size("The generated data", rows, self.features, "Lower world.examples.")
+        centres = random.standard_normal((self.classes, self.features))
+        centres *= SEPARATION / np.sqrt(2) / np.linalg.norm(centres, axis=1, keepdims=True)
+        which = np.repeat(np.arange(self.classes), self.examples)
+        vectors = centres[which] + random.standard_normal((rows, self.features))
+        digits = len(str(self.classes))
+        names = pl.Series("class", [f"class {n + 1:0{digits}}" for n in range(self.classes)])
+        columns = [f"feature_{n + 1}" for n in range(self.features)]
+        return pl.DataFrame(vectors, schema=columns, orient="row").with_columns(names.gather(which))
+
+    def _roles(self, records: Records) -> Roles:
+        columns = records.cells.columns
+        dropped = find(records, "drop", self.drop)
+        by_case = {name.lower(): name for name in reversed(columns) if name not in dropped}
+        likely = [by_case[name] for name in LABEL_NAMES if name in by_case]
+        # Beside an `x`, `y` is a coordinate.
+        likely = [name for name in likely if name.lower() != "y" or "x" not in by_case]
+        if self.label:
+            (label,) = find(records, "label", [self.label])
+        elif len(likely) == 1:
+            label = likely[0]
+        else:
+            raise InputError(
+                f"Set world.label to the column of {records.source.name} that holds the classes: "
+                f"{listing(likely or columns, 30)}."
+            )
+        split = find(records, "split", [self.split])[0] if self.split else by_case.get("split")
+        claimed = {label, split, *dropped}
+        return Roles(label, split, [name for name in columns if name not in claimed])
+
+    def _chosen(self, records: Records, label: str) -> Records:
+        if self.only is None:
+            return records
+        labels = records.required(label)
+        known = labels.unique(maintain_order=True).to_list()
+        if unknown := [name for name in self.only if name not in known]:
+            raise InputError(
+                f"world.only: {records.source.name} has no class {unknown[0]!r}. "
+                + suggest(unknown[0], known)
+            )
+        kept: NDArray[np.bool_] = labels.is_in(self.only).to_numpy()
+        return replace(records, cells=records.cells.filter(kept), lines=records.lines[kept])
+
+    @staticmethod
+    def _labels(records: Records, column: str) -> pl.Series:
+        labels = records.text(column).alias("class")
+        if labels.has_nulls():
+            raise InputError(
+                f"{records.at(labels.is_null().arg_true()[0])}: the class is missing in "
+                f"{column!r}. Fill it in or remove the row; if it is a class's name, take it out "
+                "of world.missing."
+            )
+        return labels

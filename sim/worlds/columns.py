@@ -1,0 +1,192 @@
+"""Which columns of a table become sensors, of which kind, and why the others do not."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+from unicodedata import normalize
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import BeforeValidator
+
+from sim.errors import InputError, suggest
+from sim.reading import Records
+from sim.worlds.limits import MOST_CATEGORIES, MOST_CATEGORIES_IN_ALL, check_size
+
+TRAIN = ("train", "training")
+TEST = ("test", "testing", "val", "valid", "validation", "dev")
+
+
+def _as_names(names: Any) -> Any:
+    names = [names] if isinstance(names, str | int) else names
+    if not isinstance(names, list | tuple):
+        return names
+    return [str(name) if type(name) is int else name for name in names]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+
+
+def find(records: Records, setting: str, names: Iterable[str]) -> list[str]:
+    """Look up the columns that a setting names, whatever their letter case if that is clear."""
+    columns = records.cells.columns
+    exact = set(columns)
+    by_case: dict[str, list[str]] = {}
+    for column in columns:
+        by_case.setdefault(column.casefold(), []).append(column)
+    found = []
+    for given in names:
+        name = " ".join(normalize("NFC", given).split())
+        matches = [name] if name in exact else by_case.get(name.casefold(), [])
+        if len(matches) != 1:
+            raise InputError(
+                f"world.{setting}: {records.source.name} has no column {given!r}. "
+                + suggest(name, columns)
+            )
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(count: int | np.integer, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def read_split(records: Records, column: str) -> NDArray[np.bool_]:
+    """Say for each row whether its cell puts it in the training split."""
+    cells = records.required(column).str.to_lowercase()
+    if len(wrong := (~cells.is_in([*TRAIN, *TEST])).arg_true()):
+        raise InputError(
+            f"{records.at(wrong[0])}: {cells[wrong[0]]!r} in the column {column!r} names no split. "
+            "Write train or test in each row, or choose another column with world.split."
+        )
+    return cells.is_in(TRAIN).to_numpy()
+
+
+@dataclass
+class Sensing:
+    """Turns columns into readings, and keeps an account of it for the user."""
+
+    records: Records
+    categories: Collection[str] = ()
+    numbers: Collection[str] = ()
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """Columns by the reason that they are no sensors."""
+    doubts: list[str] = field(default_factory=list)
+
+    def readings(self, columns: Sequence[str]) -> pl.DataFrame:
+        name = self.records.source.name
+        fix = "Choose fewer with world.columns or world.drop."
+        check_size(name, self.records.cells.height, len(columns), fix)
+        sensors = [sensor for column in columns if (sensor := self._sensor(column)) is not None]
+        if not sensors:
+            raise InputError(
+                " ".join([f"{name} has no column that can be a sensor.", *self._reasons()])
+                + " Check world.columns, world.drop, world.labels and world.separator."
+            )
+        categories = sum(s.drop_nulls().n_unique() for s in sensors if s.dtype == pl.String)
+        if categories > MOST_CATEGORIES_IN_ALL:
+            raise InputError(
+                f"{name} has {categories:,} categories in all, and the limit is "
+                f"{MOST_CATEGORIES_IN_ALL:,}. {fix}"
+            )
+        return pl.DataFrame(sensors)
+
+    def notices(self, readings: pl.DataFrame, ranked: Collection[str] = ()) -> list[str]:
+        numeric = [sensor.name for sensor in readings if sensor.dtype != pl.String]
+        textual = [
+            f"{sensor.name} ({sensor.drop_nulls().n_unique()})"
+            for sensor in readings
+            if sensor.dtype == pl.String
+        ]
+        gaps = [
+            f"{sensor.name} ({sensor.null_count():,})" for sensor in readings if sensor.has_nulls()
+        ]
+        lines = {
+            counted(len(numeric), "numeric sensor"): numeric,
+            "Scaled by rank": [name for name in numeric if name in ranked],
+            counted(len(textual), "categorical sensor"): textual,
+            "Gaps": gaps,
+        }
+        understood = [f"{what}: {listing(names)}." for what, names in lines.items() if names]
+        return understood + self._reasons() + self.doubts
+
+    def _reasons(self) -> list[str]:
+        return [f"Left out as {why}: {listing(names)}." for why, names in self.left_out.items()]
+
+    def _sensor(self, column: str) -> pl.Series | None:
+        records = self.records
+        chosen = column in self.categories or column in self.numbers
+        kind = "numbers" if column in self.numbers else "text" if chosen else records.kind(column)
+        if kind in ("dates", "other"):
+            why = "dates or times" if kind == "dates" else "neither numbers nor text"
+            self.left_out.setdefault(why, []).append(column)
+            return None
+        if kind == "numbers":
+            fix = "If the column holds categories, list it under world.categories."
+            values = records.numbers(column, fix="" if chosen else fix)
+        else:
+            values = records.text(column)
+        if why_not := self._useless(values, chosen):
+            self.left_out.setdefault(why_not, []).append(column)
+            return None
+        self._check(values, chosen)
+        return values
+
+    def _useless(self, values: pl.Series, chosen: bool) -> str | None:
+        if not values.count():
+            return "empty"
+        if values.min() == values.max():
+            return "constant"
+        if chosen:
+            return None
+        if values.dtype == pl.String:
+            distinct = values.drop_nulls().n_unique()
+            if distinct == values.count() > 2:
+                return "text that is unique to each row"
+            if distinct > max(20, 0.9 * values.count()):
+                return "text that is unique to almost every row"
+        elif values.name in self.records.unnamed and values.name == self.records.cells.columns[0]:
+            whole = (values == values.floor()).all() and values.n_unique() == len(values)
+            # Under a header, a column without a name is an index even if rows were shuffled.
+            if _counts_rows(values) or (whole and self.records.named):
+                return "an unnamed index"
+        return None
+
+    def _check(self, values: pl.Series, chosen: bool) -> None:
+        name = values.name
+        if values.dtype != pl.String:
+            if not chosen and len(values) > 10 and _counts_rows(values):
+                self.doubts.append(
+                    f"The sensor {name} only counts the rows. To leave it out, use world.drop."
+                )
+            return
+        distinct = values.drop_nulls().unique(maintain_order=True)
+        if len(distinct) > MOST_CATEGORIES:
+            raise InputError(
+                f"{self.records.source.name}: the column {name!r} has {len(distinct):,} "
+                f"categories, and the limit is {MOST_CATEGORIES:,}. List it under world.labels or "
+                "world.drop."
+            )
+        alike = distinct.filter(distinct.str.to_lowercase().is_duplicated())
+        if (alike.str.len_chars() > 1).any():
+            self.doubts.append(
+                f"In {name}, these categories differ only in letter case and are kept apart: "
+                f"{listing(alike.to_list())}."
+            )
+        if not chosen and distinct.cast(pl.Float64, strict=False).is_finite().any():
+            self.doubts.append(
+                f"{name} holds some numbers but more words, so it is read as categories. To make "
+                "it numeric, list it under world.numbers and its words under world.missing."
+            )
+
+
+def _counts_rows(values: pl.Series) -> bool:
+    if values[0] not in (0, 1) or values[-1] != values[0] + len(values) - 1:
+        return False
+    return not values.has_nulls() and bool((values.diff().drop_nulls() == 1).all())

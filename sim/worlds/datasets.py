@@ -1,0 +1,87 @@
+"""The public data sets that the built-in scenarios use, none of which ships with the package."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from sim.errors import InputError, suggest
+
+
+class MissingData(InputError):
+    """A data set is not on this machine. The message says how to get it and where to put it."""
+
+
+@dataclass(frozen=True)
+class Dataset:
+    files: tuple[str, ...]
+    """Its names within the data folder, the preferred one first."""
+    how: str
+    url: str | None = None
+    """Where the first file can be fetched without a login."""
+    sha256: str | None = None
+
+
+WINE = (
+    "https://archive.ics.uci.edu/ml/machine-learning-databases/wine-quality/winequality-white.csv"
+)
+CLEVR = "Unpack the scenes of https://dl.fbaipublicfiles.com/clevr/CLEVR_v1.0_no_images.zip"
+
+DATASETS = {
+    "wine": Dataset(
+        ("wine/winequality-white.csv",),
+        f"Download {WINE}",
+        WINE,
+        "76c3f809815c17c07212622f776311faeb31e87610d52c26d87d6e361b169836",
+    ),
+    "credit": Dataset(
+        ("credit/creditcard.csv", "credit/creditcard-50k.parquet"),
+        "Download creditcard.csv from https://www.kaggle.com/datasets/mlg-ulb/creditcardfraud "
+        "(it needs a login)",
+    ),
+    "cifar10": Dataset(
+        ("cifar10/features-vgg16-128px-5classes.npz",),
+        "Get CIFAR-10 from https://www.cs.toronto.edu/~kriz/cifar.html, save the images of five "
+        "classes as IMAGES/train/CLASS/ and IMAGES/test/CLASS/, make their features with "
+        "`koinesim features IMAGES`,",
+    ),
+    "clevr-train": Dataset(
+        ("clevr/CLEVR_train_scenes.json", "clevr/CLEVR_train_scenes_1000.json"), CLEVR
+    ),
+    "clevr-val": Dataset(("clevr/CLEVR_val_scenes.json", "clevr/CLEVR_val_scenes_500.json"), CLEVR),
+}
+
+
+def dataset(name: str) -> Path:
+    """Find a data set under `KOINESIM_DATA` or in the user's cache, or download it to the cache."""
+    if name not in DATASETS:
+        raise InputError(f"There is no data set {name!r}. {suggest(name, DATASETS)}")
+    wanted = DATASETS[name]
+    cache = user_cache_path("koinesim") / "data"
+    own = os.environ.get("KOINESIM_DATA")
+    folders = [Path(own).expanduser().absolute(), cache] if own else [cache]
+    for path in (folder / file for folder in folders for file in wanted.files):
+        if path.is_file():
+            return path
+    failure = ""
+    if wanted.url:
+        try:
+            return _download(wanted.url, wanted.sha256, cache / wanted.files[0])
+        except OSError as error:
+            failure = f", and the download failed ({type(error).__name__})"
+        except ValueError:
+            failure = ", and what was downloaded has the wrong checksum"
+    elsewhere = "" if own else f", or as {wanted.files[0]} in a folder that KOINESIM_DATA names"
+    raise MissingData(
+        f"The {name} data is not on this machine{failure}. {wanted.how} and save it as "
+        f"{folders[0] / wanted.files[0]}{elsewhere}."
+    )
+
+
+def _download(url: str, sha256: str | None, path: Path) -> Path:
+    import pooch
+
+    downloader = pooch.HTTPDownloader(timeout=20)
+    pooch.retrieve(url, f"sha256:{sha256}", path.name, path.parent, downloader=downloader)
+    return path

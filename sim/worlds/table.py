@@ -1,0 +1,164 @@
+"""A user's table: one entity per row, one sensor per column."""
+
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from sim.errors import InputError
+from sim.reading import Layout, Records, Source, frame_records, read_table
+from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
+from sim.worlds.limits import LARGEST_SCENE
+from sim.worlds.scenes import SceneSize
+from sim.worlds.splits import Splits, fixed_splits, hold_out, random_splits
+from sim.worlds.world import Entities, World
+
+
+class Table(World, Layout):
+    """Rows of numbers and categories, from delimited text, a workbook, Parquet or a frame."""
+
+    kind: ClassVar[str] = "table"
+
+    path: Path | None = None
+    """The file."""
+    frame: pl.DataFrame | None = None
+    """A polars frame, in place of a file."""
+    columns: Names | None = None
+    """The columns to sense. By default, all that no other setting claims."""
+    drop: Names = ()
+    """Columns to ignore."""
+    labels: Names = ()
+    """Columns that agents do not sense, kept to describe what words are used for."""
+    categories: Names = ()
+    """Columns to read as categories, even if they hold numbers."""
+    numbers: Names = ()
+    """Columns to read as numbers, even if they mostly hold words for a missing value."""
+    rank: bool | Names = False
+    """The numeric columns to scale by rank and not by range, for heavy tails. True means all."""
+    scene: str | None = None
+    """A column whose equal cells put rows in one scene. By default, scenes are drawn at random."""
+    split: str | None = None
+    """A column that says `train` or `test` in each row, in place of `test_share`."""
+    test_share: float = Field(default=0.1, ge=0, le=1)
+    """The share of the rows, or of the scenes of a scene column, held out for the test."""
+    scene_size: SceneSize = (3, 10)
+    """The fewest and the most rows in a random scene, or one number for both."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.frame is None):
+            raise InputError("give the table either a `path` or a `frame`")
+        return self
+
+    def load(self, random: np.random.Generator) -> Entities:
+        if self.path is not None:
+            records = read_table(self.path, self)
+        else:
+            assert self.frame is not None
+            records = frame_records(self.frame, self, Source("The frame", "world", "row"))
+        roles = self._roles(records)
+        claimed = {name for role in ("drop", "labels", "scene", "split") for name in roles[role]}
+        wanted = records.cells.columns if self.columns is None else roles["columns"]
+        sensed = [name for name in wanted if name not in claimed]
+        sensing = Sensing(records, set(roles["categories"]), set(roles["numbers"]))
+        readings = sensing.readings(sensed)
+        ranked = self._ranked(readings, roles["rank"])
+
+        training = read_split(records, *roles["split"]) if self.split else None
+        if self.scene:
+            training, splits, notes = self._given_scenes(records, *roles["scene"], training, random)
+        else:
+            if training is None:
+                training = hold_out(readings.height, self.test_share, random)
+            splits = random_splits(records.source.name, training, self.scene_size, not self.split)
+            notes = []
+        notices = [
+            f"{records.source.name}: {counted(len(training), 'row')} "
+            f"({training.sum():,} train, {(~training).sum():,} test).",
+            *records.notices,
+            *notes,
+            *sensing.notices(readings, ranked),
+            *([f"Labels only: {listing(roles['labels'])}."] if roles["labels"] else []),
+        ]
+        labels = pl.DataFrame([records.text(name) for name in roles["labels"]])
+        return Entities(readings, labels, *splits, training, ranked, tuple(notices))
+
+    def _roles(self, records: Records) -> dict[str, list[str]]:
+        """The columns that each setting names, once it is clear that they do not conflict."""
+        named = {
+            "columns": self.columns or (),
+            "drop": self.drop,
+            "labels": self.labels,
+            "categories": self.categories,
+            "numbers": self.numbers,
+            "rank": () if isinstance(self.rank, bool) else self.rank,
+            "scene": [self.scene] if self.scene else [],
+            "split": [self.split] if self.split else [],
+        }
+        roles = {setting: find(records, setting, names) for setting, names in named.items()}
+        for one, other in (("categories", "numbers"), ("drop", "labels"), ("scene", "split")):
+            if both := [name for name in roles[one] if name in roles[other]]:
+                raise InputError(
+                    f"The column {both[0]!r} is in both world.{one} and world.{other}. "
+                    "Take it out of one."
+                )
+        return roles
+
+    def _ranked(self, readings: pl.DataFrame, named: list[str]) -> frozenset[str]:
+        numeric = frozenset(sensor.name for sensor in readings if sensor.dtype != pl.String)
+        if textual := [name for name in named if name in readings and name not in numeric]:
+            raise InputError(
+                f"world.rank: the column {textual[0]!r} holds categories, which have no rank. "
+                "Take it out of world.rank."
+            )
+        return numeric if self.rank is True else numeric.intersection(named)
+
+    def _given_scenes(
+        self,
+        records: Records,
+        column: str,
+        training: NDArray[np.bool_] | None,
+        random: np.random.Generator,
+    ) -> tuple[NDArray[np.bool_], Splits, list[str]]:
+        """Group the rows by the scene column, and split whole scenes."""
+        names = records.required(column)
+        distinct = names.unique(maintain_order=True)
+        scene = names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
+        notes = []
+        if training is None:
+            training = hold_out(len(distinct), self.test_share, random)[scene]
+        else:
+            # Data sets such as CLEVR number their scenes afresh in each split.
+            scene = np.unique(2 * scene + training, return_inverse=True)[1]
+            if shared := scene.max() + 1 - len(distinct):
+                notes.append(
+                    f"Both splits use {counted(shared, 'value')} of {column}. Each is taken as "
+                    "one scene for training and another for the test."
+                )
+        sizes = np.bincount(scene)[scene]
+        if sizes.max() > LARGEST_SCENE:
+            row = int(sizes.argmax())
+            raise InputError(
+                f"{records.at(row)}: the scene {names[row]!r} has {sizes[row]:,} rows, and the "
+                f"limit is {LARGEST_SCENE}. Check that world.scene names the right column."
+            )
+        playable = sizes > 1
+        if not playable.any():
+            raise InputError(
+                f"world.scene: each row of {records.source.name} has its own {column!r}, so no "
+                "scene has two entities to tell apart. Check that it names the right column."
+            )
+        count = len(np.unique(scene[playable]))
+        notes.insert(
+            0, f"{counted(count, 'scene')} of {sizes[playable].min()} to {sizes.max()} rows."
+        )
+        if not playable.all():
+            notes.append(
+                f"Left out {counted((~playable).sum(), 'scene')} of one row, where there is "
+                f"nothing to tell apart. The first is at {records.at(playable.argmin())}."
+            )
+        scene = np.where(playable, scene, -1)
+        return training, fixed_splits(records.source.name, training, scene, not self.split), notes
