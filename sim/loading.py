@@ -93,9 +93,7 @@ def _from_script(file: Path) -> Scenario:
             f"{file} must define `scenario = Scenario(...)` at its top level, "
             'outside `if __name__ == "__main__":`.'
         )
-    # A built-in script holds only settings, so an upgrade that touches it makes no run stale.
-    built_in = file.resolve().parent == Path(__file__).resolve().parents[1] / "scenarios/builtin"
-    return scenario if built_in else scenario.from_script(file)
+    return scenario.from_script(file)
 
 
 def _located(error: BaseException, file: Path) -> InputError:

@@ -9,9 +9,11 @@ scenario = Scenario(
     world=clevr,
     events=[
         Evaluate(name="CLEVR", at_game=1_000_000, world=clevr),
+        Evaluate(name="WINE-UNSEEN", at_game=1_000_000, world=wine),
         SwitchWorld(at_game=1_000_000, world=wine),
         Evaluate(name="CLEVR-WINE", world=wine),
         Evaluate(name="CLEVR-CONT", world=clevr),
     ],
     games=2_000_000,
+    test_games=0,
 )

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from scenarios import builtin
+
 if TYPE_CHECKING:
     from sim import Scenario
 
-BUILTIN = Path(__file__).parents[1] / "builtin"
-REPRODUCTIONS = Path(__file__).parents[1] / "reproductions"
 SCENARIO_HELP = "A name from `koinesim list`, a .toml file, or a .py file that defines `scenario`."
 
 Value = TypeVar("Value")
@@ -28,25 +28,28 @@ Script = Annotated[
 ]
 
 
-def scripts(folder: Path) -> dict[str, Path]:
-    """The scripts of a package, by the names that the command line gives them."""
-    return {path.stem.replace("_", "-"): path for path in sorted(folder.glob("[!_]*.py"))}
-
-
 def chosen(name: str, changes: dict[str, Any]) -> Scenario:
     from sim import InputError, load_scenario
 
-    known = scripts(BUILTIN)
-    path = known.get(re.sub(r"[_.]", "-", name.lower()), Path(name))
-    if path.suffix.lower() not in (".py", ".toml") and not path.is_file():
-        close = get_close_matches(name.lower(), known, n=1)
+    spelled = re.sub(r"[_.]", "-", name.lower())
+    if spelled in builtin.scripts():
+        scenario = builtin.load(spelled)
+    elif spelled.endswith(("-py", "-toml")) or Path(name).is_file():
+        scenario = load_scenario(name)
+    else:
+        close = get_close_matches(spelled, builtin.scripts(), n=1)
         guess = f"Did you mean {close[0]!r}? " if close else ""
         raise InputError(
             f"There is no scenario {name!r}. {guess}`koinesim list` shows the built-in ones, "
             "and a file's name must end in .toml or .py."
         )
-    scenario = load_scenario(path)
     return scenario.changed(changes) if changes else scenario
+
+
+def reproductions() -> dict[str, Path]:
+    """The modules that define `reproduce`, found without importing them."""
+    modules = sorted((Path(__file__).parents[1] / "reproductions").glob("*.py"))
+    return {path.stem: path for path in modules if b"\ndef reproduce(" in path.read_bytes()}
 
 
 def scripted(script: Path | None) -> Scenario | None:

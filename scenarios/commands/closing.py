@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import re
+from typing import TYPE_CHECKING, Any
 
 from scenarios.commands.terminal import percent, say, show_table
 
@@ -17,6 +18,13 @@ ENDINGS = {
     "no-encounters": "ended because nobody could meet",
 }
 MOST_ROWS = 40
+SCALES = {
+    "train.success": 100,
+    "test.success": 100,
+    "test.coherence": 100,
+    "test.inventory": 1,
+    "consensus_game": 1,
+}
 
 
 def show_run(results: Results) -> None:
@@ -32,7 +40,7 @@ def show_run(results: Results) -> None:
             percent(part.get("lost")),
             percent(part.get("chance")),
         ]
-        for name, part in parts.items()
+        for name, part in (parts | _evaluations(results)).items()
         if part
     ]
     title = f"{summary['games']:,} games among {summary['agents']:,} agents{ending}"
@@ -48,25 +56,23 @@ def show_run(results: Results) -> None:
     say(f"\nReport:  {results.folder / 'report.html'}\nPicture: {picture}")
 
 
-def show_sweep(results: Results) -> None:
-    import polars as pl
+def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
+    """The last evaluation of each name that the scenario's events gave."""
+    if not (results.folder / "evaluations.parquet").exists():
+        return {}
+    named = {row["name"]: row for row in results.evaluations().iter_rows(named=True)}
+    return {name: row for name, row in list(named.items())[-MOST_ROWS:] if name != "test"}
 
-    table = results.table()
-    shown = {
-        "train_success": 100,
-        "test_success": 100,
-        "test_coherence": 100,
-        "test_inventory": 1,
-        "consensus_game": 1,
-    }
-    scales = {name: by for name, by in shown.items() if name in table and table[name].count()}
+
+def show_sweep(results: Results) -> None:
+    table = results.table().filter(status="finished")
+    scales = {name: by for name, by in SCALES.items() if name in table and table[name].count()}
     rows = [
-        [condition, len(runs)]
-        + [_mean_and_sd(runs[name].cast(pl.Float64) * by) for name, by in scales.items()]
-        for (condition,), runs in table.group_by("condition", maintain_order=True)
+        [*keys, len(runs), *(_mean_and_sd(runs[name] * by) for name, by in scales.items())]
+        for keys, runs in table.group_by(results.keys, maintain_order=True)
     ]
-    names = [name.replace("_", " ") + (" %" if by == 100 else "") for name, by in scales.items()]
-    show_table(["condition", "runs", *names], rows[:MOST_ROWS], "Mean ± sd across seeds")
+    names = [re.sub("[._]", " ", name) + (" %" if by == 100 else "") for name, by in scales.items()]
+    show_table([*results.keys, "runs", *names], rows[:MOST_ROWS], "Mean ± sd across seeds")
     if len(rows) > MOST_ROWS:
         say(f"... and {len(rows) - MOST_ROWS:,} more conditions in the report")
     say(f"\nReport: {results.folder / 'report.html'}")

@@ -6,16 +6,17 @@ from typing import Annotated
 
 import typer
 
+from scenarios import builtin
 from scenarios.commands import choosing
 from scenarios.commands.terminal import command, say, show_table
 
 
 def list_scenarios() -> None:
     """Show the built-in scenarios and reproductions."""
-    for heading, folder in (("run", choosing.BUILTIN), ("reproduce", choosing.REPRODUCTIONS)):
-        rows = [(name, _purpose(path)) for name, path in choosing.scripts(folder).items()]
+    for heading, scripts in (("run", builtin.scripts()), ("reproduce", choosing.reproductions())):
+        rows = [(name, _purpose(path)) for name, path in scripts.items()]
         show_table([f"koinesim {heading} ...", ""], rows)
-    say(f"\nEach scenario is a short script to copy, in {choosing.BUILTIN}")
+    say(f"\nEach scenario is a short script to copy, in {builtin.__path__[0]}")
 
 
 def _purpose(script: Path) -> str:

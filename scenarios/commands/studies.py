@@ -98,10 +98,10 @@ def reproduce(
     from scenarios.reproductions import Options
     from sim import InputError
 
-    known = choosing.scripts(choosing.REPRODUCTIONS)
+    known = choosing.reproductions()
     if paper not in known:
         raise InputError(f"There is no reproduction {paper!r}. Choose from: {', '.join(known)}.")
-    module = import_module(f"scenarios.reproductions.{known[paper].stem}")
+    module = import_module(f"scenarios.reproductions.{paper}")
     parts = tuple(part.strip() for listed in only or [] for part in listed.split(","))
     with watching(_same_command) as bar:
         options = Options(seeds, games, parts, jobs, scheduler, bar.of_sweep)

@@ -7,7 +7,7 @@ from typing import Any
 from sim.describe import describe
 from sim.errors import InputError
 from sim.folder import read_json
-from sim.sweeps.plan import Cell, Run
+from sim.sweeps.plan import Cell, Run, label
 
 LENGTHS = ("games", "duration")
 
@@ -24,7 +24,8 @@ class BurnIn:
         self.folder = folder
         self.runs: dict[str, dict[int, Path]] = {}
         for run in read_json(folder / "sweep.json")["runs"]:
-            self.runs.setdefault(run["condition"], {})[run["seed"]] = folder / run["folder"]
+            by_seed = self.runs.setdefault(label(run["condition"], run["settings"]), {})
+            by_seed[run["seed"]] = folder / run["folder"]
         self.seeds = list(next(iter(self.runs.values())))
         self.marks = self._distinguishing()
 
@@ -62,15 +63,15 @@ class BurnIn:
 
     def _continued_by(self, cell: Cell) -> str:
         """The condition of the same name, or else the one whose own settings the cell repeats."""
-        if cell.condition in self.runs:
-            return cell.condition
+        if cell.label in self.runs:
+            return cell.label
         leaves = dict(_leaves(describe(cell.scenario))).items()
         fits = {name: len(marks) for name, marks in self.marks.items() if marks.items() <= leaves}
         best = [name for name, agreed in fits.items() if agreed == max(fits.values())]
         if len(best) != 1:
             raise InputError(
                 f"{self.folder} has several conditions ({'; '.join(self.runs)}), and "
-                f"{cell.condition!r} continues {'more than one' if best else 'none'} of them. "
+                f"{cell.label!r} continues {'more than one' if best else 'none'} of them. "
                 "Give it the name or the settings of the one to fork, as by varying the same "
                 "settings again."
             )

@@ -145,7 +145,7 @@ def _check_settings(runs: Sequence[Run]) -> list[str]:
             try:
                 notices |= dict.fromkeys(check(run.scenario))
             except InputError as error:
-                raise InputError(f"In condition {run.cell.condition!r}: {error}") from error
+                raise InputError(f"In condition {run.cell.label!r}: {error}") from error
     return list(notices)
 
 
@@ -156,7 +156,7 @@ def _unfinished(runs: Sequence[Run], folder: Path) -> list[Run]:
             if status(run.scenario, folder / "runs" / run.name, parent=run.parent) != "finished":
                 unfinished.append(run)
         except InputError as error:
-            stale.append(f"{run.cell.condition!r} with seed {run.seed}: {error}")
+            stale.append(f"{run.cell.label!r} with seed {run.seed}: {error}")
     if stale:
         raise InputError(
             f"{len(stale):,} of the {len(runs):,} runs in {folder} do not fit this sweep, so "
@@ -173,7 +173,7 @@ def _jobs(runs: Sequence[Run], folder: Path) -> list[Job]:
             packed[stem] = cloudpickle.dumps(cell.scenario)
         except Exception as error:
             raise InputError(
-                f"Condition {cell.condition!r} cannot be sent to workers: {error}. Keep open "
+                f"Condition {cell.label!r} cannot be sent to workers: {error}. Keep open "
                 "files and connections out of the scenario and the globals that its code uses."
             ) from error
     return [Job(packed[r.cell.stem], r.seed, folder / "runs" / r.name, r.parent) for r in runs]

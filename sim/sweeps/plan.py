@@ -19,6 +19,7 @@ from sim.errors import InputError
 from sim.scenario import Scenario
 
 MOST_RUNS = 100_000
+UNNAMED = "base"
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,20 @@ class Cell:
     stem: str
     settings: dict[str, Any]
     scenario: Scenario
+
+    @property
+    def label(self) -> str:
+        return label(self.condition, self.settings)
+
+
+def label(condition: str, settings: Mapping[str, Any]) -> str:
+    """What messages call a cell: `lossy, topology.agents=50`."""
+    named = [] if condition == UNNAMED and settings else [condition]
+    return ", ".join([*named, *_pairs(settings)])
+
+
+def _pairs(settings: Mapping[str, Any]) -> list[str]:
+    return [f"{key}={_text(_whole(value))}" for key, value in settings.items()]
 
 
 @dataclass(frozen=True)
@@ -101,12 +116,12 @@ def cells(
         raise InputError("Seeds are paired across conditions: give them with `seeds` (--seeds).")
     found = [
         _cell(scenario, name, changes, dict(zip(axes, values, strict=True)))
-        for name, changes in (conditions or {"": {}}).items()
+        for name, changes in (conditions or {UNNAMED: {}}).items()
         for values in product(*axes.values())
     ]
-    for names in (Counter(c.condition for c in found), Counter(c.stem for c in found)):
-        if repeated := [name for name, times in names.items() if times > 1]:
-            raise InputError(f"The sweep has {repeated[0]} twice. Give each value once.")
+    stems = Counter(cell.stem for cell in found)
+    if repeated := [cell.label for cell in found if stems[cell.stem] > 1]:
+        raise InputError(f"The sweep has {repeated[0]} twice. Give each value once.")
     return found
 
 
@@ -126,18 +141,15 @@ def _cell(
 ) -> Cell:
     varied = {key: _native(value) for key, value in varied.items()}
     settings = {key: _shown(value) for key, value in varied.items()}
-    pairs = {key: f"{key}={_text(_whole(value))}" for key, value in settings.items()}
-    condition = ", ".join(filter(None, [name, *pairs.values()])) or "base"
     try:
         changed = scenario.changed({**changes, **varied})
     except InputError as error:
-        raise InputError(f"In condition {condition!r}: {error}") from error
+        raise InputError(f"In condition {label(name, settings)!r}: {error}") from error
     # The digest tells apart what the readable part cannot: case, punctuation and long names.
-    identity = [name, *sorted(pairs.values())]
+    identity = [name, *sorted(_pairs(settings))]
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
-    readable = "-".join(re.findall(r"[a-z0-9]+", " ".join(identity).lower()))[:48] or "base"
-    arm = {"arm": name} if name and varied else {}
-    return Cell(condition, f"{readable}-{digest}", arm | settings, changed)
+    readable = "-".join(re.findall(r"[a-z0-9]+", " ".join(identity).lower()))[:48]
+    return Cell(name, f"{readable.strip('-') or 'run'}-{digest}", settings, changed)
 
 
 def _native(value: Any) -> Any:

@@ -1,0 +1,144 @@
+"""Tables 2 to 7 and Figures 1 to 4 of Botoko Ekila et al. (2024), with each claim judged."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import polars as pl
+
+from scenarios.reproductions import Options, Reproduction, publish
+from scenarios.reproductions.grounded_paper.claims import Evidence, judge
+from scenarios.reproductions.grounded_paper.experiments import GAMES, Findings, conduct
+from scenarios.reproductions.grounded_paper.rows import METRICS, PUBLISHED, ROWS, TABLES, Table
+from sim.analysis import Results, Section
+
+TOLERANCE = 0.01
+HEADINGS = ("success %", "coherence %", "words")
+SIMULATED = "(generated scenes, simulated sensors)"
+
+
+def reproduce(out: Path, options: Options) -> Reproduction:
+    findings = conduct(out, options)
+    scores = findings.scores()
+    gaps = findings.defects and _gaps(findings.defects, findings.games)
+    sections = [
+        Section("Method", _method(findings, scores)),
+        Section(
+            "Claims",
+            "Differences are in points of success, paired by seed, with the 95% interval of their "
+            "mean in brackets. A rule about a difference must hold for its whole interval.",
+            judge(Evidence(scores, gaps)),
+        ),
+        *(_beside_the_paper(table, scores, findings) for table in TABLES),
+        *_concepts(findings),
+        *_dynamics(findings),
+    ]
+    return publish(out, "Grounded conventions, reproduced", sections)
+
+
+def _method(findings: Findings, scores: pl.DataFrame) -> str:
+    text = (
+        "The experiments of Botoko Ekila, Nevens, Verheyen, Beuls and Van Eecke (2024), with 10 "
+        f"agents, {findings.games:,} games and {scores['seed'].n_unique()} seeds. Tables give the "
+        "mean ± 2 sd on held-out scenes, ours and then the paper's. The authors' measurements of "
+        "the CLEVR images were not available, so every CLEVR row uses generated scenes and "
+        "simulated sensors: compare its pattern with the paper's, not its digits."
+    )
+    if findings.games != GAMES:
+        text += f" The paper plays {GAMES:,} games, so these verdicts are no test of it."
+    for condition in ("WINE", "CREDIT"):
+        if condition in findings.results:
+            file = Path(findings.results[condition].runs()[0].scenario["world"]["path"])
+            text += f" {condition} is read from {file.name}."
+    return text
+
+
+def _beside_the_paper(table: Table, scores: pl.DataFrame, findings: Findings) -> Section:
+    lines, reasons = [], dict[str, list[str]]()
+    for name in table.rows:
+        runs = scores.filter(row=name)
+        if reason := findings.skipped.get(ROWS[name].condition):
+            reasons.setdefault(reason, []).append(name)
+        line = {"row": name, "games": "skipped" if reason else f"{runs['game'][0]:,}"}
+        published = PUBLISHED.get(name.partition(" (")[0], ("", "", ""))
+        for metric, heading, theirs in zip(METRICS, HEADINGS, published, strict=True):
+            line |= {heading: _spread(runs[metric]), f"paper's {heading}": theirs}
+        lines.append(line)
+    notes = [f"Skipped {', '.join(names)}: {reason}" for reason, names in reasons.items()]
+    return Section(table.title, "\n\n".join([table.text, *notes]), pl.DataFrame(lines))
+
+
+def _spread(values: pl.Series) -> str:
+    if values.is_empty() or values.null_count():
+        return ""
+    mean, sd = values.to_frame("x").select(mean=pl.mean("x"), sd=pl.std("x")).row(0)
+    return f"{mean:.2f}" if sd is None else f"{mean:.2f} ± {2 * sd:.2f}"
+
+
+def _window(games: int) -> int:
+    return max(games // 200, 10)
+
+
+def _gaps(defects: Results, games: int) -> pl.DataFrame:
+    """How far each defect trails its control in the window after it, and in the last 5% of games."""
+    window = _window(games)
+    curves = defects.curves(window, every=window).filter(pl.col("game") >= games // 2 + window)
+    control = curves.filter(condition="CLEVR").select("seed", "game", control="success")
+    gap = 100 * (pl.col("control") - pl.col("success"))
+    return (
+        curves.join(control, on=["seed", "game"], maintain_order="left")
+        .group_by("seed", row="condition", maintain_order=True)
+        .agg(first=gap.first(), last=gap.filter(pl.col("game") > 0.95 * games).mean())
+    )
+
+
+def _concepts(findings: Findings) -> Iterator[Section]:
+    text, figures = ["The words that the first agent used most in the test of the first seed."], []
+    for condition in ("CLEVR", "WINE", "CREDIT"):
+        if condition in findings.results:
+            run = findings.results[condition].runs()[0]
+            agent = run.agents()["label"][0]
+            spoken = run.evaluation_games().filter(speaker=agent).drop_nulls("form")
+            counts = spoken["form"].value_counts().sort("count", "form", descending=True)
+            forms = counts["form"].head(3).to_list()
+            if not forms:
+                continue
+            figures.append(run.plot_concepts(forms, agent=agent))
+            figures[-1].suptitle(f"CLEVR {SIMULATED}" if condition == "CLEVR" else condition)
+            if condition == "CLEVR":
+                uses = run.meanings(agent=agent, evaluation="test")
+                uses = uses.filter(pl.col("form").is_in(forms)).select("form", "text")
+                said = "; ".join(f"{form}, {meaning}" for form, meaning in uses.iter_rows())
+                text.append(f"What the CLEVR words were said of: {said}.")
+    if figures:
+        yield Section("Figure 1: concepts", " ".join(text), figures=figures)
+
+
+def _dynamics(findings: Findings) -> Iterator[Section]:
+    window = _window(findings.games)
+    smoothing = f"Means across seeds with 95% intervals, over windows of {window:,} games."
+    if clevr := findings.results.get("CLEVR"):
+        chart = clevr.plot(window, every=window)
+        yield Section(f"Figure 2: CLEVR {SIMULATED}", smoothing, figures=[chart])
+    if defects := findings.defects:
+        text = (
+            f"{smoothing} The dip is the widest gap to the control of the same seed. A run has "
+            f"recovered once it is back within {TOLERANCE:.0%} of that control."
+        )
+        chart = defects.plot(window, every=window)
+        yield Section(f"Figure 3: defects {SIMULATED}", text, _recovery(defects, window), [chart])
+    if continual := findings.results.get("CLEVR then WINE"):
+        # The fall is brief, and a wide window would smooth it away.
+        brief = max(window // 25, 10)
+        text = f"Means across seeds with 95% intervals, over {brief:,} games at each point."
+        chart = continual.plot(brief, every=brief)
+        yield Section("Figure 4: CLEVR, then WINE", text, figures=[chart])
+
+
+def _recovery(defects: Results, window: int) -> pl.DataFrame:
+    runs = defects.recovery("CLEVR", tolerance=TOLERANCE, window=window, every=window)
+    return runs.group_by(row="condition", maintain_order=True).agg(
+        (100 * pl.mean("dip")).alias("dip, points"),
+        (100 * pl.mean("final_gap")).alias("gap at the end, points"),
+        pl.format("{} of {}", pl.sum("recovered"), pl.len()).alias("runs that recovered"),
+        pl.median("recovery_games").alias("their median games to recover"),
+    )

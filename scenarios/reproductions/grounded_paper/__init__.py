@@ -1,0 +1,1 @@
+"""The rows, claims and figures of Botoko Ekila et al. (2024), for `reproduce grounded`."""
