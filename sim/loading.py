@@ -12,8 +12,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from sim.errors import InputError
-from sim.overrides import explain_invalid
 from sim.scenario import Scenario
+from sim.settings import explain_invalid
 
 BACKSLASH = "Write paths with forward slashes, as in data/wine.csv: they work on Windows too."
 ONE_VALUE = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|.""", re.DOTALL)

@@ -79,7 +79,7 @@ def _window(games: int) -> int:
 
 
 def _gaps(defects: Results, games: int) -> pl.DataFrame:
-    """How far each defect trails its control in the window after it, and in the last 5% of games."""
+    """How far each defect trails its control in the next window, and in the last 5% of games."""
     window = _window(games)
     curves = defects.curves(window, every=window).filter(pl.col("game") >= games // 2 + window)
     control = curves.filter(condition="CLEVR").select("seed", "game", control="success")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sim.describe import describe
+from sim.description import describe
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.sweeps.plan import Cell, Run, label

@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from sim.errors import InputError
 from sim.folder import FORMAT, read_json, write_json
-from sim.run import Busy
+from sim.storage.manifest import Busy
 from sim.sweeps.plan import Run
 
 

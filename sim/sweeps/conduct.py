@@ -15,8 +15,9 @@ import cloudpickle
 from sim.analysis import Results
 from sim.errors import InputError
 from sim.folder import replacing
-from sim.run import Interrupted, check, status
+from sim.runs import check, status
 from sim.scenario import Scenario
+from sim.session import Interrupted
 from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.claim import check_unused, claimed, list_runs
 from sim.sweeps.cluster import connected, on_cluster

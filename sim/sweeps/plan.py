@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sim.describe import describe
+from sim.description import describe
 from sim.errors import InputError
 from sim.scenario import Scenario
 

@@ -18,7 +18,8 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from sim.errors import InputError
-from sim.run import Busy, complete
+from sim.runs import complete
+from sim.storage.manifest import Busy
 
 ATTEMPTS = 3
 """How often a run is started when its process keeps dying."""
