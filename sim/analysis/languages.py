@@ -24,6 +24,12 @@ MOST_LANGUAGES = 200
 """Of each kind, when pairs are compared. Larger populations are thinned evenly."""
 MOST_TERMS = 10**7
 CURVE_POINTS = 50
+EXPLANATION = (
+    "A language is a speaker's distribution over classes and words in the test. The divergence is "
+    "KL(p, q) + KL(q, p) in nats, with one added to every count. Jensen-Shannon (js) is unsmoothed, "
+    "in bits, from 0 to 1. A lone traveller's intra-travel compares its speech to different "
+    "listeners of one community."
+)
 LANGUAGE = ["speaker", "traveller", "place"]
 WON = pl.col("outcome") == "success"
 

@@ -1,0 +1,138 @@
+"""Languages over classes: heat maps, their divergences, and success by class."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.plots.style import (
+    caption,
+    colour,
+    count_axis,
+    dash,
+    legend,
+    new_chart,
+    percent_axis,
+    plain,
+)
+from sim.errors import InputError, suggest
+
+if TYPE_CHECKING:
+    from sim.analysis.plots.chart import Chart
+
+MOST_ROWS, MOST_COLUMNS = 6, 5
+MOST_CLASSES, MOST_WORDS = 15, 12
+MOST_TICKS = 40
+MOST_LINES = 16
+
+
+def plot_languages(languages: pl.DataFrame) -> Chart:
+    """A heat map of classes by words for each language, and a row of them for each community."""
+    classes = _commonest(languages, "class", MOST_CLASSES).sort().to_list()
+    words = _commonest(languages, "word", MOST_WORDS).sort().to_list()
+    forms = dict(languages.select("word", "form").unique().iter_rows())
+    rows = []
+    for community in languages.partition_by("community", maintain_order=True)[:MOST_ROWS]:
+        speakers = community.partition_by("speaker", maintain_order=True)
+        # Travellers come last, and are what the picture is for.
+        rows.append(speakers[-MOST_COLUMNS:])
+    columns = max(map(len, rows))
+    width, height = 0.35 + 0.22 * len(words), 0.45 + 0.18 * len(classes)
+    size = (1.9 + columns * width, 0.9 + len(rows) * height)
+    chart, panels = new_chart(languages, len(rows), columns, size, sharex=True, sharey=True)
+    for number, axes in enumerate(panels):
+        row, column = divmod(number, columns)
+        if column >= len(rows[row]):
+            axes.set_visible(False)
+            continue
+        language = rows[row][column]
+        shares = {cell[:2]: cell[2] for cell in language["class", "word", "share"].iter_rows()}
+        grid = [[shares.get((name, word), 0) for word in words] for name in classes]
+        image = axes.imshow(grid, vmin=0, vmax=1, cmap="Blues", aspect="auto")
+        axes.set_title(plain(language["speaker"][0], 24), fontsize=8)
+        axes.set_xticks(range(len(words)), [plain(forms[word], 12) for word in words], rotation=90)
+        axes.set_yticks(range(len(classes)), [plain(name, 16) for name in classes])
+        if column == 0 and (name := language["community"][0]) is not None:
+            axes.set_ylabel(plain(f"community {name}", 24))
+    bar = chart.colorbar(image, ax=panels, shrink=0.8, format=lambda share, _: f"{share:.0%}")
+    bar.set_label("share of the class's topics", fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+    shown = {
+        "languages": (sum(map(len, rows)), languages.select("speaker", "community").n_unique()),
+        "classes": (len(classes), languages["class"].n_unique()),
+        "words": (len(words), len(forms)),
+    }
+    if cut := [
+        f"{some} of {every} {what}" for what, (some, every) in shown.items() if some < every
+    ]:
+        chart.suptitle(", ".join(cut), fontsize=9)
+    return chart
+
+
+def _commonest(languages: pl.DataFrame, column: str, most: int) -> pl.Series:
+    uses = languages.group_by(column).agg(pl.sum("uses"))
+    return uses.sort(-pl.col("uses"), column)[column].head(most)
+
+
+def plot_divergence(pairs: pl.DataFrame) -> Chart:
+    """The matrix of divergences between languages, with lines between communities."""
+    languages = pairs.select("speaker", "traveller", "community").unique(maintain_order=True)
+    count = languages.height
+    chart, (axes,) = new_chart(pairs, size=(6.0, 4.8))
+    matrix = pairs["divergence"].to_numpy().reshape(count, count)
+    image = axes.imshow(matrix, vmin=0, cmap="viridis", interpolation="nearest")
+    names = [
+        plain(f"{speaker} in {community}" if travels else speaker, 30)
+        for speaker, travels, community in languages.iter_rows()
+    ]
+    ticks = range(0, count, -(-count // MOST_TICKS))
+    axes.set_xticks(ticks, names[:: ticks.step], rotation=90)
+    axes.set_yticks(ticks, names[:: ticks.step])
+    for border in np.flatnonzero(np.diff(languages["community"].rle_id().to_numpy())):
+        axes.axhline(border + 0.5, color="white", linewidth=1)
+        axes.axvline(border + 0.5, color="white", linewidth=1)
+    bar = chart.colorbar(image, ax=axes, shrink=0.8)
+    bar.set_label("symmetric KL divergence (nats)", fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+    return chart
+
+
+def plot_class_success(curves: pl.DataFrame, name: str | None = None) -> Chart:
+    """The paper's Figure 1: each agent's success with one class, by default the first.
+
+    Agents differ between seeds, so each condition of a sweep is shown by its first seed.
+    """
+    classes = curves["class"].unique().sort().to_list()
+    if name is not None and name not in classes:
+        raise InputError(f"There is no class {name!r}. {suggest(name, classes)}")
+    name = classes[0] if name is None else name
+    curves = curves.filter(pl.col("class") == name)
+    keys = curves.columns[: curves.columns.index("seed")] if "seed" in curves.columns else []
+    if keys:
+        curves = curves.filter(pl.col("seed") == pl.col("seed").first().over(keys))
+    runs = curves.partition_by(keys, maintain_order=True)[:MOST_COLUMNS] if keys else [curves]
+    varied = [key for key in keys if curves[key].n_unique() > 1]
+    size = (2.4 + 3 * len(runs), 5.0)
+    chart, panels = new_chart(pl.concat(runs), 2, len(runs), size, sharex=True, sharey=True)
+    for row, side in enumerate(("speaker", "listener")):
+        played = curves.filter(side=side)["agent"].unique().sort()
+        lines = {}
+        for axes, run in zip(panels[row * len(runs) :], runs, strict=False):
+            for index, agent in enumerate(played.head(MOST_LINES)):
+                own = run.filter(side=side, agent=agent)
+                style = {"color": colour(index), "linestyle": dash(index), "linewidth": 1.2}
+                (lines[agent],) = axes.plot(own["game"], own["success"], **style)
+            if row == 0:
+                axes.set_title(plain(caption({key: run[key][0] for key in varied}), 45), fontsize=9)
+            else:
+                axes.set_xlabel("games played")
+            axes.set_ylim(0, 1.02)
+            percent_axis(axes.yaxis)
+            count_axis(axes.xaxis)
+        panels[row * len(runs)].set_ylabel(f"{side}s' success: {plain(name, 20)}")
+        title = f"{MOST_LINES} of {len(played)}" if len(played) > MOST_LINES else None
+        where = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": 7}
+        legend(axes, lines.values(), lines, title=title, title_fontsize=8, **where)
+    return chart
