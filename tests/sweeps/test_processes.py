@@ -1,0 +1,79 @@
+"""Sweeps on the processes of one machine, and what happens when those are stopped."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import pytest
+from watching_sweeps import contents, log, paused, until
+
+from sim import SweepFailed, load_scenario, resume, run, sweep
+
+COMMAND = [sys.executable, "-c", "from scenarios.cli import main; main()"]
+
+
+def test_two_processes_agree_with_one_though_one_is_killed(own, script, tmp_path):
+    options = {"seeds": 3, "vary": {"channel.latency": [0, 0.5]}, "report": False}
+    sweep(own, tmp_path / "one", jobs=1, **options)
+    (script.parent / "pause").touch()
+    killed = []
+
+    def kill(_):
+        if not killed and paused(script):
+            killed.append(paused(script)[0])
+            os.kill(killed[0], signal.SIGKILL)
+
+    sweep(own, tmp_path / "two", jobs=2, progress=kill, **options)
+    assert killed
+    assert contents(tmp_path / "two") == contents(tmp_path / "one")
+
+
+def test_a_run_that_always_kills_its_process_fails_alone(own, tmp_path, capfd):
+    mishaps = {"learner.mishap": ["crash", "chatter"]}
+    with pytest.raises(SweepFailed, match=r"(?s)1 of 2 runs failed.*died 3 times.*-9"):
+        sweep(own, tmp_path / "s", seeds=1, vary=mishaps, jobs=2, report=False)
+    assert len(list(tmp_path.glob("s/runs/*chatter*/summary.json"))) == 1
+    assert "threads 1 1" in capfd.readouterr().err
+
+
+def test_a_script_needs_no_main_guard_and_agrees_with_its_loaded_self(own, script, tmp_path):
+    settings = script.read_text().partition("if __name__")[0]
+    script.write_text(
+        f"{settings}if __name__ != 'koinesim_script':\n    from sim import sweep\n"
+        "    print('once')\n    sweep(scenario, 'out', seeds=2, jobs=2, report=False)\n"
+    )
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "once\n"), done.stderr
+    seen = []
+    sweep(load_scenario(script), tmp_path / "out", seeds=2, report=False, progress=seen.append)
+    assert seen[0].skipped == 2
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_a_stopped_sweep_saves_its_runs_and_continues_exactly(own, script, tmp_path, stop):
+    out = tmp_path / "it's here"
+    arguments = ["sweep", str(script), "--out", str(out), "--seeds", "1", "--jobs", "2"]
+    arguments += ["--set", "games=100_000_000"]
+    (script.parent / "pause").touch()
+    (script.parent / "proceed").touch()
+    process = subprocess.Popen(COMMAND + arguments, stderr=subprocess.PIPE, text=True)
+    try:
+        until(lambda: paused(script))
+        process.send_signal(stop)
+        # The worker holds the pipe too, so this also waits until it has gone.
+        said = process.communicate(timeout=120)[1]
+    finally:
+        process.kill()
+    if stop != signal.SIGKILL:
+        assert process.returncode == 130
+        assert shlex.split(said.partition("Continue with: ")[2]) == ["koinesim", *arguments]
+    assert "Traceback" not in said
+    saved = max(int(path.stem) for path in out.glob("runs/*/checkpoints/[0-9]*.npz"))
+    assert saved > 150
+    if stop == signal.SIGINT:
+        (folder,) = out.glob("runs/*")
+        shorter = resume(folder, own, games=saved + 50, report=False)
+        whole = run(own.changed({"games": saved + 50}), tmp_path / "whole", report=False)
+        assert log(shorter.folder).equals(log(whole.folder))
