@@ -11,7 +11,7 @@ import polars as pl
 from sim.errors import InputError
 from sim.reading import workbook
 from sim.reading.grid import Grid, Source, check_file, tidy
-from sim.reading.header import Heading, find_heading
+from sim.reading.header import Heading, Top
 from sim.reading.layout import Layout
 from sim.reading.numbers import is_number
 from sim.reading.records import Records
@@ -69,7 +69,7 @@ def _read(path: Path, layout: Layout, section: str, words: Collection[str] | Non
     if not len(grid):
         only = f" but comments (see {section}.comments)" if grid.remarks else ""
         raise InputError(f"{section}.path: {path.name} has no rows{only}.")
-    return _records(grid, find_heading(grid, layout, words), layout, ragged=words is not None)
+    return _records(grid, Top(grid, layout, words).heading(), layout, ragged=words is not None)
 
 
 def _read_parquet(path: Path, layout: Layout, source: Source) -> Records:
@@ -112,7 +112,9 @@ def _records(grid: Grid, heading: Heading, layout: Layout, ragged: bool) -> Reco
     # A margin or a spacer has neither a name nor a cell.
     kept = [at for at in range(width) if header[at] or columns[at].count()]
     names, unnamed, renamed = _names([header[at] for at in kept], source)
-    if heading.names is None and not ragged and layout.header is None:
+    if heading.line and ragged and layout.header is None:
+        notices.append(f"{source.at(heading.line)} is the header: {', '.join(names[:6])}.")
+    elif not heading.line and not ragged and layout.header is None:
         notices.append(
             f"{source.name}: found no header, so the columns are {names[0]} to {names[-1]}. "
             f"If {source.unit} {grid.lines[0]} is one, set {source.section}.header = true."

@@ -51,10 +51,12 @@ def check_file(path: Path, section: str, setting: str = "path") -> None:
 
 
 def tidy(cells: pl.Series) -> pl.Series:
-    """Strip stray spaces, spell accents one way, and make empty cells null."""
+    """Strip stray spaces, spell accents and spaces one way, and make empty cells null."""
     cell = pl.first().str.strip_chars()
     cells = cells.to_frame().select(pl.when(cell != "").then(cell)).to_series()
-    return cells.str.normalize("NFC") if cells.str.contains(r"[^\x00-\x7f]").any() else cells
+    if not cells.str.contains(r"[^\x00-\x7f]").any():
+        return cells
+    return cells.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
 
 
 @dataclass

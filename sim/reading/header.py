@@ -1,9 +1,13 @@
-"""Which of a file's first rows are titles, which is the header, and where the data begins."""
+"""Which of a file's first rows are titles, which is the header, and where the data begins.
+
+The later half of a file is clear of whatever stands above the data, so each row at the top is
+judged against it. Words above a column of numbers are the surest sign of a header. Without
+numbers, the sign is that a header's cells do not occur again.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from sim.errors import InputError
@@ -13,7 +17,7 @@ from sim.reading.numbers import NO_NUMBER, is_number
 
 Row = Sequence[str | None]
 TOP = 40
-"""How far down the header is looked for."""
+"""How many rows down the header is looked for."""
 
 
 class Heading(NamedTuple):
@@ -24,52 +28,54 @@ class Heading(NamedTuple):
     """The first row of data."""
 
 
-def find_heading(grid: Grid, layout: Layout, header_words: Collection[str] | None) -> Heading:
-    """`header_words` is given for lists of names, whose first row can look like any other."""
-    return _Top(grid, layout, header_words).heading()
-
-
 def _filled(row: Row) -> list[str]:
     return [cell for cell in row if cell is not None]
 
 
-@dataclass
-class _Top:
-    grid: Grid
-    layout: Layout
-    header_words: Collection[str] | None
+class Top:
+    """The first rows of a file."""
 
-    def __post_init__(self) -> None:
-        grid = self.grid
+    def __init__(self, grid: Grid, layout: Layout, header_words: Collection[str] | None) -> None:
+        """`header_words` is None for a table, and given for a list of edges or labels."""
+        self.grid, self.layout = grid, layout
+        self.table, self.header_words = header_words is None, header_words or ()
         self.rows = [grid.row(row) for row in range(min(TOP, len(grid)))]
-        # The later half of the file is clear of whatever stands above the data.
         later = range(len(grid) // 2, len(grid))
         spread = later[:: max(1, len(later) // 50)]
         self.body = [grid.row(row) for row in spread]
         self.width = Counter(grid.widths[list(spread)].tolist()).most_common(1)[0][0]
         self.extent = int(grid.extents[later.start :].max())
+        self.used = len({at for row in self.body for at, cell in enumerate(row) if cell})
         self.numeric = [
             column
-            for column in range(self.extent)
+            for column in range(max(map(len, self.body)))
             if self._balance([row[column] for row in self.body if column < len(row)]) > 0
         ]
-        self.used = len({at for row in self.body for at, cell in enumerate(row) if cell})
 
     def heading(self) -> Heading:
         first = 0 if self.layout.skip is not None else self._below_titles()
         if self.layout.header is False:
             return Heading(None, None, first)
-        if names := self._names_above_numbers(first):
-            return names
         if self.layout.header or self._is_header(first):
-            return self._named_by(first, first + 1)
-        if self.grid.comment and first == 0 and self._comment_is_header(self.grid.comment[1]):
-            return Heading(self.grid.comment[1], self.grid.comment[0], 0)
+            data = first + 1
+            while self.table and data < len(self.rows) - 1 and self._continues_header(data):
+                data += 1
+            # Of a header of several rows, the one with the most different words has the names.
+            best = max(range(first, data), key=lambda at: len(set(_filled(self.rows[at]))))
+            blank = [None] * int(self.grid.widths[best] - self.grid.extents[best])
+            return Heading([*self.rows[best], *blank], int(self.grid.lines[best]), data)
+        if self.grid.comment and first == 0:
+            line, cells = self.grid.comment
+            naming = self._balance(cells) < 0 if self.table else self._has_header_words(cells)
+            if naming and len(cells) == self.width:
+                return Heading(cells, line, 0)
+        if first and self.layout.skip is None and self._could_be_one_column(first):
+            raise InputError(
+                f"{self.grid.source.at(self.grid.lines[first - 1])}: this could be a title over "
+                "two columns, or the name of one column with decimal commas. For one column, set "
+                f'{self.grid.source.section}.separator = ";", and for two, "," instead.'
+            )
         return Heading(None, None, first)
-
-    def _named_by(self, at: int, data: int) -> Heading:
-        blank = [None] * int(self.grid.widths[at] - self.grid.extents[at])
-        return Heading([*self.rows[at], *blank], int(self.grid.lines[at]), data)
 
     def _is_word(self, cell: str | None) -> bool:
         gap = cell is None or cell in self.layout.missing or re.match(NO_NUMBER, cell)
@@ -79,47 +85,53 @@ class _Top:
         """Numbers less words."""
         return sum(is_number(cell) - self._is_word(cell) for cell in _filled(cells))
 
-    def _over_numbers(self, row: Row) -> list[str | None]:
-        return [row[column] for column in self.numeric if column < len(row)]
+    def _over_numbers(self, row: Row) -> list[str]:
+        return _filled([row[column] for column in self.numeric if column < len(row)])
+
+    def _recurring(self, at: int) -> int:
+        """How many of a row's cells occur again: in their column, or for names in any column."""
+        row = self.rows[at]
+        columns = (self.grid.column(column).slice(at + 1) for column in range(self.extent))
+        if self.table:
+            pairs = zip(row, columns, strict=False)
+            return sum(cell is not None and (column == cell).any() for cell, column in pairs)
+        words = [cell for cell in _filled(row) if self._is_word(cell)]
+        return len({word for column in columns for word in column.filter(column.is_in(words))})
+
+    # Titles
 
     def _below_titles(self) -> int:
-        for at, row in enumerate(self.rows[:-1]):
-            if not self._is_title(at, row):
-                return at
-        return len(self.rows) - 1 if len(self.grid) <= TOP else 0
+        rows = range(len(self.rows) - 1)
+        last = len(rows) if len(self.grid) <= TOP else 0
+        return next((at for at in rows if not self._is_title(at)), last)
 
-    def _is_title(self, at: int, row: Row) -> bool:
+    def _is_title(self, at: int) -> bool:
+        row = self.rows[at]
         cells = _filled(row)
         if not self._is_word(cells[0]):
             return False
-        if self.grid.separator == " ":
-            below = self.rows[at + 1]
-            odd = len(row) > self.extent or len(row) < min(self.width - 1, len(below))
-            if odd and (self.header_words is None or not self._recurring(at)):
-                return True
-        elif self.header_words is not None and len(cells) > 1:
-            # An edge may well be shorter than the rest, which have weights.
-            return self._blank_line_below(at) and not self._recurring(at)
-        if len(cells) == 1 and self.used > 1:
-            return row[0] is not None or self.used > 2
+        if len(cells) == 1 and self.used > 1 and (row[0] is not None or self.used > 2):
+            return not self._recurring(at)
+        if self.grid.separator == " " and not self.width - 1 <= len(row) <= self.extent:
+            return self.table or not self._recurring(at)
         if len(cells) >= self.used:
             return False
-        named_below = any(
-            self._balance(self._over_numbers(below)) < 0 and len(_filled(below)) > len(cells)
-            for below in self.rows[at + 1 :]
-        )
-        narrow = 2 * self.grid.widths[at] <= self.width
-        return (
-            narrow
-            or (self._blank_line_below(at) and not self._recurring(at))
-            or (
-                named_below
-                and 2 * len(cells) <= self.used
-                and self._balance(self._over_numbers(row)) <= 1
-            )
-        )
+        if self._header_follows(at) or (self.table and 2 * self.grid.widths[at] <= self.width):
+            return True
+        return self._blank_line_follows(at) and not self._recurring(at)
 
-    def _blank_line_below(self, at: int) -> bool:
+    def _header_follows(self, at: int) -> bool:
+        """Whether a fuller row of names comes before any row of numbers."""
+        for row in self.rows[at:]:
+            balance = self._balance(self._over_numbers(row))
+            if balance > 1 or (balance == 1 and len(_filled(row)) >= self.used):
+                return False
+            if balance < 0 and len(_filled(row)) > len(_filled(self.rows[at])):
+                # Under an index without a name, the header is one cell short of a row of units.
+                return self.rows[at][0] is not None
+        return False
+
+    def _blank_line_follows(self, at: int) -> bool:
         """Whether a blank line parts this row from a fuller one, a few rows down at most."""
         lines = self.grid.lines
         for row in range(at + 1, min(at + 10, len(self.rows))):
@@ -128,83 +140,61 @@ class _Top:
                 return len(_filled(self.rows[row])) > fullest
         return False
 
-    def _names_above_numbers(self, first: int) -> Heading | None:
-        """Find a header of several rows, as with a row of units, and take the most telling."""
-        last = first
-        while last < len(self.rows) - 1 and self._only_words_over_numbers(self.rows[last]):
-            last += 1
-        if last - first < 2:
-            return None
-        best = max(range(first, last), key=lambda row: len(set(_filled(self.rows[row]))))
-        return self._named_by(best, last)
-
-    def _only_words_over_numbers(self, row: Row) -> bool:
-        cells = _filled(self._over_numbers(row))
-        words = sum(map(self._is_word, cells))
-        return self.header_words is None and words > 1 and not any(map(is_number, cells))
+    # The header
 
     def _is_header(self, at: int) -> bool:
         row = self.rows[at]
-        if self._has_header_words(row):
-            return True
-        if self.header_words is None and self._is_numbered(row):
-            return True
-        if balance := self._balance(self._over_numbers(row)):
-            return balance < 0 and (self.header_words is None or not self._recurring(at))
-        if any(map(is_number, _filled(self._over_numbers(row)))):
-            return False
-        recurring, cells = self._recurring(at), len(_filled(row))
-        if self.header_words is not None and (recurring or len(self.grid) - at < 2):
-            return False
-        if self.header_words is None:
-            if self.numeric and not any(map(self._is_word, self._over_numbers(row))) and recurring:
+        over_numbers = self._over_numbers(row)
+        if self.table:
+            if self._is_numbered(row) or self._balance(over_numbers) < 0:
+                return True
+            if any(map(is_number, over_numbers)):
                 return False
-            if recurring == 0 or 2 * recurring > cells:
-                return recurring == 0
+            recurring = self._recurring(at)
+            if not recurring or self.numeric or 2 * recurring > len(_filled(row)):
+                return not recurring and not over_numbers
+        else:
+            if any(map(is_number, _filled(row))) or self._recurring(at):
+                return False
+            if self._has_header_words(row) or self._balance(over_numbers) < 0:
+                return True
+            if len(self.grid) == at + 1:
+                return False
         raise InputError(
             f"{self.grid.source.at(self.grid.lines[at])}: {', '.join(_filled(row)[:4])!r} could be "
             f"the header or a row. Set {self.grid.source.section}.header to true or false."
         )
 
-    def _has_header_words(self, row: Row) -> bool:
-        cells = _filled(row)
-        words = self.header_words or ()
-        known = sum(
-            any(part in words for part in (cell.lower(), *re.findall(r"[a-z]{3,}", cell.lower())))
-            for cell in cells
+    def _could_be_one_column(self, first: int) -> bool:
+        guessed = self.table and self.layout.separator is None and self.grid.separator == ","
+        return (
+            guessed
+            and self.extent == 2
+            and self.grid.lines[first] == self.grid.lines[first - 1] + 1
+            and all(re.fullmatch(r"-?\d+(,\d+)?", ",".join(_filled(row))) for row in self.body)
         )
-        fresh = not any(cell in cells for below in self.body if below != row for cell in below)
-        return 2 * known >= len(cells) and fresh and not any(map(is_number, cells))
+
+    def _continues_header(self, at: int) -> bool:
+        """Whether a row under a header holds more names, or units, and no measurement."""
+        cells = self._over_numbers(self.rows[at])
+        if len(cells) < 2 or any(is_number(cell) or cell in self.layout.missing for cell in cells):
+            return False
+        only_these = len(cells) == len(_filled(self.rows[at]))
+        return only_these or (sum(map(self._is_word, cells)) > 1 and not self._recurring(at))
+
+    def _has_header_words(self, row: Row) -> bool:
+        cells = [cell.lower() for cell in _filled(row)]
+        parts = ({cell, *re.findall(r"[a-z]{3,}", cell)} for cell in cells)
+        return 2 * sum(not words.isdisjoint(self.header_words) for words in parts) >= len(cells)
 
     def _is_numbered(self, row: Row) -> bool:
         """Whether the columns are named by counting, as years and pandas' defaults are."""
-        cells = self._over_numbers(row)
-        corner = bool(row) and row[0] is None
-        counted = [int(cell) for cell in cells if cell and cell.isdecimal() and len(cell) < 6]
-        if len(counted) < 3 - corner or any(
-            map(is_number, set(_filled(cells)) - set(map(str, counted)))
-        ):
+        cells = [cell for cell in self._over_numbers(row) if is_number(cell)]
+        indexed = row[0] is None
+        if len(cells) < (2 if indexed else 3) or not re.fullmatch(r"[01]|[12]\d{3}", cells[0]):
             return False
-        if counted != list(range(counted[0], counted[0] + len(counted))):
+        if cells != [str(int(cells[0]) + step) for step in range(len(cells))]:
             return False
-        below = [cell for other in self.body for cell in _filled(self._over_numbers(other))]
-        return (
-            corner
-            or 2 * sum(cell.isdecimal() for cell in below) < len(below)
-            or (counted[0] > 1800 and not any(cell in cells for cell in below))
-        )
-
-    def _comment_is_header(self, cells: Row) -> bool:
-        if self.header_words is not None:
-            return len(cells) == self.width and self._has_header_words(cells)
-        return len(cells) == self.width and self._balance(cells) < 0
-
-    def _recurring(self, at: int) -> int:
-        """How many of a row's cells occur again: in their column, or for names in any column."""
-        row = self.rows[at]
-        columns = [self.grid.column(column).slice(at + 1) for column in range(self.extent)]
-        if self.header_words is not None:
-            words = filter(self._is_word, row)
-            return sum(any((column == cell).any() for column in columns) for cell in words)
-        pairs = zip(row, columns, strict=False)
-        return sum(cell is not None and (column == cell).any() for cell, column in pairs)
+        below = [cell for other in self.body for cell in self._over_numbers(other)]
+        fractions = 2 * sum(cell.isdecimal() for cell in below) < len(below)
+        return indexed or fractions or (len(cells[0]) == 4 and set(cells).isdisjoint(below))

@@ -20,8 +20,9 @@ from sim.reading.numbers import SPREADSHEET_ERROR, is_bare, is_number
 SEPARATORS = "\t;|,"
 """In order of preference: a file with one of the first may well have commas in its cells."""
 SAMPLE = 200
-MARKED = re.compile(rf"[ \t]*(?!{SPREADSHEET_ERROR})[#%]")
-REMARK = re.compile(r"[ \t]*[#%]+(?: +|$)")
+MARKED = re.compile(rf"[ \t]*(?!{SPREADSHEET_ERROR})(?:[#%]|```)")
+REMARK = re.compile(r"[ \t]*(?:[#%]+(?: +|$)|```)")
+"""A comment for certain, or the fence around a table that was copied from Markdown."""
 END = "\x00end"
 """Read after the last line: a quote that is never closed swallows it."""
 
@@ -86,7 +87,7 @@ def text_grid(path: Path, layout: Layout, source: Source) -> Grid:
         (at for at, line in enumerate(lines) if line.strip() and not MARKED.match(line)), 0
     )
     above = [at for at in marked if at < first][-1:]
-    comment = [_split(REMARK.sub("", lines[at], count=1), separator) for at in above]
+    comment = [_split(re.sub(r"^\s*#+ +", "", lines[at]), separator) for at in above]
     for at in marked:
         lines[at] = ""
 
@@ -98,7 +99,7 @@ def text_grid(path: Path, layout: Layout, source: Source) -> Grid:
 
 
 def _marked(lines: Sequence[str]) -> list[int]:
-    return [at for at, line in enumerate(lines) if line[:1] in "#% \t" and MARKED.match(line)]
+    return [at for at, line in enumerate(lines) if line[:1] in "#%` \t" and MARKED.match(line)]
 
 
 def _check_comments(

@@ -173,10 +173,11 @@ class Sensing:
                 f"categories, and the limit is {MOST_CATEGORIES:,}. List it under world.labels or "
                 "world.drop."
             )
-        alike = distinct.filter(distinct.str.to_lowercase().is_duplicated())
+        folded = distinct.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s._]", "")
+        alike = distinct.filter(folded.is_duplicated())
         if (alike.str.len_chars() > 1).any():
             self.doubts.append(
-                f"In {name}, these categories differ only in letter case and are kept apart: "
+                f"In {name}, these categories look alike but are kept apart: "
                 f"{listing(alike.to_list())}."
             )
         if not chosen and distinct.cast(pl.Float64, strict=False).is_finite().any():

@@ -65,20 +65,33 @@ def appearance(objects: Objects, random: np.random.Generator) -> Appearance:
             alike = np.flatnonzero((objects.shape == shape) & (objects.metal == metal))
             # A thousand at a time stay in the processor's cache.
             for these in np.array_split(alike, len(alike) // 1024 + 1):
-                centre, rotation = objects.centre[:, these], objects.rotation[these]
+                centre, rotation = objects.centre.take(these, axis=1), objects.rotation[these]
+                lit_by = lamps.take(objects.scene[these], axis=2)
                 view = turned(POSITION[:, None] - centre, rotation)
-                rays = [turned(lamp[:, objects.scene[these]] - centre, rotation) for lamp in lamps]
+                rays = [turned(lamp - centre, rotation) for lamp in lit_by]
                 facing, shade, glint = _shading(normals, view, rays, metal)
                 weight = areas * np.maximum(facing, 0)
                 weight /= weight.sum(axis=0)
                 paint = paints[:, objects.colour[these]]
-                pixels = paint[:, None] * (shade * (1 - glint)) + 255 * glint
-                mean[:, these] = average = (pixels * weight).sum(axis=1)
-                variance = ((pixels - average[:, None]) ** 2 * weight).sum(axis=1)
-                deviation[:, these] = np.sqrt(variance)
-                white[these] = (glint * weight).sum(axis=0)
-                black[these] = (np.maximum(1 - pixels.max(axis=0) / DARK, 0) * weight).sum(axis=0)
+                mean[:, these], deviation[:, these], white[these], black[these] = _pooled(
+                    paint, shade * (1 - glint), glint, weight
+                )
     return Appearance(mean, deviation, white, black)
+
+
+def _pooled(paint: Floats, lit: Floats, glint: Floats, weight: Floats) -> Appearance:
+    """Statistics over patches whose colour is `paint * lit + 255 * glint`."""
+
+    def total(first: Floats, second: Floats) -> Floats:
+        return np.einsum("po,po->o", first, second)  # type: ignore[no-any-return]
+
+    weighted, white = weight * lit, total(weight, glint)
+    mean = paint * weighted.sum(axis=0) + 255 * white
+    square = paint * (paint * total(weighted, lit) + 2 * 255 * total(weighted, glint))
+    square += 255**2 * total(weight * glint, glint)
+    darkness = np.maximum(1 - (paint.max(axis=0) * lit + 255 * glint) / DARK, 0)
+    deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    return Appearance(mean, deviation, white, total(weight, darkness))
 
 
 def _shading(
@@ -100,7 +113,8 @@ def _shading(
         incidence = normals @ (ray / distance)
         if metal:
             alignment = 2 * facing * incidence - (view * ray).sum(axis=0) / distance
-            glint += np.exp(GLOSS * (np.maximum(alignment, 0) - 1))
+            # The floor keeps out numbers so tiny that arithmetic on them is slow.
+            glint += np.exp(GLOSS * (np.maximum(alignment, 0.5) - 1))
         else:
             light += power / distance**2 * np.maximum(incidence, 0)
     # A screen's gamma is close to 2.
