@@ -1,0 +1,30 @@
+"""Frames, figures and reports from run folders and sweep folders."""
+
+from sim.analysis.intervals import means
+from sim.analysis.page import Section, write_page
+from sim.analysis.plots.style import (
+    COLOURS,
+    colour,
+    count_axis,
+    legend,
+    new_chart,
+    percent_axis,
+    plain,
+)
+from sim.analysis.results import Results
+from sim.analysis.run import Absent
+
+__all__ = [
+    "COLOURS",
+    "Absent",
+    "Results",
+    "Section",
+    "colour",
+    "count_axis",
+    "legend",
+    "means",
+    "new_chart",
+    "percent_axis",
+    "plain",
+    "write_page",
+]

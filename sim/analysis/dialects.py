@@ -1,0 +1,237 @@
+"""Who understands whom, from the evaluations in which every sampled pair plays."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.analysis.curves import COUNTS, RATES
+from sim.analysis.inventory import Integers
+from sim.analysis.log import read
+from sim.analysis.run import Absent, Run
+from sim.errors import InputError
+
+Metric = Literal["success", "coherence"]
+Unit = Literal["agent", "community"]
+Floats = NDArray[np.float64]
+FRACTIONS = {"success": ("won", "played"), "coherence": ("agreed", "judged")}
+
+
+@dataclass
+class Moment:
+    """One measurement of intelligibility."""
+
+    run: Run
+    name: str
+    game: int
+    time: float
+    table: str
+    chance: float | None
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        """The counts of each speaker and listener, by id."""
+        path = self.run.folder / "evaluations" / f"{self.table}.parquet"
+        games = read(path, ["speaker", "listener", "outcome", "coherent"])
+        return games.group_by("speaker", "listener").agg(**COUNTS).sort("speaker", "listener")
+
+    @cached_property
+    def agents(self) -> Integers:
+        """The ids of the agents who were sampled, in order."""
+        sides = (self.pairs[side].to_numpy() for side in ("speaker", "listener"))
+        return np.union1d(*sides).astype(np.int64)
+
+    def edges(self) -> pl.DataFrame | None:
+        """The edges at this moment, or None under full mixing."""
+        name = f"evaluations/{self.table}.graph"
+        return self.run.table(name).select("source", "target") if self.run.has(name) else None
+
+    def matrix(self, column: str) -> Floats:
+        """A count, by speaker and listener in the order of `agents`."""
+        counts = np.zeros((len(self.agents),) * 2)
+        sides = (np.searchsorted(self.agents, self.pairs[side]) for side in ("speaker", "listener"))
+        counts[tuple(sides)] = self.pairs[column].to_numpy()
+        return counts
+
+    def stamped(self, frame: pl.DataFrame) -> pl.DataFrame:
+        stamp = pl.DataFrame(
+            [[self.name], [self.game], [self.time]],
+            schema={"name": pl.String, "game": pl.Int64, "time": pl.Float64},
+            orient="col",
+        )
+        return stamp.join(frame, how="cross", maintain_order="right")
+
+
+def moments(run: Run) -> list[Moment]:
+    """The run's measurements of intelligibility, earliest first."""
+    found = []
+    if run.has("evaluations"):
+        measured = run.evaluations().filter(pl.col("pairs") == "all", pl.col("games") > 0)
+        rows = measured.sort("game", maintain_order=True)
+        found = rows.select("name", "game", "time", "table", "chance").rows()
+    if not found:
+        raise Absent(
+            f"{run.folder} did not measure who understands whom. "
+            "Add the event Intelligibility() to its scenario."
+        )
+    return [Moment(run, *row) for row in found]
+
+
+def over_moments(run: Run, frame_of: Callable[[Moment], pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(moment.stamped(frame_of(moment)) for moment in moments(run))
+
+
+def _pooled(pairs: pl.DataFrame, *by: str) -> pl.DataFrame:
+    totals = pairs.group_by(by, maintain_order=True).agg(pl.sum(*COUNTS), pairs=pl.len())
+    rates = {name: RATES[name] for name in FRACTIONS}
+    return totals.select(
+        *by, pl.col("pairs").cast(pl.Int64), games=pl.col("played").cast(pl.Int64), **rates
+    )
+
+
+def intelligibility(moment: Moment, by: Unit) -> pl.DataFrame:
+    sides = ("speaker", "listener")
+    if by == "agent":
+        return moment.run.labelled(_pooled(moment.pairs, *sides).drop("pairs"), *sides)
+    if by != "community":
+        raise InputError(f"by is {by!r}: choose 'agent' or 'community'.")
+    community = moment.run.agents()["community"]
+    if community.null_count() == len(community):
+        raise Absent(f"{moment.run.folder} has no communities. Use by='agent'.")
+    named = (community.gather(moment.pairs[side]).alias(side) for side in sides)
+    return _pooled(moment.pairs.with_columns(named), *sides)
+
+
+def hops(edges: pl.DataFrame, agents: Integers) -> Floats:
+    """The fewest edges between each two of these agents, in either direction; or infinity."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import shortest_path
+
+    ends = (
+        edges["source"].to_numpy().astype(np.int32),
+        edges["target"].to_numpy().astype(np.int32),
+    )
+    size = int(np.concatenate([*ends, agents]).max()) + 1
+    graph = coo_array((np.ones(edges.height), ends), shape=(size, size)).tocsr()
+    # A few sources at a time, since each gives a distance to every agent of the graph.
+    batches = np.array_split(agents, min(len(agents), 1 + len(agents) * size // 10_000_000))
+    return np.concatenate(
+        [
+            shortest_path(graph, "D", directed=False, unweighted=True, indices=batch)[:, agents]
+            for batch in batches
+        ]
+    )
+
+
+def by_distance(moment: Moment) -> pl.DataFrame:
+    distance = np.ones(moment.pairs.height)
+    if (edges := moment.edges()) is not None:
+        at = (
+            np.searchsorted(moment.agents, moment.pairs[side]) for side in ("speaker", "listener")
+        )
+        distance = hops(edges, moment.agents)[tuple(at)]
+    pairs = moment.pairs.with_columns(distance=pl.Series(distance).cast(pl.Int64, strict=False))
+    return _pooled(pairs, "distance").sort("distance", nulls_last=True)
+
+
+def cluster(hits: Floats, tries: Floats, threshold: float) -> Integers:
+    """Merge the two groups that understand each other best, until none reach the threshold.
+
+    This is average linkage. SciPy's needs every pair, and two pure speakers never play.
+    """
+    hits, tries = hits + hits.T, tries + tries.T
+    np.fill_diagonal(tries, 0)
+    rate = np.where(tries > 0, hits / np.maximum(tries, 1), -1.0)
+    groups = np.arange(len(hits))
+    while rate.max(initial=-1) >= threshold:
+        kept, gone = divmod(int(rate.argmax()), len(rate))
+        groups[groups == gone] = kept
+        for counts in (hits, tries):
+            counts[kept] = counts[:, kept] = counts[kept] + counts[gone]
+            counts[gone] = counts[:, gone] = counts[kept, kept] = 0
+        rate[kept] = np.where(tries[kept] > 0, hits[kept] / np.maximum(tries[kept], 1), -1.0)
+        rate[:, kept] = rate[kept]
+        rate[gone] = rate[:, gone] = -1
+    return groups
+
+
+def clustered(
+    run: Run, metric: Metric, threshold: float | None
+) -> list[tuple[Moment, list[int | None]]]:
+    """Each moment, with the dialect of each of its agents. None: the agent shares no dialect.
+
+    A dialect keeps its number for as long as it can be told by its members.
+    """
+    if metric not in FRACTIONS:
+        raise InputError(f"metric is {metric!r}: choose 'success' or 'coherence'.")
+    if threshold is not None and not 0 < threshold <= 1:
+        raise InputError(f"threshold is {threshold}: give a fraction above 0.")
+    found = []
+    previous: dict[int, int] = {}
+    numbered = 0
+    for moment in moments(run):
+        chance = (moment.chance or 0.0) if metric == "success" else 0.0
+        hits, tries = (moment.matrix(column) for column in FRACTIONS[metric])
+        groups = cluster(hits, tries, threshold or (1 + chance) / 2)
+        names, sizes = np.unique(groups, return_counts=True)
+        current: dict[int, int] = {}
+        for name in names[np.argsort(-sizes, kind="stable")][: np.count_nonzero(sizes > 1)]:
+            members = moment.agents[groups == name].tolist()
+            taken = set(current.values())
+            were = [previous[a] for a in members if a in previous and previous[a] not in taken]
+            number = int(np.bincount(were).argmax()) if were else numbered
+            numbered = max(numbered, number + 1)
+            current |= dict.fromkeys(members, number)
+        previous |= current
+        found.append((moment, [current.get(agent) for agent in moment.agents.tolist()]))
+    return found
+
+
+def _members(moment: Moment, numbers: list[int | None]) -> pl.DataFrame:
+    agents = moment.run.agents()[moment.agents].select("community", agent="label")
+    return agents.select("agent", "community", dialect=pl.Series(numbers, dtype=pl.Int64))
+
+
+def dialects(run: Run, metric: Metric, threshold: float | None) -> pl.DataFrame:
+    found = clustered(run, metric, threshold)
+    return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in found)
+
+
+def agreement(run: Run, metric: Metric, threshold: float | None) -> pl.DataFrame:
+    """How many dialects there are, and how well they match the communities."""
+    rows = []
+    for moment, numbers in clustered(run, metric, threshold):
+        members = _members(moment, numbers)
+        dialect = pl.col("dialect").drop_nulls()
+        counts = members.select(
+            agents=pl.len(),
+            dialects=dialect.n_unique(),
+            alone=pl.col("dialect").null_count(),
+            communities=pl.col("community").drop_nulls().n_unique(),
+        ).cast(pl.Int64)
+        largest = members["dialect"].drop_nulls().unique_counts().to_numpy().max(initial=0)
+        scored = counts.with_columns(
+            largest=pl.lit(largest / members.height),
+            adjusted_rand=pl.lit(_adjusted_rand(members.drop_nulls("community")), pl.Float64),
+        )
+        rows.append(moment.stamped(scored))
+    return pl.concat(rows)
+
+
+def _adjusted_rand(members: pl.DataFrame) -> float | None:
+    """Hubert and Arabie's index: 1 if the two partitions are the same, near 0 if unrelated."""
+
+    def pairs(*by: str) -> int:
+        sizes = members.drop_nulls(by).group_by(by).len()["len"].to_list()
+        return sum(size * (size - 1) // 2 for size in sizes)
+
+    if members["community"].n_unique() < 2:
+        return None
+    dialect, community = pairs("dialect"), pairs("community")
+    expected = dialect * community / (members.height * (members.height - 1) // 2)
+    room = (dialect + community) / 2 - expected
+    return (pairs("dialect", "community") - expected) / room if room else 1.0

@@ -1,0 +1,86 @@
+"""Self-contained HTML pages made of sections."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from sim.folder import replacing
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_ROWS = 500
+
+
+@dataclass(frozen=True)
+class Section:
+    """One part of a page. All text is shown as it is, never as markup."""
+
+    title: str
+    text: str = ""
+    """Paragraphs, set apart by blank lines."""
+    table: pl.DataFrame | None = None
+    figures: Sequence[Figure | bytes] = ()
+    """Figures, or PNG images."""
+    notes: Sequence[str] = ()
+    """Short warnings, listed so that they stand out."""
+    code: str = ""
+    """Text to show in a fixed font, such as a traceback."""
+    folded: bool = False
+    """Whether the section stays closed until it is clicked."""
+    slides: Sequence[dict[str, Any]] = ()
+    """Graphs under a slider, each with a `caption`, `edges` and `nodes`."""
+
+
+def png(figure: Figure | bytes) -> bytes:
+    if isinstance(figure, bytes):
+        return figure
+    picture = BytesIO()
+    figure.savefig(picture, format="png", dpi=150)
+    return picture.getvalue()
+
+
+def _cell(value: object, column: str) -> str:
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if isinstance(value, list):
+        return ", ".join(_cell(one, column) for one in value)
+    return f"{value:,}" if isinstance(value, int) and column != "seed" else str(value)
+
+
+def _grid(table: pl.DataFrame) -> dict[str, Any]:
+    return {
+        "columns": [(name, kind.is_numeric()) for name, kind in table.schema.items()],
+        "rows": [map(_cell, row, table.columns) for row in table.head(MOST_ROWS).rows()],
+        "more": max(table.height - MOST_ROWS, 0),
+    }
+
+
+def write_page(path: str | Path, title: str, sections: Sequence[Section]) -> Path:
+    """Write one HTML file that needs no other file and no network."""
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    pages = Environment(
+        loader=PackageLoader("sim.analysis", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["grid"] = _grid
+    pages.filters["picture"] = lambda figure: b64encode(png(figure)).decode()
+    html = pages.get_template("page.html").render(title=title, sections=sections)
+    with replacing(Path(path)) as draft:
+        draft.write_text(html, encoding="utf-8")
+    return Path(path)

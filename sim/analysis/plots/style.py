@@ -1,0 +1,149 @@
+"""The look of every figure, set on each so that matplotlib's settings stay the user's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+if TYPE_CHECKING:
+    from matplotlib.artist import Artist
+    from matplotlib.axes import Axes
+    from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
+    from matplotlib.legend import Legend
+
+    from sim.analysis.plots.chart import Chart
+
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C8C8C"]
+"""Okabe and Ito's palette, with grey for its yellow, which is too faint as a line."""
+DASHES = ["-", "--", ":", "-."]
+MARKERS = "osD^vP"
+INK, FAINT = "#444444", "#D9D9D9"
+NAMES = {
+    "game": "games played",
+    "success": "communicative success",
+    "coherence": "linguistic coherence",
+    "inventory": "inventory size",
+    "lost": "lost games",
+    "consensus_game": "games to consensus",
+}
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def dash(index: int) -> str:
+    """Tells apart the lines whose colours have come round again."""
+    return DASHES[index // len(COLOURS) % len(DASHES)]
+
+
+def marker(index: int) -> str:
+    return MARKERS[index // len(COLOURS) % len(MARKERS)]
+
+
+def plain(text: object, longest: int = 200) -> str:
+    """Make text that matplotlib shows as it is, not as mathematics."""
+    whole = str(text)
+    return (whole if len(whole) <= longest else whole[: longest - 1] + "…").replace("$", r"\$")
+
+
+def named(column: str) -> str:
+    """The axis label of a column."""
+    return plain(NAMES.get(column, column.replace("_", " ")))
+
+
+def caption(values: Mapping[str, object]) -> str:
+    """Name a line by the values that set it apart."""
+    return ", ".join(
+        str(value)
+        if isinstance(value, str) and key not in ("agent", "speaker", "listener")
+        else f"{key.rpartition('.')[2]} {'none' if value is None else value}"
+        for key, value in values.items()
+    )
+
+
+def series(frame: pl.DataFrame, keys: Sequence[str]) -> list[tuple[str, pl.DataFrame]]:
+    """Split a frame into captioned parts, by those keys that vary in it."""
+    varied = [key for key in keys if frame[key].n_unique() > 1]
+    parts = frame.partition_by(varied, maintain_order=True) if varied else [frame]
+    return [(caption({key: part[key][0] for key in varied}), part) for part in parts]
+
+
+def new_chart(
+    frame: pl.DataFrame,
+    rows: int = 1,
+    columns: int = 1,
+    size: tuple[float, float] = (6.4, 3.8),
+    **subplots: Any,
+) -> tuple[Chart, list[Axes]]:
+    """Make a figure of `frame`, and its axes as a flat list. `size` is in inches."""
+    from sim.analysis.plots.chart import Chart
+
+    chart = Chart(figsize=size, dpi=150, layout="constrained", facecolor="white")
+    chart.frame = frame
+    panels = list(chart.subplots(rows, columns, squeeze=False, **subplots).flat)
+    for axes in panels:
+        dress(axes)
+    return chart, panels
+
+
+def dress(axes: Axes) -> None:
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.spines[:].set_color(INK)
+    axes.tick_params(which="both", labelsize=8, color=INK)
+    axes.set_prop_cycle(color=COLOURS)
+    axes.set_axisbelow(True)
+    for text in (axes.xaxis.label, axes.yaxis.label):
+        text.set_fontsize(9)
+
+
+def legend(
+    owner: Figure | Axes,
+    handles: Iterable[Artist] | None = None,
+    labels: Iterable[object] | None = None,
+    **options: Any,
+) -> Legend:
+    """Add a legend whose labels are shown as they are. A figure's goes above its axes."""
+    from matplotlib.figure import Figure
+
+    if handles is None:
+        panels = owner.axes if isinstance(owner, Figure) else [owner]
+        found = [h for axes in panels for h in axes.get_legend_handles_labels()[0]]
+        handles = {handle.get_label(): handle for handle in found}.values()
+    shown = list(handles)
+    texts = [plain(text, 60) for text in labels or [handle.get_label() for handle in shown]]
+    defaults: dict[str, Any] = {"frameon": False, "fontsize": 8}
+    if isinstance(owner, Figure):
+        widest = 0.7 + 0.062 * max(map(len, texts), default=0)
+        fitting = max(int(owner.get_figwidth() / widest), 1)
+        defaults |= {"loc": "outside upper center", "ncols": max(min(fitting, len(texts)), 1)}
+    # Some versions of matplotlib drop a label that starts with an underscore.
+    box = owner.legend(shown, ["-"] * len(shown), **defaults | options)
+    for label, text in zip(box.get_texts(), texts, strict=True):
+        label.set_text(text)
+    return box
+
+
+def short(number: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if abs(number) >= size:
+            return f"{number / size:g}{suffix}"
+    return f"{number:g}"
+
+
+def count_axis(axis: Axis) -> None:
+    """Write 250k and 1M. Call it after choosing the axis's scale."""
+    from matplotlib.ticker import LogLocator, NullFormatter
+
+    low, high = axis.get_view_interval()
+    if axis.get_scale() == "log" and 0 < high < 300 * low:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axis.set_major_formatter(lambda number, _: short(number))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def percent_axis(axis: Axis) -> None:
+    axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

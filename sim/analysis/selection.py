@@ -1,0 +1,218 @@
+"""The runs that a `Results` covers, and the columns that tell them apart."""
+
+import json
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.run import Absent, Run
+from sim.errors import InputError, suggest
+from sim.folder import read_json
+
+logger = logging.getLogger("koinesim")
+TAKEN = ("games", "duration", "world", "engine")
+"""Settings whose names are also columns of results."""
+
+
+@dataclass
+class Selection:
+    """Runs, and for each a row of `condition`, varied settings and `seed` if they are a sweep's."""
+
+    folder: Path
+    runs: list[Run]
+    names: pl.DataFrame | None = None
+    _warned: bool = field(default=False, repr=False)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Selection":
+        if (folder / "sweep.json").exists():
+            entries = read_json(folder / "sweep.json")["runs"]
+            return cls(
+                folder, [Run(folder / entry["folder"]) for entry in entries], _names(entries)
+            )
+        if not (folder / "scenario.json").exists():
+            raise InputError(
+                f"{folder} is neither a run nor a sweep: it has no scenario.json or sweep.json."
+            )
+        read_json(folder / "scenario.json")  # Refuses a newer format.
+        return cls(folder, [Run(folder)])
+
+    @property
+    def keys(self) -> list[str]:
+        return [] if self.names is None else self.names.drop("seed").columns
+
+    def take(self, rows: Sequence[int]) -> "Selection":
+        names = None if self.names is None else self.names[list(rows)]
+        return Selection(self.folder, [self.runs[row] for row in rows], names)
+
+    def where(self, conditions: Sequence[pl.Expr | Mapping[str, object]]) -> "Selection":
+        table = self.table()
+        keep = pl.repeat(True, table.height, eager=True)
+        for condition in conditions:
+            if isinstance(condition, pl.Expr):
+                require_columns(table, condition.meta.root_names())
+                keep &= table.select(condition).to_series().fill_null(False)
+            else:
+                keep &= matching(table, condition)
+        return self.take(keep.arg_true().to_list())
+
+    def status(self, run: Run) -> str:
+        if self.names is not None and _error_file(run).exists():
+            return "failed"
+        return "finished" if run.finished else "unfinished"
+
+    def table(self) -> pl.DataFrame:
+        statuses = [self.status(run) for run in self.runs]
+        summaries, errors = [], []
+        for run, status in zip(self.runs, statuses, strict=True):
+            summaries.append(flatten(run.summary()) if status == "finished" else {})
+            errors.append(_error_file(run).read_text("utf-8") if status == "failed" else None)
+        names = self.names
+        if names is None:
+            names = pl.DataFrame({"seed": [self.runs[0].record["scenario"]["seed"]]})
+        columns = dict.fromkeys(key for summary in summaries for key in summary)
+        # A part of the summary that some runs skipped is null there, and has no column of its own.
+        parts = {key.partition(".")[0] for key in columns if "." in key} | {"notices", "test"}
+        return names.with_columns(
+            pl.Series("status", statuses, pl.String),
+            *(
+                _column(key, [summary.get(key) for summary in summaries])
+                for key in columns
+                if key not in parts and key not in names.columns
+            ),
+            pl.Series("folder", [str(run.folder) for run in self.runs], pl.String),
+            pl.Series("error", errors, pl.String),
+        )
+
+    def usable(self) -> "Selection":
+        """The finished runs. Says once how many are left out."""
+        rows = [row for row, run in enumerate(self.runs) if self.status(run) == "finished"]
+        if not rows:
+            if self.names is None:
+                self.runs[0].summary()  # Says how to finish it.
+            raise InputError(f"None of these runs of {self.folder} is finished: see table().")
+        if len(rows) < len(self.runs) and not self._warned:
+            self._warned = True
+            logger.warning(
+                "%d of %d runs of %s failed or are unfinished, and are left out: see table().",
+                len(self.runs) - len(rows),
+                len(self.runs),
+                self.folder,
+            )
+        return self.take(rows)
+
+    def only(self, purpose: str) -> Run:
+        if len(self.runs) != 1:
+            raise InputError(
+                f"{purpose} needs one run, and here are {len(self.runs)}. "
+                "Choose it with one(), as in one(seed=1, condition='control')."
+            )
+        return self.runs[0]
+
+    def gather(self, frame_of: Callable[[Run], pl.DataFrame]) -> pl.DataFrame:
+        """Stack a frame of each finished run, under the columns that name the run."""
+        usable = self.usable()
+        frames: dict[int, pl.DataFrame] = {}
+        absences = []
+        for row, run in enumerate(usable.runs):
+            try:
+                frames[row] = frame_of(run)
+            except Absent as absence:
+                absences.append(absence)
+        if not frames:
+            raise absences[0]
+        if absences:
+            logger.warning("%d runs are left out, such as this: %s", len(absences), absences[0])
+        stacked = pl.concat(frames.values(), how="diagonal_relaxed")
+        if usable.names is None:
+            return stacked
+        rows = np.repeat(list(frames), [frame.height for frame in frames.values()])
+        return usable.names[rows].hstack(stacked)
+
+    def games(self, labels: bool) -> pl.LazyFrame:
+        if self.names is None:
+            return self.runs[0].games(labels)
+        usable = self.usable()
+        assert usable.names is not None
+        logs = []
+        for run, name in zip(usable.runs, usable.names.iter_rows(named=True), strict=True):
+            named = (pl.lit(name[key], kind).alias(key) for key, kind in self.names.schema.items())
+            logs.append(run.games(labels).select(*named, pl.all()))
+        return pl.concat(logs, how="diagonal_relaxed")
+
+
+def _error_file(run: Run) -> Path:
+    return run.folder.with_name(f"{run.folder.name}.error.txt")
+
+
+def _names(entries: list[dict[str, Any]]) -> pl.DataFrame:
+    keys = dict.fromkeys(key for entry in entries for key in entry["settings"])
+    return pl.DataFrame(
+        [
+            pl.Series("condition", [entry["condition"] for entry in entries], pl.String),
+            *(
+                _column(
+                    f"scenario.{key}" if key in TAKEN else key,
+                    [entry["settings"].get(key) for entry in entries],
+                )
+                for key in keys
+            ),
+            pl.Series("seed", [entry["seed"] for entry in entries]),
+        ]
+    )
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """Numbers, flags or text as they are. Anything else, or a mixture, as text."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds in ({int}, {bool}, {str}):
+        return pl.Series(name, values)
+    if kinds <= {int, float}:
+        return pl.Series(name, values, pl.Float64, strict=False)
+    return pl.Series(name, [None if value is None else _text(value) for value in values])
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def require_columns(frame: pl.DataFrame, names: Sequence[str]) -> None:
+    for name in names:
+        if name not in frame.columns:
+            raise InputError(f"There is no column {name!r}. {suggest(name, frame.columns)}")
+
+
+def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
+    """Whether each row has these values. A list allows any of its values."""
+    require_columns(frame, list(wanted))
+    matches = pl.repeat(True, frame.height, eager=True)
+    for key, value in wanted.items():
+        known = frame[key].unique(maintain_order=True).to_list()
+        allowed = list(value) if isinstance(value, list | tuple | range) else [value]
+        if frame[key].dtype == pl.String:
+            whole = isinstance(value, list) and _text(value) in known
+            allowed = [
+                None if one is None else _text(one) for one in ([value] if whole else allowed)
+            ]
+        for one in allowed:
+            if one not in known and key != "status":
+                raise InputError(
+                    f"Nothing has {key} = {one!r}. {suggest(str(one), map(str, known))}"
+                )
+        matches &= pl.Series([one in allowed for one in frame[key]], dtype=pl.Boolean)
+    return matches
