@@ -130,3 +130,53 @@ def make_sweep(folder, runs):
             (folder / f"{name}.error.txt").write_text(content)
     (folder / "sweep.json").write_text(json.dumps({"format": 1, "parent": None, "runs": entries}))
     return folder
+
+
+def add_labels(folder, world=0, **labels):
+    (folder / "worlds").mkdir(exist_ok=True)
+    table = pl.DataFrame({f"label:{name}": values for name, values in labels.items()})
+    table.with_row_index("entity").write_parquet(folder / "worlds" / f"{world}.parquet")
+
+
+def add_words(folder, forms):
+    words = pl.DataFrame({"word": pl.Series(range(len(forms)), dtype=pl.Int32), "form": forms})
+    words.write_parquet(folder / "words.parquet")
+
+
+def add_concepts(folder, sensors=("sugar", "mass", "island")):
+    """Agent 0 has word 0, on a linear, a ranked and a categorical sensor; agent 1 has word 1."""
+    ids = {"agent": pl.Int32, "word": pl.Int32}
+    pl.DataFrame(
+        {
+            "channel": [0, 1, 2],
+            "sensor": sensors,
+            "categories": [None, None, ["Biscoe", "Dream"]],
+            "scaled": [[0.0, 1.0], [0.0, 0.5, 1.0], None],
+            "raw": [[2.0, 22.0], [0.0, 10.0, 1010.0], None],
+        }
+    ).write_parquet(folder / "sensors.parquet")
+    lexicons = pl.DataFrame({"agent": [0, 1], "word": [0, 1], "score": [1.0, 0.0]})
+    lexicons.cast(ids).write_parquet(folder / "lexicons.parquet")
+    pl.DataFrame(
+        {
+            "agent": [0, 0, 0, 1],
+            "word": [0, 0, 0, 1],
+            "channel": [0, 1, 2, 0],
+            "weight": [0.9, 0.2, 1.0, 0.5],
+            "observations": [8, 8, 8, 1],
+            "mean": [0.515, 0.75, None, 1.1],
+            "sd": [0.07, 0.1, None, 0.01],
+            "counts": [None, None, [2, 6], None],
+        }
+    ).cast(ids).write_parquet(folder / "concepts.parquet")
+
+
+def everyone_plays(agents, understands, repeats=2):
+    """An evaluation of all ordered pairs, in which `understands(speaker, listener)` decides."""
+    pairs = [(s, h) for s in agents for h in agents if s != h] * repeats
+    return games_of(
+        speaker=[s for s, _ in pairs],
+        listener=[h for _, h in pairs],
+        outcome=["success" if understands(*pair) else "unknown-word" for pair in pairs],
+        coherent=[bool(understands(*pair)) for pair in pairs],
+    )
