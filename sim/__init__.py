@@ -6,21 +6,30 @@ from sim.description import describe
 from sim.engine.simulation import Simulation
 from sim.errors import InputError
 from sim.events import (
+    AddEdges,
     ChangeChannel,
     ChangeSensors,
     Commit,
+    CutEdges,
     Evaluate,
     Event,
     Firing,
     Intelligibility,
     LearningOff,
     LearningOn,
+    Newcomers,
+    Rejoin,
+    RemoveAgents,
+    Rewire,
     SensorFailure,
     SensorRepair,
+    Split,
     SwitchWorld,
+    Turnover,
 )
 from sim.explanation import Explanation
 from sim.loading import load_scenario, parse_setting, parse_variation
+from sim.networks import ContactFile, GraphFile
 from sim.replay import explain
 from sim.runs import check, complete, fork, resume, run, status
 from sim.scenario import Scenario
@@ -34,6 +43,7 @@ from sim.who import Who
 from sim.worlds import Classes, Clevr, Entities, MissingData, Shapes, Table, World, dataset
 
 __all__ = [
+    "AddEdges",
     "Busy",
     "ChangeChannel",
     "ChangeSensors",
@@ -41,19 +51,26 @@ __all__ = [
     "Classes",
     "Clevr",
     "Commit",
+    "ContactFile",
+    "CutEdges",
     "Entities",
     "Evaluate",
     "Event",
     "Explanation",
     "Firing",
+    "GraphFile",
     "InputError",
     "Intelligibility",
     "Interrupted",
     "LearningOff",
     "LearningOn",
     "MissingData",
+    "Newcomers",
     "Progress",
+    "Rejoin",
+    "RemoveAgents",
     "Results",
+    "Rewire",
     "Scenario",
     "SensorFailure",
     "SensorGroup",
@@ -61,11 +78,13 @@ __all__ = [
     "Sensors",
     "Shapes",
     "Simulation",
+    "Split",
     "Stop",
     "SweepFailed",
     "SweepProgress",
     "SwitchWorld",
     "Table",
+    "Turnover",
     "Who",
     "World",
     "check",
