@@ -147,8 +147,13 @@ def cluster(hits: Floats, tries: Floats, threshold: float) -> Integers:
     np.fill_diagonal(tries, 0)
     rate = np.where(tries > 0, hits / np.maximum(tries, 1), -1.0)
     groups = np.arange(len(hits))
-    while rate.max(initial=-1) >= threshold:
-        kept, gone = divmod(int(rate.argmax()), len(rate))
+    # A pooled rate is never above both of its parts, so a row's old best stays an upper bound.
+    best = rate.max(axis=1)
+    while best[kept := int(best.argmax())] >= threshold:
+        gone = int(rate[kept].argmax())
+        if rate[kept, gone] < best[kept]:
+            best[kept] = rate[kept, gone]
+            continue
         groups[groups == gone] = kept
         for counts in (hits, tries):
             counts[kept] = counts[:, kept] = counts[kept] + counts[gone]

@@ -117,28 +117,29 @@ def _last_words(games: pl.DataFrame, wanted: Integers) -> Integers:
     return _distinct(_pairs(speaker, word)[word != SILENCE])
 
 
-def condense(folder: Path, before_game: int) -> None:
+def condense(folder: Path, before_game: int, window: int | None = None) -> None:
     """Replace the log by its curves, and by what is needed to continue them from `before_game`.
 
     The log stays the authority until `recent.parquet` is in place, so this can be killed at any
-    moment and called again.
+    moment and called again. `window` is in games, and by default the scenario's.
     """
     run, log = Run(folder), Log(folder)
+    window = window or run.window
     if log.parts or log.recent is None:
-        tracer = Tracer(log, run.agents(), run.window, run.inventory_window)
+        tracer = Tracer(log, run.agents(), window, run.inventory_window)
         before = max(before_game, log.start)
         early = pl.col("game") < before
-        kept = [log.kept().filter(pl.col("game").is_between(before - run.window, log.start - 1))]
+        kept = [log.kept().filter(pl.col("game").is_between(before - window, log.start - 1))]
         for games in log.chunks(log.schema.names()):
             tracer.feed(games.filter(early))
-            kept.append(games.filter(pl.col("game") >= before - run.window))
+            kept.append(games.filter(pl.col("game") >= before - window))
         last_games = pl.concat(kept)
         recent = pl.concat([last_games, tracer.inventories.last_uses()], how="diagonal")
         tracer.feed(last_games.filter(~early))
         write_table(folder / "curves.parquet", tracer.finish())
         metadata = {
             "before_game": str(before),
-            "window": str(run.window),
+            "window": str(window),
             "inventory_window": str(run.inventory_window),
         }
         with replacing(folder / "recent.parquet") as draft, draft.open("wb") as file:

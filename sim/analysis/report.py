@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.dialects import Floats, Moment, clustered
+from sim.analysis.languages import EXPLANATION
 from sim.analysis.page import Section, png, write_page
 from sim.analysis.plots.style import COLOURS, FAINT, INK, caption, colour
 from sim.analysis.plots.words import described, favourites, first_agent
@@ -30,7 +32,7 @@ Part = Callable[[Results], Iterator[Section]]
 
 
 def write_report(results: Results, title: str | None, first: Sequence[Section]) -> Path:
-    parts: list[Part] = [_run, _dynamics, _dialects, _words, _happenings, _settings]
+    parts: list[Part] = [_run, _dynamics, _languages, _dialects, _words, _happenings, _settings]
     if results.is_sweep:
         parts = [_sweep, _failures, _comparison, _example, _runs]
     sections = [*first, *_sections(results, parts)]
@@ -92,6 +94,17 @@ def _dynamics(results: Results) -> Iterator[Section]:
             f"{run.inventory_window:,} turns as speaker, from when it has had that many."
         )
     yield Section("Dynamics", text, figures=[picture])
+
+
+def _languages(results: Results) -> Iterator[Section]:
+    if not results.summary.get("divergence"):
+        return
+    figures = [results.plot_languages(), results.plot_divergence()]
+    yield Section("Languages", EXPLANATION, _without_blanks(results.divergences()), figures)
+    if not Run(results.folder).has("recent"):
+        yield Section("Success by agent", figures=[results.plot_class_success()])
+    text = "From what a traveller says in each community to the locals of each other community."
+    yield Section("Travellers", text, results.traveller_closeness())
 
 
 def _dialects(results: Results) -> Iterator[Section]:
@@ -281,14 +294,15 @@ def _comparison(results: Results) -> Iterator[Section]:
 
 
 def _example(results: Results) -> Iterator[Section]:
-    """The dialects of the first run that measured any."""
+    """The languages and the dialects of the first run that has any."""
     finished = _finished(results)
-    for row, run in zip(finished.table().rows(named=True), finished.runs(), strict=True):
-        if any((run.folder / "evaluations").glob("*")):
-            for section in _sections(run, [_dialects]):
-                title = f"Dialects in one run: {_name(row, results.keys)}"
-                yield Section(title, section.text, section.table, slides=section.slides)
-                return
+    named = list(zip(finished.table().rows(named=True), finished.runs(), strict=True))
+    for part in (_languages, _dialects):
+        for row, run in named:
+            if section := next(_sections(run, [part]), None):
+                title = f"{section.title} in one run: {_name(row, results.keys)}"
+                yield replace(section, title=title)
+                break
 
 
 def _runs(results: Results) -> Iterator[Section]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from sim.analysis import concepts, dialects, intervals, meanings, timing, words
+from sim.analysis import concepts, dialects, intervals, languages, meanings, timing, words
 from sim.analysis.curves import By
 from sim.analysis.dialects import Metric, Unit
 from sim.analysis.intervals import Control, Names, listed
@@ -216,6 +216,30 @@ class Results:
         """The number of dialects, and how well they match the graph's communities."""
         return self._runs.gather(lambda run: dialects.agreement(run, metric, threshold))
 
+    def languages(self, evaluation: str = "test") -> pl.DataFrame:
+        """How often each speaker says each word of each class."""
+        return self._runs.gather(lambda run: languages.languages(run, evaluation))
+
+    def divergences(self, evaluation: str = "test") -> pl.DataFrame:
+        """The divergences within and between communities, of locals and of travellers."""
+        return self._runs.gather(lambda run: languages.divergence_metrics(run, evaluation))
+
+    def divergence_matrix(self, evaluation: str = "test") -> pl.DataFrame:
+        """The divergence between every two languages."""
+        return self._runs.gather(lambda run: languages.divergence_matrix(run, evaluation))
+
+    def traveller_closeness(self, evaluation: str = "test") -> pl.DataFrame:
+        """How far a traveller's speech in each community is from each community's language."""
+        return self._runs.gather(lambda run: languages.traveller_closeness(run, evaluation))
+
+    def class_success(self, evaluation: str = "test") -> pl.DataFrame:
+        """Each agent's success with each class of topic."""
+        return self._runs.gather(lambda run: languages.class_success(run, evaluation))
+
+    def class_curves(self, window: Count = None) -> pl.DataFrame:
+        """Each agent's success with each class of topic, during training."""
+        return self._runs.gather(lambda run: languages.class_curves(run, window))
+
     # Figures. Their modules import matplotlib, which takes a second.
 
     def plot(
@@ -302,6 +326,25 @@ class Results:
         from sim.analysis.plots.society import matrix
 
         return matrix(self._runs.only("plot_intelligibility()"), by, game, metric)
+
+    def plot_languages(self, evaluation: str = "test") -> Chart:
+        """One run's languages, as heat maps of classes by words."""
+        from sim.analysis.plots.languages import plot_languages
+
+        return plot_languages(languages.languages(self._runs.only("plot_languages()"), evaluation))
+
+    def plot_divergence(self, evaluation: str = "test") -> Chart:
+        """One run's matrix of divergences between languages."""
+        from sim.analysis.plots.languages import plot_divergence
+
+        run = self._runs.only("plot_divergence()")
+        return plot_divergence(languages.divergence_matrix(run, evaluation))
+
+    def plot_class_success(self, name: str | None = None, window: Count = None) -> Chart:
+        """Each agent's success with one class, during training."""
+        from sim.analysis.plots.languages import plot_class_success
+
+        return plot_class_success(self.class_curves(window), name)
 
     def report(self, title: str | None = None, sections: Sequence[Section] = ()) -> Path:
         """Write `report.html`, with these sections first, and for one run `dynamics.png`."""

@@ -43,8 +43,8 @@ class Run:
     @cached_property
     def founders(self) -> int:
         """The number of agents at the start, which counts given per agent refer to."""
-        if "agents" in self.record:
-            return int(self.record["agents"])
+        if self.finished:
+            return int(self.summary()["agents"])
         return self.agents().filter(pl.col("joined_game").fill_null(0) == 0).height
 
     def count(self, games: int | str, name: str, least: int = 1) -> int:
