@@ -49,8 +49,8 @@ class Bar:
         self.notify(state.notices)
         if state.folder != self.folder:
             self.folder = state.folder
-            skipped = f", of which {state.skipped:,} are finished" if state.skipped else ""
-            self.notify((f"{state.folder}: {state.total:,} runs{skipped}",))
+            left = f"{state.total - state.skipped:,} of {state.total:,}"
+            self.notify((f"Runs to play in {state.folder}: {left}",))
         failed = f", {state.failed:,} failed" if state.failed else ""
         ended = state.finished + state.failed
         self.show(ended / state.total, f"{state.finished:,} of {state.total:,} runs{failed}")

@@ -14,7 +14,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from sim.errors import InputError
-from sim.sweeps.worker import GRACE, POLL, Done, Job, Site, Worker
+from sim.sweeps.jobs import GRACE, POLL, Done, Job
+from sim.sweeps.worker import Site, Worker
 
 _thread = threading.local()
 

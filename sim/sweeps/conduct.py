@@ -10,8 +10,6 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from sim.analysis import Results
 from sim.errors import InputError
 from sim.folder import replacing
@@ -21,9 +19,10 @@ from sim.session import Interrupted
 from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.claim import check_unused, claimed, list_runs
 from sim.sweeps.cluster import connected, on_cluster
+from sim.sweeps.jobs import Done, pack, play
 from sim.sweeps.local import cores, on_processes
 from sim.sweeps.plan import Run, cells, choose_seeds
-from sim.sweeps.worker import Done, Job, Site, play
+from sim.sweeps.worker import Site
 
 
 @dataclass(frozen=True)
@@ -91,14 +90,14 @@ def sweep(
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
         beacon = stack.enter_context(claimed(folder))
-        pending = _jobs(_unfinished(runs, folder), folder)
+        pending = _unfinished(runs, folder)
+        ending = _play(pending, beacon, jobs, client, patience)
         notices += list_runs(folder, runs, parent)
         skipped = len(runs) - len(pending)
         state = SweepProgress(folder, len(runs), skipped, skipped, 0, tuple(notices))
         tell = progress or (lambda _: None)
         tell(state)
-        site = Site(beacon, Path.cwd(), _own_imports())
-        with _stoppable(folder), closing(_play(pending, site, jobs, client, patience)) as ending:
+        with _stoppable(folder), closing(ending):
             for done in ending:
                 if done:
                     state = _note(done, state, failures)
@@ -144,7 +143,7 @@ def _check_settings(runs: Sequence[Run]) -> list[str]:
     for run in runs:
         if run.seed == runs[0].seed:
             try:
-                notices |= dict.fromkeys(check(run.scenario))
+                notices |= dict.fromkeys(check(run.scenario()))
             except InputError as error:
                 raise InputError(f"In condition {run.cell.label!r}: {error}") from error
     return list(notices)
@@ -154,7 +153,7 @@ def _unfinished(runs: Sequence[Run], folder: Path) -> list[Run]:
     unfinished, stale = [], []
     for run in runs:
         try:
-            if status(run.scenario, folder / "runs" / run.name, parent=run.parent) != "finished":
+            if status(run.scenario(), folder / run.path, parent=run.parent) != "finished":
                 unfinished.append(run)
         except InputError as error:
             stale.append(f"{run.cell.label!r} with seed {run.seed}: {error}")
@@ -165,19 +164,6 @@ def _unfinished(runs: Sequence[Run], folder: Path) -> list[Run]:
         )
     # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
     return sorted(unfinished, key=lambda run: run.seed)
-
-
-def _jobs(runs: Sequence[Run], folder: Path) -> list[Job]:
-    packed = {}
-    for stem, cell in {run.cell.stem: run.cell for run in runs}.items():
-        try:
-            packed[stem] = cloudpickle.dumps(cell.scenario)
-        except Exception as error:
-            raise InputError(
-                f"Condition {cell.label!r} cannot be sent to workers: {error}. Keep open "
-                "files and connections out of the scenario and the globals that its code uses."
-            ) from error
-    return [Job(packed[r.cell.stem], r.seed, folder / "runs" / r.name, r.parent) for r in runs]
 
 
 def _own_imports() -> tuple[str, ...]:
@@ -191,13 +177,14 @@ def _own_imports() -> tuple[str, ...]:
 
 
 def _play(
-    pending: Sequence[Job], site: Site, jobs: int | None, client: Any, patience: float
+    runs: Sequence[Run], beacon: Path, jobs: int | None, client: Any, patience: float
 ) -> Generator[Done | None]:
+    folder, site = beacon.parent, Site(beacon, Path.cwd(), _own_imports())
     if client is not None:
-        return on_cluster(pending, site, client, patience)
-    if jobs == 1 or not pending:
-        return (play(job) for job in pending)
-    return on_processes(pending, site, jobs or cores())
+        return on_cluster(pack(runs, folder), site, client, patience)
+    if jobs == 1 or not runs:
+        return (play(run.scenario, folder / run.path, run.parent) for run in runs)
+    return on_processes(pack(runs, folder), site, jobs or cores())
 
 
 def _note(done: Done, state: SweepProgress, failures: dict[Path, str]) -> SweepProgress:

@@ -5,7 +5,8 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 
-from sim.sweeps.worker import POLL, Done, Job, Site, Worker
+from sim.sweeps.jobs import POLL, Done, Job
+from sim.sweeps.worker import Site, Worker
 
 
 def cores() -> int:

@@ -57,13 +57,16 @@ class Run:
         return f"{self.cell.stem}-seed-{self.seed}"
 
     @property
+    def path(self) -> str:
+        return f"runs/{self.name}"
+
     def scenario(self) -> Scenario:
         return self.cell.scenario.changed({"seed": self.seed})
 
     def entry(self) -> dict[str, Any]:
         """This run's place in `sweep.json`."""
         return {
-            "folder": f"runs/{self.name}",
+            "folder": self.path,
             "condition": self.cell.condition,
             "seed": self.seed,
             "settings": self.cell.settings,

@@ -11,21 +11,16 @@ import subprocess
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
 from sim.errors import InputError
-from sim.runs import complete
-from sim.storage.manifest import Busy
+from sim.sweeps.jobs import GRACE, POLL, Done, Job, play
 
 ATTEMPTS = 3
 """How often a run is started when its process keeps dying."""
-GRACE = 15.0
-"""Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
-POLL = 0.2
 THREAD_POOLS = ("POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
 
 
@@ -36,37 +31,6 @@ class Site(NamedTuple):
     """A file that exists while the sweep runs. Workers that cannot see it stop."""
     directory: Path
     imports: tuple[str, ...]
-
-
-class Job(NamedTuple):
-    scenario: bytes
-    """Pickled once for all seeds. It travels through pipes and sockets, never through a folder."""
-    seed: int
-    folder: Path
-    parent: Path | None
-
-
-class Done(NamedTuple):
-    folder: Path
-    failure: str | None
-
-
-def play(job: Job) -> Done:
-    """Finish a run in this process."""
-    deadline = time.monotonic() + GRACE
-    try:
-        scenario = pickle.loads(job.scenario).changed({"seed": job.seed})
-        while True:
-            try:
-                complete(scenario, job.folder, parent=job.parent)
-                return Done(job.folder, None)
-            except Busy:
-                # The process of a lost worker may still be writing its last checkpoint.
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(POLL)
-    except (Exception, SystemExit):
-        return Done(job.folder, traceback.format_exc())
 
 
 class Worker:
@@ -89,7 +53,8 @@ class Worker:
             try:
                 pickle.dump(job, process.stdin)
                 process.stdin.flush()
-                return Done(*pickle.load(process.stdout))
+                done: Done = pickle.load(process.stdout)
+                return done
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.close()
         return Done(
@@ -141,8 +106,9 @@ def serve() -> None:
     def watch() -> None:
         while Path(sys.argv[1]).exists() and not abandoned.wait(POLL):
             pass
-        jobs.put(None)
         signal.raise_signal(signal.SIGINT)
+        # A signal that is raised here does not wake the main thread if it is waiting for a job.
+        jobs.put(None)
         time.sleep(GRACE)
         os._exit(1)
 
@@ -150,10 +116,9 @@ def serve() -> None:
         for duty in (listen, watch):
             threading.Thread(target=duty, daemon=True).start()
         while job := jobs.get():
-            pickle.dump(tuple(play(job)), answers)
+            pickle.dump(play(job.unpack, job.folder, job.parent), answers)
             answers.flush()
             sys.stdout.flush()
-        time.sleep(GRACE)
     finally:
         # Only an interrupt or a broken pipe ends the loop, and by then all is saved.
         os._exit(0)
