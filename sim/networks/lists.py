@@ -28,8 +28,7 @@ WEIGHT_IN_DICT = r"'weight':\s*(?:np\.\w+\()?([^\s,})]+)"
 
 def _header_words(*meanings: str) -> tuple[str, ...]:
     # A single letter is as likely to be somebody's label as a column's name.
-    words = [name for meaning in meanings for name in NAMES[meaning] if len(name) > 1]
-    return (*words, *NAMES["time"][:2]) if "time" in meanings else tuple(words)
+    return tuple(name for meaning in meanings for name in NAMES[meaning] if len(name) > 1)
 
 
 class Columns:
@@ -38,6 +37,8 @@ class Columns:
     def __init__(self, path: Path, records: Records, given: dict[str, Column]) -> None:
         self.records, self._file = records, path.name
         self.free = records.cells.columns
+        if records.named and self.free[0] in records.unnamed and len(self.free) > 2:
+            self.free.append(self.free.pop(0))  # the row numbers that pandas and R write
         self._chosen = {
             meaning: self._take(self._as_set(meaning, column))
             for meaning, column in given.items()
@@ -104,6 +105,11 @@ def read_edges(
     """Return the sources, targets and any weights of an edge list, and notices."""
     records = read_records(path, layout, header_words=_header_words(*given))
     columns = Columns(path, records, given)
+    if columns.named("source") is None and _is_matrix(records):
+        raise InputError(
+            f"{path.name} looks like an adjacency matrix. Save it with one edge on each line, or "
+            "if it is such a list already, set source = 1."
+        )
     edges = {end: records.required(columns.next(end)) for end in ("source", "target")}
     rest = [] if records.named else columns.free
     if rest and records.cells[rest[0]].str.starts_with("{").all():
@@ -115,14 +121,20 @@ def read_edges(
     return pl.DataFrame(edges), columns.notices()
 
 
+def _is_matrix(records: Records) -> bool:
+    """Whether the rows are named as the columns are, or form a square with an empty diagonal."""
+    cells = records.cells
+    if not 2 < cells.width == len(cells) + records.named:
+        return False
+    names = cells.columns if records.named else list(cells.row(0))
+    if names[1:] == cells.to_series().tail(cells.width - 1).to_list():
+        return True
+    return not records.named and all(cells[at, at] in ("0", "0.0") for at in range(len(cells)))
+
+
 def _weights(records: Records, column: str) -> pl.Series:
     fix = 'If that column holds no weights, name another in `weight`, or set weights = "ignore".'
-    try:
-        weights = records.numbers(column)
-    except InputError as error:
-        raise InputError(
-            f"{error} {fix} Names that hold the separator need double quotes."
-        ) from None
+    weights = records.numbers(column, f"{fix} Names that hold the separator need double quotes.")
     if weights.has_nulls():
         line = records.at(weights.is_null().arg_max() or 0)
         raise InputError(f"{line} has no finite weight, though others do. Give it one. {fix}")
@@ -174,7 +186,7 @@ def read_labels(
     records = read_records(path, layout, section="topology.labels_layout", header_words=words)
     columns = Columns(path, records, {"community": community, "label": None})
     label = records.required(columns.next("label"))
-    nodes = pl.DataFrame({"label": label, "community": records.cells[columns.next("community")]})
+    nodes = pl.DataFrame({"label": label, "community": records.text(columns.next("community"))})
     notices = columns.notices()
     agents = pl.concat(known).unique(maintain_order=True)
     inside = label.is_in(agents.implode())
