@@ -115,7 +115,10 @@ class Top:
         if self.grid.separator == " " and not self.width - 1 <= len(row) <= self.extent:
             return self.table or not self._recurring(at)
         if len(cells) >= self.used:
-            return False
+            parted = self.grid.lines[at + 1] > self.grid.lines[at] + 1
+            below = self._over_numbers(self.rows[at + 1])
+            named = len(below) > 1 and all(map(self._is_word, below))
+            return bool(parted and named and not self._recurring(at + 1))
         if self._header_follows(at) or (self.table and 2 * self.grid.widths[at] <= self.width):
             return True
         return self._blank_line_follows(at) and not self._recurring(at)

@@ -103,14 +103,14 @@ def outlines(objects: Objects) -> Outlines:
     return Outlines(area, extent, corners)
 
 
-def hidden_share(objects: Objects, area: Floats) -> Floats:
+def hidden_share(scene: NDArray[np.intp], pixel: Floats, area: Floats) -> Floats:
     """How much of each silhouette nearer objects cover, with each taken as a disc."""
-    x, y, depth = objects.pixel
+    x, y, depth = pixel
     radius = np.sqrt(area / np.pi)
     covered = np.zeros_like(area)
-    for step in range(1, np.bincount(objects.scene).max()):
+    for step in range(1, np.bincount(scene).max()):
         apart = np.hypot(x[step:] - x[:-step], y[step:] - y[:-step])
-        together = objects.scene[step:] == objects.scene[:-step]
+        together = scene[step:] == scene[:-step]
         first = np.flatnonzero(together & (apart < radius[step:] + radius[:-step]))
         second = first + step
         lens = _lens(radius[first], radius[second], np.maximum(apart[first], 1e-3))

@@ -6,17 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from sim.worlds.camera import CUBE, CYLINDER, JITTER, POSITION, SHAPES, Floats, Objects, project
+from sim.worlds.camera import (
+    CUBE,
+    CYLINDER,
+    JITTER,
+    POSITION,
+    SHAPES,
+    Objects,
+    project,
+)
 from sim.worlds.lighting import COLOURS
+from sim.worlds.placing import LARGE, SMALL, place
 from sim.worlds.scenes import SceneSize
 from sim.worlds.splits import fixed_splits, hold_out
 from sim.worlds.vision import labels, measure
 from sim.worlds.world import Entities, World
 
-SMALL, LARGE = 0.35, 0.7
-FLOOR = 3.0
-"""Centres lie within this distance of the origin on both axes."""
-CLEARANCE = 0.25
 MOST_OBJECTS = 10
 COGENT = (("gray", "blue", "brown", "yellow"), ("red", "green", "purple", "cyan"))
 """The colours of cubes and of cylinders in condition A. Condition B swaps them."""
@@ -60,9 +65,10 @@ class Shapes(World):
     def _generate(self, random: np.random.Generator) -> Objects:
         sizes = random.integers(*self.scene_size, self.scenes, endpoint=True)
         scene = np.repeat(np.arange(self.scenes), sizes)
-        centre = _place(sizes, random)
+        jitter = random.uniform(-JITTER, JITTER, (3, self.scenes)).astype(np.float32)
+        cameras = POSITION[:, None] + jitter
+        centre = place(sizes, cameras, random)
         shape = random.integers(len(SHAPES), size=len(scene))
-        cameras = POSITION[:, None] + random.uniform(-JITTER, JITTER, (3, self.scenes))
         return Objects(
             scene=scene,
             shape=shape,
@@ -71,7 +77,7 @@ class Shapes(World):
             large=centre[2] > (SMALL + LARGE) / 2,
             centre=centre,
             rotation=random.uniform(0, 2 * np.pi, len(scene)).astype(np.float32),
-            pixel=project(centre, cameras.astype(np.float32).take(scene, axis=1)),
+            pixel=project(centre, cameras.take(scene, axis=1)),
         )
 
     def _palettes(self) -> NDArray[np.intp]:
@@ -82,27 +88,3 @@ class Shapes(World):
             for shape, names in zip(shapes, COGENT, strict=True):
                 palettes[shape] = [list(COLOURS).index(name) for name in names] * 2
         return palettes
-
-
-def _place(sizes: NDArray[np.int64], random: np.random.Generator) -> Floats:
-    """Drop each object at random until it is clear of the others, and return the centres."""
-    centres = np.zeros((3, sizes.max(), len(sizes)), np.float32)
-    pending = np.arange(len(sizes))
-    while len(pending):
-        centres[2][:, pending] = random.choice([SMALL, LARGE], (sizes.max(), len(pending)))
-        crowded = np.zeros(len(sizes), np.bool_)
-        for slot in range(sizes.max()):
-            waiting = pending[(sizes[pending] > slot) & ~crowded[pending]]
-            for _ in range(50):
-                if not len(waiting):
-                    break
-                centres[:2, slot, waiting] = random.uniform(-FLOOR, FLOOR, (2, len(waiting)))
-                x, y, radius = centres[:, : slot + 1].take(waiting, axis=2)
-                squared = (x[:slot] - x[slot]) ** 2 + (y[:slot] - y[slot]) ** 2
-                needed = radius[:slot] + radius[slot] + CLEARANCE
-                waiting = waiting[(squared < needed**2).any(axis=0)]
-            crowded[waiting] = True
-        # As in CLEVR, a scene with no room for its next object starts again.
-        pending = np.flatnonzero(crowded)
-    filled = np.arange(sizes.max()) < sizes[:, None]
-    return np.stack([axis.T[filled] for axis in centres])

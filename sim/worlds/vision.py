@@ -20,7 +20,7 @@ MOST_HIDDEN = 0.8
 def measure(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
     count = len(objects.scene)
     whole = outlines(objects)
-    hidden = np.minimum(hidden_share(objects, whole.area), MOST_HIDDEN)
+    hidden = np.minimum(hidden_share(objects.scene, objects.pixel, whole.area), MOST_HIDDEN)
     colours = appearance(objects, random)
 
     # Evenly spread errors of this standard deviation are several times cheaper than normal ones.
