@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import Setup
+from learning.game import GAP, Setup
 
 UNIT = 1024
 """Inputs are 16-bit integers, and this many make one standard deviation."""
@@ -46,7 +46,8 @@ class Encoder:
             if self.categorical.size:
                 codes = percepts[games][..., self.categorical]
                 values[..., self.categorical] = UNIT * (codes == self.category[self.categorical])
-            np.copyto(values, 0, where=~np.isfinite(values))
+            if values.max() == GAP:
+                values[values == GAP] = 0
             inputs[games] = values.clip(-FARTHEST * UNIT, FARTHEST * UNIT, out=values)
         if not readable.all():
             inputs *= readable[:, None]

@@ -18,7 +18,7 @@ class NeuralSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
     """Hidden units in each network."""
     rollout: int = Field(1024, ge=1, le=1_000_000)
     """Games, over the whole population, between updates."""
-    smallest_batch: int = Field(32, ge=1, le=100_000)
+    smallest_batch: int = Field(64, ge=1, le=100_000)
     """The experiences that a network needs to train at an update. Fewer wait for the next one."""
     epochs: int = Field(2, ge=1, le=100)
     """Passes over a network's batch in one update."""

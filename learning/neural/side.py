@@ -13,6 +13,8 @@ from learning.neural.networks import Parameters, Seen, Shapes, tensor
 from learning.neural.settings import NeuralSettings
 
 NO_NETWORK = -1
+ACTING, TRAINING = 2**19, 2**21
+"""The most inputs and weights in a cohort. Larger ones leave the cache; smaller cost more calls."""
 GROUPS = "parameters", "mean", "square"
 
 
@@ -31,7 +33,7 @@ class Side:
         """Return each action's probability in each situation."""
         actions = self.settings.vocabulary if self.speaking else situations.inputs.shape[1]
         scores = np.empty((len(agents), actions))
-        for cohort in networks.cohorts(agents, *self._sizes(situations.inputs)):
+        for cohort in networks.cohorts(agents, *self._sizes(situations.inputs), ACTING):
             slots = self._slots(cohort.agents)
             parameters = {
                 name: stack.index_select(0, slots).double()
@@ -53,7 +55,7 @@ class Side:
         self.experience.keep(episodes, lessons.take(~ready))
         lessons = lessons.take(ready)
         episode = np.searchsorted(episodes.game, lessons.game)
-        for cohort in networks.cohorts(lessons.agent, *self._sizes(episodes.inputs)):
+        for cohort in networks.cohorts(lessons.agent, *self._sizes(episodes.inputs), TRAINING):
             rows, device = episode[cohort.rows], self.settings.device
             batch = ppo.Batch(
                 action=tensor(episodes.action[rows], torch.int64, device),
@@ -81,11 +83,15 @@ class Side:
         self, source: Situations | Episodes, rows: NDArray[np.int64], dtype: torch.dtype
     ) -> Seen:
         device = self.settings.device
-        inputs = tensor(source.inputs[rows], dtype, device)
-        if added := self.learnt.parameters["weight"].shape[2] - inputs.shape[-1]:
-            inputs = torch.nn.functional.pad(inputs, (0, added))
+        _, entities, sensed = source.inputs.shape
+        width = self.learnt.parameters["weight"].shape[2]
+        # NumPy converts integers faster, and torch aligns memory the same way every time.
+        inputs = torch.empty((*rows.shape, entities, width), dtype=dtype, device="cpu")
+        for own, agent_rows in zip(inputs.numpy(), rows, strict=True):
+            own[..., :sensed] = source.inputs[agent_rows]
+        inputs.numpy()[..., sensed:] = 0
         size, cue = (tensor(part[rows], torch.int64, device) for part in (source.size, source.cue))
-        return Seen(inputs, size, cue)
+        return Seen(inputs.to(device), size, cue)
 
     def _slots(self, agents: NDArray[np.int32]) -> torch.Tensor:
         return tensor(self.slot[agents], torch.int64, self.settings.device)
