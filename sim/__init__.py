@@ -6,6 +6,7 @@ from sim.description import describe
 from sim.engine.simulation import Simulation
 from sim.errors import InputError
 from sim.events import (
+    EVENTS,
     AddEdges,
     ChangeChannel,
     ChangeSensors,
@@ -32,7 +33,7 @@ from sim.loading import load_scenario, parse_setting, parse_variation
 from sim.networks import ContactFile, GraphFile
 from sim.replay import explain
 from sim.runs import check, complete, fork, resume, run, status
-from sim.scenario import Scenario
+from sim.scenario import ALL_TOPOLOGIES, Scenario
 from sim.sensors import SensorGroup, Sensors
 from sim.session import Interrupted, Progress
 from sim.settings import explain_invalid
@@ -40,9 +41,12 @@ from sim.stop import Stop
 from sim.storage.manifest import Busy, stored_scenario
 from sim.sweeps import SweepFailed, SweepProgress, sweep
 from sim.who import Who
-from sim.worlds import Classes, Clevr, Entities, MissingData, Shapes, Table, World, dataset
+from sim.worlds import WORLDS, Classes, Clevr, Entities, MissingData, Shapes, Table, World, dataset
 
 __all__ = [
+    "ALL_TOPOLOGIES",
+    "EVENTS",
+    "WORLDS",
     "AddEdges",
     "Busy",
     "ChangeChannel",

@@ -1,5 +1,6 @@
 """A scenario as plain data, from which it can be recognised and, without users' code, rebuilt."""
 
+import dis
 import functools
 import hashlib
 import inspect
@@ -27,6 +28,8 @@ class Inputs:
     """The checksum of each input file, by path."""
     frames: dict[str, pl.DataFrame] = field(default_factory=dict)
     """By checksum."""
+    code: dict[str, Any] = field(default_factory=dict)
+    """The user's classes and functions, by name."""
 
 
 def describe(value: Any, inputs: Inputs | None = None) -> Any:
@@ -36,6 +39,8 @@ def describe(value: Any, inputs: Inputs | None = None) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, BaseModel):
+        if inputs is not None:
+            inputs.code[type(value).__qualname__] = type(value)
         return _kind(type(value)) | {name: describe(item, inputs) for name, item in value}
     if isinstance(value, Mapping):
         return {str(key): describe(item, inputs) for key, item in value.items()}
@@ -53,27 +58,35 @@ def describe(value: Any, inputs: Inputs | None = None) -> Any:
             inputs.frames[digest] = value
         return {"$frame": digest}
     if callable(value):
-        return _function(value, inputs)
+        description = _function(value, inputs)
+        if inputs is not None:
+            inputs.code[description["$name"]] = value
+        return description
     raise InputError(
         f"A setting holds a {type(value).__name__}, which cannot be stored with the run. "
         "Use numbers, text, lists, paths, polars frames or functions."
     )
 
 
-def revive(description: Any, frame: Callable[[str], pl.DataFrame]) -> Any:
-    """Turn a description back into settings. Users' code is named in it, but never imported."""
+def revive(description: Any, frame: Callable[[str], pl.DataFrame], code: Mapping[str, Any]) -> Any:
+    """Turn a description back into settings. It names users' code, which `code` must supply."""
     if isinstance(description, list):
-        return [revive(item, frame) for item in description]
+        return [revive(item, frame, code) for item in description]
     if not isinstance(description, dict):
         return description
     if "$frame" in description:
         return frame(description["$frame"])
-    if "$code" in description:
+    if (name := description.get("$name")) is None:
+        return {key: revive(item, frame, code) for key, item in description.items()}
+    if name not in code:
         raise InputError(
-            f"This run uses your own {description['$name']}, and a folder never runs code. "
+            f"This run uses your own {name}, and a folder never runs code. "
             "Pass its script again: `koinesim resume DIR SCRIPT`, or `scenario=` in Python."
         )
-    return {key: revive(item, frame) for key, item in description.items()}
+    if not isinstance(model := code[name], type):
+        return model
+    fields = {key: item for key, item in description.items() if key in model.model_fields}  # type: ignore[attr-defined]
+    return model(**revive(fields, frame, code))
 
 
 def differences(old: Any, new: Any, where: str = "") -> Iterator[str]:
@@ -169,7 +182,8 @@ def _code(functions: Iterable[FunctionType]) -> str:
         if (path := Path(code.co_filename)).is_file():
             parts.add(checksum(path))
         else:
-            read = {name: function.__globals__.get(name) for name in code.co_names}
+            names = [i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"]
+            read = {name: function.__globals__.get(name) for name in names}
             plain = {k: v for k, v in read.items() if isinstance(v, str | int | float | tuple)}
             parts.add(_instructions(code) + repr(plain))
     return _digest("".join(sorted(parts)).encode())

@@ -110,7 +110,7 @@ def check(scenario: Scenario) -> tuple[str, ...]:
     """Refuse bad input as `run` would, play nothing, and return what was understood."""
     sim = Simulation(scenario)
     sim.start()
-    return notices(sim)
+    return notices(sim, sim.stage.loaded)
 
 
 def status(

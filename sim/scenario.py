@@ -99,9 +99,8 @@ class Scenario(Settings):
             )
         metrics = ["success", "coherence", "lost", *self.learner.gauges]
         if self.stop and self.stop.metric not in metrics:
-            raise InputError(
-                f"stop.metric: there is no {self.stop.metric!r}. {suggest(self.stop.metric, metrics)}"
-            )
+            hint = suggest(self.stop.metric, metrics)
+            raise InputError(f"stop.metric: there is no {self.stop.metric!r}. {hint}")
         if self.window == 0:
             raise InputError("window: give at least one game.")
         return self

@@ -3,7 +3,7 @@
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +17,7 @@ from sim.engine.simulation import Simulation
 from sim.folder import log_parts, write_json, write_table
 from sim.storage.checkpoints import checkpoints, write_checkpoint
 from sim.storage.tables import write_ending
+from sim.worlds import Entities
 
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.
@@ -44,8 +45,8 @@ class Interrupted(KeyboardInterrupt):
         self.folder = folder
 
 
-def notices(sim: Simulation) -> tuple[str, ...]:
-    lines = [line for entities in sim.stage.loaded for line in entities.notices]
+def notices(sim: Simulation, worlds: Iterable[Entities]) -> tuple[str, ...]:
+    lines = [line for entities in worlds for line in entities.notices]
     if sim.scenario.world and not sim.stage.in_use:
         lines.append("This learner plays without a world, so `world` is not used.")
     return tuple(dict.fromkeys([*lines, *sim.society.notices]))
@@ -58,7 +59,7 @@ class Session:
         self, sim: Simulation, folder: Path, progress: Callable[[Progress], None] | None
     ) -> None:
         self._sim, self._folder, self._progress = sim, folder, progress
-        self._notices = notices(sim)
+        self._notices = notices(sim, sim.stage.loaded)
         self._signalled = False
         self._next_report = 0.0
         self._next_save = time.monotonic() + sim.scenario.checkpoint_seconds
@@ -141,7 +142,7 @@ class Session:
             "test": test,
             "graph": graph,
             "notices": [
-                *self._notices,
+                *notices(sim, sim.stage.catalogue.worlds),
                 *(f"The run ended before the event {name} was due." for name in unfired),
             ],
             **sim.learner.summary(sim.state),
@@ -152,5 +153,5 @@ class Session:
             # An older checkpoint cannot be continued once the log after it is gone.
             for older in checkpoints(folder)[:-1]:
                 older.unlink()
-            condense(folder, saved_games)
+            condense(folder, saved_games, sim.window)
         write_json(folder / "summary.json", summary)

@@ -1,4 +1,7 @@
+import itertools
 import os
+import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -10,3 +13,40 @@ def data():
     if "KOINESIM_DATA" not in os.environ:
         pytest.skip("KOINESIM_DATA is not set")
     return Path(os.environ["KOINESIM_DATA"])
+
+
+@pytest.fixture
+def play(tmp_path):
+    """Run a scenario into a folder of its own, without a report."""
+    from sim import run
+
+    numbers = itertools.count()
+    return lambda scenario: run(scenario, tmp_path / f"run-{next(numbers)}", report=False)
+
+
+@pytest.fixture
+def interrupt(tmp_path, monkeypatch):
+    """Run a scenario, press Ctrl-C just before each of some games, and resume in between."""
+    from sim import Interrupted, resume, run, session
+    from sim.engine.encounters import Schedule
+
+    def interrupted(scenario, at):
+        folder, upcoming = tmp_path / "interrupted", Schedule._upcoming
+        for game in at:
+
+            def press(progress, game=game):
+                if progress.games >= game:
+                    signal.raise_signal(signal.SIGINT)
+
+            def cut(self, games, horizon, game=game):
+                return upcoming(self, min(games, game), horizon)
+
+            with monkeypatch.context() as patch:
+                patch.setattr(session, "PROGRESS_SECONDS", 0)
+                patch.setattr(Schedule, "_upcoming", cut)
+                carry_on = partial(resume, folder) if folder.exists() else partial(run, out=folder)
+                with pytest.raises(Interrupted):
+                    carry_on(scenario, progress=press)
+        return folder
+
+    return interrupted

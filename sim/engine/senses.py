@@ -1,5 +1,6 @@
 """Each agent's sensors as they are now, and what it perceives through them."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class Senses:
         settings, channels = self._settings, slice(bounds[0], bounds[-1])
         owned = np.ones((len(agents), bounds[-1] - bounds[0]), bool)
         if settings.count:
-            for start, end in zip(bounds, bounds[1:], strict=False):
+            for start, end in pairwise(bounds):
                 rows, first = (1, 0) if settings.shared else (len(agents), agents.start)
                 random = self._streams.generator("sensors", first, start)
                 subsets = draw_subsets(np.ones((rows, end - start), bool), settings.count, random)

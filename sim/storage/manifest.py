@@ -139,22 +139,24 @@ def refuse_stale(
         )
 
 
-def _revived(folder: Path, description: Any) -> Any:
+def _revived(folder: Path, description: Any, code: dict[str, Any]) -> Any:
     def frame(digest: str) -> pl.DataFrame:
         path = folder / "inputs" / f"{digest}.parquet"
         if not (re.fullmatch("[0-9a-f]{64}", digest) and path.is_file()):
             raise InputError(f"{path} is missing. Pass the run's script again.")
         return pl.read_parquet(path.read_bytes())
 
-    return revive(description, frame)
+    return revive(description, frame, code)
 
 
-def stored_scenario(folder: Path | str) -> Scenario:
-    """The scenario of a run that uses no class or function of the user's."""
-    folder = Path(folder)
-    return Scenario.of(_revived(folder, read_manifest(folder)["scenario"]))
+def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Scenario:
+    """A run's scenario. `code_from` lends it the user's classes and functions, and no settings."""
+    folder, lent = Path(folder), Inputs()
+    describe(code_from, lent)
+    scenario = Scenario.of(_revived(folder, read_manifest(folder)["scenario"], lent.code))
+    return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
 
 
 def stored_world(folder: Path, description: Any) -> World:
-    world: World = TypeAdapter(AnyWorld).validate_python(_revived(folder, description))
+    world: World = TypeAdapter(AnyWorld).validate_python(_revived(folder, description, {}))
     return world
