@@ -1,0 +1,65 @@
+"""Bad input ends with status 2 and a message that names the cause, before any game."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+TABLE = "run --set world.kind=table --set world.path="
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run shaeps", "Did you mean 'shapes'"),
+        ("run missing.toml", "no scenario file missing.toml"),
+        ("run misspelt.toml", "channel.*latncy.*latency"),
+        ("run invalid.py", "invalid.py, line 2.*loss"),
+        ("run --set gaems=10", "gaems.*games"),
+        ("run --set games", "needs a setting, = and a value"),
+        ("run --set seed=1 --seed 2", "seed is given twice"),
+        ("run --seed -1", "seed"),
+        ("run --set channel.loss=1.5", "channel.loss.* 1"),
+        ("run --set topology.agents=1", "topology.agents.* 2"),
+        ("run --set sensors.noise=nan", "sensors.noise.*finite"),
+        ("run --set channel.latency=inf", "channel.latency.*finite"),
+        ("run --set learner.kind=grouned", "grounded"),
+        (f"{TABLE}missing.csv", "missing.csv"),
+        (f"{TABLE}small.csv", "test.*scene"),
+        ("resume nowhere", "nowhere"),
+        ("fork nowhere --out runs/a", "nowhere"),
+        ("report nowhere", "nowhere"),
+        ("explain nowhere --game 1", "nowhere"),
+        ("sweep shapes --out runs/a --vary channel.loss=0,2", "channel.loss=2"),
+        ("sweep shapes --out runs/a --vary games=1 --vary games=2", "twice"),
+        ("sweep shapes --out runs/a --condition games=2", "start with a name"),
+        ("sweep shapes --out runs/a --seeds 0", "1 or more"),
+        ("sweep shapes", "--out"),
+        ("reproduce grunded --out runs/a", "grounded"),
+        ("reproduce grounded --out runs/a --only nothing", "choose from"),
+        ("features nowhere", "nowhere"),
+    ],
+)
+def test_it_is_refused(koinesim, arguments, message):
+    Path("misspelt.toml").write_text("[channel]\nlatncy = 1\n")
+    Path("invalid.py").write_text("from sim import Channel\nChannel(loss=2)\n")
+    Path("small.csv").write_text("a,b\n" + "".join(f"{n * n},{n % 5}\n" for n in range(12)))
+    done = koinesim(*shlex.split(arguments))
+    assert done.status == 2
+    assert re.search(message, done.err, re.DOTALL), done.err
+    assert not list(Path().glob("runs/*"))
+
+
+def test_a_used_folder_is_never_overwritten(koinesim):
+    tiny = ["--set", "games=10", "--set", "test_games=0", "--set", "learner.kind=naming"]
+    Path("empty.toml").touch()
+    assert koinesim("run", "empty.toml", *tiny, "--out", "a").status == 0
+    Path("b").mkdir()
+    Path("b/notes.txt").write_text("mine")
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    for command in ("run", "sweep"):
+        for out in ("a", "b", "b/notes.txt"):
+            done = koinesim(command, "empty.toml", *tiny, "--out", out)
+            assert (done.status, out in done.err) == (2, True)
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before

@@ -1,0 +1,104 @@
+"""The grounded reproduction: its rules on made-up results, and the whole of it shrunk."""
+
+import polars as pl
+import pytest
+from watching_sweeps import log
+
+from scenarios import builtin
+from scenarios.reproductions import Options
+from scenarios.reproductions.grounded import reproduce
+from scenarios.reproductions.grounded_paper.claims import Evidence, judge
+from scenarios.reproductions.grounded_paper.experiments import experiment
+from sim import Results, Sensors, check, run
+
+
+def verdicts(successes, gaps=None):
+    scores = pl.DataFrame(
+        {"row": row, "seed": seed, "success": value, "coherence": 88, "inventory": 52, "chance": 17}
+        for row, values in successes.items()
+        for seed, value in enumerate(values)
+    )
+    return judge(Evidence(scores, gaps)).rows_by_key("claim", named=True, unique=True)
+
+
+def test_a_difference_is_paired_by_seed_with_students_interval():
+    # Differences 1, 2, 3: mean 2, sd 1, and t(2) = 4.303 gives a margin of 2.484.
+    found = verdicts({"HET-10": [10, 50, 90], "HOM-10": [11, 52, 93], "HET-19": [15, 56, 97]})
+    assert found["HOM-10 ends above HET-10"]["found"] == "+2.00 [-0.48, +4.48]"
+    assert found["HOM-10 ends above HET-10"]["verdict"] == "does not hold"
+    assert found["HET-19 ends above HET-10"]["verdict"] == "holds"
+    assert found["DEF-10 ends above HET-10"]["verdict"] == "not judged"
+
+
+@pytest.mark.parametrize(
+    ("claim", "successes", "verdict"),
+    [
+        ("WINE is in the paper's bands", {"WINE": [99.5, 99.7]}, "holds"),
+        ("WINE is in the paper's bands", {"WINE": [99.5, 99.6]}, "does not hold"),
+        ("CoGenT B is like A", {"CoGenT A": [99.0, 98.0], "CoGenT B": [98.9, 97.9]}, "holds"),
+        ("CoGenT B is like A", {"CoGenT A": [99, 98], "CoGenT B": [98, 99]}, "does not hold"),
+        ("CoGenT B is like A", {"CoGenT A": [99], "CoGenT B": [99]}, "not judged"),
+        ("Success falls to zero at the switch", {"WINE-UNSEEN": [0, 5]}, "does not hold"),
+    ],
+)
+def test_a_verdict_follows_the_data(claim, successes, verdict):
+    assert verdicts(successes)[claim]["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("heavy", "verdict"), [(60, "holds"), (55, "does not hold")])
+def test_a_decline_is_graceful_above_the_midpoint_to_chance(heavy, verdict):
+    found = verdicts({"CLEVR": [99, 99], "NOISE-0.1": [97, 97], "NOISE-1": [heavy, heavy]})
+    assert found["NOISE brings a graceful decline"]["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("last", "verdict"), [(5, "holds"), (0, "does not hold"), (20, "does not hold")]
+)
+def test_a_partial_recovery_is_neither_whole_nor_absent(last, verdict):
+    gaps = pl.DataFrame({"row": "DEF-1", "first": [19, 20, 21], "last": [last - 1, last, last + 1]})
+    assert verdicts({"CLEVR": [99]}, gaps)["DEF-1 dips and partly recovers"]["verdict"] == verdict
+
+
+def test_the_full_size_has_the_papers_settings():
+    defect = experiment("DEF-10 (half)", 1_000_000)
+    assert defect.events == builtin.load("def-10-half").events
+    assert (defect.games, defect.test_games) == (1_000_000, 100_000)
+    assert experiment("NOISE-1", 1000).sensors == Sensors(noise=0.01)
+    assert experiment("SHIFT-0.1 (literal)", 1000).sensors == Sensors(shift=0.1)
+
+
+@pytest.mark.parametrize("name", builtin.scripts())
+def test_every_built_in_scenario_is_valid(name, request):
+    if name in ("wine", "credit", "continual"):
+        request.getfixturevalue("data")
+    if name.startswith(("multilingual", "specialisation")):
+        pytest.importorskip("torch")
+    assert check(builtin.load(name))
+
+
+def test_a_row_without_its_file_is_skipped_with_where_to_get_it(tmp_path, monkeypatch):
+    monkeypatch.setenv("KOINESIM_DATA", str(tmp_path))
+    found = reproduce(tmp_path / "out", Options(only=("credit",)))
+    assert found.tables["Table 2: three data sets"]["games"].to_list() == ["skipped"] * 3
+    assert set(found.tables["Claims"]["verdict"]) == {"not judged"}
+    assert "Skipped CREDIT" in (text := (tmp_path / "out/results.md").read_text())
+    assert "kaggle.com" in text
+
+
+def test_shrunk_it_fills_every_row_and_its_forks_equal_whole_runs(data, tmp_path):
+    out = tmp_path / "out"
+    found = reproduce(out, Options(seeds=2, games=2000, jobs=1))
+    tables = pl.concat(table for title, table in found.tables.items() if "Table" in title)
+    assert tables["success %"].str.contains("±").all()
+    assert len(list(out.glob("figures/*.png"))) == 6
+
+    tests = Results(out / "wine").table()["test.success"] * 100
+    wine = tables.filter(row="WINE").row(0, named=True)
+    assert wine["success %"] == f"{tests.mean():.2f} ± {2 * tests.std():.2f}"
+    assert wine["paper's success %"] == "99.74 ± 0.15"
+
+    for sweep, condition in (("clevr", "DEF-10 (half)"), ("continual", "CLEVR then WINE")):
+        whole = run(experiment(condition, 2000), tmp_path / sweep, report=False)
+        forked = Results(out / sweep).one(condition=condition, seed=1)
+        assert log(forked.folder).equals(log(whole.folder))
+        assert forked.evaluations().equals(whole.evaluations())
