@@ -22,6 +22,9 @@ NAMES = {
 }
 """What people call each column, the likeliest first."""
 
+WHOLE = r"^-?\d+(\.0)?$"
+GROUPED = r"^(0|[1-9]\d{0,2}(\.\d{3})?)$"
+
 # networkx's write_edgelist ends each line with the edge's attributes, as Python prints a dict.
 WEIGHT_IN_DICT = r"'weight':\s*(?:np\.\w+\()?([^\s,})]+)"
 
@@ -82,6 +85,11 @@ class Columns:
             self._chosen[meaning] = self._take(self.free[0])
         return self._chosen[meaning]
 
+    def labels(self, meaning: str) -> pl.Series:
+        """Return a column of agents. In a column of whole numbers, `12.0` is the agent `12`."""
+        cells = self.records.required(self.next(meaning))
+        return cells.str.strip_suffix(".0") if cells.str.contains(WHOLE).all() else cells
+
     def notices(self) -> list[str]:
         """Say how the file was read. Refuse stray cells that a name with a space would leave."""
         cells = self.records.cells
@@ -110,7 +118,7 @@ def read_edges(
             f"{path.name} looks like an adjacency matrix. Save it with one edge on each line, or "
             "if it is such a list already, set source = 1."
         )
-    edges = {end: records.required(columns.next(end)) for end in ("source", "target")}
+    edges = {end: columns.labels(end) for end in ("source", "target")}
     rest = [] if records.named else columns.free
     if rest and records.cells[rest[0]].str.starts_with("{").all():
         attributes = pl.concat_str(rest, separator=" ", ignore_nulls=True)
@@ -149,7 +157,7 @@ def read_contacts(
     columns = Columns(path, records, given)
     assumed = columns.named("time") is None
     time = _times(records, columns.next("time"))
-    ends = {end: records.required(columns.next(end)) for end in ("source", "target")}
+    ends = {end: columns.labels(end) for end in ("source", "target")}
     if assumed and not time.is_sorted():
         last = ends["target"].cast(pl.Float64, strict=False)
         if not last.has_nulls() and last.is_sorted() and last.n_unique() > 2:
@@ -169,6 +177,13 @@ def _times(records: Records, column: str) -> pl.Series:
             times = text.clear(len(text))
     else:
         times = records.numbers(column)
+        pointed = text.str.contains(".", literal=True)
+        if not records.layout.decimal and pointed.any() and text.str.contains(GROUPED).all():
+            row = pointed.arg_max() or 0
+            raise InputError(
+                f"{records.at(row)}: the point of the time {text[row]!r} could be decimal or group "
+                'thousands. Set topology.decimal to "." or ",".'
+            )
     if times.has_nulls():
         row = times.is_null().arg_max() or 0
         raise InputError(
@@ -185,8 +200,13 @@ def read_labels(
     words = _header_words("label", "community")
     records = read_records(path, layout, section="topology.labels_layout", header_words=words)
     columns = Columns(path, records, {"community": community, "label": None})
-    label = records.required(columns.next("label"))
+    label = columns.labels("label")
     nodes = pl.DataFrame({"label": label, "community": records.text(columns.next("community"))})
+    if nodes["community"].null_count() == len(nodes):
+        raise InputError(
+            f"labels: {path.name} gives nobody a community. It needs two columns; if they were "
+            "not told apart, set labels_layout.separator."
+        )
     notices = columns.notices()
     agents = pl.concat(known).unique(maintain_order=True)
     inside = label.is_in(agents.implode())

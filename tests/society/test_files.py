@@ -174,6 +174,11 @@ def test_a_label_file_that_covers_other_agents(tmp_path):
     assert build(GraphFile(path=path, labels=labels, labelled_isolates=True)).fragments() == (1, 2)
 
 
+def test_ids_that_were_saved_as_floats_are_the_same_agents(tmp_path):
+    society = build(GraphFile(path=save(tmp_path, "g.csv", "from,to\n1,2.0\n2,10.0\n")))
+    assert edges_of(society) == undirected([("1", "2", 1), ("2", "10", 1)])
+
+
 def test_contacts_with_dates(tmp_path):
     path = save(tmp_path, "c.csv", "time,i,j\n2024-01-31 09:00:00,1,2\n2024-01-31 09:01:30,2,3\n")
     games = build(ContactFile(path=path, from_zero=True)).upcoming(np.zeros((2, 3)))
@@ -198,6 +203,7 @@ def test_contacts_with_dates(tmp_path):
         (GraphFile, "g.net", "*Vertices 2\n*Edges\n1 3\n", {}, "line 3.*no vertex 3"),
         (GraphFile, "g.net", "*Vertices 2000000000\n", {}, "limit of 1,000,000"),
         (GraphFile, "g.gexf", "<gexf/>", {}, "save the graph as GraphML"),
+        (ContactFile, "c.txt", "980 1 2\n1.020 2 3\n", {}, "line 2.*topology.decimal"),
         (ContactFile, "c.txt", "7 2 10\n3 2 20\n5 7 30\n", {}, "Set time = 3"),
         (ContactFile, "c.txt", "10 1 2\n20 2 3\nNA 1 3\n", {}, "line 3: 'NA' is no time"),
     ],
@@ -211,7 +217,12 @@ def test_a_file_that_cannot_be_read_names_the_cause(
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"), [("1 a\n2 a\n1 b\n", "two communities"), ("7 a\n8 a\n", "same labels")]
+    ("labels", "message"),
+    [
+        ("1 a\n2 a\n1 b\n", "two communities"),
+        ("7 a\n8 a\n", "same labels"),
+        ("node,group\n1,\n2,\n", "gives nobody a community"),
+    ],
 )
 def test_a_label_file_that_does_not_fit(tmp_path, labels, message):
     path, labels = save(tmp_path, "g.txt", "1 2\n2 3\n"), save(tmp_path, "l.txt", labels)
