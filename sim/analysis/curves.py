@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.analysis.inventory import Integers, Inventories
-from sim.analysis.log import Log, read
+from sim.analysis.log import CHUNK, Log, read
 from sim.errors import InputError, suggest
 
 By = Literal["agent", "speaker", "listener", "community"]
@@ -78,22 +78,34 @@ class Tracer:
         self.columns = ["speaker", "listener", "word", "outcome", "coherent"]
         self.columns += self.readings[0].columns
         self.inventories = Inventories(inventory_window, agents.height, log.last_uses())
+        self.followed = np.ones(agents.height, np.bool_)
         self._tally(np.arange(agents.height), np.zeros(agents.height, np.int64), +1)
         if log.start and len(self.points):
             self._count(log.kept().filter(pl.col("game") < log.start))
+
+    def skip_unfilled(self) -> None:
+        """Stop following the agents whose windows never fill: nearly all, in a huge population."""
+        turns = self.inventories.turns.copy()
+        for games in self.log.pieces(["speaker"]):
+            turns += np.bincount(games["speaker"].to_numpy(), minlength=len(turns))
+            if turns.min() >= self.inventories.window:
+                break
+        self.followed = turns >= self.inventories.window
 
     def feed(self, games: pl.DataFrame) -> None:
         if games.is_empty():
             return
         self._count(games)
-        changes = self.inventories.advance(games)
-        numbers = games["game"].to_numpy()
+        turns = games.select("game", "speaker", "word")
+        turns = turns.filter(self.followed[turns["speaker"].to_numpy()])
+        changes = self.inventories.advance(turns)
         at = (
-            self.group[games["speaker"].to_numpy()[changes.row]],
-            np.searchsorted(self.points, numbers[changes.row], side="right"),
+            self.group[turns["speaker"].to_numpy()[changes.row]],
+            np.searchsorted(self.points, turns["game"].to_numpy()[changes.row], side="right"),
         )
         np.add.at(self.words, at, changes.words)
         np.add.at(self.full, at, changes.filled)
+        numbers = games["game"].to_numpy()
         inside = self.points[(self.points > numbers[0]) & (self.points <= numbers[-1] + 1)]
         self.readings.append(games.select(self.readings[0].columns)[inside - 1 - numbers[0]])
 
@@ -190,6 +202,8 @@ def trace(
     if every is not None:
         log.require_whole("Choosing `every`")
     tracer = Tracer(log, agents, window, inventory_window, by, every)
-    for games in log.chunks(tracer.columns):
+    if log.end > CHUNK:
+        tracer.skip_unfilled()
+    for games in log.chunks(tracer.columns, tracer.inventories):
         tracer.feed(games)
     return tracer.finish()

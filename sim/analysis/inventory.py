@@ -39,6 +39,9 @@ class Inventories:
         np.maximum.at(self.turns, self._speaker, self._turn)
         self.sizes = self._count_words()
 
+    def __len__(self) -> int:
+        return len(self._turn)
+
     def _count_words(self) -> Integers:
         return np.bincount(self._speaker[self._word != SILENCE], minlength=len(self.turns))
 

@@ -1,6 +1,6 @@
 """A run's log, read a bounded number of games at a time, whether whole or condensed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from functools import cached_property
 from pathlib import Path
 
@@ -106,14 +106,18 @@ class Log:
             slices = list(games.iter_slices(CHUNK))
             yield from reversed(slices) if backwards else slices
 
-    def chunks(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
-        """Yield the games from `start` on, with small files put together."""
+    def chunks(self, columns: Sequence[str], carried: Sized = ()) -> Iterator[pl.DataFrame]:
+        """Yield the games from `start` on, with small files put together.
+
+        A reader that goes through all it has `carried` with each chunk gets chunks that grow with
+        it, which keeps its time linear.
+        """
         waiting: list[pl.DataFrame] = []
         rows = 0
         for piece in self.pieces(columns):
             waiting.append(piece)
             rows += piece.height
-            if rows >= CHUNK // 2:
+            if rows >= max(CHUNK, len(carried)) // 2:
                 yield pl.concat(waiting, rechunk=True)
                 waiting, rows = [], 0
         if rows:

@@ -58,7 +58,10 @@ def _topics(run: Run, agent: object, evaluation: str | None) -> tuple[pl.DataFra
         log.require_whole("Without evaluation='test', what words are used for")
         chunks = chain([pl.DataFrame(schema=SCHEMA).select(columns)], log.chunks(columns))
     else:
-        chunks = [run.evaluation_games(evaluation).select(columns)]
+        games = run.evaluation_games(evaluation).select(columns)
+        if games["world"].null_count() == games.height:
+            raise Absent(f"{evaluation!r} had no games in a world that {run.folder} trained in.")
+        chunks = [games]
     if agent is not None:
         speaker = run.agent_id(agent)
         chunks = (games.filter(pl.col("speaker") == speaker) for games in chunks)
@@ -101,7 +104,7 @@ def meanings(run: Run, agent: object, evaluation: str | None) -> pl.DataFrame:
             .select(
                 "word",
                 total=pl.sum("uses").over("word"),
-                meaning=_phrase({kinds[i].name: pl.col(str(i)) for i in chosen}),
+                meaning=_phrase({kinds[i].name: pl.col(str(i)) for i in chosen}, labels.columns),
                 share=pl.col("uses") / pl.sum("uses").over("word"),
                 baseline=pl.sum("uses").over(columns) / pl.sum("uses"),
                 labels=pl.lit(len(chosen)),
@@ -119,10 +122,10 @@ def meanings(run: Run, agent: object, evaluation: str | None) -> pl.DataFrame:
     return run.spelled(best.with_columns(text=pl.format("{}% {}", percent, "meaning")))
 
 
-def _phrase(values: dict[str, pl.Expr]) -> pl.Expr:
+def _phrase(values: dict[str, pl.Expr], known: list[str]) -> pl.Expr:
     """Read "small spheres" for objects in scenes, and "quality = 6" for any other labels."""
-    if not set(values) <= set(NOUN_PHRASE) or "shape" not in values:
+    if not set(values) <= set(NOUN_PHRASE) or "shape" not in known:
         pairs = [pl.format("{} = {}", pl.lit(name), value) for name, value in values.items()]
         return pl.concat_str(pairs, separator=", ")
     words = [values[name] for name in NOUN_PHRASE if name in values]
-    return pl.concat_str(words, separator=" ") + "s"
+    return pl.concat_str(words, separator=" ") + ("s" if "shape" in values else " objects")

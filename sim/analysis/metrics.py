@@ -130,7 +130,7 @@ def condense(folder: Path, before_game: int, window: int | None = None) -> None:
         before = max(before_game, log.start)
         early = pl.col("game") < before
         kept = [log.kept().filter(pl.col("game").is_between(before - window, log.start - 1))]
-        for games in log.chunks(log.schema.names()):
+        for games in log.chunks(log.schema.names(), tracer.inventories):
             tracer.feed(games.filter(early))
             kept.append(games.filter(pl.col("game") >= before - window))
         last_games = pl.concat(kept)

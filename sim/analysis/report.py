@@ -164,11 +164,10 @@ def _words(results: Results) -> Iterator[Section]:
         yield Section("Competition between words", text, figures=[results.plot_competition()])
     agent = first_agent(run)
     concepts = described(run, agent, favourites(run, agent).head(MOST_WORDS))
-    text = pl.col("text")
     table = concepts.group_by("form", maintain_order=True).agg(
-        pl.col("score").first(),
+        pl.col("score").first().cast(pl.Float64).round(2),
         concept=pl.concat_str(
-            text.head(4).str.join("; "),
+            pl.col("text").head(4).str.join("; "),
             pl.when(pl.len() > 4).then(pl.format("and {} more", pl.len().cast(pl.Int64) - 4)),
             separator="; ",
             ignore_nulls=True,
@@ -227,6 +226,8 @@ def _sweep(results: Results) -> Iterator[Section]:
     if left_out := table.height - counts["finished"]:
         notes.insert(0, f"The means and curves leave out the {left_out:,} that did not finish.")
     text += ". Each cell is the mean across seeds ± half its 95% interval."
+    if "settled" in finished.table()["ended"]:
+        text += " The train scores are over the last window of games, so they lag a consensus."
     yield Section("Result", text, _means(finished), notes=notes)
 
 
@@ -248,9 +249,9 @@ def _means(finished: Results) -> pl.DataFrame:
     return rows.drop("condition") if rows["condition"].n_unique() == 1 else rows
 
 
-def _interval(name: str, row: dict[str, Any]) -> str | None:
+def _interval(name: str, row: dict[str, Any]) -> str:
     if row["mean"] is None:
-        return None
+        return f"none in {row['missing']}"
     style = ",.0f" if abs(row["mean"]) >= 1000 else ".4g"
     style = ".2%" if name.endswith((".success", ".coherence", ".lost")) else style
     text = f"{row['mean']:{style}}"
@@ -286,9 +287,12 @@ def _comparison(results: Results) -> Iterator[Section]:
     numbers = [key for key in varied if table[key].dtype.is_numeric()]
     if varied:
         metric = "test.success" if "test.success" in table.columns else "train.success"
-        figures = [finished.plot_means(metric, numbers[0] if numbers else None)]
-        if numbers:
-            figures.append(finished.plot_convergence(numbers[0]))
+        x = numbers[0] if numbers else None
+        # Success at the moment of consensus only tells how quickly the window was crossed.
+        settles = "settled" in table["ended"]
+        figures = [] if settles else [finished.plot_means(metric, x)]
+        if x or settles:
+            figures.append(finished.plot_convergence(x or varied[0]))
         text = "Small dots are runs. Large ones are means, with their 95% intervals."
         yield Section("Conditions compared", text, figures=figures)
 

@@ -289,7 +289,7 @@ class Results:
 
         runs, y, label = timing.convergence(self._runs, y, threshold, metric, window, per_agent)
         lines = None if by is None else listed(by)
-        return against(runs, self.keys, x, y, lines, label, power_law=True)
+        return against(runs, self.keys, x, y, lines, label, convergence=True)
 
     def plot_competition(
         self, words: Names | None = None, *, about: Mapping[str, object] | None = None

@@ -203,7 +203,7 @@ def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
     matches = pl.repeat(True, frame.height, eager=True)
     for key, value in wanted.items():
         known = frame[key].unique(maintain_order=True).to_list()
-        allowed = list(value) if isinstance(value, list | tuple | range) else [value]
+        allowed: list[Any] = list(value) if isinstance(value, list | tuple | range) else [value]
         if frame[key].dtype == pl.String:
             whole = isinstance(value, list) and _text(value) in known
             allowed = [

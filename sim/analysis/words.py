@@ -33,7 +33,7 @@ def lives(run: Run) -> pl.DataFrame:
     """One row per word ever spoken, in order of first use."""
     log, agents = _whole_log(run, "words()"), run.agents()
     inventories = Inventories(run.inventory_window, agents.height, log.last_uses())
-    for games in log.chunks(["speaker", "word"]):
+    for games in log.chunks(["speaker", "word"], inventories):
         inventories.advance(games)
     present = agents.filter(pl.col("left_game").is_null()).select("agent")
     in_use = inventories.last_uses().join(present, left_on="speaker", right_on="agent", how="semi")

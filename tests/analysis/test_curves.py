@@ -39,6 +39,7 @@ def plainly(games, played, window, turns, members, left):
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
     monkeypatch.setattr(log, "CHUNK", 30)
+    monkeypatch.setattr("sim.analysis.curves.CHUNK", 30)
 
 
 @pytest.mark.parametrize(

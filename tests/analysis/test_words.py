@@ -80,7 +80,7 @@ def test_what_a_word_is_used_for(tmp_path):
     add_evaluation(folder, games.head(3))
     results = Results(folder)
     assert results.meanings().select("word", "text", "baseline").rows() == [
-        (1, "83% size = large", 10 / 16),
+        (1, "83% large objects", 10 / 16),
         (0, "75% small spheres", 3 / 16),
     ]
     assert results.uses("shape", agent="a0").drop("form").rows() == [

@@ -1,10 +1,13 @@
 """One number per run, set against a setting or a statistic of the graph."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
+from matplotlib.transforms import ScaledTranslation
 
 from sim.analysis.intervals import means
 from sim.analysis.plots.chart import Chart
@@ -17,6 +20,7 @@ from sim.analysis.plots.style import (
     legend,
     named,
     new_chart,
+    percent_axis,
     plain,
     series,
 )
@@ -34,11 +38,11 @@ def against(
     by: list[str] | None = None,
     label: str | None = None,
     *,
-    power_law: bool = False,
+    convergence: bool = False,
 ) -> Chart:
     """Draw each run as a dot, and each condition's mean with its 95% interval.
 
-    Where the frame has `reached` and that is false, `y` is only a lower bound.
+    For `convergence`, `y` may be logarithmic, and is only a lower bound where `reached` is false.
     """
     require_columns(frame, [y, *([x] if x else []), *(by or [])])
     if not (frame[y].dtype.is_numeric() or frame[y].dtype == pl.Boolean):
@@ -50,7 +54,9 @@ def against(
         by = [key for key in keys if x is not None and key != x and key not in follows]
     work = frame.with_columns(
         pl.col(y).cast(pl.Float64).alias("#y"),
-        (~pl.col("reached") if "reached" in frame.columns else pl.lit(False)).alias("#bound"),
+        (~pl.col("reached") if convergence and "reached" in frame.columns else pl.lit(False)).alias(
+            "#bound"
+        ),
     )
     names: list[str] = []
     if numeric and x is not None:
@@ -64,7 +70,7 @@ def against(
     chart, (axes,) = new_chart(frame, size=(6.4, 4.0))
     drawn = work.drop_nulls(["#x", "#y"])
     log_x = numeric and _spans_orders(drawn["#x"])
-    log_y = power_law and _spans_orders(drawn["#y"])
+    log_y = convergence and _spans_orders(drawn["#y"])
     axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
     lines = series(drawn, by) if drawn.height else []
     key: dict[str, Artist] = {}
@@ -84,12 +90,17 @@ def against(
         count_axis(axes.xaxis)
     else:
         tilted = sum(map(len, names)) > 60
-        labels = [plain(name, 40) for name in names]
+        step = len(names) // MOST_NAMED + 1
+        labels = [plain(name, 40) for name in names[::step]]
         axes.set_xticks(
-            range(len(names)), labels, rotation=30 * tilted, ha="right" if tilted else "center"
+            range(0, len(names), step),
+            labels,
+            rotation=30 * tilted,
+            ha="right" if tilted else "center",
         )
         axes.set_xlim(-0.5, len(names) - 0.5)
-    count_axis(axes.yaxis)
+    is_rate = y.rpartition(".")[2] in ("success", "coherence", "lost")
+    (percent_axis if is_rate else count_axis)(axes.yaxis)
     axes.set(xlabel=named(x) if x else "", ylabel=plain(label) if label else named(y))
     axes.grid(color=FAINT, linewidth=0.5, axis="both" if numeric else "y")
     if key:
@@ -108,7 +119,16 @@ def _line(
     """Draw one series. Returns its handle, and its slope on logarithmic axes as text."""
     ink = colour(index)
     exact, bounds = runs.filter(~pl.col("#bound")), runs.filter("#bound")
-    axes.plot(exact["#x"], exact["#y"], ".", color=ink, alpha=0.3, markersize=4, mew=0)
+    beside = axes.transData + ScaledTranslation(0.06, 0, axes.figure.dpi_scale_trans)
+    dots: dict[str, Any] = {
+        "color": ink,
+        "alpha": 0.4,
+        "markersize": 2.5,
+        "mew": 0,
+        "transform": beside,
+    }
+    axes.plot(exact["#x"], exact["#y"], "o", **dots)
+    axes.update_datalim(exact["#x", "#y"].to_numpy())
     axes.plot(bounds["#x"], bounds["#y"], "^", color=ink, alpha=0.5, markersize=4, mfc="none")
     summary = means(runs, ["#x", "#y", "#bound"], keys)
     xs, ys, bound = (summary.filter(pl.col("metric") == name) for name in ("#x", "#y", "#bound"))

@@ -1,6 +1,7 @@
 """Curves against games or time, with events marked and bands across seeds."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -56,7 +57,7 @@ def dynamics(
             panels[-1].set_xscale("log")
             panels[-1].set_xlim(curves.filter(pl.col(x) > 0)[x].to_numpy().min(), max(ends))
         else:
-            panels[-1].set_xlim(0, max(ends))
+            panels[-1].set_xlim(-0.012 * max(ends), max(ends))  # The first rise is steep.
     panels[-1].set_xlabel(named(x))
     count_axis(panels[-1].xaxis)
     key |= mark_events(panels, events, x)
@@ -97,6 +98,7 @@ def _together(curves: pl.DataFrame, shown: list[str], x: str) -> tuple[Chart, li
         line = curves.filter(pl.col("metric") == name)
         key[named(name)] = _draw(left if name in RATES else right, line, x, colour(index), style)
     if counts:
+        right.set_ymargin(0.3 if rates else 0.05)  # Keeps the overshoot clear of the rates.
         _scale(right, named(counts[0]) if len(counts) == 1 else "count", is_rate=False)
     if rates:
         _scale(left, named(rates[0]) if len(rates) == 1 else "share of games", is_rate=True)
@@ -116,7 +118,7 @@ def _apart(
             if len(lines) <= MOST_NAMED:
                 key[label] = _draw(axes, points, x, colour(index), dash(index))
             else:
-                style = {"color": colour(0), "linewidth": 0.5, "alpha": 0.4}
+                style: dict[str, Any] = {"color": colour(0), "linewidth": 0.5, "alpha": 0.4}
                 (key[f"each of {len(lines):,}"],) = axes.plot(points[x], points["mean"], **style)
         _scale(axes, named(name), is_rate=name in RATES)
         axes.grid(axis="y", color=FAINT, linewidth=0.5)
@@ -129,7 +131,7 @@ def _draw(axes: Axes, line: pl.DataFrame, x: str, ink: str, style: str) -> Line2
     if not np.isnan(low).all():
         axes.fill_between(at, low, high, color=ink, alpha=0.2, linewidth=0)
     whole = int((line["ended"] == 0).sum())
-    look = {"color": ink, "linestyle": style, "linewidth": 1.2}
+    look: dict[str, Any] = {"color": ink, "linestyle": style, "linewidth": 1.2}
     if whole < len(at):
         axes.plot(at[max(whole - 1, 0) :], mean[max(whole - 1, 0) :], alpha=0.45, **look)
     dot = "o" if np.isfinite(mean).sum() == 1 else ""

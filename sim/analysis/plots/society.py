@@ -49,10 +49,10 @@ def _positions(agents: Integers, edges: pl.DataFrame | None, order: Integers) ->
     angles = 2 * np.pi * np.argsort(order) / len(agents)
     circle = np.column_stack([np.sin(angles), np.cos(angles)])
     if edges is None or len(agents) < 3:
-        return (circle + 1) / 2
+        return np.asarray((circle + 1) / 2, np.float64)
     distances = hops(edges, agents)
     apart = np.isinf(distances)
-    distances[apart] = distances[~apart].max() + 2
+    distances[apart] = 0.7 * distances[~apart].max() + 1
     # Classical scaling first, since from a circle Kamada and Kawai's method leaves rings twisted.
     squared = distances**2
     centred = squared.mean(0) + squared.mean(1)[:, None] - squared - squared.mean()
@@ -69,12 +69,18 @@ def _positions(agents: Integers, edges: pl.DataFrame | None, order: Integers) ->
     return np.asarray(places / np.ptp(places, axis=0).max() + 0.5, np.float64)
 
 
+def _present(moment: Moment) -> pl.Expr:
+    stayed = pl.col("left_game").is_null() | (pl.col("left_game") > moment.game)
+    return (pl.col("joined_game") <= moment.game) & stayed
+
+
 def drawing(run: Run, measured: Measured) -> list[tuple[Moment, pl.DataFrame, Floats]]:
     """Each moment with its nodes, and its edges as pairs of points. Agents keep their places."""
     everyone = run.agents()
     drawn = np.unique(np.concatenate([moment.agents for moment, _ in measured]))
     if everyone.height <= MOST_NODES:
-        drawn = np.arange(everyone.height)
+        there = everyone.filter(pl.any_horizontal(_present(moment) for moment, _ in measured))
+        drawn = np.union1d(drawn, there["agent"].to_numpy())
     edges = [moment.edges() for moment, _ in measured]
     graphs = [graph for graph in edges if graph is not None]
     union = pl.concat(graphs).unique() if graphs else None
@@ -88,13 +94,10 @@ def drawing(run: Run, measured: Measured) -> list[tuple[Moment, pl.DataFrame, Fl
             {"agent": moment.agents, "dialect": numbers},
             schema={"agent": agents["agent"].dtype, "dialect": pl.Int64},
         ).with_columns(sampled=True)
-        here = (pl.col("joined_game").fill_null(0) <= moment.game) & (
-            pl.col("left_game").is_null() | (pl.col("left_game") > moment.game)
-        )
         nodes = (
             agents.join(dialects, on="agent", how="left", maintain_order="left")
             .with_columns(pl.col("sampled").fill_null(False))
-            .filter(pl.col("sampled") | here)
+            .filter(pl.col("sampled") | _present(moment))
             .select(pl.col("label").alias("agent"), "community", "sampled", "dialect", "x", "y")
         )
         ends = np.empty((0, 2), np.int64) if graph is None else graph.to_numpy()

@@ -52,14 +52,14 @@ def plain(text: object, longest: int = 200) -> str:
 
 def named(column: str) -> str:
     """The axis label of a column."""
-    return plain(NAMES.get(column, column.replace("_", " ")))
+    return plain(NAMES.get(column, column.replace("_", " ").replace(".", " ")))
 
 
 def caption(values: Mapping[str, object]) -> str:
     """Name a line by the values that set it apart."""
     return ", ".join(
         str(value)
-        if isinstance(value, str) and key not in ("agent", "speaker", "listener")
+        if isinstance(value, str) and key not in ("agent", "speaker", "listener", "community")
         else f"{key.rpartition('.')[2]} {'none' if value is None else value}"
         for key, value in values.items()
     )

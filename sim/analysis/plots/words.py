@@ -153,7 +153,7 @@ def cards(run: Run, forms: Sequence[str] | None, label: object) -> Chart:
 def _card(axes: Axes, concept: pl.DataFrame, depth: float, letters: int) -> None:
     axes.set(xlim=(0, 1), ylim=(depth, 0))
     axes.add_patch(Rectangle((0, 0), 1, depth, fill=False, edgecolor=INK, lw=0.6, clip_on=False))
-    axes.add_patch(Rectangle((0, 0), 1, 1.7, facecolor="#EAF2F8", linewidth=0))
+    axes.add_patch(Rectangle((0, 0), 1, 1.7, facecolor="#EAF2F8", linewidth=0, zorder=0))
     first = concept.row(0, named=True)
     axes.text(0.04, 0.9, plain(first["form"], 16), va="center", fontsize=10, fontweight="bold")
     axes.text(0.96, 0.9, f"score {first['score']:.2f}", va="center", ha="right", fontsize=7.5)
