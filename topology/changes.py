@@ -117,7 +117,7 @@ def rewired(
 
 def hosts_among(society: Society, agents: Ids) -> Ids:
     """Return the agents beside whom a newcomer can settle."""
-    hosts = agents[society.role[agents] != TRAVELLER]
+    hosts: Ids = agents[society.role[agents] != TRAVELLER]
     if not len(hosts):
         raise ValueError("newcomers settle beside local agents, but `who` holds only travellers")
     return hosts
@@ -125,8 +125,9 @@ def hosts_among(society: Society, agents: Ids) -> Ids:
 
 def appeal(society: Society, hosts: Ids) -> Floats:
     """Return each host's chance under preferential attachment. Isolates keep a small one."""
-    degrees = society.degrees()[hosts] + 1.0
-    return np.divide(degrees, degrees.sum())
+    chance: Floats = society.degrees()[hosts] + 1.0
+    chance /= chance.sum()
+    return chance
 
 
 def admit_beside(society: Society, hosts: Ids) -> Ids:

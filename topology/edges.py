@@ -34,7 +34,8 @@ def pair_keys(source: Integers, target: Integers, directed: bool) -> Keys:
     """Pack each pair into one number that sorts by source, then target."""
     if not directed:
         source, target = np.minimum(source, target), np.maximum(source, target)
-    return source.astype(np.int64) << 32 | target.astype(np.int64)
+    keys: Keys = source.astype(np.int64) << 32 | target.astype(np.int64)
+    return keys
 
 
 def spans(starts: Integers, lengths: Integers) -> tuple[Keys, Keys]:

@@ -99,7 +99,7 @@ class Lattice(Family):
         product = nx.cartesian_product if self.neighbours == 4 else nx.strong_product
         rows, columns = self.shape
         grid = product(line(rows), line(columns))
-        return nx.convert_node_labels_to_integers(grid, ordering="sorted")
+        return nx.relabel_nodes(grid, {cell: cell[0] * columns + cell[1] for cell in grid})
 
     def plan(self, random: np.random.Generator) -> Plan:
         plan = super().plan(random)
@@ -123,7 +123,10 @@ class SmallWorld(Family):
     def graph(self, seed: int) -> "nx.Graph[Any]":
         import networkx as nx
 
-        return nx.watts_strogatz_graph(self.agents, self.neighbours, self.rewiring, seed=seed)
+        graph: nx.Graph[int] = nx.watts_strogatz_graph(
+            self.agents, self.neighbours, self.rewiring, seed=seed
+        )
+        return graph
 
 
 class ScaleFree(Family):
@@ -149,7 +152,9 @@ class Random(Family):
     def graph(self, seed: int) -> "nx.Graph[Any]":
         import networkx as nx
 
-        return nx.fast_gnp_random_graph(self.agents, self.neighbours / (self.agents - 1), seed=seed)
+        chance = self.neighbours / (self.agents - 1)
+        graph: nx.Graph[int] = nx.fast_gnp_random_graph(self.agents, chance, seed=seed)
+        return graph
 
 
 class Spatial(Family):

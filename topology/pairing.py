@@ -19,7 +19,7 @@ class Lottery:
 
     def __init__(self, weights: Floats) -> None:
         self._count = len(weights)
-        self._bounds = None
+        self._bounds: Floats | None = None
         if self._count and weights.min() < weights.max():
             self._bounds = np.cumsum(weights)[:-1] / weights.sum()
 

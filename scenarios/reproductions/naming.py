@@ -1,0 +1,225 @@
+"""Known results of the minimal naming game, which check the engine and the topologies."""
+
+import math
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from matplotlib.figure import Figure
+
+from learning import Naming
+from scenarios.reproductions import Options, Reproduction, publish
+from sim import Commit, Scenario, Who
+from sim.analysis import Results, Section, legend, new_chart, percent_axis
+from topology import Blocks, Full, Ring, Topology
+
+
+class Reference(NamedTuple):
+    """Means and standard deviations that an independent implementation gave."""
+
+    topology: Topology
+    consensus: tuple[float, float]
+    peak: tuple[float, float]
+
+
+REFERENCE_SEEDS = 200
+REFERENCES = {
+    "complete, 100 agents": Reference(Full(agents=100), (2405, 515), (401, 36)),
+    "complete, 400 agents": Reference(Full(agents=400), (14_841, 2380), (2830, 143)),
+    "complete, 1,600 agents": Reference(Full(agents=1600), (94_355, 11_096), (21_506, 587)),
+    "ring, 32 agents": Reference(Ring(agents=32), (10_781, 6358), (44.5, 2.3)),
+}
+MINORITIES = [0.06, 0.07, 0.08, 0.09, 0.1, 0.11, 0.12]
+TIPPING_POINT = 0.0979
+CRITICAL_RATIO = 0.132
+RATIOS = [0.033, 0.066, 0.1, 0.132, 0.17, 0.2, 0.264]
+P_IN = 0.2
+PATIENCE = "300 per agent"
+
+Claim = tuple[str, str, bool | None]
+"""What is claimed, what was found, and whether it holds. None: the runs cannot tell."""
+Part = tuple[list[Claim], list[Section]]
+
+
+def reproduce(out: Path, options: Options) -> Reproduction:
+    parts = {"means": _means, "tipping": _tipping, "communities": _communities}
+    found = [
+        part(out / name, options) for name, part in parts.items() if options.wants(name, parts)
+    ]
+    verdicts = {True: "holds", False: "fails", None: "undecided"}
+    rows = [(claim, seen, verdicts[holds]) for claims, _ in found for claim, seen, holds in claims]
+    text = (
+        "The minimal naming game of Baronchelli, Felici, Caglioti, Loreto and Steels (2006). The "
+        "speaker is drawn uniformly, and the listener among its neighbours."
+    )
+    if options.games or options.seeds:
+        text += " The seeds or games differ from the full reproduction's, and so may the verdicts."
+    claims = pl.DataFrame(rows, schema=["claim", "found", "verdict"], orient="row")
+    sections = [Section("Claims", text, claims), *(one for _, some in found for one in some)]
+    return publish(out, "The naming game, reproduced", sections)
+
+
+def _means(out: Path, options: Options) -> Part:
+    scenario = Scenario(learner=Naming(), games=options.games or 2_000_000, test_games=0)
+    conditions = {name: {"topology": known.topology} for name, known in REFERENCES.items()}
+    results = options.sweep(scenario, out, seeds=REFERENCE_SEEDS, conditions=conditions)
+    peaks = (
+        results.games().group_by("condition", "seed").agg(pl.max("total_words", "distinct_words"))
+    )
+    runs = results.table().join(peaks.collect(), ["condition", "seed"], maintain_order="left")
+
+    rows, distances = [], []
+    for name, known in REFERENCES.items():
+        own = runs.filter(condition=name)
+        for measure, values, (mean, sd) in (
+            ("games to consensus", own["consensus_game"], known.consensus),
+            ("peak of total words", own["total_words"], known.peak),
+        ):
+            ours, distance = "unfinished", None
+            if len(own) > 1 and not own["consensus_game"].has_nulls():
+                sample = values.to_numpy()
+                error = math.sqrt(sample.var(ddof=1) / len(sample) + sd**2 / REFERENCE_SEEDS)
+                distance = float((sample.mean() - mean) / error)
+                ours = f"{sample.mean():,.1f} ± {sample.std(ddof=1):,.1f}"
+            distances.append(distance)
+            rows.append(
+                (name, measure, ours, f"{mean:,} ± {sd:,}", distance and round(distance, 2))
+            )
+    table = pl.DataFrame(
+        rows, ["society", "measure", "ours", "reference", "standard errors apart"], orient="row"
+    )
+    largest = max((abs(distance) for distance in distances if distance is not None), default=None)
+    complete = runs.filter(pl.col("condition").str.starts_with("complete"))
+    by_size = complete.group_by("agents").agg(
+        pl.mean("consensus_game", "total_words"),
+        share=(pl.col("distinct_words") / pl.col("agents")).mean(),
+    )
+    by_size, finished = by_size.sort("agents"), not complete["consensus_game"].has_nulls()
+    claims: list[Claim] = [
+        (
+            "Every mean is within three standard errors of the reference",
+            "" if largest is None else f"at most {largest:.2f} apart",
+            None if largest is None or None in distances else largest <= 3,
+        ),
+        (
+            "Distinct words peak at N/2 on the complete graph, to within 0.025 N",
+            ", ".join(f"{row[3]:.3f} N at {row[0]:,}" for row in by_size.rows()),
+            bool(((by_size["share"] - 0.5).abs() <= 0.025).all()) if finished else None,
+        ),
+    ]
+    text = (
+        f"Mean ± sd over {runs['seed'].n_unique()} seeds. The reference is a small independent "
+        f"implementation, over {REFERENCE_SEEDS} seeds. The standard error is that of the "
+        "difference between the two means."
+    )
+    if finished:
+        logs = np.log(by_size.select("agents", "consensus_game", "total_words").to_numpy())
+        time, memory = np.polyfit(logs[:, 0], logs[:, 1:], 1)[0]
+        text += (
+            f" On the complete graph, time grows here as N^{time:.2f} and the peak as "
+            f"N^{memory:.2f}. The published exponent of both, 1.5, is a limit for large N."
+        )
+    figure = results.where(condition="complete, 400 agents").plot(
+        window=200, metrics=["success", "total_words", "distinct_words"], log=False
+    )
+    return claims, [Section("Consensus and memory", text, table, [figure])]
+
+
+def _tipping(out: Path, options: Options) -> Part:
+    scenario = Scenario(
+        learner=Naming(preset="old"),
+        events=[Commit(at_game=0, word="new", who=Who(fraction=0.1))],
+        games=options.games or PATIENCE,
+        test_games=0,
+        keep_log=False,
+    )
+    key = "events.0.who.fraction"
+    vary: dict[str, list[int] | list[float]] = {"topology.agents": [1000, 4000], key: MINORITIES}
+    results = options.sweep(scenario, out, seeds=10, vary=vary)
+    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(key))
+    claims: list[Claim] = []
+    for line in table.partition_by("agents"):
+        point = _crossing(line["committed"], line["share of runs"])
+        claims.append(
+            (
+                f"The tipping point lies between 8% and 12% at {line['agents'][0]:,} agents",
+                "outside the range tried" if point is None else f"{point:.1%}",
+                point is not None and 0.08 <= point <= 0.12,
+            )
+        )
+    text = (
+        "Everyone starts on one word, and a committed minority on another, under full mixing. "
+        "The table gives the share of runs in which all have taken the minority's word within "
+        f"{_length(scenario)}. The tipping point is where that share crosses one half, by linear "
+        "interpolation. Xie et al. (2011) find about 10%, and 9.79% in mean field."
+    )
+    figure = _figure(table, "committed", TIPPING_POINT, "committed agents", "runs overturned")
+    percent_axis(figure.axes[0].xaxis)
+    return claims, [Section("The tipping point", text, table, [figure])]
+
+
+def _communities(out: Path, options: Options) -> Part:
+    scenario = Scenario(
+        topology=Blocks(agents=2000, p_in=P_IN),
+        learner=Naming(preset=("east", "west")),
+        games=options.games or PATIENCE,
+        test_games=0,
+        keep_log=False,
+    )
+    vary = {"topology.p_out": [round(ratio * P_IN, 6) for ratio in RATIOS]}
+    results = options.sweep(scenario, out, seeds=10, vary=vary)
+    ratio = (pl.col("topology.p_out") / P_IN).round(6)
+    table = _agreed(results, agents=pl.col("agents"), ratio=ratio)
+    claims: list[Claim] = []
+    for claim, side, expected in (
+        ("stay apart at half the critical ratio or less", pl.col("ratio") <= CRITICAL_RATIO / 2, 0),
+        ("merge at one and a half times it or more", pl.col("ratio") >= CRITICAL_RATIO * 1.5, 1),
+    ):
+        merged, runs = table.filter(side).select(pl.sum("consensus", "runs")).row(0)
+        seen = f"{merged} of {runs} runs merged"
+        claims.append((f"Two communities always {claim}", seen, merged == expected * runs))
+    text = (
+        f"Two communities of 1,000 start on different words, on a block model with p_in = {P_IN}. "
+        f"They have merged if all agree within {_length(scenario)}. In mean field, the model of "
+        f"Palombi and Toti (2017) keeps both words while p_out/p_in is below {CRITICAL_RATIO}."
+    )
+    figure = _figure(table, "ratio", CRITICAL_RATIO, "p_out / p_in", "runs that merged")
+    return claims, [Section("Two communities", text, table, [figure])]
+
+
+def _length(scenario: Scenario) -> str:
+    games = scenario.games
+    return games.replace(" per ", " games per ") if isinstance(games, str) else f"{games:,} games"
+
+
+def _agreed(results: Results, **by: pl.Expr) -> pl.DataFrame:
+    """Count the runs that reached consensus."""
+    counts = (
+        results.table()
+        .select("consensus_game", **by)
+        .group_by(*by)
+        .agg(runs=pl.len(), consensus=pl.count("consensus_game"))
+    )
+    return counts.with_columns((pl.col("consensus") / pl.col("runs")).alias("share of runs")).sort(
+        *by
+    )
+
+
+def _crossing(x: pl.Series, share: pl.Series) -> float | None:
+    """Return where the share first reaches one half from below."""
+    above = (share >= 0.5).arg_true()
+    if above.is_empty() or above[0] == 0:
+        return None
+    return float(np.interp(0.5, share.slice(above[0] - 1, 2), x.slice(above[0] - 1, 2)))
+
+
+def _figure(table: pl.DataFrame, x: str, theory: float, xlabel: str, ylabel: str) -> Figure:
+    figure, (axes,) = new_chart(table, size=(5.5, 3.2))
+    for line in table.partition_by("agents"):
+        axes.plot(line[x], line["share of runs"], marker="o", label=f"{line['agents'][0]:,} agents")
+    axes.axvline(theory, color="grey", linestyle=":", label="mean field")
+    axes.set(xlabel=xlabel, ylabel=ylabel)
+    percent_axis(axes.yaxis)
+    legend(axes)
+    return figure

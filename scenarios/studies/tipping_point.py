@@ -1,0 +1,48 @@
+"""How large must a committed minority be to overturn a convention, and does the graph matter?"""
+
+from pathlib import Path
+
+import polars as pl
+from matplotlib.figure import Figure
+
+from learning import Naming
+from scenarios.reproductions import Options
+from scenarios.studies import draw_means, main
+from sim import Commit, Scenario, Who
+from sim.analysis import legend, new_chart, percent_axis
+from topology import Full, ScaleFree
+
+COMMITTED = "events.0.who.fraction"
+
+
+def study(out: Path, options: Options) -> Figure:
+    scenario = Scenario(
+        learner=Naming(preset="old"),
+        events=[Commit(at_game=0, word="new", who=Who(fraction=0.1))],
+        games=options.games or "200 per agent",
+        test_games=0,
+        keep_log=False,
+    )
+    graph = ScaleFree(agents=500, neighbours=6)
+    conditions: dict[str, dict[str, object]] = {
+        "full mixing": {"topology": Full(agents=500)},
+        "scale-free": {"topology": graph},
+        "scale-free, hubs committed": {"topology": graph, "events.0.who.best_connected": True},
+    }
+    vary = {COMMITTED: [0.004, 0.01, 0.02, 0.04, 0.06, 0.08, 0.1, 0.12]}
+    results = options.sweep(scenario, out, seeds=10, vary=vary, conditions=conditions)
+
+    # The committed never yield, so any consensus is on their word.
+    runs = results.table().with_columns(won=pl.col("consensus_game").is_not_null().cast(pl.Float64))
+    frame = results.means("won", frame=runs).drop("low", "high")
+    figure, (axes,) = new_chart(frame)
+    draw_means(axes, frame.with_columns(low="mean", high="mean"), COMMITTED, by="arm", marker="o")
+    axes.set(xlabel="committed agents", ylabel="runs in which everyone adopts their word")
+    percent_axis(axes.xaxis)
+    percent_axis(axes.yaxis)
+    legend(figure)
+    return figure
+
+
+if __name__ == "__main__":
+    main(study, __file__)

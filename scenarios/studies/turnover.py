@@ -1,0 +1,27 @@
+"""How fast can agents be replaced before their language stops being passed on?"""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from scenarios.reproductions import Options
+from scenarios.studies import main
+from sim import Scenario, Turnover
+
+
+def study(out: Path, options: Options) -> Figure:
+    games = options.games or 200_000
+    scenario = Scenario(games=games, window=games // 20, test_games=0)
+    conditions: dict[str, dict[str, object]] = {"no turnover": {}}
+    conditions |= {
+        f"one of 10 replaced every {every:,} games": {
+            "events": [Turnover(at_game=games // 2, every=every)]
+        }
+        for every in (10_000, 1000, 300, 100)
+    }
+    results = options.sweep(scenario, out, seeds=5, conditions=conditions)
+    return results.plot(metrics=["success", "coherence"], log=False)
+
+
+if __name__ == "__main__":
+    main(study, __file__)
