@@ -1,0 +1,54 @@
+"""Games per CPU-second of the neural learner with 512 features, on one core, log included.
+
+Run it with `python benchmarks/neural.py`. The features are generated: their values do not
+affect the speed. Each figure is the median of three runs, from the first game to the summary.
+"""
+
+import os
+
+os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+from learning import Neural
+from sim import Classes, Scenario, run
+from topology import Communities
+
+SMALL = Scenario(
+    world=Classes(features=512),
+    topology=Communities(communities=2, speakers=2, listeners=2, travellers=1),
+    learner=Neural(),
+    games=100_000,
+    test_games=0,
+)
+LARGE = {"topology": Communities(communities=10, speakers=10, listeners=10, travellers=1)}
+CASES = {
+    "2-2-1": {},
+    "10 communities of 10 and 10": LARGE,
+    "the same, smallest_batch = 1": LARGE | {"learner.smallest_batch": 1, "games": 30_000},
+    "2-2-1 with advising": {"learner.advising": True},
+    "2-2-1 as messages": {"engine": "messages", "games": 3_000},
+}
+
+
+def speed(scenario: Scenario) -> float:
+    started: list[float] = []
+    with tempfile.TemporaryDirectory() as folder:
+        results = run(
+            scenario,
+            Path(folder) / "run",
+            report=False,
+            progress=lambda _: started.append(time.process_time()),
+        )
+        return results.summary["games"] / (time.process_time() - started[0])
+
+
+if __name__ == "__main__":
+    speeds = {}
+    for name, changes in CASES.items():
+        speeds[name] = statistics.median(speed(SMALL.changed(changes)) for _ in range(3))
+        cost = speeds["2-2-1"] / speeds[name]
+        print(f"{name:30} {speeds[name]:8,.0f} games per CPU-second, {cost:4.1f} times the cost")
