@@ -52,8 +52,11 @@ def reproductions() -> dict[str, Path]:
     return {path.stem: path for path in modules if b"\ndef reproduce(" in path.read_bytes()}
 
 
-def scripted(script: Path | None) -> Scenario | None:
-    return None if script is None else chosen(str(script), {})
+def stored(folder: Path, script: Path | None) -> Scenario | None:
+    """A run's own settings, which `--set` may have changed, with the classes of its script."""
+    from sim import stored_scenario
+
+    return None if script is None else stored_scenario(folder, code_from=chosen(str(script), {}))
 
 
 def changes(settings: list[str] | None, seed: int | None = None) -> dict[str, Any]:

@@ -51,9 +51,8 @@ def show_run(results: Results) -> None:
         known = {key: value for key, value in divergence.items() if isinstance(value, float)}
         if known:
             show_table(list(known), [list(known.values())], "Divergence between languages")
-    picture = results.folder / "dynamics.png"
-    results.plot().savefig(picture, dpi=130)
-    say(f"\nReport:  {results.folder / 'report.html'}\nPicture: {picture}")
+    folder = results.folder
+    say(f"\nReport:  {folder / 'report.html'}\nPicture: {folder / 'dynamics.png'}")
 
 
 def _evaluations(results: Results) -> dict[str, dict[str, Any]]:

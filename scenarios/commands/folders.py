@@ -28,4 +28,4 @@ def explain(
     """Replay a run up to one game, and show that game."""
     import sim
 
-    say(sim.explain(folder, game, choosing.scripted(script)))
+    say(sim.explain(folder, game, choosing.stored(folder, script)))

@@ -51,9 +51,7 @@ def resume(
     import sim
     from scenarios.commands.progress import watching
 
-    if (folder / "sweep.json").is_file():
-        raise sim.InputError(f"{folder} holds a sweep. To continue it, repeat its command.")
-    scenario = choosing.scripted(script)
+    scenario = choosing.stored(folder, script)
     length = None if games is None else choosing.game_count(games)
     with watching(_resuming(scenario)) as bar:
         results = sim.resume(folder, scenario, games=length, duration=duration, progress=bar.of_run)
@@ -71,7 +69,7 @@ def fork(
     import sim
     from scenarios.commands.progress import watching
 
-    scenario = choosing.scripted(script)
+    scenario = choosing.stored(folder, script)
     changes = choosing.changes(settings, seed)
     with watching(_resuming(scenario)) as bar:
         results = sim.fork(folder, out, changes, scenario=scenario, progress=bar.of_run)

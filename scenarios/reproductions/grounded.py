@@ -75,7 +75,8 @@ def _spread(values: pl.Series) -> str:
 
 
 def _window(games: int) -> int:
-    return max(games // 200, 10)
+    """The paper's 1,000 games. Most of a recovery is quick, and a wider window would hide it."""
+    return min(1000, games // 20)
 
 
 def _gaps(defects: Results, games: int) -> pl.DataFrame:
@@ -92,7 +93,7 @@ def _gaps(defects: Results, games: int) -> pl.DataFrame:
 
 
 def _concepts(findings: Findings) -> Iterator[Section]:
-    text, figures = ["The words that the first agent used most in the test of the first seed."], []
+    text, figures = "The words that the first agent used most in the test of the first seed.", []
     for condition in ("CLEVR", "WINE", "CREDIT"):
         if condition in findings.results:
             run = findings.results[condition].runs()[0]
@@ -104,13 +105,8 @@ def _concepts(findings: Findings) -> Iterator[Section]:
                 continue
             figures.append(run.plot_concepts(forms, agent=agent))
             figures[-1].suptitle(f"CLEVR {SIMULATED}" if condition == "CLEVR" else condition)
-            if condition == "CLEVR":
-                uses = run.meanings(agent=agent, evaluation="test")
-                uses = uses.filter(pl.col("form").is_in(forms)).select("form", "text")
-                said = "; ".join(f"{form}, {meaning}" for form, meaning in uses.iter_rows())
-                text.append(f"What the CLEVR words were said of: {said}.")
     if figures:
-        yield Section("Figure 1: concepts", " ".join(text), figures=figures)
+        yield Section("Figure 1: concepts", text, figures=figures)
 
 
 def _dynamics(findings: Findings) -> Iterator[Section]:
@@ -120,18 +116,24 @@ def _dynamics(findings: Findings) -> Iterator[Section]:
         chart = clevr.plot(window, every=window)
         yield Section(f"Figure 2: CLEVR {SIMULATED}", smoothing, figures=[chart])
     if defects := findings.defects:
-        text = (
-            f"{smoothing} The dip is the widest gap to the control of the same seed. A run has "
-            f"recovered once it is back within {TOLERANCE:.0%} of that control."
-        )
         chart = defects.plot(window, every=window)
-        yield Section(f"Figure 3: defects {SIMULATED}", text, _recovery(defects, window), [chart])
+        # Over few games, chance alone would bring a run back within the tolerance.
+        wide = max(findings.games // 100, window)
+        text = (
+            f"{smoothing} The table uses windows of {wide:,} games. The dip is the widest gap to "
+            "the control of the same seed, and a run has recovered once it is back within "
+            f"{100 * TOLERANCE:g} point of that control."
+        )
+        yield Section(f"Figure 3: defects {SIMULATED}", text, _recovery(defects, wide), [chart])
     if continual := findings.results.get("CLEVR then WINE"):
-        # The fall is brief, and a wide window would smooth it away.
-        brief = max(window // 25, 10)
-        text = f"Means across seeds with 95% intervals, over {brief:,} games at each point."
-        chart = continual.plot(brief, every=brief)
-        yield Section("Figure 4: CLEVR, then WINE", text, figures=[chart])
+        brief = max(window // 10, 1)
+        text = (
+            f"{smoothing} The fall is shorter than that window, so the second chart shows the "
+            f"switch over windows of {brief:,} games. CLEVR is on simulated sensors."
+        )
+        charts = [continual.plot(each, every=each) for each in (window, brief)]
+        charts[1].axes[0].set_xlim(findings.games - 5 * window, findings.games + 15 * window)
+        yield Section("Figure 4: CLEVR, then WINE", text, figures=charts)
 
 
 def _recovery(defects: Results, window: int) -> pl.DataFrame:

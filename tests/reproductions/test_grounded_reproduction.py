@@ -90,7 +90,7 @@ def test_shrunk_it_fills_every_row_and_its_forks_equal_whole_runs(data, tmp_path
     found = reproduce(out, Options(seeds=2, games=2000, jobs=1))
     tables = pl.concat(table for title, table in found.tables.items() if "Table" in title)
     assert tables["success %"].str.contains("±").all()
-    assert len(list(out.glob("figures/*.png"))) == 6
+    assert len(list(out.glob("figures/*.png"))) == 7
 
     tests = Results(out / "wine").table()["test.success"] * 100
     wine = tables.filter(row="WINE").row(0, named=True)

@@ -15,8 +15,6 @@ from sim.analysis import Results
 
 GAMES = 1_000_000
 SCRIPTS = {"CoGenT": "cogent-b", "CLEVR then WINE": "continual"}
-SHORT = ("NOISE-0.1 (literal)", "NOISE-1 (literal)")
-SHORTER_BY = 10
 
 
 @dataclass
@@ -50,9 +48,7 @@ def experiment(condition: str, games: int) -> Scenario:
     """A condition's built-in scenario, with its length, events and tests scaled to `games`."""
     name = "-".join(re.findall(r"[a-z0-9]+", condition.lower())).removesuffix("-literal")
     scenario = builtin.load(SCRIPTS.get(condition, name))
-    if condition in SHORT:
-        games = max(games // SHORTER_BY, 1)
-    tests = max(games // 10, 1)
+    tests = games // 10
 
     def scaled(count: Any) -> Any:
         return count and count * games // GAMES

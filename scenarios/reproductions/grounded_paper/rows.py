@@ -84,7 +84,8 @@ TABLES = (
     Table(
         "Table 5: sensor defects (generated scenes, simulated sensors)",
         "Halfway, all agents lose sensors, as the paper's text says, or half of them do, as the "
-        "authors' run sheets say. The paper has one row for both.",
+        "authors' run sheets say. The paper has one row for both. Only the first leaves "
+        "the population with as few sensors as HET-10 has.",
         ("DEF-1", "DEF-1 (half)", "HET-19", "DEF-10", "DEF-10 (half)", "HET-10"),
     ),
     Table(
