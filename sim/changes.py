@@ -44,7 +44,7 @@ def _set(part: Any, original: Any, path: list[str], value: Any, families: Famili
     opened, name = _open(part), path[0]
     if isinstance(part, BaseModel):
         original = part
-    key: str | int = name
+    key: Any = name
     if isinstance(opened, list):
         if not (name.isdecimal() and int(name) < len(opened)):
             raise InputError(f"there is no item {name!r} in a list of {len(opened)}. Count from 0.")

@@ -37,7 +37,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 def write_table(path: Path, table: pl.DataFrame) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
-        table.write_parquet(file)
+        table.write_parquet(file, compression="lz4")
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

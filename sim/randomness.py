@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 # These fix what every game draws: changing them changes the result of every seed.
 PAGE_NUMBERS = 2**17
-PAGE_GAMES = 4096
+PAGE_GAMES = 2**14
 
 
 class Streams:
@@ -34,7 +34,7 @@ class Streams:
         return self._rows(name, first, games, (width,))
 
     def normals(
-        self, name: str, first: int, games: int, shape: tuple[int, int, int]
+        self, name: str, first: int, games: int, shape: tuple[int, ...]
     ) -> NDArray[np.float32]:
         """An array of standard normal numbers for each of these games."""
         return self._rows(name, first, games, shape, normal=True)

@@ -59,6 +59,7 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
     witness = _Witness(sim, game)
     sim.log.keep = sys.maxsize
     sim.learner, sim.blocks = cast(Learner, witness), False
+    sim.post.employ(sim.learner)
     # With latency, later games may teach the two agents something before this one ends.
     if schedule.play(lambda: sim.game > game and game not in sim.post.open):
         schedule.close()

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from learning import LEARNERS, Grounded, Learner
-from sim.changes import apply_changes
+from sim.changes import Families, apply_changes
 from sim.channel import Channel
 from sim.counts import Games
 from sim.description import checksum
@@ -115,7 +115,7 @@ class Scenario(Settings):
 
     def changed(self, changes: Mapping[str, Any], base: Path | None = None) -> "Scenario":
         """A copy with other settings, given by dotted keys such as `"topology.agents"`."""
-        families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
+        families: Families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
         changed = self.of(apply_changes(self, changes, families), base)
         changed._script = self._script
         return changed

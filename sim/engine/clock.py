@@ -1,5 +1,7 @@
 """A SimPy environment in which the order of simultaneous things is ours."""
 
+from collections import deque
+from collections.abc import Callable
 from heapq import heappush
 from typing import Any
 
@@ -13,21 +15,32 @@ STEPS = 8
 
 
 class Moment(simpy.Event):
-    """An event that has succeeded in advance, made with as little work as SimPy allows."""
+    """An event that has succeeded in advance. A game needs four, so it is made with no work."""
 
+    __init__ = object.__init__
     _ok = True
 
-    def __init__(self, env: simpy.Environment, callbacks: list[Any], value: Any) -> None:
-        self.env = env
-        self.callbacks = callbacks
-        self._value = value
+
+class Mailbox(simpy.Event):
+    """An event that never fires, on which one process waits again and again.
+
+    A moment with `wake` as its callbacks resumes that process in its own turn of SimPy's queue.
+    A `Store` would take a second turn, which costs time and lets another message slip in between.
+    """
+
+    def __init__(self, env: simpy.Environment, agent: Callable[["Mailbox"], Any]) -> None:
+        super().__init__(env)
+        # SimPy registers the process anew at each wait. Once is enough.
+        self.callbacks = deque(maxlen=0)  # type: ignore[assignment]
+        self.wake = (env.process(agent(self))._resume,)
 
 
 class Clock(simpy.Environment):
     """Schedules at absolute times, because `now + (time - now)` need not equal `time`."""
 
-    def at(self, time: float, order: int, callback: Any = None, value: Any = None) -> Moment:
-        moment = Moment(self, [callback] if callback else [], value)
+    def at(self, time: float, order: int, callbacks: Any = None, value: Any = None) -> Moment:
+        moment = Moment()
+        moment.callbacks, moment._value = callbacks or [], value
         heappush(self._queue, (time, order, next(self._eid), moment))  # type: ignore[misc]
         return moment
 

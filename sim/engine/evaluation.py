@@ -91,7 +91,7 @@ def _dealer(sim: Simulation, name: str, world: World | None, split: Split) -> tu
 def _play(sim: Simulation, dealer: Dealer, state: Any, encounters: Encounters) -> pl.DataFrame:
     log, nobody, game = Log(sim.learner.gauges), np.zeros(sim.society.size, bool), 0
     while game < len(encounters.time):
-        soon = Encounters(*(column[game : game + dealer.block_size] for column in encounters))
+        soon = Encounters._make(column[game : game + dealer.block_size] for column in encounters)
         deal = dealer.deal(game, soon, learns=nobody)
         played = log.enter(deal, soon.time)
         if sim.blocks:
@@ -105,7 +105,7 @@ def _play_steps(sim: Simulation, state: Any, block: Block, played: Played) -> in
     learner = sim.learner
     for row, (speaker, listener) in enumerate(zip(*turns(block), strict=True)):
         word, outcome, own = learner.speak(state, speaker), Outcome.NO_WORD, None
-        speaks = sim.society.speaks[listener.agent]
+        speaks = sim.speaks[listener.agent]
         if word != NO_WORD:
             outcome = judge(learner.interpret(state, listener, word), speaker.topic)
             listener.topic, listener.draw = speaker.topic, float(block.draws[row, 2])

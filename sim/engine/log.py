@@ -104,8 +104,10 @@ class Log:
         for name in COLUMNS:
             values = self._columns[name][rows]
             column = pl.Series(values)
-            if name in NULL_IF_NEGATIVE and len(values) and values.min() < 0:
-                column = pl.select(pl.when(column >= 0).then(column)).to_series()
+            if name in NULL_IF_NEGATIVE and values.max(initial=-1) < 0:
+                column = column.clear(len(column))
+            elif name in NULL_IF_NEGATIVE and values.min() < 0:
+                column = column.clone().scatter(np.flatnonzero(values < 0), None)
             table[name] = column
         table["outcome"] = pl.Series(OUTCOMES.categories, dtype=OUTCOMES).gather(table["outcome"])
         table["coherent"] = table["coherent"].cast(pl.Boolean)

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import simpy
 
-from learning import GAP, NO_WORD, UNKNOWN, Outcome, Turn
-from sim.engine.clock import GAMES, STEPS, Moment
+from learning import GAP, NO_WORD, UNKNOWN, Learner, Outcome, Turn
+from sim.engine.clock import GAMES, STEPS, Mailbox
 
 if TYPE_CHECKING:
     from sim.engine.simulation import Simulation
@@ -36,6 +36,8 @@ class OpenGame:
     speaker: Turn
     listener: Turn
     time: float
+    arrival: float
+    """When its last message arrives, which is when the next is sent."""
     delays: list[float]
     """Of the three messages, drawn from the channel on which the game started."""
     own_draw: float
@@ -43,40 +45,35 @@ class OpenGame:
     pointing: int = UNKNOWN
 
 
-class Mailbox(simpy.Event):
-    """An event on which an agent waits again and again.
-
-    A message wakes the agent from within its own turn in SimPy's queue. A `Store` would take a
-    second turn, which costs time and would let another message slip in between.
-    """
-
-    def deliver(self, message: Moment) -> None:
-        self.callbacks.pop()(message)
-
-
 class Post:
     """The agents' processes, the open games and the messages in flight."""
 
     def __init__(self, sim: Simulation) -> None:
         self._sim = sim
-        self._deliver: dict[int, Any] = {}
+        self._wake: dict[int, Any] = {}
         self.open: dict[int, OpenGame] = {}
         """By number, oldest first."""
         self.advice_in_flight = 0
+        self.employ(sim.learner)
 
     @property
     def quiet(self) -> bool:
         return not self.open and not self.advice_in_flight
 
+    def employ(self, learner: Learner) -> None:
+        """Look the steps up once: that is slow on a pydantic model."""
+        self._speak, self._interpret, self._align = learner.speak, learner.interpret, learner.align
+        self._read_gauges = learner.read_gauges if learner.gauges else None
+
     def begin(self, game: OpenGame) -> None:
         """The speaker looks for a word, and utters it."""
         sim, turn = self._sim, game.speaker
         self.open[turn.game] = game
-        game.word = sim.learner.speak(sim.state, turn)
-        if game.word == NO_WORD:
-            self._close(game, Outcome.NO_WORD, 0 if sim.society.speaks[game.listener.agent] else -1)
+        game.word = word = self._speak(sim.state, turn)
+        if word == NO_WORD:
+            self._close(game, Outcome.NO_WORD, 0 if sim.speaks[game.listener.agent] else -1)
         else:
-            self._send(game, UTTERANCE, game.listener.agent, game.word)
+            self._send(game, UTTERANCE, game.listener.agent, word)
 
     def _agent(self, mailbox: Mailbox) -> Generator[simpy.Event, Message, None]:
         sim, games = self._sim, self.open
@@ -89,29 +86,27 @@ class Post:
             elif (game := games.get(number)) is None:
                 continue  # The game was lost with its edge, while this message was under way.
             elif step == UTTERANCE:
-                game.pointing = sim.learner.interpret(sim.state, game.listener, content)
+                game.pointing = self._interpret(sim.state, game.listener, content)
                 self._send(game, POINTING, game.speaker.agent, game.pointing)
             elif step == POINTING:
-                self._learn(game.speaker, game.word, judge(content, game.speaker.topic))
-                self._send(game, FEEDBACK, game.listener.agent, game.speaker.topic)
+                turn = game.speaker
+                self._learn(turn, game.word, judge(content, turn.topic))
+                self._send(game, FEEDBACK, game.listener.agent, turn.topic)
             else:
-                self._take_feedback(game, content)
-
-    def _take_feedback(self, game: OpenGame, topic: int) -> None:
-        sim, turn, coherent = self._sim, game.listener, -1
-        turn.topic, turn.draw = topic, game.own_draw
-        if sim.society.speaks[turn.agent]:
-            learning, turn.learning = turn.learning, False
-            coherent = 1 if sim.learner.speak(sim.state, turn) == game.word else 0
-            turn.learning = learning
-        outcome = judge(game.pointing, topic)
-        self._learn(turn, game.word, outcome)
-        self._close(game, outcome, coherent)
+                turn, coherent = game.listener, -1
+                turn.topic, turn.draw = content, game.own_draw
+                if sim.speaks[agent]:
+                    learning, turn.learning = turn.learning, False
+                    coherent = 1 if self._speak(sim.state, turn) == game.word else 0
+                    turn.learning = learning
+                outcome = judge(game.pointing, content)
+                self._learn(turn, game.word, outcome)
+                self._close(game, outcome, coherent)
 
     def _learn(self, turn: Turn, word: int, outcome: Outcome) -> None:
         sim = self._sim
         if turn.learning:
-            sim.learner.align(sim.state, turn, word, outcome)
+            self._align(sim.state, turn, word, outcome)
         if sim.advising and outcome is SUCCESS:
             self._advise(turn, word)
 
@@ -123,30 +118,34 @@ class Post:
         draws = sim.streams.generator("advice", turn.game, step).random((len(fellows), 2))
         for fellow, delay in zip(fellows.tolist(), sim.channel.delays(draws).tolist(), strict=True):
             if delay < inf:
-                self.advice_in_flight += 1
-                self._post(sim.now + delay, (turn.game, step, fellow, advice))
+                self._post(sim.clock.now + delay, (turn.game, step, fellow, advice))
 
-    def _send(self, game: OpenGame, step: int, recipient: int, content: int) -> None:
-        delay = game.delays[step - 1]
+    def _send(self, game: OpenGame, step: int, agent: int, content: int) -> None:
+        """The hot path: it does what `_post` does, without the call."""
+        delay, number = game.delays[step - 1], game.speaker.game
         if delay == inf:
             self._close(game, Outcome.LOST, -1)
         else:
-            self._post(self._sim.clock.now + delay, (game.speaker.game, step, recipient, content))
+            game.arrival = time = game.arrival + delay
+            wake = self._wake.get(agent) or self._start(agent)
+            order = GAMES + number * STEPS + step
+            self._sim.clock.at(time, order, wake, (number, step, agent, content))
 
     def _post(self, time: float, message: Message) -> None:
-        number, step, recipient, _ = message
-        clock, deliver = self._sim.clock, self._deliver.get(recipient)
-        if deliver is None:
-            mailbox = Mailbox(clock)
-            clock.process(self._agent(mailbox))
-            deliver = self._deliver[recipient] = mailbox.deliver
-        clock.at(time, GAMES + number * STEPS + step, deliver, message)
+        number, step, agent, _ = message
+        self.advice_in_flight += step > FEEDBACK
+        wake = self._wake.get(agent) or self._start(agent)
+        self._sim.clock.at(time, GAMES + number * STEPS + step, wake, message)
+
+    def _start(self, agent: int) -> Any:
+        self._wake[agent] = Mailbox(self._sim.clock, self._agent).wake
+        return self._wake[agent]
 
     def _close(self, game: OpenGame, outcome: Outcome, coherent: int) -> None:
         sim, number = self._sim, game.speaker.game
         del self.open[number]
-        gauges = sim.learner.read_gauges(sim.state)
-        sim.log.close(number, game.word, outcome, coherent, sim.clock.now - game.time, gauges)
+        gauges = self._read_gauges(sim.state) if self._read_gauges else ()
+        sim.log.close(number, game.word, outcome, coherent, game.arrival - game.time, gauges)
 
     def review(self) -> None:
         """After an event: end games whose edge is gone, and bring the others' turns up to date."""
@@ -157,6 +156,7 @@ class Post:
         channels = len(sim.stage.catalogue.channels)
         for game, linked in zip(games, sim.society.linked(pairs[:, 0], pairs[:, 1]), strict=True):
             if not linked:
+                game.arrival = sim.now
                 self._close(game, Outcome.LOST, -1)
             for turn in game.speaker, game.listener:
                 turn.learning = bool(sim.learns[turn.agent])
@@ -181,5 +181,4 @@ class Post:
             game = OpenGame(Turn(*speaker), Turn(*listener), *rest)
             self.open[game.speaker.game] = game
         for time, message in saved["in_flight"]:
-            self.advice_in_flight += message[1] > FEEDBACK
             self._post(time, tuple(message))

@@ -196,6 +196,7 @@ class Simulation:
 
     def _take_stock(self) -> None:
         self._present, self._catalogue = self.society.present.copy(), self.stage.catalogue
+        self.speaks = self.society.speaks
         self.learns = ~(self.paused.values | self.committed.values)[:, 0]
 
     # Checkpoints

@@ -50,7 +50,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
 
             def put_back(node: dict[str, Any]) -> dict[str, Any] | NDArray[Any]:
-                return archive[node["$array"]] if "$array" in node else node  # type: ignore[no-any-return]
+                return archive[node["$array"]] if "$array" in node else node
 
             state: dict[str, Any] = json.loads(archive["tree"].tobytes(), object_hook=put_back)
             return state
