@@ -1,6 +1,8 @@
 """Turning encounters into games: a scene, a topic, and what each of the two agents perceives."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -106,46 +108,31 @@ class Dealer:
         return scenes, readings
 
 
-def turns(block: Block) -> tuple[list[Turn], list[Turn]]:
-    """The speakers' and the listeners' sides of a block's games, for the steps."""
-    games = range(block.first, block.first + len(block.speaker))
-    places, sizes = block.place.tolist(), block.size.tolist()
-
-    def side(
-        speaking: bool,
-        agents: NDArray[np.int32],
-        learns: NDArray[np.bool_],
-        percepts: NDArray[np.float32],
-        readable: NDArray[np.bool_],
-    ) -> list[Turn]:
-        return list(
-            map(
-                Turn,
-                games,
-                agents.tolist(),
-                [speaking] * len(games),
-                learns.tolist(),
-                places,
-                [percepts[row, :size] for row, size in enumerate(sizes)],
-                readable,
-                block.topic.tolist() if speaking else [-1] * len(games),
-                block.draws[:, 0 if speaking else 1].tolist(),
-            )
-        )
-
-    return (
-        side(
-            True,
-            block.speaker,
-            block.speaker_learns,
-            block.speaker_percepts,
-            block.speaker_readable,
-        ),
-        side(
-            False,
+def turns(block: Block, speaking: bool) -> Iterator[Turn]:
+    """The speakers' or the listeners' side of each game, made when the steps need it."""
+    agents, learns, percepts, readable = (
+        (block.speaker, block.speaker_learns, block.speaker_percepts, block.speaker_readable)
+        if speaking
+        else (
             block.listener,
             block.listener_learns,
             block.listener_percepts,
             block.listener_readable,
-        ),
+        )
+    )
+    games, largest, channels = percepts.shape
+    # One slice of a flat array is the cheapest view that NumPy makes.
+    starts = np.arange(games) * largest
+    scenes = map(slice, starts.tolist(), (starts + block.size).tolist())
+    return map(
+        Turn,
+        count(block.first),
+        agents.tolist(),
+        repeat(speaking),
+        learns.tolist(),
+        block.place.tolist(),
+        map(percepts.reshape(games * largest, channels).__getitem__, scenes),
+        readable,
+        block.topic.tolist() if speaking else repeat(-1),
+        block.draws[:, 0 if speaking else 1].tolist(),
     )

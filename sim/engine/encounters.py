@@ -131,7 +131,9 @@ class Schedule:
         draws = sim.streams.uniforms("channel", block.first, len(times), 6).reshape(-1, 3, 2)
         delays, own_draws = sim.channel.delays(draws).tolist(), block.draws[:, 2].tolist()
         at, begin, may_settle = sim.clock.at, sim.post.begin, self._may_settle()
-        for game in map(OpenGame, *turns(block), times, times, delays, own_draws):
+        for game in map(
+            OpenGame, turns(block, True), turns(block, False), times, times, delays, own_draws
+        ):
             yield at(game.time, GAMES + sim.game * STEPS)
             if may_settle and self._has_settled():
                 self._ended = "settled"

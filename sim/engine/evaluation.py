@@ -103,7 +103,9 @@ def _play(sim: Simulation, dealer: Dealer, state: Any, encounters: Encounters) -
 
 def _play_steps(sim: Simulation, state: Any, block: Block, played: Played) -> int:
     learner = sim.learner
-    for row, (speaker, listener) in enumerate(zip(*turns(block), strict=True)):
+    for row, (speaker, listener) in enumerate(
+        zip(turns(block, True), turns(block, False), strict=True)
+    ):
         word, outcome, own = learner.speak(state, speaker), Outcome.NO_WORD, None
         speaks = sim.speaks[listener.agent]
         if word != NO_WORD:
