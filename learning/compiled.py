@@ -5,12 +5,14 @@ import inspect
 import logging
 import tempfile
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import platformdirs
+from filelock import FileLock
 from numba import types
 from numba.core import event
 
@@ -41,7 +43,9 @@ def entry(function: Function, *arguments: Any) -> Function:
         dispatcher = numba.njit(cache=folder is not None, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = usual
-    with event.install_listener("numba:compile", _Announcer()):
+    # Of several workers that start at once, one compiles and the others read its result.
+    lock = FileLock(folder / f"{function.__name__}.lock") if folder else nullcontext()
+    with lock, event.install_listener("numba:compile", _Announcer()):
         return cast(Function, dispatcher.compile(arguments))
 
 

@@ -1,6 +1,8 @@
-"""Eight float32 numbers that compiled code handles as one, in a SIMD register where there is one.
+"""Eight numbers that compiled code handles as one, in SIMD registers where there are some.
 
-Every operation is exactly rounded, lane by lane, so all processors give the same bits.
+Lanes are float32, or float64 if loaded from such an array or combined with such lanes. A plain
+number stands for eight of itself. Every operation is exactly rounded, lane by lane, so the result
+does not depend on the processor.
 """
 
 import operator
@@ -13,13 +15,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 Lanes = Any
+Emit = Callable[..., Any]
 WIDTH = 8
 FARTHEST = 100.0
 """`halved` is 0 from here on. Times the smallest weight, its results stay normal numbers."""
 
 _INT = ir.IntType(32)
-_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTS = ir.VectorType(_INT, WIDTH)
+_FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
+_DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
+_CACHE_LINE, _FETCHED = 64, 192
 # Adding this leaves the nearest integer in the low bits of a float32.
 _ROUNDER = 1.5 * 2**23
 # 2^f on [-0.5, 0.5], highest power first, to a relative error of 2e-7.
@@ -27,27 +32,63 @@ _POLYNOMIAL = (1.32647273e-3, 9.67151299e-3, 5.55073358e-2, 2.40222424e-1, 6.931
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, number: Any) -> None:
+        super().__init__(f"Lanes({number})")
+        self.number = number
 
 
-_LANES = _LanesType("Lanes")
+_SINGLE, _DOUBLE = _LanesType(types.float32), _LanesType(types.float64)
 
 
 @register_model(_LanesType)
 class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS)
+        super().__init__(manager, kind, _FLOATS if kind == _SINGLE else _DOUBLES)
+
+
+def _widest(*kinds: Any) -> Any:
+    return _DOUBLE if _DOUBLE in kinds else _SINGLE
 
 
 def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(vector, vector, ir.Constant(_INTS, order))
+    return builder.shuffle_vector(vector, vector, _INTS(order))
 
 
-def _as_lanes(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    if kind == _LANES:
-        return value
-    number = context.cast(builder, value, kind, types.float32)
-    return _shuffle(builder, builder.insert_element(_FLOATS(None), number, _INT(0)), [0] * WIDTH)
+def _convert(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> Any:
+    vector = context.get_value_type(wanted)
+    if isinstance(kind, _LanesType):
+        return (builder.fpext if wanted == _DOUBLE else builder.fptrunc)(value, vector)
+    number = context.cast(builder, value, kind, wanted.number)
+    return _shuffle(builder, builder.insert_element(vector(None), number, _INT(0)), [0] * WIDTH)
+
+
+def _lowering(emit: Emit, precision: Any = None) -> Emit:
+    """Adapt a function of a builder and vectors, which it is given in one precision."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        wanted = precision or _widest(*signature.args)
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_convert(context, builder, *pair, wanted) for pair in pairs))
+
+    return lower
+
+
+def _unary(emit: Emit, result: Any = _SINGLE) -> Any:
+    """Define an operation in single precision."""
+    return intrinsic(lambda _, a: (result(a), _lowering(emit, _SINGLE)))
+
+
+def _binary(emit: Emit, result: Any = None) -> Any:
+    return intrinsic(lambda _, a, b: ((result or _widest(a, b))(a, b), _lowering(emit)))
+
+
+def _arithmetic(function: Any, emit: Emit) -> None:
+    def typer(a: Any, b: Any) -> Any:
+        return _widest(a, b) if isinstance(a, _LanesType) or isinstance(b, _LanesType) else None
+
+    type_callable(function)(lambda _: typer)
+    for pair in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
+        lower_builtin(function, *pair)(_lowering(emit))
 
 
 def _call(builder: Any, name: str, *vectors: Any) -> Any:
@@ -56,46 +97,16 @@ def _call(builder: Any, name: str, *vectors: Any) -> Any:
     return builder.call(function, vectors)
 
 
-def _lowering(emit: Callable[..., Any]) -> Callable[..., Any]:
-    """Adapt a function of a builder and vectors. A plain number stands for eight of itself."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pairs = zip(values, signature.args, strict=True)
-        return emit(builder, *(_as_lanes(context, builder, *pair) for pair in pairs))
-
-    return lower
-
-
-def _unary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
-    return intrinsic(lambda _, a: (result(a), _lowering(emit)))
-
-
-def _binary(emit: Callable[..., Any], result: Any = _LANES) -> Any:
-    return intrinsic(lambda _, a, b: (result(a, b), _lowering(emit)))
-
-
-def _arithmetic(function: Any, instruction: str) -> None:
-    type_callable(function)(lambda _: lambda a, b: _LANES if _LANES in (a, b) else None)
-    lower = _lowering(lambda builder, a, b: getattr(builder, instruction)(a, b))
-    for pair in ((_LANES, _LANES), (_LANES, types.Number), (types.Number, _LANES)):
-        lower_builtin(function, *pair)(lower)
-
-
-_arithmetic(operator.add, "fadd")
-_arithmetic(operator.sub, "fsub")
-_arithmetic(operator.mul, "fmul")
-_arithmetic(operator.truediv, "fdiv")
+def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    return _call(builder, "fma", a, b, c)
 
 
 def _larger(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _fold(builder: Any, vector: Any, combine: Callable[..., Any]) -> Any:
-    for distance in (4, 2, 1):
-        partners = _shuffle(builder, vector, [lane ^ distance for lane in range(WIDTH)])
-        vector = combine(builder, vector, partners)
-    return builder.extract_element(vector, _INT(0))
+def _below(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", a, b), a.type(1.0), a.type(0.0))
 
 
 def _at_least(builder: Any, a: Any, b: Any) -> Any:
@@ -103,26 +114,72 @@ def _at_least(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(bits, ir.IntType(64))
 
 
+def _fold(builder: Any, vector: Any, combine: Emit) -> Any:
+    for distance in (4, 2, 1):
+        partners = _shuffle(builder, vector, [lane ^ distance for lane in range(WIDTH)])
+        vector = combine(builder, vector, partners)
+    return builder.extract_element(vector, _INT(0))
+
+
 def _halved(builder: Any, times: Any) -> Any:
     rounded = builder.fsub(_FLOATS(_ROUNDER), times)
     fraction = builder.fsub(builder.fsub(_FLOATS(_ROUNDER), rounded), times)
     value = _FLOATS(_POLYNOMIAL[0])
     for coefficient in _POLYNOMIAL[1:]:
-        value = _call(builder, "fma", value, fraction, _FLOATS(coefficient))
+        value = _fma(builder, value, fraction, _FLOATS(coefficient))
     exponent = builder.shl(builder.bitcast(rounded, _INTS), _INTS(23))
     value = builder.bitcast(builder.add(builder.bitcast(value, _INTS), exponent), _FLOATS)
     return builder.select(builder.fcmp_ordered("<", times, _FLOATS(FARTHEST)), value, _FLOATS(0.0))
 
 
-every = _unary(lambda _, a: a)
-"""The same number in every lane."""
+def _roughly_halved(builder: Any, times: Any) -> Any:
+    # Read as a float32, a falling integer is a chord between each power of two and the next.
+    bits = _fma(builder, times, _FLOATS(-(2.0**23)), _FLOATS(127 * 2.0**23))
+    bits = _larger(builder, bits, _FLOATS((127 - FARTHEST) * 2**23))
+    return builder.bitcast(builder.fptosi(bits, _INTS), _FLOATS)
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Swap ever smaller blocks across the diagonal."""
+    for block in (4, 2, 1):
+        upper = [lane + WIDTH - block if lane & block else lane for lane in range(WIDTH)]
+        lower = [lane + WIDTH if lane & block else lane + block for lane in range(WIDTH)]
+        rows = [
+            builder.shuffle_vector(
+                rows[row & ~block], rows[row | block], _INTS(lower if row & block else upper)
+            )
+            for row in range(WIDTH)
+        ]
+    return rows
+
+
+def _lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return builder.cttz(values[0], cgutils.true_bit)
+
+
+_arithmetic(operator.add, ir.IRBuilder.fadd)
+_arithmetic(operator.sub, ir.IRBuilder.fsub)
+_arithmetic(operator.mul, ir.IRBuilder.fmul)
+_arithmetic(operator.truediv, ir.IRBuilder.fdiv)
+
+single = _unary(lambda _, a: a)
+"""Float32 lanes, from a number or from other lanes."""
 magnitude = _unary(lambda builder, a: _call(builder, "fabs", a))
 root = _unary(lambda builder, a: _call(builder, "sqrt", a))
 halved = _unary(_halved)
 """2^-x for x from 0, and exactly 0 from `FARTHEST` to infinity."""
+roughly_halved = _unary(_roughly_halved)
+"""2^-min(x, FARTHEST) for x from 0, too high by up to 6.2%, in a third of the time."""
+multiply_add = intrinsic(lambda _, a, b, c: (_SINGLE(a, b, c), _lowering(_fma, _SINGLE)))
+"""a * b + c, rounded once."""
 larger = _binary(_larger)
+smaller = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+below = _binary(_below)
+"""1 where a < b, and else 0."""
 at_least = _binary(_at_least, types.int64)
 """One bit per lane, the first lowest: whether a >= b there."""
+lowest_bit = intrinsic(lambda _, bits: (types.int64(types.int64), _lowest_bit))
+"""The position of the lowest bit that is set."""
 first = _unary(lambda builder, a: builder.extract_element(a, _INT(0)), types.float32)
 rest = _unary(lambda builder, a: builder.insert_element(a, ir.FloatType()(0.0), _INT(0)))
 """The lanes, with 0 in the first."""
@@ -130,57 +187,76 @@ largest = _unary(lambda builder, a: _fold(builder, a, _larger), types.float32)
 total = _unary(lambda builder, a: _fold(builder, a, ir.IRBuilder.fadd), types.float32)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, span: int) -> Any:
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, span: int) -> Any:
     """Point at `array[index]`. With bounds checks on, check all `span` items from there."""
-    kind, index_kind = signature.args[:2]
-    array = context.make_array(kind)(context, builder, values[0])
-    pairs = zip(cgutils.unpack_tuple(builder, values[1]), index_kind, strict=True)
-    index = [context.cast(builder, value, was, types.intp) for value, was in pairs]
+    array, checked = context.make_array(kind)(context, builder, array), context.enable_boundscheck
     last = [*index[:-1], builder.add(index[-1], index[-1].type(span - 1))]
-    checked = context.enable_boundscheck
     cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=checked)
-    return cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=checked)
+    item = cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=checked)
+    if span == 1:
+        return item
+    return builder.bitcast(item, context.get_value_type(_LanesType(kind.dtype)).as_pointer())
 
 
-def _holds_lanes(array: Any) -> bool:
-    return bool(array.dtype == types.float32 and array.layout == "C")
+def _indexed(context: Any, builder: Any, signature: Any, values: Any, span: int = WIDTH) -> Any:
+    """Point at the item that a function's first two arguments, array and index, name."""
+    pairs = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
+    index = [context.cast(builder, value, was, types.intp) for value, was in pairs]
+    return _address(context, builder, signature.args[0], values[0], index, span)
 
 
 def _load(_: Any, array: Any, index: Any) -> Any:
-    """Return eight items along the last axis, from a tuple of indices."""
+    """Return eight items along the last axis, which must be contiguous, from a tuple of indices."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, signature, values, WIDTH)
-        return builder.load(builder.bitcast(address, _FLOATS.as_pointer()), align=4, typ=_FLOATS)
+        return builder.load(_indexed(context, builder, signature, values), align=4)
 
-    return (_LANES(array, index), lower) if _holds_lanes(array) else None
+    return _LanesType(array.dtype)(array, index), lower
 
 
 def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """Write eight items along the last axis, from a tuple of indices."""
+    """The reverse of `load`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, WIDTH)
-        builder.store(values[2], builder.bitcast(address, _FLOATS.as_pointer()), align=4)
+        vector = _convert(context, builder, values[2], lanes, _LanesType(array.dtype))
+        builder.store(vector, _indexed(context, builder, signature, values), align=4)
 
-    return (types.void(array, index, lanes), lower) if _holds_lanes(array) else None
+    return types.void(array, index, lanes), lower
+
+
+def _transpose(_: Any, source: Any, target: Any, row: Any, column: Any) -> Any:
+    """Copy the eight by eight items from `source[row, column]` to `target[column, row]`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def lines(kind: Any, array: Any, down: Any, across: Any) -> list[Any]:
+            indices = ([builder.add(down, down.type(line)), across] for line in range(WIDTH))
+            return [_address(context, builder, kind, array, index, WIDTH) for index in indices]
+
+        rows = [builder.load(line, align=4) for line in lines(source, values[0], *values[2:])]
+        columns = lines(target, values[1], values[3], values[2])
+        for vector, line in zip(_transposed(builder, rows), columns, strict=True):
+            builder.store(vector, line, align=4)
+
+    return types.void(source, target, types.intp, types.intp), lower
 
 
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Start to fetch an item from memory, and do not wait for it."""
+    """Start to fetch an item and what follows it from memory, and do not wait for them."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, signature, values, 1)
+        start = builder.bitcast(_indexed(context, builder, signature, values, 1), cgutils.voidptr_t)
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, all_caches, data = _INT(0), _INT(3), _INT(1)
-        pointer = builder.bitcast(address, cgutils.voidptr_t)
-        builder.call(function, [pointer, for_reading, all_caches, data])
+        for offset in range(0, _FETCHED, _CACHE_LINE):
+            line = builder.gep(start, [_INT(offset)], source_etype=ir.IntType(8))
+            builder.call(function, [line, for_reading, all_caches, data])
 
     return types.void(array, index), lower
 
 
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
+transpose = intrinsic(_transpose)
 
 
 def padded(length: int) -> int:

@@ -1,87 +1,121 @@
-"""How a concept starts from a topic, and how it moves toward later ones."""
+"""How a concept starts from a topic, and how it moves toward later ones.
 
-import math
+Numbers move eight channels at a time. A condition is a factor of 1 or 0 in each lane.
+"""
 
 import numpy as np
 
 from learning import lanes
 from learning.compiled import compiled
 from learning.game import GAP
-from learning.grounded.layout import ENTITIES, MEAN, SD, WEIGHT, Lexicons, View
-from learning.grounded.similarity import LOG2_E, share
+from learning.grounded.layout import (
+    CATEGORICAL,
+    COUNT,
+    END,
+    ENTITIES,
+    M2,
+    MEAN,
+    NUMERIC,
+    SD,
+    TOPIC,
+    WEIGHT,
+    Lexicons,
+    View,
+)
+from learning.grounded.similarity import LOG2_E, TINY, has_categories, share
 from learning.grounded.supersets import best_superset
-from learning.lanes import WIDTH
+from learning.lanes import WIDTH, Lanes
 
 SATURATION = 17.5
 """Past this argument of the sigmoid, 35 steps at the paper's slope, a weight is exactly 0 or 1."""
-MOST_OBSERVATIONS = 2**32 - 1
+HUGE = 1e30
 
 
 @compiled
-def sigmoid(x: float) -> float:
-    if x < -SATURATION:
-        return 0.0
-    return 1.0 if x > SATURATION else 1.0 / (1.0 + math.exp(-x))
+def sigmoid(x: Lanes) -> Lanes:
+    distance = lanes.magnitude(x)
+    tail = lanes.halved(distance * LOG2_E) * (1.0 - lanes.below(SATURATION, distance))
+    return lanes.larger(tail, lanes.below(0.0, x)) / (1.0 + tail)
+
+
+@compiled
+def list_terms(lexicons: Lexicons, slot: int) -> None:
+    profiles, place = lexicons.profiles, 0
+    for kind in range(NUMERIC, CATEGORICAL + has_categories(lexicons)):
+        for start in range(0, len(lexicons.numeric), WIDTH):
+            numeric = lanes.load(lexicons.numeric, (start,))
+            of_kind = numeric if kind == NUMERIC else 1.0 - numeric
+            bits = lanes.at_least(lanes.load(profiles, (slot, WEIGHT, start)) * of_kind, TINY)
+            while bits:
+                channel = start + lanes.lowest_bit(bits)
+                bits &= bits - 1
+                term = lexicons.terms[slot, place]
+                term["kind"], term["channel"] = kind, channel
+                term["mean"] = profiles[slot, MEAN, channel]
+                term["scale"] = np.float32(LOG2_E) / profiles[slot, SD, channel]
+                term["weight"] = profiles[slot, WEIGHT, channel]
+                place += 1
+    lexicons.terms[slot, place]["kind"] = END
 
 
 @compiled
 def derive(lexicons: Lexicons, slot: int) -> None:
-    """Bring a word's `terms` and `profiles` up to date with its concept."""
-    slope = lexicons.rules[0]["sigmoid_slope"]
-    profiles = lexicons.profiles
-    terms = 0
+    """Bring a word's `profiles` and `terms` up to date with its concept."""
+    moments, profiles = lexicons.moments, lexicons.profiles
+    for start in range(0, len(lexicons.numeric), WIDTH):
+        count = lanes.single(lanes.load(moments, (slot, COUNT, start)))
+        variance = lanes.single(lanes.load(moments, (slot, M2, start))) / lanes.larger(count, 1.0)
+        x = lanes.load(lexicons.positions, (slot, start)) * lexicons.rules[0]["sigmoid_slope"]
+        lanes.store(profiles, (slot, MEAN, start), lanes.load(moments, (slot, MEAN, start)))
+        lanes.store(profiles, (slot, SD, start), lanes.root(variance))
+        lanes.store(profiles, (slot, WEIGHT, start), sigmoid(x) * lanes.below(0.0, count))
+    list_terms(lexicons, slot)
+
+
+@compiled
+def count_categories(lexicons: Lexicons, view: View, slot: int) -> None:
     for channel in range(len(lexicons.sensors)):
-        known = lexicons.concepts[slot, channel]
-        observed = known["count"] > 0
-        numeric = observed and lexicons.sensors[channel]["categories"] == 0
-        weight = sigmoid(known["position"] * slope) if observed else 0.0
-        sd = np.sqrt(np.float32(known["m2"]) / np.float32(known["count"]))
-        profiles[slot, MEAN, channel] = known["mean"]
-        profiles[slot, SD, channel] = sd if numeric else np.float32(0)
-        profiles[slot, WEIGHT, channel] = weight
-        if numeric and weight > 0:
-            term = lexicons.terms[slot, terms]
-            term["channel"], term["weight"] = channel, weight
-            term["mean"], term["scale"] = known["mean"], np.float32(LOG2_E) / sd
-            terms += 1
-    lexicons.words[slot]["numeric"] = terms
-    if lexicons.counts.shape[1] > 0:
-        for channel in range(len(lexicons.sensors)):
-            if lexicons.sensors[channel]["categories"] > 0 and profiles[slot, WEIGHT, channel] > 0:
-                term = lexicons.terms[slot, terms]
-                term["channel"], term["weight"] = channel, profiles[slot, WEIGHT, channel]
-                terms += 1
-    lexicons.words[slot]["terms"] = terms
+        sensor, category = lexicons.sensors[channel], view.rows[TOPIC, channel]
+        fresh = lexicons.moments[slot, COUNT, channel] == 0
+        moves = fresh or lexicons.rules[0]["update_distributions"]
+        if sensor["categories"] > 0 and category != GAP and moves:
+            lexicons.counts[slot, sensor["first"] + int(category)] += 1
 
 
 @compiled
 def observe(lexicons: Lexicons, view: View, slot: int) -> None:
     """Add the topic to the distributions, by Welford's rule. A channel starts when first seen."""
-    rules = lexicons.rules[0]
-    for channel in range(len(lexicons.sensors)):
-        reading = view.scene[channel, 0]
-        known, sensor = lexicons.concepts[slot, channel], lexicons.sensors[channel]
-        if reading == GAP:
-            continue
-        if known["count"] == 0:
-            known["m2"], known["position"] = rules["initial_m2"], rules["initial_position"]
-        elif not rules["update_distributions"] or known["count"] == MOST_OBSERVATIONS:
-            continue
-        known["count"] += 1
-        if sensor["categories"] > 0:
-            lexicons.counts[slot, sensor["first"] + int(reading)] += 1
-        else:
-            deviation = reading - known["mean"]
-            known["mean"] += deviation / known["count"]
-            known["m2"] += deviation * (reading - known["mean"])
+    rules, moments = lexicons.rules[0], lexicons.moments
+    if has_categories(lexicons):
+        count_categories(lexicons, view, slot)
+    for start in range(0, len(view.readable), WIDTH):
+        reading = lanes.smaller(lanes.load(view.rows, (TOPIC, start)), HUGE)
+        numeric = lanes.load(lexicons.numeric, (start,))
+        count = lanes.load(moments, (slot, COUNT, start))
+        seen = lanes.below(reading, HUGE)
+        fresh = seen * lanes.below(lanes.single(count), 1.0)
+        taken = seen if rules["update_distributions"] else fresh
+        count = count + taken
+        mean = lanes.load(moments, (slot, MEAN, start))
+        deviation = (reading - mean) * (taken * numeric)
+        mean = mean + deviation / lanes.larger(count, 1.0)
+        m2 = lanes.load(moments, (slot, M2, start)) + deviation * (reading - mean)
+        position = lanes.load(lexicons.positions, (slot, start))
+        lanes.store(moments, (slot, COUNT, start), count)
+        lanes.store(moments, (slot, MEAN, start), mean)
+        lanes.store(
+            moments, (slot, M2, start), m2 + count * rules["initial_m2"] * (fresh * numeric)
+        )
+        lanes.store(lexicons.positions, (slot, start), position + fresh * rules["initial_position"])
 
 
 @compiled
 def conceive(lexicons: Lexicons, view: View, slot: int) -> None:
     """Start a concept from the topic alone."""
-    for channel in range(len(lexicons.sensors)):
-        known = lexicons.concepts[slot, channel]
-        known["mean"], known["m2"], known["count"], known["position"] = 0.0, 0.0, 0, 0.0
+    for start in range(0, len(view.readable), WIDTH):
+        lanes.store(lexicons.positions, (slot, start), 0.0)
+        for moment in (MEAN, M2, COUNT):
+            lanes.store(lexicons.moments, (slot, moment, start), 0.0)
     for column in range(lexicons.counts.shape[1]):
         lexicons.counts[slot, column] = 0
     observe(lexicons, view, slot)
@@ -89,50 +123,55 @@ def conceive(lexicons: Lexicons, view: View, slot: int) -> None:
 
 
 @compiled
-def discriminates(lexicons: Lexicons, view: View, slot: int, channel: int) -> bool:
-    """Whether the topic is more like the concept on this channel than any other entity is."""
-    scene, size = view.scene, view.sizes[ENTITIES]
-    if lexicons.sensors[channel]["categories"] > 0:
-        rival = 0.0
+def mark_discriminating(lexicons: Lexicons, view: View, slot: int) -> None:
+    """Mark the channels on which the topic is more like the concept than any other entity is."""
+    size = view.sizes[ENTITIES]
+    for start in range(0, len(view.readable), WIDTH):
+        mean = lanes.single(lanes.load(lexicons.moments, (slot, MEAN, start)))
+        nearest = lanes.single(GAP)
         for entity in range(1, size):
-            rival = max(rival, share(lexicons, slot, channel, scene[channel, entity]))
-        return share(lexicons, slot, channel, scene[channel, 0]) > rival
-    mean = np.float32(lexicons.concepts[slot, channel]["mean"])
-    distance = abs(scene[channel, 0] - mean)
-    as_near = lanes.at_least(distance, lanes.magnitude(lanes.load(scene, (channel, 0)) - mean)) >> 1
-    for start in range(WIDTH, size, WIDTH):
-        others = lanes.magnitude(lanes.load(scene, (channel, start)) - mean)
-        as_near |= lanes.at_least(distance, others)
-    return bool((as_near == 0) & (distance != GAP))
+            distance = lanes.magnitude(lanes.load(view.rows, (entity, start)) - mean)
+            nearest = lanes.smaller(nearest, distance)
+        distance = lanes.magnitude(lanes.load(view.rows, (TOPIC, start)) - mean)
+        lanes.store(view.rewarded, (start,), lanes.below(distance, nearest))
+    if has_categories(lexicons):
+        for channel in range(len(lexicons.sensors)):
+            if lexicons.sensors[channel]["categories"] > 0:
+                rival = 0.0
+                for entity in range(1, size):
+                    rival = max(rival, share(lexicons, slot, channel, view.rows[entity, channel]))
+                view.rewarded[channel] = (
+                    share(lexicons, slot, channel, view.rows[TOPIC, channel]) > rival
+                )
 
 
 @compiled
 def reweigh(lexicons: Lexicons, view: View, slot: int) -> None:
     """Step the rewarded channels up the sigmoid, and the other readable ones down."""
     rules = lexicons.rules[0]
-    channels, found = len(lexicons.sensors), False
-    for channel in range(channels):
-        view.rewarded[channel] = discriminates(lexicons, view, slot, channel)
-        found |= view.rewarded[channel]
+    mark_discriminating(lexicons, view, slot)
     if rules["search"]:
         derive(lexicons, slot)
-        found |= best_superset(lexicons, view, slot)
-    if not found:
-        for channel in range(channels):
-            view.rewarded[channel] = view.scene[channel, 0] != GAP
-    up, down = rules["weight_reward"], rules["weight_punishment"]
-    for channel in range(channels):
-        known = lexicons.concepts[slot, channel]
-        if view.readable[channel] > 0 and known["count"] > 0:
-            known["position"] += up if view.rewarded[channel] else down
+        best_superset(lexicons, view, slot)
+    marked = 0
+    for start in range(0, len(view.readable), WIDTH):
+        marked |= lanes.at_least(lanes.load(view.rewarded, (start,)), 1.0)
+    for start in range(0, len(view.readable), WIDTH):
+        seen = lanes.below(lanes.load(view.rows, (TOPIC, start)), GAP)
+        rewarded = lanes.load(view.rewarded, (start,)) if marked else seen
+        step = rewarded * rules["weight_reward"] + (1.0 - rewarded) * rules["weight_punishment"]
+        count = lanes.single(lanes.load(lexicons.moments, (slot, COUNT, start)))
+        moves = lanes.load(view.readable, (start,)) * lanes.below(0.0, count)
+        position = lanes.load(lexicons.positions, (slot, start))
+        lanes.store(lexicons.positions, (slot, start), position + step * moves)
 
 
 @compiled
 def senses_topic(view: View) -> bool:
     channel = 0
-    while channel < len(view.scene) and view.scene[channel, 0] == GAP:
+    while channel < len(view.readable) and view.rows[TOPIC, channel] == GAP:
         channel += 1
-    return channel < len(view.scene)
+    return channel < len(view.readable)
 
 
 @compiled

@@ -7,56 +7,53 @@ from learning.compiled import compiled
 from learning.game import NO_WORD, UNKNOWN, Block, Played
 from learning.grounded import steps
 from learning.grounded.concepts import derive
-from learning.grounded.layout import CANDIDATES, Lexicons, View
+from learning.grounded.layout import CANDIDATES, TOPIC, Lexicons, View
 from learning.grounded.learner import FULL
 from learning.grounded.similarity import look
 from learning.grounded.steps import MISUNDERSTOOD, SUCCESS, UNKNOWN_WORD, WORDLESS
 from learning.grounded.words import can_learn
+from learning.pinned import at
 
+Address = int
+"""Of the pinned lexicons and two views."""
 Percepts = NDArray[np.float32]
 Readable = NDArray[np.bool_]
 
 
 @compiled
-def check(
-    lexicons: Lexicons, view: View, percepts: Percepts, readable: Readable, agent: int
+def notice(
+    lexicons: Lexicons, view: View, percepts: Percepts, readable: Readable, agent: int, topic: int
 ) -> None:
-    """Refuse what would be read or written out of bounds."""
-    channels, entities = view.scene.shape
-    if not 0 < len(percepts) <= entities or not percepts.shape[1] == len(readable) == channels:
-        raise ValueError("the scene does not fit the channels and largest scene of the setup")
+    """Look at a scene, unless that would read or write out of bounds."""
+    channels, entities = len(lexicons.sensors), view.columns.shape[1]
+    if not 0 <= topic < len(percepts) <= entities:
+        raise ValueError("the scene lacks the topic, or is larger than the setup's largest")
+    if not percepts.shape[1] == len(readable) == channels:
+        raise ValueError("the percepts do not have the setup's channels")
     if not 0 <= agent < len(lexicons.agents):
         raise ValueError("the agent is not in the setup")
+    look(view, percepts, readable, topic)
 
 
 def speak(
-    lexicons: Lexicons,
-    view: View,
-    percepts: Percepts,
-    readable: Readable,
-    agent: int,
-    topic: int,
-    learning: bool,
+    state: Address, percepts: Percepts, readable: Readable, agent: int, topic: int, learning: bool
 ) -> tuple[int, int]:
     """Return the word, or `FULL`, and the number of candidates left in the view."""
-    check(lexicons, view, percepts, readable, agent)
+    lexicons, view, _ = at(state)
+    notice(lexicons, view, percepts, readable, agent, topic)
     if learning and not can_learn(lexicons, agent, agent):
         return FULL, 0
-    look(view, percepts, len(percepts), readable, topic)
     return steps.speak(lexicons, view, agent, learning), view.sizes[CANDIDATES]
 
 
-def interpret(
-    lexicons: Lexicons, view: View, percepts: Percepts, readable: Readable, agent: int, word: int
-) -> int:
-    check(lexicons, view, percepts, readable, agent)
-    look(view, percepts, len(percepts), readable, 0)
+def interpret(state: Address, percepts: Percepts, readable: Readable, agent: int, word: int) -> int:
+    lexicons, view, _ = at(state)
+    notice(lexicons, view, percepts, readable, agent, TOPIC)
     return steps.interpret(lexicons, view, agent, word)
 
 
 def align(
-    lexicons: Lexicons,
-    view: View,
+    state: Address,
     percepts: Percepts,
     readable: Readable,
     agent: int,
@@ -67,10 +64,10 @@ def align(
     outcome: int,
 ) -> int:
     """Return 0, or `FULL`."""
-    check(lexicons, view, percepts, readable, agent)
+    lexicons, view, _ = at(state)
+    notice(lexicons, view, percepts, readable, agent, topic)
     if not can_learn(lexicons, agent, agent):
         return FULL
-    look(view, percepts, len(percepts), readable, topic)
     view.sizes[CANDIDATES] = len(candidates)
     for place in range(len(candidates)):
         view.candidates[place] = candidates[place]
@@ -78,25 +75,23 @@ def align(
     return 0
 
 
-def play(
-    lexicons: Lexicons, views: tuple[View, View], block: Block, played: Played, start: int
-) -> int:
+def play(state: Address, block: Block, played: Played, start: int) -> int:
     """Play from game `start` of the block, and return the first that storage has no room for."""
-    saying, hearing = views
+    lexicons, saying, hearing = at(state)
     for game in range(start, len(block.speaker)):
         speaker, listener = block.speaker[game], block.listener[game]
         size, topic = block.size[game], block.topic[game]
-        percepts, readable = block.speaker_percepts[game], block.speaker_readable[game]
-        check(lexicons, saying, percepts[:size], readable, max(speaker, listener))
+        percepts, readable = block.speaker_percepts[game, :size], block.speaker_readable[game]
+        notice(lexicons, saying, percepts, readable, speaker, topic)
+        percepts, readable = block.listener_percepts[game, :size], block.listener_readable[game]
+        notice(lexicons, hearing, percepts, readable, listener, topic)
         if not can_learn(lexicons, speaker, listener):
             return game
-        look(saying, percepts, size, readable, topic)
         word = steps.speak(lexicons, saying, speaker, block.speaker_learns[game])
         outcome, coherent = WORDLESS, False
         if word != NO_WORD:
-            look(hearing, block.listener_percepts[game], size, block.listener_readable[game], topic)
             pointing = steps.interpret(lexicons, hearing, listener, word)
-            outcome = MISUNDERSTOOD if pointing != 0 else SUCCESS
+            outcome = MISUNDERSTOOD if pointing != TOPIC else SUCCESS
             outcome = UNKNOWN_WORD if pointing == UNKNOWN else outcome
             if block.speaker_learns[game]:
                 steps.align(lexicons, saying, speaker, word, outcome, True)
@@ -108,6 +103,7 @@ def play(
     return len(block.speaker)
 
 
-def derive_all(lexicons: Lexicons) -> None:
+def derive_all(state: Address) -> None:
+    lexicons, _, _ = at(state)
     for slot in range(lexicons.pool[0]["used"]):
         derive(lexicons, slot)

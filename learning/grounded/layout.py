@@ -1,4 +1,7 @@
-"""The arrays that the compiled game works on."""
+"""The arrays that the compiled game works on.
+
+Where channels or entities are the last axis of a float array, they are padded to whole lanes.
+"""
 
 from typing import Any, NamedTuple
 
@@ -34,10 +37,14 @@ POOL = np.dtype([("next_word", "i8"), ("used", "i8"), ("free", "i8")], align=Tru
 AGENT = np.dtype([("live", "i4"), ("speaks", "?")], align=True)
 SENSOR = np.dtype([("categories", "i4"), ("first", "i4")], align=True)
 # A free slot's `word` is the next free slot.
-WORD = np.dtype([("score", "f8"), ("word", "i4"), ("numeric", "u2"), ("terms", "u2")], align=True)
-CHANNEL = np.dtype([("mean", "f8"), ("m2", "f8"), ("count", "u4"), ("position", "f4")], align=True)
-TERM = np.dtype([("channel", "u4"), ("mean", "f4"), ("scale", "f4"), ("weight", "f4")], align=True)
-MEAN, SD, WEIGHT = range(3)
+WORD = np.dtype([("score", "f8"), ("word", "i4")], align=True)
+TERM = np.dtype(
+    [("kind", "u2"), ("channel", "u2"), ("mean", "f4"), ("scale", "f4"), ("weight", "f4")],
+    align=True,
+)
+END, NUMERIC, CATEGORICAL = range(3)
+MEAN, M2, COUNT = range(3)
+SD, WEIGHT = 1, 2
 
 
 class Lexicons(NamedTuple):
@@ -52,25 +59,31 @@ class Lexicons(NamedTuple):
     """Per agent: its words, the `live` ones before the dormant."""
     sensors: NDArray[Any]
     """Per channel: its number of categories, and the column of the first in `counts`."""
+    numeric: NDArray[np.float32]
+    """Per channel: 1, or 0 for a categorical one."""
     words: NDArray[Any]
-    """Per slot: the word, its score, and how many `terms` it has, the `numeric` ones first."""
-    concepts: NDArray[Any]
-    """Slots by channels: Welford's sums, and the weight's position on the sigmoid."""
-    counts: NDArray[np.uint32]
+    """Per slot: the word and its score."""
+    moments: NDArray[np.float64]
+    """Slots by Welford's `MEAN`, `M2` and `COUNT` by channels. Categories have only a count."""
+    positions: NDArray[np.float32]
+    """Slots by channels: where the weight stands on the sigmoid."""
+    counts: NDArray[np.float64]
     """Slots by the categories of all channels."""
     terms: NDArray[Any]
-    """Derived, for equation 1. Per slot: only the channels that have weight."""
+    """Derived, for equation 1. Per slot: the channels with weight, numeric first, then `END`."""
     profiles: NDArray[np.float32]
-    """Derived, for equation 2. Slots by `MEAN`, `SD` and `WEIGHT` by channels, in whole lanes."""
+    """Derived, for equation 2. Slots by `MEAN`, `SD` and `WEIGHT` by channels."""
 
 
 class View(NamedTuple):
     """Working space for one agent's side of a game."""
 
-    scene: NDArray[np.float32]
-    """Channels by entities, in whole lanes, the topic first. `GAP` where nothing is read."""
+    rows: NDArray[np.float32]
+    """Entities by channels, the `TOPIC` first. `GAP` where nothing is read."""
+    columns: NDArray[np.float32]
+    """The same, channels by entities."""
     readable: NDArray[np.float32]
-    """Per channel, in whole lanes: 1 or 0."""
+    """Per channel: 1 or 0."""
     sizes: NDArray[np.int64]
     """The number of `ENTITIES` and of `CANDIDATES`."""
     candidates: NDArray[np.int32]
@@ -78,11 +91,12 @@ class View(NamedTuple):
     powers: NDArray[np.float64]
     """Their discriminative power."""
     spare: NDArray[np.float32]
-    """Rows of whole lanes for passing results, as long as the entities or the channels."""
-    rewarded: NDArray[np.bool_]
-    """Per channel."""
+    """Two rows as long as the entities, for getting at single lanes."""
+    rewarded: NDArray[np.float32]
+    """Per channel: 1 or 0."""
     search: NDArray[np.float64]
     """The tables of the search over supersets; empty if that is off."""
 
 
 ENTITIES, CANDIDATES = range(2)
+TOPIC = 0

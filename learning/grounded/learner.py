@@ -65,38 +65,29 @@ class Grounded(Learner):
         return self.load(setup, blank())
 
     def speak(self, state: "Population", turn: Turn) -> int:
-        view = state.view
         word: int
         word, found = state.speak(
-            state.lexicons,
-            view,
-            turn.percepts,
-            turn.readable,
-            turn.agent,
-            turn.topic,
-            turn.learning,
+            state.address, turn.percepts, turn.readable, turn.agent, turn.topic, turn.learning
         )
         if word == FULL:
             state.make_room(turn.agent, turn.agent)
             return Grounded.speak(self, state, turn)
-        turn.memory = view.candidates[:found].copy()
+        turn.memory = state.view.candidates[:found].copy()
         return word
 
     def interpret(self, state: "Population", turn: Turn, word: int) -> int:
-        pointing: int = state.interpret(
-            state.lexicons, state.view, turn.percepts, turn.readable, turn.agent, word
+        position: int = state.interpret(
+            state.address, turn.percepts, turn.readable, turn.agent, word
         )
-        return pointing
+        return position
 
     def align(self, state: "Population", turn: Turn, word: int, outcome: Outcome) -> None:
         candidates = turn.memory
         if candidates is None:
-            found = self._weigh(state, turn)
-            candidates = state.view.candidates[:found].copy()
+            candidates = state.view.candidates[: self._weigh(state, turn)].copy()
         while (
             state.align(
-                state.lexicons,
-                state.view,
+                state.address,
                 turn.percepts,
                 turn.readable,
                 turn.agent,
@@ -112,7 +103,7 @@ class Grounded(Learner):
 
     def play_block(self, state: "Population", block: Block, played: Played) -> int:
         game, games = 0, len(block.speaker)
-        while (game := state.play(state.lexicons, state.views, block, played, game)) < games:
+        while (game := state.play(state.address, block, played, game)) < games:
             state.make_room(block.speaker[game], block.listener[game])
         return games
 
@@ -147,7 +138,7 @@ class Grounded(Learner):
     def _weigh(self, state: "Population", turn: Turn) -> int:
         """Leave the agent's candidates in the state's view, and return how many there are."""
         found: int = state.speak(
-            state.lexicons, state.view, turn.percepts, turn.readable, turn.agent, turn.topic, False
+            state.address, turn.percepts, turn.readable, turn.agent, turn.topic, False
         )[1]
         return found
 

@@ -4,18 +4,20 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import typeof, types
+from numba import types
 from numpy.typing import NDArray
 
 from learning.compiled import BLOCK, PLAYED, entry, given
-from learning.game import Setup
+from learning.game import GAP, Setup
 from learning.grounded import entries, layout
 from learning.grounded.layout import NO_SLOT, SLOT_BITS, SLOT_MASK, Lexicons, View
-from learning.lanes import padded
+from learning.lanes import WIDTH, padded
 from learning.learner import Arrays
+from learning.pinned import Pinned
 from learning.shelves import contents, repacked, shelve, widened
 
 LEAST_SLOTS = 64
+MOMENTS = {"means": layout.MEAN, "m2": layout.M2, "observations": layout.COUNT}
 SCENE = (given(types.float32, 2), given(types.boolean))
 INT, BOOL = types.int64, types.boolean
 
@@ -30,8 +32,7 @@ def blank() -> Arrays:
         "slots": np.zeros(0, np.int32),
         "words": np.zeros(0, np.int32),
         "scores": np.zeros(0),
-        "concepts": np.zeros((0, 0), layout.CHANNEL),
-        "counts": np.zeros((0, 0), np.uint32),
+        **{name: np.zeros((0, 0)) for name in (*MOMENTS, "positions", "counts")},
     }
 
 
@@ -44,42 +45,45 @@ class Population:
         self._sensors = np.zeros(len(setup.channels), layout.SENSOR)
         self._sensors["categories"] = setup.categories
         self._sensors["first"] = np.cumsum(setup.categories) - setup.categories
-        used, channels = len(saved["words"]), len(setup.channels)
+        self._numeric = np.ones(padded(len(setup.channels)), np.float32)
+        self._numeric[: len(setup.channels)] = setup.categories == 0
+        used = len(saved["words"])
         self._pool = np.array([(saved["next_word"], used, saved["free"])], layout.POOL)
-        words = np.zeros(used, layout.WORD)
-        words["word"], words["score"] = saved["words"], saved["scores"]
-        self._by_slot: Arrays = {"words": words, **self._widened(saved)}
-        self._by_slot["terms"] = np.zeros((used, channels), layout.TERM)
-        self._by_slot["profiles"] = np.zeros((used, 3, padded(channels)), np.float32)
+        self._by_slot = self._unpacked(saved)
         slots, lengths = saved["slots"], saved["lengths"]
         self._shelves = shelve(lengths, saved["words"][slots].astype(np.int64) << SLOT_BITS | slots)
         owners = np.repeat(np.arange(len(lengths)), lengths)
         self._agents = np.zeros(len(lengths), layout.AGENT)
         self._agents["live"] = np.bincount(owners, saved["scores"][slots] > 0, len(lengths))
-        del words
-        self._add_slots()
         self.admit(setup)
         if used:
-            entry(entries.derive_all, typeof(self.lexicons))(self.lexicons)
+            entry(entries.derive_all, self._pinned.kind)(self.address)
 
-    def _widened(self, saved: Arrays) -> Arrays:
-        """Return the concepts and counts, with empty columns for new channels and categories."""
-        concepts, counts, had = saved["concepts"], saved["counts"], saved["categories"]
-        if np.array_equal(had, self._sensors["categories"]):
-            return {
-                "concepts": np.require(concepts, layout.CHANNEL, "CW"),
-                "counts": np.require(counts, np.uint32, "CW"),
-            }
-        wide = np.zeros((len(concepts), len(self._sensors)), layout.CHANNEL)
-        wide[:, : len(had)] = concepts
-        wide_counts = np.zeros((len(counts), self._sensors["categories"].sum()), np.uint32)
+    def _unpacked(self, saved: Arrays) -> Arrays:
+        """Return the arrays that have a row per slot. New channels and categories are empty."""
+        used, had, channels = len(saved["words"]), saved["categories"], len(self._sensors)
+        slots, width = 2 * used + LEAST_SLOTS, padded(channels)
+        arrays: Arrays = {
+            "words": np.zeros(slots, layout.WORD),
+            "moments": np.zeros((slots, 3, width)),
+            "positions": np.zeros((slots, width), np.float32),
+            "counts": np.zeros((slots, self._sensors["categories"].sum())),
+            "terms": np.zeros((slots, channels + 1), layout.TERM),
+            "profiles": np.zeros((slots, 3, width), np.float32),
+        }
+        words = arrays["words"][:used]
+        words["word"], words["score"] = saved["words"], saved["scores"]
+        for name, row in MOMENTS.items():
+            arrays["moments"][:used, row, : len(had)] = saved[name]
+        arrays["positions"][:used, : len(had)] = saved["positions"]
         moved = self._sensors["first"][: len(had)] - (np.cumsum(had) - had)
-        wide_counts[:, np.arange(had.sum()) + np.repeat(moved, had)] = counts
-        return {"concepts": wide, "counts": wide_counts}
+        arrays["counts"][:used, np.arange(had.sum()) + np.repeat(moved, had)] = saved["counts"]
+        return arrays
 
     def save(self) -> Arrays:
         """Return the state without what can be derived. The large arrays are views."""
         pool, lexicons = self._pool[0], self.lexicons
+        used, channels = pool["used"], len(self._sensors)
         lengths, items = contents(self._shelves)
         return {
             "next_word": np.array(pool["next_word"]),
@@ -87,10 +91,11 @@ class Population:
             "categories": self._sensors["categories"],
             "lengths": lengths,
             "slots": (items & SLOT_MASK).astype(np.int32),
-            "words": lexicons.words["word"][: pool["used"]],
-            "scores": lexicons.words["score"][: pool["used"]],
-            "concepts": lexicons.concepts[: pool["used"]],
-            "counts": lexicons.counts[: pool["used"]],
+            "words": lexicons.words["word"][:used],
+            "scores": lexicons.words["score"][:used],
+            **{name: lexicons.moments[:used, row, :channels] for name, row in MOMENTS.items()},
+            "positions": lexicons.positions[:used, :channels],
+            "counts": lexicons.counts[:used],
         }
 
     def senses(self, setup: Setup) -> bool:
@@ -122,60 +127,49 @@ class Population:
         """Grow storage until each of two agents can learn a word."""
         self._shelves = repacked(self._shelves, one, other)
         if len(self._by_slot["words"]) - self._pool["used"][0] < 2:
-            del self.lexicons
-            self._add_slots()
+            # Each array is released before the next is copied, and rows cost nothing until used.
+            del self.lexicons, self._pinned, self.address
+            for name, old in self._by_slot.items():
+                self._by_slot[name] = np.zeros((2 * len(old), *old.shape[1:]), old.dtype)
+                self._by_slot[name][: len(old)] = old
         self._assemble()
 
-    def _add_slots(self) -> None:
-        slots = len(self._by_slot["words"]) * 5 // 4 + LEAST_SLOTS
-        for name in self._by_slot:
-            shape = (slots, *self._by_slot[name].shape[1:])
-            try:
-                # In place, the system moves pages and never holds two copies.
-                self._by_slot[name].resize(shape)
-            except ValueError:  # Someone still holds the array, or a view of it.
-                old = self._by_slot[name]
-                self._by_slot[name] = np.zeros(shape, old.dtype)
-                self._by_slot[name][: len(old)] = old
-
     def _assemble(self) -> None:
-        self.lexicons = Lexicons(
-            self._rules, self._pool, self._agents, self._shelves, self._sensors, **self._by_slot
-        )
-        self.views = (self._view(), self._view())
-        self.view = self.views[0]
+        fixed = (self._rules, self._pool, self._agents, self._shelves, self._sensors, self._numeric)
+        self.lexicons, self.view = Lexicons(*fixed, **self._by_slot), self._view()
+        self._pinned = Pinned((self.lexicons, self.view, self._view()))
+        self.address = self._pinned.address
 
     def _view(self) -> View:
         channels, entities = len(self._sensors), padded(self._largest_scene)
         slots = len(self._by_slot["words"])
         return View(
-            scene=np.zeros((channels, entities), np.float32),
+            rows=np.full((entities + WIDTH, padded(channels)), GAP),
+            columns=np.full((padded(channels), entities), GAP),
             readable=np.zeros(padded(channels), np.float32),
             sizes=np.zeros(2, np.int64),
             candidates=np.empty(slots, np.int32),
             powers=np.empty(slots),
-            spare=np.zeros((2, max(entities, padded(channels))), np.float32),
-            rewarded=np.zeros(channels, np.bool_),
+            spare=np.zeros((2, entities), np.float32),
+            rewarded=np.zeros(padded(channels), np.float32),
             search=np.zeros((4 * int(self._rules["search"][0]), channels + 1, entities)),
         )
 
     # Each entry is compiled, or read from the cache, when it is first used.
 
-    def _step(self, function: Any, *arguments: Any) -> Any:
-        return entry(function, typeof(self.lexicons), typeof(self.view), *SCENE, *arguments)
-
     @cached_property
     def speak(self) -> Any:
-        return self._step(entries.speak, INT, INT, BOOL)
+        return entry(entries.speak, self._pinned.kind, *SCENE, INT, INT, BOOL)
 
     @cached_property
     def interpret(self) -> Any:
-        return self._step(entries.interpret, INT, INT)
+        return entry(entries.interpret, self._pinned.kind, *SCENE, INT, INT)
 
     @cached_property
     def align(self) -> Any:
-        return self._step(entries.align, INT, INT, BOOL, given(types.int32), INT, INT)
+        slots = given(types.int32)
+        return entry(entries.align, self._pinned.kind, *SCENE, INT, INT, BOOL, slots, INT, INT)
 
     @cached_property
     def play(self) -> Any:
-        return entry(entries.play, typeof(self.lexicons), typeof(self.views), BLOCK, PLAYED, INT)
+        return entry(entries.play, self._pinned.kind, BLOCK, PLAYED, INT)

@@ -8,29 +8,62 @@ from numpy.typing import NDArray
 from learning import lanes
 from learning.compiled import compiled
 from learning.game import GAP
-from learning.grounded.layout import ENTITIES, MEAN, SD, WEIGHT, Lexicons, View
+from learning.grounded.layout import (
+    CATEGORICAL,
+    COUNT,
+    END,
+    ENTITIES,
+    MEAN,
+    NUMERIC,
+    SD,
+    TOPIC,
+    WEIGHT,
+    Lexicons,
+    View,
+)
 from learning.lanes import WIDTH, Lanes
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30
+# A rough similarity is too high by at most this factor, plus this much from channels out of reach.
+DOUBT, FAINT = 1.065, 1e-24
 
 
 @compiled
 def look(
-    view: View, percepts: NDArray[np.float32], size: int, readable: NDArray[np.bool_], topic: int
+    view: View, percepts: NDArray[np.float32], readable: NDArray[np.bool_], topic: int
 ) -> None:
-    """Lay a scene out channel by channel. The topic swaps places with the first entity."""
-    scene = view.scene
+    """Take in a scene. The topic swaps places with the first entity."""
+    size, channels = percepts.shape
     view.sizes[ENTITIES] = size
-    for channel in range(len(scene)):
+    unread = 0
+    for channel in range(channels):
         view.readable[channel] = readable[channel]
-        for start in range(0, size, WIDTH):
-            lanes.store(scene, (channel, start), lanes.every(GAP))
-        if readable[channel]:
-            for entity in range(size):
-                scene[channel, entity] = percepts[entity, channel]
-            scene[channel, topic] = percepts[0, channel]
-            scene[channel, 0] = percepts[topic, channel]
+        unread += not readable[channel]
+    in_lanes = channels >= WIDTH and percepts.strides[1] == percepts.itemsize
+    for place in range(size):
+        entity = topic if place == TOPIC else TOPIC if place == topic else place
+        if in_lanes:
+            for start in range(0, channels, WIDTH):
+                inside = min(start, channels - WIDTH)
+                lanes.store(view.rows, (place, inside), lanes.load(percepts, (entity, inside)))
+        else:
+            for channel in range(channels):
+                view.rows[place, channel] = percepts[entity, channel]
+    for channel in range(channels if unread else 0):
+        if not readable[channel]:
+            for place in range(size):
+                view.rows[place, channel] = GAP
+    for start in range(0, channels, WIDTH):
+        for place in range(size, size + WIDTH):
+            lanes.store(view.rows, (place, start), GAP)
+        for place in range(0, size, WIDTH):
+            lanes.transpose(view.rows, view.columns, place, start)
+
+
+@compiled
+def has_categories(lexicons: Lexicons) -> bool:
+    return bool(lexicons.counts.shape[1] > 0)
 
 
 @compiled
@@ -40,25 +73,49 @@ def share(lexicons: Lexicons, slot: int, channel: int, category: float) -> float
         return 0.0
     sensor = lexicons.sensors[channel]
     count = lexicons.counts[slot, sensor["first"] + int(category)]
-    return float((count + 1.0) / (lexicons.concepts[slot, channel]["count"] + sensor["categories"]))
+    return float((count + 1.0) / (lexicons.moments[slot, COUNT, channel] + sensor["categories"]))
 
 
 @compiled
-def similarities(lexicons: Lexicons, view: View, slot: int, start: int) -> Lanes:
-    """Equation 1 for eight entities from `start`, not yet divided by the `total_weight`."""
-    word = lexicons.words[slot]
-    sums = lanes.every(0.0)
-    for place in range(word["numeric"]):
+def similarities(
+    lexicons: Lexicons, view: View, slot: int, start: int, rough: bool
+) -> tuple[Lanes, float]:
+    """Equation 1 for eight entities from `start`, and the readable weight to divide it by."""
+    sums, weight, place = lanes.single(0.0), 0.0, 0
+    while lexicons.terms[slot, place]["kind"] == NUMERIC:
         term = lexicons.terms[slot, place]
-        distance = lanes.magnitude(lanes.load(view.scene, (term["channel"], start)) - term["mean"])
-        sums = sums + lanes.halved(distance * term["scale"]) * term["weight"]
-    for place in range(word["numeric"], word["terms"]):
+        apart = lanes.load(view.columns, (term["channel"], start)) - term["mean"]
+        halvings = lanes.magnitude(apart) * term["scale"]
+        similarity = lanes.roughly_halved(halvings) if rough else lanes.halved(halvings)
+        sums = lanes.multiply_add(similarity, term["weight"], sums)
+        weight += term["weight"] * view.readable[term["channel"]]
+        place += 1
+    while lexicons.terms[slot, place]["kind"] == CATEGORICAL:
         term = lexicons.terms[slot, place]
         for lane in range(WIDTH):
-            category = view.scene[term["channel"], start + lane]
+            category = view.columns[term["channel"], start + lane]
             view.spare[0, lane] = share(lexicons, slot, term["channel"], category)
-        sums = sums + lanes.load(view.spare, (0, 0)) * term["weight"]
-    return sums
+        sums = lanes.multiply_add(lanes.load(view.spare, (0, 0)), term["weight"], sums)
+        weight += term["weight"] * view.readable[term["channel"]]
+        place += 1
+    return sums, weight
+
+
+@compiled
+def may_discriminate(lexicons: Lexicons, view: View, slot: int) -> bool:
+    """Rule out most words cheaply: one of the first entities beats the topic beyond all doubt."""
+    sums, _ = similarities(lexicons, view, slot, 0, True)
+    return bool(lanes.at_least(sums, lanes.multiply_add(lanes.first(sums), DOUBT, FAINT)) == 0)
+
+
+@compiled
+def power(lexicons: Lexicons, view: View, slot: int) -> float:
+    """Return the discriminative power: the topic's similarity less the closest other entity's."""
+    leading, weight = similarities(lexicons, view, slot, 0, False)
+    others = lanes.rest(leading)
+    for start in range(WIDTH, view.sizes[ENTITIES], WIDTH):
+        others = lanes.larger(others, similarities(lexicons, view, slot, start, False)[0])
+    return float((lanes.first(leading) - lanes.largest(others)) / max(weight, TINY))
 
 
 @compiled
@@ -70,20 +127,10 @@ def readable_weights(lexicons: Lexicons, view: View, slot: int, start: int) -> L
 @compiled
 def total_weight(lexicons: Lexicons, view: View, slot: int) -> float:
     """Return the sum of a concept's weights over the channels that the agent can read now."""
-    sums = lanes.every(0.0)
+    sums = lanes.single(0.0)
     for start in range(0, len(view.readable), WIDTH):
         sums = sums + readable_weights(lexicons, view, slot, start)
     return float(lanes.total(sums))
-
-
-@compiled
-def margin(lexicons: Lexicons, view: View, slot: int) -> float:
-    """Return the discriminative power, not yet divided by the `total_weight`."""
-    leading = similarities(lexicons, view, slot, 0)
-    others = lanes.rest(leading)
-    for start in range(WIDTH, view.sizes[ENTITIES], WIDTH):
-        others = lanes.larger(others, similarities(lexicons, view, slot, start))
-    return float(lanes.first(leading) - lanes.largest(others))
 
 
 @compiled
@@ -102,36 +149,40 @@ def normal_overlap(lexicons: Lexicons, one: int, other: int, start: int) -> Lane
 def category_overlap(lexicons: Lexicons, one: int, other: int, channel: int) -> float:
     """Return one minus the discrete Hellinger distance; 0 if either has seen no category."""
     sensor = lexicons.sensors[channel]
-    seen = lexicons.concepts[one, channel]["count"]
-    other_seen = lexicons.concepts[other, channel]["count"]
+    seen = lexicons.moments[one, COUNT, channel]
+    other_seen = lexicons.moments[other, COUNT, channel]
     if seen == 0 or other_seen == 0:
         return 0.0
     coefficient = 0.0
     for column in range(sensor["first"], sensor["first"] + sensor["categories"]):
         count, other_count = lexicons.counts[one, column], lexicons.counts[other, column]
         coefficient += math.sqrt((count + 1.0) * (other_count + 1.0))
-    coefficient /= math.sqrt(
-        float(seen + sensor["categories"]) * (other_seen + sensor["categories"])
-    )
+    coefficient /= math.sqrt((seen + sensor["categories"]) * (other_seen + sensor["categories"]))
     return 1.0 - math.sqrt(max(1.0 - coefficient, 0.0))
 
 
 @compiled
 def concept_similarity(lexicons: Lexicons, view: View, one: int, other: int) -> float:
     """Equation 2, over the channels that the agent can read now."""
+    terms = lexicons.terms
+    mature = terms[one, 1]["kind"] == terms[other, 1]["kind"] == END
+    if mature and terms[one, 0]["channel"] != terms[other, 0]["channel"]:
+        # Each rests on one channel alone, so on every channel one factor is 0.
+        return 0.0
     weight = max(total_weight(lexicons, view, one), TINY)
     other_weight = max(total_weight(lexicons, view, other), TINY)
-    sums = lanes.every(0.0)
+    similarity = 0.0
     for start in range(0, len(view.readable), WIDTH):
         a = readable_weights(lexicons, view, one, start) / weight
         b = readable_weights(lexicons, view, other, start) / other_weight
         importance = (1.0 - lanes.magnitude(a - b)) * (a + b) * 0.5
-        lanes.store(view.spare, (0, start), importance)
-        sums = sums + importance * normal_overlap(lexicons, one, other, start)
-    similarity = float(lanes.total(sums))
-    if lexicons.counts.shape[1] > 0:
-        for channel in range(len(lexicons.sensors)):
-            if lexicons.sensors[channel]["categories"] > 0 and view.spare[0, channel] > 0:
-                overlap = category_overlap(lexicons, one, other, channel)
-                similarity += view.spare[0, channel] * overlap
+        if lanes.at_least(importance, TINY):
+            similarity += lanes.total(importance * normal_overlap(lexicons, one, other, start))
+            lanes.store(view.spare, (0, 0), importance)
+            bits = lanes.at_least(importance * (1.0 - lanes.load(lexicons.numeric, (start,))), TINY)
+            while bits:
+                lane = lanes.lowest_bit(bits)
+                bits &= bits - 1
+                overlap = category_overlap(lexicons, one, other, start + lane)
+                similarity += view.spare[0, lane] * overlap
     return similarity

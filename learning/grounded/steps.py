@@ -1,40 +1,61 @@
 """The steps of the game, each on a scene that the agent has looked at."""
 
+import numpy as np
+
 from learning import lanes
 from learning.compiled import compiled
 from learning.game import NO_WORD, UNDECIDED, UNKNOWN, Outcome
 from learning.grounded.concepts import conceive, senses_topic, shift
 from learning.grounded.layout import CANDIDATES, ENTITIES, NO_SLOT, SLOT_MASK, Lexicons, View
-from learning.grounded.similarity import concept_similarity, margin, similarities, total_weight
+from learning.grounded.similarity import (
+    concept_similarity,
+    may_discriminate,
+    power,
+    similarities,
+    total_weight,
+)
 from learning.grounded.words import keep, next_slot, rescore, slot_of
 from learning.lanes import WIDTH
 
 SUCCESS, MISUNDERSTOOD = int(Outcome.SUCCESS), int(Outcome.MISUNDERSTOOD)
 UNKNOWN_WORD, WORDLESS = int(Outcome.UNKNOWN_WORD), int(Outcome.NO_WORD)
+BATCH = 63
+"""As many words as have a bit each in a positive int64."""
 AHEAD = 6
 """How many words ahead of the scan memory is fetched."""
 
 
 @compiled
+def shortlist(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
+    """Return a bit for each of these items whose word may discriminate the topic."""
+    items, bits = lexicons.shelves.items, 0
+    for place in range(start, stop):
+        coming = min(place + AHEAD, len(items) - 1)
+        lanes.prefetch(lexicons.terms, (items[np.uint64(coming)] & SLOT_MASK, 0))
+        # Which words pass is too random to branch on.
+        passes = may_discriminate(lexicons, view, items[np.uint64(place)] & SLOT_MASK)
+        bits |= int(passes) << (place - start)
+    return bits
+
+
+@compiled
 def scan(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
     """Collect the words that discriminate the topic, among these items of the shelves."""
-    items, hopeful = lexicons.shelves.items, 0
-    # Most words fail among the first eight entities. Which ones is too random to branch on.
-    for place in range(start, stop):
-        coming = items[min(place + AHEAD, stop - 1)] & SLOT_MASK
-        lanes.prefetch(lexicons.words, (coming,))
-        lanes.prefetch(lexicons.terms, (coming, 0))
-        slot = items[place] & SLOT_MASK
-        leading = similarities(lexicons, view, slot, 0)
-        view.candidates[hopeful] = slot
-        hopeful += lanes.at_least(leading, lanes.first(leading)) == 1
     found = 0
-    for place in range(hopeful):
-        slot = view.candidates[place]
-        lead = margin(lexicons, view, slot)
-        view.candidates[found], view.powers[found] = slot, lead / total_weight(lexicons, view, slot)
-        found += lead > 0
-    return found
+    for batch in range(start, stop, BATCH):
+        bits = shortlist(lexicons, view, batch, min(batch + BATCH, stop))
+        while bits:
+            slot = lexicons.shelves.items[batch + lanes.lowest_bit(bits)] & SLOT_MASK
+            bits &= bits - 1
+            lanes.prefetch(lexicons.words, (slot,))
+            lanes.prefetch(lexicons.profiles, (slot, 0, 0))
+            view.candidates[found], view.powers[found] = slot, power(lexicons, view, slot)
+            found += 1
+    kept = 0
+    for place in range(found):
+        view.candidates[kept], view.powers[kept] = view.candidates[place], view.powers[place]
+        kept += view.powers[place] > 0
+    return kept
 
 
 @compiled
@@ -63,7 +84,7 @@ def invent(lexicons: Lexicons, view: View, agent: int) -> int:
     """Step 4a: coin a word for the topic, unless even that would not discriminate it."""
     slot, pool = next_slot(lexicons), lexicons.pool[0]
     conceive(lexicons, view, slot)
-    if margin(lexicons, view, slot) <= 0:
+    if power(lexicons, view, slot) <= 0:
         return NO_WORD
     word: int = pool["next_word"]
     pool["next_word"] += 1
@@ -83,9 +104,9 @@ def interpret(lexicons: Lexicons, view: View, agent: int, word: int) -> int:
     slot, size = slot_of(lexicons, agent, word), view.sizes[ENTITIES]
     if slot == NO_SLOT or total_weight(lexicons, view, slot) == 0:
         return UNKNOWN
-    best = lanes.every(0.0)
+    best = lanes.single(0.0)
     for start in range(0, size, WIDTH):
-        sums = similarities(lexicons, view, slot, start)
+        sums = similarities(lexicons, view, slot, start, False)[0]
         lanes.store(view.spare, (1, start), sums)
         best = lanes.larger(best, sums)
     most, pointing, ties = lanes.largest(best), 0, 0
@@ -126,5 +147,5 @@ def align(
             rescore(lexicons, agent, slot, change)
         if outcome == SUCCESS or not speaking:
             shift(lexicons, view, slot)
-        if outcome == SUCCESS:
+        if outcome == SUCCESS and rules["score_inhibition"] != 0:
             inhibit(lexicons, view, agent, slot)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from learning.compiled import compiled
 from learning.game import GAP
-from learning.grounded.layout import ENTITIES, WEIGHT, Lexicons, View
+from learning.grounded.layout import COUNT, ENTITIES, M2, MEAN, WEIGHT, Lexicons, View
 from learning.grounded.similarity import share
 
 # The tables in `View.search`, by rows and entities. The topic's column holds the weight.
@@ -28,8 +28,9 @@ Tables = NDArray[np.float64]
 def channel_similarity(lexicons: Lexicons, slot: int, channel: int, reading: float) -> float:
     if lexicons.sensors[channel]["categories"] > 0:
         return share(lexicons, slot, channel, reading)
-    known = lexicons.concepts[slot, channel]
-    return math.exp(-abs(reading - known["mean"]) / math.sqrt(known["m2"] / known["count"]))
+    moments = lexicons.moments
+    sd = math.sqrt(moments[slot, M2, channel] / moments[slot, COUNT, channel])
+    return math.exp(-abs(reading - moments[slot, MEAN, channel]) / sd)
 
 
 @compiled
@@ -41,7 +42,7 @@ def tabulate(lexicons: Lexicons, view: View, slot: int) -> int:
     rows = 0
     for channel in range(len(lexicons.sensors)):
         weight = float(lexicons.profiles[slot, WEIGHT, channel])
-        if weight == 0 or view.scene[channel, 0] == GAP:
+        if weight == 0 or view.columns[channel, 0] == GAP:
             continue
         row = rows
         while not view.rewarded[channel] and row > 0 and tables[LEADS, row - 1, 0] < weight:
@@ -50,9 +51,9 @@ def tabulate(lexicons: Lexicons, view: View, slot: int) -> int:
                 tables[LEADS, row, entity] = tables[LEADS, row - 1, entity]
             row -= 1
         tables[NOTES, row, CHANNEL], tables[LEADS, row, 0] = channel, weight
-        topic = channel_similarity(lexicons, slot, channel, view.scene[channel, 0])
+        topic = channel_similarity(lexicons, slot, channel, view.columns[channel, 0])
         for entity in range(1, size):
-            other = channel_similarity(lexicons, slot, channel, view.scene[channel, entity])
+            other = channel_similarity(lexicons, slot, channel, view.columns[channel, entity])
             tables[LEADS, row, entity] = weight * (topic - other)
         if view.rewarded[channel]:
             for entity in range(size):
@@ -90,8 +91,8 @@ def hope(tables: Tables, depth: int, row: int, size: int, power: float) -> float
 
 
 @compiled
-def best_superset(lexicons: Lexicons, view: View, slot: int) -> bool:
-    """Add the channels that give the rewarded ones most power, and return whether there are any.
+def best_superset(lexicons: Lexicons, view: View, slot: int) -> None:
+    """Add the channels that give the rewarded ones most power.
 
     Of equally powerful sets the smallest wins. The empty set does not compete.
     """
@@ -125,5 +126,4 @@ def best_superset(lexicons: Lexicons, view: View, slot: int) -> bool:
             set_hopes(tables, rows, size, best)
     for row in range(rows):
         if best_rows >> row & 1:
-            view.rewarded[int(tables[NOTES, row, CHANNEL])] = True
-    return best_rows != 0
+            view.rewarded[int(tables[NOTES, row, CHANNEL])] = 1

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.grounded.layout import WEIGHT, Lexicons, View
+from learning.grounded.layout import COUNT, M2, MEAN, WEIGHT, Lexicons, View
 
 
 def knowledge(
@@ -22,14 +22,14 @@ def knowledge(
     )
     weights = lexicons.profiles[slots, WEIGHT]
     rows, channels = np.nonzero(weights)
-    known = lexicons.concepts[slots[rows], channels]
+    mean, m2, count = (lexicons.moments[slots[rows], row, channels] for row in (MEAN, M2, COUNT))
     numeric = pl.Series(lexicons.sensors["categories"][channels] == 0)
     concepts = words.select("agent", "word")[rows].with_columns(
         channel=pl.Series(channels, dtype=pl.Int32),
         weight=pl.Series(weights[rows, channels]),
-        observations=pl.Series(known["count"].astype(np.int64)),
-        mean=pl.when(numeric).then(pl.Series(known["mean"].copy())),
-        sd=pl.when(numeric).then(pl.Series(np.sqrt(known["m2"] / known["count"]))),
+        observations=pl.Series(count.astype(np.int64)),
+        mean=pl.when(numeric).then(pl.Series(mean)),
+        sd=pl.when(numeric).then(pl.Series(np.sqrt(m2 / count))),
         counts=_counts(lexicons, slots[rows], channels),
     )
     return {"lexicons": words, "concepts": concepts}

@@ -1,0 +1,98 @@
+"""The naming learner against a game over Python lists, and on worked cases."""
+
+import numpy as np
+import pytest
+from driving import cut, empty_log, make_block, make_rows, make_setup, make_turn, play_blocks
+
+from learning import Naming, Outcome
+
+LEARNER = Naming()
+
+
+def population(agents, games, seed=0, **setup):
+    setup, random = make_setup(agents, largest_scene=1, **setup), np.random.default_rng(seed)
+    return setup, make_block(random, setup, make_rows(random, []), games)
+
+
+def plain_log(agents, block):
+    inventories, words, log = [[] for _ in range(agents)], 0, []
+    for speaker, listener, draws in zip(block.speaker, block.listener, block.draws, strict=True):
+        if not inventories[speaker]:
+            inventories[speaker], words = [words], words + 1
+        said, heard = inventories[speaker], inventories[listener]
+        word = said[int(draws[0] * len(said))]
+        coherent = bool(heard) and heard[int(draws[2] * len(heard))] == word
+        if success := word in heard:
+            inventories[speaker], inventories[listener] = [word], [word]
+        else:
+            heard.append(word)
+        held = [word for inventory in inventories for word in inventory]
+        outcome = Outcome.SUCCESS if success else Outcome.UNKNOWN_WORD
+        log.append([word, outcome, coherent, len(held), len(set(held))])
+    return log
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_log_and_the_consensus_are_those_of_the_plain_game(seed):
+    setup, block = population(80, 5000, seed)
+    state, expected = LEARNER.start(setup), plain_log(80, block)
+    assert np.column_stack(play_blocks(LEARNER, state, block)).tolist() == expected
+    games = [row[3:] for row in expected].index([80, 1]) + 1
+    assert LEARNER.summary(state) == {"consensus_game": games}
+
+
+def test_a_block_ends_with_the_game_that_reaches_consensus():
+    setup, block = population(10, 1000)
+    state = LEARNER.start(setup)
+    assert LEARNER.summary(state) == {"consensus_game": None}
+    games = LEARNER.play_block(state, block, empty_log(LEARNER, 1000))
+    assert LEARNER.settled(state)
+    assert LEARNER.summary(state) == {"consensus_game": games}
+    assert LEARNER.play_block(state, cut(block, games), empty_log(LEARNER, 1000)) == 1000 - games
+
+    onward = Naming(stop_at_consensus=False)
+    state = onward.start(setup)
+    assert onward.play_block(state, block, empty_log(onward, 1000)) == 1000
+    assert not onward.settled(state)
+    assert onward.summary(state) == {"consensus_game": games}
+
+
+def test_presets_are_spelt_as_given():
+    learner = Naming(preset=["tea", "chai", "tea"])
+    state = learner.start(make_setup(4, community=[0, 1, 2, -1]))
+    lexicons = learner.tables(state, np.arange(4, dtype=np.int32))["lexicons"]
+    assert lexicons["agent"].to_list() == [0, 1, 2]
+    assert learner.forms(state, lexicons["word"].to_numpy()) == ["tea", "chai", "tea"]
+    assert learner.read_gauges(state) == (3, 2)
+    invented = learner.speak(state, make_turn(agent=3))
+    assert learner.forms(state, np.array([invented]))[0] not in {"tea", "chai"}
+
+
+def test_teaching_newcomers_and_departures_make_and_break_consensus():
+    learner, setup = Naming(preset="old"), make_setup(3)
+    state = learner.start(setup)
+    assert learner.summary(state) == {"consensus_game": 0}
+    learner.teach(state, np.array([2], np.int32), "new")
+    assert not learner.settled(state)
+    state = learner.load(setup, learner.save(state))
+    assert learner.forms(state, np.arange(2)) == ["old", "new"]
+    learner.forget(state, np.array([2], np.int32))
+    assert learner.settled(state)
+    state = learner.grow(state, make_setup(4))
+    assert not learner.settled(state)
+    assert learner.read_gauges(state) == (2, 1)
+
+
+def test_a_word_heard_in_two_overlapping_games_is_added_once():
+    state = LEARNER.start(make_setup(2))
+    word = LEARNER.speak(state, make_turn())
+    for _ in range(2):
+        LEARNER.align(state, make_turn(agent=1, speaking=False), word, Outcome.UNKNOWN_WORD)
+    assert LEARNER.read_gauges(state) == (2, 1)
+
+
+def test_settings_that_do_not_fit_are_refused():
+    with pytest.raises(ValueError, match="preset lists 2 words for 0 communities"):
+        Naming(preset=["a", "b"]).start(make_setup(4))
+    with pytest.raises(ValueError, match="leave out `world`"):
+        LEARNER.start(make_setup(4, [0]))
