@@ -104,7 +104,9 @@ class Cohort(NamedTuple):
     real: NDArray[np.bool_]
 
 
-def cohorts(agents: NDArray[np.int32], row_size: int, agent_size: int, most: int) -> Iterator[Cohort]:
+def cohorts(
+    agents: NDArray[np.int32], row_size: int, agent_size: int, most: int
+) -> Iterator[Cohort]:
     """Group rows by agent, such that a hub does not make everyone's batch as long as its own."""
     order = np.argsort(agents, kind="stable")
     ids, starts, counts = np.unique(agents[order], return_index=True, return_counts=True)

@@ -40,12 +40,13 @@ class Batch(NamedTuple):
     """0 for padding."""
 
 
-@torch.enable_grad()  # type: ignore[no-untyped-call]
+@torch.enable_grad()
 def train(
     settings: NeuralSettings, learnt: Learnt, seen: Seen, batch: Batch, speaking: bool
 ) -> None:
     """Update each agent on its own rows, in place."""
     parameters = {name: held.detach().requires_grad_() for name, held in learnt.parameters.items()}
+    # Advantages are fixed before the first step. With one minibatch, its own pass gives them.
     advantage = torch.empty_like(batch.reward)
     if settings.minibatches > 1:
         with torch.no_grad():

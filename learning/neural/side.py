@@ -44,7 +44,8 @@ class Side:
             scores[cohort.rows] = found.cpu().numpy()
         # torch's exponential depends on an element's position in its tensor; NumPy's does not.
         odds: NDArray[np.float64] = np.exp(scores - scores.max(1, keepdims=True))
-        return odds / odds.cumsum(1)[:, -1:]
+        odds /= odds.cumsum(1)[:, -1:]  # In order, so that padding changes no bit.
+        return odds
 
     def update(self) -> None:
         """Train each network that has enough experience, and leave the others untouched."""
@@ -125,7 +126,7 @@ class Side:
         self.slot = np.append(self.slot, np.full(len(plays) - known, NO_NETWORK))
         for agent, slot in zip(known + np.flatnonzero(plays[known:]), free.tolist(), strict=False):
             self.slot[agent] = slot
-            random = np.random.default_rng([seed, self.speaking, agent])
+            random = np.random.default_rng([seed, int(self.speaking), int(agent)])
             for name, shape in shapes.items():
                 self.learnt.parameters[name][slot] = networks.initial(name, shape, random)
                 self.learnt.mean[name][slot] = self.learnt.square[name][slot] = 0

@@ -193,8 +193,8 @@ def _languages(sweeps: dict[str, Results]) -> Iterator[Section]:
     yield Section(
         "Success on test images",
         "A speaker with no heads has the community added to its hidden layer instead. Without the "
-        "variety bonus the loss is plain PPO. The grounded learner plays the same pairs and scenes, "
-        "at an easier task: its speaker sees the distractors and may coin any number of words.",
+        "variety bonus the loss is plain PPO. The grounded learner plays the same pairs and "
+        "scenes, at an easier task: its speaker sees the distractors and may coin new words.",
         pl.DataFrame(success),
     )
     yield Section(

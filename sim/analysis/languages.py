@@ -26,9 +26,9 @@ MOST_TERMS = 10**7
 CURVE_POINTS = 50
 EXPLANATION = (
     "A language is a speaker's distribution over classes and words in the test. The divergence is "
-    "KL(p, q) + KL(q, p) in nats, with one added to every count. Jensen-Shannon (js) is unsmoothed, "
-    "in bits, from 0 to 1. A lone traveller's intra-travel compares its speech to different "
-    "listeners of one community."
+    "KL(p, q) + KL(q, p) in nats, with one added to every count. Jensen-Shannon (js) is "
+    "unsmoothed, in bits, from 0 to 1. A lone traveller's intra-travel compares its speech to "
+    "different listeners of one community."
 )
 LANGUAGE = ["speaker", "traveller", "place"]
 WON = pl.col("outcome") == "success"
@@ -64,7 +64,9 @@ def _speech(run: Run, evaluation: str) -> pl.DataFrame:
     )
     games = _named(run, _evaluated(run, evaluation).drop_nulls("word")).join(roles, on="speaker")
     counted = pl.col("traveller") | pl.col("community").eq_missing(pl.col("home"))
-    return games.filter(counted).with_columns(pl.col("place").fill_null(-1))
+    if (speech := games.filter(counted)).is_empty():
+        raise Absent(f"Nobody spoke in {evaluation!r} of {run.folder}, so there is no language.")
+    return speech.with_columns(pl.col("place").fill_null(-1))
 
 
 def _named(

@@ -122,8 +122,9 @@ def plot_class_success(curves: pl.DataFrame, name: str | None = None) -> Chart:
         for axes, run in zip(panels[row * len(runs) :], runs, strict=False):
             for index, agent in enumerate(played.head(MOST_LINES)):
                 own = run.filter(side=side, agent=agent)
-                style = {"color": colour(index), "linestyle": dash(index), "linewidth": 1.2}
-                (lines[agent],) = axes.plot(own["game"], own["success"], **style)
+                (lines[agent],) = axes.plot(
+                    own["game"], own["success"], color=colour(index), ls=dash(index), lw=1.2
+                )
             if row == 0:
                 axes.set_title(plain(caption({key: run[key][0] for key in varied}), 45), fontsize=9)
             else:
