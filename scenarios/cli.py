@@ -1,5 +1,6 @@
 """The `koinesim` command. Each subcommand imports the simulator itself, so `--help` is quick."""
 
+import io
 import sys
 
 import typer
@@ -27,6 +28,9 @@ app.command()(studies.reproduce)
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, or 1 if a run failed, 2 on bad input, and 130 after Ctrl-C."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal's encoding lacks must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with showing_warnings():
             app(arguments, prog_name="koinesim")

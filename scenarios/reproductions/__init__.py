@@ -72,13 +72,16 @@ def publish(out: Path, title: str, sections: Sequence[Section]) -> Reproduction:
     (out / "figures").mkdir(parents=True, exist_ok=True)
     blocks = [f"# {title}"]
     for section in sections:
-        blocks += [f"## {section.title}", section.text]
+        blocks += [f"## {section.title}", section.text, *section.notes]
         if section.table is not None:
             blocks.append(_markdown(section.table))
         stem = "-".join(re.findall(r"[a-z0-9]+", section.title.lower()))
         for number, figure in enumerate(section.figures, start=1):
             picture = f"figures/{stem}{f'-{number}' if len(section.figures) > 1 else ''}.png"
-            figure.savefig(out / picture, dpi=130, bbox_inches="tight")
+            if isinstance(figure, bytes):
+                (out / picture).write_bytes(figure)
+            else:
+                figure.savefig(out / picture, dpi=130, bbox_inches="tight")
             blocks.append(f"![{section.title}]({picture})")
     (out / "results.md").write_text("\n\n".join(filter(None, blocks)) + "\n", encoding="utf-8")
     write_page(out / "report.html", title, sections)

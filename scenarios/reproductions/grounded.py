@@ -19,7 +19,7 @@ SIMULATED = "(generated scenes, simulated sensors)"
 def reproduce(out: Path, options: Options) -> Reproduction:
     findings = conduct(out, options)
     scores = findings.scores()
-    gaps = findings.defects and _gaps(findings.defects, findings.games)
+    gaps = _gaps(findings.defects, findings.games) if findings.defects else None
     sections = [
         Section("Method", _method(findings, scores)),
         Section(

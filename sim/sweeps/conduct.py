@@ -93,6 +93,8 @@ def sweep(
         pending = _unfinished(runs, folder)
         ending = _play(pending, beacon, jobs, client, patience)
         notices += list_runs(folder, runs, parent)
+        if pending:
+            (folder / "report.html").unlink(missing_ok=True)
         skipped = len(runs) - len(pending)
         state = SweepProgress(folder, len(runs), skipped, skipped, 0, tuple(notices))
         tell = progress or (lambda _: None)
@@ -155,6 +157,9 @@ def _unfinished(runs: Sequence[Run], folder: Path) -> list[Run]:
         try:
             if status(run.scenario(), folder / run.path, parent=run.parent) != "finished":
                 unfinished.append(run)
+            else:
+                # It may have failed once, and been resumed by hand since.
+                _error_file(folder / run.path).unlink(missing_ok=True)
         except InputError as error:
             stale.append(f"{run.cell.label!r} with seed {run.seed}: {error}")
     if stale:
@@ -187,8 +192,12 @@ def _play(
     return on_processes(pack(runs, folder), site, jobs or cores())
 
 
+def _error_file(run: Path) -> Path:
+    return run.with_name(f"{run.name}.error.txt")
+
+
 def _note(done: Done, state: SweepProgress, failures: dict[Path, str]) -> SweepProgress:
-    record = done.folder.with_name(f"{done.folder.name}.error.txt")
+    record = _error_file(done.folder)
     if done.failure is None:
         record.unlink(missing_ok=True)
         return replace(state, finished=state.finished + 1)

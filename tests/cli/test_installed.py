@@ -18,9 +18,10 @@ OFFLINE = ["--no-deps", "--no-index", "--no-build-isolation"]
 
 def call(*command, cwd):
     settings = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    settings["NUMBA_CACHE_DIR"] = str(cwd / "compiled")
     done = subprocess.run(command, cwd=cwd, env=settings, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done
 
 
 @pytest.fixture
@@ -48,8 +49,9 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [wheel, git_url])
-def test_the_installed_command_plays_the_default_scenario(package, source, tmp_path):
+# The default learner is slow to compile, so only one of the two plays it.
+@pytest.mark.parametrize(("package", "learner"), [(wheel, "grounded"), (git_url, "naming")])
+def test_the_installed_command_runs(package, learner, source, tmp_path):
     venv.create(tmp_path / "env")
     python = tmp_path / "env/bin/python"
     (site,) = tmp_path.glob("env/lib/*/site-packages")
@@ -61,8 +63,9 @@ def test_the_installed_command_plays_the_default_scenario(package, source, tmp_p
     shutil.rmtree(source)
 
     found = call(python, "-c", "import scenarios; print(scenarios.__file__)", cwd=tmp_path)
-    assert Path(found).is_relative_to(site)
-    short = ["--set", "games=2000", "--set", "test_games=100"]
-    call(python.with_name("koinesim"), "run", "--out", "out", *short, cwd=tmp_path)
-    assert json.loads((tmp_path / "out/summary.json").read_text())["games"] == 2000
+    assert Path(found.stdout).is_relative_to(site)
+    short = ["--set", "games=50", "--set", "test_games=50", "--set", f"learner.kind={learner}"]
+    done = call(python.with_name("koinesim"), "run", "--out", "out", *short, cwd=tmp_path)
+    assert "Compiling" in done.stderr
+    assert json.loads((tmp_path / "out/summary.json").read_text())["games"] == 50
     assert (tmp_path / "out/report.html").exists()

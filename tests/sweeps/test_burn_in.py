@@ -1,6 +1,5 @@
 """Sweeps that fork another sweep."""
 
-import polars as pl
 import pytest
 from watching_sweeps import listed, log
 

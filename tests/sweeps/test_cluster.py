@@ -104,18 +104,18 @@ def test_dask_agrees_with_one_process_though_a_worker_is_killed(shared, own, scr
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 
-def test_a_scheduler_without_workers_or_gone_ends_the_sweep(own, tmp_path):
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_scheduler_that_is_gone_or_frozen_ends_the_sweep(own, tmp_path, fate):
     with scheduler(tmp_path) as (address, process):
-        with pytest.raises(InputError, match="no workers for 3 s"):
-            sweep(own, tmp_path / "s", scheduler=address, patience=3)
+        options = {"scheduler": address, "patience": 5}
         with pytest.raises(InputError, match="gone away"):
-            sweep(
-                own,
-                tmp_path / "s",
-                scheduler=address,
-                patience=3,
-                progress=lambda _: process.kill(),
-            )
+            sweep(own, tmp_path / "s", progress=lambda _: process.send_signal(fate), **options)
+
+
+def test_a_scheduler_without_workers_ends_the_sweep(own, tmp_path, caplog):
+    with scheduler(tmp_path) as (address, _), pytest.raises(InputError, match="no workers for 5 s"):
+        sweep(own, tmp_path / "s", scheduler=address, patience=5)
+    assert "Waiting up to 5 s" in caplog.text
 
 
 def test_an_address_where_nothing_listens_is_refused(own, tmp_path):

@@ -38,6 +38,32 @@ def test_a_run_that_always_kills_its_process_fails_alone(own, tmp_path, capfd):
     assert "threads 1 1" in capfd.readouterr().err
 
 
+def test_a_script_that_is_edited_meanwhile_is_not_passed_off_as_the_new_one(own, script, tmp_path):
+    def edit(_):
+        script.write_text("# Something else")
+
+    with pytest.raises(SweepFailed, match="edited meanwhile"):
+        sweep(own, tmp_path / "s", seeds=1, jobs=2, progress=edit)
+    assert not list(tmp_path.glob("s/runs/*/scenario.json"))
+
+
+def test_a_class_without_a_file_reaches_the_workers_as_from_a_notebook(own, tmp_path):
+    cell = {"__name__": "__main__", "Voter": type(own.learner), "stubborn": 3, "agent": 0}
+    source = (
+        "class Stubborn(Voter):\n"
+        "    def align(self, state, turn, word, outcome):\n"
+        "        if turn.agent != stubborn:\n"
+        "            super().align(state, turn, word, outcome)\n"
+    )
+    exec(compile(source, "<cell 1>", "exec"), cell)
+    scenario, seen = own.changed({"learner": cell["Stubborn"]()}), []
+    for jobs in (1, 2):
+        sweep(scenario, tmp_path / str(jobs), seeds=1, jobs=jobs, report=False)
+    assert contents(tmp_path / "2") == contents(tmp_path / "1")
+    sweep(scenario, tmp_path / "2", seeds=1, report=False, progress=seen.append)
+    assert seen[0].skipped == 1
+
+
 def test_a_script_needs_no_main_guard_and_agrees_with_its_loaded_self(own, script, tmp_path):
     settings = script.read_text().partition("if __name__")[0]
     script.write_text(
