@@ -1,4 +1,4 @@
-"""Run folders and sweep folders made by hand, for testing what reads them."""
+"""Run folders and sweep folders written without the engine, for testing what reads them."""
 
 import json
 

@@ -22,6 +22,8 @@ from sim.analysis.selection import flatten
 from sim.folder import replacing
 
 MOST_SLIDES, MOST_WORDS, MOST_NOTES = 24, 12, 40
+MOST_RIVALS = 50_000
+"""More agents than this coin so many words that following them all would slow the report."""
 ENDINGS = {
     "length": "",
     "stop": " Its stopping rule ended it.",
@@ -110,7 +112,7 @@ def _languages(results: Results) -> Iterator[Section]:
 def _dialects(results: Results) -> Iterator[Section]:
     run = Run(results.folder)
     measured = clustered(run, "success", None)
-    from sim.analysis.plots.society import drawing, spread_out
+    from sim.analysis.plots.society import MOST_NODES, drawing, spread_out
 
     slides = [_slide(*frame) for frame in drawing(run, spread_out(measured, MOST_SLIDES))]
     text = (
@@ -118,6 +120,8 @@ def _dialects(results: Results) -> Iterator[Section]:
         "always. White agents share no dialect, and small grey ones were not sampled. "
         "Point at an agent for its label."
     )
+    if run.founders > MOST_NODES:
+        text += " Only the sample is drawn, spaced by the agents' distances in the graph."
     agreement = _without_blanks(results.dialect_agreement())
     yield Section("Dialects", text, agreement, slides=slides)
     distances = results.intelligibility_by_distance()
@@ -159,7 +163,7 @@ def _slide(moment: Moment, nodes: pl.DataFrame, edges: Floats) -> dict[str, Any]
 
 def _words(results: Results) -> Iterator[Section]:
     run = Run(results.folder)
-    if not run.has("recent"):
+    if not run.has("recent") and run.founders <= MOST_RIVALS:
         text = "The words said most at the end, and those that rose highest and then fell."
         yield Section("Competition between words", text, figures=[results.plot_competition()])
     agent = first_agent(run)

@@ -61,9 +61,9 @@ def dynamics(
     panels[-1].set_xlabel(named(x))
     count_axis(panels[-1].xaxis)
     key |= mark_events(panels, events, x)
-    if curves["low"].is_not_null().any():
+    if len(lines) <= MOST_NAMED and curves["low"].is_not_null().any():
         key["95% interval across seeds"] = Patch(color=INK, alpha=0.2, linewidth=0)
-    if (curves["ended"] > 0).any():
+    if len(lines) <= MOST_NAMED and (curves["ended"] > 0).any():
         key["ended runs held at their last value"] = Line2D([], [], color=INK, alpha=0.4)
     if key:
         legend(chart, key.values(), key)
@@ -119,7 +119,9 @@ def _apart(
                 key[label] = _draw(axes, points, x, colour(index), dash(index))
             else:
                 style: dict[str, Any] = {"color": colour(0), "linewidth": 0.5, "alpha": 0.4}
-                (key[f"each of {len(lines):,}"],) = axes.plot(points[x], points["mean"], **style)
+                (key[f"one of {len(lines):,} lines"],) = axes.plot(
+                    points[x], points["mean"], **style
+                )
         _scale(axes, named(name), is_rate=name in RATES)
         axes.grid(axis="y", color=FAINT, linewidth=0.5)
     chart.align_ylabels()
