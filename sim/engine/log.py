@@ -29,6 +29,12 @@ COLUMNS = {
 NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent")
 
 
+def distinct(*words: pl.Series | NDArray[Any]) -> NDArray[np.int32]:
+    """The words in any of these, in order. NumPy's `unique` is far slower on many words."""
+    pieces = [pl.Series("word", piece).cast(pl.Int32) for piece in words]
+    return pl.concat(pieces).drop_nulls().unique().sort().to_numpy()
+
+
 class Log:
     """A buffer of columns. Games may end in any order, but only a run of ended ones is written."""
 
@@ -122,7 +128,7 @@ class Log:
         if self.folder:
             part = self.frame(self.written, ended)
             write_table(self.folder / "games" / f"{self.written:012d}.parquet", part)
-            self.words = np.union1d(self.words, part["word"].unique().drop_nulls().to_numpy())
+            self.words = distinct(self.words, part["word"].unique())
         first = max(ended - self.keep, self._first)
         for name, column in self._columns.items():
             self._columns[name] = np.empty_like(column)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from sim.engine.log import distinct
 from sim.engine.simulation import Simulation
 from sim.folder import replacing, write_table
 
@@ -34,24 +35,25 @@ def write_ending(folder: Path, sim: Simulation) -> None:
         write_table(folder / "sensors.parquet", catalogue.sensors_table())
     for world in range(len(catalogue.worlds)):
         write_table(folder / "worlds" / f"{world}.parquet", catalogue.entities_table(world))
-    words = np.union1d(sim.log.words, _write_knowledge(folder, sim)).astype(np.int32)
+    given = np.arange(sim.learner.fixed_vocabulary or 0)
+    words = distinct(sim.log.words, given, *_write_knowledge(folder, sim))
     forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)
     write_table(folder / "words.parquet", pl.DataFrame({"word": words, "form": forms}))
 
 
-def _write_knowledge(folder: Path, sim: Simulation) -> np.typing.NDArray[np.int32]:
+def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:
     """Write the learner's tables, and return the words in them.
 
     In a large population these dwarf the state itself, so only compressed parts are held.
     """
     agents = np.flatnonzero(sim.society.present).astype(np.int32)
     groups = np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MOST_PARTS))
-    words = np.arange(sim.learner.fixed_vocabulary or 0, dtype=np.int32)
+    words = []
     parts = defaultdict(list)
     for group in groups:
         for name, table in sim.learner.tables(sim.state, group).items():
             if "word" in table.columns:
-                words = np.union1d(words, table["word"].unique().drop_nulls().to_numpy())
+                words.append(table["word"].unique())
             table.write_parquet(part := io.BytesIO())
             parts[name].append(part.getvalue())
     for name, contents in parts.items():
