@@ -64,7 +64,7 @@ def extract(
             progress(start + len(pixels), len(pictures))
 
     names, labels = np.unique([picture.label for picture in pictures], return_inverse=True)
-    arrays = {
+    arrays: dict[str, NDArray[np.generic]] = {
         "features": features,
         "labels": labels,
         "class_names": names,
@@ -139,7 +139,7 @@ def _check_libraries() -> None:
     for library in ("torch", "PIL", "safetensors", "huggingface_hub"):
         if find_spec(library) is None:
             raise InputError(
-                f"Features need {library}. Install it with: pip install 'koinesim[features]'"
+                f'Features need {library}. In a clone of koinesim: pip install ".[features]"'
             )
 
 
@@ -185,7 +185,7 @@ def _pixels(path: Path, size: int) -> NDArray[np.float32]:
             resized = image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"Cannot read the image {path}: {error}. Repair or remove it.") from error
-    return (np.asarray(resized, np.float32) / 255 - MEAN) / DEVIATION
+    return np.asarray((np.asarray(resized) / 255 - MEAN) / DEVIATION, np.float32)
 
 
 def _forward(

@@ -83,7 +83,7 @@ class Top:
 
     def _balance(self, cells: Row) -> int:
         """Numbers less words."""
-        return sum(is_number(cell) - self._is_word(cell) for cell in _filled(cells))
+        return sum(is_number(cell) or -self._is_word(cell) for cell in _filled(cells))
 
     def _over_numbers(self, row: Row) -> list[str]:
         return _filled([row[column] for column in self.numeric if column < len(row)])

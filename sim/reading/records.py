@@ -159,7 +159,8 @@ class Records:
 
     @cached_property
     def _usual_decimal(self) -> Mark | None:
-        """The decimal mark of the file as a whole, from rows spread over it."""
-        sample = self.cells.gather_every(max(1, self.cells.height // 500))
-        text = [cells for cells in sample if cells.dtype == pl.String]
-        return evidence(pl.concat(text).head(100_000)) if text else None
+        """The decimal mark of the file as a whole, from cells spread over it."""
+        text = [cells for cells in self.cells if cells.dtype == pl.String]
+        step = max(1, self.cells.height // 500)
+        spread = (cells.gather_every(step).to_list() for cells in text[:: len(text) // 50 + 1])
+        return evidence(pl.Series([cell for cells in spread for cell in cells], dtype=pl.String))

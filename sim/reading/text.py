@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -16,6 +17,9 @@ from sim.errors import InputError
 from sim.reading.grid import MOST_BYTES, Grid, Source, check_file, tidy
 from sim.reading.layout import Layout
 from sim.reading.numbers import SPREADSHEET_ERROR, is_bare, is_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 SEPARATORS = "\t;|,"
 """In order of preference: a file with one of the first may well have commas in its cells."""
@@ -123,7 +127,7 @@ def _check_comments(
             )
 
 
-def _reader(lines: Iterator[str], separator: str) -> "csv.Reader":
+def _reader(lines: Iterator[str], separator: str) -> "Reader":
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" ") for line in lines)
     return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)

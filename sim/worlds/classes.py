@@ -108,7 +108,7 @@ class Classes(World, Layout):
         if self.path is not None and self.frame is not None:
             raise InputError("Give either world.path or world.frame, not both.")
         if self.frame is not None:
-            return frame_records(self.frame, self, Source("The frame", "world", "row"))
+            return frame_records(self.frame, self, Source("world.frame", "world", "row"))
         if self.path is None:
             source = Source("Generated data", "world", "row")
             return frame_records(self._generate(random), self, source)

@@ -114,6 +114,13 @@ class Sensing:
             "Gaps": gaps,
         }
         understood = [f"{what}: {listing(names)}." for what, names in lines.items() if names]
+        if len(gaps) == readings.width:
+            blank = np.logical_and.reduce([sensor.is_null().to_numpy() for sensor in readings])
+            if blank.any():
+                understood.append(
+                    f"No sensor reads anything in {counted(blank.sum(), 'row')}, which no word can "
+                    f"pick out. The first is at {self.records.at(blank.argmax())}."
+                )
         return understood + self._reasons() + self.doubts
 
     def _reasons(self) -> list[str]:

@@ -89,4 +89,5 @@ class ClassScenes:
     def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
         classes = _distinct(uniforms[:, : self.largest], self._left).T
         members = uniforms[:, self.largest : self.width] * self._sizes.take(classes)
-        return self._entities.take(self._starts.take(classes) + members.astype(np.intp))
+        rows: NDArray[np.intp] = self._starts.take(classes) + members.astype(np.intp)
+        return self._entities.take(rows)

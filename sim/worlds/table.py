@@ -58,7 +58,7 @@ class Table(World, Layout):
             records = read_table(self.path, self)
         else:
             assert self.frame is not None
-            records = frame_records(self.frame, self, Source("The frame", "world", "row"))
+            records = frame_records(self.frame, self, Source("world.frame", "world", "row"))
         roles = self._roles(records)
         claimed = {name for role in ("drop", "labels", "scene", "split") for name in roles[role]}
         wanted = records.cells.columns if self.columns is None else roles["columns"]
@@ -69,7 +69,9 @@ class Table(World, Layout):
 
         training = read_split(records, *roles["split"]) if self.split else None
         if self.scene:
-            training, splits, notes = self._given_scenes(records, *roles["scene"], training, random)
+            training, splits, notes = self._given_scenes(
+                records, roles["scene"][0], training, random
+            )
         else:
             if training is None:
                 training = hold_out(readings.height, self.test_share, random)

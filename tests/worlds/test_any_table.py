@@ -82,7 +82,7 @@ def test_any_frame_runs_or_is_refused(tmp_path_factory):
             assert 0 <= summary["test"]["success"] <= 1
             ran.append(len(scores))
             return
-        assert "The frame" in refusal
+        assert "world.frame" in refusal
 
     check()
     assert np.count_nonzero(ran) > 10

@@ -61,7 +61,7 @@ def test_refusals_write_nothing(tmp_path, weights, monkeypatch):
     with pytest.raises(InputError, match=r"Cannot read the image .*2\.jpg"):
         extract(images, out, weights=weights)
     monkeypatch.setattr("scenarios.features.find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"koinesim\[features\]"):
+    with pytest.raises(InputError, match=r"pip install .*\[features\]"):
         extract(images, out, weights=weights)
     assert not out.exists()
     out.write_text("mine")

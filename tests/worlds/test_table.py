@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from pydantic import ValidationError
 
-from sim import InputError, Table
+from sim import InputError, Scenario, Table
 
 ROWS = 200
 FRAME = pl.DataFrame(
@@ -35,7 +35,7 @@ def scenes_of(entities, split):
 
 def test_it_says_what_it_understood():
     assert load(drop="part", labels="photo", rank="mass").notices == (
-        "The frame: 200 rows (180 train, 20 test).",
+        "world.frame: 200 rows (180 train, 20 test).",
         "2 numeric sensors: mass, site.",
         "Scaled by rank: mass.",
         "1 categorical sensor: ringed (2).",
@@ -64,6 +64,15 @@ def test_doubtful_columns_are_pointed_out():
     assert "id only counts the rows" in notices
     assert "look alike but are kept apart: male, Male" in notices
     assert "dose holds some numbers but more words" in notices
+
+
+def test_a_row_of_gaps_only_is_pointed_out():
+    frame = pl.DataFrame({"x": [1, None, None, 4], "y": [None, 2, None, 3]})
+    assert (
+        load(frame)
+        .notices[-1]
+        .endswith("no word can pick out. The first is at world.frame, row 3.")
+    )
 
 
 def test_the_splits_share_no_row_and_follow_the_seed():
@@ -168,3 +177,12 @@ def test_published_tables(data, file, rows, numeric, categorical, gaps):
         categorical,
     )
     assert sum(readings.null_count().row(0)) == gaps
+
+
+@pytest.mark.parametrize(
+    ("file", "success"),
+    [("penguins.csv", 0.97), ("planets.csv", 0.93), ("agaricus-lepiota.data", 0.93)],
+)
+def test_agents_learn_on_mixed_tables_as_they_are(data, play, file, success):
+    scenario = Scenario(world=Table(path=data / "tables" / file), games=200_000, test_games=20_000)
+    assert play(scenario).summary["test"]["success"] >= success
