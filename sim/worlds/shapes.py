@@ -1,8 +1,10 @@
 """The default world: generated scenes like CLEVR's, which need no file."""
 
+from functools import lru_cache
 from typing import ClassVar, Literal
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
@@ -32,7 +34,7 @@ class Shapes(World):
 
     kind: ClassVar[str] = "shapes"
 
-    scenes: int = Field(default=10_000, ge=1, le=200_000)
+    scenes: int = Field(default=5_000, ge=1, le=200_000)
     """How many scenes to generate."""
     scene_size: SceneSize = (3, 10)
     """The fewest and the most objects in a scene: at most 10."""
@@ -40,6 +42,8 @@ class Shapes(World):
     """The share of the scenes that is held out for the test."""
     cogent: Literal["A", "B"] | None = None
     """Give cubes four of the colours and cylinders the other four, as CoGenT's A or B does."""
+    seed: int = Field(default=0, ge=0)
+    """The seed of the scenes. Like a data set they are the same in every run; the split is not."""
 
     @field_validator("scene_size")
     @classmethod
@@ -49,18 +53,17 @@ class Shapes(World):
         return size
 
     def load(self, random: np.random.Generator) -> Entities:
-        objects = self._generate(random)
-        readings = measure(objects, random)
+        scene, readings, known = _generated(self)
         for_training = hold_out(self.scenes, self.test_share, random)
-        training = for_training[objects.scene]
-        scenes, lacking = fixed_splits("shapes", training, objects.scene, by_share=True)
+        training = for_training[scene]
+        scenes, lacking = fixed_splits("shapes", training, scene, by_share=True)
         colours = f" with the colours of CoGenT {self.cogent}" if self.cogent else ""
         notice = (
             f"shapes: {self.scenes:,} generated scenes{colours} ({for_training.sum():,} train, "
             f"{(~for_training).sum():,} test), {len(training):,} objects, "
             f"{readings.width} simulated sensors."
         )
-        return Entities(readings, labels(objects), scenes, lacking, training, notices=(notice,))
+        return Entities(readings, known, scenes, lacking, training, notices=(notice,))
 
     def _generate(self, random: np.random.Generator) -> Objects:
         sizes = random.integers(*self.scene_size, self.scenes, endpoint=True)
@@ -88,3 +91,11 @@ class Shapes(World):
             for shape, names in zip(shapes, COGENT, strict=True):
                 palettes[shape] = [list(COLOURS).index(name) for name in names] * 2
         return palettes
+
+
+@lru_cache(maxsize=4)
+def _generated(world: Shapes) -> tuple[NDArray[np.intp], pl.DataFrame, pl.DataFrame]:
+    """Each object's scene, readings and labels, which the runs of a sweep need not make again."""
+    random = np.random.default_rng(world.seed)
+    objects = world._generate(random)
+    return objects.scene, measure(objects, random), labels(objects)

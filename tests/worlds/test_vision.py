@@ -114,7 +114,14 @@ def test_shapes_holds_out_whole_scenes_of_3_to_10_objects():
         in_split = np.flatnonzero(entities.training == (split == "train"))
         assert sorted(drawn[drawn >= 0]) == in_split.tolist()
         assert set((drawn >= 0).sum(axis=1)) <= set(range(3, 11))
-    assert entities.readings.equals(load(Shapes(scenes=200)).readings)
+
+
+def test_the_runs_seed_splits_the_scenes_and_the_worlds_seed_generates_them():
+    entities = load(Shapes(scenes=200))
+    other_run = Shapes(scenes=200, test_share=0.11).load(np.random.default_rng(1))
+    assert other_run.readings.equals(entities.readings)
+    assert (entities.training < other_run.training).any()
+    assert not load(Shapes(scenes=200, seed=1)).readings.equals(entities.readings)
 
 
 @pytest.mark.parametrize(
