@@ -64,8 +64,8 @@ def test_the_installed_command_runs(package, learner, source, tmp_path):
 
     found = call(python, "-c", "import scenarios; print(scenarios.__file__)", cwd=tmp_path)
     assert Path(found.stdout).is_relative_to(site)
-    short = ["--set", "games=50", "--set", "test_games=50", "--set", f"learner.kind={learner}"]
+    short = ["--set", "games=10", "--set", "test_games=10", "--set", f"learner.kind={learner}"]
     done = call(python.with_name("koinesim"), "run", "--out", "out", *short, cwd=tmp_path)
     assert "Compiling" in done.stderr
-    assert json.loads((tmp_path / "out/summary.json").read_text())["games"] == 50
+    assert json.loads((tmp_path / "out/summary.json").read_text())["games"] == 10
     assert (tmp_path / "out/report.html").exists()

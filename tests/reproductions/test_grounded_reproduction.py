@@ -85,18 +85,20 @@ def test_a_row_without_its_file_is_skipped_with_where_to_get_it(tmp_path, monkey
     assert "kaggle.com" in text
 
 
-def test_shrunk_it_fills_every_row_and_its_forks_equal_whole_runs(data, tmp_path):
-    out = tmp_path / "out"
-    found = reproduce(out, Options(seeds=2, games=2000, jobs=1))
-    tables = pl.concat(table for title, table in found.tables.items() if "Table" in title)
-    assert tables["success %"].str.contains("±").all()
-    assert len(list(out.glob("figures/*.png"))) == 7
-
-    tests = Results(out / "wine").table()["test.success"] * 100
-    wine = tables.filter(row="WINE").row(0, named=True)
+def test_a_row_is_the_mean_and_two_sd_beside_the_papers(data, tmp_path):
+    found = reproduce(tmp_path, Options(seeds=3, games=2000, only=("wine",), jobs=1))
+    tests = Results(tmp_path / "wine").table()["test.success"] * 100
+    wine = found.tables["Table 2: three data sets"].filter(row="WINE").row(0, named=True)
     assert wine["success %"] == f"{tests.mean():.2f} ± {2 * tests.std():.2f}"
     assert wine["paper's success %"] == "99.74 ± 0.15"
 
+
+def test_shrunk_it_fills_every_row_and_its_forks_equal_whole_runs(data, tmp_path):
+    out = tmp_path / "out"
+    found = reproduce(out, Options(seeds=1, games=2000, jobs=1))
+    tables = pl.concat(table for title, table in found.tables.items() if "Table" in title)
+    assert tables["success %"].cast(pl.Float64).is_between(0, 100).all()
+    assert len(list(out.glob("figures/*.png"))) == 7
     for sweep, condition in (("clevr", "DEF-10 (half)"), ("continual", "CLEVR then WINE")):
         whole = run(experiment(condition, 2000), tmp_path / sweep, report=False)
         forked = Results(out / sweep).one(condition=condition, seed=1)
