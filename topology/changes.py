@@ -125,7 +125,7 @@ def hosts_among(society: Society, agents: Ids) -> Ids:
 
 def appeal(society: Society, hosts: Ids) -> Floats:
     """Return each host's chance under preferential attachment. Isolates keep a small one."""
-    chance: Floats = society.degrees()[hosts] + 1.0
+    chance: Floats = society.degrees()[hosts].astype(np.float64) + 1
     chance /= chance.sum()
     return chance
 

@@ -87,7 +87,7 @@ def clean(
     if merged := len(source) - len(plan.edges):
         effect = "" if weights == "ignore" else " and their weights added"
         notices.append(f"Parallel edges merged{effect}: {merged:,}.")
-        if mutual := len(np.unique(pair_keys(source, target, True))) - len(plan.edges):
+        if mutual := pl.Series(pair_keys(source, target, True)).n_unique() - len(plan.edges):
             notices.append(
                 f"Pairs listed in both directions: {mutual:,}. If the first of a pair speaks to "
                 "the second, set directed = true."

@@ -92,6 +92,6 @@ def surveyed(society: Society) -> Society:
     if society.directed:
         sides = {"speak": society.graph.source, "listen": society.graph.target}
         for verb, ends in sides.items():
-            if never := society.size - isolates - len(np.unique(ends)):
+            if never := society.size - isolates - np.count_nonzero(np.bincount(ends)):
                 society.notices.append(f"Agents whose edges never let them {verb}: {never:,}.")
     return society

@@ -35,7 +35,8 @@ TIPPING_POINT = 0.0979
 CRITICAL_RATIO = 0.132
 RATIOS = [0.033, 0.066, 0.1, 0.132, 0.17, 0.2, 0.264]
 P_IN = 0.2
-PATIENCE = "300 per agent"
+PATIENCE = 300
+"""Games per agent after which a run without consensus counts as divided."""
 
 Claim = tuple[str, str, bool | None]
 """What is claimed, what was found, and whether it holds. None: the runs cannot tell."""
@@ -130,7 +131,7 @@ def _tipping(out: Path, options: Options) -> Part:
     scenario = Scenario(
         learner=Naming(preset="old"),
         events=[Commit(at_game=0, word="new", who=Who(fraction=0.1))],
-        games=options.games or PATIENCE,
+        games=options.games or f"{PATIENCE} per agent",
         test_games=0,
         keep_log=False,
     )
@@ -145,7 +146,7 @@ def _tipping(out: Path, options: Options) -> Part:
             (
                 f"The tipping point lies between 8% and 12% at {line['agents'][0]:,} agents",
                 "outside the range tried" if point is None else f"{point:.1%}",
-                point is not None and 0.08 <= point <= 0.12,
+                _if_patient(options, line, point is not None and 0.08 <= point <= 0.12),
             )
         )
     text = (
@@ -163,7 +164,7 @@ def _communities(out: Path, options: Options) -> Part:
     scenario = Scenario(
         topology=Blocks(agents=2000, p_in=P_IN),
         learner=Naming(preset=("east", "west")),
-        games=options.games or PATIENCE,
+        games=options.games or f"{PATIENCE} per agent",
         test_games=0,
         keep_log=False,
     )
@@ -178,7 +179,8 @@ def _communities(out: Path, options: Options) -> Part:
     ):
         merged, runs = table.filter(side).select(pl.sum("consensus", "runs")).row(0)
         seen = f"{merged} of {runs} runs merged"
-        claims.append((f"Two communities always {claim}", seen, merged == expected * runs))
+        holds = _if_patient(options, table, merged == expected * runs)
+        claims.append((f"Two communities always {claim}", seen, holds))
     text = (
         f"Two communities of 1,000 start on different words, on a block model with p_in = {P_IN}. "
         f"They have merged if all agree within {_length(scenario)}. In mean field, the model of "
@@ -186,6 +188,11 @@ def _communities(out: Path, options: Options) -> Part:
     )
     figure = _figure(table, "ratio", CRITICAL_RATIO, "p_out / p_in", "runs that merged")
     return claims, [Section("Two communities", text, table, [figure])]
+
+
+def _if_patient(options: Options, table: pl.DataFrame, holds: bool) -> bool | None:
+    """Give no verdict on runs that were cut short."""
+    return None if options.games and options.games < PATIENCE * table["agents"][0] else holds
 
 
 def _length(scenario: Scenario) -> str:
@@ -216,8 +223,8 @@ def _crossing(x: pl.Series, share: pl.Series) -> float | None:
 
 def _figure(table: pl.DataFrame, x: str, theory: float, xlabel: str, ylabel: str) -> Figure:
     figure, (axes,) = new_chart(table, size=(5.5, 3.2))
-    for line in table.partition_by("agents"):
-        axes.plot(line[x], line["share of runs"], marker="o", label=f"{line['agents'][0]:,} agents")
+    for line, style in zip(table.partition_by("agents"), ("o-", "x--"), strict=False):
+        axes.plot(line[x], line["share of runs"], style, label=f"{line['agents'][0]:,} agents")
     axes.axvline(theory, color="grey", linestyle=":", label="mean field")
     axes.set(xlabel=xlabel, ylabel=ylabel)
     percent_axis(axes.yaxis)

@@ -36,7 +36,9 @@ def study(out: Path, options: Options) -> Figure:
     runs = results.table().with_columns(won=pl.col("consensus_game").is_not_null().cast(pl.Float64))
     frame = results.means("won", frame=runs).drop("low", "high")
     figure, (axes,) = new_chart(frame)
-    draw_means(axes, frame.with_columns(low="mean", high="mean"), COMMITTED, by="arm", marker="o")
+    draw_means(
+        axes, frame.with_columns(low="mean", high="mean"), COMMITTED, by="condition", marker="o"
+    )
     axes.set(xlabel="committed agents", ylabel="runs in which everyone adopts their word")
     percent_axis(axes.xaxis)
     percent_axis(axes.yaxis)

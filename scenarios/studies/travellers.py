@@ -40,8 +40,8 @@ def study(out: Path, options: Options) -> Figure:
     figure, panels = new_chart(frame, columns=2, size=(8, 3.2), sharey=True)
     for axes, home in zip(panels, (True, False), strict=True):
         draw_means(axes, frame.filter(home=home), "game", by="condition")
-        where = "within a community" if home else "between the communities"
-        axes.set(xlabel="games played", ylabel=f"intelligibility {where}", ylim=(0, 1))
+        where = "within communities" if home else "between them"
+        axes.set(xlabel="games played", ylabel=f"intelligibility {where}")
         count_axis(axes.xaxis)
         percent_axis(axes.yaxis)
     legend(figure)

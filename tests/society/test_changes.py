@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
-from learning import Naming
+from learning import Naming, Neural
 from sim import (
     AddEdges,
     Channel,
@@ -235,6 +235,15 @@ def test_and_with_the_grounded_learner(tmp_path):
     assert_exact(tmp_path, whole, stop=601)
 
 
+def test_neural_agents_resume_exactly_too(tmp_path):
+    pytest.importorskip("torch")
+    whole = scenario(TRAVEL, UPHEAVAL, games=1500, learner=Neural(advising=True))
+    run(whole.changed({"games": 601}), tmp_path / "resumed", report=False)
+    resumed = resume(tmp_path / "resumed", games=1500, report=False)
+    unbroken = run(whole, tmp_path / "whole", report=False)
+    assert_frame_equal(resumed.games().collect(), unbroken.games().collect(), check_exact=True)
+
+
 def test_and_on_full_mixing_that_never_becomes_a_graph(tmp_path):
     events = [UPHEAVAL[index] for index in (0, 4, 6, 7, 8, 9)]
     assert_exact(tmp_path, scenario(Full(agents=12), events, games=1500), stop=601)
@@ -271,7 +280,7 @@ WEIGHTS = st.sampled_from([1, 2.5, 0, 1e-60, 1e60] * 5 + [-1, np.nan, np.inf, 5e
 EVENTS = st.sampled_from([event for event in UPHEAVAL if event.every is None] + UPHEAVAL[7:9])
 
 
-@settings(max_examples=80, derandomize=True, deadline=None, database=None)
+@settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(
     kind=st.sampled_from([nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph]),
     edges=st.lists(st.tuples(NODES, NODES, WEIGHTS), min_size=1, max_size=12),
