@@ -5,14 +5,17 @@ number stands for eight of itself. Every operation is exactly rounded, lane by l
 does not depend on the processor.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numpy.typing import DTypeLike, NDArray
 
 Lanes = Any
 Emit = Callable[..., Any]
@@ -198,10 +201,14 @@ def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, span
     return builder.bitcast(item, context.get_value_type(_LanesType(kind.dtype)).as_pointer())
 
 
-def _indexed(context: Any, builder: Any, signature: Any, values: Any, span: int = WIDTH) -> Any:
-    """Point at the item that a function's first two arguments, array and index, name."""
+def _index(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
+    """Unpack a function's second argument, a tuple of indices."""
     pairs = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
-    index = [context.cast(builder, value, was, types.intp) for value, was in pairs]
+    return [context.cast(builder, value, was, types.intp) for value, was in pairs]
+
+
+def _indexed(context: Any, builder: Any, signature: Any, values: Any, span: int = WIDTH) -> Any:
+    index = _index(context, builder, signature, values)
     return _address(context, builder, signature.args[0], values[0], index, span)
 
 
@@ -222,6 +229,23 @@ def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
         builder.store(vector, _indexed(context, builder, signature, values), align=4)
 
     return types.void(array, index, lanes), lower
+
+
+def _pick(_: Any, array: Any, index: Any, offsets: Any) -> Any:
+    """Return the items that lie these whole numbers further along the last axis than the index."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        *row, start = _index(context, builder, signature, values)
+        steps, picked = builder.fptosi(values[2], _INTS), _FLOATS(None)
+        for lane in map(_INT, range(WIDTH)):
+            place = builder.add(
+                start, builder.sext(builder.extract_element(steps, lane), start.type)
+            )
+            item = _address(context, builder, array, values[0], [*row, place], 1)
+            picked = builder.insert_element(picked, builder.load(item), lane)
+        return picked
+
+    return _SINGLE(array, index, offsets), lower
 
 
 def _transpose(_: Any, source: Any, target: Any, row: Any, column: Any) -> Any:
@@ -256,9 +280,16 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
-transpose = intrinsic(_transpose)
+pick, transpose = intrinsic(_pick), intrinsic(_transpose)
 
 
 def padded(length: int) -> int:
     """Round up to whole lanes."""
     return max(1, -(-length // WIDTH)) * WIDTH
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Return an array that starts on a cache line, so that fewer loads straddle two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)

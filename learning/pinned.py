@@ -4,7 +4,7 @@ numba unpacks every array of every argument on every call, which for a learner's
 longer than a step of a game. A pinned value is unpacked once.
 """
 
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numba import typeof, types
@@ -12,7 +12,6 @@ from numba.extending import NativeValue, intrinsic, models, register_model, unbo
 
 from learning.compiled import entry
 
-Value = TypeVar("Value")
 MOST_BYTES = 4096
 
 
@@ -60,12 +59,20 @@ def _pin(address: int, value: Any) -> None:
     _put(address, value)
 
 
-class Pinned(Generic[Value]):
-    """A value, and an `address` of numba type `kind` that is good while this object lives."""
+class Pinned:
+    """Holds one value at a time, all of the first one's type, at an `address` of type `kind`."""
 
-    def __init__(self, value: Value) -> None:
-        self.value = value
+    def __init__(self, value: Any) -> None:
         self._unpacked = np.zeros(MOST_BYTES // 8, np.int64)
         self.address: int = self._unpacked.ctypes.data
         self.kind = _AddressType(typeof(value))
-        entry(_pin, self.kind, self.kind.held)(self.address, value)
+        self._pin = entry(_pin, self.kind, self.kind.held)
+        self.hold(value)
+
+    def hold(self, value: Any) -> None:
+        self._pin(self.address, value)
+        self._value = value
+
+    def release(self) -> None:
+        """Let the arrays go. The address must not be used until the next `hold`."""
+        del self._value

@@ -30,6 +30,7 @@ def compiled_state(agent, largest_scene=20):
         "lengths": np.array([len(agent.word)]),
         "slots": np.argsort(agent.score == 0, kind="stable"),
         **{name: getattr(agent, plain) for name, plain in NAMES.items()},
+        "m2": agent.m2 * (agent.categories == 0),
         "counts": agent.counts[:, columns(agent)],
     }
     return agent.rules.load(make_setup(1, agent.categories, largest_scene), arrays)

@@ -8,6 +8,12 @@ import numpy as np
 from learning import lanes
 from learning.compiled import compiled
 from learning.game import GAP
+from learning.grounded.categories import (
+    count_categories,
+    derive_roots,
+    has_categories,
+    mark_categories,
+)
 from learning.grounded.layout import (
     CATEGORICAL,
     COUNT,
@@ -22,7 +28,7 @@ from learning.grounded.layout import (
     Lexicons,
     View,
 )
-from learning.grounded.similarity import LOG2_E, TINY, has_categories, share
+from learning.grounded.similarity import LOG2_E, TINY
 from learning.grounded.supersets import best_superset
 from learning.lanes import WIDTH, Lanes
 
@@ -60,7 +66,7 @@ def list_terms(lexicons: Lexicons, slot: int) -> None:
 
 @compiled
 def derive(lexicons: Lexicons, slot: int) -> None:
-    """Bring a word's `profiles` and `terms` up to date with its concept."""
+    """Bring a word's `profiles`, `roots` and `terms` up to date with its concept."""
     moments, profiles = lexicons.moments, lexicons.profiles
     for start in range(0, len(lexicons.numeric), WIDTH):
         count = lanes.single(lanes.load(moments, (slot, COUNT, start)))
@@ -69,17 +75,9 @@ def derive(lexicons: Lexicons, slot: int) -> None:
         lanes.store(profiles, (slot, MEAN, start), lanes.load(moments, (slot, MEAN, start)))
         lanes.store(profiles, (slot, SD, start), lanes.root(variance))
         lanes.store(profiles, (slot, WEIGHT, start), sigmoid(x) * lanes.below(0.0, count))
+    if has_categories(lexicons):
+        derive_roots(lexicons, slot)
     list_terms(lexicons, slot)
-
-
-@compiled
-def count_categories(lexicons: Lexicons, view: View, slot: int) -> None:
-    for channel in range(len(lexicons.sensors)):
-        sensor, category = lexicons.sensors[channel], view.rows[TOPIC, channel]
-        fresh = lexicons.moments[slot, COUNT, channel] == 0
-        moves = fresh or lexicons.rules[0]["update_distributions"]
-        if sensor["categories"] > 0 and category != GAP and moves:
-            lexicons.counts[slot, sensor["first"] + int(category)] += 1
 
 
 @compiled
@@ -135,14 +133,7 @@ def mark_discriminating(lexicons: Lexicons, view: View, slot: int) -> None:
         distance = lanes.magnitude(lanes.load(view.rows, (TOPIC, start)) - mean)
         lanes.store(view.rewarded, (start,), lanes.below(distance, nearest))
     if has_categories(lexicons):
-        for channel in range(len(lexicons.sensors)):
-            if lexicons.sensors[channel]["categories"] > 0:
-                rival = 0.0
-                for entity in range(1, size):
-                    rival = max(rival, share(lexicons, slot, channel, view.rows[entity, channel]))
-                view.rewarded[channel] = (
-                    share(lexicons, slot, channel, view.rows[TOPIC, channel]) > rival
-                )
+        mark_categories(lexicons, view, slot)
 
 
 @compiled

@@ -70,6 +70,8 @@ def align(
         return FULL
     view.sizes[CANDIDATES] = len(candidates)
     for place in range(len(candidates)):
+        if candidates[place] < 0 or max(place, candidates[place]) >= lexicons.pool[0]["used"]:
+            raise ValueError("turn.memory must be None, or what Grounded.speak left there")
         view.candidates[place] = candidates[place]
     steps.align(lexicons, view, agent, word, outcome, speaking)
     return 0

@@ -35,7 +35,7 @@ RULES = np.dtype(
 )
 POOL = np.dtype([("next_word", "i8"), ("used", "i8"), ("free", "i8")], align=True)
 AGENT = np.dtype([("live", "i4"), ("speaks", "?")], align=True)
-SENSOR = np.dtype([("categories", "i4"), ("first", "i4")], align=True)
+SENSOR = np.dtype([("categories", "i4"), ("first_count", "i4"), ("first_root", "i4")], align=True)
 # A free slot's `word` is the next free slot.
 WORD = np.dtype([("score", "f8"), ("word", "i4")], align=True)
 TERM = np.dtype(
@@ -58,7 +58,7 @@ class Lexicons(NamedTuple):
     shelves: Shelves
     """Per agent: its words, the `live` ones before the dormant."""
     sensors: NDArray[Any]
-    """Per channel: its number of categories, and the column of the first in `counts`."""
+    """Per channel: its number of categories, and their first columns in `counts` and `roots`."""
     numeric: NDArray[np.float32]
     """Per channel: 1, or 0 for a categorical one."""
     words: NDArray[Any]
@@ -73,6 +73,8 @@ class Lexicons(NamedTuple):
     """Derived, for equation 1. Per slot: the channels with weight, numeric first, then `END`."""
     profiles: NDArray[np.float32]
     """Derived, for equation 2. Slots by `MEAN`, `SD` and `WEIGHT` by channels."""
+    roots: NDArray[np.float32]
+    """Derived. Per slot: the square root of each category's share, and 0s after each channel."""
 
 
 class View(NamedTuple):
@@ -91,7 +93,7 @@ class View(NamedTuple):
     powers: NDArray[np.float64]
     """Their discriminative power."""
     spare: NDArray[np.float32]
-    """Two rows as long as the entities, for getting at single lanes."""
+    """As long as the entities, for getting at single lanes."""
     rewarded: NDArray[np.float32]
     """Per channel: 1 or 0."""
     search: NDArray[np.float64]

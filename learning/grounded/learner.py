@@ -65,7 +65,6 @@ class Grounded(Learner):
         return self.load(setup, blank())
 
     def speak(self, state: "Population", turn: Turn) -> int:
-        word: int
         word, found = state.speak(
             state.address, turn.percepts, turn.readable, turn.agent, turn.topic, turn.learning
         )
@@ -76,10 +75,7 @@ class Grounded(Learner):
         return word
 
     def interpret(self, state: "Population", turn: Turn, word: int) -> int:
-        position: int = state.interpret(
-            state.address, turn.percepts, turn.readable, turn.agent, word
-        )
-        return position
+        return state.interpret(state.address, turn.percepts, turn.readable, turn.agent, word)
 
     def align(self, state: "Population", turn: Turn, word: int, outcome: Outcome) -> None:
         candidates = turn.memory
@@ -137,10 +133,9 @@ class Grounded(Learner):
 
     def _weigh(self, state: "Population", turn: Turn) -> int:
         """Leave the agent's candidates in the state's view, and return how many there are."""
-        found: int = state.speak(
+        return state.speak(
             state.address, turn.percepts, turn.readable, turn.agent, turn.topic, False
         )[1]
-        return found
 
     def _check(self, channels: int) -> None:
         if not 0 < channels <= MOST_CHANNELS:

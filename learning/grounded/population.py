@@ -1,5 +1,6 @@
 """The state of the grounded learner: it owns the arrays, grows them and saves them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ from learning.compiled import BLOCK, PLAYED, entry, given
 from learning.game import GAP, Setup
 from learning.grounded import entries, layout
 from learning.grounded.layout import NO_SLOT, SLOT_BITS, SLOT_MASK, Lexicons, View
-from learning.lanes import WIDTH, padded
+from learning.lanes import WIDTH, padded, zeros
 from learning.learner import Arrays
 from learning.pinned import Pinned
 from learning.shelves import contents, repacked, shelve, widened
@@ -44,7 +45,9 @@ class Population:
         self._largest_scene = setup.largest_scene
         self._sensors = np.zeros(len(setup.channels), layout.SENSOR)
         self._sensors["categories"] = setup.categories
-        self._sensors["first"] = np.cumsum(setup.categories) - setup.categories
+        self._sensors["first_count"] = np.cumsum(setup.categories) - setup.categories
+        widths = [padded(count + 1) if count else 0 for count in setup.categories]
+        self._sensors["first_root"], self._roots = np.cumsum(widths) - widths, sum(widths)
         self._numeric = np.ones(padded(len(setup.channels)), np.float32)
         self._numeric[: len(setup.channels)] = setup.categories == 0
         used = len(saved["words"])
@@ -55,6 +58,8 @@ class Population:
         owners = np.repeat(np.arange(len(lengths)), lengths)
         self._agents = np.zeros(len(lengths), layout.AGENT)
         self._agents["live"] = np.bincount(owners, saved["scores"][slots] > 0, len(lengths))
+        self._pinned = Pinned(self._assemble())
+        self.address = self._pinned.address
         self.admit(setup)
         if used:
             entry(entries.derive_all, self._pinned.kind)(self.address)
@@ -65,18 +70,19 @@ class Population:
         slots, width = 2 * used + LEAST_SLOTS, padded(channels)
         arrays: Arrays = {
             "words": np.zeros(slots, layout.WORD),
-            "moments": np.zeros((slots, 3, width)),
-            "positions": np.zeros((slots, width), np.float32),
+            "moments": zeros((slots, 3, width), np.float64),
+            "positions": zeros((slots, width)),
             "counts": np.zeros((slots, self._sensors["categories"].sum())),
-            "terms": np.zeros((slots, channels + 1), layout.TERM),
-            "profiles": np.zeros((slots, 3, width), np.float32),
+            "terms": zeros((slots, channels + 1), layout.TERM),
+            "profiles": zeros((slots, 3, width)),
+            "roots": zeros((slots, self._roots)),
         }
         words = arrays["words"][:used]
         words["word"], words["score"] = saved["words"], saved["scores"]
         for name, row in MOMENTS.items():
             arrays["moments"][:used, row, : len(had)] = saved[name]
         arrays["positions"][:used, : len(had)] = saved["positions"]
-        moved = self._sensors["first"][: len(had)] - (np.cumsum(had) - had)
+        moved = self._sensors["first_count"][: len(had)] - (np.cumsum(had) - had)
         arrays["counts"][:used, np.arange(had.sum()) + np.repeat(moved, had)] = saved["counts"]
         return arrays
 
@@ -109,7 +115,7 @@ class Population:
             self._shelves = widened(self._shelves, newcomers)
         self._agents["speaks"] = setup.speaks
         self._largest_scene = max(self._largest_scene, setup.largest_scene)
-        self._assemble()
+        self._pinned.hold(self._assemble())
 
     def slots(self, agents: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         """Return the owner and the slot of each word that these agents know."""
@@ -128,48 +134,58 @@ class Population:
         self._shelves = repacked(self._shelves, one, other)
         if len(self._by_slot["words"]) - self._pool["used"][0] < 2:
             # Each array is released before the next is copied, and rows cost nothing until used.
-            del self.lexicons, self._pinned, self.address
+            del self.lexicons
+            self._pinned.release()
             for name, old in self._by_slot.items():
-                self._by_slot[name] = np.zeros((2 * len(old), *old.shape[1:]), old.dtype)
+                self._by_slot[name] = zeros((2 * len(old), *old.shape[1:]), old.dtype)
                 self._by_slot[name][: len(old)] = old
-        self._assemble()
+        self._pinned.hold(self._assemble())
 
-    def _assemble(self) -> None:
-        fixed = (self._rules, self._pool, self._agents, self._shelves, self._sensors, self._numeric)
-        self.lexicons, self.view = Lexicons(*fixed, **self._by_slot), self._view()
-        self._pinned = Pinned((self.lexicons, self.view, self._view()))
-        self.address = self._pinned.address
+    def _assemble(self) -> tuple[Lexicons, View, View]:
+        self.lexicons = Lexicons(
+            rules=self._rules,
+            pool=self._pool,
+            agents=self._agents,
+            shelves=self._shelves,
+            sensors=self._sensors,
+            numeric=self._numeric,
+            **self._by_slot,
+        )
+        self.view = self._view()
+        return self.lexicons, self.view, self._view()
 
     def _view(self) -> View:
         channels, entities = len(self._sensors), padded(self._largest_scene)
         slots = len(self._by_slot["words"])
+        rows = zeros((entities + WIDTH, padded(channels)))
+        rows[:] = GAP
         return View(
-            rows=np.full((entities + WIDTH, padded(channels)), GAP),
-            columns=np.full((padded(channels), entities), GAP),
-            readable=np.zeros(padded(channels), np.float32),
+            rows=rows,
+            columns=zeros((padded(channels), entities)),
+            readable=zeros((padded(channels),)),
             sizes=np.zeros(2, np.int64),
             candidates=np.empty(slots, np.int32),
             powers=np.empty(slots),
-            spare=np.zeros((2, entities), np.float32),
-            rewarded=np.zeros(padded(channels), np.float32),
+            spare=zeros((entities,)),
+            rewarded=zeros((padded(channels),)),
             search=np.zeros((4 * int(self._rules["search"][0]), channels + 1, entities)),
         )
 
     # Each entry is compiled, or read from the cache, when it is first used.
 
     @cached_property
-    def speak(self) -> Any:
+    def speak(self) -> Callable[..., tuple[int, int]]:
         return entry(entries.speak, self._pinned.kind, *SCENE, INT, INT, BOOL)
 
     @cached_property
-    def interpret(self) -> Any:
+    def interpret(self) -> Callable[..., int]:
         return entry(entries.interpret, self._pinned.kind, *SCENE, INT, INT)
 
     @cached_property
-    def align(self) -> Any:
+    def align(self) -> Callable[..., int]:
         slots = given(types.int32)
         return entry(entries.align, self._pinned.kind, *SCENE, INT, INT, BOOL, slots, INT, INT)
 
     @cached_property
-    def play(self) -> Any:
+    def play(self) -> Callable[..., int]:
         return entry(entries.play, self._pinned.kind, BLOCK, PLAYED, INT)

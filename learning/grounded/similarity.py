@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from learning import lanes
 from learning.compiled import compiled
 from learning.game import GAP
+from learning.grounded.categories import category_overlap, shares
 from learning.grounded.layout import (
     CATEGORICAL,
-    COUNT,
     END,
     ENTITIES,
     MEAN,
@@ -62,21 +62,6 @@ def look(
 
 
 @compiled
-def has_categories(lexicons: Lexicons) -> bool:
-    return bool(lexicons.counts.shape[1] > 0)
-
-
-@compiled
-def share(lexicons: Lexicons, slot: int, channel: int, category: float) -> float:
-    """Return the add-one-smoothed share of a category among a concept's observations."""
-    if category == GAP:
-        return 0.0
-    sensor = lexicons.sensors[channel]
-    count = lexicons.counts[slot, sensor["first"] + int(category)]
-    return float((count + 1.0) / (lexicons.moments[slot, COUNT, channel] + sensor["categories"]))
-
-
-@compiled
 def similarities(
     lexicons: Lexicons, view: View, slot: int, start: int, rough: bool
 ) -> tuple[Lanes, float]:
@@ -92,10 +77,8 @@ def similarities(
         place += 1
     while lexicons.terms[slot, place]["kind"] == CATEGORICAL:
         term = lexicons.terms[slot, place]
-        for lane in range(WIDTH):
-            category = view.columns[term["channel"], start + lane]
-            view.spare[0, lane] = share(lexicons, slot, term["channel"], category)
-        sums = lanes.multiply_add(lanes.load(view.spare, (0, 0)), term["weight"], sums)
+        similarity = shares(lexicons, view, slot, term["channel"], start)
+        sums = lanes.multiply_add(similarity, term["weight"], sums)
         weight += term["weight"] * view.readable[term["channel"]]
         place += 1
     return sums, weight
@@ -146,22 +129,6 @@ def normal_overlap(lexicons: Lexicons, one: int, other: int, start: int) -> Lane
 
 
 @compiled
-def category_overlap(lexicons: Lexicons, one: int, other: int, channel: int) -> float:
-    """Return one minus the discrete Hellinger distance; 0 if either has seen no category."""
-    sensor = lexicons.sensors[channel]
-    seen = lexicons.moments[one, COUNT, channel]
-    other_seen = lexicons.moments[other, COUNT, channel]
-    if seen == 0 or other_seen == 0:
-        return 0.0
-    coefficient = 0.0
-    for column in range(sensor["first"], sensor["first"] + sensor["categories"]):
-        count, other_count = lexicons.counts[one, column], lexicons.counts[other, column]
-        coefficient += math.sqrt((count + 1.0) * (other_count + 1.0))
-    coefficient /= math.sqrt((seen + sensor["categories"]) * (other_seen + sensor["categories"]))
-    return 1.0 - math.sqrt(max(1.0 - coefficient, 0.0))
-
-
-@compiled
 def concept_similarity(lexicons: Lexicons, view: View, one: int, other: int) -> float:
     """Equation 2, over the channels that the agent can read now."""
     terms = lexicons.terms
@@ -178,11 +145,11 @@ def concept_similarity(lexicons: Lexicons, view: View, one: int, other: int) -> 
         importance = (1.0 - lanes.magnitude(a - b)) * (a + b) * 0.5
         if lanes.at_least(importance, TINY):
             similarity += lanes.total(importance * normal_overlap(lexicons, one, other, start))
-            lanes.store(view.spare, (0, 0), importance)
+            lanes.store(view.spare, (0,), importance)
             bits = lanes.at_least(importance * (1.0 - lanes.load(lexicons.numeric, (start,))), TINY)
             while bits:
                 lane = lanes.lowest_bit(bits)
                 bits &= bits - 1
                 overlap = category_overlap(lexicons, one, other, start + lane)
-                similarity += view.spare[0, lane] * overlap
+                similarity += view.spare[lane] * overlap
     return similarity

@@ -21,7 +21,7 @@ SUCCESS, MISUNDERSTOOD = int(Outcome.SUCCESS), int(Outcome.MISUNDERSTOOD)
 UNKNOWN_WORD, WORDLESS = int(Outcome.UNKNOWN_WORD), int(Outcome.NO_WORD)
 BATCH = 63
 """As many words as have a bit each in a positive int64."""
-AHEAD = 6
+AHEAD = 10
 """How many words ahead of the scan memory is fetched."""
 
 
@@ -107,11 +107,11 @@ def interpret(lexicons: Lexicons, view: View, agent: int, word: int) -> int:
     best = lanes.single(0.0)
     for start in range(0, size, WIDTH):
         sums = similarities(lexicons, view, slot, start, False)[0]
-        lanes.store(view.spare, (1, start), sums)
+        lanes.store(view.spare, (start,), sums)
         best = lanes.larger(best, sums)
     most, pointing, ties = lanes.largest(best), 0, 0
     for entity in range(size):
-        is_best = view.spare[1, entity] == most
+        is_best = view.spare[entity] == most
         pointing += entity * is_best
         ties += is_best
     return pointing if ties == 1 else UNDECIDED

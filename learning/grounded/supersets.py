@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from learning.compiled import compiled
 from learning.game import GAP
 from learning.grounded.layout import COUNT, ENTITIES, M2, MEAN, WEIGHT, Lexicons, View
-from learning.grounded.similarity import share
 
 # The tables in `View.search`, by rows and entities. The topic's column holds the weight.
 LEADS, SUMS, HOPES, NOTES = range(4)
@@ -26,9 +25,11 @@ Tables = NDArray[np.float64]
 
 @compiled
 def channel_similarity(lexicons: Lexicons, slot: int, channel: int, reading: float) -> float:
-    if lexicons.sensors[channel]["categories"] > 0:
-        return share(lexicons, slot, channel, reading)
-    moments = lexicons.moments
+    moments, sensor = lexicons.moments, lexicons.sensors[channel]
+    if sensor["categories"] > 0 and reading != GAP:
+        count = lexicons.counts[slot, sensor["first_count"] + int(reading)]
+        return float((count + 1) / (moments[slot, COUNT, channel] + sensor["categories"]))
+    # A gap is infinitely far, on a categorical channel too.
     sd = math.sqrt(moments[slot, M2, channel] / moments[slot, COUNT, channel])
     return math.exp(-abs(reading - moments[slot, MEAN, channel]) / sd)
 

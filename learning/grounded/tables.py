@@ -40,7 +40,7 @@ def _counts(lexicons: Lexicons, slots: NDArray[np.int64], channels: NDArray[np.i
     parts = [pl.Series([None], dtype=pl.List(pl.Int64))]
     places, filled = np.zeros(len(slots), np.int64), 1
     for channel in np.flatnonzero(lexicons.sensors["categories"]):
-        categories, first = lexicons.sensors[channel]
+        categories, first, _ = lexicons.sensors[channel]
         rows = np.flatnonzero(channels == channel)
         if len(rows):
             counts = lexicons.counts[slots[rows], first : first + categories]

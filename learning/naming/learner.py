@@ -43,12 +43,10 @@ class Naming(Learner):
         return state
 
     def speak(self, state: "Population", turn: Turn) -> int:
-        word: int = state.speak(state.inventories, turn.agent, turn.draw, turn.learning)
-        return word
+        return state.speak(state.inventories, turn.agent, turn.draw, turn.learning)
 
     def interpret(self, state: "Population", turn: Turn, word: int) -> int:
-        pointing: int = state.interpret(state.inventories, turn.agent, word)
-        return pointing
+        return state.interpret(state.inventories, turn.agent, word)
 
     def align(self, state: "Population", turn: Turn, word: int, outcome: Outcome) -> None:
         agent, success = turn.agent, outcome == Outcome.SUCCESS
@@ -57,8 +55,7 @@ class Naming(Learner):
 
     def play_block(self, state: "Population", block: Block, played: Played) -> int:
         state.make_room(block.speaker[0], block.listener[0])
-        games: int = state.play(state.inventories, block, played, self.stop_at_consensus)
-        return games
+        return state.play(state.inventories, block, played, self.stop_at_consensus)
 
     def save(self, state: "Population") -> Arrays:
         return state.save()

@@ -1,5 +1,6 @@
 """The state of the naming learner: it owns the arrays, grows them and saves them."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -93,23 +94,23 @@ class Population:
 
     # Each entry is compiled, or read from the cache, when it is first used.
 
-    def _entry(self, function: Any, *arguments: Any) -> Any:
+    def _entry(self, function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
         return entry(function, typeof(self.inventories), *arguments)
 
     @cached_property
-    def speak(self) -> Any:
+    def speak(self) -> Callable[..., int]:
         return self._entry(steps.speak_step, INT, types.float64, BOOL)
 
     @cached_property
-    def interpret(self) -> Any:
+    def interpret(self) -> Callable[..., int]:
         return self._entry(steps.interpret_step, INT, INT)
 
     @cached_property
-    def align(self) -> Any:
+    def align(self) -> Callable[..., bool]:
         return self._entry(steps.align_step, INT, INT, BOOL, BOOL, INT)
 
     @cached_property
-    def play(self) -> Any:
+    def play(self) -> Callable[..., int]:
         return self._entry(steps.play, BLOCK, PLAYED, BOOL)
 
     @cached_property

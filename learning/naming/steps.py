@@ -108,6 +108,8 @@ def align_step(
     inventories: Inventories, agent: int, word: int, success: bool, speaking: bool, game: int
 ) -> bool:
     """Return false, having changed nothing, if the shelves must grow first."""
+    if not 0 <= word < inventories.tally[0]["next_word"]:
+        raise ValueError("the naming learner can only learn a word that was invented or taught")
     if not has_room(inventories.shelves, agent, agent):
         return False
     align(inventories, agent, word, success, speaking, game)

@@ -212,6 +212,12 @@ def test_a_turn_that_does_not_fit_the_setup_is_refused(turn):
     assert_equal(LEARNER.save(state), before)
 
 
+def test_a_memory_that_is_not_the_learners_own_is_refused():
+    turn = replace(make_turn([[0.5], [1]]), memory=np.array([5], np.int32))
+    with pytest.raises(ValueError, match=r"turn\.memory"):
+        LEARNER.align(compiled_state(knowing(at(0.5))), turn, 0, Outcome.SUCCESS)
+
+
 def test_limits_name_the_setting():
     with pytest.raises(ValueError, match=r"rewarded_channels.*at most 32 sensors"):
         Grounded(rewarded_channels="best-superset").start(make_setup(2, [0] * 33))

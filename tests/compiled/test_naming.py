@@ -91,6 +91,11 @@ def test_a_word_heard_in_two_overlapping_games_is_added_once():
     assert LEARNER.read_gauges(state) == (2, 1)
 
 
+def test_a_word_that_nobody_coined_is_refused():
+    with pytest.raises(ValueError, match="invented or taught"):
+        LEARNER.align(LEARNER.start(make_setup(2)), make_turn(), 99, Outcome.SUCCESS)
+
+
 def test_settings_that_do_not_fit_are_refused():
     with pytest.raises(ValueError, match="preset lists 2 words for 0 communities"):
         Naming(preset=["a", "b"]).start(make_setup(4))

@@ -70,7 +70,7 @@ def assume_no_close_call(agent, scene, readable, topic=None):
     for part, sums in zip(parts, agent.similarities(rows, scene, readable), strict=True):
         one = np.argmax(sums) if topic is None else topic
         close = np.isclose(sums, sums[one], rtol=1e-4, atol=1e-25)
-        assume(sums.max() > sums[one] * 1.001 + 1e-25 or (part[:, close].T == part[:, one]).all())
+        assume(sums.max() > sums[one] * 1.001 + 1e-25 or (part[:, one] == part[:, close].T).all())
 
 
 def assert_same_lexicon(state, agent):
