@@ -18,6 +18,7 @@ ENDINGS = {
     "no-encounters": "ended because nobody could meet",
 }
 MOST_ROWS = 40
+UNNAMED = "base"
 SCALES = {
     "train.success": 100,
     "test.success": 100,
@@ -43,7 +44,8 @@ def show_run(results: Results) -> None:
         for name, part in (parts | _evaluations(results)).items()
         if part
     ]
-    title = f"{summary['games']:,} games among {summary['agents']:,} agents{ending}"
+    games = "1 game" if summary["games"] == 1 else f"{summary['games']:,} games"
+    title = f"{games} among {summary['agents']:,} agents{ending}"
     show_table(["", "success", "coherence", "words", "lost", "chance"], rows, title)
     if summary.get("consensus_game") is not None:
         say(f"Consensus at game {summary['consensus_game']:,}")
@@ -66,12 +68,22 @@ def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
 def show_sweep(results: Results) -> None:
     table = results.table().filter(status="finished")
     scales = {name: by for name, by in SCALES.items() if name in table and table[name].count()}
+    keys = results.keys
+    if len(keys) > 1 and (table["condition"] == UNNAMED).all():
+        keys = keys[1:]
+    sized = table["agents"].n_unique() > 1 and "topology.agents" not in keys
     rows = [
-        [*keys, len(runs), *(_mean_and_sd(runs[name] * by) for name, by in scales.items())]
-        for keys, runs in table.group_by(results.keys, maintain_order=True)
+        [
+            *values,
+            *([f"{runs['agents'].to_numpy().mean():,.7g}"] if sized else []),
+            len(runs),
+            *(_mean_and_sd(runs[name] * by) for name, by in scales.items()),
+        ]
+        for values, runs in table.group_by(keys, maintain_order=True)
     ]
     names = [re.sub("[._]", " ", name) + (" %" if by == 100 else "") for name, by in scales.items()]
-    show_table([*results.keys, "runs", *names], rows[:MOST_ROWS], "Mean ± sd across seeds")
+    columns = [*keys, *(["agents"] if sized else []), "runs", *names]
+    show_table(columns, rows[:MOST_ROWS], "Mean ± sd across seeds")
     if len(rows) > MOST_ROWS:
         say(f"... and {len(rows) - MOST_ROWS:,} more conditions in the report")
     say(f"\nReport: {results.folder / 'report.html'}")

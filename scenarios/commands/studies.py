@@ -9,7 +9,7 @@ import typer
 
 from scenarios.commands import choosing
 from scenarios.commands.choosing import SCENARIO_HELP, Settings
-from scenarios.commands.closing import show_sweep
+from scenarios.commands.closing import UNNAMED, show_sweep
 from scenarios.commands.terminal import command, say, show_table
 
 Out = Annotated[
@@ -56,15 +56,23 @@ def sweep(
     import sim
     from scenarios.commands.progress import watching
 
-    chosen = choosing.chosen(scenario, choosing.changes(settings))
+    changes = choosing.changes(settings)
+    varied = choosing.once_each(map(sim.parse_variation, vary or []))
+    conditions = _conditions(condition or [])
+    # The scenario's own kind may lack these settings, so they wait for the varied kinds.
+    parts = tuple(key.removesuffix("kind") for key in varied if key.endswith(".kind"))
+    later = {k: changes.pop(k) for k in list(changes) if k.startswith(parts) and k not in varied}
+    if later:
+        conditions = {name: later | own for name, own in (conditions or {UNNAMED: {}}).items()}
+    chosen = choosing.chosen(scenario, changes)
     try:
         with watching(_same_command) as bar:
             results = sim.sweep(
                 chosen,
                 out,
                 seeds=seeds,
-                vary=choosing.once_each(map(sim.parse_variation, vary or [])),
-                conditions=_conditions(condition or []),
+                vary=varied,
+                conditions=conditions,
                 start_from=start_from,
                 jobs=jobs,
                 scheduler=scheduler,

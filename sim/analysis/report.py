@@ -224,7 +224,10 @@ def _sweep(results: Results) -> Iterator[Section]:
         return
     finished = results.where(status="finished")
     notices = Counter(note for run in finished.runs() for note in run.summary.get("notices", ()))
-    notes = [f"{note} ({n:,} of the runs)" for note, n in notices.most_common(MOST_NOTES)]
+    notes = [
+        note if n == counts["finished"] else f"{note} ({n:,} of the runs)"
+        for note, n in notices.most_common(MOST_NOTES)
+    ]
     if len(notices) > MOST_NOTES:
         notes.append(f"{len(notices) - MOST_NOTES:,} rarer notices are in the runs' summaries.")
     if left_out := table.height - counts["finished"]:
@@ -239,9 +242,11 @@ def _means(finished: Results) -> pl.DataFrame:
     table = finished.table()
     period = "test" if "test.success" in table.columns else "train"
     hidden = ("graph.", "test.chance", "train." if period == "test" else "test.")
+    # Size moves every score, so it is shown wherever it differs and no key says so.
+    sized = table["agents"].n_unique() > 1 and "topology.agents" not in finished.keys
     names = [
         column.name
-        for column in table.drop(*finished.keys, "seed", "time", "agents")
+        for column in table.drop(*finished.keys, "seed", "time", *([] if sized else ["agents"]))
         if column.dtype.is_numeric() and column.drop_nulls().ne(0).any()
         if not column.name.startswith(hidden) or column.name == "train.lost"
     ]

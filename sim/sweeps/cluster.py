@@ -23,7 +23,7 @@ _thread = threading.local()
 @contextmanager
 def connected(address: str, patience: float) -> Iterator[Any]:
     if find_spec("distributed") is None:
-        raise InputError("A scheduler needs dask. Install it with: pip install 'koinesim[cluster]'")
+        raise InputError('A scheduler needs dask. In a clone of koinesim: pip install ".[cluster]"')
     from distributed import Client
 
     connect: Any = Client

@@ -20,6 +20,7 @@ from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.claim import check_unused, claimed, list_runs
 from sim.sweeps.cluster import connected, on_cluster
 from sim.sweeps.jobs import Done, pack, play
+from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.local import cores, on_processes
 from sim.sweeps.plan import Run, cells, choose_seeds
 from sim.sweeps.worker import Site
@@ -134,6 +135,7 @@ def _plan(
         seeds = burn_in.seeds[:seeds]
     chosen = choose_seeds(10 if seeds is None else seeds, scenario.seed)
     crossed = cells(scenario, vary, conditions, len(chosen))
+    warn_of_default_sizes(cell.scenario for cell in crossed)
     if burn_in:
         return [run for cell in crossed for run in burn_in.forks(cell, chosen)]
     return [Run(cell, seed) for cell in crossed for seed in chosen]

@@ -12,11 +12,14 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
 from pydantic import BaseModel
 
 from sim.description import describe
 from sim.errors import InputError
 from sim.scenario import Scenario
+from sim.sweeps.kinds import fitting
+from topology import Network
 
 MOST_RUNS = 100_000
 UNNAMED = "base"
@@ -118,9 +121,9 @@ def cells(
     if any("seed" in keys for keys in (axes, *conditions.values())):
         raise InputError("Seeds are paired across conditions: give them with `seeds` (--seeds).")
     found = [
-        _cell(scenario, name, changes, dict(zip(axes, values, strict=True)))
+        _cell(scenario, name, fitting(changes, varied, axes), varied)
         for name, changes in (conditions or {UNNAMED: {}}).items()
-        for values in product(*axes.values())
+        for varied in (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
     ]
     stems = Counter(cell.stem for cell in found)
     if repeated := [cell.label for cell in found if stems[cell.stem] > 1]:
@@ -181,6 +184,8 @@ def _text(value: Any) -> str:
         return f"{type(value).__name__}({_text(given)[1:-1]})"
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}={_text(part)}" for key, part in value.items()) + "}"
-    described = json.dumps(describe(value), sort_keys=True).encode()
     name = getattr(value, "__name__", type(value).__name__)
+    if isinstance(value, nx.Graph):
+        name, value = str(value.name or name), Network.of(value)
+    described = json.dumps(describe(value), sort_keys=True).encode()
     return f"{name}#{hashlib.sha256(described).hexdigest()[:8]}"

@@ -104,7 +104,7 @@ def test_a_sweep_with_a_failed_run_shows_the_rest_and_exits_with_1(koinesim):
     done = koinesim("sweep", "mine.py", "--out", "s", "--seeds", 1, "--jobs", 1, *vary)
     assert done.status == 1
     assert re.search(r"(?s)1 of 2 runs failed.*mine.py\", line 6.*ZeroDivisionError", done.err)
-    assert re.search("base +1 +1 ", done.out)
+    assert re.search(r"\nlearner.share +runs .*\n1 +1 ", done.out)
 
 
 def test_column_names_are_printed_as_they_are(koinesim):
