@@ -29,7 +29,10 @@ def load_scenario(path: str | Path) -> Scenario:
             return _from_toml(file)
         case ".py":
             return _from_script(file.absolute())
-    raise InputError(f"{file} is not a scenario: its name must end in .toml or .py.")
+    raise InputError(
+        f"{file} is not a scenario: its name must end in .toml or .py. A table goes in world.path, "
+        "with world.kind=table, and a network in topology.path, with topology.kind=file."
+    )
 
 
 def _from_toml(file: Path) -> Scenario:
@@ -51,7 +54,17 @@ def _from_toml(file: Path) -> Scenario:
     try:
         return Scenario.of(settings, base=file.absolute().parent)
     except InputError as error:
-        raise InputError(f"{file}: {error}") from error
+        raise InputError(f"{file}: {error}{_headings(settings, error)}") from error
+
+
+def _headings(settings: dict[str, Any], error: InputError) -> str:
+    """Explain the slips that come from TOML's headings, which the scenario cannot see."""
+    if isinstance(settings.get("events"), dict):
+        return "\nStart each event with [[events]], in double brackets."
+    for key in Scenario.model_fields:
+        if key not in settings and f"no setting {key!r}" in str(error):
+            return f"\nIf you mean the whole run's {key}, move it above the first [heading]."
+    return ""
 
 
 def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:

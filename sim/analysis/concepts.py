@@ -46,8 +46,12 @@ def concepts(run: Run, keep: pl.Expr | None = None) -> pl.DataFrame:
 def _numeric(rows: pl.DataFrame, scaled: Floats, raw: Floats) -> pl.DataFrame:
     centre, spread = (rows[name].cast(pl.Float64).to_numpy() for name in ("mean", "sd"))
     # A rank scale stretches unevenly, so the spread is carried over by its two ends.
+    # A power of two changes no digit, and keeps a range such as ±1e308 from overflowing.
+    power = np.frexp(np.abs(raw).max())[1]
+    raw = np.ldexp(raw, -power)
     low, mean, high = (_unscale(centre + side * spread, scaled, raw) for side in (-1, 0, 1))
-    sd = (high - low) / 2
+    with np.errstate(over="ignore"):
+        mean, sd = np.ldexp(mean, power), np.ldexp((high - low) / 2, power)
     texts = [_plus_minus(*pair) for pair in zip(mean.tolist(), sd.tolist(), strict=True)]
     return pl.DataFrame({"mean": mean, "sd": sd, "text": texts})
 
@@ -63,6 +67,8 @@ def _plus_minus(mean: float, sd: float) -> str:
     """Write both to the second significant digit of the spread."""
     if sd <= 0:
         return f"{mean:.4g}"
+    if not 1e-9 < sd < 1e12:
+        return f"{mean:.4g} ± {sd:.2g}"
     decimals = max(1 - int(f"{sd:.1e}".partition("e")[2]), 0)
     return f"{mean:z,.{decimals}f} ± {sd:,.{decimals}f}"
 

@@ -19,8 +19,11 @@ from sim.reading.text import text_grid
 
 PARQUET = (".parquet", ".pq", ".parq")
 NOT_TABLES = (".json", ".jsonl", ".npz", ".npy", ".zip", ".xml", ".html", ".pkl", ".pdf")
+NOT_MEASUREMENTS = (".gml", ".graphml", ".jpg", ".jpeg", ".png")
 PLACEHOLDER = re.compile(r"Unnamed: \d+|__index_level_\d+__|__UNNAMED__\d+")
 """What pandas and others call a column without a name."""
+PATTERN = re.compile(r"\*|\^.*\$")
+"""Names that polars takes for a selection of columns."""
 TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum):?")
 
 
@@ -57,7 +60,7 @@ def _read(path: Path, layout: Layout, section: str, words: Collection[str] | Non
     suffix = path.suffix.lower()
     if suffix in PARQUET:
         return _read_parquet(path, layout, Source(path.name, section, "row"))
-    if suffix in NOT_TABLES:
+    if suffix in NOT_TABLES or (words is None and suffix in NOT_MEASUREMENTS):
         raise InputError(
             f"{section}.path: {path.name} is not a table. Give delimited text (gzipped or not), "
             f"a workbook or Parquet, or check {section}.kind."
@@ -168,7 +171,7 @@ def _check_widths(grid: Grid, header: Sequence[str | None]) -> list[str]:
         return []
     return [
         f"{source.at(grid.lines[short][0])}: fewer than {width} cells, so the last are taken as "
-        f"missing. There are {short.sum():,} such rows."
+        f"missing. Such rows: {short.sum():,}."
     ]
 
 
@@ -183,12 +186,16 @@ def _names(
         given = None if cell is None or PLACEHOLDER.fullmatch(cell) else " ".join(cell.split())
         name = wanted = given or f"column_{number}"
         copy = 1
+        if PATTERN.fullmatch(name):
+            name = wanted = f"{name}_"
         while name in names or (name != given and name in taken):
             copy += 1
             name = f"{wanted}_{copy}"
         names[name] = None
         if not given:
             unnamed.add(name)
+        elif wanted != given:
+            notices.append(f"{source.name}: {given!r} reads as a pattern, so it is now {name!r}.")
         elif name != given:
             notices.append(f"{source.name}: another column named {given!r} is now {name!r}.")
     return list(names), frozenset(unnamed), notices

@@ -202,6 +202,6 @@ def _parse(lines: list[str], separator: str, source: Source) -> Grid:
     if spanning:
         grid.notices.append(
             f"{source.at(spanning[0])}: a quoted cell runs over several lines, which are read as "
-            f"one row. There are {len(spanning):,} such rows."
+            f"one row. Such rows: {len(spanning):,}."
         )
     return grid

@@ -112,6 +112,11 @@ class Classes(World, Layout):
         if self.path is None:
             source = Source("Generated data", "world", "row")
             return frame_records(self._generate(random), self, source)
+        if self.path.is_dir():
+            raise InputError(
+                f"world.path: {self.path} is a folder. Give a table or an .npz file. "
+                "`koinesim features` makes one from a folder of images."
+            )
         if self.path.suffix.lower() == ".npz":
             source = Source(self.path.name, "world", "row")
             return frame_records(read_archive(self.path), self, source)

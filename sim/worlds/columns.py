@@ -114,6 +114,12 @@ class Sensing:
             "Gaps": gaps,
         }
         understood = [f"{what}: {listing(names)}." for what, names in lines.items() if names]
+        if squeezed := [n for n in numeric if n not in ranked and _squeezed(readings[n])]:
+            understood.append(
+                f"Extreme values squeeze most readings into 1% of the range: {listing(squeezed)}. "
+                "Codes for a gap, such as -999, go in world.missing. A table can scale heavy tails "
+                "with world.rank."
+            )
         if len(gaps) == readings.width:
             blank = np.logical_and.reduce([sensor.is_null().to_numpy() for sensor in readings])
             if blank.any():
@@ -192,6 +198,14 @@ class Sensing:
                 f"{name} holds some numbers but more words, so it is read as categories. To make "
                 "it numeric, list it under world.numbers and its words under world.missing."
             )
+
+
+def _squeezed(values: pl.Series) -> bool:
+    """Whether the middle 80% of the readings differ, but by under 1% of the whole range."""
+    known = values.drop_nulls().to_numpy() / 2  # Halved, so that no difference overflows.
+    sample = np.sort(known[:: len(known) // 1000 + 1])
+    tenth = len(sample) // 10
+    return bool(0 < sample[-1 - tenth] - sample[tenth] < 0.01 * (known.max() - known.min()))
 
 
 def _counts_rows(values: pl.Series) -> bool:

@@ -19,7 +19,7 @@ from made_folders import (
 )
 from matplotlib.text import Text
 
-from sim.analysis import Results, Section, write_page
+from sim.analysis import Results, Section, plain, write_page
 from sim.analysis.metrics import condense
 from sim.errors import InputError
 
@@ -174,3 +174,8 @@ def test_a_sweeps_report_shows_its_failures(tmp_path):
 def test_a_long_table_says_how_much_is_left_out(tmp_path):
     section = Section("Rows", table=pl.DataFrame({"n": range(1700)}))
     assert re.search("1,200 more rows", Page(write_page(tmp_path / "p.html", "T", [section])).text)
+
+
+def test_long_labels_that_differ_at_the_end_stay_apart():
+    first, second = (plain(f"/a/long/path/{'x' * 80}/{name}.csv", 40) for name in ("one", "two"))
+    assert (first[-7:], second[-7:], len(first)) == ("one.csv", "two.csv", 40)

@@ -27,6 +27,10 @@ TABLE = "run --set world.kind=table --set world.path="
         ("run --set learner.kind=grouned", "grounded"),
         (f"{TABLE}missing.csv", "missing.csv"),
         (f"{TABLE}small.csv", "test.*scene"),
+        (f"{TABLE}network.gml", "network.gml is not a table.*world.kind"),
+        ("run small.csv", "not a scenario.*world.path"),
+        ("run --set world.kind=classes --set world.path=.", "folder.*koinesim features"),
+        ("sweep shapes --out runs/a --vary topology.kind=full,ring --set topology.x=1", "'x'"),
         ("resume nowhere", "nowhere"),
         ("fork nowhere --out runs/a", "nowhere"),
         ("report nowhere", "nowhere"),
@@ -45,6 +49,7 @@ def test_it_is_refused(koinesim, arguments, message):
     Path("misspelt.toml").write_text("[channel]\nlatncy = 1\n")
     Path("invalid.py").write_text("from sim import Channel\nChannel(loss=2)\n")
     Path("small.csv").write_text("a,b\n" + "".join(f"{n * n},{n % 5}\n" for n in range(12)))
+    Path("network.gml").write_text("graph [\n  node [\n    id 0\n  ]\n]\n")
     done = koinesim(*shlex.split(arguments))
     assert done.status == 2
     assert re.search(message, done.err, re.DOTALL), done.err
@@ -63,3 +68,10 @@ def test_a_used_folder_is_never_overwritten(koinesim):
             done = koinesim(command, "empty.toml", *tiny, "--out", out)
             assert (done.status, out in done.err) == (2, True)
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_a_missing_extra_is_installed_from_the_clone(koinesim, monkeypatch):
+    monkeypatch.setattr("sim.sweeps.cluster.find_spec", lambda name: None)
+    done = koinesim("sweep", "shapes", "--out", "a", "--scheduler", "unused")
+    assert (done.status, 'pip install ".[cluster]"' in done.err) == (2, True)
+    assert not Path("a").exists()

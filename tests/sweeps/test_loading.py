@@ -59,6 +59,8 @@ def test_another_encoding_is_named(save, encoding):
         ('"table"', "table", "line 5.*in quotes"),
         ("1_000", "1,000", "line 2.*without commas"),
         ("games", "gaems", "scenario.toml.*gaems.*games"),
+        ("[[events]]", "[events]", r"\[\[events\]\], in double brackets"),
+        ("sensors = 1", "sensors = 1\ntest_games = 0", "test_games, move it above the first"),
     ],
 )
 def test_a_slip_is_named_with_its_fix(save, old, new, message):

@@ -46,8 +46,12 @@ def marker(index: int) -> str:
 
 def plain(text: object, longest: int = 200) -> str:
     """Make text that matplotlib shows as it is, not as mathematics."""
-    whole = str(text)
-    return (whole if len(whole) <= longest else whole[: longest - 1] + "…").replace("$", r"\$")
+    shown = str(text)
+    if len(shown) > longest:
+        # Paths and lists of settings mostly differ at their ends.
+        tail = longest // 2
+        shown = f"{shown[: longest - tail - 1]}…{shown[len(shown) - tail :]}"
+    return shown.replace("$", r"\$")
 
 
 def named(column: str) -> str:

@@ -117,9 +117,13 @@ def described(run: Run, agent: int, words: pl.DataFrame) -> pl.DataFrame:
     )
     table = words.select("word").join(table, on="word", maintain_order="left_right")
     try:
-        used = meanings(run, run.agents()["label"][agent], "test").select("word", used_for="text")
+        used = meanings(run, run.agents()["label"][agent], "test")
     except Absent:
         return table.with_columns(used_for=pl.lit(None, pl.String))
+    # A share near that of all topics would pass for a meaning if it stood alone.
+    beside = pl.format("{} ({}% overall)", "text", (100 * pl.col("baseline")).round().cast(int))
+    weak = pl.col("share") < 2 * pl.col("baseline")
+    used = used.select("word", used_for=pl.when(weak).then(beside).otherwise("text"))
     return table.join(used, on="word", how="left", maintain_order="left")
 
 
