@@ -31,12 +31,16 @@ def compiled(function: Function) -> Function:
     return cast(Function, inner(function))
 
 
-@cache
 def entry(function: Function, *arguments: Any) -> Function:
     """Compile a function for Python to call with arguments of exactly these numba types.
 
     The result skips numba's dispatch on types, which would take longer than a step of a game.
     """
+    return cast(Function, _compile(function, arguments))
+
+
+@cache
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
@@ -46,7 +50,7 @@ def entry(function: Function, *arguments: Any) -> Function:
     # Of several workers that start at once, one compiles and the others read its result.
     lock = FileLock(folder / f"{function.__name__}.lock") if folder else nullcontext()
     with lock, event.install_listener("numba:compile", _Announcer()):
-        return cast(Function, dispatcher.compile(arguments))
+        return dispatcher.compile(arguments)
 
 
 def given(kind: Any, dimensions: int = 1) -> Any:

@@ -1,4 +1,7 @@
-"""What Python calls: one step at a time, or a block of games through the same steps."""
+"""What Python calls: one step at a time, or a block of games through the same steps.
+
+`Population` compiles these functions, and gives the types of their arguments.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -45,15 +45,17 @@ def look(
         entity = topic if place == TOPIC else TOPIC if place == topic else place
         if in_lanes:
             for start in range(0, channels, WIDTH):
+                # The last lanes overlap those before, so as not to read past the row.
                 inside = min(start, channels - WIDTH)
                 lanes.store(view.rows, (place, inside), lanes.load(percepts, (entity, inside)))
         else:
             for channel in range(channels):
                 view.rows[place, channel] = percepts[entity, channel]
-    for channel in range(channels if unread else 0):
-        if not readable[channel]:
-            for place in range(size):
-                view.rows[place, channel] = GAP
+    if unread:
+        for channel in range(channels):
+            if not readable[channel]:
+                for place in range(size):
+                    view.rows[place, channel] = GAP
     for start in range(0, channels, WIDTH):
         for place in range(size, size + WIDTH):
             lanes.store(view.rows, (place, start), GAP)

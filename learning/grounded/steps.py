@@ -30,6 +30,7 @@ def shortlist(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
     """Return a bit for each of these items whose word may discriminate the topic."""
     items, bits = lexicons.shelves.items, 0
     for place in range(start, stop):
+        # Unsigned indices spare numba its test for negative ones.
         coming = min(place + AHEAD, len(items) - 1)
         lanes.prefetch(lexicons.terms, (items[np.uint64(coming)] & SLOT_MASK, 0))
         # Which words pass is too random to branch on.
