@@ -29,6 +29,7 @@ CASES = {
     "2-2-1": {},
     "10 communities of 10 and 10": LARGE,
     "the same, smallest_batch = 1": LARGE | {"learner.smallest_batch": 1, "games": 30_000},
+    "2-2-1 with 32 hidden units": {"learner.hidden": 32},
     "2-2-1 with advising": {"learner.advising": True},
     "2-2-1 as messages": {"engine": "messages", "games": 3_000},
 }

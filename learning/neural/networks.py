@@ -75,7 +75,7 @@ def forward(
     head = seen.cue
     if "place" in parameters:
         hidden, head = hidden + parameters["place"][each, seen.cue].mT, torch.zeros_like(head)
-    hidden = snapped(hidden.relu(), HIDDEN_GRID) if exact else hidden.relu()
+    hidden = snapped(hidden.relu_(), HIDDEN_GRID) if exact else hidden.relu_()
 
     # One product through all heads is quicker than gathering a head for each row.
     heads, outputs = parameters["head_bias"].shape[1:]
@@ -87,7 +87,8 @@ def forward(
     if speaking:
         return output[:, :-1, :, 0].mT, output[:, -1, :, 0]
     real = torch.arange(entities, device=output.device) < seen.size[..., None]
-    return output[:, 0].where(real, ABSENT), (output[:, 1] * real).sum(-1) / seen.size
+    scores, values = output.unbind(1)
+    return scores.where(real, ABSENT), (values * real).sum(-1) / seen.size
 
 
 def snapped(values: Tensor, grid: float) -> Tensor:

@@ -85,12 +85,13 @@ def loss(
     pace: Tensor,
 ) -> Tensor:
     """Each agent's loss: equations 7 and 9 of Schulman et al., negated."""
-    log_policy = scores.log_softmax(-1)
+    # With the few actions before the many rows, torch vectorises over the rows.
+    log_policy = scores.mT.log_softmax(1)
     policy = log_policy.exp()
-    ratio = policy.gather(-1, batch.action[..., None]).squeeze(-1) / batch.probability
+    ratio = policy.gather(1, batch.action[:, None]).squeeze(1) / batch.probability
     clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
     surrogate = torch.minimum(ratio * advantage, clipped * advantage)
-    entropy = -(policy * log_policy).sum(-1)
+    entropy = -(policy * log_policy).sum(1)
     gain = _mean(surrogate + settings.entropy_bonus * pace[:, None] * entropy, batch.real)
     # Advice holds only successes, and would teach the baseline that every game is won.
     error = _mean((value - batch.reward).square(), batch.own)
@@ -100,7 +101,7 @@ def loss(
 def variety(scores: Tensor, cue: Tensor, real: Tensor) -> Tensor:
     """The entropy of each speaker's tokens over all its topics, averaged over places."""
     in_place = one_hot(cue).mT * real[:, None]
-    used = in_place @ scores.softmax(-1)
+    used = in_place @ scores.mT.softmax(1).mT
     share = used / in_place.sum(-1, keepdim=True).clamp(min=1)
     return -(used * share.clamp(min=1e-12).log()).sum((1, 2)) / real.sum(1)
 

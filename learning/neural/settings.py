@@ -14,7 +14,7 @@ class NeuralSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
     """Whether both players of a successful game pass it on to their fellows."""
     community: Literal["heads", "added"] = "heads"
     """How a speaker knows the place: an output head each, or a vector added to its hidden layer."""
-    hidden: int = Field(32, ge=1, le=4096)
+    hidden: int = Field(16, ge=1, le=4096)
     """Hidden units in each network."""
     rollout: int = Field(1024, ge=1, le=1_000_000)
     """Games, over the whole population, between updates."""

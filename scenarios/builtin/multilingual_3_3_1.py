@@ -8,6 +8,6 @@ scenario = Scenario(
     world=Classes(candidates=3),
     topology=Communities(communities=3, speakers=3, listeners=3, travellers=1),
     learner=Neural(vocabulary=5, advising=False),
-    games=300_000,
+    games=400_000,
     test_games=60_000,
 )

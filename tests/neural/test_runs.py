@@ -150,7 +150,7 @@ def test_evaluations_and_checkpoints_change_nothing(tmp_path):
 
 
 def test_the_traveller_is_multilingual_with_heads_and_not_without(tmp_path):
-    scenario = paper.changed({"games": 80_000, "test_games": 20_000})
+    scenario = paper.changed({"games": 150_000, "test_games": 20_000})
     heads = run(scenario, tmp_path / "heads", report=False)
     added = run(scenario.changed({"learner.community": "added"}), tmp_path / "added", report=False)
     found = heads.summary["divergence"]
