@@ -8,12 +8,13 @@ from pydantic import PlainValidator
 from sim.errors import InputError
 
 MOST_GAMES = 10**12
-PER_AGENT = re.compile(r"\s*(\d[\d_]*(?:\.\d+)?)\s*(?:per |/)\s*agent\s*")
+PER_AGENT = re.compile(r"\s*(\d+(?:_\d+)*(?:\.\d+)?)\s*(?:per |/)\s*agent\s*")
 
 
 def _check(count: object) -> int | str:
-    if isinstance(count, str) and PER_AGENT.fullmatch(count):
-        return count
+    match = PER_AGENT.fullmatch(count) if isinstance(count, str) else None
+    if match and float(match[1]) <= MOST_GAMES:
+        return match[0]
     whole = hasattr(count, "__index__") or (isinstance(count, float) and count.is_integer())
     if whole and not isinstance(count, bool) and 0 <= int(count) <= MOST_GAMES:  # type: ignore[call-overload]
         return int(count)  # type: ignore[call-overload,no-any-return]

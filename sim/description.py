@@ -5,6 +5,7 @@ import functools
 import hashlib
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -29,7 +30,11 @@ class Inputs:
     frames: dict[str, pl.DataFrame] = field(default_factory=dict)
     """By checksum."""
     code: dict[str, Any] = field(default_factory=dict)
-    """The user's classes and functions, by name."""
+    """The user's classes and functions, by name, and by name and checksum where names repeat."""
+
+    def lend(self, description: dict[str, Any], code: Any) -> None:
+        name = description["$name"]
+        self.code[name] = self.code[f"{name} {description['$code']}"] = code
 
 
 def describe(value: Any, inputs: Inputs | None = None) -> Any:
@@ -39,9 +44,10 @@ def describe(value: Any, inputs: Inputs | None = None) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, BaseModel):
-        if inputs is not None:
-            inputs.code[type(value).__qualname__] = type(value)
-        return _kind(type(value)) | {name: describe(item, inputs) for name, item in value}
+        kind = _kind(type(value))
+        if inputs is not None and "$name" in kind:
+            inputs.lend(kind, type(value))
+        return kind | {name: describe(item, inputs) for name, item in value}
     if isinstance(value, Mapping):
         return {str(key): describe(item, inputs) for key, item in value.items()}
     if isinstance(value, list | tuple | range | np.ndarray):
@@ -60,7 +66,7 @@ def describe(value: Any, inputs: Inputs | None = None) -> Any:
     if callable(value):
         description = _function(value, inputs)
         if inputs is not None:
-            inputs.code[description["$name"]] = value
+            inputs.lend(description, value)
         return description
     raise InputError(
         f"A setting holds a {type(value).__name__}, which cannot be stored with the run. "
@@ -83,7 +89,7 @@ def revive(description: Any, frame: Callable[[str], pl.DataFrame], code: Mapping
             f"This run uses your own {name}, and a folder never runs code. "
             "Pass its script again: `koinesim resume DIR SCRIPT`, or `scenario=` in Python."
         )
-    if not isinstance(model := code[name], type):
+    if not isinstance(model := code.get(f"{name} {description['$code']}", code[name]), type):
         return model
     fields = {key: item for key, item in description.items() if key in model.model_fields}  # type: ignore[attr-defined]
     return model(**revive(fields, frame, code))
@@ -172,21 +178,60 @@ def _outline(value: Any, inputs: Inputs | None) -> Any:
 
 
 def _code(functions: Iterable[FunctionType]) -> str:
-    """A checksum of the files that define these functions, and so of the helpers beside them.
+    """A checksum of what these functions do, with the helpers beside them that they call.
 
-    A notebook has no file. There it covers the compiled code and the plain globals that it reads.
+    It covers their files, or in a notebook their compiled code, and the plain values that they
+    read from outside: one file can make many classes, in a loop or from its command line.
     """
-    parts = set()
-    for function in functions:
-        code = function.__code__
-        if (path := Path(code.co_filename)).is_file():
-            parts.add(checksum(path))
-        else:
-            names = [i.argval for i in dis.get_instructions(code) if i.opname == "LOAD_GLOBAL"]
-            read = {name: function.__globals__.get(name) for name in names}
-            plain = {k: v for k, v in read.items() if isinstance(v, str | int | float | tuple)}
-            parts.add(_instructions(code) + repr(plain))
+    parts, waiting, seen = set(), list(functions), set()
+    while waiting:
+        if (function := waiting.pop()) in seen:
+            continue
+        seen.add(function)
+        code, read = function.__code__, _outer_values(function)
+        path = Path(code.co_filename)
+        source = f"{checksum(path)}:{code.co_firstlineno}" if path.is_file() else ""
+        # Several lambdas can share a line.
+        if not source or code.co_name == "<lambda>":
+            source += _instructions(code)
+        plain = {name: describe(value) for name, value in read.items() if _is_plain(value)}
+        defaults = [describe(value) for value in function.__defaults__ or () if _is_plain(value)]
+        parts.add(repr([source, plain, defaults]))
+        waiting += [
+            value
+            for value in read.values()
+            if isinstance(value, FunctionType) and value.__module__ == function.__module__
+        ]
     return _digest("".join(sorted(parts)).encode())
+
+
+def _is_plain(value: Any) -> bool:
+    """Lists, dicts and arrays are not: code may fill them as it runs, and would look changed."""
+    if isinstance(value, tuple):
+        return all(map(_is_plain, value))
+    return isinstance(value, str | int | float | np.number)
+
+
+def _outer_values(function: FunctionType) -> dict[str, Any]:
+    """The global and enclosed variables that a function reads and does not assign."""
+    code, scope = function.__code__, function.__globals__
+    loaded, stored = _names(code)
+    values = {name: scope[name] for name in loaded if name in scope and not name.startswith("__")}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable has no value yet.
+            values[name] = cell.cell_contents
+    return {name: values[name] for name in sorted(values.keys() - stored)}
+
+
+@functools.lru_cache
+def _names(code: CodeType) -> tuple[set[str], set[str]]:
+    """The globals that code loads, and the outer variables that it stores, at any depth."""
+    steps = list(dis.get_instructions(code))
+    loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
+    stored = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    for inner in (_names(item) for item in code.co_consts if isinstance(item, CodeType)):
+        loaded, stored = loaded | inner[0], stored | inner[1]
+    return loaded, stored
 
 
 def _instructions(code: CodeType) -> str:

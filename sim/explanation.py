@@ -3,15 +3,18 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import polars as pl
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from learning import UNDECIDED, UNKNOWN
+from sim.analysis.concepts import _unscale
 
 MOST_CANDIDATES = 8
 MOST_SENSORS = 32
+MOST_CHANGES = 60
 KEYS = ("word", "channel")
 
 
@@ -41,6 +44,10 @@ class Explanation:
     pointing: int | None = None
     """None if no utterance arrived."""
     outcome: str = ""
+    note: str = ""
+    """Why no changes are shown, for a learner that has no tables of what its agents know."""
+    warning: str = ""
+    """Set if the replay disagrees with the log."""
 
     def __str__(self) -> str:
         speaker, listener = self.speaker, self.listener
@@ -53,12 +60,17 @@ class Explanation:
         if speaker.candidates is not None:
             listed = _table(speaker.candidates.head(MOST_CANDIDATES))
             count = len(speaker.candidates)
-            parts.append(f"The speaker has {count} candidates" + (f":\n{listed}" if count else "."))
+            noun = "candidate" if count == 1 else "candidates"
+            parts.append(f"The speaker has {count} {noun}" + (f":\n{listed}" if count else "."))
         parts.append("\n".join(self._exchange()))
-        for role, side in ("speaker", speaker), ("listener", listener):
-            lines = "".join(f"\n  {line}" for line in side.changes)
+        if self.note:
+            parts.append(self.note)
+        for role, side in () if self.note else (("speaker", speaker), ("listener", listener)):
+            lines = "".join(f"\n  {line}" for line in side.changes[:MOST_CHANGES])
+            if (hidden := len(side.changes) - MOST_CHANGES) > 0:
+                lines += f"\n  and {hidden:,} more"
             parts.append(f"What changed in the {role}:{lines or ' nothing.'}")
-        return "\n\n".join(parts)
+        return "\n\n".join(filter(None, [self.warning, *parts]))
 
     def _scene(self) -> str:
         assert self.scene is not None
@@ -86,6 +98,30 @@ class Explanation:
             said = f'"{own}"' if own else "nothing"
             lines.append(f"The listener would have said {said}.")
         return [*lines, f"Outcome: {self.outcome}."]
+
+
+def in_own_units(table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
+    """Turn scaled `mean` and `sd`, and `counts` by category code, into the data's own terms.
+
+    `sensors` has the row of the run's table of sensors for each row of `table`.
+    """
+    if {"mean", "sd"} <= set(table.columns):
+        ends = (table["mean"].to_numpy() + np.outer([-1, 0, 1], table["sd"].to_numpy())).T
+        for sensor in sensors.drop_nulls("raw").unique("channel").iter_rows(named=True):
+            if len(sensor["raw"]) > 1:
+                rows = (sensors["channel"] == sensor["channel"]).to_numpy()
+                ends[rows] = _unscale(ends[rows], *(np.array(sensor[k]) for k in ("scaled", "raw")))
+        mean, sd = pl.Series(ends[:, 1]), pl.Series((ends[:, 2] - ends[:, 0]) / 2)
+        table = table.with_columns(mean=mean.fill_nan(None), sd=sd.fill_nan(None))
+    if "counts" in table.columns:
+        texts = [
+            counts and f"({', '.join(f'{k} {n}' for k, n in zip(names, counts, strict=True) if n)})"
+            for names, counts in zip(
+                sensors["categories"].to_list(), table["counts"].to_list(), strict=True
+            )
+        ]
+        table = table.with_columns(counts=pl.Series(texts, dtype=pl.String))
+    return table
 
 
 def changes(before: pl.DataFrame, after: pl.DataFrame) -> list[str]:

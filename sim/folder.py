@@ -53,6 +53,8 @@ def read_json(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Is this the folder?") from error
     except ValueError as error:
         raise InputError(f"{path} is damaged: {error}") from error
+    if not isinstance(content, dict) or not isinstance(content.get("format", FORMAT), int):
+        raise InputError(f"{path} is damaged, or was not written by koinesim.")
     if content.get("format", FORMAT) > FORMAT:
         raise InputError(
             f"{path.parent} has format {content['format']}, and this koinesim reads up to "

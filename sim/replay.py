@@ -12,11 +12,13 @@ import numpy as np
 import polars as pl
 
 from learning import NO_WORD, Learner, Outcome, Turn
+from sim.analysis.log import read
 from sim.engine.dealer import Dealer
 from sim.engine.encounters import Schedule
 from sim.engine.simulation import Simulation
 from sim.errors import InputError
-from sim.explanation import Explanation, Side, changes
+from sim.explanation import Explanation, Side, changes, in_own_units
+from sim.folder import log_parts
 from sim.scenario import Scenario
 from sim.storage.checkpoints import checkpoints, fork_point, read_checkpoint
 from sim.storage.manifest import (
@@ -39,7 +41,8 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
     manifest = read_manifest(folder)
     if (parent := manifest["parent"]) and 0 <= game < parent["game"]:
         source = Path(parent["folder"])
-        if scenario or fingerprint(read_manifest(source)) != parent["fingerprint"]:
+        gone = not (source / "scenario.json").exists()
+        if gone or scenario or fingerprint(read_manifest(source)) != parent["fingerprint"]:
             raise InputError(f"Game {game:,} was played before the fork: explain it in {source}.")
         return explain(source, game)
     scenario = scenario or stored_scenario(folder)
@@ -58,15 +61,36 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
     schedule.play(lambda: False, games=game)
     witness = _Witness(sim, game)
     sim.log.keep = sys.maxsize
-    sim.learner, sim.blocks = cast(Learner, witness), False
-    sim.post.employ(sim.learner)
+    sim.post.employ(cast(Learner, witness))
+    sim.blocks = False
     # With latency, later games may teach the two agents something before this one ends.
     if schedule.play(lambda: sim.game > game and game not in sim.post.open):
         schedule.close()
     if witness.explanation is None:
         raise InputError(f"--game: this run ended after {sim.game:,} games.")
-    witness.explanation.outcome = sim.log.frame(game, game + 1)["outcome"].item()
-    return witness.explanation
+    story, replayed = witness.explanation, sim.log.frame(game, game + 1)
+    story.outcome = replayed["outcome"].item()
+    if not sim.learner.tables(sim.state, np.zeros(1, np.int32)):
+        every = sim.learner.update_every
+        story.note = (
+            f"Nothing changes within a game: this learner trains in batches of {every:,} games."
+            if every
+            else "What changed is not shown, because this learner has no `tables` method."
+        )
+    if not _agrees_with_log(folder, game, replayed):
+        story.warning = (
+            "Warning: this replay differs from the log. The run may have been played on another "
+            "kind of processor or with other library versions, or its learner does not repeat."
+        )
+    return story
+
+
+def _agrees_with_log(folder: Path, game: int, replayed: pl.DataFrame) -> bool:
+    """True also where the log does not hold the game."""
+    columns = ["game", "speaker", "listener", "topic", "word", "outcome"]
+    parts = [part for part in log_parts(folder) if int(part.stem) <= game]
+    logged = read(parts[-1], columns).filter(game=game).rows() if parts else []
+    return not logged or logged == replayed.select(columns).rows()
 
 
 class _Witness:
@@ -134,6 +158,6 @@ class _Witness:
             forms = self._learner.forms(self._sim.state, table["word"].to_numpy())
             table = table.with_columns(word=pl.Series(forms, dtype=pl.String))
         if "channel" in table.columns:
-            names = pl.Series(self._sim.stage.catalogue.channels).gather(table["channel"])
-            table = table.with_columns(channel=names)
+            sensors = self._sim.stage.catalogue.sensors_table()[table["channel"]]
+            table = in_own_units(table, sensors).with_columns(channel=sensors["sensor"])
         return table.drop("agent", strict=False)

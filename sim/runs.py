@@ -4,6 +4,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable, Mapping
+from math import inf
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,7 +16,7 @@ from sim.errors import InputError
 from sim.folder import read_json
 from sim.scenario import Scenario
 from sim.session import Progress, Session, notices
-from sim.storage.branching import branch, last_state, rewind
+from sim.storage.branching import branch, last_state, require_history, rewind
 from sim.storage.checkpoints import fork_point, read_checkpoint
 from sim.storage.manifest import (
     LENGTH,
@@ -76,7 +77,7 @@ def resume(
         lengths = {name: manifest["scenario"][name] for name in LENGTH}
         if games is not None or duration is not None:
             lengths = {"games": games, "duration": duration}
-        elif _is_longer(scenario, lengths):
+        elif _is_longer(scenario, lengths, folder):
             lengths = {}
         scenario = scenario.changed(lengths)
         refuse_stale(folder, manifest, scenario)
@@ -102,7 +103,11 @@ def fork(
     parent, folder = Path(parent), Path(out)
     refuse_used(folder)
     scenario = scenario or stored_scenario(parent)
-    _fork(parent, folder, scenario.changed(changes or {}), progress)
+    changes = dict(changes or {})
+    if changes.keys() & set(LENGTH):
+        # As in `resume`. The parent's other limit has been reached, and would end the fork at once.
+        changes = dict.fromkeys(LENGTH) | changes
+    _fork(parent, folder, scenario.changed(changes), progress)
     return _results(folder, report)
 
 
@@ -156,21 +161,27 @@ def complete(
 class _Prepared:
     """A simulation that has passed every check, before anything is written."""
 
-    def __init__(self, scenario: Scenario, origin_seed: int, state: Path | None = None) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        origin_seed: int,
+        source: Path | None = None,
+        saved: dict[str, Any] | None = None,
+    ) -> None:
         describe(scenario)
-        self.saved = read_checkpoint(state) if state else None
         self.sim = sim = Simulation(scenario, origin_seed)
         self.graph = sim.society.statistics(sim.origin.generator("statistics"))
         self.edges = sim.society.edges()
-        if state and self.saved:
-            source, counters = state.parent.parent, self.saved["counters"]
+        if source and saved:
+            counters = saved["counters"]
             _refuse_shorter(source, scenario, counters["game"], counters["time"], sim.founders)
-            sim.restore(self.saved, functools.partial(stored_world, source))
+            require_history(source, saved)
+            sim.restore(saved, functools.partial(stored_world, source))
         else:
             sim.start()
 
     def play(self, folder: Path, progress: Watcher) -> None:
-        sim, self.saved = self.sim, None
+        sim = self.sim
         sim.folder = sim.log.folder = folder
         write_inputs(folder, sim.scenario)
         write_beginning(folder, sim.society.communities, self.edges)
@@ -180,41 +191,56 @@ class _Prepared:
 def _continue(
     folder: Path, manifest: dict[str, Any], scenario: Scenario, progress: Watcher
 ) -> None:
-    if (parent := manifest["parent"]) and not fork_point(folder).exists():
-        source = Path(parent["folder"])
-        if _lineage(source, scenario) != parent:
-            raise InputError(f"{source} has moved on since {folder} was forked. Fork it again.")
-        branch(source, _parent_state(source), folder)
-    prepared = _Prepared(scenario, manifest["origin_seed"], last_state(folder))
-    rewind(folder, prepared.saved)
+    if manifest["parent"] and last_state(folder) is None:
+        _branch_again(folder, manifest["parent"], scenario)
+    last = last_state(folder)
+    kept = read_checkpoint(last) if last else None
+    prepared = _Prepared(scenario, manifest["origin_seed"], folder, kept)
+    rewind(folder, kept)
+    del kept  # A large state would otherwise be held twice for the whole run.
     write_manifest(folder, scenario, manifest["origin_seed"], continuing=manifest)
     prepared.play(folder, progress)
 
 
+def _branch_again(folder: Path, parent: dict[str, Any], scenario: Scenario) -> None:
+    """Start a fork that has no state over, from its parent."""
+    source = Path(parent["folder"])
+    state = _parent_state(source)
+    if _lineage(source, scenario, state) != parent:
+        raise InputError(f"{source} has moved on since {folder} was forked. Fork it again.")
+    with state.open("rb") as held:
+        saved = read_checkpoint(state)
+        require_history(source, saved)
+        rewind(folder, None)
+        branch(source, saved, held, folder)
+
+
 def _fork(parent: Path, folder: Path, scenario: Scenario, progress: Watcher) -> None:
-    lineage, manifest, state = (
-        _lineage(parent, scenario),
-        read_manifest(parent),
-        _parent_state(parent),
-    )
-    prepared = _Prepared(scenario, manifest["origin_seed"], state)
-    with locked(folder):
-        refuse_used(folder)
-        inherited = {"parent": lineage, "checksums": manifest["checksums"]}
-        write_manifest(folder, scenario, manifest["origin_seed"], continuing=inherited)
-        branch(parent, state, folder)
-        prepared.play(folder, progress)
+    manifest, state = read_manifest(parent), _parent_state(parent)
+    # Held open, because a parent that is still running deletes its older checkpoints.
+    with state.open("rb") as held:
+        saved = read_checkpoint(state)
+        lineage = _lineage(parent, scenario, state)
+        prepared = _Prepared(scenario, manifest["origin_seed"], parent, saved)
+        with locked(folder):
+            refuse_used(folder)
+            inherited = {"parent": lineage, "checksums": manifest["checksums"]}
+            write_manifest(folder, scenario, manifest["origin_seed"], continuing=inherited)
+            branch(parent, saved, held, folder)
+            del saved
+            prepared.play(folder, progress)
 
 
 def _parent_state(parent: Path) -> Path:
+    read_manifest(parent)
     if (state := last_state(parent)) is None:
         raise InputError(f"{parent} has no saved state yet. Resume it first.")
     return state
 
 
-def _lineage(parent: Path, scenario: Scenario) -> dict[str, Any]:
+def _lineage(parent: Path, scenario: Scenario, state: Path | None = None) -> dict[str, Any]:
     """What a fork's manifest says of its parent. Refuses changes that a fork cannot make."""
-    manifest, state = read_manifest(parent), _parent_state(parent)
+    manifest, state = read_manifest(parent), state or _parent_state(parent)
     # The fork may come from another script: the code that it shares has checksums of its own.
     shared = manifest | {"script": None} if scenario.script else manifest
     try:
@@ -227,13 +253,15 @@ def _lineage(parent: Path, scenario: Scenario) -> dict[str, Any]:
     return {"folder": str(parent.resolve()), "game": game, "fingerprint": fingerprint(manifest)}
 
 
-def _is_longer(scenario: Scenario, lengths: dict[str, Any]) -> bool:
+def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> bool:
     """Whether a script that is passed again asks for more than the folder, which it then gets."""
-    return any(
-        isinstance(old, int | float) and isinstance(new, int | float) and new > old
-        for name, old in lengths.items()
-        for new in [getattr(scenario, name)]
-    )
+    old, new = lengths["games"], scenario.games
+    if old and new and old != new:
+        summary = folder / "summary.json"
+        agents = read_json(summary)["agents"] if summary.exists() else Simulation(scenario).founders
+        if in_games(new, agents) > in_games(old, agents):
+            return True
+    return (scenario.duration or 0) > (lengths["duration"] or inf)
 
 
 def _is_finished(folder: Path, manifest: dict[str, Any], scenario: Scenario) -> bool:

@@ -97,7 +97,7 @@ class Scenario(Settings):
             raise InputError(
                 "this learner has no world: leave out `sensors` and `community_worlds`."
             )
-        metrics = ["success", "coherence", "lost", *self.learner.gauges]
+        metrics = ["success", "coherence", "inventory", "lost", *self.learner.gauges]
         if self.stop and self.stop.metric not in metrics:
             hint = suggest(self.stop.metric, metrics)
             raise InputError(f"stop.metric: there is no {self.stop.metric!r}. {hint}")

@@ -127,7 +127,8 @@ class Session:
         sim.log.flush(sim.game, sim.game)
         if not sim.game and not log_parts(folder):
             write_table(folder / "games" / f"{0:012d}.parquet", sim.log.frame(0, 0))
-        sim.agenda.fire_at_end()
+        early = ended == "stop" or sim.game >= sim.games
+        sim.agenda.fire_at_end(out_of_time=not early)
         test_games = sim.count(scenario.test_games)
         test = evaluate(sim, "test", test_games) if test_games else None
         write_ending(folder, sim)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
@@ -35,9 +35,19 @@ class Settings(BaseModel):
 
 
 def refuse_unknown(model: type[BaseModel], given: Mapping[str, Any]) -> None:
-    for key in given:
-        if key not in model.model_fields:
-            raise InputError(f"there is no setting {key!r}. {suggest(key, model.model_fields)}")
+    """Refuse settings that the model lacks, and true or false where pydantic would read 1 or 0."""
+    fields = model.model_fields
+    for key, value in given.items():
+        if key not in fields:
+            raise InputError(f"there is no setting {key!r}. {suggest(str(key), fields)}")
+        if isinstance(value, bool):
+            types = _types(fields[key].annotation)
+            if bool not in types and (int in types or float in types):
+                raise InputError(f"`{key}` takes a number, not {str(value).lower()}.")
+
+
+def _types(annotation: Any) -> list[Any]:
+    return [annotation, *(inner for part in get_args(annotation) for inner in _types(part))]
 
 
 def class_of(kind: object, kinds: Sequence[type[Part]]) -> type[Part]:

@@ -13,7 +13,7 @@ class Stop(Settings):
     """End the run when a metric, measured over each of the scenario's windows, has held."""
 
     metric: str = "success"
-    """`success`, `coherence`, `lost`, or a gauge of the learner such as `distinct_words`."""
+    """`success`, `coherence`, `inventory`, `lost`, or a learner's gauge like `distinct_words`."""
     above: float | None = None
     """The metric must be at least this."""
     below: float | None = None
@@ -29,6 +29,8 @@ class Stop(Settings):
             0 <= limit <= 1 for limit in (self.above or 0, self.below or 0)
         ):
             raise InputError(f"{self.metric} is a fraction: give a threshold from 0 to 1.")
+        if self.above is not None and self.below is not None and self.above > self.below:
+            raise InputError("the rule can never hold: `above` must not exceed `below`.")
         return self
 
     def holds(self, value: float | None) -> bool:

@@ -1,5 +1,6 @@
 """Choosing agents, for an event or a group of sensors."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -30,7 +31,7 @@ class Who(Settings):
     @field_validator("labels", mode="before")
     @classmethod
     def _labels_as_text(cls, labels: Any) -> Any:
-        if labels is None or isinstance(labels, str | int):
+        if isinstance(labels, str) or not isinstance(labels, Iterable):
             return None if labels is None else (str(labels),)
         return tuple(sorted(map(str, labels)))
 

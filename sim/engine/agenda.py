@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from math import inf
+from functools import cached_property
+from math import inf, isclose
 from typing import TYPE_CHECKING, Any
 
 import simpy
@@ -15,11 +16,17 @@ from sim.description import describe
 from sim.engine.clock import ENDS, STARTS
 from sim.errors import InputError
 from sim.events.event import Event, Firing
+from sim.worlds import World
 
 if TYPE_CHECKING:
     from sim.engine.simulation import Simulation
 
 MOST_FIRINGS = 10_000_000
+
+
+def _same(one: float, other: float) -> bool:
+    """Whether two moments differ only by rounding, as 3 * 0.7 and 2.1 do."""
+    return isclose(one, other, rel_tol=1e-14)
 
 
 class Entry:
@@ -45,16 +52,26 @@ class Entry:
         if self.held:
             return self.until
         due = self.start + self.fired * self.every if self.fired else self.start
-        return due if due < self.until else inf
+        return due if due < self.until and not _same(due, self.until) else inf
 
     @property
     def order(self) -> int:
         return (ENDS if self.held else STARTS) + self.index
 
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        description: dict[str, Any] = describe(self.event)
+        return description
+
+    @property
+    def worlds(self) -> list[World]:
+        """The worlds that it brings into play."""
+        return [v for _, v in self.event if isinstance(v, World) and not self.event.measures]
+
     @property
     def identity(self) -> dict[str, Any]:
         """What a fork may not change of an event that has begun."""
-        return {k: v for k, v in describe(self.event).items() if not k.startswith("until_")}
+        return {k: v for k, v in self.description.items() if not k.startswith("until_")}
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -78,19 +95,43 @@ class Agenda:
                 name += f"#{used[name]}"
             self.entries.append(Entry(event, name, index, sim.founders))
 
-    def check(self) -> None:
-        """Refuse what can never fire, selects nobody, or does not apply."""
+    def load_worlds(self) -> None:
+        """Read the worlds that events bring. A user's own kind can be had only from its event."""
+        for entry in self.entries:
+            with entry.blamed():
+                for world in entry.worlds:
+                    self._sim.stage.load(world)
+
+    def worlds_before(self, event: Event) -> list[World]:
+        """The worlds that other events may have brought by the time this one first fires."""
+        this = next(entry for entry in self.entries if entry.event is event)
+        return [
+            world
+            for other in self.entries
+            if other.timed != this.timed or (other.start, other.index) < (this.start, this.index)
+            for world in other.worlds
+        ]
+
+    def check(self, passed: list[Any]) -> None:
+        """Refuse what can never fire, selects nobody, or does not apply.
+
+        What has `passed` before is not judged again by a later state, which could make a run
+        impossible to resume. Only the length of the run may have changed under it.
+        """
         sim = self._sim
         recruiting = any(entry.event.recruits for entry in self.entries)
         for entry in self.entries:
             with entry.blamed():
-                if not entry.fired:
-                    self._check_moments(entry)
+                if entry.fired:
+                    continue
+                new = entry.description not in passed
+                self._check_moments(entry, estimate=new)
+                if new:
                     if not recruiting:
                         entry.event.who.select(sim.society, sim.streams.generator("check"))
                     entry.event.check(sim)
 
-    def _check_moments(self, entry: Entry) -> None:
+    def _check_moments(self, entry: Entry, estimate: bool) -> None:
         sim, start = self._sim, entry.start
         unit, now, end = (
             ("time", sim.now, sim.duration) if entry.timed else ("game", sim.game, sim.games)
@@ -103,14 +144,17 @@ class Agenda:
             raise InputError(f"`until_{unit}` must come after {unit} {start:,}.")
         if start < now:
             raise InputError(f"it can never fire: the saved state is already at {unit} {now:,}.")
+        likely_end = min(end, self._latest(entry.timed)) if estimate else inf
         if all(other.event.measures or other is entry for other in self.entries):
-            end = min(end, self._latest(entry.timed))
+            end = min(end, likely_end)
         if start > end or (start == end and not entry.event.measures):
             raise InputError(
                 f"it can never fire: it is due at {unit} {start:,}, and the run ends by {unit} "
                 f"{end:,.0f}. Make `at_{unit}` earlier, or the run longer."
             )
-        if end < inf and (min(end, entry.until) - start) / entry.every > MOST_FIRINGS:
+        # Where the end is not known, the repeats in one unit of time stand for them all.
+        span = min(likely_end if likely_end < inf else start + 1, entry.until) - start
+        if span / entry.every > MOST_FIRINGS:
             raise InputError(f"it would fire over {MOST_FIRINGS:,} times. Lengthen `every`.")
 
     def _latest(self, timed: bool) -> float:
@@ -135,7 +179,7 @@ class Agenda:
         """Give each event in time its process. The encounter process fires those in games."""
         for entry in self.entries:
             if entry.timed:
-                self._sim.clock.process(self._await(entry))
+                self._sim.clock.spawn(self._await(entry))
 
     def _await(self, entry: Entry) -> Generator[simpy.Event, None, None]:
         while entry.due < inf:
@@ -149,12 +193,14 @@ class Agenda:
         for entry in sorted(due, key=lambda entry: entry.order):
             self._fire(entry)
 
-    def fire_at_end(self) -> None:
+    def fire_at_end(self, out_of_time: bool) -> None:
         """Take the measurements that are due as the run ends, or that were given no moment."""
         sim = self._sim
         for entry in self.entries:
+            # A run that its games or a rule have ended has not reached its duration.
             now = sim.duration if entry.timed else sim.game
-            if entry.event.measures and (entry.start == inf or entry.due == now < inf):
+            reached = now < inf and (out_of_time or not entry.timed)
+            if entry.event.measures and (entry.start == inf or (reached and _same(entry.due, now))):
                 self._fire(entry)
 
     def _fire(self, entry: Entry) -> None:

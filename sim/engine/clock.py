@@ -14,6 +14,11 @@ ENDS, STARTS, MOVES, WAKE, GAMES = (band << 32 for band in range(1, 6))
 STEPS = 8
 
 
+def _reraise(process: simpy.Event) -> None:
+    if not process.ok:
+        raise process._value
+
+
 class Moment(simpy.Event):
     """An event that has succeeded in advance. A game needs four, so it is made with no work."""
 
@@ -28,18 +33,29 @@ class Mailbox(simpy.Event):
     A `Store` would take a second turn, which costs time and lets another message slip in between.
     """
 
-    def __init__(self, env: simpy.Environment, agent: Callable[["Mailbox"], Any]) -> None:
+    def __init__(self, env: "Clock", agent: Callable[["Mailbox"], Any]) -> None:
         super().__init__(env)
         # SimPy registers the process anew at each wait. Once is enough.
         self.callbacks = deque(maxlen=0)  # type: ignore[assignment]
-        self.wake = (env.process(agent(self))._resume,)
+        self.wake = (env.spawn(agent(self))._resume,)
 
 
 class Clock(simpy.Environment):
     """Schedules at absolute times, because `now + (time - now)` need not equal `time`."""
 
+    def spawn(self, generator: Any) -> simpy.Process:
+        """Start a process. Its exception is raised as it is, not as the copy that SimPy makes."""
+        process = self.process(generator)
+        process.callbacks.append(_reraise)
+        return process
+
+    def raise_failure(self) -> None:
+        """Raise the exception of a process that failed in the last step."""
+        if self._queue and isinstance(first := self._queue[0][3], simpy.Process):
+            _reraise(first)
+
     def at(self, time: float, order: int, callbacks: Any = None, value: Any = None) -> Moment:
-        moment = Moment()
+        moment: Moment = Moment()
         moment.callbacks, moment._value = callbacks or [], value
         heappush(self._queue, (time, order, next(self._eid), moment))  # type: ignore[misc]
         return moment

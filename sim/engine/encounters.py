@@ -11,7 +11,8 @@ from sim.engine.clock import GAMES, MOVES, STEPS, WAKE
 from sim.engine.dealer import Deal, Dealer, turns
 from sim.engine.log import PART
 from sim.engine.post import OpenGame
-from sim.engine.simulation import Simulation, overrides
+from sim.engine.simulation import Simulation
+from sim.engine.steps import overrides
 from topology import Encounters
 
 Process = Generator[simpy.Event, None, None]
@@ -39,7 +40,7 @@ class Schedule:
         """Play to the end and say why it came, or return None as soon as `pause` is true."""
         self._ended = None
         clock = self._sim.clock
-        clock.run(clock.process(self._encounters(pause, min(games, self._sim.games))))
+        clock.run(clock.spawn(self._encounters(pause, min(games, self._sim.games))))
         return self._ended
 
     def close(self) -> None:
@@ -48,6 +49,7 @@ class Schedule:
         sim.closing = True
         while not sim.post.quiet:
             sim.clock.step()
+        sim.clock.raise_failure()
         self._update()
 
     def _encounters(self, pause: Callable[[], bool], games: float) -> Process:
@@ -111,9 +113,16 @@ class Schedule:
         # Messages without latency arrive before anything else is decided.
         yield sim.clock.at(max(sim.time, sim.now), GAMES + sim.game * STEPS - 1)
         if (stop := sim.scenario.stop) and sim.game % self._span == 0:
-            holds = stop.holds(sim.log.recent(stop.metric, sim.ended_games, self._span))
+            holds = stop.holds(self._measure(stop.metric))
             sim.streak = sim.streak + self._span if holds else 0
         sim.log.flush(sim.ended_games, sim.game, at_least=PART)
+
+    def _measure(self, metric: str) -> float | None:
+        sim, log = self._sim, self._sim.log
+        if not log.tally:
+            return log.recent(metric, sim.ended_games, self._span)
+        log.count_up_to(sim.ended_games)
+        return log.tally.mean(sim.society.present)
 
     def _play_block(self, deal: Deal, played: Played) -> None:
         sim, block = self._sim, deal.block
@@ -131,12 +140,16 @@ class Schedule:
         draws = sim.streams.uniforms("channel", block.first, len(times), 6).reshape(-1, 3, 2)
         delays, own_draws = sim.channel.delays(draws).tolist(), block.draws[:, 2].tolist()
         at, begin, may_settle = sim.clock.at, sim.post.begin, self._may_settle()
+        # Blocks take over at the first game that they can, wherever these games were cut.
+        draining = sim.blocks and sim.channel.perfect
         for game in map(
             OpenGame, turns(block, True), turns(block, False), times, times, delays, own_draws
         ):
             yield at(game.time, GAMES + sim.game * STEPS)
             if may_settle and self._has_settled():
                 self._ended = "settled"
+                return
+            if draining and sim.post.quiet:
                 return
             sim.game += 1
             begin(game)
@@ -197,7 +210,7 @@ class Schedule:
         for agent in sim.society.travellers.tolist():
             if agent not in self._travelling:
                 self._travelling.add(agent)
-                sim.clock.process(self._traveller(agent))
+                sim.clock.spawn(self._traveller(agent))
         return min(sim.agenda.next_due(timed=True), self._next_move())
 
     def _next_move(self) -> float:

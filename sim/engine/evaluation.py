@@ -15,6 +15,7 @@ from sim.analysis.metrics import scores
 from sim.engine.dealer import Dealer, turns
 from sim.engine.log import Log
 from sim.engine.post import judge
+from sim.engine.steps import checked_steps, grow
 from sim.folder import write_table
 from sim.worlds import World
 from sim.worlds.world import Split
@@ -84,7 +85,7 @@ def _dealer(sim: Simulation, name: str, world: World | None, split: Split) -> tu
             senses = copy.deepcopy(senses)
             senses.equip(sim.society, stage.catalogue)
             state = learner.load(sim.setup(sim.stage.catalogue), copy.deepcopy(learner.save(state)))
-            state = learner.grow(state, sim.setup(stage.catalogue))
+            state = grow(learner, state, sim.setup(stage.catalogue))
     return Dealer(stage, senses, sim.streams.within(f"evaluation {name}"), split), state
 
 
@@ -102,16 +103,16 @@ def _play(sim: Simulation, dealer: Dealer, state: Any, encounters: Encounters) -
 
 
 def _play_steps(sim: Simulation, state: Any, block: Block, played: Played) -> int:
-    learner = sim.learner
+    speak, interpret = checked_steps(sim.learner)
     for row, (speaker, listener) in enumerate(
         zip(turns(block, True), turns(block, False), strict=True)
     ):
-        word, outcome, own = learner.speak(state, speaker), Outcome.NO_WORD, None
+        word, outcome, own = speak(state, speaker), Outcome.NO_WORD, None
         speaks = sim.speaks[listener.agent]
         if word != NO_WORD:
-            outcome = judge(learner.interpret(state, listener, word), speaker.topic)
+            outcome = judge(interpret(state, listener, word), speaker.topic)
             listener.topic, listener.draw = speaker.topic, float(block.draws[row, 2])
-            own = learner.speak(state, listener) if speaks else None
+            own = speak(state, listener) if speaks else None
         played.word[row], played.outcome[row] = word, outcome
         played.coherent[row] = own == word if speaks else -1
     return len(block.speaker)

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from learning import Outcome, Played
 from sim.engine.dealer import Deal
+from sim.engine.tally import Tally
+from sim.errors import InputError
 from sim.folder import OUTCOMES, write_table
 
 PART = 2**18
@@ -51,6 +53,7 @@ class Log:
         self.written = 0
         self.words = np.empty(0, np.int32)
         """Every word that has been written."""
+        self.tally: Tally | None = None
 
     def enter(self, deal: Deal, times: NDArray[np.float64]) -> Played:
         """Note what is known of games before they start, and return the cells for the rest."""
@@ -104,6 +107,11 @@ class Log:
             values = self._columns["gauges"][rows, self._gauges.index(metric)]
         return float(values.mean()) if len(values) else None
 
+    def count_up_to(self, ended: int) -> None:
+        """Hand the tally its games, before they leave the buffer or it is read."""
+        if self.tally and ended > self.tally.games:
+            self.tally.take(self.frame(self.tally.games, ended))
+
     def frame(self, start: int, end: int) -> pl.DataFrame:
         rows = slice(start - self._first, end - self._first)
         table = {"game": pl.int_range(start, end, eager=True)}
@@ -125,6 +133,7 @@ class Log:
         """Write the games before `ended` as one part, if there are enough of them."""
         if ended - self.written < at_least:
             return
+        self.count_up_to(ended)
         if self.folder:
             part = self.frame(self.written, ended)
             write_table(self.folder / "games" / f"{self.written:012d}.parquet", part)
@@ -144,8 +153,15 @@ class Log:
             "first": self._first,
             "written": self.written,
             "words": self.words,
+            "tally": self.tally and self.tally.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._columns, self._first = saved["columns"], saved["first"]
         self.written, self.words = saved["written"], saved["words"]
+        if self.tally:
+            if not saved.get("tally"):
+                raise InputError(
+                    "stop.metric: a fork can watch `inventory` only if its parent did."
+                )
+            self.tally.restore(saved["tally"])

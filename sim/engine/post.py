@@ -12,6 +12,7 @@ import simpy
 
 from learning import GAP, NO_WORD, UNKNOWN, Learner, Outcome, Turn
 from sim.engine.clock import GAMES, STEPS, Mailbox
+from sim.engine.steps import checked_steps
 
 if TYPE_CHECKING:
     from sim.engine.simulation import Simulation
@@ -62,7 +63,8 @@ class Post:
 
     def employ(self, learner: Learner) -> None:
         """Look the steps up once: that is slow on a pydantic model."""
-        self._speak, self._interpret, self._align = learner.speak, learner.interpret, learner.align
+        self._speak, self._interpret = checked_steps(learner)
+        self._align = learner.align
         self._read_gauges = learner.read_gauges if learner.gauges else None
 
     def begin(self, game: OpenGame) -> None:

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from learning import Learner, Setup
+from learning import Setup
 from sim.channel import Channel, Distribution
 from sim.counts import in_games
 from sim.engine.agenda import Agenda
@@ -19,27 +19,16 @@ from sim.engine.log import Log
 from sim.engine.post import Post
 from sim.engine.senses import Senses
 from sim.engine.stage import Stage
+from sim.engine.steps import check_state, grow, plays_blocks
+from sim.engine.tally import Tally
 from sim.errors import InputError, suggest
+from sim.events.event import Event
 from sim.randomness import Streams
 from sim.scenario import Scenario
 from sim.worlds import Catalogue, World
 
 DISTRIBUTIONS = get_args(Distribution)
-STEPS = ("speak", "interpret", "align", "advice", "hear", "read_gauges")
 COUNTERS = ("game", "time", "updated", "streak", "settled_since", "paths")
-
-
-def overrides(learner: Learner, method: str) -> bool:
-    return getattr(type(learner), method) is not getattr(Learner, method)
-
-
-def plays_blocks(learner: Learner) -> bool:
-    """Whether the learner has a block path, and no subclass has changed a step behind its back."""
-    model = type(learner)
-    author = next(base for base in model.__mro__ if "play_block" in vars(base))
-    return author is not Learner and all(
-        getattr(model, step) is getattr(author, step) for step in STEPS
-    )
 
 
 class Simulation:
@@ -69,6 +58,8 @@ class Simulation:
         self.clock = Clock()
         self.post = Post(self)
         self.log = Log(self.learner.gauges, keep=self.window)
+        if scenario.stop and scenario.stop.metric == "inventory":
+            self.log.tally = Tally(scenario.inventory_window)
         self.chronicle = Chronicle()
         self.agenda = Agenda(self)
         self.advising = self.learner.advises
@@ -117,18 +108,20 @@ class Simulation:
 
     def start(self) -> None:
         """Begin with agents that know nothing."""
-        self._check()
+        self.agenda.load_worlds()
+        self._check([])
         try:
             self.state = self.learner.start(self.setup(self.stage.catalogue))
         except ValueError as error:
             raise InputError(f"learner: {error}") from error
+        check_state(self.learner, self.state)
         self._take_stock()
 
-    def _check(self) -> None:
+    def _check(self, passed: list[Any]) -> None:
         scenario = self.scenario
         if self.games == 0:
             raise InputError("games: a run needs at least one game.")
-        self.agenda.check()
+        self.agenda.check(passed)
         if self.count(scenario.test_games) > MOST_GAMES:
             raise InputError(f"test_games: give at most {MOST_GAMES:,} games.")
         if self.count(scenario.test_games):
@@ -143,12 +136,21 @@ class Simulation:
         for number, group in enumerate(scenario.sensors.groups):
             self.require_sensors(group.names, f"sensors.groups.{number}.names")
 
-    def require_sensors(self, names: tuple[str, ...], setting: str) -> None:
-        """Refuse a name that no world of the run has a sensor of."""
+    def require_sensors(
+        self, names: tuple[str, ...], setting: str, event: Event | None = None
+    ) -> None:
+        """Refuse a name that no world of the run has a sensor of, or none by the event's time."""
         known = [name for entities in self.stage.loaded for name in entities.readings.columns]
+        brought = map(self.stage.load, self.agenda.worlds_before(event) if event else [])
+        played = [*self.stage.catalogue.worlds, *brought]
         for name in names:
             if name not in known:
                 raise InputError(f"{setting}: there is no sensor {name!r}. {suggest(name, known)}")
+            if event and not any(name in entities.readings.columns for entities in played):
+                raise InputError(
+                    f"{setting}: no world with the sensor {name!r} has been played in by then. "
+                    "Put this event after the switch to that world."
+                )
 
     # What events call
 
@@ -183,7 +185,7 @@ class Simulation:
             self.senses.equip(society, catalogue)
             for dial in self.paused, self.committed:
                 dial.extend(np.zeros((society.size - known, 1), bool), axis=0)
-            self.state = self.learner.grow(self.state, self.setup(catalogue))
+            self.state = grow(self.learner, self.state, self.setup(catalogue))
         joined = np.arange(known, society.size, dtype=np.int32)
         present = np.append(self._present, np.ones(len(joined), bool))
         left = np.flatnonzero(present & ~society.present).astype(np.int32)
@@ -208,6 +210,8 @@ class Simulation:
             "now": self.now,
             "seed": self.scenario.seed,
             "rules": self._rules(),
+            "passed": [entry.description for entry in self.agenda.entries],
+            "test_games": self.scenario.test_games,
             "channel": dict(self.scenario.channel),
             "society": self.society.save(),
             "stage": self.stage.save(),
@@ -221,7 +225,9 @@ class Simulation:
         }
 
     def _rules(self) -> list[str]:
-        return [repr(self.scenario.stop), *(entry.name for entry in self.agenda.entries)]
+        """What a fork changes if it wants the stopping rule to start over."""
+        acting = [entry.name for entry in self.agenda.entries if not entry.event.measures]
+        return [repr(self.scenario.stop), *acting]
 
     def restore(self, saved: dict[str, Any], rebuild: Callable[[Any], World]) -> None:
         """Continue from a saved state, perhaps with another seed, channel or events."""
@@ -230,11 +236,7 @@ class Simulation:
         self.clock = Clock(saved["now"])
         self.society.restore(saved["society"])
         self.agenda.restore(saved["agenda"])
-        for entry in self.agenda.entries:
-            # A user's own kind of world can be had only from the event that brought it.
-            for _, value in entry.event:
-                if entry.fired and isinstance(value, World) and not entry.event.measures:
-                    self.stage.load(value)
+        self.agenda.load_worlds()
         self.stage.restore(saved["stage"], rebuild)
         self.senses.restore(saved["senses"])
         for dial, values in zip(self._dials(), saved["dials"], strict=True):
@@ -246,7 +248,8 @@ class Simulation:
             self.society.tick(self.now)
         if saved["rules"] != self._rules():
             self.streak = 0
-        self._check()
+        same_test = saved.get("test_games") == self.scenario.test_games
+        self._check(saved["passed"] if same_test else [])
         self.state = self.learner.load(self.setup(self.stage.catalogue), saved["learner"])
         self.post.restore(saved["post"])
         self.log.restore(saved["log"])

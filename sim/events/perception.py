@@ -30,10 +30,10 @@ def check_world(sim: Simulation, world: World, split: Any) -> None:
     sim.stage.catalogue.added(sim.stage.load(world, split))
 
 
-def _check_sensors(sim: Simulation, names: object) -> None:
+def _check_sensors(sim: Simulation, event: Event, names: object) -> None:
     require_world(sim)
     if isinstance(names, tuple):
-        sim.require_sensors(names, "sensors")
+        sim.require_sensors(names, "sensors", event)
 
 
 def _named(sim: Simulation, names: tuple[str, ...] | None) -> NDArray[np.bool_]:
@@ -60,7 +60,7 @@ class SensorFailure(Event):
         return self
 
     def check(self, sim: Simulation) -> None:
-        _check_sensors(sim, self.sensors)
+        _check_sensors(sim, self, self.sensors)
         if isinstance(self.sensors, int):
             most = max(entities.readings.width for entities in sim.stage.loaded)
             if not sim.scenario.sensors.groups:
@@ -90,7 +90,7 @@ class SensorRepair(Event):
     """Their names. By default, all."""
 
     def check(self, sim: Simulation) -> None:
-        _check_sensors(sim, self.sensors)
+        _check_sensors(sim, self, self.sensors)
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         sim.senses.broken.set(firing.agents, False, _named(sim, self.sensors), firing.holder)
@@ -117,7 +117,7 @@ class ChangeSensors(Event):
         return self
 
     def check(self, sim: Simulation) -> None:
-        _check_sensors(sim, self.sensors)
+        _check_sensors(sim, self, self.sensors)
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         where = _named(sim, self.sensors) & (sim.stage.catalogue.categories == 0)

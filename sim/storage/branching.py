@@ -2,11 +2,14 @@
 
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import polars as pl
+
+from sim.analysis.log import Log, scan
 from sim.errors import InputError
 from sim.folder import log_parts, replacing
-from sim.storage.checkpoints import checkpoints, fork_point, read_checkpoint
+from sim.storage.checkpoints import checkpoints, fork_point
 
 CONDENSED = ("curves.parquet", "recent.parquet")
 
@@ -44,15 +47,42 @@ def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
             (folder / name).unlink(missing_ok=True)
 
 
-def branch(parent: Path, state: Path, folder: Path) -> None:
-    """Copy a parent's history into a fork, which then needs the parent no more."""
-    if not state.exists():
-        raise InputError(f"{parent} no longer has the state that {folder} was to start from.")
+def require_history(folder: Path, saved: dict[str, Any]) -> None:
+    """Refuse to continue from a state whose past is not all there: the log would have holes."""
+    log, written = Log(folder), saved["log"]["written"]
+    reached = log.start
+    for part in log.parts:
+        if int(part.stem) <= reached < written:
+            reached = int(part.stem) + _rows(part)
+    tables = [f"evaluations/{row['table']}.parquet" for row in saved["chronicle"]["evaluations"]]
+    if log.recent is not None:
+        tables.append("curves.parquet")
+    missing = [name for name in tables if not (folder / name).exists()]
+    if reached != written:
+        missing.insert(0, f"the log from game {min(reached, written):,}")
+    if missing:
+        raise InputError(
+            f"{folder} cannot be continued, because {missing[0]} is missing or damaged. Put that "
+            f"back, or delete {folder / 'checkpoints'} and resume: the run is then played again."
+        )
+
+
+def _rows(part: Path) -> int:
+    try:
+        return int(scan(part).select(pl.len()).collect(engine="in-memory").item())
+    except (OSError, pl.exceptions.ComputeError):
+        return 0
+
+
+def branch(parent: Path, saved: dict[str, Any], state: BinaryIO, folder: Path) -> None:
+    """Copy a parent's history and open checkpoint into a fork, which then needs it no more."""
     condensed = [parent / name for name in CONDENSED if (parent / name).exists()]
     inputs = sorted((parent / "inputs").glob("[!.]*.parquet"))
-    history = _history(parent, read_checkpoint(state))
-    copies = [(path, folder / path.relative_to(parent)) for path in history + condensed + inputs]
-    # The state goes last: a fork that has it has everything.
-    for source, target in [*copies, (state, fork_point(folder))]:
-        with replacing(target) as draft:
+    for source in _history(parent, saved) + condensed + inputs:
+        with replacing(folder / source.relative_to(parent)) as draft:
             shutil.copyfile(source, draft)
+    # A parent that is still running may have condensed its log meanwhile.
+    require_history(folder, saved)
+    # The state goes last: a fork that has it has everything.
+    with replacing(fork_point(folder)) as draft, draft.open("wb") as file:
+        shutil.copyfileobj(state, file)

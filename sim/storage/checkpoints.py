@@ -1,17 +1,19 @@
 """Saved states: a tree of JSON values and arrays in a NumPy archive, with no pickles."""
 
+import functools
 import json
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.folder import replacing
 
 KEPT = 2
+PLAIN = {int, float, bool, str, type(None)}
 
 
 def checkpoints(folder: Path) -> list[Path]:
@@ -23,22 +25,45 @@ def fork_point(folder: Path) -> Path:
     return folder / "checkpoints" / "fork.npz"
 
 
+def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+    """Set the arrays aside, and mark what JSON would silently turn into something else."""
+    kind = type(value)
+    if kind is list:
+        return value if set(map(type, value)) <= PLAIN else [_pack(item, arrays) for item in value]
+    if kind is tuple:
+        return {"$tuple": _pack(list(value), arrays)}
+    if kind is dict:
+        if all(type(key) is str and not key.startswith("$") for key in value):
+            return {key: _pack(item, arrays) for key, item in value.items()}
+        return {"$items": _pack([list(pair) for pair in value.items()], arrays)}
+    if isinstance(value, np.number | np.bool_):
+        return {"$number": [value.dtype.name, value.item()]}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+        raise InputError(
+            f"A checkpoint cannot hold a {kind.__name__}. A learner's state and an event's memory "
+            "must be made of numbers, text, NumPy arrays, and plain lists, tuples and dicts."
+        )
+    arrays[name := f"a{len(arrays)}"] = value
+    return {"$array": name}
+
+
+def _unpack(node: dict[str, Any], arrays: Mapping[str, Any]) -> Any:
+    if "$array" in node:
+        return arrays[node["$array"]]
+    if "$tuple" in node:
+        return tuple(node["$tuple"])
+    if "$number" in node:
+        dtype, number = node["$number"]
+        return np.dtype(dtype).type(number)
+    return dict(node.get("$items", node))
+
+
 def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {}
-
-    def set_aside(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
-        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
-            raise InputError(
-                f"A checkpoint cannot hold a {type(value).__name__}. A learner's state and an "
-                "event's memory must be JSON values and NumPy arrays of numbers or text."
-            )
-        name = f"a{len(arrays)}"
-        arrays[name] = value
-        return {"$array": name}
-
-    arrays["tree"] = np.frombuffer(json.dumps(state, default=set_aside).encode(), np.uint8)
+    tree = json.dumps(_pack(state, arrays))
+    arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
     with replacing(folder / "checkpoints" / f"{game:012d}.npz") as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
     for old in checkpoints(folder)[:-KEPT]:
@@ -48,14 +73,14 @@ def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-
-            def put_back(node: dict[str, Any]) -> dict[str, Any] | NDArray[Any]:
-                return archive[node["$array"]] if "$array" in node else node
-
-            state: dict[str, Any] = json.loads(archive["tree"].tobytes(), object_hook=put_back)
+            unpack = functools.partial(_unpack, arrays=archive)
+            state: dict[str, Any] = json.loads(archive["tree"].tobytes(), object_hook=unpack)
             return state
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError) as error:
+    except (FileNotFoundError, PermissionError) as error:
+        raise InputError(f"Cannot read the checkpoint {path}: {error.strerror}.") from error
+    except (zipfile.BadZipFile, EOFError, KeyError, ValueError, OSError, RuntimeError) as error:
         earlier = [other for other in checkpoints(path.parent.parent) if other < path]
+        earlier = earlier if path.stem.isdecimal() else []
         state_before = f"the one at game {int(earlier[-1].stem):,}" if earlier else "the start"
         raise InputError(
             f"The checkpoint {path} is truncated or damaged. Delete that file and resume: the run "

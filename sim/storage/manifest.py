@@ -102,7 +102,10 @@ def write_inputs(folder: Path, scenario: Scenario) -> None:
 def read_manifest(folder: Path) -> dict[str, Any]:
     if (folder / "sweep.json").exists():
         raise InputError(f"{folder} is a sweep. Run the same sweep again to continue it.")
-    return read_json(folder / "scenario.json")
+    manifest = read_json(folder / "scenario.json")
+    if not {"scenario", "origin_seed", "parent", "script", "checksums"} <= manifest.keys():
+        raise InputError(f"{folder / 'scenario.json'} is damaged, or was not written by koinesim.")
+    return manifest
 
 
 def fingerprint(manifest: dict[str, Any]) -> str:
@@ -139,24 +142,29 @@ def refuse_stale(
         )
 
 
-def _revived(folder: Path, description: Any, code: dict[str, Any]) -> Any:
+def _revived(folder: Path, description: Any, lent: Inputs) -> Any:
     def frame(digest: str) -> pl.DataFrame:
+        if digest in lent.frames:
+            return lent.frames[digest]
         path = folder / "inputs" / f"{digest}.parquet"
         if not (re.fullmatch("[0-9a-f]{64}", digest) and path.is_file()):
             raise InputError(f"{path} is missing. Pass the run's script again.")
-        return pl.read_parquet(path.read_bytes())
+        try:
+            return pl.read_parquet(path.read_bytes())
+        except pl.exceptions.ComputeError as error:
+            raise InputError(f"{path} is damaged. Pass the run's script again.") from error
 
-    return revive(description, frame, code)
+    return revive(description, frame, lent.code)
 
 
 def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Scenario:
-    """A run's scenario. `code_from` lends it the user's classes and functions, and no settings."""
+    """A run's scenario. `code_from` lends it the user's code and frames, and no settings."""
     folder, lent = Path(folder), Inputs()
     describe(code_from, lent)
-    scenario = Scenario.of(_revived(folder, read_manifest(folder)["scenario"], lent.code))
+    scenario = Scenario.of(_revived(folder, read_manifest(folder)["scenario"], lent))
     return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
 
 
 def stored_world(folder: Path, description: Any) -> World:
-    world: World = TypeAdapter(AnyWorld).validate_python(_revived(folder, description, {}))
+    world: World = TypeAdapter(AnyWorld).validate_python(_revived(folder, description, Inputs()))
     return world

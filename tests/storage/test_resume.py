@@ -25,7 +25,6 @@ from sim import (
     Results,
     SensorFailure,
     Table,
-    complete,
     load_scenario,
     resume,
     run,
@@ -39,19 +38,22 @@ SLOW = Channel(latency=0.5, loss=0.05, distribution="exponential")
 def test_a_run_killed_twenty_times_equals_an_unbroken_one(channel, play, tmp_path, monkeypatch):
     scenario = small(
         channel=channel,
-        games=600_000 if channel.perfect else 60_000,
+        games=420_000 if channel.perfect else 42_000,
         checkpoint_seconds=0,
         events=[SensorFailure(at_game=9000, until_game=30_000), Evaluate(every=20_000, games=99)],
     )
     unbroken, folder = play(scenario), tmp_path / "killed"
     # The server has imported everything and used no polars, so its children start at once.
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    from warm_start import play_until_killed
+
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["warm_start"])
+    context.set_forkserver_preload(["pytest", "warm_start"])
     chance = random.Random(0)
-    for _ in range(20):
-        before = checkpoints(folder)[-1:]
-        process = context.Process(target=complete, args=(scenario, folder))
+    for kill in range(1, 21):
+        before, most_games = checkpoints(folder)[-1:], scenario.games * kill // 21
+        process = context.Process(target=play_until_killed, args=(scenario, folder, most_games))
         process.start()
         while process.is_alive() and checkpoints(folder)[-1:] == before:
             time.sleep(0.001)

@@ -1,0 +1,96 @@
+"""A user's learner: its slips are named, and its state comes back as it was."""
+
+import numpy as np
+import pytest
+from small_runs import assert_same_run, small
+
+from learning import UNKNOWN, Learner
+from sim import Channel, InputError, Newcomers, check, explain, resume
+
+
+class Plain(Learner):
+    """Its state is what a first attempt would hold: numbers as keys, tuples and NumPy scalars."""
+
+    def start(self, setup):
+        return {"heard": {}, "weight": np.float32(0.1), "met": []}
+
+    def speak(self, state, turn):
+        return state["heard"].get(turn.agent, int(turn.draw * 50))
+
+    def interpret(self, state, turn, word):
+        return 0 if (turn.agent, word) in state["met"] else UNKNOWN
+
+    def align(self, state, turn, word, outcome):
+        state["heard"][turn.agent] = word
+        state["met"].append((turn.agent, word))
+        state["weight"] *= 1.001
+
+    def summary(self, state):
+        return {"weight": float(state["weight"])}
+
+
+def test_a_state_of_plain_python_values_resumes_exactly(play):
+    scenario = small(learner=Plain(), games=400, test_games=50, channel=Channel(latency=0.2))
+    folder = play(scenario.changed({"games": 200})).folder
+    assert_same_run(play(scenario), resume(folder, scenario, report=False))
+    assert "no `tables` method" in str(explain(folder, 3, scenario))
+
+
+def test_such_a_state_needs_its_own_grow_for_newcomers(play):
+    with pytest.raises(InputError, match=r"Plain needs a `grow` method.*'heard'"):
+        play(small(learner=Plain(), events=[Newcomers(at_game=5)]))
+
+
+def test_a_state_that_cannot_be_saved_is_refused_before_the_run():
+    class Listed(Plain):
+        def start(self, setup):
+            return [set() for _ in range(setup.agents)]
+
+    with pytest.raises(InputError, match=r"Listed\.start returned a list"):
+        check(small(learner=Listed()))
+
+
+@pytest.mark.parametrize("word", [None, 1.5, "ba", -5, 2**40])
+def test_a_bad_word_is_named(word, play):
+    class Slip(Plain):
+        def speak(self, state, turn):
+            return word
+
+    with pytest.raises(InputError, match=r"Slip\.speak returned .* in game 0"):
+        play(small(learner=Slip()))
+
+
+@pytest.mark.parametrize("position", [None, 99, 0.5])
+def test_a_bad_pointing_is_not_a_misunderstanding(position, play):
+    class Slip(Plain):
+        def interpret(self, state, turn, word):
+            return position
+
+    with pytest.raises(InputError, match=r"Slip\.interpret returned"):
+        play(small(learner=Slip()))
+
+
+def test_a_speaker_cannot_change_what_the_listener_sees(play):
+    class Careless(Plain):
+        def speak(self, state, turn):
+            turn.percepts -= turn.percepts[turn.topic]
+            return 0
+
+    with pytest.raises(ValueError, match="read-only"):
+        play(small(learner=Careless()))
+
+
+def test_an_exception_in_a_step_arrives_as_it_was_raised(play):
+    class Trouble(Exception):
+        def __init__(self, *, agent):
+            super().__init__("trouble")
+            self.agent = agent
+
+    class Broken(Plain):
+        def interpret(self, state, turn, word):
+            raise Trouble(agent=turn.agent)
+
+    with pytest.raises(Trouble) as caught:
+        play(small(learner=Broken()))
+    assert caught.value.agent in range(6)
+    assert caught.traceback[-1].name == "interpret"
