@@ -103,13 +103,19 @@ def across_seeds(
     return means(runs, metrics, groups, confidence)
 
 
+def _key_of(frame: pl.DataFrame, name: str, keys: list[str]) -> str:
+    """A name is a condition's, or else the value of one varied setting, such as a kind."""
+    holders = [key for key in keys if key in frame.columns and name in frame[key].to_list()]
+    return holders[0] if len(holders) == 1 else "condition"
+
+
 def split_control(
     frame: pl.DataFrame, control: Control, keys: list[str]
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[str]]:
     """The treated rows, the control's rows, and the columns that pair them."""
     if not keys:
         raise InputError("Comparing with a control needs a sweep, and this is a single run.")
-    wanted = {"condition": control} if isinstance(control, str) else control
+    wanted = {_key_of(frame, control, keys): control} if isinstance(control, str) else control
     require_columns(frame.select(keys), list(wanted))
     is_control = matching(frame, wanted)
     pairing = [key for key in keys if key not in wanted] + ["seed"]

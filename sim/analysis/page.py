@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import warnings
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +19,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_ROWS = 500
+
+NO_LETTERS = (
+    "A figure shows boxes for letters that its font lacks. "
+    "Name a font that has them as font.family in a matplotlibrc file."
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +50,13 @@ def png(figure: Figure | bytes) -> bytes:
     if isinstance(figure, bytes):
         return figure
     picture = BytesIO()
-    figure.savefig(picture, format="png", dpi=150)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.filterwarnings("always", "Glyph")
+        figure.savefig(picture, format="png", dpi=150)
+    # matplotlib warns of each missing letter by itself.
+    texts = (str(warning.message) for warning in caught)
+    for text in dict.fromkeys(NO_LETTERS if text.startswith("Glyph") else text for text in texts):
+        logging.getLogger("koinesim").warning("%s", text)
     return picture.getvalue()
 
 

@@ -179,3 +179,10 @@ def test_a_long_table_says_how_much_is_left_out(tmp_path):
 def test_long_labels_that_differ_at_the_end_stay_apart():
     first, second = (plain(f"/a/long/path/{'x' * 80}/{name}.csv", 40) for name in ("one", "two"))
     assert (first[-7:], second[-7:], len(first)) == ("one.csv", "two.csv", 40)
+
+
+def test_letters_that_the_font_lacks_get_one_notice(tmp_path, caplog, recwarn):
+    folder = make_run(tmp_path / "r", games_of(20), events=[(10, 1.0, "张三李四")])
+    write_page(tmp_path / "page.html", "", [Section("", figures=[Results(folder).plot()])])
+    assert caplog.text.count("font.family") == 1
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]

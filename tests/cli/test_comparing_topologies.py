@@ -54,3 +54,9 @@ def test_networkx_graphs_can_be_varied_and_are_known_again(tmp_path):
     assert table["graph.edges"].to_list() == [15, 10, 9]
     assert table["topology"][0].startswith("Petersen Graph")
     assert seen[0].skipped == 3
+
+
+def test_a_varied_kind_names_the_control(own):
+    own(*SWEEP, "--vary", "topology.kind=file,ring", "--set", "topology.agents=12")
+    gaps = Results("s").differences("graph.edges", control="file")
+    assert gaps.select("topology.kind", "mean").rows() == [("ring", 1)]
