@@ -52,6 +52,8 @@ def _set(part: Any, original: Any, path: list[str], value: Any, families: Famili
     if len(path) > 1:
         default = getattr(original, name, None) if isinstance(original, BaseModel) else None
         inner = opened[key] if isinstance(opened, list) else opened.get(key, default)
+        if isinstance(inner, str) and name in ("world", "topology", "learner"):
+            inner = {"kind": inner}
         opened[key] = _set(inner, default, path[1:], value, families)
     elif name == "kind" and isinstance(old := opened.get("kind"), type):
         base = [kinds for kinds in families if set(_lineage(kinds[0])) & set(_lineage(old))]

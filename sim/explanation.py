@@ -32,7 +32,7 @@ class Side:
 
 @dataclass
 class Explanation:
-    """Its `str` is the story of the game."""
+    """It prints as the story of the game."""
 
     game: int
     time: float
@@ -49,7 +49,7 @@ class Explanation:
     warning: str = ""
     """Set if the replay disagrees with the log."""
 
-    def __str__(self) -> str:
+    def __repr__(self) -> str:
         speaker, listener = self.speaker, self.listener
         parts = [
             f"Game {self.game:,} at time {self.time:,.2f}: "

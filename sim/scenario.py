@@ -1,16 +1,18 @@
 """A scenario: everything that decides a run, as frozen and validated data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import networkx as nx
 from pydantic import (
+    BaseModel,
     BeforeValidator,
     Field,
     PrivateAttr,
     ValidationError,
     ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -30,6 +32,13 @@ from sim.worlds import WORLDS
 from topology import TOPOLOGIES, Full, Network, Topology
 
 ALL_TOPOLOGIES = [*TOPOLOGIES, *FILE_TOPOLOGIES]
+PARTS: dict[str, Sequence[type[BaseModel]]] = {
+    "world": WORLDS,
+    "topology": ALL_TOPOLOGIES,
+    "learner": LEARNERS,
+    "sensors": [Sensors],
+    "channel": [Channel],
+}
 
 
 def _topology(given: Any, info: ValidationInfo) -> Any:
@@ -85,6 +94,24 @@ class Scenario(Settings):
     """The wall-clock time between checkpoints. It changes no result."""
 
     _script: tuple[Path, str] | None = PrivateAttr(None)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _placed_right(cls, given: Any) -> Any:
+        for key in given.keys() - cls.model_fields.keys() if isinstance(given, Mapping) else ():
+            homes = [
+                f"{part}.{key}"
+                for part, kinds in PARTS.items()
+                if any(key in kind.model_fields for kind in kinds)
+            ]
+            if homes:
+                raise InputError(f"{key!r} is a setting of a part. Write {' or '.join(homes)}.")
+        return given
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _listed(cls, given: Any) -> Any:
+        return [given] if isinstance(given, Event) else given
 
     @model_validator(mode="after")
     def _complete(self) -> Self:

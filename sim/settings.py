@@ -34,11 +34,18 @@ class Settings(BaseModel):
         return given
 
 
-def refuse_unknown(model: type[BaseModel], given: Mapping[str, Any]) -> None:
+def refuse_unknown(
+    model: type[BaseModel], given: Mapping[str, Any], kinds: Sequence[type[BaseModel]] = ()
+) -> None:
     """Refuse settings that the model lacks, and true or false where pydantic would read 1 or 0."""
     fields = model.model_fields
     for key, value in given.items():
         if key not in fields:
+            if others := [vars(kind)["kind"] for kind in kinds if key in kind.model_fields]:
+                raise InputError(
+                    f"the kind {getattr(model, 'kind', None)!r} has no setting {key!r}. "
+                    f"Leave it out, or set `kind` to one that has it: {', '.join(others)}."
+                )
             raise InputError(f"there is no setting {key!r}. {suggest(str(key), fields)}")
         if isinstance(value, bool):
             types = _types(fields[key].annotation)
@@ -66,12 +73,14 @@ def choose(
     given: Any, kinds: Sequence[type[BaseModel]], info: ValidationInfo, default: str | None = None
 ) -> Any:
     """Build the part that a table with a `kind` describes, and make its paths absolute."""
+    if isinstance(given, type):
+        raise InputError(f"{given.__name__} is a class. Write {given.__name__}(), with brackets.")
     if isinstance(given, str):
         given = {"kind": given}
     if isinstance(given, Mapping):
         fields = dict(given)
         model = class_of(fields.pop("kind", default), kinds)
-        refuse_unknown(model, fields)
+        refuse_unknown(model, fields, kinds)
         given = model.model_validate(fields, context=info.context)
     if not isinstance(given, BaseModel):
         return given

@@ -33,7 +33,8 @@ class Family(GraphTopology):
     def _fits(self) -> Self:
         if self.neighbours >= self.agents:
             raise ValueError(
-                f"neighbours ({self.neighbours:g}) must be fewer than agents ({self.agents})"
+                f"neighbours ({self.neighbours:g}) must be fewer than agents ({self.agents}): "
+                "lower neighbours, or raise agents"
             )
         if self.even and self.neighbours % 2:
             raise ValueError(f"neighbours must be even here, not {self.neighbours:g}")
@@ -225,7 +226,13 @@ class Blocks(GraphTopology):
             targets.append(start + size + target)
         edges = Edges.of(np.concatenate(sources), np.concatenate(targets), None, directed=False)
         seats = Seats.of(agents, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
-        return Plan(seats, Labels(agents), edges, [str(place) for place in range(len(sizes))])
+        plan = Plan(seats, Labels(agents), edges, [str(place) for place in range(len(sizes))])
+        if (inside := self.p_in * (min(sizes) - 1)) < 2:
+            plan.notices.append(
+                f"In the smallest community, an agent has {inside:.2g} neighbours on average. "
+                "Raise p_in to hold it together."
+            )
+        return plan
 
 
 def _joined(rows: int, columns: int, chance: float, random: np.random.Generator) -> tuple[Any, Any]:

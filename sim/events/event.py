@@ -7,19 +7,25 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from sim.counts import Games, in_games
 from sim.errors import InputError
 from sim.settings import Settings, choose
 from sim.who import Who
-from sim.worlds import WORLDS, World
+from sim.worlds import WORLDS, Table, World
 
 if TYPE_CHECKING:
     from sim.engine.simulation import Simulation
 
-AnyWorld = Annotated[World, BeforeValidator(lambda given, info: choose(given, WORLDS, info))]
+
+def _world(given: Any, info: ValidationInfo) -> Any:
+    return Table(frame=given) if isinstance(given, pl.DataFrame) else choose(given, WORLDS, info)
+
+
+AnyWorld = Annotated[World, BeforeValidator(_world)]
 """A setting that takes a world, or a table with its `kind`."""
 
 

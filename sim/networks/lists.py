@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from pathlib import Path
 
 import polars as pl
@@ -23,6 +24,7 @@ NAMES = {
 """What people call each column, the likeliest first."""
 
 WHOLE = r"^-?\d+(\.0)?$"
+FEWEST_TO_JUDGE = 20
 GROUPED = r"^(0|[1-9]\d{0,2}(\.\d{3})?)$"
 
 # networkx's write_edgelist ends each line with the edge's attributes, as Python prints a dict.
@@ -90,6 +92,22 @@ class Columns:
         cells = self.records.required(self.next(meaning))
         return cells.str.strip_suffix(".0") if cells.str.contains(WHOLE).all() else cells
 
+    def agents_start_at(self) -> int | None:
+        """Whether free columns 1 and 2, or 2 and 3, plainly hold the same labels: 1, 2 or None."""
+        cells = self.records.cells.select(self.free)
+        if cells.width < 3 or len(cells) < FEWEST_TO_JUDGE:
+            return None
+        labels = [column.unique() for column in cells.get_columns()[:3]]
+        first, second = (
+            one.is_in(other.implode()).sum() / pl.concat([one, other]).n_unique()
+            for one, other in pairwise(labels)
+        )
+        if max(first, second) < max(0.5, 2 * min(first, second)):
+            return None
+        start = 1 if first > second else 2
+        # Columns that merely share a few values, such as ratings, often agree within a line.
+        return start if (cells[:, start - 1] == cells[:, start]).sum() < 0.05 * len(cells) else None
+
     def notices(self) -> list[str]:
         """Say how the file was read. Refuse stray cells that a name with a space would leave."""
         cells = self.records.cells
@@ -117,6 +135,12 @@ def read_edges(
         raise InputError(
             f"{path.name} looks like an adjacency matrix. Save it with one edge on each line, or "
             "if it is such a list already, set source = 1."
+        )
+    if columns.named("source") is None and columns.agents_start_at() == 2:
+        raise InputError(
+            f"{path.name} looks like contacts, `t i j`: its second and third columns name the same "
+            'agents. Set kind = "contacts". For a fixed network, set source = 2, target = 3 and '
+            'weights = "ignore"; or set source = 1 if the lines are edges with weights.'
         )
     edges = {end: columns.labels(end) for end in ("source", "target")}
     rest = [] if records.named else columns.free
@@ -155,7 +179,7 @@ def read_contacts(
     """Return the times, sources and targets of a contact list, and notices."""
     records = read_records(path, layout, header_words=_header_words(*given))
     columns = Columns(path, records, given)
-    assumed = columns.named("time") is None
+    assumed, start = columns.named("time") is None, columns.agents_start_at()
     time = _times(records, columns.next("time"))
     ends = {end: columns.labels(end) for end in ("source", "target")}
     if assumed and not time.is_sorted():
@@ -165,6 +189,11 @@ def read_contacts(
                 f"{path.name}: the third column rises and the first does not, so the lines may be "
                 "`i j t` and not `t i j`. Set time = 3, or time = 1 if the first is the time."
             )
+    if assumed and start == 1:
+        raise InputError(
+            f"{path.name} does not look like `t i j`: its first two columns name the same agents. "
+            'If the third holds weights, set kind = "file". Otherwise set time = 3, or time = 1.'
+        )
     return pl.DataFrame({"time": time, **ends}), columns.notices()
 
 

@@ -101,7 +101,10 @@ def write_inputs(folder: Path, scenario: Scenario) -> None:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     if (folder / "sweep.json").exists():
-        raise InputError(f"{folder} is a sweep. Run the same sweep again to continue it.")
+        raise InputError(
+            f"{folder} is a sweep. Run the same sweep again to continue it, or name one of its "
+            f"runs, which are in {folder / 'runs'}."
+        )
     manifest = read_json(folder / "scenario.json")
     if not {"scenario", "origin_seed", "parent", "script", "checksums"} <= manifest.keys():
         raise InputError(f"{folder / 'scenario.json'} is damaged, or was not written by koinesim.")

@@ -97,3 +97,12 @@ def test_a_used_folder_is_never_overwritten(play, tmp_path, monkeypatch):
     assert (tmp_path / "notes.txt").read_text() == "mine"
     monkeypatch.chdir(tmp_path)
     assert len({run(small(games=50), report=False).folder for _ in range(3)}) == 3
+
+
+def test_short_forms_mean_the_long_ones():
+    failure, frame = SensorFailure(at_game=1, sensors=1), table().frame
+    assert Scenario(events=failure).events == (failure,)
+    assert Scenario(world=frame).world.frame.equals(frame)
+    assert Scenario().changed({"topology": "ring", "topology.agents": 5}).topology == Ring(agents=5)
+    with pytest.raises(ValueError, match=r"Write Naming\(\)"):
+        Scenario(learner=Naming)

@@ -261,3 +261,17 @@ def test_signed_ratings_name_the_cause_and_the_setting(data):
     topology = GraphFile(path=data / "networks" / RATINGS["path"])
     with pytest.raises(InputError, match=r'1,536 of 24,186 are negative.*weights = "positive"'):
         check(Scenario(topology=topology, learner=Naming()))
+
+
+def test_contacts_and_weighted_edges_are_not_taken_for_each_other(tmp_path):
+    pairs = list(nx.karate_club_graph().edges)
+    contacts = save(tmp_path, "c.txt", lines((100 + n, *pair) for n, pair in enumerate(pairs)))
+    edges = save(tmp_path, "e.txt", lines((*pair, 1 + n % 3) for n, pair in enumerate(pairs)))
+    untimed = {"weights": "ignore", "source": 2, "target": 3}
+    for wrong in ({}, {"weights": "ignore"}):
+        with pytest.raises(InputError, match='kind = "contacts"'):
+            build(GraphFile(path=contacts, **wrong))
+    with pytest.raises(InputError, match='kind = "file"'):
+        build(ContactFile(path=edges))
+    fine = GraphFile(path=edges), GraphFile(path=contacts, **untimed), ContactFile(path=contacts)
+    assert [build(topology).size for topology in fine] == [34] * 3
