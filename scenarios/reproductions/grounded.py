@@ -7,7 +7,12 @@ import polars as pl
 
 from scenarios.reproductions import Options, Reproduction, publish
 from scenarios.reproductions.grounded_paper.claims import Evidence, judge
-from scenarios.reproductions.grounded_paper.experiments import GAMES, Findings, conduct
+from scenarios.reproductions.grounded_paper.experiments import (
+    AROUND_DEFECT,
+    GAMES,
+    Findings,
+    conduct,
+)
 from scenarios.reproductions.grounded_paper.rows import METRICS, PUBLISHED, ROWS, TABLES, Table
 from sim.analysis import Results, Section
 
@@ -19,16 +24,18 @@ SIMULATED = "(generated scenes, simulated sensors)"
 def reproduce(out: Path, options: Options) -> Reproduction:
     findings = conduct(out, options)
     scores = findings.scores()
-    gaps = _gaps(findings.defects, findings.games) if findings.defects else None
+    gaps = _gaps(findings.defects) if findings.defects else None
     sections = [
         Section("Method", _method(findings, scores)),
         Section(
             "Claims",
             "Differences are in points of success, paired by seed, with the 95% interval of their "
-            "mean in brackets. A rule about a difference must hold for its whole interval.",
+            "mean in brackets. A rule about a difference must hold for its whole interval. What a "
+            "defect loses is measured by a test just before it and one just after it.",
             judge(Evidence(scores, gaps)),
         ),
         *(_beside_the_paper(table, scores, findings) for table in TABLES),
+        *_shared_sensors(findings),
         *_concepts(findings),
         *_dynamics(findings),
     ]
@@ -75,21 +82,45 @@ def _spread(values: pl.Series) -> str:
 
 
 def _window(games: int) -> int:
-    """The paper's 1,000 games. Most of a recovery is quick, and a wider window would hide it."""
+    """The paper's 1,000 games, or fewer in a short run."""
     return min(1000, games // 20)
 
 
-def _gaps(defects: Results, games: int) -> pl.DataFrame:
-    """How far each defect trails its control in the next window, and in the last 5% of games."""
-    window = _window(games)
-    curves = defects.curves(window, every=window).filter(pl.col("game") >= games // 2 + window)
-    control = curves.filter(condition="CLEVR").select("seed", "game", control="success")
-    gap = 100 * (pl.col("control") - pl.col("success"))
-    return (
-        curves.join(control, on=["seed", "game"], maintain_order="left")
-        .group_by("seed", row="condition", maintain_order=True)
-        .agg(first=gap.first(), last=gap.filter(pl.col("game") > 0.95 * games).mean())
+def _gaps(defects: Results) -> pl.DataFrame:
+    """How far each defect trails its control in a test at once, and in the test at the end."""
+    tests = defects.evaluations().pivot("name", index=["condition", "seed"], values="success")
+    control = tests.filter(condition="CLEVR").select("seed", control="test")
+    before, after = map(pl.col, AROUND_DEFECT)
+    return tests.join(control, on="seed", maintain_order="left").select(
+        row="condition",
+        first=100 * (before - after),
+        last=100 * (pl.col("control") - pl.col("test")),
     )
+
+
+def _shared_sensors(findings: Findings) -> Iterator[Section]:
+    """Success by how many sensors a pair shares, which is why DEF-10 ends where HET-10 does."""
+    if not {"DEF-10", "HET-10"} <= findings.results.keys():
+        return
+    frames = []
+    for condition in ("DEF-10", "HET-10"):
+        results = findings.results[condition]
+        lacking = results.unsensed().select("seed", "sensor", speaker="agent")
+        # Each agent lacks half of the sensors, so a pair shares as many as they both lack.
+        shared = (
+            lacking.join(lacking.rename({"speaker": "listener"}), on=["seed", "sensor"])
+            .group_by("seed", "speaker", "listener")
+            .len("shared")
+        )
+        games = results.evaluation_games().join(shared, ["seed", "speaker", "listener"], "left")
+        frames.append(
+            games.group_by(pl.col("shared").fill_null(0).alias("shared sensors")).agg(
+                (100 * (pl.col("outcome") == "success").mean()).alias(f"{condition} success %"),
+                pl.len().alias(f"{condition} games"),
+            )
+        )
+    text = "The test games of all seeds, by the number of sensors that both players can read."
+    yield Section(f"Shared sensors {SIMULATED}", text, pl.concat(frames, how="align"))
 
 
 def _concepts(findings: Findings) -> Iterator[Section]:

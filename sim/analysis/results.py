@@ -78,6 +78,10 @@ class Results:
         """Each event that fired: when, what and to whom."""
         return self._runs.gather(Run.events)
 
+    def unsensed(self) -> pl.DataFrame:
+        """The sensors that each agent cannot read at the end, and whether they failed."""
+        return self._runs.gather(Run.unsensed)
+
     def evaluations(self) -> pl.DataFrame:
         """The scores of the test and of each named evaluation."""
         return self._runs.gather(lambda run: run.evaluations().drop("table"))

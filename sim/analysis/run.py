@@ -133,6 +133,11 @@ class Run:
             .select(events.columns)
         )
 
+    def unsensed(self) -> pl.DataFrame:
+        unsensed = self.table("unsensed", "its learner has no world")
+        names = self.table("sensors")["sensor"].gather(unsensed["channel"])
+        return self.labelled(unsensed.select("agent", names, "failed"), "agent")
+
     def perturbations(self) -> pl.DataFrame:
         """When each event that changed something fired."""
         schema = pl.Schema({"game": pl.Int64(), "time": pl.Float64()})

@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from sim.engine.dial import Dial
@@ -89,6 +90,15 @@ class Senses:
         if self.broken.any:
             working &= ~self.broken.values.take(agents, axis=0)
         return working
+
+    def unsensed(self) -> pl.DataFrame:
+        """The sensors that each agent never had, and those that have failed."""
+        owned = self.owned.values
+        agents, channels = np.nonzero(~owned | self.broken.values)
+        return pl.DataFrame(
+            {"agent": agents, "channel": channels, "failed": owned[agents, channels]},
+            schema_overrides={"agent": pl.Int32, "channel": pl.Int32},
+        )
 
     def perceive(
         self,

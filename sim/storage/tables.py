@@ -33,6 +33,7 @@ def write_ending(folder: Path, sim: Simulation) -> None:
         write_table(folder / "moves.parquet", chronicle.table("moves"))
     if catalogue.worlds:
         write_table(folder / "sensors.parquet", catalogue.sensors_table())
+        write_table(folder / "unsensed.parquet", sim.senses.unsensed())
     for world in range(len(catalogue.worlds)):
         write_table(folder / "worlds" / f"{world}.parquet", catalogue.entities_table(world))
     given = np.arange(sim.learner.fixed_vocabulary or 0)

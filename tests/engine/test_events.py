@@ -228,3 +228,14 @@ def test_a_run_stops_once_its_metric_has_held(engine, play):
     results = play(small(games=12_000, window=200, stop=stop, engine=engine))
     assert (results.summary["ended"], results.summary["games"]) == ("stop", expected)
     assert_frame_equal(log(results), whole[:expected])
+
+
+def test_the_folder_says_which_sensors_each_agent_cannot_read(play):
+    sensors = Sensors(groups=[SensorGroup(who=Who(labels=["0"]), names=["a", "b", "c"])])
+    failure = SensorFailure(at_game=10, sensors=["c", "d"], who=Who(labels=["0", "2"]))
+    assert play(small(sensors=sensors, events=[failure], games=20)).unsensed().rows() == [
+        ("0", "c", True),
+        ("0", "d", False),
+        ("2", "c", True),
+        ("2", "d", True),
+    ]

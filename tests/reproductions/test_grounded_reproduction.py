@@ -61,7 +61,8 @@ def test_a_partial_recovery_is_neither_whole_nor_absent(last, verdict):
 
 def test_the_full_size_has_the_papers_settings():
     defect = experiment("DEF-10 (half)", 1_000_000)
-    assert defect.events == builtin.load("def-10-half").events
+    assert [event.kind for event in defect.events] == ["evaluate", "sensor-failure", "evaluate"]
+    assert defect.events[1:2] == builtin.load("def-10-half").events
     assert (defect.games, defect.test_games) == (1_000_000, 100_000)
     assert experiment("NOISE-1", 1000).sensors == Sensors(noise=0.01)
     assert experiment("SHIFT-0.1 (literal)", 1000).sensors == Sensors(shift=0.1)
@@ -98,6 +99,8 @@ def test_shrunk_it_fills_every_row_and_its_forks_equal_whole_runs(data, tmp_path
     found = reproduce(out, Options(seeds=1, games=2000, jobs=1))
     tables = pl.concat(table for title, table in found.tables.items() if "Table" in title)
     assert tables["success %"].cast(pl.Float64).is_between(0, 100).all()
+    (shared,) = (table for title, table in found.tables.items() if "Shared" in title)
+    assert shared.select("^.* games$").sum().row(0) == (200, 200)
     assert len(list(out.glob("figures/*.png"))) == 7
     for sweep, condition in (("clevr", "DEF-10 (half)"), ("continual", "CLEVR then WINE")):
         whole = run(experiment(condition, 2000), tmp_path / sweep, report=False)

@@ -9,11 +9,12 @@ import polars as pl
 
 from scenarios import builtin
 from scenarios.reproductions import Options
-from scenarios.reproductions.grounded_paper.rows import METRICS, PARTS, ROWS
+from scenarios.reproductions.grounded_paper.rows import DEFECTS, METRICS, PARTS, ROWS
 from sim import Evaluate, InputError, MissingData, Scenario, Sensors
 from sim.analysis import Results
 
 GAMES = 1_000_000
+AROUND_DEFECT = ("before the defect", "after the defect")
 SCRIPTS = {"CoGenT": "cogent-b", "CLEVR then WINE": "continual"}
 
 
@@ -64,6 +65,11 @@ def experiment(condition: str, games: int) -> Scenario:
             for event in scenario.events
         ],
     }
+    if condition in DEFECTS:
+        # Most of a recovery takes a few hundred games, so no window of training shows the dip.
+        (defect,) = changes["events"]
+        before, after = (Evaluate(at_game=defect.at_game, name=name) for name in AROUND_DEFECT)
+        changes["events"] = [before, defect, after]
     if condition.endswith("(literal)"):
         sensors = scenario.sensors
         changes["sensors"] = Sensors(noise=sensors.noise * 100, shift=sensors.shift * 100)
