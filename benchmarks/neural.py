@@ -1,7 +1,7 @@
 """Games per CPU-second of the neural learner with 512 features, on one core, log included.
 
 Run it with `python benchmarks/neural.py`. The features are generated: their values do not
-affect the speed. Each figure is the median of three runs, from the first game to the summary.
+affect the speed. Each figure is the median of five runs, from the first game to the summary.
 """
 
 import os
@@ -48,8 +48,12 @@ def speed(scenario: Scenario) -> float:
 
 
 if __name__ == "__main__":
-    speeds = {}
-    for name, changes in CASES.items():
-        speeds[name] = statistics.median(speed(SMALL.changed(changes)) for _ in range(3))
-        cost = speeds["2-2-1"] / speeds[name]
-        print(f"{name:30} {speeds[name]:8,.0f} games per CPU-second, {cost:4.1f} times the cost")
+    # The cases take turns, so that a slow spell of the machine falls on all of them.
+    rounds = [{name: speed(SMALL.changed(each)) for name, each in CASES.items()} for _ in range(5)]
+    for name in CASES:
+        speeds = [found[name] for found in rounds]
+        cost = statistics.median(found["2-2-1"] / found[name] for found in rounds)
+        print(
+            f"{name:30} {statistics.median(speeds):8,.0f} games per CPU-second "
+            f"({min(speeds):,.0f} to {max(speeds):,.0f}), {cost:4.1f} times the cost"
+        )

@@ -46,11 +46,24 @@ def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan
     seats = Seats.of(len(texts), role=_roles(nodes) if "role" in known else None)
     nothing = np.empty(0, np.int32)
     plan = Plan(seats, Labels(len(texts), texts), Edges.of(nothing, nothing, None, False))
+    plan.notices += _spelt_alike(texts)
     if "community" in known and len(names := in_order(nodes["community"])):
         plan.communities, seats.community = names.to_list(), _codes(nodes["community"], names)
         if len(outside := texts.filter((seats.community < 0) & (seats.role != TRAVELLER))):
             plan.notices.append(f"Agents in no community: {len(outside):,} ({some(outside)}).")
     return plan, _codes(ends[0], texts), _codes(ends[1], texts)
+
+
+def _spelt_alike(labels: pl.Series) -> list[str]:
+    """A slip of the hand makes a second agent, and nothing else would show it."""
+    folded = labels.str.normalize("NFKC").str.to_lowercase().str.strip_chars_end(".")
+    alike = pl.DataFrame({"label": labels, "folded": folded}).filter(folded.is_duplicated())
+    if alike.is_empty():
+        return []
+    return [
+        "Labels that differ only in letter case, width or a last full stop are separate agents: "
+        f"{some(alike.sort('folded', 'label')['label'], 6)}. If they are one, spell them alike."
+    ]
 
 
 def _codes(values: pl.Series, names: pl.Series) -> Ids:

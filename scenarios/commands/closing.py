@@ -62,7 +62,8 @@ def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
     if not (results.folder / "evaluations.parquet").exists():
         return {}
     named = {row["name"]: row for row in results.evaluations().iter_rows(named=True)}
-    return {name: row for name, row in list(named.items())[-MOST_ROWS:] if name != "test"}
+    last = list(named.items())[-MOST_ROWS:]
+    return {f"{name}, game {row['game']:,}": row for name, row in last if name != "test"}
 
 
 def show_sweep(results: Results) -> None:

@@ -275,3 +275,8 @@ def test_contacts_and_weighted_edges_are_not_taken_for_each_other(tmp_path):
         build(ContactFile(path=edges))
     fine = GraphFile(path=edges), GraphFile(path=contacts, **untimed), ContactFile(path=contacts)
     assert [build(topology).size for topology in fine] == [34] * 3
+
+
+def test_labels_that_differ_only_in_case_are_named(tmp_path):
+    path = save(tmp_path, "e.csv", lines([("from", "to"), ("Ann", "Bo"), ("bo", "Cy")]))
+    assert any("'Bo', 'bo'" in notice for notice in build(GraphFile(path=path)).notices)

@@ -101,6 +101,9 @@ def against(
         axes.set_xlim(-0.5, len(names) - 0.5)
     is_rate = y.rpartition(".")[2] in ("success", "coherence", "lost")
     (percent_axis if is_rate else count_axis)(axes.yaxis)
+    if is_rate and not log_y and drawn["#y"].is_between(0, 1).all():
+        low, high = axes.get_ylim()  # An interval over few seeds may reach past any share.
+        axes.set_ylim(max(low, -0.02), min(high, 1.02))
     axes.set(xlabel=named(x) if x else "", ylabel=plain(label) if label else named(y))
     axes.grid(color=FAINT, linewidth=0.5, axis="both" if numeric else "y")
     if key:
