@@ -31,20 +31,22 @@ def compiled(function: Function) -> Function:
     return cast(Function, inner(function))
 
 
-def entry(function: Function, *arguments: Any) -> Function:
+def entry(function: Function, *arguments: Any, reorder: bool = False) -> Function:
     """Compile a function for Python to call with arguments of exactly these numba types.
 
     The result skips numba's dispatch on types, which would take longer than a step of a game.
+    `reorder` lets long sums be vectorised. Their bits are then fixed only within this one entry.
     """
-    return cast(Function, _compile(function, arguments))
+    return cast(Function, _compile(function, arguments, reorder))
 
 
 @cache
-def _compile(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], reorder: bool) -> Any:
     folder = _cache_folder(Path(inspect.getfile(function)).parent)
     usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
     try:
-        dispatcher = numba.njit(cache=folder is not None, **OPTIONS)(function)
+        fastmath = {"reassoc", "contract"} if reorder else False
+        dispatcher = numba.njit(cache=folder is not None, fastmath=fastmath, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = usual
     # Of several workers that start at once, one compiles and the others read its result.

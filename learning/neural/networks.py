@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from learning.neural.inputs import UNIT
+from learning.neural.products import weighted_sums
 from learning.neural.settings import NeuralSettings
 
 Parameters = dict[str, Tensor]
@@ -63,17 +64,15 @@ def forward(
     scores each entity against the embedding of the token, which is its head.
 
     A matrix product adds up in an order that depends on the batch, which changes its last bits.
-    When `exact`, the operands are float64 multiples of a power of two: no sum is ever rounded,
-    so a game's result is the same in any batch.
+    When `exact`, the heads' operands are float64 multiples of a power of two: none of their sums
+    is ever rounded, so a game's result is the same in any batch.
     """
     agents, rows, entities, _ = seen.inputs.shape
-    each = torch.arange(agents, device=seen.cue.device)[:, None]
-    # Weights times inputs: the product the other way round is up to twice as slow.
-    hidden = torch.baddbmm(
-        parameters["bias"], parameters["weight"], seen.inputs.flatten(1, 2).mT, alpha=1 / UNIT
-    )
+    sums = weighted_sums(parameters["weight"], seen.inputs.flatten(1, 2))
+    hidden = parameters["bias"].add(sums, alpha=1 / UNIT)
     head = seen.cue
     if "place" in parameters:
+        each = torch.arange(agents, device=seen.cue.device)[:, None]
         hidden, head = hidden + parameters["place"][each, seen.cue].mT, torch.zeros_like(head)
     hidden = snapped(hidden.relu_(), HIDDEN_GRID) if exact else hidden.relu_()
 

@@ -13,7 +13,7 @@ from learning.neural.networks import Parameters, Seen, Shapes, tensor
 from learning.neural.settings import NeuralSettings
 
 NO_NETWORK = -1
-ACTING, TRAINING = 2**19, 2**21
+MOST_NUMBERS = 2**21
 """The most inputs and weights in a cohort. Larger ones leave the cache; smaller cost more calls."""
 GROUPS = "parameters", "mean", "square"
 
@@ -33,13 +33,13 @@ class Side:
         """Return each action's probability in each situation."""
         actions = self.settings.vocabulary if self.speaking else situations.inputs.shape[1]
         scores = np.empty((len(agents), actions))
-        for cohort in networks.cohorts(agents, *self._sizes(situations.inputs), ACTING):
+        for cohort in networks.cohorts(agents, *self._sizes(situations.inputs), MOST_NUMBERS):
             slots = self._slots(cohort.agents)
             parameters = {
-                name: stack.index_select(0, slots).double()
+                name: stack[slots] if name == "weight" else stack[slots].double()
                 for name, stack in self.learnt.parameters.items()
             }
-            seen = self._seen(situations, cohort.rows, torch.float64)
+            seen = self._seen(situations, cohort.rows)
             found, _ = networks.forward(parameters, seen, self.speaking, exact=True)
             scores[cohort.rows] = found.cpu().numpy()
         # torch's exponential depends on an element's position in its tensor; NumPy's does not.
@@ -56,7 +56,7 @@ class Side:
         self.experience.keep(episodes, lessons.take(~ready))
         lessons = lessons.take(ready)
         episode = np.searchsorted(episodes.game, lessons.game)
-        for cohort in networks.cohorts(lessons.agent, *self._sizes(episodes.inputs), TRAINING):
+        for cohort in networks.cohorts(lessons.agent, *self._sizes(episodes.inputs), MOST_NUMBERS):
             rows, device = episode[cohort.rows], self.settings.device
             batch = ppo.Batch(
                 action=tensor(episodes.action[rows], torch.int64, device),
@@ -65,7 +65,7 @@ class Side:
                 own=tensor(lessons.own[cohort.rows] & cohort.real, torch.float32, device),
                 real=tensor(cohort.real, torch.float32, device),
             )
-            self._train(cohort.agents, self._seen(episodes, rows, torch.float32), batch)
+            self._train(cohort.agents, self._seen(episodes, rows), batch)
 
     def _train(self, agents: NDArray[np.int32], seen: Seen, batch: ppo.Batch) -> None:
         slots = self._slots(agents)
@@ -80,19 +80,12 @@ class Side:
                 stack.index_copy_(0, slots, trained[name])
         self.learnt.steps[slots] = learnt.steps
 
-    def _seen(
-        self, source: Situations | Episodes, rows: NDArray[np.int64], dtype: torch.dtype
-    ) -> Seen:
-        device = self.settings.device
-        _, entities, sensed = source.inputs.shape
-        width = self.learnt.parameters["weight"].shape[2]
-        # NumPy converts integers faster, and torch aligns memory the same way every time.
-        inputs = torch.empty((*rows.shape, entities, width), dtype=dtype, device="cpu")
-        for own, agent_rows in zip(inputs.numpy(), rows, strict=True):
-            own[..., :sensed] = source.inputs[agent_rows]
-        inputs.numpy()[..., sensed:] = 0
+    def _seen(self, source: Situations | Episodes, rows: NDArray[np.int64]) -> Seen:
+        device, inputs = self.settings.device, source.inputs.take(rows, axis=0)
+        if unsensed := self.learnt.parameters["weight"].shape[2] - inputs.shape[3]:
+            inputs = np.pad(inputs, [(0, 0)] * 3 + [(0, unsensed)])
         size, cue = (tensor(part[rows], torch.int64, device) for part in (source.size, source.cue))
-        return Seen(inputs.to(device), size, cue)
+        return Seen(tensor(inputs, torch.int16, device), size, cue)
 
     def _slots(self, agents: NDArray[np.int32]) -> torch.Tensor:
         return tensor(self.slot[agents], torch.int64, self.settings.device)

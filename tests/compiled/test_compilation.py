@@ -38,8 +38,8 @@ def python(*arguments, **environment):
 
 def test_no_index_is_out_of_bounds():
     python("-c", OVERRUN, NUMBA_BOUNDSCHECK="1")
-    tests = f"{HERE / 'test_paths.py'}"
-    python("-m", "pytest", "-q", "-p", "no:cacheprovider", tests, NUMBA_BOUNDSCHECK="1")
+    tests = HERE / "test_paths.py", HERE.parent / "neural" / "test_products.py"
+    python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, NUMBA_BOUNDSCHECK="1")
 
 
 def test_the_first_compilation_is_announced_once_and_kept(tmp_path):
