@@ -227,7 +227,7 @@ class Blocks(GraphTopology):
         edges = Edges.of(np.concatenate(sources), np.concatenate(targets), None, directed=False)
         seats = Seats.of(agents, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
         plan = Plan(seats, Labels(agents), edges, [str(place) for place in range(len(sizes))])
-        if (inside := self.p_in * (min(sizes) - 1)) < 2:
+        if self.p_in < 1 and (inside := self.p_in * (min(sizes) - 1)) < 2:
             plan.notices.append(
                 f"In the smallest community, an agent has {inside:.2g} neighbours on average. "
                 "Raise p_in to hold it together."

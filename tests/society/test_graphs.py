@@ -247,3 +247,9 @@ def test_split_full_mixing_has_the_statistics_of_its_graph():
         society.remove(np.array([9], np.int32))
         described.append(society.statistics(np.random.default_rng(0)))
     assert described[0] == pytest.approx(described[1])
+
+
+@pytest.mark.parametrize(("p_in", "advised"), [(0.5, True), (1, False)])
+def test_thin_blocks_are_told_to_raise_p_in_only_where_it_can_rise(p_in, advised):
+    society = Blocks(agents=4, p_in=p_in, p_out=1).build(np.random.default_rng(0))
+    assert any("Raise p_in" in notice for notice in society.notices) == advised
