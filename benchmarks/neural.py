@@ -1,7 +1,7 @@
 """Games per CPU-second of the neural learner with 512 features, on one core, log included.
 
-Run it with `python benchmarks/neural.py`. The features are generated: their values do not
-affect the speed. Each figure is the median of five runs, from the first game to the summary.
+Run it with `python benchmarks/neural.py`. The features are generated, so it needs no data.
+Each figure is the median of five runs, from the first game to the summary.
 """
 
 import os

@@ -98,7 +98,8 @@ class Scenario(Settings):
     @model_validator(mode="before")
     @classmethod
     def _placed_right(cls, given: Any) -> Any:
-        for key in given.keys() - cls.model_fields.keys() if isinstance(given, Mapping) else ():
+        keys = given if isinstance(given, Mapping) else ()
+        for key in (key for key in keys if key not in cls.model_fields):
             homes = [
                 f"{part}.{key}"
                 for part, kinds in PARTS.items()

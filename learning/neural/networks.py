@@ -22,6 +22,8 @@ Shapes = dict[str, tuple[int, ...]]
 
 PARAMETER_GRID = 2.0**20
 HIDDEN_GRID = 2.0**14
+MOST_NUMBERS = 2**21
+"""The most inputs and weights in a cohort. Larger ones leave the cache; smaller cost more calls."""
 ABSENT = -1e9
 """The score of padding. It is finite, so that probability times log-probability is 0."""
 
@@ -104,16 +106,14 @@ class Cohort(NamedTuple):
     real: NDArray[np.bool_]
 
 
-def cohorts(
-    agents: NDArray[np.int32], row_size: int, agent_size: int, most: int
-) -> Iterator[Cohort]:
+def cohorts(agents: NDArray[np.int32], row_size: int, agent_size: int) -> Iterator[Cohort]:
     """Group rows by agent, such that a hub does not make everyone's batch as long as its own."""
     order = np.argsort(agents, kind="stable")
     ids, starts, counts = np.unique(agents[order], return_index=True, return_counts=True)
     waiting = np.argsort(-counts, kind="stable")
     while waiting.size:
         longest = int(counts[waiting[0]])
-        members = waiting[: max(1, most // (longest * row_size + agent_size))]
+        members = waiting[: max(1, MOST_NUMBERS // (longest * row_size + agent_size))]
         members = members[2 * counts[members] >= longest]
         waiting = waiting[len(members) :]
         position, count = np.arange(longest), counts[members, None]

@@ -13,8 +13,6 @@ from learning.neural.networks import Parameters, Seen, Shapes, tensor
 from learning.neural.settings import NeuralSettings
 
 NO_NETWORK = -1
-MOST_NUMBERS = 2**21
-"""The most inputs and weights in a cohort. Larger ones leave the cache; smaller cost more calls."""
 GROUPS = "parameters", "mean", "square"
 
 
@@ -33,7 +31,7 @@ class Side:
         """Return each action's probability in each situation."""
         actions = self.settings.vocabulary if self.speaking else situations.inputs.shape[1]
         scores = np.empty((len(agents), actions))
-        for cohort in networks.cohorts(agents, *self._sizes(situations.inputs), MOST_NUMBERS):
+        for cohort in networks.cohorts(agents, *self._sizes(situations.inputs)):
             slots = self._slots(cohort.agents)
             parameters = {
                 name: stack[slots] if name == "weight" else stack[slots].double()
@@ -56,7 +54,7 @@ class Side:
         self.experience.keep(episodes, lessons.take(~ready))
         lessons = lessons.take(ready)
         episode = np.searchsorted(episodes.game, lessons.game)
-        for cohort in networks.cohorts(lessons.agent, *self._sizes(episodes.inputs), MOST_NUMBERS):
+        for cohort in networks.cohorts(lessons.agent, *self._sizes(episodes.inputs)):
             rows, device = episode[cohort.rows], self.settings.device
             batch = ppo.Batch(
                 action=tensor(episodes.action[rows], torch.int64, device),
