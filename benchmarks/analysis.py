@@ -24,8 +24,8 @@ def write_log(folder, games, agents):
     import numpy as np
     import polars as pl
 
-    from sim.analysis.log import SCHEMA
     from sim.folder import OUTCOMES
+    from sim.metrics.log import SCHEMA
 
     (folder / "games").mkdir(parents=True)
     random = np.random.default_rng(1)
@@ -60,7 +60,7 @@ def write_log(folder, games, agents):
 def measure(task, folder):
     """CPU seconds and peak megabytes of one task on a run folder."""
     from sim.analysis import Results
-    from sim.analysis.metrics import closing_scores
+    from sim.metrics.scores import closing_scores
 
     start = time.process_time()
     if task == "closing scores":

@@ -58,7 +58,7 @@ def play(changes: dict[str, Any]) -> Measured:
 
 def play_plainly() -> float:
     """Games per CPU-second of the NumPy game that the tests compare with. It keeps no log."""
-    plain = runpy.run_path(str(Path(__file__).parents[1] / "tests" / "plain_game.py"))
+    plain = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/plain_game.py"))
     rows = np.loadtxt(dataset("wine"), delimiter=";", skiprows=1)[:, :-1]
     rows = (rows - rows.min(axis=0)) / np.ptp(rows, axis=0)
     agents = [plain["Agent"](Grounded(), [0] * rows.shape[1]) for _ in range(10)]

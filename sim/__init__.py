@@ -1,9 +1,6 @@
 """A scenario in, a run folder out."""
 
 from sim.analysis import Results
-from sim.channel import Channel
-from sim.description import describe
-from sim.engine.simulation import Simulation
 from sim.errors import InputError
 from sim.events import (
     EVENTS,
@@ -28,19 +25,22 @@ from sim.events import (
     SwitchWorld,
     Turnover,
 )
-from sim.explanation import Explanation
-from sim.loading import load_scenario, parse_setting, parse_variation
-from sim.networks import ContactFile, GraphFile
-from sim.replay import explain
-from sim.runs import check, complete, fork, resume, run, status
+from sim.inputs.graphs import ContactFile, GraphFile
+from sim.runs.explanation import Explanation
+from sim.runs.loading import load_scenario, parse_setting, parse_variation
+from sim.runs.manifest import Busy, stored_scenario
+from sim.runs.replay import explain
+from sim.runs.session import Interrupted, Progress
+from sim.runs.starting import check, complete, fork, resume, run, status
 from sim.scenario import ALL_TOPOLOGIES, Scenario
-from sim.sensors import SensorGroup, Sensors
-from sim.session import Interrupted, Progress
-from sim.settings import explain_invalid
-from sim.stop import Stop
-from sim.storage.manifest import Busy, stored_scenario
+from sim.settings.base import explain_invalid
+from sim.settings.channel import Channel
+from sim.settings.description import describe
+from sim.settings.sensors import SensorGroup, Sensors
+from sim.settings.stop import Stop
+from sim.settings.who import Who
+from sim.state.simulation import Simulation
 from sim.sweeps import SweepFailed, SweepProgress, sweep
-from sim.who import Who
 from sim.worlds import WORLDS, Classes, Clevr, Entities, MissingData, Shapes, Table, World, dataset
 
 __all__ = [

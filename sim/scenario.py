@@ -17,17 +17,17 @@ from pydantic import (
 )
 
 from learning import LEARNERS, Grounded, Learner
-from sim.changes import Families, apply_changes
-from sim.channel import Channel
-from sim.counts import Games
-from sim.description import checksum
 from sim.errors import InputError, suggest
 from sim.events import EVENTS, Event
 from sim.events.event import AnyWorld
-from sim.networks import FILE_TOPOLOGIES
-from sim.sensors import Sensors
-from sim.settings import Settings, choose, class_of, explain_invalid
-from sim.stop import Stop
+from sim.inputs.graphs import FILE_TOPOLOGIES
+from sim.settings.base import Settings, choose, class_of, explain_invalid
+from sim.settings.channel import Channel
+from sim.settings.counts import Games
+from sim.settings.description import checksum
+from sim.settings.dotted_keys import Families, apply_changes
+from sim.settings.sensors import Sensors
+from sim.settings.stop import Stop
 from sim.worlds import WORLDS
 from topology import TOPOLOGIES, Full, Network, Topology
 

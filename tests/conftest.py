@@ -29,8 +29,9 @@ def play(tmp_path):
 @pytest.fixture
 def interrupt(tmp_path, monkeypatch):
     """Run a scenario, press Ctrl-C just before each of some games, and resume in between."""
-    from sim import Interrupted, resume, run, session
+    from sim import Interrupted, resume, run
     from sim.engine.encounters import Schedule
+    from sim.runs import session
 
     def interrupted(scenario, at):
         folder, upcoming = tmp_path / "interrupted", Schedule._upcoming

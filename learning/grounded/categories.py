@@ -2,11 +2,11 @@
 
 import math
 
-from learning import lanes
-from learning.compiled import compiled
 from learning.game import GAP
 from learning.grounded.layout import COUNT, ENTITIES, TOPIC, Lexicons, View
-from learning.lanes import WIDTH, Lanes
+from learning.jit import lanes
+from learning.jit.compilation import compiled
+from learning.jit.lanes import WIDTH, Lanes
 
 
 @compiled

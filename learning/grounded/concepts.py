@@ -5,8 +5,6 @@ Numbers move eight channels at a time. A condition is a factor of 1 or 0 in each
 
 import numpy as np
 
-from learning import lanes
-from learning.compiled import compiled
 from learning.game import GAP
 from learning.grounded.categories import (
     count_categories,
@@ -30,7 +28,9 @@ from learning.grounded.layout import (
 )
 from learning.grounded.similarity import LOG2_E, TINY
 from learning.grounded.supersets import best_superset
-from learning.lanes import WIDTH, Lanes
+from learning.jit import lanes
+from learning.jit.compilation import compiled
+from learning.jit.lanes import WIDTH, Lanes
 
 SATURATION = 17.5
 """Past this argument of the sigmoid, 35 steps at the paper's slope, a weight is exactly 0 or 1."""

@@ -6,7 +6,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.compiled import compiled
 from learning.game import NO_WORD, UNKNOWN, Block, Played
 from learning.grounded import steps
 from learning.grounded.concepts import derive
@@ -15,7 +14,8 @@ from learning.grounded.learner import FULL
 from learning.grounded.similarity import look
 from learning.grounded.steps import MISUNDERSTOOD, SUCCESS, UNKNOWN_WORD, WORDLESS
 from learning.grounded.words import can_learn
-from learning.pinned import at
+from learning.jit.compilation import compiled
+from learning.jit.pinned import at
 
 Address = int
 """Of the pinned lexicons and two views."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.shelves import Shelves
+from learning.jit.lists import Shelves
 
 NO_SLOT = -1
 SLOT_BITS = 32

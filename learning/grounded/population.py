@@ -8,14 +8,14 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.compiled import BLOCK, PLAYED, entry, given
 from learning.game import GAP, Setup
 from learning.grounded import entries, layout
 from learning.grounded.layout import NO_SLOT, SLOT_BITS, SLOT_MASK, Lexicons, View
-from learning.lanes import WIDTH, padded, zeros
+from learning.jit.compilation import BLOCK, PLAYED, entry, given
+from learning.jit.lanes import WIDTH, padded, zeros
+from learning.jit.lists import contents, repacked, shelve, widened
+from learning.jit.pinned import Pinned
 from learning.learner import Arrays
-from learning.pinned import Pinned
-from learning.shelves import contents, repacked, shelve, widened
 
 LEAST_SLOTS = 64
 MOMENTS = {"means": layout.MEAN, "m2": layout.M2, "observations": layout.COUNT}

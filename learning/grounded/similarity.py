@@ -5,8 +5,6 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import lanes
-from learning.compiled import compiled
 from learning.game import GAP
 from learning.grounded.categories import category_overlap, shares
 from learning.grounded.layout import (
@@ -21,7 +19,9 @@ from learning.grounded.layout import (
     Lexicons,
     View,
 )
-from learning.lanes import WIDTH, Lanes
+from learning.jit import lanes
+from learning.jit.compilation import compiled
+from learning.jit.lanes import WIDTH, Lanes
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30

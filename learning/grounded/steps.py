@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from learning import lanes
-from learning.compiled import compiled
 from learning.game import NO_WORD, UNDECIDED, UNKNOWN, Outcome
 from learning.grounded.concepts import conceive, senses_topic, shift
 from learning.grounded.layout import CANDIDATES, ENTITIES, NO_SLOT, SLOT_MASK, Lexicons, View
@@ -15,7 +13,9 @@ from learning.grounded.similarity import (
     total_weight,
 )
 from learning.grounded.words import keep, next_slot, rescore, slot_of
-from learning.lanes import WIDTH
+from learning.jit import lanes
+from learning.jit.compilation import compiled
+from learning.jit.lanes import WIDTH
 
 SUCCESS, MISUNDERSTOOD = int(Outcome.SUCCESS), int(Outcome.MISUNDERSTOOD)
 UNKNOWN_WORD, WORDLESS = int(Outcome.UNKNOWN_WORD), int(Outcome.NO_WORD)

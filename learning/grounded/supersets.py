@@ -11,9 +11,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.compiled import compiled
 from learning.game import GAP
 from learning.grounded.layout import COUNT, ENTITIES, M2, MEAN, WEIGHT, Lexicons, View
+from learning.jit.compilation import compiled
 
 # The tables in `View.search`, by rows and entities. The topic's column holds the weight.
 LEADS, SUMS, HOPES, NOTES = range(4)

@@ -1,8 +1,8 @@
 """An agent's words: finding, adding and scoring them."""
 
-from learning.compiled import compiled
 from learning.grounded.layout import NO_SLOT, SLOT_BITS, SLOT_MASK, Lexicons
-from learning.shelves import append, has_room
+from learning.jit.compilation import compiled
+from learning.jit.lists import append, has_room
 
 LEAST_SCORE = 1e-9
 """Below this a score is 0, or rounding would keep 0.5 - 5 x 0.1 alive."""

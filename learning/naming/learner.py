@@ -91,7 +91,7 @@ class Naming(Learner):
         return {"consensus_game": state.consensus}
 
     def tables(self, state: "Population", agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
-        from learning.shelves import contents
+        from learning.jit.lists import contents
 
         lengths, words = contents(state.inventories.shelves, agents)
         owners = np.repeat(agents, lengths).astype(np.int32)

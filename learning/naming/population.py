@@ -8,12 +8,12 @@ import numpy as np
 from numba import typeof, types
 from numpy.typing import NDArray
 
-from learning.compiled import BLOCK, PLAYED, entry, given
 from learning.game import NO_WORD, Setup
+from learning.jit.compilation import BLOCK, PLAYED, entry, given
+from learning.jit.lists import contents, repacked, shelve, widened
 from learning.learner import Arrays
 from learning.naming import steps
 from learning.naming.steps import NEVER, TALLY, Inventories
-from learning.shelves import contents, repacked, shelve, widened
 
 INT, BOOL = types.int64, types.boolean
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.compiled import compiled
 from learning.game import NO_WORD, UNKNOWN, Block, Outcome, Played
-from learning.shelves import Shelves, append, has_room
+from learning.jit.compilation import compiled
+from learning.jit.lists import Shelves, append, has_room
 
 SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
 WORDLESS = int(Outcome.NO_WORD)

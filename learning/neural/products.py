@@ -13,7 +13,7 @@ from numba import types
 from numpy.typing import NDArray
 from torch import Tensor
 
-from learning.compiled import entry
+from learning.jit.compilation import entry
 
 Inputs = NDArray[np.int16]
 Floats = NDArray[np.float32]

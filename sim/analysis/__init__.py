@@ -12,7 +12,7 @@ from sim.analysis.plots.style import (
     plain,
 )
 from sim.analysis.results import Results
-from sim.analysis.run import Absent
+from sim.analysis.run_folder import Absent
 
 __all__ = [
     "COLOURS",

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.analysis.curves import COUNTS, RATES
-from sim.analysis.inventory import Integers
-from sim.analysis.log import read
-from sim.analysis.run import Absent, Run
+from sim.analysis.run_folder import Absent, Run
 from sim.errors import InputError
+from sim.metrics.curves import COUNTS, RATES
+from sim.metrics.inventory import Integers
+from sim.metrics.log import read
 
 Metric = Literal["success", "coherence"]
 Unit = Literal["agent", "community"]

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.analysis.log import Log, read
 from sim.analysis.meanings import tally
-from sim.analysis.run import Absent, Run
+from sim.analysis.run_folder import Absent, Run
+from sim.metrics.log import Log, read
 
 METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
 MEASURES = ("divergence", "jensen_shannon")

@@ -5,10 +5,10 @@ from itertools import chain, combinations
 
 import polars as pl
 
-from sim.analysis.log import SCHEMA, Log, read
-from sim.analysis.run import Absent, Run
+from sim.analysis.run_folder import Absent, Run
 from sim.analysis.selection import require_columns
 from sim.errors import InputError
+from sim.metrics.log import SCHEMA, Log, read
 
 MOST_VALUES = 50
 """A label with more values than this is a name or a measurement, and describes no kind."""

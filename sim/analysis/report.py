@@ -17,7 +17,7 @@ from sim.analysis.page import Section, png, write_page
 from sim.analysis.plots.style import COLOURS, FAINT, INK, caption, colour
 from sim.analysis.plots.words import described, favourites, first_agent
 from sim.analysis.results import Results
-from sim.analysis.run import Absent, Run
+from sim.analysis.run_folder import Absent, Run
 from sim.analysis.selection import flatten
 from sim.folder import replacing
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from sim.analysis import concepts, dialects, intervals, languages, meanings, timing, words
-from sim.analysis.curves import By
 from sim.analysis.dialects import Metric, Unit
 from sim.analysis.intervals import Control, Names, listed
 from sim.analysis.page import Section
-from sim.analysis.run import Run
+from sim.analysis.run_folder import Run
 from sim.analysis.selection import Selection
 from sim.analysis.timing import Count
+from sim.metrics.curves import By
 
 if TYPE_CHECKING:
     from sim.analysis.plots.chart import Chart

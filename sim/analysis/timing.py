@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.intervals import Control, split_control
-from sim.analysis.run import Absent, Run
+from sim.analysis.run_folder import Absent, Run
 from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError, suggest
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import polars as pl
 
-from sim.analysis.curves import check_size, grid
-from sim.analysis.inventory import Integers, Inventories
-from sim.analysis.log import Log
 from sim.analysis.meanings import entity_labels, tally
-from sim.analysis.run import Absent, Run
+from sim.analysis.run_folder import Absent, Run
 from sim.analysis.selection import matching
+from sim.metrics.curves import check_size, grid
+from sim.metrics.inventory import Integers, Inventories
+from sim.metrics.log import Log
 
 FIRST = ["coined_by", "coined_game", "coined_time"]
 LAST = ["last_game", "last_time"]

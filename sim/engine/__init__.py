@@ -1,1 +1,1 @@
-"""The live simulation: SimPy processes, and the state that they act on."""
+"""The SimPy environment and its processes: encounters, agents, events and travellers."""

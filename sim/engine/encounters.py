@@ -7,12 +7,12 @@ import numpy as np
 import simpy
 
 from learning import Outcome, Played
-from sim.engine.clock import GAMES, MOVES, STEPS, WAKE
-from sim.engine.dealer import Deal, Dealer, turns
-from sim.engine.log import PART
-from sim.engine.post import OpenGame
-from sim.engine.simulation import Simulation
-from sim.engine.steps import overrides
+from sim.engine.agents import OpenGame
+from sim.engine.environment import GAMES, MOVES, STEPS, WAKE
+from sim.games.log import PART
+from sim.games.sampler import Deal, Dealer, turns
+from sim.games.steps import overrides
+from sim.state.simulation import Simulation
 from topology import Encounters
 
 Process = Generator[simpy.Event, None, None]

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pydantic import Field, model_validator
 
 from learning import Learner
-from sim.channel import LONGEST_LATENCY, Channel, Distribution
 from sim.errors import InputError
 from sim.events.event import Event, Firing
+from sim.settings.channel import LONGEST_LATENCY, Channel, Distribution
 
 if TYPE_CHECKING:
-    from sim.engine.simulation import Simulation
+    from sim.state.simulation import Simulation
 
 
 class ChangeChannel(Event):

@@ -11,14 +11,14 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from sim.counts import Games, in_games
 from sim.errors import InputError
-from sim.settings import Settings, choose
-from sim.who import Who
+from sim.settings.base import Settings, choose
+from sim.settings.counts import Games, in_games
+from sim.settings.who import Who
 from sim.worlds import WORLDS, Table, World
 
 if TYPE_CHECKING:
-    from sim.engine.simulation import Simulation
+    from sim.state.simulation import Simulation
 
 
 def _world(given: Any, info: ValidationInfo) -> Any:

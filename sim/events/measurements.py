@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 from pydantic import Field
 
-from sim.counts import Games
-from sim.engine.evaluation import MOST_GAMES, evaluate, evaluate_pairs
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
 from sim.events.perception import check_world
+from sim.games.evaluation import MOST_GAMES, evaluate, evaluate_pairs
+from sim.settings.counts import Games
 from sim.worlds.world import Split
 
 if TYPE_CHECKING:
-    from sim.engine.simulation import Simulation
+    from sim.state.simulation import Simulation
 
 
 def _check_split(sim: Simulation, split: Split) -> None:

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from sim.engine.senses import draw_subsets
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
-from sim.sensors import LARGEST_ERROR
-from sim.who import Who
+from sim.settings.sensors import LARGEST_ERROR
+from sim.settings.who import Who
+from sim.state.sensors import draw_subsets
 from sim.worlds import World
 
 if TYPE_CHECKING:
-    from sim.engine.simulation import Simulation
+    from sim.state.simulation import Simulation
 
 
 def require_world(sim: Simulation) -> None:

@@ -11,14 +11,14 @@ from pydantic import Field, field_validator, model_validator
 
 from sim.errors import InputError, suggest
 from sim.events.event import Event, Firing
-from sim.who import Who
+from sim.settings.who import Who
 from topology import Society, Ties, changes
 from topology.limits import HEAVIEST, LIGHTEST, MOST_EDGES, MOST_GRAPH_AGENTS
 from topology.seats import BOTH, TRAVELLER, Ids
 from topology.wiring import check_complete
 
 if TYPE_CHECKING:
-    from sim.engine.simulation import Simulation
+    from sim.state.simulation import Simulation
 
 
 def _refuse_contacts(society: Society) -> None:

@@ -1,5 +1,5 @@
 """Many runs in one folder: conditions times values times seeds, on a laptop or a cluster."""
 
-from sim.sweeps.conduct import SweepFailed, SweepProgress, sweep
+from sim.sweeps.running import SweepFailed, SweepProgress, sweep
 
 __all__ = ["SweepFailed", "SweepProgress", "sweep"]

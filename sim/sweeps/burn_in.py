@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from sim.description import describe
 from sim.errors import InputError
 from sim.folder import read_json
+from sim.settings.description import describe
 from sim.sweeps.plan import Cell, Run, label
 
 LENGTHS = ("games", "duration")

@@ -14,11 +14,11 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
-from sim.description import describe
 from sim.errors import InputError
-from sim.runs import complete
+from sim.runs.manifest import Busy
+from sim.runs.starting import complete
 from sim.scenario import Scenario
-from sim.storage.manifest import Busy
+from sim.settings.description import describe
 from sim.sweeps.plan import Cell, Run
 
 GRACE = 15.0

@@ -15,9 +15,9 @@ from typing import Any
 import networkx as nx
 from pydantic import BaseModel
 
-from sim.description import describe
 from sim.errors import InputError
 from sim.scenario import Scenario
+from sim.settings.description import describe
 from sim.sweeps.kinds import fitting
 from topology import Network
 

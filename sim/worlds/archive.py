@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from sim.errors import InputError
-from sim.reading import check_file
+from sim.inputs.tables import check_file
 from sim.worlds.limits import check_size
 
 ALIASES = {"x": "features", "y": "labels"}

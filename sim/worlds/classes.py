@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from sim.errors import InputError, suggest
-from sim.reading import Layout, Records, Source, frame_records, read_table
+from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 from sim.worlds.archive import read_archive
 from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
 from sim.worlds.limits import LARGEST_SCENE, MOST_CATEGORIES, MOST_SENSORS, check_size

@@ -8,13 +8,13 @@ import numpy as np
 from pydantic import Field
 
 from sim.errors import InputError
-from sim.reading import Layout, check_file, read_text
-from sim.worlds.camera import POSITION, SHAPES, Objects, project
+from sim.inputs.tables import Layout, check_file, read_text
 from sim.worlds.columns import counted
-from sim.worlds.lighting import COLOURS
 from sim.worlds.limits import LARGEST_SCENE
 from sim.worlds.splits import fixed_splits, hold_out
-from sim.worlds.vision import MATERIALS, SIZES, labels, measure
+from sim.worlds.vision.camera import POSITION, SHAPES, Objects, project
+from sim.worlds.vision.lighting import COLOURS
+from sim.worlds.vision.sensors import MATERIALS, SIZES, labels, measure
 from sim.worlds.world import Entities, World
 
 ATTRIBUTES = {"shape": SHAPES, "color": tuple(COLOURS), "material": MATERIALS, "size": SIZES}

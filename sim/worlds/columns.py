@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
 from sim.errors import InputError, suggest
-from sim.reading import Records
+from sim.inputs.tables import Records
 from sim.worlds.limits import MOST_CATEGORIES, MOST_CATEGORIES_IN_ALL, check_size
 
 TRAIN = ("train", "training")

@@ -8,7 +8,9 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from sim.worlds.camera import (
+from sim.worlds.scenes import SceneSize
+from sim.worlds.splits import fixed_splits, hold_out
+from sim.worlds.vision.camera import (
     CUBE,
     CYLINDER,
     JITTER,
@@ -17,11 +19,9 @@ from sim.worlds.camera import (
     Objects,
     project,
 )
-from sim.worlds.lighting import COLOURS
-from sim.worlds.placing import LARGE, SMALL, place
-from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import fixed_splits, hold_out
-from sim.worlds.vision import labels, measure
+from sim.worlds.vision.lighting import COLOURS
+from sim.worlds.vision.placing import LARGE, SMALL, place
+from sim.worlds.vision.sensors import labels, measure
 from sim.worlds.world import Entities, World
 
 MOST_OBJECTS = 10

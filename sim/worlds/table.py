@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from sim.errors import InputError
-from sim.reading import Layout, Records, Source, frame_records, read_table
+from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
 from sim.worlds.limits import LARGEST_SCENE
 from sim.worlds.scenes import SceneSize

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.settings import Settings
+from sim.settings.base import Settings
 
 Split = Literal["train", "test"]
 

@@ -10,7 +10,6 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from sim.analysis.dialects import Floats, Metric, Moment, Unit, clustered, hops, intelligibility
-from sim.analysis.inventory import Integers
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
     FAINT,
@@ -23,7 +22,8 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
 )
-from sim.analysis.run import Run
+from sim.analysis.run_folder import Run
+from sim.metrics.inventory import Integers
 
 MOST_NODES = 300
 """Of a larger graph, only the agents who were sampled are drawn."""

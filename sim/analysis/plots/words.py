@@ -7,7 +7,6 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from sim.analysis.concepts import concepts
-from sim.analysis.log import read
 from sim.analysis.meanings import meanings
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.dynamics import mark_events
@@ -24,8 +23,9 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
 )
-from sim.analysis.run import Absent, Run
+from sim.analysis.run_folder import Absent, Run
 from sim.errors import InputError, suggest
+from sim.metrics.log import read
 
 CARDS, MOST_CARDS, LINES = 6, 60, 5
 

@@ -1,0 +1,1 @@
+"""The machinery that compiles learners with numba."""

@@ -1,0 +1,181 @@
+"""The tables of one run folder, with agents under their labels and words under their forms."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from sim.errors import InputError, suggest
+from sim.folder import read_json
+from sim.metrics.curves import By, trace
+from sim.metrics.log import Log, read
+from sim.settings.counts import in_games
+
+MEASUREMENTS = ("evaluate", "intelligibility")
+"""The kinds of event that look at a run and do not disturb it."""
+
+
+class Absent(InputError):
+    """A run has no such table, because of its learner, its world or its events."""
+
+
+class Run:
+    """One run folder. Nothing is read until it is asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._curves: tuple[object, pl.DataFrame] | None = None
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        return read_json(self.folder / "scenario.json")
+
+    @property
+    def finished(self) -> bool:
+        return (self.folder / "summary.json").exists()
+
+    def summary(self) -> dict[str, Any]:
+        if not self.finished:
+            raise InputError(f"{self.folder} is unfinished. Finish it with `koinesim resume`.")
+        return read_json(self.folder / "summary.json")
+
+    @cached_property
+    def founders(self) -> int:
+        """The number of agents at the start, which counts given per agent refer to."""
+        if self.finished:
+            return int(self.summary()["agents"])
+        return self.agents().filter(pl.col("joined_game").fill_null(0) == 0).height
+
+    def count(self, games: int | str, name: str, least: int = 1) -> int:
+        """Turn `5000` or `"100 per agent"` into a number of games."""
+        try:
+            number = in_games(games, self.founders if isinstance(games, str) else 0)
+        except InputError as error:
+            raise InputError(f"{name} is {games!r}: {error}.") from error
+        if isinstance(games, str):
+            return max(number, least)
+        if number < least:
+            raise InputError(f"{name} is {games!r}: give {least} or more.")
+        return number
+
+    @property
+    def window(self) -> int:
+        return self.count(self.record["scenario"]["window"], "window")
+
+    @property
+    def inventory_window(self) -> int:
+        return int(self.record["scenario"]["inventory_window"])
+
+    def window_or(self, window: int | str | None) -> int:
+        return self.window if window is None else self.count(window, "window")
+
+    def has(self, name: str) -> bool:
+        return (self.folder / f"{name}.parquet").exists()
+
+    def table(self, name: str, reason: str = "the run is unfinished") -> pl.DataFrame:
+        if not self.has(name):
+            raise Absent(f"{self.folder} has no {name}.parquet: {reason}.")
+        return read(self.folder / f"{name}.parquet")
+
+    def agents(self) -> pl.DataFrame:
+        return self.table("agents").sort("agent")
+
+    def labelled(self, frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
+        """Put labels in place of the agent ids in these columns."""
+        labels = self.agents()["label"]
+        return frame.with_columns(labels.gather(frame[name]).alias(name) for name in columns)
+
+    def agent_id(self, label: object) -> int:
+        agents = self.agents()
+        found = agents.filter(pl.col("label") == str(label))
+        if found.is_empty():
+            known = agents["label"].head(1000)
+            raise InputError(f"No agent is labelled {str(label)!r}. {suggest(str(label), known)}")
+        return int(found["agent"][0])
+
+    def forms(self) -> pl.DataFrame:
+        if self.has("words"):
+            return self.table("words").select(pl.col("word").cast(pl.Int32), "form")
+        return pl.DataFrame(schema={"word": pl.Int32, "form": pl.String})
+
+    def spelled(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Add each word's form, right after its number."""
+        columns = frame.columns
+        columns.insert(columns.index("word") + 1, "form")
+        joined = frame.join(self.forms(), on="word", how="left", maintain_order="left")
+        form = pl.coalesce("form", pl.col("word").cast(pl.String))
+        return joined.with_columns(form=form).select(columns)
+
+    def games(self, labels: bool) -> pl.LazyFrame:
+        games = Log(self.folder).scan()
+        if not labels:
+            return games
+        names = pl.lit(self.agents()["label"])
+        forms = self.forms()
+        return games.with_columns(
+            speaker=names.gather(pl.col("speaker")),
+            listener=names.gather(pl.col("listener")),
+            form=pl.col("word").replace_strict(
+                forms["word"], forms["form"], default=None, return_dtype=pl.String
+            ),
+        )
+
+    def events(self) -> pl.DataFrame:
+        events = self.table("events")
+        hit = events.select("agents").with_row_index().explode("agents").drop_nulls("agents")
+        named = self.labelled(hit, "agents").group_by("index").agg("agents")
+        return (
+            events.with_row_index()
+            .drop("agents")
+            .join(named, on="index", how="left", maintain_order="left")
+            .with_columns(pl.col("agents").fill_null([]))
+            .select(events.columns)
+        )
+
+    def unsensed(self) -> pl.DataFrame:
+        unsensed = self.table("unsensed", "its learner has no world")
+        names = self.table("sensors")["sensor"].gather(unsensed["channel"])
+        return self.labelled(unsensed.select("agent", names, "failed"), "agent")
+
+    def perturbations(self) -> pl.DataFrame:
+        """When each event that changed something fired."""
+        schema = pl.Schema({"game": pl.Int64(), "time": pl.Float64()})
+        schema.update(dict.fromkeys(("name", "kind", "phase"), pl.String()))
+        if not self.has("events"):
+            return pl.DataFrame(schema=schema)
+        events = read(self.folder / "events.parquet", schema.names()).cast(schema)
+        return events.filter(~pl.col("kind").is_in(MEASUREMENTS))
+
+    def evaluations(self) -> pl.DataFrame:
+        return self.table("evaluations", "it had no test and no evaluation")
+
+    def evaluation_games(self, name: str) -> pl.DataFrame:
+        """The games of the last evaluation of this name, with agent ids."""
+        evaluations = self.evaluations()
+        tables = evaluations.filter(pl.col("name") == name)["table"]
+        if tables.is_empty():
+            known = evaluations["name"].unique(maintain_order=True)
+            raise Absent(f"{self.folder} has no evaluation named {name!r}. {suggest(name, known)}")
+        return self.table(f"evaluations/{tables[-1]}")
+
+    def curves(
+        self,
+        window: int | str | None = None,
+        by: By | None = None,
+        every: int | str | None = None,
+        inventory_window: int | None = None,
+    ) -> pl.DataFrame:
+        games = self.window_or(window)
+        step = None if every is None else self.count(every, "every")
+        turns = self.inventory_window
+        if inventory_window is not None:
+            turns = self.count(inventory_window, "inventory_window")
+        # The last curves are kept for the next plot or interval, unless the run has gone on since.
+        stamp = self.finished and (self.folder / "summary.json").stat().st_mtime_ns
+        key = (stamp, games, by, step, turns)
+        if stamp and self._curves is not None and self._curves[0] == key:
+            return self._curves[1].clone()
+        curves = trace(Log(self.folder), self.agents(), games, turns, by, step)
+        self._curves = (key, curves)
+        return curves.clone()

@@ -1,0 +1,1 @@
+"""Drawing games, judging and logging them, and evaluations."""

@@ -1,0 +1,166 @@
+"""A file's rows under the names of its columns, and the reading of a column as numbers."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.errors import InputError
+from sim.inputs.tables.grid import Source, tidy
+from sim.inputs.tables.layout import Layout
+from sim.inputs.tables.numbers import NO_NUMBER, Mark, evidence, parse, plain
+
+DATE = r"^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[T ]\d\d?:.*)?$"
+
+
+@dataclass(frozen=True)
+class Records:
+    """The rows of a file, without its titles, comments and blank lines."""
+
+    cells: pl.DataFrame
+    """Text is stripped, and null where empty. Parquet files and frames keep their other types."""
+    lines: NDArray[np.int64]
+    """Per row: its line in the file, from 1."""
+    unnamed: frozenset[str]
+    """The columns that the file gave no name."""
+    notices: tuple[str, ...]
+    source: Source
+    layout: Layout
+
+    @property
+    def named(self) -> bool:
+        """Whether the file has a header."""
+        return len(self.unnamed) < self.cells.width
+
+    def at(self, row: int | np.integer) -> str:
+        return self.source.at(self.lines[row])
+
+    def required(self, column: str) -> pl.Series:
+        """A column as text, in which every row must have a cell."""
+        cells = self.as_text(column)
+        if cells.has_nulls():
+            raise InputError(
+                f"{self.at(cells.is_null().arg_true()[0])}: {column!r} is empty. Fill the cell or "
+                f"remove the row; if the row was cut wrongly, set {self.source.section}.separator."
+            )
+        return cells
+
+    def text(self, column: str) -> pl.Series:
+        """A column as categories, null where the value is missing."""
+        cells = self._without(self.as_text(column), self.layout.missing)
+        lower = cells.drop_nulls().head(100).str.to_lowercase()
+        return cells.str.to_lowercase() if lower.is_in(["true", "false"]).all() else cells
+
+    def numbers(self, column: str, fix: str = "") -> pl.Series:
+        """A column as finite numbers, null where the value is missing. A word is refused."""
+        values, words = self._parsed(column)
+        if len(words):
+            row, section = words[0], self.source.section
+            word = self.as_text(column)[int(row)]
+            listed = ", ".join(f'"{cell}"' for cell in (*self.layout.missing, word))
+            others = f" Nor are {len(words) - 1:,} later cells." if len(words) > 1 else ""
+            above = f" If this row is no data, set {section}.header or {section}.skip." * int(
+                row < 2
+            )
+            raise InputError(
+                f"{self.at(row)}: {word!r} in the column {column!r} is not a number.{others} "
+                f"Correct it, or if it marks a missing value set {section}.missing = [{listed}]."
+                f"{above}{fix and ' '}{fix}"
+            )
+        return values
+
+    def kind(self, column: str) -> str:
+        """What a column mostly holds: `numbers`, `text`, `dates` or `other`."""
+        dtype = self.cells[column].dtype
+        if dtype.is_numeric() or dtype in (pl.Duration, pl.Null):
+            return "numbers"
+        if dtype.is_temporal():
+            return "dates"
+        if dtype != pl.String:
+            return "text" if dtype in (pl.Boolean, pl.Categorical, pl.Enum) else "other"
+        values, words = self._parsed(column)
+        if not len(words) or (values.count() and values.count() >= len(words)):
+            return "numbers"
+        return "dates" if self.text(column).str.contains(DATE).all() else "text"
+
+    def as_text(self, column: str) -> pl.Series:
+        cells = self.cells[column]
+        if cells.dtype == pl.String:
+            return cells
+        if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary, pl.Duration):
+            raise InputError(
+                f"{self.source.name}: the column {column!r} holds {cells.dtype}, which is neither "
+                "numbers nor text. Convert it or leave it out."
+            )
+        text = tidy(cells.cast(pl.String))
+        return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+    @staticmethod
+    def _without(cells: pl.Series, gaps: tuple[str, ...]) -> pl.Series:
+        cell = pl.first()
+        listed = cell.is_in(pl.Series(gaps, dtype=pl.String).implode())
+        return cells.to_frame().select(pl.when(~listed).then(cell)).to_series()
+
+    @cached_property
+    def _cache(self) -> dict[str, tuple[pl.Series, NDArray[np.intp]]]:
+        return {}
+
+    def _parsed(self, column: str) -> tuple[pl.Series, NDArray[np.intp]]:
+        """The numbers of a column, and the rows that hold a word instead."""
+        if column not in self._cache:
+            cells, words = self.cells[column], np.empty(0, np.intp)
+            if cells.dtype == pl.Duration:
+                cells = cells.dt.total_microseconds() / 1e6
+            elif not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
+                cells, words = self._parse(self.as_text(column))
+            values = cells.cast(pl.Float64).to_numpy()
+            gaps = ~np.isfinite(values) | np.isin(values, self._missing_numbers)
+            if gaps.any():
+                values = np.where(gaps, np.nan, values)
+            self._cache[column] = pl.Series(column, values, nan_to_null=True), words
+        return self._cache[column]
+
+    @cached_property
+    def _missing_numbers(self) -> list[float]:
+        return [float(gap) for gap in self.layout.missing if re.fullmatch(r"-?\d+(\.\d+)?", gap)]
+
+    def _parse(self, cells: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
+        values = cells.cast(pl.Float64, strict=False)
+        if values.count() == cells.count() and not self._points_may_group(cells):
+            return values, np.empty(0, np.intp)
+        cells = self._without(cells, self.layout.missing)
+        cells = cells.set(cells.str.contains(NO_NUMBER).fill_null(False), None)
+        if cells.str.contains(r"\d").any():
+            cells = plain(cells)
+            values = parse(cells, self._decimal(cells))
+        return values, np.flatnonzero((values.is_null() & cells.is_not_null()).to_numpy())
+
+    def _points_may_group(self, cells: pl.Series) -> bool:
+        """Whether `1.234` may be a thousand here, which takes decimal commas elsewhere."""
+        if self.layout.decimal:
+            return self.layout.decimal == ","
+        return self._usual_decimal == "," and bool(cells.str.contains(".", literal=True).any())
+
+    def _decimal(self, cells: pl.Series) -> Mark:
+        mark = self.layout.decimal or evidence(cells) or self._usual_decimal
+        if mark:
+            return mark
+        unclear = cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$").fill_null(False)
+        if unclear.any():
+            row = unclear.arg_true()[0]
+            raise InputError(
+                f"{self.at(row)}: the comma of {cells[row]!r} in the column {cells.name!r} could "
+                f'be decimal or group thousands. Set {self.source.section}.decimal to "," or ".".'
+            )
+        return "."
+
+    @cached_property
+    def _usual_decimal(self) -> Mark | None:
+        """The decimal mark of the file as a whole, from cells spread over it."""
+        text = [cells for cells in self.cells if cells.dtype == pl.String]
+        step = max(1, self.cells.height // 500)
+        spread = (cells.gather_every(step).to_list() for cells in text[:: len(text) // 50 + 1])
+        return evidence(pl.Series([cell for cells in spread for cell in cells], dtype=pl.String))

@@ -1,0 +1,207 @@
+"""Text files: decoding, comments, the separator and quoted cells."""
+
+import csv
+import gzip
+import re
+import zlib
+from array import array
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from sim.errors import InputError
+from sim.inputs.tables.grid import MOST_BYTES, Grid, Source, check_file, tidy
+from sim.inputs.tables.layout import Layout
+from sim.inputs.tables.numbers import SPREADSHEET_ERROR, is_bare, is_number
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+SEPARATORS = "\t;|,"
+"""In order of preference: a file with one of the first may well have commas in its cells."""
+SAMPLE = 200
+MARKED = re.compile(rf"[ \t]*(?!{SPREADSHEET_ERROR})(?:[#%]|```)")
+REMARK = re.compile(r"[ \t]*(?:[#%]+(?: +|$)|```)")
+"""A comment for certain, or the fence around a table that was copied from Markdown."""
+END = "\x00end"
+"""Read after the last line: a quote that is never closed swallows it."""
+
+
+def read_text(path: Path, layout: Layout, section: str = "topology") -> str:
+    """Return a file's text, unpacked if its name ends in `.gz`, with `\\n` ending each line."""
+    check_file(path, section)
+    packed = path.suffix.lower() == ".gz"
+    try:
+        if (_unpacked_size(path) if packed else path.stat().st_size) > MOST_BYTES:
+            raise InputError(
+                f"{path} holds more than {MOST_BYTES / 1e9:g} GB of text, which is the limit. "
+                "Save a part of it, or save it as Parquet."
+            )
+        content = gzip.decompress(path.read_bytes()) if packed else path.read_bytes()
+        text = content.decode(layout.encoding)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{section}.path: cannot read {path}: {error}") from error
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise InputError(
+            f"{path.name}, line {line}: this is not {layout.encoding} text. Save it as UTF-8, or "
+            f'set {section}.encoding: "cp1252" suits most Windows files, and "utf-16" suits '
+            "Excel's Unicode text."
+        ) from error
+    if "\x00" in text:
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        raise InputError(
+            f"{path.name}, line {line}: there is a zero byte, so this is not {layout.encoding} "
+            f"text. Save it as UTF-8 text, or set {section}.encoding."
+        )
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _unpacked_size(path: Path) -> int:
+    """Count without keeping, and no further than the limit."""
+    with gzip.open(path) as file:
+        return file.seek(MOST_BYTES + 1)
+
+
+def text_grid(path: Path, layout: Layout, source: Source) -> Grid:
+    lines = read_text(path, layout, source.section).split("\n")
+    # Lines are blanked, not removed, so that the others keep their numbers.
+    lines[: layout.skip or 0] = [""] * min(layout.skip or 0, len(lines))
+    separator = layout.separator
+    if lines and (declared := re.fullmatch(r'"?sep=([^"])"?', lines[0])):
+        separator, lines[0] = separator or declared[1], ""
+    marked = [] if layout.comments is False else _marked(lines)
+    sample = list(
+        islice((line for line in lines if line.strip() and not MARKED.match(line)), SAMPLE)
+    )
+    if not sample:
+        sample = list(islice(filter(str.strip, lines), SAMPLE))
+    separator = separator or _separator(sample)
+    rows = [_split(line, separator) for line in sample]
+    width = _usual_width(rows)
+    source.check_size(len(lines) - lines.count(""), width)
+
+    if not layout.comments:
+        _check_comments({at: lines[at] for at in marked}, rows, separator, source)
+    first = next(
+        (at for at, line in enumerate(lines) if line.strip() and not MARKED.match(line)), 0
+    )
+    above = [at for at in marked if at < first][-1:]
+    comment = [_split(re.sub(r"^\s*#+ +", "", lines[at]), separator) for at in above]
+    for at in marked:
+        lines[at] = ""
+
+    grid = _parse(lines, separator, source)
+    grid.remarks = [at + 1 for at in marked]
+    if above and not layout.comments:
+        grid.comment = (above[0] + 1, tidy(pl.Series(comment[0], dtype=pl.String)).to_list())
+    return grid
+
+
+def _marked(lines: Sequence[str]) -> list[int]:
+    return [at for at, line in enumerate(lines) if line[:1] in "#%` \t" and MARKED.match(line)]
+
+
+def _check_comments(
+    marked: dict[int, str], rows: list[list[str]], separator: str, source: Source
+) -> None:
+    """Refuse a line that starts like a comment but would fit as a row, as `#ff0000,1,2` does."""
+    width = _usual_width(rows)
+    if not marked or 2 * sum(is_number(row[0].strip()) for row in rows if row) > len(rows):
+        return
+    for at, line in marked.items():
+        cells = _split(line, separator)
+        if REMARK.match(line) or len(cells) != width or not cells[0].strip("#% \t"):
+            continue
+        last = rows[-1]
+        if all(
+            is_number(a.strip()) == is_number(b.strip()) for a, b in zip(cells, last, strict=False)
+        ):
+            raise InputError(
+                f"{source.at(at + 1)}: {cells[0]!r} could start a comment or a row. "
+                f"Set {source.section}.comments to true or false."
+            )
+
+
+def _reader(lines: Iterator[str], separator: str) -> "Reader":
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" ") for line in lines)
+    return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return next(_reader(iter([line]), separator), [])
+    except csv.Error:  # Reading the whole file reports it, with its line.
+        return [line]
+
+
+def _usual_width(rows: Sequence[Sequence[str]]) -> int:
+    counts = Counter(map(len, rows))
+    return max(counts, key=lambda width: (counts[width], width), default=0)
+
+
+def _separator(sample: list[str]) -> str:
+    """The separator that cuts the most lines into the same number of cells."""
+    cut = {
+        mark: [row for line in sample if len(row := _split(line, mark)) > 1]
+        for mark in SEPARATORS + " "
+        if mark == " " or any(mark in line for line in sample)
+    }
+    score = {mark: max(Counter(map(len, rows)).values(), default=0) for mark, rows in cut.items()}
+    if any(_commas_are_decimal(cut[mark], len(sample)) for mark in cut if mark != ","):
+        score.pop(",", None)
+    likely = [mark for mark in score if mark != " " and 2 * len(cut[mark]) >= len(sample)]
+    best = max(likely, key=score.__getitem__, default=None)
+    if best is None:
+        return " " if 2 * len(cut[" "]) >= len(sample) else max(score, key=score.__getitem__)
+    # Columns that were lined up by eye have any number of tabs and spaces between them.
+    lined_up = best == "\t" and score[best] < len(sample) == score[" "]
+    return " " if lined_up else best
+
+
+def _commas_are_decimal(rows: list[list[str]], lines: int) -> bool:
+    fits = sum(
+        all(is_bare(cell.strip()) and cell.strip()[-1] != "," for cell in row if "," in cell)
+        for row in rows
+    )
+    return fits >= 0.8 * lines
+
+
+def _parse(lines: list[str], separator: str, source: Source) -> Grid:
+    reader = _reader(chain(lines, [END]), separator)
+    chunks, cells = [], list[str]()
+    widths, starts, spanning = array("q"), array("q"), []
+    done, row = 0, []
+    try:
+        for row in reader:
+            if reader.line_num > done + 1:
+                spanning.append(done + 1)
+            starts.append(done + 1)
+            widths.append(len(row))
+            cells += row
+            done = reader.line_num
+            # Python's strings take four times the room of a column's.
+            if len(cells) > 100_000:
+                chunks.append(tidy(pl.Series(cells, dtype=pl.String)))
+                cells = []
+    except csv.Error:
+        starts.append(done + 1)
+        row = []
+    if row != [END]:
+        raise InputError(
+            f"{source.at(starts[-1])}: a quote is opened and never closed, or a cell has over "
+            f'{csv.field_size_limit():,} characters. Inside a quoted cell, write a quote as "".'
+        )
+    chunks.append(tidy(pl.Series(cells, dtype=pl.String)))
+    grid = Grid.of(source, pl.concat(chunks, rechunk=True), widths[:-1], starts[:-1], separator)
+    if spanning:
+        grid.notices.append(
+            f"{source.at(spanning[0])}: a quoted cell runs over several lines, which are read as "
+            f"one row. Such rows: {len(spanning):,}."
+        )
+    return grid

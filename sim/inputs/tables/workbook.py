@@ -1,0 +1,72 @@
+"""Spreadsheet workbooks."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from sim.errors import InputError, suggest
+from sim.inputs.tables.grid import Grid, Source, tidy
+from sim.inputs.tables.layout import Layout
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+
+
+def workbook_grid(path: Path, layout: Layout, source: Source) -> Grid:
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path.read_bytes())
+        name = _sheet(book, layout.sheet, source)
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        source.check_size(sheet.height, sheet.width)
+        shown = sheet.to_polars()
+        exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except (fastexcel.FastExcelError, OSError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(
+            f"{source.section}.path: cannot read {path} as a workbook ({cause}). "
+            "If it is a text file, end its name in .csv."
+        ) from error
+    columns = [_unrounded(text, number) for text, number in zip(shown, exact, strict=True)]
+    cells = pl.concat([pl.Series(dtype=pl.String), *columns])
+    by_row = np.arange(len(cells)).reshape(shown.width, shown.height).T.ravel()
+    lines = np.arange(1, shown.height + 1)
+    grid = Grid.of(source, tidy(cells.gather(by_row)), np.full(shown.height, shown.width), lines)
+    grid.keep(grid.lines > (layout.skip or 0))
+    if layout.sheet is None and len(book.sheet_names) > 1:
+        grid.notices.append(f"{source.name}: read the sheet {name!r}, the only one with a table.")
+    return grid
+
+
+def _unrounded(text: pl.Series, number: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds a number to nine decimals."""
+    rounded = text.cast(pl.Float64, strict=False)
+    return number.cast(pl.String).zip_with((rounded != number).fill_null(False), text)
+
+
+def _sheet(book: "ExcelReader", wanted: str | int | None, source: Source) -> str:
+    names = book.sheet_names
+    if wanted is not None:
+        if str(wanted) in names:
+            return str(wanted)
+        if isinstance(wanted, int) and 1 <= wanted <= len(names):
+            return names[wanted - 1]
+        raise InputError(
+            f"{source.section}.sheet: {source.name} has no sheet {wanted!r}. "
+            + suggest(str(wanted), names)
+        )
+    if len(names) == 1:
+        return names[0]
+    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
+    tables = [sheet.name for sheet in sheets if sheet.width > 1 and sheet.height > 2]
+    if len(tables) != 1:
+        raise InputError(
+            f"{source.name} has the sheets {', '.join(map(repr, tables or names))}. "
+            f"Choose one with {source.section}.sheet."
+        )
+    return tables[0]

@@ -1,0 +1,1 @@
+"""Success, coherence, inventory and curves from a log, for both the engine and the analysis."""

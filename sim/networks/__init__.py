@@ -1,8 +1,0 @@
-"""Topologies that are read from users' files."""
-
-from sim.networks.files import ContactFile, GraphFile
-from topology import Topology
-
-FILE_TOPOLOGIES: list[type[Topology]] = [GraphFile, ContactFile]
-
-__all__ = ["FILE_TOPOLOGIES", "ContactFile", "GraphFile"]

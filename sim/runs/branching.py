@@ -1,0 +1,88 @@
+"""Cutting a folder back to a saved state, and copying one up to a saved state."""
+
+import shutil
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import polars as pl
+
+from sim.errors import InputError
+from sim.folder import log_parts, replacing
+from sim.metrics.log import Log, scan
+from sim.runs.checkpoints import checkpoints, fork_point
+
+CONDENSED = ("curves.parquet", "recent.parquet")
+
+
+def last_state(folder: Path) -> Path | None:
+    """The file from which a run continues, or None if it continues from its start."""
+    if saved := checkpoints(folder):
+        return saved[-1]
+    return fork_point(folder) if fork_point(folder).exists() else None
+
+
+def _history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:
+    """The parts of the log and the evaluations that a saved state counts as done."""
+    if saved is None:
+        return []
+    tables = {row["table"] for row in saved["chronicle"]["evaluations"]}
+    return [
+        *(part for part in log_parts(folder) if int(part.stem) < saved["log"]["written"]),
+        *(path for path in _evaluations(folder) if path.name.partition(".")[0] in tables),
+    ]
+
+
+def _evaluations(folder: Path) -> list[Path]:
+    return sorted((folder / "evaluations").glob("[!.]*.parquet"))
+
+
+def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
+    """Delete what was written after a saved state. Playing on from it writes the same again."""
+    for name in "summary.json", "report.html", "dynamics.png":
+        (folder / name).unlink(missing_ok=True)
+    for path in {*log_parts(folder), *_evaluations(folder)} - set(_history(folder, saved)):
+        path.unlink()
+    if saved is None:
+        for name in CONDENSED:
+            (folder / name).unlink(missing_ok=True)
+
+
+def require_history(folder: Path, saved: dict[str, Any]) -> None:
+    """Refuse to continue from a state whose past is not all there: the log would have holes."""
+    log, written = Log(folder), saved["log"]["written"]
+    reached = log.start
+    for part in log.parts:
+        if int(part.stem) <= reached < written:
+            reached = int(part.stem) + _rows(part)
+    tables = [f"evaluations/{row['table']}.parquet" for row in saved["chronicle"]["evaluations"]]
+    if log.recent is not None:
+        tables.append("curves.parquet")
+    missing = [name for name in tables if not (folder / name).exists()]
+    if reached != written:
+        missing.insert(0, f"the log from game {min(reached, written):,}")
+    if missing:
+        raise InputError(
+            f"{folder} cannot be continued, because {missing[0]} is missing or damaged. Put that "
+            f"back, or delete {folder / 'checkpoints'} and resume: the run is then played again."
+        )
+
+
+def _rows(part: Path) -> int:
+    try:
+        return int(scan(part).select(pl.len()).collect(engine="in-memory").item())
+    except (OSError, pl.exceptions.ComputeError):
+        return 0
+
+
+def branch(parent: Path, saved: dict[str, Any], state: BinaryIO, folder: Path) -> None:
+    """Copy a parent's history and open checkpoint into a fork, which then needs it no more."""
+    condensed = [parent / name for name in CONDENSED if (parent / name).exists()]
+    inputs = sorted((parent / "inputs").glob("[!.]*.parquet"))
+    for source in _history(parent, saved) + condensed + inputs:
+        with replacing(folder / source.relative_to(parent)) as draft:
+            shutil.copyfile(source, draft)
+    # A parent that is still running may have condensed its log meanwhile.
+    require_history(folder, saved)
+    # The state goes last: a fork that has it has everything.
+    with replacing(fork_point(folder)) as draft, draft.open("wb") as file:
+        shutil.copyfileobj(state, file)

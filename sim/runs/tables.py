@@ -1,0 +1,66 @@
+"""The tables of a run folder, besides the log and the evaluations."""
+
+import io
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from sim.folder import replacing, write_table
+from sim.games.log import distinct
+from sim.state.simulation import Simulation
+
+AGENTS_AT_ONCE = 200
+MOST_PARTS = 100
+
+
+def write_beginning(folder: Path, communities: list[str], edges: pl.DataFrame | None) -> None:
+    """The society as it was built."""
+    names = pl.Series("community", communities, pl.String).to_frame()
+    places = names.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "community")
+    write_table(folder / "communities.parquet", places)
+    if edges is not None:
+        write_table(folder / "graph.parquet", edges)
+
+
+def write_ending(folder: Path, sim: Simulation) -> None:
+    chronicle, catalogue = sim.chronicle, sim.stage.catalogue
+    write_table(folder / "agents.parquet", chronicle.lives(sim.society.agents()))
+    for name in "events", "evaluations":
+        write_table(folder / f"{name}.parquet", chronicle.table(name))
+    if chronicle.rows["moves"]:
+        write_table(folder / "moves.parquet", chronicle.table("moves"))
+    if catalogue.worlds:
+        write_table(folder / "sensors.parquet", catalogue.sensors_table())
+        write_table(folder / "unsensed.parquet", sim.senses.unsensed())
+    for world in range(len(catalogue.worlds)):
+        write_table(folder / "worlds" / f"{world}.parquet", catalogue.entities_table(world))
+    given = np.arange(sim.learner.fixed_vocabulary or 0)
+    words = distinct(sim.log.words, given, *_write_knowledge(folder, sim))
+    forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)
+    write_table(folder / "words.parquet", pl.DataFrame({"word": words, "form": forms}))
+
+
+def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:
+    """Write the learner's tables, and return the words in them.
+
+    In a large population these dwarf the state itself, so only compressed parts are held.
+    """
+    agents = np.flatnonzero(sim.society.present).astype(np.int32)
+    groups = np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MOST_PARTS))
+    words = []
+    parts = defaultdict(list)
+    for group in groups:
+        for name, table in sim.learner.tables(sim.state, group).items():
+            if "word" in table.columns:
+                words.append(table["word"].unique())
+            table.write_parquet(part := io.BytesIO())
+            parts[name].append(part.getvalue())
+    for name, contents in parts.items():
+        with replacing(folder / f"{name}.parquet") as draft:
+            if len(contents) == 1:
+                draft.write_bytes(contents[0])
+            else:
+                pl.scan_parquet(contents).sink_parquet(draft)
+    return words

@@ -1,0 +1,1 @@
+"""The small parts of a scenario, and what all settings share."""

@@ -1,0 +1,69 @@
+"""Changing settings by dotted keys, as `--set`, sweeps and forks do."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from sim.errors import InputError
+from sim.settings.base import class_of
+
+Families = Sequence[Sequence[type[BaseModel]]]
+
+
+def apply_changes(model: BaseModel, changes: Mapping[str, Any], families: Families) -> Any:
+    """Return the model as tables, opened as deep as the changes go, and ready to be validated.
+
+    A new `kind` keeps the settings that it shares with the old one, such as `agents`.
+    """
+    # Whole parts first, then their kinds, then their settings: the order given does not matter.
+    keys = sorted(changes, key=lambda key: (key.count("."), not key.endswith(".kind")))
+    opened = _open(model)
+    for key in keys:
+        try:
+            opened = _set(opened, model, key.split("."), changes[key], families)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+    return opened
+
+
+def _open(part: Any) -> Any:
+    if isinstance(part, BaseModel):
+        kind = {"kind": type(part)} if hasattr(part, "kind") else {}
+        return kind | {name: getattr(part, name) for name in part.model_fields_set}
+    if isinstance(part, Mapping):
+        return dict(part)
+    if isinstance(part, list | tuple):
+        return list(part)
+    if part is None:
+        return {}
+    raise InputError(f"{part!r} is a single value, with no settings inside it.")
+
+
+def _set(part: Any, original: Any, path: list[str], value: Any, families: Families) -> Any:
+    opened, name = _open(part), path[0]
+    if isinstance(part, BaseModel):
+        original = part
+    key: Any = name
+    if isinstance(opened, list):
+        if not (name.isdecimal() and int(name) < len(opened)):
+            raise InputError(f"there is no item {name!r} in a list of {len(opened)}. Count from 0.")
+        key = int(name)
+    if len(path) > 1:
+        default = getattr(original, name, None) if isinstance(original, BaseModel) else None
+        inner = opened[key] if isinstance(opened, list) else opened.get(key, default)
+        if isinstance(inner, str) and name in ("world", "topology", "learner"):
+            inner = {"kind": inner}
+        opened[key] = _set(inner, default, path[1:], value, families)
+    elif name == "kind" and isinstance(old := opened.get("kind"), type):
+        base = [kinds for kinds in families if set(_lineage(kinds[0])) & set(_lineage(old))]
+        new = class_of(value, base[0])
+        opened = {"kind": new} | {k: v for k, v in opened.items() if k in new.model_fields}
+    else:
+        opened[key] = value
+    return opened
+
+
+def _lineage(model: type) -> list[type]:
+    """The classes that have a kind: the model, up to `World`, `Topology`, `Learner` or `Event`."""
+    return [base for base in model.__mro__ if hasattr(base, "kind")]

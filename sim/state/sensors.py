@@ -1,0 +1,124 @@
+"""Each agent's sensors as they are now, and what it perceives through them."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.errors import InputError
+from sim.randomness import Streams
+from sim.settings.sensors import Sensors
+from sim.state.switches import Dial
+from sim.worlds import Catalogue
+from topology import Society
+
+
+def draw_subsets(
+    among: NDArray[np.bool_], count: int, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Mark `count` of the marked cells in each row, or all of them where there are fewer."""
+    keys = np.where(among, random.random(among.shape), np.inf)
+    drawn: NDArray[np.bool_] = among & (keys.argsort(axis=1).argsort(axis=1) < count)
+    return drawn
+
+
+class Senses:
+    """Dials of agents by channels. Newcomers and new channels get the scenario's settings."""
+
+    def __init__(self, settings: Sensors, streams: Streams) -> None:
+        self._settings = settings
+        self._streams = streams
+        self.owned = Dial(np.zeros((0, 0), bool))
+        self.broken = Dial(np.zeros((0, 0), bool))
+        self.noise = Dial(np.zeros((0, 0), np.float32))
+        self.shift = Dial(np.zeros((0, 0), np.float32))
+        self._group = np.zeros(0, np.int32)
+        # Where the channels of each world that brought new ones begin and end.
+        self._bounds = [0]
+
+    @property
+    def dials(self) -> tuple[Dial, ...]:
+        return self.owned, self.broken, self.noise, self.shift
+
+    def equip(self, society: Society, catalogue: Catalogue) -> None:
+        """Give sensors to the agents, and for the channels, that have been added."""
+        agents, channels = self.owned.values.shape
+        if len(catalogue.channels) > channels:
+            self._bounds.append(len(catalogue.channels))
+            self._extend(catalogue, range(agents), self._bounds[-2:], axis=1)
+        if society.size > agents:
+            self._group = np.append(self._group, self._groups(society, agents))
+            self._extend(catalogue, range(agents, society.size), self._bounds, axis=0)
+
+    def _groups(self, society: Society, first: int) -> NDArray[np.int32]:
+        member = np.full(society.size, -1, np.int32)
+        for number, group in enumerate(self._settings.groups):
+            who = group.who
+            if first == 0:
+                try:
+                    member[who.select(society, self._streams.generator("groups", number))] = number
+                except InputError as error:
+                    raise InputError(f"sensors.groups.{number}: {error}") from error
+            elif not (who.labels or who.count or who.fraction):
+                member[who.eligible(society)] = number
+        return member[first:]
+
+    def _extend(self, catalogue: Catalogue, agents: range, bounds: list[int], axis: int) -> None:
+        settings, channels = self._settings, slice(bounds[0], bounds[-1])
+        owned = np.ones((len(agents), bounds[-1] - bounds[0]), bool)
+        if settings.count:
+            for start, end in pairwise(bounds):
+                rows, first = (1, 0) if settings.shared else (len(agents), agents.start)
+                random = self._streams.generator("sensors", first, start)
+                subsets = draw_subsets(np.ones((rows, end - start), bool), settings.count, random)
+                owned[:, start - bounds[0] : end - bounds[0]] = subsets
+        for number, group in enumerate(settings.groups):
+            members = self._group[agents.start : agents.stop] == number
+            owned[members] = np.isin(catalogue.channels[channels], group.names)
+        numeric = np.broadcast_to(catalogue.categories[channels] == 0, owned.shape)
+        offsets = self._streams.generator("shift", agents.start, bounds[0])
+        self.owned.extend(owned, axis)
+        self.broken.extend(np.zeros_like(owned), axis)
+        self.noise.extend(settings.noise * numeric, axis)
+        self.shift.extend(settings.shift * numeric * offsets.standard_normal(owned.shape), axis)
+
+    def working(self, agents: NDArray[np.int32]) -> NDArray[np.bool_]:
+        """For each of these agents, the sensors that it has and that have not failed."""
+        working: NDArray[np.bool_] = self.owned.values.take(agents, axis=0)
+        if self.broken.any:
+            working &= ~self.broken.values.take(agents, axis=0)
+        return working
+
+    def unsensed(self) -> pl.DataFrame:
+        """The sensors that each agent never had, and those that have failed."""
+        owned = self.owned.values
+        agents, channels = np.nonzero(~owned | self.broken.values)
+        return pl.DataFrame(
+            {"agent": agents, "channel": channels, "failed": owned[agents, channels]},
+            schema_overrides={"agent": pl.Int32, "channel": pl.Int32},
+        )
+
+    def perceive(
+        self,
+        readings: NDArray[np.float32],
+        agents: NDArray[np.int32],
+        errors: NDArray[np.float32] | None,
+    ) -> NDArray[np.float32]:
+        """Add each agent's offsets and noise to the readings of its game's scene."""
+        if errors is not None:
+            noise = errors * self.noise.values.take(agents, axis=0)[:, None, :]
+            readings = np.add(noise, readings, out=noise)
+        if self.shift.any:
+            readings = readings + self.shift.values.take(agents, axis=0)[:, None, :]
+        return readings
+
+    def save(self) -> dict[str, Any]:
+        dials = [dial.save() for dial in self.dials]
+        return {"dials": dials, "group": self._group, "bounds": self._bounds}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        for dial, values in zip(self.dials, saved["dials"], strict=True):
+            dial.restore(values)
+        self._group, self._bounds = saved["group"], saved["bounds"]

@@ -1,0 +1,93 @@
+"""The worlds of a run, and which of them each community plays in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.errors import InputError, suggest
+from sim.randomness import Streams
+from sim.settings.description import describe
+from sim.state.switches import Dial
+from sim.worlds import Catalogue, Entities, World
+from sim.worlds.world import Split
+from topology import ROLES, Society
+
+if TYPE_CHECKING:
+    from sim.scenario import Scenario
+
+
+class Stage:
+    """A world joins the catalogue when it is first played in, so it changes nothing before."""
+
+    def __init__(self, scenario: Scenario, society: Society, streams: Streams) -> None:
+        communities = society.communities
+        self._streams = streams
+        self._loaded: list[tuple[Any, Entities]] = []
+        self.in_use: list[Any] = []
+        """The description of each world in the catalogue."""
+        for name in scenario.community_worlds:
+            if name not in communities:
+                raise InputError(
+                    f"community_worlds: there is no community {name!r}. "
+                    + suggest(name, communities)
+                )
+        # The last row, at place -1, is for games outside any community.
+        numbers = np.zeros((len(communities) + 1, 1), np.int16)
+        starting = []
+        if scenario.learner.default_world and scenario.world:
+            worlds = [scenario.community_worlds.get(name, scenario.world) for name in communities]
+            residents = society.listens & (society.role != ROLES.index("traveller"))
+            if not worlds or (society.community[residents] < 0).any():
+                worlds.append(scenario.world)
+            for place, world in enumerate(worlds):
+                description = describe(world)
+                if description not in self.in_use:
+                    self.in_use.append(description)
+                    starting.append(self.load(world))
+                numbers[place] = self.in_use.index(description)
+        self.catalogue = Catalogue(starting)
+        self.world = Dial(numbers)
+        """Per place: the number of its world."""
+
+    def load(self, world: World, split: Split = "train") -> Entities:
+        """Read a world once, and refuse it if the split has no scenes."""
+        description = describe(world)
+        entities = next((known for key, known in self._loaded if key == description), None)
+        if entities is None:
+            entities = world.load(self._streams.generator("split"))
+            self._loaded.append((description, entities))
+        if split not in entities.scenes:
+            raise InputError(entities.lacking[split])
+        return entities
+
+    @property
+    def loaded(self) -> list[Entities]:
+        """The worlds in use, and those that events will bring."""
+        return [entities for _, entities in self._loaded]
+
+    def number(self, world: World, split: Split = "train") -> int:
+        """The world's number in the catalogue, to which it is added if need be."""
+        description = describe(world)
+        if description not in self.in_use:
+            self.catalogue = self.catalogue.added(self.load(world, split))
+            self.in_use = [*self.in_use, description]
+        return self.in_use.index(description)
+
+    def worlds_at(self, places: NDArray[np.int32]) -> NDArray[np.int16]:
+        worlds: NDArray[np.int16] = self.world.values[:, 0].take(places)
+        return worlds
+
+    def save(self) -> dict[str, Any]:
+        return {"in_use": self.in_use, "world": self.world.save()}
+
+    def restore(self, saved: dict[str, Any], rebuild: Callable[[Any], World]) -> None:
+        for description in saved["in_use"][len(self.in_use) :]:
+            known = [entities for key, entities in self._loaded if key == description]
+            entities = known[0] if known else self.load(rebuild(description))
+            self.catalogue = self.catalogue.added(entities)
+        self.in_use = saved["in_use"]
+        self.world.restore(saved["world"])

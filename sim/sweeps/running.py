@@ -1,0 +1,222 @@
+"""A sweep from start to end: plan it, refuse what is wrong, play what is missing, report."""
+
+import signal
+import sys
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from sim.analysis import Results
+from sim.errors import InputError
+from sim.folder import replacing
+from sim.runs.session import Interrupted
+from sim.runs.starting import check, status
+from sim.scenario import Scenario
+from sim.sweeps.burn_in import BurnIn
+from sim.sweeps.cluster import connected, on_cluster
+from sim.sweeps.jobs import Done, pack, play
+from sim.sweeps.kinds import warn_of_default_sizes
+from sim.sweeps.local import cores, on_processes
+from sim.sweeps.plan import Run, cells, choose_seeds
+from sim.sweeps.sweep_folder import check_unused, claimed, list_runs
+from sim.sweeps.worker import Site
+
+
+@dataclass(frozen=True)
+class SweepProgress:
+    """How far a sweep is, in runs. `finished` includes those `skipped` as finished before."""
+
+    folder: Path
+    total: int
+    skipped: int
+    finished: int
+    failed: int
+    notices: tuple[str, ...]
+
+
+class SweepFailed(RuntimeError):
+    """Some runs failed. `failures` has their tracebacks by folder, and `results` the other runs."""
+
+    def __init__(self, folder: Path, failures: dict[Path, str], total: int) -> None:
+        self.folder, self.failures, self.total = folder, failures, total
+        first = min(failures)
+        super().__init__(
+            f"{len(failures):,} of {total:,} runs failed. Their tracebacks are in "
+            f"{folder / 'runs' / '*.error.txt'}, and starting the sweep again retries them.\n\n"
+            f"{first.name}:\n{failures[first].rstrip()}"
+        )
+
+    @property
+    def results(self) -> Results:
+        return Results(self.folder)
+
+
+def sweep(
+    scenario: Scenario,
+    out: str | Path,
+    *,
+    seeds: int | Iterable[int] | None = None,
+    vary: Mapping[str, Iterable[Any]] | None = None,
+    conditions: Mapping[str, Mapping[str, Any]] | None = None,
+    start_from: str | Path | Results | None = None,
+    jobs: int | None = None,
+    client: Any = None,
+    scheduler: str | None = None,
+    patience: float = 120,
+    report: bool = True,
+    progress: Callable[[SweepProgress], None] | None = None,
+) -> Results:
+    """Run every named condition with every combination of the varied values and every seed.
+
+    Calling it again finishes what is missing. Settings are named by dotted keys. `seeds` is a count
+    or a list: by default 10, or all those of `start_from`, the sweep whose runs these runs fork.
+    Runs go to `jobs` processes (by default one a core; 1 is this process), or to the dask `client`
+    or `scheduler`, which may be silent or without workers for `patience` seconds.
+    """
+    _check_place(jobs, client, scheduler, patience)
+    folder = Path(out).expanduser().absolute()
+    source = start_from.folder if isinstance(start_from, Results) else start_from
+    parent = None if source is None else Path(source).expanduser().absolute()
+    if parent and parent.resolve() == folder.resolve():
+        raise InputError(f"A sweep cannot start from itself. Give it another folder than {out}.")
+    runs = _plan(scenario, seeds, vary or {}, conditions or {}, parent)
+    check_unused(folder)
+    notices = _check_settings(runs)
+    failures: dict[Path, str] = {}
+    with ExitStack() as stack:
+        if scheduler is not None:
+            client = stack.enter_context(connected(scheduler, patience))
+        beacon = stack.enter_context(claimed(folder))
+        pending = _unfinished(runs, folder)
+        ending = _play(pending, beacon, jobs, client, patience)
+        notices += list_runs(folder, runs, parent)
+        if pending:
+            (folder / "report.html").unlink(missing_ok=True)
+        skipped = len(runs) - len(pending)
+        state = SweepProgress(folder, len(runs), skipped, skipped, 0, tuple(notices))
+        tell = progress or (lambda _: None)
+        tell(state)
+        with _stoppable(folder), closing(ending):
+            for done in ending:
+                if done:
+                    state = _note(done, state, failures)
+                tell(state)
+        if report and state.finished:
+            Results(folder).report()
+    if failures:
+        raise SweepFailed(folder, failures, len(runs))
+    return Results(folder)
+
+
+def _check_place(jobs: int | None, client: Any, scheduler: str | None, patience: float) -> None:
+    if sum(place is not None for place in (jobs, client, scheduler)) > 1:
+        raise InputError("Give one of jobs, client and scheduler: a cluster has its own workers.")
+    if jobs is not None and not (isinstance(jobs, Integral) and jobs >= 1):
+        raise InputError(f"jobs must be 1 or more, not {jobs}. Leave it out to use every core.")
+    if scheduler is not None and not scheduler.strip():
+        raise InputError("scheduler is empty. Give the address that `dask scheduler` printed.")
+    if not 0 < patience <= 1e7:
+        raise InputError(f"patience must be above 0 and up to 10,000,000 seconds, not {patience}.")
+
+
+def _plan(
+    scenario: Scenario,
+    seeds: int | Iterable[int] | None,
+    vary: Mapping[str, Iterable[Any]],
+    conditions: Mapping[str, Mapping[str, Any]],
+    parent: Path | None,
+) -> list[Run]:
+    burn_in = parent and BurnIn(parent)
+    if burn_in and (seeds is None or (isinstance(seeds, int) and 0 < seeds <= len(burn_in.seeds))):
+        seeds = burn_in.seeds[:seeds]
+    chosen = choose_seeds(10 if seeds is None else seeds, scenario.seed)
+    crossed = cells(scenario, vary, conditions, len(chosen))
+    warn_of_default_sizes(cell.scenario for cell in crossed)
+    if burn_in:
+        return [run for cell in crossed for run in burn_in.forks(cell, chosen)]
+    return [Run(cell, seed) for cell in crossed for seed in chosen]
+
+
+def _check_settings(runs: Sequence[Run]) -> list[str]:
+    """Build one run of each condition, and return what they have to say, each notice once."""
+    notices: dict[str, None] = {}
+    for run in runs:
+        if run.seed == runs[0].seed:
+            try:
+                notices |= dict.fromkeys(check(run.scenario()))
+            except InputError as error:
+                raise InputError(f"In condition {run.cell.label!r}: {error}") from error
+    return list(notices)
+
+
+def _unfinished(runs: Sequence[Run], folder: Path) -> list[Run]:
+    unfinished, stale = [], []
+    for run in runs:
+        try:
+            if status(run.scenario(), folder / run.path, parent=run.parent) != "finished":
+                unfinished.append(run)
+            else:
+                # It may have failed once, and been resumed by hand since.
+                _error_file(folder / run.path).unlink(missing_ok=True)
+        except InputError as error:
+            stale.append(f"{run.cell.label!r} with seed {run.seed}: {error}")
+    if stale:
+        raise InputError(
+            f"{len(stale):,} of the {len(runs):,} runs in {folder} do not fit this sweep, so "
+            f"nothing was played. The first is {stale[0]}"
+        )
+    # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
+    return sorted(unfinished, key=lambda run: run.seed)
+
+
+def _own_imports() -> tuple[str, ...]:
+    """Where the user's modules are. A worker on a cluster has its own installed libraries."""
+    paths = (Path(entry).absolute() for entry in sys.path)
+    return tuple(
+        str(path)
+        for path in paths
+        if not any(path.is_relative_to(Path(root, "lib")) for root in (sys.prefix, sys.base_prefix))
+    )
+
+
+def _play(
+    runs: Sequence[Run], beacon: Path, jobs: int | None, client: Any, patience: float
+) -> Generator[Done | None]:
+    folder, site = beacon.parent, Site(beacon, Path.cwd(), _own_imports())
+    if client is not None:
+        return on_cluster(pack(runs, folder), site, client, patience)
+    if jobs == 1 or not runs:
+        return (play(run.scenario, folder / run.path, run.parent) for run in runs)
+    return on_processes(pack(runs, folder), site, jobs or cores())
+
+
+def _error_file(run: Path) -> Path:
+    return run.with_name(f"{run.name}.error.txt")
+
+
+def _note(done: Done, state: SweepProgress, failures: dict[Path, str]) -> SweepProgress:
+    record = _error_file(done.folder)
+    if done.failure is None:
+        record.unlink(missing_ok=True)
+        return replace(state, finished=state.finished + 1)
+    failures[done.folder] = done.failure
+    with replacing(record) as draft:
+        draft.write_text(done.failure, encoding="utf-8", errors="backslashreplace")
+    return replace(state, failed=state.failed + 1)
+
+
+@contextmanager
+def _stoppable(folder: Path) -> Iterator[None]:
+    """Treat SIGTERM, which is how a batch system ends a job, as Ctrl-C."""
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+            stack.callback(signal.signal, signal.SIGTERM, before)
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise Interrupted(folder) from None

@@ -1,0 +1,1 @@
+"""The camera, light and sensors through which agents see CLEVR scenes."""

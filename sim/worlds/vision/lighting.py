@@ -1,0 +1,121 @@
+"""The colours that CLEVR's materials take under three lamps, over each object's visible surface."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from sim.worlds.vision.camera import POSITION, Floats, Objects, turned
+
+COLOURS = {
+    "gray": (87, 87, 87),
+    "red": (173, 35, 35),
+    "blue": (42, 75, 215),
+    "green": (29, 105, 20),
+    "brown": (129, 74, 25),
+    "purple": (129, 38, 192),
+    "cyan": (41, 208, 208),
+    "yellow": (255, 238, 51),
+}
+
+LAMPS = np.array([[6.4, -2.9, 4.3], [-4.7, -4.0, 3.0], [-1.2, 2.6, 5.8]], np.float32)
+"""Key, fill and back light. Each moves by up to 1 on each axis from scene to scene."""
+POWERS = (30.0, 12.0, 15.0)
+AMBIENT = 0.15
+FLOOR, CEILING = 0.45, 0.06
+"""The brightness of what metal mirrors below and above the horizon."""
+GLOSS = 40.0
+"""How tightly a highlight gathers around the lamp's mirror image."""
+DARK = 80.0
+"""The brightness, out of 255, below which a pixel begins to count as black."""
+
+
+class Appearance(NamedTuple):
+    mean: Floats
+    """Red, green and blue by objects, from 0 to 255."""
+    deviation: Floats
+    white: Floats
+    """The share of the visible surface that is highlight."""
+    black: Floats
+
+
+def _patches() -> list[tuple[Floats, Floats]]:
+    """For each shape, the normals (patches by 3) and areas of the pieces of its surface."""
+    cube = np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0], [0, 0, 1]])
+    around = np.linspace(0, 2 * np.pi, 20, endpoint=False)
+    cylinder = np.vstack([np.column_stack([np.cos(around), np.sin(around), 0 * around]), [0, 0, 1]])
+    height = 1 - (np.arange(48) + 0.5) / 24
+    spiral, ring = np.arange(48) * np.pi * (3 - np.sqrt(5)), np.sqrt(1 - height**2)
+    sphere = np.column_stack([ring * np.cos(spiral), ring * np.sin(spiral), height])
+    areas = [np.ones(5), np.append(np.ones(20), 5), np.ones(48)]
+    return [
+        (normals.astype(np.float32), area.astype(np.float32)[:, None])
+        for normals, area in zip([cube, cylinder, sphere], areas, strict=True)
+    ]
+
+
+def appearance(objects: Objects, random: np.random.Generator) -> Appearance:
+    shifts = random.uniform(-1, 1, (3, 3, objects.scene.max() + 1)).astype(np.float32)
+    lamps = LAMPS[:, :, None] + shifts
+    paints = np.array(list(COLOURS.values()), np.float32).T
+    count = len(objects.scene)
+    mean, deviation = np.empty((2, 3, count), np.float32)
+    white, black = np.empty((2, count), np.float32)
+    for shape, (normals, areas) in enumerate(_patches()):
+        for metal in (False, True):
+            alike = np.flatnonzero((objects.shape == shape) & (objects.metal == metal))
+            # A thousand at a time stay in the processor's cache.
+            for these in np.array_split(alike, len(alike) // 1024 + 1):
+                centre, rotation = objects.centre.take(these, axis=1), objects.rotation[these]
+                lit_by = lamps.take(objects.scene[these], axis=2)
+                view = turned(POSITION[:, None] - centre, rotation)
+                rays = [turned(lamp - centre, rotation) for lamp in lit_by]
+                facing, shade, glint = _shading(normals, view, rays, metal)
+                weight = areas * np.maximum(facing, 0)
+                weight /= weight.sum(axis=0)
+                paint = paints[:, objects.colour[these]]
+                mean[:, these], deviation[:, these], white[these], black[these] = _pooled(
+                    paint, shade * (1 - glint), glint, weight
+                )
+    return Appearance(mean, deviation, white, black)
+
+
+def _pooled(paint: Floats, lit: Floats, glint: Floats, weight: Floats) -> Appearance:
+    """Statistics over patches whose colour is `paint * lit + 255 * glint`."""
+
+    def total(first: Floats, second: Floats) -> Floats:
+        return np.einsum("po,po->o", first, second)  # type: ignore[no-any-return]
+
+    weighted, white = weight * lit, total(weight, glint)
+    mean = paint * weighted.sum(axis=0) + 255 * white
+    square = paint * (paint * total(weighted, lit) + 2 * 255 * total(weighted, glint))
+    square += 255**2 * total(weight * glint, glint)
+    darkness = np.maximum(1 - (paint.max(axis=0) * lit + 255 * glint) / DARK, 0)
+    deviation = np.sqrt(np.maximum(square - mean**2, 0))
+    return Appearance(mean, deviation, white, total(weight, darkness))
+
+
+def _shading(
+    normals: Floats, view: Floats, rays: list[Floats], metal: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Patches by objects: the cosine to the camera, the brightness and the whiteness.
+
+    Rubber scatters light by Lambert's law. Metal mirrors the floor, the ceiling and the lamps.
+    """
+    view = view / np.linalg.norm(view, axis=0)
+    facing = normals @ view
+    light = np.full_like(facing, AMBIENT)
+    glint = np.zeros_like(facing)
+    if metal:
+        mirrored_height = 2 * facing * normals[:, 2:] - view[2]
+        light = CEILING + (FLOOR - CEILING) * (0.5 - 2 * mirrored_height).clip(0, 1)
+    for ray, power in zip(rays, POWERS, strict=True):
+        distance = np.maximum(np.linalg.norm(ray, axis=0), 1)
+        incidence = normals @ (ray / distance)
+        if metal:
+            alignment = 2 * facing * incidence - (view * ray).sum(axis=0) / distance
+            # The floor keeps out numbers so tiny that arithmetic on them is slow.
+            glint += np.exp(GLOSS * (np.maximum(alignment, 0.5) - 1))
+        else:
+            light += power / distance**2 * np.maximum(incidence, 0)
+    # A screen's gamma is close to 2.
+    return facing, np.sqrt(np.minimum(light, 1)), np.minimum(glint, 1)

@@ -1,0 +1,81 @@
+"""The 20 simulated sensors: what segmenting a rendered image would measure of each object."""
+
+import numpy as np
+import polars as pl
+
+from sim.worlds.vision.camera import (
+    DIRECTIONS,
+    HEIGHT,
+    SHAPES,
+    WIDTH,
+    Objects,
+    hidden_share,
+    outlines,
+)
+from sim.worlds.vision.lighting import COLOURS, appearance
+
+SIZES = ("small", "large")
+MATERIALS = ("rubber", "metal")
+
+EDGE_ERROR = 0.5
+"""The standard deviation of a measured length, in pixels."""
+COLOUR_ERROR = 1.0
+"""The standard deviation of a measured colour, out of 255."""
+MOST_HIDDEN = 0.8
+"""CLEVR has no scene in which an object is hidden almost entirely."""
+
+
+def measure(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
+    count = len(objects.scene)
+    whole = outlines(objects)
+    hidden = np.minimum(hidden_share(objects.scene, objects.pixel, whole.area), MOST_HIDDEN)
+    colours = appearance(objects, random)
+
+    # Evenly spread errors of this standard deviation are several times cheaper than normal ones.
+    errors = (random.random(whole.extent.shape, np.float32) - 0.5) * (EDGE_ERROR * 12**0.5)
+    # A bite out of one side takes more of the area than of the extent.
+    extent = np.maximum(whole.extent * (1 - hidden) ** 0.25 + errors, 1)
+    quarter = len(DIRECTIONS) // 2
+    best = (extent[:quarter] * extent[quarter:]).argmin(axis=0)
+    sides = extent[best, np.arange(count)], extent[best + quarter, np.arange(count)]
+    tilt = np.degrees(DIRECTIONS[best])
+    upright = tilt <= 45
+    width, height = np.where(upright, sides, sides[::-1])
+    box = width * height
+    area = whole.area * (1 - hidden)
+    area = (area + EDGE_ERROR * np.sqrt(area) * random.standard_normal(count)).clip(1, box)
+    circle = np.pi / 4 * extent.max(axis=0) ** 2
+
+    readings = {
+        "xpos": objects.pixel[0],
+        "ypos": objects.pixel[1],
+        "width": width,
+        "height": height,
+        "angle": np.where(upright, tilt, tilt - 90).round(),
+        # An object in front adds a corner where its edge enters and one where it leaves.
+        "corners": whole.corners + 2 * (hidden > 0.1),
+        "area": area,
+        "relative-area": area / (WIDTH * HEIGHT),
+        "bb-area": box,
+        "bb-area-ratio": area / box,
+        "wh-ratio": width / height,
+        "circle-distance": np.maximum(1 - area / circle, 0),
+        "white-level": colours.white,
+        "black-level": colours.black,
+    }
+    for statistic, values in (("mean", colours.mean), ("std", colours.deviation)):
+        measured = (values + COLOUR_ERROR * random.standard_normal(values.shape)).clip(0, 255)
+        for primary, row in zip(("red", "green", "blue"), measured, strict=True):
+            readings[f"{primary}-{statistic}"] = row
+    return pl.DataFrame({name: values.astype(np.float64) for name, values in readings.items()})
+
+
+def labels(objects: Objects) -> pl.DataFrame:
+    return pl.DataFrame(
+        [
+            pl.Series("size", SIZES).gather(objects.large.astype(np.intp)),
+            pl.Series("colour", list(COLOURS)).gather(objects.colour),
+            pl.Series("material", MATERIALS).gather(objects.metal.astype(np.intp)),
+            pl.Series("shape", SHAPES).gather(objects.shape),
+        ]
+    )
