@@ -30,11 +30,11 @@ def play(tmp_path):
 def interrupt(tmp_path, monkeypatch):
     """Run a scenario, press Ctrl-C just before each of some games, and resume in between."""
     from sim import Interrupted, resume, run
-    from sim.engine.encounters import Schedule
+    from sim.engine.encounters import EncounterProcess
     from sim.runs import session
 
     def interrupted(scenario, at):
-        folder, upcoming = tmp_path / "interrupted", Schedule._upcoming
+        folder, upcoming = tmp_path / "interrupted", EncounterProcess._upcoming
         for game in at:
 
             def press(progress, game=game):
@@ -46,7 +46,7 @@ def interrupt(tmp_path, monkeypatch):
 
             with monkeypatch.context() as patch:
                 patch.setattr(session, "PROGRESS_SECONDS", 0)
-                patch.setattr(Schedule, "_upcoming", cut)
+                patch.setattr(EncounterProcess, "_upcoming", cut)
                 carry_on = partial(resume, folder) if folder.exists() else partial(run, out=folder)
                 with pytest.raises(Interrupted):
                     carry_on(scenario, progress=press)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from topology.edges import Ties, pair_keys
-from topology.limits import MOST_EDGES, MOST_GRAPH_AGENTS, refuse_above
+from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.seats import TRAVELLER, Floats, Ids, Mask
 from topology.society import NOBODY, Society
 from topology.wiring import lookup
@@ -87,7 +87,7 @@ def free_pairs(
         source, target = free(np.append(source, agents[row]), np.append(target, everyone[column]))
         if last or len(source) == count:
             break
-        batch = min(4 * batch, max(MOST_EDGES, 2 * count))
+        batch = min(4 * batch, max(MAX_EDGES, 2 * count))
     return source, target
 
 
@@ -135,11 +135,11 @@ def admit_beside(society: Society, hosts: Ids) -> Ids:
     graph = society.graph
     if graph is None:
         return society.admit(hosts)
-    refuse_above(len(society.seats) + len(hosts), MOST_GRAPH_AGENTS, "agents", "admit fewer")
+    refuse_above(len(society.seats) + len(hosts), MAX_GRAPH_AGENTS, "agents", "admit fewer")
     seats, arcs = society.seat[hosts], graph.arcs
     guests = np.bincount(seats, minlength=len(society.seats)) + 1
     edges = (guests[graph.source] * guests[graph.target]).sum() + (guests * (guests - 1)).sum() / 2
-    refuse_above(edges, MOST_EDGES, "edges", "admit fewer, or set `neighbours`")
+    refuse_above(edges, MAX_EDGES, "edges", "admit fewer, or set `neighbours`")
 
     # A host and its newcomers form a household, whose members all get the host's edges.
     first = len(society.seats)
@@ -168,8 +168,8 @@ def admit_among(
 ) -> Ids:
     """Add newcomers with edges to hosts drawn at random. Each joins its first host's community."""
     neighbours = min(neighbours, len(hosts))
-    refuse_above(count * neighbours, MOST_EDGES, "new edges", "lower `count` or `neighbours`")
-    refuse_above(len(society.seats) + count, MOST_GRAPH_AGENTS, "agents", "admit fewer")
+    refuse_above(count * neighbours, MAX_EDGES, "new edges", "lower `count` or `neighbours`")
+    refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
     if society.graph is None:
         society.set_ties(Ties.of(NOBODY, NOBODY, 0.0))  # or the newcomers would meet everyone
     chance = appeal(society, hosts) if preferential else None

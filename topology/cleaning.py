@@ -8,7 +8,7 @@ import polars as pl
 from topology.edges import Edges, pair_keys
 from topology.graphs import Plan
 from topology.labels import Labels, in_order, some
-from topology.limits import HEAVIEST, LIGHTEST, MOST_EDGES, MOST_GRAPH_AGENTS, refuse_above
+from topology.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.seats import ROLES, TRAVELLER, Floats, Ids, Seats
 
 Weights = Literal["rates", "positive", "absolute", "ignore"]
@@ -41,7 +41,7 @@ def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan
             f"the agent {twice['label'][0]!r} is given two communities or roles: keep one"
         )
     texts = in_order(pl.concat([*ends, nodes["label"]])).alias("label")
-    refuse_above(len(texts), MOST_GRAPH_AGENTS, "agents", "use a part of the graph")
+    refuse_above(len(texts), MAX_GRAPH_AGENTS, "agents", "use a part of the graph")
     nodes = texts.to_frame().join(nodes, on="label", how="left", maintain_order="left")
     seats = Seats.of(len(texts), role=_roles(nodes) if "role" in known else None)
     nothing = np.empty(0, np.int32)
@@ -84,7 +84,7 @@ def clean(
 ) -> Plan:
     """Leave out self-loops and weightless edges, and merge parallel ones."""
     require(edges, "edges", "source", "target")
-    refuse_above(len(edges), MOST_EDGES, "edges", "use a part of the graph")
+    refuse_above(len(edges), MAX_EDGES, "edges", "use a part of the graph")
     plan, source, target = number_agents(edges, nodes)
     notices = plan.notices
     weight = np.ones(len(edges))

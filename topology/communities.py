@@ -10,7 +10,7 @@ from pydantic import Field, NonNegativeInt, model_validator
 from topology.edges import Edges
 from topology.families import shared_out
 from topology.labels import Labels
-from topology.limits import MOST_COMMUNITIES, MOST_EDGES, MOST_GRAPH_AGENTS, refuse_above
+from topology.limits import MAX_COMMUNITIES, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.seats import BOTH, LISTENER, ROLES, SPEAKER, TRAVELLER, Seats
 from topology.society import Society
 from topology.topology import Poisson, surveyed
@@ -31,7 +31,7 @@ class Communities(Poisson):
 
     kind: ClassVar[str] = "communities"
 
-    communities: int | None = Field(None, ge=1, le=MOST_COMMUNITIES)
+    communities: int | None = Field(None, ge=1, le=MAX_COMMUNITIES)
     """The number of communities: by default 2, or as many as the lists have entries."""
     speakers: Sizes | None = None
     """Agents who only speak, in each community, or a list. Default: 2, or 0 given `agents`."""
@@ -39,7 +39,7 @@ class Communities(Poisson):
     """Agents who only listen, in each community, or a list. Default: 2, or 0 given `agents`."""
     agents: Sizes = 0
     """Agents who speak and listen: a total that is shared equally, or a list by community."""
-    travellers: int = Field(1, ge=0, le=MOST_GRAPH_AGENTS)
+    travellers: int = Field(1, ge=0, le=MAX_GRAPH_AGENTS)
     """Speakers who belong to no community and meet the listeners of all."""
     names: tuple[str, ...] | None = None
     """The communities' names: by default 0, 1, ..."""
@@ -61,7 +61,7 @@ class Communities(Poisson):
             told = ", ".join(f"{name} gives {count}" for name, count in counts.items())
             raise ValueError(f"give one number of communities, at least 1: {told}")
         count = next(iter(counts.values()), 2)
-        refuse_above(count, MOST_COMMUNITIES, "communities", "list fewer")
+        refuse_above(count, MAX_COMMUNITIES, "communities", "list fewer")
         return list(self.names or map(str, range(count)))
 
     def _sizes(self) -> list[tuple[int, int, int]]:
@@ -78,7 +78,7 @@ class Communities(Poisson):
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if isinstance(self.agents, int):
-            refuse_above(self.agents, MOST_GRAPH_AGENTS, "agents", "lower agents")
+            refuse_above(self.agents, MAX_GRAPH_AGENTS, "agents", "lower agents")
         names, sizes = self._names(), self._sizes()
         if len(set(names)) < len(names):
             raise ValueError("names must differ from each other")
@@ -86,9 +86,9 @@ class Communities(Poisson):
             if not both + listeners:
                 raise ValueError(f"nobody listens in community {name!r}: raise listeners or agents")
         locals_ = sum(map(sum, sizes))
-        refuse_above(locals_ + self.travellers, MOST_GRAPH_AGENTS, "agents", "use smaller sizes")
+        refuse_above(locals_ + self.travellers, MAX_GRAPH_AGENTS, "agents", "use smaller sizes")
         inside = sum(math.comb(sum(size), 2) for size in sizes)
-        refuse_above(inside + locals_ * self.travellers, MOST_EDGES, "pairs", "use smaller sizes")
+        refuse_above(inside + locals_ * self.travellers, MAX_EDGES, "pairs", "use smaller sizes")
         if self.travel is not None:
             if not self.travellers or len(names) < 2:
                 raise ValueError("travel needs at least 1 of travellers and 2 communities")

@@ -7,7 +7,7 @@ import polars as pl
 
 from topology.cleaning import number_agents, require
 from topology.edges import Edges
-from topology.limits import MOST_CONTACTS, refuse_above
+from topology.limits import MAX_CONTACTS, refuse_above
 from topology.schedule import Recording
 from topology.society import Society
 from topology.topology import Topology, surveyed
@@ -34,7 +34,7 @@ class Contacts(Topology):
 
     def build(self, random: np.random.Generator) -> Society:
         require(self.contacts, "contacts", "time", "source", "target")
-        refuse_above(len(self.contacts), MOST_CONTACTS, "contacts", "use a shorter period")
+        refuse_above(len(self.contacts), MAX_CONTACTS, "contacts", "use a shorter period")
         if self.nodes is not None and "role" in self.nodes.columns:
             raise ValueError("contacts take no roles: drop that column, and set directed = true")
         plan, source, target = number_agents(self.contacts, self.nodes)

@@ -10,7 +10,7 @@ from pydantic import Field, PositiveInt, model_validator
 from topology.edges import Edges
 from topology.graphs import GraphTopology, Plan
 from topology.labels import Labels
-from topology.limits import MOST_EDGES, MOST_GRAPH_AGENTS, refuse_above
+from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.network import Network
 from topology.seats import Seats
 
@@ -24,7 +24,7 @@ class Family(GraphTopology):
     even: ClassVar[bool] = False
     """Whether the construction adds neighbours two at a time."""
 
-    agents: int = Field(100, ge=2, le=MOST_GRAPH_AGENTS)
+    agents: int = Field(100, ge=2, le=MAX_GRAPH_AGENTS)
     """The size of the population."""
     neighbours: float = Field(6, gt=0)
     """The mean number of neighbours."""
@@ -39,7 +39,7 @@ class Family(GraphTopology):
         if self.even and self.neighbours % 2:
             raise ValueError(f"neighbours must be even here, not {self.neighbours:g}")
         edges = self.agents * self.neighbours / 2
-        refuse_above(edges, MOST_EDGES, "edges", "lower agents or neighbours")
+        refuse_above(edges, MAX_EDGES, "edges", "lower agents or neighbours")
         return self
 
     @abstractmethod
@@ -201,14 +201,14 @@ class Blocks(GraphTopology):
     @model_validator(mode="after")
     def _fits(self) -> Self:
         total = self.agents if isinstance(self.agents, int) else sum(self.agents)
-        refuse_above(total, MOST_GRAPH_AGENTS, "agents", "lower agents")
+        refuse_above(total, MAX_GRAPH_AGENTS, "agents", "lower agents")
         sizes = self.sizes
         refuse_above(len(sizes), 1000, "communities", "list fewer sizes")
         if self.communities not in (None, len(sizes)) or not sizes or not all(sizes):
             raise ValueError("agents must give every one of the communities at least one agent")
         inside = sum(math.comb(size, 2) for size in sizes)
         edges = inside * self.p_in + (math.comb(total, 2) - inside) * self.p_out
-        refuse_above(edges, MOST_EDGES, "edges", "lower agents, p_in or p_out")
+        refuse_above(edges, MAX_EDGES, "edges", "lower agents, p_in or p_out")
         return self
 
     def plan(self, random: np.random.Generator) -> Plan:

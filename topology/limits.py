@@ -1,11 +1,11 @@
 """The largest societies that are built. Anything larger is refused before it takes memory."""
 
-MOST_MIXED_AGENTS = 10_000_000
+MAX_MIXED_AGENTS = 10_000_000
 """Under full mixing, and the most ids that any run gives out."""
-MOST_GRAPH_AGENTS = 1_000_000
-MOST_EDGES = 10_000_000
-MOST_CONTACTS = 50_000_000
-MOST_COMMUNITIES = 10_000
+MAX_GRAPH_AGENTS = 1_000_000
+MAX_EDGES = 10_000_000
+MAX_CONTACTS = 50_000_000
+MAX_COMMUNITIES = 10_000
 """For topologies that lay out communities themselves."""
 LIGHTEST, HEAVIEST = 1e-100, 1e100
 """The range of weights within which their sums and ratios stay finite."""

@@ -11,7 +11,7 @@ from pydantic import Field
 from topology.cleaning import Weights, clean
 from topology.graphs import GraphTopology, Plan
 from topology.labels import as_text, distinct_texts, in_order, some
-from topology.limits import MOST_EDGES, MOST_GRAPH_AGENTS, refuse_above
+from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.seats import ROLES
 
 if TYPE_CHECKING:
@@ -46,8 +46,8 @@ class Network(GraphTopology):
 
         Attributes called `weight`, `community` and `role` need not be named.
         """
-        refuse_above(len(graph), MOST_GRAPH_AGENTS, "agents", "use a part of the graph")
-        refuse_above(graph.number_of_edges(), MOST_EDGES, "edges", "use a part of the graph")
+        refuse_above(len(graph), MAX_GRAPH_AGENTS, "agents", "use a part of the graph")
+        refuse_above(graph.number_of_edges(), MAX_EDGES, "edges", "use a part of the graph")
         text = dict(zip(graph, distinct_texts(list(graph)), strict=True))
         settings = {"directed": graph.is_directed(), **settings}
         edges = _edges(graph, text, weight, settings["directed"])

@@ -14,7 +14,7 @@ from topology.seats import Floats, Ids, Seats
 Pairing = Literal["speaker-first", "listener-first", "edge-first"]
 
 
-class Lottery:
+class WeightedChoice:
     """Draws positions in proportion to positive weights."""
 
     def __init__(self, weights: Floats) -> None:
@@ -41,14 +41,16 @@ class GraphPairs:
         self._partner = arcs.target
         rates = seats.rate[self._first]
         self.rate = float(rates.sum())
-        self._lottery = Lottery(rates * strength[self._first] if pairing == "edge-first" else rates)
+        self._choice = WeightedChoice(
+            rates * strength[self._first] if pairing == "edge-first" else rates
+        )
         self._bounds = None
         if len(arcs) and arcs.weight.min() < arcs.weight.max():
             # Shares, not weights: a heavy agent would round its light successors' arcs away.
             self._bounds = np.append(0.0, np.cumsum(arcs.weight / strength[arcs.source]))
 
     def draw(self, first: Floats, second: Floats) -> tuple[Ids, Ids]:
-        row = self._lottery.draw(first)
+        row = self._choice.draw(first)
         start, degree = self._start[row], self._degree[row]
         if self._bounds is None:
             arc = start + (second * degree).astype(np.intp)
@@ -72,11 +74,11 @@ class MixedPairs:
         self._others = sizes[parts[self._first]] - 1
         rates = rates[self._first]
         self.rate = float(rates.sum())
-        self._lottery = Lottery(rates * self._others if pairing == "edge-first" else rates)
+        self._choice = WeightedChoice(rates * self._others if pairing == "edge-first" else rates)
         self._everyone = len(sizes) == 1 and len(self._first) == len(seats)
 
     def draw(self, first: Floats, second: Floats) -> tuple[Ids, Ids]:
-        row = self._lottery.draw(first)
+        row = self._choice.draw(first)
         if self._everyone:  # arithmetic alone: look-ups among a million agents miss the cache
             other = (second * (len(self._first) - 1)).astype(np.int32)
             other += other >= row

@@ -10,7 +10,7 @@ from topology.seats import Floats, Ids
 
 
 @dataclass
-class Clock:
+class PoissonClock:
     """A Poisson process whose rate may change between two games.
 
     The next game's wait is one exponential draw. A change of rate rescales only the part of it

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 
-class Settings(BaseModel):
+class TopologySettings(BaseModel):
     """The docstring under each field is its entry in the reference."""
 
     model_config = ConfigDict(

@@ -10,9 +10,9 @@ import polars as pl
 
 from topology.edges import Edges, Keys, Ties
 from topology.labels import Labels
-from topology.limits import MOST_EDGES, MOST_MIXED_AGENTS, refuse_above
+from topology.limits import MAX_EDGES, MAX_MIXED_AGENTS, refuse_above
 from topology.pairing import GraphPairs, MixedPairs, Pairing
-from topology.schedule import Clock, Recording
+from topology.schedule import PoissonClock, Recording
 from topology.seats import ROLES, TRAVELLER, Floats, Ids, Mask, Seats
 from topology.statistics import Statistics
 from topology.travel import Journeys, Move
@@ -54,7 +54,7 @@ class Society:
         """The seat that each agent holds or held."""
         self._labels, self._pairing, self._journeys = labels, pairing, journeys
         self._first_graph = graph
-        self._clock = Clock()
+        self._clock = PoissonClock()
         self._rewired()
 
     def _reseated(self) -> None:
@@ -239,7 +239,7 @@ class Society:
             raise ValueError("an edge needs two different agents")
         before = graph.between(source, target)
         added = int(((before.weight == 0) & (ties.weight > 0)).sum())
-        refuse_above(len(graph) + added, MOST_EDGES, "edges", "add fewer")
+        refuse_above(len(graph) + added, MAX_EDGES, "edges", "add fewer")
         self.graph = graph.changed(ties._replace(source=source, target=target))
         self._rewired()
         return before._replace(source=ties.source, target=ties.target)
@@ -281,7 +281,7 @@ class Society:
         return newcomers
 
     def _new_ids(self, count: int) -> Ids:
-        refuse_above(self.size + count, MOST_MIXED_AGENTS, "agents in one run", "admit fewer")
+        refuse_above(self.size + count, MAX_MIXED_AGENTS, "agents in one run", "admit fewer")
         return np.arange(self.size, self.size + count, dtype=np.int32)
 
     # Travel
@@ -332,7 +332,7 @@ class Society:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Return a freshly built society to the state that `save` described."""
-        self._clock = Clock(**saved["clock"])
+        self._clock = PoissonClock(**saved["clock"])
         if seats := saved.get("seats"):
             own = {"occupant": np.array(seats["occupant"]), "splits": dict(seats["splits"])}
             self.seats, self.seat = Seats(**(seats | own)), saved["seat"]

@@ -8,16 +8,16 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from topology.labels import Labels, as_text, some
-from topology.limits import MOST_MIXED_AGENTS
+from topology.limits import MAX_MIXED_AGENTS
 from topology.pairing import Pairing
 from topology.seats import Seats
-from topology.settings import Settings
+from topology.settings import TopologySettings
 from topology.society import Society
 
 FASTEST = 1e12
 
 
-class Topology(Settings):
+class Topology(TopologySettings):
     """Who can meet whom."""
 
     kind: ClassVar[str] = ""
@@ -58,7 +58,7 @@ class Full(Poisson):
 
     kind: ClassVar[str] = "full"
 
-    agents: int = Field(10, ge=2, le=MOST_MIXED_AGENTS)
+    agents: int = Field(10, ge=2, le=MAX_MIXED_AGENTS)
     """The size of the population."""
 
     def build(self, random: np.random.Generator) -> Society:

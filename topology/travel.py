@@ -8,12 +8,12 @@ from pydantic import Field
 
 from topology.labels import some
 from topology.seats import Ids
-from topology.settings import Settings
+from topology.settings import TopologySettings
 
 Move = Literal["depart", "arrive"]
 
 
-class Travel(Settings):
+class Travel(TopologySettings):
     """Journeys between communities. A traveller plays only where it is, and not on the road."""
 
     positions: tuple[tuple[float, float], ...] | None = None

@@ -6,7 +6,7 @@ import numpy as np
 
 from topology import statistics
 from topology.edges import Edges, Keys, spans
-from topology.limits import MOST_EDGES, refuse_above
+from topology.limits import MAX_EDGES, refuse_above
 from topology.pairing import GraphPairs, MixedPairs, Pairing
 from topology.schedule import Recording
 from topology.seats import TRAVELLER, Ids, Mask, Seats
@@ -135,7 +135,7 @@ def check_complete(agents: int) -> None:
     """Refuse to spell out full mixing where it would take too many edges."""
     refuse_above(
         agents * (agents - 1) // 2,
-        MOST_EDGES,
+        MAX_EDGES,
         f"edges between {agents:,} fully mixed agents",
         "to change single edges, use fewer agents or a sparser topology; a split works at any size",
     )

@@ -1,4 +1,4 @@
-"""Categorical channels, on which a concept is a count of each category."""
+"""Categorical sensors, on which a concept is a count of each category."""
 
 import math
 
@@ -16,53 +16,53 @@ def has_categories(lexicons: Lexicons) -> bool:
 
 @compiled
 def count_categories(lexicons: Lexicons, view: View, slot: int) -> None:
-    for channel in range(len(lexicons.sensors)):
-        sensor, category = lexicons.sensors[channel], view.rows[TOPIC, channel]
-        fresh = lexicons.moments[slot, COUNT, channel] == 0
+    for sensor in range(len(lexicons.sensors)):
+        layout, category = lexicons.sensors[sensor], view.rows[TOPIC, sensor]
+        fresh = lexicons.moments[slot, COUNT, sensor] == 0
         moves = fresh or lexicons.rules[0]["update_distributions"]
-        if sensor["categories"] > 0 and category != GAP and moves:
-            lexicons.counts[slot, sensor["first_count"] + int(category)] += 1
+        if layout["categories"] > 0 and category != GAP and moves:
+            lexicons.counts[slot, layout["first_count"] + int(category)] += 1
 
 
 @compiled
 def derive_roots(lexicons: Lexicons, slot: int) -> None:
-    for channel in range(len(lexicons.sensors)):
-        sensor = lexicons.sensors[channel]
-        one = 1 / (lexicons.moments[slot, COUNT, channel] + sensor["categories"])
-        for category in range(sensor["categories"]):
-            share = (lexicons.counts[slot, sensor["first_count"] + category] + 1) * one
-            lexicons.roots[slot, sensor["first_root"] + category] = math.sqrt(share)
+    for sensor in range(len(lexicons.sensors)):
+        layout = lexicons.sensors[sensor]
+        one = 1 / (lexicons.moments[slot, COUNT, sensor] + layout["categories"])
+        for category in range(layout["categories"]):
+            share = (lexicons.counts[slot, layout["first_count"] + category] + 1) * one
+            lexicons.roots[slot, layout["first_root"] + category] = math.sqrt(share)
 
 
 @compiled
-def shares(lexicons: Lexicons, view: View, slot: int, channel: int, start: int) -> Lanes:
+def shares(lexicons: Lexicons, view: View, slot: int, sensor: int, start: int) -> Lanes:
     """Return the add-one-smoothed share of each of eight entities' categories; 0 for a gap."""
-    sensor = lexicons.sensors[channel]
-    codes = lanes.smaller(lanes.load(view.columns, (channel, start)), sensor["categories"])
-    roots = lanes.pick(lexicons.roots, (slot, sensor["first_root"]), codes)
+    layout = lexicons.sensors[sensor]
+    codes = lanes.smaller(lanes.load(view.columns, (sensor, start)), layout["categories"])
+    roots = lanes.pick(lexicons.roots, (slot, layout["first_root"]), codes)
     return roots * roots
 
 
 @compiled
 def mark_categories(lexicons: Lexicons, view: View, slot: int) -> None:
-    """Mark the channels on which the topic's category has a larger share than any other."""
+    """Mark the sensors on which the topic's category has a larger share than any other."""
     derive_roots(lexicons, slot)
-    for channel in range(len(lexicons.sensors)):
-        if lexicons.sensors[channel]["categories"] > 0:
-            leading = shares(lexicons, view, slot, channel, 0)
+    for sensor in range(len(lexicons.sensors)):
+        if lexicons.sensors[sensor]["categories"] > 0:
+            leading = shares(lexicons, view, slot, sensor, 0)
             others = lanes.rest(leading)
             for start in range(WIDTH, view.sizes[ENTITIES], WIDTH):
-                others = lanes.larger(others, shares(lexicons, view, slot, channel, start))
-            view.rewarded[channel] = lanes.first(leading) > lanes.largest(others)
+                others = lanes.larger(others, shares(lexicons, view, slot, sensor, start))
+            view.rewarded[sensor] = lanes.first(leading) > lanes.largest(others)
 
 
 @compiled
-def category_overlap(lexicons: Lexicons, one: int, other: int, channel: int) -> float:
+def category_overlap(lexicons: Lexicons, one: int, other: int, sensor: int) -> float:
     """Return one minus the discrete Hellinger distance; 0 if either has seen no category."""
-    if min(lexicons.moments[one, COUNT, channel], lexicons.moments[other, COUNT, channel]) == 0:
+    if min(lexicons.moments[one, COUNT, sensor], lexicons.moments[other, COUNT, sensor]) == 0:
         return 0.0
-    roots, sensor, squares = lexicons.roots, lexicons.sensors[channel], lanes.single(0.0)
-    for start in range(sensor["first_root"], sensor["first_root"] + sensor["categories"], WIDTH):
+    roots, layout, squares = lexicons.roots, lexicons.sensors[sensor], lanes.single(0.0)
+    for start in range(layout["first_root"], layout["first_root"] + layout["categories"], WIDTH):
         apart = lanes.load(roots, (one, start)) - lanes.load(roots, (other, start))
         squares = lanes.multiply_add(apart, apart, squares)
     return 1.0 - math.sqrt(lanes.total(squares) / 2)

@@ -1,6 +1,6 @@
 """How a concept starts from a topic, and how it moves toward later ones.
 
-Numbers move eight channels at a time. A condition is a factor of 1 or 0 in each lane.
+Numbers move eight sensors at a time. A condition is a factor of 1 or 0 in each lane.
 """
 
 import numpy as np
@@ -53,13 +53,13 @@ def list_terms(lexicons: Lexicons, slot: int) -> None:
             of_kind = numeric if kind == NUMERIC else 1.0 - numeric
             bits = lanes.at_least(lanes.load(profiles, (slot, WEIGHT, start)) * of_kind, TINY)
             while bits:
-                channel = start + lanes.lowest_bit(bits)
+                sensor = start + lanes.lowest_bit(bits)
                 bits &= bits - 1
                 term = lexicons.terms[slot, place]
-                term["kind"], term["channel"] = kind, channel
-                term["mean"] = profiles[slot, MEAN, channel]
-                term["scale"] = np.float32(LOG2_E) / profiles[slot, SD, channel]
-                term["weight"] = profiles[slot, WEIGHT, channel]
+                term["kind"], term["sensor"] = kind, sensor
+                term["mean"] = profiles[slot, MEAN, sensor]
+                term["scale"] = np.float32(LOG2_E) / profiles[slot, SD, sensor]
+                term["weight"] = profiles[slot, WEIGHT, sensor]
                 place += 1
     lexicons.terms[slot, place]["kind"] = END
 
@@ -82,7 +82,7 @@ def derive(lexicons: Lexicons, slot: int) -> None:
 
 @compiled
 def observe(lexicons: Lexicons, view: View, slot: int) -> None:
-    """Add the topic to the distributions, by Welford's rule. A channel starts when first seen."""
+    """Add the topic to the distributions, by Welford's rule. A sensor starts when first seen."""
     rules, moments = lexicons.rules[0], lexicons.moments
     if has_categories(lexicons):
         count_categories(lexicons, view, slot)
@@ -122,7 +122,7 @@ def conceive(lexicons: Lexicons, view: View, slot: int) -> None:
 
 @compiled
 def mark_discriminating(lexicons: Lexicons, view: View, slot: int) -> None:
-    """Mark the channels on which the topic is more like the concept than any other entity is."""
+    """Mark the sensors on which the topic is more like the concept than any other entity is."""
     size = view.sizes[ENTITIES]
     for start in range(0, len(view.readable), WIDTH):
         mean = lanes.single(lanes.load(lexicons.moments, (slot, MEAN, start)))
@@ -138,7 +138,7 @@ def mark_discriminating(lexicons: Lexicons, view: View, slot: int) -> None:
 
 @compiled
 def reweigh(lexicons: Lexicons, view: View, slot: int) -> None:
-    """Step the rewarded channels up the sigmoid, and the other readable ones down."""
+    """Step the rewarded sensors up the sigmoid, and the other readable ones down."""
     rules = lexicons.rules[0]
     mark_discriminating(lexicons, view, slot)
     if rules["search"]:
@@ -159,10 +159,10 @@ def reweigh(lexicons: Lexicons, view: View, slot: int) -> None:
 
 @compiled
 def senses_topic(view: View) -> bool:
-    channel = 0
-    while channel < len(view.readable) and view.rows[TOPIC, channel] == GAP:
-        channel += 1
-    return channel < len(view.readable)
+    sensor = 0
+    while sensor < len(view.readable) and view.rows[TOPIC, sensor] == GAP:
+        sensor += 1
+    return sensor < len(view.readable)
 
 
 @compiled

@@ -1,6 +1,6 @@
 """What Python calls: one step at a time, or a block of games through the same steps.
 
-`Population` compiles these functions, and gives the types of their arguments.
+`GroundedPopulation` compiles these functions, and gives the types of their arguments.
 """
 
 import numpy as np
@@ -28,10 +28,10 @@ def notice(
     lexicons: Lexicons, view: View, percepts: Percepts, readable: Readable, agent: int, topic: int
 ) -> None:
     """Look at a scene, unless that would read or write out of bounds."""
-    channels, entities = len(lexicons.sensors), view.columns.shape[1]
+    sensors, entities = len(lexicons.sensors), view.columns.shape[1]
     if not 0 <= topic < len(percepts) <= entities:
         raise ValueError("the scene lacks the topic, or is larger than the setup's largest")
-    if not percepts.shape[1] == len(readable) == channels:
+    if not percepts.shape[1] == len(readable) == sensors:
         raise ValueError("the percepts do not have the setup's channels")
     if not 0 <= agent < len(lexicons.agents):
         raise ValueError("the agent is not in the setup")

@@ -1,6 +1,6 @@
 """The arrays that the compiled game works on.
 
-Where channels or entities are the last axis of a float array, they are padded to whole lanes.
+Where sensors or entities are the last axis of a float array, they are padded to whole lanes.
 """
 
 from typing import Any, NamedTuple
@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.jit.lists import Shelves
+from learning.jit.lists import AgentLists
 
 NO_SLOT = -1
 SLOT_BITS = 32
 SLOT_MASK = 2**SLOT_BITS - 1
-"""An item on a shelf is a word's number followed by its slot, so a search reads only the shelf."""
+"""An item on a list is a word's number followed by its slot, so a search reads only the list."""
 
 RULES = np.dtype(
     [
@@ -39,7 +39,7 @@ SENSOR = np.dtype([("categories", "i4"), ("first_count", "i4"), ("first_root", "
 # A free slot's `word` is the next free slot.
 WORD = np.dtype([("score", "f8"), ("word", "i4")], align=True)
 TERM = np.dtype(
-    [("kind", "u2"), ("channel", "u2"), ("mean", "f4"), ("scale", "f4"), ("weight", "f4")],
+    [("kind", "u2"), ("sensor", "u2"), ("mean", "f4"), ("scale", "f4"), ("weight", "f4")],
     align=True,
 )
 END, NUMERIC, CATEGORICAL = range(3)
@@ -55,37 +55,37 @@ class Lexicons(NamedTuple):
     pool: NDArray[Any]
     """One record: the next word number, the slots ever used, and the first free one among them."""
     agents: NDArray[Any]
-    shelves: Shelves
+    lists: AgentLists
     """Per agent: its words, the `live` ones before the dormant."""
     sensors: NDArray[Any]
-    """Per channel: its number of categories, and their first columns in `counts` and `roots`."""
+    """Per sensor: its number of categories, and their first columns in `counts` and `roots`."""
     numeric: NDArray[np.float32]
-    """Per channel: 1, or 0 for a categorical one."""
+    """Per sensor: 1, or 0 for a categorical one."""
     words: NDArray[Any]
     """Per slot: the word and its score."""
     moments: NDArray[np.float64]
-    """Slots by Welford's `MEAN`, `M2` and `COUNT` by channels. Categories have only a count."""
+    """Slots by Welford's `MEAN`, `M2` and `COUNT` by sensors. Categories have only a count."""
     positions: NDArray[np.float32]
-    """Slots by channels: where the weight stands on the sigmoid."""
+    """Slots by sensors: where the weight stands on the sigmoid."""
     counts: NDArray[np.float64]
-    """Slots by the categories of all channels."""
+    """Slots by the categories of all sensors."""
     terms: NDArray[Any]
-    """Derived, for equation 1. Per slot: the channels with weight, numeric first, then `END`."""
+    """Derived, for equation 1. Per slot: the sensors with weight, numeric first, then `END`."""
     profiles: NDArray[np.float32]
-    """Derived, for equation 2. Slots by `MEAN`, `SD` and `WEIGHT` by channels."""
+    """Derived, for equation 2. Slots by `MEAN`, `SD` and `WEIGHT` by sensors."""
     roots: NDArray[np.float32]
-    """Derived. Per slot: the square root of each category's share, and 0s after each channel."""
+    """Derived. Per slot: the square root of each category's share, and 0s after each sensor."""
 
 
 class View(NamedTuple):
     """Working space for one agent's side of a game."""
 
     rows: NDArray[np.float32]
-    """Entities by channels, the `TOPIC` first. `GAP` where nothing is read."""
+    """Entities by sensors, the `TOPIC` first. `GAP` where nothing is read."""
     columns: NDArray[np.float32]
-    """The same, channels by entities."""
+    """The same, sensors by entities."""
     readable: NDArray[np.float32]
-    """Per channel: 1 or 0."""
+    """Per sensor: 1 or 0."""
     sizes: NDArray[np.int64]
     """The number of `ENTITIES` and of `CANDIDATES`."""
     candidates: NDArray[np.int32]
@@ -95,7 +95,7 @@ class View(NamedTuple):
     spare: NDArray[np.float32]
     """As long as the entities, for getting at single lanes."""
     rewarded: NDArray[np.float32]
-    """Per channel: 1 or 0."""
+    """Per sensor: 1 or 0."""
     search: NDArray[np.float64]
     """The tables of the search over supersets; empty if that is off."""
 

@@ -12,12 +12,12 @@ from learning.game import Block, Outcome, Played, Setup, Turn
 from learning.learner import Arrays, Learner
 
 if TYPE_CHECKING:
-    from learning.grounded.population import Population
+    from learning.grounded.population import GroundedPopulation
 
 FULL = -3
 """What a compiled step returns, having changed nothing, when storage must grow first."""
-MOST_CHANNELS = 2**16 - 1
-MOST_SEARCHED_CHANNELS = 32
+MAX_SENSORS = 2**16 - 1
+MAX_SEARCHED_SENSORS = 32
 
 
 class Grounded(Learner):
@@ -34,15 +34,15 @@ class Grounded(Learner):
     score_inhibition: float = Field(default=-0.02, ge=-1, le=0)
     """Added to a competitor's score after a success, times the similarity of the concepts."""
     initial_sd: float = Field(default=0.01, ge=1e-6, le=1e3)
-    """The standard deviation of a channel at its first observation."""
+    """The standard deviation of a sensor at its first observation."""
     initial_weight: float = Field(default=0.5, ge=1e-6, le=0.999999)
-    """The weight of a channel at its first observation."""
+    """The weight of a sensor at its first observation."""
     sigmoid_slope: float = Field(default=0.5, ge=1e-3, le=1e3)
     """A weight at position x is 1 / (1 + exp(-slope * x))."""
     weight_reward: float = Field(default=1.0, ge=0, le=1e3)
-    """The step along the sigmoid of a rewarded channel."""
+    """The step along the sigmoid of a rewarded sensor."""
     weight_punishment: float = Field(default=-5.0, ge=-1e3, le=0)
-    """The step along the sigmoid of the other channels."""
+    """The step along the sigmoid of the other sensors."""
     rewarded_channels: Literal["discriminating", "best-superset"] = "discriminating"
     """Those on which the topic beats every other entity, or their most powerful superset."""
     reward: bool = True
@@ -58,13 +58,13 @@ class Grounded(Learner):
     update_weights: bool = True
     """Whether a concept's weights move along the sigmoid."""
 
-    def start(self, setup: Setup) -> "Population":
+    def start(self, setup: Setup) -> "GroundedPopulation":
         # numba is slow to import, so it waits until a population needs it.
         from learning.grounded.population import blank
 
         return self.load(setup, blank())
 
-    def speak(self, state: "Population", turn: Turn) -> int:
+    def speak(self, state: "GroundedPopulation", turn: Turn) -> int:
         word, found = state.speak(
             state.address, turn.percepts, turn.readable, turn.agent, turn.topic, turn.learning
         )
@@ -74,10 +74,10 @@ class Grounded(Learner):
         turn.memory = state.view.candidates[:found].copy()
         return word
 
-    def interpret(self, state: "Population", turn: Turn, word: int) -> int:
+    def interpret(self, state: "GroundedPopulation", turn: Turn, word: int) -> int:
         return state.interpret(state.address, turn.percepts, turn.readable, turn.agent, word)
 
-    def align(self, state: "Population", turn: Turn, word: int, outcome: Outcome) -> None:
+    def align(self, state: "GroundedPopulation", turn: Turn, word: int, outcome: Outcome) -> None:
         candidates = turn.memory
         if candidates is None:
             candidates = state.view.candidates[: self._weigh(state, turn)].copy()
@@ -97,56 +97,58 @@ class Grounded(Learner):
         ):
             state.make_room(turn.agent, turn.agent)
 
-    def play_block(self, state: "Population", block: Block, played: Played) -> int:
+    def play_block(self, state: "GroundedPopulation", block: Block, played: Played) -> int:
         game, games = 0, len(block.speaker)
         while (game := state.play(state.address, block, played, game)) < games:
             state.make_room(block.speaker[game], block.listener[game])
         return games
 
-    def save(self, state: "Population") -> Arrays:
+    def save(self, state: "GroundedPopulation") -> Arrays:
         return state.save()
 
-    def load(self, setup: Setup, arrays: Arrays) -> "Population":
+    def load(self, setup: Setup, arrays: Arrays) -> "GroundedPopulation":
         self._check(len(setup.channels))
-        from learning.grounded.population import Population
+        from learning.grounded.population import GroundedPopulation
 
-        return Population(self._rules(), setup, arrays)
+        return GroundedPopulation(self._rules(), setup, arrays)
 
-    def grow(self, state: "Population", setup: Setup) -> "Population":
+    def grow(self, state: "GroundedPopulation", setup: Setup) -> "GroundedPopulation":
         if not state.senses(setup):
             return self.load(setup, state.save())
         state.admit(setup)
         return state
 
-    def forget(self, state: "Population", agents: NDArray[np.int32]) -> None:
+    def forget(self, state: "GroundedPopulation", agents: NDArray[np.int32]) -> None:
         state.forget(agents)
 
-    def tables(self, state: "Population", agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
+    def tables(
+        self, state: "GroundedPopulation", agents: NDArray[np.int32]
+    ) -> dict[str, pl.DataFrame]:
         from learning.grounded.tables import knowledge
 
         return knowledge(state.lexicons, *state.slots(agents))
 
-    def candidates(self, state: "Population", turn: Turn) -> pl.DataFrame:
+    def candidates(self, state: "GroundedPopulation", turn: Turn) -> pl.DataFrame:
         from learning.grounded.tables import ranking
 
         return ranking(state.lexicons, state.view, self._weigh(state, turn))
 
-    def _weigh(self, state: "Population", turn: Turn) -> int:
+    def _weigh(self, state: "GroundedPopulation", turn: Turn) -> int:
         """Leave the agent's candidates in the state's view, and return how many there are."""
         return state.speak(
             state.address, turn.percepts, turn.readable, turn.agent, turn.topic, False
         )[1]
 
-    def _check(self, channels: int) -> None:
-        if not 0 < channels <= MOST_CHANNELS:
+    def _check(self, sensors: int) -> None:
+        if not 0 < sensors <= MAX_SENSORS:
             raise ValueError(
-                f"the grounded learner needs a world with 1 to {MOST_CHANNELS:,} sensors, "
-                f"not {channels:,}"
+                f"the grounded learner needs a world with 1 to {MAX_SENSORS:,} sensors, "
+                f"not {sensors:,}"
             )
-        if self.rewarded_channels == "best-superset" and channels > MOST_SEARCHED_CHANNELS:
+        if self.rewarded_channels == "best-superset" and sensors > MAX_SEARCHED_SENSORS:
             raise ValueError(
                 f"learner.rewarded_channels = 'best-superset' searches at most "
-                f"{MOST_SEARCHED_CHANNELS} sensors, and there are {channels:,}: "
+                f"{MAX_SEARCHED_SENSORS} sensors, and there are {sensors:,}: "
                 "drop some, or use 'discriminating'"
             )
 

@@ -25,7 +25,7 @@ from learning.jit.lanes import WIDTH, Lanes
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30
-# A rough similarity is too high by at most this factor, plus this much from channels out of reach.
+# A rough similarity is too high by at most this factor, plus this much from sensors out of reach.
 DOUBT, FAINT = 1.065, 1e-24
 
 
@@ -34,29 +34,29 @@ def look(
     view: View, percepts: NDArray[np.float32], readable: NDArray[np.bool_], topic: int
 ) -> None:
     """Take in a scene. The topic swaps places with the first entity."""
-    size, channels = percepts.shape
+    size, sensors = percepts.shape
     view.sizes[ENTITIES] = size
     unread = 0
-    for channel in range(channels):
-        view.readable[channel] = readable[channel]
-        unread += not readable[channel]
-    in_lanes = channels >= WIDTH and percepts.strides[1] == percepts.itemsize
+    for sensor in range(sensors):
+        view.readable[sensor] = readable[sensor]
+        unread += not readable[sensor]
+    in_lanes = sensors >= WIDTH and percepts.strides[1] == percepts.itemsize
     for place in range(size):
         entity = topic if place == TOPIC else TOPIC if place == topic else place
         if in_lanes:
-            for start in range(0, channels, WIDTH):
+            for start in range(0, sensors, WIDTH):
                 # The last lanes overlap those before, so as not to read past the row.
-                inside = min(start, channels - WIDTH)
+                inside = min(start, sensors - WIDTH)
                 lanes.store(view.rows, (place, inside), lanes.load(percepts, (entity, inside)))
         else:
-            for channel in range(channels):
-                view.rows[place, channel] = percepts[entity, channel]
+            for sensor in range(sensors):
+                view.rows[place, sensor] = percepts[entity, sensor]
     if unread:
-        for channel in range(channels):
-            if not readable[channel]:
+        for sensor in range(sensors):
+            if not readable[sensor]:
                 for place in range(size):
-                    view.rows[place, channel] = GAP
-    for start in range(0, channels, WIDTH):
+                    view.rows[place, sensor] = GAP
+    for start in range(0, sensors, WIDTH):
         for place in range(size, size + WIDTH):
             lanes.store(view.rows, (place, start), GAP)
         for place in range(0, size, WIDTH):
@@ -71,17 +71,17 @@ def similarities(
     sums, weight, place = lanes.single(0.0), 0.0, 0
     while lexicons.terms[slot, place]["kind"] == NUMERIC:
         term = lexicons.terms[slot, place]
-        apart = lanes.load(view.columns, (term["channel"], start)) - term["mean"]
+        apart = lanes.load(view.columns, (term["sensor"], start)) - term["mean"]
         halvings = lanes.magnitude(apart) * term["scale"]
         similarity = lanes.roughly_halved(halvings) if rough else lanes.halved(halvings)
         sums = lanes.multiply_add(similarity, term["weight"], sums)
-        weight += term["weight"] * view.readable[term["channel"]]
+        weight += term["weight"] * view.readable[term["sensor"]]
         place += 1
     while lexicons.terms[slot, place]["kind"] == CATEGORICAL:
         term = lexicons.terms[slot, place]
-        similarity = shares(lexicons, view, slot, term["channel"], start)
+        similarity = shares(lexicons, view, slot, term["sensor"], start)
         sums = lanes.multiply_add(similarity, term["weight"], sums)
-        weight += term["weight"] * view.readable[term["channel"]]
+        weight += term["weight"] * view.readable[term["sensor"]]
         place += 1
     return sums, weight
 
@@ -111,7 +111,7 @@ def readable_weights(lexicons: Lexicons, view: View, slot: int, start: int) -> L
 
 @compiled
 def total_weight(lexicons: Lexicons, view: View, slot: int) -> float:
-    """Return the sum of a concept's weights over the channels that the agent can read now."""
+    """Return the sum of a concept's weights over the sensors that the agent can read now."""
     sums = lanes.single(0.0)
     for start in range(0, len(view.readable), WIDTH):
         sums = sums + readable_weights(lexicons, view, slot, start)
@@ -120,7 +120,7 @@ def total_weight(lexicons: Lexicons, view: View, slot: int) -> float:
 
 @compiled
 def normal_overlap(lexicons: Lexicons, one: int, other: int, start: int) -> Lanes:
-    """Return one minus the Hellinger distance on eight channels; 0 where an sd is 0."""
+    """Return one minus the Hellinger distance on eight sensors; 0 where an sd is 0."""
     profiles = lexicons.profiles
     sd, other_sd = lanes.load(profiles, (one, SD, start)), lanes.load(profiles, (other, SD, start))
     apart = lanes.load(profiles, (one, MEAN, start)) - lanes.load(profiles, (other, MEAN, start))
@@ -132,11 +132,11 @@ def normal_overlap(lexicons: Lexicons, one: int, other: int, start: int) -> Lane
 
 @compiled
 def concept_similarity(lexicons: Lexicons, view: View, one: int, other: int) -> float:
-    """Equation 2, over the channels that the agent can read now."""
+    """Equation 2, over the sensors that the agent can read now."""
     terms = lexicons.terms
     mature = terms[one, 1]["kind"] == terms[other, 1]["kind"] == END
-    if mature and terms[one, 0]["channel"] != terms[other, 0]["channel"]:
-        # Each rests on one channel alone, so on every channel one factor is 0.
+    if mature and terms[one, 0]["sensor"] != terms[other, 0]["sensor"]:
+        # Each rests on one sensor alone, so on every sensor one factor is 0.
         return 0.0
     weight = max(total_weight(lexicons, view, one), TINY)
     other_weight = max(total_weight(lexicons, view, other), TINY)

@@ -28,7 +28,7 @@ AHEAD = 10
 @compiled
 def shortlist(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
     """Return a bit for each of these items whose word may discriminate the topic."""
-    items, bits = lexicons.shelves.items, 0
+    items, bits = lexicons.lists.items, 0
     for place in range(start, stop):
         # Unsigned indices spare numba its test for negative ones.
         coming = min(place + AHEAD, len(items) - 1)
@@ -41,12 +41,12 @@ def shortlist(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
 
 @compiled
 def scan(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
-    """Collect the words that discriminate the topic, among these items of the shelves."""
+    """Collect the words that discriminate the topic, among these items of the lists."""
     found = 0
     for batch in range(start, stop, BATCH):
         bits = shortlist(lexicons, view, batch, min(batch + BATCH, stop))
         while bits:
-            slot = lexicons.shelves.items[batch + lanes.lowest_bit(bits)] & SLOT_MASK
+            slot = lexicons.lists.items[batch + lanes.lowest_bit(bits)] & SLOT_MASK
             bits &= bits - 1
             lanes.prefetch(lexicons.words, (slot,))
             lanes.prefetch(lexicons.profiles, (slot, 0, 0))
@@ -62,7 +62,7 @@ def scan(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
 @compiled
 def choose(lexicons: Lexicons, view: View, agent: int) -> int:
     """Step 4: return the most adequate candidate. Dormant words count if no live one does."""
-    head = lexicons.shelves.heads[agent]
+    head = lexicons.lists.heads[agent]
     start, stop = head["start"], head["start"] + lexicons.agents[agent]["live"]
     found = 0
     for _ in range(2):

@@ -1,8 +1,8 @@
-"""The paper's choice of channels to reward, by branch and bound.
+"""The paper's choice of sensors to reward, by branch and bound.
 
-A set of channels has the power min(sum of leads) / (sum of weights), where the minimum is over the
+A set of sensors has the power min(sum of leads) / (sum of weights), where the minimum is over the
 other entities and a lead is weight x (the topic's similarity - that entity's). So it beats a power
-p only if, against every entity, its sum of (lead - p x weight) is positive. The channels still
+p only if, against every entity, its sum of (lead - p x weight) is positive. The sensors still
 undecided can add at most their positive terms to that sum, which bounds a branch.
 """
 
@@ -24,39 +24,39 @@ Tables = NDArray[np.float64]
 
 
 @compiled
-def channel_similarity(lexicons: Lexicons, slot: int, channel: int, reading: float) -> float:
-    moments, sensor = lexicons.moments, lexicons.sensors[channel]
-    if sensor["categories"] > 0 and reading != GAP:
-        count = lexicons.counts[slot, sensor["first_count"] + int(reading)]
-        return float((count + 1) / (moments[slot, COUNT, channel] + sensor["categories"]))
-    # A gap is infinitely far, on a categorical channel too.
-    sd = math.sqrt(moments[slot, M2, channel] / moments[slot, COUNT, channel])
-    return math.exp(-abs(reading - moments[slot, MEAN, channel]) / sd)
+def channel_similarity(lexicons: Lexicons, slot: int, sensor: int, reading: float) -> float:
+    moments, layout = lexicons.moments, lexicons.sensors[sensor]
+    if layout["categories"] > 0 and reading != GAP:
+        count = lexicons.counts[slot, layout["first_count"] + int(reading)]
+        return float((count + 1) / (moments[slot, COUNT, sensor] + layout["categories"]))
+    # A gap is infinitely far, on a categorical sensor too.
+    sd = math.sqrt(moments[slot, M2, sensor] / moments[slot, COUNT, sensor])
+    return math.exp(-abs(reading - moments[slot, MEAN, sensor]) / sd)
 
 
 @compiled
 def tabulate(lexicons: Lexicons, view: View, slot: int) -> int:
-    """Sum the rewarded channels, list the others heaviest first, and return how many those are."""
+    """Sum the rewarded sensors, list the others heaviest first, and return how many those are."""
     tables, size = view.search, view.sizes[ENTITIES]
     for entity in range(size):
         tables[SUMS, 0, entity] = 0.0
     rows = 0
-    for channel in range(len(lexicons.sensors)):
-        weight = float(lexicons.profiles[slot, WEIGHT, channel])
-        if weight == 0 or view.columns[channel, 0] == GAP:
+    for sensor in range(len(lexicons.sensors)):
+        weight = float(lexicons.profiles[slot, WEIGHT, sensor])
+        if weight == 0 or view.columns[sensor, 0] == GAP:
             continue
         row = rows
-        while not view.rewarded[channel] and row > 0 and tables[LEADS, row - 1, 0] < weight:
+        while not view.rewarded[sensor] and row > 0 and tables[LEADS, row - 1, 0] < weight:
             tables[NOTES, row, CHANNEL] = tables[NOTES, row - 1, CHANNEL]
             for entity in range(size):
                 tables[LEADS, row, entity] = tables[LEADS, row - 1, entity]
             row -= 1
-        tables[NOTES, row, CHANNEL], tables[LEADS, row, 0] = channel, weight
-        topic = channel_similarity(lexicons, slot, channel, view.columns[channel, 0])
+        tables[NOTES, row, CHANNEL], tables[LEADS, row, 0] = sensor, weight
+        topic = channel_similarity(lexicons, slot, sensor, view.columns[sensor, 0])
         for entity in range(1, size):
-            other = channel_similarity(lexicons, slot, channel, view.columns[channel, entity])
+            other = channel_similarity(lexicons, slot, sensor, view.columns[sensor, entity])
             tables[LEADS, row, entity] = weight * (topic - other)
-        if view.rewarded[channel]:
+        if view.rewarded[sensor]:
             for entity in range(size):
                 tables[SUMS, 0, entity] += tables[LEADS, row, entity]
         else:
@@ -74,7 +74,7 @@ def power_at(tables: Tables, depth: int, size: int) -> float:
 
 @compiled
 def set_hopes(tables: Tables, rows: int, size: int, power: float) -> None:
-    """Tabulate the most that the channels from each row on can add against each entity."""
+    """Tabulate the most that the sensors from each row on can add against each entity."""
     for entity in range(1, size):
         tables[HOPES, rows, entity] = 0.0
         for row in range(rows - 1, -1, -1):
@@ -93,15 +93,15 @@ def hope(tables: Tables, depth: int, row: int, size: int, power: float) -> float
 
 @compiled
 def best_superset(lexicons: Lexicons, view: View, slot: int) -> None:
-    """Add the channels that give the rewarded ones most power.
+    """Add the sensors that give the rewarded ones most power.
 
     Of equally powerful sets the smallest wins. The empty set does not compete.
     """
     tables, size = view.search, view.sizes[ENTITIES]
     rows = tabulate(lexicons, view, slot)
     best, best_depth, best_rows = -2.0, 0, 0
-    for channel in range(len(view.rewarded)):
-        if view.rewarded[channel]:
+    for sensor in range(len(view.rewarded)):
+        if view.rewarded[sensor]:
             best = power_at(tables, 0, size)
     set_hopes(tables, rows, size, best)
     depth, chosen = 0, 0

@@ -4,7 +4,7 @@ from learning.grounded.layout import NO_SLOT, SLOT_BITS, SLOT_MASK, Lexicons
 from learning.jit.compilation import compiled
 from learning.jit.lists import append, has_room
 
-LEAST_SCORE = 1e-9
+MIN_SCORE = 1e-9
 """Below this a score is 0, or rounding would keep 0.5 - 5 x 0.1 alive."""
 
 
@@ -12,15 +12,15 @@ LEAST_SCORE = 1e-9
 def can_learn(lexicons: Lexicons, one: int, other: int) -> bool:
     """Whether there is storage for a new word for each of two agents."""
     slots_left = len(lexicons.words) - lexicons.pool[0]["used"]
-    return bool(slots_left >= 2 and has_room(lexicons.shelves, one, other))
+    return bool(slots_left >= 2 and has_room(lexicons.lists, one, other))
 
 
 @compiled
 def place_of(lexicons: Lexicons, agent: int, word: int) -> int:
-    """Return where a word is among the items of the shelves, or -1."""
-    head = lexicons.shelves.heads[agent]
+    """Return where a word is among the items of the lists, or -1."""
+    head = lexicons.lists.heads[agent]
     for place in range(head["start"], head["start"] + head["length"]):
-        if lexicons.shelves.items[place] >> SLOT_BITS == word:
+        if lexicons.lists.items[place] >> SLOT_BITS == word:
             return place
     return -1
 
@@ -28,7 +28,7 @@ def place_of(lexicons: Lexicons, agent: int, word: int) -> int:
 @compiled
 def slot_of(lexicons: Lexicons, agent: int, word: int) -> int:
     place = place_of(lexicons, agent, word)
-    return NO_SLOT if place < 0 else int(lexicons.shelves.items[place] & SLOT_MASK)
+    return NO_SLOT if place < 0 else int(lexicons.lists.items[place] & SLOT_MASK)
 
 
 @compiled
@@ -48,7 +48,7 @@ def keep(lexicons: Lexicons, agent: int, word: int) -> None:
     else:
         pool["free"] = record["word"]
     record["word"], record["score"] = word, 0.0
-    append(lexicons.shelves, agent, word << SLOT_BITS | slot)
+    append(lexicons.lists, agent, word << SLOT_BITS | slot)
     rescore(lexicons, agent, slot, lexicons.rules[0]["initial_score"])
 
 
@@ -58,11 +58,11 @@ def rescore(lexicons: Lexicons, agent: int, slot: int, change: float) -> None:
     record = lexicons.words[slot]
     was_live = record["score"] > 0
     score = min(record["score"] + change, 1.0)
-    live = score >= LEAST_SCORE
+    live = score >= MIN_SCORE
     record["score"] = score if live else 0.0
     if live != was_live:
-        items, owner = lexicons.shelves.items, lexicons.agents[agent]
-        border = lexicons.shelves.heads[agent]["start"] + owner["live"] - was_live
+        items, owner = lexicons.lists.items, lexicons.agents[agent]
+        border = lexicons.lists.heads[agent]["start"] + owner["live"] - was_live
         place = place_of(lexicons, agent, record["word"])
         items[place], items[border] = items[border], items[place]
         owner["live"] += 1 if live else -1

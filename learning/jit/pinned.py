@@ -12,7 +12,7 @@ from numba.extending import NativeValue, intrinsic, models, register_model, unbo
 
 from learning.jit.compilation import entry
 
-MOST_BYTES = 4096
+MAX_PINNED_BYTES = 4096
 
 
 class _AddressType(types.Type):  # type: ignore[misc]
@@ -33,7 +33,7 @@ unbox(_AddressType)(_unbox)
 
 def _pointer(context: Any, builder: Any, kind: Any, address: Any) -> Any:
     held = context.get_value_type(kind.held)
-    assert context.get_abi_sizeof(held) <= MOST_BYTES
+    assert context.get_abi_sizeof(held) <= MAX_PINNED_BYTES
     return builder.bitcast(address, held.as_pointer())
 
 
@@ -63,7 +63,7 @@ class Pinned:
     """Holds one value at a time, all of the first one's type, at an `address` of type `kind`."""
 
     def __init__(self, value: Any) -> None:
-        self._unpacked = np.zeros(MOST_BYTES // 8, np.int64)
+        self._unpacked = np.zeros(MAX_PINNED_BYTES // 8, np.int64)
         self.address: int = self._unpacked.ctypes.data
         self.kind = _AddressType(typeof(value))
         self._pin = entry(_pin, self.kind, self.kind.held)

@@ -12,7 +12,7 @@ from learning.game import Block, Outcome, Played, Setup, Turn
 from learning.learner import Arrays, Learner
 
 if TYPE_CHECKING:
-    from learning.naming.population import Population
+    from learning.naming.population import NamingPopulation
 
 Form = Annotated[str, Field(min_length=1)]
 
@@ -29,7 +29,7 @@ class Naming(Learner):
     stop_at_consensus: bool = True
     """Whether the run ends once all agents hold the same single word and no event is to come."""
 
-    def start(self, setup: Setup) -> "Population":
+    def start(self, setup: Setup) -> "NamingPopulation":
         # numba is slow to import, so it waits until a population needs it.
         from learning.naming.population import blank
 
@@ -42,58 +42,60 @@ class Naming(Learner):
                 state.teach(np.flatnonzero(setup.community == community).astype(np.int32), form)
         return state
 
-    def speak(self, state: "Population", turn: Turn) -> int:
+    def speak(self, state: "NamingPopulation", turn: Turn) -> int:
         return state.speak(state.inventories, turn.agent, turn.draw, turn.learning)
 
-    def interpret(self, state: "Population", turn: Turn, word: int) -> int:
+    def interpret(self, state: "NamingPopulation", turn: Turn, word: int) -> int:
         return state.interpret(state.inventories, turn.agent, word)
 
-    def align(self, state: "Population", turn: Turn, word: int, outcome: Outcome) -> None:
+    def align(self, state: "NamingPopulation", turn: Turn, word: int, outcome: Outcome) -> None:
         agent, success = turn.agent, outcome == Outcome.SUCCESS
         while not state.align(state.inventories, agent, word, success, turn.speaking, turn.game):
             state.make_room(agent, agent)
 
-    def play_block(self, state: "Population", block: Block, played: Played) -> int:
+    def play_block(self, state: "NamingPopulation", block: Block, played: Played) -> int:
         state.make_room(block.speaker[0], block.listener[0])
         return state.play(state.inventories, block, played, self.stop_at_consensus)
 
-    def save(self, state: "Population") -> Arrays:
+    def save(self, state: "NamingPopulation") -> Arrays:
         return state.save()
 
-    def load(self, setup: Setup, arrays: Arrays) -> "Population":
-        from learning.naming.population import Population
+    def load(self, setup: Setup, arrays: Arrays) -> "NamingPopulation":
+        from learning.naming.population import NamingPopulation
 
-        return Population(setup, arrays)
+        return NamingPopulation(setup, arrays)
 
-    def grow(self, state: "Population", setup: Setup) -> "Population":
+    def grow(self, state: "NamingPopulation", setup: Setup) -> "NamingPopulation":
         state.admit(setup)
         return state
 
-    def forget(self, state: "Population", agents: NDArray[np.int32]) -> None:
+    def forget(self, state: "NamingPopulation", agents: NDArray[np.int32]) -> None:
         state.forget(agents)
 
-    def teach(self, state: "Population", agents: NDArray[np.int32], form: str) -> None:
+    def teach(self, state: "NamingPopulation", agents: NDArray[np.int32], form: str) -> None:
         state.teach(agents, form)
 
-    def read_gauges(self, state: "Population") -> tuple[int, ...]:
+    def read_gauges(self, state: "NamingPopulation") -> tuple[int, ...]:
         _, total, distinct, *_ = state.tally.item(0)
         return total, distinct
 
-    def settled(self, state: "Population") -> bool:
+    def settled(self, state: "NamingPopulation") -> bool:
         return self.stop_at_consensus and state.consensus is not None
 
-    def forms(self, state: "Population", words: NDArray[np.int32]) -> list[str]:
+    def forms(self, state: "NamingPopulation", words: NDArray[np.int32]) -> list[str]:
         given = {word: form for form, word in state.given.items()}
         spelt = zip(words.tolist(), pronounce(words), strict=True)
         return [given.get(word, form) for word, form in spelt]
 
-    def summary(self, state: "Population") -> dict[str, Any]:
+    def summary(self, state: "NamingPopulation") -> dict[str, Any]:
         return {"consensus_game": state.consensus}
 
-    def tables(self, state: "Population", agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
+    def tables(
+        self, state: "NamingPopulation", agents: NDArray[np.int32]
+    ) -> dict[str, pl.DataFrame]:
         from learning.jit.lists import contents
 
-        lengths, words = contents(state.inventories.shelves, agents)
+        lengths, words = contents(state.inventories.lists, agents)
         owners = np.repeat(agents, lengths).astype(np.int32)
         order = np.lexsort((words, owners))
         return {"lexicons": pl.DataFrame({"agent": owners[order], "word": words[order]})}

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from learning.game import NO_WORD, Setup
 from learning.jit.compilation import BLOCK, PLAYED, entry, given
-from learning.jit.lists import contents, repacked, shelve, widened
+from learning.jit.lists import contents, pack_lists, repacked, widened
 from learning.learner import Arrays
 from learning.naming import steps
 from learning.naming.steps import NEVER, TALLY, Inventories
@@ -29,7 +29,7 @@ def blank() -> Arrays:
     }
 
 
-class Population:
+class NamingPopulation:
     """Built from saved arrays, which may have fewer agents than now."""
 
     def __init__(self, setup: Setup, saved: Arrays) -> None:
@@ -37,13 +37,13 @@ class Population:
         self.given: dict[str, int] = dict(pairs)
         """The words whose forms the user chose."""
         self.tally = saved["tally"].copy()
-        shelves = shelve(saved["lengths"], saved["words"])
+        lists = pack_lists(saved["lengths"], saved["words"])
         holders = np.bincount(saved["words"]).astype(np.int32)
-        self.inventories = Inventories(self.tally, shelves, holders, setup.speaks)
+        self.inventories = Inventories(self.tally, lists, holders, setup.speaks)
         self.admit(setup)
 
     def save(self) -> Arrays:
-        lengths, words = contents(self.inventories.shelves)
+        lengths, words = contents(self.inventories.lists)
         return {
             "tally": self.tally,
             "lengths": lengths,
@@ -60,12 +60,12 @@ class Population:
 
     def admit(self, setup: Setup) -> None:
         """Take in the newcomers of a setup, with empty inventories."""
-        shelves = self.inventories.shelves
-        if newcomers := setup.agents - len(shelves.heads):
-            shelves = widened(shelves, newcomers)
+        lists = self.inventories.lists
+        if newcomers := setup.agents - len(lists.heads):
+            lists = widened(lists, newcomers)
             self.tally["present"] += newcomers
             self.tally["consensus"] = NEVER
-        self.inventories = self.inventories._replace(shelves=shelves, speaks=setup.speaks.copy())
+        self.inventories = self.inventories._replace(lists=lists, speaks=setup.speaks.copy())
         self._widen_holders()
 
     def forget(self, agents: NDArray[np.int32]) -> None:
@@ -83,9 +83,9 @@ class Population:
         self._replace(self.inventories, np.asarray(agents, np.int32), self.given[form])
 
     def make_room(self, one: int, other: int) -> None:
-        """Grow the shelves until each of two agents can learn a word."""
-        shelves = repacked(self.inventories.shelves, one, other)
-        self.inventories = self.inventories._replace(shelves=shelves)
+        """Grow the lists until each of two agents can learn a word."""
+        lists = repacked(self.inventories.lists, one, other)
+        self.inventories = self.inventories._replace(lists=lists)
 
     def _widen_holders(self) -> None:
         holders = self.inventories.holders

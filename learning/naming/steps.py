@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from learning.game import NO_WORD, UNKNOWN, Block, Outcome, Played
 from learning.jit.compilation import compiled
-from learning.jit.lists import Shelves, append, has_room
+from learning.jit.lists import AgentLists, append, has_room
 
 SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
 WORDLESS = int(Outcome.NO_WORD)
@@ -22,7 +22,7 @@ class Inventories(NamedTuple):
 
     tally: NDArray[Any]
     """One record. `games` counts up to the last with learning, and `consensus` is such a count."""
-    shelves: Shelves
+    lists: AgentLists
     holders: NDArray[np.int32]
     """Per word: how many agents hold it. An agent invents at most once, which bounds the words."""
     speaks: NDArray[np.bool_]
@@ -40,7 +40,7 @@ def note_consensus(inventories: Inventories) -> None:
 @compiled
 def add(inventories: Inventories, agent: int, word: int) -> None:
     tally = inventories.tally[0]
-    append(inventories.shelves, agent, word)
+    append(inventories.lists, agent, word)
     tally["total"] += 1
     tally["distinct"] += inventories.holders[word] == 0
     inventories.holders[word] += 1
@@ -48,9 +48,9 @@ def add(inventories: Inventories, agent: int, word: int) -> None:
 
 @compiled
 def clear(inventories: Inventories, agent: int) -> None:
-    tally, head = inventories.tally[0], inventories.shelves.heads[agent]
+    tally, head = inventories.tally[0], inventories.lists.heads[agent]
     for place in range(head["start"], head["start"] + head["length"]):
-        word = inventories.shelves.items[place]
+        word = inventories.lists.items[place]
         inventories.holders[word] -= 1
         tally["distinct"] -= inventories.holders[word] == 0
     tally["total"] -= head["length"]
@@ -60,22 +60,22 @@ def clear(inventories: Inventories, agent: int) -> None:
 @compiled
 def speak(inventories: Inventories, agent: int, draw: float, learning: bool) -> int:
     """Return a random word of the inventory, inventing one if it is empty."""
-    head = inventories.shelves.heads[agent]
+    head = inventories.lists.heads[agent]
     if head["length"] == 0:
         if not learning:
             return NO_WORD
         tally = inventories.tally[0]
         add(inventories, agent, tally["next_word"])
         tally["next_word"] += 1
-    return int(inventories.shelves.items[head["start"] + int(draw * head["length"])])
+    return int(inventories.lists.items[head["start"] + int(draw * head["length"])])
 
 
 @compiled
 def interpret(inventories: Inventories, agent: int, word: int) -> int:
     """Point to the one object, if the word is in the inventory."""
-    head = inventories.shelves.heads[agent]
+    head = inventories.lists.heads[agent]
     for place in range(head["start"], head["start"] + head["length"]):
-        if inventories.shelves.items[place] == word:
+        if inventories.lists.items[place] == word:
             return 0
     return UNKNOWN
 
@@ -107,10 +107,10 @@ def interpret_step(inventories: Inventories, agent: int, word: int) -> int:
 def align_step(
     inventories: Inventories, agent: int, word: int, success: bool, speaking: bool, game: int
 ) -> bool:
-    """Return false, having changed nothing, if the shelves must grow first."""
+    """Return false, having changed nothing, if the lists must grow first."""
     if not 0 <= word < inventories.tally[0]["next_word"]:
         raise ValueError("the naming learner can only learn a word that was invented or taught")
-    if not has_room(inventories.shelves, agent, agent):
+    if not has_room(inventories.lists, agent, agent):
         return False
     align(inventories, agent, word, success, speaking, game)
     return True
@@ -126,11 +126,11 @@ def replace(inventories: Inventories, agents: NDArray[np.int32], word: int) -> N
 
 
 def play(inventories: Inventories, block: Block, played: Played, stops: bool) -> int:
-    """Play until the block ends, the shelves are full or, if `stops`, consensus is reached."""
+    """Play until the block ends, the lists are full or, if `stops`, consensus is reached."""
     tally = inventories.tally[0]
     for game in range(len(block.speaker)):
         speaker, listener = block.speaker[game], block.listener[game]
-        if not has_room(inventories.shelves, speaker, listener):
+        if not has_room(inventories.lists, speaker, listener):
             return game
         divided = tally["consensus"] == NEVER
         word = speak(inventories, speaker, block.draws[game, 0], block.speaker_learns[game])

@@ -13,10 +13,10 @@ NUMERIC = -1
 
 
 def input_columns(setup: Setup, known: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
-    """List each input's channel and category. The `known` inputs keep their positions."""
+    """List each input's sensor and category. The `known` inputs keep their positions."""
     columns = [] if known is None else [tuple(column) for column in known.tolist()]
-    for channel, count in enumerate(setup.categories.tolist()):
-        columns += [(channel, category) for category in range(count) or [NUMERIC]]
+    for sensor, count in enumerate(setup.categories.tolist()):
+        columns += [(sensor, category) for category in range(count) or [NUMERIC]]
     return np.array(list(dict.fromkeys(columns)), np.int32).reshape(-1, 2)
 
 
@@ -25,17 +25,17 @@ class Encoder:
 
     def __init__(self, setup: Setup, columns: NDArray[np.int32]) -> None:
         self.columns = columns
-        self.channel, self.category = columns.T
+        self.sensor, self.category = columns.T
         self.categorical = np.flatnonzero(self.category != NUMERIC)
-        self.centre = setup.centre[self.channel]
-        self.scale = (UNIT / setup.spread[self.channel]).astype(np.float32)
+        self.centre = setup.centre[self.sensor]
+        self.scale = (UNIT / setup.spread[self.sensor]).astype(np.float32)
 
     def __call__(
         self, percepts: NDArray[np.float32], readable: NDArray[np.bool_]
     ) -> NDArray[np.int16]:
-        """Encode games by entities by channels, given what is readable in each game."""
+        """Encode games by entities by sensors, given what is readable in each game."""
         if self.categorical.size:
-            percepts, readable = percepts[..., self.channel], readable[:, self.channel]
+            percepts, readable = percepts[..., self.sensor], readable[:, self.sensor]
         inputs = np.empty(percepts.shape, np.int16)
         # A few games at a time stay in the cache through all these passes.
         step = max(1, 2**16 // percepts[0].size)

@@ -14,7 +14,7 @@ from learning.neural.experience import Episodes, Situations
 from learning.neural.settings import NeuralSettings
 
 if TYPE_CHECKING:
-    from learning.neural.population import Population
+    from learning.neural.population import NeuralPopulation
 
 FIRST_ROW = np.zeros(1, np.int64)
 
@@ -25,39 +25,39 @@ class Neural(NeuralSettings, Learner):
     kind: ClassVar[str] = "neural"
     default_world: ClassVar[str | None] = "classes"
 
-    def start(self, setup: Setup) -> Population:
+    def start(self, setup: Setup) -> NeuralPopulation:
         return self._population(setup, None)
 
-    def speak(self, state: Population, turn: Turn) -> int:
+    def speak(self, state: NeuralPopulation, turn: Turn) -> int:
         choice = _choose(state, turn, True, _topic(state, turn))
         # A listener who is asked for its own word still has to learn from its pointing.
         if turn.speaking:
             turn.memory = choice
         return int(choice[0])
 
-    def interpret(self, state: Population, turn: Turn, word: int) -> int:
+    def interpret(self, state: NeuralPopulation, turn: Turn, word: int) -> int:
         turn.memory = _choose(state, turn, False, _scene(state, turn, word))
         return int(turn.memory[0])
 
-    def align(self, state: Population, turn: Turn, word: int, outcome: Outcome) -> None:
+    def align(self, state: NeuralPopulation, turn: Turn, word: int, outcome: Outcome) -> None:
         episode = _episode(state, turn, word, outcome == Outcome.SUCCESS)
         state.remember(turn.speaking, episode, FIRST_ROW, _one(turn.agent), own=True)
 
-    def save(self, state: Population) -> Arrays:
+    def save(self, state: NeuralPopulation) -> Arrays:
         return state.save()
 
-    def load(self, setup: Setup, arrays: Arrays) -> Population:
+    def load(self, setup: Setup, arrays: Arrays) -> NeuralPopulation:
         return self._population(setup, arrays)
 
-    def grow(self, state: Population, setup: Setup) -> Population:
+    def grow(self, state: NeuralPopulation, setup: Setup) -> NeuralPopulation:
         state.grow(setup)
         return state
 
-    def forget(self, state: Population, agents: NDArray[np.int32]) -> None:
+    def forget(self, state: NeuralPopulation, agents: NDArray[np.int32]) -> None:
         for side in state.sides.values():
             side.forget(agents)
 
-    def play_block(self, state: Population, block: Block, played: Played) -> int:
+    def play_block(self, state: NeuralPopulation, block: Block, played: Played) -> int:
         state.play(block, played)
         return len(block.speaker)
 
@@ -65,22 +65,26 @@ class Neural(NeuralSettings, Learner):
     def update_every(self) -> int:
         return self.rollout
 
-    def update(self, state: Population, random: np.random.Generator) -> None:
+    def update(self, state: NeuralPopulation, random: np.random.Generator) -> None:
         state.update()
 
     @property
     def advises(self) -> bool:
         return self.advising
 
-    def advice(self, state: Population, turn: Turn, word: int) -> Arrays:
+    def advice(self, state: NeuralPopulation, turn: Turn, word: int) -> Arrays:
         return _episode(state, turn, word, True)._asdict() | {"speaking": np.array([turn.speaking])}
 
-    def hear(self, state: Population, agent: int, advice: Arrays) -> None:
+    def hear(self, state: NeuralPopulation, agent: int, advice: Arrays) -> None:
         episode = Episodes(*(advice[name] for name in Episodes._fields))
         state.remember(bool(advice["speaking"][0]), episode, FIRST_ROW, _one(agent), own=False)
 
     def hear_block(
-        self, state: Population, speaking: bool, games: NDArray[np.int64], agents: NDArray[np.int32]
+        self,
+        state: NeuralPopulation,
+        speaking: bool,
+        games: NDArray[np.int64],
+        agents: NDArray[np.int32],
     ) -> None:
         state.remember(speaking, state.latest[speaking], games, agents, own=False)
 
@@ -88,7 +92,7 @@ class Neural(NeuralSettings, Learner):
     def fixed_vocabulary(self) -> int:
         return self.vocabulary
 
-    def candidates(self, state: Population, turn: Turn) -> pl.DataFrame | None:
+    def candidates(self, state: NeuralPopulation, turn: Turn) -> pl.DataFrame | None:
         if not state.setup.speaks[turn.agent]:
             return None
         policy = state.policy(True, _one(turn.agent), _topic(state, turn))[0]
@@ -97,40 +101,40 @@ class Neural(NeuralSettings, Learner):
         )
         return tokens.sort("probability", descending=True, maintain_order=True)
 
-    def _population(self, setup: Setup, saved: Arrays | None) -> Population:
+    def _population(self, setup: Setup, saved: Arrays | None) -> NeuralPopulation:
         try:
-            from learning.neural.population import Population
+            from learning.neural.population import NeuralPopulation
         except ModuleNotFoundError as error:
             if error.name != "torch":
                 raise
             raise ValueError(
                 'The neural learner needs torch. In a clone of koinesim: pip install ".[neural]"'
             ) from error
-        return Population(self, setup, saved)
+        return NeuralPopulation(self, setup, saved)
 
 
 def _one(value: int) -> NDArray[np.int32]:
     return np.array([value], np.int32)
 
 
-def _topic(state: Population, turn: Turn) -> Situations:
+def _topic(state: NeuralPopulation, turn: Turn) -> Situations:
     return state.topics(turn.percepts[None, turn.topic], turn.readable[None], _one(turn.place))
 
 
-def _scene(state: Population, turn: Turn, word: int) -> Situations:
+def _scene(state: NeuralPopulation, turn: Turn, word: int) -> Situations:
     inputs = state.encode(turn.percepts[None], turn.readable[None])
     return Situations(inputs, _one(len(turn.percepts)), _one(word))
 
 
 def _choose(
-    state: Population, turn: Turn, speaking: bool, situation: Situations
+    state: NeuralPopulation, turn: Turn, speaking: bool, situation: Situations
 ) -> NDArray[np.float64]:
     """The action taken, and its probability: the policy may have changed by the game's end."""
     action, probability = state.act(speaking, _one(turn.agent), situation, np.array([turn.draw]))
     return np.array([action[0], probability[0]], np.float64)
 
 
-def _episode(state: Population, turn: Turn, word: int, success: bool) -> Episodes:
+def _episode(state: NeuralPopulation, turn: Turn, word: int, success: bool) -> Episodes:
     if turn.memory is None:
         raise TypeError("A subclass of Neural must call super() in `speak` and `interpret`")
     return Episodes(

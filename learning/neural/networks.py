@@ -22,7 +22,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 PARAMETER_GRID = 2.0**20
 HIDDEN_GRID = 2.0**14
-MOST_NUMBERS = 2**21
+MAX_NUMBERS = 2**21
 """The most inputs and weights in a cohort. Larger ones leave the cache; smaller cost more calls."""
 ABSENT = -1e9
 """The score of padding. It is finite, so that probability times log-probability is 0."""
@@ -113,7 +113,7 @@ def cohorts(agents: NDArray[np.int32], row_size: int, agent_size: int) -> Iterat
     waiting = np.argsort(-counts, kind="stable")
     while waiting.size:
         longest = int(counts[waiting[0]])
-        members = waiting[: max(1, MOST_NUMBERS // (longest * row_size + agent_size))]
+        members = waiting[: max(1, MAX_NUMBERS // (longest * row_size + agent_size))]
         members = members[2 * counts[members] >= longest]
         waiting = waiting[len(members) :]
         position, count = np.arange(longest), counts[members, None]

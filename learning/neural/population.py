@@ -14,11 +14,11 @@ from learning.neural.networks import Shapes, one_thread, shapes
 from learning.neural.settings import NeuralSettings
 from learning.neural.side import Side
 
-MOST_BYTES = 4 * 2**30
+MAX_POPULATION_BYTES = 4 * 2**30
 SIDES = {"speakers": True, "listeners": False}
 
 
-class Population:
+class NeuralPopulation:
     """Speakers and listeners. An agent that does both has two unconnected networks."""
 
     def __init__(self, settings: NeuralSettings, setup: Setup, saved: Arrays | None = None) -> None:
@@ -151,11 +151,11 @@ class Population:
                 + 40 * lessons
                 + 8 * (settings.rollout + settings.smallest_batch) * entities * units  # one batch
             )
-        if total > MOST_BYTES:
+        if total > MAX_POPULATION_BYTES:
             raise ValueError(
                 f"{self.setup.agents:,} neural agents with {inputs:,} inputs could need "
-                f"{total / 2**30:,.1f} GiB, and the limit is {MOST_BYTES // 2**30} GiB. Use fewer "
-                "agents or sensors, or lower learner.hidden, learner.rollout, "
+                f"{total / 2**30:,.1f} GiB, and the limit is {MAX_POPULATION_BYTES >> 30} GiB. "
+                "Use fewer agents or sensors, or lower learner.hidden, learner.rollout, "
                 "learner.smallest_batch or learner.vocabulary."
             )
 

@@ -17,7 +17,7 @@ ENDINGS = {
     "settled": "ended once the language had settled",
     "no-encounters": "ended because nobody could meet",
 }
-MOST_ROWS = 40
+MAX_ROWS = 40
 UNNAMED = "base"
 SCALES = {
     "train.success": 100,
@@ -62,7 +62,7 @@ def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
     if not (results.folder / "evaluations.parquet").exists():
         return {}
     named = {row["name"]: row for row in results.evaluations().iter_rows(named=True)}
-    last = list(named.items())[-MOST_ROWS:]
+    last = list(named.items())[-MAX_ROWS:]
     return {f"{name}, game {row['game']:,}": row for name, row in last if name != "test"}
 
 
@@ -84,9 +84,9 @@ def show_sweep(results: Results) -> None:
     ]
     names = [re.sub("[._]", " ", name) + (" %" if by == 100 else "") for name, by in scales.items()]
     columns = [*keys, *(["agents"] if sized else []), "runs", *names]
-    show_table(columns, rows[:MOST_ROWS], "Mean ± sd across seeds")
-    if len(rows) > MOST_ROWS:
-        say(f"... and {len(rows) - MOST_ROWS:,} more conditions in the report")
+    show_table(columns, rows[:MAX_ROWS], "Mean ± sd across seeds")
+    if len(rows) > MAX_ROWS:
+        say(f"... and {len(rows) - MAX_ROWS:,} more conditions in the report")
     say(f"\nReport: {results.folder / 'report.html'}")
 
 

@@ -13,7 +13,7 @@ from scenarios.reproductions.grounded_paper.experiments import (
     Findings,
     conduct,
 )
-from scenarios.reproductions.grounded_paper.rows import METRICS, PUBLISHED, ROWS, TABLES, Table
+from scenarios.reproductions.grounded_paper.rows import METRICS, PUBLISHED, ROWS, TABLES, PaperTable
 from sim.analysis import Results, Section
 
 TOLERANCE = 0.01
@@ -59,7 +59,7 @@ def _method(findings: Findings, scores: pl.DataFrame) -> str:
     return text
 
 
-def _beside_the_paper(table: Table, scores: pl.DataFrame, findings: Findings) -> Section:
+def _beside_the_paper(table: PaperTable, scores: pl.DataFrame, findings: Findings) -> Section:
     lines, reasons = [], dict[str, list[str]]()
     for name in table.rows:
         runs = scores.filter(row=name)

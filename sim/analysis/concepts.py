@@ -4,18 +4,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.analysis.run_folder import Run
+from sim.analysis.run_folder import RunFolder
 
 Floats = NDArray[np.float64]
 READINGS = {"mean": pl.Float64, "sd": pl.Float64, "category": pl.String, "share": pl.Float64}
 
 
-def lexicons(run: Run) -> pl.DataFrame:
+def lexicons(run: RunFolder) -> pl.DataFrame:
     known = run.table("lexicons", "its learner keeps no lexicon").sort("agent", "word")
     return run.labelled(run.spelled(known), "agent")
 
 
-def concepts(run: Run, keep: pl.Expr | None = None) -> pl.DataFrame:
+def concepts(run: RunFolder, keep: pl.Expr | None = None) -> pl.DataFrame:
     """One row per agent, word and sensor with weight, heaviest first. `keep` filters by ids."""
     stored = run.table("concepts", "only the grounded learner has concepts")
     if keep is not None:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.analysis.run_folder import Absent, Run
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError
 from sim.metrics.curves import COUNTS, RATES
 from sim.metrics.inventory import Integers
@@ -22,10 +22,10 @@ FRACTIONS = {"success": ("won", "played"), "coherence": ("agreed", "judged")}
 
 
 @dataclass
-class Moment:
+class PairMeasurement:
     """One measurement of intelligibility."""
 
-    run: Run
+    run: RunFolder
     name: str
     game: int
     time: float
@@ -66,7 +66,7 @@ class Moment:
         return stamp.join(frame, how="cross", maintain_order="right")
 
 
-def moments(run: Run) -> list[Moment]:
+def moments(run: RunFolder) -> list[PairMeasurement]:
     """The run's measurements of intelligibility, earliest first."""
     found = []
     if run.has("evaluations"):
@@ -78,10 +78,12 @@ def moments(run: Run) -> list[Moment]:
             f"{run.folder} did not measure who understands whom. "
             "Add the event Intelligibility() to its scenario."
         )
-    return [Moment(run, *row) for row in found]
+    return [PairMeasurement(run, *row) for row in found]
 
 
-def over_moments(run: Run, frame_of: Callable[[Moment], pl.DataFrame]) -> pl.DataFrame:
+def over_moments(
+    run: RunFolder, frame_of: Callable[[PairMeasurement], pl.DataFrame]
+) -> pl.DataFrame:
     return pl.concat(moment.stamped(frame_of(moment)) for moment in moments(run))
 
 
@@ -93,7 +95,7 @@ def _pooled(pairs: pl.DataFrame, *by: str) -> pl.DataFrame:
     )
 
 
-def intelligibility(moment: Moment, by: Unit) -> pl.DataFrame:
+def intelligibility(moment: PairMeasurement, by: Unit) -> pl.DataFrame:
     sides = ("speaker", "listener")
     if by == "agent":
         return moment.run.labelled(_pooled(moment.pairs, *sides).drop("pairs"), *sides)
@@ -127,7 +129,7 @@ def hops(edges: pl.DataFrame, agents: Integers) -> Floats:
     )
 
 
-def by_distance(moment: Moment) -> pl.DataFrame:
+def by_distance(moment: PairMeasurement) -> pl.DataFrame:
     distance = np.ones(moment.pairs.height)
     if (edges := moment.edges()) is not None:
         at = (
@@ -165,8 +167,8 @@ def cluster(hits: Floats, tries: Floats, threshold: float) -> Integers:
 
 
 def clustered(
-    run: Run, metric: Metric, threshold: float | None
-) -> list[tuple[Moment, list[int | None]]]:
+    run: RunFolder, metric: Metric, threshold: float | None
+) -> list[tuple[PairMeasurement, list[int | None]]]:
     """Each moment, with the dialect of each of its agents. None: the agent shares no dialect.
 
     A dialect keeps its number for as long as it can be told by its members.
@@ -196,17 +198,17 @@ def clustered(
     return found
 
 
-def _members(moment: Moment, numbers: list[int | None]) -> pl.DataFrame:
+def _members(moment: PairMeasurement, numbers: list[int | None]) -> pl.DataFrame:
     agents = moment.run.agents()[moment.agents].select("community", agent="label")
     return agents.select("agent", "community", dialect=pl.Series(numbers, dtype=pl.Int64))
 
 
-def dialects(run: Run, metric: Metric, threshold: float | None) -> pl.DataFrame:
+def dialects(run: RunFolder, metric: Metric, threshold: float | None) -> pl.DataFrame:
     found = clustered(run, metric, threshold)
     return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in found)
 
 
-def agreement(run: Run, metric: Metric, threshold: float | None) -> pl.DataFrame:
+def agreement(run: RunFolder, metric: Metric, threshold: float | None) -> pl.DataFrame:
     """How many dialects there are, and how well they match the communities."""
     rows = []
     for moment, numbers in clustered(run, metric, threshold):

@@ -12,17 +12,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.analysis.meanings import tally
-from sim.analysis.run_folder import Absent, Run
-from sim.metrics.log import Log, read
+from sim.analysis.run_folder import Absent, RunFolder
+from sim.metrics.log import LogReader, read
 
 METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
 MEASURES = ("divergence", "jensen_shannon")
 SMOOTHING = 1
 """Added to the count of every class and word, since an unused word makes KL infinite."""
-MOST_COMMUNITIES = 20
-MOST_LANGUAGES = 200
+MAX_COMMUNITIES = 20
+MAX_LANGUAGES = 200
 """Of each kind, when pairs are compared. Larger populations are thinned evenly."""
-MOST_TERMS = 10**7
+MAX_TERMS = 10**7
 CURVE_POINTS = 50
 EXPLANATION = (
     "A language is a speaker's distribution over classes and words in the test. The divergence is "
@@ -34,7 +34,7 @@ LANGUAGE = ["speaker", "traveller", "place"]
 WON = pl.col("outcome") == "success"
 
 
-def _classes(run: Run) -> pl.DataFrame:
+def _classes(run: RunFolder) -> pl.DataFrame:
     worlds = []
     for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet")):
         if "label:class" in (entities := read(path)).columns:
@@ -50,14 +50,14 @@ def _classes(run: Run) -> pl.DataFrame:
     return pl.concat(worlds).drop_nulls()
 
 
-def _evaluated(run: Run, evaluation: str) -> pl.DataFrame:
+def _evaluated(run: RunFolder, evaluation: str) -> pl.DataFrame:
     games = run.evaluation_games(evaluation).join(_classes(run), on=["world", "topic"])
     if games.is_empty():
         raise Absent(f"No topic of {evaluation!r} in {run.folder} has a known `class`.")
     return games
 
 
-def _speech(run: Run, evaluation: str) -> pl.DataFrame:
+def _speech(run: RunFolder, evaluation: str) -> pl.DataFrame:
     """The utterances that make up the languages."""
     roles = run.agents().select(
         speaker="agent", home="community", traveller=pl.col("role") == "traveller"
@@ -70,14 +70,14 @@ def _speech(run: Run, evaluation: str) -> pl.DataFrame:
 
 
 def _named(
-    run: Run, frame: pl.DataFrame, place: str = "place", name: str = "community"
+    run: RunFolder, frame: pl.DataFrame, place: str = "place", name: str = "community"
 ) -> pl.DataFrame:
     places = dict(run.table("communities").iter_rows()) if run.has("communities") else {}
     named = pl.col(place).replace_strict(places, default=None, return_dtype=pl.String)
     return frame.with_columns(named.alias(name))
 
 
-def languages(run: Run, evaluation: str = "test") -> pl.DataFrame:
+def languages(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """How often each speaker said each word of each class, unsmoothed.
 
     `probability` sums to 1 over a language, and `share` over each class in it.
@@ -124,7 +124,7 @@ def _pairs(speech: pl.DataFrame, keys: list[str], vocabulary: int | None) -> pl.
     """Every ordered pair of the languages that `keys` tell apart, the second as `other_*`."""
     cells = speech["class"].n_unique() * (vocabulary or speech["word"].n_unique())
     used = speech.select("class", "word").unique().sort("class", "word").with_row_index("column")
-    most = min(MOST_LANGUAGES, isqrt(MOST_TERMS // max(used.height, 1)))
+    most = min(MAX_LANGUAGES, isqrt(MAX_TERMS // max(used.height, 1)))
     kept = _thinned(speech.select(keys).unique().sort(keys), most).with_row_index("row")
     spoken = speech.join(kept, on=keys).join(used, on=["class", "word"])
     counts = np.zeros((kept.height, used.height))
@@ -140,19 +140,19 @@ def _thinned(found: pl.DataFrame, most: int) -> pl.DataFrame:
     if found.height <= most:
         return found
     places = found["place"].unique().sort()
-    places = places.gather_every(-(-len(places) // MOST_COMMUNITIES))
+    places = places.gather_every(-(-len(places) // MAX_COMMUNITIES))
     each = max(most // len(places), 2)
     spaced = pl.int_range(pl.len()) * each % pl.len() < each
     return found.filter(pl.col("place").is_in(places.implode()), spaced.over("place", "traveller"))
 
 
-def _vocabulary(run: Run) -> int | None:
+def _vocabulary(run: RunFolder) -> int | None:
     """The learner's fixed number of words. Otherwise, those heard in the evaluation count."""
     vocabulary = run.record["scenario"]["learner"].get("vocabulary")
     return vocabulary if isinstance(vocabulary, int) else None
 
 
-def divergence_matrix(run: Run, evaluation: str = "test") -> pl.DataFrame:
+def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """The divergence between every two languages."""
     pairs = _pairs(_speech(run, evaluation), LANGUAGE, _vocabulary(run))
     pairs = pairs.sort(
@@ -166,7 +166,7 @@ def divergence_matrix(run: Run, evaluation: str = "test") -> pl.DataFrame:
 
 
 def divergence_metrics(
-    run: Run, evaluation: str = "test", vocabulary: int | None = None
+    run: RunFolder, evaluation: str = "test", vocabulary: int | None = None
 ) -> pl.DataFrame:
     """One row: the paper's four divergences, and each again as Jensen-Shannon (`*_js`)."""
     speech, vocabulary = _speech(run, evaluation), vocabulary or _vocabulary(run)
@@ -205,12 +205,12 @@ def _mean_over_places(pairs: pl.DataFrame, measure: str) -> float | None:
 def divergences(folder: Path, vocabulary: int) -> dict[str, float | None] | None:
     """The summary's `divergence`, or None where the test's topics have no `class` label."""
     try:
-        return divergence_metrics(Run(folder), "test", vocabulary).row(0, named=True)
+        return divergence_metrics(RunFolder(folder), "test", vocabulary).row(0, named=True)
     except Absent:
         return None
 
 
-def traveller_closeness(run: Run, evaluation: str = "test") -> pl.DataFrame:
+def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """From what a traveller says in each `community` to the locals of each `other_community`."""
     pairs = divergence_matrix(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
     if pairs.is_empty():
@@ -221,15 +221,15 @@ def traveller_closeness(run: Run, evaluation: str = "test") -> pl.DataFrame:
     )
 
 
-def class_success(run: Run, evaluation: str = "test") -> pl.DataFrame:
+def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """Each agent's success with each class of topic, as speaker and as listener."""
     games = _evaluated(run, evaluation).select("class", "speaker", "listener", won=WON)
     return _by_agent(run, tally([_sides(games)]), [])
 
 
-def class_curves(run: Run, window: int | str | None = None) -> pl.DataFrame:
+def class_curves(run: RunFolder, window: int | str | None = None) -> pl.DataFrame:
     """The same during training, in windows that end at `game`. Lost games are left out."""
-    log, classes = Log(run.folder), _classes(run)
+    log, classes = LogReader(run.folder), _classes(run)
     log.require_whole("Success by agent and class")
     if not log.end:
         raise Absent(f"{run.folder} has no training games.")
@@ -250,7 +250,7 @@ def _sides(games: pl.DataFrame) -> pl.DataFrame:
     return games.unpivot(sides, index=others, variable_name="side", value_name="agent")
 
 
-def _by_agent(run: Run, counts: pl.DataFrame, index: list[str]) -> pl.DataFrame:
+def _by_agent(run: RunFolder, counts: pl.DataFrame, index: list[str]) -> pl.DataFrame:
     keys, uses = [*index, "agent", "side", "class"], pl.col("uses")
     table = counts.group_by(keys).agg(
         games=uses.sum(), success=(uses * pl.col("won")).sum() / uses.sum()

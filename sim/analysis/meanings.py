@@ -5,14 +5,14 @@ from itertools import chain, combinations
 
 import polars as pl
 
-from sim.analysis.run_folder import Absent, Run
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.selection import require_columns
 from sim.errors import InputError
-from sim.metrics.log import SCHEMA, Log, read
+from sim.metrics.log import SCHEMA, LogReader, read
 
-MOST_VALUES = 50
+MAX_VALUES = 50
 """A label with more values than this is a name or a measurement, and describes no kind."""
-MOST_LABELS = 8
+MAX_LABELS = 8
 NOUN_PHRASE = ("size", "colour", "color", "material", "shape")
 
 
@@ -30,7 +30,7 @@ def _merged(counts: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(counts).group_by(pl.exclude("uses")).agg(pl.sum("uses"))
 
 
-def entity_labels(run: Run) -> pl.DataFrame:
+def entity_labels(run: RunFolder) -> pl.DataFrame:
     """The labels of every entity, under their own names, beside `#world` and `#topic`."""
     worlds = []
     for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet")):
@@ -48,13 +48,15 @@ def entity_labels(run: Run) -> pl.DataFrame:
     return pl.concat(worlds, how="diagonal_relaxed")
 
 
-def _topics(run: Run, agent: object, evaluation: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+def _topics(
+    run: RunFolder, agent: object, evaluation: str | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """How often each word was said of each entity, and row for row, that entity's labels."""
     labels = entity_labels(run)
     columns = ["speaker", "word", "world", "topic"]
     chunks: Iterable[pl.DataFrame]
     if evaluation is None:
-        log = Log(run.folder)
+        log = LogReader(run.folder)
         log.require_whole("Without evaluation='test', what words are used for")
         chunks = chain([pl.DataFrame(schema=SCHEMA).select(columns)], log.chunks(columns))
     else:
@@ -71,7 +73,7 @@ def _topics(run: Run, agent: object, evaluation: str | None) -> tuple[pl.DataFra
     return counts.select("word", "uses"), found.drop(keys.columns)
 
 
-def uses(run: Run, names: list[str], agent: object, evaluation: str | None) -> pl.DataFrame:
+def uses(run: RunFolder, names: list[str], agent: object, evaluation: str | None) -> pl.DataFrame:
     """How each word's uses divide over the values of these labels, commonest first."""
     if not names:
         raise InputError("Name at least one label.")
@@ -84,16 +86,16 @@ def uses(run: Run, names: list[str], agent: object, evaluation: str | None) -> p
     return run.spelled(table.sort("word", -pl.col("uses"), *(label.name for label in chosen)))
 
 
-def meanings(run: Run, agent: object, evaluation: str | None) -> pl.DataFrame:
+def meanings(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
     """For each word, the one or two labels that say most about its topics.
 
     That is the description with the largest share × log(share / baseline), where the baseline is
     its share among all topics. It must be both frequent for the word and particular to it.
     """
     counts, labels = _topics(run, agent, evaluation)
-    kinds = [label for label in labels if label.n_unique() <= MOST_VALUES][:MOST_LABELS]
+    kinds = [label for label in labels if label.n_unique() <= MAX_VALUES][:MAX_LABELS]
     if not kinds:
-        raise Absent(f"Every label in {run.folder} has over {MOST_VALUES} values. Try uses().")
+        raise Absent(f"Every label in {run.folder} has over {MAX_VALUES} values. Try uses().")
     numbered = [label.cast(pl.String).alias(str(i)) for i, label in enumerate(kinds)]
     joint = _merged([counts.hstack(numbered)])
     candidates = []

@@ -18,7 +18,7 @@ from sim.folder import replacing
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_ROWS = 500
+MAX_ROWS = 500
 
 NO_LETTERS = (
     "A figure shows boxes for letters that its font lacks. "
@@ -75,8 +75,8 @@ def _cell(value: object, column: str) -> str:
 def _grid(table: pl.DataFrame) -> dict[str, Any]:
     return {
         "columns": [(name, kind.is_numeric()) for name, kind in table.schema.items()],
-        "rows": [map(_cell, row, table.columns) for row in table.head(MOST_ROWS).rows()],
-        "more": max(table.height - MOST_ROWS, 0),
+        "rows": [map(_cell, row, table.columns) for row in table.head(MAX_ROWS).rows()],
+        "more": max(table.height - MAX_ROWS, 0),
     }
 
 

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.analysis.dialects import Floats, Moment, clustered
+from sim.analysis.dialects import Floats, PairMeasurement, clustered
 from sim.analysis.languages import EXPLANATION
 from sim.analysis.page import Section, png, write_page
 from sim.analysis.plots.style import COLOURS, FAINT, INK, caption, colour
 from sim.analysis.plots.words import described, favourites, first_agent
 from sim.analysis.results import Results
-from sim.analysis.run_folder import Absent, Run
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.selection import flatten
 from sim.folder import replacing
 
-MOST_SLIDES, MOST_WORDS, MOST_NOTES = 24, 12, 40
-MOST_RIVALS = 50_000
+MAX_SLIDES, MAX_WORDS, MAX_NOTES = 24, 12, 40
+MAX_RIVALS = 50_000
 """More agents than this coin so many words that following them all would slow the report."""
 ENDINGS = {
     "length": "",
@@ -58,7 +58,7 @@ def _percent(share: float | None) -> str | None:
 
 
 def _run(results: Results) -> Iterator[Section]:
-    summary, run = results.summary, Run(results.folder)
+    summary, run = results.summary, RunFolder(results.folder)
     settings = results.scenario
     text = f"{summary['agents']:,} agents played {summary['games']:,} games"
     text += f" with seed {settings['seed']}.{ENDINGS.get(summary['ended'], '')}"
@@ -85,7 +85,7 @@ def _run(results: Results) -> Iterator[Section]:
 
 
 def _dynamics(results: Results) -> Iterator[Section]:
-    run, chart = Run(results.folder), results.plot()
+    run, chart = RunFolder(results.folder), results.plot()
     picture = png(chart)
     with replacing(results.folder / "dynamics.png") as draft:
         draft.write_bytes(picture)
@@ -103,24 +103,24 @@ def _languages(results: Results) -> Iterator[Section]:
         return
     figures = [results.plot_languages(), results.plot_divergence()]
     yield Section("Languages", EXPLANATION, _without_blanks(results.divergences()), figures)
-    if not Run(results.folder).has("recent"):
+    if not RunFolder(results.folder).has("recent"):
         yield Section("Success by agent", figures=[results.plot_class_success()])
     text = "From what a traveller says in each community to the locals of each other community."
     yield Section("Travellers", text, results.traveller_closeness())
 
 
 def _dialects(results: Results) -> Iterator[Section]:
-    run = Run(results.folder)
+    run = RunFolder(results.folder)
     measured = clustered(run, "success", None)
-    from sim.analysis.plots.society import MOST_NODES, drawing, spread_out
+    from sim.analysis.plots.society import MAX_NODES, drawing, spread_out
 
-    slides = [_slide(*frame) for frame in drawing(run, spread_out(measured, MOST_SLIDES))]
+    slides = [_slide(*frame) for frame in drawing(run, spread_out(measured, MAX_SLIDES))]
     text = (
         "Agents of one colour understand each other, on average, at least halfway from chance to "
         "always. White agents share no dialect, and small grey ones were not sampled. "
         "Point at an agent for its label."
     )
-    if run.founders > MOST_NODES:
+    if run.founders > MAX_NODES:
         text += " Only the sample is drawn, spaced by the agents' distances in the graph."
     agreement = _without_blanks(results.dialect_agreement())
     yield Section("Dialects", text, agreement, slides=slides)
@@ -134,7 +134,7 @@ def _dialects(results: Results) -> Iterator[Section]:
     )
 
 
-def _slide(moment: Moment, nodes: pl.DataFrame, edges: Floats) -> dict[str, Any]:
+def _slide(moment: PairMeasurement, nodes: pl.DataFrame, edges: Floats) -> dict[str, Any]:
     radius = round(float(np.clip(130 / np.sqrt(nodes.height), 6, 24)))
     circles = []
     for label, community, sampled, dialect, x, y in nodes.rows():
@@ -162,12 +162,12 @@ def _slide(moment: Moment, nodes: pl.DataFrame, edges: Floats) -> dict[str, Any]
 
 
 def _words(results: Results) -> Iterator[Section]:
-    run = Run(results.folder)
-    if not run.has("recent") and run.founders <= MOST_RIVALS:
+    run = RunFolder(results.folder)
+    if not run.has("recent") and run.founders <= MAX_RIVALS:
         text = "The words said most at the end, and those that rose highest and then fell."
         yield Section("Competition between words", text, figures=[results.plot_competition()])
     agent = first_agent(run)
-    concepts = described(run, agent, favourites(run, agent).head(MOST_WORDS))
+    concepts = described(run, agent, favourites(run, agent).head(MAX_WORDS))
     table = concepts.group_by("form", maintain_order=True).agg(
         pl.col("score").first().cast(pl.Float64).round(2),
         concept=pl.concat_str(
@@ -187,7 +187,7 @@ def _words(results: Results) -> Iterator[Section]:
 
 
 def _happenings(results: Results) -> Iterator[Section]:
-    run = Run(results.folder)
+    run = RunFolder(results.folder)
     if run.has("evaluations") and (evaluations := results.evaluations()).height > 1:
         yield Section("Evaluations", table=_without_blanks(evaluations))
     events = run.table("events").with_columns(pl.col("agents").list.len())
@@ -204,7 +204,7 @@ def _happenings(results: Results) -> Iterator[Section]:
 
 
 def _settings(results: Results) -> Iterator[Section]:
-    record = Run(results.folder).record
+    record = RunFolder(results.folder).record
     if graph := results.summary.get("graph"):
         yield Section("Graph", table=_without_blanks(pl.DataFrame([graph])), folded=True)
     shown = {**record["scenario"], **{key: record.get(key) for key in ("command", "versions")}}
@@ -226,10 +226,10 @@ def _sweep(results: Results) -> Iterator[Section]:
     notices = Counter(note for run in finished.runs() for note in run.summary.get("notices", ()))
     notes = [
         note if n == counts["finished"] else f"{note} ({n:,} of the runs)"
-        for note, n in notices.most_common(MOST_NOTES)
+        for note, n in notices.most_common(MAX_NOTES)
     ]
-    if len(notices) > MOST_NOTES:
-        notes.append(f"{len(notices) - MOST_NOTES:,} rarer notices are in the runs' summaries.")
+    if len(notices) > MAX_NOTES:
+        notes.append(f"{len(notices) - MAX_NOTES:,} rarer notices are in the runs' summaries.")
     if left_out := table.height - counts["finished"]:
         notes.insert(0, f"The means and curves leave out the {left_out:,} that did not finish.")
     text += ". Each cell is the mean across seeds ± half its 95% interval."

@@ -12,7 +12,7 @@ from sim.analysis import concepts, dialects, intervals, languages, meanings, tim
 from sim.analysis.dialects import Metric, Unit
 from sim.analysis.intervals import Control, Names, listed
 from sim.analysis.page import Section
-from sim.analysis.run_folder import Run
+from sim.analysis.run_folder import RunFolder
 from sim.analysis.selection import Selection
 from sim.analysis.timing import Count
 from sim.metrics.curves import By
@@ -72,15 +72,15 @@ class Results:
 
     def agents(self) -> pl.DataFrame:
         """Each agent's id, label, community and role, and when it joined and left."""
-        return self._runs.gather(Run.agents)
+        return self._runs.gather(RunFolder.agents)
 
     def events(self) -> pl.DataFrame:
         """Each event that fired: when, what and to whom."""
-        return self._runs.gather(Run.events)
+        return self._runs.gather(RunFolder.events)
 
     def unsensed(self) -> pl.DataFrame:
         """The sensors that each agent cannot read at the end, and whether they failed."""
-        return self._runs.gather(Run.unsensed)
+        return self._runs.gather(RunFolder.unsensed)
 
     def evaluations(self) -> pl.DataFrame:
         """The scores of the test and of each named evaluation."""

@@ -9,7 +9,7 @@ import polars as pl
 from sim.errors import InputError, suggest
 from sim.folder import read_json
 from sim.metrics.curves import By, trace
-from sim.metrics.log import Log, read
+from sim.metrics.log import LogReader, read
 from sim.settings.counts import in_games
 
 MEASUREMENTS = ("evaluate", "intelligibility")
@@ -20,7 +20,7 @@ class Absent(InputError):
     """A run has no such table, because of its learner, its world or its events."""
 
 
-class Run:
+class RunFolder:
     """One run folder. Nothing is read until it is asked for."""
 
     def __init__(self, folder: Path) -> None:
@@ -108,7 +108,7 @@ class Run:
         return joined.with_columns(form=form).select(columns)
 
     def games(self, labels: bool) -> pl.LazyFrame:
-        games = Log(self.folder).scan()
+        games = LogReader(self.folder).scan()
         if not labels:
             return games
         names = pl.lit(self.agents()["label"])
@@ -176,6 +176,6 @@ class Run:
         key = (stamp, games, by, step, turns)
         if stamp and self._curves is not None and self._curves[0] == key:
             return self._curves[1].clone()
-        curves = trace(Log(self.folder), self.agents(), games, turns, by, step)
+        curves = trace(LogReader(self.folder), self.agents(), games, turns, by, step)
         self._curves = (key, curves)
         return curves.clone()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.analysis.run_folder import Absent, Run
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
 from sim.folder import read_json
 
@@ -24,7 +24,7 @@ class Selection:
     """Runs, and for each a row of `condition`, varied settings and `seed` if they are a sweep's."""
 
     folder: Path
-    runs: list[Run]
+    runs: list[RunFolder]
     names: pl.DataFrame | None = None
     _warned: bool = field(default=False, repr=False)
 
@@ -33,14 +33,14 @@ class Selection:
         if (folder / "sweep.json").exists():
             entries = read_json(folder / "sweep.json")["runs"]
             return cls(
-                folder, [Run(folder / entry["folder"]) for entry in entries], _names(entries)
+                folder, [RunFolder(folder / entry["folder"]) for entry in entries], _names(entries)
             )
         if not (folder / "scenario.json").exists():
             raise InputError(
                 f"{folder} is neither a run nor a sweep: it has no scenario.json or sweep.json."
             )
         read_json(folder / "scenario.json")  # Refuses a newer format.
-        return cls(folder, [Run(folder)])
+        return cls(folder, [RunFolder(folder)])
 
     @property
     def keys(self) -> list[str]:
@@ -61,7 +61,7 @@ class Selection:
                 keep &= matching(table, condition)
         return self.take(keep.arg_true().to_list())
 
-    def status(self, run: Run) -> str:
+    def status(self, run: RunFolder) -> str:
         if self.names is not None and _error_file(run).exists():
             return "failed"
         return "finished" if run.finished else "unfinished"
@@ -106,7 +106,7 @@ class Selection:
             )
         return self.take(rows)
 
-    def only(self, purpose: str) -> Run:
+    def only(self, purpose: str) -> RunFolder:
         if len(self.runs) != 1:
             raise InputError(
                 f"{purpose} needs one run, and here are {len(self.runs)}. "
@@ -114,7 +114,7 @@ class Selection:
             )
         return self.runs[0]
 
-    def gather(self, frame_of: Callable[[Run], pl.DataFrame]) -> pl.DataFrame:
+    def gather(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
         """Stack a frame of each finished run, under the columns that name the run."""
         usable = self.usable()
         frames: dict[int, pl.DataFrame] = {}
@@ -146,7 +146,7 @@ class Selection:
         return pl.concat(logs, how="diagonal_relaxed")
 
 
-def _error_file(run: Run) -> Path:
+def _error_file(run: RunFolder) -> Path:
     return run.folder.with_name(f"{run.folder.name}.error.txt")
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.intervals import Control, split_control
-from sim.analysis.run_folder import Absent, Run
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError, suggest
 
@@ -29,7 +29,7 @@ RECOVERY = {
 
 
 def time_to(
-    run: Run,
+    run: RunFolder,
     threshold: float,
     metric: str,
     below: bool,
@@ -143,14 +143,16 @@ def recovery(
         rows.append(row)
     found = pl.DataFrame(rows, schema=RECOVERY)
     if found["event"].null_count() == found.height:
-        known = usable.gather(Run.perturbations)["name"].unique(maintain_order=True)
+        known = usable.gather(RunFolder.perturbations)["name"].unique(maintain_order=True)
         if event is None:
             raise Absent("No run has an event that its control lacks, so there is no dip.")
         raise Absent(f"No run but the control has the event {event!r}. {suggest(event, known)}")
     return treated.drop("run").hstack(found)
 
 
-def _first_firing(run: Run, control: Run | None, name: str | None) -> tuple[str, int, float] | None:
+def _first_firing(
+    run: RunFolder, control: RunFolder | None, name: str | None
+) -> tuple[str, int, float] | None:
     events = run.perturbations().filter(pl.col("phase") == "start")
     if name is not None:
         events = events.filter(pl.col("name") == name)

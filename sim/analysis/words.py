@@ -6,33 +6,33 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.meanings import entity_labels, tally
-from sim.analysis.run_folder import Absent, Run
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.selection import matching
 from sim.metrics.curves import check_size, grid
-from sim.metrics.inventory import Integers, Inventories
-from sim.metrics.log import Log
+from sim.metrics.inventory import Integers, InventoryWindows
+from sim.metrics.log import LogReader
 
 FIRST = ["coined_by", "coined_game", "coined_time"]
 LAST = ["last_game", "last_time"]
 
 
-def _whole_log(run: Run, purpose: str) -> Log:
-    log = Log(run.folder)
+def _whole_log(run: RunFolder, purpose: str) -> LogReader:
+    log = LogReader(run.folder)
     log.require_whole(purpose)
     return log
 
 
-def _spoken(log: Log, columns: list[str]) -> Iterable[pl.DataFrame]:
+def _spoken(log: LogReader, columns: list[str]) -> Iterable[pl.DataFrame]:
     """The games that had a word. Yields at least one frame, so that results keep their columns."""
     yield pl.DataFrame(schema=log.schema).select(columns)
     for games in log.chunks(columns):
         yield games.drop_nulls("word")
 
 
-def lives(run: Run) -> pl.DataFrame:
+def lives(run: RunFolder) -> pl.DataFrame:
     """One row per word ever spoken, in order of first use."""
     log, agents = _whole_log(run, "words()"), run.agents()
-    inventories = Inventories(run.inventory_window, agents.height, log.last_uses())
+    inventories = InventoryWindows(run.inventory_window, agents.height, log.last_uses())
     for games in log.chunks(["speaker", "word"], inventories):
         inventories.advance(games)
     present = agents.filter(pl.col("left_game").is_null()).select("agent")
@@ -58,7 +58,7 @@ def lives(run: Run) -> pl.DataFrame:
     return run.labelled(run.spelled(life), "coined_by")
 
 
-def _spans(log: Log) -> pl.DataFrame:
+def _spans(log: LogReader) -> pl.DataFrame:
     """Each word's first and last use, and how often it was used."""
     spans: list[pl.DataFrame] = []
     for games in _spoken(log, ["game", "time", "speaker", "word", "outcome"]):
@@ -79,7 +79,7 @@ def _spans(log: Log) -> pl.DataFrame:
     return spans[0]
 
 
-def _spread(log: Log) -> pl.DataFrame:
+def _spread(log: LogReader) -> pl.DataFrame:
     """How many agents said each word, and how many said or heard it."""
 
     def sides() -> Iterable[pl.DataFrame]:
@@ -113,7 +113,7 @@ def _with_share(counts: pl.DataFrame, *within: str) -> pl.DataFrame:
     return counts.with_columns(share=pl.col("uses") / pl.sum("uses").over(within))
 
 
-def shares(run: Run, about: Mapping[str, object] | None) -> pl.DataFrame:
+def shares(run: RunFolder, about: Mapping[str, object] | None) -> pl.DataFrame:
     """Each word's share of what was said, in spans that end at `game`."""
     log = _whole_log(run, "word_shares()")
     ends = _widening(log.end, run.window)
@@ -127,7 +127,7 @@ def shares(run: Run, about: Mapping[str, object] | None) -> pl.DataFrame:
     return run.spelled(_with_share(counts, "game").sort("game", "word"))
 
 
-def origins(run: Run, window: int | str | None, every: int | str | None) -> pl.DataFrame:
+def origins(run: RunFolder, window: int | str | None, every: int | str | None) -> pl.DataFrame:
     """What each community says, by the community of the agent who first said each word."""
     log, community = _whole_log(run, "word_origins()"), run.agents()["community"]
     if community.null_count() == len(community):

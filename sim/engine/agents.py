@@ -46,7 +46,7 @@ class OpenGame:
     pointing: int = UNKNOWN
 
 
-class Post:
+class AgentProcesses:
     """The agents' processes, the open games and the messages in flight."""
 
     def __init__(self, sim: Simulation) -> None:

@@ -10,7 +10,7 @@ from learning import Outcome, Played
 from sim.engine.agents import OpenGame
 from sim.engine.environment import GAMES, MOVES, STEPS, WAKE
 from sim.games.log import PART
-from sim.games.sampler import Deal, Dealer, turns
+from sim.games.sampler import GameSampler, SampledGames, turns
 from sim.games.steps import overrides
 from sim.state.simulation import Simulation
 from topology import Encounters
@@ -20,21 +20,21 @@ Process = Generator[simpy.Event, None, None]
 # Games prepared at once on the message path. Their turns are Python objects.
 MESSAGE_BLOCK = 512
 # Repeated events may go on for ever without bringing two agents together again.
-MOST_IDLE_MOMENTS = 10_000
+MAX_IDLE_MOMENTS = 10_000
 
 
-class Schedule:
+class EncounterProcess:
     """Plays a simulation forward. Where it pauses has no effect on any result."""
 
     def __init__(self, sim: Simulation) -> None:
         self._sim = sim
-        self._dealer = Dealer(sim.stage, sim.senses, sim.streams)
+        self._sampler = GameSampler(sim.stage, sim.senses, sim.streams)
         self._travelling: set[int] = set()
         self._settles = overrides(sim.learner, "settled")
         stop = sim.scenario.stop
         self._span = max(min(sim.window, sim.count(stop.window)), 1) if stop else 0
         self._ended: str | None = None
-        sim.agenda.start()
+        sim.schedule.start()
 
     def play(self, pause: Callable[[], bool], games: float = inf) -> str | None:
         """Play to the end and say why it came, or return None as soon as `pause` is true."""
@@ -58,11 +58,11 @@ class Schedule:
             horizon = self._next_appointment()
             encounters = self._upcoming(games, horizon)
             start = float(encounters.time[0]) if len(encounters.time) else inf
-            due = sim.agenda.next_due(timed=False) <= sim.game or self._update_is_due()
+            due = sim.schedule.next_due(timed=False) <= sim.game or self._update_is_due()
             if start == inf and due:
                 start = sim.now
             idle = idle + 1 if start == inf else 0
-            if start == inf and (idle > MOST_IDLE_MOMENTS or not self._may_revive()):
+            if start == inf and (idle > MAX_IDLE_MOMENTS or not self._may_revive()):
                 self._ended = "no-encounters"
             elif min(start, horizon) >= sim.duration:
                 self._ended = "length"
@@ -71,7 +71,7 @@ class Schedule:
             elif due:
                 yield clock.at(start, GAMES + sim.game * STEPS)
                 self._update()
-                sim.agenda.fire_before_game()
+                sim.schedule.fire_before_game()
             else:
                 count = np.searchsorted(encounters.time, min(horizon, sim.duration))
                 yield from self._play(encounters, int(count))
@@ -81,9 +81,9 @@ class Schedule:
         sim = self._sim
         limit = min(
             games - sim.game,
-            max(sim.agenda.next_due(timed=False) - sim.game, 1),
-            self._dealer.block_size if self._in_blocks() else MESSAGE_BLOCK,
-            self._dealer.block_size,
+            max(sim.schedule.next_due(timed=False) - sim.game, 1),
+            self._sampler.block_size if self._in_blocks() else MESSAGE_BLOCK,
+            self._sampler.block_size,
             *(n - sim.game % n for n in (sim.learner.update_every, self._span) if n),
         )
         if horizon < inf:
@@ -97,13 +97,13 @@ class Schedule:
     def _play(self, encounters: Encounters, count: int) -> Process:
         sim, first = self._sim, self._sim.game
         soon = Encounters._make(column[:count] for column in encounters)
-        deal = self._dealer.deal(first, soon, sim.learns)
-        played = sim.log.enter(deal, soon.time)
+        sampled = self._sampler.sample(first, soon, sim.learns)
+        played = sim.log.enter(sampled, soon.time)
         path = "blocks" if self._in_blocks() else "messages"
         if path == "blocks":
-            self._play_block(deal, played)
+            self._play_block(sampled, played)
         else:
-            yield from self._play_messages(deal, soon.time.tolist())
+            yield from self._play_messages(sampled, soon.time.tolist())
         if sim.game == first:
             return
         sim.society.advance(encounters, sim.game - first)
@@ -119,13 +119,13 @@ class Schedule:
 
     def _measure(self, metric: str) -> float | None:
         sim, log = self._sim, self._sim.log
-        if not log.tally:
+        if not log.inventory:
             return log.recent(metric, sim.ended_games, self._span)
         log.count_up_to(sim.ended_games)
-        return log.tally.mean(sim.society.present)
+        return log.inventory.mean(sim.society.present)
 
-    def _play_block(self, deal: Deal, played: Played) -> None:
-        sim, block = self._sim, deal.block
+    def _play_block(self, sampled: SampledGames, played: Played) -> None:
+        sim, block = self._sim, sampled.block
         count = sim.learner.play_block(sim.state, block, played)
         sim.game += count
         if sim.advising:
@@ -135,8 +135,8 @@ class Schedule:
                 hears = sim.learns[fellows]
                 sim.learner.hear_block(sim.state, speaking, won[rows[hears]], fellows[hears])
 
-    def _play_messages(self, deal: Deal, times: list[float]) -> Process:
-        sim, block = self._sim, deal.block
+    def _play_messages(self, sampled: SampledGames, times: list[float]) -> Process:
+        sim, block = self._sim, sampled.block
         draws = sim.streams.uniforms("channel", block.first, len(times), 6).reshape(-1, 3, 2)
         delays, own_draws = sim.channel.delays(draws).tolist(), block.draws[:, 2].tolist()
         at, begin, may_settle = sim.clock.at, sim.post.begin, self._may_settle()
@@ -167,7 +167,7 @@ class Schedule:
         return self._ended is not None
 
     def _may_settle(self) -> bool:
-        pending = self._sim.agenda.pending() if self._settles else []
+        pending = self._sim.schedule.pending() if self._settles else []
         return self._settles and all(e.event.measures and e.every < inf for e in pending)
 
     def _is_settled(self) -> bool:
@@ -187,7 +187,7 @@ class Schedule:
         """Whether something due in time could let agents meet again."""
         sim = self._sim
         return self._next_move() < inf or any(
-            entry.timed and not entry.event.measures for entry in sim.agenda.pending()
+            entry.timed and not entry.event.measures for entry in sim.schedule.pending()
         )
 
     # Learners that train in batches
@@ -211,7 +211,7 @@ class Schedule:
             if agent not in self._travelling:
                 self._travelling.add(agent)
                 sim.clock.spawn(self._traveller(agent))
-        return min(sim.agenda.next_due(timed=True), self._next_move())
+        return min(sim.schedule.next_due(timed=True), self._next_move())
 
     def _next_move(self) -> float:
         society = self._sim.society
@@ -227,6 +227,6 @@ class Schedule:
                 society.tick(time)
                 random = sim.streams.generator("travel", agent, society.moves_made(agent))
                 move, place = society.move(agent, random)
-                sim.chronicle.note(
+                sim.event_log.note(
                     "moves", game=sim.game, time=time, agent=agent, move=move, place=place
                 )

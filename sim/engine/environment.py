@@ -19,7 +19,7 @@ def _reraise(process: simpy.Event) -> None:
         raise process._value
 
 
-class Moment(simpy.Event):
+class TimedEvent(simpy.Event):
     """An event that has succeeded in advance. A game needs four, so it is made with no work."""
 
     __init__ = object.__init__
@@ -33,14 +33,14 @@ class Mailbox(simpy.Event):
     A `Store` would take a second turn, which costs time and lets another message slip in between.
     """
 
-    def __init__(self, env: "Clock", agent: Callable[["Mailbox"], Any]) -> None:
+    def __init__(self, env: "OrderedEnvironment", agent: Callable[["Mailbox"], Any]) -> None:
         super().__init__(env)
         # SimPy registers the process anew at each wait. Once is enough.
         self.callbacks = deque(maxlen=0)  # type: ignore[assignment]
         self.wake = (env.spawn(agent(self))._resume,)
 
 
-class Clock(simpy.Environment):
+class OrderedEnvironment(simpy.Environment):
     """Schedules at absolute times, because `now + (time - now)` need not equal `time`."""
 
     def spawn(self, generator: Any) -> simpy.Process:
@@ -54,8 +54,8 @@ class Clock(simpy.Environment):
         if self._queue and isinstance(first := self._queue[0][3], simpy.Process):
             _reraise(first)
 
-    def at(self, time: float, order: int, callbacks: Any = None, value: Any = None) -> Moment:
-        moment: Moment = Moment()
+    def at(self, time: float, order: int, callbacks: Any = None, value: Any = None) -> TimedEvent:
+        moment: TimedEvent = TimedEvent()
         moment.callbacks, moment._value = callbacks or [], value
         heappush(self._queue, (time, order, next(self._eid), moment))  # type: ignore[misc]
         return moment
@@ -65,5 +65,5 @@ class Clock(simpy.Environment):
         return [
             (time, order, event.value)
             for time, order, _, event in sorted(self._queue)
-            if isinstance(event, Moment) and event.value is not None
+            if isinstance(event, TimedEvent) and event.value is not None
         ]

@@ -21,7 +21,7 @@ from sim.worlds import World
 if TYPE_CHECKING:
     from sim.state.simulation import Simulation
 
-MOST_FIRINGS = 10_000_000
+MAX_FIRINGS = 10_000_000
 
 
 def _same(one: float, other: float) -> bool:
@@ -29,7 +29,7 @@ def _same(one: float, other: float) -> bool:
     return isclose(one, other, rel_tol=1e-14)
 
 
-class Entry:
+class ScheduledEvent:
     """An event and how far it has got. Its moments are all times, or all numbers of games."""
 
     def __init__(self, event: Event, name: str, index: int, agents: int) -> None:
@@ -81,10 +81,10 @@ class Entry:
             raise InputError(f"events.{self.index} ({self.name}): {error}") from error
 
 
-class Agenda:
+class EventSchedule:
     def __init__(self, sim: Simulation) -> None:
         self._sim = sim
-        self.entries: list[Entry] = []
+        self.entries: list[ScheduledEvent] = []
         used = Counter[str](["test"])
         for index, event in enumerate(sim.scenario.events):
             name = event.name or _default_name(event)
@@ -93,7 +93,7 @@ class Agenda:
                 if event.name:
                     raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
                 name += f"#{used[name]}"
-            self.entries.append(Entry(event, name, index, sim.founders))
+            self.entries.append(ScheduledEvent(event, name, index, sim.founders))
 
     def load_worlds(self) -> None:
         """Read the worlds that events bring. A user's own kind can be had only from its event."""
@@ -131,7 +131,7 @@ class Agenda:
                         entry.event.who.select(sim.society, sim.streams.generator("check"))
                     entry.event.check(sim)
 
-    def _check_moments(self, entry: Entry, estimate: bool) -> None:
+    def _check_moments(self, entry: ScheduledEvent, estimate: bool) -> None:
         sim, start = self._sim, entry.start
         unit, now, end = (
             ("time", sim.now, sim.duration) if entry.timed else ("game", sim.game, sim.games)
@@ -154,8 +154,8 @@ class Agenda:
             )
         # Where the end is not known, the repeats in one unit of time stand for them all.
         span = min(likely_end if likely_end < inf else start + 1, entry.until) - start
-        if span / entry.every > MOST_FIRINGS:
-            raise InputError(f"it would fire over {MOST_FIRINGS:,} times. Lengthen `every`.")
+        if span / entry.every > MAX_FIRINGS:
+            raise InputError(f"it would fire over {MAX_FIRINGS:,} times. Lengthen `every`.")
 
     def _latest(self, timed: bool) -> float:
         """The time that a length in games cannot outlast, or the reverse, at a steady rate."""
@@ -170,7 +170,7 @@ class Agenda:
     def next_due(self, timed: bool) -> float:
         return min((entry.due for entry in self.entries if entry.timed == timed), default=inf)
 
-    def pending(self) -> list[Entry]:
+    def pending(self) -> list[ScheduledEvent]:
         """The entries that are due before the run's length is up."""
         sim = self._sim
         return [e for e in self.entries if e.due < (sim.duration if e.timed else sim.games)]
@@ -181,7 +181,7 @@ class Agenda:
             if entry.timed:
                 self._sim.clock.spawn(self._await(entry))
 
-    def _await(self, entry: Entry) -> Generator[simpy.Event, None, None]:
+    def _await(self, entry: ScheduledEvent) -> Generator[simpy.Event, None, None]:
         while entry.due < inf:
             yield self._sim.clock.at(entry.due, entry.order)
             if self._sim.closing:
@@ -203,7 +203,7 @@ class Agenda:
             if entry.event.measures and (entry.start == inf or (reached and _same(entry.due, now))):
                 self._fire(entry)
 
-    def _fire(self, entry: Entry) -> None:
+    def _fire(self, entry: ScheduledEvent) -> None:
         sim, event, firing, detail = self._sim, entry.event, entry.held, None
         phase, version = "end" if firing else "start", sim.society.version
         if not event.measures:
@@ -223,7 +223,7 @@ class Agenda:
             sim.catch_up()
         reshaped = sim.society.version != version
         isolates, components = sim.society.fragments() if reshaped else (None, None)
-        sim.chronicle.note(
+        sim.event_log.note(
             "events",
             game=sim.game,
             time=sim.now,

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from learning import Learner
 from sim.errors import InputError
 from sim.events.event import Event, Firing
-from sim.settings.channel import LONGEST_LATENCY, Channel, Distribution
+from sim.settings.channel import MAX_LATENCY, Channel, Distribution
 
 if TYPE_CHECKING:
     from sim.state.simulation import Simulation
@@ -22,7 +22,7 @@ class ChangeChannel(Event):
     lasts: ClassVar[bool] = True
     takes_who: ClassVar[bool] = False
 
-    latency: float | None = Field(None, ge=0, le=LONGEST_LATENCY)
+    latency: float | None = Field(None, ge=0, le=MAX_LATENCY)
     """The new mean delay."""
     loss: float | None = Field(None, ge=0, le=1)
     """The new probability of losing a message."""

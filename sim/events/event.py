@@ -45,7 +45,7 @@ class Firing:
 
     @property
     def holder(self) -> str | None:
-        """The name under which a lasting event holds a `Dial`, until the engine releases it."""
+        """The name under which a lasting event holds a `Switches`, until the engine releases it."""
         return self.name if self.lasting else None
 
 

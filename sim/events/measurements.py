@@ -10,15 +10,15 @@ from pydantic import Field
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
 from sim.events.perception import check_world
-from sim.games.evaluation import MOST_GAMES, evaluate, evaluate_pairs
+from sim.games.evaluation import MAX_EVALUATION_GAMES, evaluate, evaluate_pairs
 from sim.settings.counts import Games
-from sim.worlds.world import Split
+from sim.worlds.world import SplitName
 
 if TYPE_CHECKING:
     from sim.state.simulation import Simulation
 
 
-def _check_split(sim: Simulation, split: Split) -> None:
+def _check_split(sim: Simulation, split: SplitName) -> None:
     for entities in sim.stage.catalogue.worlds:
         if split not in entities.scenes:
             raise InputError(entities.lacking[split])
@@ -33,7 +33,7 @@ class Evaluate(Event):
 
     world: AnyWorld | None = None
     """Where the scenes come from. By default, the world that is being played in."""
-    split: Split = "test"
+    split: SplitName = "test"
     """Which of its entities."""
     games: Games | None = None
     """How many games. By default the scenario's `test_games`, or 100,000 if that is 0."""
@@ -44,8 +44,8 @@ class Evaluate(Event):
         return sim.count(self.games)
 
     def check(self, sim: Simulation) -> None:
-        if not 1 <= self._games(sim) <= MOST_GAMES:
-            raise InputError(f"`games` must be from 1 to {MOST_GAMES:,}.")
+        if not 1 <= self._games(sim) <= MAX_EVALUATION_GAMES:
+            raise InputError(f"`games` must be from 1 to {MAX_EVALUATION_GAMES:,}.")
         if self.world is None:
             _check_split(sim, self.split)
         else:
@@ -65,13 +65,15 @@ class Intelligibility(Event):
     """The most agents to sample from `who`. Repeats take the same ones, while they are there."""
     games_per_pair: int = Field(20, ge=1)
     """Games for each speaker with each listener."""
-    split: Split = "test"
+    split: SplitName = "test"
     """Which entities the scenes show."""
 
     def check(self, sim: Simulation) -> None:
         _check_split(sim, self.split)
-        if min(self.agents, sim.society.size) ** 2 * self.games_per_pair > MOST_GAMES:
-            raise InputError(f"it needs over {MOST_GAMES:,} games. Lower `games_per_pair`.")
+        if min(self.agents, sim.society.size) ** 2 * self.games_per_pair > MAX_EVALUATION_GAMES:
+            raise InputError(
+                f"it needs over {MAX_EVALUATION_GAMES:,} games. Lower `games_per_pair`."
+            )
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
         rank = sim.origin.generator("sample").random(sim.society.size)[firing.agents]

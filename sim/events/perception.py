@@ -10,7 +10,7 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
-from sim.settings.sensors import LARGEST_ERROR
+from sim.settings.sensors import MAX_ERROR
 from sim.settings.who import Who
 from sim.state.sensors import draw_subsets
 from sim.worlds import World
@@ -103,9 +103,9 @@ class ChangeSensors(Event):
     kind: ClassVar[str] = "change-sensors"
     lasts: ClassVar[bool] = True
 
-    noise: float | None = Field(None, ge=0, le=LARGEST_ERROR)
+    noise: float | None = Field(None, ge=0, le=MAX_ERROR)
     """The new standard deviation of the noise."""
-    shift: float | None = Field(None, ge=0, le=LARGEST_ERROR)
+    shift: float | None = Field(None, ge=0, le=MAX_ERROR)
     """The standard deviation with which the offsets are drawn anew. 0 calibrates the sensors."""
     sensors: tuple[str, ...] | None = Field(None, min_length=1)
     """The sensors that change. By default, all."""

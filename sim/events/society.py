@@ -13,7 +13,7 @@ from sim.errors import InputError, suggest
 from sim.events.event import Event, Firing
 from sim.settings.who import Who
 from topology import Society, Ties, changes
-from topology.limits import HEAVIEST, LIGHTEST, MOST_EDGES, MOST_GRAPH_AGENTS
+from topology.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS
 from topology.seats import BOTH, TRAVELLER, Ids
 from topology.wiring import check_complete
 
@@ -79,7 +79,7 @@ class ListedEdgeEvent(EdgeEvent):
 
     edges: tuple[tuple[str, str], ...] | None = Field(None, min_length=1)
     """The edges, as pairs of labels. By default they are drawn, with one end among `who`."""
-    count: int | None = Field(None, ge=1, le=MOST_EDGES)
+    count: int | None = Field(None, ge=1, le=MAX_EDGES)
     """How many to draw."""
     across: bool = False
     """Whether to draw only between communities, or between the parts of a split."""
@@ -183,7 +183,7 @@ class Rewire(EdgeEvent):
     done: ClassVar[str] = "edges rewired"
     futile: ClassVar[str] = "It needs that many edges, and pairs without one to move them to."
 
-    count: int | None = Field(None, ge=1, le=MOST_EDGES)
+    count: int | None = Field(None, ge=1, le=MAX_EDGES)
     """How many edges move. By default, all."""
     fraction: float | None = Field(None, gt=0, le=1)
     """The share that moves, in place of `count`."""
@@ -249,7 +249,7 @@ class Split(Event):
 
 def _splits(sim: Simulation) -> list[str]:
     """Name the splits that are in force or to come."""
-    planned = [entry.name for entry in sim.agenda.entries if isinstance(entry.event, Split)]
+    planned = [entry.name for entry in sim.schedule.entries if isinstance(entry.event, Split)]
     return [*sim.society.seats.splits, *planned]
 
 
@@ -299,7 +299,7 @@ class Newcomers(Event):
     lasts: ClassVar[bool] = True
     recruits: ClassVar[bool] = True
 
-    count: int = Field(1, ge=1, le=MOST_GRAPH_AGENTS)
+    count: int = Field(1, ge=1, le=MAX_GRAPH_AGENTS)
     """How many arrive."""
     neighbours: int | None = Field(None, ge=1)
     """Edges to this many hosts. By default, each meets one host and all whom that host meets."""

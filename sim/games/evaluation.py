@@ -13,23 +13,23 @@ from numpy.typing import NDArray
 from learning import NO_WORD, Block, Outcome, Played
 from sim.engine.agents import judge
 from sim.folder import write_table
-from sim.games.log import Log
-from sim.games.sampler import Dealer, turns
+from sim.games.log import LogBuffer
+from sim.games.sampler import GameSampler, turns
 from sim.games.steps import checked_steps, grow
 from sim.metrics.scores import scores
 from sim.worlds import World
-from sim.worlds.world import Split
+from sim.worlds.world import SplitName
 from topology import Encounters
 
 if TYPE_CHECKING:
     from sim.state.simulation import Simulation
 
 # An evaluation's games are held in memory.
-MOST_GAMES = 50_000_000
+MAX_EVALUATION_GAMES = 50_000_000
 
 
 def evaluate(
-    sim: Simulation, name: str, games: int, world: World | None = None, split: Split = "test"
+    sim: Simulation, name: str, games: int, world: World | None = None, split: SplitName = "test"
 ) -> dict[str, Any]:
     """Play games between pairs that meet as in training, store them, and return the scores."""
     draws = sim.streams.within(f"evaluation {name}").uniforms("encounters", 0, games, 3)
@@ -37,7 +37,7 @@ def evaluate(
 
 
 def evaluate_pairs(
-    sim: Simulation, name: str, agents: NDArray[np.int32], games: int, split: Split
+    sim: Simulation, name: str, agents: NDArray[np.int32], games: int, split: SplitName
 ) -> dict[str, Any]:
     """Let each of these agents who speaks play this many games with each who listens."""
     society = sim.society
@@ -53,15 +53,15 @@ def _record(
     pairs: str,
     encounters: Encounters,
     world: World | None,
-    split: Split,
+    split: SplitName,
 ) -> dict[str, Any]:
     if sim.folder is None:
         return {}
-    dealer, state = _dealer(sim, name, world, split)
-    games = _play(sim, dealer, state, encounters)
-    number = len(sim.chronicle.rows["evaluations"])
+    sampler, state = _sampler(sim, name, world, split)
+    games = _play(sim, sampler, state, encounters)
+    number = len(sim.event_log.rows["evaluations"])
     table = name if name == "test" else f"{number:04d}-{re.sub('[^A-Za-z0-9]+', '-', name)[:40]}"
-    if dealer.stage.in_use != sim.stage.in_use:
+    if sampler.stage.in_use != sim.stage.in_use:
         # The run has not played in this world, so the world has no number in its folder.
         games = games.with_columns(world=pl.lit(None, pl.Int16))
     write_table(sim.folder / "evaluations" / f"{table}.parquet", games)
@@ -70,11 +70,13 @@ def _record(
     result = scores(games, sim.scenario.inventory_window)
     moment = {"game": sim.game, "time": sim.now}
     about = {"name": name, "pairs": pairs, "split": split, "table": table, "games": len(games)}
-    sim.chronicle.note("evaluations", **moment, **about, **result)
+    sim.event_log.note("evaluations", **moment, **about, **result)
     return result
 
 
-def _dealer(sim: Simulation, name: str, world: World | None, split: Split) -> tuple[Dealer, Any]:
+def _sampler(
+    sim: Simulation, name: str, world: World | None, split: SplitName
+) -> tuple[GameSampler, Any]:
     """What is needed to play in a world. One that is new to the run is played on copies."""
     stage, senses, state, learner = sim.stage, sim.senses, sim.state, sim.learner
     if world is not None:
@@ -86,19 +88,21 @@ def _dealer(sim: Simulation, name: str, world: World | None, split: Split) -> tu
             senses.equip(sim.society, stage.catalogue)
             state = learner.load(sim.setup(sim.stage.catalogue), copy.deepcopy(learner.save(state)))
             state = grow(learner, state, sim.setup(stage.catalogue))
-    return Dealer(stage, senses, sim.streams.within(f"evaluation {name}"), split), state
+    return GameSampler(stage, senses, sim.streams.within(f"evaluation {name}"), split), state
 
 
-def _play(sim: Simulation, dealer: Dealer, state: Any, encounters: Encounters) -> pl.DataFrame:
-    log, nobody, game = Log(sim.learner.gauges), np.zeros(sim.society.size, bool), 0
+def _play(
+    sim: Simulation, sampler: GameSampler, state: Any, encounters: Encounters
+) -> pl.DataFrame:
+    log, nobody, game = LogBuffer(sim.learner.gauges), np.zeros(sim.society.size, bool), 0
     while game < len(encounters.time):
-        soon = Encounters._make(column[game : game + dealer.block_size] for column in encounters)
-        deal = dealer.deal(game, soon, learns=nobody)
-        played = log.enter(deal, soon.time)
+        soon = Encounters._make(column[game : game + sampler.block_size] for column in encounters)
+        sampled = sampler.sample(game, soon, learns=nobody)
+        played = log.enter(sampled, soon.time)
         if sim.blocks:
-            game += sim.learner.play_block(state, deal.block, played)
+            game += sim.learner.play_block(state, sampled.block, played)
         else:
-            game += _play_steps(sim, state, deal.block, played)
+            game += _play_steps(sim, state, sampled.block, played)
     return log.frame(0, game).drop("time", "duration", *sim.learner.gauges)
 
 

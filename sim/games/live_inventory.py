@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.metrics.inventory import SILENCE, Inventories
+from sim.metrics.inventory import SILENCE, InventoryWindows
 
 USES = {"speaker": pl.Int32, "word": pl.Int32, "turn": pl.Int64}
 
 
-class Tally:
+class LiveInventory:
     """Counts as the analysis does, so that the rule and the summary agree."""
 
     def __init__(self, window: int) -> None:
@@ -20,8 +20,8 @@ class Tally:
         self.games = 0
         """How many games it has taken in."""
 
-    def _inventories(self, agents: int) -> Inventories:
-        return Inventories(self._window, agents, self._uses)
+    def _inventories(self, agents: int) -> InventoryWindows:
+        return InventoryWindows(self._window, agents, self._uses)
 
     def take(self, games: pl.DataFrame) -> None:
         speakers = np.append(self._uses["speaker"].to_numpy(), games["speaker"].to_numpy())

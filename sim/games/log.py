@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from learning import Outcome, Played
 from sim.errors import InputError
 from sim.folder import OUTCOMES, write_table
-from sim.games.live_inventory import Tally
-from sim.games.sampler import Deal
+from sim.games.live_inventory import LiveInventory
+from sim.games.sampler import SampledGames
 
 PART = 2**18
 COLUMNS = {
@@ -37,7 +37,7 @@ def distinct(*words: pl.Series | NDArray[Any]) -> NDArray[np.int32]:
     return pl.concat(pieces).drop_nulls().unique().sort().to_numpy()
 
 
-class Log:
+class LogBuffer:
     """A buffer of columns. Games may end in any order, but only a run of ended ones is written."""
 
     def __init__(self, gauges: Sequence[str], keep: int = 0) -> None:
@@ -53,11 +53,11 @@ class Log:
         self.written = 0
         self.words = np.empty(0, np.int32)
         """Every word that has been written."""
-        self.tally: Tally | None = None
+        self.inventory: LiveInventory | None = None
 
-    def enter(self, deal: Deal, times: NDArray[np.float64]) -> Played:
+    def enter(self, sampled: SampledGames, times: NDArray[np.float64]) -> Played:
         """Note what is known of games before they start, and return the cells for the rest."""
-        block, columns = deal.block, self._columns
+        block, columns = sampled.block, self._columns
         rows = slice(block.first - self._first, block.first - self._first + len(times))
         if rows.stop > len(columns["time"]):
             for name, old in columns.items():
@@ -68,9 +68,9 @@ class Log:
         columns["speaker"][rows] = block.speaker
         columns["listener"][rows] = block.listener
         columns["place"][rows] = block.place
-        columns["world"][rows] = deal.world
+        columns["world"][rows] = sampled.world
         columns["size"][rows] = block.size
-        columns["topic"][rows] = deal.topic
+        columns["topic"][rows] = sampled.topic
         return Played(*(columns[name][rows] for name in Played._fields))
 
     def close(
@@ -109,8 +109,8 @@ class Log:
 
     def count_up_to(self, ended: int) -> None:
         """Hand the tally its games, before they leave the buffer or it is read."""
-        if self.tally and ended > self.tally.games:
-            self.tally.take(self.frame(self.tally.games, ended))
+        if self.inventory and ended > self.inventory.games:
+            self.inventory.take(self.frame(self.inventory.games, ended))
 
     def frame(self, start: int, end: int) -> pl.DataFrame:
         rows = slice(start - self._first, end - self._first)
@@ -153,15 +153,15 @@ class Log:
             "first": self._first,
             "written": self.written,
             "words": self.words,
-            "tally": self.tally and self.tally.save(),
+            "tally": self.inventory and self.inventory.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._columns, self._first = saved["columns"], saved["first"]
         self.written, self.words = saved["written"], saved["words"]
-        if self.tally:
+        if self.inventory:
             if not saved.get("tally"):
                 raise InputError(
                     "stop.metric: a fork can watch `inventory` only if its parent did."
                 )
-            self.tally.restore(saved["tally"])
+            self.inventory.restore(saved["tally"])

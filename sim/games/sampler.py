@@ -11,17 +11,17 @@ from numpy.typing import NDArray
 from learning import Block, Turn
 from sim.errors import InputError
 from sim.randomness import Streams
-from sim.state.sensors import Senses
-from sim.state.worlds import Stage
-from sim.worlds.world import Split
+from sim.state.sensors import AgentSensors
+from sim.state.worlds import ActiveWorlds
+from sim.worlds.world import SplitName
 from topology import Encounters
 
-MOST_GAMES = 4096
-MOST_GAMES_WITHOUT_SCENES = 16384
-MOST_PERCEPTS = 2**21
+MAX_BLOCK_GAMES = 4096
+MAX_BLOCK_GAMES_WITHOUT_SCENES = 16384
+MAX_PERCEPTS = 2**21
 
 
-class Deal(NamedTuple):
+class SampledGames(NamedTuple):
     """A block, with what the log knows of it and the agents do not."""
 
     block: Block
@@ -32,22 +32,22 @@ class Deal(NamedTuple):
 
 
 @dataclass
-class Dealer:
-    stage: Stage
-    senses: Senses
+class GameSampler:
+    stage: ActiveWorlds
+    senses: AgentSensors
     streams: Streams
-    split: Split = "train"
+    split: SplitName = "train"
 
     @property
     def block_size(self) -> int:
         """As many games as stay in the processor's cache, and take a moment to play."""
         catalogue = self.stage.catalogue
         if not catalogue.worlds:
-            return MOST_GAMES_WITHOUT_SCENES
+            return MAX_BLOCK_GAMES_WITHOUT_SCENES
         percepts = catalogue.largest * len(catalogue.channels)
-        return min(max(MOST_PERCEPTS // percepts, 1), MOST_GAMES)
+        return min(max(MAX_PERCEPTS // percepts, 1), MAX_BLOCK_GAMES)
 
-    def deal(self, first: int, encounters: Encounters, learns: NDArray[np.bool_]) -> Deal:
+    def sample(self, first: int, encounters: Encounters, learns: NDArray[np.bool_]) -> SampledGames:
         """Prepare the games numbered from `first`. `learns` says it of each agent."""
         _, speaker, listener, place = encounters
         games, catalogue = len(speaker), self.stage.catalogue
@@ -86,7 +86,7 @@ class Dealer:
             listener_readable=readable[1],
             draws=self.streams.uniforms("learner", first, games, 3),
         )
-        return Deal(block, world, scenes, entity)
+        return SampledGames(block, world, scenes, entity)
 
     def _scenes(
         self, first: int, world: NDArray[np.int16]

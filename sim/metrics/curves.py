@@ -7,12 +7,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.errors import InputError, suggest
-from sim.metrics.inventory import Integers, Inventories
-from sim.metrics.log import CHUNK, Log, read
+from sim.metrics.inventory import Integers, InventoryWindows
+from sim.metrics.log import CHUNK, LogReader, read
 
 By = Literal["agent", "speaker", "listener", "community"]
 GROUPINGS = ("agent", "speaker", "listener", "community")
-MOST_POINTS = 10_000_000
+MAX_POINTS = 10_000_000
 COUNTS = {
     "played": pl.len(),
     "won": (pl.col("outcome") == "success").sum(),
@@ -50,12 +50,12 @@ def grid(games: int, every: int | None = None) -> Integers:
     return np.concatenate([*stages, np.array([games] if games else [], np.int64)])
 
 
-class Tracer:
+class CurveBuilder:
     """Builds the curves from `log.start` on, out of the log's chunks."""
 
     def __init__(
         self,
-        log: Log,
+        log: LogReader,
         agents: pl.DataFrame,
         window: int,
         inventory_window: int,
@@ -77,7 +77,7 @@ class Tracer:
         self.readings = [pl.DataFrame(schema=log.schema).select("game", "time", *log.gauges)]
         self.columns = ["speaker", "listener", "word", "outcome", "coherent"]
         self.columns += self.readings[0].columns
-        self.inventories = Inventories(inventory_window, agents.height, log.last_uses())
+        self.inventories = InventoryWindows(inventory_window, agents.height, log.last_uses())
         self.followed = np.ones(agents.height, np.bool_)
         self._tally(np.arange(agents.height), np.zeros(agents.height, np.int64), +1)
         if log.start and len(self.points):
@@ -181,15 +181,15 @@ def _groups(agents: pl.DataFrame, by: By | None) -> tuple[pl.DataFrame, NDArray[
 
 
 def check_size(points: int) -> None:
-    if points > MOST_POINTS:
+    if points > MAX_POINTS:
         raise InputError(
-            f"These curves would have {points:,} points, and the limit is {MOST_POINTS:,}. "
+            f"These curves would have {points:,} points, and the limit is {MAX_POINTS:,}. "
             "Space them further apart with `every`."
         )
 
 
 def trace(
-    log: Log,
+    log: LogReader,
     agents: pl.DataFrame,
     window: int,
     inventory_window: int,
@@ -201,9 +201,9 @@ def trace(
         log.require_whole(f"A curve by {by}")
     if every is not None:
         log.require_whole("Choosing `every`")
-    tracer = Tracer(log, agents, window, inventory_window, by, every)
+    builder = CurveBuilder(log, agents, window, inventory_window, by, every)
     if log.end > CHUNK:
-        tracer.skip_unfilled()
-    for games in log.chunks(tracer.columns, tracer.inventories):
-        tracer.feed(games)
-    return tracer.finish()
+        builder.skip_unfilled()
+    for games in log.chunks(builder.columns, builder.inventories):
+        builder.feed(games)
+    return builder.finish()

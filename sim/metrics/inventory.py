@@ -27,7 +27,7 @@ class Changes(NamedTuple):
     filled: NDArray[np.bool_]
 
 
-class Inventories:
+class InventoryWindows:
     """Remembers only each agent's last use of each word, so memory follows the words in use."""
 
     def __init__(self, window: int, agents: int, last_uses: pl.DataFrame) -> None:

@@ -40,7 +40,7 @@ def read(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
         raise InputError(f"Cannot read {path}: {error}") from error
 
 
-class Log:
+class LogReader:
     """The games of one run folder, as they stand when this is made.
 
     In a condensed folder, the games before `start` survive only in `recent.parquet`. Its rows

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sim.analysis.run_folder import Run
+from sim.analysis.run_folder import RunFolder
 from sim.folder import log_parts, replacing, write_table
-from sim.metrics.curves import COUNTS, RATES, Tracer
+from sim.metrics.curves import COUNTS, RATES, CurveBuilder
 from sim.metrics.inventory import SILENCE, Integers, stable_order
-from sim.metrics.log import Log, read
+from sim.metrics.log import LogReader, read
 
 Scores = dict[str, float | None]
 
@@ -39,7 +39,7 @@ def scores(games: pl.DataFrame, inventory_window: int) -> Scores:
 
 def closing_scores(folder: Path, window: int, inventory_window: int) -> Scores:
     """Success, coherence, inventory and the lost share at the end of a run."""
-    log = Log(folder)
+    log = LogReader(folder)
     log.require_windows(window, inventory_window)
     totals, wanted = [], window
     for games in log.pieces(["outcome", "coherent"], backwards=True):
@@ -57,7 +57,7 @@ def closing_scores(folder: Path, window: int, inventory_window: int) -> Scores:
     }
 
 
-def _closing_inventory(log: Log, window: int) -> float | None:
+def _closing_inventory(log: LogReader, window: int) -> float | None:
     if log.end < window:
         return None
     agents = read(log.folder / "agents.parquet", ["agent", "role", "left_game"])
@@ -123,20 +123,20 @@ def condense(folder: Path, before_game: int, window: int | None = None) -> None:
     The log stays the authority until `recent.parquet` is in place, so this can be killed at any
     moment and called again. `window` is in games, and by default the scenario's.
     """
-    run, log = Run(folder), Log(folder)
+    run, log = RunFolder(folder), LogReader(folder)
     window = window or run.window
     if log.parts or log.recent is None:
-        tracer = Tracer(log, run.agents(), window, run.inventory_window)
+        builder = CurveBuilder(log, run.agents(), window, run.inventory_window)
         before = max(before_game, log.start)
         early = pl.col("game") < before
         kept = [log.kept().filter(pl.col("game").is_between(before - window, log.start - 1))]
-        for games in log.chunks(log.schema.names(), tracer.inventories):
-            tracer.feed(games.filter(early))
+        for games in log.chunks(log.schema.names(), builder.inventories):
+            builder.feed(games.filter(early))
             kept.append(games.filter(pl.col("game") >= before - window))
         last_games = pl.concat(kept)
-        recent = pl.concat([last_games, tracer.inventories.last_uses()], how="diagonal")
-        tracer.feed(last_games.filter(~early))
-        write_table(folder / "curves.parquet", tracer.finish())
+        recent = pl.concat([last_games, builder.inventories.last_uses()], how="diagonal")
+        builder.feed(last_games.filter(~early))
+        write_table(folder / "curves.parquet", builder.finish())
         metadata = {
             "before_game": str(before),
             "window": str(window),

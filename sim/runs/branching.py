@@ -8,7 +8,7 @@ import polars as pl
 
 from sim.errors import InputError
 from sim.folder import log_parts, replacing
-from sim.metrics.log import Log, scan
+from sim.metrics.log import LogReader, scan
 from sim.runs.checkpoints import checkpoints, fork_point
 
 CONDENSED = ("curves.parquet", "recent.parquet")
@@ -49,7 +49,7 @@ def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
 
 def require_history(folder: Path, saved: dict[str, Any]) -> None:
     """Refuse to continue from a state whose past is not all there: the log would have holes."""
-    log, written = Log(folder), saved["log"]["written"]
+    log, written = LogReader(folder), saved["log"]["written"]
     reached = log.start
     for part in log.parts:
         if int(part.stem) <= reached < written:

@@ -12,14 +12,14 @@ from rich.text import Text
 from learning import UNDECIDED, UNKNOWN
 from sim.analysis.concepts import _unscale
 
-MOST_CANDIDATES = 8
-MOST_SENSORS = 32
-MOST_CHANGES = 60
+MAX_CANDIDATES = 8
+MAX_SENSORS = 32
+MAX_CHANGES = 60
 KEYS = ("word", "channel")
 
 
 @dataclass
-class Side:
+class PlayerStory:
     """What one agent did."""
 
     label: str
@@ -36,8 +36,8 @@ class Explanation:
 
     game: int
     time: float
-    speaker: Side
-    listener: Side
+    speaker: PlayerStory
+    listener: PlayerStory
     scene: pl.DataFrame | None
     """One row per entity: its readings in the data's own units, and its labels."""
     topic: int
@@ -58,7 +58,7 @@ class Explanation:
         if self.scene is not None:
             parts.append(f"The scene, with entity {self.topic} as the topic:\n{self._scene()}")
         if speaker.candidates is not None:
-            listed = _table(speaker.candidates.head(MOST_CANDIDATES))
+            listed = _table(speaker.candidates.head(MAX_CANDIDATES))
             count = len(speaker.candidates)
             noun = "candidate" if count == 1 else "candidates"
             parts.append(f"The speaker has {count} {noun}" + (f":\n{listed}" if count else "."))
@@ -66,8 +66,8 @@ class Explanation:
         if self.note:
             parts.append(self.note)
         for role, side in () if self.note else (("speaker", speaker), ("listener", listener)):
-            lines = "".join(f"\n  {line}" for line in side.changes[:MOST_CHANGES])
-            if (hidden := len(side.changes) - MOST_CHANGES) > 0:
+            lines = "".join(f"\n  {line}" for line in side.changes[:MAX_CHANGES])
+            if (hidden := len(side.changes) - MAX_CHANGES) > 0:
                 lines += f"\n  and {hidden:,} more"
             parts.append(f"What changed in the {role}:{lines or ' nothing.'}")
         return "\n\n".join(filter(None, [self.warning, *parts]))
@@ -79,9 +79,9 @@ class Explanation:
         header = [f"{n} (topic)" if n == self.topic else str(n) for n in range(len(self.scene))]
         rows = [
             [name.removeprefix("label:"), *self.scene[name]]
-            for name in labels + sensors[:MOST_SENSORS]
+            for name in labels + sensors[:MAX_SENSORS]
         ]
-        hidden = len(sensors) - MOST_SENSORS
+        hidden = len(sensors) - MAX_SENSORS
         return _grid(["", *header], rows) + (f"\nand {hidden} more sensors" if hidden > 0 else "")
 
     def _exchange(self) -> list[str]:

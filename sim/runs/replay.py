@@ -12,13 +12,13 @@ import numpy as np
 import polars as pl
 
 from learning import NO_WORD, Learner, Outcome, Turn
-from sim.engine.encounters import Schedule
+from sim.engine.encounters import EncounterProcess
 from sim.errors import InputError
 from sim.folder import log_parts
-from sim.games.sampler import Dealer
+from sim.games.sampler import GameSampler
 from sim.metrics.log import read
 from sim.runs.checkpoints import checkpoints, fork_point, read_checkpoint
-from sim.runs.explanation import Explanation, Side, changes, in_own_units
+from sim.runs.explanation import Explanation, PlayerStory, changes, in_own_units
 from sim.runs.manifest import (
     LENGTH,
     fingerprint,
@@ -57,7 +57,7 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
         sim.restore(saved, functools.partial(stored_world, folder))
     else:
         sim.start()
-    schedule = Schedule(sim)
+    schedule = EncounterProcess(sim)
     schedule.play(lambda: False, games=game)
     witness = _Witness(sim, game)
     sim.log.keep = sys.maxsize
@@ -126,22 +126,22 @@ class _Witness:
         with self._noting_changes(turn) if turn.game == self._game else nullcontext():
             self._learner.align(state, turn, word, outcome)
 
-    def _side(self, turn: Turn) -> Side:
+    def _side(self, turn: Turn) -> PlayerStory:
         self.explanation = self.explanation or self._opening(turn)
         return self.explanation.speaker if turn.speaking else self.explanation.listener
 
     def _opening(self, turn: Turn) -> Explanation:
         sim, game = self._sim, self._sim.post.open[self._game]
         pair = np.array([[turn.agent], [game.listener.agent], [turn.place]], np.int32)
-        dealer = Dealer(sim.stage, sim.senses, sim.streams)
-        deal = dealer.deal(self._game, Encounters(np.zeros(1), *pair), sim.learns)
+        sampler = GameSampler(sim.stage, sim.senses, sim.streams)
+        sampled = sampler.sample(self._game, Encounters(np.zeros(1), *pair), sim.learns)
         scene = None
         if sim.stage.in_use:
-            world, rows = sim.stage.catalogue.worlds[deal.world[0]], deal.scenes[0]
+            world, rows = sim.stage.catalogue.worlds[sampled.world[0]], sampled.scenes[0]
             labels = world.labels.rename(lambda name: f"label:{name}")
             scene = world.readings.hstack(labels.get_columns())[rows[rows >= 0]]
         names = sim.society.agents()["label"]
-        speaker, listener = Side(names[turn.agent]), Side(names[game.listener.agent])
+        speaker, listener = PlayerStory(names[turn.agent]), PlayerStory(names[game.listener.agent])
         return Explanation(self._game, game.time, speaker, listener, scene, turn.topic)
 
     @contextmanager

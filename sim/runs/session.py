@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from sim.analysis.languages import divergences
-from sim.engine.encounters import Schedule
+from sim.engine.encounters import EncounterProcess
 from sim.folder import log_parts, write_json, write_table
 from sim.games.evaluation import evaluate
 from sim.metrics.scores import closing_scores, condense
@@ -66,7 +66,7 @@ class Session:
 
     def play(self, graph: dict[str, Any]) -> None:
         """Play to the end and write the results. `graph` is the statistics of the first graph."""
-        schedule = Schedule(self._sim)
+        schedule = EncounterProcess(self._sim)
         with self._catching_signals():
             self._report()
             ended = schedule.play(self._pause)
@@ -120,7 +120,7 @@ class Session:
             for number, handler in before.items():
                 signal.signal(number, handler)
 
-    def _finish(self, schedule: Schedule, ended: str, graph: dict[str, Any]) -> None:
+    def _finish(self, schedule: EncounterProcess, ended: str, graph: dict[str, Any]) -> None:
         sim, folder, scenario = self._sim, self._folder, self._sim.scenario
         saved_games = sim.log.written
         schedule.close()
@@ -128,11 +128,11 @@ class Session:
         if not sim.game and not log_parts(folder):
             write_table(folder / "games" / f"{0:012d}.parquet", sim.log.frame(0, 0))
         early = ended == "stop" or sim.game >= sim.games
-        sim.agenda.fire_at_end(out_of_time=not early)
+        sim.schedule.fire_at_end(out_of_time=not early)
         test_games = sim.count(scenario.test_games)
         test = evaluate(sim, "test", test_games) if test_games else None
         write_ending(folder, sim)
-        unfired = [entry.name for entry in sim.agenda.entries if not entry.fired]
+        unfired = [entry.name for entry in sim.schedule.entries if not entry.fired]
         summary = {
             "games": sim.game,
             "time": sim.time,

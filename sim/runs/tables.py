@@ -12,7 +12,7 @@ from sim.games.log import distinct
 from sim.state.simulation import Simulation
 
 AGENTS_AT_ONCE = 200
-MOST_PARTS = 100
+MAX_PARTS = 100
 
 
 def write_beginning(folder: Path, communities: list[str], edges: pl.DataFrame | None) -> None:
@@ -25,12 +25,12 @@ def write_beginning(folder: Path, communities: list[str], edges: pl.DataFrame | 
 
 
 def write_ending(folder: Path, sim: Simulation) -> None:
-    chronicle, catalogue = sim.chronicle, sim.stage.catalogue
-    write_table(folder / "agents.parquet", chronicle.lives(sim.society.agents()))
+    event_log, catalogue = sim.event_log, sim.stage.catalogue
+    write_table(folder / "agents.parquet", event_log.lives(sim.society.agents()))
     for name in "events", "evaluations":
-        write_table(folder / f"{name}.parquet", chronicle.table(name))
-    if chronicle.rows["moves"]:
-        write_table(folder / "moves.parquet", chronicle.table("moves"))
+        write_table(folder / f"{name}.parquet", event_log.table(name))
+    if event_log.rows["moves"]:
+        write_table(folder / "moves.parquet", event_log.table("moves"))
     if catalogue.worlds:
         write_table(folder / "sensors.parquet", catalogue.sensors_table())
         write_table(folder / "unsensed.parquet", sim.senses.unsensed())
@@ -48,7 +48,7 @@ def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:
     In a large population these dwarf the state itself, so only compressed parts are held.
     """
     agents = np.flatnonzero(sim.society.present).astype(np.int32)
-    groups = np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MOST_PARTS))
+    groups = np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MAX_PARTS))
     words = []
     parts = defaultdict(list)
     for group in groups:

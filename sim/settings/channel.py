@@ -9,13 +9,13 @@ from pydantic import Field
 from sim.settings.base import Settings
 
 Distribution = Literal["fixed", "exponential", "uniform", "lognormal"]
-LONGEST_LATENCY = 1e9
+MAX_LATENCY = 1e9
 
 
 class Channel(Settings):
     """What carries every message. Each message is delayed and lost independently."""
 
-    latency: float = Field(0.0, ge=0, le=LONGEST_LATENCY)
+    latency: float = Field(0.0, ge=0, le=MAX_LATENCY)
     """The mean delay of a message. An agent speaks about once in a unit of time."""
     loss: float = Field(0.0, ge=0, le=1)
     """The probability that a message is lost."""

@@ -7,19 +7,19 @@ from pydantic import PlainValidator
 
 from sim.errors import InputError
 
-MOST_GAMES = 10**12
+MAX_GAMES = 10**12
 PER_AGENT = re.compile(r"\s*(\d+(?:_\d+)*(?:\.\d+)?)\s*(?:per |/)\s*agent\s*")
 
 
 def _check(count: object) -> int | str:
     match = PER_AGENT.fullmatch(count) if isinstance(count, str) else None
-    if match and float(match[1]) <= MOST_GAMES:
+    if match and float(match[1]) <= MAX_GAMES:
         return match[0]
     whole = hasattr(count, "__index__") or (isinstance(count, float) and count.is_integer())
-    if whole and not isinstance(count, bool) and 0 <= int(count) <= MOST_GAMES:  # type: ignore[call-overload]
+    if whole and not isinstance(count, bool) and 0 <= int(count) <= MAX_GAMES:  # type: ignore[call-overload]
         return int(count)  # type: ignore[call-overload,no-any-return]
     raise InputError(
-        f"give a whole number of games from 0 to {MOST_GAMES:,}, or text such as '100 per agent'"
+        f"give a whole number of games from 0 to {MAX_GAMES:,}, or text such as '100 per agent'"
     )
 
 

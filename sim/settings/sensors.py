@@ -8,7 +8,7 @@ from sim.errors import InputError
 from sim.settings.base import Settings
 from sim.settings.who import Who
 
-LARGEST_ERROR = 1000.0
+MAX_ERROR = 1000.0
 
 
 class SensorGroup(Settings):
@@ -23,9 +23,9 @@ class SensorGroup(Settings):
 class Sensors(Settings):
     """How agents perceive. Noise and shift are not clipped, and leave categories alone."""
 
-    noise: float = Field(0.0, ge=0, le=LARGEST_ERROR)
+    noise: float = Field(0.0, ge=0, le=MAX_ERROR)
     """The standard deviation of the error in each reading, in units of the sensor's range."""
-    shift: float = Field(0.0, ge=0, le=LARGEST_ERROR)
+    shift: float = Field(0.0, ge=0, le=MAX_ERROR)
     """The standard deviation of the fixed offset of each agent's each sensor, in those units."""
     count: int | None = Field(None, ge=1)
     """How many sensors an agent has, drawn at random. By default it has them all."""

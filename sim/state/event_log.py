@@ -23,7 +23,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
 }
 
 
-class Chronicle:
+class EventLog:
     def __init__(self) -> None:
         self.rows: dict[str, list[dict[str, Any]]] = {name: [] for name in SCHEMAS}
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.settings.sensors import Sensors
-from sim.state.switches import Dial
+from sim.state.switches import Switches
 from sim.worlds import Catalogue
 from topology import Society
 
@@ -24,22 +24,22 @@ def draw_subsets(
     return drawn
 
 
-class Senses:
+class AgentSensors:
     """Dials of agents by channels. Newcomers and new channels get the scenario's settings."""
 
     def __init__(self, settings: Sensors, streams: Streams) -> None:
         self._settings = settings
         self._streams = streams
-        self.owned = Dial(np.zeros((0, 0), bool))
-        self.broken = Dial(np.zeros((0, 0), bool))
-        self.noise = Dial(np.zeros((0, 0), np.float32))
-        self.shift = Dial(np.zeros((0, 0), np.float32))
+        self.owned = Switches(np.zeros((0, 0), bool))
+        self.broken = Switches(np.zeros((0, 0), bool))
+        self.noise = Switches(np.zeros((0, 0), np.float32))
+        self.shift = Switches(np.zeros((0, 0), np.float32))
         self._group = np.zeros(0, np.int32)
         # Where the channels of each world that brought new ones begin and end.
         self._bounds = [0]
 
     @property
-    def dials(self) -> tuple[Dial, ...]:
+    def dials(self) -> tuple[Switches, ...]:
         return self.owned, self.broken, self.noise, self.shift
 
     def equip(self, society: Society, catalogue: Catalogue) -> None:

@@ -8,23 +8,23 @@ from typing import Any, get_args
 import numpy as np
 
 from learning import Setup
-from sim.engine.agents import Post
-from sim.engine.environment import Clock
-from sim.engine.events import Agenda
+from sim.engine.agents import AgentProcesses
+from sim.engine.environment import OrderedEnvironment
+from sim.engine.events import EventSchedule
 from sim.errors import InputError, suggest
 from sim.events.event import Event
-from sim.games.evaluation import MOST_GAMES
-from sim.games.live_inventory import Tally
-from sim.games.log import Log
+from sim.games.evaluation import MAX_EVALUATION_GAMES
+from sim.games.live_inventory import LiveInventory
+from sim.games.log import LogBuffer
 from sim.games.steps import check_state, grow, plays_blocks
 from sim.randomness import Streams
 from sim.scenario import Scenario
 from sim.settings.channel import Channel, Distribution
 from sim.settings.counts import in_games
-from sim.state.event_log import Chronicle
-from sim.state.sensors import Senses
-from sim.state.switches import Dial
-from sim.state.worlds import Stage
+from sim.state.event_log import EventLog
+from sim.state.sensors import AgentSensors
+from sim.state.switches import Switches
+from sim.state.worlds import ActiveWorlds
 from sim.worlds import Catalogue, World
 
 DISTRIBUTIONS = get_args(Distribution)
@@ -48,20 +48,20 @@ class Simulation:
         self.games = inf if scenario.games is None else self.count(scenario.games)
         self.duration = scenario.duration or inf
         self.window = max(self.count(scenario.window), 1)
-        self.stage = Stage(scenario, self.society, self.origin)
-        self.senses = Senses(scenario.sensors, self.origin)
+        self.stage = ActiveWorlds(scenario, self.society, self.origin)
+        self.senses = AgentSensors(scenario.sensors, self.origin)
         self.senses.equip(self.society, self.stage.catalogue)
-        self.paused = Dial(np.zeros((self.founders, 1), bool))
-        self.committed = Dial(np.zeros((self.founders, 1), bool))
-        self.link = Dial(np.zeros((1, len(Channel.model_fields))))
+        self.paused = Switches(np.zeros((self.founders, 1), bool))
+        self.committed = Switches(np.zeros((self.founders, 1), bool))
+        self.link = Switches(np.zeros((1, len(Channel.model_fields))))
         self.set_channel(dict(scenario.channel))
-        self.clock = Clock()
-        self.post = Post(self)
-        self.log = Log(self.learner.gauges, keep=self.window)
+        self.clock = OrderedEnvironment()
+        self.post = AgentProcesses(self)
+        self.log = LogBuffer(self.learner.gauges, keep=self.window)
         if scenario.stop and scenario.stop.metric == "inventory":
-            self.log.tally = Tally(scenario.inventory_window)
-        self.chronicle = Chronicle()
-        self.agenda = Agenda(self)
+            self.log.inventory = LiveInventory(scenario.inventory_window)
+        self.event_log = EventLog()
+        self.schedule = EventSchedule(self)
         self.advising = self.learner.advises
         self.blocks = scenario.engine == "auto" and plays_blocks(self.learner)
         self.state: Any = None
@@ -108,7 +108,7 @@ class Simulation:
 
     def start(self) -> None:
         """Begin with agents that know nothing."""
-        self.agenda.load_worlds()
+        self.schedule.load_worlds()
         self._check([])
         try:
             self.state = self.learner.start(self.setup(self.stage.catalogue))
@@ -121,9 +121,9 @@ class Simulation:
         scenario = self.scenario
         if self.games == 0:
             raise InputError("games: a run needs at least one game.")
-        self.agenda.check(passed)
-        if self.count(scenario.test_games) > MOST_GAMES:
-            raise InputError(f"test_games: give at most {MOST_GAMES:,} games.")
+        self.schedule.check(passed)
+        if self.count(scenario.test_games) > MAX_EVALUATION_GAMES:
+            raise InputError(f"test_games: give at most {MAX_EVALUATION_GAMES:,} games.")
         if self.count(scenario.test_games):
             for entities in self.stage.catalogue.worlds:
                 if "test" not in entities.scenes:
@@ -141,7 +141,7 @@ class Simulation:
     ) -> None:
         """Refuse a name that no world of the run has a sensor of, or none by the event's time."""
         known = [name for entities in self.stage.loaded for name in entities.readings.columns]
-        brought = map(self.stage.load, self.agenda.worlds_before(event) if event else [])
+        brought = map(self.stage.load, self.schedule.worlds_before(event) if event else [])
         played = [*self.stage.catalogue.worlds, *brought]
         for name in names:
             if name not in known:
@@ -175,7 +175,7 @@ class Simulation:
             dial.release(holder)
         self._read_channel()
 
-    def _dials(self) -> tuple[Dial, ...]:
+    def _dials(self) -> tuple[Switches, ...]:
         return self.paused, self.committed, self.link
 
     def catch_up(self) -> None:
@@ -191,8 +191,8 @@ class Simulation:
         left = np.flatnonzero(present & ~society.present).astype(np.int32)
         if len(left):
             self.learner.forget(self.state, left)
-        self.chronicle.note_each("joined", joined, self.game, self.now)
-        self.chronicle.note_each("left", left, self.game, self.now)
+        self.event_log.note_each("joined", joined, self.game, self.now)
+        self.event_log.note_each("left", left, self.game, self.now)
         self._take_stock()
         self.post.review()
 
@@ -210,7 +210,7 @@ class Simulation:
             "now": self.now,
             "seed": self.scenario.seed,
             "rules": self._rules(),
-            "passed": [entry.description for entry in self.agenda.entries],
+            "passed": [entry.description for entry in self.schedule.entries],
             "test_games": self.scenario.test_games,
             "channel": dict(self.scenario.channel),
             "society": self.society.save(),
@@ -218,25 +218,25 @@ class Simulation:
             "senses": self.senses.save(),
             "dials": [dial.save() for dial in self._dials()],
             "learner": self.learner.save(self.state),
-            "agenda": self.agenda.save(),
+            "agenda": self.schedule.save(),
             "post": self.post.save(),
             "log": self.log.save(self.game),
-            "chronicle": self.chronicle.rows,
+            "chronicle": self.event_log.rows,
         }
 
     def _rules(self) -> list[str]:
         """What a fork changes if it wants the stopping rule to start over."""
-        acting = [entry.name for entry in self.agenda.entries if not entry.event.measures]
+        acting = [entry.name for entry in self.schedule.entries if not entry.event.measures]
         return [repr(self.scenario.stop), *acting]
 
     def restore(self, saved: dict[str, Any], rebuild: Callable[[Any], World]) -> None:
         """Continue from a saved state, perhaps with another seed, channel or events."""
         for name, value in saved["counters"].items():
             setattr(self, name, value)
-        self.clock = Clock(saved["now"])
+        self.clock = OrderedEnvironment(saved["now"])
         self.society.restore(saved["society"])
-        self.agenda.restore(saved["agenda"])
-        self.agenda.load_worlds()
+        self.schedule.restore(saved["agenda"])
+        self.schedule.load_worlds()
         self.stage.restore(saved["stage"], rebuild)
         self.senses.restore(saved["senses"])
         for dial, values in zip(self._dials(), saved["dials"], strict=True):
@@ -253,5 +253,5 @@ class Simulation:
         self.state = self.learner.load(self.setup(self.stage.catalogue), saved["learner"])
         self.post.restore(saved["post"])
         self.log.restore(saved["log"])
-        self.chronicle.rows = saved["chronicle"]
+        self.event_log.rows = saved["chronicle"]
         self._take_stock()

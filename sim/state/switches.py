@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 
-class Dial:
+class Switches:
     """The latest change to a cell holds. When a lasting one ends, what it covered shows again.
 
     Lasting events may therefore overlap in any way, which putting back old values would not allow.

@@ -11,16 +11,16 @@ from numpy.typing import NDArray
 from sim.errors import InputError, suggest
 from sim.randomness import Streams
 from sim.settings.description import describe
-from sim.state.switches import Dial
+from sim.state.switches import Switches
 from sim.worlds import Catalogue, Entities, World
-from sim.worlds.world import Split
+from sim.worlds.world import SplitName
 from topology import ROLES, Society
 
 if TYPE_CHECKING:
     from sim.scenario import Scenario
 
 
-class Stage:
+class ActiveWorlds:
     """A world joins the catalogue when it is first played in, so it changes nothing before."""
 
     def __init__(self, scenario: Scenario, society: Society, streams: Streams) -> None:
@@ -50,10 +50,10 @@ class Stage:
                     starting.append(self.load(world))
                 numbers[place] = self.in_use.index(description)
         self.catalogue = Catalogue(starting)
-        self.world = Dial(numbers)
+        self.world = Switches(numbers)
         """Per place: the number of its world."""
 
-    def load(self, world: World, split: Split = "train") -> Entities:
+    def load(self, world: World, split: SplitName = "train") -> Entities:
         """Read a world once, and refuse it if the split has no scenes."""
         description = describe(world)
         entities = next((known for key, known in self._loaded if key == description), None)
@@ -69,7 +69,7 @@ class Stage:
         """The worlds in use, and those that events will bring."""
         return [entities for _, entities in self._loaded]
 
-    def number(self, world: World, split: Split = "train") -> int:
+    def number(self, world: World, split: SplitName = "train") -> int:
         """The world's number in the catalogue, to which it is added if need be."""
         description = describe(world)
         if description not in self.in_use:

@@ -7,7 +7,7 @@ from typing import Any
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.settings.description import describe
-from sim.sweeps.plan import Cell, Run, label
+from sim.sweeps.plan import Cell, PlannedRun, label
 
 LENGTHS = ("games", "duration")
 
@@ -29,9 +29,9 @@ class BurnIn:
         self.seeds = list(next(iter(self.runs.values())))
         self.marks = self._distinguishing()
 
-    def forks(self, cell: Cell, seeds: list[int]) -> list[Run]:
+    def forks(self, cell: Cell, seeds: list[int]) -> list[PlannedRun]:
         condition = self._continued_by(cell)
-        return [Run(cell, seed, self._finished(condition, seed)) for seed in seeds]
+        return [PlannedRun(cell, seed, self._finished(condition, seed)) for seed in seeds]
 
     def _finished(self, condition: str, seed: int) -> Path:
         folder = self.runs[condition].get(seed)

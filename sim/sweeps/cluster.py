@@ -14,8 +14,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from sim.errors import InputError
-from sim.sweeps.jobs import GRACE, POLL, Done, Job
-from sim.sweeps.worker import Site, Worker
+from sim.sweeps.jobs import GRACE, POLL, Job, JobResult
+from sim.sweeps.worker import Worker, WorkerSetup
 
 _thread = threading.local()
 
@@ -42,19 +42,19 @@ def connected(address: str, patience: float) -> Iterator[Any]:
 
 
 def on_cluster(
-    jobs: Sequence[Job], site: Site, client: Any, patience: float
-) -> Generator[Done | None]:
+    jobs: Sequence[Job], setup: WorkerSetup, client: Any, patience: float
+) -> Generator[JobResult | None]:
     """Yield each run as it ends, and None now and then while waiting."""
     waiting = deque(jobs)
     running: dict[Any, Job] = {}
-    staff = _Staff(client, patience)
+    watch = _SchedulerWatch(client, patience)
     try:
         while waiting or running:
             # A short queue holds few copies of a large scenario, and drains fast after Ctrl-C.
-            room = 64 + 4 * staff.threads() - len(running)
+            room = 64 + 4 * watch.threads() - len(running)
             for _ in range(min(room, len(waiting))):
                 job = waiting.popleft()
-                running[client.submit(_Task(site, job), key=_key(site, job))] = job
+                running[client.submit(_Task(setup, job), key=_key(setup, job))] = job
             ended = [future for future in running if future.done()]
             for future in ended:
                 yield _outcome(future, running.pop(future), patience)
@@ -62,8 +62,8 @@ def on_cluster(
                 time.sleep(POLL / 4)
                 yield None
     finally:
-        site.beacon.unlink(missing_ok=True)
-        deadline = time.monotonic() + (GRACE if staff.count else 0)
+        setup.beacon.unlink(missing_ok=True)
+        deadline = time.monotonic() + (GRACE if watch.count else 0)
         while time.monotonic() < deadline and not all(future.done() for future in running):
             time.sleep(POLL)
         for future in running:
@@ -73,31 +73,31 @@ def on_cluster(
 class _Task:
     """A closed parcel, since dask would walk through and rebuild arguments that are tuples."""
 
-    def __init__(self, site: Site, job: Job) -> None:
-        self.site, self.job = site, job
+    def __init__(self, setup: WorkerSetup, job: Job) -> None:
+        self.setup, self.job = setup, job
 
-    def __call__(self) -> Done:
+    def __call__(self) -> JobResult:
         worker: Worker | None = getattr(_thread, "worker", None)
-        if worker is None or worker.site != self.site:
+        if worker is None or worker.setup != self.setup:
             if worker:
                 worker.close()
-            worker = _thread.worker = Worker(self.site)
+            worker = _thread.worker = Worker(self.setup)
         return worker.play(self.job)
 
 
-def _key(site: Site, job: Job) -> str:
-    return f"koinesim-{job.folder.name}{site.beacon.name}"
+def _key(setup: WorkerSetup, job: Job) -> str:
+    return f"koinesim-{job.folder.name}{setup.beacon.name}"
 
 
-def _outcome(future: Any, job: Job, patience: float) -> Done:
+def _outcome(future: Any, job: Job, patience: float) -> JobResult:
     try:
-        done: Done = future.result(timeout=patience)
+        done: JobResult = future.result(timeout=patience)
     except InputError:
         raise
     except Exception as error:
         if future.cancelled():
             raise _lost() from error
-        return Done(job.folder, f"dask could not finish it. {type(error).__name__}: {error}\n")
+        return JobResult(job.folder, f"dask could not finish it. {type(error).__name__}: {error}\n")
     return done
 
 
@@ -108,7 +108,7 @@ def _lost() -> InputError:
     )
 
 
-class _Staff:
+class _SchedulerWatch:
     """Watches that the scheduler answers and has workers: dask itself would wait for ever."""
 
     def __init__(self, client: Any, patience: float) -> None:

@@ -19,7 +19,7 @@ from sim.runs.manifest import Busy
 from sim.runs.starting import complete
 from sim.scenario import Scenario
 from sim.settings.description import describe
-from sim.sweeps.plan import Cell, Run
+from sim.sweeps.plan import Cell, PlannedRun
 
 GRACE = 15.0
 """Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
@@ -45,32 +45,32 @@ class Job(NamedTuple):
         return scenario.changed({"seed": self.seed})
 
 
-class Done(NamedTuple):
+class JobResult(NamedTuple):
     folder: Path
     failure: str | None
 
 
-def pack(runs: Sequence[Run], folder: Path) -> list[Job]:
+def pack(runs: Sequence[PlannedRun], folder: Path) -> list[Job]:
     cells = {run.cell.stem: run.cell for run in runs}
     packed = {stem: (_pickled(cell), _digest(cell.scenario)) for stem, cell in cells.items()}
     return [Job(*packed[run.cell.stem], run.seed, folder / run.path, run.parent) for run in runs]
 
 
-def play(scenario: Callable[[], Scenario], folder: Path, parent: Path | None) -> Done:
+def play(scenario: Callable[[], Scenario], folder: Path, parent: Path | None) -> JobResult:
     """Finish a run in this process. Building its scenario may fail like any other part of it."""
     deadline = time.monotonic() + GRACE
     try:
         while True:
             try:
                 complete(scenario(), folder, parent=parent)
-                return Done(folder, None)
+                return JobResult(folder, None)
             except Busy:
                 # The process of a lost worker may still be writing its last checkpoint.
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(POLL)
     except (Exception, SystemExit):
-        return Done(folder, traceback.format_exc())
+        return JobResult(folder, traceback.format_exc())
 
 
 def _digest(scenario: Scenario) -> str:

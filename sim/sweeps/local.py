@@ -5,8 +5,8 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
 
-from sim.sweeps.jobs import POLL, Done, Job
-from sim.sweeps.worker import Site, Worker
+from sim.sweeps.jobs import POLL, Job, JobResult
+from sim.sweeps.worker import Worker, WorkerSetup
 
 
 def cores() -> int:
@@ -14,15 +14,17 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_processes(jobs: Sequence[Job], site: Site, count: int) -> Generator[Done | None]:
+def on_processes(
+    jobs: Sequence[Job], setup: WorkerSetup, count: int
+) -> Generator[JobResult | None]:
     """Yield each run as it ends, and None now and then while waiting."""
-    workers = [Worker(site) for _ in range(min(count, len(jobs)))]
+    workers = [Worker(setup) for _ in range(min(count, len(jobs)))]
     idle: SimpleQueue[Worker] = SimpleQueue()
-    ended: SimpleQueue[Future[Done]] = SimpleQueue()
+    ended: SimpleQueue[Future[JobResult]] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def play(job: Job) -> Done:
+    def play(job: Job) -> JobResult:
         worker = idle.get()
         try:
             return worker.play(job)
@@ -43,7 +45,7 @@ def on_processes(jobs: Sequence[Job], site: Site, count: int) -> Generator[Done 
                 left -= 1
                 yield future.result()
     finally:
-        site.beacon.unlink(missing_ok=True)
+        setup.beacon.unlink(missing_ok=True)
         try:
             threads.shutdown(cancel_futures=True)
             for worker in workers:

@@ -21,7 +21,7 @@ from sim.settings.description import describe
 from sim.sweeps.kinds import fitting
 from topology import Network
 
-MOST_RUNS = 100_000
+MAX_RUNS = 100_000
 UNNAMED = "base"
 
 
@@ -50,7 +50,7 @@ def _pairs(settings: Mapping[str, Any]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Run:
+class PlannedRun:
     cell: Cell
     seed: int
     parent: Path | None = None
@@ -94,9 +94,9 @@ def choose_seeds(seeds: int | Iterable[int], first: int) -> list[int]:
 
 
 def check_size(runs: int) -> None:
-    if runs > MOST_RUNS:
+    if runs > MAX_RUNS:
         raise InputError(
-            f"This sweep has {runs:,} runs, and the limit is {MOST_RUNS:,}. "
+            f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}. "
             "Use fewer seeds or values, or split it over several folders."
         )
 

@@ -18,12 +18,12 @@ from sim.runs.starting import check, status
 from sim.scenario import Scenario
 from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.cluster import connected, on_cluster
-from sim.sweeps.jobs import Done, pack, play
+from sim.sweeps.jobs import JobResult, pack, play
 from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.local import cores, on_processes
-from sim.sweeps.plan import Run, cells, choose_seeds
-from sim.sweeps.sweep_folder import check_unused, claimed, list_runs
-from sim.sweeps.worker import Site
+from sim.sweeps.plan import PlannedRun, cells, choose_seeds
+from sim.sweeps.sweep_folder import check_unused, list_runs, locked_sweep
+from sim.sweeps.worker import WorkerSetup
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def sweep(
     with ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
-        beacon = stack.enter_context(claimed(folder))
+        beacon = stack.enter_context(locked_sweep(folder))
         pending = _unfinished(runs, folder)
         ending = _play(pending, beacon, jobs, client, patience)
         notices += list_runs(folder, runs, parent)
@@ -129,7 +129,7 @@ def _plan(
     vary: Mapping[str, Iterable[Any]],
     conditions: Mapping[str, Mapping[str, Any]],
     parent: Path | None,
-) -> list[Run]:
+) -> list[PlannedRun]:
     burn_in = parent and BurnIn(parent)
     if burn_in and (seeds is None or (isinstance(seeds, int) and 0 < seeds <= len(burn_in.seeds))):
         seeds = burn_in.seeds[:seeds]
@@ -138,10 +138,10 @@ def _plan(
     warn_of_default_sizes(cell.scenario for cell in crossed)
     if burn_in:
         return [run for cell in crossed for run in burn_in.forks(cell, chosen)]
-    return [Run(cell, seed) for cell in crossed for seed in chosen]
+    return [PlannedRun(cell, seed) for cell in crossed for seed in chosen]
 
 
-def _check_settings(runs: Sequence[Run]) -> list[str]:
+def _check_settings(runs: Sequence[PlannedRun]) -> list[str]:
     """Build one run of each condition, and return what they have to say, each notice once."""
     notices: dict[str, None] = {}
     for run in runs:
@@ -153,7 +153,7 @@ def _check_settings(runs: Sequence[Run]) -> list[str]:
     return list(notices)
 
 
-def _unfinished(runs: Sequence[Run], folder: Path) -> list[Run]:
+def _unfinished(runs: Sequence[PlannedRun], folder: Path) -> list[PlannedRun]:
     unfinished, stale = [], []
     for run in runs:
         try:
@@ -184,21 +184,21 @@ def _own_imports() -> tuple[str, ...]:
 
 
 def _play(
-    runs: Sequence[Run], beacon: Path, jobs: int | None, client: Any, patience: float
-) -> Generator[Done | None]:
-    folder, site = beacon.parent, Site(beacon, Path.cwd(), _own_imports())
+    runs: Sequence[PlannedRun], beacon: Path, jobs: int | None, client: Any, patience: float
+) -> Generator[JobResult | None]:
+    folder, setup = beacon.parent, WorkerSetup(beacon, Path.cwd(), _own_imports())
     if client is not None:
-        return on_cluster(pack(runs, folder), site, client, patience)
+        return on_cluster(pack(runs, folder), setup, client, patience)
     if jobs == 1 or not runs:
         return (play(run.scenario, folder / run.path, run.parent) for run in runs)
-    return on_processes(pack(runs, folder), site, jobs or cores())
+    return on_processes(pack(runs, folder), setup, jobs or cores())
 
 
 def _error_file(run: Path) -> Path:
     return run.with_name(f"{run.name}.error.txt")
 
 
-def _note(done: Done, state: SweepProgress, failures: dict[Path, str]) -> SweepProgress:
+def _note(done: JobResult, state: SweepProgress, failures: dict[Path, str]) -> SweepProgress:
     record = _error_file(done.folder)
     if done.failure is None:
         record.unlink(missing_ok=True)

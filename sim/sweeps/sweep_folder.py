@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 from sim.errors import InputError
 from sim.folder import FORMAT, read_json, write_json
 from sim.runs.manifest import Busy
-from sim.sweeps.plan import Run
+from sim.sweeps.plan import PlannedRun
 
 
 def check_unused(out: Path) -> None:
@@ -24,7 +24,7 @@ def check_unused(out: Path) -> None:
 
 
 @contextmanager
-def claimed(out: Path) -> Iterator[Path]:
+def locked_sweep(out: Path) -> Iterator[Path]:
     """Lock the folder, and yield a beacon that tells this sweep's workers to go on."""
     beacon = out / f".running-{uuid4().hex}"
     with ExitStack() as held:
@@ -43,7 +43,7 @@ def claimed(out: Path) -> Iterator[Path]:
         yield beacon
 
 
-def list_runs(out: Path, runs: Sequence[Run], parent: Path | None) -> list[str]:
+def list_runs(out: Path, runs: Sequence[PlannedRun], parent: Path | None) -> list[str]:
     """Write `sweep.json`, and return a notice about runs on the disk that it leaves out."""
     content = {
         "format": FORMAT,

@@ -17,14 +17,14 @@ from queue import SimpleQueue
 from typing import NamedTuple
 
 from sim.errors import InputError
-from sim.sweeps.jobs import GRACE, POLL, Done, Job, play
+from sim.sweeps.jobs import GRACE, POLL, Job, JobResult, play
 
 ATTEMPTS = 3
 """How often a run is started when its process keeps dying."""
 THREAD_POOLS = ("POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
 
 
-class Site(NamedTuple):
+class WorkerSetup(NamedTuple):
     """What every worker of one sweep is told."""
 
     beacon: Path
@@ -36,15 +36,15 @@ class Site(NamedTuple):
 class Worker:
     """The near end of a worker process, which starts when first needed and again if it dies."""
 
-    def __init__(self, site: Site) -> None:
-        self.site = site
+    def __init__(self, setup: WorkerSetup) -> None:
+        self.setup = setup
         self.process: subprocess.Popen[bytes] | None = None
 
-    def play(self, job: Job) -> Done:
+    def play(self, job: Job) -> JobResult:
         for _ in range(ATTEMPTS):
-            if not self.site.beacon.exists():
+            if not self.setup.beacon.exists():
                 raise InputError(
-                    f"A worker cannot see the sweep in {self.site.beacon.parent}. Every worker "
+                    f"A worker cannot see the sweep in {self.setup.beacon.parent}. Every worker "
                     "needs that folder at the same path, on a shared file system."
                 )
             process = self.process = self.process or self._start()
@@ -53,11 +53,11 @@ class Worker:
             try:
                 pickle.dump(job, process.stdin)
                 process.stdin.flush()
-                done: Done = pickle.load(process.stdout)
+                done: JobResult = pickle.load(process.stdout)
                 return done
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.close()
-        return Done(
+        return JobResult(
             job.folder,
             f"Its process died {ATTEMPTS} times, the last with status {process.returncode}. "
             "If memory ran out (status -9), use fewer jobs.\n",
@@ -75,12 +75,12 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         pinned = {f"{pool}_THREADS": "1" for pool in THREAD_POOLS}
-        imports = os.pathsep.join([*self.site.imports, *filter(None, sys.path)])
+        imports = os.pathsep.join([*self.setup.imports, *filter(None, sys.path)])
         return subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()", self.site.beacon],
+            [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()", self.setup.beacon],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            cwd=self.site.directory if self.site.directory.is_dir() else None,
+            cwd=self.setup.directory if self.setup.directory.is_dir() else None,
             env=os.environ | pinned | {"PYTHONPATH": imports},
             # Ctrl-C goes to the sweep alone, which then stops each worker once.
             start_new_session=True,

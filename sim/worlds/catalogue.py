@@ -1,4 +1,4 @@
-"""The worlds of one run, on common channels that are matched by name."""
+"""The worlds of one run, on common sensors that are matched by name."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -12,7 +12,7 @@ from learning.game import GAP
 from sim.errors import InputError
 from sim.worlds.world import Entities
 
-MOST_KNOTS = 1024
+MAX_KNOTS = 1024
 FARTHEST = 1e6
 """How many ranges away a later world's reading may lie. Its square must fit in 32 bits."""
 
@@ -39,8 +39,8 @@ class Scale:
         distinct, counts = np.unique(values, return_counts=True)
         middle = np.cumsum(counts) - counts / 2
         ranks = (middle - middle[0]) / (middle[-1] - middle[0])
-        if len(distinct) > MOST_KNOTS:
-            after = np.searchsorted(ranks, np.linspace(0, 1, MOST_KNOTS // 2))
+        if len(distinct) > MAX_KNOTS:
+            after = np.searchsorted(ranks, np.linspace(0, 1, MAX_KNOTS // 2))
             knots = np.union1d(after, np.maximum(after - 1, 0))
             distinct, ranks = distinct[knots], ranks[knots]
         return cls(raw=distinct, scaled=ranks, ranked=True)
@@ -86,7 +86,7 @@ class Catalogue:
         self.centre: NDArray[np.float32] = np.empty(0, np.float32)
         self.spread: NDArray[np.float32] = np.empty(0, np.float32)
         self.features: list[NDArray[np.float32]] = []
-        """Per world: entities by channels, and a last row of `GAP` so that entity -1 pads."""
+        """Per world: entities by sensors, and a last row of `GAP` so that entity -1 pads."""
         self.sensed: NDArray[np.bool_] = np.empty((0, 0), np.bool_)
         self.largest = 1
         self._scales: dict[str, Scale] = {}
@@ -138,22 +138,22 @@ class Catalogue:
         )
         more = ((0, 0), (0, len(self.channels) - known))
         earlier = [np.pad(features, more, constant_values=GAP) for features in self.features]
-        position = {name: channel for channel, name in enumerate(self.channels)}
+        position = {name: sensor for sensor, name in enumerate(self.channels)}
         shapes = [(len(world.training) + 1, len(position)) for world in worlds]
         features = [np.full(shape, GAP, np.float32) for shape in shapes]
         sensed = np.zeros((len(worlds), len(position)), np.bool_)
         moments = np.zeros((2, len(position)), np.float32)
         columns = [world.readings.to_dict() for world in worlds]
-        for name, channel in position.items():
+        for name, sensor in position.items():
             trained = []
             for number, world in enumerate(worlds):
                 if name in columns[number]:
                     percepts = self._scales[name].percepts(columns[number][name])
-                    features[number][:-1, channel] = percepts
-                    sensed[number, channel] = True
+                    features[number][:-1, sensor] = percepts
+                    sensed[number, sensor] = True
                     trained.append(percepts[world.training & (percepts != GAP)])
-            if channel >= known:
-                moments[:, channel] = _moments(np.concatenate(trained))
+            if sensor >= known:
+                moments[:, sensor] = _moments(np.concatenate(trained))
         self.centre = np.concatenate([self.centre, moments[0, known:]])
         self.spread = np.concatenate([self.spread, moments[1, known:]])
         self.features = earlier + features

@@ -13,7 +13,7 @@ from sim.errors import InputError, suggest
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 from sim.worlds.archive import read_archive
 from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
-from sim.worlds.limits import LARGEST_SCENE, MOST_CATEGORIES, MOST_SENSORS, check_size
+from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE, MAX_SENSORS, check_size
 from sim.worlds.scenes import ClassScenes
 from sim.worlds.splits import Splits, hold_out, members, remedy
 from sim.worlds.world import Entities, World
@@ -38,7 +38,7 @@ class Classes(World, Layout):
     """An `.npz` file with `features` and `labels`, or a table. By default, data is generated."""
     frame: pl.DataFrame | None = None
     """A polars frame, in place of a file."""
-    candidates: int = Field(default=3, ge=2, le=LARGEST_SCENE)
+    candidates: int = Field(default=3, ge=2, le=MAX_SCENE_SIZE)
     """The number of entities in a scene, each of a different class."""
     label: str | None = None
     """The column of classes. By default, the one named `class`, `label`, `target` or the like."""
@@ -50,9 +50,9 @@ class Classes(World, Layout):
     """The classes to play with. By default, all."""
     test_share: float = Field(default=0.1, ge=0, le=1)
     """The share of each class that is held out for the test, if the data has no split."""
-    classes: int = Field(default=5, ge=2, le=MOST_CATEGORIES)
+    classes: int = Field(default=5, ge=2, le=MAX_CATEGORIES)
     """Generated data: the number of classes."""
-    features: int = Field(default=32, ge=1, le=MOST_SENSORS)
+    features: int = Field(default=32, ge=1, le=MAX_SENSORS)
     """Generated data: the length of a vector."""
     examples: int = Field(default=600, ge=1)
     """Generated data: the number of vectors in each class."""
@@ -65,10 +65,10 @@ class Classes(World, Layout):
         labels = self._labels(records, roles.label)
         classes = labels.to_frame().with_row_index("row").group_by("class", maintain_order=True)
         rows = {name: group["row"].to_numpy() for (name,), group in classes}
-        if not self.candidates <= len(rows) <= MOST_CATEGORIES:
+        if not self.candidates <= len(rows) <= MAX_CATEGORIES:
             raise InputError(
                 f"{source} has {len(rows):,} classes in {roles.label!r}. There must be at least "
-                f"world.candidates = {self.candidates}, and at most {MOST_CATEGORIES:,}. "
+                f"world.candidates = {self.candidates}, and at most {MAX_CATEGORIES:,}. "
                 "Change world.candidates or world.label."
             )
         sensing = Sensing(records)

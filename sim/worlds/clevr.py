@@ -10,7 +10,7 @@ from pydantic import Field
 from sim.errors import InputError
 from sim.inputs.tables import Layout, check_file, read_text
 from sim.worlds.columns import counted
-from sim.worlds.limits import LARGEST_SCENE
+from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.splits import fixed_splits, hold_out
 from sim.worlds.vision.camera import POSITION, SHAPES, Objects, project
 from sim.worlds.vision.lighting import COLOURS
@@ -74,8 +74,8 @@ def _read_scenes(path: Path, setting: str) -> tuple[list[Scene], list[str]]:
     for number, scene in enumerate(content):
         try:
             scenes.append([_describe(thing) for thing in scene["objects"]])
-            if len(scenes[-1]) > LARGEST_SCENE:
-                raise ValueError(f"it has more than {LARGEST_SCENE} objects, which is the limit")
+            if len(scenes[-1]) > MAX_SCENE_SIZE:
+                raise ValueError(f"it has more than {MAX_SCENE_SIZE} objects, which is the limit")
         except KeyError as error:
             raise InputError(f"{path.name}, scene {number}: {error} is missing.") from error
         except (TypeError, ValueError, OverflowError) as error:

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator
 
 from sim.errors import InputError, suggest
 from sim.inputs.tables import Records
-from sim.worlds.limits import MOST_CATEGORIES, MOST_CATEGORIES_IN_ALL, check_size
+from sim.worlds.limits import MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL, check_size
 
 TRAIN = ("train", "training")
 TEST = ("test", "testing", "val", "valid", "validation", "dev")
@@ -90,10 +90,10 @@ class Sensing:
                 + " Check world.columns, world.drop, world.labels and world.separator."
             )
         categories = sum(s.drop_nulls().n_unique() for s in sensors if s.dtype == pl.String)
-        if categories > MOST_CATEGORIES_IN_ALL:
+        if categories > MAX_CATEGORIES_IN_ALL:
             raise InputError(
                 f"{name} has {categories:,} categories in all, and the limit is "
-                f"{MOST_CATEGORIES_IN_ALL:,}. {fix}"
+                f"{MAX_CATEGORIES_IN_ALL:,}. {fix}"
             )
         return pl.DataFrame(sensors)
 
@@ -180,10 +180,10 @@ class Sensing:
                 )
             return
         distinct = values.drop_nulls().unique(maintain_order=True)
-        if len(distinct) > MOST_CATEGORIES:
+        if len(distinct) > MAX_CATEGORIES:
             raise InputError(
                 f"{self.records.source.name}: the column {name!r} has {len(distinct):,} "
-                f"categories, and the limit is {MOST_CATEGORIES:,}. List it under world.labels or "
+                f"categories, and the limit is {MAX_CATEGORIES:,}. List it under world.labels or "
                 "world.drop."
             )
         folded = distinct.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s._]", "")

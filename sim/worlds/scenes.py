@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator
 
 from sim.errors import InputError
-from sim.worlds.limits import LARGEST_SCENE
+from sim.worlds.limits import MAX_SCENE_SIZE
 
 
 def _as_range(size: Any) -> Any:
@@ -16,9 +16,9 @@ def _as_range(size: Any) -> Any:
 
 
 def _check_range(size: tuple[int, int]) -> tuple[int, int]:
-    if not 2 <= size[0] <= size[1] <= LARGEST_SCENE:
+    if not 2 <= size[0] <= size[1] <= MAX_SCENE_SIZE:
         raise InputError(
-            f"give a number of entities from 2 to {LARGEST_SCENE}, or the fewest and the most, "
+            f"give a number of entities from 2 to {MAX_SCENE_SIZE}, or the fewest and the most, "
             "such as [3, 10]"
         )
     return size

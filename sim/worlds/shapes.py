@@ -24,7 +24,7 @@ from sim.worlds.vision.placing import LARGE, SMALL, place
 from sim.worlds.vision.sensors import labels, measure
 from sim.worlds.world import Entities, World
 
-MOST_OBJECTS = 10
+MAX_OBJECTS = 10
 COGENT = (("gray", "blue", "brown", "yellow"), ("red", "green", "purple", "cyan"))
 """The colours of cubes and of cylinders in condition A. Condition B swaps them."""
 
@@ -48,8 +48,8 @@ class Shapes(World):
     @field_validator("scene_size")
     @classmethod
     def _fits_the_floor(cls, size: tuple[int, int]) -> tuple[int, int]:
-        if size[1] > MOST_OBJECTS:
-            raise ValueError(f"the floor has room for at most {MOST_OBJECTS} objects")
+        if size[1] > MAX_OBJECTS:
+            raise ValueError(f"the floor has room for at most {MAX_OBJECTS} objects")
         return size
 
     def load(self, random: np.random.Generator) -> Entities:

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.worlds.scenes import FixedScenes, RandomScenes
-from sim.worlds.world import Scenes, Split
+from sim.worlds.world import Scenes, SplitName
 
 
 class Splits(NamedTuple):
-    scenes: dict[Split, Scenes]
-    lacking: dict[Split, str]
+    scenes: dict[SplitName, Scenes]
+    lacking: dict[SplitName, str]
 
 
 def hold_out(count: int, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
@@ -21,11 +21,11 @@ def hold_out(count: int, share: float, random: np.random.Generator) -> NDArray[n
     return training
 
 
-def members(training: NDArray[np.bool_]) -> dict[Split, NDArray[np.intp]]:
+def members(training: NDArray[np.bool_]) -> dict[SplitName, NDArray[np.intp]]:
     return {"train": np.flatnonzero(training), "test": np.flatnonzero(~training)}
 
 
-def remedy(split: Split, by_share: bool) -> str:
+def remedy(split: SplitName, by_share: bool) -> str:
     """The ways to fill a split, or to do without it."""
     change = "Lower" if split == "train" else "Raise"
     fix = f"{change} world.test_share" if by_share else f"Put more of the data in the {split} split"

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from sim.errors import InputError
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
-from sim.worlds.limits import LARGEST_SCENE
+from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.scenes import SceneSize
 from sim.worlds.splits import Splits, fixed_splits, hold_out, random_splits
 from sim.worlds.world import Entities, World
@@ -141,11 +141,11 @@ class Table(World, Layout):
                     "one scene for training and another for the test."
                 )
         sizes = np.bincount(scene)[scene]
-        if sizes.max() > LARGEST_SCENE:
+        if sizes.max() > MAX_SCENE_SIZE:
             row = int(sizes.argmax())
             raise InputError(
                 f"{records.at(row)}: the scene {names[row]!r} has {sizes[row]:,} rows, and the "
-                f"limit is {LARGEST_SCENE}. Check that world.scene names the right column."
+                f"limit is {MAX_SCENE_SIZE}. Check that world.scene names the right column."
             )
         playable = sizes > 1
         if not playable.any():

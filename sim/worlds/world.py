@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from sim.settings.base import Settings
 
-Split = Literal["train", "test"]
+SplitName = Literal["train", "test"]
 
 
 class Scenes(Protocol):
@@ -37,9 +37,9 @@ class Entities:
     """One column per sensor, in the data's own units: Float64, or String for categories."""
     labels: pl.DataFrame
     """What is known of each entity but not sensed, as String columns. May have no columns."""
-    scenes: Mapping[Split, Scenes]
+    scenes: Mapping[SplitName, Scenes]
     """A split that is too small for a scene is absent, and `lacking` says why."""
-    lacking: Mapping[Split, str]
+    lacking: Mapping[SplitName, str]
     training: NDArray[np.bool_]
     """Per entity: whether it is in the training split."""
     ranked: frozenset[str] = frozenset()

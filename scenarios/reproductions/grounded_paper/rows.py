@@ -58,43 +58,43 @@ ROWS = {
 PARTS = tuple(dict.fromkeys(row.part for row in ROWS.values()))
 
 
-class Table(NamedTuple):
+class PaperTable(NamedTuple):
     title: str
     text: str
     rows: tuple[str, ...]
 
 
 TABLES = (
-    Table(
+    PaperTable(
         "Table 2: three data sets",
         "CLEVR is on generated scenes and simulated sensors. About a third of WINE's test rows "
         "repeat a training row, since the file holds duplicates.",
         ("CLEVR", "WINE", "CREDIT"),
     ),
-    Table(
+    PaperTable(
         "Table 3: unseen combinations (generated scenes, simulated sensors)",
         "Each population is trained with the colours of A, and tested on A and on B.",
         ("CoGenT A", "CoGenT B"),
     ),
-    Table(
+    PaperTable(
         "Table 4: different sensors (generated scenes, simulated sensors)",
         "Agents share one random subset of the 20 sensors (HOM), or have one each (HET).",
         ("HOM-19", "HET-19", "HOM-10", "HET-10"),
     ),
-    Table(
+    PaperTable(
         "Table 5: sensor defects (generated scenes, simulated sensors)",
         "Halfway, all agents lose sensors, as the paper's text says, or half of them do, as the "
         "authors' run sheets say. The paper has one row for both. Only the first leaves "
         "the population with as few sensors as HET-10 has.",
         ("DEF-1", "DEF-1 (half)", "HET-19", "DEF-10", "DEF-10 (half)", "HET-10"),
     ),
-    Table(
+    PaperTable(
         "Table 6: shift and noise (generated scenes, simulated sensors)",
         "The paper's 0.1 and 1 are read as percentages of a sensor's range, as in the authors' run "
         "sheets: standard deviations of 0.001 and 0.01. The literal rows use 0.1 and 1.",
         ("CLEVR", *(name + kind for name in PERCEPTION for kind in ("", " (literal)"))),
     ),
-    Table(
+    PaperTable(
         "Table 7: continual learning (CLEVR on generated scenes, simulated sensors)",
         "The CLEVR populations go on to WINE. WINE-UNSEEN tests them on it before they learn it, "
         "and CLEVR-CONT tests them on CLEVR afterwards.",

@@ -27,7 +27,7 @@ from sim.analysis.plots.style import (
 from sim.analysis.selection import require_columns
 from sim.errors import InputError
 
-MOST_NAMED = 24
+MAX_NAMED = 24
 
 
 def against(
@@ -78,7 +78,7 @@ def against(
         shift = 0 if numeric else 0.6 * ((index + 0.5) / len(lines) - 0.5)
         handle, slope = _line(axes, line.with_columns(pl.col("#x") + shift), keys, index, numeric)
         text = ", ".join(filter(None, [name, slope if log_x and log_y else ""]))
-        if text and len(lines) <= MOST_NAMED:
+        if text and len(lines) <= MAX_NAMED:
             key[text] = handle
     if drawn["#bound"].any():
         key["never got there: a lower bound"] = Line2D(
@@ -90,7 +90,7 @@ def against(
         count_axis(axes.xaxis)
     else:
         tilted = sum(map(len, names)) > 60
-        step = len(names) // MOST_NAMED + 1
+        step = len(names) // MAX_NAMED + 1
         labels = [plain(name, 40) for name in names[::step]]
         axes.set_xticks(
             range(0, len(names), step),

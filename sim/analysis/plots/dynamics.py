@@ -28,9 +28,9 @@ from sim.analysis.plots.style import (
 from sim.errors import InputError, suggest
 
 RATES = ("success", "coherence", "lost")
-MOST_NAMED = 24
+MAX_NAMED = 24
 """More lines than this are drawn thin, in one colour, without a legend."""
-MOST_MARKED = 6
+MAX_MARKED = 6
 """An event that fires more often than this is a row of ticks, not a line each time."""
 Key = dict[str, Artist]
 
@@ -61,9 +61,9 @@ def dynamics(
     panels[-1].set_xlabel(named(x))
     count_axis(panels[-1].xaxis)
     key |= mark_events(panels, events, x)
-    if len(lines) <= MOST_NAMED and curves["low"].is_not_null().any():
+    if len(lines) <= MAX_NAMED and curves["low"].is_not_null().any():
         key["95% interval across seeds"] = Patch(color=INK, alpha=0.2, linewidth=0)
-    if len(lines) <= MOST_NAMED and (curves["ended"] > 0).any():
+    if len(lines) <= MAX_NAMED and (curves["ended"] > 0).any():
         key["ended runs held at their last value"] = Line2D([], [], color=INK, alpha=0.4)
     if key:
         legend(chart, key.values(), key)
@@ -109,13 +109,13 @@ def _together(curves: pl.DataFrame, shown: list[str], x: str) -> tuple[Chart, li
 def _apart(
     curves: pl.DataFrame, lines: list[tuple[str, pl.DataFrame]], shown: list[str], x: str
 ) -> tuple[Chart, list[Axes], Key]:
-    height = 1.3 + 1.75 * len(shown) + 0.05 * min(len(lines), MOST_NAMED)
+    height = 1.3 + 1.75 * len(shown) + 0.05 * min(len(lines), MAX_NAMED)
     chart, panels = new_chart(curves, len(shown), size=(6.4, height), sharex=True)
     key: Key = {}
     for axes, name in zip(panels, shown, strict=True):
         for index, (label, line) in enumerate(lines):
             points = line.filter(pl.col("metric") == name)
-            if len(lines) <= MOST_NAMED:
+            if len(lines) <= MAX_NAMED:
                 key[label] = _draw(axes, points, x, colour(index), dash(index))
             else:
                 style: dict[str, Any] = {"color": colour(0), "linewidth": 0.5, "alpha": 0.4}
@@ -153,7 +153,7 @@ def _scale(axes: Axes, label: str, *, is_rate: bool) -> None:
 def mark_events(panels: list[Axes], events: pl.DataFrame, x: str) -> Key:
     """Draw a named line at each event, and shade it while it lasts. Returns legend entries."""
     low, high = panels[0].get_xlim()
-    if events["name"].n_unique() > MOST_MARKED:
+    if events["name"].n_unique() > MAX_MARKED:
         events = events.with_columns(name="kind")
     key: Key = {}
     notes: list[tuple[float, str]] = []
@@ -161,7 +161,7 @@ def mark_events(panels: list[Axes], events: pl.DataFrame, x: str) -> Key:
         starts, ends = (
             np.unique(firings.filter(pl.col("phase") == phase)[x]) for phase in ("start", "end")
         )
-        if len(starts) > MOST_MARKED:
+        if len(starts) > MAX_MARKED:
             ticks = starts[:: len(starts) // 400 + 1]
             (key[f"{name} ({len(starts):,} times)"],) = panels[0].plot(
                 ticks,

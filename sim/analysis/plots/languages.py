@@ -22,22 +22,22 @@ from sim.errors import InputError, suggest
 if TYPE_CHECKING:
     from sim.analysis.plots.chart import Chart
 
-MOST_ROWS, MOST_COLUMNS = 6, 5
-MOST_CLASSES, MOST_WORDS = 15, 12
-MOST_TICKS = 40
-MOST_LINES = 16
+MAX_ROWS, MAX_COLUMNS = 6, 5
+MAX_CLASSES, MAX_WORDS = 15, 12
+MAX_TICKS = 40
+MAX_LINES = 16
 
 
 def plot_languages(languages: pl.DataFrame) -> Chart:
     """A heat map of classes by words for each language, and a row of them for each community."""
-    classes = _commonest(languages, "class", MOST_CLASSES).sort().to_list()
-    words = _commonest(languages, "word", MOST_WORDS).sort().to_list()
+    classes = _commonest(languages, "class", MAX_CLASSES).sort().to_list()
+    words = _commonest(languages, "word", MAX_WORDS).sort().to_list()
     forms = dict(languages.select("word", "form").unique().iter_rows())
     rows = []
-    for community in languages.partition_by("community", maintain_order=True)[:MOST_ROWS]:
+    for community in languages.partition_by("community", maintain_order=True)[:MAX_ROWS]:
         speakers = community.partition_by("speaker", maintain_order=True)
         # Travellers come last, and are what the picture is for.
-        rows.append(speakers[-MOST_COLUMNS:])
+        rows.append(speakers[-MAX_COLUMNS:])
     columns = max(map(len, rows))
     width, height = 0.35 + 0.22 * len(words), 0.45 + 0.18 * len(classes)
     size = (1.9 + columns * width, 0.9 + len(rows) * height)
@@ -87,7 +87,7 @@ def plot_divergence(pairs: pl.DataFrame) -> Chart:
         plain(f"{speaker} in {community}" if travels else speaker, 30)
         for speaker, travels, community in languages.iter_rows()
     ]
-    ticks = range(0, count, -(-count // MOST_TICKS))
+    ticks = range(0, count, -(-count // MAX_TICKS))
     axes.set_xticks(ticks, names[:: ticks.step], rotation=90)
     axes.set_yticks(ticks, names[:: ticks.step])
     for border in np.flatnonzero(np.diff(languages["community"].rle_id().to_numpy())):
@@ -112,7 +112,7 @@ def plot_class_success(curves: pl.DataFrame, name: str | None = None) -> Chart:
     keys = curves.columns[: curves.columns.index("seed")] if "seed" in curves.columns else []
     if keys:
         curves = curves.filter(pl.col("seed") == pl.col("seed").first().over(keys))
-    runs = curves.partition_by(keys, maintain_order=True)[:MOST_COLUMNS] if keys else [curves]
+    runs = curves.partition_by(keys, maintain_order=True)[:MAX_COLUMNS] if keys else [curves]
     varied = [key for key in keys if curves[key].n_unique() > 1]
     size = (2.4 + 3 * len(runs), 5.0)
     chart, panels = new_chart(pl.concat(runs), 2, len(runs), size, sharex=True, sharey=True)
@@ -120,7 +120,7 @@ def plot_class_success(curves: pl.DataFrame, name: str | None = None) -> Chart:
         played = curves.filter(side=side)["agent"].unique().sort()
         lines = {}
         for axes, run in zip(panels[row * len(runs) :], runs, strict=False):
-            for index, agent in enumerate(played.head(MOST_LINES)):
+            for index, agent in enumerate(played.head(MAX_LINES)):
                 own = run.filter(side=side, agent=agent)
                 (lines[agent],) = axes.plot(
                     own["game"], own["success"], color=colour(index), ls=dash(index), lw=1.2
@@ -133,7 +133,7 @@ def plot_class_success(curves: pl.DataFrame, name: str | None = None) -> Chart:
             percent_axis(axes.yaxis)
             count_axis(axes.xaxis)
         panels[row * len(runs)].set_ylabel(f"{side}s' success: {plain(name, 20)}")
-        title = f"{MOST_LINES} of {len(played)}" if len(played) > MOST_LINES else None
+        title = f"{MAX_LINES} of {len(played)}" if len(played) > MAX_LINES else None
         where = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": 7}
         legend(axes, lines.values(), lines, title=title, title_fontsize=8, **where)
     return chart

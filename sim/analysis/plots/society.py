@@ -9,7 +9,15 @@ from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from sim.analysis.dialects import Floats, Metric, Moment, Unit, clustered, hops, intelligibility
+from sim.analysis.dialects import (
+    Floats,
+    Metric,
+    PairMeasurement,
+    Unit,
+    clustered,
+    hops,
+    intelligibility,
+)
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
     FAINT,
@@ -22,13 +30,13 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
 )
-from sim.analysis.run_folder import Run
+from sim.analysis.run_folder import RunFolder
 from sim.metrics.inventory import Integers
 
-MOST_NODES = 300
+MAX_NODES = 300
 """Of a larger graph, only the agents who were sampled are drawn."""
-MOST_EDGES = 3000
-Measured = list[tuple[Moment, list[int | None]]]
+MAX_EDGES = 3000
+Measured = list[tuple[PairMeasurement, list[int | None]]]
 
 
 def spread_out(measured: Measured, most: int) -> Measured:
@@ -58,7 +66,7 @@ def _positions(agents: Integers, edges: pl.DataFrame | None, order: Integers) ->
     centred = squared.mean(0) + squared.mean(1)[:, None] - squared - squared.mean()
     values, vectors = np.linalg.eigh(centred / 2)
     places = vectors[:, :-3:-1] * np.sqrt(np.maximum(values[:-3:-1], 0)) + 0.05 * circle
-    if len(agents) <= MOST_NODES:
+    if len(agents) <= MAX_NODES:
         layout = nx.kamada_kawai_layout(
             nx.empty_graph(len(agents)),
             dist={i: dict(enumerate(row)) for i, row in enumerate(distances.tolist())},
@@ -69,16 +77,18 @@ def _positions(agents: Integers, edges: pl.DataFrame | None, order: Integers) ->
     return np.asarray(places / np.ptp(places, axis=0).max() + 0.5, np.float64)
 
 
-def _present(moment: Moment) -> pl.Expr:
+def _present(moment: PairMeasurement) -> pl.Expr:
     stayed = pl.col("left_game").is_null() | (pl.col("left_game") > moment.game)
     return (pl.col("joined_game") <= moment.game) & stayed
 
 
-def drawing(run: Run, measured: Measured) -> list[tuple[Moment, pl.DataFrame, Floats]]:
+def drawing(
+    run: RunFolder, measured: Measured
+) -> list[tuple[PairMeasurement, pl.DataFrame, Floats]]:
     """Each moment with its nodes, and its edges as pairs of points. Agents keep their places."""
     everyone = run.agents()
     drawn = np.unique(np.concatenate([moment.agents for moment, _ in measured]))
-    if everyone.height <= MOST_NODES:
+    if everyone.height <= MAX_NODES:
         there = everyone.filter(pl.any_horizontal(_present(moment) for moment, _ in measured))
         drawn = np.union1d(drawn, there["agent"].to_numpy())
     edges = [moment.edges() for moment, _ in measured]
@@ -102,13 +112,13 @@ def drawing(run: Run, measured: Measured) -> list[tuple[Moment, pl.DataFrame, Fl
         )
         ends = np.empty((0, 2), np.int64) if graph is None else graph.to_numpy()
         ends = ends[np.isin(ends, drawn).all(axis=1)]
-        ends = ends[:: len(ends) // MOST_EDGES + 1]
+        ends = ends[:: len(ends) // MAX_EDGES + 1]
         frames.append((moment, nodes, places[np.searchsorted(drawn, ends)]))
     return frames
 
 
 def dialect_graph(
-    run: Run, games: Sequence[int] | None, metric: Metric, threshold: float | None
+    run: RunFolder, games: Sequence[int] | None, metric: Metric, threshold: float | None
 ) -> Chart:
     measured = clustered(run, metric, threshold)
     frames = drawing(run, at_games(measured, games) if games else spread_out(measured, 4))
@@ -150,7 +160,7 @@ def dialect_graph(
     return chart
 
 
-def matrix(run: Run, by: Unit, game: int | None, metric: Metric) -> Chart:
+def matrix(run: RunFolder, by: Unit, game: int | None, metric: Metric) -> Chart:
     """Speakers by listeners, with agents sorted by community and then by dialect."""
     measured = clustered(run, metric, None)
     moment, numbers = measured[-1] if game is None else at_games(measured, [game])[0]

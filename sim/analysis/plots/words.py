@@ -23,11 +23,11 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
 )
-from sim.analysis.run_folder import Absent, Run
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
 from sim.metrics.log import read
 
-CARDS, MOST_CARDS, LINES = 6, 60, 5
+CARDS, MAX_CARDS, LINES = 6, 60, 5
 
 
 def _require_forms(forms: Sequence[str], known: pl.Series, complaint: str) -> None:
@@ -86,7 +86,7 @@ def competition(shares: pl.DataFrame, events: pl.DataFrame, words: Sequence[str]
     return chart
 
 
-def favourites(run: Run, agent: int) -> pl.DataFrame:
+def favourites(run: RunFolder, agent: int) -> pl.DataFrame:
     """An agent's words with a concept: those that it said most in the test, then by score."""
     own = pl.col("agent") == agent
     described = run.table("concepts", "only the grounded learner has concepts").filter(own)
@@ -100,7 +100,7 @@ def favourites(run: Run, agent: int) -> pl.DataFrame:
     return run.spelled(words.sort(ranks, descending=[True, True, False]).select("word", "score"))
 
 
-def first_agent(run: Run) -> int:
+def first_agent(run: RunFolder) -> int:
     """The first agent who has a concept."""
     if not run.has("concepts"):
         raise Absent(f"{run.folder} has no concepts: only the grounded learner has them.")
@@ -110,7 +110,7 @@ def first_agent(run: Run) -> int:
     return int(agents.to_numpy().min())
 
 
-def described(run: Run, agent: int, words: pl.DataFrame) -> pl.DataFrame:
+def described(run: RunFolder, agent: int, words: pl.DataFrame) -> pl.DataFrame:
     """The concepts of these words, in their order, with what the test shows them used for."""
     table = concepts(
         run, (pl.col("agent") == agent) & pl.col("word").is_in(words["word"].implode())
@@ -127,7 +127,7 @@ def described(run: Run, agent: int, words: pl.DataFrame) -> pl.DataFrame:
     return table.join(used, on="word", how="left", maintain_order="left")
 
 
-def cards(run: Run, forms: Sequence[str] | None, label: object) -> Chart:
+def cards(run: RunFolder, forms: Sequence[str] | None, label: object) -> Chart:
     """One agent's concepts, a card for each word, like the paper's Figure 1."""
     agent = first_agent(run) if label is None else run.agent_id(label)
     words, name = favourites(run, agent), run.agents()["label"][agent]
@@ -135,8 +135,8 @@ def cards(run: Run, forms: Sequence[str] | None, label: object) -> Chart:
         raise Absent(f"Agent {name!r} has no concept.")
     if forms:
         _require_forms(forms, words["form"], f"Agent {name!r} has no concept for")
-        if len(forms) > MOST_CARDS:
-            raise InputError(f"A figure holds up to {MOST_CARDS} cards. concepts() has them all.")
+        if len(forms) > MAX_CARDS:
+            raise InputError(f"A figure holds up to {MAX_CARDS} cards. concepts() has them all.")
         wanted = pl.DataFrame({"form": forms}).unique(maintain_order=True)
         words = wanted.join(words, on="form", maintain_order="left")
     frame = described(run, agent, words if forms else words.head(CARDS))

@@ -8,7 +8,7 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from sim.errors import InputError
-from topology.limits import MOST_GRAPH_AGENTS, refuse_above
+from topology.limits import MAX_GRAPH_AGENTS, refuse_above
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -38,7 +38,7 @@ def parse_pajek(text: str, file: str, directed: bool | None) -> "nx.Graph[Any]":
             if words[0].startswith("*"):
                 section, row = words[0].lower(), 0
                 if section == "*vertices":
-                    refuse_above(int(words[1]), MOST_GRAPH_AGENTS, "agents", "use a part")
+                    refuse_above(int(words[1]), MAX_GRAPH_AGENTS, "agents", "use a part")
                     graph.add_nodes_from(range(1, int(words[1]) + 1))
                 elif section not in ("*network", *LINKS):
                     raise ValueError("save the network alone, as a .net file")

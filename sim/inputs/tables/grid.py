@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from sim.errors import InputError
 
-MOST_BYTES = 2_000_000_000
-MOST_CELLS = 300_000_000
-MOST_COLUMNS = 20_000
+MAX_BYTES = 2_000_000_000
+MAX_CELLS = 300_000_000
+MAX_COLUMNS = 20_000
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,10 @@ class Source:
         return f"{self.name}, {self.unit} {line}"
 
     def check_size(self, rows: int, columns: int) -> None:
-        if columns > MOST_COLUMNS or rows * columns > MOST_CELLS:
+        if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
             raise InputError(
                 f"{self.name} has {rows:,} rows of {columns:,} columns. The limits are "
-                f"{MOST_COLUMNS:,} columns and {MOST_CELLS:,} cells: save a part of it."
+                f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: save a part of it."
             )
 
     def left_out(self, what: str, lines: Iterable[int]) -> list[str]:

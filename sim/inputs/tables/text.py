@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from sim.errors import InputError
-from sim.inputs.tables.grid import MOST_BYTES, Grid, Source, check_file, tidy
+from sim.inputs.tables.grid import MAX_BYTES, Grid, Source, check_file, tidy
 from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import SPREADSHEET_ERROR, is_bare, is_number
 
@@ -36,9 +36,9 @@ def read_text(path: Path, layout: Layout, section: str = "topology") -> str:
     check_file(path, section)
     packed = path.suffix.lower() == ".gz"
     try:
-        if (_unpacked_size(path) if packed else path.stat().st_size) > MOST_BYTES:
+        if (_unpacked_size(path) if packed else path.stat().st_size) > MAX_BYTES:
             raise InputError(
-                f"{path} holds more than {MOST_BYTES / 1e9:g} GB of text, which is the limit. "
+                f"{path} holds more than {MAX_BYTES / 1e9:g} GB of text, which is the limit. "
                 "Save a part of it, or save it as Parquet."
             )
         content = gzip.decompress(path.read_bytes()) if packed else path.read_bytes()
@@ -64,7 +64,7 @@ def read_text(path: Path, layout: Layout, section: str = "topology") -> str:
 def _unpacked_size(path: Path) -> int:
     """Count without keeping, and no further than the limit."""
     with gzip.open(path) as file:
-        return file.seek(MOST_BYTES + 1)
+        return file.seek(MAX_BYTES + 1)
 
 
 def text_grid(path: Path, layout: Layout, source: Source) -> Grid:

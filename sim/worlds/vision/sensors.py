@@ -21,14 +21,14 @@ EDGE_ERROR = 0.5
 """The standard deviation of a measured length, in pixels."""
 COLOUR_ERROR = 1.0
 """The standard deviation of a measured colour, out of 255."""
-MOST_HIDDEN = 0.8
+MAX_HIDDEN = 0.8
 """CLEVR has no scene in which an object is hidden almost entirely."""
 
 
 def measure(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
     count = len(objects.scene)
     whole = outlines(objects)
-    hidden = np.minimum(hidden_share(objects.scene, objects.pixel, whole.area), MOST_HIDDEN)
+    hidden = np.minimum(hidden_share(objects.scene, objects.pixel, whole.area), MAX_HIDDEN)
     colours = appearance(objects, random)
 
     # Evenly spread errors of this standard deviation are several times cheaper than normal ones.

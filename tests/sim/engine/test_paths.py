@@ -41,7 +41,7 @@ def test_both_engines_give_the_same_folder(case, play):
 def test_the_size_of_blocks_changes_nothing(play, monkeypatch):
     scenario = small(sensors=Sensors(noise=0.01))
     usual = play(scenario)
-    monkeypatch.setattr(sampler, "MOST_GAMES", 37)
+    monkeypatch.setattr(sampler, "MAX_BLOCK_GAMES", 37)
     monkeypatch.setattr(encounters, "PART", 500)
     assert_same_run(usual, play(scenario))
 

@@ -29,7 +29,7 @@ from sim import (
     Who,
     resume,
 )
-from sim.state.switches import Dial
+from sim.state.switches import Switches
 from topology import Communities
 
 OTHER = table("cdxyz", seed=1)
@@ -170,7 +170,7 @@ def test_shift_is_fixed_for_each_sensor_and_noise_is_fresh(play):
 
 
 def test_lasting_changes_may_overlap():
-    dial = Dial(np.zeros((1, 2)))
+    dial = Switches(np.zeros((1, 2)))
     dial.set([0], 1, holder="first")
     dial.set([0], 2, where=[True, False], holder="second")
     dial.set([0], 3, where=[False, True])
