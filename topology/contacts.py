@@ -17,7 +17,13 @@ LATEST = 1e15
 
 
 class Contacts(Topology):
-    """A contact sequence given in a script. Contacts at the same time keep their order."""
+    """A contact sequence given in a script. Contacts at the same time keep their order.
+
+    Example::
+
+        table = pl.DataFrame({"time": [0, 20], "source": ["Ann", "Bo"], "target": ["Bo", "Cy"]})
+        Contacts(contacts=table, loop=False)
+    """
 
     kind: ClassVar[str] = "contact-table"
 

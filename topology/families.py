@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class Family(GraphTopology):
-    """A graph of any size, with about so many neighbours for each agent."""
+    """The base of the graphs that are set by their size and their mean number of neighbours."""
 
     even: ClassVar[bool] = False
     """Whether the construction adds neighbours two at a time."""
@@ -54,7 +54,12 @@ class Family(GraphTopology):
 
 
 class Ring(Family):
-    """Agents on a circle, each joined to the nearest on both sides."""
+    """Agents on a circle, each joined to the nearest on both sides.
+
+    Example::
+
+        Ring(agents=50, neighbours=4)
+    """
 
     kind: ClassVar[str] = "ring"
     even: ClassVar[bool] = True
@@ -69,7 +74,12 @@ class Ring(Family):
 
 
 class Lattice(Family):
-    """Agents on a grid that is as near to a square as their number allows, numbered row by row."""
+    """Agents on a grid that is as near to a square as their number allows, numbered row by row.
+
+    Example::
+
+        Lattice(agents=100, neighbours=8, periodic=False)
+    """
 
     kind: ClassVar[str] = "lattice"
 
@@ -80,7 +90,7 @@ class Lattice(Family):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Rows and columns."""
+        """The numbers of rows and columns of the grid."""
         rows = max(n for n in range(1, math.isqrt(self.agents) + 1) if self.agents % n == 0)
         return rows, self.agents // rows
 
@@ -111,7 +121,12 @@ class Lattice(Family):
 
 
 class SmallWorld(Family):
-    """Watts and Strogatz's ring with some edges moved at random."""
+    """Watts and Strogatz's ring with some edges moved at random.
+
+    Example::
+
+        SmallWorld(agents=50, neighbours=6, rewiring=0.1)
+    """
 
     kind: ClassVar[str] = "small-world"
     even: ClassVar[bool] = True
@@ -131,7 +146,12 @@ class SmallWorld(Family):
 
 
 class ScaleFree(Family):
-    """Barabási and Albert's preferential attachment, which grows hubs."""
+    """Barabási and Albert's preferential attachment, which grows hubs.
+
+    Example::
+
+        ScaleFree(agents=1000, neighbours=4)
+    """
 
     kind: ClassVar[str] = "scale-free"
     even: ClassVar[bool] = True
@@ -146,7 +166,12 @@ class ScaleFree(Family):
 
 
 class Random(Family):
-    """Erdős and Rényi's graph: every pair is joined with the same chance."""
+    """Erdős and Rényi's graph: every pair is joined with the same chance.
+
+    Example::
+
+        Random(agents=200, neighbours=5)
+    """
 
     kind: ClassVar[str] = "random"
 
@@ -159,7 +184,12 @@ class Random(Family):
 
 
 class Spatial(Family):
-    """Agents scattered over a square, joined when they are near. The rim has fewer neighbours."""
+    """Agents scattered over a square, joined when they are near. The rim has fewer neighbours.
+
+    Example::
+
+        Spatial(agents=200, neighbours=10)
+    """
 
     kind: ClassVar[str] = "spatial"
 
@@ -179,7 +209,12 @@ def shared_out(agents: int, communities: int) -> list[int]:
 
 
 class Blocks(GraphTopology):
-    """A stochastic block model: communities named 0, 1, ..., dense inside and sparse between."""
+    """A stochastic block model: communities named 0, 1, ..., dense inside and sparse between.
+
+    Example::
+
+        Blocks(agents=[30, 20], p_in=0.4, p_out=0.02)
+    """
 
     kind: ClassVar[str] = "blocks"
 
@@ -194,6 +229,7 @@ class Blocks(GraphTopology):
 
     @property
     def sizes(self) -> list[int]:
+        """The number of agents in each community."""
         if isinstance(self.agents, int):
             return shared_out(self.agents, self.communities or 2)
         return list(self.agents)
@@ -243,7 +279,12 @@ def _joined(rows: int, columns: int, chance: float, random: np.random.Generator)
 
 
 class Classic(GraphTopology):
-    """One of the social networks that networkx ships."""
+    """One of the social networks that networkx ships.
+
+    Example::
+
+        Classic(name="les-miserables", weights="rates")
+    """
 
     kind: ClassVar[str] = "classic"
 

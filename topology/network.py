@@ -19,7 +19,12 @@ if TYPE_CHECKING:
 
 
 class Network(GraphTopology):
-    """A graph given in a script. `Network.of(graph)` makes one from any networkx graph."""
+    """A graph given in a script. `Network.of(graph)` makes one from any networkx graph.
+
+    Example::
+
+        Network(edges=pl.DataFrame({"source": ["Ann", "Bo"], "target": ["Bo", "Cy"]}))
+    """
 
     kind: ClassVar[str] = "network"
 
@@ -42,9 +47,20 @@ class Network(GraphTopology):
         role: str | None = None,
         **settings: Any,
     ) -> Self:
-        """Take a graph's edges, direction and the named attributes.
+        """Make a topology from a networkx graph, keeping its direction.
 
-        Attributes called `weight`, `community` and `role` need not be named.
+        Attributes called `weight`, `community` and `role` are used without being named.
+
+        Args:
+            graph: Any networkx graph. Its nodes become the agents' labels, as text.
+            weight: The edge attribute that holds the meeting rates.
+            community: The node attribute that holds the communities.
+            role: The node attribute that says who speaks, listens or travels.
+            settings: Other settings of `Network`, such as `pairing` or `directed`.
+
+        Example::
+
+            Network.of(nx.karate_club_graph(), community="club", pairing="edge-first")
         """
         refuse_above(len(graph), MAX_GRAPH_AGENTS, "agents", "use a part of the graph")
         refuse_above(graph.number_of_edges(), MAX_EDGES, "edges", "use a part of the graph")
@@ -109,7 +125,12 @@ def _edges(
 
 
 class GraphFunction(GraphTopology):
-    """A graph that a function draws for each run, as `function(seed=..., **parameters)`."""
+    """A graph that a function draws for each run, as `function(seed=..., **parameters)`.
+
+    Example::
+
+        GraphFunction(function=nx.random_regular_graph, parameters={"d": 3, "n": 20})
+    """
 
     kind: ClassVar[str] = "function"
 

@@ -55,7 +55,12 @@ class NetworkFile(Layout):
 
 
 class GraphFile(GraphTopology, NetworkFile):
-    """A network in an edge list, a table, or a GML, GraphML or Pajek file."""
+    """A network in an edge list, a table, or a GML, GraphML or Pajek file.
+
+    Example::
+
+        GraphFile(path="emails.txt", directed=True, labels="departments.txt")
+    """
 
     kind: ClassVar[str] = "file"
 
@@ -97,7 +102,12 @@ class GraphFile(GraphTopology, NetworkFile):
 
 
 class ContactFile(Topology, NetworkFile):
-    """A contact sequence with a line `t i j` for each game, as SocioPatterns publishes them."""
+    """A contact sequence with a line `t i j` for each game, as SocioPatterns publishes them.
+
+    Example::
+
+        ContactFile(path="tij.dat.gz", labels="metadata.txt", from_zero=True)
+    """
 
     kind: ClassVar[str] = "contacts"
 

@@ -11,7 +11,7 @@ import polars as pl
 from sim.errors import InputError
 from sim.inputs.tables import workbook
 from sim.inputs.tables.grid import Grid, Source, check_file, tidy
-from sim.inputs.tables.header import Heading, Top
+from sim.inputs.tables.header import HeaderFinder, Heading
 from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import is_number
 from sim.inputs.tables.records import Records
@@ -72,7 +72,8 @@ def _read(path: Path, layout: Layout, section: str, words: Collection[str] | Non
     if not len(grid):
         only = f" but comments (see {section}.comments)" if grid.remarks else ""
         raise InputError(f"{section}.path: {path.name} has no rows{only}.")
-    return _records(grid, Top(grid, layout, words).heading(), layout, ragged=words is not None)
+    heading = HeaderFinder(grid, layout, words).heading()
+    return _records(grid, heading, layout, ragged=words is not None)
 
 
 def _read_parquet(path: Path, layout: Layout, source: Source) -> Records:

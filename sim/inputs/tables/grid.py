@@ -25,9 +25,11 @@ class Source:
     unit: str = "line"
 
     def at(self, line: int | np.integer) -> str:
+        """Name a line of the file, to begin a message with."""
         return f"{self.name}, {self.unit} {line}"
 
     def check_size(self, rows: int, columns: int) -> None:
+        """Refuse a file with more columns or cells than the limits allow."""
         if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
             raise InputError(
                 f"{self.name} has {rows:,} rows of {columns:,} columns. The limits are "
@@ -45,6 +47,7 @@ class Source:
 
 
 def check_file(path: Path, section: str, setting: str = "path") -> None:
+    """Refuse a path that leads to no file, naming the setting that gave it."""
     if not path.is_file():
         state = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{section}.{setting}: {path} {state}. Give the path of a file.")
@@ -104,10 +107,12 @@ class Grid:
         return len(self.lines)
 
     def keep(self, rows: NDArray[np.bool_]) -> None:
+        """Drop every row but these."""
         self.starts, self.widths = self.starts[rows], self.widths[rows]
         self.lines, self.extents = self.lines[rows], self.extents[rows]
 
     def row(self, row: int) -> list[str | None]:
+        """The cells of a row, without the empty ones at its end."""
         return self.cells.slice(int(self.starts[row]), int(self.extents[row])).to_list()
 
     def column(self, column: int) -> pl.Series:

@@ -21,6 +21,8 @@ TOP = 40
 
 
 class Heading(NamedTuple):
+    """A file's column names, if it has any, and where its data begins."""
+
     names: Row | None
     line: int | None
     """The line of the names."""
@@ -32,8 +34,8 @@ def _filled(row: Row) -> list[str]:
     return [cell for cell in row if cell is not None]
 
 
-class Top:
-    """The first rows of a file."""
+class HeaderFinder:
+    """Finds the titles and the header among the first rows of a file."""
 
     def __init__(self, grid: Grid, layout: Layout, header_words: Collection[str] | None) -> None:
         """`header_words` is None for a table, and given for a list of edges or labels."""
@@ -53,6 +55,7 @@ class Top:
         ]
 
     def heading(self) -> Heading:
+        """Return the header and the first row of data, or refuse a file that leaves them open."""
         first = 0 if self.layout.skip is not None else self._below_titles()
         if self.layout.header is False:
             return Heading(None, None, first)
@@ -82,7 +85,7 @@ class Top:
         return not gap and not is_number(cell or "")
 
     def _balance(self, cells: Row) -> int:
-        """Numbers less words."""
+        """The count of numbers minus the count of words."""
         return sum(is_number(cell) or -self._is_word(cell) for cell in _filled(cells))
 
     def _over_numbers(self, row: Row) -> list[str]:

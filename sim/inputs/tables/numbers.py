@@ -42,6 +42,7 @@ def plain(cells: pl.Series) -> pl.Series:
 
 
 def is_bare(cell: str) -> bool:
+    """Whether a cell is a number without a unit or currency sign."""
     return re.fullmatch(_DIGITS, cell) is not None
 
 

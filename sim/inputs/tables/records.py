@@ -36,6 +36,7 @@ class Records:
         return len(self.unnamed) < self.cells.width
 
     def at(self, row: int | np.integer) -> str:
+        """Name the line of the file that holds a row, to begin a message with."""
         return self.source.at(self.lines[row])
 
     def required(self, column: str) -> pl.Series:
@@ -87,6 +88,7 @@ class Records:
         return "dates" if self.text(column).str.contains(DATE).all() else "text"
 
     def as_text(self, column: str) -> pl.Series:
+        """A column as text, whatever its type. Only empty cells are null."""
         cells = self.cells[column]
         if cells.dtype == pl.String:
             return cells

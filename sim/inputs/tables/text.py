@@ -68,6 +68,7 @@ def _unpacked_size(path: Path) -> int:
 
 
 def text_grid(path: Path, layout: Layout, source: Source) -> Grid:
+    """Cut a text file into cells, leaving out its comments."""
     lines = read_text(path, layout, source.section).split("\n")
     # Lines are blanked, not removed, so that the others keep their numbers.
     lines[: layout.skip or 0] = [""] * min(layout.skip or 0, len(lines))

@@ -17,6 +17,7 @@ SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def workbook_grid(path: Path, layout: Layout, source: Source) -> Grid:
+    """Return the cells of the chosen sheet, or of the only one with a table, as text."""
     import fastexcel
 
     try:
