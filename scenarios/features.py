@@ -30,6 +30,8 @@ SPLITS = dict.fromkeys(("train", "training"), "train") | dict.fromkeys(
 
 
 class Picture(NamedTuple):
+    """An image file, with the class and the split that its folders give it."""
+
     path: Path
     label: str
     split: str | None
@@ -45,8 +47,15 @@ def extract(
 ) -> list[str]:
     """Write VGG16's last pooling layer, averaged over space, for each image. Return notices.
 
-    `images` holds a folder for each class, or `train` and `test` folders that do. Images are
-    resized to `size` pixels square. `weights` is a local copy of the model's safetensors file.
+    Args:
+        images: Holds a folder for each class, or `train` and `test` folders that do.
+        out: The `.npz` file to write. It must not exist yet.
+        size: Images are resized to this many pixels square.
+        weights: A local copy of the model's safetensors file, in place of a download.
+        progress: Called with the number of images done and the total.
+
+    Example:
+        extract(Path("photos"), Path("photos.npz"))
     """
     _check_out(out)
     if not SMALLEST <= size <= LARGEST:

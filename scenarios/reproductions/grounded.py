@@ -11,7 +11,7 @@ from scenarios.reproductions.grounded_paper.experiments import (
     AROUND_DEFECT,
     GAMES,
     Findings,
-    conduct,
+    run_experiments,
 )
 from scenarios.reproductions.grounded_paper.rows import METRICS, PUBLISHED, ROWS, TABLES, PaperTable
 from sim.analysis import Results, Section
@@ -22,7 +22,8 @@ SIMULATED = "(generated scenes, simulated sensors)"
 
 
 def reproduce(out: Path, options: Options) -> Reproduction:
-    findings = conduct(out, options)
+    """Play the paper's experiments into `out`, judge its claims and write the report there."""
+    findings = run_experiments(out, options)
     scores = findings.scores()
     gaps = _gaps(findings.defects) if findings.defects else None
     sections = [

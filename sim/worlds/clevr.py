@@ -23,7 +23,11 @@ Scene = list[list[float]]
 
 
 class Clevr(World):
-    """The scenes of CLEVR or CoGenT scene-graph files, read through 20 simulated sensors."""
+    """The scenes of CLEVR or CoGenT scene-graph files, read through 20 simulated sensors.
+
+    Example:
+        Clevr(path="CLEVR_train_scenes.json", test_path="CLEVR_val_scenes.json")
+    """
 
     kind: ClassVar[str] = "clevr"
 
@@ -35,6 +39,7 @@ class Clevr(World):
     """The share of the scenes that is held out if there is no `test_path`."""
 
     def load(self, random: np.random.Generator) -> Entities:
+        """Read the scene files, simulate each object's sensors and split the scenes."""
         scenes, notices = _read_scenes(self.path, "path")
         source = self.path.name
         if self.test_path:

@@ -15,9 +15,12 @@ class MissingData(InputError):
 
 @dataclass(frozen=True)
 class Dataset:
+    """Where a public data set lies in the data folder, and how to get it."""
+
     files: tuple[str, ...]
     """Its names within the data folder, the preferred one first."""
     how: str
+    """Instructions for getting it, which begin a sentence of the error message."""
     url: str | None = None
     """Where the first file can be fetched without a login."""
     sha256: str | None = None
@@ -54,7 +57,19 @@ DATASETS = {
 
 
 def dataset(name: str) -> Path:
-    """Find a data set under `KOINESIM_DATA` or in the user's cache, or download it to the cache."""
+    """Return the path of a public data set, downloading it if it has an open address.
+
+    The folder that `KOINESIM_DATA` names is searched first, and then the user's cache.
+
+    Args:
+        name: "wine", "credit", "cifar10", "clevr-train" or "clevr-val".
+
+    Raises:
+        MissingData: The data is absent. The message says how to get it.
+
+    Example:
+        Table(path=dataset("wine"), drop=["quality"])
+    """
     if name not in DATASETS:
         raise InputError(f"There is no data set {name!r}. {suggest(name, DATASETS)}")
     wanted = DATASETS[name]

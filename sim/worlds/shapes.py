@@ -30,7 +30,13 @@ COGENT = (("gray", "blue", "brown", "yellow"), ("red", "green", "purple", "cyan"
 
 
 class Shapes(World):
-    """Scenes of cubes, cylinders and spheres, read through 20 simulated sensors."""
+    """Generated scenes of cubes, cylinders and spheres, read through 20 simulated sensors.
+
+    It is the default world, and needs no file.
+
+    Example:
+        Shapes(scenes=2_000, scene_size=(3, 6), cogent="A")
+    """
 
     kind: ClassVar[str] = "shapes"
 
@@ -53,6 +59,7 @@ class Shapes(World):
         return size
 
     def load(self, random: np.random.Generator) -> Entities:
+        """Generate the scenes, and hold some of them out with `random`."""
         scene, readings, known = _generated(self)
         for_training = hold_out(self.scenes, self.test_share, random)
         training = for_training[scene]

@@ -28,6 +28,8 @@ class UnjudgedError(Exception):
 
 
 class Interval(NamedTuple):
+    """A mean across seeds, with its 95% interval."""
+
     mean: float
     low: float
     high: float
@@ -37,6 +39,7 @@ class Interval(NamedTuple):
 
 
 def interval(values: pl.Series) -> Interval:
+    """The mean of one value for each seed, with Student's interval."""
     if values.count() < 2:
         raise UnjudgedError("it needs two seeds or more")
     found = means(values.to_frame("value"), "value")
@@ -44,13 +47,17 @@ def interval(values: pl.Series) -> Interval:
 
 
 class Evidence:
-    """`scores` has the tests by `row` and `seed`. `gaps` has, by `row` and `seed`, the points of
-    success by which a defect trails its control `first`, just after it, and `last`, at the end."""
+    """The results that claims are judged on. A rule returns whether it holds, and what it found.
+
+    `scores` has the tests by `row` and `seed`. `gaps` has, by `row` and `seed`, the points of
+    success by which a defect trails its control `first`, just after it, and `last`, at the end.
+    """
 
     def __init__(self, scores: pl.DataFrame, gaps: pl.DataFrame | None) -> None:
         self.scores, self.gaps = scores, gaps
 
     def values(self, row: str, metric: str = "success") -> pl.Series:
+        """A metric of one row of the paper, in the order of the seeds."""
         values = self.scores.filter(row=row).sort("seed")[metric]
         if values.is_empty():
             raise UnjudgedError(f"{row} was skipped")
@@ -59,29 +66,36 @@ class Evidence:
         return values
 
     def mean(self, row: str, metric: str = "success") -> float:
+        """The mean of a row's metric across seeds."""
         values = self.values(row, metric)
         return float(values.sum()) / len(values)
 
     def gap(self, row: str, other: str) -> Interval:
+        """By how many points of success `row` leads `other`, paired by seed."""
         return interval(self.values(row) - self.values(other))
 
     def in_bands(self, row: str) -> Verdict:
+        """Whether success, coherence and words all lie in the paper's `BANDS`."""
         found = [self.mean(row, metric) for metric in METRICS]
         inside = all(low <= x <= high for x, (low, high) in zip(found, BANDS[row], strict=True))
         return inside, "{:.2f}%, {:.2f}%, {:.1f} words".format(*found)
 
     def between(self, row: str, low: float, high: float) -> Verdict:
+        """Whether mean success lies from `low` to `high` per cent."""
         return low <= self.mean(row) <= high, f"{self.mean(row):.2f}%"
 
     def above(self, row: str, other: str) -> Verdict:
+        """Whether `row` leads `other` over the whole interval."""
         gap = self.gap(row, other)
         return gap.low > 0, str(gap)
 
     def alike(self, row: str, other: str) -> Verdict:
+        """Whether the whole interval of the difference lies within `MARGIN`."""
         gap = self.gap(row, other)
         return gap.low >= -MARGIN and gap.high <= MARGIN, str(gap)
 
     def recovers(self, row: str) -> Verdict:
+        """Whether a defect costs success, of which some but not all is regained."""
         if self.gaps is None:
             raise UnjudgedError(f"{row} was skipped")
         gaps = self.gaps.filter(row=row)
@@ -91,6 +105,7 @@ class Evidence:
         return holds, f"lost {dip}, regained {regained}, still behind {left}"
 
     def declines(self, slight: str, heavy: str) -> Verdict:
+        """Whether each step of noise lowers success, which stays nearer CLEVR's than chance."""
         steps = self.gap("CLEVR", slight), self.gap(slight, heavy)
         chance = self.mean(heavy, "chance")
         halfway = (self.mean("CLEVR") + chance) / 2
@@ -130,6 +145,7 @@ def _claims(seen: Evidence) -> Iterator[Claim]:
 
 
 def judge(evidence: Evidence) -> pl.DataFrame:
+    """One row for each claim: its verdict, what was found, and the rule."""
     rows = []
     for claim, rule, test in _claims(evidence):
         try:

@@ -76,7 +76,8 @@ def experiment(condition: str, games: int) -> Scenario:
     return scenario.changed(changes)
 
 
-def conduct(out: Path, options: Options) -> Findings:
+def run_experiments(out: Path, options: Options) -> Findings:
+    """Play each part that `options` asks for and that has its data, as sweeps in `out`."""
     findings = Findings(GAMES if options.games is None else options.games)
     if findings.games < 100:
         raise InputError(f"--games is {findings.games}: give 100 or more.")

@@ -59,6 +59,8 @@ PARTS = tuple(dict.fromkeys(row.part for row in ROWS.values()))
 
 
 class PaperTable(NamedTuple):
+    """One of the paper's tables: its title, a note on our method, and the names of its rows."""
+
     title: str
     text: str
     rows: tuple[str, ...]

@@ -30,6 +30,8 @@ DARK = 80.0
 
 
 class Appearance(NamedTuple):
+    """Colour statistics over the visible surface of each object."""
+
     mean: Floats
     """Red, green and blue by objects, from 0 to 255."""
     deviation: Floats
@@ -54,6 +56,7 @@ def _patches() -> list[tuple[Floats, Floats]]:
 
 
 def appearance(objects: Objects, random: np.random.Generator) -> Appearance:
+    """Light each object, with lamps that `random` moves from scene to scene."""
     shifts = random.uniform(-1, 1, (3, 3, objects.scene.max() + 1)).astype(np.float32)
     lamps = LAMPS[:, :, None] + shifts
     paints = np.array(list(COLOURS.values()), np.float32).T

@@ -26,6 +26,7 @@ MAX_HIDDEN = 0.8
 
 
 def measure(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
+    """Simulate the 20 sensors, with one row for each object."""
     count = len(objects.scene)
     whole = outlines(objects)
     hidden = np.minimum(hidden_share(objects.scene, objects.pixel, whole.area), MAX_HIDDEN)
@@ -71,6 +72,7 @@ def measure(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
 
 
 def labels(objects: Objects) -> pl.DataFrame:
+    """The size, colour, material and shape of each object, as text."""
     return pl.DataFrame(
         [
             pl.Series("size", SIZES).gather(objects.large.astype(np.intp)),
