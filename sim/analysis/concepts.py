@@ -11,6 +11,7 @@ READINGS = {"mean": pl.Float64, "sd": pl.Float64, "category": pl.String, "share"
 
 
 def lexicons(run: RunFolder) -> pl.DataFrame:
+    """The words that each agent knows at the end, with labels and forms."""
     known = run.table("lexicons", "its learner keeps no lexicon").sort("agent", "word")
     return run.labelled(run.spelled(known), "agent")
 

@@ -58,6 +58,7 @@ class PairMeasurement:
         return counts
 
     def stamped(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Put this measurement's name, game and time in front of each row."""
         stamp = pl.DataFrame(
             [[self.name], [self.game], [self.time]],
             schema={"name": pl.String, "game": pl.Int64, "time": pl.Float64},
@@ -84,6 +85,7 @@ def moments(run: RunFolder) -> list[PairMeasurement]:
 def over_moments(
     run: RunFolder, frame_of: Callable[[PairMeasurement], pl.DataFrame]
 ) -> pl.DataFrame:
+    """Stack a frame of each measurement."""
     return pl.concat(moment.stamped(frame_of(moment)) for moment in moments(run))
 
 
@@ -96,6 +98,7 @@ def _pooled(pairs: pl.DataFrame, *by: str) -> pl.DataFrame:
 
 
 def intelligibility(moment: PairMeasurement, by: Unit) -> pl.DataFrame:
+    """Success and coherence between each two agents, or each two communities."""
     sides = ("speaker", "listener")
     if by == "agent":
         return moment.run.labelled(_pooled(moment.pairs, *sides).drop("pairs"), *sides)
@@ -130,6 +133,7 @@ def hops(edges: pl.DataFrame, agents: Integers) -> Floats:
 
 
 def by_distance(moment: PairMeasurement) -> pl.DataFrame:
+    """Success and coherence by the fewest edges between speaker and listener."""
     distance = np.ones(moment.pairs.height)
     if (edges := moment.edges()) is not None:
         at = (
@@ -204,6 +208,7 @@ def _members(moment: PairMeasurement, numbers: list[int | None]) -> pl.DataFrame
 
 
 def dialects(run: RunFolder, metric: Metric, threshold: float | None) -> pl.DataFrame:
+    """Each sampled agent's dialect at each measurement."""
     found = clustered(run, metric, threshold)
     return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in found)
 

@@ -5,14 +5,17 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 import polars.selectors as cs
 
+from sim.analysis.run_folder import Count
 from sim.analysis.selection import Selection, matching, require_columns
 from sim.errors import InputError
+from sim.metrics.curves import By
 
 Names = str | Sequence[str]
 Control = str | Mapping[str, object]
 
 
 def listed(names: Names) -> list[str]:
+    """One name or several, as a list."""
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -77,7 +80,7 @@ def means(
 
 
 def require_one_row_each(frame: pl.DataFrame, by: list[str]) -> None:
-    """Several rows of one run would pass for independent replicates."""
+    """Refuse several rows of one run, which would pass for independent replicates."""
     require_columns(frame, by)
     if frame.select(by).is_duplicated().any() if by else frame.height > 1:
         raise InputError(
@@ -157,7 +160,7 @@ def differences(
 
 
 def mean_curves(
-    curves: pl.DataFrame, keys: list[str], by: list[str], x: str, confidence: float
+    selection: Selection, window: Count, by: By | None, x: str, every: Count, confidence: float
 ) -> pl.DataFrame:
     """Average curves across seeds, at the points of each condition's longest run.
 
@@ -166,7 +169,8 @@ def mean_curves(
     """
     if x not in ("game", "time"):
         raise InputError(f"x is {x!r}: choose 'game' or 'time'.")
-    groups = keys + by
+    keys, curves = selection.keys, selection.gather(lambda run: run.curves(window, by, every))
+    groups = [*keys, *([by] if by else [])]
     metrics = [name for name in curves.columns if name not in (*groups, "seed", "game", "time")]
     if not keys or curves.is_empty():
         aligned = curves.with_columns(ended=False)

@@ -28,25 +28,33 @@ NO_LETTERS = (
 
 @dataclass(frozen=True)
 class Section:
-    """One part of a page. All text is shown as it is, never as markup."""
+    """One part of a page. All text is shown as it is, never as markup.
+
+    Args:
+        title: The heading.
+        text: Paragraphs, set apart by blank lines.
+        table: A frame, of which the first 500 rows are shown.
+        figures: Matplotlib figures, or PNG images.
+        notes: Short warnings, listed so that they stand out.
+        code: Text to show in a fixed font, such as a traceback.
+        folded: Whether the section stays closed until it is clicked.
+
+    >>> Section("Dip", "Ten sensors fail.", results.recovery(), [results.plot()])
+    """
 
     title: str
     text: str = ""
-    """Paragraphs, set apart by blank lines."""
     table: pl.DataFrame | None = None
     figures: Sequence[Figure | bytes] = ()
-    """Figures, or PNG images."""
     notes: Sequence[str] = ()
-    """Short warnings, listed so that they stand out."""
     code: str = ""
-    """Text to show in a fixed font, such as a traceback."""
     folded: bool = False
-    """Whether the section stays closed until it is clicked."""
     slides: Sequence[dict[str, Any]] = ()
     """Graphs under a slider, each with a `caption`, `edges` and `nodes`."""
 
 
 def png(figure: Figure | bytes) -> bytes:
+    """A figure as a PNG image."""
     if isinstance(figure, bytes):
         return figure
     picture = BytesIO()
@@ -60,7 +68,8 @@ def png(figure: Figure | bytes) -> bytes:
     return picture.getvalue()
 
 
-def _cell(value: object, column: str) -> str:
+def cell(value: object, column: str) -> str:
+    """A value as a table shows it."""
     if value is None:
         return "–"
     if isinstance(value, bool):
@@ -68,20 +77,28 @@ def _cell(value: object, column: str) -> str:
     if isinstance(value, float):
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
     if isinstance(value, list):
-        return ", ".join(_cell(one, column) for one in value)
+        return ", ".join(cell(one, column) for one in value)
     return f"{value:,}" if isinstance(value, int) and column != "seed" else str(value)
 
 
 def _grid(table: pl.DataFrame) -> dict[str, Any]:
     return {
         "columns": [(name, kind.is_numeric()) for name, kind in table.schema.items()],
-        "rows": [map(_cell, row, table.columns) for row in table.head(MAX_ROWS).rows()],
+        "rows": [map(cell, row, table.columns) for row in table.head(MAX_ROWS).rows()],
         "more": max(table.height - MAX_ROWS, 0),
     }
 
 
 def write_page(path: str | Path, title: str, sections: Sequence[Section]) -> Path:
-    """Write one HTML file that needs no other file and no network."""
+    """Write one HTML file that needs no other file and no network. Returns its path.
+
+    Args:
+        path: The file to write.
+        title: The page's heading.
+        sections: Its parts, from top to bottom.
+
+    >>> write_page("study.html", "Sensor failure", [Section("Dip", figures=[results.plot()])])
+    """
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     pages = Environment(

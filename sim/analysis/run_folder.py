@@ -9,9 +9,11 @@ import polars as pl
 from sim.errors import InputError, suggest
 from sim.folder import read_json
 from sim.metrics.curves import By, trace
-from sim.metrics.log import LogReader, read
+from sim.metrics.log import LogReader, read, scan
 from sim.settings.counts import in_games
 
+Count = int | str | None
+"""A number of games, a count such as "100 per agent", or None for the default."""
 MEASUREMENTS = ("evaluate", "intelligibility")
 """The kinds of event that look at a run and do not disturb it."""
 
@@ -29,13 +31,16 @@ class RunFolder:
 
     @cached_property
     def record(self) -> dict[str, Any]:
+        """The content of `scenario.json`."""
         return read_json(self.folder / "scenario.json")
 
     @property
     def finished(self) -> bool:
+        """Whether the run has its summary, which is written last."""
         return (self.folder / "summary.json").exists()
 
     def summary(self) -> dict[str, Any]:
+        """The content of `summary.json`."""
         if not self.finished:
             raise InputError(f"{self.folder} is unfinished. Finish it with `koinesim resume`.")
         return read_json(self.folder / "summary.json")
@@ -61,24 +66,35 @@ class RunFolder:
 
     @property
     def window(self) -> int:
+        """The scenario's `window`, in games."""
         return self.count(self.record["scenario"]["window"], "window")
 
     @property
     def inventory_window(self) -> int:
+        """The scenario's `inventory_window`, in turns as speaker."""
         return int(self.record["scenario"]["inventory_window"])
 
     def window_or(self, window: int | str | None) -> int:
+        """This window in games, or the scenario's if it is None."""
         return self.window if window is None else self.count(window, "window")
 
     def has(self, name: str) -> bool:
+        """Whether the folder has this table."""
         return (self.folder / f"{name}.parquet").exists()
 
+    def has_columns(self, name: str, *columns: str) -> bool:
+        """Whether the folder has this table, with these columns."""
+        path = self.folder / f"{name}.parquet"
+        return self.has(name) and set(columns) <= set(scan(path).collect_schema())
+
     def table(self, name: str, reason: str = "the run is unfinished") -> pl.DataFrame:
+        """Read a table, or raise `Absent` with the `reason` why a run may lack it."""
         if not self.has(name):
             raise Absent(f"{self.folder} has no {name}.parquet: {reason}.")
         return read(self.folder / f"{name}.parquet")
 
     def agents(self) -> pl.DataFrame:
+        """Everyone who ever took part. An agent's id is its row number."""
         return self.table("agents").sort("agent")
 
     def labelled(self, frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
@@ -87,6 +103,7 @@ class RunFolder:
         return frame.with_columns(labels.gather(frame[name]).alias(name) for name in columns)
 
     def agent_id(self, label: object) -> int:
+        """The id of the agent with this label."""
         agents = self.agents()
         found = agents.filter(pl.col("label") == str(label))
         if found.is_empty():
@@ -95,6 +112,7 @@ class RunFolder:
         return int(found["agent"][0])
 
     def forms(self) -> pl.DataFrame:
+        """The spelling of each word."""
         if self.has("words"):
             return self.table("words").select(pl.col("word").cast(pl.Int32), "form")
         return pl.DataFrame(schema={"word": pl.Int32, "form": pl.String})
@@ -108,6 +126,7 @@ class RunFolder:
         return joined.with_columns(form=form).select(columns)
 
     def games(self, labels: bool) -> pl.LazyFrame:
+        """The log, with ids or with labels and forms."""
         games = LogReader(self.folder).scan()
         if not labels:
             return games
@@ -122,6 +141,7 @@ class RunFolder:
         )
 
     def events(self) -> pl.DataFrame:
+        """Each firing of an event, with the labels of the agents that it hit."""
         events = self.table("events")
         hit = events.select("agents").with_row_index().explode("agents").drop_nulls("agents")
         named = self.labelled(hit, "agents").group_by("index").agg("agents")
@@ -134,6 +154,7 @@ class RunFolder:
         )
 
     def unsensed(self) -> pl.DataFrame:
+        """The sensors that each agent cannot read at the end."""
         unsensed = self.table("unsensed", "its learner has no world")
         names = self.table("sensors")["sensor"].gather(unsensed["channel"])
         return self.labelled(unsensed.select("agent", names, "failed"), "agent")
@@ -148,6 +169,7 @@ class RunFolder:
         return events.filter(~pl.col("kind").is_in(MEASUREMENTS))
 
     def evaluations(self) -> pl.DataFrame:
+        """One row per evaluation."""
         return self.table("evaluations", "it had no test and no evaluation")
 
     def evaluation_games(self, name: str) -> pl.DataFrame:
@@ -166,6 +188,7 @@ class RunFolder:
         every: int | str | None = None,
         inventory_window: int | None = None,
     ) -> pl.DataFrame:
+        """The run's curves. `Results.curves` explains the arguments."""
         games = self.window_or(window)
         step = None if every is None else self.count(every, "every")
         turns = self.inventory_window

@@ -30,6 +30,7 @@ class Selection:
 
     @classmethod
     def open(cls, folder: Path) -> "Selection":
+        """All runs of a run folder or a sweep folder."""
         if (folder / "sweep.json").exists():
             entries = read_json(folder / "sweep.json")["runs"]
             return cls(
@@ -42,15 +43,23 @@ class Selection:
         read_json(folder / "scenario.json")  # Refuses a newer format.
         return cls(folder, [RunFolder(folder)])
 
+    @classmethod
+    def of(cls, run: RunFolder) -> "Selection":
+        """One run by itself."""
+        return cls(run.folder, [run])
+
     @property
     def keys(self) -> list[str]:
+        """The columns that tell conditions apart. A single run has none."""
         return [] if self.names is None else self.names.drop("seed").columns
 
     def take(self, rows: Sequence[int]) -> "Selection":
+        """The runs at these positions."""
         names = None if self.names is None else self.names[list(rows)]
         return Selection(self.folder, [self.runs[row] for row in rows], names)
 
     def where(self, conditions: Sequence[pl.Expr | Mapping[str, object]]) -> "Selection":
+        """The runs whose row of `table()` meets every condition."""
         table = self.table()
         keep = pl.repeat(True, table.height, eager=True)
         for condition in conditions:
@@ -62,11 +71,13 @@ class Selection:
         return self.take(keep.arg_true().to_list())
 
     def status(self, run: RunFolder) -> str:
+        """Whether a run is finished, failed or unfinished."""
         if self.names is not None and _error_file(run).exists():
             return "failed"
         return "finished" if run.finished else "unfinished"
 
     def table(self) -> pl.DataFrame:
+        """One row per run, with its status and its summary by dotted key."""
         statuses = [self.status(run) for run in self.runs]
         summaries, errors = [], []
         for run, status in zip(self.runs, statuses, strict=True):
@@ -107,6 +118,7 @@ class Selection:
         return self.take(rows)
 
     def only(self, purpose: str) -> RunFolder:
+        """The one run, or an error that says that `purpose` needs one."""
         if len(self.runs) != 1:
             raise InputError(
                 f"{purpose} needs one run, and here are {len(self.runs)}. "
@@ -135,6 +147,7 @@ class Selection:
         return usable.names[rows].hstack(stacked)
 
     def games(self, labels: bool) -> pl.LazyFrame:
+        """The logs of the finished runs, under the columns that name each run."""
         if self.names is None:
             return self.runs[0].games(labels)
         usable = self.usable()
@@ -182,6 +195,7 @@ def _text(value: object) -> str:
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested dicts into one dict with dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):
@@ -192,6 +206,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def require_columns(frame: pl.DataFrame, names: Sequence[str]) -> None:
+    """Refuse a name that is no column of the frame, and suggest the nearest."""
     for name in names:
         if name not in frame.columns:
             raise InputError(f"There is no column {name!r}. {suggest(name, frame.columns)}")

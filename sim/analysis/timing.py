@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.intervals import Control, split_control
-from sim.analysis.run_folder import Absent, RunFolder
+from sim.analysis.run_folder import Absent, Count, RunFolder
 from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError, suggest
 
-Count = int | str | None
 WINDOWED = ("success", "coherence", "lost")
 RECOVERY = {
     "paired": pl.Boolean,

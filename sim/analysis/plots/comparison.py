@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
+from sim.analysis import timing
 from sim.analysis.intervals import means
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
@@ -24,10 +25,35 @@ from sim.analysis.plots.style import (
     plain,
     series,
 )
-from sim.analysis.selection import require_columns
+from sim.analysis.run_folder import Count
+from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError
 
 MAX_NAMED = 24
+
+
+def plot_means(
+    selection: Selection, metric: str, x: str | None = None, frame: pl.DataFrame | None = None
+) -> Chart:
+    """Draw one number of each run. `Results.plot_means` explains the arguments."""
+    return against(
+        selection.usable().table() if frame is None else frame, selection.keys, x, metric
+    )
+
+
+def plot_convergence(
+    selection: Selection,
+    x: str,
+    y: str | None = None,
+    threshold: float | None = None,
+    metric: str = "success",
+    window: Count = None,
+    by: list[str] | None = None,
+    per_agent: bool = False,
+) -> Chart:
+    """Draw games to converge. `Results.plot_convergence` explains the arguments."""
+    runs, y, label = timing.convergence(selection, y, threshold, metric, window, per_agent)
+    return against(runs, selection.keys, x, y, by, label, convergence=True)
 
 
 def against(

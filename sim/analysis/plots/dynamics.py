@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from sim.analysis.intervals import mean_curves
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
     FAINT,
@@ -25,7 +26,11 @@ from sim.analysis.plots.style import (
     plain,
     series,
 )
+from sim.analysis.run_folder import Count
+from sim.analysis.selection import Selection
+from sim.analysis.timing import typical_events
 from sim.errors import InputError, suggest
+from sim.metrics.curves import By
 
 RATES = ("success", "coherence", "lost")
 MAX_NAMED = 24
@@ -33,6 +38,21 @@ MAX_NAMED = 24
 MAX_MARKED = 6
 """An event that fires more often than this is a row of ticks, not a line each time."""
 Key = dict[str, Artist]
+
+
+def plot_runs(
+    selection: Selection,
+    window: Count = None,
+    by: By | None = None,
+    metrics: Sequence[str] = (),
+    x: str = "game",
+    every: Count = None,
+    log: bool | None = None,
+) -> Chart:
+    """Draw the mean curves of these runs. `Results.plot` explains the arguments."""
+    curves = mean_curves(selection, window, by, x, every, 0.95)
+    lines = [*selection.keys, *([by] if by else [])]
+    return dynamics(curves, typical_events(selection), lines, metrics, x, log)
 
 
 def dynamics(

@@ -120,6 +120,7 @@ def drawing(
 def dialect_graph(
     run: RunFolder, games: Sequence[int] | None, metric: Metric, threshold: float | None
 ) -> Chart:
+    """Draw the graph coloured by dialect. `Results.plot_dialects` explains the arguments."""
     measured = clustered(run, metric, threshold)
     frames = drawing(run, at_games(measured, games) if games else spread_out(measured, 4))
     table = pl.concat(moment.stamped(nodes) for moment, nodes, _ in frames)

@@ -32,6 +32,10 @@ NAMES = {
 
 
 def colour(index: int) -> str:
+    """The colour of the line with this index, from 0.
+
+    >>> axes.plot(x, y, color=colour(1))
+    """
     return COLOURS[index % len(COLOURS)]
 
 
@@ -41,11 +45,19 @@ def dash(index: int) -> str:
 
 
 def marker(index: int) -> str:
+    """Tells apart the dots whose colours have come round again."""
     return MARKERS[index // len(COLOURS) % len(MARKERS)]
 
 
 def plain(text: object, longest: int = 200) -> str:
-    """Make text that matplotlib shows as it is, not as mathematics."""
+    """Make text that matplotlib shows as it is, not as mathematics.
+
+    Args:
+        text: Any value.
+        longest: Longer text loses its middle.
+
+    >>> axes.set_title(plain("price in $"))
+    """
     shown = str(text)
     if len(shown) > longest:
         # Paths and lists of settings mostly differ at their ends.
@@ -83,7 +95,16 @@ def new_chart(
     size: tuple[float, float] = (6.4, 3.8),
     **subplots: Any,
 ) -> tuple[Chart, list[Axes]]:
-    """Make a figure of `frame`, and its axes as a flat list. `size` is in inches."""
+    """Make a figure in the style of the others, and return it with its axes as a flat list.
+
+    Args:
+        frame: The data that it draws, kept as `chart.frame`.
+        rows, columns: The grid of axes.
+        size: Width and height in inches.
+        subplots: Passed to matplotlib's `subplots`, such as `sharex=True`.
+
+    >>> chart, (left, right) = new_chart(results.table(), columns=2)
+    """
     from sim.analysis.plots.chart import Chart
 
     chart = Chart(figsize=size, dpi=150, layout="constrained", facecolor="white")
@@ -95,6 +116,7 @@ def new_chart(
 
 
 def dress(axes: Axes) -> None:
+    """Give axes the look that all figures share."""
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[:].set_color(INK)
     axes.tick_params(which="both", labelsize=8, color=INK)
@@ -110,7 +132,15 @@ def legend(
     labels: Iterable[object] | None = None,
     **options: Any,
 ) -> Legend:
-    """Add a legend whose labels are shown as they are. A figure's goes above its axes."""
+    """Add a legend whose labels are shown as they are.
+
+    Args:
+        owner: Axes, or a figure, whose legend goes above its axes.
+        handles, labels: The entries. By default, all that was drawn with a `label`.
+        options: Passed to matplotlib's `legend`.
+
+    >>> legend(chart, title="loss")
+    """
     from matplotlib.figure import Figure
 
     if handles is None:
@@ -132,6 +162,7 @@ def legend(
 
 
 def short(number: float) -> str:
+    """Write 250,000 as 250k."""
     for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
         if abs(number) >= size:
             return f"{number / size:g}{suffix}"
@@ -139,7 +170,10 @@ def short(number: float) -> str:
 
 
 def count_axis(axis: Axis) -> None:
-    """Write 250k and 1M. Call it after choosing the axis's scale."""
+    """Write 250k and 1M on this axis. Call it after choosing the axis's scale.
+
+    >>> count_axis(axes.xaxis)
+    """
     from matplotlib.ticker import LogLocator, NullFormatter
 
     low, high = axis.get_view_interval()
@@ -150,4 +184,8 @@ def count_axis(axis: Axis) -> None:
 
 
 def percent_axis(axis: Axis) -> None:
+    """Write the shares on this axis as percentages.
+
+    >>> percent_axis(axes.yaxis)
+    """
     axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")

@@ -1,6 +1,6 @@
 """Competition between words, and concept cards."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 from matplotlib.axes import Axes
@@ -24,6 +24,7 @@ from sim.analysis.plots.style import (
     plain,
 )
 from sim.analysis.run_folder import Absent, RunFolder
+from sim.analysis.words import shares as word_shares
 from sim.errors import InputError, suggest
 from sim.metrics.log import read
 
@@ -50,8 +51,11 @@ def _rivals(shares: pl.DataFrame) -> list[str]:
     return [*winners, *losers.head(len(COLOURS) - len(winners))]
 
 
-def competition(shares: pl.DataFrame, events: pl.DataFrame, words: Sequence[str] | None) -> Chart:
+def competition(
+    run: RunFolder, words: Sequence[str] = (), about: Mapping[str, object] | None = None
+) -> Chart:
     """Each word's share of what is said."""
+    shares, events = word_shares(run, about), run.perturbations()
     if shares.is_empty():
         raise Absent("No word was spoken, so none compete.")
     _require_forms(words or (), shares["form"], "Nobody said")
@@ -102,7 +106,7 @@ def favourites(run: RunFolder, agent: int) -> pl.DataFrame:
 
 def first_agent(run: RunFolder) -> int:
     """The first agent who has a concept."""
-    if not run.has("concepts"):
+    if not run.has_columns("concepts", "agent", "word", "channel", "weight", "observations"):
         raise Absent(f"{run.folder} has no concepts: only the grounded learner has them.")
     agents = read(run.folder / "concepts.parquet", ["agent"])["agent"]
     if agents.is_empty():

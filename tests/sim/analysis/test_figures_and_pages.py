@@ -186,3 +186,17 @@ def test_letters_that_the_font_lacks_get_one_notice(tmp_path, caplog, recwarn):
     write_page(tmp_path / "page.html", "", [Section("", figures=[Results(folder).plot()])])
     assert caplog.text.count("font.family") == 1
     assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
+
+
+def test_a_report_shows_whatever_a_learner_supplied(tmp_path):
+    own = {"mood": {"calm": 0.25, "motto": ODD}, "divergence": 7.5}
+    runs = [("a", 1, {}, {"games": games_of(20), "summary": own})]
+    sweep = Results(make_sweep(tmp_path, runs))
+    run = sweep.one(seed=1)
+    for name in ("trust", "concepts"):
+        table = pl.DataFrame({"agent": [0], "belief": [f"in {name}"]})
+        table.write_parquet(run.folder / f"{name}.parquet")
+    for results in (run, sweep):
+        text = Page(results.report()).text
+        for expected in ("mood.calm", "0.25", ODD, "7.5", "in trust", "in concepts"):
+            assert expected in text

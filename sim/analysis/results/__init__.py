@@ -1,0 +1,5 @@
+"""`Results`, the one way in to a run's or a sweep's results. Its methods are grouped by subject."""
+
+from sim.analysis.results.results import Results
+
+__all__ = ["Results"]

@@ -1,0 +1,193 @@
+"""The methods of `Results` that draw. Each imports its module late, since matplotlib is slow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from sim.analysis import languages
+from sim.analysis.dialects import Metric, Unit
+from sim.analysis.intervals import Names, listed
+from sim.analysis.run_folder import Count
+from sim.analysis.selection import Selection
+from sim.metrics.curves import By
+
+if TYPE_CHECKING:
+    from sim.analysis.plots.chart import Chart
+
+
+class FigureMethods:
+    """Matplotlib figures, each with the data that it draws as `frame`."""
+
+    _runs: Selection
+
+    def plot(
+        self,
+        window: Count = None,
+        by: By | None = None,
+        *,
+        metrics: Names | None = None,
+        x: str = "game",
+        every: Count = None,
+        log: bool | None = None,
+    ) -> Chart:
+        """The dynamics, with events marked and 95% bands across seeds.
+
+        Args:
+            window, by, every: As for `curves`.
+            metrics: The columns of `curves()` to draw. By default, those that tell something.
+            x: "game" or "time".
+            log: Whether `x` is logarithmic. By default it is where the runs' lengths differ much.
+
+        >>> results.plot(metrics="success", x="time").savefig("success.pdf")
+        """
+        from sim.analysis.plots.dynamics import plot_runs
+
+        return plot_runs(self._runs, window, by, listed(metrics or ()), x, every, log)
+
+    def plot_means(
+        self, metric: str, x: str | None = None, *, frame: pl.DataFrame | None = None
+    ) -> Chart:
+        """One number of each run as a dot, with each condition's mean and its 95% interval.
+
+        Args:
+            metric: The column to draw.
+            x: The column to draw it against. By default, the conditions.
+            frame: A frame with a row per run, in place of `table()`.
+
+        >>> results.plot_means("test.success", x="channel.loss")
+        """
+        from sim.analysis.plots.comparison import plot_means
+
+        return plot_means(self._runs, metric, x, frame)
+
+    def plot_convergence(
+        self,
+        x: str = "agents",
+        y: str | None = None,
+        *,
+        threshold: float | None = None,
+        metric: str = "success",
+        window: Count = None,
+        by: Names | None = None,
+        per_agent: bool = False,
+    ) -> Chart:
+        """Games to converge: to consensus if the learner has one, and else to 90% success.
+
+        Args:
+            x: The column of `table()` to draw against.
+            y: Another column of `table()` to draw.
+            threshold, metric, window: Draw the games to this threshold, as `time_to` finds them.
+            by: The columns that get a line each. By default, the other varied settings.
+            per_agent: Divide by the number of agents.
+
+        >>> results.plot_convergence(x="agents", by="topology")
+        """
+        from sim.analysis.plots.comparison import plot_convergence
+
+        lines = None if by is None else listed(by)
+        return plot_convergence(self._runs, x, y, threshold, metric, window, lines, per_agent)
+
+    def plot_competition(
+        self, words: Names | None = None, *, about: Mapping[str, object] | None = None
+    ) -> Chart:
+        """One run's rival words over time.
+
+        Args:
+            words: The forms to follow. By default, the winners and those that rose and fell.
+            about: Count only the games whose topic has these labels.
+
+        >>> results.plot_competition(about={"shape": "sphere"})
+        """
+        from sim.analysis.plots.words import competition
+
+        return competition(self._runs.only("plot_competition()"), listed(words or ()), about)
+
+    def plot_concepts(self, words: Names | None = None, *, agent: object = None) -> Chart:
+        """One agent's concepts, as a card for each word.
+
+        Args:
+            words: The forms to show. By default, the six that the agent says most.
+            agent: The agent's label. By default, the first who has a concept.
+
+        >>> results.plot_concepts(agent="3").savefig("concepts.png")
+        """
+        from sim.analysis.plots.words import cards
+
+        return cards(self._runs.only("plot_concepts()"), listed(words or ()), agent)
+
+    def plot_dialects(
+        self,
+        games: Sequence[int] | None = None,
+        *,
+        metric: Metric = "success",
+        threshold: float | None = None,
+    ) -> Chart:
+        """One run's graph, coloured by dialect.
+
+        Args:
+            games: Show the measurements nearest to these games. By default, four across the run.
+            metric, threshold: As for `dialects`.
+
+        >>> results.plot_dialects([10_000, 50_000])
+        """
+        from sim.analysis.plots.society import dialect_graph
+
+        return dialect_graph(self._runs.only("plot_dialects()"), games, metric, threshold)
+
+    def plot_intelligibility(
+        self, by: Unit = "agent", *, game: int | None = None, metric: Metric = "success"
+    ) -> Chart:
+        """One run's matrix of speakers by listeners.
+
+        Args:
+            by: "agent" or "community".
+            game: Show the measurement nearest to this game. By default, the last.
+            metric: "success" or "coherence".
+
+        >>> results.plot_intelligibility(by="community")
+        """
+        from sim.analysis.plots.society import matrix
+
+        return matrix(self._runs.only("plot_intelligibility()"), by, game, metric)
+
+    def plot_languages(self, evaluation: str = "test") -> Chart:
+        """One run's languages, as heat maps of classes by words.
+
+        Args:
+            evaluation: The name of the evaluation whose games are counted.
+
+        >>> results.plot_languages().savefig("languages.png")
+        """
+        from sim.analysis.plots.languages import plot_languages
+
+        return plot_languages(languages.languages(self._runs.only("plot_languages()"), evaluation))
+
+    def plot_divergence(self, evaluation: str = "test") -> Chart:
+        """One run's matrix of divergences between languages.
+
+        Args:
+            evaluation: The name of the evaluation whose games are counted.
+
+        >>> results.plot_divergence().savefig("divergence.png")
+        """
+        from sim.analysis.plots.languages import plot_divergence
+
+        run = self._runs.only("plot_divergence()")
+        return plot_divergence(languages.divergence_matrix(run, evaluation))
+
+    def plot_class_success(self, name: str | None = None, window: Count = None) -> Chart:
+        """Each agent's success with one class of topic, during training.
+
+        Args:
+            name: The class. By default, the first.
+            window: As for `class_curves`.
+
+        >>> results.plot_class_success("cat")
+        """
+        from sim.analysis.plots.languages import plot_class_success
+
+        curves = self._runs.gather(lambda run: languages.class_curves(run, window))
+        return plot_class_success(curves, name)

@@ -1,0 +1,187 @@
+"""The methods of `Results` that describe words, dialects and languages."""
+
+from collections.abc import Mapping
+
+import polars as pl
+
+from sim.analysis import concepts, dialects, languages, meanings, words
+from sim.analysis.dialects import Metric, Unit
+from sim.analysis.intervals import Names, listed
+from sim.analysis.run_folder import Count
+from sim.analysis.selection import Selection
+
+
+class LanguageMethods:
+    """What agents know, what their words are used for, and who understands whom."""
+
+    _runs: Selection
+
+    def lexicons(self) -> pl.DataFrame:
+        """The words that each agent knows at the end.
+
+        >>> results.lexicons().group_by("agent").len()
+        """
+        return self._runs.gather(concepts.lexicons)
+
+    def concepts(self) -> pl.DataFrame:
+        """What each agent's words mean at the end, sensor by sensor, in the data's own units.
+
+        >>> results.concepts().select("agent", "form", "weight", "text")
+        """
+        return self._runs.gather(concepts.concepts)
+
+    def words(self) -> pl.DataFrame:
+        """Each word's life: who coined it and when, how far it spread, and when it died.
+
+        >>> results.words().sort("uses").tail()
+        """
+        return self._runs.gather(words.lives)
+
+    def word_shares(self, about: Mapping[str, object] | None = None) -> pl.DataFrame:
+        """Each word's share of speech, in spans that end at `game`.
+
+        Args:
+            about: Count only the games whose topic has these labels.
+
+        >>> results.word_shares(about={"shape": "sphere"})
+        """
+        return self._runs.gather(lambda run: words.shares(run, about))
+
+    def word_origins(self, window: Count = None, *, every: Count = None) -> pl.DataFrame:
+        """The share of each community's speech that was coined in each `origin` community.
+
+        Args:
+            window: How many of the last games to count. By default the scenario's `window`.
+            every: Count the whole run instead, in spans of this many games.
+
+        >>> results.word_origins(every=10_000)
+        """
+        return self._runs.gather(lambda run: words.origins(run, window, every))
+
+    def uses(
+        self, labels: Names, *, agent: object = None, evaluation: str | None = None
+    ) -> pl.DataFrame:
+        """How each word's topics divide over the values of the world's labels.
+
+        Args:
+            labels: The labels, such as "shape".
+            agent: Count only what the agent with this label said.
+            evaluation: Count the games of this evaluation, such as "test", and not training.
+
+        >>> results.uses(["shape", "size"], evaluation="test")
+        """
+        return self._runs.gather(lambda run: meanings.uses(run, listed(labels), agent, evaluation))
+
+    def meanings(self, *, agent: object = None, evaluation: str | None = None) -> pl.DataFrame:
+        """The labels that best describe each word's topics, as in "73% small spheres".
+
+        Args:
+            agent, evaluation: As for `uses`.
+
+        >>> results.meanings(evaluation="test").select("form", "text")
+        """
+        return self._runs.gather(lambda run: meanings.meanings(run, agent, evaluation))
+
+    def intelligibility(self, by: Unit = "agent") -> pl.DataFrame:
+        """How well each speaker is understood by each listener, at each `Intelligibility` event.
+
+        Args:
+            by: "agent", or "community" to pool the pairs of each two communities.
+
+        >>> results.intelligibility(by="community")
+        """
+        return self._runs.gather(
+            lambda run: dialects.over_moments(run, lambda at: dialects.intelligibility(at, by))
+        )
+
+    def intelligibility_by_distance(self) -> pl.DataFrame:
+        """Intelligibility by the fewest edges between two agents; null where no path joins them.
+
+        >>> results.intelligibility_by_distance().select("game", "distance", "success")
+        """
+        return self._runs.gather(lambda run: dialects.over_moments(run, dialects.by_distance))
+
+    def dialects(self, metric: Metric = "success", threshold: float | None = None) -> pl.DataFrame:
+        """Each sampled agent's dialect, at each `Intelligibility` event.
+
+        Args:
+            metric: "success" groups those who understand each other, and "coherence" those who
+                say the same words.
+            threshold: Groups that reach this rate between them are one dialect. By default it is
+                halfway from chance to 1.
+
+        >>> results.dialects().group_by("game", "dialect").len()
+        """
+        return self._runs.gather(lambda run: dialects.dialects(run, metric, threshold))
+
+    def dialect_agreement(
+        self, metric: Metric = "success", threshold: float | None = None
+    ) -> pl.DataFrame:
+        """The number of dialects, and how well they match the graph's communities.
+
+        Args:
+            metric, threshold: As for `dialects`.
+
+        >>> results.dialect_agreement().select("game", "dialects", "adjusted_rand")
+        """
+        return self._runs.gather(lambda run: dialects.agreement(run, metric, threshold))
+
+    def languages(self, evaluation: str = "test") -> pl.DataFrame:
+        """How often each speaker says each word of each class.
+
+        Args:
+            evaluation: The name of the evaluation whose games are counted.
+
+        >>> results.languages().select("speaker", "class", "form", "share")
+        """
+        return self._runs.gather(lambda run: languages.languages(run, evaluation))
+
+    def divergences(self, evaluation: str = "test") -> pl.DataFrame:
+        """The divergences within and between communities, of locals and of travellers.
+
+        Args:
+            evaluation: The name of the evaluation whose games are counted.
+
+        >>> results.divergences().select("intra_local", "inter_local")
+        """
+        return self._runs.gather(lambda run: languages.divergence_metrics(run, evaluation))
+
+    def divergence_matrix(self, evaluation: str = "test") -> pl.DataFrame:
+        """The divergence between every two languages.
+
+        Args:
+            evaluation: The name of the evaluation whose games are counted.
+
+        >>> results.divergence_matrix().select("speaker", "other_speaker", "divergence")
+        """
+        return self._runs.gather(lambda run: languages.divergence_matrix(run, evaluation))
+
+    def traveller_closeness(self, evaluation: str = "test") -> pl.DataFrame:
+        """How far a traveller's speech in each community is from each community's language.
+
+        Args:
+            evaluation: The name of the evaluation whose games are counted.
+
+        >>> results.traveller_closeness().filter("local")
+        """
+        return self._runs.gather(lambda run: languages.traveller_closeness(run, evaluation))
+
+    def class_success(self, evaluation: str = "test") -> pl.DataFrame:
+        """Each agent's success with each class of topic, as speaker and as listener.
+
+        Args:
+            evaluation: The name of the evaluation whose games are counted.
+
+        >>> results.class_success().filter(side="speaker")
+        """
+        return self._runs.gather(lambda run: languages.class_success(run, evaluation))
+
+    def class_curves(self, window: Count = None) -> pl.DataFrame:
+        """Each agent's success with each class of topic, during training.
+
+        Args:
+            window: Games in each span. By default the run is cut into 50.
+
+        >>> results.class_curves(window=5_000)
+        """
+        return self._runs.gather(lambda run: languages.class_curves(run, window))

@@ -1,0 +1,82 @@
+"""Opening a folder, choosing among its runs, and writing its report."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from sim.analysis.page import Section
+from sim.analysis.results.figures import FigureMethods
+from sim.analysis.results.language import LanguageMethods
+from sim.analysis.results.statistics import StatisticsMethods
+from sim.analysis.results.tables import TableMethods
+from sim.analysis.selection import Selection
+
+Condition = pl.Expr | Mapping[str, object]
+
+
+class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
+    """Frames and figures of a run folder or a sweep folder, read when they are asked for.
+
+    A sweep's frames begin with `condition`, the varied settings and `seed`, and hold its finished
+    runs. Numbers of games, such as `window` and `every`, may be given as "100 per agent".
+
+    Args:
+        folder: The folder that `run` or `sweep` wrote.
+
+    >>> results = Results("runs/failure")
+    >>> results.plot().savefig("failure.png")
+    """
+
+    def __init__(self, folder: str | Path | Selection) -> None:
+        self._runs = folder if isinstance(folder, Selection) else Selection.open(Path(folder))
+        self.folder = self._runs.folder
+        self.is_sweep = self._runs.names is not None
+        self.keys = self._runs.keys
+
+    def __repr__(self) -> str:
+        runs = f", {len(self._runs.runs)} runs" if self.is_sweep else ""
+        return f"Results({str(self.folder)!r}{runs})"
+
+    def where(self, *conditions: Condition, **values: object) -> Results:
+        """The results of the runs whose row of `table()` matches.
+
+        Args:
+            conditions: Polars expressions, or dicts of columns and their values.
+            values: Columns and their values. A list allows any of its values.
+
+        >>> results.where({"topology.agents": 50}, seed=[1, 2])
+        """
+        return Results(self._runs.where([*conditions, values]))
+
+    def one(self, *conditions: Condition, **values: object) -> Results:
+        """The results of the only run that matches.
+
+        Args:
+            conditions, values: As for `where`.
+
+        >>> results.one(condition="control", seed=1).summary
+        """
+        return Results(self._runs.where([*conditions, values]).only("one()").folder)
+
+    def runs(self) -> list[Results]:
+        """The results of each finished run.
+
+        >>> [run.summary["games"] for run in results.runs()]
+        """
+        return [Results(Selection.of(run)) for run in self._runs.usable().runs]
+
+    def report(self, title: str | None = None, sections: Sequence[Section] = ()) -> Path:
+        """Write `report.html`, and for one run `dynamics.png`. Returns the page's path.
+
+        Args:
+            title: The page's heading. By default, the folder's name.
+            sections: Sections of your own, which come first.
+
+        >>> results.report("Sensor failure", [Section("Dip", table=results.recovery())])
+        """
+        from sim.analysis.report import write_report
+
+        return write_report(self._runs, title, sections)

@@ -1,0 +1,127 @@
+"""The methods of `Results` that compare runs."""
+
+import polars as pl
+
+from sim.analysis import intervals, timing
+from sim.analysis.intervals import Control, Names, listed
+from sim.analysis.run_folder import Count
+from sim.analysis.selection import Selection
+from sim.metrics.curves import By
+
+
+class StatisticsMethods:
+    """Means across seeds, differences from a control, and times to converge and to recover."""
+
+    _runs: Selection
+
+    def mean_curves(
+        self,
+        window: Count = None,
+        by: By | None = None,
+        *,
+        x: str = "game",
+        every: Count = None,
+        confidence: float = 0.95,
+    ) -> pl.DataFrame:
+        """Curves averaged across seeds. A run that has `ended` is held at its last value.
+
+        Args:
+            window, by, every: As for `curves`.
+            x: Whether runs are aligned on "game" or on "time".
+            confidence: The level of the interval from `low` to `high`.
+
+        >>> results.mean_curves(x="time").filter(metric="success")
+        """
+        return intervals.mean_curves(self._runs, window, by, x, every, confidence)
+
+    def means(
+        self,
+        metrics: Names | None = None,
+        *,
+        frame: pl.DataFrame | None = None,
+        by: Names = (),
+        confidence: float = 0.95,
+    ) -> pl.DataFrame:
+        """Each condition's mean across seeds, with its interval.
+
+        Args:
+            metrics: The columns to average. By default, all numbers.
+            frame: A frame with a row per run, in place of `table()`.
+            by: The columns that tell one run's rows apart, if it has several.
+            confidence: The level of the interval from `low` to `high`.
+
+        >>> results.means(["test.success", "test.coherence"])
+        """
+        return intervals.across_seeds(self._runs, frame, metrics, listed(by), confidence)
+
+    def differences(
+        self,
+        metrics: Names,
+        control: Control = "control",
+        *,
+        frame: pl.DataFrame | None = None,
+        by: Names = (),
+        confidence: float = 0.95,
+    ) -> pl.DataFrame:
+        """Each condition minus the control, paired by seed and by the other varied settings.
+
+        Args:
+            metrics: The columns to compare.
+            control: A condition's name, a varied text such as "ring", or settings and their
+                values, such as `{"channel.loss": 0}`.
+            frame, by, confidence: As for `means`.
+
+        >>> results.differences("test.success", control="control")
+        """
+        runs = self._runs.usable().table() if frame is None else frame
+        return intervals.differences(
+            runs, listed(metrics), control, self._runs.keys, listed(by), confidence
+        )
+
+    def time_to(
+        self,
+        threshold: float,
+        metric: str = "success",
+        *,
+        below: bool = False,
+        window: Count = None,
+        every: Count = None,
+        hold: int | str = 0,
+    ) -> pl.DataFrame:
+        """When each run first reached a threshold, if ever.
+
+        Args:
+            threshold: The value to reach. For a rate, a fraction.
+            metric: A column of `curves()`.
+            below: Look for a fall to the threshold, and not a rise.
+            window, every: As for `curves`.
+            hold: How many games the metric must then stay past the threshold.
+
+        >>> results.means("game", frame=results.time_to(0.9))
+        """
+        return self._runs.gather(
+            lambda run: timing.time_to(run, threshold, metric, below, window, every, hold)
+        )
+
+    def recovery(
+        self,
+        control: Control = "control",
+        metric: str = "success",
+        *,
+        event: str | None = None,
+        tolerance: float = 0.01,
+        window: Count = None,
+        every: Count = None,
+    ) -> pl.DataFrame:
+        """How far each run fell below its control after an event, and when it was back, if ever.
+
+        Args:
+            control: As for `differences`.
+            metric: A column of `curves()`.
+            event: The event's name. By default, the first that the control did not have.
+            tolerance: The largest gap to the control that counts as recovered.
+            window, every: As for `curves`.
+
+        >>> results.recovery(control="control", tolerance=0.02)
+        """
+        return timing.recovery(self._runs, control, metric, event, tolerance, window, every)

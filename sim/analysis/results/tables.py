@@ -1,0 +1,108 @@
+"""The methods of `Results` that return a folder's tables."""
+
+from typing import Any
+
+import polars as pl
+
+from sim.analysis.run_folder import Count, RunFolder
+from sim.analysis.selection import Selection
+from sim.metrics.curves import By
+
+
+class TableMethods:
+    """The summary, the log, the curves and the other tables of the selected runs."""
+
+    _runs: Selection
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """One run's `summary.json`: its length, how it ended, and its scores.
+
+        >>> results.summary["test"]["success"]
+        """
+        return self._runs.only("summary").summary()
+
+    @property
+    def scenario(self) -> dict[str, Any]:
+        """One run's settings, defaults included.
+
+        >>> results.scenario["topology"]["agents"]
+        """
+        return dict(self._runs.only("scenario").record["scenario"])
+
+    def table(self) -> pl.DataFrame:
+        """One row per run, finished or not: its status, its summary and its graph's statistics.
+
+        >>> results.table().select("condition", "seed", "test.success")
+        """
+        return self._runs.table()
+
+    def games(self, labels: bool = False) -> pl.LazyFrame:
+        """The log, with one row per training game.
+
+        Args:
+            labels: Show agents under their labels and not their ids, and add each word's `form`.
+
+        >>> results.games(labels=True).filter(outcome="misunderstood").collect()
+        """
+        return self._runs.games(labels)
+
+    def agents(self) -> pl.DataFrame:
+        """Each agent's id, label, community and role, and when it joined and left.
+
+        >>> results.agents().group_by("community").len()
+        """
+        return self._runs.gather(RunFolder.agents)
+
+    def events(self) -> pl.DataFrame:
+        """Each event that fired: when, what and to whom.
+
+        >>> results.events().select("game", "name", "agents")
+        """
+        return self._runs.gather(RunFolder.events)
+
+    def unsensed(self) -> pl.DataFrame:
+        """The sensors that each agent cannot read at the end, and whether they failed.
+
+        >>> results.unsensed().filter("failed")
+        """
+        return self._runs.gather(RunFolder.unsensed)
+
+    def evaluations(self) -> pl.DataFrame:
+        """The scores of the test and of each named evaluation.
+
+        >>> results.evaluations().select("name", "game", "success")
+        """
+        return self._runs.gather(lambda run: run.evaluations().drop("table"))
+
+    def evaluation_games(self, name: str = "test") -> pl.DataFrame:
+        """The games of one evaluation, with agents under their labels.
+
+        Args:
+            name: The evaluation's name. Of several with this name, the last is taken.
+
+        >>> results.evaluation_games("test").group_by("form").len()
+        """
+        return self._runs.gather(
+            lambda run: run.labelled(run.spelled(run.evaluation_games(name)), "speaker", "listener")
+        )
+
+    def curves(
+        self,
+        window: Count = None,
+        by: By | None = None,
+        *,
+        every: Count = None,
+        inventory_window: int | None = None,
+    ) -> pl.DataFrame:
+        """Success, coherence, inventory and the learner's gauges as each run goes on.
+
+        Args:
+            window: How many recent games each rate covers. By default the scenario's `window`.
+            by: "agent", "speaker", "listener" or "community", for a curve of each.
+            every: Games between points. By default they spread out as the run goes on.
+            inventory_window: How many of an agent's turns as speaker its inventory covers.
+
+        >>> results.curves(window="100 per agent", by="community")
+        """
+        return self._runs.gather(lambda run: run.curves(window, by, every, inventory_window))
