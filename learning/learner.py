@@ -8,13 +8,14 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
 
+from learning.documented import Documented
 from learning.forms import pronounce
 from learning.game import Block, Outcome, Played, Setup, Turn
 
 Arrays = dict[str, NDArray[Any]]
 
 
-class Learner(BaseModel):
+class Learner(BaseModel, metaclass=Documented):
     """Settings and steps. What the agents know is in the `state` that `start` returns.
 
     A game calls `speak` for the speaker, `interpret` for the listener and `align` for the
@@ -137,6 +138,21 @@ class Learner(BaseModel):
     def summary(self, state: Any) -> dict[str, Any]:
         """Return the keys that this learner adds to `summary.json`."""
         return {}
+
+    def summarise_test(self, games: pl.DataFrame | None) -> dict[str, Any]:
+        """Return the keys that this learner adds to `summary.json` from the held-out test.
+
+        `games` is None if there was no test. Besides the log's columns, it has the speaker's
+        `role` and `home` (a place), and the topic's labels as `label:<name>`.
+        """
+        return {}
+
+    def explain_table(self, table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
+        """Return one of the `tables` that has a `channel` column, as `explain` should show it.
+
+        `sensors` has the row of `sensors.parquet` for each of its rows.
+        """
+        return table
 
     def tables(self, state: Any, agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
         """Return what these agents know, as the tables of the run folder, by name."""

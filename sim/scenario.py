@@ -56,7 +56,12 @@ def _event(given: Any, info: ValidationInfo) -> Any:
 
 
 class Scenario(Settings):
-    """A population, what it talks about, what happens to it, and for how long."""
+    """A population, what it talks about, what happens to it, and for how long.
+
+    For example:
+
+        Scenario(topology=SmallWorld(agents=50), learner=Naming(), games=100_000)
+    """
 
     seed: int = Field(1, ge=0)
     """All randomness derives from it."""
@@ -135,14 +140,24 @@ class Scenario(Settings):
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], base: Path | None = None) -> "Scenario":
-        """Build a scenario from nested tables, as in TOML. Paths are relative to `base`."""
+        """Build a scenario from nested tables, as in TOML. Paths are relative to `base`.
+
+        For example:
+
+            Scenario.of({"games": 5000, "topology": {"kind": "ring", "agents": 20}})
+        """
         try:
             return cls.model_validate(settings, context={"base": base or Path.cwd()})
         except ValidationError as error:
             raise InputError(explain_invalid(error)) from None
 
     def changed(self, changes: Mapping[str, Any], base: Path | None = None) -> "Scenario":
-        """A copy with other settings, given by dotted keys such as `"topology.agents"`."""
+        """A copy with other settings, given by dotted keys such as `"topology.agents"`.
+
+        Relative paths among the `changes` are taken from `base`. For example:
+
+            scenario.changed({"topology.agents": 50, "channel.loss": 0.1})
+        """
         families: Families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
         changed = self.of(apply_changes(self, changes, families), base)
         changed._script = self._script

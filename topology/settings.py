@@ -2,8 +2,10 @@
 
 from pydantic import BaseModel, ConfigDict
 
+from topology.documented import Documented
 
-class TopologySettings(BaseModel):
+
+class TopologySettings(BaseModel, metaclass=Documented):
     """The docstring under each field is its entry in the reference."""
 
     model_config = ConfigDict(

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from learning.game import NO_WORD, UNKNOWN, Block, Played
 from learning.grounded import steps
 from learning.grounded.concepts import derive
-from learning.grounded.layout import CANDIDATES, TOPIC, Lexicons, View
-from learning.grounded.learner import FULL
+from learning.grounded.layout import CANDIDATES, FULL, TOPIC, Lexicons, View
 from learning.grounded.similarity import look
 from learning.grounded.steps import MISUNDERSTOOD, SUCCESS, UNKNOWN_WORD, WORDLESS
 from learning.grounded.words import can_learn

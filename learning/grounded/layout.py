@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from learning.jit.lists import AgentLists
 
+FULL = -3
+"""What a compiled step returns, having changed nothing, when storage must grow first."""
 NO_SLOT = -1
 SLOT_BITS = 32
 SLOT_MASK = 2**SLOT_BITS - 1
@@ -64,7 +66,7 @@ class Lexicons(NamedTuple):
     words: NDArray[Any]
     """Per slot: the word and its score."""
     moments: NDArray[np.float64]
-    """Slots by Welford's `MEAN`, `M2` and `COUNT` by sensors. Categories have only a count."""
+    """Welford's running statistics, shape (slots, 3, sensors). Categories have only a count."""
     positions: NDArray[np.float32]
     """Slots by sensors: where the weight stands on the sigmoid."""
     counts: NDArray[np.float64]

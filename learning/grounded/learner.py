@@ -9,13 +9,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from learning.game import Block, Outcome, Played, Setup, Turn
+from learning.grounded.explanation import in_own_units
 from learning.learner import Arrays, Learner
 
 if TYPE_CHECKING:
     from learning.grounded.population import GroundedPopulation
 
-FULL = -3
-"""What a compiled step returns, having changed nothing, when storage must grow first."""
 MAX_SENSORS = 2**16 - 1
 MAX_SEARCHED_SENSORS = 32
 
@@ -68,7 +67,7 @@ class Grounded(Learner):
         word, found = state.speak(
             state.address, turn.percepts, turn.readable, turn.agent, turn.topic, turn.learning
         )
-        if word == FULL:
+        if word == state.FULL:
             state.make_room(turn.agent, turn.agent)
             return Grounded.speak(self, state, turn)
         turn.memory = state.view.candidates[:found].copy()
@@ -93,7 +92,7 @@ class Grounded(Learner):
                 word,
                 outcome,
             )
-            == FULL
+            == state.FULL
         ):
             state.make_room(turn.agent, turn.agent)
 
@@ -127,6 +126,9 @@ class Grounded(Learner):
         from learning.grounded.tables import knowledge
 
         return knowledge(state.lexicons, *state.slots(agents))
+
+    def explain_table(self, table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
+        return in_own_units(table, sensors)
 
     def candidates(self, state: "GroundedPopulation", turn: Turn) -> pl.DataFrame:
         from learning.grounded.tables import ranking

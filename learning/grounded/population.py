@@ -40,6 +40,8 @@ def blank() -> Arrays:
 class GroundedPopulation:
     """Built from saved arrays, which may have fewer agents, sensors and categories than now."""
 
+    FULL = layout.FULL
+
     def __init__(self, settings: dict[str, Any], setup: Setup, saved: Arrays) -> None:
         self._rules = np.array([tuple(settings[n] for n in layout.RULES.names or ())], layout.RULES)
         self._largest_scene = setup.largest_scene

@@ -14,15 +14,14 @@ import numba
 import platformdirs
 from filelock import FileLock
 from numba import types
-from numba.core import event
 
 from learning.game import Block, Played
+from learning.jit.numba_internals import WITHOUT_RUNTIME, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Without numba's runtime nothing can allocate, and no array is reference counted. There is no
-# fastmath, so a function gives the same bits wherever it is inlined.
-OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# There is no fastmath, so a function gives the same bits wherever it is inlined.
+OPTIONS = {**WITHOUT_RUNTIME, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(function: Function) -> Function:
@@ -84,7 +83,8 @@ def _cache_folder(package: Path) -> Path | None:
     numba checks only the file of the cached function, and would miss a change in its callees.
     """
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+    shared = Path(__file__).parent
+    for source in sorted({*package.glob("*.py"), *shared.glob("*.py"), shared.parent / "game.py"}):
         digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("koinesim")
     folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from learning.divergence import paper_divergences, utterances
 from learning.game import Block, Outcome, Played, Setup, Turn
 from learning.learner import Arrays, Learner
 from learning.neural.experience import Episodes, Situations
@@ -91,6 +92,11 @@ class Neural(NeuralSettings, Learner):
     @property
     def fixed_vocabulary(self) -> int:
         return self.vocabulary
+
+    def summarise_test(self, games: pl.DataFrame | None) -> dict[str, Any]:
+        if games is None or (speech := utterances(games)).is_empty():
+            return {"divergence": None}
+        return {"divergence": paper_divergences(speech, self.vocabulary).row(0, named=True)}
 
     def candidates(self, state: NeuralPopulation, turn: Turn) -> pl.DataFrame | None:
         if not state.setup.speaks[turn.agent]:

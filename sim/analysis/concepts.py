@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from learning.units import unscale
 from sim.analysis.run_folder import RunFolder
 
 Floats = NDArray[np.float64]
@@ -50,18 +51,11 @@ def _numeric(rows: pl.DataFrame, scaled: Floats, raw: Floats) -> pl.DataFrame:
     # A power of two changes no digit, and keeps a range such as ±1e308 from overflowing.
     power = np.frexp(np.abs(raw).max())[1]
     raw = np.ldexp(raw, -power)
-    low, mean, high = (_unscale(centre + side * spread, scaled, raw) for side in (-1, 0, 1))
+    low, mean, high = (unscale(centre + side * spread, scaled, raw) for side in (-1, 0, 1))
     with np.errstate(over="ignore"):
         mean, sd = np.ldexp(mean, power), np.ldexp((high - low) / 2, power)
     texts = [_plus_minus(*pair) for pair in zip(mean.tolist(), sd.tolist(), strict=True)]
     return pl.DataFrame({"mean": mean, "sd": sd, "text": texts})
-
-
-def _unscale(values: Floats, scaled: Floats, raw: Floats) -> Floats:
-    """Interpolate, and go on straight past the ends, where noise or a later world can lead."""
-    first, last = (np.diff(raw) / np.maximum(np.diff(scaled), 1e-12))[[0, -1]]
-    beyond = np.minimum(values - scaled[0], 0) * first + np.maximum(values - scaled[-1], 0) * last
-    return np.asarray(np.interp(values, scaled, raw) + beyond, np.float64)
 
 
 def _plus_minus(mean: float, sd: float) -> str:

@@ -4,25 +4,14 @@ A local speaker has one language: what it says in its own community. A traveller
 each community in which it spoke.
 """
 
-from math import isqrt
-from pathlib import Path
-
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from learning.divergence import LANGUAGE, MEASURES, language_pairs, paper_divergences, utterances
+from sim.analysis.labelled_games import labelled_games
 from sim.analysis.meanings import tally
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.metrics.log import LogReader, read
 
-METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
-MEASURES = ("divergence", "jensen_shannon")
-SMOOTHING = 1
-"""Added to the count of every class and word, since an unused word makes KL infinite."""
-MAX_COMMUNITIES = 20
-MAX_LANGUAGES = 200
-"""Of each kind, when pairs are compared. Larger populations are thinned evenly."""
-MAX_TERMS = 10**7
 CURVE_POINTS = 50
 EXPLANATION = (
     "A language is a speaker's distribution over classes and words in the test. The divergence is "
@@ -30,7 +19,6 @@ EXPLANATION = (
     "unsmoothed, in bits, from 0 to 1. A lone traveller's intra-travel compares its speech to "
     "different listeners of one community."
 )
-LANGUAGE = ["speaker", "traveller", "place"]
 WON = pl.col("outcome") == "success"
 
 
@@ -59,14 +47,10 @@ def _evaluated(run: RunFolder, evaluation: str) -> pl.DataFrame:
 
 def _speech(run: RunFolder, evaluation: str) -> pl.DataFrame:
     """The utterances that make up the languages."""
-    roles = run.agents().select(
-        speaker="agent", home="community", traveller=pl.col("role") == "traveller"
-    )
-    games = _named(run, _evaluated(run, evaluation).drop_nulls("word")).join(roles, on="speaker")
-    counted = pl.col("traveller") | pl.col("community").eq_missing(pl.col("home"))
-    if (speech := games.filter(counted)).is_empty():
+    _evaluated(run, evaluation)
+    if (speech := utterances(labelled_games(run, evaluation))).is_empty():
         raise Absent(f"Nobody spoke in {evaluation!r} of {run.folder}, so there is no language.")
-    return speech.with_columns(pl.col("place").fill_null(-1))
+    return _named(run, speech)
 
 
 def _named(
@@ -95,57 +79,6 @@ def languages(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     return run.spelled(run.labelled(table.drop("place"), "speaker"))
 
 
-def compare(
-    counts: NDArray[np.float64], cells: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Between each two rows of counts: the paper's equation 1, and Jensen-Shannon.
-
-    The first is in nats and smoothed over all `cells`, of which those that nobody used need no
-    column. The second is in bits, from 0 to 1, and needs no smoothing.
-    """
-    totals = counts.sum(1, keepdims=True)
-    weights = np.append(np.ones(counts.shape[1]), cells - counts.shape[1])
-    smooth = (np.pad(counts, ((0, 0), (0, 1))) + SMOOTHING) / (totals + SMOOTHING * cells)
-    logs, plain = np.log(smooth), counts / totals
-    entropies = _entropy(plain)
-    divergence, shannon = np.empty((2, len(counts), len(counts)))
-    for row in range(len(counts)):
-        divergence[row] = ((smooth - smooth[row]) * (logs - logs[row]) * weights).sum(1)
-        shannon[row] = _entropy((plain + plain[row]) / 2) - (entropies + entropies[row]) / 2
-    return divergence, shannon.clip(0, 1)
-
-
-def _entropy(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    bits: NDArray[np.float64] = -(rows * np.log2(np.where(rows > 0, rows, 1))).sum(1)
-    return bits
-
-
-def _pairs(speech: pl.DataFrame, keys: list[str], vocabulary: int | None) -> pl.DataFrame:
-    """Every ordered pair of the languages that `keys` tell apart, the second as `other_*`."""
-    cells = speech["class"].n_unique() * (vocabulary or speech["word"].n_unique())
-    used = speech.select("class", "word").unique().sort("class", "word").with_row_index("column")
-    most = min(MAX_LANGUAGES, isqrt(MAX_TERMS // max(used.height, 1)))
-    kept = _thinned(speech.select(keys).unique().sort(keys), most).with_row_index("row")
-    spoken = speech.join(kept, on=keys).join(used, on=["class", "word"])
-    counts = np.zeros((kept.height, used.height))
-    np.add.at(counts, (spoken["row"].to_numpy(), spoken["column"].to_numpy()), 1)
-    pairs = kept.select(keys).join(
-        kept.select(pl.col(keys).name.prefix("other_")), how="cross", maintain_order="left_right"
-    )
-    measured = zip(MEASURES, compare(counts, cells), strict=True)
-    return pairs.with_columns(pl.Series(name, matrix.ravel()) for name, matrix in measured)
-
-
-def _thinned(found: pl.DataFrame, most: int) -> pl.DataFrame:
-    if found.height <= most:
-        return found
-    places = found["place"].unique().sort()
-    places = places.gather_every(-(-len(places) // MAX_COMMUNITIES))
-    each = max(most // len(places), 2)
-    spaced = pl.int_range(pl.len()) * each % pl.len() < each
-    return found.filter(pl.col("place").is_in(places.implode()), spaced.over("place", "traveller"))
-
-
 def _vocabulary(run: RunFolder) -> int | None:
     """The learner's fixed number of words. Otherwise, those heard in the evaluation count."""
     vocabulary = run.record["scenario"]["learner"].get("vocabulary")
@@ -154,7 +87,7 @@ def _vocabulary(run: RunFolder) -> int | None:
 
 def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """The divergence between every two languages."""
-    pairs = _pairs(_speech(run, evaluation), LANGUAGE, _vocabulary(run))
+    pairs = language_pairs(_speech(run, evaluation), LANGUAGE, _vocabulary(run))
     pairs = pairs.sort(
         "place", "traveller", "speaker", "other_place", "other_traveller", "other_speaker"
     )
@@ -165,49 +98,9 @@ def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     return run.labelled(pairs, "speaker", "other_speaker").select(*sides, *MEASURES)
 
 
-def divergence_metrics(
-    run: RunFolder, evaluation: str = "test", vocabulary: int | None = None
-) -> pl.DataFrame:
+def divergence_metrics(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """One row: the paper's four divergences, and each again as Jensen-Shannon (`*_js`)."""
-    speech, vocabulary = _speech(run, evaluation), vocabulary or _vocabulary(run)
-    pairs = _pairs(speech, LANGUAGE, vocabulary)
-    local = pairs.filter(~pl.col("traveller"), ~pl.col("other_traveller"))
-    travel = pairs.filter("traveller", "other_traveller")
-    together = pl.col("place") == pl.col("other_place")
-    itself = pl.col("speaker") == pl.col("other_speaker")
-    intra_travel = travel.filter(together, ~itself)
-    if travel["speaker"].n_unique() == 1:
-        # A lone traveller has no fellow, so its speech is compared between listeners.
-        heard = _pairs(speech.filter("traveller"), [*LANGUAGE, "listener"], vocabulary)
-        intra_travel = heard.filter(together, pl.col("listener") != pl.col("other_listener"))
-    groups = (
-        local.filter(together, ~itself),
-        local.filter(~together, pl.min_horizontal("place", "other_place") >= 0),
-        intra_travel,
-        travel.filter(~together, itself),
-    )
-    values = {
-        metric + suffix: _mean_over_places(group, measure)
-        for suffix, measure in zip(("", "_js"), MEASURES, strict=True)
-        for metric, group in zip(METRICS, groups, strict=True)
-    }
-    return pl.DataFrame([values], schema=dict.fromkeys(values, pl.Float64))
-
-
-def _mean_over_places(pairs: pl.DataFrame, measure: str) -> float | None:
-    """Each community, or pair of them, counts alike whatever its size."""
-    if pairs.is_empty():
-        return None
-    groups = pairs.group_by("place", "other_place", maintain_order=True).agg(measure)
-    return float(groups[measure].list.mean().to_numpy().mean())
-
-
-def divergences(folder: Path, vocabulary: int) -> dict[str, float | None] | None:
-    """The summary's `divergence`, or None where the test's topics have no `class` label."""
-    try:
-        return divergence_metrics(RunFolder(folder), "test", vocabulary).row(0, named=True)
-    except Absent:
-        return None
+    return paper_divergences(_speech(run, evaluation), _vocabulary(run))
 
 
 def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:

@@ -1,33 +1,25 @@
 """The message path: each agent is a SimPy process that answers what arrives in its mailbox."""
 
-from __future__ import annotations
-
 from collections.abc import Generator
 from dataclasses import dataclass, fields
 from math import inf
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import simpy
 
-from learning import GAP, NO_WORD, UNKNOWN, Learner, Outcome, Turn
-from sim.engine.environment import GAMES, STEPS, Mailbox
-from sim.games.steps import checked_steps
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
+from learning import GAP, NO_WORD, UNKNOWN, Outcome, Turn
+from sim.engine.environment import GAMES, STEPS, Mailbox, OrderedEnvironment
+from sim.engine.observer import StepObserver, observed
+from sim.games.judge import SUCCESS, judge
+from sim.games.log import LogBuffer
+from sim.games.steps import Align, checked_steps
+from sim.state.simulation import Simulation
 
 UTTERANCE, POINTING, FEEDBACK, SPEAKER_ADVICE, LISTENER_ADVICE = range(1, 6)
-SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, Outcome.UNKNOWN_WORD
 
 Message = tuple[int, int, int, Any]
 """The game, the step, the recipient, and a word, a position in the scene, or advice."""
-
-
-def judge(pointing: int, topic: int) -> Outcome:
-    if pointing == topic:
-        return SUCCESS
-    return UNKNOWN_WORD if pointing == UNKNOWN else MISUNDERSTOOD
 
 
 @dataclass(slots=True)
@@ -49,23 +41,34 @@ class OpenGame:
 class AgentProcesses:
     """The agents' processes, the open games and the messages in flight."""
 
-    def __init__(self, sim: Simulation) -> None:
-        self._sim = sim
+    def __init__(self, sim: Simulation, env: OrderedEnvironment, log: LogBuffer) -> None:
+        self._sim, self._env, self._log = sim, env, log
         self._wake: dict[int, Any] = {}
         self.open: dict[int, OpenGame] = {}
         """By number, oldest first."""
         self.advice_in_flight = 0
-        self.employ(sim.learner)
+        self.observer: StepObserver | None = None
+        # Looked up once: that is slow on a pydantic model.
+        self._speak, self._interpret = checked_steps(sim.learner)
+        self._align: Align = sim.learner.align
+        self._read_gauges = sim.learner.read_gauges if sim.learner.gauges else None
+        self._advising = sim.learner.advises
 
     @property
     def quiet(self) -> bool:
+        """Whether no message is in flight."""
         return not self.open and not self.advice_in_flight
 
-    def employ(self, learner: Learner) -> None:
-        """Look the steps up once: that is slow on a pydantic model."""
-        self._speak, self._interpret = checked_steps(learner)
-        self._align = learner.align
-        self._read_gauges = learner.read_gauges if learner.gauges else None
+    @property
+    def ended_games(self) -> int:
+        """All games before this one have ended."""
+        return next(iter(self.open), self._sim.game)
+
+    def observe(self, observer: StepObserver) -> None:
+        """Show every step to this observer from now on."""
+        self.observer = observer
+        steps = observed(observer, self._speak, self._interpret, self._align)
+        self._speak, self._interpret, self._align = steps
 
     def begin(self, game: OpenGame) -> None:
         """The speaker looks for a word, and utters it."""
@@ -109,7 +112,7 @@ class AgentProcesses:
         sim = self._sim
         if turn.learning:
             self._align(sim.state, turn, word, outcome)
-        if sim.advising and outcome is SUCCESS:
+        if self._advising and outcome is SUCCESS:
             self._advise(turn, word)
 
     def _advise(self, turn: Turn, word: int) -> None:
@@ -120,7 +123,7 @@ class AgentProcesses:
         draws = sim.streams.generator("advice", turn.game, step).random((len(fellows), 2))
         for fellow, delay in zip(fellows.tolist(), sim.channel.delays(draws).tolist(), strict=True):
             if delay < inf:
-                self._post(sim.clock.now + delay, (turn.game, step, fellow, advice))
+                self._post(self._env.now + delay, (turn.game, step, fellow, advice))
 
     def _send(self, game: OpenGame, step: int, agent: int, content: int) -> None:
         """The hot path: it does what `_post` does, without the call."""
@@ -131,23 +134,25 @@ class AgentProcesses:
             game.arrival = time = game.arrival + delay
             wake = self._wake.get(agent) or self._start(agent)
             order = GAMES + number * STEPS + step
-            self._sim.clock.at(time, order, wake, (number, step, agent, content))
+            self._env.at(time, order, wake, (number, step, agent, content))
 
     def _post(self, time: float, message: Message) -> None:
         number, step, agent, _ = message
         self.advice_in_flight += step > FEEDBACK
         wake = self._wake.get(agent) or self._start(agent)
-        self._sim.clock.at(time, GAMES + number * STEPS + step, wake, message)
+        self._env.at(time, GAMES + number * STEPS + step, wake, message)
 
     def _start(self, agent: int) -> Any:
-        self._wake[agent] = Mailbox(self._sim.clock, self._agent).wake
+        self._wake[agent] = Mailbox(self._env, self._agent).wake
         return self._wake[agent]
 
     def _close(self, game: OpenGame, outcome: Outcome, coherent: int) -> None:
         sim, number = self._sim, game.speaker.game
         del self.open[number]
         gauges = self._read_gauges(sim.state) if self._read_gauges else ()
-        sim.log.close(number, game.word, outcome, coherent, game.arrival - game.time, gauges)
+        if self.observer:
+            self.observer.ended(number, game.word, outcome)
+        self._log.close(number, game.word, outcome, coherent, game.arrival - game.time, gauges)
 
     def review(self) -> None:
         """After an event: end games whose edge is gone, and bring the others' turns up to date."""
@@ -175,7 +180,7 @@ class AgentProcesses:
                 [values(game.speaker), values(game.listener), *values(game)[2:]]
                 for game in self.open.values()
             ],
-            "in_flight": [(time, message) for time, _, message in self._sim.clock.carried()],
+            "in_flight": [(time, message) for time, _, message in self._env.carried()],
         }
 
     def restore(self, saved: dict[str, Any]) -> None:

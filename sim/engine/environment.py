@@ -1,7 +1,11 @@
-"""A SimPy environment in which the order of simultaneous things is ours."""
+"""A SimPy environment in which the order of simultaneous things is ours.
+
+This is the only file that uses private parts of SimPy. The public `schedule` takes a delay, which
+rounds the time, and `Timeout` and `Store` would make the message path three times slower.
+"""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from heapq import heappush
 from typing import Any
 
@@ -12,6 +16,8 @@ import simpy
 # differ after a resume.
 ENDS, STARTS, MOVES, WAKE, GAMES = (band << 32 for band in range(1, 6))
 STEPS = 8
+
+Process = Generator[simpy.Event, None, None]
 
 
 def _reraise(process: simpy.Event) -> None:
@@ -42,6 +48,17 @@ class Mailbox(simpy.Event):
 
 class OrderedEnvironment(simpy.Environment):
     """Schedules at absolute times, because `now + (time - now)` need not equal `time`."""
+
+    closed = False
+    """Whether the run has ended. Open games then finish, and nothing else happens."""
+
+    def close(self) -> None:
+        """Let only the messages in flight arrive from now on."""
+        self.closed = True
+
+    def skip_to(self, time: float) -> None:
+        """Move the clock of an environment in which nothing has happened yet."""
+        self.run(self.at(time, 0))
 
     def spawn(self, generator: Any) -> simpy.Process:
         """Start a process. Its exception is raised as it is, not as the copy that SimPy makes."""

@@ -1,25 +1,22 @@
 """The events of a run: when each is next due, and firing them."""
 
-from __future__ import annotations
-
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from math import inf, isclose
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import simpy
 
-from sim.engine.environment import ENDS, STARTS
+from sim.engine.environment import ENDS, STARTS, OrderedEnvironment
 from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.settings.counts import in_games
 from sim.settings.description import describe
+from sim.state.plan import PlannedEvent
+from sim.state.simulation import Simulation
 from sim.worlds import World
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
 
 MAX_FIRINGS = 10_000_000
 
@@ -81,19 +78,43 @@ class ScheduledEvent:
             raise InputError(f"events.{self.index} ({self.name}): {error}") from error
 
 
+def schedule_events(events: Sequence[Event], founders: int) -> list[ScheduledEvent]:
+    """Give each event a name of its own, and turn its moments into numbers."""
+    entries, used = [], Counter[str](["test"])
+    for index, event in enumerate(events):
+        name = event.name or _default_name(event)
+        used[name] += 1
+        if used[name] > 1:
+            if event.name:
+                raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
+            name += f"#{used[name]}"
+        entries.append(ScheduledEvent(event, name, index, founders))
+    return entries
+
+
+def planned(this: ScheduledEvent, entries: list[ScheduledEvent]) -> PlannedEvent:
+    """What the state knows of one of these events."""
+    worlds = (
+        world
+        for other in entries
+        if other.timed != this.timed or (other.start, other.index) < (this.start, this.index)
+        for world in other.worlds
+    )
+    return PlannedEvent(this.name, this.event, tuple(worlds))
+
+
 class EventSchedule:
-    def __init__(self, sim: Simulation) -> None:
-        self._sim = sim
-        self.entries: list[ScheduledEvent] = []
-        used = Counter[str](["test"])
-        for index, event in enumerate(sim.scenario.events):
-            name = event.name or _default_name(event)
-            used[name] += 1
-            if used[name] > 1:
-                if event.name:
-                    raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
-                name += f"#{used[name]}"
-            self.entries.append(ScheduledEvent(event, name, index, sim.founders))
+    """Checks the scenario's events, and fires each when it is due."""
+
+    def __init__(
+        self,
+        sim: Simulation,
+        entries: list[ScheduledEvent],
+        env: OrderedEnvironment,
+        fired: Callable[[], None],
+    ) -> None:
+        """`fired` is called after each firing, when the state has caught up with it."""
+        self._sim, self.entries, self._env, self._fired = sim, entries, env, fired
 
     def load_worlds(self) -> None:
         """Read the worlds that events bring. A user's own kind can be had only from its event."""
@@ -101,16 +122,6 @@ class EventSchedule:
             with entry.blamed():
                 for world in entry.worlds:
                     self._sim.stage.load(world)
-
-    def worlds_before(self, event: Event) -> list[World]:
-        """The worlds that other events may have brought by the time this one first fires."""
-        this = next(entry for entry in self.entries if entry.event is event)
-        return [
-            world
-            for other in self.entries
-            if other.timed != this.timed or (other.start, other.index) < (this.start, this.index)
-            for world in other.worlds
-        ]
 
     def check(self, passed: list[Any]) -> None:
         """Refuse what can never fire, selects nobody, or does not apply.
@@ -134,7 +145,9 @@ class EventSchedule:
     def _check_moments(self, entry: ScheduledEvent, estimate: bool) -> None:
         sim, start = self._sim, entry.start
         unit, now, end = (
-            ("time", sim.now, sim.duration) if entry.timed else ("game", sim.game, sim.games)
+            ("time", sim.now, sim.plan.duration)
+            if entry.timed
+            else ("game", sim.game, sim.plan.games)
         )
         if start == inf:
             return
@@ -162,7 +175,7 @@ class EventSchedule:
         sim, society = self._sim, self._sim.society
         if not society.steady or not society.rate:
             return inf
-        games = sim.games - sim.game if timed else (sim.duration - sim.now) * society.rate
+        games = sim.plan.games - sim.game if timed else (sim.plan.duration - sim.now) * society.rate
         # Poisson counts do not stray eight standard deviations.
         games += 8 * max(games, 0) ** 0.5 + 20
         return float(sim.now + games / society.rate if timed else sim.game + games)
@@ -173,19 +186,22 @@ class EventSchedule:
     def pending(self) -> list[ScheduledEvent]:
         """The entries that are due before the run's length is up."""
         sim = self._sim
-        return [e for e in self.entries if e.due < (sim.duration if e.timed else sim.games)]
+        return [
+            e for e in self.entries if e.due < (sim.plan.duration if e.timed else sim.plan.games)
+        ]
 
     def start(self) -> None:
         """Give each event in time its process. The encounter process fires those in games."""
         for entry in self.entries:
             if entry.timed:
-                self._sim.clock.spawn(self._await(entry))
+                self._env.spawn(self._await(entry))
 
     def _await(self, entry: ScheduledEvent) -> Generator[simpy.Event, None, None]:
         while entry.due < inf:
-            yield self._sim.clock.at(entry.due, entry.order)
-            if self._sim.closing:
+            yield self._env.at(entry.due, entry.order)
+            if self._env.closed:
                 return
+            self._sim.position.now = self._env.now
             self._fire(entry)
 
     def fire_before_game(self) -> None:
@@ -198,7 +214,7 @@ class EventSchedule:
         sim = self._sim
         for entry in self.entries:
             # A run that its games or a rule have ended has not reached its duration.
-            now = sim.duration if entry.timed else sim.game
+            now = sim.plan.duration if entry.timed else sim.game
             reached = now < inf and (out_of_time or not entry.timed)
             if entry.event.measures and (entry.start == inf or (reached and _same(entry.due, now))):
                 self._fire(entry)
@@ -221,6 +237,7 @@ class EventSchedule:
                 entry.fired += 1
                 entry.held = firing if lasting else None
             sim.catch_up()
+            self._fired()
         reshaped = sim.society.version != version
         isolates, components = sim.society.fragments() if reshaped else (None, None)
         sim.event_log.note(

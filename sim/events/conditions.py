@@ -1,8 +1,6 @@
 """Events that change the conditions of play: the channel, and who learns."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
@@ -10,13 +8,16 @@ from learning import Learner
 from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.settings.channel import MAX_LATENCY, Channel, Distribution
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
+from sim.state.simulation import Simulation
 
 
 class ChangeChannel(Event):
-    """The channel changes in the settings that are given. Open games finish on the old one."""
+    """The channel changes in the settings that are given. Open games finish on the old one.
+
+    For example:
+
+        ChangeChannel(at_time=100, until_time=200, loss=0.5)
+    """
 
     kind: ClassVar[str] = "change-channel"
     lasts: ClassVar[bool] = True
@@ -46,7 +47,12 @@ class ChangeChannel(Event):
 
 
 class LearningOff(Event):
-    """Agents play on, but neither invent, adopt nor align."""
+    """Agents play on, but neither invent, adopt nor align.
+
+    For example:
+
+        LearningOff(at_game=50_000, who=Who(fraction=0.5))
+    """
 
     kind: ClassVar[str] = "learning-off"
     lasts: ClassVar[bool] = True
@@ -56,7 +62,12 @@ class LearningOff(Event):
 
 
 class LearningOn(Event):
-    """Agents whose learning was turned off learn again. Committed agents stay committed."""
+    """Agents whose learning was turned off learn again. Committed agents stay committed.
+
+    For example:
+
+        LearningOn(at_game=80_000)
+    """
 
     kind: ClassVar[str] = "learning-on"
     lasts: ClassVar[bool] = True
@@ -66,7 +77,12 @@ class LearningOn(Event):
 
 
 class Commit(Event):
-    """Agents never change their language again."""
+    """Agents never change their language again.
+
+    For example:
+
+        Commit(at_game=0, who=Who(fraction=0.1), word="chai")
+    """
 
     kind: ClassVar[str] = "commit"
     lasts: ClassVar[bool] = True

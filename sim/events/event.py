@@ -1,10 +1,8 @@
 """An event: when, who and what."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -15,10 +13,8 @@ from sim.errors import InputError
 from sim.settings.base import Settings, choose
 from sim.settings.counts import Games, in_games
 from sim.settings.who import Who
+from sim.state.simulation import Simulation
 from sim.worlds import WORLDS, Table, World
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
 
 
 def _world(given: Any, info: ValidationInfo) -> Any:
@@ -45,12 +41,21 @@ class Firing:
 
     @property
     def holder(self) -> str | None:
-        """The name under which a lasting event holds a `Switches`, until the engine releases it."""
+        """The name under which a lasting event holds `Switches`, until the engine releases it."""
         return self.name if self.lasting else None
 
 
 class Event(Settings):
-    """Something that happens to a run. A new kind overrides `apply`."""
+    """Something that happens to a run. A new kind overrides `apply`.
+
+    For example:
+
+        class Pause(Event):
+            lasts = True
+
+            def apply(self, sim, firing):
+                sim.paused.set(firing.agents, True, holder=firing.holder)
+    """
 
     kind: ClassVar[str] = ""
     lasts: ClassVar[bool] = False
@@ -114,4 +119,4 @@ class Event(Settings):
         """Act on the simulation, and return a few words for the log."""
 
     def undo(self, sim: Simulation, firing: Firing) -> None:
-        """End a lasting event. The dials that it holds are released anyway."""
+        """End a lasting event. The switches that it holds are released anyway."""

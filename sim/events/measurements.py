@@ -1,8 +1,6 @@
 """Events that measure a population, on a perfect channel with learning off."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import Field
@@ -12,10 +10,8 @@ from sim.events.event import AnyWorld, Event, Firing
 from sim.events.perception import check_world
 from sim.games.evaluation import MAX_EVALUATION_GAMES, evaluate, evaluate_pairs
 from sim.settings.counts import Games
+from sim.state.simulation import Simulation
 from sim.worlds.world import SplitName
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
 
 
 def _check_split(sim: Simulation, split: SplitName) -> None:
@@ -25,7 +21,12 @@ def _check_split(sim: Simulation, split: SplitName) -> None:
 
 
 class Evaluate(Event):
-    """Success, coherence and inventory between agents who are paired as in training."""
+    """Success, coherence and inventory between agents who are paired as in training.
+
+    For example:
+
+        Evaluate(name="along the way", every=10_000, games=2000)
+    """
 
     kind: ClassVar[str] = "evaluate"
     measures: ClassVar[bool] = True
@@ -40,7 +41,7 @@ class Evaluate(Event):
 
     def _games(self, sim: Simulation) -> int:
         if self.games is None:
-            return sim.count(sim.scenario.test_games) or 100_000
+            return sim.plan.test_games or 100_000
         return sim.count(self.games)
 
     def check(self, sim: Simulation) -> None:
@@ -56,7 +57,12 @@ class Evaluate(Event):
 
 
 class Intelligibility(Event):
-    """Games between all pairs in a sample of agents, whether or not they have ever met."""
+    """Games between all pairs in a sample of agents, whether or not they have ever met.
+
+    For example:
+
+        Intelligibility(every=50_000, agents=40)
+    """
 
     kind: ClassVar[str] = "intelligibility"
     measures: ClassVar[bool] = True

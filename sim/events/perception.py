@@ -1,8 +1,6 @@
 """Events that change what agents perceive: their sensors, or the world."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +11,8 @@ from sim.events.event import AnyWorld, Event, Firing
 from sim.settings.sensors import MAX_ERROR
 from sim.settings.who import Who
 from sim.state.sensors import draw_subsets
+from sim.state.simulation import Simulation
 from sim.worlds import World
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
 
 
 def require_world(sim: Simulation) -> None:
@@ -45,7 +41,12 @@ def _named(sim: Simulation, names: tuple[str, ...] | None) -> NDArray[np.bool_]:
 
 
 class SensorFailure(Event):
-    """Sensors stop giving readings. Concepts keep what they learnt through them."""
+    """Sensors stop giving readings. Concepts keep what they learnt through them.
+
+    For example:
+
+        SensorFailure(at_game=50_000, sensors=5, who=Who(fraction=0.5))
+    """
 
     kind: ClassVar[str] = "sensor-failure"
     lasts: ClassVar[bool] = True
@@ -63,8 +64,8 @@ class SensorFailure(Event):
         _check_sensors(sim, self, self.sensors)
         if isinstance(self.sensors, int):
             most = max(entities.readings.width for entities in sim.stage.loaded)
-            if not sim.scenario.sensors.groups:
-                most = min(most, sim.scenario.sensors.count or most)
+            if not sim.plan.sensors.groups:
+                most = min(most, sim.plan.sensors.count or most)
             if self.sensors > most:
                 raise InputError(f"`sensors` is {self.sensors}, but an agent has only {most}.")
 
@@ -81,7 +82,12 @@ class SensorFailure(Event):
 
 
 class SensorRepair(Event):
-    """Failed sensors work again."""
+    """Failed sensors work again.
+
+    For example:
+
+        SensorRepair(at_game=80_000, sensors=["area"])
+    """
 
     kind: ClassVar[str] = "sensor-repair"
     lasts: ClassVar[bool] = True
@@ -98,7 +104,12 @@ class SensorRepair(Event):
 
 
 class ChangeSensors(Event):
-    """The noise or the calibration of numeric sensors changes."""
+    """The noise or the calibration of numeric sensors changes.
+
+    For example:
+
+        ChangeSensors(at_game=50_000, noise=0.01)
+    """
 
     kind: ClassVar[str] = "change-sensors"
     lasts: ClassVar[bool] = True
@@ -133,7 +144,12 @@ class ChangeSensors(Event):
 
 
 class SwitchWorld(Event):
-    """Scenes come from another world: everywhere, or in the community that `who` names."""
+    """Scenes come from another world: everywhere, or in the community that `who` names.
+
+    For example:
+
+        SwitchWorld(at_game=500_000, world=Table(path="wine.csv"))
+    """
 
     kind: ClassVar[str] = "switch-world"
     lasts: ClassVar[bool] = True
@@ -149,7 +165,7 @@ class SwitchWorld(Event):
 
     def check(self, sim: Simulation) -> None:
         check_world(sim, self.world, "train")
-        if sim.count(sim.scenario.test_games):
+        if sim.plan.test_games:
             sim.stage.load(self.world, "test")
 
     def apply(self, sim: Simulation, firing: Firing) -> str:

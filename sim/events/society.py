@@ -1,10 +1,8 @@
 """Events that change who is there and who meets whom."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, field_validator, model_validator
@@ -12,13 +10,11 @@ from pydantic import Field, field_validator, model_validator
 from sim.errors import InputError, suggest
 from sim.events.event import Event, Firing
 from sim.settings.who import Who
+from sim.state.simulation import Simulation
 from topology import Society, Ties, changes
 from topology.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS
 from topology.seats import BOTH, TRAVELLER, Ids
 from topology.wiring import check_complete
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
 
 
 def _refuse_contacts(society: Society) -> None:
@@ -27,6 +23,10 @@ def _refuse_contacts(society: Society) -> None:
             "it does not apply to a contact sequence, where only the recorded pairs meet. Use "
             "cut-edges, split, remove-agents or turnover."
         )
+
+
+def _events(sim: Simulation) -> list[Event]:
+    return [planned.event for planned in sim.plan.events]
 
 
 def _counted(done: int, asked: int | None, things: str) -> str:
@@ -52,7 +52,7 @@ class EdgeEvent(Event):
         """The number of edges to change, if the settings fix it."""
 
     def check(self, sim: Simulation) -> None:
-        society, events = sim.society, sim.scenario.events
+        society, events = sim.society, _events(sim)
         if society.graph is None:
             check_complete(int(society.present.sum()))
         if self.who.labels is not None and any(event.recruits for event in events):
@@ -108,7 +108,7 @@ class ListedEdgeEvent(EdgeEvent):
         return ends[::2], ends[1::2]
 
     def check(self, sim: Simulation) -> None:
-        events = sim.scenario.events
+        events = _events(sim)
         if self.across and not (sim.society.communities or _splits(sim)):
             raise InputError("`across` needs communities or a split.")
         if not (self.edges and any(event.recruits for event in events)):
@@ -249,7 +249,7 @@ class Split(Event):
 
 def _splits(sim: Simulation) -> list[str]:
     """Name the splits that are in force or to come."""
-    planned = [entry.name for entry in sim.schedule.entries if isinstance(entry.event, Split)]
+    planned = [entry.name for entry in sim.plan.events if isinstance(entry.event, Split)]
     return [*sim.society.seats.splits, *planned]
 
 

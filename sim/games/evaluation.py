@@ -1,28 +1,25 @@
 """Games on a perfect channel with learning off, which measure a population and change nothing."""
 
-from __future__ import annotations
-
 import copy
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from learning import NO_WORD, Block, Outcome, Played
-from sim.engine.agents import judge
 from sim.folder import write_table
+from sim.games.judge import judge
 from sim.games.log import LogBuffer
 from sim.games.sampler import GameSampler, turns
-from sim.games.steps import checked_steps, grow
+from sim.games.steps import checked_steps
 from sim.metrics.scores import scores
+from sim.state.knowledge import grow
+from sim.state.simulation import Simulation
 from sim.worlds import World
 from sim.worlds.world import SplitName
 from topology import Encounters
-
-if TYPE_CHECKING:
-    from sim.state.simulation import Simulation
 
 # An evaluation's games are held in memory.
 MAX_EVALUATION_GAMES = 50_000_000
@@ -59,7 +56,7 @@ def _record(
         return {}
     sampler, state = _sampler(sim, name, world, split)
     games = _play(sim, sampler, state, encounters)
-    number = len(sim.event_log.rows["evaluations"])
+    number = sim.event_log.count("evaluations")
     table = name if name == "test" else f"{number:04d}-{re.sub('[^A-Za-z0-9]+', '-', name)[:40]}"
     if sampler.stage.in_use != sim.stage.in_use:
         # The run has not played in this world, so the world has no number in its folder.
@@ -67,7 +64,7 @@ def _record(
     write_table(sim.folder / "evaluations" / f"{table}.parquet", games)
     if pairs == "all" and (edges := sim.society.edges()) is not None:
         write_table(sim.folder / "evaluations" / f"{table}.graph.parquet", edges)
-    result = scores(games, sim.scenario.inventory_window)
+    result = scores(games, sim.plan.inventory_window)
     moment = {"game": sim.game, "time": sim.now}
     about = {"name": name, "pairs": pairs, "split": split, "table": table, "games": len(games)}
     sim.event_log.note("evaluations", **moment, **about, **result)
@@ -99,7 +96,7 @@ def _play(
         soon = Encounters._make(column[game : game + sampler.block_size] for column in encounters)
         sampled = sampler.sample(game, soon, learns=nobody)
         played = log.enter(sampled, soon.time)
-        if sim.blocks:
+        if sim.plan.blocks:
             game += sim.learner.play_block(state, sampled.block, played)
         else:
             game += _play_steps(sim, state, sampled.block, played)

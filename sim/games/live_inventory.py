@@ -12,7 +12,7 @@ USES = {"speaker": pl.Int32, "word": pl.Int32, "turn": pl.Int64}
 
 
 class LiveInventory:
-    """Counts as the analysis does, so that the rule and the summary agree."""
+    """Follows inventories as the analysis does, so that the rule and the summary agree."""
 
     def __init__(self, window: int) -> None:
         self._window = window

@@ -1,7 +1,6 @@
 """The log of games, on its way to the disk in game order."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,40 +9,21 @@ from numpy.typing import NDArray
 
 from learning import Outcome, Played
 from sim.errors import InputError
-from sim.folder import OUTCOMES, write_table
 from sim.games.live_inventory import LiveInventory
+from sim.games.log_writer import COLUMNS, Columns, LogWriter, log_frame
 from sim.games.sampler import SampledGames
 
 PART = 2**18
-COLUMNS = {
-    "time": np.float64,
-    "duration": np.float64,
-    "speaker": np.int32,
-    "listener": np.int32,
-    "place": np.int32,
-    "world": np.int16,
-    "size": np.int16,
-    "topic": np.int32,
-    "word": np.int32,
-    "outcome": np.uint8,
-    "coherent": np.int8,
-}
-NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent")
-
-
-def distinct(*words: pl.Series | NDArray[Any]) -> NDArray[np.int32]:
-    """The words in any of these, in order. NumPy's `unique` is far slower on many words."""
-    pieces = [pl.Series("word", piece).cast(pl.Int32) for piece in words]
-    return pl.concat(pieces).drop_nulls().unique().sort().to_numpy()
 
 
 class LogBuffer:
     """A buffer of columns. Games may end in any order, but only a run of ended ones is written."""
 
-    def __init__(self, gauges: Sequence[str], keep: int = 0) -> None:
+    def __init__(
+        self, gauges: Sequence[str], keep: int = 0, inventory: LiveInventory | None = None
+    ) -> None:
         self._gauges = gauges
-        self.folder: Path | None = None
-        """Without one, written games are discarded."""
+        self.writer = LogWriter(gauges)
         self.keep = keep
         """How many games stay in the buffer after they are written."""
         self._columns: dict[str, NDArray[Any]] = {
@@ -51,9 +31,7 @@ class LogBuffer:
         } | {"gauges": np.empty((0, len(gauges)), np.int32)}
         self._first = 0
         self.written = 0
-        self.words = np.empty(0, np.int32)
-        """Every word that has been written."""
-        self.inventory: LiveInventory | None = None
+        self.inventory = inventory
 
     def enter(self, sampled: SampledGames, times: NDArray[np.float64]) -> Played:
         """Note what is known of games before they start, and return the cells for the rest."""
@@ -108,36 +86,24 @@ class LogBuffer:
         return float(values.mean()) if len(values) else None
 
     def count_up_to(self, ended: int) -> None:
-        """Hand the tally its games, before they leave the buffer or it is read."""
+        """Hand the live inventory its games, before they leave the buffer or it is read."""
         if self.inventory and ended > self.inventory.games:
             self.inventory.take(self.frame(self.inventory.games, ended))
 
     def frame(self, start: int, end: int) -> pl.DataFrame:
+        """These games, which must still be in the buffer."""
+        return log_frame(start, self._between(start, end), self._gauges)
+
+    def _between(self, start: int, end: int) -> Columns:
         rows = slice(start - self._first, end - self._first)
-        table = {"game": pl.int_range(start, end, eager=True)}
-        for name in COLUMNS:
-            values = self._columns[name][rows]
-            column = pl.Series(values)
-            if name in NULL_IF_NEGATIVE and values.max(initial=-1) < 0:
-                column = column.clear(len(column))
-            elif name in NULL_IF_NEGATIVE and values.min() < 0:
-                column = column.clone().scatter(np.flatnonzero(values < 0), None)
-            table[name] = column
-        table["outcome"] = pl.Series(OUTCOMES.categories, dtype=OUTCOMES).gather(table["outcome"])
-        table["coherent"] = table["coherent"].cast(pl.Boolean)
-        for index, name in enumerate(self._gauges):
-            table[name] = pl.Series(self._columns["gauges"][rows, index])
-        return pl.DataFrame(table)
+        return {name: column[rows] for name, column in self._columns.items()}
 
     def flush(self, ended: int, started: int, at_least: int = 1) -> None:
         """Write the games before `ended` as one part, if there are enough of them."""
         if ended - self.written < at_least:
             return
         self.count_up_to(ended)
-        if self.folder:
-            part = self.frame(self.written, ended)
-            write_table(self.folder / "games" / f"{self.written:012d}.parquet", part)
-            self.words = distinct(self.words, part["word"].unique())
+        self.writer.write(self.written, self._between(self.written, ended))
         first = max(ended - self.keep, self._first)
         for name, column in self._columns.items():
             self._columns[name] = np.empty_like(column)
@@ -152,13 +118,14 @@ class LogBuffer:
             "columns": columns,
             "first": self._first,
             "written": self.written,
-            "words": self.words,
+            **self.writer.save(),
             "tally": self.inventory and self.inventory.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._columns, self._first = saved["columns"], saved["first"]
-        self.written, self.words = saved["written"], saved["words"]
+        self.written = saved["written"]
+        self.writer.restore(saved)
         if self.inventory:
             if not saved.get("tally"):
                 raise InputError(

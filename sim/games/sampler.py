@@ -33,6 +33,8 @@ class SampledGames(NamedTuple):
 
 @dataclass
 class GameSampler:
+    """Draws the scenes, topics and percepts of games, from one split of the worlds."""
+
     stage: ActiveWorlds
     senses: AgentSensors
     streams: Streams

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
-from learning import LEARNERS, NO_WORD, UNDECIDED, Learner, Setup, Turn
+from learning import LEARNERS, NO_WORD, UNDECIDED, Learner, Outcome, Turn
 from sim.errors import InputError
 
 STEPS = ("speak", "interpret", "align", "advice", "hear", "read_gauges")
@@ -14,10 +12,7 @@ LAST_WORD = 2**31 - 1
 
 Speak = Callable[[Any, Turn], int]
 Interpret = Callable[[Any, Turn, int], int]
-
-
-def overrides(learner: Learner, method: str) -> bool:
-    return getattr(type(learner), method) is not getattr(Learner, method)
+Align = Callable[[Any, Turn, int, Outcome], None]
 
 
 def plays_blocks(learner: Learner) -> bool:
@@ -57,24 +52,3 @@ def checked_steps(learner: Learner) -> tuple[Speak, Interpret]:
         return int(position)
 
     return checked_speak, checked_interpret
-
-
-def check_state(learner: Learner, state: Any) -> None:
-    """Refuse before the first game a state that the first checkpoint would fail on."""
-    if not overrides(learner, "save") and not isinstance(state, dict):
-        raise InputError(
-            f"{type(learner).__name__}.start returned a {type(state).__name__}. "
-            "Return a dict of arrays, or write `save`, `load` and `grow`."
-        )
-
-
-def grow(learner: Learner, state: Any, setup: Setup) -> Any:
-    """Make room for new agents or sensors. A learner without `grow` must hold only arrays."""
-    if not overrides(learner, "grow"):
-        for name, value in learner.save(state).items():
-            if not isinstance(value, np.ndarray):
-                raise InputError(
-                    f"{type(learner).__name__} needs a `grow` method to take in new agents or "
-                    f"sensors, because {name!r} in its state is not a NumPy array."
-                )
-    return learner.grow(state, setup)

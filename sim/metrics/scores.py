@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from sim.analysis.run_folder import RunFolder
 from sim.folder import log_parts, replacing, write_table
 from sim.metrics.curves import COUNTS, RATES, CurveBuilder
 from sim.metrics.inventory import SILENCE, Integers, stable_order
@@ -117,16 +116,15 @@ def _last_words(games: pl.DataFrame, wanted: Integers) -> Integers:
     return _distinct(_pairs(speaker, word)[word != SILENCE])
 
 
-def condense(folder: Path, before_game: int, window: int | None = None) -> None:
+def condense(folder: Path, before_game: int, window: int, inventory_window: int) -> None:
     """Replace the log by its curves, and by what is needed to continue them from `before_game`.
 
     The log stays the authority until `recent.parquet` is in place, so this can be killed at any
-    moment and called again. `window` is in games, and by default the scenario's.
+    moment and called again.
     """
-    run, log = RunFolder(folder), LogReader(folder)
-    window = window or run.window
+    log = LogReader(folder)
     if log.parts or log.recent is None:
-        builder = CurveBuilder(log, run.agents(), window, run.inventory_window)
+        builder = CurveBuilder(log, read(folder / "agents.parquet"), window, inventory_window)
         before = max(before_game, log.start)
         early = pl.col("game") < before
         kept = [log.kept().filter(pl.col("game").is_between(before - window, log.start - 1))]
@@ -140,7 +138,7 @@ def condense(folder: Path, before_game: int, window: int | None = None) -> None:
         metadata = {
             "before_game": str(before),
             "window": str(window),
-            "inventory_window": str(run.inventory_window),
+            "inventory_window": str(inventory_window),
         }
         with replacing(folder / "recent.parquet") as draft, draft.open("wb") as file:
             recent.write_parquet(file, metadata=metadata)

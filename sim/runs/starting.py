@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sim.analysis import Results
+from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.runs.branching import branch, last_state, require_history, rewind
@@ -31,7 +32,6 @@ from sim.runs.tables import write_beginning
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.description import describe
-from sim.state.simulation import Simulation
 
 Watcher = Callable[[Progress], None] | None
 FORKABLE = (*LENGTH, "events", "channel", "seed", "stop", "test_games", "engine", "keep_log")
@@ -113,9 +113,9 @@ def fork(
 
 def check(scenario: Scenario) -> tuple[str, ...]:
     """Refuse bad input as `run` would, play nothing, and return what was understood."""
-    sim = Simulation(scenario)
-    sim.start()
-    return notices(sim, sim.stage.loaded)
+    engine = Engine(scenario)
+    engine.start()
+    return notices(engine, engine.sim.stage.loaded)
 
 
 def status(
@@ -169,23 +169,24 @@ class _Prepared:
         saved: dict[str, Any] | None = None,
     ) -> None:
         describe(scenario)
-        self.sim = sim = Simulation(scenario, origin_seed)
+        self.engine = engine = Engine(scenario, origin_seed)
+        sim = engine.sim
         self.graph = sim.society.statistics(sim.origin.generator("statistics"))
         self.edges = sim.society.edges()
         if source and saved:
             counters = saved["counters"]
-            _refuse_shorter(source, scenario, counters["game"], counters["time"], sim.founders)
+            _refuse_shorter(source, scenario, counters["game"], counters["time"], sim.plan.founders)
             require_history(source, saved)
-            sim.restore(saved, functools.partial(stored_world, source))
+            engine.restore(saved, functools.partial(stored_world, source))
         else:
-            sim.start()
+            engine.start()
 
     def play(self, folder: Path, progress: Watcher) -> None:
-        sim = self.sim
-        sim.folder = sim.log.folder = folder
-        write_inputs(folder, sim.scenario)
-        write_beginning(folder, sim.society.communities, self.edges)
-        Session(sim, folder, progress).play(self.graph)
+        engine = self.engine
+        engine.store_in(folder)
+        write_inputs(folder, engine.scenario)
+        write_beginning(folder, engine.sim.society.communities, self.edges)
+        Session(engine, folder, progress).play(self.graph)
 
 
 def _continue(
@@ -258,7 +259,9 @@ def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> boo
     old, new = lengths["games"], scenario.games
     if old and new and old != new:
         summary = folder / "summary.json"
-        agents = read_json(summary)["agents"] if summary.exists() else Simulation(scenario).founders
+        agents = (
+            read_json(summary)["agents"] if summary.exists() else Engine(scenario).sim.plan.founders
+        )
         if in_games(new, agents) > in_games(old, agents):
             return True
     return (scenario.duration or 0) > (lengths["duration"] or inf)

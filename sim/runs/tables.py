@@ -6,9 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sim.folder import replacing, write_table
-from sim.games.log import distinct
+from sim.games.log_writer import distinct
 from sim.state.simulation import Simulation
 
 AGENTS_AT_ONCE = 200
@@ -24,12 +25,13 @@ def write_beginning(folder: Path, communities: list[str], edges: pl.DataFrame | 
         write_table(folder / "graph.parquet", edges)
 
 
-def write_ending(folder: Path, sim: Simulation) -> None:
+def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> None:
+    """The agents, events, worlds and knowledge at the end. `spoken` has the log's words."""
     event_log, catalogue = sim.event_log, sim.stage.catalogue
     write_table(folder / "agents.parquet", event_log.lives(sim.society.agents()))
     for name in "events", "evaluations":
         write_table(folder / f"{name}.parquet", event_log.table(name))
-    if event_log.rows["moves"]:
+    if event_log.count("moves"):
         write_table(folder / "moves.parquet", event_log.table("moves"))
     if catalogue.worlds:
         write_table(folder / "sensors.parquet", catalogue.sensors_table())
@@ -37,7 +39,7 @@ def write_ending(folder: Path, sim: Simulation) -> None:
     for world in range(len(catalogue.worlds)):
         write_table(folder / "worlds" / f"{world}.parquet", catalogue.entities_table(world))
     given = np.arange(sim.learner.fixed_vocabulary or 0)
-    words = distinct(sim.log.words, given, *_write_knowledge(folder, sim))
+    words = distinct(spoken, given, *_write_knowledge(folder, sim))
     forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)
     write_table(folder / "words.parquet", pl.DataFrame({"word": words, "form": forms}))
 

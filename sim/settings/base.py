@@ -7,11 +7,12 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from sim.errors import InputError, suggest
+from topology.documented import Documented
 
 Part = TypeVar("Part", bound=BaseModel)
 
 
-class Settings(BaseModel):
+class Settings(BaseModel, metaclass=Documented):
     """A part of a scenario. The docstring under each field is its entry in the reference.
 
     A field that holds a `Path` is an input file: it is checksummed, and in TOML it is relative to

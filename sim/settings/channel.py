@@ -13,7 +13,12 @@ MAX_LATENCY = 1e9
 
 
 class Channel(Settings):
-    """What carries every message. Each message is delayed and lost independently."""
+    """What carries every message. Each message is delayed and lost independently.
+
+    For example:
+
+        Channel(latency=0.5, distribution="exponential", loss=0.05)
+    """
 
     latency: float = Field(0.0, ge=0, le=MAX_LATENCY)
     """The mean delay of a message. An agent speaks about once in a unit of time."""

@@ -12,7 +12,12 @@ MAX_ERROR = 1000.0
 
 
 class SensorGroup(Settings):
-    """Agents that have exactly these sensors."""
+    """Agents that have exactly these sensors.
+
+    For example:
+
+        SensorGroup(who=Who(community="0"), names=["area", "width"])
+    """
 
     who: Who = Who()
     """The members. Where groups overlap, the later one holds."""
@@ -21,7 +26,12 @@ class SensorGroup(Settings):
 
 
 class Sensors(Settings):
-    """How agents perceive. Noise and shift are not clipped, and leave categories alone."""
+    """How agents perceive. Noise and shift are not clipped, and leave categories alone.
+
+    For example:
+
+        Sensors(noise=0.01, count=10, shared=False)
+    """
 
     noise: float = Field(0.0, ge=0, le=MAX_ERROR)
     """The standard deviation of the error in each reading, in units of the sensor's range."""

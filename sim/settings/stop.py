@@ -10,7 +10,12 @@ from sim.settings.counts import Games
 
 
 class Stop(Settings):
-    """End the run when a metric, measured over each of the scenario's windows, has held."""
+    """End the run when a metric, measured over each of the scenario's windows, has held.
+
+    For example:
+
+        Stop(metric="success", above=0.95, window=10_000)
+    """
 
     metric: str = "success"
     """`success`, `coherence`, `inventory`, `lost`, or a learner's gauge like `distinct_words`."""

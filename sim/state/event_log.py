@@ -24,6 +24,8 @@ SCHEMAS: dict[str, dict[str, Any]] = {
 
 
 class EventLog:
+    """The rows of the run's tables of events, moves, evaluations, arrivals and departures."""
+
     def __init__(self) -> None:
         self.rows: dict[str, list[dict[str, Any]]] = {name: [] for name in SCHEMAS}
 
@@ -32,6 +34,16 @@ class EventLog:
 
     def note_each(self, table: str, agents: NDArray[np.int32], game: int, time: float) -> None:
         self.rows[table] += [{"agent": one, "game": game, "time": time} for one in agents.tolist()]
+
+    def count(self, table: str) -> int:
+        """The number of rows in a table so far."""
+        return len(self.rows[table])
+
+    def save(self) -> dict[str, Any]:
+        return self.rows
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.rows = saved
 
     def table(self, name: str) -> pl.DataFrame:
         return pl.DataFrame(self.rows[name], schema=SCHEMAS[name])

@@ -25,7 +25,7 @@ def draw_subsets(
 
 
 class AgentSensors:
-    """Dials of agents by channels. Newcomers and new channels get the scenario's settings."""
+    """Switches of shape (agents, sensors). New ones get the scenario's settings."""
 
     def __init__(self, settings: Sensors, streams: Streams) -> None:
         self._settings = settings
@@ -39,7 +39,7 @@ class AgentSensors:
         self._bounds = [0]
 
     @property
-    def dials(self) -> tuple[Switches, ...]:
+    def switches(self) -> tuple[Switches, ...]:
         return self.owned, self.broken, self.noise, self.shift
 
     def equip(self, society: Society, catalogue: Catalogue) -> None:
@@ -115,10 +115,10 @@ class AgentSensors:
         return readings
 
     def save(self) -> dict[str, Any]:
-        dials = [dial.save() for dial in self.dials]
+        dials = [part.save() for part in self.switches]
         return {"dials": dials, "group": self._group, "bounds": self._bounds}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        for dial, values in zip(self.dials, saved["dials"], strict=True):
-            dial.restore(values)
+        for part, values in zip(self.switches, saved["dials"], strict=True):
+            part.restore(values)
         self._group, self._bounds = saved["group"], saved["bounds"]

@@ -1,4 +1,4 @@
-"""A table of values that events change, for good or for a while."""
+"""Per-agent values that an event can set, for good or until it releases them."""
 
 from typing import Any
 

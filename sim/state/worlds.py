@@ -1,9 +1,7 @@
 """The worlds of a run, and which of them each community plays in."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,20 +14,20 @@ from sim.worlds import Catalogue, Entities, World
 from sim.worlds.world import SplitName
 from topology import ROLES, Society
 
-if TYPE_CHECKING:
-    from sim.scenario import Scenario
-
 
 class ActiveWorlds:
     """A world joins the catalogue when it is first played in, so it changes nothing before."""
 
-    def __init__(self, scenario: Scenario, society: Society, streams: Streams) -> None:
+    def __init__(
+        self, default: World | None, own: Mapping[str, World], society: Society, streams: Streams
+    ) -> None:
+        """`own` holds the worlds of those communities that do not play in the `default` one."""
         communities = society.communities
         self._streams = streams
         self._loaded: list[tuple[Any, Entities]] = []
         self.in_use: list[Any] = []
         """The description of each world in the catalogue."""
-        for name in scenario.community_worlds:
+        for name in own:
             if name not in communities:
                 raise InputError(
                     f"community_worlds: there is no community {name!r}. "
@@ -38,11 +36,11 @@ class ActiveWorlds:
         # The last row, at place -1, is for games outside any community.
         numbers = np.zeros((len(communities) + 1, 1), np.int16)
         starting = []
-        if scenario.learner.default_world and scenario.world:
-            worlds = [scenario.community_worlds.get(name, scenario.world) for name in communities]
+        if default:
+            worlds = [own.get(name, default) for name in communities]
             residents = society.listens & (society.role != ROLES.index("traveller"))
             if not worlds or (society.community[residents] < 0).any():
-                worlds.append(scenario.world)
+                worlds.append(default)
             for place, world in enumerate(worlds):
                 description = describe(world)
                 if description not in self.in_use:

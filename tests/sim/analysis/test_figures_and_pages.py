@@ -6,6 +6,7 @@ from io import BytesIO
 
 import polars as pl
 import pytest
+from condensing import condense
 from made_folders import (
     add_concepts,
     add_evaluation,
@@ -21,7 +22,6 @@ from matplotlib.text import Text
 
 from sim.analysis import Results, Section, plain, write_page
 from sim.errors import InputError
-from sim.metrics.scores import condense
 
 ODD = r"_<b>$\x$"
 """Markup in a page, broken mathematics in a plot, and hidden in a legend."""

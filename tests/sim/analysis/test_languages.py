@@ -9,11 +9,13 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy
 
-from learning import Grounded
+from learning import Grounded, Neural
+from learning.divergence import compare
 from scenarios.builtin.multilingual_2_2_1 import scenario as paper
 from sim import InputError, run
 from sim.analysis import Results
-from sim.analysis.languages import compare, divergences
+from sim.analysis.labelled_games import labelled_games
+from sim.analysis.run_folder import RunFolder
 from sim.folder import OUTCOMES
 
 # Counts of (cat, word 0), (cat, word 1), (dog, word 0), (dog, word 1).
@@ -22,6 +24,11 @@ ONE, OPPOSITE, VAGUE = (3, 0, 0, 3), (0, 3, 3, 0), (2, 1, 1, 2)
 FAR, NEAR, MIDDLING = 1.2 * log(4), 0.2 * log(8 / 3), 0.4 * log(6)
 HOMES = {"a": 0, "b": 0, "c": 1, "d": 1, "hears": 0, "harks": 0, "heeds": 1, "t": None, "u": None}
 LOCALS = {("a", "hears"): ONE, ("b", "hears"): VAGUE, ("c", "heeds"): OPPOSITE}
+
+
+def divergences(folder, vocabulary):
+    games = labelled_games(RunFolder(folder), "test")
+    return Neural(vocabulary=vocabulary).summarise_test(games)["divergence"]
 
 
 def folder_of(path, speech, homes=HOMES, label="class"):

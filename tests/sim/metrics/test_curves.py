@@ -5,6 +5,7 @@ from statistics import fmean
 
 import polars as pl
 import pytest
+from condensing import condense
 from made_folders import games_of, make_run, random_games, write_agents, write_parts
 from polars.testing import assert_frame_equal
 
@@ -12,7 +13,7 @@ from sim.analysis import Results
 from sim.errors import InputError
 from sim.metrics import log
 from sim.metrics.curves import grid
-from sim.metrics.scores import closing_scores, condense, scores
+from sim.metrics.scores import closing_scores, scores
 
 
 def mean(values):
