@@ -14,10 +14,12 @@ err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def say(text: object) -> None:
+    """Print a line on standard output."""
     out.print(_printable(text), soft_wrap=True)
 
 
 def complain(text: object) -> None:
+    """Print a line on standard error."""
     err.print(_printable(text), soft_wrap=True)
 
 
@@ -27,6 +29,7 @@ def command(*words: object) -> str:
 
 
 def show_table(columns: Sequence[str], rows: Sequence[Sequence[object]], title: str = "") -> None:
+    """Print rows under their column names. None shows as a dash."""
     table = Table(box=None, pad_edge=False, header_style="bold")
     for column in columns:
         table.add_column(_printable(column), overflow="fold")
@@ -39,6 +42,7 @@ def show_table(columns: Sequence[str], rows: Sequence[Sequence[object]], title: 
 
 
 def percent(fraction: float | None) -> str | None:
+    """Write 0.1234 as `12.34%`, and leave None as it is."""
     return None if fraction is None else f"{fraction:.2%}"
 
 

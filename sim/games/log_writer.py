@@ -81,7 +81,9 @@ class LogWriter:
             self.write(0, columns | {"gauges": np.empty((0, len(self._gauges)), np.int32)})
 
     def save(self) -> dict[str, Any]:
+        """What a checkpoint keeps of the writer."""
         return {"words": self.words}
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Go on from what `save` returned."""
         self.words = saved["words"]

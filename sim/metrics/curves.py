@@ -23,6 +23,7 @@ COUNTS = {
 
 
 def share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
+    """`part / whole`, or null where the whole is zero."""
     return pl.when(whole > 0).then(part / whole)
 
 
@@ -93,6 +94,7 @@ class CurveBuilder:
         self.followed = turns >= self.inventories.window
 
     def feed(self, games: pl.DataFrame) -> None:
+        """Count the next games of the log."""
         if games.is_empty():
             return
         self._count(games)
@@ -181,6 +183,7 @@ def _groups(agents: pl.DataFrame, by: By | None) -> tuple[pl.DataFrame, NDArray[
 
 
 def check_size(points: int) -> None:
+    """Refuse curves with more points than memory can be expected to hold."""
     if points > MAX_POINTS:
         raise InputError(
             f"These curves would have {points:,} points, and the limit is {MAX_POINTS:,}. "

@@ -46,6 +46,7 @@ class InventoryWindows:
         return np.bincount(self._speaker[self._word != SILENCE], minlength=len(self.turns))
 
     def last_uses(self) -> pl.DataFrame:
+        """`speaker`, `word` and `turn` of the last use of each word that is still in a window."""
         uses = pl.DataFrame({"speaker": self._speaker, "word": self._word, "turn": self._turn})
         return uses.with_columns(word=pl.when(pl.col("word") != SILENCE).then("word"))
 

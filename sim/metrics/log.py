@@ -34,6 +34,7 @@ def scan(paths: Path | list[Path]) -> pl.LazyFrame:
 
 
 def read(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """Read a Parquet file, or raise an `InputError` that names it."""
     try:
         return scan(path).select(columns or pl.all()).collect(engine="in-memory")
     except (OSError, pl.exceptions.ComputeError) as error:
@@ -77,12 +78,14 @@ class LogReader:
 
     @cached_property
     def schema(self) -> pl.Schema:
+        """The log's columns: those of every log, then the learner's gauges."""
         if self.parts:
             return scan(self.parts[0]).collect_schema()
         return SCHEMA if self.recent is None else self.recent.drop("turn").schema
 
     @property
     def gauges(self) -> list[str]:
+        """The names of the learner's gauges."""
         return [name for name in self.schema if name not in SCHEMA]
 
     def kept(self) -> pl.DataFrame:
@@ -124,6 +127,7 @@ class LogReader:
             yield pl.concat(waiting, rechunk=True)
 
     def require_whole(self, purpose: str) -> None:
+        """Refuse `purpose` if the run kept only its curves."""
         if self.recent is not None:
             raise InputError(
                 f"{purpose} needs the log of every game, but {self.folder} kept only its curves "
@@ -138,5 +142,6 @@ class LogReader:
                 self.require_whole(f"Changing {name} from {kept:,} to {asked:,}")
 
     def scan(self) -> pl.LazyFrame:
+        """Every game of the run, as a lazy frame."""
         self.require_whole("games()")
         return scan(self.parts) if self.parts else pl.LazyFrame(schema=SCHEMA)
