@@ -56,7 +56,10 @@ def _entropy(rows: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def language_pairs(speech: pl.DataFrame, keys: list[str], vocabulary: int | None) -> pl.DataFrame:
-    """Every ordered pair of the languages that `keys` tell apart, the second as `other_*`."""
+    """Compare every ordered pair of languages. The second's columns are named `other_*`.
+
+    A language is all the rows of `speech` that agree on the columns `keys`.
+    """
     cells = speech["class"].n_unique() * (vocabulary or speech["word"].n_unique())
     used = speech.select("class", "word").unique().sort("class", "word").with_row_index("column")
     most = min(MAX_LANGUAGES, isqrt(MAX_TERMS // max(used.height, 1)))

@@ -21,7 +21,13 @@ FIRST_ROW = np.zeros(1, np.int64)
 
 
 class Neural(NeuralSettings, Learner):
-    """Speakers and listeners with a small network each, trained by PPO on success alone."""
+    """Speakers and listeners with a small network each, trained by PPO on success alone.
+
+    The speaker sees the topic and says a token. The listener sees the scene and the token, and
+    points. No parameter or gradient passes between agents. It needs torch. For example:
+
+        Scenario(world=Classes(), learner=Neural(vocabulary=10, advising=True))
+    """
 
     kind: ClassVar[str] = "neural"
     default_world: ClassVar[str | None] = "classes"

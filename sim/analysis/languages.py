@@ -121,7 +121,10 @@ def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
 
 
 def class_curves(run: RunFolder, window: int | str | None = None) -> pl.DataFrame:
-    """The same during training, in windows that end at `game`. Lost games are left out."""
+    """Each agent's success with each class during training, in windows that end at `game`.
+
+    Lost games are left out.
+    """
     log, classes = LogReader(run.folder), _classes(run)
     log.require_whole("Success by agent and class")
     if not log.end:
