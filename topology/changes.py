@@ -123,7 +123,7 @@ def hosts_among(society: Society, agents: Ids) -> Ids:
     return hosts
 
 
-def appeal(society: Society, hosts: Ids) -> Floats:
+def attachment_chances(society: Society, hosts: Ids) -> Floats:
     """Return each host's chance under preferential attachment. Isolates keep a small one."""
     chance: Floats = society.degrees()[hosts].astype(np.float64) + 1
     chance /= chance.sum()
@@ -172,7 +172,7 @@ def admit_among(
     refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
     if society.graph is None:
         society.set_ties(Ties.of(NOBODY, NOBODY, 0.0))  # or the newcomers would meet everyone
-    chance = appeal(society, hosts) if preferential else None
+    chance = attachment_chances(society, hosts) if preferential else None
     met = np.array([random.choice(hosts, neighbours, False, chance) for _ in range(count)])
     newcomers = society.admit(met[:, 0])
     source, target = np.repeat(newcomers, neighbours), met.ravel()

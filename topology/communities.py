@@ -27,6 +27,10 @@ class Communities(Poisson):
 
     By default there are two, of two speakers and two listeners each, and one traveller. Given
     `agents`, everyone both speaks and listens, travellers too.
+
+    Example::
+
+        Communities(communities=5, agents=50, travellers=10, travel=Travel(stay=2))
     """
 
     kind: ClassVar[str] = "communities"

@@ -14,7 +14,12 @@ Integers = NDArray[np.integer[Any]]
 
 
 class Ties(NamedTuple):
-    """Pairs and what lies between them. A weight of 0 is no edge."""
+    """Pairs of agents and the edge between each, as equally long arrays. Weight 0 is no edge.
+
+    Example::
+
+        society.set_ties(Ties.of(np.array([0, 1]), np.array([5, 6]), weight=2.0))
+    """
 
     source: Ids
     target: Ids
@@ -24,9 +29,11 @@ class Ties(NamedTuple):
 
     @classmethod
     def of(cls, source: Ids, target: Ids, weight: float | Floats, bridge: bool = False) -> Self:
+        """Return ties between these pairs, with one weight for all or one for each."""
         return cls(source, target, np.full(len(source), weight), np.full(len(source), bridge))
 
     def at(self, rows: Mask | Integers) -> "Ties":
+        """Return the ties in these rows, given as a mask or as indices."""
         return Ties(self.source[rows], self.target[rows], self.weight[rows], self.bridge[rows])
 
 
@@ -66,13 +73,16 @@ class Edges:
 
     @cached_property
     def source(self) -> Ids:
+        """Each edge's first seat: without direction, the lower one."""
         return (self.keys >> 32).astype(np.int32)
 
     @cached_property
     def target(self) -> Ids:
+        """Each edge's second seat."""
         return (self.keys & 0xFFFFFFFF).astype(np.int32)
 
     def where(self, keep: Mask) -> "Edges":
+        """Return the graph of the marked edges."""
         if keep.all():
             return self
         return Edges(self.keys[keep], self.weight[keep], self.bridge[keep], self.directed)
@@ -123,6 +133,7 @@ class Edges:
 
     @cached_property
     def undirected(self) -> "Edges":
+        """The graph without direction, in which opposite edges add their weights."""
         return Edges.of(self.source, self.target, self.weight, False) if self.directed else self
 
     def degrees(self, seats: int) -> Keys:

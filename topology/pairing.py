@@ -24,6 +24,7 @@ class WeightedChoice:
             self._bounds = np.cumsum(weights)[:-1] / weights.sum()
 
     def draw(self, uniform: Floats) -> Integers:
+        """Return one position for each uniform number."""
         if self._bounds is None:
             return (uniform * self._count).astype(np.intp)
         return self._bounds.searchsorted(uniform, "right")
@@ -50,6 +51,7 @@ class GraphPairs:
             self._bounds = np.append(0.0, np.cumsum(arcs.weight / strength[arcs.source]))
 
     def draw(self, first: Floats, second: Floats) -> tuple[Ids, Ids]:
+        """Return the seats drawn first and their partners, given a uniform number for each."""
         row = self._choice.draw(first)
         start, degree = self._start[row], self._degree[row]
         if self._bounds is None:
@@ -78,6 +80,7 @@ class MixedPairs:
         self._everyone = len(sizes) == 1 and len(self._first) == len(seats)
 
     def draw(self, first: Floats, second: Floats) -> tuple[Ids, Ids]:
+        """Return the seats drawn first and their partners, given a uniform number for each."""
         row = self._choice.draw(first)
         if self._everyone:  # arithmetic alone: look-ups among a million agents miss the cache
             other = (second * (len(self._first) - 1)).astype(np.int32)

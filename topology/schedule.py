@@ -83,6 +83,7 @@ class Recording:
         return self._time[contact] + lap * self.period, contact
 
     def advance(self, played: int) -> None:
+        """Move past the first `played` contacts that `upcoming` last returned."""
         self.position = int(self._offered[played - 1]) + 1
 
     def pairs(self, contacts: Keys, coin: Floats, directed: bool) -> tuple[Ids, Ids]:

@@ -50,14 +50,17 @@ class Seats:
 
     @property
     def taken(self) -> Mask:
+        """Whether an agent holds each seat."""
         return self.occupant >= 0
 
     @property
     def speaks(self) -> Mask:
+        """Whether each seat's role lets its agent speak."""
         return np.not_equal(self.role, LISTENER)
 
     @property
     def listens(self) -> Mask:
+        """Whether each seat's role lets its agent listen."""
         return np.array([True, False, True, self.travellers_listen])[self.role]
 
     def parts(self) -> Ids:

@@ -32,7 +32,11 @@ class Encounters(NamedTuple):
 
 
 class Society:
-    """Agents have ids from 0 that are never reused. Arrays by agent include those who left."""
+    """A society while it runs: its agents, who can meet whom, and when they next do.
+
+    Agents have ids from 0 that are never reused. Arrays by agent include those who left.
+    An event reaches it as `sim.society`, as in `sim.society.remove(firing.agents)`.
+    """
 
     def __init__(
         self,
@@ -145,6 +149,7 @@ class Society:
 
     @property
     def directed(self) -> bool:
+        """Whether an edge lets only its source speak to its target."""
         return self.graph is not None and self.graph.directed
 
     def linked(self, speakers: Ids, listeners: Ids) -> Mask:
@@ -304,6 +309,7 @@ class Society:
         return float(journeys.due[traveller])
 
     def moves_made(self, agent: int) -> int:
+        """Count a traveller's departures and arrivals so far."""
         journeys, traveller = self._journey(agent)
         return int(journeys.moves[traveller])
 

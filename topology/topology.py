@@ -18,7 +18,7 @@ FASTEST = 1e12
 
 
 class Topology(TopologySettings):
-    """Who can meet whom."""
+    """Who can meet whom. A new kind declares its settings as fields and overrides `build`."""
 
     kind: ClassVar[str] = ""
 
@@ -54,7 +54,12 @@ class Poisson(Topology):
 
 
 class Full(Poisson):
-    """Full mixing: anyone meets anyone. No graph is built."""
+    """Full mixing: anyone meets anyone. No graph is built.
+
+    Example::
+
+        Full(agents=1000, rates={0: 5.0})
+    """
 
     kind: ClassVar[str] = "full"
 

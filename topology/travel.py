@@ -14,7 +14,12 @@ Move = Literal["depart", "arrive"]
 
 
 class Travel(TopologySettings):
-    """Journeys between communities. A traveller plays only where it is, and not on the road."""
+    """Journeys between communities. A traveller plays only where it is, and not on the road.
+
+    Example::
+
+        Communities(communities=3, travel=Travel(stay=5, itinerary=["0", "1", "2"]))
+    """
 
     positions: tuple[tuple[float, float], ...] | None = None
     """Each community's x and y. By default they lie on a circle, 1 apart."""
@@ -66,6 +71,7 @@ class Journeys:
 
     @property
     def on_the_road(self) -> np.typing.NDArray[np.bool_]:
+        """Whether each traveller is between two communities."""
         return (self.moves % 2).astype(np.bool_)
 
     def _stay(self, random: np.random.Generator) -> float:
@@ -91,9 +97,11 @@ class Journeys:
         return "depart", here
 
     def save(self) -> dict[str, Any]:
+        """Return the travellers' places and schedules, for a checkpoint."""
         return {"place": self.place.copy(), "moves": self.moves.copy(), "due": self.due.copy()}
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `save` returned."""
         self.place, self.moves, self.due = (np.array(saved[k]) for k in ("place", "moves", "due"))
 
 

@@ -104,6 +104,7 @@ class ListedEdgeEvent(EdgeEvent):
         return len(self.edges) if self.edges else self.count
 
     def listed(self, society: Society) -> tuple[Ids, Ids]:
+        """Return the ids of the two ends of each of `edges`."""
         ends = society.find([label for edge in self.edges or () for label in edge])
         return ends[::2], ends[1::2]
 
@@ -116,7 +117,12 @@ class ListedEdgeEvent(EdgeEvent):
 
 
 class AddEdges(ListedEdgeEvent):
-    """Agents who did not meet begin to. A new edge bridges any split that is in force."""
+    """Agents who did not meet begin to. A new edge bridges any split that is in force.
+
+    Example::
+
+        AddEdges(at_game=50_000, count=3, across=True)
+    """
 
     kind: ClassVar[str] = "add-edges"
     done: ClassVar[str] = "edges added"
@@ -152,7 +158,12 @@ def _drawn(
 
 
 class CutEdges(ListedEdgeEvent):
-    """Agents stop meeting. Without `edges`, `count` or `fraction`, all edges of `who` are cut."""
+    """Agents stop meeting. Without `edges`, `count` or `fraction`, all edges of `who` are cut.
+
+    Example::
+
+        CutEdges(at_game=10_000, until_game=20_000, edges=[("Ann", "Bo")])
+    """
 
     kind: ClassVar[str] = "cut-edges"
     done: ClassVar[str] = "edges cut"
@@ -177,7 +188,12 @@ class CutEdges(ListedEdgeEvent):
 
 
 class Rewire(EdgeEvent):
-    """Edges of `who` keep that end and their weight, and move the other end at random."""
+    """Edges of `who` keep that end and their weight, and move the other end at random.
+
+    Example::
+
+        Rewire(every=100, count=1)
+    """
 
     kind: ClassVar[str] = "rewire"
     done: ClassVar[str] = "edges rewired"
@@ -209,7 +225,12 @@ class Rewire(EdgeEvent):
 
 
 class Split(Event):
-    """The communities stop meeting each other. Given `who`, those agents and the rest do."""
+    """The communities stop meeting each other. Given `who`, those agents and the rest do.
+
+    Example::
+
+        Split(at_game=10_000, until_game=50_000, parts=2)
+    """
 
     kind: ClassVar[str] = "split"
     lasts: ClassVar[bool] = True
@@ -254,7 +275,12 @@ def _splits(sim: Simulation) -> list[str]:
 
 
 class Rejoin(Event):
-    """Splits end, and the edges that they severed are back."""
+    """Splits end, and the edges that they severed are back.
+
+    Example::
+
+        Rejoin(at_game=50_000)
+    """
 
     kind: ClassVar[str] = "rejoin"
     takes_who: ClassVar[bool] = False
@@ -277,7 +303,12 @@ class Rejoin(Event):
 
 
 class RemoveAgents(Event):
-    """Agents leave for good, with their edges. To take them out for a while, cut those instead."""
+    """Agents leave for good, with their edges. To take them out for a while, cut those instead.
+
+    Example::
+
+        RemoveAgents(at_game=10_000, who=Who(count=3, best_connected=True))
+    """
 
     kind: ClassVar[str] = "remove-agents"
 
@@ -293,7 +324,12 @@ class RemoveAgents(Event):
 
 
 class Newcomers(Event):
-    """Agents who know no word settle beside hosts drawn from `who`. If it lasts, they leave."""
+    """Agents who know no word settle beside hosts drawn from `who`. If it lasts, they leave.
+
+    Example::
+
+        Newcomers(at_game=10_000, count=5, neighbours=3, preferential=True)
+    """
 
     kind: ClassVar[str] = "newcomers"
     lasts: ClassVar[bool] = True
@@ -326,7 +362,7 @@ class Newcomers(Event):
                 society, hosts, self.count, self.neighbours, self.preferential, random
             )
         else:
-            chance = changes.appeal(society, hosts) if self.preferential else None
+            chance = changes.attachment_chances(society, hosts) if self.preferential else None
             firing.agents = changes.admit_beside(
                 society, random.choice(hosts, self.count, p=chance)
             )
@@ -337,7 +373,12 @@ class Newcomers(Event):
 
 
 class Turnover(Event):
-    """Agents leave, and newcomers who know no word take their places. `every` makes it steady."""
+    """Agents leave, and newcomers who know no word take their places. `every` makes it steady.
+
+    Example::
+
+        Turnover(every=1000, who=Who(count=2))
+    """
 
     kind: ClassVar[str] = "turnover"
     recruits: ClassVar[bool] = True

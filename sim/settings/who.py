@@ -13,7 +13,12 @@ from topology import ROLES, Society
 
 
 class Who(Settings):
-    """Which agents. Labels, community and role narrow the choice; then a number are drawn."""
+    """Which agents. Labels, community and role narrow the choice; then a number are drawn.
+
+    Example::
+
+        Who(community="north", fraction=0.1)
+    """
 
     count: int | None = Field(None, ge=1)
     """This many agents."""

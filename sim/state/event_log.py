@@ -30,9 +30,11 @@ class EventLog:
         self.rows: dict[str, list[dict[str, Any]]] = {name: [] for name in SCHEMAS}
 
     def note(self, table: str, /, **row: Any) -> None:
+        """Add a row to one of the tables, with a keyword for each column."""
         self.rows[table].append(row)
 
     def note_each(self, table: str, agents: NDArray[np.int32], game: int, time: float) -> None:
+        """Note that these agents have `joined` or `left` at this moment."""
         self.rows[table] += [{"agent": one, "game": game, "time": time} for one in agents.tolist()]
 
     def count(self, table: str) -> int:
@@ -40,12 +42,15 @@ class EventLog:
         return len(self.rows[table])
 
     def save(self) -> dict[str, Any]:
+        """Return all rows, for a checkpoint."""
         return self.rows
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `save` returned."""
         self.rows = saved
 
     def table(self, name: str) -> pl.DataFrame:
+        """Return one of the tables."""
         return pl.DataFrame(self.rows[name], schema=SCHEMAS[name])
 
     def lives(self, agents: pl.DataFrame) -> pl.DataFrame:

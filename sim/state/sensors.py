@@ -25,7 +25,11 @@ def draw_subsets(
 
 
 class AgentSensors:
-    """Switches of shape (agents, sensors). New ones get the scenario's settings."""
+    """Each agent's sensors, as switches of shape (agents, sensors).
+
+    `owned` marks those that it has and `broken` those that have failed. `noise` is the standard
+    deviation of a reading's error, and `shift` a constant offset.
+    """
 
     def __init__(self, settings: Sensors, streams: Streams) -> None:
         self._settings = settings
@@ -35,15 +39,16 @@ class AgentSensors:
         self.noise = Switches(np.zeros((0, 0), np.float32))
         self.shift = Switches(np.zeros((0, 0), np.float32))
         self._group = np.zeros(0, np.int32)
-        # Where the channels of each world that brought new ones begin and end.
+        # Where the sensors of each world that brought new ones begin and end.
         self._bounds = [0]
 
     @property
     def switches(self) -> tuple[Switches, ...]:
+        """All four tables, in the order in which checkpoints store them."""
         return self.owned, self.broken, self.noise, self.shift
 
     def equip(self, society: Society, catalogue: Catalogue) -> None:
-        """Give sensors to the agents, and for the channels, that have been added."""
+        """Give sensors to the agents, and in the worlds, that have been added."""
         agents, channels = self.owned.values.shape
         if len(catalogue.channels) > channels:
             self._bounds.append(len(catalogue.channels))
@@ -115,10 +120,12 @@ class AgentSensors:
         return readings
 
     def save(self) -> dict[str, Any]:
-        dials = [part.save() for part in self.switches]
-        return {"dials": dials, "group": self._group, "bounds": self._bounds}
+        """Return the sensors' state, for a checkpoint."""
+        switches = [part.save() for part in self.switches]
+        return {"dials": switches, "group": self._group, "bounds": self._bounds}
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `save` returned."""
         for part, values in zip(self.switches, saved["dials"], strict=True):
             part.restore(values)
         self._group, self._bounds = saved["group"], saved["bounds"]

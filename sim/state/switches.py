@@ -7,9 +7,14 @@ from numpy.typing import ArrayLike, NDArray
 
 
 class Switches:
-    """The latest change to a cell holds. When a lasting one ends, what it covered shows again.
+    """A table of values by agent, which events set for good or until they end.
 
+    The latest change to a cell holds. When a lasting one ends, what it covered shows again.
     Lasting events may therefore overlap in any way, which putting back old values would not allow.
+
+    Example::
+
+        sim.senses.noise.set(firing.agents, 0.1, holder=firing.holder)
     """
 
     def __init__(self, base: NDArray[Any]) -> None:
@@ -37,6 +42,7 @@ class Switches:
         self._refresh()
 
     def release(self, holder: str) -> None:
+        """End the changes made under this holder's name."""
         if self._held.pop(holder, None):
             self._refresh()
 
@@ -55,8 +61,10 @@ class Switches:
         self.any = bool(self.values.any())
 
     def save(self) -> dict[str, Any]:
+        """Return the lasting and the permanent values, for a checkpoint."""
         return {"base": self._base, "held": list(self._held.items())}
 
     def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `save` returned."""
         self._base, self._held = saved["base"], dict(saved["held"])
         self._refresh()
