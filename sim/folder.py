@@ -36,11 +36,13 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_table(path: Path, table: pl.DataFrame) -> None:
+    """Write a Parquet file, whole or not at all."""
     with replacing(path) as draft, draft.open("wb") as file:
         table.write_parquet(file, compression="lz4")
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
+    """Write a JSON file, whole or not at all."""
     with replacing(path) as draft:
         draft.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 

@@ -29,6 +29,7 @@ Script = Annotated[
 
 
 def chosen(name: str, changes: dict[str, Any]) -> Scenario:
+    """The built-in scenario or the file of this name, with these changes."""
     from sim import InputError, load_scenario
 
     spelled = re.sub(r"[_.]", "-", name.lower())
@@ -60,6 +61,7 @@ def stored(folder: Path, script: Path | None) -> Scenario | None:
 
 
 def changes(settings: list[str] | None, seed: int | None = None) -> dict[str, Any]:
+    """What `--set` and `--seed` ask for, by dotted key."""
     from sim import parse_setting
 
     seeded = [] if seed is None else [("seed", seed)]
@@ -67,6 +69,7 @@ def changes(settings: list[str] | None, seed: int | None = None) -> dict[str, An
 
 
 def once_each(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+    """Make a dict of the pairs, and refuse a key that is given twice."""
     from sim import InputError
 
     found: dict[str, Value] = {}

@@ -22,6 +22,7 @@ def checkpoints(folder: Path) -> list[Path]:
 
 
 def fork_point(folder: Path) -> Path:
+    """Where a fork keeps the state that it took from its parent."""
     return folder / "checkpoints" / "fork.npz"
 
 
@@ -61,6 +62,7 @@ def _unpack(node: dict[str, Any], arrays: Mapping[str, Any]) -> Any:
 
 
 def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
+    """Save the state at this game, and delete all but the newest checkpoints."""
     arrays: dict[str, Any] = {}
     tree = json.dumps(_pack(state, arrays))
     arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
@@ -71,6 +73,7 @@ def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Read a saved state, or say how to go on if the file is damaged."""
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             unpack = functools.partial(_unpack, arrays=archive)

@@ -20,7 +20,15 @@ ONE_VALUE = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|.""", re.DOTALL)
 
 
 def load_scenario(path: str | Path) -> Scenario:
-    """Read a `.toml` file, or run a `.py` file that defines `scenario`."""
+    """Read a scenario from a file.
+
+    Args:
+        path: A `.toml` file of settings, whose paths are relative to it, or a `.py` script that
+            defines `scenario` at its top level. A script is run, but for its `__main__` part.
+
+    Example:
+        run(load_scenario("study.toml"), "runs/study")
+    """
     file = Path(path).expanduser()
     if not file.is_file():
         raise InputError(f"There is no scenario file {file}. Check the path.")
@@ -128,13 +136,21 @@ def _located(error: BaseException, file: Path) -> InputError:
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
-    """Read `KEY=VALUE`. The value is TOML, `none`, or else plain text."""
+    """Read `KEY=VALUE`, as `--set` does. The value is TOML, `none`, or else plain text.
+
+    Example:
+        parse_setting("channel.loss=0.1") == ("channel.loss", 0.1)
+    """
     key, value = _split(text, "channel.loss=0.1")
     return key, _value(value)
 
 
 def parse_variation(text: str) -> tuple[str, list[Any]]:
-    """Read `KEY=A,B,C`. A comma inside quotes, brackets or braces separates nothing."""
+    """Read `KEY=A,B,C`, as `--vary` does. Commas in quotes, brackets or braces separate nothing.
+
+    Example:
+        parse_variation("topology.agents=20,40") == ("topology.agents", [20, 40])
+    """
     key, listed = _split(text, "channel.loss=0,0.1,0.2")
     values, depth = [""], 0
     for token in ONE_VALUE.findall(listed):

@@ -56,6 +56,7 @@ def is_unused(folder: Path) -> bool:
 
 
 def refuse_used(folder: Path) -> None:
+    """Refuse to start a run in a folder that already holds something."""
     if (folder / "scenario.json").exists():
         raise InputError(f"{folder} already holds a run. Choose another `--out`, or resume it.")
     if not is_unused(folder):
@@ -92,6 +93,7 @@ def write_manifest(
 
 
 def write_inputs(folder: Path, scenario: Scenario) -> None:
+    """Store the scenario's frames in the folder, so that a resume needs no script."""
     inputs = Inputs()
     describe(scenario, inputs)
     for digest, frame in inputs.frames.items():
@@ -100,6 +102,7 @@ def write_inputs(folder: Path, scenario: Scenario) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """Read a run's `scenario.json`."""
     if (folder / "sweep.json").exists():
         raise InputError(
             f"{folder} is a sweep. Run the same sweep again to continue it, or name one of its "
@@ -161,7 +164,16 @@ def _revived(folder: Path, description: Any, lent: Inputs) -> Any:
 
 
 def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Scenario:
-    """A run's scenario. `code_from` lends it the user's code and frames, and no settings."""
+    """Read the scenario that a run was played with.
+
+    Args:
+        folder: The run's folder.
+        code_from: A scenario that holds your own classes and functions, if the run uses any. Only
+            those are taken from it, and none of its settings.
+
+    Example:
+        run(stored_scenario("runs/naming").changed({"seed": 2}))
+    """
     folder, lent = Path(folder), Inputs()
     describe(code_from, lent)
     scenario = Scenario.of(_revived(folder, read_manifest(folder)["scenario"], lent))
@@ -169,5 +181,6 @@ def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Sc
 
 
 def stored_world(folder: Path, description: Any) -> World:
+    """Build a world from the description that a checkpoint of this folder holds."""
     world: World = TypeAdapter(AnyWorld).validate_python(_revived(folder, description, Inputs()))
     return world

@@ -44,7 +44,21 @@ def run(
     report: bool = True,
     progress: Watcher = None,
 ) -> Results:
-    """Play a scenario into a new folder: `out`, or else a fresh one under `runs/`."""
+    """Play a scenario from its start, and write its log and results into a new folder.
+
+    Args:
+        scenario: What to play.
+        out: The folder, which must be new or empty. By default, a fresh one under `runs/`.
+        report: Whether to write `report.html` too.
+        progress: A function that is given a `Progress` about ten times a second.
+
+    Raises:
+        InputError: A setting or input file cannot be used. Nothing has been written.
+        Interrupted: Ctrl-C or SIGTERM stopped the run. `resume` continues it.
+
+    Example:
+        results = run(Scenario(learner=Naming(), games=50_000), "runs/naming")
+    """
     if out is not None:
         refuse_used(Path(out))
     prepared = _Prepared(scenario, scenario.seed)
@@ -65,9 +79,21 @@ def resume(
     report: bool = True,
     progress: Watcher = None,
 ) -> Results:
-    """Continue a run from its last checkpoint. A greater length extends a finished one.
+    """Continue a stopped run from its last checkpoint, or extend a finished one.
 
-    `scenario` is needed only where the run uses the user's own classes or functions.
+    The result is the same as if the run had never stopped.
+
+    Args:
+        folder: The run's folder.
+        scenario: The run's scenario. It is needed only if the run uses your own classes or
+            functions, since a folder never runs code.
+        games: A new length in games, counted from the start of the run.
+        duration: A new length in time, counted from the start of the run.
+        report: Whether to write `report.html` too.
+        progress: As for `run`.
+
+    Example:
+        results = resume("runs/naming", games=200_000)
     """
     folder = Path(folder)
     read_manifest(folder)
@@ -95,10 +121,20 @@ def fork(
     report: bool = True,
     progress: Watcher = None,
 ) -> Results:
-    """Continue a parent's last saved state in a new folder, with other settings by dotted key.
+    """Continue a run's last saved state in a new folder, with other settings.
 
-    Lengths and moments count from the parent's start. `scenario` is the parent's, and is needed
-    only where that uses the user's own classes or functions.
+    Args:
+        parent: The folder of the run to continue. It is only read.
+        out: A new or empty folder for the fork.
+        changes: New settings by dotted key. A fork can change the length, `events`, `channel`,
+            `seed`, `stop`, `test_games`, `engine` and `keep_log`. Lengths and the moments of events
+            count from the parent's start.
+        scenario: The parent's scenario, needed only if it uses your own classes or functions.
+        report: Whether to write `report.html` too.
+        progress: As for `run`.
+
+    Example:
+        fork("runs/naming", "runs/lossy", {"games": 100_000, "channel.loss": 0.2})
     """
     parent, folder = Path(parent), Path(out)
     refuse_used(folder)
@@ -112,7 +148,14 @@ def fork(
 
 
 def check(scenario: Scenario) -> tuple[str, ...]:
-    """Refuse bad input as `run` would, play nothing, and return what was understood."""
+    """Refuse bad input as `run` would, without playing or writing anything.
+
+    Returns:
+        Lines that say how the scenario's input was understood.
+
+    Example:
+        print(*check(scenario), sep="\\n")
+    """
     engine = Engine(scenario)
     engine.start()
     return notices(engine, engine.sim.stage.loaded)
@@ -121,7 +164,16 @@ def check(scenario: Scenario) -> tuple[str, ...]:
 def status(
     scenario: Scenario, folder: Path, *, parent: Path | None = None
 ) -> Literal["new", "unfinished", "finished"]:
-    """How far a folder is with this scenario. One that holds anything else is refused."""
+    """Say how far a folder is with a scenario. A folder that holds anything else is refused.
+
+    Args:
+        scenario: What the folder should be a run of.
+        folder: The run's folder, which need not exist.
+        parent: The run that it should be a fork of, if any.
+
+    Example:
+        status(scenario, Path("runs/naming")) == "finished"
+    """
     if is_unused(folder):
         if parent is not None:
             _lineage(parent, scenario)
@@ -145,7 +197,14 @@ def status(
 def complete(
     scenario: Scenario, folder: Path, *, parent: Path | None = None, progress: Watcher = None
 ) -> None:
-    """Do whatever is left to make the folder a finished run of this scenario, without a report."""
+    """Start, resume or extend a run as needed, so that the folder holds it finished.
+
+    It writes no report. `scenario`, `folder` and `parent` are as for `status`, and `progress` as
+    for `run`.
+
+    Example:
+        complete(scenario, Path("runs/naming"))
+    """
     state = status(scenario, folder, parent=parent)
     if state == "unfinished":
         with locked(folder):

@@ -38,7 +38,15 @@ class Inputs:
 
 
 def describe(value: Any, inputs: Inputs | None = None) -> Any:
-    """Turn settings into JSON values. Frames and users' code appear as checksums."""
+    """Turn settings into JSON values, as `scenario.json` holds them.
+
+    Args:
+        value: A scenario or any part of one. Frames and users' code appear as checksums.
+        inputs: If given, it collects the files, frames and code that the description refers to.
+
+    Example:
+        describe(Channel(loss=0.1))["loss"] == 0.1
+    """
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, str | int | float):

@@ -7,7 +7,7 @@ from typing import Any
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.settings.description import describe
-from sim.sweeps.plan import Cell, PlannedRun, label
+from sim.sweeps.plan import Combination, PlannedRun, label
 
 LENGTHS = ("games", "duration")
 
@@ -29,9 +29,10 @@ class BurnIn:
         self.seeds = list(next(iter(self.runs.values())))
         self.marks = self._distinguishing()
 
-    def forks(self, cell: Cell, seeds: list[int]) -> list[PlannedRun]:
-        condition = self._continued_by(cell)
-        return [PlannedRun(cell, seed, self._finished(condition, seed)) for seed in seeds]
+    def forks(self, combination: Combination, seeds: list[int]) -> list[PlannedRun]:
+        """Plan a run for each seed, as a fork of that seed's run in the burn-in."""
+        condition = self._continued_by(combination)
+        return [PlannedRun(combination, seed, self._finished(condition, seed)) for seed in seeds]
 
     def _finished(self, condition: str, seed: int) -> Path:
         folder = self.runs[condition].get(seed)
@@ -61,17 +62,17 @@ class BurnIn:
             for condition, leaves in stored.items()
         }
 
-    def _continued_by(self, cell: Cell) -> str:
-        """The condition of the same name, or else the one whose own settings the cell repeats."""
-        if cell.label in self.runs:
-            return cell.label
-        leaves = dict(_leaves(describe(cell.scenario))).items()
+    def _continued_by(self, combination: Combination) -> str:
+        """The condition of the same name, or else the one whose own settings are repeated."""
+        if combination.label in self.runs:
+            return combination.label
+        leaves = dict(_leaves(describe(combination.scenario))).items()
         fits = {name: len(marks) for name, marks in self.marks.items() if marks.items() <= leaves}
         best = [name for name, agreed in fits.items() if agreed == max(fits.values())]
         if len(best) != 1:
             raise InputError(
                 f"{self.folder} has several conditions ({'; '.join(self.runs)}), and "
-                f"{cell.label!r} continues {'more than one' if best else 'none'} of them. "
+                f"{combination.label!r} continues {'more than one' if best else 'none'} of them. "
                 "Give it the name or the settings of the one to fork, as by varying the same "
                 "settings again."
             )

@@ -22,6 +22,7 @@ _thread = threading.local()
 
 @contextmanager
 def connected(address: str, patience: float) -> Iterator[Any]:
+    """Yield a dask client of the scheduler at this address."""
     if find_spec("distributed") is None:
         raise InputError('A scheduler needs dask. In a clone of koinesim: pip install ".[cluster]"')
     from distributed import Client
@@ -62,7 +63,7 @@ def on_cluster(
                 time.sleep(POLL / 4)
                 yield None
     finally:
-        setup.beacon.unlink(missing_ok=True)
+        setup.running_file.unlink(missing_ok=True)
         deadline = time.monotonic() + (GRACE if watch.count else 0)
         while time.monotonic() < deadline and not all(future.done() for future in running):
             time.sleep(POLL)
@@ -71,7 +72,7 @@ def on_cluster(
 
 
 class _Task:
-    """A closed parcel, since dask would walk through and rebuild arguments that are tuples."""
+    """A job as one opaque callable, since dask would rebuild arguments that are tuples."""
 
     def __init__(self, setup: WorkerSetup, job: Job) -> None:
         self.setup, self.job = setup, job
@@ -86,7 +87,7 @@ class _Task:
 
 
 def _key(setup: WorkerSetup, job: Job) -> str:
-    return f"koinesim-{job.folder.name}{setup.beacon.name}"
+    return f"koinesim-{job.folder.name}{setup.running_file.name}"
 
 
 def _outcome(future: Any, job: Job, patience: float) -> JobResult:

@@ -19,7 +19,7 @@ from sim.runs.manifest import Busy
 from sim.runs.starting import complete
 from sim.scenario import Scenario
 from sim.settings.description import describe
-from sim.sweeps.plan import Cell, PlannedRun
+from sim.sweeps.plan import Combination, PlannedRun
 
 GRACE = 15.0
 """Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
@@ -27,6 +27,8 @@ POLL = 0.2
 
 
 class Job(NamedTuple):
+    """One run, as it is sent to a worker."""
+
     scenario: bytes
     """Pickled once for all seeds. It travels through pipes and sockets, never through a folder."""
     digest: str
@@ -35,6 +37,7 @@ class Job(NamedTuple):
     parent: Path | None
 
     def unpack(self) -> Scenario:
+        """The run's scenario, once it is clear that this process sees the same code."""
         scenario: Scenario = pickle.loads(self.scenario)
         # Else a run could record the checksum of a script other than the one that it plays.
         if _digest(scenario) != self.digest:
@@ -46,14 +49,22 @@ class Job(NamedTuple):
 
 
 class JobResult(NamedTuple):
+    """How a run ended: `failure` is its traceback, or None if it finished."""
+
     folder: Path
     failure: str | None
 
 
 def pack(runs: Sequence[PlannedRun], folder: Path) -> list[Job]:
-    cells = {run.cell.stem: run.cell for run in runs}
-    packed = {stem: (_pickled(cell), _digest(cell.scenario)) for stem, cell in cells.items()}
-    return [Job(*packed[run.cell.stem], run.seed, folder / run.path, run.parent) for run in runs]
+    """Make a job of each run, for a sweep in this folder."""
+    combinations = {run.combination.stem: run.combination for run in runs}
+    packed = {
+        stem: (_pickled(combination), _digest(combination.scenario))
+        for stem, combination in combinations.items()
+    }
+    return [
+        Job(*packed[run.combination.stem], run.seed, folder / run.path, run.parent) for run in runs
+    ]
 
 
 def play(scenario: Callable[[], Scenario], folder: Path, parent: Path | None) -> JobResult:
@@ -85,13 +96,13 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(thing)
 
 
-def _pickled(cell: Cell) -> bytes:
+def _pickled(combination: Combination) -> bytes:
     buffer = io.BytesIO()
     try:
-        _Pickler(buffer).dump(cell.scenario)
+        _Pickler(buffer).dump(combination.scenario)
     except Exception as error:
         raise InputError(
-            f"Condition {cell.label!r} cannot be sent to workers: {error}. Keep open files and "
-            "locks out of the globals that your code uses, or play it here with jobs=1."
+            f"Condition {combination.label!r} cannot be sent to workers: {error}. Keep open "
+            "files and locks out of the globals that your code uses, or play it here with jobs=1."
         ) from error
     return buffer.getvalue()

@@ -45,7 +45,7 @@ def on_processes(
                 left -= 1
                 yield future.result()
     finally:
-        setup.beacon.unlink(missing_ok=True)
+        setup.running_file.unlink(missing_ok=True)
         try:
             threads.shutdown(cancel_futures=True)
             for worker in workers:

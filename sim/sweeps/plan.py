@@ -26,7 +26,7 @@ UNNAMED = "base"
 
 
 @dataclass(frozen=True)
-class Cell:
+class Combination:
     """One named condition with one value of each varied setting: its runs differ only in seed."""
 
     condition: str
@@ -40,7 +40,7 @@ class Cell:
 
 
 def label(condition: str, settings: Mapping[str, Any]) -> str:
-    """What messages call a cell: `lossy, topology.agents=50`."""
+    """What messages call a combination: `lossy, topology.agents=50`."""
     named = [] if condition == UNNAMED and settings else [condition]
     return ", ".join([*named, *_pairs(settings)])
 
@@ -51,28 +51,30 @@ def _pairs(settings: Mapping[str, Any]) -> list[str]:
 
 @dataclass(frozen=True)
 class PlannedRun:
-    cell: Cell
+    """One combination with one seed, and the run that it forks, if any."""
+
+    combination: Combination
     seed: int
     parent: Path | None = None
 
     @property
     def name(self) -> str:
-        return f"{self.cell.stem}-seed-{self.seed}"
+        return f"{self.combination.stem}-seed-{self.seed}"
 
     @property
     def path(self) -> str:
         return f"runs/{self.name}"
 
     def scenario(self) -> Scenario:
-        return self.cell.scenario.changed({"seed": self.seed})
+        return self.combination.scenario.changed({"seed": self.seed})
 
     def entry(self) -> dict[str, Any]:
         """This run's place in `sweep.json`."""
         return {
             "folder": self.path,
-            "condition": self.cell.condition,
+            "condition": self.combination.condition,
             "seed": self.seed,
-            "settings": self.cell.settings,
+            "settings": self.combination.settings,
         }
 
 
@@ -94,6 +96,7 @@ def choose_seeds(seeds: int | Iterable[int], first: int) -> list[int]:
 
 
 def check_size(runs: int) -> None:
+    """Refuse a sweep of too many runs."""
     if runs > MAX_RUNS:
         raise InputError(
             f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}. "
@@ -101,12 +104,12 @@ def check_size(runs: int) -> None:
         )
 
 
-def cells(
+def combinations(
     scenario: Scenario,
     vary: Mapping[str, Iterable[Any]],
     conditions: Mapping[str, Mapping[str, Any]],
     seeds: int,
-) -> list[Cell]:
+) -> list[Combination]:
     """Cross every named condition with every combination of the varied values."""
     axes = {key: _values(key, values) for key, values in vary.items()}
     check_size(seeds * max(len(conditions), 1) * math.prod(map(len, axes.values())))
@@ -121,12 +124,12 @@ def cells(
     if any("seed" in keys for keys in (axes, *conditions.values())):
         raise InputError("Seeds are paired across conditions: give them with `seeds` (--seeds).")
     found = [
-        _cell(scenario, name, fitting(changes, varied, axes), varied)
+        _combination(scenario, name, fitting(changes, varied, axes), varied)
         for name, changes in (conditions or {UNNAMED: {}}).items()
         for varied in (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
     ]
-    stems = Counter(cell.stem for cell in found)
-    if repeated := [cell.label for cell in found if stems[cell.stem] > 1]:
+    stems = Counter(combination.stem for combination in found)
+    if repeated := [combination.label for combination in found if stems[combination.stem] > 1]:
         raise InputError(f"The sweep has {repeated[0]} twice. Give each value once.")
     return found
 
@@ -142,9 +145,9 @@ def _values(key: str, values: Iterable[Any]) -> Sequence[Any]:
     return listed
 
 
-def _cell(
+def _combination(
     scenario: Scenario, name: str, changes: Mapping[str, Any], varied: dict[str, Any]
-) -> Cell:
+) -> Combination:
     varied = {key: _native(value) for key, value in varied.items()}
     settings = {key: _shown(value) for key, value in varied.items()}
     try:
@@ -155,7 +158,7 @@ def _cell(
     identity = [name, *sorted(_pairs(settings))]
     digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
     readable = "-".join(re.findall(r"[a-z0-9]+", " ".join(identity).lower()))[:48]
-    return Cell(name, f"{readable.strip('-') or 'run'}-{digest}", settings, changed)
+    return Combination(name, f"{readable.strip('-') or 'run'}-{digest}", settings, changed)
 
 
 def _native(value: Any) -> Any:

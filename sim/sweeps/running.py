@@ -21,7 +21,7 @@ from sim.sweeps.cluster import connected, on_cluster
 from sim.sweeps.jobs import JobResult, pack, play
 from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.local import cores, on_processes
-from sim.sweeps.plan import PlannedRun, cells, choose_seeds
+from sim.sweeps.plan import PlannedRun, choose_seeds, combinations
 from sim.sweeps.sweep_folder import check_unused, list_runs, locked_sweep
 from sim.sweeps.worker import WorkerSetup
 
@@ -70,12 +70,30 @@ def sweep(
     report: bool = True,
     progress: Callable[[SweepProgress], None] | None = None,
 ) -> Results:
-    """Run every named condition with every combination of the varied values and every seed.
+    """Play every condition with every combination of the varied values and every seed.
 
-    Calling it again finishes what is missing. Settings are named by dotted keys. `seeds` is a count
-    or a list: by default 10, or all those of `start_from`, the sweep whose runs these runs fork.
-    Runs go to `jobs` processes (by default one a core; 1 is this process), or to the dask `client`
-    or `scheduler`, which may be silent or without workers for `patience` seconds.
+    Calling it again finishes what is missing, and keeps the runs that are finished.
+
+    Args:
+        scenario: The settings that all runs start from.
+        out: The sweep's folder.
+        seeds: How many seeds, from the scenario's own upwards, or a list of them. By default 10,
+            or all those of `start_from`.
+        vary: The values to try for each dotted key. Several keys are crossed.
+        conditions: Named sets of changes by dotted key, such as `{"lossy": {"channel.loss": 0.1}}`.
+        start_from: An earlier sweep. Each run forks the run with its seed there.
+        jobs: How many processes play. By default one for each core. With 1, this process does.
+        client: A dask `Client` to play on, in place of `jobs`.
+        scheduler: The address of a dask scheduler to play on, in place of `jobs`.
+        patience: The seconds for which the scheduler may be silent or without workers.
+        report: Whether to write `report.html` too.
+        progress: A function that is given a `SweepProgress` now and then.
+
+    Raises:
+        SweepFailed: Some runs failed. The others were played to their end.
+
+    Example:
+        sweep(scenario, "runs/size", seeds=10, vary={"topology.agents": [20, 40, 80]})
     """
     _check_place(jobs, client, scheduler, patience)
     folder = Path(out).expanduser().absolute()
@@ -90,9 +108,9 @@ def sweep(
     with ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
-        beacon = stack.enter_context(locked_sweep(folder))
+        running_file = stack.enter_context(locked_sweep(folder))
         pending = _unfinished(runs, folder)
-        ending = _play(pending, beacon, jobs, client, patience)
+        ending = _play(pending, running_file, jobs, client, patience)
         notices += list_runs(folder, runs, parent)
         if pending:
             (folder / "report.html").unlink(missing_ok=True)
@@ -134,11 +152,11 @@ def _plan(
     if burn_in and (seeds is None or (isinstance(seeds, int) and 0 < seeds <= len(burn_in.seeds))):
         seeds = burn_in.seeds[:seeds]
     chosen = choose_seeds(10 if seeds is None else seeds, scenario.seed)
-    crossed = cells(scenario, vary, conditions, len(chosen))
-    warn_of_default_sizes(cell.scenario for cell in crossed)
+    crossed = combinations(scenario, vary, conditions, len(chosen))
+    warn_of_default_sizes(combination.scenario for combination in crossed)
     if burn_in:
-        return [run for cell in crossed for run in burn_in.forks(cell, chosen)]
-    return [PlannedRun(cell, seed) for cell in crossed for seed in chosen]
+        return [run for combination in crossed for run in burn_in.forks(combination, chosen)]
+    return [PlannedRun(combination, seed) for combination in crossed for seed in chosen]
 
 
 def _check_settings(runs: Sequence[PlannedRun]) -> list[str]:
@@ -149,7 +167,7 @@ def _check_settings(runs: Sequence[PlannedRun]) -> list[str]:
             try:
                 notices |= dict.fromkeys(check(run.scenario()))
             except InputError as error:
-                raise InputError(f"In condition {run.cell.label!r}: {error}") from error
+                raise InputError(f"In condition {run.combination.label!r}: {error}") from error
     return list(notices)
 
 
@@ -163,7 +181,7 @@ def _unfinished(runs: Sequence[PlannedRun], folder: Path) -> list[PlannedRun]:
                 # It may have failed once, and been resumed by hand since.
                 _error_file(folder / run.path).unlink(missing_ok=True)
         except InputError as error:
-            stale.append(f"{run.cell.label!r} with seed {run.seed}: {error}")
+            stale.append(f"{run.combination.label!r} with seed {run.seed}: {error}")
     if stale:
         raise InputError(
             f"{len(stale):,} of the {len(runs):,} runs in {folder} do not fit this sweep, so "
@@ -184,9 +202,9 @@ def _own_imports() -> tuple[str, ...]:
 
 
 def _play(
-    runs: Sequence[PlannedRun], beacon: Path, jobs: int | None, client: Any, patience: float
+    runs: Sequence[PlannedRun], running_file: Path, jobs: int | None, client: Any, patience: float
 ) -> Generator[JobResult | None]:
-    folder, setup = beacon.parent, WorkerSetup(beacon, Path.cwd(), _own_imports())
+    folder, setup = running_file.parent, WorkerSetup(running_file, Path.cwd(), _own_imports())
     if client is not None:
         return on_cluster(pack(runs, folder), setup, client, patience)
     if jobs == 1 or not runs:

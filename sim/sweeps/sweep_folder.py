@@ -25,22 +25,22 @@ def check_unused(out: Path) -> None:
 
 @contextmanager
 def locked_sweep(out: Path) -> Iterator[Path]:
-    """Lock the folder, and yield a beacon that tells this sweep's workers to go on."""
-    beacon = out / f".running-{uuid4().hex}"
+    """Lock the folder, and yield the file whose presence tells this sweep's workers to go on."""
+    running_file = out / f".running-{uuid4().hex}"
     with ExitStack() as held:
         try:
             out.mkdir(parents=True, exist_ok=True)
             held.enter_context(FileLock(out / ".lock", blocking=False))
-            # A killed sweep leaves its beacon, and on a cluster its runs go on until that is gone.
+            # A killed sweep leaves that file, and on a cluster its runs go on until it is gone.
             for old in out.glob(".running-*"):
                 old.unlink()
-            beacon.touch()
+            running_file.touch()
         except Timeout as error:
             raise Busy(f"Another sweep is writing {out}. Wait for it, or stop it.") from error
         except OSError as error:
             raise InputError(f"Cannot write {out}: {error.strerror}. Choose another.") from error
-        held.callback(beacon.unlink, missing_ok=True)
-        yield beacon
+        held.callback(running_file.unlink, missing_ok=True)
+        yield running_file
 
 
 def list_runs(out: Path, runs: Sequence[PlannedRun], parent: Path | None) -> list[str]:

@@ -1,7 +1,11 @@
 """A process that plays one run after another, for a sweep on this machine or on a cluster.
 
-It is a fresh interpreter rather than a `multiprocessing` child, which would run the user's script
-again, and would load polars and BLAS before their threads could be pinned.
+It is a plain subprocess, because no process pool keeps what docs/sweeps.md promises:
+
+- `concurrent.futures` runs the user's script again in each worker, and loads polars and BLAS
+  before their threads can be pinned.
+- loky does neither. But like every `multiprocessing` child, its workers cannot be started from a
+  dask worker, which is a daemon. They also outlive a sweep that is killed.
 """
 
 import os
@@ -27,25 +31,26 @@ THREAD_POOLS = ("POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM",
 class WorkerSetup(NamedTuple):
     """What every worker of one sweep is told."""
 
-    beacon: Path
+    running_file: Path
     """A file that exists while the sweep runs. Workers that cannot see it stop."""
     directory: Path
     imports: tuple[str, ...]
 
 
 class Worker:
-    """The near end of a worker process, which starts when first needed and again if it dies."""
+    """Starts a worker process when first needed, again if it dies, and hands it jobs."""
 
     def __init__(self, setup: WorkerSetup) -> None:
         self.setup = setup
         self.process: subprocess.Popen[bytes] | None = None
 
     def play(self, job: Job) -> JobResult:
+        """Play one run, and wait for it to end."""
         for _ in range(ATTEMPTS):
-            if not self.setup.beacon.exists():
+            if not self.setup.running_file.exists():
                 raise InputError(
-                    f"A worker cannot see the sweep in {self.setup.beacon.parent}. Every worker "
-                    "needs that folder at the same path, on a shared file system."
+                    f"A worker cannot see the sweep in {self.setup.running_file.parent}. Every "
+                    "worker needs that folder at the same path, on a shared file system."
                 )
             process = self.process = self.process or self._start()
             assert process.stdin
@@ -70,6 +75,7 @@ class Worker:
             self.process = None
 
     def kill(self) -> None:
+        """End the process without waiting for its checkpoint."""
         if process := self.process:
             process.kill()
 
@@ -77,7 +83,13 @@ class Worker:
         pinned = {f"{pool}_THREADS": "1" for pool in THREAD_POOLS}
         imports = os.pathsep.join([*self.setup.imports, *filter(None, sys.path)])
         return subprocess.Popen(
-            [sys.executable, "-P", "-c", f"import {__name__} as w; w.serve()", self.setup.beacon],
+            [
+                sys.executable,
+                "-P",
+                "-c",
+                f"import {__name__} as w; w.serve()",
+                self.setup.running_file,
+            ],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self.setup.directory if self.setup.directory.is_dir() else None,
@@ -88,7 +100,7 @@ class Worker:
 
 
 def serve() -> None:
-    """The far end: answer each job on standard input, until the sweep ends or its process dies."""
+    """In the worker: answer each job on standard input, until the sweep ends or is killed."""
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # What a user's code prints or reads must not touch the pipes.
     os.dup2(2, 1)

@@ -28,6 +28,7 @@ class Scale:
 
     @classmethod
     def of(cls, readings: pl.Series, ranked: bool) -> "Scale":
+        """Fit a scale that takes these readings to 0..1, by their range or by their rank."""
         if readings.dtype == pl.String:
             return cls(categories=()).extended(readings)
         values = readings.to_numpy()
@@ -53,6 +54,7 @@ class Scale:
         return replace(self, categories=(*self.categories, *sorted(new)))
 
     def percepts(self, readings: pl.Series) -> NDArray[np.float32]:
+        """Scale readings. A missing one becomes `GAP`."""
         if self.categories is not None:
             codes = readings.cast(pl.Enum(self.categories)).to_physical().cast(pl.Float32)
             return codes.fill_null(float(GAP)).to_numpy()
@@ -76,7 +78,7 @@ class Scale:
 
 
 class Catalogue:
-    """Percepts for every entity of every world. Channels and categories are only ever appended."""
+    """Percepts for every entity of every world. Sensors and categories are only appended."""
 
     def __init__(self, starting: Sequence[Entities]) -> None:
         """The worlds at the start share one scale, which spans them all."""
@@ -100,6 +102,7 @@ class Catalogue:
         return catalogue
 
     def sensors_table(self) -> pl.DataFrame:
+        """The content of `sensors.parquet`: each sensor's scale."""
         scales = self._scales.values()
         return pl.DataFrame(
             {
@@ -119,6 +122,7 @@ class Catalogue:
         )
 
     def entities_table(self, world: int) -> pl.DataFrame:
+        """The content of `worlds/N.parquet`: each entity's split and labels."""
         entities = self.worlds[world]
         return pl.DataFrame(
             [

@@ -24,13 +24,21 @@ SEPARATION = 4.0
 
 
 class Roles(NamedTuple):
+    """Which column holds the classes, which the split, and which are sensors."""
+
     label: str
     split: str | None
     sensed: list[str]
 
 
 class Classes(World, Layout):
-    """Feature vectors with a class each: from a NumPy archive, from a table, or generated."""
+    """Feature vectors with a class each: from a NumPy archive, from a table, or generated.
+
+    The entities of a scene are all of different classes.
+
+    Example:
+        Classes(path="features.npz", only=["cat", "dog", "ship"], candidates=3)
+    """
 
     kind: ClassVar[str] = "classes"
 
@@ -58,6 +66,7 @@ class Classes(World, Layout):
     """Generated data: the number of vectors in each class."""
 
     def load(self, random: np.random.Generator) -> Entities:
+        """Read or generate the vectors, and hold some of each class out with `random`."""
         records = self._records(random)
         roles = self._roles(records)
         records = self._chosen(records, roles.label)

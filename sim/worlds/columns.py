@@ -49,11 +49,13 @@ def find(records: Records, setting: str, names: Iterable[str]) -> list[str]:
 
 
 def listing(names: Sequence[str], most: int = 12) -> str:
+    """Join names with commas, and count those beyond the first `most`."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more
 
 
 def counted(count: int | np.integer, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
@@ -80,6 +82,7 @@ class Sensing:
     doubts: list[str] = field(default_factory=list)
 
     def readings(self, columns: Sequence[str]) -> pl.DataFrame:
+        """Read those of these columns that can be sensors."""
         name = self.records.source.name
         fix = "Choose fewer with world.columns or world.drop."
         check_size(name, self.records.cells.height, len(columns), fix)
@@ -98,6 +101,7 @@ class Sensing:
         return pl.DataFrame(sensors)
 
     def notices(self, readings: pl.DataFrame, ranked: Collection[str] = ()) -> list[str]:
+        """Say which sensors there are, and what was left out or looks doubtful."""
         numeric = [sensor.name for sensor in readings if sensor.dtype != pl.String]
         textual = [
             f"{sensor.name} ({sensor.drop_nulls().n_unique()})"

@@ -12,6 +12,7 @@ MAX_SCENE_SIZE = 100
 
 
 def check_size(source: str, entities: int, sensors: int, fix: str) -> None:
+    """Refuse a world that is too large. `fix` tells the user how to make it smaller."""
     if sensors > MAX_SENSORS:
         raise InputError(
             f"{source} has {sensors:,} sensors, and the limit is {MAX_SENSORS:,}. {fix}"

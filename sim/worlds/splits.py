@@ -10,6 +10,8 @@ from sim.worlds.world import Scenes, SplitName
 
 
 class Splits(NamedTuple):
+    """The scenes of each split, and for a split without any, the reason."""
+
     scenes: dict[SplitName, Scenes]
     lacking: dict[SplitName, str]
 
@@ -22,6 +24,7 @@ def hold_out(count: int, share: float, random: np.random.Generator) -> NDArray[n
 
 
 def members(training: NDArray[np.bool_]) -> dict[SplitName, NDArray[np.intp]]:
+    """The entities in each split."""
     return {"train": np.flatnonzero(training), "test": np.flatnonzero(~training)}
 
 
@@ -35,6 +38,7 @@ def remedy(split: SplitName, by_share: bool) -> str:
 def random_splits(
     source: str, training: NDArray[np.bool_], size: tuple[int, int], by_share: bool
 ) -> Splits:
+    """Scenes of any `size` entities of a split. `by_share`: whether `test_share` made the split."""
     splits = Splits({}, {})
     for split, rows in members(training).items():
         if len(rows) >= size[1]:
@@ -52,7 +56,7 @@ def random_splits(
 def fixed_splits(
     source: str, training: NDArray[np.bool_], scene: NDArray[np.integer], by_share: bool
 ) -> Splits:
-    """Entities whose scene is -1 are in none."""
+    """Scenes as the data groups them. An entity whose `scene` is -1 is in none."""
     splits = Splits({}, {})
     for split, in_split in members(training).items():
         if len(rows := in_split[scene[in_split] >= 0]):

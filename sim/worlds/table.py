@@ -18,7 +18,13 @@ from sim.worlds.world import Entities, World
 
 
 class Table(World, Layout):
-    """Rows of numbers and categories, from delimited text, a workbook, Parquet or a frame."""
+    """Your own data: each row is an entity, and each column of numbers or categories a sensor.
+
+    It reads delimited text, a workbook, Parquet or a polars frame.
+
+    Example:
+        Table(path="winequality-white.csv", labels=["quality"], scene_size=(3, 6))
+    """
 
     kind: ClassVar[str] = "table"
 
@@ -54,6 +60,7 @@ class Table(World, Layout):
         return self
 
     def load(self, random: np.random.Generator) -> Entities:
+        """Read the table, choose its sensors, and hold rows out with `random`."""
         if self.path is not None:
             records = read_table(self.path, self)
         else:

@@ -77,9 +77,9 @@ def test_ctrl_c_reaches_the_runs_on_the_workers(shared, own, script, tmp_path):
 
 def test_workers_that_cannot_see_the_folder_say_so(shared, own, tmp_path):
     def hide(_):
-        """To the workers, a folder without the sweep's beacon is some other folder."""
-        for beacon in (tmp_path / "s").glob(".running-*"):
-            beacon.unlink()
+        """To the workers, a folder without the sweep's `.running-` file is some other folder."""
+        for running_file in (tmp_path / "s").glob(".running-*"):
+            running_file.unlink()
 
     with pytest.raises(InputError, match="shared file system"):
         sweep(own, tmp_path / "s", seeds=3, client=shared[0], progress=hide)
