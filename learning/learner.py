@@ -16,11 +16,30 @@ Arrays = dict[str, NDArray[Any]]
 
 
 class Learner(BaseModel, metaclass=Documented):
-    """Settings and steps. What the agents know is in the `state` that `start` returns.
+    """The base of all learners: a subclass's fields are its settings, and its methods the rules.
+
+    What the agents know is in the `state` that `start` returns.
 
     A game calls `speak` for the speaker, `interpret` for the listener and `align` for the
     speaker. Then the listener learns the topic: it is asked to `speak` with learning off, which
-    measures coherence, and to `align`. Only `start` and those three steps must be written.
+    measures coherence, and to `align`. Only `start` and those three steps must be written:
+
+        class Copier(Learner):
+            default_world = None
+
+            def start(self, setup):
+                return {"word": np.arange(setup.agents)}
+
+            def speak(self, state, turn):
+                return state["word"][turn.agent]
+
+            def interpret(self, state, turn, word):
+                return 0 if state["word"][turn.agent] == word else UNKNOWN
+
+            def align(self, state, turn, word, outcome):
+                state["word"][turn.agent] = word
+
+        run(Scenario(learner=Copier(), games=1000))
     """
 
     model_config = ConfigDict(
@@ -28,6 +47,7 @@ class Learner(BaseModel, metaclass=Documented):
     )
 
     kind: ClassVar[str] = ""
+    """The name of a built-in learner in TOML files."""
     default_world: ClassVar[str | None] = "shapes"
     """The kind of world played when none is given. None: scenes are one entity, unsensed."""
     gauges: ClassVar[tuple[str, ...]] = ()

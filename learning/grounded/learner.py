@@ -20,7 +20,13 @@ MAX_SEARCHED_SENSORS = 32
 
 
 class Grounded(Learner):
-    """Agents invent words for concepts over their sensors, and align both after each game."""
+    """Agents invent words for concepts over their sensors, and align both after each game.
+
+    This is the game of Botoko Ekila, Nevens, Verheyen, Beuls and Van Eecke (2024), and the defaults
+    are theirs. It needs a world with at least one sensor.
+
+        Scenario(learner=Grounded(score_inhibition=-0.05), games=100_000)
+    """
 
     kind: ClassVar[str] = "grounded"
 

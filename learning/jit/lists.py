@@ -16,6 +16,8 @@ MIN_ROOM = 4
 
 
 class AgentLists(NamedTuple):
+    """The arrays that hold every agent's list."""
+
     heads: NDArray[Any]
     """Per agent: where its list is in `items`."""
     items: NDArray[Any]
@@ -32,6 +34,7 @@ def has_room(lists: AgentLists, one: int, other: int) -> bool:
 
 @compiled
 def append(lists: AgentLists, agent: int, item: int) -> None:
+    """Add an item to the end of an agent's list. Check `has_room` first."""
     head = lists.heads[agent]
     if head["length"] == head["room"]:
         start = lists.used[0]
@@ -45,7 +48,7 @@ def append(lists: AgentLists, agent: int, item: int) -> None:
 
 
 def pack_lists(lengths: NDArray[Any], items: NDArray[Any]) -> AgentLists:
-    """Put consecutive runs of `items` on lists, with room to spare."""
+    """Make a list of each consecutive run of `items`, with these lengths and room to spare."""
     heads = np.zeros(len(lengths), HEAD)
     rooms = lengths.astype(np.int64) * 3 // 2 + MIN_ROOM
     heads["start"], heads["length"], heads["room"] = np.cumsum(rooms) - rooms, lengths, rooms
@@ -62,7 +65,7 @@ def contents(lists: AgentLists, agents: Any = slice(None)) -> tuple[NDArray[Any]
 
 
 def repacked(lists: AgentLists, one: int, other: int) -> AgentLists:
-    """Return lists on which these two agents have room."""
+    """Return the same lists, moved to a larger array if one of two agents could not add an item."""
     rooms = lists.heads["room"]
     if lists.used[0] + 2 * (int(rooms[one]) + int(rooms[other])) <= len(lists.items):
         return lists

@@ -70,6 +70,7 @@ class Pinned:
         self.hold(value)
 
     def hold(self, value: Any) -> None:
+        """Put this value at the address, and keep its arrays alive."""
         self._pin(self.address, value)
         self._value = value
 

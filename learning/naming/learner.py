@@ -18,7 +18,12 @@ Form = Annotated[str, Field(min_length=1)]
 
 
 class Naming(Learner):
-    """Agents name one object. On success both keep only the word; else the listener adds it."""
+    """Agents name one object. On success both keep only the word; else the listener adds it.
+
+    This is the minimal naming game of Baronchelli and others (2006). It is played without a world.
+
+        Scenario(learner=Naming(preset="tea"), games=10_000)
+    """
 
     kind: ClassVar[str] = "naming"
     default_world: ClassVar[str | None] = None
