@@ -15,7 +15,7 @@ FULL = -3
 NO_SLOT = -1
 SLOT_BITS = 32
 SLOT_MASK = 2**SLOT_BITS - 1
-"""An item in an agent's list is a word's number followed by its slot, so a search reads only the list."""
+"""A list's item is a word's number followed by its slot, so a search reads only the list."""
 
 RULES = np.dtype(
     [
