@@ -3,16 +3,52 @@
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import contextmanager, suppress
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import polars as pl
 
 from sim.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 OUTCOMES = pl.Enum(["success", "misunderstood", "unknown-word", "no-word", "lost"])
+REQUIRED_KEYS = {
+    "scenario.json": {"scenario"},
+    "summary.json": {"games", "agents"},
+    "sweep.json": {"runs"},
+}
+
+
+def refuse_links(folder: Path) -> None:
+    """Refuse a run's or a sweep's folder that holds a link or a special file, at any depth.
+
+    Call it before anything in the folder is read, written or deleted. A folder from someone else
+    could otherwise lead to any file of the user's. The folder itself may be a link.
+    """
+    try:
+        entries = list(os.scandir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}.") from error
+    for entry in entries:
+        if entry.is_dir(follow_symlinks=False):
+            refuse_links(Path(entry.path))
+        elif not entry.is_file(follow_symlinks=False):
+            raise InputError(
+                f"{entry.path} is a link or a special file, which could lead outside its folder. "
+                "Delete it, or put a plain copy in its place."
+            )
+
+
+def inside(folder: Path, name: object) -> Path:
+    """The path of a file or run that one of the folder's own files names, if it is in there."""
+    # Read as on Windows, where both slashes separate and a drive also leads away.
+    path = PureWindowsPath(str(name))
+    if not isinstance(name, str) or path.anchor or ".." in path.parts or "\0" in name:
+        raise InputError(f"{folder} has been edited: it names {name!r}, which is outside it.")
+    return folder / name
 
 
 @contextmanager
@@ -20,11 +56,16 @@ def replacing(path: Path) -> Iterator[Path]:
     """Yield a path to write to, and move it into place once it is whole and on the disk."""
     draft = path.with_name(f".{path.name}.draft")
     try:
+        new_folder = not path.parent.is_dir()
         path.parent.mkdir(exist_ok=True)
+        draft.unlink(missing_ok=True)  # Writing to one that is a link would go through it.
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
+        _sync_folder(path.parent)
+        if new_folder:
+            _sync_folder(path.parent.parent)
     except (OSError, pl.exceptions.ComputeError) as error:
         raise InputError(
             f"Cannot write {path}: {error}. What was saved before is intact: "
@@ -33,6 +74,17 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    """Put a rename on the disk, so that a power cut cannot keep later files and lose this one."""
+    # Windows cannot open a folder, and some network file systems cannot sync one.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def write_table(path: Path, table: pl.DataFrame) -> None:
@@ -49,19 +101,23 @@ def write_json(path: Path, content: dict[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     """Read `scenario.json`, `summary.json` or `sweep.json`, unless a newer format wrote it."""
+    fix = " Delete it and resume the run, which writes it again." * (path.name == "summary.json")
     try:
         content: dict[str, Any] = json.loads(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Is this the folder?") from error
-    except ValueError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
+    except (ValueError, RecursionError) as error:
+        cause = error if path.stat().st_size else "it is empty"
+        raise InputError(f"{path} is damaged: {cause}.{fix}") from error
     if not isinstance(content, dict) or not isinstance(content.get("format", FORMAT), int):
-        raise InputError(f"{path} is damaged, or was not written by koinesim.")
+        raise InputError(f"{path} is damaged, or was not written by koinesim.{fix}")
     if content.get("format", FORMAT) > FORMAT:
         raise InputError(
             f"{path.parent} has format {content['format']}, and this koinesim reads up to "
             f"{FORMAT}. Upgrade koinesim to open it."
         )
+    if not REQUIRED_KEYS.get(path.name, set()) <= content.keys():
+        raise InputError(f"{path} is damaged, or was not written by koinesim.{fix}")
     return content
 
 

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from sim.errors import InputError
-from sim.folder import replacing
+from sim.folder import FORMAT, replacing
+from sim.runs.manifest import read_manifest
+from sim.runs.migrations import upgrade_checkpoint
 
 KEPT = 2
 PLAIN = {int, float, bool, str, type(None)}
@@ -64,7 +66,7 @@ def _unpack(node: dict[str, Any], arrays: Mapping[str, Any]) -> Any:
 def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
     """Save the state at this game, and delete all but the newest checkpoints."""
     arrays: dict[str, Any] = {}
-    tree = json.dumps(_pack(state, arrays))
+    tree = json.dumps(_pack(state | {"format": FORMAT}, arrays))
     arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
     with replacing(folder / "checkpoints" / f"{game:012d}.npz") as draft, draft.open("wb") as file:
         np.savez(file, **arrays)
@@ -73,7 +75,14 @@ def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Read a saved state, or say how to go on if the file is damaged."""
+    """Read a saved state and bring it up to date, or say how to go on if the file is damaged."""
+    saved = _read(path)
+    if saved.pop("format", 1) == 1:
+        upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
+    return saved
+
+
+def _read(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
             unpack = functools.partial(_unpack, arrays=archive)

@@ -54,6 +54,11 @@ def _from_toml(file: Path) -> Scenario:
         settings = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}.{_hint(text, error)}") from error
+    if not settings:
+        raise InputError(
+            f"{file} holds no settings. Write the scenario in it, or name a built-in one from "
+            "`koinesim list`."
+        )
     for key, value in _texts(settings):
         # "data\table.csv" is valid TOML, and holds a tab.
         slashed = "\\" in value and not (file.parent / value).exists()

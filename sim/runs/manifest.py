@@ -17,7 +17,8 @@ from pydantic import TypeAdapter
 
 from sim.errors import InputError
 from sim.events.event import AnyWorld
-from sim.folder import FORMAT, read_json, write_json, write_table
+from sim.folder import FORMAT, read_json, refuse_links, write_json, write_table
+from sim.runs.migrations import upgrade_settings
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, checksum, describe, differences, revive
 from sim.worlds import World
@@ -61,6 +62,7 @@ def refuse_used(folder: Path) -> None:
         raise InputError(f"{folder} already holds a run. Choose another `--out`, or resume it.")
     if not is_unused(folder):
         raise InputError(f"{folder} already holds other files. Choose a new or empty `--out`.")
+    refuse_links(folder)
 
 
 @functools.cache
@@ -80,6 +82,7 @@ def write_manifest(
     }
     manifest = {
         "format": FORMAT,
+        "first_format": kept.get("first_format", FORMAT),
         "scenario": description,
         "origin_seed": origin_seed,
         "versions": {"python": sys.version.split()[0], "koinesim": _version("koinesim")}
@@ -89,6 +92,8 @@ def write_manifest(
         "script": kept.get("script", script),
         "checksums": kept.get("checksums", {}) | inputs.files,
     }
+    same = kept.get("scenario") == description
+    manifest["fingerprint"] = kept["fingerprint"] if same else _fingerprint(manifest)
     write_json(folder / "scenario.json", manifest)
 
 
@@ -102,20 +107,29 @@ def write_inputs(folder: Path, scenario: Scenario) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    """Read a run's `scenario.json`."""
+    """Read a run's `scenario.json`, and bring it up to date."""
     if (folder / "sweep.json").exists():
         raise InputError(
             f"{folder} is a sweep. Run the same sweep again to continue it, or name one of its "
             f"runs, which are in {folder / 'runs'}."
         )
+    refuse_links(folder)
     manifest = read_json(folder / "scenario.json")
     if not {"scenario", "origin_seed", "parent", "script", "checksums"} <= manifest.keys():
         raise InputError(f"{folder / 'scenario.json'} is damaged, or was not written by koinesim.")
+    if manifest.get("format", 1) == 1:
+        # Its forks remember the fingerprint of its settings as they were stored.
+        manifest |= {"first_format": 1, "fingerprint": _fingerprint(manifest)}
+        upgrade_settings(manifest["scenario"])
     return manifest
 
 
 def fingerprint(manifest: dict[str, Any]) -> str:
     """What a fork remembers of its parent, so that it notices another run in its place."""
+    return str(manifest["fingerprint"])
+
+
+def _fingerprint(manifest: dict[str, Any]) -> str:
     settings = {k: v for k, v in manifest["scenario"].items() if k not in WITHOUT_EFFECT}
     content = json.dumps([settings, manifest["checksums"]], sort_keys=True)
     return hashlib.sha256(content.encode()).hexdigest()
@@ -131,7 +145,7 @@ def refuse_stale(
     )
     changes = list(differences(old, new))
     for name, digest in manifest["checksums"].items():
-        if not Path(name).is_file():
+        if not Path(name).exists():
             changes.append(f"the input file {name} is missing")
         elif checksum(Path(name)) != digest:
             changes.append(f"the input file {name} has changed")

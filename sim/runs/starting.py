@@ -284,7 +284,8 @@ def _fork(parent: Path, folder: Path, scenario: Scenario, progress: Watcher) -> 
         prepared = _Prepared(scenario, manifest["origin_seed"], parent, saved)
         with locked(folder):
             refuse_used(folder)
-            inherited = {"parent": lineage, "checksums": manifest["checksums"]}
+            inherited = {key: manifest[key] for key in ("checksums", "first_format")}
+            inherited["parent"] = lineage
             write_manifest(folder, scenario, manifest["origin_seed"], continuing=inherited)
             branch(parent, saved, held, folder)
             del saved

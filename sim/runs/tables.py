@@ -38,6 +38,8 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
         write_table(folder / "unsensed.parquet", sim.senses.unsensed())
     for world in range(len(catalogue.worlds)):
         write_table(folder / "worlds" / f"{world}.parquet", catalogue.entities_table(world))
+        for name, table in catalogue.worlds[world].tables.items():
+            write_table(folder / "worlds" / f"{name}-{world}.parquet", table)
     given = np.arange(sim.learner.fixed_vocabulary or 0)
     words = distinct(spoken, given, *_write_knowledge(folder, sim))
     forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)

@@ -49,13 +49,14 @@ def refuse_unknown(
                 )
             raise InputError(f"there is no setting {key!r}. {suggest(str(key), fields)}")
         if isinstance(value, bool):
-            types = _types(fields[key].annotation)
+            types = types_in(fields[key].annotation)
             if bool not in types and (int in types or float in types):
                 raise InputError(f"`{key}` takes a number, not {str(value).lower()}.")
 
 
-def _types(annotation: Any) -> list[Any]:
-    return [annotation, *(inner for part in get_args(annotation) for inner in _types(part))]
+def types_in(annotation: Any) -> list[Any]:
+    """An annotation, and every type that it is made of."""
+    return [annotation, *(inner for part in get_args(annotation) for inner in types_in(part))]
 
 
 def class_of(kind: object, kinds: Sequence[type[Part]]) -> type[Part]:

@@ -20,13 +20,15 @@ from sim.errors import InputError
 
 OUR_PACKAGES = ("topology", "learning", "sim")
 
+_folder_digests: dict[tuple[Path, str], str] = {}
+
 
 @dataclass
 class Inputs:
     """What a description refers to."""
 
     files: dict[str, str] = field(default_factory=dict)
-    """The checksum of each input file, by path."""
+    """The checksum of each input file or folder, by path."""
     frames: dict[str, pl.DataFrame] = field(default_factory=dict)
     """By checksum."""
     code: dict[str, Any] = field(default_factory=dict)
@@ -55,6 +57,10 @@ def describe(value: Any, inputs: Inputs | None = None) -> Any:
         kind = _kind(type(value))
         if inputs is not None and "$name" in kind:
             inputs.lend(kind, type(value))
+        if inputs is not None and is_ours(type(value)):
+            # A folder in a user's own class may be where it writes.
+            folders = (item for _, item in value if isinstance(item, Path) and item.is_dir())
+            inputs.files |= {str(folder): checksum(folder) for folder in folders}
         return kind | {name: describe(item, inputs) for name, item in value}
     if isinstance(value, Mapping):
         return {str(key): describe(item, inputs) for key, item in value.items()}
@@ -123,9 +129,24 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[str]:
 
 
 def checksum(path: Path) -> str:
-    """The SHA-256 of a file. A sweep asks for each run, so an untouched file is read once."""
+    """The SHA-256 of a file, or of the names and contents of the files in a folder.
+
+    A sweep asks for each run, so what has not been touched is read once.
+    """
+    if not path.is_dir():
+        return _file_digest(path, *_stamps(path))
+    names = (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
+    shown = sorted(name for name in names if "/." not in f"/{name}")
+    key = path, _digest(repr([(name, _stamps(path / name)) for name in shown]).encode())
+    if key not in _folder_digests:
+        contents = [(name, checksum(path / name)) for name in shown]
+        _folder_digests[key] = _digest(repr(contents).encode())
+    return _folder_digests[key]
+
+
+def _stamps(path: Path) -> tuple[int, int, int]:
     status = path.stat()
-    return _file_digest(path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @functools.lru_cache
@@ -138,18 +159,19 @@ def _digest(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
-def _is_ours(thing: Any) -> bool:
+def is_ours(thing: Any) -> bool:
+    """Whether a class or function is part of koinesim."""
     return thing.__module__.partition(".")[0] in OUR_PACKAGES
 
 
 def _kind(model: type[BaseModel]) -> dict[str, str]:
     kind = {"kind": name} if (name := getattr(model, "kind", "")) else {}
-    if _is_ours(model):
+    if is_ours(model):
         return kind
     methods = [
         function
         for base in model.__mro__
-        if not _is_ours(base) and base not in BaseModel.__mro__
+        if not is_ours(base) and base not in BaseModel.__mro__
         for _, member in sorted(vars(base).items())
         for function in [getattr(member, "fget", None) or getattr(member, "__func__", member)]
         if isinstance(function, FunctionType) and function.__module__ == base.__module__

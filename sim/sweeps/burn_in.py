@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError
-from sim.folder import read_json
+from sim.folder import inside, read_json, refuse_links
+from sim.runs.manifest import read_manifest
 from sim.settings.description import describe
 from sim.sweeps.plan import Combination, PlannedRun, label
 
@@ -21,11 +22,12 @@ class BurnIn:
                 f"start_from (--from): {folder} is not a sweep's folder. Run the burn-in as a "
                 "sweep first, so that each seed has its own. To branch one run, use fork."
             )
+        refuse_links(folder)
         self.folder = folder
         self.runs: dict[str, dict[int, Path]] = {}
         for run in read_json(folder / "sweep.json")["runs"]:
             by_seed = self.runs.setdefault(label(run["condition"], run["settings"]), {})
-            by_seed[run["seed"]] = folder / run["folder"]
+            by_seed[run["seed"]] = inside(folder, run["folder"])
         self.seeds = list(next(iter(self.runs.values())))
         self.marks = self._distinguishing()
 
@@ -49,7 +51,7 @@ class BurnIn:
         for condition, runs in self.runs.items():
             started = [run for run in runs.values() if (run / "scenario.json").is_file()]
             folder = started[0] if started else self._finished(condition, self.seeds[0])
-            stored[condition] = dict(_leaves(read_json(folder / "scenario.json")["scenario"]))
+            stored[condition] = dict(_leaves(read_manifest(folder)["scenario"]))
         first = next(iter(stored.values()))
         shared = {
             key

@@ -8,7 +8,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 
 from sim.errors import InputError
-from sim.folder import FORMAT, read_json, write_json
+from sim.folder import FORMAT, read_json, refuse_links, write_json
 from sim.runs.manifest import Busy
 from sim.sweeps.plan import PlannedRun
 
@@ -16,11 +16,13 @@ from sim.sweeps.plan import PlannedRun
 def check_unused(out: Path) -> None:
     """Refuse a folder that holds anything but a sweep."""
     if (out / "sweep.json").is_file():
+        refuse_links(out)
         read_json(out / "sweep.json")
     elif out.exists():
         ours = (".lock", ".running-", ".sweep.json")
         if not out.is_dir() or any(not file.name.startswith(ours) for file in out.iterdir()):
             raise InputError(f"{out} holds other files than a sweep's. Choose a new folder.")
+        refuse_links(out)
 
 
 @contextmanager

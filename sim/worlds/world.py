@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar, Literal, Protocol
 
 import numpy as np
@@ -46,6 +46,8 @@ class Entities:
     """The sensors that are scaled by rank and not by range."""
     notices: tuple[str, ...] = ()
     """What was understood, and what was left out and why, as lines for the user."""
+    tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
+    """Further tables for the run folder, by name. World N's are `worlds/NAME-N.parquet`."""
 
 
 class World(Settings):

@@ -1,0 +1,90 @@
+"""Bringing what a folder of format 1 stored up to date, as it is read.
+
+Each module here looks after one part, and is found by being here. It may define either or both of
+these functions, which change their argument in place:
+
+    def settings(model: type[BaseModel], stored: dict[str, Any]) -> None:
+        # Called for every stored part of a scenario, at any depth, with its built-in class.
+        if issubclass(model, Naming):
+            stored["beta"] = 1.0
+
+    def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
+        # `scenario` is the run's settings as JSON values, already up to date.
+        saved["society"]["ties_version"] = 0
+
+A setting that did not exist in format 1 takes its default, so `settings` is needed only where
+another value keeps the old behaviour. The modules are called in the order of their names.
+"""
+
+import functools
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from importlib import import_module
+from typing import Any, get_origin
+
+from pydantic import BaseModel
+
+from sim.events import Event
+from sim.scenario import Scenario
+from sim.settings.base import types_in
+from sim.settings.channel import Channel
+from sim.settings.description import describe, is_ours
+from sim.worlds import World
+
+
+def upgrade_settings(stored: Any, annotation: Any = Scenario) -> None:
+    """Bring the description of a scenario, or of a setting of this type, up to date."""
+    types = types_in(annotation)
+    bases = [each for each in types if isinstance(each, type) and issubclass(each, BaseModel)]
+    if isinstance(stored, list):
+        for item in stored:
+            upgrade_settings(item, annotation)
+    elif not bases or not isinstance(stored, dict):
+        return
+    elif any(get_origin(each) in (dict, Mapping) for each in types):
+        for item in stored.values():
+            upgrade_settings(item, bases[0])
+    else:
+        _upgrade_part(stored, _model(bases[0], str(stored.get("kind", ""))))
+
+
+def upgrade_checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
+    """Bring a saved state up to date, beginning with the settings that it repeats."""
+    upgrade_settings(saved["stage"]["in_use"], World)
+    upgrade_settings(saved["passed"], Event)
+    upgrade_settings(saved["channel"], Channel)
+    for state in saved["agenda"].values():
+        upgrade_settings(identity := state["identity"], Event)
+        del identity["until_game"], identity["until_time"]
+    for migrate in _migrations("checkpoint"):
+        migrate(saved, scenario)
+
+
+def _upgrade_part(stored: dict[str, Any], model: type[BaseModel]) -> None:
+    for migrate in _migrations("settings"):
+        migrate(model, stored)
+    for name, field in model.model_fields.items():
+        if name in stored:
+            upgrade_settings(stored[name], field.annotation)
+        elif not field.is_required():
+            stored[name] = describe(field.get_default(call_default_factory=True))
+
+
+@functools.cache
+def _model(base: type[BaseModel], kind: str) -> type[BaseModel]:
+    """The built-in class of this kind. A user's own kind has the settings of its base."""
+    ours = (model for model in _descendants(base) if is_ours(model))
+    return next((model for model in ours if kind and vars(model).get("kind") == kind), base)
+
+
+def _descendants(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    for child in model.__subclasses__():
+        yield child
+        yield from _descendants(child)
+
+
+@functools.cache
+def _migrations(function: str) -> list[Callable[..., None]]:
+    names = sorted(module.name for module in pkgutil.iter_modules(__path__))
+    modules = [import_module(f"{__name__}.{name}") for name in names]
+    return [getattr(module, function) for module in modules if hasattr(module, function)]
