@@ -1,6 +1,6 @@
-"""Turning the log's columns into frames, and writing them as parts of the log."""
+"""Storing ended games in a run folder: as parts of the log, or only as their curves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import OUTCOMES, log_parts, write_table
+from sim.folder import log_parts, write_table
+from sim.metrics.log import Columns, LogReader
+from sim.metrics.log import as_frame as log_frame
+from sim.metrics.running import RunningCurves
+
+__all__ = ["COLUMNS", "Columns", "LogWriter", "distinct", "log_frame"]
 
 COLUMNS = {
     "time": np.float64,
@@ -23,11 +28,7 @@ COLUMNS = {
     "outcome": np.uint8,
     "coherent": np.int8,
 }
-NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent")
-
-
-Columns = Mapping[str, NDArray[Any]]
-"""An array for each of `COLUMNS`, and `gauges` of shape (games, gauges)."""
+"""The arrays that the engine fills, beside `gauges` of shape (games, gauges)."""
 
 
 def distinct(*words: pl.Series | NDArray[Any]) -> NDArray[np.int32]:
@@ -36,32 +37,41 @@ def distinct(*words: pl.Series | NDArray[Any]) -> NDArray[np.int32]:
     return pl.concat(pieces).drop_nulls().unique().sort().to_numpy()
 
 
-def log_frame(first: int, columns: Columns, gauges: Sequence[str]) -> pl.DataFrame:
-    """The games numbered from `first`, as the run folder stores them."""
-    table = {"game": pl.int_range(first, first + len(columns["time"]), eager=True)}
-    for name in COLUMNS:
-        values = columns[name]
-        column = pl.Series(values)
-        if name in NULL_IF_NEGATIVE and values.max(initial=-1) < 0:
-            column = column.clear(len(column))
-        elif name in NULL_IF_NEGATIVE and values.min() < 0:
-            column = column.clone().scatter(np.flatnonzero(values < 0), None)
-        table[name] = column
-    table["outcome"] = pl.Series(OUTCOMES.categories, dtype=OUTCOMES).gather(table["outcome"])
-    table["coherent"] = table["coherent"].cast(pl.Boolean)
-    for index, name in enumerate(gauges):
-        table[name] = pl.Series(columns["gauges"][:, index])
-    return pl.DataFrame(table)
-
-
 class LogWriter:
-    """Takes ended games in order, and stores them in a run folder."""
+    """Takes ended games in order, and stores them in a run folder.
 
-    def __init__(self, gauges: Sequence[str]) -> None:
-        self._gauges = gauges
+    Without `keep_log` it writes no game. It builds the curves over `window` and
+    `inventory_window` as games arrive, checkpoints hold them, and `finish` writes them.
+    `agents` returns the table of `agents.parquet` as it stands.
+    """
+
+    part_games = 2**18
+    """How many games `write` would like at a time."""
+
+    def __init__(
+        self,
+        gauges: Sequence[str],
+        keep_log: bool = True,
+        window: int = 1,
+        inventory_window: int = 1,
+        agents: Callable[[], pl.DataFrame] = pl.DataFrame,
+    ) -> None:
+        self._gauges, self._agents = gauges, agents
+        self._curves = (
+            None if keep_log else RunningCurves(gauges, window, inventory_window, self._note_words)
+        )
         self._folder: Path | None = None
-        self.words = np.empty(0, np.int32)
-        """Every word that has been written."""
+        self._words = [np.empty(0, np.int32)]
+        self._behind = False
+        """Whether the curves have yet to catch up with the games that the folder holds."""
+
+    @property
+    def words(self) -> NDArray[np.int32]:
+        """Every word that was said, in order, as of the last `save` or `finish`."""
+        if len(self._words) > 1:
+            words = distinct(*self._words)
+            self._words = [words[words >= 0]]
+        return self._words[0]
 
     def store_in(self, folder: Path) -> None:
         """Write to this folder from now on. Until then, games are discarded."""
@@ -69,21 +79,52 @@ class LogWriter:
 
     def write(self, first: int, columns: Columns) -> None:
         """Store the games numbered from `first`. The arrays may be reused after the call."""
-        if self._folder:
-            part = log_frame(first, columns, self._gauges)
-            write_table(self._folder / "games" / f"{first:012d}.parquet", part)
-            self.words = distinct(self.words, part["word"].unique())
+        if not self._folder:
+            return
+        if curves := self._running():
+            curves.add(first, columns)
+        else:
+            self._write_part(self._folder, first, columns)
+            self._note_words(columns["word"])
+
+    def _note_words(self, words: NDArray[Any]) -> None:
+        self._words.append(pl.Series(words).unique().to_numpy().copy())
+        if sum(map(len, self._words[1:])) > len(self._words[0]) + self.part_games:
+            self._words = [self.words]
+
+    def _write_part(self, folder: Path, first: int, columns: Columns) -> None:
+        part = log_frame(first, columns, self._gauges)
+        write_table(folder / "games" / f"{first:012d}.parquet", part)
+
+    def _running(self) -> RunningCurves | None:
+        if self._curves and self._folder and self._behind:
+            self._curves.take_over(LogReader(self._folder), self._agents())
+            self._behind = False
+        return self._curves
 
     def finish(self) -> None:
-        """Give a run that played no game an empty log."""
-        if self._folder and not log_parts(self._folder):
+        """Write the curves of a run that keeps no log. A run without games gets an empty log."""
+        if not self._folder:
+            return
+        curves = self._running()
+        if curves and curves.end:
+            curves.write(self._folder, self._agents())
+            for part in log_parts(self._folder):  # A parent's, which the curves now cover.
+                part.unlink()
+        elif not log_parts(self._folder):
             columns = {name: np.empty(0, dtype) for name, dtype in COLUMNS.items()}
-            self.write(0, columns | {"gauges": np.empty((0, len(self._gauges)), np.int32)})
+            gauges = np.empty((0, len(self._gauges)), np.int32)
+            self._write_part(self._folder, 0, columns | {"gauges": gauges})
 
     def save(self) -> dict[str, Any]:
-        """What a checkpoint keeps of the writer."""
-        return {"words": self.words}
+        """What a checkpoint keeps. One that has `curves` needs no log to be continued."""
+        saved = {}
+        if curves := self._running():
+            saved["curves"] = curves.save(self._agents()) if curves.end else {}
+        return saved | {"words": self.words}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """Go on from what `save` returned."""
-        self.words = saved["words"]
+        """Go on from what `save` returned, with the agents as they were then."""
+        self._words, self._behind = [saved["words"]], "curves" not in saved
+        if self._curves and saved.get("curves"):
+            self._curves.restore(saved["curves"], self._agents())

@@ -1,43 +1,70 @@
 """The words in each agent's last turns as speaker, followed exactly through a log of any length."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-Integers = NDArray[np.int64]
+from sim.metrics.turns import Integers, Spans, Turns, stable_order
+
+__all__ = ["SILENCE", "Changes", "Integers", "InventoryWindows", "mean_inventory"]
+
 SILENCE = -1
 """Stands for a turn without a word: it counts as a turn and adds nothing to the inventory."""
+QUORUM = 90
+"""The percentage of speakers whose windows must be full for their mean to speak for all."""
+USES = pl.Schema({"speaker": pl.Int32(), "word": pl.Int32(), "turn": pl.Int64()})
 
 
-def stable_order(keys: NDArray[Any]) -> Integers:
-    """A stable argsort of 32-bit keys. Sorting them packed with their rows is five times faster."""
-    packed = (keys.astype(np.int64) << 32) | np.arange(len(keys))
-    packed.sort()
-    return packed & 0xFFFFFFFF
+def mean_inventory(words: Any, full: Any, speakers: Any) -> NDArray[np.float64]:
+    """The mean inventory of the `full` agents, who have `words` between them. Takes arrays too.
+
+    It is NaN unless they are a quorum of the `speakers`: the present agents who may speak.
+    """
+    quorate = (full > 0) & (100 * full >= QUORUM * speakers)
+    return np.where(quorate, words / np.maximum(full, 1), np.nan)
 
 
 class Changes(NamedTuple):
-    """The games that changed an inventory whose window is full, or that filled a window."""
+    """The turns that changed an inventory whose window is full, or that filled a window."""
 
-    row: Integers
+    agent: Integers
+    turn: Integers
     words: Integers
-    """The words gained or lost: all of them in the game that fills the window."""
-    filled: NDArray[np.bool_]
+    """The words gained or lost: all of them in the turn that fills the window."""
+    filled: Integers
+    """1 for that turn, else 0."""
 
 
 class InventoryWindows:
-    """Remembers only each agent's last use of each word, so memory follows the words in use."""
+    """Remembers only each agent's last use of each word, so memory follows the words in use.
 
-    def __init__(self, window: int, agents: int, last_uses: pl.DataFrame) -> None:
-        self.window = window
-        self._speaker = last_uses["speaker"].to_numpy()
-        self._word = last_uses["word"].fill_null(SILENCE).to_numpy()
-        self._turn = last_uses["turn"].to_numpy()
-        self.turns = np.zeros(agents, np.int64)
+    It goes on from `last_uses`, as that method returned them, and makes room for more `agents`
+    as they speak. `compiled` is several times faster, once numba has started. `on_words` is
+    told of the words that it takes in, with most repetitions left out.
+    """
+
+    def __init__(
+        self,
+        window: int,
+        agents: int = 0,
+        last_uses: pl.DataFrame | None = None,
+        *,
+        compiled: bool = False,
+        on_words: Callable[[Integers], None] | None = None,
+    ) -> None:
+        self.window, self.compiled, self._on_words = window, compiled, on_words
+        uses = pl.DataFrame(schema=USES) if last_uses is None else last_uses
+        self._speaker, self._word, self._turn = (
+            uses[name].fill_null(SILENCE).to_numpy().astype(np.int64) for name in USES
+        )
+        self.turns = np.zeros(max(agents, self._speaker.max(initial=-1) + 1), np.int64)
+        """How often each agent has spoken."""
         np.maximum.at(self.turns, self._speaker, self._turn)
         self.sizes = self._count_words()
+        """The distinct words in each agent's window, full or not."""
 
     def __len__(self) -> int:
         return len(self._turn)
@@ -45,53 +72,77 @@ class InventoryWindows:
     def _count_words(self) -> Integers:
         return np.bincount(self._speaker[self._word != SILENCE], minlength=len(self.turns))
 
+    def make_room(self, agents: int) -> None:
+        """Have `turns` and `sizes` cover at least this many agents."""
+        if (more := agents - len(self.turns)) > 0:
+            self.turns, self.sizes = np.pad(self.turns, (0, more)), np.pad(self.sizes, (0, more))
+
     def last_uses(self) -> pl.DataFrame:
         """`speaker`, `word` and `turn` of the last use of each word that is still in a window."""
-        uses = pl.DataFrame({"speaker": self._speaker, "word": self._word, "turn": self._turn})
+        uses = pl.DataFrame([self._speaker, self._word, self._turn], USES, orient="col")
         return uses.with_columns(word=pl.when(pl.col("word") != SILENCE).then("word"))
 
-    def advance(self, games: pl.DataFrame) -> Changes:
-        """Take in the next games."""
-        speakers = games["speaker"].to_numpy()
-        remembered = len(self._speaker)
-        spoken = np.bincount(speakers, minlength=len(self.turns))
-        first = np.cumsum(spoken) - spoken
-        # With the new games sorted by speaker, an agent's turn t is in slot `offset + t`.
-        offset = first - self.turns - 1
-        self.turns = self.turns + spoken
+    def mean(self, speakers: NDArray[np.bool_]) -> float | None:
+        """The population's inventory. `speakers` marks the present agents who may speak."""
+        self.make_room(len(speakers))
+        counted = np.flatnonzero(speakers)
+        sizes = self.sizes[counted[self.turns[counted] >= self.window]]
+        mean = float(mean_inventory(sizes.sum(), len(sizes), len(counted)))
+        return None if np.isnan(mean) else mean
 
-        speaker = np.concatenate([self._speaker, speakers])
-        order = stable_order(speaker)
-        new = order >= remembered
-        rows = order[new] - remembered
-        speaker = speaker[order]
-        word = np.concatenate([self._word, games["word"].fill_null(SILENCE).to_numpy()])[order]
-        owner = speaker[new]
-        new_turn = np.arange(len(rows)) - offset[owner]
-        turn = np.empty(len(order), np.int64)
-        turn[new], turn[~new] = new_turn, self._turn[order[~new]]
+    def advance(self, games: pl.DataFrame) -> None:
+        """Take in the next games, from a frame with `speaker` and `word`."""
+        self.take(games["speaker"].to_numpy(), games["word"].fill_null(SILENCE).to_numpy())
+
+    def take(self, speakers: NDArray[Any], words: NDArray[Any]) -> tuple[Changes, Turns]:
+        """Take in the next games. The `Turns` tell in which of them each change came."""
+        self.make_room(int(speakers.max(initial=0)) + 1)
+        if self.compiled:
+            from sim.metrics.compiled_turns import CompiledTurns
+
+            turns: Turns = CompiledTurns(speakers, words, self.turns, self.window)
+        else:
+            turns = Turns(speakers, words, self.turns)
+        if self._on_words:
+            self._on_words(turns.spans.word)
+        return self._add(turns.spans, self.turns + turns.spoken), turns
+
+    def repeat(self, agents: Integers, word: int) -> Changes:
+        """Have these agents say nothing but one word for a whole window."""
+        turns = self.turns.copy()
+        turns[agents] += self.window
+        words = np.full(len(agents), word)
+        return self._add(Spans(agents, words, self.turns[agents] + 1, turns[agents]), turns)
+
+    def _add(self, spans: Spans, turns: Integers) -> Changes:
+        """Take in the spans that bring each agent up to these turns."""
+        window, remembered = self.window, Spans(self._speaker, self._word, self._turn, self._turn)
+        columns = [np.concatenate(pair) for pair in zip(remembered, spans, strict=True)]
+        order = stable_order(columns[1])
+        order = order[stable_order(columns[0][order])]
+        speaker, word, first, last = (column[order] for column in columns)
 
         # A word enters with the first use of a streak, and leaves a window after its last.
-        order = stable_order(word)
-        speaker, word, turn, new = speaker[order], word[order], turn[order], new[order]
         breaks = np.ones(len(order) + 1, np.bool_)
-        breaks[1:-1] = (np.diff(speaker) != 0) | (np.diff(word) != 0)
-        breaks[1:-1] |= np.diff(turn) > self.window
-        enters = np.flatnonzero(breaks[:-1] & new & (word != SILENCE))
-        last = np.flatnonzero(breaks[1:])
-        expired = turn[last] + self.window <= self.turns[speaker[last]]
-        leaves, stays = last[expired & (word[last] != SILENCE)], last[~expired]
-        change = np.zeros(len(rows), np.int64)
-        change[offset[speaker[enters]] + turn[enters]] = 1
-        change[offset[speaker[leaves]] + turn[leaves] + self.window] -= 1
+        breaks[1:-1] = (speaker[1:] != speaker[:-1]) | (word[1:] != word[:-1])
+        breaks[1:-1] |= first[1:] - last[:-1] > window
+        enters = np.flatnonzero(breaks[:-1] & (order >= len(self)) & (word != SILENCE))
+        ends = np.flatnonzero(breaks[1:])
+        expired = last[ends] + window <= turns[speaker[ends]]
+        leaves, stays = ends[expired & (word[ends] != SILENCE)], ends[~expired]
 
-        filled = new_turn == self.window
-        running = np.concatenate([[0], np.cumsum(change)])
-        slots = np.flatnonzero(filled)
-        agents = owner[slots]
-        change[slots] = self.sizes[agents] + running[slots + 1] - running[first[agents]]
-        shown = np.flatnonzero(filled | ((new_turn > self.window) & (change != 0)))
-
-        self._speaker, self._word, self._turn = speaker[stays], word[stays], turn[stays]
+        # What enters before a window is full shows only when it fills.
+        early, enters = enters[first[enters] <= window], enters[first[enters] > window]
+        fill = np.flatnonzero((self.turns < window) & (turns >= window))
+        gathered = self.sizes + np.bincount(speaker[early], minlength=len(turns))
+        counts = [len(enters), len(leaves), len(fill)]
+        changes = Changes(
+            np.concatenate([speaker[enters], speaker[leaves], fill]),
+            np.concatenate([first[enters], last[leaves] + window, np.full(len(fill), window)]),
+            np.concatenate([np.repeat([1, -1], counts[:2]), gathered[fill]]),
+            np.repeat([0, 0, 1], counts),
+        )
+        self._speaker, self._word, self._turn = speaker[stays], word[stays], last[stays]
+        self.turns = turns
         self.sizes = self._count_words()
-        return Changes(rows[shown], change[shown], filled[shown])
+        return changes

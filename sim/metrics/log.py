@@ -1,13 +1,17 @@
 """A run's log, read a bounded number of games at a time, whether whole or condensed."""
 
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sim.errors import InputError
-from sim.folder import OUTCOMES, log_parts
+from sim.folder import OUTCOMES, log_parts, read_json
+from sim.metrics.inventory import USES
 
 CHUNK = 500_000
 SCHEMA = pl.Schema(
@@ -26,6 +30,9 @@ SCHEMA = pl.Schema(
         "coherent": pl.Boolean(),
     }
 )
+NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent")
+Columns = Mapping[str, NDArray[Any]]
+"""Some of the log's columns as arrays, with -1 for null. `gauges` has shape (games, gauges)."""
 
 
 def scan(paths: Path | list[Path]) -> pl.LazyFrame:
@@ -44,14 +51,20 @@ def read(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
 class LogReader:
     """The games of one run folder, as they stand when this is made.
 
-    In a condensed folder, the games before `start` survive only in `recent.parquet`. Its rows
-    with a `game` are the last games. Its rows with a `turn` are each speaker's last use of the
-    words in its inventory.
+    In a condensed folder (`keep_log = false`), the games before `start` survive only in
+    `recent.parquet`. Its rows with a `game` are the last games. Its rows with a `turn` are each
+    speaker's last use of the words in its inventory. In format 1, games from `start` on may
+    follow, in those rows or in parts.
     """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.parts = log_parts(folder)
+        for part in self.parts:
+            if not part.stem.isdecimal():
+                raise InputError(
+                    f"{part} is no part of the log, and may be a duplicate of one. Remove it."
+                )
         self.start = 0
         self.recent: pl.DataFrame | None = None
         self.condensed_with: dict[str, str] = {}
@@ -71,17 +84,42 @@ class LogReader:
 
     @cached_property
     def end(self) -> int:
-        """The number of games played."""
+        """The number of games played. Refuses a log that lacks some of them, or has some twice."""
         if self.parts:
-            return self._end_of_parts()
-        return self.start + self.kept().filter(pl.col("game") >= self.start).height
+            end = min(int(self.parts[0].stem), self.start)
+        else:
+            end = self.start + self.kept().filter(pl.col("game") >= self.start).height
+        for part in self.parts:
+            first, games = _extent(part)
+            if first != int(part.stem) or first < end:
+                raise InputError(
+                    f"{part} is a duplicate, or has the wrong name: its games start at {first:,}, "
+                    f"where game {end:,} is due. Remove it, or put the right file back."
+                )
+            self._require_up_to(end, first)
+            end += games
+        if (summary := self.folder / "summary.json").exists():
+            self._require_up_to(end, read_json(summary).get("games", 0))
+        return end
+
+    def _require_up_to(self, reached: int, wanted: int) -> None:
+        if reached >= wanted:
+            return
+        if self.parts:
+            lack = f"games {reached:,} to {wanted - 1:,}: games/{reached:012d}.parquet is missing"
+        else:
+            lack = "all its games: games/ was deleted, or recent.parquet if keep_log was false"
+        raise InputError(
+            f"The log of {self.folder} lacks {lack}. Put that back, or run the scenario again."
+        )
 
     @cached_property
     def schema(self) -> pl.Schema:
         """The log's columns: those of every log, then the learner's gauges."""
         if self.parts:
             return scan(self.parts[0]).collect_schema()
-        return SCHEMA if self.recent is None else self.recent.drop("turn").schema
+        kept = {} if self.recent is None else self.recent.drop("turn").schema
+        return pl.Schema({**SCHEMA, **kept})
 
     @property
     def gauges(self) -> list[str]:
@@ -97,17 +135,33 @@ class LogReader:
     def last_uses(self) -> pl.DataFrame:
         """`speaker`, `word` and `turn`: the inventories as they stood at `start`."""
         if self.recent is None:
-            return pl.DataFrame(schema={"speaker": pl.Int32, "word": pl.Int32, "turn": pl.Int64})
+            return pl.DataFrame(schema=USES)
         return self.recent.filter(pl.col("turn").is_not_null()).select("speaker", "word", "turn")
 
-    def pieces(self, columns: Sequence[str], *, backwards: bool = False) -> Iterator[pl.DataFrame]:
-        """Yield the games from `start` on, a file at a time. Each piece is in game order."""
+    def pieces(
+        self, columns: Sequence[str], since: int = 0, *, backwards: bool = False
+    ) -> Iterator[pl.DataFrame]:
+        """Yield the games from `start` or `since` on, a file at a time, each in game order."""
+        since = max(since, self.start)
+        if since >= self.end:
+            return
         if not self.parts:
-            yield self.kept().filter(pl.col("game") >= self.start).select(columns)
-        for part in reversed(self.parts) if backwards else self.parts:
-            games = read(part, columns).slice(max(self.start - int(part.stem), 0))
-            slices = list(games.iter_slices(CHUNK))
-            yield from reversed(slices) if backwards else slices
+            yield self.kept().filter(pl.col("game") >= since).select(columns)
+        skipped = sum(int(part.stem) <= since for part in self.parts[1:])
+        for part in self.parts[skipped:][:: -1 if backwards else 1]:
+            games = read(part, columns).slice(max(since - int(part.stem), 0))
+            yield from list(games.iter_slices(CHUNK))[:: -1 if backwards else 1]
+
+    def arrays(self, names: Sequence[str], since: int = 0) -> Iterator[tuple[int, Columns]]:
+        """Yield the first game and the arrays of each piece, with kept games before `start` too."""
+        columns = [c for name in names for c in (self.gauges if name == "gauges" else [name])]
+        kept = self.kept().filter(pl.col("game").is_between(since, self.start - 1))
+        if kept.height:
+            yield self.start - kept.height, as_arrays(kept, names, self.gauges)
+        first = max(since, self.start)
+        for games in self.pieces(columns, since):
+            yield first, as_arrays(games, names, self.gauges)
+            first += games.height
 
     def chunks(self, columns: Sequence[str], carried: Sized = ()) -> Iterator[pl.DataFrame]:
         """Yield the games from `start` on, with small files put together.
@@ -144,4 +198,50 @@ class LogReader:
     def scan(self) -> pl.LazyFrame:
         """Every game of the run, as a lazy frame."""
         self.require_whole("games()")
-        return scan(self.parts) if self.parts else pl.LazyFrame(schema=SCHEMA)
+        return scan(self.parts) if self.end or self.parts else pl.LazyFrame(schema=SCHEMA)
+
+
+def _extent(part: Path) -> tuple[int, int]:
+    """The first game in a part, and how many it holds."""
+    try:
+        queries = [scan(part).select("game").head(1), scan(part).select(pl.len())]
+        first, games = pl.collect_all(queries, engine="in-memory")
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"Cannot read {part}: {error}") from error
+    return first.item() if first.height else int(part.stem), games.item()
+
+
+def as_arrays(games: pl.DataFrame, names: Sequence[str], gauges: Sequence[str]) -> Columns:
+    """These columns of a frame of games, as the engine has them."""
+    arrays = {}
+    for name in names:
+        if name == "gauges":
+            readings = [games[gauge].to_numpy() for gauge in gauges]
+            arrays[name] = np.array(readings, np.int32).reshape(len(gauges), games.height).T
+        elif name == "outcome":
+            arrays[name] = games[name].to_physical().to_numpy()
+        else:
+            column = games[name].cast(pl.Int8) if name == "coherent" else games[name]
+            arrays[name] = column.fill_null(-1).to_numpy()
+    return arrays
+
+
+def as_frame(first: int, columns: Columns, gauges: Sequence[str]) -> pl.DataFrame:
+    """The games numbered from `first`, with those of the log's columns that are given."""
+    table = {"game": pl.int_range(first, first + len(columns["time"]), eager=True)}
+    for name in (name for name in SCHEMA if name != "game" and name in columns):
+        values = columns[name]
+        column = pl.Series(values)
+        if name in NULL_IF_NEGATIVE and values.min(initial=0) < 0:
+            known = pl.Series(values >= 0)
+            column = (
+                column.zip_with(known, column.clear(1))
+                if known.any()
+                else column.clear(len(column))
+            )
+        table[name] = column
+    table["outcome"] = table["outcome"].cat.to(OUTCOMES)
+    table["coherent"] = table["coherent"].cast(pl.Boolean)
+    for index, name in enumerate(gauges):
+        table[name] = pl.Series(columns["gauges"][:, index])
+    return pl.DataFrame(table)

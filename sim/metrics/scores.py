@@ -1,146 +1,120 @@
-"""What the engine asks of the log: an evaluation's scores, the closing scores, and condensing."""
+"""The scores in a run's summary: an evaluation's, and those at the end of training."""
 
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from sim.folder import log_parts, replacing, write_table
-from sim.metrics.curves import COUNTS, RATES, CurveBuilder
-from sim.metrics.inventory import SILENCE, Integers, stable_order
+from sim.folder import log_parts
+from sim.metrics.builder import CurveBuilder
+from sim.metrics.curves import stored_curves
+from sim.metrics.inventory import SILENCE, InventoryWindows, mean_inventory
 from sim.metrics.log import LogReader, read
+from sim.metrics.outcomes import COUNTS, RATES
+from sim.metrics.running import COMPILED_FROM, RECENT, RunningCurves
+from sim.metrics.settled import onward, planned_end
 
 Scores = dict[str, float | None]
+CLOSING = ("success", "coherence", "inventory", "lost")
 
 
-def _rates(games: pl.DataFrame) -> Scores:
-    return (
-        games.lazy().select(**COUNTS).select(**RATES).collect(engine="in-memory").row(0, named=True)
-    )
+def scores(
+    games: pl.DataFrame, inventory_window: int, speakers: NDArray[np.bool_] | None = None
+) -> Scores:
+    """Success, coherence, inventory and the chance level of an evaluation's games.
 
-
-def scores(games: pl.DataFrame, inventory_window: int) -> Scores:
-    """Success, coherence, inventory and the chance level of an evaluation's games."""
-    rates = _rates(games)
+    `speakers` marks, by id, the agents who might have spoken. By default it is those who did.
+    """
+    rates = games.lazy().select(**COUNTS).select(**RATES).collect(engine="in-memory")
+    inventories = InventoryWindows(inventory_window)
     turns = np.bincount(games["speaker"].to_numpy())
-    wanted = np.where(turns >= inventory_window, inventory_window, 0)
-    full = np.count_nonzero(wanted)
+    if (turns >= inventory_window).any():
+        inventories.advance(games)
     # Summed by size of scene, so that the result does not depend on how polars splits the rows.
     sizes = np.bincount(games["size"].filter(games["topic"].is_not_null()).to_numpy())[1:]
     guessed = (sizes / np.arange(1, len(sizes) + 1)).sum()
     return {
-        "success": rates["success"],
-        "coherence": rates["coherence"],
-        "inventory": float(len(_last_words(games, wanted)) / full) if full else None,
+        "success": rates["success"].item(),
+        "coherence": rates["coherence"].item(),
+        "inventory": inventories.mean(turns > 0 if speakers is None else speakers),
         "chance": float(guessed / sizes.sum()) if sizes.sum() else None,
     }
 
 
-def closing_scores(folder: Path, window: int, inventory_window: int) -> Scores:
-    """Success, coherence, inventory and the lost share at the end of a run."""
+def closing_scores(
+    folder: Path, window: int, inventory_window: int, settled: tuple[float, float] | None = None
+) -> Scores:
+    """Success, coherence, inventory and the lost share at the end of a run.
+
+    For a run that ended as settled, give the `games` and the `duration` that it was to last, of
+    which one may be infinite. The scores are then those that it would have ended with.
+    """
     log = LogReader(folder)
     log.require_windows(window, inventory_window)
-    totals, wanted = [], window
-    for games in log.pieces(["outcome", "coherent"], backwards=True):
-        totals.append(games.tail(wanted).select(**COUNTS))
-        if (wanted := wanted - min(wanted, games.height)) == 0:
-            break
-    if wanted:
-        totals.append(log.kept().filter(pl.col("game") < log.start).tail(wanted).select(**COUNTS))
-    rates = pl.concat(totals).cast(pl.Int64).sum().select(**RATES).row(0, named=True)
-    return {
-        "success": rates["success"],
-        "coherence": rates["coherence"],
-        "inventory": _closing_inventory(log, inventory_window),
-        "lost": rates["lost"],
-    }
+    if not log.end:
+        return dict.fromkeys(CLOSING)
+    end = planned_end(log, *settled) if settled else log.end
+    agents = read(folder / "agents.parquet", ["role", "joined_game", "left_game"])
+    inventories = _last_inventories(log, agents, inventory_window, goes_on=end > log.end)
+    builder = CurveBuilder(np.array([end]), window, log.gauges, inventories, log.end)
+    for first, games in log.arrays(["time", "outcome", "coherent", "gauges"], log.end - window):
+        builder.count(first, games)
+    curves = builder.curves(agents, onward(log) if end > log.end else None)
+    return curves.select(CLOSING).row(0, named=True)
 
 
-def _closing_inventory(log: LogReader, window: int) -> float | None:
-    if log.end < window:
-        return None
-    agents = read(log.folder / "agents.parquet", ["agent", "role", "left_game"])
-    present = agents.filter(pl.col("left_game").is_null(), pl.col("role").ne_missing("listener"))
-    speakers = present["agent"].to_numpy()
+def _last_inventories(
+    log: LogReader, agents: pl.DataFrame, window: int, goes_on: bool
+) -> InventoryWindows:
+    """The present speakers' inventories at the end, from as few of the last games as will do.
 
-    # Count turns first: in a large population most windows never fill, and their words can be
-    # passed over rather than held.
-    uses = log.last_uses()
-    speaker, turn = uses["speaker"].to_numpy(), uses["turn"].to_numpy()
-    condensed = np.zeros(agents.height, np.int64)
-    np.maximum.at(condensed, speaker, turn)
-    turns = condensed.copy()
-    for games in log.pieces(["speaker"], backwards=True):
-        turns += np.bincount(games["speaker"].to_numpy(), minlength=len(turns))
-        if (turns[speakers] >= window).all():
-            break
-    full = speakers[turns[speakers] >= window]
-    if not len(full):
-        return None
-
-    wanted = np.zeros(agents.height, np.int64)
-    wanted[full] = window
-    held = np.empty(0, np.int64)
-    for games in log.pieces(["speaker", "word"], backwards=True):
-        held = _distinct(np.concatenate([held, _last_words(games, wanted)]))
-        if not wanted.any():
-            break
-    reached = uses.filter(turn > (condensed - wanted)[speaker]).drop_nulls("word")
-    older = _pairs(reached["speaker"].to_numpy(), reached["word"].to_numpy())
-    return len(_distinct(np.concatenate([held, older]))) / len(full)
-
-
-def _pairs(speakers: Integers, words: Integers) -> Integers:
-    return (speakers.astype(np.int64) << 32) | words
-
-
-def _distinct(values: Integers) -> Integers:
-    return pl.Series(values).unique().to_numpy()
-
-
-def _last_words(games: pl.DataFrame, wanted: Integers) -> Integers:
-    """The distinct (speaker, word) pairs in each speaker's last `wanted` turns among these games.
-
-    Lowers `wanted` by the turns that were found.
+    Only a run that `goes_on` needs the count of all turns, and the windows that are not full.
     """
-    speaker = games["speaker"].to_numpy()
-    rows = np.flatnonzero(wanted[speaker] > 0)
-    speaker, word = speaker[rows], games["word"].fill_null(SILENCE).to_numpy()[rows]
-    found = np.bincount(speaker, minlength=len(wanted))
-    if (found > wanted).any():
-        order = stable_order(speaker)
-        speaker, word = speaker[order], word[order]
-        recent = np.arange(len(order)) >= (np.cumsum(found) - wanted)[speaker]
-        speaker, word = speaker[recent], word[recent]
-    wanted -= np.minimum(found, wanted)
-    return _distinct(_pairs(speaker, word)[word != SILENCE])
+    present = agents["left_game"].fill_null(log.end) >= log.end
+    speakers = (present & agents["role"].ne_missing("listener")).to_numpy()
+    turns, earlier = np.zeros((2, agents.height), np.int64)
+    since = log.end
+    for games in log.pieces(["speaker"], backwards=True):
+        spoken = np.bincount(games["speaker"].to_numpy(), minlength=agents.height)
+        if (turns[speakers] < window).any():
+            turns, since = turns + spoken, since - games.height
+        elif goes_on:
+            earlier += spoken
+        else:
+            break
+    inventories = InventoryWindows(
+        window, agents.height, log.last_uses(), compiled=log.end - since >= COMPILED_FROM
+    )
+    inventories.turns += earlier
+    full = np.count_nonzero((inventories.turns + turns)[speakers] >= window)
+    if not goes_on and np.isnan(mean_inventory(0, full, speakers.sum())):
+        return InventoryWindows(window, agents.height)
+    follower = CurveBuilder(np.empty(0, np.int64), 1, (), inventories)
+    for games in log.pieces(["speaker", "word"], since):
+        follower.follow(games["speaker"].to_numpy(), games["word"].fill_null(SILENCE).to_numpy())
+    return follower.inventories()
 
 
 def condense(folder: Path, before_game: int, window: int, inventory_window: int) -> None:
-    """Replace the log by its curves, and by what is needed to continue them from `before_game`.
-
-    The log stays the authority until `recent.parquet` is in place, so this can be killed at any
-    moment and called again.
-    """
-    log = LogReader(folder)
-    if log.parts or log.recent is None:
-        builder = CurveBuilder(log, read(folder / "agents.parquet"), window, inventory_window)
-        before = max(before_game, log.start)
-        early = pl.col("game") < before
-        kept = [log.kept().filter(pl.col("game").is_between(before - window, log.start - 1))]
-        for games in log.chunks(log.schema.names(), builder.inventories):
-            builder.feed(games.filter(early))
-            kept.append(games.filter(pl.col("game") >= before - window))
-        last_games = pl.concat(kept)
-        recent = pl.concat([last_games, builder.inventories.last_uses()], how="diagonal")
-        builder.feed(last_games.filter(~early))
-        write_table(folder / "curves.parquet", builder.finish())
-        metadata = {
-            "before_game": str(before),
-            "window": str(window),
-            "inventory_window": str(inventory_window),
-        }
-        with replacing(folder / "recent.parquet") as draft, draft.open("wb") as file:
-            recent.write_parquet(file, metadata=metadata)
+    """Replace the log by its curves, and by what is needed to continue them from `before_game`."""
+    log, agents = LogReader(folder), read(folder / "agents.parquet")
+    curves, before = (
+        RunningCurves(log.gauges, window, inventory_window),
+        max(before_game, log.start),
+    )
+    if not before:
+        return
+    curves._begin(log.start, stored_curves(log, agents) if log.start else None, log.last_uses())
+    for first, games in log.arrays(RECENT):
+        if first < before:
+            early = {name: column[: before - first] for name, column in games.items()}
+            (curves._count if first < log.start else curves.add)(first, early)
+    later = list(log.pieces(log.schema.names(), before))
+    curves.write(folder, agents)
+    metadata = pl.read_parquet_metadata((folder / "recent.parquet").read_bytes())
+    del metadata["ARROW:schema"]
+    recent = pl.concat([read(folder / "recent.parquet"), *later], how="diagonal")
+    recent.write_parquet(folder / "recent.parquet", metadata=metadata)
     for part in log_parts(folder):
         part.unlink()

@@ -55,7 +55,9 @@ def require_history(folder: Path, saved: dict[str, Any]) -> None:
         if int(part.stem) <= reached < written:
             reached = int(part.stem) + _rows(part)
     tables = [f"evaluations/{row['table']}.parquet" for row in saved["chronicle"]["evaluations"]]
-    if log.recent is not None:
+    if "curves" in saved["log"]:  # Without a log, the state holds all that is kept of its games.
+        reached = written
+    elif log.recent is not None:
         tables.append("curves.parquet")
     missing = [name for name in tables if not (folder / name).exists()]
     if reached != written:

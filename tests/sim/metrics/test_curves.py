@@ -1,13 +1,12 @@
 import json
 import shutil
-from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import polars as pl
 import pytest
 from condensing import condense
-from made_folders import games_of, make_run, random_games, write_agents, write_parts
-from polars.testing import assert_frame_equal
+from made_folders import games_of, make_run, random_games
 
 from sim.analysis import Results
 from sim.errors import InputError
@@ -25,16 +24,17 @@ def plainly(games, played, window, turns, members, left):
     """The metrics after `played` games, straight from their definitions."""
     rows = games.head(played).to_dicts()
     last = [r for r in rows[-window:] if {r["speaker"], r["listener"]} & set(members)]
-    sizes = []
-    for agent in members:
+    sizes, present = [], [agent for agent in members if left.get(agent, played) >= played]
+    for agent in present:
         said = [r["word"] for r in rows if r["speaker"] == agent]
-        if len(said) >= turns and left.get(agent, played) >= played:
+        if len(said) >= turns:
             sizes.append(len(set(said[-turns:]) - {None}))
     return {
         "success": mean(r["outcome"] == "success" for r in last if r["outcome"] != "lost"),
         "coherence": mean(r["coherent"] for r in last if r["coherent"] is not None),
         "lost": mean(r["outcome"] == "lost" for r in last),
-        "inventory": mean(sizes),
+        "inventory": mean(sizes) if len(sizes) >= 0.9 * len(present) else None,
+        "inventory_agents": len(sizes),
     }
 
 
@@ -62,9 +62,8 @@ def test_curves_and_closing_scores_follow_the_definitions(tmp_path, window, turn
             "total_words": game["total_words"],
         }
         assert point == pytest.approx(expected)
-    assert closing_scores(folder, window, turns) == pytest.approx(
-        plainly(games, 203, window, turns, range(5), left)
-    )
+    closing = closing_scores(folder, window, turns)
+    assert closing == pytest.approx({name: expected[name] for name in closing})
 
 
 def test_curves_by_agent_and_by_community(tmp_path):
@@ -82,6 +81,59 @@ def test_curves_by_agent_and_by_community(tmp_path):
         for point in curves.to_dicts():
             expected = plainly(games, point["game"], 20, 4, members[point[by]], left)
             assert {name: point[name] for name in expected} == pytest.approx(expected)
+
+
+def test_the_inventory_waits_for_nine_in_ten_speakers(tmp_path):
+    """Two chatterboxes with one word each fill their windows long before 18 agents with three."""
+    speakers = [0, 1] * 20 + [agent for agent in range(2, 20) for _ in range(4)]
+    games = games_of(speaker=speakers, word=[0] * 40 + [1, 2, 3, 3] * 18)
+    results = Results(make_run(tmp_path / "r", games, agents=20, turns=4))
+    curves = results.curves(every=4)
+    assert curves["inventory_agents"].to_list() == [0] + [2] * 9 + list(range(3, 21))
+    assert curves.drop_nulls("inventory")["inventory"].to_list() == [50 / 18, 53 / 19, 56 / 20]
+    assert results.summary["train"]["inventory"] == 56 / 20
+    early = Results(make_run(tmp_path / "early", games.head(100), agents=20, turns=4))
+    assert early.summary["train"]["inventory"] is None
+
+
+def test_only_present_speakers_count_for_the_quorum(tmp_path):
+    folder = make_run(tmp_path / "r", games_of(speaker=[0, 1] * 20), agents=4)
+    pl.read_parquet(folder / "agents.parquet").with_columns(
+        role=pl.Series(["both", "speaker", "listener", "both"]),
+        joined_game=pl.Series([0, 0, 0, 15]),
+        left_game=pl.Series([None, None, None, 35]),
+    ).write_parquet(folder / "agents.parquet")
+    assert Results(folder).curves()["inventory"].to_list() == [1, None, None, 1]
+
+
+def lose(part):
+    return lambda parts: parts[part].unlink()
+
+
+def copy(name):
+    return lambda parts: shutil.copy(parts[1], parts[1].with_name(name))
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lose(0), "lacks games 0 to 19: games/000000000000.parquet is missing"),
+        (lose(1), "lacks games 20 to 39"),
+        (lose(2), "lacks games 40 to 59"),
+        (lambda parts: shutil.rmtree(parts[0].parent), "lacks all its games"),
+        (copy("000000000020 (1).parquet"), "may be a duplicate"),
+        (copy("000000000030.parquet"), "000000000030.parquet is a duplicate"),
+        (copy("000000000040.parquet"), "000000000040.parquet is a duplicate"),
+        (copy("000000000060.parquet"), "000000000060.parquet is a duplicate"),
+        (lambda parts: parts[1].write_bytes(b""), "Cannot read .*000000000020.parquet"),
+    ],
+)
+def test_a_damaged_log_is_named(tmp_path, harm, message):
+    folder = make_run(tmp_path / "r", random_games(1, 60), part=20)
+    harm(sorted(folder.glob("games/*")))
+    for call in Results.curves, Results.games, Results.words, Results.report:
+        with pytest.raises(InputError, match=message):
+            call(Results(folder))
 
 
 def test_curves_by_speaker_and_by_listener(tmp_path):
@@ -110,78 +162,22 @@ def test_scores_of_an_evaluation():
     assert scores(games, 3) == {
         "success": 5 / 8,
         "coherence": 0.5,
-        "inventory": 1.5,
+        "inventory": None,
         "chance": 0.375,
     }
-    assert scores(games, 5)["inventory"] is None
+    assert scores(games.filter(pl.col("speaker") != 1), 3)["inventory"] == 1.5
+    assert scores(games, 1)["inventory"] == 1
+    assert scores(games, 1, speakers=np.ones(4, bool))["inventory"] is None
     assert set(scores(games.clear(), 3).values()) == {None}
     assert scores(games_of(topic=[None], size=[1]), 3)["chance"] is None
 
 
 def test_undefined_metrics_are_null(tmp_path):
     lost = make_run(tmp_path / "lost", games_of(outcome=["lost"] * 2, coherent=[None] * 2))
-    assert Results(lost).curves().row(0) == (2, 0.1, None, None, 1.0, None)
+    assert Results(lost).curves().row(0) == (2, 0.1, None, None, 1.0, None, 0)
     empty = Results(make_run(tmp_path / "empty", games_of(0)))
     assert empty.curves().is_empty()
     assert set(empty.summary["train"].values()) == {None}
-
-
-@pytest.mark.parametrize(("before", "ended"), [(100, 100), (100, 125), (75, 75), (0, 25), (25, 27)])
-def test_an_extension_of_a_condensed_run_equals_the_unbroken_run(tmp_path, before, ended):
-    left = {1: 40, 3: 160}
-    games = random_games(2, 333, left=left)
-    settings = {"window": 30, "turns": 9, "part": 25}
-    whole = Results(make_run(tmp_path / "whole", games, left=left, **settings))
-    gone = {agent: game for agent, game in left.items() if game < ended}
-    folder = make_run(tmp_path / "short", games.head(ended), left=gone, **settings)
-    short = Results(folder).curves()
-    condense(folder, before)
-    assert not list((folder / "games").iterdir())
-    assert_frame_equal(Results(folder).curves(), short, check_exact=True)
-    assert_frame_equal(pl.read_parquet(folder / "curves.parquet"), short, check_exact=True)
-    assert closing_scores(folder, 30, 9) == Results(folder).summary["train"]
-
-    # Extended twice, first by less than a window.
-    write_parts(folder, games[before : ended + 3], 25)
-    expected = plainly(games, ended + 3, 30, 9, range(5), gone)
-    assert closing_scores(folder, 30, 9) == pytest.approx(expected)
-    condense(folder, ended + 3)
-    write_parts(folder, games[ended + 3 :], 25)
-    write_agents(folder, 5, left=left)
-    for _ in range(2):
-        assert_frame_equal(Results(folder).curves(), whole.curves(), check_exact=True)
-        assert closing_scores(folder, 30, 9) == whole.summary["train"]
-        condense(folder, 333)
-
-
-def test_condensing_can_be_killed_at_any_step(tmp_path, monkeypatch):
-    games = random_games(3, 200)
-    whole = Results(make_run(tmp_path / "whole", games, part=20))
-    start = make_run(tmp_path / "start", games.head(100), part=20)
-    condense(start, 100)
-    write_parts(start, games[100:], 20)
-
-    def die_after(steps, patch):
-        allowed = iter(range(steps))
-        for real in (Path.replace, Path.unlink):
-
-            def act(path, *arguments, real=real):
-                if next(allowed, None) is None:
-                    raise KeyboardInterrupt
-                return real(path, *arguments)
-
-            patch.setattr(Path, real.__name__, act)
-
-    for steps in range(7):  # Two files to put in place, and five parts to delete.
-        folder = shutil.copytree(start, tmp_path / str(steps))
-        with monkeypatch.context() as patch:
-            die_after(steps, patch)
-            with pytest.raises(KeyboardInterrupt):
-                condense(folder, 160)
-        for _ in range(2):
-            assert_frame_equal(Results(folder).curves(), whole.curves(), check_exact=True)
-            assert closing_scores(folder, 10, 4) == whole.summary["train"]
-            condense(folder, 160)
 
 
 def test_calls_that_need_the_log_say_so(tmp_path):

@@ -61,4 +61,5 @@ def test_a_sweep_goes_on_as_if_it_were_played_today(stored, tmp_path):
     today = run(scenario, tmp_path / "today", report=False)
     assert_frame_equal(log(grown.runs()[0]), log(today))
     for each in grown.runs():
-        assert_frame_equal(each.curves(), today.curves())
+        # Format 1 did not store this count with its curves.
+        assert_frame_equal(*(of.curves().drop("inventory_agents") for of in (each, today)))

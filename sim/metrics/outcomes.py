@@ -1,0 +1,92 @@
+"""Counting how games ended, in the window before each point of a curve."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.folder import OUTCOMES
+from sim.metrics.log import Columns
+from sim.metrics.turns import Integers
+
+SUCCESS, LOST = (OUTCOMES.categories.to_list().index(name) for name in ("success", "lost"))
+COUNTS = {
+    "played": pl.len(),
+    "won": (pl.col("outcome") == "success").sum(),
+    "dropped": (pl.col("outcome") == "lost").sum(),
+    "judged": pl.col("coherent").count(),
+    "agreed": pl.col("coherent").sum(),
+}
+"""What the rates are made of, as aggregations of a frame of games."""
+
+
+def share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
+    """`part / whole`, or null where the whole is zero."""
+    return pl.when(whole > 0).then(part / whole)
+
+
+RATES = {
+    "success": share(pl.col("won"), pl.col("played") - pl.col("dropped")),
+    "coherence": share(pl.col("agreed"), pl.col("judged")),
+    "lost": share(pl.col("dropped"), pl.col("played")),
+}
+
+
+def flags(games: Columns) -> list[NDArray[np.bool_]]:
+    """For each of `COUNTS`, which of these games it counts."""
+    outcome, coherent = games["outcome"], games["coherent"]
+    every = np.ones(len(outcome), np.bool_)
+    return [every, outcome == SUCCESS, outcome == LOST, coherent >= 0, coherent > 0]
+
+
+class WindowCounts:
+    """A window's counts are the difference of two running totals, so no games are carried."""
+
+    def __init__(self, points: Integers, window: int, groups: int) -> None:
+        starts = np.maximum(points - window, 0)
+        self._marks = np.union1d(points, starts)
+        self._starts, self._ends = np.searchsorted(self._marks, [starts, points])
+        # The games between two marks. The spare column takes those after the last.
+        self._between = np.zeros((len(COUNTS), groups, len(self._marks) + 1), np.int64)
+
+    def add(self, first: int, games: Columns) -> None:
+        """Count the games numbered from `first`, where there are no groups."""
+        low, edges = self._edges(first, len(games["outcome"]))
+        for counts, flag in zip(self._between, flags(games), strict=True):
+            counts[0, low : low + len(edges) - 1] += np.diff(_true_before(flag, edges))
+
+    def add_by_group(self, first: int, games: Columns, sides: list[Integers]) -> None:
+        """Count each game once for every group that one of the `sides` names."""
+        low, edges = self._edges(first, len(games["outcome"]))
+        marks = np.repeat(np.arange(low, low + len(edges) - 1), np.diff(edges))
+        for number, group in enumerate(sides):
+            cells = group * self._between.shape[2] + marks
+            new = group != sides[0] if number else True
+            for counts, flag in zip(self._between, flags(games), strict=True):
+                np.add.at(counts.reshape(-1), cells, (flag & new).astype(np.int64))
+
+    def _edges(self, first: int, games: int) -> tuple[int, Integers]:
+        """The column of the first game, and the rows at which these games pass a mark."""
+        low, high = np.searchsorted(self._marks, [first, first + games], side="right")
+        return int(low), np.concatenate([[0], self._marks[low:high] - first, [games]])
+
+    def totals(self) -> Integers:
+        """All that was counted, shape (counts, groups)."""
+        totals: Integers = self._between.sum(axis=2)
+        return totals
+
+    def windows(self, points: int) -> Integers:
+        """The counts in the windows of the first so many points, shape (counts, groups, points)."""
+        running = self._between.cumsum(axis=2)
+        counts: Integers = running[..., self._ends[:points]] - running[..., self._starts[:points]]
+        return counts
+
+
+def _true_before(flag: NDArray[np.bool_], rows: Integers) -> NDArray[Any]:
+    """`flag[:row].sum()` for each of the rows. Counting bits is ten times faster than summing."""
+    words, bits = np.zeros(len(flag) // 64 + 1, "<u8"), np.packbits(flag, bitorder="little")
+    words.view(np.uint8)[: len(bits)] = bits
+    through = np.cumsum(np.bitwise_count(words), dtype=np.int64)
+    later = np.bitwise_count(words[rows // 64] >> (rows % 64).astype("<u8"))
+    return np.asarray(through[rows // 64] - later)
