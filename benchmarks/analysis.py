@@ -49,12 +49,13 @@ def write_log(folder, games, agents):
             folder / f"games/{first:012}.parquet"
         )
     people = pl.DataFrame({"agent": np.arange(agents, dtype=np.int32)})
-    people.with_columns(role=pl.lit("both"), left_game=pl.lit(None, pl.Int64)).write_parquet(
-        folder / "agents.parquet"
-    )
+    lives = {"joined_game": pl.lit(0, pl.Int64), "left_game": pl.lit(None, pl.Int64)}
+    people.with_columns(role=pl.lit("both"), **lives).write_parquet(folder / "agents.parquet")
     settings = {"scenario": {"window": 1000, "inventory_window": 1000}}
     (folder / "scenario.json").write_text(json.dumps(settings))
-    (folder / "summary.json").write_text(json.dumps({"agents": agents}))
+    (folder / "summary.json").write_text(
+        json.dumps({"agents": agents, "games": games, "ended": "length"})
+    )
 
 
 def measure(task, folder):

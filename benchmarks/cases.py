@@ -1,0 +1,167 @@
+"""The scenarios of `speed.py`, which runs this file for each measurement: cases.py NAME SIZE.
+
+It uses whichever checkout PYTHONPATH names, so the older cases keep to the names of 2ebeb3e.
+"""
+
+import cProfile
+import json
+import pstats
+import resource
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import polars as pl
+
+import sim
+from learning import UNKNOWN, Learner, Naming, Neural
+from sim import Channel, Classes, Scenario, Table, Who, dataset, run
+from topology import Communities, Full, Network, SmallWorld, Travel
+
+SLOW = Channel(latency=0.5, distribution="exponential", loss=0.05)
+SMALLEST_RISE = 10
+"""In MB. A smaller rise of the peak hides in what the first short run has freed."""
+NAMING = Naming(stop_at_consensus=False)
+
+
+class PythonVoter(Learner):
+    """The listener takes the speaker's opinion."""
+
+    default_world = None
+
+    def start(self, setup):
+        return {"opinion": np.arange(setup.agents) % 2}
+
+    def speak(self, state, turn):
+        return int(state["opinion"][turn.agent])
+
+    def interpret(self, state, turn, word):
+        return 0 if state["opinion"][turn.agent] == word else UNKNOWN
+
+    def align(self, state, turn, word, outcome):
+        if not turn.speaking:
+            state["opinion"][turn.agent] = word
+
+
+class CompiledVoter(PythonVoter):
+    if "compiled" in Learner.__class_vars__:
+        compiled = True
+
+
+def wake_every_1000_games(live):
+    while True:
+        yield live.env.timeout(100)  # Ten agents play ten games in a unit of time.
+
+
+def wine(**settings) -> Scenario:
+    return Scenario(world=Table(path=dataset("wine"), drop=["quality"]), **settings)
+
+
+def small_world(agents: int = 1000, learner: Learner = NAMING, **settings) -> Scenario:
+    return Scenario(topology=SmallWorld(agents=agents, neighbours=6), learner=learner, **settings)
+
+
+def travel(agents: int, travellers: int) -> Communities:
+    return Communities(communities=5, agents=agents, travellers=travellers, travel=Travel(stay=2))
+
+
+def made_table(columns: np.ndarray) -> Table:
+    return Table(frame=pl.DataFrame(columns))
+
+
+RANDOM = np.random.default_rng(1)
+BY_GAMES = {
+    "wine": wine,
+    "wine-slow": lambda: wine(channel=SLOW),
+    "wine-noise": lambda: wine(sensors=sim.Sensors(noise=0.01)),
+    "wine-messages": lambda: wine(engine="messages"),
+    "wine-100": lambda: wine(topology=Full(agents=100)),
+    "wine-1000": lambda: wine(topology=SmallWorld(agents=1000, neighbours=6)),
+    "travel": lambda: wine(topology=travel(50, 10)),
+    "naming": small_world,
+    "naming-no-log": lambda: small_world(keep_log=False),
+    "naming-slow": lambda: small_world(channel=SLOW),
+    "naming-stop": lambda: small_world(stop=sim.Stop(below=0.0)),
+    "naming-evaluated": lambda: small_world(events=[sim.Evaluate(every=10_000, games=1000)]),
+    "naming-tiny": lambda: small_world(100),
+    "naming-30000": lambda: Scenario(topology=Full(agents=30_000), learner=NAMING),
+    "naming-million": lambda: Scenario(topology=Full(agents=10**6), learner=NAMING),
+    "naming-million-no-log": lambda: BY_GAMES["naming-million"]().changed({"keep_log": False}),
+    "turnover": lambda: small_world(events=[sim.Turnover(every=10)]),
+    "rewiring": lambda: small_world(10_000, events=[sim.Rewire(count=1, every=100)]),
+    "voter": lambda: small_world(learner=CompiledVoter()),
+    "voter-python": lambda: small_world(learner=PythonVoter()),
+    "neural-slow": lambda: Scenario(
+        world=Classes(features=512), topology=Communities(), learner=Neural(), channel=SLOW
+    ),
+    "adapt-ties": lambda: wine(topology=Full(agents=100), events=[sim.AdaptTies(every=100)]),
+    "bystanders": lambda: wine(topology=Full(agents=100), bystanders=9),
+    "process": lambda: wine(processes=[wake_every_1000_games]),
+}
+BY_SIZE = {
+    "turnovers": lambda n: Scenario(
+        world=made_table(RANDOM.random((1000, 200))), events=[sim.Turnover(every=10)], games=10 * n
+    ),
+    "travellers": lambda n: Scenario(topology=travel(5 * n, n), learner=NAMING, games=200 * n),
+    "categories": lambda n: Scenario(
+        world=made_table(np.char.add("kind ", RANDOM.integers(n, size=(20_000, 10)).astype(str))),
+        games=10_000,
+    ),
+    "star": lambda n: wine(topology=Network.of(nx.star_graph(n)), games=20 * n),
+    "intelligibility": lambda n: small_world(
+        n, events=[sim.Intelligibility(agents=n, games_per_pair=1)], games=100 * n
+    ),
+    "firings": lambda n: small_world(
+        10_000, events=[sim.LearningOn(who=Who(fraction=1), every=10)], games=10 * n
+    ),
+}
+
+
+def peak_megabytes() -> float:
+    """Linux's own count is used there, since `getrusage` inherits the parent's peak."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
+
+
+@contextmanager
+def profiled(wanted: bool) -> Iterator[None]:
+    if not wanted:
+        yield
+        return
+    with cProfile.Profile(time.process_time) as profile:
+        yield
+    for order in "cumulative", "tottime":
+        pstats.Stats(profile, stream=sys.stderr).strip_dirs().sort_stats(order).print_stats(25)
+
+
+def measure(name: str, size: int, profile: bool) -> dict[str, float]:
+    """A speed is timed from the first game to the summary, and a size with its set-up."""
+    if name in BY_GAMES:
+        scenario = BY_GAMES[name]().changed({"games": size})
+        short = scenario.changed({"games": 220_000 if size >= 10**6 else size // 20 + 1})
+    else:
+        scenario, short = BY_SIZE[name](size), BY_SIZE[name](10)
+    reported = name == "intelligibility"
+    # A short run first loads the libraries and the compiled code.
+    run(short.changed({"test_games": 0}), "short", report=reported)
+    scenario, times = scenario.changed({"test_games": 0}), [time.process_time()]
+    memory = peak_megabytes()
+    with profiled(profile):
+        results = run(
+            scenario, "run", report=False, progress=lambda _: times.append(time.process_time())
+        )
+        start = time.process_time() if reported else times[name in BY_GAMES]
+        if reported:
+            results.report()
+        seconds = time.process_time() - start
+    rise = max(peak_megabytes() - memory, SMALLEST_RISE)
+    return {"games": results.summary["games"], "seconds": seconds, "megabytes": rise}
+
+
+if __name__ == "__main__":
+    print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), "--profile" in sys.argv)))

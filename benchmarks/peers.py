@@ -1,0 +1,92 @@
+"""Other simulators on a small world of 1,000, for `speed.py`: peers.py NAME GAMES.
+
+It prints games per CPU-second, and needs `pip install mesa sponet simpy networkx` but not koinesim.
+None of the models keeps a log: each notes one number per unit of time at most.
+"""
+
+import importlib.util
+import itertools
+import random
+import sys
+import time
+from collections.abc import Callable
+
+AGENTS = 1000
+NEW_WORDS = itertools.count()
+
+
+def talk(speaker: list[int], listener: list[int], choice: Callable) -> bool:
+    """One minimal naming game between two inventories."""
+    if not speaker:
+        speaker.append(next(NEW_WORDS))
+    word = choice(speaker)
+    if word not in listener:
+        listener.append(word)
+        return False
+    speaker[:] = listener[:] = [word]
+    return True
+
+
+def in_mesa(graph) -> Callable[[int], object]:
+    """Each step, every agent speaks once, in random order. There is no clock."""
+    import mesa
+
+    class Speaker(mesa.Agent):
+        def step(self):
+            listener = self.random.choice(self.neighbours)
+            self.model.successes += talk(self.words, listener.words, self.random.choice)
+
+    class NamingGame(mesa.Model):
+        def __init__(self):
+            super().__init__(rng=1)
+            agents, self.successes = [Speaker(self) for _ in graph], 0
+            for node, agent in enumerate(agents):
+                agent.words, agent.neighbours = [], [agents[other] for other in graph[node]]
+            self.collector = mesa.DataCollector(model_reporters={"successes": "successes"})
+
+        def step(self):
+            self.agents.shuffle_do("step")
+            self.collector.collect(self)
+
+    model = NamingGame()
+    return lambda games: [model.step() for _ in range(games // AGENTS)]
+
+
+def in_simpy(graph) -> Callable[[int], object]:
+    """Each agent is a process that speaks at rate 1. A game is one event, with no messages."""
+    import simpy
+
+    env, chance, words = simpy.Environment(), random.Random(1), [[] for _ in graph]
+
+    def speaker(own, neighbours):
+        while True:
+            yield env.timeout(chance.expovariate(1))
+            talk(own, chance.choice(neighbours), chance.choice)
+
+    for node in graph:
+        env.process(speaker(words[node], [words[other] for other in graph[node]]))
+    return lambda games: env.run(until=env.now + games / AGENTS)
+
+
+def in_sponet(graph) -> Callable[[int], object]:
+    """Two opinions, no noise and 100 snapshots. Each agent copies a neighbour at rate 1."""
+    import sponet
+
+    model = sponet.CNVM(sponet.CNVMParameters(num_opinions=2, network=graph, r=1, r_tilde=0))
+    return lambda games: model.simulate(games / AGENTS, t_eval=100)
+
+
+MODELS = {"mesa": in_mesa, "simpy": in_simpy, "sponet": in_sponet}
+
+if __name__ == "__main__":
+    name, games = sys.argv[1], int(sys.argv[2])
+    if not importlib.util.find_spec(name):
+        sys.exit(1)
+    if games:
+        import networkx as nx
+
+        play = MODELS[name](nx.connected_watts_strogatz_graph(AGENTS, 6, 0.1, seed=1))
+        play(AGENTS)  # SPoNet compiles here.
+        start = time.process_time()
+        play(games)
+        print(games / (time.process_time() - start))
