@@ -67,7 +67,8 @@ class Network(GraphTopology):
         text = dict(zip(graph, distinct_texts(list(graph)), strict=True))
         settings = {"directed": graph.is_directed(), **settings}
         edges = _edges(graph, text, weight, settings["directed"])
-        return cls(edges=edges, nodes=_nodes(graph, text, community, role), **settings)
+        nodes = {text[node]: record for node, record in graph.nodes(data=True)}
+        return cls(edges=edges, nodes=node_table(nodes, community, role), **settings)
 
     def plan(self, random: np.random.Generator) -> Plan:
         return clean(self.edges, self.nodes, self.directed, self.weights)
@@ -84,11 +85,12 @@ def _attribute(records: list[dict[str, Any]], setting: str, name: str | None) ->
     raise ValueError(f"{setting}: the graph has no attribute {name!r}. It has {known or 'none'}")
 
 
-def _nodes(
-    graph: "nx.Graph[Any]", text: dict[Hashable, str], community: str | None, role: str | None
+def node_table(
+    attributes: dict[str, dict[str, Any]], community: str | None, role: str | None = None
 ) -> pl.DataFrame:
-    records = [record for _, record in graph.nodes(data=True)]
-    columns: dict[str, list[Any]] = {"label": list(text.values())}
+    """Tabulate the nodes' labels, with the communities and roles that their attributes give."""
+    records = list(attributes.values())
+    columns: dict[str, list[Any]] = {"label": list(attributes)}
     for setting, name in (("community", community), ("role", role)):
         if values := _attribute(records, setting, name):
             # Benchmark generators give each node its community as a set of nodes.
@@ -103,18 +105,26 @@ def _nodes(
     return in_order(nodes["label"]).to_frame("label").join(nodes, "label", maintain_order="left")
 
 
+def with_weights(
+    edges: pl.DataFrame, attributes: list[dict[str, Any]], weight: str | None
+) -> pl.DataFrame:
+    """Add the column `weight` from the edges' attributes, if any has one. The others weigh 1."""
+    if not (values := _attribute(attributes, "weight", weight)):
+        return edges
+    weights = [1.0 if value is None else value for value in values]
+    try:
+        return edges.with_columns(weight=pl.Series([float(value) for value in weights]))
+    except (TypeError, ValueError, OverflowError):  # refused later, unless weights are ignored
+        return edges.with_columns(weight=pl.Series([str(value) for value in weights]))
+
+
 def _edges(
     graph: "nx.Graph[Any]", text: dict[Hashable, str], weight: str | None, directed: bool
 ) -> pl.DataFrame:
     listed = list(graph.edges(data=True))
     ends = {"source": [text[edge[0]] for edge in listed], "target": [text[e[1]] for e in listed]}
     edges = pl.DataFrame(ends, schema=dict.fromkeys(ends, pl.String))
-    if values := _attribute([edge[2] for edge in listed], "weight", weight):
-        weights = [1.0 if value is None else value for value in values]
-        try:
-            edges = edges.with_columns(weight=pl.Series([float(value) for value in weights]))
-        except (TypeError, ValueError, OverflowError):  # refused later, unless weights are ignored
-            edges = edges.with_columns(weight=pl.Series([str(value) for value in weights]))
+    edges = with_weights(edges, [edge[2] for edge in listed], weight)
     if not graph.is_directed():
         # Either end may come first in networkx, and the stored table must not vary.
         low, high = pl.min_horizontal("source", "target"), pl.max_horizontal("source", "target")

@@ -1,52 +1,103 @@
-"""The settings of a network or a contact sequence in a file."""
+"""The settings of a network or a contact sequence in a file, and the choice of its reader."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
 from sim.errors import InputError
-from sim.inputs.graphs.formats import Format, format_of, parse_graph, unused
-from sim.inputs.graphs.lists import Column, read_contacts, read_edges, read_labels
-from sim.inputs.tables import Layout, read_text
+from sim.inputs.graphs.columns import HEADER_WORDS
+from sim.inputs.graphs.gml import read_gml
+from sim.inputs.graphs.graph import Attributes, Choice, FileGraph
+from sim.inputs.graphs.label_files import read_labels
+from sim.inputs.graphs.lists import Declared, read_contacts, read_edges
+from sim.inputs.graphs.markup import read_gexf, read_graphml
+from sim.inputs.graphs.matrices import GridMatrix
+from sim.inputs.graphs.matrix_market import read_matrix_market
+from sim.inputs.graphs.pajek import read_pajek
+from sim.inputs.graphs.times import Dates
+from sim.inputs.graphs.ucinet import read_ucinet
+from sim.inputs.tables import Layout, Source, formats, read_records, read_text
+from sim.inputs.tables.files import TABLE_FORMATS, list_records, read_grid
 from topology import Contacts, Network, Society, Topology
 from topology.cleaning import Weights
 from topology.graphs import GraphTopology, Plan
+from topology.labels import some
+from topology.limits import MAX_CONTACTS, MAX_EDGES
+from topology.network import node_table, with_weights
+
+Format = Literal["edges", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"]
+
+GRAPH_FORMATS: dict[formats.FileFormat, Format] = {
+    formats.GML: "gml",
+    formats.GRAPHML: "graphml",
+    formats.GEXF: "gexf",
+    formats.PAJEK: "pajek",
+    formats.UCINET: "ucinet",
+    formats.MATRIX_MARKET: "matrix-market",
+}
+READERS = {
+    "gml": read_gml,
+    "graphml": read_graphml,
+    "gexf": read_gexf,
+    "pajek": read_pajek,
+    "ucinet": read_ucinet,
+}
+"""For the formats that can hold several networks."""
 
 
 class NetworkFile(Layout):
     """A file of pairs of agents, and perhaps another of their communities."""
 
     path: Path
-    """The file, gzipped or not."""
-    source: Column = None
+    """The file, which may be compressed or zipped."""
+    source: Choice = None
     """The column of each pair's first agent: its name, or its number from 1."""
-    target: Column = None
-    """The column of the second agent. Both are found by their usual names, else by order."""
+    target: Choice = None
+    """The column of the second agent. Both are found by their usual names, else by their cells."""
+    two_mode: bool | None = None
+    """Whether sources and targets, or rows and columns, are different agents even if named alike."""
     labels: Path | None = None
-    """A label file: on each line an agent and its community."""
-    community: Column = None
+    """A label file: on each line an agent and its community. Or a Pajek partition."""
+    community: Choice = None
     """The column of `labels`, or without that file the node attribute, that holds communities."""
+    agent_column: Choice = None
+    """The column of `labels` that holds the agents. Default: the one that matches the network."""
     labels_layout: Layout = Field(default_factory=Layout)
     """The separator, header and so on of `labels`, where they cannot be worked out."""
     labelled_isolates: bool = False
     """Whether those who appear only in `labels` join as agents without edges."""
 
-    def _labelled(
-        self, pairs: pl.DataFrame, nodes: pl.DataFrame | None, notices: list[str]
-    ) -> pl.DataFrame | None:
-        """Return the nodes with the label file's communities."""
+    def _nodes(self, graph: FileGraph) -> pl.DataFrame | None:
+        """Return the agents' labels and communities, from their attributes or the label file."""
+        community = None if self.community is None or self.labels else str(self.community)
+        if graph.nodes is None and community is not None:
+            raise InputError("`community` names a column of a label file: set `labels` too.")
+        nodes = None if graph.nodes is None else node_table(graph.nodes, community)
         if self.labels is None:
-            if self.community is not None and nodes is None:
-                raise InputError("`community` names a column of a label file: set `labels` too.")
             return nodes
-        known = [pairs["source"], pairs["target"]] if nodes is None else [nodes["label"]]
-        labelled, read = read_labels(
-            self.labels, self.labels_layout, self.community, known, self.labelled_isolates
+        if graph.nodes is None:
+            ends = pl.concat([graph.edges["source"], graph.edges["target"]])
+            agents = ends.unique(maintain_order=True)
+        else:
+            agents = pl.Series(list(graph.nodes), dtype=pl.String)
+        columns = self.agent_column, self.community
+        labelled, notices = read_labels(
+            self.labels, self.labels_layout, *columns, agents, listed=nodes is not None
         )
-        notices += read
+        graph.notices += notices
+        inside = labelled["label"].is_in(agents.implode())
+        if not self.labelled_isolates and not inside.all():
+            others = labelled["label"].filter(~inside)
+            graph.notices.append(
+                f"{self.labels.name}: labels that are not in the network, and are left out: "
+                f"{len(others):,} ({some(others)}). To keep them as isolates, set "
+                "labelled_isolates = true."
+            )
+            labelled = labelled.filter(inside)
         if nodes is None:
             return labelled
         return nodes.drop("community", strict=False).join(
@@ -55,7 +106,10 @@ class NetworkFile(Layout):
 
 
 class GraphFile(GraphTopology, NetworkFile):
-    """A network in an edge list, a table, or a GML, GraphML or Pajek file.
+    """A network in a file: an edge list, a matrix, GML, GraphML, GEXF, Pajek or UCINET DL.
+
+    What the file declares decides. Where it could be two graphs, the error names the setting
+    that settles it.
 
     Example::
 
@@ -65,44 +119,78 @@ class GraphFile(GraphTopology, NetworkFile):
     kind: ClassVar[str] = "file"
 
     format: Format | None = None
-    """By default the file's suffix says, and an unknown one means a list of edges."""
+    """By default the file's first lines say, or else its suffix."""
+    network: Choice = None
+    """Which network or matrix to read from a file with several: its name, or its number from 1."""
     directed: bool | None = None
     """Whether only sources speak and only targets listen. Default: as the file says, else no."""
-    weight: Column = None
+    weight: Choice = None
     """The column or edge attribute of the weights. Default: `weight`, or an unnamed third."""
     weights: Weights = "rates"
     """Weights are meeting rates. Signed ones need `positive`, `absolute` or `ignore`."""
 
     def plan(self, random: np.random.Generator) -> Plan:
-        format = self.format or format_of(self.path)
-        network, notices = self._from_list() if format == "edges" else self._from_graph(format)
-        nodes = self._labelled(network.edges, network.nodes, notices)
-        plan = network.model_copy(update={"nodes": nodes, "weights": self.weights}).plan(random)
-        kind = "directed edges" if plan.edges.directed else "edges"
+        graph = self._read()
+        if graph.edge_attributes is not None:
+            names = _names(graph.edge_attributes)
+            usual = next((name for name in names[::-1] if name.lower() == "weight"), None)
+            weight = usual if self.weight is None else str(self.weight)
+            graph.edges = with_weights(graph.edges, graph.edge_attributes, weight)
+            graph.notices += _unused(names, "weight", weight)
+        if graph.nodes and self.labels is None and not self.detect:
+            graph.notices += _unused(_names(graph.nodes.values()), "community", self.community)
+        nodes = self._nodes(graph)
+        edges, directed = graph.oriented(self.directed)
+        network = Network(edges=edges, nodes=nodes, directed=directed, weights=self.weights)
+        plan = network.plan(random)
+        kind = "directed edges" if directed else "edges"
         size = f"{self.path.name}: {len(plan.seats):,} agents and {len(plan.edges):,} {kind}."
-        plan.notices = [size, *notices, *plan.notices]
+        plan.notices = [size, *graph.notices, *plan.notices]
         return plan
 
-    def _from_list(self) -> tuple[Network, list[str]]:
-        columns = {"source": self.source, "target": self.target, "weight": self.weight}
-        edges, notices = read_edges(self.path, self, columns, self.weights != "ignore")
-        return Network(edges=edges, directed=bool(self.directed)), notices
-
-    def _from_graph(self, format: Format) -> tuple[Network, list[str]]:
-        graph, notices = parse_graph(
-            read_text(self.path, self), format, self.path.name, self.directed
+    def _read(self) -> FileGraph:
+        found, file = formats.recognise(self.path, self, "topology"), self.path.name
+        format = self.format or GRAPH_FORMATS.get(found)
+        if format == "matrix-market":
+            return read_matrix_market(read_text(self.path, self), file, self.two_mode)
+        if format in READERS:
+            return READERS[format](read_text(self.path, self), file, self.network)
+        if found in TABLE_FORMATS:
+            return self._read_cells(found)
+        if format is not None:
+            return self._read_cells(formats.TEXT)
+        raise InputError(
+            f"{file} is {found.title}, which is not read as a network. Save the graph as GraphML, "
+            "GEXF, GML, Pajek or an edge list, or load it in a script and pass the networkx graph "
+            "as the topology. If the file is in one of those formats already, set topology.format."
         )
-        weight = None if self.weight is None else str(self.weight)
-        community = None if self.community is None or self.labels else str(self.community)
-        notices += unused((edge[2] for edge in graph.edges(data=True)), "weight", weight)
-        if self.labels is None and not self.detect:
-            notices += unused(graph.nodes.values(), "community", community)
-        directed = graph.is_directed() if self.directed is None else self.directed
-        return Network.of(graph, weight=weight, community=community, directed=directed), notices
+
+    def _read_cells(self, found: formats.FileFormat) -> FileGraph:
+        source = Source(self.path.name, "topology", max_rows=MAX_EDGES)
+        grid = read_grid(self.path, self, found, source, HEADER_WORDS)
+        columns = {"source": self.source, "target": self.target, "weight": self.weight}
+        listed = Declared.of(grid.preamble).by_konect or set(columns.values()) != {None}
+        if self.format == "matrix" or not (self.format or listed):
+            matrix = GridMatrix(grid, self)
+            if self.format or matrix.is_matrix():
+                return matrix.graph(self.two_mode, self.directed)
+        records = list_records(grid, self, HEADER_WORDS)
+        return read_edges(records, columns, self.weights != "ignore", self.two_mode)
+
+
+def _names(records: Iterable[Attributes]) -> list[str]:
+    return sorted({name for record in records for name in record})
+
+
+def _unused(names: list[str], setting: str, chosen: Choice) -> list[str]:
+    """Point out the attributes that could serve for a setting, if none does."""
+    if chosen is not None or not names or setting in names:
+        return []
+    return [f"Attributes not used: {some(names, 10)}. To use one, name it in `{setting}`."]
 
 
 class ContactFile(Topology, NetworkFile):
-    """A contact sequence with a line `t i j` for each game, as SocioPatterns publishes them.
+    """A contact sequence in a file, with a time and two agents on a line for each game.
 
     Example::
 
@@ -111,25 +199,34 @@ class ContactFile(Topology, NetworkFile):
 
     kind: ClassVar[str] = "contacts"
 
-    time: Column = None
-    """The column of the times, as numbers or ISO dates: its name, or its number from 1."""
-    directed: bool = False
-    """Whether the first of a pair always speaks. Otherwise a coin decides."""
+    time: Choice = None
+    """The column of the times, as numbers or dates: its name, or its number from 1."""
+    dates: Dates | None = None
+    """The order of a date's parts, if no date shows it. With `none`, `20200913` is a number."""
+    directed: bool | None = None
+    """Whether the first of a pair always speaks. Default: as the file says, else a coin decides."""
     loop: bool = True
     """Whether the sequence starts again when it ends. Otherwise the run ends with it."""
     from_zero: bool = False
     """Whether to count time from the first contact, as suits dates and Unix timestamps."""
 
     def build(self, random: np.random.Generator) -> Society:
+        records = read_records(self.path, self, header_words=HEADER_WORDS, max_rows=MAX_CONTACTS)
         columns = {"time": self.time, "source": self.source, "target": self.target}
-        contacts, notices = read_contacts(self.path, self, columns)
+        graph = read_contacts(records, columns, self.dates, self.two_mode)
+        one_way = graph.edges["one_way"]
+        if self.directed is None and one_way.any() and not one_way.all():
+            raise InputError(
+                f"{self.path.name} has both directed and undirected contacts. Set "
+                "topology.directed to true or false, for all of them."
+            )
         society = Contacts(
-            contacts=contacts,
-            nodes=self._labelled(contacts, None, notices),
-            directed=self.directed,
+            contacts=graph.edges.drop("one_way"),
+            nodes=self._nodes(graph),
+            directed=one_way.any() if self.directed is None else self.directed,
             loop=self.loop,
             from_zero=self.from_zero,
         ).build(random)
         size = f"{self.path.name}: {society.size:,} agents, of whom {len(society.ties().source):,}"
-        society.notices = [f"{size} pairs meet.", *notices, *society.notices]
+        society.notices = [f"{size} pairs meet.", *graph.notices, *society.notices]
         return society

@@ -1,254 +1,236 @@
-"""Edge lists, contact lists and label files: which column of the records means what."""
+"""Lists of edges and of contacts, with what KONECT, SNAP and Gephi declare about them."""
 
 import re
-from collections.abc import Iterable
-from itertools import pairwise
-from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
-from sim.errors import InputError, suggest
-from sim.inputs.tables import Layout, Records, read_records
-from topology.labels import some
+from sim.errors import InputError
+from sim.inputs.graphs.columns import ENDS, FEWEST_TO_JUDGE, Columns, folded, meaning_of
+from sim.inputs.graphs.graph import Choice, FileGraph, check_size, numbers, two_modes
+from sim.inputs.graphs.times import Dates, holds_dates, holds_timestamps, read_times
+from sim.inputs.tables import Records
+from sim.inputs.tables.grid import shared
+from topology.labels import in_order, some
 
-Column = int | str | None
-
-NAMES = {
-    "source": ("source", "from", "src", "sender", "speaker", "ego", "i", "u", "node1", "id1"),
-    "target": ("target", "to", "dst", "receiver", "listener", "alter", "j", "v", "node2", "id2"),
-    "weight": ("weight", "weights", "w", "strength", "count", "rating", "frequency"),
-    "time": ("time", "t", "timestamp", "datetime", "date", "seconds"),
-    "label": ("node", "id", "agent", "label", "name", "vertex", "person", "nodeid"),
-    "community": ("community", "group", "department", "class", "cluster", "club", "team"),
-}
-"""What people call each column, the likeliest first."""
-
-WHOLE = r"^-?\d+(\.0)?$"
-FEWEST_TO_JUDGE = 20
-GROUPED = r"^(0|[1-9]\d{0,2}(\.\d{3})?)$"
-
+KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\b.*(?:\n\s*%\s*\d+\s+(\d+)\s+(\d+)\s*$)?", re.MULTILINE)
+SNAP = re.compile(r"(?im)^\s*[#%]\s*(directed|undirected|bipartite)\s*(?:$|[:(,]|graph|network)")
 # networkx's write_edgelist ends each line with the edge's attributes, as Python prints a dict.
 WEIGHT_IN_DICT = r"'weight':\s*(?:np\.\w+\()?([^\s,})]+)"
 
 
-def _header_words(*meanings: str) -> tuple[str, ...]:
-    # A single letter is as likely to be somebody's label as a column's name.
-    return tuple(name for meaning in meanings for name in NAMES[meaning] if len(name) > 1)
+class Declared(NamedTuple):
+    """What the comments at the top of a list say about it."""
 
+    kind: str | None = None
+    """`directed`, `undirected`, `bipartite`, or KONECT's `sym`, `asym` or `bip`."""
+    sizes: tuple[int, ...] = ()
+    """KONECT's numbers of sources and targets."""
 
-class Columns:
-    """Hands out each column of a file once: as the settings say, else by name, else in order."""
+    @classmethod
+    def of(cls, preamble: list[str] | tuple[str, ...]) -> "Declared":
+        """Read KONECT's first two lines, or SNAP's first."""
+        text = "\n".join(preamble)
+        if konect := KONECT.match(text):
+            return cls(konect[1], tuple(int(size) for size in konect.groups()[1:] if size))
+        return cls(snap[1].lower() if (snap := SNAP.search(text)) else None)
 
-    def __init__(self, path: Path, records: Records, given: dict[str, Column]) -> None:
-        self.records, self._file = records, path.name
-        self.free = records.cells.columns
-        if records.named and self.free[0] in records.unnamed and len(self.free) > 2:
-            self.free.append(self.free.pop(0))  # the row numbers that pandas and R write
-        self._chosen = {
-            meaning: self._take(self._as_set(meaning, column))
-            for meaning, column in given.items()
-            if column is not None
-        }
-        spelt = {re.sub(r"[\s_]", "", name.lower()): name for name in reversed(self.free)}
-        for meaning in given:
-            known = [spelt[name] for name in NAMES[meaning] if spelt.get(name) in self.free]
-            if meaning not in self._chosen and known:
-                self._chosen[meaning] = self._take(known[0])
-
-    def _as_set(self, meaning: str, column: int | str) -> str:
-        names = self.records.cells.columns
-        numbered = {str(number): name for number, name in enumerate(names, start=1)}
-        name = column if column in names else numbered.get(str(column))
-        if name is None:
-            raise InputError(
-                f"{meaning}: {self._file} has no column {column!r}. Give a name, or a number from "
-                f"1 to {len(names)}. {suggest(str(column), names)}"
-            )
-        if name not in self.free:
-            raise InputError(f"{meaning}: the column {column!r} is already used for another.")
-        return str(name)
-
-    def _take(self, name: str) -> str:
-        self.free.remove(name)
-        return name
-
-    def named(self, meaning: str) -> str | None:
-        return self._chosen.get(meaning)
-
-    def next(self, meaning: str) -> str:
-        """Return the column with this meaning, which is otherwise the first that is left."""
-        if meaning not in self._chosen:
-            if not self.free:
-                raise InputError(
-                    f"{self._file} has no column left for the {meaning}: it has only "
-                    f"{self.records.cells.width}. If its columns were not told apart, set "
-                    "`separator`."
-                )
-            self._chosen[meaning] = self._take(self.free[0])
-        return self._chosen[meaning]
-
-    def labels(self, meaning: str) -> pl.Series:
-        """Return a column of agents. In a column of whole numbers, `12.0` is the agent `12`."""
-        cells = self.records.required(self.next(meaning))
-        return cells.str.strip_suffix(".0") if cells.str.contains(WHOLE).all() else cells
-
-    def agents_start_at(self) -> int | None:
-        """Whether free columns 1 and 2, or 2 and 3, plainly hold the same labels: 1, 2 or None."""
-        cells = self.records.cells.select(self.free)
-        if cells.width < 3 or len(cells) < FEWEST_TO_JUDGE:
-            return None
-        labels = [column.unique() for column in cells.get_columns()[:3]]
-        first, second = (
-            one.is_in(other.implode()).sum() / pl.concat([one, other]).n_unique()
-            for one, other in pairwise(labels)
-        )
-        if max(first, second) < max(0.5, 2 * min(first, second)):
-            return None
-        start = 1 if first > second else 2
-        # Columns that merely share a few values, such as ratings, often agree within a line.
-        return start if (cells[:, start - 1] == cells[:, start]).sum() < 0.05 * len(cells) else None
-
-    def notices(self) -> list[str]:
-        """Say how the file was read. Refuse stray cells that a name with a space would leave."""
-        cells = self.records.cells
-        for name in () if self.records.named else self.free:
-            if 0 < cells[name].null_count() < len(cells):
-                row = cells[name].is_not_null().arg_max() or 0
-                raise InputError(
-                    f"{self.records.at(row)} has more cells than other lines "
-                    f"({cells[name][row]!r}). Put names that hold the separator in double quotes."
-                )
-        notices = list(self.records.notices)
-        if self.free:
-            used = ", ".join(f"{name!r} as {meaning}" for meaning, name in self._chosen.items())
-            notices.append(f"{self._file}: read {used}. Not used: {some(self.free, 10)}.")
-        return notices
+    @property
+    def by_konect(self) -> bool:
+        """Whether the columns are KONECT's: `i j weight time`."""
+        return self.kind in ("sym", "asym", "bip")
 
 
 def read_edges(
-    path: Path, layout: Layout, given: dict[str, Column], weighted: bool
-) -> tuple[pl.DataFrame, list[str]]:
-    """Return the sources, targets and any weights of an edge list, and notices."""
-    records = read_records(path, layout, header_words=_header_words(*given))
-    columns = Columns(path, records, given)
-    if columns.named("source") is None and _is_matrix(records):
-        raise InputError(
-            f"{path.name} looks like an adjacency matrix. Save it with one edge on each line, or "
-            "if it is such a list already, set source = 1."
-        )
-    if columns.named("source") is None and columns.agents_start_at() == 2:
-        raise InputError(
-            f"{path.name} looks like contacts, `t i j`: its second and third columns name the same "
-            'agents. Set kind = "contacts". For a fixed network, set source = 2, target = 3 and '
-            'weights = "ignore"; or set source = 1 if the lines are edges with weights.'
-        )
-    edges = {end: columns.labels(end) for end in ("source", "target")}
-    rest = [] if records.named else columns.free
-    if rest and records.cells[rest[0]].str.starts_with("{").all():
+    records: Records, given: dict[str, Choice], weighted: bool, two_mode: bool | None
+) -> FileGraph:
+    """Return the graph of a list with one edge on each row."""
+    columns = Columns(records, given | {"time": None})
+    declared = Declared.of(records.preamble)
+    if "time" in columns.chosen and len(columns.free) < sum(e not in columns.chosen for e in ENDS):
+        columns.free.append(columns.chosen["time"])  # as in `s,t`
+    columns.chosen.pop("time", None)
+    if not declared.by_konect:
+        columns.skip_row_numbers()
+        _refuse_shifted_agents(columns)
+    edges, notices = columns.agents()
+    rest = [] if columns.has_names else columns.free
+    if rest and columns[rest[0]].str.starts_with("{").all():
         attributes = pl.concat_str(rest, separator=" ", ignore_nulls=True)
-        weights = records.cells.select(attributes.str.extract(WEIGHT_IN_DICT)).to_series()
-        edges["weight"], columns.free = weights.fill_null("1"), []
-    elif weighted and (rest or columns.named("weight")):
-        edges["weight"] = _weights(records, columns.next("weight"))
-    return pl.DataFrame(edges), columns.notices()
+        weights = columns.records.cells.select(attributes.str.extract(WEIGHT_IN_DICT)).to_series()
+        edges = edges.with_columns(weight=weights.fill_null("1"))
+        columns.chosen |= {f"attributes {at}": name for at, name in enumerate(rest)}
+        columns.free = []
+    elif weighted and (rest or "weight" in columns.chosen):
+        edges = edges.with_columns(weight=_weights(columns, edges))
+    else:
+        columns.chosen.pop("weight", None)
+    graph = _graph(columns, edges, declared, two_mode, isolates=True)
+    graph.notices += notices
+    return graph
 
 
-def _is_matrix(records: Records) -> bool:
-    """Whether the rows are named as the columns are, or form a square with an empty diagonal."""
-    cells = records.cells
-    if not 2 < cells.width == len(cells) + records.named:
-        return False
-    names = cells.columns if records.named else list(cells.row(0))
-    if names[1:] == cells.to_series().tail(cells.width - 1).to_list():
-        return True
-    return not records.named and all(cells[at, at] in ("0", "0.0") for at in range(len(cells)))
+def _refuse_shifted_agents(columns: Columns) -> None:
+    if "source" not in columns.chosen and columns.agents_start_at() == 2:
+        source, target = map(columns.number, columns.free[1:3])
+        advice = (
+            f"Set source = {source} and target = {target}"
+            if "time" in columns.chosen
+            else 'For contacts, `t i j`, set kind = "contacts". For a fixed network, set source = '
+            f'{source}, target = {target} and weights = "ignore"'
+        )
+        raise InputError(
+            f"{columns.file}: columns {source} and {target} name the same agents. {advice}; or set "
+            f"source = {columns.number(columns.free[0])} if the agents begin there."
+        )
 
 
-def _weights(records: Records, column: str) -> pl.Series:
+def _weights(columns: Columns, ends: pl.DataFrame) -> pl.Series:
+    records = columns.records
+    if "weight" not in columns.chosen:
+        name = columns.take("weight", columns.free[0])
+        if _could_be_times(columns[name], ends):
+            raise InputError(
+                f"{columns.file}: column {columns.number(name)} seems to hold times, not weights, "
+                f'such as {columns[name][0]!r}. Set kind = "contacts" to play them in order, '
+                f'weights = "ignore" for a fixed network, or weight = {columns.number(name)} if '
+                "they are weights."
+            )
     fix = 'If that column holds no weights, name another in `weight`, or set weights = "ignore".'
-    weights = records.numbers(column, f"{fix} Names that hold the separator need double quotes.")
+    quotes = "Names that hold the separator need double quotes."
+    weights = records.numbers(columns.chosen["weight"], f"{fix} {quotes}")
     if weights.has_nulls():
         line = records.at(weights.is_null().arg_max() or 0)
         raise InputError(f"{line} has no finite weight, though others do. Give it one. {fix}")
     return weights
 
 
+def _could_be_times(cells: pl.Series, ends: pl.DataFrame) -> bool:
+    """Whether cells are timestamps or years, or a clock that runs while pairs meet again."""
+    if holds_timestamps(cells) or cells.str.contains(r"^(?:19|20)\d\d$").all():
+        return True
+    if len(cells) < 10 or not (again := 1 - ends.n_unique() / len(ends)):
+        return False
+    varied = len(cells) >= FEWEST_TO_JUDGE and 2 * cells.n_unique() > len(cells)
+    return _rises(cells) or (varied and again > 0.3)
+
+
+def _rises(cells: pl.Series) -> bool:
+    values = cells.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return not values.has_nulls() and values.is_sorted() and values.n_unique() > 2
+
+
 def read_contacts(
-    path: Path, layout: Layout, given: dict[str, Column]
-) -> tuple[pl.DataFrame, list[str]]:
-    """Return the times, sources and targets of a contact list, and notices."""
-    records = read_records(path, layout, header_words=_header_words(*given))
-    columns = Columns(path, records, given)
-    assumed, start = columns.named("time") is None, columns.agents_start_at()
-    time = _times(records, columns.next("time"))
-    ends = {end: columns.labels(end) for end in ("source", "target")}
-    if assumed and not time.is_sorted():
-        last = ends["target"].cast(pl.Float64, strict=False)
-        if not last.has_nulls() and last.is_sorted() and last.n_unique() > 2:
-            raise InputError(
-                f"{path.name}: the third column rises and the first does not, so the lines may be "
-                "`i j t` and not `t i j`. Set time = 3, or time = 1 if the first is the time."
+    records: Records, given: dict[str, Choice], dates: Dates | None, two_mode: bool | None
+) -> FileGraph:
+    """Return the contacts of a list, as a graph whose edges have a `time`."""
+    columns = Columns(records, given)
+    declared = Declared.of(records.preamble)
+    if "time" not in columns.chosen:
+        columns.take("time", _time_column(columns, declared))
+    columns.free.sort(key=lambda name: meaning_of(name) == "weight")
+    if not declared.by_konect:
+        columns.skip_row_numbers()
+        _refuse_shifted_agents(columns)
+    contacts, notices = columns.agents()
+    times, read = read_times(columns.records, columns.chosen["time"], dates)
+    graph = _graph(columns, contacts.with_columns(time=times), declared, two_mode, isolates=False)
+    graph.notices += notices + read
+    return graph
+
+
+def _time_column(columns: Columns, declared: Declared) -> str:
+    """Find the one column whose cells can only be the times."""
+    free = [name for name in columns.free if meaning_of(name) != "weight"]
+    needed = 1 + sum(end not in columns.chosen for end in ENDS)
+    if len(free) < needed:
+        raise InputError(
+            f"{columns.file} has no column left for the times. If it is a fixed network, set kind "
+            '= "file". If its columns were not told apart, set `separator`.'
+        )
+    if declared.by_konect and len(free) == 4:
+        return free[3]
+    # Long ids look like Unix times, but two columns of them have agents in common.
+    stamps = [name for name in free if holds_timestamps(columns[name])]
+    stamps = [name for name in stamps if holds_dates(columns[name])] or [
+        name
+        for name in stamps
+        if not any(columns.alike(name, other) for other in stamps if other != name)
+    ]
+    numeric = [name for name in free if columns[name].head(1000).str.contains(r"^[-+.\d]").all()]
+    if len(stamps) == 1 or len(free) == 1:
+        return (stamps or free)[0]
+    if not stamps and not declared.by_konect:
+        rising = [name for name in numeric if _rises(columns[name])]
+        if needed < 3 and len(rising) == 1:
+            return rising[0]
+        if needed == 3 and (found := _time_beside_agents(columns, free, numeric, rising)):
+            return found
+    raise InputError(
+        f"{columns.file}: it is not clear which of {some(free, 6)} holds the times. Set time = "
+        f"{columns.number(free[-1])} if it is the last, or time = {columns.number(free[0])} if it "
+        'is the first. If the lines are edges with weights, set kind = "file".'
+    )
+
+
+def _time_beside_agents(
+    columns: Columns, free: list[str], numeric: list[str], rising: list[str]
+) -> str | None:
+    """Tell `t i j` from `i j t` by which columns rise and which name the same agents."""
+    first, second, third = free[:3]
+    before, after = columns.alike(first, second), columns.alike(second, third)
+    if third not in numeric and (first in numeric or second not in numeric):
+        return first
+    if free[2:] == rising == [third] and columns.agents_start_at() == 1:
+        return third
+    if numeric == [third]:
+        return third if third in rising or len(columns[third]) < 3 else None
+    if third in rising and first not in rising:
+        return None
+    in_order_of_time = columns[first].cast(pl.Float64, strict=False).is_sorted()
+    return first if after > before or (in_order_of_time and not before) else None
+
+
+def _graph(
+    columns: Columns, edges: pl.DataFrame, declared: Declared, two_mode: bool | None, isolates: bool
+) -> FileGraph:
+    """Apply what the file declares about direction, modes and agents without an edge."""
+    edges = edges.with_columns(one_way=_one_way(columns, declared))
+    graph = FileGraph(edges, notices=columns.notices())
+    if two_mode is None and declared.kind == "bipartite" and shared(*edges.select(ENDS)):
+        raise InputError(
+            f"{columns.file} is called bipartite, but some labels stand in both columns. Set "
+            "topology.two_mode = true if those are different agents, or false if they are one."
+        )
+    check_size(columns.file, max(declared.sizes, default=0))
+    sides = [numbers(size) for size in declared.sizes if isolates]
+    if not all(edges[end].is_in(side).all() for end, side in zip(ENDS, sides, strict=False)):
+        sides = []  # the agents are not numbered from 1, so the others have no names
+    if declared.kind == "bip" if two_mode is None else two_mode:
+        rows, targets = sides or [in_order(edges[end]).to_list() for end in ENDS]
+        graph.nodes = two_modes(rows, targets)
+        if next(iter(graph.nodes)) != rows[0]:
+            graph.edges = edges.with_columns(
+                source="row-" + pl.col("source"), target="column-" + pl.col("target")
             )
-    if assumed and start == 1:
-        raise InputError(
-            f"{path.name} does not look like `t i j`: its first two columns name the same agents. "
-            'If the third holds weights, set kind = "file". Otherwise set time = 3, or time = 1.'
-        )
-    return pl.DataFrame({"time": time, **ends}), columns.notices()
+        graph.notices.append(f"{columns.file}: two modes, of {len(rows):,} and {len(targets):,}.")
+    elif sides:
+        graph.nodes = {label: {} for label in max(sides, key=len)}
+    return graph
 
 
-def _times(records: Records, column: str) -> pl.Series:
-    text = records.required(column)
-    if text.str.contains(r"^\d{4}-\d\d-\d\d").any():
-        try:
-            times = text.str.to_datetime(time_zone="UTC", strict=False).dt.epoch("ms") / 1000
-        except pl.exceptions.ComputeError:
-            times = text.clear(len(text))
-    else:
-        times = records.numbers(column)
-        pointed = text.str.contains(".", literal=True)
-        if not records.layout.decimal and pointed.any() and text.str.contains(GROUPED).all():
-            row = pointed.arg_max() or 0
-            raise InputError(
-                f"{records.at(row)}: the point of the time {text[row]!r} could be decimal or group "
-                'thousands. Set topology.decimal to "." or ",".'
-            )
-    if times.has_nulls():
-        row = times.is_null().arg_max() or 0
-        raise InputError(
-            f"{records.at(row)}: {text[row]!r} is no time. Give all times as numbers, or all as "
-            "2024-01-31 09:00:00."
-        )
-    return times
-
-
-def read_labels(
-    path: Path, layout: Layout, community: Column, known: Iterable[pl.Series], keep_others: bool
-) -> tuple[pl.DataFrame, list[str]]:
-    """Return the labels and communities in a label file, and notices."""
-    words = _header_words("label", "community")
-    records = read_records(path, layout, section="topology.labels_layout", header_words=words)
-    columns = Columns(path, records, {"community": community, "label": None})
-    label = columns.labels("label")
-    nodes = pl.DataFrame({"label": label, "community": records.text(columns.next("community"))})
-    if nodes["community"].null_count() == len(nodes):
-        raise InputError(
-            f"labels: {path.name} gives nobody a community. It needs two columns; if they were "
-            "not told apart, set labels_layout.separator."
-        )
-    notices = columns.notices()
-    agents = pl.concat(known).unique(maintain_order=True)
-    inside = label.is_in(agents.implode())
-    if not inside.any():
-        raise InputError(
-            f"labels: {path.name} names {some(label)}, but the agents are {some(agents)}. Its "
-            "first column must hold the same labels as the network."
-        )
-    if not keep_others and not inside.all():
-        others = label.filter(~inside)
-        notices.append(
-            f"{path.name}: labels that are not in the network, and are left out: {len(others):,} "
-            f"({some(others)}). To keep them as isolates, set labelled_isolates = true."
-        )
-        nodes = nodes.filter(inside)
-    return nodes, notices
+def _one_way(columns: Columns, declared: Declared) -> pl.Series | pl.Expr:
+    """Gephi gives each edge its `Type`. Without a directed edge, `directed` decides alone."""
+    for name in columns.free:
+        if folded(name) == "type":
+            kinds = columns[name].str.to_lowercase()
+            known = kinds.is_in(["directed", "undirected", "mutual"]).fill_null(False)
+            if known.any() and not known.all():
+                raise InputError(
+                    f"{columns.records.at(known.arg_min() or 0)}: {name!r} is neither Directed "
+                    "nor Undirected, though it is on other lines. Correct it."
+                )
+            if known.all():
+                columns.take("direction", name)
+                return (kinds == "directed") if "directed" in kinds else pl.lit(None, pl.Boolean)
+    return pl.lit(declared.kind in ("asym", "directed") or None, pl.Boolean)

@@ -1,77 +1,214 @@
-"""Pajek's .net files.
+"""Pajek's networks, projects and partitions.
 
 networkx's parser takes all that follows the first `*Arcs` or `*Edges` for that section, reads
 comments and neighbour lists as edges, and merges vertices of one name, all in silence.
 """
 
 import re
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from sim.errors import InputError
-from topology.limits import MAX_GRAPH_AGENTS, refuse_above
+from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, by_labels, check_size, choose
 
-if TYPE_CHECKING:
-    import networkx as nx
-
-WORD = re.compile(r'"([^"]*)"|(\S+)')
+WORD = re.compile(r'"(.*?)"(?=\s|$)|(\S+)')
+SECTION = re.compile(r"(?m)^(?=[ \t]*\*)")
 LINKS = ("*edges", "*arcs", "*edgeslist", "*arcslist", "*matrix")
+VALUES = ("*partition", "*vector")
+"""What gives each vertex of a network a value."""
+OBJECTS = ("*network", *VALUES, "*permutation", "*cluster", "*hierarchy")
 
 
-def parse_pajek(text: str, file: str, directed: bool | None) -> "nx.Graph[Any]":
-    """Return a multigraph on the vertices' numbers, with their names as the attribute `label`."""
-    import networkx as nx
+class Section(NamedTuple):
+    """A line that starts with `*`, and the text under it."""
 
-    graph: nx.MultiDiGraph[int] = nx.MultiDiGraph()
-    mutual: list[tuple[int, int, float]] = []
-    section, row = "", 0
+    keyword: str
+    arguments: list[str]
+    line: int
+    text: str
 
-    def vertex(word: object) -> int:
-        if (number := int(str(word))) not in graph:
-            raise ValueError(f"there is no vertex {number}")
-        return number
+    def rows(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield the number and the words of each line that is no comment."""
+        for number, line in enumerate(self.text.split("\n"), start=self.line + 1):
+            if (words := _words(line)) and not line.lstrip().startswith(("%", "#")):
+                yield number, words
 
-    for number, line in enumerate(text.splitlines(), start=1):
-        words = [quoted or plain for quoted, plain in WORD.findall(line)]
-        if not words or words[0].startswith(("%", "#")):
-            continue
+
+@dataclass
+class Part:
+    """A network, partition or other object of a project."""
+
+    keyword: str
+    name: str
+    vertices: Section | None = None
+    links: list[Section] = field(default_factory=list)
+
+
+def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
+    """Return the chosen network or relation. Partitions of its size are attributes of its nodes."""
+    parts = _parts(text, file)
+    choices = [
+        (f"{part.name} {relation}".strip(), part.vertices, sections)
+        for part in parts
+        if part.keyword == "*network" and part.vertices
+        for relation, sections in _relations(part.links).items()
+    ]
+    names = [name or str(number) for number, (name, _, _) in enumerate(choices, start=1)]
+    _, vertices, sections = choices[choose(file, "networks", names, network)]
+    nodes, first_mode = _vertices(vertices, file)
+    for number, part in enumerate((part for part in parts if part.keyword in VALUES), start=1):
+        if len(values := _values(part)) == len(nodes):
+            for record, value in zip(nodes.values(), values, strict=True):
+                record[part.name or f"{part.keyword[1:]} {number}"] = value
+    listed = (section for section in sections if section.keyword in ("*edges", "*arcs"))
+    check_size(file, edges=sum(section.text.rstrip().count("\n") for section in listed))
+    links: list[tuple[int, int, float]] = []
+    one_way: list[bool] = []
+    for section in sections:
+        matrix = section.keyword == "*matrix"
+        links += (_matrix if matrix else _links)(section, file, len(nodes), first_mode)
+        arcs = not first_mode if matrix else section.keyword.startswith("*arcs")
+        one_way += [arcs] * (len(links) - len(one_way))
+    source, target, weight = np.array(links).reshape(-1, 3).T
+    labelled, notices = by_labels(file, nodes)
+    graph = FileGraph.numbered(labelled, source - 1, target - 1, one_way, weight)
+    graph.notices += notices
+    return graph
+
+
+def read_partition(text: str, file: str) -> list[str]:
+    """Return the class of each vertex in a `.clu` file."""
+    parts = _parts(text, file)
+    if len(parts) > 1 or parts[0].links or not (values := _values(parts[0])):
+        raise InputError(f"labels: {file} is a Pajek file, but not one partition alone.")
+    return values
+
+
+def _words(line: str) -> list[str]:
+    return (
+        [quoted or plain for quoted, plain in WORD.findall(line)] if '"' in line else line.split()
+    )
+
+
+def _refusal(file: str, line: int, words: list[str], reason: object) -> InputError:
+    shown = " ".join(words)[:60]
+    return InputError(f"{file}, line {line}: {shown!r} cannot be read as Pajek: {reason}.")
+
+
+def _parts(text: str, file: str) -> list[Part]:
+    above, *blocks = SECTION.split(text)
+    for number, words in Section("", [], 0, above).rows():
+        reason = "it comes before `*Vertices`. For an edge list, set `format`"
+        raise _refusal(file, number, words, reason)
+    parts, line = [Part("*network", "")], above.count("\n") + 1
+    for block in blocks:
+        heading, _, body = block.partition("\n")
+        keyword, *arguments = _words(heading)
+        section = Section(keyword.lower(), arguments, line, body)
+        if section.keyword in OBJECTS:
+            parts.append(Part(section.keyword, " ".join(arguments)))
+        elif section.keyword == "*vertices":
+            if parts[-1].vertices:
+                parts.append(Part("*network", ""))
+            parts[-1].vertices = section
+        elif section.keyword in LINKS and parts[-1].vertices:
+            parts[-1].links.append(section)
+        else:
+            reason = "it comes before `*Vertices`" if section.keyword in LINKS else "it is unknown"
+            raise _refusal(file, line, [keyword], reason)
+        line += block.count("\n")
+    return [part for part in parts if part.vertices] or parts[:1]
+
+
+def _relations(sections: list[Section]) -> dict[str, list[Section]]:
+    """Group sections by the relation that they name, as in `*Arcs :2 "advice"`."""
+    names: dict[str, str] = {}
+    grouped: dict[str, list[Section]] = {}
+    for section in sections:
+        number, _, name = " ".join(section.arguments).removeprefix(":").strip().partition(" ")
+        number = number if "".join(section.arguments).startswith(":") else ""
+        names[number] = names.get(number) or name
+        if section.text.strip():
+            grouped.setdefault(number, []).append(section)
+    if len(grouped) < 2:
+        return {"": sections}
+    labels = {number: names[number] for number in grouped}
+    distinct = len(set(labels.values())) == len(labels)
+    return {labels[number] if distinct else f":{number}": grouped[number] for number in grouped}
+
+
+def _values(part: Part) -> list[str]:
+    return [word for _, words in part.vertices.rows() for word in words] if part.vertices else []
+
+
+def _vertices(section: Section, file: str) -> tuple[dict[int, Attributes], int]:
+    """Return the vertices by number, and how many belong to the first of two modes, if any."""
+    sizes = [int(word) for word in section.arguments[:2] if word.isdecimal()]
+    if not sizes or sizes[-1] > sizes[0]:
+        words = ["*Vertices", *section.arguments]
+        raise _refusal(file, section.line, words, "give their number, then that of the first mode")
+    check_size(file, agents=sizes[0])
+    first_mode = sizes[1] if sizes[-1] < sizes[0] else 0
+    nodes: dict[int, Attributes] = {
+        vertex: {"mode": 1 + (vertex > first_mode)} if first_mode else {}
+        for vertex in range(1, sizes[0] + 1)
+    }
+    for number, words in section.rows():
         try:
-            if words[0].startswith("*"):
-                section, row = words[0].lower(), 0
-                if section == "*vertices":
-                    refuse_above(int(words[1]), MAX_GRAPH_AGENTS, "agents", "use a part")
-                    graph.add_nodes_from(range(1, int(words[1]) + 1))
-                elif section not in ("*network", *LINKS):
-                    raise ValueError("save the network alone, as a .net file")
-            elif section == "*vertices":
-                graph.nodes[vertex(words[0])]["label"] = words[1] if words[1:] else words[0]
-            elif section in LINKS:
-                row += 1
-                links = [(vertex(a), vertex(b), w) for a, b, w in _links(section, words, row)]
-                if section.startswith("*edges"):
-                    mutual += links
-                else:
-                    graph.add_weighted_edges_from(links)
+            nodes[_vertex(words[0], len(nodes))]["label"] = words[:2][-1]
+        except ValueError as error:
+            raise _refusal(file, number, words, error) from None
+    return nodes, first_mode
+
+
+def _vertex(word: str, size: int) -> int:
+    if word.endswith(":"):
+        raise ValueError("give each relation a section of its own, as in `*Arcs :2`")
+    if not (word.isdecimal() and 1 <= (number := int(word)) <= size):
+        raise ValueError(f"there is no vertex {word}")
+    return number
+
+
+def _links(section: Section, file: str, size: int, _: int) -> list[tuple[int, int, float]]:
+    links = []
+    for number, words in section.rows():
+        try:
+            source = _vertex(words[0], size)
+            if section.keyword.endswith("list"):
+                check_size(file, edges=len(links) + len(words) - 1)
+                links += [(source, _vertex(word, size), 1.0) for word in words[1:]]
+            elif len(words) < 2:
+                raise ValueError("it is too short")
             else:
-                raise ValueError("it comes before `*Vertices`. For an edge list, set `format`")
-        except (ValueError, IndexError) as error:
-            reason = "it is too short" if isinstance(error, IndexError) else error
-            raise InputError(
-                f"{file}, line {number}: {line[:60]!r} cannot be read as Pajek: {reason}."
-            ) from None
-    if directed or (directed is None and graph.number_of_edges()):
-        graph.add_weighted_edges_from([*mutual, *((b, a, w) for a, b, w in mutual if a != b)])
-        return graph
-    undirected: nx.MultiGraph[int] = nx.MultiGraph()
-    undirected.add_nodes_from(graph.nodes(data=True))
-    undirected.add_weighted_edges_from([*graph.edges(data="weight"), *mutual])
-    return undirected
+                # Drawing options begin with one or two letters, as in `c Blue`.
+                weighted = words[2:] and not re.fullmatch(r"[a-z][a-z\d]?|fos|font", words[2])
+                weight = float(words[2]) if weighted else 1.0
+                links.append((source, _vertex(words[1], size), weight))
+        except ValueError as error:
+            raise _refusal(file, number, words, error) from None
+    return links
 
 
-def _links(section: str, words: list[str], row: int) -> list[tuple[object, object, float]]:
-    if section == "*matrix":
-        weights = enumerate(map(float, words), start=1)
-        return [(row, column, weight) for column, weight in weights if weight]
-    if section.endswith("list"):
-        return [(words[0], other, 1.0) for other in words[1:]]
-    weighted = words[2:] and not words[2].isalpha()  # letters begin drawing options: `c Blue`
-    return [(words[0], words[1], float(words[2]) if weighted else 1.0)]
+def _matrix(
+    section: Section, file: str, size: int, first_mode: int
+) -> list[tuple[int, int, float]]:
+    """A two-mode matrix has a row for each vertex of the first mode, and a column for the rest."""
+    height, width = first_mode or size, size - first_mode
+    links, cells = [], 0
+    for number, words in section.rows():
+        try:
+            values = np.array(words, np.float64)
+        except ValueError as error:
+            raise _refusal(file, number, words, error) from None
+        filled = np.flatnonzero(values)
+        check_size(file, edges=len(links) + len(filled))
+        rows, columns = np.divmod(cells + filled, max(width, 1))
+        links += zip(rows + 1, columns + first_mode + 1, values[filled], strict=True)
+        cells += len(values)
+    if cells != height * width:
+        reason = f"it has {cells:,} cells, where {height:,} rows of {width:,} are declared"
+        raise _refusal(file, section.line, ["*Matrix"], reason)
+    return links

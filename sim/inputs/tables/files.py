@@ -9,17 +9,18 @@ import numpy as np
 import polars as pl
 
 from sim.errors import InputError
-from sim.inputs.tables import workbook
-from sim.inputs.tables.grid import Grid, Source, check_file, tidy
-from sim.inputs.tables.header import HeaderFinder, Heading
+from sim.inputs.tables.arff import parse_arff
+from sim.inputs.tables.formats import ARFF, PARQUET, TEXT, WORKBOOK, FileFormat, recognise
+from sim.inputs.tables.grid import MAX_CELLS, Grid, Source, counts, shared, tidy
+from sim.inputs.tables.header import HeaderFinder, Heading, is_made_up
 from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import is_number
+from sim.inputs.tables.packing import is_packed, read_bytes
 from sim.inputs.tables.records import Records
-from sim.inputs.tables.text import text_grid
+from sim.inputs.tables.text import read_text, text_grid
+from sim.inputs.tables.workbook import workbook_grid
 
-PARQUET = (".parquet", ".pq", ".parq")
-NOT_TABLES = (".json", ".jsonl", ".npz", ".npy", ".zip", ".xml", ".html", ".pkl", ".pdf")
-NOT_MEASUREMENTS = (".gml", ".graphml", ".jpg", ".jpeg", ".png")
+TABLE_FORMATS = (TEXT, WORKBOOK, PARQUET, ARFF)
 PLACEHOLDER = re.compile(r"Unnamed: \d+|__index_level_\d+__|__UNNAMED__\d+")
 """What pandas and others call a column without a name."""
 PATTERN = re.compile(r"\*|\^.*\$")
@@ -29,19 +30,49 @@ TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum):?")
 
 def read_table(path: Path, layout: Layout, *, section: str = "world") -> Records:
     """Read a table of measurements. Every row must fit its columns."""
-    return _read(path, layout, section, None)
+    content = _read(path, layout, recognise(path, layout, section), Source(path.name, section), ())
+    if isinstance(content, Records):
+        return content
+    return _records(content, HeaderFinder(content, layout, None).heading(), layout, ragged=False)
 
 
 def read_records(
-    path: Path, layout: Layout, *, section: str = "topology", header_words: Collection[str] = ()
+    path: Path,
+    layout: Layout,
+    *,
+    section: str = "topology",
+    header_words: Collection[str] = (),
+    max_rows: int = MAX_CELLS,
 ) -> Records:
     """Read a list of edges, labels or contacts, as text. Short rows end in nulls.
 
     Names are no help in telling a header from a row, so `header_words` lists, in lower case,
     the words that headers use.
     """
-    records = _read(path, layout, section, header_words)
-    return replace(records, cells=pl.DataFrame(map(records.as_text, records.cells.columns)))
+    source = Source(path.name, section, max_rows=max_rows)
+    grid = read_grid(path, layout, recognise(path, layout, section), source, header_words)
+    return list_records(grid, layout, header_words)
+
+
+def read_grid(
+    path: Path, layout: Layout, format: FileFormat, source: Source, header_words: Collection[str]
+) -> Grid:
+    """Read a file's cells as text, before it is known whether they are a list or a matrix."""
+    content = _read(path, layout, format, source, header_words)
+    if isinstance(content, Grid):
+        return content
+    # pandas stores its index last.
+    names = sorted(content.cells.columns, key=lambda name: name not in content.unnamed)
+    header = [pl.Series([None if name in content.unnamed else name], dtype=str) for name in names]
+    columns = [pl.concat([top, content.as_text(n)]) for top, n in zip(header, names, strict=True)]
+    grid = Grid.of_columns(replace(source, unit="row"), columns, first_line=0)
+    grid.headed = True
+    return grid
+
+
+def list_records(grid: Grid, layout: Layout, header_words: Collection[str]) -> Records:
+    """Take a grid as a list of edges, labels or contacts."""
+    return _records(grid, HeaderFinder(grid, layout, header_words).heading(), layout, ragged=True)
 
 
 def frame_records(frame: pl.DataFrame, layout: Layout, source: Source) -> Records:
@@ -55,30 +86,35 @@ def frame_records(frame: pl.DataFrame, layout: Layout, source: Source) -> Record
     return Records(cells, np.arange(1, frame.height + 1), unnamed, tuple(notices), source, layout)
 
 
-def _read(path: Path, layout: Layout, section: str, words: Collection[str] | None) -> Records:
-    check_file(path, section)
-    suffix = path.suffix.lower()
-    if suffix in PARQUET:
-        return _read_parquet(path, layout, Source(path.name, section, "row"))
-    if suffix in NOT_TABLES or (words is None and suffix in NOT_MEASUREMENTS):
+def _read(
+    path: Path, layout: Layout, format: FileFormat, source: Source, words: Collection[str]
+) -> Grid | Records:
+    """Return records if the format declares its columns, and otherwise the bare cells."""
+    section = source.section
+    if format not in TABLE_FORMATS:
         raise InputError(
-            f"{section}.path: {path.name} is not a table. Give delimited text (gzipped or not), "
-            f"a workbook or Parquet, or check {section}.kind."
+            f"{section}.path: {path.name} is not a table, but {format.title}. Give delimited "
+            f"text, a workbook, Parquet or ARFF, or check {section.partition('.')[0]}.kind."
         )
-    if suffix in workbook.SUFFIXES:
-        grid = workbook.workbook_grid(path, layout, Source(path.name, section, "row"))
+    if format is PARQUET:
+        return _read_parquet(path, layout, replace(source, unit="row"))
+    if format is ARFF:
+        frame, lines = parse_arff(read_text(path, layout, section), source)
+        return replace(frame_records(frame, layout, source), lines=lines)
+    if format is WORKBOOK:
+        grid = workbook_grid(path, layout, replace(source, unit="row"))
     else:
-        grid = text_grid(path, layout, Source(path.name, section))
+        grid = text_grid(path, layout, source, words)
     if not len(grid):
         only = f" but comments (see {section}.comments)" if grid.remarks else ""
         raise InputError(f"{section}.path: {path.name} has no rows{only}.")
-    heading = HeaderFinder(grid, layout, words).heading()
-    return _records(grid, heading, layout, ragged=words is not None)
+    return grid
 
 
 def _read_parquet(path: Path, layout: Layout, source: Source) -> Records:
+    content = read_bytes(path, layout, source.section) if is_packed(path) else path
     try:
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
         source.check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
         frame = scan.collect()
     except (pl.exceptions.PolarsError, OSError) as error:
@@ -90,7 +126,7 @@ def _read_parquet(path: Path, layout: Layout, source: Source) -> Records:
 
 def _records(grid: Grid, heading: Heading, layout: Layout, ragged: bool) -> Records:
     source = grid.source
-    above = [line for line in grid.lines[: heading.data] if line != heading.line]
+    above = [line for line in grid.lines[: heading.data] if line and line != heading.line]
     end = len(grid) if ragged else _above_footer(grid, heading.data)
     notices = [
         *grid.notices,
@@ -100,14 +136,16 @@ def _records(grid: Grid, heading: Heading, layout: Layout, ragged: bool) -> Reco
     ]
     rows = np.arange(len(grid))
     grid.keep((rows >= heading.data) & (rows < end))
+    header = list(heading.names or [])
+    if ragged and any(header):
+        notices += _drop_repeats(grid, header)
     if not len(grid):
         raise InputError(
             f"{source.name} has a header and no rows. If its only row is data, set "
             f"{source.section}.header = false."
         )
-    header = list(heading.names or [])
+    header = _with_row_names(grid, header, ragged)
     if not ragged:
-        header = _with_row_names(grid, header)
         notices += _check_widths(grid, header)
     width = max(int(grid.extents.max()), len(header))
     source.check_size(len(grid), width)
@@ -124,7 +162,8 @@ def _records(grid: Grid, heading: Heading, layout: Layout, ragged: bool) -> Reco
             f"If {source.unit} {grid.lines[0]} is one, set {source.section}.header = true."
         )
     cells = pl.DataFrame([columns[at].alias(name) for at, name in zip(kept, names, strict=True)])
-    return Records(cells, grid.lines, unnamed, (*notices, *renamed), source, layout)
+    notices += renamed
+    return Records(cells, grid.lines, unnamed, tuple(notices), source, layout, (*grid.preamble,))
 
 
 def _above_footer(grid: Grid, first: int) -> int:
@@ -142,15 +181,33 @@ def _above_footer(grid: Grid, first: int) -> int:
     return end
 
 
-def _with_row_names(grid: Grid, header: list[str | None]) -> list[str | None]:
+def _drop_repeats(grid: Grid, header: list[str | None]) -> list[str]:
+    """Leave out the header where it comes again, as in files that were joined."""
+    again = np.full(len(grid), not is_made_up([name for name in header if name]))
+    for at, name in enumerate(header):
+        if again.any():
+            again &= grid.column(at).eq_missing(name).to_numpy()
+    notices = grid.source.left_out("the header again", grid.lines[again])
+    grid.keep(~again)
+    return notices
+
+
+def _with_row_names(grid: Grid, header: list[str | None], ragged: bool) -> list[str | None]:
     """R's `write.table` starts each row with its name, and gives that column no header cell."""
     longer = header and (grid.widths == len(header) + 1).all() and grid.extents.max() > len(header)
-    if longer and header[0] is not None and grid.column(0).n_unique() == len(grid):
-        names = grid.column(0)
-        counted = (names == pl.Series(np.arange(1, len(grid) + 1)).cast(pl.String)).all()
-        if counted or not any(is_number(name or "") for name in names.head(20)):
-            return [None, *header]
-    return header
+    if not longer or header[0] is None or (names := grid.column(0)).n_unique() < len(grid):
+        return header
+    if not ragged:
+        counted = names[0] == "1" and counts(names)
+        worded = not any(is_number(name or "") for name in names.head(20))
+        return [None, *header] if counted or worded else header
+    second, third = grid.column(1), grid.column(2)
+    if not grid.quoted and shared(names, second) > max(0.3, shared(second, third)):
+        raise InputError(
+            f"{grid.source.name}: the header is one cell short, so either the first column holds "
+            "row names or the last has no name. Give every column a name."
+        )
+    return [None, *header]
 
 
 def _check_widths(grid: Grid, header: Sequence[str | None]) -> list[str]:

@@ -23,13 +23,20 @@ class Source:
     section: str
     """The part of the scenario that holds the file's settings, such as `world`."""
     unit: str = "line"
+    max_rows: int = MAX_CELLS
+    """The most rows that may stand under a header."""
 
     def at(self, line: int | np.integer) -> str:
         """Name a line of the file, to begin a message with."""
         return f"{self.name}, {self.unit} {line}"
 
     def check_size(self, rows: int, columns: int) -> None:
-        """Refuse a file with more columns or cells than the limits allow."""
+        """Refuse a file with more rows, columns or cells than the limits allow."""
+        if rows > self.max_rows + 1:
+            raise InputError(
+                f"{self.name} has {rows:,} rows, and the limit is {self.max_rows:,}: save a part "
+                "of it."
+            )
         if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
             raise InputError(
                 f"{self.name} has {rows:,} rows of {columns:,} columns. The limits are "
@@ -78,6 +85,12 @@ class Grid:
     """The line and cells of the comment just above the first row, which may be the header."""
     remarks: list[int] = field(default_factory=list)
     """The lines that are comments."""
+    preamble: list[str] = field(default_factory=list)
+    """The comments with which the file begins."""
+    headed: bool = False
+    """Whether the format itself says that the first row is the header."""
+    quoted: bool = False
+    """Whether the rows start with a quote, as R's row names do."""
     notices: list[str] = field(default_factory=list)
 
     @classmethod
@@ -103,6 +116,15 @@ class Grid:
         grid.keep(extents > 0)
         return grid
 
+    @classmethod
+    def of_columns(cls, source: Source, columns: Sequence[pl.Series], first_line: int) -> "Grid":
+        """Lay out columns of text, all of one length, row by row."""
+        cells = pl.concat([pl.Series(dtype=pl.String), *columns])
+        height = len(columns[0]) if columns else 0
+        by_row = np.arange(len(cells)).reshape(len(columns), height).T.ravel()
+        lines = np.arange(height) + first_line
+        return cls.of(source, tidy(cells.gather(by_row)), np.full(height, len(columns)), lines)
+
     def __len__(self) -> int:
         return len(self.lines)
 
@@ -117,8 +139,27 @@ class Grid:
 
     def column(self, column: int) -> pl.Series:
         """The cells of a column, with null for rows that end before it."""
-        short = self.widths <= column
-        positions = pl.Series(np.where(short, 0, self.starts + column))
+        return self.block(np.arange(len(self)), np.array([column]))
+
+    def block(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> pl.Series:
+        """The cells where these rows and columns cross, row by row, with null past a row's end."""
+        short = (self.widths[rows, None] <= columns).ravel()
+        positions = pl.Series(np.where(short, 0, (self.starts[rows, None] + columns).ravel()))
         if short.any():
             positions = positions.scatter(np.flatnonzero(short), None)
         return self.cells.gather(positions)
+
+
+def shared(one: pl.Series, other: pl.Series) -> float:
+    """The share of two columns' distinct cells that both have, which is high for agents."""
+    one, other = one.unique(), other.unique()
+    both = len(one) + len(other) - (either := pl.concat([one, other]).n_unique())
+    return both / either
+
+
+def counts(cells: Sequence[str | None] | pl.Series) -> bool:
+    """Whether cells count up from 0 or 1, as the names that R and pandas make up do."""
+    if not len(cells) or cells[0] not in ("0", "1"):
+        return False
+    numbers = pl.Series(cells, dtype=pl.String).cast(pl.Int64, strict=False).to_numpy()
+    return bool((np.diff(numbers) == 1).all())

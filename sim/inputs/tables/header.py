@@ -11,13 +11,15 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sim.errors import InputError
-from sim.inputs.tables.grid import Grid
+from sim.inputs.tables.grid import Grid, counts
 from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import NO_NUMBER, is_number
 
 Row = Sequence[str | None]
 TOP = 40
 """How many rows down the header is looked for."""
+MADE_UP = r"^(?:V|X|column_)"
+"""What stands before a column's number in the names that R and polars make up."""
 
 
 class Heading(NamedTuple):
@@ -32,6 +34,18 @@ class Heading(NamedTuple):
 
 def _filled(row: Row) -> list[str]:
     return [cell for cell in row if cell is not None]
+
+
+def count_header_words(row: Row, header_words: Collection[str]) -> int:
+    """How many cells are, or contain, a word that headers use."""
+    cells = [cell.strip().lower() for cell in _filled(row)]
+    parts = ({cell, *re.findall(r"[a-z]{3,}", cell)} for cell in cells)
+    return sum(not words.isdisjoint(header_words) for words in parts)
+
+
+def is_made_up(names: Row) -> bool:
+    """Whether columns are only numbered: `V1`, `V2` by R, or `0`, `1` by pandas."""
+    return counts([re.sub(MADE_UP, "", name or "") for name in names])
 
 
 class HeaderFinder:
@@ -56,7 +70,9 @@ class HeaderFinder:
 
     def heading(self) -> Heading:
         """Return the header and the first row of data, or refuse a file that leaves them open."""
-        first = 0 if self.layout.skip is not None else self._below_titles()
+        first = self.below_titles()
+        if self.grid.headed:
+            return Heading(self.rows[0], None, 1)
         if self.layout.header is False:
             return Heading(None, None, first)
         if self.layout.header or self._is_header(first):
@@ -69,7 +85,7 @@ class HeaderFinder:
             return Heading([*self.rows[best], *blank], int(self.grid.lines[best]), data)
         if self.grid.comment and first == 0:
             line, cells = self.grid.comment
-            naming = self._balance(cells) < 0 if self.table else self._has_header_words(cells)
+            naming = self._balance(cells) < 0 if self.table else self._names_a_list(cells)
             if naming and len(cells) == self.width:
                 return Heading(cells, line, 0)
         if first and self.layout.skip is None and self._could_be_one_column(first):
@@ -103,7 +119,10 @@ class HeaderFinder:
 
     # Titles
 
-    def _below_titles(self) -> int:
+    def below_titles(self) -> int:
+        """Return the first row that is no title: the header, or else the first row of data."""
+        if self.layout.skip is not None or self.grid.headed:
+            return 0
         rows = range(len(self.rows) - 1)
         last = len(rows) if len(self.grid) <= TOP else 0
         return next((at for at in rows if not self._is_title(at)), last)
@@ -159,17 +178,50 @@ class HeaderFinder:
             recurring = self._recurring(at)
             if not recurring or self.numeric or 2 * recurring > len(_filled(row)):
                 return not recurring and not over_numbers
-        else:
-            if any(map(is_number, _filled(row))) or self._recurring(at):
-                return False
-            if self._has_header_words(row) or self._balance(over_numbers) < 0:
-                return True
-            if len(self.grid) == at + 1:
-                return False
+        elif (verdict := self._heads_a_list(at)) is not None:
+            return verdict
         raise InputError(
             f"{self.grid.source.at(self.grid.lines[at])}: {', '.join(_filled(row)[:4])!r} could be "
             f"the header or a row. Set {self.grid.source.section}.header to true or false."
         )
+
+    def _heads_a_list(self, at: int) -> bool | None:
+        """Whether a row is the header of a list of edges, labels or contacts. None if unclear."""
+        row = self.rows[at]
+        cells = _filled(row)
+        if row[0] is None and is_made_up(row[1:]) and len(cells) > 1 and self.used > len(cells):
+            return True
+        if len(cells) > 1 and row[0] == "0" and counts(row) and len(self.rows) > at + 1:
+            return self._numbers_a_list(at)
+        if any(map(is_number, cells)):
+            return False
+        if sum(cell.isalpha() and cell.lower() in self.header_words for cell in cells) > 1:
+            return True
+        if self._recurring(at):
+            return False
+        if is_made_up(cells) and not re.match(MADE_UP + r"\d", self.rows[-1][0] or ""):
+            return True
+        if 2 * count_header_words(row, self.header_words) >= len(cells):
+            return True
+        if self._balance(self._over_numbers(row)) < 0 or (
+            row[0] is None and self.used > len(cells)
+        ):
+            return True
+        return False if len(self.grid) == at + 1 else None
+
+    def _numbers_a_list(self, at: int) -> bool | None:
+        """Whether a first row `0,1` is pandas' header. It is also the commonest first edge."""
+        row, following = self.rows[at], self.rows[at + 1]
+        below = [self.grid.column(column).slice(at + 1) for column in range(len(row))]
+        if any(not column.str.contains(r"^[\d.+-]").any() for column in below):
+            return True
+        recurs = [any((column == cell).any() for column in below) for cell in row[:2]]
+        if self.grid.separator == " " or self.grid.preamble:  # not as pandas writes
+            return False if any(recurs) or len(self.grid) < at + 4 else None
+        # An edge 0,1 begins a list that is sorted, or that numbers agents as they appear.
+        begins = len(row) == 2 and not {"0", "1", "2"}.isdisjoint(following)
+        repeated = ((below[0] == "0") & (below[1] == "1")).any()
+        return False if begins and not repeated and (recurs[0] or counts(below[0])) else None
 
     def _could_be_one_column(self, first: int) -> bool:
         guessed = self.table and self.layout.separator is None and self.grid.separator == ","
@@ -188,10 +240,10 @@ class HeaderFinder:
         only_these = len(cells) == len(_filled(self.rows[at]))
         return only_these or (sum(map(self._is_word, cells)) > 1 and not self._recurring(at))
 
-    def _has_header_words(self, row: Row) -> bool:
-        cells = [cell.lower() for cell in _filled(row)]
-        parts = ({cell, *re.findall(r"[a-z]{3,}", cell)} for cell in cells)
-        return 2 * sum(not words.isdisjoint(self.header_words) for words in parts) >= len(cells)
+    def _names_a_list(self, comment: Row) -> bool:
+        """Whether a comment is a header. Any sentence is cut at spaces, so that takes more words."""
+        needed = len(comment) / 2 if self.grid.separator == " " else 1
+        return count_header_words(comment, self.header_words) >= needed
 
     def _is_numbered(self, row: Row) -> bool:
         """Whether the columns are named by counting, as years and pandas' defaults are."""

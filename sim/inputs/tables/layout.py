@@ -26,6 +26,8 @@ class Layout(Settings):
     """Whether every line that starts with `#` or `%` is a comment, or none is."""
     sheet: str | int | None = None
     """The sheet of a workbook, by name or by number from 1."""
+    member: str | None = None
+    """The file to read in a zip that holds several."""
     encoding: str = "utf-8"
     """The encoding of a text file, such as `cp1252` or `utf-16`."""
     missing: tuple[str, ...] = MISSING

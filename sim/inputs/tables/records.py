@@ -29,6 +29,8 @@ class Records:
     notices: tuple[str, ...]
     source: Source
     layout: Layout
+    preamble: tuple[str, ...] = ()
+    """The comments with which the file begins, where some formats declare what it holds."""
 
     @property
     def named(self) -> bool:

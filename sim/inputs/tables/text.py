@@ -1,22 +1,22 @@
 """Text files: decoding, comments, the separator and quoted cells."""
 
 import csv
-import gzip
 import re
-import zlib
 from array import array
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Iterator, Sequence
+from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from sim.errors import InputError
-from sim.inputs.tables.grid import MAX_BYTES, Grid, Source, check_file, tidy
+from sim.inputs.tables.grid import Grid, Source, tidy
+from sim.inputs.tables.header import count_header_words
 from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import SPREADSHEET_ERROR, is_bare, is_number
+from sim.inputs.tables.packing import read_bytes
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -32,19 +32,10 @@ END = "\x00end"
 
 
 def read_text(path: Path, layout: Layout, section: str = "topology") -> str:
-    """Return a file's text, unpacked if its name ends in `.gz`, with `\\n` ending each line."""
-    check_file(path, section)
-    packed = path.suffix.lower() == ".gz"
+    """Return a file's text, unpacked if need be, with `\\n` ending each line."""
+    content = read_bytes(path, layout, section)
     try:
-        if (_unpacked_size(path) if packed else path.stat().st_size) > MAX_BYTES:
-            raise InputError(
-                f"{path} holds more than {MAX_BYTES / 1e9:g} GB of text, which is the limit. "
-                "Save a part of it, or save it as Parquet."
-            )
-        content = gzip.decompress(path.read_bytes()) if packed else path.read_bytes()
         text = content.decode(layout.encoding)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{section}.path: cannot read {path}: {error}") from error
     except UnicodeError as error:
         line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InputError(
@@ -61,15 +52,10 @@ def read_text(path: Path, layout: Layout, section: str = "topology") -> str:
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _unpacked_size(path: Path) -> int:
-    """Count without keeping, and no further than the limit."""
-    with gzip.open(path) as file:
-        return file.seek(MAX_BYTES + 1)
-
-
-def text_grid(path: Path, layout: Layout, source: Source) -> Grid:
+def text_grid(path: Path, layout: Layout, source: Source, header_words: Collection[str]) -> Grid:
     """Cut a text file into cells, leaving out its comments."""
     lines = read_text(path, layout, source.section).split("\n")
+    preamble = list(takewhile(MARKED.match, filter(str.strip, lines)))
     # Lines are blanked, not removed, so that the others keep their numbers.
     lines[: layout.skip or 0] = [""] * min(layout.skip or 0, len(lines))
     separator = layout.separator
@@ -84,22 +70,26 @@ def text_grid(path: Path, layout: Layout, source: Source) -> Grid:
     separator = separator or _separator(sample)
     rows = [_split(line, separator) for line in sample]
     width = _usual_width(rows)
-    source.check_size(len(lines) - lines.count(""), width)
+    source.check_size(len(lines) - lines.count("") - len(marked), width)
 
-    if not layout.comments:
-        _check_comments({at: lines[at] for at in marked}, rows, separator, source)
     first = next(
         (at for at, line in enumerate(lines) if line.strip() and not MARKED.match(line)), 0
     )
-    above = [at for at in marked if at < first][-1:]
-    comment = [_split(re.sub(r"^\s*#+ +", "", lines[at]), separator) for at in above]
+    doubtful, comment = {at: lines[at] for at in marked}, None
+    if not layout.comments and (above := [at for at in marked if at < first]):
+        mark = r"^\s*[#%]+\s*" if header_words else r"^\s*#+ +"
+        cells = _split(re.sub(mark, "", lines[above[-1]]), separator)
+        comment = above[-1] + 1, tidy(pl.Series(cells, dtype=pl.String)).to_list()
+        if count_header_words(cells, header_words) > 1:
+            del doubtful[above[-1]]
+    if not layout.comments:
+        _check_comments(doubtful, rows, separator, source)
     for at in marked:
         lines[at] = ""
 
     grid = _parse(lines, separator, source)
-    grid.remarks = [at + 1 for at in marked]
-    if above and not layout.comments:
-        grid.comment = (above[0] + 1, tidy(pl.Series(comment[0], dtype=pl.String)).to_list())
+    grid.remarks, grid.comment, grid.preamble = [at + 1 for at in marked], comment, preamble
+    grid.quoted = all(line.startswith('"') for line in sample)
     return grid
 
 
@@ -114,14 +104,14 @@ def _check_comments(
     width = _usual_width(rows)
     if not marked or 2 * sum(is_number(row[0].strip()) for row in rows if row) > len(rows):
         return
+    shapes = {tuple(is_number(cell.strip()) for cell in row[1:]) for row in rows[1:] or rows}
+    # A column that mixes words and numbers may hold either in the doubtful line.
+    allowed = [{shape[at] for shape in shapes if len(shape) > at} for at in range(width - 1)]
     for at, line in marked.items():
         cells = _split(line, separator)
         if REMARK.match(line) or len(cells) != width or not cells[0].strip("#% \t"):
             continue
-        last = rows[-1]
-        if all(
-            is_number(a.strip()) == is_number(b.strip()) for a, b in zip(cells, last, strict=False)
-        ):
+        if all(is_number(a.strip()) in b for a, b in zip(cells[1:], allowed, strict=True)):
             raise InputError(
                 f"{source.at(at + 1)}: {cells[0]!r} could start a comment or a row. "
                 f"Set {source.section}.comments to true or false."

@@ -3,17 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
 from sim.errors import InputError, suggest
-from sim.inputs.tables.grid import Grid, Source, tidy
+from sim.inputs.tables.grid import Grid, Source
 from sim.inputs.tables.layout import Layout
+from sim.inputs.tables.packing import read_bytes
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
-
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 
 def workbook_grid(path: Path, layout: Layout, source: Source) -> Grid:
@@ -21,7 +19,7 @@ def workbook_grid(path: Path, layout: Layout, source: Source) -> Grid:
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(path.read_bytes())
+        book = fastexcel.read_excel(read_bytes(path, layout, source.section))
         name = _sheet(book, layout.sheet, source)
         sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
         source.check_size(sheet.height, sheet.width)
@@ -34,10 +32,7 @@ def workbook_grid(path: Path, layout: Layout, source: Source) -> Grid:
             "If it is a text file, end its name in .csv."
         ) from error
     columns = [_unrounded(text, number) for text, number in zip(shown, exact, strict=True)]
-    cells = pl.concat([pl.Series(dtype=pl.String), *columns])
-    by_row = np.arange(len(cells)).reshape(shown.width, shown.height).T.ravel()
-    lines = np.arange(1, shown.height + 1)
-    grid = Grid.of(source, tidy(cells.gather(by_row)), np.full(shown.height, shown.width), lines)
+    grid = Grid.of_columns(source, columns, first_line=1)
     grid.keep(grid.lines > (layout.skip or 0))
     if layout.sheet is None and len(book.sheet_names) > 1:
         grid.notices.append(f"{source.name}: read the sheet {name!r}, the only one with a table.")

@@ -1,0 +1,117 @@
+"""From the entries of a matrix, in whatever format, to a graph of one mode or two."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.errors import InputError
+from sim.inputs.graphs.graph import FileGraph, check_size, numbers, two_modes
+from sim.inputs.tables.grid import counts
+from sim.inputs.tables.header import is_made_up
+from topology.labels import some
+
+
+@dataclass
+class Entries:
+    """The cells of a matrix that are not zero, with positions from 0, and its names if it has any."""
+
+    file: str
+    shape: tuple[int, int]
+    row: NDArray[np.int64]
+    column: NDArray[np.int64]
+    value: NDArray[np.float64]
+    row_names: list[str] | None = None
+    column_names: list[str] | None = None
+
+    def graph(self, two_mode: bool | None) -> FileGraph:
+        """Return the graph, of as many modes as are set, or else as the names and shape show."""
+        check_size(self.file, max(self.shape), len(self.value) // 2)
+        if not np.isfinite(self.value).all():
+            raise InputError(f"{self.file} has an entry that is not a finite number. Correct it.")
+        for side, names in (("rows", self.row_names), ("columns", self.column_names)):
+            if twice := [name for name, uses in Counter(names or ()).items() if uses > 1]:
+                raise InputError(f"{self.file} has two {side} named {some(twice)}. Rename one.")
+        if self._has_two_modes() if two_mode is None else two_mode:
+            return self._two_mode_graph()
+        return self._one_mode_graph()
+
+    def is_triangular(self) -> bool:
+        """Whether all entries lie on one side of the diagonal."""
+        return bool((self.row <= self.column).all() or (self.row >= self.column).all())
+
+    def _has_two_modes(self) -> bool:
+        rows, columns = self.row_names, self.column_names
+        made_up = [not rows or counts(rows), not columns or is_made_up(columns)]
+        if rows and columns and not all(made_up) and same_names(rows, columns):
+            return False
+        if rows and columns and not all(made_up) and not set(rows).isdisjoint(columns):
+            doubt = "some of its rows are named as columns are, and some are not"
+        elif self.shape[0] != self.shape[1] or not any(made_up):
+            return True
+        elif (self.row != self.column).all() or _is_symmetric(self.row, self.column, self.value):
+            return False
+        else:
+            doubt = "it is square, but it is not symmetric and its diagonal is not empty"
+        raise InputError(
+            f"{self.file} could have one mode or two: {doubt}. Set topology.two_mode = true if "
+            "rows and columns are different agents, or false if they are the same."
+        )
+
+    def _two_mode_graph(self) -> FileGraph:
+        height, width = self.shape
+        check_size(self.file, height + width)
+        nodes = two_modes(self.row_names or numbers(height), self.column_names or numbers(width))
+        graph = FileGraph.numbered(nodes, self.row, height + self.column, None, self.value)
+        graph.notices.append(f"{self.file}: two modes, of {height:,} rows and {width:,} columns.")
+        return graph
+
+    def _one_mode_graph(self) -> FileGraph:
+        rows, columns = self.row_names, self.column_names
+        if rows and columns and (set(rows) & set(columns)) and not _respelt(rows, columns):
+            names = list(dict.fromkeys([*rows, *columns]))
+            place = {name: at for at, name in enumerate(names)}
+            column = np.array([place[name] for name in columns])[self.column]
+        elif self.shape[0] == self.shape[1]:
+            better = columns and not is_made_up(columns) and (not rows or counts(rows))
+            if rows and columns and _respelt(rows, columns):
+                better = False
+            names = (columns if better else rows or columns) or numbers(self.shape[0])
+            column = self.column
+        else:
+            raise InputError(
+                f"{self.file} has {self.shape[0]:,} rows and {self.shape[1]:,} columns, and no "
+                "names that match them up, so it cannot have one mode. Check topology.two_mode."
+            )
+        symmetric = _is_symmetric(self.row, column, self.value)
+        kept = self.row <= column if symmetric else slice(None)
+        return FileGraph.numbered(
+            {name: {} for name in names},
+            self.row[kept],
+            column[kept],
+            not symmetric,
+            self.value[kept],
+        )
+
+
+def same_names(rows: list[str], columns: list[str]) -> bool:
+    """Whether rows and columns name the same agents, in any order."""
+    return set(rows) == set(columns) or _respelt(rows, columns)
+
+
+def _respelt(rows: list[str], columns: list[str]) -> bool:
+    """Whether the names pair off in order, allowing for R's `Mary.Ann` and `X12` over columns."""
+    return len(rows) == len(columns) and all(
+        column in (row, dotted := re.sub(r"[^\w.]", ".", row), f"X{dotted}", f"{dotted}.")
+        for row, column in zip(rows, columns, strict=True)
+    )
+
+
+def _is_symmetric(
+    row: NDArray[np.int64], column: NDArray[np.int64], value: NDArray[np.float64]
+) -> bool:
+    forth, back = np.lexsort((column, row)), np.lexsort((row, column))
+    mirrored = (row[forth] == column[back]).all() and (column[forth] == row[back]).all()
+    return bool(mirrored and np.allclose(value[forth], value[back], rtol=1e-12, atol=0))

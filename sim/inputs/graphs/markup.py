@@ -1,0 +1,161 @@
+"""The two XML formats, GraphML and GEXF.
+
+networkx's readers leave out default values, most nested graphs and every graph but the first, all
+in silence, and refuse edges of mixed direction. What remains of the work is ElementTree's.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, ParseError, fromstring
+
+from sim.errors import InputError
+from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, Link, check_size, choose, count
+from topology.labels import some
+
+TYPES: dict[str, Callable[[str], object]] = {
+    "double": float,
+    "float": float,
+    "boolean": lambda text: text.strip().lower() in ("true", "1"),
+}
+"""Whole numbers and text are kept as they are written."""
+
+
+class Key(NamedTuple):
+    """The declaration of an attribute."""
+
+    name: str
+    type: str
+    default: str | None
+
+
+def read_graphml(text: str, file: str, network: Choice) -> FileGraph:
+    """Return the chosen graph with all that is nested in it, and agents under their ids."""
+    root, top = _parse(text, file, "graphml", network)
+    if top.find(".//hyperedge") is not None:
+        raise InputError(f"{file} has hyperedges, which are not read. Give each edge two ends.")
+    node_keys, edge_keys = (
+        {
+            key.get("id"): _key(key, "attr.name", "attr.type")
+            for key in root.iterfind("key")
+            if key.get("for", "all") in (owner, "all")
+        }
+        for owner in ("node", "edge")
+    )
+
+    def attributes(element: Element, keys: dict[str | None, Key]) -> Attributes:
+        given = ((data.get("key"), data.text) for data in element.findall("data") if not len(data))
+        return _attributes(file, keys, given)
+
+    links: list[Link] = []
+    directed = {top: top.get("edgedefault") == "directed"}
+    for graph in top.iter("graph"):
+        for inner in graph.iterfind("*/graph"):
+            said = inner.get("edgedefault")
+            directed[inner] = said == "directed" if said else directed.get(graph, False)
+        for edge in graph.iterfind("edge"):
+            said = edge.get("directed")
+            one_way = said in ("true", "1") if said else directed.get(graph, False)
+            links.append((*_ends(file, edge), one_way, attributes(edge, edge_keys)))
+    nodes = {node: attributes(node, node_keys) for node in top.iter("node")}
+    return _graph(file, nodes, "graph/node", links, by_label=False)
+
+
+def read_gexf(text: str, file: str, network: Choice) -> FileGraph:
+    """Return the graph, with agents under their labels where those tell them apart."""
+    _, graph = _parse(text, file, "gexf", network)
+    node_keys, edge_keys = (
+        {
+            key.get("id"): _key(key, "title", "type")
+            for key in graph.iterfind(f"attributes[@class='{owner}']/attribute")
+        }
+        for owner in ("node", "edge")
+    )
+
+    def attributes(element: Element, keys: dict[str | None, Key], own: str) -> Attributes:
+        values = (value for group in element.findall("attvalues") for value in group)
+        given = ((value.get("for", value.get("id")), value.get("value")) for value in values)
+        record = _attributes(file, keys, given)
+        return record | ({own: element.get(own)} if element.get(own) else {})
+
+    links: list[Link] = []
+    for edge in graph.iter("edge"):
+        one_way = edge.get("type", graph.get("defaultedgetype")) == "directed"
+        links.append((*_ends(file, edge), one_way, attributes(edge, edge_keys, "weight")))
+    nodes = {node: attributes(node, node_keys, "label") for node in graph.iter("node")}
+    read = _graph(file, nodes, "nodes/node", links, by_label=True)
+    if graph.get("mode") == "dynamic":
+        read.notices.append(f"{file} changes over time. Its edges are all read as lasting.")
+    return read
+
+
+def _parse(text: str, file: str, format: str, network: Choice) -> tuple[Element, Element]:
+    """Return the root and the chosen graph, with the format's namespace taken off the tags."""
+    check_size(file, count(r"<(?:\w+:)?node[\s>]", text), count(r"<(?:\w+:)?edge[\s>]", text))
+    try:
+        root = fromstring(text.strip())
+        namespace, brace, name = root.tag.rpartition("}")
+        if name != format:
+            raise ParseError(f"it begins with <{name}>")
+    except ParseError as error:
+        raise InputError(
+            f"{file} cannot be read as {format}: {error}. If it is in another format, set `format`."
+        ) from error
+    for element in root.iter():
+        element.tag = element.tag.removeprefix(namespace + brace)
+    graphs = root.findall("graph")
+    names = [graph.get("id") or str(number) for number, graph in enumerate(graphs, start=1)]
+    return root, graphs[choose(file, "graphs", names, network)]
+
+
+def _key(key: Element, name: str, type: str) -> Key:
+    return Key(key.get(name) or key.get("id", ""), key.get(type, ""), key.findtext("default"))
+
+
+def _attributes(
+    file: str, keys: dict[str | None, Key], given: Iterable[tuple[str | None, str | None]]
+) -> Attributes:
+    """Return an element's values by name. One that changes over time is a list, and no weight."""
+    values: dict[str, list[object]] = {}
+    for id, text in given:
+        if text:
+            key = keys.get(id) or Key(str(id), "", None)
+            values.setdefault(key.name, []).append(_value(file, key, text))
+    defaults = {key.name: _value(file, key, key.default) for key in keys.values() if key.default}
+    return defaults | {name: all[0] if len(all) == 1 else all for name, all in values.items()}
+
+
+def _value(file: str, key: Key, text: str) -> object:
+    try:
+        return TYPES.get(key.type, str.strip)(text)
+    except ValueError:
+        raise InputError(
+            f"{file}: the attribute {key.name!r} is declared a number, but holds {text!r}."
+        ) from None
+
+
+def _ends(file: str, edge: Element) -> tuple[str, str]:
+    source, target = edge.get("source"), edge.get("target")
+    if source is None or target is None:
+        raise InputError(f"{file}: an edge lacks its source or its target. It has {edge.attrib}.")
+    return source, target
+
+
+def _graph(
+    file: str, nodes: dict[Element, Attributes], inside: str, links: list[Link], by_label: bool
+) -> FileGraph:
+    """Key the nodes by id, and give each nested one the attribute `parent`."""
+    groups = []
+    for node in nodes:
+        members = node.findall(inside) if len(node) else []
+        groups += [node.get("id")] * bool(members)
+        for member in members:
+            nodes[member].setdefault("parent", node.get("id"))
+    by_id = {node.get("id"): record for node, record in nodes.items()}
+    if None in by_id or len(by_id) < len(nodes):
+        raise InputError(f"{file}: a node has no id, or the id of another. Give each its own.")
+    graph = FileGraph.linked(file, by_id, links, by_label)
+    if groups:
+        graph.notices.append(
+            f"{file}: nodes that hold other nodes are agents too: {len(groups):,} ({some(groups)})."
+        )
+    return graph

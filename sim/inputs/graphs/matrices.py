@@ -1,0 +1,222 @@
+"""Matrices in delimited text, workbooks and Parquet, and telling them from lists of edges."""
+
+import re
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.errors import InputError
+from sim.inputs.graphs.adjacency import Entries, same_names
+from sim.inputs.graphs.columns import HEADER_WORDS, meaning_of
+from sim.inputs.graphs.graph import FileGraph
+from sim.inputs.tables import Layout, Records
+from sim.inputs.tables.files import PLACEHOLDER, TOTAL
+from sim.inputs.tables.grid import Grid, counts
+from sim.inputs.tables.header import HeaderFinder
+from sim.inputs.tables.numbers import NO_NUMBER, is_number
+
+TRUTH = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
+SAMPLE = 200
+"""How many rows and columns are looked at to tell a matrix from a list."""
+WIDEST_LIST = 4
+"""The most columns of numbers that lists commonly have: `i j weight time`."""
+
+
+class GridMatrix:
+    """A file's cells, seen as a matrix with or without the names of its rows and columns."""
+
+    def __init__(self, grid: Grid, layout: Layout) -> None:
+        self.grid, self.layout, self.file = grid, layout, grid.source.name
+        self.first = HeaderFinder(grid, layout, HEADER_WORDS).below_titles()
+        top = [grid.row(row) for row in range(self.first, min(self.first + 3, len(grid)))]
+        self.margin = min(next(at for at, cell in enumerate(row) if cell) for row in top)
+        self.head = top[0][self.margin :]
+        widths = grid.widths[self.first :]
+        if len(top) > 2 and self.head[0] and (widths[1:] == widths[0] + 1).all():
+            self.head.insert(0, None)  # R's write.table leaves out the corner
+        elif PLACEHOLDER.fullmatch(self.head[0] or ""):
+            self.head[0] = None
+        self.side = grid.column(self.margin).slice(self.first + 1)
+        self.worded_side = any(map(self._is_word, self.side.head(SAMPLE)))
+        self.has_header = self._has_header()
+        self.rows = np.arange(self.first + (self.has_header is not False), len(grid))
+        self.has_row_names = self._has_row_names()
+        extent = max(int(grid.extents[self.rows].max(initial=0)), self.margin + len(self.head))
+        self.columns = np.arange(self.margin + self.has_row_names, extent)
+
+    def _is_word(self, cell: str | None) -> bool:
+        if cell is None or cell in TRUTH or cell in self.layout.missing:
+            return False
+        return not is_number(cell) and not re.match(NO_NUMBER, cell)
+
+    def _has_header(self) -> bool | None:
+        """None for a row of distinct whole numbers, which could be names or weights."""
+        corner, *names = self.head
+        if self.grid.headed or self.layout.header is not None:
+            return self.grid.headed or self.layout.header
+        if any(map(self._is_word, names)):
+            return True
+        if is_number(corner or "") and not self.worded_side:
+            names = self.head
+        if len(set(names)) < len(names) or not all(name and name.isdecimal() for name in names):
+            return False
+        if corner is None or (self._is_word(corner) and not self.worded_side):
+            return True
+        numbered = counts(names) and len(names) > 3
+        if len(names) == len(self.side) + 1:  # square only with this row
+            return None if numbered else False
+        return numbered or None
+
+    def _has_row_names(self) -> bool:
+        corner, *names = self.head
+        if self.worded_side or (not self.has_header and self._is_word(corner)):
+            return True
+        if self.has_header is False:
+            return min(len(names), len(self.side)) > 2 and counts(
+                pl.concat([pl.Series([corner], dtype=pl.String), self.side])
+            )
+        if min(len(names), len(self.side) - 1) > 2 and counts(self.side):
+            return True
+        if corner is None or self._names_match:
+            return bool(self.has_header)
+        over_numbers = self._is_word(corner) and not any(map(self._is_word, names))
+        return over_numbers or meaning_of(corner) == "label"
+
+    @cached_property
+    def _names_match(self) -> bool:
+        """Whether the first column names the same agents as the first row."""
+        names = [name or "" for name in self.head[1:]]
+        if not self.has_header or not 1 < len(names) == len(self.side):
+            return False
+        return same_names(self.side.fill_null("").to_list(), names)
+
+    def _cells(self, rows: NDArray[np.int64], columns: NDArray[np.int64]) -> pl.Series:
+        return self.grid.block(rows, columns).replace(TRUTH)
+
+    def is_matrix(self) -> bool:
+        """Whether the file is a matrix and not a list of edges. Refuses one that could be both."""
+        if (verdict := self._verdict()) is None:
+            raise InputError(
+                f"{self.file} could be an adjacency matrix or a list of edges. Set "
+                'topology.format to "matrix" or "edges".'
+            )
+        return verdict
+
+    def _verdict(self) -> bool | None:
+        height, width = len(self.rows), len(self.columns)
+        if self._names_match:
+            return True
+        for header in (self.head, self.grid.comment[1] if self.grid.comment else []):
+            if {"source", "target"} <= {meaning_of(name or "") for name in header}:
+                return False
+        if min(height, width) < 2:
+            return False
+        values = self._sample()
+        if np.isnan(values).mean() > 0.1:
+            return False
+        zero, named = values == 0, self.worded_side
+        binary = (zero | (values == 1)).all()
+        if named and self.head[0] is None:
+            return True
+        if named and self.side.n_unique() < len(self.side):
+            return None if width > 2 and zero[:, 0].mean() > 0.1 else False
+        if width == 2:
+            return None if named or (binary and height > 2) else False
+        if binary or (height == width and zero.diagonal().all()):
+            return height > 2 or width > 3 or None
+        # As a list, a matrix would join an agent `0` to nearly everyone, with weights of 0.
+        if min(zero[:, :2].mean(), zero[:, 2:].mean()) > 0.1:
+            return width > WIDEST_LIST or named or None
+        if height == width and (values == values.T).all():
+            return width > WIDEST_LIST or None
+        fractions = (values[:, :2] % 1 > 0).any(axis=0).all()
+        loops = height >= 10 and (values[:, 0] == values[:, 1]).mean() > 0.15
+        wide = width > WIDEST_LIST and (height < 10 * width or zero[:, 2:].mean() > 0.7)
+        return None if named or fractions or loops or wide else False
+
+    def _sample(self) -> NDArray[np.float64]:
+        """Cells from all over the file, with 0 for a gap and NaN for a word."""
+        rows, columns = (at[:: len(at) // SAMPLE + 1] for at in (self.rows, self.columns))
+        cells = self._cells(rows, columns)
+        gaps = cells.is_null() | cells.is_in(self.layout.missing) | cells.str.contains(NO_NUMBER)
+        values = cells.str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
+        return np.where(gaps.to_numpy(), 0, values).reshape(len(rows), len(columns))
+
+    def graph(self, two_mode: bool | None, directed: bool | None) -> FileGraph:
+        """Return the graph. An empty or missing cell is no edge."""
+        grid, source = self.grid, self.grid.source
+        self._check_rows()
+        cells = self._cells(self.rows, self.columns).alias("weight")
+        lines = np.repeat(grid.lines[self.rows], len(self.columns))
+        read = Records(cells.to_frame(), lines, frozenset(), (), source, self.layout)
+        weights = read.numbers("weight")
+        values = weights.fill_null(0).to_numpy().reshape(len(self.rows), len(self.columns))
+        square = len(self.rows) == len(self.columns)
+        if self.has_header is None and not (square and not values.diagonal().any()):
+            raise InputError(
+                f"{source.at(grid.lines[self.first])} could name the columns or be a row of the "
+                "matrix. Set topology.header to true or false."
+            )
+        rows, columns = self._names()
+        if cells.has_nulls() and not square and not (rows and columns):
+            raise InputError(
+                f"{self.file} has empty cells and lacks names, so an empty row or column cannot "
+                "be seen. Write 0 where there is no edge."
+            )
+        notices = [
+            *grid.notices,
+            *source.left_out("comments", grid.remarks),
+            *source.left_out("titles or notes above the data", grid.lines[: self.first]),
+        ]
+        if _ends_in_totals(rows, values):
+            values, rows = values[:-1], rows and rows[:-1]
+            notices.append(f"{self.file}: left out the last row (totals).")
+        if _ends_in_totals(columns, values.T):
+            values, columns = values[:, :-1], columns and columns[:-1]
+            notices.append(f"{self.file}: left out the last column (totals).")
+        if gaps := weights.null_count():
+            notices.append(f"{self.file}: empty or missing cells, which are no edges: {gaps:,}.")
+        row, column = values.nonzero()
+        entries = Entries(self.file, values.shape, row, column, values[row, column], rows, columns)
+        graph = entries.graph(two_mode)
+        graph.notices += notices
+        if directed is None and graph.edges["one_way"].any() and entries.is_triangular():
+            raise InputError(
+                f"{self.file} has entries on one side of the diagonal only. Set topology.directed "
+                "= false if it is half of a symmetric matrix, or true if the edges run one way."
+            )
+        return graph
+
+    def _check_rows(self) -> None:
+        """Refuse a row of another length, unless the rows form a lower triangle."""
+        if not len(self.rows) or not len(self.columns):
+            raise InputError(f"{self.file} has names but no matrix. Check topology.separator.")
+        widths, needed = self.grid.widths[self.rows], self.columns[-1] + 1
+        if len(short := np.flatnonzero(widths < needed)) and not (np.diff(widths) == 1).all():
+            raise InputError(
+                f"{self.grid.source.at(self.grid.lines[self.rows[short[0]]])}: "
+                f"{widths[short[0]]} cells, where the matrix has {needed}. Fill in the row, and "
+                "put double quotes around a name that holds the separator."
+            )
+
+    def _names(self) -> tuple[list[str] | None, list[str] | None]:
+        rows = columns = None
+        if self.has_row_names:
+            rows = self.grid.block(self.rows, np.array([self.margin])).fill_null("").to_list()
+        if self.has_header is not False:
+            columns = [name or "" for name in self.head[self.has_row_names :]]
+            columns += [""] * (len(self.columns) - len(columns))
+        for side, names in (("row", rows), ("column", columns)):
+            if names and "" in names:
+                raise InputError(
+                    f"{self.file}: {side} {names.index('') + 1} of the matrix has no name, though "
+                    "others do. Give it one."
+                )
+        return rows, columns
+
+
+def _ends_in_totals(names: list[str] | None, values: NDArray[np.float64]) -> bool:
+    called = names and (TOTAL.fullmatch(names[-1]) or names[-1] == "All")  # by pandas' crosstab
+    return bool(called and np.allclose(values[:-1].sum(axis=0), values[-1]))

@@ -1,0 +1,201 @@
+"""UCINET's DL files: full and half matrices, edge lists and node lists, of one mode or two."""
+
+import re
+from dataclasses import dataclass
+from itertools import count, islice
+
+import numpy as np
+import polars as pl
+
+from sim.errors import InputError
+from sim.inputs.graphs.adjacency import Entries
+from sim.inputs.graphs.graph import Choice, FileGraph, check_size, choose, numbers
+from sim.inputs.tables.grid import Source
+
+WORD = r'"[^"\n]*"|[^\s,]+'
+LABELS = re.compile(
+    r"(?i)\b(?:(row|col|level|matrix)(?:umn)?\s+)?labels\s*(?::|[=\s]\s*(embedded)\s*:?)"
+)
+SETTING = re.compile(
+    r"(?i)\b(n[rcm]?)\s*[=\s]\s*(\d+)|\b(format|diagonal)\s*[=\s]\s*(\w+)|\A\s*dl\b"
+)
+SHORT = {
+    "fm": "fullmatrix",
+    "uh": "upperhalf",
+    "lh": "lowerhalf",
+    "el": "edgelist",
+    "nl": "nodelist",
+}
+SIDES = ("row", "col")
+
+
+@dataclass
+class Header:
+    """What a file declares above `DATA:`."""
+
+    file: str
+    shape: tuple[int, int]
+    two_mode: bool
+    format: str
+    diagonal: bool
+    matrices: list[str]
+    names: dict[str, list[str]]
+    """The labels that are listed, under `row` and `col`."""
+    embedded: set[str]
+    """The sides whose labels stand among the data."""
+
+
+def read_ucinet(text: str, file: str, network: Choice) -> FileGraph:
+    """Return the graph of the chosen matrix."""
+    above, *below = re.split(r"(?i)\bdata\s*:", text, maxsplit=1)
+    if not below:
+        raise _refusal(file, "it has no line `DATA:`")
+    header = _header(above, file)
+    chosen = choose(file, "matrices", header.matrices, network)
+    if "list" not in header.format:
+        entries = _matrix(header, below[0], chosen)
+        listed_once = header.format != "fullmatrix"
+    else:
+        entries = _list(header, below[0], chosen)
+        links = set(zip(entries.row.tolist(), entries.column.tolist(), strict=True))
+        listed_once = not any((b, a) in links for a, b in links if a != b)
+    graph = entries.graph(header.two_mode)
+    if listed_once and not header.two_mode:
+        half = "half" in header.format
+        graph.edges = graph.edges.with_columns(one_way=pl.lit(False if half else None, pl.Boolean))
+        if not half:
+            graph.notices.append(
+                f"{file} lists no pair both ways, so topology.directed says if it is directed."
+            )
+    return graph
+
+
+def _refusal(file: str, reason: str) -> InputError:
+    return InputError(f"{file} cannot be read as UCINET DL: {reason}.")
+
+
+def _header(text: str, file: str) -> Header:
+    # The pieces are the settings, then for each heading its side, `embedded` and what follows.
+    plain, *pieces = LABELS.split(re.sub(r"(?m)^[#%].*\n(?=(?i:[#%]|\s*dl\b))", "", text))
+    listed, embedded = {}, set[str]()
+    for side, embed, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        sides = [side.lower().replace("level", "matrix")] if side else list(SIDES)
+        if embed:
+            embedded.update(sides)
+        else:
+            labels, *_ = re.split(r"(?im)^\s*(?:format|diagonal|n[rcm]?)\s*=", body, maxsplit=1)
+            listed |= dict.fromkeys(sides, labels)
+            body = body[len(labels) :]
+        plain += f" {body}"
+    if unknown := SETTING.sub("", plain).replace(",", " ").split():
+        raise _refusal(file, f"{unknown[0]!r} in its header is unknown")
+    given = {(a or c).lower(): (b or d).lower() for a, b, c, d in SETTING.findall(plain)}
+    sizes = {"row": given.get("nr", given.get("n")), "col": given.get("nc", given.get("n"))}
+    if None in sizes.values():
+        raise _refusal(file, "its header gives neither N, nor NR and NC")
+    size = {side: int(str(sizes[side])) for side in SIDES} | {"matrix": int(given.get("nm", 1))}
+    check_size(file, max(size.values()))
+    format = given.get("format", "fm")
+    kind = SHORT.get(format.rstrip("12"), format.rstrip("12"))
+    if kind not in SHORT.values():
+        raise _refusal(file, f"the format {format!r} is not one of {', '.join(SHORT.values())}")
+    names = {side: _labels(file, side, body, size[side]) for side, body in listed.items()}
+    alike = size["row"] == size["col"] and "row" in names and names["row"] == names.get("col")
+    two_mode = format.endswith("2") or ("n" not in given and not alike and format[-1] != "1")
+    matrices = names.pop("matrix", None) or numbers(size["matrix"])
+    shape, diagonal = (size["row"], size["col"]), given.get("diagonal") != "absent"
+    if shape[0] != shape[1] and not (two_mode and diagonal and "half" not in kind):
+        raise _refusal(file, "its format needs as many rows as columns")
+    return Header(file, shape, two_mode, kind, diagonal, matrices, names, embedded)
+
+
+def _labels(file: str, side: str, text: str, size: int) -> list[str]:
+    """Labels are words, or else whole lines or what stands between commas."""
+    for pattern in (WORD, r"[^\s,][^\n,]*", r"\S.*"):
+        if len(labels := re.findall(pattern, text)) == size:
+            return [label.strip().strip('"') for label in labels]
+    raise _refusal(file, f"it declares {size:,} {side} labels, and lists another number")
+
+
+def _matrix(header: Header, data: str, chosen: int) -> Entries:
+    file, (height, width) = header.file, header.shape
+    Source(file, "topology").check_size(height * len(header.matrices), width)
+    rows, gap = np.arange(height), int(not header.diagonal)
+    widths = {"upperhalf": width - rows - gap, "lowerhalf": rows + 1 - gap}.get(
+        header.format, np.full(height, width - gap)
+    )
+    top, left = width * ("col" in header.embedded), int("row" in header.embedded)
+    size = top + int(widths.sum()) + left * height
+    words = pl.Series(data.split("\n")).str.extract_all(WORD).explode().drop_nulls()
+    words = words.filter(~words.is_in(["!", "|"])).str.strip_chars('"')
+    if len(words) != size * len(header.matrices):
+        declared = size * len(header.matrices)
+        raise _refusal(file, f"it has {len(words):,} cells, where its header needs {declared:,}")
+    words = words.slice(chosen * size, size)
+    starts = top + np.cumsum(widths + left) - widths
+    is_value = np.arange(size) >= top
+    names = dict(header.names)
+    if top:
+        names["col"] = words.head(top).to_list()
+    if left:
+        names["row"], is_value[starts - 1] = words.gather(starts - 1).to_list(), False
+    values = words.cast(pl.Float64, strict=False)
+    if len(wrong := words.filter(values.is_null() & pl.Series(is_value))):
+        raise _refusal(file, f"{wrong[0]!r} is not a number")
+    filled = np.flatnonzero(is_value & (values.to_numpy() != 0))
+    row = starts.searchsorted(filled, "right") - 1
+    column = filled - starts[row]
+    if header.format == "upperhalf":
+        column += row + gap
+    elif header.format == "fullmatrix":
+        column += gap * (column >= row)
+    value = values.to_numpy()[filled]
+    return Entries(file, header.shape, row, column, value, names.get("row"), names.get("col"))
+
+
+def _list(header: Header, data: str, chosen: int) -> Entries:
+    file = header.file
+    blocks = [block for block in re.split(r"(?m)^[ \t]*[!|][ \t]*$", data) if block.strip()]
+    if len(blocks) != len(header.matrices):
+        raise _refusal(file, f"it has {len(blocks)} lists, where NM is {len(header.matrices)}")
+    check_size(file, edges=blocks[chosen].strip().count("\n") // 2)
+    rows = _Side(header, "row")
+    columns = _Side(header, "col") if header.two_mode else rows
+    links: list[tuple[int, int, float]] = []
+    for line in blocks[chosen].split("\n"):
+        words = [word.strip('"') for word in re.findall(WORD, line)]
+        try:
+            source = rows.find(words[0]) if words else 0
+            if header.format == "nodelist" or len(words) < 2:
+                links += [(source, columns.find(word), 1.0) for word in words[1:]]
+            elif len(words) > 3:
+                raise ValueError("it has over three cells. Put quotes around a label with a space")
+            else:
+                links.append((source, columns.find(words[1]), float(words[2]) if words[2:] else 1))
+        except ValueError as error:
+            raise _refusal(file, f"in the line {line.strip()[:60]!r}, {error}") from None
+        check_size(file, edges=len(links) // 2)
+    row, column, value = np.array([link for link in links if link[2]]).reshape(-1, 3).T
+    positions = row.astype(np.int64), column.astype(np.int64)
+    return Entries(file, header.shape, *positions, value, rows.names(), columns.names())
+
+
+class _Side:
+    """The agents of a list's rows or columns, who go by number unless labels are embedded."""
+
+    def __init__(self, header: Header, side: str) -> None:
+        self._size = header.shape[SIDES.index(side)]
+        self._listed, self._embedded = header.names.get(side), side in header.embedded
+        known = self._listed or [] if self._embedded else numbers(self._size)
+        self._places = {name: at for at, name in enumerate(known)}
+
+    def find(self, word: str) -> int:
+        place = self._places.setdefault(word, len(self._places))
+        if place >= self._size:
+            raise ValueError(f"{word!r} is none of the {self._size:,} agents that are declared")
+        return place
+
+    def names(self) -> list[str]:
+        """Agents that are declared but never named get the numbers that are free."""
+        spare = (name for name in map(str, count(1)) if name not in self._places)
+        return self._listed or [*self._places, *islice(spare, self._size - len(self._places))]
