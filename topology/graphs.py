@@ -8,7 +8,7 @@ from pydantic import Field
 
 from topology.edges import Edges
 from topology.labels import Labels
-from topology.seats import Seats
+from topology.seats import Floats, Seats
 from topology.society import Society
 from topology.statistics import detect_communities
 from topology.topology import Poisson, surveyed
@@ -23,6 +23,10 @@ class Plan:
     edges: Edges
     communities: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
+    attributes: dict[str, Floats] = field(default_factory=dict)
+    """Numeric node attributes by name, one value for each agent: NaN where it has none."""
+    edge_values: dict[str, Floats] = field(default_factory=dict)
+    """`latency` and `loss`, one value for each row of `edges`: NaN where it has none."""
 
 
 class GraphTopology(Poisson):
@@ -47,7 +51,13 @@ class GraphTopology(Poisson):
             plan.communities = [str(place) for place in range(plan.seats.community.max() + 1)]
             plan.notices.append(f"Communities detected: {len(plan.communities):,}.")
         society = Society(
-            plan.seats, plan.labels, plan.edges, communities=plan.communities, pairing=self.pairing
+            plan.seats,
+            plan.labels,
+            plan.edges,
+            communities=plan.communities,
+            pairing=self.pairing,
+            attributes=plan.attributes,
+            edge_values=plan.edge_values,
         )
         society.notices += plan.notices
         return surveyed(society)

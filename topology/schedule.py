@@ -36,12 +36,11 @@ class PoissonClock:
             self.anchor, self.spent = self._rebased(rate)
             self.now, self.rate = now, rate
 
-    def times(self, uniform: Floats, rate: float) -> Floats:
-        """Return the times of the next games."""
+    def times(self, logs: Floats, rate: float) -> Floats:
+        """Return the times of the next games, given log(1 - u) of a uniform number for each."""
         anchor, spent = self._rebased(rate)
-        waits: Floats = np.log(1.0 - uniform)
-        first = anchor + (-waits[0] - spent) / rate
-        waits /= -rate
+        first = anchor + (-logs[0] - spent) / rate
+        waits: Floats = logs / -rate
         waits[0] = max(first, self.now)
         return waits.cumsum()
 

@@ -1,7 +1,7 @@
 """A society while it runs: who is there, who can meet whom, and when they next do."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -48,6 +48,8 @@ class Society:
         pairing: Pairing = "speaker-first",
         recording: Recording | None = None,
         journeys: Journeys | None = None,
+        attributes: Mapping[str, Floats] | None = None,
+        edge_values: Mapping[str, Floats] | None = None,
     ) -> None:
         self.seats, self.graph, self.recording = seats, graph, recording
         self.communities = list(communities)
@@ -58,6 +60,9 @@ class Society:
         """The seat that each agent holds or held."""
         self._labels, self._pairing, self._journeys = labels, pairing, journeys
         self._first_graph = graph
+        self._attributes, self._edge_values = dict(attributes or {}), dict(edge_values or {})
+        self._home: Ids = self.seat.copy()
+        self._known = np.ones(len(seats), np.bool_)
         self._clock = PoissonClock()
         self._rewired()
 
@@ -71,6 +76,68 @@ class Society:
         self.listens: Mask = self.seats.listens[self.seat]
         self._visitors = self.seats.travellers_listen and bool((self.role == TRAVELLER).any())
         self._fellows: dict[bool, tuple[Ids, Ids]] = {}
+
+    @property
+    def ties_version(self) -> int:
+        """Rises whenever a pair may have stopped being `linked`."""
+        return self.version
+
+    @property
+    def attributes(self) -> dict[str, Floats]:
+        """Numeric node attributes by agent. A newcomer has its predecessor's or its host's."""
+        return {name: values[self._home[self.seat]] for name, values in self._attributes.items()}
+
+    def take_changes(self) -> tuple[Ids, Ids]:
+        """Return the agents who have joined, and those who have left, since the last call."""
+        joined = np.arange(len(self._known), self.size, dtype=np.int32)
+        known = np.append(self._known, np.ones(len(joined), np.bool_))
+        self._known = self.present.copy()
+        return joined, np.flatnonzero(known & ~self.present).astype(np.int32)
+
+    def compile_with(self, entry: Any) -> None:
+        """Hand over the function that compiles the society's loops."""
+
+    def edge_values(self, name: str, speakers: Ids, listeners: Ids) -> Floats | None:
+        """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
+        if name not in self._edge_values or self._first_graph is None:
+            return None
+        ends = self._home[self.seat[speakers]], self._home[self.seat[listeners]]
+        rows, found = self._first_graph.locate(*ends)
+        return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
+
+    @property
+    def everyone_meets(self) -> bool:
+        """Whether each speaker can be paired with each listener."""
+        speaks, listens = self.present & self.speaks, self.present & self.listens
+        if self.graph is None:
+            return self.fragments()[1] <= 1
+        pairs = int(speaks.sum()) * int(listens.sum()) - int((speaks & listens).sum())
+        return len(self.wiring.arcs) == pairs
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether, as things stand, no game will ever come."""
+        return not len(self.upcoming(np.zeros((1, 3))).time)
+
+    def bystanders(
+        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None
+    ) -> tuple[Keys, Ids]:
+        """Return the row and the id of each neighbour of a speaker who overhears its game."""
+        rows, seats = self.wiring.neighbours(self.seat[speakers])
+        agents = self.seats.occupant[seats]
+        keep = self.listens[agents] & (agents != listeners[rows])
+        rows, agents = rows[keep], agents[keep]
+        if count is None or draws is None:
+            return rows, agents
+        sizes = np.bincount(rows, minlength=len(speakers))
+        starts = np.cumsum(sizes) - sizes
+        for taken in range(min(count, int(sizes.max(initial=0)))):
+            more = np.flatnonzero(sizes > count)
+            here = starts[more] + taken
+            there = here + (draws[more, taken] * (sizes[more] - taken)).astype(np.intp)
+            agents[here], agents[there] = agents[there], agents[here]
+        keep = np.arange(len(rows)) - starts[rows] < count
+        return rows[keep], agents[keep]
 
     def _rewired(self) -> None:
         self.wiring = Wiring(self.seats, self.graph, self._pairing, self.recording)
@@ -103,15 +170,24 @@ class Society:
         if now > self._clock.now:
             self._clock.tick(now, self.rate)
 
-    def upcoming(self, draws: Floats) -> Encounters:
-        """Return the next games if nothing changes, one for each row of three uniform numbers."""
+    def upcoming(
+        self, draws: Floats, waits: Floats | None = None, until: float = math.inf
+    ) -> Encounters:
+        """Return the games that start before `until` if nothing changes, at most one a row.
+
+        A row of `draws` has three uniform numbers, and `waits` is `log(1 - draws[:, 0])`.
+        """
         rate = self.rate
         if not rate or not len(draws):
             return Encounters(np.empty(0), NOBODY, NOBODY, NOBODY)
         if self.recording is None:
-            return self._drawn(self._clock.times(draws[:, 0], rate), self._pairs(), draws)
+            time = self._clock.times(np.log(1.0 - draws[:, 0]) if waits is None else waits, rate)
+            count = time.searchsorted(until)
+            return self._drawn(time[:count], self._pairs(), draws[:count])
         time, contacts = self.recording.upcoming(self.wiring.contacts, len(draws), self._clock.now)
-        return self._seated(time, *self.recording.pairs(contacts, draws[:, 2], self.directed))
+        count = time.searchsorted(until)
+        pairs = self.recording.pairs(contacts[:count], draws[:count, 2], self.directed)
+        return self._seated(time[:count], *pairs)
 
     def advance(self, encounters: Encounters, played: int) -> None:
         """Note that the first `played` games that `upcoming` last returned have started."""
@@ -280,6 +356,7 @@ class Society:
     def admit(self, hosts: Ids) -> Ids:
         """Add an agent of each host's community, role and rate. On a graph it has no edges yet."""
         newcomers, first = self._new_ids(len(hosts)), len(self.seats)
+        self._home = np.append(self._home, self._home[self.seat[hosts]])
         self.seats.add_like(self.seat[hosts], newcomers)
         self.seat = np.append(self.seat, np.arange(first, len(self.seats), dtype=np.int32))
         self._rewired()
@@ -327,7 +404,7 @@ class Society:
         if self.version:
             seats = asdict(self.seats)
             seats["splits"] = [[name, side] for name, side in seats["splits"].items()]
-            saved |= {"seats": seats, "seat": self.seat}
+            saved |= {"seats": seats, "seat": self.seat, "home": self._home}
         if self.graph is not None and self.graph is not self._first_graph:
             saved["graph"] = asdict(self.graph)
         if self.recording is not None:
@@ -342,6 +419,7 @@ class Society:
         if seats := saved.get("seats"):
             own = {"occupant": np.array(seats["occupant"]), "splits": dict(seats["splits"])}
             self.seats, self.seat = Seats(**(seats | own)), saved["seat"]
+            self._home = saved.get("home", np.zeros(len(self.seats), np.int32))
         if "graph" in saved:
             self.graph = Edges(**saved["graph"])
         if self.recording is not None:
@@ -349,4 +427,4 @@ class Society:
         if self._journeys is not None:
             self._journeys.restore(saved["journeys"])
         self._rewired()
-        self.version = saved["version"]
+        self.version, self._known = saved["version"], self.present.copy()
