@@ -5,13 +5,17 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from topology.edges import Edges, pair_keys
+from topology.edges import Edges, Integers, pair_keys
 from topology.graphs import Plan
 from topology.labels import Labels, in_order, some
 from topology.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.seats import ROLES, TRAVELLER, Floats, Ids, Seats
 
 Weights = Literal["rates", "positive", "absolute", "ignore"]
+EDGE_VALUES = {"latency": (np.inf, "0 or more"), "loss": (1.0, "from 0 to 1")}
+"""What an edge can say about its channel, with the largest value allowed and the range in words."""
+NODE_COLUMNS = ("label", "community", "role")
+"""Any other numeric column of a table of nodes is an attribute."""
 
 
 def require(frame: pl.DataFrame, setting: str, *columns: str) -> None:
@@ -34,7 +38,8 @@ def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan
     if nodes is None:
         nodes = pl.DataFrame(schema={"label": pl.String})
     require(nodes, "nodes", "label")
-    known = [name for name in ("label", "community", "role") if name in nodes.columns]
+    known = [name for name in NODE_COLUMNS if name in nodes.columns]
+    given = nodes.with_columns(pl.col("label").cast(pl.String))
     nodes = nodes.select(pl.col(known).cast(pl.String)).unique(maintain_order=True)
     if len(twice := nodes.filter(pl.col("label").is_duplicated())):
         raise ValueError(
@@ -47,11 +52,53 @@ def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan
     nothing = np.empty(0, np.int32)
     plan = Plan(seats, Labels(len(texts), texts), Edges.of(nothing, nothing, None, False))
     plan.notices += _spelt_alike(texts)
+    _add_attributes(plan, texts, given)
     if "community" in known and len(names := in_order(nodes["community"])):
         plan.communities, seats.community = names.to_list(), _codes(nodes["community"], names)
         if len(outside := texts.filter((seats.community < 0) & (seats.role != TRAVELLER))):
             plan.notices.append(f"Agents in no community: {len(outside):,} ({some(outside)}).")
     return plan, _codes(ends[0], texts), _codes(ends[1], texts)
+
+
+def _add_attributes(plan: Plan, labels: pl.Series, nodes: pl.DataFrame) -> None:
+    names = [c.name for c in nodes if c.dtype.is_numeric() and c.name not in NODE_COLUMNS]
+    agents = _codes(nodes["label"], labels) if names else np.empty(0, np.int32)
+    for name in names:
+        given, values = nodes[name].cast(pl.Float64).to_numpy(), np.full(len(labels), np.nan)
+        values[agents] = given
+        if np.array_equal(values[agents], given, equal_nan=True):
+            plan.attributes[name] = values
+        else:
+            plan.notices.append(f"The attribute {name!r} is left out: an agent has two values.")
+
+
+def edge_values(
+    pairs: pl.DataFrame, rows: Integers, source: Ids, target: Ids, weight: Floats, edges: Edges
+) -> dict[str, Floats]:
+    """Return each edge's latency and loss, as the weighted mean of the rows that give one.
+
+    These `rows` of the pairs, which have these ends and weights, were merged into the edges.
+    """
+    merged = {}
+    for name, (most, allowed) in EDGE_VALUES.items():
+        if name not in pairs.columns:
+            continue
+        values = pairs[name].cast(pl.Float64, strict=False)
+        fit = (values.is_finite() & values.is_between(0, most)) | values.is_nan()
+        if len(unfit := pairs.filter(pairs[name].is_not_null() & ~fit.fill_null(False))):
+            first = unfit.row(0, named=True)
+            raise ValueError(
+                f"an edge's {name} must be a number, {allowed}, but the edge from "
+                f"{first['source']!r} to {first['target']!r} has {first[name]!r}. Correct it, or "
+                "rename the attribute if it does not describe the channel"
+            )
+        value = values.to_numpy()[rows]
+        if (known := ~np.isnan(value)).any():
+            at = edges.locate(source[known], target[known])[0]
+            total = np.bincount(at, weight[known], len(edges))
+            mean = np.bincount(at, value[known] * (weight[known] / total[at]), len(edges))
+            merged[name] = np.where(total > 0, np.minimum(mean, most), np.nan)
+    return merged
 
 
 def _spelt_alike(labels: pl.Series) -> list[str]:
@@ -95,6 +142,8 @@ def clean(
     keep = (source != target) & (weight > 0)
     source, target = source[keep], target[keep]
     plan.edges = Edges.of(source, target, weight[keep], directed)
+    rows = np.flatnonzero(keep)
+    plan.edge_values = edge_values(edges, rows, source, target, weight[keep], plan.edges)
     if weights == "ignore":
         plan.edges.weight[:] = 1.0
     if merged := len(source) - len(plan.edges):

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from topology.cleaning import number_agents, require
+from topology.cleaning import edge_values, number_agents, require
 from topology.edges import Edges
 from topology.limits import MAX_CONTACTS, refuse_above
 from topology.schedule import Recording
@@ -28,9 +28,12 @@ class Contacts(Topology):
     kind: ClassVar[str] = "contact-table"
 
     contacts: pl.DataFrame
-    """The columns `time`, `source` and `target`, one row for each game."""
+    """The columns `time`, `source` and `target`, one row for each game.
+
+    With `latency` or `loss`, each pair gets the mean of its rows.
+    """
     nodes: pl.DataFrame | None = None
-    """The column `label`, and optionally `community`."""
+    """The column `label`, and optionally `community` and numeric attributes."""
     directed: bool = False
     """Whether the source always speaks. Otherwise a coin decides."""
     loop: bool = True
@@ -61,7 +64,15 @@ class Contacts(Topology):
         recording = Recording(time, source, target, self.loop)
         edges = Edges.of(source, target, None, self.directed)
         society = Society(
-            plan.seats, plan.labels, edges, communities=plan.communities, recording=recording
+            plan.seats,
+            plan.labels,
+            edges,
+            communities=plan.communities,
+            recording=recording,
+            attributes=plan.attributes,
+            edge_values=edge_values(
+                self.contacts, order, source, target, np.ones(len(order)), edges
+            ),
         )
         repeat = f", repeated every {recording.period:.15g}" if self.loop else ""
         society.notices += [

@@ -2,13 +2,14 @@
 
 import inspect
 from collections.abc import Callable, Hashable
+from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from pydantic import Field
 
-from topology.cleaning import Weights, clean
+from topology.cleaning import EDGE_VALUES, NODE_COLUMNS, Weights, clean
 from topology.graphs import GraphTopology, Plan
 from topology.labels import as_text, distinct_texts, in_order, some
 from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
@@ -29,9 +30,9 @@ class Network(GraphTopology):
     kind: ClassVar[str] = "network"
 
     edges: pl.DataFrame
-    """The columns `source` and `target`, which hold labels, and optionally `weight`."""
+    """The columns `source` and `target`, of labels, and optionally `weight`, `latency`, `loss`."""
     nodes: pl.DataFrame | None = None
-    """The column `label`, and optionally `community` and `role`."""
+    """The column `label`, and optionally `community`, `role` and numeric attributes."""
     directed: bool = False
     """Whether only the source of an edge speaks, and only its target listens."""
     weights: Weights = "rates"
@@ -49,7 +50,8 @@ class Network(GraphTopology):
     ) -> Self:
         """Make a topology from a networkx graph, keeping its direction.
 
-        Attributes called `weight`, `community` and `role` are used without being named.
+        Attributes called `weight`, `community` and `role` are used without being named. So are
+        the edges' `latency` and `loss`, and learners get the nodes' numeric attributes.
 
         Args:
             graph: Any networkx graph. Its nodes become the agents' labels, as text.
@@ -88,7 +90,7 @@ def _attribute(records: list[dict[str, Any]], setting: str, name: str | None) ->
 def node_table(
     attributes: dict[str, dict[str, Any]], community: str | None, role: str | None = None
 ) -> pl.DataFrame:
-    """Tabulate the nodes' labels, with the communities and roles that their attributes give."""
+    """Tabulate the nodes' labels, communities, roles and numeric attributes."""
     records = list(attributes.values())
     columns: dict[str, list[Any]] = {"label": list(attributes)}
     for setting, name in (("community", community), ("role", role)):
@@ -102,20 +104,31 @@ def node_table(
     if role is None and not set(columns.get("role", ())) <= {*ROLES, None}:
         del columns["role"]  # the graph's own kind of role, such as "manager"
     nodes = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    names = {name for record in records for name in record if isinstance(name, str)}
+    for name in sorted(names - {*NODE_COLUMNS, community, role}):
+        values = [record.get(name) for record in records]
+        if all(value is None or isinstance(value, Real) for value in values):
+            nodes = nodes.with_columns(_numbers(name, values))
     return in_order(nodes["label"]).to_frame("label").join(nodes, "label", maintain_order="left")
 
 
-def with_weights(
+def with_edge_attributes(
     edges: pl.DataFrame, attributes: list[dict[str, Any]], weight: str | None
 ) -> pl.DataFrame:
-    """Add the column `weight` from the edges' attributes, if any has one. The others weigh 1."""
-    if not (values := _attribute(attributes, "weight", weight)):
-        return edges
-    weights = [1.0 if value is None else value for value in values]
+    """Add the columns `weight`, `latency` and `loss`, if any edge has them. Other edges weigh 1."""
+    if values := _attribute(attributes, "weight", weight):
+        edges = edges.with_columns(_numbers("weight", [1.0 if v is None else v for v in values]))
+    for name in EDGE_VALUES:
+        if values := _attribute(attributes, name, None):
+            edges = edges.with_columns(_numbers(name, values))
+    return edges
+
+
+def _numbers(name: str, values: list[Any]) -> pl.Series:
     try:
-        return edges.with_columns(weight=pl.Series([float(value) for value in weights]))
-    except (TypeError, ValueError, OverflowError):  # refused later, unless weights are ignored
-        return edges.with_columns(weight=pl.Series([str(value) for value in weights]))
+        return pl.Series(name, [None if v is None else float(v) for v in values], pl.Float64)
+    except (TypeError, ValueError, OverflowError):  # refused later, if the column is used
+        return pl.Series(name, [None if v is None else str(v) for v in values], pl.String)
 
 
 def _edges(
@@ -124,7 +137,7 @@ def _edges(
     listed = list(graph.edges(data=True))
     ends = {"source": [text[edge[0]] for edge in listed], "target": [text[e[1]] for e in listed]}
     edges = pl.DataFrame(ends, schema=dict.fromkeys(ends, pl.String))
-    edges = with_weights(edges, [edge[2] for edge in listed], weight)
+    edges = with_edge_attributes(edges, [edge[2] for edge in listed], weight)
     if not graph.is_directed():
         # Either end may come first in networkx, and the stored table must not vary.
         low, high = pl.min_horizontal("source", "target"), pl.max_horizontal("source", "target")

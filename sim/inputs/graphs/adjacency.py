@@ -16,7 +16,7 @@ from topology.labels import some
 
 @dataclass
 class Entries:
-    """The cells of a matrix that are not zero, with positions from 0, and its names if it has any."""
+    """The cells of a matrix that are not zero, with positions from 0, and any names."""
 
     file: str
     shape: tuple[int, int]
@@ -36,7 +36,13 @@ class Entries:
                 raise InputError(f"{self.file} has two {side} named {some(twice)}. Rename one.")
         if self._has_two_modes() if two_mode is None else two_mode:
             return self._two_mode_graph()
-        return self._one_mode_graph()
+        graph = self._one_mode_graph()
+        if two_mode is None and graph.edges["one_way"].any():
+            graph.notices.append(
+                f"{self.file} is not symmetric: rows speak and columns listen. If they are "
+                "different agents, set topology.two_mode = true."
+            )
+        return graph
 
     def is_triangular(self) -> bool:
         """Whether all entries lie on one side of the diagonal."""
@@ -49,6 +55,8 @@ class Entries:
             return False
         if rows and columns and not all(made_up) and not set(rows).isdisjoint(columns):
             doubt = "some of its rows are named as columns are, and some are not"
+        elif not any(made_up) and _folded(rows) == _folded(columns):
+            doubt = "its rows and columns are named alike but for letter case"
         elif self.shape[0] != self.shape[1] or not any(made_up):
             return True
         elif (self.row != self.column).all() or _is_symmetric(self.row, self.column, self.value):
@@ -75,10 +83,9 @@ class Entries:
             place = {name: at for at, name in enumerate(names)}
             column = np.array([place[name] for name in columns])[self.column]
         elif self.shape[0] == self.shape[1]:
-            better = columns and not is_made_up(columns) and (not rows or counts(rows))
-            if rows and columns and _respelt(rows, columns):
-                better = False
-            names = (columns if better else rows or columns) or numbers(self.shape[0])
+            if columns and not is_made_up(columns) and rows and counts(rows):
+                rows = None
+            names = rows or columns or numbers(self.shape[0])
             column = self.column
         else:
             raise InputError(
@@ -107,6 +114,10 @@ def _respelt(rows: list[str], columns: list[str]) -> bool:
         column in (row, dotted := re.sub(r"[^\w.]", ".", row), f"X{dotted}", f"{dotted}.")
         for row, column in zip(rows, columns, strict=True)
     )
+
+
+def _folded(names: list[str] | None) -> list[str]:
+    return [name.casefold() for name in names or ()]
 
 
 def _is_symmetric(

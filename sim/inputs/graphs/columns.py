@@ -19,6 +19,8 @@ NAMES = {
     "source": "source from src sender speaker ego i u node1 id1 usera user1 nodea sourceid",
     "target": "target to dst receiver listener alter j v node2 id2 userb user2 nodeb targetid",
     "weight": "weight weights w strength count rating frequency freq",
+    "latency": "latency",
+    "loss": "loss",
     "time": "time t timestamp datetime date seconds unixtime",
     "label": "node id agent label name vertex person nodeid index",
     "community": "community group department class cluster club team modularityclass",
@@ -63,7 +65,7 @@ class Columns:
         self.records, self.file, self.given = records, records.source.name, given
         self.free = records.cells.columns
         headings = [name for name in self.free if name not in records.unnamed]
-        self.has_names = bool(headings) and not is_made_up(headings)
+        self.has_names = bool(headings) and not is_made_up(headings[:3])
         """Whether the header says more than the columns' numbers."""
         self.chosen: dict[str, str] = {}
         for meaning, column in given.items():
@@ -129,7 +131,7 @@ class Columns:
     def alike(self, one: str, other: str) -> float:
         """How far two columns look like the two ends of edges, from 0 to 1."""
         # Columns that merely share a few values, such as ratings, often agree within a line.
-        loops = (self[one] == self[other]).sum() / len(self[one])
+        loops = int((self[one] == self[other]).sum()) / len(self[one])
         return shared(self[one], self[other]) * max(0.0, 1 - 4 * loops)
 
     def skip_row_numbers(self) -> None:

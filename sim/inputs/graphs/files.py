@@ -1,6 +1,8 @@
 """The settings of a network or a contact sequence in a file, and the choice of its reader."""
 
-from collections.abc import Iterable
+import gc
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -23,11 +25,11 @@ from sim.inputs.graphs.ucinet import read_ucinet
 from sim.inputs.tables import Layout, Source, formats, read_records, read_text
 from sim.inputs.tables.files import TABLE_FORMATS, list_records, read_grid
 from topology import Contacts, Network, Society, Topology
-from topology.cleaning import Weights
+from topology.cleaning import EDGE_VALUES, Weights
 from topology.graphs import GraphTopology, Plan
 from topology.labels import some
 from topology.limits import MAX_CONTACTS, MAX_EDGES
-from topology.network import node_table, with_weights
+from topology.network import node_table, with_edge_attributes
 
 Format = Literal["edges", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"]
 
@@ -59,7 +61,7 @@ class NetworkFile(Layout):
     target: Choice = None
     """The column of the second agent. Both are found by their usual names, else by their cells."""
     two_mode: bool | None = None
-    """Whether sources and targets, or rows and columns, are different agents even if named alike."""
+    """Whether sources and targets, or rows and columns, are two kinds of agent."""
     labels: Path | None = None
     """A label file: on each line an agent and its community. Or a Pajek partition."""
     community: Choice = None
@@ -100,7 +102,7 @@ class NetworkFile(Layout):
             labelled = labelled.filter(inside)
         if nodes is None:
             return labelled
-        return nodes.drop("community", strict=False).join(
+        return nodes.drop({"community", *labelled.columns} - {"label"}, strict=False).join(
             labelled, "label", how="full", coalesce=True, maintain_order="left_right"
         )
 
@@ -135,8 +137,8 @@ class GraphFile(GraphTopology, NetworkFile):
             names = _names(graph.edge_attributes)
             usual = next((name for name in names[::-1] if name.lower() == "weight"), None)
             weight = usual if self.weight is None else str(self.weight)
-            graph.edges = with_weights(graph.edges, graph.edge_attributes, weight)
-            graph.notices += _unused(names, "weight", weight)
+            graph.edges = with_edge_attributes(graph.edges, graph.edge_attributes, weight)
+            graph.notices += _unused(sorted({*names} - {*EDGE_VALUES}), "weight", weight)
         if graph.nodes and self.labels is None and not self.detect:
             graph.notices += _unused(_names(graph.nodes.values()), "community", self.community)
         nodes = self._nodes(graph)
@@ -154,7 +156,8 @@ class GraphFile(GraphTopology, NetworkFile):
         if format == "matrix-market":
             return read_matrix_market(read_text(self.path, self), file, self.two_mode)
         if format in READERS:
-            return READERS[format](read_text(self.path, self), file, self.network)
+            with _collector_paused():
+                return READERS[format](read_text(self.path, self), file, self.network)
         if found in TABLE_FORMATS:
             return self._read_cells(found)
         if format is not None:
@@ -176,6 +179,18 @@ class GraphFile(GraphTopology, NetworkFile):
                 return matrix.graph(self.two_mode, self.directed)
         records = list_records(grid, self, HEADER_WORDS)
         return read_edges(records, columns, self.weights != "ignore", self.two_mode)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsers keep millions of small objects, which Python would search again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _names(records: Iterable[Attributes]) -> list[str]:

@@ -8,10 +8,11 @@ from sim.errors import InputError
 from sim.inputs.graphs.columns import HEADER_WORDS, Columns, as_labels, folded, meaning_of
 from sim.inputs.graphs.graph import Choice
 from sim.inputs.graphs.pajek import read_partition
-from sim.inputs.tables import Layout, read_text
+from sim.inputs.tables import Layout, Records, read_text
 from sim.inputs.tables.files import list_records, read_grid
 from sim.inputs.tables.formats import PAJEK, recognise
 from sim.inputs.tables.grid import Source
+from topology.cleaning import NODE_COLUMNS
 from topology.labels import some
 
 SECTION = "topology.labels_layout"
@@ -20,7 +21,7 @@ SECTION = "topology.labels_layout"
 def read_labels(
     path: Path, layout: Layout, agent: Choice, community: Choice, agents: pl.Series, listed: bool
 ) -> tuple[pl.DataFrame, list[str]]:
-    """Return the columns `label` and `community` of a label file, and notices.
+    """Return a label file's `label`, `community` and named columns of numbers, and notices.
 
     `agents` are the network's, and `listed` says that its file gave them in that order.
     """
@@ -49,12 +50,30 @@ def read_labels(
             f"labels: {path.name} names {some(label)}, but the agents are {some(agents)}. One of "
             "its columns must hold the same labels as the network."
         )
+    records = columns.records
+    measures = [name for name in columns.free if columns.has_names and _is_measure(records, name)]
     if community is None:
-        _find_communities(columns, label)
-    communities = columns.records.text(columns.chosen["community"])
-    if not communities.count():
-        raise InputError(f"labels: {path.name} gives nobody a community. Check `community`.")
-    return pl.DataFrame({"label": label, "community": communities}), columns.notices()
+        _find_communities(columns, label, needed=not measures)
+    nodes = [label.alias("label")]
+    if "community" in columns.chosen:
+        nodes.append(records.text(columns.chosen["community"]).alias("community"))
+        if not nodes[-1].count():
+            raise InputError(f"labels: {path.name} gives nobody a community. Check `community`.")
+    for name in measures:
+        if name in columns.free:
+            nodes.append(records.numbers(columns.take(f"attribute {name}", name)))
+    notices = columns.notices()
+    if "community" not in columns.chosen:
+        notices.append(f"{path.name} gives attributes only. For communities, set `community`.")
+    return pl.DataFrame(nodes), notices
+
+
+def _is_measure(records: Records, name: str) -> bool:
+    """Whether a column holds only numbers, and so is an attribute that learners can read."""
+    if meaning_of(name) == "label" or name in (*NODE_COLUMNS, *records.unnamed):
+        return False
+    cells = records.text(name).drop_nulls()
+    return len(cells) > 0 and cells.str.contains(r"^[+-]?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?$").all()
 
 
 def _agent_column(columns: Columns, agents: pl.Series) -> str:
@@ -77,7 +96,7 @@ def _agent_column(columns: Columns, agents: pl.Series) -> str:
     return first
 
 
-def _find_communities(columns: Columns, label: pl.Series) -> None:
+def _find_communities(columns: Columns, label: pl.Series, needed: bool) -> None:
     """Take the column with a fitting name, or else the only one that puts agents in groups."""
 
     def groups(name: str) -> bool:
@@ -90,6 +109,8 @@ def _find_communities(columns: Columns, label: pl.Series) -> None:
     fitting = [name for name in names if folded(name) not in ("id", "name") and groups(name)]
     if len(fitting) > 1:
         fitting = [name for name in fitting if columns[name].n_unique() > 1] or fitting
+    if not (fitting or named or needed):
+        return
     if len(fitting) != 1:
         problem = "could each hold communities" if fitting else "look like names, ids or measures"
         raise InputError(

@@ -11,6 +11,7 @@ from sim.inputs.graphs.graph import Choice, FileGraph, check_size, numbers, two_
 from sim.inputs.graphs.times import Dates, holds_dates, holds_timestamps, read_times
 from sim.inputs.tables import Records
 from sim.inputs.tables.grid import shared
+from topology.cleaning import EDGE_VALUES
 from topology.labels import in_order, some
 
 KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\b.*(?:\n\s*%\s*\d+\s+(\d+)\s+(\d+)\s*$)?", re.MULTILINE)
@@ -45,7 +46,7 @@ def read_edges(
     records: Records, given: dict[str, Choice], weighted: bool, two_mode: bool | None
 ) -> FileGraph:
     """Return the graph of a list with one edge on each row."""
-    columns = Columns(records, given | {"time": None})
+    columns = Columns(records, given | dict.fromkeys(("time", *EDGE_VALUES)))
     declared = Declared.of(records.preamble)
     if "time" in columns.chosen and len(columns.free) < sum(e not in columns.chosen for e in ENDS):
         columns.free.append(columns.chosen["time"])  # as in `s,t`
@@ -73,15 +74,10 @@ def read_edges(
 def _refuse_shifted_agents(columns: Columns) -> None:
     if "source" not in columns.chosen and columns.agents_start_at() == 2:
         source, target = map(columns.number, columns.free[1:3])
-        advice = (
-            f"Set source = {source} and target = {target}"
-            if "time" in columns.chosen
-            else 'For contacts, `t i j`, set kind = "contacts". For a fixed network, set source = '
-            f'{source}, target = {target} and weights = "ignore"'
-        )
         raise InputError(
-            f"{columns.file}: columns {source} and {target} name the same agents. {advice}; or set "
-            f"source = {columns.number(columns.free[0])} if the agents begin there."
+            f"{columns.file}: columns {source} and {target} name the same agents. Set "
+            f"source = {source} and target = {target}, or else source = "
+            f'{columns.number(columns.free[0])}. For contacts, `t i j`, set kind = "contacts".'
         )
 
 
@@ -124,7 +120,7 @@ def read_contacts(
     records: Records, given: dict[str, Choice], dates: Dates | None, two_mode: bool | None
 ) -> FileGraph:
     """Return the contacts of a list, as a graph whose edges have a `time`."""
-    columns = Columns(records, given)
+    columns = Columns(records, given | dict.fromkeys(EDGE_VALUES))
     declared = Declared.of(records.preamble)
     if "time" not in columns.chosen:
         columns.take("time", _time_column(columns, declared))
@@ -196,6 +192,9 @@ def _graph(
 ) -> FileGraph:
     """Apply what the file declares about direction, modes and agents without an edge."""
     edges = edges.with_columns(one_way=_one_way(columns, declared))
+    for name in EDGE_VALUES:
+        if name in columns.chosen:
+            edges = edges.with_columns(columns.records.numbers(columns.chosen[name]).alias(name))
     graph = FileGraph(edges, notices=columns.notices())
     if two_mode is None and declared.kind == "bipartite" and shared(*edges.select(ENDS)):
         raise InputError(

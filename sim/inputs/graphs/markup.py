@@ -13,11 +13,11 @@ from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, Link, check_s
 from topology.labels import some
 
 TYPES: dict[str, Callable[[str], object]] = {
-    "double": float,
-    "float": float,
+    **dict.fromkeys(("int", "integer", "long"), int),
+    **dict.fromkeys(("double", "float"), float),
     "boolean": lambda text: text.strip().lower() in ("true", "1"),
 }
-"""Whole numbers and text are kept as they are written."""
+"""Values of any other type are kept as text."""
 
 
 class Key(NamedTuple):
@@ -129,7 +129,7 @@ def _value(file: str, key: Key, text: str) -> object:
         return TYPES.get(key.type, str.strip)(text)
     except ValueError:
         raise InputError(
-            f"{file}: the attribute {key.name!r} is declared a number, but holds {text!r}."
+            f"{file}: the attribute {key.name!r} is declared as {key.type}, but holds {text!r}."
         ) from None
 
 

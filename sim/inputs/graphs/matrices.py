@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.inputs.graphs.adjacency import Entries, same_names
-from sim.inputs.graphs.columns import HEADER_WORDS, meaning_of
+from sim.inputs.graphs.columns import HEADER_WORDS, as_labels, meaning_of
 from sim.inputs.graphs.graph import FileGraph
+from sim.inputs.graphs.times import holds_dates
 from sim.inputs.tables import Layout, Records
 from sim.inputs.tables.files import PLACEHOLDER, TOTAL
 from sim.inputs.tables.grid import Grid, counts
-from sim.inputs.tables.header import HeaderFinder
+from sim.inputs.tables.header import HeaderFinder, is_made_up
 from sim.inputs.tables.numbers import NO_NUMBER, is_number
 
 TRUTH = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
@@ -106,20 +107,25 @@ class GridMatrix:
 
     def _verdict(self) -> bool | None:
         height, width = len(self.rows), len(self.columns)
-        if self._names_match:
+        # pandas numbers the rows and columns of a list of three edges alike too.
+        if self._names_match and (width > WIDEST_LIST or not counts(self.side)):
             return True
         for header in (self.head, self.grid.comment[1] if self.grid.comment else []):
             if {"source", "target"} <= {meaning_of(name or "") for name in header}:
                 return False
-        if min(height, width) < 2:
+        if min(height, width) < 2 or holds_dates(self.side):
             return False
         values = self._sample()
+        worded = np.isnan(values).mean(axis=0) > 0.5
+        if width > 2 and not worded[:3].any():
+            values = values[:, ~worded]  # a column of notes does not make a matrix a list
         if np.isnan(values).mean() > 0.1:
             return False
         zero, named = values == 0, self.worded_side
         binary = (zero | (values == 1)).all()
-        if named and self.head[0] is None:
-            return True
+        if named and self.head[0] is None:  # or a list from R with row names and `V1`, `V2`
+            listlike = width == 2 or (width <= WIDEST_LIST and is_made_up(self.head[1:]))
+            return bool(binary or zero.any(axis=0).all()) or not listlike or None
         if named and self.side.n_unique() < len(self.side):
             return None if width > 2 and zero[:, 0].mean() > 0.1 else False
         if width == 2:
@@ -129,12 +135,12 @@ class GridMatrix:
         # As a list, a matrix would join an agent `0` to nearly everyone, with weights of 0.
         if min(zero[:, :2].mean(), zero[:, 2:].mean()) > 0.1:
             return width > WIDEST_LIST or named or None
-        if height == width and (values == values.T).all():
+        if height == width and np.array_equal(values, values.T):
             return width > WIDEST_LIST or None
         fractions = (values[:, :2] % 1 > 0).any(axis=0).all()
         loops = height >= 10 and (values[:, 0] == values[:, 1]).mean() > 0.15
         wide = width > WIDEST_LIST and (height < 10 * width or zero[:, 2:].mean() > 0.7)
-        return None if named or fractions or loops or wide else False
+        return None if named or fractions or loops or wide or self._names_match else False
 
     def _sample(self) -> NDArray[np.float64]:
         """Cells from all over the file, with 0 for a gap and NaN for a word."""
@@ -204,9 +210,14 @@ class GridMatrix:
     def _names(self) -> tuple[list[str] | None, list[str] | None]:
         rows = columns = None
         if self.has_row_names:
-            rows = self.grid.block(self.rows, np.array([self.margin])).fill_null("").to_list()
+            rows = (
+                as_labels(self.grid.block(self.rows, np.array([self.margin])))
+                .fill_null("")
+                .to_list()
+            )
         if self.has_header is not False:
-            columns = [name or "" for name in self.head[self.has_row_names :]]
+            cells = pl.Series(self.head[self.has_row_names :], dtype=pl.String)
+            columns = as_labels(cells).fill_null("").to_list()
             columns += [""] * (len(self.columns) - len(columns))
         for side, names in (("row", rows), ("column", columns)):
             if names and "" in names:

@@ -6,13 +6,22 @@ comments and neighbour lists as edges, and merges vertices of one name, all in s
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from sim.errors import InputError
-from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, by_labels, check_size, choose
+from sim.inputs.graphs.graph import (
+    Attributes,
+    Choice,
+    FileGraph,
+    by_labels,
+    check_size,
+    choose,
+    count,
+)
 
 WORD = re.compile(r'"(.*?)"(?=\s|$)|(\S+)')
 SECTION = re.compile(r"(?m)^(?=[ \t]*\*)")
@@ -62,9 +71,9 @@ def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
     for number, part in enumerate((part for part in parts if part.keyword in VALUES), start=1):
         if len(values := _values(part)) == len(nodes):
             for record, value in zip(nodes.values(), values, strict=True):
-                record[part.name or f"{part.keyword[1:]} {number}"] = value
+                record[part.name or f"{part.keyword[1:]} {number}"] = _number(value)
     listed = (section for section in sections if section.keyword in ("*edges", "*arcs"))
-    check_size(file, edges=sum(section.text.rstrip().count("\n") for section in listed))
+    check_size(file, edges=sum(count(r"(?m)^[ \t]*\d", section.text) for section in listed))
     links: list[tuple[int, int, float]] = []
     one_way: list[bool] = []
     for section in sections:
@@ -144,6 +153,13 @@ def _values(part: Part) -> list[str]:
     return [word for _, words in part.vertices.rows() for word in words] if part.vertices else []
 
 
+def _number(word: str) -> int | float | str:
+    for kind in (int, float):
+        with suppress(ValueError):
+            return kind(word)
+    return word
+
+
 def _vertices(section: Section, file: str) -> tuple[dict[int, Attributes], int]:
     """Return the vertices by number, and how many belong to the first of two modes, if any."""
     sizes = [int(word) for word in section.arguments[:2] if word.isdecimal()]
@@ -173,7 +189,7 @@ def _vertex(word: str, size: int) -> int:
 
 
 def _links(section: Section, file: str, size: int, _: int) -> list[tuple[int, int, float]]:
-    links = []
+    links: list[tuple[int, int, float]] = []
     for number, words in section.rows():
         try:
             source = _vertex(words[0], size)
@@ -197,7 +213,8 @@ def _matrix(
 ) -> list[tuple[int, int, float]]:
     """A two-mode matrix has a row for each vertex of the first mode, and a column for the rest."""
     height, width = first_mode or size, size - first_mode
-    links, cells = [], 0
+    links: list[tuple[int, int, float]] = []
+    cells = 0
     for number, words in section.rows():
         try:
             values = np.array(words, np.float64)

@@ -57,17 +57,27 @@ def read_ucinet(text: str, file: str, network: Choice) -> FileGraph:
         listed_once = header.format != "fullmatrix"
     else:
         entries = _list(header, below[0], chosen)
-        links = set(zip(entries.row.tolist(), entries.column.tolist(), strict=True))
-        listed_once = not any((b, a) in links for a, b in links if a != b)
+        listed_once = not header.two_mode and _is_half(entries)
     graph = entries.graph(header.two_mode)
     if listed_once and not header.two_mode:
         half = "half" in header.format
         graph.edges = graph.edges.with_columns(one_way=pl.lit(False if half else None, pl.Boolean))
         if not half:
             graph.notices.append(
-                f"{file} lists no pair both ways, so topology.directed says if it is directed."
+                f"{file} lists half of a matrix, so it is undirected unless directed = true."
             )
     return graph
+
+
+def _is_half(entries: Entries) -> bool:
+    """Whether some order of the agents puts all entries above the diagonal.
+
+    A list fills a matrix, so it is directed. But that is how undirected edges are listed too.
+    """
+    from scipy.sparse import coo_array, csgraph
+
+    matrix = coo_array((entries.value, (entries.row, entries.column)), shape=entries.shape)
+    return bool(csgraph.connected_components(matrix, connection="strong")[0] == entries.shape[0])
 
 
 def _refusal(file: str, reason: str) -> InputError:
@@ -77,7 +87,7 @@ def _refusal(file: str, reason: str) -> InputError:
 def _header(text: str, file: str) -> Header:
     # The pieces are the settings, then for each heading its side, `embedded` and what follows.
     plain, *pieces = LABELS.split(re.sub(r"(?m)^[#%].*\n(?=(?i:[#%]|\s*dl\b))", "", text))
-    listed, embedded = {}, set[str]()
+    listed, embedded = dict[str, str](), set[str]()
     for side, embed, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
         sides = [side.lower().replace("level", "matrix")] if side else list(SIDES)
         if embed:

@@ -63,7 +63,9 @@ def read_grid(
         return content
     # pandas stores its index last.
     names = sorted(content.cells.columns, key=lambda name: name not in content.unnamed)
-    header = [pl.Series([None if name in content.unnamed else name], dtype=str) for name in names]
+    header = [
+        pl.Series([None if name in content.unnamed else name], dtype=pl.String) for name in names
+    ]
     columns = [pl.concat([top, content.as_text(n)]) for top, n in zip(header, names, strict=True)]
     grid = Grid.of_columns(replace(source, unit="row"), columns, first_line=0)
     grid.headed = True

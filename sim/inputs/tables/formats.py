@@ -41,7 +41,7 @@ FORMATS = (
     FileFormat("an XGMML network", ".xgmml", r"<graph\s"),
     FileFormat("XML that is neither GraphML nor GEXF", ".xml", r"<[\w:]+\s+xmlns"),
     FileFormat("a Graphviz DOT file", ".dot .gv", r'(?:strict )?(?:di)?graph\s*[\w" ]*\s?\{\s'),
-    FileFormat("an adjacency list", ".adjlist .adj", banner=rb"#.*\n# GMT \w{3} "),
+    FileFormat("an adjacency list", ".adjlist", banner=rb"#.*\n# GMT \w{3} "),
     FileFormat("a Cytoscape SIF network", ".sif"),
     FileFormat("a GUESS GDF network", ".gdf", "nodedef>"),
     FileFormat("a Netdraw VNA network", ".vna", r"\*(?:node|tie) data"),

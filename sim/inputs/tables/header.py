@@ -18,7 +18,7 @@ from sim.inputs.tables.numbers import NO_NUMBER, is_number
 Row = Sequence[str | None]
 TOP = 40
 """How many rows down the header is looked for."""
-MADE_UP = r"^(?:V|X|column_)"
+MADE_UP = r"^(?:[VvXx]|column_)"
 """What stands before a column's number in the names that R and polars make up."""
 
 
@@ -241,7 +241,7 @@ class HeaderFinder:
         return only_these or (sum(map(self._is_word, cells)) > 1 and not self._recurring(at))
 
     def _names_a_list(self, comment: Row) -> bool:
-        """Whether a comment is a header. Any sentence is cut at spaces, so that takes more words."""
+        """Whether a comment is a header. Between spaces it may be a sentence, so ask for more."""
         needed = len(comment) / 2 if self.grid.separator == " " else 1
         return count_header_words(comment, self.header_words) >= needed
 

@@ -7,6 +7,7 @@ import networkx as nx
 import numpy as np
 import pytest
 import xlsxwriter
+from graph_files import build, communities_of, edges_of, save, undirected
 
 from learning import Naming
 from sim import ContactFile, GraphFile, InputError, Scenario, check, run
@@ -56,29 +57,6 @@ FORMS = {
     "packed.csv.gz": lambda head, rows: gzip.compress(lines([head, *rows]).encode()),
     "book.xlsx": lambda head, rows: workbook([head, *rows]),
 }
-
-
-def save(folder, name, content):
-    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return folder / name
-
-
-def build(topology):
-    return topology.build(np.random.default_rng(0))
-
-
-def edges_of(society):
-    labels = society.agents()["label"]
-    ends = tuple if society.directed else frozenset
-    return {ends((labels[a], labels[b])): weight for a, b, weight, _ in society.edges().rows()}
-
-
-def undirected(edges):
-    return {frozenset((source, target)): weight for source, target, weight in edges}
-
-
-def communities_of(society):
-    return dict(society.agents().select("label", "community").rows())
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -196,13 +174,11 @@ def test_contacts_with_dates(tmp_path):
         (GraphFile, "g.csv", "1\n2\n3\n", {}, "no column left for the target"),
         (GraphFile, "g.csv", "source,target\n1,2\n", {"weight": "w"}, "no column 'w'"),
         (GraphFile, "g.csv", "1,2\n", {"community": "club"}, "set `labels` too"),
-        (GraphFile, "g.csv", ",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n", {}, "adjacency matrix"),
-        (GraphFile, "g.txt", "0 1 1 0\n1 0 0 1\n1 0 0 0\n0 1 0 0\n", {}, "adjacency matrix"),
         (GraphFile, "g.gml", "graph [ node [", {}, "cannot be read as gml"),
         (GraphFile, "g.graphml", "<graphml", {}, "cannot be read as graphml"),
         (GraphFile, "g.net", "*Vertices 2\n*Edges\n1 3\n", {}, "line 3.*no vertex 3"),
         (GraphFile, "g.net", "*Vertices 2000000000\n", {}, "limit of 1,000,000"),
-        (GraphFile, "g.gexf", "<gexf/>", {}, "save the graph as GraphML"),
+        (GraphFile, "g.gexf", "<gexf/>", {}, "holds no network"),
         (ContactFile, "c.txt", "980 1 2\n1.020 2 3\n", {}, "line 2.*topology.decimal"),
         (ContactFile, "c.txt", "7 2 10\n3 2 20\n5 7 30\n", {}, "Set time = 3"),
         (ContactFile, "c.txt", "10 1 2\n20 2 3\nNA 1 3\n", {}, "line 3: 'NA' is no time"),
