@@ -71,10 +71,10 @@ class Columns:
         for meaning, column in given.items():
             if column is not None:
                 self.take(meaning, self._as_set(meaning, column))
-        if headings and len(self.free) + len(self.chosen) > 2 and self.free[:1]:
-            first = self.free[0]
-            if first in records.unnamed and first == records.cells.columns[0]:
-                self.free.remove(first)  # the row names that pandas and R write
+        self.index: list[str] = []
+        """The first column, if the header leaves it unnamed, as R and pandas do for row names."""
+        if headings and (first := records.cells.columns[0]) in records.unnamed & {*self.free}:
+            self.index = [self.free.pop(self.free.index(first))]
         self._join_split_times()
         spelt = {folded(name): name for name in reversed(self.free)}
         for meaning in given:
@@ -90,6 +90,11 @@ class Columns:
         self.free.remove(name)
         self.chosen[meaning] = name
         return name
+
+    def fall_back_on_index(self, *meanings: str) -> None:
+        """Free the row names too, if these meanings would otherwise lack a column."""
+        if len(self.free) < sum(meaning not in self.chosen for meaning in meanings):
+            self.free, self.index = self.index + self.free, []
 
     def number(self, name: str) -> int:
         """The number by which a setting can name a column."""

@@ -10,6 +10,8 @@ TOKEN = re.compile(
     r'"[^"]*"|#.*|(?P<graph>\bgraph\s*\[)|(?P<open>\[)|(?P<close>\])'
     r"|(?P<whole>(?<![\w.])\d+(?=[eE][+-]?\d))|(?P<directed>\bdirected\b)"
 )
+SLIPS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What networkx lets through when a file has an unexpected shape."""
 
 
 def read_gml(text: str, file: str, network: Choice) -> FileGraph:
@@ -19,7 +21,7 @@ def read_gml(text: str, file: str, network: Choice) -> FileGraph:
     check_size(file, count(r"\bnode\s*\[", text), count(r"\bedge\s*\[", text))
     try:
         graphs = [nx.parse_gml(part, label="id") for part in _mended_graphs(text)]
-    except (nx.NetworkXError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (nx.NetworkXError, *SLIPS) as error:
         raise InputError(
             f"{file} cannot be read as gml: {error}. If it is in another format, set `format`."
         ) from error

@@ -37,6 +37,7 @@ def read_labels(
     grid = read_grid(path, layout, format, Source(path.name, SECTION), HEADER_WORDS)
     given = {"community": community} | ({} if agent is None else {"label": agent})
     columns = Columns(list_records(grid, layout, HEADER_WORDS), given)
+    columns.free += columns.index
     if "label" not in columns.chosen and columns.free:
         columns.take("label", _agent_column(columns, agents))
     if "label" not in columns.chosen or not (columns.free or "community" in columns.chosen):
@@ -50,6 +51,7 @@ def read_labels(
             f"labels: {path.name} names {some(label)}, but the agents are {some(agents)}. One of "
             "its columns must hold the same labels as the network."
         )
+    columns.free = [name for name in columns.free if name not in columns.index]
     records = columns.records
     measures = [name for name in columns.free if columns.has_names and _is_measure(records, name)]
     if community is None:

@@ -48,6 +48,7 @@ def read_edges(
     """Return the graph of a list with one edge on each row."""
     columns = Columns(records, given | dict.fromkeys(("time", *EDGE_VALUES)))
     declared = Declared.of(records.preamble)
+    columns.fall_back_on_index(*ENDS)
     if "time" in columns.chosen and len(columns.free) < sum(e not in columns.chosen for e in ENDS):
         columns.free.append(columns.chosen["time"])  # as in `s,t`
     columns.chosen.pop("time", None)
@@ -122,7 +123,9 @@ def read_contacts(
     """Return the contacts of a list, as a graph whose edges have a `time`."""
     columns = Columns(records, given | dict.fromkeys(EDGE_VALUES))
     declared = Declared.of(records.preamble)
+    columns.fall_back_on_index("time", *ENDS)
     if "time" not in columns.chosen:
+        columns.free += [name for name in columns.index if holds_dates(columns[name])]
         columns.take("time", _time_column(columns, declared))
     columns.free.sort(key=lambda name: meaning_of(name) == "weight")
     if not declared.by_konect:

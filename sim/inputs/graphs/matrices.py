@@ -61,7 +61,9 @@ class GridMatrix:
             return True
         if is_number(corner or "") and not self.worded_side:
             names = self.head
-        if len(set(names)) < len(names) or not all(name and name.isdecimal() for name in names):
+        if len(set(names)) < max(2, len(names)) or not all(
+            name and name.isdecimal() for name in names
+        ):
             return False
         if corner is None or (self._is_word(corner) and not self.worded_side):
             return True

@@ -199,8 +199,8 @@ def _links(section: Section, file: str, size: int, _: int) -> list[tuple[int, in
             elif len(words) < 2:
                 raise ValueError("it is too short")
             else:
-                # Drawing options begin with one or two letters, as in `c Blue`.
-                weighted = words[2:] and not re.fullmatch(r"[a-z][a-z\d]?|fos|font", words[2])
+                # Letters begin drawing options, as in `c Blue`.
+                weighted = words[2:] and not re.fullmatch(r"(?i)(?!nan?$|inf)[a-z]+\d?", words[2])
                 weight = float(words[2]) if weighted else 1.0
                 links.append((source, _vertex(words[1], size), weight))
         except ValueError as error:

@@ -166,3 +166,13 @@ def test_an_impossible_latency_or_loss_is_refused(name, value):
     for topology in (Network(edges=rows), Contacts(contacts=rows)):
         with pytest.raises(ValueError, match=f"{name} must be a number.*'a' to 'b' has"):
             build(topology)
+
+
+def test_the_index_that_pandas_writes_may_hold_agents_or_times(tmp_path):
+    path = save(tmp_path, "g.csv", ",target,weight\na,b,2\nb,c,3\n")
+    labels = save(tmp_path, "l.csv", ",group,age\nc,x,30\na,x,20\nb,y,40\n")
+    society = build(GraphFile(path=path, labels=labels))
+    assert edges_of(society) == undirected([("a", "b", 2), ("b", "c", 3)])
+    assert communities_of(society) == {"a": "x", "b": "y", "c": "x"}
+    path = save(tmp_path, "c.csv", ",from,to\n5,a,b\n9,b,c\n")
+    assert "from time 5 to 9" in str(build(ContactFile(path=path)).notices)
