@@ -19,9 +19,11 @@ ENDINGS = {
 }
 MAX_ROWS = 40
 UNNAMED = "base"
+TESTS = ("test", "any two")
 SCALES = {
     "train.success": 100,
     "test.success": 100,
+    "any_two.success": 100,
     "test.coherence": 100,
     "test.inventory": 1,
     "consensus_game": 1,
@@ -32,6 +34,9 @@ def show_run(results: Results) -> None:
     summary = results.summary
     ending = f", {ENDINGS[summary['ended']]}" if summary["ended"] in ENDINGS else ""
     parts = {"end of training": summary["train"], "held-out test": summary["test"]}
+    if any_two := summary.get("any_two"):
+        parts["held-out test, between neighbours"] = parts.pop("held-out test")
+        parts["held-out test, between any two agents"] = any_two
     rows = [
         [
             name,
@@ -63,12 +68,16 @@ def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
         return {}
     named = {row["name"]: row for row in results.evaluations().iter_rows(named=True)}
     last = list(named.items())[-MAX_ROWS:]
-    return {f"{name}, game {row['game']:,}": row for name, row in last if name != "test"}
+    return {f"{name}, game {row['game']:,}": row for name, row in last if name not in TESTS}
 
 
 def show_sweep(results: Results) -> None:
-    table = results.table().filter(status="finished")
-    scales = {name: by for name, by in SCALES.items() if name in table and table[name].count()}
+    table = results.table(equal_times=True).filter(status="finished")
+    scales = {
+        name: by
+        for name, by in SCALES.items()
+        if name in table and (table[name].count() or f"{name}_at_least" in table)
+    }
     keys = results.keys
     if len(keys) > 1 and (table["condition"] == UNNAMED).all():
         keys = keys[1:]
@@ -78,7 +87,7 @@ def show_sweep(results: Results) -> None:
             *values,
             *([f"{runs['agents'].to_numpy().mean():,.7g}"] if sized else []),
             len(runs),
-            *(_mean_and_sd(runs[name] * by) for name, by in scales.items()),
+            *(_mean_and_sd(runs, name, by) for name, by in scales.items()),
         ]
         for values, runs in table.group_by(keys, maintain_order=True)
     ]
@@ -90,8 +99,15 @@ def show_sweep(results: Results) -> None:
     say(f"\nReport: {results.folder / 'report.html'}")
 
 
-def _mean_and_sd(values: pl.Series) -> str | None:
-    """Runs in which a metric is undefined are counted, since the mean leaves them out."""
+def _mean_and_sd(runs: pl.DataFrame, name: str, scale: int) -> str | None:
+    """A time that some runs never reached has only a lower bound, and perhaps a median."""
+    from sim.analysis import means
+
+    if f"{name}_at_least" in runs and runs[f"{name}_at_least"].count():
+        row = means(runs, name).row(0, named=True)
+        median = "" if row["median"] is None else f", median {row['median']:,.0f}"
+        return f"> {row['at_least']:,.0f} ({row['censored']} never got there{median})"
+    values = runs[name] * scale
     if not values.count():
         return None
     spread = f" ± {values.std():,.2f}" if values.count() > 1 else ""

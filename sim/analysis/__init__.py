@@ -1,5 +1,6 @@
 """Frames, figures and reports from run folders and sweep folders."""
 
+from sim.analysis.animation import Animation
 from sim.analysis.intervals import means
 from sim.analysis.page import Section, write_page
 from sim.analysis.plots.style import (
@@ -17,6 +18,7 @@ from sim.analysis.run_folder import Absent
 __all__ = [
     "COLOURS",
     "Absent",
+    "Animation",
     "Results",
     "Section",
     "colour",

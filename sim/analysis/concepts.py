@@ -35,7 +35,7 @@ def concepts(run: RunFolder, keep: pl.Expr | None = None) -> pl.DataFrame:
         name = pl.lit(sensor["sensor"], pl.String)
         readings = readings.with_columns(sensor=name, text=pl.format("{} {}", name, "text"))
         parts.append(rows.select(identity).hstack(readings))
-    scores = run.table("lexicons").select("agent", "word", "score")
+    scores = run.table("lexicons", "its learner keeps no lexicon").select("agent", "word", "score")
     table = (
         pl.concat(parts, how="diagonal")
         .join(scores, on=["agent", "word"], how="left")

@@ -1,19 +1,20 @@
 """Who understands whom, from the evaluations in which every sampled pair plays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import methodcaller
 from typing import Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.analysis.clustering import MIN_CONTRAST, supported_groups
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError
 from sim.metrics.curves import COUNTS, RATES
 from sim.metrics.inventory import Integers
-from sim.metrics.log import read
 
 Metric = Literal["success", "coherence"]
 Unit = Literal["agent", "community"]
@@ -31,13 +32,20 @@ class PairMeasurement:
     time: float
     table: str
     chance: float | None
+    among: Integers | None = None
+    """If given, only the games between these agents are read."""
 
     @cached_property
     def pairs(self) -> pl.DataFrame:
         """The counts of each speaker and listener, by id."""
-        path = self.run.folder / "evaluations" / f"{self.table}.parquet"
-        games = read(path, ["speaker", "listener", "outcome", "coherent"])
-        return games.group_by("speaker", "listener").agg(**COUNTS).sort("speaker", "listener")
+        sides = ["speaker", "listener"]
+        kept = pl.lit(True)
+        if self.among is not None:
+            kept = pl.all_horizontal(pl.col(sides).is_in(self.among.tolist()))
+        return self.run.query(
+            f"evaluations/{self.table}",
+            lambda games: games.filter(kept).group_by(sides).agg(**COUNTS).sort(sides),
+        )
 
     @cached_property
     def agents(self) -> Integers:
@@ -48,7 +56,7 @@ class PairMeasurement:
     def edges(self) -> pl.DataFrame | None:
         """The edges at this moment, or None under full mixing."""
         name = f"evaluations/{self.table}.graph"
-        return self.run.table(name).select("source", "target") if self.run.has(name) else None
+        return self.run.table(name) if self.run.has(name) else None
 
     def matrix(self, column: str) -> Floats:
         """A count, by speaker and listener in the order of `agents`."""
@@ -65,6 +73,22 @@ class PairMeasurement:
             orient="col",
         )
         return stamp.join(frame, how="cross", maintain_order="right")
+
+
+Clustered = list[tuple[PairMeasurement, list[int | None]]]
+
+
+def thinned(measurements: list[PairMeasurement], most: int = 300) -> list[PairMeasurement]:
+    """The same among at most this many agents each, since pairs grow with the agents squared."""
+    run, found = measurements[0].run, []
+    rank = np.random.default_rng(0).permutation(run.agents().height)
+    for moment in measurements:
+        sides = pl.col("speaker", "listener").unique().implode()
+        sampled = run.query(f"evaluations/{moment.table}", methodcaller("select", sides))
+        agents = np.union1d(*sampled.row(0)).astype(np.int64)
+        among = agents[rank[agents].argsort()[:most]]
+        found.append(replace(moment, among=among) if len(agents) > most else moment)
+    return found
 
 
 def moments(run: RunFolder) -> list[PairMeasurement]:
@@ -144,35 +168,9 @@ def by_distance(moment: PairMeasurement) -> pl.DataFrame:
     return _pooled(pairs, "distance").sort("distance", nulls_last=True)
 
 
-def cluster(hits: Floats, tries: Floats, threshold: float) -> Integers:
-    """Merge the two groups that understand each other best, until none reach the threshold.
-
-    This is average linkage. SciPy's needs every pair, and two pure speakers never play.
-    """
-    hits, tries = hits + hits.T, tries + tries.T
-    np.fill_diagonal(tries, 0)
-    rate = np.where(tries > 0, hits / np.maximum(tries, 1), -1.0)
-    groups = np.arange(len(hits))
-    # A pooled rate is never above both of its parts, so a row's old best stays an upper bound.
-    best = rate.max(axis=1)
-    while best[kept := int(best.argmax())] >= threshold:
-        gone = int(rate[kept].argmax())
-        if rate[kept, gone] < best[kept]:
-            best[kept] = rate[kept, gone]
-            continue
-        groups[groups == gone] = kept
-        for counts in (hits, tries):
-            counts[kept] = counts[:, kept] = counts[kept] + counts[gone]
-            counts[gone] = counts[:, gone] = counts[kept, kept] = 0
-        rate[kept] = np.where(tries[kept] > 0, hits[kept] / np.maximum(tries[kept], 1), -1.0)
-        rate[:, kept] = rate[kept]
-        rate[gone] = rate[:, gone] = -1
-    return groups
-
-
 def clustered(
-    run: RunFolder, metric: Metric, threshold: float | None
-) -> list[tuple[PairMeasurement, list[int | None]]]:
+    measurements: list[PairMeasurement], metric: Metric = "success", threshold: float | None = None
+) -> Clustered:
     """Each moment, with the dialect of each of its agents. None: the agent shares no dialect.
 
     A dialect keeps its number for as long as it can be told by its members.
@@ -184,14 +182,13 @@ def clustered(
     found = []
     previous: dict[int, int] = {}
     numbered = 0
-    for moment in moments(run):
+    for moment in measurements:
         chance = (moment.chance or 0.0) if metric == "success" else 0.0
         hits, tries = (moment.matrix(column) for column in FRACTIONS[metric])
-        groups = cluster(hits, tries, threshold or (1 + chance) / 2)
-        names, sizes = np.unique(groups, return_counts=True)
+        merging, least = threshold or (1 + chance) / 2, threshold or chance + MIN_CONTRAST
         current: dict[int, int] = {}
-        for name in names[np.argsort(-sizes, kind="stable")][: np.count_nonzero(sizes > 1)]:
-            members = moment.agents[groups == name].tolist()
+        for group in supported_groups(hits, tries, merging, least):
+            members = moment.agents[group].tolist()
             taken = set(current.values())
             were = [previous[a] for a in members if a in previous and previous[a] not in taken]
             number = int(np.bincount(were).argmax()) if were else numbered
@@ -209,14 +206,14 @@ def _members(moment: PairMeasurement, numbers: list[int | None]) -> pl.DataFrame
 
 def dialects(run: RunFolder, metric: Metric, threshold: float | None) -> pl.DataFrame:
     """Each sampled agent's dialect at each measurement."""
-    found = clustered(run, metric, threshold)
+    found = clustered(moments(run), metric, threshold)
     return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in found)
 
 
-def agreement(run: RunFolder, metric: Metric, threshold: float | None) -> pl.DataFrame:
+def agreement(measured: Clustered, metric: Metric = "success") -> pl.DataFrame:
     """How many dialects there are, and how well they match the communities."""
     rows = []
-    for moment, numbers in clustered(run, metric, threshold):
+    for moment, numbers in measured:
         members = _members(moment, numbers)
         dialect = pl.col("dialect").drop_nulls()
         counts = members.select(
@@ -230,8 +227,20 @@ def agreement(run: RunFolder, metric: Metric, threshold: float | None) -> pl.Dat
             largest=pl.lit(largest / members.height),
             adjusted_rand=pl.lit(_adjusted_rand(members.drop_nulls("community")), pl.Float64),
         )
-        rows.append(moment.stamped(scored))
+        rows.append(moment.stamped(scored.hstack(_contrast(moment, numbers, metric))))
     return pl.concat(rows)
+
+
+def _contrast(moment: PairMeasurement, numbers: list[int | None], metric: Metric) -> pl.DataFrame:
+    """The rate `within` dialects, and `between` all other pairs."""
+    dialect = np.array(numbers, np.float64)
+    same = dialect[:, None] == dialect
+    hits, tries = (moment.matrix(column) for column in FRACTIONS[metric])
+    rates = {
+        name: [hits[pairs].sum() / total if (total := tries[pairs].sum()) else None]
+        for name, pairs in (("within", same), ("between", ~same))
+    }
+    return pl.DataFrame(rates, schema=dict.fromkeys(rates, pl.Float64))
 
 
 def _adjusted_rand(members: pl.DataFrame) -> float | None:

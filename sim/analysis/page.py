@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import logging
+import time
 import warnings
 from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import polars as pl
 
 from sim.folder import replacing
 
 if TYPE_CHECKING:
+    from jinja2 import Environment
     from matplotlib.figure import Figure
 
 MAX_ROWS = 500
@@ -26,6 +29,12 @@ NO_LETTERS = (
 )
 
 
+class Drawing(Protocol):
+    """A figure that the browser draws, such as an animation."""
+
+    def __html__(self) -> str: ...
+
+
 @dataclass(frozen=True)
 class Section:
     """One part of a page. All text is shown as it is, never as markup.
@@ -34,7 +43,7 @@ class Section:
         title: The heading.
         text: Paragraphs, set apart by blank lines.
         table: A frame, of which the first 500 rows are shown.
-        figures: Matplotlib figures, or PNG images.
+        figures: Matplotlib figures, PNG images or animations.
         notes: Short warnings, listed so that they stand out.
         code: Text to show in a fixed font, such as a traceback.
         folded: Whether the section stays closed until it is clicked.
@@ -45,12 +54,10 @@ class Section:
     title: str
     text: str = ""
     table: pl.DataFrame | None = None
-    figures: Sequence[Figure | bytes] = ()
+    figures: Sequence[Figure | bytes | Drawing] = ()
     notes: Sequence[str] = ()
     code: str = ""
     folded: bool = False
-    slides: Sequence[dict[str, Any]] = ()
-    """Graphs under a slider, each with a `caption`, `edges` and `nodes`."""
 
 
 def png(figure: Figure | bytes) -> bytes:
@@ -99,18 +106,37 @@ def write_page(path: str | Path, title: str, sections: Sequence[Section]) -> Pat
 
     >>> write_page("study.html", "Sensor failure", [Section("Dip", figures=[results.plot()])])
     """
-    from jinja2 import Environment, PackageLoader, StrictUndefined
+    return save_html(Path(path), page_html(title, sections))
 
-    pages = Environment(
-        loader=PackageLoader("sim.analysis", "."),
+
+def page_html(title: str, sections: Sequence[Section], progress: float | None = None) -> str:
+    """A whole page. With a `progress` from 0 to 1 it shows a bar, and keeps reloading itself."""
+    return render("page.html", title=title, sections=sections, progress=progress, now=time.time())
+
+
+def save_html(path: Path, html: str) -> Path:
+    """Replace a page in one step, so that a browser never reads half of it."""
+    with replacing(path) as draft:
+        draft.write_text(html, encoding="utf-8", errors="backslashreplace")
+    return path
+
+
+def render(template: str, **values: object) -> str:
+    """Fill a template. Every value is escaped, unless it draws itself through `__html__`."""
+    return _templates().get_template(template).render(values)
+
+
+@cache
+def _templates() -> Environment:
+    from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters["grid"] = _grid
-    pages.filters["picture"] = lambda figure: b64encode(png(figure)).decode()
-    html = pages.get_template("page.html").render(title=title, sections=sections)
-    with replacing(Path(path)) as draft:
-        draft.write_text(html, encoding="utf-8")
-    return Path(path)
+    templates.filters["grid"] = _grid
+    templates.filters["picture"] = lambda figure: b64encode(png(figure)).decode()
+    return templates

@@ -1,5 +1,8 @@
 """The tables of one run folder, with agents under their labels and words under their forms."""
 
+import math
+import re
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -7,15 +10,20 @@ from typing import Any
 import polars as pl
 
 from sim.errors import InputError, suggest
-from sim.folder import read_json
-from sim.metrics.curves import By, trace
+from sim.folder import inside, read_json
+from sim.metrics.curves import By, grid, trace
 from sim.metrics.log import LogReader, read, scan
+from sim.metrics.settled import planned_end
 from sim.settings.counts import in_games
 
 Count = int | str | None
 """A number of games, a count such as "100 per agent", or None for the default."""
 MEASUREMENTS = ("evaluate", "intelligibility")
 """The kinds of event that look at a run and do not disturb it."""
+MAX_ONWARD_POINTS = 200_000
+EVENT_COLUMNS = pl.Schema(
+    {"game": pl.Int64, "time": pl.Float64, "name": pl.String, "kind": pl.String, "phase": pl.String}
+)
 
 
 class Absent(InputError):
@@ -35,6 +43,16 @@ class RunFolder:
         return read_json(self.folder / "scenario.json")
 
     @property
+    def title(self) -> str:
+        """The folder's name, without the checksum that a sweep puts into those of its runs."""
+        folder = self.folder.resolve()
+        if named := re.fullmatch(r"(?:(.*)-)?[0-9a-f]{10}-seed-(\d+)", folder.name):
+            return ", ".join(
+                filter(None, [folder.parent.parent.name, named[1], f"seed {named[2]}"])
+            )
+        return folder.name
+
+    @property
     def finished(self) -> bool:
         """Whether the run has its summary, which is written last."""
         return (self.folder / "summary.json").exists()
@@ -43,13 +61,21 @@ class RunFolder:
         """The content of `summary.json`."""
         if not self.finished:
             raise InputError(f"{self.folder} is unfinished. Finish it with `koinesim resume`.")
+        summary = self._stored_summary()
+        if summary["ended"] == "settled" and summary["games"] and summary["train"]["success"] != 1:
+            # Early versions stored the scores of the last window, which lag the consensus.
+            last = self.curves().row(-1, named=True)
+            summary["train"] = {name: last.get(name) for name in summary["train"]}
+        return summary
+
+    def _stored_summary(self) -> dict[str, Any]:
         return read_json(self.folder / "summary.json")
 
     @cached_property
     def founders(self) -> int:
         """The number of agents at the start, which counts given per agent refer to."""
         if self.finished:
-            return int(self.summary()["agents"])
+            return int(self._stored_summary()["agents"])
         return self.agents().filter(pl.col("joined_game").fill_null(0) == 0).height
 
     def count(self, games: int | str, name: str, least: int = 1) -> int:
@@ -78,20 +104,68 @@ class RunFolder:
         """This window in games, or the scenario's if it is None."""
         return self.window if window is None else self.count(window, "window")
 
+    @property
+    def keeps_log(self) -> bool:
+        """Whether every game is there, and not only the curves."""
+        return not self.has("recent")
+
+    @property
+    def settled(self) -> bool:
+        """Whether the run ended at consensus. Its curves are then those of playing on."""
+        return self.finished and self._stored_summary().get("ended") == "settled"
+
+    @property
+    def last_change(self) -> float:
+        """The game after which the curves of a settled run are flat. Infinite for any other."""
+        return self._stored_summary()["games"] + 1.1 * self.window if self.settled else math.inf
+
+    def _planned_end(self, log: LogReader, every: int | None, groups: int) -> int:
+        """How far a settled run's curves go on: as far as it was to play, if points allow."""
+        settings = self.record["scenario"]
+        games = settings.get("games")
+        games = math.inf if games is None else self.count(games, "games", least=0)
+        end = planned_end(log, games, settings.get("duration") or math.inf)
+        while (
+            groups * (end // every if every else len(grid(end))) > MAX_ONWARD_POINTS
+            and end > 2 * self.last_change
+        ):
+            end //= 2
+        return end
+
+    def _path(self, name: str) -> Path:
+        # Some names come out of stored tables, and must not lead out of the folder.
+        return inside(self.folder, f"{name}.parquet")
+
     def has(self, name: str) -> bool:
         """Whether the folder has this table."""
-        return (self.folder / f"{name}.parquet").exists()
+        return self._path(name).exists()
 
     def has_columns(self, name: str, *columns: str) -> bool:
         """Whether the folder has this table, with these columns."""
-        path = self.folder / f"{name}.parquet"
+        path = self._path(name)
         return self.has(name) and set(columns) <= set(scan(path).collect_schema())
 
-    def table(self, name: str, reason: str = "the run is unfinished") -> pl.DataFrame:
-        """Read a table, or raise `Absent` with the `reason` why a run may lack it."""
-        if not self.has(name):
-            raise Absent(f"{self.folder} has no {name}.parquet: {reason}.")
-        return read(self.folder / f"{name}.parquet")
+    def table(self, name: str, reason: str | None = None) -> pl.DataFrame:
+        """Read a table. Give the `reason` why a run may lack it, if any may."""
+        return read(self._existing(name, reason))
+
+    def _existing(self, name: str, reason: str | None = None) -> Path:
+        if self.has(name):
+            return self._path(name)
+        if reason is None and self.finished:
+            raise InputError(
+                f"{self.folder} has lost {name}.parquet: it was deleted, or not copied with the "
+                "rest. Restore it, or play the run again in a new folder."
+            )
+        raise Absent(f"{self.folder} has no {name}.parquet: {reason or 'the run is unfinished'}.")
+
+    def query(self, name: str, question: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
+        """Ask a question of a table that may be too large to read whole."""
+        path = self._existing(name)
+        try:
+            return question(scan(path)).collect()
+        except (OSError, pl.exceptions.ComputeError) as error:
+            raise InputError(f"Cannot read {path}: {error}") from error
 
     def agents(self) -> pl.DataFrame:
         """Everyone who ever took part. An agent's id is its row number."""
@@ -132,6 +206,9 @@ class RunFolder:
             return games
         names = pl.lit(self.agents()["label"])
         forms = self.forms()
+        if self.has_columns("words", "tokens"):
+            tokens = self.table("words").select(pl.col("word").cast(pl.Int32), "tokens")
+            games = games.join(tokens.lazy(), on="word", how="left", maintain_order="left")
         return games.with_columns(
             speaker=names.gather(pl.col("speaker")),
             listener=names.gather(pl.col("listener")),
@@ -161,11 +238,9 @@ class RunFolder:
 
     def perturbations(self) -> pl.DataFrame:
         """When each event that changed something fired."""
-        schema = pl.Schema({"game": pl.Int64(), "time": pl.Float64()})
-        schema.update(dict.fromkeys(("name", "kind", "phase"), pl.String()))
         if not self.has("events"):
-            return pl.DataFrame(schema=schema)
-        events = read(self.folder / "events.parquet", schema.names()).cast(schema)
+            return pl.DataFrame(schema=EVENT_COLUMNS)
+        events = read(self.folder / "events.parquet", EVENT_COLUMNS.names()).cast(EVENT_COLUMNS)
         return events.filter(~pl.col("kind").is_in(MEASUREMENTS))
 
     def evaluations(self) -> pl.DataFrame:
@@ -199,6 +274,10 @@ class RunFolder:
         key = (stamp, games, by, step, turns)
         if stamp and self._curves is not None and self._curves[0] == key:
             return self._curves[1].clone()
-        curves = trace(LogReader(self.folder), self.agents(), games, turns, by, step)
+        log, agents, until = LogReader(self.folder), self.agents(), None
+        if self.settled:
+            groups = {None: 1, "community": agents["community"].n_unique()}.get(by, agents.height)
+            until = self._planned_end(log, step, groups)
+        curves = trace(log, agents, games, turns, by, step, until)
         self._curves = (key, curves)
         return curves.clone()

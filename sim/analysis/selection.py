@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sim.analysis.censoring import AT_LEAST
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
-from sim.folder import read_json
+from sim.folder import inside, read_json, refuse_links
 
 logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")
@@ -31,10 +32,14 @@ class Selection:
     @classmethod
     def open(cls, folder: Path) -> "Selection":
         """All runs of a run folder or a sweep folder."""
+        if (folder / "sweep.json").exists() or (folder / "scenario.json").exists():
+            refuse_links(folder)
         if (folder / "sweep.json").exists():
             entries = read_json(folder / "sweep.json")["runs"]
             return cls(
-                folder, [RunFolder(folder / entry["folder"]) for entry in entries], _names(entries)
+                folder,
+                [_listed_run(folder, entry["folder"]) for entry in entries],
+                _names(entries),
             )
         if not (folder / "scenario.json").exists():
             raise InputError(
@@ -47,6 +52,11 @@ class Selection:
     def of(cls, run: RunFolder) -> "Selection":
         """One run by itself."""
         return cls(run.folder, [run])
+
+    @property
+    def title(self) -> str:
+        """What a page about these runs is headed."""
+        return self.runs[0].title if self.names is None else self.folder.resolve().name
 
     @property
     def keys(self) -> list[str]:
@@ -81,7 +91,7 @@ class Selection:
         statuses = [self.status(run) for run in self.runs]
         summaries, errors = [], []
         for run, status in zip(self.runs, statuses, strict=True):
-            summaries.append(flatten(run.summary()) if status == "finished" else {})
+            summaries.append(_summary_columns(run) if status == "finished" else {})
             errors.append(_error_file(run).read_text("utf-8") if status == "failed" else None)
         names = self.names
         if names is None:
@@ -157,6 +167,22 @@ class Selection:
             named = (pl.lit(name[key], kind).alias(key) for key, kind in self.names.schema.items())
             logs.append(run.games(labels).select(*named, pl.all()))
         return pl.concat(logs, how="diagonal_relaxed")
+
+
+def _listed_run(sweep: Path, name: object) -> RunFolder:
+    folder = inside(sweep, name)
+    if folder == sweep:  # Its file of errors would lie beside the sweep.
+        raise InputError(f"{sweep / 'sweep.json'} has been edited: it lists the sweep as a run.")
+    return RunFolder(folder)
+
+
+def _summary_columns(run: RunFolder) -> dict[str, Any]:
+    """The summary by dotted key. A run without consensus has its length as a lower bound."""
+    columns = flatten(run.summary())
+    if "consensus_game" in columns:
+        reached = columns["consensus_game"] is not None
+        columns[f"consensus_game{AT_LEAST}"] = None if reached else columns["games"]
+    return columns
 
 
 def _error_file(run: RunFolder) -> Path:

@@ -180,3 +180,10 @@ def everyone_plays(agents, understands, repeats=2):
         outcome=["success" if understands(*pair) else "unknown-word" for pair in pairs],
         coherent=[bool(understands(*pair)) for pair in pairs],
     )
+
+
+def rated_games(seed, rates):
+    """A log in which each game succeeds with its own probability."""
+    won = pl.Series(np.random.default_rng(seed).random(len(rates)) < rates)
+    outcome = pl.when(won).then(pl.lit("success")).otherwise(pl.lit("no-word"))
+    return games_of(len(rates)).with_columns(outcome=outcome.cast(SCHEMA["outcome"]))

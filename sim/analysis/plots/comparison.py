@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from sim.analysis import timing
+from sim.analysis import equal_times, timing
+from sim.analysis.censoring import bounds
 from sim.analysis.intervals import means
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
@@ -36,9 +37,10 @@ def plot_means(
     selection: Selection, metric: str, x: str | None = None, frame: pl.DataFrame | None = None
 ) -> Chart:
     """Draw one number of each run. `Results.plot_means` explains the arguments."""
-    return against(
-        selection.usable().table() if frame is None else frame, selection.keys, x, metric
-    )
+    if frame is None:
+        usable = selection.usable()
+        frame = equal_times.table(usable) if metric.startswith("train.") else usable.table()
+    return against(frame, selection.keys, x, metric)
 
 
 def plot_convergence(
@@ -68,7 +70,8 @@ def against(
 ) -> Chart:
     """Draw each run as a dot, and each condition's mean with its 95% interval.
 
-    For `convergence`, `y` may be logarithmic, and is only a lower bound where `reached` is false.
+    For `convergence`, `y` may be logarithmic. A condition with censored times has no mean, and is
+    drawn as a lower bound and a median.
     """
     require_columns(frame, [y, *([x] if x else []), *(by or [])])
     if not (frame[y].dtype.is_numeric() or frame[y].dtype == pl.Boolean):
@@ -78,11 +81,8 @@ def against(
         # A statistic such as `agents` follows the numeric settings, so a line runs through them.
         follows = [key for key in keys if x not in keys and frame[key].dtype.is_numeric()]
         by = [key for key in keys if x is not None and key != x and key not in follows]
-    work = frame.with_columns(
-        pl.col(y).cast(pl.Float64).alias("#y"),
-        (~pl.col("reached") if convergence and "reached" in frame.columns else pl.lit(False)).alias(
-            "#bound"
-        ),
+    work = frame.with_columns(bounds(frame, y)).with_columns(
+        pl.coalesce(pl.col(y).cast(pl.Float64), "#bound").alias("#y")
     )
     names: list[str] = []
     if numeric and x is not None:
@@ -102,14 +102,16 @@ def against(
     key: dict[str, Artist] = {}
     for index, (name, line) in enumerate(lines):
         shift = 0 if numeric else 0.6 * ((index + 0.5) / len(lines) - 0.5)
-        handle, slope = _line(axes, line.with_columns(pl.col("#x") + shift), keys, index, numeric)
+        runs = line.with_columns(pl.col("#x") + shift)
+        handle, slope = _line(axes, runs, _summary(runs, y, keys), index, numeric)
         text = ", ".join(filter(None, [name, slope if log_x and log_y else ""]))
         if text and len(lines) <= MAX_NAMED:
             key[text] = handle
-    if drawn["#bound"].any():
+    if drawn["#bound"].count():
         key["never got there: a lower bound"] = Line2D(
             [], [], color=INK, marker="^", mfc="none", ls=""
         )
+        key["Kaplan-Meier median"] = Line2D([], [], color=INK, marker="_", ms=11, ls="")
     if missing := work.height - drawn.height:
         key[f"{missing:,} runs have no value"] = Line2D([], [], linestyle="")
     if numeric:
@@ -125,11 +127,10 @@ def against(
             ha="right" if tilted else "center",
         )
         axes.set_xlim(-0.5, len(names) - 0.5)
-    is_rate = y.rpartition(".")[2] in ("success", "coherence", "lost")
+    is_rate = (
+        y.rpartition(".")[2] in ("success", "coherence", "lost") or frame[y].dtype == pl.Boolean
+    )
     (percent_axis if is_rate else count_axis)(axes.yaxis)
-    if is_rate and not log_y and drawn["#y"].is_between(0, 1).all():
-        low, high = axes.get_ylim()  # An interval over few seeds may reach past any share.
-        axes.set_ylim(max(low, -0.02), min(high, 1.02))
     axes.set(xlabel=named(x) if x else "", ylabel=plain(label) if label else named(y))
     axes.grid(color=FAINT, linewidth=0.5, axis="both" if numeric else "y")
     if key:
@@ -143,38 +144,35 @@ def _spans_orders(values: pl.Series) -> bool:
 
 
 def _line(
-    axes: Axes, runs: pl.DataFrame, keys: list[str], index: int, joined: bool
+    axes: Axes, runs: pl.DataFrame, summary: pl.DataFrame, index: int, joined: bool
 ) -> tuple[Line2D, str]:
     """Draw one series. Returns its handle, and its slope on logarithmic axes as text."""
     ink = colour(index)
-    exact, bounds = runs.filter(~pl.col("#bound")), runs.filter("#bound")
+    exact, censored = runs.filter(pl.col("#bound").is_null()), runs.drop_nulls("#bound")
     beside = axes.transData + ScaledTranslation(0.06, 0, axes.figure.dpi_scale_trans)
-    dots: dict[str, Any] = {
-        "color": ink,
-        "alpha": 0.4,
-        "markersize": 2.5,
-        "mew": 0,
-        "transform": beside,
-    }
-    axes.plot(exact["#x"], exact["#y"], "o", **dots)
-    axes.update_datalim(exact["#x", "#y"].to_numpy())
-    axes.plot(bounds["#x"], bounds["#y"], "^", color=ink, alpha=0.5, markersize=4, mfc="none")
-    summary = means(runs, ["#x", "#y", "#bound"], keys)
-    xs, ys, bound = (summary.filter(pl.col("metric") == name) for name in ("#x", "#y", "#bound"))
-    order = xs["mean"].arg_sort()
-    at, mean, whole = (
-        column.gather(order).to_numpy() for column in (xs["mean"], ys["mean"], bound["mean"] == 0)
-    )
-    low, high = (ys[name].gather(order).to_numpy() for name in ("low", "high"))
+    dots: dict[str, Any] = {"color": ink, "alpha": 0.4, "transform": beside}
+    axes.plot(exact["#x"], exact["#y"], "o", markersize=2.5, mew=0, **dots)
+    axes.plot(censored["#x"], censored["#y"], "^", markersize=3.5, mfc="none", **dots)
+    axes.update_datalim(runs["#x", "#y"].to_numpy())
+    at, mean, low, high = (summary[name].to_numpy() for name in ("#x", "mean", "low", "high"))
+    whole = ~np.isnan(mean)
     style = dash(index) if joined else ""
-    (handle,) = axes.plot(
-        at, mean, color=ink, ls=style, lw=1.2, marker="o", ms=4.5, markevery=list(whole)
-    )
-    axes.plot(at[~whole], mean[~whole], "^", color=ink, markersize=7, mfc="white")
+    (handle,) = axes.plot(at, mean, color=ink, ls=style, lw=1.2, marker="o", ms=4.5)
+    if not whole.all():
+        least, median = (summary[name].to_numpy() for name in ("at_least", "median"))
+        axes.plot(at, least, color=ink, ls=":" if joined else "", lw=0.8)
+        axes.plot(at[~whole], least[~whole], "^", color=ink, markersize=7, mfc="white")
+        axes.plot(at[~whole], median[~whole], "_", color=ink, markersize=11, mew=1.5)
     if axes.get_yscale() == "log":
-        low = np.maximum(low, runs["#y"].to_numpy().min() / 2)  # An interval may reach below 0.
-    axes.vlines(at[whole], low[whole], high[whole], color=ink, linewidth=1.2)
+        low = np.maximum(low, runs["#y"].to_numpy().min() / 2)  # An interval may reach 0.
+    axes.vlines(at, low, high, color=ink, linewidth=1.2)
     fitted = whole & (at > 0) & (mean > 0)
     if len(np.unique(at[fitted])) < 2:
         return handle, ""
     return handle, f"slope {np.polyfit(np.log(at[fitted]), np.log(mean[fitted]), 1)[0]:.2f}"
+
+
+def _summary(runs: pl.DataFrame, y: str, keys: list[str]) -> pl.DataFrame:
+    """Each condition's mean of `y`, at its mean `#x`."""
+    places = runs.group_by(keys or pl.lit(0), maintain_order=True).agg(pl.mean("#x"))
+    return means(runs, y, keys).with_columns(places["#x"]).sort("#x")

@@ -10,8 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sim.analysis.intervals import mean_curves
+from sim.analysis.equal_times import paces_differ
+from sim.analysis.mean_curves import mean_curves, telling
 from sim.analysis.plots.chart import Chart
+from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
 from sim.analysis.plots.style import (
     FAINT,
     INK,
@@ -23,20 +25,17 @@ from sim.analysis.plots.style import (
     named,
     new_chart,
     percent_axis,
-    plain,
     series,
 )
 from sim.analysis.run_folder import Count
 from sim.analysis.selection import Selection
-from sim.analysis.timing import typical_events
 from sim.errors import InputError, suggest
 from sim.metrics.curves import By
 
 RATES = ("success", "coherence", "lost")
 MAX_NAMED = 24
 """More lines than this are drawn thin, in one colour, without a legend."""
-MAX_MARKED = 6
-"""An event that fires more often than this is a row of ticks, not a line each time."""
+SHARED = "#777777"
 Key = dict[str, Artist]
 
 
@@ -45,42 +44,46 @@ def plot_runs(
     window: Count = None,
     by: By | None = None,
     metrics: Sequence[str] = (),
-    x: str = "game",
+    x: str | None = None,
     every: Count = None,
     log: bool | None = None,
 ) -> Chart:
-    """Draw the mean curves of these runs. `Results.plot` explains the arguments."""
-    curves = mean_curves(selection, window, by, x, every, 0.95)
-    lines = [*selection.keys, *([by] if by else [])]
-    return dynamics(curves, typical_events(selection), lines, metrics, x, log)
+    """Draw mean curves. One condition gets the paper's Figure 2; several get a panel per metric.
 
-
-def dynamics(
-    curves: pl.DataFrame,
-    events: pl.DataFrame,
-    keys: list[str],
-    metrics: Sequence[str] | None,
-    x: str,
-    log: bool | None,
-) -> Chart:
-    """Draw mean curves. One condition gets the paper's Figure 2; several get a panel per metric."""
+    `Results.plot` explains the arguments.
+    """
+    runs, keys = selection.usable(), selection.keys
+    x = x or ("time" if paces_differ(runs) else "game")
+    # Where every run settled, the rest is flat.
+    played = [run.summary()["games"] for run in runs.runs]
+    last = max(
+        games + 1.1 * run.window_or(window) for games, run in zip(played, runs.runs, strict=True)
+    )
+    curves = mean_curves(runs, window, by, x, every, 0.95, last)
     shown = _choose(curves, metrics)
     curves = curves.filter(pl.col("metric").is_in(shown))
-    lines = series(curves, keys)
+    lines = series(curves, [*keys, *([by] if by else [])])
     if len(lines) == 1:
         chart, panels, key = _together(curves, shown, x)
     else:
-        chart, panels, key = _apart(curves, lines, shown, x)
+        shared = {} if by else _shared_starts(runs, window, every, x)
+        starts = [shared.get(condition_of(line, keys), 0.0) for _, line in lines]
+        chart, panels, key = _apart(curves, lines, starts, shown, x)
     ends = [float(line[x].to_numpy().max(initial=0)) for _, line in lines]
     if max(ends) > 0:
-        if log or (log is None and max(ends) > 20 * min(ends)):
+        if log or (log is None and max(played) > 20 * min(played) and len(lines) > 1):
             panels[-1].set_xscale("log")
             panels[-1].set_xlim(curves.filter(pl.col(x) > 0)[x].to_numpy().min(), max(ends))
         else:
             panels[-1].set_xlim(-0.012 * max(ends), max(ends))  # The first rise is steep.
     panels[-1].set_xlabel(named(x))
     count_axis(panels[-1].xaxis)
-    key |= mark_events(panels, events, x)
+    coloured = not by and 1 < len(lines) <= MAX_NAMED
+    inks = {
+        condition_of(line, keys): colour(index) if coloured else INK
+        for index, (_, line) in enumerate(lines)
+    }
+    mark_events(panels, runs, x, inks)
     if len(lines) <= MAX_NAMED and curves["low"].is_not_null().any():
         key["95% interval across seeds"] = Patch(color=INK, alpha=0.2, linewidth=0)
     if len(lines) <= MAX_NAMED and (curves["ended"] > 0).any():
@@ -90,16 +93,29 @@ def dynamics(
     return chart
 
 
-def _choose(curves: pl.DataFrame, metrics: Sequence[str] | None) -> list[str]:
+def _shared_starts(runs: Selection, window: Count, every: Count, x: str) -> dict[Condition, float]:
+    """How far each condition's runs are the very same as another's, as during a burn-in."""
+    curves = runs.gather(lambda run: run.curves(window, every=every))
+    same = curves.drop(runs.keys).is_duplicated()
+    ends = (
+        curves.with_columns(same.alias("#same"))
+        .group_by(*runs.keys, "seed")
+        .agg((pl.col(x) * pl.col("#same").cum_min()).max(), pl.max(x).alias("#end"))
+        .group_by(runs.keys)
+        .agg(pl.min(x, "#end"))
+        .filter(pl.col(x) > 0.02 * pl.col("#end"))
+    )
+    return {row[:-2]: row[-2] for row in ends.iter_rows()}
+
+
+def _choose(curves: pl.DataFrame, metrics: Sequence[str]) -> list[str]:
     known = curves["metric"].unique(maintain_order=True).to_list()
-    for name in metrics or ():
+    for name in metrics:
         if known and name not in known:
             raise InputError(f"There is no curve of {name!r}. {suggest(name, known)}")
-    telling = curves.drop_nulls("mean").filter((pl.col("metric") != "lost") | (pl.col("mean") > 0))
-    found = set(telling["metric"])
-    if found - {*RATES, "inventory"}:
-        found -= {"inventory"}  # A learner's own gauges count its words better.
-    return list(metrics or [name for name in known if name in found] or ["success"])
+    return list(metrics) or telling(
+        dict(curves.group_by("metric", maintain_order=True).agg(pl.max("mean")).iter_rows())
+    )
 
 
 def _together(curves: pl.DataFrame, shown: list[str], x: str) -> tuple[Chart, list[Axes], Key]:
@@ -127,16 +143,28 @@ def _together(curves: pl.DataFrame, shown: list[str], x: str) -> tuple[Chart, li
 
 
 def _apart(
-    curves: pl.DataFrame, lines: list[tuple[str, pl.DataFrame]], shown: list[str], x: str
+    curves: pl.DataFrame,
+    lines: list[tuple[str, pl.DataFrame]],
+    starts: list[float],
+    shown: list[str],
+    x: str,
 ) -> tuple[Chart, list[Axes], Key]:
+    """A panel for each metric. A line is grey until its start, where it leaves the others."""
     height = 1.3 + 1.75 * len(shown) + 0.05 * min(len(lines), MAX_NAMED)
     chart, panels = new_chart(curves, len(shown), size=(6.4, height), sharex=True)
     key: Key = {}
+    shared = None
     for axes, name in zip(panels, shown, strict=True):
         for index, (label, line) in enumerate(lines):
             points = line.filter(pl.col("metric") == name)
             if len(lines) <= MAX_NAMED:
-                key[label] = _draw(axes, points, x, colour(index), dash(index))
+                own = points.filter(
+                    pl.col(x) >= (points.filter(pl.col(x) <= starts[index])[x].max() or 0)
+                )
+                key[label] = _draw(axes, own, x, colour(index), dash(index))
+                if starts[index]:
+                    before = points.filter(pl.col(x) <= starts[index])
+                    shared = _draw(axes, before, x, SHARED, "-", shade=0.2 / len(lines))
             else:
                 style: dict[str, Any] = {"color": colour(0), "linewidth": 0.5, "alpha": 0.4}
                 (key[f"one of {len(lines):,} lines"],) = axes.plot(
@@ -144,14 +172,18 @@ def _apart(
                 )
         _scale(axes, named(name), is_rate=name in RATES)
         axes.grid(axis="y", color=FAINT, linewidth=0.5)
+    if shared:
+        key["the same in several conditions"] = shared
     chart.align_ylabels()
     return chart, panels, key
 
 
-def _draw(axes: Axes, line: pl.DataFrame, x: str, ink: str, style: str) -> Line2D:
+def _draw(
+    axes: Axes, line: pl.DataFrame, x: str, ink: str, style: str, shade: float = 0.2
+) -> Line2D:
     at, mean, low, high = (line[name].to_numpy() for name in (x, "mean", "low", "high"))
     if not np.isnan(low).all():
-        axes.fill_between(at, low, high, color=ink, alpha=0.2, linewidth=0)
+        axes.fill_between(at, low, high, color=ink, alpha=shade, linewidth=0)
     whole = int((line["ended"] == 0).sum())
     look: dict[str, Any] = {"color": ink, "linestyle": style, "linewidth": 1.2}
     if whole < len(at):
@@ -168,62 +200,3 @@ def _scale(axes: Axes, label: str, *, is_rate: bool) -> None:
     else:
         axes.set_ylim(bottom=0)
         count_axis(axes.yaxis)
-
-
-def mark_events(panels: list[Axes], events: pl.DataFrame, x: str) -> Key:
-    """Draw a named line at each event, and shade it while it lasts. Returns legend entries."""
-    low, high = panels[0].get_xlim()
-    if events["name"].n_unique() > MAX_MARKED:
-        events = events.with_columns(name="kind")
-    key: Key = {}
-    notes: list[tuple[float, str]] = []
-    for (name,), firings in events.partition_by("name", as_dict=True).items():
-        starts, ends = (
-            np.unique(firings.filter(pl.col("phase") == phase)[x]) for phase in ("start", "end")
-        )
-        if len(starts) > MAX_MARKED:
-            ticks = starts[:: len(starts) // 400 + 1]
-            (key[f"{name} ({len(starts):,} times)"],) = panels[0].plot(
-                ticks,
-                np.full(len(ticks), 1.015 + 0.025 * len(key)),
-                "|",
-                color=[INK, colour(3), colour(4)][len(key) % 3],
-                markersize=4,
-                markeredgewidth=0.6,
-                clip_on=False,
-                scalex=False,
-                scaley=False,
-                transform=panels[0].get_xaxis_transform(),
-            )
-            continue
-        notes += [(max(start, low), name) for start in starts[starts <= high][:1]]
-        for axes in panels:
-            for start in starts:
-                axes.axvline(start, color=INK, linewidth=0.7, linestyle=(0, (4, 3)))
-            for start, end in zip(starts, ends, strict=False):
-                axes.axvspan(start, end, color=INK, alpha=0.07, linewidth=0)
-    panels[0].set_xlim(low, high)
-    _name_events(panels[0], notes)
-    return key
-
-
-def _name_events(axes: Axes, notes: list[tuple[float, str]]) -> None:
-    """Write names above the axes, going up a line wherever one would run into another."""
-    to_fraction = axes.transData + axes.transAxes.inverted()
-    taken: list[float] = []
-    for at, name in sorted(notes):
-        text = plain(name, 36)
-        width = 0.0105 * len(text)
-        left = min(max(to_fraction.transform((at, 1))[0] - width / 2, 0), 1 - width)
-        row = next((row for row, end in enumerate(taken) if end < left), len(taken))
-        taken[row : row + 1] = [left + width]
-        axes.annotate(
-            text,
-            (left + width / 2, 1),
-            (0, 7 + 9 * row),
-            xycoords="axes fraction",
-            textcoords="offset points",
-            ha="center",
-            fontsize=7,
-            color=INK,
-        )

@@ -6,12 +6,10 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from sim.analysis.concepts import concepts
-from sim.analysis.meanings import meanings
+from sim.analysis.main_words import described, favourites, first_agent, require_forms, rivals
 from sim.analysis.plots.chart import Chart
-from sim.analysis.plots.dynamics import mark_events
+from sim.analysis.plots.event_marks import mark_events
 from sim.analysis.plots.style import (
-    COLOURS,
     FAINT,
     INK,
     colour,
@@ -24,49 +22,18 @@ from sim.analysis.plots.style import (
     plain,
 )
 from sim.analysis.run_folder import Absent, RunFolder
-from sim.analysis.words import shares as word_shares
-from sim.errors import InputError, suggest
-from sim.metrics.log import read
+from sim.analysis.selection import Selection
+from sim.errors import InputError
 
 CARDS, MAX_CARDS, LINES = 6, 60, 5
-
-
-def _require_forms(forms: Sequence[str], known: pl.Series, complaint: str) -> None:
-    for form in forms:
-        if form not in known:
-            some = known.unique(maintain_order=True).head(5000)
-            raise InputError(f"{complaint} {form!r}. {suggest(str(form), some)}")
-
-
-def _rivals(shares: pl.DataFrame) -> list[str]:
-    """The words that end on top, and those that once rose highest and then fell."""
-    words = shares.group_by("form", maintain_order=True).agg(
-        peak=pl.col("share").filter(pl.col("uses") >= 3).max().fill_null(0),
-        final=pl.col("share").filter(pl.col("game") == shares["game"].max()).sum(),
-    )
-    by_final = words.filter(pl.col("final") > 0).sort("final", descending=True, maintain_order=True)
-    winners = by_final["form"].head(len(COLOURS) // 2).to_list()
-    by_fall = words.sort(pl.col("final") - pl.col("peak"), maintain_order=True)
-    losers = by_fall.filter(~pl.col("form").is_in(winners))["form"]
-    return [*winners, *losers.head(len(COLOURS) - len(winners))]
 
 
 def competition(
     run: RunFolder, words: Sequence[str] = (), about: Mapping[str, object] | None = None
 ) -> Chart:
     """Each word's share of what is said."""
-    shares, events = word_shares(run, about), run.perturbations()
-    if shares.is_empty():
-        raise Absent("No word was spoken, so none compete.")
-    _require_forms(words or (), shares["form"], "Nobody said")
-    forms = list(words or _rivals(shares))
-    spans = shares.select("game").unique(maintain_order=True)
-    frame = (
-        pl.DataFrame({"form": forms})
-        .join(spans, how="cross", maintain_order="left_right")
-        .join(shares.drop("word"), on=["form", "game"], how="left", maintain_order="left")
-        .fill_null(0)
-    )
+    frame = rivals(run, words, about)
+    spans = frame.select("game").unique(maintain_order=True)
     chart, (axes,) = new_chart(frame)
     key = {}
     for index, line in enumerate(frame.partition_by("form", maintain_order=True)):
@@ -85,50 +52,9 @@ def competition(
     axes.grid(axis="y", color=FAINT, linewidth=0.5)
     count_axis(axes.xaxis)
     percent_axis(axes.yaxis)
-    entries = key | mark_events([axes], events, "game")
-    legend(chart, entries.values(), entries)
+    mark_events([axes], Selection.of(run), "game", {(): INK})
+    legend(chart, key.values(), key)
     return chart
-
-
-def favourites(run: RunFolder, agent: int) -> pl.DataFrame:
-    """An agent's words with a concept: those that it said most in the test, then by score."""
-    own = pl.col("agent") == agent
-    described = run.table("concepts", "only the grounded learner has concepts").filter(own)
-    words = run.table("lexicons").filter(own).join(described, on="word", how="semi")
-    try:
-        said = run.evaluation_games("test").filter(pl.col("speaker") == agent)
-        words = words.join(said.group_by("word").agg(uses=pl.len()), on="word", how="left")
-    except Absent:
-        words = words.with_columns(uses=0)
-    ranks = [pl.col("uses").fill_null(0), "score", "word"]
-    return run.spelled(words.sort(ranks, descending=[True, True, False]).select("word", "score"))
-
-
-def first_agent(run: RunFolder) -> int:
-    """The first agent who has a concept."""
-    if not run.has_columns("concepts", "agent", "word", "channel", "weight", "observations"):
-        raise Absent(f"{run.folder} has no concepts: only the grounded learner has them.")
-    agents = read(run.folder / "concepts.parquet", ["agent"])["agent"]
-    if agents.is_empty():
-        raise Absent(f"No agent in {run.folder} has a concept yet.")
-    return int(agents.to_numpy().min())
-
-
-def described(run: RunFolder, agent: int, words: pl.DataFrame) -> pl.DataFrame:
-    """The concepts of these words, in their order, with what the test shows them used for."""
-    table = concepts(
-        run, (pl.col("agent") == agent) & pl.col("word").is_in(words["word"].implode())
-    )
-    table = words.select("word").join(table, on="word", maintain_order="left_right")
-    try:
-        used = meanings(run, run.agents()["label"][agent], "test")
-    except Absent:
-        return table.with_columns(used_for=pl.lit(None, pl.String))
-    # A share near that of all topics would pass for a meaning if it stood alone.
-    beside = pl.format("{} ({}% overall)", "text", (100 * pl.col("baseline")).round().cast(int))
-    weak = pl.col("share") < 2 * pl.col("baseline")
-    used = used.select("word", used_for=pl.when(weak).then(beside).otherwise("text"))
-    return table.join(used, on="word", how="left", maintain_order="left")
 
 
 def cards(run: RunFolder, forms: Sequence[str] | None, label: object) -> Chart:
@@ -138,7 +64,7 @@ def cards(run: RunFolder, forms: Sequence[str] | None, label: object) -> Chart:
     if words.is_empty():
         raise Absent(f"Agent {name!r} has no concept.")
     if forms:
-        _require_forms(forms, words["form"], f"Agent {name!r} has no concept for")
+        require_forms(forms, words["form"], f"Agent {name!r} has no concept for")
         if len(forms) > MAX_CARDS:
             raise InputError(f"A figure holds up to {MAX_CARDS} cards. concepts() has them all.")
         wanted = pl.DataFrame({"form": forms}).unique(maintain_order=True)

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sim.analysis.page import Section, write_page
-from sim.analysis.report.run import run_sections
-from sim.analysis.report.sweep import sweep_sections
+from sim.analysis import equal_times
+from sim.analysis.page import Section, render, write_page
+from sim.analysis.report.run import run_headline, run_sections
+from sim.analysis.report.sweep import headline, sweep_sections
 from sim.analysis.selection import Selection
 
 
@@ -13,5 +14,18 @@ def write_report(selection: Selection, title: str | None, first: Sequence[Sectio
     """Write the page of a run or a sweep into its folder, with the `first` sections on top."""
     is_sweep = selection.names is not None
     own = sweep_sections(selection) if is_sweep else run_sections(selection.runs[0])
-    name = title or selection.folder.resolve().name
-    return write_page(selection.folder / "report.html", name, [*first, *own])
+    return write_page(selection.folder / "report.html", title or selection.title, [*first, *own])
+
+
+def notebook_html(selection: Selection) -> str:
+    """The top of the page, for a notebook's cell."""
+    if selection.names is not None:
+        section = headline(selection, equal_times.table(selection))
+        calls = ["table", "means", "differences", "plot", "report"]
+    elif selection.runs[0].finished:
+        section = run_headline(selection.runs[0])
+        calls = ["curves", "words", "plot", "animate", "report"]
+    else:
+        section, calls = Section("", "This run is unfinished."), ["games"]
+    about = {"title": selection.title, "folder": selection.folder}
+    return render("results.html", section=section, calls=calls, **about)

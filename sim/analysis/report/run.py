@@ -1,26 +1,28 @@
-"""The sections of one run's page."""
+"""The sections of one run's page. Figures are imported late, since the live page has none."""
 
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any
 
-import numpy as np
 import polars as pl
 
 from sim.analysis import dialects, languages
-from sim.analysis.dialects import Floats, PairMeasurement, clustered
-from sim.analysis.page import Section, cell, png
-from sim.analysis.plots import languages as language_plots
-from sim.analysis.plots.dynamics import plot_runs
-from sim.analysis.plots.style import COLOURS, FAINT, INK, colour
-from sim.analysis.plots.words import competition, described, favourites, first_agent
+from sim.analysis.animation import FRAMES, animate, follows_dialects
+from sim.analysis.line_chart import Line, LineChart, Panel
+from sim.analysis.main_words import described, favourites, first_agent, rivals
+from sim.analysis.mean_curves import telling
+from sim.analysis.page import Section, cell
+from sim.analysis.painting import paint
+from sim.analysis.plots.style import colour, named
 from sim.analysis.run_folder import Absent, RunFolder
-from sim.analysis.selection import Selection, flatten
+from sim.analysis.selection import flatten
 from sim.folder import replacing
+from sim.metrics.curves import RATES
 from sim.metrics.log import scan
 
-MAX_SLIDES, MAX_WORDS = 24, 12
+MAX_WORDS = 12
+MAX_ANIMATED = 2_000
+"""Of a larger society, an animation shows too small a part to be worth its place on the page."""
 MAX_RIVALS = 50_000
 """More agents than this coin so many words that following them all would slow the report."""
 ENDINGS = {
@@ -29,7 +31,18 @@ ENDINGS = {
     "settled": " It ended when the learner had settled.",
     "no-encounters": " It ended early, because no two agents could meet.",
 }
-ENGINE_KEYS = ("games", "time", "agents", "engine", "ended", "train", "test", "graph", "notices")
+ENGINE_KEYS = (
+    "games",
+    "time",
+    "agents",
+    "engine",
+    "ended",
+    "train",
+    "test",
+    "any_two",
+    "graph",
+    "notices",
+)
 """The keys of every summary. Any other is the learner's."""
 ENGINE_TABLES = (
     *("agents", "communities", "graph", "events", "moves", "evaluations"),
@@ -42,8 +55,20 @@ Part = Callable[[RunFolder], Iterator[Section]]
 
 def run_sections(run: RunFolder) -> list[Section]:
     """The sections of one run's page."""
-    parts = [_run, _learner_summary, _dynamics, language_sections, dialect_sections, _words]
-    return list(available(run, [*parts, _happenings, learner_tables, _settings]))
+    parts = [
+        _learner_summary,
+        _dynamics,
+        _society,
+        language_sections,
+        dialect_sections,
+        _competition,
+        _words,
+    ]
+    return [
+        run_headline(run),
+        *available(run, [*parts, _happenings, learner_tables]),
+        settings_section(run),
+    ]
 
 
 def available(run: RunFolder, parts: list[Part]) -> Iterator[Section]:
@@ -80,7 +105,8 @@ def _percent(share: float | None) -> str | None:
     return None if share is None else f"{share:.2%}"
 
 
-def _run(run: RunFolder) -> Iterator[Section]:
+def run_headline(run: RunFolder) -> Section:
+    """How long the run was, and its scores."""
     summary, settings = run.summary(), run.record["scenario"]
     text = f"{summary['agents']:,} agents played {summary['games']:,} games"
     text += f" with seed {settings['seed']}.{ENDINGS.get(summary['ended'], '')}"
@@ -88,9 +114,15 @@ def _run(run: RunFolder) -> Iterator[Section]:
         text += f" It forks {parent['folder']} at game {parent['game']:,}."
     if summary.get("consensus_game") is not None:
         text += f" They reached consensus after {summary['consensus_game']:,} games."
+    if (any_two := summary.get("any_two")) and any_two["success"] is not None:
+        near = (summary.get("test") or summary["train"])["success"]
+        text += f" Any two agents understand each other in {any_two['success']:.0%} of their games"
+        text += "." if near is None else f", and neighbours in {near:.0%}."
+    last = f"last {min(run.window, summary['games']):,} training games"
     periods = {
-        f"last {min(run.window, summary['games']):,} training games": summary["train"],
-        "held-out test": summary.get("test"),
+        "training, had it gone on" if run.settled else last: summary["train"],
+        "held-out test, between neighbours" if any_two else "held-out test": summary.get("test"),
+        "held-out test, between any two agents": any_two,
     }
     rows = [
         {
@@ -103,27 +135,37 @@ def _run(run: RunFolder) -> Iterator[Section]:
         if scores
     ]
     table = without_blanks(pl.DataFrame(rows))
-    yield Section("Result", text, table, notes=summary.get("notices", ()))
+    return Section("Result", text, table, notes=summary.get("notices", ()))
 
 
 def _dynamics(run: RunFolder) -> Iterator[Section]:
-    chart = plot_runs(Selection.of(run))
-    picture = png(chart)
+    curves = run.curves().filter(pl.col("game") <= run.last_change)
+    shown = telling(curves.drop("game", "time").max().row(0, named=True))
+    lines = {
+        name: Line(named(name), colour(index), curves["game"], curves[name])
+        for index, name in enumerate(shown)
+    }
+    panels = [Panel([line for name, line in lines.items() if name in RATES])]
+    if counts := [line for name, line in lines.items() if name not in RATES]:
+        panels.append(Panel(counts, rates=False))
+    chart = LineChart(panels, int(curves["game"].to_numpy().max(initial=0)), run.perturbations())
     with replacing(run.folder / "dynamics.png") as draft:
-        draft.write_bytes(picture)
+        paint(chart).save(draft, "png", compress_level=3)
     text = f"Rates are over the last {run.window:,} games, and success leaves out lost games."
-    if "inventory" in chart.frame["metric"]:
+    if "inventory" in shown:
         text += (
             " Inventory is the number of distinct words in an agent's last "
-            f"{run.inventory_window:,} turns as speaker, from when it has had that many."
+            f"{run.inventory_window:,} turns as speaker."
         )
-    yield Section("Dynamics", text, figures=[picture])
+    yield Section("Dynamics", text, figures=[chart])
 
 
 def language_sections(run: RunFolder) -> Iterator[Section]:
     """Languages over classes and their divergences, where the summary has them."""
     if not run.summary().get("divergence"):
         return
+    from sim.analysis.plots import languages as language_plots
+
     figures = [
         language_plots.plot_languages(languages.languages(run)),
         language_plots.plot_divergence(languages.divergence_matrix(run)),
@@ -141,62 +183,53 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
     yield Section("Travellers", text, languages.traveller_closeness(run))
 
 
+def _society(run: RunFolder) -> Iterator[Section]:
+    if run.founders <= MAX_ANIMATED and not follows_dialects(run):
+        yield Section("The society over time", figures=[animate(run, "word")])
+
+
 def dialect_sections(run: RunFolder) -> Iterator[Section]:
     """Dialects and who understands whom, where the run measured them."""
-    measured = clustered(run, "success", None)
-    from sim.analysis.plots.society import MAX_NODES, drawing, matrix, spread_out
+    moments = dialects.thinned(dialects.moments(run))
+    from sim.analysis.plots.society import matrix
 
-    slides = [_slide(*frame) for frame in drawing(run, spread_out(measured, MAX_SLIDES))]
+    measured = dialects.clustered(moments)
     text = (
-        "Agents of one colour understand each other, on average, at least halfway from chance to "
-        "always. White agents share no dialect, and small grey ones were not sampled. "
+        "Agents of one colour understand each other clearly better than they understand the rest. "
         "Point at an agent for its label."
     )
-    if run.founders > MAX_NODES:
-        text += " Only the sample is drawn, spaced by the agents' distances in the graph."
-    agreement = without_blanks(dialects.agreement(run, "success", None))
-    yield Section("Dialects", text, agreement, slides=slides)
-    distances = dialects.over_moments(run, dialects.by_distance)
-    last = distances.filter(pl.col("game") == distances["game"][-1], name=distances["name"][-1])
+    if moments[-1].among is not None:
+        text += f" This page uses {len(moments[-1].agents):,} of the agents who were sampled."
+    agreement = without_blanks(dialects.agreement(measured))
+    film = animate(run, "dialect", frames=FRAMES if len(moments) > 1 else 2, measured=measured)
+    yield Section("Dialects", text, figures=[film])
+    yield Section("Dialects at each measurement", table=agreement, folded=True)
+    distances = dialects.by_distance(moments[-1])
     yield Section(
         "Who understands whom",
         "Every sampled pair plays with learning off, whether or not they ever met.",
-        last.drop("name", "game", "time") if last.height > 1 else None,
-        [matrix(run, "agent", None, "success")],
+        distances if distances.height > 1 else None,
+        [matrix(measured, "agent", None, "success")],
     )
 
 
-def _slide(moment: PairMeasurement, nodes: pl.DataFrame, edges: Floats) -> dict[str, Any]:
-    radius = round(float(np.clip(130 / np.sqrt(nodes.height), 6, 24)))
-    circles = []
-    for label, community, sampled, dialect, x, y in nodes.rows():
-        # Once the colours run out, a ring in a second colour tells dialects apart.
-        laps = 0 if dialect is None else dialect // len(COLOURS)
-        about = {"agent": label, "community": community, "dialect": dialect}
-        circles.append(
-            {
-                "x": round(1000 * x),
-                "y": round(1000 * (1 - y)),
-                "radius": radius if sampled else radius // 2,
-                "fill": FAINT if not sampled else "white" if dialect is None else colour(dialect),
-                "ring": colour(dialect + laps) if laps else INK if sampled else FAINT,
-                "width": radius // 2 if laps else 1,
-                "title": ", ".join(f"{k} {v}" for k, v in about.items() if v is not None),
-            }
-        )
-    lines = (1000 * edges).round().astype(int).tolist()
-    count = nodes["dialect"].drop_nulls().n_unique()
-    return {
-        "caption": f"Game {moment.game:,}: {count} dialect{'' if count == 1 else 's'}",
-        "edges": "".join(f"M{x} {1000 - y}L{u} {1000 - v}" for (x, y), (u, v) in lines),
-        "nodes": circles,
-    }
+def _competition(run: RunFolder) -> Iterator[Section]:
+    if not run.keeps_log or run.founders > MAX_RIVALS:
+        return
+    shares = rivals(run)
+    lines = [
+        Line(own["form"][0], colour(index), own["game"], own["share"])
+        for index, own in enumerate(shares.partition_by("form"))
+    ]
+    first, last = shares["game"][0], shares["game"][-1]
+    chart = LineChart(
+        [Panel(lines, fitted=True)], last, run.perturbations(), first if last > 100 * first else 0
+    )
+    text = "The share of speech of the words said most at the end, and of those that rose and fell."
+    yield Section("Competition between words", text, figures=[chart])
 
 
 def _words(run: RunFolder) -> Iterator[Section]:
-    if not run.has("recent") and run.founders <= MAX_RIVALS:
-        text = "The words said most at the end, and those that rose highest and then fell."
-        yield Section("Competition between words", text, figures=[competition(run)])
     agent = first_agent(run)
     concepts = described(run, agent, favourites(run, agent).head(MAX_WORDS))
     table = concepts.group_by("form", maintain_order=True).agg(
@@ -218,9 +251,20 @@ def _words(run: RunFolder) -> Iterator[Section]:
 
 
 def _happenings(run: RunFolder) -> Iterator[Section]:
-    if run.has("evaluations") and (evaluations := run.evaluations().drop("table")).height > 1:
-        yield Section("Evaluations", table=without_blanks(evaluations))
-    events = run.table("events").with_columns(pl.col("agents").list.len())
+    if run.has("evaluations"):
+        evaluations = run.evaluations().drop("table")
+        if not evaluations["name"].is_in(["test", "any two"]).all():
+            yield Section(
+                "Evaluations", table=without_blanks(evaluations), folded=evaluations.height > 12
+            )
+    yield from event_section(run.table("events"))
+    if graph := run.summary().get("graph"):
+        yield Section("Graph", table=without_blanks(pl.DataFrame([graph])), folded=True)
+
+
+def event_section(events: pl.DataFrame) -> Iterator[Section]:
+    """Each firing, or if there are many, each event. Yields nothing if none fired."""
+    events = events.with_columns(pl.col("agents").list.len())
     if events.height > 20:
         events = events.group_by("name", "kind", "phase", maintain_order=True).agg(
             pl.len().alias("times"),
@@ -233,13 +277,12 @@ def _happenings(run: RunFolder) -> Iterator[Section]:
         yield Section("Events", table=without_blanks(events))
 
 
-def _settings(run: RunFolder) -> Iterator[Section]:
+def settings_section(run: RunFolder) -> Section:
+    """Every setting, and what played the run."""
     record = run.record
-    if graph := run.summary().get("graph"):
-        yield Section("Graph", table=without_blanks(pl.DataFrame([graph])), folded=True)
     shown = {**record["scenario"], **{key: record.get(key) for key in ("command", "versions")}}
     flat = flatten(shown)
     values = [json.dumps(value, ensure_ascii=False)[:2000] for value in flat.values()]
-    yield Section(
+    return Section(
         "Settings", table=pl.DataFrame({"setting": list(flat), "value": values}), folded=True
     )

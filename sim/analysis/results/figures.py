@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from sim.analysis import languages
-from sim.analysis.dialects import Metric, Unit
+from sim.analysis.animation import FRAMES, Animation, Colouring, animate
+from sim.analysis.dialects import Metric, Unit, clustered, moments
 from sim.analysis.intervals import Names, listed
 from sim.analysis.run_folder import Count
 from sim.analysis.selection import Selection
@@ -29,7 +30,7 @@ class FigureMethods:
         by: By | None = None,
         *,
         metrics: Names | None = None,
-        x: str = "game",
+        x: str | None = None,
         every: Count = None,
         log: bool | None = None,
     ) -> Chart:
@@ -38,7 +39,7 @@ class FigureMethods:
         Args:
             window, by, every: As for `curves`.
             metrics: The columns of `curves()` to draw. By default, those that tell something.
-            x: "game" or "time".
+            x: "game" or "time". By default games, unless an event slows some conditions' games.
             log: Whether `x` is logarithmic. By default it is where the runs' lengths differ much.
 
         >>> results.plot(metrics="success", x="time").savefig("success.pdf")
@@ -137,6 +138,28 @@ class FigureMethods:
 
         return dialect_graph(self._runs.only("plot_dialects()"), games, metric, threshold)
 
+    def animate(
+        self,
+        by: Colouring | None = None,
+        *,
+        about: Mapping[str, object] | None = None,
+        frames: int = FRAMES,
+    ) -> Animation:
+        """One run's society over time, with its edges, travellers, events and curves.
+
+        It plays in Jupyter, and its `save` writes a GIF, an MP4 or a page.
+
+        Args:
+            by: Colour agents by "dialect" or by the "word" that they use. By default, dialects if
+                the event `Intelligibility` measured them more than once.
+            about: Follow the words for the topics with these labels. By default, those for the
+                meaning that is spoken of most at the end.
+            frames: How many moments are shown, evenly spaced in games.
+
+        >>> results.animate(by="word").save("society.gif")
+        """
+        return animate(self._runs.only("animate()"), by, about, frames)
+
     def plot_intelligibility(
         self, by: Unit = "agent", *, game: int | None = None, metric: Metric = "success"
     ) -> Chart:
@@ -151,7 +174,9 @@ class FigureMethods:
         """
         from sim.analysis.plots.society import matrix
 
-        return matrix(self._runs.only("plot_intelligibility()"), by, game, metric)
+        return matrix(
+            clustered(moments(self._runs.only("plot_intelligibility()")), metric), by, game, metric
+        )
 
     def plot_languages(self, evaluation: str = "test") -> Chart:
         """One run's languages, as heat maps of classes by words.

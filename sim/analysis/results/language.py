@@ -104,11 +104,13 @@ class LanguageMethods:
     def dialects(self, metric: Metric = "success", threshold: float | None = None) -> pl.DataFrame:
         """Each sampled agent's dialect, at each `Intelligibility` event.
 
+        A population is divided only where its games support that beyond noise.
+
         Args:
             metric: "success" groups those who understand each other, and "coherence" those who
                 say the same words.
             threshold: Groups that reach this rate between them are one dialect. By default it is
-                halfway from chance to 1.
+                halfway from chance to 1. If you give one, each dialect must also reach it.
 
         >>> results.dialects().group_by("game", "dialect").len()
         """
@@ -124,7 +126,11 @@ class LanguageMethods:
 
         >>> results.dialect_agreement().select("game", "dialects", "adjusted_rand")
         """
-        return self._runs.gather(lambda run: dialects.agreement(run, metric, threshold))
+        return self._runs.gather(
+            lambda run: dialects.agreement(
+                dialects.clustered(dialects.moments(run), metric, threshold), metric
+            )
+        )
 
     def languages(self, evaluation: str = "test") -> pl.DataFrame:
         """How often each speaker says each word of each class.

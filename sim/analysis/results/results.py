@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from sim.analysis.page import Section
+from sim.analysis.report import notebook_html, write_report
 from sim.analysis.results.figures import FigureMethods
 from sim.analysis.results.language import LanguageMethods
 from sim.analysis.results.statistics import StatisticsMethods
@@ -39,6 +40,9 @@ class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
     def __repr__(self) -> str:
         runs = f", {len(self._runs.runs)} runs" if self.is_sweep else ""
         return f"Results({str(self.folder)!r}{runs})"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self._runs)
 
     def where(self, *conditions: Condition, **values: object) -> Results:
         """The results of the runs whose row of `table()` matches.
@@ -77,6 +81,4 @@ class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
 
         >>> results.report("Sensor failure", [Section("Dip", table=results.recovery())])
         """
-        from sim.analysis.report import write_report
-
         return write_report(self._runs, title, sections)

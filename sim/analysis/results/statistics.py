@@ -2,8 +2,11 @@
 
 import polars as pl
 
-from sim.analysis import intervals, timing
-from sim.analysis.intervals import Control, Names, listed
+from sim.analysis import comparisons, timing
+from sim.analysis.comparisons import Control
+from sim.analysis.intervals import Names, listed
+from sim.analysis.mean_curves import mean_curves
+from sim.analysis.recovery import recovery
 from sim.analysis.run_folder import Count
 from sim.analysis.selection import Selection
 from sim.metrics.curves import By
@@ -32,7 +35,7 @@ class StatisticsMethods:
 
         >>> results.mean_curves(x="time").filter(metric="success")
         """
-        return intervals.mean_curves(self._runs, window, by, x, every, confidence)
+        return mean_curves(self._runs, window, by, x, every, confidence)
 
     def means(
         self,
@@ -44,6 +47,9 @@ class StatisticsMethods:
     ) -> pl.DataFrame:
         """Each condition's mean across seeds, with its interval.
 
+        If any run never reached a time such as `consensus_game`, the mean is null, and `at_least`
+        and the Kaplan-Meier `median` stand beside it.
+
         Args:
             metrics: The columns to average. By default, all numbers.
             frame: A frame with a row per run, in place of `table()`.
@@ -52,7 +58,7 @@ class StatisticsMethods:
 
         >>> results.means(["test.success", "test.coherence"])
         """
-        return intervals.across_seeds(self._runs, frame, metrics, listed(by), confidence)
+        return comparisons.across_seeds(self._runs, frame, metrics, listed(by), confidence)
 
     def differences(
         self,
@@ -65,6 +71,8 @@ class StatisticsMethods:
     ) -> pl.DataFrame:
         """Each condition minus the control, paired by seed and by the other varied settings.
 
+        The `train` scores of two runs that start from one society cover the same stretch of time.
+
         Args:
             metrics: The columns to compare.
             control: A condition's name, a varied text such as "ring", or settings and their
@@ -73,9 +81,8 @@ class StatisticsMethods:
 
         >>> results.differences("test.success", control="control")
         """
-        runs = self._runs.usable().table() if frame is None else frame
-        return intervals.differences(
-            runs, listed(metrics), control, self._runs.keys, listed(by), confidence
+        return comparisons.differences(
+            self._runs, frame, listed(metrics), control, listed(by), confidence
         )
 
     def time_to(
@@ -115,13 +122,16 @@ class StatisticsMethods:
     ) -> pl.DataFrame:
         """How far each run fell below its control after an event, and when it was back, if ever.
 
+        Only a gap that noise cannot explain is a dip. A recovery must last to the end of the run,
+        and for enough games to tell the tolerance from noise.
+
         Args:
             control: As for `differences`.
             metric: A column of `curves()`.
             event: The event's name. By default, the first that the control did not have.
             tolerance: The largest gap to the control that counts as recovered.
-            window, every: As for `curves`.
+            window, every: The curves that are compared, as for `curves`.
 
         >>> results.recovery(control="control", tolerance=0.02)
         """
-        return timing.recovery(self._runs, control, metric, event, tolerance, window, every)
+        return recovery(self._runs, control, metric, event, tolerance, window, every)

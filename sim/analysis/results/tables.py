@@ -4,6 +4,7 @@ from typing import Any
 
 import polars as pl
 
+from sim.analysis.equal_times import table as table_at_equal_times
 from sim.analysis.run_folder import Count, RunFolder
 from sim.analysis.selection import Selection
 from sim.metrics.curves import By
@@ -30,12 +31,16 @@ class TableMethods:
         """
         return dict(self._runs.only("scenario").record["scenario"])
 
-    def table(self) -> pl.DataFrame:
+    def table(self, *, equal_times: bool = False) -> pl.DataFrame:
         """One row per run, finished or not: its status, its summary and its graph's statistics.
+
+        Args:
+            equal_times: Measure the `train` scores of runs that share a seed and a society over
+                one stretch of time, and not over each run's own last games.
 
         >>> results.table().select("condition", "seed", "test.success")
         """
-        return self._runs.table()
+        return table_at_equal_times(self._runs) if equal_times else self._runs.table()
 
     def games(self, labels: bool = False) -> pl.LazyFrame:
         """The log, with one row per training game.

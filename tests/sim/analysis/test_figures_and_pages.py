@@ -20,7 +20,8 @@ from made_folders import (
 )
 from matplotlib.text import Text
 
-from sim.analysis import Results, Section, plain, write_page
+from scenarios.commands.closing import show_run, show_sweep
+from sim.analysis import Results, Section, colour, plain, write_page
 from sim.errors import InputError
 
 ODD = r"_<b>$\x$"
@@ -138,8 +139,8 @@ def test_a_runs_report_is_one_file_in_which_text_stays_text(odd):
     page = Page(odd.report(ODD, [Section(ODD, ODD, pl.DataFrame({ODD: [ODD]}), code=ODD)]))
     assert "b" not in page.tags
     assert all(link.startswith("data:") for link in page.links)
-    assert (page.tags.count("input"), page.tags.count("svg")) == (1, 2)
-    for expected in (f"Left out {ODD}.", f"{ODD} 12.3 ± 1.4", f"agent {ODD}0", "2 dialects"):
+    assert page.tags.count("input") == 1
+    for expected in (f"Left out {ODD}.", f"{ODD} 12.3 ± 1.4", f"agent {ODD}0", "1 dialect"):
         assert expected in page.text
     assert (odd.folder / "dynamics.png").read_bytes().startswith(b"\x89PNG")
 
@@ -153,7 +154,7 @@ def test_the_tiniest_runs_have_reports(tmp_path, games):
 def test_a_condensed_run_has_a_report(tmp_path):
     folder = make_run(tmp_path / "r", random_games(1, 50))
     condense(folder, 50)
-    assert Page(Results(folder).report()).tags.count("img") == 1
+    assert "polyline" in Page(Results(folder).report()).tags
 
 
 def test_a_sweeps_report_shows_its_failures(tmp_path):
@@ -200,3 +201,129 @@ def test_a_report_shows_whatever_a_learner_supplied(tmp_path):
         text = Page(results.report()).text
         for expected in ("mood.calm", "0.25", ODD, "7.5", "in trust", "in concepts"):
             assert expected in text
+
+
+def boxes_overlap(texts):
+    boxes = [text.get_window_extent() for text in texts]
+    return any(one.overlaps(other) for i, one in enumerate(boxes) for other in boxes[:i])
+
+
+def test_events_names_and_ticks_keep_apart(tmp_path):
+    events = [(game, game / 10, "turnover") for game in range(0, 2000, 20)]
+    events += [(900, 90.0, "a storm"), (910, 91.0, "a flood"), (1990, 199.0, "the very last")]
+    chart = Results(make_run(tmp_path / "r", games_of(2000), events=events)).plot(metrics="success")
+    chart.draw_without_rendering()
+    ticks = [line for line in chart.axes[0].lines if line.get_marker() == "|"]
+    assert len(ticks) == len(chart.axes[0].texts) == 4
+    assert not boxes_overlap([*chart.axes[0].texts, *ticks, *chart.legends])
+
+
+def test_an_arms_event_is_its_own_and_a_shared_burn_in_is_nobodys(tmp_path):
+    def run(later, *events):
+        outcome = ["success", "no-word"] * 50 + [later] * 100
+        return {"games": games_of(outcome=outcome), "events": [(20, 2.0, "all"), *events]}
+
+    split = run("no-word", (100, 10.0, "split"), (150, 15.0, "split", "end"))
+    runs = [("control", 1, {}, run("success")), ("split", 1, {}, split)]
+    (axes,) = Results(make_sweep(tmp_path, runs)).plot(metrics="success").axes
+    assert not axes.patches
+    assert {text.get_text(): text.get_color() for text in axes.texts} == {
+        "all": "#444444",
+        "split": colour(1),
+    }
+    curves = [line for line in axes.lines if len(line.get_xdata()) > 2]
+    starts = {line.get_color(): line.get_xdata()[0] for line in curves}
+    assert (starts.pop(colour(0)), starts.pop(colour(1)), *starts.values()) == (100, 100, 10)
+
+
+def test_the_names_of_small_communities_do_not_overlap(tmp_path):
+    names = [
+        name
+        for name, size in zip(["SDOC", "SCOM", "DG", "DMI"], [1, 1, 1, 57], strict=True)
+        for _ in range(size)
+    ]
+    folder = make_run(tmp_path / "r", games_of(3), agents=60, communities=names)
+    add_evaluation(folder, everyone_plays(range(60), lambda s, h: True, 1), "who", 3, "all")
+    chart = Results(folder).plot_intelligibility()
+    chart.draw_without_rendering()
+    for labels in (chart.axes[0].get_xticklabels(), chart.axes[0].get_yticklabels()):
+        assert len(labels) == 4
+        assert not boxes_overlap(labels)
+
+
+def test_a_page_takes_a_sample_of_many_measured_agents(tmp_path):
+    folder = make_run(tmp_path / "r", games_of(3), agents=320)
+    games = everyone_plays(range(320), lambda s, h: s % 2 == h % 2, 1)
+    add_evaluation(folder, games, "who", 3, "all")
+    text = Page(Results(folder).report()).text
+    assert "uses 300 of the agents" in text
+    assert "2 dialects" in text
+
+
+def test_the_headline_gives_success_between_any_two_beside_that_between_neighbours(
+    tmp_path, capsys
+):
+    scores = {"coherence": 0.5, "inventory": None, "chance": None}
+    summary = {"test": {"success": 0.79, **scores}, "any_two": {"success": 0.33, **scores}}
+    sweep = Results(
+        make_sweep(tmp_path, [("a", 1, {}, {"games": games_of(9), "summary": summary})])
+    )
+    for results, show in ((sweep, show_sweep), (sweep.one(seed=1), show_run)):
+        show(results)
+        for text in (Page(results.report()).text, results._repr_html_(), capsys.readouterr().out):
+            assert "any two" in text
+            assert re.search(r"79[.%].*33[.%]|33%.*79%", text, re.DOTALL)
+
+
+def test_a_run_of_a_sweep_is_titled_without_its_checksum(tmp_path):
+    (tmp_path / "study" / "runs").mkdir(parents=True)
+    folder = make_run(tmp_path / "study" / "runs" / "split-68aa3e060b-seed-3", games_of(9))
+    assert "<h1>study, split, seed 3</h1>" in Results(folder).report().read_text()
+
+
+def test_a_small_runs_report_needs_no_matplotlib(tmp_path):
+    folder = make_run(tmp_path / "r", random_games(1, 50))
+    script = f"""
+import sys
+from sim.analysis import Results
+Results({str(folder)!r}).report()
+assert "matplotlib" not in sys.modules
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("lost", ["games/000000000000.parquet", "agents.parquet", "events.parquet"])
+def test_a_report_names_what_was_deleted(tmp_path, lost):
+    folder = make_run(tmp_path / "r", games_of(20))
+    (folder / lost).unlink()
+    with pytest.raises(InputError, match="deleted"):
+        Results(folder).report()
+
+
+def test_a_report_names_an_empty_summary(tmp_path):
+    folder = make_run(tmp_path / "r", games_of(20))
+    (folder / "summary.json").write_text("{}")
+    with pytest.raises(InputError, match=r"summary\.json"):
+        Results(folder).report()
+
+
+@pytest.mark.parametrize("way", ["error file", "page", "listed folder", "evaluation"])
+def test_a_page_neither_embeds_nor_overwrites_a_file_outside_its_folder(tmp_path, way):
+    folder = make_sweep(tmp_path / "s", [("a", 1, {}, {"games": games_of(9)})])
+    run, outside = folder / "runs" / "n=[0]", tmp_path / "x.error.txt"
+    outside.write_text("private")
+    if way == "error file":
+        (folder / "runs" / "n=[0].error.txt").symlink_to(outside)
+    elif way == "page":
+        (folder / "report.html").symlink_to(outside)
+    elif way == "listed folder":
+        listed = folder / "sweep.json"
+        listed.write_text(listed.read_text().replace("runs/n=[0]", "../x"))
+    else:
+        add_evaluation(run, everyone_plays(range(5), lambda s, h: True), "who", 9, "all")
+        (run / "evaluations" / "who-9.parquet").rename(tmp_path / "x.parquet")
+        table = pl.read_parquet(run / "evaluations.parquet", glob=False)
+        table.with_columns(table=pl.lit("../../../../x")).write_parquet(run / "evaluations.parquet")
+    with pytest.raises(InputError, match=r"link|outside"):
+        Results(folder).report()
+    assert outside.read_text() == "private"

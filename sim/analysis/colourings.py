@@ -1,0 +1,138 @@
+"""The two ways to colour a society over time: by dialect, and by the word that agents use."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.dialects import Clustered
+from sim.analysis.graphs import edges_at
+from sim.analysis.layout import MAX_NODES
+from sim.analysis.meanings import entity_labels
+from sim.analysis.run_folder import Absent, RunFolder
+from sim.analysis.selection import matching
+from sim.analysis.snapshots import NONE, UNKNOWN, Moment, Snapshots, snapshots
+from sim.metrics.inventory import Integers
+
+MAX_GAMES_BACK = 100_000
+"""How many games before a moment are searched for each agent's word."""
+TOPIC = ["world", "topic"]
+Clock = Sequence[tuple[int, float]]
+"""The game and the time of each moment."""
+
+
+def by_dialect(run: RunFolder, measured: Clustered, clock: Clock | None = None) -> Snapshots:
+    """The society at each measurement, or at the `clock`'s moments as it was last measured."""
+    drawn = np.unique(np.concatenate([moment.agents for moment, _ in measured]))
+    games = [game for game, _ in clock] if clock else [moment.game for moment, _ in measured]
+    if (everyone := _everyone(run, games)) is not None:
+        drawn = np.union1d(drawn, everyone)
+    moments = []
+    for moment, numbers in measured:
+        groups = np.full(len(drawn), UNKNOWN)
+        known = [NONE if number is None else number for number in numbers]
+        groups[np.searchsorted(drawn, moment.agents)] = known
+        edges = moment.edges() if clock is None else None
+        moments.append(Moment(moment.game, moment.time, groups, edges))
+    if clock is not None:
+        latest = np.searchsorted([moment.game for moment in moments], games, side="right")
+        states = [np.full(len(drawn), UNKNOWN), *(moment.groups for moment in moments)]
+        moments = [
+            Moment(game, time, states[index], edges)
+            for (game, time), index, edges in zip(clock, latest, edges_at(run, games), strict=True)
+        ]
+    names = {n: f"dialect {n}" for _, numbers in measured for n in numbers if n is not None}
+    return snapshots(run, drawn, moments, names | {NONE: "no dialect", UNKNOWN: "not measured"})
+
+
+def by_word(
+    run: RunFolder, clock: Clock, about: Mapping[str, object] | None
+) -> tuple[Snapshots, str]:
+    """The society coloured by the word that each agent uses, and that said in words."""
+    if not run.keeps_log:
+        raise Absent(
+            f"{run.folder} kept no log, so the words that agents used are not known. Run it with "
+            "keep_log = true, or with the event Intelligibility(every=...) to colour by dialect."
+        )
+    games = [game for game, _ in clock]
+    graphs = edges_at(run, games)
+    drawn = _everyone(run, games)
+    drawn = _sample(run, graphs[0]) if drawn is None else drawn
+    log = run.games(False).select("speaker", "listener", "word", "outcome", *TOPIC)
+    if games[-1] <= 10 * MAX_GAMES_BACK:
+        log = log.collect().lazy()  # One read is quicker than one for each moment.
+    starts = np.maximum([0, *games[:-1]], np.subtract(games, MAX_GAMES_BACK)).tolist()
+    spans = [log.slice(start, end - start) for start, end in zip(starts, games, strict=True)]
+    forms = dict(run.forms().iter_rows())
+    topics, meaning = _topics(run, spans[-1], about, forms)
+    groups, moments = np.full(len(drawn), NONE), []
+    for (game, time), span, edges in zip(clock, spans, graphs, strict=True):
+        said = _words_used(span.drop_nulls("word").collect(), drawn, topics)
+        groups = groups.copy()
+        groups[np.searchsorted(drawn, said["agent"])] = said["word"]
+        if game == games[-1] and topics is None and run.summary()["ended"] == "settled":
+            # The game that brought consensus was a success with the word that everyone now has.
+            groups[:] = said["word"][-1] if said.height else NONE
+        moments.append(Moment(game, time, groups, edges))
+    used = np.unique([moment.groups for moment in moments]).tolist()
+    names = {word: forms.get(word, str(word)) for word in used} | {NONE: "no word yet"}
+    return snapshots(run, drawn, moments, names), meaning
+
+
+def _everyone(run: RunFolder, games: Sequence[int]) -> Integers | None:
+    """The agents who are there at any of these games, unless they are too many to draw."""
+    if run.founders > MAX_NODES:
+        return None
+    agents = run.agents()
+    joined, left = agents["joined_game"].to_numpy(), agents["left_game"].cast(float).to_numpy()
+    moments = np.sort(games)
+    there = np.flatnonzero(np.searchsorted(moments, joined) < np.searchsorted(moments, left))
+    return there if 0 < len(there) <= 10 * MAX_NODES else None
+
+
+def _sample(run: RunFolder, edges: pl.DataFrame | None) -> Integers:
+    """Of a large society, some of each community, or else one patch of the graph."""
+    agents = run.agents()
+    if edges is None or agents["community"].n_unique() > 1 or run.founders <= MAX_NODES:
+        return np.unique(np.linspace(0, agents.height - 1, MAX_NODES).astype(np.int64))
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import breadth_first_order
+
+    ends = edges["source"].to_numpy(), edges["target"].to_numpy()
+    graph = coo_array((np.ones(edges.height), ends), shape=(agents.height,) * 2).tocsr()
+    hub = int(np.bincount(np.concatenate(ends), minlength=1).argmax())
+    near = breadth_first_order(graph, hub, directed=False, return_predecessors=False)
+    return np.sort(near[:MAX_NODES]).astype(np.int64)
+
+
+def _topics(
+    run: RunFolder, last: pl.LazyFrame, about: Mapping[str, object] | None, forms: dict[int, str]
+) -> tuple[pl.DataFrame | None, str]:
+    """The topics whose names are followed, or None without a world, and that said in words."""
+    if about:
+        labels = entity_labels(run)
+        chosen = labels.filter(matching(labels.drop("#world", "#topic"), about))
+        described = ", ".join(f"{name} = {value}" for name, value in about.items())
+        return chosen.select(world="#world", topic="#topic"), f"the word said most of {described}"
+    spoken = last.drop_nulls(["word", "topic"]).collect()
+    if spoken.is_empty():
+        return None, "the word last said or understood"
+    # Agents have many words, so follow the rivals for one meaning: that of the commonest word.
+    top = spoken["word"].mode().sort()[0]
+    end = run.summary()["games"]
+    late = run.games(False).slice(max(end - min(end // 2, MAX_GAMES_BACK), 0))
+    topics = late.filter(word=top).select(TOPIC).unique().collect()
+    return topics, f"the word said most of the things that end up called {forms.get(top, top)}"
+
+
+def _words_used(games: pl.DataFrame, drawn: Integers, topics: pl.DataFrame | None) -> pl.DataFrame:
+    """`agent` and `word`, for those of the drawn agents who used one in these games."""
+    is_drawn = pl.col("agent").is_in(drawn.tolist())
+    if topics is None:
+        rows = games.with_row_index()
+        spoke = rows.select("index", "word", agent="speaker")
+        heard = rows.filter(outcome="success").select("index", "word", agent="listener")
+        used = pl.concat([spoke, heard]).filter(is_drawn).sort("index")
+        return used.unique("agent", keep="last", maintain_order=True)
+    said = games.join(topics, on=TOPIC, how="semi").select("word", agent="speaker").filter(is_drawn)
+    return said.group_by("agent").agg(pl.col("word").mode().min())

@@ -1,0 +1,127 @@
+"""What an animation shows, on made logs."""
+
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from made_folders import add_evaluation, add_labels, add_words, everyone_plays, games_of, make_run
+from PIL import Image
+
+from sim.analysis import Results
+from sim.analysis.layout import lay_out, strongest
+from sim.errors import InputError
+
+
+@pytest.fixture
+def naming(tmp_path):
+    """Agent 0 teaches word 0 to agent 1, and 2 fails with word 1. Then 2 converts both."""
+    games = games_of(
+        speaker=[0, 2] * 5 + [2] * 10,
+        listener=[1, 3] * 5 + [0, 1] * 5,
+        word=[0, 1] * 5 + [1] * 10,
+        outcome=["success", "unknown-word"] * 5 + ["success"] * 10,
+        topic=[None] * 20,
+    )
+    folder = make_run(
+        tmp_path / "r",
+        games,
+        agents=4,
+        left={3: 15},
+        communities=list("nnss"),
+        events=[(15, 1.5, "exit")],
+    )
+    add_words(folder, ["tea", "chai"])
+    return Results(folder)
+
+
+def by_game(frame, column):
+    return [part[column].to_list() for part in frame.partition_by("game")]
+
+
+def test_agents_take_the_colour_of_the_word_that_they_use(naming):
+    animation = naming.animate(frames=3)
+    assert by_game(animation.frame, "word") == [[None] * 4, [0, 0, 1, None], [1, 1, 1]]
+    assert animation.captions == ["Game 0", "Game 10 · 2 words", "Game 20 · 1 word · exit"]
+    assert list(animation.society.legend) == ["chai", "tea", "no word yet"]
+
+
+def test_with_a_world_the_words_for_one_meaning_are_followed(tmp_path):
+    games = games_of(speaker=[0, 0, 0, 1, 1, 1], topic=[0, 0, 1, 0, 0, 1], word=[5, 5, 6, 5, 5, 7])
+    folder = make_run(tmp_path / "r", games, agents=2)
+    add_labels(folder, shape=["cube", "sphere"])
+    results = Results(folder)
+    assert by_game(results.animate(frames=2).frame, "word")[-1] == [5, 5]
+    assert by_game(results.animate(about={"shape": "sphere"}).frame, "word")[-1] == [6, 7]
+
+
+def test_dialects_stay_as_last_measured(tmp_path):
+    folder = make_run(tmp_path / "r", games_of(30), agents=6)
+    for game, tongue in ((10, "aaabbb"), (30, "aaaaaa")):
+        games = everyone_plays(range(6), lambda s, h, tongue=tongue: tongue[s] == tongue[h])
+        add_evaluation(folder, games, "who", game, "all")
+    frame = Results(folder).animate(frames=3).frame
+    assert by_game(frame, "dialect") == [[0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1], [0] * 6]
+
+
+def test_a_traveller_is_drawn_on_its_way(tmp_path):
+    folder = make_run(tmp_path / "r", games_of(41), agents=5, communities=[*"nnss", None])
+    agents = pl.read_parquet(folder / "agents.parquet")
+    agents.with_columns(role=pl.Series(["both"] * 4 + ["traveller"])).write_parquet(
+        folder / "agents.parquet"
+    )
+    places = pl.DataFrame({"place": [0, 1], "community": ["n", "s"]})
+    places.write_parquet(folder / "communities.parquet")
+    moves = {"time": [1.0, 3.0], "agent": [4, 4], "move": ["depart", "arrive"], "place": [0, 1]}
+    pl.DataFrame(moves).write_parquet(folder / "moves.parquet")
+    frame = Results(folder).animate(frames=3).frame
+    start, middle, end = frame.filter(agent="a4")["x"]
+    north, south = (frame.filter(community=name)["x"].mean() for name in "ns")
+    assert north < start < middle < end < south
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", ["gif", "mp4"])
+def test_it_saves_as_a_film(naming, tmp_path, suffix):
+    if suffix == "mp4" and not shutil.which("ffmpeg"):
+        pytest.skip("ffmpeg is not on the PATH.")
+    film = naming.animate(frames=3).save(tmp_path / f"film.{suffix}", dpi=40)
+    if suffix == "gif":
+        with Image.open(film) as gif:
+            assert (gif.n_frames, gif.width) == (3, 240)
+    else:
+        assert film.read_bytes()[4:8] == b"ftyp"
+
+
+def test_wrong_calls_name_the_fix(naming, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    for call, advice in (
+        (lambda: naming.animate().save(tmp_path / "a.mp4"), "needs ffmpeg"),
+        (lambda: naming.animate().save(tmp_path / "a.avi"), r"\.gif"),
+        (lambda: naming.animate("dialect"), "Intelligibility"),
+        (lambda: naming.animate("words"), "'word'"),
+        (lambda: naming.animate(frames=1), "from 2"),
+    ):
+        with pytest.raises(InputError, match=advice):
+            call()
+
+
+def test_communities_of_any_sizes_do_not_overlap():
+    community = np.repeat(list("abcdef"), [120, 1, 2, 60, 3, 30])
+    agents = pl.DataFrame({"agent": range(216), "community": community, "role": "both"})
+    places, discs = lay_out(agents, None)
+    for disc in discs:
+        inside = np.linalg.norm(places - disc.centre, axis=1) <= disc.radius
+        assert (inside == (community == disc.name)).all()
+    assert ((places > 0) & (places < 1)).all()
+
+
+def test_a_dense_graph_is_drawn_by_its_strongest_edges():
+    source, target = np.triu_indices(60, 1)
+    ring = np.isin(target - source, (1, 59))
+    edges = pl.DataFrame({"source": source, "target": target, "weight": 1.0 + ring})
+    assert (
+        strongest(edges, pl.Series(["one"] * 60))
+        .sort("source", "target")
+        .equals(edges.filter(ring))
+    )

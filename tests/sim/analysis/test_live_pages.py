@@ -1,0 +1,206 @@
+"""Pages while the work goes on and after, as files and in headless Chromium."""
+
+import shutil
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import polars as pl
+import pytest
+from made_folders import EVENTS, games_of, make_run, make_sweep, random_games, rated_games
+
+from sim.analysis import Results
+from sim.analysis.report import live
+from sim.analysis.report.live import LiveRunReport, LiveSweepReport, rough_curves
+from sim.analysis.run_folder import RunFolder
+
+ODD = "</script><img src=x onerror=alert(1)>'\""
+LIVE = 'id="live"'
+WIDTHS = [1280, 375]
+
+
+@pytest.fixture
+def eager(monkeypatch):
+    """Write at every update."""
+    monkeypatch.setattr(live, "SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr(live, "SHARE_OF_TIME", float("inf"))
+
+
+def progress(games, *names):
+    events = pl.DataFrame(
+        [(5, 0.5, n, "shock", "start", [0], None) for n in names], EVENTS, orient="row"
+    )
+    return SimpleNamespace(
+        games=games,
+        fraction=games / 400,
+        success=games / 500,
+        coherence=None,
+        notices=(ODD,),
+        events=lambda: events,
+    )
+
+
+def odd_run(folder):
+    return make_run(
+        folder,
+        random_games(1, 400).with_columns(topic=pl.lit(None, pl.Int32)),
+        labels=[f"{ODD}{i}" for i in range(5)],
+        communities=[ODD, ODD, "s", "s", "s"],
+        events=[(50, 5.0, ODD), (90, 9.0, ODD, "end")],
+    )
+
+
+def odd_sweep(folder):
+    runs = [(ODD, 1, {}, {"games": random_games(1, 90)}), (ODD, 2, {}, f"KeyError: {ODD}")]
+    return make_sweep(folder, [*runs, ("later", 1, {}, None)])
+
+
+def test_a_runs_page_is_there_at_once_and_follows_the_run(tmp_path, eager):
+    folder = odd_run(tmp_path / "r")
+    page = folder / "report.html"
+    with LiveRunReport(folder) as report:
+        assert "starting" in page.read_text()
+        report.update(progress(100, "storm"))
+        for expected in (LIVE, "100 games so far, which is 25%", "20.0%", "storm", "<polyline"):
+            assert expected in page.read_text()
+        Results(folder).report()
+    assert LIVE not in page.read_text()
+
+
+@pytest.mark.parametrize(
+    ("error", "says"), [(KeyboardInterrupt(), "Stopped"), (ValueError("no good"), "no good")]
+)
+def test_a_page_stops_refreshing_when_the_work_breaks_off(tmp_path, error, says):
+    folder = odd_run(tmp_path / "r")
+    with pytest.raises(type(error)), LiveRunReport(folder):
+        raise error
+    text = (folder / "report.html").read_text()
+    assert says in text
+    assert LIVE not in text
+
+
+def test_slow_pages_are_written_rarely(tmp_path, monkeypatch):
+    clock, spent = [0.0], []
+
+    def slow_write(*_):
+        clock[0] += 0.5
+        spent.append(0.5)
+
+    now = SimpleNamespace(monotonic=lambda: clock[0], thread_time=lambda: clock[0])
+    monkeypatch.setattr(live, "time", now)
+    monkeypatch.setattr(live, "save_html", slow_write)
+    with LiveRunReport(odd_run(tmp_path / "r")) as report:
+        state = progress(0)
+        for _ in range(3000):
+            clock[0] += 0.1
+            report.update(state)
+    assert 0.01 < sum(spent) / clock[0] < 0.03
+
+
+def test_rough_curves_follow_a_log_of_many_parts(tmp_path):
+    games = rated_games(1, np.linspace(0, 1, 200_000))
+    run = RunFolder(make_run(tmp_path / "r", games, part=10_000))
+    game, success, _ = np.array(rough_curves(run)).T
+    assert game[-1] == 200_000
+    assert success == pytest.approx(game / 200_000, abs=0.06)
+
+
+def test_a_sweeps_page_shows_failures_and_curves_so_far(tmp_path, eager):
+    folder = odd_sweep(tmp_path)
+    with LiveSweepReport(folder) as report:
+        text = (folder / "report.html").read_text()
+        assert "1 finished, 1 failed, 1 unfinished" in text
+        assert (LIVE in text, "KeyError" in text, text.count("<polyline")) == (True, True, 1)
+        make_run(folder / "runs" / "n=[2]", games_of(50))
+        report.update()
+        text = (folder / "report.html").read_text()
+        assert ("2 finished" in text, text.count("<polyline")) == (True, 2)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH.")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+
+
+@pytest.fixture
+def opened(browser):
+    """Open a folder's page. The test fails on any error, dialog or request for another file."""
+    context, troubles = browser.new_context(), []
+
+    def open_page(folder, width):
+        page, address = context.new_page(), (folder / "report.html").as_uri()
+        page.set_viewport_size({"width": width, "height": 500})
+        page.on("console", lambda message: troubles.append(message.text))
+        page.on("pageerror", lambda error: troubles.append(error))
+        page.on("dialog", lambda dialog: troubles.append(dialog))
+        page.on("request", lambda asked: asked.url == address or troubles.append(asked.url))
+        page.goto(address)
+        return page
+
+    yield open_page
+    context.close()
+    assert troubles == []
+
+
+def fits_and_shows_text_as_text(page):
+    fits = page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    return fits and ODD in page.text_content("body") and not page.locator("img[src=x]").count()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", WIDTHS)
+def test_an_open_page_follows_a_run_keeps_the_place_and_stops(tmp_path, eager, opened, width):
+    folder = odd_run(tmp_path / "r")
+    settings, heading = "details:has(h2:text('Settings'))", "h2:text('Dynamics')"
+    with LiveRunReport(folder) as report:
+        report.update(progress(100, ODD))
+        page = opened(folder, width)
+        assert fits_and_shows_text_as_text(page)
+        page.locator(f"{settings} summary").click()
+        page.locator(heading).evaluate("h => scrollBy(0, h.getBoundingClientRect().top + 30)")
+        place = page.locator(heading).bounding_box()["y"]
+        report.update(progress(200, ODD))
+        page.get_by_text("200 games so far").wait_for()
+        page.wait_for_load_state()
+        assert page.locator(heading).bounding_box()["y"] == pytest.approx(place, abs=2)
+        Results(folder).report()
+    page.get_by_text("played 400 games").wait_for()
+    page.wait_for_load_state()
+    assert page.locator(heading).bounding_box()["y"] == pytest.approx(place, abs=2)
+    assert page.locator(settings).evaluate("section => section.open")
+    assert fits_and_shows_text_as_text(page)
+    page.evaluate("window.untouched = true")
+    time.sleep(2.5)
+    assert page.evaluate("window.untouched")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("width", WIDTHS)
+def test_an_open_page_follows_a_sweep(tmp_path, opened, width):
+    folder = odd_sweep(tmp_path)
+    with LiveSweepReport(folder):
+        page = opened(folder, width)
+        assert fits_and_shows_text_as_text(page)
+        Results(folder).report()
+    page.get_by_text("Every run").wait_for()
+    assert fits_and_shows_text_as_text(page)
+
+
+@pytest.mark.slow
+def test_the_animation_plays_in_the_report_and_in_a_notebooks_frame(tmp_path, opened):
+    results = Results(odd_run(tmp_path / "r"))
+    results.report()
+    (tmp_path / "report.html").write_text(results.animate()._repr_html_(), encoding="utf-8")
+    for page in (opened(results.folder, 1280), opened(tmp_path, 1280).frames[1]):
+        assert page.text_content("figcaption").startswith("Game 400")
+        page.get_by_label("Moment").fill("0")
+        assert page.text_content("figcaption") == "Game 0"
+        fill = "agent => getComputedStyle(agent).fill"
+        assert page.locator(".agents circle").first.evaluate(fill) == "rgb(255, 255, 255)"
+        page.get_by_role("button", name="Play").click()
+        page.locator("figcaption", has_text="onerror").wait_for()
+        assert page.locator(".agents circle").first.evaluate(fill) != "rgb(255, 255, 255)"

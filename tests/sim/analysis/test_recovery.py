@@ -1,0 +1,114 @@
+"""Dips, recoveries and equal times, on noisy made logs whose true success is known."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from made_folders import games_of, make_sweep, rated_games
+
+from sim.analysis import Results
+from sim.analysis.recovery import Gaps, verdict
+
+GAMES, EVENT, WINDOW = 300_000, 100_000, 1000
+SINCE = np.arange(WINDOW, GAMES - EVENT + 1, WINDOW)
+
+
+def verdicts(gap, level=0.9, repeats=200, tolerance=0.01):
+    """The verdicts on pairs of runs whose true success differs by `gap` after the event."""
+    random, games = np.random.default_rng(1), np.arange(WINDOW, GAMES + 1, WINDOW)
+    true_gap = np.concatenate([np.zeros(EVENT // WINDOW), np.broadcast_to(gap, SINCE.shape)])
+
+    def curve(rates):
+        success = random.binomial(WINDOW, rates) / WINDOW
+        return pl.DataFrame({"game": games, "time": games / 10, "success": success, "lost": 0.0})
+
+    pairs = ((curve(level - true_gap), curve(level + 0 * true_gap)) for _ in range(repeats))
+    gaps = (Gaps.between(*pair, "success", EVENT, EVENT / 10, WINDOW) for pair in pairs)
+    return pl.DataFrame([verdict(one, tolerance) for one in gaps], infer_schema_length=None)
+
+
+@pytest.mark.parametrize("level", [0.5, 0.9, 0.99])
+def test_a_placebo_has_no_dip(level):
+    found = verdicts(0, level)
+    assert (found["dip"] == 0).mean() >= 0.99
+    assert (found["recovery_games"] == 0).sum() >= 198
+
+
+@pytest.mark.parametrize("level", [0.9, 0.99])
+def test_a_run_that_stays_behind_has_not_recovered(level):
+    found = verdicts(0.019, level)
+    assert found["recovered"].mean() <= 0.01
+    assert found["final_gap"].mean() == pytest.approx(0.019, abs=0.001)
+    assert found["dip"].median() == pytest.approx(0.019, abs=0.002)
+
+
+def test_a_true_recovery_is_found_when_it_happens():
+    found = verdicts(0.3 * np.exp(-SINCE / 10_000))
+    assert found["recovered"].mean() >= 0.98
+    assert found["recovery_games"].median() == pytest.approx(10_000 * np.log(30), rel=0.08)
+    assert found["dip"].median() == pytest.approx(0.26, abs=0.02)
+
+
+def test_a_recovery_counts_from_the_last_relapse():
+    found = verdicts(0.1 * (SINCE <= 20_000) + 0.06 * (abs(SINCE - 115_500) < 5_000), repeats=50)
+    assert found["recovery_games"].median() == 121_000
+    late = verdicts(0.1 * (SINCE <= 20_000) + 0.03 * (SINCE > 170_000), repeats=50)
+    assert not late["recovered"].any()
+
+
+def test_a_run_too_short_to_resolve_the_tolerance_is_not_said_to_have_recovered():
+    found = verdicts(0.002, tolerance=0.001, repeats=20)
+    assert not found["recovered"].cast(pl.Boolean).any()
+
+
+def test_each_run_is_aligned_on_its_own_firing(tmp_path):
+    def run(seed, fired):
+        rates = np.full(60_000, 0.97)
+        if fired:
+            rates[fired : fired + 8000] = 0.6
+        events = [(fired, fired / 10, "storm")] if fired else []
+        return {"games": rated_games(seed, rates), "window": 1000, "events": events}
+
+    runs = [("control", seed, {}, run(seed, None)) for seed in range(4)]
+    fired = [5_000, 21_000, 55_000, None]
+    runs += [("storm", seed, {}, run(seed + 9, game)) for seed, game in enumerate(fired)]
+    results = Results(make_sweep(tmp_path, runs))
+    found = results.recovery()
+    assert found["event_game"].to_list() == fired
+    assert found["recovered"].to_list() == [True, True, False, None]
+    assert found["recovery_games"][:2].to_list() == pytest.approx([9000, 9000], abs=1000)
+    row = results.means("recovery_games", frame=found).row(0, named=True)
+    assert (row["mean"], row["censored"], row["missing"]) == (None, 1, 1)
+
+
+def days(pace, better=0.0, **more):
+    """Success is 50% until time 400 and 90% after, whatever the run."""
+    time = np.arange(3000) * pace
+    won = np.arange(3000) % 10 < 10 * (np.where(time < 400, 0.5, 0.9) + better)
+    outcome = np.where(won, "success", "no-word").tolist()
+    return {"games": games_of(outcome=outcome, time=time), "window": 500, **more}
+
+
+@pytest.mark.parametrize("better", [0.0, -0.2])
+def test_closing_scores_are_compared_over_one_stretch_of_time(tmp_path, better):
+    runs = [("control", seed, {}, days(0.1)) for seed in (1, 2)]
+    runs += [("split", seed, {}, days(0.2, better)) for seed in (1, 2)]
+    results = Results(make_sweep(tmp_path, runs))
+    assert results.table()["train.success"].to_list()[1:3] == pytest.approx([0.5, 0.9 + better])
+    for frame in (None, results.table().filter(seed=1)):
+        gap = results.differences("train.success", frame=frame)["mean"].item()
+        assert gap == pytest.approx(better, abs=0.01)
+    aligned = results.table(equal_times=True)["train.success"].to_list()
+    assert aligned[1:3] == pytest.approx([0.5, 0.5 + better], abs=0.01)
+    assert results.plot().axes[-1].get_xlabel() == "time"
+
+
+def test_runs_of_different_societies_keep_their_own_closing_scores(tmp_path):
+    runs = [("control", 1, {}, days(0.1)), ("smaller", 1, {}, days(0.2))]
+    results = Results(make_sweep(tmp_path, runs))
+    record = results.one(condition="smaller").folder / "scenario.json"
+    content = json.loads(record.read_text())
+    content["scenario"]["topology"] = {"agents": 5}
+    record.write_text(json.dumps(content))
+    assert Results(tmp_path).differences("train.success")["mean"].item() == pytest.approx(0.4)
