@@ -6,7 +6,7 @@ import polars as pl
 
 from sim.analysis.concepts import concepts
 from sim.analysis.meanings import meanings
-from sim.analysis.plots.style import COLOURS
+from sim.analysis.palette import COLOURS
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.words import shares as word_shares
 from sim.errors import InputError, suggest

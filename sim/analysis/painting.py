@@ -6,7 +6,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 from sim.analysis.line_chart import LineChart
-from sim.analysis.plots.style import FAINT, INK
+from sim.analysis.palette import FAINT, INK
 
 # In pixels. The picture is halved at the end, which smooths its lines.
 WIDTH, LEFT, RIGHT, ROW, EVENT_ROW = 1920, 150, 1850, 60, 70
@@ -39,7 +39,12 @@ def paint(chart: LineChart) -> Image.Image:
 
     y = 20
     for name, starts, spans in events:
-        write(LEFT, y, name, "la")
+        write(
+            max(min(across(min(starts, default=0)), RIGHT - font.getlength(name)), LEFT),
+            y,
+            name,
+            "la",
+        )
         for start, end in spans:
             pen.line([(across(start), y + 52), (across(end), y + 52)], "#BBBBBB", 10)
         for start in starts:
@@ -59,6 +64,8 @@ def paint(chart: LineChart) -> Image.Image:
             write(LEFT - 18, y + down * height, text, "rm")
         for share, text in chart.ticks:
             write(across(share), y + height + 16, text, "ma")
+        for start in (start for row in events if len(row.starts) <= 6 for start in row.starts):
+            pen.line([(across(start), y), (across(start), y + height)], "#999999", 2)
         pen.line([(LEFT, y), (LEFT, y + height), (RIGHT, y + height)], INK, 2)
         for line in panel.lines:
             points = chart.points(panel, line) * (RIGHT - LEFT, height) + (LEFT, y)

@@ -10,7 +10,7 @@ import polars as pl
 
 from sim.analysis.dialects import Floats
 from sim.analysis.layout import Disc, lay_out, strongest
-from sim.analysis.plots.style import COLOURS, FAINT
+from sim.analysis.palette import COLOURS, FAINT
 from sim.analysis.run_folder import RunFolder
 from sim.metrics.inventory import Integers
 

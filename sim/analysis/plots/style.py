@@ -7,6 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from sim.analysis.palette import COLOURS as COLOURS
+from sim.analysis.palette import FAINT as FAINT
+from sim.analysis.palette import INK as INK
+
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
@@ -16,11 +20,8 @@ if TYPE_CHECKING:
 
     from sim.analysis.plots.chart import Chart
 
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C8C8C"]
-"""Okabe and Ito's palette, with grey for its yellow, which is too faint as a line."""
 DASHES = ["-", "--", ":", "-."]
 MARKERS = "osD^vP"
-INK, FAINT = "#444444", "#D9D9D9"
 NAMES = {
     "game": "games played",
     "success": "communicative success",
