@@ -1,5 +1,7 @@
 """The `koinesim` command. Each subcommand imports the simulator itself, so `--help` is quick."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -28,6 +30,11 @@ app.command()(studies.reproduce)
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0, or 1 if a run failed, 2 on bad input, and 130 after Ctrl-C."""
+    if arguments is None:  # The process is ours.
+        # The libraries make a million objects that live to the end. Looking through them for
+        # garbage, as they are imported and again on exit, would take a quarter of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
