@@ -66,16 +66,16 @@ def by_word(
     forms = dict(run.forms().iter_rows())
     topics, meaning = _topics(run, spans[-1], about, forms)
     groups, moments = np.full(len(drawn), NONE), []
-    for (game, time), span, edges in zip(clock, spans, graphs, strict=True):
-        said = _words_used(span.drop_nulls("word").collect(), drawn, topics)
+    span, agent, word = _words_used(spans, drawn, topics)["span", "agent", "word"].to_numpy().T
+    for number, ((game, time), edges) in enumerate(zip(clock, graphs, strict=True)):
         groups = groups.copy()
-        groups[np.searchsorted(drawn, said["agent"])] = said["word"]
-        if game == games[-1] and topics is None and run.summary()["ended"] == "settled":
+        groups[np.searchsorted(drawn, agent[span == number])] = word[span == number]
+        if game == games[-1] and topics is None and run.settled and len(word):
             # The game that brought consensus was a success with the word that everyone now has.
-            groups[:] = said["word"][-1] if said.height else NONE
+            groups[:] = word[-1]
         moments.append(Moment(game, time, groups, edges))
     used = np.unique([moment.groups for moment in moments]).tolist()
-    names = {word: forms.get(word, str(word)) for word in used} | {NONE: "no word yet"}
+    names = {number: forms.get(number, str(number)) for number in used} | {NONE: "no word yet"}
     return snapshots(run, drawn, moments, names), meaning
 
 
@@ -125,14 +125,19 @@ def _topics(
     return topics, f"the word said most of the things that end up called {forms.get(top, top)}"
 
 
-def _words_used(games: pl.DataFrame, drawn: Integers, topics: pl.DataFrame | None) -> pl.DataFrame:
-    """`agent` and `word`, for those of the drawn agents who used one in these games."""
+def _words_used(
+    spans: list[pl.LazyFrame], drawn: Integers, topics: pl.DataFrame | None
+) -> pl.DataFrame:
+    """`span`, `agent` and `word`, for the drawn agents who used a word in each span of games."""
+    numbered = (span.with_columns(span=number) for number, span in enumerate(spans))
+    games = pl.concat(numbered).drop_nulls("word")
     is_drawn = pl.col("agent").is_in(drawn.tolist())
     if topics is None:
-        rows = games.with_row_index()
-        spoke = rows.select("index", "word", agent="speaker")
-        heard = rows.filter(outcome="success").select("index", "word", agent="listener")
-        used = pl.concat([spoke, heard]).filter(is_drawn).sort("index")
-        return used.unique("agent", keep="last", maintain_order=True)
-    said = games.join(topics, on=TOPIC, how="semi").select("word", agent="speaker").filter(is_drawn)
-    return said.group_by("agent").agg(pl.col("word").mode().min())
+        understood = pl.when(outcome="success").then("listener")
+        both = games.select("span", "word", agent=pl.concat_list("speaker", understood))
+        used = both.explode("agent").filter(is_drawn)
+        return used.unique(["span", "agent"], keep="last", maintain_order=True).collect()
+    said = games.join(topics.lazy(), on=TOPIC, how="semi").select("span", "word", agent="speaker")
+    return (
+        said.filter(is_drawn).group_by("span", "agent").agg(pl.col("word").mode().min()).collect()
+    )

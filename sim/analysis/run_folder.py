@@ -62,7 +62,8 @@ class RunFolder:
         if not self.finished:
             raise InputError(f"{self.folder} is unfinished. Finish it with `koinesim resume`.")
         summary = self._stored_summary()
-        if summary["ended"] == "settled" and summary["games"] and summary["train"]["success"] != 1:
+        lags = any(summary["train"][name] not in (1, None) for name in ("success", "coherence"))
+        if summary["ended"] == "settled" and lags:
             # Early versions stored the scores of the last window, which lag the consensus.
             last = self.curves().row(-1, named=True)
             summary["train"] = {name: last.get(name) for name in summary["train"]}

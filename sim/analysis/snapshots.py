@@ -106,7 +106,9 @@ def colouring(
     ranked = ranked[ranked >= 0].tolist()
     named, others = ranked[: len(STRONG)], ranked[len(STRONG) :]
     colours = dict(zip(named, STRONG, strict=False))
-    legend = {names[number]: colours[number] for number in named}
+    # By length first, so that dialect 12 follows dialect 2.
+    in_order = sorted(named, key=lambda number: (len(names[number]), names[number]))
+    legend = {names[number]: colours[number] for number in in_order}
     colours |= {number: PALE[index % len(PALE)] for index, number in enumerate(others)}
     if others:
         legend[f"pale: {len(others):,} more"] = PALE[0]
