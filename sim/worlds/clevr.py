@@ -1,32 +1,49 @@
-"""CLEVR's and CoGenT's own scene graphs, read through the simulated sensors."""
+"""CLEVR's and CoGenT's own scenes, measured on their pictures or read through simulated sensors."""
 
-import json
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
-from pydantic import Field
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from sim.errors import InputError
-from sim.inputs.tables import Layout, check_file, read_text
+from sim.errors import InputError, suggest
+from sim.settings.description import checksum
 from sim.worlds.columns import counted
-from sim.worlds.limits import MAX_SCENE_SIZE
-from sim.worlds.splits import fixed_splits, hold_out
-from sim.worlds.vision.camera import POSITION, SHAPES, Objects, project
-from sim.worlds.vision.lighting import COLOURS
-from sim.worlds.vision.sensors import MATERIALS, SIZES, labels, measure
+from sim.worlds.scenes import SceneSize
+from sim.worlds.splits import fixed_splits, hold_out, random_splits
+from sim.worlds.vision import pictures
+from sim.worlds.vision.scene_files import SceneGraph, objects_of, read_scenes
+from sim.worlds.vision.sensors import SENSORS, labels, simulate
 from sim.worlds.world import Entities, World
 
-ATTRIBUTES = {"shape": SHAPES, "color": tuple(COLOURS), "material": MATERIALS, "size": SIZES}
-Scene = list[list[float]]
-"""Per object: the four attributes as numbers, its centre, its rotation and its pixel."""
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+SCENE_SIZE = (3, 10)
+
+
+class Observed(NamedTuple):
+    """The objects of the scene files that agents can see, before they are split."""
+
+    scenes_in: list[int]
+    """How many scenes each file has, with or without a picture."""
+    scene: NDArray[np.intp]
+    """Per object: the number of its scene, counted through the files."""
+    table: pl.DataFrame
+    """Per object: the labels, and where pictures are measured `picture`, `jpeg` and the sensors."""
+    notices: list[str]
 
 
 class Clevr(World):
-    """The scenes of CLEVR or CoGenT scene-graph files, read through 20 simulated sensors.
+    """The objects of CLEVR or CoGenT scenes, with 20 sensors measured on their pictures.
+
+    Without `images`, the sensors are simulated from the scene graphs.
 
     Example:
-        Clevr(path="CLEVR_train_scenes.json", test_path="CLEVR_val_scenes.json")
+        Clevr(path="scenes/CLEVR_train_scenes.json", images="images", recombine=True)
     """
 
     kind: ClassVar[str] = "clevr"
@@ -37,100 +54,162 @@ class Clevr(World):
     """The scenes for the test. By default, some of those of `path` are held out."""
     test_share: float = Field(default=0.1, ge=0, le=1)
     """The share of the scenes that is held out if there is no `test_path`."""
+    images: Path | None = None
+    """The folder with the scenes' pictures, at any depth. Without it, sensors are simulated."""
+    recombine: bool = False
+    """Draw each scene from all the objects of a split, in place of showing the files' scenes."""
+    scene_size: SceneSize = SCENE_SIZE
+    """The fewest and the most objects in a recombined scene."""
+
+    @model_validator(mode="after")
+    def _sized_only_if_recombined(self) -> Self:
+        if self.scene_size != SCENE_SIZE and not self.recombine:
+            raise InputError(
+                "the files' scenes keep their sizes: scene_size needs recombine = true"
+            )
+        return self
 
     def load(self, random: np.random.Generator) -> Entities:
-        """Read the scene files, simulate each object's sensors and split the scenes."""
-        scenes, notices = _read_scenes(self.path, "path")
-        source = self.path.name
-        if self.test_path:
-            held_out, more = _read_scenes(self.test_path, "test_path")
-            for_training = np.arange(len(scenes) + len(held_out)) < len(scenes)
-            scenes, notices = scenes + held_out, notices + more
-            source += f" and {self.test_path.name}"
+        """Measure or simulate the sensors, and put each scene's objects in one split."""
+        if self.images:
+            seen = self._measured()
+            for_training = self._split(seen.scenes_in, random)
         else:
-            for_training = hold_out(len(scenes), self.test_share, random)
-        objects = _objects(scenes)
-        readings = measure(objects, random)
-        training = for_training[objects.scene]
-        splits = fixed_splits(source, training, objects.scene, by_share=not self.test_path)
+            files, notices = _read(self.path, self.test_path)
+            for_training = self._split([len(scenes) for scenes in files], random)
+            objects = objects_of([scene for scenes in files for scene in scenes])
+            table = labels(objects).hstack(simulate(objects, random))
+            seen = Observed([len(scenes) for scenes in files], objects.scene, table, notices)
+        source = " and ".join(path.name for path in (self.path, self.test_path) if path)
+        training, by_share = for_training[seen.scene], not self.test_path
+        if self.recombine:
+            splits = random_splits(source, training, self.scene_size, by_share)
+        else:
+            alone = np.bincount(seen.scene)[seen.scene] < 2
+            splits = fixed_splits(source, training, np.where(alone, -1, seen.scene), by_share)
+        used = for_training[np.unique(seen.scene)]
+        unit, origin = ("picture", "measured") if self.images else ("scene", "simulated")
         summary = (
-            f"{source}: {counted(len(scenes), 'scene')} ({for_training.sum():,} train, "
-            f"{(~for_training).sum():,} test), {len(training):,} objects, "
-            f"{readings.width} simulated sensors."
+            f"{source}: {counted(len(used), unit)} ({used.sum():,} train, {(~used).sum():,} test), "
+            f"{len(training):,} objects{' in recombined scenes' * self.recombine}, "
+            f"{len(SENSORS)} {origin} sensors."
         )
-        return Entities(readings, labels(objects), *splits, training, notices=(summary, *notices))
+        tables = {}
+        if self.images:
+            entity = pl.int_range(pl.len(), dtype=pl.Int32).alias("entity")
+            tables["cutouts"] = seen.table.select(entity, "jpeg").drop_nulls()
+        return Entities(
+            readings=seen.table.select(SENSORS),
+            labels=seen.table.drop(*SENSORS, "picture", "jpeg", strict=False),
+            scenes=splits.scenes,
+            lacking=splits.lacking,
+            training=training,
+            notices=(summary, *seen.notices),
+            tables=tables,
+        )
+
+    def measurements(self) -> pl.DataFrame:
+        """Measure the pictures, and return a row for each visible object.
+
+        The columns are `scene` (the picture's name), `split` if there is a `test_path`, the labels
+        `size`, `colour`, `material` and `shape`, and the 20 sensors. `Table` can read it back.
+
+        Example:
+            Clevr(path="scenes.json", images="images").measurements().write_csv("clevr.csv")
+        """
+        seen = self._measured()
+        columns = [seen.table["picture"].alias("scene")]
+        if self.test_path:
+            held_out = seen.scene >= seen.scenes_in[0]
+            columns.append(pl.Series("split", ["train", "test"]).gather(held_out.astype(np.intp)))
+        return seen.table.select(*columns, pl.exclude("picture", "jpeg"))
+
+    def outlines(self, picture: str | int = 0) -> "Image":
+        """Draw a picture with a white line around what is measured, to check the fit by eye.
+
+        Args:
+            picture: Its file name, or its number among the pictures that are found, from 0.
+
+        Example:
+            Clevr(path="scenes.json", images="images").outlines(3).save("outlines.png")
+        """
+        inputs = self._inputs()
+        from sim.worlds.vision.pixels import outlined
+
+        _, found, _ = _find(*inputs)
+        named = {one.path.name: one for file in found for one in file.pictures}
+        if isinstance(picture, str):
+            if picture not in named:
+                raise InputError(f"There is no picture {picture!r}. {suggest(picture, named)}")
+            return outlined(named[picture])
+        if not 0 <= picture < len(named):
+            raise InputError(f"There is no picture {picture}: give 0 to {len(named) - 1}.")
+        return outlined(list(named.values())[picture])
+
+    def _split(self, scenes_in: list[int], random: np.random.Generator) -> NDArray[np.bool_]:
+        """Whether each scene is for training. Which scenes have a picture does not change it."""
+        if self.test_path:
+            return np.arange(sum(scenes_in)) < scenes_in[0]
+        return hold_out(scenes_in[0], self.test_share, random)
+
+    def _inputs(self) -> tuple[Path, Path | None, Path, tuple[str, ...]]:
+        """The scene files, the folder of pictures, and their checksums."""
+        if not self.images:
+            raise InputError("This needs the pictures. Give their folder as `images`.")
+        pictures.require_libraries()
+        path, images = self.path.expanduser().resolve(), self.images.expanduser().resolve()
+        test_path = self.test_path and self.test_path.expanduser().resolve()
+        present = (one for one in (path, test_path, images) if one and one.exists())
+        return path, test_path, images, tuple(map(checksum, present))
+
+    def _measured(self) -> Observed:
+        return _measure(*self._inputs())
 
 
-def _read_scenes(path: Path, setting: str) -> tuple[list[Scene], list[str]]:
-    check_file(path, "world", setting)
-    try:
-        content = json.loads(read_text(path, Layout(), "world"), object_hook=_without_relations)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"world.{setting}: {path.name} is not JSON: {error}.") from error
-    if isinstance(content, dict):
-        # CLEVR's generator also writes one file for each scene.
-        content = [content] if "objects" in content else content.get("scenes")
-    if not isinstance(content, list):
+def _read(path: Path, test_path: Path | None) -> tuple[list[list[SceneGraph]], list[str]]:
+    scenes, notices = read_scenes(path, "path")
+    if not test_path:
+        return [scenes], notices
+    held_out, more = read_scenes(test_path, "test_path")
+    trained = {scene.objects.tobytes() for scene in scenes}
+    unseen = [scene for scene in held_out if scene.objects.tobytes() not in trained]
+    if not unseen:
         raise InputError(
-            f"world.{setting}: {path.name} has no `scenes`. Give a file from CLEVR's scenes "
-            "folder, such as CLEVR_train_scenes.json."
+            f"world.test_path: every scene of {test_path.name} is also in {path.name}. Give other "
+            "scenes, or leave it out to hold some out."
         )
-    scenes = []
-    for number, scene in enumerate(content):
-        try:
-            scenes.append([_describe(thing) for thing in scene["objects"]])
-            if len(scenes[-1]) > MAX_SCENE_SIZE:
-                raise ValueError(f"it has more than {MAX_SCENE_SIZE} objects, which is the limit")
-        except KeyError as error:
-            raise InputError(f"{path.name}, scene {number}: {error} is missing.") from error
-        except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"{path.name}, scene {number}: {error}.") from error
-    playable = [scene for scene in scenes if len(scene) > 1]
-    if not playable:
-        raise InputError(f"world.{setting}: {path.name} has no scene of two or more objects.")
-    few = len(scenes) - len(playable)
-    notice = f"{path.name}: left out {counted(few, 'scene')} of fewer than two objects."
-    return playable, [notice] if few else []
+    if repeats := len(held_out) - len(unseen):
+        more.append(f"{test_path.name}: left out {counted(repeats, 'scene')} also in {path.name}.")
+    return [scenes, unseen], notices + more
 
 
-def _without_relations(mapping: dict[str, Any]) -> dict[str, Any]:
-    """Let go at once of what takes most of a file's memory and is never used."""
-    mapping.pop("relationships", None)
-    mapping.pop("directions", None)
-    return mapping
+@lru_cache(maxsize=1)
+def _find(
+    path: Path, test_path: Path | None, images: Path, _checksums: tuple[str, ...]
+) -> tuple[list[int], list[pictures.Found], list[str]]:
+    """How many scenes each file has, their pictures, and notices."""
+    files, notices = _read(path, test_path)
+    found = []
+    for file, scenes in zip(filter(None, (path, test_path)), files, strict=True):
+        found.append(pictures.find_pictures(scenes, images, file.name))
+        if absent := len(scenes) - len(found[-1].scenes):
+            notices.append(f"{file.name}: left out {counted(absent, 'scene')} without a picture.")
+    return [len(scenes) for scenes in files], found, notices
 
 
-def _describe(thing: dict[str, Any]) -> list[float]:
-    codes = []
-    for attribute, known in ATTRIBUTES.items():
-        if (value := str(thing[attribute]).strip().lower()) not in known:
-            raise ValueError(f"the {attribute} {value!r} is none of {', '.join(known)}")
-        codes.append(known.index(value))
-    x, y, z = map(float, thing["3d_coords"])
-    if not (abs(x) <= 5 and abs(y) <= 5 and 0.05 <= z <= 2):
-        raise ValueError(f"the 3d_coords {[x, y, z]} are not on CLEVR's floor")
-    if "pixel_coords" in thing:
-        across, down, depth = map(float, thing["pixel_coords"])
-    else:
-        across, down, depth = project(np.array([[x], [y], [z]]), POSITION[:, None])[:, 0]
-    rotation = float(thing["rotation"])
-    if not (abs(across) <= 2000 and abs(down) <= 2000 and 1 <= depth <= 100):
-        raise ValueError(f"the pixel_coords {[across, down, depth]} are not in CLEVR's view")
-    if not abs(rotation) <= 1e6:
-        raise ValueError(f"the rotation {rotation} is no angle in degrees")
-    return [*codes, x, y, z, rotation, across, down, depth]
-
-
-def _objects(scenes: list[Scene]) -> Objects:
-    columns = np.array([thing for scene in scenes for thing in scene], np.float32).T.copy()
-    shape, colour, material, size = columns[:4].astype(np.intp)
-    return Objects(
-        scene=np.repeat(np.arange(len(scenes)), [len(scene) for scene in scenes]),
-        shape=shape,
-        colour=colour,
-        metal=material == MATERIALS.index("metal"),
-        large=size == SIZES.index("large"),
-        centre=columns[4:7],
-        rotation=np.radians(columns[7]),
-        pixel=columns[8:],
-    )
+@lru_cache(maxsize=2)
+def _measure(
+    path: Path, test_path: Path | None, images: Path, checksums: tuple[str, ...]
+) -> Observed:
+    """The runs of a sweep share the result for as long as the files' checksums stay the same."""
+    scenes_in, found, notices = _find(path, test_path, images, checksums)
+    graphs = [picture.scene for file in found for picture in file.pictures]
+    objects = objects_of(graphs)
+    numbers = np.concatenate([np.add(f.scenes, sum(scenes_in[:n])) for n, f in enumerate(found)])
+    names = pl.Series("picture", [graph.picture for graph in graphs]).gather(objects.scene)
+    table = labels(objects).hstack(pictures.measurements(found)).with_columns(names)
+    visible = table["area"].is_not_null()
+    if hidden := table["area"].null_count():
+        notices = [*notices, f"Left out as wholly hidden: {counted(hidden, 'object')}."]
+    scene = numbers[objects.scene[visible.to_numpy()]]
+    return Observed(scenes_in, scene, table.filter(visible), notices)

@@ -29,7 +29,9 @@ class Dataset:
 WINE = (
     "https://archive.ics.uci.edu/ml/machine-learning-databases/wine-quality/winequality-white.csv"
 )
-CLEVR = "Unpack the scenes of https://dl.fbaipublicfiles.com/clevr/CLEVR_v1.0_no_images.zip"
+CLEVR_SITE = "https://dl.fbaipublicfiles.com/clevr"
+CLEVR = f"Unpack the scenes of {CLEVR_SITE}/CLEVR_v1.0_no_images.zip"
+COGENT = f"Unpack the scenes of {CLEVR_SITE}/CLEVR_CoGenT_v1.0_no_images.zip"
 
 DATASETS = {
     "wine": Dataset(
@@ -53,6 +55,13 @@ DATASETS = {
         ("clevr/CLEVR_train_scenes.json", "clevr/CLEVR_train_scenes_1000.json"), CLEVR
     ),
     "clevr-val": Dataset(("clevr/CLEVR_val_scenes.json", "clevr/CLEVR_val_scenes_500.json"), CLEVR),
+    "clevr-images": Dataset(("clevr/images",), f"Unpack the images of {CLEVR_SITE}/CLEVR_v1.0.zip"),
+    "cogent-train-a": Dataset(("cogent/CLEVR_trainA_scenes.json",), COGENT),
+    "cogent-val-a": Dataset(("cogent/CLEVR_valA_scenes.json",), COGENT),
+    "cogent-val-b": Dataset(("cogent/CLEVR_valB_scenes.json",), COGENT),
+    "cogent-images": Dataset(
+        ("cogent/images",), f"Unpack the images of {CLEVR_SITE}/CLEVR_CoGenT_v1.0.zip"
+    ),
 }
 
 
@@ -62,7 +71,8 @@ def dataset(name: str) -> Path:
     The folder that `KOINESIM_DATA` names is searched first, and then the user's cache.
 
     Args:
-        name: "wine", "credit", "cifar10", "clevr-train" or "clevr-val".
+        name: "wine", "credit", "cifar10", "clevr-train", "clevr-val", "cogent-train-a",
+            "cogent-val-a" or "cogent-val-b"; or "clevr-images" or "cogent-images", for a folder.
 
     Raises:
         MissingData: The data is absent. The message says how to get it.
@@ -77,7 +87,7 @@ def dataset(name: str) -> Path:
     own = os.environ.get("KOINESIM_DATA")
     folders = [Path(own).expanduser().absolute(), cache] if own else [cache]
     for path in (folder / file for folder in folders for file in wanted.files):
-        if path.is_file():
+        if path.exists():
             return path
     failure = ""
     if wanted.url:

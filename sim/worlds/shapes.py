@@ -21,7 +21,7 @@ from sim.worlds.vision.camera import (
 )
 from sim.worlds.vision.lighting import COLOURS
 from sim.worlds.vision.placing import LARGE, SMALL, place
-from sim.worlds.vision.sensors import labels, measure
+from sim.worlds.vision.sensors import labels, simulate
 from sim.worlds.world import Entities, World
 
 MAX_OBJECTS = 10
@@ -72,7 +72,8 @@ class Shapes(World):
         )
         return Entities(readings, known, scenes, lacking, training, notices=(notice,))
 
-    def _generate(self, random: np.random.Generator) -> Objects:
+    def generate(self, random: np.random.Generator) -> Objects:
+        """Place the objects of all scenes, before any sensor reads them."""
         sizes = random.integers(*self.scene_size, self.scenes, endpoint=True)
         scene = np.repeat(np.arange(self.scenes), sizes)
         jitter = random.uniform(-JITTER, JITTER, (3, self.scenes)).astype(np.float32)
@@ -104,5 +105,5 @@ class Shapes(World):
 def _generated(world: Shapes) -> tuple[NDArray[np.intp], pl.DataFrame, pl.DataFrame]:
     """Each object's scene, readings and labels, which the runs of a sweep need not make again."""
     random = np.random.default_rng(world.seed)
-    objects = world._generate(random)
-    return objects.scene, measure(objects, random), labels(objects)
+    objects = world.generate(random)
+    return objects.scene, simulate(objects, random), labels(objects)

@@ -16,9 +16,13 @@ JITTER = 0.5
 
 SHAPES = ("cube", "cylinder", "sphere")
 CUBE, CYLINDER, SPHERE = range(3)
+BEVEL = 0.15
+"""The radius of a cube's rounded edges, as a share of half its side."""
 
 DIRECTIONS = np.linspace(0, np.pi, 30, endpoint=False, dtype=np.float32)
 """In the image. The second half is at right angles to the first."""
+THINNEST = 0.25
+"""The least share of its extent that an object keeps: CLEVR hides none almost entirely."""
 
 
 class Objects(NamedTuple):
@@ -43,7 +47,6 @@ class Outlines(NamedTuple):
     area: Floats
     extent: Floats
     """Directions by objects: how far the silhouette stretches along each of `DIRECTIONS`."""
-    corners: Floats
 
 
 def axes(camera: Floats) -> tuple[Floats, Floats, Floats]:
@@ -78,7 +81,7 @@ def outlines(objects: Objects) -> Outlines:
     below = turned(zoom * (FOCAL_LENGTH * down - (y - HEIGHT / 2) * forward), objects.rotation)
     # The area in the image of a unit square that faces each axis.
     faces = np.abs(np.cross(across, below, axis=0))
-    area, corners = np.empty_like(x), np.empty_like(x)
+    area = np.empty_like(x)
     extent = np.empty((len(DIRECTIONS), len(x)), np.float32)
     cos, sin = np.cos(DIRECTIONS)[:, None], np.sin(DIRECTIONS)[:, None]
     for shape in range(len(SHAPES)):
@@ -86,42 +89,70 @@ def outlines(objects: Objects) -> Outlines:
         a, b, up = (np.abs(cos * across[i, these] + sin * below[i, these]) for i in range(3))
         face_a, face_b, top = faces[:, these]
         if shape == CUBE:
-            extent[:, these] = 2 * (a + b + up)
-            area[these] = 4 * (face_a + face_b + top)
-            # Seen almost face on, the hexagon passes for a rectangle.
-            edge_on = np.minimum(face_a, face_b) < 0.15 * np.maximum(face_a, face_b)
-            corners[these] = np.where(edge_on, 4, 6)
+            # A smaller cube, padded all round by a ball. Its area follows from Steiner's formula.
+            core, ball = 1 - BEVEL, np.sqrt(face_a**2 + face_b**2 + top**2)
+            edges = np.hypot(face_a, face_b) + np.hypot(face_a, top) + np.hypot(face_b, top)
+            rounding = np.sqrt(a * a + b * b + up * up)
+            extent[:, these] = 2 * (core * (a + b + up) + BEVEL * rounding)
+            area[these] = 4 * core * (core * (face_a + face_b + top) + BEVEL * edges)
+            area[these] += np.pi * BEVEL**2 * ball
         elif shape == CYLINDER:
             extent[:, these] = 2 * (np.sqrt(a * a + b * b) + up)
             area[these] = 4 * np.hypot(face_a, face_b) + np.pi * top
-            # Two straight sides, and two arcs that each take a third corner once they bulge.
-            corners[these] = np.where(top > 0.4 * np.hypot(face_a, face_b), 6, 4)
         else:
             extent[:, these] = 2 * np.sqrt(a * a + b * b + up * up)
             area[these] = np.pi * np.sqrt(face_a**2 + face_b**2 + top**2)
-            corners[these] = 8
-    return Outlines(area, extent, corners)
+    return Outlines(area, extent)
 
 
-def hidden_share(scene: NDArray[np.intp], pixel: Floats, area: Floats) -> Floats:
-    """How much of each silhouette nearer objects cover, with each taken as a disc."""
+class Overlaps(NamedTuple):
+    """Pairs of objects of which one covers part of the other, with each taken as a disc."""
+
+    behind: NDArray[np.intp]
+    area: Floats
+    """What the two share, in pixels."""
+    bearing: Floats
+    """The direction in the image from the farther object to the nearer."""
+    arc: Floats
+    """How far to either side of that direction the farther one's edge is covered."""
+
+
+def overlaps(scene: NDArray[np.intp], pixel: Floats, area: Floats) -> Overlaps:
+    """Find the silhouettes of these areas that overlap within a scene."""
     x, y, depth = pixel
     radius = np.sqrt(area / np.pi)
-    covered = np.zeros_like(area)
+    pairs = [np.empty((2, 0), np.intp)]
     for step in range(1, np.bincount(scene).max()):
         apart = np.hypot(x[step:] - x[:-step], y[step:] - y[:-step])
         together = scene[step:] == scene[:-step]
         first = np.flatnonzero(together & (apart < radius[step:] + radius[:-step]))
-        second = first + step
-        lens = _lens(radius[first], radius[second], np.maximum(apart[first], 1e-3))
-        np.add.at(covered, np.where(depth[first] > depth[second], first, second), lens)
-    return covered / area
+        pairs.append(np.stack([first, first + step]))
+    both = np.hstack(pairs)
+    far, near = np.where(depth[both[0]] > depth[both[1]], both, both[::-1])
+    across, down = x[near] - x[far], y[near] - y[far]
+    a, b, apart = radius[far], radius[near], np.maximum(np.hypot(across, down), 1e-3)
+    arc_a = np.arccos(((apart**2 + a**2 - b**2) / (2 * apart * a)).clip(-1, 1))
+    arc_b = np.arccos(((apart**2 + b**2 - a**2) / (2 * apart * b)).clip(-1, 1))
+    lens = a**2 * (arc_a - np.sin(2 * arc_a) / 2) + b**2 * (arc_b - np.sin(2 * arc_b) / 2)
+    return Overlaps(far, lens, np.arctan2(down, across), arc_a)
 
 
-def _lens(a: Floats, b: Floats, apart: Floats) -> Floats:
-    """The area that two discs share."""
-    angle_a = np.arccos(((apart**2 + a**2 - b**2) / (2 * apart * a)).clip(-1, 1))
-    angle_b = np.arccos(((apart**2 + b**2 - a**2) / (2 * apart * b)).clip(-1, 1))
-    segment_a = a**2 * (angle_a - np.sin(2 * angle_a) / 2)
-    lens: Floats = segment_a + b**2 * (angle_b - np.sin(2 * angle_b) / 2)
-    return lens
+def hidden_share(covered: Overlaps, area: Floats) -> Floats:
+    """How much of each silhouette nearer objects cover."""
+    hidden = np.zeros_like(area)
+    np.add.at(hidden, covered.behind, covered.area)
+    return hidden / area
+
+
+def visible_extent(covered: Overlaps, extent: Floats) -> Floats:
+    """Shorten whole silhouettes on the sides where nearer objects cover their edges."""
+    partly, which = np.unique(covered.behind, return_inverse=True)
+    around = np.concatenate([DIRECTIONS, DIRECTIONS + np.pi])
+    aside = np.abs((around - covered.bearing[:, None] + np.pi) % (2 * np.pi) - np.pi)
+    # Where the edge is covered, what is left reaches as far as the nearer end of the covered arc.
+    reach = np.ones((len(partly), len(around)), np.float32)
+    np.minimum.at(reach, which, np.cos(np.maximum(covered.arc[:, None] - aside, 0)))
+    forwards, backwards = np.split(reach.T, 2)
+    visible = extent.copy()
+    visible[:, partly] *= np.maximum((forwards + backwards) / 2, THINNEST)
+    return visible

@@ -20,13 +20,19 @@ COLOURS = {
 LAMPS = np.array([[6.4, -2.9, 4.3], [-4.7, -4.0, 3.0], [-1.2, 2.6, 5.8]], np.float32)
 """Key, fill and back light. Each moves by up to 1 on each axis from scene to scene."""
 POWERS = (30.0, 12.0, 15.0)
-AMBIENT = 0.15
-FLOOR, CEILING = 0.45, 0.06
-"""The brightness of what metal mirrors below and above the horizon."""
-GLOSS = 40.0
-"""How tightly a highlight gathers around the lamp's mirror image."""
-DARK = 80.0
-"""The brightness, out of 255, below which a pixel begins to count as black."""
+"""Relative to each other. The strengths below are fitted to the colours in official pictures."""
+DIRECT, AMBIENT = 0.29, 0.15
+"""How strongly rubber is lit by the lamps, and from all around."""
+FLOOR, CEILING = 0.24, 0.085
+"""The light that metal mirrors from below and from above the horizon."""
+SHEEN = 0.026
+"""The share of the light that a surface returns whatever its colour."""
+GLOSS, GLINT = 8.6, 0.052
+"""How tightly highlights gather around a lamp's mirror image, and the most that they cover."""
+RIM, BACKDROP = 1.8, 115.0
+"""An outline takes in a rim of the floor: its area over the root of the object's, and its grey."""
+BLACK, BLUR = 51.0, 50.0
+"""The brightness below which a pixel is black, and the range of brightness within a patch."""
 
 
 class Appearance(NamedTuple):
@@ -40,7 +46,7 @@ class Appearance(NamedTuple):
     black: Floats
 
 
-def _patches() -> list[tuple[Floats, Floats]]:
+def patches() -> list[tuple[Floats, Floats]]:
     """For each shape, the normals (patches by 3) and areas of the pieces of its surface."""
     cube = np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0], [0, 0, 1]])
     around = np.linspace(0, 2 * np.pi, 20, endpoint=False)
@@ -55,15 +61,17 @@ def _patches() -> list[tuple[Floats, Floats]]:
     ]
 
 
-def appearance(objects: Objects, random: np.random.Generator) -> Appearance:
-    """Light each object, with lamps that `random` moves from scene to scene."""
+def appearance(objects: Objects, area: Floats, random: np.random.Generator) -> Appearance:
+    """Light objects that show `area` pixels, with lamps that `random` moves for each scene."""
     shifts = random.uniform(-1, 1, (3, 3, objects.scene.max() + 1)).astype(np.float32)
     lamps = LAMPS[:, :, None] + shifts
-    paints = np.array(list(COLOURS.values()), np.float32).T
+    # The colours are shares of the light, and a screen's gamma is close to 2.
+    paints = 255 * np.sqrt(np.array(list(COLOURS.values()), np.float32).T / 255 + SHEEN)
+    inside = 1 - np.minimum(RIM / np.sqrt(area), 0.5)
     count = len(objects.scene)
     mean, deviation = np.empty((2, 3, count), np.float32)
     white, black = np.empty((2, count), np.float32)
-    for shape, (normals, areas) in enumerate(_patches()):
+    for shape, (normals, areas) in enumerate(patches()):
         for metal in (False, True):
             alike = np.flatnonzero((objects.shape == shape) & (objects.metal == metal))
             # A thousand at a time stay in the processor's cache.
@@ -74,27 +82,26 @@ def appearance(objects: Objects, random: np.random.Generator) -> Appearance:
                 rays = [turned(lamp - centre, rotation) for lamp in lit_by]
                 facing, shade, glint = _shading(normals, view, rays, metal)
                 weight = areas * np.maximum(facing, 0)
-                weight /= weight.sum(axis=0)
+                weight *= inside[these] / weight.sum(axis=0)
                 paint = paints[:, objects.colour[these]]
                 mean[:, these], deviation[:, these], white[these], black[these] = _pooled(
-                    paint, shade * (1 - glint), glint, weight
+                    paint, shade, glint, weight
                 )
     return Appearance(mean, deviation, white, black)
 
 
 def _pooled(paint: Floats, lit: Floats, glint: Floats, weight: Floats) -> Appearance:
-    """Statistics over patches whose colour is `paint * lit + 255 * glint`."""
+    """Statistics over patches that are white for a share `glint`, and `paint * lit` elsewhere.
 
-    def total(first: Floats, second: Floats) -> Floats:
-        return np.einsum("po,po->o", first, second)  # type: ignore[no-any-return]
-
-    weighted, white = weight * lit, total(weight, glint)
-    mean = paint * weighted.sum(axis=0) + 255 * white
-    square = paint * (paint * total(weighted, lit) + 2 * 255 * total(weighted, glint))
-    square += 255**2 * total(weight * glint, glint)
-    darkness = np.maximum(1 - (paint.max(axis=0) * lit + 255 * glint) / DARK, 0)
+    What the weights lack of 1 is the backdrop.
+    """
+    white, rim = (weight * glint).sum(axis=0), 1 - weight.sum(axis=0)
+    plain = weight * (1 - glint)
+    mean = paint * (plain * lit).sum(axis=0) + 255 * white + BACKDROP * rim
+    square = paint**2 * (plain * lit**2).sum(axis=0) + 255**2 * white + BACKDROP**2 * rim
+    dark = (0.5 + (BLACK - paint.max(axis=0) * lit) / BLUR).clip(0, 1)
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
-    return Appearance(mean, deviation, white, total(weight, darkness))
+    return Appearance(mean, deviation, white, (plain * dark).sum(axis=0))
 
 
 def _shading(
@@ -117,8 +124,7 @@ def _shading(
         if metal:
             alignment = 2 * facing * incidence - (view * ray).sum(axis=0) / distance
             # The floor keeps out numbers so tiny that arithmetic on them is slow.
-            glint += np.exp(GLOSS * (np.maximum(alignment, 0.5) - 1))
+            glint += np.exp(GLOSS * (np.maximum(alignment, 0) - 1))
         else:
-            light += power / distance**2 * np.maximum(incidence, 0)
-    # A screen's gamma is close to 2.
-    return facing, np.sqrt(np.minimum(light, 1)), np.minimum(glint, 1)
+            light += DIRECT * power / distance**2 * np.maximum(incidence, 0)
+    return facing, np.sqrt(np.minimum(light, 1)), GLINT * np.minimum(glint, 1)

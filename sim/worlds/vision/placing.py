@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.worlds.vision.camera import FOCAL_LENGTH, POSITION, Floats, hidden_share, project
+from sim.worlds.vision.camera import FOCAL_LENGTH, POSITION, Floats, hidden_share, overlaps, project
 from sim.worlds.vision.sensors import MAX_HIDDEN
 
 SMALL, LARGE = 0.35, 0.7
@@ -75,5 +75,5 @@ def _in_view(centres: Floats, sizes: NDArray[np.int64], cameras: Floats) -> NDAr
     points = _flattened(centres, sizes)
     pixel = project(points, cameras.take(scene, axis=1))
     area = TYPICAL_AREA * (FOCAL_LENGTH * points[2] / pixel[2]) ** 2
-    hidden = hidden_share(scene, pixel, area) > MAX_HIDDEN
+    hidden = hidden_share(overlaps(scene, pixel, area), area) > MAX_HIDDEN
     return np.bincount(scene[hidden], minlength=len(sizes)) == 0  # type: ignore[no-any-return]

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from sim.worlds.vision.camera import (
+    CUBE,
     DIRECTIONS,
     HEIGHT,
     SHAPES,
@@ -11,11 +12,19 @@ from sim.worlds.vision.camera import (
     Objects,
     hidden_share,
     outlines,
+    overlaps,
+    visible_extent,
 )
 from sim.worlds.vision.lighting import COLOURS, appearance
 
 SIZES = ("small", "large")
 MATERIALS = ("rubber", "metal")
+SENSORS = (
+    *("xpos", "ypos", "width", "height", "angle", "corners", "area", "relative-area", "bb-area"),
+    *("bb-area-ratio", "wh-ratio", "circle-distance", "white-level", "black-level"),
+    *("red-mean", "green-mean", "blue-mean", "red-std", "green-std", "blue-std"),
+)
+MAX_CORNERS = 8
 
 EDGE_ERROR = 0.5
 """The standard deviation of a measured length, in pixels."""
@@ -25,17 +34,17 @@ MAX_HIDDEN = 0.8
 """CLEVR has no scene in which an object is hidden almost entirely."""
 
 
-def measure(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
+def simulate(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
     """Simulate the 20 sensors, with one row for each object."""
     count = len(objects.scene)
     whole = outlines(objects)
-    hidden = np.minimum(hidden_share(objects.scene, objects.pixel, whole.area), MAX_HIDDEN)
-    colours = appearance(objects, random)
+    covered = overlaps(objects.scene, objects.pixel, whole.area)
+    hidden = np.minimum(hidden_share(covered, whole.area), MAX_HIDDEN)
+    colours = appearance(objects, whole.area * (1 - hidden), random)
 
     # Evenly spread errors of this standard deviation are several times cheaper than normal ones.
     errors = (random.random(whole.extent.shape, np.float32) - 0.5) * (EDGE_ERROR * 12**0.5)
-    # A bite out of one side takes more of the area than of the extent.
-    extent = np.maximum(whole.extent * (1 - hidden) ** 0.25 + errors, 1)
+    extent = np.maximum(visible_extent(covered, whole.extent) + errors, 1)
     quarter = len(DIRECTIONS) // 2
     best = (extent[:quarter] * extent[quarter:]).argmin(axis=0)
     sides = extent[best, np.arange(count)], extent[best + quarter, np.arange(count)]
@@ -54,7 +63,7 @@ def measure(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
         "height": height,
         "angle": np.where(upright, tilt, tilt - 90).round(),
         # An object in front adds a corner where its edge enters and one where it leaves.
-        "corners": whole.corners + 2 * (hidden > 0.1),
+        "corners": np.where((objects.shape == CUBE) & (hidden < 0.02), 6, MAX_CORNERS),
         "area": area,
         "relative-area": area / (WIDTH * HEIGHT),
         "bb-area": box,

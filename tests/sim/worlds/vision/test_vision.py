@@ -29,7 +29,7 @@ def objects(shapes, centres, rotation=0.0):
 def surface(shape):
     points = np.random.default_rng(0).standard_normal((3, 5000))
     if shape == camera.CUBE:
-        return np.sign(points)
+        return 0.85 * np.sign(points) + 0.15 * points / np.linalg.norm(points, axis=0)
     if shape == camera.CYLINDER:
         return np.vstack([points[:2] / np.hypot(*points[:2]), np.sign(points[2])])
     return points / np.linalg.norm(points, axis=0)
@@ -58,8 +58,13 @@ def test_only_the_farther_object_is_hidden_by_the_counted_share():
         for at, size in zip(scene.pixel.T, area, strict=True)
     )
     assert (far & near).any()
+    covered = camera.overlaps(scene.scene, scene.pixel, area)
+    across, down = x[far & ~near], y[far & ~near]
+    counted = [np.ptp(np.cos(a) * across + np.sin(a) * down) for a in camera.DIRECTIONS]
+    diameters = np.tile(2 * np.sqrt(area / np.pi), (len(counted), 1))
+    assert_allclose(camera.visible_extent(covered, diameters)[:, 0], counted, atol=1.5)
     assert_allclose(
-        hidden_share(scene.scene, scene.pixel, area),
+        hidden_share(covered, area),
         [(far & near).sum() / far.sum(), 0, 0],
         atol=0.005,
     )
@@ -102,7 +107,7 @@ def test_shapes_has_every_kind_of_object_and_readings_follow_labels():
         return table.filter(**label)[sensor].mean()
 
     assert 3.5 < mean("area", size="large") / mean("area", size="small") < 4.5
-    assert mean("red-mean", colour="red") > 3 * mean("blue-mean", colour="red")
+    assert mean("red-mean", colour="red") > 1.8 * mean("blue-mean", colour="red")
     assert mean("white-level", material="metal") > mean("white-level", material="rubber")
     assert mean("circle-distance", shape="sphere") < mean("circle-distance", shape="cube") / 2
 

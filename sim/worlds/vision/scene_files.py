@@ -1,0 +1,122 @@
+"""Reading CLEVR's and CoGenT's scene graphs."""
+
+import json
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from sim.errors import InputError
+from sim.inputs.tables import Layout, check_file, read_text
+from sim.worlds.columns import counted
+from sim.worlds.limits import MAX_SCENE_SIZE
+from sim.worlds.vision.camera import POSITION, SHAPES, Floats, Objects, project
+from sim.worlds.vision.lighting import COLOURS
+from sim.worlds.vision.sensors import MATERIALS, SIZES
+
+ATTRIBUTES = {"shape": SHAPES, "color": tuple(COLOURS), "material": MATERIALS, "size": SIZES}
+
+
+class SceneGraph(NamedTuple):
+    """One scene of a file."""
+
+    objects: Floats
+    """A row for each object: its four attributes as numbers, centre, rotation and pixel."""
+    picture: str | None
+    """The name of its picture, if the scene gives that and the `pixel_coords` of every object."""
+
+
+class Picture(NamedTuple):
+    """A picture to measure."""
+
+    path: Path
+    scene: SceneGraph
+    cut_out: bool = False
+    """Whether to keep a small image of each object."""
+
+
+def read_scenes(path: Path, setting: str) -> tuple[list[SceneGraph], list[str]]:
+    """Return the scenes of two or more objects, and notices. `setting` names the file in errors."""
+    check_file(path, "world", setting)
+    try:
+        content = json.loads(read_text(path, Layout(), "world"), object_hook=_compact)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"world.{setting}: {path.name} is not JSON: {error}.") from error
+    if isinstance(content, dict):
+        content = content.get("scenes")
+    elif isinstance(content, SceneGraph | ValueError):
+        # CLEVR's generator also writes one file for each scene.
+        content = [content]
+    if not isinstance(content, list):
+        raise InputError(
+            f"world.{setting}: {path.name} has no `scenes`. Give a file from CLEVR's scenes "
+            "folder, such as CLEVR_train_scenes.json."
+        )
+    for number, scene in enumerate(content):
+        if not isinstance(scene, SceneGraph):
+            fault = scene if isinstance(scene, ValueError) else "'objects' is missing"
+            raise InputError(f"{path.name}, scene {number}: {fault}.")
+    playable = [scene for scene in content if len(scene.objects) > 1]
+    if not playable:
+        raise InputError(f"world.{setting}: {path.name} has no scene of two or more objects.")
+    few = len(content) - len(playable)
+    notice = f"{path.name}: left out {counted(few, 'scene')} of fewer than two objects."
+    return playable, [notice] if few else []
+
+
+def _compact(mapping: dict[str, Any]) -> dict[str, Any] | SceneGraph | ValueError:
+    """Turn each scene into an array, or into its fault, as soon as it is parsed.
+
+    As dictionaries, the scenes of an official file would take a gigabyte.
+    """
+    if "objects" not in mapping:
+        return mapping
+    things, picture = mapping["objects"], mapping.get("image_filename")
+    try:
+        if len(things) > MAX_SCENE_SIZE:
+            return ValueError(f"it has more than {MAX_SCENE_SIZE} objects, which is the limit")
+        objects = np.array([_describe(thing) for thing in things], np.float32)
+    except KeyError as error:
+        return ValueError(f"{error} is missing")
+    except (TypeError, ValueError, OverflowError) as error:
+        return ValueError(error)
+    located = isinstance(picture, str) and all("pixel_coords" in thing for thing in things)
+    return SceneGraph(objects, picture if located else None)
+
+
+def _describe(thing: dict[str, Any]) -> list[float]:
+    codes = []
+    for attribute, known in ATTRIBUTES.items():
+        if (value := str(thing[attribute]).strip().lower()) not in known:
+            raise ValueError(f"the {attribute} {value!r} is none of {', '.join(known)}")
+        codes.append(known.index(value))
+    x, y, z = map(float, thing["3d_coords"])
+    if not (abs(x) <= 5 and abs(y) <= 5 and 0.05 <= z <= 2):
+        raise ValueError(f"the 3d_coords {[x, y, z]} are not on CLEVR's floor")
+    if "pixel_coords" in thing:
+        across, down, depth = map(float, thing["pixel_coords"])
+    else:
+        across, down, depth = project(np.array([[x], [y], [z]]), POSITION[:, None])[:, 0]
+    # It runs from 0 to 360, but Blender was given it as radians, and the pictures show that.
+    rotation = float(thing["rotation"])
+    if not (abs(across) <= 2000 and abs(down) <= 2000 and 1 <= depth <= 100):
+        raise ValueError(f"the pixel_coords {[across, down, depth]} are not in CLEVR's view")
+    if not abs(rotation) <= 1e6:
+        raise ValueError(f"the rotation {rotation} is no angle")
+    return [*codes, x, y, z, rotation, across, down, depth]
+
+
+def objects_of(scenes: list[SceneGraph]) -> Objects:
+    """The objects of these scenes, which are numbered from 0."""
+    columns = np.concatenate([scene.objects for scene in scenes]).T.copy()
+    shape, colour, material, size = columns[:4].astype(np.intp)
+    return Objects(
+        scene=np.repeat(np.arange(len(scenes)), [len(scene.objects) for scene in scenes]),
+        shape=shape,
+        colour=colour,
+        metal=material == MATERIALS.index("metal"),
+        large=size == SIZES.index("large"),
+        centre=columns[4:7],
+        rotation=columns[7],
+        pixel=columns[8:],
+    )
