@@ -25,6 +25,7 @@ app.command()(studies.sweep)
 app.command()(folders.report)
 app.command()(folders.explain)
 app.command()(preparing.features)
+app.command()(preparing.measure)
 app.command()(studies.reproduce)
 
 

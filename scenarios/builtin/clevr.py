@@ -1,6 +1,7 @@
-"""CLEVR, Table 2: generated scenes through 20 simulated sensors."""
+"""CLEVR, Table 2: 20 sensors, measured if the data folder has the pictures, else simulated."""
 
-from sim import Scenario, Shapes
+from scenarios.clevr_worlds import clevr_world
+from sim import Scenario
 
-# For the official scene graphs, use Clevr(path=..., test_path=...) as the world.
-scenario = Scenario(world=Shapes(), games=1_000_000)
+# For other files, use Clevr(path=..., images=..., recombine=True) as the world.
+scenario = Scenario(world=clevr_world(), games=1_000_000)

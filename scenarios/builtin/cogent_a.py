@@ -1,5 +1,6 @@
-"""CoGenT A, Table 3: tested on the colours of training (generated scenes, simulated sensors)."""
+"""CoGenT A, Table 3: tested on the colours of training."""
 
-from sim import Scenario, Shapes
+from scenarios.clevr_worlds import cogent_world
+from sim import Scenario
 
-scenario = Scenario(world=Shapes(cogent="A"), games=1_000_000)
+scenario = Scenario(world=cogent_world("A"), games=1_000_000)

@@ -1,9 +1,10 @@
-"""CoGenT B, Table 3: tested with colours swapped (generated scenes, simulated sensors)."""
+"""CoGenT B, Table 3: tested with colours swapped."""
 
-from sim import Evaluate, Scenario, Shapes
+from scenarios.clevr_worlds import cogent_world
+from sim import Evaluate, Scenario
 
 scenario = Scenario(
-    world=Shapes(cogent="A"),
-    events=[Evaluate(name="CoGenT B", world=Shapes(cogent="B"))],
+    world=cogent_world("A"),
+    events=[Evaluate(name="CoGenT B", world=cogent_world("B"))],
     games=1_000_000,
 )

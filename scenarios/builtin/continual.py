@@ -1,8 +1,9 @@
-"""Table 7: CLEVR (generated scenes, simulated sensors), then WINE, then a test on both."""
+"""Table 7: CLEVR, then WINE, then a test on both."""
 
-from sim import Evaluate, Scenario, Shapes, SwitchWorld, Table, dataset
+from scenarios.clevr_worlds import clevr_world
+from sim import Evaluate, Scenario, SwitchWorld, Table, dataset
 
-clevr = Shapes()
+clevr = clevr_world()
 wine = Table(path=dataset("wine"), drop=["quality"])
 
 scenario = Scenario(

@@ -1,10 +1,11 @@
-"""DEF-10, Table 5: every agent loses 10 sensors halfway (generated scenes, simulated sensors)."""
+"""DEF-10, Table 5: every agent loses 10 sensors halfway."""
 
-from sim import Scenario, SensorFailure, Shapes
+from scenarios.clevr_worlds import clevr_world
+from sim import Scenario, SensorFailure
 
 # This follows the paper's text. In the authors' run sheets, only half of the agents are hit.
 scenario = Scenario(
-    world=Shapes(),
+    world=clevr_world(),
     events=[SensorFailure(at_game=500_000, sensors=10)],
     games=1_000_000,
 )

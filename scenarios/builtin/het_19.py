@@ -1,5 +1,6 @@
-"""HET-19, Table 4: each agent draws 19 of 20 sensors (generated scenes, simulated sensors)."""
+"""HET-19, Table 4: each agent draws 19 of 20 sensors."""
 
-from sim import Scenario, Sensors, Shapes
+from scenarios.clevr_worlds import clevr_world
+from sim import Scenario, Sensors
 
-scenario = Scenario(world=Shapes(), sensors=Sensors(count=19, shared=False), games=1_000_000)
+scenario = Scenario(world=clevr_world(), sensors=Sensors(count=19, shared=False), games=1_000_000)

@@ -1,5 +1,6 @@
-"""HOM-19, Table 4: all agents share 19 of 20 sensors (generated scenes, simulated sensors)."""
+"""HOM-19, Table 4: all agents share 19 of 20 sensors."""
 
-from sim import Scenario, Sensors, Shapes
+from scenarios.clevr_worlds import clevr_world
+from sim import Scenario, Sensors
 
-scenario = Scenario(world=Shapes(), sensors=Sensors(count=19, shared=True), games=1_000_000)
+scenario = Scenario(world=clevr_world(), sensors=Sensors(count=19, shared=True), games=1_000_000)

@@ -1,6 +1,7 @@
-"""NOISE-0.1, Table 6: 0.1% of noise on every reading (generated scenes, simulated sensors)."""
+"""NOISE-0.1, Table 6: 0.1% of noise on every reading."""
 
-from sim import Scenario, Sensors, Shapes
+from scenarios.clevr_worlds import clevr_world
+from sim import Scenario, Sensors
 
 # The paper's 0.1 is read as a percentage of the sensor's range, as in the authors' run sheets.
-scenario = Scenario(world=Shapes(), sensors=Sensors(noise=0.001), games=1_000_000)
+scenario = Scenario(world=clevr_world(), sensors=Sensors(noise=0.001), games=1_000_000)

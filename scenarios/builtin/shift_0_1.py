@@ -1,6 +1,7 @@
-"""SHIFT-0.1, Table 6: sensors miscalibrated by 0.1% (generated scenes, simulated sensors)."""
+"""SHIFT-0.1, Table 6: sensors miscalibrated by 0.1%."""
 
-from sim import Scenario, Sensors, Shapes
+from scenarios.clevr_worlds import clevr_world
+from sim import Scenario, Sensors
 
 # The paper's 0.1 is read as a percentage of the sensor's range, as in the authors' run sheets.
-scenario = Scenario(world=Shapes(), sensors=Sensors(shift=0.001), games=1_000_000)
+scenario = Scenario(world=clevr_world(), sensors=Sensors(shift=0.001), games=1_000_000)

@@ -1,4 +1,4 @@
-"""`list` and `features`: the commands that come before a run."""
+"""`list`, `features` and `measure`: the commands that come before a run."""
 
 import ast
 from pathlib import Path
@@ -9,6 +9,8 @@ import typer
 from scenarios import builtin
 from scenarios.commands import choosing
 from scenarios.commands.terminal import command, say, show_table
+
+OUTLINED = 20
 
 
 def list_scenarios() -> None:
@@ -45,3 +47,43 @@ def features(
         bar.notify(tuple(extract(images, out, size=size, weights=weights, progress=bar.of_images)))
     use = command("run", "multilingual-2-2-1", "--set", f"world.path={out}")
     say(f"Features: {out}\nUse them with: {use}")
+
+
+def measure(
+    scenes: Annotated[Path, typer.Argument(metavar="SCENES", help="A CLEVR or CoGenT scene file.")],
+    images: Annotated[Path, typer.Argument(metavar="IMAGES_DIR", help="The scenes' pictures.")],
+    test_scenes: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="More scenes, marked as the test split.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv or .parquet to write.")] = Path(
+        "measurements.csv"
+    ),
+    outlines: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help=f"Save the first {OUTLINED} pictures with outlines."),
+    ] = None,
+) -> None:
+    """Measure the objects in CLEVR pictures, and save them as a table."""
+    from sim import Clevr, InputError, Scenario, check
+
+    if out.suffix.lower() not in (".csv", ".parquet"):
+        raise InputError(f"The table's name must end in .csv or .parquet, and {out} does not.")
+    for path in (out, outlines):
+        if path and path.exists():
+            raise InputError(f"{path} exists and is not overwritten. Choose another name.")
+    world = Clevr(path=scenes, test_path=test_scenes, images=images, test_share=0)
+    say("\n".join(check(Scenario(world=world, test_games=0))))
+    table = world.measurements()
+    try:
+        if outlines:
+            outlines.mkdir(parents=True)
+            for name in table["scene"].unique(maintain_order=True).head(OUTLINED):
+                world.outlines(name).save(outlines / name, "PNG")
+            say(f"Outlines: {outlines}")
+        out.parent.mkdir(parents=True, exist_ok=True)
+        (table.write_csv if out.suffix.lower() == ".csv" else table.write_parquet)(out)
+    except OSError as error:
+        if out.is_file():
+            out.unlink()
+        raise InputError(f"Cannot write {error.filename or out}: {error}.") from error
+    say(f"Measurements: {out}")

@@ -1,9 +1,10 @@
 """Tables 2 to 7 and Figures 1 to 4 of Botoko Ekila et al. (2024), with each claim judged."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import polars as pl
+from matplotlib.figure import Figure
 
 from scenarios.reproductions import Options, Reproduction, publish
 from scenarios.reproductions.grounded_paper.claims import Evidence, judge
@@ -13,12 +14,18 @@ from scenarios.reproductions.grounded_paper.experiments import (
     Findings,
     run_experiments,
 )
-from scenarios.reproductions.grounded_paper.rows import METRICS, PUBLISHED, ROWS, TABLES, PaperTable
+from scenarios.reproductions.grounded_paper.rows import (
+    METRICS,
+    PUBLISHED,
+    ROWS,
+    TABLES,
+    VARIANTS,
+    PaperTable,
+)
 from sim.analysis import Results, Section
 
 TOLERANCE = 0.01
 HEADINGS = ("success %", "coherence %", "words")
-SIMULATED = "(generated scenes, simulated sensors)"
 
 
 def reproduce(out: Path, options: Options) -> Reproduction:
@@ -32,7 +39,8 @@ def reproduce(out: Path, options: Options) -> Reproduction:
             "Claims",
             "Differences are in points of success, paired by seed, with the 95% interval of their "
             "mean in brackets. A rule about a difference must hold for its whole interval. What a "
-            "defect loses is measured by a test just before it and one just after it.",
+            "defect loses is measured by a test just before it and one just after it. "
+            + _sensors(findings, ["CLEVR", "CoGenT"]),
             judge(Evidence(scores, gaps)),
         ),
         *(_beside_the_paper(table, scores, findings) for table in TABLES),
@@ -47,10 +55,9 @@ def _method(findings: Findings, scores: pl.DataFrame) -> str:
     text = (
         "The experiments of Botoko Ekila, Nevens, Verheyen, Beuls and Van Eecke (2024), with 10 "
         f"agents, {findings.games:,} games and {scores['seed'].n_unique()} seeds. Tables give the "
-        "mean ± 2 sd on held-out scenes, ours and then the paper's. The authors' measurements of "
-        "the CLEVR images were not available, so every CLEVR row uses generated scenes and "
-        "simulated sensors: compare its pattern with the paper's, not its digits."
+        "mean ± 2 sd on held-out scenes, ours and then the paper's."
     )
+    text += "".join(f" {_sensors(findings, [each])}" for each in ("CLEVR", "CoGenT")).rstrip()
     if findings.games != GAMES:
         text += f" The paper plays {GAMES:,} games, so these verdicts are no test of it."
     for condition in ("WINE", "CREDIT"):
@@ -58,6 +65,22 @@ def _method(findings: Findings, scores: pl.DataFrame) -> str:
             file = Path(findings.results[condition].runs()[0].scenario["world"]["path"])
             text += f" {condition} is read from {file.name}."
     return text
+
+
+def _sensors(findings: Findings, conditions: Iterable[str]) -> str:
+    """A sentence for each origin of these conditions' sensors, on CLEVR or CoGenT."""
+    origins = {}
+    for condition in conditions:
+        if origin := findings.sensors.get(condition):
+            name = condition if condition in ("CoGenT", *VARIANTS) else "CLEVR"
+            origins[name] = f"{name}: sensors {origin}."
+    return " ".join(origins.values())
+
+
+def _marked(chart: Figure, findings: Findings, condition: str) -> Figure:
+    """A figure gets copied without its page, so it says itself where its sensors come from."""
+    chart.suptitle(_sensors(findings, [condition]).rstrip(".") or condition, fontsize=9)
+    return chart
 
 
 def _beside_the_paper(table: PaperTable, scores: pl.DataFrame, findings: Findings) -> Section:
@@ -72,7 +95,8 @@ def _beside_the_paper(table: PaperTable, scores: pl.DataFrame, findings: Finding
             line |= {heading: _spread(runs[metric]), f"paper's {heading}": theirs}
         lines.append(line)
     notes = [f"Skipped {', '.join(names)}: {reason}" for reason, names in reasons.items()]
-    return Section(table.title, "\n\n".join([table.text, *notes]), pl.DataFrame(lines))
+    text = f"{table.text} {_sensors(findings, (ROWS[name].condition for name in table.rows))}"
+    return Section(table.title, "\n\n".join([text.rstrip(), *notes]), pl.DataFrame(lines))
 
 
 def _spread(values: pl.Series) -> str:
@@ -121,7 +145,8 @@ def _shared_sensors(findings: Findings) -> Iterator[Section]:
             )
         )
     text = "The test games of all seeds, by the number of sensors that both players can read."
-    yield Section(f"Shared sensors {SIMULATED}", text, pl.concat(frames, how="align"))
+    text += f" {_sensors(findings, ['DEF-10'])}"
+    yield Section("Shared sensors", text, pl.concat(frames, how="align"))
 
 
 def _concepts(findings: Findings) -> Iterator[Section]:
@@ -135,8 +160,10 @@ def _concepts(findings: Findings) -> Iterator[Section]:
             forms = counts["form"].head(3).to_list()
             if not forms:
                 continue
-            figures.append(run.plot_concepts(forms, agent=agent))
-            figures[-1].suptitle(f"CLEVR {SIMULATED}" if condition == "CLEVR" else condition)
+            figures.append(_marked(run.plot_concepts(forms, agent=agent), findings, condition))
+            if run.scenario["world"].get("images"):
+                objects = run.plot_cutouts(agent=agent, evaluation="test")
+                figures.append(_marked(objects, findings, condition))
     if figures:
         yield Section("Figure 1: concepts", text, figures=figures)
 
@@ -145,34 +172,41 @@ def _dynamics(findings: Findings) -> Iterator[Section]:
     window = _window(findings.games)
     smoothing = f"Means across seeds with 95% intervals, over windows of {window:,} games."
     if clevr := findings.results.get("CLEVR"):
-        chart = clevr.plot(window, every=window)
-        yield Section(f"Figure 2: CLEVR {SIMULATED}", smoothing, figures=[chart])
+        chart = _marked(clevr.plot(window, every=window), findings, "CLEVR")
+        yield Section("Figure 2: CLEVR", smoothing, figures=[chart])
     if defects := findings.defects:
-        chart = defects.plot(window, every=window)
+        chart = _marked(defects.plot(window, every=window), findings, "CLEVR")
         # Over few games, chance alone would bring a run back within the tolerance.
         wide = max(findings.games // 100, window)
         text = (
             f"{smoothing} The table uses windows of {wide:,} games. The dip is the widest gap to "
-            "the control of the same seed, and a run has recovered once it is back within "
+            "the control of the same seed, and a run has recovered once it stays within "
             f"{100 * TOLERANCE:g} point of that control."
         )
-        yield Section(f"Figure 3: defects {SIMULATED}", text, _recovery(defects, wide), [chart])
+        yield Section("Figure 3: defects", text, _recovery(defects, wide), [chart])
     if continual := findings.results.get("CLEVR then WINE"):
         brief = max(window // 10, 1)
         text = (
             f"{smoothing} The fall is shorter than that window, so the second chart shows the "
-            f"switch over windows of {brief:,} games. CLEVR is on simulated sensors."
+            f"switch over windows of {brief:,} games."
         )
-        charts = [continual.plot(each, every=each) for each in (window, brief)]
+        charts = [
+            _marked(continual.plot(each, every=each), findings, "CLEVR then WINE")
+            for each in (window, brief)
+        ]
         charts[1].axes[0].set_xlim(findings.games - 5 * window, findings.games + 15 * window)
         yield Section("Figure 4: CLEVR, then WINE", text, figures=charts)
 
 
 def _recovery(defects: Results, window: int) -> pl.DataFrame:
     runs = defects.recovery("CLEVR", tolerance=TOLERANCE, window=window, every=window)
-    return runs.group_by(row="condition", maintain_order=True).agg(
+    # The median allows for the runs that never recovered, and is null unless half of them did.
+    times = defects.means("recovery_games", frame=runs).select(
+        pl.col("median").alias("median games to recover"), row="condition"
+    )
+    table = runs.group_by(row="condition", maintain_order=True).agg(
         (100 * pl.mean("dip")).alias("dip, points"),
         (100 * pl.mean("final_gap")).alias("gap at the end, points"),
         pl.format("{} of {}", pl.sum("recovered"), pl.len()).alias("runs that recovered"),
-        pl.median("recovery_games").alias("their median games to recover"),
     )
+    return table.join(times, on="row", how="left", maintain_order="left")

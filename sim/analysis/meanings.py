@@ -48,11 +48,8 @@ def entity_labels(run: RunFolder) -> pl.DataFrame:
     return pl.concat(worlds, how="diagonal_relaxed")
 
 
-def _topics(
-    run: RunFolder, agent: object, evaluation: str | None
-) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """How often each word was said of each entity, and row for row, that entity's labels."""
-    labels = entity_labels(run)
+def spoken_of(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
+    """How often each `word` was said of each `topic` of each `world`, as `uses`."""
     columns = ["speaker", "word", "world", "topic"]
     chunks: Iterable[pl.DataFrame]
     if evaluation is None:
@@ -67,7 +64,15 @@ def _topics(
     if agent is not None:
         speaker = run.agent_id(agent)
         chunks = (games.filter(pl.col("speaker") == speaker) for games in chunks)
-    counts = tally(games.drop("speaker").drop_nulls() for games in chunks)
+    return tally(games.drop("speaker").drop_nulls() for games in chunks)
+
+
+def _topics(
+    run: RunFolder, agent: object, evaluation: str | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """How often each word was said of each entity, and row for row, that entity's labels."""
+    labels = entity_labels(run)
+    counts = spoken_of(run, agent, evaluation)
     keys = counts.select(pl.col("world", "topic").name.prefix("#"))
     found = keys.join(labels, on=keys.columns, how="left", maintain_order="left")
     return counts.select("word", "uses"), found.drop(keys.columns)

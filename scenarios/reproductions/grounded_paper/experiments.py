@@ -9,13 +9,13 @@ import polars as pl
 
 from scenarios import builtin
 from scenarios.reproductions import Options
-from scenarios.reproductions.grounded_paper.rows import DEFECTS, METRICS, PARTS, ROWS
-from sim import Evaluate, InputError, MissingData, Scenario, Sensors
+from scenarios.reproductions.grounded_paper.rows import DEFECTS, METRICS, PARTS, ROWS, VARIANTS
+from sim import Clevr, Evaluate, InputError, MissingData, Scenario, Sensors, Shapes, World
 from sim.analysis import Results
 
 GAMES = 1_000_000
 AROUND_DEFECT = ("before the defect", "after the defect")
-SCRIPTS = {"CoGenT": "cogent-b", "CLEVR then WINE": "continual"}
+SCRIPTS = {"CoGenT": "cogent-b", "CLEVR then WINE": "continual"} | dict.fromkeys(VARIANTS, "clevr")
 
 
 @dataclass
@@ -27,6 +27,8 @@ class Findings:
     skipped: dict[str, str] = field(default_factory=dict)
     defects: Results | None = None
     """The defects together with their control."""
+    sensors: dict[str, str] = field(default_factory=dict)
+    """For each condition on CLEVR or CoGenT, where its sensors' readings come from."""
 
     def scores(self) -> pl.DataFrame:
         """One line for each row of the paper and each seed, with rates in per cent."""
@@ -73,7 +75,21 @@ def experiment(condition: str, games: int) -> Scenario:
     if condition.endswith("(literal)"):
         sensors = scenario.sensors
         changes["sensors"] = Sensors(noise=sensors.noise * 100, shift=sensors.shift * 100)
+    if condition in VARIANTS:
+        if not isinstance(scenario.world, Clevr):
+            raise MissingData("The data folder has no CLEVR pictures in clevr/images.")
+        pictured = scenario.world.model_copy(update={"recombine": False})
+        changes["world"] = pictured if "pictured" in condition else Shapes()
     return scenario.changed(changes)
+
+
+def origin_of_sensors(world: World | None) -> str | None:
+    """Say whether a CLEVR world's sensors are measured or simulated, and on how many pictures."""
+    if isinstance(world, Shapes):
+        return f"simulated on {world.scenes:,} generated scenes, without pictures"
+    if isinstance(world, Clevr):
+        return f"measured on {world.measurements()['scene'].n_unique():,} pictures"
+    return None
 
 
 def run_experiments(out: Path, options: Options) -> Findings:
@@ -95,9 +111,12 @@ def run_experiments(out: Path, options: Options) -> Findings:
         base = next(iter(scenarios.values())).changed({"keep_log": parent is not None})
         results = options.sweep(base, out / name, conditions=conditions, start_from=parent)
         findings.results |= {each: results.where(condition=each) for each in scenarios}
+        for condition, scenario in scenarios.items():
+            if origin := origin_of_sensors(scenario.world):
+                findings.sensors[condition] = origin
         return results
 
-    for part in ("wine", "credit", "cogent", "sensors", "perception", "literal"):
+    for part in ("wine", "credit", "variants", "cogent", "sensors", "perception", "literal"):
         if part in parts:
             play(part, parts[part])
     if "clevr" in parts:
@@ -114,7 +133,7 @@ def run_experiments(out: Path, options: Options) -> Findings:
 def _available(options: Options, findings: Findings) -> dict[str, dict[str, Scenario]]:
     """The scenarios of each part that is asked for and has its data, by condition."""
     wanted = {part for part in PARTS if options.wants(part, PARTS)}
-    if wanted & {"defects", "perception", "literal", "continual"}:
+    if wanted & {"defects", "perception", "literal", "continual", "variants"}:
         wanted.add("clevr")
     parts = {}
     for part in PARTS:

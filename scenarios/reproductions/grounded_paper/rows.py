@@ -40,8 +40,10 @@ def _named(part: str, *conditions: str) -> dict[str, Row]:
 
 DEFECTS = ("DEF-1", "DEF-1 (half)", "DEF-10", "DEF-10 (half)")
 PERCEPTION = ("SHIFT-0.1", "SHIFT-1", "NOISE-0.1", "NOISE-1")
+VARIANTS = ("CLEVR (pictured scenes)", "CLEVR (simulated)")
 ROWS = {
     **_named("clevr", "CLEVR"),
+    **_named("variants", *VARIANTS),
     **_named("wine", "WINE"),
     **_named("credit", "CREDIT"),
     "CoGenT A": Row("cogent", "CoGenT"),
@@ -69,37 +71,41 @@ class PaperTable(NamedTuple):
 TABLES = (
     PaperTable(
         "Table 2: three data sets",
-        "CLEVR is on generated scenes and simulated sensors. About a third of WINE's test rows "
-        "repeat a training row, since the file holds duplicates.",
+        "WINE's file holds duplicates, and the test leaves out rows that repeat a training row.",
         ("CLEVR", "WINE", "CREDIT"),
     ),
     PaperTable(
-        "Table 3: unseen combinations (generated scenes, simulated sensors)",
+        "Table 3: unseen combinations",
         "Each population is trained with the colours of A, and tested on A and on B.",
         ("CoGenT A", "CoGenT B"),
     ),
     PaperTable(
-        "Table 4: different sensors (generated scenes, simulated sensors)",
+        "Table 4: different sensors",
         "Agents share one random subset of the 20 sensors (HOM), or have one each (HET).",
         ("HOM-19", "HET-19", "HOM-10", "HET-10"),
     ),
     PaperTable(
-        "Table 5: sensor defects (generated scenes, simulated sensors)",
+        "Table 5: sensor defects",
         "Halfway, all agents lose sensors, as the paper's text says, or half of them do, as the "
         "authors' run sheets say. The paper has one row for both. Only the first leaves "
         "the population with as few sensors as HET-10 has.",
         ("DEF-1", "DEF-1 (half)", "HET-19", "DEF-10", "DEF-10 (half)", "HET-10"),
     ),
     PaperTable(
-        "Table 6: shift and noise (generated scenes, simulated sensors)",
+        "Table 6: shift and noise",
         "The paper's 0.1 and 1 are read as percentages of a sensor's range, as in the authors' run "
         "sheets: standard deviations of 0.001 and 0.01. The literal rows use 0.1 and 1.",
         ("CLEVR", *(name + kind for name in PERCEPTION for kind in ("", " (literal)"))),
     ),
     PaperTable(
-        "Table 7: continual learning (CLEVR on generated scenes, simulated sensors)",
+        "Table 7: continual learning",
         "The CLEVR populations go on to WINE. WINE-UNSEEN tests them on it before they learn it, "
         "and CLEVR-CONT tests them on CLEVR afterwards.",
         ("CLEVR before WINE", "WINE-UNSEEN", "CLEVR-WINE", "CLEVR-CONT"),
+    ),
+    PaperTable(
+        "CLEVR in other forms",
+        "The pictured scenes are those of the pictures themselves, not recombined.",
+        ("CLEVR", *VARIANTS),
     ),
 )

@@ -14,6 +14,7 @@ from sim.analysis.mean_curves import telling
 from sim.analysis.page import Section, cell
 from sim.analysis.painting import paint
 from sim.analysis.plots.style import colour, named
+from sim.analysis.report.cutouts import cutout_sections
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.selection import flatten
 from sim.folder import replacing
@@ -63,6 +64,7 @@ def run_sections(run: RunFolder) -> list[Section]:
         dialect_sections,
         _competition,
         _words,
+        cutout_sections,
     ]
     return [
         run_headline(run),

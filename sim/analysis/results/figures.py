@@ -119,6 +119,22 @@ class FigureMethods:
 
         return cards(self._runs.only("plot_concepts()"), listed(words or ()), agent)
 
+    def plot_cutouts(
+        self, words: Names | None = None, *, agent: object = None, evaluation: str | None = None
+    ) -> Chart:
+        """The objects that words were used for, cut out of the pictures of a `Clevr` world.
+
+        Args:
+            words: The forms to show. By default, the twelve that were said most.
+            agent: Count only what the agent with this label said.
+            evaluation: Count the games of this evaluation, such as "test", and not of training.
+
+        >>> results.plot_cutouts(evaluation="test").savefig("objects.png")
+        """
+        from sim.analysis.plots.cutouts import cutouts
+
+        return cutouts(self._runs.only("plot_cutouts()"), listed(words or ()), agent, evaluation)
+
     def plot_dialects(
         self,
         games: Sequence[int] | None = None,

@@ -101,7 +101,10 @@ def test_shrunk_it_fills_every_row_and_its_forks_equal_whole_runs(data, tmp_path
     assert tables["success %"].cast(pl.Float64).is_between(0, 100).all()
     (shared,) = (table for title, table in found.tables.items() if "Shared" in title)
     assert shared.select("^.* games$").sum().row(0) == (200, 200)
-    assert len(list(out.glob("figures/*.png"))) == 7
+    assert len(list(out.glob("figures/*.png"))) == 8
+    text = (out / "results.md").read_text(encoding="utf-8")
+    assert "CLEVR: sensors measured on 267 pictures." in text
+    assert "CoGenT: sensors simulated on 5,000 generated scenes" in text
     for sweep, condition in (("clevr", "DEF-10 (half)"), ("continual", "CLEVR then WINE")):
         whole = run(experiment(condition, 2000), tmp_path / sweep, report=False)
         forked = Results(out / sweep).one(condition=condition, seed=1)
