@@ -1,27 +1,58 @@
 """What an agent knows and how it learns."""
 
 from learning.game import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Played, Setup, Turn
+from learning.games import (
+    ALIGNS,
+    INTERPRET,
+    LISTENER_ALIGNS,
+    NEVER_LOST,
+    OPEN,
+    OVERHEAR,
+    OWN_WORD,
+    POINTS,
+    SAYS,
+    SPEAK,
+    SPEAKER_ALIGNS,
+    Games,
+    Player,
+)
 from learning.grounded import Grounded
 from learning.learner import Arrays, Learner
 from learning.naming import Naming
 from learning.neural import Neural
+from learning.steps import StepError, Steps
 
 LEARNERS: list[type[Learner]] = [Grounded, Naming, Neural]
 
 __all__ = [
+    "ALIGNS",
     "GAP",
+    "INTERPRET",
     "LEARNERS",
+    "LISTENER_ALIGNS",
+    "NEVER_LOST",
     "NO_WORD",
+    "OPEN",
+    "OVERHEAR",
+    "OWN_WORD",
+    "POINTS",
+    "SAYS",
+    "SPEAK",
+    "SPEAKER_ALIGNS",
     "UNDECIDED",
     "UNKNOWN",
     "Arrays",
     "Block",
+    "Games",
     "Grounded",
     "Learner",
     "Naming",
     "Neural",
     "Outcome",
     "Played",
+    "Player",
     "Setup",
+    "StepError",
+    "Steps",
     "Turn",
 ]

@@ -1,11 +1,16 @@
 """What a learner is told about its population and about each game, and what it answers."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+from learning.draws import FIRST_OWN, PHASES, SHARED, uniform
+
+Value = TypeVar("Value")
 
 GAP = np.float32(np.inf)
 """A missing reading. It is infinitely far from every value, so no NaN reaches a learner."""
@@ -19,6 +24,9 @@ UNKNOWN = -1
 UNDECIDED = -2
 """The pointing of a listener whose best entities tie."""
 
+SAYS, POINTS, OWN_WORD, ALIGNS = range(PHASES)
+"""The phases of a turn, each of which has its own random numbers."""
+
 
 class Outcome(IntEnum):
     """How a game ended."""
@@ -30,11 +38,34 @@ class Outcome(IntEnum):
     LOST = 4
 
 
+class Lazy(Generic[Value]):
+    """A field of `Setup` that may be given as a function, which is called on first use."""
+
+    def __init__(self, default: Callable[["Setup"], Value]) -> None:
+        self._default = default
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, setup: "Setup", value: Value | Callable[[], Value] | None) -> None:
+        vars(setup)[self._name] = value
+
+    def __get__(self, setup: "Setup | None", owner: type) -> Value:
+        # The dataclass reads the field's default, None, from the class.
+        value: Any = None
+        if setup is not None:
+            value = vars(setup)[self._name]
+            if value is None or callable(value):
+                value = vars(setup)[self._name] = value() if value else self._default(setup)
+        return value  # type: ignore[no-any-return]
+
+
 @dataclass(frozen=True)
 class Setup:
-    """The shape of a population and of what it senses.
+    """The shape of a population and of what it senses, as a learner's `start` gets it.
 
-    Agents, channels and categories are only ever added, at the end.
+    Agents, sensors and categories are only ever added, at the end. The arrays belong to the run:
+    copy what the state should keep.
     """
 
     agents: int
@@ -46,20 +77,29 @@ class Setup:
     places: int
     """The number of communities, or 1 where there are none."""
     channels: tuple[str, ...]
+    """The names of the sensors."""
     categories: NDArray[np.int32]
-    """Per channel: its number of categories, or 0 for a numeric channel."""
+    """Per sensor: its number of categories, or 0 for a numeric sensor."""
     centre: NDArray[np.float32]
-    """Per channel: the mean reading over the training entities."""
+    """Per sensor: the mean reading over the training entities."""
     spread: NDArray[np.float32]
-    """Per channel: the standard deviation of those readings, above 0."""
+    """Per sensor: the standard deviation of those readings, above 0."""
     largest_scene: int
-    random: np.random.Generator
+    random: Lazy[np.random.Generator] = Lazy(lambda _: np.random.default_rng(0))
     """For draws that belong to no game, such as initial parameters."""
+    degree: Lazy[NDArray[Any]] = Lazy(lambda setup: np.full(setup.agents, setup.agents - 1))
+    """Per agent: its number of neighbours."""
+    attributes: Lazy[Mapping[str, NDArray[np.float64]]] = Lazy(lambda _: {})
+    """The graph's numeric node attributes by name, each with a value per agent."""
+    group: Lazy[NDArray[np.int32]] = Lazy(lambda setup: np.zeros(setup.agents, np.int32))
+    """Per agent: its position in `groups`."""
+    groups: tuple[Mapping[str, Any], ...] = ({},)
+    """The settings in which each group differs from the learner. The first differs in none."""
 
 
 @dataclass(slots=True)
 class Turn:
-    """One agent's side of one game."""
+    """One agent's side of one game, as each step of a learner gets it."""
 
     game: int
     agent: int
@@ -70,15 +110,49 @@ class Turn:
     place: int
     """The community in which the game is played, or -1."""
     percepts: NDArray[np.float32]
-    """Entities by channels: scaled numbers, category codes, or `GAP`. Read-only."""
+    """Entities by sensors: scaled numbers, category codes, or `GAP`. Read-only."""
     readable: NDArray[np.bool_]
-    """Per channel: whether the agent senses it in this game. Ignore the other percepts."""
+    """Per sensor: whether the agent senses it in this game. Ignore the other percepts."""
     topic: int
     """The topic's position in the scene. A listener sees -1 until the feedback arrives."""
     draw: float
     """A uniform number in [0, 1) that belongs to this step."""
     memory: NDArray[Any] | None = None
     """What the learner wants to remember between the steps of this game."""
+    partner: int = -1
+    """The other player. For a bystander, the speaker."""
+    key: int = 0
+    """The run's key for `random` and `shared_draw`."""
+    phase: int = SAYS
+    drawn: int = 0
+    """How often `random` was called in this phase."""
+
+    def random(self) -> float:
+        """Return a further uniform number in [0, 1), another at each call."""
+        self.drawn += 1
+        return self._own(self.drawn)
+
+    @property
+    def shared_draw(self) -> float:
+        """A uniform number in [0, 1) that is the same for everyone in this game, at every step."""
+        return uniform(self.key, int(self.game), 0, SHARED)
+
+    def enter(self, phase: int, draw: float | None = None) -> None:
+        """Begin a step. The engine calls this. Without `draw`, one is made when it is read."""
+        self.phase, self.drawn, self.draw = phase, 0, draw or 0.0
+        if draw is None:
+            del self.draw
+
+    def _own(self, number: int) -> float:
+        counter = FIRST_OWN - self.phase - PHASES * number
+        return uniform(self.key, int(self.game), int(self.agent), counter)
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            if name != "draw":
+                raise AttributeError(f"a turn has no {name!r}", name=name, obj=self)
+            return self._own(0)
 
 
 class Block(NamedTuple):

@@ -1,16 +1,19 @@
 """The rules of a game, which the engine calls step by step or a block at a time."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from learning.documented import Documented
 from learning.forms import pronounce
 from learning.game import Block, Outcome, Played, Setup, Turn
+from learning.games import Player
+from learning.steps import Steps
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -96,7 +99,51 @@ class Learner(BaseModel, metaclass=Documented):
         """Make this the only word that these agents know."""
         raise NotImplementedError
 
-    # The fast path
+    # Settings by group
+
+    def shared_settings(self) -> set[str]:
+        """Return the names of the settings that cannot differ between groups of agents."""
+        return set()
+
+    def variant(self, settings: Mapping[str, Any]) -> Self:
+        """Return the learner of a group of agents, with these settings changed.
+
+        Raises `ValueError` for a setting that is unknown, invalid, or must be the same for all.
+        """
+        if not settings:
+            return self
+        model = type(self)
+        for name in settings:
+            if name not in model.model_fields:
+                known = ", ".join(model.model_fields) or "none"
+                raise ValueError(f"{model.__name__} has no setting {name!r}. It has: {known}")
+        try:
+            changed = model(**{n: getattr(self, n) for n in self.model_fields_set} | dict(settings))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ValueError(": ".join([*map(str, first["loc"][:1]), first["msg"]])) from error
+        for name in sorted(self.shared_settings() & set(settings)):
+            if getattr(changed, name) != getattr(self, name):
+                raise ValueError(
+                    f"{name} cannot differ between groups, because {model.__name__} uses it for "
+                    "the whole population: set it on the learner"
+                )
+        return changed
+
+    def variants(self, setup: Setup) -> list[Self]:
+        """Return the learner of each of `setup.groups`, for a `start` that depends on the group."""
+        return [self.variant(settings) for settings in setup.groups]
+
+    # What the engine calls
+
+    def steps(self, setup: Setup) -> Steps:
+        """Return the steps for the SimPy path."""
+        built_in = type(self).__module__.startswith("learning.")
+        return Steps(self.variants(setup), setup, None if built_in else type(self).__name__)
+
+    def player(self, setup: Setup) -> Player | None:
+        """Return what plays a table of games on the block path, or None without compiled steps."""
+        return None
 
     def play_block(self, state: Any, block: Block, played: Played) -> int:
         """Play games as the steps would, fill `played`, and return how many: at least one."""
