@@ -95,6 +95,10 @@ class Setup:
     """Per agent: its position in `groups`."""
     groups: tuple[Mapping[str, Any], ...] = ({},)
     """The settings in which each group differs from the learner. The first differs in none."""
+    travels: Lazy[NDArray[np.bool_]] = Lazy(lambda setup: np.zeros(setup.agents, np.bool_))
+    """Per agent: whether it is a traveller."""
+    world_moments: NDArray[np.float32] | None = None
+    """The mean and standard deviation of each world's training readings: (worlds, 2, sensors)."""
 
 
 @dataclass(slots=True)
@@ -123,6 +127,8 @@ class Turn:
     """The other player. For a bystander, the speaker."""
     key: int = 0
     """The run's key for `random` and `shared_draw`."""
+    world: int = 0
+    """The number of the game's world. Compiled steps do not get it."""
     phase: int = SAYS
     drawn: int = 0
     """How often `random` was called in this phase."""

@@ -76,6 +76,8 @@ class Games(NamedTuple):
     """Shape (rows, gauges), read when the game ends."""
     notes: NDArray[np.float64]
     """Shape (rows, sides, 2), for the player's own use. They move with the row."""
+    world: NDArray[np.int16] = np.zeros(0, np.int16)
+    """Per row, filled by the engine: the number of the game's world, or -1 without one."""
 
 
 class Player(Protocol):

@@ -202,6 +202,10 @@ class Learner(BaseModel, metaclass=Documented):
         """Spell these words."""
         return pronounce(words)
 
+    def tokens(self, words: NDArray[np.int32]) -> list[list[int]] | None:
+        """Return the tokens of each word, if words are sequences of tokens."""
+        return None
+
     def summary(self, state: Any) -> dict[str, Any]:
         """Return the keys that this learner adds to `summary.json`."""
         return {}
