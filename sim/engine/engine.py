@@ -17,6 +17,7 @@ from sim.games.steps import plays_blocks
 from sim.randomness import Streams
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
+from sim.state.origin import Origin
 from sim.state.plan import RunPlan
 from sim.state.simulation import Simulation
 from sim.state.worlds import ActiveWorlds
@@ -26,22 +27,21 @@ from sim.worlds import World
 class Engine:
     """A scenario, built and ready to play once `start` or `restore` has been called.
 
-    A fork with a new seed passes its parent's as `origin_seed`. The graph, the split and the
-    sensors then stay, or its test rows would have been trained on.
+    A resume or a fork passes the `origin` that its folder stored. The graph, the split and the
+    sensors then stay, even with a new seed, or its test rows would have been trained on.
     """
 
-    def __init__(self, scenario: Scenario, origin_seed: int | None = None) -> None:
+    def __init__(self, scenario: Scenario, origin: Origin | None = None) -> None:
         self.scenario, learner = scenario, scenario.learner
-        origin = Streams(scenario.seed if origin_seed is None else origin_seed)
-        try:
-            society = scenario.topology.build(origin.generator("graph"))
-        except ValueError as error:
-            raise InputError(f"topology: {error}") from error
+        origin = origin or Origin(scenario.seed)
+        society = origin.society(scenario.topology)
         world = scenario.world if learner.default_world else None
         worlds = ActiveWorlds(world, scenario.community_worlds, society, origin)
         events = schedule_events(scenario.events, society.size)
         plan, streams = _plan(scenario, society.size, events), Streams(scenario.seed)
-        self.sim = Simulation(plan, learner, society, worlds, scenario.channel, streams, origin)
+        self.sim = Simulation(
+            plan, learner, society, worlds, scenario.channel, streams, origin.streams
+        )
         self.env = OrderedEnvironment()
         watched = scenario.stop and scenario.stop.metric == "inventory"
         inventory = LiveInventory(scenario.inventory_window) if watched else None

@@ -26,6 +26,7 @@ from sim.runs.manifest import (
     stored_world,
 )
 from sim.scenario import Scenario
+from sim.state.origin import Origin
 from topology import Encounters
 
 
@@ -48,7 +49,7 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
     scenario = scenario or stored_scenario(folder)
     scenario = scenario.changed({name: manifest["scenario"][name] for name in LENGTH})
     refuse_stale(folder, manifest, scenario)
-    engine = Engine(scenario, manifest["origin_seed"])
+    engine = Engine(scenario, Origin(manifest["origin_seed"]))
     sim, games = engine.sim, engine.sim.plan.games
     if not 0 <= game < games:
         raise InputError(f"--game: this run has games 0 to {games - 1:,}, and no {game:,}.")

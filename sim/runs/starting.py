@@ -32,6 +32,7 @@ from sim.runs.tables import write_beginning
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.description import describe
+from sim.state.origin import Origin
 
 Watcher = Callable[[Progress], None] | None
 FORKABLE = (*LENGTH, "events", "channel", "seed", "stop", "test_games", "engine", "keep_log")
@@ -228,7 +229,7 @@ class _Prepared:
         saved: dict[str, Any] | None = None,
     ) -> None:
         describe(scenario)
-        self.engine = engine = Engine(scenario, origin_seed)
+        self.engine = engine = Engine(scenario, Origin(origin_seed))
         sim = engine.sim
         self.graph = sim.society.statistics(sim.origin.generator("statistics"))
         self.edges = sim.society.edges()

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.errors import InputError, suggest
-from sim.randomness import Streams
 from sim.settings.description import describe
+from sim.state.origin import Origin
 from sim.state.switches import Switches
 from sim.worlds import Catalogue, Entities, World
 from sim.worlds.world import SplitName
@@ -19,11 +19,11 @@ class ActiveWorlds:
     """A world joins the catalogue when it is first played in, so it changes nothing before."""
 
     def __init__(
-        self, default: World | None, own: Mapping[str, World], society: Society, streams: Streams
+        self, default: World | None, own: Mapping[str, World], society: Society, origin: Origin
     ) -> None:
         """`own` holds the worlds of those communities that do not play in the `default` one."""
         communities = society.communities
-        self._streams = streams
+        self._origin = origin
         self._loaded: list[tuple[Any, Entities]] = []
         self.in_use: list[Any] = []
         """The description of each world in the catalogue."""
@@ -56,7 +56,7 @@ class ActiveWorlds:
         description = describe(world)
         entities = next((known for key, known in self._loaded if key == description), None)
         if entities is None:
-            entities = world.load(self._streams.generator("split"))
+            entities = self._origin.entities(world)
             self._loaded.append((description, entities))
         if split not in entities.scenes:
             raise InputError(entities.lacking[split])

@@ -1,0 +1,28 @@
+"""Where a run's society and worlds come from."""
+
+from sim.errors import InputError
+from sim.randomness import Streams
+from sim.worlds import Entities, World
+from topology import Society, Topology
+
+
+class Origin:
+    """Draws a new run's graph and splits from a seed.
+
+    A resumed or forked run gets a subclass, which supplies those that its folder stored.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.streams = Streams(seed)
+
+    def society(self, topology: Topology) -> Society:
+        """The society at the start of the run."""
+        try:
+            return topology.build(self.streams.generator("graph"))
+        except ValueError as error:
+            raise InputError(f"topology: {error}") from error
+
+    def entities(self, world: World) -> Entities:
+        """A world's entities, divided into training and test."""
+        return world.load(self.streams.generator("split"))
