@@ -11,7 +11,19 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from learning import LEARNERS
-from sim import ALL_TOPOLOGIES, EVENTS, WORLDS, Channel, Scenario, SensorGroup, Sensors, Stop, Who
+from sim import (
+    ALL_TOPOLOGIES,
+    EVENTS,
+    WORLDS,
+    Channel,
+    LearnerGroup,
+    Scenario,
+    SensorGroup,
+    Sensors,
+    Stop,
+    When,
+    Who,
+)
 from topology import Travel
 
 INTRODUCTION = """# Settings
@@ -27,7 +39,7 @@ WORDS |= {"Path": "path", "DataFrame": "frame", "Callable": "function", "dict": 
 
 def reference() -> str:
     sections: dict[str, Sequence[type[BaseModel]]] = {
-        "The scenario": [Scenario, Sensors, SensorGroup, Channel, Stop, Who],
+        "The scenario": [Scenario, Sensors, SensorGroup, LearnerGroup, Channel, When, Stop, Who],
         "Worlds": WORLDS,
         "Topologies": [*ALL_TOPOLOGIES, Travel],
         "Learners": LEARNERS,

@@ -12,6 +12,7 @@ from sim.events import (
     Evaluate,
     Event,
     Firing,
+    GradualEvent,
     Intelligibility,
     LearningOff,
     LearningOn,
@@ -36,8 +37,9 @@ from sim.scenario import ALL_TOPOLOGIES, Scenario
 from sim.settings.base import explain_invalid
 from sim.settings.channel import Channel
 from sim.settings.description import describe
+from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import SensorGroup, Sensors
-from sim.settings.stop import Stop
+from sim.settings.stop import Stop, When
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
 from sim.sweeps import SweepFailed, SweepProgress, sweep
@@ -62,10 +64,12 @@ __all__ = [
     "Event",
     "Explanation",
     "Firing",
+    "GradualEvent",
     "GraphFile",
     "InputError",
     "Intelligibility",
     "Interrupted",
+    "LearnerGroup",
     "LearningOff",
     "LearningOn",
     "MissingData",
@@ -89,6 +93,7 @@ __all__ = [
     "SwitchWorld",
     "Table",
     "Turnover",
+    "When",
     "Who",
     "World",
     "check",

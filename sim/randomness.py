@@ -1,8 +1,6 @@
 """Named streams of random numbers, all derived from a seed."""
 
 import hashlib
-import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +16,8 @@ class Streams:
     def __init__(self, seed: int, scope: str = "") -> None:
         self.seed = seed
         self.scope = scope
-        self._last: dict[tuple[str, tuple[int, ...]], tuple[int, NDArray[Any]]] = {}
+        self._pages: dict[tuple[str, int], tuple[int, NDArray[np.float64]]] = {}
+        self._encounters = -1, np.empty(0), np.empty(0)
 
     def within(self, scope: str) -> "Streams":
         """A separate set of streams, such as those of one evaluation."""
@@ -26,32 +25,42 @@ class Streams:
 
     def generator(self, name: str, *index: int) -> np.random.Generator:
         """A new generator, which is the same whenever the name and index are."""
-        key = repr((self.seed, self.scope, name, *map(int, index))).encode()
-        return np.random.default_rng(int.from_bytes(hashlib.blake2b(key, digest_size=16).digest()))
+        return np.random.default_rng(self._number(name, *index))
+
+    def key(self, name: str) -> int:
+        """A key for `learning.draws`."""
+        return self._number(name) >> 65
+
+    def _number(self, name: str, *index: int) -> int:
+        text = repr((self.seed, self.scope, name, *map(int, index))).encode()
+        return int.from_bytes(hashlib.blake2b(text, digest_size=16).digest())
+
+    def encounters(self, first: int, games: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Three numbers for each of these games of one page, and the logarithm for its wait."""
+        page, start = divmod(first, PAGE_GAMES)
+        if self._encounters[0] != page:
+            draws = self.uniforms("encounters", page * PAGE_GAMES, PAGE_GAMES, 3)
+            self._encounters = page, draws, np.log(1.0 - draws[:, 0])
+        _, draws, waits = self._encounters
+        return draws[start : start + games], waits[start : start + games]
 
     def uniforms(self, name: str, first: int, games: int, width: int) -> NDArray[np.float64]:
-        """One row of numbers in [0, 1) for each of these games."""
-        return self._rows(name, first, games, (width,))
+        """One row of numbers in [0, 1) for each of these games.
 
-    def normals(
-        self, name: str, first: int, games: int, shape: tuple[int, ...]
-    ) -> NDArray[np.float32]:
-        """An array of standard normal numbers for each of these games."""
-        return self._rows(name, first, games, shape, normal=True)
+        Games draw from numbered pages, so a game's row is the same however it is asked for.
+        """
+        rows = min(max(PAGE_NUMBERS // width, 1), PAGE_GAMES)
+        number, start = divmod(first, rows)
+        if start + games <= rows:
+            return self._page(name, number, rows, width)[start : start + games]
+        numbers = range(number, (first + games - 1) // rows + 1)
+        pages = [self._page(name, n, rows, width) for n in numbers]
+        pages[-1] = pages[-1][: first + games - numbers[-1] * rows]
+        return np.concatenate([pages[0][start:], *pages[1:]])
 
-    def _rows(
-        self, name: str, first: int, games: int, shape: tuple[int, ...], normal: bool = False
-    ) -> NDArray[Any]:
-        """Games draw from numbered pages, so a game's row is the same however it is asked for."""
-        rows = min(max(PAGE_NUMBERS // max(math.prod(shape), 1), 1), PAGE_GAMES)
-        pieces = []
-        for number in range(first // rows, (first + games - 1) // rows + 1):
-            cached, page = self._last.get((name, shape), (-1, np.empty(0)))
-            if cached != number:
-                random = self.generator(name, number)
-                size = (rows, *shape)
-                page = random.standard_normal(size, np.float32) if normal else random.random(size)
-                self._last[name, shape] = number, page
-            start = number * rows
-            pieces.append(page[max(first - start, 0) : first + games - start])
-        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+    def _page(self, name: str, number: int, rows: int, width: int) -> NDArray[np.float64]:
+        cached = self._pages.get((name, width))
+        if cached is None or cached[0] != number:
+            page = self.generator(name, number).random((rows, width))
+            cached = self._pages[name, width] = number, page
+        return cached[1]

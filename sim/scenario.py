@@ -1,6 +1,6 @@
 """A scenario: everything that decides a run, as frozen and validated data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from learning import LEARNERS, Grounded, Learner
-from sim.errors import InputError, suggest
+from sim.errors import InputError
 from sim.events import EVENTS, Event
 from sim.events.event import AnyWorld
 from sim.inputs.graphs import FILE_TOPOLOGIES
@@ -26,6 +26,7 @@ from sim.settings.channel import Channel
 from sim.settings.counts import Games
 from sim.settings.description import checksum
 from sim.settings.dotted_keys import Families, apply_changes
+from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import Sensors
 from sim.settings.stop import Stop
 from sim.worlds import WORLDS
@@ -76,7 +77,7 @@ class Scenario(Settings):
     inventory_window: int = Field(1000, ge=1)
     """An agent's inventory is the distinct words in this many of its turns as speaker."""
     engine: Literal["auto", "messages"] = "auto"
-    """`auto` plays in blocks wherever the channel is perfect. `messages` never does."""
+    """`auto` plays in blocks if the learner is compiled. `messages` sends each message in SimPy."""
     world: AnyWorld | None = None
     """Where scenes come from. By default `shapes`, or `classes` for the neural learner."""
     community_worlds: dict[str, AnyWorld] = Field(default_factory=dict)
@@ -85,16 +86,22 @@ class Scenario(Settings):
     """Who can meet whom. A script may pass a networkx graph."""
     learner: Annotated[Learner, BeforeValidator(_learner)] = Grounded()
     """How agents speak, interpret and align."""
+    learner_groups: tuple[LearnerGroup, ...] = ()
+    """Agents whose learner has other settings."""
+    bystanders: Annotated[int, Field(ge=0)] | Literal["all"] = 0
+    """How many of the speaker's other neighbours overhear each game, and learn from it."""
     sensors: Sensors = Sensors()
     """How agents perceive."""
     channel: Channel = Channel()
     """What carries the messages."""
     events: tuple[Annotated[Event, BeforeValidator(_event)], ...] = ()
     """What happens during the run."""
+    processes: tuple[Callable[..., Any], ...] = ()
+    """Your own SimPy processes: functions of `sim` that yield events. They need a script."""
     stop: Stop | None = None
     """A rule that ends the run early."""
     keep_log: bool = True
-    """If false, the per-game log is deleted at the end, and the curves are kept."""
+    """If false, no per-game log is written, and only the default curves are kept."""
     checkpoint_seconds: float = Field(60.0, ge=0)
     """The wall-clock time between checkpoints. It changes no result."""
 
@@ -114,10 +121,10 @@ class Scenario(Settings):
                 raise InputError(f"{key!r} is a setting of a part. Write {' or '.join(homes)}.")
         return given
 
-    @field_validator("events", mode="before")
+    @field_validator("events", "processes", "learner_groups", mode="before")
     @classmethod
     def _listed(cls, given: Any) -> Any:
-        return [given] if isinstance(given, Event) else given
+        return [given] if isinstance(given, Event | LearnerGroup) or callable(given) else given
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -130,10 +137,16 @@ class Scenario(Settings):
             raise InputError(
                 "this learner has no world: leave out `sensors` and `community_worlds`."
             )
-        metrics = ["success", "coherence", "inventory", "lost", *self.learner.gauges]
-        if self.stop and self.stop.metric not in metrics:
-            hint = suggest(self.stop.metric, metrics)
-            raise InputError(f"stop.metric: there is no {self.stop.metric!r}. {hint}")
+        if self.stop:
+            self.stop.require_metric(self.learner.gauges, "stop")
+        for index, event in enumerate(self.events):
+            if not event.has_moment:
+                raise InputError(
+                    f"events.{index}: say when it happens, with `at_game`, `at_time`, `when` or "
+                    "`every`."
+                )
+            if event.when:
+                event.when.require_metric(self.learner.gauges, f"events.{index}.when")
         if self.window == 0:
             raise InputError("window: give at least one game.")
         return self

@@ -41,8 +41,8 @@ def interrupt(tmp_path, monkeypatch):
                 if progress.games >= game:
                     signal.raise_signal(signal.SIGINT)
 
-            def cut(self, games, horizon, game=game):
-                return upcoming(self, min(games, game), horizon)
+            def cut(self, games, end, game=game):
+                return upcoming(self, min(games, game - self._sim.game), end)
 
             with monkeypatch.context() as patch:
                 patch.setattr(session, "PROGRESS_SECONDS", 0)

@@ -1,191 +1,175 @@
 """The message path: each agent is a SimPy process that answers what arrives in its mailbox."""
 
-from collections.abc import Generator
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Generator
 from math import inf
 from typing import Any
 
 import numpy as np
 import simpy
+from numpy.typing import NDArray
 
-from learning import GAP, NO_WORD, UNKNOWN, Outcome, Turn
-from sim.engine.environment import GAMES, STEPS, Mailbox, OrderedEnvironment
-from sim.engine.observer import StepObserver, observed
-from sim.games.judge import SUCCESS, judge
+from learning import Arrays, Outcome, Turn
+from learning.games import LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
+from sim.engine.environment import GAMES, STEPS, Mailbox, OrderedEnvironment, Process
+from sim.games.delays import advice_delays
 from sim.games.log import LogBuffer
-from sim.games.steps import Align, checked_steps
+from sim.games.loops import filling
+from sim.games.sequence import OpenGame, StepPlayer
+from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 
-UTTERANCE, POINTING, FEEDBACK, SPEAKER_ADVICE, LISTENER_ADVICE = range(1, 6)
+# A game's own messages are ordered by the step that they set off, from 1 to 3. These follow them.
+SPEAKER_ADVICE, LISTENER_ADVICE, OVERHEARD = 4, 5, 6
 
-Message = tuple[int, int, int, Any]
-"""The game, the step, the recipient, and a word, a position in the scene, or advice."""
-
-
-@dataclass(slots=True)
-class OpenGame:
-    """What the two agents remember of a game between its messages."""
-
-    speaker: Turn
-    listener: Turn
-    time: float
-    arrival: float
-    """When its last message arrives, which is when the next is sent."""
-    delays: list[float]
-    """Of the three messages, drawn from the channel on which the game started."""
-    own_draw: float
-    word: int = NO_WORD
-    pointing: int = UNKNOWN
+Advice = tuple[int, int, int, Arrays]
+"""The game, whose advice it is, the recipient, and the content."""
 
 
 class AgentProcesses:
-    """The agents' processes, the open games and the messages in flight."""
+    """The agents' processes, each started at its first message, and the messages in flight."""
 
-    def __init__(self, sim: Simulation, env: OrderedEnvironment, log: LogBuffer) -> None:
-        self._sim, self._env, self._log = sim, env, log
+    def __init__(
+        self, sim: Simulation, env: OrderedEnvironment, table: GameTable, log: LogBuffer
+    ) -> None:
+        self._sim, self._env, self._table, self._log = sim, env, table, log
         self._wake: dict[int, Any] = {}
-        self.open: dict[int, OpenGame] = {}
-        """By number, oldest first."""
+        self._advising, self._layout = sim.learner.advises, table.layout
+        self._touched: list[int] = []
+        """The rows that the log is behind on."""
+        self._player: StepPlayer | None = None
         self.advice_in_flight = 0
-        self.observer: StepObserver | None = None
-        # Looked up once: that is slow on a pydantic model.
-        self._speak, self._interpret = checked_steps(sim.learner)
-        self._align: Align = sim.learner.align
-        self._read_gauges = sim.learner.read_gauges if sim.learner.gauges else None
-        self._advising = sim.learner.advises
 
     @property
-    def quiet(self) -> bool:
-        """Whether no message is in flight."""
-        return not self.open and not self.advice_in_flight
+    def player(self) -> StepPlayer:
+        """Made at first use: a compiled learner that stays on the block path needs none."""
+        if self._player is None:
+            self._player = StepPlayer(self._sim.learner, self._sim.setup())
+        return self._player
 
-    @property
-    def ended_games(self) -> int:
-        """All games before this one have ended."""
-        return next(iter(self.open), self._sim.game)
+    def grow(self) -> None:
+        """Take in new agents and sensors."""
+        if self._player:
+            self._player.grow(self._sim.setup())
 
-    def observe(self, observer: StepObserver) -> None:
-        """Show every step to this observer from now on."""
-        self.observer = observer
-        steps = observed(observer, self._speak, self._interpret, self._align)
-        self._speak, self._interpret, self._align = steps
+    def play(self, row: int, halts: Callable[[], bool] | None) -> Process:
+        """Start each of the table's games from this row on at its time, until `halts` is true."""
+        sim, table, player, at = self._sim, self._table, self.player, self._env.at
+        if table.layout != self._layout:
+            old = player.open
+            player.open = {n: old[r] for n, r in enumerate(table.moved.tolist()) if r in old}
+            for number, game in player.open.items():
+                game.row = number
+            self._layout = table.layout
+        rows = np.arange(row, table.used, dtype=np.int32)
+        for game in player.take_up(table.games, rows[table.games.outcome[rows] == OPEN]):
+            if game.step == OVERHEAR:
+                self._send(game)
+                continue
+            yield at(table.arrival.item(game.row, 0), GAMES + sim.game * STEPS)
+            if halts and halts():
+                for unstarted in range(game.row, table.used):
+                    player.open.pop(unstarted, None)
+                table.drop_from(game.row)
+                return
+            sim.position.game += 1
+            self._touched.append(game.row)
+            self._run(game)
 
-    def begin(self, game: OpenGame) -> None:
-        """The speaker looks for a word, and utters it."""
-        sim, turn = self._sim, game.speaker
-        self.open[turn.game] = game
-        game.word = word = self._speak(sim.state, turn)
-        if word == NO_WORD:
-            self._close(game, Outcome.NO_WORD, 0 if sim.speaks[game.listener.agent] else -1)
-        else:
-            self._send(game, UTTERANCE, game.listener.agent, word)
-
-    def _agent(self, mailbox: Mailbox) -> Generator[simpy.Event, Message, None]:
-        sim, games = self._sim, self.open
-        while True:
-            number, step, agent, content = yield mailbox
-            if step > FEEDBACK:
-                self.advice_in_flight -= 1
-                if sim.learns[agent] and sim.society.present[agent]:
-                    sim.learner.hear(sim.state, agent, content)
-            elif (game := games.get(number)) is None:
-                continue  # The game was lost with its edge, while this message was under way.
-            elif step == UTTERANCE:
-                game.pointing = self._interpret(sim.state, game.listener, content)
-                self._send(game, POINTING, game.speaker.agent, game.pointing)
-            elif step == POINTING:
-                turn = game.speaker
-                self._learn(turn, game.word, judge(content, turn.topic))
-                self._send(game, FEEDBACK, game.listener.agent, turn.topic)
-            else:
-                turn, coherent = game.listener, -1
-                turn.topic, turn.draw = content, game.own_draw
-                if sim.speaks[agent]:
-                    learning, turn.learning = turn.learning, False
-                    coherent = 1 if self._speak(sim.state, turn) == game.word else 0
-                    turn.learning = learning
-                outcome = judge(game.pointing, content)
-                self._learn(turn, game.word, outcome)
-                self._close(game, outcome, coherent)
-
-    def _learn(self, turn: Turn, word: int, outcome: Outcome) -> None:
+    def _agent(self, mailbox: Mailbox) -> Generator[simpy.Event, OpenGame | Advice, None]:
         sim = self._sim
-        if turn.learning:
-            self._align(sim.state, turn, word, outcome)
-        if self._advising and outcome is SUCCESS:
-            self._advise(turn, word)
+        while True:
+            message = yield mailbox
+            if isinstance(message, tuple):
+                self.advice_in_flight -= 1
+                _, _, agent, advice = message
+                if sim.learns[agent] and sim.society.present[agent]:
+                    sim.learner.hear(sim.state, agent, advice)
+            elif not message.ended:  # It may have been lost with its edge meanwhile.
+                self._run(message)
 
-    def _advise(self, turn: Turn, word: int) -> None:
-        sim, step = self._sim, SPEAKER_ADVICE if turn.speaking else LISTENER_ADVICE
-        adviser, place = np.array([[turn.agent], [turn.place]], np.int32)
-        _, fellows = sim.society.advisees(adviser, place, turn.speaking)
-        advice = sim.learner.advice(sim.state, turn, word)
-        draws = sim.streams.generator("advice", turn.game, step).random((len(fellows), 2))
-        for fellow, delay in zip(fellows.tolist(), sim.channel.delays(draws).tolist(), strict=True):
-            if delay < inf:
-                self._post(self._env.now + delay, (turn.game, step, fellow, advice))
-
-    def _send(self, game: OpenGame, step: int, agent: int, content: int) -> None:
-        """The hot path: it does what `_post` does, without the call."""
-        delay, number = game.delays[step - 1], game.speaker.game
-        if delay == inf:
-            self._close(game, Outcome.LOST, -1)
+    def _run(self, game: OpenGame) -> None:
+        """Take the step that is due, and send the message that it gives."""
+        step = game.step
+        self.player.run(self._sim.state, self._table.games, game)
+        if self._advising and step in (SPEAKER_ALIGNS, LISTENER_ALIGNS):
+            self._advise(game, game.speaker if step == SPEAKER_ALIGNS else game.listener)
+        if game.ended:
+            self._touched.append(game.row)
         else:
-            game.arrival = time = game.arrival + delay
-            wake = self._wake.get(agent) or self._start(agent)
-            order = GAMES + number * STEPS + step
-            self._env.at(time, order, wake, (number, step, agent, content))
+            self._send(game)
 
-    def _post(self, time: float, message: Message) -> None:
-        number, step, agent, _ = message
-        self.advice_in_flight += step > FEEDBACK
-        wake = self._wake.get(agent) or self._start(agent)
-        self._env.at(time, GAMES + number * STEPS + step, wake, message)
+    def _send(self, game: OpenGame) -> None:
+        step = game.step
+        agent = game.speaker.agent if step == SPEAKER_ALIGNS else game.listener.agent
+        column, rank = (0, OVERHEARD) if step == OVERHEAR else (step, step)
+        order, wake = GAMES + game.speaker.game * STEPS + rank, self._mailbox(agent)
+        self._env.at(self._table.arrival.item(game.row, column), order, wake, game)
 
-    def _start(self, agent: int) -> Any:
-        self._wake[agent] = Mailbox(self._env, self._agent).wake
-        return self._wake[agent]
+    def _mailbox(self, agent: int) -> Any:
+        if (wake := self._wake.get(agent)) is None:
+            wake = self._wake[agent] = Mailbox(self._env, self._agent).wake
+        return wake
 
-    def _close(self, game: OpenGame, outcome: Outcome, coherent: int) -> None:
-        sim, number = self._sim, game.speaker.game
-        del self.open[number]
-        gauges = self._read_gauges(sim.state) if self._read_gauges else ()
-        if self.observer:
-            self.observer.ended(number, game.word, outcome)
-        self._log.close(number, game.word, outcome, coherent, game.arrival - game.time, gauges)
-
-    def review(self) -> None:
-        """After an event: end games whose edge is gone, and bring the others' turns up to date."""
-        sim, games = self._sim, list(self.open.values())
-        if not games:
+    def _advise(self, game: OpenGame, turn: Turn) -> None:
+        if game.pointing != turn.topic:
             return
-        pairs = np.array([(game.speaker.agent, game.listener.agent) for game in games], np.int32)
-        channels = len(sim.stage.catalogue.channels)
-        for game, linked in zip(games, sim.society.linked(pairs[:, 0], pairs[:, 1]), strict=True):
-            if not linked:
-                game.arrival = sim.now
-                self._close(game, Outcome.LOST, -1)
-            for turn in game.speaker, game.listener:
-                turn.learning = bool(sim.learns[turn.agent])
-                if added := channels - len(turn.readable):
-                    turn.readable = np.pad(turn.readable, (0, added))
-                    turn.percepts = np.pad(turn.percepts, ((0, 0), (0, added)), constant_values=GAP)
+        sim = self._sim
+        adviser, place = np.array([[turn.agent], [turn.place]], np.int32)
+        rows, fellows = sim.society.advisees(adviser, place, turn.speaking)
+        games = np.full(len(rows), turn.game)
+        delays = advice_delays(sim, games, adviser[rows], fellows, turn.speaking)
+        self.post_advice(turn, game.word, fellows, self._env.now + delays)
 
-    def save(self) -> dict[str, Any]:
-        def values(record: Any) -> list[Any]:
-            return [getattr(record, field.name) for field in fields(record)]
+    def post_advice(
+        self, turn: Turn, word: int, fellows: NDArray[np.int32], times: NDArray[np.float64]
+    ) -> None:
+        """Send an agent's advice after a success, to arrive at these times."""
+        advice = self._sim.learner.advice(self._sim.state, turn, word)
+        rank = SPEAKER_ADVICE if turn.speaking else LISTENER_ADVICE
+        for fellow, time in zip(fellows.tolist(), times.tolist(), strict=True):
+            if time < inf:
+                self._post(time, (turn.game, rank, fellow, advice))
 
-        return {
-            "open": [
-                [values(game.speaker), values(game.listener), *values(game)[2:]]
-                for game in self.open.values()
-            ],
-            "in_flight": [(time, message) for time, _, message in self._env.carried()],
-        }
+    def _post(self, time: float, advice: Advice) -> None:
+        game, rank, agent, _ = advice
+        self.advice_in_flight += 1
+        self._env.at(time, GAMES + game * STEPS + rank, self._mailbox(agent), advice)
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        for speaker, listener, *rest in saved["open"]:
-            game = OpenGame(Turn(*speaker), Turn(*listener), *rest)
-            self.open[game.speaker.game] = game
-        for time, message in saved["in_flight"]:
-            self._post(time, tuple(message))
+    def update_log(self) -> None:
+        """Bring the log up to date with the steps that have run."""
+        if self._touched:
+            table, rows = self._table, np.array(self._touched, np.int32)
+            filling.log_results(
+                self._log.columns, self._log.first, table.games, table.arrival, rows
+            )
+            table.note_ended()
+            self._touched.clear()
+
+    def lose(self, rows: NDArray[np.int32]) -> None:
+        """End these open games as lost."""
+        for row in rows.tolist():
+            game = self.player.open[row]
+            self.player.end(self._sim.state, self._table.games, game, Outcome.LOST, -1)
+
+    def let_go(self) -> None:
+        """Forget the open games, which `take_up` or the other path will continue."""
+        for game in self.player.open.values():
+            game.ended = True
+        self.player.open.clear()
+
+    def take_up(self) -> None:
+        """Send the next message of each open game in the table."""
+        self._layout, player = self._table.layout, self.player
+        for row in self._table.open_rows().tolist():
+            self._send(player.game_in(self._table.games, row))
+
+    def save_advice(self) -> list[tuple[float, Advice]]:
+        if not self.advice_in_flight:
+            return []
+        return [
+            (time, advice) for time, advice in self._env.messages() if isinstance(advice, tuple)
+        ]
+
+    def restore_advice(self, saved: list[tuple[float, Advice]]) -> None:
+        for time, advice in saved:
+            self._post(time, advice)

@@ -1,27 +1,25 @@
-"""The encounter process, which starts every game."""
+"""The encounter process, which starts every game, and stops wherever anything else is due."""
 
+from collections import Counter
 from collections.abc import Callable
-from math import inf
+from math import inf, nextafter
 from typing import Any
 
-import numpy as np
-
-from learning import Outcome, Played
-from sim.engine.agents import AgentProcesses, OpenGame
+from learning import StepError
 from sim.engine.environment import GAMES, STEPS, WAKE, OrderedEnvironment, Process
 from sim.engine.events import EventSchedule
+from sim.engine.playing import GamePlay
 from sim.engine.travellers import TravellerProcesses
-from sim.games.log import PART, LogBuffer
-from sim.games.sampler import GameSampler, SampledGames, turns
-from sim.settings.stop import Stop
+from sim.engine.watches import Watch, Watches
+from sim.errors import InputError
+from sim.games.log import LogBuffer
+from sim.randomness import PAGE_GAMES
 from sim.state.knowledge import overrides
 from sim.state.simulation import Simulation
 from topology import Encounters
 
-# Games prepared at once on the message path. Their turns are Python objects.
-MESSAGE_BLOCK = 512
-# Repeated events may go on for ever without bringing two agents together again.
-MAX_IDLE_MOMENTS = 10_000
+MAX_IDLE_REPEATS = 10_000
+"""Repeats may go on for ever without bringing two agents together. Each gets this many tries."""
 
 
 class EncounterProcess:
@@ -32,205 +30,221 @@ class EncounterProcess:
         sim: Simulation,
         env: OrderedEnvironment,
         log: LogBuffer,
-        agents: AgentProcesses,
+        games: GamePlay,
         schedule: EventSchedule,
-        stop: Stop | None,
+        watches: Watches,
     ) -> None:
         self._sim, self._env, self._log = sim, env, log
-        self._agents, self._schedule, self._stop = agents, schedule, stop
+        self._games, self._schedule, self._watches = games, schedule, watches
         self._travellers = TravellerProcesses(sim, env)
-        self._sampler = GameSampler(sim.stage, sim.senses, sim.streams)
-        self._settles = overrides(sim.learner, "settled")
-        self._span = max(min(sim.plan.window, sim.count(stop.window)), 1) if stop else 0
+        self._settles, self._every = overrides(sim.learner, "settled"), sim.learner.update_every
         self._ended: str | None = None
         self._updated = 0
         """The game before which the learner was last updated."""
-        self._streak = 0
-        """For how many games the stopping rule has held."""
         self._settled_since: int | None = None
-        self.paths: list[str] = []
-        """The paths that have played games: `blocks`, `messages` or both."""
+        self._firing = False
+        """Whether the events before the next game have begun to fire."""
+        self._idle: Counter[str] = Counter()
+        """How often each event had fired, and how often the process woke, since games ran out."""
+        self._users_until = -inf
+        self.stop: Watch | None = None
+        """The scenario's stopping rule."""
+        self.appointments = 0
+        """How often it has stopped for something else. With the game, this says where a run is."""
 
     def save(self) -> dict[str, Any]:
         return {
             "updated": self._updated,
-            "streak": self._streak,
             "settled_since": self._settled_since,
-            "paths": self.paths,
+            "firing": self._firing,
         }
 
-    def restore(self, saved: dict[str, Any], same_rules: bool) -> None:
-        """Take up the saved counts. Under other rules, the stopping rule starts over."""
-        self._updated, self._streak = saved["updated"], saved["streak"] if same_rules else 0
-        self._settled_since, self.paths = saved["settled_since"], saved["paths"]
+    def restore(self, saved: dict[str, Any]) -> None:
+        self._updated, self._settled_since = saved["updated"], saved["settled_since"]
+        self._firing = saved["firing"]
 
     def play(self, pause: Callable[[], bool], games: float = inf) -> str | None:
-        """Play to the end and say why it came, or return None as soon as `pause` is true."""
+        """Play to the end and say why it came, or return None as soon as `pause` is true.
+
+        No game from number `games` on is started: `pause` must be true by then.
+        """
         self._ended = None
-        clock = self._env
-        clock.run(clock.spawn(self._encounters(pause, min(games, self._sim.plan.games))))
+        try:
+            self._env.run(self._env.spawn(self._encounters(pause, games)))
+        except StepError as error:
+            raise InputError(str(error)) from error
         self._sim.position.now = self._env.now
         return self._ended
 
     def close(self) -> None:
         """Let the open games end. No event fires and no traveller moves any more."""
-        sim = self._sim
-        self._env.close()
-        sim.position.now = sim.position.time
-        while not self._agents.quiet:
-            self._env.step()
-        self._env.raise_failure()
+        self._sim.position.now = self._sim.position.time
+        self._games.close()
         self._update()
 
     def _encounters(self, pause: Callable[[], bool], games: float) -> Process:
-        sim, idle = self._sim, 0
-        while not self._is_over(games) and not pause():
-            horizon = min(self._schedule.next_due(timed=True), self._travellers.next_move())
-            encounters = self._upcoming(games, horizon)
-            start = float(encounters.time[0]) if len(encounters.time) else inf
-            due = self._schedule.next_due(timed=False) <= sim.game or self._update_is_due()
-            if start == inf and due:
-                start = sim.now
-            idle = idle + 1 if start == inf else 0
-            if start == inf and (idle > MAX_IDLE_MOMENTS or not self._may_revive()):
-                self._ended = "no-encounters"
-            elif min(start, horizon) >= sim.plan.duration:
-                self._ended = "length"
-            elif horizon <= start:
-                yield from self._wait(horizon, WAKE)
-            elif due:
+        sim, env, schedule = self._sim, self._env, self._schedule
+        if self._firing:
+            self._fire()
+        while not self._is_over() and not pause():
+            users = env.next_users_time()
+            horizon = min(schedule.next_time, self._travellers.next_move(), users)
+            end = min(horizon, sim.plan.duration)
+            due = schedule.next_game <= sim.game or self._update_is_due()
+            met = self._upcoming(1 if due else games - sim.game, end)
+            exhausted = not len(met.time) and sim.society.exhausted
+            if len(met.time) and not due:
+                yield from self._play(met)
+            elif len(met.time) or (due and exhausted and sim.now < end):
+                start = met.time.item(0) if len(met.time) else sim.now
                 yield from self._wait(start, GAMES + sim.game * STEPS)
-                self._update()
-                self._schedule.fire_before_game()
+                self._fire()
+            elif exhausted and not due and not self._may_revive():
+                self._ended = "no-encounters"
+            elif horizon >= sim.plan.duration:
+                self._ended = "length"
             else:
-                count = np.searchsorted(encounters.time, min(horizon, sim.plan.duration))
-                yield from self._play(encounters, int(count))
+                yield from self._wait_for_others(horizon, users)
 
     def _wait(self, time: float, order: int) -> Process:
+        """Let all that comes before this place in the order happen."""
+        self._games.deliver(time if order >= GAMES else nextafter(time, -inf))
+        self._sim.position.now = time
         yield self._env.at(time, order)
-        self._sim.position.now = self._env.now
 
-    def _upcoming(self, games: float, horizon: float) -> Encounters:
+    def _wait_for_others(self, horizon: float, users: float) -> Process:
+        """Let timed events, travellers and users' processes act."""
+        if users == horizon:
+            self._sim.society.tick(horizon)
+        yield from self._wait(horizon, WAKE)
+        if users == horizon:
+            self._sim.catch_up()
+            self._games.review()
+        self.appointments += 1
+
+    def _fire(self) -> None:
+        self._firing = True
+        self._update()
+        self._schedule.fire_before_game()
+        self._firing = False
+        self.appointments += 1
+
+    def _upcoming(self, games: float, end: float) -> Encounters:
         """The next games, up to whatever must happen before one of them."""
-        sim = self._sim
+        sim, game = self._sim, self._sim.game
         limit = min(
-            games - sim.game,
-            max(self._schedule.next_due(timed=False) - sim.game, 1),
-            self._sampler.block_size if self._in_blocks() else MESSAGE_BLOCK,
-            self._sampler.block_size,
-            *(n - sim.game % n for n in (sim.learner.update_every, self._span) if n),
+            games,
+            sim.plan.games - game,
+            self._games.block_size,
+            PAGE_GAMES - game % PAGE_GAMES,
+            self._schedule.next_game - game,
+            self._watches.next_game - game,
+            self._every - game % self._every if self._every else inf,
         )
-        if horizon < inf:
-            limit = min(limit, 16 + 1.5 * sim.society.rate * (horizon - sim.now))
-        return sim.society.upcoming(sim.streams.uniforms("encounters", sim.game, int(limit), 3))
+        count = int(limit) if limit > 1 else 1
+        return sim.society.upcoming(*sim.streams.encounters(game, count), end)
 
-    def _blocks_allowed(self) -> bool:
-        sim = self._sim
-        return sim.plan.blocks and sim.channel.perfect and not self._agents.observer
-
-    def _in_blocks(self) -> bool:
-        return self._blocks_allowed() and self._agents.quiet
-
-    def _play(self, encounters: Encounters, count: int) -> Process:
-        sim, first = self._sim, self._sim.game
-        soon = Encounters._make(column[:count] for column in encounters)
-        sampled = self._sampler.sample(first, soon, sim.learns)
-        played = self._log.enter(sampled, soon.time)
-        path = "blocks" if self._in_blocks() else "messages"
-        if path == "blocks":
-            self._play_block(sampled, played)
+    def _play(self, met: Encounters) -> Process:
+        sim, games, first = self._sim, self._games, self._sim.game
+        may_settle, count = self._may_settle(), len(met.time)
+        if not may_settle:
+            self._settled_since = None
+        if not games.in_blocks:
+            yield from games.play_messages(met, self._halts_settled if may_settle else None)
         else:
-            yield from self._play_messages(sampled, soon.time.tolist())
+            watch = -1
+            if may_settle and (self._settled_since is not None or sim.settled()):
+                yield from self._wait(met.time.item(0), GAMES + first * STEPS)
+                if self._halts_settled():
+                    return
+                count = self._games_while_settling(met)
+            if may_settle and first:
+                watch = int(self._settled_since is not None)
+            soon = met if count == len(met.time) else Encounters._make(c[:count] for c in met)
+            games.play_block(soon, watch)
         if sim.game == first:
+            sim.position.now = self._env.now
             return
-        sim.society.advance(encounters, sim.game - first)
-        sim.position.time = float(soon.time[sim.game - first - 1])
-        if path not in self.paths:
-            self.paths.append(path)
+        sim.position.time = met.time.item(sim.game - first - 1)
+        sim.society.advance(met, sim.game - first)
+        self._idle.clear()
         # Messages without latency arrive before anything else is decided.
-        yield from self._wait(max(sim.position.time, self._env.now), GAMES + sim.game * STEPS - 1)
-        if (stop := self._stop) and sim.game % self._span == 0:
-            holds = stop.holds(self._measure(stop.metric))
-            self._streak = self._streak + self._span if holds else 0
-        self._log.flush(self._agents.ended_games, sim.game, at_least=PART)
+        sim.position.now = max(sim.position.time, self._env.now)
+        yield self._env.at(sim.position.now, GAMES + sim.game * STEPS - 1)
+        if sim.game >= self._watches.next_game:
+            games.messages.update_log()
+            self._watches.measure()
+        if sim.game - self._log.written >= self._log.part_games:
+            self.flush(at_least=self._log.part_games)
 
-    def _measure(self, metric: str) -> float | None:
-        sim, log = self._sim, self._log
-        if not log.inventory:
-            return log.recent(metric, self._agents.ended_games, self._span)
-        log.count_up_to(self._agents.ended_games)
-        return log.inventory.mean(sim.society.present)
-
-    def _play_block(self, sampled: SampledGames, played: Played) -> None:
-        sim, block = self._sim, sampled.block
-        count = sim.learner.play_block(sim.state, block, played)
-        sim.position.game += count
-        if sim.learner.advises:
-            won = np.flatnonzero(played.outcome[:count] == Outcome.SUCCESS)
-            for speaking, agents in (True, block.speaker), (False, block.listener):
-                rows, fellows = sim.society.advisees(agents[won], block.place[won], speaking)
-                hears = sim.learns[fellows]
-                sim.learner.hear_block(sim.state, speaking, won[rows[hears]], fellows[hears])
-
-    def _play_messages(self, sampled: SampledGames, times: list[float]) -> Process:
-        sim, block = self._sim, sampled.block
-        draws = sim.streams.uniforms("channel", block.first, len(times), 6).reshape(-1, 3, 2)
-        delays, own_draws = sim.channel.delays(draws).tolist(), block.draws[:, 2].tolist()
-        at, begin, may_settle = self._env.at, self._agents.begin, self._may_settle()
-        # Blocks take over at the first game that they can, wherever these games were cut.
-        draining = self._blocks_allowed()
-        for game in map(
-            OpenGame, turns(block, True), turns(block, False), times, times, delays, own_draws
-        ):
-            yield at(game.time, GAMES + sim.game * STEPS)
-            if may_settle and self._has_settled():
-                self._ended = "settled"
-                return
-            if draining and self._agents.quiet:
-                return
-            sim.position.game += 1
-            begin(game)
+    def flush(self, at_least: int = 1) -> None:
+        """Write the games that have ended, if there are enough of them."""
+        if (ended := self._games.ended_games) - self._log.written >= at_least:
+            cursors = (watch.cursor.oldest for watch in self._watches.active)
+            self._log.flush(ended, self._sim.game, min([self._schedule.needed_game, *cursors]))
 
     # Ending
 
-    def _is_over(self, games: float) -> bool:
-        sim, stop = self._sim, self._stop
-        if stop and self._streak and self._streak >= sim.count(stop.window):
+    def _is_over(self) -> bool:
+        sim = self._sim
+        if self.stop and self.stop.has_held:
             self._ended = "stop"
-        elif sim.game and not self._agents.open and self._may_settle() and self._is_settled():
+        elif sim.game and self._may_settle() and sim.settled() and self._none_open():
             self._ended = "settled"
-        elif sim.game >= games:
-            self._ended = "length"
+        elif sim.game >= sim.plan.games:
+            self._ended = self._ended or "length"
         return self._ended is not None
 
+    def _none_open(self) -> bool:
+        return self._games.ended_games == self._sim.game
+
     def _may_settle(self) -> bool:
-        pending = self._schedule.pending() if self._settles else []
-        return self._settles and all(e.event.measures and e.every < inf for e in pending)
+        """Whether consensus ends the run: no event or process is left that could disturb it."""
+        if not self._settles or self._env.users_processes:
+            return False
+        if not self._schedule.entries and not self._schedule.extra:
+            return True
+        pending = self._schedule.pending()
+        return all(e.event.measures and e.every < inf and not e.awaits_trigger for e in pending)
 
-    def _is_settled(self) -> bool:
-        return self._sim.learner.settled(self._sim.state)
-
-    def _has_settled(self) -> bool:
-        """Whether the learner has settled, and no older game is open that could unsettle it."""
+    def _halts_settled(self) -> bool:
+        """Before a game: end the run if it has settled, and no older game could unsettle it."""
         sim = self._sim
-        if not sim.game or not self._is_settled():
+        if not sim.game or not sim.settled():
             self._settled_since = None
             return False
         if self._settled_since is None:
             self._settled_since = sim.game
-        return self._agents.ended_games >= self._settled_since
+        if self._games.ended_games >= self._settled_since:
+            self._ended = "settled"
+        return self._ended is not None
+
+    def _games_while_settling(self, met: Encounters) -> int:
+        """How many of these games start before `_halts_settled` must be asked again."""
+        if self._settled_since is None:
+            return len(met.time) if self._sim.game else 1
+        return max(int(met.time.searchsorted(self._games.last_arrival(self._settled_since))), 1)
 
     def _may_revive(self) -> bool:
-        """Whether something due in time could let agents meet again."""
-        return self._travellers.next_move() < inf or any(
-            entry.timed and not entry.event.measures for entry in self._schedule.pending()
-        )
+        """Whether something due in time could still let agents meet again."""
+        idle, env = self._idle, self._env
+        if not idle:
+            self._users_until = env.last_users_time()
+        idle[""] += 1
+        for entry in self._schedule.pending():
+            if True in entry.next and not entry.event.measures:
+                endless = entry.every < inf and not entry.until.timed
+                since = idle.setdefault(entry.name, entry.fired)
+                if not endless or entry.fired - since < MAX_IDLE_REPEATS:
+                    return True
+        others = min(self._travellers.next_move(), env.next_users_time()) < inf
+        return others and (idle[""] < MAX_IDLE_REPEATS or env.now < self._users_until)
 
     # Learners that train in batches
 
     def _update_is_due(self) -> bool:
-        sim, every = self._sim, self._sim.learner.update_every
-        return every is not None and sim.game % every == 0 and sim.game > self._updated
+        game = self._sim.game
+        return self._every is not None and game % self._every == 0 and game > self._updated
 
     def _update(self) -> None:
         sim = self._sim

@@ -1,27 +1,38 @@
 """The engine, which builds a scenario's state and the SimPy processes that drive it."""
 
+import copy
 from collections.abc import Callable
 from math import inf
 from pathlib import Path
 from typing import Any
 
-from sim.engine.agents import AgentProcesses
+import polars as pl
+import simpy
+
 from sim.engine.encounters import EncounterProcess
 from sim.engine.environment import OrderedEnvironment
-from sim.engine.events import EventSchedule, ScheduledEvent, planned, schedule_events
+from sim.engine.events import EventSchedule
+from sim.engine.history import Leg, revived
+from sim.engine.playing import GamePlay
+from sim.engine.processes import UserProcesses
+from sim.engine.timetable import ScheduledEvent, planned, schedule_events
+from sim.engine.watches import Watches
 from sim.errors import InputError
+from sim.events import EVENTS, Event
 from sim.games.evaluation import MAX_EVALUATION_GAMES
-from sim.games.live_inventory import LiveInventory
 from sim.games.log import LogBuffer
-from sim.games.steps import plays_blocks
-from sim.randomness import Streams
+from sim.games.log_writer import LogWriter
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
+from sim.settings.stop import When
+from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
 from sim.state.plan import RunPlan
 from sim.state.simulation import Simulation
 from sim.state.worlds import ActiveWorlds
 from sim.worlds import World
+
+Saved = dict[str, Any]
 
 
 class Engine:
@@ -31,38 +42,104 @@ class Engine:
     sensors then stay, even with a new seed, or its test rows would have been trained on.
     """
 
+    games: GamePlay
+    encounters: EncounterProcess
+
     def __init__(self, scenario: Scenario, origin: Origin | None = None) -> None:
         self.scenario, learner = scenario, scenario.learner
-        origin = origin or Origin(scenario.seed)
+        self.origin = origin = origin or Origin(scenario.seed)
         society = origin.society(scenario.topology)
         world = scenario.world if learner.default_world else None
         worlds = ActiveWorlds(world, scenario.community_worlds, society, origin)
-        events = schedule_events(scenario.events, society.size)
-        plan, streams = _plan(scenario, society.size, events), Streams(scenario.seed)
-        self.sim = Simulation(
-            plan, learner, society, worlds, scenario.channel, streams, origin.streams
-        )
         self.env = OrderedEnvironment()
-        watched = scenario.stop and scenario.stop.metric == "inventory"
-        inventory = LiveInventory(scenario.inventory_window) if watched else None
-        self.log = LogBuffer(learner.gauges, plan.window, inventory)
-        self.agents = AgentProcesses(self.sim, self.env, self.log)
-        self.schedule = EventSchedule(self.sim, events, self.env, self.agents.review)
-        self.encounters = EncounterProcess(
-            self.sim, self.env, self.log, self.agents, self.schedule, scenario.stop
+        events = schedule_events(scenario.events, society.size)
+        plan = _plan(scenario, society.size, events)
+        self.sim = sim = Simulation(plan, learner, society, worlds, origin.streams, self)
+        self.log = LogBuffer(learner.gauges, keep=plan.window)
+        self._writer = LogWriter(
+            learner.gauges,
+            scenario.keep_log,
+            plan.window,
+            plan.inventory_window,
+            lambda: sim.event_log.lives(society.agents()),
         )
+        self._watches = Watches(sim, self.log)
+        self.schedule = EventSchedule(sim, self.env, self.log, self._watches, self._update)
+        self.schedule.replace(events)
+        self._processes = UserProcesses(sim, self.env)
+        self._base: Saved | None = None
+        self._legs: list[Leg] = []
+
+    # What users' processes and events call, through `sim`
+
+    def fire(self, event: Event) -> None:
+        if not isinstance(event, Event):
+            raise InputError(f"sim.fire takes an event, such as CutEdges(count=5), not {event!r}.")
+        self._update()
+        self.schedule.fire(event)
+
+    def when(self, rule: When) -> simpy.Event:
+        if not isinstance(rule, When):
+            raise InputError(f"sim.when takes a rule, such as When(above=0.9), not {rule!r}.")
+        rule.require_metric(self.sim.learner.gauges, "when")
+        event = self.env.event()
+        self._watches.add(rule, event.succeed)
+        return event
+
+    def recent_games(self, count: int | None) -> pl.DataFrame:
+        window = self.sim.plan.window
+        if not 0 <= (count := window if count is None else count) <= window:
+            raise InputError(f"recent_games: give up to {window:,} games, the scenario's `window`.")
+        self.games.messages.update_log()
+        return self.log.frame(self.log.latest(self.sim.game, count))
+
+    def _update(self) -> None:
+        self.games.messages.update_log()
+        self.sim.catch_up()
+        self.games.review()
+
+    # Beginning
 
     def start(self) -> None:
         """Check the scenario, and begin with agents that know nothing."""
+        self._begin()
+        self.log.writer = self._writer
+
+    def _begin(self) -> None:
         self.schedule.load_worlds()
         self._check([])
         self.sim.start()
+        self._build()
+        if stop := self.scenario.stop:
+            self.encounters.stop = self._watches.add(stop)
+        self._follow_inventory()
         self.schedule.start()
+        self._processes.start(self.scenario.processes)
+
+    def _build(self) -> None:
+        from learning.jit.compilation import entry  # numba is slow to import.
+
+        sim, env, log = self.sim, self.env, self.log
+        sim.society.compile_with(entry)
+        self.games = GamePlay(sim, env, log)
+        self.encounters = EncounterProcess(sim, env, log, self.games, self.schedule, self._watches)
+
+    def _follow_inventory(self) -> None:
+        rules = [self.scenario.stop, *(event.when for event in self.scenario.events)]
+        if any(rule and rule.metric == "inventory" for rule in rules):
+            self._watches.follow_inventory()
 
     def store_in(self, folder: Path) -> None:
         """Write the log and the evaluations to this folder from now on."""
-        self.sim.store_in(folder)
-        self.log.writer.store_in(folder)
+        self.sim.evaluate_as(EvaluationMode(True, folder))
+        self._writer.store_in(folder)
+
+    def finish_log(self) -> LogWriter:
+        """Let the open games end, write the rest of the log, and return its writer."""
+        self.encounters.close()
+        self.encounters.flush()
+        self._writer.finish()
+        return self._writer
 
     def _check(self, passed: list[Any]) -> None:
         sim, plan = self.sim, self.sim.plan
@@ -82,21 +159,58 @@ class Engine:
             )
         for number, group in enumerate(plan.sensors.groups):
             sim.require_sensors(group.names, f"sensors.groups.{number}.names")
+        if plan.channel.differs_across and not sim.society.communities:
+            raise InputError("channel: `latency_across` and `loss_across` need communities.")
 
-    def save(self) -> dict[str, Any]:
+    def add_event(self, event: Event) -> ScheduledEvent:
+        """Make an event part of the scenario, as if it had been there from the start."""
+        scenario, before = (
+            self.scenario.changed({"events": [*self.scenario.events, event]}),
+            self.sim.plan,
+        )
+        entries = schedule_events(scenario.events, before.founders)
+        self.sim.replan(_plan(scenario, before.founders, entries))
+        try:
+            self.schedule.add(entries[-1])
+        except InputError:
+            self.sim.replan(before)
+            raise
+        self.scenario = scenario
+        return entries[-1]
+
+    # Checkpoints
+
+    def save(self) -> Saved:
         """The whole run as a tree of JSON values and arrays. Call it between games' starts."""
-        position = self.sim.position
-        return self.sim.save() | {
+        position, games = self.sim.position, self.games.save()
+        alive = self.env.users_processes or self.env.next_users_time() < inf or self.schedule.extra
+        legs = [leg._asdict() for leg in (*self._legs, self._leg())] if alive else []
+        return {
+            **self.sim.save(),
+            **self._save_settings(),
             "counters": {"game": position.game, "time": position.time} | self.encounters.save(),
             "now": position.now,
+            "games": games,
+            "log": self.log.save(position.game),
+            "names": self.schedule.save_names(),
+            # A generator cannot be saved, so a run with one is played again up to here.
+            "replay": {"base": self._base, "legs": legs} if alive else None,
+        }
+
+    def _leg(self) -> Leg:
+        return Leg.of(self.scenario, self.sim.game, self.encounters.appointments)
+
+    def _save_settings(self) -> Saved:
+        """The part of a checkpoint against which a fork's changes are found."""
+        return {
             "seed": self.scenario.seed,
             "rules": self._rules(),
+            "stop": self.encounters.stop and self.encounters.stop.save(),
             "passed": [entry.description for entry in self.schedule.entries],
             "test_games": self.scenario.test_games,
             "channel": dict(self.scenario.channel),
             "agenda": self.schedule.save(),
-            "post": self.agents.save(),
-            "log": self.log.save(position.game),
+            "processes": self._processes.save(),
         }
 
     def _rules(self) -> list[str]:
@@ -104,35 +218,119 @@ class Engine:
         acting = [entry.name for entry in self.schedule.entries if not entry.event.measures]
         return [repr(self.scenario.stop), *acting]
 
-    def restore(self, saved: dict[str, Any], rebuild: Callable[[Any], World]) -> None:
-        """Continue from a saved state, perhaps with another seed, channel or events."""
-        sim, scenario, position = self.sim, self.scenario, self.sim.position
+    def restore(self, saved: Saved, rebuild: Callable[[Any], World]) -> None:
+        """Continue from a saved state, perhaps with another seed, channel, events or processes."""
+        if saved["replay"]:
+            self._replay(saved, rebuild)
+        else:
+            scenario = self.scenario
+            if scenario.processes or any(type(event) not in EVENTS for event in scenario.events):
+                self._base = copy.deepcopy(saved)
+            self._load(saved, rebuild)
+        self.log.written, self.log.writer = saved["log"]["written"], self._writer
+        self._writer.restore(saved["log"])
+
+    def _load(self, saved: Saved, rebuild: Callable[[Any], World]) -> None:
+        sim, position = self.sim, self.sim.position
         position.game, position.time = saved["counters"]["game"], saved["counters"]["time"]
         position.now = saved["now"]
         self.env.skip_to(position.now)
-        self.schedule.restore(saved["agenda"])
         self.schedule.load_worlds()
         sim.restore(saved, rebuild)
+        self._follow_inventory()
+        if saved["log"].get("tally"):
+            self._watches.follow_inventory()
+        self.log.restore(saved["log"], position.game)
+        self._build()
+        self.encounters.restore(saved["counters"])
+        self.games.restore(saved["games"])
+        self.schedule.restore_names(saved["names"])
+        self._processes.restore(saved["processes"])
+        self._take_changes(saved)
+
+    def _take_changes(self, saved: Saved) -> None:
+        """Go on with the scenario, from a state that was reached with these saved settings."""
+        sim, scenario = self.sim, self.scenario
+        self.schedule.restore(saved["agenda"])
         if saved["channel"] != dict(scenario.channel):
-            sim.set_channel(dict(scenario.channel))
+            sim.channels.reset(scenario.channel)
         if saved["seed"] != scenario.seed:
             sim.society.tick(sim.now)
         self._check(saved["passed"] if saved.get("test_games") == scenario.test_games else [])
-        self.encounters.restore(saved["counters"], same_rules=saved["rules"] == self._rules())
-        self.agents.restore(saved["post"])
-        self.log.restore(saved["log"])
+        self._watches.remove(self.encounters.stop)
+        self.encounters.stop = stop = self._watches.add(scenario.stop) if scenario.stop else None
+        if stop and saved["rules"] == self._rules():
+            stop.restore(saved["stop"])
+            self._watches.replan()
         self.schedule.start()
+        self._processes.start(scenario.processes)
+
+    def _replay(self, saved: Saved, rebuild: Callable[[Any], World]) -> None:
+        """Play again up to a saved state, through each fork's settings in turn."""
+        final, sim = self.scenario, self.sim
+        self._base, legs = saved["replay"]["base"], [Leg(**leg) for leg in saved["replay"]["legs"]]
+        sim.evaluate_as(EvaluationMode(played=True))
+        self._take_scenario(revived(legs[0], final))
+        if self._base:
+            self._load(copy.deepcopy(self._base), rebuild)
+        else:
+            sim.channels.reset(self.scenario.channel)
+            self._begin()
+        for leg, following in zip(legs, [*legs[1:], None], strict=True):
+            self.encounters.play(lambda leg=leg: self._has_reached(leg), leg.game)  # type: ignore[misc]
+            if following is None:
+                self._require_same_games(saved)
+            scenario = revived(following, final) if following else final
+            if Leg.of(scenario, 0, 0).settings != leg.settings:
+                self._legs.append(leg)
+                before = self._save_settings()
+                self._take_scenario(scenario)
+                self.games.reseed()
+                self.schedule.load_worlds()
+                self._follow_inventory()
+                self._take_changes(before)
+        self.scenario = final
+        sim.evaluate_as(EvaluationMode())
+
+    def _has_reached(self, leg: Leg) -> bool:
+        return (self.sim.game, self.encounters.appointments) >= (leg.game, leg.appointments)
+
+    def _take_scenario(self, scenario: Scenario) -> None:
+        founders = self.sim.plan.founders
+        self.scenario, events = scenario, schedule_events(scenario.events, founders)
+        self.sim.replan(_plan(scenario, founders, events))
+        self.schedule.replace(events)
+
+    def _require_same_games(self, saved: Saved) -> None:
+        game, log, stored = self.sim.game, self.log, saved["log"]
+        self.games.messages.update_log()
+        start = max(log.first, stored["first"])
+        if game != saved["counters"]["game"] or any(
+            (
+                log.between(start, game)[name] != stored["columns"][name][start - stored["first"] :]
+            ).any()
+            for name in ("speaker", "listener", "word")
+        ):
+            raise InputError(
+                "Played again, this run does not reach its saved state: a process does not repeat. "
+                "Take chance only from `sim.random(name)`, and keep nothing in global variables."
+            )
 
 
 def _plan(scenario: Scenario, founders: int, events: list[ScheduledEvent]) -> RunPlan:
     return RunPlan(
         founders=founders,
+        seed=scenario.seed,
         games=inf if scenario.games is None else in_games(scenario.games, founders),
         duration=scenario.duration or inf,
         window=max(in_games(scenario.window, founders), 1),
         test_games=in_games(scenario.test_games, founders),
         inventory_window=scenario.inventory_window,
         sensors=scenario.sensors,
-        blocks=scenario.engine == "auto" and plays_blocks(scenario.learner),
+        channel=scenario.channel,
+        bystanders=scenario.bystanders,
+        groups=scenario.learner_groups,
+        blocks=scenario.engine == "auto",
         events=tuple(planned(event, events) for event in events),
+        processes=bool(scenario.processes),
     )

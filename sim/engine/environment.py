@@ -4,25 +4,27 @@ This is the only file that uses private parts of SimPy. The public `schedule` ta
 rounds the time, and `Timeout` and `Store` would make the message path three times slower.
 """
 
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator
-from heapq import heappush
+from heapq import heapify, heappop, heappush
+from itertools import count
+from math import inf
+from pathlib import Path
 from typing import Any
 
 import simpy
 
-# At one time, in order: the ends of events, their starts, travellers' moves, the encounter process
-# waking up after those, and then games by number and step. SimPy's own insertion order would
-# differ after a resume.
+from sim.errors import InputError
+
+# At one time, in order: users' processes, the ends of events, their starts, travellers' moves, the
+# encounter process waking up after those, and then games by number and step. SimPy's own insertion
+# order would differ after a resume.
 ENDS, STARTS, MOVES, WAKE, GAMES = (band << 32 for band in range(1, 6))
 STEPS = 8
 
 Process = Generator[simpy.Event, None, None]
-
-
-def _reraise(process: simpy.Event) -> None:
-    if not process.ok:
-        raise process._value
+LIBRARIES = (Path(simpy.__file__).parent, Path(__file__).parents[1])
 
 
 class TimedEvent(simpy.Event):
@@ -32,10 +34,14 @@ class TimedEvent(simpy.Event):
     _ok = True
 
 
+class _EngineProcess(simpy.Process):
+    """One of our own processes, as opposed to a user's."""
+
+
 class Mailbox(simpy.Event):
     """An event that never fires, on which one process waits again and again.
 
-    A moment with `wake` as its callbacks resumes that process in its own turn of SimPy's queue.
+    A timed event with `wake` as its callbacks resumes that process in its own turn of the queue.
     A `Store` would take a second turn, which costs time and lets another message slip in between.
     """
 
@@ -46,41 +52,103 @@ class Mailbox(simpy.Event):
         self.wake = (env.spawn(agent(self))._resume,)
 
 
+def _reraise(process: simpy.Event) -> None:
+    if not process.ok:
+        raise process._value
+
+
+def _blame(error: BaseException, generator: Any) -> BaseException:
+    """Name the last line of the user's own code that led to an error in a process."""
+    if not isinstance(error, Exception):
+        return error
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [f for f in frames if not any(Path(f.filename).is_relative_to(p) for p in LIBRARIES)]
+    own = [frame for frame in own if frame.filename == own[0].filename]
+    place = f"{own[-1].filename}, line {own[-1].lineno}, " if own else ""
+    cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    blamed = InputError(f"{place}in the process {generator.__name__}: {cause}")
+    blamed.__cause__ = error
+    return blamed
+
+
 class OrderedEnvironment(simpy.Environment):
-    """Schedules at absolute times, because `now + (time - now)` need not equal `time`."""
+    """Schedules at absolute times, because `now + (time - now)` need not equal `time`.
+
+    It also knows when a user's process next acts, so that no block of games is played past that.
+    """
 
     closed = False
     """Whether the run has ended. Open games then finish, and nothing else happens."""
 
-    def close(self) -> None:
-        """Let only the messages in flight arrive from now on."""
-        self.closed = True
+    def __init__(self) -> None:
+        super().__init__()
+        self._spawning, self._numbers = False, count()
+        self._users_events: list[tuple[float, int, simpy.Event]] = []
+        self.users_processes = 0
+        """How many of the users' processes have not finished."""
+
+    def schedule(self, event: simpy.Event, priority: Any = 1, delay: float = 0) -> None:
+        if not (self._spawning or isinstance(event, _EngineProcess)):
+            if delay != delay:
+                raise ValueError("a delay must be a number, not NaN")
+            heappush(self._users_events, (self.now + delay, next(self._numbers), event))
+        super().schedule(event, priority, delay)
+
+    def process(self, generator: Any) -> simpy.Process:  # type: ignore[override]
+        """Start a user's process."""
+        process = simpy.Process(self, generator)
+        waiting = process.callbacks
+
+        def finish(_: simpy.Event) -> None:
+            if not process.ok and len(waiting) == 1:
+                raise _blame(process._value, generator)
+            self.users_processes -= 1
+
+        waiting.append(finish)
+        self.users_processes += 1
+        return process
+
+    def next_users_time(self) -> float:
+        """When something that a user's process waits for next happens."""
+        events = self._users_events
+        while events and events[0][2].processed:
+            heappop(events)
+        return events[0][0] if events else inf
+
+    def last_users_time(self) -> float:
+        """The latest time for which a user's process is waiting now."""
+        return max((time for time, _, _ in self._users_events if time < inf), default=-inf)
+
+    def spawn(self, generator: Any) -> simpy.Process:
+        """Start one of our processes. Its exception is raised as it is, and not as SimPy's copy."""
+        self._spawning = True
+        process = _EngineProcess(self, generator)
+        self._spawning = False
+        process.callbacks.append(_reraise)
+        return process
+
+    def at(self, time: float, order: int, callbacks: Any = None, value: Any = None) -> TimedEvent:
+        """An event at this time and place in the order. One with a `value` is a message."""
+        event: TimedEvent = TimedEvent()
+        event.callbacks, event._value = callbacks or [], value
+        heappush(self._queue, (time, order, next(self._eid), event))  # type: ignore[misc]
+        return event
 
     def skip_to(self, time: float) -> None:
         """Move the clock of an environment in which nothing has happened yet."""
         self.run(self.at(time, 0))
 
-    def spawn(self, generator: Any) -> simpy.Process:
-        """Start a process. Its exception is raised as it is, not as the copy that SimPy makes."""
-        process = self.process(generator)
-        process.callbacks.append(_reraise)
-        return process
+    def messages(self) -> list[tuple[float, Any]]:
+        """The time and value of each message in flight, first to last."""
+        return [(entry[0], entry[3].value) for entry in sorted(self._queue) if _is_message(entry)]
 
-    def raise_failure(self) -> None:
-        """Raise the exception of a process that failed in the last step."""
-        if self._queue and isinstance(first := self._queue[0][3], simpy.Process):
-            _reraise(first)
+    def close(self) -> None:
+        """Let the messages in flight arrive, and nothing else happen any more."""
+        self.closed = True
+        self._queue[:] = filter(_is_message, self._queue)
+        heapify(self._queue)
+        self.run()
 
-    def at(self, time: float, order: int, callbacks: Any = None, value: Any = None) -> TimedEvent:
-        moment: TimedEvent = TimedEvent()
-        moment.callbacks, moment._value = callbacks or [], value
-        heappush(self._queue, (time, order, next(self._eid), moment))  # type: ignore[misc]
-        return moment
 
-    def carried(self) -> list[tuple[float, int, Any]]:
-        """The time, order and value of each pending moment that has a value, first to last."""
-        return [
-            (time, order, event.value)
-            for time, order, _, event in sorted(self._queue)
-            if isinstance(event, TimedEvent) and event.value is not None
-        ]
+def _is_message(entry: tuple[Any, ...]) -> bool:
+    return isinstance(entry[3], TimedEvent) and entry[3].value is not None

@@ -1,290 +1,322 @@
-"""The events of a run: when each is next due, and firing them."""
+"""The events of a run: firing each when it is due, and taking it up after a checkpoint."""
 
 from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import contextmanager
-from functools import cached_property
-from math import inf, isclose
+from collections.abc import Callable
+from math import inf
 from typing import Any
 
-import simpy
-
-from sim.engine.environment import ENDS, STARTS, OrderedEnvironment
+from sim.engine.environment import OrderedEnvironment
+from sim.engine.event_checks import check_event
+from sim.engine.timetable import (
+    FIRED_BY_PROCESS,
+    NEVER,
+    RAMP_STEPS,
+    RESERVED_NAMES,
+    Action,
+    Moment,
+    ScheduledEvent,
+    default_name,
+    same,
+)
+from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
 from sim.events.event import Event, Firing
-from sim.settings.counts import in_games
-from sim.settings.description import describe
-from sim.state.plan import PlannedEvent
+from sim.games.log import LogBuffer, LogCursor
 from sim.state.simulation import Simulation
-from sim.worlds import World
-
-MAX_FIRINGS = 10_000_000
-
-
-def _same(one: float, other: float) -> bool:
-    """Whether two moments differ only by rounding, as 3 * 0.7 and 2.1 do."""
-    return isclose(one, other, rel_tol=1e-14)
-
-
-class ScheduledEvent:
-    """An event and how far it has got. Its moments are all times, or all numbers of games."""
-
-    def __init__(self, event: Event, name: str, index: int, agents: int) -> None:
-        def moment(given: float | str | None) -> float:
-            if given is None:
-                return inf
-            return in_games(given, agents) if isinstance(given, str) else given
-
-        self.event, self.name, self.index = event, name, index
-        self.timed = event.at_time is not None
-        self.every = moment(event.every)
-        start = event.at_time if self.timed else event.at_game
-        self.start = self.every if start is None else moment(start)
-        self.until = moment(event.until_time if self.timed else event.until_game)
-        self.fired = 0
-        self.held: Firing | None = None
-
-    @property
-    def due(self) -> float:
-        if self.held:
-            return self.until
-        due = self.start + self.fired * self.every if self.fired else self.start
-        return due if due < self.until and not _same(due, self.until) else inf
-
-    @property
-    def order(self) -> int:
-        return (ENDS if self.held else STARTS) + self.index
-
-    @cached_property
-    def description(self) -> dict[str, Any]:
-        description: dict[str, Any] = describe(self.event)
-        return description
-
-    @property
-    def worlds(self) -> list[World]:
-        """The worlds that it brings into play."""
-        return [v for _, v in self.event if isinstance(v, World) and not self.event.measures]
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """What a fork may not change of an event that has begun."""
-        return {k: v for k, v in self.description.items() if not k.startswith("until_")}
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        try:
-            yield
-        except ValueError as error:
-            raise InputError(f"events.{self.index} ({self.name}): {error}") from error
-
-
-def schedule_events(events: Sequence[Event], founders: int) -> list[ScheduledEvent]:
-    """Give each event a name of its own, and turn its moments into numbers."""
-    entries, used = [], Counter[str](["test"])
-    for index, event in enumerate(events):
-        name = event.name or _default_name(event)
-        used[name] += 1
-        if used[name] > 1:
-            if event.name:
-                raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
-            name += f"#{used[name]}"
-        entries.append(ScheduledEvent(event, name, index, founders))
-    return entries
-
-
-def planned(this: ScheduledEvent, entries: list[ScheduledEvent]) -> PlannedEvent:
-    """What the state knows of one of these events."""
-    worlds = (
-        world
-        for other in entries
-        if other.timed != this.timed or (other.start, other.index) < (this.start, this.index)
-        for world in other.worlds
-    )
-    return PlannedEvent(this.name, this.event, tuple(worlds))
 
 
 class EventSchedule:
-    """Checks the scenario's events, and fires each when it is due."""
+    """Fires events. Those due in time wait in SimPy's queue, the others for their game."""
 
     def __init__(
         self,
         sim: Simulation,
-        entries: list[ScheduledEvent],
         env: OrderedEnvironment,
-        fired: Callable[[], None],
+        log: LogBuffer,
+        watches: Watches,
+        update: Callable[[], None],
     ) -> None:
-        """`fired` is called after each firing, when the state has caught up with it."""
-        self._sim, self.entries, self._env, self._fired = sim, entries, env, fired
+        """`update` brings the state, the open games and the log in line with each other."""
+        self._sim, self._env, self._log, self._watches = sim, env, log, watches
+        self._update = update
+        self.entries: list[ScheduledEvent] = []
+        """The scenario's events."""
+        self.extra: list[ScheduledEvent] = []
+        """Those that processes have fired, while something of them is still to come."""
+        self._names = Counter[str](RESERVED_NAMES)
+        self._checked: set[str] = set()
+        self._triggers: dict[str, Watch] = {}
+        self._booked: dict[str, tuple[float, int]] = {}
+        self.next_game = self.next_time = inf
+
+    def replace(self, entries: list[ScheduledEvent]) -> None:
+        """Take these as the scenario's events. `start` then books them."""
+        for entry in self.entries:
+            self._watches.remove(self._triggers.pop(entry.name, None))
+            self._booked.pop(entry.name, None)
+        self.entries = entries
 
     def load_worlds(self) -> None:
         """Read the worlds that events bring. A user's own kind can be had only from its event."""
         for entry in self.entries:
-            with entry.blamed():
+            try:
                 for world in entry.worlds:
                     self._sim.stage.load(world)
+            except ValueError as error:
+                raise entry.blame(error) from error
 
     def check(self, passed: list[Any]) -> None:
-        """Refuse what can never fire, selects nobody, or does not apply.
-
-        What has `passed` before is not judged again by a later state, which could make a run
-        impossible to resume. Only the length of the run may have changed under it.
-        """
-        sim = self._sim
-        recruiting = any(entry.event.recruits for entry in self.entries)
+        """Check the events that have not fired. `passed` describes those that were before."""
+        acting = [entry for entry in self.entries if not entry.event.measures]
         for entry in self.entries:
-            with entry.blamed():
-                if entry.fired:
-                    continue
-                new = entry.description not in passed
-                self._check_moments(entry, estimate=new)
-                if new:
-                    if not recruiting:
-                        entry.event.who.select(sim.society, sim.streams.generator("check"))
-                    entry.event.check(sim)
-
-    def _check_moments(self, entry: ScheduledEvent, estimate: bool) -> None:
-        sim, start = self._sim, entry.start
-        unit, now, end = (
-            ("time", sim.now, sim.plan.duration)
-            if entry.timed
-            else ("game", sim.game, sim.plan.games)
-        )
-        if start == inf:
-            return
-        if entry.every == 0:
-            raise InputError("`every` comes to less than one game. Lengthen it.")
-        if entry.until <= start:
-            raise InputError(f"`until_{unit}` must come after {unit} {start:,}.")
-        if start < now:
-            raise InputError(f"it can never fire: the saved state is already at {unit} {now:,}.")
-        likely_end = min(end, self._latest(entry.timed)) if estimate else inf
-        if all(other.event.measures or other is entry for other in self.entries):
-            end = min(end, likely_end)
-        if start > end or (start == end and not entry.event.measures):
-            raise InputError(
-                f"it can never fire: it is due at {unit} {start:,}, and the run ends by {unit} "
-                f"{end:,.0f}. Make `at_{unit}` earlier, or the run longer."
-            )
-        # Where the end is not known, the repeats in one unit of time stand for them all.
-        span = min(likely_end if likely_end < inf else start + 1, entry.until) - start
-        if span / entry.every > MAX_FIRINGS:
-            raise InputError(f"it would fire over {MAX_FIRINGS:,} times. Lengthen `every`.")
-
-    def _latest(self, timed: bool) -> float:
-        """The time that a length in games cannot outlast, or the reverse, at a steady rate."""
-        sim, society = self._sim, self._sim.society
-        if not society.steady or not society.rate:
-            return inf
-        games = sim.plan.games - sim.game if timed else (sim.plan.duration - sim.now) * society.rate
-        # Poisson counts do not stray eight standard deviations.
-        games += 8 * max(games, 0) ** 0.5 + 20
-        return float(sim.now + games / society.rate if timed else sim.game + games)
-
-    def next_due(self, timed: bool) -> float:
-        return min((entry.due for entry in self.entries if entry.timed == timed), default=inf)
-
-    def pending(self) -> list[ScheduledEvent]:
-        """The entries that are due before the run's length is up."""
-        sim = self._sim
-        return [
-            e for e in self.entries if e.due < (sim.plan.duration if e.timed else sim.plan.games)
-        ]
+            if not entry.fired:
+                alone = acting in ([], [entry]) and not self._sim.plan.processes
+                check_event(self._sim, entry, entry.description not in passed, alone)
 
     def start(self) -> None:
-        """Give each event in time its process. The encounter process fires those in games."""
+        """Book what is due in time."""
         for entry in self.entries:
-            if entry.timed:
-                self._env.spawn(self._await(entry))
+            self._keep_games_for(entry)
+            self._replan(entry)
 
-    def _await(self, entry: ScheduledEvent) -> Generator[simpy.Event, None, None]:
-        while entry.due < inf:
-            yield self._env.at(entry.due, entry.order)
-            if self._env.closed:
-                return
-            self._sim.position.now = self._env.now
-            self._fire(entry)
+    def _keep_games_for(self, entry: ScheduledEvent) -> None:
+        if entry.event.reads_games:
+            self._log.keep = max(self._log.keep, self._first_reading(entry))
+
+    def _first_reading(self, entry: ScheduledEvent) -> int:
+        """How many games an event sees at its first firing."""
+        return self._sim.plan.window if entry.timed or entry.every == inf else int(entry.every)
+
+    def _replan(self, entry: ScheduledEvent) -> None:
+        entry.replan()
+        booking = (entry.next[True][0], entry.order(True)) if True in entry.next else None
+        if booking is None:
+            self._booked.pop(entry.name, None)
+        elif booking != self._booked.get(entry.name):
+            self._booked[entry.name] = booking
+            self._env.at(*booking, [lambda _: self._on_time(entry, booking)])
+        if self.extra and not (entry.next or entry.awaits_trigger) and entry in self.extra:
+            self.extra.remove(entry)
+        self.next_game = self.next_time = inf
+        for other in self.entries + self.extra:
+            for timed, (due, _) in other.next.items():
+                if timed:
+                    self.next_time = min(self.next_time, due)
+                else:
+                    self.next_game = min(self.next_game, due)
+
+    def _on_time(self, entry: ScheduledEvent, booking: tuple[float, int]) -> None:
+        if self._booked.get(entry.name) is booking:
+            del self._booked[entry.name]
+            self._act(entry, entry.next[True][1])
 
     def fire_before_game(self) -> None:
-        due = [entry for entry in self.entries if not entry.timed and entry.due <= self._sim.game]
-        for entry in sorted(due, key=lambda entry: entry.order):
-            self._fire(entry)
+        """Do all that is due before the next game."""
+        game = self._sim.game
+        while self.next_game <= game:
+            due = [e for e in self.entries + self.extra if e.next.get(False, (inf,))[0] <= game]
+            entry = min(due, key=lambda entry: entry.order(False)) if len(due) > 1 else due[0]
+            self._act(entry, entry.next[False][1])
 
     def fire_at_end(self, out_of_time: bool) -> None:
         """Take the measurements that are due as the run ends, or that were given no moment."""
         sim = self._sim
-        for entry in self.entries:
-            # A run that its games or a rule have ended has not reached its duration.
-            now = sim.plan.duration if entry.timed else sim.game
-            reached = now < inf and (out_of_time or not entry.timed)
-            if entry.event.measures and (entry.start == inf or (reached and _same(entry.due, now))):
-                self._fire(entry)
+        # A run that its games or a rule have ended has not reached its duration.
+        ends = {False: sim.game, True: sim.plan.duration if out_of_time else -1}
+        for entry in self.entries + self.extra:
+            due = any(same(at, ends[t]) and do == "start" for t, (at, do) in entry.next.items())
+            if entry.event.measures and (entry.first == NEVER or due):
+                self._act(entry, "start")
 
-    def _fire(self, entry: ScheduledEvent) -> None:
-        sim, event, firing, detail = self._sim, entry.event, entry.held, None
-        phase, version = "end" if firing else "start", sim.society.version
+    def pending(self) -> list[ScheduledEvent]:
+        """The entries that may still act before the run's length is up."""
+        ends = {False: self._sim.plan.games, True: self._sim.plan.duration}
+        return [
+            entry
+            for entry in self.entries + self.extra
+            if entry.awaits_trigger or any(at < ends[t] for t, (at, _) in entry.next.items())
+        ]
+
+    @property
+    def needed_game(self) -> int:
+        """The oldest game that an event has yet to read."""
+        cursors = [e.cursor for e in self.entries + self.extra if e.cursor and e.next]
+        return min((cursor.oldest for cursor in cursors), default=self._sim.game)
+
+    def add(self, entry: ScheduledEvent) -> None:
+        """Check a further event of the scenario, and book it."""
+        for world in entry.worlds:
+            self._sim.stage.load(world)
+        check_event(self._sim, entry, new=True, alone=False)
+        self.entries.append(entry)
+        self._keep_games_for(entry)
+        self._replan(entry)
+
+    def fire(self, event: Event) -> None:
+        """Fire an event for a process: at once, unless it names a moment or a trigger."""
+        sim, label = self._sim, event.name or default_name(event)
+        taken = sum(entry.name == label for entry in self.entries)
+        self._names[label] += 1
+        number = self._names[label] + taken
+        name = label if number == 1 else f"{label} ({number})"
+        entry = ScheduledEvent(
+            event, name, FIRED_BY_PROCESS + self._names.total(), sim.plan.founders
+        )
+        entry.label = label
+        at_once = event.at_time is None and event.at_game in (None, "fork")
+        if at_once:
+            entry.begin_at(sim.game)
+        if event.when:
+            event.when.require_metric(sim.learner.gauges, "when")
+        check_event(sim, entry, new=(key := repr(event)) not in self._checked, alone=False)
+        self._checked.add(key)
+        self.extra.append(entry)
+        self._keep_games_for(entry)
+        if at_once:
+            self._act(entry, entry.next[False][1])
+        else:
+            self._replan(entry)
+
+    def _act(self, entry: ScheduledEvent, action: Action) -> None:
+        if action == "arm":
+            self._arm(entry)
+        elif action == "expire":
+            entry.expired = True
+        else:
+            self._change(entry, action)
+        self._replan(entry)
+
+    def _arm(self, entry: ScheduledEvent) -> Watch:
+        def trigger(_: object) -> None:
+            del self._triggers[entry.name]
+            entry.first = Moment(False, self._sim.game)
+            self._replan(entry)
+
+        assert entry.event.when
+        entry.armed = True
+        watch = self._triggers[entry.name] = self._watches.add(entry.event.when, trigger)
+        return watch
+
+    def _change(self, entry: ScheduledEvent, action: Action) -> None:
+        sim, event, firing, detail = self._sim, entry.event, entry.current, None
+        version = sim.society.version
         if not event.measures:
             sim.society.tick(sim.now)
-        with entry.blamed():
-            if firing:
-                event.undo(sim, firing)
-                sim.release(entry.name)
-                entry.held = None
-            else:
-                random = sim.streams.generator(f"event {entry.name}", entry.fired)
-                lasting = entry.every == inf and entry.until < inf
-                firing = Firing(entry.name, event.who.select(sim.society, random), random, lasting)
+        try:
+            if firing is None:
+                firing = self._new_firing(entry)
                 detail = event.apply(sim, firing)
                 entry.fired += 1
-                entry.held = firing if lasting else None
-            sim.catch_up()
-            self._fired()
+                entry.began = entry.began or (sim.game, sim.now)
+                entry.current = firing if entry.lasting or entry.ramp != NEVER else None
+            elif action == "ramp":
+                self._ramp(entry, firing)
+            else:
+                event.undo(sim, firing)
+                sim.release(entry.name)
+                entry.current = None
+            self._update()
+        except ValueError as error:
+            raise entry.blame(error) from error
+        if action == "ramp":
+            return
         reshaped = sim.society.version != version
         isolates, components = sim.society.fragments() if reshaped else (None, None)
         sim.event_log.note(
             "events",
             game=sim.game,
             time=sim.now,
-            name=entry.name,
+            name=entry.label,
             kind=event.kind or type(event).__name__,
-            phase=phase,
-            agents=[int(agent) for agent in firing.agents],
+            phase=action,
+            agents=firing.agents,
             detail=detail,
             isolates=isolates,
             components=components,
         )
 
+    def _new_firing(self, entry: ScheduledEvent) -> Firing:
+        sim, event = self._sim, entry.event
+        random = sim.streams.generator(f"event {entry.name}", entry.fired)
+        agents = event.who.select(sim.society, random)
+        firing = Firing(entry.name, agents, random, entry.lasting, entry.memory)
+        if entry.ramp != NEVER:
+            firing.progress = 0.0
+        if event.reads_games:
+            self._update()
+            start = max(sim.game - self._first_reading(entry), self._log.first)
+            entry.cursor = entry.cursor or LogCursor(start)
+            firing.games = self._log.ended_games(self._log.read(entry.cursor, sim.game))
+        return firing
+
+    def _ramp(self, entry: ScheduledEvent, firing: Firing) -> None:
+        due = entry.ramp_moment(entry.ramp_step + 1)
+        while entry.ramp_step < RAMP_STEPS and entry.ramp_moment(entry.ramp_step + 1) == due:
+            entry.ramp_step += 1
+        firing.progress = entry.ramp_step / RAMP_STEPS
+        entry.event.apply(self._sim, firing)
+        if entry.ramp_step == RAMP_STEPS and not entry.lasting:
+            entry.current = None
+
     def save(self) -> dict[str, Any]:
         return {
             entry.name: {
                 "identity": entry.identity,
+                "earliest": tuple(entry.earliest),
+                "first": entry.first and tuple(entry.first),
+                "began": entry.began,
                 "fired": entry.fired,
-                "held": entry.held and {"agents": entry.held.agents, "memory": entry.held.memory},
+                "ramp_step": entry.ramp_step,
+                "expired": entry.expired,
+                "trigger": (watch := self._triggers.get(entry.name)) and watch.save(),
+                "agents": entry.current and entry.current.agents,
+                "memory": entry.memory if entry.current or entry.every < inf else {},
+                "cursor": entry.cursor and (entry.cursor.next, entry.cursor.open),
             }
             for entry in self.entries
-            if entry.fired
         }
 
+    def save_names(self) -> dict[str, int]:
+        return dict(self._names)
+
+    def restore_names(self, saved: dict[str, int]) -> None:
+        self._names = Counter(saved or RESERVED_NAMES)
+
     def restore(self, saved: dict[str, Any]) -> None:
-        """Take up the events that have begun. A fork may have dropped or added some."""
-        sim, entries = self._sim, {entry.name: entry for entry in self.entries}
+        """Take up the events where they were. A fork may have dropped, changed or added some."""
+        names = {entry.name for entry in self.entries}
         for name, state in saved.items():
-            entry, held = entries.get(name), state["held"]
-            if entry is None:
-                if held:
-                    raise InputError(f"The event {name} is still in force: keep it in `events`.")
-                continue
-            with entry.blamed():
-                if entry.identity != state["identity"]:
+            if name not in names and state["agents"] is not None:
+                raise InputError(f"The event {name} is still in force: keep it in `events`.")
+        for entry in self.entries:
+            state = saved.get(entry.name)
+            try:
+                if state and entry.identity == state["identity"]:
+                    self._take_up(entry, state)
+                elif state and state["fired"]:
                     raise InputError("it has already fired, so only its `until` can change.")
-                entry.fired = state["fired"]
-                if held:
-                    random = sim.streams.generator(f"event {name}", entry.fired)
-                    entry.held = Firing(name, held["agents"], random, True, held["memory"])
-                if entry.due < (sim.now if entry.timed else sim.game):
-                    raise InputError("its `until` has been moved to before the saved state.")
+            except ValueError as error:
+                raise entry.blame(error) from error
+            if not (state and entry.identity == state["identity"]) and entry.event.starts_with_run:
+                entry.begin_at(self._sim.game)
 
-
-def _default_name(event: Event) -> str:
-    kind = event.kind or type(event).__name__
-    moment = event.at_game if event.at_time is None else f"t{event.at_time}"
-    return kind if moment is None else f"{kind}@{moment}"
+    def _take_up(self, entry: ScheduledEvent, state: dict[str, Any]) -> None:
+        sim = self._sim
+        if state["earliest"]:
+            entry.earliest, first = Moment(*state["earliest"]), state["first"]
+            entry.first = first and Moment(*first)
+        entry.began, entry.fired, entry.memory = state["began"], state["fired"], state["memory"]
+        entry.ramp_step, entry.expired = state["ramp_step"], state["expired"]
+        entry.cursor = state["cursor"] and LogCursor(*state["cursor"])
+        entry.armed = bool(entry.event.when and (state["trigger"] or entry.first))
+        if state["trigger"]:
+            self._arm(entry).restore(state["trigger"])
+            self._watches.replan()
+        if state["agents"] is not None:
+            random = sim.streams.generator(f"event {entry.name}", entry.fired)
+            entry.current = Firing(entry.name, state["agents"], random, entry.lasting, entry.memory)
+        entry.replan()
+        if entry.fired and any(
+            at < (sim.now if t else sim.game) for t, (at, _) in entry.next.items()
+        ):
+            raise InputError("its `until` has been moved to before the saved state.")

@@ -2,6 +2,7 @@
 
 from sim.events.conditions import ChangeChannel, Commit, LearningOff, LearningOn
 from sim.events.event import Event, Firing
+from sim.events.gradual import GradualEvent
 from sim.events.measurements import Evaluate, Intelligibility
 from sim.events.perception import ChangeSensors, SensorFailure, SensorRepair, SwitchWorld
 from sim.events.society import (
@@ -46,6 +47,7 @@ __all__ = [
     "Evaluate",
     "Event",
     "Firing",
+    "GradualEvent",
     "Intelligibility",
     "LearningOff",
     "LearningOn",

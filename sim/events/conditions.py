@@ -7,12 +7,16 @@ from pydantic import Field, model_validator
 from learning import Learner
 from sim.errors import InputError
 from sim.events.event import Event, Firing
+from sim.events.gradual import GradualEvent
 from sim.settings.channel import MAX_LATENCY, Channel, Distribution
+from sim.settings.who import Who
 from sim.state.simulation import Simulation
 
 
-class ChangeChannel(Event):
+class ChangeChannel(GradualEvent):
     """The channel changes in the settings that are given. Open games finish on the old one.
+
+    With `who`, it changes for the games that any of those agents plays.
 
     For example:
 
@@ -21,7 +25,6 @@ class ChangeChannel(Event):
 
     kind: ClassVar[str] = "change-channel"
     lasts: ClassVar[bool] = True
-    takes_who: ClassVar[bool] = False
 
     latency: float | None = Field(None, ge=0, le=MAX_LATENCY)
     """The new mean delay."""
@@ -31,6 +34,8 @@ class ChangeChannel(Event):
     """The new distribution of delays."""
     sigma: float | None = Field(None, gt=0, le=5)
     """The new spread of lognormal delays."""
+    across: bool = False
+    """Whether only games between agents of different communities are concerned."""
 
     def _changes(self) -> dict[str, Any]:
         return {k: v for k, v in self if k in Channel.model_fields and v is not None}
@@ -39,11 +44,24 @@ class ChangeChannel(Event):
     def _changes_something(self) -> Self:
         if not self._changes():
             raise InputError("give `latency`, `loss` or both.")
+        if (self.across or self.who != Who()) and (self.distribution or self.sigma):
+            raise InputError(
+                "`distribution` and `sigma` hold for all: leave out `who` and `across`."
+            )
         return self
 
+    def check(self, sim: Simulation) -> None:
+        if self.across and not sim.society.communities:
+            raise InputError("`across` needs communities.")
+
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        sim.set_channel(self._changes(), firing.holder)
-        return ", ".join(f"{name} {value}" for name, value in self._changes().items())
+        agents, changes = None if self.who == Who() else firing.agents, self._changes()
+        detail = ", ".join(f"{name} {value}" for name, value in changes.items())
+        for name in changes.keys() & {"latency", "loss"} if self.gradual else ():
+            present = sim.channels.value(name, agents, self.across)
+            changes[name] = self.towards(firing, name, present, changes[name])
+        sim.channels.set(changes, firing.holder, agents, self.across)
+        return detail + (" between communities" if self.across else "") + self.stretch()
 
 
 class LearningOff(Event):

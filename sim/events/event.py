@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -10,8 +10,10 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from sim.errors import InputError
+from sim.games.log import EndedGames
 from sim.settings.base import Settings, choose
 from sim.settings.counts import Games, in_games
+from sim.settings.stop import When
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
 from sim.worlds import WORLDS, Table, World
@@ -37,7 +39,14 @@ class Firing:
     lasting: bool = False
     """Whether it will be undone."""
     memory: dict[str, Any] = field(default_factory=dict)
-    """Arrays and JSON values that `apply` leaves for `undo`. Checkpoints keep them."""
+    """Arrays and JSON values that `apply` leaves for `undo`, or for the event's next firing.
+
+    Checkpoints keep them.
+    """
+    progress: float = 1.0
+    """How far a gradual change has got, from 0 to 1."""
+    games: EndedGames = field(init=False, repr=False)
+    """For an event with `reads_games`: the games that have ended since it last fired."""
 
     @property
     def holder(self) -> str | None:
@@ -64,22 +73,38 @@ class Event(Settings):
     """Whether it changes nothing. Such an event happens at the end, unless told when."""
     recruits: ClassVar[bool] = False
     """Whether it adds agents, so that whom other events select is not known beforehand."""
+    reads_games: ClassVar[bool] = False
+    """Whether its firings need `firing.games`."""
     takes_who: ClassVar[bool] = True
 
-    at_game: Games | None = None
-    """It happens just before this game starts."""
+    at_game: Literal["fork"] | Games | None = None
+    """It happens just before this game starts. `"fork"` is the first game of a forked run."""
     at_time: float | None = Field(None, ge=0)
     """It happens at this time, before any game that starts then."""
+    when: When | None = None
+    """It happens once this rule has held. With `at_game` or `at_time`, the watch begins then."""
     every: int | float | str | None = None
     """It is repeated at this interval: in time with `at_time`, and otherwise in games."""
     until_game: Games | None = None
     """With `every`, the repeats end before this game. Without, the event is undone then."""
     until_time: float | None = Field(None, ge=0)
     """The same, for an event with `at_time`."""
+    for_games: Games | None = None
+    """Like `until_game`, but counted from its first firing."""
+    for_time: float | None = Field(None, gt=0)
+    """Like `until_time`, but counted from its first firing. It goes with any kind of moment."""
     who: Who = Who()
     """The agents that it hits, chosen anew each time."""
     name: str | None = Field(None, min_length=1)
     """Its name in the log, and that of its random stream. By default, its kind and moment."""
+
+    @field_validator("at_game", mode="wrap")
+    @classmethod
+    def _fork_or_games(cls, given: Any, handler: Any) -> Any:
+        # Or a wrong number would be refused once for each alternative.
+        if given is not None and given != "fork":
+            in_games(given, 1)
+        return handler(given)
 
     @field_validator("who", mode="before")
     @classmethod
@@ -91,10 +116,15 @@ class Event(Settings):
         timed = self.at_time is not None
         if timed and self.at_game is not None:
             raise InputError("give `at_game` or `at_time`, not both.")
-        if not timed and self.at_game is None and self.every is None and not self.measures:
-            raise InputError("say when it happens, with `at_game`, `at_time` or `every`.")
+        ends = [self.until_game, self.until_time, self.for_games, self.for_time]
+        if self.for_games == 0:
+            raise InputError("`for_games` must be above 0.")
+        if self.when and ends[:2] != [None, None]:
+            raise InputError("with `when`, say how long it lasts with `for_games` or `for_time`.")
         if (self.until_game if timed else self.until_time) is not None:
             raise InputError("`at_game` goes with `until_game`, and `at_time` with `until_time`.")
+        if ends.count(None) < len(ends) - 1:
+            raise InputError("give one of `until_game`, `until_time`, `for_games` and `for_time`.")
         if self.every is not None:
             if timed and isinstance(self.every, str):
                 raise InputError("with `at_time`, `every` is a length of time: give a number.")
@@ -105,11 +135,24 @@ class Event(Settings):
                 in_games(self.every, 1)
             if not isinstance(self.every, str) and self.every <= 0:
                 raise InputError("`every` must be above 0.")
-        elif (self.until_game, self.until_time) != (None, None) and not self.lasts:
-            raise InputError("this event cannot be undone: leave out `until`, or add `every`.")
+        elif ends.count(None) < len(ends) and not self.lasts:
+            raise InputError(
+                "this event cannot be undone: leave out `until` and `for`, or add `every`."
+            )
         if not self.takes_who and self.who != Who():
             raise InputError("this event concerns the whole run: leave out `who`.")
         return self
+
+    @property
+    def has_moment(self) -> bool:
+        """Whether it says when it happens. One that a process or a live run fires need not."""
+        moments = self.at_game, self.at_time, self.when, self.every
+        return self.measures or any(moment is not None for moment in moments)
+
+    @property
+    def starts_with_run(self) -> bool:
+        """Whether it happens, or its watch begins, wherever the run that has it begins."""
+        return self.at_game == "fork" or bool(self.when and self.at_game is self.at_time is None)
 
     def check(self, sim: Simulation) -> None:
         """Before the run, raise `InputError` if the event cannot apply to it."""

@@ -8,7 +8,7 @@ from pydantic import Field
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
 from sim.events.perception import check_world
-from sim.games.evaluation import MAX_EVALUATION_GAMES, evaluate, evaluate_pairs
+from sim.games.evaluation import MAX_EVALUATION_GAMES, Evaluation, evaluate, evaluate_pairs
 from sim.settings.counts import Games
 from sim.state.simulation import Simulation
 from sim.worlds.world import SplitName
@@ -38,6 +38,8 @@ class Evaluate(Event):
     """Which of its entities."""
     games: Games | None = None
     """How many games. By default the scenario's `test_games`, or 100,000 if that is 0."""
+    greedy: bool = False
+    """Whether agents take their most probable action, for a learner with that setting."""
 
     def _games(self, sim: Simulation) -> int:
         if self.games is None:
@@ -45,6 +47,7 @@ class Evaluate(Event):
         return sim.count(self.games)
 
     def check(self, sim: Simulation) -> None:
+        sim.learner.variant({"greedy": True} if self.greedy else {})
         if not 1 <= self._games(sim) <= MAX_EVALUATION_GAMES:
             raise InputError(f"`games` must be from 1 to {MAX_EVALUATION_GAMES:,}.")
         if self.world is None:
@@ -53,7 +56,9 @@ class Evaluate(Event):
             check_world(sim, self.world, self.split)
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
-        evaluate(sim, firing.name, self._games(sim), self.world, self.split)
+        evaluate(
+            sim, Evaluation(firing.name, self.world, self.split, self.greedy), self._games(sim)
+        )
 
 
 class Intelligibility(Event):
@@ -73,8 +78,11 @@ class Intelligibility(Event):
     """Games for each speaker with each listener."""
     split: SplitName = "test"
     """Which entities the scenes show."""
+    greedy: bool = False
+    """Whether agents take their most probable action, for a learner with that setting."""
 
     def check(self, sim: Simulation) -> None:
+        sim.learner.variant({"greedy": True} if self.greedy else {})
         _check_split(sim, self.split)
         if min(self.agents, sim.society.size) ** 2 * self.games_per_pair > MAX_EVALUATION_GAMES:
             raise InputError(
@@ -84,4 +92,5 @@ class Intelligibility(Event):
     def apply(self, sim: Simulation, firing: Firing) -> None:
         rank = sim.origin.generator("sample").random(sim.society.size)[firing.agents]
         firing.agents = np.sort(firing.agents[rank.argsort()[: self.agents]])
-        evaluate_pairs(sim, firing.name, firing.agents, self.games_per_pair, self.split)
+        about = Evaluation(firing.name, None, self.split, self.greedy)
+        evaluate_pairs(sim, about, firing.agents, self.games_per_pair)

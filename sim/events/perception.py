@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
+from sim.events.gradual import GradualEvent
 from sim.settings.sensors import MAX_ERROR
 from sim.settings.who import Who
 from sim.state.sensors import draw_subsets
@@ -103,12 +104,12 @@ class SensorRepair(Event):
         return ", ".join(self.sensors or ["all sensors"])
 
 
-class ChangeSensors(Event):
+class ChangeSensors(GradualEvent):
     """The noise or the calibration of numeric sensors changes.
 
     For example:
 
-        ChangeSensors(at_game=50_000, noise=0.01)
+        ChangeSensors(at_game=50_000, shift=0.1, over_games=200_000)
     """
 
     kind: ClassVar[str] = "change-sensors"
@@ -132,15 +133,23 @@ class ChangeSensors(Event):
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         where = _named(sim, self.sensors) & (sim.stage.catalogue.categories == 0)
-        changes = []
-        if self.noise is not None:
-            sim.senses.noise.set(firing.agents, self.noise, where, firing.holder)
-            changes.append(f"noise {self.noise}")
-        if self.shift is not None:
-            offsets = self.shift * firing.random.standard_normal((len(firing.agents), len(where)))
-            sim.senses.shift.set(firing.agents, offsets, where, firing.holder)
-            changes.append(f"shift {self.shift}")
-        return ", ".join(changes)
+        agents, changes = firing.agents, []
+        targets: dict[str, Any] = {"noise": self.noise, "shift": self.shift}
+        if self.shift is not None and "shift" not in (firing.memory if self.gradual else ()):
+            targets["shift"] = self.shift * firing.random.standard_normal((len(agents), len(where)))
+        for name, target in targets.items():
+            if target is not None:
+                switches = getattr(sim.senses, name)
+                values = self.towards(
+                    firing, name, self.gradual and switches.values[agents], target
+                )
+                # Sensors that a new world brings during a gradual change are left alone.
+                if np.ndim(values) and (added := len(where) - values.shape[1]):
+                    values, where = np.pad(values, ((0, 0), (0, added))), where.copy()
+                    where[-added:] = False
+                switches.set(agents, values, where, firing.holder)
+                changes.append(f"{name} {getattr(self, name)}")
+        return ", ".join(changes) + self.stretch()
 
 
 class SwitchWorld(Event):

@@ -2,18 +2,23 @@
 
 import copy
 import re
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning import NO_WORD, Block, Outcome, Played
+from learning import Learner, Player
+from learning.games import LISTENER_ALIGNS
 from sim.folder import write_table
-from sim.games.judge import judge
 from sim.games.log import LogBuffer
-from sim.games.sampler import GameSampler, turns
-from sim.games.steps import checked_steps
+from sim.games.log_writer import log_frame
+from sim.games.loops import filling
+from sim.games.own_blocks import OwnBlocks, has_own_blocks
+from sim.games.sampler import GameSampler
+from sim.games.sequence import StepPlayer
+from sim.games.table import GameTable
 from sim.metrics.scores import scores
 from sim.state.knowledge import grow
 from sim.state.simulation import Simulation
@@ -21,99 +26,120 @@ from sim.worlds import World
 from sim.worlds.world import SplitName
 from topology import Encounters
 
-# An evaluation's games are held in memory.
 MAX_EVALUATION_GAMES = 50_000_000
+"""An evaluation's games are held in memory."""
+MAX_STEP_GAMES = 256
+"""Games between two looks at whether the run was asked to stop, when steps are in Python."""
 
 
-def evaluate(
-    sim: Simulation, name: str, games: int, world: World | None = None, split: SplitName = "test"
-) -> dict[str, Any]:
+class EvaluationStopped(BaseException):
+    """The run was asked to stop during an evaluation, which has left no trace."""
+
+
+class Evaluation(NamedTuple):
+    """What an evaluation is called, and what its games are about."""
+
+    name: str
+    world: World | None = None
+    split: SplitName = "test"
+    greedy: bool = False
+
+
+def evaluate(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
     """Play games between pairs that meet as in training, store them, and return the scores."""
-    draws = sim.streams.within(f"evaluation {name}").uniforms("encounters", 0, games, 3)
-    return _record(sim, name, "society", sim.society.sample(draws), world, split)
+    return _record(sim, about, "society", lambda: sim.society.sample(_draws(sim, about, games)))
+
+
+def evaluate_any_two(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
+    """The same between any agent who speaks and any other who listens, met or not."""
+    society = sim.society
+    speakers, listeners = (
+        np.flatnonzero(society.present & side).astype(np.int32)
+        for side in (society.speaks, society.listens)
+    )
+    draws = _draws(sim, about, games)[: games * (len(speakers) * len(listeners) > 0)]
+    speaker = speakers[(draws[:, 1] * len(speakers)).astype(np.intp)]
+    listener = listeners[(draws[:, 2] * len(listeners)).astype(np.intp)]
+    return _record(sim, about, "any", lambda: _between(sim, speaker, listener, 1))
 
 
 def evaluate_pairs(
-    sim: Simulation, name: str, agents: NDArray[np.int32], games: int, split: SplitName
+    sim: Simulation, about: Evaluation, agents: NDArray[np.int32], games: int
 ) -> dict[str, Any]:
     """Let each of these agents who speaks play this many games with each who listens."""
     society = sim.society
-    pairs = np.meshgrid(agents[society.speaks[agents]], agents[society.listens[agents]])
-    speaker, listener = (np.tile(side[pairs[0] != pairs[1]], games) for side in pairs)
-    encounters = Encounters(np.zeros(len(speaker)), speaker, listener, society.community[listener])
-    return _record(sim, name, "all", encounters, None, split)
+    speaker, listener = np.meshgrid(agents[society.speaks[agents]], agents[society.listens[agents]])
+    return _record(sim, about, "all", lambda: _between(sim, speaker, listener, games))
+
+
+def _draws(sim: Simulation, about: Evaluation, games: int) -> NDArray[np.float64]:
+    return sim.streams.within(f"evaluation {about.name}").uniforms("encounters", 0, games, 3)
+
+
+def _between(sim: Simulation, speakers: Any, listeners: Any, games: int) -> Encounters:
+    speaker, listener = (
+        np.tile(side[speakers != listeners], games) for side in (speakers, listeners)
+    )
+    return Encounters(np.zeros(len(speaker)), speaker, listener, sim.society.community[listener])
 
 
 def _record(
-    sim: Simulation,
-    name: str,
-    pairs: str,
-    encounters: Encounters,
-    world: World | None,
-    split: SplitName,
+    sim: Simulation, about: Evaluation, pairs: str, meet: Callable[[], Encounters]
 ) -> dict[str, Any]:
-    if sim.folder is None:
+    if not sim.evaluations.played:
         return {}
-    sampler, state = _sampler(sim, name, world, split)
-    games = _play(sim, sampler, state, encounters)
+    games, name = _play(sim, about, meet()), about.name
     number = sim.event_log.count("evaluations")
     table = name if name == "test" else f"{number:04d}-{re.sub('[^A-Za-z0-9]+', '-', name)[:40]}"
-    if sampler.stage.in_use != sim.stage.in_use:
-        # The run has not played in this world, so the world has no number in its folder.
-        games = games.with_columns(world=pl.lit(None, pl.Int16))
-    write_table(sim.folder / "evaluations" / f"{table}.parquet", games)
-    if pairs == "all" and (edges := sim.society.edges()) is not None:
-        write_table(sim.folder / "evaluations" / f"{table}.graph.parquet", edges)
-    result = scores(games, sim.plan.inventory_window)
+    if folder := sim.evaluations.folder:
+        write_table(folder / "evaluations" / f"{table}.parquet", games)
+        if pairs == "all" and (edges := sim.society.edges()) is not None:
+            write_table(folder / "evaluations" / f"{table}.graph.parquet", edges)
+    result = scores(games, sim.plan.inventory_window, speakers=sim.society.present & sim.speaks)
     moment = {"game": sim.game, "time": sim.now}
-    about = {"name": name, "pairs": pairs, "split": split, "table": table, "games": len(games)}
-    sim.event_log.note("evaluations", **moment, **about, **result)
+    row = {"name": name, "pairs": pairs, "split": about.split, "table": table, "games": len(games)}
+    sim.event_log.note("evaluations", **moment, **row, **result)
     return result
 
 
-def _sampler(
-    sim: Simulation, name: str, world: World | None, split: SplitName
-) -> tuple[GameSampler, Any]:
-    """What is needed to play in a world. One that is new to the run is played on copies."""
-    stage, senses, state, learner = sim.stage, sim.senses, sim.state, sim.learner
-    if world is not None:
-        stage = copy.copy(stage)
-        stage.world = copy.deepcopy(stage.world)
-        stage.world.set(np.arange(len(stage.world.values)), stage.number(world, split))
-        if stage.catalogue is not sim.stage.catalogue:
-            senses = copy.deepcopy(senses)
-            senses.equip(sim.society, stage.catalogue)
-            state = learner.load(sim.setup(sim.stage.catalogue), copy.deepcopy(learner.save(state)))
-            state = grow(learner, state, sim.setup(stage.catalogue))
-    return GameSampler(stage, senses, sim.streams.within(f"evaluation {name}"), split), state
+def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.DataFrame:
+    worlds, sensors, state, learner = sim.stage, sim.senses, sim.state, sim.learner
+    if about.world is not None:
+        worlds = worlds.everywhere(about.world, about.split)
+    setup = sim.setup(worlds.catalogue)
+    if new_world := worlds.catalogue is not sim.stage.catalogue:
+        # Played on copies, so that the run does not gain its sensors.
+        sensors = copy.deepcopy(sensors)
+        sensors.equip(sim.society, worlds.catalogue)
+        state = learner.load(sim.setup(sim.stage.catalogue), copy.deepcopy(learner.save(state)))
+        state = grow(learner, state, setup)
+    streams = sim.streams.within(f"evaluation {about.name}")
+    sampler, log = GameSampler(worlds, sensors, streams, about.split), LogBuffer(learner.gauges)
+    table = GameTable(worlds.catalogue, len(learner.gauges), streams.key("steps"))
+    table.set_agents(np.zeros(sim.society.size, bool), sim.speaks)
+    player = _player(sim, learner.variant({"greedy": True}) if about.greedy else learner, setup)
+    size = min(sampler.block_size, MAX_STEP_GAMES if isinstance(player, StepPlayer) else 2**31)
+    rows, through = np.arange(size, dtype=np.int32), np.full(size, LISTENER_ALIGNS, np.int8)
+    game, total = 0, len(encounters.time)
+    log.reserve(0, total // 2 + 1)
+    while game < total:
+        if sim.evaluations.stopping():
+            raise EvaluationStopped
+        met = Encounters._make(np.ascontiguousarray(c[game : game + size]) for c in encounters)
+        sampler.start(table, log, game, met)
+        count = player.play(state, table.games, rows[: table.used], through[: table.used])
+        filling.log_instant_results(log.columns, game, table.games, count)
+        table.drop_from(0)
+        game += count
+    games = log_frame(0, log.between(0, game), learner.gauges)
+    games = games.drop("time", "duration", *learner.gauges)
+    # A world that the run has not played in has no number in its folder.
+    return games.with_columns(world=pl.lit(None, pl.Int16)) if new_world else games
 
 
-def _play(
-    sim: Simulation, sampler: GameSampler, state: Any, encounters: Encounters
-) -> pl.DataFrame:
-    log, nobody, game = LogBuffer(sim.learner.gauges), np.zeros(sim.society.size, bool), 0
-    while game < len(encounters.time):
-        soon = Encounters._make(column[game : game + sampler.block_size] for column in encounters)
-        sampled = sampler.sample(game, soon, learns=nobody)
-        played = log.enter(sampled, soon.time)
-        if sim.plan.blocks:
-            game += sim.learner.play_block(state, sampled.block, played)
-        else:
-            game += _play_steps(sim, state, sampled.block, played)
-    return log.frame(0, game).drop("time", "duration", *sim.learner.gauges)
-
-
-def _play_steps(sim: Simulation, state: Any, block: Block, played: Played) -> int:
-    speak, interpret = checked_steps(sim.learner)
-    for row, (speaker, listener) in enumerate(
-        zip(turns(block, True), turns(block, False), strict=True)
-    ):
-        word, outcome, own = speak(state, speaker), Outcome.NO_WORD, None
-        speaks = sim.speaks[listener.agent]
-        if word != NO_WORD:
-            outcome = judge(interpret(state, listener, word), speaker.topic)
-            listener.topic, listener.draw = speaker.topic, float(block.draws[row, 2])
-            own = speak(state, listener) if speaks else None
-        played.word[row], played.outcome[row] = word, outcome
-        played.coherent[row] = own == word if speaks else -1
-    return len(block.speaker)
+def _player(sim: Simulation, learner: Learner, setup: Any) -> Player:
+    if sim.plan.blocks and (player := learner.player(setup)):
+        return player
+    if sim.plan.blocks and has_own_blocks(learner) and not sim.plan.groups:
+        return OwnBlocks(learner)
+    return StepPlayer(learner, setup)

@@ -1,134 +1,158 @@
 """The log of games, on its way to the disk in game order."""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning import Outcome, Played
+from learning import Outcome
+from learning.games import OPEN
 from sim.errors import InputError
+from sim.games.columns import LogColumns
 from sim.games.live_inventory import LiveInventory
 from sim.games.log_writer import COLUMNS, Columns, LogWriter, log_frame
-from sim.games.sampler import SampledGames
 
-PART = 2**18
+Numbers = NDArray[np.int64]
+
+
+class EndedGames(NamedTuple):
+    """Games that have ended, in game order, as one array for each column."""
+
+    game: Numbers
+    speaker: NDArray[np.int32]
+    listener: NDArray[np.int32]
+    word: NDArray[np.int32]
+    """-1 where the speaker had none."""
+    outcome: NDArray[np.uint8]
+    """Compare it with the members of `learning.Outcome`."""
+
+
+@dataclass
+class LogCursor:
+    """How far a reader has got. It sees each game once, when the game has ended."""
+
+    next: int = 0
+    open: Numbers = field(default_factory=lambda: np.empty(0, np.int64))
+    """The games before `next` that were still open when it last read."""
+
+    @property
+    def oldest(self) -> int:
+        return int(self.open[0]) if len(self.open) else self.next
 
 
 class LogBuffer:
-    """A buffer of columns. Games may end in any order, but only a run of ended ones is written."""
+    """The latest games. They may end in any order, but only a run of ended ones is written."""
 
-    def __init__(
-        self, gauges: Sequence[str], keep: int = 0, inventory: LiveInventory | None = None
-    ) -> None:
-        self._gauges = gauges
-        self.writer = LogWriter(gauges)
+    def __init__(self, gauges: Sequence[str], writer: LogWriter | None = None, keep: int = 0):
+        self._gauges, self.writer = gauges, writer
         self.keep = keep
         """How many games stay in the buffer after they are written."""
-        self._columns: dict[str, NDArray[Any]] = {
-            name: np.empty(0, dtype) for name, dtype in COLUMNS.items()
-        } | {"gauges": np.empty((0, len(gauges)), np.int32)}
-        self._first = 0
+        columns = {name: np.empty(0, dtype) for name, dtype in COLUMNS.items()}
+        self.columns = LogColumns(**columns, gauges=np.empty((0, len(gauges)), np.int32))
+        self.first = 0
+        """The game in the buffer's first row."""
         self.written = 0
-        self.inventory = inventory
+        self.inventory: LiveInventory | None = None
 
-    def enter(self, sampled: SampledGames, times: NDArray[np.float64]) -> Played:
-        """Note what is known of games before they start, and return the cells for the rest."""
-        block, columns = sampled.block, self._columns
-        rows = slice(block.first - self._first, block.first - self._first + len(times))
-        if rows.stop > len(columns["time"]):
-            for name, old in columns.items():
-                columns[name] = np.empty((2 * rows.stop, *old.shape[1:]), old.dtype)
-                columns[name][: rows.start] = old[: rows.start]
-        columns["time"][rows] = times
-        columns["duration"][rows] = 0
-        columns["speaker"][rows] = block.speaker
-        columns["listener"][rows] = block.listener
-        columns["place"][rows] = block.place
-        columns["world"][rows] = sampled.world
-        columns["size"][rows] = block.size
-        columns["topic"][rows] = sampled.topic
-        return Played(*(columns[name][rows] for name in Played._fields))
+    @property
+    def part_games(self) -> int:
+        """How many games are written at a time."""
+        return LogWriter.part_games
 
-    def close(
-        self,
-        game: int,
-        word: int,
-        outcome: int,
-        coherent: int,
-        duration: float,
-        gauges: tuple[int, ...],
-    ) -> None:
-        """Note how one game ended."""
-        row, columns = game - self._first, self._columns
-        columns["word"][row] = word
-        # NumPy stores a plain int several times faster than a member of an enum.
-        columns["outcome"][row] = +outcome
-        columns["coherent"][row] = coherent
-        if duration:
-            columns["duration"][row] = duration
-        if gauges:
-            columns["gauges"][row] = gauges
+    def reserve(self, game: int, count: int) -> int:
+        """Make room for `count` games from this one, and return its row."""
+        row = game - self.first
+        old: Any = self.columns
+        if row + count > len(old.time):
+            rows = 2 * (row + count)
+            self.columns = LogColumns._make(np.zeros((rows, *c.shape[1:]), c.dtype) for c in old)
+            for column, values in zip(self.columns._asdict().values(), old, strict=True):
+                column[:row] = values[:row]
+        return row
 
-    def recent(self, metric: str, ended: int, games: int) -> float | None:
-        """A metric over the last games before `ended`, for the progress bar and for stopping."""
-        rows = slice(max(ended - games - self._first, 0), ended - self._first)
-        outcome, coherent = self._columns["outcome"][rows], self._columns["coherent"][rows]
+    def read(self, cursor: LogCursor, started: int) -> NDArray[np.int64]:
+        """Return the rows of the games that have ended since this cursor last read, and move it."""
+        rows = np.arange(cursor.next - self.first, started - self.first)
+        if len(cursor.open):
+            rows = np.concatenate([cursor.open - self.first, rows])
+        is_open = self.columns.outcome[rows] == OPEN
+        cursor.next, cursor.open = started, rows[is_open] + self.first
+        return rows[~is_open] if len(cursor.open) else rows
+
+    def ended_games(self, rows: NDArray[np.int64]) -> EndedGames:
+        """The games in these rows."""
+        columns = (getattr(self.columns, name)[rows] for name in EndedGames._fields[1:])
+        return EndedGames(rows + self.first, *columns)
+
+    def latest(self, started: int, count: int) -> NDArray[np.int64]:
+        """The rows of those of the last `count` games that have ended."""
+        start = max(started - count, self.first)
+        return self.read(LogCursor(start), started)
+
+    def mean(self, metric: str, rows: NDArray[np.int64]) -> float | None:
+        """Success, coherence, the lost share or a gauge, over the ended games in these rows."""
+        outcome = self.columns.outcome[rows]
         if metric == "success":
-            values = outcome[outcome != Outcome.LOST] == Outcome.SUCCESS
+            values = outcome[outcome != +Outcome.LOST] == +Outcome.SUCCESS
         elif metric == "coherence":
+            coherent = self.columns.coherent[rows]
             values = coherent[coherent >= 0]
         elif metric == "lost":
-            values = outcome == Outcome.LOST
+            values = outcome == +Outcome.LOST
         else:
-            values = self._columns["gauges"][rows, self._gauges.index(metric)]
-        return float(values.mean()) if len(values) else None
+            values = self.columns.gauges[rows, self._gauges.index(metric)]
+        return float(values.sum() / len(values)) if len(values) else None
 
-    def count_up_to(self, ended: int) -> None:
+    def count_words(self, started: int) -> None:
         """Hand the live inventory its games, before they leave the buffer or it is read."""
-        if self.inventory and ended > self.inventory.games:
-            self.inventory.take(self.frame(self.inventory.games, ended))
+        if self.inventory and started > self.inventory.games:
+            turns = self.between(self.inventory.games, started)
+            self.inventory.take(turns["speaker"], turns["word"])
 
-    def frame(self, start: int, end: int) -> pl.DataFrame:
-        """These games, which must still be in the buffer."""
-        return log_frame(start, self._between(start, end), self._gauges)
+    def frame(self, rows: NDArray[np.int64]) -> pl.DataFrame:
+        """The ended games in these rows, with the columns of the stored log."""
+        columns = {name: column[rows] for name, column in self.columns._asdict().items()}
+        return log_frame(0, columns, self._gauges).with_columns(game=rows + self.first)
 
-    def _between(self, start: int, end: int) -> Columns:
-        rows = slice(start - self._first, end - self._first)
-        return {name: column[rows] for name, column in self._columns.items()}
+    def between(self, start: int, end: int) -> Columns:
+        """Views of these games, which must still be in the buffer."""
+        rows = slice(start - self.first, end - self.first)
+        return {name: column[rows] for name, column in self.columns._asdict().items()}
 
-    def flush(self, ended: int, started: int, at_least: int = 1) -> None:
-        """Write the games before `ended` as one part, if there are enough of them."""
-        if ended - self.written < at_least:
+    def flush(self, ended: int, started: int, needed: int) -> None:
+        """Write the games before `ended`, and drop those before the `needed` one too."""
+        if ended <= self.written:
             return
-        self.count_up_to(ended)
-        self.writer.write(self.written, self._between(self.written, ended))
-        first = max(ended - self.keep, self._first)
-        for name, column in self._columns.items():
-            self._columns[name] = np.empty_like(column)
-            self._columns[name][: started - first] = column[
-                first - self._first : started - self._first
-            ]
-        self._first, self.written = first, ended
+        self.count_words(started)
+        if self.writer:
+            self.writer.write(self.written, self.between(self.written, ended))
+        first = max(min(ended - self.keep, needed), self.first)
+        for column in self.columns:
+            column[: started - first] = column[first - self.first : started - self.first]
+        self.first, self.written = first, ended
 
     def save(self, started: int) -> dict[str, Any]:
-        columns = {name: column[: started - self._first] for name, column in self._columns.items()}
         return {
-            "columns": columns,
-            "first": self._first,
+            "columns": self.between(self.first, started),
+            "first": self.first,
             "written": self.written,
-            **self.writer.save(),
             "tally": self.inventory and self.inventory.save(),
+            **(self.writer.save() if self.writer else {}),
         }
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        self._columns, self._first = saved["columns"], saved["first"]
-        self.written = saved["written"]
-        self.writer.restore(saved)
+    def restore(self, saved: dict[str, Any], started: int) -> None:
+        self.first, self.written = saved["first"], saved["written"]
+        columns = [
+            np.ascontiguousarray(saved["columns"][name], like.dtype).reshape(
+                started - self.first, *like.shape[1:]
+            )
+            for name, like in self.columns._asdict().items()
+        ]
+        self.columns = LogColumns(*columns)
         if self.inventory:
             if not saved.get("tally"):
-                raise InputError(
-                    "stop.metric: a fork can watch `inventory` only if its parent did."
-                )
+                raise InputError("A fork can watch `inventory` only if its parent did.")
             self.inventory.restore(saved["tally"])

@@ -1,140 +1,130 @@
-"""Turning encounters into games: a scene, a topic, and what each of the two agents perceives."""
+"""Turning encounters into games: a scene, a topic, and what each agent perceives."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import count, repeat
-from typing import NamedTuple
+from functools import cache
+from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import Block, Turn
 from sim.errors import InputError
+from sim.games.columns import Perception, Scenes
+from sim.games.log import LogBuffer
+from sim.games.loops import filling
+from sim.games.table import GameTable
 from sim.randomness import Streams
 from sim.state.sensors import AgentSensors
 from sim.state.worlds import ActiveWorlds
 from sim.worlds.world import SplitName
 from topology import Encounters
 
-MAX_BLOCK_GAMES = 4096
-MAX_BLOCK_GAMES_WITHOUT_SCENES = 16384
+MAX_BLOCK_GAMES = 2048
+MAX_BLOCK_GAMES_WITHOUT_SCENES = 8192
 MAX_PERCEPTS = 2**21
+SCENES_AHEAD = 1024
+"""Scenes are drawn at least this many at a time, so that a short block finds its own ready."""
+QUANTILES = 2**16
+
+Bystanders = tuple[NDArray[np.int64], NDArray[np.int32]]
+"""For each bystander: which of the new games it overhears, in order, and who it is."""
 
 
-class SampledGames(NamedTuple):
-    """A block, with what the log knows of it and the agents do not."""
-
-    block: Block
-    world: NDArray[np.int16]
-    scenes: NDArray[np.int32]
-    topic: NDArray[np.int32]
-    """The topic as an entity of its world."""
+@cache
+def _normal_quantiles(count: int) -> NDArray[np.float32]:
+    """Noise is drawn among these equally likely values, eight times faster than NumPy draws it."""
+    upper = [NormalDist().inv_cdf((rank + 0.5) / count) for rank in range(count // 2, count)]
+    return np.concatenate([upper, np.negative(upper)], dtype=np.float32)
 
 
-@dataclass
 class GameSampler:
-    """Draws the scenes, topics and percepts of games, from one split of the worlds."""
+    """Puts games into a table and the log, with scenes from one split of the worlds."""
 
-    stage: ActiveWorlds
-    senses: AgentSensors
-    streams: Streams
-    split: SplitName = "train"
+    def __init__(
+        self,
+        worlds: ActiveWorlds,
+        sensors: AgentSensors,
+        streams: Streams,
+        split: SplitName = "train",
+    ) -> None:
+        self._worlds, self._sensors, self._streams, self._split = worlds, sensors, streams, split
+        self._noise_key = streams.key("noise")
+        self._ahead: tuple[tuple[object, int], int, Scenes] | None = None
 
     @property
     def block_size(self) -> int:
         """As many games as stay in the processor's cache, and take a moment to play."""
-        catalogue = self.stage.catalogue
+        catalogue = self._worlds.catalogue
         if not catalogue.worlds:
             return MAX_BLOCK_GAMES_WITHOUT_SCENES
         percepts = catalogue.largest * len(catalogue.channels)
         return min(max(MAX_PERCEPTS // percepts, 1), MAX_BLOCK_GAMES)
 
-    def sample(self, first: int, encounters: Encounters, learns: NDArray[np.bool_]) -> SampledGames:
-        """Prepare the games numbered from `first`. `learns` says it of each agent."""
-        _, speaker, listener, place = encounters
-        games, catalogue = len(speaker), self.stage.catalogue
-        if catalogue.worlds:
-            world = self.stage.worlds_at(place)
-            scenes, readings = self._scenes(first, world)
-            size = (scenes >= 0).sum(axis=1, dtype=np.int32)
-            topic = (self.streams.uniforms("topics", first, games, 1)[:, 0] * size).astype(np.int32)
-            entity = scenes[np.arange(games), topic]
-            sensed = catalogue.sensed.take(world, axis=0)
-            readable = [self.senses.working(agents) & sensed for agents in (speaker, listener)]
-            errors = None
-            if self.senses.noise.any:
-                errors = self.streams.normals("noise", first, games, (2, *readings.shape[1:]))
-            percepts = [
-                self.senses.perceive(readings, agents, None if errors is None else errors[:, side])
-                for side, agents in enumerate((speaker, listener))
-            ]
-        else:
-            world, entity = np.full(games, -1, np.int16), np.full(games, -1, np.int32)
-            scenes, size, topic = entity[:, None], -entity, np.zeros(games, np.int32)
-            readable = [np.zeros((games, 0), bool)] * 2
-            percepts = [np.zeros((games, 1, 0), np.float32)] * 2
-        block = Block(
-            first=first,
-            speaker=speaker,
-            listener=listener,
-            speaker_learns=learns.take(speaker),
-            listener_learns=learns.take(listener),
-            place=place,
-            size=size,
-            topic=topic,
-            speaker_percepts=percepts[0],
-            listener_percepts=percepts[1],
-            speaker_readable=readable[0],
-            listener_readable=readable[1],
-            draws=self.streams.uniforms("learner", first, games, 3),
-        )
-        return SampledGames(block, world, scenes, entity)
+    def start(
+        self,
+        table: GameTable,
+        log: LogBuffer,
+        first: int,
+        met: Encounters,
+        bystanders: Bystanders | None = None,
+    ) -> int:
+        """Add the games numbered from `first` to the table, and return the row of that one."""
+        count, sensors = len(met.time), self._sensors
+        exact = not (sensors.noise.any or sensors.shift.any)
+        row = table.take_rows(count + (len(bystanders[1]) if bystanders else 0), not exact)
+        games, logged = table.games, log.reserve(first, count)
+        filling.log_starts(log.columns, logged, met)
+        draws = self._streams.uniforms("learner", first, count, 3)
+        filling.start_games(games, row, first, met, draws)
+        if bystanders:
+            filling.seat_bystanders(games, row, count, *bystanders)
+        if table.catalogue.worlds:
+            scenes, sensing = self.scenes(first, met.place), self._perception(table)
+            filling.log_scenes(log.columns, logged, scenes)
+            filling.show_scenes(games, row, table.used, scenes, sensing, self._noise_key, exact)
+        return row
 
-    def _scenes(
-        self, first: int, world: NDArray[np.int16]
-    ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        catalogue = self.stage.catalogue
-        scenes = np.full((len(world), catalogue.largest), -1, np.int32)
-        readings = np.empty((*scenes.shape, len(catalogue.channels)), np.float32)
-        for number in np.flatnonzero(np.bincount(world)):
-            entities, here = catalogue.worlds[number], world == number
-            if self.split not in entities.scenes:
-                raise InputError(entities.lacking[self.split])
-            sampler, features = entities.scenes[self.split], catalogue.features[number]
-            draws = self.streams.uniforms("scenes", first, len(world), sampler.width)
-            if here.all():
-                scenes[:, : sampler.largest] = sampler.draw(draws)
-                return scenes, features.take(scenes, axis=0)
+    def _perception(self, table: GameTable) -> Perception:
+        sensors, catalogue = self._sensors, table.catalogue
+        noisy = sensors.noise.any
+        return Perception(
+            table.starts,
+            catalogue.sensed,
+            sensors.owned.values,
+            sensors.broken.values,
+            sensors.noise.values,
+            sensors.shift.values,
+            _normal_quantiles(QUANTILES if noisy else 0),
+            np.empty(catalogue.largest * len(catalogue.channels) + 2, np.float32),
+        )
+
+    def scenes(self, first: int, places: NDArray[np.int32]) -> Scenes:
+        """The scenes and topics of the games numbered from `first`, played in these places."""
+        count, world = len(places), self._worlds.only_world
+        if world is None:
+            return self._draw(first, self._worlds.worlds_at(places))
+        drawn_for = self._worlds.catalogue, world
+        if self._ahead and self._ahead[0] == drawn_for:
+            start, ready = first - self._ahead[1], self._ahead[2]
+            if start >= 0 and (end := start + count) <= len(ready.world):
+                return Scenes._make([column[start:end] for column in ready])
+        ready = self._draw(first, np.full(max(count, SCENES_AHEAD), world, np.int16))
+        self._ahead = drawn_for, first, ready
+        return Scenes._make([column[:count] for column in ready])
+
+    def _draw(self, first: int, world: NDArray[np.int16]) -> Scenes:
+        catalogue, count = self._worlds.catalogue, len(world)
+        scenes = np.full((count, catalogue.largest), -1, np.int32)
+        numbers, topic_first = np.flatnonzero(np.bincount(world)), np.zeros(count, bool)
+        for number in numbers:
+            entities = catalogue.worlds[number]
+            if self._split not in entities.scenes:
+                raise InputError(entities.lacking[self._split])
+            sampler = entities.scenes[self._split]
+            here = world == number if len(numbers) > 1 else slice(None)
+            draws = self._streams.uniforms("scenes", first, count, sampler.width)
             scenes[here, : sampler.largest] = sampler.draw(draws[here])
-            readings[here] = features.take(scenes[here], axis=0)
-        return scenes, readings
-
-
-def turns(block: Block, speaking: bool) -> Iterator[Turn]:
-    """The speakers' or the listeners' side of each game, made when the steps need it."""
-    agents, learns, percepts, readable = (
-        (block.speaker, block.speaker_learns, block.speaker_percepts, block.speaker_readable)
-        if speaking
-        else (
-            block.listener,
-            block.listener_learns,
-            block.listener_percepts,
-            block.listener_readable,
-        )
-    )
-    games, largest, channels = percepts.shape
-    # One slice of a flat array is the cheapest view that NumPy makes.
-    starts = np.arange(games) * largest
-    scenes = map(slice, starts.tolist(), (starts + block.size).tolist())
-    return map(
-        Turn,
-        count(block.first),
-        agents.tolist(),
-        repeat(speaking),
-        learns.tolist(),
-        block.place.tolist(),
-        map(percepts.reshape(games * largest, channels).__getitem__, scenes),
-        readable,
-        block.topic.tolist() if speaking else repeat(-1),
-        block.draws[:, 0 if speaking else 1].tolist(),
-    )
+            topic_first[here] = getattr(sampler, "topic_first", False)
+        size = (scenes >= 0).sum(axis=1, dtype=np.int32)
+        topic = (self._streams.uniforms("topics", first, count, 1)[:, 0] * size).astype(np.int32)
+        if len(rows := np.flatnonzero(topic_first)):
+            scenes[rows, 0], scenes[rows, topic[rows]] = scenes[rows, topic[rows]], scenes[rows, 0]
+        return Scenes(world, scenes, size, topic)

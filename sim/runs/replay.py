@@ -2,18 +2,18 @@
 
 import copy
 import functools
+import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from learning import NO_WORD, Outcome, Turn
+from learning import NO_WORD, Turn
 from sim.engine.engine import Engine
-from sim.engine.observer import Step
 from sim.errors import InputError
-from sim.folder import OUTCOMES, log_parts
-from sim.games.sampler import GameSampler
+from sim.folder import log_parts
+from sim.games.log import LogCursor
+from sim.games.sequence import StepName
 from sim.metrics.log import read
 from sim.runs.checkpoints import checkpoints, fork_point, read_checkpoint
 from sim.runs.explanation import Explanation, PlayerStory, changes
@@ -27,7 +27,8 @@ from sim.runs.manifest import (
 )
 from sim.scenario import Scenario
 from sim.state.origin import Origin
-from topology import Encounters
+
+COMPARED = ["game", "speaker", "listener", "topic", "word", "outcome"]
 
 
 def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> Explanation:
@@ -59,14 +60,17 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
         engine.restore(saved, functools.partial(stored_world, folder))
     else:
         engine.start()
-    engine.encounters.play(lambda: False, games=game)
+    engine.encounters.play(lambda: sim.game >= game, game)
     observer = _GameObserver(engine, game)
-    engine.agents.observe(observer)
+    engine.games.observe(observer)
+    engine.log.keep = sys.maxsize
     # With latency, later games may teach the two agents something before this one ends.
-    if engine.encounters.play(lambda: bool(observer.row)):
+    if engine.encounters.play(observer.has_ended):
         engine.encounters.close()
     if (story := observer.explanation) is None:
         raise InputError(f"--game: this run ended after {sim.game:,} games.")
+    observer.has_ended()
+    story.outcome = observer.row["outcome"].item()
     if not sim.learner.tables(sim.state, np.zeros(1, np.int32)):
         every = sim.learner.update_every
         story.note = (
@@ -74,7 +78,7 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
             if every
             else "What changed is not shown, because this learner has no `tables` method."
         )
-    if not _agrees_with_log(folder, game, observer.row):
+    if not _agrees_with_log(folder, game, observer.row.select(COMPARED)):
         story.warning = (
             "Warning: this replay differs from the log. The run may have been played on another "
             "kind of processor or with other library versions, or its learner does not repeat."
@@ -82,11 +86,11 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
     return story
 
 
-def _agrees_with_log(folder: Path, game: int, replayed: dict[str, Any]) -> bool:
+def _agrees_with_log(folder: Path, game: int, replayed: pl.DataFrame) -> bool:
     """True also where the log does not hold the game."""
     parts = [part for part in log_parts(folder) if int(part.stem) <= game]
-    logged = read(parts[-1], list(replayed)).filter(game=game).to_dicts() if parts else []
-    return not logged or logged == [replayed]
+    logged = read(parts[-1], COMPARED).filter(game=game).rows() if parts else []
+    return not logged or logged == replayed.rows()
 
 
 class _GameObserver:
@@ -94,15 +98,14 @@ class _GameObserver:
 
     def __init__(self, engine: Engine, game: int) -> None:
         self._sim, self._learner, self._game = engine.sim, engine.sim.learner, game
-        self._open = engine.agents.open
+        self._engine = engine
         self._tables: dict[str, pl.DataFrame] = {}
-        self._known: dict[str, Any] = {}
         self.explanation: Explanation | None = None
-        self.row: dict[str, Any] = {}
+        self.row = pl.DataFrame()
         """What the log should say of the game, once it has ended."""
 
-    def before(self, step: Step, turn: Turn) -> None:
-        if turn.game != self._game:
+    def before(self, step: StepName, turn: Turn) -> None:
+        if not self._concerns(turn):
             return
         side, state = self._side(turn), self._sim.state
         if step == "speak":
@@ -110,8 +113,8 @@ class _GameObserver:
             side.candidates = None if candidates is None else self._spelt(candidates)
         self._tables = self._learner.tables(state, np.array([turn.agent], np.int32))
 
-    def after(self, step: Step, turn: Turn, answer: int | None) -> None:
-        if turn.game != self._game or not self.explanation:
+    def after(self, step: StepName, turn: Turn, answer: int | None) -> None:
+        if not self._concerns(turn) or not self.explanation:
             return
         side, state = self._side(turn), self._sim.state
         for name, table in self._learner.tables(state, np.array([turn.agent], np.int32)).items():
@@ -123,30 +126,35 @@ class _GameObserver:
             if answer != NO_WORD:
                 side.word = self._learner.forms(state, np.array([answer], np.int32))[0]
 
-    def ended(self, game: int, word: int, outcome: Outcome) -> None:
-        if game == self._game and self.explanation:
-            self.explanation.outcome = name = OUTCOMES.categories[int(outcome)]
-            self.row = self._known | {"word": None if word == NO_WORD else word, "outcome": name}
+    def _concerns(self, turn: Turn) -> bool:
+        """Whether this is the speaker's or the listener's turn in the game, not a bystander's."""
+        if turn.game != self._game:
+            return False
+        log = self._engine.log
+        return turn.speaking or turn.agent == log.columns.listener[self._game - log.first]
+
+    def has_ended(self) -> bool:
+        """Whether the game is over. Its row of the log is then kept."""
+        log, game = self._engine.log, self._game
+        self._engine.games.messages.update_log()
+        if self.row.is_empty() and self._sim.game > game:
+            self.row = log.frame(log.read(LogCursor(game), game + 1))
+        return not self.row.is_empty()
 
     def _side(self, turn: Turn) -> PlayerStory:
         self.explanation = self.explanation or self._opening(turn)
         return self.explanation.speaker if turn.speaking else self.explanation.listener
 
     def _opening(self, turn: Turn) -> Explanation:
-        sim, game = self._sim, self._open[self._game]
-        pair = np.array([[turn.agent], [game.listener.agent], [turn.place]], np.int32)
-        sampler = GameSampler(sim.stage, sim.senses, sim.streams)
-        sampled = sampler.sample(self._game, Encounters(np.zeros(1), *pair), sim.learns)
-        scene = None
-        self._known = {"game": self._game, "speaker": turn.agent, "listener": game.listener.agent}
-        self._known["topic"] = int(sampled.topic[0]) if sim.stage.in_use else None
+        sim, scene = self._sim, None
         if sim.stage.in_use:
-            world, rows = sim.stage.catalogue.worlds[sampled.world[0]], sampled.scenes[0]
+            drawn = self._engine.games.sampler.scenes(self._game, np.array([turn.place], np.int32))
+            world, rows = sim.stage.catalogue.worlds[drawn.world[0]], drawn.entities[0]
             labels = world.labels.rename(lambda name: f"label:{name}")
             scene = world.readings.hstack(labels.get_columns())[rows[rows >= 0]]
         names = sim.society.agents()["label"]
-        speaker, listener = PlayerStory(names[turn.agent]), PlayerStory(names[game.listener.agent])
-        return Explanation(self._game, game.time, speaker, listener, scene, turn.topic)
+        speaker, listener = PlayerStory(names[turn.agent]), PlayerStory(names[turn.partner])
+        return Explanation(self._game, sim.env.now, speaker, listener, scene, turn.topic)
 
     def _spelt(self, table: pl.DataFrame) -> pl.DataFrame:
         """Put the forms of words and the names of sensors in place of their numbers."""

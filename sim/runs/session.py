@@ -5,41 +5,50 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any
+
+import polars as pl
 
 from sim.analysis.labelled_games import labelled_games
 from sim.analysis.run_folder import RunFolder
 from sim.engine.engine import Engine
 from sim.folder import write_json
-from sim.games.evaluation import evaluate
-from sim.metrics.scores import closing_scores, condense
-from sim.runs.checkpoints import checkpoints, write_checkpoint
+from sim.games.evaluation import Evaluation, EvaluationStopped, evaluate, evaluate_any_two
+from sim.metrics.scores import closing_scores
+from sim.runs.checkpoints import write_checkpoint
 from sim.runs.tables import write_ending
+from sim.state.controls import EvaluationMode
 from sim.state.knowledge import overrides
 from sim.worlds import Entities
 
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.
 PLAY_PER_SAVE = 4
+MAX_ANY_TWO_GAMES = 20_000
 
 
 @dataclass(frozen=True)
 class Progress:
-    """How far a run has got."""
+    """How far a run has got. The `progress` function of `run` is given one ten times a second."""
 
     folder: Path
     games: int
     fraction: float
     success: float | None
-    """Over the last window of games."""
+    """Over the last window of games, as is `coherence`."""
     notices: tuple[str, ...]
     """What was understood of the input."""
+    time: float = 0.0
+    coherence: float | None = None
+    events: Callable[[], pl.DataFrame] = field(default=pl.DataFrame, repr=False, compare=False)
+    """Returns the events so far."""
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped the run. Its state is saved in `folder`."""
+    """Ctrl-C or SIGTERM stopped the run. Its state is saved in `folder`, and `resume` goes on."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
@@ -48,11 +57,10 @@ class Interrupted(KeyboardInterrupt):
 
 def notices(engine: Engine, worlds: Iterable[Entities]) -> tuple[str, ...]:
     """What was understood of the society and of these worlds, as lines for the user."""
-    sim = engine.sim
     lines = [line for entities in worlds for line in entities.notices]
-    if engine.scenario.world and not sim.stage.in_use:
+    if engine.scenario.world and not engine.sim.stage.in_use:
         lines.append("This learner plays without a world, so `world` is not used.")
-    return tuple(dict.fromkeys([*lines, *sim.society.notices]))
+    return tuple(dict.fromkeys([*lines, *engine.sim.society.notices]))
 
 
 class Session:
@@ -61,46 +69,79 @@ class Session:
     def __init__(
         self, engine: Engine, folder: Path, progress: Callable[[Progress], None] | None
     ) -> None:
-        self._engine, self._folder, self._progress = engine, folder, progress
+        self.engine, self.folder, self._progress = engine, folder, progress
         self._notices = notices(engine, engine.sim.stage.loaded)
         self._signalled = False
         self._next_report = 0.0
         self._next_save = time.monotonic() + engine.scenario.checkpoint_seconds
+        engine.sim.evaluate_as(EvaluationMode(True, folder, lambda: self._signalled))
 
     def play(self, graph: dict[str, Any]) -> None:
         """Play to the end and write the results. `graph` is the statistics of the first graph."""
         with self._catching_signals():
-            self._report()
-            ended = self._engine.encounters.play(self._pause)
+            ended = self._advance(lambda: False, inf)
+            assert ended
             # Saved before the open games end, so that an extension equals one longer run.
-            self._save()
-            if ended is None:
-                raise Interrupted(self._folder)
+            self.save()
             self._report()
-            self._finish(ended, graph)
+            try:
+                self._finish(ended, graph)
+            except EvaluationStopped:
+                raise Interrupted(self.folder) from None
         if self._signalled:
-            raise Interrupted(self._folder)
+            raise Interrupted(self.folder)
+
+    def advance(self, until: Callable[[], bool], games: float = inf) -> str | None:
+        """Play until `until` is true, at `games` at the latest, and say why the run ended."""
+        with self._catching_signals():
+            return self._advance(until, games)
+
+    def _advance(self, until: Callable[[], bool], games: float) -> str | None:
+        try:
+            ended = self.engine.encounters.play(lambda: self._pause() or until(), games)
+        except EvaluationStopped:
+            ended = None
+        if ended is None and self._signalled:
+            self.save()
+            raise Interrupted(self.folder)
+        return ended
 
     def _pause(self) -> bool:
         now = time.monotonic()
         if now >= self._next_report:
             self._report()
         if now >= self._next_save and not self._signalled:
-            self._save()
+            self.save()
         return self._signalled
 
+    def recent(self, metric: str) -> float | None:
+        """A metric over those of the last window of games that have ended."""
+        engine, sim = self.engine, self.engine.sim
+        engine.games.messages.update_log()
+        return engine.log.mean(metric, engine.log.latest(sim.game, sim.plan.window))
+
     def _report(self) -> None:
-        engine, sim = self._engine, self._engine.sim
+        sim = self.engine.sim
         self._next_report = time.monotonic() + PROGRESS_SECONDS
         if self._progress:
-            fraction = max(sim.game / sim.plan.games, sim.now / sim.plan.duration)
-            success = engine.log.recent("success", engine.agents.ended_games, sim.plan.window)
-            self._progress(Progress(self._folder, sim.game, fraction, success, self._notices))
+            self._progress(
+                Progress(
+                    self.folder,
+                    sim.game,
+                    max(sim.game / sim.plan.games, sim.now / sim.plan.duration),
+                    self.recent("success"),
+                    self._notices,
+                    sim.now,
+                    self.recent("coherence"),
+                    lambda: sim.event_log.table("events"),
+                )
+            )
 
-    def _save(self) -> None:
-        engine, sim, began = self._engine, self._engine.sim, time.monotonic()
-        engine.log.flush(engine.agents.ended_games, sim.game)
-        write_checkpoint(self._folder, sim.game, engine.save())
+    def save(self) -> None:
+        """Write a checkpoint."""
+        engine, began = self.engine, time.monotonic()
+        engine.encounters.flush()
+        write_checkpoint(self.folder, engine.sim.game, engine.save())
         now, interval = time.monotonic(), engine.scenario.checkpoint_seconds
         self._next_save = now + (interval and max(interval, PLAY_PER_SAVE * (now - began)))
 
@@ -110,10 +151,10 @@ class Session:
 
         def note(*_: object) -> None:
             if self._signalled:
-                raise Interrupted(self._folder)
+                raise Interrupted(self.folder)
             self._signalled = True
 
-        main = threading.current_thread() is threading.main_thread()
+        self._signalled, main = False, threading.current_thread() is threading.main_thread()
         caught = (signal.SIGINT, signal.SIGTERM) if main else ()
         before = {number: signal.signal(number, note) for number in caught}
         try:
@@ -123,39 +164,36 @@ class Session:
                 signal.signal(number, handler)
 
     def _finish(self, ended: str, graph: dict[str, Any]) -> None:
-        engine, folder = self._engine, self._folder
-        sim, scenario, paths = engine.sim, engine.scenario, engine.encounters.paths
-        saved_games = engine.log.written
-        engine.encounters.close()
-        engine.log.flush(sim.game, sim.game)
-        engine.log.writer.finish()
-        early = ended == "stop" or sim.game >= sim.plan.games
-        engine.schedule.fire_at_end(out_of_time=not early)
-        test_games = sim.count(scenario.test_games)
-        test = evaluate(sim, "test", test_games) if test_games else None
-        write_ending(folder, sim, engine.log.writer.words)
+        engine, folder, sim = self.engine, self.folder, self.engine.sim
+        plan, paths = sim.plan, engine.games.paths
+        words = engine.finish_log().words
+        engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= plan.games))
+        test = any_two = None
+        if plan.test_games:
+            if not sim.society.everyone_meets:
+                games = min(plan.test_games, MAX_ANY_TWO_GAMES)
+                any_two = evaluate_any_two(sim, Evaluation("any two"), games)
+            test = evaluate(sim, Evaluation("test"), plan.test_games)
+        write_ending(folder, sim, words)
         unfired = [entry.name for entry in engine.schedule.entries if not entry.fired]
+        settled = (plan.games, plan.duration) if ended == "settled" else None
         summary = {
             "games": sim.game,
             "time": sim.position.time,
-            "agents": sim.plan.founders,
+            "agents": plan.founders,
             "engine": paths[0] if len(paths) == 1 else "mixed" if paths else None,
             "ended": ended,
-            "train": closing_scores(folder, sim.plan.window, scenario.inventory_window),
+            "train": closing_scores(folder, plan.window, plan.inventory_window, settled=settled),
             "test": test,
+            **({"any_two": any_two} if any_two else {}),
             "graph": graph,
             "notices": [
-                *notices(engine, engine.sim.stage.catalogue.worlds),
+                *notices(engine, sim.stage.catalogue.worlds),
                 *(f"The run ended before the event {name} was due." for name in unfired),
             ],
             **sim.learner.summary(sim.state),
         }
         if overrides(sim.learner, "summarise_test"):
-            games = labelled_games(RunFolder(folder), "test") if test else None
-            summary |= sim.learner.summarise_test(games)
-        if not scenario.keep_log:
-            # An older checkpoint cannot be continued once the log after it is gone.
-            for older in checkpoints(folder)[:-1]:
-                older.unlink()
-            condense(folder, saved_games, sim.plan.window, scenario.inventory_window)
+            tested = labelled_games(RunFolder(folder), "test") if test else None
+            summary |= sim.learner.summarise_test(tested)
         write_json(folder / "summary.json", summary)

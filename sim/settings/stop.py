@@ -1,20 +1,23 @@
-"""Ending a run once a metric has held."""
+"""Rules that hold once a metric has stayed within bounds: for triggers, and to end a run."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from pydantic import model_validator
 
-from sim.errors import InputError
+from sim.errors import InputError, suggest
 from sim.settings.base import Settings
 from sim.settings.counts import Games
 
+METRICS = ("success", "coherence", "inventory", "lost")
 
-class Stop(Settings):
-    """End the run when a metric, measured over each of the scenario's windows, has held.
 
-    For example:
+class When(Settings):
+    """The moment at which a metric, measured over each of the scenario's windows, has held.
 
-        Stop(metric="success", above=0.95, window=10_000)
+    An event takes it as `when`, and a process waits for it with `sim.when`. For example:
+
+        When(metric="success", above=0.9, window=1000)
     """
 
     metric: str = "success"
@@ -38,9 +41,25 @@ class Stop(Settings):
             raise InputError("the rule can never hold: `above` must not exceed `below`.")
         return self
 
+    def require_metric(self, gauges: Sequence[str], setting: str) -> None:
+        """Refuse a metric that a learner with these gauges does not have."""
+        if self.metric not in (known := [*METRICS, *gauges]):
+            hint = suggest(self.metric, known)
+            raise InputError(f"{setting}.metric: there is no {self.metric!r}. {hint}")
+
     def holds(self, value: float | None) -> bool:
+        """Whether one measurement is within the bounds."""
         if value is None:
             return False
         return (self.above is None or value >= self.above) and (
             self.below is None or value <= self.below
         )
+
+
+class Stop(When):
+    """End the run when a metric, measured over each of the scenario's windows, has held.
+
+    For example:
+
+        Stop(metric="success", above=0.95, window=10_000)
+    """

@@ -1,8 +1,10 @@
 """What a scenario has fixed for a run, as far as the state and the events need to know it."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from sim.settings.channel import Channel
+from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import Sensors
 from sim.worlds import World
 
@@ -23,12 +25,18 @@ class RunPlan:
 
     founders: int
     """The number of agents at the start."""
+    seed: int
     games: float
     duration: float
     window: int
     test_games: int
     inventory_window: int
     sensors: Sensors
+    channel: Channel
+    bystanders: int | Literal["all"]
+    groups: tuple[LearnerGroup, ...]
     blocks: bool
     """Whether games may be played in blocks, and not only as messages."""
     events: tuple[PlannedEvent, ...]
+    processes: bool
+    """Whether the user's processes may change the run in ways that no event announces."""

@@ -1,18 +1,22 @@
 """The state of a run, which is what events act on and checkpoints save."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
+import simpy
 
 from learning import Learner, Setup
 from sim.errors import InputError, suggest
 from sim.randomness import Streams
 from sim.settings.channel import Channel
 from sim.settings.counts import in_games
+from sim.settings.stop import When
 from sim.state.channel import ChannelState
+from sim.state.controls import Controls, EvaluationMode
 from sim.state.event_log import EventLog
+from sim.state.groups import AgentGroups
 from sim.state.knowledge import check_state, grow
 from sim.state.plan import RunPlan
 from sim.state.position import Position
@@ -20,11 +24,11 @@ from sim.state.sensors import AgentSensors
 from sim.state.switches import Switches
 from sim.state.worlds import ActiveWorlds
 from sim.worlds import Catalogue, World
-from topology import Society
+from topology import ROLES, Society
 
 
 class Simulation:
-    """A run's agents, society, worlds and channel. An event's `apply` gets it as `sim`.
+    """A run's agents, society, worlds and channel. Events and processes get it as `sim`.
 
     Nothing outside assigns its fields. Each is a part that changes through its own methods:
 
@@ -33,6 +37,7 @@ class Simulation:
     - `senses`: each agent's sensors, with the switches `broken`, `noise` and `shift`
     - `paused` and `committed`: switches that turn agents' learning off
     - `learner` and `state`: the rules, and what the agents know
+    - `channels`: the latency and loss between each two agents
     - `event_log`: all that is recorded besides the games
     - `position`, read through `game` and `now`: only the engine moves it
 
@@ -45,24 +50,65 @@ class Simulation:
         learner: Learner,
         society: Society,
         worlds: ActiveWorlds,
-        channel: Channel,
-        streams: Streams,
         origin: Streams,
+        controls: Controls,
     ) -> None:
         self.plan, self.learner, self.society, self.stage = plan, learner, society, worlds
-        self.streams = streams
+        self.streams = Streams(plan.seed)
         self.origin = origin
         """The streams of the graph, the split and the sensors, which a fork's new seed keeps."""
         self.senses = AgentSensors(plan.sensors, origin)
         self.senses.equip(society, worlds.catalogue)
         self.paused = Switches(np.zeros((plan.founders, 1), bool))
         self.committed = Switches(np.zeros((plan.founders, 1), bool))
+        self.channels = ChannelState(plan.channel, society)
         self.position = Position()
         self.event_log = EventLog()
-        self.folder: Path | None = None
-        """Where evaluations are stored. Without a folder they are skipped."""
+        self.evaluations = EvaluationMode()
         self.state: Any = None
-        self._channel = ChannelState(channel)
+        self._groups = AgentGroups(plan.groups, learner, society, origin)
+        self._controls, self._everyone = controls, np.ones(0, bool)
+        self.learns = self._everyone
+        """Per agent: whether its learning is on."""
+        self._randoms: dict[str, np.random.Generator] = {}
+
+    # For users' processes and events
+
+    @property
+    def env(self) -> simpy.Environment:
+        """The SimPy environment, for timeouts, conditions, resources and further processes."""
+        return self._controls.env
+
+    def fire(self, event: Any) -> None:
+        """Make an event happen now, or at the moment or trigger that it names.
+
+        For example, `sim.fire(CutEdges(across=True, for_time=50))`.
+        """
+        self._controls.fire(event)
+
+    def when(self, rule: When) -> simpy.Event:
+        """A SimPy event that happens once the rule has held from now on. Its value is the metric.
+
+        For example, `yield sim.when(When(metric="success", above=0.9, window=1000))`.
+        """
+        return self._controls.when(rule)
+
+    def recent_games(self, count: int | None = None) -> pl.DataFrame:
+        """Those of the last `count` games that have ended, with the log's columns.
+
+        `count` is at most the scenario's `window`, which is also its default. For example,
+        `(sim.recent_games(100)["outcome"] == "success").mean()`.
+        """
+        return self._controls.recent_games(count)
+
+    def random(self, name: str) -> np.random.Generator:
+        """A process's own source of chance. The same name gives the same generator again.
+
+        For example, `yield sim.env.timeout(sim.random("storms").exponential(100))`.
+        """
+        if name not in self._randoms:
+            self._randoms[name] = self.streams.generator(f"process {name}")
+        return self._randoms[name]
 
     @property
     def game(self) -> int:
@@ -77,15 +123,17 @@ class Simulation:
     @property
     def channel(self) -> Channel:
         """The channel on which a game that starts now is played."""
-        return self._channel.current
+        return self.channels.current
 
     def count(self, games: int | str) -> int:
         """A number of games that may be given per agent, which means per agent at the start."""
         return in_games(games, self.plan.founders)
 
-    def setup(self, catalogue: Catalogue) -> Setup:
+    def setup(self, catalogue: Catalogue | None = None) -> Setup:
         """What the learner is told about the population, when it plays in these worlds."""
-        society = self.society
+        if catalogue is None:
+            return self._setup
+        society, counts = self.society, (self.society.size, len(catalogue.channels))
         return Setup(
             agents=society.size,
             speaks=society.speaks,
@@ -97,21 +145,44 @@ class Simulation:
             centre=catalogue.centre,
             spread=catalogue.spread,
             largest_scene=max(catalogue.largest, 1),
-            random=self.origin.generator("parameters", society.size, len(catalogue.channels)),
+            random=lambda: self.origin.generator("parameters", *counts),
+            degree=society.degrees,
+            attributes=lambda: society.attributes,
+            travels=lambda: society.role == ROLES.index("traveller"),
+            group=self._groups.by_agent,
+            groups=self._groups.settings,
         )
+
+    def settled(self) -> bool:
+        """Whether the agents have reached consensus, for a learner that can tell."""
+        return bool(self.learner.settled(self.state))
+
+    def read_gauges(self) -> tuple[int, ...]:
+        """The present value of each of the learner's gauges."""
+        return self.learner.read_gauges(self.state)
 
     def start(self) -> None:
         """Begin with agents that know nothing."""
+        self._note_setup()
         try:
-            self.state = self.learner.start(self.setup(self.stage.catalogue))
+            self.state = self.learner.start(self._setup)
         except ValueError as error:
             raise InputError(f"learner: {error}") from error
         check_state(self.learner, self.state)
-        self._note_agents()
+        self._note_learning()
 
-    def store_in(self, folder: Path) -> None:
-        """Play evaluations from now on, and store them in this folder."""
-        self.folder = folder
+    def evaluate_as(self, mode: EvaluationMode) -> None:
+        """Say what becomes of evaluations from now on."""
+        self.evaluations = mode
+
+    def replan(self, plan: RunPlan) -> None:
+        """Go on under other settings, as a fork does."""
+        if plan.seed != self.plan.seed:
+            self.streams = Streams(plan.seed)
+            for name, random in self._randoms.items():
+                fresh = self.streams.generator(f"process {name}")
+                random.bit_generator.state = fresh.bit_generator.state
+        self.plan = plan
 
     def require_sensors(self, names: tuple[str, ...], setting: str, event: object = None) -> None:
         """Refuse a name that no world of the run has a sensor of, or none by the event's time."""
@@ -129,35 +200,43 @@ class Simulation:
 
     def set_channel(self, changes: dict[str, Any], holder: str | None = None) -> None:
         """Change settings of the channel, such as `{"loss": 0.1}`, until `holder` ends."""
-        self._channel.set(changes, holder)
+        self.channels.set(changes, holder)
 
     def release(self, holder: str) -> None:
         """End all that a lasting event set."""
         for part in *self.senses.switches, self.stage.world, self.paused, self.committed:
             part.release(holder)
-        self._channel.release(holder)
+        self.channels.release(holder)
 
     def catch_up(self) -> None:
-        """Bring the learner and the sensors in line with what an event did."""
-        society, catalogue, known = self.society, self.stage.catalogue, len(self._present)
-        if society.size > known or catalogue is not self._catalogue:
+        """Bring the learner and the sensors in line with what an event or a process did."""
+        society, catalogue = self.society, self.stage.catalogue
+        joined, left = society.take_changes()
+        if len(joined) or catalogue is not self._catalogue:
             self.senses.equip(society, catalogue)
             for switches in self.paused, self.committed:
-                switches.extend(np.zeros((society.size - known, 1), bool), axis=0)
-            self.state = grow(self.learner, self.state, self.setup(catalogue))
-        joined = np.arange(known, society.size, dtype=np.int32)
-        present = np.append(self._present, np.ones(len(joined), bool))
-        left = np.flatnonzero(present & ~society.present).astype(np.int32)
+                switches.extend(np.zeros((len(joined), 1), bool), axis=0)
+            self._groups.admit(joined)
+            self._note_setup()
+            self.state = grow(self.learner, self.state, self._setup)
+            self.event_log.note_each("joined", joined, self.game, self.now)
         if len(left):
             self.learner.forget(self.state, left)
-        self.event_log.note_each("joined", joined, self.game, self.now)
-        self.event_log.note_each("left", left, self.game, self.now)
-        self._note_agents()
+            self.event_log.note_each("left", left, self.game, self.now)
+        self._note_learning()
 
-    def _note_agents(self) -> None:
-        self._present, self._catalogue = self.society.present.copy(), self.stage.catalogue
-        self.speaks = self.society.speaks
-        self.learns = ~(self.paused.values | self.committed.values)[:, 0]
+    def _note_setup(self) -> None:
+        self._catalogue, self.speaks = self.stage.catalogue, self.society.speaks
+        self._setup = self.setup(self._catalogue)
+
+    def _note_learning(self) -> None:
+        size = self.society.size
+        if self.paused.any or self.committed.any:
+            self.learns = ~(self.paused.values | self.committed.values)[:, 0]
+        elif self.learns.base is not self._everyone or len(self.learns) != size:
+            if len(self._everyone) < size:
+                self._everyone = np.ones(2 * size, bool)
+            self.learns = self._everyone[:size]
 
     def save(self) -> dict[str, Any]:
         """The state as a tree of JSON values and arrays."""
@@ -165,7 +244,9 @@ class Simulation:
             "society": self.society.save(),
             "stage": self.stage.save(),
             "senses": self.senses.save(),
-            "dials": [self.paused.save(), self.committed.save(), self._channel.save()],
+            "dials": [self.paused.save(), self.committed.save()],
+            "channel_changes": self.channels.save(),
+            "groups": self._groups.save(),
             "learner": self.learner.save(self.state),
             "chronicle": self.event_log.save(),
         }
@@ -175,10 +256,12 @@ class Simulation:
         self.society.restore(saved["society"])
         self.stage.restore(saved["stage"], rebuild)
         self.senses.restore(saved["senses"])
-        paused, committed, channel = saved["dials"]
+        paused, committed = saved["dials"]
         self.paused.restore(paused)
         self.committed.restore(committed)
-        self._channel.restore(channel)
-        self.state = self.learner.load(self.setup(self.stage.catalogue), saved["learner"])
+        self.channels.restore(saved["channel_changes"])
+        self._groups.restore(saved["groups"])
+        self._note_setup()
+        self.state = self.learner.load(self._setup, saved["learner"])
         self.event_log.restore(saved["chronicle"])
-        self._note_agents()
+        self._note_learning()

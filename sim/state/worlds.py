@@ -1,5 +1,6 @@
 """The worlds of a run, and which of them each community plays in."""
 
+import copy
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -74,6 +75,20 @@ class ActiveWorlds:
             self.catalogue = self.catalogue.added(self.load(world, split))
             self.in_use = [*self.in_use, description]
         return self.in_use.index(description)
+
+    def everywhere(self, world: World, split: SplitName) -> "ActiveWorlds":
+        """A copy in which all places play in this world."""
+        worlds = copy.copy(self)
+        worlds.world = Switches(np.full_like(self.world.values, worlds.number(world, split)))
+        return worlds
+
+    @property
+    def only_world(self) -> int | None:
+        """The number of the world that all places play in, if there is one."""
+        if len(self.in_use) == 1:
+            return 0
+        numbers = set(self.world.values[:, 0].tolist())
+        return numbers.pop() if len(numbers) == 1 else None
 
     def worlds_at(self, places: NDArray[np.int32]) -> NDArray[np.int16]:
         worlds: NDArray[np.int16] = self.world.values[:, 0].take(places)

@@ -78,7 +78,7 @@ def test_a_run_stops_when_the_inventory_has_held(play):
     def inventory(end):
         turns = games[:end].group_by("speaker").agg(pl.col("word").tail(50))["word"].to_list()
         sizes = [len(set(words) - {None}) for words in turns if len(words) == 50]
-        return sum(sizes) / len(sizes) if sizes else 0
+        return sum(sizes) / len(sizes) if len(sizes) == 6 else 0
 
     held = (n for n in range(300, 3000, 100) if all(inventory(n - k) >= 9 for k in (0, 100, 200)))
     assert (results.summary["ended"], results.summary["games"]) == ("stop", next(held))

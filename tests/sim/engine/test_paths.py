@@ -12,8 +12,8 @@ from small_runs import assert_same_run, log, small, table
 
 from learning import NO_WORD, UNKNOWN, Grounded, Learner, Naming
 from sim import Results, Scenario, Sensors, Shapes
-from sim.engine import encounters
 from sim.games import sampler
+from sim.games.log_writer import LogWriter
 from sim.randomness import Streams
 from topology import Communities, Full
 
@@ -42,7 +42,7 @@ def test_the_size_of_blocks_changes_nothing(play, monkeypatch):
     scenario = small(sensors=Sensors(noise=0.01))
     usual = play(scenario)
     monkeypatch.setattr(sampler, "MAX_BLOCK_GAMES", 37)
-    monkeypatch.setattr(encounters, "PART", 500)
+    monkeypatch.setattr(LogWriter, "part_games", 500)
     assert_same_run(usual, play(scenario))
 
 

@@ -1,0 +1,140 @@
+"""The block path: the steps of many games in one call, in the order in which messages arrive."""
+
+from collections.abc import Callable
+from math import inf
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learning import Outcome, Player, Turn
+from learning.games import LISTENER_ALIGNS, OVERHEAR, SPEAKER_ALIGNS
+from sim.games.columns import NOT_OVERHEARD, Order, Queue
+from sim.games.delays import advice_delays
+from sim.games.log import LogBuffer
+from sim.games.loops import filling, ordering
+from sim.games.sequence import open_games
+from sim.games.table import GameTable
+from sim.state.simulation import Simulation
+
+PostAdvice = Callable[[Turn, int, NDArray[np.int32], NDArray[np.float64]], None]
+
+
+class BlockPath:
+    """Hands a learner's player the steps that are due. SimPy's clock then catches up."""
+
+    def __init__(
+        self, sim: Simulation, table: GameTable, log: LogBuffer, player: Player, post: PostAdvice
+    ) -> None:
+        """`post` sends advice that arrives after the steps in hand, as a message."""
+        self._sim, self._table, self._log, self.player, self._post = sim, table, log, player, post
+        self._advising = sim.learner.advises
+        self.take_up()
+
+    def take_up(self, before: int | None = None) -> None:
+        """Queue the next message of each open game in the table, or in its rows before this."""
+        table, capacity = self._table, len(self._table.arrival)
+        rows = table.open_rows()
+        if before is not None:
+            rows = rows[rows < before]
+        # A sorted array is a heap.
+        rows = rows[table.due(rows).argsort(kind="stable")]
+        spare = 0, capacity + 1 - len(rows)
+        time, step = np.pad(table.due(rows), spare), np.pad(table.games.step[rows], spare)
+        self._queue = Queue(time, np.pad(rows, spare), step, np.array([len(rows)], np.int64))
+        self._order = Order(np.empty(4 * capacity, np.int32), np.empty(4 * capacity, np.int8))
+        whole = np.full(capacity, LISTENER_ALIGNS, np.int8)
+        self._in_turn = Order(np.arange(capacity, dtype=np.int32), whole)
+        self._layout = table.layout
+
+    def play_instantly(self, count: int, watch: int) -> int:
+        """Play the table's games, which are all new and take no time. Return how many were."""
+        table, log, first = self._table, self._log, self._sim.game
+        if table.layout != self._layout:
+            self.take_up(before=0)
+        games, used = table.games, table.used
+        rows, through = self._in_turn.rows[:used], self._in_turn.through[:used]
+        if used > count:
+            through = np.where(games.source[:used] == NOT_OVERHEARD, through, np.int8(OVERHEAR))
+        ran = self._run(rows, through, watch, None)
+        if used > count:
+            table.arrival[:ran] = 0
+            filling.log_results(log.columns, log.first, games, table.arrival, rows[:ran])
+        else:
+            filling.log_instant_results(log.columns, first - log.first, games, ran)
+        played = count if ran == used else int(games.game[ran]) - first
+        table.drop_from(ran)
+        table.oldest = ran
+        return played
+
+    def play(self, row: int, count: int, until: float, watch: int) -> int:
+        """Start the games from this row on, and deliver all that arrives up to `until`.
+
+        Return how many games started: `count`, unless the learner's `settled` left `watch`.
+        """
+        table, log = self._table, self._log
+        if table.layout != self._layout:
+            self.take_up(before=row)
+        elif row == 0:
+            self._queue.size[0] = 0
+        games, (rows, through) = table.games, self._order
+        entries = ordering.order_steps(
+            games, table.arrival, self._queue, self._order, row, table.used, until
+        )
+        ran = self._run(rows[:entries], through[:entries], watch, until)
+        filling.log_results(log.columns, log.first, games, table.arrival, rows[:ran])
+        if ran < entries:
+            count = int(games.game[rows[ran]]) - self._sim.game
+            table.drop_from(int(rows[ran]))
+            self.take_up()
+        table.note_ended()
+        return count
+
+    def deliver(self, until: float) -> None:
+        """Run the steps of open games whose messages arrive up to this time."""
+        if not self._table.empty and self._queue.time[0] <= until:
+            self.play(self._table.used, 0, until, -1)
+
+    def _run(
+        self, rows: NDArray[np.int32], through: NDArray[np.int8], watch: int, until: float | None
+    ) -> int:
+        games = self._table.games
+        if not self._advising:
+            return self.player.play(self._sim.state, games, rows, through, watch)
+        touched = np.unique(rows)
+        before = games.step[touched]
+        ran = self.player.play(self._sim.state, games, rows, through, watch)
+        won = games.pointing[touched] == games.topic[touched]
+        for step in SPEAKER_ALIGNS, LISTENER_ALIGNS:
+            self._advise(
+                touched[won & (before <= step) & (games.step[touched] > step)], step, until
+            )
+        return ran
+
+    def _advise(self, rows: NDArray[np.int32], step: int, until: float | None) -> None:
+        """Pass on the successes of one side. What arrives by `until` is heard at once."""
+        sim, games, speaking = self._sim, self._table.games, step == SPEAKER_ALIGNS
+        advisers = (games.speaker if speaking else games.listener)[rows]
+        among, fellows = sim.society.advisees(advisers, games.place[rows], speaking)
+        rows, hears = rows[among], sim.learns[fellows]
+        if until is not None:
+            delays = advice_delays(sim, games.game[rows], advisers[among], fellows, speaking)
+            times = self._table.arrival[rows, step] + delays
+            hears &= (times <= until) & (times < inf)
+            late = (times > until) & (times < inf)
+            for game in open_games(games, np.unique(rows[late])):
+                turn, own = game.speaker if speaking else game.listener, late & (rows == game.row)
+                turn.topic = game.speaker.topic
+                turn.memory = self.player.memory(games, game.row, 0 if speaking else 1)
+                self._post(turn, game.word, fellows[own], times[own])
+        self.player.hear(sim.state, games, speaking, rows[hears], fellows[hears])
+
+    def lose(self, rows: NDArray[np.int32]) -> None:
+        """End these open games as lost."""
+        games = self._table.games
+        games.outcome[rows], games.coherent[rows] = +Outcome.LOST, -1
+        if games.gauges.shape[1]:
+            games.gauges[rows] = self._sim.read_gauges()
+
+    def let_go(self) -> None:
+        """Forget the open games, which `take_up` or the other path will continue."""
+        self._queue.size[0] = 0

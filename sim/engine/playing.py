@@ -1,0 +1,198 @@
+"""The games under way: which path plays them, and what events and checkpoints do to them."""
+
+from collections.abc import Callable
+from math import inf
+from typing import Any
+
+import numpy as np
+
+from learning.games import LISTENER_ALIGNS, OVERHEAR
+from sim.engine.agents import AgentProcesses
+from sim.engine.blocks import BlockPath
+from sim.engine.environment import OrderedEnvironment, Process
+from sim.games.delays import draw_bystanders, game_delays, overheard_delays
+from sim.games.log import LogBuffer
+from sim.games.loops import filling, ordering
+from sim.games.own_blocks import OwnBlocks, has_own_blocks
+from sim.games.sampler import GameSampler
+from sim.games.sequence import StepObserver
+from sim.games.table import GameTable
+from sim.state.simulation import Simulation
+from topology import Encounters
+
+MESSAGE_BLOCK = 512
+"""Games prepared at once on the message path. Their turns are Python objects."""
+
+
+class GamePlay:
+    """Starts games and brings them to their ends, in blocks wherever the learner allows it."""
+
+    def __init__(self, sim: Simulation, env: OrderedEnvironment, log: LogBuffer) -> None:
+        """The learner's state must exist by now."""
+        self._sim, self._env, self._log = sim, env, log
+        self.table = GameTable(sim.stage.catalogue, len(sim.learner.gauges), 0)
+        self.table.set_agents(sim.learns, sim.speaks)
+        self.messages = AgentProcesses(sim, env, self.table, log)
+        player = sim.learner.player(sim.setup()) if sim.plan.blocks else None
+        self._any_channel = player is not None
+        """Whether blocks can be played on any channel, and not only on a perfect one."""
+        plain = sim.plan.blocks and not (sim.plan.bystanders or sim.plan.groups)
+        if player is None and plain and has_own_blocks(sim.learner):
+            player = OwnBlocks(sim.learner)
+        self._blocks = player and BlockPath(sim, self.table, log, player, self.messages.post_advice)
+        self._agents, self._ties = sim.society.size, sim.society.ties_version
+        self._rows_per_game = float(sim.society.size if sim.plan.bystanders else 1)
+        self.paths: list[str] = []
+        """The paths that have played games: `blocks`, `messages` or both."""
+        self.reseed()
+
+    def reseed(self) -> None:
+        """Draw from the simulation's streams as they are now."""
+        sim = self._sim
+        self.sampler = GameSampler(sim.stage, sim.senses, sim.streams)
+        self.table.set_key(sim.streams.key("steps"))
+
+    @property
+    def _holder(self) -> BlockPath | AgentProcesses:
+        """The path that open games are on."""
+        return self._blocks if self._blocks and self._any_channel else self.messages
+
+    def _instant(self) -> bool:
+        quiet = self.table.empty and (self._any_channel or not self.messages.advice_in_flight)
+        return quiet and self._sim.channels.perfect
+
+    @property
+    def in_blocks(self) -> bool:
+        return self._blocks is not None and (self._any_channel or self._instant())
+
+    @property
+    def block_size(self) -> int:
+        size = (
+            self.sampler.block_size
+            if self.in_blocks
+            else min(self.sampler.block_size, MESSAGE_BLOCK)
+        )
+        return size if self._rows_per_game == 1 else max(int(4 * size / self._rows_per_game), 1)
+
+    @property
+    def ended_games(self) -> int:
+        """All games before this one have ended, for their bystanders too."""
+        self.messages.update_log()
+        table, game = self.table, self._sim.game
+        return game if table.empty else min(table.games.game.item(table.oldest), game)
+
+    def last_arrival(self, before: int) -> float:
+        """When the last message of the open games before this one arrives."""
+        games, rows = self.table.games, self.table.open_rows()
+        rows = rows[games.game[rows] < before]
+        last = np.minimum(games.lost_after[rows], LISTENER_ALIGNS) * (games.step[rows] != OVERHEAR)
+        return float(self.table.arrival[rows, last].max(initial=-inf))
+
+    def _prepare(self, met: Encounters, timed: bool) -> int:
+        sim, table, first = self._sim, self.table, self._sim.game
+        self.messages.update_log()
+        bystanders = draw_bystanders(sim, first, met)
+        row = self.sampler.start(table, self._log, first, met, bystanders)
+        if bystanders:
+            self._rows_per_game = 4 + (table.used - row) / len(met.time)
+        if timed:
+            delays = game_delays(sim, first, met), overheard_delays(sim, first, met, bystanders)
+            ordering.time_steps(table.games, table.arrival, row, met.time, *delays)
+        return row
+
+    def play_block(self, met: Encounters, watch: int) -> None:
+        """Start these games. With `watch` 0 or 1, only while the learner's `settled` is that."""
+        assert self._blocks
+        count = len(met.time)
+        if self._instant():
+            self._prepare(met, timed=False)
+            count = self._blocks.play_instantly(count, watch)
+        else:
+            row = self._prepare(met, timed=True)
+            count = self._blocks.play(row, count, met.time.item(-1), watch)
+        self._sim.position.game += count
+        if count and "blocks" not in self.paths:
+            self.paths.append("blocks")
+
+    def play_messages(self, met: Encounters, settles: Callable[[], bool] | None) -> Process:
+        """Start each of these games at its time, unless `settles` is true by then."""
+        sim, first, halts = self._sim, self._sim.game, settles
+        if self._blocks and sim.channels.perfect:
+            # Blocks take over at the first game that they can, wherever these games were cut.
+            def halts() -> bool:
+                quiet = self.ended_games == sim.game and not self.messages.advice_in_flight
+                return bool(settles and settles()) or quiet
+
+        yield from self.messages.play(self._prepare(met, timed=True), halts)
+        if sim.game > first and "messages" not in self.paths:
+            self.paths.append("messages")
+
+    def deliver(self, until: float) -> None:
+        """Run the block path's steps that are due up to this time, before the clock moves on."""
+        if self._blocks and self._any_channel:
+            self._blocks.deliver(until)
+
+    def close(self) -> None:
+        """Let the open games end."""
+        self.deliver(inf)
+        self._env.close()
+        self.messages.update_log()
+
+    def observe(self, observer: StepObserver) -> None:
+        """Play by messages from now on, and show every step to this observer."""
+        saved = self._set_aside()
+        self._blocks = None
+        self._take_up(saved)
+        self.messages.player.observe(observer)
+
+    def review(self) -> None:
+        """After a change: follow the agents and the worlds, and end games whose edge is gone."""
+        sim, table, society = self._sim, self.table, self._sim.society
+        if sim.learns is not table.games.learns:
+            table.set_agents(sim.learns, sim.speaks)
+        reshaped = sim.stage.catalogue is not table.catalogue
+        if reshaped or society.size != self._agents:
+            self._agents = society.size
+            self.messages.grow()
+            if self._blocks:
+                self._blocks.player.grow(sim.setup())
+        if reshaped:
+            self._take_up(self._set_aside())
+        if society.ties_version != self._ties:
+            self._ties = society.ties_version
+            self.messages.update_log()
+            if not table.empty:
+                self._lose_unlinked()
+
+    def _lose_unlinked(self) -> None:
+        table, log, rows = self.table, self._log, self.table.open_rows()
+        games = table.games
+        lost = rows[~self._sim.society.linked(games.speaker[rows], games.listener[rows])]
+        if len(lost):
+            table.arrival[lost, np.minimum(games.step[lost] - 1, LISTENER_ALIGNS)] = self._sim.now
+            self._holder.lose(lost)
+            filling.log_results(log.columns, log.first, games, table.arrival, lost)
+            table.note_ended()
+
+    def _set_aside(self) -> dict[str, Any]:
+        self.messages.update_log()
+        saved = self.table.save(self._holder.player)
+        self._holder.let_go()
+        return saved
+
+    def _take_up(self, saved: dict[str, Any]) -> None:
+        self.table.restore(saved, self._sim.stage.catalogue, self._holder.player)
+        self._holder.take_up()
+
+    def save(self) -> dict[str, Any]:
+        self.messages.update_log()
+        games = self.table.save(self._holder.player)
+        return {"games": games, "advice": self.messages.save_advice(), "paths": self.paths}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        open_games = saved["games"]["game"]
+        if ((open_games < 0) | (open_games >= self._sim.game)).any():
+            raise ValueError("an open game has not been started")
+        self._take_up(saved["games"])
+        self.messages.restore_advice(saved["advice"])
+        self.paths = saved["paths"]

@@ -1,0 +1,88 @@
+"""Measuring metrics while a run goes on, for its stopping rule, triggers and processes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from sim.games.live_inventory import LiveInventory
+from sim.games.log import LogBuffer, LogCursor
+from sim.settings.stop import When
+from sim.state.simulation import Simulation
+
+
+@dataclass(eq=False)
+class Watch:
+    """One rule, measured each time that `span` more games have started."""
+
+    rule: When
+    span: int
+    needed: int
+    """For how many games on end the rule must hold."""
+    cursor: LogCursor
+    held: Callable[[float | None], object] | None
+    """Called once, with the last measurement, when it has."""
+    streak: int = 0
+
+    @property
+    def has_held(self) -> bool:
+        return self.streak > 0 and self.streak >= self.needed
+
+    def save(self) -> dict[str, Any]:
+        return {"next": self.cursor.next, "open": self.cursor.open, "streak": self.streak}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        self.cursor, self.streak = LogCursor(saved["next"], saved["open"]), saved["streak"]
+
+
+class Watches:
+    """The rules being watched. Each measures the games that ended since it last did.
+
+    So one slow message holds no measurement up, and a game counts once, whenever it ends.
+    """
+
+    def __init__(self, sim: Simulation, log: LogBuffer) -> None:
+        self._sim, self._log = sim, log
+        self.active: list[Watch] = []
+        self.next_game = inf
+        """The number of games at which the next measurement is due."""
+
+    def add(self, rule: When, held: Callable[[float | None], object] | None = None) -> Watch:
+        """Watch a rule from now on."""
+        sim, needed = self._sim, self._sim.count(rule.window)
+        if rule.metric == "inventory":
+            self.follow_inventory()
+        watch = Watch(rule, max(min(sim.plan.window, needed), 1), needed, LogCursor(sim.game), held)
+        self.active.append(watch)
+        self.replan()
+        return watch
+
+    def follow_inventory(self) -> None:
+        """Count the agents' words from now on, unless that is being done."""
+        if self._log.inventory is None:
+            self._log.inventory = LiveInventory(self._sim.plan.inventory_window, self._sim.game)
+
+    def remove(self, watch: Watch | None) -> None:
+        self.active = [other for other in self.active if other is not watch]
+        self.replan()
+
+    def replan(self) -> None:
+        """Note that a watch has been restored."""
+        self.next_game = min((w.cursor.next + w.span for w in self.active), default=inf)
+
+    def measure(self) -> None:
+        """Take the measurements that are due. The log must be up to date."""
+        sim, log = self._sim, self._log
+        for watch in [w for w in self.active if w.cursor.next + w.span <= sim.game]:
+            rows = log.read(watch.cursor, sim.game)
+            if watch.rule.metric != "inventory":
+                value = log.mean(watch.rule.metric, rows)
+            else:
+                assert log.inventory
+                log.count_words(sim.game)
+                value = log.inventory.mean(sim.society.present & sim.speaks)
+            watch.streak = watch.streak + watch.span if watch.rule.holds(value) else 0
+            if watch.has_held and watch.held:
+                self.remove(watch)
+                watch.held(value)
+        self.replan()
