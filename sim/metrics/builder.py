@@ -14,7 +14,7 @@ from sim.metrics.settled import Onward, speaking_rates
 from sim.metrics.turns import Integers
 
 By = Literal["agent", "speaker", "listener", "community"]
-MAX_WAITING = 2**22
+MAX_WAITING = 2**20
 """Games that may wait for the inventories, unless these hold more words than that."""
 
 
@@ -80,7 +80,7 @@ class CurveBuilder:
         self.end += len(speakers)
         # Taking games in goes through all that the inventories hold, so it waits for enough.
         held = max(len(self._inventories), len(self._inventories.turns))
-        waits = self.end - self._followed < max(min(8 * held, MAX_WAITING), held)
+        waits = self.end - self._followed < max(min(4 * held, MAX_WAITING), held)
         self._waiting.append((speakers.copy(), words.copy()) if waits else (speakers, words))
         if not waits:
             self.inventories()

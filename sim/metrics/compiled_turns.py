@@ -32,7 +32,9 @@ class CompiledTurns(Turns):
         count = find(
             self._speakers, np.ascontiguousarray(words, np.int32), window, turns, table, spans
         )
-        self.spans, self.spoken = Spans(*spans[1:count].T), turns - before
+        speaker, word, first, last = spans[1:count].T
+        self.spans = Spans(speaker.astype(np.int32), word.astype(np.int32), first, last)
+        self.spoken = turns - before
 
     def _by_speaker(self) -> NDArray[Any]:
         order = np.empty(len(self._speakers), np.int32)

@@ -58,9 +58,9 @@ class InventoryWindows:
         self.window, self.compiled, self._on_words = window, compiled, on_words
         uses = pl.DataFrame(schema=USES) if last_uses is None else last_uses
         self._speaker, self._word, self._turn = (
-            uses[name].fill_null(SILENCE).to_numpy().astype(np.int64) for name in USES
+            uses[name].cast(kind).fill_null(SILENCE).to_numpy() for name, kind in USES.items()
         )
-        self.turns = np.zeros(max(agents, self._speaker.max(initial=-1) + 1), np.int64)
+        self.turns = np.zeros(max(agents, int(self._speaker.max(initial=-1)) + 1), np.int64)
         """How often each agent has spoken."""
         np.maximum.at(self.turns, self._speaker, self._turn)
         self.sizes = self._count_words()
@@ -118,8 +118,8 @@ class InventoryWindows:
         """Take in the spans that bring each agent up to these turns."""
         window, remembered = self.window, Spans(self._speaker, self._word, self._turn, self._turn)
         columns = [np.concatenate(pair) for pair in zip(remembered, spans, strict=True)]
-        order = stable_order(columns[1])
-        order = order[stable_order(columns[0][order])]
+        order = stable_order(columns[0])
+        order = order[stable_order(columns[1][order])]
         speaker, word, first, last = (column[order] for column in columns)
 
         # A word enters with the first use of a streak, and leaves a window after its last.

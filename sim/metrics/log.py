@@ -57,8 +57,9 @@ class LogReader:
     follow, in those rows or in parts.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, *, trusted: bool = False) -> None:
+        """A log is `trusted` by the run that has just written it, and is then not checked."""
+        self.folder, self._trusted = folder, trusted
         self.parts = log_parts(folder)
         for part in self.parts:
             if not part.stem.isdecimal():
@@ -85,6 +86,8 @@ class LogReader:
     @cached_property
     def end(self) -> int:
         """The number of games played. Refuses a log that lacks some of them, or has some twice."""
+        if self.parts and self._trusted:
+            return self._end_of_parts()
         if self.parts:
             end = min(int(self.parts[0].stem), self.start)
         else:

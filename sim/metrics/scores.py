@@ -50,7 +50,7 @@ def closing_scores(
     For a run that ended as settled, give the `games` and the `duration` that it was to last, of
     which one may be infinite. The scores are then those that it would have ended with.
     """
-    log = LogReader(folder)
+    log = LogReader(folder, trusted=True)
     log.require_windows(window, inventory_window)
     if not log.end:
         return dict.fromkeys(CLOSING)

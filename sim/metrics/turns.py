@@ -15,17 +15,20 @@ class Spans(NamedTuple):
     and the spans of one speaker and word come in order.
     """
 
-    speaker: Integers
-    word: Integers
+    speaker: NDArray[Any]
+    word: NDArray[Any]
     first: Integers
     last: Integers
 
 
 def stable_order(keys: NDArray[Any]) -> Integers:
     """A stable argsort of 32-bit keys. Sorting them packed with their rows is five times faster."""
-    packed = (keys.astype(np.int64) << 32) | np.arange(len(keys))
+    packed = keys.astype(np.int64)
+    packed <<= 32
+    packed |= np.arange(len(keys))
     packed.sort()
-    return packed & 0xFFFFFFFF
+    packed &= 0xFFFFFFFF
+    return packed
 
 
 class Turns:
@@ -45,9 +48,9 @@ class Turns:
         breaks[np.cumsum(self.spoken)] = True
         edges = np.flatnonzero(breaks)
         starts, ends = edges[:-1], edges[1:] - 1
-        speaker = speakers[self._order[starts]].astype(np.int64)
+        speaker = speakers[self._order[starts]]
         offset = self._offsets()[speaker]
-        self.spans = Spans(speaker, words[starts].astype(np.int64), starts - offset, ends - offset)
+        self.spans = Spans(speaker, words[starts], starts - offset, ends - offset)
 
     def _offsets(self) -> Integers:
         """With the games sorted by speaker, an agent's turn t is in slot `offset + t`."""
