@@ -45,9 +45,7 @@ class Learner(BaseModel, metaclass=Documented):
         run(Scenario(learner=Copier(), games=1000))
     """
 
-    model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
-    )
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     kind: ClassVar[str] = ""
     """The name of a built-in learner in TOML files."""

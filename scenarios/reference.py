@@ -58,9 +58,10 @@ def _section(model: type[BaseModel], shown: dict[tuple[str, ...], str]) -> Itera
     name, kind = model.__name__, getattr(model, "kind", "")
     summary = " ".join(inspect.cleandoc(model.__doc__ or "").split("\n\n")[0].split())
     yield f"### {name}\n\n" + (f'`kind = "{kind}"`. ' if kind else "") + summary
+    meanings = model.meanings()  # type: ignore[attr-defined]
     rows, known = [], dict[str, list[str]]()
     for setting, field in model.model_fields.items():
-        meaning = " ".join((field.description or "").split()).replace("|", r"\|")
+        meaning = " ".join(meanings.get(setting, "").split()).replace("|", r"\|")
         row = f"`{setting}`", _type(field), _default(field), meaning
         if row in shown and any(setting in getattr(b, "model_fields", ()) for b in model.__bases__):
             known.setdefault(shown[row], []).append(row[0])

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import networkx as nx
 from pydantic import (
     BaseModel,
     BeforeValidator,
@@ -24,7 +23,7 @@ from sim.inputs.graphs import FILE_TOPOLOGIES
 from sim.settings.base import Settings, choose, class_of, explain_invalid
 from sim.settings.channel import Channel
 from sim.settings.counts import Games
-from sim.settings.description import checksum
+from sim.settings.description import checksum, is_graph
 from sim.settings.dotted_keys import Families, apply_changes
 from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import Sensors
@@ -43,7 +42,7 @@ PARTS: dict[str, Sequence[type[BaseModel]]] = {
 
 
 def _topology(given: Any, info: ValidationInfo) -> Any:
-    if isinstance(given, nx.Graph):
+    if is_graph(given):
         return Network.of(given)
     return choose(given, ALL_TOPOLOGIES, info, default="full")
 

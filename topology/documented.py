@@ -3,8 +3,11 @@
 `learning` holds the same class, because neither package may import the other.
 """
 
+import ast
 import inspect
-from typing import TYPE_CHECKING, Any
+import itertools
+import textwrap
+from typing import TYPE_CHECKING
 
 from pydantic import BaseModel
 
@@ -15,20 +18,40 @@ else:
 
 
 class Documented(ModelMetaclass):
-    """The metaclass of settings. It adds each field's default and meaning to the docstring."""
+    # The metaclass of settings. Sources are read only when asked for: pydantic's
+    # `use_attribute_docstrings` reads them on import, which takes a third of a second.
 
-    def __init__(cls, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments)
-        lines = []
+    def meanings(cls) -> dict[str, str]:
+        """The docstring under each field, inherited ones included."""
+        meanings = {}
+        for base in reversed([base for base in cls.__mro__ if isinstance(base, Documented)]):
+            try:
+                source = ast.parse(textwrap.dedent(inspect.getsource(base)))
+            except (OSError, TypeError, SyntaxError):  # As for a class made in a notebook.
+                continue
+            for statements in itertools.pairwise(getattr(source.body[0], "body", [])):
+                match statements:
+                    case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        meanings[name] = inspect.cleandoc(text)
+        return meanings
+
+    @property
+    def __doc__(cls) -> str | None:  # type: ignore[override]
+        """The class's docstring, followed by each field's default and meaning."""
+        lines, meanings, written = [], cls.meanings(), vars(cls).get("__doc__")
         for name, field in vars(cls).get("__pydantic_fields__", {}).items():
             default = field.get_default(call_default_factory=True)
             shown = (
                 f"{type(default).__name__}()" if isinstance(default, BaseModel) else repr(default)
             )
             lines.append(f"    {name}" if field.is_required() else f"    {name} = {shown}")
-            lines += [f"        {line}" for line in (field.description or "").splitlines()]
-        if lines and cls.__doc__:
-            cls.__doc__ = "\n".join([inspect.cleandoc(cls.__doc__), "", "Settings:", *lines])
+            lines += [
+                f"        {line}"
+                for line in meanings.get(name, field.description or "").splitlines()
+            ]
+        if not (lines and written):
+            return written
+        return "\n".join([inspect.cleandoc(written), "", "Settings:", *lines])
 
     def __dir__(cls) -> list[str]:
         return [

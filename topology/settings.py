@@ -13,7 +13,6 @@ class TopologySettings(BaseModel, metaclass=Documented):
         extra="forbid",
         allow_inf_nan=False,
         arbitrary_types_allowed=True,
-        use_attribute_docstrings=True,
-        coerce_numbers_to_str=True,
         defer_build=True,
+        coerce_numbers_to_str=True,
     )

@@ -24,7 +24,7 @@ class Settings(BaseModel, metaclass=Documented):
         extra="forbid",
         allow_inf_nan=False,
         arbitrary_types_allowed=True,
-        use_attribute_docstrings=True,
+        defer_build=True,
     )
 
     @model_validator(mode="before")

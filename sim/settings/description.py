@@ -4,6 +4,7 @@ import dis
 import functools
 import hashlib
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,7 +12,6 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import polars as pl
 from pydantic import BaseModel
@@ -186,7 +186,9 @@ def _function(function: Any, inputs: Inputs | None) -> dict[str, Any]:
     function = inspect.unwrap(function)
     if not isinstance(function, FunctionType):
         raise InputError(f"{function!r} cannot be stored with the run. Wrap it in a function.")
-    if function.__module__.partition(".")[0] == nx.__name__:
+    if function.__module__.partition(".")[0] == "networkx":
+        import networkx as nx
+
         return {"$name": function.__qualname__, "$code": f"networkx {nx.__version__}"}
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
     given = [function.__defaults__, function.__kwdefaults__, *enclosed]
@@ -197,9 +199,15 @@ def _function(function: Any, inputs: Inputs | None) -> dict[str, Any]:
     }
 
 
+def is_graph(value: object) -> bool:
+    """Whether this is a networkx graph. It cannot be one before that slow import has happened."""
+    networkx = sys.modules.get("networkx")
+    return networkx is not None and isinstance(value, networkx.Graph)
+
+
 def _outline(value: Any, inputs: Inputs | None) -> Any:
     """Describe what a user's function holds on to, which can be anything."""
-    if isinstance(value, nx.Graph):
+    if is_graph(value):
         return _digest(repr([value.nodes(data=True), value.edges(data=True)]).encode())
     try:
         return describe(value, inputs)

@@ -12,12 +12,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
-import networkx as nx
 from pydantic import BaseModel
 
 from sim.errors import InputError
 from sim.scenario import Scenario
-from sim.settings.description import describe
+from sim.settings.description import describe, is_graph
 from sim.sweeps.kinds import fitting
 from topology import Network
 
@@ -188,7 +187,7 @@ def _text(value: Any) -> str:
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{key}={_text(part)}" for key, part in value.items()) + "}"
     name = getattr(value, "__name__", type(value).__name__)
-    if isinstance(value, nx.Graph):
+    if is_graph(value):
         name, value = str(value.name or name), Network.of(value)
     described = json.dumps(describe(value), sort_keys=True).encode()
     return f"{name}#{hashlib.sha256(described).hexdigest()[:8]}"
