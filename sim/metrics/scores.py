@@ -6,13 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import log_parts
 from sim.metrics.builder import CurveBuilder
-from sim.metrics.curves import stored_curves
 from sim.metrics.inventory import SILENCE, InventoryWindows, mean_inventory
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import COUNTS, RATES
-from sim.metrics.running import COMPILED_FROM, RECENT, RunningCurves
+from sim.metrics.running import COMPILED_FROM
 from sim.metrics.settled import onward, planned_end
 
 Scores = dict[str, float | None]
@@ -94,27 +92,3 @@ def _last_inventories(
     for games in log.pieces(["speaker", "word"], since):
         follower.follow(games["speaker"].to_numpy(), games["word"].fill_null(SILENCE).to_numpy())
     return follower.inventories()
-
-
-def condense(folder: Path, before_game: int, window: int, inventory_window: int) -> None:
-    """Replace the log by its curves, and by what is needed to continue them from `before_game`."""
-    log, agents = LogReader(folder), read(folder / "agents.parquet")
-    curves, before = (
-        RunningCurves(log.gauges, window, inventory_window),
-        max(before_game, log.start),
-    )
-    if not before:
-        return
-    curves._begin(log.start, stored_curves(log, agents) if log.start else None, log.last_uses())
-    for first, games in log.arrays(RECENT):
-        if first < before:
-            early = {name: column[: before - first] for name, column in games.items()}
-            (curves._count if first < log.start else curves.add)(first, early)
-    later = list(log.pieces(log.schema.names(), before))
-    curves.write(folder, agents)
-    metadata = pl.read_parquet_metadata((folder / "recent.parquet").read_bytes())
-    del metadata["ARROW:schema"]
-    recent = pl.concat([read(folder / "recent.parquet"), *later], how="diagonal")
-    recent.write_parquet(folder / "recent.parquet", metadata=metadata)
-    for part in log_parts(folder):
-        part.unlink()

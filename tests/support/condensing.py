@@ -1,9 +1,15 @@
-"""Condensing a folder's log with the windows of its own scenario."""
+"""Turning a finished folder into what its run would have left with `keep_log = false`."""
+
+import shutil
 
 from sim.analysis.run_folder import RunFolder
-from sim.metrics import scores
+from sim.metrics.log import LogReader
+from sim.metrics.running import RunningCurves
 
 
-def condense(folder, before_game):
-    run = RunFolder(folder)
-    scores.condense(folder, before_game, run.window, run.inventory_window)
+def condense(folder):
+    run, log = RunFolder(folder), LogReader(folder)
+    curves = RunningCurves(log.gauges, run.window, run.inventory_window)
+    curves.take_over(log, run.agents())
+    curves.write(folder, run.agents())
+    shutil.rmtree(folder / "games")

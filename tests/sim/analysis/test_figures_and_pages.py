@@ -153,7 +153,7 @@ def test_the_tiniest_runs_have_reports(tmp_path, games):
 
 def test_a_condensed_run_has_a_report(tmp_path):
     folder = make_run(tmp_path / "r", random_games(1, 50))
-    condense(folder, 50)
+    condense(folder)
     assert "polyline" in Page(Results(folder).report()).tags
 
 

@@ -182,7 +182,7 @@ def test_undefined_metrics_are_null(tmp_path):
 
 def test_calls_that_need_the_log_say_so(tmp_path):
     folder = make_run(tmp_path / "r", random_games(1, 50))
-    condense(folder, 50)
+    condense(folder)
     results = Results(folder)
     for call in (
         results.games,
