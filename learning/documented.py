@@ -24,7 +24,7 @@ class Documented(ModelMetaclass):
     def meanings(cls) -> dict[str, str]:
         """The docstring under each field, inherited ones included."""
         meanings = {}
-        for base in reversed([base for base in cls.__mro__ if isinstance(base, Documented)]):
+        for base in reversed(cls.__mro__[: cls.__mro__.index(BaseModel)]):
             try:
                 source = ast.parse(textwrap.dedent(inspect.getsource(base)))
             except (OSError, TypeError, SyntaxError):  # As for a class made in a notebook.

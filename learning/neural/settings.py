@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, Field, model_validator
 
 
-class NeuralSettings(BaseModel, frozen=True, use_attribute_docstrings=True):
+class NeuralSettings(BaseModel, frozen=True, defer_build=True):
     """The fields of `Neural`, apart from its steps so that the torch modules can name them."""
 
     vocabulary: int = Field(5, ge=2, le=10_000)

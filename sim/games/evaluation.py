@@ -95,7 +95,9 @@ def _record(
         write_table(folder / "evaluations" / f"{table}.parquet", games)
         if pairs == "all" and (edges := sim.society.edges()) is not None:
             write_table(folder / "evaluations" / f"{table}.graph.parquet", edges)
-    result = scores(games, sim.plan.inventory_window, speakers=sim.society.present & sim.speaks)
+    # All pairs are those of a sample, for which the inventory then speaks.
+    speakers = None if pairs == "all" else sim.society.present & sim.speaks
+    result = scores(games, sim.plan.inventory_window, speakers)
     moment = {"game": sim.game, "time": sim.now}
     row = {"name": name, "pairs": pairs, "split": about.split, "table": table, "games": len(games)}
     sim.event_log.note("evaluations", **moment, **row, **result)
