@@ -30,6 +30,7 @@ from sim.inputs.graphs import ContactFile, GraphFile
 from sim.runs.explanation import Explanation
 from sim.runs.loading import load_scenario, parse_setting, parse_variation
 from sim.runs.manifest import Busy, stored_scenario
+from sim.runs.progress_bar import ProgressBar
 from sim.runs.replay import explain
 from sim.runs.session import Interrupted, Progress
 from sim.runs.starting import check, complete, fork, resume, run, status
@@ -75,6 +76,7 @@ __all__ = [
     "MissingData",
     "Newcomers",
     "Progress",
+    "ProgressBar",
     "Rejoin",
     "RemoveAgents",
     "Results",

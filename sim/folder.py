@@ -87,10 +87,10 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_table(path: Path, table: pl.DataFrame) -> None:
+def write_table(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
     """Write a Parquet file, whole or not at all."""
     with replacing(path) as draft, draft.open("wb") as file:
-        table.write_parquet(file, compression="lz4")
+        table.write_parquet(file, compression="lz4", metadata=metadata)
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
@@ -119,6 +119,12 @@ def read_json(path: Path) -> dict[str, Any]:
     if not REQUIRED_KEYS.get(path.name, set()) <= content.keys():
         raise InputError(f"{path} is damaged, or was not written by koinesim.{fix}")
     return content
+
+
+def koinesim_versions(record: dict[str, Any]) -> set[str]:
+    """The versions of koinesim that played a run, given the content of its `scenario.json`."""
+    stretches = record.get("played_by") or [record.get("versions", {})]
+    return {str(stretch["koinesim"]) for stretch in stretches if "koinesim" in stretch}
 
 
 def log_parts(folder: Path) -> list[Path]:

@@ -22,8 +22,9 @@ from sim.events.event import AnyWorld
 from sim.inputs.graphs import FILE_TOPOLOGIES
 from sim.settings.base import Settings, choose, class_of, explain_invalid
 from sim.settings.channel import Channel
+from sim.settings.checksums import checksum
 from sim.settings.counts import Games
-from sim.settings.description import checksum, is_graph
+from sim.settings.description import is_graph
 from sim.settings.dotted_keys import Families, apply_changes
 from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import Sensors

@@ -51,6 +51,9 @@ def sweep(
     patience: Annotated[
         float, typer.Option(metavar="SECONDS", help="How long the scheduler may lack workers.")
     ] = 120,
+    mix_versions: Annotated[
+        bool, typer.Option("--mix-versions", help="Pool runs of different koinesim versions.")
+    ] = False,
 ) -> None:
     """Run conditions and values over several seeds."""
     import sim
@@ -77,6 +80,7 @@ def sweep(
                 jobs=jobs,
                 scheduler=scheduler,
                 patience=patience,
+                mix_versions=mix_versions,
                 progress=bar.of_sweep,
             )
     except sim.SweepFailed as failure:

@@ -1,13 +1,14 @@
 """Cutting a folder back to a saved state, and copying one up to a saved state."""
 
 import shutil
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import polars as pl
 
 from sim.errors import InputError
-from sim.folder import log_parts, replacing
+from sim.folder import inside, log_parts, replacing
 from sim.metrics.log import LogReader, scan
 from sim.runs.checkpoints import checkpoints, fork_point
 
@@ -52,6 +53,8 @@ def require_history(folder: Path, saved: dict[str, Any]) -> None:
     log, written = LogReader(folder), saved["log"]["written"]
     reached = log.start
     for part in log.parts:
+        if not part.stem.isdecimal() or log.start < int(part.stem) < min(reached, written):
+            raise InputError(f"{part} is a duplicate of a part of the log. Remove it.")
         if int(part.stem) <= reached < written:
             reached = int(part.stem) + _rows(part)
     tables = [f"evaluations/{row['table']}.parquet" for row in saved["chronicle"]["evaluations"]]
@@ -59,7 +62,7 @@ def require_history(folder: Path, saved: dict[str, Any]) -> None:
         reached = written
     elif log.recent is not None:
         tables.append("curves.parquet")
-    missing = [name for name in tables if not (folder / name).exists()]
+    missing = [name for name in tables if not inside(folder, name).exists()]
     if reached != written:
         missing.insert(0, f"the log from game {min(reached, written):,}")
     if missing:
@@ -76,15 +79,20 @@ def _rows(part: Path) -> int:
         return 0
 
 
-def branch(parent: Path, saved: dict[str, Any], state: BinaryIO, folder: Path) -> None:
-    """Copy a parent's history and open checkpoint into a fork, which then needs it no more."""
+def branch(
+    parent: Path, saved: dict[str, Any], state: bytes, folder: Path, renamed: Collection[str]
+) -> None:
+    """Copy a parent's history and checkpoint into a fork, which then needs the parent no more.
+
+    The inputs that are `renamed` stay behind: they have columns that no run uses.
+    """
     condensed = [parent / name for name in CONDENSED if (parent / name).exists()]
-    inputs = sorted((parent / "inputs").glob("[!.]*.parquet"))
+    inputs = [p for p in (parent / "inputs").glob("[!.]*.parquet") if p.stem not in renamed]
     for source in _history(parent, saved) + condensed + inputs:
         with replacing(folder / source.relative_to(parent)) as draft:
             shutil.copyfile(source, draft)
     # A parent that is still running may have condensed its log meanwhile.
     require_history(folder, saved)
     # The state goes last: a fork that has it has everything.
-    with replacing(fork_point(folder)) as draft, draft.open("wb") as file:
-        shutil.copyfileobj(state, file)
+    with replacing(fork_point(folder)) as draft:
+        draft.write_bytes(state)

@@ -1,11 +1,12 @@
 """Saved states: a tree of JSON values and arrays in a NumPy archive, with no pickles."""
 
 import functools
+import io
 import json
-import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -20,7 +21,7 @@ PLAIN = {int, float, bool, str, type(None)}
 
 def checkpoints(folder: Path) -> list[Path]:
     """A run's own checkpoints, oldest first."""
-    return sorted((folder / "checkpoints").glob("[0-9]*.npz"))
+    return sorted((folder / "checkpoints").glob(f"{'[0-9]' * 12}.npz"))
 
 
 def fork_point(folder: Path) -> Path:
@@ -63,38 +64,64 @@ def _unpack(node: dict[str, Any], arrays: Mapping[str, Any]) -> Any:
     return dict(node.get("$items", node))
 
 
+def write_archive(path: Path, content: dict[str, Any]) -> None:
+    """Write a tree of JSON values and arrays."""
+    arrays: dict[str, Any] = {}
+    tree = json.dumps(_pack(content, arrays))
+    arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read_archive(file: Path | BinaryIO) -> dict[str, Any]:
+    """Read what `write_archive` wrote. A damaged file can raise almost any exception."""
+    with ExitStack() as stack:
+        opened = stack.enter_context(file.open("rb")) if isinstance(file, Path) else file
+        archive = stack.enter_context(np.load(opened, allow_pickle=False))
+        unpack = functools.partial(_unpack, arrays=archive)
+        return dict(json.loads(archive["tree"].tobytes(), object_hook=unpack))
+
+
 def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
     """Save the state at this game, and delete all but the newest checkpoints."""
-    arrays: dict[str, Any] = {}
-    tree = json.dumps(_pack(state | {"format": FORMAT}, arrays))
-    arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
-    with replacing(folder / "checkpoints" / f"{game:012d}.npz") as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+    write_archive(folder / "checkpoints" / f"{game:012d}.npz", state | {"format": FORMAT})
     for old in checkpoints(folder)[:-KEPT]:
-        old.unlink()
+        # Windows refuses while a fork is reading the file. It then goes with the next one.
+        with suppress(PermissionError):
+            old.unlink()
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Read a saved state and bring it up to date, or say how to go on if the file is damaged."""
-    saved = _read(path)
-    if saved.pop("format", 1) == 1:
-        upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
+def checkpoint_bytes(path: Path) -> bytes:
+    """A checkpoint's file, which a run that is still playing may delete at any moment."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the checkpoint {path}: {error.strerror}.") from error
+
+
+def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
+    """Read a saved state, from the file's `content` if given, and bring it up to date."""
+    content = checkpoint_bytes(path) if content is None else content
+    with blaming(path):
+        saved = read_archive(io.BytesIO(content))
+        if saved.pop("format", 1) == 1:
+            upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
     return saved
 
 
-def _read(path: Path) -> dict[str, Any]:
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn any failure to take up this checkpoint into a message that says how to go on."""
     try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            unpack = functools.partial(_unpack, arrays=archive)
-            state: dict[str, Any] = json.loads(archive["tree"].tobytes(), object_hook=unpack)
-            return state
-    except (FileNotFoundError, PermissionError) as error:
-        raise InputError(f"Cannot read the checkpoint {path}: {error.strerror}.") from error
-    except (zipfile.BadZipFile, EOFError, KeyError, ValueError, OSError, RuntimeError) as error:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
         earlier = [other for other in checkpoints(path.parent.parent) if other < path]
         earlier = earlier if path.stem.isdecimal() else []
         state_before = f"the one at game {int(earlier[-1].stem):,}" if earlier else "the start"
         raise InputError(
-            f"The checkpoint {path} is truncated or damaged. Delete that file and resume: the run "
-            f"then continues from {state_before}, with the same results."
+            f"The checkpoint {path} is truncated, damaged or edited ({type(error).__name__}: "
+            f"{str(error)[:200]}). Delete that file and resume: the run then continues from "
+            f"{state_before}, with the same results."
         ) from error

@@ -1,29 +1,31 @@
 """`scenario.json`: what a folder is a run of, and whether that is still what the user means."""
 
-import functools
-import hashlib
+import io
 import json
 import re
 import sys
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
-from importlib.metadata import version
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import filelock
 import polars as pl
-from pydantic import TypeAdapter
+from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
 from sim.errors import InputError
 from sim.events.event import AnyWorld
 from sim.folder import FORMAT, read_json, refuse_links, write_json, write_table
 from sim.runs.migrations import upgrade_settings
+from sim.runs.migrations.checksums import former_checksums
+from sim.runs.moved import is_input, moved_files, places
+from sim.runs.versions import installed, with_this_process
 from sim.scenario import Scenario
-from sim.settings.description import Inputs, checksum, describe, differences, revive
+from sim.settings.checksums import checksum, digest
+from sim.settings.dependencies import Dependencies, changed_dependencies, dependencies
+from sim.settings.description import Inputs, describe, differences, replaced, revive
 from sim.worlds import World
 
-LIBRARIES = ("numpy", "numba", "polars", "networkx", "simpy", "scipy", "torch")
 LENGTH = ("games", "duration")
 WITHOUT_EFFECT = ("checkpoint_seconds",)
 
@@ -65,15 +67,51 @@ def refuse_used(folder: Path) -> None:
     refuse_links(folder)
 
 
-@functools.cache
-def _version(name: str) -> str:
-    return version(name)
+class _Parent(BaseModel):
+    folder: str
+    game: int
+    fingerprint: str
+
+
+class _Script(BaseModel):
+    path: str
+    checksum: str
+
+
+class _Settings(BaseModel):
+    games: int | str | None
+    duration: float | None
+    keep_log: bool
+
+
+class _Manifest(BaseModel):
+    """The keys that a resume relies on. docs/run-folder.md explains them all."""
+
+    first_format: int
+    scenario: _Settings
+    origin_seed: NonNegativeInt
+    played_by: list[dict[str, str | int]]
+    parent: _Parent | None
+    script: _Script | None
+    checksums: dict[str, str]
+    modules: dict[str, str]
+    values: dict[str, list[str]]
+    renamed: dict[str, str]
+    fingerprint: str
 
 
 def write_manifest(
-    folder: Path, scenario: Scenario, origin_seed: int, continuing: dict[str, Any] | None = None
+    folder: Path,
+    scenario: Scenario,
+    code: Dependencies,
+    game: int = 0,
+    continuing: dict[str, Any] | None = None,
 ) -> None:
-    """`continuing` is what stays: the manifest so far, or a fork's parent and its checksums."""
+    """Record that this process plays the scenario from this game on.
+
+    `code` is what the user's code depends on. `continuing` is what stays: the manifest so far, or
+    what a fork inherits.
+    """
     inputs, kept = Inputs(), continuing or {}
     description = describe(scenario, inputs)
     script = scenario.script and {
@@ -84,13 +122,15 @@ def write_manifest(
         "format": FORMAT,
         "first_format": kept.get("first_format", FORMAT),
         "scenario": description,
-        "origin_seed": origin_seed,
-        "versions": {"python": sys.version.split()[0], "koinesim": _version("koinesim")}
-        | {name: _version(name) for name in LIBRARIES if name in sys.modules},
+        "origin_seed": kept.get("origin_seed", scenario.seed),
+        "versions": kept.get("versions", installed()),
+        "played_by": with_this_process(kept.get("played_by", []), game),
         "command": kept.get("command", [Path(sys.argv[0]).name, *sys.argv[1:]]),
         "parent": kept.get("parent"),
         "script": kept.get("script", script),
         "checksums": kept.get("checksums", {}) | inputs.files,
+        **code,
+        "renamed": kept.get("renamed", {}),
     }
     same = kept.get("scenario") == description
     manifest["fingerprint"] = kept["fingerprint"] if same else _fingerprint(manifest)
@@ -101,9 +141,22 @@ def write_inputs(folder: Path, scenario: Scenario) -> None:
     """Store the scenario's frames in the folder, so that a resume needs no script."""
     inputs = Inputs()
     describe(scenario, inputs)
-    for digest, frame in inputs.frames.items():
-        if not (path := folder / "inputs" / f"{digest}.parquet").exists():
-            write_table(path, frame)
+    for name, frame in inputs.frames.items():
+        if not (path := folder / "inputs" / f"{name}.parquet").exists():
+            # Of a column that is not used, only the name and place are left.
+            blank = {c.name: place for place, c in enumerate(frame) if c.dtype == pl.Null}
+            kept = frame.select(pl.exclude(pl.Null)) if len(blank) < frame.width else frame
+            write_table(
+                path, kept, {"blank": json.dumps(blank)} if kept.width < frame.width else None
+            )
+
+
+def _read_input(path: Path) -> pl.DataFrame:
+    content = path.read_bytes()
+    frame, metadata = pl.read_parquet(content), pl.read_parquet_metadata(io.BytesIO(content))
+    for name, place in json.loads(metadata.get("blank", "{}")).items():
+        frame.insert_column(place, pl.Series(name, [None] * frame.height, pl.Null))
+    return frame
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -113,15 +166,37 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{folder} is a sweep. Run the same sweep again to continue it, or name one of its "
             f"runs, which are in {folder / 'runs'}."
         )
-    refuse_links(folder)
-    manifest = read_json(folder / "scenario.json")
-    if not {"scenario", "origin_seed", "parent", "script", "checksums"} <= manifest.keys():
-        raise InputError(f"{folder / 'scenario.json'} is damaged, or was not written by koinesim.")
-    if manifest.get("format", 1) == 1:
-        # Its forks remember the fingerprint of its settings as they were stored.
-        manifest |= {"first_format": 1, "fingerprint": _fingerprint(manifest)}
-        upgrade_settings(manifest["scenario"])
+    path = folder / "scenario.json"
+    if path.exists():
+        refuse_links(folder)
+    manifest = read_json(path)
+    try:
+        if manifest.get("format", 1) == 1:
+            _upgrade(manifest)
+        _Manifest.model_validate_json(json.dumps(manifest), strict=True)
+    except (KeyError, TypeError, AttributeError, ValidationError) as error:
+        raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
+    if parent := manifest["parent"]:
+        parent["folder"] = str(_find_parent(parent, folder))
     return manifest
+
+
+def _upgrade(manifest: dict[str, Any]) -> None:
+    # Its forks remember the fingerprint of its settings as they were stored.
+    manifest |= {"first_format": 1, "fingerprint": _fingerprint(manifest)}
+    manifest |= {"played_by": [{"from_game": 0} | manifest["versions"]]}
+    manifest |= {"modules": {}, "values": {}, "renamed": {}}
+    upgrade_settings(manifest["scenario"])
+
+
+def _find_parent(parent: dict[str, Any], folder: Path) -> Path:
+    """Where a fork's parent is now, if the two were moved together."""
+    for place in places(parent["folder"], folder):
+        with suppress(InputError, KeyError, TypeError, AttributeError):
+            found = read_json(place / "scenario.json")
+            if (found.get("fingerprint") or _fingerprint(found)) == parent["fingerprint"]:
+                return place if place.resolve() != folder.resolve() else Path(parent["folder"])
+    return Path(parent["folder"])
 
 
 def fingerprint(manifest: dict[str, Any]) -> str:
@@ -131,23 +206,29 @@ def fingerprint(manifest: dict[str, Any]) -> str:
 
 def _fingerprint(manifest: dict[str, Any]) -> str:
     settings = {k: v for k, v in manifest["scenario"].items() if k not in WITHOUT_EFFECT}
-    content = json.dumps([settings, manifest["checksums"]], sort_keys=True)
-    return hashlib.sha256(content.encode()).hexdigest()
+    code = [manifest[key] for key in ("modules", "values") if key in manifest]
+    return digest(json.dumps([settings, manifest["checksums"], *code], sort_keys=True))
 
 
 def refuse_stale(
     folder: Path, manifest: dict[str, Any], scenario: Scenario, free: Collection[str] = LENGTH
-) -> None:
-    """Refuse a scenario, script or input file that differs from the folder's, except in `free`."""
+) -> dict[str, Any]:
+    """Refuse a scenario, code or input file that differs from the folder's, except in `free`.
+
+    Returns the manifest under today's names: with the paths to which its files have moved.
+    """
+    inputs = Inputs()
+    description = describe(scenario, inputs)
+    manifest = _followed(folder, manifest, inputs)
     old, new = (
         {key: value for key, value in settings.items() if key not in (*free, *WITHOUT_EFFECT)}
-        for settings in (manifest["scenario"], describe(scenario))
+        for settings in (manifest["scenario"], description)
     )
     changes = list(differences(old, new))
-    for name, digest in manifest["checksums"].items():
-        if not Path(name).exists():
+    for name, known in manifest["checksums"].items():
+        if not is_input(Path(name)):
             changes.append(f"the input file {name} is missing")
-        elif checksum(Path(name)) != digest:
+        elif checksum(Path(name)) != known:
             changes.append(f"the input file {name} has changed")
     if script := manifest["script"]:
         path = scenario.script or Path(script["path"])
@@ -155,23 +236,44 @@ def refuse_stale(
         present = scenario.script_checksum or (path.is_file() and checksum(path))
         if present and present != script["checksum"]:
             changes.append(f"the script {path} has changed")
+    stored = Dependencies(modules=manifest["modules"], values=manifest["values"])
+    changes += changed_dependencies(stored, dependencies(scenario))
     if changes:
         raise InputError(
             f"{folder} was run with other inputs: {'; '.join(changes[:5])}. "
             "Put them back as they were, or use a new folder."
         )
+    return manifest
+
+
+def _followed(folder: Path, manifest: dict[str, Any], given: Inputs) -> dict[str, Any]:
+    """The manifest with the names that its inputs have now. `given` are a live scenario's."""
+    names = moved_files(manifest["checksums"], folder, given.files)
+    if manifest["first_format"] == 1:
+        text = json.dumps(manifest["scenario"])
+        names |= {old: new for old, new in former_checksums(given).items() if old in text}
+    script = manifest["script"]
+    if script:
+        moved = moved_files({script["path"]: script["checksum"]}, folder, {})
+        script = replaced(script, moved)
+    return manifest | {
+        "scenario": replaced(manifest["scenario"], names),
+        "script": script,
+        "checksums": {names.get(name, name): sha for name, sha in manifest["checksums"].items()},
+        "renamed": replaced(manifest["renamed"], names) | names,
+    }
 
 
 def _revived(folder: Path, description: Any, lent: Inputs) -> Any:
-    def frame(digest: str) -> pl.DataFrame:
-        if digest in lent.frames:
-            return lent.frames[digest]
-        path = folder / "inputs" / f"{digest}.parquet"
-        if not (re.fullmatch("[0-9a-f]{64}", digest) and path.is_file()):
+    def frame(name: str) -> pl.DataFrame:
+        if name in lent.frames:
+            return lent.frames[name]
+        path = folder / "inputs" / f"{name}.parquet"
+        if not (re.fullmatch("[0-9a-f]{64}", str(name)) and path.is_file()):
             raise InputError(f"{path} is missing. Pass the run's script again.")
         try:
-            return pl.read_parquet(path.read_bytes())
-        except pl.exceptions.ComputeError as error:
+            return _read_input(path)
+        except (pl.exceptions.PolarsError, ValueError, OSError) as error:
             raise InputError(f"{path} is damaged. Pass the run's script again.") from error
 
     return revive(description, frame, lent.code)
@@ -190,7 +292,8 @@ def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Sc
     """
     folder, lent = Path(folder), Inputs()
     describe(code_from, lent)
-    scenario = Scenario.of(_revived(folder, read_manifest(folder)["scenario"], lent))
+    manifest = _followed(folder, read_manifest(folder), lent)
+    scenario = Scenario.of(_revived(folder, manifest["scenario"], lent))
     return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
 
 

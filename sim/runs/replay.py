@@ -1,9 +1,9 @@
 """Replaying a run up to one game, to show what happened in it."""
 
 import copy
-import functools
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,7 +15,7 @@ from sim.folder import log_parts
 from sim.games.log import LogCursor
 from sim.games.sequence import StepName
 from sim.metrics.log import read
-from sim.runs.checkpoints import checkpoints, fork_point, read_checkpoint
+from sim.runs.checkpoints import checkpoints, fork_point
 from sim.runs.explanation import Explanation, PlayerStory, changes
 from sim.runs.manifest import (
     LENGTH,
@@ -23,10 +23,10 @@ from sim.runs.manifest import (
     read_manifest,
     refuse_stale,
     stored_scenario,
-    stored_world,
 )
+from sim.runs.restoring import restored_engine
 from sim.scenario import Scenario
-from sim.state.origin import Origin
+from sim.settings.dependencies import running_code
 
 COMPARED = ["game", "speaker", "listener", "topic", "word", "outcome"]
 
@@ -49,17 +49,18 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
         return explain(source, game)
     scenario = scenario or stored_scenario(folder)
     scenario = scenario.changed({name: manifest["scenario"][name] for name in LENGTH})
-    refuse_stale(folder, manifest, scenario)
-    engine = Engine(scenario, Origin(manifest["origin_seed"]))
+    manifest = refuse_stale(folder, manifest, scenario)
+    with running_code(scenario):
+        return _replay(folder, manifest, scenario, game)
+
+
+def _replay(folder: Path, manifest: dict[str, Any], scenario: Scenario, game: int) -> Explanation:
+    states = [path for path in checkpoints(folder) if int(path.stem) <= game]
+    first = fork_point(folder) if manifest["parent"] else None
+    engine = restored_engine(folder, manifest, scenario, states[-1] if states else first)
     sim, games = engine.sim, engine.sim.plan.games
     if not 0 <= game < games:
         raise InputError(f"--game: this run has games 0 to {games - 1:,}, and no {game:,}.")
-    states = [path for path in checkpoints(folder) if int(path.stem) <= game]
-    if states or parent:
-        saved = read_checkpoint(states[-1] if states else fork_point(folder))
-        engine.restore(saved, functools.partial(stored_world, folder))
-    else:
-        engine.start()
     engine.encounters.play(lambda: sim.game >= game, game)
     observer = _GameObserver(engine, game)
     engine.games.observe(observer)

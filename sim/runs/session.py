@@ -186,6 +186,8 @@ class Session:
             "train": closing_scores(folder, plan.window, plan.inventory_window, settled=settled),
             "test": test,
             **({"any_two": any_two} if any_two else {}),
+            "tested_on_seen_rows": bool(test)
+            and any(w.tests_seen for w in sim.stage.catalogue.worlds),
             "graph": graph,
             "notices": [
                 *notices(engine, sim.stage.catalogue.worlds),

@@ -1,9 +1,7 @@
 """Starting, resuming, extending and forking runs."""
 
-import functools
-import itertools
-import time
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from math import inf
 from pathlib import Path
 from typing import Any, Literal
@@ -12,30 +10,31 @@ from sim.analysis import Results
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import read_json
-from sim.runs.branching import branch, last_state, require_history, rewind
-from sim.runs.checkpoints import fork_point, read_checkpoint
 from sim.runs.manifest import (
     LENGTH,
-    fingerprint,
     is_unused,
     locked,
     read_manifest,
     refuse_stale,
     refuse_used,
     stored_scenario,
-    stored_world,
-    write_inputs,
-    write_manifest,
 )
-from sim.runs.session import Progress, Session, notices
-from sim.runs.tables import write_beginning
+from sim.runs.playing import (
+    OpenRun,
+    building,
+    check_fork,
+    continued_run,
+    forked_run,
+    lineage,
+    new_run,
+    refuse_shorter,
+)
+from sim.runs.progress_bar import ProgressBar, watcher
+from sim.runs.session import Progress, notices
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
-from sim.settings.description import describe
-from sim.state.origin import Origin
 
 Watcher = Callable[[Progress], None] | None
-FORKABLE = (*LENGTH, "events", "channel", "seed", "stop", "test_games", "engine", "keep_log")
 
 
 def run(
@@ -51,7 +50,8 @@ def run(
         scenario: What to play.
         out: The folder, which must be new or empty. By default, a fresh one under `runs/`.
         report: Whether to write `report.html` too.
-        progress: A function that is given a `Progress` about ten times a second.
+        progress: A function that is given a `Progress` about ten times a second. Without
+            one, a terminal or a notebook shows a progress bar.
 
     Raises:
         InputError: A setting or input file cannot be used. Nothing has been written.
@@ -60,15 +60,7 @@ def run(
     Example:
         results = run(Scenario(learner=Naming(), games=50_000), "runs/naming")
     """
-    if out is not None:
-        refuse_used(Path(out))
-    prepared = _Prepared(scenario, scenario.seed)
-    folder = _fresh_folder() if out is None else Path(out)
-    with locked(folder):
-        refuse_used(folder)
-        write_manifest(folder, scenario, scenario.seed)
-        prepared.play(folder, progress)
-    return _results(folder, report)
+    return _play(new_run(scenario, out), report, progress)
 
 
 def resume(
@@ -107,10 +99,11 @@ def resume(
         elif _is_longer(scenario, lengths, folder):
             lengths = {}
         scenario = scenario.changed(lengths)
-        refuse_stale(folder, manifest, scenario)
-        if not _is_finished(folder, manifest, scenario):
-            _continue(folder, manifest, scenario, progress)
-    return _results(folder, report)
+        manifest = refuse_stale(folder, manifest, scenario)
+        if _is_finished(folder, manifest, scenario):
+            read_json(folder / "summary.json")  # Refuses a damaged one.
+            return _results(folder, report)
+        return _play(continued_run(folder, manifest, scenario), report, progress)
 
 
 def fork(
@@ -144,12 +137,15 @@ def fork(
     if changes.keys() & set(LENGTH):
         # As in `resume`. The parent's other limit has been reached, and would end the fork at once.
         changes = dict.fromkeys(LENGTH) | changes
-    _fork(parent, folder, scenario.changed(changes), progress)
-    return _results(folder, report)
+    return _play(forked_run(parent, folder, scenario.changed(changes)), report, progress)
 
 
-def check(scenario: Scenario) -> tuple[str, ...]:
+def check(scenario: Scenario, *, parent: Path | str | None = None) -> tuple[str, ...]:
     """Refuse bad input as `run` would, without playing or writing anything.
+
+    Args:
+        scenario: What would be played.
+        parent: The folder of the run that it would be a fork of, if any.
 
     Returns:
         Lines that say how the scenario's input was understood.
@@ -157,8 +153,12 @@ def check(scenario: Scenario) -> tuple[str, ...]:
     Example:
         print(*check(scenario), sep="\\n")
     """
-    engine = Engine(scenario)
-    engine.start()
+    if parent is not None:
+        engine = check_fork(Path(parent), scenario)
+    else:
+        with building(scenario):
+            engine = Engine(scenario)
+            engine.start()
     return notices(engine, engine.sim.stage.loaded)
 
 
@@ -177,21 +177,21 @@ def status(
     """
     if is_unused(folder):
         if parent is not None:
-            _lineage(parent, scenario)
+            lineage(parent, scenario)
         return "new"
     if not (folder / "scenario.json").exists():
         refuse_used(folder)
     manifest = read_manifest(folder)
     refuse_stale(folder, manifest, scenario)
     stored = manifest["parent"] or {}
-    wanted = _lineage(parent, scenario) if parent else {}
+    wanted = lineage(parent, scenario)[1] if parent else {}
     if any(stored.get(key) != wanted.get(key) for key in ("game", "fingerprint")):
         raise InputError(f"{folder} started from another saved state. Use a new folder.")
-    if _is_finished(folder, manifest, scenario):
-        return "finished"
     if (folder / "summary.json").exists():
         summary = read_json(folder / "summary.json")
-        _refuse_shorter(folder, scenario, summary["games"], summary["time"], summary["agents"])
+        if _is_finished(folder, manifest, scenario):
+            return "finished"
+        refuse_shorter(folder, scenario, summary["games"], summary["time"], summary["agents"])
     return "unfinished"
 
 
@@ -209,110 +209,28 @@ def complete(
     state = status(scenario, folder, parent=parent)
     if state == "unfinished":
         with locked(folder):
-            manifest = read_manifest(folder)
+            manifest = refuse_stale(folder, read_manifest(folder), scenario)
             if not _is_finished(folder, manifest, scenario):
-                _continue(folder, manifest, scenario, progress)
-    elif state == "new" and parent:
-        _fork(parent, folder, scenario, progress)
+                _play(continued_run(folder, manifest, scenario), False, progress)
     elif state == "new":
-        run(scenario, folder, report=False, progress=progress)
+        opening = forked_run(parent, folder, scenario) if parent else new_run(scenario, folder)
+        _play(opening, False, progress)
 
 
-class _Prepared:
-    """A simulation that has passed every check, before anything is written."""
+def _play(opening: AbstractContextManager[OpenRun], report: bool, progress: Watcher) -> Results:
+    with opening as opened, ExitStack() as stack:
+        watchers = [stack.enter_context(watcher(progress, ProgressBar.of_run))]
+        if report:
+            from sim.analysis.report.live import LiveRunReport
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        origin_seed: int,
-        source: Path | None = None,
-        saved: dict[str, Any] | None = None,
-    ) -> None:
-        describe(scenario)
-        self.engine = engine = Engine(scenario, Origin(origin_seed))
-        sim = engine.sim
-        self.graph = sim.society.statistics(sim.origin.generator("statistics"))
-        self.edges = sim.society.edges()
-        if source and saved:
-            counters = saved["counters"]
-            _refuse_shorter(source, scenario, counters["game"], counters["time"], sim.plan.founders)
-            require_history(source, saved)
-            engine.restore(saved, functools.partial(stored_world, source))
-        else:
-            engine.start()
+            watchers.append(stack.enter_context(LiveRunReport(opened.folder)).update)
 
-    def play(self, folder: Path, progress: Watcher) -> None:
-        engine = self.engine
-        engine.store_in(folder)
-        write_inputs(folder, engine.scenario)
-        write_beginning(folder, engine.sim.society.communities, self.edges)
-        Session(engine, folder, progress).play(self.graph)
+        def tell(state: Progress) -> None:
+            for each in watchers:
+                each(state)
 
-
-def _continue(
-    folder: Path, manifest: dict[str, Any], scenario: Scenario, progress: Watcher
-) -> None:
-    if manifest["parent"] and last_state(folder) is None:
-        _branch_again(folder, manifest["parent"], scenario)
-    last = last_state(folder)
-    kept = read_checkpoint(last) if last else None
-    prepared = _Prepared(scenario, manifest["origin_seed"], folder, kept)
-    rewind(folder, kept)
-    del kept  # A large state would otherwise be held twice for the whole run.
-    write_manifest(folder, scenario, manifest["origin_seed"], continuing=manifest)
-    prepared.play(folder, progress)
-
-
-def _branch_again(folder: Path, parent: dict[str, Any], scenario: Scenario) -> None:
-    """Start a fork that has no state over, from its parent."""
-    source = Path(parent["folder"])
-    state = _parent_state(source)
-    if _lineage(source, scenario, state) != parent:
-        raise InputError(f"{source} has moved on since {folder} was forked. Fork it again.")
-    with state.open("rb") as held:
-        saved = read_checkpoint(state)
-        require_history(source, saved)
-        rewind(folder, None)
-        branch(source, saved, held, folder)
-
-
-def _fork(parent: Path, folder: Path, scenario: Scenario, progress: Watcher) -> None:
-    manifest, state = read_manifest(parent), _parent_state(parent)
-    # Held open, because a parent that is still running deletes its older checkpoints.
-    with state.open("rb") as held:
-        saved = read_checkpoint(state)
-        lineage = _lineage(parent, scenario, state)
-        prepared = _Prepared(scenario, manifest["origin_seed"], parent, saved)
-        with locked(folder):
-            refuse_used(folder)
-            inherited = {key: manifest[key] for key in ("checksums", "first_format")}
-            inherited["parent"] = lineage
-            write_manifest(folder, scenario, manifest["origin_seed"], continuing=inherited)
-            branch(parent, saved, held, folder)
-            del saved
-            prepared.play(folder, progress)
-
-
-def _parent_state(parent: Path) -> Path:
-    read_manifest(parent)
-    if (state := last_state(parent)) is None:
-        raise InputError(f"{parent} has no saved state yet. Resume it first.")
-    return state
-
-
-def _lineage(parent: Path, scenario: Scenario, state: Path | None = None) -> dict[str, Any]:
-    """What a fork's manifest says of its parent. Refuses changes that a fork cannot make."""
-    manifest, state = read_manifest(parent), state or _parent_state(parent)
-    # The fork may come from another script: the code that it shares has checksums of its own.
-    shared = manifest | {"script": None} if scenario.script else manifest
-    try:
-        refuse_stale(parent, shared, scenario, free=FORKABLE)
-    except InputError as error:
-        raise InputError(f"{error} A fork can change only: {', '.join(FORKABLE)}.") from None
-    if scenario.keep_log and not manifest["scenario"]["keep_log"]:
-        raise InputError(f"keep_log: {parent} did not keep its log, so a fork of it cannot.")
-    game = manifest["parent"]["game"] if state == fork_point(parent) else int(state.stem)
-    return {"folder": str(parent.resolve()), "game": game, "fingerprint": fingerprint(manifest)}
+        opened.play(tell)
+        return _results(opened.folder, report)
 
 
 def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> bool:
@@ -331,31 +249,6 @@ def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> boo
 def _is_finished(folder: Path, manifest: dict[str, Any], scenario: Scenario) -> bool:
     same_length = all(manifest["scenario"][name] == getattr(scenario, name) for name in LENGTH)
     return same_length and (folder / "summary.json").exists()
-
-
-def _refuse_shorter(folder: Path, scenario: Scenario, games: int, now: float, agents: int) -> None:
-    if scenario.games is not None and in_games(scenario.games, agents) < games:
-        raise InputError(
-            f"games: {folder} has already played {games:,}. Give the whole length, from the start."
-        )
-    if scenario.duration is not None and scenario.duration <= now:
-        raise InputError(
-            f"duration: {folder} is already at time {now:,.1f}. Give the whole length."
-        )
-
-
-def _fresh_folder() -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    for attempt in itertools.count(1):
-        folder = Path("runs", stamp if attempt == 1 else f"{stamp}-{attempt}")
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise InputError(f"Cannot make {folder}: {error.strerror}. Give `--out`.") from error
-        break
-    return folder
 
 
 def _results(folder: Path, report: bool) -> Results:

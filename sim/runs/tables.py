@@ -16,15 +16,6 @@ AGENTS_AT_ONCE = 200
 MAX_PARTS = 100
 
 
-def write_beginning(folder: Path, communities: list[str], edges: pl.DataFrame | None) -> None:
-    """The society as it was built."""
-    names = pl.Series("community", communities, pl.String).to_frame()
-    places = names.select(pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "community")
-    write_table(folder / "communities.parquet", places)
-    if edges is not None:
-        write_table(folder / "graph.parquet", edges)
-
-
 def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> None:
     """The agents, events, worlds and knowledge at the end. `spoken` has the log's words."""
     event_log, catalogue = sim.event_log, sim.stage.catalogue

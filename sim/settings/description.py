@@ -1,15 +1,13 @@
 """A scenario as plain data, from which it can be recognised and, without users' code, rebuilt."""
 
-import dis
 import functools
-import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,10 +15,8 @@ import polars as pl
 from pydantic import BaseModel
 
 from sim.errors import InputError
-
-OUR_PACKAGES = ("topology", "learning", "sim")
-
-_folder_digests: dict[tuple[Path, str], str] = {}
+from sim.settings.checksums import checksum, digest, frame_checksum
+from sim.settings.user_code import code_checksum, is_ours, methods
 
 
 @dataclass
@@ -33,10 +29,10 @@ class Inputs:
     """By checksum."""
     code: dict[str, Any] = field(default_factory=dict)
     """The user's classes and functions, by name, and by name and checksum where names repeat."""
-
-    def lend(self, description: dict[str, Any], code: Any) -> None:
-        name = description["$name"]
-        self.code[name] = self.code[f"{name} {description['$code']}"] = code
+    functions: dict[str, list[FunctionType]] = field(default_factory=dict)
+    """What each checksum of code covers."""
+    whole_frames: list[tuple[pl.DataFrame, str]] = field(default_factory=list)
+    """Frames as they were given, each with the checksum of the part that the run uses."""
 
 
 def describe(value: Any, inputs: Inputs | None = None) -> Any:
@@ -54,14 +50,7 @@ def describe(value: Any, inputs: Inputs | None = None) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, BaseModel):
-        kind = _kind(type(value))
-        if inputs is not None and "$name" in kind:
-            inputs.lend(kind, type(value))
-        if inputs is not None and is_ours(type(value)):
-            # A folder in a user's own class may be where it writes.
-            folders = (item for _, item in value if isinstance(item, Path) and item.is_dir())
-            inputs.files |= {str(folder): checksum(folder) for folder in folders}
-        return kind | {name: describe(item, inputs) for name, item in value}
+        return _part(value, inputs)
     if isinstance(value, Mapping):
         return {str(key): describe(item, inputs) for key, item in value.items()}
     if isinstance(value, list | tuple | range | np.ndarray):
@@ -73,15 +62,12 @@ def describe(value: Any, inputs: Inputs | None = None) -> Any:
             inputs.files[str(value)] = checksum(value)
         return str(value)
     if isinstance(value, pl.DataFrame):
-        digest = _digest(f"{value.schema}{value.write_ndjson()}".encode())
+        name = frame_checksum(value)
         if inputs is not None:
-            inputs.frames[digest] = value
-        return {"$frame": digest}
+            inputs.frames[name] = value
+        return {"$frame": name}
     if callable(value):
-        description = _function(value, inputs)
-        if inputs is not None:
-            inputs.lend(description, value)
-        return description
+        return _callable(value, inputs, value)
     raise InputError(
         f"A setting holds a {type(value).__name__}, which cannot be stored with the run. "
         "Use numbers, text, lists, paths, polars frames or functions."
@@ -103,9 +89,10 @@ def revive(description: Any, frame: Callable[[str], pl.DataFrame], code: Mapping
             f"This run uses your own {name}, and a folder never runs code. "
             "Pass its script again: `koinesim resume DIR SCRIPT`, or `scenario=` in Python."
         )
-    if not isinstance(model := code.get(f"{name} {description['$code']}", code[name]), type):
+    model = code.get(f"{name} {description['$code']}", code[name])
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
         return model
-    fields = {key: item for key, item in description.items() if key in model.model_fields}  # type: ignore[attr-defined]
+    fields = {key: item for key, item in description.items() if key in model.model_fields}
     return model(**revive(fields, frame, code))
 
 
@@ -128,75 +115,68 @@ def differences(old: Any, new: Any, where: str = "") -> Iterator[str]:
                 yield from differences(old.get(key), new.get(key), inner)
 
 
-def checksum(path: Path) -> str:
-    """The SHA-256 of a file, or of the names and contents of the files in a folder.
-
-    A sweep asks for each run, so what has not been touched is read once.
-    """
-    if not path.is_dir():
-        return _file_digest(path, *_stamps(path))
-    names = (file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
-    shown = sorted(name for name in names if "/." not in f"/{name}")
-    key = path, _digest(repr([(name, _stamps(path / name)) for name in shown]).encode())
-    if key not in _folder_digests:
-        contents = [(name, checksum(path / name)) for name in shown]
-        _folder_digests[key] = _digest(repr(contents).encode())
-    return _folder_digests[key]
+def replaced(description: Any, names: Mapping[str, str]) -> Any:
+    """A copy of a description, with new paths and checksums in place of the old ones in `names`."""
+    if isinstance(description, list):
+        return [replaced(item, names) for item in description]
+    if isinstance(description, dict):
+        return {key: replaced(item, names) for key, item in description.items()}
+    return names.get(description, description) if isinstance(description, str) else description
 
 
-def _stamps(path: Path) -> tuple[int, int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def _part(part: BaseModel, inputs: Inputs | None) -> dict[str, Any]:
+    model, settings = type(part), dict(part)
+    kind: dict[str, Any] = {"kind": name} if (name := getattr(model, "kind", "")) else {}
+    if not is_ours(model):
+        kind |= _code(model, model, methods(model), inputs)
+    elif inputs is not None:
+        # A folder in a user's own class may be where it writes.
+        folders = (item for item in settings.values() if isinstance(item, Path) and item.is_dir())
+        inputs.files |= {str(folder): checksum(folder) for folder in folders}
+    used: dict[str, pl.DataFrame] = {}
+    # Settings that do not fit their frame are refused when it is read, with a better message.
+    with suppress(ValueError):
+        used = part.used_frames() if hasattr(part, "used_frames") else {}
+    description = kind | {name: describe(item, inputs) for name, item in (settings | used).items()}
+    if inputs is not None:
+        inputs.whole_frames += [(settings[name], description[name]["$frame"]) for name in used]
+    return description
 
 
-@functools.lru_cache
-def _file_digest(path: Path, *_stamps: int) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _code(
+    given: Any, named: Any, functions: list[FunctionType], inputs: Inputs | None
+) -> dict[str, Any]:
+    """Describe the user's class or function `named`, which a setting holds as `given`."""
+    name = named.__qualname__
+    # The graph that one of networkx's generators drew is stored, so its version does not matter.
+    library = named.__module__.partition(".")[0] == "networkx"
+    code = "networkx" if library else code_checksum(functions)
+    if inputs is not None:
+        inputs.code[name] = inputs.code[f"{name} {code}"] = given
+        inputs.functions[code] = functions
+    return {"$name": name, "$code": code}
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def is_ours(thing: Any) -> bool:
-    """Whether a class or function is part of koinesim."""
-    return thing.__module__.partition(".")[0] in OUR_PACKAGES
-
-
-def _kind(model: type[BaseModel]) -> dict[str, str]:
-    kind = {"kind": name} if (name := getattr(model, "kind", "")) else {}
-    if is_ours(model):
-        return kind
-    methods = [
-        function
-        for base in model.__mro__
-        if not is_ours(base) and base not in BaseModel.__mro__
-        for _, member in sorted(vars(base).items())
-        for function in [getattr(member, "fget", None) or getattr(member, "__func__", member)]
-        if isinstance(function, FunctionType) and function.__module__ == base.__module__
-    ]
-    return kind | {"$name": model.__qualname__, "$code": _code(methods)}
-
-
-def _function(function: Any, inputs: Inputs | None) -> dict[str, Any]:
+def _callable(given: Any, inputs: Inputs | None, function: Any) -> dict[str, Any]:
     if isinstance(function, functools.partial):
-        given = describe([function.args, function.keywords], inputs)
-        return _function(function.func, inputs) | {"given": given}
+        arguments = _held([function.args, function.keywords], inputs)
+        return _callable(given, inputs, function.func) | {"given": arguments}
+    if isinstance(function, type):
+        return _code(given, function, methods(function), inputs)
     function = inspect.unwrap(function)
     if not isinstance(function, FunctionType):
         raise InputError(f"{function!r} cannot be stored with the run. Wrap it in a function.")
-    if function.__module__.partition(".")[0] == "networkx":
-        import networkx as nx
-
-        return {"$name": function.__qualname__, "$code": f"networkx {nx.__version__}"}
+    description = _code(given, function, [function], inputs)
+    if description["$code"] == "networkx":
+        return description
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    given = [function.__defaults__, function.__kwdefaults__, *enclosed]
-    return {
-        "$name": function.__qualname__,
-        "$code": _code([function]),
-        "given": [_outline(value, inputs) for value in given if value is not function],
-    }
+    held = [function.__defaults__, function.__kwdefaults__, *enclosed]
+    return description | {"given": [_outline(v, inputs) for v in held if v is not function]}
+
+
+def _held(value: Any, inputs: Inputs | None) -> Any:
+    """Describe what comes with a user's function. The script supplies it, so no frame is stored."""
+    return describe(value, inputs and replace(inputs, frames={}))
 
 
 def is_graph(value: object) -> bool:
@@ -208,73 +188,8 @@ def is_graph(value: object) -> bool:
 def _outline(value: Any, inputs: Inputs | None) -> Any:
     """Describe what a user's function holds on to, which can be anything."""
     if is_graph(value):
-        return _digest(repr([value.nodes(data=True), value.edges(data=True)]).encode())
+        return digest(repr([value.nodes(data=True), value.edges(data=True)]))
     try:
-        return describe(value, inputs)
+        return type(value).__name__ if isinstance(value, type) else _held(value, inputs)
     except InputError:
         return type(value).__name__
-
-
-def _code(functions: Iterable[FunctionType]) -> str:
-    """A checksum of what these functions do, with the helpers beside them that they call.
-
-    It covers their files, or in a notebook their compiled code, and the plain values that they
-    read from outside: one file can make many classes, in a loop or from its command line.
-    """
-    parts, waiting, seen = set(), list(functions), set()
-    while waiting:
-        if (function := waiting.pop()) in seen:
-            continue
-        seen.add(function)
-        code, read = function.__code__, _outer_values(function)
-        path = Path(code.co_filename)
-        source = f"{checksum(path)}:{code.co_firstlineno}" if path.is_file() else ""
-        # Several lambdas can share a line.
-        if not source or code.co_name == "<lambda>":
-            source += _instructions(code)
-        plain = {name: describe(value) for name, value in read.items() if _is_plain(value)}
-        defaults = [describe(value) for value in function.__defaults__ or () if _is_plain(value)]
-        parts.add(repr([source, plain, defaults]))
-        waiting += [
-            value
-            for value in read.values()
-            if isinstance(value, FunctionType) and value.__module__ == function.__module__
-        ]
-    return _digest("".join(sorted(parts)).encode())
-
-
-def _is_plain(value: Any) -> bool:
-    """Lists, dicts and arrays are not: code may fill them as it runs, and would look changed."""
-    if isinstance(value, tuple):
-        return all(map(_is_plain, value))
-    return isinstance(value, str | int | float | np.number)
-
-
-def _outer_values(function: FunctionType) -> dict[str, Any]:
-    """The global and enclosed variables that a function reads and does not assign."""
-    code, scope = function.__code__, function.__globals__
-    loaded, stored = _names(code)
-    values = {name: scope[name] for name in loaded if name in scope and not name.startswith("__")}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # The variable has no value yet.
-            values[name] = cell.cell_contents
-    return {name: values[name] for name in sorted(values.keys() - stored)}
-
-
-@functools.lru_cache
-def _names(code: CodeType) -> tuple[set[str], set[str]]:
-    """The globals that code loads, and the outer variables that it stores, at any depth."""
-    steps = list(dis.get_instructions(code))
-    loaded = {step.argval for step in steps if step.opname == "LOAD_GLOBAL"}
-    stored = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
-    for inner in (_names(item) for item in code.co_consts if isinstance(item, CodeType)):
-        loaded, stored = loaded | inner[0], stored | inner[1]
-    return loaded, stored
-
-
-def _instructions(code: CodeType) -> str:
-    constants = [
-        _instructions(item) if isinstance(item, CodeType) else _outline(item, None)
-        for item in code.co_consts
-    ]
-    return repr([code.co_code, code.co_names, constants])

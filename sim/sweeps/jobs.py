@@ -1,6 +1,5 @@
 """One run of a sweep, packed for another process and played there."""
 
-import hashlib
 import io
 import json
 import marshal
@@ -17,7 +16,10 @@ import cloudpickle
 from sim.errors import InputError
 from sim.runs.manifest import Busy
 from sim.runs.starting import complete
+from sim.runs.versions import installed
 from sim.scenario import Scenario
+from sim.settings.checksums import digest
+from sim.settings.dependencies import before_runs, dependencies
 from sim.settings.description import describe
 from sim.sweeps.plan import Combination, PlannedRun
 
@@ -35,15 +37,20 @@ class Job(NamedTuple):
     seed: int
     folder: Path
     parent: Path | None
+    before_runs: dict[tuple[str, str], str]
+    """What the sweep's process knows of values that the user's code changes as it runs."""
 
     def unpack(self) -> Scenario:
         """The run's scenario, once it is clear that this process sees the same code."""
         scenario: Scenario = pickle.loads(self.scenario)
+        before_runs.update(self.before_runs)
         # Else a run could record the checksum of a script other than the one that it plays.
         if _digest(scenario) != self.digest:
             raise InputError(
-                "This worker sees other code than the sweep started with. Either your script was "
-                "edited meanwhile, or the worker does not share it or has another koinesim."
+                "This worker sees other code than the sweep started with. Either your script or "
+                "one of its modules was edited meanwhile, or your script changes a module's "
+                "variable, which a worker imports afresh, or the worker does not share your files "
+                "or has another koinesim."
             )
         return scenario.changed({"seed": self.seed})
 
@@ -63,17 +70,26 @@ def pack(runs: Sequence[PlannedRun], folder: Path) -> list[Job]:
         for stem, combination in combinations.items()
     }
     return [
-        Job(*packed[run.combination.stem], run.seed, folder / run.path, run.parent) for run in runs
+        Job(*packed[run.combination.stem], run.seed, folder / run.path, run.parent, before_runs)
+        for run in runs
     ]
 
 
-def play(scenario: Callable[[], Scenario], folder: Path, parent: Path | None) -> JobResult:
-    """Finish a run in this process. Building its scenario may fail like any other part of it."""
+def play(
+    scenario: Callable[[], Scenario],
+    folder: Path,
+    parent: Path | None,
+    waiting: Callable[[], None] = lambda: None,
+) -> JobResult:
+    """Finish a run in this process. Building its scenario may fail like any other part of it.
+
+    `waiting` is called now and then while it plays.
+    """
     deadline = time.monotonic() + GRACE
     try:
         while True:
             try:
-                complete(scenario(), folder, parent=parent)
+                complete(scenario(), folder, parent=parent, progress=lambda _: waiting())
                 return JobResult(folder, None)
             except Busy:
                 # The process of a lost worker may still be writing its last checkpoint.
@@ -85,7 +101,8 @@ def play(scenario: Callable[[], Scenario], folder: Path, parent: Path | None) ->
 
 
 def _digest(scenario: Scenario) -> str:
-    return hashlib.sha256(json.dumps(describe(scenario), sort_keys=True).encode()).hexdigest()
+    known = describe(scenario), dependencies(scenario), installed()["koinesim"]
+    return digest(json.dumps(known, sort_keys=True))
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
@@ -10,9 +11,12 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from sim.analysis import Results
 from sim.errors import InputError
-from sim.folder import replacing
+from sim.folder import read_json, replacing
+from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.session import Interrupted
 from sim.runs.starting import check, status
 from sim.scenario import Scenario
@@ -22,7 +26,13 @@ from sim.sweeps.jobs import JobResult, pack, play
 from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.local import cores, on_processes
 from sim.sweeps.plan import PlannedRun, choose_seeds, combinations
-from sim.sweeps.sweep_folder import check_unused, list_runs, locked_sweep
+from sim.sweeps.sweep_folder import (
+    check_unused,
+    check_versions,
+    list_runs,
+    locked_sweep,
+    under_earlier_names,
+)
 from sim.sweeps.worker import WorkerSetup
 
 
@@ -67,6 +77,7 @@ def sweep(
     client: Any = None,
     scheduler: str | None = None,
     patience: float = 120,
+    mix_versions: bool = False,
     report: bool = True,
     progress: Callable[[SweepProgress], None] | None = None,
 ) -> Results:
@@ -86,8 +97,11 @@ def sweep(
         client: A dask `Client` to play on, in place of `jobs`.
         scheduler: The address of a dask scheduler to play on, in place of `jobs`.
         patience: The seconds for which the scheduler may be silent or without workers.
+        mix_versions: Whether to go on although different versions of koinesim would then have
+            played the sweep's runs.
         report: Whether to write `report.html` too.
-        progress: A function that is given a `SweepProgress` now and then.
+        progress: A function that is given a `SweepProgress` now and then. Without one, a terminal
+            or a notebook shows a progress bar.
 
     Raises:
         SweepFailed: Some runs failed. The others were played to their end.
@@ -103,6 +117,7 @@ def sweep(
         raise InputError(f"A sweep cannot start from itself. Give it another folder than {out}.")
     runs = _plan(scenario, seeds, vary or {}, conditions or {}, parent)
     check_unused(folder)
+    runs = under_earlier_names(runs, folder)
     notices = _check_settings(runs)
     failures: dict[Path, str] = {}
     with ExitStack() as stack:
@@ -110,21 +125,21 @@ def sweep(
             client = stack.enter_context(connected(scheduler, patience))
         running_file = stack.enter_context(locked_sweep(folder))
         pending = _unfinished(runs, folder)
-        ending = _play(pending, running_file, jobs, client, patience)
-        notices += list_runs(folder, runs, parent)
-        if pending:
-            (folder / "report.html").unlink(missing_ok=True)
+        versions, differences = check_versions(folder, runs, pending, mix_versions)
+        # Only a run in this process calls `refresh`. While others play, the loop below does.
+        ending = _play(pending, running_file, jobs, client, patience, lambda: refresh())
+        notices += differences + list_runs(folder, runs, parent, versions)
         skipped = len(runs) - len(pending)
         state = SweepProgress(folder, len(runs), skipped, skipped, 0, tuple(notices))
-        tell = progress or (lambda _: None)
-        tell(state)
-        with _stoppable(folder), closing(ending):
-            for done in ending:
-                if done:
-                    state = _note(done, state, failures)
-                tell(state)
-        if report and state.finished:
-            Results(folder).report()
+        refresh = stack.enter_context(_reporting(folder, report, bool(pending)))
+        with watcher(progress, ProgressBar.of_sweep) as tell:
+            tell(state)
+            with _stoppable(folder), closing(ending):
+                for done in ending:
+                    if done:
+                        state = _note(done, state, failures)
+                    tell(state)
+                    refresh()
     if failures:
         raise SweepFailed(folder, failures, len(runs))
     return Results(folder)
@@ -160,12 +175,25 @@ def _plan(
 
 
 def _check_settings(runs: Sequence[PlannedRun]) -> list[str]:
-    """Build one run of each condition, and return what they have to say, each notice once."""
-    notices: dict[str, None] = {}
+    """Build one run of each condition, and return what they have to say, each notice once.
+
+    Of forks, those are built whose parents got furthest in games and in time: an event or a length
+    that comes too early for any parent does so for one of them.
+    """
+    by_combination = defaultdict(list)
     for run in runs:
-        if run.seed == runs[0].seed:
+        by_combination[run.combination.stem].append(run)
+    summaries = {p: read_json(p / "summary.json") for p in {run.parent for run in runs} if p}
+    notices: dict[str, None] = {}
+    for seeds in by_combination.values():
+        chosen = {seeds[0].seed: seeds[0]}
+        if summaries:
+            ends = [summaries[run.parent] for run in seeds if run.parent]
+            furthest = (np.argmax([end[unit] for end in ends]) for unit in ("games", "time"))
+            chosen = {seeds[place].seed: seeds[place] for place in furthest}
+        for run in chosen.values():
             try:
-                notices |= dict.fromkeys(check(run.scenario()))
+                notices |= dict.fromkeys(check(run.scenario(), parent=run.parent))
             except InputError as error:
                 raise InputError(f"In condition {run.combination.label!r}: {error}") from error
     return list(notices)
@@ -202,14 +230,36 @@ def _own_imports() -> tuple[str, ...]:
 
 
 def _play(
-    runs: Sequence[PlannedRun], running_file: Path, jobs: int | None, client: Any, patience: float
+    runs: Sequence[PlannedRun],
+    running_file: Path,
+    jobs: int | None,
+    client: Any,
+    patience: float,
+    waiting: Callable[[], None],
 ) -> Generator[JobResult | None]:
     folder, setup = running_file.parent, WorkerSetup(running_file, Path.cwd(), _own_imports())
     if client is not None:
         return on_cluster(pack(runs, folder), setup, client, patience)
     if jobs == 1 or not runs:
-        return (play(run.scenario, folder / run.path, run.parent) for run in runs)
+        return (play(run.scenario, folder / run.path, run.parent, waiting) for run in runs)
     return on_processes(pack(runs, folder), setup, jobs or cores())
+
+
+@contextmanager
+def _reporting(folder: Path, report: bool, playing: bool) -> Iterator[Callable[[], None]]:
+    """Yield a function that keeps the sweep's page fresh, and write the final page afterwards."""
+    if playing and report:
+        from sim.analysis.report.live import LiveSweepReport
+
+        with LiveSweepReport(folder) as live:
+            yield live.update
+            Results(folder).report()
+        return
+    if playing:
+        (folder / "report.html").unlink(missing_ok=True)
+    yield lambda: None
+    if report:
+        Results(folder).report()
 
 
 def _error_file(run: Path) -> Path:

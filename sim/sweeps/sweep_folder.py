@@ -1,16 +1,22 @@
 """Taking a folder for one sweep, and listing its runs there."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
 from sim.errors import InputError
-from sim.folder import FORMAT, read_json, refuse_links, write_json
-from sim.runs.manifest import Busy
-from sim.sweeps.plan import PlannedRun
+from sim.folder import FORMAT, inside, read_json, refuse_links, write_json
+from sim.runs.manifest import LENGTH, Busy, read_manifest, refuse_stale
+from sim.runs.versions import differing, installed, listed
+from sim.scenario import Scenario
+from sim.sweeps.plan import PlannedRun, label
 
 
 def check_unused(out: Path) -> None:
@@ -45,11 +51,76 @@ def locked_sweep(out: Path) -> Iterator[Path]:
         yield running_file
 
 
-def list_runs(out: Path, runs: Sequence[PlannedRun], parent: Path | None) -> list[str]:
+def under_earlier_names(runs: Sequence[PlannedRun], out: Path) -> list[PlannedRun]:
+    """Give runs the folders that they had before their project moved or koinesim was upgraded.
+
+    A folder is named after its varied values, and a path or a checksum among them then changes.
+    """
+    entries = read_json(out / "sweep.json")["runs"] if (out / "sweep.json").is_file() else []
+    planned = {run.combination.stem: run.combination for run in runs}
+    earlier: dict[str, dict[str, Path]] = defaultdict(dict)
+    try:
+        for entry in entries:
+            folder = inside(out, entry["folder"])
+            stem = folder.name.removesuffix(f"-seed-{entry['seed']}")
+            if stem not in planned and (folder / "scenario.json").is_file():
+                earlier[_pattern(entry["condition"], entry["settings"])][stem] = folder
+    except (KeyError, TypeError, AttributeError) as error:
+        path = out / "sweep.json"
+        raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
+    begun = {run.combination.stem for run in runs if (out / run.path).exists()}
+    for name, combination in planned.items():
+        others = earlier[_pattern(combination.condition, combination.settings)]
+        fitting = (s for s, folder in others.items() if _holds(folder, combination.scenario))
+        if name not in begun and (found := next(fitting, None)):
+            planned[name] = replace(combination, stem=found)
+            del others[found]
+    return [replace(run, combination=planned[run.combination.stem]) for run in runs]
+
+
+def _pattern(condition: str, settings: dict[str, Any]) -> str:
+    """A combination's name, without the values that hold a path or a checksum."""
+    steady = {k: v for k, v in settings.items() if not re.search(r"[/\\#]", str(v))}
+    return repr([label(condition, dict(sorted(steady.items()))), sorted(settings)])
+
+
+def _holds(folder: Path, scenario: Scenario) -> bool:
+    with suppress(InputError):
+        return bool(refuse_stale(folder, read_manifest(folder), scenario, (*LENGTH, "seed")))
+    return False
+
+
+def check_versions(
+    out: Path, runs: Sequence[PlannedRun], pending: Sequence[PlannedRun], mix: bool
+) -> tuple[list[str], list[str]]:
+    """Refuse to pool runs of several versions of koinesim, unless that is or was asked for.
+
+    Returns those versions, and a notice if the runs differ in the versions of any package.
+    """
+    folders = {out / run.path for run in runs} | {run.parent for run in pending if run.parent}
+    started = (folder for folder in sorted(folders) if (folder / "scenario.json").is_file())
+    stretches = [each for folder in started for each in read_manifest(folder)["played_by"]]
+    stretches += [installed()] if pending else []
+    versions = sorted({str(stretch.get("koinesim")) for stretch in stretches})
+    before = read_json(out / "sweep.json") if (out / "sweep.json").is_file() else {}
+    if len(versions) > 1 and not mix and not set(versions) <= set(before.get("versions") or ()):
+        raise InputError(
+            f"The runs of {out} would come from koinesim {' and '.join(versions)}, whose results "
+            "can differ, so nothing was played. Use a new folder, or pool them all the same with "
+            "mix_versions=True (--mix-versions)."
+        )
+    changed = differing(stretches)
+    return versions, [f"The runs come from several versions: {listed(changed)}."] * bool(changed)
+
+
+def list_runs(
+    out: Path, runs: Sequence[PlannedRun], parent: Path | None, versions: list[str]
+) -> list[str]:
     """Write `sweep.json`, and return a notice about runs on the disk that it leaves out."""
     content = {
         "format": FORMAT,
         "parent": parent and str(parent),
+        "versions": versions,
         "runs": [run.entry() for run in runs],
     }
     write_json(out / "sweep.json", content)

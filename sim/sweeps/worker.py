@@ -8,6 +8,7 @@ It is a plain subprocess, because no process pool keeps what docs/sweeps.md prom
   dask worker, which is a daemon. They also outlive a sweep that is killed.
 """
 
+import json
 import os
 import pickle
 import signal
@@ -26,6 +27,16 @@ from sim.sweeps.jobs import GRACE, POLL, Job, JobResult, play
 ATTEMPTS = 3
 """How often a run is started when its process keeps dying."""
 THREAD_POOLS = ("POLARS_MAX", "NUMBA_NUM", "OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "VECLIB_MAXIMUM")
+ROOT = Path(__file__).parents[2]
+BOOTSTRAP = f"""
+import json, sys
+root, imports = sys.argv[2], json.loads(sys.argv[3])
+sys.path = [root] * (root not in sys.path) + sys.path + imports
+import learning, scenarios, topology, {__name__} as worker
+sys.path = list(dict.fromkeys(imports + sys.path))
+worker.serve()
+"""
+"""The user's folders come first only once koinesim is imported: they may hold a `topology.py`."""
 
 
 class WorkerSetup(NamedTuple):
@@ -81,21 +92,16 @@ class Worker:
 
     def _start(self) -> subprocess.Popen[bytes]:
         pinned = {f"{pool}_THREADS": "1" for pool in THREAD_POOLS}
-        imports = os.pathsep.join([*self.setup.imports, *filter(None, sys.path)])
+        imports = json.dumps([*self.setup.imports, *map(str, filter(None, sys.path))])
         return subprocess.Popen(
-            [
-                sys.executable,
-                "-P",
-                "-c",
-                f"import {__name__} as w; w.serve()",
-                self.setup.running_file,
-            ],
+            [sys.executable, "-P", "-c", BOOTSTRAP, self.setup.running_file, ROOT, imports],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             cwd=self.setup.directory if self.setup.directory.is_dir() else None,
-            env=os.environ | pinned | {"PYTHONPATH": imports},
+            env=os.environ | pinned,
             # Ctrl-C goes to the sweep alone, which then stops each worker once.
-            start_new_session=True,
+            start_new_session=os.name == "posix",
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
@@ -10,88 +9,29 @@ from numpy.typing import NDArray
 
 from learning.game import GAP
 from sim.errors import InputError
+from sim.worlds.scale import Scale
 from sim.worlds.world import Entities
 
-MAX_KNOTS = 1024
-FARTHEST = 1e6
-"""How many ranges away a later world's reading may lie. Its square must fit in 32 bits."""
-
-
-@dataclass(frozen=True)
-class Scale:
-    """How one sensor's readings become percepts: a list of categories, or a line through knots."""
-
-    categories: tuple[str, ...] | None = None
-    raw: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    scaled: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    ranked: bool = False
-
-    @classmethod
-    def of(cls, readings: pl.Series, ranked: bool) -> "Scale":
-        """Fit a scale that takes these readings to 0..1, by their range or by their rank."""
-        if readings.dtype == pl.String:
-            return cls(categories=()).extended(readings)
-        values = readings.to_numpy()
-        values = values[np.isfinite(values)]
-        if not len(values) or values.min() == values.max():
-            return cls(raw=np.array([values[0] if len(values) else 0.0]), scaled=np.zeros(1))
-        if not ranked:
-            return cls(raw=np.array([values.min(), values.max()]), scaled=np.array([0.0, 1.0]))
-        distinct, counts = np.unique(values, return_counts=True)
-        middle = np.cumsum(counts) - counts / 2
-        ranks = (middle - middle[0]) / (middle[-1] - middle[0])
-        if len(distinct) > MAX_KNOTS:
-            after = np.searchsorted(ranks, np.linspace(0, 1, MAX_KNOTS // 2))
-            knots = np.union1d(after, np.maximum(after - 1, 0))
-            distinct, ranks = distinct[knots], ranks[knots]
-        return cls(raw=distinct, scaled=ranks, ranked=True)
-
-    def extended(self, readings: pl.Series) -> "Scale":
-        """Append the categories that are new. A numeric scale stays as it is."""
-        if self.categories is None:
-            return self
-        new = set(readings.drop_nulls().unique()) - set(self.categories)
-        return replace(self, categories=(*self.categories, *sorted(new)))
-
-    def percepts(self, readings: pl.Series) -> NDArray[np.float32]:
-        """Scale readings. A missing one becomes `GAP`."""
-        if self.categories is not None:
-            codes = readings.cast(pl.Enum(self.categories)).to_physical().cast(pl.Float32)
-            return codes.fill_null(float(GAP)).to_numpy()
-        values = readings.to_numpy()
-        known = np.isfinite(values)
-        with np.errstate(over="ignore"):
-            scaled = self._interpolate(np.where(known, values, self.raw[0]))
-        bounds = (0.0, 1.0) if self.ranked else (-FARTHEST, FARTHEST)
-        return np.where(known, scaled.clip(*bounds), GAP).astype(np.float32)
-
-    def _interpolate(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
-        raw = self.raw
-        if len(raw) == 1:
-            return values - raw[0]  # type: ignore[no-any-return]
-        left = np.searchsorted(raw, values).clip(1, len(raw) - 1) - 1 if self.ranked else 0
-        # The distance between two huge numbers can overflow, but half of it cannot.
-        factor = np.where(np.isinf(raw[left + 1] - raw[left]), 0.5, 1.0)
-        low, high = raw[left] * factor, raw[left + 1] * factor
-        along = (values * factor - low) / (high - low)
-        return self.scaled[left] + along * (self.scaled[left + 1] - self.scaled[left])  # type: ignore[no-any-return]
+NO_MOMENTS = 0.5, 1.0
 
 
 class Catalogue:
     """Percepts for every entity of every world. Sensors and categories are only appended."""
 
     def __init__(self, starting: Sequence[Entities]) -> None:
-        """The worlds at the start share one scale, which spans them all."""
+        """The worlds at the start share one scale, which spans the training rows of them all."""
         self.worlds: list[Entities] = []
         self.channels: tuple[str, ...] = ()
         self.categories: NDArray[np.int32] = np.empty(0, np.int32)
         self.centre: NDArray[np.float32] = np.empty(0, np.float32)
         self.spread: NDArray[np.float32] = np.empty(0, np.float32)
+        self.moments: NDArray[np.float32] = np.empty((0, 2, 0), np.float32)
+        """Each world's own centre and spread in training, shape (worlds, 2, sensors)."""
         self.features: list[NDArray[np.float32]] = []
         """Per world: entities by sensors, and a last row of `GAP` so that entity -1 pads."""
         self.sensed: NDArray[np.bool_] = np.empty((0, 0), np.bool_)
         self.largest = 1
-        self._scales: dict[str, Scale] = {}
+        self.scales: dict[str, Scale] = {}
         if starting:
             self._take_in(starting)
 
@@ -103,7 +43,7 @@ class Catalogue:
 
     def sensors_table(self) -> pl.DataFrame:
         """The content of `sensors.parquet`: each sensor's scale."""
-        scales = self._scales.values()
+        scales = self.scales.values()
         return pl.DataFrame(
             {
                 "channel": range(len(self.channels)),
@@ -124,10 +64,12 @@ class Catalogue:
     def entities_table(self, world: int) -> pl.DataFrame:
         """The content of `worlds/N.parquet`: each entity's split and labels."""
         entities = self.worlds[world]
+        seen = np.zeros_like(entities.training) if entities.seen is None else entities.seen
         return pl.DataFrame(
             [
                 pl.Series("entity", np.arange(len(entities.training), dtype=np.int32)),
                 pl.Series("split", ["test", "train"]).gather(entities.training.astype(np.uint32)),
+                pl.Series("seen", seen),
                 *(label.alias(f"label:{label.name}") for label in entities.labels),
             ]
         )
@@ -135,10 +77,10 @@ class Catalogue:
     def _take_in(self, worlds: Sequence[Entities]) -> None:
         """Rebind every attribute and change none in place, since `added` shares them."""
         known = len(self.channels)
-        self._scales = self._scales_with(worlds)
-        self.channels = tuple(self._scales)
+        self.scales = self._scales_with(worlds)
+        self.channels = tuple(self.scales)
         self.categories = np.array(
-            [len(scale.categories or ()) for scale in self._scales.values()], np.int32
+            [len(scale.categories or ()) for scale in self.scales.values()], np.int32
         )
         more = ((0, 0), (0, len(self.channels) - known))
         earlier = [np.pad(features, more, constant_values=GAP) for features in self.features]
@@ -147,17 +89,22 @@ class Catalogue:
         features = [np.full(shape, GAP, np.float32) for shape in shapes]
         sensed = np.zeros((len(worlds), len(position)), np.bool_)
         moments = np.zeros((2, len(position)), np.float32)
+        own = np.empty((len(self.worlds) + len(worlds), 2, len(position)), np.float32)
+        own[:, 0], own[:, 1] = NO_MOMENTS
+        own[: len(self.worlds), :, :known] = self.moments
         columns = [world.readings.to_dict() for world in worlds]
         for name, sensor in position.items():
             trained = []
             for number, world in enumerate(worlds):
                 if name in columns[number]:
-                    percepts = self._scales[name].percepts(columns[number][name])
+                    percepts = self.scales[name].percepts(columns[number][name])
                     features[number][:-1, sensor] = percepts
                     sensed[number, sensor] = True
                     trained.append(percepts[world.training & (percepts != GAP)])
+                    last = own[len(self.worlds) + number, :, sensor] = _moments(trained[-1])
             if sensor >= known:
-                moments[:, sensor] = _moments(np.concatenate(trained))
+                moments[:, sensor] = _moments(np.concatenate(trained)) if trained[1:] else last
+        self.moments = own
         self.centre = np.concatenate([self.centre, moments[0, known:]])
         self.spread = np.concatenate([self.spread, moments[1, known:]])
         self.features = earlier + features
@@ -167,14 +114,18 @@ class Catalogue:
         self.largest = max([self.largest, *sizes])
 
     def _scales_with(self, worlds: Sequence[Entities]) -> dict[str, Scale]:
-        parts: dict[str, list[pl.Series]] = {}
+        """Fit a scale for each new sensor. Held-out rows have no say in it."""
+        parts: dict[str, list[tuple[pl.Series, pl.Series]]] = {}
+        stored: dict[str, Scale] = {}
         for world in worlds:
+            fitted = pl.Series(world.training | world.scaled_by_all_rows)
+            stored |= world.scales
             for readings in world.readings:
-                parts.setdefault(readings.name, []).append(readings)
+                parts.setdefault(readings.name, []).append((readings, readings.filter(fitted)))
         ranked = frozenset[str]().union(*(world.ranked for world in worlds))
-        scales = dict(self._scales)
+        scales = dict(self.scales)
         for name, columns in parts.items():
-            textual = {column.dtype == pl.String for column in columns}
+            textual = {readings.dtype == pl.String for readings, _ in columns}
             if name in scales:
                 textual.add(scales[name].categories is not None)
             if len(textual) > 1:
@@ -182,18 +133,18 @@ class Catalogue:
                     f"The sensor {name!r} holds numbers in one world and categories in another. "
                     "List it under `categories` in both, or give it another name in one."
                 )
-            joined = pl.concat(columns)
-            scales[name] = (
-                scales[name].extended(joined)
-                if name in scales
-                else Scale.of(joined, name in ranked)
-            )
+            every, trained = (pl.concat(series) for series in zip(*columns, strict=True))
+            if name not in scales:
+                # A world that is only tested on has no training rows to go by.
+                fitting = trained if len(trained) else every
+                scales[name] = stored.get(name) or Scale.of(fitting, name in ranked)
+            scales[name] = scales[name].extended(trained).extended(every)
         return scales
 
 
 def _moments(percepts: NDArray[np.float32]) -> tuple[float, float]:
     """The mean, and a standard deviation that is safe to divide by."""
     if not len(percepts):
-        return 0.5, 1.0
+        return NO_MOMENTS
     spread = float(percepts.std(dtype=np.float64))
     return float(percepts.mean(dtype=np.float64)), spread if spread > 1e-6 else 1.0

@@ -1,6 +1,8 @@
 """Labelled feature vectors, in scenes whose candidates are all of different classes."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, NamedTuple
 
@@ -12,11 +14,11 @@ from pydantic import Field
 from sim.errors import InputError, suggest
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 from sim.worlds.archive import read_archive
-from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
+from sim.worlds.columns import Names, Sensing, blanked, counted, find, listing, read_split
 from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE, MAX_SENSORS, check_size
 from sim.worlds.scenes import ClassScenes
-from sim.worlds.splits import Splits, hold_out, members, remedy
-from sim.worlds.world import Entities, World
+from sim.worlds.splits import hold_out, members, remedy, tested_on_unseen
+from sim.worlds.world import Entities, Splits, World
 
 LABEL_NAMES = ("class", "label", "labels", "target", "category", "species", "y")
 SEPARATION = 4.0
@@ -67,13 +69,11 @@ class Classes(World, Layout):
 
     def load(self, random: np.random.Generator) -> Entities:
         """Read or generate the vectors, and hold some of each class out with `random`."""
-        records = self._records(random)
-        roles = self._roles(records)
-        records = self._chosen(records, roles.label)
-        source = records.source.name
+        whole = self._records(random)
+        roles, source = self._roles(whole), whole.source.name
+        records, kept = self._chosen(whole, roles.label)
         labels = self._labels(records, roles.label)
-        classes = labels.to_frame().with_row_index("row").group_by("class", maintain_order=True)
-        rows = {name: group["row"].to_numpy() for (name,), group in classes}
+        rows = rows_by_class(labels)
         if not self.candidates <= len(rows) <= MAX_CATEGORIES:
             raise InputError(
                 f"{source} has {len(rows):,} classes in {roles.label!r}. There must be at least "
@@ -85,33 +85,92 @@ class Classes(World, Layout):
         if roles.split:
             training = read_split(records, roles.split)
         else:
-            training = np.empty(len(labels), np.bool_)
-            for these in rows.values():
-                training[these] = hold_out(len(these), self.test_share, random)
-
-        splits, absent = Splits({}, {}), []
-        for split in members(training):
-            within = {n: r[training[r] == (split == "train")] for n, r in rows.items()}
-            present = [these for these in within.values() if len(these)]
-            if len(present) < self.candidates:
-                splits.lacking[split] = (
-                    f"The {split} split of {source} has {len(present)} of the {len(rows)} classes, "
-                    f"too few for world.candidates = {self.candidates}. "
-                    + remedy(split, by_share=not roles.split)
-                )
-                continue
-            splits.scenes[split] = ClassScenes(present, self.candidates)
-            if lost := [name for name, these in within.items() if not len(these)]:
-                absent.append(f"Classes with no row in the {split} split: {listing(lost)}.")
+            training = self._hold_out(whole, roles.label, random)[kept]
+        divide = partial(self._divide, source, rows, not roles.split)
+        entities = tested_on_unseen(source, readings, labels.to_frame(), training, divide)
         notices = [
             f"{source}: {counted(len(training), 'row')} ({training.sum():,} train, "
             f"{(~training).sum():,} test{', by its own split' if roles.split else ''}) in "
             f"{len(rows):,} classes: {listing(list(rows))}.",
+            *entities.notices,
             *records.notices,
-            *absent,
-            *sensing.notices(readings),
         ]
-        return Entities(readings, labels.to_frame(), *splits, training, notices=tuple(notices))
+        for split, in_split in members(
+            training, None if entities.tests_seen else entities.seen
+        ).items():
+            lost = set(rows) - set(labels.gather(in_split).unique())
+            if lost and split in entities.scenes:
+                notices.append(
+                    f"Classes with no row in the {split} split: {listing(sorted(lost))}."
+                )
+        return replace(entities, notices=(*notices, *sensing.notices(readings)))
+
+    def used_frames(self) -> dict[str, pl.DataFrame]:
+        """The frame without the values of unused columns, or the features of unused classes."""
+        if self.frame is None:
+            return {}
+        whole = self._records(np.random.default_rng(0))
+        roles = self._roles(whole)
+        records, kept = self._chosen(whole, roles.label)
+        sensed = Sensing(records).usable(roles.sensed)
+        frame = blanked(self.frame, whole, {*sensed, roles.label, roles.split or roles.label})
+        if kept.all():
+            return {"frame": frame}
+        # The other rows keep their place and class, on which the split of these depends.
+        features = set(sensed) - set(_likely_labels(whole.cells.columns))
+        chosen = (
+            pl.when(pl.Series(kept)).then(pl.nth(number)).alias(frame.columns[number])
+            for number, name in enumerate(whole.cells.columns)
+            if name in features
+        )
+        return {"frame": frame.with_columns(chosen)}
+
+    def has_own_split(self, random: np.random.Generator) -> bool:
+        """Whether the data says which rows are for the test. Generating it uses `random`."""
+        return self._roles(self._records(random)).split is not None
+
+    def _hold_out(
+        self, records: Records, label: str, random: np.random.Generator
+    ) -> NDArray[np.bool_]:
+        """Split all the rows of the data, so that `only`, `drop` and `label` move none of them.
+
+        Each class of the data's own class column gives its share.
+        """
+        count, share = records.cells.height, self.test_share
+        likely = _likely_labels(records.cells.columns)
+        readable = len(likely) == 1 and records.kind(likely[0]) in ("numbers", "text")
+        groups = [*rows_by_class(records.text(likely[0])).values()] if readable else []
+        if len(groups) > MAX_CATEGORIES or not any(round(len(rows) * share) for rows in groups):
+            groups = [np.arange(count)]
+        training = np.empty(count, np.bool_)
+        for rows in groups:
+            training[rows] = hold_out(len(rows), share, random)
+        # In a small table, chance could leave a class of another column out of the test.
+        for rows in rows_by_class(records.text(label)).values():
+            if training[rows].all() and round(len(rows) * share):
+                training[random.choice(rows)] = False
+        return training
+
+    def _divide(
+        self,
+        source: str,
+        rows: dict[str, NDArray[np.intp]],
+        by_share: bool,
+        training: NDArray[np.bool_],
+        left_out: NDArray[np.bool_],
+    ) -> Splits:
+        splits = Splits({}, {})
+        for split in members(training):
+            playing = (training == (split == "train")) & ~left_out
+            present = [these[playing[these]] for these in rows.values() if playing[these].any()]
+            if len(present) >= self.candidates:
+                splits.scenes[split] = ClassScenes(present, self.candidates)
+            else:
+                splits.lacking[split] = (
+                    f"The {split} split of {source} has {len(present)} of the {len(rows)} classes, "
+                    f"too few for world.candidates = {self.candidates}. {remedy(split, by_share)}"
+                )
+        return splits
 
     def _records(self, random: np.random.Generator) -> Records:
         if self.path is not None and self.frame is not None:
@@ -148,9 +207,7 @@ class Classes(World, Layout):
         columns = records.cells.columns
         dropped = find(records, "drop", self.drop)
         by_case = {name.lower(): name for name in reversed(columns) if name not in dropped}
-        likely = [by_case[name] for name in LABEL_NAMES if name in by_case]
-        # Beside an `x`, `y` is a coordinate.
-        likely = [name for name in likely if name.lower() != "y" or "x" not in by_case]
+        likely = _likely_labels([name for name in columns if name not in dropped])
         if self.label:
             (label,) = find(records, "label", [self.label])
         elif len(likely) == 1:
@@ -164,9 +221,10 @@ class Classes(World, Layout):
         claimed = {label, split, *dropped}
         return Roles(label, split, [name for name in columns if name not in claimed])
 
-    def _chosen(self, records: Records, label: str) -> Records:
+    def _chosen(self, records: Records, label: str) -> tuple[Records, NDArray[np.bool_]]:
+        """The records of the classes in `only`, and for each row whether it is among them."""
         if self.only is None:
-            return records
+            return records, np.ones(records.cells.height, np.bool_)
         labels = records.required(label)
         known = labels.unique(maintain_order=True).to_list()
         if unknown := [name for name in self.only if name not in known]:
@@ -175,7 +233,7 @@ class Classes(World, Layout):
                 + suggest(unknown[0], known)
             )
         kept: NDArray[np.bool_] = labels.is_in(self.only).to_numpy()
-        return replace(records, cells=records.cells.filter(kept), lines=records.lines[kept])
+        return replace(records, cells=records.cells.filter(kept), lines=records.lines[kept]), kept
 
     @staticmethod
     def _labels(records: Records, column: str) -> pl.Series:
@@ -187,3 +245,20 @@ class Classes(World, Layout):
                 "of world.missing."
             )
         return labels
+
+
+def rows_by_class(labels: pl.Series) -> dict[str, NDArray[np.intp]]:
+    """The rows of each class, with the classes in the order of their first rows."""
+    numbered = labels.to_frame("class").with_row_index("row")
+    groups = numbered.group_by("class", maintain_order=True).agg("row")
+    return {
+        name: rows.to_numpy() for name, rows in zip(groups["class"], groups["row"], strict=True)
+    }
+
+
+def _likely_labels(columns: Sequence[str]) -> list[str]:
+    """The columns whose names say that they hold classes."""
+    by_case = {name.lower(): name for name in reversed(columns)}
+    # Beside an `x`, `y` is a coordinate.
+    names = [name for name in LABEL_NAMES if name != "y" or "x" not in by_case]
+    return [by_case[name] for name in names if name in by_case]

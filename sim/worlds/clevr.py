@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from sim.errors import InputError, suggest
-from sim.settings.description import checksum
+from sim.settings.checksums import checksum
 from sim.worlds.columns import counted
 from sim.worlds.scenes import SceneSize
 from sim.worlds.splits import fixed_splits, hold_out, random_splits

@@ -70,6 +70,14 @@ def read_split(records: Records, column: str) -> NDArray[np.bool_]:
     return cells.is_in(TRAIN).to_numpy()
 
 
+def blanked(frame: pl.DataFrame, records: Records, used: Collection[str]) -> pl.DataFrame:
+    """The frame behind these records, with only the names left of the columns that are not used."""
+    names = zip(frame.columns, records.cells.columns, strict=True)
+    return frame.with_columns(
+        pl.lit(None).alias(given) for given, name in names if name not in used
+    )
+
+
 @dataclass
 class Sensing:
     """Turns columns into readings, and keeps an account of it for the user."""
@@ -99,6 +107,11 @@ class Sensing:
                 f"{MAX_CATEGORIES_IN_ALL:,}. {fix}"
             )
         return pl.DataFrame(sensors)
+
+    def usable(self, columns: Sequence[str]) -> list[str]:
+        """Those of these columns that hold numbers or make a sensor: not names or dates, say."""
+        types = self.records.cells.schema
+        return [c for c in columns if types[c].is_numeric() or self._sensor(c) is not None]
 
     def notices(self, readings: pl.DataFrame, ranked: Collection[str] = ()) -> list[str]:
         """Say which sensors there are, and what was left out or looks doubtful."""

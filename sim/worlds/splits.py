@@ -1,19 +1,16 @@
 """Holding entities out for the test, so that no test scene holds one that was trained on."""
 
-from typing import NamedTuple
+from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
+from sim.worlds.columns import counted
 from sim.worlds.scenes import FixedScenes, RandomScenes
-from sim.worlds.world import Scenes, SplitName
+from sim.worlds.world import Divide, Entities, SplitName, Splits
 
-
-class Splits(NamedTuple):
-    """The scenes of each split, and for a split without any, the reason."""
-
-    scenes: dict[SplitName, Scenes]
-    lacking: dict[SplitName, str]
+REPEAT, ON_SEEN_ROWS = "equal a training row", "the test is on seen rows"
 
 
 def hold_out(count: int, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
@@ -23,9 +20,64 @@ def hold_out(count: int, share: float, random: np.random.Generator) -> NDArray[n
     return training
 
 
-def members(training: NDArray[np.bool_]) -> dict[SplitName, NDArray[np.intp]]:
-    """The entities in each split."""
-    return {"train": np.flatnonzero(training), "test": np.flatnonzero(~training)}
+def tested_on_unseen(
+    source: str,
+    readings: pl.DataFrame,
+    labels: pl.DataFrame,
+    training: NDArray[np.bool_],
+    divide: Divide,
+) -> Entities:
+    """The entities of a table, whose test leaves out the rows that equal a training row.
+
+    If that leaves no test scene, those rows stay in, and a notice says so.
+    """
+    seen = _seen(readings, training)
+    splits = divide(training, seen)
+    entities = Entities(readings, labels, *splits, training, seen=seen, divide=divide)
+    if not seen.any():
+        return entities
+    copies = f"{seen.sum():,} of its {counted((~training).sum(), 'test row')}"
+    if "test" in entities.scenes:
+        return replace(entities, notices=(f"{source}: left out {copies}, which {REPEAT}.",))
+    entities = redivided(entities, training, keep_seen=True)
+    notice = f"{source}: {ON_SEEN_ROWS}, since {copies} {REPEAT} and too few others are left."
+    return replace(entities, notices=(notice,) if entities.tests_seen else ())
+
+
+def redivided(entities: Entities, training: NDArray[np.bool_], keep_seen: bool) -> Entities:
+    """The entities under another split. `keep_seen` tests also on copies of training rows."""
+    if entities.divide is None:
+        return entities
+    seen = _seen(entities.readings, training)
+    scenes, lacking = entities.divide(training, seen & (not keep_seen))
+    tests_seen = keep_seen and bool(seen.any()) and "test" in scenes
+    notices = [notice for notice in entities.notices if REPEAT not in notice]
+    if tests_seen:
+        notices.append(f"In one world, {ON_SEEN_ROWS}: {seen.sum():,} test rows {REPEAT}.")
+    return replace(
+        entities,
+        scenes=scenes,
+        lacking=lacking,
+        training=training,
+        seen=seen,
+        tests_seen=tests_seen,
+        notices=tuple(notices),
+    )
+
+
+def _seen(readings: pl.DataFrame, training: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Per row: whether it is held out and equals a training row in every sensor, gaps included."""
+    rows = readings.hash_rows()
+    known: NDArray[np.bool_] = rows.is_in(rows.filter(training).implode()).to_numpy()
+    return known & ~training
+
+
+def members(
+    training: NDArray[np.bool_], left_out: NDArray[np.bool_] | None = None
+) -> dict[SplitName, NDArray[np.intp]]:
+    """The entities in each split, less the held-out ones that are `left_out`."""
+    test = ~training if left_out is None else ~(training | left_out)
+    return {"train": np.flatnonzero(training), "test": np.flatnonzero(test)}
 
 
 def remedy(split: SplitName, by_share: bool) -> str:
@@ -36,11 +88,15 @@ def remedy(split: SplitName, by_share: bool) -> str:
 
 
 def random_splits(
-    source: str, training: NDArray[np.bool_], size: tuple[int, int], by_share: bool
+    source: str,
+    training: NDArray[np.bool_],
+    size: tuple[int, int],
+    by_share: bool,
+    left_out: NDArray[np.bool_] | None = None,
 ) -> Splits:
     """Scenes of any `size` entities of a split. `by_share`: whether `test_share` made the split."""
     splits = Splits({}, {})
-    for split, rows in members(training).items():
+    for split, rows in members(training, left_out).items():
         if len(rows) >= size[1]:
             splits.scenes[split] = RandomScenes(rows, *size)
             continue

@@ -1,5 +1,7 @@
 """A user's table: one entity per row, one sensor per column."""
 
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -10,11 +12,11 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
-from sim.worlds.columns import Names, Sensing, counted, find, listing, read_split
+from sim.worlds.columns import Names, Sensing, blanked, counted, find, listing, read_split
 from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import Splits, fixed_splits, hold_out, random_splits
-from sim.worlds.world import Entities, World
+from sim.worlds.splits import fixed_splits, hold_out, random_splits, tested_on_unseen
+from sim.worlds.world import Entities, Splits, World
 
 
 class Table(World, Layout):
@@ -61,39 +63,68 @@ class Table(World, Layout):
 
     def load(self, random: np.random.Generator) -> Entities:
         """Read the table, choose its sensors, and hold rows out with `random`."""
-        if self.path is not None:
-            records = read_table(self.path, self)
-        else:
-            assert self.frame is not None
-            records = frame_records(self.frame, self, Source("world.frame", "world", "row"))
-        roles = self._roles(records)
-        claimed = {name for role in ("drop", "labels", "scene", "split") for name in roles[role]}
-        wanted = records.cells.columns if self.columns is None else roles["columns"]
-        sensed = [name for name in wanted if name not in claimed]
+        records = self._records()
+        roles, source = self._roles(records), records.source.name
         sensing = Sensing(records, set(roles["categories"]), set(roles["numbers"]))
-        readings = sensing.readings(sensed)
+        readings = sensing.readings(self._sensed(records, roles))
         ranked = self._ranked(readings, roles["rank"])
 
         training = read_split(records, *roles["split"]) if self.split else None
+        scene, notes = None, list[str]()
         if self.scene:
-            training, splits, notes = self._given_scenes(
+            training, scene, notes = self._given_scenes(
                 records, roles["scene"][0], training, random
             )
-        else:
-            if training is None:
-                training = hold_out(readings.height, self.test_share, random)
-            splits = random_splits(records.source.name, training, self.scene_size, not self.split)
-            notes = []
+        elif training is None:
+            training = hold_out(readings.height, self.test_share, random)
+        labels = pl.DataFrame([records.text(name) for name in roles["labels"]])
+        divide = partial(self._divide, source, scene)
+        entities = tested_on_unseen(source, readings, labels, training, divide)
         notices = [
-            f"{records.source.name}: {counted(len(training), 'row')} "
+            f"{source}: {counted(len(training), 'row')} "
             f"({training.sum():,} train, {(~training).sum():,} test).",
+            *entities.notices,
             *records.notices,
             *notes,
             *sensing.notices(readings, ranked),
             *([f"Labels only: {listing(roles['labels'])}."] if roles["labels"] else []),
         ]
-        labels = pl.DataFrame([records.text(name) for name in roles["labels"]])
-        return Entities(readings, labels, *splits, training, ranked, tuple(notices))
+        return replace(entities, ranked=ranked, notices=tuple(notices))
+
+    def used_frames(self) -> dict[str, pl.DataFrame]:
+        """The frame without the values of the columns that the run does not use."""
+        if self.frame is None:
+            return {}
+        records = self._records()
+        roles = self._roles(records)
+        sensing = Sensing(records, set(roles["categories"]), set(roles["numbers"]))
+        used = {*sensing.usable(self._sensed(records, roles))}
+        used |= {*roles["labels"], *roles["scene"], *roles["split"]}
+        return {"frame": blanked(self.frame, records, used)}
+
+    def _records(self) -> Records:
+        if self.path is not None:
+            return read_table(self.path, self)
+        assert self.frame is not None
+        return frame_records(self.frame, self, Source("world.frame", "world", "row"))
+
+    def _sensed(self, records: Records, roles: dict[str, list[str]]) -> list[str]:
+        claimed = {name for role in ("drop", "labels", "scene", "split") for name in roles[role]}
+        wanted = records.cells.columns if self.columns is None else roles["columns"]
+        return [name for name in wanted if name not in claimed]
+
+    def _divide(
+        self,
+        source: str,
+        scene: NDArray[np.intp] | None,
+        training: NDArray[np.bool_],
+        left_out: NDArray[np.bool_],
+    ) -> Splits:
+        if scene is None:
+            return random_splits(source, training, self.scene_size, not self.split, left_out)
+        sizes = np.bincount(scene, weights=~left_out)[scene]
+        playable = np.where((sizes > 1) & ~left_out, scene, -1)
+        return fixed_splits(source, training, playable, not self.split)
 
     def _roles(self, records: Records) -> dict[str, list[str]]:
         """The columns that each setting names, once it is clear that they do not conflict."""
@@ -131,8 +162,8 @@ class Table(World, Layout):
         column: str,
         training: NDArray[np.bool_] | None,
         random: np.random.Generator,
-    ) -> tuple[NDArray[np.bool_], Splits, list[str]]:
-        """Group the rows by the scene column, and split whole scenes."""
+    ) -> tuple[NDArray[np.bool_], NDArray[np.intp], list[str]]:
+        """Split whole scenes. Returns each row's split, its scene's number, and notices."""
         names = records.required(column)
         distinct = names.unique(maintain_order=True)
         scene = names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
@@ -169,5 +200,4 @@ class Table(World, Layout):
                 f"Left out {counted((~playable).sum(), 'scene')} of one row, where there is "
                 f"nothing to tell apart. The first is at {records.at(playable.argmin())}."
             )
-        scene = np.where(playable, scene, -1)
-        return training, fixed_splits(records.source.name, training, scene, not self.split), notes
+        return training, scene, notes

@@ -1,15 +1,16 @@
 """What every kind of world provides: entities, their readings, and a way to draw scenes."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal, NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from sim.settings.base import Settings
+from sim.worlds.scale import Scale
 
 SplitName = Literal["train", "test"]
 
@@ -27,6 +28,17 @@ class Scenes(Protocol):
 
     def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
         """Turn each row of numbers into a row of `largest` entities, padded at the end with -1."""
+
+
+class Splits(NamedTuple):
+    """The scenes of each split, and for a split without any, the reason."""
+
+    scenes: dict[SplitName, Scenes]
+    lacking: dict[SplitName, str]
+
+
+Divide = Callable[[NDArray[np.bool_], NDArray[np.bool_]], Splits]
+"""Makes a world's scenes, given which entities are for training and which are in no scene."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +60,16 @@ class Entities:
     """What was understood, and what was left out and why, as lines for the user."""
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     """Further tables for the run folder, by name. World N's are `worlds/NAME-N.parquet`."""
+    seen: NDArray[np.bool_] | None = None
+    """Per entity: whether it is held out, and yet reads the same as a training entity."""
+    tests_seen: bool = False
+    """Whether the test has the `seen` entities too, for want of others."""
+    divide: Divide | None = None
+    """With it, a resumed run can be given the split that its folder stored."""
+    scales: Mapping[str, Scale] = field(default_factory=dict)
+    """Scales to use in place of fitting them, by sensor. A resumed run brings its own."""
+    scaled_by_all_rows: bool = False
+    """Whether held-out rows count when a scale is fitted, as in runs begun in format 1."""
 
 
 class World(Settings):

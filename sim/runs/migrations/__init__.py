@@ -28,7 +28,8 @@ from sim.events import Event
 from sim.scenario import Scenario
 from sim.settings.base import types_in
 from sim.settings.channel import Channel
-from sim.settings.description import describe, is_ours
+from sim.settings.description import describe
+from sim.settings.user_code import is_ours
 from sim.worlds import World
 
 

@@ -15,7 +15,7 @@ from platformdirs import user_cache_path
 
 from sim.errors import InputError
 from sim.folder import write_table
-from sim.settings.description import checksum
+from sim.settings.checksums import checksum
 from sim.worlds.vision.scene_files import Picture, SceneGraph
 
 BATCH = 100

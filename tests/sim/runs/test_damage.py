@@ -7,7 +7,8 @@ import pytest
 from polars.testing import assert_frame_equal
 from small_runs import assert_same_run, small
 
-from sim import Evaluate, Event, InputError, describe, fork, resume, runs, stored_scenario
+from sim import Evaluate, Event, InputError, describe, fork, resume, stored_scenario
+from sim.runs import playing
 from sim.runs.checkpoints import checkpoints, fork_point
 
 RATE = 0.1
@@ -25,12 +26,11 @@ def test_a_missing_past_is_named_and_can_be_played_again(pattern, harm, play, tm
     assert_same_run(play(scenario), resume(folder, games=3000, report=False))
 
 
-def test_a_condensed_fork_cannot_go_back_behind_its_curves(play, tmp_path):
+def test_a_fork_without_a_log_can_go_back_to_any_state(play, tmp_path):
     scenario, folder = small(keep_log=False, window=100), tmp_path / "fork"
     fork(play(scenario.changed({"games": 1000})).folder, folder, {"games": 2000}, report=False)
     checkpoints(folder)[-1].unlink()
-    with pytest.raises(InputError, match="cannot be continued"):
-        resume(folder, games=3000)
+    assert_frame_equal(resume(folder, games=3000, report=False).curves(), play(scenario).curves())
     shutil.rmtree(folder / "checkpoints")
     assert_frame_equal(resume(folder, games=3000, report=False).curves(), play(scenario).curves())
 
@@ -44,7 +44,7 @@ def test_a_fork_with_checkpoints_of_its_own_needs_neither_parent_nor_first_state
 
 
 def test_a_parent_may_play_on_while_it_is_forked(play, tmp_path, monkeypatch):
-    parent, refuse_used = play(small(games=1000)).folder, runs.refuse_used
+    parent, refuse_used = play(small(games=1000)).folder, playing.refuse_used
 
     def meanwhile(folder):
         if folder.exists():  # The fork has been prepared, and nothing is copied yet.
@@ -53,7 +53,7 @@ def test_a_parent_may_play_on_while_it_is_forked(play, tmp_path, monkeypatch):
         refuse_used(folder)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "refuse_used", meanwhile)
+        patch.setattr(playing, "refuse_used", meanwhile)
         child = fork(parent, tmp_path / "fork", {"games": 3000}, report=False)
     assert_same_run(play(small()), child)
 

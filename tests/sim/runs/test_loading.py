@@ -124,3 +124,10 @@ def test_only_outer_commas_separate_values():
 def test_malformed_settings_are_refused(text):
     with pytest.raises(InputError):
         parse_variation(text)
+
+
+@pytest.mark.parametrize("text", ["", "# Later.\n"])
+def test_an_empty_file_is_refused(text, tmp_path):
+    (path := tmp_path / "empty.toml").write_text(text)
+    with pytest.raises(InputError, match="holds no settings"):
+        load_scenario(path)

@@ -9,12 +9,11 @@ import numpy as np
 
 from learning import Grounded, Setup, Turn
 from sim import complete
-from sim.runs import manifest, session
+from sim.runs import versions, session
 
 
 def warm_up():
-    for name in {"koinesim", *manifest.LIBRARIES} - {"torch"}:
-        manifest._version(name)
+    versions.installed()
     one, yes = np.ones(1, np.float32), np.ones(1, bool)
     none, random = np.zeros(1, np.int32), np.random.default_rng(0)
     setup = Setup(1, yes, yes, none, 1, ("a",), none, one, one, 2, random)

@@ -3,7 +3,8 @@
 import pytest
 from watching_sweeps import listed, log
 
-from sim import InputError, run, sweep
+from learning import Naming
+from sim import InputError, Scenario, run, sweep
 
 
 def serially(scenario, out, **options):
@@ -48,3 +49,26 @@ def test_a_missing_seed_a_changed_past_and_a_changed_burn_in_are_refused(own, tm
     serially(own.changed({"games": 300}), tmp_path / "burn-in", seeds=1)
     with pytest.raises(InputError, match="do not fit"):
         serially(own, tmp_path / "s", start_from=burn_in)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"games": 10}, "already played 20"),
+        ({"events": [{"kind": "learning-off", "at_game": 5}]}, "can never fire"),
+    ],
+)
+def test_forks_are_checked_before_any_is_played(changes, message, tmp_path):
+    scenario = Scenario(learner=Naming(), topology={"agents": 50}, games=20, test_games=0)
+    options = {"seeds": 2, "jobs": 1, "report": False}
+    first = sweep(scenario, tmp_path / "first", **options)
+    arms = {"fine": {}, "wrong": changes}
+    with pytest.raises(InputError, match=f"'wrong'.*{message}"):
+        sweep(
+            scenario.changed({"games": 40}),
+            tmp_path / "s",
+            conditions=arms,
+            start_from=first,
+            **options,
+        )
+    assert not (tmp_path / "s").exists()

@@ -17,14 +17,14 @@ def world(rank=False, split=None, **columns):
 def test_numbers_span_0_to_1_and_categories_are_codes():
     split = ["train", "train", "train", "test"]
     catalogue = Catalogue([world(x=[10, 15, None, 30], c=["b", "a", "b", None], split=split)])
-    assert_array_equal(catalogue.features[0], [[0, 1], [0.25, 0], [GAP, 1], [1, GAP], [GAP, GAP]])
+    assert_array_equal(catalogue.features[0], [[0, 1], [1, 0], [GAP, 1], [4, GAP], [GAP, GAP]])
     assert catalogue.categories.tolist() == [0, 2]
-    assert (catalogue.centre[0], catalogue.spread[0]) == (0.125, 0.125)
+    assert (catalogue.centre[0], catalogue.spread[0]) == (0.5, 0.5)
     assert catalogue.sensors_table().rows() == [
-        (0, "x", None, [0.0, 1.0], [10.0, 30.0]),
+        (0, "x", None, [0.0, 1.0], [10.0, 15.0]),
         (1, "c", ["a", "b"], None, None),
     ]
-    assert catalogue.entities_table(0).rows() == list(enumerate(split))
+    assert catalogue.entities_table(0)["entity", "split"].rows() == list(enumerate(split))
 
 
 def test_starting_worlds_share_one_scale():
@@ -42,6 +42,9 @@ def test_a_later_world_changes_nothing_that_came_before():
     assert first.categories.tolist() == [0, 2]
     assert later.categories.tolist() == [0, 3, 0]
     assert_array_equal(later.features[0][:, :2], first.features[0])
+    assert_allclose(later.moments[0, :, 0], [0.5, np.sqrt(1 / 6)])
+    assert later.moments[:, 0, 2].tolist() == [0.5, 0.5]
+    assert later.moments[0, 1, 2] == 1
     assert_array_equal(later.centre[:2], first.centre)
     assert_array_equal(later.features[1][:-1], [[-1, 2, 0], [2, 1, 0.5], [1e6, 2, 1]])
 

@@ -1,0 +1,265 @@
+"""The graph, splits and scales that a run began with, kept in its folder for resumes and forks."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sim.errors import InputError
+from sim.folder import write_table
+from sim.metrics.log import read
+from sim.runs.checkpoints import read_archive, write_archive
+from sim.runs.migrations import splits
+from sim.runs.migrations.first_sensors import with_first_readings
+from sim.settings.description import describe, replaced
+from sim.state.origin import Origin
+from sim.worlds import Catalogue, Entities, World
+from sim.worlds.scale import Scale
+from sim.worlds.splits import redivided
+from topology import GraphFunction, Network, Society, Topology
+from topology.cleaning import EDGE_VALUES
+from topology.graphs import GraphTopology
+
+ATTRIBUTE = "attribute:"
+
+
+class RecordedOrigin(Origin):
+    """An origin that remembers what it supplied, and can write that into a folder."""
+
+    def __init__(self, seed: int) -> None:
+        super().__init__(seed)
+        self._tables: dict[str, pl.DataFrame] = {}
+        self._notices: list[str] = []
+        self._worlds: dict[str, dict[str, Any]] = {}
+        self.statistics: dict[str, Any] = {}
+        """Those of the graph at the start."""
+
+    def society(self, topology: Topology) -> Society:
+        society = self._society(topology)
+        self.statistics = self.statistics or society.statistics(
+            self.streams.generator("statistics")
+        )
+        self._notices = list(society.notices)
+        names = pl.Series("community", society.communities, pl.String).to_frame()
+        self._tables["communities"] = names.select(
+            pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "community"
+        )
+        if (edges := _edges(society)) is not None:
+            self._tables |= {"graph": edges, "founders": _founders(society)}
+        return society
+
+    def entities(self, world: World) -> Entities:
+        description = describe(world)
+        entities = self._entities(world, description)
+        self._worlds[_key(description)] = {
+            "description": description,
+            "training": entities.training,
+            "tests_seen": entities.tests_seen,
+            "scaled_by_all_rows": entities.scaled_by_all_rows,
+            "notices": list(entities.notices),
+        }
+        return entities
+
+    def write(self, folder: Path, catalogue: Catalogue) -> None:
+        """Store all that was supplied so far. A graph that the folder has stays as it is."""
+        for name, table in self._tables.items():
+            if not (path := folder / f"{name}.parquet").exists():
+                write_table(path, table)
+        self._tables = {}
+        numeric = {name: asdict(s) for name, s in catalogue.scales.items() if s.categories is None}
+        record: dict[str, Any] = {"notices": self._notices, "statistics": self.statistics}
+        record |= {"worlds": [*self._worlds.values()], "scales": numeric}
+        write_archive(folder / "origin.npz", record)
+
+    def _society(self, topology: Topology) -> Society:
+        return super().society(topology)
+
+    def _entities(self, world: World, description: Any) -> Entities:
+        return super().entities(world)
+
+
+class StoredOrigin(RecordedOrigin):
+    """Supplies what a folder stored. Only what is new to the run is drawn from the seed."""
+
+    def __init__(
+        self, folder: Path, manifest: dict[str, Any], scenario: Any, in_use: list[Any] | None
+    ) -> None:
+        """`scenario` describes what is played now, and `in_use` any saved state's worlds."""
+        super().__init__(manifest["origin_seed"])
+        self._folder, self._first_format = folder, manifest["first_format"]
+        self._stored_notices: list[str] | None = None
+        self._scales: dict[str, Scale] = {}
+        self._unrecorded: tuple[str, str, list[Any]] | None = None
+        path = folder / "origin.npz"
+        if path.exists():
+            with _damaged(path):
+                record = read_archive(path)
+                for world in record["worlds"]:
+                    world["description"] = replaced(world["description"], manifest["renamed"])
+                    self._worlds[_key(world["description"])] = world
+                self._scales = {name: _scale(**s) for name, s in record["scales"].items()}
+                self.statistics = json.loads(
+                    json.dumps(dict(record["statistics"]), allow_nan=False)
+                )
+                self._stored_notices = list(map(str, record["notices"]))
+        elif self._first_format == 1:
+            self._unrecorded = _key(manifest["scenario"]), _key(scenario), in_use or []
+        elif in_use is not None:
+            raise InputError(
+                f"{folder} cannot be continued, because origin.npz is missing. Put it back, or "
+                f"delete {folder / 'checkpoints'} and resume: the run is then played again."
+            )
+
+    def _society(self, topology: Topology) -> Society:
+        path = self._folder / "graph.parquet"
+        if not path.exists():
+            if (self._folder / "founders.parquet").exists() and self._stored_notices is not None:
+                raise InputError(f"{self._folder} cannot be continued: {path.name} is missing.")
+            return super()._society(topology)
+        edges, founders = read(path), self._stored_founders()
+        # A user's function may ignore its seed, or read what is gone, so it is not asked again.
+        for stored in (True, False) if isinstance(topology, GraphFunction) else (False, True):
+            if not stored:
+                society = super()._society(topology)
+                founders = _founders(society) if founders is None else founders
+            elif founders is not None and isinstance(topology, GraphTopology):
+                with _damaged(path):
+                    society = super()._society(_network(topology, edges, founders))
+            else:
+                continue
+            if _agree(_edges(society), edges) and _agree(_founders(society), founders):
+                if self._stored_notices is not None:
+                    society.notices = list(self._stored_notices)
+                return society
+        raise InputError(
+            f"The topology no longer builds the graph in {path}. One of your own must draw all its "
+            "random numbers from the generator that it is given."
+        )
+
+    def _stored_founders(self) -> pl.DataFrame | None:
+        if (path := self._folder / "founders.parquet").exists():
+            return read(path)
+        with suppress(InputError, KeyError, TypeError, ValueError, OSError):
+            # Format 1 lists them only once the run is finished, among all its agents.
+            count = json.loads((self._folder / "summary.json").read_bytes())["agents"]
+            columns = ["agent", "label", "community", "role"]
+            return read(self._folder / "agents.parquet", columns).sort("agent").head(count)
+        return None
+
+    def _entities(self, world: World, description: Any) -> Entities:
+        entities = super()._entities(world, description)
+        if self._first_format == 1:
+            entities = with_first_readings(world, entities, self.streams.generator("split"))
+        if stored := self._worlds.get(_key(description)):
+            with _damaged(self._folder / "origin.npz"):
+                entities = self._divided(entities, stored["training"], stored["tests_seen"])
+                entities = replace(
+                    entities,
+                    scaled_by_all_rows=bool(stored["scaled_by_all_rows"]),
+                    notices=tuple(map(str, stored["notices"])),
+                )
+        elif self._unrecorded:
+            before, now, in_use = self._unrecorded
+            if _key(description) in before or _key(description) not in now:
+                entities = splits.as_it_was(world, entities, self.streams.generator("split"))
+            if description in in_use:
+                entities = self._as_tabulated(entities, in_use.index(description))
+        return replace(entities, scales=self._scales)
+
+    def _as_tabulated(self, entities: Entities, number: int) -> Entities:
+        """The split and scales that a finished run of format 1 wrote down, where there are any."""
+        if (path := self._folder / "worlds" / f"{number}.parquet").exists():
+            training = (read(path, ["split"])["split"] == "train").to_numpy()
+            entities = self._divided(entities, training, keep_seen=True)
+        if (path := self._folder / "sensors.parquet").exists():
+            with _damaged(path):
+                for name, raw, scaled in (
+                    read(path, ["sensor", "raw", "scaled"]).drop_nulls().rows()
+                ):
+                    if name in entities.readings:
+                        ranked = len(raw) > 2 or (len(raw) == 2 and name in entities.ranked)
+                        self._scales.setdefault(name, _scale(raw, scaled, ranked))
+        return entities
+
+    def _divided(self, entities: Entities, training: Any, keep_seen: bool) -> Entities:
+        training = np.asarray(training, np.bool_)
+        same = np.array_equal(training, entities.training)
+        if training.shape != entities.training.shape or not (same or entities.divide):
+            raise InputError(
+                f"A world no longer has the entities and the split that {self._folder} stored. One "
+                "of your own must draw all its random numbers from the generator that it is given."
+            )
+        if same and keep_seen == entities.tests_seen:
+            return entities
+        return redivided(entities, training, keep_seen)
+
+
+def _key(description: Any) -> str:
+    return json.dumps(description, sort_keys=True)
+
+
+def _scale(raw: Any, scaled: Any, ranked: bool, categories: None = None) -> Scale:
+    raw, scaled = np.asarray(raw, np.float64), np.asarray(scaled, np.float64)
+    if raw.ndim != 1 or raw.shape != scaled.shape or not len(raw) or (raw[1:] <= raw[:-1]).any():
+        raise ValueError("a scale must rise")
+    if not (np.isfinite(raw).all() and np.isfinite(scaled).all()):
+        raise ValueError("a scale must be finite")
+    return Scale(raw=raw, scaled=scaled, ranked=bool(ranked))
+
+
+def _founders(society: Society) -> pl.DataFrame:
+    """The agents at the start, with all that a topology says of them."""
+    attributes = (pl.Series(ATTRIBUTE + name, held) for name, held in society.attributes.items())
+    return society.agents().select("agent", "label", "community", "role", *attributes)
+
+
+def _edges(society: Society) -> pl.DataFrame | None:
+    """The edges at the start, with their own latency and loss if any has one."""
+    if (edges := society.edges()) is None:
+        return None
+    ends = edges["source"].to_numpy(), edges["target"].to_numpy()
+    own = {name: society.edge_values(name, *ends) for name in EDGE_VALUES}
+    return edges.with_columns(
+        pl.Series(name, values, nan_to_null=True)
+        for name, values in own.items()
+        if values is not None
+    )
+
+
+def _agree(built: pl.DataFrame | None, stored: pl.DataFrame | None) -> bool:
+    """Whether a table has all that a stored one says, which may be less in an older folder."""
+    if built is None or stored is None or not set(stored.columns) <= set(built.columns):
+        return False
+    return built.select(stored.columns).equals(stored)
+
+
+def _network(topology: GraphTopology, edges: pl.DataFrame, founders: pl.DataFrame) -> Network:
+    """The topology with a stored graph in place of its own."""
+    labels = founders["label"]
+    shared = GraphTopology.model_fields.keys() - {"seed", "detect"}
+    return Network(
+        edges=edges.drop("directed").with_columns(
+            labels.gather(edges[end]).alias(end) for end in ("source", "target")
+        ),
+        nodes=founders.drop("agent").rename(lambda name: name.removeprefix(ATTRIBUTE)),
+        directed=bool(edges["directed"].any()),
+        **{name: getattr(topology, name) for name in shared},
+    )
+
+
+@contextmanager
+def _damaged(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path} is damaged or edited ({type(error).__name__}: {str(error)[:200]}). "
+            "Put it back as it was, or start the run again in a new folder."
+        ) from error

@@ -1,0 +1,218 @@
+"""Checksums of the user's own code, and of the modules and values that it depends on."""
+
+import ast
+import dis
+import functools
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from sim.settings.checksums import checksum, digest
+
+OUR_PACKAGES = ("topology", "learning", "sim")
+
+
+def is_ours(thing: Any) -> bool:
+    """Whether a class or function is part of koinesim."""
+    return thing.__module__.partition(".")[0] in OUR_PACKAGES
+
+
+def is_users(thing: Any) -> bool:
+    """Whether a module, class or function is the user's own: neither koinesim's nor a library's."""
+    if isinstance(thing, ModuleType):
+        return _is_users_file(thing.__name__, vars(thing).get("__file__"))
+    name = str(getattr(thing, "__module__", ""))
+    # Scripts and notebooks have no module that could be imported.
+    return name == "__main__" or name not in sys.modules or is_users(sys.modules[name])
+
+
+@functools.cache
+def _is_users_file(module: str, file: str | None) -> bool:
+    if not file or module.partition(".")[0] in (*OUR_PACKAGES, "scenarios"):
+        return False
+    path, standard = Path(file), Path(os.__file__).parent
+    installed = {"site-packages", "dist-packages"}.intersection(path.parts)
+    return not (installed or path.is_relative_to(standard) or path.parent.name == "DLLs")
+
+
+def methods(model: type) -> list[FunctionType]:
+    """The functions that a class has from anywhere but koinesim and pydantic.
+
+    A plain class, such as a torch module, counts only those of the user's own.
+    """
+    if issubclass(model, BaseModel):
+        bases = [b for b in model.__mro__ if not is_ours(b) and b not in BaseModel.__mro__]
+    else:
+        bases = [base for base in model.__mro__ if is_users(base)]
+    return [
+        function
+        for base in bases
+        for _, member in sorted(vars(base).items())
+        for function in [getattr(member, "fget", None) or getattr(member, "__func__", member)]
+        if isinstance(function, FunctionType) and function.__module__ == base.__module__
+    ]
+
+
+def code_checksum(functions: Iterable[FunctionType]) -> str:
+    """A checksum of these functions, with the helpers beside them that they call.
+
+    It covers their source, and the numbers and texts that they read from outside: one file can
+    make many classes, in a loop or from its command line.
+    """
+    parts = set()
+    for function in with_helpers(functions):
+        read, home = outer_values(function).items(), home_of(function)
+        plain = {name: _portable(value, home) for name, value in read if is_plain(value)}
+        defaults = [_portable(v, home) for v in function.__defaults__ or () if is_plain(v)]
+        parts.add(repr([source_of(function.__code__), plain, defaults]))
+    return digest("".join(sorted(parts)))
+
+
+def with_helpers(functions: Iterable[FunctionType]) -> set[FunctionType]:
+    """These functions, and those of the same module that they call, at any depth."""
+    waiting, found = list(functions), set()
+    while waiting:
+        if (function := waiting.pop()) not in found:
+            found.add(function)
+            waiting += [
+                value
+                for value in outer_values(function).values()
+                if isinstance(value, FunctionType) and value.__module__ == function.__module__
+            ]
+    return found
+
+
+def source_of(code: CodeType) -> str:
+    """The checksum of a function's file, and its place there. Without a file, its bytecode."""
+    path = Path(code.co_filename)
+    if not path.is_file():
+        return bytecode(code)
+    source = f"{checksum(path)}:{code.co_firstlineno}"
+    if code.co_name != "<lambda>":
+        return source
+    # Several lambdas can begin on one line, but they end in different places.
+    ends = [(line or 0, column or 0) for _, line, _, column in code.co_positions()]
+    return f"{source}:{max(ends)}"
+
+
+def bytecode(code: CodeType) -> str:
+    """Compiled code as text, which is the same in every process of one Python version."""
+    return repr([code.co_code, code.co_names, [_constant(item) for item in code.co_consts]])
+
+
+def _constant(item: Any) -> Any:
+    if isinstance(item, CodeType):
+        return bytecode(item)
+    if isinstance(item, tuple):
+        return [_constant(part) for part in item]
+    if isinstance(item, frozenset):
+        return sorted(map(_constant, item), key=repr)
+    return item
+
+
+def is_plain(value: Any) -> bool:
+    """Whether a value is made of numbers and texts that code cannot change in place."""
+    if isinstance(value, tuple):
+        return all(map(is_plain, value))
+    return isinstance(value, str | int | float | np.number)
+
+
+def _portable(value: Any, home: Path) -> Any:
+    if isinstance(value, tuple):
+        return [_portable(item, home) for item in value]
+    if isinstance(value, str):
+        return portable_text(value, home)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def home_of(function: FunctionType) -> Path:
+    """The folder of a function's file, or for a notebook's function the current one."""
+    path = Path(function.__code__.co_filename)
+    return path.absolute().parent if path.is_file() else Path.cwd()
+
+
+def portable_text(text: str, home: Path) -> str:
+    """Text as it stays when a project moves: a path in or beside `home` becomes relative to it."""
+    if not text.startswith(home.anchor):
+        return text
+    for name, root in (".", home), ("..", home.parent):
+        if root != root.parent and Path(text).is_relative_to(root):
+            return f"{name}/{Path(text).relative_to(root).as_posix()}"
+    return text
+
+
+def outer_values(function: FunctionType) -> dict[str, Any]:
+    """The global and enclosed variables that a function reads and does not assign."""
+    code, scope = function.__code__, function.__globals__
+    loaded, stored = names(code, "LOAD_GLOBAL"), names(code, "STORE_GLOBAL", "STORE_DEREF")
+    values = {name: scope[name] for name in loaded if name in scope and not name.startswith("__")}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # The variable has no value yet.
+            values[name] = cell.cell_contents
+    return {name: values[name] for name in sorted(values.keys() - stored)}
+
+
+@functools.lru_cache(maxsize=4096)
+def names(code: CodeType, *operations: str) -> frozenset[str]:
+    """The names that code applies these operations to, inner functions included."""
+    own = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
+    inner = (names(item, *operations) for item in code.co_consts if isinstance(item, CodeType))
+    return frozenset(own).union(*inner)
+
+
+def own_modules(imported: Iterable[str]) -> dict[str, str]:
+    """The checksums of the user's modules among these, and of all that they import in turn.
+
+    Nothing is imported to find them, so an import inside a function counts before it has run.
+    """
+    waiting, seen, found = list(imported), {"", "__main__"}, {}
+    while waiting:
+        if (name := waiting.pop()) in seen:
+            continue
+        seen.add(name)
+        waiting.append(name.rpartition(".")[0])
+        file = _locate(name)[0]
+        if file and _is_users_file(name, file) and (path := Path(file)).is_file():
+            found[name] = checksum(path)
+            waiting += imports(path, name if path.stem == "__init__" else name.rpartition(".")[0])
+    return dict(sorted(found.items()))
+
+
+def _locate(name: str) -> tuple[str | None, list[str]]:
+    """A module's file, and where its submodules are."""
+    if (module := sys.modules.get(name)) is not None:
+        known = getattr(module, "__dict__", {})
+        return known.get("__file__"), list(known.get("__path__", ()))
+    package, _, last = name.rpartition(".")
+    spec = PathFinder.find_spec(last, _locate(package)[1] if package else None)
+    return (spec.origin, list(spec.submodule_search_locations or ())) if spec else (None, [])
+
+
+def imports(path: Path, package: str = "") -> list[str]:
+    """The full names that a source file imports. Some may be functions, not modules."""
+    return _imports(path, checksum(path), package)
+
+
+@functools.lru_cache(maxsize=1024)
+def _imports(path: Path, _checksum: str, package: str) -> list[str]:
+    try:
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    except (SyntaxError, ValueError):  # A compiled module, or one that is being edited.
+        return []
+    found = []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            found += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            module = ".".join(filter(None, [base, node.module]))
+            found += [f"{module}.{alias.name}" for alias in node.names]
+    return found
