@@ -3,6 +3,7 @@
 from topology.communities import Communities
 from topology.contacts import Contacts
 from topology.edges import Ties
+from topology.encounters import Encounters
 from topology.families import (
     Blocks,
     Classic,
@@ -15,7 +16,7 @@ from topology.families import (
 )
 from topology.network import GraphFunction, Network
 from topology.seats import ROLES
-from topology.society import Encounters, Society
+from topology.society import Society
 from topology.topology import Full, Topology
 from topology.travel import Travel
 

@@ -1,19 +1,22 @@
-"""Choosing the edges that a change of society adds, cuts or moves. Everything is in agent ids."""
+"""Choosing the edges that a change of society adds, cuts or moves. Everything is in agent ids.
+
+Arrays of `agents` are in order, as `Who` selects them.
+"""
 
 import numpy as np
 
-from topology.edges import Ties, pair_keys
+from topology.edges import Ties, lookup, pair_keys
 from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
-from topology.seats import TRAVELLER, Floats, Ids, Mask
-from topology.society import NOBODY, Society
-from topology.wiring import lookup
+from topology.population import are_few
+from topology.seats import NOBODY, TRAVELLER, Floats, Ids, Mask
+from topology.society import Society
 
 ATTEMPTS = 40
 """Rounds of drawing before a free pair is taken to be too rare to hit by chance."""
 
 
-def _present(society: Society) -> Ids:
-    return np.flatnonzero(society.present).astype(np.int32)
+def _among(agents: Ids, wanted: Ids) -> Mask:
+    return np.equal(agents.take(agents.searchsorted(wanted), mode="clip"), wanted)
 
 
 def _can_play(society: Society, source: Ids, target: Ids) -> Mask:
@@ -28,8 +31,8 @@ def _unlinked(society: Society, source: Ids, target: Ids) -> Mask:
 
 
 def _divided(society: Society, source: Ids, target: Ids) -> Mask:
-    part = society.wiring.part[society.seat]
-    return np.not_equal(part[source], part[target])
+    part, seat = society.seats.part, society.seat
+    return np.not_equal(part[seat[source]], part[seat[target]])
 
 
 def _across(society: Society, source: Ids, target: Ids) -> Mask:
@@ -57,13 +60,50 @@ def old_ties(society: Society, source: Ids, target: Ids) -> Ties:
     return ties.at(society.linked(ties.source, ties.target))
 
 
-def touching(society: Society, agents: Ids, across: bool) -> Ties:
-    """Return the edges with an end among these agents, or only those between communities."""
-    ties = society.ties()
-    chosen = np.zeros(society.size, np.bool_)
-    chosen[agents] = True
-    ties = ties.at(chosen[ties.source] | chosen[ties.target])
-    return ties.at(_across(society, ties.source, ties.target)) if across else ties
+def drawn_ties(
+    society: Society,
+    agents: Ids,
+    across: bool,
+    count: int | None,
+    fraction: float | None,
+    random: np.random.Generator,
+) -> Ties:
+    """Draw a `count`, a `fraction` or all of the edges that have an end among these agents.
+
+    With `across`, only those between communities or parts count.
+    """
+
+    def draw(there: int) -> np.typing.NDArray[np.int64]:
+        amount = min(count or int((fraction or 1) * there + 0.5), there)
+        return random.choice(there, amount, replace=False)
+
+    def numbered(numbers: np.typing.NDArray[np.int64]) -> Ties:
+        source, target, weight = society.structure.graph().nth_edges(numbers)
+        occupant = society.seats.occupant
+        return Ties.of(occupant.take(source), occupant.take(target), weight)
+
+    def fitting(ties: Ties) -> Ties:
+        ties = ties.at(_among(agents, ties.source) | _among(agents, ties.target))
+        return ties.at(_across(society, ties.source, ties.target)) if across else ties
+
+    if society.mixed:
+        ties = fitting(society.ties())
+        return ties.at(draw(len(ties.source)))
+    graph = society.structure.graph()
+    if count and not across and len(agents) == len(society.members()):
+        return numbered(draw(graph.live_edges))
+    if count and are_few(count, min(len(agents), graph.live_edges)):
+        # Most likely a sample of all edges holds enough, and there is no need to list them.
+        ties = fitting(numbered(random.choice(graph.live_edges, 64 * count, replace=False)))
+        if len(ties.source) >= count:
+            return ties.at(np.arange(count))
+    if are_few(len(agents), 16 * len(society.members())):
+        ties, occupant = graph.around(society.seat[agents]), society.seats.occupant
+        ties = ties._replace(source=occupant[ties.source], target=occupant[ties.target])
+        ties = fitting(ties.at(society.linked(ties.source, ties.target)))
+    else:
+        ties = fitting(society.ties())
+    return ties.at(draw(len(ties.source)))
 
 
 def free_pairs(
@@ -78,7 +118,7 @@ def free_pairs(
         rows = _first_of_each(society, source[keep], target[keep])[:count]
         return source[keep][rows], target[keep][rows]
 
-    everyone, source, target = _present(society), NOBODY, NOBODY
+    everyone, source, target = society.members().ids, NOBODY, NOBODY
     pairs, batch = len(agents) * len(everyone), 2 * count + 16
     for _ in range(ATTEMPTS):
         last = batch >= pairs  # trying every pair is no dearer than drawing again
@@ -98,63 +138,94 @@ def rewired(
 
     A directed edge keeps its source. Any other keeps an end that is among the agents.
     """
-    kept = ties.source
+    kept, everyone = ties.source, society.members().ids
+    if society.mixed:
+        return ties.at(NOBODY), ties.at(NOBODY)
     if not society.directed:
-        coin = random.random(len(kept)) < 0.5
-        swap = np.isin(ties.target, agents) & (coin | ~np.isin(ties.source, agents))
+        swap = random.random(len(kept)) < 0.5
+        if len(agents) < len(everyone):
+            swap = _among(agents, ties.target) & (swap | ~_among(agents, ties.source))
         kept = np.where(swap, ties.target, ties.source)
-    everyone, found, ends = _present(society), NOBODY, kept.copy()
+    graph, seat = society.structure.graph(), society.seat
+    ends, found, waiting = kept.copy(), NOBODY, np.arange(len(kept), dtype=np.int32)
     for _ in range(ATTEMPTS):
-        waiting = np.setdiff1d(np.arange(len(kept), dtype=np.int32), found, assume_unique=True)
-        if not len(waiting):
+        ends[waiting] = drawn = everyone.take(random.integers(len(everyone), size=len(waiting)))
+        free = graph.could_link(seat.take(kept.take(waiting)), seat.take(drawn))
+        found = np.concatenate((found, waiting[free]))
+        if len(found) > 1:
+            found = found[_first_of_each(society, kept[found], ends[found])]
+        if len(found) == len(kept):
             break
-        ends[waiting] = random.choice(everyone, len(waiting))
-        pairs = kept[waiting], ends[waiting]
-        found = np.append(found, waiting[_unlinked(society, *pairs) & ~_divided(society, *pairs)])
-        found = found[_first_of_each(society, kept[found], ends[found])]
-    return ties.at(found), Ties.of(kept[found], ends[found], ties.weight[found])
+        waiting = np.setdiff1d(np.arange(len(kept), dtype=np.int32), found, assume_unique=True)
+    found = found.astype(np.intp)
+    old = ties.at(found)
+    return old, Ties.of(kept[found], ends[found], old.weight)
 
 
 def hosts_among(society: Society, agents: Ids) -> Ids:
     """Return the agents beside whom a newcomer can settle."""
-    hosts: Ids = agents[society.role[agents] != TRAVELLER]
-    if not len(hosts):
+    if society.structure.agents.by_role[TRAVELLER]:
+        agents = agents[society.role[agents] != TRAVELLER]
+    if not len(agents):
         raise ValueError("newcomers settle beside local agents, but `who` holds only travellers")
-    return hosts
+    return agents
 
 
-def attachment_chances(society: Society, hosts: Ids) -> Floats:
-    """Return each host's chance under preferential attachment. Isolates keep a small one."""
-    chance: Floats = society.degrees()[hosts].astype(np.float64) + 1
-    chance /= chance.sum()
-    return chance
+def draw_hosts(
+    society: Society,
+    hosts: Ids,
+    count: int,
+    distinct: bool,
+    preferential: bool,
+    random: np.random.Generator,
+) -> Ids:
+    """Draw hosts alike or, if `preferential`, in proportion to their degree plus one."""
+    if not preferential:
+        return random.choice(hosts, count, not distinct)
+    if not society.mixed and are_few(count, len(hosts)):
+        # Most likely a sample of all agents holds enough, and there is no need to weigh each.
+        seats = society.structure.graph().draw_by_degree(random.random(8 * count))
+        drawn = society.seats.occupant[seats]
+        drawn = drawn[_among(hosts, drawn)]
+        if distinct:
+            drawn = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
+    else:
+        drawn = NOBODY
+    if len(drawn) >= count:
+        return drawn[:count]
+    # Keeping those drawn so far leaves the chances exact.
+    rest = hosts[~np.isin(hosts, drawn)] if distinct else hosts
+    chance: Floats = society.structure.wiring.degrees(society.seat[rest]) + 1.0
+    more = random.choice(rest, count - len(drawn), not distinct, chance / chance.sum())
+    return np.append(drawn, more)
 
 
 def admit_beside(society: Society, hosts: Ids) -> Ids:
     """Add for each host a newcomer who meets the host and whomever the host meets."""
-    graph = society.graph
-    if graph is None:
+    if society.mixed:
         return society.admit(hosts)
-    refuse_above(len(society.seats) + len(hosts), MAX_GRAPH_AGENTS, "agents", "admit fewer")
-    seats, arcs = society.seat[hosts], graph.arcs
-    guests = np.bincount(seats, minlength=len(society.seats)) + 1
-    edges = (guests[graph.source] * guests[graph.target]).sum() + (guests * (guests - 1)).sum() / 2
-    refuse_above(edges, MAX_EDGES, "edges", "admit fewer, or set `neighbours`")
+    graph, first, homes = society.structure.graph(), len(society.seats), society.seat[hosts]
+    refuse_above(first + len(hosts), MAX_GRAPH_AGENTS, "agents", "admit fewer")
+    own, guests = np.unique(homes, return_counts=True)
+    around = graph.around(own)
 
     # A host and its newcomers form a household, whose members all get the host's edges.
-    first = len(society.seats)
+    residents = np.unique(np.concatenate((own, around.source, around.target)))
+    home = np.append(residents, homes)
+    order = np.argsort(home, kind="stable")
+    home, members = home[order], np.append(residents, first + np.arange(len(hosts)))[order]
+    one, other = (home.searchsorted(end, "right") - home.searchsorted(end) for end in around[:2])
+    added = (one * other - 1).sum() + (guests * (guests + 1)).sum() / 2
+    refuse_above(graph.stored_edges + added, MAX_EDGES, "edges", "admit fewer, or set `neighbours`")
+
     newcomers = society.admit(hosts)
-    home = np.append(np.arange(first, dtype=np.int32), seats)
-    members = np.argsort(home, kind="stable").astype(np.int32)
-    arcs = arcs.where((guests[arcs.source] > 1) | (guests[arcs.target] > 1))
-    own = np.unique(seats)
-    weight = np.append(arcs.weight, np.full(len(own), _typical_weight(society)))
-    arc, source = lookup(home[members], members, np.append(arcs.source, own))
-    rows, target = lookup(home[members], members, np.append(arcs.target, own)[arc])
+    weight = np.append(around.weight, np.full(len(own), society.structure.typical_weight))
+    edge, source = lookup(home, members, np.append(around.source, own))
+    rows, target = lookup(home, members, np.append(around.target, own)[edge])
     source, occupant = source[rows], society.seats.occupant
-    ties = Ties.of(occupant[source], occupant[target], weight[arc][rows])
-    ties = ties.at((np.maximum(source, target) >= first) & (ties.source >= 0) & (ties.target >= 0))
-    society.set_ties(ties.at(_can_play(society, ties.source, ties.target)))
+    ties = Ties.of(occupant[source], occupant[target], weight[edge][rows])
+    new = np.maximum(source, target) >= first
+    society.set_ties(ties.at(new & _can_play(society, ties.source, ties.target)))
     return newcomers
 
 
@@ -170,17 +241,12 @@ def admit_among(
     neighbours = min(neighbours, len(hosts))
     refuse_above(count * neighbours, MAX_EDGES, "new edges", "lower `count` or `neighbours`")
     refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
-    if society.graph is None:
-        society.set_ties(Ties.of(NOBODY, NOBODY, 0.0))  # or the newcomers would meet everyone
-    chance = attachment_chances(society, hosts) if preferential else None
-    met = np.array([random.choice(hosts, neighbours, False, chance) for _ in range(count)])
+    society.structure.graph()  # or under full mixing the newcomers would meet everyone
+    met = np.array(
+        [draw_hosts(society, hosts, neighbours, True, preferential, random) for _ in range(count)]
+    )
     newcomers = society.admit(met[:, 0])
     source, target = np.repeat(newcomers, neighbours), met.ravel()
     both_ways = np.append(source, target), np.append(target, source)
-    society.set_ties(new_ties(society, *both_ways, _typical_weight(society)))
+    society.set_ties(new_ties(society, *both_ways, society.structure.typical_weight))
     return newcomers
-
-
-def _typical_weight(society: Society) -> float:
-    graph = society.graph
-    return float(np.median(graph.weight)) if graph is not None and len(graph) else 1.0

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from topology.limits import HEAVIEST_SUM, LIGHTEST
 from topology.seats import Floats, Ids, Mask
+from topology.stored import checked
 
 Keys = NDArray[np.int64]
 Integers = NDArray[np.integer[Any]]
@@ -30,7 +32,9 @@ class Ties(NamedTuple):
     @classmethod
     def of(cls, source: Ids, target: Ids, weight: float | Floats, bridge: bool = False) -> Self:
         """Return ties between these pairs, with one weight for all or one for each."""
-        return cls(source, target, np.full(len(source), weight), np.full(len(source), bridge))
+        weights, bridges = np.empty(len(source)), np.empty(len(source), np.bool_)
+        weights[:], bridges[:] = weight, bridge
+        return cls(source, target, weights, bridges)
 
     def at(self, rows: Mask | Integers) -> "Ties":
         """Return the ties in these rows, given as a mask or as indices."""
@@ -45,11 +49,28 @@ def pair_keys(source: Integers, target: Integers, directed: bool) -> Keys:
     return keys
 
 
+def checked_pairs(stored: Any, name: str, seats: int, directed: bool) -> Keys:
+    """Return stored keys, or raise `ValueError` unless they are distinct pairs in order."""
+    keys = checked(stored, name, np.int64, (None,), 0, (seats << 32) - 1)
+    source, target = keys >> 32, keys & 0xFFFFFFFF
+    unfit = (target >= seats) | (source == target if directed else source >= target)
+    if unfit.any() or (np.diff(keys) <= 0).any():
+        raise ValueError(f"the stored {name} must be distinct pairs of {seats:,} seats, in order")
+    return keys
+
+
 def spans(starts: Integers, lengths: Integers) -> tuple[Keys, Keys]:
     """Unroll ranges: return each element's range number and its index."""
     rows = np.repeat(np.arange(len(starts)), lengths)
     before = np.cumsum(lengths) - lengths
     return rows, np.arange(len(rows)) + (starts - before)[rows]
+
+
+def lookup(sorted_keys: Integers, values: Ids, wanted: Integers) -> tuple[Keys, Ids]:
+    """Return a row of `wanted` and a value for every entry under each wanted key."""
+    starts = sorted_keys.searchsorted(wanted)
+    rows, entries = spans(starts, sorted_keys.searchsorted(wanted, "right") - starts)
+    return rows, values[entries]
 
 
 @dataclass(frozen=True)
@@ -93,29 +114,24 @@ class Edges:
         rows = self.keys.searchsorted(keys)
         return rows, self.keys.searchsorted(keys, "right") > rows
 
-    def between(self, source: Ids, target: Ids) -> Ties:
-        """Return what lies between these pairs."""
-        rows, found = self.locate(source, target)
-        ties = Ties.of(source, target, 0.0)
-        ties.weight[found] = self.weight[rows[found]]
-        ties.bridge[found] = self.bridge[rows[found]]
-        return ties
-
     def changed(self, ties: Ties) -> "Edges":
-        """Return the graph with these pairs set to these weights."""
-        rows, found = self.locate(ties.source, ties.target)
-        keep = np.ones(len(self), np.bool_)
-        keep[rows[found]] = False
-        rest = self.where(keep)
-        new = ties.at(ties.weight > 0)
-        keys, first = np.unique(pair_keys(new.source, new.target, self.directed), return_index=True)
-        at = rest.keys.searchsorted(keys)
-        return Edges(
-            np.insert(rest.keys, at, keys),
-            np.insert(rest.weight, at, new.weight[first]),
-            np.insert(rest.bridge, at, new.bridge[first]),
-            self.directed,
-        )
+        """Return the graph with these pairs set. Of a pair that is listed twice, the last holds."""
+        keys = pair_keys(ties.source, ties.target, self.directed)
+        keys, last = np.unique(np.append(self.keys, keys)[::-1], return_index=True)
+        weight = np.append(self.weight, ties.weight)[::-1][last]
+        bridge = np.append(self.bridge, ties.bridge)[::-1][last]
+        return Edges(keys, weight, bridge, self.directed).where(weight > 0)
+
+    def save(self) -> dict[str, Any]:
+        """Return the arrays, for a checkpoint."""
+        return {"keys": self.keys, "weight": self.weight, "bridge": self.bridge}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], seats: int, directed: bool) -> "Edges":
+        """Return the graph that was saved, or raise `ValueError` if it is none over these seats."""
+        keys = checked_pairs(saved["keys"], "edges", seats, directed)
+        weight = checked(saved["weight"], "weights", np.float64, keys.shape, LIGHTEST, HEAVIEST_SUM)
+        return cls(keys, weight, checked(saved["bridge"], "bridges", bool, keys.shape), directed)
 
     @cached_property
     def arcs(self) -> "Edges":
@@ -124,12 +140,6 @@ class Edges:
             return self
         source, target = np.append(self.source, self.target), np.append(self.target, self.source)
         return Edges.of(source, target, np.tile(self.weight, 2), directed=True)
-
-    @cached_property
-    def reverse(self) -> "Edges":
-        """The arcs, turned round."""
-        arcs = self.arcs
-        return Edges.of(arcs.target, arcs.source, arcs.weight, True) if self.directed else arcs
 
     @cached_property
     def undirected(self) -> "Edges":

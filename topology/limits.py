@@ -7,8 +7,14 @@ MAX_EDGES = 10_000_000
 MAX_CONTACTS = 50_000_000
 MAX_COMMUNITIES = 10_000
 """For topologies that lay out communities themselves."""
+FASTEST = 1e12
+"""The highest rate of an agent."""
 LIGHTEST, HEAVIEST = 1e-100, 1e100
 """The range of weights within which their sums and ratios stay finite."""
+
+
+HEAVIEST_SUM = HEAVIEST * MAX_CONTACTS
+"""The weight that parallel edges can add up to."""
 
 
 def refuse_above(count: float, limit: int, things: str, fix: str) -> None:

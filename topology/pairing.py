@@ -1,92 +1,193 @@
-"""Two uniform numbers in, a speaker's and a listener's seat out.
+"""The loops that turn uniform numbers into pairs of seats, and into bystanders.
 
 Every rule draws one agent and then its partner, so a change to one agent's edges leaves the
 other agents' partners as they were.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
-import numpy as np
-
-from topology.edges import Edges, Integers
-from topology.seats import Floats, Ids, Seats
+from topology.adjacency import (
+    DEGREE,
+    FRESH,
+    LISTED,
+    START,
+    STARTERS,
+    Adjacency,
+    position,
+    refresh,
+    together,
+)
+from topology.edges import Keys
+from topology.loops import inner
+from topology.seats import Floats, Ids
+from topology.sum_tree import descend
 
 Pairing = Literal["speaker-first", "listener-first", "edge-first"]
+SEATS_PER_DRAW = 32
+"""Listing this many seats takes about as long as one descent of the tree."""
 
 
-class WeightedChoice:
-    """Draws positions in proportion to positive weights."""
+class Parts(NamedTuple):
+    """Fully mixed parts, as their loops take them."""
 
-    def __init__(self, weights: Floats) -> None:
-        self._count = len(weights)
-        self._bounds: Floats | None = None
-        if self._count and weights.min() < weights.max():
-            self._bounds = np.cumsum(weights)[:-1] / weights.sum()
-
-    def draw(self, uniform: Floats) -> Integers:
-        """Return one position for each uniform number."""
-        if self._bounds is None:
-            return (uniform * self._count).astype(np.intp)
-        return self._bounds.searchsorted(uniform, "right")
+    members: Ids
+    """The occupied seats, sorted by part and then by seat."""
+    part: Ids
+    starts: Keys
+    """Where each part begins among the members, and where the last one ends."""
+    totals: Floats
+    """The members' running weights in drawing who starts a game. Empty if they are equal."""
 
 
-class GraphPairs:
-    """Pairs along arcs that lead from whoever is drawn first to its partners."""
+class Listeners(NamedTuple):
+    """The bystanders that a loop is to draw, and the arrays that it fills."""
 
-    def __init__(self, arcs: Edges, seats: Seats, pairing: Pairing) -> None:
-        degree = np.bincount(arcs.source, minlength=len(seats))
-        strength = np.bincount(arcs.source, arcs.weight, len(seats))
-        self._first = np.flatnonzero((degree > 0) & (seats.rate > 0)).astype(np.int32)
-        self._start = (np.cumsum(degree) - degree)[self._first]
-        self._degree = degree[self._first]
-        self._partner = arcs.target
-        rates = seats.rate[self._first]
-        self.rate = float(rates.sum())
-        self._choice = WeightedChoice(
-            rates * strength[self._first] if pairing == "edge-first" else rates
-        )
-        self._bounds = None
-        if len(arcs) and arcs.weight.min() < arcs.weight.max():
-            # Shares, not weights: a heavy agent would round its light successors' arcs away.
-            self._bounds = np.append(0.0, np.cumsum(arcs.weight / strength[arcs.source]))
+    wanted: int
+    """For each game."""
+    order: Ids
+    """0, 1, 2, ...: shuffled for each game, and put back."""
+    rows: Keys
+    seats: Ids
 
-    def draw(self, first: Floats, second: Floats) -> tuple[Ids, Ids]:
-        """Return the seats drawn first and their partners, given a uniform number for each."""
-        row = self._choice.draw(first)
-        start, degree = self._start[row], self._degree[row]
-        if self._bounds is None:
-            arc = start + (second * degree).astype(np.intp)
+
+@inner
+def _first_above(totals: Floats, start: int, count: int, target: float) -> int:
+    """Return the first of `count` running totals from `start` that exceeds the target."""
+    at, left = start + 0, count + 0
+    while left > 1:
+        half = left // 2
+        at += half * int(totals[at + half - 1] <= target)
+        left -= half
+    return at
+
+
+def draw_on_graph(graph: Adjacency, draws: Floats, totals: Floats, first: Ids, second: Ids) -> None:
+    """Fill in who starts each game and its partner. `totals` is that field of the arcs."""
+    nodes, tree, starters = graph.nodes, graph.tree, graph.starters
+    listed, weight = graph.counters[STARTERS], tree[1, START]
+    alike = graph.even and not graph.edge_first
+    if alike and not listed and len(first) * SEATS_PER_DRAW >= len(nodes):
+        for seat in range(len(nodes)):
+            if tree[len(tree) // 2 + seat, START]:
+                starters[listed], listed = seat, listed + 1
+        graph.counters[STARTERS] = listed
+    if alike and weight == len(nodes):
+        for game in range(len(first)):
+            first[game] = int(draws[game, 1] * weight)
+    elif listed:
+        for game in range(len(first)):
+            first[game] = starters[int(draws[game, 1] * weight)]
+    else:
+        for game in range(len(first)):
+            first[game] = descend(tree, START, draws[game, 1] * weight)[0]
+    for game in range(len(first)):
+        node = nodes[first[game]]
+        if not node["level"] and node["stale"] != FRESH:
+            refresh(graph, first[game])
+        start, count = node["start"], node["count"]
+        if node["level"]:
+            second[game] = graph.others[start + int(draws[game, 2] * count)]
         else:
-            arc = self._bounds.searchsorted(self._bounds[start] + second, "right") - 1
-            np.minimum(arc, start + degree - 1, out=arc)
-        return self._first[row], self._partner[arc]
+            target = draws[game, 2] * totals[start + count - 1]
+            second[game] = graph.others[_first_above(totals, start, count, target)]
 
 
-class MixedPairs:
-    """Pairs within fully mixed parts, without a graph."""
+def draw_in_parts(parts: Parts, draws: Floats, first: Ids, second: Ids) -> None:
+    """Fill in who starts each game and its partner, under full mixing."""
+    members, totals = parts.members, parts.totals
+    # Arithmetic alone where it will do: look-ups among a million agents miss the cache.
+    everyone = len(parts.starts) == 2 and len(members) == len(parts.part)
+    for game in range(len(first)):
+        if len(totals):
+            one = _first_above(totals, 0, len(totals), draws[game, 1] * totals[-1])
+        else:
+            one = int(draws[game, 1] * len(members))
+        part = 0 if everyone else parts.part[members[one]]
+        start, end = parts.starts[part], parts.starts[part + 1]
+        other = start + int(draws[game, 2] * (end - start - 1))
+        other += int(other >= one)
+        first[game] = one if everyone else members[one]
+        second[game] = other if everyone else members[other]
 
-    def __init__(self, seats: Seats, part: Ids, pairing: Pairing) -> None:
-        taken = np.flatnonzero(seats.taken)
-        self._members = taken[np.argsort(part[taken], kind="stable")].astype(np.int32)
-        parts = part[self._members]
-        sizes = np.bincount(parts)
-        rates = seats.rate[self._members]
-        self._first = np.flatnonzero((sizes[parts] > 1) & (rates > 0))
-        self._start = (np.cumsum(sizes) - sizes)[parts[self._first]]
-        self._others = sizes[parts[self._first]] - 1
-        rates = rates[self._first]
-        self.rate = float(rates.sum())
-        self._choice = WeightedChoice(rates * self._others if pairing == "edge-first" else rates)
-        self._everyone = len(sizes) == 1 and len(self._first) == len(seats)
 
-    def draw(self, first: Floats, second: Floats) -> tuple[Ids, Ids]:
-        """Return the seats drawn first and their partners, given a uniform number for each."""
-        row = self._choice.draw(first)
-        if self._everyone:  # arithmetic alone: look-ups among a million agents miss the cache
-            other = (second * (len(self._first) - 1)).astype(np.int32)
-            other += other >= row
-            return row.astype(np.int32), other
-        position = self._first[row]
-        partner = self._start[row] + (second * self._others[row]).astype(np.intp)
-        partner += partner >= position
-        return self._members[position], self._members[partner]
+def nth_edges(graph: Adjacency, numbers: Keys, source: Ids, target: Ids, weight: Floats) -> None:
+    """Fill in the live edges that have these numbers in the sorted list of all."""
+    for row in range(len(numbers)):
+        seat, left = descend(graph.tree, LISTED, float(numbers[row]))
+        at = graph.nodes[seat]["start"] - 1
+        while left >= 0:
+            at += 1
+            if graph.arcs[at]["live"] and (graph.directed or seat < graph.others[at]):
+                left -= 1
+        source[row], target[row], weight[row] = seat, graph.others[at], graph.arcs[at]["weight"]
+
+
+def draw_by_degree(graph: Adjacency, draws: Floats, seats: Ids) -> None:
+    """Fill in occupied seats, drawn in proportion to their degree plus one."""
+    for row in range(len(seats)):
+        seats[row] = descend(graph.tree, DEGREE, draws[row] * graph.tree[1, DEGREE])[0]
+
+
+@inner
+def _choose(
+    among: Ids, skip: int, skip_too: int, draws: Floats, game: int, out: Listeners, filled: int
+) -> int:
+    """Append a game's bystanders: distinct entries of `among`, but for two positions.
+
+    The positions are in order, and `len(among)` stands for none. Returns the new `filled`.
+    """
+    order = out.order
+    size = len(among) - int(skip < len(among)) - int(skip_too < len(among))
+    count = min(out.wanted, size)
+    shuffled = count if count < size else 0
+    for step in range(count):
+        if shuffled:  # Fisher and Yates
+            swap = step + int(draws[game, step] * (size - step))
+            order[step], order[swap] = order[swap], order[step]
+        at = order[step] + int(order[step] >= skip)
+        out.rows[filled + step], out.seats[filled + step] = game, among[at + int(at >= skip_too)]
+    for step in range(shuffled):
+        swap = step + int(draws[game, step] * (size - step))
+        order[step], order[swap] = step, swap
+    return filled + count
+
+
+@inner
+def _index(among: Ids, seat: int) -> int:
+    at = position(among, 0, len(among), seat)
+    return at if at < len(among) and among[at] == seat else len(among)
+
+
+def overhear_on_graph(
+    graph: Adjacency, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners
+) -> int:
+    """Fill in the bystanders of these games, and return how many there are."""
+    filled = 0
+    for game in range(len(speakers)):
+        node = graph.nodes[speakers[game]]
+        among = graph.others[node["start"] : node["start"] + node["count"]]
+        # Unless listeners are drawn first, a speaker's partners are those who can hear it.
+        if graph.listener_first or node["partners"] < node["count"]:
+            count = 0
+            for at in range(len(among)):
+                other = graph.nodes[among[at]]
+                live = graph.arcs[node["start"] + at]["live"]
+                graph.scratch[count] = among[at]
+                count += int(live & other["listens"] & together(node, other))
+            among = graph.scratch[:count]
+        skip = _index(among, listeners[game])
+        filled = _choose(among, skip, len(among), draws, game, out, filled)
+    return filled
+
+
+def overhear_in_parts(
+    parts: Parts, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners
+) -> int:
+    """Fill in the bystanders of these games under full mixing, and return how many there are."""
+    filled = 0
+    for game in range(len(speakers)):
+        part = parts.part[speakers[game]]
+        among = parts.members[parts.starts[part] : parts.starts[part + 1]]
+        one, other = _index(among, speakers[game]), _index(among, listeners[game])
+        filled = _choose(among, min(one, other), max(one, other), draws, game, out, filled)
+    return filled

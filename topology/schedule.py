@@ -1,7 +1,8 @@
 """When games happen: a Poisson process, or a recorded sequence of contacts."""
 
+import math
 from bisect import bisect_left
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 
@@ -25,6 +26,10 @@ class PoissonClock:
     rate: float = 0.0
     """The rate from the anchor until now."""
 
+    def __post_init__(self) -> None:
+        if not all(math.isfinite(number) and number >= 0 for number in astuple(self)):
+            raise ValueError("the stored clock must hold finite numbers from 0")
+
     def _rebased(self, rate: float) -> tuple[float, float]:
         if rate == self.rate:
             return self.anchor, self.spent
@@ -36,17 +41,25 @@ class PoissonClock:
             self.anchor, self.spent = self._rebased(rate)
             self.now, self.rate = now, rate
 
-    def times(self, logs: Floats, rate: float) -> Floats:
-        """Return the times of the next games, given log(1 - u) of a uniform number for each."""
+    def next_time(self, log: float, rate: float) -> float:
+        """Return the time of the next game, given log(1 - u) of its uniform number."""
         anchor, spent = self._rebased(rate)
-        first = anchor + (-logs[0] - spent) / rate
-        waits: Floats = logs / -rate
-        waits[0] = max(first, self.now)
-        return waits.cumsum()
+        return max(anchor + (-log - spent) / rate, self.now)
 
     def played(self, time: float, rate: float) -> None:
         """Note that a game has started."""
         self.now, self.anchor, self.spent, self.rate = max(time, self.now), time, 0.0, rate
+
+
+def fill_times(time: float, logs: Floats, rate: float, until: float, times: Floats) -> int:
+    """Fill in `time` and the times that follow it before `until`, and return how many."""
+    for game in range(len(logs)):
+        if game:
+            time += logs[game] / -rate
+        if time >= until:
+            return game
+        times[game] = time
+    return len(logs)
 
 
 class Recording:
@@ -68,13 +81,21 @@ class Recording:
         lap, contact = divmod(position, len(self._time))
         return float(self._time[contact]) + lap * self.period
 
-    def upcoming(self, usable: Keys, count: int, now: float) -> tuple[Floats, Keys]:
-        """Return the times and numbers of the next usable contacts."""
+    def _next(self, usable: Keys, now: float) -> int:
+        """Return the position of the next contact, counting usable ones only."""
         length, position = len(self._time), self.position
         if self._time_at(position) < now:  # these passed while their edges were cut
             beyond = (int((now - self._time[0]) / self.period) + 2) * length
             position = bisect_left(range(beyond), now, position, key=self._time_at)
-        first = position // length * len(usable) + int(usable.searchsorted(position % length))
+        return position // length * len(usable) + int(usable.searchsorted(position % length))
+
+    def has_ended(self, usable: Keys, now: float) -> bool:
+        """Return whether the sequence does not loop and has no usable contact left."""
+        return not self._loop and self._next(usable, now) >= len(usable)
+
+    def upcoming(self, usable: Keys, count: int, now: float) -> tuple[Floats, Keys]:
+        """Return the times and numbers of the next usable contacts."""
+        length, first = len(self._time), self._next(usable, now)
         last = first + count if self._loop else min(first + count, len(usable))
         lap, index = np.divmod(np.arange(first, last), len(usable))
         contact = usable[index]

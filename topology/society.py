@@ -1,41 +1,44 @@
 """A society while it runs: who is there, who can meet whom, and when they next do."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 import polars as pl
+from numpy.typing import ArrayLike
 
-from topology.edges import Edges, Keys, Ties
+from topology.advice import Advisees
+from topology.edges import Edges, Keys, Ties, pair_keys
+from topology.encounters import Encounters, fill_agents, fill_places
+from topology.history import Changes
 from topology.labels import Labels
-from topology.limits import MAX_EDGES, MAX_MIXED_AGENTS, refuse_above
-from topology.pairing import GraphPairs, MixedPairs, Pairing
-from topology.schedule import PoissonClock, Recording
-from topology.seats import ROLES, TRAVELLER, Floats, Ids, Mask, Seats
+from topology.loops import Compiler
+from topology.pairing import Listeners, Pairing
+from topology.population import Members
+from topology.schedule import PoissonClock, Recording, fill_times
+from topology.seats import NOBODY, ROLES, Floats, Ids, Mask, Seats
 from topology.statistics import Statistics
+from topology.stored import checked_count
+from topology.structure import Structure, Wiring
 from topology.travel import Journeys, Move
-from topology.wiring import Wiring, complete, lookup
+from topology.wiring import GraphWiring
 
-NOBODY: Ids = np.empty(0, np.int32)
-
-
-class Encounters(NamedTuple):
-    """Games, one row each."""
-
-    time: Floats
-    speaker: Ids
-    listener: Ids
-    place: Ids
-    """The listener's community (the speaker's, if a traveller listens), or -1."""
+Value = TypeVar("Value")
 
 
 class Society:
     """A society while it runs: its agents, who can meet whom, and when they next do.
 
-    Agents have ids from 0 that are never reused. Arrays by agent include those who left.
-    An event reaches it as `sim.society`, as in `sim.society.remove(firing.agents)`.
+    Agents have ids from 0 that are never reused. The arrays by agent, `present`, `community`,
+    `role`, `speaks`, `listens` and `seat`, have `size` entries and include those who left. They
+    are for reading. An event reaches the society as `sim.society`.
+
+    Example::
+
+        agent = firing.agents[0]
+        sim.society.set_weights(agent, sim.society.neighbours(agent), 2.0)
     """
 
     def __init__(
@@ -51,119 +54,97 @@ class Society:
         attributes: Mapping[str, Floats] | None = None,
         edge_values: Mapping[str, Floats] | None = None,
     ) -> None:
-        self.seats, self.graph, self.recording = seats, graph, recording
-        self.communities = list(communities)
+        """`attributes` has values by agent, and `edge_values` by row of `graph`."""
+        self.recording, self.communities = recording, list(communities)
         self.notices: list[str] = []
-        self.version = -1
-        """From 0, rises with every change of agents or edges, but not with a traveller's move."""
-        self.seat: Ids = seats.occupant.copy()
-        """The seat that each agent holds or held."""
         self._labels, self._pairing, self._journeys = labels, pairing, journeys
-        self._first_graph = graph
-        self._attributes, self._edge_values = dict(attributes or {}), dict(edge_values or {})
-        self._home: Ids = self.seat.copy()
-        self._known = np.ones(len(seats), np.bool_)
-        self._clock = PoissonClock()
-        self._rewired()
+        self._edge_values = dict(edge_values or {})
+        self.structure = Structure(seats, graph, pairing, journeys, attributes or {})
+        self._loops, self._clock = self.structure.loops, PoissonClock()
+        self._games, self._order = Encounters.blank(0), NOBODY
+        self._cache: dict[str, tuple[int, Any]] = {}
+        # The wiring adds the rates up in its own order, which may round otherwise.
+        wiring = self.structure.wiring
+        starting = seats.rate[wiring.can_start() & (seats.rate > 0)]
+        self._first_rate = {wiring.rate: float(starting.sum())}
+        self._follow_agents()
 
-    def _reseated(self) -> None:
-        self.version += 1
-        self.size = len(self.seat)
-        self.present: Mask = self.seats.occupant[self.seat] == np.arange(self.size)
-        self.community: Ids = self.seats.community[self.seat]
-        self.role = self.seats.role[self.seat]
-        self.speaks: Mask = self.seats.speaks[self.seat]
-        self.listens: Mask = self.seats.listens[self.seat]
-        self._visitors = self.seats.travellers_listen and bool((self.role == TRAVELLER).any())
-        self._fellows: dict[bool, tuple[Ids, Ids]] = {}
+    def _follow_agents(self) -> None:
+        agents = self.structure.agents
+        self.seats, self.seat, self.size = agents.seats, agents.seat, agents.size
+        self.present, self.community, self.role = agents.present, agents.community, agents.role
+        self.speaks, self.listens, self.attributes = (
+            agents.speaks,
+            agents.listens,
+            agents.attributes,
+        )
+
+    def _cached(self, name: str, version: int, make: Callable[[], Value]) -> Value:
+        if self._cache.get(name, (-1,))[0] != version:
+            self._cache[name] = version, make()
+        value: Value = self._cache[name][1]
+        return value
+
+    # Following its changes
+
+    def compile_with(self, compiler: Compiler) -> None:
+        """Have the inner loops compiled by `compiler(function, *types)` when they are first run."""
+        self._loops.compiler = compiler
+
+    @property
+    def version(self) -> int:
+        """From 0, rises with every change of agents or edges, but not with a traveller's move."""
+        return self.structure.version
 
     @property
     def ties_version(self) -> int:
         """Rises whenever a pair may have stopped being `linked`."""
-        return self.version
-
-    @property
-    def attributes(self) -> dict[str, Floats]:
-        """Numeric node attributes by agent. A newcomer has its predecessor's or its host's."""
-        return {name: values[self._home[self.seat]] for name, values in self._attributes.items()}
+        return self.structure.ties_version
 
     def take_changes(self) -> tuple[Ids, Ids]:
         """Return the agents who have joined, and those who have left, since the last call."""
-        joined = np.arange(len(self._known), self.size, dtype=np.int32)
-        known = np.append(self._known, np.ones(len(joined), np.bool_))
-        self._known = self.present.copy()
-        return joined, np.flatnonzero(known & ~self.present).astype(np.int32)
+        return self.structure.agents.take_changes()
 
-    def compile_with(self, entry: Any) -> None:
-        """Hand over the function that compiles the society's loops."""
-
-    def edge_values(self, name: str, speakers: Ids, listeners: Ids) -> Floats | None:
-        """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
-        if name not in self._edge_values or self._first_graph is None:
-            return None
-        ends = self._home[self.seat[speakers]], self._home[self.seat[listeners]]
-        rows, found = self._first_graph.locate(*ends)
-        return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
-
-    @property
-    def everyone_meets(self) -> bool:
-        """Whether each speaker can be paired with each listener."""
-        speaks, listens = self.present & self.speaks, self.present & self.listens
-        if self.graph is None:
-            return self.fragments()[1] <= 1
-        pairs = int(speaks.sum()) * int(listens.sum()) - int((speaks & listens).sum())
-        return len(self.wiring.arcs) == pairs
-
-    @property
-    def exhausted(self) -> bool:
-        """Whether, as things stand, no game will ever come."""
-        return not len(self.upcoming(np.zeros((1, 3))).time)
-
-    def bystanders(
-        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None
-    ) -> tuple[Keys, Ids]:
-        """Return the row and the id of each neighbour of a speaker who overhears its game."""
-        rows, seats = self.wiring.neighbours(self.seat[speakers])
-        agents = self.seats.occupant[seats]
-        keep = self.listens[agents] & (agents != listeners[rows])
-        rows, agents = rows[keep], agents[keep]
-        if count is None or draws is None:
-            return rows, agents
-        sizes = np.bincount(rows, minlength=len(speakers))
-        starts = np.cumsum(sizes) - sizes
-        for taken in range(min(count, int(sizes.max(initial=0)))):
-            more = np.flatnonzero(sizes > count)
-            here = starts[more] + taken
-            there = here + (draws[more, taken] * (sizes[more] - taken)).astype(np.intp)
-            agents[here], agents[there] = agents[there], agents[here]
-        keep = np.arange(len(rows)) - starts[rows] < count
-        return rows[keep], agents[keep]
-
-    def _rewired(self) -> None:
-        self.wiring = Wiring(self.seats, self.graph, self._pairing, self.recording)
-        self._travelling: GraphPairs | None = None
-        self._reseated()
+    def take_history(self) -> list[Changes]:
+        """Return the changes to the graph since the last call."""
+        history, self.structure.history = self.structure.history, []
+        return history
 
     # Encounters
 
-    def _pairs(self) -> GraphPairs | MixedPairs:
+    def _contacts(self, recording: Recording) -> Keys:
+        """Return the recorded contacts that can take place."""
+        structure = self.structure
+        return self._cached(
+            "contacts", structure.wiring_version, lambda: recording.usable(structure.wiring.live)
+        )
+
+    def _everywhere(self) -> Wiring:
+        """Return the wiring with each traveller in all communities at once."""
         if self._journeys is None:
-            return self.wiring.pairs
-        if self._travelling is None:
-            self._travelling = self.wiring.pairs_during(self._journeys)
-        return self._travelling
+            return self.structure.wiring
+        graph = self.structure.graph()
+        return self._cached("everywhere", self.structure.wiring_version, graph.everywhere)
 
     @property
     def rate(self) -> float:
         """Games per unit of time."""
         if self.recording is not None:
-            return len(self.wiring.contacts) / self.recording.period
-        return self._pairs().rate
+            return len(self._contacts(self.recording)) / self.recording.period
+        rate = self.structure.wiring.rate
+        return self._first_rate.get(rate, rate)
 
     @property
     def steady(self) -> bool:
         """Whether games come as a Poisson process whose rate only events can change."""
         return self.recording is None and self._journeys is None
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether, as things stand, no game will ever come."""
+        if not self.rate or (recording := self.recording) is None:
+            return not self.rate
+        return recording.has_ended(self._contacts(recording), self._clock.now)
 
     def tick(self, now: float) -> None:
         """Tell the time, before any change or move."""
@@ -175,75 +156,84 @@ class Society:
     ) -> Encounters:
         """Return the games that start before `until` if nothing changes, at most one a row.
 
-        A row of `draws` has three uniform numbers, and `waits` is `log(1 - draws[:, 0])`.
+        A row of `draws` has three uniform numbers, and `waits` is `log(1 - draws[:, 0])`. The
+        next call overwrites the result.
         """
         rate = self.rate
         if not rate or not len(draws):
-            return Encounters(np.empty(0), NOBODY, NOBODY, NOBODY)
-        if self.recording is None:
-            time = self._clock.times(np.log(1.0 - draws[:, 0]) if waits is None else waits, rate)
-            count = time.searchsorted(until)
-            return self._drawn(time[:count], self._pairs(), draws[:count])
-        time, contacts = self.recording.upcoming(self.wiring.contacts, len(draws), self._clock.now)
-        count = time.searchsorted(until)
-        pairs = self.recording.pairs(contacts[:count], draws[:count, 2], self.directed)
-        return self._seated(time[:count], *pairs)
+            return self._games.head(0)
+        if len(draws) > len(self._games.time):
+            self._games = Encounters.blank(len(draws))
+        if (recording := self.recording) is not None:
+            usable = self._contacts(recording)
+            time, contacts = recording.upcoming(usable, len(draws), self._clock.now)
+            games = self._games.head(count := int(time.searchsorted(until)))
+            games.time[:] = time[:count]
+            return self._recorded(games, recording, contacts[:count], draws)
+        waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
+        first = self._clock.next_time(waits.item(0), rate)
+        count = self._loops(fill_times, float(first), waits, rate, float(until), self._games.time)
+        return self._drawn(self._games.head(count), self.structure.wiring, draws)
 
     def advance(self, encounters: Encounters, played: int) -> None:
         """Note that the first `played` games that `upcoming` last returned have started."""
-        self._clock.played(float(encounters.time[played - 1]), self.rate)
+        self._clock.played(encounters.time.item(played - 1), self.rate)
         if self.recording is not None:
             self.recording.advance(played)
 
     def sample(self, draws: Floats) -> Encounters:
         """Return pairs for an evaluation, at time 0 and with travellers everywhere."""
-        time = np.zeros(len(draws))
-        if self.recording is not None and len(usable := self.wiring.contacts):
-            contacts = usable[(draws[:, 1] * len(usable)).astype(np.intp)]
-            return self._seated(time, *self.recording.pairs(contacts, draws[:, 2], self.directed))
-        if not self.wiring.pairs.rate:
-            return Encounters(np.empty(0), NOBODY, NOBODY, NOBODY)
-        return self._drawn(time, self.wiring.pairs, draws)
+        games, wiring = Encounters.blank(len(draws)), self._everywhere()
+        if not wiring.rate:
+            return games.head(0)
+        if (recording := self.recording) is None:
+            return self._drawn(games, wiring, draws)
+        usable = self._contacts(recording)
+        contacts = usable[(draws[:, 1] * len(usable)).astype(np.intp)]
+        return self._recorded(games, recording, contacts, draws)
 
-    def _drawn(self, time: Floats, pairs: GraphPairs | MixedPairs, draws: Floats) -> Encounters:
-        first, second = pairs.draw(draws[:, 1], draws[:, 2])
+    def _recorded(
+        self, games: Encounters, recording: Recording, contacts: Keys, draws: Floats
+    ) -> Encounters:
+        coins = draws[: len(contacts), 2]
+        games.speaker[:], games.listener[:] = recording.pairs(contacts, coins, self.directed)
+        return self._seated(games)
+
+    def _drawn(self, games: Encounters, wiring: Wiring, draws: Floats) -> Encounters:
         if self._pairing == "listener-first":
-            return self._seated(time, second, first)
-        return self._seated(time, first, second)
+            wiring.draw(draws, games.listener, games.speaker)
+        else:
+            wiring.draw(draws, games.speaker, games.listener)
+        return self._seated(games)
 
-    def _seated(self, time: Floats, speaker: Ids, listener: Ids) -> Encounters:
-        if self.size > len(self.seats):  # until somebody is replaced, a seat is its agent's id
-            speaker, listener = self.seats.occupant[speaker], self.seats.occupant[listener]
-        if not self.communities:
-            return Encounters(time, speaker, listener, np.full(len(time), -1, np.int32))
-        host = listener
-        if self._visitors:
-            host = np.where(self.role[listener] == TRAVELLER, speaker, listener)
-        return Encounters(time, speaker, listener, self.community.take(host))
+    def _seated(self, games: Encounters) -> Encounters:
+        seats = self.seats
+        if self.communities:
+            self._loops(fill_places, games, seats.community, seats.role)
+        if self.size > len(seats.occupant):  # until somebody is replaced, a seat is its agent's id
+            self._loops(fill_agents, games, seats.occupant)
+        return games
 
-    # Questions
+    def bystanders(
+        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None
+    ) -> tuple[Keys, Ids]:
+        """Return the row and the id of each other neighbour of a speaker who overhears its game.
 
-    @property
-    def directed(self) -> bool:
-        """Whether an edge lets only its source speak to its target."""
-        return self.graph is not None and self.graph.directed
-
-    def linked(self, speakers: Ids, listeners: Ids) -> Mask:
-        """Whether both of each pair are present and the edge between them is there."""
-        here = self.present[speakers] & self.present[listeners] & np.not_equal(speakers, listeners)
-        return here & self.wiring.linked(self.seat[speakers], self.seat[listeners])
-
-    def degrees(self) -> Keys:
-        """Return each agent's number of neighbours."""
-        return self.wiring.degrees[self.seat] * self.present
-
-    def find(self, labels: Sequence[Hashable]) -> Ids:
-        """Return the ids of these nodes or labels. An unknown one raises `ValueError`."""
-        return np.array([self._labels.find(label, self.size) for label in labels], np.int32)
-
-    def fragments(self) -> tuple[int, int]:
-        """Count the isolates, and the components with the isolates among them."""
-        return self.wiring.fragments
+        They are `count` for each game, drawn with a row of that many uniform numbers, or all.
+        """
+        wiring, (speakers, listeners) = self.structure.wiring, self._seats_of(speakers, listeners)
+        wanted = len(self.seats) if count is None else int(count)
+        most = np.minimum(wiring.most_neighbours(speakers), wanted)
+        if count is None or draws is None:
+            draws = np.empty((len(speakers), 0))
+        if count is not None and draws.shape != (len(speakers), count):
+            raise ValueError("bystanders need a row of `count` uniform numbers for each game")
+        if len(self._order) < len(self.seats):
+            self._order = np.arange(2 * len(self.seats), dtype=np.int32)
+        room = int(most.sum())
+        out = Listeners(wanted, self._order, np.empty(room, np.int64), np.empty(room, np.int32))
+        filled = wiring.overhear(speakers, listeners, draws, out)
+        return out.rows[:filled], self.seats.occupant.take(out.seats[:filled])
 
     def advisees(self, agents: Ids, places: Ids, speaking: bool) -> tuple[Keys, Ids]:
         """Return the row and the recipient of each piece of advice after these successes.
@@ -251,30 +241,108 @@ class Society:
         Advice goes to the agents of that place who can take the same side, and to travellers who
         can (Verma 2020, section 4.2). Outside any community it goes to such neighbours.
         """
-        able = self.present & (self.speaks if speaking else self.listens)
-        if speaking not in self._fellows:
-            self._fellows[speaking] = self._by_place(able)
-        rows, recipients = lookup(*self._fellows[speaking], places)
-        if len(outside := np.flatnonzero(places < 0)):
-            among, seats = self.wiring.neighbours(self.seat[agents[outside]])
-            rows = np.append(rows, outside[among])
-            recipients = np.append(recipients, self.seats.occupant[seats])
-            order = np.argsort(rows << 32 | recipients, kind="stable")
-            rows, recipients = rows[order], recipients[order]
-        keep = able[recipients] & (recipients != agents[rows])
-        return rows[keep], recipients[keep]
-
-    def _by_place(self, able: Mask) -> tuple[Ids, Ids]:
-        travels = self.role == TRAVELLER
-        local = np.flatnonzero(able & ~travels & (self.community >= 0))
-        travellers, places = np.flatnonzero(able & travels), np.arange(len(self.communities))
-        table = Edges.of(
-            np.append(self.community[local], np.repeat(places, len(travellers))),
-            np.append(local, np.tile(travellers, len(places))),
-            None,
-            directed=True,
+        advisees = self._cached(
+            "speakers" if speaking else "listeners",
+            self.structure.seats_version,
+            lambda: Advisees(self.seats, len(self.communities), speaking),
         )
-        return table.source, table.target
+        return advisees.of(self.seat[agents], places, self.structure.wiring)
+
+    def edge_values(self, name: str, speakers: Ids, listeners: Ids) -> Floats | None:
+        """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
+        if name not in self._edge_values or (graph := self.structure.first_graph) is None:
+            return None
+        homes = (self.seats.home.take(seats) for seats in self._seats_of(speakers, listeners))
+        keys = pair_keys(*homes, directed=graph.directed)
+        rows = graph.keys.searchsorted(keys)
+        found = graph.keys.take(rows, mode="clip") == keys
+        return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
+
+    # Questions
+
+    @property
+    def directed(self) -> bool:
+        """Whether an edge lets only its source speak to its target."""
+        return self.structure.wiring.directed
+
+    @property
+    def mixed(self) -> bool:
+        """Whether it is fully mixed, but for splits, and has no graph."""
+        return not isinstance(self.structure.wiring, GraphWiring)
+
+    @property
+    def graph(self) -> Edges | None:
+        """The edges between seats, with those that a split severs, or None under full mixing."""
+        return None if self.mixed else self.structure.wiring.edges
+
+    @property
+    def everyone_meets(self) -> bool:
+        """Whether each speaker can be paired with each listener."""
+        count, seats = self.structure.agents.by_role, self.seats
+        speak, listen = int(count @ seats.role_speaks), int(count @ seats.role_listens)
+        both = int(count @ (seats.role_speaks & seats.role_listens))
+        return self._everywhere().playing_pairs == speak * listen - both
+
+    def _ids(self, agents: ArrayLike) -> Ids:
+        """Return a user's agents as a flat array of its own, or raise `ValueError`."""
+        ids = np.asarray(agents).reshape(-1)
+        listed = ids.tolist()
+        if listed and (ids.dtype.kind not in "iu" or min(listed) < 0 or max(listed) >= self.size):
+            raise ValueError(
+                f"agents are ids from 0 to {self.size - 1:,}: `find` gives those of labels"
+            )
+        return ids.astype(np.int32)
+
+    def _pairs(self, sources: ArrayLike, targets: ArrayLike) -> tuple[Ids, Ids]:
+        one, other = np.broadcast_arrays(self._ids(sources), self._ids(targets))
+        return one.copy(), other.copy()
+
+    def _seats_of(self, sources: Ids, targets: Ids) -> tuple[Ids, Ids]:
+        source, target = self.seat.take(sources), self.seat.take(targets)
+        if source.ndim != 1 or source.shape != target.shape:
+            raise ValueError("give two equally long, flat arrays of agents")
+        return source, target
+
+    def members(
+        self, communities: tuple[int, ...] | None = None, role: int | None = None
+    ) -> Members:
+        """Return the present agents of these communities and this role, by default of any."""
+        return self.structure.agents.members(communities, role)
+
+    def linked(self, speakers: Ids, listeners: Ids) -> Mask:
+        """Whether both of each pair are present and the edge between them is there."""
+        source, target = self._seats_of(speakers, listeners)
+        here = self.present.take(speakers) & self.present.take(listeners) & (source != target)
+        return np.logical_and(here, self.structure.wiring.linked(source, target))
+
+    def weights(self, sources: ArrayLike, targets: ArrayLike) -> Floats:
+        """Return the weight of the edge from each source to its target: 0 if they cannot meet.
+
+        Either side may be one agent. For example, `society.weights(3, [4, 5])`.
+        """
+        pairs = self._pairs(sources, targets)
+        weights = self.linked(*pairs).astype(np.float64)
+        if not self.mixed:
+            weights *= self.structure.graph().read(*self._seats_of(*pairs))[0].weight
+        return weights
+
+    def neighbours(self, agent: int) -> Ids:
+        """Return in order the agents to whom an edge leads from this one: none if it has left."""
+        agents = self._ids(agent)
+        seats = self.structure.wiring.neighbours(self.seat[agents[self.present[agents]]])[1]
+        return np.sort(self.seats.occupant[seats])
+
+    def degrees(self) -> Keys:
+        """Return each agent's number of neighbours, in either direction."""
+        return np.multiply(self.structure.wiring.degrees(self.seat), self.present)
+
+    def find(self, labels: Sequence[Hashable]) -> Ids:
+        """Return the ids of these nodes or labels. An unknown one raises `ValueError`."""
+        return np.array([self._labels.find(label, self.size) for label in labels], np.int32)
+
+    def fragments(self) -> tuple[int, int]:
+        """Count the isolates, and the components with the isolates among them."""
+        return self.structure.wiring.fragments()
 
     def agents(self) -> pl.DataFrame:
         """Return every agent that there has been."""
@@ -290,14 +358,20 @@ class Society:
 
     def ties(self) -> Ties:
         """Return the edges between present agents, spelling out full mixing if need be."""
-        live, occupant = self.wiring.live, self.seats.occupant
-        return Ties(occupant[live.source], occupant[live.target], live.weight, live.bridge)
+        live, occupant = self.structure.wiring.live, self.seats.occupant
+        ends = occupant[live.source], occupant[live.target]
+        return Ties(*ends, live.weight.copy(), live.bridge.copy())
 
     def edges(self) -> pl.DataFrame | None:
-        """Return the edges between present agents, or None under full mixing."""
-        if self.graph is None:
+        """Return the edges, each weight times its affinity, or None under full mixing."""
+        if self.mixed:
             return None
         source, target, weight, _ = self.ties()
+        keys, values = self.structure.graph().affinities()
+        if len(keys):
+            pairs = pair_keys(*self._seats_of(source, target), directed=False)
+            rows = np.minimum(keys.searchsorted(pairs), len(keys) - 1)
+            weight *= np.where(keys[rows] == pairs, values[rows], 1)
         directed = np.full(len(source), self.directed)
         return pl.DataFrame(
             {"source": source, "target": target, "weight": weight, "directed": directed}
@@ -305,66 +379,76 @@ class Society:
 
     def statistics(self, random: np.random.Generator) -> Statistics:
         """Return degree, clustering, path length, modularity and components."""
-        return self.wiring.statistics(random)
+        wiring, degrees = self.structure.wiring, self.degrees()[self.present]
+        isolates, components = wiring.fragments()
+        return {
+            "agents": len(degrees),
+            "edges": wiring.live_edges,
+            "degree": float(degrees.mean()) if len(degrees) else None,
+            "max_degree": int(degrees.max(initial=0)),
+            **wiring.shape(random),
+            "components": components,
+            "isolates": isolates,
+        }
 
     # Changes
+
+    def set_weights(self, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike) -> Ties:
+        """Add, reweigh or (with weight 0) cut edges, and return what `set_ties` needs to undo it.
+
+        Each argument is one value or one for each edge. The edges bridge any split in force.
+
+        Example::
+
+            society.set_weights([0, 0], [1, 7], [0.0, 2.5])
+        """
+        source, target = self._pairs(sources, targets)
+        part = self.seats.part
+        bridge = part[self.seat[source]] != part[self.seat[target]]
+        weight = np.broadcast_to(np.asarray(weights, np.float64), source.shape)
+        if self.recording is not None and weight.any():
+            raise ValueError("the edges of a contact sequence can only be cut, with weight 0")
+        return self.set_ties(Ties(source, target, weight, bridge))
 
     def set_ties(self, ties: Ties) -> Ties:
         """Add, reweigh or (with weight 0) cut edges, and return the ties that undo it.
 
-        An agent who was replaced stands for its successor.
+        An agent who was replaced stands for its successor. Of a repeated pair, the last holds.
         """
-        graph = complete(self.seats) if self.graph is None else self.graph
-        source, target = self.seat[ties.source], self.seat[ties.target]
-        if (source == target).any():
-            raise ValueError("an edge needs two different agents")
-        before = graph.between(source, target)
-        added = int(((before.weight == 0) & (ties.weight > 0)).sum())
-        refuse_above(len(graph) + added, MAX_EDGES, "edges", "add fewer")
-        self.graph = graph.changed(ties._replace(source=source, target=target))
-        self._rewired()
-        return before._replace(source=ties.source, target=ties.target)
+        return self.structure.set_ties(ties)
+
+    def set_affinities(self, sources: Ids, targets: Ids, affinities: ArrayLike) -> None:
+        """Set the factor by which the weights between each pair are multiplied, both ways.
+
+        It starts at 1, outlasts a cut, and returns to 1 when either agent is replaced.
+        """
+        self.structure.set_affinities(sources, targets, np.asarray(affinities, np.float32))
 
     def split(self, name: str, part: Ids) -> None:
         """Keep apart the agents whose entries of `part` differ, until `rejoin`."""
         side = part[self.seats.occupant].astype(np.int32)
-        self.seats.splits[name] = side
-        if (graph := self.graph) is not None and graph.bridge.any():
-            spared = graph.bridge & (side[graph.source] == side[graph.target])
-            self.graph = Edges(graph.keys, graph.weight, spared, graph.directed)
-        self._rewired()
+        self.structure.divide(self.seats.splits | {name: side}, side)
 
     def rejoin(self, name: str | None = None) -> None:
         """End the split of this name, or all splits."""
         splits = self.seats.splits
-        self.seats.splits = {key: splits[key] for key in splits if name not in (None, key)}
-        self._rewired()
+        self.structure.divide({key: splits[key] for key in splits if name not in (None, key)})
 
-    def remove(self, agents: Ids) -> None:
+    def remove(self, agents: ArrayLike) -> None:
         """Let these agents leave for good."""
-        self.seats.occupant[self.seat[agents[self.present[agents]]]] = -1
-        self._rewired()
+        self.structure.remove(self._ids(agents))
 
-    def replace(self, agents: Ids) -> Ids:
+    def replace(self, agents: ArrayLike) -> Ids:
         """Give the seats of these present agents to newcomers, and return their ids."""
-        newcomers = self._new_ids(len(agents))
-        self.seats.occupant[self.seat[agents]] = newcomers
-        self.seat = np.append(self.seat, self.seat[agents])
-        self._reseated()
+        newcomers = self.structure.replace(self._ids(agents))
+        self._follow_agents()
         return newcomers
 
-    def admit(self, hosts: Ids) -> Ids:
+    def admit(self, hosts: ArrayLike) -> Ids:
         """Add an agent of each host's community, role and rate. On a graph it has no edges yet."""
-        newcomers, first = self._new_ids(len(hosts)), len(self.seats)
-        self._home = np.append(self._home, self._home[self.seat[hosts]])
-        self.seats.add_like(self.seat[hosts], newcomers)
-        self.seat = np.append(self.seat, np.arange(first, len(self.seats), dtype=np.int32))
-        self._rewired()
+        newcomers = self.structure.admit(self._ids(hosts))
+        self._follow_agents()
         return newcomers
-
-    def _new_ids(self, count: int) -> Ids:
-        refuse_above(self.size + count, MAX_MIXED_AGENTS, "agents in one run", "admit fewer")
-        return np.arange(self.size, self.size + count, dtype=np.int32)
 
     # Travel
 
@@ -376,37 +460,30 @@ class Society:
 
     def _journey(self, agent: int) -> tuple[Journeys, int]:
         assert self._journeys is not None
-        return self._journeys, int(self._journeys.seats.searchsorted(self.seat[agent]))
+        return self._journeys, self._journeys.numbers[self.seat.item(agent)]
 
     def next_move(self, agent: int) -> float:
         """Return the time of a traveller's next move: infinite if it has left."""
-        if agent not in self.travellers:
-            return math.inf
         journeys, traveller = self._journey(agent)
-        return float(journeys.due[traveller])
+        return journeys.due.item(traveller) if self.present.item(agent) else math.inf
 
     def moves_made(self, agent: int) -> int:
         """Count a traveller's departures and arrivals so far."""
         journeys, traveller = self._journey(agent)
-        return int(journeys.moves[traveller])
+        return journeys.moves.item(traveller)
 
     def move(self, agent: int, random: np.random.Generator) -> tuple[Move, int]:
         """Make a traveller's move that is due, and return it and its place."""
         journeys, traveller = self._journey(agent)
-        self._travelling = None
-        return journeys.move(traveller, random)
+        move = journeys.move(traveller, random)
+        self.structure.graph().relocate(self.seat.item(agent), journeys.location(traveller))
+        return move
 
     # Checkpoints
 
     def save(self) -> dict[str, Any]:
         """Return what may differ from a freshly built society."""
-        saved: dict[str, Any] = {"clock": asdict(self._clock), "version": self.version}
-        if self.version:
-            seats = asdict(self.seats)
-            seats["splits"] = [[name, side] for name, side in seats["splits"].items()]
-            saved |= {"seats": seats, "seat": self.seat, "home": self._home}
-        if self.graph is not None and self.graph is not self._first_graph:
-            saved["graph"] = asdict(self.graph)
+        saved: dict[str, Any] = {"clock": asdict(self._clock), **self.structure.save()}
         if self.recording is not None:
             saved["position"] = self.recording.position
         if self._journeys is not None:
@@ -414,17 +491,11 @@ class Society:
         return saved
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """Return a freshly built society to the state that `save` described."""
+        """Bring a freshly built society to the state that `save` gave, or raise `ValueError`."""
         self._clock = PoissonClock(**saved["clock"])
-        if seats := saved.get("seats"):
-            own = {"occupant": np.array(seats["occupant"]), "splits": dict(seats["splits"])}
-            self.seats, self.seat = Seats(**(seats | own)), saved["seat"]
-            self._home = saved.get("home", np.zeros(len(self.seats), np.int32))
-        if "graph" in saved:
-            self.graph = Edges(**saved["graph"])
         if self.recording is not None:
-            self.recording.position = saved["position"]
+            self.recording.position = checked_count(saved["position"], "contact position")
         if self._journeys is not None:
             self._journeys.restore(saved["journeys"])
-        self._rewired()
-        self.version, self._known = saved["version"], self.present.copy()
+        self.structure.restore(saved, len(self.communities))
+        self._follow_agents()

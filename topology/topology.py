@@ -8,13 +8,11 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from topology.labels import Labels, as_text, some
-from topology.limits import MAX_MIXED_AGENTS
+from topology.limits import FASTEST, MAX_MIXED_AGENTS
 from topology.pairing import Pairing
 from topology.seats import Seats
 from topology.settings import TopologySettings
 from topology.society import Society
-
-FASTEST = 1e12
 
 
 class Topology(TopologySettings):
@@ -74,14 +72,15 @@ class Full(Poisson):
 
 def surveyed(society: Society) -> Society:
     """Refuse a society in which no game is possible, and note who is left out of the games."""
-    if society.graph is not None and not len(society.graph):
+    graph = society.graph
+    if graph is not None and not len(graph):
         raise ValueError("the graph has no edge between two different agents, so nobody can meet")
-    if not society.sample(np.zeros((1, 3))).time.size:
+    if not society.rate:
         raise ValueError(
             "nobody can start a game: give an agent with a rate above 0 an edge that leads from "
             "somebody who speaks to somebody who listens"
         )
-    if society.graph is None:
+    if graph is None:
         return society
     isolates, components = society.fragments()
     if isolates:
@@ -95,7 +94,7 @@ def surveyed(society: Society) -> Society:
             "between them, so success does not imply a shared language."
         )
     if society.directed:
-        sides = {"speak": society.graph.source, "listen": society.graph.target}
+        sides = {"speak": graph.source, "listen": graph.target}
         for verb, ends in sides.items():
             if never := society.size - isolates - np.count_nonzero(np.bincount(ends)):
                 society.notices.append(f"Agents whose edges never let them {verb}: {never:,}.")

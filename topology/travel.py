@@ -9,6 +9,7 @@ from pydantic import Field
 from topology.labels import some
 from topology.seats import Ids
 from topology.settings import TopologySettings
+from topology.stored import checked
 
 Move = Literal["depart", "arrive"]
 
@@ -59,6 +60,8 @@ class Journeys:
         self, travel: Travel, seats: Ids, communities: list[str], random: np.random.Generator
     ) -> None:
         self.seats = seats
+        self.numbers = {seat: number for number, seat in enumerate(seats.tolist())}
+        """The traveller in each of their seats."""
         self._travel = travel
         self._routes = travel.routes(communities, len(seats))
         self._positions = travel.positions or _circle(len(communities))
@@ -69,10 +72,9 @@ class Journeys:
         """Departures and arrivals so far: odd on the road."""
         self.due = np.array([self._stay(random) for _ in seats])
 
-    @property
-    def on_the_road(self) -> np.typing.NDArray[np.bool_]:
-        """Whether each traveller is between two communities."""
-        return (self.moves % 2).astype(np.bool_)
+    def location(self, traveller: int) -> int:
+        """Return the traveller's place or, on the road, a negative number that nobody shares."""
+        return -2 - traveller if self.moves.item(traveller) % 2 else int(self.place[traveller])
 
     def _stay(self, random: np.random.Generator) -> float:
         stay = self._travel.stay
@@ -102,7 +104,10 @@ class Journeys:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Take up what `save` returned."""
-        self.place, self.moves, self.due = (np.array(saved[k]) for k in ("place", "moves", "due"))
+        shape, places = self.seats.shape, len(self._positions)
+        self.place = checked(saved["place"], "travellers' places", np.int32, shape, 0, places - 1)
+        self.moves = checked(saved["moves"], "travellers' moves", np.int64, shape, 0)
+        self.due = checked(saved["due"], "times of the next moves", np.float64, shape, 0)
 
 
 def _circle(places: int) -> tuple[tuple[float, float], ...]:

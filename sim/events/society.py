@@ -13,11 +13,12 @@ from sim.settings.who import Who
 from sim.state.simulation import Simulation
 from topology import Society, Ties, changes
 from topology.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS
+from topology.mixing import check_complete
 from topology.seats import BOTH, TRAVELLER, Ids
-from topology.wiring import check_complete
 
 
-def _refuse_contacts(society: Society) -> None:
+def refuse_contacts(society: Society) -> None:
+    """Raise `InputError` if the society is a contact sequence."""
     if society.recording is not None:
         raise InputError(
             "it does not apply to a contact sequence, where only the recorded pairs meet. Use "
@@ -31,6 +32,11 @@ def _events(sim: Simulation) -> list[Event]:
 
 def _counted(done: int, asked: int | None, things: str) -> str:
     return f"{things}: {done:,}" + (f" of {asked:,} asked for" if asked and done < asked else "")
+
+
+def ends_of(ties: Ties) -> Ids:
+    """Return in order the agents at the ends of these ties."""
+    return np.array(sorted({*ties.source.tolist(), *ties.target.tolist()}), np.int32)
 
 
 class EdgeEvent(Event):
@@ -53,7 +59,7 @@ class EdgeEvent(Event):
 
     def check(self, sim: Simulation) -> None:
         society, events = sim.society, _events(sim)
-        if society.graph is None:
+        if society.mixed:
             check_complete(int(society.present.sum()))
         if self.who.labels is not None and any(event.recruits for event in events):
             return
@@ -66,8 +72,10 @@ class EdgeEvent(Event):
     def apply(self, sim: Simulation, firing: Firing) -> str:
         plan = self.plan(sim.society, firing.agents, firing.random)
         ties = Ties(*map(np.concatenate, zip(*plan, strict=True)))
-        firing.memory.update(sim.society.set_ties(ties)._asdict())
-        firing.agents = np.union1d(ties.source, ties.target)
+        before = sim.society.set_ties(ties)
+        if firing.lasting:
+            firing.memory.update(before._asdict())
+        firing.agents = ends_of(ties)
         return _counted(len(plan[0].source), self.asked, self.done)
 
     def undo(self, sim: Simulation, firing: Firing) -> None:
@@ -138,7 +146,7 @@ class AddEdges(ListedEdgeEvent):
         return self
 
     def check(self, sim: Simulation) -> None:
-        _refuse_contacts(sim.society)
+        refuse_contacts(sim.society)
         super().check(sim)
 
     def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
@@ -147,14 +155,6 @@ class AddEdges(ListedEdgeEvent):
         else:
             pairs = self.listed(society)
         return [changes.new_ties(society, *pairs, self.weight)]
-
-
-def _drawn(
-    ties: Ties, count: int | None, fraction: float | None, random: np.random.Generator
-) -> Ties:
-    there = len(ties.source)
-    amount = min(count or int((fraction or 1) * there + 0.5), there)
-    return ties.at(random.choice(there, amount, replace=False))
 
 
 class CutEdges(ListedEdgeEvent):
@@ -182,8 +182,9 @@ class CutEdges(ListedEdgeEvent):
         if self.edges:
             ties = changes.old_ties(society, *self.listed(society))
         else:
-            ties = changes.touching(society, agents, self.across)
-            ties = _drawn(ties, self.count, self.fraction, random)
+            ties = changes.drawn_ties(
+                society, agents, self.across, self.count, self.fraction, random
+            )
         return [Ties.of(ties.source, ties.target, 0.0)]
 
 
@@ -215,11 +216,11 @@ class Rewire(EdgeEvent):
         return self.count
 
     def check(self, sim: Simulation) -> None:
-        _refuse_contacts(sim.society)
+        refuse_contacts(sim.society)
         super().check(sim)
 
     def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
-        ties = _drawn(changes.touching(society, agents, False), self.count, self.fraction, random)
+        ties = changes.drawn_ties(society, agents, False, self.count, self.fraction, random)
         old, new = changes.rewired(society, ties, agents, random)
         return [new, Ties.of(old.source, old.target, 0.0)]
 
@@ -344,14 +345,14 @@ class Newcomers(Event):
 
     def check(self, sim: Simulation) -> None:
         society = sim.society
-        _refuse_contacts(society)
+        refuse_contacts(society)
         if self.who.labels is None:
             hosts = changes.hosts_among(society, self.who.select(society, np.random.default_rng(0)))
             if (self.neighbours or 0) > len(hosts):
                 raise InputError(f"`neighbours` is above the {len(hosts)} hosts in `who`.")
         if self.neighbours and not np.isin(society.role, (BOTH, TRAVELLER)).all():
             raise InputError("`neighbours` needs agents who both speak and listen: leave it out.")
-        if self.neighbours and society.graph is None:
+        if self.neighbours and society.mixed:
             check_complete(int(society.present.sum()))
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
@@ -362,10 +363,8 @@ class Newcomers(Event):
                 society, hosts, self.count, self.neighbours, self.preferential, random
             )
         else:
-            chance = changes.attachment_chances(society, hosts) if self.preferential else None
-            firing.agents = changes.admit_beside(
-                society, random.choice(hosts, self.count, p=chance)
-            )
+            hosts = changes.draw_hosts(society, hosts, self.count, False, self.preferential, random)
+            firing.agents = changes.admit_beside(society, hosts)
         return f"newcomers: {self.count:,}"
 
     def undo(self, sim: Simulation, firing: Firing) -> None:

@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from sim.errors import InputError, suggest
 from sim.settings.base import Settings
 from topology import ROLES, Society
+from topology.population import Members, are_few
 
 
 class Who(Settings):
@@ -26,8 +27,8 @@ class Who(Settings):
     """This share of the agents, rounded to the nearest whole number."""
     labels: tuple[str, ...] | None = Field(None, min_length=1)
     """Only the agents with these labels, which are the nodes of the graph."""
-    community: str | None = None
-    """Only the members of this community."""
+    community: str | tuple[str, ...] | None = None
+    """Only the members of this community, or of any in this list."""
     role: Literal["both", "speaker", "listener", "traveller"] | None = None
     """Only the agents with this role."""
     best_connected: bool = False
@@ -43,7 +44,11 @@ class Who(Settings):
     @field_validator("community", mode="before")
     @classmethod
     def _community_as_text(cls, community: Any) -> Any:
-        return None if community is None else str(community)
+        if isinstance(community, str) or not isinstance(community, Iterable):
+            return None if community is None else str(community)
+        if not (names := sorted(set(map(str, community)))):
+            raise InputError("name at least one community, or leave `community` out.")
+        return tuple(names) if len(names) > 1 else names[0]
 
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
@@ -53,27 +58,44 @@ class Who(Settings):
             raise InputError("`best_connected` needs a `count` or a `fraction`.")
         return self
 
-    def eligible(self, society: Society) -> NDArray[np.int32]:
-        """The present agents that fit the labels, community and role."""
-        fits = society.present.copy()
-        if self.labels is not None:
-            try:
-                fits &= np.isin(np.arange(society.size), society.find(self.labels))
-            except ValueError as error:
-                raise InputError(f"who.labels: {error}") from error
+    @property
+    def communities(self) -> tuple[str, ...]:
+        """The names in `community`: none, one or several."""
+        return (self.community,) if isinstance(self.community, str) else self.community or ()
+
+    def members(self, society: Society) -> Members:
+        """The present agents that fit the community and role, whatever their labels."""
+        places = None
         if self.community is not None:
-            if self.community not in society.communities:
-                raise InputError(
-                    f"who.community: there is no community {self.community!r}. "
-                    + suggest(self.community, society.communities)
-                )
-            fits &= society.community == society.communities.index(self.community)
-        if self.role is not None:
-            fits &= society.role == ROLES.index(self.role)
-        return np.flatnonzero(fits).astype(np.int32)
+            for name in self.communities:
+                if name not in society.communities:
+                    raise InputError(
+                        f"who.community: there is no community {name!r}. "
+                        + suggest(name, society.communities)
+                    )
+            places = tuple(map(society.communities.index, self.communities))
+        return society.members(places, None if self.role is None else ROLES.index(self.role))
+
+    def eligible(self, society: Society) -> NDArray[np.int32]:
+        """The present agents that fit the labels, community and role, in order. Do not edit it."""
+        members = self.members(society)
+        if self.labels is None:
+            return members.ids
+        try:
+            agents = np.unique(society.find(self.labels))
+        except ValueError as error:
+            raise InputError(f"who.labels: {error}") from error
+        return agents[society.present[agents] & members.fit(society.seat[agents])]
 
     def select(self, society: Society, random: np.random.Generator) -> NDArray[np.int32]:
-        """Choose agents, or refuse a choice of nobody."""
+        """Choose agents, in order, or refuse a choice of nobody. Do not edit the result."""
+        if self.count and self.labels is None and not self.best_connected:
+            seats = self.members(society).seats
+            if are_few(self.count, len(seats)):
+                chosen: set[int] = set()
+                while len(chosen) < self.count:
+                    chosen.add(seats.item(int(random.random() * len(seats))))
+                return np.array(sorted(map(society.seats.occupant.item, chosen)), np.int32)
         agents = self.eligible(society)
         amount = self.count or int((self.fraction or 1) * len(agents) + 0.5)
         if amount == 0:
@@ -84,5 +106,6 @@ class Who(Settings):
             return agents
         drawn = random.permutation(agents)
         if self.best_connected:
-            drawn = drawn[np.argsort(-society.degrees()[drawn].astype(float), kind="stable")]
+            degrees = society.structure.wiring.degrees(society.seat[drawn])
+            drawn = drawn[np.argsort(-degrees, kind="stable")]
         return np.sort(drawn[:amount])

@@ -1,10 +1,14 @@
-"""All that a run records besides its games: events, moves, evaluations, arrivals and departures."""
+"""All that a run records besides its games: events, moves, evaluations and changes of society."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+
+from sim.state.archive import TableArchive
+from topology import Society
+from topology.history import CHANGES
 
 MOMENT: dict[str, Any] = {"game": pl.Int64, "time": pl.Float64}
 SCHEMAS: dict[str, dict[str, Any]] = {
@@ -20,38 +24,92 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     | dict.fromkeys(["success", "coherence", "inventory", "chance"], pl.Float64),
     "joined": MOMENT | {"agent": pl.Int32},
     "left": MOMENT | {"agent": pl.Int32},
+    "graph_changes": MOMENT
+    | {"change": pl.Enum(CHANGES), "source": pl.Int32, "target": pl.Int32, "value": pl.Float64},
 }
+ALWAYS_LISTED = 100
+"""An event's `agents` are null if they are more than this, and those of its last row."""
+OPEN_CELLS = 2**18
+"""A table's newest entries are compressed once they take about as much memory as so many ids."""
+ENTRY_CELLS = 32
 
 
 class EventLog:
-    """The rows of the run's tables of events, moves, evaluations, arrivals and departures."""
+    """The run's tables of events, moves, evaluations, arrivals, departures and graph changes."""
 
     def __init__(self) -> None:
-        self.rows: dict[str, list[dict[str, Any]]] = {name: [] for name in SCHEMAS}
+        self._archives = {name: TableArchive(schema) for name, schema in SCHEMAS.items()}
+        self._open: dict[str, list[Any]] = {name: [] for name in SCHEMAS}
+        self._cells = dict.fromkeys(SCHEMAS, 0)
+        self._last_hit: dict[str, NDArray[np.int32]] = {}
+
+    def _add(self, table: str, entry: Any, cells: int) -> None:
+        self._open[table].append(entry)
+        self._cells[table] += ENTRY_CELLS + cells
+        if self._cells[table] > OPEN_CELLS:
+            self._compress(table)
+
+    def _compress(self, table: str) -> None:
+        # Evaluations stay as rows, by which a checkpoint names their files.
+        if self._open[table] and table != "evaluations":
+            self._archives[table].add(_frame(table, self._open[table]))
+            self._open[table], self._cells[table] = [], 0
 
     def note(self, table: str, /, **row: Any) -> None:
-        """Add a row to one of the tables, with a keyword for each column."""
-        self.rows[table].append(row)
+        """Add a row to `events`, `moves` or `evaluations`, with a keyword for each column."""
+        hit = None
+        if table == "events":
+            hit = row["agents"] = self._unless_repeated(row["name"], row["agents"])
+        self._add(table, row, 0 if hit is None else len(hit))
+
+    def _unless_repeated(self, name: str, agents: ArrayLike) -> NDArray[np.int32] | None:
+        last, hit = self._last_hit.get(name), np.asarray(agents, np.int32).reshape(-1)
+        if last is not None and (agents is last or np.array_equal(hit, last)):
+            return None
+        hit = hit.copy()
+        if len(hit) <= ALWAYS_LISTED:
+            self._last_hit.pop(name, None)
+        elif isinstance(agents, np.ndarray) and not agents.flags.writeable:
+            self._last_hit[name] = agents  # if it comes again, there is nothing to compare
+        else:
+            self._last_hit[name] = hit
+        return hit
 
     def note_each(self, table: str, agents: NDArray[np.int32], game: int, time: float) -> None:
         """Note that these agents have `joined` or `left` at this moment."""
-        self.rows[table] += [{"agent": one, "game": game, "time": time} for one in agents.tolist()]
+        if len(agents):
+            self._add(table, (game, time, agents), len(agents))
+
+    def note_society(self, society: Society, game: int, time: float) -> None:
+        """Note the changes to the graph since the last call as made at this moment."""
+        for changes in society.take_history():
+            if len(changes.source):
+                self._add("graph_changes", (game, time, *changes), 4 * len(changes.source))
 
     def count(self, table: str) -> int:
         """The number of rows in a table so far."""
-        return len(self.rows[table])
+        self._compress(table)
+        return self._archives[table].rows + len(self._open[table])
 
     def save(self) -> dict[str, Any]:
         """Return all rows, for a checkpoint."""
-        return self.rows
+        for table in SCHEMAS:
+            self._compress(table)
+        tables = {name: archive.save() for name, archive in self._archives.items() if archive.rows}
+        evaluations = list(self._open["evaluations"])
+        return {"tables": tables, "evaluations": evaluations, "last_hit": dict(self._last_hit)}
 
     def restore(self, saved: dict[str, Any]) -> None:
-        """Take up what `save` returned."""
-        self.rows = saved
+        """Take up what `save` returned, in a log that is still empty."""
+        for name, table in saved["tables"].items():
+            self._archives[name].restore(table)
+        self._open["evaluations"] = list(saved["evaluations"])
+        self._last_hit = dict(saved["last_hit"])
 
     def table(self, name: str) -> pl.DataFrame:
         """Return one of the tables."""
-        return pl.DataFrame(self.rows[name], schema=SCHEMAS[name])
+        newest = [_frame(name, self._open[name])] if self._open[name] else []
+        return pl.concat([*self._archives[name].parts(), *newest])
 
     def lives(self, agents: pl.DataFrame) -> pl.DataFrame:
         """Add to the society's table of agents when each of them joined and left."""
@@ -59,3 +117,48 @@ class EventLog:
             moments = self.table(name).rename({"game": f"{name}_game", "time": f"{name}_time"})
             agents = agents.join(moments, on="agent", how="left", maintain_order="left")
         return agents.with_columns(pl.col("joined_game", "joined_time").fill_null(0))
+
+
+def _frame(table: str, entries: list[Any]) -> pl.DataFrame:
+    """Return a table's entries, of which there is at least one, as rows."""
+    schema = SCHEMAS[table]
+    columns: dict[str, Any]
+    if table in ("joined", "left"):
+        game, time, agents = zip(*entries, strict=True)
+        columns = _repeated(agents, game=game, time=time) | {"agent": np.concatenate(agents)}
+    elif table == "graph_changes":
+        game, time, kind, sources, targets, values = zip(*entries, strict=True)
+        columns = _repeated(sources, game=game, time=time, change=kind)
+        columns["change"] = pl.Series(CHANGES, dtype=schema["change"]).gather(columns["change"])
+        columns["source"] = np.concatenate(sources)
+        columns["target"] = _joined(targets, sources).cast(pl.Int32)
+        columns["value"] = _joined(values, sources)
+    else:
+        columns = {name: [row.get(name) for row in entries] for name in schema}
+        if table == "events":
+            columns["agents"] = _lists(columns["agents"])
+    return pl.DataFrame(columns, schema=schema)
+
+
+def _repeated(blocks: tuple[NDArray[Any], ...], **values: tuple[Any, ...]) -> dict[str, Any]:
+    """Return each of these values once for every entry of its block."""
+    lengths = np.fromiter(map(len, blocks), np.int64)
+    return {name: np.repeat(column, lengths) for name, column in values.items()}
+
+
+def _joined(blocks: tuple[NDArray[Any] | None, ...], like: tuple[NDArray[Any], ...]) -> pl.Series:
+    """Join blocks of numbers, with as many nulls for a missing block as its fellow has entries."""
+    gaps = np.full(max(map(len, like)), np.nan)
+    pairs = zip(blocks, like, strict=True)
+    filled = [gaps[: len(fellow)] if block is None else block for block, fellow in pairs]
+    return pl.Series(np.concatenate(filled, dtype=np.float64), nan_to_null=True)
+
+
+def _lists(arrays: list[NDArray[np.int32] | None]) -> pl.Series:
+    """Return the arrays as one column of lists. Converting each by itself takes far longer."""
+    lengths = np.array([-1 if array is None else len(array) for array in arrays])
+    ids = np.concatenate([np.empty(0, np.int32), *(a for a in arrays if a is not None)])
+    flat = pl.DataFrame({"row": np.repeat(np.arange(len(arrays)), lengths.clip(0)), "id": ids})
+    filled = flat.set_sorted("row").group_by("row", maintain_order=True).agg("id")["id"]
+    choices = pl.concat([pl.Series("id", [None, []], filled.dtype), filled])
+    return choices.gather(np.where(lengths > 0, np.cumsum(lengths > 0), lengths) + 1)

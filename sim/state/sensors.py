@@ -13,6 +13,8 @@ from sim.settings.sensors import Sensors
 from sim.state.switches import Switches
 from sim.worlds import Catalogue
 from topology import Society
+from topology.growth import SpareRoom
+from topology.stored import checked
 
 
 def draw_subsets(
@@ -39,6 +41,7 @@ class AgentSensors:
         self.noise = Switches(np.zeros((0, 0), np.float32))
         self.shift = Switches(np.zeros((0, 0), np.float32))
         self._group = np.zeros(0, np.int32)
+        self._spare = SpareRoom()
         # Where the sensors of each world that brought new ones begin and end.
         self._bounds = [0]
 
@@ -49,16 +52,18 @@ class AgentSensors:
 
     def equip(self, society: Society, catalogue: Catalogue) -> None:
         """Give sensors to the agents, and in the worlds, that have been added."""
-        agents, channels = self.owned.values.shape
-        if len(catalogue.channels) > channels:
-            self._bounds.append(len(catalogue.channels))
+        agents, sensors = self.owned.values.shape
+        if len(catalogue.channels) > sensors:
+            self._bounds = [*self._bounds, len(catalogue.channels)]
             self._extend(catalogue, range(agents), self._bounds[-2:], axis=1)
         if society.size > agents:
-            self._group = np.append(self._group, self._groups(society, agents))
+            self._group = self._spare.append("group", self._group, self._groups(society, agents))
             self._extend(catalogue, range(agents, society.size), self._bounds, axis=0)
 
     def _groups(self, society: Society, first: int) -> NDArray[np.int32]:
-        member = np.full(society.size, -1, np.int32)
+        """Return the group of each agent from `first` on, or -1."""
+        member = np.empty(society.size - first, np.int32)
+        member.fill(-1)
         for number, group in enumerate(self._settings.groups):
             who = group.who
             if first == 0:
@@ -67,12 +72,14 @@ class AgentSensors:
                 except InputError as error:
                     raise InputError(f"sensors.groups.{number}: {error}") from error
             elif not (who.labels or who.count or who.fraction):
-                member[who.eligible(society)] = number
-        return member[first:]
+                member[who.members(society).fit(society.seat[first:])] = number
+        return member
 
     def _extend(self, catalogue: Catalogue, agents: range, bounds: list[int], axis: int) -> None:
-        settings, channels = self._settings, slice(bounds[0], bounds[-1])
-        owned = np.ones((len(agents), bounds[-1] - bounds[0]), bool)
+        settings, sensors = self._settings, slice(bounds[0], bounds[-1])
+        shape = len(agents), bounds[-1] - bounds[0]
+        nothing = np.zeros(shape, np.bool_)
+        owned = ~nothing
         if settings.count:
             for start, end in pairwise(bounds):
                 rows, first = (1, 0) if settings.shared else (len(agents), agents.start)
@@ -80,14 +87,19 @@ class AgentSensors:
                 subsets = draw_subsets(np.ones((rows, end - start), bool), settings.count, random)
                 owned[:, start - bounds[0] : end - bounds[0]] = subsets
         for number, group in enumerate(settings.groups):
-            members = self._group[agents.start : agents.stop] == number
-            owned[members] = np.isin(catalogue.channels[channels], group.names)
-        numeric = np.broadcast_to(catalogue.categories[channels] == 0, owned.shape)
-        offsets = self._streams.generator("shift", agents.start, bounds[0])
-        self.owned.extend(owned, axis)
-        self.broken.extend(np.zeros_like(owned), axis)
-        self.noise.extend(settings.noise * numeric, axis)
-        self.shift.extend(settings.shift * numeric * offsets.standard_normal(owned.shape), axis)
+            if (members := self._group[agents.start : agents.stop] == number).any():
+                names = set(group.names)
+                owned[members] = [name in names for name in catalogue.channels[sensors]]
+        noise = shift = nothing
+        if settings.noise or settings.shift:
+            numeric = owned.copy()
+            numeric[:] = catalogue.categories[sensors] == 0
+            noise = settings.noise * numeric
+            if settings.shift:
+                offsets = self._streams.generator("shift", agents.start, bounds[0])
+                shift = settings.shift * numeric * offsets.standard_normal(shape)
+        for switches, added in zip(self.switches, (owned, nothing, noise, shift), strict=True):
+            switches.extend(added, axis)
 
     def working(self, agents: NDArray[np.int32]) -> NDArray[np.bool_]:
         """For each of these agents, the sensors that it has and that have not failed."""
@@ -124,8 +136,14 @@ class AgentSensors:
         switches = [part.save() for part in self.switches]
         return {"dials": switches, "group": self._group, "bounds": self._bounds}
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        """Take up what `save` returned."""
+    def restore(self, saved: dict[str, Any], shape: tuple[int, int] | None = None) -> None:
+        """Take up what `save` returned, or raise `ValueError`. `shape` is (agents, sensors)."""
+        agents, sensors = shape or np.shape(saved["dials"][0]["base"])
+        bounds = checked(np.array(saved["bounds"]), "sensors' bounds", np.int64, (None,))
+        if bounds[:1].tolist() != [0] or bounds[-1] != sensors or (np.diff(bounds) <= 0).any():
+            raise ValueError(f"the stored sensors' bounds must rise from 0 to {sensors:,}")
+        last = len(self._settings.groups) - 1
+        self._group = checked(saved["group"], "sensor groups", np.int32, (agents,), -1, last)
+        self._bounds = bounds.tolist()
         for part, values in zip(self.switches, saved["dials"], strict=True):
-            part.restore(values)
-        self._group, self._bounds = saved["group"], saved["bounds"]
+            part.restore(values, (agents, sensors))

@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from learning import Naming
+from learning.jit.compilation import entry
 from sim import Scenario, run
 from topology import Communities, Full, Network, SmallWorld
 
@@ -17,7 +18,9 @@ RATES = {"a": 3.0, "d": 0.25}
 
 
 def build(topology):
-    return topology.build(np.random.default_rng(0))
+    society = topology.build(np.random.default_rng(0))
+    society.compile_with(entry)
+    return society
 
 
 def draws(count, seed=1):

@@ -1,0 +1,137 @@
+"""Events that change the edges according to how the games along them went."""
+
+from abc import abstractmethod
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from learning import Outcome
+from sim.errors import InputError
+from sim.events.event import Event, Firing
+from sim.events.society import ends_of, refuse_contacts
+from sim.state.simulation import Simulation
+from topology import Society, Ties, changes
+from topology.edges import pair_keys
+from topology.mixing import check_complete
+from topology.seats import NOBODY, Floats, Ids
+
+NEUTRAL = 0.5
+"""The value of a pair that has not played yet."""
+
+
+class OutcomeEvent(Event):
+    """An event that follows each pair's value: a running mean of its successes, from 0.5."""
+
+    takes_who: ClassVar[bool] = False
+    reads_games: ClassVar[bool] = True
+
+    rate: float = Field(0.05, gt=0, le=1)
+    """The share of the way to 1 after a success, or else to 0, that a pair's value moves."""
+
+    @model_validator(mode="after")
+    def _is_repeated(self) -> Self:
+        if self.every is None:
+            raise InputError("say how often it looks at the games, such as `every = 100`.")
+        return self
+
+    @abstractmethod
+    def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
+        """Act on the new values of the pairs that have played, and return words for the log."""
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        society, games, rate = sim.society, firing.games, self.rate
+        values: dict[int, float] = firing.memory.setdefault("values", {})
+        # A lost message says nothing about whether two agents understand each other.
+        told = games.outcome != int(Outcome.LOST)
+        told &= society.present.take(games.speaker) & society.present.take(games.listener)
+        pairs = pair_keys(games.speaker, games.listener, directed=False)[told].tolist()
+        successes = (games.outcome[told] == int(Outcome.SUCCESS)).tolist()
+        moved: dict[int, float] = {}
+        for pair, success in zip(pairs, successes, strict=True):
+            value = values.get(pair, NEUTRAL)
+            moved[pair] = values[pair] = value + rate * (success - value)
+        if len(values) > firing.memory.get("room", 0):
+            _drop_departed(values, society)
+            firing.memory["room"] = 2 * len(values)
+        keys, firing.agents = np.fromiter(moved, np.int64), NOBODY
+        one, other = (keys >> 32).astype(np.int32), keys.astype(np.int32)
+        return self.respond(society, firing, one, other, np.fromiter(moved.values(), np.float64))
+
+
+def _drop_departed(values: dict[int, float], society: Society) -> None:
+    keys = np.fromiter(values, np.int64)
+    for pair in keys[~(society.present[keys >> 32] & society.present[keys & 0xFFFFFFFF])].tolist():
+        del values[pair]
+
+
+class AdaptTies(OutcomeEvent):
+    """Agents choose their partners by how well they have understood each other.
+
+    A partner is drawn in proportion to the edge's weight times exp(`preference` × value).
+
+    Example::
+
+        AdaptTies(every=100, rate=0.05, preference=-10)
+    """
+
+    kind: ClassVar[str] = "adapt-ties"
+
+    preference: float = Field(5.0, ge=-100, le=100)
+    """Above 0, agents seek those with whom they succeed; below 0, those with whom they fail."""
+
+    def check(self, sim: Simulation) -> None:
+        refuse_contacts(sim.society)
+        if sim.society.mixed:
+            check_complete(len(sim.society.members()))
+
+    def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
+        society.set_affinities(one, other, np.exp(self.preference * (value - NEUTRAL)))
+        return f"pairs adapted: {len(value):,}"
+
+
+class RewireFailing(OutcomeEvent):
+    """Edges along which games keep failing are cut, and one end takes a new partner at random.
+
+    Example::
+
+        RewireFailing(every=100, rate=0.05, below=0.25)
+    """
+
+    kind: ClassVar[str] = "rewire-failing"
+
+    below: float = Field(0.25, gt=0, le=NEUTRAL)
+    """An edge goes once its pair's value is below this. By default that takes 14 failures."""
+    rewire: bool = True
+    """Whether the edge moves, and so stays if there is no free partner. If not, it is only cut."""
+
+    def check(self, sim: Simulation) -> None:
+        society = sim.society
+        if self.rewire:
+            refuse_contacts(society)
+            if society.everyone_meets and len(sim.plan.events) == 1:
+                raise InputError(
+                    "everyone already meets everyone, so no edge can move. Use a sparser "
+                    "topology, or set `rewire = false` to cut only."
+                )
+        elif society.mixed:
+            check_complete(len(society.members()))
+
+    def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
+        done, failing = "edges rewired" if self.rewire else "edges cut", value < self.below
+        if not failing.any():
+            return f"{done}: 0"
+        one, other = one[failing], other[failing]
+        if society.directed:
+            one, other = np.append(one, other), np.append(other, one)
+        old = Ties.of(one, other, society.weights(one, other))
+        old, new = old.at(old.weight > 0), Ties.of(NOBODY, NOBODY, 0.0)
+        if self.rewire:
+            old, new = changes.rewired(society, old, society.members().ids, firing.random)
+        if len(old.source):
+            cut = Ties.of(old.source, old.target, 0.0)
+            society.set_ties(ties := Ties(*map(np.concatenate, zip(new, cut, strict=True))))
+            firing.agents = ends_of(ties)
+        for pair in pair_keys(old.source, old.target, directed=False).tolist():
+            firing.memory["values"].pop(pair, None)
+        return f"{done}: {len(old.source):,}"
