@@ -4,6 +4,7 @@ from sim.analysis import Results
 from sim.errors import InputError
 from sim.events import (
     EVENTS,
+    AdaptTies,
     AddEdges,
     ChangeChannel,
     ChangeSensors,
@@ -20,6 +21,7 @@ from sim.events import (
     Rejoin,
     RemoveAgents,
     Rewire,
+    RewireFailing,
     SensorFailure,
     SensorRepair,
     Split,
@@ -50,6 +52,7 @@ __all__ = [
     "ALL_TOPOLOGIES",
     "EVENTS",
     "WORLDS",
+    "AdaptTies",
     "AddEdges",
     "Busy",
     "ChangeChannel",
@@ -81,6 +84,7 @@ __all__ = [
     "RemoveAgents",
     "Results",
     "Rewire",
+    "RewireFailing",
     "Scenario",
     "SensorFailure",
     "SensorGroup",

@@ -12,7 +12,7 @@ EDGE, AFFINITY, REPLACE, PART, UNMIX, RESTART = range(len(CHANGES))
 
 
 class Changes(NamedTuple):
-    """Changes of one kind, one for each entry of `source`. docs/run-folder.md explains them."""
+    """Changes of one kind, one for each entry of `source`. docs/topologies.md explains them."""
 
     kind: int
     source: Ids

@@ -38,34 +38,51 @@ def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
     game = last if game is None else run.count(game, "game", least=0)
     if game > last:
         raise InputError(f"game is {game:,}, but the run ended after {last:,} games.")
-    agents, changes = run.agents(), _changes(run, game)
-    present = agents.filter(
-        pl.col("joined_game").fill_null(0) <= game, pl.col("left_game").fill_null(game + 1) > game
-    )
-    stored = run.table("graph") if run.has("graph") else None
-    directed = stored is not None and bool(stored["directed"].any())
-    seat, ids = _seats(changes, len(agents)), present["agent"].to_numpy()
-    if stored is None or (changes["change"] == "restart").any():
-        stored = _mixed_edges(changes, seat, ids)
-    edges = _edges(stored, changes, seat, ids, directed)
+    history = GraphHistory(run)
+    present, directed = history.agents_at(game), history.directed
 
     graph: nx.Graph[str] = nx.DiGraph() if directed else nx.Graph()
     for agent, label, community, role in present["agent", "label", "community", "role"].rows():
         graph.add_node(label, agent=agent, role=role)
         if community is not None:
             graph.nodes[label]["community"] = community
-    graph.add_weighted_edges_from(run.labelled(edges, *ENDS).rows())
+    graph.add_weighted_edges_from(run.labelled(history.edges_at(game), *ENDS).rows())
     return graph
 
 
-def _changes(run: RunFolder, game: int) -> pl.DataFrame:
-    """Return in order the changes that lead to the graph at this game."""
-    if run.has("graph_changes"):
-        changes = run.table("graph_changes").select(CHANGES.names())
-        restarts = (changes["change"] == "restart").arg_true()
-        if restarts.is_empty() or changes["game"][restarts[0]] <= game:
-            return changes.filter(pl.col("game") <= game)
-    return _changes_from_events(run, game)
+class GraphHistory:
+    """A run's agents and edges at any game, by id. It reads the folder once."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run, self._agents = run, run.agents()
+        self._first = run.table("graph") if run.has("graph") else None
+        self._stored = run.table("graph_changes") if run.has("graph_changes") else None
+        self.directed = self._first is not None and bool(self._first["directed"].any())
+
+    def agents_at(self, game: int) -> pl.DataFrame:
+        """Return the rows of the agents who were present when this game was drawn."""
+        joined, left = pl.col("joined_game").fill_null(0), pl.col("left_game").fill_null(game + 1)
+        return self._agents.filter(joined <= game, left > game)
+
+    def is_mixed_at(self, game: int) -> bool:
+        """Return whether the society was then fully mixed, split or not, and had no graph."""
+        return self._first is None and not (self._changes(game)["change"] == "unmix").any()
+
+    def edges_at(self, game: int) -> pl.DataFrame:
+        """Return `source`, `target` and `weight` of the edges, spelling out any full mixing."""
+        changes, present = self._changes(game), self.agents_at(game)["agent"].to_numpy()
+        seat, first = _seats(changes, len(self._agents)), self._first
+        if first is None or (changes["change"] == "restart").any():
+            first = _mixed_edges(changes, seat, present)
+        return _edges(first, changes, seat, present, self.directed)
+
+    def _changes(self, game: int) -> pl.DataFrame:
+        """Return in order the changes that lead to the graph at this game."""
+        if (changes := self._stored) is not None:
+            restarts = (changes["change"] == "restart").arg_true()
+            if restarts.is_empty() or changes["game"][restarts[0]] <= game:
+                return changes.filter(pl.col("game") <= game)
+        return _changes_from_events(self._run, game)
 
 
 def _changes_from_events(run: RunFolder, game: int) -> pl.DataFrame:
@@ -81,7 +98,7 @@ def _changes_from_events(run: RunFolder, game: int) -> pl.DataFrame:
     replaced = events.filter(kind="turnover").select(
         "game",
         change=pl.lit("replace"),
-        source="agents",
+        source=pl.col("agents"),
         target=pl.int_ranges(first, first + pl.col("agents").list.len()),
         value=None,
     )

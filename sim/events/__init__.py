@@ -1,5 +1,6 @@
 """What can happen to a run. A new kind is a subclass of `Event`, and one line in `EVENTS`."""
 
+from sim.events.adaptive import AdaptTies, RewireFailing
 from sim.events.conditions import ChangeChannel, Commit, LearningOff, LearningOn
 from sim.events.event import Event, Firing
 from sim.events.gradual import GradualEvent
@@ -33,12 +34,15 @@ EVENTS: list[type[Event]] = [
     RemoveAgents,
     Newcomers,
     Turnover,
+    AdaptTies,
+    RewireFailing,
     Evaluate,
     Intelligibility,
 ]
 
 __all__ = [
     "EVENTS",
+    "AdaptTies",
     "AddEdges",
     "ChangeChannel",
     "ChangeSensors",
@@ -55,6 +59,7 @@ __all__ = [
     "Rejoin",
     "RemoveAgents",
     "Rewire",
+    "RewireFailing",
     "SensorFailure",
     "SensorRepair",
     "Split",

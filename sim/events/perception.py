@@ -180,7 +180,7 @@ class SwitchWorld(Event):
     def apply(self, sim: Simulation, firing: Firing) -> str:
         communities, number = sim.society.communities, sim.stage.number(self.world)
         places = np.arange(len(communities) + 1)
-        if self.who.community is not None:
-            places = np.array([communities.index(self.who.community)])
+        if self.who.communities:
+            places = np.array([communities.index(name) for name in self.who.communities])
         sim.stage.world.set(places, number, holder=firing.holder)
         return f"world {number} ({self.world.kind or type(self.world).__name__})"

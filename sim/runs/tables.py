@@ -24,6 +24,8 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
         write_table(folder / f"{name}.parquet", event_log.table(name))
     if event_log.count("moves"):
         write_table(folder / "moves.parquet", event_log.table("moves"))
+    if sim.society.version:
+        write_table(folder / "graph_changes.parquet", event_log.table("graph_changes"))
     if catalogue.worlds:
         write_table(folder / "sensors.parquet", catalogue.sensors_table())
         write_table(folder / "unsensed.parquet", sim.senses.unsensed())

@@ -136,9 +136,9 @@ class AgentSensors:
         switches = [part.save() for part in self.switches]
         return {"dials": switches, "group": self._group, "bounds": self._bounds}
 
-    def restore(self, saved: dict[str, Any], shape: tuple[int, int] | None = None) -> None:
+    def restore(self, saved: dict[str, Any], shape: tuple[int, int]) -> None:
         """Take up what `save` returned, or raise `ValueError`. `shape` is (agents, sensors)."""
-        agents, sensors = shape or np.shape(saved["dials"][0]["base"])
+        agents, sensors = shape
         bounds = checked(np.array(saved["bounds"]), "sensors' bounds", np.int64, (None,))
         if bounds[:1].tolist() != [0] or bounds[-1] != sensors or (np.diff(bounds) <= 0).any():
             raise ValueError(f"the stored sensors' bounds must rise from 0 to {sensors:,}")
@@ -146,4 +146,4 @@ class AgentSensors:
         self._group = checked(saved["group"], "sensor groups", np.int32, (agents,), -1, last)
         self._bounds = bounds.tolist()
         for part, values in zip(self.switches, saved["dials"], strict=True):
-            part.restore(values, (agents, sensors))
+            part.restore(values, shape)

@@ -223,6 +223,7 @@ class Simulation:
         if len(left):
             self.learner.forget(self.state, left)
             self.event_log.note_each("left", left, self.game, self.now)
+        self.event_log.note_society(society, self.game, self.now)
         self._note_learning()
 
     def _note_setup(self) -> None:
@@ -255,13 +256,15 @@ class Simulation:
         """Take up a saved state. `rebuild` makes a world from its stored description."""
         self.society.restore(saved["society"])
         self.stage.restore(saved["stage"], rebuild)
-        self.senses.restore(saved["senses"])
+        agents = self.society.size
+        self.senses.restore(saved["senses"], (agents, len(self.stage.catalogue.channels)))
         paused, committed = saved["dials"]
-        self.paused.restore(paused)
-        self.committed.restore(committed)
+        self.paused.restore(paused, (agents, 1))
+        self.committed.restore(committed, (agents, 1))
         self.channels.restore(saved["channel_changes"])
         self._groups.restore(saved["groups"])
         self._note_setup()
         self.state = self.learner.load(self._setup, saved["learner"])
         self.event_log.restore(saved["chronicle"])
+        self.event_log.note_society(self.society, self.game, self.now)
         self._note_learning()

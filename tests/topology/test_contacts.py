@@ -44,8 +44,9 @@ def test_contacts_are_sorted_keep_their_order_at_one_time_and_loop(tmp_path):
     assert "have been sorted" in notices
 
 
-def test_without_a_loop_the_run_ends_with_the_contacts(tmp_path):
-    games, summary = play(tmp_path, 100, loop=False, from_zero=True)
+@pytest.mark.parametrize("directed", [True, False])
+def test_without_a_loop_the_run_ends_with_the_contacts(tmp_path, directed):
+    games, summary = play(tmp_path, 100, directed=directed, loop=False, from_zero=True)
     assert [time for time, _ in games] == [0, 10, 10, 20]
     assert summary["ended"] == "no-encounters"
 
