@@ -8,7 +8,7 @@ import numpy as np
 from topology.edges import Ties, lookup, pair_keys
 from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.population import are_few
-from topology.seats import NOBODY, TRAVELLER, Floats, Ids, Mask
+from topology.seats import NOBODY, TRAVELLER, Ids, Mask
 from topology.society import Society
 
 ATTEMPTS = 40
@@ -195,7 +195,7 @@ def draw_hosts(
         return drawn[:count]
     # Keeping those drawn so far leaves the chances exact.
     rest = hosts[~np.isin(hosts, drawn)] if distinct else hosts
-    chance: Floats = society.structure.wiring.degrees(society.seat[rest]) + 1.0
+    chance = society.structure.wiring.degrees(society.seat[rest]) + 1.0
     more = random.choice(rest, count - len(drawn), not distinct, chance / chance.sum())
     return np.append(drawn, more)
 
@@ -213,7 +213,8 @@ def admit_beside(society: Society, hosts: Ids) -> Ids:
     residents = np.unique(np.concatenate((own, around.source, around.target)))
     home = np.append(residents, homes)
     order = np.argsort(home, kind="stable")
-    home, members = home[order], np.append(residents, first + np.arange(len(hosts)))[order]
+    members: Ids = np.append(residents, first + np.arange(len(hosts)))[order].astype(np.int32)
+    home = home[order]
     one, other = (home.searchsorted(end, "right") - home.searchsorted(end) for end in around[:2])
     added = (one * other - 1).sum() + (guests * (guests + 1)).sum() / 2
     refuse_above(graph.stored_edges + added, MAX_EDGES, "edges", "admit fewer, or set `neighbours`")

@@ -36,6 +36,11 @@ class Ties(NamedTuple):
         weights[:], bridges[:] = weight, bridge
         return cls(source, target, weights, bridges)
 
+    @classmethod
+    def joined(cls, *parts: "Ties") -> Self:
+        """Return these ties one after the other."""
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
     def at(self, rows: Mask | Integers) -> "Ties":
         """Return the ties in these rows, given as a mask or as indices."""
         return Ties(self.source[rows], self.target[rows], self.weight[rows], self.bridge[rows])

@@ -89,7 +89,7 @@ class MixedWiring:
 
     def degrees(self, seats: Ids) -> Keys:
         """Count the neighbours of these occupied seats."""
-        return np.subtract(self.most_neighbours(seats), 1)
+        return np.asarray(self.most_neighbours(seats) - 1)
 
     def neighbours(self, seats: Ids) -> tuple[Keys, Ids]:
         """Return a row of `seats` and a seat for each of their neighbours."""

@@ -252,8 +252,8 @@ class Society:
         """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
         if name not in self._edge_values or (graph := self.structure.first_graph) is None:
             return None
-        homes = (self.seats.home.take(seats) for seats in self._seats_of(speakers, listeners))
-        keys = pair_keys(*homes, directed=graph.directed)
+        source, target = map(self.seats.home.take, self._seats_of(speakers, listeners))
+        keys = pair_keys(source, target, graph.directed)
         rows = graph.keys.searchsorted(keys)
         found = graph.keys.take(rows, mode="clip") == keys
         return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
@@ -312,8 +312,8 @@ class Society:
     def linked(self, speakers: Ids, listeners: Ids) -> Mask:
         """Whether both of each pair are present and the edge between them is there."""
         source, target = self._seats_of(speakers, listeners)
-        here = self.present.take(speakers) & self.present.take(listeners) & (source != target)
-        return np.logical_and(here, self.structure.wiring.linked(source, target))
+        here: Mask = self.present.take(speakers) & self.present.take(listeners) & (source != target)
+        return here & self.structure.wiring.linked(source, target)
 
     def weights(self, sources: ArrayLike, targets: ArrayLike) -> Floats:
         """Return the weight of the edge from each source to its target: 0 if they cannot meet.

@@ -53,7 +53,7 @@ class GraphWiring:
 
     def can_start(self) -> Mask:
         """Return whether each seat has a partner with whom to start a game."""
-        return np.greater(self._graph.nodes["partners"], 0)
+        return np.asarray(self._graph.nodes["partners"] > 0)
 
     def draw(self, draws: Floats, first: Ids, second: Ids) -> None:
         """Fill in the seats that start games, and their partners."""

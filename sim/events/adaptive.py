@@ -130,7 +130,7 @@ class RewireFailing(OutcomeEvent):
             old, new = changes.rewired(society, old, society.members().ids, firing.random)
         if len(old.source):
             cut = Ties.of(old.source, old.target, 0.0)
-            society.set_ties(ties := Ties(*map(np.concatenate, zip(new, cut, strict=True))))
+            society.set_ties(ties := Ties.joined(new, cut))
             firing.agents = ends_of(ties)
         for pair in pair_keys(old.source, old.target, directed=False).tolist():
             firing.memory["values"].pop(pair, None)

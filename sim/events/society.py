@@ -71,7 +71,7 @@ class EdgeEvent(Event):
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         plan = self.plan(sim.society, firing.agents, firing.random)
-        ties = Ties(*map(np.concatenate, zip(*plan, strict=True)))
+        ties = Ties.joined(*plan)
         before = sim.society.set_ties(ties)
         if firing.lasting:
             firing.memory.update(before._asdict())

@@ -90,7 +90,8 @@ class AgentSensors:
             if (members := self._group[agents.start : agents.stop] == number).any():
                 names = set(group.names)
                 owned[members] = [name in names for name in catalogue.channels[sensors]]
-        noise = shift = nothing
+        noise: NDArray[Any] = nothing
+        shift: NDArray[Any] = nothing
         if settings.noise or settings.shift:
             numeric = owned.copy()
             numeric[:] = catalogue.categories[sensors] == 0

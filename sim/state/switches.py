@@ -138,12 +138,10 @@ class Switches:
     def restore(self, saved: dict[str, Any], shape: tuple[int | None, ...] | None = None) -> None:
         """Take up what `save` returned, or raise `ValueError` if it does not have this shape.
 
-        By default the shape is the present one, or has more rows.
+        By default it has the present columns and any number of rows.
         """
-        dtype, (size, columns) = self.values.dtype, self.values.shape
+        dtype, columns = self.values.dtype, self.values.shape[1]
         base = checked(saved["base"], "switches", dtype, shape or (None, columns))
-        if shape is None and len(base) < size:
-            raise ValueError(f"the stored switches must have at least {size:,} rows")
         self._held = {}
         for holder, change in saved["held"]:
             rows = change.get("rows", np.arange(len(base)))

@@ -103,4 +103,4 @@ class ActiveWorlds:
             entities = known[0] if known else self.load(rebuild(description))
             self.catalogue = self.catalogue.added(entities)
         self.in_use = saved["in_use"]
-        self.world.restore(saved["world"])
+        self.world.restore(saved["world"], self.world.values.shape)

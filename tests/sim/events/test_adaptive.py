@@ -158,8 +158,8 @@ def test_the_stored_graph_is_the_one_that_was_played_on_across_resume_and_fork(
     for game, expected in SEEN.items():
         assert_same(graph(unbroken, game), expected)
     run(whole.changed({"games": 601}), tmp_path / "part", report=False)
-    forked = fork(tmp_path / "part", tmp_path / "fork", {"games": 1200}, report=False)
-    for other in forked, resume(tmp_path / "part", games=1200, report=False):
+    forked = fork(tmp_path / "part", tmp_path / "fork", scenario=whole, report=False)
+    for other in forked, resume(tmp_path / "part", whole, games=1200, report=False):
         assert_frame_equal(other.games().collect(), unbroken.games().collect(), check_exact=True)
         for name in "graph_changes.parquet", "events.parquet":
             tables = (pl.read_parquet(each.folder / name) for each in (other, unbroken))
