@@ -33,10 +33,11 @@ SCALES = {
 def show_run(results: Results) -> None:
     summary = results.summary
     ending = f", {ENDINGS[summary['ended']]}" if summary["ended"] in ENDINGS else ""
-    parts = {"end of training": summary["train"], "held-out test": summary["test"]}
+    test = "test on seen rows" if summary.get("tested_on_seen_rows") else "held-out test"
+    parts = {"end of training": summary["train"], test: summary["test"]}
     if any_two := summary.get("any_two"):
-        parts["held-out test, between neighbours"] = parts.pop("held-out test")
-        parts["held-out test, between any two agents"] = any_two
+        parts[f"{test}, between neighbours"] = parts.pop(test)
+        parts[f"{test}, between any two agents"] = any_two
     rows = [
         [
             name,

@@ -34,6 +34,8 @@ class Animation:
     by: Colouring
     meaning: str
     """What the colours stand for."""
+    measured_at: tuple[int, ...] = ()
+    """The games at which dialects were measured."""
 
     def __repr__(self) -> str:
         return f"Animation({len(self.society.moments)} frames, coloured by {self.by})"
@@ -61,7 +63,9 @@ class Animation:
 
     def _count(self, moment: Snapshot) -> list[str]:
         count = len({group for group in moment.groups[moment.present].tolist() if group >= 0})
-        return [f"{count} {self.by}{'' if count == 1 else 's'}"] if count else []
+        last = max((game for game in self.measured_at if game <= moment.game), default=moment.game)
+        then = "" if last == moment.game else f" at {last:,}"
+        return [f"{count} {self.by}{'' if count == 1 else 's'}{then}"] if count else []
 
     def save(self, path: str | Path, *, fps: float = FRAMES_PER_SECOND, dpi: int = 100) -> Path:
         """Write a `.gif`, an `.mp4` (which needs ffmpeg) or an `.html` page. Returns its path.
@@ -83,7 +87,7 @@ class Animation:
 
     def __html__(self) -> str:
         society, moments = self.society, self.society.moments
-        curves = self.run.curves()
+        curves, end = self.run.curves(), self.run.summary()["games"]
         lines = [
             Line(name, colour(index), curves["game"], curves[name])
             for index, name in enumerate(["success", "coherence"])
@@ -101,7 +105,7 @@ class Animation:
             frames.append(
                 {
                     "caption": caption,
-                    "at": round(100 * moment.game / max(moments[-1].game, 1), 2),
+                    "at": round(100 * moment.game / end, 2),
                     "edges": paths.setdefault(path, len(paths)),
                     "places": spots.setdefault(tuple(places.ravel().tolist()), len(spots)),
                     "fills": fills,
@@ -118,7 +122,7 @@ class Animation:
                 "places": [*spots],
                 "fps": FRAMES_PER_SECOND,
             },
-            chart=LineChart([Panel(lines)], moments[-1].game, self.run.perturbations()),
+            chart=LineChart([Panel(lines)], end, self.run.perturbations()),
         )
 
     def _repr_html_(self) -> str:
@@ -148,13 +152,17 @@ def animate(
     games = np.linspace(0, end, frames).round().astype(np.int64)
     if by == "dialect":
         measured = measured or dialects.clustered(dialects.thinned(dialects.moments(run)))
-        games = np.linspace(measured[0][0].game, end, frames).round().astype(np.int64)
+        first = measured[0][0].game
+        games = (
+            np.linspace(first, end if len(measured) > 1 else first, frames).round().astype(np.int64)
+        )
     games = np.unique(games)
     times = np.interp(games, [0, *curves["game"]], [0, *curves["time"]])
     clock = list(zip(games.tolist(), times.tolist(), strict=True))
     if measured and by == "dialect":
         society = colourings.by_dialect(run, measured, clock)
-        return Animation(run, society, by, "the dialect, as last measured")
+        measured_at = tuple(moment.game for moment, _ in measured)
+        return Animation(run, society, by, "the dialect, as last measured", measured_at)
     society, meaning = colourings.by_word(run, clock, about)
     return Animation(run, society, by, meaning)
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.dialects import Clustered
-from sim.analysis.graphs import edges_at
+from sim.analysis.graph_history import GraphHistory
 from sim.analysis.layout import MAX_NODES
 from sim.analysis.meanings import entity_labels
 from sim.analysis.run_folder import Absent, RunFolder
@@ -34,15 +34,18 @@ def by_dialect(run: RunFolder, measured: Clustered, clock: Clock | None = None) 
         groups[np.searchsorted(drawn, moment.agents)] = known
         edges = moment.edges() if clock is None else None
         moments.append(Moment(moment.game, moment.time, groups, edges))
+    note = ""
     if clock is not None:
+        graphs, note = _graphs(run, games)
         latest = np.searchsorted([moment.game for moment in moments], games, side="right")
         states = [np.full(len(drawn), UNKNOWN), *(moment.groups for moment in moments)]
         moments = [
             Moment(game, time, states[index], edges)
-            for (game, time), index, edges in zip(clock, latest, edges_at(run, games), strict=True)
+            for (game, time), index, edges in zip(clock, latest, graphs, strict=True)
         ]
     names = {n: f"dialect {n}" for _, numbers in measured for n in numbers if n is not None}
-    return snapshots(run, drawn, moments, names | {NONE: "no dialect", UNKNOWN: "not measured"})
+    names |= {NONE: "no dialect", UNKNOWN: "not measured"}
+    return snapshots(run, drawn, moments, names, note)
 
 
 def by_word(
@@ -55,7 +58,7 @@ def by_word(
             "keep_log = true, or with the event Intelligibility(every=...) to colour by dialect."
         )
     games = [game for game, _ in clock]
-    graphs = edges_at(run, games)
+    graphs, note = _graphs(run, games)
     drawn = _everyone(run, games)
     drawn = _sample(run, graphs[0]) if drawn is None else drawn
     log = run.games(False).select("speaker", "listener", "word", "outcome", *TOPIC)
@@ -76,7 +79,28 @@ def by_word(
         moments.append(Moment(game, time, groups, edges))
     used = np.unique([moment.groups for moment in moments]).tolist()
     names = {number: forms.get(number, str(number)) for number in used} | {NONE: "no word yet"}
-    return snapshots(run, drawn, moments, names), meaning
+    return snapshots(run, drawn, moments, names, note), meaning
+
+
+def _graphs(run: RunFolder, games: Sequence[int]) -> tuple[list[pl.DataFrame | None], str]:
+    """The edges at each game, or None under full mixing, and a note if some are not known."""
+    history = GraphHistory(run)
+    moments = [run.agents()["left_game"], run.perturbations()["game"]]
+    if run.has("graph_changes"):
+        moments.append(run.table("graph_changes")["game"])
+    changes = np.searchsorted(pl.concat(moments).drop_nulls().sort(), games, side="right")
+    graphs: list[pl.DataFrame | None] = []
+    for index, game in enumerate(games):
+        if index and changes[index] == changes[index - 1]:
+            graphs.append(graphs[-1])
+            continue
+        try:
+            graphs.append(None if history.is_mixed_at(game) else history.edges_at(game))
+        except Absent:
+            last = graphs[-1] if graphs else run.table("graph") if run.has("graph") else None
+            note = "This folder did not store how its edges changed."
+            return graphs + [last] * (len(games) - index), note
+    return graphs, ""
 
 
 def _everyone(run: RunFolder, games: Sequence[int]) -> Integers | None:

@@ -11,7 +11,7 @@ from sim.metrics.inventory import Integers
 MAX_NODES = 300
 """Of a larger society, only this many agents are drawn."""
 MAX_DISCS = 24
-EDGES_PER_AGENT = 4
+EDGES_PER_AGENT = 6
 """A denser graph would be a blot, and is drawn by its strongest edges."""
 
 

@@ -223,11 +223,14 @@ class RunFolder:
         events = self.table("events")
         hit = events.select("agents").with_row_index().explode("agents").drop_nulls("agents")
         named = self.labelled(hit, "agents").group_by("index").agg("agents")
+        # Null stands for the same agents as at the event's last firing.
+        listed = pl.when(events["agents"].is_not_null()).then(pl.col("agents").fill_null([]))
         return (
             events.with_row_index()
             .drop("agents")
             .join(named, on="index", how="left", maintain_order="left")
-            .with_columns(pl.col("agents").fill_null([]))
+            .with_columns(listed)
+            .with_columns(pl.col("agents").forward_fill().over("name"))
             .select(events.columns)
         )
 

@@ -13,7 +13,7 @@ import polars as pl
 from sim.analysis.censoring import AT_LEAST
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
-from sim.folder import inside, read_json, refuse_links
+from sim.folder import inside, koinesim_versions, read_json, refuse_links
 
 logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")
@@ -117,6 +117,7 @@ class Selection:
             if self.names is None:
                 self.runs[0].summary()  # Says how to finish it.
             raise InputError(f"None of these runs of {self.folder} is finished: see table().")
+        self._refuse_mixed_versions(rows)
         if len(rows) < len(self.runs) and not self._warned:
             self._warned = True
             logger.warning(
@@ -126,6 +127,17 @@ class Selection:
                 self.folder,
             )
         return self.take(rows)
+
+    def _refuse_mixed_versions(self, rows: list[int]) -> None:
+        """One run of a sweep may have been resumed by hand, under a newer version."""
+        found = set().union(*(koinesim_versions(self.runs[row].record) for row in rows))
+        if len(rows) > 1 and len(found) > 1:
+            allowed = read_json(self.folder / "sweep.json").get("versions") or ()
+            if not found <= set(allowed):
+                raise InputError(
+                    f"The runs of {self.folder} come from koinesim {' and '.join(sorted(found))}. "
+                    "To pool them, run the sweep again with mix_versions=True (--mix-versions)."
+                )
 
     def only(self, purpose: str) -> RunFolder:
         """The one run, or an error that says that `purpose` needs one."""

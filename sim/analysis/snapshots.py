@@ -120,7 +120,11 @@ def colouring(
 
 
 def snapshots(
-    run: RunFolder, drawn: Integers, moments: Sequence[Moment], names: Mapping[int, str]
+    run: RunFolder,
+    drawn: Integers,
+    moments: Sequence[Moment],
+    names: Mapping[int, str],
+    note: str = "",
 ) -> Snapshots:
     """Lay out the `drawn` agents, whose ids are in order, at these moments."""
     everyone = run.agents()
@@ -131,8 +135,12 @@ def snapshots(
     inside = pl.all_horizontal(pl.col("source", "target").is_in(staying))
     among = {key: graph.filter(inside) for key, graph in graphs.items()}
     shown = {key: strongest(graph, everyone["community"]) for key, graph in among.items()}
-    # A sample is spaced by its distances in the whole graph.
-    spacing = [*shown.values()] if len(drawn) >= run.founders else [*graphs.values()][:1]
+    weighted = any(
+        "weight" in one.columns and one["weight"].n_unique() > 1 for one in among.values()
+    )
+    spacing = [*(shown if weighted else among).values()]
+    if len(drawn) < run.founders:  # A sample is spaced by its distances in the whole graph.
+        spacing = [*graphs.values()][:1]
     seats = _seats(agents, everyone.height)
     union = None
     if spacing:
@@ -152,11 +160,13 @@ def snapshots(
         here = _travelled(places, moves, time)
         ends = ends[np.isin(ends, present).all(axis=1)]
         pictures.append(Snapshot(game, time, groups, present, here, ends))
-    notes = []
+    notes = [note] if note else []
     if len(drawn) < run.founders:
         notes.append(f"{len(drawn):,} of the {everyone.height:,} agents are drawn.")
     if any(shown[key].height < among[key].height for key in among):
-        notes.append("Only the strongest edges are drawn.")
+        notes.append(f"Only {'the strongest' if weighted else 'some'} edges are drawn.")
+    if any(moment.edges is None for moment in moments):
+        notes.append("Under full mixing, no edges are drawn.")
     if moves:
         notes.append("Squares are travellers.")
     colours, legend = colouring([one.groups[one.present] for one in pictures], names)

@@ -87,7 +87,8 @@ def make_run(
     write_parts(folder, games, part)
     write_agents(folder, agents, **who)
     rows = [(*e[:3], "shock", (*e, "start")[3], [0, 1], None) for e in events]
-    pl.DataFrame(rows, EVENTS, orient="row").write_parquet(folder / "events.parquet")
+    fired = pl.DataFrame(rows, EVENTS, orient="row").with_columns(components=pl.lit(None, pl.Int32))
+    fired.write_parquet(folder / "events.parquet")
     whole = {
         "games": games.height,
         "time": games["time"].max(),

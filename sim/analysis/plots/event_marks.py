@@ -50,7 +50,7 @@ def _marks(runs: Selection) -> list[Mark]:
     typical = (
         events.with_columns(nth=pl.int_range(pl.len()).over(*run, "name", "phase"))
         .group_by(*runs.keys, "name", "phase", "nth", maintain_order=True)
-        .agg(pl.mean("game", "time"))
+        .agg(pl.mean("game", "time"), pl.col("game", "time").std().name.suffix("_sd"))
     )
     marks: list[Mark] = []
     for firings in typical.partition_by(*runs.keys, "name"):
@@ -84,6 +84,8 @@ def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condi
         everywhere = len(mark.conditions) == len(inks)
         ink = inks.get(mark.conditions[0], INK) if len(mark.conditions) == 1 else INK
         text = plain(mark.name, 36) + _frequency(mark, len(starts), len(inks), ink)
+        if (mark.firings[f"{x}_sd"] > 0.01 * high).any():
+            text += ", on average"
 
         first, last = to_fraction.transform([(starts[0], 1), (ends.max(initial=starts[-1]), 1)])[
             :, 0

@@ -36,7 +36,7 @@ def save_film(
 ) -> None:
     """Draw each snapshot above the curves, and write them as one film."""
     writer = _writer(path, fps, dpi)
-    end = society.moments[-1].game
+    end = run.summary()["games"]
     curves = run.curves().filter(pl.col("game") <= end)
     chart, (top, bottom) = new_chart(society.frame, 2, size=(6, 6.4), height_ratios=[4.2, 1])
     for index, name in enumerate(["success", "coherence"]):

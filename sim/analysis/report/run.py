@@ -7,7 +7,7 @@ from contextlib import suppress
 import polars as pl
 
 from sim.analysis import dialects, languages
-from sim.analysis.animation import FRAMES, animate, follows_dialects
+from sim.analysis.animation import animate, follows_dialects
 from sim.analysis.line_chart import Line, LineChart, Panel
 from sim.analysis.main_words import described, favourites, first_agent, rivals
 from sim.analysis.mean_curves import telling
@@ -41,12 +41,13 @@ ENGINE_KEYS = (
     "train",
     "test",
     "any_two",
+    "tested_on_seen_rows",
     "graph",
     "notices",
 )
 """The keys of every summary. Any other is the learner's."""
 ENGINE_TABLES = (
-    *("agents", "communities", "graph", "events", "moves", "evaluations"),
+    *("agents", "communities", "graph", "graph_changes", "events", "moves", "evaluations"),
     *("sensors", "unsensed", "words", "curves", "recent"),
 )
 """The tables that the engine writes. Any other is the learner's."""
@@ -121,10 +122,11 @@ def run_headline(run: RunFolder) -> Section:
         text += f" Any two agents understand each other in {any_two['success']:.0%} of their games"
         text += "." if near is None else f", and neighbours in {near:.0%}."
     last = f"last {min(run.window, summary['games']):,} training games"
+    test = "test on seen rows" if summary.get("tested_on_seen_rows") else "held-out test"
     periods = {
         "training, had it gone on" if run.settled else last: summary["train"],
-        "held-out test, between neighbours" if any_two else "held-out test": summary.get("test"),
-        "held-out test, between any two agents": any_two,
+        f"{test}, between neighbours" if any_two else test: summary.get("test"),
+        f"{test}, between any two agents": any_two,
     }
     rows = [
         {
@@ -203,7 +205,7 @@ def dialect_sections(run: RunFolder) -> Iterator[Section]:
     if moments[-1].among is not None:
         text += f" This page uses {len(moments[-1].agents):,} of the agents who were sampled."
     agreement = without_blanks(dialects.agreement(measured))
-    film = animate(run, "dialect", frames=FRAMES if len(moments) > 1 else 2, measured=measured)
+    film = animate(run, "dialect", measured=measured)
     yield Section("Dialects", text, figures=[film])
     yield Section("Dialects at each measurement", table=agreement, folded=True)
     distances = dialects.by_distance(moments[-1])
@@ -266,7 +268,7 @@ def _happenings(run: RunFolder) -> Iterator[Section]:
 
 def event_section(events: pl.DataFrame) -> Iterator[Section]:
     """Each firing, or if there are many, each event. Yields nothing if none fired."""
-    events = events.with_columns(pl.col("agents").list.len())
+    events = events.with_columns(pl.col("agents").list.len().forward_fill().over("name"))
     if events.height > 20:
         events = events.group_by("name", "kind", "phase", maintain_order=True).agg(
             pl.len().alias("times"),
@@ -282,7 +284,10 @@ def event_section(events: pl.DataFrame) -> Iterator[Section]:
 def settings_section(run: RunFolder) -> Section:
     """Every setting, and what played the run."""
     record = run.record
-    shown = {**record["scenario"], **{key: record.get(key) for key in ("command", "versions")}}
+    shown = {
+        **record["scenario"],
+        **{key: record.get(key) for key in ("command", "versions", "played_by") if key in record},
+    }
     flat = flatten(shown)
     values = [json.dumps(value, ensure_ascii=False)[:2000] for value in flat.values()]
     return Section(

@@ -50,7 +50,7 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
     text = f"{table.height:,} runs: " + ", ".join(f"{n:,} {name}" for name, n in counts.items())
     if not counts["finished"]:
         return Section("Result", f"{text}.")
-    finished = [runs.runs[row] for row in (table["status"] == "finished").arg_true()]
+    finished = runs.take((table["status"] == "finished").arg_true().to_list()).usable().runs
     notices = Counter(note for run in finished for note in run.summary().get("notices", ()))
     notes = [
         note if n == counts["finished"] else f"{note} ({n:,} of the runs)"
@@ -65,7 +65,13 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
 
 def _means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     period = "test" if "test.success" in table.columns else "train"
-    hidden = ("graph.", "test.chance", "any_two.", "train." if period == "test" else "test.")
+    hidden = (
+        "graph.",
+        "test.chance",
+        "any_two.",
+        "tested_on_seen_rows",
+        "train." if period == "test" else "test.",
+    )
     # Size moves every score, so it is shown wherever it differs and no key says so.
     sized = table["agents"].n_unique() > 1 and "topology.agents" not in keys
     names = [

@@ -1,13 +1,17 @@
 """The methods of `Results` that return a folder's tables."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from sim.analysis.equal_times import table as table_at_equal_times
+from sim.analysis.graph_history import graph_at
 from sim.analysis.run_folder import Count, RunFolder
 from sim.analysis.selection import Selection
 from sim.metrics.curves import By
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 
 class TableMethods:
@@ -51,6 +55,18 @@ class TableMethods:
         >>> results.games(labels=True).filter(outcome="misunderstood").collect()
         """
         return self._runs.games(labels)
+
+    def graph(self, game: Count = None) -> "nx.Graph[str]":
+        """One run's society as a networkx graph, whose nodes are the agents' labels.
+
+        Nodes have their `role` and any `community`, and edges their `weight`.
+
+        Args:
+            game: After how many games. By default, at the end.
+
+        >>> networkx.average_clustering(results.graph(game=10_000))
+        """
+        return graph_at(self._runs.only("graph()"), game)
 
     def agents(self) -> pl.DataFrame:
         """Each agent's id, label, community and role, and when it joined and left.

@@ -60,8 +60,9 @@ def test_dialects_stay_as_last_measured(tmp_path):
     for game, tongue in ((10, "aaabbb"), (30, "aaaaaa")):
         games = everyone_plays(range(6), lambda s, h, tongue=tongue: tongue[s] == tongue[h])
         add_evaluation(folder, games, "who", game, "all")
-    frame = Results(folder).animate(frames=3).frame
-    assert by_game(frame, "dialect") == [[0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1], [0] * 6]
+    animation = Results(folder).animate(frames=3)
+    assert animation.captions[1] == "Game 20 · 2 dialects at 10"
+    assert by_game(animation.frame, "dialect") == [[0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1], [0] * 6]
 
 
 def test_a_traveller_is_drawn_on_its_way(tmp_path):

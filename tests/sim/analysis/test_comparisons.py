@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -168,3 +170,18 @@ def test_an_unfinished_run_says_how_to_finish_it(tmp_path):
     assert Results(folder).games().collect().height == 5
     with pytest.raises(InputError, match="koinesim resume"):
         Results(folder).curves()
+
+
+def test_runs_of_different_versions_are_pooled_only_if_the_sweep_allowed_it(tmp_path):
+    folder = make_sweep(tmp_path, [("a", seed, {}, tenths(5)) for seed in (1, 2)])
+
+    def add(file, **content):
+        file.write_text(json.dumps(json.loads(file.read_text()) | content))
+
+    for number in (0, 1):
+        add(folder / f"runs/n=[{number}]/scenario.json", versions={"koinesim": f"0.{number}"})
+    for call in (Results.means, Results.report):
+        with pytest.raises(InputError, match=r"koinesim 0\.0 and 0\.1"):
+            call(Results(folder))
+    add(folder / "sweep.json", versions=["0.0", "0.1"])
+    assert Results(folder).means("games")["runs"].item() == 2

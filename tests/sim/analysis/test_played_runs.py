@@ -1,0 +1,45 @@
+"""The graph, the animation, the events and the live page of runs that the engine played."""
+
+import networkx as nx
+
+from learning import Naming
+from sim import AdaptTies, Intelligibility, Scenario, Split, run
+from topology import Blocks, Ring
+
+
+def test_the_graph_and_the_animation_follow_a_split(tmp_path):
+    scenario = Scenario(
+        topology=Blocks(agents=8, communities=2, p_in=1, p_out=1),
+        learner=Naming(stop_at_consensus=False),
+        events=[Split(at_game=90, until_game=190)],
+        games=300,
+        test_games=100,
+    )
+    results = run(scenario, tmp_path / "r", report=False)
+    assert [results.graph(game).size() for game in (0, 100, None)] == [28, 12, 28]
+    assert nx.number_connected_components(results.graph(100)) == 2
+    moments = results.animate(frames=4).society.moments
+    assert [len(moment.edges) for moment in moments] == [28, 12, 28, 28]
+
+
+def test_a_page_is_live_during_a_run_and_changes_no_result(tmp_path):
+    scenario = Scenario(
+        topology=Ring(agents=120),
+        learner=Naming(),
+        events=[AdaptTies(every=100), Intelligibility(every=200, agents=120, games_per_pair=1)],
+        games=500,
+        test_games=100,
+    )
+    page, seen = tmp_path / "watched" / "report.html", []
+    watched = run(scenario, page.parent, progress=lambda _: seen.append(page.read_text()))
+    assert 'id="live"' in seen[0]
+    assert 'id="live"' not in page.read_text()
+    assert "Any two agents" in page.read_text()
+    assert "From the learner" not in page.read_text()
+    assert "graph_changes" not in page.read_text()
+    plain = run(scenario, tmp_path / "plain", report=False)
+    assert watched.games().collect().equals(plain.games().collect())
+    assert watched.summary == plain.summary
+    assert (
+        watched.events().filter(kind="intelligibility")["agents"].list.len().to_list() == [120] * 2
+    )
