@@ -1,5 +1,7 @@
 """What an agent knows and how it learns."""
 
+from learning.arrays import extended
+from learning.conventions import BestResponse, Voter
 from learning.game import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Played, Setup, Turn
 from learning.games import (
     ALIGNS,
@@ -18,11 +20,12 @@ from learning.games import (
 )
 from learning.grounded import Grounded
 from learning.learner import Arrays, Learner
+from learning.lists import AgentLists
 from learning.naming import Naming
 from learning.neural import Neural
 from learning.steps import StepError, Steps
 
-LEARNERS: list[type[Learner]] = [Grounded, Naming, Neural]
+LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural]
 
 __all__ = [
     "ALIGNS",
@@ -41,7 +44,9 @@ __all__ = [
     "SPEAKER_ALIGNS",
     "UNDECIDED",
     "UNKNOWN",
+    "AgentLists",
     "Arrays",
+    "BestResponse",
     "Block",
     "Games",
     "Grounded",
@@ -55,4 +60,6 @@ __all__ = [
     "StepError",
     "Steps",
     "Turn",
+    "Voter",
+    "extended",
 ]

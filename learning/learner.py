@@ -9,13 +9,20 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from learning import code
+from learning.arrays import extended
 from learning.documented import Documented
 from learning.forms import pronounce
 from learning.game import Block, Outcome, Played, Setup, Turn
 from learning.games import Player
-from learning.steps import Steps
+from learning.lists import AgentLists
+from learning.steps import StepError, Steps
 
 Arrays = dict[str, NDArray[Any]]
+LENGTHS, ITEMS = " (lengths)", " (items)"
+"""What is added to the name of an `AgentLists`, for the two arrays that save it."""
+FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled")
+"""The methods that are called once for the whole population, and not for an agent."""
 
 
 class Learner(BaseModel, metaclass=Documented):
@@ -49,6 +56,8 @@ class Learner(BaseModel, metaclass=Documented):
 
     kind: ClassVar[str] = ""
     """The name of a built-in learner in TOML files."""
+    compiled: ClassVar[bool] = False
+    """Whether numba compiles the steps, which then play on the block path."""
     default_world: ClassVar[str | None] = "shapes"
     """The kind of world played when none is given. None: scenes are one entity, unsensed."""
     gauges: ClassVar[tuple[str, ...]] = ()
@@ -74,21 +83,43 @@ class Learner(BaseModel, metaclass=Documented):
 
     def save(self, state: Any) -> Arrays:
         """Return the state as named arrays. A state that is such a dict needs no override."""
-        return dict(state)
+        arrays = {}
+        for name, value in state.items():
+            if isinstance(value, AgentLists):
+                arrays[name + LENGTHS], arrays[name + ITEMS] = value.contents()
+            else:
+                arrays[name] = value
+        return arrays
 
     def load(self, setup: Setup, arrays: Arrays) -> Any:
         """Rebuild the state from what `save` returned. It may keep the arrays."""
-        return arrays
+        state: dict[str, Any] = dict(arrays)
+        for name in [key.removesuffix(LENGTHS) for key in arrays if str(key).endswith(LENGTHS)]:
+            state[name] = AgentLists.of(state.pop(name + LENGTHS), state.pop(name + ITEMS))
+        return state
 
     def grow(self, state: Any, setup: Setup) -> Any:
-        """Return the state with room for the agents, channels and categories that were added.
+        """Return the state with room for the agents, sensors and categories that were added.
 
-        By default, the old arrays are copied into the corner of those of a fresh state.
+        By default, the old arrays take the corner of those of a fresh state, and numbers stay.
+        The old state may share its memory with the new one, and must not be used again.
         """
-        arrays = self.save(self.start(setup))
-        for name, old in self.save(state).items():
-            arrays[name][tuple(slice(length) for length in old.shape)] = old
-        return self.load(setup, arrays)
+        is_plain = type(self).save is Learner.save and type(self).load is Learner.load
+        fresh = self.start(setup)
+        olds, news = (state, fresh) if is_plain else (self.save(state), self.save(fresh))
+        for name, old in olds.items():
+            new = news.get(name)
+            if isinstance(old, AgentLists):
+                old.extend(new)
+                new = old
+            elif not isinstance(old, np.ndarray) or new is None or old.shape == new.shape:
+                new = old
+            elif old.shape[1:] == new.shape[1:]:
+                new = extended(old, new[len(old) :])
+            else:
+                new[tuple(slice(length) for length in old.shape)] = old
+            news[name] = new
+        return news if is_plain else self.load(setup, news)
 
     def forget(self, state: Any, agents: NDArray[np.int32]) -> None:
         """Release what these agents knew, since they have left for good."""
@@ -100,8 +131,17 @@ class Learner(BaseModel, metaclass=Documented):
     # Settings by group
 
     def shared_settings(self) -> set[str]:
-        """Return the names of the settings that cannot differ between groups of agents."""
-        return set()
+        """Return the names of the settings that cannot differ between groups of agents.
+
+        By default, those that a method for the whole population names, such as `start`, unless that
+        looks at the groups.
+        """
+        shared: set[str] = set()
+        for root in FOR_ALL:
+            functions = code.with_helpers(code.methods(type(self), [root]).values())
+            named = set().union(*(code.names(function.__code__) for function in functions))
+            shared |= set() if named & {"variants", "groups"} else named
+        return shared & set(type(self).model_fields)
 
     def variant(self, settings: Mapping[str, Any]) -> Self:
         """Return the learner of a group of agents, with these settings changed.
@@ -136,12 +176,38 @@ class Learner(BaseModel, metaclass=Documented):
 
     def steps(self, setup: Setup) -> Steps:
         """Return the steps for the SimPy path."""
-        built_in = type(self).__module__.startswith("learning.")
-        return Steps(self.variants(setup), setup, None if built_in else type(self).__name__)
+        model, groups = type(self), self.variants(setup)
+        is_ours = all(map(code.is_built_in, code.methods(model).values()))
+        if is_ours or not self._compiles():
+            return Steps(groups, setup, None if is_ours else model.__name__)
+        # numba is slow to import, so it waits until a learner needs it.
+        from learning.jit.player import CompiledRules
+
+        rules = [CompiledRules(groups, group) for group in range(len(groups))]
+        return Steps(rules, setup, model.__name__)
 
     def player(self, setup: Setup) -> Player | None:
         """Return what plays a table of games on the block path, or None without compiled steps."""
-        return None
+        if not self._compiles():
+            return None
+        from learning.jit.player import CompiledPlayer
+
+        return CompiledPlayer(self.variants(setup), setup)
+
+    def _compiles(self) -> bool:
+        """Whether the steps are compiled. Changing a built-in one takes its own `compiled`."""
+        model = type(self)
+        if not self.compiled or any(code.definitions(model, "play_block")):
+            return False
+        author, _ = next(code.definitions(model, "compiled"))
+        if code.is_built_in(author):
+            return not self.advises and all(map(code.is_built_in, code.methods(model).values()))
+        if self.advises:
+            raise StepError(
+                f"{model.__name__} gives advice, which compiled steps cannot: "
+                "take out `compiled = True`."
+            )
+        return True
 
     def play_block(self, state: Any, block: Block, played: Played) -> int:
         """Play games as the steps would, fill `played`, and return how many: at least one."""
@@ -192,7 +258,8 @@ class Learner(BaseModel, metaclass=Documented):
     def settled(self, state: Any) -> bool:
         """Whether the run should end, if no event is left to disturb it.
 
-        `play_block` must return after the game that makes this true.
+        It means consensus: every further game that is not lost would succeed and be coherent.
+        A learner's own `play_block` must return after the game that makes this true.
         """
         return False
 

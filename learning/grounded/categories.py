@@ -2,7 +2,6 @@
 
 import math
 
-from learning.game import GAP
 from learning.grounded.layout import COUNT, ENTITIES, TOPIC, Lexicons, View
 from learning.jit import lanes
 from learning.jit.compilation import compiled
@@ -20,7 +19,7 @@ def count_categories(lexicons: Lexicons, view: View, slot: int) -> None:
         layout, category = lexicons.sensors[sensor], view.rows[TOPIC, sensor]
         fresh = lexicons.moments[slot, COUNT, sensor] == 0
         moves = fresh or lexicons.rules[0]["update_distributions"]
-        if layout["categories"] > 0 and category != GAP and moves:
+        if 0 <= category < layout["categories"] and moves:
             lexicons.counts[slot, layout["first_count"] + int(category)] += 1
 
 
@@ -39,7 +38,7 @@ def shares(lexicons: Lexicons, view: View, slot: int, sensor: int, start: int) -
     """Return the add-one-smoothed share of each of eight entities' categories; 0 for a gap."""
     layout = lexicons.sensors[sensor]
     codes = lanes.smaller(lanes.load(view.columns, (sensor, start)), layout["categories"])
-    roots = lanes.pick(lexicons.roots, (slot, layout["first_root"]), codes)
+    roots = lanes.pick(lexicons.roots, (slot, layout["first_root"]), lanes.larger(codes, 0.0))
     return roots * roots
 
 

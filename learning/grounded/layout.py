@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.jit.lists import AgentLists
+from learning.lists import ListArrays
 
 FULL = -3
 """What a compiled step returns, having changed nothing, when storage must grow first."""
@@ -36,7 +36,7 @@ RULES = np.dtype(
     align=True,
 )
 POOL = np.dtype([("next_word", "i8"), ("used", "i8"), ("free", "i8")], align=True)
-AGENT = np.dtype([("live", "i4"), ("speaks", "?")], align=True)
+AGENT = np.dtype([("live", "i4"), ("group", "i4")], align=True)
 SENSOR = np.dtype([("categories", "i4"), ("first_count", "i4"), ("first_root", "i4")], align=True)
 # A free slot's `word` is the next free slot.
 WORD = np.dtype([("score", "f8"), ("word", "i4")], align=True)
@@ -53,11 +53,14 @@ class Lexicons(NamedTuple):
     """What all agents know. Each word of each agent has a slot, which never changes."""
 
     rules: NDArray[Any]
-    """One record: the settings."""
+    """One record: the settings of the agent that is learning."""
+    group_rules: NDArray[Any]
+    """The settings of each group."""
     pool: NDArray[Any]
     """One record: the next word number, the slots ever used, and the first free one among them."""
     agents: NDArray[Any]
-    lists: AgentLists
+    """Per agent, and for some to come."""
+    lists: ListArrays
     """Per agent: its words, the `live` ones before the dormant."""
     sensors: NDArray[Any]
     """Per sensor: its number of categories, and their first columns in `counts` and `roots`."""
@@ -89,7 +92,9 @@ class View(NamedTuple):
     readable: NDArray[np.float32]
     """Per sensor: 1 or 0."""
     sizes: NDArray[np.int64]
-    """The number of `ENTITIES` and of `CANDIDATES`."""
+    """The number of `ENTITIES` and of `CANDIDATES`, and the `STAMP` of the last turn to look."""
+    order: NDArray[np.int32]
+    """0, 1, 2 and so on: the scene of percepts that come in order."""
     candidates: NDArray[np.int32]
     """The slots of the words that discriminate the topic."""
     powers: NDArray[np.float64]
@@ -102,5 +107,6 @@ class View(NamedTuple):
     """The tables of the search over supersets; empty if that is off."""
 
 
-ENTITIES, CANDIDATES = range(2)
+ENTITIES, CANDIDATES, STAMP = range(3)
+NO_STAMP = -1
 TOPIC = 0

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
-from learning.game import Block, Outcome, Played, Setup, Turn
+from learning.game import Outcome, Setup, Turn
 from learning.grounded.explanation import in_own_units
 from learning.learner import Arrays, Learner
 
@@ -29,6 +29,8 @@ class Grounded(Learner):
     """
 
     kind: ClassVar[str] = "grounded"
+    compiled: ClassVar[bool] = True
+    _compiled_in: ClassVar[str] = "learning.grounded.loop_steps"
 
     initial_score: float = Field(default=0.5, gt=0, le=1)
     """The entrenchment of a word that was just invented or adopted."""
@@ -62,6 +64,9 @@ class Grounded(Learner):
     """Whether a concept's distributions take in each topic."""
     update_weights: bool = True
     """Whether a concept's weights move along the sigmoid."""
+
+    def shared_settings(self) -> set[str]:
+        return set()
 
     def start(self, setup: Setup) -> "GroundedPopulation":
         # numba is slow to import, so it waits until a population needs it.
@@ -102,20 +107,16 @@ class Grounded(Learner):
         ):
             state.make_room(turn.agent, turn.agent)
 
-    def play_block(self, state: "GroundedPopulation", block: Block, played: Played) -> int:
-        game, games = 0, len(block.speaker)
-        while (game := state.play(state.address, block, played, game)) < games:
-            state.make_room(block.speaker[game], block.listener[game])
-        return games
-
     def save(self, state: "GroundedPopulation") -> Arrays:
         return state.save()
 
     def load(self, setup: Setup, arrays: Arrays) -> "GroundedPopulation":
-        self._check(len(setup.channels))
+        groups = self.variants(setup)
+        for group in groups:
+            group._check(len(setup.channels))
         from learning.grounded.population import GroundedPopulation
 
-        return GroundedPopulation(self._rules(), setup, arrays)
+        return GroundedPopulation([group._rules() for group in groups], setup, arrays)
 
     def grow(self, state: "GroundedPopulation", setup: Setup) -> "GroundedPopulation":
         if not state.senses(setup):

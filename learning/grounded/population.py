@@ -8,14 +8,15 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from learning.arrays import stored
 from learning.game import GAP, Setup
 from learning.grounded import entries, layout
-from learning.grounded.layout import NO_SLOT, SLOT_BITS, SLOT_MASK, Lexicons, View
-from learning.jit.compilation import BLOCK, PLAYED, entry, given
+from learning.grounded.layout import NO_SLOT, NO_STAMP, SLOT_BITS, SLOT_MASK, Lexicons, View
+from learning.jit.compilation import entry, given
 from learning.jit.lanes import WIDTH, padded, zeros
-from learning.jit.lists import contents, pack_lists, repacked, widened
 from learning.jit.pinned import Pinned
 from learning.learner import Arrays
+from learning.lists import AgentLists
 
 MIN_SLOTS = 64
 MOMENTS = {"means": layout.MEAN, "m2": layout.M2, "observations": layout.COUNT}
@@ -37,13 +38,43 @@ def blank() -> Arrays:
     }
 
 
+def check(saved: Arrays, setup: Setup) -> None:
+    """Raise `ValueError` unless compiled code can trust every saved index and shape."""
+    had = stored(saved, "categories", "i", (None,), 0)
+    now = setup.categories[: len(had)]
+    if len(had) > len(now) or (had > now).any() or ((had == 0) != (now == 0)).any():
+        raise ValueError("the learner's saved state has other sensors than the run")
+    if len(stored(saved, "lengths", "i", (None,), 0)) > setup.agents:
+        raise ValueError("the learner's saved state has more agents than the run")
+    stored(saved, "next_word", "i", (), 0, 2**31 - 1)
+    words = stored(saved, "words", "i", (None,), NO_SLOT, 2**31 - 1)
+    used = len(words)
+    stored(saved, "scores", "f", (used,), 0, 1)
+    for name in (*MOMENTS, "positions"):
+        stored(saved, name, "f", (used, len(had)))
+    stored(saved, "counts", "f", (used, int(had.sum())), 0)
+    held = np.bincount(stored(saved, "slots", "i", (None,), 0, used - 1), minlength=used)
+    # Each slot is in one list or in the chain of free ones, whose end is the only other link.
+    links = np.append(words[held == 0], stored(saved, "free", "i", (), NO_SLOT))
+    if (
+        held.max(initial=0) > 1
+        or not np.array_equal(np.sort(links)[1:], np.flatnonzero(held == 0))
+        or links.min() != NO_SLOT
+    ):
+        raise ValueError("the slots in the learner's saved state are not each used once")
+
+
 class GroundedPopulation:
     """Built from saved arrays, which may have fewer agents, sensors and categories than now."""
 
     FULL = layout.FULL
 
-    def __init__(self, settings: dict[str, Any], setup: Setup, saved: Arrays) -> None:
-        self._rules = np.array([tuple(settings[n] for n in layout.RULES.names or ())], layout.RULES)
+    def __init__(self, groups: list[dict[str, Any]], setup: Setup, saved: Arrays) -> None:
+        check(saved, setup)
+        names = layout.RULES.names or ()
+        self._group_rules = np.array([tuple(g[n] for n in names) for g in groups], layout.RULES)
+        self._rules = self._group_rules[:1].copy()
+        self._categories = setup.categories.tobytes()
         self._largest_scene = setup.largest_scene
         self._sensors = np.zeros(len(setup.channels), layout.SENSOR)
         self._sensors["categories"] = setup.categories
@@ -56,17 +87,18 @@ class GroundedPopulation:
         self._pool = np.array([(saved["next_word"], used, saved["free"])], layout.POOL)
         self._by_slot = self._unpacked(saved)
         slots, lengths = saved["slots"], saved["lengths"]
-        self._lists = pack_lists(
+        self._lists = AgentLists.of(
             lengths, saved["words"][slots].astype(np.int64) << SLOT_BITS | slots
         )
         owners = np.repeat(np.arange(len(lengths)), lengths)
         self._agents = np.zeros(len(lengths), layout.AGENT)
         self._agents["live"] = np.bincount(owners, saved["scores"][slots] > 0, len(lengths))
-        self._pinned = Pinned(self._assemble())
-        self.address = self._pinned.address
+        self._agents["group"] = setup.group[: len(lengths)]
+        self.pinned = Pinned(self._assemble())
+        self.address = self.pinned.address
         self.admit(setup)
         if used:
-            entry(entries.derive_all, self._pinned.kind)(self.address)
+            entry(entries.derive_all, self.pinned.kind)(self.address)
 
     def _unpacked(self, saved: Arrays) -> Arrays:
         """Return the arrays that have a row per slot. New sensors and categories are empty."""
@@ -94,7 +126,7 @@ class GroundedPopulation:
         """Return the state without what can be derived. The large arrays are views."""
         pool, lexicons = self._pool[0], self.lexicons
         used, sensors = pool["used"], len(self._sensors)
-        lengths, items = contents(self._lists)
+        lengths, items = self._lists.contents()
         return {
             "next_word": np.array(pool["next_word"]),
             "free": np.array(pool["free"]),
@@ -110,47 +142,47 @@ class GroundedPopulation:
 
     def senses(self, setup: Setup) -> bool:
         """Whether the setup has the sensors and categories of this population."""
-        return np.array_equal(setup.categories, self._sensors["categories"])
+        return setup.categories.tobytes() == self._categories
 
     def admit(self, setup: Setup) -> None:
         """Take in the newcomers and the larger scenes of a setup with the same sensors."""
-        if newcomers := setup.agents - len(self._agents):
-            self._agents = np.append(self._agents, np.zeros(newcomers, layout.AGENT))
-            self._lists = widened(self._lists, newcomers)
-        self._agents["speaks"] = setup.speaks
-        self._largest_scene = max(self._largest_scene, setup.largest_scene)
-        self._pinned.hold(self._assemble())
+        old, larger = len(self._lists), setup.largest_scene > self._largest_scene
+        self._lists.grow(setup.agents)
+        if missing := len(self._lists.arrays.heads) - len(self._agents):
+            self._agents = np.append(self._agents, np.zeros(missing, layout.AGENT))
+        if len(self._group_rules) > 1:
+            self._agents["group"][old : setup.agents] = setup.group[old:]
+        if missing or larger:
+            self._largest_scene = max(self._largest_scene, setup.largest_scene)
+            self.pinned.hold(self._assemble())
 
     def slots(self, agents: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         """Return the owner and the slot of each word that these agents know."""
-        lengths, items = contents(self._lists, agents)
+        lengths, items = self._lists.contents(agents)
         return np.repeat(agents, lengths), items & SLOT_MASK
 
     def forget(self, agents: NDArray[np.int32]) -> None:
-        """Chain these agents' slots to the list of free ones."""
-        _, slots = self.slots(np.unique(agents))
-        chain = np.append(slots, self._pool["free"])
-        self.lexicons.words["word"][slots], self._pool["free"] = chain[1:], chain[0]
-        self._lists.heads["length"][agents] = self._agents["live"][agents] = 0
+        self._forget(self.address, np.asarray(agents, np.int32))
 
     def make_room(self, one: int, other: int) -> None:
         """Grow storage until each of two agents can learn a word."""
-        self._lists = repacked(self._lists, one, other)
+        self._lists.make_room(one, other)
         if len(self._by_slot["words"]) - self._pool["used"][0] < 2:
             # Each array is released before the next is copied, and rows cost nothing until used.
             del self.lexicons
-            self._pinned.release()
+            self.pinned.release()
             for name, old in self._by_slot.items():
                 self._by_slot[name] = zeros((2 * len(old), *old.shape[1:]), old.dtype)
                 self._by_slot[name][: len(old)] = old
-        self._pinned.hold(self._assemble())
+        self.pinned.hold(self._assemble())
 
     def _assemble(self) -> tuple[Lexicons, View, View]:
         self.lexicons = Lexicons(
             rules=self._rules,
+            group_rules=self._group_rules,
             pool=self._pool,
             agents=self._agents,
-            lists=self._lists,
+            lists=self._lists.arrays,
             sensors=self._sensors,
             numeric=self._numeric,
             **self._by_slot,
@@ -167,29 +199,30 @@ class GroundedPopulation:
             rows=rows,
             columns=zeros((padded(sensors), entities)),
             readable=zeros((padded(sensors),)),
-            sizes=np.zeros(2, np.int64),
+            sizes=np.array([0, 0, NO_STAMP], np.int64),
+            order=np.arange(entities, dtype=np.int32),
             candidates=np.empty(slots, np.int32),
             powers=np.empty(slots),
             spare=zeros((entities,)),
             rewarded=zeros((padded(sensors),)),
-            search=np.zeros((4 * int(self._rules["search"][0]), sensors + 1, entities)),
+            search=np.zeros((4 * int(self._group_rules["search"].any()), sensors + 1, entities)),
         )
 
     # Each entry is compiled, or read from the cache, when it is first used.
 
     @cached_property
     def speak(self) -> Callable[..., tuple[int, int]]:
-        return entry(entries.speak, self._pinned.kind, *SCENE, INT, INT, BOOL)
+        return entry(entries.speak, self.pinned.kind, *SCENE, INT, INT, BOOL)
 
     @cached_property
     def interpret(self) -> Callable[..., int]:
-        return entry(entries.interpret, self._pinned.kind, *SCENE, INT, INT)
+        return entry(entries.interpret, self.pinned.kind, *SCENE, INT, INT)
 
     @cached_property
     def align(self) -> Callable[..., int]:
         slots = given(types.int32)
-        return entry(entries.align, self._pinned.kind, *SCENE, INT, INT, BOOL, slots, INT, INT)
+        return entry(entries.align, self.pinned.kind, *SCENE, INT, INT, BOOL, slots, INT, INT)
 
     @cached_property
-    def play(self) -> Callable[..., int]:
-        return entry(entries.play, self._pinned.kind, BLOCK, PLAYED, INT)
+    def _forget(self) -> Callable[..., None]:
+        return entry(entries.forget, self.pinned.kind, given(types.int32))

@@ -12,8 +12,10 @@ from learning.grounded.layout import (
     END,
     ENTITIES,
     MEAN,
+    NO_STAMP,
     NUMERIC,
     SD,
+    STAMP,
     TOPIC,
     WEIGHT,
     Lexicons,
@@ -31,18 +33,22 @@ DOUBT, FAINT = 1.065, 1e-24
 
 @compiled
 def look(
-    view: View, percepts: NDArray[np.float32], readable: NDArray[np.bool_], topic: int
+    view: View,
+    percepts: NDArray[np.float32],
+    scene: NDArray[np.int32],
+    readable: NDArray[np.bool_],
+    topic: int,
 ) -> None:
-    """Take in a scene. The topic swaps places with the first entity."""
-    size, sensors = percepts.shape
-    view.sizes[ENTITIES] = size
+    """Take in these rows of the percepts. The topic swaps places with the first entity."""
+    size, sensors = len(scene), percepts.shape[1]
+    view.sizes[ENTITIES], view.sizes[STAMP] = size, NO_STAMP
     unread = 0
     for sensor in range(sensors):
         view.readable[sensor] = readable[sensor]
         unread += not readable[sensor]
     in_lanes = sensors >= WIDTH and percepts.strides[1] == percepts.itemsize
     for place in range(size):
-        entity = topic if place == TOPIC else TOPIC if place == topic else place
+        entity = scene[topic if place == TOPIC else TOPIC if place == topic else place]
         if in_lanes:
             for start in range(0, sensors, WIDTH):
                 # The last lanes overlap those before, so as not to read past the row.
@@ -132,14 +138,15 @@ def normal_overlap(lexicons: Lexicons, one: int, other: int, start: int) -> Lane
 
 @compiled
 def concept_similarity(lexicons: Lexicons, view: View, one: int, other: int) -> float:
-    """Equation 2, over the sensors that the agent can read now."""
+    """Equation 2, over the sensors that the agent can read now. 0 if either has no weight."""
     terms = lexicons.terms
     mature = terms[one, 1]["kind"] == terms[other, 1]["kind"] == END
     if mature and terms[one, 0]["sensor"] != terms[other, 0]["sensor"]:
         # Each rests on one sensor alone, so on every sensor one factor is 0.
         return 0.0
-    weight = max(total_weight(lexicons, view, one), TINY)
-    other_weight = max(total_weight(lexicons, view, other), TINY)
+    weight, other_weight = total_weight(lexicons, view, one), total_weight(lexicons, view, other)
+    if weight == 0 or other_weight == 0:
+        return 0.0
     similarity = 0.0
     for start in range(0, len(view.readable), WIDTH):
         a = readable_weights(lexicons, view, one, start) / weight

@@ -1,6 +1,7 @@
 """The steps of the game, each on a scene that the agent has looked at."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from learning.game import NO_WORD, UNDECIDED, UNKNOWN, Outcome
 from learning.grounded.concepts import conceive, senses_topic, shift
@@ -12,17 +13,37 @@ from learning.grounded.similarity import (
     similarities,
     total_weight,
 )
-from learning.grounded.words import keep, next_slot, rescore, slot_of
+from learning.grounded.words import follow_rules, keep, next_slot, rescore, slot_of
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH
 
-SUCCESS, MISUNDERSTOOD = int(Outcome.SUCCESS), int(Outcome.MISUNDERSTOOD)
-UNKNOWN_WORD, WORDLESS = int(Outcome.UNKNOWN_WORD), int(Outcome.NO_WORD)
+SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
 BATCH = 63
 """As many words as have a bit each in a positive int64."""
 AHEAD = 10
 """How many words ahead of the scan memory is fetched."""
+
+
+@compiled
+def check(lexicons: Lexicons, view: View, agent: int, size: int, sensors: int, topic: int) -> None:
+    """Refuse a turn that would make the steps read or write out of bounds."""
+    if not 0 <= topic < size <= view.columns.shape[1]:
+        raise ValueError("the scene lacks the topic, or is larger than the setup's largest")
+    if sensors != len(lexicons.sensors):
+        raise ValueError("the percepts do not have the setup's channels")
+    if not 0 <= agent < len(lexicons.agents):
+        raise ValueError("the agent is not in the setup")
+
+
+@compiled
+def recall(lexicons: Lexicons, view: View, candidates: NDArray[np.int32]) -> None:
+    """Put the candidates that a turn remembers back in the view."""
+    view.sizes[CANDIDATES] = len(candidates)
+    for place in range(len(candidates)):
+        if candidates[place] < 0 or max(place, candidates[place]) >= lexicons.pool[0]["used"]:
+            raise ValueError("turn.memory must be None, or what Grounded.speak left there")
+        view.candidates[place] = candidates[place]
 
 
 @compiled
@@ -83,6 +104,7 @@ def choose(lexicons: Lexicons, view: View, agent: int) -> int:
 @compiled
 def invent(lexicons: Lexicons, view: View, agent: int) -> int:
     """Step 4a: coin a word for the topic, unless even that would not discriminate it."""
+    follow_rules(lexicons, agent)
     slot, pool = next_slot(lexicons), lexicons.pool[0]
     conceive(lexicons, view, slot)
     if power(lexicons, view, slot) <= 0:
@@ -134,6 +156,7 @@ def align(
     lexicons: Lexicons, view: View, agent: int, word: int, outcome: int, speaking: bool
 ) -> None:
     """Steps 7 and 7a. The view holds the candidates from before the game."""
+    follow_rules(lexicons, agent)
     rules, slot = lexicons.rules[0], slot_of(lexicons, agent, word)
     unknown = outcome == UNKNOWN_WORD and not speaking
     if unknown and (slot == NO_SLOT or total_weight(lexicons, view, slot) == 0):

@@ -26,7 +26,7 @@ Tables = NDArray[np.float64]
 @compiled
 def channel_similarity(lexicons: Lexicons, slot: int, sensor: int, reading: float) -> float:
     moments, layout = lexicons.moments, lexicons.sensors[sensor]
-    if layout["categories"] > 0 and reading != GAP:
+    if 0 <= reading < layout["categories"]:
         count = lexicons.counts[slot, layout["first_count"] + int(reading)]
         return float((count + 1) / (moments[slot, COUNT, sensor] + layout["categories"]))
     # A gap is infinitely far, on a categorical sensor too.

@@ -16,6 +16,13 @@ def can_learn(lexicons: Lexicons, one: int, other: int) -> bool:
 
 
 @compiled
+def follow_rules(lexicons: Lexicons, agent: int) -> None:
+    """Make the settings of this agent's group the present ones."""
+    if len(lexicons.group_rules) > 1:
+        lexicons.rules[0] = lexicons.group_rules[lexicons.agents[agent]["group"]]
+
+
+@compiled
 def place_of(lexicons: Lexicons, agent: int, word: int) -> int:
     """Return where a word is among the items of the lists, or -1."""
     head = lexicons.lists.heads[agent]
@@ -35,6 +42,8 @@ def slot_of(lexicons: Lexicons, agent: int, word: int) -> int:
 def next_slot(lexicons: Lexicons) -> int:
     """Return the slot that `keep` will take, where a concept can be tried out first."""
     pool = lexicons.pool[0]
+    if pool["used"] == len(lexicons.words):
+        raise MemoryError("a step of the grounded learner has room for only one new word")
     return int(pool["used"] if pool["free"] == NO_SLOT else pool["free"])
 
 
@@ -64,5 +73,7 @@ def rescore(lexicons: Lexicons, agent: int, slot: int, change: float) -> None:
         items, owner = lexicons.lists.items, lexicons.agents[agent]
         border = lexicons.lists.heads[agent]["start"] + owner["live"] - was_live
         place = place_of(lexicons, agent, record["word"])
+        if place < 0 or items[place] & SLOT_MASK != slot:
+            raise ValueError("turn.memory must be None, or what Grounded.speak left there")
         items[place], items[border] = items[border], items[place]
         owner["live"] += 1 if live else -1

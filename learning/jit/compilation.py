@@ -1,11 +1,11 @@
-"""Compilation of the learners' inner loops, and its cache."""
+"""Compilation of inner loops, and its cache on disk."""
 
 import hashlib
 import inspect
 import logging
+import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -15,13 +15,14 @@ import platformdirs
 from filelock import FileLock
 from numba import types
 
-from learning.game import Block, Played
 from learning.jit.numba_internals import WITHOUT_RUNTIME, event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # There is no fastmath, so a function gives the same bits wherever it is inlined.
 OPTIONS = {**WITHOUT_RUNTIME, "error_model": "numpy", "no_cfunc_wrapper": True}
+JIT = Path(__file__).parent
+SHARED_SOURCES = [JIT.parent / f"{name}.py" for name in ("draws", "game", "games", "lists")]
 
 
 def compiled(function: Function) -> Function:
@@ -30,28 +31,28 @@ def compiled(function: Function) -> Function:
     return cast(Function, inner(function))
 
 
-def entry(function: Function, *arguments: Any, reorder: bool = False) -> Function:
+def called(function: Function) -> Function:
+    """Like `compiled`, for a long function that is seldom needed, and so not worth inlining."""
+    inner = numba.njit(forceinline=False, no_cpython_wrapper=True, **OPTIONS)
+    return cast(Function, inner(function))
+
+
+def entry(
+    function: Function, *arguments: Any, reorder: bool = False, package: Path | None = None
+) -> Function:
     """Compile a function for Python to call with arguments of exactly these numba types.
 
     The result skips numba's dispatch on types, which would take longer than a step of a game.
     `reorder` lets long sums be vectorised. Their bits are then fixed only within this one entry.
+    It is kept on disk until a source file changes in `package`, by default the function's own.
     """
-    return cast(Function, _compile(function, arguments, reorder))
+    return cast(Function, _compile(function, arguments, reorder, package))
 
 
 @cache
-def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], reorder: bool) -> Any:
-    folder = _cache_folder(Path(inspect.getfile(function)).parent)
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder or "")
-    try:
-        fastmath = {"reassoc", "contract"} if reorder else False
-        dispatcher = numba.njit(cache=folder is not None, fastmath=fastmath, **OPTIONS)(function)
-    finally:
-        numba.config.CACHE_DIR = usual
-    # Of several workers that start at once, one compiles and the others read its result.
-    lock = FileLock(folder / f"{function.__name__}.lock") if folder else nullcontext()
-    with lock, event.install_listener("numba:compile", _Announcer()):
-        return dispatcher.compile(arguments)
+def unkept_entry(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Like `entry`, for users' code, which is kept only for the life of the process."""
+    return numba.njit(**OPTIONS)(function).compile(arguments)
 
 
 def given(kind: Any, dimensions: int = 1) -> Any:
@@ -59,32 +60,51 @@ def given(kind: Any, dimensions: int = 1) -> Any:
     return types.Array(kind, dimensions, "A", readonly=True)
 
 
-BLOCK = types.NamedTuple(
-    [
-        types.int64,
-        *[given(types.int32)] * 2,
-        *[given(types.boolean)] * 2,
-        *[given(types.int32)] * 3,
-        *[given(types.float32, 3)] * 2,
-        *[given(types.boolean, 2)] * 2,
-        given(types.float64, 2),
-    ],
-    Block,
-)
-PLAYED = types.NamedTuple(
-    [types.int32[:], types.uint8[:], types.int8[:], types.int32[:, :]], Played
-)
+@cache
+def _compile(
+    function: Callable[..., Any], arguments: tuple[Any, ...], reorder: bool, package: Path | None
+) -> Any:
+    source = Path(inspect.getfile(function))
+    options = {"fastmath": {"reassoc", "contract"} if reorder else False, **OPTIONS}
+    root = _cache_folder(package or source.parent)
+    if root is None:
+        with event.install_listener("numba:compile", _Announcer()):
+            return numba.njit(**options)(function).compile(arguments)
+    digest = hashlib.sha256(f"{source} {arguments} {reorder}".encode()).hexdigest()[:16]
+    folder = root / f"{function.__name__}-{digest}"
+    record = folder.with_suffix(".sha256")
+    # Of several workers that start at once, one compiles and the others read its result.
+    with FileLock(folder.with_suffix(".lock")):
+        # numba would run whatever it finds, and damaged machine code ends the process.
+        if not record.is_file() or record.read_bytes() != _checksum(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher = numba.njit(cache=True, **options)(function)
+        finally:
+            numba.config.CACHE_DIR = usual
+        with event.install_listener("numba:compile", _Announcer()):
+            result = dispatcher.compile(arguments)
+        if dispatcher.stats.cache_misses:
+            record.write_bytes(_checksum(folder))
+    return result
+
+
+def _checksum(folder: Path) -> bytes:
+    digest = hashlib.sha256()
+    for file in sorted(folder.rglob("*.nb[ic]")):
+        digest.update(file.name.encode() + file.read_bytes())
+    return digest.hexdigest().encode()
 
 
 @cache
 def _cache_folder(package: Path) -> Path | None:
-    """Return a writable folder named after all the sources that a learner can compile.
+    """Return a writable folder named after all the sources that a package can compile.
 
     numba checks only the file of the cached function, and would miss a change in its callees.
     """
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    shared = Path(__file__).parent
-    for source in sorted({*package.glob("*.py"), *shared.glob("*.py"), shared.parent / "game.py"}):
+    for source in sorted({*package.glob("*.py"), *JIT.glob("*.py"), *SHARED_SOURCES}):
         digest.update(source.read_bytes())
     root = numba.config.CACHE_DIR or platformdirs.user_cache_dir("koinesim")
     folder = Path(root, f"{package.name}-{digest.hexdigest()[:16]}")
@@ -108,7 +128,7 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 @cache
 def _announce() -> None:
-    kept = _cache_folder(Path(__file__).parent) is not None
+    kept = _cache_folder(JIT) is not None
     logging.getLogger("koinesim").warning(
         "Compiling the learner, which takes under a minute. %s",
         "Later runs skip this."

@@ -1,12 +1,42 @@
 """Every private part of numba that we use. pyproject.toml bounds numba to the tested version.
 
 The public way to call a function counts references to each array that it is given, which would
-take longer than a step of a game. Writing SIMD instructions needs numba's helpers for LLVM.
+take longer than a step of a game. Writing SIMD instructions needs numba's helpers for LLVM, and
+compiling a class as it is written needs a pass over numba's intermediate code.
 """
 
-from numba.core import cgutils, event
+from numba.core import cgutils, event, ir
+from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.errors import NumbaError, TypingError, UnsupportedBytecodeError
+from numba.core.imputils import lower_getattr_generic
+from numba.core.ir_utils import build_definitions, get_definition, guard
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.core.untyped_passes import InlineClosureLikes
 
 WITHOUT_RUNTIME = {"_nrt": False}
 """The option under which nothing can allocate, and no array is reference counted."""
+WITH_RUNTIME = {"_nrt": True}
+"""Needed by a function that allocates, since it would inherit the option of its caller."""
 
-__all__ = ["WITHOUT_RUNTIME", "cgutils", "event"]
+__all__ = [
+    "WITHOUT_RUNTIME",
+    "WITH_RUNTIME",
+    "AttributeTemplate",
+    "CompilerBase",
+    "DefaultPassBuilder",
+    "FunctionPass",
+    "InlineClosureLikes",
+    "NumbaError",
+    "TypingError",
+    "UnsupportedBytecodeError",
+    "build_definitions",
+    "cgutils",
+    "event",
+    "get_definition",
+    "guard",
+    "infer_getattr",
+    "ir",
+    "lower_getattr_generic",
+    "register_pass",
+]

@@ -8,40 +8,41 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import intrinsic
 
+from learning.jit.addresses import WORD_BYTES, AddressType, address_of, register
 from learning.jit.compilation import entry
 
 MAX_PINNED_BYTES = 4096
 
 
-class _AddressType(types.Type):  # type: ignore[misc]
+class _PinnedType(AddressType):
     def __init__(self, held: Any) -> None:
-        super().__init__(f"Address({held})")
+        super().__init__(f"Pinned({held})")
         self.held = held
 
 
-register_model(_AddressType)(models.OpaqueModel)
+register(_PinnedType)
 
 
-def _unbox(kind: Any, number: Any, c: Any) -> Any:
-    return NativeValue(c.pyapi.long_as_voidptr(number))
-
-
-unbox(_AddressType)(_unbox)
+def opened(kind: Any) -> Any:
+    """Return the type of `at(address)`, given that of the address."""
+    return kind.held if isinstance(kind, _PinnedType) else kind
 
 
 def _pointer(context: Any, builder: Any, kind: Any, address: Any) -> Any:
     held = context.get_value_type(kind.held)
     assert context.get_abi_sizeof(held) <= MAX_PINNED_BYTES
-    return builder.bitcast(address, held.as_pointer())
+    return builder.inttoptr(address, held.as_pointer())
 
 
 def _read(_: Any, address: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if not isinstance(address, _PinnedType):
+            return values[0]
         return builder.load(_pointer(context, builder, address, values[0]))
 
-    return address.held(address), lower
+    return opened(address)(address), lower
 
 
 def _write(_: Any, address: Any, value: Any) -> Any:
@@ -52,7 +53,7 @@ def _write(_: Any, address: Any, value: Any) -> Any:
 
 
 at, _put = intrinsic(_read), intrinsic(_write)
-"""In compiled code, `at(address)` is the pinned value."""
+"""In compiled code, `at(address)` is the pinned value. Any other kind of address stays as it is."""
 
 
 def _pin(address: int, value: Any) -> None:
@@ -63,9 +64,9 @@ class Pinned:
     """Holds one value at a time, all of the first one's type, at an `address` of type `kind`."""
 
     def __init__(self, value: Any) -> None:
-        self._unpacked = np.zeros(MAX_PINNED_BYTES // 8, np.int64)
-        self.address: int = self._unpacked.ctypes.data
-        self.kind = _AddressType(typeof(value))
+        self._unpacked = np.zeros(MAX_PINNED_BYTES // WORD_BYTES, np.int64)
+        self.address = address_of(self._unpacked)
+        self.kind = _PinnedType(typeof(value))
         self._pin = entry(_pin, self.kind, self.kind.held)
         self.hold(value)
 

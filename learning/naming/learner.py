@@ -1,20 +1,18 @@
 """The naming learner's settings and steps."""
 
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
-from learning.forms import pronounce
-from learning.game import Block, Outcome, Played, Setup, Turn
+from learning.game import UNKNOWN, Outcome, Setup, Turn
 from learning.learner import Arrays, Learner
+from learning.presets import Preset, lexicons, preset_words, spell
 
 if TYPE_CHECKING:
     from learning.naming.population import NamingPopulation
-
-Form = Annotated[str, Field(min_length=1)]
 
 
 class Naming(Learner):
@@ -22,45 +20,63 @@ class Naming(Learner):
 
     This is the minimal naming game of Baronchelli and others (2006). It is played without a world.
 
-        Scenario(learner=Naming(preset="tea"), games=10_000)
+        Scenario(learner=Naming(beta=0.5, preset={"tea": 0.7, "chai": 0.3}), games=10_000)
     """
 
     kind: ClassVar[str] = "naming"
+    compiled: ClassVar[bool] = True
+    _compiled_in: ClassVar[str] = "learning.naming.steps"
     default_world: ClassVar[str | None] = None
     gauges: ClassVar[tuple[str, ...]] = ("total_words", "distinct_words")
 
-    preset: Form | tuple[Form, ...] | None = None
-    """The word that agents start with: one form for all, or a list with one per community."""
+    beta: float = Field(default=1.0, ge=0, le=1)
+    """The chance that a success makes the players drop their other words. One coin decides."""
+    updates: Literal["both", "listener", "speaker"] = "both"
+    """Who drops its other words after a success."""
+    preset: Preset = None
+    """The starting words: one for all, a list with one per community, or a share for each word."""
     stop_at_consensus: bool = True
     """Whether the run ends once all agents hold the same single word and no event is to come."""
 
+    @property
+    def speaker_updates(self) -> bool:
+        """Whether a speaker drops its other words after a success."""
+        return self.updates != "listener"
+
+    @property
+    def listener_updates(self) -> bool:
+        """Whether a listener drops its other words after a success."""
+        return self.updates != "speaker"
+
+    def shared_settings(self) -> set[str]:
+        return {"stop_at_consensus"}
+
     def start(self, setup: Setup) -> "NamingPopulation":
+        presets = list(preset_words([group.preset for group in self.variants(setup)], setup))
         # numba is slow to import, so it waits until a population needs it.
         from learning.naming.population import blank
 
-        self._check(setup)
         state = self.load(setup, blank())
-        if isinstance(self.preset, str):
-            state.teach(np.arange(setup.agents, dtype=np.int32), self.preset)
-        elif self.preset is not None:
-            for community, form in enumerate(self.preset):
-                state.teach(np.flatnonzero(setup.community == community).astype(np.int32), form)
+        for agents, form in presets:
+            state.teach(agents, form)
         return state
 
     def speak(self, state: "NamingPopulation", turn: Turn) -> int:
-        return state.speak(state.inventories, turn.agent, turn.draw, turn.learning)
+        agent = turn.agent
+        while (word := state.speak(state.address, agent, turn.draw, turn.learning)) == state.FULL:
+            state.make_room(agent, agent)
+        return word
 
     def interpret(self, state: "NamingPopulation", turn: Turn, word: int) -> int:
-        return state.interpret(state.inventories, turn.agent, word)
+        return 0 if state.knows(state.address, turn.agent, word) else UNKNOWN
 
     def align(self, state: "NamingPopulation", turn: Turn, word: int, outcome: Outcome) -> None:
         agent, success = turn.agent, outcome == Outcome.SUCCESS
-        while not state.align(state.inventories, agent, word, success, turn.speaking, turn.game):
+        drops = success and (self.speaker_updates if turn.speaking else self.listener_updates)
+        drops = drops and (self.beta == 1 or turn.shared_draw < self.beta)
+        adopts = not (success or turn.speaking)
+        while state.align(state.address, agent, word, drops, adopts, turn.game) == state.FULL:
             state.make_room(agent, agent)
-
-    def play_block(self, state: "NamingPopulation", block: Block, played: Played) -> int:
-        state.make_room(block.speaker[0], block.listener[0])
-        return state.play(state.inventories, block, played, self.stop_at_consensus)
 
     def save(self, state: "NamingPopulation") -> Arrays:
         return state.save()
@@ -81,16 +97,13 @@ class Naming(Learner):
         state.teach(agents, form)
 
     def read_gauges(self, state: "NamingPopulation") -> tuple[int, ...]:
-        _, total, distinct, *_ = state.tally.item(0)
-        return total, distinct
+        return state.gauges
 
     def settled(self, state: "NamingPopulation") -> bool:
         return self.stop_at_consensus and state.consensus is not None
 
     def forms(self, state: "NamingPopulation", words: NDArray[np.int32]) -> list[str]:
-        given = {word: form for form, word in state.given.items()}
-        spelt = zip(words.tolist(), pronounce(words), strict=True)
-        return [given.get(word, form) for word, form in spelt]
+        return spell(state.given, words)
 
     def summary(self, state: "NamingPopulation") -> dict[str, Any]:
         return {"consensus_game": state.consensus}
@@ -98,19 +111,5 @@ class Naming(Learner):
     def tables(
         self, state: "NamingPopulation", agents: NDArray[np.int32]
     ) -> dict[str, pl.DataFrame]:
-        from learning.jit.lists import contents
-
-        lengths, words = contents(state.inventories.lists, agents)
-        owners = np.repeat(agents, lengths).astype(np.int32)
-        order = np.lexsort((words, owners))
-        return {"lexicons": pl.DataFrame({"agent": owners[order], "word": words[order]})}
-
-    def _check(self, setup: Setup) -> None:
-        if setup.channels:
-            raise ValueError("the naming learner has one object and no sensors: leave out `world`")
-        communities = setup.places if (setup.community >= 0).any() else 0
-        if isinstance(self.preset, tuple) and len(self.preset) != communities:
-            raise ValueError(
-                f"learner.preset lists {len(self.preset)} words for {communities} communities: "
-                "give one word per community, or a single word for all"
-            )
+        lengths, words = state.lists.contents(agents)
+        return lexicons(np.repeat(agents, lengths), words)

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numba import typeof, types
+from numba import types
 from numpy.typing import NDArray
 
+from learning.arrays import stored
 from learning.game import NO_WORD, Setup
-from learning.jit.compilation import BLOCK, PLAYED, entry, given
-from learning.jit.lists import contents, pack_lists, repacked, widened
+from learning.jit.compilation import entry, given
+from learning.jit.pinned import Pinned
 from learning.learner import Arrays
+from learning.lists import MIN_ROOM, AgentLists
 from learning.naming import steps
 from learning.naming.steps import NEVER, TALLY, Inventories
 
 INT, BOOL = types.int64, types.boolean
+NEXT_WORD, TOTAL, DISTINCT, PRESENT, GAMES, CONSENSUS = range(len(TALLY))
 
 
 def blank() -> Arrays:
@@ -32,20 +34,36 @@ def blank() -> Arrays:
 class NamingPopulation:
     """Built from saved arrays, which may have fewer agents than now."""
 
+    FULL = steps.FULL
+
     def __init__(self, setup: Setup, saved: Arrays) -> None:
-        pairs = zip(saved["given_forms"].tolist(), saved["given_words"].tolist(), strict=True)
-        self.given: dict[str, int] = dict(pairs)
+        self._tally = np.array(saved["tally"])
+        if self._tally.dtype != TALLY or self._tally.shape != (1,):
+            raise ValueError("'tally' in the learner's saved state has the wrong type or shape")
+        self.tally = self._tally.view(np.int64).data
+        """The numbers of `TALLY`, as Python reads them fastest."""
+        forms, last = saved["given_forms"].tolist(), self.tally[NEXT_WORD] - 1
+        numbers = stored(saved, "given_words", "i", (len(forms),), 0, last)
+        self.given: dict[str, int] = dict(zip(forms, numbers.tolist(), strict=True))
         """The words whose forms the user chose."""
-        self.tally = saved["tally"].copy()
-        lists = pack_lists(saved["lengths"], saved["words"])
-        holders = np.bincount(saved["words"]).astype(np.int32)
-        self.inventories = Inventories(self.tally, lists, holders, setup.speaks)
+        words = stored(saved, "words", "i", (None,), 0, last).astype(np.int32)
+        self.lists = AgentLists.of(stored(saved, "lengths", "i", (None,)), words)
+        # An agent invents at most once, which bounds the words.
+        if not (-1 <= last < setup.agents + len(forms) and len(self.lists) <= setup.agents):
+            raise ValueError("the learner's saved state has more words or agents than the run")
+        self._holders = np.bincount(words, minlength=last + 1).astype(np.int32)
+        if self.tally[TOTAL : DISTINCT + 1].tolist() != [len(words), (self._holders > 0).sum()]:
+            raise ValueError("'tally' in the learner's saved state does not count its words")
+        self._held = Inventories(self._tally, self.lists.arrays, self._holders)
+        self.pinned = Pinned(self._held)
+        self.address = self.pinned.address
         self.admit(setup)
+        self._hold()
 
     def save(self) -> Arrays:
-        lengths, words = contents(self.inventories.lists)
+        lengths, words = self.lists.contents()
         return {
-            "tally": self.tally,
+            "tally": self._tally,
             "lengths": lengths,
             "words": words,
             "given_forms": np.array(list(self.given), np.str_),
@@ -53,66 +71,65 @@ class NamingPopulation:
         }
 
     @property
+    def gauges(self) -> tuple[int, int]:
+        """The number of words held, and of different ones among them."""
+        return self.tally[TOTAL], self.tally[DISTINCT]
+
+    @property
     def consensus(self) -> int | None:
         """The number of games after which all present agents have held the same single word."""
-        since = int(self.tally["consensus"][0])
+        since = self.tally[CONSENSUS]
         return None if since == NEVER else since
 
     def admit(self, setup: Setup) -> None:
         """Take in the newcomers of a setup, with empty inventories."""
-        lists = self.inventories.lists
-        if newcomers := setup.agents - len(lists.heads):
-            lists = widened(lists, newcomers)
-            self.tally["present"] += newcomers
-            self.tally["consensus"] = NEVER
-        self.inventories = self.inventories._replace(lists=lists, speaks=setup.speaks.copy())
-        self._widen_holders()
+        if newcomers := setup.agents - len(self.lists):
+            self.lists.grow(setup.agents)
+            self.tally[PRESENT] += newcomers
+            self.tally[CONSENSUS] = NEVER
+            self._hold()
 
     def forget(self, agents: NDArray[np.int32]) -> None:
-        self.tally["present"] -= len(agents)
-        self._replace(self.inventories, np.asarray(agents, np.int32), NO_WORD)
+        self._replace(self.address, np.asarray(agents, np.int32), NO_WORD)
 
     def teach(self, agents: NDArray[np.int32], form: str) -> None:
         if form not in self.given:
-            self.given[form] = int(self.tally["next_word"][0])
-            self.tally["next_word"] += 1
-            self._widen_holders()
-        if self.inventories.holders[self.given[form]] == 0 and len(agents):
+            self.given[form] = self.tally[NEXT_WORD]
+            self.tally[NEXT_WORD] += 1
+        self.lists.reserve(MIN_ROOM * len(agents))
+        self._hold()
+        if self._holders[self.given[form]] == 0 and len(agents):
             # Teaching everybody a new word ends one consensus and starts another.
-            self.tally["consensus"] = NEVER
-        self._replace(self.inventories, np.asarray(agents, np.int32), self.given[form])
+            self.tally[CONSENSUS] = NEVER
+        self._replace(self.address, np.asarray(agents, np.int32), self.given[form])
 
     def make_room(self, one: int, other: int) -> None:
         """Grow the lists until each of two agents can learn a word."""
-        lists = repacked(self.inventories.lists, one, other)
-        self.inventories = self.inventories._replace(lists=lists)
+        self.lists.make_room(one, other)
+        self._hold()
 
-    def _widen_holders(self) -> None:
-        holders = self.inventories.holders
-        if missing := len(self.inventories.speaks) + len(self.given) - len(holders):
-            self.inventories = self.inventories._replace(holders=np.pad(holders, (0, missing)))
+    def _hold(self) -> None:
+        """Show compiled code the present arrays, with a count for every word that may come."""
+        if (words := len(self.lists) + len(self.given)) > len(self._holders):
+            self._holders = np.pad(self._holders, (0, words))
+        if self._held.lists is not self.lists.arrays or self._held.holders is not self._holders:
+            self._held = Inventories(self._tally, self.lists.arrays, self._holders)
+            self.pinned.hold(self._held)
 
     # Each entry is compiled, or read from the cache, when it is first used.
 
-    def _entry(self, function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
-        return entry(function, typeof(self.inventories), *arguments)
-
     @cached_property
     def speak(self) -> Callable[..., int]:
-        return self._entry(steps.speak_step, INT, types.float64, BOOL)
+        return entry(steps.speak_step, self.pinned.kind, INT, types.float64, BOOL)
 
     @cached_property
-    def interpret(self) -> Callable[..., int]:
-        return self._entry(steps.interpret_step, INT, INT)
+    def knows(self) -> Callable[..., bool]:
+        return entry(steps.knows_step, self.pinned.kind, INT, INT)
 
     @cached_property
-    def align(self) -> Callable[..., bool]:
-        return self._entry(steps.align_step, INT, INT, BOOL, BOOL, INT)
+    def align(self) -> Callable[..., int]:
+        return entry(steps.align_step, self.pinned.kind, INT, INT, BOOL, BOOL, INT)
 
     @cached_property
-    def play(self) -> Callable[..., int]:
-        return self._entry(steps.play, BLOCK, PLAYED, BOOL)
-
-    @cached_property
-    def _replace(self) -> Any:
-        return self._entry(steps.replace, given(types.int32), INT)
+    def _replace(self) -> Callable[..., None]:
+        return entry(steps.replace, self.pinned.kind, given(types.int32), INT)

@@ -1,20 +1,24 @@
-"""The compiled steps of the naming game, and the loop over a block of games."""
+"""The compiled steps of the naming game: for the loop, and for Python to call one at a time."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import NO_WORD, UNKNOWN, Block, Outcome, Played
+from learning.game import NO_WORD, UNKNOWN, Outcome
+from learning.jit import lists
 from learning.jit.compilation import compiled
-from learning.jit.lists import AgentLists, append, has_room
+from learning.jit.pinned import at
+from learning.lists import ListArrays
 
-SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
-WORDLESS = int(Outcome.NO_WORD)
 NEVER = -1
+FULL = -2
+"""What a step for Python returns, having changed nothing, when storage must grow first."""
 TALLY = np.dtype(
     [(name, "i8") for name in ("next_word", "total", "distinct", "present", "games", "consensus")]
 )
+# Unsigned indices spare numba its test for negative ones.
+index = np.uint64
 
 
 class Inventories(NamedTuple):
@@ -22,10 +26,9 @@ class Inventories(NamedTuple):
 
     tally: NDArray[Any]
     """One record. `games` counts up to the last with learning, and `consensus` is such a count."""
-    lists: AgentLists
+    lists: ListArrays
     holders: NDArray[np.int32]
-    """Per word: how many agents hold it. An agent invents at most once, which bounds the words."""
-    speaks: NDArray[np.bool_]
+    """Per word: how many agents hold it."""
 
 
 @compiled
@@ -40,17 +43,19 @@ def note_consensus(inventories: Inventories) -> None:
 @compiled
 def add(inventories: Inventories, agent: int, word: int) -> None:
     tally = inventories.tally[0]
-    append(inventories.lists, agent, word)
+    if not 0 <= word < tally["next_word"]:
+        raise ValueError("the naming learner can only learn a word that was invented or taught")
+    lists.append(inventories.lists, agent, word)
     tally["total"] += 1
-    tally["distinct"] += inventories.holders[word] == 0
-    inventories.holders[word] += 1
+    tally["distinct"] += inventories.holders[index(word)] == 0
+    inventories.holders[index(word)] += 1
 
 
 @compiled
 def clear(inventories: Inventories, agent: int) -> None:
-    tally, head = inventories.tally[0], inventories.lists.heads[agent]
+    tally, head = inventories.tally[0], inventories.lists.heads[index(agent)]
     for place in range(head["start"], head["start"] + head["length"]):
-        word = inventories.lists.items[place]
+        word = index(inventories.lists.items[index(place)])
         inventories.holders[word] -= 1
         tally["distinct"] -= inventories.holders[word] == 0
     tally["total"] -= head["length"]
@@ -58,94 +63,120 @@ def clear(inventories: Inventories, agent: int) -> None:
 
 
 @compiled
-def speak(inventories: Inventories, agent: int, draw: float, learning: bool) -> int:
+def knows(inventories: Inventories, agent: int, word: int) -> bool:
+    head = inventories.lists.heads[index(agent)]
+    place, stop = head["start"], head["start"] + head["length"]
+    while place < stop and inventories.lists.items[index(place)] != word:
+        place += 1
+    return bool(place < stop)
+
+
+@compiled
+def choose(inventories: Inventories, agent: int, draw: float, learning: bool) -> int:
     """Return a random word of the inventory, inventing one if it is empty."""
-    head = inventories.lists.heads[agent]
+    head = inventories.lists.heads[index(agent)]
     if head["length"] == 0:
         if not learning:
             return NO_WORD
         tally = inventories.tally[0]
-        add(inventories, agent, tally["next_word"])
+        if tally["next_word"] == len(inventories.holders):
+            raise ValueError("the naming learner has more words than agents who could invent them")
         tally["next_word"] += 1
-    return int(inventories.lists.items[head["start"] + int(draw * head["length"])])
+        add(inventories, agent, tally["next_word"] - 1)
+    place = min(index(int(draw * head["length"])), index(head["length"] - 1))
+    return int(inventories.lists.items[index(head["start"]) + place])
 
 
 @compiled
-def interpret(inventories: Inventories, agent: int, word: int) -> int:
-    """Point to the one object, if the word is in the inventory."""
-    head = inventories.lists.heads[agent]
-    for place in range(head["start"], head["start"] + head["length"]):
-        if inventories.lists.items[place] == word:
-            return 0
-    return UNKNOWN
-
-
-@compiled
-def align(
-    inventories: Inventories, agent: int, word: int, success: bool, speaking: bool, game: int
+def learn(
+    inventories: Inventories, agent: int, word: int, drops: bool, adopts: bool, game: int
 ) -> None:
-    """After a success keep only the word; after a failure the listener adds it."""
-    if success:
-        clear(inventories, agent)
-        add(inventories, agent, word)
-    # With latency, an overlapping game may have taught the word in the meantime.
-    elif not speaking and interpret(inventories, agent, word) == UNKNOWN:
-        add(inventories, agent, word)
-    tally = inventories.tally[0]
+    """Keep only the word if the agent `drops` the others. If it `adopts` it, add it."""
+    head, tally = inventories.lists.heads[index(agent)], inventories.tally[0]
     tally["games"] = max(tally["games"], game + 1)
-    note_consensus(inventories)
-
-
-def speak_step(inventories: Inventories, agent: int, draw: float, learning: bool) -> int:
-    return speak(inventories, agent, draw, learning)
-
-
-def interpret_step(inventories: Inventories, agent: int, word: int) -> int:
-    return interpret(inventories, agent, word)
-
-
-def align_step(
-    inventories: Inventories, agent: int, word: int, success: bool, speaking: bool, game: int
-) -> bool:
-    """Return false, having changed nothing, if the lists must grow first."""
-    if not 0 <= word < inventories.tally[0]["next_word"]:
-        raise ValueError("the naming learner can only learn a word that was invented or taught")
-    if not has_room(inventories.lists, agent, agent):
-        return False
-    align(inventories, agent, word, success, speaking, game)
-    return True
-
-
-def replace(inventories: Inventories, agents: NDArray[np.int32], word: int) -> None:
-    """Leave these agents with only this word, or with none for `NO_WORD`."""
-    for agent in agents:
-        clear(inventories, agent)
-        if word != NO_WORD:
+    if drops:
+        if head["length"] != 1 or inventories.lists.items[index(head["start"])] != word:
+            clear(inventories, agent)
             add(inventories, agent, word)
+    # With latency, an overlapping game may have taught the word in the meantime.
+    elif adopts and not knows(inventories, agent, word):
+        add(inventories, agent, word)
     note_consensus(inventories)
 
 
-def play(inventories: Inventories, block: Block, played: Played, stops: bool) -> int:
-    """Play until the block ends, the lists are full or, if `stops`, consensus is reached."""
-    tally = inventories.tally[0]
-    for game in range(len(block.speaker)):
-        speaker, listener = block.speaker[game], block.listener[game]
-        if not has_room(inventories.lists, speaker, listener):
-            return game
-        divided = tally["consensus"] == NEVER
-        word = speak(inventories, speaker, block.draws[game, 0], block.speaker_learns[game])
-        outcome, coherent = WORDLESS, False
-        if word != NO_WORD:
-            success = interpret(inventories, listener, word) == 0
-            outcome = SUCCESS if success else UNKNOWN_WORD
-            if block.speaker_learns[game]:
-                align(inventories, speaker, word, success, True, block.first + game)
-            coherent = speak(inventories, listener, block.draws[game, 2], False) == word
-            if block.listener_learns[game]:
-                align(inventories, listener, word, success, False, block.first + game)
-        played.word[game], played.outcome[game] = word, outcome
-        played.coherent[game] = int(coherent) if inventories.speaks[listener] else -1
-        played.gauges[game, 0], played.gauges[game, 1] = tally["total"], tally["distinct"]
-        if stops and divided and tally["consensus"] != NEVER:
-            return game + 1
-    return len(block.speaker)
+# For the loop. `self` has the settings of the agent's group.
+
+
+@compiled
+def has_room(self: Any, inventories: Inventories, one: int, other: int) -> bool:
+    return lists.has_room(inventories.lists, index(one), index(other))
+
+
+@compiled
+def speak(self: Any, inventories: Inventories, turn: Any) -> int:
+    return choose(inventories, turn.agent, turn.draw, turn.learning)
+
+
+@compiled
+def interpret(self: Any, inventories: Inventories, turn: Any, word: int) -> int:
+    return 0 if knows(inventories, turn.agent, word) else UNKNOWN
+
+
+@compiled
+def align(self: Any, inventories: Inventories, turn: Any, word: int, outcome: Outcome) -> None:
+    success = outcome == Outcome.SUCCESS
+    drops = success and (self.speaker_updates if turn.speaking else self.listener_updates)
+    drops = drops and (self.beta == 1 or turn.shared_draw < self.beta)
+    learn(inventories, turn.agent, word, drops, not (success or turn.speaking), turn.game)
+
+
+@compiled
+def read_gauges(self: Any, inventories: Inventories) -> tuple[int, int]:
+    return inventories.tally[0]["total"], inventories.tally[0]["distinct"]
+
+
+@compiled
+def settled(self: Any, inventories: Inventories) -> bool:
+    return bool(self.stop_at_consensus and inventories.tally[0]["consensus"] != NEVER)
+
+
+# For Python, which passes the address of the pinned inventories.
+
+
+@compiled
+def checked(address: int, agent: int) -> Inventories:
+    inventories: Inventories = at(address)
+    if not 0 <= agent < len(inventories.lists.heads):
+        raise ValueError("the agent is not in the setup")
+    return inventories
+
+
+def speak_step(address: int, agent: int, draw: float, learning: bool) -> int:
+    inventories = checked(address, agent)
+    if learning and not lists.has_room(inventories.lists, agent, agent):
+        return FULL
+    return choose(inventories, agent, draw, learning)
+
+
+def knows_step(address: int, agent: int, word: int) -> bool:
+    return knows(checked(address, agent), agent, word)
+
+
+def align_step(address: int, agent: int, word: int, drops: bool, adopts: bool, game: int) -> int:
+    inventories = checked(address, agent)
+    if not lists.has_room(inventories.lists, agent, agent):
+        return FULL
+    learn(inventories, agent, word, drops, adopts, game)
+    return 0
+
+
+def replace(address: int, agents: NDArray[np.int32], word: int) -> None:
+    """Leave these agents with only this word. For `NO_WORD`, they leave the population."""
+    for agent in agents:
+        inventories = checked(address, agent)
+        clear(inventories, agent)
+        if word == NO_WORD:
+            inventories.tally[0]["present"] -= 1
+        else:
+            add(inventories, agent, word)
+    note_consensus(at(address))

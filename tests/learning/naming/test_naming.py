@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from driving import cut, empty_log, make_block, make_rows, make_setup, make_turn, play_blocks
+from driving import in_order, make_block, make_games, make_rows, make_setup, make_turn, play_blocks
 
 from learning import Naming, Outcome
 
@@ -41,18 +41,21 @@ def test_the_log_and_the_consensus_are_those_of_the_plain_game(seed):
     assert LEARNER.summary(state) == {"consensus_game": games}
 
 
-def test_a_block_ends_with_the_game_that_reaches_consensus():
+def test_a_watching_player_stops_after_the_game_that_reaches_consensus():
     setup, block = population(10, 1000)
-    state = LEARNER.start(setup)
+    state, player = LEARNER.start(setup), LEARNER.player(setup)
     assert LEARNER.summary(state) == {"consensus_game": None}
-    games = LEARNER.play_block(state, block, empty_log(LEARNER, 1000))
+    table = make_games(LEARNER, block, setup.speaks, setup.speaks)
+    rows, through = in_order(table)
+    games = player.play(state, table, rows, through, 0)
     assert LEARNER.settled(state)
     assert LEARNER.summary(state) == {"consensus_game": games}
-    assert LEARNER.play_block(state, cut(block, games), empty_log(LEARNER, 1000)) == 1000 - games
+    assert player.play(state, table, rows[games:], through[games:], 0) == 0
+    assert player.play(state, table, rows[games:], through[games:], 1) == 1000 - games
 
     onward = Naming(stop_at_consensus=False)
-    state = onward.start(setup)
-    assert onward.play_block(state, block, empty_log(onward, 1000)) == 1000
+    state, table = onward.start(setup), make_games(onward, block, setup.speaks, setup.speaks)
+    assert onward.player(setup).play(state, table, rows, through, 0) == 1000
     assert not onward.settled(state)
     assert onward.summary(state) == {"consensus_game": games}
 

@@ -1,0 +1,115 @@
+"""Arrays and numbers that compiled code finds at an address.
+
+An array made here belongs to nobody, so passing it around counts no references. Whoever gives out
+an address keeps its memory alive.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numpy.typing import NDArray
+
+from learning.jit.numba_internals import TypingError, cgutils
+
+WORD = ir.IntType(64)
+WORD_BYTES = 8
+HINT = "koinesim: "
+"""Marks our own sentence among numba's many, in the message of a failed compilation."""
+
+
+class AddressType(types.Type):  # type: ignore[misc]
+    """The base of the types that Python passes as one whole number."""
+
+
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, WORD)
+
+
+def register(kind: type[AddressType]) -> None:
+    """Tell numba that values of this type are addresses."""
+    register_model(kind)(_Model)
+    unbox(kind)(lambda _, number, c: NativeValue(c.pyapi.long_as_longlong(number)))
+
+
+def refusal(reason: str) -> Exception:
+    """Return the error with which typing refuses a user's line."""
+    error: Exception = TypingError(HINT + reason)
+    return error
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """Return the address of an array's first item."""
+    return array.ctypes.data
+
+
+def word_pointer(builder: Any, address: Any, place: Any = 0) -> Any:
+    """Emit a pointer to the 64-bit word that lies `place` words after an address."""
+    place = WORD(place) if isinstance(place, int) else place
+    return builder.gep(builder.inttoptr(address, WORD.as_pointer()), [place])
+
+
+def emit_array(
+    context: Any, builder: Any, kind: Any, address: Any, shape: Sequence[Any], strides: Any = None
+) -> Any:
+    """Emit an array of a numba type. Without `strides` it is C-contiguous."""
+    array = context.make_array(kind)(context, builder)
+    itemsize = WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
+    if strides is None:
+        strides = [itemsize] * len(shape)
+        for axis in range(len(shape) - 1, 0, -1):
+            strides[axis - 1] = builder.mul(strides[axis], shape[axis])
+    data = builder.inttoptr(address, array.data.type)
+    context.populate_array(
+        array, data=data, shape=list(shape), strides=strides, itemsize=itemsize, meminfo=None
+    )
+    return array._getvalue()
+
+
+def _array_at(_: Any, address: Any, shape: Any, kind: Any) -> Any:
+    """Return the C-contiguous array of this shape and numba type that lies at an address."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        lengths = cgutils.unpack_tuple(builder, values[1])
+        return emit_array(context, builder, signature.return_type, values[0], lengths)
+
+    array = kind.instance_type
+    return array(_number(address), types.UniTuple(types.int64, array.ndim), kind), lower
+
+
+def _peek(_: Any, address: Any, place: Any) -> Any:
+    """Return the whole number that lies `place` words after an address."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(word_pointer(builder, *values))
+
+    return types.int64(_number(address), types.int64), lower
+
+
+def _poke(_: Any, address: Any, place: Any, value: Any) -> Any:
+    """The reverse of `peek`."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        builder.store(values[2], word_pointer(builder, *values[:2]))
+
+    return types.void(_number(address), types.int64, types.int64), lower
+
+
+def _start_of(_: Any, array: Any) -> Any:
+    """`address_of` in compiled code."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, WORD)
+
+    return types.int64(array), lower
+
+
+def _number(address: Any) -> Any:
+    return address if isinstance(address, AddressType) else types.int64
+
+
+array_at, start_of = intrinsic(_array_at), intrinsic(_start_of)
+peek, poke = intrinsic(_peek), intrinsic(_poke)

@@ -1,0 +1,304 @@
+"""`AgentLists` as compiled steps see them: with a list's methods, and growing within a step.
+
+Compiled code finds the arrays through a header. When the flat array runs out it calls back into
+Python, which packs the lists into a larger one and rewrites the header.
+"""
+
+import ctypes
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import from_dtype, types
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    overload,
+    overload_method,
+    register_model,
+)
+
+from learning.jit.addresses import (
+    WORD,
+    AddressType,
+    address_of,
+    emit_array,
+    peek,
+    refusal,
+    register,
+    word_pointer,
+)
+from learning.jit.compilation import compiled
+from learning.jit.lists import move
+from learning.jit.numba_internals import cgutils
+from learning.lists import HEAD, MIN_ROOM, AgentLists, ListArrays
+
+HEADS, AGENTS, ITEMS, CAPACITY, USED, CALLBACK, OWNER = range(7)
+"""The words of a header."""
+
+
+class ListsHeader:
+    """Shows an `AgentLists` to compiled code, at an `address` of type `kind`."""
+
+    def __init__(self, lists: AgentLists) -> None:
+        self.lists, self._words = lists, np.zeros(OWNER + 1, np.int64)
+        self._words[CALLBACK:] = _RESERVE_ADDRESS, id(self)
+        self.address = address_of(self._words)
+        self.kind = ListsType(from_dtype(lists.arrays.items.dtype))
+        self._shown: list[ListArrays] = []
+        self._show()
+
+    def refresh(self) -> None:
+        """Catch up with what Python has done to the lists. No compiled code may be running."""
+        if self._shown[0] is not self.lists.arrays:
+            self._shown.clear()
+            self._show()
+        self._words[AGENTS] = len(self.lists)
+
+    def _show(self) -> None:
+        heads, items, used = arrays = self.lists.arrays
+        # A running step may still be iterating over the earlier arrays.
+        self._shown.append(arrays)
+        self._words[:CALLBACK] = (
+            *(address_of(heads), len(self.lists)),
+            *(address_of(items), len(items), address_of(used)),
+        )
+
+    def _reserve(self, spare: int) -> None:
+        self.lists.reserve(spare)
+        self._show()
+
+
+_RESERVE = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_int64)(ListsHeader._reserve)
+_RESERVE_ADDRESS = ctypes.cast(_RESERVE, ctypes.c_void_p).value
+
+
+class ListsType(AddressType):
+    """The type of `AgentLists`."""
+
+    def __init__(self, item: Any) -> None:
+        super().__init__(f"AgentLists({item})")
+        self.item = item
+
+
+class ListType(types.IterableType):  # type: ignore[misc]
+    """The type of `lists[agent]`."""
+
+    def __init__(self, item: Any) -> None:
+        super().__init__(f"AgentList({item})")
+        self.item = item
+
+    @property
+    def iterator_type(self) -> Any:
+        return types.ArrayIterator(self.item[::1])
+
+
+@register_model(ListType)
+class _ListModel(models.StructModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, [("lists", ListsType(kind.item)), ("agent", types.int64)])
+
+
+register(ListsType)
+make_attribute_wrapper(ListType, "lists", "lists")
+make_attribute_wrapper(ListType, "agent", "agent")
+
+
+def _arrays_of(_: Any, lists: Any) -> Any:
+    """Return the `ListArrays` that a header shows now."""
+    kinds = [from_dtype(HEAD)[::1], lists.item[::1], types.int64[::1]]
+    result = types.NamedTuple(kinds, ListArrays)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        words = [builder.load(word_pointer(builder, values[0], n)) for n in range(CALLBACK)]
+        spans = zip(kinds, words[0::2], [*words[1::2], WORD(1)], strict=True)
+        arrays = [emit_array(context, builder, kind, start, [size]) for kind, start, size in spans]
+        return context.make_tuple(builder, result, arrays)
+
+    return result(lists), lower
+
+
+def _call_reserve(_: Any, lists: Any, spare: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        callback, owner = (
+            builder.load(word_pointer(builder, values[0], word)) for word in (CALLBACK, OWNER)
+        )
+        kind = ir.FunctionType(ir.VoidType(), [WORD, WORD])
+        builder.call(builder.inttoptr(callback, kind.as_pointer()), [owner, values[1]])
+
+    return types.void(lists, types.int64), lower
+
+
+def _list_of(_: Any, lists: Any, agent: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.make_anonymous_struct(builder, values)
+
+    return ListType(lists.item)(lists, types.int64), lower
+
+
+def _emit_view(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    lists, agent = builder.extract_value(value, 0), builder.extract_value(value, 1)
+    heads, items = (builder.load(word_pointer(builder, lists, word)) for word in (HEADS, ITEMS))
+    head = builder.gep(builder.inttoptr(heads, _HEAD.as_pointer()), [agent])
+    start, length = (builder.load(cgutils.gep_inbounds(builder, head, 0, n)) for n in range(2))
+    itemsize = WORD(context.get_abi_sizeof(context.get_data_type(kind.item)))
+    first = builder.add(items, builder.mul(start, itemsize))
+    return emit_array(context, builder, kind.item[::1], first, [builder.sext(length, WORD)])
+
+
+def _view_of(_: Any, own: Any) -> Any:
+    """Return one agent's items, as an array that is good until its list grows."""
+    return own.item[::1](own), lambda c, builder, _, values: _emit_view(c, builder, own, values[0])
+
+
+_HEAD = ir.LiteralStructType([WORD, ir.IntType(32), ir.IntType(32)])
+arrays_of, _view = intrinsic(_arrays_of), intrinsic(_view_of)
+_reserve, _list = intrinsic(_call_reserve), intrinsic(_list_of)
+
+
+@compiled
+def lengthen(lists: Any, agent: int, added: int) -> int:
+    """Add places to the end of an agent's list, and return where in `items` the first is."""
+    head = arrays_of(lists).heads[agent]
+    if head["length"] + added > head["room"]:
+        room = max(2 * head["room"], head["length"] + added, MIN_ROOM)
+        if room >= 2**31:
+            raise MemoryError("an agent's list is too long")
+        if arrays_of(lists).used[0] + room > peek(lists, CAPACITY):
+            _reserve(lists, room)
+        move(arrays_of(lists), agent, room)
+    head["length"] += added
+    return int(head["start"] + head["length"] - added)
+
+
+@compiled
+def _place(own: Any, item: Any) -> int:
+    items = _view(own)
+    for place in range(len(items)):
+        if items[place] == item:
+            return place
+    return -1
+
+
+@compiled
+def _within(place: int, length: int) -> int:
+    if not -length <= place < length:
+        raise IndexError("list index out of range")
+    return place + length if place < 0 else place
+
+
+@lower_builtin("getiter", ListType)
+def _iterate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (kind,) = signature.args
+    iterate = context.get_function("getiter", signature.return_type(kind.item[::1]))
+    return iterate(builder, [_emit_view(context, builder, kind, values[0])])
+
+
+@overload(len, strict=False)
+def _length(own: Any) -> Any:
+    if isinstance(own, ListsType):
+        return lambda own: peek(own, AGENTS)
+    return (lambda own: len(_view(own))) if isinstance(own, ListType) else None
+
+
+@overload(bool, strict=False)
+def _is_filled(own: Any) -> Any:
+    return (lambda own: len(_view(own)) > 0) if isinstance(own, ListType) else None
+
+
+@overload(operator.not_, strict=False)
+def _is_empty(own: Any) -> Any:
+    return (lambda own: len(_view(own)) == 0) if isinstance(own, ListType) else None
+
+
+@overload(operator.contains, strict=False)
+def _contains(own: Any, item: Any) -> Any:
+    return (lambda own, item: _place(own, item) >= 0) if isinstance(own, ListType) else None
+
+
+@overload(operator.getitem, strict=False)
+def _get(own: Any, place: Any) -> Any:
+    if not isinstance(own, ListsType | ListType):
+        return None
+    if not isinstance(place, types.Integer):
+        raise refusal(f"the agents' lists take a whole number as index, not {place}")
+    if isinstance(own, ListsType):
+        return lambda own, place: _list(own, _within(np.int64(place), peek(own, AGENTS)))
+    return lambda own, place: _view(own)[_within(np.int64(place), len(_view(own)))]
+
+
+@overload(operator.setitem, strict=False)
+def _set(own: Any, place: Any, item: Any) -> Any:
+    def set_item(own: Any, place: Any, item: Any) -> Any:
+        _view(own)[_within(np.int64(place), len(_view(own)))] = item
+
+    return set_item if isinstance(own, ListType) and isinstance(place, types.Integer) else None
+
+
+@overload_method(ListType, "append", strict=False)
+def _append(own: Any, item: Any) -> Any:
+    def append(own: Any, item: Any) -> Any:
+        place = lengthen(own.lists, own.agent, 1)
+        arrays_of(own.lists).items[place] = item
+
+    return append
+
+
+@overload_method(ListType, "pop", strict=False)
+def _pop(own: Any, place: Any = -1) -> Any:
+    def pop(own: Any, place: Any = -1) -> Any:
+        items = _view(own)
+        first = _within(np.int64(place), len(items))
+        item = items[first]
+        for later in range(first + 1, len(items)):
+            items[later - 1] = items[later]
+        arrays_of(own.lists).heads[own.agent]["length"] -= 1
+        return item
+
+    return pop
+
+
+@overload_method(ListType, "index", strict=False)
+def _index(own: Any, item: Any) -> Any:
+    def index(own: Any, item: Any) -> Any:
+        place = _place(own, item)
+        if place < 0:
+            raise ValueError("the item is not in the list")
+        return place
+
+    return index
+
+
+@overload_method(ListType, "remove", strict=False)
+def _remove(own: Any, item: Any) -> Any:
+    def remove(own: Any, item: Any) -> Any:
+        own.pop(own.index(item))
+
+    return remove
+
+
+@overload_method(ListType, "count", strict=False)
+def _count(own: Any, item: Any) -> Any:
+    def count(own: Any, item: Any) -> Any:
+        found = 0
+        for held in _view(own):
+            found += held == item
+        return found
+
+    return count
+
+
+@overload_method(ListType, "clear", strict=False)
+def _clear(own: Any) -> Any:
+    def clear(own: Any) -> Any:
+        arrays_of(own.lists).heads[own.agent]["length"] = 0
+
+    return clear
+
+
+@overload_method(ListType, "array", strict=False)
+def _array(own: Any) -> Any:
+    return lambda own: _view(own).copy()

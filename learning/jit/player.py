@@ -1,0 +1,261 @@
+"""Playing a compiled learner: a table of games through the loop, or one step at a time."""
+
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any
+
+import numpy as np
+from numba import typeof, types
+from numpy.typing import NDArray
+
+from learning import code
+from learning.arrays import extended
+from learning.game import Outcome, Setup, Turn
+from learning.games import OPEN, OVERHEAR, SPEAK, Games
+from learning.jit import loop
+from learning.jit.addresses import address_of
+from learning.jit.fields import DictState, Settings
+from learning.jit.program import program_of
+from learning.jit.translation import GAME, STEP, TRACE
+from learning.jit.turns import (
+    ANSWER,
+    LIMIT,
+    MEMORY,
+    MOMENT,
+    NO_MEMORY,
+    SIDE,
+    Workspace,
+    check_memory,
+)
+from learning.steps import StepError, bad_position, bad_word
+
+INT, INTS = types.int64, types.int32[::1]
+GAMES = types.NamedTuple(
+    [
+        types.uint64[::1],
+        *[types.boolean[::1]] * 2,
+        types.float32[:, ::1],
+        types.int64[::1],
+        *[INTS] * 5,
+        types.int32[:, :, ::1],
+        types.boolean[:, :, ::1],
+        types.float64[:, ::1],
+        *[types.int8[::1], INTS, types.int8[::1], INTS, INTS],
+        *[types.uint8[::1], types.int8[::1], types.int32[:, ::1]],
+        types.float64[:, :, ::1],
+        types.int16[::1],
+    ],
+    Games,
+)
+PLAY = (GAMES, INTS, types.int8[::1], INTS, INT, INT, INT, INT)
+ONE_STEP = (INT, SIDE, MOMENT, INT, INT)
+MIN_COMPACTED = 1 << 16
+"""The words of parked memories below which those of ended games are left where they are."""
+
+_stamps = count(0, 1 << 32)
+"""One range for each call of compiled code. Two players may share the views of one state."""
+
+
+class _Caller:
+    """Calls the functions of `loop` for a learner. `groups` has the learner of each group."""
+
+    def __init__(self, groups: Sequence[Any]) -> None:
+        self._program = program = program_of(type(groups[0]))
+        self._settings = Settings(groups, program.settings, program.name)
+        self._workspace = Workspace()
+        self._dict = None if program.twins else DictState()
+        self._kind: Any = None
+        self._entries: dict[Callable[..., Any], Any] = {}
+
+    def _entry(self, state: Any, function: Callable[..., Any], further: Any) -> tuple[Any, int]:
+        """Return a function of `loop`, compiled for this state, and the state's address."""
+        if (shown := self._dict) is None:
+            shown = state.pinned
+        elif isinstance(state, dict):
+            shown.show(state)
+        else:
+            raise StepError(
+                f"{self._program.title}.start returned a {type(state).__name__}. With "
+                "`compiled = True` the state is a dict of arrays, numbers and AgentLists."
+            )
+        if shown.kind is not self._kind:
+            self._kind, self._entries = shown.kind, {}
+        if (compiled := self._entries.get(function)) is None:
+            compiled = self._program.entry(function, self._settings.kind, shown.kind, *further)
+            self._entries[function] = compiled
+        return compiled, shown.address
+
+    def _call(self, state: Any, function: Callable[..., Any], further: Any, *arguments: Any) -> Any:
+        compiled, address = self._entry(state, function, further)
+        try:
+            return compiled(self._settings.address, address, *arguments)
+        except loop.BadAnswerError:
+            raise self._bad_answer() from None
+        except Exception as error:
+            if self._program.built_in:
+                raise
+            raise self._program.failure(error) from None
+        finally:
+            if self._dict is not None:
+                self._dict.collect(state)
+
+    def _bad_answer(self) -> StepError:
+        name, step, game = self._program.title, code.STEPS[TRACE[STEP]], int(TRACE[GAME])
+        answer, limit = self._workspace.words[[ANSWER, LIMIT]].tolist()
+        if step == "read_gauges":
+            return StepError(f"{name}.{step} returned {answer:,} in game {game:,}: over 32 bits.")
+        if step == "speak":
+            return bad_word(name, answer, game)
+        return bad_position(name, answer, game, limit)
+
+
+class CompiledPlayer(_Caller):
+    """The `Player` of every compiled learner."""
+
+    def __init__(self, groups: Sequence[Any], setup: Setup) -> None:
+        super().__init__(groups)
+        self._grouped, self._groups = len(groups) > 1, np.zeros(0, np.int32)
+        self._checked, self._compact_at = False, MIN_COMPACTED
+        self._restored: list[NDArray[Any]] = []
+        """The memories from `remember`. Their places count down from below `NO_MEMORY`."""
+        self.grow(setup)
+
+    def grow(self, setup: Setup) -> None:
+        if self._grouped:
+            self._groups = extended(self._groups, setup.group[len(self._groups) :])
+
+    def play(
+        self,
+        state: Any,
+        games: Games,
+        rows: NDArray[np.int32],
+        through: NDArray[np.int8],
+        watch: int = -1,
+    ) -> int:
+        workspace = self._workspace
+        if not self._checked:
+            self._check(games, rows, through)
+        if self._restored:
+            self._park_restored(state, games)
+        if not self._program.built_in:
+            workspace.fit(games.scene.shape[2] * games.readings.shape[1])
+        if self._program.memory is not None and workspace.length > self._compact_at:
+            self._compact(games)
+        done = 0
+        while True:
+            numbers = workspace.address, done, watch, next(_stamps)
+            done = self._call(state, loop.play, PLAY, games, rows, through, self._groups, *numbers)
+            if done >= 0:
+                return done
+            row = rows[done := ~done]
+            heard = games.source[row] if games.step[row] == OVERHEAR else row
+            state.make_room(games.speaker[heard], games.listener[row])
+
+    def memory(self, games: Games, row: int, side: int) -> NDArray[Any] | None:
+        if not SPEAK < games.step[row] < OVERHEAR:
+            return None
+        place = int(games.notes[row, side, 0])
+        if place < NO_MEMORY:
+            return self._restored[NO_MEMORY - 1 - place].copy()
+        kind = self._program.memory
+        return None if kind is None else self._workspace.read(kind, place)
+
+    def remember(self, games: Games, row: int, side: int, memory: NDArray[Any] | None) -> None:
+        # A user's type of memory is known only once the steps are compiled, in the next `play`.
+        games.notes[row, side, 0] = NO_MEMORY
+        if memory is not None:
+            if self._program.built_in or self._program.memory is not None:
+                check_memory(self._program.memory, memory)
+            self._restored.append(np.array(memory))
+            games.notes[row, side, 0] = NO_MEMORY - len(self._restored)
+
+    def hear(
+        self,
+        state: Any,
+        games: Games,
+        speaking: bool,
+        rows: NDArray[Any],
+        agents: NDArray[np.int32],
+    ) -> None:
+        raise NotImplementedError("compiled learners give no advice")
+
+    def _check(self, games: Games, *entries: NDArray[Any]) -> None:
+        """Refuse, at the first call, arrays that compiled code would misread."""
+        names = [*Games._fields, "rows", "through"]
+        for name, array, kind in zip(names, [*games, *entries], [*GAMES, *PLAY[1:3]], strict=True):
+            if typeof(array).copy(readonly=False) != kind:
+                raise TypeError(f"{name} is {typeof(array)}, and must be {kind}")
+        self._checked = True
+
+    def _parked(self, games: Games) -> tuple[NDArray[np.intp], NDArray[np.int64]]:
+        """Return the rows of the games that wait, and the places of their memories."""
+        waits = (games.outcome == OPEN) & (games.step > SPEAK) & (games.step < OVERHEAR)
+        rows = np.flatnonzero(waits)
+        return rows, games.notes[rows, :, 0].astype(np.int64)
+
+    def _park_restored(self, state: Any, games: Games) -> None:
+        self._entry(state, loop.play, PLAY)
+        rows, places = self._parked(games)
+        for row, side in np.argwhere(places < NO_MEMORY):
+            memory = self._restored[NO_MEMORY - 1 - places[row, side]]
+            games.notes[rows[row], side, 0] = self._workspace.write(self._program.memory, memory)
+        self._restored.clear()
+
+    def _compact(self, games: Games) -> None:
+        rows, places = self._parked(games)
+        held = places != NO_MEMORY
+        places[held] = self._workspace.compact(self._program.memory, places[held])
+        games.notes[rows, :, 0] = places
+        self._compact_at = 2 * self._workspace.length + max(MIN_COMPACTED, len(games.step))
+
+
+class CompiledRules(_Caller):
+    """A user's compiled steps, called with Python turns, so that both engines agree bit for bit."""
+
+    def __init__(self, groups: Sequence[Any], group: int) -> None:
+        super().__init__(groups)
+        self._group, self._scene = group, np.zeros(0, np.int32)
+
+    def speak(self, state: Any, turn: Turn) -> int:
+        return self._step(0, state, turn)
+
+    def interpret(self, state: Any, turn: Turn, word: int) -> int:
+        return self._step(1, state, turn, word)
+
+    def align(self, state: Any, turn: Turn, word: int, outcome: Outcome) -> None:
+        self._step(2, state, turn, word, outcome)
+
+    def read_gauges(self, state: Any) -> tuple[int, ...]:
+        return self._call(state, loop.read_gauges, ())[:-1]  # type: ignore[no-any-return]
+
+    def settled(self, state: Any) -> bool:
+        return bool(self._call(state, loop.settled, ()))
+
+    def _step(self, step: int, state: Any, turn: Turn, word: int = 0, outcome: int = 0) -> int:
+        program, workspace, side = self._program, self._workspace, int(not turn.speaking)
+        if program.twins and not self._call(state, loop.has_room, (INT,), turn.agent):
+            state.make_room(turn.agent, turn.agent)
+        percepts = np.ascontiguousarray(turn.percepts, np.float32)
+        readable = np.ascontiguousarray(turn.readable, np.bool_)
+        size, sensors = percepts.shape
+        if size > len(self._scene):
+            self._scene = np.arange(size, dtype=np.int32)
+            self._scene_at = address_of(self._scene)
+        workspace.fit(size * sensors)
+        if turn.memory is not None:
+            self._entry(state, loop.one_step, ONE_STEP)
+        if program.memory is not None or turn.memory is not None:
+            workspace.resize(0)
+            workspace.words[MEMORY + side] = workspace.write(program.memory, turn.memory)
+        readings_at, readable_at = map(address_of, (percepts, readable)) if sensors else (0, 0)
+        key = (turn.key + 2**63) % 2**64 - 2**63
+        own = (
+            *(turn.game, turn.agent, turn.partner, turn.place, self._group, key, side),
+            *(size, max(turn.topic, 0), sensors, readings_at, self._scene_at, readable_at),
+            *(workspace.address, next(_stamps)),
+        )
+        moment = turn.phase, turn.learning, turn.topic, turn.draw
+        answer: int = self._call(state, loop.one_step, ONE_STEP, step, own, moment, word, outcome)
+        if program.memory is not None:
+            turn.memory = workspace.read(program.memory, int(workspace.words[MEMORY + side]))
+        return answer

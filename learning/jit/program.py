@@ -1,0 +1,322 @@
+"""A learner's class in compiled form, and the calls through which the loop reaches its steps.
+
+The type of `self` names its program, so one loop, compiled for that type, serves every learner.
+"""
+
+import dis
+import importlib
+import inspect
+import linecache
+import re
+import warnings
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
+from pathlib import Path
+from types import CodeType, FunctionType
+from typing import Any
+
+import numba
+from numba import types
+from numba.extending import intrinsic
+
+from learning import code
+from learning.game import Outcome
+from learning.jit.addresses import HINT, WORD, WORD_BYTES, address_of, word_pointer
+from learning.jit.compilation import entry, unkept_entry
+from learning.jit.numba_internals import (
+    WITH_RUNTIME,
+    NumbaError,
+    UnsupportedBytecodeError,
+    cgutils,
+)
+from learning.jit.pinned import opened
+from learning.jit.translation import GAME, LINE, LINES, STEP, TRACE, Context, pipeline
+from learning.jit.turns import MOMENT, SIDE, FirstMemory, Side, TurnType
+from learning.steps import StepError
+
+OUTCOME = types.IntEnumMember(Outcome, types.int64)
+FURTHER = {"speak": (), "interpret": (types.int64,), "align": (types.int64, OUTCOME)}
+"""The arguments of each step after its turn."""
+NOT_COMPILED = (NumbaError, UnsupportedBytecodeError)
+
+_BY_CODE: dict[Hashable, "Program"] = {}
+_BY_NAME: dict[str, "Program"] = {}
+
+
+def program_of(model: type) -> "Program":
+    """Return the program of a class. Classes with the same code share one."""
+    key = code.fingerprint(model), len(model.gauges)  # type: ignore[attr-defined]
+    if key not in _BY_CODE:
+        _BY_CODE[key] = program = Program(model)
+        _BY_NAME[program.name] = program
+    return _BY_CODE[key]
+
+
+class Program:
+    """The compiled functions of one class. Each is compiled when it is first needed."""
+
+    def __init__(self, model: Any) -> None:
+        self._model, self.gauges = model, len(model.gauges)
+        self._methods = code.methods(model)
+        self.built_in = all(map(code.is_built_in, self._methods.values()))
+        self._base = next(base for base in model.__mro__ if code.is_built_in(base))
+        self.title = (self._base if self.built_in else model).__name__
+        self.name = f"{self.title} {self.gauges if self.built_in else f'#{len(_BY_CODE)}'}"
+        module = getattr(model, code.TWINS, None)
+        self.twins = importlib.import_module(module) if module else None
+        """The module with a built-in learner's compiled steps, and its `has_room`."""
+        self.memory = getattr(self.twins, "MEMORY", None)
+        self._dispatchers: dict[FunctionType, Any] = {}
+        self._failures: list[tuple[FunctionType, Exception]] = []
+
+    @cached_property
+    def settings(self) -> set[str]:
+        """The attributes of the learner that the steps may read."""
+        functions = code.with_helpers(self._own_functions(code.STEPS))
+        if self.twins:
+            functions += [code.plain(self.step(name, self._base)) for name in code.STEPS]
+        named = set().union(*(code.names(f.__code__) for f in functions if f is not None))
+        return {
+            name
+            for name in named
+            if name in self._model.model_fields
+            or any(not callable(value) for _, value in code.definitions(self._model, name))
+        }
+
+    def step(self, name: str, model: type | None = None) -> Any:
+        """Return the numba function of a step, or None if the class has none."""
+        found = self._method(name, model)
+        return found[0] if found else getattr(self.twins, name, None)
+
+    def entry(self, function: Callable[..., Any], settings: Any, state: Any, *further: Any) -> Any:
+        """Compile a function of `learning.jit.loop` for this class. Raises `StepError`."""
+        if self.built_in:
+            package = Path(inspect.getfile(self._base)).parent
+            return entry(function, settings, state, *further, package=package)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
+            self._check(settings, opened(state))
+            return unkept_entry(function, settings, state, *further)
+
+    def failure(self, error: Exception) -> StepError:
+        """Return the error for an exception that compiled code raised just now."""
+        step, game = code.STEPS[TRACE[STEP]], TRACE[GAME]
+        return StepError(
+            f"{self.title}.{step} failed in game {game:,}{_quoted(*LINES[TRACE[LINE]])}\n"
+            f"{type(error).__name__}: {error}"
+        )
+
+    def _method(self, name: str, model: type | None, after: type | None = None) -> Any:
+        order = self._model.__mro__
+        for base, value in code.definitions(model or self._model, name):
+            if after is not None and order.index(base) <= order.index(after):
+                continue
+            if code.TWINS in vars(base) and name in code.STEPS:
+                return getattr(self.twins, name), True
+            if isinstance(value, property) or not isinstance(code.plain(value), FunctionType):
+                return None
+            takes_self = not isinstance(value, staticmethod)
+            return self._compiled(code.plain(value), base, takes_self), takes_self
+        return None
+
+    def _compiled(self, function: FunctionType, owner: Any = None, is_method: bool = False) -> Any:
+        if function not in self._dispatchers:
+            parent = partial(self._method, model=None, after=owner)
+            traced = not self.built_in
+            context = Context(
+                is_method, self._method, parent, self._compiled, traced, self._failures
+            )
+            self._dispatchers[function] = numba.njit(
+                boundscheck=True,
+                error_model="python",
+                forceinline=self.built_in,
+                no_cpython_wrapper=True,
+                no_cfunc_wrapper=True,
+                pipeline_class=pipeline(function, context),
+                **WITH_RUNTIME,
+            )(function)
+        return self._dispatchers[function]
+
+    def _own_functions(self, steps: Any) -> list[FunctionType]:
+        found = code.methods(self._model, steps)
+        return [function for (base, _), function in found.items() if code.TWINS not in vars(base)]
+
+    def _check(self, settings: Any, state: Any) -> None:
+        """Compile each step by itself, so that a failure can name it."""
+        for name in FURTHER:
+            helpers = code.with_helpers(self._own_functions([name]))
+            if self.memory is None and any(_remembers(f.__code__) for f in helpers):
+                try:
+                    self.step(name).compile((settings, state, TurnType(None), *FURTHER[name]))
+                except FirstMemory as first:
+                    self.memory = first.args[0]
+                except NOT_COMPILED:
+                    continue
+        for name in code.STEPS:
+            if (dispatcher := self.step(name)) is not None:
+                turn = (TurnType(self.memory), *FURTHER[name]) if name in FURTHER else ()
+                try:
+                    dispatcher.compile((settings, state, *turn))
+                except NOT_COMPILED as error:
+                    raise self._refusal(name, error) from None
+                result = dispatcher.overloads[settings, state, *turn].signature.return_type
+                self._check_result(name, types.unliteral(result), dispatcher.py_func.__code__)
+
+    def _check_result(self, step: str, result: Any, source: CodeType) -> None:
+        whole = types.Integer | types.Boolean | types.IntEnumMember
+        if step == "read_gauges":
+            wanted = f"a tuple with a number for each of its {self.gauges} gauges"
+            fits = isinstance(result, types.BaseTuple) and len(result) == self.gauges
+            fits = fits and all(isinstance(part, whole | types.Float) for part in result)
+        else:
+            wanted = "True or False" if step == "settled" else "a whole number"
+            fits = step == "align" or isinstance(result, whole)
+        if not fits:
+            raise StepError(
+                f"{self.title}.{step} cannot be compiled"
+                f"{_quoted(source.co_filename, source.co_firstlineno)}\n"
+                f"It returns {result}, and every path must return {wanted}."
+            )
+
+    def _refusal(self, step: str, error: Exception) -> StepError:
+        function, cause = next(
+            (pair for pair in self._failures if _reason(pair[1]) in _plain_text(error)),
+            (self.step(step).py_func, error),
+        )
+        file, line = function.__code__.co_filename, function.__code__.co_firstlineno
+        # An error inside numba's own code tells the user's line only in its text.
+        written = re.findall(rf"{re.escape(file)}\W+(?:line )?(\d+)", _plain_text(cause))
+        if getattr(place := getattr(cause, "loc", None), "filename", None) == file:
+            line = place.line  # type: ignore[union-attr]
+        elif written:
+            line = int(written[0])
+        return StepError(
+            f"{self.title}.{step} cannot be compiled{_quoted(file, line)}\n{_reason(cause)}\n"
+            "Write it with what numba supports, or take out `compiled = True`."
+        )
+
+
+def _remembers(source: CodeType) -> bool:
+    stores = (
+        i.opname == "STORE_ATTR" and i.argval == "memory" for i in dis.get_instructions(source)
+    )
+    return any(stores) or any(_remembers(c) for c in source.co_consts if isinstance(c, CodeType))
+
+
+def _plain_text(error: Exception) -> str:
+    return re.sub(r"\x1b\[\d+m", "", str(error))
+
+
+def _reason(error: Exception) -> str:
+    """Return the sentence of numba's long message that says most."""
+    text = _plain_text(error)
+    if HINT in text:
+        return text.partition(HINT)[2].partition("\n")[0]
+    text = re.sub(r"^(Failed in \w+ mode pipeline.*\n)+", "", text)
+    first = re.match(r"No implementation of function.*?>>>.*?\n|.*?(\n|$)", text, re.DOTALL)
+    return first[0].rstrip() if first else text
+
+
+def _quoted(file: str, line: int) -> str:
+    text = linecache.getline(file, line).strip()
+    return f", at line {line} of {file}:" + f"\n    {text}" * bool(text) if file else ":"
+
+
+# What the loop calls. Each takes the settings of all groups first.
+
+
+def _constant(value: Callable[[Program], Any]) -> Any:
+    def typer(_: Any, settings: Any) -> Any:
+        number = int(value(_BY_NAME[settings.owner]))
+        return types.int64(settings), lambda *_: WORD(number)
+
+    return intrinsic(typer)
+
+
+is_users = _constant(lambda program: not program.built_in)
+remembers = _constant(lambda program: program.memory is not None)
+gauge_count = _constant(lambda program: program.gauges)
+
+
+def _emit_call(context: Any, builder: Any, name: str, kinds: Any, values: Any, game: Any) -> Any:
+    """Emit the call of a step, and return its result with the type of that."""
+    program = _BY_NAME[kinds[0].owner]
+    if not program.built_in and name in code.STEPS:
+        notes = {STEP: WORD(code.STEPS.index(name)), LINE: WORD(0), GAME: game}
+        for place, note in notes.items():
+            if note is not None:
+                builder.store(note, word_pointer(builder, WORD(address_of(TRACE)), place))
+    function = types.Dispatcher(program.step(name))
+    signature = context.typing_context.resolve_function_type(function, tuple(kinds), {})
+    return context.get_function(function, signature)(builder, values), signature.return_type
+
+
+def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    settings, state = signature.args[:2]
+    side, moment = (cgutils.unpack_tuple(builder, value) for value in values[2:4])
+    game, group, which = (side[Side._fields.index(field)] for field in ("game", "group", "side"))
+    speaking = builder.icmp_signed("==", which, WORD(0))
+    drawn = cgutils.alloca_once_value(builder, WORD(0))
+    turn = cgutils.make_anonymous_struct(builder, [*side, *moment, speaking, drawn])
+    own = builder.add(values[0], builder.mul(group, WORD(settings.width * WORD_BYTES)))
+    kinds = settings, state, TurnType(_BY_NAME[settings.owner].memory), *FURTHER[name]
+    result, kind = _emit_call(
+        context, builder, name, kinds, [own, values[1], turn, *values[4:]], game
+    )
+    if name != "align":
+        return context.cast(builder, result, kind, types.int64)
+    return context.get_dummy_value()
+
+
+def _speak(_: Any, settings: Any, state: Any, side: Any, moment: Any) -> Any:
+    return types.int64(settings, state, SIDE, MOMENT), partial(_emit_step, "speak")
+
+
+def _interpret(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
+    signature = types.int64(settings, state, SIDE, MOMENT, types.int64)
+    return signature, partial(_emit_step, "interpret")
+
+
+def _align(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any, end: Any) -> Any:
+    signature = types.void(settings, state, SIDE, MOMENT, types.int64, types.int64)
+    return signature, partial(_emit_step, "align")
+
+
+def _answer(name: str, default: bool) -> Callable[..., Any]:
+    """Return the lowering of a question that a class need not answer."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if _BY_NAME[signature.args[0].owner].step(name) is None:
+            return context.get_constant(types.boolean, default)
+        answer = _emit_call(context, builder, name, signature.args, values, None)
+        return context.cast(builder, *answer, types.boolean)
+
+    return lower
+
+
+def _settled(_: Any, settings: Any, state: Any) -> Any:
+    return types.boolean(settings, state), _answer("settled", False)
+
+
+def _has_room(_: Any, settings: Any, state: Any, one: Any, other: Any) -> Any:
+    return types.boolean(settings, state, types.int64, types.int64), _answer("has_room", True)
+
+
+def _read_gauges(_: Any, settings: Any, state: Any) -> Any:
+    """Return the gauges and one 0, since numba cannot index an empty tuple."""
+    program = _BY_NAME[settings.owner]
+    result = types.UniTuple(types.int64, program.gauges + 1)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        numbers = [WORD(0)] * len(result)
+        if program.gauges and program.step("read_gauges") is not None:
+            read, kinds = _emit_call(context, builder, "read_gauges", signature.args, values, None)
+            pairs = zip(cgutils.unpack_tuple(builder, read, len(kinds)), kinds, strict=True)
+            numbers[:-1] = [context.cast(builder, *pair, types.int64) for pair in pairs]
+        return context.make_tuple(builder, result, numbers)
+
+    return result(settings, state), lower
+
+
+speak, interpret, align = intrinsic(_speak), intrinsic(_interpret), intrinsic(_align)
+settled, has_room, read_gauges = intrinsic(_settled), intrinsic(_has_room), intrinsic(_read_gauges)
