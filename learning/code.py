@@ -1,5 +1,6 @@
 """Reading a learner's class: which functions its steps run, and which names and values they use."""
 
+import dis
 import sys
 from collections.abc import Hashable, Iterable, Iterator
 from types import CodeType, FunctionType, ModuleType
@@ -9,6 +10,7 @@ import numpy as np
 
 STEPS = ("speak", "interpret", "align", "read_gauges", "settled")
 """The methods that run during a game."""
+NO_FILE = ("<dynamic-code>", "<string>")
 TWINS = "_compiled_in"
 """A class with this attribute has the compiled form of its steps in the module of that name."""
 
@@ -17,6 +19,18 @@ def names(code: CodeType) -> set[str]:
     """Return the global and attribute names in some code, inner functions included."""
     inner = (names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)
+
+
+def named_by(code: CodeType, operation: str) -> set[str]:
+    """Return the names that one kind of instruction takes in some code and its inner functions."""
+    inner = (named_by(part, operation) for part in code.co_consts if isinstance(part, CodeType))
+    return {i.argval for i in dis.get_instructions(code) if i.opname == operation}.union(*inner)
+
+
+def file_of(function: FunctionType) -> str:
+    """Return the name of a function's file, also in a worker that got the function by pickle."""
+    file = function.__code__.co_filename
+    return str(function.__globals__.get("__file__", "<script>")) if file in NO_FILE else file
 
 
 def is_built_in(thing: Any) -> bool:
@@ -71,7 +85,8 @@ def is_own(value: Any, user: FunctionType) -> bool:
 def surroundings(function: FunctionType) -> dict[str, Any]:
     """Return the global and enclosing values that a function names, also in its own modules."""
     used, code = sorted(names(function.__code__)), function.__code__
-    found = {name: function.__globals__[name] for name in used if name in function.__globals__}
+    known = function.__globals__
+    found = {name: known[name] for name in sorted(named_by(code, "LOAD_GLOBAL")) if name in known}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         if name != "__class__":
             found[name] = cell.cell_contents
@@ -100,7 +115,6 @@ def fingerprint(model: type) -> Hashable:
         tuple(
             (
                 function.__code__,
-                function.__code__.co_filename,
                 _constant(function.__defaults__),
                 _constant(tuple(surroundings(function).items())),
             )

@@ -15,7 +15,7 @@ import platformdirs
 from filelock import FileLock
 from numba import types
 
-from learning.jit.numba_internals import WITHOUT_RUNTIME, event
+from learning.jit.numba_internals import WITHOUT_RUNTIME, Locator, event, load_without_compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,15 +38,20 @@ def called(function: Function) -> Function:
 
 
 def entry(
-    function: Function, *arguments: Any, reorder: bool = False, package: Path | None = None
+    function: Function,
+    *arguments: Any,
+    reorder: bool = False,
+    package: Path | None = None,
+    allocates: bool = False,
 ) -> Function:
     """Compile a function for Python to call with arguments of exactly these numba types.
 
     The result skips numba's dispatch on types, which would take longer than a step of a game.
     `reorder` lets long sums be vectorised. Their bits are then fixed only within this one entry.
     It is kept on disk until a source file changes in `package`, by default the function's own.
+    It `allocates` if it calls functions that were compiled with numba's runtime.
     """
-    return cast(Function, _compile(function, arguments, reorder, package))
+    return cast(Function, _compile(function, arguments, reorder, package, allocates))
 
 
 @cache
@@ -62,7 +67,11 @@ def given(kind: Any, dimensions: int = 1) -> Any:
 
 @cache
 def _compile(
-    function: Callable[..., Any], arguments: tuple[Any, ...], reorder: bool, package: Path | None
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    reorder: bool,
+    package: Path | None,
+    allocates: bool,
 ) -> Any:
     source = Path(inspect.getfile(function))
     options = {"fastmath": {"reassoc", "contract"} if reorder else False, **OPTIONS}
@@ -70,7 +79,9 @@ def _compile(
     if root is None:
         with event.install_listener("numba:compile", _Announcer()):
             return numba.njit(**options)(function).compile(arguments)
-    digest = hashlib.sha256(f"{source} {arguments} {reorder}".encode()).hexdigest()[:16]
+    digest = hashlib.sha256(f"{function.__module__} {arguments} {reorder}".encode()).hexdigest()[
+        :16
+    ]
     folder = root / f"{function.__name__}-{digest}"
     record = folder.with_suffix(".sha256")
     # Of several workers that start at once, one compiles and the others read its result.
@@ -78,11 +89,15 @@ def _compile(
         # numba would run whatever it finds, and damaged machine code ends the process.
         if not record.is_file() or record.read_bytes() != _checksum(folder):
             shutil.rmtree(folder, ignore_errors=True)
-        usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        config = numba.config
+        usual = config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES
+        config.CACHE_DIR = str(folder)
+        config.CACHE_LOCATOR_CLASSES = f"{Locator.__module__}.{Locator.__name__}"
         try:
             dispatcher = numba.njit(cache=True, **options)(function)
         finally:
-            numba.config.CACHE_DIR = usual
+            config.CACHE_DIR, config.CACHE_LOCATOR_CLASSES = usual
+        load_without_compiler(dispatcher, allocates)
         with event.install_listener("numba:compile", _Announcer()):
             result = dispatcher.compile(arguments)
         if dispatcher.stats.cache_misses:

@@ -3,7 +3,6 @@
 The type of `self` names its program, so one loop, compiled for that type, serves every learner.
 """
 
-import dis
 import importlib
 import inspect
 import linecache
@@ -12,7 +11,7 @@ import warnings
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from pathlib import Path
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -92,7 +91,9 @@ class Program:
         """Compile a function of `learning.jit.loop` for this class. Raises `StepError`."""
         if self.built_in:
             package = Path(inspect.getfile(self._base)).parent
-            return entry(function, settings, state, *further, package=package)
+            return entry(
+                function, settings, state, *further, package=package, allocates=not self.twins
+            )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
             self._check(settings, opened(state))
@@ -145,7 +146,8 @@ class Program:
         """Compile each step by itself, so that a failure can name it."""
         for name in FURTHER:
             helpers = code.with_helpers(self._own_functions([name]))
-            if self.memory is None and any(_remembers(f.__code__) for f in helpers):
+            stored = (code.named_by(helper.__code__, "STORE_ATTR") for helper in helpers)
+            if self.memory is None and any("memory" in names for names in stored):
                 try:
                     self.step(name).compile((settings, state, TurnType(None), *FURTHER[name]))
                 except FirstMemory as first:
@@ -160,9 +162,9 @@ class Program:
                 except NOT_COMPILED as error:
                     raise self._refusal(name, error) from None
                 result = dispatcher.overloads[settings, state, *turn].signature.return_type
-                self._check_result(name, types.unliteral(result), dispatcher.py_func.__code__)
+                self._check_result(name, types.unliteral(result), dispatcher.py_func)
 
-    def _check_result(self, step: str, result: Any, source: CodeType) -> None:
+    def _check_result(self, step: str, result: Any, source: FunctionType) -> None:
         whole = types.Integer | types.Boolean | types.IntEnumMember
         if step == "read_gauges":
             wanted = f"a tuple with a number for each of its {self.gauges} gauges"
@@ -174,7 +176,7 @@ class Program:
         if not fits:
             raise StepError(
                 f"{self.title}.{step} cannot be compiled"
-                f"{_quoted(source.co_filename, source.co_firstlineno)}\n"
+                f"{_quoted(code.file_of(source), source.__code__.co_firstlineno)}\n"
                 f"It returns {result}, and every path must return {wanted}."
             )
 
@@ -190,17 +192,11 @@ class Program:
             line = place.line  # type: ignore[union-attr]
         elif written:
             line = int(written[0])
+        where = _quoted(code.file_of(function), line)
         return StepError(
-            f"{self.title}.{step} cannot be compiled{_quoted(file, line)}\n{_reason(cause)}\n"
+            f"{self.title}.{step} cannot be compiled{where}\n{_reason(cause)}\n"
             "Write it with what numba supports, or take out `compiled = True`."
         )
-
-
-def _remembers(source: CodeType) -> bool:
-    stores = (
-        i.opname == "STORE_ATTR" and i.argval == "memory" for i in dis.get_instructions(source)
-    )
-    return any(stores) or any(_remembers(c) for c in source.co_consts if isinstance(c, CodeType))
 
 
 def _plain_text(error: Exception) -> str:

@@ -197,7 +197,7 @@ class _Translation:
             error.loc = line.loc  # type: ignore[attr-defined]
             raise error
         if self._context.traced and _may_fail(line):
-            LINES.append((line.loc.filename, line.loc.line))
+            LINES.append((code.file_of(self._function), line.loc.line))
             numbers = [address_of(TRACE), LINE, len(LINES) - 1]
             lines = _call(scope, line.loc, poke, numbers) + lines
         return lines

@@ -83,7 +83,9 @@ def choose(inventories: Inventories, agent: int, draw: float, learning: bool) ->
             raise ValueError("the naming learner has more words than agents who could invent them")
         tally["next_word"] += 1
         add(inventories, agent, tally["next_word"] - 1)
-    place = min(index(int(draw * head["length"])), index(head["length"] - 1))
+    place = index(0)
+    if head["length"] > 1:
+        place = min(index(int(draw * head["length"])), index(head["length"] - 1))
     return int(inventories.lists.items[index(head["start"]) + place])
 
 
@@ -98,10 +100,11 @@ def learn(
         if head["length"] != 1 or inventories.lists.items[index(head["start"])] != word:
             clear(inventories, agent)
             add(inventories, agent, word)
+            note_consensus(inventories)
     # With latency, an overlapping game may have taught the word in the meantime.
     elif adopts and not knows(inventories, agent, word):
         add(inventories, agent, word)
-    note_consensus(inventories)
+        note_consensus(inventories)
 
 
 # For the loop. `self` has the settings of the agent's group.

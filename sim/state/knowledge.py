@@ -23,10 +23,10 @@ def check_state(learner: Learner, state: Any) -> None:
 
 
 def grow(learner: Learner, state: Any, setup: Setup) -> Any:
-    """Make room for new agents or sensors. A learner without `grow` must hold only arrays."""
+    """Make room for new agents or sensors. A learner without `grow` must hold no containers."""
     if not overrides(learner, "grow"):
         for name, value in learner.save(state).items():
-            if not isinstance(value, np.ndarray):
+            if not isinstance(value, np.ndarray | np.generic | int | float | str):
                 raise InputError(
                     f"{type(learner).__name__} needs a `grow` method to take in new agents or "
                     f"sensors, because {name!r} in its state is not a NumPy array."

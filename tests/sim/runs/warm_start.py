@@ -8,6 +8,8 @@ import threading
 import numpy as np
 
 from learning import Grounded, Setup, Turn
+from learning.jit import loop
+from learning.jit.player import PLAY
 from sim import complete
 from sim.runs import versions, session
 
@@ -22,7 +24,8 @@ def warm_up():
     percepts = np.array([[0], [1]], np.float32)
     learner.speak(state, Turn(0, 0, True, True, -1, percepts, yes, 0, 0.5))
     learner.load(setup, learner.save(state))
-    return state.interpret, state.align, state.play
+    learner.player(setup)._entry(state, loop.play, PLAY)
+    return state.interpret, state.align
 
 
 def play_until_killed(scenario, folder, most_games):
