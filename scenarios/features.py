@@ -157,7 +157,7 @@ def _download() -> Path:
 
     try:
         return Path(hf_hub_download(MODEL, "model.safetensors"))
-    except (OSError, RuntimeError) as error:
+    except Exception as error:  # Each HTTP library under the hub has errors of its own.
         raise InputError(
             f"Cannot fetch {MODEL} from Hugging Face ({type(error).__name__}). Download "
             f"https://huggingface.co/{MODEL}/resolve/main/model.safetensors elsewhere, and give "

@@ -1,12 +1,10 @@
 """The public data sets that the built-in scenarios use, none of which ships with the package."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from sim.errors import InputError, suggest
+from sim.worlds.data_folders import data_folders
 
 
 class MissingData(InputError):
@@ -83,9 +81,8 @@ def dataset(name: str) -> Path:
     if name not in DATASETS:
         raise InputError(f"There is no data set {name!r}. {suggest(name, DATASETS)}")
     wanted = DATASETS[name]
-    cache = user_cache_path("koinesim") / "data"
-    own = os.environ.get("KOINESIM_DATA")
-    folders = [Path(own).expanduser().absolute(), cache] if own else [cache]
+    folders = data_folders()
+    cache, own = folders[-1], len(folders) > 1
     for path in (folder / file for folder in folders for file in wanted.files):
         if path.exists():
             return path
@@ -93,10 +90,10 @@ def dataset(name: str) -> Path:
     if wanted.url:
         try:
             return _download(wanted.url, wanted.sha256, cache / wanted.files[0])
-        except OSError as error:
-            failure = f", and the download failed ({type(error).__name__})"
         except ValueError:
             failure = ", and what was downloaded has the wrong checksum"
+        except Exception as error:  # Each HTTP library under pooch has errors of its own.
+            failure = f", and the download failed ({type(error).__name__})"
     elsewhere = "" if own else f", or as {wanted.files[0]} in a folder that KOINESIM_DATA names"
     raise MissingData(
         f"The {name} data is not on this machine{failure}. {wanted.how} and save it as "

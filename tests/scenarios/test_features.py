@@ -1,4 +1,5 @@
 import shutil
+from http.client import IncompleteRead
 
 import numpy as np
 import pytest
@@ -68,6 +69,15 @@ def test_refusals_write_nothing(tmp_path, weights, monkeypatch):
     with pytest.raises(InputError, match="not overwritten"):
         extract(images, out, weights=weights)
     assert out.read_text() == "mine"
+
+
+def test_a_dropped_download_says_how_to_get_the_weights(tmp_path, monkeypatch):
+    def dropped(*args):
+        raise IncompleteRead(b"")
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", dropped)
+    with pytest.raises(InputError, match=r"Cannot fetch .*IncompleteRead"):
+        extract(paint(tmp_path / "in", {"a/1.png": 1, "b/1.png": 2}), tmp_path / "f.npz")
 
 
 def test_it_agrees_with_the_reference_features(data, tmp_path):

@@ -3,13 +3,14 @@
 import hashlib
 from dataclasses import replace
 from functools import partial
+from http.client import IncompleteRead
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from threading import Thread
 
 import pytest
 
 from sim import InputError, MissingData, dataset
-from sim.worlds import datasets
+from sim.worlds import data_folders, datasets
 
 CONTENT = b"a;b\n1;2\n"
 
@@ -28,7 +29,7 @@ def served(tmp_path, monkeypatch):
             sha256=hashlib.sha256(CONTENT).hexdigest(),
         )
         monkeypatch.setitem(datasets.DATASETS, "wine", local)
-        monkeypatch.setattr(datasets, "user_cache_path", lambda name: tmp_path / "cache")
+        monkeypatch.setattr(data_folders, "user_cache_path", lambda name: tmp_path / "cache")
         monkeypatch.delenv("KOINESIM_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield tmp_path / "site/wine.csv"
@@ -49,6 +50,15 @@ def test_a_download_with_the_wrong_checksum_is_not_kept(served, tmp_path):
     with pytest.raises(MissingData, match="wrong checksum"):
         dataset("wine")
     assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+def test_a_dropped_download_is_named(monkeypatch):
+    def dropped(*args, **kwargs):
+        raise IncompleteRead(b"a;b")
+
+    monkeypatch.setattr("pooch.retrieve", dropped)
+    with pytest.raises(MissingData, match=r"download failed \(IncompleteRead\)"):
+        dataset("wine")
 
 
 def test_a_failed_download_says_where_to_put_the_file(tmp_path):

@@ -1,9 +1,13 @@
 """Runs of format 1 keep the simulated readings that they began with."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
+import polars as pl
 from numpy.testing import assert_allclose
 
-from sim import Shapes
+from sim import Shapes, resume
 from sim.runs.migrations.first_sensors import with_first_readings
 
 MEANS = [
@@ -19,3 +23,10 @@ def test_the_readings_are_those_of_format_1():
     entities = world.load(np.random.default_rng(0))
     first = with_first_readings(world, entities, np.random.default_rng(0))
     assert_allclose(first.readings.mean().row(0), MEANS, rtol=1e-4)
+
+
+def test_a_resumed_run_plays_as_that_release_played_on(tmp_path):
+    stored = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "stored")
+    expected = pl.read_parquet(stored / "played-on.parquet")
+    games = resume(stored / "shapes", games=600, report=False).games().collect()
+    assert games.select(expected.columns).equals(expected)
