@@ -46,7 +46,18 @@ from sim.settings.stop import Stop, When
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
 from sim.sweeps import SweepFailed, SweepProgress, sweep
-from sim.worlds import WORLDS, Classes, Clevr, Entities, MissingData, Shapes, Table, World, dataset
+from sim.worlds import (
+    WORLDS,
+    Attributes,
+    Classes,
+    Clevr,
+    Entities,
+    MissingData,
+    Shapes,
+    Table,
+    World,
+    dataset,
+)
 
 __all__ = [
     "ALL_TOPOLOGIES",
@@ -54,6 +65,7 @@ __all__ = [
     "WORLDS",
     "AdaptTies",
     "AddEdges",
+    "Attributes",
     "Busy",
     "ChangeChannel",
     "ChangeSensors",

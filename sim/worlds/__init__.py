@@ -1,5 +1,6 @@
 """Where scenes come from."""
 
+from sim.worlds.attributes import Attributes
 from sim.worlds.catalogue import Catalogue
 from sim.worlds.classes import Classes
 from sim.worlds.clevr import Clevr
@@ -8,10 +9,11 @@ from sim.worlds.shapes import Shapes
 from sim.worlds.table import Table
 from sim.worlds.world import Entities, World
 
-WORLDS: list[type[World]] = [Shapes, Table, Clevr, Classes]
+WORLDS: list[type[World]] = [Shapes, Table, Clevr, Classes, Attributes]
 
 __all__ = [
     "WORLDS",
+    "Attributes",
     "Catalogue",
     "Classes",
     "Clevr",

@@ -1,0 +1,166 @@
+"""Objects that are combinations of attribute values, some of which are held out."""
+
+from math import prod
+from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
+
+from sim.errors import InputError
+from sim.inputs.tables import Layout, Source, frame_records, read_table
+from sim.worlds.columns import Names, counted, find, listing
+from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE
+from sim.worlds.scenes import RandomScenes
+from sim.worlds.world import Entities, Scenes, SplitName, World
+
+MAX_OBJECTS = 1_000_000
+Values = Annotated[int, Field(ge=2, le=MAX_CATEGORIES)]
+
+
+class Attributes(World, Layout):
+    """Every combination of some attributes' values. The test's topics are combinations never seen.
+
+    Each attribute is a categorical sensor, and a label for `compositionality()`.
+
+    Example:
+        Attributes(attributes=4, values=5, candidates=5)
+    """
+
+    kind: ClassVar[str] = "attributes"
+
+    attributes: int = Field(default=4, ge=1, le=19)
+    """The number of attributes, if `values` is one number."""
+    values: Values | tuple[Values, ...] = 5
+    """The number of values of each attribute, or a list with one number for each, as in [8, 4]."""
+    candidates: int = Field(default=5, ge=2, le=MAX_SCENE_SIZE)
+    """The number of objects in a scene."""
+    test_share: float = Field(default=0.2, ge=0, lt=1)
+    """The share of the objects that is held out. Every single value still occurs in training."""
+    path: Path | None = None
+    """A table of your own objects, with a column for each attribute, in place of generated ones."""
+    frame: pl.DataFrame | None = None
+    """A polars frame, in place of that file."""
+    drop: Names = ()
+    """Columns of that table to ignore."""
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        if self.path is not None and self.frame is not None:
+            raise InputError("give either a `path` or a `frame`, not both")
+        if not self._counts:
+            raise InputError("`values` needs a number for each attribute, as in [8, 4]")
+        if self.attributes not in (
+            len(self._counts),
+            Attributes.model_fields["attributes"].default,
+        ):
+            raise InputError(
+                f"`values` lists {counted(len(self._counts), 'attribute')}, but `attributes` is "
+                f"{self.attributes}. Leave `attributes` out"
+            )
+        if (objects := prod(self._counts)) > MAX_OBJECTS:
+            raise InputError(
+                f"that makes {objects:,} objects, and the limit is {MAX_OBJECTS:,}. "
+                "Lower `attributes` or `values`"
+            )
+        return self
+
+    @property
+    def _counts(self) -> tuple[int, ...]:
+        return (self.values,) * self.attributes if isinstance(self.values, int) else self.values
+
+    def load(self, random: np.random.Generator) -> Entities:
+        """Make or read the objects, and hold some out with `random`."""
+        generated = self.path is None and self.frame is None
+        objects, notices = (self._generated(), []) if generated else self._read()
+        training = _hold_out(objects, self.test_share, random)
+        seen, new = np.flatnonzero(training), np.flatnonzero(~training)
+        scenes: dict[SplitName, Scenes] = {}
+        lacking: dict[SplitName, str] = {}
+        size = self.candidates
+        if len(seen) < size:
+            lacking["train"] = lacking["test"] = (
+                f"The world has {counted(len(seen), 'object')} for training, too few for "
+                f"world.candidates = {size}. Lower that or world.test_share, or add values."
+            )
+        else:
+            scenes["train"] = RandomScenes(seen, size, size)
+            if len(new):
+                scenes["test"] = NewTopicScenes(new, np.arange(len(training)), size, size)
+            else:
+                lacking["test"] = (
+                    "No object is held out. Raise world.test_share, use at least two attributes, "
+                    "or skip the test with test_games = 0."
+                )
+        notices.insert(
+            0,
+            f"{counted(len(training), 'object')} ({len(seen):,} train, {len(new):,} test) with "
+            f"the attributes {listing(objects.columns)}.",
+        )
+        return Entities(objects, objects, scenes, lacking, training, notices=tuple(notices))
+
+    def _generated(self) -> pl.DataFrame:
+        """Attributes are a, b, c and so on, and the values of `a` are a1, a2 and so on."""
+        columns = []
+        for number, codes in enumerate(np.indices(self._counts)):
+            name, count = chr(ord("a") + number), self._counts[number]
+            values = [f"{name}{value + 1:0{len(str(count))}}" for value in range(count)]
+            columns.append(pl.Series(name, values).gather(codes.ravel()))
+        return pl.DataFrame(columns)
+
+    def _read(self) -> tuple[pl.DataFrame, list[str]]:
+        if self.path is not None:
+            records = read_table(self.path, self)
+        else:
+            assert self.frame is not None
+            records = frame_records(self.frame, self, Source("world.frame", "world", "row"))
+        dropped, source = find(records, "drop", self.drop), records.source.name
+        rows = pl.DataFrame(records.required(c) for c in records.cells.columns if c not in dropped)
+        if not rows.width:
+            raise InputError(f"world.drop leaves {source} no column.")
+        objects = rows.unique(maintain_order=True)
+        for column in objects:
+            count = column.n_unique()
+            if count > MAX_CATEGORIES or (count == objects.height > 1 and objects.width > 1):
+                raise InputError(
+                    f"The column {column.name!r} of {source} has {count:,} values in "
+                    f"{objects.height:,} objects, so it is no attribute. Put it in world.drop."
+                )
+        repeats = rows.height - objects.height
+        notes = [f"Left out {counted(repeats, 'repeated row')} of {source}."] if repeats else []
+        return objects, [*records.notices, *notes]
+
+
+def _hold_out(
+    objects: pl.DataFrame, share: float, random: np.random.Generator
+) -> NDArray[np.bool_]:
+    """Say for each object whether it is for training. The first to show a value always is."""
+    order = random.permutation(objects.height)
+    needed = objects[order].select(pl.any_horizontal(pl.all().is_first_distinct())).to_series()
+    spare = order[~needed.to_numpy()]
+    training = np.ones(objects.height, np.bool_)
+    training[random.permutation(spare)[: round(objects.height * share)]] = False
+    return training
+
+
+class NewTopicScenes:
+    """One of `topics`, among distinct distractors that are any other of `others`."""
+
+    topic_first = True
+    """The topic is drawn first in its scene, and the sampler moves it to a random position."""
+
+    def __init__(
+        self, topics: NDArray[np.integer], others: NDArray[np.integer], smallest: int, largest: int
+    ) -> None:
+        """`others` is in ascending order, and includes the topics."""
+        self._others = np.append(others, -1).astype(np.int32)
+        self._topics = np.searchsorted(others, topics)
+        self._distractors = RandomScenes(np.arange(len(others) - 1), smallest - 1, largest - 1)
+        self.largest, self.width = largest, self._distractors.width + 1
+
+    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
+        topic = self._topics.take((uniforms[:, :1] * len(self._topics)).astype(np.intp))
+        distractors = self._distractors.draw(uniforms[:, 1:])
+        return self._others.take(np.hstack([topic, distractors + (distractors >= topic)]))
