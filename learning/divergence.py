@@ -1,6 +1,6 @@
 """How far apart speakers' languages are, as distributions over classes and words (Verma 2020)."""
 
-from math import isqrt
+from math import comb, isqrt
 
 import numpy as np
 import polars as pl
@@ -8,13 +8,20 @@ from numpy.typing import NDArray
 
 METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
 MEASURES = ("divergence", "jensen_shannon")
-SMOOTHING = 1
-"""Added to the count of every class and word, since an unused word makes KL infinite."""
+TERMS = 100
+"""Of the series for the logarithm. Shares far below one in this many all count alike."""
+DEPTHS = 9, 11, 14, 18, 22, 28, 35, 44, 55, 69, 85, TERMS
+"""A sample is read to the last of these terms that it is longer than."""
+MAX_SAID_ONCE = 0.25
+"""Samples of up to `TERMS` utterances are too short if more than this share is never repeated."""
+CHUNK = 10_000
 MAX_COMMUNITIES = 20
 MAX_LANGUAGES = 200
 """Of each kind, when pairs are compared. Larger populations are thinned evenly."""
-MAX_TERMS = 10**7
+MAX_COMPARED = 10**7
+"""Pairs of languages, times the combinations of a class and a word."""
 LANGUAGE = ["speaker", "traveller", "place"]
+Floats = NDArray[np.float64]
 
 
 def utterances(games: pl.DataFrame) -> pl.DataFrame:
@@ -30,39 +37,76 @@ def utterances(games: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def compare(
-    counts: NDArray[np.float64], cells: int
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Between each two rows of counts: the paper's equation 1, and Jensen-Shannon.
+def compare(counts: Floats) -> tuple[Floats, Floats]:
+    """Between each two rows of counts: the paper's equation 1 in nats, and Jensen-Shannon in bits.
 
-    The first is in nats and smoothed over all `cells`, of which those that nobody used need no
-    column. The second is in bits, from 0 to 1, and needs no smoothing.
+    They are NaN where the counts cannot tell. An estimate near 0 may be negative, so that a mean
+    of them has no bias. Clip that mean.
     """
-    totals = counts.sum(1, keepdims=True)
-    weights = np.append(np.ones(counts.shape[1]), cells - counts.shape[1])
-    smooth = (np.pad(counts, ((0, 0), (0, 1))) + SMOOTHING) / (totals + SMOOTHING * cells)
-    logs, plain = np.log(smooth), counts / totals
-    entropies = _entropy(plain)
-    divergence, shannon = np.empty((2, len(counts), len(counts)))
-    for row in range(len(counts)):
-        divergence[row] = ((smooth - smooth[row]) * (logs - logs[row]) * weights).sum(1)
-        shannon[row] = _entropy((plain + plain[row]) / 2) - (entropies + entropies[row]) / 2
-    return divergence, shannon.clip(0, 1)
+    totals, once = counts.sum(1), (counts == 1).sum(1)
+    depth = np.append(0, DEPTHS)[np.searchsorted(DEPTHS, totals)]
+    found = np.full((2, len(counts), len(counts)), np.nan)
+    for each in np.unique(depth[depth > 0]).tolist():
+        rows = np.flatnonzero(depth >= each)
+        found[:, rows[:, None], rows] = estimates(counts[rows], each)
+    # Judged over all short samples together: choosing each by its own luck would bias the rest.
+    short = (depth > 0) & (depth < TERMS)
+    if once[short].sum() > MAX_SAID_ONCE * totals[short].sum():
+        found[0, short], found[0, :, short] = np.nan, np.nan
+    found[:, np.eye(len(counts), dtype=bool)] = 0
+    return found[0], found[1]
 
 
-def _entropy(rows: NDArray[np.float64]) -> NDArray[np.float64]:
-    bits: NDArray[np.float64] = -(rows * np.log2(np.where(rows > 0, rows, 1))).sum(1)
-    return bits
+def estimates(counts: Floats, depth: int) -> Floats:
+    """Both divergences between each two rows, each of which counts more than `depth` utterances.
+
+    -log p is the sum of (1 - p)^j / j. Stopping at `TERMS` keeps it finite for an unused word, and
+    makes each term the chance that j utterances all miss what another one said. Counting such
+    misses has no bias, so two samples of one language average 0. Terms past `depth` repeat it.
+    """
+    weights = np.append(0, 1 / np.arange(1, depth + 1))
+    weights[-1] += (1 / np.arange(depth + 1, TERMS + 1)).sum()
+    # From an even mixture, i of i + k utterances are one language's with a binomial chance.
+    terms = range(depth + 1)
+    mixed = np.zeros((depth + 1, depth + 1))
+    for j in terms:
+        for i in terms[: j + 1]:
+            mixed[i, j - i] = weights[j] * comb(j, i) / 2**j
+
+    totals, languages = counts.sum(1)[:, None, None], len(counts)
+    # Mean surprise at what the row says: under its own language, and under half of it.
+    own, halved = np.zeros((2, languages, 1))
+    # The same under the column's language, and under the mixture of the two.
+    other, mixture = np.zeros((2, languages, languages))
+    for part in np.array_split(counts[..., None], 1 + counts.size // CHUNK, axis=1):
+        said = part / totals
+        missed = _misses(part, totals, depth)
+        said_and_missed = said * _misses(part - 1, totals - 1, depth)
+        own[:, 0] += said_and_missed.sum(1) @ weights
+        halved[:, 0] += said_and_missed.sum(1) @ mixed.sum(1)
+        other += said[..., 0] @ (missed @ weights).T
+        mixture += np.tensordot(said_and_missed @ mixed, missed, ((1, 2), (1, 2)))
+    divergence, shannon, disjoint = (
+        each - own + (each - own).T for each in (other, mixture, halved)
+    )
+    # Languages with nothing in common are 1 bit apart, also where the series falls short.
+    return np.array([divergence, shannon / np.where(disjoint > 1e-9, disjoint, np.nan)])
 
 
-def language_pairs(speech: pl.DataFrame, keys: list[str], vocabulary: int | None) -> pl.DataFrame:
+def _misses(counts: Floats, totals: Floats, depth: int) -> Floats:
+    """The chance that 0, 1, ... `depth` utterances, drawn without replacement, miss each cell."""
+    drawn = np.arange(depth)
+    each = np.maximum(totals - np.maximum(counts, 0) - drawn, 0) / (totals - drawn)
+    return np.concatenate([np.ones_like(counts), each.cumprod(-1)], axis=-1)
+
+
+def language_pairs(speech: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """Compare every ordered pair of languages. The second's columns are named `other_*`.
 
     A language is all the rows of `speech` that agree on the columns `keys`.
     """
-    cells = speech["class"].n_unique() * (vocabulary or speech["word"].n_unique())
     used = speech.select("class", "word").unique().sort("class", "word").with_row_index("column")
-    most = min(MAX_LANGUAGES, isqrt(MAX_TERMS // max(used.height, 1)))
+    most = min(MAX_LANGUAGES, isqrt(MAX_COMPARED // max(used.height, 1)))
     kept = _thinned(speech.select(keys).unique().sort(keys), most).with_row_index("row")
     spoken = speech.join(kept, on=keys).join(used, on=["class", "word"])
     counts = np.zeros((kept.height, used.height))
@@ -70,8 +114,10 @@ def language_pairs(speech: pl.DataFrame, keys: list[str], vocabulary: int | None
     pairs = kept.select(keys).join(
         kept.select(pl.col(keys).name.prefix("other_")), how="cross", maintain_order="left_right"
     )
-    measured = zip(MEASURES, compare(counts, cells), strict=True)
-    return pairs.with_columns(pl.Series(name, matrix.ravel()) for name, matrix in measured)
+    measured = zip(MEASURES, compare(counts), strict=True)
+    return pairs.with_columns(
+        pl.Series(name, matrix.ravel(), nan_to_null=True) for name, matrix in measured
+    )
 
 
 def _thinned(found: pl.DataFrame, most: int) -> pl.DataFrame:
@@ -84,9 +130,9 @@ def _thinned(found: pl.DataFrame, most: int) -> pl.DataFrame:
     return found.filter(pl.col("place").is_in(places.implode()), spaced.over("place", "traveller"))
 
 
-def paper_divergences(speech: pl.DataFrame, vocabulary: int | None) -> pl.DataFrame:
+def paper_divergences(speech: pl.DataFrame) -> pl.DataFrame:
     """One row: the paper's four divergences, and each again as Jensen-Shannon (`*_js`)."""
-    pairs = language_pairs(speech, LANGUAGE, vocabulary)
+    pairs = language_pairs(speech, LANGUAGE)
     local = pairs.filter(~pl.col("traveller"), ~pl.col("other_traveller"))
     travel = pairs.filter("traveller", "other_traveller")
     together = pl.col("place") == pl.col("other_place")
@@ -94,7 +140,7 @@ def paper_divergences(speech: pl.DataFrame, vocabulary: int | None) -> pl.DataFr
     intra_travel = travel.filter(together, ~itself)
     if travel["speaker"].n_unique() == 1:
         # A lone traveller has no fellow, so its speech is compared between listeners.
-        heard = language_pairs(speech.filter("traveller"), [*LANGUAGE, "listener"], vocabulary)
+        heard = language_pairs(speech.filter("traveller"), [*LANGUAGE, "listener"])
         intra_travel = heard.filter(together, pl.col("listener") != pl.col("other_listener"))
     groups = (
         local.filter(together, ~itself),
@@ -112,7 +158,8 @@ def paper_divergences(speech: pl.DataFrame, vocabulary: int | None) -> pl.DataFr
 
 def _mean_over_places(pairs: pl.DataFrame, measure: str) -> float | None:
     """Each community, or pair of them, counts alike whatever its size."""
-    if pairs.is_empty():
+    if (pairs := pairs.drop_nulls(measure)).is_empty():
         return None
     groups = pairs.group_by("place", "other_place", maintain_order=True).agg(measure)
-    return float(groups[measure].list.mean().to_numpy().mean())
+    mean = groups[measure].list.mean().to_numpy().mean()
+    return float(np.clip(mean, 0, 1 if measure == "jensen_shannon" else None))

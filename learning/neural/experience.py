@@ -1,112 +1,105 @@
 """What agents have lived through or been told, until they train on it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from learning.learner import Arrays
 
-
-class Situations(NamedTuple):
-    """What one side sees of some games, one row each."""
-
-    inputs: NDArray[np.int16]
-    """Games by entities by inputs: the topic alone for a speaker, the scene for a listener."""
-    size: NDArray[np.int32]
-    """How many of those entities are real."""
-    cue: NDArray[np.int32]
-    """For a speaker, the place plus one; for a listener, the token heard."""
-
-
-class Episodes(NamedTuple):
-    """One side of some games: the situation, what was done, and what came of it."""
-
-    game: NDArray[np.int64]
-    inputs: NDArray[np.int16]
-    size: NDArray[np.int32]
-    cue: NDArray[np.int32]
-    action: NDArray[np.int32]
-    probability: NDArray[np.float32]
-    """Of that action, under the policy of the agent who played."""
-    reward: NDArray[np.float32]
-
-    def take(self, rows: NDArray[Any]) -> "Episodes":
-        return Episodes(*(column[rows] for column in self))
+LESSON = np.dtype(
+    [
+        ("game", np.int64),
+        ("at", np.int64),  # The row of `Experience.inputs`.
+        ("agent", np.int32),  # Who is to learn.
+        ("size", np.int32),
+        ("cue", np.int32),  # For a speaker, the place plus 1; for a listener, the word heard.
+        ("action", np.int32),  # The word said, or the position pointed to.
+        ("topic", np.int32),
+        ("probability", np.float32),  # Of the action, under the policy of the agent who played.
+        ("reward", np.float32),
+        ("own", np.bool_),  # False for advice.
+    ],
+    align=True,
+)
+Lessons = NDArray[np.void]
 
 
-class Lessons(NamedTuple):
-    """Who is to learn from which game."""
+def enlarged(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Return the array in the corner of zeros of this shape, or itself if it has that shape."""
+    if array.shape == shape:
+        return array
+    larger = np.zeros(shape, array.dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
 
-    agent: NDArray[np.int32]
-    game: NDArray[np.int64]
-    own: NDArray[np.bool_]
-    """False for advice."""
 
-    def take(self, rows: NDArray[Any]) -> "Lessons":
-        return Lessons(*(column[rows] for column in self))
+def with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    """Return the array with at least this many rows. It grows by half, so as to grow seldom."""
+    if rows <= len(array):
+        return array
+    return enlarged(array, (max(rows, len(array) * 3 // 2), *array.shape[1:]))
 
 
 class Experience:
-    """The episodes that wait for an update. Each is held once, however many agents hear of it."""
+    """The lessons that wait for an update. Those who hear of one game share its inputs."""
 
     def __init__(self) -> None:
-        self.episodes: list[Episodes] = []
-        self.lessons: list[Lessons] = []
-        self.games: set[int] = set()
+        self.inputs = np.zeros((0, 0, 0), np.int16)
+        """Shape (rows, entities, inputs). A row stays where it is while a lesson needs it."""
+        self._free = np.zeros(0, np.int64)
+        self._lessons, self._count = np.zeros(0, LESSON), 0
 
-    def add(self, episodes: Episodes, lessons: Lessons) -> None:
-        """Note the lessons, and keep those of the episodes that they need."""
-        if not len(lessons.game):
-            return
-        self.lessons.append(lessons)
-        if new := set(lessons.game.tolist()) - self.games:
-            self.games |= new
-            if len(new) < len(episodes.game):
-                episodes = episodes.take(np.flatnonzero(np.isin(episodes.game, list(new))))
-            self.episodes.append(episodes)
+    @property
+    def lessons(self) -> Lessons:
+        """In the order in which they came."""
+        return self._lessons[: self._count]
 
-    def gathered(self) -> tuple[Episodes, Lessons]:
-        """Return all that is held: episodes by game, and lessons by agent, then game.
+    def widen(self, entities: int, inputs: int) -> None:
+        """Make room for larger scenes and new sensors."""
+        self.inputs = enlarged(self.inputs, (len(self.inputs), entities, inputs))
 
-        That order is the same however the games were cut into blocks or messages.
-        """
-        shape = np.max([part.inputs.shape[1:] for part in self.episodes], axis=0)
-        parts = [_widened(part, *shape) for part in self.episodes]
-        episodes = (
-            Episodes(*map(np.concatenate, zip(*parts, strict=True))) if parts[1:] else parts[0]
-        )
-        if (np.diff(episodes.game) < 0).any():
-            episodes = episodes.take(np.argsort(episodes.game))
-        lessons = Lessons(*map(np.concatenate, zip(*self.lessons, strict=True)))
-        return episodes, lessons.take(np.lexsort((lessons.own, lessons.game, lessons.agent)))
+    def reserve(self, count: int) -> NDArray[np.int64]:
+        """Return rows of `inputs` to write to."""
+        if count > len(self._free):
+            held = len(self.inputs)
+            self.inputs = with_room(self.inputs, held + count - len(self._free))
+            self._free = np.append(self._free, np.arange(held, len(self.inputs)))
+        rows, self._free = self._free[:count], self._free[count:]
+        return rows
 
-    def keep(self, episodes: Episodes, lessons: Lessons) -> None:
-        """Drop everything but these lessons."""
-        self.episodes, self.lessons, self.games = [], [], set()
-        self.add(episodes, lessons)
+    def add(self, **columns: Any) -> None:
+        """Append lessons, given each field of `LESSON`."""
+        first, self._count = self._count, self._count + len(columns["agent"])
+        self._lessons = with_room(self._lessons, self._count)
+        added = self._lessons[first : self._count]
+        for name in LESSON.names or ():
+            added[name] = columns[name]
 
-    def save(self) -> Arrays:
-        if not self.lessons:
-            return {}
-        episodes, lessons = self.gathered()
-        return {f"episode.{name}": column for name, column in episodes._asdict().items()} | {
-            f"lesson.{name}": column for name, column in lessons._asdict().items()
-        }
+    def ordered(self, wanted: NDArray[np.bool_]) -> Lessons:
+        """Return some lessons by agent, then game, however the games were cut into blocks."""
+        lessons, rows = self.lessons, np.flatnonzero(wanted)
+        agent, game, own = (lessons[name][rows] for name in ("agent", "game", "own"))
+        return lessons.take(rows[np.lexsort((2 * game + own, agent))])
+
+    def keep(self, wanted: NDArray[np.bool_]) -> None:
+        """Drop all other lessons."""
+        kept = self.lessons.compress(wanted)
+        self._count = len(kept)
+        self._lessons[: self._count] = kept
+        free = np.ones(len(self.inputs), np.bool_)
+        free[kept["at"]] = False
+        self._free = np.flatnonzero(free)
+
+    def save(self, wanted: NDArray[np.bool_]) -> Arrays:
+        lessons = self.ordered(wanted)
+        seen_by = np.column_stack([lessons["game"], np.where(lessons["own"], lessons["agent"], -1)])
+        _, first, at = np.unique(seen_by, axis=0, return_index=True, return_inverse=True)
+        columns = {f"lesson.{name}": lessons[name].copy() for name in LESSON.names or ()}
+        return columns | {"lesson.at": at.ravel(), "inputs": self.inputs[lessons["at"][first]]}
 
     def restore(self, arrays: Arrays) -> None:
-        if "lesson.game" in arrays:
-            self.keep(
-                Episodes(*(arrays[f"episode.{name}"] for name in Episodes._fields)),
-                Lessons(*(arrays[f"lesson.{name}"] for name in Lessons._fields)),
-            )
-
-
-def _widened(episodes: Episodes, entities: int, inputs: int) -> Episodes:
-    """Pad episodes from a smaller scene, or from before a world brought new sensors."""
-    games, held_entities, held_inputs = episodes.inputs.shape
-    if (held_entities, held_inputs) == (entities, inputs):
-        return episodes
-    wider = np.zeros((games, entities, inputs), np.int16)
-    wider[:, :held_entities, :held_inputs] = episodes.inputs
-    return episodes._replace(inputs=wider)
+        widest = self.inputs.shape[1:]
+        self.inputs = np.array(arrays["inputs"], np.int16, order="C")
+        self.widen(*widest)
+        self.add(**{name: arrays[f"lesson.{name}"] for name in LESSON.names or ()})

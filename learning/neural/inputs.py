@@ -1,15 +1,57 @@
 """From percepts to the numbers that a network reads."""
 
+from typing import NamedTuple
+
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from learning.game import GAP, Setup
+from learning.jit.compilation import compiled
+from learning.neural.loops import INPUTS, INT32S, INT64S, floats, loop
 
 UNIT = 1024
 """Inputs are 16-bit integers, and this many make one standard deviation."""
 FARTHEST = 5
 """Readings are clipped at this many standard deviations."""
 NUMERIC = -1
+WORLD_OFF_SCALE = 2, 4
+"""A world is on another scale if most of its means are this many standard deviations away, or
+most of its standard deviations are this many times larger or smaller."""
+SENSOR_OFF_SCALE = FARTHEST, 32
+"""The same for a single sensor. It is wider, since classes differ this much on a few sensors."""
+
+
+class Percepts(NamedTuple):
+    """What one side perceives of some games. The arrays after the first have a row per game."""
+
+    readings: NDArray[np.float32]
+    """Shape (any, sensors)."""
+    scene: NDArray[np.int32]
+    """Rows of `readings`, shape (games, entities)."""
+    size: NDArray[np.int32]
+    readable: NDArray[np.bool_]
+    world: NDArray[np.int16]
+
+
+class Code(NamedTuple):
+    """Per input: the sensor that it reads, and the category that it stands for or its scale."""
+
+    sensor: NDArray[np.int32]
+    category: NDArray[np.float32]
+    centre: NDArray[np.float32]
+    """Shape (worlds, inputs), like `scale`."""
+    scale: NDArray[np.float32]
+    numeric: bool
+    """Whether input i is simply the number on sensor i, which is quicker to read."""
+
+
+Inputs = NDArray[np.int16]
+_PERCEPTS = types.NamedTuple(
+    [floats(2), types.int32[:, ::1], INT32S, types.boolean[:, ::1], types.int16[::1]],
+    Percepts,
+)
+_CODE = types.NamedTuple([INT32S, floats(1), floats(2), floats(2), types.boolean], Code)
 
 
 def input_columns(setup: Setup, known: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
@@ -20,35 +62,82 @@ def input_columns(setup: Setup, known: NDArray[np.int32] | None = None) -> NDArr
     return np.array(list(dict.fromkeys(columns)), np.int32).reshape(-1, 2)
 
 
+def scales(setup: Setup) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The mean and standard deviation to standardise with, shape (worlds, sensors) each.
+
+    Worlds share them, so that what was learnt carries over, unless that would leave a world's
+    readings all clipped or all but constant. Such a world is standardised by itself.
+    """
+    if setup.world_moments is None or len(setup.world_moments) < 2:
+        return setup.centre[None], setup.spread[None]
+    centre, spread = setup.world_moments.transpose(1, 0, 2)
+    shift = abs(centre - setup.centre) / setup.spread
+    stretch = np.maximum(spread / setup.spread, setup.spread / spread)
+    # The moments of a sensor that a world lacks, or that is constant in it, say nothing.
+    varies = (setup.categories == 0) & (spread != 1)
+
+    def beyond(limits: tuple[int, int]) -> NDArray[np.bool_]:
+        return varies & ((shift > limits[0]) | (stretch > limits[1]))  # type: ignore[no-any-return]
+
+    whole = 2 * beyond(WORLD_OFF_SCALE).sum(1) > varies.sum(1)
+    own = beyond(SENSOR_OFF_SCALE) | whole[:, None] & varies
+    return np.where(own, centre, setup.centre), np.where(own, spread, setup.spread)
+
+
 class Encoder:
     """Standardises numbers and one-hot encodes categories. What is not sensed reads as 0."""
 
     def __init__(self, setup: Setup, columns: NDArray[np.int32]) -> None:
         self.columns = columns
-        self.sensor, self.category = columns.T
-        self.categorical = np.flatnonzero(self.category != NUMERIC)
-        self.centre = setup.centre[self.sensor]
-        self.scale = (UNIT / setup.spread[self.sensor]).astype(np.float32)
+        sensor, category = columns.T
+        centre, spread = (np.ascontiguousarray(part[:, sensor]) for part in scales(setup))
+        self._code = Code(
+            sensor.copy(),
+            category.astype(np.float32),
+            centre.astype(np.float32),
+            (UNIT / spread).astype(np.float32),
+            numeric=bool((category == NUMERIC).all() and (sensor == range(len(sensor))).all()),
+        )
 
-    def __call__(
-        self, percepts: NDArray[np.float32], readable: NDArray[np.bool_]
-    ) -> NDArray[np.int16]:
-        """Encode games by entities by sensors, given what is readable in each game."""
-        if self.categorical.size:
-            percepts, readable = percepts[..., self.sensor], readable[:, self.sensor]
-        inputs = np.empty(percepts.shape, np.int16)
-        # A few games at a time stay in the cache through all these passes.
-        step = max(1, 2**16 // percepts[0].size)
-        for first in range(0, len(percepts), step):
-            games = slice(first, first + step)
-            values = percepts[games] - self.centre
-            values *= self.scale
-            if self.categorical.size:
-                codes = percepts[games][..., self.categorical]
-                values[..., self.categorical] = UNIT * (codes == self.category[self.categorical])
-            if values.max() == GAP:
-                values[values == GAP] = 0
-            inputs[games] = values.clip(-FARTHEST * UNIT, FARTHEST * UNIT, out=values)
-        if not readable.all():
-            inputs *= readable[:, None]
+    def __call__(self, percepts: Percepts) -> Inputs:
+        """Return the inputs, shape (games, entities, inputs)."""
+        inputs = np.empty((*percepts.scene.shape, len(self.columns)), np.int16)
+        self.write(percepts, inputs, np.arange(len(inputs)))
         return inputs
+
+    def write(self, percepts: Percepts, inputs: Inputs, rows: NDArray[np.int64]) -> None:
+        """Write the inputs of game i to `inputs[rows[i]]`."""
+        _encode(self._code, percepts, inputs, rows)
+
+
+@loop(_CODE, _PERCEPTS, INPUTS, INT64S)
+def _encode(code: Code, percepts: Percepts, inputs: Inputs, rows: NDArray[np.int64]) -> None:
+    for game in range(len(rows)):
+        world = min(max(percepts.world[game], 0), len(code.centre) - 1)
+        centre, scale, readable = code.centre[world], code.scale[world], percepts.readable[game]
+        for entity in range(inputs.shape[1]):
+            found = inputs[rows[game], entity]
+            if entity >= percepts.size[game]:
+                found[:] = 0
+                continue
+            readings = percepts.readings[percepts.scene[game, entity]]
+            if code.numeric:
+                for at in range(len(found)):
+                    value = _standardised(readings[at], centre[at], scale[at])
+                    found[at] = value * (readable[at] & (readings[at] != GAP))
+                continue
+            for at in range(len(found)):
+                reading = readings[code.sensor[at]]
+                if not readable[code.sensor[at]] or reading == GAP:
+                    found[at] = 0
+                elif code.category[at] == NUMERIC:
+                    found[at] = _standardised(reading, centre[at], scale[at])
+                else:
+                    found[at] = UNIT * (reading == code.category[at])
+
+
+@compiled
+def _standardised(reading: np.float32, centre: np.float32, scale: np.float32) -> np.int32:
+    value, limit = (reading - centre) * scale, np.float32(FARTHEST * UNIT)
+    value = value if value < limit else limit
+    return np.int32(value if value > -limit else -limit)

@@ -1,4 +1,7 @@
-"""The population referential game's steps. torch is imported only when a population starts."""
+"""The population referential game's steps, one turn at a time.
+
+numba is slow to import, so the modules that need it are imported when a population starts.
+"""
 
 from __future__ import annotations
 
@@ -9,24 +12,25 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning.divergence import paper_divergences, utterances
-from learning.game import Block, Outcome, Played, Setup, Turn
+from learning.game import Outcome, Setup, Turn
+from learning.games import Player
 from learning.learner import Arrays, Learner
-from learning.neural.experience import Episodes, Situations
-from learning.neural.settings import NeuralSettings
+from learning.neural.messages import END, to_tokens
+from learning.neural.settings import SHARED, NeuralSettings
 
 if TYPE_CHECKING:
     from learning.neural.population import NeuralPopulation
 
-FIRST_ROW = np.zeros(1, np.int64)
+STEPS = "speak", "interpret", "align", "advice", "hear", "read_gauges", "settled"
 
 
 class Neural(NeuralSettings, Learner):
     """Speakers and listeners with a small network each, trained by PPO on success alone.
 
-    The speaker sees the topic and says a token. The listener sees the scene and the token, and
-    points. No parameter or gradient passes between agents. It needs torch. For example:
+    The speaker sees the topic and says one token, or several. The listener sees the scene and the
+    message, and points. No parameter or gradient passes between agents. For example:
 
-        Scenario(world=Classes(), learner=Neural(vocabulary=10, advising=True))
+        Scenario(world=Attributes(), learner=Neural(length=4, vocabulary=10))
     """
 
     kind: ClassVar[str] = "neural"
@@ -36,19 +40,34 @@ class Neural(NeuralSettings, Learner):
         return self._population(setup, None)
 
     def speak(self, state: NeuralPopulation, turn: Turn) -> int:
-        choice = _choose(state, turn, True, _topic(state, turn))
+        from learning.neural import turns
+
+        choice = turns.act(state, turn, None, self.greedy)
         # A listener who is asked for its own word still has to learn from its pointing.
         if turn.speaking:
             turn.memory = choice
         return int(choice[0])
 
     def interpret(self, state: NeuralPopulation, turn: Turn, word: int) -> int:
-        turn.memory = _choose(state, turn, False, _scene(state, turn, word))
+        from learning.neural import turns
+
+        turn.memory = turns.act(state, turn, word, self.greedy)
         return int(turn.memory[0])
 
     def align(self, state: NeuralPopulation, turn: Turn, word: int, outcome: Outcome) -> None:
-        episode = _episode(state, turn, word, outcome == Outcome.SUCCESS)
-        state.remember(turn.speaking, episode, FIRST_ROW, _one(turn.agent), own=True)
+        from learning.neural import turns
+
+        turns.learn(state, turn, word, outcome == Outcome.SUCCESS)
+
+    def player(self, setup: Setup) -> Player | None:
+        if any(getattr(type(self), step) is not getattr(Neural, step) for step in STEPS):
+            return None
+        from learning.neural.player import NeuralPlayer
+
+        return NeuralPlayer(self.variants(setup), setup)
+
+    def shared_settings(self) -> set[str]:
+        return SHARED
 
     def save(self, state: NeuralPopulation) -> Arrays:
         return state.save()
@@ -64,10 +83,6 @@ class Neural(NeuralSettings, Learner):
         for side in state.sides.values():
             side.forget(agents)
 
-    def play_block(self, state: NeuralPopulation, block: Block, played: Played) -> int:
-        state.play(block, played)
-        return len(block.speaker)
-
     @property
     def update_every(self) -> int:
         return self.rollout
@@ -80,79 +95,44 @@ class Neural(NeuralSettings, Learner):
         return self.advising
 
     def advice(self, state: NeuralPopulation, turn: Turn, word: int) -> Arrays:
-        return _episode(state, turn, word, True)._asdict() | {"speaking": np.array([turn.speaking])}
+        from learning.neural import turns
+
+        return turns.advice(state, turn, word)
 
     def hear(self, state: NeuralPopulation, agent: int, advice: Arrays) -> None:
-        episode = Episodes(*(advice[name] for name in Episodes._fields))
-        state.remember(bool(advice["speaking"][0]), episode, FIRST_ROW, _one(agent), own=False)
+        from learning.neural import turns
 
-    def hear_block(
-        self,
-        state: NeuralPopulation,
-        speaking: bool,
-        games: NDArray[np.int64],
-        agents: NDArray[np.int32],
-    ) -> None:
-        state.remember(speaking, state.latest[speaking], games, agents, own=False)
+        turns.hear(state, agent, advice)
 
     @property
-    def fixed_vocabulary(self) -> int:
-        return self.vocabulary
+    def fixed_vocabulary(self) -> int | None:
+        return self.vocabulary if self.length == 1 else None
+
+    def tokens(self, words: NDArray[np.int32]) -> list[list[int]] | None:
+        if self.length == 1 and not self.end_token:
+            return None
+        messages: list[list[int]] = to_tokens(words, self.vocabulary, self.length).tolist()
+        return [[t for t in each if t != END] for each in messages] if self.end_token else messages
+
+    def forms(self, state: NeuralPopulation, words: NDArray[np.int32]) -> list[str]:
+        if (messages := self.tokens(words)) is None:
+            return super().forms(state, words)
+        return [" ".join(map(str, tokens)) or "(silence)" for tokens in messages]
 
     def summarise_test(self, games: pl.DataFrame | None) -> dict[str, Any]:
         if games is None or (speech := utterances(games)).is_empty():
             return {"divergence": None}
-        return {"divergence": paper_divergences(speech, self.vocabulary).row(0, named=True)}
+        return {"divergence": paper_divergences(speech).row(0, named=True)}
 
     def candidates(self, state: NeuralPopulation, turn: Turn) -> pl.DataFrame | None:
+        from learning.neural import turns
+
         if not state.setup.speaks[turn.agent]:
             return None
-        policy = state.policy(True, _one(turn.agent), _topic(state, turn))[0]
-        tokens = pl.DataFrame(
-            {"word": np.arange(len(policy), dtype=np.int32), "probability": policy}
-        )
-        return tokens.sort("probability", descending=True, maintain_order=True)
+        words, probability = turns.likeliest(state, turn)
+        return pl.DataFrame({"word": words, "probability": probability})
 
     def _population(self, setup: Setup, saved: Arrays | None) -> NeuralPopulation:
-        try:
-            from learning.neural.population import NeuralPopulation
-        except ModuleNotFoundError as error:
-            if error.name != "torch":
-                raise
-            raise ValueError(
-                'The neural learner needs torch. In a clone of koinesim: pip install ".[neural]"'
-            ) from error
-        return NeuralPopulation(self, setup, saved)
+        from learning.neural.population import NeuralPopulation
 
-
-def _one(value: int) -> NDArray[np.int32]:
-    return np.array([value], np.int32)
-
-
-def _topic(state: NeuralPopulation, turn: Turn) -> Situations:
-    return state.topics(turn.percepts[None, turn.topic], turn.readable[None], _one(turn.place))
-
-
-def _scene(state: NeuralPopulation, turn: Turn, word: int) -> Situations:
-    inputs = state.encode(turn.percepts[None], turn.readable[None])
-    return Situations(inputs, _one(len(turn.percepts)), _one(word))
-
-
-def _choose(
-    state: NeuralPopulation, turn: Turn, speaking: bool, situation: Situations
-) -> NDArray[np.float64]:
-    """The action taken, and its probability: the policy may have changed by the game's end."""
-    action, probability = state.act(speaking, _one(turn.agent), situation, np.array([turn.draw]))
-    return np.array([action[0], probability[0]], np.float64)
-
-
-def _episode(state: NeuralPopulation, turn: Turn, word: int, success: bool) -> Episodes:
-    if turn.memory is None:
-        raise TypeError("A subclass of Neural must call super() in `speak` and `interpret`")
-    return Episodes(
-        np.array([turn.game], np.int64),
-        *(_topic(state, turn) if turn.speaking else _scene(state, turn, word)),
-        action=turn.memory[:1].astype(np.int32),
-        probability=turn.memory[1:].astype(np.float32),
-        reward=np.array([success], np.float32),
-    )
+        return NeuralPopulation(self.variants(setup), setup, saved)

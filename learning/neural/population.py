@@ -1,16 +1,19 @@
-"""The state of a neural population, and its games in batches."""
+"""The state of a neural population: how it acts, and what it keeps to train on."""
 
+from collections.abc import Sequence
 from math import prod
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from learning.game import Block, Outcome, Played, Setup
+from learning.game import Setup
 from learning.learner import Arrays
-from learning.neural.experience import Episodes, Lessons, Situations
-from learning.neural.inputs import Encoder, input_columns
-from learning.neural.networks import Shapes, one_thread, shapes
+from learning.neural.batch import Networks
+from learning.neural.checks import check_columns, check_side
+from learning.neural.experience import LESSON
+from learning.neural.inputs import Encoder, Inputs, Percepts, input_columns
+from learning.neural.networks import BuiltIn
 from learning.neural.settings import NeuralSettings
 from learning.neural.side import Side
 
@@ -18,27 +21,40 @@ MAX_POPULATION_BYTES = 4 * 2**30
 SIDES = {"speakers": True, "listeners": False}
 
 
+class Episodes(NamedTuple):
+    """One side of some games, a row each. `experience.LESSON` explains the fields."""
+
+    game: NDArray[np.int64]
+    size: NDArray[np.int32]
+    cue: NDArray[np.int32]
+    action: NDArray[np.int32]
+    topic: NDArray[np.int32]
+    probability: NDArray[np.float32]
+    reward: NDArray[np.float32]
+
+
 class NeuralPopulation:
     """Speakers and listeners. An agent that does both has two unconnected networks."""
 
-    def __init__(self, settings: NeuralSettings, setup: Setup, saved: Arrays | None = None) -> None:
-        _check_device(settings.device)
-        self.settings, self.setup = settings, setup
-        self.sides = {speaking: Side(settings, speaking) for speaking in SIDES.values()}
-        self.latest: dict[bool, Episodes] = {}
-        """Both sides of the last block, until its advice has been heard."""
-        self.seed = int(setup.random.integers(2**63) if saved is None else saved["seed"][0])
-        self.encode = Encoder(setup, input_columns(setup, saved["columns"] if saved else None))
+    def __init__(
+        self, variants: Sequence[NeuralSettings], setup: Setup, saved: Arrays | None = None
+    ) -> None:
+        """`variants` are the settings of each of the setup's groups."""
+        self.settings, self.variants = variants[0], variants
+        self.sides = {speaking: Side(self.settings, speaking) for speaking in SIDES.values()}
+        self._cues = 1
         if saved is None:
-            self.grow(setup)
+            self.seed = int(setup.random.integers(2**63))
+            self._fit(setup, None, self._knows_place(setup, 0))
+            self._take_in(setup)
             return
+        self.seed, knows_place = int(saved["seed"][0]), self._knows_place(setup, 0)
+        self._fit(setup, check_columns(saved["columns"], setup), knows_place)
         for title, speaking in SIDES.items():
-            arrays = {
-                name.removeprefix(f"{title}."): array
-                for name, array in saved.items()
-                if name.startswith(title)
-            }
-            self.sides[speaking].restore(arrays, self._shapes(speaking))
+            side, prefix = self.sides[speaking], f"{title}."
+            arrays = {k.removeprefix(prefix): v for k, v in saved.items() if k.startswith(prefix)}
+            check_side(title, arrays, side, setup)
+            side.restore(arrays, knows_place)
 
     def save(self) -> Arrays:
         arrays: Arrays = {"seed": np.array([self.seed]), "columns": self.encode.columns}
@@ -48,108 +64,126 @@ class NeuralPopulation:
             }
         return arrays
 
-    def grow(self, setup: Setup) -> None:
-        self.setup = setup
-        self.encode = Encoder(setup, input_columns(setup, self.encode.columns))
-        self._check_memory()
-        for speaking, side in self.sides.items():
-            side.grow(self._plays(speaking), self._shapes(speaking), self.seed)
-
-    def policy(
-        self, speaking: bool, agents: NDArray[np.int32], situations: Situations
-    ) -> NDArray[np.float64]:
-        with one_thread():
-            return self.sides[speaking].policy(agents, situations)
+    # Playing
 
     def act(
         self,
         speaking: bool,
         agents: NDArray[np.int32],
-        situations: Situations,
+        percepts: Percepts,
+        cue: NDArray[np.int32],
         draws: NDArray[np.float64],
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Sample an action for each situation by inverse CDF, and return its probability too."""
-        policy = self.policy(speaking, agents, situations)
-        below = policy.cumsum(1)
-        action = (below <= draws[:, None] * below[:, -1:]).sum(1, dtype=np.int32)
+        """Return a word or a pointing for each row, and its probability.
+
+        `cue` is the place plus 1 for a speaker, and the word heard for a listener.
+        """
+        side, order = self.sides[speaking], agents.argsort(kind="stable")
+        inputs = self.encode(percepts)
+        batch = side.batch(agents[order], inputs, order, percepts.size[order], cue[order])
+        action, probability = np.empty(len(order), np.int32), np.empty(len(order), np.float32)
+        action[order], probability[order] = side.act(batch, draws[order])
         # A draw of exactly 0 may pick an action so unlikely that float32 would round it to 0.
-        return action, policy[np.arange(len(action)), action].clip(1e-12).astype(np.float32)
-
-    def topics(
-        self, percepts: NDArray[np.float32], readable: NDArray[np.bool_], place: NDArray[np.int32]
-    ) -> Situations:
-        """What speakers see: one entity each, and the place."""
-        inputs = self.encode(percepts[:, None], readable)
-        return Situations(inputs, np.ones(len(place), np.int32), place + 1)
-
-    def play(self, block: Block, played: Played) -> None:
-        rows = np.arange(len(block.speaker))
-        topics = self.topics(
-            block.speaker_percepts[rows, block.topic], block.speaker_readable, block.place
-        )
-        word, word_probability = self.act(True, block.speaker, topics, block.draws[:, 0])
-        inputs = self.encode(block.listener_percepts, block.listener_readable)
-        scenes = Situations(inputs, block.size.copy(), word)
-        pointing, probability = self.act(False, block.listener, scenes, block.draws[:, 1])
-        success = pointing == block.topic
-
-        played.word[rows] = word
-        played.outcome[rows] = np.where(success, Outcome.SUCCESS, Outcome.MISUNDERSTOOD)
-        played.coherent[rows] = -1
-        if (asked := np.flatnonzero(self.setup.speaks[block.listener])).size:
-            heard = inputs[asked, block.topic[asked], None]
-            own_topics = Situations(heard, topics.size[asked], topics.cue[asked])
-            own_word, _ = self.act(True, block.listener[asked], own_topics, block.draws[asked, 2])
-            played.coherent[asked] = own_word == word[asked]
-
-        game, reward = block.first + rows, success.astype(np.float32)
-        self.latest = {
-            True: Episodes(game, *topics, word, word_probability, reward),
-            False: Episodes(game, *scenes, pointing, probability, reward),
-        }
-        for speaking, agents, learns in (
-            (True, block.speaker, block.speaker_learns),
-            (False, block.listener, block.listener_learns),
-        ):
-            self.remember(speaking, self.latest[speaking], rows[learns], agents[learns], own=True)
+        return action, np.maximum(probability, np.float32(1e-20))
 
     def remember(
         self,
         speaking: bool,
+        seen: Percepts | Inputs,
         episodes: Episodes,
-        rows: NDArray[np.int64],
         agents: NDArray[np.int32],
-        own: bool,
+        advice: NDArray[np.int64] | None = None,
     ) -> None:
-        """Keep episode `rows[i]` for `agents[i]`, if that agent plays this side at all."""
-        side = self.sides[speaking]
-        lessons = Lessons(agents, episodes.game[rows], np.full(len(rows), own))
-        side.experience.add(episodes, lessons.take(side.slot[agents] >= 0))
+        """Keep episode i as `agents[i]`'s own, or with `advice`, episode `advice[i]` as advice."""
+        experience = self.sides[speaking].experience
+        at = experience.reserve(len(episodes.game))
+        if isinstance(seen, Percepts):
+            self.encode.write(seen, experience.inputs, at)
+        else:  # It may have been encoded before a world brought new sensors.
+            experience.inputs[at] = 0
+            experience.inputs[at, : seen.shape[1], : seen.shape[2]] = seen
+        columns = episodes._asdict() | {"at": at}
+        if advice is not None:
+            columns = {name: column[advice] for name, column in columns.items()}
+        experience.add(**columns, agent=agents, own=advice is None)
 
     def update(self) -> None:
-        with one_thread():
-            for side in self.sides.values():
-                side.update()
+        for side in self.sides.values():
+            side.update(self.variants, self.setup.group if len(self.variants) > 1 else None)
+
+    # Growing
+
+    def grow(self, setup: Setup) -> None:
+        """Take in new agents and sensors."""
+        knows_place = self._knows_place(setup, self.sides[True].agents)
+        if _world_of(setup) != self._world or self._cues_for(setup, knows_place) != self._cues:
+            self._fit(setup, self.encode.columns, knows_place)
+        self._take_in(setup)
+
+    def _knows_place(self, setup: Setup, first: int) -> NDArray[np.bool_]:
+        """For each agent from `first` on."""
+        everyone = self.settings.knows_place == "everyone"
+        if everyone or setup.travels is None:
+            return np.full(setup.agents - first, everyone)
+        return setup.travels[first:] & setup.speaks[first:]
+
+    def _cues_for(self, setup: Setup, knows_place: NDArray[np.bool_]) -> int:
+        """One for no place, and once some speaker knows the place, one for each."""
+        return setup.places + 1 if self._cues > 1 or knows_place.any() else 1
+
+    def _fit(
+        self, setup: Setup, known: NDArray[np.int32] | None, knows_place: NDArray[np.bool_]
+    ) -> None:
+        """Shape the networks for the setup's sensors and places."""
+        self.setup, self._world = setup, _world_of(setup)
+        self._cues = self._cues_for(setup, knows_place)
+        self.encode = Encoder(setup, input_columns(setup, known))
+        networks = {speaking: self._networks(speaking) for speaking in self.sides}
+        self._check_memory(networks)
+        for speaking, side in self.sides.items():
+            side.reshape(networks[speaking])
+            side.experience.widen(1 if speaking else setup.largest_scene, len(self.encode.columns))
+
+    def _take_in(self, setup: Setup) -> None:
+        self.setup, first = setup, self.sides[True].agents
+        self._check_memory({speaking: side.networks for speaking, side in self.sides.items()})
+        for speaking, side in self.sides.items():
+            side.grow(self._plays(speaking)[first:], self._knows_place(setup, first), self.seed)
 
     def _plays(self, speaking: bool) -> NDArray[np.bool_]:
         return self.setup.speaks if speaking else self.setup.listens
 
-    def _shapes(self, speaking: bool) -> Shapes:
-        return shapes(self.settings, speaking, len(self.encode.columns), self.setup.places)
+    def _networks(self, speaking: bool) -> Networks:
+        settings, inputs = self.settings, len(self.encode.columns)
+        own = settings.module(speaking)
+        if own is None and settings.device == "cpu":
+            return BuiltIn(settings, speaking, inputs, self._cues)
+        try:
+            from learning.neural import modules
+        except ModuleNotFoundError as error:
+            if error.name != "torch":
+                raise
+            raise ValueError(
+                'Your own networks need torch. In a clone of koinesim: pip install ".[neural]"'
+            ) from error
+        modules.check_device(settings.device)
+        if own is None:
+            return BuiltIn(settings, speaking, inputs, self._cues)
+        return modules.OwnModule(settings, own, speaking, inputs, self._cues)
 
-    def _check_memory(self) -> None:
+    def _check_memory(self, networks: dict[bool, Networks]) -> None:
         settings, inputs, total = self.settings, len(self.encode.columns), 0
+        batch = max(variant.smallest_batch for variant in self.variants)
         for speaking, side in self.sides.items():
-            networks, layers = side.needed(self._plays(speaking)), self._shapes(speaking)
+            count = side.needed(int(self._plays(speaking)[side.agents :].sum()))
             entities = 1 if speaking else self.setup.largest_scene
-            episodes = settings.rollout + networks * (settings.smallest_batch - 1)
-            lessons = episodes + settings.advising * settings.rollout * networks
-            units = inputs + 3 * (settings.hidden + prod(layers["head_bias"]))
+            episodes = (1 + settings.advising) * settings.rollout + count * (batch - 1)
+            lessons = episodes + settings.advising * settings.rollout * count
             total += (
-                12 * networks * sum(map(prod, layers.values()))  # with Adam's two moments
-                + 4 * episodes * entities * inputs  # held twice while they are sorted
-                + 40 * lessons
-                + 8 * (settings.rollout + settings.smallest_batch) * entities * units  # one batch
+                12 * count * sum(map(prod, networks[speaking].shapes.values()))  # with Adam's
+                + 3 * episodes * entities * inputs  # two bytes each, and spare room
+                + 2 * LESSON.itemsize * lessons
+                + 4 * (settings.rollout + batch) * entities * networks[speaking].row_size
             )
         if total > MAX_POPULATION_BYTES:
             raise ValueError(
@@ -160,9 +194,7 @@ class NeuralPopulation:
             )
 
 
-def _check_device(device: str) -> None:
-    if device != "cpu" and int(device.partition(":")[2] or 0) >= torch.cuda.device_count():
-        raise ValueError(
-            f"learner.device is {device!r}, but torch sees {torch.cuda.device_count()} GPUs. "
-            "Set it to 'cpu', or install a build of torch for your GPU."
-        )
+def _world_of(setup: Setup) -> tuple[object, ...]:
+    """What changes when a world is added."""
+    worlds = 0 if setup.world_moments is None else len(setup.world_moments)
+    return worlds, setup.largest_scene, setup.categories.tobytes()

@@ -1,134 +1,175 @@
 """Clipped proximal policy optimisation (Schulman et al. 2017) for games of one step.
 
-Tensors are agents by rows. Every mean, norm and optimiser step is taken per agent.
+Every mean, norm and optimiser step is taken per agent. Rows are the last axis of every array,
+since NumPy is quick along a long last axis.
 """
 
+from math import sqrt
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn.functional import one_hot
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
 
-from learning.neural.networks import PARAMETER_GRID, Parameters, Seen, forward, snapped
+from learning.neural.batch import Batch, Floats, Networks, Outputs, Parameters
+from learning.neural.loops import FLOAT64S, INT64S, floats, loop
 from learning.neural.settings import NeuralSettings
 
-BETAS = 0.9, 0.999
 EPSILON = 1e-8
 SLOWEST_PACE = 0.1
 """Annealing stops here, so that old agents still adapt when their world changes."""
+ABSENT = np.float32(-1e9)
+"""The score of padding. It is finite, so that probability times log-probability is 0."""
+TINY = np.float32(1e-30)
 
 
 class Learnt(NamedTuple):
-    """The parameters of some agents, with Adam's state."""
+    """The parameters of one side's networks, with Adam's state."""
 
     parameters: Parameters
     mean: Parameters
     square: Parameters
-    steps: Tensor
+    steps: NDArray[np.int64]
 
 
-class Batch(NamedTuple):
-    """What was done in each situation, and what came of it."""
+class Taken(NamedTuple):
+    """What was done in each row of a batch, and what came of it."""
 
-    action: Tensor
-    probability: Tensor
+    choices: NDArray[np.int32]
+    """Shape (rows, choices): a speaker's tokens, or a listener's pointing."""
+    chosen: NDArray[np.bool_]
+    """False for the padding after an end token."""
+    probability: Floats
     """Of that action when it was taken: the adviser's, for advice."""
-    reward: Tensor
-    own: Tensor
-    """1 for the agent's own games; 0 for advice and padding."""
-    real: Tensor
-    """0 for padding."""
+    reward: Floats
+    topic: NDArray[np.int32]
+    own: NDArray[np.bool_]
+    """False for advice."""
 
 
-@torch.enable_grad()
-def train(
-    settings: NeuralSettings, learnt: Learnt, seen: Seen, batch: Batch, speaking: bool
-) -> None:
-    """Update each agent on its own rows, in place."""
-    parameters = {name: held.detach().requires_grad_() for name, held in learnt.parameters.items()}
-    # Advantages are fixed before the first step. With one minibatch, its own pass gives them.
-    advantage = torch.empty_like(batch.reward)
-    if settings.minibatches > 1:
-        with torch.no_grad():
-            advantage = batch.reward - forward(parameters, seen, speaking)[1]
-    for step in range(settings.epochs * settings.minibatches):
-        # The games came in random order, so dealing them out in turn needs no shuffle.
-        rows = slice(step % settings.minibatches, None, settings.minibatches)
-        scores, value = forward(parameters, Seen(*(part[:, rows] for part in seen)), speaking)
-        if step == 0 and settings.minibatches == 1:
-            advantage = batch.reward - value.detach()
-        pace = annealed(settings, learnt.steps)
-        minibatch = Batch(*(part[:, rows] for part in batch))
-        losses = loss(settings, scores, value, advantage[:, rows], minibatch, pace)
-        if speaking and settings.variety_bonus:
-            spread = variety(scores, seen.cue[:, rows], minibatch.real)
-            losses = losses - settings.variety_bonus * pace * spread
-        # No agent's loss involves another's parameters, so the sum hands each its own gradient.
-        gradients = torch.autograd.grad(losses.sum(), list(parameters.values()))
-        adam(settings, learnt, dict(zip(parameters, gradients, strict=True)), pace)
-    for held in learnt.parameters.values():
-        held.copy_(snapped(held, PARAMETER_GRID))
-
-
-def annealed(settings: NeuralSettings, steps: Tensor) -> Tensor:
+def annealed(settings: NeuralSettings, steps: NDArray[np.int64]) -> NDArray[np.float64]:
     """The share of the step size and the bonuses that is left after an agent's own steps."""
-    age = steps / (settings.annealing or torch.inf)
-    return (1 / (1 + age.float().square())).clamp(min=SLOWEST_PACE)
+    return np.maximum(1 / (1 + (steps / (settings.annealing or np.inf)) ** 2), SLOWEST_PACE)
 
 
-def loss(
+def slowed(
+    settings: NeuralSettings, agent: NDArray[np.int32], own: NDArray[np.bool_], reward: Floats
+) -> NDArray[np.float64]:
+    """The share of the step size that each agent keeps, given its rows: less, the more it won.
+
+    Long steps get a population off chance, and short ones refine a language that works. Unlike
+    annealing, this depends on no agent's age, so a late change is learnt as well as an early one.
+    """
+    starts = np.flatnonzero(np.diff(agent, prepend=-1))
+    failed, played = np.add.reduceat([own & (reward == 0), own], starts, axis=1, dtype=np.float64)
+    return np.asarray(((failed + 1) / (played + 1)) ** settings.slowing)
+
+
+def slopes(
     settings: NeuralSettings,
-    scores: Tensor,
-    value: Tensor,
-    advantage: Tensor,
+    speaking: bool,
     batch: Batch,
-    pace: Tensor,
-) -> Tensor:
-    """Each agent's loss: equations 7 and 9 of Schulman et al., negated."""
-    # With the few actions before the many rows, torch vectorises over the rows.
-    log_policy = scores.mT.log_softmax(1)
-    policy = log_policy.exp()
-    ratio = policy.gather(1, batch.action[:, None]).squeeze(1) / batch.probability
-    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
-    surrogate = torch.minimum(ratio * advantage, clipped * advantage)
-    entropy = -(policy * log_policy).sum(1)
-    gain = _mean(surrogate + settings.entropy_bonus * pace[:, None] * entropy, batch.real)
+    outputs: Outputs,
+    taken: Taken,
+    advantage: Floats,
+    pace: NDArray[np.float64],
+) -> tuple[Floats, Floats]:
+    """The derivatives of each agent's loss by its scores and its values.
+
+    The loss is equations 7 and 9 of Schulman et al., negated. A message is one action.
+    """
+    counts, scores = np.diff(batch.starts), outputs.scores
+    options = np.arange(len(scores), dtype=np.int32)[:, None, None]
+    if not speaking:
+        scores = np.where(options < batch.size, scores, ABSENT)
+    log_policy = scores - scores.max(0)
+    policy = np.exp(log_policy)
+    total = policy.sum(0)
+    policy /= total
+    log_policy -= np.log(total)
+    share = (1 / counts).astype(np.float32).repeat(counts)
+    if not speaking and settings.listener_loss == "cross-entropy":
+        return (policy - (options == taken.topic)) * share, np.zeros_like(share)
+
+    picked, chosen = options == taken.choices.T, taken.chosen.T
+    ratio = np.exp(((log_policy * picked).sum(0) * chosen).sum(0)) / taken.probability
+    clipped = np.where(advantage > 0, ratio > 1 + settings.clip, ratio < 1 - settings.clip)
+    by_score = (policy - picked) * (ratio * advantage * ~clipped)
+
+    # Both bonuses are entropies, whose derivative by a probability is -log(it) - 1. The 1 cancels.
+    surprise = settings.entropy_bonus * log_policy
+    if speaking and settings.variety_bonus:
+        surprise += settings.variety_bonus * np.log(_mean_policy(batch, policy * chosen) + TINY)
+    if settings.annealing:
+        surprise *= pace.astype(np.float32).repeat(counts)
+    surprise -= (policy * surprise).sum(0)
+    by_score += policy * surprise
+    by_score *= chosen * share
+
     # Advice holds only successes, and would teach the baseline that every game is won.
-    error = _mean((value - batch.reward).square(), batch.own)
-    return settings.value_weight * error - gain
+    own_games = np.add.reduceat(taken.own, batch.starts[:-1], dtype=np.float32)
+    weight = (2 * settings.value_weight / np.maximum(own_games, 1)).repeat(counts) * taken.own
+    return by_score, weight * (outputs.value - taken.reward)
 
 
-def variety(scores: Tensor, cue: Tensor, real: Tensor) -> Tensor:
-    """The entropy of each speaker's tokens over all its topics, averaged over places."""
-    in_place = one_hot(cue).mT * real[:, None]
-    used = in_place @ scores.mT.softmax(1).mT
-    share = used / in_place.sum(-1, keepdim=True).clamp(min=1)
-    return -(used * share.clamp(min=1e-12).log()).sum((1, 2)) / real.sum(1)
+def _mean_policy(batch: Batch, policy: Floats) -> Floats:
+    """For each row, its agent's mean policy over all its rows with the same place."""
+    agent, cue = np.arange(len(batch.slots)).repeat(np.diff(batch.starts)), batch.cue[:, 0]
+    group = agent * (cue.max() + 1) + cue
+    sums = np.array([[np.bincount(group, each) for each in option] for option in policy])
+    mean: Floats = (sums / (sums.sum(0) + TINY)).astype(np.float32).take(group, axis=2)
+    return mean
 
 
-def adam(settings: NeuralSettings, learnt: Learnt, gradients: Parameters, pace: Tensor) -> None:
-    """One step of AdamW. torch's own has one step count per tensor, and we need one per agent."""
+def adam(
+    settings: NeuralSettings,
+    networks: Networks,
+    learnt: Learnt,
+    slots: NDArray[np.int64],
+    gradients: Parameters,
+    pace: NDArray[np.float64],
+) -> None:
+    """One step of AdamW for the networks in `slots`, each with its own step count and pace."""
+    flat = {name: each.reshape(len(slots), -1) for name, each in gradients.items() if each.size}
     if settings.largest_gradient:
-        norms = torch.stack([gradient.flatten(1).norm(dim=1) for gradient in gradients.values()])
-        shrink = (settings.largest_gradient / (norms.norm(dim=0) + 1e-6)).clamp(max=1)
-        gradients = {name: each * _per_agent(shrink, each) for name, each in gradients.items()}
-    steps = learnt.steps.add_(1).double()
-    rate = settings.learning_rate * pace
-    correction = (1 - BETAS[1] ** steps).sqrt()
-    stride = (rate * correction / (1 - BETAS[0] ** steps)).float()
-    floor = (EPSILON * correction).float()
-    weight = learnt.parameters["weight"]
-    weight.mul_(_per_agent(1 - rate * settings.weight_decay, weight))
-    for name, gradient in gradients.items():
-        mean = learnt.mean[name].lerp_(gradient, 1 - BETAS[0])
-        square = learnt.square[name].mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
-        spread = square.sqrt().add_(_per_agent(floor, square))
-        learnt.parameters[name].addcmul_(mean / spread, _per_agent(stride, mean), value=-1)
+        # Summed in order, so that the unused heads of a speaker change no bit.
+        squares = sum(np.square(each, dtype=float).cumsum(1)[:, -1] for each in flat.values())
+        shrink = np.minimum(settings.largest_gradient / (np.sqrt(squares) + 1e-6), 1)
+        for each in flat.values():
+            each *= shrink.astype(np.float32)[:, None]
+    learnt.steps[slots] += 1
+    for name, gradient in flat.items():
+        held, mean, square = (stack[name].reshape(-1, gradient.shape[1]) for stack in learnt[:3])
+        rate, decay = networks.step(settings, name)
+        _adam(
+            held, mean, square, gradient, slots, learnt.steps, rate * pace, decay, *settings.betas
+        )
 
 
-def _mean(values: Tensor, counted: Tensor) -> Tensor:
-    return (values * counted).sum(1) / counted.sum(1).clamp(min=1)
-
-
-def _per_agent(values: Tensor, like: Tensor) -> Tensor:
-    return values.view(-1, *[1] * (like.dim() - 1))
+@loop(*[floats(2)] * 4, INT64S, INT64S, FLOAT64S, *[types.float64] * 3)
+def _adam(
+    parameters: Floats,
+    means: Floats,
+    squares: Floats,
+    gradients: Floats,
+    slots: NDArray[np.int64],
+    steps: NDArray[np.int64],
+    rate: NDArray[np.float64],
+    decay: float,
+    beta1: float,
+    beta2: float,
+) -> None:
+    new_mean, new_square = np.float32(1 - beta1), np.float32(1 - beta2)
+    for agent, slot in enumerate(slots):
+        correction = sqrt(1 - beta2 ** steps[slot])
+        stride = np.float32(rate[agent] * correction / (1 - beta1 ** steps[slot]))
+        floor, kept = np.float32(EPSILON * correction), np.float32(1 - rate[agent] * decay)
+        parameter, mean, square = parameters[slot], means[slot], squares[slot]
+        gradient = gradients[agent]
+        for at in range(len(gradient)):
+            first = mean[at] + new_mean * (gradient[at] - mean[at])
+            second = square[at] + new_square * (gradient[at] * gradient[at] - square[at])
+            # Arithmetic on the denormal numbers that idle moments decay to is very slow.
+            mean[at] = first if abs(first) > TINY else np.float32(0)
+            square[at] = second if second > TINY else np.float32(0)
+            parameter[at] = kept * parameter[at] - stride * first / (np.sqrt(second) + floor)

@@ -1,21 +1,50 @@
 """The shape of the networks and how they are trained."""
 
-from typing import Literal, Self
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
+from learning.neural.messages import MAX_WORDS
+
+Beta = Annotated[float, Field(ge=0, lt=1)]
+BUILT_IN_RATE, OWN_MODULE_RATE = 0.08, 0.01
+SHARED = {
+    *("vocabulary", "length", "end_token", "advising", "knows_place", "community"),
+    *("hidden", "activation", "speaker", "listener", "device", "rollout"),
+}
+"""The settings that are the same for all groups of agents."""
+
 
 class NeuralSettings(BaseModel, frozen=True, defer_build=True):
-    """The fields of `Neural`, apart from its steps so that the torch modules can name them."""
+    """The fields of `Neural`, apart from its steps so that the other modules can name them."""
 
     vocabulary: int = Field(5, ge=2, le=10_000)
     """The number of tokens that a speaker chooses from."""
+    length: int = Field(1, ge=1, le=31)
+    """The tokens in a message, or the most if `end_token` is set."""
+    end_token: bool = False
+    """Whether token 0 ends a message, so that messages vary in length."""
+    token_cost: float = Field(0.0, ge=0, le=1)
+    """What each token before the end token takes off the speaker's reward."""
     advising: bool = False
     """Whether both players of a successful game pass it on to their fellows."""
+    greedy: bool = False
+    """Whether an agent that is not learning, as in every test, takes its most probable action."""
+    knows_place: Literal["travellers", "everyone"] = "travellers"
+    """Which speakers are told in which community a game is played."""
     community: Literal["heads", "added"] = "heads"
-    """How a speaker knows the place: an output head each, or a vector added to its hidden layer."""
-    hidden: int = Field(16, ge=1, le=4096)
-    """Hidden units in each network."""
+    """How they use the place: an output head for each, or a vector added to the hidden layer."""
+    hidden: int | None = Field(None, ge=1, le=4096)
+    """Hidden units in each built-in network. By default 16, or 32 for several tokens."""
+    activation: Literal["hardtanh", "relu"] = "hardtanh"
+    """What those units compute: x clipped to [-1, 1], or max(x, 0)."""
+    speaker: Callable[..., Any] | None = None
+    """Your own torch module's class, called as `speaker(inputs, vocabulary, length)`."""
+    listener: Callable[..., Any] | None = None
+    """The same for the listener."""
+    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
+    """Where your own modules compute: `cpu`, `cuda` or `cuda:N`. The built-in ones use the CPU."""
     rollout: int = Field(1024, ge=1, le=1_000_000)
     """Games, over the whole population, between updates."""
     smallest_batch: int = Field(64, ge=1, le=100_000)
@@ -24,35 +53,77 @@ class NeuralSettings(BaseModel, frozen=True, defer_build=True):
     """Passes over a network's batch in one update."""
     minibatches: int = Field(1, ge=1, le=1000)
     """Optimiser steps in each pass."""
-    learning_rate: float = Field(0.01, ge=1e-5, le=1)
-    """Adam's step size at the start."""
-    annealing: int = Field(400, ge=0)
+    listener_loss: Literal["ppo", "cross-entropy"] = "ppo"
+    """Whether a listener learns from success alone, or from the topic that the feedback shows."""
+    learning_rate: float | None = Field(None, ge=1e-5, le=1)
+    """Adam's step size. By default 0.08 for a built-in network, and 0.01 for your own module."""
+    speaker_learning_rate: float | None = Field(None, ge=0, le=1)
+    """The step size of speakers' networks, if it is not `learning_rate`."""
+    listener_learning_rate: float | None = Field(None, ge=0, le=1)
+    """The step size of listeners' networks, if it is not `learning_rate`."""
+    first_layer_rate: float | None = Field(None, gt=0, le=1)
+    """The share of that step that a built-in first layer takes. By default 2 / sqrt(inputs)."""
+    betas: tuple[Beta, Beta] = (0.65, 0.95)
+    """How much of its mean gradient, and of its mean square, Adam keeps at each step."""
+    slowing: float = Field(0.75, ge=0, le=4)
+    """The step size is multiplied by the share of a network's batch that failed, to this power."""
+    annealing: int = Field(0, ge=0)
     """A network's own steps until its step size and bonuses are halved. 0 keeps them constant."""
-    weight_decay: float = Field(0.2, ge=0, le=100)
-    """Decoupled decay of the first layer's weights, as in AdamW."""
+    weight_decay: float = Field(0.5, ge=0, le=100)
+    """Decoupled decay of the built-in first layer's weights, as in AdamW."""
     clip: float = Field(0.2, gt=0, le=10)
     """How far the probability ratio may move from 1 before it stops being rewarded."""
     entropy_bonus: float = Field(0.01, ge=0, le=100)
-    """The weight of the policy's entropy in the loss, at the start."""
-    variety_bonus: float = Field(0.6, ge=0, le=100)
+    """The weight of the policy's entropy in the loss."""
+    variety_bonus: float = Field(0.0, ge=0, le=100)
     """The weight of the entropy of a speaker's mean policy, which rewards using every token."""
     value_weight: float = Field(0.5, ge=0, le=100)
     """The weight of the baseline's squared error in the loss."""
     largest_gradient: float | None = Field(None, gt=0)
     """If given, each network's gradient is scaled down to at most this norm."""
-    device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
-    """Where torch computes: `cpu`, `cuda` or `cuda:N`."""
+
+    def rate(self, speaking: bool) -> float:
+        """Return the step size of the speakers, or of the listeners."""
+        given = self.speaker_learning_rate if speaking else self.listener_learning_rate
+        if given is not None:
+            return given
+        usual = BUILT_IN_RATE if self.module(speaking) is None else OWN_MODULE_RATE
+        return self.learning_rate or usual
+
+    def module(self, speaking: bool) -> Callable[..., Any] | None:
+        """Return the user's own speaker or listener, if there is one."""
+        return self.speaker if speaking else self.listener
+
+    @property
+    def units(self) -> int:
+        """The number of hidden units."""
+        return self.hidden or (16 if self.length == 1 else 32)
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
+        if self.vocabulary**self.length > MAX_WORDS:
+            most = max(n for n in range(1, self.length) if self.vocabulary**n <= MAX_WORDS)
+            raise ValueError(
+                f"there can be {MAX_WORDS:,} messages at most: with vocabulary = "
+                f"{self.vocabulary}, keep length to {most} or less"
+            )
+        if self.token_cost and not self.end_token:
+            raise ValueError("token_cost needs messages that can be shorter: set end_token = true")
         if self.minibatches > self.smallest_batch:
             raise ValueError(
                 f"minibatches = {self.minibatches} would leave some empty: "
                 f"lower it, or raise smallest_batch from {self.smallest_batch}"
             )
-        if self.weight_decay * self.learning_rate >= 1:
+        if self.weight_decay * (rate := max(self.rate(True), self.rate(False))) >= 1:
             raise ValueError(
                 "weight_decay would erase the weights at each step: "
-                f"keep it below 1 / learning_rate = {1 / self.learning_rate:g}"
+                f"keep it below 1 / learning_rate = {1 / rate:g}"
             )
+        for side in "speaker", "listener":
+            module = getattr(self, side)
+            if hasattr(module, "state_dict") and not isinstance(module, type):
+                raise ValueError(
+                    f"each agent needs a {side} of its own, so give the class and not one module: "
+                    f"{side}={type(module).__name__}, without brackets"
+                )
         return self

@@ -1,156 +1,209 @@
 """All the speakers' networks, or all the listeners', with their experience."""
 
+import heapq
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from learning.learner import Arrays
-from learning.neural import networks, ppo
-from learning.neural.experience import Episodes, Experience, Situations
-from learning.neural.networks import Parameters, Seen, Shapes, tensor
+from learning.neural import ppo
+from learning.neural.batch import Batch, Networks
+from learning.neural.experience import Experience, Lessons, enlarged, with_room
+from learning.neural.messages import END, chosen, to_tokens, to_words
+from learning.neural.policy import choose
 from learning.neural.settings import NeuralSettings
 
 NO_NETWORK = -1
-GROUPS = "parameters", "mean", "square"
+STACKS = "parameters", "mean", "square"
+MAX_NUMBERS = 2**21
+"""About the most numbers that agents who train together hold. More would leave the cache."""
 
 
 class Side:
     """One network per agent who plays this side, stacked. A newcomer reuses a leaver's slot."""
 
+    networks: Networks
+
     def __init__(self, settings: NeuralSettings, speaking: bool) -> None:
         self.settings, self.speaking = settings, speaking
+        self.agents = self.slots = 0
+        """How many rows of `slot`, and of the stacks, are in use. The rest are spare."""
         self.slot = np.empty(0, np.int64)
         """Per agent: its row in the stacks, or `NO_NETWORK`."""
-        steps = torch.zeros(0, dtype=torch.int64, device=settings.device)
-        self.learnt = ppo.Learnt({}, {}, {}, steps)
+        self.knows_place = np.empty(0, np.bool_)
+        self.learnt = ppo.Learnt({}, {}, {}, np.zeros(0, np.int64))
         self.experience = Experience()
+        self._vacant: list[int] = []
 
-    def policy(self, agents: NDArray[np.int32], situations: Situations) -> NDArray[np.float64]:
-        """Return each action's probability in each situation."""
-        actions = self.settings.vocabulary if self.speaking else situations.inputs.shape[1]
-        scores = np.empty((len(agents), actions))
-        for cohort in networks.cohorts(agents, *self._sizes(situations.inputs)):
-            slots = self._slots(cohort.agents)
-            parameters = {
-                name: stack[slots] if name == "weight" else stack[slots].double()
-                for name, stack in self.learnt.parameters.items()
-            }
-            seen = self._seen(situations, cohort.rows)
-            found, _ = networks.forward(parameters, seen, self.speaking, exact=True)
-            scores[cohort.rows] = found.cpu().numpy()
-        # torch's exponential depends on an element's position in its tensor; NumPy's does not.
-        odds: NDArray[np.float64] = np.exp(scores - scores.max(1, keepdims=True))
-        odds /= odds.cumsum(1)[:, -1:]  # In order, so that padding changes no bit.
-        return odds
+    # Acting
 
-    def update(self) -> None:
-        """Train each network that has enough experience, and leave the others untouched."""
-        if not self.experience.lessons:
-            return
-        episodes, lessons = self.experience.gathered()
-        ready = np.bincount(lessons.agent)[lessons.agent] >= self.settings.smallest_batch
-        self.experience.keep(episodes, lessons.take(~ready))
-        lessons = lessons.take(ready)
-        episode = np.searchsorted(episodes.game, lessons.game)
-        for cohort in networks.cohorts(lessons.agent, *self._sizes(episodes.inputs)):
-            rows, device = episode[cohort.rows], self.settings.device
-            batch = ppo.Batch(
-                action=tensor(episodes.action[rows], torch.int64, device),
-                probability=tensor(episodes.probability[rows], torch.float32, device),
-                reward=tensor(episodes.reward[rows], torch.float32, device),
-                own=tensor(lessons.own[cohort.rows] & cohort.real, torch.float32, device),
-                real=tensor(cohort.real, torch.float32, device),
-            )
-            self._train(cohort.agents, self._seen(episodes, rows), batch)
+    def batch(
+        self,
+        agents: NDArray[np.int32],
+        inputs: NDArray[np.int16],
+        at: NDArray[np.int64],
+        size: NDArray[np.int32],
+        cue: NDArray[np.int32],
+    ) -> Batch:
+        """Arrange rows that are sorted by agent. `cue` is the place plus 1, or the word heard."""
+        starts = np.concatenate([[0], np.flatnonzero(agents[1:] != agents[:-1]) + 1, [len(at)]])
+        if self.speaking:
+            cues = (cue * self.knows_place[agents]).astype(np.int32)[:, None]
+        else:
+            cues = to_tokens(cue, self.settings.vocabulary, self.settings.length)
+        at, size = np.ascontiguousarray(at), np.ascontiguousarray(size)
+        return Batch(self.slot[agents[starts[:-1]]], starts, inputs, at, size, cues)
 
-    def _train(self, agents: NDArray[np.int32], seen: Seen, batch: ppo.Batch) -> None:
-        slots = self._slots(agents)
-        parameters, mean, square = (
-            {name: stack.index_select(0, slots) for name, stack in group.items()}
-            for group in self._groups
+    def act(
+        self, batch: Batch, draws: NDArray[np.float64]
+    ) -> tuple[NDArray[np.int32], NDArray[np.float64]]:
+        """Return each row's word or pointing, and its probability."""
+        settings, scores = self.settings, self.networks.scores(self.learnt.parameters, batch)
+        if not self.speaking:
+            made, probability = choose(scores, batch.size, draws, 1, False)
+            return made[:, 0], probability
+        options = np.full(len(draws), settings.vocabulary, np.int32)
+        made, probability = choose(scores, options, draws, settings.length, settings.end_token)
+        return to_words(made, settings.vocabulary), probability
+
+    # Training
+
+    def update(self, variants: Sequence[NeuralSettings], group: NDArray[np.int32] | None) -> None:
+        """Train each network that has enough experience, and leave the others untouched.
+
+        Agent i trains with the settings `variants[group[i]]`.
+        """
+        agents = self.experience.lessons["agent"]
+        counts, waiting = np.bincount(agents)[agents], self.slot[agents] >= 0
+        for number, settings in enumerate(variants):
+            ready = waiting & (counts >= settings.smallest_batch)
+            if group is not None:
+                ready &= group[agents] == number
+            if ready.any():
+                waiting &= ~ready
+                for lessons in self._cohorts(self.experience.ordered(ready)):
+                    self._train(settings, lessons)
+        self.experience.keep(waiting)
+
+    def _cohorts(self, lessons: Lessons) -> Iterator[Lessons]:
+        """Cut lessons between agents, into parts of a bounded size."""
+        agents, networks = lessons["agent"], self.networks
+        starts = np.flatnonzero(agents[1:] != agents[:-1]) + 1
+        held = starts * self.experience.inputs.shape[1] * networks.row_size
+        held += 4 * np.arange(len(starts)) * sum(map(prod, networks.shapes.values()))
+        cuts = [0, *starts[1:][np.diff(held // MAX_NUMBERS) > 0].tolist(), len(lessons)]
+        return (lessons[first:last] for first, last in pairwise(cuts))
+
+    def _train(self, settings: NeuralSettings, lessons: Lessons) -> None:
+        learnt, parts = self.learnt, [lessons]
+        if (count := settings.minibatches) > 1:
+            # The games came in random order, so dealing them out in turn needs no shuffle.
+            turn = np.arange(len(lessons)) - np.searchsorted(lessons["agent"], lessons["agent"])
+            parts = [lessons[turn % count == part] for part in range(count)]
+        minibatches = [self._minibatch(settings, part) for part in parts]
+        # Advantages are fixed before the first step, whose own pass gives those of its minibatch.
+        advantages = [
+            taken.reward - self.networks.forward(learnt.parameters, batch, taken.choices).value
+            for batch, taken in minibatches[1:]
+        ]
+        slowed = ppo.slowed(settings, lessons["agent"], lessons["own"], lessons["reward"])
+        for step in range(settings.epochs * count):
+            batch, taken = minibatches[step % count]
+            outputs = self.networks.forward(learnt.parameters, batch, taken.choices)
+            if step == 0:
+                advantages.insert(0, taken.reward - outputs.value)
+            pace = ppo.annealed(settings, learnt.steps[batch.slots])
+            advantage = advantages[step % count]
+            slopes = ppo.slopes(settings, self.speaking, batch, outputs, taken, advantage, pace)
+            gradients = outputs.backward(*slopes)
+            ppo.adam(settings, self.networks, learnt, batch.slots, gradients, pace * slowed)
+
+    def _minibatch(self, settings: NeuralSettings, lessons: Lessons) -> tuple[Batch, ppo.Taken]:
+        agent, at, size, cue = (lessons[name] for name in ("agent", "at", "size", "cue"))
+        length = settings.length if self.speaking else 1
+        choices = to_tokens(lessons["action"], settings.vocabulary, length)
+        reward = lessons["reward"].copy()
+        if self.speaking and settings.token_cost:
+            reward -= settings.token_cost * (choices != END).sum(1)
+        taken = ppo.Taken(
+            choices,
+            chosen(choices, settings.end_token),
+            lessons["probability"].copy(),
+            reward,
+            lessons["topic"].copy(),
+            lessons["own"].copy(),
         )
-        learnt = ppo.Learnt(parameters, mean, square, self.learnt.steps[slots])
-        ppo.train(self.settings, learnt, seen, batch, self.speaking)
-        for group, trained in zip(self._groups, (parameters, mean, square), strict=True):
-            for name, stack in group.items():
-                stack.index_copy_(0, slots, trained[name])
-        self.learnt.steps[slots] = learnt.steps
+        return self.batch(agent, self.experience.inputs, at, size, cue), taken
 
-    def _seen(self, source: Situations | Episodes, rows: NDArray[np.int64]) -> Seen:
-        device, inputs = self.settings.device, source.inputs.take(rows, axis=0)
-        if unsensed := self.learnt.parameters["weight"].shape[2] - inputs.shape[3]:
-            inputs = np.pad(inputs, [(0, 0)] * 3 + [(0, unsensed)])
-        size, cue = (tensor(part[rows], torch.int64, device) for part in (source.size, source.cue))
-        return Seen(tensor(inputs, torch.int16, device), size, cue)
+    # Agents and inputs that come and go
 
-    def _slots(self, agents: NDArray[np.int32]) -> torch.Tensor:
-        return tensor(self.slot[agents], torch.int64, self.settings.device)
+    def needed(self, newcomers: int) -> int:
+        """The number of networks held once this many newcomers have theirs."""
+        return self.slots + max(newcomers - len(self._vacant), 0)
 
-    def _sizes(self, inputs: NDArray[np.int16]) -> tuple[int, int]:
-        """About how many numbers one row takes, and one agent."""
-        parameters = self.learnt.parameters
-        widest = max(inputs.shape[2], self.settings.hidden, prod(parameters["head_bias"].shape[1:]))
-        return inputs.shape[1] * widest, sum(prod(held.shape[1:]) for held in parameters.values())
+    def reshape(self, networks: Networks) -> None:
+        """Take up an architecture with more inputs or places. They start without weight."""
+        self.networks = networks
+        for stack in self.learnt[:3]:
+            for name, shape in networks.shapes.items():
+                held = stack.get(name, np.zeros((0, *shape), np.float32))
+                stack[name] = enlarged(held, (len(self.learnt.steps), *shape))
 
-    @property
-    def _groups(self) -> tuple[Parameters, Parameters, Parameters]:
-        return self.learnt.parameters, self.learnt.mean, self.learnt.square
-
-    def needed(self, plays: NDArray[np.bool_]) -> int:
-        """The number of networks held once the newcomers among `plays` have theirs."""
-        present = int((self.slot >= 0).sum() + plays[len(self.slot) :].sum())
-        return max(present, len(self.learnt.steps))
-
-    def grow(self, plays: NDArray[np.bool_], shapes: Shapes, seed: int) -> None:
-        """Make room for new agents and inputs. New inputs start without weight."""
-        known, slots = len(self.slot), self.needed(plays)
-        for group in self._groups:
-            for name, shape in shapes.items():
-                group[name] = self._enlarged(group.get(name), (slots, *shape))
-        steps = self.learnt.steps
-        self.learnt = self.learnt._replace(
-            steps=torch.cat([steps, steps.new_zeros(slots - len(steps))])
+    def grow(self, plays: NDArray[np.bool_], knows_place: NDArray[np.bool_], seed: int) -> None:
+        """Take in newcomers, given for each whether it plays this side and knows the place."""
+        known, self.agents = self.agents, self.agents + len(plays)
+        self.slot, self.knows_place = (
+            with_room(array, self.agents) for array in (self.slot, self.knows_place)
         )
-        free = np.setdiff1d(np.arange(slots), self.slot)
-        self.slot = np.append(self.slot, np.full(len(plays) - known, NO_NETWORK))
-        for agent, slot in zip(known + np.flatnonzero(plays[known:]), free.tolist(), strict=False):
-            self.slot[agent] = slot
-            random = np.random.default_rng([seed, int(self.speaking), int(agent)])
-            for name, shape in shapes.items():
-                self.learnt.parameters[name][slot] = networks.initial(name, shape, random)
+        self.slot[known : self.agents] = NO_NETWORK
+        self.knows_place[known : self.agents] = knows_place
+        used, self.slots = self.slots, self.needed(int(plays.sum()))
+        for slot in range(used, self.slots):
+            heapq.heappush(self._vacant, slot)
+        self.learnt = self.learnt._replace(steps=with_room(self.learnt.steps, self.slots))
+        self.reshape(self.networks)
+        for agent in (known + np.flatnonzero(plays)).tolist():
+            self.slot[agent] = slot = heapq.heappop(self._vacant)
+            random = np.random.default_rng([seed, int(self.speaking), agent])
+            for name, values in self.networks.initial(random).items():
+                self.learnt.parameters[name][slot] = values
                 self.learnt.mean[name][slot] = self.learnt.square[name][slot] = 0
             self.learnt.steps[slot] = 0
 
-    def _enlarged(self, stack: torch.Tensor | None, shape: tuple[int, ...]) -> torch.Tensor:
-        if stack is not None and stack.shape == shape:
-            return stack
-        larger = torch.zeros(shape, dtype=torch.float32, device=self.settings.device)
-        if stack is not None:
-            larger[tuple(map(slice, stack.shape))] = stack
-        return larger
-
     def forget(self, agents: NDArray[np.int32]) -> None:
+        """Free these agents' slots. Their lessons are dropped at the next update."""
+        for slot in set(self.slot[agents].tolist()) - {NO_NETWORK}:
+            heapq.heappush(self._vacant, slot)
         self.slot[agents] = NO_NETWORK
-        if self.experience.lessons:
-            episodes, lessons = self.experience.gathered()
-            self.experience.keep(episodes, lessons.take(self.slot[lessons.agent] >= 0))
+
+    # Checkpoints
 
     def save(self) -> Arrays:
-        tensors = {"steps": self.learnt.steps}
-        for title, group in zip(GROUPS, self._groups, strict=True):
-            tensors |= {f"{title}.{name}": stack for name, stack in group.items()}
-        arrays = {name: held.cpu().numpy().copy() for name, held in tensors.items()}
-        return arrays | {"slot": self.slot.copy()} | self.experience.save()
+        arrays: Arrays = {
+            "slot": self.slot[: self.agents],
+            "steps": self.learnt.steps[: self.slots],
+        }
+        for title, stack in zip(STACKS, self.learnt[:3], strict=True):
+            arrays |= {f"{title}.{name}": held[: self.slots] for name, held in stack.items()}
+        waiting = self.experience.save(self.slot[self.experience.lessons["agent"]] >= 0)
+        return {name: held.copy() for name, held in arrays.items()} | waiting
 
-    def restore(self, arrays: Arrays, shapes: Shapes) -> None:
-        device = self.settings.device
+    def restore(self, arrays: Arrays, knows_place: NDArray[np.bool_]) -> None:
+        """Take up saved arrays, whose shapes and indices have been checked."""
+
+        def copied(name: str, dtype: Any) -> NDArray[Any]:
+            return np.array(arrays[name], dtype, order="C")
+
         parameters, mean, square = (
-            {name: torch.tensor(arrays[f"{title}.{name}"], device=device) for name in shapes}
-            for title in GROUPS
+            {name: copied(f"{title}.{name}", np.float32) for name in self.networks.shapes}
+            for title in STACKS
         )
-        steps = torch.tensor(arrays["steps"], device=device)
-        self.learnt = ppo.Learnt(parameters, mean, square, steps)
-        self.slot = arrays["slot"].copy()
+        self.learnt = ppo.Learnt(parameters, mean, square, copied("steps", np.int64))
+        self.slot, self.knows_place = copied("slot", np.int64), knows_place.copy()
+        self.agents, self.slots = len(self.slot), len(self.learnt.steps)
+        self._vacant = np.setdiff1d(np.arange(self.slots), self.slot).tolist()
         self.experience.restore(arrays)

@@ -76,7 +76,7 @@ def _sweep(part: str, features: Path, out: Path, options: Options) -> Results:
     else:
         changes["test_games"] = 10_000
     if part == "2-2-1":
-        conditions["no variety bonus"] = {"learner.variety_bonus": 0}
+        conditions["variety bonus"] = {"learner.variety_bonus": 0.1}
         conditions["grounded"] = {"learner": Grounded(), "games": min(games, GROUNDED_GAMES)}
     if options.games:
         changes["test_games"] = min(games, int(changes.get("test_games", scenario.test_games)))
@@ -192,20 +192,20 @@ def _languages(sweeps: dict[str, Results]) -> Iterator[Section]:
             )
     yield Section(
         "Success on test images",
-        "A speaker with no heads has the community added to its hidden layer instead. Without the "
-        "variety bonus the loss is plain PPO. The grounded learner plays the same pairs and "
+        "A speaker with no heads has the community added to its hidden layer instead. The loss "
+        "is plain PPO unless it says otherwise. The grounded learner plays the same pairs and "
         "scenes, at an easier task: its speaker sees the distractors and may coin new words.",
         pl.DataFrame(success),
     )
     yield Section(
         "Table 1: divergences",
-        "KL(p, q) + KL(q, p) in nats between distributions over classes and tokens, with one added "
-        "to every count. The paper states no smoothing, so compare the pattern and not the digits. "
-        "Intra-travel compares the traveller's speech to different listeners of one community. It "
-        "cannot tell them apart, so that figure is sampling noise.",
+        "KL(p, q) + KL(q, p) in nats between distributions over classes and tokens, corrected for "
+        "sampling. The paper does not say how it treats unused tokens, so compare the pattern and "
+        "not the digits. Intra-travel compares the traveller's speech to different listeners of "
+        "one community. It cannot tell them apart, so the true figure is 0.",
         pl.DataFrame(table),
     )
-    text = "The same comparisons, unsmoothed, in bits from 0 to 1."
+    text = "The same comparisons, in bits from 0 to 1."
     yield Section("Jensen-Shannon divergences", text, pl.DataFrame(bounded))
     part, results = next(iter(sweeps.items()))
     heads, added = (results.where(condition=name).runs()[0] for name in (ALONE, NO_HEADS))
@@ -232,8 +232,8 @@ def _gap(results: Results, metric: str, frame: pl.DataFrame) -> dict[str, Any]:
 def _faster(part: str, results: Results) -> Claim:
     gap = _gap(results, "game", _times(results))
     found, verdict = _interval(gap, 0), _below_zero(gap)
-    if gap["unpaired"]:
-        found, verdict = f"{found} (never reached in {gap['unpaired']} pairs)".strip(), "undecided"
+    if unknown := gap["unpaired"] + gap.get("censored", 0):
+        found, verdict = f"{found} (never reached in {unknown} pairs)".strip(), "undecided"
     return Claim("Advising speeds up learning", part, "fewer games to 70%", found, verdict)
 
 
@@ -249,7 +249,7 @@ def _advising(sweeps: dict[str, Results]) -> Section:
                 ALONE: _interval(alone, 0),
                 ADVISED: _interval(advised, 0),
                 "difference": _interval(gap, 0),
-                "change": "" if gap["unpaired"] else f"{gap['mean'] / alone['mean']:+.0%}",
+                "change": f"{gap['mean'] / alone['mean']:+.0%}" if times["reached"].all() else "",
                 "never reached": f"{(~times['reached']).sum()} of {times.height}",
             }
         )

@@ -15,26 +15,31 @@ from sim.metrics.log import LogReader, read
 CURVE_POINTS = 50
 EXPLANATION = (
     "A language is a speaker's distribution over classes and words in the test. The divergence is "
-    "KL(p, q) + KL(q, p) in nats, with one added to every count. Jensen-Shannon (js) is "
-    "unsmoothed, in bits, from 0 to 1. A lone traveller's intra-travel compares its speech to "
-    "different listeners of one community."
+    "KL(p, q) + KL(q, p) in nats, and Jensen-Shannon (js) is in bits, from 0 to 1. Both are "
+    "corrected for sampling, and left out where speakers had too few games. A lone traveller's "
+    "intra-travel compares its speech to different listeners of one community."
 )
 WON = pl.col("outcome") == "success"
 
 
 def _classes(run: RunFolder) -> pl.DataFrame:
+    """Each entity's class: its label `class`, or in a world without that, all its labels."""
     worlds = []
     for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet")):
-        if "label:class" in (entities := read(path)).columns:
+        entities = read(path)
+        if labels := [name for name in entities.columns if name.startswith("label:")]:
+            labels = ["label:class"] if "label:class" in labels else labels
             worlds.append(
                 entities.select(
-                    pl.col("label:class").alias("class"),
+                    pl.concat_str(labels, separator=" ").alias("class"),
                     world=pl.lit(int(path.stem), pl.Int16),
                     topic=pl.col("entity").cast(pl.Int32),
                 )
             )
     if not worlds:
-        raise Absent(f"The world of {run.folder} has no `class` label, as a `classes` world has.")
+        raise Absent(
+            f"The world of {run.folder} has no labels to tell classes by. Set world.labels."
+        )
     return pl.concat(worlds).drop_nulls()
 
 
@@ -48,21 +53,25 @@ def _evaluated(run: RunFolder, evaluation: str) -> pl.DataFrame:
 def _speech(run: RunFolder, evaluation: str) -> pl.DataFrame:
     """The utterances that make up the languages."""
     _evaluated(run, evaluation)
-    if (speech := utterances(labelled_games(run, evaluation))).is_empty():
+    classes = _classes(run).rename({"class": "label:class"})
+    games = labelled_games(run, evaluation).drop("label:class", strict=False)
+    games = games.join(classes, on=["world", "topic"], maintain_order="left")
+    if (speech := utterances(games)).is_empty():
         raise Absent(f"Nobody spoke in {evaluation!r} of {run.folder}, so there is no language.")
-    return _named(run, speech)
+    return with_communities(run, speech)
 
 
-def _named(
+def with_communities(
     run: RunFolder, frame: pl.DataFrame, place: str = "place", name: str = "community"
 ) -> pl.DataFrame:
+    """Add the column `name`, with the name of the community that the column `place` numbers."""
     places = dict(run.table("communities").iter_rows()) if run.has("communities") else {}
     named = pl.col(place).replace_strict(places, default=None, return_dtype=pl.String)
     return frame.with_columns(named.alias(name))
 
 
 def languages(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
-    """How often each speaker said each word of each class, unsmoothed.
+    """How often each speaker said each word of each class.
 
     `probability` sums to 1 over a language, and `share` over each class in it.
     """
@@ -79,19 +88,21 @@ def languages(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     return run.spelled(run.labelled(table.drop("place"), "speaker"))
 
 
-def _vocabulary(run: RunFolder) -> int | None:
-    """The learner's fixed number of words. Otherwise, those heard in the evaluation count."""
-    vocabulary = run.record["scenario"]["learner"].get("vocabulary")
-    return vocabulary if isinstance(vocabulary, int) else None
-
-
 def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """The divergence between every two languages."""
-    pairs = language_pairs(_speech(run, evaluation), LANGUAGE, _vocabulary(run))
+    return _in_range(_pairs(run, evaluation))
+
+
+def _in_range(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col("divergence").clip(0), pl.col("jensen_shannon").clip(0, 1))
+
+
+def _pairs(run: RunFolder, evaluation: str) -> pl.DataFrame:
+    pairs = language_pairs(_speech(run, evaluation), LANGUAGE)
     pairs = pairs.sort(
         "place", "traveller", "speaker", "other_place", "other_traveller", "other_speaker"
     )
-    pairs = _named(run, _named(run, pairs), "other_place", "other_community")
+    pairs = with_communities(run, with_communities(run, pairs), "other_place", "other_community")
     sides = (
         f"{side}{name}" for side in ("", "other_") for name in ("speaker", "traveller", "community")
     )
@@ -100,18 +111,17 @@ def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
 
 def divergence_metrics(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """One row: the paper's four divergences, and each again as Jensen-Shannon (`*_js`)."""
-    return paper_divergences(_speech(run, evaluation), _vocabulary(run))
+    return paper_divergences(_speech(run, evaluation))
 
 
 def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """From what a traveller says in each `community` to the locals of each `other_community`."""
-    pairs = divergence_matrix(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
+    pairs = _pairs(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
     if pairs.is_empty():
         raise Absent(f"{run.folder} has no traveller, or no local speaker to compare it with.")
     groups = pairs.group_by("speaker", "community", "other_community", maintain_order=True)
-    return groups.agg(*MEASURES).with_columns(
-        pl.col(MEASURES).list.mean(), local=pl.col("community") == pl.col("other_community")
-    )
+    means = groups.agg(*MEASURES).with_columns(pl.col(MEASURES).list.mean())
+    return _in_range(means).with_columns(local=pl.col("community") == pl.col("other_community"))
 
 
 def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:

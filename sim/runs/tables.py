@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import replacing, write_table
+from sim.folder import inside, replacing, write_table
 from sim.games.log_writer import distinct
+from sim.metrics.log import read
 from sim.state.simulation import Simulation
 
 AGENTS_AT_ONCE = 200
@@ -34,9 +35,15 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
         for name, table in catalogue.worlds[world].tables.items():
             write_table(folder / "worlds" / f"{name}-{world}.parquet", table)
     given = np.arange(sim.learner.fixed_vocabulary or 0)
-    words = distinct(spoken, given, *_write_knowledge(folder, sim))
+    names = event_log.table("evaluations")["table"].unique()
+    stored = (inside(folder, f"evaluations/{name}.parquet") for name in names)
+    tested = [read(path, ["word"])["word"] for path in stored if path.exists()]
+    words = distinct(spoken, given, *tested, *_write_knowledge(folder, sim))
     forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)
-    write_table(folder / "words.parquet", pl.DataFrame({"word": words, "form": forms}))
+    table = pl.DataFrame({"word": words, "form": forms})
+    if (tokens := sim.learner.tokens(words)) is not None:
+        table = table.with_columns(pl.Series("tokens", tokens, pl.List(pl.Int32)))
+    write_table(folder / "words.parquet", table)
 
 
 def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:

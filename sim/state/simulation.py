@@ -149,6 +149,7 @@ class Simulation:
             degree=society.degrees,
             attributes=lambda: society.attributes,
             travels=lambda: society.role == ROLES.index("traveller"),
+            world_moments=catalogue.moments,
             group=self._groups.by_agent,
             groups=self._groups.settings,
         )

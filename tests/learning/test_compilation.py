@@ -38,7 +38,7 @@ def python(*arguments, **environment):
 
 def test_no_index_is_out_of_bounds():
     python("-c", OVERRUN, NUMBA_BOUNDSCHECK="1")
-    tests = HERE / "test_paths.py", HERE / "neural" / "test_products.py"
+    tests = HERE / "test_paths.py", HERE / "neural" / "test_agents.py"
     python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, NUMBA_BOUNDSCHECK="1")
 
 

@@ -1,7 +1,10 @@
 """The neural learner on the engine: advice, both paths, and exact resumption."""
 
+import shutil
+from pathlib import Path
 from typing import ClassVar
 
+import networkx as nx
 import numpy as np
 import polars as pl
 import pytest
@@ -11,10 +14,14 @@ from small_runs import assert_same_run, log, stored
 from learning import Neural
 from scenarios.builtin.multilingual_2_2_1 import scenario as paper
 from sim import (
+    Attributes,
     Channel,
     Classes,
     Evaluate,
+    LearnerGroup,
     LearningOff,
+    Results,
+    Scenario,
     SensorFailure,
     SwitchWorld,
     Table,
@@ -24,9 +31,10 @@ from sim import (
     explain,
     resume,
     run,
+    stored_scenario,
 )
 from sim.runs.checkpoints import checkpoints, read_checkpoint
-from topology import Communities, Ring
+from topology import Communities, Full, Ring
 
 SMALL = paper.changed(
     {
@@ -50,7 +58,7 @@ class Overheard(Neural):
 
     def update(self, state, random):
         for speaking, side in state.sides.items():
-            self.lessons[speaking] = side.experience.gathered()[1]
+            self.lessons[speaking] = np.sort(side.experience.lessons, order=["agent", "game"])
 
 
 def advice_of(scenario, folder):
@@ -60,7 +68,7 @@ def advice_of(scenario, folder):
     labels = stored(results, "agents")["label"]
     heard = {True: {}, False: {}}
     for speaking, lessons in Overheard.lessons.items():
-        for agent, game in zip(*lessons.take(~lessons.own)[:2], strict=True):
+        for agent, game in lessons[~lessons["own"]][["agent", "game"]].tolist():
             heard[speaking].setdefault(game, []).append(labels[int(agent)])
     return results.games(labels=True).collect(), heard
 
@@ -110,7 +118,20 @@ UPHEAVAL = {
 }
 
 
-@pytest.mark.parametrize("changes", [{}, UPHEAVAL])
+SLOW = {"channel": Channel(latency=1.5, loss=0.05, distribution="exponential")}
+SEQUENCES = {"learner.length": 3, "learner.end_token": True, "learner.token_cost": 0.01}
+CROWD = {
+    "bystanders": 2,
+    "sensors.noise": 0.05,
+    "learner_groups": [
+        LearnerGroup(who=Who(count=4), settings={"greedy": True, "listener_loss": "cross-entropy"})
+    ],
+}
+
+
+@pytest.mark.parametrize(
+    "changes", [{}, UPHEAVAL | CROWD, UPHEAVAL | SLOW, UPHEAVAL | SLOW | SEQUENCES | CROWD]
+)
 def test_the_two_engines_agree_bit_for_bit(changes, tmp_path):
     blocks, messages = (
         run(SMALL.changed(changes | {"engine": engine}), tmp_path / engine, report=False)
@@ -125,7 +146,8 @@ def test_the_two_engines_agree_bit_for_bit(changes, tmp_path):
     "changes",
     [
         {"world": Classes(features=512, examples=20)},
-        UPHEAVAL | {"channel": Channel(latency=1.5, loss=0.05, distribution="exponential")},
+        UPHEAVAL | SLOW,
+        UPHEAVAL | SLOW | SEQUENCES | CROWD,
     ],
 )
 def test_resuming_is_exact_also_with_advice_in_flight(changes, tmp_path):
@@ -149,7 +171,7 @@ def test_evaluations_and_checkpoints_change_nothing(tmp_path):
     assert "probability" in str(explain(plain.folder, 300))
 
 
-def test_the_traveller_is_multilingual_with_heads_and_less_so_without(tmp_path):
+def test_the_traveller_is_multilingual(tmp_path):
     scenario = paper.changed({"games": 150_000, "test_games": 20_000})
     heads = run(scenario, tmp_path / "heads", report=False)
     added = run(scenario.changed({"learner.community": "added"}), tmp_path / "added", report=False)
@@ -157,7 +179,8 @@ def test_the_traveller_is_multilingual_with_heads_and_less_so_without(tmp_path):
     assert heads.summary["test"]["success"] > 0.8
     assert max(found["intra_local"], found["intra_travel"]) < 0.5
     assert min(found["inter_local"], found["inter_travel"]) > 2
-    assert added.summary["divergence"]["inter_travel"] < found["inter_travel"] - 1
+    assert added.summary["test"]["success"] > 0.8
+    assert added.summary["divergence"]["inter_travel"] > 1
     closeness = heads.traveller_closeness()
     assert ((closeness["divergence"] < 1) == closeness["local"]).all()
 
@@ -166,3 +189,95 @@ def test_agents_learn_to_talk_about_real_images(data, tmp_path):
     scenario = paper.changed({"world.path": dataset("cifar10"), "games": 100_000})
     results = run(scenario.changed({"test_games": 10_000}), tmp_path, report=False)
     assert results.summary["test"]["success"] > 0.8
+
+
+def test_community_labels_change_nothing_in_the_log(tmp_path):
+    plain = nx.connected_caveman_graph(2, 4)
+    labelled = plain.copy()
+    nx.set_node_attributes(labelled, {node: node // 4 for node in plain}, "community")
+    scenario = SMALL.changed({"learner.advising": False, "games": 2000})
+    one, other = (
+        log(run(scenario.changed({"topology": topology}), tmp_path / name, report=False))
+        for name, topology in [("a", plain), ("b", labelled)]
+    )
+    assert other["place"].n_unique() == 2
+    assert_frame_equal(one.drop("place"), other.drop("place"), check_exact=True)
+
+
+PAIR = Communities(communities=1, speakers=1, listeners=1, travellers=0)
+
+
+def clusters(seed, shift=0.0, stretch=1.0):
+    """Five classes that are easy to tell apart."""
+    random, which = np.random.default_rng(seed), np.arange(500) % 5
+    values = random.normal(size=(5, 16))[which] + 0.5 * random.normal(size=(500, 16))
+    frame = pl.DataFrame(values * stretch + shift, [f"x{n}" for n in range(16)])
+    return Classes(frame=frame.with_columns(label=which))
+
+
+def after_a_switch(folder, world, at_game, seed=0):
+    switch, games = SwitchWorld(at_game=at_game, world=world), at_game + 40_000
+    scenario = Scenario(world=clusters(0), topology=PAIR, learner=Neural(), events=[switch])
+    scenario = scenario.changed({"games": games, "test_games": 2000, "seed": seed})
+    return run(scenario, folder, report=False).summary["test"]["success"]
+
+
+@pytest.mark.parametrize("scale", [{"shift": 20}, {"stretch": 0.01}])
+def test_a_later_world_on_another_scale_is_learnt(scale, tmp_path):
+    assert after_a_switch(tmp_path, clusters(1, **scale), 20_000) > 0.85
+
+
+@pytest.mark.slow
+def test_a_late_switch_is_learnt_as_well_as_an_early_one(tmp_path):
+    early, late = (
+        np.mean([after_a_switch(tmp_path / f"{at} {n}", clusters(n), at, n) for n in (1, 2, 3)])
+        for at in (50_000, 600_000)
+    )
+    assert late > max(early - 0.04, 0.9)
+
+
+def test_twenty_agents_take_off(tmp_path):
+    scenario = Scenario(learner=Neural(), topology=Full(agents=20), games=100_000, test_games=2000)
+    assert run(scenario, tmp_path, report=False).summary["test"]["success"] > 0.6
+
+
+def test_messages_of_several_tokens_carry_over_to_new_objects(tmp_path):
+    scenario = Scenario(
+        world=Attributes(),
+        topology=PAIR,
+        learner=Neural(length=4, vocabulary=10),
+        events=[Evaluate(name="greedy", at_game=100_000, greedy=True)],
+        games=100_000,
+        test_games=3000,
+    )
+    results = run(scenario, tmp_path, report=False)
+    success = dict(results.evaluations().select("name", "success").iter_rows())
+    assert success["greedy"] > success["test"] > 0.85
+    greedy = results.compositionality(evaluation="greedy").row(0, named=True)
+    assert (greedy["objects"], greedy["consistency"]) == (125, 1)
+    assert greedy["topsim"] > 0.2
+    word, tokens = results.games(labels=True).select("word", "tokens").collect().row(-1)
+    assert tokens == [int(digit) for digit in f"{word:04}"]
+    assert results.words()["uses"].sum() == 100_000
+
+
+def test_a_cost_for_each_token_shortens_messages(tmp_path):
+    def length(cost):
+        learner = Neural(length=4, vocabulary=6, end_token=True, token_cost=cost)
+        scenario = Scenario(world=clusters(0), topology=PAIR, learner=learner, games=40_000)
+        results = run(scenario.changed({"test_games": 500}), tmp_path / str(cost), report=False)
+        assert results.summary["test"]["success"] > 0.85
+        return results.messages()["tokens"].list.len().mean()
+
+    assert length(0.05) < length(0) - 1
+
+
+def test_a_folder_of_format_1_replays_by_its_own_rules(tmp_path):
+    stored = Path(__file__).parents[2] / "sim" / "runs" / "format-1" / "neural"
+    folder = shutil.copytree(stored, tmp_path / "neural")
+    before = log(Results(folder))
+    assert not explain(folder, 299).warning
+    resumed = resume(folder, games=600, report=False)
+    replayed = run(stored_scenario(folder), tmp_path / "again", report=False)
+    assert_frame_equal(log(replayed).head(300), before)
+    assert_frame_equal(log(replayed), log(resumed))

@@ -1,16 +1,14 @@
 """Languages and their divergences, from folders whose test games are written out here."""
 
 import json
+from functools import partial
 from math import log
 
 import numpy as np
 import polars as pl
 import pytest
-from scipy.spatial.distance import jensenshannon
-from scipy.stats import entropy
 
 from learning import Grounded, Neural
-from learning.divergence import compare
 from scenarios.builtin.multilingual_2_2_1 import scenario as paper
 from sim import InputError, run
 from sim.analysis import Results
@@ -20,24 +18,29 @@ from sim.folder import OUTCOMES
 
 # Counts of (cat, word 0), (cat, word 1), (dog, word 0), (dog, word 1).
 ONE, OPPOSITE, VAGUE = (3, 0, 0, 3), (0, 3, 3, 0), (2, 1, 1, 2)
-# Smoothed, these are (.4 .1 .1 .4), (.1 .4 .4 .1) and (.3 .2 .2 .3).
-FAR, NEAR, MIDDLING = 1.2 * log(4), 0.2 * log(8 / 3), 0.4 * log(6)
+REPEATS = 1000
+# A share of 0 counts as exp(-UNSAID), and the others as they are.
+UNSAID = sum(1 / j for j in range(1, 101))
+FAR = 2 * (UNSAID - log(2))
+NEAR = (log(3 / 2) + UNSAID - log(6)) / 3
+MIDDLING = 2 * UNSAID / 3
+close = partial(pytest.approx, abs=0.005)
 HOMES = {"a": 0, "b": 0, "c": 1, "d": 1, "hears": 0, "harks": 0, "heeds": 1, "t": None, "u": None}
 LOCALS = {("a", "hears"): ONE, ("b", "hears"): VAGUE, ("c", "heeds"): OPPOSITE}
 
 
-def divergences(folder, vocabulary):
+def divergences(folder):
     games = labelled_games(RunFolder(folder), "test")
-    return Neural(vocabulary=vocabulary).summarise_test(games)["divergence"]
+    return Neural().summarise_test(games)["divergence"]
 
 
-def folder_of(path, speech, homes=HOMES, label="class"):
+def folder_of(path, speech, homes=HOMES, label="class", repeats=REPEATS):
     """Word 0 always succeeds, and word 1 never."""
     ids = {name: number for number, name in enumerate(homes)}
     rows = [
         (ids[speaker], ids[listener], homes[listener], 0, cell // 2, cell % 2)
         for (speaker, listener), counts in speech.items()
-        for cell in np.repeat(range(4), counts).tolist()
+        for cell in np.repeat(range(4), np.multiply(counts, repeats)).tolist()
     ]
     schema = dict.fromkeys(["speaker", "listener", "place", "world", "topic", "word"], pl.Int32)
     outcome = pl.col("word").replace_strict({0: "success", 1: "misunderstood"}).cast(OUTCOMES)
@@ -66,54 +69,49 @@ def folder_of(path, speech, homes=HOMES, label="class"):
 def test_the_four_divergences_equal_values_worked_out_by_hand(tmp_path):
     visits = {("t", "hears"): ONE, ("t", "harks"): OPPOSITE, ("t", "heeds"): OPPOSITE}
     results = folder_of(tmp_path, LOCALS | {("d", "heeds"): OPPOSITE} | visits)
-    found = divergences(tmp_path, 2)
-    assert found["intra_local"] == pytest.approx((NEAR + 0) / 2)
-    assert found["inter_local"] == pytest.approx((FAR + MIDDLING) / 2)
-    assert found["intra_travel"] == pytest.approx(FAR)
+    found = divergences(tmp_path)
+    assert found["intra_local"] == close((NEAR + 0) / 2)
+    assert found["inter_local"] == close((FAR + MIDDLING) / 2)
+    assert found["intra_travel"] == close(FAR)
     assert found["intra_travel_js"] == pytest.approx(1)
     # In the north the traveller's two manners add up to the uniform distribution.
-    assert found["inter_travel"] == pytest.approx(0.3 * log(4))
-    assert found["inter_travel_js"] == pytest.approx(0.311278, abs=1e-6)
+    assert found["inter_travel"] == close((log(2) + UNSAID - log(4)) / 2)
+    assert found["inter_travel_js"] == close(0.311278)
     assert results.divergences().row(0, named=True) == found
 
 
 def test_several_travellers_are_compared_with_each_other_and_with_the_locals(tmp_path):
     visits = {("t", "hears"): ONE, ("t", "heeds"): OPPOSITE, ("u", "harks"): VAGUE}
     results = folder_of(tmp_path, LOCALS | visits)
-    found = divergences(tmp_path, 2)
-    assert (found["intra_travel"], found["inter_travel"]) == pytest.approx((NEAR, FAR))
+    found = divergences(tmp_path)
+    assert (found["intra_travel"], found["inter_travel"]) == close((NEAR, FAR))
     closeness = results.traveller_closeness().filter(speaker="t")
     assert closeness["local"].to_list() == [True, False, False, True]
-    assert closeness["divergence"].to_list() == pytest.approx(
-        [NEAR / 2, FAR, (FAR + MIDDLING) / 2, 0]
-    )
-
-
-def test_words_that_nobody_used_count_in_the_smoothing():
-    counts = np.random.default_rng(0).integers(0, 9, (2, 7)).astype(float)
-    p, q = np.pad(counts, ((0, 0), (0, 18))) + 1
-    divergence, shannon = compare(counts, cells=25)
-    assert divergence[0, 1] == pytest.approx(entropy(p, q) + entropy(q, p))
-    assert shannon[0, 1] == pytest.approx(jensenshannon(*counts, base=2) ** 2)
+    assert closeness["divergence"].to_list() == close([NEAR / 2, FAR, (FAR + MIDDLING) / 2, 0])
 
 
 def test_what_is_undefined_is_null(tmp_path):
     folder_of(tmp_path, {("a", "hears"): ONE, ("b", "hears"): VAGUE})
-    defined = [name for name, value in divergences(tmp_path, 2).items() if value is not None]
+    defined = [name for name, value in divergences(tmp_path).items() if value is not None]
     assert defined == ["intra_local", "intra_local_js"]
     results = folder_of(tmp_path, LOCALS, label="colour")
-    assert divergences(tmp_path, 2) is None
-    with pytest.raises(InputError, match="no `class` label"):
+    assert divergences(tmp_path) is None
+    assert set(results.languages()["class"]) == {"cat", "$dog^$"}
+    results = folder_of(tmp_path, LOCALS, repeats=1)
+    assert set(divergences(tmp_path).values()) == {None}
+    results.plot_divergence().savefig(tmp_path / "too few games.png", dpi=30)
+    pl.DataFrame({"entity": [0, 1]}).write_parquet(tmp_path / "worlds" / "0.parquet")
+    with pytest.raises(InputError, match="no labels"):
         results.languages()
 
 
 def test_a_large_population_is_thinned_and_keeps_its_communities(tmp_path):
     homes = {f"agent {n}": n % 2 for n in range(1000)}
     speech = {(name, name): OPPOSITE if home else ONE for name, home in homes.items()}
-    results = folder_of(tmp_path, speech, homes)
+    results = folder_of(tmp_path, speech, homes, repeats=100)
     assert results.divergence_matrix().height == 200**2
-    found = divergences(tmp_path, 2)
-    assert (found["intra_local"], found["inter_local"]) == pytest.approx((0, FAR))
+    found = divergences(tmp_path)
+    assert (found["intra_local"], found["inter_local"]) == pytest.approx((0, FAR), abs=0.01)
     assert results.plot_languages().get_suptitle() == "10 of 1000 languages"
 
 
@@ -124,10 +122,10 @@ def test_languages_and_success_by_class_are_the_counts(tmp_path):
     assert vague["share"].to_list() == pytest.approx([2 / 3, 1 / 3])
     cats = results.class_success().filter(pl.col("class") == "cat")
     assert cats.filter(agent="hears").select("side", "games", "success").row(0) == (
-        ("listener", 6, pytest.approx(5 / 6))
+        ("listener", 6 * REPEATS, pytest.approx(5 / 6))
     )
     matrix = results.plot_divergence()
-    assert matrix.axes[0].images[0].get_array()[0].tolist() == pytest.approx([0, NEAR, FAR, 0])
+    assert matrix.axes[0].images[0].get_array()[0].tolist() == close([0, NEAR, FAR, 0])
     for chart in (matrix, results.plot_languages()):
         chart.savefig(tmp_path / "dollars stay text.png", dpi=30)
 

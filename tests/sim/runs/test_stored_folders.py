@@ -40,8 +40,7 @@ def test_its_tables_keep_their_meaning(stored):
     assert set(results.concepts()["sensor"]) == {"length", "mass", "colour"}
     assert results.unsensed()["failed"].to_list() == [True] * 5
     neural = Results(stored / "neural")
-    found = neural.divergences()["inter_travel"][0]
-    assert found == pytest.approx(neural.summary["divergence"]["inter_travel"])
+    assert neural.languages()["uses"].sum() == 50
 
 
 def test_it_is_forked_and_extended(folder, tmp_path):

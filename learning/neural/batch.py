@@ -1,0 +1,66 @@
+"""What the built-in networks and users' own modules have in common."""
+
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learning.neural.settings import NeuralSettings
+
+Floats = NDArray[np.float32]
+Parameters = dict[str, Floats]
+"""By name. The first axis of each is the networks, and row i belongs to one agent alone."""
+Shapes = dict[str, tuple[int, ...]]
+
+
+class Batch(NamedTuple):
+    """The situations of some agents on one side. Each agent's rows follow one another."""
+
+    slots: NDArray[np.int64]
+    """Per agent: its row in the parameters."""
+    starts: NDArray[np.int64]
+    """Per agent: its first row. The number of rows follows."""
+    inputs: NDArray[np.int16]
+    """Shape (any, entities, inputs): the topic alone for a speaker, the scene for a listener."""
+    at: NDArray[np.int64]
+    """Per row: its position in `inputs`."""
+    size: NDArray[np.int32]
+    """Per row: how many of the entities are real."""
+    cue: NDArray[np.int32]
+    """Per row: a listener's tokens heard. A speaker has one: the place plus 1, or 0 if unknown."""
+
+
+class Outputs(NamedTuple):
+    """What networks compute for a batch."""
+
+    scores: Floats
+    """Shape (options, choices, rows). A listener makes one choice, and a speaker one a token."""
+    value: Floats
+    """Per row: the reward expected."""
+    backward: Callable[[Floats, Floats], Parameters]
+    """From a loss's slopes by `scores` and `value`, its gradient for each agent of the batch."""
+
+
+class Networks(Protocol):
+    """The architecture of one side, for a given number of inputs and places."""
+
+    shapes: Shapes
+    """Of one agent's parameters."""
+    row_size: int
+    """About how many numbers training holds for each entity of a row."""
+
+    def step(self, settings: NeuralSettings, name: str) -> tuple[float, float]:
+        """Return the step size and the weight decay of a parameter, under a group's settings."""
+
+    def initial(self, random: np.random.Generator) -> Parameters:
+        """Draw one agent's parameters."""
+
+    def scores(self, parameters: Parameters, batch: Batch) -> Callable[[NDArray[np.int32]], Floats]:
+        """Return a function from the choices so far, (rows, n), to the next one's scores.
+
+        Those have shape (options, rows), and a row's scores are the same in any batch.
+        """
+
+    def forward(self, parameters: Parameters, batch: Batch, choices: NDArray[np.int32]) -> Outputs:
+        """Score the choices that were made, shape (rows, choices), for training."""
