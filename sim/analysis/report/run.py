@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from sim.analysis import dialects, languages
+from sim.analysis import compositionality, dialects, languages
 from sim.analysis.animation import animate, follows_dialects
 from sim.analysis.line_chart import Line, LineChart, Panel
 from sim.analysis.main_words import described, favourites, first_agent, rivals
@@ -62,6 +62,7 @@ def run_sections(run: RunFolder) -> list[Section]:
         _dynamics,
         _society,
         language_sections,
+        composition_sections,
         dialect_sections,
         _competition,
         _words,
@@ -185,6 +186,14 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
         yield Section("Success by agent", figures=[chart])
     text = "From what a traveller says in each community to the locals of each other community."
     yield Section("Travellers", text, languages.traveller_closeness(run))
+
+
+def composition_sections(run: RunFolder) -> Iterator[Section]:
+    """How compositional the test's messages are, where they have several tokens."""
+    if run.has_columns("words", "tokens"):
+        scores = compositionality.compositionality(run, evaluation="test", most=FIRST_ROWS)
+        table = without_blanks(scores.drop("name", "game"))
+        yield Section("Compositionality", compositionality.EXPLANATION, table)
 
 
 def _society(run: RunFolder) -> Iterator[Section]:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from sim.analysis import languages
+from sim.analysis import compositionality, languages
 from sim.analysis.animation import FRAMES, Animation, Colouring, animate
 from sim.analysis.dialects import Metric, Unit, clustered, moments
 from sim.analysis.intervals import Names, listed
-from sim.analysis.run_folder import Count
+from sim.analysis.run_folder import Count, RunFolder
 from sim.analysis.selection import Selection
 from sim.metrics.curves import By
 
@@ -232,3 +232,24 @@ class FigureMethods:
 
         curves = self._runs.gather(lambda run: languages.class_curves(run, window))
         return plot_class_success(curves, name)
+
+    def plot_compositionality(
+        self, labels: Names | None = None, *, evaluation: str | None = None, window: Count = None
+    ) -> Chart:
+        """The three measures of compositionality over time, by speaker or by condition.
+
+        Args:
+            labels, evaluation, window: As for `compositionality`. Without the last two, training
+                is cut into ten spans.
+
+        >>> results.plot_compositionality().savefig("compositionality.png")
+        """
+        from sim.analysis.plots.compositionality import plot_compositionality
+
+        names = None if labels is None else listed(labels)
+
+        def measure(run: RunFolder) -> pl.DataFrame:
+            tenth = None if evaluation else max(-(-run.summary()["games"] // 10), 1)
+            return compositionality.compositionality(run, names, evaluation, window or tenth)
+
+        return plot_compositionality(self._runs.gather(measure))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from sim.analysis import concepts, dialects, languages, meanings, words
+from sim.analysis import compositionality, concepts, dialects, languages, meanings, words
 from sim.analysis.dialects import Metric, Unit
 from sim.analysis.intervals import Names, listed
 from sim.analysis.run_folder import Count
@@ -191,3 +191,35 @@ class LanguageMethods:
         >>> results.class_curves(window=5_000)
         """
         return self._runs.gather(lambda run: languages.class_curves(run, window))
+
+    def compositionality(
+        self, labels: Names | None = None, *, evaluation: str | None = None, window: Count = None
+    ) -> pl.DataFrame:
+        """Each speaker's `topsim`, `posdis` and `bosdis`, in each evaluation or during training.
+
+        Args:
+            labels: The labels that make up an object. By default, all of the world's.
+            evaluation: Measure only the evaluations of this name, such as "test".
+            window: Measure the training games instead, in spans of this many.
+
+        >>> results.compositionality(window=50_000).select("game", "speaker", "topsim")
+        """
+        names = None if labels is None else listed(labels)
+        return self._runs.gather(
+            lambda run: compositionality.compositionality(run, names, evaluation, window)
+        )
+
+    def messages(
+        self, labels: Names | None = None, *, evaluation: str | None = None, window: Count = None
+    ) -> pl.DataFrame:
+        """Each speaker's commonest message for each object, which `compositionality` measures.
+
+        Args:
+            labels, evaluation, window: As for `compositionality`.
+
+        >>> results.messages(evaluation="test").select("speaker", "form", "tokens", "share")
+        """
+        names = None if labels is None else listed(labels)
+        return self._runs.gather(
+            lambda run: compositionality.messages(run, names, evaluation, window)
+        )
