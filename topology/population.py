@@ -89,6 +89,13 @@ class Population:
             self._members[communities, role] = Members(self.seats, communities, role)
         return self._members[communities, role]
 
+    def seats_of(self, sources: Ids, targets: Ids) -> tuple[Ids, Ids]:
+        """Return the seats of these pairs of agents, in a form that is safe for the loops."""
+        source, target = self.seat.take(sources), self.seat.take(targets)
+        if source.ndim != 1 or source.shape != target.shape:
+            raise ValueError("give two equally long, flat arrays of agents")
+        return source, target
+
     def take_changes(self) -> tuple[Ids, Ids]:
         """Return the agents who have joined, and those who have left, since the last call."""
         joined = left = NOBODY

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topology.growth import SpareRoom
-from topology.limits import FASTEST
+from topology.limits import FASTEST, LIGHTEST
 from topology.stored import checked
 
 Ids = NDArray[np.int32]
@@ -119,4 +119,6 @@ class Seats:
         )
         if not np.array_equal(seats.role[: len(self)], self.role):
             raise ValueError("the stored seats do not begin with those of the topology")
+        if ((seats.rate > 0) & (seats.rate < LIGHTEST)).any():
+            raise ValueError(f"the stored rates must be 0 or at least {LIGHTEST:g}")
         return seats

@@ -1,31 +1,28 @@
 """A society while it runs: who is there, who can meet whom, and when they next do."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from topology.advice import Advisees
 from topology.edges import Edges, Keys, Ties, pair_keys
-from topology.encounters import Encounters, fill_agents, fill_places
 from topology.history import Changes
 from topology.labels import Labels
 from topology.loops import Compiler
-from topology.pairing import Listeners, Pairing
+from topology.meetings import Meetings
+from topology.pairing import Pairing
 from topology.population import Members
-from topology.schedule import PoissonClock, Recording, fill_times
+from topology.schedule import PoissonClock, Recording
 from topology.seats import NOBODY, ROLES, Floats, Ids, Mask, Seats
 from topology.statistics import Statistics
 from topology.stored import checked_count
-from topology.structure import Structure, Wiring
+from topology.structure import Structure
 from topology.travel import Journeys, Move
 from topology.wiring import GraphWiring
-
-Value = TypeVar("Value")
 
 
 class Society:
@@ -57,16 +54,15 @@ class Society:
         """`attributes` has values by agent, and `edge_values` by row of `graph`."""
         self.recording, self.communities = recording, list(communities)
         self.notices: list[str] = []
-        self._labels, self._pairing, self._journeys = labels, pairing, journeys
+        self._labels, self._journeys = labels, journeys
         self._edge_values = dict(edge_values or {})
         self.structure = Structure(seats, graph, pairing, journeys, attributes or {})
-        self._loops, self._clock = self.structure.loops, PoissonClock()
-        self._games, self._order = Encounters.blank(0), NOBODY
-        self._cache: dict[str, tuple[int, Any]] = {}
-        # The wiring adds the rates up in its own order, which may round otherwise.
-        wiring = self.structure.wiring
-        starting = seats.rate[wiring.can_start() & (seats.rate > 0)]
-        self._first_rate = {wiring.rate: float(starting.sum())}
+        self._meetings = meetings = Meetings(
+            self.structure, len(self.communities), pairing, recording, journeys
+        )
+        self.tick, self.upcoming, self.advance = meetings.tick, meetings.upcoming, meetings.advance
+        self.sample, self.bystanders = meetings.sample, meetings.bystanders
+        self.advisees = meetings.advisees
         self._follow_agents()
 
     def _follow_agents(self) -> None:
@@ -79,17 +75,11 @@ class Society:
             agents.attributes,
         )
 
-    def _cached(self, name: str, version: int, make: Callable[[], Value]) -> Value:
-        if self._cache.get(name, (-1,))[0] != version:
-            self._cache[name] = version, make()
-        value: Value = self._cache[name][1]
-        return value
-
     # Following its changes
 
     def compile_with(self, compiler: Compiler) -> None:
         """Have the inner loops compiled by `compiler(function, *types)` when they are first run."""
-        self._loops.compiler = compiler
+        self.structure.loops.compiler = compiler
 
     @property
     def version(self) -> int:
@@ -112,27 +102,10 @@ class Society:
 
     # Encounters
 
-    def _contacts(self, recording: Recording) -> Keys:
-        """Return the recorded contacts that can take place."""
-        structure = self.structure
-        return self._cached(
-            "contacts", structure.wiring_version, lambda: recording.usable(structure.wiring.live)
-        )
-
-    def _everywhere(self) -> Wiring:
-        """Return the wiring with each traveller in all communities at once."""
-        if self._journeys is None:
-            return self.structure.wiring
-        graph = self.structure.graph()
-        return self._cached("everywhere", self.structure.wiring_version, graph.everywhere)
-
     @property
     def rate(self) -> float:
         """Games per unit of time."""
-        if self.recording is not None:
-            return len(self._contacts(self.recording)) / self.recording.period
-        rate = self.structure.wiring.rate
-        return self._first_rate.get(rate, rate)
+        return self._meetings.rate
 
     @property
     def steady(self) -> bool:
@@ -142,118 +115,14 @@ class Society:
     @property
     def exhausted(self) -> bool:
         """Whether, as things stand, no game will ever come."""
-        if not self.rate or (recording := self.recording) is None:
-            return not self.rate
-        return recording.has_ended(self._contacts(recording), self._clock.now)
-
-    def tick(self, now: float) -> None:
-        """Tell the time, before any change or move."""
-        if now > self._clock.now:
-            self._clock.tick(now, self.rate)
-
-    def upcoming(
-        self, draws: Floats, waits: Floats | None = None, until: float = math.inf
-    ) -> Encounters:
-        """Return the games that start before `until` if nothing changes, at most one a row.
-
-        A row of `draws` has three uniform numbers, and `waits` is `log(1 - draws[:, 0])`. The
-        next call overwrites the result.
-        """
-        rate = self.rate
-        if not rate or not len(draws):
-            return self._games.head(0)
-        if len(draws) > len(self._games.time):
-            self._games = Encounters.blank(len(draws))
-        if (recording := self.recording) is not None:
-            usable = self._contacts(recording)
-            time, contacts = recording.upcoming(usable, len(draws), self._clock.now)
-            games = self._games.head(count := int(time.searchsorted(until)))
-            games.time[:] = time[:count]
-            return self._recorded(games, recording, contacts[:count], draws)
-        waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
-        first = self._clock.next_time(waits.item(0), rate)
-        count = self._loops(fill_times, float(first), waits, rate, float(until), self._games.time)
-        return self._drawn(self._games.head(count), self.structure.wiring, draws)
-
-    def advance(self, encounters: Encounters, played: int) -> None:
-        """Note that the first `played` games that `upcoming` last returned have started."""
-        self._clock.played(encounters.time.item(played - 1), self.rate)
-        if self.recording is not None:
-            self.recording.advance(played)
-
-    def sample(self, draws: Floats) -> Encounters:
-        """Return pairs for an evaluation, at time 0 and with travellers everywhere."""
-        games, wiring = Encounters.blank(len(draws)), self._everywhere()
-        if not wiring.rate:
-            return games.head(0)
-        if (recording := self.recording) is None:
-            return self._drawn(games, wiring, draws)
-        usable = self._contacts(recording)
-        contacts = usable[(draws[:, 1] * len(usable)).astype(np.intp)]
-        return self._recorded(games, recording, contacts, draws)
-
-    def _recorded(
-        self, games: Encounters, recording: Recording, contacts: Keys, draws: Floats
-    ) -> Encounters:
-        coins = draws[: len(contacts), 2]
-        games.speaker[:], games.listener[:] = recording.pairs(contacts, coins, self.directed)
-        return self._seated(games)
-
-    def _drawn(self, games: Encounters, wiring: Wiring, draws: Floats) -> Encounters:
-        if self._pairing == "listener-first":
-            wiring.draw(draws, games.listener, games.speaker)
-        else:
-            wiring.draw(draws, games.speaker, games.listener)
-        return self._seated(games)
-
-    def _seated(self, games: Encounters) -> Encounters:
-        seats = self.seats
-        if self.communities:
-            self._loops(fill_places, games, seats.community, seats.role)
-        if self.size > len(seats.occupant):  # until somebody is replaced, a seat is its agent's id
-            self._loops(fill_agents, games, seats.occupant)
-        return games
-
-    def bystanders(
-        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None
-    ) -> tuple[Keys, Ids]:
-        """Return the row and the id of each other neighbour of a speaker who overhears its game.
-
-        They are `count` for each game, drawn with a row of that many uniform numbers, or all.
-        """
-        wiring, (speakers, listeners) = self.structure.wiring, self._seats_of(speakers, listeners)
-        wanted = len(self.seats) if count is None else int(count)
-        most = np.minimum(wiring.most_neighbours(speakers), wanted)
-        if count is None or draws is None:
-            draws = np.empty((len(speakers), 0))
-        if count is not None and draws.shape != (len(speakers), count):
-            raise ValueError("bystanders need a row of `count` uniform numbers for each game")
-        if len(self._order) < len(self.seats):
-            self._order = np.arange(2 * len(self.seats), dtype=np.int32)
-        room = int(most.sum())
-        out = Listeners(wanted, self._order, np.empty(room, np.int64), np.empty(room, np.int32))
-        filled = wiring.overhear(speakers, listeners, draws, out)
-        return out.rows[:filled], self.seats.occupant.take(out.seats[:filled])
-
-    def advisees(self, agents: Ids, places: Ids, speaking: bool) -> tuple[Keys, Ids]:
-        """Return the row and the recipient of each piece of advice after these successes.
-
-        Advice goes to the agents of that place who can take the same side, and to travellers who
-        can (Verma 2020, section 4.2). Outside any community it goes to such neighbours.
-        """
-        advisees = self._cached(
-            "speakers" if speaking else "listeners",
-            self.structure.seats_version,
-            lambda: Advisees(self.seats, len(self.communities), speaking),
-        )
-        return advisees.of(self.seat[agents], places, self.structure.wiring)
+        return self._meetings.exhausted
 
     def edge_values(self, name: str, speakers: Ids, listeners: Ids) -> Floats | None:
         """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
         if name not in self._edge_values or (graph := self.structure.first_graph) is None:
             return None
-        source, target = map(self.seats.home.take, self._seats_of(speakers, listeners))
-        keys = pair_keys(source, target, graph.directed)
+        source, target = self.structure.agents.seats_of(speakers, listeners)
+        keys = pair_keys(self.seats.home.take(source), self.seats.home.take(target), graph.directed)
         rows = graph.keys.searchsorted(keys)
         found = graph.keys.take(rows, mode="clip") == keys
         return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
@@ -281,7 +150,7 @@ class Society:
         count, seats = self.structure.agents.by_role, self.seats
         speak, listen = int(count @ seats.role_speaks), int(count @ seats.role_listens)
         both = int(count @ (seats.role_speaks & seats.role_listens))
-        return self._everywhere().playing_pairs == speak * listen - both
+        return self._meetings.everywhere().playing_pairs == speak * listen - both
 
     def _ids(self, agents: ArrayLike) -> Ids:
         """Return a user's agents as a flat array of its own, or raise `ValueError`."""
@@ -297,12 +166,6 @@ class Society:
         one, other = np.broadcast_arrays(self._ids(sources), self._ids(targets))
         return one.copy(), other.copy()
 
-    def _seats_of(self, sources: Ids, targets: Ids) -> tuple[Ids, Ids]:
-        source, target = self.seat.take(sources), self.seat.take(targets)
-        if source.ndim != 1 or source.shape != target.shape:
-            raise ValueError("give two equally long, flat arrays of agents")
-        return source, target
-
     def members(
         self, communities: tuple[int, ...] | None = None, role: int | None = None
     ) -> Members:
@@ -311,7 +174,7 @@ class Society:
 
     def linked(self, speakers: Ids, listeners: Ids) -> Mask:
         """Whether both of each pair are present and the edge between them is there."""
-        source, target = self._seats_of(speakers, listeners)
+        source, target = self.structure.agents.seats_of(speakers, listeners)
         here: Mask = self.present.take(speakers) & self.present.take(listeners) & (source != target)
         return here & self.structure.wiring.linked(source, target)
 
@@ -323,7 +186,8 @@ class Society:
         pairs = self._pairs(sources, targets)
         weights = self.linked(*pairs).astype(np.float64)
         if not self.mixed:
-            weights *= self.structure.graph().read(*self._seats_of(*pairs))[0].weight
+            seats = self.structure.agents.seats_of(*pairs)
+            weights *= self.structure.graph().read(*seats)[0].weight
         return weights
 
     def neighbours(self, agent: int) -> Ids:
@@ -369,7 +233,7 @@ class Society:
         source, target, weight, _ = self.ties()
         keys, values = self.structure.graph().affinities()
         if len(keys):
-            pairs = pair_keys(*self._seats_of(source, target), directed=False)
+            pairs = pair_keys(*self.structure.agents.seats_of(source, target), directed=False)
             rows = np.minimum(keys.searchsorted(pairs), len(keys) - 1)
             weight *= np.where(keys[rows] == pairs, values[rows], 1)
         directed = np.full(len(source), self.directed)
@@ -483,7 +347,7 @@ class Society:
 
     def save(self) -> dict[str, Any]:
         """Return what may differ from a freshly built society."""
-        saved: dict[str, Any] = {"clock": asdict(self._clock), **self.structure.save()}
+        saved: dict[str, Any] = {"clock": asdict(self._meetings.clock), **self.structure.save()}
         if self.recording is not None:
             saved["position"] = self.recording.position
         if self._journeys is not None:
@@ -492,7 +356,7 @@ class Society:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Bring a freshly built society to the state that `save` gave, or raise `ValueError`."""
-        self._clock = PoissonClock(**saved["clock"])
+        self._meetings.clock = PoissonClock(**saved["clock"])
         if self.recording is not None:
             self.recording.position = checked_count(saved["position"], "contact position")
         if self._journeys is not None:

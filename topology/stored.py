@@ -22,7 +22,8 @@ def checked(
         wanted not in (None, length) for wanted, length in zip(shape, stored.shape, strict=True)
     ):
         raise ValueError(f"the stored {name} must have the shape {shape}, not {stored.shape}")
-    if stored.size and not lowest <= stored.min() <= stored.max() <= highest:
+    bounded = stored.size and (lowest, highest) != (-math.inf, math.inf)
+    if bounded and not lowest <= stored.min() <= stored.max() <= highest:
         raise ValueError(f"the stored {name} must lie between {lowest} and {highest}")
     return stored.copy()
 

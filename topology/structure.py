@@ -85,10 +85,10 @@ class Structure:
     def set_ties(self, ties: Ties) -> Ties:
         """Set these edges, and return the ties that undo it."""
         seats, weight = self.agents.seats, np.array(ties.weight, np.float64)
-        source, target = self.agents.seat.take(ties.source), self.agents.seat.take(ties.target)
+        source, target = self.agents.seats_of(ties.source, ties.target)
         bridge = np.asarray(ties.bridge, np.bool_)
-        if weight.ndim != 1 or not source.shape == target.shape == weight.shape == bridge.shape:
-            raise ValueError("give as many sources as targets and weights, each in a flat array")
+        if not source.shape == weight.shape == bridge.shape:
+            raise ValueError("give one weight for each pair of agents")
         flaw, cuts, vacant = self.loops(_inspect, source, target, weight, seats.occupant)
         if flaw >= 0 and source[flaw] == target[flaw]:
             raise ValueError("an edge needs two different agents")
@@ -115,9 +115,9 @@ class Structure:
 
     def set_affinities(self, sources: Ids, targets: Ids, values: NDArray[np.float32]) -> None:
         """Set the factors on these pairs' weights. Pairs without an edge are skipped."""
-        source, target = self.agents.seat.take(sources), self.agents.seat.take(targets)
-        if values.ndim != 1 or not source.shape == target.shape == values.shape:
-            raise ValueError("give as many sources as targets and affinities, each in a flat array")
+        source, target = self.agents.seats_of(sources, targets)
+        if values.shape != source.shape:
+            raise ValueError("give one affinity for each pair of agents")
         if len(values) and not AFFINITIES[0] <= values.min() <= values.max() <= AFFINITIES[1]:
             raise ValueError(f"an affinity must lie from {AFFINITIES[0]:g} to {AFFINITIES[1]:g}")
         new = self.graph().set_affinities(source, target, values)

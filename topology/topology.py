@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from topology.labels import Labels, as_text, some
-from topology.limits import FASTEST, MAX_MIXED_AGENTS
+from topology.limits import FASTEST, LIGHTEST, MAX_MIXED_AGENTS
 from topology.pairing import Pairing
 from topology.seats import Seats
 from topology.settings import TopologySettings
@@ -45,6 +45,8 @@ class Poisson(Topology):
     def _set_rates(self, seats: Seats, labels: Labels) -> None:
         seats.rate[:] = self.rate
         for label, rate in self.rates.items():
+            if 0 < rate < LIGHTEST:
+                raise ValueError(f"rates: give {label!r} the rate 0, or at least {LIGHTEST:g}")
             try:
                 seats.rate[labels.find(label, len(seats))] = rate
             except ValueError as error:

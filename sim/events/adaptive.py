@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from learning import Outcome
 from sim.errors import InputError
 from sim.events.event import Event, Firing
-from sim.events.society import ends_of, refuse_contacts
+from sim.events.society import SocietyEvent, ends_of, refuse_contacts
 from sim.state.simulation import Simulation
 from topology import Society, Ties, changes
 from topology.edges import pair_keys
@@ -90,7 +90,7 @@ class AdaptTies(OutcomeEvent):
         return f"pairs adapted: {len(value):,}"
 
 
-class RewireFailing(OutcomeEvent):
+class RewireFailing(OutcomeEvent, SocietyEvent):
     """Edges along which games keep failing are cut, and one end takes a new partner at random.
 
     Example::
@@ -109,7 +109,7 @@ class RewireFailing(OutcomeEvent):
         society = sim.society
         if self.rewire:
             refuse_contacts(society)
-            if society.everyone_meets and len(sim.plan.events) == 1:
+            if society.everyone_meets and self.is_alone(sim):
                 raise InputError(
                     "everyone already meets everyone, so no edge can move. Use a sparser "
                     "topology, or set `rewire = false` to cut only."

@@ -39,7 +39,16 @@ def ends_of(ties: Ties) -> Ids:
     return np.array(sorted({*ties.source.tolist(), *ties.target.tolist()}), np.int32)
 
 
-class EdgeEvent(Event):
+class SocietyEvent(Event):
+    """An event that changes who is there or who can meet whom."""
+
+    def is_alone(self, sim: Simulation) -> bool:
+        """Whether nothing else is known to change the society, so that it can be judged now."""
+        others = (e for e in _events(sim) if e is not self and isinstance(e, SocietyEvent))
+        return next(others, None) is None
+
+
+class EdgeEvent(SocietyEvent):
     """A change of edges. If it lasts, its end puts back those edges as it found them."""
 
     lasts: ClassVar[bool] = True
@@ -65,8 +74,7 @@ class EdgeEvent(Event):
             return
         random = sim.streams.generator("check")
         found = len(self.plan(society, self.who.eligible(society), random)[0].source)
-        others = [e for e in events if e is not self and isinstance(e, SOCIETY_EVENTS)]
-        if found < (self.asked or 1) and not others:
+        if found < (self.asked or 1) and self.is_alone(sim):
             raise InputError(f"{_counted(found, self.asked, self.done)}. {self.futile}")
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
@@ -225,7 +233,7 @@ class Rewire(EdgeEvent):
         return [new, Ties.of(old.source, old.target, 0.0)]
 
 
-class Split(Event):
+class Split(SocietyEvent):
     """The communities stop meeting each other. Given `who`, those agents and the rest do.
 
     Example::
@@ -275,7 +283,7 @@ def _splits(sim: Simulation) -> list[str]:
     return [*sim.society.seats.splits, *planned]
 
 
-class Rejoin(Event):
+class Rejoin(SocietyEvent):
     """Splits end, and the edges that they severed are back.
 
     Example::
@@ -303,7 +311,7 @@ class Rejoin(Event):
         return f"splits ended: {before - len(sim.society.seats.splits)}"
 
 
-class RemoveAgents(Event):
+class RemoveAgents(SocietyEvent):
     """Agents leave for good, with their edges. To take them out for a while, cut those instead.
 
     Example::
@@ -324,7 +332,7 @@ class RemoveAgents(Event):
         return f"agents removed: {len(firing.agents):,}"
 
 
-class Newcomers(Event):
+class Newcomers(SocietyEvent):
     """Agents who know no word settle beside hosts drawn from `who`. If it lasts, they leave.
 
     Example::
@@ -371,7 +379,7 @@ class Newcomers(Event):
         sim.society.remove(firing.agents)
 
 
-class Turnover(Event):
+class Turnover(SocietyEvent):
     """Agents leave, and newcomers who know no word take their places. `every` makes it steady.
 
     Example::
@@ -388,6 +396,3 @@ class Turnover(Event):
     def apply(self, sim: Simulation, firing: Firing) -> str:
         newcomers = sim.society.replace(firing.agents)
         return f"replaced from id {newcomers[0]}"
-
-
-SOCIETY_EVENTS = (AddEdges, CutEdges, Rewire, Split, Rejoin, RemoveAgents, Newcomers, Turnover)
