@@ -30,6 +30,7 @@ from sim.events import (
 )
 from sim.inputs.graphs import ContactFile, GraphFile
 from sim.runs.explanation import Explanation
+from sim.runs.live import LiveRun, start
 from sim.runs.loading import load_scenario, parse_setting, parse_variation
 from sim.runs.manifest import Busy, stored_scenario
 from sim.runs.progress_bar import ProgressBar
@@ -88,6 +89,7 @@ __all__ = [
     "LearnerGroup",
     "LearningOff",
     "LearningOn",
+    "LiveRun",
     "MissingData",
     "Newcomers",
     "Progress",
@@ -126,6 +128,7 @@ __all__ = [
     "parse_variation",
     "resume",
     "run",
+    "start",
     "status",
     "stored_scenario",
     "sweep",

@@ -25,6 +25,7 @@ from sim.settings.channel import Channel
 from sim.settings.checksums import checksum
 from sim.settings.counts import Games
 from sim.settings.description import is_graph
+from sim.settings.display import as_html, brief
 from sim.settings.dotted_keys import Families, apply_changes
 from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import Sensors
@@ -175,6 +176,16 @@ class Scenario(Settings):
         changed = self.of(apply_changes(self, changes, families), base)
         changed._script = self._script
         return changed
+
+    def _repr_html_(self) -> str:
+        """What was set, and the main parts in any case, as a notebook shows it."""
+        shown = {"games", "duration", "world", "topology", "learner", *self.model_fields_set}
+        rows = {
+            name: list(map(brief, value if isinstance(value, tuple) else [value]))
+            for name, value in self
+            if name in shown and value not in (None, ())
+        }
+        return as_html("Scenario", rows)
 
     @property
     def script(self) -> Path | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from scenarios.python_reference import python_reference
 from scenarios.reference import reference
 
 ROOT = Path(__file__).parent.parent
@@ -49,3 +50,10 @@ def test_the_readme_lists_every_page():
 def test_the_reference_of_settings_is_current():
     stored = (ROOT / "docs" / "settings.md").read_text("utf-8")
     assert stored == reference(), "run: python -m scenarios.reference > docs/settings.md"
+
+
+def test_the_reference_of_python_names_is_current():
+    stored = (ROOT / "docs" / "python.md").read_text("utf-8")
+    assert stored == python_reference(), (
+        "run: python -m scenarios.python_reference > docs/python.md"
+    )

@@ -152,14 +152,14 @@ class EncounterProcess:
         if not games.in_blocks:
             yield from games.play_messages(met, self._halts_settled if may_settle else None)
         else:
-            watch = -1
+            watch = 0 if may_settle else -1
             if may_settle and (self._settled_since is not None or sim.settled()):
                 yield from self._wait(met.time.item(0), GAMES + first * STEPS)
                 if self._halts_settled():
                     return
                 count = self._games_while_settling(met)
-            if may_settle and first:
-                watch = int(self._settled_since is not None)
+                # Agents who agree from the start still play one game.
+                watch = int(self._settled_since is not None) if first else -1
             soon = met if count == len(met.time) else Encounters._make(c[:count] for c in met)
             games.play_block(soon, watch)
         if sim.game == first:

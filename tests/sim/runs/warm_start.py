@@ -11,7 +11,7 @@ from learning import Grounded, Setup, Turn
 from learning.jit import loop
 from learning.jit.player import PLAY
 from sim import complete
-from sim.runs import versions, session
+from sim.runs import session, versions
 
 
 def warm_up():

@@ -1,0 +1,83 @@
+"""A run that is stepped, inspected and changed by hand."""
+
+import pytest
+from polars.testing import assert_frame_equal
+from small_runs import assert_same_run, log, small, stored
+
+from learning import Naming
+from sim import (
+    Channel,
+    Commit,
+    CutEdges,
+    Evaluate,
+    InputError,
+    SensorFailure,
+    When,
+    Who,
+    resume,
+    start,
+    stored_scenario,
+)
+from topology import Ring
+
+
+@pytest.mark.parametrize("channel", [Channel(), Channel(latency=1, loss=0.1)])
+def test_stepping_and_looking_change_no_result(play, tmp_path, channel):
+    scenario = small(channel=channel, events=[SensorFailure(at_time=30)])
+    live = start(scenario, tmp_path / "live")
+    for game in 0, 1, 7, 500:
+        assert live.run(games=game).game == game
+        live.lexicons(), live.concepts(), live.graph(), live.scores(), repr(live), live.step()
+    assert_same_run(play(scenario), live.finish(report=False))
+
+
+def test_what_it_shows_is_what_a_run_of_that_length_stores(play, tmp_path):
+    scenario = small(topology=Ring(agents=6))
+    live, short = (
+        start(scenario, tmp_path / "live").run(800),
+        play(scenario.changed({"games": 800})),
+    )
+    assert_frame_equal(live.lexicons(), short.lexicons())
+    assert_frame_equal(live.concepts(), short.concepts())
+    assert_frame_equal(live.recent_games(50), short.games(labels=True).tail(50).collect())
+    assert live.scores()["success"] == short.summary["train"]["success"]
+    assert live.step()["game"].to_list() == [800]
+    assert live.fire(CutEdges(edges=[("0", "1")])).graph().size() == len(stored(short, "graph")) - 1
+    assert "801 of 3,000" in live._repr_html_()
+
+
+def test_events_fired_by_hand_are_stored_so_the_folder_repeats(play, tmp_path):
+    live = start(small(channel=Channel(latency=0.5)), tmp_path / "live").run(600)
+    live.fire(SensorFailure(sensors=2, for_games=300)).fire(Evaluate(games=100))
+    assert live.events()["game"].to_list() == [600, 600]
+    assert live.evaluations()["games"].to_list() == [100]
+    live.run(1000).fire(SensorFailure(when=When(above=0.3, window=100)))
+    live.fire(CutEdges(count=2, at_game=2000))
+    results = live.finish(report=False)
+    assert stored(results, "events")["game"].to_list() == [600, 600, 900, 1100, 2000]
+    assert_same_run(results, play(stored_scenario(results.folder)))
+
+
+def test_a_closed_run_is_resumed(play, tmp_path):
+    with start(small(), tmp_path / "live") as live:
+        live.run(700).fire(SensorFailure())
+    with pytest.raises(InputError, match="resume"):
+        live.step()
+    assert_same_run(resume(live.folder, report=False), play(live.scenario))
+
+
+def test_a_settled_run_can_be_disturbed(play, tmp_path):
+    live = start(small(learner=Naming(), world=None), tmp_path / "live").run(3000)
+    assert (live.ended, live.scores()["distinct_words"]) == ("settled", 1)
+    results = live.fire(Commit(who=Who(count=3), word="chai")).finish(report=False)
+    assert set(results.lexicons()["form"]) == {"chai"}
+    assert_frame_equal(log(results), log(play(live.scenario)))
+
+
+def test_a_bad_event_is_refused_and_leaves_the_run_as_it_was(play, tmp_path):
+    live = start(small(), tmp_path / "live").run(100)
+    with pytest.raises(InputError, match="no sensor 'z'"):
+        live.fire(SensorFailure(sensors=["z"]))
+    with pytest.raises(InputError, match="already at game 100"):
+        live.fire(SensorFailure(at_game=50))
+    assert_same_run(live.finish(report=False), play(small()))
