@@ -6,6 +6,7 @@ block lasts.
 
 import itertools
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,6 +36,7 @@ from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.dependencies import Dependencies, dependencies, running_code
 from sim.settings.description import describe
+from sim.settings.user_code import edited_since_import
 
 FORKABLE = (
     *LENGTH,
@@ -146,11 +148,23 @@ def check_fork(parent: Path, scenario: Scenario) -> Engine:
 def building(scenario: Scenario) -> Iterator[Dependencies]:
     """Build and play a scenario in here. Yields what its code depends on, as it was before."""
     code = dependencies(scenario)
+    if stale := edited_since_import(code["modules"]):
+        code["modules"] |= stale
+        logging.getLogger("koinesim").warning(
+            "This process imported %s before your last edit, and plays the old code. Restart it, "
+            "or use importlib.reload.",
+            ", ".join(stale),
+        )
     try:
         with running_code(scenario):
             yield code
-    except MemoryError as error:
-        size = f" ({error})" if str(error) else ""
+    except (MemoryError, RuntimeError) as error:
+        # torch has no MemoryError, on the processor or on a GPU.
+        if isinstance(error, RuntimeError) and not re.search(
+            "(allocate|out of) memory", str(error)
+        ):
+            raise
+        size = f" ({str(error)[:200]})" if str(error) else ""
         raise InputError(
             f"This run needs more memory than the machine has{size}. Memory grows with the "
             "agents, and with the words and sensors that each has: lower topology.agents, or in a "

@@ -31,6 +31,7 @@ from sim.runs.playing import (
 )
 from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.session import Progress, notices
+from sim.runs.stored_origin import StoredOrigin
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 
@@ -237,13 +238,17 @@ def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> boo
     """Whether a script that is passed again asks for more than the folder, which it then gets."""
     old, new = lengths["games"], scenario.games
     if old and new and old != new:
-        summary = folder / "summary.json"
-        agents = (
-            read_json(summary)["agents"] if summary.exists() else Engine(scenario).sim.plan.founders
-        )
+        agents = _founders(scenario, folder) if isinstance(old, str) or isinstance(new, str) else 0
         if in_games(new, agents) > in_games(old, agents):
             return True
     return (scenario.duration or 0) > (lengths["duration"] or inf)
+
+
+def _founders(scenario: Scenario, folder: Path) -> int:
+    if (summary := folder / "summary.json").exists():
+        return int(read_json(summary)["agents"])
+    manifest = read_manifest(folder)
+    return StoredOrigin(folder, manifest, None, None).society(scenario.topology).size
 
 
 def _is_finished(folder: Path, manifest: dict[str, Any], scenario: Scenario) -> bool:

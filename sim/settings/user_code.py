@@ -5,7 +5,7 @@ import dis
 import functools
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -18,6 +18,8 @@ from pydantic import BaseModel
 from sim.settings.checksums import checksum, digest
 
 OUR_PACKAGES = ("topology", "learning", "sim")
+_first_seen: dict[str, tuple[object, str]] = {}
+"""Per imported module of the user's: its spec, which a reload replaces, and its checksum then."""
 
 
 def is_ours(thing: Any) -> bool:
@@ -184,6 +186,15 @@ def own_modules(imported: Iterable[str]) -> dict[str, str]:
             found[name] = checksum(path)
             waiting += imports(path, name if path.stem == "__init__" else name.rpartition(".")[0])
     return dict(sorted(found.items()))
+
+
+def edited_since_import(modules: Mapping[str, str]) -> dict[str, str]:
+    """Of these modules and checksums, those of which this process has older code, with its own."""
+    for name, current in modules.items():
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if spec is None or name not in _first_seen or _first_seen[name][0] is not spec:
+            _first_seen[name] = spec, current
+    return {name: _first_seen[name][1] for name in modules if _first_seen[name][1] != modules[name]}
 
 
 def _locate(name: str) -> tuple[str | None, list[str]]:

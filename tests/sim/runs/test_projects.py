@@ -1,9 +1,11 @@
 """A user's project: edits to its code are noticed, and moving it does no harm."""
 
+import functools
 import json
 import shutil
 import sys
 from pathlib import Path
+from typing import Any
 
 import pytest
 from small_runs import assert_same_run, small, table
@@ -21,6 +23,7 @@ from sim import (
     load_scenario,
     resume,
     run,
+    stored_scenario,
     sweep,
 )
 from sim.runs import versions
@@ -90,6 +93,37 @@ def test_an_edit_to_an_imported_module_is_noticed(module, project):
     forget_modules()
     with pytest.raises(InputError, match=f"your module {module} has changed"):
         swept(load_scenario(project / "study.py"), project / "out", seeds=2)
+
+
+def test_a_run_records_the_code_that_it_played_and_not_a_later_edit(project, caplog):
+    scenario = load_scenario(project / "study.py")
+    swept(scenario, project / "first")
+    (project / "deeper.py").write_text("RATE = 22")
+    swept(scenario, project / "second")
+    assert "imported deeper before your last edit" in caplog.text
+    with pytest.raises(InputError, match="your module deeper has changed"):
+        swept(scenario, project / "second", seeds=2)
+
+
+class Layer:
+    size = 3
+
+    def forward(self):
+        return self.size
+
+
+class Layered(Naming):
+    layer: Any
+
+
+@pytest.mark.parametrize("layer", [Layer, functools.partial(Layer)])
+def test_a_setting_may_hold_a_plain_class(layer, play, monkeypatch):
+    scenario = NAMING.changed({"learner": Layered(layer=layer)})
+    folder = play(scenario).folder
+    assert stored_scenario(folder, code_from=scenario).learner.layer is layer
+    monkeypatch.setattr(Layer, "size", 4)
+    with pytest.raises(InputError, match="size in Layer has changed"):
+        resume(folder, scenario, games=30)
 
 
 def notebook(source, **variables):
