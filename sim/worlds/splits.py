@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.worlds.attributes import NewTopicScenes
 from sim.worlds.columns import counted
 from sim.worlds.scenes import FixedScenes, RandomScenes
 from sim.worlds.world import Divide, Entities, SplitName, Splits
@@ -94,11 +95,17 @@ def random_splits(
     by_share: bool,
     left_out: NDArray[np.bool_] | None = None,
 ) -> Splits:
-    """Scenes of any `size` entities of a split. `by_share`: whether `test_share` made the split."""
+    """Scenes of any `size` entities of a split. `by_share`: whether `test_share` made the split.
+
+    Where too few rows are held out to fill a scene, a test scene has a held-out topic among any.
+    """
     splits = Splits({}, {})
     for split, rows in members(training, left_out).items():
         if len(rows) >= size[1]:
             splits.scenes[split] = RandomScenes(rows, *size)
+            continue
+        if split == "test" and len(rows) and (~training).sum() < size[1] <= training.sum():
+            splits.scenes[split] = NewTopicScenes(rows, np.arange(len(training)), *size)
             continue
         smaller = [min(size[0], len(rows)), len(rows)]
         splits.lacking[split] = (

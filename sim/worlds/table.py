@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
+from sim.worlds.attributes import NewTopicScenes
 from sim.worlds.columns import Names, Sensing, blanked, counted, find, listing, read_split
 from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.scenes import SceneSize
@@ -80,6 +81,10 @@ class Table(World, Layout):
         labels = pl.DataFrame([records.text(name) for name in roles["labels"]])
         divide = partial(self._divide, source, scene)
         entities = tested_on_unseen(source, readings, labels, training, divide)
+        if isinstance(entities.scenes.get("test"), NewTopicScenes):
+            notes.append(
+                "Too few rows are held out to fill a scene, so only the test's topics are."
+            )
         notices = [
             f"{source}: {counted(len(training), 'row')} "
             f"({training.sum():,} train, {(~training).sum():,} test).",

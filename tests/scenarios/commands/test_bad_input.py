@@ -30,7 +30,7 @@ TABLE = "run --set world.kind=table --set world.path="
         ("run --set channel.latency=inf", "channel.latency.*finite"),
         ("run --set learner.kind=grouned", "grounded"),
         (f"{TABLE}missing.csv", "missing.csv"),
-        (f"{TABLE}small.csv", "test.*scene"),
+        (f"{TABLE}small.csv --set world.test_share=0", "test.*scene"),
         (f"{TABLE}network.gml", "network.gml is not a table.*world.kind"),
         ("run small.csv", "not a scenario.*world.path"),
         ("run --set world.kind=classes --set world.path=.", "folder.*koinesim features"),
@@ -62,14 +62,14 @@ def test_it_is_refused(koinesim, arguments, message):
 
 def test_a_used_folder_is_never_overwritten(koinesim):
     tiny = ["--set", "games=10", "--set", "test_games=0", "--set", "learner.kind=naming"]
-    Path("empty.toml").touch()
-    assert koinesim("run", "empty.toml", *tiny, "--out", "a").status == 0
+    Path("plain.toml").write_text("seed = 1")
+    assert koinesim("run", "plain.toml", *tiny, "--out", "a").status == 0
     Path("b").mkdir()
     Path("b/notes.txt").write_text("mine")
     before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
     for command in ("run", "sweep"):
         for out in ("a", "b", "b/notes.txt"):
-            done = koinesim(command, "empty.toml", *tiny, "--out", out)
+            done = koinesim(command, "plain.toml", *tiny, "--out", out)
             assert (done.status, out in done.err) == (2, True)
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from small_runs import log, small, stored
+from small_runs import log, small, stored, table
 
 from sim import Classes, Table
 from sim.worlds import Catalogue
@@ -60,6 +60,13 @@ def test_a_table_of_few_distinct_rows_says_that_its_test_is_on_seen_rows(play):
     summary = play(small(world=Table(frame=frame), games=50)).summary
     assert summary["tested_on_seen_rows"] is True
     assert any("the test is on seen rows" in line for line in summary["notices"])
+
+
+def test_a_small_table_is_tested_on_held_out_topics(play):
+    results = play(small(world=table(rows=32), games=50))
+    held_out = stored(results, "worlds/0").filter(split="test")["entity"]
+    assert set(results.evaluation_games()["topic"]) == set(held_out)
+    assert (len(held_out), results.evaluation_games()["size"].max()) == (3, 10)
 
 
 def test_no_test_row_of_wine_is_a_training_row(data):

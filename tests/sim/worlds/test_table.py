@@ -110,10 +110,10 @@ def test_scenes_numbered_afresh_in_each_split_stay_apart():
 
 
 def test_a_split_too_small_for_a_scene_says_how_to_mend_it():
-    entities = load(FRAME.head(50))
-    assert list(entities.scenes) == ["train"]
-    for fix in ("5 of its 50 rows", "world.test_share", "test_games = 0", "scene_size = [3, 5]"):
-        assert fix in entities.lacking["test"]
+    lacking = load(FRAME.head(12), test_share=0.4).lacking
+    assert "7 of its 12 rows" in lacking["train"]
+    for fix in ("5 of its 12 rows", "world.test_share", "test_games = 0", "scene_size = [3, 5]"):
+        assert fix in lacking["test"]
 
 
 @pytest.mark.parametrize(
