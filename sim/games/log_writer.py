@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import log_parts, write_table
+from sim.folder import log_parts, replacing
+from sim.games.log_part import write_part
 from sim.metrics.log import Columns, LogReader
 from sim.metrics.log import as_frame as log_frame
 from sim.metrics.running import RunningCurves
@@ -93,8 +94,9 @@ class LogWriter:
             self._words = [self.words]
 
     def _write_part(self, folder: Path, first: int, columns: Columns) -> None:
-        part = log_frame(first, columns, self._gauges)
-        write_table(folder / "games" / f"{first:012d}.parquet", part)
+        path = folder / "games" / f"{first:012d}.parquet"
+        with replacing(path) as draft, draft.open("wb") as file:
+            write_part(file, first, columns, self._gauges)
 
     def _running(self) -> RunningCurves | None:
         if self._curves and self._folder and self._behind:
