@@ -53,6 +53,11 @@ class Documented(ModelMetaclass):
             return written
         return "\n".join([inspect.cleandoc(written), "", "Settings:", *lines])
 
+    @__doc__.setter
+    def __doc__(cls, text: str | None) -> None:  # type: ignore[override]
+        # cloudpickle sets it when it rebuilds a user's class in a sweep's worker.
+        vars(type)["__doc__"].__set__(cls, text)
+
     def __dir__(cls) -> list[str]:
         return [
             name for name in super().__dir__() if name[0] != "_" and name not in vars(BaseModel)

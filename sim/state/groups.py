@@ -35,7 +35,7 @@ class AgentGroups:
         self._by_seat = np.pad(self._by_seat, (0, int(society.seat[new].max()) + 1 - known))
         for index, group in enumerate(self._groups):
             if not (group.who.labels or group.who.count or group.who.fraction):
-                members = np.intersect1d(new, group.who.eligible(society))
+                members = new[group.who.members(society).fit(society.seat[new])]
                 self._by_seat[society.seat[members]] = index + 1
 
     def by_agent(self) -> NDArray[np.int32]:

@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from small_runs import assert_same_run, log, small, stored, table
 
+from learning import Learner
 from sim import (
     ChangeChannel,
     Evaluate,
@@ -65,9 +66,36 @@ def test_an_evaluation_of_nobody_is_null(play):
     assert (row["games"], row["success"]) == (0, None)
 
 
-def test_blocks_take_over_as_soon_as_the_channel_is_quiet(play):
+class Echo(Learner):
+    """Has a block path of its own, written in NumPy."""
+
+    default_world = None
+
+    def start(self, setup):
+        return {}
+
+    def speak(self, state, turn):
+        return turn.agent
+
+    def interpret(self, state, turn, word):
+        return 0
+
+    def align(self, state, turn, word, outcome):
+        pass
+
+    def play_block(self, state, block, played):
+        count = min(len(block.speaker), 150)
+        played.word[:count], played.outcome[:count] = block.speaker[:count], 0
+        played.coherent[:count] = 0
+        return count
+
+
+def test_a_learners_own_blocks_take_over_as_soon_as_the_channel_is_quiet(play):
     events = [ChangeChannel(at_game=0, until_game=100, latency=1)]
-    assert play(small(games=400, events=events)).summary["engine"] == "mixed"
+    scenario = small(learner=Echo(), world=None, games=700, events=events)
+    mixed = play(scenario)
+    assert mixed.summary["engine"] == "mixed"
+    assert_same_run(mixed, play(scenario.changed({"engine": "messages"})), but=["engine"])
 
 
 def test_a_run_stops_when_the_inventory_has_held(play):
