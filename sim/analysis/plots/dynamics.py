@@ -12,6 +12,7 @@ from matplotlib.patches import Patch
 
 from sim.analysis.equal_times import paces_differ
 from sim.analysis.mean_curves import mean_curves, telling
+from sim.analysis.palette import SHARED
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
 from sim.analysis.plots.style import (
@@ -35,7 +36,6 @@ from sim.metrics.curves import By
 RATES = ("success", "coherence", "lost")
 MAX_NAMED = 24
 """More lines than this are drawn thin, in one colour, without a legend."""
-SHARED = "#777777"
 Key = dict[str, Artist]
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.transforms import ScaledTranslation
 
-from sim.analysis.plots.style import INK, plain
+from sim.analysis.plots.style import INK, plain, series
 from sim.analysis.run_folder import RunFolder
 from sim.analysis.selection import Selection
 
@@ -73,6 +73,8 @@ def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condi
     low, high = top.get_xlim()
     to_fraction = top.transData + top.transAxes.inverted()
     rows: list[list[tuple[float, float]]] = []
+    conditions = [] if runs.names is None else series(runs.names, runs.keys)
+    names = {condition_of(seeds, runs.keys): name for name, seeds in conditions}
     for mark in _marks(runs):
         starts, ends = (
             np.sort(mark.firings.filter(phase=phase)[x].to_numpy()).clip(low)
@@ -83,7 +85,7 @@ def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condi
         spans = list(zip(starts, ends.clip(max=high), strict=False))
         everywhere = len(mark.conditions) == len(inks)
         ink = inks.get(mark.conditions[0], INK) if len(mark.conditions) == 1 else INK
-        text = plain(mark.name, 36) + _frequency(mark, len(starts), len(inks), ink)
+        text = plain(mark.name, 36) + _frequency(mark, len(starts), names, ink)
         if (mark.firings[f"{x}_sd"] > 0.01 * high).any():
             text += ", on average"
 
@@ -112,13 +114,15 @@ def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condi
     top.set_xlim(low, high)
 
 
-def _frequency(mark: Mark, firings: int, conditions: int, ink: str) -> str:
+def _frequency(mark: Mark, firings: int, names: dict[Condition, str], ink: str) -> str:
     """How often and in how many conditions an event fires, where its marks do not show that."""
     if not mark.conditions:
         return " (timed by condition)"
     notes = [f"{firings:,} times"] if firings > MAX_MARKED else []
-    if ink == INK and len(mark.conditions) < conditions:
-        notes.append(f"in {len(mark.conditions):,} of {conditions:,} conditions")
+    if ink == INK and len(mark.conditions) < len(names):
+        listed = "; ".join(names[condition] for condition in mark.conditions)
+        counted = f"in {len(mark.conditions):,} of {len(names):,} conditions"
+        notes.append(plain(listed) if len(listed) <= 30 else counted)
     return f" ({', '.join(notes)})" if notes else ""
 
 

@@ -5,16 +5,20 @@ These pages use no matplotlib and read little, and are written less often if wri
 
 import time
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 
+from sim.analysis import equal_times
 from sim.analysis.line_chart import Line, LineChart, Panel
 from sim.analysis.page import Section, page_html, save_html
+from sim.analysis.palette import SHARED
 from sim.analysis.plots.style import COLOURS, colour, series
 from sim.analysis.report.run import event_section, settings_section
 from sim.analysis.report.sweep import failure_sections, headline
@@ -160,7 +164,8 @@ class LiveSweepReport(LiveReport):
         self._write_if_due()
 
     def _page(self) -> tuple[str, float, list[Section]]:
-        table = self._runs.table()
+        runs = self._runs
+        table = equal_times.table(runs) if equal_times.paces_differ(runs) else runs.table()
         done = 1 - table.filter(status="unfinished").height / table.height
         sections = [headline(self._runs, table), *failure_sections(self._runs, table)]
         return self._runs.title, done, [*sections, *self._dynamics(table)]
@@ -168,26 +173,21 @@ class LiveSweepReport(LiveReport):
     def _dynamics(self, table: pl.DataFrame) -> list[Section]:
         conditions = series(table.with_row_index("#run"), self._runs.keys)
         shown = conditions[: len(COLOURS)]
-        lines, events, end = [], [pl.DataFrame(schema=EVENT_COLUMNS)], 0
+        curves, events = [], [pl.DataFrame(schema=EVENT_COLUMNS)]
         for index, (name, rows) in enumerate(shown):
             for row in rows["#run"].head(MAX_RUNS // len(shown)):
                 with suppress(InputError):
                     points, fired = self._so_far(self._runs.runs[row])
-                    if points:
-                        games, success, _ = zip(*points, strict=True)
-                        lines.append(Line(name or "one run", colour(index), games, success))
-                        end = max(end, games[-1])
-                    if row == rows["#run"][0]:
-                        events.append(fired)
+                    curves += [(name or "one run", colour(index), points)] if points else []
+                    events += [fired] if row == rows["#run"][0] else []
+        if not curves:
+            return []
         text = "Success in each run, as far as its log has reached the disk."
         if len(conditions) > len(shown):
             text += f" These are the first {len(shown)} of {len(conditions):,} conditions."
         marks = pl.concat(events).unique(["name", "game", "phase"], maintain_order=True)
-        return (
-            [Section("Dynamics", text, figures=[LineChart([Panel(lines)], end, marks)])]
-            if lines
-            else []
-        )
+        end = max(points[-1][0] for *_, points in curves)
+        return [Section("Dynamics", text, figures=[LineChart([_panel(curves)], end, marks)])]
 
     def _so_far(self, run: RunFolder) -> tuple[list[Point], pl.DataFrame]:
         if run in self._final:
@@ -199,6 +199,22 @@ class LiveSweepReport(LiveReport):
         return found
 
 
+def _panel(curves: list[tuple[str, str, list[Point]]]) -> Panel:
+    """A line for each name, colour and points. What runs share, such as a burn-in, is grey."""
+    owners = defaultdict(set)
+    for name, _, points in curves:
+        for point in points:
+            owners[point].add(name)
+    own, shared = [], []
+    for name, ink, points in curves:
+        same = len(list(takewhile(lambda point: len(owners[point]) > 1, points)))
+        games, success, _ = zip(*points, strict=True)
+        own.append(Line(name, ink, games[max(same - 1, 0) :], success[max(same - 1, 0) :]))
+        if same > 1:
+            shared.append(Line("the same in several", SHARED, games[:same], success[:same]))
+    return Panel(own + shared)
+
+
 def rough_curves(run: RunFolder) -> list[Point]:
     """Points of a run's curves from a few parts of its log, however long that is."""
     points: list[Point] = []
@@ -207,10 +223,12 @@ def rough_curves(run: RunFolder) -> list[Point]:
     known = points[-1][0] if points else 0
     parts = [part for part in log_parts(run.folder) if int(part.stem) >= known]
     chosen = np.unique(np.linspace(0, len(parts) - 1, min(len(parts), MAX_PARTS)).astype(int))
+    width = 20
     for index in chosen:
         games = read(parts[index], ["outcome", "coherent"])
-        width = max(games.height * len(chosen) // 60, 20)
-        spans = games.group_by(pl.int_range(pl.len()) // width, maintain_order=True).agg(**COUNTS)
+        width = max(width, games.height * len(chosen) // 60)
+        span = pl.int_range(pl.len()) * max(games.height // width, 1) // pl.len()
+        spans = games.group_by(span, maintain_order=True).agg(**COUNTS)
         played = int(parts[index].stem) + pl.col("played").cast(pl.Int64).cum_sum()
         points += spans.select(played, **{name: RATES[name] for name in CURVES}).rows()
     return points
