@@ -28,6 +28,7 @@ from sim.events import (
     SwitchWorld,
     Turnover,
 )
+from sim.folder import refuse_links
 from sim.inputs.graphs import ContactFile, GraphFile
 from sim.runs.explanation import Explanation
 from sim.runs.live import LiveRun, start
@@ -126,6 +127,7 @@ __all__ = [
     "load_scenario",
     "parse_setting",
     "parse_variation",
+    "refuse_links",
     "resume",
     "run",
     "start",

@@ -21,10 +21,13 @@ REQUIRED_KEYS = {
 
 
 def refuse_links(folder: Path) -> None:
-    """Refuse a run's or a sweep's folder that holds a link or a special file, at any depth.
+    """Refuse a folder of results that holds a link or a special file, at any depth.
 
-    Call it before anything in the folder is read, written or deleted. A folder from someone else
+    Call it before anything in the `folder` is read, written or deleted. A folder from someone else
     could otherwise lead to any file of the user's. The folder itself may be a link.
+
+    Example:
+        refuse_links(Path("runs/from-a-colleague"))
     """
     try:
         entries = list(os.scandir(folder))

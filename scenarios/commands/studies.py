@@ -108,11 +108,12 @@ def reproduce(
     """Run a paper's experiments, and compare the results."""
     from scenarios.commands.progress import watching
     from scenarios.reproductions import Options
-    from sim import InputError
+    from sim import InputError, refuse_links
 
     known = choosing.reproductions()
     if paper not in known:
         raise InputError(f"There is no reproduction {paper!r}. Choose from: {', '.join(known)}.")
+    refuse_links(out)
     module = import_module(f"scenarios.reproductions.{paper}")
     parts = tuple(part.strip() for listed in only or [] for part in listed.split(","))
     with watching(_same_command) as bar:

@@ -79,3 +79,10 @@ def test_a_missing_extra_is_installed_from_the_clone(koinesim, monkeypatch):
     done = koinesim("sweep", "shapes", "--out", "a", "--scheduler", "unused")
     assert (done.status, 'pip install ".[cluster]"' in done.err) == (2, True)
     assert not Path("a").exists()
+
+
+def test_a_reproduction_writes_through_no_link(koinesim):
+    Path("out").mkdir()
+    Path("out/results.md").symlink_to(Path("mine.md").absolute())
+    done = koinesim("reproduce", "naming", "--out", "out")
+    assert (done.status, "is a link" in done.err) == (2, True)

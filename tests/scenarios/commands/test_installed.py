@@ -10,6 +10,7 @@ import venv
 from pathlib import Path
 
 import pytest
+import setuptools
 
 ROOT = Path(__file__).parents[3]
 PIP = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
@@ -69,3 +70,16 @@ def test_the_installed_command_runs(package, learner, source, tmp_path):
     assert "Compiling" in done.stderr
     assert json.loads((tmp_path / "out/summary.json").read_text())["games"] == 10
     assert (tmp_path / "out/report.html").exists()
+
+
+@pytest.mark.slow
+def test_an_empty_folder_does_not_hide_an_editable_install(source, tmp_path):
+    venv.create(tmp_path / "env")
+    python = tmp_path / "env/bin/python"
+    (site,) = tmp_path.glob("env/lib/*/site-packages")
+    (site / "libraries.pth").write_text(str(Path(setuptools.__file__).parents[1]))
+    install = ["--python", python, "install", "--ignore-installed", *OFFLINE, "--editable", source]
+    call(*PIP, *install, cwd=tmp_path)
+    (tmp_path / "sim").mkdir()
+    find = "from importlib.util import find_spec; print(find_spec('sim').origin, end='')"
+    assert Path(call(python, "-c", find, cwd=tmp_path).stdout) == source / "sim/__init__.py"
