@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from topology.edges import Keys
+from topology.limits import STRONGEST, WEAKEST
 from topology.loops import inner
 from topology.seats import Floats, Ids, Mask
 from topology.sum_tree import set_leaf
@@ -306,28 +307,44 @@ def read_edges(
             weight[row], bridge[row], live[row] = arc["weight"], arc["bridge"], arc["live"]
 
 
+@inner
+def is_free(graph: Adjacency, seat: int, partner: int) -> bool:
+    """Whether a pair is in one part, has no edge, and could play along one."""
+    own, other = graph.nodes[seat], graph.nodes[partner]
+    plays = own["speaks"] and other["listens"]
+    plays = plays or (not graph.directed and other["speaks"] and own["listens"])
+    at = find(graph, seat, partner)
+    taken = seat == partner or (at >= 0 and graph.arcs[at]["live"])
+    return bool(plays and own["part"] == other["part"] and not taken)
+
+
 def mark_free(graph: Adjacency, source: Ids, target: Ids, free: Mask) -> None:
-    """Fill in whether each pair is in one part, has no edge, and could play along one."""
+    """Fill in whether each pair `is_free`."""
     for row in range(len(source)):
-        own, other = graph.nodes[source[row]], graph.nodes[target[row]]
-        plays = own["speaks"] and other["listens"]
-        plays = plays or (not graph.directed and other["speaks"] and own["listens"])
-        at = find(graph, source[row], target[row])
-        taken = source[row] == target[row] or (at >= 0 and graph.arcs[at]["live"])
-        free[row] = plays and own["part"] == other["part"] and not taken
+        free[row] = is_free(graph, source[row], target[row])
 
 
 def set_affinities(
-    graph: Adjacency, source: Ids, target: Ids, affinity: NDArray[np.float32], changed: Mask
-) -> None:
-    """Set the affinity of those pairs that have arcs, and mark those for which it is new."""
+    graph: Adjacency, source: Ids, target: Ids, affinity: NDArray[np.float32]
+) -> int:
+    """Set the affinity of those pairs that have arcs. Return -1, and set none, if one is unfit.
+
+    The rows that changed something are moved to the front of the arrays, and counted.
+    """
+    for row in range(len(source)):
+        if not WEAKEST <= affinity[row] <= STRONGEST:
+            return -1
+    changed = 0
     for row in range(len(source)):
         seat, other = source[row], target[row]
         at = find(graph, seat, other)
         if at >= 0 and graph.arcs[at]["affinity"] != affinity[row]:
-            back, changed[row] = find(graph, other, seat), True
+            back = find(graph, other, seat)
             graph.arcs[at]["affinity"] = graph.arcs[back]["affinity"] = affinity[row]
             _update_pair(graph, seat, at, other, back)
+            source[changed], target[changed], affinity[changed] = seat, other, affinity[row]
+            changed += 1
+    return changed
 
 
 def relocate(graph: Adjacency, seat: int, place: int) -> None:

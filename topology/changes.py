@@ -10,7 +10,10 @@ from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.population import are_few
 from topology.seats import NOBODY, TRAVELLER, Ids, Mask
 from topology.society import Society
+from topology.wiring import GraphWiring
 
+FEW_MOVES = 64
+"""So many rewirings are drawn in one loop, which compares each with all before it."""
 ATTEMPTS = 40
 """Rounds of drawing before a free pair is taken to be too rare to hit by chance."""
 
@@ -160,6 +163,25 @@ def rewired(
     found = found.astype(np.intp)
     old = ties.at(found)
     return old, Ties.of(kept[found], ends[found], old.weight)
+
+
+def drawn_moves(
+    society: Society,
+    agents: Ids,
+    count: int | None,
+    fraction: float | None,
+    random: np.random.Generator,
+) -> Ties:
+    """Return a new tie and a cut for each of the drawn edges of these agents that can move."""
+    everyone, graph = society.members(), society.structure.wiring
+    few = count and count <= FEW_MOVES and are_few(count, graph.live_edges)
+    if count and few and len(agents) == len(everyone) and isinstance(graph, GraphWiring):
+        # The spare rows stand in for edges that are drawn twice.
+        draws = random.random((1 if count == 1 else count + 6, 2 + ATTEMPTS))
+        return graph.draw_moves(count, everyone.seats, draws)
+    ties = drawn_ties(society, agents, False, count, fraction, random)
+    old, new = rewired(society, ties, agents, random)
+    return Ties.joined(new, Ties.of(old.source, old.target, 0.0))
 
 
 def hosts_among(society: Society, agents: Ids) -> Ids:

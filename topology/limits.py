@@ -13,6 +13,8 @@ LIGHTEST, HEAVIEST = 1e-100, 1e100
 """The range of weights within which their sums and ratios stay finite."""
 
 
+WEAKEST, STRONGEST = 2.0**-100, 2.0**100
+"""The range of affinities."""
 HEAVIEST_SUM = HEAVIEST * MAX_CONTACTS
 """The weight that parallel edges can add up to."""
 

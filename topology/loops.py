@@ -22,7 +22,7 @@ class Loops:
     """Runs a loop, as `loops(function, *arguments)`. Compiled or not, it gives the same bits.
 
     A loop is compiled for the types of its first arguments, and later ones are not checked.
-    Arrays may have any strides, but those inside a named tuple must be contiguous.
+    Arrays may have any strides, but those inside a tuple must be contiguous.
     """
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""The loops that turn uniform numbers into pairs of seats, and into bystanders.
+"""The loops that turn uniform numbers into pairs of seats, edges and bystanders.
 
 Every rule draws one agent and then its partner, so a change to one agent's edges leaves the
 other agents' partners as they were.
@@ -13,11 +13,12 @@ from topology.adjacency import (
     START,
     STARTERS,
     Adjacency,
+    is_free,
     position,
     refresh,
     together,
 )
-from topology.edges import Keys
+from topology.edges import Keys, Ties
 from topology.loops import inner
 from topology.seats import Floats, Ids
 from topology.sum_tree import descend
@@ -110,16 +111,59 @@ def draw_in_parts(parts: Parts, draws: Floats, first: Ids, second: Ids) -> None:
         second[game] = other if everyone else members[other]
 
 
+@inner
+def _nth_edge(graph: Adjacency, number: int) -> tuple[int, int]:
+    """Return the seat and the arc of the live edge that has this number in the list of all."""
+    seat, left = descend(graph.tree, LISTED, float(number))
+    at = graph.nodes[seat]["start"] - 1
+    while left >= 0:
+        at += 1
+        if graph.arcs[at]["live"] and (graph.directed or seat < graph.others[at]):
+            left -= 1
+    return seat, at
+
+
 def nth_edges(graph: Adjacency, numbers: Keys, source: Ids, target: Ids, weight: Floats) -> None:
     """Fill in the live edges that have these numbers in the sorted list of all."""
     for row in range(len(numbers)):
-        seat, left = descend(graph.tree, LISTED, float(numbers[row]))
-        at = graph.nodes[seat]["start"] - 1
-        while left >= 0:
-            at += 1
-            if graph.arcs[at]["live"] and (graph.directed or seat < graph.others[at]):
-                left -= 1
+        seat, at = _nth_edge(graph, numbers[row])
         source[row], target[row], weight[row] = seat, graph.others[at], graph.arcs[at]["weight"]
+
+
+@inner
+def _is_listed(ties: Ties, rows: int, one: int, other: int, directed: bool) -> bool:
+    listed = False
+    for row in range(rows):
+        listed |= ties.source[row] == one and ties.target[row] == other
+        listed |= not directed and ties.source[row] == other and ties.target[row] == one
+    return listed
+
+
+def draw_moves(graph: Adjacency, partners: Ids, occupant: Ids, draws: Floats, ties: Ties) -> int:
+    """Fill in a new edge and a cut for each of a few edges, and return how many rows that took.
+
+    A row of `draws` is one try: it picks an edge, the end that stays, and partners in turn.
+    """
+    rows = tried = 0
+    for row in range(len(draws)):
+        seat, at = _nth_edge(graph, int(draws[row, 0] * graph.tree[1, LISTED]))
+        kept, left = seat, int(graph.others[at])
+        if not graph.directed and draws[row, 1] < 0.5:
+            kept, left = left, kept
+        if _is_listed(ties, rows, occupant[kept], occupant[left], graph.directed):
+            continue
+        for column in range(2, draws.shape[1]):
+            partner = partners[int(draws[row, column] * len(partners))]
+            new = not _is_listed(ties, rows, occupant[kept], occupant[partner], graph.directed)
+            if new and is_free(graph, kept, partner):
+                ties.source[rows], ties.target[rows] = occupant[kept], occupant[partner]
+                ties.source[rows + 1], ties.target[rows + 1] = occupant[kept], occupant[left]
+                ties.weight[rows], rows = graph.arcs[at]["weight"], rows + 2
+                break
+        tried += 1
+        if 2 * tried == len(ties.source):
+            break
+    return rows
 
 
 def draw_by_degree(graph: Adjacency, draws: Floats, seats: Ids) -> None:

@@ -286,7 +286,7 @@ class Society:
 
         It starts at 1, outlasts a cut, and returns to 1 when either agent is replaced.
         """
-        self.structure.set_affinities(sources, targets, np.asarray(affinities, np.float32))
+        self.structure.set_affinities(sources, targets, np.array(affinities, np.float32))
 
     def split(self, name: str, part: Ids) -> None:
         """Keep apart the agents whose entries of `part` differ, until `rejoin`."""

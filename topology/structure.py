@@ -16,6 +16,8 @@ from topology.limits import (
     LIGHTEST,
     MAX_EDGES,
     MAX_MIXED_AGENTS,
+    STRONGEST,
+    WEAKEST,
     refuse_above,
 )
 from topology.loops import Loops
@@ -28,7 +30,6 @@ from topology.travel import Journeys
 from topology.wiring import GraphWiring
 
 Wiring = GraphWiring | MixedWiring
-AFFINITIES = 1e-30, 1e30
 
 
 class Structure:
@@ -114,14 +115,12 @@ class Structure:
         return Ties(ties.source, ties.target, before.weight, before.bridge)
 
     def set_affinities(self, sources: Ids, targets: Ids, values: NDArray[np.float32]) -> None:
-        """Set the factors on these pairs' weights. Pairs without an edge are skipped."""
+        """Set the factors on these pairs' weights. It overwrites `values`."""
         source, target = self.agents.seats_of(sources, targets)
         if values.shape != source.shape:
             raise ValueError("give one affinity for each pair of agents")
-        if len(values) and not AFFINITIES[0] <= values.min() <= values.max() <= AFFINITIES[1]:
-            raise ValueError(f"an affinity must lie from {AFFINITIES[0]:g} to {AFFINITIES[1]:g}")
         new = self.graph().set_affinities(source, target, values)
-        self._note(AFFINITY, source[new], target[new], values[new])
+        self._note(AFFINITY, source[:new], target[:new], values[:new])
         self._changed(cut=False)
 
     def _note(self, kind: int, source: Ids, target: Ids, values: NDArray[Any]) -> None:
@@ -218,7 +217,9 @@ class Structure:
             edges = edges.where(seats.taken[edges.source] & seats.taken[edges.target])
         if stored := saved.get("affinities"):
             keys = checked_pairs(stored["keys"], "pairs", len(seats), directed=False)
-            values = checked(stored["values"], "affinities", np.float32, keys.shape, *AFFINITIES)
+            values = checked(
+                stored["values"], "affinities", np.float32, keys.shape, WEAKEST, STRONGEST
+            )
             affinities = Affinities(keys, values)
         self._wire(edges, affinities)
         self._changed(cut=True, seats=True)

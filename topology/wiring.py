@@ -9,6 +9,7 @@ from topology import adjacency, layout, pairing, statistics
 from topology.edges import Edges, Keys, Ties, pair_keys, spans
 from topology.growth import SpareRoom
 from topology.layout import Affinities
+from topology.limits import STRONGEST, WEAKEST
 from topology.loops import Loops
 from topology.pairing import Listeners, Pairing
 from topology.seats import Floats, Ids, Mask, Seats
@@ -134,6 +135,14 @@ class GraphWiring:
         self._loops(pairing.nth_edges, self._graph, numbers, *found)
         return found
 
+    def draw_moves(self, count: int, partners: Ids, draws: Floats) -> Ties:
+        """Return, by agent, the ties that move up to `count` drawn edges to these seats."""
+        (source, target), weight = np.empty((2, 2 * count), np.int32), np.zeros(2 * count)
+        ties = Ties(source, target, weight, np.zeros(2 * count, np.bool_))
+        occupant = self._seats.occupant
+        rows = self._loops(pairing.draw_moves, self._graph, partners, occupant, draws, ties)
+        return ties if rows == 2 * count else ties.at(np.arange(rows))
+
     def draw_by_degree(self, draws: Floats) -> Ids:
         """Return an occupied seat for each uniform number, in proportion to its degree plus one."""
         seats = np.empty(len(draws), np.int32)
@@ -207,10 +216,15 @@ class GraphWiring:
         shifted = (edits * (self.most_neighbours(seats) + edits + 200)).sum()
         return bool(shifted > 50 * (2 * self.stored_edges + len(self._seats)))
 
-    def set_affinities(self, source: Ids, target: Ids, values: NDArray[np.float32]) -> Mask:
-        """Set the affinities of those pairs that have an edge, and return which of them changed."""
-        changed, self.adapted = np.zeros(len(source), np.bool_), True
-        self._loops(adjacency.set_affinities, self._graph, source, target, values, changed)
+    def set_affinities(self, source: Ids, target: Ids, values: NDArray[np.float32]) -> int:
+        """Set the affinities of those pairs that have an edge, and count those that changed.
+
+        These are moved to the front of the three arrays.
+        """
+        changed = int(self._loops(adjacency.set_affinities, self._graph, source, target, values))
+        if changed < 0:
+            raise ValueError(f"an affinity must lie from {WEAKEST:.0e} to {STRONGEST:.0e}")
+        self.adapted = True
         return changed
 
     def reset_affinities(self, seats: Ids) -> None:

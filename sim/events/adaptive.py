@@ -12,12 +12,13 @@ from sim.events.event import Event, Firing
 from sim.events.society import SocietyEvent, ends_of, refuse_contacts
 from sim.state.simulation import Simulation
 from topology import Society, Ties, changes
-from topology.edges import pair_keys
 from topology.mixing import check_complete
+from topology.pair_values import NEUTRAL, PairValues
 from topology.seats import NOBODY, Floats, Ids
 
-NEUTRAL = 0.5
-"""The value of a pair that has not played yet."""
+TARGETS = np.zeros(len(Outcome))
+"""By outcome, what a pair's value moves towards. A lost message says nothing about the pair."""
+TARGETS[Outcome.SUCCESS], TARGETS[Outcome.LOST] = 1.0, np.nan
 
 
 class OutcomeEvent(Event):
@@ -37,32 +38,14 @@ class OutcomeEvent(Event):
 
     @abstractmethod
     def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
-        """Act on the new values of the pairs that have played, and return words for the log."""
+        """Act on the pair of each game and its value now, and return words for the log."""
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        society, games, rate = sim.society, firing.games, self.rate
-        values: dict[int, float] = firing.memory.setdefault("values", {})
-        # A lost message says nothing about whether two agents understand each other.
-        told = games.outcome != int(Outcome.LOST)
-        told &= society.present.take(games.speaker) & society.present.take(games.listener)
-        pairs = pair_keys(games.speaker, games.listener, directed=False)[told].tolist()
-        successes = (games.outcome[told] == int(Outcome.SUCCESS)).tolist()
-        moved: dict[int, float] = {}
-        for pair, success in zip(pairs, successes, strict=True):
-            value = values.get(pair, NEUTRAL)
-            moved[pair] = values[pair] = value + rate * (success - value)
-        if len(values) > firing.memory.get("room", 0):
-            _drop_departed(values, society)
-            firing.memory["room"] = 2 * len(values)
-        keys, firing.agents = np.fromiter(moved, np.int64), NOBODY
-        one, other = (keys >> 32).astype(np.int32), keys.astype(np.int32)
-        return self.respond(society, firing, one, other, np.fromiter(moved.values(), np.float64))
-
-
-def _drop_departed(values: dict[int, float], society: Society) -> None:
-    keys = np.fromiter(values, np.int64)
-    for pair in keys[~(society.present[keys >> 32] & society.present[keys & 0xFFFFFFFF])].tolist():
-        del values[pair]
+        society, games, firing.agents = sim.society, firing.games, NOBODY
+        values = PairValues(firing.memory, society.structure.loops)
+        targets = TARGETS.take(games.outcome)
+        moved = values.move(games.speaker, games.listener, targets, self.rate, society.present)
+        return self.respond(society, firing, *moved)
 
 
 class AdaptTies(OutcomeEvent):
@@ -87,7 +70,7 @@ class AdaptTies(OutcomeEvent):
 
     def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
         society.set_affinities(one, other, np.exp(self.preference * (value - NEUTRAL)))
-        return f"pairs adapted: {len(value):,}"
+        return f"games counted: {len(value):,}"
 
 
 class RewireFailing(OutcomeEvent, SocietyEvent):
@@ -121,7 +104,7 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
         done, failing = "edges rewired" if self.rewire else "edges cut", value < self.below
         if not failing.any():
             return f"{done}: 0"
-        one, other = one[failing], other[failing]
+        one, other = np.unique(np.sort([one[failing], other[failing]], axis=0), axis=1)
         if society.directed:
             one, other = np.append(one, other), np.append(other, one)
         old = Ties.of(one, other, society.weights(one, other))
@@ -132,6 +115,6 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
             cut = Ties.of(old.source, old.target, 0.0)
             society.set_ties(ties := Ties.joined(new, cut))
             firing.agents = ends_of(ties)
-        for pair in pair_keys(old.source, old.target, directed=False).tolist():
-            firing.memory["values"].pop(pair, None)
+            values = PairValues(firing.memory, society.structure.loops)
+            values.reset(old.source, old.target, society.present)
         return f"{done}: {len(old.source):,}"

@@ -56,10 +56,11 @@ class EdgeEvent(SocietyEvent):
     """What the log calls its result."""
     futile: ClassVar[str]
     """Why it may find too little to do, and the fix."""
+    ties_per_edge: ClassVar[int] = 1
 
     @abstractmethod
-    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
-        """Return the ties to set. The first are those that count."""
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> Ties:
+        """Return the ties to set."""
 
     @property
     @abstractmethod
@@ -73,18 +74,18 @@ class EdgeEvent(SocietyEvent):
         if self.who.labels is not None and any(event.recruits for event in events):
             return
         random = sim.streams.generator("check")
-        found = len(self.plan(society, self.who.eligible(society), random)[0].source)
+        found = len(self.plan(society, self.who.eligible(society), random).source)
+        found //= self.ties_per_edge
         if found < (self.asked or 1) and self.is_alone(sim):
             raise InputError(f"{_counted(found, self.asked, self.done)}. {self.futile}")
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        plan = self.plan(sim.society, firing.agents, firing.random)
-        ties = Ties.joined(*plan)
+        ties = self.plan(sim.society, firing.agents, firing.random)
         before = sim.society.set_ties(ties)
         if firing.lasting:
             firing.memory.update(before._asdict())
         firing.agents = ends_of(ties)
-        return _counted(len(plan[0].source), self.asked, self.done)
+        return _counted(len(ties.source) // self.ties_per_edge, self.asked, self.done)
 
     def undo(self, sim: Simulation, firing: Firing) -> None:
         sim.society.set_ties(Ties(**firing.memory))
@@ -157,12 +158,12 @@ class AddEdges(ListedEdgeEvent):
         refuse_contacts(sim.society)
         super().check(sim)
 
-    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> Ties:
         if self.count:
             pairs = changes.free_pairs(society, agents, self.count, self.across, random)
         else:
             pairs = self.listed(society)
-        return [changes.new_ties(society, *pairs, self.weight)]
+        return changes.new_ties(society, *pairs, self.weight)
 
 
 class CutEdges(ListedEdgeEvent):
@@ -186,14 +187,14 @@ class CutEdges(ListedEdgeEvent):
             raise InputError("give one of `edges`, `count` and `fraction`.")
         return self
 
-    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> Ties:
         if self.edges:
             ties = changes.old_ties(society, *self.listed(society))
         else:
             ties = changes.drawn_ties(
                 society, agents, self.across, self.count, self.fraction, random
             )
-        return [Ties.of(ties.source, ties.target, 0.0)]
+        return Ties.of(ties.source, ties.target, 0.0)
 
 
 class Rewire(EdgeEvent):
@@ -207,6 +208,7 @@ class Rewire(EdgeEvent):
     kind: ClassVar[str] = "rewire"
     done: ClassVar[str] = "edges rewired"
     futile: ClassVar[str] = "It needs that many edges, and pairs without one to move them to."
+    ties_per_edge: ClassVar[int] = 2
 
     count: int | None = Field(None, ge=1, le=MAX_EDGES)
     """How many edges move. By default, all."""
@@ -227,10 +229,8 @@ class Rewire(EdgeEvent):
         refuse_contacts(sim.society)
         super().check(sim)
 
-    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> list[Ties]:
-        ties = changes.drawn_ties(society, agents, False, self.count, self.fraction, random)
-        old, new = changes.rewired(society, ties, agents, random)
-        return [new, Ties.of(old.source, old.target, 0.0)]
+    def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> Ties:
+        return changes.drawn_moves(society, agents, self.count, self.fraction, random)
 
 
 class Split(SocietyEvent):

@@ -127,7 +127,7 @@ class Switches:
         size, alone = len(self.values), self.values is self._base
         self.values = self._spare.append("values", self.values, added)
         self._base = self.values if alone else self._spare.append("base", self._base, added)
-        if nonzero := np.count_nonzero(self.values[size:]):
+        if added.size and (nonzero := np.count_nonzero(self.values[size:])):
             self._nonzero, self.any = self._nonzero + nonzero, True
 
     def save(self) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from scipy import stats
 
 from learning.jit.compilation import entry
 from topology import Communities, Full, Network, Ring, ScaleFree, SmallWorld, Travel, changes
-from topology.edges import Edges
+from topology.edges import Edges, pair_keys
 from topology.labels import Labels
 from topology.seats import Seats
 from topology.society import Society
@@ -198,6 +198,24 @@ def test_few_edges_and_hosts_among_many_agents_are_drawn_fairly():
     share = 600 / sum(degree + 1 for _, degree in graph.degree(range(300)))
     assert max(hosts) < 300
     assert stats.binomtest(hosts.count(0), 1500, share).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("directed", [False, True])
+def test_a_few_moves_take_edges_ends_and_partners_alike(directed):
+    ring = nx.cycle_graph(800, nx.DiGraph if directed else nx.Graph)
+    nx.set_edge_attributes(ring, 2.5, "weight")
+    society, random = build(Network.of(ring)), np.random.default_rng(0)
+    everyone = society.members().ids
+    moves = [changes.drawn_moves(society, everyone, 3, None, random) for _ in range(1500)]
+    kept, ends, weights, _ = map(np.array, zip(*moves, strict=True))
+    assert (weights == [2.5, 0] * 3).all()
+    assert (kept[:, ::2] == kept[:, 1::2]).all()
+    assert (society.weights(kept, ends).reshape(-1, 2) == [0, 2.5]).all()
+    assert all(len(set(pair_keys(*move[:2], directed))) == 6 for move in moves)
+    for agents in kept[:, ::2], ends[:, ::2]:
+        assert stats.chisquare(np.bincount(agents.ravel() // 40)).pvalue > 1e-3
+    forward = (ends - kept)[:, 1::2] % 800 == 1
+    assert forward.mean() == pytest.approx(1 if directed else 0.5, abs=0.03)
 
 
 def test_who_meets_everyone():
