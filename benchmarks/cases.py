@@ -99,6 +99,10 @@ BY_GAMES = {
         world=Classes(features=512), topology=Communities(), learner=Neural(), channel=SLOW
     ),
     "adapt-ties": lambda: wine(topology=Full(agents=100), events=[sim.AdaptTies(every=100)]),
+    "wine-small-world": lambda: wine(topology=SmallWorld(agents=100, neighbours=6)),
+    "adapt-ties-small-world": lambda: wine(
+        topology=SmallWorld(agents=100, neighbours=6), events=[sim.AdaptTies(every=100)]
+    ),
     "bystanders": lambda: wine(topology=Full(agents=100), bystanders=9),
     "process": lambda: wine(processes=[wake_every_1000_games]),
 }
@@ -106,7 +110,7 @@ BY_SIZE = {
     "turnovers": lambda n: Scenario(
         world=made_table(RANDOM.random((1000, 200))), events=[sim.Turnover(every=10)], games=10 * n
     ),
-    "travellers": lambda n: Scenario(topology=travel(5 * n, n), learner=NAMING, games=200 * n),
+    "travellers": lambda n: Scenario(topology=travel(50, n), learner=NAMING, games=20_000),
     "categories": lambda n: Scenario(
         world=made_table(np.char.add("kind ", RANDOM.integers(n, size=(20_000, 10)).astype(str))),
         games=10_000,

@@ -63,7 +63,7 @@ PEERS = {
 }
 SCALING = {
     "turnovers": ("Turnovers, with 200 sensors", 1_000),
-    "travellers": ("Travellers, among 5 times as many agents", 100),
+    "travellers": ("Travellers, among 50 other agents", 100),
     "categories": ("Categories in each of ten columns", 100),
     "star": ("Leaves of a grounded star", 1_000),
     "intelligibility": ("Agents in the report after `Intelligibility`", 300),
@@ -71,6 +71,7 @@ SCALING = {
 }
 FEATURES = {
     "adapt-ties": ("`AdaptTies(every=100)`, 100 grounded agents", "wine-100", 200_000, "1.5"),
+    "adapt-ties-small-world": ("The same on a small world", "wine-small-world", 200_000, "1.5"),
     "bystanders": ("9 bystanders, 100 grounded agents", "wine-100", 100_000, "5.5"),
     "process": ("A process that wakes every 1,000 games, wine", "wine", 500_000, "1.1"),
 }

@@ -121,15 +121,15 @@ def _known(values: NDArray[Any], nullable: bool) -> tuple[bytes, NDArray[Any]]:
 
 
 def _encode(values: NDArray[Any], kind: pl.DataType) -> Encoded:
-    if kind == pl.Boolean or not len(values):
+    if isinstance(kind, pl.Boolean) or not len(values):
         return Encoded(PLAIN, [_bits(values > 0)])
-    if kind == OUTCOMES:
+    if isinstance(kind, pl.Enum):
         return Encoded(RLE_DICTIONARY, _indices(values, len(OUTCOME_NAMES)), None, OUTCOME_NAMES)
-    bounds = np.array([values.min(), values.max()], "<f8" if kind == pl.Float64 else "<i4")
+    bounds = np.array([values.min(), values.max()], "<f8" if kind.is_float() else "<i4")
     low, high = bounds.tolist()
     if low == high:
         return Encoded(RLE_DICTIONARY, [bytes([1]), _run(len(values), 0)], bounds, bounds[:1])
-    if kind == pl.Float64 or high - low >= min(2**16, len(values) // 2):
+    if kind.is_float() or high - low >= min(2**16, len(values) // 2):
         return Encoded(PLAIN, [values.astype(bounds.dtype, copy=False).data.cast("B")], bounds)
     # With every number between the bounds in the dictionary, no value has to be looked up.
     indices = values.astype(np.uint16) - np.uint16(low % 2**16)

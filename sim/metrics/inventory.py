@@ -56,10 +56,11 @@ class InventoryWindows:
         on_words: Callable[[Integers], None] | None = None,
     ) -> None:
         self.window, self.compiled, self._on_words = window, compiled, on_words
-        uses = pl.DataFrame(schema=USES) if last_uses is None else last_uses
-        self._speaker, self._word, self._turn = (
-            uses[name].cast(kind).fill_null(SILENCE).to_numpy() for name, kind in USES.items()
-        )
+        self._speaker, self._word = np.empty((2, 0), np.int32)
+        self._turn = np.empty(0, np.int64)
+        if last_uses is not None and last_uses.height:
+            uses = last_uses.select(USES.names()).cast(USES).fill_null(SILENCE)
+            self._speaker, self._word, self._turn = (column.to_numpy() for column in uses)
         self.turns = np.zeros(max(agents, int(self._speaker.max(initial=-1)) + 1), np.int64)
         """How often each agent has spoken."""
         np.maximum.at(self.turns, self._speaker, self._turn)

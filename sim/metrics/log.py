@@ -30,6 +30,7 @@ SCHEMA = pl.Schema(
         "coherent": pl.Boolean(),
     }
 )
+OUTCOME_VALUES = pl.Series(OUTCOMES.categories, dtype=OUTCOMES)
 NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent")
 Columns = Mapping[str, NDArray[Any]]
 """Some of the log's columns as arrays, with -1 for null. `gauges` has shape (games, gauges)."""
@@ -81,7 +82,7 @@ class LogReader:
                 self.parts = []
 
     def _end_of_parts(self) -> int:
-        return int(self.parts[-1].stem) + read(self.parts[-1], ["game"]).height
+        return int(self.parts[-1].stem) + read(self.parts[-1], ["coherent"]).height
 
     @cached_property
     def end(self) -> int:
@@ -158,8 +159,8 @@ class LogReader:
     def arrays(self, names: Sequence[str], since: int = 0) -> Iterator[tuple[int, Columns]]:
         """Yield the first game and the arrays of each piece, with kept games before `start` too."""
         columns = [c for name in names for c in (self.gauges if name == "gauges" else [name])]
-        kept = self.kept().filter(pl.col("game").is_between(since, self.start - 1))
-        if kept.height:
+        if max(since, 0) < self.start:
+            kept = self.kept().filter(pl.col("game").is_between(since, self.start - 1))
             yield self.start - kept.height, as_arrays(kept, names, self.gauges)
         first = max(since, self.start)
         for games in self.pieces(columns, since):
@@ -225,13 +226,13 @@ def as_arrays(games: pl.DataFrame, names: Sequence[str], gauges: Sequence[str]) 
             arrays[name] = games[name].to_physical().to_numpy()
         else:
             column = games[name].cast(pl.Int8) if name == "coherent" else games[name]
-            arrays[name] = column.fill_null(-1).to_numpy()
+            arrays[name] = (column.fill_null(-1) if column.has_nulls() else column).to_numpy()
     return arrays
 
 
 def as_frame(first: int, columns: Columns, gauges: Sequence[str]) -> pl.DataFrame:
     """The games numbered from `first`, with those of the log's columns that are given."""
-    table = {"game": pl.int_range(first, first + len(columns["time"]), eager=True)}
+    table = {"game": pl.Series(np.arange(first, first + len(columns["time"]), dtype=np.int64))}
     for name in (name for name in SCHEMA if name != "game" and name in columns):
         values = columns[name]
         column = pl.Series(values)
@@ -243,7 +244,7 @@ def as_frame(first: int, columns: Columns, gauges: Sequence[str]) -> pl.DataFram
                 else column.clear(len(column))
             )
         table[name] = column
-    table["outcome"] = table["outcome"].cat.to(OUTCOMES)
+    table["outcome"] = OUTCOME_VALUES.gather(table["outcome"])
     table["coherent"] = table["coherent"].cast(pl.Boolean)
     for index, name in enumerate(gauges):
         table[name] = pl.Series(columns["gauges"][:, index])
