@@ -12,6 +12,8 @@ import polars as pl
 from sim.errors import InputError
 
 FORMAT = 2
+FIRST_VERSION = "0.1.0"
+"""The only version of koinesim that wrote format 1."""
 OUTCOMES = pl.Enum(["success", "misunderstood", "unknown-word", "no-word", "lost"])
 REQUIRED_KEYS = {
     "scenario.json": {"scenario"},
@@ -126,7 +128,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def koinesim_versions(record: dict[str, Any]) -> set[str]:
     """The versions of koinesim that played a run, given the content of its `scenario.json`."""
-    stretches = record.get("played_by") or [record.get("versions", {})]
+    stretches = record.get("played_by") or [{"koinesim": FIRST_VERSION}]
     return {str(stretch["koinesim"]) for stretch in stretches if "koinesim" in stretch}
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
+from zipfile import ZipFile
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from sim.errors import InputError
 from sim.folder import FORMAT, replacing
 from sim.runs.manifest import read_manifest
 from sim.runs.migrations import upgrade_checkpoint
+from sim.settings.checksums import digest
 
 KEPT = 2
+SEAL = "checksum"
 PLAIN = {int, float, bool, str, type(None)}
 
 
@@ -69,8 +72,16 @@ def write_archive(path: Path, content: dict[str, Any]) -> None:
     arrays: dict[str, Any] = {}
     tree = json.dumps(_pack(content, arrays))
     arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
-    with replacing(path) as draft, draft.open("wb") as file:
+    with replacing(path) as draft, draft.open("w+b") as file:
         np.savez(file, **arrays)
+        with ZipFile(file, "a") as archive, archive.open(f"{SEAL}.npy", "w") as member:
+            np.save(member, _seal(archive))
+
+
+def _seal(archive: ZipFile) -> str:
+    """A checksum of the arrays' own checksums, which tells of any edit that was not covered up."""
+    members = (member for member in archive.infolist() if member.filename != f"{SEAL}.npy")
+    return digest(repr(sorted((member.filename, member.CRC) for member in members)))
 
 
 def read_archive(file: Path | BinaryIO) -> dict[str, Any]:
@@ -78,6 +89,8 @@ def read_archive(file: Path | BinaryIO) -> dict[str, Any]:
     with ExitStack() as stack:
         opened = stack.enter_context(file.open("rb")) if isinstance(file, Path) else file
         archive = stack.enter_context(np.load(opened, allow_pickle=False))
+        if SEAL in archive and archive[SEAL] != _seal(archive.zip):  # Format 1 has none.
+            raise ValueError("its content does not match its checksum")
         unpack = functools.partial(_unpack, arrays=archive)
         return dict(json.loads(archive["tree"].tobytes(), object_hook=unpack))
 

@@ -15,7 +15,7 @@ from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
 from sim.errors import InputError
 from sim.events.event import AnyWorld
-from sim.folder import FORMAT, read_json, refuse_links, write_json, write_table
+from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json, write_table
 from sim.runs.migrations import upgrade_settings
 from sim.runs.migrations.checksums import former_checksums
 from sim.runs.moved import is_input, moved_files, places
@@ -184,7 +184,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def _upgrade(manifest: dict[str, Any]) -> None:
     # Its forks remember the fingerprint of its settings as they were stored.
     manifest |= {"first_format": 1, "fingerprint": _fingerprint(manifest)}
-    manifest |= {"played_by": [{"from_game": 0} | manifest["versions"]]}
+    manifest |= {"played_by": [{"from_game": 0, **manifest["versions"], "koinesim": FIRST_VERSION}]}
     manifest |= {"modules": {}, "values": {}, "renamed": {}}
     upgrade_settings(manifest["scenario"])
 

@@ -79,6 +79,19 @@ def test_an_edited_checkpoint_is_named_and_nothing_is_lost(part, value, play):
     assert (folder / "summary.json").exists()
 
 
+def test_an_edit_to_any_array_is_noticed(play):
+    folder = play(NAMING).folder
+    (path,) = checkpoints(folder)
+    with np.load(path) as archive:
+        arrays = dict(archive)
+    for name in (name for name, array in arrays.items() if name[0] == "a" and array.size):
+        np.savez(path, **arrays | {name: arrays[name].ravel()[1:]})
+        with pytest.raises(InputError, match="does not match its checksum"):
+            resume(folder, games=30)
+    np.savez_compressed(path, **arrays)
+    assert resume(folder, games=30, report=False).summary["games"] == 30
+
+
 @pytest.mark.parametrize("key", ["checksums", "parent", "origin_seed", "played_by", "scenario"])
 def test_an_edited_manifest_is_named(key, play):
     path = play(NAMING).folder / "scenario.json"

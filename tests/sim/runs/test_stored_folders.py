@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 from small_runs import log
 
-from sim import Results, explain, fork, resume, run, stored_scenario, sweep
+from sim import InputError, Results, explain, fork, resume, run, stored_scenario, sweep
 
 
 @pytest.fixture
@@ -56,7 +56,10 @@ def test_it_is_forked_and_extended(folder, tmp_path):
 def test_a_sweep_goes_on_as_if_it_were_played_today(stored, tmp_path):
     """The naming game's arithmetic is in integers, so this holds on any processor."""
     scenario = stored_scenario(Results(stored / "naming").runs()[0].folder).changed({"games": 600})
-    grown = sweep(scenario, stored / "naming", seeds=1, vary={"keep_log": [True, False]}, jobs=1)
+    options = {"seeds": 1, "vary": {"keep_log": [True, False]}, "jobs": 1, "report": False}
+    with pytest.raises(InputError, match=r"koinesim 0\.1\.0 and"):
+        sweep(scenario, stored / "naming", **options)
+    grown = sweep(scenario, stored / "naming", mix_versions=True, **options)
     today = run(scenario, tmp_path / "today", report=False)
     assert_frame_equal(log(grown.runs()[0]), log(today))
     for each in grown.runs():
