@@ -104,3 +104,5 @@ class ActiveWorlds:
             self.catalogue = self.catalogue.added(entities)
         self.in_use = saved["in_use"]
         self.world.restore(saved["world"], self.world.values.shape)
+        if not 0 <= self.world.values.min() <= self.world.values.max() < max(len(self.in_use), 1):
+            raise ValueError("a place plays in a world that the run does not have")
