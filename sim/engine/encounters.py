@@ -5,6 +5,8 @@ from collections.abc import Callable
 from math import inf, nextafter
 from typing import Any
 
+import numpy as np
+
 from learning import StepError
 from sim.engine.environment import GAMES, STEPS, WAKE, OrderedEnvironment, Process
 from sim.engine.events import EventSchedule
@@ -20,6 +22,7 @@ from topology import Encounters
 
 MAX_IDLE_REPEATS = 10_000
 """Repeats may go on for ever without bringing two agents together. Each gets this many tries."""
+NO_GAMES = Encounters(np.empty(0), *[np.empty(0, np.int32)] * 3)
 
 
 class EncounterProcess:
@@ -46,7 +49,7 @@ class EncounterProcess:
         """Whether the events before the next game have begun to fire."""
         self._idle: Counter[str] = Counter()
         """How often each event had fired, and how often the process woke, since games ran out."""
-        self._users_until = -inf
+        self._users_until, self._asked = -inf, 0
         self.stop: Watch | None = None
         """The scenario's stopping rule."""
         self.appointments = 0
@@ -84,6 +87,7 @@ class EncounterProcess:
 
     def _encounters(self, pause: Callable[[], bool], games: float) -> Process:
         sim, env, schedule = self._sim, self._env, self._schedule
+        empty_until = -inf
         if self._firing:
             self._fire()
         while not self._is_over() and not pause():
@@ -91,10 +95,14 @@ class EncounterProcess:
             horizon = min(schedule.next_time, self._travellers.next_move(), users)
             end = min(horizon, sim.plan.duration)
             due = schedule.next_game <= sim.game or self._update_is_due()
-            met = self._upcoming(1 if due else games - sim.game, end)
+            met = NO_GAMES if end <= empty_until else self._upcoming(games - sim.game, end)
+            empty_until = -inf
             exhausted = not len(met.time) and sim.society.exhausted
             if len(met.time) and not due:
+                last, cut = sim.game + len(met.time), len(met.time) < self._asked
                 yield from self._play(met)
+                # If `end` cut these games off, there is no need to ask for more before it.
+                empty_until = end if cut and sim.game == last else -inf
             elif len(met.time) or (due and exhausted and sim.now < end):
                 start = met.time.item(0) if len(met.time) else sim.now
                 yield from self._wait(start, GAMES + sim.game * STEPS)
@@ -117,7 +125,7 @@ class EncounterProcess:
         if users == horizon:
             self._sim.society.tick(horizon)
         yield from self._wait(horizon, WAKE)
-        if users == horizon:
+        if users == horizon or self._env.users_processes:
             self._sim.catch_up()
             self._games.review()
         self.appointments += 1
@@ -141,8 +149,8 @@ class EncounterProcess:
             self._watches.next_game - game,
             self._every - game % self._every if self._every else inf,
         )
-        count = int(limit) if limit > 1 else 1
-        return sim.society.upcoming(*sim.streams.encounters(game, count), end)
+        self._asked = int(limit) if limit > 1 and not self._update_is_due() else 1
+        return sim.society.upcoming(*sim.streams.encounters(game, self._asked), end)
 
     def _play(self, met: Encounters) -> Process:
         sim, games, first = self._sim, self._games, self._sim.game

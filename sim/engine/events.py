@@ -76,16 +76,16 @@ class EventSchedule:
     def start(self) -> None:
         """Book what is due in time."""
         for entry in self.entries:
-            self._keep_games_for(entry)
+            if entry.event.reads_games:
+                self._log.keep = max(self._log.keep, self._first_reading(entry))
             self._replan(entry)
 
-    def _keep_games_for(self, entry: ScheduledEvent) -> None:
-        if entry.event.reads_games:
-            self._log.keep = max(self._log.keep, self._first_reading(entry))
-
     def _first_reading(self, entry: ScheduledEvent) -> int:
-        """How many games an event sees at its first firing."""
-        return self._sim.plan.window if entry.timed or entry.every == inf else int(entry.every)
+        """How many games an event sees at its first firing: never more than the log has kept."""
+        event, window = entry.event, self._sim.plan.window
+        if event.at_game is event.at_time is event.when is None and entry in self.entries:
+            return window if entry.every == inf else int(entry.every)
+        return window if entry.timed else int(min(window, entry.every))
 
     def _replan(self, entry: ScheduledEvent) -> None:
         entry.replan()
@@ -149,7 +149,6 @@ class EventSchedule:
             self._sim.stage.load(world)
         check_event(self._sim, entry, new=True, alone=False)
         self.entries.append(entry)
-        self._keep_games_for(entry)
         self._replan(entry)
 
     def fire(self, event: Event) -> None:
@@ -171,7 +170,6 @@ class EventSchedule:
         check_event(sim, entry, new=(key := repr(event)) not in self._checked, alone=False)
         self._checked.add(key)
         self.extra.append(entry)
-        self._keep_games_for(entry)
         if at_once:
             self._act(entry, entry.next[False][1])
         else:
@@ -244,8 +242,10 @@ class EventSchedule:
             firing.progress = 0.0
         if event.reads_games:
             self._update()
-            start = max(sim.game - self._first_reading(entry), self._log.first)
-            entry.cursor = entry.cursor or LogCursor(start)
+            if entry.cursor is None:
+                entry.cursor = LogCursor(
+                    max(sim.game - self._first_reading(entry), self._log.first)
+                )
             firing.games = self._log.ended_games(self._log.read(entry.cursor, sim.game))
         return firing
 

@@ -18,7 +18,7 @@ from sim.worlds.world import SplitName
 from topology import Encounters
 
 MAX_BLOCK_GAMES = 2048
-MAX_BLOCK_GAMES_WITHOUT_SCENES = 8192
+MAX_BLOCK_GAMES_WITHOUT_SCENES = 16384
 MAX_PERCEPTS = 2**21
 SCENES_AHEAD = 1024
 """Scenes are drawn at least this many at a time, so that a short block finds its own ready."""

@@ -58,7 +58,9 @@ def test_all_of_the_speakers_other_neighbours_overhear(play):
 def test_a_number_of_them_are_drawn_evenly(play):
     heard = overheard(play, topology=Full(agents=10), bystanders=3)
     assert set(heard["game"].value_counts()["count"]) == {3}
-    assert heard["agent"].value_counts()["count"].to_numpy().astype(float) == pytest.approx(600, abs=4 * 21)
+    assert heard["agent"].value_counts()["count"].to_numpy().astype(float) == pytest.approx(
+        600, abs=4 * 21
+    )
 
 
 def test_a_bystander_needs_the_word_and_the_feedback_to_arrive(play):
@@ -85,7 +87,9 @@ def test_a_group_has_its_own_settings_and_keeps_them_through_turnover(play):
 def test_a_newcomer_joins_the_group_of_its_community(play):
     deaf = LearnerGroup(who=Who(community="0"), settings={"adopt": False})
     events = [Newcomers(at_game=10, who=Who(community=name)) for name in "01"]
-    results = play(small(topology=Communities(agents=6, travellers=0), learner_groups=[deaf], events=events))
+    results = play(
+        small(topology=Communities(agents=6, travellers=0), learner_groups=[deaf], events=events)
+    )
     coined = log(results).drop_nulls("word").unique("word", keep="first", maintain_order=True)
     known = stored(results, "lexicons").join(coined, on="word")
     assert set(known.filter(pl.col("agent") != pl.col("speaker"))["agent"]) == {3, 4, 5, 7}
