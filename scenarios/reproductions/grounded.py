@@ -79,7 +79,8 @@ def _sensors(findings: Findings, conditions: Iterable[str]) -> str:
 
 def _marked(chart: Figure, findings: Findings, condition: str) -> Figure:
     """A figure gets copied without its page, so it says itself where its sensors come from."""
-    chart.suptitle(_sensors(findings, [condition]).rstrip(".") or condition, fontsize=9)
+    origin = _sensors(findings, [condition]) or f"{condition}."
+    chart.supxlabel(f"{origin} {chart.get_supxlabel()}".rstrip(), fontsize=8)
     return chart
 
 
