@@ -16,8 +16,6 @@ from scenarios.clevr_worlds import clevr_world
 from scenarios.cli import main
 from sim import Clevr, InputError, Results, Scenario, Shapes, Table, check, resume, run
 from sim.analysis import Absent
-from sim.analysis.report.cutouts import cutout_sections
-from sim.analysis.run_folder import RunFolder
 from sim.worlds import clevr
 from sim.worlds.vision import pictures
 from sim.worlds.vision.scene_files import objects_of, read_scenes
@@ -325,7 +323,7 @@ def test_a_run_keeps_cutouts_of_what_words_were_said_of(folder, tmp_path, monkey
     shown = results.plot_cutouts([form], evaluation="test").frame
     said = games.filter(form=form)["topic"].value_counts().sort(-pl.col("count").cast(int), "topic")
     assert shown.select("topic", "uses").rows() == said.head(10).rows()
-    assert next(cutout_sections(RunFolder(out))).title == "Words in pictures"
+    assert "Words in pictures" in results.report().read_text(encoding="utf-8")
 
 
 def test_a_run_without_pictures_has_no_cutouts(play):
