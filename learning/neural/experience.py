@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.learner import Arrays
+from learning.neural.arrays import copied, enlarged, with_room
 
 LESSON = np.dtype(
     [
@@ -23,22 +24,6 @@ LESSON = np.dtype(
     align=True,
 )
 Lessons = NDArray[np.void]
-
-
-def enlarged(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """Return the array in the corner of zeros of this shape, or itself if it has that shape."""
-    if array.shape == shape:
-        return array
-    larger = np.zeros(shape, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
-
-
-def with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
-    """Return the array with at least this many rows. It grows by half, so as to grow seldom."""
-    if rows <= len(array):
-        return array
-    return enlarged(array, (max(rows, len(array) * 3 // 2), *array.shape[1:]))
 
 
 class Experience:
@@ -67,6 +52,10 @@ class Experience:
             self._free = np.append(self._free, np.arange(held, len(self.inputs)))
         rows, self._free = self._free[:count], self._free[count:]
         return rows
+
+    def release(self, rows: NDArray[np.int64]) -> None:
+        """Give back reserved rows that no lesson needs."""
+        self._free = np.append(rows, self._free)
 
     def add(self, **columns: Any) -> None:
         """Append lessons, given each field of `LESSON`."""
@@ -99,7 +88,6 @@ class Experience:
         return columns | {"lesson.at": at.ravel(), "inputs": self.inputs[lessons["at"][first]]}
 
     def restore(self, arrays: Arrays) -> None:
-        widest = self.inputs.shape[1:]
-        self.inputs = np.array(arrays["inputs"], np.int16, order="C")
-        self.widen(*widest)
+        inputs = arrays["inputs"]
+        self.inputs = copied(inputs, (len(inputs), *self.inputs.shape[1:]), np.int16)
         self.add(**{name: arrays[f"lesson.{name}"] for name in LESSON.names or ()})

@@ -99,12 +99,6 @@ class Encoder:
             numeric=bool((category == NUMERIC).all() and (sensor == range(len(sensor))).all()),
         )
 
-    def __call__(self, percepts: Percepts) -> Inputs:
-        """Return the inputs, shape (games, entities, inputs)."""
-        inputs = np.empty((*percepts.scene.shape, len(self.columns)), np.int16)
-        self.write(percepts, inputs, np.arange(len(inputs)))
-        return inputs
-
     def write(self, percepts: Percepts, inputs: Inputs, rows: NDArray[np.int64]) -> None:
         """Write the inputs of game i to `inputs[rows[i]]`."""
         _encode(self._code, percepts, inputs, rows)

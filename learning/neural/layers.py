@@ -11,6 +11,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from learning.jit.compilation import compiled
+from learning.neural.arrays import zeros
 from learning.neural.batch import Batch, Floats
 from learning.neural.inputs import UNIT
 from learning.neural.loops import INPUTS, INT32S, INT64S, floats, loop
@@ -59,9 +60,9 @@ def forward(layers: Layers, batch: Batch, through: Pass) -> Floats:
 
 def backward(layers: Layers, batch: Batch, through: Pass, slopes: Floats) -> Layers:
     """Return each agent's gradient, given the slopes of a loss by the outputs of `forward`."""
-    gradient = Layers(*(np.zeros((len(batch.slots), *p.shape[1:]), np.float32) for p in layers))
+    gradient = Layers(*(zeros((len(batch.slots), *p.shape[1:])) for p in layers))
     _, units, inputs = layers.weight.shape
-    scratch = np.zeros((BLOCK, units), np.float32), np.zeros((BLOCK, inputs), np.float32)
+    scratch = zeros((BLOCK, units)), zeros((BLOCK, inputs))
     _backward(layers, batch, through, slopes, gradient, *scratch)
     return gradient
 

@@ -36,20 +36,19 @@ class BuiltIn:
         self.row_size = units + 8 * heads[1]
 
     def step(self, settings: NeuralSettings, name: str) -> tuple[float, float]:
-        """Adam moves every weight about equally far, so a unit with many inputs needs less."""
-        rate = settings.rate(self._speaking)
-        if name != "weight":
-            return rate, 0.0
-        share = settings.first_layer_rate or min(2 * self.shapes[name][1] ** -0.5, 1)
-        return rate * share, settings.weight_decay
+        """Adam moves every weight about equally far, so a unit with many inputs needs less.
+
+        Biases keep that pace. Quicker ones would drop a token before it has come to mean anything.
+        """
+        slow = settings.slow_share or min(2 * self.shapes["weight"][1] ** -0.5, 1)
+        rate = settings.rate(self._speaking) * (1 if name == "head" else slow)
+        return rate, settings.weight_decay if name == "weight" else 0.0
 
     def initial(self, random: np.random.Generator) -> Parameters:
-        """Small heads make the first policy nearly uniform.
-
-        The first head is drawn before those of places, so that it does not depend on them.
-        """
+        """The first head is drawn before those of places, so that it does not depend on them."""
         units, inputs = self.shapes["weight"]
-        spreads = {"weight": max(inputs, 1) ** -0.5, "head": 0.1 * units**-0.5, "place": 1.0}
+        head = self._settings.head_spread * units**-0.5
+        spreads = {"weight": max(inputs, 1) ** -0.5, "head": head, "place": 1.0}
         return {
             name: spreads.get(name, 0.0) * random.standard_normal(shape, np.float32)
             for name, shape in self.shapes.items()

@@ -22,11 +22,12 @@ from learning.games import (
 from learning.neural.checks import check_range
 from learning.neural.inputs import Percepts
 from learning.neural.policy import GREEDY
-from learning.neural.population import Episodes, NeuralPopulation
+from learning.neural.population import Episodes, NeuralPopulation, Situations
 from learning.neural.settings import NeuralSettings
 
 Rows = NDArray[np.intp]
 SPEAKER, LISTENER = 0, 1
+UNSEEN = -1
 MAX_NUMBERS = 2**22
 """About the most inputs and scores in one batch."""
 
@@ -38,6 +39,8 @@ class NeuralPlayer:
         self._greedy = np.array([variant.greedy for variant in variants])
         self._words = variants[0].vocabulary ** variants[0].length
         self._setup = setup
+        self._seen = np.zeros((2, 0), np.int64)
+        """By side and row: the inputs that were encoded to act on, until they become a lesson."""
 
     def grow(self, setup: Setup) -> None:
         self._setup = setup
@@ -62,7 +65,10 @@ class NeuralPlayer:
         due = due[np.argsort(games.step[due] == OVERHEAR, kind="stable")]
         for first in range(0, len(due), most):
             part = due[first : first + most]
+            self._seen = np.full((2, len(reach)), UNSEEN)
             self._run(state, games, part, reach[part])
+            for side, at in enumerate(self._seen):
+                state.release(side == SPEAKER, at[at != UNSEEN])
         return len(rows)
 
     def _run(
@@ -76,48 +82,46 @@ class NeuralPlayer:
         def at(step: int) -> Rows:
             return rows[(first <= step) & (step <= last)]
 
-        speaking = at(SPEAK)
-        games.word[speaking] = self._act(state, games, speaking, SPEAKER)
+        self._act(state, games, SPEAKER, at(SPEAK))
 
         bystanders = rows[~playing]
         source = games.source[bystanders]
         heard = (games.step[source] >= LISTENER_ALIGNS) & games.learns[games.listener[bystanders]]
         overhearing = bystanders[heard]
         games.word[overhearing] = games.word[source[heard]]
-        pointing = np.concatenate([at(INTERPRET), overhearing])
-        games.pointing[pointing] = self._act(state, games, pointing, LISTENER)
+        self._act(state, games, LISTENER, np.concatenate([at(INTERPRET), overhearing]))
 
-        self._learn(state, games, at(SPEAKER_ALIGNS), SPEAKER)
+        self._learn(state, games, SPEAKER, at(SPEAKER_ALIGNS))
 
         ending = np.concatenate([at(LISTENER_ALIGNS), overhearing])
         lost = np.concatenate([rows[playing & (lost_after == last)], bystanders[~heard]])
         games.coherent[ending] = games.coherent[lost] = -1
-        asked = ending[games.speaks[games.listener[ending]]]
-        games.coherent[asked] = self._own_words(state, games, asked) == games.word[asked]
-        self._learn(state, games, ending, LISTENER)
+        self._ask(state, games, ending[games.speaks[games.listener[ending]]])
+        self._learn(state, games, LISTENER, ending)
         success = games.pointing[ending] == games.topic[ending]
         games.outcome[lost] = Outcome.LOST
         games.outcome[ending] = np.where(success, Outcome.SUCCESS, Outcome.MISUNDERSTOOD)
 
-    def _act(
-        self, state: NeuralPopulation, games: Games, rows: Rows, side: int
-    ) -> NDArray[np.int32]:
+    def _act(self, state: NeuralPopulation, games: Games, side: int, rows: Rows) -> None:
+        """The speakers speak, or the listeners point."""
         if not len(rows):
-            return games.word[rows]
+            return
         speaking, agents = side == SPEAKER, _agents(games, side)[rows]
+        self._seen[side, rows] = at = state.see(speaking, _percepts(games, rows, side, speaking))
         draws = self._draws(games.draws[rows, side], agents, games.learns[agents])
-        percepts, cue = _percepts(games, rows, side, speaking), _cue(games, rows, speaking)
-        action, probability = state.act(speaking, agents, percepts, cue, draws)
-        games.notes[rows, side, 0], games.notes[rows, side, 1] = action, probability
-        return action
+        action, chance = state.act(speaking, agents, _situations(games, rows, speaking, at), draws)
+        games.notes[rows, side, 0], games.notes[rows, side, 1] = action, chance
+        (games.word if speaking else games.pointing)[rows] = action
 
-    def _own_words(self, state: NeuralPopulation, games: Games, rows: Rows) -> NDArray[np.int32]:
-        """What the listeners would have said, with learning off."""
+    def _ask(self, state: NeuralPopulation, games: Games, rows: Rows) -> None:
+        """Note whether the listeners, with learning off, would have said the same."""
         if not len(rows):
-            return games.word[rows]
-        agents, percepts = games.listener[rows], _percepts(games, rows, LISTENER, True)
+            return
+        agents, at = games.listener[rows], state.see(True, _percepts(games, rows, LISTENER, True))
         draws = self._draws(games.draws[rows, 2], agents, np.False_)
-        return state.act(True, agents, percepts, _cue(games, rows, True), draws)[0]
+        own, _ = state.act(True, agents, _situations(games, rows, True, at), draws)
+        games.coherent[rows] = own == games.word[rows]
+        state.release(True, at)
 
     def _draws(
         self,
@@ -129,11 +133,14 @@ class NeuralPlayer:
             return draws
         return np.where(self._greedy[self._setup.group[agents]] & ~learning, GREEDY, draws)
 
-    def _learn(self, state: NeuralPopulation, games: Games, rows: Rows, side: int) -> None:
+    def _learn(self, state: NeuralPopulation, games: Games, side: int, rows: Rows) -> None:
         agents, speaking = _agents(games, side), side == SPEAKER
-        if len(rows := rows[games.learns[agents[rows]]]):
-            percepts = _percepts(games, rows, side, speaking)
-            state.remember(speaking, percepts, _episodes(games, rows, percepts, side), agents[rows])
+        if not len(rows := rows[games.learns[agents[rows]]]):
+            return
+        at, self._seen[side, rows] = self._seen[side, rows], UNSEEN
+        if (earlier := at == UNSEEN).any():
+            at[earlier] = state.see(speaking, _percepts(games, rows[earlier], side, speaking))
+        state.remember(speaking, agents[rows], _episodes(games, rows, side, at), own=True)
 
     def hear(
         self,
@@ -144,12 +151,10 @@ class NeuralPlayer:
         agents: NDArray[np.int32],
     ) -> None:
         if len(rows):
-            side = SPEAKER if speaking else LISTENER
-            told, advice = np.unique(rows.astype(np.intp), return_inverse=True)
-            percepts = _percepts(games, told, side, speaking)
-            state.remember(
-                speaking, percepts, _episodes(games, told, percepts, side), agents, advice
-            )
+            side, heard = SPEAKER if speaking else LISTENER, rows.astype(np.intp)
+            told, which = np.unique(heard, return_inverse=True)
+            at = state.see(speaking, _percepts(games, told, side, speaking))[which]
+            state.remember(speaking, agents, _episodes(games, heard, side, at), own=False)
 
     def memory(self, games: Games, row: int, side: int) -> NDArray[np.float64] | None:
         overhearing = games.step[row] == OVERHEAR and games.outcome[row] == OPEN
@@ -171,26 +176,31 @@ def _agents(games: Games, side: int) -> NDArray[np.int32]:
     return games.speaker if side == SPEAKER else games.listener
 
 
-def _cue(games: Games, rows: Rows, speaking: bool) -> NDArray[np.int32]:
-    return games.place[rows] + 1 if speaking else games.word[rows]
+def _sizes(games: Games, rows: Rows, speaking: bool) -> NDArray[np.int32]:
+    return np.ones(len(rows), np.int32) if speaking else games.size[rows]
 
 
 def _percepts(games: Games, rows: Rows, side: int, speaking: bool) -> Percepts:
     """What a side perceives: the topic alone to speak of it, and otherwise the whole scene."""
-    if speaking:
-        scene = games.scene[rows, side, games.topic[rows]][:, None]
-        size = np.ones(len(rows), np.int32)
-    else:
-        scene, size = games.scene[rows, side], games.size[rows]
-    return Percepts(games.readings, scene, size, games.readable[rows, side], games.world[rows])
+    scene = (
+        games.scene[rows, side, games.topic[rows]][:, None] if speaking else games.scene[rows, side]
+    )
+    readable = games.readable[rows, side]
+    return Percepts(
+        games.readings, scene, _sizes(games, rows, speaking), readable, games.world[rows]
+    )
 
 
-def _episodes(games: Games, rows: Rows, percepts: Percepts, side: int) -> Episodes:
+def _situations(games: Games, rows: Rows, speaking: bool, at: NDArray[np.int64]) -> Situations:
+    cue = games.place[rows] + 1 if speaking else games.word[rows]
+    return Situations(at, _sizes(games, rows, speaking), cue)
+
+
+def _episodes(games: Games, rows: Rows, side: int, at: NDArray[np.int64]) -> Episodes:
     topic, notes = games.topic[rows], games.notes[rows, side]
     return Episodes(
-        games.game[rows],
-        percepts.size,
-        _cue(games, rows, side == SPEAKER),
+        *_situations(games, rows, side == SPEAKER, at),
+        game=games.game[rows],
         action=notes[:, 0].astype(np.int32),
         topic=topic * side,
         probability=notes[:, 1].astype(np.float32),

@@ -12,7 +12,7 @@ from learning.learner import Arrays
 from learning.neural.batch import Networks
 from learning.neural.checks import check_columns, check_side
 from learning.neural.experience import LESSON
-from learning.neural.inputs import Encoder, Inputs, Percepts, input_columns
+from learning.neural.inputs import Encoder, Percepts, input_columns
 from learning.neural.networks import BuiltIn
 from learning.neural.settings import NeuralSettings
 from learning.neural.side import Side
@@ -21,12 +21,21 @@ MAX_POPULATION_BYTES = 4 * 2**30
 SIDES = {"speakers": True, "listeners": False}
 
 
-class Episodes(NamedTuple):
-    """One side of some games, a row each. `experience.LESSON` explains the fields."""
+class Situations(NamedTuple):
+    """What one side acts on in some games, a row each. `experience.LESSON` explains the fields."""
 
-    game: NDArray[np.int64]
+    at: NDArray[np.int64]
     size: NDArray[np.int32]
     cue: NDArray[np.int32]
+
+
+class Episodes(NamedTuple):
+    """The same, with what was done and what came of it."""
+
+    at: NDArray[np.int64]
+    size: NDArray[np.int32]
+    cue: NDArray[np.int32]
+    game: NDArray[np.int64]
     action: NDArray[np.int32]
     topic: NDArray[np.int32]
     probability: NDArray[np.float32]
@@ -66,46 +75,40 @@ class NeuralPopulation:
 
     # Playing
 
+    def see(self, speaking: bool, percepts: Percepts) -> NDArray[np.int64]:
+        """Encode percepts into free rows of a side's inputs, and return those rows.
+
+        They are the caller's, until it makes lessons of them or releases them.
+        """
+        experience = self.sides[speaking].experience
+        at = experience.reserve(len(percepts.size))
+        self.encode.write(percepts, experience.inputs, at)
+        return at
+
     def act(
         self,
         speaking: bool,
         agents: NDArray[np.int32],
-        percepts: Percepts,
-        cue: NDArray[np.int32],
+        situations: Situations,
         draws: NDArray[np.float64],
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        """Return a word or a pointing for each row, and its probability.
-
-        `cue` is the place plus 1 for a speaker, and the word heard for a listener.
-        """
+        """Return a word or a pointing for each row, and its probability."""
         side, order = self.sides[speaking], agents.argsort(kind="stable")
-        inputs = self.encode(percepts)
-        batch = side.batch(agents[order], inputs, order, percepts.size[order], cue[order])
+        batch = side.batch(agents[order], *(column[order] for column in situations))
         action, probability = np.empty(len(order), np.int32), np.empty(len(order), np.float32)
         action[order], probability[order] = side.act(batch, draws[order])
         # A draw of exactly 0 may pick an action so unlikely that float32 would round it to 0.
         return action, np.maximum(probability, np.float32(1e-20))
 
+    def release(self, speaking: bool, at: NDArray[np.int64]) -> None:
+        """Give back rows from `see` that nobody is to learn from."""
+        self.sides[speaking].experience.release(at)
+
     def remember(
-        self,
-        speaking: bool,
-        seen: Percepts | Inputs,
-        episodes: Episodes,
-        agents: NDArray[np.int32],
-        advice: NDArray[np.int64] | None = None,
+        self, speaking: bool, agents: NDArray[np.int32], episodes: Episodes, own: bool
     ) -> None:
-        """Keep episode i as `agents[i]`'s own, or with `advice`, episode `advice[i]` as advice."""
-        experience = self.sides[speaking].experience
-        at = experience.reserve(len(episodes.game))
-        if isinstance(seen, Percepts):
-            self.encode.write(seen, experience.inputs, at)
-        else:  # It may have been encoded before a world brought new sensors.
-            experience.inputs[at] = 0
-            experience.inputs[at, : seen.shape[1], : seen.shape[2]] = seen
-        columns = episodes._asdict() | {"at": at}
-        if advice is not None:
-            columns = {name: column[advice] for name, column in columns.items()}
-        experience.add(**columns, agent=agents, own=advice is None)
+        """Keep episode i for `agents[i]` to train on. It is advice unless it is its `own`."""
+        self.sides[speaking].experience.add(**episodes._asdict(), agent=agents, own=own)
 
     def update(self) -> None:
         for side in self.sides.values():

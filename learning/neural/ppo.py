@@ -103,7 +103,7 @@ def slopes(
     if settings.annealing:
         surprise *= pace.astype(np.float32).repeat(counts)
     surprise -= (policy * surprise).sum(0)
-    by_score += policy * surprise
+    by_score += policy * surprise / len(chosen)
     by_score *= chosen * share
 
     # Advice holds only successes, and would teach the baseline that every game is won.

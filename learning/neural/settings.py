@@ -11,7 +11,7 @@ Beta = Annotated[float, Field(ge=0, lt=1)]
 BUILT_IN_RATE, OWN_MODULE_RATE = 0.08, 0.01
 SHARED = {
     *("vocabulary", "length", "end_token", "advising", "knows_place", "community"),
-    *("hidden", "activation", "speaker", "listener", "device", "rollout"),
+    *("hidden", "activation", "head_spread", "speaker", "listener", "device", "rollout"),
 }
 """The settings that are the same for all groups of agents."""
 
@@ -39,6 +39,8 @@ class NeuralSettings(BaseModel, frozen=True, defer_build=True):
     """Hidden units in each built-in network. By default 16, or 32 for several tokens."""
     activation: Literal["hardtanh", "relu"] = "hardtanh"
     """What those units compute: x clipped to [-1, 1], or max(x, 0)."""
+    head_spread: float = Field(1.0, ge=0, le=10)
+    """The standard deviation of a built-in head's first weights, times sqrt(hidden units)."""
     speaker: Callable[..., Any] | None = None
     """Your own torch module's class, called as `speaker(inputs, vocabulary, length)`."""
     listener: Callable[..., Any] | None = None
@@ -61,8 +63,8 @@ class NeuralSettings(BaseModel, frozen=True, defer_build=True):
     """The step size of speakers' networks, if it is not `learning_rate`."""
     listener_learning_rate: float | None = Field(None, ge=0, le=1)
     """The step size of listeners' networks, if it is not `learning_rate`."""
-    first_layer_rate: float | None = Field(None, gt=0, le=1)
-    """The share of that step that a built-in first layer takes. By default 2 / sqrt(inputs)."""
+    slow_share: float | None = Field(None, gt=0, le=1)
+    """The share of that step for a built-in first layer and biases. By default 2 / sqrt(inputs)."""
     betas: tuple[Beta, Beta] = (0.65, 0.95)
     """How much of its mean gradient, and of its mean square, Adam keeps at each step."""
     slowing: float = Field(0.75, ge=0, le=4)
@@ -74,7 +76,7 @@ class NeuralSettings(BaseModel, frozen=True, defer_build=True):
     clip: float = Field(0.2, gt=0, le=10)
     """How far the probability ratio may move from 1 before it stops being rewarded."""
     entropy_bonus: float = Field(0.01, ge=0, le=100)
-    """The weight of the policy's entropy in the loss."""
+    """The weight of the policy's entropy, per token, in the loss."""
     variety_bonus: float = Field(0.0, ge=0, le=100)
     """The weight of the entropy of a speaker's mean policy, which rewards using every token."""
     value_weight: float = Field(0.5, ge=0, le=100)

@@ -4,15 +4,15 @@ import heapq
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import prod
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from learning.learner import Arrays
 from learning.neural import ppo
+from learning.neural.arrays import copied, enlarged, with_room
 from learning.neural.batch import Batch, Networks
-from learning.neural.experience import Experience, Lessons, enlarged, with_room
+from learning.neural.experience import Experience, Lessons
 from learning.neural.messages import END, chosen, to_tokens, to_words
 from learning.neural.policy import choose
 from learning.neural.settings import NeuralSettings
@@ -44,7 +44,6 @@ class Side:
     def batch(
         self,
         agents: NDArray[np.int32],
-        inputs: NDArray[np.int16],
         at: NDArray[np.int64],
         size: NDArray[np.int32],
         cue: NDArray[np.int32],
@@ -56,7 +55,7 @@ class Side:
         else:
             cues = to_tokens(cue, self.settings.vocabulary, self.settings.length)
         at, size = np.ascontiguousarray(at), np.ascontiguousarray(size)
-        return Batch(self.slot[agents[starts[:-1]]], starts, inputs, at, size, cues)
+        return Batch(self.slot[agents[starts[:-1]]], starts, self.experience.inputs, at, size, cues)
 
     def act(
         self, batch: Batch, draws: NDArray[np.float64]
@@ -137,7 +136,7 @@ class Side:
             lessons["topic"].copy(),
             lessons["own"].copy(),
         )
-        return self.batch(agent, self.experience.inputs, at, size, cue), taken
+        return self.batch(agent, at, size, cue), taken
 
     # Agents and inputs that come and go
 
@@ -194,16 +193,16 @@ class Side:
 
     def restore(self, arrays: Arrays, knows_place: NDArray[np.bool_]) -> None:
         """Take up saved arrays, whose shapes and indices have been checked."""
-
-        def copied(name: str, dtype: Any) -> NDArray[Any]:
-            return np.array(arrays[name], dtype, order="C")
-
+        slot, steps = (np.array(arrays[name], np.int64) for name in ("slot", "steps"))
         parameters, mean, square = (
-            {name: copied(f"{title}.{name}", np.float32) for name in self.networks.shapes}
+            {
+                name: copied(arrays[f"{title}.{name}"], (len(steps), *shape), np.float32)
+                for name, shape in self.networks.shapes.items()
+            }
             for title in STACKS
         )
-        self.learnt = ppo.Learnt(parameters, mean, square, copied("steps", np.int64))
-        self.slot, self.knows_place = copied("slot", np.int64), knows_place.copy()
+        self.learnt = ppo.Learnt(parameters, mean, square, steps)
+        self.slot, self.knows_place = slot, knows_place.copy()
         self.agents, self.slots = len(self.slot), len(self.learnt.steps)
         self._vacant = np.setdiff1d(np.arange(self.slots), self.slot).tolist()
         self.experience.restore(arrays)

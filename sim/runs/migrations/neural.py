@@ -9,7 +9,8 @@ from pydantic import BaseModel
 OLD_RULES = {
     "knows_place": "everyone",
     "activation": "relu",
-    "first_layer_rate": 1.0,
+    "head_spread": 0.1,
+    "slow_share": 1.0,
     "betas": [0.9, 0.999],
     "slowing": 0.0,
 }

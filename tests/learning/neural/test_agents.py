@@ -79,6 +79,9 @@ def test_with_learning_off_nothing_is_recorded():
     state, _ = trained(learns=False)
     fresh = LEARNER.start(replace(state.setup, random=np.random.default_rng(0)))
     np.testing.assert_equal(state.save(), fresh.save())
+    for _ in range(5):
+        play(LEARNER, state, make_table(np.random.default_rng(0), state.setup, 200, learns=False))
+    assert all(len(side.experience.inputs) <= 400 for side in state.sides.values())
 
 
 @pytest.mark.parametrize("options", [{}, {"community": "added", "hidden": 19}, SEQUENCES])
@@ -136,7 +139,10 @@ def test_inputs_are_standardised_or_one_hot_and_zero_where_unsensed():
         readings = np.float32([[1, 2, 7], [GAP, GAP, 1], [-90, 0, 1]])
         scene, readable = np.int32([[0, 1, 2]]), np.array([[True, True, False]])
         percepts = Percepts(readings, scene, np.int32([3]), readable, np.int16([0]))
-        return (Encoder(setup, input_columns(setup))(percepts)[0] / UNIT).tolist()
+        encoder = Encoder(setup, input_columns(setup))
+        inputs = np.ones((1, 3, len(encoder.columns)), np.int16)
+        encoder.write(percepts, inputs, np.zeros(1, np.int64))
+        return (inputs[0] / UNIT).tolist()
 
     assert encoded([0, 3, 0]) == [[2, 0, 0, 1, 0], [0, 0, 0, 0, 0], [-5, 1, 0, 0, 0]]
     assert encoded([0, 0, 0]) == [[2, 1, 0], [0, 0, 0], [-5, -1, 0]]

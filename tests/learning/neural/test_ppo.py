@@ -55,11 +55,11 @@ def plain_loss(settings, speaking, own, rows, pace):
         chosen[:, 1:] = (action[:, :-1] > 0).cumprod(1)
     ratio = (policy.log_prob(action) * chosen).sum(1).exp() / rows["probability"]
     gain = torch.min(ratio * rows["advantage"], ratio.clamp(0.8, 1.2) * rows["advantage"]).mean()
-    gain = gain + pace * settings.entropy_bonus * (policy.entropy() * chosen).sum(1).mean()
+    gain = gain + pace * settings.entropy_bonus * (policy.entropy() * chosen).mean()
     for place in rows["cue"].unique() if speaking and settings.variety_bonus else ():
         here = rows["cue"] == place
         variety = torch.distributions.Categorical(probs=policy.probs[here].mean(0)).entropy()
-        gain = gain + pace * settings.variety_bonus * here.float().mean() * variety.sum()
+        gain = gain + pace * settings.variety_bonus * here.float().mean() * variety.mean()
     return 0.5 * ((value - rows["reward"])[rows["own"]] ** 2).mean() - gain
 
 
@@ -121,8 +121,9 @@ def test_stacked_training_equals_each_agent_training_alone(speaking, options):
         own = {name: torch.tensor(p[agent], requires_grad=True) for name, p in stacks if p.size}
         rate = (not speaking and settings.listener_learning_rate) or [0.08, 0.03][group]
         first = {"params": [own["weight"]], "weight_decay": 0.5, "full": rate * 2 / 5}
-        rest = {"params": [p for name, p in own.items() if name != "weight"], "full": rate}
-        optimiser = torch.optim.AdamW([first, rest], betas=(0.65, 0.95), weight_decay=0)
+        biases = [p for name, p in own.items() if name not in ("weight", "head")]
+        rest = {"params": biases, "full": rate * 2 / 5}, {"params": [own["head"]], "full": rate}
+        optimiser = torch.optim.AdamW([first, *rest], betas=(0.65, 0.95), weight_decay=0)
         alone.append((settings, speaking, own, optimiser))
 
     # Agent 2 sits out the first round, so its step count differs from then on.
