@@ -48,8 +48,8 @@ def definitions(model: type, name: str) -> Iterator[tuple[type, Any]]:
 
 
 def plain(method: Any) -> Any:
-    """Return the function behind a static method, a property or a numba function."""
-    if isinstance(method, staticmethod):
+    """Return the function behind a static or class method, a property or a numba function."""
+    if isinstance(method, staticmethod | classmethod):
         method = method.__func__
     return method.fget if isinstance(method, property) else getattr(method, "py_func", method)
 
@@ -83,7 +83,7 @@ def is_own(value: Any, user: FunctionType) -> bool:
 
 
 def surroundings(function: FunctionType) -> dict[str, Any]:
-    """Return the global and enclosing values that a function names, also in its own modules."""
+    """Return the global and enclosing values that a function names, also as their attributes."""
     used, code = sorted(names(function.__code__)), function.__code__
     known = function.__globals__
     found = {name: known[name] for name in sorted(named_by(code, "LOAD_GLOBAL")) if name in known}
@@ -91,7 +91,8 @@ def surroundings(function: FunctionType) -> dict[str, Any]:
         if name != "__class__":
             found[name] = cell.cell_contents
     for name, value in list(found.items()):
-        if isinstance(value, ModuleType) and is_own(value, function):
+        is_class = isinstance(value, type) and not is_built_in(value)
+        if is_class or (isinstance(value, ModuleType) and is_own(value, function)):
             found |= {f"{name}.{n}": vars(value)[n] for n in used if n in vars(value)}
     return found
 

@@ -106,6 +106,8 @@ class Learner(BaseModel, metaclass=Documented):
         """
         is_plain = type(self).save is Learner.save and type(self).load is Learner.load
         fresh = self.start(setup)
+        olds: Any
+        news: Any
         olds, news = (state, fresh) if is_plain else (self.save(state), self.save(fresh))
         for name, old in olds.items():
             new = news.get(name)

@@ -129,7 +129,8 @@ class AgentList:
         self._view()[place] = item
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._view().tolist())
+        items: list[Any] = self._view().tolist()
+        return iter(items)
 
     def __repr__(self) -> str:
         return repr(list(self))

@@ -118,8 +118,6 @@ class Convention(Learner):
             "given_forms": forms,
             "given_words": words,
         }
-        if len(heard) == setup.agents and (heard[:, 0] != NO_WORD).all():
-            state["silent"] = 0
         return self.grow(state, setup)
 
     def grow(self, state: State, setup: Setup) -> State:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from learning.conventions.convention import Convention, State
+from learning.conventions.convention import NEVER, Convention, State
 from learning.game import NO_WORD, UNKNOWN, Outcome, Setup, Turn
 
 
@@ -24,6 +24,7 @@ class Voter(Convention):
         undecided = np.flatnonzero(state["heard"][:, 0] == NO_WORD)
         state["heard"][undecided, 0] = state["next_word"] + np.arange(len(undecided))
         state["next_word"] += len(undecided)
+        state["silent"], state["consensus"] = 0, NEVER
         return self.load(setup, state)
 
     def speak(self, state: State, turn: Turn) -> int:

@@ -1,16 +1,100 @@
-"""Categorical sensors, on which a concept is a count of each category."""
+"""Categorical sensors, on which a concept is a count of each category.
+
+A concept's counts on one sensor are a block of the flat arrays `codes`, `counts` and `roots`. A
+block starts sparse, with only the categories seen, and doubles when it is full. Once that saves
+little it becomes dense, with every category in order. No result depends on which it is.
+"""
 
 import math
+from typing import Any
 
 from learning.grounded.layout import COUNT, ENTITIES, TOPIC, Lexicons, View
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH, Lanes
 
+FEW = 16
+"""With no more categories than this, a block is dense from the start."""
+SPARSE_ROOM, SAVING = 8, 8
+"""A sparse block may always have this room, and more if a dense one is `SAVING` times as large."""
+
 
 @compiled
 def has_categories(lexicons: Lexicons) -> bool:
-    return bool(lexicons.counts.shape[1] > 0)
+    return bool(lexicons.blocks.shape[1] > 0)
+
+
+@compiled
+def block_of(lexicons: Lexicons, slot: int, sensor: int) -> Any:
+    return lexicons.blocks[slot, lexicons.sensors[sensor]["block"]]
+
+
+@compiled
+def find(lexicons: Lexicons, slot: int, sensor: int, category: int) -> int:
+    """Return a category's place in its block, or the block's length if it has none."""
+    block = block_of(lexicons, slot, sensor)
+    if block["room"] > lexicons.sensors[sensor]["categories"]:
+        return category
+    place = 0
+    while place < block["length"] and lexicons.codes[block["start"] + place] != category:
+        place += 1
+    return place
+
+
+@compiled
+def count_of(lexicons: Lexicons, slot: int, sensor: int, category: int) -> float:
+    block, place = block_of(lexicons, slot, sensor), find(lexicons, slot, sensor, category)
+    return float(lexicons.counts[block["start"] + place]) if place < block["length"] else 0.0
+
+
+@compiled
+def enlarge(lexicons: Lexicons, block: Any, categories: int) -> None:
+    """Move a full block to the end of the flat arrays, which hold zeros there."""
+    pool, room = lexicons.pool[0], max(2 * block["room"], 2)
+    dense = categories <= FEW or room > max(SPARSE_ROOM, categories // SAVING)
+    # Zeros follow a dense block's categories, up to whole lanes. A gap picks the first of them.
+    start, room = pool["counted"], (categories // WIDTH + 1) * WIDTH if dense else room
+    if start + room > len(lexicons.counts):
+        raise MemoryError("a step of the grounded learner has room for only one new word")
+    for place in range(block["length"]):
+        code = lexicons.codes[block["start"] + place]
+        moved = start + (int(code) if dense else place)
+        lexicons.codes[moved], lexicons.counts[moved] = (
+            code,
+            lexicons.counts[block["start"] + place],
+        )
+    if dense:
+        block["length"] = categories
+        for category in range(categories):
+            lexicons.codes[start + category] = category
+    block["start"], block["room"] = start, room
+    pool["counted"] += room
+
+
+@compiled
+def add_count(lexicons: Lexicons, slot: int, sensor: int, category: int, count: float) -> None:
+    block, place = block_of(lexicons, slot, sensor), find(lexicons, slot, sensor, category)
+    if place == block["room"]:
+        enlarge(lexicons, block, lexicons.sensors[sensor]["categories"])
+        place = category if block["length"] > place else place
+    if place == block["length"]:
+        lexicons.codes[block["start"] + place], lexicons.counts[block["start"] + place] = (
+            category,
+            0,
+        )
+        block["length"] += 1
+    lexicons.counts[block["start"] + place] += count
+
+
+@compiled
+def clear_counts(lexicons: Lexicons, slot: int) -> None:
+    for sensor in range(len(lexicons.sensors)):
+        if lexicons.sensors[sensor]["categories"] > 0:
+            block = block_of(lexicons, slot, sensor)
+            for place in range(block["start"], block["start"] + block["length"]):
+                lexicons.counts[place] = 0
+            if block["room"] <= lexicons.sensors[sensor]["categories"]:
+                block["length"] = 0
 
 
 @compiled
@@ -20,25 +104,35 @@ def count_categories(lexicons: Lexicons, view: View, slot: int) -> None:
         fresh = lexicons.moments[slot, COUNT, sensor] == 0
         moves = fresh or lexicons.rules[0]["update_distributions"]
         if 0 <= category < layout["categories"] and moves:
-            lexicons.counts[slot, layout["first_count"] + int(category)] += 1
+            add_count(lexicons, slot, sensor, int(category), 1.0)
 
 
 @compiled
 def derive_roots(lexicons: Lexicons, slot: int) -> None:
     for sensor in range(len(lexicons.sensors)):
-        layout = lexicons.sensors[sensor]
-        one = 1 / (lexicons.moments[slot, COUNT, sensor] + layout["categories"])
-        for category in range(layout["categories"]):
-            share = (lexicons.counts[slot, layout["first_count"] + category] + 1) * one
-            lexicons.roots[slot, layout["first_root"] + category] = math.sqrt(share)
+        categories = lexicons.sensors[sensor]["categories"]
+        if categories > 0:
+            block = block_of(lexicons, slot, sensor)
+            one = 1 / (lexicons.moments[slot, COUNT, sensor] + categories)
+            block["unseen"] = math.sqrt(one)
+            counts = lexicons.counts[block["start"] :]
+            roots = lexicons.roots[block["start"] :]
+            for place in range(block["length"]):
+                roots[place] = math.sqrt((counts[place] + 1) * one)
 
 
 @compiled
 def shares(lexicons: Lexicons, view: View, slot: int, sensor: int, start: int) -> Lanes:
     """Return the add-one-smoothed share of each of eight entities' categories; 0 for a gap."""
-    layout = lexicons.sensors[sensor]
-    codes = lanes.smaller(lanes.load(view.columns, (sensor, start)), layout["categories"])
-    roots = lanes.pick(lexicons.roots, (slot, layout["first_root"]), lanes.larger(codes, 0.0))
+    block, categories = block_of(lexicons, slot, sensor), lexicons.sensors[sensor]["categories"]
+    codes = lanes.larger(lanes.smaller(lanes.load(view.columns, (sensor, start)), categories), 0.0)
+    if block["room"] > categories:
+        roots = lanes.pick(lexicons.roots, (block["start"],), codes)
+    else:
+        roots = lanes.below(codes, categories) * block["unseen"]
+        for place in range(block["start"], block["start"] + block["length"]):
+            same = lanes.below(lanes.magnitude(codes - lexicons.codes[place]), 0.5)
+            roots = lanes.larger(roots, same * lexicons.roots[place])
     return roots * roots
 
 
@@ -56,12 +150,28 @@ def mark_categories(lexicons: Lexicons, view: View, slot: int) -> None:
 
 
 @compiled
+def dense_roots(lexicons: Lexicons, slot: int, sensor: int, spare: int) -> int:
+    """Return where all of a block's roots lie in order. A sparse one is written out at `spare`."""
+    block, categories = block_of(lexicons, slot, sensor), lexicons.sensors[sensor]["categories"]
+    if block["room"] > categories:
+        return int(block["start"])
+    for start in range(spare, spare + categories, WIDTH):
+        lanes.store(lexicons.roots, (start,), block["unseen"])
+    lanes.store(lexicons.roots, (spare + categories,), 0.0)
+    for place in range(block["start"], block["start"] + block["length"]):
+        lexicons.roots[spare + int(lexicons.codes[place])] = lexicons.roots[place]
+    return spare
+
+
+@compiled
 def category_overlap(lexicons: Lexicons, one: int, other: int, sensor: int) -> float:
     """Return one minus the discrete Hellinger distance; 0 if either has seen no category."""
     if min(lexicons.moments[one, COUNT, sensor], lexicons.moments[other, COUNT, sensor]) == 0:
         return 0.0
-    roots, layout, squares = lexicons.roots, lexicons.sensors[sensor], lanes.single(0.0)
-    for start in range(layout["first_root"], layout["first_root"] + layout["categories"], WIDTH):
-        apart = lanes.load(roots, (one, start)) - lanes.load(roots, (other, start))
+    first = dense_roots(lexicons, one, sensor, 0)
+    second = dense_roots(lexicons, other, sensor, lexicons.pool[0]["widest"])
+    roots, squares = lexicons.roots, lanes.single(0.0)
+    for start in range(0, lexicons.sensors[sensor]["categories"], WIDTH):
+        apart = lanes.load(roots, (first + start,)) - lanes.load(roots, (second + start,))
         squares = lanes.multiply_add(apart, apart, squares)
     return 1.0 - math.sqrt(lanes.total(squares) / 2)

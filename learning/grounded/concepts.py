@@ -7,6 +7,7 @@ import numpy as np
 
 from learning.game import GAP
 from learning.grounded.categories import (
+    clear_counts,
     count_categories,
     derive_roots,
     has_categories,
@@ -114,8 +115,8 @@ def conceive(lexicons: Lexicons, view: View, slot: int) -> None:
         lanes.store(lexicons.positions, (slot, start), 0.0)
         for moment in (MEAN, M2, COUNT):
             lanes.store(lexicons.moments, (slot, moment, start), 0.0)
-    for column in range(lexicons.counts.shape[1]):
-        lexicons.counts[slot, column] = 0
+    if has_categories(lexicons):
+        clear_counts(lexicons, slot)
     observe(lexicons, view, slot)
     derive(lexicons, slot)
 

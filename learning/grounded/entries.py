@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.grounded import steps
+from learning.grounded.categories import add_count
 from learning.grounded.concepts import derive
-from learning.grounded.layout import CANDIDATES, FULL, SLOT_MASK, TOPIC, Lexicons, View
+from learning.grounded.layout import CANDIDATES, FULL, NOBODY, TOPIC, Lexicons, View
 from learning.grounded.similarity import look
-from learning.grounded.words import can_learn, follow_rules
+from learning.grounded.words import can_learn, enter, follow_rules, release
 from learning.jit.compilation import compiled
 from learning.jit.pinned import at
 
@@ -69,25 +70,48 @@ def align(
     return 0
 
 
+def add_counts(
+    state: Address,
+    slots: NDArray[np.int32],
+    sensors: NDArray[np.int32],
+    categories: NDArray[np.int32],
+    counts: NDArray[np.float64],
+    first: int,
+) -> int:
+    """Add saved counts from the `first` on, and return the first that storage has no room for."""
+    lexicons, _, _ = at(state)
+    pool = lexicons.pool[0]
+    for row in range(first, len(counts)):
+        if pool["counted"] + pool["reserve"] > len(lexicons.counts):
+            return row
+        add_count(lexicons, slots[row], sensors[row], categories[row], counts[row])
+    return len(counts)
+
+
 def derive_all(state: Address) -> None:
     """Fill in all that is derived, for every word of every agent."""
     lexicons, _, _ = at(state)
-    for agent in range(len(lexicons.agents)):
-        head = lexicons.lists.heads[agent]
-        follow_rules(lexicons, agent)
-        for place in range(head["start"], head["start"] + head["length"]):
-            derive(lexicons, lexicons.lists.items[place] & SLOT_MASK)
+    for slot in range(lexicons.pool[0]["used"]):
+        if lexicons.words[slot]["owner"] != NOBODY:
+            follow_rules(lexicons, lexicons.words[slot]["owner"])
+            derive(lexicons, slot)
+
+
+def enter_all(state: Address) -> None:
+    """Fill an empty table."""
+    lexicons, _, _ = at(state)
+    for slot in range(lexicons.pool[0]["used"]):
+        if lexicons.words[slot]["owner"] != NOBODY:
+            enter(lexicons, slot)
 
 
 def forget(state: Address, agents: NDArray[np.int32]) -> None:
-    """Chain these agents' slots to the list of free ones."""
+    """Free these agents' slots."""
     lexicons, _, _ = at(state)
-    pool = lexicons.pool[0]
     for agent in agents:
         if not 0 <= agent < len(lexicons.agents):
             raise ValueError("the agent is not in the setup")
         head = lexicons.lists.heads[agent]
         for place in range(head["start"], head["start"] + head["length"]):
-            slot = lexicons.lists.items[place] & SLOT_MASK
-            lexicons.words[slot]["word"], pool["free"] = pool["free"], slot
+            release(lexicons, lexicons.lists.items[place])
         head["length"] = lexicons.agents[agent]["live"] = 0

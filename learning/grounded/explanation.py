@@ -20,11 +20,14 @@ def in_own_units(table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
         mean, sd = pl.Series(ends[:, 1]), pl.Series((ends[:, 2] - ends[:, 0]) / 2)
         table = table.with_columns(mean=mean.fill_nan(None), sd=sd.fill_nan(None))
     if "counts" in table.columns:
-        texts = [
-            counts and f"({', '.join(f'{k} {n}' for k, n in zip(names, counts, strict=True) if n)})"
-            for names, counts in zip(
-                sensors["categories"].to_list(), table["counts"].to_list(), strict=True
-            )
-        ]
+        codes = table.get_column("categories", default=pl.Series([None] * len(table)))
+        listed = zip(sensors["categories"], codes.to_list(), table["counts"].to_list(), strict=True)
+        texts = [counts and _in_words(names, codes, counts) for names, codes, counts in listed]
+        table = table.drop("categories", strict=False)
         table = table.with_columns(counts=pl.Series(texts, dtype=pl.String))
     return table
+
+
+def _in_words(names: pl.Series, codes: list[int] | None, counts: list[int]) -> str:
+    pairs = zip(codes or range(len(counts)), counts, strict=True)
+    return f"({', '.join(f'{names[code]} {count}' for code, count in pairs if count)})"

@@ -13,9 +13,7 @@ from learning.lists import ListArrays
 FULL = -3
 """What a compiled step returns, having changed nothing, when storage must grow first."""
 NO_SLOT = -1
-SLOT_BITS = 32
-SLOT_MASK = 2**SLOT_BITS - 1
-"""A list's item is a word's number followed by its slot, so a search reads only the list."""
+NOBODY = -1
 
 RULES = np.dtype(
     [
@@ -35,11 +33,15 @@ RULES = np.dtype(
     ],
     align=True,
 )
-POOL = np.dtype([("next_word", "i8"), ("used", "i8"), ("free", "i8")], align=True)
+POOL = np.dtype(
+    [(n, "i8") for n in ("next_word", "used", "free", "indexed", "counted", "reserve", "widest")]
+)
 AGENT = np.dtype([("live", "i4"), ("group", "i4")], align=True)
-SENSOR = np.dtype([("categories", "i4"), ("first_count", "i4"), ("first_root", "i4")], align=True)
-# A free slot's `word` is the next free slot.
-WORD = np.dtype([("score", "f8"), ("word", "i4")], align=True)
+SENSOR = np.dtype([("categories", "i4"), ("block", "i4")], align=True)
+# A free slot's `word` is the next free slot. `place` is the slot's in its owner's list.
+WORD = np.dtype([("score", "f8"), ("word", "i4"), ("owner", "i4"), ("place", "i4")], align=True)
+BLOCK = np.dtype([("start", "i8"), ("length", "i4"), ("room", "i4"), ("unseen", "f4")], align=True)
+BY_COUNT = {"codes": np.float32, "counts": np.float64, "roots": np.float32}
 TERM = np.dtype(
     [("kind", "u2"), ("sensor", "u2"), ("mean", "f4"), ("scale", "f4"), ("weight", "f4")],
     align=True,
@@ -57,13 +59,19 @@ class Lexicons(NamedTuple):
     group_rules: NDArray[Any]
     """The settings of each group."""
     pool: NDArray[Any]
-    """One record: the next word number, the slots ever used, and the first free one among them."""
+    """One record: the next word number, the slots ever `used`, and the first `free` one of them.
+
+    Also how much of the table is `indexed`, how much of the flat arrays is `counted`, and how much
+    of those a game needs in `reserve`. They begin with two spare stretches, each `widest` long.
+    """
     agents: NDArray[Any]
     """Per agent, and for some to come."""
     lists: ListArrays
-    """Per agent: its words, the `live` ones before the dormant."""
+    """Per agent: the slots of its words, the `live` ones before the dormant."""
+    table: NDArray[np.int32]
+    """A hash table of slots, by owner and word. It is at most half full."""
     sensors: NDArray[Any]
-    """Per sensor: its number of categories, and their first columns in `counts` and `roots`."""
+    """Per sensor: its number of categories, and its column in `blocks` if it has any."""
     numeric: NDArray[np.float32]
     """Per sensor: 1, or 0 for a categorical one."""
     words: NDArray[Any]
@@ -72,14 +80,17 @@ class Lexicons(NamedTuple):
     """Welford's running statistics, shape (slots, 3, sensors). Categories have only a count."""
     positions: NDArray[np.float32]
     """Slots by sensors: where the weight stands on the sigmoid."""
+    blocks: NDArray[Any]
+    """Slots by categorical sensors: where the counts lie. `unseen` is the root for a count of 0."""
+    codes: NDArray[np.float32]
+    """Flat: the category of each count."""
     counts: NDArray[np.float64]
-    """Slots by the categories of all sensors."""
     terms: NDArray[Any]
     """Derived, for equation 1. Per slot: the sensors with weight, numeric first, then `END`."""
     profiles: NDArray[np.float32]
     """Derived, for equation 2. Slots by `MEAN`, `SD` and `WEIGHT` by sensors."""
     roots: NDArray[np.float32]
-    """Derived. Per slot: the square root of each category's share, and 0s after each sensor."""
+    """Derived. For each count, the square root of its category's share."""
 
 
 class View(NamedTuple):

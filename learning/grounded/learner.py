@@ -10,6 +10,7 @@ from pydantic import Field
 
 from learning.game import Outcome, Setup, Turn
 from learning.grounded.explanation import in_own_units
+from learning.grounded.saved import blank
 from learning.learner import Arrays, Learner
 
 if TYPE_CHECKING:
@@ -69,9 +70,6 @@ class Grounded(Learner):
         return set()
 
     def start(self, setup: Setup) -> "GroundedPopulation":
-        # numba is slow to import, so it waits until a population needs it.
-        from learning.grounded.population import blank
-
         return self.load(setup, blank())
 
     def speak(self, state: "GroundedPopulation", turn: Turn) -> int:
@@ -114,6 +112,7 @@ class Grounded(Learner):
         groups = self.variants(setup)
         for group in groups:
             group._check(len(setup.channels))
+        # numba is slow to import, so it waits until a population needs it.
         from learning.grounded.population import GroundedPopulation
 
         return GroundedPopulation([group._rules() for group in groups], setup, arrays)

@@ -61,6 +61,11 @@ def speak(self: Any, state: State, turn: Any) -> int:
 
 
 @compiled
+def may_say(self: Any, state: State, turn: Any, word: int) -> bool:
+    return steps.may_say(state[0], notice(state, turn), turn.agent, word)
+
+
+@compiled
 def interpret(self: Any, state: State, turn: Any, word: int) -> int:
     place = steps.interpret(state[0], notice(state, turn), turn.agent, word)
     # In a view, the topic has swapped places with the first entity.

@@ -8,10 +8,11 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.arrays import stored
 from learning.game import GAP, Setup
 from learning.grounded import entries, layout
-from learning.grounded.layout import NO_SLOT, NO_STAMP, SLOT_BITS, SLOT_MASK, Lexicons, View
+from learning.grounded.layout import NO_SLOT, NO_STAMP, NOBODY, Lexicons, View
+from learning.grounded.saved import COUNTED, MOMENTS, check
+from learning.grounded.tables import counted
 from learning.jit.compilation import entry, given
 from learning.jit.lanes import WIDTH, padded, zeros
 from learning.jit.pinned import Pinned
@@ -19,49 +20,8 @@ from learning.learner import Arrays
 from learning.lists import AgentLists
 
 MIN_SLOTS = 64
-MOMENTS = {"means": layout.MEAN, "m2": layout.M2, "observations": layout.COUNT}
 SCENE = (given(types.float32, 2), given(types.boolean))
-INT, BOOL = types.int64, types.boolean
-
-
-def blank() -> Arrays:
-    """Return the saved form of a population without agents or sensors."""
-    return {
-        "next_word": np.array(0),
-        "free": np.array(NO_SLOT),
-        "categories": np.zeros(0, np.int32),
-        "lengths": np.zeros(0, np.int32),
-        "slots": np.zeros(0, np.int32),
-        "words": np.zeros(0, np.int32),
-        "scores": np.zeros(0),
-        **{name: np.zeros((0, 0)) for name in (*MOMENTS, "positions", "counts")},
-    }
-
-
-def check(saved: Arrays, setup: Setup) -> None:
-    """Raise `ValueError` unless compiled code can trust every saved index and shape."""
-    had = stored(saved, "categories", "i", (None,), 0)
-    now = setup.categories[: len(had)]
-    if len(had) > len(now) or (had > now).any() or ((had == 0) != (now == 0)).any():
-        raise ValueError("the learner's saved state has other sensors than the run")
-    if len(stored(saved, "lengths", "i", (None,), 0)) > setup.agents:
-        raise ValueError("the learner's saved state has more agents than the run")
-    stored(saved, "next_word", "i", (), 0, 2**31 - 1)
-    words = stored(saved, "words", "i", (None,), NO_SLOT, 2**31 - 1)
-    used = len(words)
-    stored(saved, "scores", "f", (used,), 0, 1)
-    for name in (*MOMENTS, "positions"):
-        stored(saved, name, "f", (used, len(had)))
-    stored(saved, "counts", "f", (used, int(had.sum())), 0)
-    held = np.bincount(stored(saved, "slots", "i", (None,), 0, used - 1), minlength=used)
-    # Each slot is in one list or in the chain of free ones, whose end is the only other link.
-    links = np.append(words[held == 0], stored(saved, "free", "i", (), NO_SLOT))
-    if (
-        held.max(initial=0) > 1
-        or not np.array_equal(np.sort(links)[1:], np.flatnonzero(held == 0))
-        or links.min() != NO_SLOT
-    ):
-        raise ValueError("the slots in the learner's saved state are not each used once")
+INT, BOOL, INTS = types.int64, types.boolean, given(types.int32)
 
 
 class GroundedPopulation:
@@ -74,70 +34,93 @@ class GroundedPopulation:
         names = layout.RULES.names or ()
         self._group_rules = np.array([tuple(g[n] for n in names) for g in groups], layout.RULES)
         self._rules = self._group_rules[:1].copy()
-        self._categories = setup.categories.tobytes()
-        self._largest_scene = setup.largest_scene
-        self._sensors = np.zeros(len(setup.channels), layout.SENSOR)
-        self._sensors["categories"] = setup.categories
-        self._sensors["first_count"] = np.cumsum(setup.categories) - setup.categories
-        widths = [padded(count + 1) if count else 0 for count in setup.categories]
-        self._sensors["first_root"], self._roots = np.cumsum(widths) - widths, sum(widths)
-        self._numeric = np.ones(padded(len(setup.channels)), np.float32)
-        self._numeric[: len(setup.channels)] = setup.categories == 0
-        used = len(saved["words"])
-        self._pool = np.array([(saved["next_word"], used, saved["free"])], layout.POOL)
+        self._largest_scene, categories = setup.largest_scene, setup.categories
+        self._categories = categories.tobytes()
+        self._sensors = np.zeros(len(categories), layout.SENSOR)
+        self._sensors["categories"] = categories
+        self._sensors["block"] = np.cumsum(categories > 0) - 1
+        self._numeric = np.ones(padded(len(categories)), np.float32)
+        self._numeric[: len(categories)] = categories == 0
+        self._pool = self._new_pool(saved)
         self._by_slot = self._unpacked(saved)
-        slots, lengths = saved["slots"], saved["lengths"]
-        self._lists = AgentLists.of(
-            lengths, saved["words"][slots].astype(np.int64) << SLOT_BITS | slots
-        )
-        owners = np.repeat(np.arange(len(lengths)), lengths)
-        self._agents = np.zeros(len(lengths), layout.AGENT)
-        self._agents["live"] = np.bincount(owners, saved["scores"][slots] > 0, len(lengths))
-        self._agents["group"] = setup.group[: len(lengths)]
+        self._by_count = {name: zeros((0,), kind) for name, kind in layout.BY_COUNT.items()}
+        self._table = np.zeros(0, np.int32)
+        self._take_lists(saved["lengths"], saved["slots"].astype(np.int32))
+        self._agents["group"] = setup.group[: len(self._agents)]
         self.pinned = Pinned(self._assemble())
         self.address = self.pinned.address
         self.admit(setup)
-        if used:
-            entry(entries.derive_all, self.pinned.kind)(self.address)
+        self._make_room()
+        if len(saved["words"]):
+            self._restore(saved)
+
+    def _new_pool(self, saved: Arrays) -> NDArray[Any]:
+        widths = [padded(count + 1) for count in self._sensors["categories"].tolist() if count]
+        pool = np.zeros(1, layout.POOL)
+        pool["next_word"], pool["free"] = saved["next_word"], saved["free"]
+        pool["used"], pool["widest"] = len(saved["words"]), max(widths, default=0) + WIDTH
+        # A game can enlarge every block of three concepts: an invention, and one for each side.
+        pool["counted"], pool["reserve"] = 2 * pool["widest"], 3 * sum(widths)
+        return pool
 
     def _unpacked(self, saved: Arrays) -> Arrays:
-        """Return the arrays that have a row per slot. New sensors and categories are empty."""
-        used, had, sensors = len(saved["words"]), saved["categories"], len(self._sensors)
+        """Return the arrays that have a row per slot. New sensors are empty."""
+        used, had, sensors = len(saved["words"]), len(saved["categories"]), len(self._sensors)
         slots, width = 2 * used + MIN_SLOTS, padded(sensors)
         arrays: Arrays = {
             "words": np.zeros(slots, layout.WORD),
             "moments": zeros((slots, 3, width), np.float64),
             "positions": zeros((slots, width)),
-            "counts": np.zeros((slots, self._sensors["categories"].sum())),
+            "blocks": np.zeros((slots, self._sensors["block"][-1] + 1), layout.BLOCK),
             "terms": zeros((slots, sensors + 1), layout.TERM),
             "profiles": zeros((slots, 3, width)),
-            "roots": zeros((slots, self._roots)),
         }
         words = arrays["words"][:used]
-        words["word"], words["score"] = saved["words"], saved["scores"]
+        words["word"], words["score"], words["owner"] = saved["words"], saved["scores"], NOBODY
         for name, row in MOMENTS.items():
-            arrays["moments"][:used, row, : len(had)] = saved[name]
-        arrays["positions"][:used, : len(had)] = saved["positions"]
-        moved = self._sensors["first_count"][: len(had)] - (np.cumsum(had) - had)
-        arrays["counts"][:used, np.arange(had.sum()) + np.repeat(moved, had)] = saved["counts"]
+            arrays["moments"][:used, row, :had] = saved[name]
+        arrays["positions"][:used, :had] = saved["positions"]
         return arrays
+
+    def _take_lists(self, lengths: NDArray[Any], slots: NDArray[np.int32]) -> None:
+        self._lists, words = AgentLists.of(lengths, slots), self._by_slot["words"]
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        words["owner"][slots] = owners
+        words["place"][slots] = np.arange(len(slots)) - (np.cumsum(lengths) - lengths)[owners]
+        self._agents = np.zeros(len(lengths), layout.AGENT)
+        self._agents["live"] = np.bincount(owners, words["score"][slots] > 0, len(lengths))
+
+    def _restore(self, saved: Arrays) -> None:
+        """Put the saved counts in blocks, and fill in what is derived."""
+        places = [saved[name].astype(np.int32) for name in COUNTED]
+        counts, done = saved["counts"].astype(np.float64), 0
+        while done < len(counts):
+            add = entry(entries.add_counts, self.pinned.kind, *[INTS] * 3, types.float64[::1], INT)
+            done = add(self.address, places[0], places[1], places[2], counts, done)
+            self._make_room()
+        entry(entries.derive_all, self.pinned.kind)(self.address)
 
     def save(self) -> Arrays:
         """Return the state without what can be derived. The large arrays are views."""
         pool, lexicons = self._pool[0], self.lexicons
         used, sensors = pool["used"], len(self._sensors)
-        lengths, items = self._lists.contents()
+        lengths, slots = self._lists.contents()
+        categorical = np.flatnonzero(self._sensors["categories"])
+        pairs = np.repeat(np.arange(used), len(categorical)), np.tile(categorical, used)
+        rows, categories, counts = counted(lexicons, *pairs)
+        places = (pairs[0][rows], pairs[1][rows], categories)
         return {
             "next_word": np.array(pool["next_word"]),
             "free": np.array(pool["free"]),
             "categories": self._sensors["categories"],
             "lengths": lengths,
-            "slots": (items & SLOT_MASK).astype(np.int32),
+            "slots": slots,
             "words": lexicons.words["word"][:used],
             "scores": lexicons.words["score"][:used],
             **{name: lexicons.moments[:used, row, :sensors] for name, row in MOMENTS.items()},
             "positions": lexicons.positions[:used, :sensors],
-            "counts": lexicons.counts[:used],
+            **{name: part.astype(np.int32) for name, part in zip(COUNTED, places, strict=True)},
+            "counts": counts,
         }
 
     def senses(self, setup: Setup) -> bool:
@@ -156,10 +139,10 @@ class GroundedPopulation:
             self._largest_scene = max(self._largest_scene, setup.largest_scene)
             self.pinned.hold(self._assemble())
 
-    def slots(self, agents: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    def slots(self, agents: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Return the owner and the slot of each word that these agents know."""
-        lengths, items = self._lists.contents(agents)
-        return np.repeat(agents, lengths), items & SLOT_MASK
+        lengths, slots = self._lists.contents(agents)
+        return np.repeat(agents, lengths), slots
 
     def forget(self, agents: NDArray[np.int32]) -> None:
         self._forget(self.address, np.asarray(agents, np.int32))
@@ -167,14 +150,28 @@ class GroundedPopulation:
     def make_room(self, one: int, other: int) -> None:
         """Grow storage until each of two agents can learn a word."""
         self._lists.make_room(one, other)
-        if len(self._by_slot["words"]) - self._pool["used"][0] < 2:
-            # Each array is released before the next is copied, and rows cost nothing until used.
-            del self.lexicons
-            self.pinned.release()
-            for name, old in self._by_slot.items():
-                self._by_slot[name] = zeros((2 * len(old), *old.shape[1:]), old.dtype)
-                self._by_slot[name][: len(old)] = old
+        self._make_room()
+
+    def _make_room(self) -> None:
+        pool = self._pool[0]
+        # Each array is released before the next is copied, and rows cost nothing until used.
+        del self.lexicons
+        self.pinned.release()
+        for arrays, needed in (
+            (self._by_slot, pool["used"] + 2),
+            (self._by_count, pool["counted"] + pool["reserve"]),
+        ):
+            for name, old in arrays.items():
+                if len(old) < needed:
+                    arrays[name] = zeros((2 * int(needed), *old.shape[1:]), old.dtype)
+                    arrays[name][: len(old)] = old
+        crowded = 2 * (pool["indexed"] + 2) > len(self._table)
+        if crowded:
+            size = 1 << int(4 * pool["used"] + MIN_SLOTS).bit_length()
+            self._table, pool["indexed"] = np.full(size, NO_SLOT, np.int32), 0
         self.pinned.hold(self._assemble())
+        if crowded and pool["used"]:
+            entry(entries.enter_all, self.pinned.kind)(self.address)
 
     def _assemble(self) -> tuple[Lexicons, View, View]:
         self.lexicons = Lexicons(
@@ -183,9 +180,11 @@ class GroundedPopulation:
             pool=self._pool,
             agents=self._agents,
             lists=self._lists.arrays,
+            table=self._table,
             sensors=self._sensors,
             numeric=self._numeric,
             **self._by_slot,
+            **self._by_count,
         )
         self.view = self._view()
         return self.lexicons, self.view, self._view()
@@ -220,9 +219,8 @@ class GroundedPopulation:
 
     @cached_property
     def align(self) -> Callable[..., int]:
-        slots = given(types.int32)
-        return entry(entries.align, self.pinned.kind, *SCENE, INT, INT, BOOL, slots, INT, INT)
+        return entry(entries.align, self.pinned.kind, *SCENE, INT, INT, BOOL, INTS, INT, INT)
 
     @cached_property
     def _forget(self) -> Callable[..., None]:
-        return entry(entries.forget, self.pinned.kind, given(types.int32))
+        return entry(entries.forget, self.pinned.kind, INTS)

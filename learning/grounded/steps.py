@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from learning.game import NO_WORD, UNDECIDED, UNKNOWN, Outcome
 from learning.grounded.concepts import conceive, senses_topic, shift
-from learning.grounded.layout import CANDIDATES, ENTITIES, NO_SLOT, SLOT_MASK, Lexicons, View
+from learning.grounded.layout import CANDIDATES, ENTITIES, NO_SLOT, Lexicons, View
 from learning.grounded.similarity import (
     concept_similarity,
     may_discriminate,
@@ -23,6 +23,12 @@ BATCH = 63
 """As many words as have a bit each in a positive int64."""
 AHEAD = 10
 """How many words ahead of the scan memory is fetched."""
+
+
+@compiled
+def unsigned(slot: int) -> int:
+    """Return a slot that the compiler knows is not negative."""
+    return int(np.int64(slot) & 0xFFFFFFFF)
 
 
 @compiled
@@ -53,9 +59,9 @@ def shortlist(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
     for place in range(start, stop):
         # Unsigned indices spare numba its test for negative ones.
         coming = min(place + AHEAD, len(items) - 1)
-        lanes.prefetch(lexicons.terms, (items[np.uint64(coming)] & SLOT_MASK, 0))
+        lanes.prefetch(lexicons.terms, (unsigned(items[np.uint64(coming)]), 0))
         # Which words pass is too random to branch on.
-        passes = may_discriminate(lexicons, view, items[np.uint64(place)] & SLOT_MASK)
+        passes = may_discriminate(lexicons, view, unsigned(items[np.uint64(place)]))
         bits |= int(passes) << (place - start)
     return bits
 
@@ -67,7 +73,7 @@ def scan(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
     for batch in range(start, stop, BATCH):
         bits = shortlist(lexicons, view, batch, min(batch + BATCH, stop))
         while bits:
-            slot = lexicons.lists.items[batch + lanes.lowest_bit(bits)] & SLOT_MASK
+            slot = unsigned(lexicons.lists.items[batch + lanes.lowest_bit(bits)])
             bits &= bits - 1
             lanes.prefetch(lexicons.words, (slot,))
             lanes.prefetch(lexicons.profiles, (slot, 0, 0))
@@ -119,6 +125,13 @@ def invent(lexicons: Lexicons, view: View, agent: int) -> int:
 def speak(lexicons: Lexicons, view: View, agent: int, learning: bool) -> int:
     word = choose(lexicons, view, agent)
     return invent(lexicons, view, agent) if word == NO_WORD and learning else word
+
+
+@compiled
+def may_say(lexicons: Lexicons, view: View, agent: int, word: int) -> bool:
+    """Whether a word discriminates the topic. If not, `choose` cannot return it."""
+    slot = slot_of(lexicons, agent, word)
+    return slot != NO_SLOT and power(lexicons, view, slot) > 0
 
 
 @compiled

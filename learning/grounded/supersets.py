@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.game import GAP
+from learning.grounded.categories import count_of
 from learning.grounded.layout import COUNT, ENTITIES, M2, MEAN, WEIGHT, Lexicons, View
 from learning.jit.compilation import compiled
 
@@ -27,7 +28,7 @@ Tables = NDArray[np.float64]
 def channel_similarity(lexicons: Lexicons, slot: int, sensor: int, reading: float) -> float:
     moments, layout = lexicons.moments, lexicons.sensors[sensor]
     if 0 <= reading < layout["categories"]:
-        count = lexicons.counts[slot, layout["first_count"] + int(reading)]
+        count = count_of(lexicons, slot, sensor, int(reading))
         return float((count + 1) / (moments[slot, COUNT, sensor] + layout["categories"]))
     # A gap is infinitely far, on a categorical sensor too.
     sd = math.sqrt(moments[slot, M2, sensor] / moments[slot, COUNT, sensor])

@@ -1,14 +1,19 @@
 """The grounded learner's knowledge as tables."""
 
+from typing import Any
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from learning.grounded.layout import COUNT, M2, MEAN, WEIGHT, Lexicons, View
 
+MAX_LISTED = 64
+"""Beyond this many categories, `concepts` lists only those that a concept has seen."""
+
 
 def knowledge(
-    lexicons: Lexicons, owners: NDArray[np.int32], slots: NDArray[np.int64]
+    lexicons: Lexicons, owners: NDArray[np.int32], slots: NDArray[np.int32]
 ) -> dict[str, pl.DataFrame]:
     """Return `lexicons` and `concepts` for these words, ordered by agent, word and sensor."""
     order = np.lexsort((lexicons.words["word"][slots], owners))
@@ -30,24 +35,58 @@ def knowledge(
         observations=pl.Series(count.astype(np.int64)),
         mean=pl.when(numeric).then(pl.Series(mean)),
         sd=pl.when(numeric).then(pl.Series(np.sqrt(m2 / count))),
-        counts=_counts(lexicons, slots[rows], sensors),
+        **_counts(lexicons, slots[rows], sensors),
     )
     return {"lexicons": words, "concepts": concepts}
 
 
-def _counts(lexicons: Lexicons, slots: NDArray[np.int64], sensors: NDArray[np.intp]) -> pl.Series:
-    """Return each row's counts per category, or null where its sensor is numeric."""
-    parts = [pl.Series([None], dtype=pl.List(pl.Int64))]
-    places, filled = np.zeros(len(slots), np.int64), 1
-    for sensor in np.flatnonzero(lexicons.sensors["categories"]):
-        categories, first, _ = lexicons.sensors[sensor]
-        rows = np.flatnonzero(sensors == sensor)
-        if len(rows):
-            counts = lexicons.counts[slots[rows], first : first + categories]
-            parts.append(pl.Series(counts.astype(np.int64)).arr.to_list())
-            places[rows] = filled + np.arange(len(rows))
-            filled += len(rows)
-    return pl.concat(parts).gather(places)
+def counted(
+    lexicons: Lexicons, slots: NDArray[Any], sensors: NDArray[Any], listed: int = 0
+) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]:
+    """Return the counts above 0 of pairs of a slot and a categorical sensor, in order.
+
+    Each comes with the number of its pair and its category. A sensor with no more categories than
+    `listed` has the counts of 0 too.
+    """
+    blocks = lexicons.blocks[slots, lexicons.sensors["block"][sensors]]
+    rows, places = _runs(blocks["length"])
+    places += blocks["start"][rows]
+    seen = lexicons.counts[places] > 0
+    sizes = lexicons.sensors["categories"][sensors].astype(np.int64)
+    span = sizes.max(initial=1)
+    keys = rows[seen] * span + lexicons.codes[places[seen]].astype(np.int64)
+    rows, categories = _runs(np.where(sizes <= listed, sizes, 0))
+    everything, owners = np.unique(np.append(keys, rows * span + categories), return_inverse=True)
+    counts = np.zeros(len(everything))
+    counts[owners[: len(keys)]] = lexicons.counts[places[seen]]
+    return everything // span, (everything % span).astype(np.int32), counts
+
+
+def _runs(lengths: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """For runs of these lengths, end to end, return each item's run and its place in it."""
+    runs = np.repeat(np.arange(len(lengths)), lengths)
+    return runs, np.arange(len(runs)) - (np.cumsum(lengths) - lengths)[runs]
+
+
+def _counts(lexicons: Lexicons, slots: NDArray[Any], sensors: NDArray[Any]) -> dict[str, pl.Series]:
+    """Return each row's `counts`, and their `categories` unless those are all, in order."""
+    sizes = lexicons.sensors["categories"][sensors]
+    categorical = np.flatnonzero(sizes)
+    rows, categories, counts = counted(
+        lexicons, slots[categorical], sensors[categorical], MAX_LISTED
+    )
+    lists = (
+        pl.DataFrame({"row": categorical[rows], "counts": counts.astype(np.int64)})
+        .with_columns(categories=pl.Series(categories))
+        .group_by("row", maintain_order=True)
+        .all()
+    )
+    table = pl.DataFrame({"row": np.arange(len(slots)), "many": sizes > MAX_LISTED})
+    table = table.join(lists, "row", "left", maintain_order="left")
+    columns = table.select("counts", pl.when("many").then("categories")).to_dict()
+    if lexicons.sensors["categories"].max() <= MAX_LISTED:
+        del columns["categories"]
+    return columns
 
 
 def ranking(lexicons: Lexicons, view: View, found: int) -> pl.DataFrame:

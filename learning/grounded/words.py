@@ -1,18 +1,29 @@
 """An agent's words: finding, adding and scoring them."""
 
-from learning.grounded.layout import NO_SLOT, SLOT_BITS, SLOT_MASK, Lexicons
+from typing import Any
+
+import numpy as np
+
+from learning.grounded.layout import NO_SLOT, NOBODY, Lexicons
 from learning.jit.compilation import compiled
 from learning.jit.lists import append, has_room
 
 MIN_SCORE = 1e-9
 """Below this a score is 0, or rounding would keep 0.5 - 5 x 0.1 alive."""
+SCATTER = np.uint64(0x9E3779B97F4A7C15)
+"""2^64 over the golden ratio, for Fibonacci hashing."""
 
 
 @compiled
 def can_learn(lexicons: Lexicons, one: int, other: int) -> bool:
     """Whether there is storage for a new word for each of two agents."""
-    slots_left = len(lexicons.words) - lexicons.pool[0]["used"]
-    return bool(slots_left >= 2 and has_room(lexicons.lists, one, other))
+    pool = lexicons.pool[0]
+    return bool(
+        pool["used"] + 2 <= len(lexicons.words)
+        and 2 * (pool["indexed"] + 2) <= len(lexicons.table)
+        and pool["counted"] + pool["reserve"] <= len(lexicons.counts)
+        and has_room(lexicons.lists, one, other)
+    )
 
 
 @compiled
@@ -23,26 +34,37 @@ def follow_rules(lexicons: Lexicons, agent: int) -> None:
 
 
 @compiled
-def place_of(lexicons: Lexicons, agent: int, word: int) -> int:
-    """Return where a word is among the items of the lists, or -1."""
-    head = lexicons.lists.heads[agent]
-    for place in range(head["start"], head["start"] + head["length"]):
-        if lexicons.lists.items[place] >> SLOT_BITS == word:
-            return place
-    return -1
+def locate(lexicons: Lexicons, agent: int, word: int) -> Any:
+    """Return the place in the table that has an agent's word, or the empty one where it belongs."""
+    mask = np.uint64(len(lexicons.table) - 1)
+    place = np.uint64(np.int64(agent) << 32 ^ word) * SCATTER
+    place = (place ^ place >> np.uint64(32)) * SCATTER >> np.uint64(32) & mask
+    while lexicons.table[place] != NO_SLOT:
+        record = lexicons.words[lexicons.table[place]]
+        if record["word"] == word and record["owner"] == agent:
+            break
+        place = place + np.uint64(1) & mask
+    return place
 
 
 @compiled
 def slot_of(lexicons: Lexicons, agent: int, word: int) -> int:
-    place = place_of(lexicons, agent, word)
-    return NO_SLOT if place < 0 else int(lexicons.lists.items[place] & SLOT_MASK)
+    return int(lexicons.table[locate(lexicons, agent, word)])
+
+
+@compiled
+def enter(lexicons: Lexicons, slot: int) -> None:
+    """Put a word in the table. Those of agents who have left stay until the table is rebuilt."""
+    record = lexicons.words[slot]
+    lexicons.table[locate(lexicons, record["owner"], record["word"])] = slot
+    lexicons.pool[0]["indexed"] += 1
 
 
 @compiled
 def next_slot(lexicons: Lexicons) -> int:
     """Return the slot that `keep` will take, where a concept can be tried out first."""
     pool = lexicons.pool[0]
-    if pool["used"] == len(lexicons.words):
+    if pool["used"] == len(lexicons.words) or 2 * pool["indexed"] > len(lexicons.table):
         raise MemoryError("a step of the grounded learner has room for only one new word")
     return int(pool["used"] if pool["free"] == NO_SLOT else pool["free"])
 
@@ -52,28 +74,38 @@ def keep(lexicons: Lexicons, agent: int, word: int) -> None:
     """Give the agent a word for the concept in the `next_slot`."""
     pool, slot = lexicons.pool[0], next_slot(lexicons)
     record = lexicons.words[slot]
+    append(lexicons.lists, agent, slot)
     if pool["free"] == NO_SLOT:
         pool["used"] += 1
     else:
         pool["free"] = record["word"]
-    record["word"], record["score"] = word, 0.0
-    append(lexicons.lists, agent, word << SLOT_BITS | slot)
+    record["word"], record["score"], record["owner"] = word, 0.0, agent
+    record["place"] = lexicons.lists.heads[agent]["length"] - 1
+    enter(lexicons, slot)
     rescore(lexicons, agent, slot, lexicons.rules[0]["initial_score"])
+
+
+@compiled
+def release(lexicons: Lexicons, slot: int) -> None:
+    """Chain a slot to the free ones."""
+    pool, record = lexicons.pool[0], lexicons.words[slot]
+    record["word"], record["owner"], pool["free"] = pool["free"], NOBODY, slot
 
 
 @compiled
 def rescore(lexicons: Lexicons, agent: int, slot: int, change: float) -> None:
     """Change a word's entrenchment, and move the word if it wakes or goes dormant."""
     record = lexicons.words[slot]
+    if record["owner"] != agent:
+        raise ValueError("turn.memory must be None, or what Grounded.speak left there")
     was_live = record["score"] > 0
     score = min(record["score"] + change, 1.0)
     live = score >= MIN_SCORE
     record["score"] = score if live else 0.0
     if live != was_live:
-        items, owner = lexicons.lists.items, lexicons.agents[agent]
-        border = lexicons.lists.heads[agent]["start"] + owner["live"] - was_live
-        place = place_of(lexicons, agent, record["word"])
-        if place < 0 or items[place] & SLOT_MASK != slot:
-            raise ValueError("turn.memory must be None, or what Grounded.speak left there")
-        items[place], items[border] = items[border], items[place]
+        owner, start = lexicons.agents[agent], lexicons.lists.heads[agent]["start"]
+        items, place, border = lexicons.lists.items, record["place"], owner["live"] - was_live
+        swapped = items[start + border]
+        items[start + place], items[start + border] = swapped, slot
+        lexicons.words[swapped]["place"], record["place"] = place, border
         owner["live"] += 1 if live else -1

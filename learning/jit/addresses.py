@@ -4,11 +4,13 @@ An array made here belongs to nobody, so passing it around counts no references.
 an address keeps its memory alive.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numpy.typing import NDArray
 
@@ -18,6 +20,16 @@ WORD = ir.IntType(64)
 WORD_BYTES = 8
 HINT = "koinesim: "
 """Marks our own sentence among numba's many, in the message of a failed compilation."""
+
+Decorator = Callable[..., Callable[[Callable[..., Any]], Callable[..., Any]]]
+# numba's own decorators, typed. Strict ones would want each lambda annotated like its overload.
+overload: Decorator = partial(extending.overload, strict=False)
+overload_method: Decorator = partial(extending.overload_method, strict=False)
+overload_attribute: Decorator = partial(extending.overload_attribute, strict=False)
+lower_builtin: Decorator = extending.lower_builtin
+# Conversions in compiled code. Unsigned indices spare numba its test for negative ones.
+index: Any = np.uint64
+wide: Any = np.int64
 
 
 class AddressType(types.Type):  # type: ignore[misc]

@@ -31,6 +31,11 @@ def compiled(function: Function) -> Function:
     return cast(Function, inner(function))
 
 
+def pasted(function: Function) -> Function:
+    """Like `compiled`, for a few lines that numba copies into the caller. That compiles faster."""
+    return cast(Function, numba.njit(inline="always", **OPTIONS)(function))
+
+
 def called(function: Function) -> Function:
     """Like `compiled`, for a long function that is seldom needed, and so not worth inlining."""
     inner = numba.njit(forceinline=False, no_cpython_wrapper=True, **OPTIONS)

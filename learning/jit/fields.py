@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import typeof, types
-from numba.extending import lower_builtin, type_callable
+from numba.extending import type_callable
 from pydantic import BaseModel
 
 from learning.jit.addresses import (
@@ -23,6 +23,7 @@ from learning.jit.addresses import (
     AddressType,
     address_of,
     emit_array,
+    lower_builtin,
     refusal,
     register,
     word_pointer,

@@ -13,11 +13,8 @@ from llvmlite import ir
 from numba import from_dtype, types
 from numba.extending import (
     intrinsic,
-    lower_builtin,
     make_attribute_wrapper,
     models,
-    overload,
-    overload_method,
     register_model,
 )
 
@@ -26,9 +23,13 @@ from learning.jit.addresses import (
     AddressType,
     address_of,
     emit_array,
+    lower_builtin,
+    overload,
+    overload_method,
     peek,
     refusal,
     register,
+    wide,
     word_pointer,
 )
 from learning.jit.compilation import compiled
@@ -73,7 +74,7 @@ class ListsHeader:
 
 
 _RESERVE = ctypes.PYFUNCTYPE(None, ctypes.py_object, ctypes.c_int64)(ListsHeader._reserve)
-_RESERVE_ADDRESS = ctypes.cast(_RESERVE, ctypes.c_void_p).value
+_RESERVE_ADDRESS = ctypes.cast(_RESERVE, ctypes.c_void_p).value or 0
 
 
 class ListsType(AddressType):
@@ -197,48 +198,48 @@ def _iterate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return iterate(builder, [_emit_view(context, builder, kind, values[0])])
 
 
-@overload(len, strict=False)
+@overload(len)
 def _length(own: Any) -> Any:
     if isinstance(own, ListsType):
         return lambda own: peek(own, AGENTS)
     return (lambda own: len(_view(own))) if isinstance(own, ListType) else None
 
 
-@overload(bool, strict=False)
+@overload(bool)
 def _is_filled(own: Any) -> Any:
     return (lambda own: len(_view(own)) > 0) if isinstance(own, ListType) else None
 
 
-@overload(operator.not_, strict=False)
+@overload(operator.not_)
 def _is_empty(own: Any) -> Any:
     return (lambda own: len(_view(own)) == 0) if isinstance(own, ListType) else None
 
 
-@overload(operator.contains, strict=False)
+@overload(operator.contains)
 def _contains(own: Any, item: Any) -> Any:
     return (lambda own, item: _place(own, item) >= 0) if isinstance(own, ListType) else None
 
 
-@overload(operator.getitem, strict=False)
+@overload(operator.getitem)
 def _get(own: Any, place: Any) -> Any:
     if not isinstance(own, ListsType | ListType):
         return None
     if not isinstance(place, types.Integer):
         raise refusal(f"the agents' lists take a whole number as index, not {place}")
     if isinstance(own, ListsType):
-        return lambda own, place: _list(own, _within(np.int64(place), peek(own, AGENTS)))
-    return lambda own, place: _view(own)[_within(np.int64(place), len(_view(own)))]
+        return lambda own, place: _list(own, _within(wide(place), peek(own, AGENTS)))
+    return lambda own, place: _view(own)[_within(wide(place), len(_view(own)))]
 
 
-@overload(operator.setitem, strict=False)
+@overload(operator.setitem)
 def _set(own: Any, place: Any, item: Any) -> Any:
     def set_item(own: Any, place: Any, item: Any) -> Any:
-        _view(own)[_within(np.int64(place), len(_view(own)))] = item
+        _view(own)[_within(wide(place), len(_view(own)))] = item
 
     return set_item if isinstance(own, ListType) and isinstance(place, types.Integer) else None
 
 
-@overload_method(ListType, "append", strict=False)
+@overload_method(ListType, "append")
 def _append(own: Any, item: Any) -> Any:
     def append(own: Any, item: Any) -> Any:
         place = lengthen(own.lists, own.agent, 1)
@@ -247,11 +248,11 @@ def _append(own: Any, item: Any) -> Any:
     return append
 
 
-@overload_method(ListType, "pop", strict=False)
+@overload_method(ListType, "pop")
 def _pop(own: Any, place: Any = -1) -> Any:
     def pop(own: Any, place: Any = -1) -> Any:
         items = _view(own)
-        first = _within(np.int64(place), len(items))
+        first = _within(wide(place), len(items))
         item = items[first]
         for later in range(first + 1, len(items)):
             items[later - 1] = items[later]
@@ -261,7 +262,7 @@ def _pop(own: Any, place: Any = -1) -> Any:
     return pop
 
 
-@overload_method(ListType, "index", strict=False)
+@overload_method(ListType, "index")
 def _index(own: Any, item: Any) -> Any:
     def index(own: Any, item: Any) -> Any:
         place = _place(own, item)
@@ -272,7 +273,7 @@ def _index(own: Any, item: Any) -> Any:
     return index
 
 
-@overload_method(ListType, "remove", strict=False)
+@overload_method(ListType, "remove")
 def _remove(own: Any, item: Any) -> Any:
     def remove(own: Any, item: Any) -> Any:
         own.pop(own.index(item))
@@ -280,7 +281,7 @@ def _remove(own: Any, item: Any) -> Any:
     return remove
 
 
-@overload_method(ListType, "count", strict=False)
+@overload_method(ListType, "count")
 def _count(own: Any, item: Any) -> Any:
     def count(own: Any, item: Any) -> Any:
         found = 0
@@ -291,7 +292,7 @@ def _count(own: Any, item: Any) -> Any:
     return count
 
 
-@overload_method(ListType, "clear", strict=False)
+@overload_method(ListType, "clear")
 def _clear(own: Any) -> Any:
     def clear(own: Any) -> Any:
         arrays_of(own.lists).heads[own.agent]["length"] = 0
@@ -299,6 +300,6 @@ def _clear(own: Any) -> Any:
     return clear
 
 
-@overload_method(ListType, "array", strict=False)
+@overload_method(ListType, "array")
 def _array(own: Any) -> Any:
     return lambda own: _view(own).copy()

@@ -1,7 +1,6 @@
 """The one loop that plays every compiled learner, and its steps one at a time for the SimPy path.
 
 Each function takes the address of the settings, whose type chooses the learner, and of the state.
-Unsigned indices spare numba its test for negative ones.
 """
 
 from typing import Any
@@ -20,8 +19,8 @@ from learning.games import (
     Games,
 )
 from learning.jit import program
-from learning.jit.addresses import peek, poke, start_of
-from learning.jit.compilation import compiled
+from learning.jit.addresses import index, peek, poke, start_of, wide
+from learning.jit.compilation import pasted
 from learning.jit.pinned import at
 from learning.jit.program import gauge_count, is_users, remembers
 from learning.jit.turns import (
@@ -29,30 +28,29 @@ from learning.jit.turns import (
     LIMIT,
     MEMORY,
     NO_MEMORY,
+    RECORDED,
     Moment,
     Side,
     own_draw,
-    records_head,
 )
 from learning.steps import LAST_WORD
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
 HIDDEN = -1
 """A listener's topic, until the feedback."""
-index = np.uint64
 
 
 class BadAnswerError(Exception):
     """A step returned a number out of range. The workspace has it, and the `LIMIT`."""
 
 
-@compiled
+@pasted
 def judge(pointing: int, topic: int) -> int:
     """Return the outcome of a game in which the listener pointed to this position."""
     return SUCCESS if pointing == topic else UNKNOWN_WORD if pointing == UNKNOWN else MISUNDERSTOOD
 
 
-@compiled
+@pasted
 def check(workspace: int, answer: int, least: int, limit: int) -> None:
     if not least <= answer < limit:
         poke(workspace, ANSWER, answer)
@@ -60,23 +58,23 @@ def check(workspace: int, answer: int, least: int, limit: int) -> None:
         raise BadAnswerError
 
 
-@compiled
+@pasted
 def side_of(
     games: Games, groups: NDArray[np.int32], row: int, heard: int, side: int, work: int, stamp: int
 ) -> Side:
     """Return one side of a row. `heard` is the row of the game: another only for a bystander."""
-    speaker, listener = np.int64(games.speaker[heard]), np.int64(games.listener[row])
-    agent, sensors, pair = listener if side else speaker, games.readings.shape[1], 2 * np.int64(row)
+    speaker, listener = wide(games.speaker[heard]), wide(games.listener[row])
+    agent, sensors, pair = listener if side else speaker, games.readings.shape[1], 2 * wide(row)
     return Side(
         games.game[heard],
         agent,
         speaker if side else listener,
-        np.int64(games.place[heard]),
-        np.int64(groups[agent]) if len(groups) else 0,
-        np.int64(games.key[0]),
+        wide(games.place[heard]),
+        wide(groups[agent]) if len(groups) else 0,
+        wide(games.key[0]),
         side,
-        np.int64(games.size[heard]),
-        np.int64(games.topic[heard]),
+        wide(games.size[heard]),
+        wide(games.topic[heard]),
         sensors,
         start_of(games.readings),
         start_of(games.scene) + (pair + side) * games.scene.strides[1],
@@ -86,7 +84,7 @@ def side_of(
     )
 
 
-@compiled
+@pasted
 def perceive_alike(games: Games, row: int, other: int) -> bool:
     """Whether the listeners of two rows of one game have the same percepts."""
     alike = True
@@ -118,7 +116,7 @@ def play(
     hearing_stamp = stamp
     for entry in range(first, len(rows)):
         row = index(rows[index(entry)])
-        step, last = np.int64(games.step[row]), through[index(entry)]
+        step, last = wide(games.step[row]), through[index(entry)]
         if games.outcome[row] != OPEN or step > last:
             continue
         if step == SPEAK and watch >= 0 and program.settled(settings, state) != watch:
@@ -134,13 +132,13 @@ def play(
         learns, speaks = games.learns[index(listener.agent)], games.speaks[index(listener.agent)]
         recorded = 0
         if remembers(settings):
-            recorded, fresh = records_head(work)["length"], step == SPEAK or overhears
+            recorded, fresh = peek(work, RECORDED), step == SPEAK or overhears
             for side in range(2):
                 poke(work, MEMORY + side, NO_MEMORY if fresh else int(games.notes[row, side, 0]))
 
         # A step runs if it is the next, and no later than `last`. Ending the game lowers that.
-        topic, word, pointing = speaker.true_topic, np.int64(games.word[heard]), np.int64(UNKNOWN)
-        outcome, coherent, lost_after = OPEN, -1, np.int64(games.lost_after[row])
+        topic, word, pointing = speaker.true_topic, wide(games.word[heard]), wide(UNKNOWN)
+        outcome, coherent, lost_after = OPEN, -1, wide(games.lost_after[row])
         if overhears:
             step, lost_after = INTERPRET, OVERHEAR
             if games.step[heard] < LISTENER_ALIGNS or not learns:
@@ -177,7 +175,9 @@ def play(
             # No log keeps a bystander's coherence, and no built-in learner needs its own word.
             if speaks and (checked or not overhears):
                 moment = Moment(OWN_WORD, False, topic, games.draws[row, 2])
-                own = program.speak(settings, state, listener, moment)
+                own = NO_WORD
+                if outcome == SUCCESS or program.may_say(settings, state, listener, moment, word):
+                    own = program.speak(settings, state, listener, moment)
                 if checked:
                     check(work, own, NO_WORD, LAST_WORD + 1)
                 coherent = int(own == word)
@@ -200,7 +200,7 @@ def play(
                         check(work, gauges[gauge], -LAST_WORD - 1, LAST_WORD + 1)
                     games.gauges[row, gauge] = gauges[gauge]
             if remembers(settings):
-                records_head(work)["length"] = recorded
+                poke(work, RECORDED, recorded)
         elif remembers(settings):
             for side in range(2):
                 games.notes[row, side, 0] = peek(work, MEMORY + side)

@@ -61,7 +61,7 @@ class _Caller:
 
     def __init__(self, groups: Sequence[Any]) -> None:
         self._program = program = program_of(type(groups[0]))
-        self._settings = Settings(groups, program.settings, program.name)
+        self._settings = Settings(groups, program.settings(type(groups[0])), program.name)
         self._workspace = Workspace()
         self._dict = None if program.twins else DictState()
         self._kind: Any = None
@@ -144,7 +144,8 @@ class CompiledPlayer(_Caller):
         done = 0
         while True:
             numbers = workspace.address, done, watch, next(_stamps)
-            done = self._call(state, loop.play, PLAY, games, rows, through, self._groups, *numbers)
+            arrays = games, rows, through, self._groups
+            done = int(self._call(state, loop.play, PLAY, *arrays, *numbers))
             if done >= 0:
                 return done
             row = rows[done := ~done]

@@ -42,9 +42,10 @@ _BY_CODE: dict[Hashable, "Program"] = {}
 _BY_NAME: dict[str, "Program"] = {}
 
 
-def program_of(model: type) -> "Program":
+def program_of(model: Any) -> "Program":
     """Return the program of a class. Classes with the same code share one."""
-    key = code.fingerprint(model), len(model.gauges)  # type: ignore[attr-defined]
+    is_ours = all(map(code.is_built_in, code.methods(model).values()))
+    key = code.fingerprint(model), len(model.gauges), is_ours or model.__name__
     if key not in _BY_CODE:
         _BY_CODE[key] = program = Program(model)
         _BY_NAME[program.name] = program
@@ -69,22 +70,24 @@ class Program:
         self._failures: list[tuple[FunctionType, Exception]] = []
 
     @cached_property
-    def settings(self) -> set[str]:
-        """The attributes of the learner that the steps may read."""
+    def _named(self) -> set[str]:
         functions = code.with_helpers(self._own_functions(code.STEPS))
         if self.twins:
             functions += [code.plain(self.step(name, self._base)) for name in code.STEPS]
-        named = set().union(*(code.names(f.__code__) for f in functions if f is not None))
+        return set().union(*(code.names(f.__code__) for f in functions if f is not None))
+
+    def settings(self, model: Any) -> set[str]:
+        """Return the attributes of a class with this program that the steps may read."""
         return {
             name
-            for name in named
-            if name in self._model.model_fields
-            or any(not callable(value) for _, value in code.definitions(self._model, name))
+            for name in self._named
+            if name in model.model_fields
+            or any(not callable(value) for _, value in code.definitions(model, name))
         }
 
     def step(self, name: str, model: type | None = None) -> Any:
         """Return the numba function of a step, or None if the class has none."""
-        found = self._method(name, model)
+        found = self._method(name, model) if name in code.STEPS else None
         return found[0] if found else getattr(self.twins, name, None)
 
     def entry(self, function: Callable[..., Any], settings: Any, state: Any, *further: Any) -> Any:
@@ -255,7 +258,8 @@ def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: An
     drawn = cgutils.alloca_once_value(builder, WORD(0))
     turn = cgutils.make_anonymous_struct(builder, [*side, *moment, speaking, drawn])
     own = builder.add(values[0], builder.mul(group, WORD(settings.width * WORD_BYTES)))
-    kinds = settings, state, TurnType(_BY_NAME[settings.owner].memory), *FURTHER[name]
+    kinds: Any = settings, state, TurnType(_BY_NAME[settings.owner].memory), *signature.args[4:5]
+    kinds += FURTHER[name][1:] if name == "align" else ()
     result, kind = _emit_call(
         context, builder, name, kinds, [own, values[1], turn, *values[4:]], game
     )
@@ -271,6 +275,17 @@ def _speak(_: Any, settings: Any, state: Any, side: Any, moment: Any) -> Any:
 def _interpret(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
     signature = types.int64(settings, state, SIDE, MOMENT, types.int64)
     return signature, partial(_emit_step, "interpret")
+
+
+def _may_say(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
+    """Whether `speak` could return a word. A built-in learner may know a quick way to deny it."""
+    signature, program = (
+        types.int64(settings, state, SIDE, MOMENT, types.int64),
+        _BY_NAME[settings.owner],
+    )
+    if program.built_in and program.step("may_say") is not None:
+        return signature, partial(_emit_step, "may_say")
+    return signature, lambda *_: WORD(1)
 
 
 def _align(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any, end: Any) -> Any:
@@ -315,4 +330,5 @@ def _read_gauges(_: Any, settings: Any, state: Any) -> Any:
 
 
 speak, interpret, align = intrinsic(_speak), intrinsic(_interpret), intrinsic(_align)
+may_say = intrinsic(_may_say)
 settled, has_room, read_gauges = intrinsic(_settled), intrinsic(_has_room), intrinsic(_read_gauges)

@@ -176,7 +176,7 @@ class _Translation:
 
     def _takes_none(self, line: Any) -> bool:
         """Whether a statement could make sense with None for its operand."""
-        value = getattr(line, "value", None)
+        value: Any = getattr(line, "value", None)
         if isinstance(line, ir.SetAttr) or (
             isinstance(line, ir.Assign) and isinstance(value, ir.Var)
         ):

@@ -14,22 +14,30 @@ from numba.extending import (
     intrinsic,
     make_attribute_wrapper,
     models,
-    overload,
-    overload_attribute,
-    overload_method,
     register_model,
 )
 from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from learning.draws import FIRST_OWN, PHASES, SHARED
-from learning.jit.addresses import WORD_BYTES, address_of, array_at, peek, poke, refusal, start_of
-from learning.jit.compilation import compiled
+from learning.jit.addresses import (
+    WORD_BYTES,
+    address_of,
+    array_at,
+    overload,
+    overload_attribute,
+    overload_method,
+    peek,
+    poke,
+    refusal,
+    start_of,
+)
+from learning.jit.compilation import compiled, pasted
 from learning.jit.draws import uniform
 from learning.jit.list_methods import ListsHeader, ListsType, arrays_of, lengthen
 from learning.lists import AgentLists
 
-MEMORY, GATHERED, PERCEPTS, RECORDS, ANSWER, LIMIT = 0, 2, 4, 6, 7, 8
+MEMORY, GATHERED, PERCEPTS, RECORDS, RECORDED, ANSWER, LIMIT = 0, 2, 4, 6, 7, 8, 9
 """The words of a `Workspace`. The first three are pairs, for the speaker and the listener."""
 NO_MEMORY = -1
 READINGS = types.Array(types.float32, 2, "C", readonly=True)
@@ -117,13 +125,13 @@ class Workspace:
         self.words = np.full(LIMIT + 1, NO_MEMORY, np.int64)
         self.address = address_of(self.words)
         self.records = ListsHeader(AgentLists(1))
-        self.words[RECORDS] = self.records.address
+        self.words[RECORDS], self.words[RECORDED] = self.records.address, 0
         self._room = -1
 
     @property
     def length(self) -> int:
         """The number of words in all records."""
-        length: int = self.records.lists.arrays.heads.item(0)[1]
+        length: int = self.words.item(RECORDED)
         return length
 
     def fit(self, readings: int) -> None:
@@ -135,8 +143,8 @@ class Workspace:
     def recorded(self) -> NDArray[np.int64]:
         """Return the words of all records."""
         heads, items, _ = self.records.lists.arrays
-        start, length, _ = heads.item(0)
-        return items[start : start + length]
+        start = heads.item(0)[0]
+        return items[start : start + self.length]
 
     def resize(self, length: int) -> NDArray[np.int64]:
         """Keep only the first words of the records, or add to them, and return them all."""
@@ -147,7 +155,7 @@ class Workspace:
             old, start = self.recorded(), int(lists.arrays.used[0])
             lists.arrays.items[start : start + len(old)] = old
             lists.arrays.used[0] += room
-        lists.arrays.heads[0] = start, length, room
+        lists.arrays.heads[0], self.words[RECORDED] = (start, room, room), length
         self.records.refresh()
         return self.recorded()
 
@@ -195,12 +203,6 @@ _as_records = intrinsic(_records_in)
 
 
 @compiled
-def records_head(workspace: int) -> Any:
-    """Return the `start` and `length` of the records, in their flat array."""
-    return arrays_of(_as_records(peek(workspace, RECORDS))).heads[0]
-
-
-@compiled
 def record_of(turn: Any) -> int:
     """Return the address of the record of a turn's memory, or 0 if that is None."""
     place = peek(turn.workspace, MEMORY + turn.side)
@@ -213,8 +215,12 @@ def record_of(turn: Any) -> int:
 @compiled
 def new_record(turn: Any, words: int) -> int:
     """Make a record of this length the turn's memory, and return its address."""
-    poke(turn.workspace, MEMORY + turn.side, records_head(turn.workspace)["length"])
-    lengthen(_as_records(peek(turn.workspace, RECORDS)), 0, words)
+    place, records = peek(turn.workspace, RECORDED), _as_records(peek(turn.workspace, RECORDS))
+    missing = place + words - arrays_of(records).heads[0]["length"]
+    if missing > 0:
+        lengthen(records, 0, missing)
+    poke(turn.workspace, MEMORY + turn.side, place)
+    poke(turn.workspace, RECORDED, place + words)
     return record_of(turn)
 
 
@@ -222,7 +228,7 @@ def remember(turn: Any, memory: Any) -> None:
     """What `turn.memory = memory` is compiled to."""
 
 
-@overload(remember, strict=False)
+@overload(remember)
 def _remember(turn: Any, memory: Any) -> Any:
     if not isinstance(turn, TurnType):
         raise refusal("a step cannot change the learner's settings")
@@ -281,7 +287,7 @@ def _shape_in(_: Any, record: Any, kind: Any) -> Any:
 _shape = intrinsic(_shape_in)
 
 
-@overload_attribute(TurnType, "known_memory", strict=False)
+@overload_attribute(TurnType, "known_memory")
 def _known_memory(turn: Any) -> Any:
     """`turn.memory` where the code takes it for an array. Few NumPy calls take an optional one."""
     kind = turn.memory
@@ -298,7 +304,7 @@ def _known_memory(turn: Any) -> Any:
     return read
 
 
-@overload_attribute(TurnType, "memory", strict=False)
+@overload_attribute(TurnType, "memory")
 def _memory(turn: Any) -> Any:
     if turn.memory is None:
         return lambda turn: None
@@ -319,28 +325,28 @@ def _gather(turn: Any) -> int:
     return int(address)
 
 
-@overload_attribute(TurnType, "percepts", strict=False)
+@overload_attribute(TurnType, "percepts")
 def _percepts(turn: Any) -> Any:
     return lambda turn: array_at(_gather(turn), (turn.size, turn.sensors), READINGS)
 
 
-@overload_attribute(TurnType, "readable", strict=False)
+@overload_attribute(TurnType, "readable")
 def _readable(turn: Any) -> Any:
     return lambda turn: array_at(turn.readable_at, (turn.sensors,), READABLE)
 
 
-@compiled
+@pasted
 def own_draw(key: int, game: int, agent: int, phase: int, number: int) -> float:
     """Return one of the numbers of an agent's phase, as `Turn` does."""
     return uniform(key, game, agent, FIRST_OWN - phase - PHASES * number)
 
 
-@overload_attribute(TurnType, "shared_draw", strict=False)
+@overload_attribute(TurnType, "shared_draw")
 def _shared_draw(turn: Any) -> Any:
     return lambda turn: uniform(turn.key, turn.game, 0, SHARED)
 
 
-@overload_method(TurnType, "random", strict=False)
+@overload_method(TurnType, "random")
 def _random(turn: Any) -> Any:
     def random(turn: Any) -> float:
         turn.drawn[0] += 1

@@ -17,7 +17,7 @@ from learning.naming import steps
 from learning.naming.steps import NEVER, TALLY, Inventories
 
 INT, BOOL = types.int64, types.boolean
-NEXT_WORD, TOTAL, DISTINCT, PRESENT, GAMES, CONSENSUS = range(len(TALLY))
+NEXT_WORD, TOTAL, DISTINCT, PRESENT, GAMES, CONSENSUS = range(6)
 
 
 def blank() -> Arrays:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from learning.game import NO_WORD, UNKNOWN, Outcome
 from learning.jit import lists
+from learning.jit.addresses import index
 from learning.jit.compilation import compiled
 from learning.jit.pinned import at
 from learning.lists import ListArrays
@@ -17,8 +18,6 @@ FULL = -2
 TALLY = np.dtype(
     [(name, "i8") for name in ("next_word", "total", "distinct", "present", "games", "consensus")]
 )
-# Unsigned indices spare numba its test for negative ones.
-index = np.uint64
 
 
 class Inventories(NamedTuple):

@@ -70,8 +70,12 @@ def _plus_minus(mean: float, sd: float) -> str:
 
 def _categorical(rows: pl.DataFrame, categories: list[str]) -> pl.DataFrame:
     counts = pl.col("counts").list
+    code = counts.arg_max()
+    if "categories" in rows.columns:
+        # Of a sensor with many categories, only those seen are counted.
+        code = pl.coalesce(pl.col("categories").list.get(code), code)
     return rows.select(
-        category=pl.lit(pl.Series(categories, dtype=pl.String)).gather(counts.arg_max()),
+        category=pl.lit(pl.Series(categories, dtype=pl.String)).gather(code),
         share=(counts.max() / counts.sum()).cast(pl.Float64).fill_nan(None),
     ).with_columns(
         text=pl.format("{} ({}%)", "category", (pl.col("share") * 100).round().cast(pl.Int64))

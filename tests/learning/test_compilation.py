@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).parent
 NAMING = """
 import sys
@@ -13,6 +15,14 @@ assert "numba" not in sys.modules and "torch" not in sys.modules
 from driving import make_setup, make_turn
 learner = Naming()
 print(learner.speak(learner.start(make_setup()), make_turn()))
+"""
+VOTER = """
+import numpy as np
+from learning import Voter
+from driving import make_block, make_rows, make_setup, play_table
+setup, random = make_setup(largest_scene=1), np.random.default_rng(0)
+block = make_block(random, setup, make_rows(random, []), 5)
+assert play_table(Voter(), Voter().start(setup), block, setup).gauges[-1] == 1
 """
 OVERRUN = """
 import numba, numpy as np, pytest
@@ -54,3 +64,21 @@ def test_the_learners_work_without_a_writable_cache(tmp_path):
     finished = python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))
     assert finished.stdout == "0\n"
     assert "Set NUMBA_CACHE_DIR to a writable folder" in finished.stderr
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_is_compiled_again(tmp_path):
+    python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path))
+    for number, file in enumerate(sorted(tmp_path.rglob("*.nbc"))):
+        # Cut short, a file cannot be unpickled. With other bytes in its code, it can.
+        whole = file.read_bytes()
+        code = whole.index(b"ELF" if b"ELF" in whole else b"BC")
+        file.write_bytes(whole[:100] if number else whole[:code] + bytes(200) + whole[code + 200 :])
+    mended = python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path))
+    assert (mended.stdout, mended.stderr.count("Compiling")) == ("0\n", 1)
+    assert python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
+
+
+def test_a_built_in_class_of_plain_methods_loads_from_the_cache():
+    python("-c", VOTER)
+    assert python("-c", VOTER).stderr == ""

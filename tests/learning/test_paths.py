@@ -31,6 +31,7 @@ def grouped(setup, *groups):
 CASES = {
     "numbers": (Grounded(), make_setup(6, [0] * 11)),
     "mixed": (Grounded(), make_setup(6, [0, 3, 0, 12, 2], largest_scene=19, speaks=MUTE)),
+    "many categories": (Grounded(), make_setup(6, [300, 0, 40, 17])),
     "search": (Grounded(rewarded_channels="best-superset"), make_setup(6, [0, 0, 4, 0, 0, 0])),
     "naming": (Naming(), make_setup(6, largest_scene=1, speaks=MUTE)),
     "crowd": (Naming(), make_setup(300, largest_scene=1)),

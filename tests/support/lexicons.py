@@ -17,8 +17,7 @@ NAMES = {
 }
 
 
-def columns(agent):
-    return np.arange(agent.counts.shape[2]) < agent.categories[:, None]
+COUNTED = ("count_slots", "count_sensors", "count_categories")
 
 
 def compiled_state(agent, largest_scene=20):
@@ -31,7 +30,8 @@ def compiled_state(agent, largest_scene=20):
         "slots": np.argsort(agent.score == 0, kind="stable"),
         **{name: getattr(agent, plain) for name, plain in NAMES.items()},
         "m2": agent.m2 * (agent.categories == 0),
-        "counts": agent.counts[:, columns(agent)],
+        **dict(zip(COUNTED, np.nonzero(agent.counts), strict=True)),
+        "counts": agent.counts[np.nonzero(agent.counts)],
     }
     return agent.rules.load(make_setup(1, agent.categories, largest_scene), arrays)
 
@@ -43,7 +43,7 @@ def plain_agent(learner, state):
     for name, plain in NAMES.items():
         setattr(agent, plain, saved[name].copy())
     agent.counts = np.zeros((len(agent.word), *agent.counts.shape[1:]))
-    agent.counts[:, columns(agent)] = saved["counts"]
+    agent.counts[tuple(saved[name] for name in COUNTED)] = saved["counts"]
     return agent
 
 

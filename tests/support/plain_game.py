@@ -75,7 +75,8 @@ class Agent:
         hellinger = np.sqrt(np.maximum(1 - affinity, 0))
         hellinger[(self.n[row] == 0) | (self.n[rows] == 0)] = 1
         a, b = normalised(self.weights(row, readable)), normalised(self.weights(rows, readable))
-        return ((1 - hellinger) * (1 - np.abs(a - b)) * (a + b) / 2).sum(axis=-1)
+        weighted = a.any(axis=-1) & b.any(axis=-1)
+        return weighted * ((1 - hellinger) * (1 - np.abs(a - b)) * (a + b) / 2).sum(axis=-1)
 
     def candidates(self, scene, readable, topic):
         """Rows and their merit: live words by adequacy, or else dormant ones by power."""

@@ -35,7 +35,7 @@ learners = st.just(Grounded()) | st.builds(
 @st.composite
 def situations(draw):
     """An agent, and a scene with its readable channels and topic."""
-    kinds = st.sampled_from(draw(st.sampled_from([[0], [0, 0, 2, 5]])))
+    kinds = st.sampled_from(draw(st.sampled_from([[0], [0, 0, 2, 5], [0, 20, 90]])))
     categories = np.array(draw(st.lists(kinds, min_size=1, max_size=10)))
     words, entities = draw(st.integers(0, 12)), draw(st.integers(2, 18))
     gaps, unread, unseen, dormant, twins = (draw(st.sampled_from([0, 0.3])) for _ in range(5))

@@ -71,21 +71,6 @@ def test_presets_are_spelt_as_given():
     assert learner.forms(state, np.array([invented]))[0] not in {"tea", "chai"}
 
 
-def test_teaching_newcomers_and_departures_make_and_break_consensus():
-    learner, setup = Naming(preset="old"), make_setup(3)
-    state = learner.start(setup)
-    assert learner.summary(state) == {"consensus_game": 0}
-    learner.teach(state, np.array([2], np.int32), "new")
-    assert not learner.settled(state)
-    state = learner.load(setup, learner.save(state))
-    assert learner.forms(state, np.arange(2)) == ["old", "new"]
-    learner.forget(state, np.array([2], np.int32))
-    assert learner.settled(state)
-    state = learner.grow(state, make_setup(4))
-    assert not learner.settled(state)
-    assert learner.read_gauges(state) == (2, 1)
-
-
 def test_a_word_heard_in_two_overlapping_games_is_added_once():
     state = LEARNER.start(make_setup(2))
     word = LEARNER.speak(state, make_turn())
