@@ -6,6 +6,8 @@ other agents' partners as they were.
 
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from topology.adjacency import (
     DEGREE,
     FRESH,
@@ -72,23 +74,26 @@ def draw_on_graph(graph: Adjacency, draws: Floats, totals: Floats, first: Ids, s
             if tree[len(tree) // 2 + seat, START]:
                 starters[listed], listed = seat, listed + 1
         graph.counters[STARTERS] = listed
-    if alike and weight == len(nodes):
-        for game in range(len(first)):
-            first[game] = int(draws[game, 1] * weight)
-    elif listed:
+    everyone = alike and weight == len(nodes)
+    if listed and not everyone:
         for game in range(len(first)):
             first[game] = starters[int(draws[game, 1] * weight)]
-    else:
+    elif not everyone:
         for game in range(len(first)):
             first[game] = descend(tree, START, draws[game, 1] * weight)[0]
+    # Unsigned indices and no call keep this loop, which is most of the work, short.
+    uneven = False
     for game in range(len(first)):
+        seat = np.uint32(int(draws[game, 1] * weight) if everyone else first[game])
+        node, first[game] = nodes[seat], seat
+        second[game] = graph.others[np.uint32(node["start"] + int(draws[game, 2] * node["count"]))]
+        uneven |= not node["level"]
+    for game in range(len(first) if uneven else 0):
         node = nodes[first[game]]
-        if not node["level"] and node["stale"] != FRESH:
+        if node["stale"] != FRESH:
             refresh(graph, first[game])
-        start, count = node["start"], node["count"]
-        if node["level"]:
-            second[game] = graph.others[start + int(draws[game, 2] * count)]
-        else:
+        if not node["level"]:
+            start, count = node["start"], node["count"]
             target = draws[game, 2] * totals[start + count - 1]
             second[game] = graph.others[_first_above(totals, start, count, target)]
 

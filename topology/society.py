@@ -21,7 +21,7 @@ from topology.seats import NOBODY, ROLES, Floats, Ids, Mask, Seats
 from topology.statistics import Statistics
 from topology.stored import checked_count
 from topology.structure import Structure
-from topology.travel import Journeys, Move
+from topology.travel import Journeys, Move, Randomness
 from topology.wiring import GraphWiring
 
 
@@ -336,7 +336,7 @@ class Society:
         journeys, traveller = self._journey(agent)
         return journeys.moves.item(traveller)
 
-    def move(self, agent: int, random: np.random.Generator) -> tuple[Move, int]:
+    def move(self, agent: int, random: Randomness) -> tuple[Move, int]:
         """Make a traveller's move that is due, and return it and its place."""
         journeys, traveller = self._journey(agent)
         move = journeys.move(traveller, random)

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from topology import louvain
 from topology.edges import Edges, Keys, spans
+from topology.loops import Loops
 from topology.seats import Ids, Mask, Seats
 
 if TYPE_CHECKING:
@@ -66,14 +68,15 @@ def of_cliques(sizes: Keys) -> Statistics:
     }
 
 
-def of_graph(edges: Edges, seats: Seats, random: np.random.Generator) -> Statistics:
+def of_graph(edges: Edges, seats: Seats, loops: Loops, random: np.random.Generator) -> Statistics:
     """Describe the graph between the occupied seats."""
     if not len(edges):
         return dict.fromkeys(("clustering", "path_length", "modularity"))
     simple = edges.undirected
     community = seats.community if seats.community.max() >= 0 else None
     if community is None and len(simple) <= DETECTED_EDGES:
-        community = detect_communities(simple, len(seats), random)
+        own = np.random.default_rng(random.integers(2**32))
+        community = louvain.communities(simple, len(seats), loops, own)
     return {
         "clustering": _clustering(simple, seats.taken, random),
         "path_length": _path_length(simple, seats.taken, random),

@@ -1,6 +1,7 @@
 """Travellers who stay in one community, depart, and arrive in the next."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +13,8 @@ from topology.settings import TopologySettings
 from topology.stored import checked
 
 Move = Literal["depart", "arrive"]
+Randomness = Callable[[], np.random.Generator]
+"""Returns a generator. It is called only for a move that draws, since making one takes time."""
 
 
 class Travel(TopologySettings):
@@ -70,20 +73,20 @@ class Journeys:
         """Where each is, or is heading."""
         self.moves = np.zeros(len(seats), np.int64)
         """Departures and arrivals so far: odd on the road."""
-        self.due = np.array([self._stay(random) for _ in seats])
+        self.due = np.array([self._stay(lambda: random) for _ in seats])
 
     def location(self, traveller: int) -> int:
         """Return the traveller's place or, on the road, a negative number that nobody shares."""
         return -2 - traveller if self.moves.item(traveller) % 2 else int(self.place[traveller])
 
-    def _stay(self, random: np.random.Generator) -> float:
+    def _stay(self, random: Randomness) -> float:
         stay = self._travel.stay
-        return stay if self._travel.stays == "fixed" else float(random.exponential(stay))
+        return stay if self._travel.stays == "fixed" else float(random().exponential(stay))
 
-    def move(self, traveller: int, random: np.random.Generator) -> tuple[Move, int]:
+    def move(self, traveller: int, random: Randomness) -> tuple[Move, int]:
         """Make the move that is due and plan the next."""
-        here, moves = int(self.place[traveller]), int(self.moves[traveller])
-        self.moves[traveller] += 1
+        here, moves = self.place.item(traveller), self.moves.item(traveller)
+        self.moves[traveller] = moves + 1
         if moves % 2:
             self.due[traveller] += self._stay(random)
             return "arrive", here
@@ -92,7 +95,7 @@ class Journeys:
             there = route[(moves // 2 + 1) % len(route)]
         else:
             places = len(self._positions)
-            there = (here + int(random.integers(1, places))) % places
+            there = (here + int(random().integers(1, places))) % places
         distance = math.dist(self._positions[here], self._positions[there])
         self.place[traveller] = there
         self.due[traveller] += distance / self._travel.speed

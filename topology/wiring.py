@@ -44,13 +44,13 @@ class GraphWiring:
 
     def _use(self, graph: adjacency.Adjacency) -> None:
         self._graph, self._totals = graph, graph.arcs["total"]
+        self._read_rate()
+
+    def _read_rate(self) -> None:
+        self.rate: float = self._graph.tree.item(1, adjacency.RATE)
+        """The sum of the rates of those who can start a game."""
 
     # Games
-
-    @property
-    def rate(self) -> float:
-        """The sum of the rates of those who can start a game."""
-        return float(self._graph.tree.item(1, adjacency.RATE))
 
     def can_start(self) -> Mask:
         """Return whether each seat has a partner with whom to start a game."""
@@ -187,7 +187,7 @@ class GraphWiring:
 
     def shape(self, random: np.random.Generator) -> statistics.Statistics:
         """Return the clustering, path length and modularity."""
-        return statistics.of_graph(self.live, self._seats, random)
+        return statistics.of_graph(self.live, self._seats, self._loops, random)
 
     def affinities(self) -> Affinities:
         """Return the affinities that are not 1."""
@@ -209,6 +209,7 @@ class GraphWiring:
         while (done := self._loops(adjacency.set_edges, self._graph, *ties)) < len(ties.source):
             self._use(layout.with_room(self._graph))
             ties = Ties._make(column[done:] for column in ties)
+        self._read_rate()
 
     def _cheaper_afresh(self, ties: Ties) -> bool:
         """An edit in place shifts the rest of two rows, which is 50 times faster per arc."""
@@ -236,6 +237,7 @@ class GraphWiring:
     def relocate(self, seat: int, place: int) -> None:
         """Put the traveller in this seat in another place."""
         self._loops(adjacency.relocate, self._graph, seat, place)
+        self._read_rate()
 
     def admit(self, first: int) -> None:
         """Take in the seats from `first` on, which have no edges yet."""

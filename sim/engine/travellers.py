@@ -1,5 +1,6 @@
 """The travellers' processes, which move them from one community to the next."""
 
+from functools import partial
 from heapq import heapify, heapreplace
 from math import inf
 
@@ -43,7 +44,7 @@ class TravellerProcesses:
                 return
             if society.next_move(agent) == time:
                 society.tick(time)
-                random = sim.streams.generator("travel", agent, society.moves_made(agent))
+                random = partial(sim.streams.generator, "travel", agent, society.moves_made(agent))
                 move, place = society.move(agent, random)
                 sim.event_log.note(
                     "moves", game=sim.game, time=time, agent=agent, move=move, place=place

@@ -62,7 +62,7 @@ def change(society, random, edges):
         case 6 | 7 | 8:
             society.set_weights(*pairs, random.choice([0] * 6 + [1, 2.5], pairs.shape[1]))
     for traveller in society.travellers[: random.integers(3)].tolist():
-        society.move(traveller, random)
+        society.move(traveller, lambda: random)
 
 
 @pytest.mark.parametrize("name", TOPOLOGIES)
@@ -216,6 +216,23 @@ def test_a_few_moves_take_edges_ends_and_partners_alike(directed):
         assert stats.chisquare(np.bincount(agents.ravel() // 40)).pvalue > 1e-3
     forward = (ends - kept)[:, 1::2] % 800 == 1
     assert forward.mean() == pytest.approx(1 if directed else 0.5, abs=0.03)
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        nx.karate_club_graph(),
+        nx.les_miserables_graph(),
+        nx.watts_strogatz_graph(400, 6, 0.1, seed=1),
+        nx.disjoint_union(nx.ring_of_cliques(8, 5), nx.empty_graph(3)),
+        nx.complete_graph(6),
+    ],
+)
+def test_the_summarys_modularity_is_that_of_networkxs_louvain(graph):
+    found = build(Network.of(graph)).statistics(np.random.default_rng(0))["modularity"]
+    partitions = (nx.community.louvain_communities(graph, seed=seed) for seed in range(3))
+    expected = np.mean([nx.community.modularity(graph, parts) for parts in partitions])
+    assert found == pytest.approx(expected, abs=0.015)
 
 
 def test_who_meets_everyone():
