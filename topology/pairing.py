@@ -84,8 +84,8 @@ def draw_on_graph(graph: Adjacency, draws: Floats, totals: Floats, first: Ids, s
     # Unsigned indices and no call keep this loop, which is most of the work, short.
     uneven = False
     for game in range(len(first)):
-        seat = np.uint32(int(draws[game, 1] * weight) if everyone else first[game])
-        node, first[game] = nodes[seat], seat
+        one = np.uint32(int(draws[game, 1] * weight) if everyone else first[game])
+        node, first[game] = nodes[one], one
         second[game] = graph.others[np.uint32(node["start"] + int(draws[game, 2] * node["count"]))]
         uneven |= not node["level"]
     for game in range(len(first) if uneven else 0):

@@ -229,10 +229,11 @@ def test_a_few_moves_take_edges_ends_and_partners_alike(directed):
     ],
 )
 def test_the_summarys_modularity_is_that_of_networkxs_louvain(graph):
-    found = build(Network.of(graph)).statistics(np.random.default_rng(0))["modularity"]
-    partitions = (nx.community.louvain_communities(graph, seed=seed) for seed in range(3))
-    expected = np.mean([nx.community.modularity(graph, parts) for parts in partitions])
-    assert found == pytest.approx(expected, abs=0.015)
+    society, seeds = build(Network.of(graph)), range(12)
+    found = [society.statistics(np.random.default_rng(seed))["modularity"] for seed in seeds]
+    partitions = (nx.community.louvain_communities(graph, seed=seed) for seed in seeds)
+    expected = [nx.community.modularity(graph, parts) for parts in partitions]
+    assert np.mean(found) == pytest.approx(np.mean(expected), abs=0.01)
 
 
 def test_who_meets_everyone():
