@@ -32,6 +32,21 @@ def require(frame: pl.DataFrame, setting: str, *columns: str) -> None:
             raise ValueError(f"{setting} has no {column} in row {row}: fill it in or drop the row")
 
 
+def used_columns(
+    setting: str, pairs: pl.DataFrame, own: str, nodes: pl.DataFrame | None
+) -> dict[str, pl.DataFrame]:
+    """The frames of pairs and of nodes, by setting, with only the columns that a run reads.
+
+    `own` is the column that these pairs have besides their ends and their channel.
+    """
+    read = ("source", "target", own, *EDGE_VALUES)
+    used = {setting: pl.DataFrame([column for column in pairs if column.name in read])}
+    if nodes is not None:
+        kept = [c for c in nodes if c.name in NODE_COLUMNS or c.dtype.is_numeric()]
+        used["nodes"] = pl.DataFrame(kept)
+    return used
+
+
 def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan, Ids, Ids]:
     """Return a plan without edges, and the ids of the pairs' sources and targets."""
     ends = [pairs[end].cast(pl.String) for end in ("source", "target")]

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
-from topology.cleaning import edge_values, number_agents, require
+from topology.cleaning import edge_values, number_agents, require, used_columns
 from topology.edges import Edges
 from topology.limits import MAX_CONTACTS, refuse_above
 from topology.schedule import Recording
@@ -40,6 +40,10 @@ class Contacts(Topology):
     """Whether the sequence starts again when it ends. Otherwise the run ends with it."""
     from_zero: bool = False
     """Whether to count time from the first contact, as suits Unix timestamps."""
+
+    def used_frames(self) -> dict[str, pl.DataFrame]:
+        """The frames as a run's folder stores them: without the columns that are not read."""
+        return used_columns("contacts", self.contacts, "time", self.nodes)
 
     def build(self, random: np.random.Generator) -> Society:
         require(self.contacts, "contacts", "time", "source", "target")

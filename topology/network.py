@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
-from topology.cleaning import EDGE_VALUES, NODE_COLUMNS, Weights, clean
+from topology.cleaning import EDGE_VALUES, NODE_COLUMNS, Weights, clean, used_columns
 from topology.graphs import GraphTopology, Plan
 from topology.labels import as_text, distinct_texts, in_order, some
 from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
@@ -71,6 +71,10 @@ class Network(GraphTopology):
         edges = _edges(graph, text, weight, settings["directed"])
         nodes = {text[node]: record for node, record in graph.nodes(data=True)}
         return cls(edges=edges, nodes=node_table(nodes, community, role), **settings)
+
+    def used_frames(self) -> dict[str, pl.DataFrame]:
+        """The frames as a run's folder stores them: without the columns that are not read."""
+        return used_columns("edges", self.edges, "weight", self.nodes)
 
     def plan(self, random: np.random.Generator) -> Plan:
         return clean(self.edges, self.nodes, self.directed, self.weights)

@@ -16,7 +16,7 @@ from sim.runs.manifest import read_manifest
 from sim.runs.restoring import restored_engine
 from sim.worlds import scale
 from sim.worlds import table as table_module
-from topology import GraphFunction, SmallWorld
+from topology import Contacts, GraphFunction, Network, SmallWorld
 
 CALLS = itertools.count()
 
@@ -111,6 +111,17 @@ def test_a_folder_has_only_what_its_run_uses(world, play, tmp_path):
     assert describe(stored_scenario(short.folder)) == describe(small(world=world, games=100))
     assert_same_run(whole, resume(short.folder, games=200, report=False))
     assert log(play(stored_scenario(whole.folder))).equals(log(whole))
+
+
+@pytest.mark.parametrize(("kind", "pairs"), [(Network, "edges"), (Contacts, "contacts")])
+def test_nor_has_it_the_unused_columns_of_a_network(kind, pairs, play):
+    met = pl.DataFrame({"time": [1, 2], "source": [*"ab"], "target": [*"bc"], "ward": [*"xy"]})
+    nodes = pl.DataFrame({"label": [*"abc"], "patient": [*"pqr"], "age": [30, 40, 50]})
+    scenario = small(topology=kind(**{pairs: met}, nodes=nodes), games=100)
+    short = play(scenario.changed({"games": 50}))
+    kept = {name for path in short.folder.glob("inputs/*") for name in pl.read_parquet_schema(path)}
+    assert kept & {"ward", "patient", "age"} == {"age"}
+    assert_same_run(play(scenario), resume(short.folder, games=100, report=False))
 
 
 def test_a_frame_that_a_function_holds_is_not_stored(play):
