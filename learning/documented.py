@@ -36,7 +36,7 @@ class Documented(ModelMetaclass):
         return meanings
 
     @property
-    def __doc__(cls) -> str | None:  # type: ignore[override]
+    def __doc__(cls) -> str | None:
         """The class's docstring, followed by each field's default and meaning."""
         lines, meanings, written = [], cls.meanings(), vars(cls).get("__doc__")
         for name, field in vars(cls).get("__pydantic_fields__", {}).items():
@@ -54,7 +54,7 @@ class Documented(ModelMetaclass):
         return "\n".join([inspect.cleandoc(written), "", "Settings:", *lines])
 
     @__doc__.setter
-    def __doc__(cls, text: str | None) -> None:  # type: ignore[override]
+    def __doc__(cls, text: str | None) -> None:
         # cloudpickle sets it when it rebuilds a user's class in a sweep's worker.
         vars(type)["__doc__"].__set__(cls, text)
 

@@ -9,7 +9,7 @@ import simpy
 from numpy.typing import NDArray
 
 from learning import Arrays, Outcome, Turn
-from learning.games import LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
+from learning.games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
 from sim.engine.environment import GAMES, STEPS, Mailbox, OrderedEnvironment, Process
 from sim.games.delays import advice_delays
 from sim.games.log import LogBuffer
@@ -34,8 +34,6 @@ class AgentProcesses:
         self._sim, self._env, self._table, self._log = sim, env, table, log
         self._wake: dict[int, Any] = {}
         self._advising, self._layout = sim.learner.advises, table.layout
-        self._touched: list[int] = []
-        """The rows that the log is behind on."""
         self._player: StepPlayer | None = None
         self.advice_in_flight = 0
 
@@ -43,7 +41,8 @@ class AgentProcesses:
     def player(self) -> StepPlayer:
         """Made at first use: a compiled learner that stays on the block path needs none."""
         if self._player is None:
-            self._player = StepPlayer(self._sim.learner, self._sim.setup())
+            self._player = StepPlayer(self._sim.learner, self._sim.setup(), self._table)
+            self._step = self._player.run
         return self._player
 
     def grow(self) -> None:
@@ -53,7 +52,7 @@ class AgentProcesses:
 
     def play(self, row: int, halts: Callable[[], bool] | None) -> Process:
         """Start each of the table's games from this row on at its time, until `halts` is true."""
-        sim, table, player, at = self._sim, self._table, self.player, self._env.at
+        position, table, player, at = self._sim.position, self._table, self.player, self._env.at
         if table.layout != self._layout:
             old = player.open
             player.open = {n: old[r] for n, r in enumerate(table.moved.tolist()) if r in old}
@@ -61,18 +60,17 @@ class AgentProcesses:
                 game.row = number
             self._layout = table.layout
         rows = np.arange(row, table.used, dtype=np.int32)
-        for game in player.take_up(table.games, rows[table.games.outcome[rows] == OPEN]):
+        for game in player.take_up(rows[table.games.outcome[rows] == OPEN]):
             if game.step == OVERHEAR:
                 self._send(game)
                 continue
-            yield at(table.arrival.item(game.row, 0), GAMES + sim.game * STEPS)
+            yield at(game.arrival[0], GAMES + position.game * STEPS)
             if halts and halts():
                 for unstarted in range(game.row, table.used):
                     player.open.pop(unstarted, None)
                 table.drop_from(game.row)
                 return
-            sim.position.game += 1
-            self._touched.append(game.row)
+            position.game += 1
             self._run(game)
 
     def _agent(self, mailbox: Mailbox) -> Generator[simpy.Event, OpenGame | Advice, None]:
@@ -84,26 +82,26 @@ class AgentProcesses:
                 _, _, agent, advice = message
                 if sim.learns[agent] and sim.society.present[agent]:
                     sim.learner.hear(sim.state, agent, advice)
-            elif not message.ended:  # It may have been lost with its edge meanwhile.
+            elif message.outcome == OPEN:  # It may have been lost with its edge meanwhile.
                 self._run(message)
 
     def _run(self, game: OpenGame) -> None:
         """Take the step that is due, and send the message that it gives."""
         step = game.step
-        self.player.run(self._sim.state, self._table.games, game)
+        self._step(self._sim.state, self._table.games, game)
         if self._advising and step in (SPEAKER_ALIGNS, LISTENER_ALIGNS):
             self._advise(game, game.speaker if step == SPEAKER_ALIGNS else game.listener)
-        if game.ended:
-            self._touched.append(game.row)
-        else:
-            self._send(game)
+        if game.outcome == OPEN:
+            step, turn = step + 1, game.speaker if step == INTERPRET else game.listener
+            wake = self._wake.get(turn.agent) or self._mailbox(turn.agent)
+            self._env.at(game.arrival[step], GAMES + turn.game * STEPS + step, wake, game)
 
     def _send(self, game: OpenGame) -> None:
-        step = game.step
-        agent = game.speaker.agent if step == SPEAKER_ALIGNS else game.listener.agent
+        """Send the message that an open game waits for. `_run` does the same without the call."""
+        step, turn = game.step, game.speaker if game.step == SPEAKER_ALIGNS else game.listener
         column, rank = (0, OVERHEARD) if step == OVERHEAR else (step, step)
-        order, wake = GAMES + game.speaker.game * STEPS + rank, self._mailbox(agent)
-        self._env.at(self._table.arrival.item(game.row, column), order, wake, game)
+        order = GAMES + turn.game * STEPS + rank
+        self._env.at(game.arrival[column], order, self._mailbox(turn.agent), game)
 
     def _mailbox(self, agent: int) -> Any:
         if (wake := self._wake.get(agent)) is None:
@@ -137,31 +135,30 @@ class AgentProcesses:
 
     def update_log(self) -> None:
         """Bring the log up to date with the steps that have run."""
-        if self._touched:
-            table, rows = self._table, np.array(self._touched, np.int32)
+        if self._player and self._player.changed:
+            table, rows = self._table, self._player.write_back()
             filling.log_results(
                 self._log.columns, self._log.first, table.games, table.arrival, rows
             )
             table.note_ended()
-            self._touched.clear()
 
     def lose(self, rows: NDArray[np.int32]) -> None:
         """End these open games as lost."""
         for row in rows.tolist():
-            game = self.player.open[row]
-            self.player.end(self._sim.state, self._table.games, game, Outcome.LOST, -1)
+            self.player.end(self._sim.state, self.player.open[row], Outcome.LOST, -1)
+        self.player.write_back()
 
     def let_go(self) -> None:
         """Forget the open games, which `take_up` or the other path will continue."""
         for game in self.player.open.values():
-            game.ended = True
+            game.outcome = Outcome.LOST
         self.player.open.clear()
 
     def take_up(self) -> None:
         """Send the next message of each open game in the table."""
         self._layout, player = self._table.layout, self.player
         for row in self._table.open_rows().tolist():
-            self._send(player.game_in(self._table.games, row))
+            self._send(player.game_in(row))
 
     def save_advice(self) -> list[tuple[float, Advice]]:
         if not self.advice_in_flight:

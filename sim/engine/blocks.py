@@ -121,7 +121,7 @@ class BlockPath:
             times = self._table.arrival[rows, step] + delays
             hears &= (times <= until) & (times < inf)
             late = (times > until) & (times < inf)
-            for game in open_games(games, np.unique(rows[late])):
+            for game in open_games(self._table, np.unique(rows[late])):
                 turn, own = game.speaker if speaking else game.listener, late & (rows == game.row)
                 turn.topic = game.speaker.topic
                 turn.memory = self.player.memory(games, game.row, 0 if speaking else 1)

@@ -64,7 +64,9 @@ class Engine:
             lambda: sim.event_log.lives(society.agents()),
         )
         self._watches = Watches(sim, self.log)
-        self.schedule = EventSchedule(sim, self.env, self.log, self._watches, self._update)
+        self.schedule = EventSchedule(
+            sim, self.env, self.log, self._watches, self._update, self._update_log
+        )
         self.schedule.replace(events)
         self._processes = UserProcesses(sim, self.env)
         self._base: Saved | None = None
@@ -90,11 +92,14 @@ class Engine:
         window = self.sim.plan.window
         if not 0 <= (count := window if count is None else count) <= window:
             raise InputError(f"recent_games: give up to {window:,} games, the scenario's `window`.")
-        self.games.messages.update_log()
+        self._update_log()
         return self.log.frame(self.log.latest(self.sim.game, count))
 
-    def _update(self) -> None:
+    def _update_log(self) -> None:
         self.games.messages.update_log()
+
+    def _update(self) -> None:
+        self._update_log()
         self.sim.catch_up()
         self.games.review()
 
@@ -303,7 +308,7 @@ class Engine:
 
     def _require_same_games(self, saved: Saved) -> None:
         game, log, stored = self.sim.game, self.log, saved["log"]
-        self.games.messages.update_log()
+        self._update_log()
         start = max(log.first, stored["first"])
         if game != saved["counters"]["game"] or any(
             (

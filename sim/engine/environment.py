@@ -94,7 +94,7 @@ class OrderedEnvironment(simpy.Environment):
             heappush(self._users_events, (self.now + delay, next(self._numbers), event))
         super().schedule(event, priority, delay)
 
-    def process(self, generator: Any) -> simpy.Process:  # type: ignore[override]
+    def process(self, generator: Any) -> simpy.Process:
         """Start a user's process."""
         process = simpy.Process(self, generator)
         waiting = process.callbacks

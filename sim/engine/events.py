@@ -2,8 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sim.engine.environment import OrderedEnvironment
 from sim.engine.event_checks import check_event
@@ -24,6 +28,8 @@ from sim.events.event import Event, Firing
 from sim.games.log import LogBuffer, LogCursor
 from sim.state.simulation import Simulation
 
+NOBODY, UNUSED = np.empty(0, np.int32), np.random.default_rng(0)
+
 
 class EventSchedule:
     """Fires events. Those due in time wait in SimPy's queue, the others for their game."""
@@ -35,10 +41,11 @@ class EventSchedule:
         log: LogBuffer,
         watches: Watches,
         update: Callable[[], None],
+        update_log: Callable[[], None],
     ) -> None:
         """`update` brings the state, the open games and the log in line with each other."""
         self._sim, self._env, self._log, self._watches = sim, env, log, watches
-        self._update = update
+        self._update, self._update_log = update, update_log
         self.entries: list[ScheduledEvent] = []
         """The scenario's events."""
         self.extra: list[ScheduledEvent] = []
@@ -83,7 +90,7 @@ class EventSchedule:
     def _first_reading(self, entry: ScheduledEvent) -> int:
         """How many games an event sees at its first firing: never more than the log has kept."""
         event, window = entry.event, self._sim.plan.window
-        if event.at_game is event.at_time is event.when is None and entry in self.entries:
+        if (event.at_game, event.at_time, event.when) == (None,) * 3 and entry in self.entries:
             return window if entry.every == inf else int(entry.every)
         return window if entry.timed else int(min(window, entry.every))
 
@@ -233,15 +240,21 @@ class EventSchedule:
             components=components,
         )
 
+    def _firing(self, entry: ScheduledEvent, agents: NDArray[np.int32]) -> Firing:
+        stream = partial(self._sim.streams.generator, f"event {entry.name}", entry.fired)
+        return Firing(entry.name, agents, stream, entry.lasting, entry.memory)
+
     def _new_firing(self, entry: ScheduledEvent) -> Firing:
         sim, event = self._sim, entry.event
-        random = sim.streams.generator(f"event {entry.name}", entry.fired)
-        agents = event.who.select(sim.society, random)
-        firing = Firing(entry.name, agents, random, entry.lasting, entry.memory)
+        firing, who = self._firing(entry, NOBODY), event.who
+        # A choice of all who fit draws nothing.
+        firing.agents = who.select(
+            sim.society, firing.random if who.count or who.fraction else UNUSED
+        )
         if entry.ramp != NEVER:
             firing.progress = 0.0
         if event.reads_games:
-            self._update()
+            self._update_log()
             if entry.cursor is None:
                 entry.cursor = LogCursor(
                     max(sim.game - self._first_reading(entry), self._log.first)
@@ -313,8 +326,7 @@ class EventSchedule:
             self._arm(entry).restore(state["trigger"])
             self._watches.replan()
         if state["agents"] is not None:
-            random = sim.streams.generator(f"event {entry.name}", entry.fired)
-            entry.current = Firing(entry.name, state["agents"], random, entry.lasting, entry.memory)
+            entry.current = self._firing(entry, state["agents"])
         entry.replan()
         if entry.fired and any(
             at < (sim.now if t else sim.game) for t, (at, _) in entry.next.items()

@@ -181,7 +181,8 @@ class GamePlay:
         return saved
 
     def _take_up(self, saved: dict[str, Any]) -> None:
-        self.table.restore(saved, self._sim.stage.catalogue, self._holder.player)
+        sim, player = self._sim, self._holder.player
+        self.table.restore(saved, sim.stage.catalogue, len(sim.society.communities), player)
         self._holder.take_up()
 
     def save(self) -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """An event: when, who and what."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -34,8 +36,8 @@ class Firing:
     name: str
     agents: NDArray[np.int32]
     """Who was selected. `apply` may replace this with the agents that it really hit."""
-    random: np.random.Generator
-    """This occurrence's own stream."""
+    stream: Callable[[], np.random.Generator] = field(repr=False)
+    """Makes `random`, which many events never need."""
     lasting: bool = False
     """Whether it will be undone."""
     memory: dict[str, Any] = field(default_factory=dict)
@@ -47,6 +49,11 @@ class Firing:
     """How far a gradual change has got, from 0 to 1."""
     games: EndedGames = field(init=False, repr=False)
     """For an event with `reads_games`: the games that have ended since it last fired."""
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        """This occurrence's own source of chance."""
+        return self.stream()
 
     @property
     def holder(self) -> str | None:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning import Learner, Player
+from learning import Learner, Player, Setup
 from learning.games import LISTENER_ALIGNS
 from sim.folder import write_table
 from sim.games.log import LogBuffer
@@ -119,7 +119,9 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.Data
     sampler, log = GameSampler(worlds, sensors, streams, about.split), LogBuffer(learner.gauges)
     table = GameTable(worlds.catalogue, len(learner.gauges), streams.key("steps"))
     table.set_agents(np.zeros(sim.society.size, bool), sim.speaks)
-    player = _player(sim, learner.variant({"greedy": True}) if about.greedy else learner, setup)
+    player = _player(
+        sim, learner.variant({"greedy": True}) if about.greedy else learner, setup, table
+    )
     size = min(sampler.block_size, MAX_STEP_GAMES if isinstance(player, StepPlayer) else 2**31)
     rows, through = np.arange(size, dtype=np.int32), np.full(size, LISTENER_ALIGNS, np.int8)
     game, total = 0, len(encounters.time)
@@ -139,9 +141,9 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.Data
     return games.with_columns(world=pl.lit(None, pl.Int16)) if new_world else games
 
 
-def _player(sim: Simulation, learner: Learner, setup: Any) -> Player:
+def _player(sim: Simulation, learner: Learner, setup: Setup, table: GameTable) -> Player:
     if sim.plan.blocks and (player := learner.player(setup)):
         return player
     if sim.plan.blocks and has_own_blocks(learner) and not sim.plan.groups:
         return OwnBlocks(learner)
-    return StepPlayer(learner, setup)
+    return StepPlayer(learner, setup, table)

@@ -29,7 +29,6 @@ def log_starts(log: LogColumns, row: int, met: Encounters) -> None:
     copy_into(log.place, row, met.place)
     rows = slice(row, row + len(met.time))
     log.duration[rows], log.word[rows], log.outcome[rows] = 0.0, NO_WORD, OPEN
-    log.world[rows], log.size[rows], log.topic[rows] = -1, 1, -1
 
 
 def start_games(

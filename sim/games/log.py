@@ -69,6 +69,8 @@ class LogBuffer:
         if row + count > len(old.time):
             rows = 2 * (row + count)
             self.columns = LogColumns._make(np.zeros((rows, *c.shape[1:]), c.dtype) for c in old)
+            # As they stay in a run without a world.
+            self.columns.world[:], self.columns.size[:], self.columns.topic[:] = -1, 1, -1
             for column, values in zip(self.columns._asdict().values(), old, strict=True):
                 column[:row] = values[:row]
         return row

@@ -1,16 +1,20 @@
 """The steps of a game, one call at a time, as agents take them when a message arrives."""
 
 from dataclasses import dataclass
+from itertools import repeat
+from operator import attrgetter
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from learning import NO_WORD, UNKNOWN, Games, Learner, Outcome, Setup, Turn
+from learning.draws import FIRST_OWN, uniforms
 from learning.games import (
     ALIGNS,
     INTERPRET,
     LISTENER_ALIGNS,
+    OPEN,
     OVERHEAR,
     OWN_WORD,
     POINTS,
@@ -18,6 +22,8 @@ from learning.games import (
     SPEAK,
     SPEAKER_ALIGNS,
 )
+from sim.games.columns import NOT_OVERHEARD
+from sim.games.table import GameTable
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, Outcome.UNKNOWN_WORD
 StepName = Literal["speak", "interpret", "align"]
@@ -42,61 +48,60 @@ class StepObserver(Protocol):
 
 @dataclass(slots=True)
 class OpenGame:
-    """One row of the table, with the turns that the learner's Python steps are given."""
+    """One row of the table as Python values, with the turns that the learner's steps are given."""
 
     row: int
     speaker: Turn
     listener: Turn
     draws: list[float]
+    """For the word, the pointing, the listener's own word, and each of the two alignments."""
+    arrival: list[float]
     lost_after: int
     step: int
     word: int
     pointing: int
-    ended: bool = False
+    outcome: int = OPEN
+    coherent: int = -1
+    gauges: tuple[int, ...] = ()
+    overheard: "OpenGame | None" = None
+    """For a bystander's row: the game itself."""
 
 
-def open_games(games: Games, rows: NDArray[np.int32]) -> list[OpenGame]:
+def open_games(table: GameTable, rows: NDArray[np.int32]) -> list[OpenGame]:
     """Make the turns of these rows. Their percepts are read-only copies."""
-    percepts, readable = games.readings[games.scene[rows]], games.readable[rows]
-    percepts.setflags(write=False)
-    names = (
-        "game",
-        "speaker",
-        "listener",
-        "world",
-        "place",
-        "size",
-        "topic",
-        "draws",
-        "lost_after",
-        "step",
-    )
-    columns = [getattr(games, name)[rows].tolist() for name in (*names, "word", "pointing")]
-    key, made = int(games.key[0]), []
-    for n, (row, game, one, other, world, place, size, topic, *rest) in enumerate(
-        zip(rows.tolist(), *columns, strict=True)
-    ):
-        said, heard = percepts[n, 0, :size], percepts[n, 1, :size]
-        speaker = Turn(
-            game, one, True, True, place, said, readable[n, 0], topic, 0.0, None, other, key
-        )
-        listener = Turn(
-            game, other, False, True, place, heard, readable[n, 1], -1, 0.0, None, one, key
-        )
-        speaker.world = listener.world = world
-        made.append(OpenGame(row, speaker, listener, *rest))
-    return made
+    games, key = table.games, int(table.games.key[0])
+    numbers, pair = games.game[rows], np.stack([games.speaker[rows], games.listener[rows]])
+    game, place, world = numbers.tolist(), games.place[rows].tolist(), games.world[rows].tolist()
+    agents, topics = pair.tolist(), (games.topic[rows].tolist(), repeat(-1))
+    # One slice of a flat array is the cheapest view that NumPy makes.
+    starts = np.arange(len(rows)) * games.scene.shape[2]
+    scenes = list(map(slice, starts.tolist(), (starts + games.size[rows]).tolist()))
+    turns = []
+    for side in 0, 1:
+        percepts = games.readings.take(games.scene[rows, side].ravel(), axis=0)
+        percepts.setflags(write=False)
+        seen = map(percepts.__getitem__, scenes), games.readable[rows, side], topics[side]
+        who = game, agents[side], repeat(not side), repeat(True), place
+        rest = repeat(0.0), repeat(None), agents[1 - side], repeat(key)
+        turns.append(map(Turn, *who, *seen, *rest, world))
+    aligning = uniforms(key, numbers, pair, FIRST_OWN - ALIGNS).T
+    columns = [np.hstack([games.draws[rows], aligning]), table.arrival[rows]]
+    columns += [getattr(games, name)[rows] for name in ("lost_after", "step", "word", "pointing")]
+    return list(map(OpenGame, rows.tolist(), *turns, *(column.tolist() for column in columns)))
 
 
 class StepPlayer:
     """Plays a table's games through a learner's Python steps. It is a `learning.Player` too."""
 
-    def __init__(self, learner: Learner, setup: Setup) -> None:
+    def __init__(self, learner: Learner, setup: Setup, table: GameTable) -> None:
+        self._table = table
         self.steps = steps = learner.steps(setup)
         self._speak, self._interpret, self._align = steps.speak, steps.interpret, steps.align
         self._gauged = bool(learner.gauges)
         self.open: dict[int, OpenGame] = {}
         """By row."""
+        self.changed: dict[int, OpenGame] = {}
+        """The games that the table is behind on, until `write_back`."""
 
     def observe(self, observer: StepObserver) -> None:
         """Show every step to this observer from now on."""
@@ -113,71 +118,71 @@ class StepPlayer:
         self._speak, self._align = telling("speak", self._speak), telling("align", self._align)
         self._interpret = telling("interpret", self._interpret)
 
-    def take_up(self, games: Games, rows: NDArray[np.int32]) -> list[OpenGame]:
+    def take_up(self, rows: NDArray[np.int32]) -> list[OpenGame]:
         """Make the turns of these open rows, and keep them until their games end."""
-        made = open_games(games, rows)
-        self.open.update((game.row, game) for game in made)
+        made, source = open_games(self._table, rows), self._table.games.source
+        self.open.update(zip(rows.tolist(), made, strict=True))
+        for row in rows[source[rows] != NOT_OVERHEARD].tolist():
+            heard = self.open.get(source.item(row)) or open_games(self._table, source[[row]])[0]
+            self.open[row].overheard = heard
         return made
 
     def run(self, state: Any, games: Games, game: OpenGame) -> None:
         """Run the game's next step."""
-        row, step = game.row, game.step
-        games.step[row] = game.step = step + 1
+        step, draws, learns = game.step, game.draws, games.learns.item
+        self.changed[game.row], game.step = game, step + 1
+        turn = game.speaker if step in (SPEAK, SPEAKER_ALIGNS) else game.listener
+        turn.learning = learning = learns(turn.agent)
+        if step == OVERHEAR:
+            assert game.overheard
+            if game.overheard.step < LISTENER_ALIGNS or not learning:
+                return self.end(state, game, Outcome.LOST, -1)
+            game.word = game.overheard.word
         if step == SPEAK:
-            turn = game.speaker
-            turn.learning = games.learns.item(turn.agent)
-            turn.enter(SAYS, game.draws[0])
-            games.word[row] = game.word = self._speak(state, turn)
+            turn.enter(SAYS, draws[0])
+            game.word = self._speak(state, turn)
             if game.word == NO_WORD:
-                coherent = 0 if games.speaks[game.listener.agent] else -1
-                return self.end(state, games, game, Outcome.NO_WORD, coherent)
-        elif step == INTERPRET:
-            games.pointing[row] = self._point(state, games, game)
-        elif step == SPEAKER_ALIGNS:
-            self._learn(state, games, game.speaker, game)
-        else:
-            if step == OVERHEAR:
-                source = games.source[row]
-                sent = games.step[source] >= LISTENER_ALIGNS
-                if not (sent and games.learns[game.listener.agent]):
-                    return self.end(state, games, game, Outcome.LOST, -1)
-                game.word = games.word.item(source)
-                self._point(state, games, game)
-            turn, coherent = game.listener, -1
-            turn.topic = game.speaker.topic
+                return self.end(
+                    state, game, Outcome.NO_WORD, 0 if games.speaks[turn.partner] else -1
+                )
+        elif step == SPEAKER_ALIGNS and learning:
+            turn.enter(ALIGNS, draws[3])
+            self._align(state, turn, game.word, judge(game.pointing, turn.topic))
+        elif step in (INTERPRET, OVERHEAR):
+            turn.enter(POINTS, draws[1])
+            game.pointing = self._interpret(state, turn, game.word)
+        if step >= LISTENER_ALIGNS:
+            turn.topic, coherent = game.speaker.topic, -1
             if games.speaks.item(turn.agent):
                 turn.learning = False
-                turn.enter(OWN_WORD, game.draws[2])
+                turn.enter(OWN_WORD, draws[2])
                 coherent = 1 if self._speak(state, turn) == game.word else 0
-            return self.end(state, games, game, self._learn(state, games, turn, game), coherent)
-        if step == game.lost_after:
-            self.end(state, games, game, Outcome.LOST, -1)
+            outcome = judge(game.pointing, turn.topic)
+            if learning:
+                turn.learning = True
+                turn.enter(ALIGNS, draws[4])
+                self._align(state, turn, game.word, outcome)
+            self.end(state, game, outcome, coherent)
+        elif step == game.lost_after:
+            self.end(state, game, Outcome.LOST, -1)
         return None
 
-    def _point(self, state: Any, games: Games, game: OpenGame) -> int:
-        turn = game.listener
-        turn.learning = games.learns.item(turn.agent)
-        turn.enter(POINTS, game.draws[1])
-        game.pointing = self._interpret(state, turn, game.word)
-        return game.pointing
-
-    def _learn(self, state: Any, games: Games, turn: Turn, game: OpenGame) -> Outcome:
-        outcome = judge(game.pointing, turn.topic)
-        turn.learning = games.learns.item(turn.agent)
-        if turn.learning:
-            turn.enter(ALIGNS)
-            self._align(state, turn, game.word, outcome)
-        return outcome
-
-    def end(
-        self, state: Any, games: Games, game: OpenGame, outcome: Outcome, coherent: int
-    ) -> None:
+    def end(self, state: Any, game: OpenGame, outcome: Outcome, coherent: int) -> None:
         """End a game. NumPy stores a plain int several times faster than a member of an enum."""
-        row, game.ended = game.row, True
-        del self.open[row]
-        games.outcome[row], games.coherent[row] = +outcome, coherent
+        game.outcome, game.coherent = +outcome, coherent
+        self.changed[game.row] = self.open.pop(game.row)
         if self._gauged:
-            games.gauges[row] = self.steps.read_gauges(state)
+            game.gauges = self.steps.read_gauges(state)
+
+    def write_back(self) -> NDArray[np.int32]:
+        """Bring the table up to date, and return the rows that had changed."""
+        games, changed = self._table.games, list(self.changed.values())
+        rows, self.changed = np.fromiter(self.changed, np.int32, len(changed)), {}
+        for name in "step", "word", "pointing", "outcome", "coherent":
+            getattr(games, name)[rows] = list(map(attrgetter(name), changed))
+        if self._gauged and len(ended := rows[games.outcome[rows] != OPEN]):
+            games.gauges[ended] = [game.gauges for game in changed if game.outcome != OPEN]
+        return rows
 
     def play(
         self,
@@ -188,17 +193,18 @@ class StepPlayer:
         watch: int = -1,
     ) -> int:
         """Play new games to their ends, one after another, as an evaluation does."""
-        for game in self.take_up(games, rows):
-            while not game.ended:
+        for game in self.take_up(rows):
+            while game.outcome == OPEN:
                 self.run(state, games, game)
+        self.write_back()
         return len(rows)
 
-    def game_in(self, games: Games, row: int) -> OpenGame:
+    def game_in(self, row: int) -> OpenGame:
         """The open game in this row."""
-        return self.open.get(row) or self.take_up(games, np.array([row], np.int32))[0]
+        return self.open.get(row) or self.take_up(np.array([row], np.int32))[0]
 
     def _turn(self, games: Games, row: int, side: int) -> Turn:
-        game = self.game_in(games, row)
+        game = self.game_in(row)
         return game.listener if side else game.speaker
 
     def memory(self, games: Games, row: int, side: int) -> NDArray[Any] | None:

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import GAP, Games, Player
-from learning.games import LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAK
+from learning import GAP, Games, Outcome, Player
+from learning.games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAK
 from sim.games.columns import NOT_OVERHEARD
 from sim.games.loops import filling
 from sim.worlds import Catalogue
@@ -168,13 +168,15 @@ class GameTable:
         saved = {name: columns[name] for name in (*SAVED, "percepts", "arrival")}
         return saved | {"memory": _pack(memories)}
 
-    def restore(self, saved: dict[str, Any], catalogue: Catalogue, player: Player) -> None:
+    def restore(
+        self, saved: dict[str, Any], catalogue: Catalogue, places: int, player: Player
+    ) -> None:
         """Take up saved games. Sensors and places in a scene that are new since then are empty."""
         self.clear(catalogue)
         if not (count := len(saved["game"])):
             self.layout += 1
             return
-        _check(saved, len(self.games.learns), catalogue)
+        _check(saved, len(self.games.learns), places, catalogue)
         self._distorts = True
         self._allocate(max(2 * count, MIN_ROWS))
         _, _, entities, sensors = saved["percepts"].shape
@@ -189,7 +191,7 @@ class GameTable:
                 player.remember(self.games, row, side, memories[2 * row + side])
 
 
-def _check(saved: dict[str, Any], agents: int, catalogue: Catalogue) -> None:
+def _check(saved: dict[str, Any], agents: int, places: int, catalogue: Catalogue) -> None:
     """Compiled code does not check its indices, so those of a checkpoint are checked here."""
     count, own = len(saved["game"]), saved["source"] == NOT_OVERHEARD
     steps = np.where(own, saved["step"] > SPEAK, saved["step"] == OVERHEAR)
@@ -197,7 +199,10 @@ def _check(saved: dict[str, Any], agents: int, catalogue: Catalogue) -> None:
         all(len(saved[name]) == count for name in (*SAVED, "percepts", "arrival"))
         and all(((saved[n] >= 0) & (saved[n] < agents)).all() for n in ("speaker", "listener"))
         and ((saved["topic"] >= 0) & (saved["topic"] < saved["size"])).all()
-        and (saved["world"] < len(catalogue.worlds)).all()
+        and ((saved["world"] >= -1) & (saved["world"] < len(catalogue.worlds))).all()
+        and ((saved["place"] >= -1) & (saved["place"] < places)).all()
+        and ((saved["outcome"] <= max(Outcome)) | (saved["outcome"] == OPEN)).all()
+        and ((saved["pointing"] < saved["size"]) | (saved["step"] <= INTERPRET) | ~own).all()
         and (saved["size"] <= catalogue.largest).all()
         and ((saved["source"] >= NOT_OVERHEARD) & (saved["source"] < np.arange(count))).all()
         and (steps & (saved["step"] <= LISTENER_ALIGNS + ~own + (saved["outcome"] != OPEN))).all()
@@ -220,5 +225,7 @@ def _unpack(packed: Any) -> list[Any]:
     if isinstance(packed, list):
         return packed
     lengths = packed["lengths"]
+    if lengths.clip(0).sum() != len(packed["items"]):
+        raise ValueError("the memories of the open games do not add up")
     parts = np.split(packed["items"], np.cumsum(lengths.clip(0))[:-1])
     return [part.copy() if n >= 0 else None for n, part in zip(lengths, parts, strict=True)]

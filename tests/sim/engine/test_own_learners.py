@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from small_runs import assert_same_run, small
+from small_runs import assert_same_run, log, small, table
 
 from learning import UNKNOWN, Learner
-from sim import Channel, InputError, Newcomers, check, explain, resume
+from sim import Channel, InputError, Newcomers, SwitchWorld, check, explain, resume
 
 
 class Plain(Learner):
@@ -94,3 +94,32 @@ def test_an_exception_in_a_step_arrives_as_it_was_raised(play):
         play(small(learner=Broken()))
     assert caught.value.agent in range(6)
     assert caught.traceback[-1].name == "interpret"
+
+
+def test_a_turn_names_its_partner_and_world_and_each_step_has_its_own_draw(play):
+    class Noting(Plain):
+        def start(self, setup):
+            return {"draws": []}
+
+        def speak(self, state, turn):
+            state["draws"] += [turn.draw, turn.random(), turn.random()]
+            return 10 * turn.partner + turn.world
+
+        def interpret(self, state, turn, word):
+            state["draws"].append(turn.draw)
+            return 0
+
+        def align(self, state, turn, word, outcome):
+            state["draws"] += [turn.draw, turn.random()]
+
+        def summary(self, state):
+            return {"draws": len(set(state["draws"]))}
+
+        def grow(self, state, setup):
+            return state
+
+    switch = SwitchWorld(at_game=100, world=table(seed=1))
+    results = play(small(learner=Noting(), games=200, test_games=0, events=[switch]))
+    games = log(results)
+    assert (games["word"] == 10 * games["listener"] + games["world"]).all()
+    assert results.summary["draws"] == 200 * 11
