@@ -64,12 +64,12 @@ def write_part(file: BinaryIO, first: int, columns: Columns, gauges: Sequence[st
         else:
             known, values = _known(np.ascontiguousarray(arrays[name]), name in NULL_IF_NEGATIVE)
             count, encoded = len(values), _encode(values, kind)
-        about = {1: TYPES[kind][1], 3: [name], 4: UNCOMPRESSED, 5: Long(games)}
+        about: Struct = {1: TYPES[kind][1], 3: [name], 4: UNCOMPRESSED, 5: Long(games)}
         about |= _write_pages(file, games, known, encoded) | {12: {3: Long(games - count)}}
         if encoded.bounds is not None:
             about[12] |= {6: encoded.bounds[:1].tobytes(), 5: encoded.bounds[1:].tobytes()}
         chunks.append({2: Long(0), 3: about})
-    fields = [TYPES[kind] | {3: OPTIONAL, 4: name} for name, kind in schema.items()]
+    fields = [{**TYPES[kind], 3: OPTIONAL, 4: name} for name, kind in schema.items()]
     row_group = {1: chunks, 2: Long(file.tell() - len(MAGIC)), 3: Long(games)}
     _, footer = _thrift(
         {

@@ -9,7 +9,8 @@ import pytest
 from made_folders import make_run, random_games, write_agents
 from polars.testing import assert_frame_equal
 
-from sim import InputError, Results
+from learning import Naming
+from sim import Channel, InputError, Results, Scenario, Turnover, fork, resume
 from sim.games.log_writer import COLUMNS, LogWriter
 from sim.metrics import running
 from sim.metrics.log import as_arrays
@@ -105,6 +106,29 @@ def test_a_fork_can_drop_its_parents_log(folder, whole):
     write(fork := writer_in(folder, saved=parent.save()), 120, 333)
     fork.finish()
     assert_same(folder, whole)
+
+
+def test_a_real_run_without_its_log_survives_stops_and_forks(play, interrupt, tmp_path):
+    logged = Scenario(
+        learner=Naming(),
+        channel=Channel(latency=0.5, distribution="exponential", loss=0.05),
+        events=[Turnover(every=500)],
+        games=4000,
+        test_games=0,
+        inventory_window=20,
+    )
+    stopped = interrupt(logged.changed({"keep_log": False}), at=[700, 2100])
+    assert not (stopped / "games").exists()
+    parent, whole = play(logged.changed({"games": 1500})).folder, play(logged)
+    for results in (
+        fork(stopped, tmp_path / "of-stopped", report=False),
+        resume(stopped, report=False),
+        fork(parent, tmp_path / "of-logged", {"games": 4000, "keep_log": False}, report=False),
+    ):
+        assert not list(results.folder.glob("games/*"))
+        assert_frame_equal(results.curves(), whole.curves(), check_exact=True)
+        assert results.summary["train"] == whole.summary["train"]
+    assert whole.curves()["inventory"].count() > 100
 
 
 def test_games_that_do_not_join_on_are_refused(folder):

@@ -67,7 +67,7 @@ def test_curves_and_scores_are_those_of_playing_on(play, keep_log):
     assert curves["time"][-1] == pytest.approx(truth["time"][-1], rel=0.15)
     assert (curves["inventory"] - truth["inventory"]).abs().mean() < 0.05
     assert abs(curves["inventory"].null_count() - truth["inventory"].null_count()) < 30
-    assert closing_scores(settled.folder, 1000, 100, (6000, inf)) == whole.summary["train"]
+    assert settled.summary["train"] == whole.summary["train"]
     assert whole.summary["train"] == {"success": 1, "coherence": 1, "inventory": 1, "lost": 0}
 
 
@@ -85,7 +85,7 @@ def test_so_are_those_of_groups_and_other_windows(play, by):
 @pytest.mark.parametrize("events", [[], [ChangeChannel(at_game=100, loss=0.0)]])
 def test_losses_go_on_as_the_channel_now_is(play, events):
     settled, whole = both(play, channel=Channel(latency=0.2, loss=0.1), events=events)
-    closing = closing_scores(settled.folder, 1000, 100, (6000, inf))
+    closing = settled.summary["train"]
     assert closing["success"] == closing["coherence"] == 1
     assert closing["lost"] == pytest.approx(whole.summary["train"]["lost"], rel=0.25)
 
