@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from matplotlib.figure import Figure
 
 from sim import InputError, Scenario, SweepProgress, sweep
 from sim.analysis import Results, Section, write_page
@@ -76,8 +77,10 @@ def publish(out: Path, title: str, sections: Sequence[Section]) -> Reproduction:
         if section.table is not None:
             blocks.append(_markdown(section.table))
         stem = "-".join(re.findall(r"[a-z0-9]+", section.title.lower()))
-        for number, figure in enumerate(section.figures, start=1):
-            picture = f"figures/{stem}{f'-{number}' if len(section.figures) > 1 else ''}.png"
+        # What the browser draws, such as an animation, is only in the page.
+        stills = [figure for figure in section.figures if isinstance(figure, bytes | Figure)]
+        for number, figure in enumerate(stills, start=1):
+            picture = f"figures/{stem}{f'-{number}' if len(stills) > 1 else ''}.png"
             if isinstance(figure, bytes):
                 (out / picture).write_bytes(figure)
             else:
