@@ -66,8 +66,7 @@ class AgentProcesses:
                 continue
             yield at(game.arrival[0], GAMES + position.game * STEPS)
             if halts and halts():
-                for unstarted in range(game.row, table.used):
-                    player.open.pop(unstarted, None)
+                del player.open[game.row]
                 table.drop_from(game.row)
                 return
             position.game += 1

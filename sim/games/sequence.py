@@ -1,5 +1,6 @@
 """The steps of a game, one call at a time, as agents take them when a message arrives."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
 from operator import attrgetter
@@ -22,7 +23,6 @@ from learning.games import (
     SPEAK,
     SPEAKER_ALIGNS,
 )
-from sim.games.columns import NOT_OVERHEARD
 from sim.games.table import GameTable
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, Outcome.UNKNOWN_WORD
@@ -53,9 +53,9 @@ class OpenGame:
     row: int
     speaker: Turn
     listener: Turn
-    draws: list[float]
+    draws: tuple[float, ...]
     """For the word, the pointing, the listener's own word, and each of the two alignments."""
-    arrival: list[float]
+    arrival: tuple[float, ...]
     lost_after: int
     step: int
     word: int
@@ -67,27 +67,37 @@ class OpenGame:
     """For a bystander's row: the game itself."""
 
 
-def open_games(table: GameTable, rows: NDArray[np.int32]) -> list[OpenGame]:
-    """Make the turns of these rows. Their percepts are read-only copies."""
+def open_games(table: GameTable, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
+    """Make the turns of these rows, whose percepts are read-only copies.
+
+    Each is made when it is needed: many live objects would keep the garbage collector busy.
+    """
     games, key = table.games, int(table.games.key[0])
     numbers, pair = games.game[rows], np.stack([games.speaker[rows], games.listener[rows]])
     game, place, world = numbers.tolist(), games.place[rows].tolist(), games.world[rows].tolist()
     agents, topics = pair.tolist(), (games.topic[rows].tolist(), repeat(-1))
     # One slice of a flat array is the cheapest view that NumPy makes.
     starts = np.arange(len(rows)) * games.scene.shape[2]
-    scenes = list(map(slice, starts.tolist(), (starts + games.size[rows]).tolist()))
+    bounds = starts.tolist(), (starts + games.size[rows]).tolist()
     turns = []
     for side in 0, 1:
         percepts = games.readings.take(games.scene[rows, side].ravel(), axis=0)
         percepts.setflags(write=False)
-        seen = map(percepts.__getitem__, scenes), games.readable[rows, side], topics[side]
+        seen = (
+            map(percepts.__getitem__, map(slice, *bounds)),
+            games.readable[rows, side],
+            topics[side],
+        )
         who = game, agents[side], repeat(not side), repeat(True), place
         rest = repeat(0.0), repeat(None), agents[1 - side], repeat(key)
         turns.append(map(Turn, *who, *seen, *rest, world))
-    aligning = uniforms(key, numbers, pair, FIRST_OWN - ALIGNS).T
-    columns = [np.hstack([games.draws[rows], aligning]), table.arrival[rows]]
-    columns += [getattr(games, name)[rows] for name in ("lost_after", "step", "word", "pointing")]
-    return list(map(OpenGame, rows.tolist(), *turns, *(column.tolist() for column in columns)))
+    draws = [
+        *games.draws[rows].T.tolist(),
+        *uniforms(key, numbers, pair, FIRST_OWN - ALIGNS).tolist(),
+    ]
+    tuples = [zip(*columns, strict=True) for columns in (draws, table.arrival[rows].T.tolist())]
+    known = [getattr(games, n)[rows].tolist() for n in ("lost_after", "step", "word", "pointing")]
+    return map(OpenGame, rows.tolist(), *turns, *tuples, *known)
 
 
 class StepPlayer:
@@ -118,14 +128,18 @@ class StepPlayer:
         self._speak, self._align = telling("speak", self._speak), telling("align", self._align)
         self._interpret = telling("interpret", self._interpret)
 
-    def take_up(self, rows: NDArray[np.int32]) -> list[OpenGame]:
-        """Make the turns of these open rows, and keep them until their games end."""
-        made, source = open_games(self._table, rows), self._table.games.source
-        self.open.update(zip(rows.tolist(), made, strict=True))
-        for row in rows[source[rows] != NOT_OVERHEARD].tolist():
-            heard = self.open.get(source.item(row)) or open_games(self._table, source[[row]])[0]
-            self.open[row].overheard = heard
-        return made
+    def take_up(self, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
+        """Make the turns of these open rows one by one, and keep them until their games end."""
+        table, last = self._table, None
+        for game in open_games(table, rows):
+            self.open[game.row] = game
+            if game.step != OVERHEAR:
+                last = game
+            else:
+                source = table.games.source[[game.row]]
+                known = last if last and last.row == source[0] else self.open.get(source[0])
+                game.overheard = known or next(open_games(table, source))
+            yield game
 
     def run(self, state: Any, games: Games, game: OpenGame) -> None:
         """Run the game's next step."""
@@ -201,7 +215,7 @@ class StepPlayer:
 
     def game_in(self, row: int) -> OpenGame:
         """The open game in this row."""
-        return self.open.get(row) or self.take_up(np.array([row], np.int32))[0]
+        return self.open.get(row) or next(self.take_up(np.array([row], np.int32)))
 
     def _turn(self, games: Games, row: int, side: int) -> Turn:
         game = self.game_in(row)
