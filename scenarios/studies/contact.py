@@ -13,6 +13,7 @@ from topology import Blocks
 
 
 def study(out: Path, options: Options) -> Figure:
+    """Play the sweep into `out`, and draw intelligibility and the origin of the words spoken."""
     games = options.games or 300_000
     scenario = Scenario(
         topology=Blocks(agents=(12, 6), p_in=1, p_out=1),

@@ -12,6 +12,7 @@ from topology import ScaleFree
 
 
 def study(out: Path, options: Options) -> Figure:
+    """Play the sweep into `out`, and draw success and the number of words."""
     games = options.games or 150_000
     scenario = Scenario(
         topology=ScaleFree(agents=500, neighbours=4),
@@ -27,7 +28,7 @@ def study(out: Path, options: Options) -> Figure:
 
     conditions = {"nobody leaves": {}, "15% at random": removal(False), "15% hubs": removal(True)}
     results = options.sweep(scenario, out, seeds=20, conditions=conditions)
-    return results.plot(metrics=["success", "distinct_words"])
+    return results.plot(metrics=["success", "distinct_words"], x="game")
 
 
 if __name__ == "__main__":

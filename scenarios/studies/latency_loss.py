@@ -13,6 +13,7 @@ from topology import Full
 
 
 def study(out: Path, options: Options) -> Figure:
+    """Play the sweep into `out`, and draw the games to consensus."""
     scenario = Scenario(
         topology=Full(agents=50),
         learner=Naming(),

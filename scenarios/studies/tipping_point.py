@@ -16,6 +16,7 @@ COMMITTED = "events.0.who.fraction"
 
 
 def study(out: Path, options: Options) -> Figure:
+    """Play the sweep into `out`, and draw how often the convention was overturned."""
     scenario = Scenario(
         learner=Naming(preset="old"),
         events=[Commit(at_game=0, word="new", who=Who(fraction=0.1))],
@@ -33,12 +34,10 @@ def study(out: Path, options: Options) -> Figure:
     results = options.sweep(scenario, out, seeds=10, vary=vary, conditions=conditions)
 
     # The committed never yield, so any consensus is on their word.
-    runs = results.table().with_columns(won=pl.col("consensus_game").is_not_null().cast(pl.Float64))
-    frame = results.means("won", frame=runs).drop("low", "high")
+    runs = results.table().with_columns(won=pl.col("consensus_game").is_not_null())
+    frame = results.means("won", frame=runs)
     figure, (axes,) = new_chart(frame)
-    draw_means(
-        axes, frame.with_columns(low="mean", high="mean"), COMMITTED, by="condition", marker="o"
-    )
+    draw_means(axes, frame, COMMITTED, by="condition", marker="o")
     axes.set(xlabel="committed agents", ylabel="runs in which everyone adopts their word")
     percent_axis(axes.xaxis)
     percent_axis(axes.yaxis)

@@ -11,6 +11,7 @@ from sim import Scenario
 
 
 def study(out: Path, options: Options) -> Figure:
+    """Play the sweep into `out`, and draw the games to consensus against size."""
     scenario = Scenario(
         learner=Naming(), games=options.games or 30_000_000, test_games=0, keep_log=False
     )

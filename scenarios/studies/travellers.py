@@ -13,6 +13,7 @@ from topology import Communities, Travel
 
 
 def study(out: Path, options: Options) -> Figure:
+    """Play the sweep into `out`, and draw intelligibility within and between communities."""
     games = options.games or 200_000
     scenario = Scenario(
         topology=Communities(agents=16, travel=Travel(stay=200, speed=0.1)),

@@ -10,6 +10,7 @@ from sim import Scenario, Turnover
 
 
 def study(out: Path, options: Options) -> Figure:
+    """Play the sweep into `out`, and draw success and coherence."""
     games = options.games or 200_000
     scenario = Scenario(games=games, window=games // 20, test_games=0)
     conditions: dict[str, dict[str, object]] = {"no turnover": {}}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from sim.analysis.plots.style import INK, plain, series
@@ -112,6 +113,8 @@ def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condi
             for span in spans if everywhere else ():
                 axes.axvspan(*span, color=INK, alpha=0.07, linewidth=0)
     top.set_xlim(low, high)
+    if isinstance(figure := top.figure, Figure):  # The marks take no room from the curves.
+        figure.set_figheight(figure.get_figheight() + ROW_POINTS * len(rows) / 72)
 
 
 def _frequency(mark: Mark, firings: int, names: dict[Condition, str], ink: str) -> str:
