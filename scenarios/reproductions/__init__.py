@@ -83,8 +83,10 @@ def publish(out: Path, title: str, sections: Sequence[Section]) -> Reproduction:
             picture = f"figures/{stem}{f'-{number}' if len(stills) > 1 else ''}.png"
             if isinstance(figure, bytes):
                 (out / picture).write_bytes(figure)
-            else:
+            elif hasattr(figure, "savefig"):
                 figure.savefig(out / picture, dpi=130, bbox_inches="tight")
+            else:
+                continue  # An animation plays only in the page.
             blocks.append(f"![{section.title}]({picture})")
     (out / "results.md").write_text("\n\n".join(filter(None, blocks)) + "\n", encoding="utf-8")
     write_page(out / "report.html", title, sections)

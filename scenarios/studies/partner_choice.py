@@ -19,7 +19,7 @@ def study(out: Path, options: Options) -> Figure:
         topology=Full(agents=100), games=games, window=games // 30, test_games=0, keep_log=False
     )
     anyone = Intelligibility(every=games // 10, games_per_pair=1)
-    conditions = {
+    conditions: dict[str, dict[str, object]] = {
         "random partners": {"events": [anyone]},
         "seek success": {"events": [anyone, AdaptTies(every=100, preference=15)]},
         "seek failure": {"events": [anyone, AdaptTies(every=100, preference=-35)]},

@@ -179,7 +179,7 @@ def test_runs_of_different_versions_are_pooled_only_if_the_sweep_allowed_it(tmp_
         file.write_text(json.dumps(json.loads(file.read_text()) | content))
 
     for number in (0, 1):
-        add(folder / f"runs/n=[{number}]/scenario.json", versions={"koinesim": f"0.{number}"})
+        add(folder / f"runs/n=[{number}]/scenario.json", played_by=[{"koinesim": f"0.{number}"}])
     for call in (Results.means, Results.report):
         with pytest.raises(InputError, match=r"koinesim 0\.0 and 0\.1"):
             call(Results(folder))
