@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvwxz" for vowel in "aeiou"]
-SHORTEST = 3
+SHORTEST, LONGEST = 3, 5
+"""In syllables. The longest are enough for every int32."""
 # Shares no factor with the number of syllables, so that multiplying by it permutes the words of
 # each length. Words coined one after another then look nothing alike.
 STRIDE = 2_654_435_761
@@ -12,13 +13,12 @@ STRIDE = 2_654_435_761
 
 def pronounce(words: NDArray[np.int32]) -> list[str]:
     """Give each word number a form of its own, such as "zapose"."""
-    return [_spell(word) for word in words.tolist()]
-
-
-def _spell(word: int) -> str:
-    base, length = len(SYLLABLES), SHORTEST
-    while word >= base**length:
-        word -= base**length
-        length += 1
-    code = (word + 1) * STRIDE % base**length
-    return "".join(SYLLABLES[code // base**place % base] for place in range(length))
+    base, lengths = len(SYLLABLES), np.arange(SHORTEST, LONGEST + 1)
+    firsts = np.cumsum(base**lengths) - base**lengths
+    longer = np.searchsorted(firsts, words, side="right") - 1
+    codes = (words - firsts[longer] + 1) * STRIDE % base ** lengths[longer]
+    places = np.arange(LONGEST)
+    syllables = np.array(SYLLABLES)[codes[:, None] // base**places % base]
+    syllables[places >= lengths[longer, None]] = ""
+    forms: list[str] = syllables.view(f"U{2 * LONGEST}").ravel().tolist()
+    return forms

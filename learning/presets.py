@@ -62,9 +62,10 @@ def preset_words(
 
 def spell(given: Mapping[str, int], words: NDArray[np.int32]) -> list[str]:
     """Spell these words: as they were given, or else with made-up syllables."""
-    forms = {word: form for form, word in given.items()}
-    pairs = zip(words.tolist(), pronounce(words), strict=True)
-    return [forms.get(word, form) for word, form in pairs]
+    forms, chosen = pronounce(words), {word: form for form, word in given.items()}
+    for place in np.flatnonzero(np.isin(words, list(chosen))):
+        forms[place] = chosen[words.item(place)]
+    return forms
 
 
 def lexicons(owners: NDArray[Any], words: NDArray[Any]) -> dict[str, pl.DataFrame]:

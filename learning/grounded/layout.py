@@ -103,7 +103,7 @@ class View(NamedTuple):
     readable: NDArray[np.float32]
     """Per sensor: 1 or 0."""
     sizes: NDArray[np.int64]
-    """The number of `ENTITIES` and of `CANDIDATES`, and the `STAMP` of the last turn to look."""
+    """The number of `ENTITIES` and `CANDIDATES`, the `STAMP` of the last look, the `LAST_SLOT`."""
     order: NDArray[np.int32]
     """0, 1, 2 and so on: the scene of percepts that come in order."""
     candidates: NDArray[np.int32]
@@ -118,6 +118,6 @@ class View(NamedTuple):
     """The tables of the search over supersets; empty if that is off."""
 
 
-ENTITIES, CANDIDATES, STAMP = range(3)
+ENTITIES, CANDIDATES, STAMP, LAST_SLOT = range(4)
 NO_STAMP = -1
 TOPIC = 0

@@ -8,7 +8,8 @@ from learning.game import Outcome
 from learning.grounded import steps
 from learning.grounded.layout import CANDIDATES, STAMP, TOPIC, Lexicons, View
 from learning.grounded.similarity import look
-from learning.grounded.words import can_learn
+from learning.grounded.words import can_learn, hashed
+from learning.jit import lanes
 from learning.jit.addresses import WORD_BYTES, array_at, peek, poke
 from learning.jit.compilation import called, compiled
 from learning.jit.turns import READABLE, READINGS, SCENE, new_record, record_of
@@ -51,6 +52,8 @@ def has_room(self: Any, state: State, one: int, other: int) -> bool:
 def speak(self: Any, state: State, turn: Any) -> int:
     view = notice(state, turn)
     word = steps.speak(state[0], view, turn.agent, turn.learning)
+    if turn.speaking:
+        lanes.prefetch(state[0].table, (hashed(state[0], turn.partner, word),))
     found = view.sizes[CANDIDATES]
     record = new_record(turn, 1 + (found + 1) // 2)
     poke(record, 0, found)

@@ -8,6 +8,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
+from learning.arrays import stored
 from learning.game import GAP, Setup
 from learning.grounded import entries, layout
 from learning.grounded.layout import NO_SLOT, NO_STAMP, NOBODY, Lexicons, View
@@ -123,6 +124,12 @@ class GroundedPopulation:
             "counts": counts,
         }
 
+    def check_open(self, words: NDArray[np.int32], memories: list[NDArray[Any]]) -> None:
+        """Raise `ValueError` unless restored games have words and slots of this population."""
+        pool, slots = self._pool[0], np.concatenate([np.zeros(0, np.int32), *memories])
+        stored({"open games": words}, "open games", "i", (None,), 0, pool["next_word"] - 1)
+        stored({"turn.memory": slots}, "turn.memory", "i", (None,), 0, pool["used"] - 1)
+
     def senses(self, setup: Setup) -> bool:
         """Whether the setup has the sensors and categories of this population."""
         return setup.categories.tobytes() == self._categories
@@ -198,7 +205,7 @@ class GroundedPopulation:
             rows=rows,
             columns=zeros((padded(sensors), entities)),
             readable=zeros((padded(sensors),)),
-            sizes=np.array([0, 0, NO_STAMP], np.int64),
+            sizes=np.array([0, 0, NO_STAMP, 0], np.int64),
             order=np.arange(entities, dtype=np.int32),
             candidates=np.empty(slots, np.int32),
             powers=np.empty(slots),

@@ -13,7 +13,7 @@ from learning.grounded.similarity import (
     similarities,
     total_weight,
 )
-from learning.grounded.words import follow_rules, keep, next_slot, rescore, slot_of
+from learning.grounded.words import expect, follow_rules, keep, next_slot, rescore, slot_of
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH
@@ -98,12 +98,13 @@ def choose(lexicons: Lexicons, view: View, agent: int) -> int:
             break
         start, stop = stop, head["start"] + head["length"]
     view.sizes[CANDIDATES] = found
-    best, most = NO_WORD, 0.0
+    best, most, chosen = NO_WORD, 0.0, 0
     for place in range(found):
         record = lexicons.words[view.candidates[place]]
         adequacy = view.powers[place] * (record["score"] if record["score"] > 0 else 1.0)
         if adequacy > most or (adequacy == most and record["word"] < best):
-            best, most = record["word"], adequacy
+            best, most, chosen = record["word"], adequacy, view.candidates[place]
+    expect(lexicons, view, chosen)
     return best
 
 
@@ -130,14 +131,14 @@ def speak(lexicons: Lexicons, view: View, agent: int, learning: bool) -> int:
 @compiled
 def may_say(lexicons: Lexicons, view: View, agent: int, word: int) -> bool:
     """Whether a word discriminates the topic. If not, `choose` cannot return it."""
-    slot = slot_of(lexicons, agent, word)
+    slot = slot_of(lexicons, view, agent, word)
     return slot != NO_SLOT and power(lexicons, view, slot) > 0
 
 
 @compiled
 def interpret(lexicons: Lexicons, view: View, agent: int, word: int) -> int:
     """Step 5: return the entity most like the word's concept."""
-    slot, size = slot_of(lexicons, agent, word), view.sizes[ENTITIES]
+    slot, size = slot_of(lexicons, view, agent, word), view.sizes[ENTITIES]
     if slot == NO_SLOT or total_weight(lexicons, view, slot) == 0:
         return UNKNOWN
     best = lanes.single(0.0)
@@ -170,7 +171,7 @@ def align(
 ) -> None:
     """Steps 7 and 7a. The view holds the candidates from before the game."""
     follow_rules(lexicons, agent)
-    rules, slot = lexicons.rules[0], slot_of(lexicons, agent, word)
+    rules, slot = lexicons.rules[0], slot_of(lexicons, view, agent, word)
     unknown = outcome == UNKNOWN_WORD and not speaking
     if unknown and (slot == NO_SLOT or total_weight(lexicons, view, slot) == 0):
         if rules["adopt"] and senses_topic(view):

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from learning.grounded.layout import NO_SLOT, NOBODY, Lexicons
+from learning.grounded.layout import LAST_SLOT, NO_SLOT, NOBODY, Lexicons, View
+from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lists import append, has_room
 
@@ -34,11 +35,17 @@ def follow_rules(lexicons: Lexicons, agent: int) -> None:
 
 
 @compiled
+def hashed(lexicons: Lexicons, agent: int, word: int) -> Any:
+    """Return the place in the table at which the search for an agent's word starts."""
+    bits = np.uint64(np.int64(agent) << 32 ^ word) * SCATTER
+    bits = (bits ^ bits >> np.uint64(32)) * SCATTER
+    return bits >> np.uint64(32) & np.uint64(len(lexicons.table) - 1)
+
+
+@compiled
 def locate(lexicons: Lexicons, agent: int, word: int) -> Any:
     """Return the place in the table that has an agent's word, or the empty one where it belongs."""
-    mask = np.uint64(len(lexicons.table) - 1)
-    place = np.uint64(np.int64(agent) << 32 ^ word) * SCATTER
-    place = (place ^ place >> np.uint64(32)) * SCATTER >> np.uint64(32) & mask
+    place, mask = hashed(lexicons, agent, word), np.uint64(len(lexicons.table) - 1)
     while lexicons.table[place] != NO_SLOT:
         record = lexicons.words[lexicons.table[place]]
         if record["word"] == word and record["owner"] == agent:
@@ -48,8 +55,26 @@ def locate(lexicons: Lexicons, agent: int, word: int) -> Any:
 
 
 @compiled
-def slot_of(lexicons: Lexicons, agent: int, word: int) -> int:
-    return int(lexicons.table[locate(lexicons, agent, word)])
+def slot_of(lexicons: Lexicons, view: View, agent: int, word: int) -> int:
+    """Return the slot of an agent's word. It is usually the one that this side used last."""
+    slot: int = view.sizes[LAST_SLOT]
+    if lexicons.words[slot]["word"] != word or lexicons.words[slot]["owner"] != agent:
+        slot = lexicons.table[locate(lexicons, agent, word)]
+        if slot != NO_SLOT:
+            expect(lexicons, view, slot)
+    elif slot >= lexicons.pool[0]["used"]:
+        # A slot that was never used holds zeros, like word 0 of agent 0.
+        slot = NO_SLOT
+    return slot
+
+
+@compiled
+def expect(lexicons: Lexicons, view: View, slot: int) -> None:
+    """Note the word of this game, and start to fetch what aligning it will need."""
+    view.sizes[LAST_SLOT] = slot
+    lanes.prefetch(lexicons.positions, (slot, 0))
+    for moment in range(3):
+        lanes.prefetch(lexicons.moments, (slot, moment, 0))
 
 
 @compiled

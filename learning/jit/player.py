@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
+from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from learning import code
@@ -93,7 +94,7 @@ class _Caller:
             raise self._bad_answer() from None
         except Exception as error:
             if self._program.built_in:
-                raise
+                raise StepError(f"{self._program.title}: {error}") from error
             raise self._program.failure(error) from None
         finally:
             if self._dict is not None:
@@ -115,7 +116,9 @@ class CompiledPlayer(_Caller):
     def __init__(self, groups: Sequence[Any], setup: Setup) -> None:
         super().__init__(groups)
         self._grouped, self._groups = len(groups) > 1, np.zeros(0, np.int32)
-        self._checked, self._compact_at = False, MIN_COMPACTED
+        self._checked, self._resumed, self._compact_at = False, False, MIN_COMPACTED
+        self._is_light = self._program.built_in and self._program.memory is None
+        """Whether the steps are so short that a second form of the loop is worth compiling."""
         self._restored: list[NDArray[Any]] = []
         """The memories from `remember`. Their places count down from below `NO_MEMORY`."""
         self.grow(setup)
@@ -135,22 +138,25 @@ class CompiledPlayer(_Caller):
         workspace = self._workspace
         if not self._checked:
             self._check(games, rows, through)
-        if self._restored:
+        if self._resumed:
             self._park_restored(state, games)
         if not self._program.built_in:
             workspace.fit(games.scene.shape[2] * games.readings.shape[1])
         if self._program.memory is not None and workspace.length > self._compact_at:
             self._compact(games)
-        done = 0
+        done, arrays = 0, (games, rows, through, self._groups)
+        function = loop.play_whole_games if self._is_light else loop.play
         while True:
             numbers = workspace.address, done, watch, next(_stamps)
-            arrays = games, rows, through, self._groups
-            done = int(self._call(state, loop.play, PLAY, *arrays, *numbers))
-            if done >= 0:
+            done = int(self._call(state, function, PLAY, *arrays, *numbers))
+            if done < 0:
+                row = rows[done := ~done]
+                heard = games.source[row] if games.step[row] == OVERHEAR else row
+                state.make_room(games.speaker[heard], games.listener[row])
+            elif done == len(rows) or function is loop.play:
                 return done
-            row = rows[done := ~done]
-            heard = games.source[row] if games.step[row] == OVERHEAR else row
-            state.make_room(games.speaker[heard], games.listener[row])
+            else:
+                function = loop.play
 
     def memory(self, games: Games, row: int, side: int) -> NDArray[Any] | None:
         if not SPEAK < games.step[row] < OVERHEAR:
@@ -163,7 +169,7 @@ class CompiledPlayer(_Caller):
 
     def remember(self, games: Games, row: int, side: int, memory: NDArray[Any] | None) -> None:
         # A user's type of memory is known only once the steps are compiled, in the next `play`.
-        games.notes[row, side, 0] = NO_MEMORY
+        games.notes[row, side, 0], self._resumed = NO_MEMORY, True
         if memory is not None:
             if self._program.built_in or self._program.memory is not None:
                 check_memory(self._program.memory, memory)
@@ -184,7 +190,8 @@ class CompiledPlayer(_Caller):
         """Refuse, at the first call, arrays that compiled code would misread."""
         names = [*Games._fields, "rows", "through"]
         for name, array, kind in zip(names, [*games, *entries], [*GAMES, *PLAY[1:3]], strict=True):
-            if typeof(array).copy(readonly=False) != kind:
+            fits = array.dtype == as_dtype(kind.dtype) and array.ndim == kind.ndim
+            if not (fits and array.flags.c_contiguous):
                 raise TypeError(f"{name} is {typeof(array)}, and must be {kind}")
         self._checked = True
 
@@ -195,12 +202,20 @@ class CompiledPlayer(_Caller):
         return rows, games.notes[rows, :, 0].astype(np.int64)
 
     def _park_restored(self, state: Any, games: Games) -> None:
-        self._entry(state, loop.play, PLAY)
         rows, places = self._parked(games)
+        if not self._program.built_in:
+            self._entry(state, loop.play, PLAY)
+        try:
+            if self._program.built_in and self._program.twins:
+                state.check_open(games.word[rows], self._restored)
+            for memory in self._restored:
+                check_memory(self._program.memory, memory)
+        except ValueError as error:
+            raise StepError(f"The checkpoint is damaged: {error}.") from error
         for row, side in np.argwhere(places < NO_MEMORY):
             memory = self._restored[NO_MEMORY - 1 - places[row, side]]
             games.notes[rows[row], side, 0] = self._workspace.write(self._program.memory, memory)
-        self._restored.clear()
+        self._restored, self._resumed = [], False
 
     def _compact(self, games: Games) -> None:
         rows, places = self._parked(games)

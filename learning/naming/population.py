@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numba import types
@@ -80,6 +81,10 @@ class NamingPopulation:
         """The number of games after which all present agents have held the same single word."""
         since = self.tally[CONSENSUS]
         return None if since == NEVER else since
+
+    def check_open(self, words: NDArray[np.int32], memories: list[NDArray[Any]]) -> None:
+        """Raise `ValueError` unless restored games have words of this population."""
+        stored({"open games": words}, "open games", "i", (None,), 0, self.tally[NEXT_WORD] - 1)
 
     def admit(self, setup: Setup) -> None:
         """Take in the newcomers of a setup, with empty inventories."""

@@ -2,9 +2,18 @@
 
 import numpy as np
 import pytest
-from driving import make_block, make_games, make_rows, make_setup, make_turn, play_table, snapshot
+from driving import (
+    in_order,
+    make_block,
+    make_games,
+    make_rows,
+    make_setup,
+    make_turn,
+    play_table,
+    snapshot,
+)
 
-from learning import BestResponse, Grounded, Naming, Outcome
+from learning import INTERPRET, BestResponse, Grounded, Naming, Outcome, StepError
 
 CROWD = make_setup(8, largest_scene=1)
 CASES = {
@@ -48,6 +57,20 @@ def test_a_slot_cannot_be_held_twice_or_be_both_held_and_free():
     for edit in ({"slots": saved["slots"] // 2}, {"free": np.array(0)}):
         with pytest.raises(ValueError, match="each used once"):
             learner.load(setup, saved | edit)
+
+
+@pytest.mark.parametrize(
+    ("name", "word", "memory"),
+    [("grounded", 2**30, None), ("naming", -(2**30), None), ("grounded", 0, np.int32([2**30]))],
+)
+def test_an_open_game_with_an_unknown_word_or_slot_is_refused(name, word, memory):
+    learner, setup, state, block = trained(name)
+    games, player = make_games(learner, block, setup.speaks, setup.speaks), learner.player(setup)
+    games.step[0], games.word[0] = INTERPRET, word
+    player.remember(games, 0, 0, memory)
+    player.remember(games, 0, 1, None)
+    with pytest.raises(StepError, match="The checkpoint is damaged"):
+        player.play(state, games, *in_order(games))
 
 
 def test_a_memory_that_no_step_left_is_refused():

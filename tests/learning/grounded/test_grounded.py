@@ -226,3 +226,22 @@ def test_limits_name_the_setting():
     for setting in ({"initial_sd": 0}, {"score_punishment": 0.1}, {"sigmoid_slope": np.nan}):
         with pytest.raises(ValidationError, match=next(iter(setting))):
             Grounded(**setting)
+
+
+def test_a_concept_without_any_weight_is_like_no_other():
+    learner = Grounded(score_inhibition=-0.3)
+    state = compiled_state(knowing(at(0.2, 0.2), at(0.2, 0.2, weight=[0, 0]), learner=learner))
+    turn = make_turn([[0.2, 0.2], [0.9, 0.9]])
+    turn.memory = np.arange(2, dtype=np.int32)
+    learner.align(state, turn, 0, Outcome.SUCCESS)
+    assert learner.tables(state, FIRST)["lexicons"]["score"].to_list() == [0.6, 0.5]
+
+
+def test_many_categories_take_room_only_where_they_were_seen():
+    setup = make_setup(1, [50_000, 3])
+    state = LEARNER.start(setup)
+    for code in range(200):
+        assert LEARNER.speak(state, make_turn([[7 * code, 1], [49_999, 1]])) == code
+    assert state.lexicons.pool["counted"] < 3 * 50_000
+    concepts = LEARNER.tables(state, FIRST)["concepts"].filter(word=9)
+    assert concepts.select("counts", "categories").rows() == [([1], [63]), ([0, 1, 0], None)]
