@@ -1,18 +1,20 @@
-"""Known results of the minimal naming game, which check the engine and the topologies."""
+"""Known results of the naming game and its kin, which check the engine and the topologies."""
 
 import math
 from pathlib import Path
 from typing import NamedTuple
 
+import networkx as nx
 import numpy as np
 import polars as pl
 from matplotlib.figure import Figure
+from scipy import stats
 
-from learning import Naming
+from learning import BestResponse, Naming, Voter
 from scenarios.reproductions import Options, Reproduction, publish
 from sim import Commit, Scenario, Who
 from sim.analysis import Results, Section, legend, new_chart, percent_axis
-from topology import Blocks, Full, Ring, Topology
+from topology import Blocks, Full, Network, Ring, ScaleFree, Topology
 
 
 class Reference(NamedTuple):
@@ -35,6 +37,12 @@ TIPPING_POINT = 0.0979
 CRITICAL_RATIO = 0.132
 RATIOS = [0.033, 0.066, 0.1, 0.132, 0.17, 0.2, 0.264]
 P_IN = 0.2
+BETAS, CRITICAL_BETA = [0.25, 0.28, 0.31, 0.34, 0.37, 0.4], 1 / 3
+RESOLUTE, RESPONSE_TIPPING_POINT = [0.2, 0.22, 0.23, 0.24, 0.25, 0.26, 0.28], 0.25
+ROUNDS = 1000
+"""Games per agent in the negotiation and best response models."""
+VOTER_RUNS = 300
+SIZES, EXPONENT = [250, 500, 1000, 2000, 4000], (1.4, 0.1)
 PATIENCE = 300
 """Games per agent after which a run without consensus counts as divided."""
 
@@ -44,7 +52,15 @@ Part = tuple[list[Claim], list[Section]]
 
 
 def reproduce(out: Path, options: Options) -> Reproduction:
-    parts = {"means": _means, "tipping": _tipping, "communities": _communities}
+    parts = {
+        "means": _means,
+        "tipping": _tipping,
+        "communities": _communities,
+        "negotiation": _negotiation,
+        "best-response": _best_response,
+        "voter": _voter,
+        "scale-free": _scale_free,
+    }
     found = [
         part(out / name, options) for name, part in parts.items() if options.wants(name, parts)
     ]
@@ -190,9 +206,127 @@ def _communities(out: Path, options: Options) -> Part:
     return claims, [Section("Two communities", text, table, [figure])]
 
 
-def _if_patient(options: Options, table: pl.DataFrame, holds: bool) -> bool | None:
+def _negotiation(out: Path, options: Options) -> Part:
+    scenario = _crowd(Naming(), options)
+    results = options.sweep(scenario, out, seeds=10, vary={"learner.beta": BETAS})
+    table = _agreed(results, agents=pl.col("agents"), beta=pl.col("learner.beta"))
+    claims: list[Claim] = []
+    for claim, beta, expected in (("never", 0.28, 0), ("always", 0.4, 1)):
+        agreed, runs = table.filter(beta=beta).select("consensus", "runs").row(0)
+        holds = _if_patient(options, table, agreed == expected * runs, ROUNDS)
+        claims.append((f"Agents {claim} agree at beta {beta}", f"{agreed} of {runs} runs", holds))
+    text = (
+        "After a success, both players drop their other words only with chance beta. The table "
+        f"gives the share of runs with consensus within {_length(scenario)}, under full mixing. "
+        "Baronchelli et al. (2007) find that it needs beta above 1/3."
+    )
+    figure = _figure(table, "beta", CRITICAL_BETA, "beta", "runs with consensus")
+    return claims, [Section("Negotiation", text, table, [figure])]
+
+
+def _best_response(out: Path, options: Options) -> Part:
+    commit = Commit(at_game=0, word="new", who=Who(fraction=0.25))
+    scenario = _crowd(BestResponse(memory=12, preset="old"), options, commit)
+    key = "events.0.who.fraction"
+    results = options.sweep(scenario, out, seeds=10, vary={key: RESOLUTE})
+    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(key))
+    point = _crossing(table["committed"], table["share of runs"])
+    claim = (
+        "Best response with a memory of 12 tips between 22% and 28%",
+        "outside the range tried" if point is None else f"{point:.1%}",
+        _if_patient(options, table, point is not None and 0.22 <= point <= 0.28, ROUNDS),
+    )
+    text = (
+        "Agents say the commonest of the last 12 words that they heard, and a committed minority "
+        f"says another. The table gives the share of runs overturned within {_length(scenario)}. "
+        "Centola et al. (2018) find a tipping point near 25%."
+    )
+    labels = "committed agents", "runs overturned", "published"
+    figure = _figure(table, "committed", RESPONSE_TIPPING_POINT, *labels)
+    percent_axis(figure.axes[0].xaxis)
+    return [claim], [Section("Best response", text, table, [figure])]
+
+
+def _voter(out: Path, options: Options) -> Part:
+    graph, core = nx.lollipop_graph(5, 5), range(5)
+    nx.set_node_attributes(graph, {n: "core" if n in core else "tail" for n in graph}, "community")
+    scenario = Scenario(
+        topology=Network.of(graph),
+        learner=Voter(preset=("core", "tail")),
+        games=options.games or 100_000,
+        test_games=0,
+        keep_log=False,
+    )
+    powers = {"listener-first": 1, "speaker-first": -1}
+    vary = {"topology.pairing": list(powers)}
+    results = options.sweep(scenario, out, seeds=VOTER_RUNS, vary=vary)
+    claims: list[Claim] = []
+    rows = []
+    for pairing, power in powers.items():
+        weights = np.array([degree for _, degree in graph.degree], float) ** power
+        exact = weights[core].sum() / weights.sum()
+        own = results.where({"topology.pairing": pairing})
+        won = own.lexicons().group_by("seed").agg((pl.col("form") == "core").all())["form"]
+        share = won.sum() / len(won)
+        apart = float((share - exact) / math.sqrt(exact * (1 - exact) / len(won)))
+        rows.append((pairing, len(won), share, exact, round(apart, 2)))
+        claims.append(
+            (
+                f"Under {pairing} pairing a voter's word wins with its exact chance",
+                f"{share:.3f} against {exact:.3f}",
+                None if own.table()["consensus_game"].has_nulls() else abs(apart) <= 3,
+            )
+        )
+    text = (
+        "Five agents in a clique start on one word, and five in a path that hangs from it on "
+        "another. The clique's word wins with its share of the sum of degrees when the listener is "
+        "drawn first, and of inverse degrees when the speaker is."
+    )
+    columns = ["pairing", "runs", "share won", "exact", "standard errors apart"]
+    return claims, [Section("The voter model", text, pl.DataFrame(rows, columns, orient="row"))]
+
+
+def _scale_free(out: Path, options: Options) -> Part:
+    scenario = Scenario(
+        topology=ScaleFree(agents=SIZES[0], neighbours=4),
+        learner=Naming(),
+        games=options.games or "100000 per agent",
+        test_games=0,
+        keep_log=False,
+    )
+    runs = options.sweep(scenario, out, seeds=20, vary={"topology.agents": SIZES}).table()
+    table = runs.group_by("agents").agg(pl.len().alias("runs"), pl.mean("consensus_game"))
+    table = table.sort("agents").rename({"consensus_game": "mean games to consensus"})
+    (published, margin), seen, holds = EXPONENT, "unfinished", None
+    if not runs["consensus_game"].has_nulls():
+        fit = stats.linregress(np.log(runs["agents"]), np.log(runs["consensus_game"]))
+        seen = f"N^({fit.slope:.2f} ± {fit.stderr:.2f})"
+        holds = bool(abs(fit.slope - published) <= margin + 2 * fit.stderr)
+    text = (
+        "The minimal game on Barabási and Albert's graphs with 4 neighbours on average. Dall'Asta "
+        f"et al. (2006) find that the time grows as N^({published} ± {margin}). Ours is fitted to "
+        "the logarithms of all runs, and may lie two standard errors outside that range."
+    )
+    claim = f"On scale-free graphs the time grows as N^({published} ± {margin})"
+    return [(claim, seen, holds)], [Section("Scale-free graphs", text, table)]
+
+
+def _crowd(learner: Naming | BestResponse, options: Options, *events: Commit) -> Scenario:
+    return Scenario(
+        topology=Full(agents=1000),
+        learner=learner,
+        events=list(events),
+        games=options.games or f"{ROUNDS} per agent",
+        test_games=0,
+        keep_log=False,
+    )
+
+
+def _if_patient(
+    options: Options, table: pl.DataFrame, holds: bool, rounds: int = PATIENCE
+) -> bool | None:
     """Give no verdict on runs that were cut short."""
-    return None if options.games and options.games < PATIENCE * table["agents"][0] else holds
+    return None if options.games and options.games < rounds * table["agents"][0] else holds
 
 
 def _length(scenario: Scenario) -> str:
@@ -221,11 +355,13 @@ def _crossing(x: pl.Series, share: pl.Series) -> float | None:
     return float(np.interp(0.5, share.slice(above[0] - 1, 2), x.slice(above[0] - 1, 2)))
 
 
-def _figure(table: pl.DataFrame, x: str, theory: float, xlabel: str, ylabel: str) -> Figure:
+def _figure(
+    table: pl.DataFrame, x: str, theory: float, xlabel: str, ylabel: str, source: str = "mean field"
+) -> Figure:
     figure, (axes,) = new_chart(table, size=(5.5, 3.2))
     for line, style in zip(table.partition_by("agents"), ("o-", "x--"), strict=False):
         axes.plot(line[x], line["share of runs"], style, label=f"{line['agents'][0]:,} agents")
-    axes.axvline(theory, color="grey", linestyle=":", label="mean field")
+    axes.axvline(theory, color="grey", linestyle=":", label=source)
     axes.set(xlabel=xlabel, ylabel=ylabel)
     percent_axis(axes.yaxis)
     legend(axes)
