@@ -20,10 +20,10 @@ MEASURES = {"topsim": topsim, "posdis": posdis, "bosdis": bosdis}
 LANGUAGE = ["speaker", "place"]
 READ = ["game", *LANGUAGE, "world", "topic", "word"]
 EXPLANATION = (
-    "Each speaker's commonest message for each object in the test. Topographic similarity (topsim) "
+    "Each speaker's last message for each object in the test. Topographic similarity (topsim) "
     "is high where alike objects have alike messages. Posdis is high where each position tells of "
     "one attribute, and bosdis where each token does. Consistency is the share of games in which "
-    "the speaker said that commonest message."
+    "the speaker said its commonest message for the object."
 )
 
 
@@ -78,10 +78,10 @@ def _spans(
         yield "training", min((number + 1) * width, log.end), map(itemgetter(1), within)
 
 
-def _commonest(
+def _said(
     run: RunFolder, labels: Sequence[str] | None, evaluation: str | None, window: Count
 ) -> Iterator[pl.DataFrame]:
-    """For each span, each language's commonest message for each object. Of equals, the first."""
+    """For each span, language and object: the commonest `word` and the `last` one."""
     objects, columns = _objects(run, labels)
     travellers = run.agents().filter(role="traveller")["agent"].implode()
     place = pl.when(pl.col("speaker").is_in(travellers)).then("place")
@@ -92,7 +92,7 @@ def _commonest(
             .join(objects, on=["world", "topic"])
             .with_columns(place=place)
             .group_by(*keys, "word")
-            .agg(pl.min("game"), uses=pl.len().cast(pl.Int64))
+            .agg(pl.max("game"), uses=pl.len().cast(pl.Int64))
             for games in chunks
         )
         if counts.is_empty():
@@ -100,10 +100,15 @@ def _commonest(
         found = True
         yield (
             counts.group_by(*keys, "word")
-            .agg(pl.min("game"), pl.sum("uses"))
-            .sort(-pl.col("uses"), "game")
+            .agg(pl.max("game"), pl.sum("uses"))
+            .sort("uses", "game", descending=True)
             .group_by(keys)
-            .agg(pl.first("word"), games=pl.sum("uses"), share=pl.first("uses") / pl.sum("uses"))
+            .agg(
+                pl.first("word"),
+                last=pl.col("word").get(pl.col("game").arg_max()),
+                games=pl.sum("uses"),
+                share=pl.first("uses") / pl.sum("uses"),
+            )
             .sort(keys)
             .select(pl.lit(name).alias("name"), pl.lit(game, pl.Int64).alias("game"), pl.all())
         )
@@ -120,7 +125,10 @@ def _with_tokens(run: RunFolder, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _named(run: RunFolder, frame: pl.DataFrame) -> pl.DataFrame:
-    frame = run.labelled(with_communities(run, frame), "speaker").drop("place")
+    """Put labels for ids. The community is where a traveller spoke, and anyone else's home."""
+    home = run.agents()["community"].gather(frame["speaker"])
+    frame = with_communities(run, frame).with_columns(pl.col("community").fill_null(home))
+    frame = run.labelled(frame, "speaker").drop("place")
     first = ["name", "game", "speaker", "community"]
     return frame.select(*first, pl.exclude(first))
 
@@ -128,9 +136,9 @@ def _named(run: RunFolder, frame: pl.DataFrame) -> pl.DataFrame:
 def messages(
     run: RunFolder, labels: Sequence[str] | None, evaluation: str | None, window: Count
 ) -> pl.DataFrame:
-    """Each speaker's commonest message for each object, and its `share` of that object's games."""
-    table = run.spelled(_with_tokens(run, pl.concat(_commonest(run, labels, evaluation, window))))
-    table = _named(run, table)
+    """Each speaker's last message for each object, and its `share` of that object's games."""
+    table = run.spelled(_with_tokens(run, pl.concat(_said(run, labels, evaluation, window))))
+    table = _named(run, table.drop("last"))
     # A label that shares its name with one of our columns keeps its prefix.
     return table.rename(lambda c: c if (bare := c.removeprefix("label:")) in table else bare)
 
@@ -142,10 +150,15 @@ def compositionality(
     window: Count = None,
     most: int | None = None,
 ) -> pl.DataFrame:
-    """The three measures for each language in each span, or for the first `most` of each span."""
+    """The three measures for each language in each span, or for the first `most` of each span.
+
+    They take the last message for each object. The commonest would look the more regular, the
+    more games there were to pick it from.
+    """
     rows = []
-    for span in _commonest(run, labels, evaluation, window):
-        for language in _with_tokens(run, span).partition_by(LANGUAGE, maintain_order=True)[:most]:
+    for span in _said(run, labels, evaluation, window):
+        spoken = _with_tokens(run, span.with_columns(word="last"))
+        for language in spoken.partition_by(LANGUAGE, maintain_order=True)[:most]:
             codes = language.select(pl.col("^label:.*$").rank("dense").cast(pl.Int64)).to_numpy()
             positions = range(max(language["tokens"].list.len().to_numpy().max(), 1))
             tokens = [language["tokens"].list.get(n, null_on_oob=True) for n in positions]

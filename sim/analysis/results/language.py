@@ -212,7 +212,7 @@ class LanguageMethods:
     def messages(
         self, labels: Names | None = None, *, evaluation: str | None = None, window: Count = None
     ) -> pl.DataFrame:
-        """Each speaker's commonest message for each object, which `compositionality` measures.
+        """Each speaker's commonest message for each object, and that message's `share`.
 
         Args:
             labels, evaluation, window: As for `compositionality`.

@@ -48,17 +48,21 @@ def test_an_arbitrary_language_scores_about_nothing():
 
 
 class Scripted(Learner):
-    """From game 2,000 on, agent 0 says the two attributes in turn, but for one slip in ten.
+    """From game 2,000 on, agent 0 says the two attributes in turn, but for some slips.
 
     Otherwise, agents say the first attribute twice.
     """
+
+    slips: float = 0.0
 
     def start(self, setup):
         return {}
 
     def speak(self, state, turn):
         first, second = turn.percepts[turn.topic].astype(int).tolist()
-        fluent = turn.agent == 0 and (turn.game >= 2000 or not turn.learning) and turn.draw > 0.1
+        fluent = (
+            turn.agent == 0 and (turn.game >= 2000 or not turn.learning) and turn.draw >= self.slips
+        )
         return 10 * first + (4 + second if fluent else first)
 
     def interpret(self, state, turn, word):
@@ -87,7 +91,7 @@ def test_each_speaker_is_measured_in_each_evaluation_and_window(tmp_path):
         *[("test", 3000, speaker, 3) for speaker in "01"],
     ]
     assert scores["topsim"][0] == pytest.approx(1)
-    assert scores["consistency"][:2].to_list() == pytest.approx([0.9, 1], abs=0.04)
+    assert scores["consistency"][:2].to_list() == pytest.approx([1, 1])
     windows = results.compositionality(window=2000)
     assert windows["game"].to_list() == [2000, 2000, 3000, 3000]
     assert (windows["topsim"] > 0.999).to_list() == [False, False, True, False]
@@ -100,6 +104,28 @@ def test_each_speaker_is_measured_in_each_evaluation_and_window(tmp_path):
     assert set(results.languages()["class"].str.len_chars()) == {len("a1 b1")}
     with pytest.raises(InputError, match="no label 'z'"):
         results.compositionality("z")
+
+
+def test_a_speakers_slips_count_alike_in_a_short_and_a_long_test(tmp_path):
+    events = [
+        Evaluate(name=str(games), at_game=1, games=games, split="train") for games in (1000, 20_000)
+    ]
+    scenario = Scenario(
+        world=Attributes(values=(40, 6), candidates=2, test_share=0),
+        topology=Full(agents=2),
+        learner=Scripted(slips=0.3),
+        events=events,
+        games=2,
+        test_games=0,
+    )
+    results = run(scenario, tmp_path, report=False)
+    scores = results.compositionality().filter(speaker="0")
+    short, long = scores["topsim"]
+    assert short == pytest.approx(long, abs=0.1)
+    assert long < 0.8
+    assert scores["consistency"][1] == pytest.approx(0.7, abs=0.03)
+    commonest = results.messages(evaluation="20000").filter(speaker="0")
+    assert commonest["word"].n_unique() > 235
 
 
 def test_it_works_for_single_words_and_names_a_missing_label(tmp_path):
