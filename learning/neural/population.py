@@ -94,7 +94,8 @@ class NeuralPopulation:
     ) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
         """Return a word or a pointing for each row, and its probability."""
         side, order = self.sides[speaking], agents.argsort(kind="stable")
-        batch = side.batch(agents[order], *(column[order] for column in situations))
+        at, size, cue = situations
+        batch = side.batch(agents[order], at[order], size[order], cue[order])
         action, probability = np.empty(len(order), np.int32), np.empty(len(order), np.float32)
         action[order], probability[order] = side.act(batch, draws[order])
         # A draw of exactly 0 may pick an action so unlikely that float32 would round it to 0.

@@ -100,8 +100,9 @@ def likeliest(state: NeuralPopulation, turn: Turn) -> tuple[NDArray[np.int32], N
     settings, side = state.settings, state.sides[True]
     made, chance = np.zeros((1, 0), np.int32), np.ones(1)
     for position in range(settings.length):
-        with _seeing(state, turn, None) as situation:
-            batch = side.batch(*(each.repeat(len(made)) for each in (_one(turn.agent), *situation)))
+        with _seeing(state, turn, None) as (at, size, cue):
+            same = np.zeros(len(made), np.intp)
+            batch = side.batch(_one(turn.agent)[same], at[same], size[same], cue[same])
             scores = side.networks.scores(side.learnt.parameters, batch)(made).T.astype(np.float64)
         odds = np.exp(scores - scores.max(1, keepdims=True))
         if settings.end_token and position:

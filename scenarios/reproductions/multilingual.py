@@ -76,7 +76,6 @@ def _sweep(part: str, features: Path, out: Path, options: Options) -> Results:
     else:
         changes["test_games"] = 10_000
     if part == "2-2-1":
-        conditions["variety bonus"] = {"learner.variety_bonus": 0.1}
         conditions["grounded"] = {"learner": Grounded(), "games": min(games, GROUNDED_GAMES)}
     if options.games:
         changes["test_games"] = min(games, int(changes.get("test_games", scenario.test_games)))
@@ -110,7 +109,7 @@ def _method(sweeps: dict[str, Results], features: Path) -> Section:
         f"(Krizhevsky 2009) from {features.name}: 3 candidates of different classes and 5 tokens. "
         f"Training games: {'; '.join(lengths)}. Seeds: {seeds}, paired across conditions. Tables "
         "give the mean and its 95% interval. Tests use held-out images, and sample actions as in "
-        "training.",
+        "training. The loss is PPO with a bonus for using all tokens, and steps shrink with age.",
     )
 
 
@@ -192,8 +191,8 @@ def _languages(sweeps: dict[str, Results]) -> Iterator[Section]:
             )
     yield Section(
         "Success on test images",
-        "A speaker with no heads has the community added to its hidden layer instead. The loss "
-        "is plain PPO unless it says otherwise. The grounded learner plays the same pairs and "
+        "A speaker with no heads has the community added to its hidden layer instead. "
+        "The grounded learner plays the same pairs and "
         "scenes, at an easier task: its speaker sees the distractors and may coin new words.",
         pl.DataFrame(success),
     )

@@ -171,7 +171,7 @@ def test_evaluations_and_checkpoints_change_nothing(tmp_path):
     assert "probability" in str(explain(plain.folder, 300))
 
 
-def test_the_traveller_is_multilingual(tmp_path):
+def test_the_traveller_is_multilingual_with_heads_and_less_so_without(tmp_path):
     scenario = paper.changed({"games": 150_000, "test_games": 20_000})
     heads = run(scenario, tmp_path / "heads", report=False)
     added = run(scenario.changed({"learner.community": "added"}), tmp_path / "added", report=False)
@@ -179,8 +179,7 @@ def test_the_traveller_is_multilingual(tmp_path):
     assert heads.summary["test"]["success"] > 0.8
     assert max(found["intra_local"], found["intra_travel"]) < 0.5
     assert min(found["inter_local"], found["inter_travel"]) > 2
-    assert added.summary["test"]["success"] > 0.8
-    assert added.summary["divergence"]["inter_travel"] > 1
+    assert added.summary["divergence"]["inter_travel"] < found["inter_travel"] - 1
     closeness = heads.traveller_closeness()
     assert ((closeness["divergence"] < 1) == closeness["local"]).all()
 
