@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -144,21 +144,13 @@ class Turn:
         return uniform(self.key, int(self.game), 0, SHARED)
 
     def enter(self, phase: int, draw: float | None = None) -> None:
-        """Begin a step. The engine calls this. Without `draw`, one is made when it is read."""
-        self.phase, self.drawn, self.draw = phase, 0, draw or 0.0
-        if draw is None:
-            del self.draw
+        """Begin a step. The engine calls this. Without `draw`, the phase's first is taken."""
+        self.phase, self.drawn = phase, 0
+        self.draw = self._own(0) if draw is None else draw
 
     def _own(self, number: int) -> float:
         counter = FIRST_OWN - self.phase - PHASES * number
         return uniform(self.key, int(self.game), int(self.agent), counter)
-
-    if not TYPE_CHECKING:
-
-        def __getattr__(self, name):
-            if name != "draw":
-                raise AttributeError(f"a turn has no {name!r}", name=name, obj=self)
-            return self._own(0)
 
 
 class Block(NamedTuple):

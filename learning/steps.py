@@ -1,12 +1,14 @@
 """Calling a learner's steps one at a time. A user's slips must not pass as results."""
 
 from collections.abc import Callable, Sequence
-from numbers import Integral
 from typing import Any, Protocol
+
+import numpy as np
 
 from learning.game import NO_WORD, UNDECIDED, Outcome, Setup, Turn
 
 LAST_WORD = 2**31 - 1
+WHOLE = (int, np.integer)
 
 
 class StepError(ValueError):
@@ -62,17 +64,14 @@ class Steps:
         speak, interpret = self.speak, self.interpret
 
         def checked_speak(state: Any, turn: Turn) -> int:
-            # Both agents may be looking at one array.
-            turn.percepts.setflags(write=False)
             word = speak(state, turn)
-            if not (isinstance(word, int | Integral) and NO_WORD <= word <= LAST_WORD):
+            if not (isinstance(word, WHOLE) and NO_WORD <= word <= LAST_WORD):
                 raise bad_word(name, word, turn.game)
             return int(word)
 
         def checked_interpret(state: Any, turn: Turn, word: int) -> int:
-            turn.percepts.setflags(write=False)
             position, size = interpret(state, turn, word), len(turn.percepts)
-            if not (isinstance(position, int | Integral) and UNDECIDED <= position < size):
+            if not (isinstance(position, WHOLE) and UNDECIDED <= position < size):
                 raise bad_position(name, position, turn.game, size)
             return int(position)
 
