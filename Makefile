@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test
+.PHONY: run test quick
 
 run: .venv/.base
 	$(BIN)/koinesim run
@@ -12,6 +12,9 @@ test: .venv/.test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: .venv/.test
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
