@@ -19,6 +19,8 @@ from sim.inputs.tables.header import HeaderFinder, is_made_up
 from sim.inputs.tables.numbers import NO_NUMBER, is_number
 
 TRUTH = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
+RULE = re.compile(r"[-=_]{2,}")
+"""A cell of the line that people draw under a header."""
 SAMPLE = 200
 """How many rows and columns are looked at to tell a matrix from a list."""
 WIDEST_LIST = 4
@@ -39,10 +41,12 @@ class GridMatrix:
             self.head.insert(0, None)  # R's write.table leaves out the corner
         elif PLACEHOLDER.fullmatch(self.head[0] or ""):
             self.head[0] = None
-        self.side = grid.column(self.margin).slice(self.first + 1)
+        ruled = len(top) > 2 and all(RULE.fullmatch(cell) for cell in top[1] if cell)
+        below = self.first + 1 + ruled
+        self.side = grid.column(self.margin).slice(below)
         self.worded_side = any(map(self._is_word, self.side.head(SAMPLE)))
-        self.has_header = self._has_header()
-        self.rows = np.arange(self.first + (self.has_header is not False), len(grid))
+        self.has_header = ruled or self._has_header()
+        self.rows = np.arange(self.first if self.has_header is False else below, len(grid))
         self.has_row_names = self._has_row_names()
         extent = max(int(grid.extents[self.rows].max(initial=0)), self.margin + len(self.head))
         self.columns = np.arange(self.margin + self.has_row_names, extent)
