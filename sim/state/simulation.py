@@ -249,6 +249,7 @@ class Simulation:
             "dials": [self.paused.save(), self.committed.save()],
             "channel_changes": self.channels.save(),
             "groups": self._groups.save(),
+            "randoms": {name: random.bit_generator.state for name, random in self._randoms.items()},
             "learner": self.learner.save(self.state),
             "chronicle": self.event_log.save(),
         }
@@ -264,6 +265,8 @@ class Simulation:
         self.committed.restore(committed, (agents, 1))
         self.channels.restore(saved["channel_changes"])
         self._groups.restore(saved["groups"])
+        for name, state in saved["randoms"].items() if saved["seed"] == self.plan.seed else ():
+            self.random(name).bit_generator.state = state
         self._note_setup()
         self.state = self.learner.load(self._setup, saved["learner"])
         self.event_log.restore(saved["chronicle"])

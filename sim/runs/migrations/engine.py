@@ -42,7 +42,7 @@ def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
         }
     unranked = {"base": np.zeros((1, 4), np.int64), "held": []}
     saved["channel_changes"] = {"values": saved["dials"].pop(), "ranks": unranked, "last": 2}
-    saved |= {"groups": None, "names": {}, "processes": [], "replay": None}
+    saved |= {"groups": None, "names": {}, "randoms": {}, "processes": [], "replay": None}
 
 
 def _stop(saved: dict[str, Any], scenario: dict[str, Any], streak: int, open_games: Any) -> Any:

@@ -217,3 +217,13 @@ def test_a_signal_stops_an_evaluation_and_the_run_resumes_exactly(
     assert len(blocks) == 1
     assert list((tmp_path / "stopped" / "checkpoints").iterdir())
     assert_same_run(play(scenario), resume(tmp_path / "stopped", report=False))
+
+
+class Dice(Event):
+    def apply(self, sim, firing):
+        return str(sim.random("dice").random())
+
+
+def test_a_named_source_of_chance_goes_on_after_a_resume(play, interrupt):
+    scenario = small(events=[Dice(every=500)])
+    assert_same_run(play(scenario), resume(interrupt(scenario, at=[1200]), scenario, report=False))
