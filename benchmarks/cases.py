@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from multiprocessing import get_context
 from pathlib import Path
 
 import networkx as nx
@@ -143,26 +144,30 @@ def profiled(wanted: bool) -> Iterator[None]:
         pstats.Stats(profile, stream=sys.stderr).strip_dirs().sort_stats(order).print_stats(25)
 
 
+def play(name: str, size: int, folder: str, **options) -> sim.Results:
+    scenario = BY_SIZE[name](size) if name in BY_SIZE else BY_GAMES[name]().changed({"games": size})
+    return run(scenario.changed({"test_games": 0}), folder, report=False, **options)
+
+
 def measure(name: str, size: int, profile: bool) -> dict[str, float]:
     """A speed is timed from the first game to the summary, and a size with its set-up."""
-    if name in BY_GAMES:
-        scenario = BY_GAMES[name]().changed({"games": size})
-        short = scenario.changed({"games": 220_000 if size >= 10**6 else size // 20 + 1})
-    else:
-        scenario, short = BY_SIZE[name](size), BY_SIZE[name](10)
-    reported = name == "intelligibility"
     # A short run first loads the libraries and the compiled code.
-    run(short.changed({"test_games": 0}), "short", report=reported)
-    scenario, times = scenario.changed({"test_games": 0}), [time.process_time()]
-    memory = peak_megabytes()
+    short = play(
+        name, 10 if name in BY_SIZE else 220_000 if size >= 10**6 else size // 20 + 1, "short"
+    )
+    if reported := name == "intelligibility":
+        short.report()
+        # Another process plays, so that the peak of memory is the report's.
+        player = get_context("spawn").Process(target=play, args=(name, size, "run"))
+        player.start()
+        player.join()
+    memory, times = peak_megabytes(), [time.process_time()]
     with profiled(profile):
-        results = run(
-            scenario, "run", report=False, progress=lambda _: times.append(time.process_time())
-        )
-        start = time.process_time() if reported else times[name in BY_GAMES]
         if reported:
-            results.report()
-        seconds = time.process_time() - start
+            (results := sim.Results("run")).report()
+        else:
+            results = play(name, size, "run", progress=lambda _: times.append(time.process_time()))
+        seconds = time.process_time() - times[name in BY_GAMES]
     rise = max(peak_megabytes() - memory, SMALLEST_RISE)
     return {"games": results.summary["games"], "seconds": seconds, "megabytes": rise}
 
