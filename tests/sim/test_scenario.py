@@ -40,7 +40,7 @@ def test_a_bad_setting_is_named(settings, message):
     ("settings", "message"),
     [
         ({"games": 0}, "games"),
-        ({"world": table(rows=20)}, "test"),
+        ({"world": table(rows=20).model_copy(update={"test_share": 0})}, "test"),
         ({"sensors": {"count": 5}}, "sensors.count"),
         ({"test_games": 10**9}, "test_games"),
         ({"community_worlds": {"north": table()}}, "community_worlds"),
