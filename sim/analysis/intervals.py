@@ -47,19 +47,21 @@ class ValueKind:
     yes_or_no: bool
 
 
-def kind_of(column: pl.Series, *, has_outcomes: bool = True) -> ValueKind:
+def kind_of(column: pl.Series, *, is_curve: bool = False) -> ValueKind:
     """Tell a column's kind from its type, its name and its values.
 
-    Without `has_outcomes`, zeros and ones are never taken for no and yes.
+    In a curve, zeros and ones are never no and yes, and whole numbers are a gauge's counts.
     """
     values = column.cast(pl.Float64).drop_nulls().to_numpy()
     words = column.name.replace(".", "_").replace(" ", "_").split("_")
     known = next((RANGES[word] for word in reversed(words) if word in RANGES), None)
     seen = set(np.unique(values)[:3].tolist())
     outcomes = seen <= {0, 1} and (known is None or (known == SHARE and len(seen) == 2))
-    if column.dtype == pl.Boolean or (has_outcomes and outcomes):
+    if column.dtype == pl.Boolean or (outcomes and not is_curve):
         return ValueKind(*SHARE, yes_or_no=True)
-    lowest, highest = known or (AMOUNT if column.dtype.is_integer() else ANY)
+    # Other whole numbers may be differences, whose interval must be free to cross 0.
+    counts = column.dtype.is_unsigned_integer() or (is_curve and column.dtype.is_integer())
+    lowest, highest = known or (AMOUNT if counts else ANY)
     # The values outrank the name, as when a share was turned into percent.
     return ValueKind(
         lowest if (values >= lowest).all() else -math.inf,

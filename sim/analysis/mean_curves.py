@@ -52,7 +52,7 @@ def mean_curves(
     summaries = (
         summarise(
             grouped(values_of(aligned, metric, index).drop("#bound"), index, metric),
-            kind_of(aligned[metric], has_outcomes=False),
+            kind_of(aligned[metric], is_curve=True),
             confidence,
         ).drop("#value")
         for metric in metrics

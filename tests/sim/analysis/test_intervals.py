@@ -72,6 +72,7 @@ def test_intervals_stay_in_the_range_of_their_metric_and_still_cover():
     assert ((found["low"] <= 0.9) & (found["high"] >= 0.9)).mean() == pytest.approx(0.95, abs=0.01)
     assert row_of("consensus_game", consensus_game=[10, 900])["low"] == 0
     assert row_of("adjusted_rand", adjusted_rand=[-0.2, 0.9])["low"] == -1
+    assert row_of("value", value=[1, 2, 3])["low"] == pytest.approx(-0.484, abs=0.001)
     assert row_of("final_gap", final_gap=[0.01, 0.09])["low"] < 0
     assert row_of("success", success=[97.0, 99.9])["high"] > 100  # Percent is not a share.
 
