@@ -107,11 +107,11 @@ def _time_to(name: str, scenario: Scenario, evaluate: Evaluate, target: float) -
 def targets() -> None:
     """Both targets are judged on sampled actions."""
     nine = Communities(communities=1, speakers=5, listeners=4, travellers=0)
-    images = SMALL.changed({"world.path": dataset("cifar10"), "topology": nine, "games": 90_000})
+    images = SMALL.changed({"world.path": dataset("cifar10"), "topology": nine, "games": 130_000})
     tested = Evaluate(name="target", every=8192, games=4000)
     _time_to("CIFAR-10, 5 speakers and 4 listeners, 80% held-out", images, tested, 0.8)
     trained = Evaluate(name="target", every=16_384, games=4000, split="train")
-    objects = SEQUENCES.changed({"games": 280_000})
+    objects = SEQUENCES.changed({"games": 200_000})
     _time_to("Attributes, 4 tokens of 10, 95% in training", objects, trained, 0.95)
 
 
