@@ -172,7 +172,7 @@ def test_evaluations_and_checkpoints_change_nothing(tmp_path):
 
 
 def test_the_traveller_is_multilingual_with_heads_and_less_so_without(tmp_path):
-    scenario = paper.changed({"games": 150_000, "test_games": 20_000})
+    scenario = paper.changed({"topology.communities": 3, "games": 200_000, "test_games": 20_000})
     heads = run(scenario, tmp_path / "heads", report=False)
     added = run(scenario.changed({"learner.community": "added"}), tmp_path / "added", report=False)
     found = heads.summary["divergence"]
@@ -268,7 +268,7 @@ def test_a_cost_for_each_token_shortens_messages(tmp_path):
         assert results.summary["test"]["success"] > 0.85
         return results.messages()["tokens"].list.len().mean()
 
-    assert length(0.05) < length(0) - 1
+    assert length(0.05) < 0.75 * length(0)
 
 
 def test_a_folder_of_format_1_replays_by_its_own_rules(tmp_path):
