@@ -5,17 +5,21 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sim.analysis.comparisons import Control, split_control
 from sim.analysis.intervals import Floats
 from sim.analysis.run_folder import Absent, Count, RunFolder
 from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError, suggest
-from sim.metrics.curves import RATES
+from sim.metrics.curves import RATES, grid
 
 FALSE_DIPS = 0.001
 """About how often noise alone may pass for a dip, over all the stretches that are looked at."""
+FALSE_PEAKS = 0.05
+"""About how often noise alone may pass for a deeper part of a dip whose bottom is flat."""
+MAX_POINTS = 10_000
+"""The most points over a run's games at which its curve is traced again for a dip."""
 RESOLUTION = 3
 """A stretch resolves the tolerance if that is this many standard errors of its mean gap."""
 COLUMNS = {
@@ -63,7 +67,8 @@ def recovery(
             name, game, time = fired
             row |= {"event": name, "event_game": game, "event_time": time}
             if other is not None:
-                curves = run.curves(window, every=every), other.curves(window, every=every)
+                step = _spacing(run, other, game, window) if every is None else every
+                curves = run.curves(window, every=step), other.curves(window, every=step)
                 if gaps := Gaps.between(*curves, metric, game, time, run.window_or(window)):
                     row |= verdict(gaps, tolerance + 1e-9)  # 0.95 - 0.94 is a little over 0.01.
         rows.append(row)
@@ -90,6 +95,16 @@ def _first_firing(
         planned = [len(one.record["scenario"].get("events", ())) for one in (run, control)]
         events = own if own.height or planned[0] > planned[1] else events
     return events.select("name", "game", "time").row(0) if events.height else None
+
+
+def _spacing(run: RunFolder, control: RunFolder, game: int, window: Count) -> int | None:
+    """Games between points, if the usual ones lie so far apart by then that they miss a dip."""
+    if not (run.keeps_log and control.keeps_log):
+        return None
+    played = max(one.summary()["games"] for one in (run, control))
+    step = max(run.window_or(window) // 10, played // MAX_POINTS, 10)
+    usual = np.diff(grid(game + run.window_or(window)), prepend=0).max()
+    return step if step < usual else None
 
 
 @dataclass(frozen=True)
@@ -138,9 +153,16 @@ class Gaps:
         theirs = same[f"{metric}_right"].cast(pl.Float64).fill_null(pl.Series(theirs)).to_numpy()
         gaps, variances = theirs - values, np.zeros(len(games))
         if _is_noisy(control, metric, window):
-            pooled, heard = (theirs + values) / 2, 1 - after["lost"].to_numpy() * (metric != "lost")
-            variances = 2 * pooled * (1 - pooled) / np.maximum(heard, 1 / window)
-            variances *= _dispersion(games, gaps, variances, window)
+            variances = 2 * _variances((theirs + values) / 2, after, metric, window)
+            alone = control.filter(pl.col("game") >= window)
+            at, rates = (alone[name].cast(pl.Float64).to_numpy() for name in ("game", metric))
+            # Between windows, the gap also bends with the event's effect, and the control with
+            # what both runs share, such as learning or the time of day. Noise is in both.
+            slow = min(
+                _dispersion(games, gaps, variances, window),
+                _dispersion(at, rates, _variances(rates, alone, metric, window), window),
+            )
+            variances *= max(slow, _quick_dispersion(games, gaps, variances, window))
         weights = np.minimum(np.diff(games, prepend=game), window)
         return cls(games - game, times - time, values, gaps, weights, variances, window)
 
@@ -161,14 +183,35 @@ class Gaps:
         """The stretch from `start` on that is most surely above `level`, if any surely is."""
         from scipy.special import ndtri
 
-        count = len(self.gaps)
-        lengths = np.unique(np.geomspace(1, count - start, 24).round().astype(int))
-        first = np.concatenate([np.arange(start, count - length + 1) for length in lengths])
-        stop = first + np.repeat(lengths, count - start - lengths + 1)
-        margin = -ndtri(FALSE_DIPS / count) * self.error(first, stop)
+        first, stop = self._stretches(start)
+        margin = -ndtri(FALSE_DIPS / len(self.gaps)) * self.error(first, stop)
         surely = np.round(self.mean(self.gaps, first, stop) - margin, 10)
         best = int(surely.argmax())
         return (int(first[best]), int(stop[best])) if surely[best] > level else None
+
+    def bottom(self, dip: tuple[int, int]) -> tuple[int, int]:
+        """The deepest stretch that stands out from the stretch `dip`, or else `dip` itself.
+
+        A long, shallow tail can be surer than the short drop before it, and would hide its depth.
+        """
+        from scipy.special import ndtri
+
+        first, stop = self._stretches(0)
+        windows = max(self.weights.sum() / self.window, 1)
+        margin = -ndtri(FALSE_PEAKS / windows) * self.error(first, stop)
+        depths = self.mean(self.gaps, first, stop)
+        deeper = np.flatnonzero(np.round(depths - margin - self.mean(self.gaps, *dip), 10) > 0)
+        if not len(deeper):
+            return dip
+        best = deeper[depths[deeper].argmax()]
+        return int(first[best]), int(stop[best])
+
+    def _stretches(self, start: int) -> tuple[NDArray[np.int_], NDArray[np.int_]]:
+        """Where stretches of many lengths begin and stop, from the point `start` on."""
+        count = len(self.gaps)
+        lengths = np.unique(np.geomspace(1, count - start, 24).round().astype(int))
+        first = np.concatenate([np.arange(start, count - length + 1) for length in lengths])
+        return first, first + np.repeat(lengths, count - start - lengths + 1)
 
 
 def _is_noisy(control: pl.DataFrame, metric: str, window: int) -> bool:
@@ -178,14 +221,32 @@ def _is_noisy(control: pl.DataFrame, metric: str, window: int) -> bool:
     return metric in RATES and not straight
 
 
-def _dispersion(games: Floats, gaps: Floats, variances: Floats, window: int) -> float:
-    """How many times more the gap scatters than independent games would make it."""
+def _variances(rates: Floats, curves: pl.DataFrame, metric: str, window: int) -> Floats:
+    """The variance of these rates for one game, if games were independent."""
+    heard = 1 - curves["lost"].to_numpy() * (metric != "lost")
+    return np.asarray(rates * (1 - rates) / np.maximum(heard, 1 / window))
+
+
+def _dispersion(games: Floats, curve: Floats, variances: Floats, window: int) -> float:
+    """How many times more a curve scatters than independent games would make it."""
     apart = np.unique(games // window, return_index=True)[1]
-    if len(apart) < 3:
+    return _excess_scatter(np.diff(curve[apart], 2), 6 * variances[apart][1:-1] / window)
+
+
+def _quick_dispersion(games: Floats, curve: Floats, variances: Floats, window: int) -> float:
+    """The same between points whose windows overlap, of which even a short run has many."""
+    steps = np.diff(games)
+    close = (steps[1:] == steps[:-1]) & (2 * steps[1:] <= window)
+    expected = 4 * steps[1:] * variances[1:-1] / window**2
+    return _excess_scatter(np.diff(curve, 2)[close], expected[close])
+
+
+def _excess_scatter(bends: Floats, expected: Floats) -> float:
+    """The variance of a curve's second differences as a multiple of that expected, from 1."""
+    if not len(bends):
         return 1.0
-    expected = 6 * np.maximum(variances[apart][1:-1], 1e-12) / window
-    # A median ignores the dip itself. That of a squared standard normal is 0.455.
-    return max(float(np.median(np.diff(gaps[apart], 2) ** 2 / expected)) / 0.455, 1.0)
+    # A median ignores a few sharp bends. That of a squared standard normal is 0.455.
+    return max(float(np.median(bends**2 / np.maximum(expected, 1e-15))) / 0.455, 1.0)
 
 
 def verdict(gaps: Gaps, tolerance: float) -> dict[str, object]:
@@ -198,7 +259,8 @@ def verdict(gaps: Gaps, tolerance: float) -> dict[str, object]:
     last = int(min(resolving[-1], tenth)) if len(resolving) else count // 2
     final_gap = float(gaps.mean(gaps.gaps, last, count))
     behind = resolved and final_gap > tolerance
-    deepest = gaps.clearest_excess(0, 0) or ((last, count) if behind else None)
+    clearest = gaps.clearest_excess(0, 0)
+    deepest = gaps.bottom(clearest) if clearest else (last, count) if behind else None
     first, stop = deepest or (last, count)
     dip = float(gaps.mean(gaps.gaps, first, stop)) if deepest else 0.0
     starts = np.arange(count - (stop - first) + 1)
@@ -211,7 +273,7 @@ def verdict(gaps: Gaps, tolerance: float) -> dict[str, object]:
     }
     games, time, lasts = 0, 0.0, True
     if dip > tolerance or behind:
-        back = _way_back(gaps, tolerance, first)
+        back = _way_back(gaps, tolerance, max(first, clearest[0]) if clearest else first)
         lasts = back <= last and gaps.games[-1] - gaps.games[back] >= gaps.window
         if lasts and behind:  # It was back for a while, and is not at the end.
             back = _way_back(gaps, tolerance, last)

@@ -62,6 +62,57 @@ def test_a_run_too_short_to_resolve_the_tolerance_is_not_said_to_have_recovered(
     assert not found["recovered"].cast(pl.Boolean).any()
 
 
+def short_verdicts(gap, drift=0.0, burst=1, repeats=60):
+    """Verdicts on 9 windows after an event, at 10 points a window.
+
+    The runs drift apart by `drift` and back, and each outcome holds for `burst` games.
+    """
+    random, games = np.random.default_rng(2), np.arange(100, 15_001, 100)
+    since = np.arange(15_000) - 6000
+
+    def curve(rates):
+        won = np.repeat(random.random(15_000 // burst), burst) < rates
+        success = pl.Series(won * 1.0).rolling_mean(WINDOW, min_samples=1)[games - 1]
+        return pl.DataFrame({"game": games, "time": games / 10, "success": success, "lost": 0.0})
+
+    lag = np.where(since >= 0, gap(since.clip(0)) + drift * np.sin(since / 550), 0)
+    pairs = ((curve(0.8 - lag), curve(0.8 + 0 * lag)) for _ in range(repeats))
+    gaps = (Gaps.between(*pair, "success", 6000, 600, WINDOW) for pair in pairs)
+    return pl.DataFrame([verdict(one, 0.01) for one in gaps], infer_schema_length=None)
+
+
+def test_drift_after_a_dip_does_not_hide_it():
+    found = short_verdicts(lambda since: 0.2 * (since < 1000), drift=0.1)
+    depth = 0.2 + 0.1 * np.sin(np.arange(1000) / 550).mean()
+    assert found["dip"].to_numpy() == pytest.approx(depth, abs=0.07)
+
+
+@pytest.mark.parametrize("tail", [0.0, 0.08, 0.12])
+def test_a_long_shallow_tail_does_not_flatten_a_dip(tail):
+    found = short_verdicts(lambda since: np.where(since < 1000, 0.22, tail))
+    assert found["dip"].median() == pytest.approx(0.22, abs=0.015)
+    assert ((found["dip"] - 0.22).abs() < 0.06).mean() >= 0.9
+
+
+@pytest.mark.parametrize("burst", [1, 5])
+def test_a_short_placebo_has_no_dip(burst):
+    assert (short_verdicts(np.zeros_like, burst=burst)["dip"] == 0).mean() >= 0.98
+
+
+def test_a_dip_is_as_deep_late_in_a_run_as_early(tmp_path):
+    def run(seed, fired):
+        rates = np.full(40_000, 0.95)
+        if fired:
+            rates[fired : fired + 1000] = 0.55
+        events = [(fired, fired / 10, "storm")] if fired else []
+        return {"games": rated_games(seed, rates), "window": 1000, "events": events}
+
+    runs = [("control", seed, {}, run(seed, None)) for seed in (0, 1)]
+    runs += [("storm", seed, {}, run(seed + 9, game)) for seed, game in enumerate([5000, 30_500])]
+    found = Results(make_sweep(tmp_path, runs)).recovery()
+    assert found["dip"].to_list() == pytest.approx([0.4, 0.4], abs=0.04)
+
+
 def test_each_run_is_aligned_on_its_own_firing(tmp_path):
     def run(seed, fired):
         rates = np.full(60_000, 0.97)
