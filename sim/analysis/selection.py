@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from sim.analysis.censoring import AT_LEAST
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
 from sim.folder import inside, koinesim_versions, read_json, refuse_links
+from sim.settings.value_text import value_text
 
 logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")
@@ -250,6 +252,21 @@ def require_columns(frame: pl.DataFrame, names: Sequence[str]) -> None:
             raise InputError(f"There is no column {name!r}. {suggest(name, frame.columns)}")
 
 
+def _text_among(value: Any, known: list[str | None]) -> str | None:
+    """The text under which a column has this value, such as a topology that a sweep varied."""
+    if value is None:
+        return None
+    with suppress(TypeError):  # It is no plain data.
+        if (text := _text(value)) in known:
+            return text
+
+    def refuse(_: object) -> object:
+        listed = ", ".join(map(repr, known[:10]))
+        raise InputError(f"Choose a networkx graph by its text in table(), such as {listed}.")
+
+    return value_text(value.item() if isinstance(value, np.generic) else value, refuse)
+
+
 def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
     """Whether each row has these values. A list allows any of its values."""
     require_columns(frame, list(wanted))
@@ -258,10 +275,8 @@ def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
         known = frame[key].unique(maintain_order=True).to_list()
         allowed: list[Any] = list(value) if isinstance(value, list | tuple | range) else [value]
         if frame[key].dtype == pl.String:
-            whole = isinstance(value, list) and _text(value) in known
-            allowed = [
-                None if one is None else _text(one) for one in ([value] if whole else allowed)
-            ]
+            whole = _text_among(value, known) in known
+            allowed = [_text_among(one, known) for one in ([value] if whole else allowed)]
         for one in allowed:
             if one not in known and key != "status":
                 raise InputError(

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from sim.errors import InputError
 from sim.scenario import Scenario
-from sim.settings.description import describe, is_graph
+from sim.settings.value_text import value_text
 from sim.sweeps.kinds import fitting
 from topology import Network
 
@@ -175,19 +175,4 @@ def _shown(value: Any) -> Any:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, bool | None):
-        return str(value).lower()
-    if isinstance(value, int | float | str | Path):
-        return str(value)
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_text, value))}]"
-    if isinstance(value, BaseModel):
-        given = {key: part for key, part in value if key in value.model_fields_set}
-        return f"{type(value).__name__}({_text(given)[1:-1]})"
-    if isinstance(value, Mapping):
-        return "{" + ", ".join(f"{key}={_text(part)}" for key, part in value.items()) + "}"
-    name = getattr(value, "__name__", type(value).__name__)
-    if is_graph(value):
-        name, value = str(value.name or name), Network.of(value)
-    described = json.dumps(describe(value), sort_keys=True).encode()
-    return f"{name}#{hashlib.sha256(described).hexdigest()[:8]}"
+    return value_text(value, Network.of)
