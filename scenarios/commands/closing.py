@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scenarios.commands.terminal import percent, say, show_table
@@ -18,6 +20,8 @@ ENDINGS = {
     "no-encounters": "ended because nobody could meet",
 }
 MAX_ROWS = 40
+MAX_NAMED = 3
+UNFIRED = "The run ended before"
 UNNAMED = "base"
 TESTS = ("test", "any two")
 SCALES = {
@@ -97,7 +101,24 @@ def show_sweep(results: Results) -> None:
     show_table(columns, rows[:MAX_ROWS], "Mean ± sd across seeds")
     if len(rows) > MAX_ROWS:
         say(f"... and {len(rows) - MAX_ROWS:,} more conditions in the report")
+    _show_unfired(table, keys)
     say(f"\nReport: {results.folder / 'report.html'}")
+
+
+def _show_unfired(table: pl.DataFrame, keys: list[str]) -> None:
+    """Say which events never fired: such runs are in the table under a treatment they never had."""
+    unfired: dict[str, list[str]] = {}
+    for folder, *values in table.select("folder", *keys).iter_rows():
+        summary = json.loads(Path(folder, "summary.json").read_text("utf-8"))
+        for notice in dict.fromkeys(summary.get("notices", ())):
+            if notice.startswith(UNFIRED):
+                unfired.setdefault(notice, []).append(", ".join(map(str, values)))
+    for notice, runs in list(unfired.items())[:MAX_ROWS]:
+        names = list(dict.fromkeys(runs))
+        where = "; ".join(names) if len(names) <= MAX_NAMED else f"{len(names):,} conditions"
+        say(f"In {len(runs):,} of {table.height:,} runs ({where}): {notice}")
+    if len(unfired) > MAX_ROWS:
+        say(f"... and {len(unfired) - MAX_ROWS:,} more events that never fired")
 
 
 def _mean_and_sd(runs: pl.DataFrame, name: str, scale: int) -> str | None:
