@@ -25,12 +25,15 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
     series,
+    wrapped,
 )
 from sim.analysis.run_folder import Count
 from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError
 
 MAX_NAMED = 24
+LINE = 80
+"""About how many characters fit under the axes."""
 
 
 def plot_means(
@@ -117,15 +120,7 @@ def against(
     if numeric:
         count_axis(axes.xaxis)
     else:
-        tilted = sum(map(len, names)) > 60
-        step = len(names) // MAX_NAMED + 1
-        labels = [plain(name, 40) for name in names[::step]]
-        axes.set_xticks(
-            range(0, len(names), step),
-            labels,
-            rotation=30 * tilted,
-            ha="right" if tilted else "center",
-        )
+        _name_places(axes, names)
         axes.set_xlim(-0.5, len(names) - 0.5)
     is_rate = (
         y.rpartition(".")[2] in ("success", "coherence", "lost") or frame[y].dtype == pl.Boolean
@@ -136,6 +131,20 @@ def against(
     if key:
         legend(chart, key.values(), key)
     return chart
+
+
+def _name_places(axes: Axes, names: list[str]) -> None:
+    """Write names whole: level and wrapped where each has room, and else tilted."""
+    step = len(names) // MAX_NAMED + 1
+    shown = names[::step]
+    room = LINE // len(shown)
+    labels = [wrapped(name, room) for name in shown]
+    tilted = max(map(len, "\n".join(labels).split("\n"))) > room
+    if tilted:
+        labels = [wrapped(name, 40 if len(shown) <= 8 else 80) for name in shown]
+    axes.set_xticks(
+        range(0, len(names), step), labels, rotation=30 * tilted, ha="right" if tilted else "center"
+    )
 
 
 def _spans_orders(values: pl.Series) -> bool:

@@ -16,6 +16,8 @@ from sim.analysis.palette import SHARED
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
 from sim.analysis.plots.style import (
+    COLOURS,
+    DASHES,
     FAINT,
     INK,
     colour,
@@ -36,7 +38,11 @@ from sim.metrics.curves import By
 RATES = ("success", "coherence", "lost")
 MAX_NAMED = 24
 """More lines than this are drawn thin, in one colour, without a legend."""
+SAME = "the same in several conditions"
+PAIRED_DASHES: list[Any] = [*DASHES, (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1))]
 Key = dict[str, Artist]
+Look = tuple[str, Any]
+"""A line's colour and style."""
 
 
 def plot_runs(
@@ -63,12 +69,16 @@ def plot_runs(
     shown = _choose(curves, metrics)
     curves = curves.filter(pl.col("metric").is_in(shown))
     lines = series(curves, [*keys, *([by] if by else [])])
+    paired = None if by else _paired_looks(curves, lines, keys)
+    looks = paired[0] if paired else [(colour(i), dash(i)) for i in range(len(lines))]
     if len(lines) == 1:
         chart, panels, key = _together(curves, shown, x)
     else:
-        shared = {} if by else _shared_starts(runs, window, every, x)
+        shared = {} if by else _shared_starts(runs, window, every, x, paired is not None)
         starts = [shared.get(condition_of(line, keys), 0.0) for _, line in lines]
-        chart, panels, key = _apart(curves, lines, starts, shown, x)
+        chart, panels, key = _apart(curves, lines, looks, starts, shown, x)
+        if paired:
+            key = paired[1] | ({SAME: key[SAME]} if SAME in key else {})
     ends = [float(line[x].to_numpy().max(initial=0)) for _, line in lines]
     if max(ends) > 0:
         if log or (log is None and max(played) > 20 * min(played) and len(lines) > 1):
@@ -80,8 +90,8 @@ def plot_runs(
     count_axis(panels[-1].xaxis)
     coloured = not by and 1 < len(lines) <= MAX_NAMED
     inks = {
-        condition_of(line, keys): colour(index) if coloured else INK
-        for index, (_, line) in enumerate(lines)
+        condition_of(line, keys): ink if coloured else INK
+        for (ink, _), (_, line) in zip(looks, lines, strict=True)
     }
     mark_events(panels, runs, x, inks)
     if len(lines) <= MAX_NAMED and curves["low"].is_not_null().any():
@@ -93,10 +103,45 @@ def plot_runs(
     return chart
 
 
-def _shared_starts(runs: Selection, window: Count, every: Count, x: str) -> dict[Condition, float]:
-    """How far each condition's runs are the very same as another's, as during a burn-in."""
+def _paired_looks(
+    curves: pl.DataFrame, lines: list[tuple[str, pl.DataFrame]], keys: list[str]
+) -> tuple[list[Look], Key] | None:
+    """A colour for each varied value and a style for each condition, with their legend.
+
+    None unless there are several of both, and enough colours and styles.
+    """
+    settings = [key for key in keys if key != "condition"]
+    if not settings or len(lines) > MAX_NAMED:
+        return None
+    values = series(curves, settings)
+    conditions = curves["condition"].unique(maintain_order=True).to_list()
+    conditions.sort(key=lambda name: name != "control")
+    if not (1 < len(values) <= len(COLOURS) and 1 < len(conditions) <= len(PAIRED_DASHES)):
+        return None
+    inks = {condition_of(rows, settings): colour(i) for i, (_, rows) in enumerate(values)}
+    styles = dict(zip(conditions, PAIRED_DASHES, strict=False))
+    key: Key = {name: Patch(color=colour(i), linewidth=0) for i, (name, _) in enumerate(values)}
+    for name, style in styles.items():
+        label = f"condition {name}" if name in key else name
+        key[label] = Line2D([], [], color=INK, linestyle=style, linewidth=1.2)
+    looks = [
+        (inks[condition_of(line, settings)], styles[line["condition"][0]]) for _, line in lines
+    ]
+    return looks, key
+
+
+def _shared_starts(
+    runs: Selection, window: Count, every: Count, x: str, paired: bool
+) -> dict[Condition, float]:
+    """How far each condition's runs are the very same as those of another colour, as in a burn-in.
+
+    If `paired`, the conditions of one varied value have one colour.
+    """
     curves = runs.gather(lambda run: run.curves(window, every=every))
     same = curves.drop(runs.keys).is_duplicated()
+    if paired:
+        value = pl.struct(key for key in runs.keys if key != "condition")
+        same = curves.select(value.n_unique().over(curves.drop(runs.keys).columns) > 1).to_series()
     ends = (
         curves.with_columns(same.alias("#same"))
         .group_by(*runs.keys, "seed")
@@ -145,6 +190,7 @@ def _together(curves: pl.DataFrame, shown: list[str], x: str) -> tuple[Chart, li
 def _apart(
     curves: pl.DataFrame,
     lines: list[tuple[str, pl.DataFrame]],
+    looks: list[Look],
     starts: list[float],
     shown: list[str],
     x: str,
@@ -161,7 +207,7 @@ def _apart(
                 own = points.filter(
                     pl.col(x) >= (points.filter(pl.col(x) <= starts[index])[x].max() or 0)
                 )
-                key[label] = _draw(axes, own, x, colour(index), dash(index))
+                key[label] = _draw(axes, own, x, *looks[index])
                 if starts[index]:
                     before = points.filter(pl.col(x) <= starts[index])
                     shared = _draw(axes, before, x, SHARED, "-", shade=0.2 / len(lines))
@@ -173,13 +219,13 @@ def _apart(
         _scale(axes, named(name), is_rate=name in RATES)
         axes.grid(axis="y", color=FAINT, linewidth=0.5)
     if shared:
-        key["the same in several conditions"] = shared
+        key[SAME] = shared
     chart.align_ylabels()
     return chart, panels, key
 
 
 def _draw(
-    axes: Axes, line: pl.DataFrame, x: str, ink: str, style: str, shade: float = 0.2
+    axes: Axes, line: pl.DataFrame, x: str, ink: str, style: Any, shade: float = 0.2
 ) -> Line2D:
     at, mean, low, high = (line[name].to_numpy() for name in (x, "mean", "low", "high"))
     if not np.isnan(low).all():

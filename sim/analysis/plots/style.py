@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -63,8 +65,22 @@ def plain(text: object, longest: int = 200) -> str:
     if len(shown) > longest:
         # Paths and lists of settings mostly differ at their ends.
         tail = longest // 2
-        shown = f"{shown[: longest - tail - 1]}…{shown[len(shown) - tail :]}"
+        head, end = shown[: longest - tail - 1], shown[len(shown) - tail :]
+        # Part of a number would read as another number.
+        head, end = re.sub(r"(?<=[^\d.])[\d.]+$", "", head), re.sub(r"^[\d.]+(?=[^\d.])", "", end)
+        shown = f"{head}…{end}"
     return shown.replace("$", r"\$")
+
+
+def wrapped(text: object, width: int) -> str:
+    """Like `plain`, on lines of about `width` characters."""
+    lines = [""]
+    for piece in re.split(r"(?<=[ (/])", plain(text)):
+        if lines[-1] and len(lines[-1] + piece.rstrip()) > width:
+            lines.append("")
+        lines[-1] += piece
+    # Only a word far longer than a line is broken.
+    return "\n".join(textwrap.fill(line, max(width, 40)) for line in lines)
 
 
 def named(column: str) -> str:
@@ -149,10 +165,10 @@ def legend(
         found = [h for axes in panels for h in axes.get_legend_handles_labels()[0]]
         handles = {handle.get_label(): handle for handle in found}.values()
     shown = list(handles)
-    texts = [plain(text, 60) for text in labels or [handle.get_label() for handle in shown]]
+    texts = [wrapped(text, 80) for text in labels or [handle.get_label() for handle in shown]]
     defaults: dict[str, Any] = {"frameon": False, "fontsize": 8}
     if isinstance(owner, Figure):
-        widest = 0.7 + 0.062 * max(map(len, texts), default=0)
+        widest = 0.7 + 0.062 * max(map(len, "\n".join(texts).split("\n")))
         fitting = max(int(owner.get_figwidth() / widest), 1)
         defaults |= {"loc": "outside upper center", "ncols": max(min(fitting, len(texts)), 1)}
     # Some versions of matplotlib drop a label that starts with an underscore.
