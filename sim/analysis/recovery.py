@@ -16,8 +16,8 @@ from sim.metrics.curves import RATES, grid
 
 FALSE_DIPS = 0.001
 """About how often noise alone may pass for a dip, over all the stretches that are looked at."""
-FALSE_PEAKS = 0.05
-"""About how often noise alone may pass for a deeper part of a dip whose bottom is flat."""
+FALSE_PEAKS = 0.01
+"""How often noise alone may pass for a deeper part of a dip in the window after the event."""
 MAX_POINTS = 10_000
 """The most points over a run's games at which its curve is traced again for a dip."""
 RESOLUTION = 3
@@ -197,8 +197,9 @@ class Gaps:
         from scipy.special import ndtri
 
         first, stop = self._stretches(0)
-        windows = max(self.weights.sum() / self.window, 1)
-        margin = -ndtri(FALSE_PEAKS / windows) * self.error(first, stop)
+        # A drop is expected right after the event. One of the many later windows must be surer.
+        windows = np.maximum(self.games[first] / self.window, 1)
+        margin = -ndtri(FALSE_PEAKS / windows**2) * self.error(first, stop)
         depths = self.mean(self.gaps, first, stop)
         deeper = np.flatnonzero(np.round(depths - margin - self.mean(self.gaps, *dip), 10) > 0)
         if not len(deeper):

@@ -43,6 +43,11 @@ def test_a_run_that_stays_behind_has_not_recovered(level):
     assert found["dip"].median() == pytest.approx(0.019, abs=0.002)
 
 
+def test_noise_does_not_deepen_a_flat_dip():
+    """The deepest single window would make it about twice as deep."""
+    assert verdicts(0.03, repeats=100)["dip"].mean() == pytest.approx(0.03, rel=0.15)
+
+
 def test_a_true_recovery_is_found_when_it_happens():
     found = verdicts(0.3 * np.exp(-SINCE / 10_000))
     assert found["recovered"].mean() >= 0.98
