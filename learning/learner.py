@@ -124,7 +124,13 @@ class Learner(BaseModel, metaclass=Documented):
         return news if is_plain else self.load(setup, news)
 
     def forget(self, state: Any, agents: NDArray[np.int32]) -> None:
-        """Release what these agents knew, since they have left for good."""
+        """Release what these agents knew, since they have left for good.
+
+        By default, their `AgentLists` are emptied. Their rows of arrays stay as they were.
+        """
+        for lists in state.values() if isinstance(state, dict) else ():
+            if isinstance(lists, AgentLists):
+                lists.arrays.heads["length"][agents] = 0
 
     def teach(self, state: Any, agents: NDArray[np.int32], form: str) -> None:
         """Make this the only word that these agents know."""
@@ -201,7 +207,9 @@ class Learner(BaseModel, metaclass=Documented):
         model = type(self)
         if not self.compiled or any(code.definitions(model, "play_block")):
             return False
-        author, _ = next(code.definitions(model, "compiled"))
+        author, _ = next(code.definitions(model, "compiled"), (model, None))
+        if "compiled" in model.model_fields:  # Written with a type, like a setting.
+            author = model
         if code.is_built_in(author):
             return not self.advises and all(map(code.is_built_in, code.methods(model).values()))
         if self.advises:

@@ -270,7 +270,8 @@ def _kind_of(fields: Any, name: str) -> Any:
     if fields.role == "state":
         usable = ", ".join(fields.kinds) or "none"
         raise refusal(
-            f"the state has no array, number or AgentLists named {name!r}. It has: {usable}"
+            f"the state has no array, number or AgentLists named {name!r}, and compiled steps see "
+            f"no plain list or dict. It has: {usable}"
         )
     raise refusal(
         f"self.{name} is not a number, text, None or sequence of numbers, nor a method's call"

@@ -198,7 +198,7 @@ class Program:
         where = _quoted(code.file_of(function), line)
         return StepError(
             f"{self.title}.{step} cannot be compiled{where}\n{_reason(cause)}\n"
-            "Write it with what numba supports, or take out `compiled = True`."
+            "If that is no slip, write it with what numba supports, or take out `compiled = True`."
         )
 
 

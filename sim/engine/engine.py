@@ -24,6 +24,7 @@ from sim.games.log import LogBuffer
 from sim.games.log_writer import LogWriter
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
+from sim.settings.display import brief
 from sim.settings.stop import When
 from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
@@ -145,6 +146,19 @@ class Engine:
         self.encounters.flush()
         self._writer.finish()
         return self._writer
+
+    def unmet(self) -> list[str]:
+        """Say which events never fired, and which rules processes are still waiting for."""
+        lines, triggers = [], [entry.event.when for entry in self.schedule.entries if entry.armed]
+        for entry in self.schedule.entries:
+            if not entry.fired:
+                why = f": {brief(entry.event.when)} never held" if entry.awaits_trigger else ""
+                lines.append(f"The run ended before the event {entry.name} was due{why}.")
+        waited = [w.rule for w in self._watches.active if w.held and w.rule not in triggers]
+        rules = dict.fromkeys(map(brief, waited))
+        return lines + [
+            f"The run ended before {rule} held, for which a process waited." for rule in rules
+        ]
 
     def _check(self, passed: list[Any]) -> None:
         sim, plan = self.sim, self.sim.plan

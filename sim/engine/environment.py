@@ -66,6 +66,8 @@ def _blame(error: BaseException, generator: Any) -> BaseException:
     own = [frame for frame in own if frame.filename == own[0].filename]
     place = f"{own[-1].filename}, line {own[-1].lineno}, " if own else ""
     cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    if str(error).startswith("Invalid yield value"):
+        cause = f"{error}. Yield a SimPy event, such as sim.env.timeout(5) or sim.when(When(...))."
     blamed = InputError(f"{place}in the process {generator.__name__}: {cause}")
     blamed.__cause__ = error
     return blamed

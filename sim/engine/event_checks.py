@@ -40,6 +40,17 @@ def _check_moments(sim: Simulation, entry: ScheduledEvent, estimate: bool, alone
     likely_end = min(end, _latest(sim, timed)) if estimate else inf
     if alone:
         end = min(end, likely_end)
+    rule = entry.event.when
+    if estimate and rule and (needed := sim.count(rule.window)) >= plan.games - sim.game:
+        raise InputError(
+            f"it can never fire: its trigger must hold for {needed:,} games, and the run has only "
+            f"{plan.games - sim.game:,.0f} to play. Shorten `when.window`, or make the run longer."
+        )
+    if start >= end and entry.event.at_game == "fork" and not entry.event.measures:
+        raise InputError(
+            f"it can never fire: the fork is at game {start:,}, where the run ends. `games` counts "
+            "from the start of the run that is forked, so raise it."
+        )
     if start > end or (start == end and not entry.event.measures):
         raise InputError(
             f"it can never fire: it is due at {unit} {start:,}, and the run ends by {unit} "

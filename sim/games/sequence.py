@@ -24,6 +24,7 @@ from learning.games import (
     SPEAKER_ALIGNS,
 )
 from sim.games.table import GameTable
+from sim.state.knowledge import checked_gauges
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, Outcome.UNKNOWN_WORD
 StepName = Literal["speak", "interpret", "align"]
@@ -104,7 +105,7 @@ class StepPlayer:
     """Plays a table's games through a learner's Python steps. It is a `learning.Player` too."""
 
     def __init__(self, learner: Learner, setup: Setup, table: GameTable) -> None:
-        self._table = table
+        self._learner, self._table = learner, table
         self.steps = steps = learner.steps(setup)
         self._speak, self._interpret, self._align = steps.speak, steps.interpret, steps.align
         self._gauged = bool(learner.gauges)
@@ -195,7 +196,8 @@ class StepPlayer:
         for name in "step", "word", "pointing", "outcome", "coherent":
             getattr(games, name)[rows] = list(map(attrgetter(name), changed))
         if self._gauged and len(ended := rows[games.outcome[rows] != OPEN]):
-            games.gauges[ended] = [game.gauges for game in changed if game.outcome != OPEN]
+            readings = [game.gauges for game in changed if game.outcome != OPEN]
+            games.gauges[ended] = checked_gauges(self._learner, readings)
         return rows
 
     def play(

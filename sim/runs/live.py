@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from sim.analysis import Results, concepts
-from sim.analysis.run_folder import RunFolder
+from sim.analysis.run_folder import Absent, RunFolder
 from sim.errors import InputError
 from sim.events import Event
 from sim.runs.manifest import read_manifest, write_inputs, write_manifest
@@ -106,11 +106,20 @@ class LiveRun:
         at_once = event.at_time is None and event.at_game in (None, "fork")
         if at_once:
             event = event.model_copy(update={"at_game": self.game})
+            event.who.select(self._sim.society, np.random.default_rng(0))  # Refuses nobody.
+        self._session.save()
         entry = self._engine.add_event(event)
+        try:
+            self.ended = self._session.advance(
+                lambda: bool(entry.fired or entry.armed or not at_once)
+            )
+        except Exception as error:
+            self.__exit__(type(error))
+            error.add_note(f"The run is saved as it was before: resume({str(self.folder)!r}).")
+            raise
         scenario, manifest = self.scenario, read_manifest(self.folder)
         write_inputs(self.folder, scenario)
         write_manifest(self.folder, scenario, dependencies(scenario), self.game, manifest)
-        self.ended = self._session.advance(lambda: bool(entry.fired or entry.armed or not at_once))
         self._session.save()
         return self
 
@@ -180,7 +189,10 @@ class LiveRun:
     def _as_if_finished(self, read: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
         with TemporaryDirectory() as folder:
             write_ending(Path(folder), self._sim, np.empty(0, np.int32))
-            return read(RunFolder(Path(folder)))
+            try:
+                return read(RunFolder(Path(folder)))
+            except Absent as error:
+                raise Absent(str(error).replace(folder, "This run")) from None
 
     def graph(self) -> "nx.Graph[Any]":
         """The present agents, under their labels, and the edges between them now."""

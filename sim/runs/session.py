@@ -175,7 +175,6 @@ class Session:
                 any_two = evaluate_any_two(sim, Evaluation("any two"), games)
             test = evaluate(sim, Evaluation("test"), plan.test_games)
         write_ending(folder, sim, words)
-        unfired = [entry.name for entry in engine.schedule.entries if not entry.fired]
         settled = (plan.games, plan.duration) if ended == "settled" else None
         summary = {
             "games": sim.game,
@@ -191,7 +190,7 @@ class Session:
             "graph": graph,
             "notices": [
                 *notices(engine, sim.stage.catalogue.worlds),
-                *(f"The run ended before the event {name} was due." for name in unfired),
+                *engine.unmet(),
             ],
             **sim.learner.summary(sim.state),
         }

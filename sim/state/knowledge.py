@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from learning import Learner, Setup
 from sim.errors import InputError
@@ -20,6 +21,29 @@ def check_state(learner: Learner, state: Any) -> None:
             f"{type(learner).__name__}.start returned a {type(state).__name__}. "
             "Return a dict of arrays, or write `save`, `load` and `grow`."
         )
+    if isinstance(learner.gauges, str):
+        raise InputError(f"gauges must be a tuple of names: write ({learner.gauges!r},).")
+    if learner.compiled and learner.gauges:
+        checked_gauges(learner, [learner.read_gauges(state)], by_type=True)
+
+
+def checked_gauges(learner: Learner, readings: list[Any], by_type: bool = False) -> NDArray[Any]:
+    """Return what calls of `read_gauges` gave, as an array, unless the log cannot hold it.
+
+    With `by_type`, floats are refused even if they are whole, since later ones may not be.
+    """
+    values, name = np.array(readings), type(learner).__name__
+    if values.shape[1:] != (len(learner.gauges),):
+        raise InputError(
+            f"{name}.read_gauges returned {readings[0]!r}. Return a tuple with one whole number "
+            f"for each of the gauges {tuple(learner.gauges)}."
+        )
+    if values.dtype.kind == "f" and (by_type or (values % 1).any()):
+        raise InputError(
+            f"{name}.read_gauges returned a float, and gauges are whole numbers. Return a count, "
+            "or a share in thousandths as `round(1000 * share)`."
+        )
+    return values
 
 
 def grow(learner: Learner, state: Any, setup: Setup) -> Any:

@@ -4,8 +4,18 @@ import numpy as np
 import pytest
 from small_runs import assert_same_run, log, small, table
 
-from learning import UNKNOWN, Learner
-from sim import Channel, InputError, Newcomers, SwitchWorld, check, explain, resume
+from learning import UNKNOWN, AgentLists, Learner
+from sim import (
+    Channel,
+    InputError,
+    Newcomers,
+    RemoveAgents,
+    SwitchWorld,
+    Who,
+    check,
+    explain,
+    resume,
+)
 
 
 class Plain(Learner):
@@ -123,3 +133,57 @@ def test_a_turn_names_its_partner_and_world_and_each_step_has_its_own_draw(play)
     games = log(results)
     assert (games["word"] == 10 * games["listener"] + games["world"]).all()
     assert results.summary["draws"] == 200 * 11
+
+
+@pytest.mark.parametrize("is_compiled", [False, True])
+@pytest.mark.parametrize(
+    ("names", "reading", "message"),
+    [
+        (("share",), (0.75,), "whole numbers"),
+        (("share",), 1, "Return a tuple"),
+        (("one", "two"), (1,), "Return a tuple"),
+        ("share", (1,), "tuple of names"),
+    ],
+)
+def test_a_gauge_that_the_log_cannot_hold_is_refused(names, reading, message, is_compiled, play):
+    class Gauged(Plain):
+        gauges, compiled = names, is_compiled
+
+        def read_gauges(self, state):
+            return reading
+
+    with pytest.raises(InputError, match=message):
+        play(small(learner=Gauged(), games=20))
+
+
+class Hoarder(Learner):
+    default_world = None
+
+    def start(self, setup):
+        return {"heard": AgentLists(setup.agents)}
+
+    def speak(self, state, turn):
+        return turn.agent
+
+    def interpret(self, state, turn, word):
+        return 0
+
+    def align(self, state, turn, word, outcome):
+        state["heard"][turn.agent].append(word)
+
+    def summary(self, state):
+        return {"first": len(state["heard"][0]), "second": len(state["heard"][1])}
+
+
+def test_the_lists_of_an_agent_who_leaves_are_emptied(play):
+    events = [RemoveAgents(at_game=100, who=Who(labels=["0"]))]
+    summary = play(small(learner=Hoarder(), world=None, games=200, events=events)).summary
+    assert summary["first"] == 0 < summary["second"]
+
+
+@pytest.mark.filterwarnings("ignore:Field name")
+def test_compiled_may_be_written_with_a_type(play):
+    class Typed(Hoarder):
+        compiled: bool = True
+
+    assert play(small(learner=Typed(), world=None, games=50)).summary["engine"] == "blocks"

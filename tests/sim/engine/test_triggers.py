@@ -76,7 +76,9 @@ def test_a_trigger_on_a_gauge_keeps_a_settled_run_going(play):
 
 def test_a_trigger_that_never_holds_is_named(play):
     results = play(small(games=500, events=[LearningOff(when=When(above=1, window=400))]))
-    assert "before the event learning-off" in results.summary["notices"][-1]
+    assert "When(above=1.0, window=400) never held" in results.summary["notices"][-1]
+    with pytest.raises(InputError, match="must hold for 10,000 games"):
+        play(small(events=[LearningOff(when=When(above=0.5))]))
 
 
 @pytest.mark.parametrize(

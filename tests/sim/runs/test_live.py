@@ -10,8 +10,10 @@ from sim import (
     Commit,
     CutEdges,
     Evaluate,
+    Event,
     InputError,
     SensorFailure,
+    Turnover,
     When,
     Who,
     resume,
@@ -78,6 +80,20 @@ def test_a_bad_event_is_refused_and_leaves_the_run_as_it_was(play, tmp_path):
     live = start(small(), tmp_path / "live").run(100)
     with pytest.raises(InputError, match="no sensor 'z'"):
         live.fire(SensorFailure(sensors=["z"]))
+    with pytest.raises(InputError, match="nobody"):
+        live.fire(Turnover(who=Who(labels=["nobody"])))
     with pytest.raises(InputError, match="already at game 100"):
         live.fire(SensorFailure(at_game=50))
     assert_same_run(live.finish(report=False), play(small()))
+
+
+def test_an_event_that_fails_halfway_is_not_stored(play, tmp_path):
+    class Faulty(Event):
+        def apply(self, sim, firing):
+            sim.paused.set(firing.agents, True)
+            raise KeyError("slip")
+
+    live = start(small(), tmp_path / "live").run(100)
+    with pytest.raises(KeyError, match="slip"):
+        live.fire(Faulty())
+    assert_same_run(resume(live.folder, report=False), play(small()))
