@@ -58,7 +58,9 @@ def study(out: Path, options: Options) -> Figure:
     figure, panels = new_chart(frame, columns=2, size=(8, 3.2), sharey=True)
     for axes, whose in zip(panels, ("first", "second"), strict=True):
         draw_means(axes, frame.filter(metric=whose), "game", by="condition")
-        axes.set(xlabel="games played", ylabel=f"{whose} community's tokens", ylim=(0, 1))
+        axes.set(
+            xlabel="games played", ylabel=f"use of the {whose} community's tokens", ylim=(0, 1)
+        )
         count_axis(axes.xaxis)
         percent_axis(axes.yaxis)
     legend(figure)
