@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 pytest.register_assert_rewrite("small_runs")
+# A shell's background jobs ignore Ctrl-C, and so would the commands that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
