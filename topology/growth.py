@@ -14,11 +14,16 @@ class SpareRoom:
 
     def append(self, name: str, array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
         """Return `array` followed by `rows`, to be passed as `array` the next time."""
-        store, size = self._stores.get(name), len(array)
-        end = size + len(rows)
-        if store is None or array.base is not store or end > len(store):
-            store = np.zeros((end + end // 2, *array.shape[1:]), array.dtype)
-            store[:size] = array
+        size = len(array)
+        longer = self.lengthen(name, array, size + len(rows))
+        longer[size:] = rows
+        return longer
+
+    def lengthen(self, name: str, array: NDArray[Any], size: int) -> NDArray[Any]:
+        """As `append`, with as many rows of zeros as make it this long."""
+        store = self._stores.get(name)
+        if store is None or array.base is not store or size > len(store):
+            store = np.zeros((size + size // 2, *array.shape[1:]), array.dtype)
+            store[: len(array)] = array
             self._stores[name] = store
-        store[size:end] = rows
-        return store[:end]
+        return store[:size]

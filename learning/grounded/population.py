@@ -109,7 +109,7 @@ class GroundedPopulation:
         categorical = np.flatnonzero(self._sensors["categories"])
         pairs = np.repeat(np.arange(used), len(categorical)), np.tile(categorical, used)
         rows, categories, counts = counted(lexicons, *pairs)
-        places = (pairs[0][rows], pairs[1][rows], categories)
+        places: list[NDArray[Any]] = [pairs[0][rows], pairs[1][rows], categories]
         return {
             "next_word": np.array(pool["next_word"]),
             "free": np.array(pool["free"]),

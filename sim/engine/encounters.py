@@ -208,12 +208,7 @@ class EncounterProcess:
 
     def _may_settle(self) -> bool:
         """Whether consensus ends the run: no event or process is left that could disturb it."""
-        if not self._settles or self._env.users_processes:
-            return False
-        if not self._schedule.entries and not self._schedule.extra:
-            return True
-        pending = self._schedule.pending()
-        return all(e.event.measures and e.every < inf and not e.awaits_trigger for e in pending)
+        return self._settles and not self._env.users_processes and self._schedule.only_observes()
 
     def _halts_settled(self) -> bool:
         """Before a game: end the run if it has settled, and no older game could unsettle it."""

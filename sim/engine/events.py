@@ -137,12 +137,22 @@ class EventSchedule:
 
     def pending(self) -> list[ScheduledEvent]:
         """The entries that may still act before the run's length is up."""
-        ends = {False: self._sim.plan.games, True: self._sim.plan.duration}
-        return [
-            entry
-            for entry in self.entries + self.extra
-            if entry.awaits_trigger or any(at < ends[t] for t, (at, _) in entry.next.items())
-        ]
+        return list(filter(self._may_act, self.entries + self.extra))
+
+    def only_observes(self) -> bool:
+        """Whether nothing is pending but measurements that repeat."""
+        for entry in self.entries + self.extra:
+            repeats = entry.every < inf and not entry.awaits_trigger
+            if self._may_act(entry) and not (repeats and entry.event.measures):
+                return False
+        return True
+
+    def _may_act(self, entry: ScheduledEvent) -> bool:
+        plan = self._sim.plan
+        for timed, (at, _) in entry.next.items():
+            if at < (plan.duration if timed else plan.games):
+                return True
+        return entry.awaits_trigger
 
     @property
     def needed_game(self) -> int:

@@ -42,9 +42,9 @@ class ChannelState:
     def _rows(self, agents: Ids | None, across: bool) -> NDArray[Any]:
         if agents is None:
             return np.array([ACROSS if across else EVERYONE])
-        if (missing := FIRST_AGENT + 2 * self._society.size - len(self._ranks.values)) > 0:
-            for switches in self._values, self._ranks:
-                switches.extend(np.zeros((missing, len(SETTINGS))), axis=0)
+        if (size := FIRST_AGENT + 2 * self._society.size) > len(self._ranks.values):
+            self._values.lengthen(size)
+            self._ranks.lengthen(size)
         return FIRST_AGENT + 2 * agents + across
 
     def set(
@@ -122,8 +122,8 @@ class ChannelState:
         self._ranks.restore(saved["ranks"])
         self._last_rank = saved["last"]
         if len(self._values.values) == ACROSS:  # No row for that yet.
-            for switches in self._values, self._ranks:
-                switches.extend(np.zeros((1, len(SETTINGS))), axis=0)
+            self._values.lengthen(ACROSS + 1)
+            self._ranks.lengthen(ACROSS + 1)
         self._read()
 
 

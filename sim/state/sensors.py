@@ -58,7 +58,11 @@ class AgentSensors:
             self._extend(catalogue, range(agents), self._bounds[-2:], axis=1)
         if society.size > agents:
             self._group = self._spare.append("group", self._group, self._groups(society, agents))
-            self._extend(catalogue, range(agents, society.size), self._bounds, axis=0)
+            if catalogue.channels:
+                self._extend(catalogue, range(agents, society.size), self._bounds, axis=0)
+            else:
+                for switches in self.switches:
+                    switches.lengthen(society.size)
 
     def _groups(self, society: Society, first: int) -> NDArray[np.int32]:
         """Return the group of each agent from `first` on, or -1."""

@@ -215,8 +215,8 @@ class Simulation:
         joined, left = society.take_changes()
         if len(joined) or catalogue is not self._catalogue:
             self.senses.equip(society, catalogue)
-            for switches in self.paused, self.committed:
-                switches.extend(np.zeros((len(joined), 1), bool), axis=0)
+            self.paused.lengthen(society.size)
+            self.committed.lengthen(society.size)
             self._groups.admit(joined)
             self._note_setup()
             self.state = grow(self.learner, self.state, self._setup)

@@ -130,6 +130,12 @@ class Switches:
         if added.size and (nonzero := np.count_nonzero(self.values[size:])):
             self._nonzero, self.any = self._nonzero + nonzero, True
 
+    def lengthen(self, size: int) -> None:
+        """Append rows of zeros, up to this many rows."""
+        alone = self.values is self._base
+        self.values = self._spare.lengthen("values", self.values, size)
+        self._base = self.values if alone else self._spare.lengthen("base", self._base, size)
+
     def save(self) -> dict[str, Any]:
         """Return the lasting and the permanent values, for a checkpoint."""
         held = [(holder, change._asdict()) for holder, change in self._held.items()]
