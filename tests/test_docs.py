@@ -19,6 +19,7 @@ def code(page):
     return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", list(filter(code, PAGES)), ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, tmp_path):
     (tmp_path / "page.py").write_text(code(page), "utf-8")

@@ -46,12 +46,14 @@ def python(*arguments, **environment):
     return finished
 
 
+@pytest.mark.slow
 def test_no_index_is_out_of_bounds():
     python("-c", OVERRUN, NUMBA_BOUNDSCHECK="1")
     tests = HERE / "test_paths.py", HERE / "neural" / "test_agents.py"
     python("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, NUMBA_BOUNDSCHECK="1")
 
 
+@pytest.mark.slow
 def test_the_first_compilation_is_announced_once_and_kept(tmp_path):
     first, second = (python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path)) for _ in range(2))
     assert first.stdout == second.stdout == "0\n"

@@ -62,6 +62,7 @@ def case(request):
     return learner, setup, make_block(random, setup, rows, 6000, learning=0.9, readable=0.95)
 
 
+@pytest.mark.slow
 def test_blocks_equal_steps(case):
     learner, setup, block = case
     by_steps, by_blocks = learner.start(setup), learner.start(setup)
@@ -71,11 +72,13 @@ def test_blocks_equal_steps(case):
     assert {Outcome.SUCCESS, Outcome.UNKNOWN_WORD} <= set(played.outcome)
 
 
+@pytest.mark.slow
 def test_steps_in_any_order_with_loss_and_bystanders_equal_the_python_steps(case):
     log = assert_plays_as_its_steps(*case[:2], count=600)
     assert {Outcome.SUCCESS, Outcome.UNKNOWN_WORD, Outcome.LOST} <= set(log.outcome)
 
 
+@pytest.mark.slow
 def test_the_voter_plays_as_its_python_steps():
     assert_plays_as_its_steps(Voter(preset={"tea": 0.5}), make_setup(60, largest_scene=1))
 

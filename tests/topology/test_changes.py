@@ -65,6 +65,7 @@ def change(society, random, edges):
         society.move(traveller, lambda: random)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TOPOLOGIES)
 def test_after_any_changes_it_equals_its_restored_copy_and_networkx_agrees(name):
     society, random = build(TOPOLOGIES[name]), np.random.default_rng(2)

@@ -181,6 +181,7 @@ def test_any_hashable_is_a_label_and_those_that_read_alike_stay_apart():
     assert society.find(labels.to_list()).tolist() == list(range(len(nodes) + 1))
 
 
+@pytest.mark.slow
 def test_neither_insertion_order_nor_the_hash_seed_changes_a_network():
     script = (
         "import networkx as nx, numpy as np; from topology import Network\n"

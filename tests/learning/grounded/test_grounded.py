@@ -20,6 +20,7 @@ def at(*mean, sd=0.1, weight=None):
     return {"mean": mean, "sd": [sd] * len(mean), "weight": weight or [0.5] * len(mean)}
 
 
+@pytest.mark.slow
 def test_a_topic_with_a_twin_gets_no_word():
     state = LEARNER.start(make_setup(1, [0, 0]))
     assert LEARNER.speak(state, make_turn([[0.2, 0.4], [0.9, 0.1], [0.2, 0.4]])) == NO_WORD
@@ -27,6 +28,7 @@ def test_a_topic_with_a_twin_gets_no_word():
     assert LEARNER.tables(state, FIRST)["lexicons"].rows() == [(0, 0, 0.5)]
 
 
+@pytest.mark.slow
 def test_five_failures_make_a_word_dormant_and_a_success_revives_it():
     state, turn = (
         compiled_state(knowing(at(0.5), at(0.3), scores=[0.5, 0.01])),
@@ -149,6 +151,7 @@ def test_the_search_finds_the_superset_that_brute_force_finds(seed):
     assert_equal(plain_agent(learner, state).position[0] > agent.position[0], best)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("levels", [2, 1000])
 def test_the_search_teaches_a_language_on_28_channels(levels):
     learner, setup = Grounded(rewarded_channels="best-superset"), make_setup(3, [0] * 28)

@@ -1,6 +1,7 @@
 """Each compiled step against the plain NumPy game, from states that hypothesis makes."""
 
 import numpy as np
+import pytest
 from driving import make_turn
 from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
@@ -105,6 +106,7 @@ def test_speaking_and_inventing(situation, learning):
     assert_same_lexicon(state, agent)
 
 
+@pytest.mark.slow
 @examples
 @given(situations())
 def test_interpreting(situation):
@@ -115,6 +117,7 @@ def test_interpreting(situation):
         assert agent.rules.interpret(state, turn, word) == agent.interpret(scene, readable, word)
 
 
+@pytest.mark.slow
 @settings(examples, max_examples=800)
 @given(situations(), st.booleans(), st.booleans(), st.integers(0, 13), st.booleans())
 def test_aligning(situation, speaking, failed, row, remembers):

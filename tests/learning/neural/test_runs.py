@@ -142,6 +142,7 @@ def test_the_two_engines_agree_bit_for_bit(changes, tmp_path):
     np.testing.assert_equal(learnt(blocks), learnt(messages))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "changes",
     [
@@ -171,6 +172,7 @@ def test_evaluations_and_checkpoints_change_nothing(tmp_path):
     assert "probability" in str(explain(plain.folder, 300))
 
 
+@pytest.mark.slow
 def test_the_traveller_is_multilingual_with_heads_and_less_so_without(tmp_path):
     scenario = paper.changed({"topology.communities": 3, "games": 200_000, "test_games": 20_000})
     heads = run(scenario, tmp_path / "heads", report=False)

@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import polars as pl
+import pytest
 from watching_sweeps import listed, log
 
 SHORT = ["--set", "games=2000", "--set", "test_games=200"]
@@ -76,6 +77,7 @@ def test_a_run_with_its_own_class_resumes_given_its_script(koinesim):
     assert summary("a")["games"] == 200
 
 
+@pytest.mark.slow
 def test_sweep_crosses_conditions_with_values_and_forks_a_burn_in(koinesim):
     Path("naming.toml").write_text(NAMING)
     common = ["sweep", "naming.toml", "--jobs", 1, "--vary", "topology.agents=40,60"]

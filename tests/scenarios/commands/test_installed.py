@@ -51,6 +51,7 @@ def git_url(source):
 
 
 # The default learner is slow to compile, so only one of the two plays it.
+@pytest.mark.slow
 @pytest.mark.parametrize(("package", "learner"), [(wheel, "grounded"), (git_url, "naming")])
 def test_the_installed_command_runs(package, learner, source, tmp_path):
     venv.create(tmp_path / "env")

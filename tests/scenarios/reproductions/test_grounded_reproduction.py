@@ -94,6 +94,7 @@ def test_a_row_is_the_mean_and_two_sd_beside_the_papers(data, tmp_path):
     assert wine["paper's success %"] == "99.74 ± 0.15"
 
 
+@pytest.mark.slow
 def test_shrunk_it_fills_every_row_and_its_forks_equal_whole_runs(data, tmp_path):
     out = tmp_path / "out"
     found = reproduce(out, Options(seeds=1, games=2000, jobs=1))

@@ -16,6 +16,7 @@ def test_without_the_features_it_says_how_to_make_them(tmp_path, monkeypatch):
         reproduce(tmp_path / "out", Options())
 
 
+@pytest.mark.slow
 def test_verdicts_follow_the_data(tmp_path, monkeypatch):
     """Nobody can learn to talk about noise, and the report must say so."""
     (tmp_path / "cifar10").mkdir()

@@ -15,6 +15,7 @@ STUDIES = [module.name for module in pkgutil.iter_modules(scenarios.studies.__pa
 SHRUNK = Options(seeds=1, games=1200, jobs=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(STUDIES) - {"hubs"}))
 def test_a_shrunk_study_ends_in_a_figure(tmp_path, name):
     figure = importlib.import_module(f"scenarios.studies.{name}").study(tmp_path / name, SHRUNK)
@@ -37,17 +38,20 @@ def verdicts(reproduction):
     return reproduction.tables["Claims"]["verdict"].to_list()
 
 
+@pytest.mark.slow
 def test_the_known_means_hold_on_a_few_seeds(tmp_path):
     found = naming.reproduce(tmp_path, Options(seeds=12, only=("means",), jobs=1))
     assert verdicts(found) == ["holds", "holds"]
     assert len(found.tables["Consensus and memory"]) == 8
 
 
+@pytest.mark.slow
 def test_the_tipping_point_and_the_critical_ratio_hold_on_one_seed(tmp_path):
     found = naming.reproduce(tmp_path, Options(seeds=1, only=("tipping", "communities"), jobs=1))
     assert verdicts(found) == ["holds"] * 4
 
 
+@pytest.mark.slow
 def test_runs_that_are_too_short_prove_nothing(tmp_path):
     found = naming.reproduce(tmp_path, SHRUNK)
     assert set(verdicts(found)[:9]) == {"undecided"}

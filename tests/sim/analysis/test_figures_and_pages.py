@@ -100,6 +100,7 @@ def test_the_dialect_graph_keeps_agents_in_place(odd):
     assert odd.plot_dialects([120]).frame["game"].unique().to_list() == [100]
 
 
+@pytest.mark.slow
 def test_matplotlib_is_loaded_late_and_left_as_it_was(odd):
     script = f"""
 import sys

@@ -16,6 +16,8 @@ from sim.analysis.run_folder import RunFolder
 
 ODD = "</script><img src=x onerror=alert(1)>'\""
 LIVE = 'id="live"'
+NOTE_EACH_TEXT = """node => new MutationObserver(() => node.dataset.shown += node.textContent)
+    .observe(node, {childList: true})"""
 WIDTHS = [1280, 375]
 
 
@@ -201,6 +203,8 @@ def test_the_animation_plays_in_the_report_and_in_a_notebooks_frame(tmp_path, op
         assert page.text_content("figcaption") == "Game 0"
         fill = "agent => getComputedStyle(agent).fill"
         assert page.locator(".agents circle").first.evaluate(fill) == "rgb(255, 255, 255)"
+        # An event is named in one picture only, which polling could miss.
+        page.locator("figcaption").evaluate(NOTE_EACH_TEXT)
         page.get_by_role("button", name="Play").click()
-        page.locator("figcaption", has_text="onerror").wait_for()
+        page.locator("figcaption[data-shown*=onerror]").wait_for()
         assert page.locator(".agents circle").first.evaluate(fill) != "rgb(255, 255, 255)"

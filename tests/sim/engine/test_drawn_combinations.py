@@ -112,6 +112,7 @@ def drawn(learner, seed):
     ), random.integers(1, 600, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(12))
 @pytest.mark.parametrize("learner", LEARNERS)
 def test_both_engines_and_a_resumed_run_give_one_folder(learner, seed, play, interrupt):
@@ -126,6 +127,7 @@ def test_both_engines_and_a_resumed_run_give_one_folder(learner, seed, play, int
         assert_same_run(blocks, resumed, but=["engine"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("bystanders", [0, 3])
 def test_both_engines_stop_at_the_same_consensus(seed, bystanders, play):

@@ -181,6 +181,7 @@ def test_the_lists_of_an_agent_who_leaves_are_emptied(play):
     assert summary["first"] == 0 < summary["second"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Field name")
 def test_compiled_may_be_written_with_a_type(play):
     class Typed(Hoarder):

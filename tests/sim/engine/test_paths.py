@@ -46,6 +46,7 @@ def test_the_size_of_blocks_changes_nothing(play, monkeypatch):
     assert_same_run(usual, play(scenario))
 
 
+@pytest.mark.slow
 def test_the_hash_seed_changes_nothing(tmp_path):
     script = """
 import sys, networkx as nx

@@ -191,6 +191,7 @@ def test_one_slow_message_does_not_hold_a_stopping_rule_still(play):
     assert results.summary["train"]["success"] > 0.95
 
 
+@pytest.mark.slow
 def test_frequent_repeats_do_not_end_a_run_whose_edges_are_due_back(play):
     events = [CutEdges(at_time=10, until_time=210), Turnover(at_time=0, every=0.01)]
     results = play(small(learner=Naming(), world=None, games=100, test_games=0, events=events))

@@ -52,6 +52,7 @@ MEASUREMENTS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_perturbed_run_equals_its_control_until_the_event(kind, play):
     control, treated = play(small()), play(small(events=KINDS[kind]))
@@ -63,12 +64,14 @@ def test_a_perturbed_run_equals_its_control_until_the_event(kind, play):
     assert_frame_equal(log(control)[same], log(treated)[same], check_exact=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_both_engines_agree(kind, play):
     scenario = small(events=KINDS[kind] + MEASUREMENTS)
     assert_same_run(play(scenario), play(scenario.changed({"engine": "messages"})), but=["engine"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("latency", [0, 0.4])
 @pytest.mark.parametrize("kind", KINDS)
 def test_resume_is_exact(kind, latency, play, interrupt):

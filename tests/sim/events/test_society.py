@@ -249,6 +249,7 @@ def test_and_on_full_mixing_that_never_becomes_a_graph(tmp_path):
     assert_exact(tmp_path, scenario(Full(agents=12), events, games=1500), stop=601)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("latency", [0, 15])
 def test_and_on_the_workplace_contacts(tmp_path, data, latency):
     topology = ContactFile(
@@ -280,6 +281,7 @@ WEIGHTS = st.sampled_from([1, 2.5, 0, 1e-60, 1e60] * 5 + [-1, np.nan, np.inf, 5e
 EVENTS = st.sampled_from([event for event in UPHEAVAL if event.every is None] + UPHEAVAL[7:9])
 
 
+@pytest.mark.slow
 @settings(max_examples=50, derandomize=True, deadline=None, database=None)
 @given(
     kind=st.sampled_from([nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph]),

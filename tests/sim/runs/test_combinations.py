@@ -78,6 +78,7 @@ def combination(seed):
     return scenario, unit, short
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_combination_is_exact(seed, play, tmp_path):
     scenario, unit, short = combination(seed)

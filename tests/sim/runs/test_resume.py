@@ -34,6 +34,7 @@ from sim.runs.checkpoints import checkpoints
 SLOW = Channel(latency=0.5, loss=0.05, distribution="exponential")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", [Channel(), SLOW], ids=["blocks", "in flight"])
 def test_a_run_killed_twenty_times_equals_an_unbroken_one(channel, play, tmp_path, monkeypatch):
     scenario = small(
@@ -75,6 +76,7 @@ def test_a_signal_leaves_a_checkpoint(number, play, tmp_path):
     assert_same_run(play(small()), resume(tmp_path / "out", report=False))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("channel", [Channel(), SLOW])
 @pytest.mark.parametrize("length", ["games", "duration"])
 def test_an_extended_run_equals_one_longer_run(channel, length, play):

@@ -58,6 +58,7 @@ def shared(tmp_path_factory):
         yield started
 
 
+@pytest.mark.slow
 def test_ctrl_c_reaches_the_runs_on_the_workers(shared, own, script, tmp_path):
     (script.parent / "pause").touch()
     (script.parent / "proceed").touch()
@@ -86,6 +87,7 @@ def test_workers_that_cannot_see_the_folder_say_so(shared, own, tmp_path):
     assert not list(tmp_path.glob("s/runs/*"))
 
 
+@pytest.mark.slow
 def test_dask_agrees_with_one_process_though_a_worker_is_killed(shared, own, script, tmp_path):
     client, workers = shared
     options = {"seeds": 3, "vary": {"channel.latency": [0, 0.5]}, "report": False}
@@ -104,6 +106,7 @@ def test_dask_agrees_with_one_process_though_a_worker_is_killed(shared, own, scr
     assert contents(tmp_path / "there") == contents(tmp_path / "here")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_scheduler_that_is_gone_or_frozen_ends_the_sweep(own, tmp_path, fate):
     with scheduler(tmp_path) as (address, process):
@@ -112,6 +115,7 @@ def test_a_scheduler_that_is_gone_or_frozen_ends_the_sweep(own, tmp_path, fate):
             sweep(own, tmp_path / "s", progress=lambda _: process.send_signal(fate), **options)
 
 
+@pytest.mark.slow
 def test_a_scheduler_without_workers_ends_the_sweep(own, tmp_path, caplog):
     with scheduler(tmp_path) as (address, _), pytest.raises(InputError, match="no workers for 5 s"):
         sweep(own, tmp_path / "s", scheduler=address, patience=5)

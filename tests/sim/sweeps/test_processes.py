@@ -14,6 +14,7 @@ from sim import SweepFailed, load_scenario, resume, run, sweep
 COMMAND = [sys.executable, "-c", "from scenarios.cli import main; main()"]
 
 
+@pytest.mark.slow
 def test_two_processes_agree_with_one_though_one_is_killed(own, script, tmp_path):
     options = {"seeds": 3, "vary": {"channel.latency": [0, 0.5]}, "report": False}
     sweep(own, tmp_path / "one", jobs=1, **options)
@@ -30,6 +31,7 @@ def test_two_processes_agree_with_one_though_one_is_killed(own, script, tmp_path
     assert contents(tmp_path / "two") == contents(tmp_path / "one")
 
 
+@pytest.mark.slow
 def test_a_run_that_always_kills_its_process_fails_alone(own, tmp_path, capfd):
     mishaps = {"learner.mishap": ["crash", "chatter"]}
     with pytest.raises(SweepFailed, match=r"(?s)1 of 2 runs failed.*died 3 times.*-9"):
@@ -64,6 +66,7 @@ def test_a_class_without_a_file_reaches_the_workers_as_from_a_notebook(own, tmp_
     assert seen[0].skipped == 1
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard_and_agrees_with_its_loaded_self(own, script, tmp_path):
     settings = script.read_text().partition("if __name__")[0]
     script.write_text(
@@ -77,6 +80,7 @@ def test_a_script_needs_no_main_guard_and_agrees_with_its_loaded_self(own, scrip
     assert seen[0].skipped == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_sweep_saves_its_runs_and_continues_exactly(own, script, tmp_path, stop):
     out = tmp_path / "it's here"

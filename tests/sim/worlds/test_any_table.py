@@ -5,6 +5,7 @@ import io
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
@@ -59,6 +60,7 @@ def seeded(examples):
     return lambda test: seed(7)(options(test))
 
 
+@pytest.mark.slow
 def test_any_frame_runs_or_is_refused(tmp_path_factory):
     ran = []
 

@@ -179,6 +179,7 @@ def test_published_tables(data, file, rows, numeric, categorical, gaps):
     assert sum(readings.null_count().row(0)) == gaps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "success"),
     [("penguins.csv", 0.97), ("planets.csv", 0.93), ("agaricus-lepiota.data", 0.93)],

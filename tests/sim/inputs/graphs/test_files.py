@@ -211,6 +211,7 @@ WORKPLACE = {"path": "workplace_InVS15_tij.dat.gz", "labels": "workplace_InVS15_
 RATINGS = {"path": "soc-sign-bitcoinalpha.csv", "directed": True}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "agents", "edges", "communities"),
     [

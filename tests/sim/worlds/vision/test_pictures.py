@@ -301,6 +301,7 @@ def test_outlines_are_drawn_on_the_edges_of_the_objects(tmp_path):
     assert ndimage.distance_transform_edt(~drawn)[edges].max() <= 4
 
 
+@pytest.mark.slow
 def test_a_run_keeps_cutouts_of_what_words_were_said_of(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(pictures, "MAX_CUT_OUT", 10)
     pictured = world(folder, test_path=folder / "val.json", recombine=True)
