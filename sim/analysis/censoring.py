@@ -17,6 +17,9 @@ AT_LEAST = "_at_least"
 TIMES = ("consensus_game", "recovery_games", "recovery_time")
 CLOCKS = ("game", "time", "games_per_agent")
 """The times of `time_to`. In other frames these names are ordinary columns, and never null."""
+MANY_REACHED, MANY_RUNS = 40, 400
+"""From either number on, counting both samples, the log-rank statistic is near enough normal."""
+DEALS = 3999
 
 
 def is_time(frame: pl.DataFrame, metric: str) -> bool:
@@ -74,14 +77,37 @@ class Times:
         return float((reaches[0] + passes[0]) / 2 if len(passes) else reaches[0])
 
     def log_rank(self, other: "Times") -> float:
-        """The p-value of the log-rank test that both samples have one distribution."""
-        from scipy.stats import logrank
+        """The p-value of the log-rank test that both samples have one distribution.
 
-        unknown = (self.unreached == 0).any() or (other.unreached == 0).any()
-        if unknown or not len(self.reached) + len(other.reached):
+        Its usual normal law finds too much in few runs. There, the runs are dealt to the two
+        samples anew, in every way or in many, and the statistic is ranked among those deals.
+        """
+        from scipy.stats import logrank, permutation_test
+
+        reached = np.sort(np.concatenate([self.reached, other.reached]))
+        unreached = np.concatenate([self.unreached, other.unreached])
+        if (unreached == 0).any() or not len(reached):
             return math.nan
-        with np.errstate(invalid="ignore", divide="ignore"):
-            return float(logrank(self._for_scipy(), other._for_scipy()).pvalue)
+        watched = np.sort(np.concatenate([reached, unreached]))
+        if len(reached) >= MANY_REACHED or len(watched) >= MANY_RUNS:
+            with np.errstate(invalid="ignore", divide="ignore"):
+                return float(logrank(self._for_scipy(), other._for_scipy()).pvalue)
+        at_risk = len(watched) - np.searchsorted(watched, reached)
+        hazard = np.concatenate([[0], np.cumsum(1 / at_risk)])
+
+        def scores(times: Times) -> NDArray[np.float64]:
+            """For each run, whether it got there, less how often it was expected to by then."""
+            ends = np.concatenate([times.reached, times.unreached])
+            got_there = np.arange(len(ends)) < len(times.reached)
+            return np.asarray(got_there - hazard[np.searchsorted(reached, ends, "right")])
+
+        def total(own: Any, _: Any, axis: int) -> Any:
+            return own.sum(axis)
+
+        if len(watched) < 4:
+            return 1.0
+        samples = scores(self), scores(other)
+        return float(permutation_test(samples, total, n_resamples=DEALS, rng=0).pvalue)
 
     def _for_scipy(self) -> Any:
         from scipy.stats import CensoredData

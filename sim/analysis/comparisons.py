@@ -16,6 +16,7 @@ from sim.analysis.intervals import (
     grouped,
     kind_of,
     means,
+    piled_up,
     stacked,
     summarise,
     values_of,
@@ -51,7 +52,13 @@ def across_seeds(
     require_one_row_each(runs, [*groups, *(["seed"] if selection.keys else [])])
     if metrics is None:
         metrics = measured(runs.drop(*groups, "seed", strict=False))
-    return means(runs, metrics, groups, confidence)
+    found = means(runs, metrics, groups, confidence)
+    if not selection.keys:
+        return found
+    # A run that has no row for a group, such as a community that it lacks, is missing there.
+    seeds = runs.group_by(selection.keys).agg(pl.col("seed").n_unique().alias("#seeds"))
+    found = found.join(seeds, on=selection.keys, nulls_equal=True, maintain_order="left")
+    return found.with_columns(missing=pl.col("#seeds") - pl.col("runs")).drop("#seeds")
 
 
 def measured(runs: pl.DataFrame) -> list[str]:
@@ -114,7 +121,15 @@ def differences(
             pairs = _at_equal_times(selection, pairs, metric.removeprefix("train."))
         summary = _compare(pairs, keys + by, metric, kind_of(runs[metric]), confidence)
         summaries.append(_censor(summary) if censoring.is_time(runs, metric) else summary)
-    return stacked(summaries, treated, keys + by).rename({"runs": "pairs", "missing": "unpaired"})
+    found = stacked(summaries, treated, keys + by).rename({"runs": "pairs", "missing": "unpaired"})
+    return found.insert_column(found.get_column_index("p") + 1, holm(found["p"]))
+
+
+def holm(p: pl.Series) -> pl.Series:
+    """Holm's adjusted p-values, for all tests in the column together. Nulls are no tests."""
+    order = p.arg_sort(nulls_last=True)
+    adjusted = (p[order] * (p.count() - np.arange(len(p)))).cum_max().clip(upper_bound=1)
+    return adjusted[order.arg_sort()].alias("p_adjusted")
 
 
 def _at_equal_times(selection: Selection, pairs: pl.DataFrame, score: str) -> pl.DataFrame:
@@ -142,11 +157,17 @@ def _compare(
         pl.col("#value").alias("#value_treated"),
     )
     width = kind.highest - kind.lowest
-    summary = summarise(grouped(gaps, by, metric), ValueKind(-width, width, False), confidence)
+    of_gaps = ValueKind(-width, width, yes_or_no=False)
+    summary = summarise(grouped(gaps, by, metric), of_gaps, confidence)
     count = summary["runs"].cast(pl.Float64).to_numpy()
     if not kind.yes_or_no:
         t = summary["mean"].abs() * summary["runs"].sqrt() / summary["sd"]
-        return with_numbers(summary, p=2 * stdtr(count - 1, -t.to_numpy()))
+        p = 2 * stdtr(count - 1, -t.to_numpy())
+        # Gaps that pile up have no scatter to judge by. They prove no more than their signs do.
+        differing = summary["runs"] - summary["#value"].list.count_matches(0.0)
+        by_signs = np.minimum(2.0 ** (1 - differing.to_numpy()), 1)
+        piled = summary.select(piled_up(of_gaps)).to_series().to_numpy()
+        return with_numbers(summary, p=np.where(piled, np.fmax(p, by_signs), p))
 
     def pairs_with(gap: float) -> Floats:
         return summary["#value"].list.count_matches(gap).cast(pl.Float64).to_numpy()

@@ -1,7 +1,9 @@
 """Means of any frame, each with the interval that suits its kind of value.
 
 Yes-or-no values get Clopper and Pearson's exact interval. Other numbers get Student's t interval,
-cut to the range that the metric can take. Times that some runs never reached are censored.
+cut to the range that the metric can take. Where the runs pile up on one value, their scatter says
+nothing of the runs that end otherwise, so the interval leaves room for an outcome that none of
+them showed. Times that some runs never reached are censored.
 """
 
 import math
@@ -31,6 +33,8 @@ RANGES = {
     "gap": ANY,
 }
 """The range of a metric, by the last word of its name that is listed here."""
+ROUNDING = 1e-12
+"""Values that differ by less than this share of their size are equal."""
 
 
 def listed(names: Names) -> list[str]:
@@ -45,6 +49,12 @@ class ValueKind:
     lowest: float
     highest: float
     yes_or_no: bool
+    is_curve: bool = False
+
+    @property
+    def allows_for_unseen(self) -> bool:
+        """Whether an outcome that no run showed can be bounded. A curve's band shows scatter."""
+        return math.isfinite(self.highest - self.lowest) and not self.is_curve
 
 
 def kind_of(column: pl.Series, *, is_curve: bool = False) -> ValueKind:
@@ -67,6 +77,7 @@ def kind_of(column: pl.Series, *, is_curve: bool = False) -> ValueKind:
         lowest if (values >= lowest).all() else -math.inf,
         highest if (values <= highest).all() else math.inf,
         yes_or_no=False,
+        is_curve=is_curve,
     )
 
 
@@ -95,6 +106,15 @@ def grouped(values: pl.DataFrame, by: list[str], metric: str) -> pl.DataFrame:
     return named.group_by(*by, "metric", maintain_order=True).agg(pl.col("^#(value|bound).*$"))
 
 
+def piled_up(kind: ValueKind) -> pl.Expr:
+    """Whether most of a list in `#value` are one value, or two lie at an end of the range."""
+    known = pl.col("#value").list.drop_nulls()
+    rounded = known.list.eval(pl.element().round_sig_figs(10))
+    most = rounded.list.eval(pl.element() == pl.element().median()).list.sum()
+    at_an_end = known.list.count_matches(kind.lowest) + known.list.count_matches(kind.highest)
+    return ((most > 1) & (2 * most > known.list.len())) | (at_an_end > 1)
+
+
 def summarise(groups: pl.DataFrame, kind: ValueKind, confidence: float) -> pl.DataFrame:
     """Add `runs`, `missing`, `mean`, `sd`, `low` and `high` of each list in `#value`."""
     if not 0 < confidence < 1:
@@ -116,7 +136,14 @@ def summarise(groups: pl.DataFrame, kind: ValueKind, confidence: float) -> pl.Da
 
         sizes, size = np.unique(np.maximum(count, 2), return_inverse=True)
         margin = (stdtrit(sizes - 1, (1 + confidence) / 2) / np.sqrt(sizes))[size] * sd
-        low, high = np.maximum(mean - margin, kind.lowest), np.minimum(mean + margin, kind.highest)
+        below = above = np.where(sd > ROUNDING * np.abs(mean), margin, np.nan)
+        if kind.allows_for_unseen:
+            # The largest share of runs that this many seeds could all have missed.
+            unseen = 1 - ((1 - confidence) / 2) ** (1 / sizes[size])
+            piled = summary.select(piled_up(kind)).to_series().to_numpy()
+            below = np.where(piled, np.fmax(below, unseen * (mean - kind.lowest)), below)
+            above = np.where(piled, np.fmax(above, unseen * (kind.highest - mean)), above)
+        low, high = np.maximum(mean - below, kind.lowest), np.minimum(mean + above, kind.highest)
     return with_numbers(summary, low=low, high=high)
 
 

@@ -2,9 +2,11 @@
 
 import json
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from sim.settings.value_text import value_text
 logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")
 """Settings whose names are also columns of results."""
+SEVERAL = (list, tuple, range, np.ndarray, pl.Series)
 
 
 @dataclass
@@ -267,16 +270,31 @@ def _text_among(value: Any, known: list[str | None]) -> str | None:
     return value_text(value.item() if isinstance(value, np.generic) else value, refuse)
 
 
+def _number_among(value: Any, known: list[float | None]) -> Any:
+    """The column's number that is this one but for rounding, such as `np.linspace`'s 0.1."""
+    numbers = np.array([one for one in known if one is not None])
+    if not isinstance(value, Real) or not len(numbers):
+        return value
+    nearest = numbers[np.abs(numbers - float(value)).argmin()]
+    # Single precision rounds in the eighth digit, and a sum that should be 0 leaves a remainder.
+    remainder = 1e-15 * np.abs(numbers).max() if value == 0 else 0
+    return (
+        float(nearest) if math.isclose(nearest, value, rel_tol=2e-7, abs_tol=remainder) else value
+    )
+
+
 def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
     """Whether each row has these values. A list allows any of its values."""
     require_columns(frame, list(wanted))
     matches = pl.repeat(True, frame.height, eager=True)
     for key, value in wanted.items():
         known = frame[key].unique(maintain_order=True).to_list()
-        allowed: list[Any] = list(value) if isinstance(value, list | tuple | range) else [value]
+        allowed: list[Any] = list(value) if isinstance(value, SEVERAL) else [value]
         if frame[key].dtype == pl.String:
             whole = _text_among(value, known) in known
             allowed = [_text_among(one, known) for one in ([value] if whole else allowed)]
+        elif frame[key].dtype.is_float():
+            allowed = [_number_among(one, known) for one in allowed]
         for one in allowed:
             if one not in known and key != "status":
                 raise InputError(

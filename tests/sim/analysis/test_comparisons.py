@@ -65,6 +65,18 @@ def test_narrowing(sweep):
         results.where(status="failed").curves()
 
 
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_a_number_is_found_in_spite_of_rounding(tmp_path, kind):
+    values = np.linspace(-0.3, 0.6, 10).astype(kind)
+    runs = [(None, 1, {"dose": float(dose)}, tenths(n)) for n, dose in enumerate(values)]
+    results = Results(make_sweep(tmp_path, runs))
+    for wanted, success in (0.1, [0.4]), (0, [0.3]), (values[:2], [0, 0.1]), ([0.2], [0.5]):
+        assert results.where(dose=wanted).table()["train.success"].to_list() == success
+    assert results.differences("train.success", {"dose": 0.1})["mean"][0] == pytest.approx(-0.4)
+    with pytest.raises(InputError, match="Nothing has dose"):
+        results.where(dose=0.1001)
+
+
 def test_settings_of_any_kind_become_columns(tmp_path):
     settings = [
         {"games": 10, "events": [], "mixed": 1, "rate": 0},

@@ -1,5 +1,7 @@
 """Intervals and censored times, on made samples whose truth is known."""
 
+from itertools import combinations
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +10,7 @@ from scipy import stats
 
 from scenarios.commands.closing import show_sweep
 from sim.analysis import Results, means
+from sim.analysis.comparisons import holm
 
 
 def row_of(metric, **columns):
@@ -79,7 +82,84 @@ def test_intervals_stay_in_the_range_of_their_metric_and_still_cover():
 
 def test_a_count_that_is_always_one_is_not_taken_for_yes():
     row = row_of("graph.components", **{"graph.components": [1] * 5})
-    assert (row["low"], row["high"]) == (1, 1)
+    assert (row["mean"], row["low"], row["high"]) == (1, None, None)
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10, 30])
+@pytest.mark.parametrize(("stuck", "usual"), [(0.05, 1), (0.2, 1), (0.35, 1), (0.2, 0), (0.2, 0.8)])
+def test_intervals_cover_outcomes_with_two_humps(arms, seeds, stuck, usual):
+    random = np.random.default_rng(5)
+
+    def rates(share):
+        shape = (1000, seeds)
+        return np.where(random.random(shape) < share, random.normal(0.5, 0.02, shape), usual)
+
+    def coverage(found, truth):
+        return ((found["low"] <= truth) & (truth <= found["high"])).sum() / found.height
+
+    frame = trials(rates(stuck), rates(0), "any_two.success")
+    found = means(frame.filter(condition="control"), "any_two.success", "trial")
+    assert coverage(found, usual + stuck * (0.5 - usual)) >= 0.9
+    found = arms.differences("any_two.success", frame=frame, by="trial")
+    assert coverage(found, stuck * (usual - 0.5)) >= 0.9
+    frame = trials(rates(stuck), rates(stuck), "any_two.success")
+    assert (arms.differences("any_two.success", frame=frame, by="trial")["p"] < 0.05).mean() < 0.06
+
+
+def test_equal_rates_leave_the_room_of_the_exact_interval():
+    row = row_of("success", success=[1.0] * 5)
+    assert (row["low"], row["high"]) == pytest.approx(tuple(stats.binomtest(5, 5).proportion_ci()))
+
+
+@pytest.mark.parametrize(
+    ("control", "treated", "p"),
+    [([1, 1], [2, 2], 0.5), ([1] * 8, [3] * 8, 2 / 2**8), ([4, 5, 6], [4, 5, 6], 1)],
+)
+def test_equal_gaps_prove_no_more_than_their_signs(arms, control, treated, p):
+    row = arms.differences("value", frame=trials([control], [treated])).row(0, named=True)
+    assert (row["p"], row["low"], row["high"]) == (p, None, None)
+
+
+def test_gaps_that_differ_by_rounding_are_equal(arms):
+    frame = trials([[0.1, 0.2, 0.7]], [[0.2, 0.3, 0.8]])
+    assert arms.differences("value", frame=frame).select("p", "low").row(0) == (0.25, None)
+
+
+def test_holms_adjustment_of_a_worked_example():
+    adjusted = holm(pl.Series([0.01, None, 0.04, 0.03, 0.005, 0.9]))
+    assert adjusted.to_list() == pytest.approx([0.04, None, 0.09, 0.09, 0.025, 0.9])
+
+
+def test_p_is_adjusted_for_the_whole_table(arms):
+    values = np.random.default_rng(6).normal(size=(2, 200, 6))
+    values[1, 0] += 50
+    found = arms.differences("value", frame=trials(*values), by="trial")
+    assert (found["p"] < 0.05).sum() > 5
+    assert found.filter(pl.col("p_adjusted") < 0.05)["trial"].to_list() == [0]
+
+
+def test_the_log_rank_test_counts_the_deals_of_few_runs(arms):
+    # No other of the 20 ways to deal six runs puts the three fastest together.
+    frame = cut_at(trials([[1.0, 2, 3]], [[50.0, 200, 300]]), 100)
+    assert arms.differences("value", frame=frame)["p"].item() == pytest.approx(2 / 20)
+
+
+@pytest.mark.parametrize("seeds", [3, 5])
+def test_the_log_rank_test_keeps_its_level_with_few_seeds(arms, seeds):
+    # Without an effect, each deal of the same runs to the two arms is as likely as any other.
+    times = np.random.default_rng(7).lognormal(8, 0.6, 2 * seeds)
+    deals = [list(deal) for deal in combinations(range(2 * seeds), seeds)]
+    frame = trials([times[deal] for deal in deals], [np.delete(times, deal) for deal in deals])
+    found = arms.differences("value", frame=cut_at(frame, np.quantile(times, 0.7)), by="trial")
+    for level in 0.01, 0.05, 0.11:
+        assert (found["p"] < level).mean() <= level
+    assert found["p"].min() < 0.11
+
+
+def test_a_run_without_a_row_for_a_group_is_missing_there(arms):
+    frame = trials([[0.2, 0.4, 0.9]] * 2, [[0.2, 0.4, 0.9]] * 2).filter(condition="control")
+    found = arms.means("value", frame=frame.head(5), by="trial")
+    assert found.select("runs", "missing").rows() == [(3, 0), (2, 1)]
 
 
 @pytest.mark.parametrize(("control", "treated"), [(0.5, 0.5), (0.9, 0.9), (0.2, 0.9)])
