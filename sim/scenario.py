@@ -16,13 +16,13 @@ from pydantic import (
 )
 
 from learning import LEARNERS, Grounded, Learner
+from sim.core.checksums import checksum
 from sim.errors import InputError
 from sim.events import EVENTS, Event
 from sim.events.event import AnyWorld
 from sim.inputs.graphs import FILE_TOPOLOGIES
 from sim.settings.base import Settings, choose, class_of, explain_invalid
 from sim.settings.channel import Channel
-from sim.settings.checksums import checksum
 from sim.settings.counts import Games
 from sim.settings.description import is_graph
 from sim.settings.display import as_html, brief

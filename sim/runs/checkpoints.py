@@ -11,11 +11,11 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from sim.core.checksums import digest
 from sim.errors import InputError
 from sim.folder import FORMAT, replacing
 from sim.runs.manifest import read_manifest
 from sim.runs.migrations import upgrade_checkpoint
-from sim.settings.checksums import digest
 
 KEPT = 2
 SEAL = "checksum"

@@ -11,6 +11,7 @@ import polars as pl
 
 from sim.analysis import Results, concepts
 from sim.analysis.run_folder import Absent, RunFolder
+from sim.core.dependencies import dependencies
 from sim.errors import InputError
 from sim.events import Event
 from sim.runs.manifest import read_manifest, write_inputs, write_manifest
@@ -18,7 +19,6 @@ from sim.runs.playing import new_run
 from sim.runs.session import Session
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
-from sim.settings.dependencies import dependencies
 from sim.settings.description import describe
 from sim.settings.display import as_html
 

@@ -13,6 +13,8 @@ import filelock
 import polars as pl
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
+from sim.core.checksums import checksum, digest
+from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.errors import InputError
 from sim.events.event import AnyWorld
 from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json, write_table
@@ -21,8 +23,6 @@ from sim.runs.migrations.checksums import former_checksums
 from sim.runs.moved import is_input, moved_files, places
 from sim.runs.versions import installed, with_this_process
 from sim.scenario import Scenario
-from sim.settings.checksums import checksum, digest
-from sim.settings.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.settings.description import Inputs, describe, differences, replaced, revive
 from sim.worlds import World
 
@@ -96,6 +96,7 @@ class _Manifest(BaseModel):
     checksums: dict[str, str]
     modules: dict[str, str]
     values: dict[str, list[str]]
+    opened: dict[str, str] = {}
     renamed: dict[str, str]
     fingerprint: str
 
@@ -130,6 +131,7 @@ def write_manifest(
         "script": kept.get("script", script),
         "checksums": kept.get("checksums", {}) | inputs.files,
         **code,
+        "opened": code["opened"] | kept.get("opened", {}),
         "renamed": kept.get("renamed", {}),
     }
     same = kept.get("scenario") == description
@@ -236,7 +238,8 @@ def refuse_stale(
         present = scenario.script_checksum or (path.is_file() and checksum(path))
         if present and present != script["checksum"]:
             changes.append(f"the script {path} has changed")
-    stored = Dependencies(modules=manifest["modules"], values=manifest["values"])
+    opened = manifest.get("opened", {})
+    stored = Dependencies(modules=manifest["modules"], values=manifest["values"], opened=opened)
     changes += changed_dependencies(stored, dependencies(scenario))
     if changes:
         raise InputError(

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
-from sim.settings.checksums import checksum
+from sim.core.checksums import checksum
 from sim.worlds.data_folders import data_folders
 
 

@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sim.core.dependencies import Dependencies, dependencies, running_code
+from sim.core.user_code import edited_since_import
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.runs.branching import branch, last_state, require_history, rewind
@@ -34,9 +36,7 @@ from sim.runs.stored_origin import RecordedOrigin
 from sim.runs.versions import differing, installed, listed
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
-from sim.settings.dependencies import Dependencies, dependencies, running_code
 from sim.settings.description import describe
-from sim.settings.user_code import edited_since_import
 
 FORKABLE = (
     *LENGTH,
@@ -156,7 +156,7 @@ def building(scenario: Scenario) -> Iterator[Dependencies]:
             ", ".join(stale),
         )
     try:
-        with running_code(scenario):
+        with running_code(scenario, code["opened"]):
             yield code
     except (MemoryError, RuntimeError) as error:
         # torch has no MemoryError, on the processor or on a GPU.

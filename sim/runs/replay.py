@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from learning import NO_WORD, Turn
+from sim.core.dependencies import running_code
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import log_parts
@@ -26,7 +27,6 @@ from sim.runs.manifest import (
 )
 from sim.runs.restoring import restored_engine
 from sim.scenario import Scenario
-from sim.settings.dependencies import running_code
 
 COMPARED = ["game", "speaker", "listener", "topic", "word", "outcome"]
 

@@ -14,9 +14,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from sim.core.checksums import checksum, digest, frame_checksum
+from sim.core.user_code import code_checksum, is_ours, methods
 from sim.errors import InputError
-from sim.settings.checksums import checksum, digest, frame_checksum
-from sim.settings.user_code import code_checksum, is_ours, methods
 
 
 @dataclass

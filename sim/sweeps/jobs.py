@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import cloudpickle
 
+from sim.core.checksums import digest
+from sim.core.dependencies import before_runs, dependencies
 from sim.errors import InputError
 from sim.runs.manifest import Busy
 from sim.runs.starting import complete
 from sim.runs.versions import installed
 from sim.scenario import Scenario
-from sim.settings.checksums import digest
-from sim.settings.dependencies import before_runs, dependencies
 from sim.settings.description import describe
 from sim.sweeps.plan import Combination, PlannedRun
 

@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from sim.core.checksums import checksum
 from sim.errors import InputError, suggest
-from sim.settings.checksums import checksum
 from sim.worlds.columns import counted
 from sim.worlds.scenes import SceneSize
 from sim.worlds.splits import fixed_splits, hold_out, random_splits

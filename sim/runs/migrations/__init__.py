@@ -24,12 +24,12 @@ from typing import Any, get_origin
 
 from pydantic import BaseModel
 
+from sim.core.user_code import is_ours
 from sim.events import Event
 from sim.scenario import Scenario
 from sim.settings.base import types_in
 from sim.settings.channel import Channel
 from sim.settings.description import describe
-from sim.settings.user_code import is_ours
 from sim.worlds import World
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from sim.settings.checksums import checksum, digest, frame_checksum
+from sim.core.checksums import checksum, digest, frame_checksum
+from sim.core.user_code import bytecode, is_plain, outer_values, with_helpers
 from sim.settings.description import Inputs, describe
-from sim.settings.user_code import bytecode, is_plain, outer_values, with_helpers
 
 
 def settings(model: type[BaseModel], stored: dict[str, Any]) -> None:

@@ -13,9 +13,9 @@ import filelock
 import polars as pl
 from platformdirs import user_cache_path
 
+from sim.core.checksums import checksum
 from sim.errors import InputError
 from sim.folder import write_table
-from sim.settings.checksums import checksum
 from sim.worlds.vision.scene_files import Picture, SceneGraph
 
 BATCH = 100

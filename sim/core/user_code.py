@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from sim.settings.checksums import checksum, digest
+from sim.core.checksums import checksum, digest
 
 OUR_PACKAGES = ("topology", "learning", "sim")
 _first_seen: dict[str, tuple[object, str]] = {}

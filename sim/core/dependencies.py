@@ -15,8 +15,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from sim.settings.checksums import digest
-from sim.settings.user_code import (
+from sim.core.checksums import digest
+from sim.core.user_code import (
     home_of,
     imports,
     is_users,
@@ -39,6 +39,8 @@ class Dependencies(TypedDict):
     modules: dict[str, str]
     values: dict[str, list[str]]
     """By variable and function. Functions that share a name have a checksum each."""
+    opened: dict[str, str]
+    """The files that the code has read, by the path that it gave. `running_code` fills this."""
 
 
 def dependencies(settings: Any) -> Dependencies:
@@ -47,7 +49,7 @@ def dependencies(settings: Any) -> Dependencies:
     for name, value in survey.values:
         values[name].add(before_runs.get((name, value), value))
     listed = {name: sorted(values[name]) for name in sorted(values)}
-    return {"modules": own_modules(survey.imported), "values": listed}
+    return {"modules": own_modules(survey.imported), "values": listed, "opened": {}}
 
 
 def changed_dependencies(old: Dependencies, new: Dependencies) -> Iterator[str]:
@@ -62,7 +64,7 @@ def changed_dependencies(old: Dependencies, new: Dependencies) -> Iterator[str]:
 
 
 @contextmanager
-def running_code(settings: Any) -> Iterator[None]:
+def running_code(settings: Any, opened: dict[str, str] | None = None) -> Iterator[None]:
     """Run the user's code in here, so that what it changes itself is not taken for an edit."""
     before = _Survey(settings).values
     try:

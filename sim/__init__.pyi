@@ -1,0 +1,135 @@
+from .analysis import Results
+from .errors import InputError
+from .events import (
+    EVENTS,
+    AdaptTies,
+    AddEdges,
+    ChangeChannel,
+    ChangeSensors,
+    Commit,
+    CutEdges,
+    Evaluate,
+    Event,
+    Firing,
+    GradualEvent,
+    Intelligibility,
+    LearningOff,
+    LearningOn,
+    Newcomers,
+    Rejoin,
+    RemoveAgents,
+    Rewire,
+    RewireFailing,
+    SensorFailure,
+    SensorRepair,
+    Split,
+    SwitchWorld,
+    Turnover,
+)
+from .folder import refuse_links
+from .inputs.graphs import ContactFile, GraphFile
+from .runs.explanation import Explanation
+from .runs.live import LiveRun, start
+from .runs.loading import load_scenario, parse_setting, parse_variation
+from .runs.manifest import Busy, stored_scenario
+from .runs.progress_bar import ProgressBar
+from .runs.replay import explain
+from .runs.session import Interrupted, Progress
+from .runs.starting import check, complete, fork, resume, run, status
+from .scenario import ALL_TOPOLOGIES, Scenario
+from .settings.base import explain_invalid
+from .settings.channel import Channel
+from .settings.description import describe
+from .settings.groups import LearnerGroup
+from .settings.sensors import SensorGroup, Sensors
+from .settings.stop import Stop, When
+from .settings.who import Who
+from .state.simulation import Simulation
+from .sweeps import SweepFailed, SweepProgress, sweep
+from .worlds import (
+    WORLDS,
+    Attributes,
+    Classes,
+    Clevr,
+    Entities,
+    MissingData,
+    Shapes,
+    Table,
+    World,
+    dataset,
+)
+
+__all__ = [
+    "ALL_TOPOLOGIES",
+    "EVENTS",
+    "WORLDS",
+    "AdaptTies",
+    "AddEdges",
+    "Attributes",
+    "Busy",
+    "ChangeChannel",
+    "ChangeSensors",
+    "Channel",
+    "Classes",
+    "Clevr",
+    "Commit",
+    "ContactFile",
+    "CutEdges",
+    "Entities",
+    "Evaluate",
+    "Event",
+    "Explanation",
+    "Firing",
+    "GradualEvent",
+    "GraphFile",
+    "InputError",
+    "Intelligibility",
+    "Interrupted",
+    "LearnerGroup",
+    "LearningOff",
+    "LearningOn",
+    "LiveRun",
+    "MissingData",
+    "Newcomers",
+    "Progress",
+    "ProgressBar",
+    "Rejoin",
+    "RemoveAgents",
+    "Results",
+    "Rewire",
+    "RewireFailing",
+    "Scenario",
+    "SensorFailure",
+    "SensorGroup",
+    "SensorRepair",
+    "Sensors",
+    "Shapes",
+    "Simulation",
+    "Split",
+    "Stop",
+    "SweepFailed",
+    "SweepProgress",
+    "SwitchWorld",
+    "Table",
+    "Turnover",
+    "When",
+    "Who",
+    "World",
+    "check",
+    "complete",
+    "dataset",
+    "describe",
+    "explain",
+    "explain_invalid",
+    "fork",
+    "load_scenario",
+    "parse_setting",
+    "parse_variation",
+    "refuse_links",
+    "resume",
+    "run",
+    "start",
+    "status",
+    "stored_scenario",
+    "sweep",
+]
