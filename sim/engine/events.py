@@ -170,6 +170,8 @@ class EventSchedule:
 
     def fire(self, event: Event) -> None:
         """Fire an event for a process: at once, unless it names a moment or a trigger."""
+        if event.has_zero_dose:
+            return
         sim, label = self._sim, event.name or default_name(event)
         taken = sum(entry.name == label for entry in self.entries)
         self._names[label] += 1

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from sim.engine.environment import ENDS, STARTS
 from sim.errors import InputError
 from sim.events.event import Event, Firing
+from sim.events.gradual import GradualEvent
 from sim.games.log import LogCursor
 from sim.settings.counts import in_games
 from sim.settings.description import describe
@@ -59,7 +60,8 @@ class ScheduledEvent:
         """When it first fires, once that is known."""
         self._until = moment(event.until_game, event.until_time)
         self._lasts = moment(event.for_games, event.for_time)
-        self.ramp = moment(getattr(event, "over_games", None), getattr(event, "over_time", None))
+        gradual = isinstance(event, GradualEvent) and event.gradual and event
+        self.ramp = moment(gradual.over_games, gradual.over_time) if gradual else NEVER
         self.lasting = self.every == inf and (self._until, self._lasts) != (NEVER, NEVER)
         self.began: tuple[int, float] | None = None
         """The game and the time of its first firing."""
@@ -156,7 +158,10 @@ FIRED_BY_PROCESS = 2**24
 
 
 def schedule_events(events: Sequence[Event], founders: int) -> list[ScheduledEvent]:
-    """Give each event a name of its own, and turn its moments into numbers."""
+    """Give each event a name of its own, and turn its moments into numbers.
+
+    One with a dose of zero is left out, so that the run equals its control.
+    """
     entries, used = [], Counter[str](RESERVED_NAMES)
     for index, event in enumerate(events):
         name = event.name or default_name(event)
@@ -165,7 +170,8 @@ def schedule_events(events: Sequence[Event], founders: int) -> list[ScheduledEve
             if event.name:
                 raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
             name += f"#{used[name]}"
-        entries.append(ScheduledEvent(event, name, index, founders))
+        if not event.has_zero_dose:
+            entries.append(ScheduledEvent(event, name, index, founders))
     return entries
 
 

@@ -26,8 +26,9 @@ class OutcomeEvent(Event):
 
     takes_who: ClassVar[bool] = False
     reads_games: ClassVar[bool] = True
+    doses: ClassVar[tuple[str, ...]] = ("rate",)
 
-    rate: float = Field(0.05, gt=0, le=1)
+    rate: float = Field(0.05, ge=0, le=1)
     """The share of the way to 1 after a success, or else to 0, that a pair's value moves."""
 
     @model_validator(mode="after")
@@ -82,8 +83,9 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
     """
 
     kind: ClassVar[str] = "rewire-failing"
+    doses: ClassVar[tuple[str, ...]] = ("rate", "below")
 
-    below: float = Field(0.25, gt=0, le=NEUTRAL)
+    below: float = Field(0.25, ge=0, le=NEUTRAL)
     """An edge goes once its pair's value is below this. By default that takes 14 failures."""
     rewire: bool = True
     """Whether the edge moves, and so stays if there is no free partner. If not, it is only cut."""

@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, mo
 from sim.errors import InputError
 from sim.games.log import EndedGames
 from sim.settings.base import Settings, choose
-from sim.settings.counts import Games, in_games
+from sim.settings.counts import Games, in_games, is_zero
 from sim.settings.stop import When
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
@@ -83,6 +83,8 @@ class Event(Settings):
     reads_games: ClassVar[bool] = False
     """Whether its firings need `firing.games`."""
     takes_who: ClassVar[bool] = True
+    doses: ClassVar[tuple[str, ...]] = ()
+    """Its settings that say how much it does. If one is 0, the event does not happen."""
 
     at_game: Literal["fork"] | Games | None = None
     """It happens just before this game starts. `"fork"` is the first game of a forked run."""
@@ -98,7 +100,7 @@ class Event(Settings):
     """The same, for an event with `at_time`."""
     for_games: Games | None = None
     """Like `until_game`, but counted from its first firing."""
-    for_time: float | None = Field(None, gt=0)
+    for_time: float | None = Field(None, ge=0)
     """Like `until_time`, but counted from its first firing. It goes with any kind of moment."""
     who: Who = Who()
     """The agents that it hits, chosen anew each time."""
@@ -124,8 +126,6 @@ class Event(Settings):
         if timed and self.at_game is not None:
             raise InputError("give `at_game` or `at_time`, not both.")
         ends = [self.until_game, self.until_time, self.for_games, self.for_time]
-        if self.for_games == 0:
-            raise InputError("`for_games` must be above 0.")
         if self.when and ends[:2] != [None, None]:
             raise InputError("with `when`, say how long it lasts with `for_games` or `for_time`.")
         if (self.until_game if timed else self.until_time) is not None:
@@ -155,6 +155,12 @@ class Event(Settings):
         """Whether it says when it happens. One that a process or a live run fires need not."""
         moments = self.at_game, self.at_time, self.when, self.every
         return self.measures or any(moment is not None for moment in moments)
+
+    @property
+    def has_zero_dose(self) -> bool:
+        """Whether it asks for nobody, nothing or no time, so that the run is its own control."""
+        own = (getattr(self, name) for name in self.doses)
+        return any(map(is_zero, (self.who.amount, self.for_games, self.for_time, *own)))
 
     @property
     def starts_with_run(self) -> bool:

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError
 from sim.events.event import Event, Firing
-from sim.settings.counts import Games
+from sim.settings.counts import Games, is_zero
 
 
 class GradualEvent(Event):
@@ -16,8 +16,8 @@ class GradualEvent(Event):
     """
 
     over_games: Games | None = None
-    """The change is spread evenly over this many games, and then stays."""
-    over_time: float | None = Field(None, gt=0)
+    """The change is spread evenly over this many games, and then stays. With 0 it is sudden."""
+    over_time: float | None = Field(None, ge=0)
     """The same, over this length of time."""
 
     @model_validator(mode="after")
@@ -26,13 +26,11 @@ class GradualEvent(Event):
             raise InputError("give `over_games` or `over_time`, not both.")
         if self.gradual and self.every is not None:
             raise InputError("a gradual change cannot be repeated: leave out `every`.")
-        if self.over_games == 0:
-            raise InputError("`over_games` must be above 0.")
         return self
 
     @property
     def gradual(self) -> bool:
-        return self.over_games is not None or self.over_time is not None
+        return bool(self.over_time or (self.over_games and not is_zero(self.over_games)))
 
     def towards(self, firing: Firing, name: str, present: Any, target: Any) -> Any:
         """The value for this call of `apply`, between `present` at the first call and `target`."""
@@ -43,6 +41,5 @@ class GradualEvent(Event):
 
     def stretch(self) -> str:
         """How long the change takes, for the log."""
-        if self.over_games is not None:
-            return f", over {self.over_games} games"
-        return f", over time {self.over_time}" if self.gradual else ""
+        length = f"time {self.over_time}" if self.over_time else f"{self.over_games} games"
+        return f", over {length}" if self.gradual else ""

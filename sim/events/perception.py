@@ -51,14 +51,15 @@ class SensorFailure(Event):
 
     kind: ClassVar[str] = "sensor-failure"
     lasts: ClassVar[bool] = True
+    doses: ClassVar[tuple[str, ...]] = ("sensors",)
 
     sensors: int | tuple[str, ...] = 1
     """How many of each agent's working sensors fail, drawn for each agent; or their names."""
 
     @model_validator(mode="after")
-    def _breaks_something(self) -> Self:
-        if not self.sensors or (isinstance(self.sensors, int) and self.sensors < 0):
-            raise InputError("`sensors` must be 1 or more, or a list of names.")
+    def _is_not_negative(self) -> Self:
+        if isinstance(self.sensors, int) and self.sensors < 0:
+            raise InputError("`sensors` must be 0 or more, or a list of names.")
         return self
 
     def check(self, sim: Simulation) -> None:

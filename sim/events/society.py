@@ -94,9 +94,11 @@ class EdgeEvent(SocietyEvent):
 class ListedEdgeEvent(EdgeEvent):
     """A change of edges that are listed or else drawn."""
 
-    edges: tuple[tuple[str, str], ...] | None = Field(None, min_length=1)
+    doses: ClassVar[tuple[str, ...]] = ("edges", "count")
+
+    edges: tuple[tuple[str, str], ...] | None = None
     """The edges, as pairs of labels. By default they are drawn, with one end among `who`."""
-    count: int | None = Field(None, ge=1, le=MAX_EDGES)
+    count: int | None = Field(None, ge=0, le=MAX_EDGES)
     """How many to draw."""
     across: bool = False
     """Whether to draw only between communities, or between the parts of a split."""
@@ -110,7 +112,7 @@ class ListedEdgeEvent(EdgeEvent):
 
     @model_validator(mode="after")
     def _listed_or_drawn(self) -> Self:
-        if self.edges and (self.count or self.across or self.who != Who()):
+        if self.edges and (self.count is not None or self.across or self.who != Who()):
             raise InputError("give `edges`, or `count`, `across` and `who` to draw them, not both.")
         if any(source == target for source, target in self.edges or ()):
             raise InputError("each of `edges` needs two different agents.")
@@ -118,7 +120,7 @@ class ListedEdgeEvent(EdgeEvent):
 
     @property
     def asked(self) -> int | None:
-        return len(self.edges) if self.edges else self.count
+        return self.count if self.edges is None else len(self.edges)
 
     def listed(self, society: Society) -> tuple[Ids, Ids]:
         """Return the ids of the two ends of each of `edges`."""
@@ -150,7 +152,7 @@ class AddEdges(ListedEdgeEvent):
 
     @model_validator(mode="after")
     def _says_how_many(self) -> Self:
-        if not self.asked:
+        if self.asked is None:
             raise InputError("give `edges` or `count`.")
         return self
 
@@ -176,14 +178,15 @@ class CutEdges(ListedEdgeEvent):
 
     kind: ClassVar[str] = "cut-edges"
     done: ClassVar[str] = "edges cut"
+    doses: ClassVar[tuple[str, ...]] = ("edges", "count", "fraction")
     futile: ClassVar[str] = "The graph has no more such edges: ask for fewer or others."
 
-    fraction: float | None = Field(None, gt=0, le=1)
+    fraction: float | None = Field(None, ge=0, le=1)
     """The share to draw, in place of `count`."""
 
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
-        if self.fraction and self.asked:
+        if self.fraction is not None and self.asked is not None:
             raise InputError("give one of `edges`, `count` and `fraction`.")
         return self
 
@@ -209,15 +212,16 @@ class Rewire(EdgeEvent):
     done: ClassVar[str] = "edges rewired"
     futile: ClassVar[str] = "It needs that many edges, and pairs without one to move them to."
     ties_per_edge: ClassVar[int] = 2
+    doses: ClassVar[tuple[str, ...]] = ("count", "fraction")
 
-    count: int | None = Field(None, ge=1, le=MAX_EDGES)
+    count: int | None = Field(None, ge=0, le=MAX_EDGES)
     """How many edges move. By default, all."""
-    fraction: float | None = Field(None, gt=0, le=1)
+    fraction: float | None = Field(None, ge=0, le=1)
     """The share that moves, in place of `count`."""
 
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
-        if self.fraction and self.count:
+        if self.fraction is not None and self.count is not None:
             raise InputError("give `count` or `fraction`, not both.")
         return self
 
@@ -343,8 +347,9 @@ class Newcomers(SocietyEvent):
     kind: ClassVar[str] = "newcomers"
     lasts: ClassVar[bool] = True
     recruits: ClassVar[bool] = True
+    doses: ClassVar[tuple[str, ...]] = ("count",)
 
-    count: int = Field(1, ge=1, le=MAX_GRAPH_AGENTS)
+    count: int = Field(1, ge=0, le=MAX_GRAPH_AGENTS)
     """How many arrive."""
     neighbours: int | None = Field(None, ge=1)
     """Edges to this many hosts. By default, each meets one host and all whom that host meets."""

@@ -103,6 +103,8 @@ class LiveRun:
         if self.ended in ("stop", "length"):
             raise InputError("The run is at its end. Finish it, and fork it with a greater length.")
         describe(event)  # Refuses what cannot be stored.
+        if event.has_zero_dose:
+            return self
         at_once = event.at_time is None and event.at_game in (None, "fork")
         if at_once:
             event = event.model_copy(update={"at_game": self.game})

@@ -26,6 +26,11 @@ def _check(count: object) -> int | str:
 Games = Annotated[int | str, PlainValidator(_check)]
 
 
+def is_zero(count: object) -> bool:
+    """Whether a setting is `0`, `"0 per agent"` or an empty list."""
+    return in_games(count, MAX_GAMES) == 0 if isinstance(count, str) else count in (0, ())
+
+
 def in_games(count: int | str, agents: int) -> int:
     """Turn `5000` or `"100 per agent"` into a number of games."""
     checked = _check(count)

@@ -21,9 +21,9 @@ class Who(Settings):
         Who(community="north", fraction=0.1)
     """
 
-    count: int | None = Field(None, ge=1)
+    count: int | None = Field(None, ge=0)
     """This many agents."""
-    fraction: float | None = Field(None, gt=0, le=1)
+    fraction: float | None = Field(None, ge=0, le=1)
     """This share of the agents, rounded to the nearest whole number."""
     labels: tuple[str, ...] | None = Field(None, min_length=1)
     """Only the agents with these labels, which are the nodes of the graph."""
@@ -52,11 +52,16 @@ class Who(Settings):
 
     @model_validator(mode="after")
     def _one_amount(self) -> Self:
-        if self.count and self.fraction:
+        if self.count is not None and self.fraction is not None:
             raise InputError("give `count` or `fraction`, not both.")
-        if self.best_connected and not (self.count or self.fraction):
+        if self.best_connected and self.amount is None:
             raise InputError("`best_connected` needs a `count` or a `fraction`.")
         return self
+
+    @property
+    def amount(self) -> float | None:
+        """The `count` or the `fraction`, or None if it takes all who fit."""
+        return self.fraction if self.count is None else self.count
 
     @property
     def communities(self) -> tuple[str, ...]:
@@ -88,7 +93,7 @@ class Who(Settings):
         return agents[society.present[agents] & members.fit(society.seat[agents])]
 
     def select(self, society: Society, random: np.random.Generator) -> NDArray[np.int32]:
-        """Choose agents, in order, or refuse a choice of nobody. Do not edit the result."""
+        """Choose agents, in order. Only an amount of 0 may give nobody. Do not edit the result."""
         if self.count and self.labels is None and not self.best_connected:
             seats = self.members(society).seats
             if are_few(self.count, len(seats)):
@@ -97,6 +102,8 @@ class Who(Settings):
                     chosen.add(seats.item(int(random.random() * len(seats))))
                 return np.array(sorted(map(society.seats.occupant.item, chosen)), np.int32)
         agents = self.eligible(society)
+        if self.amount == 0:
+            return agents[:0]
         amount = self.count or int((self.fraction or 1) * len(agents) + 0.5)
         if amount == 0:
             raise InputError(f"`who` selects nobody, out of {len(agents)} agents that fit it.")

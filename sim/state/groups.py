@@ -34,7 +34,7 @@ class AgentGroups:
             return
         self._by_seat = np.pad(self._by_seat, (0, int(society.seat[new].max()) + 1 - known))
         for index, group in enumerate(self._groups):
-            if not (group.who.labels or group.who.count or group.who.fraction):
+            if group.who.labels is None and group.who.amount is None:
                 members = new[group.who.members(society).fit(society.seat[new])]
                 self._by_seat[society.seat[members]] = index + 1
 

@@ -75,7 +75,7 @@ class AgentSensors:
                     member[who.select(society, self._streams.generator("groups", number))] = number
                 except InputError as error:
                     raise InputError(f"sensors.groups.{number}: {error}") from error
-            elif not (who.labels or who.count or who.fraction):
+            elif who.labels is None and who.amount is None:
                 member[who.members(society).fit(society.seat[first:])] = number
         return member
 
