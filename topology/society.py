@@ -152,6 +152,16 @@ class Society:
         both = int(count @ (seats.role_speaks & seats.role_listens))
         return self._meetings.everywhere().playing_pairs == speak * listen - both
 
+    @property
+    def evenly_mixed(self) -> bool:
+        """Whether each pair of a speaker and a listener is as likely to play as any other."""
+        if not (self.steady and self.everyone_meets):
+            return False
+        rates = self.seats.rate[self.seat[self.present]]
+        both = (self.speaks & self.listens)[self.present]
+        weights = () if (edges := self.edges()) is None else edges["weight"].to_numpy()
+        return all(len(np.unique(values)) <= 1 for values in (rates, both, weights))
+
     def _ids(self, agents: ArrayLike) -> Ids:
         """Return a user's agents as a flat array of its own, or raise `ValueError`."""
         ids = np.asarray(agents).reshape(-1)
@@ -207,6 +217,10 @@ class Society:
     def fragments(self) -> tuple[int, int]:
         """Count the isolates, and the components with the isolates among them."""
         return self.structure.wiring.fragments()
+
+    def lasting_fragments(self) -> tuple[int, int]:
+        """The same with travellers everywhere, since they join the communities that they visit."""
+        return self._meetings.everywhere().fragments()
 
     def agents(self) -> pl.DataFrame:
         """Return every agent that there has been."""

@@ -21,7 +21,8 @@ ENDINGS = {
 }
 MAX_ROWS = 40
 MAX_NAMED = 3
-UNFIRED = "The run ended before"
+AT_THE_END = "The run ended "
+"""How the notices begin that could not be shown at the start."""
 UNNAMED = "base"
 TESTS = ("test", "any two")
 SCALES = {
@@ -39,7 +40,7 @@ def show_run(results: Results) -> None:
     ending = f", {ENDINGS[summary['ended']]}" if summary["ended"] in ENDINGS else ""
     test = "test on seen rows" if summary.get("tested_on_seen_rows") else "held-out test"
     parts = {"end of training": summary["train"], test: summary["test"]}
-    if any_two := summary.get("any_two"):
+    if (any_two := summary.get("any_two")) and any_two != summary["test"]:
         parts[f"{test}, between neighbours"] = parts.pop(test)
         parts[f"{test}, between any two agents"] = any_two
     rows = [
@@ -63,6 +64,8 @@ def show_run(results: Results) -> None:
         known = {key: value for key, value in divergence.items() if isinstance(value, float)}
         if known:
             show_table(list(known), [list(known.values())], "Divergence between languages")
+    for notice in _late_notices(summary):
+        say(notice)
     folder = results.folder
     say(f"\nReport:  {folder / 'report.html'}\nPicture: {folder / 'dynamics.png'}")
 
@@ -83,6 +86,8 @@ def show_sweep(results: Results) -> None:
         for name, by in SCALES.items()
         if name in table and (table[name].count() or f"{name}_at_least" in table)
     }
+    if "any_two.success" in scales and table["any_two.success"].equals(table["test.success"]):
+        del scales["any_two.success"]
     keys = results.keys
     if len(keys) > 1 and (table["condition"] == UNNAMED).all():
         keys = keys[1:]
@@ -101,24 +106,29 @@ def show_sweep(results: Results) -> None:
     show_table(columns, rows[:MAX_ROWS], "Mean ± sd across seeds")
     if len(rows) > MAX_ROWS:
         say(f"... and {len(rows) - MAX_ROWS:,} more conditions in the report")
-    _show_unfired(table, keys)
+    _show_late_notices(table, keys)
     say(f"\nReport: {results.folder / 'report.html'}")
 
 
-def _show_unfired(table: pl.DataFrame, keys: list[str]) -> None:
-    """Say which events never fired: such runs are in the table under a treatment they never had."""
-    unfired: dict[str, list[str]] = {}
+def _late_notices(summary: dict[str, Any]) -> list[str]:
+    """Which events never fired, and whether the society ended in parts."""
+    return [notice for notice in summary.get("notices", ()) if notice.startswith(AT_THE_END)]
+
+
+def _show_late_notices(table: pl.DataFrame, keys: list[str]) -> None:
+    """Such runs are in the table under a treatment they never had, or with flattering scores."""
+    noted: dict[str, list[str]] = {}
     for folder, *values in table.select("folder", *keys).iter_rows():
         summary = json.loads(Path(folder, "summary.json").read_text("utf-8"))
-        for notice in dict.fromkeys(summary.get("notices", ())):
-            if notice.startswith(UNFIRED):
-                unfired.setdefault(notice, []).append(", ".join(map(str, values)))
-    for notice, runs in list(unfired.items())[:MAX_ROWS]:
+        for notice in dict.fromkeys(_late_notices(summary)):
+            uncounted = re.sub(r" \(components: .*\)", "", notice)
+            noted.setdefault(uncounted, []).append(", ".join(map(str, values)))
+    for notice, runs in list(noted.items())[:MAX_ROWS]:
         names = list(dict.fromkeys(runs))
         where = "; ".join(names) if len(names) <= MAX_NAMED else f"{len(names):,} conditions"
         say(f"In {len(runs):,} of {table.height:,} runs ({where}): {notice}")
-    if len(unfired) > MAX_ROWS:
-        say(f"... and {len(unfired) - MAX_ROWS:,} more events that never fired")
+    if len(noted) > MAX_ROWS:
+        say(f"... and {len(noted) - MAX_ROWS:,} more such notices in the report")
 
 
 def _mean_and_sd(runs: pl.DataFrame, name: str, scale: int) -> str | None:

@@ -28,6 +28,7 @@ from topology import Encounters
 
 MAX_EVALUATION_GAMES = 50_000_000
 """An evaluation's games are held in memory."""
+MAX_ANY_TWO_GAMES = 20_000
 MAX_STEP_GAMES = 256
 """Games between two looks at whether the run was asked to stop, when steps are in Python."""
 
@@ -50,8 +51,19 @@ def evaluate(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
     return _record(sim, about, "society", lambda: sim.society.sample(_draws(sim, about, games)))
 
 
-def evaluate_any_two(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
-    """The same between any agent who speaks and any other who listens, met or not."""
+def final_test(sim: Simulation, games: int) -> dict[str, Any]:
+    """The summary's `test` and `any_two`. In an evenly mixed society they are one evaluation."""
+    if not games:
+        return {"test": None}
+    any_two = None
+    if not sim.society.evenly_mixed:
+        any_two = _evaluate_any_two(sim, Evaluation("any two"), min(games, MAX_ANY_TWO_GAMES))
+    test = evaluate(sim, Evaluation("test"), games)
+    return {"test": test, "any_two": any_two or test}
+
+
+def _evaluate_any_two(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
+    """Play games between any agent who speaks and any other who listens, met or not."""
     society = sim.society
     speakers, listeners = (
         np.flatnonzero(society.present & side).astype(np.int32)

@@ -16,10 +16,10 @@ from sim.analysis.labelled_games import labelled_games
 from sim.analysis.run_folder import RunFolder
 from sim.engine.engine import Engine
 from sim.folder import write_json
-from sim.games.evaluation import Evaluation, EvaluationStopped, evaluate, evaluate_any_two
+from sim.games.evaluation import EvaluationStopped, final_test
 from sim.metrics.scores import closing_scores
 from sim.runs.checkpoints import write_checkpoint
-from sim.runs.tables import write_ending
+from sim.runs.tables import fragmentation, write_ending
 from sim.state.controls import EvaluationMode
 from sim.state.knowledge import overrides
 from sim.worlds import Entities
@@ -27,7 +27,6 @@ from sim.worlds import Entities
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.
 PLAY_PER_SAVE = 4
-MAX_ANY_TWO_GAMES = 20_000
 
 
 @dataclass(frozen=True)
@@ -168,12 +167,7 @@ class Session:
         plan, paths = sim.plan, engine.games.paths
         words = engine.finish_log().words
         engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= plan.games))
-        test = any_two = None
-        if plan.test_games:
-            if not sim.society.everyone_meets:
-                games = min(plan.test_games, MAX_ANY_TWO_GAMES)
-                any_two = evaluate_any_two(sim, Evaluation("any two"), games)
-            test = evaluate(sim, Evaluation("test"), plan.test_games)
+        tests = final_test(sim, plan.test_games)
         write_ending(folder, sim, words)
         settled = (plan.games, plan.duration) if ended == "settled" else None
         summary = {
@@ -183,18 +177,18 @@ class Session:
             "engine": paths[0] if len(paths) == 1 else "mixed" if paths else None,
             "ended": ended,
             "train": closing_scores(folder, plan.window, plan.inventory_window, settled=settled),
-            "test": test,
-            **({"any_two": any_two} if any_two else {}),
-            "tested_on_seen_rows": bool(test)
+            **tests,
+            "tested_on_seen_rows": bool(tests["test"])
             and any(w.tests_seen for w in sim.stage.catalogue.worlds),
             "graph": graph,
             "notices": [
                 *notices(engine, sim.stage.catalogue.worlds),
                 *engine.unmet(),
+                *fragmentation(sim.society),
             ],
             **sim.learner.summary(sim.state),
         }
         if overrides(sim.learner, "summarise_test"):
-            tested = labelled_games(RunFolder(folder), "test") if test else None
+            tested = labelled_games(RunFolder(folder), "test") if tests["test"] else None
             summary |= sim.learner.summarise_test(tested)
         write_json(folder / "summary.json", summary)

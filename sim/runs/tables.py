@@ -12,9 +12,21 @@ from sim.folder import inside, replacing, write_table
 from sim.games.log_writer import distinct
 from sim.metrics.log import read
 from sim.state.simulation import Simulation
+from topology import Society
 
 AGENTS_AT_ONCE = 200
 MAX_PARTS = 100
+
+
+def fragmentation(society: Society) -> list[str]:
+    """A notice, if the society ends with isolates or in several components."""
+    isolates, components = society.lasting_fragments()
+    if components < 2:
+        return []
+    return [
+        "The run ended with agents whom no path joins, so success between neighbours does not "
+        f"imply a shared language (components: {components:,}; isolates among them: {isolates:,})."
+    ]
 
 
 def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> None:
@@ -34,14 +46,16 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
         write_table(folder / "worlds" / f"{world}.parquet", catalogue.entities_table(world))
         for name, table in catalogue.worlds[world].tables.items():
             write_table(folder / "worlds" / f"{name}-{world}.parquet", table)
-    given = np.arange(sim.learner.fixed_vocabulary or 0)
+    fixed = np.arange(sim.learner.fixed_vocabulary or 0)
     names = event_log.table("evaluations")["table"].unique()
     stored = (inside(folder, f"evaluations/{name}.parquet") for name in names)
     tested = [read(path, ["word"])["word"] for path in stored if path.exists()]
-    words = distinct(spoken, given, *tested, *_write_knowledge(folder, sim))
+    words = distinct(spoken, fixed, *tested, *_write_knowledge(folder, sim))
     forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)
+    tokens = sim.learner.tokens(words)
     table = pl.DataFrame({"word": words, "form": forms})
-    if (tokens := sim.learner.tokens(words)) is not None:
+    table = table.with_columns(fixed=len(fixed) > 0 or tokens is not None)
+    if tokens is not None:
         table = table.with_columns(pl.Series("tokens", tokens, pl.List(pl.Int32)))
     write_table(folder / "words.parquet", table)
 

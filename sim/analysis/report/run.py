@@ -118,7 +118,8 @@ def run_headline(run: RunFolder) -> Section:
         text += f" It forks {parent['folder']} at game {parent['game']:,}."
     if summary.get("consensus_game") is not None:
         text += f" They reached consensus after {summary['consensus_game']:,} games."
-    if (any_two := summary.get("any_two")) and any_two["success"] is not None:
+    any_two = summary.get("any_two") if summary.get("any_two") != summary.get("test") else None
+    if any_two and any_two["success"] is not None:
         near = (summary.get("test") or summary["train"])["success"]
         text += f" Any two agents understand each other in {any_two['success']:.0%} of their games"
         text += "." if near is None else f", and neighbours in {near:.0%}."

@@ -85,12 +85,21 @@ def _means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     # Runs that stop at consensus are as long as that took, or as they were allowed to be.
     if "games" in names and ("consensus_game" in names or table["games"].n_unique() == 1):
         names.remove("games")
+    if not any_two_differs(table) and "any_two.success" in names:
+        names.remove("any_two.success")
     titles = NEIGHBOURS if "any_two.success" in names else {}
     rows = table.group_by(keys, maintain_order=True).agg(seeds=pl.len())
     for name in names:
         cells = [_interval(name, row) for row in means(table, name, keys).rows(named=True)]
         rows = rows.with_columns(pl.Series(titles.get(name, name), cells, pl.String))
     return rows.drop("condition") if rows["condition"].n_unique() == 1 else rows
+
+
+def any_two_differs(table: pl.DataFrame) -> bool:
+    """Whether any run's success between any two agents is more than its test over again."""
+    return "any_two.success" in table and any(
+        table["any_two.success"].ne_missing(table["test.success"])
+    )
 
 
 def _interval(name: str, row: dict[str, Any]) -> str | None:
@@ -139,7 +148,7 @@ def _comparison(finished: Selection) -> Iterator[Section]:
         return
     x = next((key for key in varied if table[key].dtype.is_numeric()), None)
     period = "test" if "test.success" in table.columns else "train"
-    scores = [name for name in (f"{period}.success", "any_two.success") if name in table.columns]
+    scores = [f"{period}.success", *(["any_two.success"] if any_two_differs(table) else [])]
     figures = [plot_means(finished, name, x) for name in scores if table[name].n_unique() > 1]
     if x or "settled" in table["ended"]:
         figures.append(plot_convergence(finished, x or varied[0]))
