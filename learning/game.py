@@ -1,6 +1,7 @@
 """What a learner is told about its population and about each game, and what it answers."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -64,8 +65,8 @@ class Lazy(Generic[Value]):
 class Setup:
     """The shape of a population and of what it senses, as a learner's `start` gets it.
 
-    Agents, sensors and categories are only ever added, at the end. The arrays belong to the run:
-    copy what the state should keep.
+    Agents, sensors and categories are only ever added, at the end. A learner of your own gets
+    copies of the run's arrays, which its state may keep.
     """
 
     agents: int
@@ -99,6 +100,19 @@ class Setup:
     """Per agent: whether it is a traveller."""
     world_moments: NDArray[np.float32] | None = None
     """The mean and standard deviation of each world's training readings: (worlds, 2, sensors)."""
+
+
+class CopyingSetup(Setup):
+    """A `Setup` that copies each of the run's arrays when it is first asked for."""
+
+    def __getattribute__(self, name: str) -> Any:
+        value = super().__getattribute__(name)
+        if name not in Setup.__dataclass_fields__ or not isinstance(value, np.ndarray | Mapping):
+            return value
+        copies = vars(self).setdefault("copies", {})
+        if name not in copies:
+            copies[name] = deepcopy(value if isinstance(value, np.ndarray) else dict(value))
+        return copies[name]
 
 
 @dataclass(slots=True)

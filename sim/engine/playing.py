@@ -17,6 +17,7 @@ from sim.games.own_blocks import OwnBlocks, has_own_blocks
 from sim.games.sampler import GameSampler
 from sim.games.sequence import StepObserver
 from sim.games.table import GameTable
+from sim.games.trial import Trial
 from sim.state.simulation import Simulation
 from topology import Encounters
 
@@ -40,6 +41,7 @@ class GamePlay:
         if player is None and plain and has_own_blocks(sim.learner):
             player = OwnBlocks(sim.learner)
         self._blocks = player and BlockPath(sim, self.table, log, player, self.messages.post_advice)
+        self._trial = Trial(sim)
         self._agents, self._ties = sim.society.size, sim.society.ties_version
         self._rows_per_game = float(sim.society.size if sim.plan.bystanders else 1)
         self.paths: list[str] = []
@@ -98,6 +100,7 @@ class GamePlay:
         if timed:
             delays = game_delays(sim, first, met), overheard_delays(sim, first, met, bystanders)
             ordering.time_steps(table.games, table.arrival, row, met.time, *delays)
+        self._trial.play(table, row)
         return row
 
     def play_block(self, met: Encounters, watch: int) -> None:

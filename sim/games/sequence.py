@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import NO_WORD, UNKNOWN, Games, Learner, Outcome, Setup, Turn
+from learning import NO_WORD, UNKNOWN, Games, Learner, Outcome, Setup, Steps, Turn
 from learning.draws import FIRST_OWN, uniforms
 from learning.games import (
     ALIGNS,
@@ -104,9 +104,11 @@ def open_games(table: GameTable, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
 class StepPlayer:
     """Plays a table's games through a learner's Python steps. It is a `learning.Player` too."""
 
-    def __init__(self, learner: Learner, setup: Setup, table: GameTable) -> None:
+    def __init__(
+        self, learner: Learner, setup: Setup, table: GameTable, steps: Steps | None = None
+    ) -> None:
         self._learner, self._table = learner, table
-        self.steps = steps = learner.steps(setup)
+        self.steps = steps = steps or learner.steps(setup)
         self._speak, self._interpret, self._align = steps.speak, steps.interpret, steps.align
         self._gauged = bool(learner.gauges)
         self.open: dict[int, OpenGame] = {}

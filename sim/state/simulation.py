@@ -8,6 +8,8 @@ import polars as pl
 import simpy
 
 from learning import Learner, Setup
+from learning.game import CopyingSetup
+from sim.core.user_code import is_ours
 from sim.errors import InputError, suggest
 from sim.randomness import Streams
 from sim.settings.channel import Channel
@@ -134,7 +136,7 @@ class Simulation:
         if catalogue is None:
             return self._setup
         society, counts = self.society, (self.society.size, len(catalogue.channels))
-        return Setup(
+        return (Setup if is_ours(type(self.learner)) else CopyingSetup)(
             agents=society.size,
             speaks=society.speaks,
             listens=society.listens,

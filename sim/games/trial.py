@@ -1,0 +1,191 @@
+"""Playing a compiled class's first games beside its Python steps, to stop where the two part.
+
+The trial plays copies, so it changes nothing in the run. Each Python step starts from the state
+that the compiled steps have reached, so that differences in rounding do not add up.
+"""
+
+import io
+import time
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from contextlib import redirect_stdout
+from copy import copy, deepcopy
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from learning import OPEN, Learner, Outcome, StepError, Steps, code
+from learning.games import OVERHEAR
+from sim.games.sequence import OpenGame, StepPlayer, open_games
+from sim.games.table import GameTable
+from sim.state.simulation import Simulation
+
+GAMES, SECONDS = 1000, 0.25
+"""A trial of one choice of settings ends after this many games, or this much processor time."""
+SECONDS_PER_CLASS = 1.0
+"""After this, a process tries no further settings of a class."""
+ROUNDING, NUDGES = 1e-6, 12
+"""By how much, and how often, floats are nudged to see if a difference is one of rounding."""
+STEP_NAMES = (
+    "speak",
+    "interpret",
+    "align (the speaker's)",
+    "speak or align (the listener's)",
+    "interpret, speak or align (a bystander's)",
+)
+PLAYED = ("step", "word", "pointing", "outcome", "coherent", "gauges", "notes")
+"""The columns of the table that a player writes."""
+
+_games: Counter[Hashable] = Counter()
+_seconds: defaultdict[Hashable, float] = defaultdict(float)
+"""What was spent on each class's code, and on each pair of code and settings."""
+
+
+class Trial:
+    """The comparison for one run. It does nothing for a built-in learner, or one already tried."""
+
+    def __init__(self, sim: Simulation) -> None:
+        self._sim, model = sim, type(sim.learner)
+        is_ours = not sim.learner.compiled or all(
+            map(code.is_built_in, code.methods(model).values())
+        )
+        self._wanted = not is_ours
+        if self._wanted:
+            self._code = code.fingerprint(model)
+            self._settings = self._code, repr([sim.learner, sim.setup().groups])
+
+    def _has_time(self) -> bool:
+        in_time = _seconds[self._settings] < SECONDS and _seconds[self._code] < SECONDS_PER_CLASS
+        return in_time and _games[self._settings] < GAMES
+
+    def play(self, table: GameTable, first: int) -> None:
+        """Try the table's new games, from this row on. Raises `StepError` if the paths part."""
+        if not (self._wanted and self._has_time()):
+            return
+        learner, setup = self._sim.learner, self._sim.setup()
+        if (compiled := learner.player(setup)) is None:
+            self._wanted = False
+            return
+        self._compiled, self._state = compiled, self._copy(self._sim.state)
+        steps = Steps(learner.variants(setup), setup, type(learner).__name__)
+        self._python = StepPlayer(learner, setup, table, steps)
+        self._table = table.games._replace(**{n: getattr(table.games, n).copy() for n in PLAYED})
+        self._run(np.zeros(0, np.int32), 0)  # Compiling is not charged to the trial.
+        spent, games = (_seconds[self._settings], _seconds[self._code]), _games[self._settings]
+        try:
+            with (
+                redirect_stdout(io.StringIO()),
+                warnings.catch_warnings(),
+                np.errstate(all="ignore"),
+            ):
+                warnings.simplefilter("ignore")
+                self._play(table, np.arange(first, table.used, dtype=np.int32))
+        except BaseException:
+            # The next run must stop too.
+            (_seconds[self._settings], _seconds[self._code]), _games[self._settings] = spent, games
+            raise
+        finally:
+            del self._state, self._table, self._python, self._compiled
+
+    def _play(self, table: GameTable, rows: NDArray[np.int32]) -> None:
+        spoken = None
+        for game in open_games(table, rows[: 10 * GAMES]):
+            if overhears := game.step == OVERHEAR:
+                game.overheard = spoken
+            while game.outcome == OPEN:
+                if not self._has_time():
+                    return
+                began = time.process_time()
+                game = self._step(game)
+                for key in self._settings, self._code:
+                    _seconds[key] += time.process_time() - began
+            if not overhears:
+                spoken = game
+                _games[self._settings] += 1
+
+    def _step(self, game: OpenGame) -> OpenGame:
+        """Take a game's next step both ways, and return the game after it."""
+        before, differences = self._copy(self._state), []
+        self._run(np.array([game.row], np.int32), game.step)
+        for nudge in range(NUDGES + 1):
+            state, after = self._copy(before), copy(game)
+            after.speaker, after.listener = copy(game.speaker), copy(game.listener)
+            random = np.random.default_rng(nudge) if nudge else None
+            for turn in after.speaker, after.listener:
+                turn.memory, turn.percepts = copy(turn.memory), _nudged(turn.percepts, random)
+            if random:
+                for name, value in state.items() if isinstance(state, dict) else ():
+                    state[name] = _nudged(value, random)
+            self._python.open[game.row] = after
+            try:
+                self._python.run(state, self._table, after)
+                differences.append(self._difference(after, state))
+            except Exception as error:
+                differences.append(f"Python stops with {type(error).__name__}: {error}")
+            if not differences[-1]:
+                after.speaker.percepts = game.speaker.percepts
+                after.listener.percepts = game.listener.percepts
+                return after
+        raise StepError(
+            f"{type(self._sim.learner).__name__}.{STEP_NAMES[game.step]} gives another result "
+            f"compiled than in Python, in game {game.speaker.game:,}. {differences[0]}\n"
+            "Look for sums of booleans or of small integers, which `int()` mends, and for numbers "
+            "over 64 bits. Or take out `compiled = True`."
+        )
+
+    def _run(self, rows: NDArray[np.int32], step: int) -> None:
+        self._compiled.play(self._state, self._table, rows, np.full(len(rows), step, np.int8))
+
+    def _difference(self, game: OpenGame, state: Any) -> str:
+        """Say how the outcome of a Python step differs from the compiled one's, if it does."""
+        if game.overheard and game.outcome == Outcome.LOST:
+            return ""
+        names = ["word", *["pointing"] * (game.step > 1)]
+        if game.outcome != OPEN:
+            names += ["coherent", *["gauges"] * (game.overheard is None and bool(game.gauges))]
+        for name in names:
+            python, compiled = getattr(game, name), getattr(self._table, name)[game.row]
+            if not np.array_equal(python, compiled):
+                return f"`{name}` is {python} in Python, and {compiled} compiled."
+        reached = self._arrays(self._state)
+        for name, value in self._arrays(state).items():
+            if not _alike(value, reached.get(name)):
+                return f"They leave different values in state[{name!r}]."
+        return ""
+
+    def _arrays(self, state: Any) -> dict[str, Any]:
+        learner = self._sim.learner
+        return Learner.save(learner, state) if isinstance(state, dict) else learner.save(state)
+
+    def _copy(self, state: Any) -> Any:
+        if isinstance(state, dict):
+            return deepcopy(state)
+        return self._sim.learner.load(self._sim.setup(), deepcopy(self._arrays(state)))
+
+
+def _nudged(value: Any, random: np.random.Generator | None) -> Any:
+    """Return floats as rounding might have left them. Whole ones may be codes, and stay."""
+    if random is None or not isinstance(value, float | np.ndarray | np.floating):
+        return value
+    if np.asarray(value).dtype.kind != "f":
+        return value
+    factor = 1 + ROUNDING * random.uniform(-1, 1, np.shape(value))
+    return np.where(value == np.round(value), value, value * factor).astype(
+        np.asarray(value).dtype
+    )[()]
+
+
+def _alike(python: Any, compiled: Any) -> bool:
+    """Whether two values are equal but for rounding. Compiled steps see only numbers and arrays."""
+    if not isinstance(python, np.ndarray | np.number | np.bool_ | int | float):
+        return True
+    python, compiled = np.asarray(python), np.asarray(compiled)
+    if python.shape != compiled.shape:
+        return False
+    if python.dtype.hasobject or python.tobytes() == compiled.tobytes():
+        return True
+    if "f" not in (python.dtype.kind, compiled.dtype.kind):
+        return bool(np.array_equal(python, compiled))
+    return bool(np.allclose(python, compiled, 100 * ROUNDING, 10 * ROUNDING, equal_nan=True))
