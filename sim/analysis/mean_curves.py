@@ -61,11 +61,16 @@ def mean_curves(
 
 
 def _align(arm: pl.DataFrame, x: str) -> pl.DataFrame:
-    longest = arm["seed"][arm[x].arg_max() or 0]
-    points = arm.filter(pl.col("seed") == longest).select(x)
-    ends = arm.group_by("seed", maintain_order=True).agg(end=pl.col(x).max())
+    ends = arm.group_by("seed", maintain_order=True).agg(end=pl.col(x).max(), points=pl.len())
+    # A run that settled early is as long as any, but has too few points to show the others' dips.
+    longest, densest = (
+        arm.filter(pl.col("seed") == ends.sort(order)["seed"][-1]).select(x)
+        for order in (["end", "points"], ["points", "end"])
+    )
+    points = densest.vstack(longest.filter(pl.col(x) > densest[x].max()))
     return (
-        ends.join(points, how="cross", maintain_order="left_right")
+        ends.drop("points")
+        .join(points, how="cross", maintain_order="left_right")
         .join_asof(arm, on=x, by="seed", strategy="nearest", check_sortedness=False)
         .with_columns(ended=(pl.col(x) > pl.col("end")) & ~pl.col("#settled"))
     )

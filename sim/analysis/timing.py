@@ -5,11 +5,11 @@ import math
 import polars as pl
 
 from sim.analysis.censoring import AT_LEAST
+from sim.analysis.crossings import Tally
 from sim.analysis.run_folder import Count, RunFolder
 from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError
-
-WINDOWED = ("success", "coherence", "lost")
+from sim.metrics.curves import RATES
 
 
 def time_to(
@@ -21,23 +21,22 @@ def time_to(
     every: Count,
     hold: int | str,
 ) -> pl.DataFrame:
-    """The first point from which the metric is past the threshold for `hold` games."""
-    if not math.isfinite(threshold) or (metric in WINDOWED and not 0 <= threshold <= 1):
+    """When the metric passed the threshold, to stay there for `hold` games."""
+    if not math.isfinite(threshold) or (metric in RATES and not 0 <= threshold <= 1):
         raise InputError(f"threshold is {threshold}: give a number, and for a rate a fraction.")
-    curves = run.curves(window, every=every)
+    curves, games = run.curves(window, every=every), run.count(hold, "hold", least=0)
     require_columns(curves, [metric])
-    past = (pl.col(metric) <= threshold) if below else (pl.col(metric) >= threshold)
-    if metric in WINDOWED:
-        past &= pl.col("game") >= run.window_or(window)  # A few lucky first games do not count.
-    streaks = curves.with_columns(past=past.fill_null(False))
-    streak = pl.col("past").rle_id()
-    lasts = pl.col("game").max().over(streak) - pl.col("game")
-    first = streaks.filter("past", lasts >= run.count(hold, "hold", least=0))
-    reached = first.height > 0
-    moment = (first.head(1) if reached else streaks.tail(1)).select("game", "time")
-    if not reached and streaks.height and streaks["past"][-1]:
-        # The last streak may yet last, so the answer may be as early as its start.
-        moment = streaks.filter(streak == streak.max()).head(1).select("game", "time")
+    if metric in RATES and window is None and curves.height:
+        tally = Tally.of(curves, metric, run.window)
+        final = run.settled and metric != "lost" and not below
+        tally, level = (tally.opposite(), 1 - threshold) if below else (tally, threshold)
+        reached, row = tally.lasting_rise(level, games, final)
+    else:
+        past = (pl.col(metric) <= threshold) if below else (pl.col(metric) >= threshold)
+        if metric in RATES:
+            past &= pl.col("game") >= run.window_or(window)  # A few lucky first games do not count.
+        reached, row = _first_streak(curves, past, games)
+    moment = curves.slice(row, 1)
     times = moment.select(pl.col("game", "time").sum()).with_columns(
         games_per_agent=pl.col("game") / run.founders
     )
@@ -47,6 +46,16 @@ def time_to(
         pl.lit(curves["game"].max() or 0, pl.Int64).alias("games_played"),
         pl.when(not reached).then(pl.all()).name.suffix(AT_LEAST),
     )
+
+
+def _first_streak(curves: pl.DataFrame, past: pl.Expr, hold: int) -> tuple[bool, int]:
+    """Whether the points are ever `past` for `hold` games, and from which row at the earliest."""
+    streaks = curves.with_row_index().with_columns(past=past.fill_null(False))
+    end = pl.col("game").max().over(pl.col("past").rle_id())
+    lasted = end - pl.col("game") >= hold
+    # The last streak may yet last, so the answer may be as early as its start.
+    found = streaks.with_columns(lasted=lasted).filter("past", lasted | (end == pl.max("game")))
+    return found.select("lasted", "index").row(0) if found.height else (False, -1)
 
 
 def convergence(

@@ -61,6 +61,14 @@ class CurveBuilder:
         everyone = np.arange(len(inventories.turns))
         self._note(self._inventory_steps, self._held(everyone, +1), np.full_like(everyone, -1))
 
+    def extend(self, later: Integers) -> None:
+        """Add points after the last. No game of their windows may have been seen yet."""
+        self._points, more = np.append(self._points, later), (0, len(later))
+        self._counts.extend(self._points)
+        self._times = np.pad(self._times, more)
+        self._readings = np.pad(self._readings, [more, (0, 0)])
+        self._inventory_steps = np.pad(self._inventory_steps, [(0, 0), (0, 0), more])
+
     def count(self, first: int, games: Columns) -> None:
         """Take in `time`, `outcome`, `coherent` and `gauges`, and with groups the players."""
         if not (length := len(games["outcome"])):

@@ -1,5 +1,7 @@
 """Success, coherence and inventory through a run's log, in one pass and bounded memory."""
 
+from math import inf
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -18,22 +20,26 @@ GROUPINGS = ("agent", "speaker", "listener", "community")
 METRICS = (*RATES, "inventory", "inventory_agents")
 """The columns that all curves have after `game` and `time`. The learner's gauges follow."""
 MAX_POINTS = 10_000_000
+PARTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
+"""How many steps may replace one that is wider than the window. The last bounds the memory."""
 COMPILED_FROM = 20_000_000
 """Reading a log of this many games saves more time in compiled code than numba takes to start."""
 
 
-def grid(games: int, every: int | None = None) -> Integers:
+def grid(games: int, every: int | None = None, window: float = inf) -> Integers:
     """The numbers of games after which a curve has a point. The last is `games` itself.
 
-    The default spacing widens as the run goes on and depends on nothing else, so that seeds,
-    conditions, forks and extensions share their points.
+    The default spacing widens as the run goes on, but not beyond `window`, so that no game falls
+    between two points. Seeds, conditions, forks and extensions share their points.
     """
     if every is not None:
         stages = [np.arange(every, games, every)]
     else:
         stages, start = [], 0
-        for step in (10**power for power in range(1, 13)):
-            stop = step * (200 if step < 1000 else 2000)
+        for widest in (10**power for power in range(1, 13)):
+            stop = widest * (200 if widest < 1000 else 2000)
+            steps = [widest // parts for parts in PARTS if widest % parts == 0]
+            step = next((step for step in steps if step <= window), steps[-1])
             stages.append(np.arange(start + step, min(stop + 1, games), step))
             start = stop
     return np.concatenate([*stages, np.array([games] if games else [], np.int64)])
@@ -68,8 +74,14 @@ def trace(
     log.require_windows(window, inventory_window)
     agents, end = agents.sort("agent"), max(until or 0, log.end) if log.end else 0
     groups = None if by is None else _groups(agents, by)
-    check_size((groups.names.height if groups else 1) * (end // every if every else len(grid(end))))
-    points = grid(end, every)
+    if every is None:
+        # Long after a run has settled, there is nothing between the points to miss.
+        close = grid(min(end, max(log.end + 2 * window, 2000 * window)), window=window)
+        points = np.union1d(close[:-1], grid(end))
+    else:
+        check_size(end // every)
+        points = grid(end, every)
+    check_size((groups.names.height if groups else 1) * len(points))
     inventories = InventoryWindows(
         inventory_window, agents.height, log.last_uses(), compiled=log.end >= COMPILED_FROM
     )
@@ -101,9 +113,8 @@ def _ever_full(log: LogReader, inventories: InventoryWindows) -> NDArray[np.bool
 
 def stored_curves(log: LogReader, agents: pl.DataFrame) -> pl.DataFrame:
     """The points that a folder without a log holds for the games before `log.start`."""
-    curves = read(log.folder / "curves.parquet").filter(
-        pl.col("game").is_in(grid(log.start)[:-1].tolist())
-    )
+    points = pl.Series(grid(log.start, window=int(log.condensed_with.get("window", 1)))[:-1])
+    curves = read(log.folder / "curves.parquet").filter(pl.col("game").is_in(points.implode()))
     if "inventory_agents" in curves.columns:
         return curves
     # Format 1 gave the inventory of however few agents. The turns that each has had since tell

@@ -19,8 +19,6 @@ from sim.metrics.turns import Integers
 
 RECENT = ("time", "speaker", "word", "outcome", "coherent", "gauges")
 """The columns that curves are made of."""
-HORIZON = 10**13
-"""More games than any run will play."""
 COMPILED_FROM = 200_000
 """A run of this many games gains by starting numba, which its learner has mostly done already."""
 
@@ -50,15 +48,21 @@ class RunningCurves:
 
     def _begin(self, start: int, earlier: pl.DataFrame | None, uses: pl.DataFrame | None) -> None:
         """Go on from game `start`, after the points before it. The last games must follow."""
-        points = grid(HORIZON)
         self._earlier = [] if earlier is None else [earlier]
         self._inventories = InventoryWindows(
             self._inventory_window, last_uses=uses, on_words=self._on_words
         )
+        self._horizon = start - 1
         self._builder = CurveBuilder(
-            points[points >= start], self._window, self._gauges, self._inventories, start
+            self._points_past(start), self._window, self._gauges, self._inventories, start
         )
         self._recent: deque[tuple[int, Columns]] = deque()
+
+    def _points_past(self, game: int) -> Integers:
+        """The points that the builder lacks, to well beyond this game."""
+        points = grid(2 * (game + self._window) + 100, window=self._window)[:-1]
+        points, self._horizon = points[points > self._horizon], int(points[-1])
+        return points
 
     def add(self, first: int, games: Columns) -> None:
         """Take in the games numbered from `first`. The arrays may be reused after the call."""
@@ -72,8 +76,10 @@ class RunningCurves:
         self._builder.follow(games["speaker"], games["word"])
 
     def _count(self, first: int, games: Columns) -> None:
-        self._builder.count(first, games)
         end = first + len(games["time"])
+        if end + self._window >= self._horizon:
+            self._builder.extend(self._points_past(end))
+        self._builder.count(first, games)
         last = {name: games[name][-self._keep :].copy() for name in RECENT}
         self._recent.append((end - len(last["time"]), last))
         while len(self._recent) > 1 and self._recent[1][0] <= end - self._keep:

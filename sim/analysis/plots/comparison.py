@@ -81,9 +81,7 @@ def against(
         raise InputError(f"{y} is not a number, so it cannot be drawn.")
     numeric = x is not None and frame[x].dtype.is_numeric()
     if by is None:
-        # A statistic such as `agents` follows the numeric settings, so a line runs through them.
-        follows = [key for key in keys if x not in keys and frame[key].dtype.is_numeric()]
-        by = [key for key in keys if x is not None and key != x and key not in follows]
+        by = [] if x is None else _other_settings(frame, keys, x)
     work = frame.with_columns(bounds(frame, y)).with_columns(
         pl.coalesce(pl.col(y).cast(pl.Float64), "#bound").alias("#y")
     )
@@ -131,6 +129,15 @@ def against(
     if key:
         legend(chart, key.values(), key)
     return chart
+
+
+def _other_settings(frame: pl.DataFrame, keys: list[str], x: str) -> list[str]:
+    """The varied settings that get a line each: all but the one that `x` follows most closely."""
+    numeric = [key for key in keys if frame[key].dtype.is_numeric()]
+    if x not in keys and numeric and frame[x].dtype.is_numeric():
+        scatter = {key: ((pl.col(x) - pl.col(x).mean().over(key)) ** 2).sum() for key in numeric}
+        x = numeric[int(np.argmin(frame.select(**scatter).row(0)))]
+    return [key for key in keys if key != x]
 
 
 def _name_places(axes: Axes, names: list[str]) -> None:

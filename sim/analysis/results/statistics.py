@@ -97,11 +97,14 @@ class StatisticsMethods:
     ) -> pl.DataFrame:
         """When each run first reached a threshold, if ever.
 
+        For a rate, this is when the chance of each game passed it, with no lag and no lucky streak.
+
         Args:
             threshold: The value to reach. For a rate, a fraction.
             metric: A column of `curves()`.
             below: Look for a fall to the threshold, and not a rise.
-            window, every: As for `curves`.
+            window: Take the first point at which the mean over so many games is past it instead.
+            every: As for `curves`.
             hold: How many games the metric must then stay past the threshold.
 
         >>> results.means("game", frame=results.time_to(0.9))
@@ -119,11 +122,12 @@ class StatisticsMethods:
         tolerance: float = 0.01,
         window: Count = None,
         every: Count = None,
+        until: Count = None,
     ) -> pl.DataFrame:
-        """How far each run fell below its control after an event, and when it was back, if ever.
+        """How far each run strayed from its control after an event, and when it was back, if ever.
 
-        Only a gap that noise cannot explain is a dip. A recovery must last to the end of the run,
-        and for enough games to tell the tolerance from noise.
+        Only a gap that chance cannot explain is a dip. A recovery must last to the end of what is
+        compared, and for enough games to tell the tolerance from noise.
 
         Args:
             control: As for `differences`.
@@ -131,7 +135,9 @@ class StatisticsMethods:
             event: The event's name. By default, the first that the control did not have.
             tolerance: The largest gap to the control that counts as recovered.
             window, every: The curves that are compared, as for `curves`.
+            until: The last game that is compared. By default, that of the next event which only
+                one of the two runs has, or else the last.
 
         >>> results.recovery(control="control", tolerance=0.02)
         """
-        return recovery(self._runs, control, metric, event, tolerance, window, every)
+        return recovery(self._runs, control, metric, event, tolerance, window, every, until)

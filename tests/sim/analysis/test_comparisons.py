@@ -133,12 +133,12 @@ def test_a_run_that_ended_early_is_held_and_counted(tmp_path):
 def test_time_to_a_threshold_marks_those_that_never_got_there(tmp_path):
     runs = [("a", 1, {}, tenths(1, 8, 3, 9, 9, 8)), ("a", 2, {}, tenths(1, 2, 7))]
     results = Results(make_sweep(tmp_path, runs))
-    found = results.time_to(0.8).drop("condition", "seed", "^.*_at_least$")
+    found = results.time_to(0.8, window=10).drop("condition", "seed", "^.*_at_least$")
     assert found.rows() == [(True, 20, 2.0, 4.0, 60), (False, None, None, None, 30)]
-    assert results.time_to(0.8, hold=20)["game"].to_list() == [40, None]
-    assert results.time_to(0.8, every=1)["game"][0] == 18  # Not game 1, the first lucky one.
-    assert results.time_to(0.1, below=True)["game"].to_list() == [10, 10]
-    summary = results.means(["game", "time"], frame=results.time_to(0.8))
+    assert results.time_to(0.8, window=10, hold=20)["game"].to_list() == [40, None]
+    assert results.time_to(0.8, window=10, every=1)["game"][0] == 18  # Not the lucky game 1.
+    assert results.time_to(0.1, window=10, below=True)["game"].to_list() == [10, 10]
+    summary = results.means(["game", "time"], frame=results.time_to(0.8, window=10))
     assert summary.select("mean", "censored", "at_least").rows() == [(None, 1, 25), (None, 1, 2.5)]
     with pytest.raises(InputError, match="fraction"):
         results.time_to(80)

@@ -251,5 +251,5 @@ def test_runs_without_consensus_are_censored_wherever_they_are_shown(tmp_path, c
 
 def test_a_streak_that_may_yet_last_bounds_the_time_from_its_start(tmp_path):
     games = games_of(outcome=["no-word"] * 30 + ["success"] * 20)
-    found = Results(make_run(tmp_path / "r", games)).time_to(1, hold=100)
+    found = Results(make_run(tmp_path / "r", games)).time_to(1, window=10, hold=100)
     assert found.select("reached", "game", "game_at_least").row(0) == (False, None, 40)
