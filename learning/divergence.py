@@ -1,5 +1,6 @@
-"""How far apart speakers' languages are, as distributions over classes and words (Verma 2020)."""
+"""How far apart speakers' languages are, in the words that they use for each class (Verma 2020)."""
 
+from functools import cache
 from math import comb, isqrt
 
 import numpy as np
@@ -8,12 +9,14 @@ from numpy.typing import NDArray
 
 METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
 MEASURES = ("divergence", "jensen_shannon")
-TERMS = 100
-"""Of the series for the logarithm. Shares far below one in this many all count alike."""
-DEPTHS = 9, 11, 14, 18, 22, 28, 35, 44, 55, 69, 85, TERMS
-"""A sample is read to the last of these terms that it is longer than."""
-MAX_SAID_ONCE = 0.25
-"""Samples of up to `TERMS` utterances are too short if more than this share is never repeated."""
+TERMS = 20
+"""Of the series for the logarithm. Shares of a class far below one in this many all count alike."""
+DEPTHS = 1, 2, 3, 4, 5, 6, 9, 13, TERMS
+"""A class's utterances are read to the last of these terms that they outnumber."""
+MIN_UTTERANCES = 8
+"""That two languages must each have in the same classes."""
+MAX_UNREPEATED = 0.25
+"""The divergence is unknown if more of the speech than this is too rare for the series to weigh."""
 CHUNK = 10_000
 MAX_COMMUNITIES = 20
 MAX_LANGUAGES = 200
@@ -37,33 +40,50 @@ def utterances(games: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def compare(counts: Floats) -> tuple[Floats, Floats]:
-    """Between each two rows of counts: the paper's equation 1 in nats, and Jensen-Shannon in bits.
+def compare(*classes: Floats) -> tuple[Floats, Floats]:
+    """Between each two languages: the paper's equation 1 in nats, and Jensen-Shannon in bits.
 
-    They are NaN where the counts cannot tell. An estimate near 0 may be negative, so that a mean
-    of them has no bias. Clip that mean.
+    Each class has counts by language and word. Classes are compared one by one, and weigh by their
+    utterances, so that neither their number nor how often each came up moves the result.
+
+    Results are NaN where the counts cannot tell. An estimate near 0 may be negative, so that a
+    mean of them has no bias. Clip that mean.
     """
-    totals, once = counts.sum(1), (counts == 1).sum(1)
-    depth = np.append(0, DEPTHS)[np.searchsorted(DEPTHS, totals)]
-    found = np.full((2, len(counts), len(counts)), np.nan)
-    for each in np.unique(depth[depth > 0]).tolist():
-        rows = np.flatnonzero(depth >= each)
-        found[:, rows[:, None], rows] = estimates(counts[rows], each)
-    # Judged over all short samples together: choosing each by its own luck would bias the rest.
-    short = (depth > 0) & (depth < TERMS)
-    if once[short].sum() > MAX_SAID_ONCE * totals[short].sum():
-        found[0, short], found[0, :, short] = np.nan, np.nan
-    found[:, np.eye(len(counts), dtype=bool)] = 0
-    return found[0], found[1]
+    languages = len(classes[0])
+    sums = np.zeros((4, languages, languages))
+    weight, shared, shallow = np.zeros((3, languages, languages))
+    for counts in classes:
+        totals = counts.sum(1)
+        rows = np.flatnonzero(totals > 1)
+        if len(rows) < 2:
+            continue
+        counts, totals, pairs = counts[rows], totals[rows], np.ix_(rows, rows)
+        depth = np.append(0, DEPTHS)[np.searchsorted(DEPTHS, totals)]
+        found = np.empty((4, len(rows), len(rows)))
+        for each in np.unique(depth).tolist():
+            deep = np.flatnonzero(depth >= each)
+            found[:, deep[:, None], deep] = estimates(counts[deep], each)
+        both = totals[:, None] + totals
+        sums[:, *pairs] += both * found
+        weight[pairs] += both
+        shared[pairs] += np.minimum.outer(totals, totals)
+        shallow[pairs] += np.minimum.outer(depth, depth) < TERMS
+    enough = shared >= MIN_UTTERANCES
+    divergence, shannon, disjoint, unrepeated = sums / np.where(enough, weight, np.nan)
+    # Short samples are judged together: choosing each by its own luck would bias the rest.
+    if (short := enough & (shallow > 0)).any():
+        unrepeated[short] = unrepeated[short].mean()
+    divergence[unrepeated > MAX_UNREPEATED] = np.nan
+    # Languages with nothing in common are 1 bit apart, also where the series falls short.
+    shannon /= np.where(disjoint > 1e-9, disjoint, np.nan)
+    np.fill_diagonal(divergence, 0)
+    np.fill_diagonal(shannon, 0)
+    return divergence, shannon
 
 
-def estimates(counts: Floats, depth: int) -> Floats:
-    """Both divergences between each two rows, each of which counts more than `depth` utterances.
-
-    -log p is the sum of (1 - p)^j / j. Stopping at `TERMS` keeps it finite for an unused word, and
-    makes each term the chance that j utterances all miss what another one said. Counting such
-    misses has no bias, so two samples of one language average 0. Terms past `depth` repeat it.
-    """
+@cache
+def _series(depth: int) -> tuple[Floats, Floats]:
+    """The weight of each term, and the same by how many utterances each of two languages gave."""
     weights = np.append(0, 1 / np.arange(1, depth + 1))
     weights[-1] += (1 / np.arange(depth + 1, TERMS + 1)).sum()
     # From an even mixture, i of i + k utterances are one language's with a binomial chance.
@@ -72,10 +92,23 @@ def estimates(counts: Floats, depth: int) -> Floats:
     for j in terms:
         for i in terms[: j + 1]:
             mixed[i, j - i] = weights[j] * comb(j, i) / 2**j
+    return weights, mixed
 
+
+def estimates(counts: Floats, depth: int) -> Floats:
+    """Four matrices for one class, between rows that each count more than `depth` utterances.
+
+    They are the divergence, Jensen-Shannon, what that would be with no word in common, and the
+    chance that `depth` utterances miss what the same language says in another.
+
+    -log p is the sum of (1 - p)^j / j. Stopping at `TERMS` keeps it finite for an unused word, and
+    makes each term the chance that j utterances all miss what another one said. Counting such
+    misses has no bias, so two samples of one language average 0. Terms past `depth` repeat it.
+    """
+    weights, mixed = _series(depth)
     totals, languages = counts.sum(1)[:, None, None], len(counts)
     # Mean surprise at what the row says: under its own language, and under half of it.
-    own, halved = np.zeros((2, languages, 1))
+    own, halved, unrepeated = np.zeros((3, languages, 1))
     # The same under the column's language, and under the mixture of the two.
     other, mixture = np.zeros((2, languages, languages))
     for part in np.array_split(counts[..., None], 1 + counts.size // CHUNK, axis=1):
@@ -84,13 +117,11 @@ def estimates(counts: Floats, depth: int) -> Floats:
         said_and_missed = said * _misses(part - 1, totals - 1, depth)
         own[:, 0] += said_and_missed.sum(1) @ weights
         halved[:, 0] += said_and_missed.sum(1) @ mixed.sum(1)
+        unrepeated[:, 0] += said_and_missed[..., -1].sum(1)
         other += said[..., 0] @ (missed @ weights).T
         mixture += np.tensordot(said_and_missed @ mixed, missed, ((1, 2), (1, 2)))
-    divergence, shannon, disjoint = (
-        each - own + (each - own).T for each in (other, mixture, halved)
-    )
-    # Languages with nothing in common are 1 bit apart, also where the series falls short.
-    return np.array([divergence, shannon / np.where(disjoint > 1e-9, disjoint, np.nan)])
+    sides = other - own, mixture - own, halved - own, unrepeated / 2
+    return np.array([each + each.T for each in sides])
 
 
 def _misses(counts: Floats, totals: Floats, depth: int) -> Floats:
@@ -114,7 +145,8 @@ def language_pairs(speech: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     pairs = kept.select(keys).join(
         kept.select(pl.col(keys).name.prefix("other_")), how="cross", maintain_order="left_right"
     )
-    measured = zip(MEASURES, compare(counts), strict=True)
+    classes = np.split(counts, used["class"].is_first_distinct().arg_true().to_numpy()[1:], axis=1)
+    measured = zip(MEASURES, compare(*classes), strict=True)
     return pairs.with_columns(
         pl.Series(name, matrix.ravel(), nan_to_null=True) for name, matrix in measured
     )

@@ -14,10 +14,11 @@ from sim.metrics.log import LogReader, read
 
 CURVE_POINTS = 50
 EXPLANATION = (
-    "A language is a speaker's distribution over classes and words in the test. The divergence is "
-    "KL(p, q) + KL(q, p) in nats, and Jensen-Shannon (js) is in bits, from 0 to 1. Both are "
-    "corrected for sampling, and left out where speakers had too few games. A lone traveller's "
-    "intra-travel compares its speech to different listeners of one community."
+    "A language is a speaker's distribution over words for each class in the test. The divergence "
+    "is KL(p, q) + KL(q, p) in nats, from 0 to 7.2, and Jensen-Shannon (js) is in bits, from 0 to "
+    "1. Both are means over the classes, corrected for sampling, and left out where speakers "
+    "repeat themselves too seldom. A lone traveller's intra-travel compares its speech to "
+    "different listeners of one community."
 )
 WON = pl.col("outcome") == "success"
 
