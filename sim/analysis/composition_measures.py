@@ -12,6 +12,8 @@ PADDING = -1
 """What follows the end of a message that is shorter than others."""
 MAX_OBJECTS = 1000
 """Topographic similarity compares the pairs in a sample of this many objects."""
+SHUFFLED_OBJECTS = 2000
+"""A chance level takes as many shuffles as make about this many objects, and at least three."""
 
 
 def edit_distances(messages: Codes) -> NDArray[np.float64]:
@@ -43,33 +45,62 @@ def topsim(meanings: Codes, messages: Codes) -> float | None:
     return float(spearmanr(*distances).statistic) if all(map(np.ptp, distances)) else None
 
 
-def posdis(meanings: Codes, messages: Codes) -> float | None:
-    """Positional disentanglement: how far each position tells of one attribute alone."""
-    return _gap(meanings, messages)
+def posdis(meanings: Codes, messages: Codes, shuffles: int = 0) -> float | None:
+    """Positional disentanglement: how far each position tells of one attribute alone.
+
+    With `shuffles`, its mean when the messages are dealt out to the objects at random that often.
+    """
+    return _gap(meanings, messages, shuffles)
 
 
-def bosdis(meanings: Codes, messages: Codes) -> float | None:
+def bosdis(meanings: Codes, messages: Codes, shuffles: int = 0) -> float | None:
     """Bag-of-symbols disentanglement: the same for the number of times that each token occurs."""
     tokens = np.unique(messages[messages != PADDING])
-    return _gap(meanings, (messages[:, :, None] == tokens).sum(1))
+    return _gap(meanings, (messages[:, :, None] == tokens).sum(1), shuffles)
 
 
-def _gap(meanings: Codes, symbols: Codes) -> float | None:
+def with_levels(meanings: Codes, messages: Codes) -> dict[str, float | None]:
+    """The three measures, each with what it would be by `chance` on these same objects.
+
+    Few objects also hold a compositional language down. `*_perfect` is the score of one that has
+    a position for each attribute and a token for each value. Its topsim is always 1.
+    """
+    scores = {"topsim": topsim(meanings, messages)}
+    # Over all ways to deal out the messages, the correlation averages exactly 0.
+    scores["topsim_chance"] = None if scores["topsim"] is None else 0.0
+    spelt_out = meanings + (meanings.max() + 1) * np.arange(meanings.shape[1])
+    shuffles = int(np.clip(SHUFFLED_OBJECTS // len(meanings), 3, 200))
+    for name, measure in (("posdis", posdis), ("bosdis", bosdis)):
+        scores[name] = measure(meanings, messages)
+        scores[f"{name}_chance"] = measure(meanings, messages, shuffles)
+        scores[f"{name}_perfect"] = measure(meanings, spelt_out)
+    return scores
+
+
+def _gap(meanings: Codes, symbols: Codes, shuffles: int) -> float | None:
     """Over the columns that vary: the lead of the attribute that a column tells most about.
 
     That is the largest mutual information less the second largest, over the column's entropy.
     """
-    if meanings.shape[1] < 2:
+    columns = symbols.T[np.ptp(symbols, axis=0) > 0].astype(np.int64) - PADDING
+    if meanings.shape[1] < 2 or not len(columns):
         return None
-    gaps, known = [], [_entropy(attribute) for attribute in meanings.T]
-    for column in symbols.T.astype(np.int64) - PADDING:
-        if entropy := _entropy(column):
-            joint = [_entropy(column + (column.max() + 1) * attribute) for attribute in meanings.T]
-            second, first = np.sort(np.subtract(known, joint))[-2:]
-            gaps.append((first - second) / entropy)
-    return min(float(np.mean(gaps)), 1.0) if gaps else None
+    order = np.tile(np.arange(len(meanings)), (max(shuffles, 1), 1))
+    if shuffles:
+        order = np.random.default_rng(0).permuted(order, axis=1)
+    attributes = meanings.T[:, order].astype(np.int64)
+    known, gaps = _entropy(attributes), []
+    for column, entropy in zip(columns, _entropy(columns), strict=True):
+        joint = _entropy(column + (column.max() + 1) * attributes)
+        second, first = np.sort(known - joint, axis=0)[-2:]
+        gaps.append((first - second) / entropy)
+    return min(float(np.mean(gaps)), 1.0)
 
 
-def _entropy(codes: Codes) -> float:
-    shares = np.unique(codes, return_counts=True)[1] / len(codes)
-    return float(-(shares * np.log2(shares)).sum())
+def _entropy(codes: Codes) -> NDArray[np.float64]:
+    """In bits, along the last axis."""
+    ordered, count = np.sort(codes), codes.shape[-1]
+    starts = np.flatnonzero(np.diff(ordered, prepend=ordered[..., :1] - 1))
+    shares = np.diff(starts, append=codes.size) / count
+    bits = np.bincount(starts // count, -shares * np.log2(shares))
+    return np.asarray(bits, np.float64).reshape(codes.shape[:-1])

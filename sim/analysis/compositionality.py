@@ -10,20 +10,25 @@ from operator import itemgetter
 import numpy as np
 import polars as pl
 
-from sim.analysis.composition_measures import PADDING, bosdis, posdis, topsim
+from sim.analysis.composition_measures import PADDING, with_levels
 from sim.analysis.languages import with_communities
 from sim.analysis.run_folder import Absent, Count, RunFolder
 from sim.errors import InputError, suggest
 from sim.metrics.log import LogReader, read
 
-MEASURES = {"topsim": topsim, "posdis": posdis, "bosdis": bosdis}
+SCORES = (
+    *("topsim", "topsim_chance"),
+    *("posdis", "posdis_chance", "posdis_perfect"),
+    *("bosdis", "bosdis_chance", "bosdis_perfect"),
+)
 LANGUAGE = ["speaker", "place"]
 READ = ["game", *LANGUAGE, "world", "topic", "word"]
 EXPLANATION = (
     "Each speaker's last message for each object in the test. Topographic similarity (topsim) "
     "is high where alike objects have alike messages. Posdis is high where each position tells of "
-    "one attribute, and bosdis where each token does. Consistency is the share of games in which "
-    "the speaker said its commonest message for the object."
+    "one attribute, and bosdis where each token does. Chance is the score of the same messages "
+    "dealt out at random, and perfect that of spelling out these objects' attributes. Consistency "
+    "is the share of games in which the speaker said its commonest message for the object."
 )
 
 
@@ -59,7 +64,10 @@ def _spans(
     """The name, the last game and the games of each evaluation, or of each window of training."""
     if window is None:
         evaluations = run.evaluations()
-        if evaluation is not None:
+        if evaluation is None:
+            # It has the test's speakers and objects, and would count them twice.
+            evaluations = evaluations.filter(pl.col("pairs") != "any")
+        else:
             run.evaluation_games(evaluation)  # It refuses an unknown name.
             evaluations = evaluations.filter(name=evaluation)
         for name, game, table in evaluations.select("name", "game", "table").iter_rows():
@@ -167,7 +175,7 @@ def compositionality(
             rows.append(
                 (
                     *language.select("name", "game", *LANGUAGE).row(0),
-                    *(measure(codes, said) for measure in MEASURES.values()),
+                    *itemgetter(*SCORES)(with_levels(codes, said)),
                     language.height,
                     language["word"].n_unique(),
                     float(np.average(language["share"], weights=games)),
@@ -175,7 +183,7 @@ def compositionality(
             )
     schema = {
         **{"name": pl.String, "game": pl.Int64, "speaker": pl.Int32, "place": pl.Int32},
-        **dict.fromkeys(MEASURES, pl.Float64),
+        **dict.fromkeys(SCORES, pl.Float64),
         **{"objects": pl.Int64, "messages": pl.Int64, "consistency": pl.Float64},
     }
     return _named(run, pl.DataFrame(rows, schema, orient="row"))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import polars as pl
+from matplotlib.lines import Line2D
 
-from sim.analysis.plots.style import colour, count_axis, dash, legend, new_chart, series
+from sim.analysis.plots.style import INK, colour, count_axis, dash, legend, new_chart, series
 
 if TYPE_CHECKING:
     from sim.analysis.plots.chart import Chart
@@ -22,7 +23,8 @@ MAX_SPEAKERS = 8
 def plot_compositionality(scores: pl.DataFrame) -> Chart:
     """A panel for each measure, with a line for each speaker, or for each condition of a sweep.
 
-    A sweep's line is the mean of its runs, and that of many speakers is their mean.
+    A sweep's line is the mean of its runs, and that of many speakers is their mean. A pale band in
+    each line's colour is its chance level.
     """
     conditions = scores.columns[: scores.columns.index("seed")] if "seed" in scores else []
     several = "seed" in scores and scores.select(*conditions, "seed").n_unique() > 1
@@ -33,18 +35,21 @@ def plot_compositionality(scores: pl.DataFrame) -> Chart:
     means = scores
     for within in (["seed"] if several else [], []):
         groups = means.group_by(*keys, *within, "game", maintain_order=True)
-        means = groups.agg(pl.mean(*TITLES))
+        means = groups.agg(pl.mean(*TITLES, "^.*_chance$"))
     chart, panels = new_chart(scores, 1, len(TITLES), (9.0, 3.2), sharex=True, sharey=True)
     lines = series(means, keys)
     for axes, (measure, title) in zip(panels, TITLES.items(), strict=True):
         for index, (label, line) in enumerate(lines):
             x, y = line["game"], line[measure]
             axes.plot(x, y, label=label, color=colour(index), ls=dash(index), lw=1.2, marker=".")
+        for index, (_, line) in enumerate(lines):
+            x, chance = line["game"], line[f"{measure}_chance"]
+            axes.plot(x, chance, color=colour(index), lw=5, alpha=0.25, marker="_", ms=9, mew=5)
         axes.set_title(title, fontsize=9)
         axes.set_xlabel("games played")
         count_axis(axes.xaxis)
     panels[0].set_ylim(bottom=min(panels[0].get_ylim()[0], 0))
     panels[0].set_ylabel("mean over speakers" if pooled else "")
-    if len(lines) > 1:
-        legend(chart)
+    handles, labels = panels[0].get_legend_handles_labels() if len(lines) > 1 else ([], [])
+    legend(chart, [*handles, Line2D([], [], color=INK, lw=5, alpha=0.25)], [*labels, "chance"])
     return chart

@@ -2,7 +2,7 @@
 
 import json
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, permutations, product
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +11,14 @@ import pytest
 
 from learning import Learner, Neural
 from sim import Attributes, Evaluate, InputError, Scenario, Shapes, Table, run
-from sim.analysis.composition_measures import PADDING, bosdis, edit_distances, posdis, topsim
+from sim.analysis.composition_measures import (
+    PADDING,
+    bosdis,
+    edit_distances,
+    posdis,
+    topsim,
+    with_levels,
+)
 from topology import Full
 
 CASES = json.loads(Path(__file__).with_name("egg-compositionality.json").read_text())["cases"]
@@ -45,6 +52,32 @@ def test_an_arbitrary_language_scores_about_nothing():
     assert [measure(meanings, messages) for measure in (topsim, posdis, bosdis)] == pytest.approx(
         [0, 0, 0], abs=0.01
     )
+
+
+def test_chance_is_the_mean_over_all_ways_to_deal_out_the_messages():
+    meanings = np.array([[0, 0], [0, 1], [1, 1], [2, 0], [3, 1]])
+    messages = np.array([[0, 4], [0, 5], [1, 5], [2, 4], [3, 5]])
+    found = with_levels(meanings, messages)
+    for measure in (topsim, posdis, bosdis):
+        every = [measure(meanings, np.array(dealt)) for dealt in permutations(messages)]
+        assert found[f"{measure.__name__}_chance"] == pytest.approx(np.mean(every), abs=0.02)
+    assert found["posdis_perfect"] == pytest.approx(found["posdis"])
+    assert found["bosdis_perfect"] == pytest.approx(found["bosdis"])
+    assert found["posdis"] < 0.7
+    assert set(with_levels(meanings[:, :1], messages * 0).values()) == {None}
+
+
+@pytest.mark.parametrize("objects", [6, 30])
+def test_random_speakers_score_their_chance_level(objects):
+    random, every = np.random.default_rng(0), np.array(list(product(range(8), range(4))))
+    rows = [
+        with_levels(random.permutation(every)[:objects], random.integers(0, 8, (objects, 2)))
+        for _ in range(100)
+    ]
+    means = pl.DataFrame(rows).mean().row(0, named=True)
+    for name in ("topsim", "posdis", "bosdis"):
+        assert means[name] == pytest.approx(means[f"{name}_chance"], abs=0.04)
+    assert means["bosdis_chance"] > 0.15
 
 
 class Scripted(Learner):
@@ -101,6 +134,8 @@ def test_each_speaker_is_measured_in_each_evaluation_and_window(tmp_path):
     assert results.compositionality("a", evaluation="early")["posdis"].null_count() == 2
     lines = results.plot_compositionality(window=2000).axes[0].lines
     assert lines[0].get_ydata().tolist() == windows.filter(speaker="0")["topsim"].to_list()
+    bands = results.plot_compositionality(window=2000).axes[2].lines[2:]
+    assert bands[0].get_ydata().tolist() == windows.filter(speaker="0")["bosdis_chance"].to_list()
     assert set(results.languages()["class"].str.len_chars()) == {len("a1 b1")}
     with pytest.raises(InputError, match="no label 'z'"):
         results.compositionality("z")
