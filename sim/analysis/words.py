@@ -5,14 +5,17 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import polars as pl
 
+from sim.analysis.coiners import coiners, has_fixed_vocabulary
 from sim.analysis.meanings import entity_labels, tally
 from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.selection import matching
+from sim.analysis.zeros import with_zeros
 from sim.metrics.curves import check_size, grid
 from sim.metrics.inventory import Integers, InventoryWindows
 from sim.metrics.log import LogReader
 
-FIRST = ["coined_by", "coined_game", "coined_time"]
+FIRST = ["coined_game", "coined_time"]
+NARROWEST = 20
 LAST = ["last_game", "last_time"]
 
 
@@ -39,7 +42,11 @@ def lives(run: RunFolder) -> pl.DataFrame:
     in_use = inventories.last_uses().join(present, left_on="speaker", right_on="agent", how="semi")
     alive = pl.col("word").is_in(in_use["word"].drop_nulls().unique().implode())
 
-    life = _spans(log).join(_spread(log), on="word", how="left")
+    contacts = _contacts(log)
+    spread = contacts.group_by("word").agg(
+        speakers=pl.count("said").cast(pl.Int64), reach=pl.len().cast(pl.Int64)
+    )
+    life = _spans(log).join(spread, on="word").join(coiners(run, contacts), on="word")
     if run.has("lexicons"):
         holders = run.table("lexicons").group_by("word").agg(holders=pl.len().cast(pl.Int64))
         life = life.join(holders, on="word", how="left").with_columns(
@@ -50,7 +57,8 @@ def lives(run: RunFolder) -> pl.DataFrame:
         life = life.with_columns(holders=pl.lit(None, pl.Int64))
     life = life.sort("coined_game").select(
         "word",
-        *FIRST,
+        "coined_by",
+        pl.when(pl.col("coined_by").is_not_null()).then(pl.col(FIRST)),
         *("uses", "successes", "speakers", "reach", "holders", "last_game"),
         died_game=pl.when(~alive).then("last_game"),
         died_time=pl.when(~alive).then("last_time"),
@@ -61,10 +69,9 @@ def lives(run: RunFolder) -> pl.DataFrame:
 def _spans(log: LogReader) -> pl.DataFrame:
     """Each word's first and last use, and how often it was used."""
     spans: list[pl.DataFrame] = []
-    for games in _spoken(log, ["game", "time", "speaker", "word", "outcome"]):
+    for games in _spoken(log, ["game", "time", "word", "outcome"]):
         each = games.select(
             "word",
-            coined_by="speaker",
             coined_game="game",
             coined_time="time",
             last_game="game",
@@ -79,25 +86,30 @@ def _spans(log: LogReader) -> pl.DataFrame:
     return spans[0]
 
 
-def _spread(log: LogReader) -> pl.DataFrame:
-    """How many agents said each word, and how many said or heard it."""
+def _contacts(log: LogReader) -> pl.DataFrame:
+    """Who said or heard each word: the first game in which each `said` it, and `heard` it.
 
-    def sides() -> Iterable[pl.DataFrame]:
-        for games in _spoken(log, ["speaker", "listener", "word", "outcome"]):
-            yield games.select("word", agent="speaker", spoke=True)
-            heard = games.filter(pl.col("outcome") != "lost")
-            yield heard.select("word", agent="listener", spoke=False)
+    The word of a lost game may have arrived, so that game counts as `heard`, but not as a contact.
+    """
+    never = pl.lit(None, pl.Int64)
+    firsts: list[pl.DataFrame] = []
 
-    return (
-        tally(sides())
-        .group_by("word")
-        .agg(speakers=pl.sum("spoke").cast(pl.Int64), reach=pl.n_unique("agent").cast(pl.Int64))
-    )
+    def merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(parts).group_by("word", "agent").agg(pl.min("said", "heard", "lost"))
+
+    for games in _spoken(log, ["game", "speaker", "listener", "word", "outcome"]):
+        lost = pl.col("outcome") == "lost"
+        said = games.select("word", agent="speaker", said="game", heard=never, lost=False)
+        heard = games.select("word", agent="listener", said=never, heard="game", lost=lost)
+        firsts.append(merged([said, heard]))
+        if sum(part.height for part in firsts[1:]) > firsts[0].height:
+            firsts = [merged(firsts)]
+    return merged(firsts).filter(~pl.col("lost"))
 
 
-def _widening(end: int, window: int) -> Integers:
+def widening(end: int, narrowest: int) -> Integers:
     """The ends of spans that grow with the run, since most rivalries are settled early."""
-    narrowest, ends = min(window, max(end // 50, 20)), [0]
+    ends = [0]
     while ends[-1] < end:
         ends.append(ends[-1] + max(narrowest, ends[-1] // 8))
         if end - ends[-1] < narrowest:
@@ -109,14 +121,34 @@ def _span_of(games: pl.DataFrame, ends: Integers) -> pl.Series:
     return pl.Series("game", ends[np.searchsorted(ends, games["game"].to_numpy(), side="right")])
 
 
-def _with_share(counts: pl.DataFrame, *within: str) -> pl.DataFrame:
-    return counts.with_columns(share=pl.col("uses") / pl.sum("uses").over(within))
+def _agreed(run: RunFolder) -> int | None:
+    """The one word that is left, if the run stopped at consensus."""
+    held = run.table("lexicons")["word"].unique() if run.settled and run.has("lexicons") else []
+    return int(held[0]) if len(held) == 1 else None
 
 
-def shares(run: RunFolder, about: Mapping[str, object] | None) -> pl.DataFrame:
-    """Each word's share of what was said, in spans that end at `game`."""
+def _end(run: RunFolder, log: LogReader, every: int | None = None) -> int:
+    """How far the run went, or after consensus, how far its curves go on."""
+    return log.end if _agreed(run) is None else int(run.curves(every=every)["game"][-1])
+
+
+def _onward(run: RunFolder, ends: Integers, played: int, since: int = 0) -> pl.DataFrame:
+    """How often the agreed word would have been said in each span, had the run gone on."""
+    uses = np.diff(np.append(since, ends).clip(played))
+    counts = pl.DataFrame({"game": ends, "uses": uses}).filter(pl.col("uses") > 0)
+    return counts.select("game", pl.lit(_agreed(run), pl.Int32).alias("word"), "uses")
+
+
+def said(
+    run: RunFolder, about: Mapping[str, object] | None, ends: Integers | None = None
+) -> pl.DataFrame:
+    """The `uses` and `share` of each word that was said, in spans that end at `game`.
+
+    The default `ends` depend on no run's length, so that runs can be compared.
+    """
     log = _whole_log(run, "word_shares()")
-    ends = _widening(log.end, run.window)
+    if ends is None:
+        ends = widening(_end(run, log), min(run.window, max(run.founders, NARROWEST)))
     chunks = _spoken(log, ["game", "word", "world", "topic"] if about else ["game", "word"])
     if about:
         labels = entity_labels(run)
@@ -124,26 +156,48 @@ def shares(run: RunFolder, about: Mapping[str, object] | None) -> pl.DataFrame:
         topics = topics.select(world="#world", topic="#topic")
         chunks = (games.join(topics, on=["world", "topic"], how="semi") for games in chunks)
     counts = tally(games.select(_span_of(games, ends), "word") for games in chunks)
+    counts = pl.concat([counts, _onward(run, ends, log.end)]).group_by("game", "word").sum()
     return run.spelled(_with_share(counts, "game").sort("game", "word"))
 
 
+def _with_share(counts: pl.DataFrame, *within: str) -> pl.DataFrame:
+    return counts.with_columns(share=pl.col("uses") / pl.sum("uses").over(within))
+
+
 def origins(run: RunFolder, window: int | str | None, every: int | str | None) -> pl.DataFrame:
-    """What each community says, by the community of the agent who first said each word."""
-    log, community = _whole_log(run, "word_origins()"), run.agents()["community"]
+    """What each community says, by the community that each word came from."""
+    log, agents = _whole_log(run, "word_origins()"), run.agents()
+    community = agents["community"]
     if community.null_count() == len(community):
         raise Absent(f"{run.folder} has no communities, so its words have no origins.")
+    if has_fixed_vocabulary(run):
+        raise Absent(
+            f"The agents of {run.folder} all have the same fixed vocabulary, so its words have no "
+            "origins. divergence_matrix() shows whose language is near to whose."
+        )
     if every is None:
-        since, ends = log.end - run.window_or(window), np.array([log.end])
+        ends = np.array([_end(run, log)])
+        since = max(ends.item() - run.window_or(window), 0)
     else:
         step = run.count(every, "every")
         check_size(log.end // step)
-        since, ends = 0, grid(log.end, step)
-    coiners = _spans(log).select("word", "coined_by")
-    coiners = coiners.select("word", origin=community.gather(coiners["coined_by"]))
+        since, ends = 0, grid(_end(run, log, step), step)
+    sources = coiners(run, _contacts(log)).select("word", "origin")
 
-    def said() -> Iterable[pl.DataFrame]:
+    def spoken() -> Iterable[pl.DataFrame]:
         for chunk in _spoken(log, ["game", "speaker", "word"]):
-            games = chunk.filter(pl.col("game") >= since).join(coiners, on="word")
+            games = chunk.filter(pl.col("game") >= since).join(sources, on="word")
             yield games.select(_span_of(games, ends), community.gather(games["speaker"]), "origin")
 
-    return _with_share(tally(said()), "game", "community").sort("game", "community", "origin")
+    # After consensus, each community would have had its members' part of the games.
+    present = agents.filter(pl.col("left_game").is_null())["community"]
+    onward = (
+        _onward(run, ends, log.end, since)
+        .join(sources, on="word")
+        .join(present.value_counts(normalize=True, name="part"), how="cross")
+        .select("game", "community", "origin", (pl.col("uses") * pl.col("part")).ceil().cast(int))
+    )
+    keys = ["game", "community", "origin"]
+    counts = _with_share(pl.concat([tally(spoken()), onward]).group_by(keys).sum(), *keys[:2])
+    named = community.drop_nulls().unique().to_frame("origin")
+    return with_zeros(counts.sort(keys), keys[:2], ["origin"], also=named)

@@ -9,12 +9,17 @@ from sim.analysis.dialects import Metric, Unit
 from sim.analysis.intervals import Names, listed
 from sim.analysis.run_folder import Count
 from sim.analysis.selection import Selection
+from sim.analysis.zeros import with_word_numbers, with_zeros
 
 
 class LanguageMethods:
     """What agents know, what their words are used for, and who understands whom."""
 
     _runs: Selection
+
+    @property
+    def _run_columns(self) -> list[str]:
+        return [] if self._runs.names is None else self._runs.names.columns
 
     def lexicons(self) -> pl.DataFrame:
         """The words that each agent knows at the end.
@@ -33,22 +38,28 @@ class LanguageMethods:
     def words(self) -> pl.DataFrame:
         """Each word's life: who coined it and when, how far it spread, and when it died.
 
+        A word that was given, or that several agents came up with, has no coiner.
+
         >>> results.words().sort("uses").tail()
         """
         return self._runs.gather(words.lives)
 
     def word_shares(self, about: Mapping[str, object] | None = None) -> pl.DataFrame:
-        """Each word's share of speech, in spans that end at `game`.
+        """Each word's share of speech, in spans that end at `game`, with 0 where it was not said.
 
         Args:
             about: Count only the games whose topic has these labels.
 
         >>> results.word_shares(about={"shape": "sphere"})
         """
-        return self._runs.gather(lambda run: words.shares(run, about))
+        said, name = self._runs.gather(lambda run: words.said(run, about)), self._run_columns
+        shares = with_word_numbers(with_zeros(said, [*name, "game"], ["form"]), name)
+        return shares.sort(pl.struct(*name, "game").rle_id(), "word", maintain_order=True)
 
     def word_origins(self, window: Count = None, *, every: Count = None) -> pl.DataFrame:
         """The share of each community's speech that was coined in each `origin` community.
+
+        `origin` is null for words that came from no one community, as a preset for all does.
 
         Args:
             window: How many of the last games to count. By default the scenario's `window`.
@@ -56,12 +67,13 @@ class LanguageMethods:
 
         >>> results.word_origins(every=10_000)
         """
-        return self._runs.gather(lambda run: words.origins(run, window, every))
+        origins = self._runs.gather(lambda run: words.origins(run, window, every))
+        return with_zeros(origins, [*self._run_columns, "game", "community"], ["origin"])
 
     def uses(
         self, labels: Names, *, agent: object = None, evaluation: str | None = None
     ) -> pl.DataFrame:
-        """How each word's topics divide over the values of the world's labels.
+        """How each word's topics divide over the values of the world's labels, commonest first.
 
         Args:
             labels: The labels, such as "shape".
@@ -70,7 +82,10 @@ class LanguageMethods:
 
         >>> results.uses(["shape", "size"], evaluation="test")
         """
-        return self._runs.gather(lambda run: meanings.uses(run, listed(labels), agent, evaluation))
+        uses = self._runs.gather(lambda run: meanings.uses(run, listed(labels), agent, evaluation))
+        word = [*self._run_columns, "word", "form"]
+        uses = with_zeros(uses, word, uses.drop(*word, "uses", "share").columns)
+        return uses.sort(pl.struct(word).rle_id(), -pl.col("uses"), maintain_order=True)
 
     def meanings(self, *, agent: object = None, evaluation: str | None = None) -> pl.DataFrame:
         """The labels that best describe each word's topics, as in "73% small spheres".
@@ -140,7 +155,12 @@ class LanguageMethods:
 
         >>> results.languages().select("speaker", "class", "form", "share")
         """
-        return self._runs.gather(lambda run: languages.languages(run, evaluation))
+        said = self._runs.gather(lambda run: languages.languages(run, evaluation))
+        language = [*self._run_columns, "speaker", "traveller", "community"]
+        # A speaker who never spoke of a class has no shares in it.
+        share = pl.when(pl.sum("uses").over(*language, "class") > 0).then("share")
+        table = with_word_numbers(with_zeros(said, language, ["class", "form"]), self._run_columns)
+        return table.with_columns(share, pl.col("probability").fill_null(0))
 
     def divergences(self, evaluation: str = "test") -> pl.DataFrame:
         """The divergences within and between communities, of locals and of travellers.
@@ -196,6 +216,8 @@ class LanguageMethods:
         self, labels: Names | None = None, *, evaluation: str | None = None, window: Count = None
     ) -> pl.DataFrame:
         """Each speaker's `topsim`, `posdis` and `bosdis`, in each evaluation or during training.
+
+        Read each against its `*_chance`, which is far above 0 where there are few objects.
 
         Args:
             labels: The labels that make up an object. By default, all of the world's.

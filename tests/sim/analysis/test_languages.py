@@ -20,10 +20,10 @@ from sim.folder import OUTCOMES
 ONE, OPPOSITE, VAGUE = (3, 0, 0, 3), (0, 3, 3, 0), (2, 1, 1, 2)
 REPEATS = 1000
 # A share of 0 counts as exp(-UNSAID), and the others as they are.
-UNSAID = sum(1 / j for j in range(1, 101))
-FAR = 2 * (UNSAID - log(2))
-NEAR = (log(3 / 2) + UNSAID - log(6)) / 3
-MIDDLING = 2 * UNSAID / 3
+UNSAID = sum(1 / j for j in range(1, 21))
+FAR = 2 * UNSAID
+NEAR = (log(3 / 2) + UNSAID - log(3)) / 3
+MIDDLING = 2 * (UNSAID - log(3 / 2) + log(3)) / 3
 close = partial(pytest.approx, abs=0.005)
 HOMES = {"a": 0, "b": 0, "c": 1, "d": 1, "hears": 0, "harks": 0, "heeds": 1, "t": None, "u": None}
 LOCALS = {("a", "hears"): ONE, ("b", "hears"): VAGUE, ("c", "heeds"): OPPOSITE}
@@ -75,7 +75,7 @@ def test_the_four_divergences_equal_values_worked_out_by_hand(tmp_path):
     assert found["intra_travel"] == close(FAR)
     assert found["intra_travel_js"] == pytest.approx(1)
     # In the north the traveller's two manners add up to the uniform distribution.
-    assert found["inter_travel"] == close((log(2) + UNSAID - log(4)) / 2)
+    assert found["inter_travel"] == close(UNSAID / 2)
     assert found["inter_travel_js"] == close(0.311278)
     assert results.divergences().row(0, named=True) == found
 
@@ -120,6 +120,8 @@ def test_languages_and_success_by_class_are_the_counts(tmp_path):
     vague = results.languages().filter(speaker="b").filter(pl.col("class") == "cat")
     assert vague["probability"].to_list() == pytest.approx([2 / 6, 1 / 6])
     assert vague["share"].to_list() == pytest.approx([2 / 3, 1 / 3])
+    sharp = results.languages().filter(speaker="a").select("uses", "probability", "share")
+    assert sorted(sharp.rows()) == [(0, 0, 0)] * 2 + [(3 * REPEATS, 0.5, 1)] * 2
     cats = results.class_success().filter(pl.col("class") == "cat")
     assert cats.filter(agent="hears").select("side", "games", "success").row(0) == (
         ("listener", 6 * REPEATS, pytest.approx(5 / 6))

@@ -25,14 +25,14 @@ def small_chunks(monkeypatch):
 def test_a_words_life(tmp_path):
     games = games_of(
         speaker=[1, 2, 0, 0, 1, 1, 2, 2],
-        listener=[0, 3, 4, 1, 0, 2, 0, 0],
+        listener=[2, 0, 4, 1, 0, 2, 0, 0],
         word=[0, 0, 0, 1, None, 1, 1, 1],
         outcome=["unknown-word", "success", "lost", "success", "no-word", *["success"] * 3],
     )
     folder = make_run(tmp_path / "r", games, turns=1, part=3)
     add_words(folder, ["old", "new"])
     assert Results(folder).words().rows() == [
-        (0, "old", "a1", 0, 0.0, 3, 1, 3, 4, None, 2, 2, 0.2),
+        (0, "old", "a1", 0, 0.0, 3, 1, 3, 3, None, 2, 2, 0.2),
         (1, "new", "a0", 3, 0.3, 4, 4, 3, 3, None, 7, None, None),
     ]
 
@@ -102,7 +102,7 @@ def test_word_shares_count_each_span(tmp_path):
     start = 0
     for span in shares.partition_by("game", maintain_order=True):
         said = Counter(games[start : span["game"][0]]["word"].drop_nulls())
-        expected = {word: n / said.total() for word, n in said.items()}
+        expected = {word: said[word] / said.total() for word in range(12)}
         assert dict(span.select("word", "share").rows()) == pytest.approx(expected)
         start = span["game"][0]
     assert start == 700
@@ -110,16 +110,19 @@ def test_word_shares_count_each_span(tmp_path):
 
 def test_whose_words_won(tmp_path):
     games = games_of(
-        speaker=[0, 2, 1, 3, 0, 2, 3, 3], listener=[4] * 8, word=[0, 1, 0, 1, 0, 0, 0, 1]
+        speaker=[0, 2, 1, 3, 0, 2, 3, 3],
+        listener=[1, 3, 2, 4, 3, 4, 4, 4],
+        word=[0, 1, 0, 1, 0, 0, 0, 1],
     )
     results = Results(make_run(tmp_path / "r", games, part=3, communities=list("nnsss")))
     assert results.word_origins(4).drop("game", "uses").rows() == [
         ("n", "n", 1.0),
+        ("n", "s", 0.0),
         ("s", "n", 2 / 3),
         ("s", "s", 1 / 3),
     ]
     early = results.word_origins(every=4).filter(pl.col("game") == 4)
-    assert early.drop("game", "uses").rows() == [("n", "n", 1.0), ("s", "s", 1.0)]
+    assert early["share"].to_list() == [1, 0, 0, 1]
 
 
 def test_a_run_without_games_has_no_words(tmp_path):
