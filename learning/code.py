@@ -1,30 +1,17 @@
-"""Reading a learner's class: which functions its steps run, and which names and values they use."""
+"""Reading a learner's class: which functions its steps run."""
 
-import dis
-import sys
 from collections.abc import Hashable, Iterable, Iterator
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType
 from typing import Any
 
-import numpy as np
+from sim.core.survey import CompiledSurvey
+from sim.core.user_code import names
 
 STEPS = ("speak", "interpret", "align", "read_gauges", "settled")
 """The methods that run during a game."""
 NO_FILE = ("<dynamic-code>", "<string>")
 TWINS = "_compiled_in"
 """A class with this attribute has the compiled form of its steps in the module of that name."""
-
-
-def names(code: CodeType) -> set[str]:
-    """Return the global and attribute names in some code, inner functions included."""
-    inner = (names(constant) for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*inner)
-
-
-def named_by(code: CodeType, operation: str) -> set[str]:
-    """Return the names that one kind of instruction takes in some code and its inner functions."""
-    inner = (named_by(part, operation) for part in code.co_consts if isinstance(part, CodeType))
-    return {i.argval for i in dis.get_instructions(code) if i.opname == operation}.union(*inner)
 
 
 def file_of(function: FunctionType) -> str:
@@ -68,76 +55,14 @@ def methods(model: type, roots: Iterable[str] = STEPS) -> dict[tuple[type, str],
     return found
 
 
-def is_own(value: Any, user: FunctionType) -> bool:
-    """Whether a function or module is the author's own, and not from a library that `user` uses."""
-    if isinstance(value, ModuleType):
-        module, file = value.__name__, getattr(value, "__file__", None) or ""
-    elif isinstance(value, FunctionType):
-        module, file = value.__module__ or "", value.__code__.co_filename
-    else:
-        return False
-    package = module.partition(".")[0]
-    if package == (user.__module__ or "").partition(".")[0]:
-        return True
-    return not (package in (*sys.stdlib_module_names, "learning") or "-packages" in file)
-
-
-def surroundings(function: FunctionType) -> dict[str, Any]:
-    """Return the global and enclosing values that a function names, also as their attributes."""
-    used, code = sorted(names(function.__code__)), function.__code__
-    known = function.__globals__
-    found = {name: known[name] for name in sorted(named_by(code, "LOAD_GLOBAL")) if name in known}
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if name != "__class__":
-            found[name] = cell.cell_contents
-    for name, value in list(found.items()):
-        is_class = isinstance(value, type) and not is_built_in(value)
-        if is_class or (isinstance(value, ModuleType) and is_own(value, function)):
-            found |= {f"{name}.{n}": vars(value)[n] for n in used if n in vars(value)}
-    return found
-
-
-def with_helpers(functions: Iterable[FunctionType]) -> list[FunctionType]:
-    """Return these functions, and those of the same author that they name outside the class."""
-    found = list(dict.fromkeys(functions))
-    for function in found:
-        for helper in map(plain, surroundings(function).values()):
-            if isinstance(helper, FunctionType) and is_own(helper, function):
-                found += [helper] * (helper not in found)
-    return found
+def named_in(functions: Iterable[FunctionType], *operations: str) -> set[str]:
+    """Return the names in these functions and their helpers: all, or those of some operations."""
+    reached = CompiledSurvey(functions).code
+    return set().union(*(names(function.__code__, *operations) for function in reached))
 
 
 def fingerprint(model: type) -> Hashable:
     """Return all that compiling a class depends on. numba takes global values as constants."""
     found = methods(model)
-    own = [function for function in found.values() if not is_built_in(function)]
-    return (
-        tuple((base.__qualname__, name) for base, name in found),
-        tuple(
-            (
-                function.__code__,
-                _constant(function.__defaults__),
-                _constant(tuple(surroundings(function).items())),
-            )
-            for function in with_helpers(own)
-        ),
-    )
-
-
-def _constant(value: Any) -> Hashable:
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, tuple):
-        return tuple(map(_constant, value))
-    if isinstance(plain(value), FunctionType):
-        return plain(value).__code__  # type: ignore[no-any-return]
-    if isinstance(value, type | ModuleType | np.ufunc) or callable(value):
-        return getattr(value, "__name__", None), _members(value)
-    return repr(value) if np.isscalar(value) else type(value).__name__
-
-
-def _members(value: Any) -> Hashable:
-    """Return an enum's members, or a named tuple's fields."""
-    if not isinstance(value, type):
-        return None
-    return repr(getattr(value, "__members__", None) or getattr(value, "_fields", None))
+    own = CompiledSurvey(function for function in found.values() if not is_built_in(function))
+    return tuple((base.__qualname__, name) for base, name in found), own.key()

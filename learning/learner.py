@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from types import FunctionType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -62,6 +63,17 @@ class Learner(BaseModel, metaclass=Documented):
     """The kind of world played when none is given. None: scenes are one entity, unsensed."""
     gauges: ClassVar[tuple[str, ...]] = ()
     """Names of the integer columns that `read_gauges` adds to the log."""
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **options: Any) -> None:
+        """Refuse a setting that would hide a method, or be hidden by a property."""
+        super().__pydantic_init_subclass__(**options)
+        for name in cls.model_fields:
+            if isinstance(vars(Learner).get(name), FunctionType | property):
+                raise TypeError(
+                    f"{cls.__name__} has a setting named {name}, which every learner has as a "
+                    f"method or property. Rename the setting, for example to {name}_value."
+                )
 
     @abstractmethod
     def start(self, setup: Setup) -> Any:
@@ -146,8 +158,7 @@ class Learner(BaseModel, metaclass=Documented):
         """
         shared: set[str] = set()
         for root in FOR_ALL:
-            functions = code.with_helpers(code.methods(type(self), [root]).values())
-            named = set().union(*(code.names(function.__code__) for function in functions))
+            named = code.named_in(code.methods(type(self), [root]).values())
             shared |= set() if named & {"variants", "groups"} else named
         return shared & set(type(self).model_fields)
 

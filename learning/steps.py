@@ -65,13 +65,15 @@ class Steps:
 
         def checked_speak(state: Any, turn: Turn) -> int:
             word = speak(state, turn)
-            if not (isinstance(word, WHOLE) and NO_WORD <= word <= LAST_WORD):
+            is_whole = isinstance(word, WHOLE) and type(word) is not bool
+            if not (is_whole and NO_WORD <= word <= LAST_WORD):
                 raise bad_word(name, word, turn.game)
             return int(word)
 
         def checked_interpret(state: Any, turn: Turn, word: int) -> int:
             position, size = interpret(state, turn, word), len(turn.percepts)
-            if not (isinstance(position, WHOLE) and UNDECIDED <= position < size):
+            is_whole = isinstance(position, WHOLE) and type(position) is not bool
+            if not (is_whole and UNDECIDED <= position < size):
                 raise bad_position(name, position, turn.game, size)
             return int(position)
 

@@ -35,10 +35,13 @@ from learning.jit.addresses import (
 from learning.jit.compilation import compiled
 from learning.jit.lists import move
 from learning.jit.numba_internals import cgutils
+from learning.jit.semantics import check_fits
 from learning.lists import HEAD, MIN_ROOM, AgentLists, ListArrays
 
 HEADS, AGENTS, ITEMS, CAPACITY, USED, CALLBACK, OWNER = range(7)
 """The words of a header."""
+SHORT = 64
+"""The length up to which a list is copied to the stack, which is faster than allocating."""
 
 
 class ListsHeader:
@@ -61,7 +64,7 @@ class ListsHeader:
 
     def _show(self) -> None:
         heads, items, used = arrays = self.lists.arrays
-        # A running step may still be iterating over the earlier arrays.
+        # A running step may still hold a view of the earlier arrays.
         self._shown.append(arrays)
         self._words[:CALLBACK] = (
             *(address_of(heads), len(self.lists)),
@@ -193,9 +196,30 @@ def _within(place: int, length: int) -> int:
 
 @lower_builtin("getiter", ListType)
 def _iterate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Iterate over a copy, as Python steps do, so that a loop may change its list."""
     (kind,) = signature.args
-    iterate = context.get_function("getiter", signature.return_type(kind.item[::1]))
-    return iterate(builder, [_emit_view(context, builder, kind, values[0])])
+    array, item = kind.item[::1], context.get_data_type(kind.item)
+    view = _emit_view(context, builder, kind, values[0])
+    items, copy = (
+        context.make_array(array)(context, builder, view),
+        cgutils.alloca_once(builder, view.type),
+    )
+    with builder.if_else(builder.icmp_signed("<=", items.nitems, WORD(SHORT))) as (short, long):
+        with short:
+            stack = cgutils.alloca_once(builder, item, SHORT)
+            cgutils.memcpy(builder, stack, items.data, items.nitems)
+            start = builder.ptrtoint(stack, WORD)
+            builder.store(emit_array(context, builder, array, start, [items.nitems]), copy)
+        with long:
+            builder.store(context.compile_internal(builder, _copied, array(array), [view]), copy)
+    iterate = context.get_function("getiter", signature.return_type(array))
+    iterator = iterate(builder, [builder.load(copy)])
+    context.nrt.decref(builder, array, builder.load(copy))
+    return iterator
+
+
+def _copied(items: Any) -> Any:
+    return items.copy()
 
 
 @overload(len)
@@ -234,6 +258,7 @@ def _get(own: Any, place: Any) -> Any:
 @overload(operator.setitem)
 def _set(own: Any, place: Any, item: Any) -> Any:
     def set_item(own: Any, place: Any, item: Any) -> Any:
+        check_fits(_view(own), item)
         _view(own)[_within(wide(place), len(_view(own)))] = item
 
     return set_item if isinstance(own, ListType) and isinstance(place, types.Integer) else None
@@ -242,6 +267,7 @@ def _set(own: Any, place: Any, item: Any) -> Any:
 @overload_method(ListType, "append")
 def _append(own: Any, item: Any) -> Any:
     def append(own: Any, item: Any) -> Any:
+        check_fits(_view(own), item)
         place = lengthen(own.lists, own.agent, 1)
         arrays_of(own.lists).items[place] = item
 

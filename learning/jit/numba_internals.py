@@ -8,6 +8,7 @@ compiling a class as it is written needs a pass over numba's intermediate code.
 from typing import Any
 
 from numba.core import cgutils, event, ir
+from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.caching import UserProvidedCacheLocator
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
@@ -62,6 +63,7 @@ __all__ = [
     "UnsupportedBytecodeError",
     "build_definitions",
     "cgutils",
+    "compute_cfg_from_blocks",
     "event",
     "get_definition",
     "guard",

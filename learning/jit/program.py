@@ -32,6 +32,7 @@ from learning.jit.pinned import opened
 from learning.jit.translation import GAME, LINE, LINES, STEP, TRACE, Context, pipeline
 from learning.jit.turns import MOMENT, SIDE, FirstMemory, Side, TurnType
 from learning.steps import StepError
+from sim.core.user_code import names
 
 OUTCOME = types.IntEnumMember(Outcome, types.int64)
 FURTHER = {"speak": (), "interpret": (types.int64,), "align": (types.int64, OUTCOME)}
@@ -71,10 +72,11 @@ class Program:
 
     @cached_property
     def _named(self) -> set[str]:
-        functions = code.with_helpers(self._own_functions(code.STEPS))
+        named = code.named_in(self._own_functions(code.STEPS))
         if self.twins:
-            functions += [code.plain(self.step(name, self._base)) for name in code.STEPS]
-        return set().union(*(code.names(f.__code__) for f in functions if f is not None))
+            twins = (code.plain(self.step(name, self._base)) for name in code.STEPS)
+            named = named.union(*(names(twin.__code__) for twin in twins if twin is not None))
+        return named
 
     def settings(self, model: Any) -> set[str]:
         """Return the attributes of a class with this program that the steps may read."""
@@ -148,9 +150,8 @@ class Program:
     def _check(self, settings: Any, state: Any) -> None:
         """Compile each step by itself, so that a failure can name it."""
         for name in FURTHER:
-            helpers = code.with_helpers(self._own_functions([name]))
-            stored = (code.named_by(helper.__code__, "STORE_ATTR") for helper in helpers)
-            if self.memory is None and any("memory" in names for names in stored):
+            stored = code.named_in(self._own_functions([name]), "STORE_ATTR")
+            if self.memory is None and "memory" in stored:
                 try:
                     self.step(name).compile((settings, state, TurnType(None), *FURTHER[name]))
                 except FirstMemory as first:
@@ -175,7 +176,8 @@ class Program:
             fits = fits and all(isinstance(part, whole | types.Float) for part in result)
         else:
             wanted = "True or False" if step == "settled" else "a whole number"
-            fits = step == "align" or isinstance(result, whole)
+            is_answer = step == "settled" or result != types.boolean
+            fits = step == "align" or (isinstance(result, whole) and is_answer)
         if not fits:
             raise StepError(
                 f"{self.title}.{step} cannot be compiled"

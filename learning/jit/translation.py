@@ -27,7 +27,9 @@ from learning.jit.numba_internals import (
     ir,
     register_pass,
 )
+from learning.jit.semantics import as_in_python, call, is_operation
 from learning.jit.turns import remember
+from sim.core.user_code import is_authors
 
 TRACE = np.zeros(3, np.int64)
 """Where users' compiled code is: its `STEP`, its `GAME`, and its `LINE`, a place in `LINES`."""
@@ -104,6 +106,8 @@ class _Translation:
         self._body._definitions = build_definitions(self._body.blocks)
         for line in assignments:
             self._adapt(line)
+        if self._context.traced:
+            as_in_python(self._body)
         for block in self._body.blocks.values():
             block.body = [new for line in block.body for new in self._expanded(block.scope, line)]
         self._body._definitions = build_definitions(self._body.blocks)
@@ -115,7 +119,7 @@ class _Translation:
         """Return the Python object that an expression names, if it names one."""
         if isinstance(value, ir.Global | ir.FreeVar):
             return value.value
-        if _is(value, "getattr"):
+        if is_operation(value, "getattr"):
             owner = self._constant(self._defined(value.value))
             return getattr(owner, value.attr, None) if isinstance(owner, ModuleType) else None
         return None
@@ -125,7 +129,7 @@ class _Translation:
         return self._context.is_method and isinstance(defined, ir.Arg) and defined.index == 0
 
     def _is_super(self, value: Any) -> bool:
-        return _is(value, "call") and self._constant(self._defined(value.func)) is super
+        return is_operation(value, "call") and self._constant(self._defined(value.func)) is super
 
     def _callable(self, value: Any) -> Any:
         """Return what stands for an expression that names a method or a helper, or else None."""
@@ -135,11 +139,11 @@ class _Translation:
             error.loc = value.loc  # type: ignore[attr-defined]
             raise error
         helper = code.plain(constant)
-        if isinstance(helper, FunctionType) and code.is_own(helper, self._function):
+        if isinstance(helper, FunctionType) and is_authors(helper, self._function):
             return self._named(context.helper(helper), value)
         if constant is super or self._is_super(value) or _is_learner(constant):
             return ir.Const(None, value.loc)
-        if not _is(value, "getattr"):
+        if not is_operation(value, "getattr"):
             return None
         target, instance = self._defined(value.value), None
         if self._is_self(value.value):
@@ -167,9 +171,15 @@ class _Translation:
 
     def _adapt(self, line: Any) -> None:
         value = line.value
-        if _is(value, "call") and (instance := self._bound.get(id(self._defined(value.func)))):
+        if is_operation(value, "call") and (
+            instance := self._bound.get(id(self._defined(value.func)))
+        ):
             value.args = [instance, *value.args]
-        elif _is(value, "getattr") and value.attr == "memory" and not self._is_self(value.value):
+        elif (
+            is_operation(value, "getattr")
+            and value.attr == "memory"
+            and not self._is_self(value.value)
+        ):
             uses = [use for use in self._statements if use is not line]
             if not any(self._takes_none(use) for use in uses if line.target in use.list_vars()):
                 value.attr = "known_memory"
@@ -181,17 +191,17 @@ class _Translation:
             isinstance(line, ir.Assign) and isinstance(value, ir.Var)
         ):
             return True
-        if _is(value, "call"):
+        if is_operation(value, "call"):
             return id(self._defined(value.func)) in self._compiled
-        return _is(value, "cast") or (
-            _is(value, "binop") and value.fn in (operator.is_, operator.is_not)
+        return is_operation(value, "cast") or (
+            is_operation(value, "binop") and value.fn in (operator.is_, operator.is_not)
         )
 
     def _expanded(self, scope: Any, line: Any) -> list[Any]:
         """Return the statements that stand for one."""
         lines = [line]
         if isinstance(line, ir.SetAttr) and line.attr == "memory":
-            lines = _call(scope, line.loc, remember, [line.target, line.value])
+            lines = call(scope, line.loc, remember, [line.target, line.value])
         elif isinstance(line, ir.SetAttr):
             error = refusal("a compiled step can set turn.memory, and no other attribute")
             error.loc = line.loc  # type: ignore[attr-defined]
@@ -199,28 +209,8 @@ class _Translation:
         if self._context.traced and _may_fail(line):
             LINES.append((code.file_of(self._function), line.loc.line))
             numbers = [address_of(TRACE), LINE, len(LINES) - 1]
-            lines = _call(scope, line.loc, poke, numbers) + lines
+            lines = call(scope, line.loc, poke, numbers) + lines
         return lines
-
-
-def _call(scope: Any, loc: Any, function: Any, arguments: list[Any]) -> list[Any]:
-    """Return the statements that call a function with variables and constants."""
-    lines = []
-
-    def assigned(value: Any) -> Any:
-        lines.append(ir.Assign(value, scope.redefine("$translated", loc), loc))
-        return lines[-1].target
-
-    variables = [
-        value if isinstance(value, ir.Var) else assigned(ir.Const(value, loc, False))
-        for value in arguments
-    ]
-    assigned(ir.Expr.call(assigned(ir.Global("translated", function, loc)), variables, (), loc))
-    return lines
-
-
-def _is(value: Any, operation: str) -> bool:
-    return isinstance(value, ir.Expr) and value.op == operation
 
 
 def _is_first_argument(line: Any) -> bool:
@@ -242,6 +232,6 @@ def _may_fail(line: Any) -> bool:
     if not isinstance(line, ir.Assign):
         return isinstance(line, ir.SetItem | ir.SetAttr | ir.DelItem | ir.Raise)
     value = line.value
-    if _is(value, "getattr"):
+    if is_operation(value, "getattr"):
         return bool(value.attr == "known_memory")
     return isinstance(value, ir.Expr) and value.op not in SAFE

@@ -104,14 +104,16 @@ class OwnModule:
         )
         parameters = {name: values[None] for name, values in first.items()}
         choices = np.zeros((games, settings.length if self._speaking else 1), np.int32)
-        self.forward(parameters, batch, choices)
+        once, again = (self.forward(parameters, batch, choices)[0] for _ in range(2))
+        if not np.array_equal(once, again):
+            raise self._chance_error()
         self.scores(parameters, batch)(choices[:, :0])
 
     def scores(self, parameters: Parameters, batch: Batch) -> Callable[[NDArray[np.int32]], Floats]:
         agents = list(self._agents(parameters, batch, torch.float64))
 
         def following(made: NDArray[np.int32]) -> Floats:
-            with _repeatable(), torch.no_grad():
+            with _repeatable(), self._without_chance(), torch.no_grad():
                 found = [self._call(own, batch, rows, seen, made) for own, rows, seen in agents]
                 rounded = (torch.cat(found) * SCORE_GRID).round() / SCORE_GRID
             return rounded.float().cpu().numpy().T
@@ -120,7 +122,7 @@ class OwnModule:
 
     def forward(self, parameters: Parameters, batch: Batch, choices: NDArray[np.int32]) -> Outputs:
         leaves, found = [], []
-        with _repeatable(), torch.enable_grad():
+        with _repeatable(), self._without_chance(), torch.enable_grad():
             for own, rows, seen in self._agents(parameters, batch, torch.float32):
                 leaves += [tensor.requires_grad_() for tensor in own.values()]
                 each = range(choices.shape[1])
@@ -134,7 +136,7 @@ class OwnModule:
             if not scores.requires_grad:
                 return gradient
             slopes = torch.from_numpy(np.ascontiguousarray(by_score.T)).to(scores.device)
-            with _repeatable():
+            with _repeatable(), self._without_chance():
                 parts = torch.autograd.grad(scores, leaves, slopes, materialize_grads=True)
             for number, name in enumerate(names):
                 gradient[name] = torch.stack(parts[number :: len(names)]).cpu().numpy()
@@ -142,6 +144,27 @@ class OwnModule:
 
         value = parameters[BASELINE][batch.slots, 0].repeat(np.diff(batch.starts))
         return Outputs(np.ascontiguousarray(scores.detach().cpu().numpy().T), value, backward)
+
+    @contextmanager
+    def _without_chance(self) -> Iterator[None]:
+        """Refuse a module that draws from torch's own generator, which no checkpoint holds."""
+        device = self._settings.device
+
+        def generators() -> list[Tensor]:
+            on_device = [] if device == "cpu" else [torch.cuda.get_rng_state(device)]
+            return [torch.get_rng_state(), *on_device]
+
+        before = generators()
+        yield
+        if not all(map(torch.equal, before, generators())):
+            raise self._chance_error()
+
+    def _chance_error(self) -> ValueError:
+        return ValueError(
+            f"{self._name} draws random numbers as it runs, as F.dropout and torch.randn do, or "
+            "keeps a state between calls. Its runs would neither repeat nor resume, so take that "
+            "out of `forward`: chance enters where an agent chooses by the scores."
+        )
 
     def _agents(
         self, parameters: Parameters, batch: Batch, dtype: torch.dtype

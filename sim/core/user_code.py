@@ -18,6 +18,7 @@ from pydantic import BaseModel
 from sim.core.checksums import checksum, digest
 
 OUR_PACKAGES = ("topology", "learning", "sim")
+ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _first_seen: dict[str, tuple[object, str]] = {}
 """Per imported module of the user's: its spec, which a reload replaces, and its checksum then."""
 
@@ -30,19 +31,26 @@ def is_ours(thing: Any) -> bool:
 def is_users(thing: Any) -> bool:
     """Whether a module, class or function is the user's own: neither koinesim's nor a library's."""
     if isinstance(thing, ModuleType):
-        return _is_users_file(thing.__name__, vars(thing).get("__file__"))
+        return is_users_file(thing.__name__, vars(thing).get("__file__"))
     name = str(getattr(thing, "__module__", ""))
     # Scripts and notebooks have no module that could be imported.
     return name == "__main__" or name not in sys.modules or is_users(sys.modules[name])
 
 
 @functools.cache
-def _is_users_file(module: str, file: str | None) -> bool:
+def is_users_file(module: str, file: str | None) -> bool:
+    """Whether a module's file lies outside koinesim, Python and the installed libraries."""
     if not file or module.partition(".")[0] in (*OUR_PACKAGES, "scenarios"):
         return False
     path, standard = Path(file), Path(os.__file__).parent
     installed = {"site-packages", "dist-packages"}.intersection(path.parts)
     return not (installed or path.is_relative_to(standard) or path.parent.name == "DLLs")
+
+
+def is_authors(helper: FunctionType, caller: FunctionType) -> bool:
+    """Whether a function is the user's own, or from the installed package of its caller."""
+    packages = {str(function.__module__).partition(".")[0] for function in (helper, caller)}
+    return len(packages) == 1 or is_users(helper)
 
 
 def methods(model: type) -> list[FunctionType]:
@@ -162,10 +170,41 @@ def outer_values(function: FunctionType) -> dict[str, Any]:
     return {name: values[name] for name in sorted(values.keys() - stored)}
 
 
+def dotted_values(function: FunctionType) -> dict[str, list[Any]]:
+    """For each `package.module.NAME` or `Class.NAME` that a function reads: each part's value."""
+    outer, found = outer_values(function), {}
+    for first, *attributes in sorted(_dotted_names(function.__code__)):
+        name, path = first, [outer.get(first)]
+        for attribute in attributes:
+            if not (isinstance(path[-1], ModuleType | type) and hasattr(path[-1], attribute)):
+                break
+            name, path = f"{name}.{attribute}", [*path, getattr(path[-1], attribute)]
+        if len(path) > 1:
+            found[name] = path
+    return found
+
+
+@functools.lru_cache(maxsize=4096)
+def _dotted_names(code: CodeType) -> frozenset[tuple[str, ...]]:
+    chains: list[list[str]] = [[]]
+    for step in dis.get_instructions(code):
+        if step.opname in ATTRIBUTES and chains[-1]:
+            chains[-1].append(step.argval)
+        elif step.opname != "EXTENDED_ARG":
+            chains.append([step.argval] if step.opname in ("LOAD_GLOBAL", "LOAD_DEREF") else [])
+    inner = (_dotted_names(item) for item in code.co_consts if isinstance(item, CodeType))
+    return frozenset(tuple(chain) for chain in chains if len(chain) > 1).union(*inner)
+
+
 @functools.lru_cache(maxsize=4096)
 def names(code: CodeType, *operations: str) -> frozenset[str]:
-    """The names that code applies these operations to, inner functions included."""
-    own = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
+    """The names that code applies these operations to, inner functions included.
+
+    Without operations, all its global and attribute names.
+    """
+    own: Iterable[str] = code.co_names
+    if operations:
+        own = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
     inner = (names(item, *operations) for item in code.co_consts if isinstance(item, CodeType))
     return frozenset(own).union(*inner)
 
@@ -182,7 +221,7 @@ def own_modules(imported: Iterable[str]) -> dict[str, str]:
         seen.add(name)
         waiting.append(name.rpartition(".")[0])
         file = _locate(name)[0]
-        if file and _is_users_file(name, file) and (path := Path(file)).is_file():
+        if file and is_users_file(name, file) and (path := Path(file)).is_file():
             found[name] = checksum(path)
             waiting += imports(path, name if path.stem == "__init__" else name.rpartition(".")[0])
     return dict(sorted(found.items()))

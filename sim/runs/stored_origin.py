@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import write_table
 from sim.metrics.log import read
 from sim.runs.checkpoints import read_archive, write_archive
 from sim.runs.migrations import splits
 from sim.runs.migrations.first_sensors import with_first_readings
+from sim.runs.versions import differing, installed
 from sim.settings.description import describe, replaced
 from sim.state.origin import Origin
 from sim.worlds import Catalogue, Entities, World
@@ -200,6 +202,25 @@ class StoredOrigin(RecordedOrigin):
         if same and keep_seen == entities.tests_seen:
             return entities
         return redivided(entities, training, keep_seen)
+
+
+def draws_another_graph(folder: Path, manifest: dict[str, Any], topology: Topology) -> bool:
+    """Whether the user's code now builds another graph from a run's seed than the run stored.
+
+    That shows an edit to a file that was read in a way that leaves no trace, as polars does. A
+    function that ignores its seed cannot be judged, and nor can a run of other library versions.
+    """
+    path = folder / "graph.parquet"
+    is_own = any(code_in(topology)) and path.exists()
+    if not is_own or differing([manifest["played_by"][0], installed()]):
+        return False
+
+    def tables() -> list[pl.DataFrame | None]:
+        society = Origin(manifest["origin_seed"]).society(topology)
+        return [_edges(society), _founders(society)]
+
+    stored, built = [read(path), read(folder / "founders.parquet")], tables()
+    return not all(map(_agree, built, stored)) and all(map(_agree, built, tables()))
 
 
 def _key(description: Any) -> str:

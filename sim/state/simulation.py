@@ -136,7 +136,7 @@ class Simulation:
         if catalogue is None:
             return self._setup
         society, counts = self.society, (self.society.size, len(catalogue.channels))
-        return (Setup if is_ours(type(self.learner)) else CopyingSetup)(
+        return Setup(
             agents=society.size,
             speaks=society.speaks,
             listens=society.listens,
@@ -168,7 +168,7 @@ class Simulation:
         """Begin with agents that know nothing."""
         self._note_setup()
         try:
-            self.state = self.learner.start(self._setup)
+            self.state = self.learner.start(self._learners_setup())
         except ValueError as error:
             raise InputError(f"learner: {error}") from error
         check_state(self.learner, self.state)
@@ -221,13 +221,17 @@ class Simulation:
             self.committed.lengthen(society.size)
             self._groups.admit(joined)
             self._note_setup()
-            self.state = grow(self.learner, self.state, self._setup)
+            self.state = grow(self.learner, self.state, self._learners_setup())
             self.event_log.note_each("joined", joined, self.game, self.now)
         if len(left):
             self.learner.forget(self.state, left)
             self.event_log.note_each("left", left, self.game, self.now)
         self.event_log.note_society(society, self.game, self.now)
         self._note_learning()
+
+    def _learners_setup(self) -> Setup:
+        """A user's learner may keep and change the arrays that it is given."""
+        return self._setup if is_ours(type(self.learner)) else CopyingSetup(**vars(self._setup))
 
     def _note_setup(self) -> None:
         self._catalogue, self.speaks = self.stage.catalogue, self.society.speaks
@@ -270,7 +274,7 @@ class Simulation:
         for name, state in saved["randoms"].items() if saved["seed"] == self.plan.seed else ():
             self.random(name).bit_generator.state = state
         self._note_setup()
-        self.state = self.learner.load(self._setup, saved["learner"])
+        self.state = self.learner.load(self._learners_setup(), saved["learner"])
         self.event_log.restore(saved["chronicle"])
         self.event_log.note_society(self.society, self.game, self.now)
         self._note_learning()

@@ -27,6 +27,7 @@ from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.local import cores, on_processes
 from sim.sweeps.plan import PlannedRun, choose_seeds, combinations
 from sim.sweeps.sweep_folder import (
+    check_graphs,
     check_unused,
     check_versions,
     list_runs,
@@ -125,6 +126,7 @@ def sweep(
             client = stack.enter_context(connected(scheduler, patience))
         running_file = stack.enter_context(locked_sweep(folder))
         pending = _unfinished(runs, folder)
+        check_graphs(folder, runs)
         versions, differences = check_versions(folder, runs, pending, mix_versions)
         # Only a run in this process calls `refresh`. While others play, the loop below does.
         ending = _play(pending, running_file, jobs, client, patience, lambda: refresh())

@@ -14,6 +14,7 @@ from filelock import FileLock, Timeout
 from sim.errors import InputError
 from sim.folder import FORMAT, inside, read_json, refuse_links, write_json
 from sim.runs.manifest import LENGTH, Busy, read_manifest, refuse_stale
+from sim.runs.stored_origin import draws_another_graph
 from sim.runs.versions import differing, installed, listed
 from sim.scenario import Scenario
 from sim.sweeps.plan import PlannedRun, label
@@ -111,6 +112,19 @@ def check_versions(
         )
     changed = differing(stretches)
     return versions, [f"The runs come from several versions: {listed(changed)}."] * bool(changed)
+
+
+def check_graphs(out: Path, runs: Sequence[PlannedRun]) -> None:
+    """Refuse to pool runs whose graphs come from other data. One run of each condition is tried."""
+    finished = (run for run in reversed(runs) if (out / run.path / "summary.json").is_file())
+    for run in {run.combination.stem: run for run in finished}.values():
+        folder, topology = out / run.path, run.combination.scenario.topology
+        if draws_another_graph(folder, read_manifest(folder), topology):
+            raise InputError(
+                f"In condition {run.combination.label!r}, your topology now builds another graph "
+                f"for seed {run.seed} than {folder} has, so nothing was played. Put back the data "
+                "that it reads, or use a new folder."
+            )
 
 
 def list_runs(

@@ -135,3 +135,20 @@ def test_engines_agree_and_resuming_is_exact_through_events(tmp_path):
     assert_same_run(whole, messages, but=["engine"])
     run(scenario.changed({"games": 151}), tmp_path / "parts", report=False)
     assert_same_run(whole, resume(tmp_path / "parts", scenario=scenario, games=260, report=False))
+
+
+@pytest.mark.parametrize(
+    "noise",
+    [
+        lambda scores: nn.functional.dropout(scores, 0.5),
+        lambda scores: scores + 0 * torch.randn_like(scores),
+        lambda scores: scores + np.random.default_rng().random(),
+    ],
+)
+def test_a_module_that_draws_random_numbers_is_refused(noise):
+    class Noisy(Speaker):
+        def forward(self, topic, said):
+            return noise(super().forward(topic, said))
+
+    with pytest.raises(ValueError, match=r"learner\.speaker draws random numbers"):
+        Neural(speaker=Noisy).start(make_setup(3, [0] * 4, largest_scene=4))

@@ -1,0 +1,225 @@
+"""Giving a user's compiled code Python's meaning, where numba's would differ without an error.
+
+Each function here rewrites numba's intermediate code, before it has types.
+"""
+
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from learning.jit.addresses import overload
+from learning.jit.numba_internals import compute_cfg_from_blocks, get_definition, guard, ir
+
+POWERS = (operator.pow, operator.ipow)
+
+
+def as_in_python(body: Any) -> None:
+    """Mend powers, replaced arrays of the state, small integers and unassigned variables."""
+    dominators = compute_cfg_from_blocks(body.blocks).dominators()
+    own = {label: list(block.body) for label, block in body.blocks.items()}
+    unsure = _unsure_reads(own, dominators)
+    entry = body.blocks[min(body.blocks)]
+    names = sorted({name for names in unsure.values() for name in names})
+    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in names}
+    for label, block in body.blocks.items():
+        block.body = []
+        passed = sorted(dominators.get(label, set()) - {label})
+        above = [line for other in passed for line in own[other]]
+        for place, line in enumerate(own[label]):
+            for name in unsure.get(id(line), ()):
+                message = f"{name.partition('.')[0]!r} is used before it has a value"
+                block.body += call(block.scope, line.loc, _require, [flags[name], message])
+            if isinstance(line, ir.SetItem):
+                block.body += _before_store(body, block.scope, line, above + own[label][:place])
+            elif _is_power(value := getattr(line, "value", None)):
+                block.body += _power(block.scope, line, _defined(body, value.rhs))
+            block.body.append(line)
+            if isinstance(line, ir.Assign) and line.target.name in flags:
+                block.body.append(_flag(flags[line.target.name], True))
+    entry.body[:0] = [_flag(flag, False) for flag in flags.values()]
+
+
+def call(scope: Any, loc: Any, function: Any, arguments: list[Any]) -> list[Any]:
+    """Return the statements that call a function with variables and constants.
+
+    The last one's target has the result.
+    """
+    lines = []
+
+    def assigned(value: Any) -> Any:
+        lines.append(ir.Assign(value, scope.redefine("$translated", loc), loc))
+        return lines[-1].target
+
+    variables = [
+        value
+        if isinstance(value, ir.Var)
+        else assigned(ir.Const(value, loc, isinstance(value, str)))
+        for value in arguments
+    ]
+    assigned(ir.Expr.call(assigned(ir.Global("translated", function, loc)), variables, (), loc))
+    return lines
+
+
+def is_operation(value: Any, operation: str) -> bool:
+    """Whether this is an expression of one kind, such as a "call"."""
+    return isinstance(value, ir.Expr) and value.op == operation
+
+
+def _defined(body: Any, variable: Any) -> Any:
+    return guard(get_definition, body, variable)
+
+
+# Unassigned variables, which numba reads as zero.
+
+
+def _unsure_reads(blocks: dict[int, list[Any]], dominators: Any) -> dict[int, list[str]]:
+    """Return, by the id of each statement, the variables in it that may not have a value."""
+    assigned = {
+        label: {line.target.name for line in lines if isinstance(line, ir.Assign)}
+        for label, lines in blocks.items()
+    }
+    unsure = {}
+    for label, above in dominators.items():
+        sure: set[str] = set().union(*(assigned[other] for other in above - {label}))
+        for line in blocks[label]:
+            read = [variable.name for variable in line.list_vars()]
+            if isinstance(line, ir.Assign):
+                read.remove(line.target.name)
+            unsure[id(line)] = [name for name in read if name not in sure and "$" not in name]
+            if isinstance(line, ir.Assign):
+                sure.add(line.target.name)
+    return unsure
+
+
+def _flag(flag: Any, value: bool) -> Any:
+    return ir.Assign(ir.Const(value, flag.loc, False), flag, flag.loc)
+
+
+def _emit_raise(context: Any, builder: Any, when: Any, error: type[Exception], text: str) -> None:
+    with builder.if_then(when, likely=False):
+        context.call_conv.return_user_exc(builder, error, (text,))
+
+
+def _require_value(_: Any, assigned: Any, message: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        missing = builder.not_(values[0])
+        _emit_raise(context, builder, missing, UnboundLocalError, message.literal_value)
+
+    return types.void(types.boolean, message), lower
+
+
+_require = intrinsic(prefer_literal=True)(_require_value)
+
+
+# A whole number to a negative power, which numba takes for zero.
+
+
+def _is_power(value: Any) -> bool:
+    is_binary = is_operation(value, "binop") or is_operation(value, "inplace_binop")
+    return is_binary and value.fn in POWERS
+
+
+def _power(scope: Any, line: Any, exponent: Any) -> list[Any]:
+    """Return the statements that prepare the base. A minus sign asks for a fraction."""
+    power, negative = line.value, is_operation(exponent, "unary") and exponent.fn is operator.neg
+    if isinstance(exponent, ir.Const) and isinstance(exponent.value, int | float):
+        if exponent.value >= 0:
+            return []
+        negative = True
+    lines = call(scope, line.loc, _as_float if negative else _as_base, [power.lhs, power.rhs])
+    power.lhs = lines[-1].target
+    return lines
+
+
+def _as_float(base: Any, exponent: Any) -> Any:
+    """Return a whole number as a float."""
+
+
+def _as_base(base: Any, exponent: Any) -> Any:
+    """Return the base, unless the power is a fraction that its type cannot hold."""
+
+
+@overload(_as_float)
+def _compiled_as_float(base: Any, exponent: Any) -> Any:
+    if isinstance(base, types.Integer):
+        return lambda base, exponent: float(base)
+    return lambda base, exponent: base
+
+
+@overload(_as_base)
+def _compiled_as_base(base: Any, exponent: Any) -> Any:
+    def checked(base: Any, exponent: Any) -> Any:
+        if exponent < 0 and abs(base) != 1:
+            raise ValueError("a negative power needs a float as its base, as in 2.0 ** n")
+        return base
+
+    whole = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
+    return checked if whole else lambda base, exponent: base
+
+
+# Storing: a number that its array cannot hold, and an array of the state that is replaced.
+
+
+def _before_store(body: Any, scope: Any, line: Any, earlier: list[Any]) -> list[Any]:
+    """Return the statements that must come before `target[index] = value`.
+
+    `state["name"] = new` writes into the old array, so variables that hold that get a copy.
+    """
+    if is_operation(_defined(body, line.value), "inplace_binop"):
+        return []
+    key = _text(body, line.index)
+    if key is None:
+        return call(scope, line.loc, check_fits, [line.target, line.value])
+    holders = list(_holders(body, key, earlier))
+    lines: list[Any] = []
+    for variable in holders if line.value not in holders else ():
+        lines += call(scope, line.loc, _detached, [variable])
+        lines.append(ir.Assign(lines[-1].target, variable, line.loc))
+    return lines
+
+
+def _text(body: Any, variable: Any) -> str | None:
+    value = getattr(_defined(body, variable), "value", None)
+    return value if isinstance(value, str) else None
+
+
+def _holders(body: Any, key: str, lines: list[Any]) -> Iterator[Any]:
+    """Yield the variables that these statements set once, to `state[key]` or a part of it."""
+    held = set()
+    for line in lines:
+        if not (isinstance(line, ir.Assign) and len(body._definitions[line.target.name]) == 1):
+            continue
+        source, is_item = line.value, is_operation(line.value, "getitem")
+        owner = source.value if is_item else source
+        is_part = isinstance(owner, ir.Var) and owner.name in held
+        if is_part or (is_item and _text(body, source.index) == key):
+            held.add(line.target.name)
+            yield line.target
+
+
+def _detached(value: Any) -> Any:
+    """Return a copy of an array, and anything else as it is."""
+
+
+@overload(_detached)
+def _compiled_detached(value: Any) -> Any:
+    return (lambda value: value.copy()) if isinstance(value, types.Array) else lambda value: value
+
+
+def _check_fits(_: Any, array: Any, number: Any) -> Any:
+    """Raise `OverflowError`, as NumPy does, for a whole number that an array cannot hold."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        item, given = getattr(array, "dtype", None), types.unliteral(number)
+        if isinstance(item, types.Integer) and given == types.int64 and item.bitwidth < 64:
+            stored = context.cast(builder, values[1], given, item)
+            lost = builder.icmp_signed("!=", context.cast(builder, stored, item, given), values[1])
+            _emit_raise(context, builder, lost, OverflowError, f"the number does not fit {item}")
+
+    return types.void(array, number), lower
+
+
+check_fits = intrinsic(_check_fits)

@@ -1,0 +1,207 @@
+"""Following users' code through all the values that it reads.
+
+`Survey` tells when a run is stale, and `CompiledSurvey` when compiled code is.
+"""
+
+import functools
+import inspect
+from argparse import Namespace
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from enum import Enum
+from pathlib import Path
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from sim.core.checksums import digest
+from sim.core.user_code import (
+    ATTRIBUTES,
+    dotted_values,
+    home_of,
+    imports,
+    is_authors,
+    is_users,
+    methods,
+    names,
+    outer_values,
+    portable_text,
+    source_of,
+)
+
+
+class Survey:
+    """What some classes and functions of the user's read, and the code that this leads to."""
+
+    def __init__(self, roots: Iterable[type | FunctionType]) -> None:
+        self.values: set[tuple[str, str]] = set()
+        """The name of each variable and function that reads it, with the value's checksum."""
+        self.imported: set[str] = set()
+        self.code: dict[Any, list[tuple[str, Any]]] = {}
+        """Each class and function that was reached, with the names and values that it reads."""
+        self._waiting: list[Any] = list(roots)
+        self._attributes: frozenset[str] = frozenset()
+        self._named: list[str] = []
+        # Reading more attributes can lead to more code, so this goes on until neither grows.
+        while self._waiting:
+            while self._waiting:
+                if (code := self._waiting.pop()) not in self.code:
+                    self.code[code] = self._read_by(code)
+            self.values = {pair for code in self.code for pair in self._checksums(code)}
+            self._waiting = [code for code in self._waiting if code not in self.code]
+
+    def _checksums(self, code: type | FunctionType) -> Iterator[tuple[str, str]]:
+        """Folders store these, so what an outline leaves out is added under a name of its own."""
+        home = _home(code)
+        for name, value in self.code[code]:
+            where, self._named = f"{name} in {code.__qualname__}", []
+            yield where, digest(repr(self._outline(value, home, ())))
+            if self._named:
+                yield f"the function or type {where}", digest(repr(sorted(self._named)))
+
+    def _read_by(self, code: type | FunctionType) -> list[tuple[str, Any]]:
+        """Note what a class or function imports, and return the values that it has or reads."""
+        if isinstance(code, type):
+            self._waiting += methods(code)
+            fields = {*vars(BaseModel), "model_config"}
+            return [
+                (name, value)
+                for base in filter(is_users, code.__mro__)
+                for name, value in vars(base).items()
+                if not (name.startswith(("__", "_abc_")) or name in fields or _is_method(value))
+            ]
+        compiled, path = code.__code__, Path(code.__code__.co_filename)
+        self._attributes |= names(compiled, *ATTRIBUTES)
+        self.imported |= {code.__module__, *names(compiled, "IMPORT_NAME")}
+        if path.is_file():
+            self.imported.update(imports(path, code.__globals__.get("__package__") or ""))
+        defaults = [code.__defaults__, code.__kwdefaults__]
+        read = outer_values(code) | self._through_packages(code)
+        return [*read.items(), *([("the defaults", defaults)] * any(defaults))]
+
+    def _through_packages(self, function: FunctionType) -> dict[str, Any]:
+        """The values in the user's modules that are reached through a folder without a file."""
+        return {
+            name: path[-1]
+            for name, path in dotted_values(function).items()
+            if any(isinstance(part, ModuleType) and not is_users(part) for part in path[:-1])
+            and is_users(path[-2])
+        }
+
+    def _outline(self, value: Any, home: Path, within: tuple[int, ...]) -> Any:
+        """A value as plain data that is the same in every process, as far as it can be known."""
+        if isinstance(value, str | Path):
+            return portable_text(str(value), home)
+        if value is None or isinstance(value, int | float | complex | bytes | range | np.generic):
+            return value
+        if id(value) in within:
+            return "itself"
+        outline = functools.partial(self._outline, home=home, within=(*within, id(value)))
+        if isinstance(value, np.ndarray):
+            content = outline(value.tolist()) if value.dtype.hasobject else digest(value.tobytes())
+            return [value.dtype.str, value.shape, content]
+        if isinstance(value, Mapping):
+            return [[outline(key), outline(item)] for key, item in list(value.items())]
+        if isinstance(value, list | tuple | deque):
+            return [outline(item) for item in value]
+        if isinstance(value, set | frozenset):
+            return sorted(repr(outline(item)) for item in value)
+        if isinstance(value, pl.DataFrame | pl.Series):
+            return outline({column.name: column.to_numpy() for column in pl.DataFrame(value)})
+        return self._object(value, outline)
+
+    def _object(self, value: Any, outline: Any) -> Any:
+        package = type(value).__module__.partition(".")[0]
+        if package == "networkx" and hasattr(value, "edges"):
+            return outline([list(value.nodes(data=True)), list(value.edges(data=True))])
+        if package == "pandas" and hasattr(value, "to_csv"):
+            return digest(value.to_csv())
+        if isinstance(value, Enum):
+            return value.name
+        if isinstance(value, functools.partial):
+            return outline([value.func, value.args, value.keywords])
+        if isinstance(value, MethodType):
+            return outline([value.__func__, value.__self__])
+        if isinstance(code := _unwrapped(value), FunctionType | type):
+            return self._code(code)
+        if isinstance(value, BuiltinFunctionType | np.ufunc | np.dtype):
+            self._named.append(getattr(value, "__name__", None) or str(value))
+        if isinstance(value, BaseModel):
+            return outline([type(value), dict(value)])
+        if isinstance(value, ModuleType):
+            if not is_users(value):
+                return value.__name__
+            self.imported.add(value.__name__)
+        elif is_users(type(value)):
+            self._waiting.append(type(value))
+        elif not isinstance(value, Namespace | SimpleNamespace):
+            return type(value).__name__
+        # Only what the code asks for: `args.rate` matters to it, and `args.seeds` does not.
+        held = vars(value) if hasattr(value, "__dict__") else dict(inspect.getmembers_static(value))
+        read = sorted(name for name in self._attributes & held.keys() if not name.startswith("__"))
+        return outline({name: getattr(value, name, None) for name in read})
+
+    def _code(self, code: type | FunctionType) -> Any:
+        if not is_users(code):
+            return code.__qualname__
+        self._waiting.append(code)
+        self.imported.add(code.__module__)
+        functions = methods(code) if isinstance(code, type) else [code]
+        return [code.__qualname__, [source_of(each.__code__) for each in functions]]
+
+
+class CompiledSurvey(Survey):
+    """What numba freezes when it compiles some functions, and the helpers that it compiles too.
+
+    That includes values in installed packages, and of a class only the attributes that are named.
+    """
+
+    def __init__(self, functions: Iterable[FunctionType]) -> None:
+        self._roots = list(functions)
+        super().__init__(self._roots)
+
+    def key(self) -> Hashable:
+        """What is equal for two surveys in one process only if they compile alike."""
+        return tuple(function.__code__ for function in self.code), frozenset(self.values)
+
+    def _through_packages(self, function: FunctionType) -> dict[str, Any]:
+        return {name: path[-1] for name, path in dotted_values(function).items()}
+
+    def _code(self, code: type | FunctionType) -> Any:
+        if isinstance(code, type):
+            parts = getattr(code, "__members__", None) or getattr(code, "_fields", None)
+            return [code.__qualname__, repr(parts)]
+        if any(is_authors(code, root) for root in self._roots):
+            self._waiting.append(code)
+        # Two lambdas have one name.
+        return [code.__module__, code.__qualname__, hash(code.__code__)]
+
+
+def _home(code: type | FunctionType) -> Path:
+    functions = methods(code) if isinstance(code, type) else [code]
+    return home_of(functions[0]) if functions else Path.cwd()
+
+
+def _is_method(member: Any) -> bool:
+    return inspect.isroutine(member) or inspect.isdatadescriptor(member)
+
+
+def _unwrapped(value: Any) -> Any:
+    """The function inside a decorator such as `functools.cache` or `numba.njit`."""
+    return inspect.unwrap(value) if callable(value) and not isinstance(value, type) else value
+
+
+def code_in(value: Any) -> Iterator[type | FunctionType]:
+    """The user's classes and functions among some settings."""
+    if isinstance(value, BaseModel):
+        value = [type(value), *(item for _, item in value)]
+    elif isinstance(value, functools.partial):
+        value = [value.func, value.args, value.keywords]
+    if isinstance(value, Mapping | list | tuple):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from code_in(item)
+    elif isinstance(code := _unwrapped(value), FunctionType | type) and is_users(code):
+        yield code

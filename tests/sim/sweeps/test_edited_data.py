@@ -1,0 +1,66 @@
+"""A sweep never pools runs from before and after an edit to data that the user's code reads."""
+
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import polars as pl
+import pytest
+
+from learning import Naming
+from sim import InputError, Scenario, sweep
+from topology import GraphFunction
+
+RING, STAR = "0,1\n1,2\n2,3\n3,0\n", "0,1\n0,2\n0,3\n"
+
+
+def through_networkx(seed):
+    return nx.read_edgelist("data.csv", delimiter=",")
+
+
+def through_polars(seed):
+    return nx.Graph(pl.read_csv("data.csv", has_header=False).rows())
+
+
+def keeping_count(seed):
+    count = Path("count.txt")
+    count.write_text(count.read_text() + "." if count.exists() else ".")
+    return nx.cycle_graph(4)
+
+
+class Primed(Naming):
+    def start(self, setup):
+        np.loadtxt("data.csv", delimiter=",")
+        return super().start(setup)
+
+
+def swept(seeds, **settings):
+    scenario = Scenario(**{"learner": Naming(), "games": 20, "test_games": 0} | settings)
+    return sweep(scenario, "out", seeds=seeds, jobs=1, report=False).table()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"topology": GraphFunction(function=through_networkx)}, "file data.csv, which your code"),
+        ({"topology": GraphFunction(function=through_polars)}, "another graph for seed 1"),
+        ({"learner": Primed()}, "file data.csv, which your code"),
+    ],
+)
+def test_an_edit_is_refused_until_it_is_undone(settings, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data.csv").write_text(RING)
+    swept(1, **settings)
+    Path("data.csv").write_text(STAR)
+    for seeds in 1, 2:
+        with pytest.raises(InputError, match=message):
+            swept(seeds, **settings)
+    Path("data.csv").write_text(RING)
+    assert swept(2, **settings)["seed"].to_list() == [1, 2]
+
+
+def test_a_file_that_the_code_writes_is_no_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    topology = GraphFunction(function=keeping_count)
+    swept(1, topology=topology)
+    assert swept(2, topology=topology)["graph.edges"].to_list() == [4, 4]
