@@ -34,7 +34,8 @@ from .runs.loading import load_scenario, parse_setting, parse_variation
 from .runs.manifest import Busy, stored_scenario
 from .runs.progress_bar import ProgressBar
 from .runs.replay import explain
-from .runs.session import Interrupted, Progress
+from .runs.session import Progress
+from .runs.signals import Interrupted
 from .runs.starting import check, complete, fork, resume, run, status
 from .scenario import ALL_TOPOLOGIES, Scenario
 from .settings.base import explain_invalid

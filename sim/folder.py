@@ -2,7 +2,8 @@
 
 import json
 import os
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -124,6 +125,23 @@ def read_json(path: Path) -> dict[str, Any]:
     if not REQUIRED_KEYS.get(path.name, set()) <= content.keys():
         raise InputError(f"{path} is damaged, or was not written by koinesim.{fix}")
     return content
+
+
+def file_checks(
+    folder: Path, paths: Iterable[Path], known: Mapping[str, int] | None = None
+) -> dict[str, int]:
+    """The CRC of each of these files, by its name in the folder. `known` ones are not read."""
+    names, known = (path.relative_to(folder).as_posix() for path in paths), known or {}
+    return {name: known.get(name) or zlib.crc32((folder / name).read_bytes()) for name in names}
+
+
+def edited_file(folder: Path, checks: Mapping[str, int]) -> Path | None:
+    """The first file that is still there, but no longer as `file_checks` found it."""
+    for name, check in checks.items():
+        with suppress(FileNotFoundError):
+            if zlib.crc32(inside(folder, name).read_bytes()) != check:
+                return folder / name
+    return None
 
 
 def koinesim_versions(record: dict[str, Any]) -> set[str]:

@@ -107,6 +107,7 @@ class Scenario(Settings):
     """The wall-clock time between checkpoints. It changes no result."""
 
     _script: tuple[Path, str] | None = PrivateAttr(None)
+    _fork: Path | None = PrivateAttr(None)
 
     @model_validator(mode="before")
     @classmethod
@@ -174,7 +175,7 @@ class Scenario(Settings):
         """
         families: Families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
         changed = self.of(apply_changes(self, changes, families), base)
-        changed._script = self._script
+        changed._script, changed._fork = self._script, self._fork
         return changed
 
     def _repr_html_(self) -> str:
@@ -202,3 +203,19 @@ class Scenario(Settings):
         copy = self.model_copy()
         copy._script = path.resolve(), checksum(path)
         return copy
+
+    def after_fork(self, folder: Path) -> "Scenario":
+        """A copy that holds only from where the run in this folder was forked."""
+        copy = self.model_copy()
+        copy._fork = folder
+        return copy
+
+    def require_start(self) -> None:
+        """Refuse to play from the start what holds only from a fork on."""
+        if self._fork:
+            raise InputError(
+                f"These settings hold only from where {self._fork} was forked, and would give "
+                "another history from the start. To play it again, fork its parent with them: "
+                "`fork(parent, out, scenario=scenario)`. For a new run that has them throughout, "
+                "use `Scenario(**dict(scenario))`."
+            )

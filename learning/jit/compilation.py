@@ -20,7 +20,8 @@ from learning.jit.numba_internals import WITHOUT_RUNTIME, Locator, event, load_w
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # There is no fastmath, so a function gives the same bits wherever it is inlined.
-OPTIONS = {**WITHOUT_RUNTIME, "error_model": "numpy", "no_cfunc_wrapper": True}
+# It frees the GIL, so that another thread can end a process whose step never returns.
+OPTIONS = {**WITHOUT_RUNTIME, "error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
 JIT = Path(__file__).parent
 SHARED_SOURCES = [JIT.parent / f"{name}.py" for name in ("draws", "game", "games", "lists")]
 

@@ -67,7 +67,7 @@ def watching(again: Callable[[Path], str]) -> Iterator[Bar]:
         yield bar
     except Interrupted as stop:
         bar.hide()
-        complain(f"Stopped, and saved. Continue with: {again(stop.folder)}")
+        complain(f"{stop} Continue with: {again(stop.folder)}")
         raise typer.Exit(130) from None
     finally:
         bar.hide()

@@ -14,6 +14,7 @@ from sim.engine.playing import GamePlay
 from sim.engine.travellers import TravellerProcesses
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
+from sim.games.evaluation import EvaluationStopped
 from sim.games.log import LogBuffer
 from sim.randomness import PAGE_GAMES
 from sim.state.knowledge import overrides
@@ -54,6 +55,9 @@ class EncounterProcess:
         """The scenario's stopping rule."""
         self.appointments = 0
         """How often it has stopped for something else. With the game, this says where a run is."""
+        self._last_firing = -1, -1
+        self.halfway = False
+        """Whether a signal stopped it inside an evaluation, and so not at a pause."""
 
     def save(self) -> dict[str, Any]:
         return {
@@ -76,6 +80,9 @@ class EncounterProcess:
             self._env.run(self._env.spawn(self._encounters(pause, games)))
         except StepError as error:
             raise InputError(str(error)) from error
+        except EvaluationStopped:
+            self.halfway = True
+            return None
         self._sim.position.now = self._env.now
         return self._ended
 
@@ -135,7 +142,9 @@ class EncounterProcess:
         self._update()
         self._schedule.fire_before_game()
         self._firing = False
-        self.appointments += 1
+        # Events that are fired by hand one after another share a stop when they are played again.
+        self.appointments += self._last_firing != (self._sim.game, self.appointments)
+        self._last_firing = self._sim.game, self.appointments
 
     def _upcoming(self, games: float, end: float) -> Encounters:
         """The next games, up to whatever must happen before one of them."""
@@ -208,7 +217,9 @@ class EncounterProcess:
 
     def _may_settle(self) -> bool:
         """Whether consensus ends the run: no event or process is left that could disturb it."""
-        return self._settles and not self._env.users_processes and self._schedule.only_observes()
+        if not self._settles or self._env.users_wait or self._watches.awaited():
+            return False
+        return self._schedule.only_observes()
 
     def _halts_settled(self) -> bool:
         """Before a game: end the run if it has settled, and no older game could unsettle it."""
@@ -232,7 +243,9 @@ class EncounterProcess:
         """Whether something due in time could still let agents meet again."""
         idle, env = self._idle, self._env
         if not idle:
-            self._users_until = env.last_users_time()
+            self._users_until = max(
+                (time for time in env.users_times() if time < inf), default=-inf
+            )
         idle[""] += 1
         for entry in self._schedule.pending():
             if True in entry.next and not entry.event.measures:

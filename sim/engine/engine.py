@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -10,12 +12,12 @@ import polars as pl
 import simpy
 
 from sim.engine.encounters import EncounterProcess
-from sim.engine.environment import OrderedEnvironment
+from sim.engine.environment import OrderedEnvironment, Promise
 from sim.engine.events import EventSchedule
-from sim.engine.history import Leg, revived
+from sim.engine.history import Leg, require_repeated, revived
 from sim.engine.playing import GamePlay
 from sim.engine.processes import UserProcesses
-from sim.engine.timetable import ScheduledEvent, planned, schedule_events
+from sim.engine.timetable import ScheduledEvent, planned, schedule_event, schedule_events
 from sim.engine.watches import Watches
 from sim.errors import InputError
 from sim.events import EVENTS, Event
@@ -86,7 +88,7 @@ class Engine:
             raise InputError(f"sim.when takes a rule, such as When(above=0.9), not {rule!r}.")
         rule.require_metric(self.sim.learner.gauges, "when")
         event = self.env.event()
-        self._watches.add(rule, event.succeed)
+        self._watches.wait_for(rule, Promise(event))
         return event
 
     def recent_games(self, count: int | None) -> pl.DataFrame:
@@ -149,13 +151,12 @@ class Engine:
 
     def unmet(self) -> list[str]:
         """Say which events never fired, and which rules processes are still waiting for."""
-        lines, triggers = [], [entry.event.when for entry in self.schedule.entries if entry.armed]
+        lines = []
         for entry in self.schedule.entries:
             if not entry.fired:
                 why = f": {brief(entry.event.when)} never held" if entry.awaits_trigger else ""
                 lines.append(f"The run ended before the event {entry.name} was due{why}.")
-        waited = [w.rule for w in self._watches.active if w.held and w.rule not in triggers]
-        rules = dict.fromkeys(map(brief, waited))
+        rules = dict.fromkeys(map(brief, self._watches.awaited()))
         return lines + [
             f"The run ended before {rule} held, for which a process waited." for rule in rules
         ]
@@ -183,27 +184,37 @@ class Engine:
 
     def add_event(self, event: Event) -> ScheduledEvent:
         """Make an event part of the scenario, as if it had been there from the start."""
-        scenario, before = (
-            self.scenario.changed({"events": [*self.scenario.events, event]}),
-            self.sim.plan,
-        )
-        entries = schedule_events(scenario.events, before.founders)
-        self.sim.replan(_plan(scenario, before.founders, entries))
+        schedule, before, events = self.schedule, self.sim.plan, self.scenario.events
+        if event.when:
+            event.when.require_metric(self.sim.learner.gauges, "when")
+        scenario = self.scenario.model_copy(update={"events": (*events, event)})
+        entry = schedule_event(event, len(events), before.founders, schedule.base_names)
+        if entry.worlds:  # It may come before any of the others.
+            plan = _plan(scenario, before.founders, [*schedule.entries, entry])
+        else:
+            plan = replace(before, events=(*before.events, planned(entry, schedule.with_worlds)))
+        self.sim.replan(plan)
         try:
-            self.schedule.add(entries[-1])
-        except InputError:
+            schedule.add(entry)
+        except Exception:
             self.sim.replan(before)
             raise
         self.scenario = scenario
-        return entries[-1]
+        return entry
 
     # Checkpoints
 
     def save(self) -> Saved:
         """The whole run as a tree of JSON values and arrays. Call it between games' starts."""
         position, games = self.sim.position, self.games.save()
-        alive = self.env.users_processes or self.env.next_users_time() < inf or self.schedule.extra
-        legs = [leg._asdict() for leg in (*self._legs, self._leg())] if alive else []
+        env, replay = self.env, None
+        waiting = env.users_times()
+        if env.users_processes or waiting or self._watches.awaited() or self.schedule.extra:
+            replay = {
+                "base": self._base,
+                "legs": [leg._asdict() for leg in (*self._legs, self._leg())],
+                "waiting": None if self.encounters.halfway else waiting,
+            }
         return {
             **self.sim.save(),
             **self._save_settings(),
@@ -213,7 +224,7 @@ class Engine:
             "log": self.log.save(position.game),
             "names": self.schedule.save_names(),
             # A generator cannot be saved, so a run with one is played again up to here.
-            "replay": {"base": self._base, "legs": legs} if alive else None,
+            "replay": replay,
         }
 
     def _leg(self) -> Leg:
@@ -296,12 +307,15 @@ class Engine:
             sim.channels.reset(self.scenario.channel)
             self._begin()
         for leg, following in zip(legs, [*legs[1:], None], strict=True):
-            self.encounters.play(lambda leg=leg: self._has_reached(leg), leg.game)  # type: ignore[misc]
+            # An older state counted stops that are no longer made, so its time must serve.
+            now = inf if following or "waiting" in saved["replay"] else saved["now"]
+            self.encounters.play(partial(self._has_reached, leg, now), leg.game)
             if following is None:
-                self._require_same_games(saved)
+                self._update_log()
+                require_repeated(sim, self.env, self.log, saved)
             scenario = revived(following, final) if following else final
             if Leg.of(scenario, 0, 0).settings != leg.settings:
-                self._legs.append(leg)
+                self._legs.append(leg._replace(appointments=self.encounters.appointments))
                 before = self._save_settings()
                 self._take_scenario(scenario)
                 self.games.reseed()
@@ -311,7 +325,9 @@ class Engine:
         self.scenario = final
         sim.evaluate_as(EvaluationMode())
 
-    def _has_reached(self, leg: Leg) -> bool:
+    def _has_reached(self, leg: Leg, now: float) -> bool:
+        if self.sim.game >= leg.game and self.sim.now >= now and self.env.next_users_time() > now:
+            return True
         return (self.sim.game, self.encounters.appointments) >= (leg.game, leg.appointments)
 
     def _take_scenario(self, scenario: Scenario) -> None:
@@ -320,23 +336,9 @@ class Engine:
         self.sim.replan(_plan(scenario, founders, events))
         self.schedule.replace(events)
 
-    def _require_same_games(self, saved: Saved) -> None:
-        game, log, stored = self.sim.game, self.log, saved["log"]
-        self._update_log()
-        start = max(log.first, stored["first"])
-        if game != saved["counters"]["game"] or any(
-            (
-                log.between(start, game)[name] != stored["columns"][name][start - stored["first"] :]
-            ).any()
-            for name in ("speaker", "listener", "word")
-        ):
-            raise InputError(
-                "Played again, this run does not reach its saved state: a process does not repeat. "
-                "Take chance only from `sim.random(name)`, and keep nothing in global variables."
-            )
-
 
 def _plan(scenario: Scenario, founders: int, events: list[ScheduledEvent]) -> RunPlan:
+    with_worlds = [event for event in events if event.worlds]
     return RunPlan(
         founders=founders,
         seed=scenario.seed,
@@ -350,6 +352,6 @@ def _plan(scenario: Scenario, founders: int, events: list[ScheduledEvent]) -> Ru
         bystanders=scenario.bystanders,
         groups=scenario.learner_groups,
         blocks=scenario.engine == "auto",
-        events=tuple(planned(event, events) for event in events),
+        events=tuple(planned(event, with_worlds) for event in events),
         processes=bool(scenario.processes),
     )

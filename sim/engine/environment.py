@@ -5,6 +5,7 @@ rounds the time, and `Timeout` and `Store` would make the message path three tim
 """
 
 import traceback
+import weakref
 from collections import deque
 from collections.abc import Callable, Generator
 from heapq import heapify, heappop, heappush
@@ -50,6 +51,30 @@ class Mailbox(simpy.Event):
         # SimPy registers the process anew at each wait. Once is enough.
         self.callbacks = deque(maxlen=0)  # type: ignore[assignment]
         self.wake = (env.spawn(agent(self))._resume,)
+
+
+class Promise:
+    """Hands out an event that we will trigger, and knows when nobody could notice that any more.
+
+    It holds the event's callbacks and not the event, which therefore lives just as long as the user
+    keeps it or waits for it.
+    """
+
+    def __init__(self, event: simpy.Event) -> None:
+        self._env, self._event, self.callbacks = event.env, weakref.ref(event), event.callbacks
+
+    @property
+    def abandoned(self) -> bool:
+        return not self.callbacks and self._event() is None
+
+    def keep(self, value: object) -> None:
+        """Trigger the event. Unless it is waited for, that takes no turn in the queue."""
+        event = self._event() or self._env.event()
+        if self.callbacks:
+            event.callbacks = self.callbacks
+            event.succeed(value)
+        else:
+            event._ok, event._value, event.callbacks = True, value, None  # type: ignore[assignment]
 
 
 def _reraise(process: simpy.Event) -> None:
@@ -102,9 +127,13 @@ class OrderedEnvironment(simpy.Environment):
         waiting = process.callbacks
 
         def finish(_: simpy.Event) -> None:
-            if not process.ok and len(waiting) == 1:
-                raise _blame(process._value, generator)
             self.users_processes -= 1
+            if not process.ok:
+                waiting.append(crash)  # Last, since any other callback may defuse the failure.
+
+        def crash(_: simpy.Event) -> None:
+            if not process.defused:
+                raise _blame(process._value, generator)
 
         waiting.append(finish)
         self.users_processes += 1
@@ -117,9 +146,14 @@ class OrderedEnvironment(simpy.Environment):
             heappop(events)
         return events[0][0] if events else inf
 
-    def last_users_time(self) -> float:
-        """The latest time for which a user's process is waiting now."""
-        return max((time for time, _, _ in self._users_events if time < inf), default=-inf)
+    def users_times(self) -> list[float]:
+        """Every time at which something is still to happen for the users' processes, in order."""
+        return sorted(time for time, _, event in self._users_events if not event.processed)
+
+    @property
+    def users_wait(self) -> bool:
+        """Whether a user's process is alive, or a callback of theirs is due."""
+        return bool(self.users_processes) or any(e.callbacks for _, _, e in self._users_events)
 
     def spawn(self, generator: Any) -> simpy.Process:
         """Start one of our processes. Its exception is raised as it is, and not as SimPy's copy."""

@@ -19,11 +19,21 @@ def check_event(sim: Simulation, entry: ScheduledEvent, new: bool, alone: bool) 
         if not entry.armed:
             _check_moments(sim, entry, estimate=new, alone=alone)
         if new:
-            if not (sim.plan.processes or any(other.event.recruits for other in sim.plan.events)):
-                entry.event.who.select(sim.society, sim.streams.generator("check"))
+            _check_who(sim, entry)
             entry.event.check(sim)
     except ValueError as error:
         raise entry.blame(error) from error
+
+
+def _check_who(sim: Simulation, entry: ScheduledEvent) -> None:
+    """Refuse a choice of agents that cannot be made, unless others may yet join."""
+    if sim.plan.processes:
+        return
+    try:
+        entry.event.who.select(sim.society, sim.streams.generator("check"))
+    except ValueError:
+        if not any(other.event.recruits for other in sim.plan.events):
+            raise
 
 
 def _check_moments(sim: Simulation, entry: ScheduledEvent, estimate: bool, alone: bool) -> None:

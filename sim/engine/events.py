@@ -19,7 +19,7 @@ from sim.engine.timetable import (
     Action,
     Moment,
     ScheduledEvent,
-    default_name,
+    base_name,
     same,
 )
 from sim.engine.watches import Watch, Watches
@@ -50,6 +50,8 @@ class EventSchedule:
         """The scenario's events."""
         self.extra: list[ScheduledEvent] = []
         """Those that processes have fired, while something of them is still to come."""
+        self._waiting: dict[ScheduledEvent, None] = {}
+        """Those of both lists that have something to come, so that past events cost nothing."""
         self._names = Counter[str](RESERVED_NAMES)
         self._checked: set[str] = set()
         self._triggers: dict[str, Watch] = {}
@@ -61,7 +63,10 @@ class EventSchedule:
         for entry in self.entries:
             self._watches.remove(self._triggers.pop(entry.name, None))
             self._booked.pop(entry.name, None)
+            self._waiting.pop(entry, None)
         self.entries = entries
+        self.base_names = Counter([*RESERVED_NAMES, *(base_name(e.event) for e in entries)])
+        self.with_worlds = [entry for entry in entries if entry.worlds]
 
     def load_worlds(self) -> None:
         """Read the worlds that events bring. A user's own kind can be had only from its event."""
@@ -102,10 +107,14 @@ class EventSchedule:
         elif booking != self._booked.get(entry.name):
             self._booked[entry.name] = booking
             self._env.at(*booking, [lambda _: self._on_time(entry, booking)])
-        if self.extra and not (entry.next or entry.awaits_trigger) and entry in self.extra:
-            self.extra.remove(entry)
+        if entry.next or entry.awaits_trigger:
+            self._waiting[entry] = None
+        else:
+            self._waiting.pop(entry, None)
+            if entry in self.extra:
+                self.extra.remove(entry)
         self.next_game = self.next_time = inf
-        for other in self.entries + self.extra:
+        for other in self._waiting:
             for timed, (due, _) in other.next.items():
                 if timed:
                     self.next_time = min(self.next_time, due)
@@ -121,7 +130,7 @@ class EventSchedule:
         """Do all that is due before the next game."""
         game = self._sim.game
         while self.next_game <= game:
-            due = [e for e in self.entries + self.extra if e.next.get(False, (inf,))[0] <= game]
+            due = [e for e in self._waiting if e.next.get(False, (inf,))[0] <= game]
             entry = min(due, key=lambda entry: entry.order(False)) if len(due) > 1 else due[0]
             self._act(entry, entry.next[False][1])
 
@@ -137,11 +146,11 @@ class EventSchedule:
 
     def pending(self) -> list[ScheduledEvent]:
         """The entries that may still act before the run's length is up."""
-        return list(filter(self._may_act, self.entries + self.extra))
+        return list(filter(self._may_act, self._waiting))
 
     def only_observes(self) -> bool:
         """Whether nothing is pending but measurements that repeat."""
-        for entry in self.entries + self.extra:
+        for entry in self._waiting:
             repeats = entry.every < inf and not entry.awaits_trigger
             if self._may_act(entry) and not (repeats and entry.event.measures):
                 return False
@@ -157,7 +166,7 @@ class EventSchedule:
     @property
     def needed_game(self) -> int:
         """The oldest game that an event has yet to read."""
-        cursors = [e.cursor for e in self.entries + self.extra if e.cursor and e.next]
+        cursors = [e.cursor for e in self._waiting if e.cursor and e.next]
         return min((cursor.oldest for cursor in cursors), default=self._sim.game)
 
     def add(self, entry: ScheduledEvent) -> None:
@@ -166,13 +175,15 @@ class EventSchedule:
             self._sim.stage.load(world)
         check_event(self._sim, entry, new=True, alone=False)
         self.entries.append(entry)
+        self.base_names[base_name(entry.event)] += 1
+        self.with_worlds += [entry] if entry.worlds else []
         self._replan(entry)
 
     def fire(self, event: Event) -> None:
         """Fire an event for a process: at once, unless it names a moment or a trigger."""
         if event.has_zero_dose:
             return
-        sim, label = self._sim, event.name or default_name(event)
+        sim, label = self._sim, base_name(event)
         taken = sum(entry.name == label for entry in self.entries)
         self._names[label] += 1
         number = self._names[label] + taken

@@ -1,15 +1,28 @@
-"""The settings that a run has been played with, from which one with processes is played again."""
+"""Playing a run with processes again: the settings that it had, and whether it repeated."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
+from learning.games import OPEN
+from sim.engine.environment import OrderedEnvironment
 from sim.errors import InputError
+from sim.games.log import LogBuffer
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, revive
+from sim.state.event_log import SCHEMAS, EventLog
+from sim.state.simulation import Simulation
 
 CHANGEABLE = ("seed", "games", "duration", "test_games", "channel", "stop", "events", "processes")
 """The settings that shape what is played, and that a fork or an extension may change."""
+SET_BY_PROCESSES = {
+    "dials": "the agents who learn",
+    "senses": "the sensors",
+    "channel_changes": "the channel's settings",
+    "randoms": "the draws from `sim.random`",
+}
 
 
 class Leg(NamedTuple):
@@ -53,3 +66,52 @@ def revived(leg: Leg, scenario: Scenario) -> Scenario:
     if changes.keys() & {"games", "duration"}:
         changes |= {name: leg.settings[name] for name in ("games", "duration")}
     return scenario.changed(changes) if changes else scenario
+
+
+def require_repeated(
+    sim: Simulation, env: OrderedEnvironment, log: LogBuffer, saved: dict[str, Any]
+) -> None:
+    """Refuse to go on from a replay that has another past, or future, than the saved state."""
+    if difference := next(_differences(sim, env, log, saved), None):
+        raise InputError(
+            f"Played again, this run does not reach its saved state, since {difference} differ: a "
+            "process does not repeat. Take chance only from `sim.random(name)`, and keep nothing "
+            "in global variables. The folder is as it was."
+        )
+
+
+def _differences(
+    sim: Simulation, env: OrderedEnvironment, log: LogBuffer, saved: dict[str, Any]
+) -> Iterator[str]:
+    game, waiting = saved["counters"]["game"], saved["replay"].get("waiting")
+    # Without `waiting`, the state may have been saved halfway through what was due at its moment.
+    past = pl.col("game") < game + (waiting is not None)
+    (stored := EventLog()).restore(saved["chronicle"])
+    for name in SCHEMAS:
+        if not sim.event_log.table(name).filter(past).equals(stored.table(name).filter(past)):
+            yield "its events"
+    start = max(log.first, first := saved["log"]["first"])
+    if sim.game != game:
+        yield "its games"
+    for name, played in (games := log.between(start, game)).items():
+        logged = saved["log"]["columns"][name][start - first :]
+        outcomes = games["outcome"], saved["log"]["columns"]["outcome"][start - first :]
+        ended = (outcomes[0] != OPEN) & (outcomes[1] != OPEN)
+        if not _same(played[ended], logged[ended]):
+            yield "its games"
+    if waiting is not None:
+        state = sim.save()
+        yield from (
+            what for key, what in SET_BY_PROCESSES.items() if not _same(state[key], saved[key])
+        )
+        if not {time for time in env.users_times() if time > saved["now"]} <= set(waiting):
+            yield "the times that its processes wait for"
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Whether two trees of JSON values and arrays are equal."""
+    try:
+        np.testing.assert_equal(one, other)
+    except AssertionError:
+        return False
+    return True

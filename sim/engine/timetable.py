@@ -135,7 +135,7 @@ class ScheduledEvent:
         description: dict[str, Any] = describe(self.event)
         return description
 
-    @property
+    @cached_property
     def worlds(self) -> list[World]:
         """The worlds that it brings into play."""
         return [v for _, v in self.event if isinstance(v, World) and not self.event.measures]
@@ -158,32 +158,33 @@ FIRED_BY_PROCESS = 2**24
 
 
 def schedule_events(events: Sequence[Event], founders: int) -> list[ScheduledEvent]:
-    """Give each event a name of its own, and turn its moments into numbers.
-
-    One with a dose of zero is left out, so that the run equals its control.
-    """
+    """Give each event a name of its own, and turn its moments into numbers."""
     entries, used = [], Counter[str](RESERVED_NAMES)
     for index, event in enumerate(events):
-        name = event.name or default_name(event)
-        used[name] += 1
-        if used[name] > 1:
-            if event.name:
-                raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
-            name += f"#{used[name]}"
-        if not event.has_zero_dose:
-            entries.append(ScheduledEvent(event, name, index, founders))
+        entries.append(schedule_event(event, index, founders, used))
+        used[base_name(event)] += 1
     return entries
 
 
-def default_name(event: Event) -> str:
-    """An event's kind and moment."""
+def schedule_event(event: Event, index: int, founders: int, used: Counter[str]) -> ScheduledEvent:
+    """Do so for one event. `used` counts the base names of those before it."""
+    name = base_name(event)
+    if used[name]:
+        if event.name:
+            raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
+        name += f"#{used[name] + 1}"
+    return ScheduledEvent(event, name, index, founders)
+
+
+def base_name(event: Event) -> str:
+    """The name that an event was given, or else its kind and moment."""
     kind = event.kind or type(event).__name__
     moment = event.at_game if event.at_time is None else f"t{event.at_time}"
-    return kind if moment is None else f"{kind}@{moment}"
+    return event.name or (kind if moment is None else f"{kind}@{moment}")
 
 
 def planned(this: ScheduledEvent, entries: list[ScheduledEvent]) -> PlannedEvent:
-    """What the state knows of one of these events."""
+    """What the state knows of an event, given the `entries` that bring worlds."""
     unordered = this.awaits_trigger or this.event.at_game == "fork"
     worlds = (
         world

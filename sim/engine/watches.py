@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
+from sim.engine.environment import Promise
 from sim.games.live_inventory import LiveInventory
 from sim.games.log import LogBuffer, LogCursor
 from sim.settings.stop import When
@@ -23,6 +24,8 @@ class Watch:
     held: Callable[[float | None], object] | None
     """Called once, with the last measurement, when it has."""
     streak: int = 0
+    promise: Promise | None = None
+    """The event of `sim.when`, if that asked for this watch."""
 
     @property
     def has_held(self) -> bool:
@@ -56,6 +59,15 @@ class Watches:
         self.active.append(watch)
         self.replan()
         return watch
+
+    def wait_for(self, rule: When, promise: Promise) -> None:
+        """Watch a rule for a user's process, until it has held or its event is abandoned."""
+        self.active = [w for w in self.active if not (w.promise and w.promise.abandoned)]
+        self.add(rule, promise.keep).promise = promise
+
+    def awaited(self) -> list[When]:
+        """The rules that a user's process or callback is waiting for."""
+        return [w.rule for w in self.active if w.promise and w.promise.callbacks]
 
     def follow_inventory(self) -> None:
         """Count the agents' words from now on, unless that is being done."""

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from sim.errors import InputError
-from sim.folder import inside, log_parts, replacing
+from sim.folder import edited_file, inside, log_parts, replacing
 from sim.metrics.log import LogReader, scan
 from sim.runs.checkpoints import checkpoints, fork_point
 
@@ -22,7 +22,7 @@ def last_state(folder: Path) -> Path | None:
     return fork_point(folder) if fork_point(folder).exists() else None
 
 
-def _history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:
+def history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:
     """The parts of the log and the evaluations that a saved state counts as done."""
     if saved is None:
         return []
@@ -41,7 +41,7 @@ def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
     """Delete what was written after a saved state. Playing on from it writes the same again."""
     for name in "summary.json", "report.html", "dynamics.png":
         (folder / name).unlink(missing_ok=True)
-    for path in {*log_parts(folder), *_evaluations(folder)} - set(_history(folder, saved)):
+    for path in {*log_parts(folder), *_evaluations(folder)} - set(history(folder, saved)):
         path.unlink()
     if saved is None:
         for name in CONDENSED:
@@ -49,7 +49,7 @@ def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
 
 
 def require_history(folder: Path, saved: dict[str, Any]) -> None:
-    """Refuse to continue from a state whose past is not all there: the log would have holes."""
+    """Refuse to continue from a state whose past is not all there, or is not its own."""
     log, written = LogReader(folder), saved["log"]["written"]
     reached = log.start
     for part in log.parts:
@@ -65,10 +65,13 @@ def require_history(folder: Path, saved: dict[str, Any]) -> None:
     missing = [name for name in tables if not inside(folder, name).exists()]
     if reached != written:
         missing.insert(0, f"the log from game {min(reached, written):,}")
+    if not missing and (edited := edited_file(folder, saved.get("files", {}))):
+        missing.append(edited.relative_to(folder).as_posix())
     if missing:
         raise InputError(
-            f"{folder} cannot be continued, because {missing[0]} is missing or damaged. Put that "
-            f"back, or delete {folder / 'checkpoints'} and resume: the run is then played again."
+            f"{folder} cannot be continued, because {missing[0]} is missing or damaged, or was "
+            f"edited. Put that back, or delete {folder / 'checkpoints'} and resume: the run "
+            "is then played again."
         )
 
 
@@ -88,7 +91,7 @@ def branch(
     """
     condensed = [parent / name for name in CONDENSED if (parent / name).exists()]
     inputs = [p for p in (parent / "inputs").glob("[!.]*.parquet") if p.stem not in renamed]
-    for source in _history(parent, saved) + condensed + inputs:
+    for source in history(parent, saved) + condensed + inputs:
         with replacing(folder / source.relative_to(parent)) as draft:
             shutil.copyfile(source, draft)
     # A parent that is still running may have condensed its log meanwhile.

@@ -1,7 +1,8 @@
 """A run that is advanced, inspected and changed by hand, as in a notebook."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -11,12 +12,13 @@ import polars as pl
 
 from sim.analysis import Results, concepts
 from sim.analysis.run_folder import Absent, RunFolder
-from sim.core.dependencies import dependencies
+from sim.core.dependencies import Dependencies, dependencies
 from sim.errors import InputError
 from sim.events import Event
-from sim.runs.manifest import read_manifest, write_inputs, write_manifest
+from sim.runs.manifest import write_inputs, write_manifest
 from sim.runs.playing import new_run
-from sim.runs.session import Session
+from sim.runs.session import PLAY_PER_SAVE, Session
+from sim.runs.signals import Interrupted
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
 from sim.settings.description import describe
@@ -24,6 +26,9 @@ from sim.settings.display import as_html
 
 if TYPE_CHECKING:
     import networkx as nx
+
+SAVING_SECONDS = 1.0
+"""How far the saves after `fire` may run ahead of their share of the time."""
 
 
 def start(scenario: Scenario, out: Path | str | None = None) -> "LiveRun":
@@ -51,8 +56,16 @@ class LiveRun:
         self._held = ExitStack()
         self._opened = self._held.enter_context(new_run(scenario, out))
         self.folder, self._engine = self._opened.folder, self._opened.engine
-        self._session, self._sim = Session(self._engine, self.folder, None), self._engine.sim
-        self._closed = False
+        self._sim, self._manifest = self._engine.sim, self._opened.manifest
+        self._session = Session(
+            self._engine, self.folder, self._manifest["ancestor"], before_save=self._record
+        )
+        self._code = Dependencies(
+            modules=self._manifest["modules"], values=self._manifest["values"]
+        )
+        self._own_events, self._saves_paid = len(scenario.events), 0.0
+        self._closed: str | None = None
+        """Why it can no longer be played."""
         self.ended: str | None = None
         """Why the run can go no further, as in the summary, or None while it can."""
 
@@ -73,7 +86,30 @@ class LiveRun:
 
     def _require_open(self) -> None:
         if self._closed:
-            raise InputError(f"This run is closed. Go on with resume({str(self.folder)!r}).")
+            raise InputError(f"{self._closed} Go on with resume({str(self.folder)!r}).")
+
+    def _record(self, scenario: Scenario | None = None) -> None:
+        """Store the events that were fired since the folder's scenario was last written."""
+        scenario = scenario or self.scenario
+        if (fired := len(scenario.events) - self._own_events) != self._manifest["fired"]:
+            write_inputs(self.folder, scenario)
+            kept = self._manifest | {"fired": fired}
+            self._manifest = write_manifest(self.folder, scenario, self._code, self.game, kept)
+
+    @contextmanager
+    def _playing(self, sound: Scenario) -> Iterator[None]:
+        """Close the run if it stops halfway through a step. The folder then has `sound`."""
+        try:
+            yield
+        except BaseException as error:
+            saved = isinstance(error, Interrupted) and not error.at_once
+            if not saved or self._engine.encounters.halfway:
+                self._closed = f"This run was stopped halfway by {type(error).__name__}: {error}\n"
+                with self._held:
+                    if not saved:
+                        self._record(sound)
+                error.add_note(f"Its last saved state stands: resume({str(self.folder)!r}).")
+            raise
 
     def run(self, games: int | str) -> Self:
         """Play on until `games` have started, counted from the start, or the run ends.
@@ -83,7 +119,8 @@ class LiveRun:
         self._require_open()
         if (last := self._sim.count(games)) < self.game:
             raise InputError(f"games: {self.game:,} have been played. Count from the start.")
-        self.ended = self._session.advance(lambda: self.game >= last, last)
+        with self._playing(self.scenario):
+            self.ended = self._session.advance(last)
         return self
 
     def step(self, games: int = 1) -> pl.DataFrame:
@@ -109,27 +146,30 @@ class LiveRun:
         if at_once:
             event = event.model_copy(update={"at_game": self.game})
             event.who.select(self._sim.society, np.random.default_rng(0))  # Refuses nobody.
-        self._session.save()
+        before, code = self.scenario, dependencies(event)
         entry = self._engine.add_event(event)
-        try:
-            self.ended = self._session.advance(
+        # What the run began with stays: its code may have changed its own variables since.
+        self._code = Dependencies(
+            modules=code["modules"] | self._code["modules"],
+            values=code["values"] | self._code["values"],
+        )
+        with self._playing(before):
+            self.ended = self._session.advance_until(
                 lambda: bool(entry.fired or entry.armed or not at_once)
             )
-        except Exception as error:
-            self.__exit__(type(error))
-            error.add_note(f"The run is saved as it was before: resume({str(self.folder)!r}).")
-            raise
-        scenario, manifest = self.scenario, read_manifest(self.folder)
-        write_inputs(self.folder, scenario)
-        write_manifest(self.folder, scenario, dependencies(scenario), self.game, manifest)
-        self._session.save()
+        # Each event that a person fires is saved. In a loop, saving keeps to its share of the time.
+        if self._saves_paid < (began := time.monotonic()) + SAVING_SECONDS:
+            self._session.save()
+            cost = time.monotonic() - began
+            self._saves_paid = max(self._saves_paid, began) + (1 + PLAY_PER_SAVE) * cost
         return self
 
     def finish(self, report: bool = True) -> Results:
         """Play the rest of the scenario and its test, and return the results."""
         self._require_open()
-        self._closed = True
+        self._closed = "This run is closed."
         with self._held:
+            self._record()
             self._session.play(self._opened.graph)
         results = Results(self.folder)
         self.ended = results.summary["ended"]
@@ -140,19 +180,15 @@ class LiveRun:
     def close(self) -> None:
         """Save the run where it is, and release its folder. `resume` goes on from there."""
         if not self._closed:
-            self._closed = True
+            self._closed = "This run is closed."
             with self._held:
                 self._session.save()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if error is None:
-            self.close()
-        else:  # The state may be halfway through a step, so the last checkpoint stands.
-            self._closed = True
-            self._held.close()
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     # Looking at it
 

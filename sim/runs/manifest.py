@@ -13,12 +13,12 @@ import filelock
 import polars as pl
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
-from sim.core.checksums import checksum, digest
+from sim.core.checksums import checksum, digest, frame_checksum
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.errors import InputError
-from sim.events.event import AnyWorld
+from sim.events.event import AnyWorld, Event
 from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json, write_table
-from sim.runs.migrations import upgrade_settings
+from sim.runs.migrations import descendants, upgrade_settings
 from sim.runs.migrations.checksums import former_checksums
 from sim.runs.moved import is_input, moved_files, places
 from sim.runs.versions import installed, with_this_process
@@ -28,6 +28,8 @@ from sim.worlds import World
 
 LENGTH = ("games", "duration")
 WITHOUT_EFFECT = ("checkpoint_seconds",)
+UNSEALED = ("checksum", "format", "versions", "played_by", "command")
+"""The keys of a manifest that decide nothing of what is played."""
 
 
 class Busy(InputError):
@@ -99,6 +101,7 @@ class _Manifest(BaseModel):
     opened: dict[str, str] = {}
     renamed: dict[str, str]
     fingerprint: str
+    fired: NonNegativeInt = 0
 
 
 def write_manifest(
@@ -107,8 +110,8 @@ def write_manifest(
     code: Dependencies,
     game: int = 0,
     continuing: dict[str, Any] | None = None,
-) -> None:
-    """Record that this process plays the scenario from this game on.
+) -> dict[str, Any]:
+    """Record that this process plays the scenario from this game on, and return the record.
 
     `code` is what the user's code depends on. `continuing` is what stays: the manifest so far, or
     what a fork inherits.
@@ -133,10 +136,30 @@ def write_manifest(
         **code,
         "opened": code["opened"] | kept.get("opened", {}),
         "renamed": kept.get("renamed", {}),
+        "fired": kept.get("fired", 0),
+        "from_start": kept.get("from_start", not kept.get("parent")),
     }
     same = kept.get("scenario") == description
     manifest["fingerprint"] = kept["fingerprint"] if same else _fingerprint(manifest)
-    write_json(folder / "scenario.json", manifest)
+    manifest["ancestor"] = kept.get("ancestor", manifest["fingerprint"])
+    write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
+    return manifest
+
+
+def _seal(manifest: dict[str, Any]) -> str:
+    return digest(
+        json.dumps({k: v for k, v in manifest.items() if k not in UNSEALED}, sort_keys=True)
+    )
+
+
+def _is_edited(manifest: dict[str, Any]) -> bool:
+    if "checksum" in manifest:
+        return bool(manifest["checksum"] != _seal(manifest))
+    # An older record has only its fingerprint, which outlasts a change in these.
+    renewed = manifest["first_format"] == 1 or any(
+        map(manifest.get, ("renamed", "modules", "values"))
+    )
+    return not renewed and manifest["fingerprint"] != _fingerprint(manifest)
 
 
 def write_inputs(folder: Path, scenario: Scenario) -> None:
@@ -178,6 +201,11 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         _Manifest.model_validate_json(json.dumps(manifest), strict=True)
     except (KeyError, TypeError, AttributeError, ValidationError) as error:
         raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
+    if _is_edited(manifest):
+        raise InputError(
+            f"{path} has been edited, and no longer says what was played. Put it back as it was. "
+            "To make a run longer, resume it with `games`. To change other settings, fork it."
+        )
     if parent := manifest["parent"]:
         parent["folder"] = str(_find_parent(parent, folder))
     return manifest
@@ -267,7 +295,9 @@ def _followed(folder: Path, manifest: dict[str, Any], given: Inputs) -> dict[str
     }
 
 
-def _revived(folder: Path, description: Any, lent: Inputs) -> Any:
+def _revived(folder: Path, description: Any, lent: Inputs, sealed: bool = True) -> Any:
+    """Settings from their description. Frames are checked against their names if `sealed`."""
+
     def frame(name: str) -> pl.DataFrame:
         if name in lent.frames:
             return lent.frames[name]
@@ -275,15 +305,21 @@ def _revived(folder: Path, description: Any, lent: Inputs) -> Any:
         if not (re.fullmatch("[0-9a-f]{64}", str(name)) and path.is_file()):
             raise InputError(f"{path} is missing. Pass the run's script again.")
         try:
-            return _read_input(path)
+            stored = _read_input(path)
         except (pl.exceptions.PolarsError, ValueError, OSError) as error:
             raise InputError(f"{path} is damaged. Pass the run's script again.") from error
+        if sealed and frame_checksum(stored) != name:
+            raise InputError(f"{path} has been edited. Pass the run's script again.")
+        return stored
 
     return revive(description, frame, lent.code)
 
 
 def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Scenario:
     """Read the scenario that a run was played with.
+
+    That of a fork which changed more than its length and later events would have another history
+    if it were played from the start. It serves to resume and fork, and `run` refuses it.
 
     Args:
         folder: The run's folder.
@@ -293,14 +329,44 @@ def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Sc
     Example:
         run(stored_scenario("runs/naming").changed({"seed": 2}))
     """
-    folder, lent = Path(folder), Inputs()
-    describe(code_from, lent)
-    manifest = _followed(folder, read_manifest(folder), lent)
-    scenario = Scenario.of(_revived(folder, manifest["scenario"], lent))
+    folder = Path(folder)
+    manifest = read_manifest(folder)
+    lent = _lent(code_from, manifest)
+    manifest = _followed(folder, manifest, lent)
+    scenario = Scenario.of(
+        _revived(folder, manifest["scenario"], lent, manifest["first_format"] > 1)
+    )
+    if not manifest.get("from_start", not manifest["parent"]):
+        scenario = scenario.after_fork(folder)
     return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
+
+
+def with_fired(folder: Path, manifest: dict[str, Any], scenario: Scenario) -> Scenario:
+    """The scenario that a stepped run began with, followed by the events that were fired in it."""
+    fired = _fired(manifest)
+    if not fired or len(scenario.events) + len(fired) != len(manifest["scenario"]["events"]):
+        return scenario
+    lent = _lent(scenario, manifest)
+    events = _revived(folder, _fired(_followed(folder, manifest, lent)), lent)
+    return scenario.changed({"events": [*scenario.events, *events]})
+
+
+def _fired(manifest: dict[str, Any]) -> list[Any]:
+    return list(manifest["scenario"]["events"][-count:]) if (count := manifest.get("fired")) else []
+
+
+def _lent(scenario: Scenario | None, manifest: dict[str, Any]) -> Inputs:
+    """The code and frames of a user's scenario, and their classes of events fired by hand."""
+    lent, names = Inputs(), {event.get("$name") for event in _fired(manifest)} - {None}
+    if scenario and names:
+        describe([kind for kind in descendants(Event) if kind.__qualname__ in names], lent)
+    describe(scenario, lent)
+    return lent
 
 
 def stored_world(folder: Path, description: Any) -> World:
     """Build a world from the description that a checkpoint of this folder holds."""
-    world: World = TypeAdapter(AnyWorld).validate_python(_revived(folder, description, Inputs()))
+    world: World = TypeAdapter(AnyWorld).validate_python(
+        _revived(folder, description, Inputs(), sealed=False)
+    )
     return world

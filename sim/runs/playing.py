@@ -49,7 +49,7 @@ FORKABLE = (
     "engine",
     "keep_log",
 )
-INHERITED = ("first_format", "origin_seed", "played_by", "checksums", "renamed")
+INHERITED = ("first_format", "origin_seed", "played_by", "checksums", "renamed", "ancestor")
 
 
 @dataclass(frozen=True)
@@ -58,12 +58,13 @@ class OpenRun:
 
     engine: Engine
     folder: Path
+    manifest: dict[str, Any]
     graph: dict[str, Any]
     """The statistics of the graph at the start."""
 
     def play(self, progress: Callable[[Progress], None] | None) -> None:
         """Play to the end, and write the results."""
-        Session(self.engine, self.folder, progress).play(self.graph)
+        Session(self.engine, self.folder, self.manifest["ancestor"], progress).play(self.graph)
 
 
 @contextmanager
@@ -71,6 +72,7 @@ def new_run(scenario: Scenario, out: Path | str | None) -> Iterator[OpenRun]:
     """Begin a run in `out`, or else in a fresh folder under `runs/`."""
     if out is not None:
         refuse_used(Path(out))
+    scenario.require_start()
     describe(scenario)  # Refuses what cannot be stored.
     with building(scenario) as code:
         origin = RecordedOrigin(scenario.seed)
@@ -79,10 +81,10 @@ def new_run(scenario: Scenario, out: Path | str | None) -> Iterator[OpenRun]:
         folder = _fresh_folder() if out is None else Path(out)
         with locked(folder):
             refuse_used(folder)
-            write_manifest(folder, scenario, code)
+            manifest = write_manifest(folder, scenario, code)
             write_inputs(folder, scenario)
             origin.write(folder, engine.sim.stage.catalogue)
-            yield _opened(engine, origin, folder)
+            yield _opened(engine, origin, folder, manifest)
 
 
 @contextmanager
@@ -101,8 +103,8 @@ def continued_run(folder: Path, manifest: dict[str, Any], scenario: Scenario) ->
         # These go first, since the new manifest relies on them.
         write_inputs(folder, scenario)
         origin.write(folder, engine.sim.stage.catalogue)
-        write_manifest(folder, scenario, code, engine.sim.game, manifest)
-        yield _opened(engine, origin, folder)
+        manifest = write_manifest(folder, scenario, code, engine.sim.game, manifest)
+        yield _opened(engine, origin, folder, manifest)
 
 
 @contextmanager
@@ -127,13 +129,31 @@ def forked_run(
         else:
             stack.enter_context(locked(folder))
             refuse_used(folder)
-        kept = own or {key: manifest[key] for key in INHERITED} | {"parent": link}
-        write_manifest(folder, scenario, code, engine.sim.game, kept)
+        kept = own or _inherited(manifest, scenario) | {"parent": link}
+        record = write_manifest(folder, scenario, code, engine.sim.game, kept)
         write_inputs(folder, scenario)
         origin.write(folder, engine.sim.stage.catalogue)
         branch(parent, saved, content, folder, manifest["renamed"])
         del saved, content
-        yield _opened(engine, origin, folder)
+        yield _opened(engine, origin, folder, record)
+
+
+def _inherited(parent: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
+    """What a fork's manifest takes from its parent's."""
+    old, new = parent["scenario"], describe(scenario)
+    same_events, count = old["events"] == new["events"], len(old["events"])
+    # Played from the start, only events that name their moment leave the parent's games alone.
+    from_start = (
+        parent.get("from_start", not parent["parent"])
+        and all(old[name] == new[name] for name in ("seed", "channel", "processes"))
+        and (scenario.stop is None or (same_events and old["stop"] == new["stop"]))
+        and old["events"] == new["events"][:count]
+        and all(
+            isinstance(e.at_game, int) or e.at_time is not None for e in scenario.events[count:]
+        )
+    )
+    kept = {key: parent[key] for key in INHERITED if key in parent}
+    return kept | {"from_start": from_start, "fired": parent.get("fired", 0) if same_events else 0}
 
 
 def check_fork(parent: Path, scenario: Scenario) -> Engine:
@@ -230,9 +250,11 @@ def _restored(
     return restored
 
 
-def _opened(engine: Engine, origin: RecordedOrigin, folder: Path) -> OpenRun:
+def _opened(
+    engine: Engine, origin: RecordedOrigin, folder: Path, manifest: dict[str, Any]
+) -> OpenRun:
     engine.store_in(folder)
-    return OpenRun(engine, folder, origin.statistics)
+    return OpenRun(engine, folder, manifest, origin.statistics)
 
 
 def _parent_state(parent: Path) -> Path:

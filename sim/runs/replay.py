@@ -24,6 +24,7 @@ from sim.runs.manifest import (
     read_manifest,
     refuse_stale,
     stored_scenario,
+    with_fired,
 )
 from sim.runs.restoring import restored_engine
 from sim.scenario import Scenario
@@ -47,7 +48,7 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
         if gone or scenario or fingerprint(read_manifest(source)) != parent["fingerprint"]:
             raise InputError(f"Game {game:,} was played before the fork: explain it in {source}.")
         return explain(source, game)
-    scenario = scenario or stored_scenario(folder)
+    scenario = with_fired(folder, manifest, scenario or stored_scenario(folder))
     scenario = scenario.changed({name: manifest["scenario"][name] for name in LENGTH})
     manifest = refuse_stale(folder, manifest, scenario)
     with running_code(scenario):

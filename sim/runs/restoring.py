@@ -22,6 +22,8 @@ def saved_state(
     """Read a checkpoint, with the names that its inputs have in this manifest."""
     saved = read_checkpoint(path, content)
     with blaming(path):
+        if saved.get("ancestor", manifest.get("ancestor")) != manifest.get("ancestor"):
+            raise ValueError("it and scenario.json are of different runs")
         return saved | {
             key: replaced(saved[key], manifest["renamed"]) for key in DESCRIBING if key in saved
         }

@@ -1,10 +1,7 @@
 """Playing a simulation into its folder: progress, checkpoints, signals, and the summary."""
 
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
@@ -15,10 +12,12 @@ import polars as pl
 from sim.analysis.labelled_games import labelled_games
 from sim.analysis.run_folder import RunFolder
 from sim.engine.engine import Engine
-from sim.folder import write_json
+from sim.folder import file_checks, write_json
 from sim.games.evaluation import EvaluationStopped, final_test
 from sim.metrics.scores import closing_scores
-from sim.runs.checkpoints import write_checkpoint
+from sim.runs.branching import history
+from sim.runs.checkpoints import checkpoints, write_checkpoint
+from sim.runs.signals import Interrupted, StopRequest
 from sim.runs.tables import fragmentation, write_ending
 from sim.state.controls import EvaluationMode
 from sim.state.knowledge import overrides
@@ -46,14 +45,6 @@ class Progress:
     """Returns the events so far."""
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C or SIGTERM stopped the run. Its state is saved in `folder`, and `resume` goes on."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
-        self.folder = folder
-
-
 def notices(engine: Engine, worlds: Iterable[Entities]) -> tuple[str, ...]:
     """What was understood of the society and of these worlds, as lines for the user."""
     lines = [line for entities in worlds for line in entities.notices]
@@ -63,22 +54,33 @@ def notices(engine: Engine, worlds: Iterable[Entities]) -> tuple[str, ...]:
 
 
 class Session:
-    """One process's stretch of work on a run."""
+    """One process's stretch of work on a run.
+
+    `ancestor` is that of the folder's manifest. `before_save` is called before each checkpoint.
+    """
 
     def __init__(
-        self, engine: Engine, folder: Path, progress: Callable[[Progress], None] | None
+        self,
+        engine: Engine,
+        folder: Path,
+        ancestor: str,
+        progress: Callable[[Progress], None] | None = None,
+        before_save: Callable[[], None] = lambda: None,
     ) -> None:
         self.engine, self.folder, self._progress = engine, folder, progress
+        self._ancestor, self._before_save = ancestor, before_save
         self._notices = notices(engine, engine.sim.stage.loaded)
-        self._signalled = False
+        self._stop = StopRequest(lambda: self._interrupted(at_once=True))
+        self._first_game = engine.sim.game
+        self._files: dict[str, int] = {}
         self._next_report = 0.0
         self._next_save = time.monotonic() + engine.scenario.checkpoint_seconds
-        engine.sim.evaluate_as(EvaluationMode(True, folder, lambda: self._signalled))
+        engine.sim.evaluate_as(EvaluationMode(True, folder, lambda: self._stop.made))
 
     def play(self, graph: dict[str, Any]) -> None:
         """Play to the end and write the results. `graph` is the statistics of the first graph."""
-        with self._catching_signals():
-            ended = self._advance(lambda: False, inf)
+        with self._stop.catching():
+            ended = self._advance(self._pause, inf)
             assert ended
             # Saved before the open games end, so that an extension equals one longer run.
             self.save()
@@ -86,32 +88,38 @@ class Session:
             try:
                 self._finish(ended, graph)
             except EvaluationStopped:
-                raise Interrupted(self.folder) from None
-        if self._signalled:
-            raise Interrupted(self.folder)
+                raise self._interrupted() from None
+        if self._stop.made:
+            raise self._interrupted()
 
-    def advance(self, until: Callable[[], bool], games: float = inf) -> str | None:
-        """Play until `until` is true, at `games` at the latest, and say why the run ended."""
-        with self._catching_signals():
-            return self._advance(until, games)
+    def advance(self, games: int) -> str | None:
+        """Play until this many games have started, or say why the run ended before that."""
+        with self._stop.catching():
+            return self._advance(lambda: self._pause() or self.engine.sim.game >= games, games)
 
-    def _advance(self, until: Callable[[], bool], games: float) -> str | None:
-        try:
-            ended = self.engine.encounters.play(lambda: self._pause() or until(), games)
-        except EvaluationStopped:
-            ended = None
-        if ended is None and self._signalled:
+    def advance_until(self, done: Callable[[], bool]) -> str | None:
+        """Take the few steps to an event. No checkpoint comes between, since it may yet fail."""
+        with self._stop.catching():
+            return self._advance(done, inf)
+
+    def _advance(self, pause: Callable[[], bool], games: float) -> str | None:
+        ended = self.engine.encounters.play(pause, games)
+        if ended is None and self._stop.made:
             self.save()
-            raise Interrupted(self.folder)
+            raise self._interrupted()
         return ended
+
+    def _interrupted(self, at_once: bool = False) -> Interrupted:
+        saved = checkpoints(self.folder)
+        return Interrupted(self.folder, int(saved[-1].stem) if saved else self._first_game, at_once)
 
     def _pause(self) -> bool:
         now = time.monotonic()
         if now >= self._next_report:
             self._report()
-        if now >= self._next_save and not self._signalled:
+        if now >= self._next_save and not self._stop.made:
             self.save()
-        return self._signalled
+        return self._stop.made
 
     def recent(self, metric: str) -> float | None:
         """A metric over those of the last window of games that have ended."""
@@ -122,7 +130,8 @@ class Session:
     def _report(self) -> None:
         sim = self.engine.sim
         self._next_report = time.monotonic() + PROGRESS_SECONDS
-        if self._progress:
+        # After SIGHUP, writing to the terminal would fail before the run is saved.
+        if self._progress and not self._stop.made:
             self._progress(
                 Progress(
                     self.folder,
@@ -140,27 +149,13 @@ class Session:
         """Write a checkpoint."""
         engine, began = self.engine, time.monotonic()
         engine.encounters.flush()
-        write_checkpoint(self.folder, engine.sim.game, engine.save())
+        self._before_save()
+        state = engine.save()
+        self._files = file_checks(self.folder, history(self.folder, state), self._files)
+        state |= {"files": self._files, "ancestor": self._ancestor}
+        write_checkpoint(self.folder, engine.sim.game, state)
         now, interval = time.monotonic(), engine.scenario.checkpoint_seconds
         self._next_save = now + (interval and max(interval, PLAY_PER_SAVE * (now - began)))
-
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        """A first signal stops the run at the next pause. A second stops it where it is."""
-
-        def note(*_: object) -> None:
-            if self._signalled:
-                raise Interrupted(self.folder)
-            self._signalled = True
-
-        self._signalled, main = False, threading.current_thread() is threading.main_thread()
-        caught = (signal.SIGINT, signal.SIGTERM) if main else ()
-        before = {number: signal.signal(number, note) for number in caught}
-        try:
-            yield
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
     def _finish(self, ended: str, graph: dict[str, Any]) -> None:
         engine, folder, sim = self.engine, self.folder, self.engine.sim

@@ -18,6 +18,7 @@ from sim.runs.manifest import (
     refuse_stale,
     refuse_used,
     stored_scenario,
+    with_fired,
 )
 from sim.runs.playing import (
     OpenRun,
@@ -56,7 +57,7 @@ def run(
 
     Raises:
         InputError: A setting or input file cannot be used. Nothing has been written.
-        Interrupted: Ctrl-C or SIGTERM stopped the run. `resume` continues it.
+        Interrupted: Ctrl-C, SIGTERM or SIGHUP stopped the run. `resume` continues it.
 
     Example:
         results = run(Scenario(learner=Naming(), games=50_000), "runs/naming")
@@ -93,7 +94,7 @@ def resume(
     read_manifest(folder)
     with locked(folder):
         manifest = read_manifest(folder)
-        scenario = scenario or stored_scenario(folder)
+        scenario = with_fired(folder, manifest, scenario or stored_scenario(folder))
         lengths = {name: manifest["scenario"][name] for name in LENGTH}
         if games is not None or duration is not None:
             lengths = {"games": games, "duration": duration}
@@ -133,7 +134,7 @@ def fork(
     """
     parent, folder = Path(parent), Path(out)
     refuse_used(folder)
-    scenario = scenario or stored_scenario(parent)
+    scenario = with_fired(parent, read_manifest(parent), scenario or stored_scenario(parent))
     changes = dict(changes or {})
     if changes.keys() & set(LENGTH):
         # As in `resume`. The parent's other limit has been reached, and would end the fork at once.
@@ -157,6 +158,7 @@ def check(scenario: Scenario, *, parent: Path | str | None = None) -> tuple[str,
     if parent is not None:
         engine = check_fork(Path(parent), scenario)
     else:
+        scenario.require_start()
         with building(scenario):
             engine = Engine(scenario)
             engine.start()

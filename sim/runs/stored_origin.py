@@ -12,7 +12,7 @@ import polars as pl
 
 from sim.core.survey import code_in
 from sim.errors import InputError
-from sim.folder import write_table
+from sim.folder import edited_file, file_checks, write_table
 from sim.metrics.log import read
 from sim.runs.checkpoints import read_archive, write_archive
 from sim.runs.migrations import splits
@@ -28,6 +28,7 @@ from topology.cleaning import EDGE_VALUES
 from topology.graphs import GraphTopology
 
 ATTRIBUTE = "attribute:"
+TABLES = ("communities", "founders", "graph")
 
 
 class RecordedOrigin(Origin):
@@ -35,6 +36,7 @@ class RecordedOrigin(Origin):
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
+        self._seed = seed
         self._tables: dict[str, pl.DataFrame] = {}
         self._notices: list[str] = []
         self._worlds: dict[str, dict[str, Any]] = {}
@@ -79,6 +81,8 @@ class RecordedOrigin(Origin):
         numeric = {name: asdict(s) for name, s in catalogue.scales.items() if s.categories is None}
         record: dict[str, Any] = {"notices": self._notices, "statistics": self.statistics}
         record |= {"worlds": [*self._worlds.values()], "scales": numeric}
+        tables = filter(Path.exists, (folder / f"{name}.parquet" for name in TABLES))
+        record |= {"seed": self._seed, "files": file_checks(folder, tables)}
         write_archive(folder / "origin.npz", record)
 
     def _society(self, topology: Topology) -> Society:
@@ -104,6 +108,13 @@ class StoredOrigin(RecordedOrigin):
         if path.exists():
             with _damaged(path):
                 record = read_archive(path)
+                if record.get("seed", self._seed) != self._seed:
+                    raise ValueError("it and scenario.json are of different runs")
+                if edited := edited_file(folder, record.get("files", {})):
+                    raise InputError(
+                        f"{edited} is damaged, or has been edited. Put it back as it was. To "
+                        "change the society, fork the run with an event."
+                    )
                 for world in record["worlds"]:
                     world["description"] = replaced(world["description"], manifest["renamed"])
                     self._worlds[_key(world["description"])] = world

@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -17,7 +16,7 @@ from sim.analysis import Results
 from sim.errors import InputError
 from sim.folder import read_json, replacing
 from sim.runs.progress_bar import ProgressBar, watcher
-from sim.runs.session import Interrupted
+from sim.runs.signals import Interrupted, stopping_signals
 from sim.runs.starting import check, status
 from sim.scenario import Scenario
 from sim.sweeps.burn_in import BurnIn
@@ -281,11 +280,10 @@ def _note(done: JobResult, state: SweepProgress, failures: dict[Path, str]) -> S
 
 @contextmanager
 def _stoppable(folder: Path) -> Iterator[None]:
-    """Treat SIGTERM, which is how a batch system ends a job, as Ctrl-C."""
+    """Treat SIGHUP, and SIGTERM with which a batch system ends a job, as Ctrl-C."""
     with ExitStack() as stack:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            stack.callback(signal.signal, signal.SIGTERM, before)
+        for number in set(stopping_signals()) - {signal.SIGINT}:
+            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
         try:
             yield
         except KeyboardInterrupt:

@@ -74,14 +74,15 @@ def _upgrade_part(stored: dict[str, Any], model: type[BaseModel]) -> None:
 @functools.cache
 def _model(base: type[BaseModel], kind: str) -> type[BaseModel]:
     """The built-in class of this kind. A user's own kind has the settings of its base."""
-    ours = (model for model in _descendants(base) if is_ours(model))
+    ours = (model for model in descendants(base) if is_ours(model))
     return next((model for model in ours if kind and vars(model).get("kind") == kind), base)
 
 
-def _descendants(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
+def descendants(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    """Every class of this process that derives from this one."""
     for child in model.__subclasses__():
         yield child
-        yield from _descendants(child)
+        yield from descendants(child)
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """Users' own SimPy processes."""
 
+import gc
 import itertools
 import signal
 
@@ -9,6 +10,7 @@ import simpy
 from polars.testing import assert_frame_equal
 from small_runs import assert_same_run, log, small, stored
 
+from learning import Naming
 from sim import (
     Channel,
     Evaluate,
@@ -24,6 +26,7 @@ from sim import (
     fork,
     resume,
     run,
+    start,
     sweep,
 )
 
@@ -227,3 +230,83 @@ class Dice(Event):
 def test_a_named_source_of_chance_goes_on_after_a_resume(play, interrupt):
     scenario = small(events=[Dice(every=500)])
     assert_same_run(play(scenario), resume(interrupt(scenario, at=[1200]), scenario, report=False))
+
+
+def failing(env):
+    yield env.timeout(1)
+    raise KeyError("slip")
+
+
+def defuse(event):
+    event.defused = True
+
+
+HANDLING = {
+    "nothing": lambda env, process: None,
+    "defused": lambda env, process: defuse(process),
+    "a callback that defuses": lambda env, process: process.callbacks.append(defuse),
+    "a callback that only looks": lambda env, process: process.callbacks.append(repr),
+    "a defused condition": lambda env, process: defuse(process | env.timeout(3)),
+    "a condition that is over": lambda env, process: process | env.timeout(0.5),
+}
+
+
+@pytest.mark.parametrize("handling", HANDLING)
+def test_a_failure_ends_the_run_just_when_it_would_end_plain_simpy(handling, play):
+    def model(env):
+        HANDLING[handling](env, env.process(failing(env)))
+        yield env.timeout(5)
+
+    scenario, plain = small(games=100, processes=[lambda sim: model(sim.env)]), simpy.Environment()
+    plain.process(model(plain))
+    try:
+        plain.run()
+    except KeyError:
+        with pytest.raises(InputError, match="in the process failing: KeyError"):
+            play(scenario)
+    else:
+        assert play(scenario).summary["games"] == 100
+
+
+@pytest.mark.parametrize("rule", [None, When(above=0.99, window=2000)])
+def test_a_callback_outlasts_its_process_consensus_and_a_resume(rule, play):
+    def leave_a_callback(sim):
+        event = sim.when(rule) if rule else sim.env.timeout(400)
+        event.callbacks.append(lambda _: sim.fire(Note(text="called")))
+        yield sim.env.timeout(0)
+
+    scenario = small(learner=Naming(), world=None, games=9000, processes=[leave_a_callback])
+    whole = play(scenario)
+    assert (notes(whole).height, whole.summary["ended"]) == (1, "settled")
+    assert notes(whole)["game"].item() >= 2000
+    short = play(scenario.changed({"games": 1000})).folder
+    assert_same_run(whole, resume(short, scenario, report=False))
+
+
+def test_rules_that_nobody_waits_for_are_not_watched(tmp_path):
+    def impatient(sim):
+        while True:
+            yield sim.when(When(metric="lost", above=0.5, window=100)) | sim.env.timeout(1)
+
+    with start(small(processes=[impatient]), tmp_path / "live") as live:
+        assert live.run(2000).now > 300
+        assert len(live._engine._watches.active) <= 3
+
+
+@pytest.mark.parametrize("polls", [False, True])
+def test_a_rule_that_a_process_keeps_is_watched_between_its_waits(polls, play):
+    rule = When(above=0.5, window=200)
+
+    def patient(sim):
+        held = sim.when(rule)
+        while not held.processed:
+            sim.when(When(metric="lost", above=0.5, window=100))
+            gc.collect(0)
+            yield sim.env.timeout(5) if polls else held | sim.env.timeout(5)
+        sim.fire(Note(text=str(held.value)))
+
+    triggered = play(small(events=[Note(when=rule, text="")]))
+    game, noted = notes(triggered)["game"].item(), notes(play(small(processes=[patient])))
+    won = log(triggered)[game - 200 : game]["outcome"] == "success"
+    assert float(noted["detail"].item()) == won.mean()
+    assert noted["game"].item() >= game if polls else noted["game"].item() == game

@@ -1,5 +1,7 @@
 """A run that is stepped, inspected and changed by hand."""
 
+import cProfile
+
 import pytest
 from polars.testing import assert_frame_equal
 from small_runs import assert_same_run, log, small, stored
@@ -16,6 +18,8 @@ from sim import (
     Turnover,
     When,
     Who,
+    explain,
+    fork,
     resume,
     start,
     stored_scenario,
@@ -97,3 +101,96 @@ def test_an_event_that_fails_halfway_is_not_stored(play, tmp_path):
     with pytest.raises(KeyError, match="slip"):
         live.fire(Faulty())
     assert_same_run(resume(live.folder, report=False), play(small()))
+
+
+def slip():
+    import os
+
+    if os.environ.pop("SLIP", None):
+        raise OSError("slip")
+
+
+class Slipping(Naming):
+    def align(self, state, turn, word, outcome):
+        if turn.game == 500:
+            slip()
+        Naming.align(self, state, turn, word, outcome)
+
+
+class SlippingEvent(Event):
+    def apply(self, sim, firing):
+        slip()
+        sim.paused.set(firing.agents, True)
+
+
+def slipping_process(sim):
+    yield sim.env.timeout(80)
+    slip()
+    sim.fire(Turnover())
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"learner": Slipping(stop_at_consensus=False), "world": None},
+        {"events": [SlippingEvent(at_game=500)]},
+        {"processes": [slipping_process]},
+    ],
+)
+def test_after_an_error_only_a_resume_goes_on(settings, play, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLIP", "yes")
+    monkeypatch.setattr("sim.runs.live.SAVING_SECONDS", -1e18)  # As in a long loop of `fire`.
+    scenario = small(games=1000, **settings)
+    live = start(scenario, tmp_path / "live").run(20).fire(Turnover())
+    with pytest.raises((OSError, InputError), match="slip"):
+        live.run(900)
+    for go_on in live.finish, live.step, lambda: live.fire(Turnover()):
+        with pytest.raises(InputError, match=r"(?s)stopped halfway.*slip.*resume"):
+            go_on()
+    live.close()
+    assert_same_run(resume(live.folder, scenario, report=False), play(live.scenario))
+
+
+SPOKEN = []
+
+
+class Counting(Naming):
+    def speak(self, state, turn):
+        SPOKEN.append(turn.game)
+        return Naming.speak(self, state, turn)
+
+
+def ticking(sim):
+    while True:
+        yield sim.env.timeout(7)
+
+
+@pytest.mark.parametrize("processes", [[], [ticking]])
+def test_a_stepped_run_goes_on_from_the_scenario_that_it_began_with(processes, play, tmp_path):
+    learner = Counting(stop_at_consensus=False)
+    scenario = small(learner=learner, world=None, games=400, processes=processes)
+    with start(scenario, tmp_path / "live") as live:
+        live.run(100).fire(Turnover()).fire(SlippingEvent(who=Who(count=1)))
+        live.fire(Turnover(at_game=300)).run(200)
+    whole = play(live.scenario)
+    assert stored(whole, "events")["game"].to_list() == [100, 100, 300]
+    child = fork(live.folder, tmp_path / "fork", {"games": 350}, scenario=scenario, report=False)
+    assert_same_run(whole, resume(child.folder, scenario, report=False))
+    assert stored_scenario(live.folder, scenario).events[1].who == Who(count=1)
+    assert not explain(live.folder, 150, scenario).warning
+    with pytest.raises(InputError, match="other inputs"):
+        resume(live.folder, scenario.changed({"events": [Turnover(at_game=5)]}))
+    assert_same_run(whole, resume(live.folder, scenario, report=False))
+
+
+def test_fire_does_the_same_work_however_many_came_before(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.runs.live.SAVING_SECONDS", -1e18)
+    live, calls = start(small(checkpoint_seconds=1e9), tmp_path / "live"), []
+    for game in range(1, 201):
+        live.run(game)
+        with cProfile.Profile() as profile:
+            live.fire(SensorFailure(sensors=1, for_games=2))
+        calls.append(sum(entry.callcount for entry in profile.getstats()))
+    assert min(calls[-10:]) <= max(calls[10:20])
+    live.close()
+    assert len(stored_scenario(live.folder).events) == 200
