@@ -60,9 +60,8 @@ class LiveRun:
         self._session = Session(
             self._engine, self.folder, self._manifest["ancestor"], before_save=self._record
         )
-        self._code = Dependencies(
-            modules=self._manifest["modules"], values=self._manifest["values"]
-        )
+        modules, values = self._manifest["modules"], self._manifest["values"]
+        self._code = Dependencies(modules=modules, values=values, opened={})
         self._own_events, self._saves_paid = len(scenario.events), 0.0
         self._closed: str | None = None
         """Why it can no longer be played."""
@@ -149,10 +148,8 @@ class LiveRun:
         before, code = self.scenario, dependencies(event)
         entry = self._engine.add_event(event)
         # What the run began with stays: its code may have changed its own variables since.
-        self._code = Dependencies(
-            modules=code["modules"] | self._code["modules"],
-            values=code["values"] | self._code["values"],
-        )
+        self._code["modules"] = code["modules"] | self._code["modules"]
+        self._code["values"] = code["values"] | self._code["values"]
         with self._playing(before):
             self.ended = self._session.advance_until(
                 lambda: bool(entry.fired or entry.armed or not at_once)
