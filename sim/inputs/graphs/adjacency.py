@@ -78,6 +78,8 @@ class Entries:
 
     def _one_mode_graph(self) -> FileGraph:
         rows, columns = self.row_names, self.column_names
+        spelling = dict(zip(_folded(rows), rows or (), strict=True)) | {n: n for n in rows or ()}
+        columns = columns and [spelling.get(n) or spelling.get(n.casefold(), n) for n in columns]
         if rows and columns and (set(rows) & set(columns)) and not _respelt(rows, columns):
             names = list(dict.fromkeys([*rows, *columns]))
             place = {name: at for at, name in enumerate(names)}

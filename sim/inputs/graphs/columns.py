@@ -1,16 +1,19 @@
 """Which column of a list means what: as the settings say, else by its name, else by its cells."""
 
+import json
 import re
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
 import polars as pl
 
-from sim.errors import InputError, suggest
+from sim.errors import InputError
 from sim.inputs.graphs.graph import Choice
 from sim.inputs.graphs.times import holds_dates, holds_timestamps, splits_a_time
 from sim.inputs.tables import Records
-from sim.inputs.tables.grid import counts, shared
+from sim.inputs.tables.grid import counts, position, shared
 from sim.inputs.tables.header import is_made_up
 from sim.inputs.tables.layout import MISSING
 from topology.labels import some
@@ -78,7 +81,7 @@ class Columns:
         self._join_split_times()
         spelt = {folded(name): name for name in reversed(self.free)}
         for meaning in given:
-            known = [spelt[name] for name in NAMES[meaning].split() if name in spelt]
+            known = [spelt[name] for name in NAMES.get(meaning, "").split() if name in spelt]
             if meaning not in self.chosen and known:
                 self.take(meaning, known[0])
 
@@ -102,16 +105,10 @@ class Columns:
 
     def _as_set(self, meaning: str, column: int | str) -> str:
         names = self.records.cells.columns
-        numbered = {str(number): name for number, name in enumerate(names, start=1)}
-        name = column if column in names else numbered.get(str(column))
-        if name is None:
-            raise InputError(
-                f"{meaning}: {self.file} has no column {column!r}. Give a name, or a number from "
-                f"1 to {len(names)}. {suggest(str(column), names)}"
-            )
+        name = names[position(str(column), names, meaning, self.file, "column")]
         if name not in self.free:
             raise InputError(f"{meaning}: the column {column!r} is already used for another.")
-        return str(name)
+        return name
 
     def _join_split_times(self) -> None:
         """Make one column of a date and the time of day beside it."""
@@ -172,9 +169,11 @@ class Columns:
                 f"{self.file} has no column left for the {left[0]}: it has only "
                 f"{self.records.cells.width}. If its columns were not told apart, set `separator`."
             )
-        missing = self.records.layout.missing
+        records, missing = self.records, self.records.layout.missing
+        fix = f"set {self._also_missing([''])} to leave out such rows"
+        read = records.as_text if "" in missing else partial(records.required, fix=fix)
         ends = pl.DataFrame(
-            {end: as_labels(self.records.required(self.chosen[end]), missing) for end in ENDS}
+            {end: as_labels(read(self.chosen[end]).fill_null(""), missing) for end in ENDS}
         )
         for end, other in (ENDS, ENDS[::-1]):
             # Long ids look like Unix times, but come again at the other end of some edge.
@@ -188,16 +187,11 @@ class Columns:
                 )
         # The default list of missing values holds words that are also names, such as NA.
         codes = [code.removesuffix(".0") for code in missing] if missing != MISSING else []
-        nobody = ends["source"].is_in(codes) | ends["target"].is_in(codes)
-        notices = self.records.source.left_out(
-            "an agent is listed in `missing`", self.records.lines[nobody.to_numpy()]
-        )
+        nobody = (ends["source"].is_in(codes) | ends["target"].is_in(codes)).to_numpy()
+        notices = records.source.left_out("an agent is listed in `missing`", records.lines[nobody])
         if notices:
-            cells, lines = self.records.cells.filter(~nobody), self.records.lines[~nobody]
-            self.records, ends = (
-                replace(self.records, cells=cells, lines=lines),
-                ends.filter(~nobody),
-            )
+            cells, lines = records.cells.filter(~nobody), records.lines[~nobody]
+            self.records, ends = replace(records, cells=cells, lines=lines), ends.filter(~nobody)
         if ends.is_empty():
             raise InputError(f"{self.file}: every row has an agent that is listed in `missing`.")
         if missing:
@@ -211,15 +205,15 @@ class Columns:
         few = 0 < len(others) <= max(2, len(labels) / 4) and len(others) < len(labels)
         if few and (others.str.contains(r"^-\d+$") | others.is_in(MISSING)).all():
             row = ends["source"].is_in(others.implode()) | ends["target"].is_in(others.implode())
-            given = self.records.layout.missing
-            listed = ", ".join(
-                f'"{code}"' for code in (*(given if given != MISSING else ()), *others)
-            )
             raise InputError(
                 f"{self.records.at(row.arg_max() or 0)}: {some(others)} could be agents, or codes "
-                f"for nobody. Set topology.missing = [{listed}] to leave out their rows, or "
+                f"for nobody. Set {self._also_missing(others)} to leave out their rows, or "
                 "missing = [] if they are agents."
             )
+
+    def _also_missing(self, codes: Iterable[str]) -> str:
+        given = self.records.layout.missing
+        return f"topology.missing = {json.dumps([*(given if given != MISSING else ()), *codes])}"
 
     def notices(self) -> list[str]:
         """Say how the file was read. Refuse stray cells that a name with a space would leave."""

@@ -1,8 +1,8 @@
 """The settings of a network or a contact sequence in a file, and the choice of its reader."""
 
 import gc
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import re
+from contextlib import ExitStack
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -13,9 +13,9 @@ from pydantic import Field
 from sim.errors import InputError
 from sim.inputs.graphs.columns import HEADER_WORDS
 from sim.inputs.graphs.gml import read_gml
-from sim.inputs.graphs.graph import Attributes, Choice, FileGraph
+from sim.inputs.graphs.graph import Choice, FileGraph
 from sim.inputs.graphs.label_files import read_labels
-from sim.inputs.graphs.lists import Declared, read_contacts, read_edges
+from sim.inputs.graphs.lists import Declared, read_contacts, read_edges, read_neighbours
 from sim.inputs.graphs.markup import read_gexf, read_graphml
 from sim.inputs.graphs.matrices import GridMatrix
 from sim.inputs.graphs.matrix_market import read_matrix_market
@@ -23,7 +23,8 @@ from sim.inputs.graphs.pajek import read_pajek
 from sim.inputs.graphs.times import Dates
 from sim.inputs.graphs.ucinet import read_ucinet
 from sim.inputs.tables import Layout, Source, formats, read_records, read_text
-from sim.inputs.tables.files import TABLE_FORMATS, list_records, read_grid
+from sim.inputs.tables.files import TABLE_FORMATS, grid_records, read_grid
+from sim.inputs.tables.grid import Grid
 from topology import Contacts, Network, Society, Topology
 from topology.cleaning import EDGE_VALUES, Weights
 from topology.graphs import GraphTopology, Plan
@@ -31,24 +32,18 @@ from topology.labels import some
 from topology.limits import MAX_CONTACTS, MAX_EDGES
 from topology.network import node_table, with_edge_attributes
 
-Format = Literal["edges", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"]
-
-GRAPH_FORMATS: dict[formats.FileFormat, Format] = {
-    formats.GML: "gml",
-    formats.GRAPHML: "graphml",
-    formats.GEXF: "gexf",
-    formats.PAJEK: "pajek",
-    formats.UCINET: "ucinet",
-    formats.MATRIX_MARKET: "matrix-market",
-}
+Format = Literal[
+    "edges", "neighbours", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"
+]
 READERS = {
-    "gml": read_gml,
-    "graphml": read_graphml,
-    "gexf": read_gexf,
-    "pajek": read_pajek,
-    "ucinet": read_ucinet,
+    "gml": (formats.GML, read_gml),
+    "graphml": (formats.GRAPHML, read_graphml),
+    "gexf": (formats.GEXF, read_gexf),
+    "pajek": (formats.PAJEK, read_pajek),
+    "ucinet": (formats.UCINET, read_ucinet),
 }
 """For the formats that can hold several networks."""
+TIMES = re.compile(r"(?i)(?:^|[\W_])(?:time|date|year\b)|^(?:t|when|day|start|end|onset|terminus)$")
 
 
 class NetworkFile(Layout):
@@ -134,13 +129,26 @@ class GraphFile(GraphTopology, NetworkFile):
     def plan(self, random: np.random.Generator) -> Plan:
         graph = self._read()
         if graph.edge_attributes is not None:
-            names = _names(graph.edge_attributes)
+            names = sorted(set[str]().union(*graph.edge_attributes))
             usual = next((name for name in names[::-1] if name.lower() == "weight"), None)
             weight = usual if self.weight is None else str(self.weight)
+            changing = (isinstance(edge.get(weight or ""), list) for edge in graph.edge_attributes)
+            if self.weights != "ignore" and any(changing):
+                raise InputError(
+                    f"{self.path.name}: the weights change over time, or an edge has several. Set "
+                    'topology.weights = "ignore", or save the network with one weight per edge.'
+                )
             graph.edges = with_edge_attributes(graph.edges, graph.edge_attributes, weight)
-            graph.notices += _unused(sorted({*names} - {*EDGE_VALUES}), "weight", weight)
+            graph.notices += _unused({*names} - {*EDGE_VALUES}, "weight", weight)
+            graph.unused += [name for name in names if name != weight]
+        if times := list(filter(TIMES.search, graph.unused)):
+            graph.notices.append(
+                f"{self.path.name} has times ({some(times)}), but all its edges are read as "
+                'lasting. To play them in order, give a list of contacts with kind = "contacts".'
+            )
         if graph.nodes and self.labels is None and not self.detect:
-            graph.notices += _unused(_names(graph.nodes.values()), "community", self.community)
+            known = set[str]().union(*graph.nodes.values())
+            graph.notices += _unused(known, "community", self.community)
         nodes = self._nodes(graph)
         edges, directed = graph.oriented(self.directed)
         network = Network(edges=edges, nodes=nodes, directed=directed, weights=self.weights)
@@ -152,16 +160,17 @@ class GraphFile(GraphTopology, NetworkFile):
 
     def _read(self) -> FileGraph:
         found, file = formats.recognise(self.path, self, "topology"), self.path.name
-        format = self.format or GRAPH_FORMATS.get(found)
-        if format == "matrix-market":
+        if self.format == "matrix-market" or (not self.format and found is formats.MATRIX_MARKET):
             return read_matrix_market(read_text(self.path, self), file, self.two_mode)
-        if format in READERS:
-            with _collector_paused():
-                return READERS[format](read_text(self.path, self), file, self.network)
-        if found in TABLE_FORMATS:
-            return self._read_cells(found)
-        if format is not None:
-            return self._read_cells(formats.TEXT)
+        for name, (format, read) in READERS.items():
+            if self.format == name or (not self.format and found is format):
+                # Parsers keep millions of small objects, which Python would search again and again.
+                with ExitStack() as afterwards:
+                    afterwards.callback(gc.enable if gc.isenabled() else gc.disable)
+                    gc.disable()
+                    return read(read_text(self.path, self), file, self.network)
+        if found in TABLE_FORMATS or self.format:
+            return self._read_cells(found if found in TABLE_FORMATS else formats.TEXT)
         raise InputError(
             f"{file} is {found.title}, which is not read as a network. Save the graph as GraphML, "
             "GEXF, GML, Pajek or an edge list, or load it in a script and pass the networkx graph "
@@ -171,37 +180,31 @@ class GraphFile(GraphTopology, NetworkFile):
     def _read_cells(self, found: formats.FileFormat) -> FileGraph:
         source = Source(self.path.name, "topology", max_rows=MAX_EDGES)
         grid = read_grid(self.path, self, found, source, HEADER_WORDS)
+        if self.format == "neighbours":
+            return read_neighbours(grid, self.directed)
+        ragged = not self.format and len(np.unique(grid.extents)) > 2
+        try:
+            return self._read_list_or_matrix(grid)
+        except InputError as error:
+            fix = 'If each line is an agent and its neighbours, set topology.format = "neighbours".'
+            raise InputError(f"{fix} If not: {error}" if ragged else str(error)) from None
+
+    def _read_list_or_matrix(self, grid: Grid) -> FileGraph:
         columns = {"source": self.source, "target": self.target, "weight": self.weight}
         listed = Declared.of(grid.preamble).by_konect or set(columns.values()) != {None}
         if self.format == "matrix" or not (self.format or listed):
             matrix = GridMatrix(grid, self)
             if self.format or matrix.is_matrix():
                 return matrix.graph(self.two_mode, self.directed)
-        records = list_records(grid, self, HEADER_WORDS)
+        records = grid_records(grid, self, HEADER_WORDS)
         return read_edges(records, columns, self.weights != "ignore", self.two_mode)
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Parsers keep millions of small objects, which Python would search again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
-def _names(records: Iterable[Attributes]) -> list[str]:
-    return sorted({name for record in records for name in record})
-
-
-def _unused(names: list[str], setting: str, chosen: Choice) -> list[str]:
+def _unused(names: set[str], setting: str, chosen: Choice) -> list[str]:
     """Point out the attributes that could serve for a setting, if none does."""
     if chosen is not None or not names or setting in names:
         return []
-    return [f"Attributes not used: {some(names, 10)}. To use one, name it in `{setting}`."]
+    return [f"Attributes not used: {some(sorted(names), 10)}. To use one, name it in `{setting}`."]
 
 
 class ContactFile(Topology, NetworkFile):

@@ -8,8 +8,11 @@ from sim.inputs.graphs.graph import Choice, FileGraph, check_size, choose, count
 
 TOKEN = re.compile(
     r'"[^"]*"|#.*|(?P<graph>\bgraph\s*\[)|(?P<open>\[)|(?P<close>\])'
-    r"|(?P<whole>(?<![\w.])\d+(?=[eE][+-]?\d))|(?P<directed>\bdirected\b)"
+    r"|(?P<whole>(?<![\w.])\d+(?=[eE][+-]?\d))|(?P<directed>\bdirected\b)|(?P<private>\b_)"
 )
+BARE_WORD = re.compile(r'"[^"]*"|#.*|(?<![\w.+-])([A-Za-z_]\w*\s+)(?!NAN\b|INF\b)([^\W\d][\w.-]*)')
+MENDS = {"whole": "{}.0", "directed": "is_{}", "private": "gml{}"}
+FALSE = ("0", "0.0", "false")
 SLIPS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What networkx lets through when a file has an unexpected shape."""
 
@@ -29,14 +32,10 @@ def read_gml(text: str, file: str, network: Choice) -> FileGraph:
     graph = graphs[choose(file, "graphs", names, network)]
     directed = graph.graph.get("is_directed", 0)
     links = [
-        (source, target, _is_true(record.pop("is_directed", directed)), record)
+        (source, target, str(record.pop("is_directed", directed)).lower() not in FALSE, record)
         for source, target, record in graph.edges(data=True)
     ]
     return FileGraph.linked(file, dict(graph.nodes(data=True)), links, by_label=True)
-
-
-def _is_true(value: object) -> bool:
-    return str(value).lower() not in ("0", "0.0", "false")
 
 
 def _mended_graphs(text: str) -> list[str]:
@@ -44,7 +43,9 @@ def _mended_graphs(text: str) -> list[str]:
 
     networkx reads `1e-3` as 1, refuses repeated edges and a second graph, and ignores the direction
     of a single edge. So each graph becomes a directed multigraph, and `directed` a plain attribute.
+    It also needs quotes around a word, and a letter before a key such as `_pos`.
     """
+    text = BARE_WORD.sub(lambda pair: f'{pair[1]}"{pair[2]}"' if pair[1] else pair[0], text)
     pieces: list[str] = []
     starts: list[int] = []
     depth = done = 0
@@ -54,10 +55,7 @@ def _mended_graphs(text: str) -> list[str]:
         if kind == "graph" and not depth:
             starts.append(len(pieces))
             mended += " multigraph 1 directed 1 "
-        elif kind == "whole":
-            mended += ".0"
-        elif kind == "directed":
-            mended = "is_directed"
+        mended = MENDS.get(kind or "", "{}").format(mended)
         depth += (kind in ("graph", "open")) - (kind == "close")
         pieces.append(mended)
         done = token.end()

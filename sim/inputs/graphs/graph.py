@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from sim.errors import InputError, suggest
+from sim.errors import InputError
+from sim.inputs.tables.grid import position
 from topology.labels import some
 from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 
@@ -31,6 +32,8 @@ class FileGraph:
     notices: list[str] = field(default_factory=list)
     edge_attributes: list[Attributes] | None = None
     """For each edge, in the formats that give the weight as a named attribute."""
+    unused: list[str] = field(default_factory=list)
+    """The names of what else the file says of its edges, which may be their times."""
 
     @classmethod
     def numbered(
@@ -118,20 +121,14 @@ def numbers(count: int) -> list[str]:
 
 def choose(file: str, things: str, names: Sequence[str], wanted: Choice) -> int:
     """Return the position of the network that is wanted, which need not be named if it is alone."""
-    if wanted is None and len(names) == 1:
-        return 0
-    if names.count(str(wanted)) == 1:
-        return names.index(str(wanted))
-    if str(wanted).isdecimal() and 1 <= int(str(wanted)) <= len(names):
-        return int(str(wanted)) - 1
     if not names:
         raise InputError(f"{file} holds no network.")
-    if wanted is None or str(wanted) in names:
+    if len(names) > 1 and (not wanted or names.count(str(wanted)) > 1):
         raise InputError(
             f"{file} holds {len(names):,} {things}: {some(names, 10)}. Set topology.network to "
             "the name of one, or to its number from 1."
         )
-    raise InputError(f"topology.network: {file} has no {wanted!r}. {suggest(str(wanted), names)}")
+    return position(str(wanted), names, "topology.network", file, "network") if wanted else 0
 
 
 def check_size(file: str, agents: int = 0, edges: int = 0) -> None:

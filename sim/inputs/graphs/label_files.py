@@ -8,10 +8,8 @@ from sim.errors import InputError
 from sim.inputs.graphs.columns import HEADER_WORDS, Columns, as_labels, folded, meaning_of
 from sim.inputs.graphs.graph import Choice
 from sim.inputs.graphs.pajek import read_partition
-from sim.inputs.tables import Layout, Records, read_text
-from sim.inputs.tables.files import list_records, read_grid
+from sim.inputs.tables import Layout, Records, read_records, read_text
 from sim.inputs.tables.formats import PAJEK, recognise
-from sim.inputs.tables.grid import Source
 from topology.cleaning import NODE_COLUMNS
 from topology.labels import some
 
@@ -25,8 +23,7 @@ def read_labels(
 
     `agents` are the network's, and `listed` says that its file gave them in that order.
     """
-    format = recognise(path, layout, SECTION)
-    if format is PAJEK:
+    if recognise(path, layout, SECTION) is PAJEK:
         classes = read_partition(read_text(path, layout, SECTION), path.name)
         if not listed or len(classes) != len(agents):
             raise InputError(
@@ -34,9 +31,9 @@ def read_labels(
                 "needs a network file that lists as many."
             )
         return pl.DataFrame({"label": agents, "community": classes}), []
-    grid = read_grid(path, layout, format, Source(path.name, SECTION), HEADER_WORDS)
+    records = read_records(path, layout, section=SECTION, header_words=HEADER_WORDS)
     given = {"community": community} | ({} if agent is None else {"label": agent})
-    columns = Columns(list_records(grid, layout, HEADER_WORDS), given)
+    columns = Columns(records, given)
     columns.free += columns.index
     if "label" not in columns.chosen and columns.free:
         columns.take("label", _agent_column(columns, agents))
@@ -45,14 +42,13 @@ def read_labels(
             f"labels: {path.name} needs two columns, of agents and of communities. If they were "
             "not told apart, set labels_layout.separator."
         )
-    label = as_labels(columns.records.required(columns.chosen["label"]))
+    label = as_labels(records.required(columns.chosen["label"]))
     if not label.is_in(agents.implode()).any():
         raise InputError(
             f"labels: {path.name} names {some(label)}, but the agents are {some(agents)}. One of "
             "its columns must hold the same labels as the network."
         )
     columns.free = [name for name in columns.free if name not in columns.index]
-    records = columns.records
     measures = [name for name in columns.free if columns.has_names and _is_measure(records, name)]
     if community is None:
         _find_communities(columns, label, needed=not measures)

@@ -10,14 +10,15 @@ from sim.inputs.graphs.columns import ENDS, FEWEST_TO_JUDGE, Columns, folded, me
 from sim.inputs.graphs.graph import Choice, FileGraph, check_size, numbers, two_modes
 from sim.inputs.graphs.times import Dates, holds_dates, holds_timestamps, read_times
 from sim.inputs.tables import Records
-from sim.inputs.tables.grid import shared
+from sim.inputs.tables.grid import Grid, shared
 from topology.cleaning import EDGE_VALUES
 from topology.labels import in_order, some
 
 KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\b.*(?:\n\s*%\s*\d+\s+(\d+)\s+(\d+)\s*$)?", re.MULTILINE)
 SNAP = re.compile(r"(?im)^\s*[#%]\s*(directed|undirected|bipartite)\s*(?:$|[:(,]|graph|network)")
-# networkx's write_edgelist ends each line with the edge's attributes, as Python prints a dict.
-WEIGHT_IN_DICT = r"'weight':\s*(?:np\.\w+\()?([^\s,})]+)"
+QUOTES = "Names that hold the separator need double quotes."
+ATTRIBUTE = re.compile(r"""'([^']+)': (?:np\.\w+\()?('[^']*'|"[^"]*"|[^,})]+)""")
+"""A name and its value in the dict with which networkx's `write_edgelist` ends a line."""
 
 
 class Declared(NamedTuple):
@@ -46,6 +47,9 @@ def read_edges(
     records: Records, given: dict[str, Choice], weighted: bool, two_mode: bool | None
 ) -> FileGraph:
     """Return the graph of a list with one edge on each row."""
+    last = records.cells.columns[-1]
+    if dicts := records.cells[last].drop_nulls().str.contains(r"^\{(?:'.*)?\}$").all():
+        given = given | {"weight": None, "attributes": last}
     columns = Columns(records, given | dict.fromkeys(("time", *EDGE_VALUES)))
     declared = Declared.of(records.preamble)
     columns.fall_back_on_index(*ENDS)
@@ -57,19 +61,28 @@ def read_edges(
         _refuse_shifted_agents(columns)
     edges, notices = columns.agents()
     rest = [] if columns.has_names else columns.free
-    if rest and columns[rest[0]].str.starts_with("{").all():
-        attributes = pl.concat_str(rest, separator=" ", ignore_nulls=True)
-        weights = columns.records.cells.select(attributes.str.extract(WEIGHT_IN_DICT)).to_series()
-        edges = edges.with_columns(weight=weights.fill_null("1"))
-        columns.chosen |= {f"attributes {at}": name for at, name in enumerate(rest)}
-        columns.free = []
-    elif weighted and (rest or "weight" in columns.chosen):
+    if dicts and rest:
+        raise InputError(f"{columns.file} has over two cells before its attributes. {QUOTES}")
+    if weighted and (rest or "weight" in columns.chosen):
         edges = edges.with_columns(weight=_weights(columns, edges))
     else:
         columns.chosen.pop("weight", None)
     graph = _graph(columns, edges, declared, two_mode, isolates=True)
     graph.notices += notices
+    unused = [name for name in records.cells.columns if name not in columns.chosen.values()]
+    graph.unused = ["time" if holds_timestamps(columns[name]) else name for name in unused]
+    if dicts:
+        graph.edge_attributes = [dict(ATTRIBUTE.findall(cell or "")) for cell in columns[last]]
     return graph
+
+
+def read_neighbours(grid: Grid, directed: bool | None) -> FileGraph:
+    """Return the graph of an adjacency list, in which a row is an agent and its neighbours."""
+    rows = [list(filter(None, grid.row(row))) for row in range(len(grid))]
+    pairs = [(row[0], other) for row in rows for other in row[1:]]
+    edges = pl.DataFrame([pair if directed else sorted(pair) for pair in pairs], ENDS, orient="row")
+    edges = edges.unique(maintain_order=True).with_columns(one_way=pl.lit(None, pl.Boolean))
+    return FileGraph(edges, {agent: {} for row in rows for agent in row})
 
 
 def _refuse_shifted_agents(columns: Columns) -> None:
@@ -94,8 +107,7 @@ def _weights(columns: Columns, ends: pl.DataFrame) -> pl.Series:
                 "they are weights."
             )
     fix = 'If that column holds no weights, name another in `weight`, or set weights = "ignore".'
-    quotes = "Names that hold the separator need double quotes."
-    weights = records.numbers(columns.chosen["weight"], f"{fix} {quotes}")
+    weights = records.numbers(columns.chosen["weight"], f"{fix} {QUOTES}")
     if weights.has_nulls():
         line = records.at(weights.is_null().arg_max() or 0)
         raise InputError(f"{line} has no finite weight, though others do. Give it one. {fix}")

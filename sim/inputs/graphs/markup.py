@@ -4,7 +4,7 @@ networkx's readers leave out default values, most nested graphs and every graph 
 in silence, and refuse edges of mixed direction. What remains of the work is ElementTree's.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
@@ -42,10 +42,6 @@ def read_graphml(text: str, file: str, network: Choice) -> FileGraph:
         for owner in ("node", "edge")
     )
 
-    def attributes(element: Element, keys: dict[str | None, Key]) -> Attributes:
-        given = ((data.get("key"), data.text) for data in element.findall("data") if not len(data))
-        return _attributes(file, keys, given)
-
     links: list[Link] = []
     directed = {top: top.get("edgedefault") == "directed"}
     for graph in top.iter("graph"):
@@ -55,8 +51,8 @@ def read_graphml(text: str, file: str, network: Choice) -> FileGraph:
         for edge in graph.iterfind("edge"):
             said = edge.get("directed")
             one_way = said in ("true", "1") if said else directed.get(graph, False)
-            links.append((*_ends(file, edge), one_way, attributes(edge, edge_keys)))
-    nodes = {node: attributes(node, node_keys) for node in top.iter("node")}
+            links.append((*_ends(file, edge), one_way, _attributes(file, edge, edge_keys)))
+    nodes = {node: _attributes(file, node, node_keys) for node in top.iter("node")}
     return _graph(file, nodes, "graph/node", links, by_label=False)
 
 
@@ -71,20 +67,15 @@ def read_gexf(text: str, file: str, network: Choice) -> FileGraph:
         for owner in ("node", "edge")
     )
 
-    def attributes(element: Element, keys: dict[str | None, Key], own: str) -> Attributes:
-        values = (value for group in element.findall("attvalues") for value in group)
-        given = ((value.get("for", value.get("id")), value.get("value")) for value in values)
-        record = _attributes(file, keys, given)
-        return record | ({own: element.get(own)} if element.get(own) else {})
-
     links: list[Link] = []
     for edge in graph.iter("edge"):
         one_way = edge.get("type", graph.get("defaultedgetype")) == "directed"
-        links.append((*_ends(file, edge), one_way, attributes(edge, edge_keys, "weight")))
-    nodes = {node: attributes(node, node_keys, "label") for node in graph.iter("node")}
+        links.append((*_ends(file, edge), one_way, _attributes(file, edge, edge_keys, "weight")))
+    nodes = {node: _attributes(file, node, node_keys, "label") for node in graph.iter("node")}
     read = _graph(file, nodes, "nodes/node", links, by_label=True)
-    if graph.get("mode") == "dynamic":
-        read.notices.append(f"{file} changes over time. Its edges are all read as lasting.")
+    said = {name for element in graph.iter() for name in element.attrib}
+    read.unused = sorted(said & {"start", "end", "timestamp", "timestamps"})
+    read.unused += ["time"] * (graph.get("mode") == "dynamic" and not read.unused)
     return read
 
 
@@ -112,14 +103,19 @@ def _key(key: Element, name: str, type: str) -> Key:
 
 
 def _attributes(
-    file: str, keys: dict[str | None, Key], given: Iterable[tuple[str | None, str | None]]
+    file: str, owner: Element, keys: dict[str | None, Key], own: str = ""
 ) -> Attributes:
     """Return an element's values by name. One that changes over time is a list, and no weight."""
+    given = [(data.get("key"), data.text) for data in owner.findall("data") if not len(data)]
+    for group in owner.findall("attvalues"):
+        given += [(value.get("for", value.get("id")), value.get("value")) for value in group]
     values: dict[str, list[object]] = {}
     for id, text in given:
         if text:
             key = keys.get(id) or Key(str(id), "", None)
             values.setdefault(key.name, []).append(_value(file, key, text))
+    if (text := owner.get(own)) and len(values.get(own, ())) < 2:  # GEXF's label or weight
+        values[own] = [text]
     defaults = {key.name: _value(file, key, key.default) for key in keys.values() if key.default}
     return defaults | {name: all[0] if len(all) == 1 else all for name, all in values.items()}
 

@@ -216,11 +216,8 @@ class GridMatrix:
     def _names(self) -> tuple[list[str] | None, list[str] | None]:
         rows = columns = None
         if self.has_row_names:
-            rows = (
-                as_labels(self.grid.block(self.rows, np.array([self.margin])))
-                .fill_null("")
-                .to_list()
-            )
+            cells = self.grid.block(self.rows, np.array([self.margin]))
+            rows = as_labels(cells).fill_null("").to_list()
         if self.has_header is not False:
             cells = pl.Series(self.head[self.has_row_names :], dtype=pl.String)
             columns = as_labels(cells).fill_null("").to_list()

@@ -22,6 +22,11 @@ def read_matrix_market(text: str, file: str, two_mode: bool | None) -> FileGraph
     from scipy.sparse import coo_array
 
     text = text.strip() + "\n"
+    if not re.match(r"(?i)\W+MatrixMarket", text):
+        raise InputError(
+            f"{file} lacks the first line `%%MatrixMarket`, which says how to read it. For a list "
+            'of edges, set topology.format = "edges", and `skip` to pass over any line of sizes.'
+        )
     content = text.encode()
     try:
         height, width, entries, storage, field, symmetry = mminfo(BytesIO(content))

@@ -22,9 +22,11 @@ from sim.inputs.graphs.graph import (
     choose,
     count,
 )
+from sim.inputs.tables import Source
 
 WORD = re.compile(r'"(.*?)"(?=\s|$)|(\S+)')
 SECTION = re.compile(r"(?m)^(?=[ \t]*\*)")
+INTERVALS = re.compile(r"(?m)\[\d[\d,*-]*\][ \t]*$")
 LINKS = ("*edges", "*arcs", "*edgeslist", "*arcslist", "*matrix")
 VALUES = ("*partition", "*vector")
 """What gives each vertex of a network a value."""
@@ -84,7 +86,9 @@ def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
     source, target, weight = np.array(links).reshape(-1, 3).T
     labelled, notices = by_labels(file, nodes)
     graph = FileGraph.numbered(labelled, source - 1, target - 1, one_way, weight)
-    graph.notices += notices
+    titles = [line for line, _ in Section("", [], 0, SECTION.split(text, 1)[0]).rows()]
+    graph.notices += notices + Source(file, "topology").left_out("titles", titles)
+    graph.unused = ["time"] * bool(INTERVALS.search(text))
     return graph
 
 
@@ -110,8 +114,9 @@ def _refusal(file: str, line: int, words: list[str], reason: object) -> InputErr
 def _parts(text: str, file: str) -> list[Part]:
     above, *blocks = SECTION.split(text)
     for number, words in Section("", [], 0, above).rows():
-        reason = "it comes before `*Vertices`. For an edge list, set `format`"
-        raise _refusal(file, number, words, reason)
+        if not blocks or words[0].isdecimal():  # anything else is a title
+            reason = "it comes before `*Vertices`. For an edge list, set `format`"
+            raise _refusal(file, number, words, reason)
     parts, line = [Part("*network", "")], above.count("\n") + 1
     for block in blocks:
         heading, _, body = block.partition("\n")
@@ -199,8 +204,10 @@ def _links(section: Section, file: str, size: int, _: int) -> list[tuple[int, in
             elif len(words) < 2:
                 raise ValueError("it is too short")
             else:
-                # Letters begin drawing options, as in `c Blue`.
-                weighted = words[2:] and not re.fullmatch(r"(?i)(?!nan?$|inf)[a-z]+\d?", words[2])
+                # Letters begin drawing options, as in `c Blue`, and a bracket times.
+                weighted = words[2:] and not re.fullmatch(
+                    r"(?i)(?!nan?$|inf)[a-z]+\d?|\[.*", words[2]
+                )
                 weight = float(words[2]) if weighted else 1.0
                 links.append((source, _vertex(words[1], size), weight))
         except ValueError as error:

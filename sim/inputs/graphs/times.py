@@ -9,21 +9,10 @@ import polars as pl
 
 from sim.errors import InputError
 from sim.inputs.tables import Records
+from sim.inputs.tables.records import CLOCK, DATE, MONTH
 
 Dates = Literal["day-first", "month-first", "year-first", "none"]
 
-CLOCK = (
-    r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
-    r"\s*(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s*(?P<zone>(?:z|utc|gmt)?(?:(?P<zone_hour>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)"
-)
-MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
-DAY = r"\d\d?(?:st|nd|rd|th)?"
-DATE = (
-    rf"(?:{WEEKDAY}\W+)?(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}"
-    rf"|(?:{DAY}\W*{MONTH}\W*|{MONTH}\W+{DAY}\W+)\d{{2,4}}|\d{{4}}\W{MONTH}\W\d\d?)"
-)
 STAMP = rf"(?i)^(?P<date>{DATE})?(?:(?:^|[T\s,_]+){CLOCK})?$"
 COMPACT = r"^((?:19|20)\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])"
 COMPACT_CLOCK = r"[T_ ]?([01]\d|2[0-3]):?([0-5]\d)(?::?([0-5]\d))?Z?$"

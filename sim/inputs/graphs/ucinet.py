@@ -198,8 +198,11 @@ class _Side:
         self._listed, self._embedded = header.names.get(side), side in header.embedded
         known = self._listed or [] if self._embedded else numbers(self._size)
         self._places = {name: at for at, name in enumerate(known)}
+        self._spelling = {name.casefold(): name for name in known}
 
     def find(self, word: str) -> int:
+        if word not in self._places:  # UCINET ignores letter case
+            word = self._spelling.setdefault(word.casefold(), word)
         place = self._places.setdefault(word, len(self._places))
         if place >= self._size:
             raise ValueError(f"{word!r} is none of the {self._size:,} agents that are declared")

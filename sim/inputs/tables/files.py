@@ -12,10 +12,10 @@ from sim.errors import InputError
 from sim.inputs.tables.arff import parse_arff
 from sim.inputs.tables.formats import ARFF, PARQUET, TEXT, WORKBOOK, FileFormat, recognise
 from sim.inputs.tables.grid import MAX_CELLS, Grid, Source, counts, shared, tidy
-from sim.inputs.tables.header import HeaderFinder, Heading, is_made_up
-from sim.inputs.tables.layout import Layout
+from sim.inputs.tables.header import HeaderFinder, is_made_up
+from sim.inputs.tables.layout import MISSING, Layout
 from sim.inputs.tables.numbers import is_number
-from sim.inputs.tables.packing import is_packed, read_bytes
+from sim.inputs.tables.packing import PACKED, read_bytes
 from sim.inputs.tables.records import Records
 from sim.inputs.tables.text import read_text, text_grid
 from sim.inputs.tables.workbook import workbook_grid
@@ -31,9 +31,7 @@ TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum):?")
 def read_table(path: Path, layout: Layout, *, section: str = "world") -> Records:
     """Read a table of measurements. Every row must fit its columns."""
     content = _read(path, layout, recognise(path, layout, section), Source(path.name, section), ())
-    if isinstance(content, Records):
-        return content
-    return _records(content, HeaderFinder(content, layout, None).heading(), layout, ragged=False)
+    return content if isinstance(content, Records) else grid_records(content, layout, None)
 
 
 def read_records(
@@ -51,7 +49,7 @@ def read_records(
     """
     source = Source(path.name, section, max_rows=max_rows)
     grid = read_grid(path, layout, recognise(path, layout, section), source, header_words)
-    return list_records(grid, layout, header_words)
+    return grid_records(grid, layout, header_words)
 
 
 def read_grid(
@@ -63,18 +61,11 @@ def read_grid(
         return content
     # pandas stores its index last.
     names = sorted(content.cells.columns, key=lambda name: name not in content.unnamed)
-    header = [
-        pl.Series([None if name in content.unnamed else name], dtype=pl.String) for name in names
-    ]
-    columns = [pl.concat([top, content.as_text(n)]) for top, n in zip(header, names, strict=True)]
+    header = pl.Series([None if n in content.unnamed else n for n in names], dtype=pl.String)
+    columns = [pl.concat([header.slice(at, 1), content.as_text(n)]) for at, n in enumerate(names)]
     grid = Grid.of_columns(replace(source, unit="row"), columns, first_line=0)
     grid.headed = True
     return grid
-
-
-def list_records(grid: Grid, layout: Layout, header_words: Collection[str]) -> Records:
-    """Take a grid as a list of edges, labels or contacts."""
-    return _records(grid, HeaderFinder(grid, layout, header_words).heading(), layout, ragged=True)
 
 
 def frame_records(frame: pl.DataFrame, layout: Layout, source: Source) -> Records:
@@ -102,6 +93,8 @@ def _read(
         return _read_parquet(path, layout, replace(source, unit="row"))
     if format is ARFF:
         frame, lines = parse_arff(read_text(path, layout, section), source)
+        if layout.missing == MISSING:  # ARFF has its own mark for a gap, so `NA` is a value.
+            layout = layout.model_copy(update={"missing": ()})
         return replace(frame_records(frame, layout, source), lines=lines)
     if format is WORKBOOK:
         grid = workbook_grid(path, layout, replace(source, unit="row"))
@@ -114,7 +107,7 @@ def _read(
 
 
 def _read_parquet(path: Path, layout: Layout, source: Source) -> Records:
-    content = read_bytes(path, layout, source.section) if is_packed(path) else path
+    content = read_bytes(path, layout, source.section) if path.suffix.lower() in PACKED else path
     try:
         scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
         source.check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
@@ -126,8 +119,10 @@ def _read_parquet(path: Path, layout: Layout, source: Source) -> Records:
     return frame_records(frame, layout, source)
 
 
-def _records(grid: Grid, heading: Heading, layout: Layout, ragged: bool) -> Records:
-    source = grid.source
+def grid_records(grid: Grid, layout: Layout, header_words: Collection[str] | None) -> Records:
+    """Take a grid as a list of edges, labels or contacts, or without `header_words` as a table."""
+    source, ragged = grid.source, header_words is not None
+    heading = HeaderFinder(grid, layout, header_words).heading()
     above = [line for line in grid.lines[: heading.data] if line and line != heading.line]
     end = len(grid) if ragged else _above_footer(grid, heading.data)
     notices = [

@@ -32,6 +32,7 @@ PAJEK = FileFormat(
 )
 UCINET = FileFormat("a UCINET DL network", ".dl", r"dl[\s,]+(?:n[rcm]?[\s=]+\d|format\s*=)")
 MATRIX_MARKET = FileFormat("a Matrix Market file", ".mtx", banner=rb"(?i)\W{1,9}MatrixMarket\s")
+ARCHIVES = ".tar .tgz .7z .rar .zst .zip .gz"
 
 FORMATS = (
     *(PARQUET, WORKBOOK, ARFF, GML, GRAPHML, GEXF, PAJEK, UCINET, MATRIX_MARKET),
@@ -66,7 +67,7 @@ FORMATS = (
     FileFormat("an SQLite database", banner=rb"SQLite format 3\0"),
     FileFormat("a PDF document", ".pdf", banner=rb"%PDF-\d"),
     FileFormat("a picture", ".png .jpg .jpeg .svg"),
-    FileFormat("an archive that must be unpacked first", ".tar .tgz .7z .rar .zst .zip .gz"),
+    FileFormat("an archive that must be unpacked first", ARCHIVES, banner=rb"\x1f\x8b|\xfd7zXZ"),
 )
 COMMENTS = re.compile(r"(?:[\s\ufeff]+|[#%].*|//.*|<\?.*?\?>|<!--(?s:.*?)-->|<!(?i:doctype).*?>)*")
 

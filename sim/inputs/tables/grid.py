@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.errors import InputError
+from sim.errors import InputError, suggest
 
 MAX_BYTES = 2_000_000_000
 MAX_CELLS = 300_000_000
@@ -60,6 +60,18 @@ def check_file(path: Path, section: str, setting: str = "path") -> None:
         raise InputError(f"{section}.{setting}: {path} {state}. Give the path of a file.")
 
 
+def position(wanted: str, names: Sequence[str], setting: str, file: str, thing: str) -> int:
+    """Find the sheet, column or network that a setting gives by name or by number from 1."""
+    if wanted in names:
+        return names.index(wanted)
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return int(wanted) - 1
+    raise InputError(
+        f"{setting}: {file} has no {thing} {wanted!r}. Give a name, or a number from 1 to "
+        f"{len(names)}. {suggest(wanted, names)}"
+    )
+
+
 def tidy(cells: pl.Series) -> pl.Series:
     """Strip stray spaces, spell accents and spaces one way, and make empty cells null."""
     cell = pl.first().str.strip_chars()
@@ -105,13 +117,9 @@ class Grid:
         """Keep the rows that have a cell that is not null."""
         widths = np.asarray(widths, np.int64)
         starts = np.cumsum(widths) - widths
-        extents = widths.copy()
-        empty = cells.is_null().to_numpy()
-        trailing = np.flatnonzero(extents)
-        while len(trailing):
-            trailing = trailing[empty[starts[trailing] + extents[trailing] - 1]]
-            extents[trailing] -= 1
-            trailing = trailing[extents[trailing] > 0]
+        filled = np.append(-1, np.flatnonzero(cells.is_not_null().to_numpy()))
+        last = filled[filled.searchsorted(starts + widths) - 1]
+        extents = np.maximum(last + 1 - starts, 0)
         grid = cls(source, cells, starts, widths, np.asarray(lines, np.int64), extents, separator)
         grid.keep(extents > 0)
         return grid

@@ -211,17 +211,14 @@ class HeaderFinder:
 
     def _numbers_a_list(self, at: int) -> bool | None:
         """Whether a first row `0,1` is pandas' header. It is also the commonest first edge."""
-        row, following = self.rows[at], self.rows[at + 1]
+        row = self.rows[at]
         below = [self.grid.column(column).slice(at + 1) for column in range(len(row))]
         if any(not column.str.contains(r"^[\d.+-]").any() for column in below):
             return True
-        recurs = [any((column == cell).any() for column in below) for cell in row[:2]]
-        if self.grid.separator == " " or self.grid.preamble:  # not as pandas writes
-            return False if any(recurs) or len(self.grid) < at + 4 else None
-        # An edge 0,1 begins a list that is sorted, or that numbers agents as they appear.
-        begins = len(row) == 2 and not {"0", "1", "2"}.isdisjoint(following)
-        repeated = ((below[0] == "0") & (below[1] == "1")).any()
-        return False if begins and not repeated and (recurs[0] or counts(below[0])) else None
+        if self.grid.separator != " " and not self.grid.preamble:  # as pandas writes
+            return None
+        recurs = any((column == cell).any() for column in below for cell in row[:2])
+        return False if recurs or len(self.grid) < at + 4 else None
 
     def _could_be_one_column(self, first: int) -> bool:
         guessed = self.table and self.layout.separator is None and self.grid.separator == ","

@@ -1,6 +1,5 @@
 """How a user's file is laid out, where it cannot be worked out from the file."""
 
-import codecs
 from typing import Any, Literal
 
 from pydantic import Field, field_validator
@@ -45,7 +44,7 @@ class Layout(Settings):
     @classmethod
     def _known_encoding(cls, encoding: str) -> str:
         try:
-            "".encode(codecs.lookup(encoding).name)
+            "a".encode(encoding)
         except LookupError:
             raise ValueError("give a text encoding such as utf-8, cp1252 or utf-16") from None
         return encoding

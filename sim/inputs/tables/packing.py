@@ -18,6 +18,7 @@ from sim.inputs.tables.layout import Layout
 
 COMPRESSED: dict[str, Callable[[Path], BufferedIOBase]] = {
     ".gz": gzip.GzipFile,
+    ".graphmlz": gzip.GzipFile,
     ".bz2": bz2.BZ2File,
     ".xz": lzma.LZMAFile,
 }
@@ -26,11 +27,7 @@ NO_DATA = re.compile(
 )
 """What comes with the data in a zip."""
 HEAD_BYTES = 65_536
-
-
-def is_packed(path: Path) -> bool:
-    """Whether the file's name says that it is compressed or zipped."""
-    return path.suffix.lower() in (*COMPRESSED, ".zip")
+PACKED = (*COMPRESSED, ".zip")
 
 
 def read_head(path: Path, layout: Layout, section: str) -> tuple[str, bytes]:
@@ -87,10 +84,8 @@ def _member(archive: ZipFile, wanted: str | None, file: str, section: str) -> Zi
         ]
     if len(data) == 1:
         return data[0]
-    if data:
-        problem = "several data files"
-    else:
-        problem = "no data file" if wanted is None else f"no file {wanted!r}"
+    absent = "no data file" if wanted is None else f"no file {wanted!r}"
+    problem = "several data files" if data else absent
     names = [member.filename for member in data or members]
     raise InputError(
         f"{file} holds {problem}. Name one in {section}.member. {suggest(wanted or '', names)}"

@@ -1,7 +1,7 @@
 """A file's rows under the names of its columns, and the reading of a column as numbers."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,19 @@ from sim.inputs.tables.grid import Source, tidy
 from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import NO_NUMBER, Mark, evidence, parse, plain
 
-DATE = r"^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})(?:[T ]\d\d?:.*)?$"
+CLOCK = (
+    r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
+    r"\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"\s*(?P<zone>(?:z|utc|gmt)?(?:(?P<zone_hour>[+-]\d\d):?(?P<zone_minute>\d\d)?)?)"
+)
+MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*"
+DAY = r"\d\d?(?:st|nd|rd|th)?"
+DATE = (
+    rf"(?:{WEEKDAY}\W+)?(?:\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}"
+    rf"|(?:{DAY}\W*{MONTH}\W*|{MONTH}\W+{DAY}\W+)\d{{2,4}}|\d{{4}}\W{MONTH}\W\d\d?)"
+)
+WHEN = rf"(?i)^(?:{DATE}(?:[T\s,_]+\d\d?:.*)?|{MONTH}\W+(?:19|20)\d\d|\d{{4}}-[01]\d|{CLOCK})$"
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,7 @@ class Records:
     layout: Layout
     preamble: tuple[str, ...] = ()
     """The comments with which the file begins, where some formats declare what it holds."""
+    _cache: dict[str, tuple[pl.Series, NDArray[np.intp]]] = field(default_factory=dict, init=False)
 
     @property
     def named(self) -> bool:
@@ -41,19 +54,19 @@ class Records:
         """Name the line of the file that holds a row, to begin a message with."""
         return self.source.at(self.lines[row])
 
-    def required(self, column: str) -> pl.Series:
+    def required(self, column: str, fix: str = "remove the row") -> pl.Series:
         """A column as text, in which every row must have a cell."""
         cells = self.as_text(column)
         if cells.has_nulls():
             raise InputError(
                 f"{self.at(cells.is_null().arg_true()[0])}: {column!r} is empty. Fill the cell or "
-                f"remove the row; if the row was cut wrongly, set {self.source.section}.separator."
+                f"{fix}; if the row was cut wrongly, set {self.source.section}.separator."
             )
         return cells
 
     def text(self, column: str) -> pl.Series:
         """A column as categories, null where the value is missing."""
-        cells = self._without(self.as_text(column), self.layout.missing)
+        cells = self._without_gaps(self.as_text(column))
         lower = cells.drop_nulls().head(100).str.to_lowercase()
         return cells.str.to_lowercase() if lower.is_in(["true", "false"]).all() else cells
 
@@ -87,7 +100,7 @@ class Records:
         values, words = self._parsed(column)
         if not len(words) or (values.count() and values.count() >= len(words)):
             return "numbers"
-        return "dates" if self.text(column).str.contains(DATE).all() else "text"
+        return "dates" if self.text(column).str.contains(WHEN).all() else "text"
 
     def as_text(self, column: str) -> pl.Series:
         """A column as text, whatever its type. Only empty cells are null."""
@@ -102,15 +115,8 @@ class Records:
         text = tidy(cells.cast(pl.String))
         return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
-    @staticmethod
-    def _without(cells: pl.Series, gaps: tuple[str, ...]) -> pl.Series:
-        cell = pl.first()
-        listed = cell.is_in(pl.Series(gaps, dtype=pl.String).implode())
-        return cells.to_frame().select(pl.when(~listed).then(cell)).to_series()
-
-    @cached_property
-    def _cache(self) -> dict[str, tuple[pl.Series, NDArray[np.intp]]]:
-        return {}
+    def _without_gaps(self, cells: pl.Series) -> pl.Series:
+        return cells.replace(list(dict.fromkeys(self.layout.missing)), None)
 
     def _parsed(self, column: str) -> tuple[pl.Series, NDArray[np.intp]]:
         """The numbers of a column, and the rows that hold a word instead."""
@@ -135,7 +141,7 @@ class Records:
         values = cells.cast(pl.Float64, strict=False)
         if values.count() == cells.count() and not self._points_may_group(cells):
             return values, np.empty(0, np.intp)
-        cells = self._without(cells, self.layout.missing)
+        cells = self._without_gaps(cells)
         cells = cells.set(cells.str.contains(NO_NUMBER).fill_null(False), None)
         if cells.str.contains(r"\d").any():
             cells = plain(cells)

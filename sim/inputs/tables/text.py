@@ -27,6 +27,9 @@ SAMPLE = 200
 MARKED = re.compile(rf"[ \t]*(?!{SPREADSHEET_ERROR})(?:[#%]|```)")
 REMARK = re.compile(r"[ \t]*(?:[#%]+(?: +|$)|```)")
 """A comment for certain, or the fence around a table that was copied from Markdown."""
+QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
+PRINTED = re.compile(QUOTED.pattern + r"|(?<![^\s,;|])(\(\d+(?:, \d+)+\)|\{(?:'.*)?\}(?=\s*$))")
+"""A quoted cell, or a tuple or dict as networkx's `write_edgelist` prints one, without quotes."""
 END = "\x00end"
 """Read after the last line: a quote that is never closed swallows it."""
 
@@ -36,19 +39,15 @@ def read_text(path: Path, layout: Layout, section: str = "topology") -> str:
     content = read_bytes(path, layout, section)
     try:
         text = content.decode(layout.encoding)
-    except UnicodeError as error:
-        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        if "\x00" in text:
+            raise UnicodeDecodeError(layout.encoding, content, content.index(0), 0, "a zero byte")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path.name}, line {line}: this is not {layout.encoding} text. Save it as UTF-8, or "
-            f'set {section}.encoding: "cp1252" suits most Windows files, and "utf-16" suits '
-            "Excel's Unicode text."
+            f"{path.name}, line {line}: this is not {layout.encoding} text ({error.reason}). Save "
+            f'it as UTF-8, or set {section}.encoding: "cp1252" suits most Windows files, and '
+            '"utf-16" suits Excel\'s Unicode text.'
         ) from error
-    if "\x00" in text:
-        line = text.count("\n", 0, text.index("\x00")) + 1
-        raise InputError(
-            f"{path.name}, line {line}: there is a zero byte, so this is not {layout.encoding} "
-            f"text. Save it as UTF-8 text, or set {section}.encoding."
-        )
     return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -61,20 +60,19 @@ def text_grid(path: Path, layout: Layout, source: Source, header_words: Collecti
     separator = layout.separator
     if lines and (declared := re.fullmatch(r'"?sep=([^"])"?', lines[0])):
         separator, lines[0] = separator or declared[1], ""
-    marked = [] if layout.comments is False else _marked(lines)
-    sample = list(
-        islice((line for line in lines if line.strip() and not MARKED.match(line)), SAMPLE)
-    )
-    if not sample:
-        sample = list(islice(filter(str.strip, lines), SAMPLE))
-    separator = separator or _separator(sample)
+    marked = [at for at, line in enumerate(lines) if line[:1] in "#%` \t" and MARKED.match(line)]
+    marked = [] if layout.comments is False else marked
+    plain = (at for at, line in enumerate(lines) if line.strip() and not MARKED.match(line))
+    top = list(islice(plain, SAMPLE))
+    first = top[0] if top else 0
+    if header_words and any(PRINTED.findall(lines[first])):
+        lines = [PRINTED.sub(_quoted, line) for line in lines]
+    sample = [lines[at] for at in top] or list(islice(filter(str.strip, lines), SAMPLE))
+    separator = separator or _separator([QUOTED.sub("cell", line) for line in sample])
     rows = [_split(line, separator) for line in sample]
     width = _usual_width(rows)
     source.check_size(len(lines) - lines.count("") - len(marked), width)
 
-    first = next(
-        (at for at, line in enumerate(lines) if line.strip() and not MARKED.match(line)), 0
-    )
     doubtful, comment = {at: lines[at] for at in marked}, None
     if not layout.comments and (above := [at for at in marked if at < first]):
         mark = r"^\s*[#%]+\s*" if header_words else r"^\s*#+ +"
@@ -93,8 +91,8 @@ def text_grid(path: Path, layout: Layout, source: Source, header_words: Collecti
     return grid
 
 
-def _marked(lines: Sequence[str]) -> list[int]:
-    return [at for at, line in enumerate(lines) if line[:1] in "#%` \t" and MARKED.match(line)]
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[1].replace('"', '""') + '"' if cell[1] else cell[0]
 
 
 def _check_comments(

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from sim.errors import InputError, suggest
-from sim.inputs.tables.grid import Grid, Source
+from sim.errors import InputError
+from sim.inputs.tables.grid import Grid, Source, position
 from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.packing import read_bytes
 
@@ -48,14 +48,7 @@ def _unrounded(text: pl.Series, number: pl.Series) -> pl.Series:
 def _sheet(book: "ExcelReader", wanted: str | int | None, source: Source) -> str:
     names = book.sheet_names
     if wanted is not None:
-        if str(wanted) in names:
-            return str(wanted)
-        if isinstance(wanted, int) and 1 <= wanted <= len(names):
-            return names[wanted - 1]
-        raise InputError(
-            f"{source.section}.sheet: {source.name} has no sheet {wanted!r}. "
-            + suggest(str(wanted), names)
-        )
+        return names[position(str(wanted), names, f"{source.section}.sheet", source.name, "sheet")]
     if len(names) == 1:
         return names[0]
     sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)

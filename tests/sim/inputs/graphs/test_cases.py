@@ -42,6 +42,16 @@ def contacts(name, **settings):
         ("ucinet-edgelist.dl", {}, 12, 24, False, 116),
         ("ucinet-two-matrices.dat", {"network": "SEEN"}, 12, 24, False, 24),
         ("i-j-unixtime.txt", {"weights": "ignore"}, 12, 21, False, 21),
+        ("dict-edges.edgelist", {}, 5, 5, False, 20),
+        ("quoted-comma.txt", {}, 4, 5, True, 5),
+        ("dl-case.dl", {}, 3, 2, False, 2),
+        ("gml-underscore.gml", {}, 3, 2, False, 2),
+        ("gml-bare-word.gml", {"weight": "value"}, 3, 2, False, 7),
+        ("packed.graphmlz", {}, 6, 6, False, 6),
+        ("neighbours.csv", {"format": "neighbours"}, 6, 6, False, 6),
+        ("no-banner.mtx", {"format": "edges", "skip": 1}, 5, 5, False, 5),
+        ("pajek-title.net", {}, 3, 2, False, 2),
+        ("dynamic-weight.gexf", {"weights": "ignore"}, 3, 2, False, 2),
     ],
 )
 def test_graphs(name, settings, agents, edges, directed, weight):
@@ -61,6 +71,9 @@ def test_graphs(name, settings, agents, edges, directed, weight):
         ("ucinet-two-matrices.dat", r"'SEEN', 'TIMES'.*topology\.network"),
         ("pandas-edges-noindex.csv", r"line 1.*topology\.header"),
         ("i-j-unixtime.txt", r'column 3 seems to hold times, not weights.*kind = "contacts"'),
+        ("neighbours.csv", r'^If each line is an agent and its neighbours.*format = "neighbours"'),
+        ("no-banner.mtx", r'%%MatrixMarket.*format = "edges".*skip'),
+        ("dynamic-weight.gexf", r'weights change over time.*weights = "ignore"'),
     ],
 )
 def test_a_file_that_could_be_two_graphs_asks(name, message):
@@ -114,6 +127,12 @@ def test_codes_are_not_people():
         contacts("bluetooth.csv")
     assert contacts("bluetooth.csv", missing=[-1, -2]) == (11, 14, 20)
     assert contacts("bluetooth.csv", missing=[])[::2] == (13, 40)
+
+
+def test_an_observation_without_a_partner():
+    with pytest.raises(InputError, match=r'line 5.*topology\.missing = \[""\]'):
+        contacts("empty-agent.tsv")
+    assert contacts("empty-agent.tsv", missing=[""]) == (3, 3, 3)
 
 
 def test_gephi_nodes():

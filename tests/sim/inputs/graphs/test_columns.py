@@ -116,11 +116,16 @@ def test_a_label_file_that_leaves_a_column_open(tmp_path, text, setting, communi
     assert list(communities_of(build(GraphFile(**files, **setting))).values()) == communities
 
 
-def test_a_list_that_starts_with_the_edge_0_1_keeps_it(tmp_path):
-    for graph in (nx.karate_club_graph(), nx.path_graph(6), nx.cycle_graph(6)):
-        nx.write_edgelist(graph, tmp_path / "g.csv", delimiter=",", data=False)
+def test_a_first_row_0_1_is_an_edge_only_where_pandas_would_not_write_it(tmp_path):
+    for graph in (nx.karate_club_graph(), nx.path_graph(6), nx.gnm_random_graph(9, 14, seed=3)):
         expected = undirected((str(a), str(b), 1) for a, b in graph.edges)
-        assert edges_of(build(GraphFile(path=tmp_path / "g.csv"))) == expected
+        rows = "".join(f"{a},{b}\n" for a, b in graph.edges)
+        path = save(tmp_path, "g.csv", "0,1\n" + rows)
+        with pytest.raises(InputError, match=r"line 1.*topology\.header"):
+            build(GraphFile(path=path))
+        assert edges_of(build(GraphFile(path=path, header=True))) == expected
+        path = save(tmp_path, "g.txt", rows.replace(",", " "))
+        assert edges_of(build(GraphFile(path=path))) == expected
 
 
 def test_konect_contacts_are_directed_if_it_says_so(tmp_path):

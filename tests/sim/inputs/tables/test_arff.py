@@ -34,6 +34,14 @@ def test_quotes_comments_gaps_and_numbered_categories(tmp_path):
     }
 
 
+def test_only_a_bare_question_mark_is_a_gap(tmp_path):
+    path = tmp_path / "t.arff"
+    path.write_text(
+        "@relation r\n@attribute at {NA,EU,null,'?'}\n@data\nNA\nEU\n?\nnull\n'?'\nEU\n"
+    )
+    assert load(path)["at"].to_list() == ["NA", "EU", None, "null", "?", "EU"]
+
+
 def test_scipy_reads_the_same(tmp_path):
     values = np.random.default_rng(0).normal(size=30).tolist()
     rows = "".join(f"{value},{'ab'[value > 0]}\n" for value in values)
