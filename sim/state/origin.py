@@ -3,6 +3,7 @@
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.worlds import Entities, World
+from sim.worlds.splits import following
 from topology import Society, Topology
 
 
@@ -15,6 +16,7 @@ class Origin:
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self.streams = Streams(seed)
+        self._earlier: list[Entities] = []
 
     def society(self, topology: Topology) -> Society:
         """The society at the start of the run."""
@@ -24,5 +26,7 @@ class Origin:
             raise InputError(f"topology: {error}") from error
 
     def entities(self, world: World) -> Entities:
-        """A world's entities, divided into training and test."""
-        return world.load(self.streams.generator("split"))
+        """A world's entities, divided into training and test in line with earlier worlds."""
+        entities = following(world.load(self.streams.generator("split")), self._earlier)
+        self._earlier.append(entities)
+        return entities

@@ -14,7 +14,7 @@ from sim.inputs.tables import Layout, Source, frame_records, read_table
 from sim.worlds.columns import Names, counted, find, listing
 from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE
 from sim.worlds.scenes import RandomScenes
-from sim.worlds.world import Entities, Scenes, SplitName, World
+from sim.worlds.world import Entities, Scenes, SplitName, Splits, World
 
 MAX_OBJECTS = 1_000_000
 Values = Annotated[int, Field(ge=2, le=MAX_CATEGORIES)]
@@ -76,7 +76,18 @@ class Attributes(World, Layout):
         generated = self.path is None and self.frame is None
         objects, notices = (self._generated(), []) if generated else self._read()
         training = _hold_out(objects, self.test_share, random)
-        seen, new = np.flatnonzero(training), np.flatnonzero(~training)
+        notices.insert(
+            0,
+            f"{counted(len(training), 'object')} ({training.sum():,} train, "
+            f"{(~training).sum():,} test) with the attributes {listing(objects.columns)}.",
+        )
+        splits = self._divide(training, np.zeros_like(training))
+        return Entities(
+            objects, objects, *splits, training, notices=tuple(notices), divide=self._divide
+        )
+
+    def _divide(self, training: NDArray[np.bool_], left_out: NDArray[np.bool_]) -> Splits:
+        seen, new = np.flatnonzero(training), np.flatnonzero(~training & ~left_out)
         scenes: dict[SplitName, Scenes] = {}
         lacking: dict[SplitName, str] = {}
         size = self.candidates
@@ -94,12 +105,7 @@ class Attributes(World, Layout):
                     "No object is held out. Raise world.test_share, use at least two attributes, "
                     "or skip the test with test_games = 0."
                 )
-        notices.insert(
-            0,
-            f"{counted(len(training), 'object')} ({len(seen):,} train, {len(new):,} test) with "
-            f"the attributes {listing(objects.columns)}.",
-        )
-        return Entities(objects, objects, scenes, lacking, training, notices=tuple(notices))
+        return Splits(scenes, lacking)
 
     def _generated(self) -> pl.DataFrame:
         """Attributes are a, b, c and so on, and the values of `a` are a1, a2 and so on."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from learning.game import GAP
 from sim.errors import InputError
+from sim.worlds.columns import listing
 from sim.worlds.scale import Scale
 from sim.worlds.world import Entities
 
@@ -38,6 +40,12 @@ class Catalogue:
     def added(self, entities: Entities) -> "Catalogue":
         """Return a catalogue with one more world, in which earlier percepts stay as they were."""
         catalogue = copy(self)
+        if flat := [s.name for s in entities.readings if self._flattens(s)]:
+            notice = (
+                f"The ranks of an earlier world squeeze a later one's readings of {listing(flat)} "
+                "into under 5% of the scale. Give the sensor another name there, or do not rank it."
+            )
+            entities = replace(entities, notices=(*entities.notices, notice))
         catalogue._take_in([entities])
         return catalogue
 
@@ -73,6 +81,14 @@ class Catalogue:
                 *(label.alias(f"label:{label.name}") for label in entities.labels),
             ]
         )
+
+    def _flattens(self, readings: pl.Series) -> bool:
+        """Whether a known scale by rank leaves the middle 80% of these readings almost alike."""
+        scale = self.scales.get(readings.name)
+        if not (scale and scale.ranked and readings.dtype.is_numeric() and readings.count()):
+            return False
+        ends = pl.Series([readings.quantile(0.1), readings.quantile(0.9)])
+        return bool(ends[0] < ends[1] and np.ptp(scale.percepts(ends)) < 0.05)
 
     def _take_in(self, worlds: Sequence[Entities]) -> None:
         """Rebind every attribute and change none in place, since `added` shares them."""

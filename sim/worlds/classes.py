@@ -103,7 +103,8 @@ class Classes(World, Layout):
                 notices.append(
                     f"Classes with no row in the {split} split: {listing(sorted(lost))}."
                 )
-        return replace(entities, notices=(*notices, *sensing.notices(readings)))
+        notices += sensing.notices(readings)
+        return replace(entities, notices=tuple(notices), split_is_given=bool(roles.split))
 
     def used_frames(self) -> dict[str, pl.DataFrame]:
         """The frame without the values of unused columns, or the features of unused classes."""
@@ -145,8 +146,8 @@ class Classes(World, Layout):
         training = np.empty(count, np.bool_)
         for rows in groups:
             training[rows] = hold_out(len(rows), share, random)
-        # In a small table, chance could leave a class of another column out of the test.
-        for rows in rows_by_class(records.text(label)).values():
+        # In a small table without such a column, chance could leave a class out of the test.
+        for rows in () if readable else rows_by_class(records.text(label)).values():
             if training[rows].all() and round(len(rows) * share):
                 training[random.choice(rows)] = False
         return training

@@ -1,6 +1,7 @@
 """How a sensor's readings become percepts."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -58,16 +59,23 @@ class Scale:
         known = np.isfinite(values)
         with np.errstate(over="ignore"):
             scaled = self._interpolate(np.where(known, values, self.raw[0]))
-        bounds = (0.0, 1.0) if self.ranked else (-FARTHEST, FARTHEST)
-        return np.where(known, scaled.clip(*bounds), GAP).astype(np.float32)
+        return np.where(known, scaled.clip(-FARTHEST, FARTHEST), GAP).astype(np.float32)
 
     def _interpolate(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
         raw = self.raw
         if len(raw) == 1:
             return values - raw[0]  # type: ignore[no-any-return]
-        left = np.searchsorted(raw, values).clip(1, len(raw) - 1) - 1 if self.ranked else 0
+        left: Any = 0
+        right: Any = len(raw) - 1
+        if self.ranked:
+            # Beyond its ends, a ranked scale goes on as one by range does.
+            after, outside = (
+                raw.searchsorted(values).clip(1),
+                (values < raw[0]) | (values > raw[-1]),
+            )
+            left, right = np.where(outside, left, after - 1), np.where(outside, right, after)
         # The distance between two huge numbers can overflow, but half of it cannot.
-        factor = np.where(np.isinf(raw[left + 1] - raw[left]), 0.5, 1.0)
-        low, high = raw[left] * factor, raw[left + 1] * factor
+        factor = np.where(np.isinf(raw[right] - raw[left]), 0.5, 1.0)
+        low, high = raw[left] * factor, raw[right] * factor
         along = (values * factor - low) / (high - low)
-        return self.scaled[left] + along * (self.scaled[left + 1] - self.scaled[left])  # type: ignore[no-any-return]
+        return self.scaled[left] + along * (self.scaled[right] - self.scaled[left])  # type: ignore[no-any-return]

@@ -1,5 +1,6 @@
 """Holding entities out for the test, so that no test scene holds one that was trained on."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +50,8 @@ def redivided(entities: Entities, training: NDArray[np.bool_], keep_seen: bool) 
     """The entities under another split. `keep_seen` tests also on copies of training rows."""
     if entities.divide is None:
         return entities
-    seen = _seen(entities.readings, training)
+    seen = _seen(entities.readings, training) | (entities.barred & ~training)
+    keep_seen = keep_seen or "test" not in entities.divide(training, seen).scenes
     scenes, lacking = entities.divide(training, seen & (not keep_seen))
     tests_seen = keep_seen and bool(seen.any()) and "test" in scenes
     notices = [notice for notice in entities.notices if REPEAT not in notice]
@@ -64,6 +66,46 @@ def redivided(entities: Entities, training: NDArray[np.bool_], keep_seen: bool) 
         tests_seen=tests_seen,
         notices=tuple(notices),
     )
+
+
+def following(entities: Entities, earlier: Iterable[Entities]) -> Entities:
+    """The entities, with each row that an earlier world of the run holds in the split it has there.
+
+    Where the data gives the split, a row that the two worlds disagree on is in neither.
+    """
+    own = entities.training
+    trained, held_out = np.zeros((2, len(own)), np.bool_)
+    for other in earlier:
+        if keys := _row_keys(entities.readings, other.readings):
+            trained |= np.isin(keys[0], keys[1][other.training])
+            held_out |= np.isin(keys[0], keys[1][~other.training])
+    training = np.where(trained == held_out, own, trained)
+    unseen = ~own & ~_seen(entities.readings, own) if trained.any() else ~own
+    if not (disputed := (training != own) | (trained & unseen)).any():
+        return entities
+    rows = f"{counted(disputed.sum(), 'row')} that an earlier world has in the other split"
+    if entities.split_is_given:
+        training, trained = training & own, trained | (training != own)
+    moved = redivided(replace(entities, barred=trained), training, keep_seen=False)
+    if entities.divide and moved.scenes.keys() >= entities.scenes.keys():
+        done = "Left out" if entities.split_is_given and not moved.tests_seen else "Moved"
+        return replace(moved, notices=(*moved.notices, f"{done} {rows}."))
+    notice = f"A world keeps {rows}, for want of others, so {ON_SEEN_ROWS}."
+    kept = redivided(replace(entities, barred=trained), own, keep_seen=True)
+    return replace(kept, tests_seen=True, notices=(*entities.notices, notice))
+
+
+def _row_keys(*tables: pl.DataFrame) -> list[NDArray[np.uint64]]:
+    """Hash the rows of tables on the sensors that they share, if those tell most rows apart.
+
+    Numbers count at single precision, in which a copy of a table may have been saved.
+    """
+    types = [set(table.schema.items()) for table in tables]
+    if not (shared := sorted(name for name, _ in set.intersection(*types))):
+        return []
+    keys = [table[shared].cast({pl.Float64: pl.Float32}).hash_rows() for table in tables]
+    distinct = (2 * k.n_unique() > t.n_unique() for k, t in zip(keys, tables, strict=True))
+    return [key.to_numpy() for key in keys] if all(distinct) else []
 
 
 def _seen(readings: pl.DataFrame, training: NDArray[np.bool_]) -> NDArray[np.bool_]:

@@ -94,7 +94,8 @@ class Table(World, Layout):
             *sensing.notices(readings, ranked),
             *([f"Labels only: {listing(roles['labels'])}."] if roles["labels"] else []),
         ]
-        return replace(entities, ranked=ranked, notices=tuple(notices))
+        given = bool(self.split or self.scene)
+        return replace(entities, ranked=ranked, notices=tuple(notices), split_is_given=given)
 
     def used_frames(self) -> dict[str, pl.DataFrame]:
         """The frame without the values of the columns that the run does not use."""
@@ -127,7 +128,8 @@ class Table(World, Layout):
     ) -> Splits:
         if scene is None:
             return random_splits(source, training, self.scene_size, not self.split, left_out)
-        sizes = np.bincount(scene, weights=~left_out)[scene]
+        part = 2 * scene + training
+        sizes = np.bincount(part, weights=~left_out)[part]
         playable = np.where((sizes > 1) & ~left_out, scene, -1)
         return fixed_splits(source, training, playable, not self.split)
 

@@ -64,6 +64,10 @@ class Entities:
     """Per entity: whether it is held out, and yet reads the same as a training entity."""
     tests_seen: bool = False
     """Whether the test has the `seen` entities too, for want of others."""
+    barred: NDArray[np.bool_] | bool = False
+    """Per entity: whether it would count as `seen` if held out, because of an earlier world."""
+    split_is_given: bool = False
+    """Whether the data says which entities are for the test, or which belong together."""
     divide: Divide | None = None
     """With it, a resumed run can be given the split that its folder stored."""
     scales: Mapping[str, Scale] = field(default_factory=dict)

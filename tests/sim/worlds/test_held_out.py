@@ -23,11 +23,11 @@ def parted(rows, held_out, **columns):
     return pl.DataFrame(columns | {"part": ["train"] * (rows - held_out) + ["test"] * held_out})
 
 
-@pytest.mark.parametrize(("rank", "percepts"), [(False, [-1, 4]), (True, [0, 1])])
-def test_a_scale_spans_the_training_rows_only(rank, percepts):
+@pytest.mark.parametrize("rank", [False, True])
+def test_a_scale_spans_the_training_rows_only(rank):
     frame = parted(5, 2, x=[10, 15, 20, 0, 50])
     catalogue = Catalogue([load(Table(frame=frame, split="part", scene_size=2, rank=rank))])
-    assert catalogue.features[0][:-1, 0].tolist() == [0, 0.5, 1, *percepts]
+    assert catalogue.features[0][:-1, 0].tolist() == [0, 0.5, 1, -1, 4]
 
 
 def test_no_test_row_has_any_effect_on_training(play):
