@@ -158,11 +158,15 @@ FIRED_BY_PROCESS = 2**24
 
 
 def schedule_events(events: Sequence[Event], founders: int) -> list[ScheduledEvent]:
-    """Give each event a name of its own, and turn its moments into numbers."""
+    """Give each event a name of its own, and turn its moments into numbers.
+
+    One with a dose of zero is left out, so that the run equals its control.
+    """
     entries, used = [], Counter[str](RESERVED_NAMES)
     for index, event in enumerate(events):
-        entries.append(schedule_event(event, index, founders, used))
-        used[base_name(event)] += 1
+        if not event.has_zero_dose:
+            entries.append(schedule_event(event, index, founders, used))
+            used[base_name(event)] += 1
     return entries
 
 
