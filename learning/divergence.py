@@ -11,6 +11,8 @@ METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
 MEASURES = ("divergence", "jensen_shannon")
 TERMS = 20
 """Of the series for the logarithm. Shares of a class far below one in this many all count alike."""
+UNRELATED = 2 * sum(1 / term for term in range(1, TERMS + 1))
+"""The divergence of two languages with one word for each class, and never the same one."""
 DEPTHS = 1, 2, 3, 4, 5, 6, 9, 13, TERMS
 """A class's utterances are read to the last of these terms that they outnumber."""
 MIN_UTTERANCES = 8

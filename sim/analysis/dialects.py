@@ -1,6 +1,7 @@
 """Who understands whom, from the evaluations in which every sampled pair plays."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import methodcaller
@@ -11,7 +12,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.analysis.clustering import MIN_CONTRAST, supported_groups
+from sim.analysis.graph_history import GraphHistory
 from sim.analysis.run_folder import Absent, RunFolder
+from sim.analysis.selection import Selection
+from sim.analysis.words import agreed_word
 from sim.errors import InputError
 from sim.metrics.curves import COUNTS, RATES
 from sim.metrics.inventory import Integers
@@ -106,11 +110,70 @@ def moments(run: RunFolder) -> list[PairMeasurement]:
     return [PairMeasurement(run, *row) for row in found]
 
 
-def over_moments(
-    run: RunFolder, frame_of: Callable[[PairMeasurement], pl.DataFrame]
+class AfterConsensus(PairMeasurement):
+    """A measurement that a run stopped too early for: all have one word, so each game succeeds."""
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        """One game for each two agents of the sample."""
+        sample = pl.DataFrame({"speaker": self.among}).cast(pl.Int32)
+        pairs = sample.join(sample.rename({"speaker": "listener"}), how="cross")
+        pairs = pairs.filter(pl.col("speaker") != pl.col("listener"))
+        games = pairs.with_columns(outcome=pl.lit("success"), coherent=True)
+        return games.group_by(pairs.columns).agg(**COUNTS).sort(pairs.columns)
+
+    def edges(self) -> pl.DataFrame | None:
+        """The edges at the run's end, or None under full mixing."""
+        history, end = GraphHistory(self.run), self.run.summary()["games"]
+        return None if history.is_mixed_at(end) else history.edges_at(end)
+
+
+def gathered(
+    runs: Selection, frame_of: Callable[[list[PairMeasurement]], pl.DataFrame]
 ) -> pl.DataFrame:
-    """Stack a frame of each measurement."""
-    return pl.concat(moment.stamped(frame_of(moment)) for moment in moments(run))
+    """Stack a frame of each run's measurements.
+
+    A run that stopped at consensus also gets those that another seed went on to make. Without
+    them, a mean across seeds would be that of the runs that had not agreed.
+    """
+    usable, own = runs.usable(), dict[RunFolder, list[PairMeasurement]]()
+    conditions = [()] if usable.names is None else usable.names.drop("seed").rows()
+    for run in usable.runs:
+        with suppress(Absent):
+            own[run] = moments(run)
+    for condition in set(conditions):
+        seeds = [run for run, its in zip(usable.runs, conditions, strict=True) if its == condition]
+        longest = max((own.get(run, []) for run in seeds), key=len)
+        for run in seeds:
+            made = own.get(run, [])
+            if len(made) < len(longest) and agreed_word(run) is not None:
+                own[run] = made + _after_consensus(run, made, longest)
+    # Each run is let go once it is read, since its measurements keep their pairs.
+    return runs.gather(lambda run: frame_of(own.pop(run, None) or moments(run)))
+
+
+def _after_consensus(
+    run: RunFolder, made: list[PairMeasurement], longest: list[PairMeasurement]
+) -> list[PairMeasurement]:
+    """The measurements that the run lacks, among its last sample or else one of the same size."""
+    present = run.agents().filter(pl.col("left_game").is_null())["agent"].to_numpy()
+    later: list[PairMeasurement] = []
+    for name in dict.fromkeys(moment.name for moment in longest):
+        ours, theirs = ([at for at in each if at.name == name] for each in (made, longest))
+        sample = np.random.default_rng(0).permutation(present)[: len(theirs[-1].agents)]
+        sample = ours[-1].agents if ours else sample
+        later += (
+            AfterConsensus(run, name, at.game, at.time, "", None, sample)
+            for at in theirs[len(ours) :]
+        )
+    return sorted(later, key=lambda moment: moment.game)
+
+
+def over_moments(
+    runs: Selection, frame_of: Callable[[PairMeasurement], pl.DataFrame]
+) -> pl.DataFrame:
+    """Stack a frame of each measurement of each run."""
+    return gathered(runs, lambda made: pl.concat(at.stamped(frame_of(at)) for at in made))
 
 
 def _pooled(pairs: pl.DataFrame, *by: str) -> pl.DataFrame:
@@ -204,10 +267,9 @@ def _members(moment: PairMeasurement, numbers: list[int | None]) -> pl.DataFrame
     return agents.select("agent", "community", dialect=pl.Series(numbers, dtype=pl.Int64))
 
 
-def dialects(run: RunFolder, metric: Metric, threshold: float | None) -> pl.DataFrame:
+def dialects(measured: Clustered) -> pl.DataFrame:
     """Each sampled agent's dialect at each measurement."""
-    found = clustered(moments(run), metric, threshold)
-    return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in found)
+    return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in measured)
 
 
 def agreement(measured: Clustered, metric: Metric = "success") -> pl.DataFrame:

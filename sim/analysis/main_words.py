@@ -8,9 +8,9 @@ from sim.analysis.concepts import concepts
 from sim.analysis.meanings import meanings
 from sim.analysis.palette import COLOURS
 from sim.analysis.run_folder import Absent, RunFolder
-from sim.analysis.words import NARROWEST, said, widening
+from sim.analysis.words import said
 from sim.errors import InputError, suggest
-from sim.metrics.log import LogReader, read
+from sim.metrics.log import read
 
 
 def require_forms(forms: Sequence[str], known: pl.Series, complaint: str) -> None:
@@ -38,8 +38,7 @@ def rivals(
     run: RunFolder, words: Sequence[str] = (), about: Mapping[str, object] | None = None
 ) -> pl.DataFrame:
     """The share of each of these forms in every span. By default, the winners and the fallen."""
-    end = LogReader(run.folder).end
-    shares = said(run, about, widening(end, min(run.window, max(end // 50, NARROWEST))))
+    shares = said(run, about, onward=False)
     if shares.is_empty():
         raise Absent("No word was spoken, so none compete.")
     require_forms(words or (), shares["form"], "Nobody said")

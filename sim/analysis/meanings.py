@@ -13,6 +13,8 @@ from sim.metrics.log import SCHEMA, LogReader, read
 MAX_VALUES = 50
 """A label with more values than this is a name or a measurement, and describes no kind."""
 MAX_LABELS = 8
+LEVEL = 0.05
+"""A word that is said of topics at random gets a meaning less often than this."""
 NOUN_PHRASE = ("size", "colour", "color", "material", "shape")
 
 
@@ -95,7 +97,8 @@ def meanings(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFr
     """For each word, the one or two labels that say most about its topics.
 
     That is the description with the largest share × log(share / baseline), where the baseline is
-    its share among all topics. It must be both frequent for the word and particular to it.
+    its share among all topics. It must be both frequent for the word and particular to it. A word
+    has no meaning if chance could explain all its descriptions, as for one that was seldom said.
     """
     counts, labels = _topics(run, agent, evaluation)
     kinds = [label for label in labels if label.n_unique() <= MAX_VALUES][:MAX_LABELS]
@@ -120,11 +123,22 @@ def meanings(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFr
         )
     gain = pl.col("share") * (pl.col("share") / pl.col("baseline")).log()
     percent = (pl.col("share") * 100).round().cast(pl.Int64)
+    # Chance gives so high a share less often than exp(-uses × KL(share, baseline)), by Chernoff.
+    rest = 1 - pl.col("share")
+    evidence = pl.col("total") * (
+        gain + (rest * (rest / (1 - pl.col("baseline"))).log()).fill_nan(0)
+    )
+    real = (gain > 0) & (evidence > (pl.n_unique("meaning") / LEVEL).log())
     best = (
         pl.concat(candidates)
-        .sort(-pl.col("total"), "word", -gain, "labels", "meaning")
+        .with_columns(real=real)
+        .sort(-pl.col("total"), "word", ~pl.col("real"), -gain, "labels", "meaning")
         .unique("word", keep="first", maintain_order=True)
-        .select("word", pl.col("total").alias("uses"), "meaning", "share", "baseline")
+        .select(
+            "word",
+            pl.col("total").alias("uses"),
+            pl.when("real").then(pl.col("meaning", "share", "baseline")),
+        )
     )
     return run.spelled(best.with_columns(text=pl.format("{}% {}", percent, "meaning")))
 

@@ -107,12 +107,12 @@ def _contacts(log: LogReader) -> pl.DataFrame:
     return merged(firsts).filter(~pl.col("lost"))
 
 
-def widening(end: int, narrowest: int) -> Integers:
+def _widening(end: int, narrowest: int) -> Integers:
     """The ends of spans that grow with the run, since most rivalries are settled early."""
     ends = [0]
     while ends[-1] < end:
         ends.append(ends[-1] + max(narrowest, ends[-1] // 8))
-        if end - ends[-1] < narrowest:
+        if end - ends[-1] < max(narrowest, ends[-1] // 16):
             ends[-1] = end
     return np.array(ends[1:], np.int64)
 
@@ -121,7 +121,7 @@ def _span_of(games: pl.DataFrame, ends: Integers) -> pl.Series:
     return pl.Series("game", ends[np.searchsorted(ends, games["game"].to_numpy(), side="right")])
 
 
-def _agreed(run: RunFolder) -> int | None:
+def agreed_word(run: RunFolder) -> int | None:
     """The one word that is left, if the run stopped at consensus."""
     held = run.table("lexicons")["word"].unique() if run.settled and run.has("lexicons") else []
     return int(held[0]) if len(held) == 1 else None
@@ -129,26 +129,26 @@ def _agreed(run: RunFolder) -> int | None:
 
 def _end(run: RunFolder, log: LogReader, every: int | None = None) -> int:
     """How far the run went, or after consensus, how far its curves go on."""
-    return log.end if _agreed(run) is None else int(run.curves(every=every)["game"][-1])
+    return log.end if agreed_word(run) is None else int(run.curves(every=every)["game"][-1])
 
 
 def _onward(run: RunFolder, ends: Integers, played: int, since: int = 0) -> pl.DataFrame:
     """How often the agreed word would have been said in each span, had the run gone on."""
     uses = np.diff(np.append(since, ends).clip(played))
     counts = pl.DataFrame({"game": ends, "uses": uses}).filter(pl.col("uses") > 0)
-    return counts.select("game", pl.lit(_agreed(run), pl.Int32).alias("word"), "uses")
+    return counts.select("game", pl.lit(agreed_word(run), pl.Int32).alias("word"), "uses")
 
 
-def said(
-    run: RunFolder, about: Mapping[str, object] | None, ends: Integers | None = None
-) -> pl.DataFrame:
+def said(run: RunFolder, about: Mapping[str, object] | None, onward: bool = True) -> pl.DataFrame:
     """The `uses` and `share` of each word that was said, in spans that end at `game`.
 
-    The default `ends` depend on no run's length, so that runs can be compared.
+    The spans depend on no run's length, so that runs can be compared. With `onward`, they go on
+    after a consensus that stopped the run.
     """
     log = _whole_log(run, "word_shares()")
-    if ends is None:
-        ends = widening(_end(run, log), min(run.window, max(run.founders, NARROWEST)))
+    # With a world, many words share the games, and each needs more of them to be counted.
+    narrowest = min(run.window, max(run.founders, NARROWEST) * (10 if run.has("sensors") else 1))
+    ends = _widening(_end(run, log) if onward else log.end, narrowest)
     chunks = _spoken(log, ["game", "word", "world", "topic"] if about else ["game", "word"])
     if about:
         labels = entity_labels(run)

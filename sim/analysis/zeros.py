@@ -22,8 +22,8 @@ def with_zeros(
     values = values.group_by(over).agg(pl.sum("uses")).sort(-pl.col("uses"), *over).select(over)
     if values.height > (most := MAX_ROWS // max(groups.height, 1)):
         logger.warning(
-            "Only the %d commonest of %d values of %s get rows for 0 uses. For means of the "
-            "others, choose fewer runs with where().",
+            "Only the %d commonest of %d values of %s get rows for 0 uses, since all would take "
+            "too many rows. A mean of the others would leave out their zeros.",
             most,
             values.height,
             " and ".join(over),

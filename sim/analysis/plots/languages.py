@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
+from learning.divergence import UNRELATED
 from sim.analysis.plots.style import (
     caption,
     colour,
@@ -81,8 +82,14 @@ def plot_divergence(pairs: pl.DataFrame) -> Chart:
     languages = pairs.select("speaker", "traveller", "community").unique(maintain_order=True)
     count = languages.height
     chart, (axes,) = new_chart(pairs, size=(6.0, 4.8))
-    matrix = pairs["divergence"].to_numpy().reshape(count, count)
-    image = axes.imshow(matrix, vmin=0, cmap="viridis", interpolation="nearest")
+    # The scale is fixed, so that one language looks like one.
+    measure, highest, title = "divergence", UNRELATED, "symmetric KL divergence (nats)"
+    if pairs["jensen_shannon"].count() > pairs["divergence"].count():
+        measure, highest, title = "jensen_shannon", 1.0, "Jensen-Shannon divergence (bits)"
+    matrix = pairs[measure].to_numpy().reshape(count, count)
+    image = axes.imshow(matrix, vmin=0, vmax=highest, cmap="viridis", interpolation="nearest")
+    if pairs[measure].null_count():
+        axes.set_title("blank: too few games to tell", fontsize=9)
     names = [
         plain(f"{speaker} in {community}" if travels else speaker, 30)
         for speaker, travels, community in languages.iter_rows()
@@ -94,7 +101,7 @@ def plot_divergence(pairs: pl.DataFrame) -> Chart:
         axes.axhline(border + 0.5, color="white", linewidth=1)
         axes.axvline(border + 0.5, color="white", linewidth=1)
     bar = chart.colorbar(image, ax=axes, shrink=0.8)
-    bar.set_label("symmetric KL divergence (nats)", fontsize=9)
+    bar.set_label(title, fontsize=9)
     bar.ax.tick_params(labelsize=8)
     return chart
 

@@ -90,6 +90,8 @@ class LanguageMethods:
     def meanings(self, *, agent: object = None, evaluation: str | None = None) -> pl.DataFrame:
         """The labels that best describe each word's topics, as in "73% small spheres".
 
+        They are null for a word whose topics chance could explain.
+
         Args:
             agent, evaluation: As for `uses`.
 
@@ -105,16 +107,14 @@ class LanguageMethods:
 
         >>> results.intelligibility(by="community")
         """
-        return self._runs.gather(
-            lambda run: dialects.over_moments(run, lambda at: dialects.intelligibility(at, by))
-        )
+        return dialects.over_moments(self._runs, lambda at: dialects.intelligibility(at, by))
 
     def intelligibility_by_distance(self) -> pl.DataFrame:
         """Intelligibility by the fewest edges between two agents; null where no path joins them.
 
         >>> results.intelligibility_by_distance().select("game", "distance", "success")
         """
-        return self._runs.gather(lambda run: dialects.over_moments(run, dialects.by_distance))
+        return dialects.over_moments(self._runs, dialects.by_distance)
 
     def dialects(self, metric: Metric = "success", threshold: float | None = None) -> pl.DataFrame:
         """Each sampled agent's dialect, at each `Intelligibility` event.
@@ -129,7 +129,9 @@ class LanguageMethods:
 
         >>> results.dialects().group_by("game", "dialect").len()
         """
-        return self._runs.gather(lambda run: dialects.dialects(run, metric, threshold))
+        return dialects.gathered(
+            self._runs, lambda made: dialects.dialects(dialects.clustered(made, metric, threshold))
+        )
 
     def dialect_agreement(
         self, metric: Metric = "success", threshold: float | None = None
@@ -141,10 +143,9 @@ class LanguageMethods:
 
         >>> results.dialect_agreement().select("game", "dialects", "adjusted_rand")
         """
-        return self._runs.gather(
-            lambda run: dialects.agreement(
-                dialects.clustered(dialects.moments(run), metric, threshold), metric
-            )
+        return dialects.gathered(
+            self._runs,
+            lambda made: dialects.agreement(dialects.clustered(made, metric, threshold), metric),
         )
 
     def languages(self, evaluation: str = "test") -> pl.DataFrame:

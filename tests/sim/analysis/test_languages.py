@@ -128,6 +128,7 @@ def test_languages_and_success_by_class_are_the_counts(tmp_path):
     )
     matrix = results.plot_divergence()
     assert matrix.axes[0].images[0].get_array()[0].tolist() == close([0, NEAR, FAR, 0])
+    assert matrix.axes[0].images[0].get_clim() == close((0, FAR))
     for chart in (matrix, results.plot_languages()):
         chart.savefig(tmp_path / "dollars stay text.png", dpi=30)
 

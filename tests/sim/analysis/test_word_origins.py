@@ -5,7 +5,7 @@ import pytest
 from made_folders import add_labels, add_words, games_of, make_run, make_sweep
 
 from learning import Naming, Neural
-from sim import Commit, InputError, Scenario, Split, Who, run
+from sim import Commit, InputError, Intelligibility, Scenario, Split, Who, run, sweep
 from sim.analysis import Results, zeros
 from topology import Blocks
 
@@ -104,3 +104,26 @@ def test_a_run_that_stops_at_consensus_has_the_shares_of_playing_on(tmp_path, se
     assert stopped.word_origins().drop("uses").equals(whole.word_origins().drop("uses"))
     ours, theirs = (results.word_origins(every=500) for results in (stopped, whole))
     assert ours["share"].to_list() == pytest.approx(theirs["share"].to_list(), abs=0.01)
+
+
+def test_seeds_that_stop_at_consensus_still_count_in_later_measurements(tmp_path):
+    scenario = Scenario(
+        learner=Naming(),
+        topology=Blocks(agents=(10, 10), p_in=1, p_out=0.1),
+        events=[Intelligibility(every=500, games_per_pair=4)],
+        games=3000,
+        test_games=0,
+    )
+    varied = {"stopped": {}, "whole": {"learner.stop_at_consensus": False}}
+    results = sweep(scenario, tmp_path, seeds=4, conditions=varied, jobs=1, report=False)
+    stopped, whole = (results.where(condition=name) for name in varied)
+    assert stopped.table()["games"].min() < 500 < 3000 == stopped.table()["games"].max()
+    for call, columns in {
+        "dialect_agreement": ["dialects", "alone", "largest", "adjusted_rand", "within"],
+        "intelligibility": ["speaker", "listener", "success", "coherence"],
+        "intelligibility_by_distance": ["distance", "pairs", "success"],
+    }.items():
+        ours, theirs = (
+            getattr(runs, call)()["seed", "game", *columns] for runs in (stopped, whole)
+        )
+        assert ours.equals(theirs), call

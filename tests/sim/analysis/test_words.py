@@ -1,5 +1,6 @@
 from collections import Counter
 
+import numpy as np
 import polars as pl
 import pytest
 from made_folders import (
@@ -75,12 +76,16 @@ def test_what_a_word_is_used_for(tmp_path):
         topic=[0, 0, 0, 1] + [1] * 2 + [2, 3] * 5,
     )
     folder = make_run(tmp_path / "r", games, part=5)
-    add_labels(
-        folder, shape=["sphere", "cube", "sphere", "cube"], size=["small"] * 2 + ["large"] * 2
-    )
+    labels = {"shape": ["sphere", "cube"] * 2, "size": ["small"] * 2 + ["large"] * 2}
+    add_labels(folder, **labels)
     add_evaluation(folder, games.head(3))
     results = Results(folder)
-    assert results.meanings().select("word", "text", "baseline").rows() == [
+    assert results.meanings().select("uses", "text").rows() == [(12, None), (4, None)]
+    often = make_run(
+        tmp_path / "often", pl.concat([games] * 10).with_columns(games_of(160)["game"])
+    )
+    add_labels(often, **labels)
+    assert Results(often).meanings().select("word", "text", "baseline").rows() == [
         (1, "83% large objects", 10 / 16),
         (0, "75% small spheres", 3 / 16),
     ]
@@ -94,6 +99,16 @@ def test_what_a_word_is_used_for(tmp_path):
         results.uses("shapes")
     with pytest.raises(InputError, match="No agent is labelled"):
         results.meanings(agent="nobody")
+
+
+@pytest.mark.parametrize("uses", [2, 10, 50])
+def test_words_that_are_said_at_random_mean_nothing(tmp_path, uses, monkeypatch):
+    monkeypatch.setattr(log, "CHUNK", 10_000)
+    random, count = np.random.default_rng(0), 100 * uses
+    games = games_of(word=random.integers(100, size=count), topic=random.integers(24, size=count))
+    folder = make_run(tmp_path / "r", games)
+    add_labels(folder, a=list("abcd") * 6, b=sorted("uvwxyz" * 4))
+    assert Results(folder).meanings()["meaning"].count() <= 5
 
 
 def test_word_shares_count_each_span(tmp_path):
