@@ -182,8 +182,9 @@ def _before_store(body: Any, scope: Any, line: Any, earlier: list[Any]) -> list[
 
 
 def _text(body: Any, variable: Any) -> str | None:
-    value = getattr(_defined(body, variable), "value", None)
-    return value if isinstance(value, str) else None
+    defined = _defined(body, variable)
+    is_constant = isinstance(defined, ir.Const | ir.Global | ir.FreeVar)
+    return defined.value if is_constant and isinstance(defined.value, str) else None
 
 
 def _holders(body: Any, key: str, lines: list[Any]) -> Iterator[Any]:

@@ -81,7 +81,7 @@ class Trial:
                 np.errstate(all="ignore"),
             ):
                 warnings.simplefilter("ignore")
-                self._play(table, np.arange(first, table.used, dtype=np.int32))
+                self._play(table, np.arange(first, table.used, dtype=np.int32)[: 10 * GAMES])
         except BaseException:
             # The next run must stop too.
             (_seconds[self._settings], _seconds[self._code]), _games[self._settings] = spent, games
@@ -90,10 +90,10 @@ class Trial:
             del self._state, self._table, self._python, self._compiled
 
     def _play(self, table: GameTable, rows: NDArray[np.int32]) -> None:
-        spoken = None
-        for game in open_games(table, rows[: 10 * GAMES]):
-            if overhears := game.step == OVERHEAR:
-                game.overheard = spoken
+        ended: dict[int, OpenGame] = {}
+        for game in open_games(table, rows[table.games.outcome[rows] == OPEN]):
+            if game.step == OVERHEAR:
+                game.overheard = ended[table.games.source[game.row]]
             while game.outcome == OPEN:
                 if not self._has_time():
                     return
@@ -101,9 +101,8 @@ class Trial:
                 game = self._step(game)
                 for key in self._settings, self._code:
                     _seconds[key] += time.process_time() - began
-            if not overhears:
-                spoken = game
-                _games[self._settings] += 1
+            ended[game.row] = game
+            _games[self._settings] += game.overheard is None
 
     def _step(self, game: OpenGame) -> OpenGame:
         """Take a game's next step both ways, and return the game after it."""
