@@ -13,6 +13,7 @@ from sim.analysis.run_folder import Absent, RunFolder
 from sim.analysis.selection import matching
 from sim.analysis.snapshots import NONE, UNKNOWN, Moment, Snapshots, snapshots
 from sim.metrics.inventory import Integers
+from sim.metrics.log import LogReader
 
 MAX_GAMES_BACK = 100_000
 """How many games before a moment are searched for each agent's word."""
@@ -61,21 +62,19 @@ def by_word(
     graphs, note = _graphs(run, games)
     drawn = _everyone(run, games)
     drawn = _sample(run, graphs[0]) if drawn is None else drawn
-    log = run.games(False).select("speaker", "listener", "word", "outcome", *TOPIC)
-    if games[-1] <= 10 * MAX_GAMES_BACK:
-        log = log.collect().lazy()  # One read is quicker than one for each moment.
+    log, columns = LogReader(run.folder), ["speaker", "listener", "word", "outcome", *TOPIC]
     starts = np.maximum([0, *games[:-1]], np.subtract(games, MAX_GAMES_BACK)).tolist()
-    spans = [log.slice(start, end - start) for start, end in zip(starts, games, strict=True)]
     forms = dict(run.forms().iter_rows())
-    topics, meaning = _topics(run, spans[-1], about, forms)
+    topics, meaning = _topics(run, log, starts[-1], about, forms)
     groups, moments = np.full(len(drawn), NONE), []
-    span, agent, word = _words_used(spans, drawn, topics)["span", "agent", "word"].to_numpy().T
-    for number, ((game, time), edges) in enumerate(zip(clock, graphs, strict=True)):
-        groups = groups.copy()
-        groups[np.searchsorted(drawn, agent[span == number])] = word[span == number]
-        if game == games[-1] and topics is None and run.settled and len(word):
+    last_word = None
+    for start, (game, time), edges in zip(starts, clock, graphs, strict=True):
+        agent, word = _words_used(log.between(columns, start, game), drawn, topics).to_numpy().T
+        groups, last_word = groups.copy(), word[-1] if len(word) else last_word
+        groups[np.searchsorted(drawn, agent)] = word
+        if game == games[-1] and topics is None and run.settled and last_word is not None:
             # The game that brought consensus was a success with the word that everyone now has.
-            groups[:] = word[-1]
+            groups[:] = last_word
         moments.append(Moment(game, time, groups, edges))
     used = np.unique([moment.groups for moment in moments]).tolist()
     names = {number: forms.get(number, str(number)) for number in used} | {NONE: "no word yet"}
@@ -130,7 +129,11 @@ def _sample(run: RunFolder, edges: pl.DataFrame | None) -> Integers:
 
 
 def _topics(
-    run: RunFolder, last: pl.LazyFrame, about: Mapping[str, object] | None, forms: dict[int, str]
+    run: RunFolder,
+    log: LogReader,
+    since: int,
+    about: Mapping[str, object] | None,
+    forms: dict[int, str],
 ) -> tuple[pl.DataFrame | None, str]:
     """The topics whose names are followed, or None without a world, and that said in words."""
     if about:
@@ -138,30 +141,23 @@ def _topics(
         chosen = labels.filter(matching(labels.drop("#world", "#topic"), about))
         described = ", ".join(f"{name} = {value}" for name, value in about.items())
         return chosen.select(world="#world", topic="#topic"), f"the word said most of {described}"
-    spoken = last.drop_nulls(["word", "topic"]).collect()
+    spoken = log.between(["word", "topic"], since, log.end).drop_nulls()
     if spoken.is_empty():
         return None, "the word last said or understood"
     # Agents have many words, so follow the rivals for one meaning: that of the commonest word.
     top = spoken["word"].mode().sort()[0]
-    end = run.summary()["games"]
-    late = run.games(False).slice(max(end - min(end // 2, MAX_GAMES_BACK), 0))
-    topics = late.filter(word=top).select(TOPIC).unique().collect()
+    late = log.between(["word", *TOPIC], log.end - min(log.end // 2, MAX_GAMES_BACK), log.end)
+    topics = late.filter(word=top).select(TOPIC).unique()
     return topics, f"the word said most of the things that end up called {forms.get(top, top)}"
 
 
-def _words_used(
-    spans: list[pl.LazyFrame], drawn: Integers, topics: pl.DataFrame | None
-) -> pl.DataFrame:
-    """`span`, `agent` and `word`, for the drawn agents who used a word in each span of games."""
-    numbered = (span.with_columns(span=number) for number, span in enumerate(spans))
-    games = pl.concat(numbered).drop_nulls("word")
-    is_drawn = pl.col("agent").is_in(drawn.tolist())
+def _words_used(games: pl.DataFrame, drawn: Integers, topics: pl.DataFrame | None) -> pl.DataFrame:
+    """`agent` and `word`, for the drawn agents who used a word in these games."""
+    spoken, is_drawn = games.lazy().drop_nulls("word"), pl.col("agent").is_in(drawn.tolist())
     if topics is None:
         understood = pl.when(outcome="success").then("listener")
-        both = games.select("span", "word", agent=pl.concat_list("speaker", understood))
+        both = spoken.select(pl.concat_list("speaker", understood).alias("agent"), "word")
         used = both.explode("agent").filter(is_drawn)
-        return used.unique(["span", "agent"], keep="last", maintain_order=True).collect()
-    said = games.join(topics.lazy(), on=TOPIC, how="semi").select("span", "word", agent="speaker")
-    return (
-        said.filter(is_drawn).group_by("span", "agent").agg(pl.col("word").mode().min()).collect()
-    )
+        return used.unique("agent", keep="last", maintain_order=True).collect()
+    said = spoken.join(topics.lazy(), on=TOPIC, how="semi").select("word", agent="speaker")
+    return said.filter(is_drawn).group_by("agent").agg(pl.col("word").mode().min()).collect()

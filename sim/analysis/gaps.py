@@ -9,7 +9,6 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from sim.analysis.intervals import Floats
-from sim.analysis.selection import require_columns
 from sim.metrics.curves import RATES
 
 FALSE_DIPS = 0.001
@@ -56,7 +55,6 @@ class Gaps:
 
         `peers` are the curves of the controls of the other seeds.
         """
-        require_columns(curves, [metric])
         control = control.drop_nulls(metric)
         if control.is_empty():
             return None
@@ -162,7 +160,7 @@ def _drift(
     """The variance of the gap at `times` between two runs that were the same until `start`.
 
     It is twice that between the seeds' controls, without what set them apart before `start`, and
-    without the noise of counting: `variances` for one window.
+    without the noise of counting, which has these `variances` in one window.
     """
     from scipy.special import stdtrit
 
@@ -179,11 +177,12 @@ def _drift(
             before = np.linspace(start - min(now[-1] - start, start / 4), start, 50)
             levels = np.array([np.interp(now, *line) for line in lines])
             changes = levels - [[np.interp(before, *line).mean()] for line in lines]
-            spread = min(values.var(axis=0, ddof=1).mean() for values in (levels, changes))
-            # Stretch n has about 2**n windows, whose scatter is itself known only roughly.
-            windows = 2.0**stretch
-            counting = variances[inside].mean()
-            spread -= counting * (1 + RESOLUTION * np.sqrt(2 / (freedom * windows)))
+            counting, windows = variances[inside].mean(), 2.0**stretch
+            # Seeds may wander about each other, or lie a little apart all the while.
+            spread = max(
+                min(_excess(values, counting, windows) for values in (levels, changes)),
+                min(_excess(v.mean(axis=1), counting / windows, 1) for v in (levels, changes)),
+            )
             # A few seeds may lie close together by luck.
             spread *= (stdtrit(freedom, 0.9) / stdtrit(np.inf, 0.9)) ** 2
         if freedom < 2 and metric not in RATES:
@@ -193,6 +192,12 @@ def _drift(
         # The run may be the last to get where the controls have just arrived.
         drift[inside], earlier = 2 * max(spread, earlier, 0), spread
     return drift
+
+
+def _excess(values: Floats, counting: float, samples: float) -> float:
+    """The variance between rows, less what counting may give it in so many samples of each."""
+    luck = RESOLUTION * np.sqrt(2 / ((len(values) - 1) * samples))
+    return float(values.var(axis=0, ddof=1).mean() - counting * (1 + luck))
 
 
 def _is_noisy(control: pl.DataFrame, metric: str, window: int) -> bool:

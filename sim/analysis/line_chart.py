@@ -122,18 +122,25 @@ class LineChart:
         down = (high - np.array(line.values, np.float64)) / (high - low)
         points = np.column_stack([self._across(line.games), down])
         points = points[(points[:, 0] <= 1) & ~np.isnan(down)]
-        if len(points) > MAX_POINTS:
-            # The extremes of each narrow strip, so that a brief dip is not lost.
-            strips = pl.DataFrame({"strip": (points[:, 0] * MAX_POINTS / 3).astype(int)})
-            row, y = pl.col("index"), pl.col("y")
-            kept = (
-                strips.with_row_index()
-                .with_columns(y=points[:, 1])
-                .group_by("strip")
-                .agg(top=row.get(y.arg_min()), bottom=row.get(y.arg_max()))
-            )
-            points = points[np.union1d(kept["top", "bottom"].to_numpy(), [0, len(points) - 1])]
-        return points
+        return points[outline(points[:, 0], points[:, 1:])]
+
+
+def outline(across: Floats, values: Floats, most: int = MAX_POINTS) -> NDArray[np.int64]:
+    """The rows that keep every dip: each line's extremes in each narrow strip, and the ends.
+
+    `across` runs from 0 to 1, and `values` has a column for each line.
+    """
+    if len(across) <= most:
+        return np.arange(len(across))
+    columns, row = pl.DataFrame(values, nan_to_null=True, orient="row"), pl.col("index")
+    extremes = [
+        row.get(pick(pl.col(name))).alias(name + pick.__name__)
+        for name in columns.columns
+        for pick in (pl.Expr.arg_min, pl.Expr.arg_max)
+    ]
+    strips = columns.with_row_index().with_columns(strip=(across * most / 3).astype(int))
+    kept = strips.group_by("strip").agg(extremes).drop("strip").fill_null(0)
+    return np.union1d(kept.to_numpy(), [0, len(across) - 1]).astype(np.int64)
 
 
 def _round_step(span: float) -> float:

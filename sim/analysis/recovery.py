@@ -1,7 +1,9 @@
 """How far a run falls behind its control after an event, and when it is back for good."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ import polars as pl
 from sim.analysis.comparisons import Control, split_control
 from sim.analysis.gaps import Gaps, verdict
 from sim.analysis.run_folder import Absent, Count, RunFolder
-from sim.analysis.selection import Selection
+from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError, suggest
 from sim.metrics.curves import grid
 
@@ -40,6 +42,7 @@ COLUMNS = {
     "recovery_games_at_least": pl.Int64,
     "recovery_time_at_least": pl.Float64,
 }
+OF_THE_END = ("until_game", "final_gap", "final_window")
 Row = dict[str, Any]
 
 
@@ -67,6 +70,13 @@ def recovery(
         for seeds in controls.group_by(alike).agg("run")["run"].to_list()
         for run in seeds
     }
+
+    @cache
+    def curves(run: RunFolder, window: int, every: Count) -> pl.DataFrame:
+        found = run.curves(window, every=every)
+        require_columns(found, [metric])
+        return found.select(*{"game", "time", "lost", metric})
+
     rows = []
     for own, partner in pairs.select("run", "partner").iter_rows():
         run = usable.runs[own]
@@ -80,7 +90,9 @@ def recovery(
             }
             if other is not None:
                 # 0.95 - 0.94 is a little over 0.01.
-                pair = Pair(run, other, peers[partner], metric, tolerance + 1e-9, window, every)
+                pair = Pair(
+                    run, other, peers[partner], metric, tolerance + 1e-9, window, every, curves
+                )
                 row |= pair.after(fired, until)
         rows.append(row)
     found = pl.DataFrame(rows, schema=COLUMNS)
@@ -114,6 +126,11 @@ def _first_firing(run: RunFolder, control: RunFolder | None, name: str | None) -
     return events.row(0, named=True) if events.height else None
 
 
+def _brief(found: Row, window: int) -> bool:
+    """Whether any dip was over within two windows."""
+    return (found.get("recovery_games") or found.get("recovery_games_at_least") or 0) <= 2 * window
+
+
 @dataclass(frozen=True)
 class Pair:
     """A run, its control, the controls of the other seeds, and how to compare them."""
@@ -125,9 +142,11 @@ class Pair:
     tolerance: float
     window: Count
     every: Count
+    curves: Callable[[RunFolder, int, Count], pl.DataFrame]
+    """A run's curves by window and spacing, which all pairs share."""
 
     def after(self, fired: Row, until: Count) -> Row:
-        """The columns for one firing. There are none if the run was still behind from an earlier event."""
+        """The columns for one firing, unless the run was still behind from an earlier event."""
         own, window = _unshared(self.run, self.control), self.run.window_or(self.window)
         earlier = own.filter(pl.col("game") < fired["game"])
         if earlier.height:
@@ -143,11 +162,10 @@ class Pair:
         found = self._compare(fired, end, window)
         # A small society can fall and recover within one window, which then blurs both.
         fine = max(5 * self.run.founders, 50)
-        games = found.get("recovery_games") or found.get("recovery_games_at_least") or 0
-        if self.window is None and fine < window and games <= 2 * window and self._keep_logs:
-            closer = self._compare(fired, end, fine)
-            if (closer.get("dip") or 0) > (found.get("dip") or 0):
-                return closer
+        if self.window is None and fine < window and self._keep_logs and _brief(found, window):
+            closer = self._compare(fired, min(end, fired["game"] + 20 * window), fine)
+            if _brief(closer, window) and (closer.get("dip") or 0) > (found.get("dip") or 0):
+                return closer | {name: found.get(name, closer[name]) for name in OF_THE_END}
         return found
 
     @property
@@ -169,8 +187,8 @@ class Pair:
 
     def _compare(self, fired: Row, end: float, window: int) -> Row:
         step = self._spacing(fired["game"], window) if self.every is None else self.every
-        own, control = (run.curves(window, every=step) for run in (self.run, self.control))
-        peers = [peer.curves(window, every=step) for peer in self.peers]
+        own, control = (self.curves(run, window, step) for run in (self.run, self.control))
+        peers = [self.curves(peer, window, step) for peer in self.peers]
         own = own.filter(pl.col("game") <= end)
         gaps = Gaps.between(own, control, self.metric, fired["game"], fired["time"], window, peers)
         if gaps is None:

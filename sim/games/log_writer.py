@@ -1,5 +1,6 @@
 """Storing ended games in a run folder: as parts of the log, or only as their curves."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,11 +9,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import log_parts, replacing
+from sim.folder import log_parts, replacing, write_table
 from sim.games.log_part import write_part
 from sim.metrics.log import Columns, LogReader
 from sim.metrics.log import as_frame as log_frame
-from sim.metrics.running import RunningCurves
+from sim.metrics.running import SO_FAR, RunningCurves
 
 __all__ = ["COLUMNS", "Columns", "LogWriter", "distinct", "log_frame"]
 
@@ -30,6 +31,7 @@ COLUMNS = {
     "coherent": np.int8,
 }
 """The arrays that the engine fills, beside `gauges` of shape (games, gauges)."""
+SECONDS_BETWEEN_RATES = 2.0
 
 
 def distinct(*words: pl.Series | NDArray[Any]) -> NDArray[np.int32]:
@@ -63,6 +65,7 @@ class LogWriter:
         )
         self._folder: Path | None = None
         self._words = [np.empty(0, np.int32)]
+        self._rates_due = time.monotonic() + SECONDS_BETWEEN_RATES
         self._behind = False
         """Whether the curves have yet to catch up with the games that the folder holds."""
 
@@ -84,9 +87,17 @@ class LogWriter:
             return
         if curves := self._running():
             curves.add(first, columns)
+            if time.monotonic() >= self._rates_due:
+                self._show_rates(self._folder, curves)
         else:
             self._write_part(self._folder, first, columns)
             self._note_words(columns["word"])
+
+    def _show_rates(self, folder: Path, curves: RunningCurves) -> None:
+        """Write the rates for live pages, in at most a hundredth of the time."""
+        began = time.monotonic()
+        write_table(folder / SO_FAR, curves.rates())
+        self._rates_due = began + max(SECONDS_BETWEEN_RATES, 100 * (time.monotonic() - began))
 
     def _note_words(self, words: NDArray[Any]) -> None:
         self._words.append(pl.Series(words).unique().to_numpy().copy())
@@ -109,6 +120,7 @@ class LogWriter:
         if not self._folder:
             return
         curves = self._running()
+        (self._folder / SO_FAR).unlink(missing_ok=True)
         if curves and curves.end:
             curves.write(self._folder, self._agents())
             for part in log_parts(self._folder):  # A parent's, which the curves now cover.
@@ -123,10 +135,13 @@ class LogWriter:
         saved = {}
         if curves := self._running():
             saved["curves"] = curves.save(self._agents()) if curves.end else {}
+            if self._folder and (self._folder / SO_FAR).exists():
+                self._show_rates(self._folder, curves)  # A resume then draws on from its end.
         return saved | {"words": self.words}
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Go on from what `save` returned, with the agents as they were then."""
         self._words, self._behind = [saved["words"]], "curves" not in saved
+        self._rates_due = 0.0
         if self._curves and saved.get("curves"):
             self._curves.restore(saved["curves"], self._agents())

@@ -122,6 +122,10 @@ class CurveBuilder:
         full = sign * (turns >= self._inventories.window).astype(np.int64)
         return Changes(agents, turns, full * sizes, full)
 
+    def rates(self) -> pl.DataFrame:
+        """`game` and the rates up to the last game, where there are no groups."""
+        return self._counts.rates(self._points[self._points <= self.end])
+
     def curves(self, agents: pl.DataFrame, onward: Onward | None = None) -> pl.DataFrame:
         """The curves up to the last game, or with `onward` at every point, which is then final.
 

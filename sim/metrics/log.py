@@ -156,6 +156,15 @@ class LogReader:
             games = read(part, columns).slice(max(since - int(part.stem), 0))
             yield from list(games.iter_slices(CHUNK))[:: -1 if backwards else 1]
 
+    def between(self, columns: Sequence[str], start: int, end: int) -> pl.DataFrame:
+        """The games from `start` up to `end`, from only the files that hold them."""
+        found = pl.DataFrame(schema=self.schema).select(columns)
+        for games in self.pieces(columns, start):
+            found = found.vstack(games.head(end - start - found.height))
+            if found.height == end - start:
+                break
+        return found
+
     def arrays(self, names: Sequence[str], since: int = 0) -> Iterator[tuple[int, Columns]]:
         """Yield the first game and the arrays of each piece, with kept games before `start` too."""
         columns = [c for name in names for c in (self.gauges if name == "gauges" else [name])]

@@ -89,6 +89,11 @@ class WindowCounts:
         counts: Integers = running[..., self._ends[:points]] - running[..., self._starts[:points]]
         return counts
 
+    def rates(self, points: Integers) -> pl.DataFrame:
+        """`game` and the rates at these first points, where there are no groups."""
+        counts = dict(zip(COUNTS, self.windows(len(points))[:, 0], strict=True))
+        return pl.DataFrame(counts).select(game=pl.Series(points), **RATES)
+
 
 def _true_before(flag: NDArray[np.bool_], rows: Integers) -> NDArray[Any]:
     """`flag[:row].sum()` for each of the rows. Counting bits is ten times faster than summing."""

@@ -14,11 +14,14 @@ from sim.metrics.builder import CurveBuilder
 from sim.metrics.curves import grid, stored_curves
 from sim.metrics.inventory import SILENCE, USES, InventoryWindows
 from sim.metrics.log import Columns, LogReader, as_frame
+from sim.metrics.outcomes import RATES
 from sim.metrics.settled import PACE_GAMES
 from sim.metrics.turns import Integers
 
 RECENT = ("time", "speaker", "word", "outcome", "coherent", "gauges")
 """The columns that curves are made of."""
+SO_FAR = ".rates.parquet"
+"""The file in which a run without a log shows its rates to live pages, until it ends."""
 COMPILED_FROM = 200_000
 """A run of this many games gains by starting numba, which its learner has mostly done already."""
 
@@ -102,6 +105,12 @@ class RunningCurves:
         """The points before the last game's. That one is made again from the last games."""
         curves = pl.concat([*self._earlier, self._builder.curves(agents)])
         return curves.filter(pl.col("game") < self.end)
+
+    def rates(self) -> pl.DataFrame:
+        """`game` and the rates at each point so far. This is far cheaper than all the curves."""
+        return pl.concat(
+            [*(c.select("game", *RATES) for c in self._earlier), self._builder.rates()]
+        )
 
     def save(self, agents: pl.DataFrame) -> dict[str, Any]:
         """Everything, as arrays for a checkpoint. There must have been a game."""

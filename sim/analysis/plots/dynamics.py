@@ -11,6 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sim.analysis.equal_times import paces_differ
+from sim.analysis.line_chart import outline
 from sim.analysis.mean_curves import mean_curves, telling
 from sim.analysis.palette import SHARED
 from sim.analysis.plots.chart import Chart
@@ -38,6 +39,7 @@ from sim.metrics.curves import By
 RATES = ("success", "coherence", "lost")
 MAX_NAMED = 24
 """More lines than this are drawn thin, in one colour, without a legend."""
+MAX_DRAWN = 6000
 SAME = "the same in several conditions"
 PAIRED_DASHES: list[Any] = [*DASHES, (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1))]
 Key = dict[str, Artist]
@@ -224,9 +226,19 @@ def _apart(
     return chart, panels, key
 
 
+def _thinned(line: pl.DataFrame, x: str) -> pl.DataFrame:
+    """A long line's extremes, close enough together for a linear axis and a logarithmic one."""
+    at, values = line[x].to_numpy(), line["mean", "low", "high"].cast(pl.Float64).to_numpy()
+    if len(at) <= MAX_DRAWN:
+        return line
+    across = (at / at[-1] + np.log1p(at) / np.log1p(at[-1])) / 2
+    return line[outline(across, values, MAX_DRAWN)]
+
+
 def _draw(
     axes: Axes, line: pl.DataFrame, x: str, ink: str, style: Any, shade: float = 0.2
 ) -> Line2D:
+    line = _thinned(line, x)
     at, mean, low, high = (line[name].to_numpy() for name in (x, "mean", "low", "high"))
     if not np.isnan(low).all():
         axes.fill_between(at, low, high, color=ink, alpha=shade, linewidth=0)

@@ -8,15 +8,15 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import takewhile
 from pathlib import Path
 from typing import Protocol, Self
 
-import numpy as np
 import polars as pl
 
 from sim.analysis import equal_times
-from sim.analysis.line_chart import Line, LineChart, Panel
+from sim.analysis.line_chart import Line, LineChart, Panel, outline
 from sim.analysis.page import Section, page_html, save_html
 from sim.analysis.palette import SHARED
 from sim.analysis.plots.style import COLOURS, colour, series
@@ -25,13 +25,14 @@ from sim.analysis.report.sweep import failure_sections, headline
 from sim.analysis.run_folder import EVENT_COLUMNS, MEASUREMENTS, RunFolder
 from sim.analysis.selection import Selection
 from sim.errors import InputError
-from sim.folder import log_parts
-from sim.metrics.curves import COUNTS, RATES
-from sim.metrics.log import read
+from sim.metrics.curves import grid
+from sim.metrics.log import LogReader, read
+from sim.metrics.outcomes import WindowCounts
+from sim.metrics.running import SO_FAR
 
 SECONDS_BETWEEN_WRITES = 2.0
 SHARE_OF_TIME = 0.02
-MAX_POINTS, MAX_PARTS, MAX_RUNS = 2000, 8, 40
+MAX_RUNS = 40
 CURVES = ("success", "coherence")
 Point = tuple[int, float | None, float | None]
 """Games played, success and coherence."""
@@ -106,19 +107,14 @@ class LiveRunReport(LiveReport):
         super().__init__(folder)
         self._run = RunFolder(folder)
         self._progress: RunProgress | None = None
-        self._points: list[Point] = []
+        self._stored = StoredRates(self._run)
+        self._latest: list[Point] = []
+        """What the run has told of the games that its folder does not have yet."""
 
     def update(self, progress: RunProgress) -> None:
         """Note how far the run is. This is cheap enough to call many times a second."""
-        if self._progress is None and progress.games:
-            with suppress(InputError):
-                self._points = [p for p in rough_curves(self._run) if p[0] < progress.games]
         self._progress = progress
-        self._points.append((progress.games, progress.success, progress.coherence))
-        if len(self._points) > MAX_POINTS:
-            games = [point[0] for point in self._points]
-            kept = np.searchsorted(games, np.linspace(0, games[-1], MAX_POINTS // 2))
-            self._points = [self._points[index] for index in np.unique(kept)]
+        self._latest.append((progress.games, progress.success, progress.coherence))
         self._write_if_due()
 
     def _page(self) -> tuple[str, float, list[Section]]:
@@ -136,7 +132,9 @@ class LiveRunReport(LiveReport):
             text += (
                 f" Success in the last games, between agents who meet, is {progress.success:.1%}."
             )
-        games, *rates = zip(*self._points, strict=True)
+        stored = [point for point in self._stored.points() if point[0] < progress.games]
+        self._latest = [point for point in self._latest if not stored or point[0] > stored[-1][0]]
+        games, *rates = zip(*stored, *self._latest, strict=True)
         lines = [Line(name, colour(i), games, rates[i]) for i, name in enumerate(CURVES)]
         events = progress.events()
         chart = LineChart(
@@ -158,6 +156,7 @@ class LiveSweepReport(LiveReport):
         super().__init__(folder)
         self._runs = Selection.open(folder)
         self._final: dict[RunFolder, tuple[list[Point], pl.DataFrame]] = {}
+        self._stored = cache(StoredRates)
 
     def update(self) -> None:
         """Look at the folder again, if it is time. This is cheap enough to call at any rate."""
@@ -193,7 +192,7 @@ class LiveSweepReport(LiveReport):
         if run in self._final:
             return self._final[run]
         finished = run.finished
-        found = rough_curves(run), run.perturbations()
+        found = self._stored(run).points(), run.perturbations()
         if finished:
             self._final[run] = found
         return found
@@ -215,20 +214,29 @@ def _panel(curves: list[tuple[str, str, list[Point]]]) -> Panel:
     return Panel(own + shared)
 
 
-def rough_curves(run: RunFolder) -> list[Point]:
-    """Points of a run's curves from a few parts of its log, however long that is."""
-    points: list[Point] = []
-    if run.has("curves"):
-        points = run.table("curves").select("game", *CURVES).rows()
-    known = points[-1][0] if points else 0
-    parts = [part for part in log_parts(run.folder) if int(part.stem) >= known]
-    chosen = np.unique(np.linspace(0, len(parts) - 1, min(len(parts), MAX_PARTS)).astype(int))
-    width = 20
-    for index in chosen:
-        games = read(parts[index], ["outcome", "coherent"])
-        width = max(width, games.height * len(chosen) // 60)
-        span = pl.int_range(pl.len()) * max(games.height // width, 1) // pl.len()
-        spans = games.group_by(span, maintain_order=True).agg(**COUNTS)
-        played = int(parts[index].stem) + pl.col("played").cast(pl.Int64).cum_sum()
-        points += spans.select(played, **{name: RATES[name] for name in CURVES}).rows()
-    return points
+class StoredRates:
+    """A run's rates as far as its folder has them. Each game of a log is read once."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run = run
+        self._points = pl.DataFrame(schema={"game": pl.Int64} | dict.fromkeys(CURVES, pl.Float64))
+
+    def points(self) -> list[Point]:
+        """Enough points to draw every dip."""
+        for path in (self._run.folder / name for name in (SO_FAR, "curves.parquet")):
+            if path.exists():
+                return _thinned(read(path, self._points.columns)).rows()
+        log, window = LogReader(self._run.folder, trusted=True), self._run.window
+        known = self._points["game"][-1] if self._points.height else 0
+        if log.parts and log.end > known:
+            points = grid(log.end, window=window)
+            counts = WindowCounts(points := points[points > known], window, 1)
+            for first, games in log.arrays(["outcome", "coherent"], known - window):
+                counts.add(first, games)
+            self._points = _thinned(self._points.vstack(counts.rates(points).drop("lost")))
+        return self._points.rows()
+
+
+def _thinned(points: pl.DataFrame) -> pl.DataFrame:
+    games = points["game"].to_numpy()
+    return points[outline(games / games.max(initial=1), points.select(CURVES).to_numpy())]

@@ -7,12 +7,25 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-from made_folders import EVENTS, games_of, make_run, make_sweep, random_games, rated_games
+from made_folders import (
+    EVENTS,
+    games_of,
+    make_run,
+    make_sweep,
+    random_games,
+    rated_games,
+    write_parts,
+)
 
+from learning import Naming
+from sim import Scenario, Turnover, Who, resume
+from sim import run as play
 from sim.analysis import Results
 from sim.analysis.report import live
-from sim.analysis.report.live import LiveRunReport, LiveSweepReport, rough_curves
+from sim.analysis.report.live import LiveRunReport, LiveSweepReport, StoredRates
 from sim.analysis.run_folder import RunFolder
+from sim.metrics.running import SO_FAR
+from topology import Full
 
 ODD = "</script><img src=x onerror=alert(1)>'\""
 LIVE = 'id="live"'
@@ -99,12 +112,42 @@ def test_slow_pages_are_written_rarely(tmp_path, monkeypatch):
     assert 0.01 < sum(spent) / clock[0] < 0.03
 
 
-def test_rough_curves_follow_a_log_of_many_parts(tmp_path):
-    games = rated_games(1, np.linspace(0, 1, 200_000))
-    run = RunFolder(make_run(tmp_path / "r", games, part=10_000))
-    game, success, _ = np.array(rough_curves(run)).T
-    assert game[-1] == 200_000
-    assert success == pytest.approx(game / 200_000, abs=0.06)
+def test_stored_rates_show_a_brief_dip_in_a_long_log_as_it_grows(tmp_path):
+    rates = np.ones(400_000)
+    rates[123_400:123_600] = 0
+    games = rated_games(1, rates)
+    run = RunFolder(make_run(tmp_path / "r", games.head(123_500), window=100, part=10_000))
+    stored = StoredRates(run)
+    assert stored.points()[-1][:2] == (123_500, 0)
+    write_parts(run.folder, games.slice(123_500), 10_000)
+    for points in stored.points(), StoredRates(run).points():
+        game, success, _ = np.array(points).T
+        assert (game[-1], success.min()) == (400_000, 0)
+        assert len(game) < 2000
+        assert np.interp([122_000, 125_000], game, success).tolist() == [1, 1]
+        assert (success[abs(game - 123_550) > 100] == 1).all()
+
+
+@pytest.mark.parametrize("keep_log", [True, False])
+def test_the_chart_after_a_resume_has_the_dip_from_before(tmp_path, eager, monkeypatch, keep_log):
+    charts = []
+    monkeypatch.setattr(live, "LineChart", lambda panels, *_: charts.append(panels[0].lines[0]))
+    monkeypatch.setattr(live, "page_html", lambda *_: "")
+    scenario = Scenario(
+        learner=Naming(stop_at_consensus=False),
+        topology=Full(agents=50),
+        events=[Turnover(at_game=30_000, who=Who(fraction=0.9))],
+        games=60_000,
+        test_games=0,
+        keep_log=keep_log,
+    )
+    play(scenario, out=tmp_path / "r", report=False)
+    curves = resume(tmp_path / "r", games=120_000).curves().filter(pl.col("game") > 20_000)
+    for chart in charts[0], charts[-1]:
+        games, success = np.array(chart.games), np.array(chart.values)
+        assert success[games > 20_000].min() == curves["success"].min() < 0.8
+        assert (success[games > 40_000] == 1).all()
+    assert not (tmp_path / "r" / SO_FAR).exists()
 
 
 def test_a_sweeps_page_shows_failures_and_curves_so_far(tmp_path, eager):
