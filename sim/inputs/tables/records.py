@@ -100,7 +100,8 @@ class Records:
         values, words = self._parsed(column)
         if not len(words) or (values.count() and values.count() >= len(words)):
             return "numbers"
-        return "dates" if self.text(column).str.contains(WHEN).all() else "text"
+        dated = self.text(column).drop_nulls().str.contains(WHEN)
+        return "dates" if 2 * dated.sum() > len(dated) else "text"
 
     def as_text(self, column: str) -> pl.Series:
         """A column as text, whatever its type. Only empty cells are null."""

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 from small_runs import assert_same_run, log, small
 
-from sim import Attributes, Classes, Evaluate, SwitchWorld, Table
+from sim import Attributes, Classes, Evaluate, SwitchWorld, Table, resume
 from sim.state.origin import Origin
 from sim.worlds import Catalogue
 
@@ -82,7 +82,7 @@ def test_a_run_tests_on_unseen_rows_and_resumes_with_them(play, interrupt):
     scenario = small(world=FIRST, events=events)
     results = play(scenario)
     assert set(log(results)["topic"]).isdisjoint(results.evaluation_games()["topic"])
-    assert_same_run(results, interrupt(scenario, [1000, 2500]))
+    assert_same_run(results, resume(interrupt(scenario, [1000, 2500]), report=False))
 
 
 def test_label_moves_no_row_of_a_small_table():
@@ -109,5 +109,6 @@ def test_ranks_go_on_beyond_their_ends_and_a_squeeze_is_named():
 )
 def test_dates_are_no_sensor(form):
     day = pl.datetime(2021, ROW % 12 + 1, ROW % 3 + 1).dt.strftime(form)
+    day = pl.when(ROW == 7).then(pl.lit("last week")).otherwise(day)
     (entities,) = loaded(Table(frame=FRAME.with_columns(taped=day)))
     assert "Left out as dates or times: taped." in entities.notices
