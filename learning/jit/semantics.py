@@ -34,8 +34,8 @@ def as_in_python(body: Any) -> None:
                 block.body += call(block.scope, line.loc, _require, [flags[name], message])
             if isinstance(line, ir.SetItem):
                 block.body += _before_store(body, block.scope, line, above + own[label][:place])
-            elif _is_power(value := getattr(line, "value", None)):
-                block.body += _power(block.scope, line, _defined(body, value.rhs))
+            elif _is_power(getattr(line, "value", None)):
+                block.body += _power(block.scope, line, _defined(body, line.value.rhs))
             block.body.append(line)
             if isinstance(line, ir.Assign) and line.target.name in flags:
                 block.body.append(_flag(flags[line.target.name], True))

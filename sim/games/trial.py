@@ -7,16 +7,17 @@ that the compiled steps have reached, so that differences in rounding do not add
 import io
 import time
 import warnings
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable
 from contextlib import redirect_stdout
 from copy import copy, deepcopy
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import OPEN, Learner, Outcome, StepError, Steps, code
+from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
 from learning.games import OVERHEAR
 from sim.games.sequence import OpenGame, StepPlayer, open_games
 from sim.games.table import GameTable
@@ -38,9 +39,15 @@ STEP_NAMES = (
 PLAYED = ("step", "word", "pointing", "outcome", "coherent", "gauges", "notes")
 """The columns of the table that a player writes."""
 
-_games: Counter[Hashable] = Counter()
-_seconds: defaultdict[Hashable, float] = defaultdict(float)
-"""What was spent on each class's code, and on each pair of code and settings."""
+
+@dataclass
+class _Spent:
+    games: int = 0
+    seconds: float = 0.0
+
+
+_spent: defaultdict[Hashable, defaultdict[str, _Spent]] = defaultdict(lambda: defaultdict(_Spent))
+"""The trials that this process has passed, by a class's code and by its settings."""
 
 
 class Trial:
@@ -48,61 +55,56 @@ class Trial:
 
     def __init__(self, sim: Simulation) -> None:
         self._sim, model = sim, type(sim.learner)
-        is_ours = not sim.learner.compiled or all(
-            map(code.is_built_in, code.methods(model).values())
-        )
-        self._wanted = not is_ours
-        if self._wanted:
-            self._code = code.fingerprint(model)
-            self._settings = self._code, repr([sim.learner, sim.setup().groups])
-
-    def _has_time(self) -> bool:
-        in_time = _seconds[self._settings] < SECONDS and _seconds[self._code] < SECONDS_PER_CLASS
-        return in_time and _games[self._settings] < GAMES
+        self._spent: _Spent | None = None
+        if sim.learner.compiled and not all(map(code.is_built_in, code.methods(model).values())):
+            tried = _spent[code.fingerprint(model)]
+            if sum(each.seconds for each in tried.values()) < SECONDS_PER_CLASS:
+                self._spent = tried[repr([sim.learner, sim.setup().groups])]
 
     def play(self, table: GameTable, first: int) -> None:
         """Try the table's new games, from this row on. Raises `StepError` if the paths part."""
-        if not (self._wanted and self._has_time()):
+        spent, learner = self._spent, self._sim.learner
+        if spent is None or spent.games >= GAMES or spent.seconds >= SECONDS:
             return
-        learner, setup = self._sim.learner, self._sim.setup()
-        if (compiled := learner.player(setup)) is None:
-            self._wanted = False
+        if (player := learner.player(self._sim.setup())) is None:
+            self._spent = None
             return
-        self._compiled, self._state = compiled, self._copy(self._sim.state)
+        rows = np.arange(first, table.used, dtype=np.int32)[: 10 * GAMES]
+        both = _BothWays(self._sim, player, table)
+        began = time.process_time()
+        with redirect_stdout(io.StringIO()), warnings.catch_warnings(), np.errstate(all="ignore"):
+            warnings.simplefilter("ignore")
+            games = both.play(rows, GAMES - spent.games, began + SECONDS - spent.seconds)
+        spent.games += games
+        spent.seconds += time.process_time() - began
+
+
+class _BothWays:
+    """Plays games of a table one step at a time, compiled and in Python, on a copy of the state."""
+
+    def __init__(self, sim: Simulation, compiled: Player, table: GameTable) -> None:
+        learner, setup = sim.learner, sim.setup()
+        self._sim, self._compiled, self._original = sim, compiled, table
+        self._state = self._copy(sim.state)
         steps = Steps(learner.variants(setup), setup, type(learner).__name__)
         self._python = StepPlayer(learner, setup, table, steps)
         self._table = table.games._replace(**{n: getattr(table.games, n).copy() for n in PLAYED})
-        self._run(np.zeros(0, np.int32), 0)  # Compiling is not charged to the trial.
-        spent, games = (_seconds[self._settings], _seconds[self._code]), _games[self._settings]
-        try:
-            with (
-                redirect_stdout(io.StringIO()),
-                warnings.catch_warnings(),
-                np.errstate(all="ignore"),
-            ):
-                warnings.simplefilter("ignore")
-                self._play(table, np.arange(first, table.used, dtype=np.int32)[: 10 * GAMES])
-        except BaseException:
-            # The next run must stop too.
-            (_seconds[self._settings], _seconds[self._code]), _games[self._settings] = spent, games
-            raise
-        finally:
-            del self._state, self._table, self._python, self._compiled
+        self._run(np.zeros(0, np.int32), 0)  # Compiles, which is not charged to the trial.
 
-    def _play(self, table: GameTable, rows: NDArray[np.int32]) -> None:
+    def play(self, rows: NDArray[np.int32], most: int, deadline: float) -> int:
+        """Play these new rows, up to a number of games and a processor time. Return how many."""
         ended: dict[int, OpenGame] = {}
-        for game in open_games(table, rows[table.games.outcome[rows] == OPEN]):
+        count = 0
+        for game in open_games(self._original, rows):
             if game.step == OVERHEAR:
-                game.overheard = ended[table.games.source[game.row]]
+                game.overheard = ended[self._table.source[game.row]]
             while game.outcome == OPEN:
-                if not self._has_time():
-                    return
-                began = time.process_time()
+                if count == most or time.process_time() > deadline:
+                    return count
                 game = self._step(game)
-                for key in self._settings, self._code:
-                    _seconds[key] += time.process_time() - began
             ended[game.row] = game
-            _games[self._settings] += game.overheard is None
+            count += game.overheard is None
+        return count
 
     def _step(self, game: OpenGame) -> OpenGame:
         """Take a game's next step both ways, and return the game after it."""

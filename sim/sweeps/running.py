@@ -27,6 +27,7 @@ from sim.sweeps.local import cores, on_processes
 from sim.sweeps.plan import PlannedRun, choose_seeds, combinations
 from sim.sweeps.sweep_folder import (
     check_graphs,
+    check_opened,
     check_unused,
     check_versions,
     list_runs,
@@ -141,6 +142,7 @@ def sweep(
                         state = _note(done, state, failures)
                     tell(state)
                     refresh()
+        check_opened(folder, pending)
     if failures:
         raise SweepFailed(folder, failures, len(runs))
     return Results(folder)

@@ -11,6 +11,7 @@ from uuid import uuid4
 
 from filelock import FileLock, Timeout
 
+from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import FORMAT, inside, read_json, refuse_links, write_json
 from sim.runs.manifest import LENGTH, Busy, read_manifest, refuse_stale
@@ -125,6 +126,21 @@ def check_graphs(out: Path, runs: Sequence[PlannedRun]) -> None:
                 f"for seed {run.seed} than {folder} has, so nothing was played. Put back the data "
                 "that it reads, or use a new folder."
             )
+
+
+def check_opened(out: Path, runs: Sequence[PlannedRun]) -> None:
+    """Refuse the results of runs whose code read one file before and after an edit."""
+    scenarios = {run.combination.stem: run.combination.scenario for run in runs}
+    if not any(code_in(scenarios)):
+        return
+    seen: dict[str, str] = {}
+    for path in filter(Path.is_file, (out / run.path / "scenario.json" for run in runs)):
+        for name, known in read_json(path).get("opened", {}).items():
+            if seen.setdefault(name, known) != known:
+                raise InputError(
+                    f"The file {name}, which your code reads, changed while the sweep played, so "
+                    f"the runs in {out} cannot be pooled. Play it again in a new folder."
+                )
 
 
 def list_runs(

@@ -106,9 +106,8 @@ def words(learner, folder, games=1, **settings):
 def untried():
     from sim.games import trial
 
-    trial._games.clear()
-    trial._seconds.clear()
-    return trial
+    trial._spent.clear()
+    return trial._spent
 
 
 @pytest.mark.slow
@@ -163,7 +162,7 @@ def test_rounding_is_no_difference_and_a_class_is_not_tried_for_each_seed(tmp_pa
     learner, counts = Probe(case="rounding", first=0), []
     for seed in 1, 2:
         assert set(words(learner, tmp_path / str(seed), 1200, seed=seed)) == {0}
-        counts.append(untried._games.total())
+        counts.append(sum(each.games for tried in untried.values() for each in tried.values()))
     assert 0 < counts[0] == counts[1]
 
 

@@ -64,3 +64,16 @@ def test_a_file_that_the_code_writes_is_no_input(tmp_path, monkeypatch):
     topology = GraphFunction(function=keeping_count)
     swept(1, topology=topology)
     assert swept(2, topology=topology)["graph.edges"].to_list() == [4, 4]
+
+
+def test_an_edit_during_a_sweep_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data.csv").write_text(RING)
+    topology = GraphFunction(function=through_networkx)
+    scenario = Scenario(learner=Naming(), topology=topology, games=20, test_games=0)
+
+    def edit(progress):
+        Path("data.csv").write_text(STAR if progress.finished else RING)
+
+    with pytest.raises(InputError, match="changed while the sweep played"):
+        sweep(scenario, "out", seeds=2, jobs=1, report=False, progress=edit)
