@@ -95,7 +95,8 @@ class _BothWays:
         """Play these new rows, up to a number of games and a processor time. Return how many."""
         ended: dict[int, OpenGame] = {}
         count = 0
-        for game in open_games(self._original, rows):
+        # The row of a bystander whose message is lost has ended already.
+        for game in open_games(self._original, rows[self._table.outcome[rows] == OPEN]):
             if game.step == OVERHEAR:
                 game.overheard = ended[self._table.source[game.row]]
             while game.outcome == OPEN:
