@@ -66,7 +66,7 @@ def compare(*classes: Floats) -> tuple[Floats, Floats]:
             deep = np.flatnonzero(depth >= each)
             found[:, deep[:, None], deep] = estimates(counts[deep], each)
         both = totals[:, None] + totals
-        sums[:, *pairs] += both * found
+        sums[:, rows[:, None], rows] += both * found
         weight[pairs] += both
         shared[pairs] += np.minimum.outer(totals, totals)
         shallow[pairs] += np.minimum.outer(depth, depth) < TERMS

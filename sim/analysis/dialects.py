@@ -149,7 +149,7 @@ def gathered(
             if len(made) < len(longest) and agreed_word(run) is not None:
                 own[run] = made + _after_consensus(run, made, longest)
     # Each run is let go once it is read, since its measurements keep their pairs.
-    return runs.gather(lambda run: frame_of(own.pop(run, None) or moments(run)))
+    return runs.gather(lambda run: frame_of(own.pop(run, []) or moments(run)))
 
 
 def _after_consensus(

@@ -123,7 +123,9 @@ def _span_of(games: pl.DataFrame, ends: Integers) -> pl.Series:
 
 def agreed_word(run: RunFolder) -> int | None:
     """The one word that is left, if the run stopped at consensus."""
-    held = run.table("lexicons")["word"].unique() if run.settled and run.has("lexicons") else []
+    if not (run.settled and run.has("lexicons")):
+        return None
+    held = run.table("lexicons")["word"].unique()
     return int(held[0]) if len(held) == 1 else None
 
 
