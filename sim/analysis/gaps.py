@@ -245,16 +245,21 @@ def verdict(gaps: Gaps, tolerance: float) -> dict[str, Any]:
     resolved = bool(len(resolving)) or not gaps.gaps.any()
     tenth = np.searchsorted(gaps.games, 0.9 * gaps.games[-1], side="right")
     last = int(min(resolving[-1], tenth)) if len(resolving) else count // 2
-    final_gap = float(gaps.mean(gaps.gaps, last, count))
-    chance = RESOLUTION * np.sqrt(max(float(gaps.mean(gaps.drift, last, count)), 0))
-    behind = resolved and final_gap > max(tolerance, chance)
-    # A gap that chance may explain is neither a recovery nor the lack of one.
-    unclear = tolerance < final_gap <= chance
     clearest = gaps.clearest_excess(0, 0)
     if clearest is None and gaps.flawless:
         # A control with no exception in n games has a rate of them below about 3 / n.
         exact = replace(gaps, variances=np.minimum(gaps.variances, 2 * 3 / gaps.games[-1]))
         clearest = exact.clearest_excess(0, 0)
+    if clearest and last < (back := _way_back(gaps, tolerance, clearest[0])) < tenth:
+        since = gaps.mean(gaps.gaps, back, count) + RESOLUTION * gaps.error(back, count)
+        if since < gaps.mean(gaps.gaps, last, count):
+            # So long a final stretch would reach into a dip that is over.
+            last, resolved = back, False
+    final_gap = float(gaps.mean(gaps.gaps, last, count))
+    chance = RESOLUTION * np.sqrt(max(float(gaps.mean(gaps.drift, last, count)), 0))
+    behind = resolved and final_gap > max(tolerance, chance)
+    # A gap that chance may explain is neither a recovery nor the lack of one.
+    unclear = tolerance < final_gap <= chance
     deepest = gaps.bottom(clearest) if clearest else (last, count) if behind else None
     first, stop = deepest or (last, count)
     dip = float(gaps.mean(gaps.gaps, first, stop)) if deepest else 0.0
@@ -278,8 +283,10 @@ def verdict(gaps: Gaps, tolerance: float) -> dict[str, Any]:
         games, time = int(gaps.games[back]), float(gaps.times[back])
     if resolved and lasts and not behind and not unclear:
         return found | {"recovered": True, "recovery_games": games, "recovery_time": time}
+    ends = np.arange(last, count)
+    at_least = gaps.mean(gaps.gaps, ends, count) - RESOLUTION * gaps.error(ends, count)
     return found | {
-        "recovered": False if games and not unclear else None,
+        "recovered": False if games and (behind or at_least.max() > tolerance) else None,
         "recovery_games_at_least": games,
         "recovery_time_at_least": time,
     }

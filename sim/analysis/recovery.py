@@ -193,7 +193,7 @@ class Pair:
         gaps = Gaps.between(own, control, self.metric, fired["game"], fired["time"], window, peers)
         if gaps is None:
             return {}
-        found = [
+        found: list[Row] = [
             verdict(gaps if way == "fall" else gaps.reversed(), self.tolerance) | {"direction": way}
             for way in HARM.get(self.metric, ["fall", "rise"])
         ]

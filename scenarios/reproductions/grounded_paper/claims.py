@@ -43,7 +43,8 @@ def interval(values: pl.Series) -> Interval:
     if values.count() < 2:
         raise UnjudgedError("it needs two seeds or more")
     found = means(values.to_frame("value"), "value")
-    return Interval(*found.select("mean", "low", "high").row(0))
+    # Values that are all equal have no scatter, and Student's interval is then a point.
+    return Interval(*found.select("mean", pl.col("low", "high").fill_null(pl.col("mean"))).row(0))
 
 
 class Evidence:

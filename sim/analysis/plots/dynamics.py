@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sim.analysis.equal_times import paces_differ
-from sim.analysis.line_chart import outline
 from sim.analysis.mean_curves import mean_curves, telling
+from sim.analysis.outline import outline
 from sim.analysis.palette import SHARED
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events

@@ -16,7 +16,8 @@ from typing import Protocol, Self
 import polars as pl
 
 from sim.analysis import equal_times
-from sim.analysis.line_chart import Line, LineChart, Panel, outline
+from sim.analysis.line_chart import Line, LineChart, Panel
+from sim.analysis.outline import outline
 from sim.analysis.page import Section, page_html, save_html
 from sim.analysis.palette import SHARED
 from sim.analysis.plots.style import COLOURS, colour, series

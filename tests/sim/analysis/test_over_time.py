@@ -196,3 +196,11 @@ def test_a_small_society_is_not_blurred_by_the_window(tmp_path):
     found = results.recovery()
     assert (found["dip"] > 0.25).all()
     assert found["recovery_games"].is_between(50, 300).all()
+
+
+def test_a_dip_that_is_over_is_no_failure_to_recover_in_a_short_run(tmp_path):
+    results = storms(tmp_path, ("storm", 20_000, 3000, 0.5))
+    row = results.recovery(until=28_000).row(0, named=True)
+    assert row["recovered"] is None
+    assert row["final_gap"] == pytest.approx(0, abs=0.015)
+    assert results.recovery(until=23_000)["recovered"].item() is False
