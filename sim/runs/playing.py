@@ -149,7 +149,8 @@ def _inherited(parent: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
         and (scenario.stop is None or (same_events and old["stop"] == new["stop"]))
         and old["events"] == new["events"][:count]
         and all(
-            isinstance(e.at_game, int) or e.at_time is not None for e in scenario.events[count:]
+            e.at_game not in (None, "fork") or e.at_time is not None
+            for e in scenario.events[count:]
         )
     )
     kept = {key: parent[key] for key in INHERITED if key in parent}

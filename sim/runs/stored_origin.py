@@ -102,6 +102,7 @@ class StoredOrigin(RecordedOrigin):
         super().__init__(manifest["origin_seed"])
         self._folder, self._first_format = folder, manifest["first_format"]
         self._stored_notices: list[str] | None = None
+        self._had_graph = False
         self._scales: dict[str, Scale] = {}
         self._unrecorded: tuple[str, str, list[Any]] | None = None
         path = folder / "origin.npz"
@@ -115,6 +116,7 @@ class StoredOrigin(RecordedOrigin):
                         f"{edited} is damaged, or has been edited. Put it back as it was. To "
                         "change the society, fork the run with an event."
                     )
+                self._had_graph = "graph.parquet" in record.get("files", {})
                 for world in record["worlds"]:
                     world["description"] = replaced(world["description"], manifest["renamed"])
                     self._worlds[_key(world["description"])] = world
@@ -134,7 +136,8 @@ class StoredOrigin(RecordedOrigin):
     def _society(self, topology: Topology) -> Society:
         path = self._folder / "graph.parquet"
         if not path.exists():
-            if (self._folder / "founders.parquet").exists() and self._stored_notices is not None:
+            had_one = self._had_graph or (self._folder / "founders.parquet").exists()
+            if had_one and self._stored_notices is not None:
                 raise InputError(f"{self._folder} cannot be continued: {path.name} is missing.")
             return super()._society(topology)
         edges, founders = read(path), self._stored_founders()

@@ -144,6 +144,13 @@ def test_an_edited_table_is_named(pattern, column, edit, play, tmp_path):
     assert resume(folder, games=400, report=False).summary["games"] == 400
 
 
+def test_a_graph_that_is_gone_is_not_drawn_again(play, tmp_path):
+    folder = play(NAMING).folder
+    for name in "graph", "founders":
+        (folder / f"{name}.parquet").unlink()
+    require_refusal(folder, tmp_path, r"graph\.parquet is missing")
+
+
 @pytest.mark.parametrize("name", ["scenario.json", "origin.npz", "checkpoint"])
 def test_a_file_of_another_run_is_refused(name, play, tmp_path):
     scenario = NAMING.changed({"keep_log": False, "topology.kind": "full"})
