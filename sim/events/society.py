@@ -1,7 +1,7 @@
 """Events that change who is there and who meets whom."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,8 +26,8 @@ def refuse_contacts(society: Society) -> None:
         )
 
 
-def _events(sim: Simulation) -> list[Event]:
-    return [planned.event for planned in sim.plan.events]
+def _events(sim: Simulation) -> Iterator[Event]:
+    return (planned.event for planned in sim.plan.events)
 
 
 def _counted(done: int, asked: int | None, things: str) -> str:
