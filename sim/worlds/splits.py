@@ -90,7 +90,7 @@ def following(entities: Entities, earlier: Iterable[Entities]) -> Entities:
     if entities.divide and moved.scenes.keys() >= entities.scenes.keys():
         done = "Left out" if entities.split_is_given and not moved.tests_seen else "Moved"
         return replace(moved, notices=(*moved.notices, f"{done} {rows}."))
-    notice = f"A world keeps {rows}, for want of others, so {ON_SEEN_ROWS}."
+    notice = f"A world cannot move {rows}, so {ON_SEEN_ROWS}."
     kept = redivided(replace(entities, barred=trained), own, keep_seen=True)
     return replace(kept, tests_seen=True, notices=(*entities.notices, notice))
 
