@@ -204,7 +204,9 @@ def _iterate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         context.make_array(array)(context, builder, view),
         cgutils.alloca_once(builder, view.type),
     )
-    with builder.if_else(builder.icmp_signed("<=", items.nitems, WORD(SHORT))) as (short, long):
+    # A generator's loop outlives the call that began it, and so that call's stack.
+    limit = 0 if isinstance(context.fndesc.restype, types.IteratorType) else SHORT
+    with builder.if_else(builder.icmp_signed("<=", items.nitems, WORD(limit))) as (short, long):
         with short:
             stack = cgutils.alloca_once(builder, item, SHORT)
             cgutils.memcpy(builder, stack, items.data, items.nitems)
