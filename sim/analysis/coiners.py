@@ -13,7 +13,8 @@ def has_fixed_vocabulary(run: RunFolder) -> bool:
 def _given(run: RunFolder) -> pl.DataFrame:
     """The `word`s that presets and commitments handed out, with each `community` that got one.
 
-    That is null for a preset that was handed out regardless of communities.
+    That is null for a preset that was handed out regardless of communities. `since` is the game
+    at which anyone was first given the word.
     """
     settings, community = run.record["scenario"], run.agents()["community"]
     learners = [group["settings"] for group in settings.get("learner_groups", ())]
@@ -24,10 +25,13 @@ def _given(run: RunFolder) -> pl.DataFrame:
             rows += zip(preset, run.table("communities").sort("place")["community"], strict=False)
         elif isinstance(preset, str | dict):
             rows += [(form, None) for form in ([preset] if isinstance(preset, str) else preset)]
-    commitments = run.table("events").filter(kind="commit", phase="start").drop_nulls("detail")
-    for form, agents in commitments.select("detail", "agents").drop_nulls().iter_rows():
+    since = {form: 0 for form, _ in rows}
+    commitments = run.table("events").filter(kind="commit", phase="start")
+    for form, agents, game in commitments.select("detail", "agents", "game").drop_nulls().rows():
         rows += [(form, name) for name in community.gather(agents).unique()]
+        since.setdefault(form, game)
     given = pl.DataFrame(rows, {"form": pl.String, "community": pl.String}, orient="row")
+    given = given.with_columns(since=pl.Series([since[form] for form, _ in rows], dtype=pl.Int64))
     return given.join(run.forms(), on="form").drop("form")
 
 
@@ -45,7 +49,9 @@ def coiners(run: RunFolder, contacts: pl.DataFrame) -> pl.DataFrame:
         unheard = said == said.min().over("word")
     sources = contacts.filter(unheard).select("word", "agent")
     sources = sources.with_columns(run.agents()["community"].gather(sources["agent"]))
-    given = _given(run).join(sources, on="word", how="semi")
+    # A word that was said before it was given is an invented one with the same spelling.
+    given = _given(run).join(contacts.group_by("word").agg(said.min()), on="word")
+    given = given.filter(said >= pl.col("since")).select("word", "community")
     sources = pl.concat([sources.join(given, on="word", how="anti"), given], how="diagonal")
 
     def only(name: str) -> pl.Expr:

@@ -93,6 +93,16 @@ def test_a_committed_word_is_from_where_the_committed_live(tmp_path):
     assert results.words()["coined_by"].count() == 0
 
 
+def test_a_later_commitment_does_not_change_where_an_invented_word_came_from(tmp_path):
+    learner, split = Naming(stop_at_consensus=False), Split(at_game=0)
+    plain = played(tmp_path / "plain", learner, events=[split])
+    north = plain.words().filter(pl.col("coined_by").cast(int) < 4).sort("uses").row(-1, named=True)
+    commit = Commit(at_game=500, word=north["form"], who=Who(community="1"))
+    results = played(tmp_path / "commit", learner, events=[split, commit])
+    assert results.words().filter(word=north["word"])["coined_by"].item() == north["coined_by"]
+    assert results.word_origins(every=500).filter(share=1)["origin"].to_list() == list("0101")
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_a_run_that_stops_at_consensus_has_the_shares_of_playing_on(tmp_path, seed):
     stopped, whole = (
