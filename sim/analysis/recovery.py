@@ -14,7 +14,7 @@ from sim.analysis.gaps import Gaps, verdict
 from sim.analysis.run_folder import Absent, Count, RunFolder
 from sim.analysis.selection import Selection, require_columns
 from sim.errors import InputError, suggest
-from sim.metrics.curves import grid
+from sim.metrics.curves import RATES, grid
 
 MAX_POINTS = 10_000
 """The most points over a run's games at which its curve is traced again for a dip."""
@@ -146,12 +146,12 @@ class Pair:
     """A run's curves by window and spacing, which all pairs share."""
 
     def after(self, fired: Row, until: Count) -> Row:
-        """The columns for one firing, unless the run was still behind from an earlier event."""
+        """The columns for one firing, unless an earlier event is too near or not got over."""
         own, window = _unshared(self.run, self.control), self.run.window_or(self.window)
         earlier = own.filter(pl.col("game") < fired["game"])
         if earlier.height:
             before = self._compare(earlier.row(0, named=True), fired["game"], window)
-            if before.get("recovered") is False:
+            if not before or before["recovered"] is False:
                 return {}
         end = self._next_event(fired, own) if until is None else self.run.count(until, "until")
         if until is not None and end <= fired["game"]:
@@ -191,7 +191,8 @@ class Pair:
         peers = [self.curves(peer, window, step) for peer in self.peers]
         own = own.filter(pl.col("game") <= end)
         gaps = Gaps.between(own, control, self.metric, fired["game"], fired["time"], window, peers)
-        if gaps is None:
+        # A window that reaches back before the event would water its effect down.
+        if gaps is None or (self.metric in RATES and gaps.games[-1] < window):
             return {}
         found: list[Row] = [
             verdict(gaps if way == "fall" else gaps.reversed(), self.tolerance) | {"direction": way}

@@ -7,6 +7,8 @@ import polars as pl
 import pytest
 from made_folders import games_of, make_sweep, rated_games
 
+from learning import Naming
+from sim import ChangeChannel, Scenario, sweep
 from sim.analysis import Results
 from sim.analysis.recovery import Gaps, verdict
 
@@ -168,3 +170,18 @@ def test_runs_of_different_societies_keep_their_own_closing_scores(tmp_path):
     content["scenario"]["topology"] = {"agents": 5}
     record.write_text(json.dumps(content))
     assert Results(tmp_path).differences("train.success")["mean"].item() == pytest.approx(0.4)
+
+
+@pytest.mark.parametrize("pause", [10, 300])
+def test_events_within_one_window_get_no_diluted_gap_and_no_false_blame(tmp_path, pause):
+    events = [
+        ChangeChannel(at_game=2000, loss=1, name="cut"),
+        ChangeChannel(at_game=2000 + pause, latency=0.0, name="harmless"),
+    ]
+    scenario = Scenario(learner=Naming(stop_at_consensus=False), games=5000, test_games=0)
+    arms = {"control": {}, "cut": {"events": events}}
+    results = sweep(scenario, tmp_path, seeds=1, conditions=arms, jobs=1, report=False)
+    cut = results.recovery(metric="lost").row(0, named=True)
+    assert cut["final_gap"] == (None if pause == 10 else pytest.approx(1))
+    assert results.recovery(metric="lost", event="harmless")["dip"].item() is None
+    assert results.recovery(metric="lost", window=1000)["dip"].item() is None
