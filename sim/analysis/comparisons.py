@@ -32,7 +32,7 @@ Control = str | Mapping[str, object]
 def require_one_row_each(frame: pl.DataFrame, by: list[str]) -> None:
     """Refuse several rows of one run, which would pass for independent replicates."""
     require_columns(frame, by)
-    if frame.select(by).is_duplicated().any() if by else frame.height > 1:
+    if frame.select(*set(by)).is_duplicated().any() if by else frame.height > 1:
         raise InputError(
             "The frame has several rows for one run. Filter it, or name the columns that tell "
             "them apart in `by`."

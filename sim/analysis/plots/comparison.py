@@ -134,7 +134,7 @@ def against(
 def _other_settings(frame: pl.DataFrame, keys: list[str], x: str) -> list[str]:
     """The varied settings that get a line each: all but the one that `x` follows most closely."""
     numeric = [key for key in keys if frame[key].dtype.is_numeric()]
-    if x not in keys and numeric and frame[x].dtype.is_numeric():
+    if x not in keys and numeric and frame[x].dtype.is_numeric() and frame[x].n_unique() > 1:
         scatter = {key: ((pl.col(x) - pl.col(x).mean().over(key)) ** 2).sum() for key in numeric}
         x = numeric[int(np.argmin(frame.select(**scatter).row(0)))]
     return [key for key in keys if key != x]

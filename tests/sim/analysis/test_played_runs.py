@@ -3,7 +3,7 @@
 import networkx as nx
 
 from learning import Naming
-from sim import AdaptTies, Intelligibility, Scenario, Split, run
+from sim import AdaptTies, Intelligibility, Scenario, Split, run, sweep
 from topology import Blocks, Ring
 
 
@@ -43,3 +43,12 @@ def test_a_page_is_live_during_a_run_and_changes_no_result(tmp_path):
     assert (
         watched.events().filter(kind="intelligibility")["agents"].list.len().to_list() == [120] * 2
     )
+
+
+def test_a_constant_x_does_not_merge_the_conditions_into_one_line(tmp_path):
+    scenario = Scenario(learner=Naming(), games=2000, test_games=0)
+    vary = {"channel.loss": [0, 0.25]}
+    results = sweep(scenario, tmp_path, seeds=1, vary=vary, jobs=1, report=False)
+    (key,) = results.plot_convergence().legends
+    assert len(key.get_texts()) == 2
+    assert results.means("games", by="seed").height == 2
