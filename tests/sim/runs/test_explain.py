@@ -10,7 +10,7 @@ from sim import ChangeSensors, Channel, InputError, explain, fork
 @pytest.mark.parametrize("channel", [Channel(), Channel(latency=0.5, loss=0.1)])
 def test_the_story_agrees_with_the_log(channel, play):
     results = play(small(channel=channel))
-    forms = dict(stored(results, "words").rows())
+    forms = dict(stored(results, "words").select("word", "form").rows())
     for row in log(results)[[0, 7, 1500, 1501, 1502, 2999]].rows(named=True):
         story = explain(results.folder, row["game"])
         assert (story.speaker.label, story.listener.label, story.outcome, story.time) == (
