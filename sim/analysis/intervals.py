@@ -98,6 +98,8 @@ def values_of(frame: pl.DataFrame, metric: str, index: list[str]) -> pl.DataFram
     if not (frame[metric].dtype.is_numeric() or frame[metric].dtype in (pl.Boolean, pl.Null)):
         raise InputError(f"{metric} is not a number, so it has no mean.")
     value = pl.col(metric).cast(pl.Float64).fill_nan(None)
+    if frame.select(value.is_infinite().any()).item():
+        raise InputError(f"{metric} is infinite in some runs, so it has no mean.")
     return frame.select(*index, value.alias("#value"), censoring.bounds(frame, metric))
 
 

@@ -9,6 +9,7 @@ from made_folders import games_of, make_run, make_sweep
 from scipy import stats
 
 from scenarios.commands.closing import show_sweep
+from sim import InputError
 from sim.analysis import Results, means
 from sim.analysis.comparisons import holm
 
@@ -123,6 +124,11 @@ def test_equal_gaps_prove_no_more_than_their_signs(arms, control, treated, p):
 def test_gaps_that_differ_by_rounding_are_equal(arms):
     frame = trials([[0.1, 0.2, 0.7]], [[0.2, 0.3, 0.8]])
     assert arms.differences("value", frame=frame).select("p", "low").row(0) == (0.25, None)
+
+
+def test_an_infinite_value_is_refused(arms):
+    with pytest.raises(InputError, match="infinite"):
+        arms.differences("value", frame=trials([[1.0, 2]], [[3.0, np.inf]]))
 
 
 def test_holms_adjustment_of_a_worked_example():
