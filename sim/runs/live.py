@@ -15,7 +15,7 @@ from sim.analysis.run_folder import Absent, RunFolder
 from sim.core.dependencies import Dependencies, dependencies
 from sim.errors import InputError
 from sim.events import Event
-from sim.runs.manifest import write_inputs, write_manifest
+from sim.runs.manifest import add_opened, write_inputs, write_manifest
 from sim.runs.playing import new_run
 from sim.runs.session import PLAY_PER_SAVE, Session
 from sim.runs.signals import Interrupted
@@ -94,6 +94,7 @@ class LiveRun:
             write_inputs(self.folder, scenario)
             kept = self._manifest | {"fired": fired}
             self._manifest = write_manifest(self.folder, scenario, self._code, self.game, kept)
+        add_opened(self.folder, self._manifest, self._opened.files_read)
 
     @contextmanager
     def _playing(self, sound: Scenario) -> Iterator[None]:

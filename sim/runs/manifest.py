@@ -146,6 +146,13 @@ def write_manifest(
     return manifest
 
 
+def add_opened(folder: Path, manifest: dict[str, Any], opened: dict[str, str]) -> None:
+    """Bring the files that the user's code has read up to date in a record that was written."""
+    if opened != manifest["opened"]:
+        manifest["opened"] = dict(opened)
+        write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
+
+
 def _seal(manifest: dict[str, Any]) -> str:
     return digest(
         json.dumps({k: v for k, v in manifest.items() if k not in UNSEALED}, sort_keys=True)

@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from sim.runs.branching import branch, last_state, require_history, rewind
 from sim.runs.checkpoints import blaming, checkpoint_bytes, fork_point
 from sim.runs.manifest import (
     LENGTH,
+    add_opened,
     fingerprint,
     locked,
     read_manifest,
@@ -61,10 +63,14 @@ class OpenRun:
     manifest: dict[str, Any]
     graph: dict[str, Any]
     """The statistics of the graph at the start."""
+    files_read: dict[str, str]
+    """The checksums of the files that the user's code has read. It grows as the run plays."""
 
     def play(self, progress: Callable[[Progress], None] | None) -> None:
         """Play to the end, and write the results."""
-        Session(self.engine, self.folder, self.manifest["ancestor"], progress).play(self.graph)
+        record = partial(add_opened, self.folder, self.manifest, self.files_read)
+        session = Session(self.engine, self.folder, self.manifest["ancestor"], progress, record)
+        session.play(self.graph)
 
 
 @contextmanager
@@ -84,7 +90,7 @@ def new_run(scenario: Scenario, out: Path | str | None) -> Iterator[OpenRun]:
             manifest = write_manifest(folder, scenario, code)
             write_inputs(folder, scenario)
             origin.write(folder, engine.sim.stage.catalogue)
-            yield _opened(engine, origin, folder, manifest)
+            yield _opened(engine, origin, folder, manifest, code)
 
 
 @contextmanager
@@ -104,7 +110,7 @@ def continued_run(folder: Path, manifest: dict[str, Any], scenario: Scenario) ->
         write_inputs(folder, scenario)
         origin.write(folder, engine.sim.stage.catalogue)
         manifest = write_manifest(folder, scenario, code, engine.sim.game, manifest)
-        yield _opened(engine, origin, folder, manifest)
+        yield _opened(engine, origin, folder, manifest, code)
 
 
 @contextmanager
@@ -135,7 +141,7 @@ def forked_run(
         origin.write(folder, engine.sim.stage.catalogue)
         branch(parent, saved, content, folder, manifest["renamed"])
         del saved, content
-        yield _opened(engine, origin, folder, record)
+        yield _opened(engine, origin, folder, record, code)
 
 
 def _inherited(parent: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
@@ -252,10 +258,15 @@ def _restored(
 
 
 def _opened(
-    engine: Engine, origin: RecordedOrigin, folder: Path, manifest: dict[str, Any]
+    engine: Engine,
+    origin: RecordedOrigin,
+    folder: Path,
+    manifest: dict[str, Any],
+    code: Dependencies,
 ) -> OpenRun:
     engine.store_in(folder)
-    return OpenRun(engine, folder, manifest, origin.statistics)
+    code["opened"].update(manifest["opened"])
+    return OpenRun(engine, folder, manifest, origin.statistics, code["opened"])
 
 
 def _parent_state(parent: Path) -> Path:

@@ -1,5 +1,6 @@
 """A sweep never pools runs from before and after an edit to data that the user's code reads."""
 
+import time
 from pathlib import Path
 
 import networkx as nx
@@ -8,7 +9,7 @@ import polars as pl
 import pytest
 
 from learning import Naming
-from sim import InputError, Scenario, sweep
+from sim import InputError, LearningOff, Scenario, resume, run, start, sweep
 from topology import GraphFunction
 
 RING, STAR = "0,1\n1,2\n2,3\n3,0\n", "0,1\n0,2\n0,3\n"
@@ -28,6 +29,29 @@ def keeping_count(seed):
     return nx.cycle_graph(4)
 
 
+def through_scratch_file(seed):
+    time.sleep(0.03)  # A file's times are coarse.
+    pl.DataFrame({"a": [seed] * 3, "b": ["x", "y", "z"]}).write_csv("g.csv", include_header=False)
+    return nx.read_edgelist("g.csv", delimiter=",")
+
+
+def through_another_spelling(seed):
+    nx.write_edgelist(nx.star_graph([seed, "x", "y", "z"]), "g.txt")
+    return nx.read_edgelist(Path("g.txt").resolve())
+
+
+def replacing_a_cache(seed):
+    cache = Path("cache.txt")
+    Path("draft.txt").write_text(cache.read_text() + "." if cache.exists() else ".")
+    Path("draft.txt").replace(cache)
+    return nx.star_graph(3)
+
+
+def timetabled(sim):
+    yield sim.env.timeout(0.1)
+    sim.fire(LearningOff(for_games=len(Path("data.csv").read_text())))
+
+
 class Primed(Naming):
     def start(self, setup):
         np.loadtxt("data.csv", delimiter=",")
@@ -44,6 +68,7 @@ def swept(seeds, **settings):
     [
         ({"topology": GraphFunction(function=through_networkx)}, "file data.csv, which your code"),
         ({"topology": GraphFunction(function=through_polars)}, "another graph for seed 1"),
+        ({"processes": [timetabled]}, "file data.csv, which your code"),
         ({"learner": Primed()}, "file data.csv, which your code"),
     ],
 )
@@ -77,3 +102,31 @@ def test_an_edit_during_a_sweep_is_refused(tmp_path, monkeypatch):
 
     with pytest.raises(InputError, match="changed while the sweep played"):
         sweep(scenario, "out", seeds=2, jobs=1, report=False, progress=edit)
+
+
+@pytest.mark.parametrize(
+    "function", [through_scratch_file, through_another_spelling, replacing_a_cache]
+)
+def test_a_scratch_file_is_no_input_however_it_is_written(function, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    swept(3, topology=GraphFunction(function=function))
+    assert swept(4, topology=GraphFunction(function=function))["graph.edges"].to_list() == [3] * 4
+
+
+def test_what_is_read_while_watching_a_run_is_no_input(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    notes, data = Path("notes.txt"), Path("data.csv")
+    notes.write_text("before")
+    data.write_text(RING)
+    scenario = Scenario(learner=Naming(), processes=[timetabled], games=40, test_games=0)
+    run(scenario, "watched", report=False, progress=lambda _: notes.read_text())
+    live = start(scenario, "stepped").run(30)
+    notes.read_text()
+    live.finish(report=False)
+    notes.write_text("after")
+    for folder in "watched", "stepped":
+        data.write_text(STAR)
+        with pytest.raises(InputError, match=r"file data\.csv, which your code"):
+            resume(folder, scenario, games=50, report=False)
+        data.write_text(RING)
+        assert resume(folder, scenario, games=50, report=False).summary["games"] == 50
