@@ -48,7 +48,7 @@ def read_edges(
 ) -> FileGraph:
     """Return the graph of a list with one edge on each row."""
     last = records.cells.columns[-1]
-    if dicts := records.cells[last].drop_nulls().str.contains(r"^\{(?:'.*)?\}$").all():
+    if dicts := records.cells[last].drop_nulls().str.contains(r"^\{(?:.+: .*)?\}$").all():
         given = given | {"weight": None, "attributes": last}
     columns = Columns(records, given | dict.fromkeys(("time", *EDGE_VALUES)))
     declared = Declared.of(records.preamble)

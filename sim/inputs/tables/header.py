@@ -215,7 +215,8 @@ class HeaderFinder:
         below = [self.grid.column(column).slice(at + 1) for column in range(len(row))]
         if any(not column.str.contains(r"^[\d.+-]").any() for column in below):
             return True
-        if self.grid.separator != " " and not self.grid.preamble:  # as pandas writes
+        repeated = ((below[0] == "0") & (below[1] == "1")).any()
+        if (self.grid.separator != " " or repeated) and not self.grid.preamble:  # as pandas writes
             return None
         recurs = any((column == cell).any() for column in below for cell in row[:2])
         return False if recurs or len(self.grid) < at + 4 else None

@@ -28,7 +28,7 @@ MARKED = re.compile(rf"[ \t]*(?!{SPREADSHEET_ERROR})(?:[#%]|```)")
 REMARK = re.compile(r"[ \t]*(?:[#%]+(?: +|$)|```)")
 """A comment for certain, or the fence around a table that was copied from Markdown."""
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
-PRINTED = re.compile(QUOTED.pattern + r"|(?<![^\s,;|])(\(\d+(?:, \d+)+\)|\{(?:'.*)?\}(?=\s*$))")
+PRINTED = re.compile(QUOTED.pattern + r"|(?<![^\s,;|])(\(\d+(?:, \d+)+\)|\{(?:['\d].*)?\}(?=\s*$))")
 """A quoted cell, or a tuple or dict as networkx's `write_edgelist` prints one, without quotes."""
 END = "\x00end"
 """Read after the last line: a quote that is never closed swallows it."""

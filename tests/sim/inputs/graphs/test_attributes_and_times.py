@@ -99,3 +99,16 @@ def test_gml_words_without_quotes(tmp_path):
 def test_a_compressed_file_under_another_name_is_called_one(tmp_path):
     with pytest.raises(InputError, match="unpacked first"):
         read(tmp_path, "g.csv", gzip.compress(b"a,b\nb,c\n"))
+
+
+def test_networkx_edge_list_whose_attributes_are_numbered(tmp_path):
+    text = "a b {0: 1, 'weight': 2}\nb c {0: 1, 'weight': 3}\n"
+    assert edges_of(read(tmp_path, "g.txt", text)) == undirected([("a", "b", 2), ("b", "c", 3)])
+
+
+def test_a_numbered_header_between_spaces_is_not_added_to_its_edge(tmp_path):
+    text = "0 1\n0 1\n0 2\n1 2\n2 3\n"
+    with pytest.raises(InputError, match="could be the header or a row"):
+        read(tmp_path, "g.txt", text)
+    edges = edges_of(read(tmp_path, "g.txt", text, header=True))
+    assert edges == undirected((a, b, 1) for a, b in ("01", "02", "12", "23"))
