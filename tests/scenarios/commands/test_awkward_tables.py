@@ -41,12 +41,11 @@ def test_a_code_for_a_gap_is_pointed_out_until_it_is_dealt_with(koinesim):
         assert (done.status, "Extreme" in done.out) == (0, False)
 
 
-def test_a_label_that_explains_no_word_is_shown_with_its_baseline(koinesim):
+def test_a_label_that_explains_no_word_is_not_shown_as_a_meaning(koinesim):
     write("a,b,c")
     site = pl.Series("site", ["north"] * 190 + ["south"] * 10)
     pl.read_csv("t.csv").with_columns(site).write_csv("t.csv")
     koinesim(*RUN, "--set", "world.labels=site")
-    used = Results("a").plot_concepts().frame["used_for"].drop_nulls()
-    north = used.filter(used.str.contains("north"))
-    assert len(north)
-    assert north.str.ends_with("% overall)").all()
+    cards = Results("a").plot_concepts().frame
+    assert cards.height
+    assert not cards["used_for"].str.contains("north").any()
