@@ -2,8 +2,12 @@
 
 from learning.arrays import extended
 from learning.conventions import BestResponse, Voter
-from learning.game import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Played, Setup, Turn
-from learning.games import (
+from learning.grounded import Grounded
+from learning.learner import Arrays, Learner
+from learning.lists import AgentLists
+from learning.naming import Naming
+from learning.neural import Neural
+from learning.open_games import (
     ALIGNS,
     INTERPRET,
     LISTENER_ALIGNS,
@@ -18,12 +22,8 @@ from learning.games import (
     Games,
     Player,
 )
-from learning.grounded import Grounded
-from learning.learner import Arrays, Learner
-from learning.lists import AgentLists
-from learning.naming import Naming
-from learning.neural import Neural
 from learning.steps import StepError, Steps
+from learning.turn import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Played, Setup, Turn
 
 LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural]
 

@@ -14,10 +14,10 @@ from learning import code
 from learning.arrays import extended
 from learning.documented import Documented
 from learning.forms import pronounce
-from learning.game import Block, Outcome, Played, Setup, Turn
-from learning.games import Player
 from learning.lists import AgentLists
+from learning.open_games import Player
 from learning.steps import StepError, Steps
+from learning.turn import Block, Outcome, Played, Setup, Turn
 
 Arrays = dict[str, NDArray[Any]]
 LENGTHS, ITEMS = " (lengths)", " (items)"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
 from learning.forms import pronounce
-from learning.game import Setup
+from learning.turn import Setup
 
 TOLERANCE = 1e-9
 

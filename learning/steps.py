@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from learning.game import NO_WORD, UNDECIDED, Outcome, Setup, Turn
+from learning.turn import NO_WORD, UNDECIDED, Outcome, Setup, Turn
 
 LAST_WORD = 2**31 - 1
 WHOLE = (int, np.integer)

@@ -59,6 +59,7 @@ from .worlds import (
     World,
     dataset,
 )
+from .worlds.image_features import extract_features
 
 __all__ = [
     "ALL_TOPOLOGIES",
@@ -122,6 +123,7 @@ __all__ = [
     "describe",
     "explain",
     "explain_invalid",
+    "extract_features",
     "fork",
     "load_scenario",
     "parse_setting",

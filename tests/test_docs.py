@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from scenarios.python_reference import python_reference
-from scenarios.reference import reference
+from tools.python_reference import python_reference
+from tools.settings_reference import reference
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -50,11 +50,9 @@ def test_the_readme_lists_every_page():
 
 def test_the_reference_of_settings_is_current():
     stored = (ROOT / "docs" / "settings.md").read_text("utf-8")
-    assert stored == reference(), "run: python -m scenarios.reference > docs/settings.md"
+    assert stored == reference(), "run: python -m tools.settings_reference > docs/settings.md"
 
 
 def test_the_reference_of_python_names_is_current():
     stored = (ROOT / "docs" / "python.md").read_text("utf-8")
-    assert stored == python_reference(), (
-        "run: python -m scenarios.python_reference > docs/python.md"
-    )
+    assert stored == python_reference(), "run: python -m tools.python_reference > docs/python.md"

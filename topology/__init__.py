@@ -1,10 +1,11 @@
 """Who can meet whom: graphs, pairing, travel and contact sequences."""
 
-from topology.communities import Communities
-from topology.contacts import Contacts
-from topology.edges import Ties
-from topology.encounters import Encounters
-from topology.families import (
+from topology.basics.edges import Ties
+from topology.basics.seats import ROLES
+from topology.basics.travel import Travel
+from topology.kinds.communities import Communities
+from topology.kinds.contacts import Contacts
+from topology.kinds.families import (
     Blocks,
     Classic,
     Lattice,
@@ -14,11 +15,10 @@ from topology.families import (
     SmallWorld,
     Spatial,
 )
-from topology.network import GraphFunction, Network
-from topology.seats import ROLES
-from topology.society import Society
-from topology.topology import Full, Topology
-from topology.travel import Travel
+from topology.kinds.network import GraphFunction, Network
+from topology.kinds.topology import Full, Topology
+from topology.society.encounters import Encounters
+from topology.society.society import Society
 
 TOPOLOGIES: list[type[Topology]] = [
     Full,

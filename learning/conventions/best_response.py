@@ -5,7 +5,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from learning.conventions.convention import Convention, State
-from learning.game import NO_WORD, UNKNOWN, Outcome, Turn
+from learning.turn import NO_WORD, UNKNOWN, Outcome, Turn
 
 
 class BestResponse(Convention):

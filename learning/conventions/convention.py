@@ -7,9 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning.arrays import extended, stored
-from learning.game import NO_WORD, Setup, Turn
 from learning.learner import Learner
 from learning.presets import Preset, lexicons, preset_words, spell
+from learning.turn import NO_WORD, Setup, Turn
 
 State = dict[str, Any]
 NEVER = -1

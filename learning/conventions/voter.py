@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from learning.conventions.convention import NEVER, Convention, State
-from learning.game import NO_WORD, UNKNOWN, Outcome, Setup, Turn
+from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
 
 
 class Voter(Convention):

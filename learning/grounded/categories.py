@@ -8,7 +8,7 @@ little it becomes dense, with every category in order. No result depends on whic
 import math
 from typing import Any
 
-from learning.grounded.layout import COUNT, ENTITIES, TOPIC, Lexicons, View
+from learning.grounded.state_arrays import COUNT, ENTITIES, TOPIC, Lexicons, View
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH, Lanes

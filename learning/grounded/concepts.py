@@ -5,7 +5,6 @@ Numbers move eight sensors at a time. A condition is a factor of 1 or 0 in each 
 
 import numpy as np
 
-from learning.game import GAP
 from learning.grounded.categories import (
     clear_counts,
     count_categories,
@@ -13,7 +12,8 @@ from learning.grounded.categories import (
     has_categories,
     mark_categories,
 )
-from learning.grounded.layout import (
+from learning.grounded.similarity import LOG2_E, TINY
+from learning.grounded.state_arrays import (
     CATEGORICAL,
     COUNT,
     END,
@@ -27,11 +27,11 @@ from learning.grounded.layout import (
     Lexicons,
     View,
 )
-from learning.grounded.similarity import LOG2_E, TINY
 from learning.grounded.supersets import best_superset
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH, Lanes
+from learning.turn import GAP
 
 SATURATION = 17.5
 """Past this argument of the sigmoid, 35 steps at the paper's slope, a weight is exactly 0 or 1."""

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from learning.grounded import steps
 from learning.grounded.categories import add_count
 from learning.grounded.concepts import derive
-from learning.grounded.layout import CANDIDATES, FULL, NOBODY, TOPIC, Lexicons, View
 from learning.grounded.similarity import look
+from learning.grounded.state_arrays import CANDIDATES, FULL, NOBODY, TOPIC, Lexicons, View
 from learning.grounded.words import can_learn, enter, follow_rules, release
 from learning.jit.compilation import compiled
 from learning.jit.pinned import at

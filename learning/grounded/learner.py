@@ -8,10 +8,10 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
-from learning.game import Outcome, Setup, Turn
 from learning.grounded.explanation import in_own_units
 from learning.grounded.saved import blank
 from learning.learner import Arrays, Learner
+from learning.turn import Outcome, Setup, Turn
 
 if TYPE_CHECKING:
     from learning.grounded.population import GroundedPopulation

@@ -4,15 +4,15 @@ from typing import Any
 
 from numba import types
 
-from learning.game import Outcome
 from learning.grounded import steps
-from learning.grounded.layout import CANDIDATES, STAMP, TOPIC, Lexicons, View
 from learning.grounded.similarity import look
+from learning.grounded.state_arrays import CANDIDATES, STAMP, TOPIC, Lexicons, View
 from learning.grounded.words import can_learn, hashed
 from learning.jit import lanes
 from learning.jit.addresses import WORD_BYTES, array_at, peek, poke
 from learning.jit.compilation import called, compiled
-from learning.jit.turns import READABLE, READINGS, SCENE, new_record, record_of
+from learning.jit.compiled_turn import READABLE, READINGS, SCENE, new_record, record_of
+from learning.turn import Outcome
 
 State = tuple[Lexicons, View, View]
 """With a view for the speaker and one for a listener."""

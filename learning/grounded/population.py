@@ -9,16 +9,16 @@ from numba import types
 from numpy.typing import NDArray
 
 from learning.arrays import stored
-from learning.game import GAP, Setup
-from learning.grounded import entries, layout
-from learning.grounded.layout import NO_SLOT, NO_STAMP, NOBODY, Lexicons, View
+from learning.grounded import entries, state_arrays
 from learning.grounded.saved import COUNTED, MOMENTS, check
+from learning.grounded.state_arrays import NO_SLOT, NO_STAMP, NOBODY, Lexicons, View
 from learning.grounded.tables import counted
 from learning.jit.compilation import entry, given
 from learning.jit.lanes import WIDTH, padded, zeros
 from learning.jit.pinned import Pinned
 from learning.learner import Arrays
 from learning.lists import AgentLists
+from learning.turn import GAP, Setup
 
 MIN_SLOTS = 64
 SCENE = (given(types.float32, 2), given(types.boolean))
@@ -28,23 +28,25 @@ INT, BOOL, INTS = types.int64, types.boolean, given(types.int32)
 class GroundedPopulation:
     """Built from saved arrays, which may have fewer agents, sensors and categories than now."""
 
-    FULL = layout.FULL
+    FULL = state_arrays.FULL
 
     def __init__(self, groups: list[dict[str, Any]], setup: Setup, saved: Arrays) -> None:
         check(saved, setup)
-        names = layout.RULES.names or ()
-        self._group_rules = np.array([tuple(g[n] for n in names) for g in groups], layout.RULES)
+        names = state_arrays.RULES.names or ()
+        self._group_rules = np.array(
+            [tuple(g[n] for n in names) for g in groups], state_arrays.RULES
+        )
         self._rules = self._group_rules[:1].copy()
         self._largest_scene, categories = setup.largest_scene, setup.categories
         self._categories = categories.tobytes()
-        self._sensors = np.zeros(len(categories), layout.SENSOR)
+        self._sensors = np.zeros(len(categories), state_arrays.SENSOR)
         self._sensors["categories"] = categories
         self._sensors["block"] = np.cumsum(categories > 0) - 1
         self._numeric = np.ones(padded(len(categories)), np.float32)
         self._numeric[: len(categories)] = categories == 0
         self._pool = self._new_pool(saved)
         self._by_slot = self._unpacked(saved)
-        self._by_count = {name: zeros((0,), kind) for name, kind in layout.BY_COUNT.items()}
+        self._by_count = {name: zeros((0,), kind) for name, kind in state_arrays.BY_COUNT.items()}
         self._table = np.zeros(0, np.int32)
         self._take_lists(saved["lengths"], saved["slots"].astype(np.int32))
         self._agents["group"] = setup.group[: len(self._agents)]
@@ -57,7 +59,7 @@ class GroundedPopulation:
 
     def _new_pool(self, saved: Arrays) -> NDArray[Any]:
         widths = [padded(count + 1) for count in self._sensors["categories"].tolist() if count]
-        pool = np.zeros(1, layout.POOL)
+        pool = np.zeros(1, state_arrays.POOL)
         pool["next_word"], pool["free"] = saved["next_word"], saved["free"]
         pool["used"], pool["widest"] = len(saved["words"]), max(widths, default=0) + WIDTH
         # A game can enlarge every block of three concepts: an invention, and one for each side.
@@ -69,11 +71,11 @@ class GroundedPopulation:
         used, had, sensors = len(saved["words"]), len(saved["categories"]), len(self._sensors)
         slots, width = 2 * used + MIN_SLOTS, padded(sensors)
         arrays: Arrays = {
-            "words": np.zeros(slots, layout.WORD),
+            "words": np.zeros(slots, state_arrays.WORD),
             "moments": zeros((slots, 3, width), np.float64),
             "positions": zeros((slots, width)),
-            "blocks": np.zeros((slots, self._sensors["block"][-1] + 1), layout.BLOCK),
-            "terms": zeros((slots, sensors + 1), layout.TERM),
+            "blocks": np.zeros((slots, self._sensors["block"][-1] + 1), state_arrays.BLOCK),
+            "terms": zeros((slots, sensors + 1), state_arrays.TERM),
             "profiles": zeros((slots, 3, width)),
         }
         words = arrays["words"][:used]
@@ -88,7 +90,7 @@ class GroundedPopulation:
         owners = np.repeat(np.arange(len(lengths)), lengths)
         words["owner"][slots] = owners
         words["place"][slots] = np.arange(len(slots)) - (np.cumsum(lengths) - lengths)[owners]
-        self._agents = np.zeros(len(lengths), layout.AGENT)
+        self._agents = np.zeros(len(lengths), state_arrays.AGENT)
         self._agents["live"] = np.bincount(owners, words["score"][slots] > 0, len(lengths))
 
     def _restore(self, saved: Arrays) -> None:
@@ -139,7 +141,7 @@ class GroundedPopulation:
         old, larger = len(self._lists), setup.largest_scene > self._largest_scene
         self._lists.grow(setup.agents)
         if missing := len(self._lists.arrays.heads) - len(self._agents):
-            self._agents = np.append(self._agents, np.zeros(missing, layout.AGENT))
+            self._agents = np.append(self._agents, np.zeros(missing, state_arrays.AGENT))
         if len(self._group_rules) > 1:
             self._agents["group"][old : setup.agents] = setup.group[old:]
         if missing or larger:

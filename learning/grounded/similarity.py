@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import GAP
 from learning.grounded.categories import category_overlap, shares
-from learning.grounded.layout import (
+from learning.grounded.state_arrays import (
     CATEGORICAL,
     END,
     ENTITIES,
@@ -24,6 +23,7 @@ from learning.grounded.layout import (
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH, Lanes
+from learning.turn import GAP
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30

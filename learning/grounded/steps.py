@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import NO_WORD, UNDECIDED, UNKNOWN, Outcome
 from learning.grounded.concepts import conceive, senses_topic, shift
-from learning.grounded.layout import CANDIDATES, ENTITIES, NO_SLOT, Lexicons, View
 from learning.grounded.similarity import (
     concept_similarity,
     may_discriminate,
@@ -13,10 +11,12 @@ from learning.grounded.similarity import (
     similarities,
     total_weight,
 )
+from learning.grounded.state_arrays import CANDIDATES, ENTITIES, NO_SLOT, Lexicons, View
 from learning.grounded.words import expect, follow_rules, keep, next_slot, rescore, slot_of
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH
+from learning.turn import NO_WORD, UNDECIDED, UNKNOWN, Outcome
 
 SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
 BATCH = 63

@@ -11,10 +11,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import GAP
 from learning.grounded.categories import count_of
-from learning.grounded.layout import COUNT, ENTITIES, M2, MEAN, WEIGHT, Lexicons, View
+from learning.grounded.state_arrays import COUNT, ENTITIES, M2, MEAN, WEIGHT, Lexicons, View
 from learning.jit.compilation import compiled
+from learning.turn import GAP
 
 # The tables in `View.search`, by rows and entities. The topic's column holds the weight.
 LEADS, SUMS, HOPES, NOTES = range(4)

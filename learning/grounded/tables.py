@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.grounded.layout import COUNT, M2, MEAN, WEIGHT, Lexicons, View
+from learning.grounded.state_arrays import COUNT, M2, MEAN, WEIGHT, Lexicons, View
 
 MAX_LISTED = 64
 """Beyond this many categories, `concepts` lists only those that a concept has seen."""

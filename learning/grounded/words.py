@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from learning.grounded.layout import LAST_SLOT, NO_SLOT, NOBODY, Lexicons, View
+from learning.grounded.state_arrays import LAST_SLOT, NO_SLOT, NOBODY, Lexicons, View
 from learning.jit import lanes
 from learning.jit.compilation import compiled
 from learning.jit.lists import append, has_room

@@ -23,7 +23,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # It frees the GIL, so that another thread can end a process whose step never returns.
 OPTIONS = {**WITHOUT_RUNTIME, "error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
 JIT = Path(__file__).parent
-SHARED_SOURCES = [JIT.parent / f"{name}.py" for name in ("draws", "game", "games", "lists")]
+SHARED_SOURCES = [JIT.parent / f"{name}.py" for name in ("draws", "turn", "open_games", "lists")]
+SHARED_SOURCES += (JIT.parents[1] / "topology" / "basics").glob("*.py")
 
 
 def compiled(function: Function) -> Function:

@@ -9,23 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import ALIGNS, NO_WORD, OWN_WORD, POINTS, SAYS, UNDECIDED, UNKNOWN, Outcome
-from learning.games import (
-    INTERPRET,
-    LISTENER_ALIGNS,
-    NEVER_LOST,
-    OPEN,
-    OVERHEAR,
-    SPEAK,
-    SPEAKER_ALIGNS,
-    Games,
-)
 from learning.jit import lanes, program
 from learning.jit.addresses import index, peek, poke, start_of, wide
 from learning.jit.compilation import pasted
-from learning.jit.pinned import at
-from learning.jit.program import gauge_count, is_users, remembers
-from learning.jit.turns import (
+from learning.jit.compiled_turn import (
     ANSWER,
     LIMIT,
     MEMORY,
@@ -35,7 +22,20 @@ from learning.jit.turns import (
     Side,
     own_draw,
 )
+from learning.jit.pinned import at
+from learning.jit.program import gauge_count, is_users, remembers
+from learning.open_games import (
+    INTERPRET,
+    LISTENER_ALIGNS,
+    NEVER_LOST,
+    OPEN,
+    OVERHEAR,
+    SPEAK,
+    SPEAKER_ALIGNS,
+    Games,
+)
 from learning.steps import LAST_WORD
+from learning.turn import ALIGNS, NO_WORD, OWN_WORD, POINTS, SAYS, UNDECIDED, UNKNOWN, Outcome
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
 HIDDEN = -1

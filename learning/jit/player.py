@@ -11,14 +11,9 @@ from numpy.typing import NDArray
 
 from learning import code
 from learning.arrays import extended
-from learning.game import Outcome, Setup, Turn
-from learning.games import OPEN, OVERHEAR, SPEAK, Games
 from learning.jit import loop
 from learning.jit.addresses import address_of
-from learning.jit.fields import DictState, Settings
-from learning.jit.program import program_of
-from learning.jit.translation import GAME, STEP, TRACE
-from learning.jit.turns import (
+from learning.jit.compiled_turn import (
     ANSWER,
     LIMIT,
     MEMORY,
@@ -28,7 +23,12 @@ from learning.jit.turns import (
     Workspace,
     check_memory,
 )
+from learning.jit.fields import DictState, Settings
+from learning.jit.program import program_of
+from learning.jit.translation import GAME, STEP, TRACE
+from learning.open_games import OPEN, OVERHEAR, SPEAK, Games
 from learning.steps import StepError, bad_position, bad_word
+from learning.turn import Outcome, Setup, Turn
 
 INT, INTS = types.int64, types.int32[::1]
 GAMES = types.NamedTuple(

@@ -19,9 +19,9 @@ from numba import types
 from numba.extending import intrinsic
 
 from learning import code
-from learning.game import Outcome
 from learning.jit.addresses import HINT, WORD, WORD_BYTES, address_of, word_pointer
 from learning.jit.compilation import entry, unkept_entry
+from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType
 from learning.jit.numba_internals import (
     WITH_RUNTIME,
     NumbaError,
@@ -30,8 +30,8 @@ from learning.jit.numba_internals import (
 )
 from learning.jit.pinned import opened
 from learning.jit.translation import GAME, LINE, LINES, STEP, TRACE, Context, pipeline
-from learning.jit.turns import MOMENT, SIDE, FirstMemory, Side, TurnType
 from learning.steps import StepError
+from learning.turn import Outcome
 from sim.core.user_code import names
 
 OUTCOME = types.IntEnumMember(Outcome, types.int64)

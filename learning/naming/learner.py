@@ -7,9 +7,9 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
-from learning.game import UNKNOWN, Outcome, Setup, Turn
 from learning.learner import Arrays, Learner
 from learning.presets import Preset, lexicons, preset_words, spell
+from learning.turn import UNKNOWN, Outcome, Setup, Turn
 
 if TYPE_CHECKING:
     from learning.naming.population import NamingPopulation

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import NO_WORD, UNKNOWN, Outcome
 from learning.jit import lists
 from learning.jit.addresses import index
 from learning.jit.compilation import compiled
 from learning.jit.pinned import at
 from learning.lists import ListArrays
+from learning.turn import NO_WORD, UNKNOWN, Outcome
 
 NEVER = -1
 FULL = -2

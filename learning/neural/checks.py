@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import Setup
 from learning.learner import Arrays
 from learning.neural.experience import LESSON
 from learning.neural.inputs import input_columns
 from learning.neural.side import NO_NETWORK, STACKS, Side
+from learning.turn import Setup
 
 
 def check_range(name: str, values: NDArray[Any], low: Any, end: Any) -> None:

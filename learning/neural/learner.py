@@ -12,11 +12,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning.divergence import paper_divergences, utterances
-from learning.game import Outcome, Setup, Turn
-from learning.games import Player
 from learning.learner import Arrays, Learner
 from learning.neural.messages import END, to_tokens
 from learning.neural.settings import SHARED, NeuralSettings
+from learning.open_games import Player
+from learning.turn import Outcome, Setup, Turn
 
 if TYPE_CHECKING:
     from learning.neural.population import NeuralPopulation
@@ -40,24 +40,24 @@ class Neural(NeuralSettings, Learner):
         return self._population(setup, None)
 
     def speak(self, state: NeuralPopulation, turn: Turn) -> int:
-        from learning.neural import turns
+        from learning.neural import single_turn
 
-        choice = turns.act(state, turn, None, self.greedy)
+        choice = single_turn.act(state, turn, None, self.greedy)
         # A listener who is asked for its own word still has to learn from its pointing.
         if turn.speaking:
             turn.memory = choice
         return int(choice[0])
 
     def interpret(self, state: NeuralPopulation, turn: Turn, word: int) -> int:
-        from learning.neural import turns
+        from learning.neural import single_turn
 
-        turn.memory = turns.act(state, turn, word, self.greedy)
+        turn.memory = single_turn.act(state, turn, word, self.greedy)
         return int(turn.memory[0])
 
     def align(self, state: NeuralPopulation, turn: Turn, word: int, outcome: Outcome) -> None:
-        from learning.neural import turns
+        from learning.neural import single_turn
 
-        turns.learn(state, turn, word, outcome == Outcome.SUCCESS)
+        single_turn.learn(state, turn, word, outcome == Outcome.SUCCESS)
 
     def player(self, setup: Setup) -> Player | None:
         if any(getattr(type(self), step) is not getattr(Neural, step) for step in STEPS):
@@ -95,14 +95,14 @@ class Neural(NeuralSettings, Learner):
         return self.advising
 
     def advice(self, state: NeuralPopulation, turn: Turn, word: int) -> Arrays:
-        from learning.neural import turns
+        from learning.neural import single_turn
 
-        return turns.advice(state, turn, word)
+        return single_turn.advice(state, turn, word)
 
     def hear(self, state: NeuralPopulation, agent: int, advice: Arrays) -> None:
-        from learning.neural import turns
+        from learning.neural import single_turn
 
-        turns.hear(state, agent, advice)
+        single_turn.hear(state, agent, advice)
 
     @property
     def fixed_vocabulary(self) -> int | None:
@@ -125,11 +125,11 @@ class Neural(NeuralSettings, Learner):
         return {"divergence": paper_divergences(speech).row(0, named=True)}
 
     def candidates(self, state: NeuralPopulation, turn: Turn) -> pl.DataFrame | None:
-        from learning.neural import turns
+        from learning.neural import single_turn
 
         if not state.setup.speaks[turn.agent]:
             return None
-        words, probability = turns.likeliest(state, turn)
+        words, probability = single_turn.likeliest(state, turn)
         return pl.DataFrame({"word": words, "probability": probability})
 
     def _population(self, setup: Setup, saved: Arrays | None) -> NeuralPopulation:

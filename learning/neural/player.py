@@ -9,8 +9,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import Outcome, Setup
-from learning.games import (
+from learning.neural.checks import check_range
+from learning.neural.inputs import Percepts
+from learning.neural.policy import GREEDY
+from learning.neural.population import Episodes, NeuralPopulation, Situations
+from learning.neural.settings import NeuralSettings
+from learning.open_games import (
     INTERPRET,
     LISTENER_ALIGNS,
     OPEN,
@@ -19,11 +23,7 @@ from learning.games import (
     SPEAKER_ALIGNS,
     Games,
 )
-from learning.neural.checks import check_range
-from learning.neural.inputs import Percepts
-from learning.neural.policy import GREEDY
-from learning.neural.population import Episodes, NeuralPopulation, Situations
-from learning.neural.settings import NeuralSettings
+from learning.turn import Outcome, Setup
 
 Rows = NDArray[np.intp]
 SPEAKER, LISTENER = 0, 1

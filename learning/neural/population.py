@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.game import Setup
 from learning.learner import Arrays
 from learning.neural.batch import Networks
 from learning.neural.checks import check_columns, check_side
@@ -16,6 +15,7 @@ from learning.neural.inputs import Encoder, Percepts, input_columns
 from learning.neural.networks import BuiltIn
 from learning.neural.settings import NeuralSettings
 from learning.neural.side import Side
+from learning.turn import Setup
 
 MAX_POPULATION_BYTES = 4 * 2**30
 SIDES = {"speakers": True, "listeners": False}

@@ -41,10 +41,12 @@ def features(
 ) -> None:
     """Turn images into VGG16 features for the classes world."""
     from scenarios.commands.progress import watching
-    from scenarios.features import extract
+    from sim import extract_features
 
     with watching(str) as bar:
-        bar.notify(tuple(extract(images, out, size=size, weights=weights, progress=bar.of_images)))
+        bar.notify(
+            tuple(extract_features(images, out, size=size, weights=weights, progress=bar.of_images))
+        )
     use = command("run", "multilingual-2-2-1", "--set", f"world.path={out}")
     say(f"Features: {out}\nUse them with: {use}")
 

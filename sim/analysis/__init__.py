@@ -1,8 +1,8 @@
 """Frames, figures and reports from run folders and sweep folders."""
 
-from sim.analysis.animation import Animation
-from sim.analysis.intervals import means
-from sim.analysis.page import Section, write_page
+from sim.analysis.comparing.intervals import means
+from sim.analysis.pages.animation import Animation
+from sim.analysis.pages.page import Section, write_page
 from sim.analysis.plots.style import (
     COLOURS,
     colour,
@@ -12,8 +12,8 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
 )
+from sim.analysis.reading.run_folder import Absent
 from sim.analysis.results import Results
-from sim.analysis.run_folder import Absent
 
 __all__ = [
     "COLOURS",

@@ -9,7 +9,7 @@ import simpy
 from numpy.typing import NDArray
 
 from learning import Arrays, Outcome, Turn
-from learning.games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
+from learning.open_games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
 from sim.engine.environment import GAMES, STEPS, Mailbox, OrderedEnvironment, Process
 from sim.games.delays import advice_delays
 from sim.games.log import LogBuffer

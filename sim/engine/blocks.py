@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import Outcome, Player, Turn
-from learning.games import LISTENER_ALIGNS, OVERHEAR, SPEAKER_ALIGNS
+from learning.open_games import LISTENER_ALIGNS, OVERHEAR, SPEAKER_ALIGNS
 from sim.games.columns import NOT_OVERHEARD, Order, Queue
 from sim.games.delays import advice_delays
 from sim.games.log import LogBuffer

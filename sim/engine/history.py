@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from learning.games import OPEN
+from learning.open_games import OPEN
 from sim.engine.environment import OrderedEnvironment
 from sim.errors import InputError
 from sim.games.log import LogBuffer

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from learning.games import LISTENER_ALIGNS, OVERHEAR
+from learning.open_games import LISTENER_ALIGNS, OVERHEAR
 from sim.engine.agents import AgentProcesses
 from sim.engine.blocks import BlockPath
 from sim.engine.environment import OrderedEnvironment, Process

@@ -11,10 +11,11 @@ from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.events.society import SocietyEvent, ends_of, refuse_contacts
 from sim.state.simulation import Simulation
-from topology import Society, Ties, changes
-from topology.mixing import check_complete
-from topology.pair_values import NEUTRAL, PairValues
-from topology.seats import NOBODY, Floats, Ids
+from topology import Society, Ties
+from topology.basics.seats import NOBODY, Floats, Ids
+from topology.links.mixing import check_complete
+from topology.society import changes
+from topology.society.pair_values import NEUTRAL, PairValues
 
 TARGETS = np.zeros(len(Outcome))
 """By outcome, what a pair's value moves towards. A lost message says nothing about the pair."""

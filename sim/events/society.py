@@ -11,10 +11,11 @@ from sim.errors import InputError, suggest
 from sim.events.event import Event, Firing
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
-from topology import Society, Ties, changes
-from topology.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS
-from topology.mixing import check_complete
-from topology.seats import BOTH, TRAVELLER, Ids
+from topology import Society, Ties
+from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS
+from topology.basics.seats import BOTH, TRAVELLER, Ids
+from topology.links.mixing import check_complete
+from topology.society import changes
 
 
 def refuse_contacts(society: Society) -> None:

@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning import Learner, Player, Setup
-from learning.games import LISTENER_ALIGNS
+from learning.open_games import LISTENER_ALIGNS
 from sim.folder import write_table
 from sim.games.log import LogBuffer
 from sim.games.log_writer import log_frame

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import NO_WORD, Games
-from learning.games import NEVER_LOST, OPEN, OVERHEAR, SPEAK
 from learning.jit.compilation import compiled
 from learning.jit.draws import uniform
+from learning.open_games import NEVER_LOST, OPEN, OVERHEAR, SPEAK
 from sim.games.columns import NOT_OVERHEARD, LogColumns, Perception, Scenes
 from topology import Encounters
 

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning import Outcome
-from learning.games import OPEN
+from learning.open_games import OPEN
 from sim.errors import InputError
 from sim.games.columns import LogColumns
 from sim.games.live_inventory import LiveInventory

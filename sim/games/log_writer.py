@@ -13,7 +13,7 @@ from sim.folder import log_parts, replacing, write_table
 from sim.games.log_part import write_part
 from sim.metrics.log import Columns, LogReader
 from sim.metrics.log import as_frame as log_frame
-from sim.metrics.running import SO_FAR, RunningCurves
+from sim.metrics.unlogged_curves import SO_FAR, RunningCurves
 
 __all__ = ["COLUMNS", "Columns", "LogWriter", "distinct", "log_frame"]
 

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import Games, Outcome
-from learning.games import LISTENER_ALIGNS, NEVER_LOST, OPEN, OVERHEAR, SPEAK, SPEAKER_ALIGNS
 from learning.jit.compilation import compiled
+from learning.open_games import LISTENER_ALIGNS, NEVER_LOST, OPEN, OVERHEAR, SPEAK, SPEAKER_ALIGNS
 from sim.games.columns import NOT_OVERHEARD, Order, Queue
 
 Floats = NDArray[np.float64]

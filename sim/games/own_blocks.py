@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import Block, Games, Learner, Played, Setup
-from learning.games import LISTENER_ALIGNS
+from learning.open_games import LISTENER_ALIGNS
 
 STEPS = ("speak", "interpret", "align", "advice", "hear", "read_gauges")
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from learning import NO_WORD, UNKNOWN, Games, Learner, Outcome, Setup, Steps, Turn
 from learning.draws import FIRST_OWN, uniforms
-from learning.games import (
+from learning.open_games import (
     ALIGNS,
     INTERPRET,
     LISTENER_ALIGNS,

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import GAP, Games, Outcome, Player
-from learning.games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAK
+from learning.open_games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAK
 from sim.games.columns import NOT_OVERHEARD
 from sim.games.loops import filling
 from sim.worlds import Catalogue

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
-from learning.games import OVERHEAR
+from learning.open_games import OVERHEAR
 from sim.games.sequence import OpenGame, StepPlayer, open_games
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation

@@ -7,7 +7,7 @@ from numba import types
 from numpy.typing import NDArray
 
 from learning.jit.compilation import entry
-from sim.metrics.turns import Integers, Spans, Turns
+from sim.metrics.speaker_turns import Integers, Spans, Turns
 
 SLOTS = 2**15
 """Of the table of open spans, which should stay in the processor's cache."""

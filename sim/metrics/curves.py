@@ -12,7 +12,7 @@ from sim.metrics.inventory import QUORUM, SILENCE, InventoryWindows
 from sim.metrics.log import CHUNK, LogReader, read
 from sim.metrics.outcomes import COUNTS, RATES
 from sim.metrics.settled import onward
-from sim.metrics.turns import Integers
+from sim.metrics.speaker_turns import Integers
 
 __all__ = ["COUNTS", "METRICS", "RATES", "By", "check_size", "grid", "stored_curves", "trace"]
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.metrics.turns import Integers, Spans, Turns, stable_order
+from sim.metrics.speaker_turns import Integers, Spans, Turns, stable_order
 
 __all__ = ["SILENCE", "Changes", "Integers", "InventoryWindows", "mean_inventory"]
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sim.folder import OUTCOMES
 from sim.metrics.log import Columns
-from sim.metrics.turns import Integers
+from sim.metrics.speaker_turns import Integers
 
 SUCCESS, LOST = (OUTCOMES.categories.to_list().index(name) for name in ("success", "lost"))
 COUNTS = {

@@ -10,8 +10,8 @@ from sim.metrics.builder import CurveBuilder
 from sim.metrics.inventory import SILENCE, InventoryWindows, mean_inventory
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import COUNTS, RATES
-from sim.metrics.running import COMPILED_FROM
 from sim.metrics.settled import onward, planned_end
+from sim.metrics.unlogged_curves import COMPILED_FROM
 
 Scores = dict[str, float | None]
 CLOSING = ("success", "coherence", "inventory", "lost")

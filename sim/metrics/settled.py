@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import flags
-from sim.metrics.turns import Integers
+from sim.metrics.speaker_turns import Integers
 
 PACE_GAMES = 10_000
 """How many of the last games show how a settled run would go on."""

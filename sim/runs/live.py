@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import polars as pl
 
-from sim.analysis import Results, concepts
-from sim.analysis.run_folder import Absent, RunFolder
+from sim.analysis import Results
+from sim.analysis.language import concepts
+from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.dependencies import Dependencies, dependencies
 from sim.errors import InputError
 from sim.events import Event

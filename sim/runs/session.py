@@ -9,8 +9,8 @@ from typing import Any
 
 import polars as pl
 
-from sim.analysis.labelled_games import labelled_games
-from sim.analysis.run_folder import RunFolder
+from sim.analysis.reading.labelled_games import labelled_games
+from sim.analysis.reading.run_folder import RunFolder
 from sim.engine.engine import Engine
 from sim.folder import file_checks, write_json
 from sim.games.evaluation import EvaluationStopped, final_test

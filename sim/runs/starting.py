@@ -224,7 +224,7 @@ def _play(opening: AbstractContextManager[OpenRun], report: bool, progress: Watc
     with opening as opened, ExitStack() as stack:
         watchers = [stack.enter_context(watcher(progress, ProgressBar.of_run))]
         if report:
-            from sim.analysis.report.live import LiveRunReport
+            from sim.analysis.report.live_page import LiveRunReport
 
             watchers.append(stack.enter_context(LiveRunReport(opened.folder)).update)
 

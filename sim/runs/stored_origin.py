@@ -24,8 +24,8 @@ from sim.worlds import Catalogue, Entities, World
 from sim.worlds.scale import Scale
 from sim.worlds.splits import redivided
 from topology import GraphFunction, Network, Society, Topology
-from topology.cleaning import EDGE_VALUES
-from topology.graphs import GraphTopology
+from topology.kinds.cleaning import EDGE_VALUES
+from topology.kinds.graphs import GraphTopology
 
 ATTRIBUTE = "attribute:"
 TABLES = ("communities", "founders", "graph")

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
 
 from sim.errors import InputError, suggest
-from topology.documented import Documented
+from topology.basics.documented import Documented
 
 Part = TypeVar("Part", bound=BaseModel)
 

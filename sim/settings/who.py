@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from sim.errors import InputError, suggest
 from sim.settings.base import Settings
 from topology import ROLES, Society
-from topology.population import Members, are_few
+from topology.society.population import Members, are_few
 
 
 class Who(Settings):

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from sim.state.archive import TableArchive
+from sim.state.growing_table import TableArchive
 from topology import Society
-from topology.history import CHANGES
+from topology.society.change_log import CHANGES
 
 MOMENT: dict[str, Any] = {"game": pl.Int64, "time": pl.Float64}
 SCHEMAS: dict[str, dict[str, Any]] = {

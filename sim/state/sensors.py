@@ -13,8 +13,8 @@ from sim.settings.sensors import Sensors
 from sim.state.switches import Switches
 from sim.worlds import Catalogue
 from topology import Society
-from topology.growth import SpareRoom
-from topology.stored import checked
+from topology.basics.growth import SpareRoom
+from topology.basics.stored import checked
 
 
 def draw_subsets(

@@ -8,7 +8,7 @@ import polars as pl
 import simpy
 
 from learning import Learner, Setup
-from learning.game import CopyingSetup
+from learning.turn import CopyingSetup
 from sim.core.user_code import is_ours
 from sim.errors import InputError, suggest
 from sim.randomness import Streams

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from topology.growth import SpareRoom
-from topology.stored import checked
+from topology.basics.growth import SpareRoom
+from topology.basics.stored import checked
 
 Rows = NDArray[np.int64]
 

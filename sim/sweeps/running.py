@@ -252,7 +252,7 @@ def _play(
 def _reporting(folder: Path, report: bool, playing: bool) -> Iterator[Callable[[], None]]:
     """Yield a function that keeps the sweep's page fresh, and write the final page afterwards."""
     if playing and report:
-        from sim.analysis.report.live import LiveSweepReport
+        from sim.analysis.report.live_page import LiveSweepReport
 
         with LiveSweepReport(folder) as live:
             yield live.update

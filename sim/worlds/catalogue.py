@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.game import GAP
+from learning.turn import GAP
 from sim.errors import InputError
 from sim.worlds.columns import listing
 from sim.worlds.scale import Scale

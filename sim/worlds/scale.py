@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.game import GAP
+from learning.turn import GAP
 
 MAX_KNOTS = 1024
 FARTHEST = 1e6

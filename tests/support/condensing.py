@@ -2,9 +2,9 @@
 
 import shutil
 
-from sim.analysis.run_folder import RunFolder
+from sim.analysis.reading.run_folder import RunFolder
 from sim.metrics.log import LogReader
-from sim.metrics.running import RunningCurves
+from sim.metrics.unlogged_curves import RunningCurves
 
 
 def condense(folder):

@@ -9,11 +9,12 @@ import pytest
 from scipy import stats
 
 from learning.jit.compilation import entry
-from topology import Communities, Full, Network, Ring, ScaleFree, SmallWorld, Travel, changes
-from topology.edges import Edges, pair_keys
-from topology.labels import Labels
-from topology.seats import Seats
-from topology.society import Society
+from topology import Communities, Full, Network, Ring, ScaleFree, SmallWorld, Travel
+from topology.basics.edges import Edges, pair_keys
+from topology.basics.labels import Labels
+from topology.basics.seats import Seats
+from topology.society import changes
+from topology.society.society import Society
 
 TOPOLOGIES = {
     "ring": Ring(agents=14, neighbours=2),
@@ -117,9 +118,9 @@ def test_edges_are_what_was_last_set(directed):
 
 def test_one_change_lays_nothing_out_anew(monkeypatch):
     society, random = build(SmallWorld(agents=2000)), np.random.default_rng(0)
-    monkeypatch.setattr("topology.layout.lay_out", None)
-    monkeypatch.setattr("topology.statistics.components", None)
-    monkeypatch.setattr("topology.wiring.GraphWiring.edges", None)
+    monkeypatch.setattr("topology.links.rebuilding.lay_out", None)
+    monkeypatch.setattr("topology.measures.statistics.components", None)
+    monkeypatch.setattr("topology.links.wiring.GraphWiring.edges", None)
     for agent in range(0, 200, 4):
         everyone = society.members().ids
         tie = changes.drawn_ties(society, everyone, False, 1, None, random)

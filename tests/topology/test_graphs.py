@@ -24,8 +24,8 @@ from topology import (
     ScaleFree,
     SmallWorld,
     Spatial,
-    statistics,
 )
+from topology.measures import statistics
 
 
 def build(topology, seed=0):

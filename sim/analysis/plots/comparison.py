@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
-from sim.analysis import equal_times, timing
-from sim.analysis.censoring import bounds
-from sim.analysis.intervals import means
+from sim.analysis.comparing import timing
+from sim.analysis.comparing.intervals import means
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
     FAINT,
@@ -27,8 +26,10 @@ from sim.analysis.plots.style import (
     series,
     wrapped,
 )
-from sim.analysis.run_folder import Count
-from sim.analysis.selection import Selection, require_columns
+from sim.analysis.reading import equal_times
+from sim.analysis.reading.censoring import bounds
+from sim.analysis.reading.run_folder import Count
+from sim.analysis.reading.selection import Selection, require_columns
 from sim.errors import InputError
 
 MAX_NAMED = 24

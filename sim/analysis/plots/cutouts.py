@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
-from sim.analysis.meanings import meanings, spoken_of
+from sim.analysis.language.meanings import meanings, spoken_of
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import FAINT, INK, new_chart, plain
-from sim.analysis.run_folder import Absent, RunFolder
+from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
 from sim.metrics.log import read
 

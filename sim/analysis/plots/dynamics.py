@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sim.analysis.equal_times import paces_differ
-from sim.analysis.mean_curves import mean_curves, telling
-from sim.analysis.outline import outline
-from sim.analysis.palette import SHARED
+from sim.analysis.comparing.mean_curves import mean_curves, telling
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
+from sim.analysis.plots.outline import outline
+from sim.analysis.plots.palette import SHARED
 from sim.analysis.plots.style import (
     COLOURS,
     DASHES,
@@ -31,8 +30,9 @@ from sim.analysis.plots.style import (
     percent_axis,
     series,
 )
-from sim.analysis.run_folder import Count
-from sim.analysis.selection import Selection
+from sim.analysis.reading.equal_times import paces_differ
+from sim.analysis.reading.run_folder import Count
+from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
 from sim.metrics.curves import By
 

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from sim.analysis.plots.style import INK, plain, series
-from sim.analysis.run_folder import RunFolder
-from sim.analysis.selection import Selection
+from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.reading.selection import Selection
 
 Condition = tuple[object, ...]
 """The values of a sweep's keys. A single run's is empty."""

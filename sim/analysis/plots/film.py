@@ -7,6 +7,7 @@ import polars as pl
 from matplotlib.animation import FFMpegWriter, PillowWriter
 
 from sim.analysis.plots.event_marks import mark_events
+from sim.analysis.plots.snapshots import Snapshots
 from sim.analysis.plots.society import draw_snapshot, society_legend
 from sim.analysis.plots.style import (
     FAINT,
@@ -19,9 +20,8 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
 )
-from sim.analysis.run_folder import RunFolder
-from sim.analysis.selection import Selection
-from sim.analysis.snapshots import Snapshots
+from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 
 

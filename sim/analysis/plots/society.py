@@ -14,12 +14,19 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 
-from sim.analysis.colourings import by_dialect
-from sim.analysis.dialects import Clustered, Metric, Unit, clustered, intelligibility, moments
+from sim.analysis.language.dialects import (
+    Clustered,
+    Metric,
+    Unit,
+    clustered,
+    intelligibility,
+    moments,
+)
 from sim.analysis.plots.chart import Chart
+from sim.analysis.plots.colourings import by_dialect
+from sim.analysis.plots.snapshots import UNKNOWN, Snapshot, Snapshots
 from sim.analysis.plots.style import INK, legend, named, new_chart, percent_axis, plain
-from sim.analysis.run_folder import RunFolder
-from sim.analysis.snapshots import UNKNOWN, Snapshot, Snapshots
+from sim.analysis.reading.run_folder import RunFolder
 
 MAX_LABELS = 30
 

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from sim.analysis.palette import COLOURS as COLOURS
-from sim.analysis.palette import FAINT as FAINT
-from sim.analysis.palette import INK as INK
+from sim.analysis.plots.palette import COLOURS as COLOURS
+from sim.analysis.plots.palette import FAINT as FAINT
+from sim.analysis.plots.palette import INK as INK
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

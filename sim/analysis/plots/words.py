@@ -6,9 +6,9 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
-from sim.analysis.main_words import described, favourites, first_agent, require_forms, rivals
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import mark_events
+from sim.analysis.plots.main_words import described, favourites, first_agent, require_forms, rivals
 from sim.analysis.plots.style import (
     FAINT,
     INK,
@@ -21,8 +21,8 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
 )
-from sim.analysis.run_folder import Absent, RunFolder
-from sim.analysis.selection import Selection
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 
 CARDS, MAX_CARDS, LINES = 6, 60, 5

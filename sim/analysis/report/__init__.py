@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sim.analysis import equal_times
-from sim.analysis.page import Section, render, write_page
+from sim.analysis.pages.page import Section, render, write_page
+from sim.analysis.reading import equal_times
+from sim.analysis.reading.selection import Selection
 from sim.analysis.report.run import run_headline, run_sections
 from sim.analysis.report.sweep import headline, sweep_sections
-from sim.analysis.selection import Selection
 
 
 def write_report(selection: Selection, title: str | None, first: Sequence[Section]) -> Path:

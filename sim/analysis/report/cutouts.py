@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from sim.analysis.page import Section
-from sim.analysis.run_folder import Absent, RunFolder
+from sim.analysis.pages.page import Section
+from sim.analysis.reading.run_folder import Absent, RunFolder
 
 
 def cutout_sections(run: RunFolder) -> Iterator[Section]:

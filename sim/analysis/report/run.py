@@ -6,17 +6,17 @@ from contextlib import suppress
 
 import polars as pl
 
-from sim.analysis import compositionality, dialects, languages
-from sim.analysis.animation import animate, follows_dialects
-from sim.analysis.line_chart import Line, LineChart, Panel
-from sim.analysis.main_words import described, favourites, first_agent, rivals
-from sim.analysis.mean_curves import telling
-from sim.analysis.page import Section, cell
-from sim.analysis.painting import paint
+from sim.analysis.comparing.mean_curves import telling
+from sim.analysis.language import compositionality, dialects, languages
+from sim.analysis.pages.animation import animate, follows_dialects
+from sim.analysis.pages.line_chart import Line, LineChart, Panel
+from sim.analysis.pages.page import Section, cell
+from sim.analysis.pages.painting import paint
+from sim.analysis.plots.main_words import described, favourites, first_agent, rivals
 from sim.analysis.plots.style import colour, named
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.selection import flatten
 from sim.analysis.report.cutouts import cutout_sections
-from sim.analysis.run_folder import Absent, RunFolder
-from sim.analysis.selection import flatten
 from sim.folder import replacing
 from sim.metrics.curves import RATES
 from sim.metrics.log import scan

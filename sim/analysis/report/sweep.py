@@ -9,11 +9,13 @@ from typing import Any
 
 import polars as pl
 
-from sim.analysis import equal_times
-from sim.analysis.comparisons import measured
-from sim.analysis.intervals import means
-from sim.analysis.page import Section
+from sim.analysis.comparing.comparisons import measured
+from sim.analysis.comparing.intervals import means
+from sim.analysis.pages.page import Section
 from sim.analysis.plots.style import caption
+from sim.analysis.reading import equal_times
+from sim.analysis.reading.run_folder import Absent
+from sim.analysis.reading.selection import Selection
 from sim.analysis.report.run import (
     available,
     dialect_sections,
@@ -21,8 +23,6 @@ from sim.analysis.report.run import (
     learner_tables,
     without_blanks,
 )
-from sim.analysis.run_folder import Absent
-from sim.analysis.selection import Selection
 
 MAX_NOTES = 40
 NEIGHBOURS = {

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from sim.analysis import compositionality, languages
-from sim.analysis.animation import FRAMES, Animation, Colouring, animate
-from sim.analysis.dialects import Metric, Unit, clustered, moments
-from sim.analysis.intervals import Names, listed
-from sim.analysis.run_folder import Count, RunFolder
-from sim.analysis.selection import Selection
+from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.language import compositionality, languages
+from sim.analysis.language.dialects import Metric, Unit, clustered, moments
+from sim.analysis.pages.animation import FRAMES, Animation, Colouring, animate
+from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import By
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from sim.analysis import compositionality, concepts, dialects, languages, meanings, words
-from sim.analysis.dialects import Metric, Unit
-from sim.analysis.intervals import Names, listed
-from sim.analysis.run_folder import Count
-from sim.analysis.selection import Selection
-from sim.analysis.zeros import with_word_numbers, with_zeros
+from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.language import compositionality, concepts, dialects, languages, meanings, words
+from sim.analysis.language.dialects import Metric, Unit
+from sim.analysis.language.zeros import with_word_numbers, with_zeros
+from sim.analysis.reading.run_folder import Count
+from sim.analysis.reading.selection import Selection
 
 
 class LanguageMethods:

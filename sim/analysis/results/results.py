@@ -7,13 +7,13 @@ from pathlib import Path
 
 import polars as pl
 
-from sim.analysis.page import Section
+from sim.analysis.pages.page import Section
+from sim.analysis.reading.selection import Selection
 from sim.analysis.report import notebook_html, write_report
 from sim.analysis.results.figures import FigureMethods
 from sim.analysis.results.language import LanguageMethods
 from sim.analysis.results.statistics import StatisticsMethods
 from sim.analysis.results.tables import TableMethods
-from sim.analysis.selection import Selection
 
 Condition = pl.Expr | Mapping[str, object]
 

@@ -2,13 +2,13 @@
 
 import polars as pl
 
-from sim.analysis import comparisons, timing
-from sim.analysis.comparisons import Control
-from sim.analysis.intervals import Names, listed
-from sim.analysis.mean_curves import mean_curves
-from sim.analysis.recovery import recovery
-from sim.analysis.run_folder import Count
-from sim.analysis.selection import Selection
+from sim.analysis.comparing import comparisons, timing
+from sim.analysis.comparing.comparisons import Control
+from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.comparing.mean_curves import mean_curves
+from sim.analysis.comparing.recovery import recovery
+from sim.analysis.reading.run_folder import Count
+from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import By
 
 

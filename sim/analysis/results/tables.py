@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from sim.analysis.equal_times import table as table_at_equal_times
-from sim.analysis.graph_history import graph_at
-from sim.analysis.run_folder import Count, RunFolder
-from sim.analysis.selection import Selection
+from sim.analysis.reading.equal_times import table as table_at_equal_times
+from sim.analysis.reading.graph_history import graph_at
+from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import By
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from sim.errors import InputError
 from sim.inputs.graphs.graph import FileGraph, check_size, numbers, two_modes
 from sim.inputs.tables.grid import counts
 from sim.inputs.tables.header import is_made_up
-from topology.labels import some
+from topology.basics.labels import some
 
 
 @dataclass

@@ -13,10 +13,10 @@ from sim.errors import InputError
 from sim.inputs.graphs.graph import Choice
 from sim.inputs.graphs.times import holds_dates, holds_timestamps, splits_a_time
 from sim.inputs.tables import Records
+from sim.inputs.tables.file_layout import MISSING
 from sim.inputs.tables.grid import counts, position, shared
 from sim.inputs.tables.header import is_made_up
-from sim.inputs.tables.layout import MISSING
-from topology.labels import some
+from topology.basics.labels import some
 
 NAMES = {
     "source": "source from src sender speaker ego i u node1 id1 usera user1 nodea sourceid",

@@ -26,11 +26,11 @@ from sim.inputs.tables import Layout, Source, formats, read_records, read_text
 from sim.inputs.tables.files import TABLE_FORMATS, grid_records, read_grid
 from sim.inputs.tables.grid import Grid
 from topology import Contacts, Network, Society, Topology
-from topology.cleaning import EDGE_VALUES, Weights
-from topology.graphs import GraphTopology, Plan
-from topology.labels import some
-from topology.limits import MAX_CONTACTS, MAX_EDGES
-from topology.network import node_table, with_edge_attributes
+from topology.basics.labels import some
+from topology.basics.limits import MAX_CONTACTS, MAX_EDGES
+from topology.kinds.cleaning import EDGE_VALUES, Weights
+from topology.kinds.graphs import GraphTopology, Plan
+from topology.kinds.network import node_table, with_edge_attributes
 
 Format = Literal[
     "edges", "neighbours", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from sim.errors import InputError
 from sim.inputs.tables.grid import position
-from topology.labels import some
-from topology.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
+from topology.basics.labels import some
+from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 
 Attributes = dict[str, Any]
 Choice = int | str | None

@@ -10,8 +10,8 @@ from sim.inputs.graphs.graph import Choice
 from sim.inputs.graphs.pajek import read_partition
 from sim.inputs.tables import Layout, Records, read_records, read_text
 from sim.inputs.tables.formats import PAJEK, recognise
-from topology.cleaning import NODE_COLUMNS
-from topology.labels import some
+from topology.basics.labels import some
+from topology.kinds.cleaning import NODE_COLUMNS
 
 SECTION = "topology.labels_layout"
 

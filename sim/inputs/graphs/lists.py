@@ -11,8 +11,8 @@ from sim.inputs.graphs.graph import Choice, FileGraph, check_size, numbers, two_
 from sim.inputs.graphs.times import Dates, holds_dates, holds_timestamps, read_times
 from sim.inputs.tables import Records
 from sim.inputs.tables.grid import Grid, shared
-from topology.cleaning import EDGE_VALUES
-from topology.labels import in_order, some
+from topology.basics.labels import in_order, some
+from topology.kinds.cleaning import EDGE_VALUES
 
 KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\b.*(?:\n\s*%\s*\d+\s+(\d+)\s+(\d+)\s*$)?", re.MULTILINE)
 SNAP = re.compile(r"(?im)^\s*[#%]\s*(directed|undirected|bipartite)\s*(?:$|[:(,]|graph|network)")

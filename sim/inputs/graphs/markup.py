@@ -10,7 +10,7 @@ from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from sim.errors import InputError
 from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, Link, check_size, choose, count
-from topology.labels import some
+from topology.basics.labels import some
 
 TYPES: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("int", "integer", "long"), int),

@@ -10,10 +10,10 @@ import polars as pl
 
 from sim.errors import InputError
 from sim.inputs.tables.arff import parse_arff
+from sim.inputs.tables.file_layout import MISSING, Layout
 from sim.inputs.tables.formats import ARFF, PARQUET, TEXT, WORKBOOK, FileFormat, recognise
 from sim.inputs.tables.grid import MAX_CELLS, Grid, Source, counts, shared, tidy
 from sim.inputs.tables.header import HeaderFinder, is_made_up
-from sim.inputs.tables.layout import MISSING, Layout
 from sim.inputs.tables.numbers import is_number
 from sim.inputs.tables.packing import PACKED, read_bytes
 from sim.inputs.tables.records import Records

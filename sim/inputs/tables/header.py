@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from sim.errors import InputError
+from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Grid, counts
-from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import NO_NUMBER, is_number
 
 Row = Sequence[str | None]

@@ -13,8 +13,8 @@ from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from sim.errors import InputError, suggest
+from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import MAX_BYTES, check_file
-from sim.inputs.tables.layout import Layout
 
 COMPRESSED: dict[str, Callable[[Path], BufferedIOBase]] = {
     ".gz": gzip.GzipFile,

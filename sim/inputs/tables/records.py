@@ -9,8 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.errors import InputError
+from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Source, tidy
-from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import NO_NUMBER, Mark, evidence, parse, plain
 
 CLOCK = (

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from sim.errors import InputError
+from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Grid, Source, tidy
 from sim.inputs.tables.header import count_header_words
-from sim.inputs.tables.layout import Layout
 from sim.inputs.tables.numbers import SPREADSHEET_ERROR, is_bare, is_number
 from sim.inputs.tables.packing import read_bytes
 

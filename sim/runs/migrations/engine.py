@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from learning import GAP
-from learning.games import LISTENER_ALIGNS, NEVER_LOST, OPEN
+from learning.open_games import LISTENER_ALIGNS, NEVER_LOST, OPEN
 from sim.games.columns import NOT_OVERHEARD
 from sim.settings.counts import in_games
 

@@ -9,7 +9,7 @@ from made_folders import add_evaluation, add_labels, add_words, everyone_plays, 
 from PIL import Image
 
 from sim.analysis import Results
-from sim.analysis.layout import lay_out, strongest
+from sim.analysis.plots.positions import lay_out, strongest
 from sim.errors import InputError
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from sim.analysis.clustering import supported_groups
+from sim.analysis.language.clustering import supported_groups
 
 
 def found(rates, games=20, seed=0, chance=0.0):

@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from sim.analysis import Results
-from sim.analysis.clustering import cluster
+from sim.analysis.language.clustering import cluster
 from sim.errors import InputError
 
 

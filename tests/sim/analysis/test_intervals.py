@@ -11,7 +11,7 @@ from scipy import stats
 from scenarios.commands.closing import show_sweep
 from sim import InputError
 from sim.analysis import Results, means
-from sim.analysis.comparisons import holm
+from sim.analysis.comparing.comparisons import holm
 
 
 def row_of(metric, **columns):

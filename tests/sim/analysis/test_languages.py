@@ -12,8 +12,8 @@ from learning import Grounded, Neural
 from scenarios.builtin.multilingual_2_2_1 import scenario as paper
 from sim import InputError, run
 from sim.analysis import Results
-from sim.analysis.labelled_games import labelled_games
-from sim.analysis.run_folder import RunFolder
+from sim.analysis.reading.labelled_games import labelled_games
+from sim.analysis.reading.run_folder import RunFolder
 from sim.folder import OUTCOMES
 
 # Counts of (cat, word 0), (cat, word 1), (dog, word 0), (dog, word 1).

@@ -21,10 +21,10 @@ from learning import Naming
 from sim import Scenario, Turnover, Who, resume
 from sim import run as play
 from sim.analysis import Results
-from sim.analysis.report import live
-from sim.analysis.report.live import LiveRunReport, LiveSweepReport, StoredRates
-from sim.analysis.run_folder import RunFolder
-from sim.metrics.running import SO_FAR
+from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.report import live_page
+from sim.analysis.report.live_page import LiveRunReport, LiveSweepReport, StoredRates
+from sim.metrics.unlogged_curves import SO_FAR
 from topology import Full
 
 ODD = "</script><img src=x onerror=alert(1)>'\""
@@ -37,8 +37,8 @@ WIDTHS = [1280, 375]
 @pytest.fixture
 def eager(monkeypatch):
     """Write at every update."""
-    monkeypatch.setattr(live, "SECONDS_BETWEEN_WRITES", 0)
-    monkeypatch.setattr(live, "SHARE_OF_TIME", float("inf"))
+    monkeypatch.setattr(live_page, "SECONDS_BETWEEN_WRITES", 0)
+    monkeypatch.setattr(live_page, "SHARE_OF_TIME", float("inf"))
 
 
 def progress(games, *names):
@@ -102,8 +102,8 @@ def test_slow_pages_are_written_rarely(tmp_path, monkeypatch):
         spent.append(0.5)
 
     now = SimpleNamespace(monotonic=lambda: clock[0], thread_time=lambda: clock[0])
-    monkeypatch.setattr(live, "time", now)
-    monkeypatch.setattr(live, "save_html", slow_write)
+    monkeypatch.setattr(live_page, "time", now)
+    monkeypatch.setattr(live_page, "save_html", slow_write)
     with LiveRunReport(odd_run(tmp_path / "r")) as report:
         state = progress(0)
         for _ in range(3000):
@@ -131,8 +131,10 @@ def test_stored_rates_show_a_brief_dip_in_a_long_log_as_it_grows(tmp_path):
 @pytest.mark.parametrize("keep_log", [True, False])
 def test_the_chart_after_a_resume_has_the_dip_from_before(tmp_path, eager, monkeypatch, keep_log):
     charts = []
-    monkeypatch.setattr(live, "LineChart", lambda panels, *_: charts.append(panels[0].lines[0]))
-    monkeypatch.setattr(live, "page_html", lambda *_: "")
+    monkeypatch.setattr(
+        live_page, "LineChart", lambda panels, *_: charts.append(panels[0].lines[0])
+    )
+    monkeypatch.setattr(live_page, "page_html", lambda *_: "")
     scenario = Scenario(
         learner=Naming(stop_at_consensus=False),
         topology=Full(agents=50),

@@ -10,7 +10,7 @@ from made_folders import games_of, make_sweep, rated_games
 from learning import Naming
 from sim import ChangeChannel, Scenario, sweep
 from sim.analysis import Results
-from sim.analysis.recovery import Gaps, verdict
+from sim.analysis.comparing.recovery import Gaps, verdict
 
 GAMES, EVENT, WINDOW = 300_000, 100_000, 1000
 SINCE = np.arange(WINDOW, GAMES - EVENT + 1, WINDOW)

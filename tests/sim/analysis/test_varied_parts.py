@@ -8,7 +8,7 @@ from made_folders import make_sweep, rated_games
 from scenarios.commands.closing import show_sweep
 from sim import InputError
 from sim.analysis import Results
-from sim.analysis.palette import SHARED
+from sim.analysis.plots.palette import SHARED
 from sim.analysis.plots.style import plain
 from topology import Ring, SmallWorld
 

@@ -6,7 +6,8 @@ from made_folders import add_labels, add_words, games_of, make_run, make_sweep
 
 from learning import Naming, Neural
 from sim import Commit, InputError, Intelligibility, Scenario, Split, Who, run, sweep
-from sim.analysis import Results, zeros
+from sim.analysis import Results
+from sim.analysis.language import zeros
 from topology import Blocks
 
 

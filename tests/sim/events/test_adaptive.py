@@ -32,8 +32,8 @@ from sim import (
     resume,
     run,
 )
-from sim.analysis.graph_history import graph_at
-from sim.analysis.run_folder import RunFolder
+from sim.analysis.reading.graph_history import graph_at
+from sim.analysis.reading.run_folder import RunFolder
 from topology import Blocks, Full, Network, Ring, SmallWorld
 
 SEEN = {}

@@ -31,7 +31,8 @@ from sim import (
     resume,
     run,
 )
-from topology import Blocks, Communities, Full, Network, Ring, Travel, changes
+from topology import Blocks, Communities, Full, Network, Ring, Travel
+from topology.society import changes
 
 NAMING = Naming(stop_at_consensus=False)
 BLOCKS = Blocks(agents=12, p_in=0.7, p_out=0.2, seed=1)

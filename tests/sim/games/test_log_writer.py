@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 from learning import Naming
 from sim import Channel, InputError, Results, Scenario, Turnover, fork, resume
 from sim.games.log_writer import COLUMNS, LogWriter
-from sim.metrics import running
+from sim.metrics import unlogged_curves
 from sim.metrics.log import as_arrays
 from sim.metrics.scores import closing_scores
 from sim.runs.checkpoints import checkpoints, read_checkpoint, write_checkpoint
@@ -30,7 +30,7 @@ def whole(tmp_path):
 @pytest.fixture
 def folder(whole, tmp_path, monkeypatch):
     """The folder of that run before its first game."""
-    monkeypatch.setattr(running, "PACE_GAMES", 1)
+    monkeypatch.setattr(unlogged_curves, "PACE_GAMES", 1)
     ignore = shutil.ignore_patterns("games", "summary.json")
     return shutil.copytree(whole.folder, tmp_path / "folder", ignore=ignore)
 
@@ -76,7 +76,7 @@ def test_the_log_holds_the_games_as_they_were_given(folder):
 def test_no_game_is_written_and_the_curves_are_the_logs(
     folder, whole, part, compiled_from, monkeypatch
 ):
-    monkeypatch.setattr(running, "COMPILED_FROM", compiled_from)
+    monkeypatch.setattr(unlogged_curves, "COMPILED_FROM", compiled_from)
     write(writer := writer_in(folder), 0, 333, part)
     assert not (folder / "games").exists()
     writer.finish()

@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from learning.game import GAP
+from learning.turn import GAP
 from sim import InputError, Table
 from sim.worlds import Catalogue
 

@@ -1,0 +1,1 @@
+"""Statistics across runs: means, differences, times to a threshold and recovery."""

@@ -1,0 +1,224 @@
+"""How far a run falls behind its control after an event, and when it is back for good."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.comparing.comparisons import Control, split_control
+from sim.analysis.comparing.gaps import Gaps, verdict
+from sim.analysis.reading.run_folder import Absent, Count, RunFolder
+from sim.analysis.reading.selection import Selection, require_columns
+from sim.errors import InputError, suggest
+from sim.metrics.curves import RATES, grid
+
+MAX_POINTS = 10_000
+"""The most points over a run's games at which its curve is traced again for a dip."""
+MAX_PEERS = 12
+"""How many other seeds' controls show what chance does."""
+HARM = {"success": ["fall"], "coherence": ["fall"], "lost": ["rise"]}
+"""Which way harm moves a metric. Any other may go either way."""
+COLUMNS = {
+    "paired": pl.Boolean,
+    "event": pl.String,
+    "event_game": pl.Int64,
+    "event_time": pl.Float64,
+    "until_game": pl.Int64,
+    "tolerance": pl.Float64,
+    "dip": pl.Float64,
+    "direction": pl.String,
+    "lowest": pl.Float64,
+    "highest": pl.Float64,
+    "dip_time": pl.Float64,
+    "recovered": pl.Boolean,
+    "recovery_games": pl.Int64,
+    "recovery_time": pl.Float64,
+    "final_gap": pl.Float64,
+    "final_window": pl.Int64,
+    "recovery_games_at_least": pl.Int64,
+    "recovery_time_at_least": pl.Float64,
+}
+OF_THE_END = ("until_game", "final_gap", "final_window")
+Row = dict[str, Any]
+
+
+def recovery(
+    selection: Selection,
+    control: Control,
+    metric: str,
+    event: str | None,
+    tolerance: float,
+    window: Count,
+    every: Count,
+    until: Count,
+) -> pl.DataFrame:
+    """The dip and recovery of each treated run after its own firing, against its control."""
+    if not 0 <= tolerance < math.inf:
+        raise InputError(f"tolerance is {tolerance}: give a number from 0, such as 0.01.")
+    usable = selection.usable()
+    names = pl.DataFrame() if usable.names is None else usable.names.with_row_index("run")
+    treated, controls, pairing = split_control(names, control, selection.keys)
+    partners = controls.select(*pairing, partner="run")
+    pairs = treated.join(partners, on=pairing, how="left", nulls_equal=True, maintain_order="left")
+    alike = [key for key in pairing if key != "seed"] or pl.lit(0)
+    peers = {
+        run: [usable.runs[other] for other in seeds if other != run][:MAX_PEERS]
+        for seeds in controls.group_by(alike).agg("run")["run"].to_list()
+        for run in seeds
+    }
+
+    @cache
+    def curves(run: RunFolder, window: int, every: Count) -> pl.DataFrame:
+        found = run.curves(window, every=every)
+        require_columns(found, [metric])
+        return found.select(*{"game", "time", "lost", metric})
+
+    rows = []
+    for own, partner in pairs.select("run", "partner").iter_rows():
+        run = usable.runs[own]
+        other = None if partner is None else usable.runs[partner]
+        row: dict[str, Any] = {"paired": other is not None, "tolerance": tolerance}
+        if fired := _first_firing(run, other, event):
+            row |= {
+                "event": fired["name"],
+                "event_game": fired["game"],
+                "event_time": fired["time"],
+            }
+            if other is not None:
+                # 0.95 - 0.94 is a little over 0.01.
+                pair = Pair(
+                    run, other, peers[partner], metric, tolerance + 1e-9, window, every, curves
+                )
+                row |= pair.after(fired, until)
+        rows.append(row)
+    found = pl.DataFrame(rows, schema=COLUMNS)
+    if found["event"].null_count() == found.height:
+        known = usable.gather(RunFolder.perturbations)["name"].unique(maintain_order=True)
+        if event is None:
+            raise Absent("No run has an event that its control lacks, so there is no dip.")
+        raise Absent(f"No run but the control has the event {event!r}. {suggest(event, known)}")
+    return treated.drop("run").hstack(found)
+
+
+def _unshared(run: RunFolder, other: RunFolder) -> pl.DataFrame:
+    """The firings that the other run did not have, at that game or at that time."""
+    own, shared = (one.perturbations().filter(phase="start") for one in (run, other))
+    for moment in ("game", "time"):
+        own = own.join(shared, on=["name", moment], how="anti", maintain_order="left")
+    return own
+
+
+def _first_firing(run: RunFolder, control: RunFolder | None, name: str | None) -> Row | None:
+    events = run.perturbations().filter(phase="start")
+    if control is not None:
+        # An event that both runs had, such as one of the burn-in, is not what sets them apart.
+        own = _unshared(run, control)
+        # With more events planned than the control and none of its own, its trigger never fired.
+        planned = [len(one.record["scenario"].get("events", ())) for one in (run, control)]
+        if name in own["name"] if name else own.height or planned[0] > planned[1]:
+            events = own
+    if name is not None:
+        events = events.filter(name=name)
+    return events.row(0, named=True) if events.height else None
+
+
+def _brief(found: Row, window: int) -> bool:
+    """Whether any dip was over within two windows."""
+    return (found.get("recovery_games") or found.get("recovery_games_at_least") or 0) <= 2 * window
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A run, its control, the controls of the other seeds, and how to compare them."""
+
+    run: RunFolder
+    control: RunFolder
+    peers: list[RunFolder]
+    metric: str
+    tolerance: float
+    window: Count
+    every: Count
+    curves: Callable[[RunFolder, int, Count], pl.DataFrame]
+    """A run's curves by window and spacing, which all pairs share."""
+
+    def after(self, fired: Row, until: Count) -> Row:
+        """The columns for one firing, unless an earlier event is too near or not got over."""
+        own, window = _unshared(self.run, self.control), self.run.window_or(self.window)
+        earlier = own.filter(pl.col("game") < fired["game"])
+        if earlier.height:
+            before = self._compare(earlier.row(0, named=True), fired["game"], window)
+            if not before or before["recovered"] is False:
+                return {}
+        end = self._next_event(fired, own) if until is None else self.run.count(until, "until")
+        if until is not None and end <= fired["game"]:
+            raise InputError(
+                f"until is {until!r}, but {fired['name']!r} fired at game {fired['game']:,}. "
+                "Give a later game, counted from the start of the run."
+            )
+        found = self._compare(fired, end, window)
+        # A small society can fall and recover within one window, which then blurs both.
+        fine = max(5 * self.run.founders, 50)
+        if self.window is None and fine < window and self._keep_logs and _brief(found, window):
+            closer = self._compare(fired, min(end, fired["game"] + 20 * window), fine)
+            if _brief(closer, window) and (closer.get("dip") or 0) > (found.get("dip") or 0):
+                return closer | {name: found.get(name, closer[name]) for name in OF_THE_END}
+        return found
+
+    @property
+    def _keep_logs(self) -> bool:
+        return self.run.keeps_log and self.control.keeps_log
+
+    def _next_event(self, fired: Row, own: pl.DataFrame) -> float:
+        """The game of the next firing that only one of the two had, or infinity."""
+        later = own.filter(pl.col("game") > fired["game"])
+        # An event that repeats within a window is one lasting disturbance.
+        pause = pl.col("game").diff().fill_null(pl.col("game") - fired["game"]).over("name")
+        window = self.run.window_or(self.window)
+        ends = later.filter((pl.col("name") != fired["name"]) | (pause > window))["game"].to_list()
+        theirs = _unshared(self.control, self.run).filter(pl.col("time") > fired["time"])
+        if theirs.height:
+            curves = self.run.curves()
+            ends.append(int(np.interp(theirs["time"][0], curves["time"], curves["game"])))
+        return float(min(ends, default=math.inf))
+
+    def _compare(self, fired: Row, end: float, window: int) -> Row:
+        step = self._spacing(fired["game"], window) if self.every is None else self.every
+        own, control = (self.curves(run, window, step) for run in (self.run, self.control))
+        peers = [self.curves(peer, window, step) for peer in self.peers]
+        own = own.filter(pl.col("game") <= end)
+        gaps = Gaps.between(own, control, self.metric, fired["game"], fired["time"], window, peers)
+        # A window that reaches back before the event would water its effect down.
+        if gaps is None or (self.metric in RATES and gaps.games[-1] < window):
+            return {}
+        found: list[Row] = [
+            verdict(gaps if way == "fall" else gaps.reversed(), self.tolerance) | {"direction": way}
+            for way in HARM.get(self.metric, ["fall", "rise"])
+        ]
+        deepest = max(found, key=lambda one: (one["dip"] or 0, one["final_gap"]))
+        # A run that went both ways is back only once it is back from both.
+        last = max(
+            found,
+            key=lambda one: (
+                [True, None, False].index(one["recovered"]),
+                one.get("recovery_games", 0),
+            ),
+        )
+        return {
+            **{name: value for name, value in deepest.items() if not name.startswith("recover")},
+            **{name: value for name, value in last.items() if name.startswith("recover")},
+            "direction": deepest["direction"] if deepest["dip"] else None,
+            "until_game": fired["game"] + int(gaps.games[-1]),
+        }
+
+    def _spacing(self, game: int, window: int) -> int | None:
+        """Games between points, if the usual ones lie so far apart by then that they blur a dip."""
+        if not self._keep_logs:
+            return None
+        played = max(one.summary()["games"] for one in (self.run, self.control))
+        step = max(window // 10, played // MAX_POINTS, 10)
+        usual = np.diff(grid(game + window, window=window), prepend=0).max()
+        return step if step < usual else None

@@ -1,0 +1,1 @@
+"""What the agents of a run say and know: words, meanings, dialects and languages."""

@@ -1,0 +1,320 @@
+"""Who understands whom, from the evaluations in which every sampled pair plays."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import methodcaller
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.analysis.language.clustering import MIN_CONTRAST, supported_groups
+from sim.analysis.language.words import agreed_word
+from sim.analysis.reading.graph_history import GraphHistory
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.selection import Selection
+from sim.errors import InputError
+from sim.metrics.curves import COUNTS, RATES
+from sim.metrics.inventory import Integers
+
+Metric = Literal["success", "coherence"]
+Unit = Literal["agent", "community"]
+Floats = NDArray[np.float64]
+FRACTIONS = {"success": ("won", "played"), "coherence": ("agreed", "judged")}
+
+
+@dataclass
+class PairMeasurement:
+    """One measurement of intelligibility."""
+
+    run: RunFolder
+    name: str
+    game: int
+    time: float
+    table: str
+    chance: float | None
+    among: Integers | None = None
+    """If given, only the games between these agents are read."""
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        """The counts of each speaker and listener, by id."""
+        sides = ["speaker", "listener"]
+        kept = pl.lit(True)
+        if self.among is not None:
+            kept = pl.all_horizontal(pl.col(sides).is_in(self.among.tolist()))
+        return self.run.query(
+            f"evaluations/{self.table}",
+            lambda games: games.filter(kept).group_by(sides).agg(**COUNTS).sort(sides),
+        )
+
+    @cached_property
+    def agents(self) -> Integers:
+        """The ids of the agents who were sampled, in order."""
+        sides = (self.pairs[side].to_numpy() for side in ("speaker", "listener"))
+        return np.union1d(*sides).astype(np.int64)
+
+    def edges(self) -> pl.DataFrame | None:
+        """The edges at this moment, or None under full mixing."""
+        name = f"evaluations/{self.table}.graph"
+        return self.run.table(name) if self.run.has(name) else None
+
+    def matrix(self, column: str) -> Floats:
+        """A count, by speaker and listener in the order of `agents`."""
+        counts = np.zeros((len(self.agents),) * 2)
+        sides = (np.searchsorted(self.agents, self.pairs[side]) for side in ("speaker", "listener"))
+        counts[tuple(sides)] = self.pairs[column].to_numpy()
+        return counts
+
+    def stamped(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Put this measurement's name, game and time in front of each row."""
+        stamp = pl.DataFrame(
+            [[self.name], [self.game], [self.time]],
+            schema={"name": pl.String, "game": pl.Int64, "time": pl.Float64},
+            orient="col",
+        )
+        return stamp.join(frame, how="cross", maintain_order="right")
+
+
+Clustered = list[tuple[PairMeasurement, list[int | None]]]
+
+
+def thinned(measurements: list[PairMeasurement], most: int = 300) -> list[PairMeasurement]:
+    """The same among at most this many agents each, since pairs grow with the agents squared."""
+    run, found = measurements[0].run, []
+    rank = np.random.default_rng(0).permutation(run.agents().height)
+    for moment in measurements:
+        sides = pl.col("speaker", "listener").unique().implode()
+        sampled = run.query(f"evaluations/{moment.table}", methodcaller("select", sides))
+        agents = np.union1d(*sampled.row(0)).astype(np.int64)
+        among = agents[rank[agents].argsort()[:most]]
+        found.append(replace(moment, among=among) if len(agents) > most else moment)
+    return found
+
+
+def moments(run: RunFolder) -> list[PairMeasurement]:
+    """The run's measurements of intelligibility, earliest first."""
+    found = []
+    if run.has("evaluations"):
+        measured = run.evaluations().filter(pl.col("pairs") == "all", pl.col("games") > 0)
+        rows = measured.sort("game", maintain_order=True)
+        found = rows.select("name", "game", "time", "table", "chance").rows()
+    if not found:
+        raise Absent(
+            f"{run.folder} did not measure who understands whom. "
+            "Add the event Intelligibility() to its scenario."
+        )
+    return [PairMeasurement(run, *row) for row in found]
+
+
+class AfterConsensus(PairMeasurement):
+    """A measurement that a run stopped too early for: all have one word, so each game succeeds."""
+
+    @cached_property
+    def pairs(self) -> pl.DataFrame:
+        """One game for each two agents of the sample."""
+        sample = pl.DataFrame({"speaker": self.among}).cast(pl.Int32)
+        pairs = sample.join(sample.rename({"speaker": "listener"}), how="cross")
+        pairs = pairs.filter(pl.col("speaker") != pl.col("listener"))
+        games = pairs.with_columns(outcome=pl.lit("success"), coherent=True)
+        return games.group_by(pairs.columns).agg(**COUNTS).sort(pairs.columns)
+
+    def edges(self) -> pl.DataFrame | None:
+        """The edges at the run's end, or None under full mixing."""
+        history, end = GraphHistory(self.run), self.run.summary()["games"]
+        return None if history.is_mixed_at(end) else history.edges_at(end)
+
+
+def gathered(
+    runs: Selection, frame_of: Callable[[list[PairMeasurement]], pl.DataFrame]
+) -> pl.DataFrame:
+    """Stack a frame of each run's measurements.
+
+    A run that stopped at consensus also gets those that another seed went on to make. Without
+    them, a mean across seeds would be that of the runs that had not agreed.
+    """
+    usable, own = runs.usable(), dict[RunFolder, list[PairMeasurement]]()
+    conditions = [()] if usable.names is None else usable.names.drop("seed").rows()
+    for run in usable.runs:
+        with suppress(Absent):
+            own[run] = moments(run)
+    for condition in set(conditions):
+        seeds = [run for run, its in zip(usable.runs, conditions, strict=True) if its == condition]
+        longest = max((own.get(run, []) for run in seeds), key=len)
+        for run in seeds:
+            made = own.get(run, [])
+            if len(made) < len(longest) and agreed_word(run) is not None:
+                own[run] = made + _after_consensus(run, made, longest)
+    # Each run is let go once it is read, since its measurements keep their pairs.
+    return runs.gather(lambda run: frame_of(own.pop(run, []) or moments(run)))
+
+
+def _after_consensus(
+    run: RunFolder, made: list[PairMeasurement], longest: list[PairMeasurement]
+) -> list[PairMeasurement]:
+    """The measurements that the run lacks, among its last sample or else one of the same size."""
+    present = run.agents().filter(pl.col("left_game").is_null())["agent"].to_numpy()
+    later: list[PairMeasurement] = []
+    for name in dict.fromkeys(moment.name for moment in longest):
+        ours, theirs = ([at for at in each if at.name == name] for each in (made, longest))
+        sample = np.random.default_rng(0).permutation(present)[: len(theirs[-1].agents)]
+        sample = ours[-1].agents if ours else sample
+        later += (
+            AfterConsensus(run, name, at.game, at.time, "", None, sample)
+            for at in theirs[len(ours) :]
+        )
+    return sorted(later, key=lambda moment: moment.game)
+
+
+def over_moments(
+    runs: Selection, frame_of: Callable[[PairMeasurement], pl.DataFrame]
+) -> pl.DataFrame:
+    """Stack a frame of each measurement of each run."""
+    return gathered(runs, lambda made: pl.concat(at.stamped(frame_of(at)) for at in made))
+
+
+def _pooled(pairs: pl.DataFrame, *by: str) -> pl.DataFrame:
+    totals = pairs.group_by(by, maintain_order=True).agg(pl.sum(*COUNTS), pairs=pl.len())
+    rates = {name: RATES[name] for name in FRACTIONS}
+    return totals.select(
+        *by, pl.col("pairs").cast(pl.Int64), games=pl.col("played").cast(pl.Int64), **rates
+    )
+
+
+def intelligibility(moment: PairMeasurement, by: Unit) -> pl.DataFrame:
+    """Success and coherence between each two agents, or each two communities."""
+    sides = ("speaker", "listener")
+    if by == "agent":
+        return moment.run.labelled(_pooled(moment.pairs, *sides).drop("pairs"), *sides)
+    if by != "community":
+        raise InputError(f"by is {by!r}: choose 'agent' or 'community'.")
+    community = moment.run.agents()["community"]
+    if community.null_count() == len(community):
+        raise Absent(f"{moment.run.folder} has no communities. Use by='agent'.")
+    named = (community.gather(moment.pairs[side]).alias(side) for side in sides)
+    return _pooled(moment.pairs.with_columns(named), *sides)
+
+
+def hops(edges: pl.DataFrame, agents: Integers) -> Floats:
+    """The fewest edges between each two of these agents, in either direction; or infinity."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import shortest_path
+
+    ends = (
+        edges["source"].to_numpy().astype(np.int32),
+        edges["target"].to_numpy().astype(np.int32),
+    )
+    size = int(np.concatenate([*ends, agents]).max()) + 1
+    graph = coo_array((np.ones(edges.height), ends), shape=(size, size)).tocsr()
+    # A few sources at a time, since each gives a distance to every agent of the graph.
+    batches = np.array_split(agents, min(len(agents), 1 + len(agents) * size // 10_000_000))
+    return np.concatenate(
+        [
+            shortest_path(graph, "D", directed=False, unweighted=True, indices=batch)[:, agents]
+            for batch in batches
+        ]
+    )
+
+
+def by_distance(moment: PairMeasurement) -> pl.DataFrame:
+    """Success and coherence by the fewest edges between speaker and listener."""
+    distance = np.ones(moment.pairs.height)
+    if (edges := moment.edges()) is not None:
+        at = (
+            np.searchsorted(moment.agents, moment.pairs[side]) for side in ("speaker", "listener")
+        )
+        distance = hops(edges, moment.agents)[tuple(at)]
+    pairs = moment.pairs.with_columns(distance=pl.Series(distance).cast(pl.Int64, strict=False))
+    return _pooled(pairs, "distance").sort("distance", nulls_last=True)
+
+
+def clustered(
+    measurements: list[PairMeasurement], metric: Metric = "success", threshold: float | None = None
+) -> Clustered:
+    """Each moment, with the dialect of each of its agents. None: the agent shares no dialect.
+
+    A dialect keeps its number for as long as it can be told by its members.
+    """
+    if metric not in FRACTIONS:
+        raise InputError(f"metric is {metric!r}: choose 'success' or 'coherence'.")
+    if threshold is not None and not 0 < threshold <= 1:
+        raise InputError(f"threshold is {threshold}: give a fraction above 0.")
+    found = []
+    previous: dict[int, int] = {}
+    numbered = 0
+    for moment in measurements:
+        chance = (moment.chance or 0.0) if metric == "success" else 0.0
+        hits, tries = (moment.matrix(column) for column in FRACTIONS[metric])
+        merging, least = threshold or (1 + chance) / 2, threshold or chance + MIN_CONTRAST
+        current: dict[int, int] = {}
+        for group in supported_groups(hits, tries, merging, least):
+            members = moment.agents[group].tolist()
+            taken = set(current.values())
+            were = [previous[a] for a in members if a in previous and previous[a] not in taken]
+            number = int(np.bincount(were).argmax()) if were else numbered
+            numbered = max(numbered, number + 1)
+            current |= dict.fromkeys(members, number)
+        previous |= current
+        found.append((moment, [current.get(agent) for agent in moment.agents.tolist()]))
+    return found
+
+
+def _members(moment: PairMeasurement, numbers: list[int | None]) -> pl.DataFrame:
+    agents = moment.run.agents()[moment.agents].select("community", agent="label")
+    return agents.select("agent", "community", dialect=pl.Series(numbers, dtype=pl.Int64))
+
+
+def dialects(measured: Clustered) -> pl.DataFrame:
+    """Each sampled agent's dialect at each measurement."""
+    return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in measured)
+
+
+def agreement(measured: Clustered, metric: Metric = "success") -> pl.DataFrame:
+    """How many dialects there are, and how well they match the communities."""
+    rows = []
+    for moment, numbers in measured:
+        members = _members(moment, numbers)
+        dialect = pl.col("dialect").drop_nulls()
+        counts = members.select(
+            agents=pl.len(),
+            dialects=dialect.n_unique(),
+            alone=pl.col("dialect").null_count(),
+            communities=pl.col("community").drop_nulls().n_unique(),
+        ).cast(pl.Int64)
+        largest = members["dialect"].drop_nulls().unique_counts().to_numpy().max(initial=0)
+        scored = counts.with_columns(
+            largest=pl.lit(largest / members.height),
+            adjusted_rand=pl.lit(_adjusted_rand(members.drop_nulls("community")), pl.Float64),
+        )
+        rows.append(moment.stamped(scored.hstack(_contrast(moment, numbers, metric))))
+    return pl.concat(rows)
+
+
+def _contrast(moment: PairMeasurement, numbers: list[int | None], metric: Metric) -> pl.DataFrame:
+    """The rate `within` dialects, and `between` all other pairs."""
+    dialect = np.array(numbers, np.float64)
+    same = dialect[:, None] == dialect
+    hits, tries = (moment.matrix(column) for column in FRACTIONS[metric])
+    rates = {
+        name: [hits[pairs].sum() / total if (total := tries[pairs].sum()) else None]
+        for name, pairs in (("within", same), ("between", ~same))
+    }
+    return pl.DataFrame(rates, schema=dict.fromkeys(rates, pl.Float64))
+
+
+def _adjusted_rand(members: pl.DataFrame) -> float | None:
+    """Hubert and Arabie's index: 1 if the two partitions are the same, near 0 if unrelated."""
+
+    def pairs(*by: str) -> int:
+        sizes = members.drop_nulls(by).group_by(by).len()["len"].to_list()
+        return sum(size * (size - 1) // 2 for size in sizes)
+
+    if members["community"].n_unique() < 2:
+        return None
+    dialect, community = pairs("dialect"), pairs("community")
+    expected = dialect * community / (members.height * (members.height - 1) // 2)
+    room = (dialect + community) / 2 - expected
+    return (pairs("dialect", "community") - expected) / room if room else 1.0

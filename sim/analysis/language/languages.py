@@ -1,0 +1,165 @@
+"""Languages as distributions over classes and words, and how far apart they are (Verma 2020).
+
+A local speaker has one language: what it says in its own community. A traveller has one for
+each community in which it spoke.
+"""
+
+import polars as pl
+
+from learning.divergence import LANGUAGE, MEASURES, language_pairs, paper_divergences, utterances
+from sim.analysis.language.meanings import tally
+from sim.analysis.reading.labelled_games import labelled_games
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.metrics.log import LogReader, read
+
+CURVE_POINTS = 50
+EXPLANATION = (
+    "A language is a speaker's distribution over words for each class in the test. The divergence "
+    "is KL(p, q) + KL(q, p) in nats, from 0 to 7.2, and Jensen-Shannon (js) is in bits, from 0 to "
+    "1. Both are means over the classes, corrected for sampling, and left out where speakers "
+    "repeat themselves too seldom. A lone traveller's intra-travel compares its speech to "
+    "different listeners of one community."
+)
+WON = pl.col("outcome") == "success"
+
+
+def _classes(run: RunFolder) -> pl.DataFrame:
+    """Each entity's class: its label `class`, or in a world without that, all its labels."""
+    worlds = []
+    for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet")):
+        entities = read(path)
+        if labels := [name for name in entities.columns if name.startswith("label:")]:
+            labels = ["label:class"] if "label:class" in labels else labels
+            worlds.append(
+                entities.select(
+                    pl.concat_str(labels, separator=" ").alias("class"),
+                    world=pl.lit(int(path.stem), pl.Int16),
+                    topic=pl.col("entity").cast(pl.Int32),
+                )
+            )
+    if not worlds:
+        raise Absent(
+            f"The world of {run.folder} has no labels to tell classes by. Set world.labels."
+        )
+    return pl.concat(worlds).drop_nulls()
+
+
+def _evaluated(run: RunFolder, evaluation: str) -> pl.DataFrame:
+    games = run.evaluation_games(evaluation).join(_classes(run), on=["world", "topic"])
+    if games.is_empty():
+        raise Absent(f"No topic of {evaluation!r} in {run.folder} has a known `class`.")
+    return games
+
+
+def _speech(run: RunFolder, evaluation: str) -> pl.DataFrame:
+    """The utterances that make up the languages."""
+    _evaluated(run, evaluation)
+    classes = _classes(run).rename({"class": "label:class"})
+    games = labelled_games(run, evaluation).drop("label:class", strict=False)
+    games = games.join(classes, on=["world", "topic"], maintain_order="left")
+    if (speech := utterances(games)).is_empty():
+        raise Absent(f"Nobody spoke in {evaluation!r} of {run.folder}, so there is no language.")
+    return with_communities(run, speech)
+
+
+def with_communities(
+    run: RunFolder, frame: pl.DataFrame, place: str = "place", name: str = "community"
+) -> pl.DataFrame:
+    """Add the column `name`, with the name of the community that the column `place` numbers."""
+    places = dict(run.table("communities").iter_rows()) if run.has("communities") else {}
+    named = pl.col(place).replace_strict(places, default=None, return_dtype=pl.String)
+    return frame.with_columns(named.alias(name))
+
+
+def languages(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+    """How often each speaker said each word of each class.
+
+    `probability` sums to 1 over a language, and `share` over each class in it.
+    """
+    counts = _speech(run, evaluation).group_by(*LANGUAGE, "community", "class", "word")
+    uses = pl.col("uses")
+    table = (
+        counts.agg(uses=pl.len().cast(pl.Int64))
+        .sort("place", "traveller", "speaker", "class", "word")
+        .with_columns(
+            probability=uses / uses.sum().over(LANGUAGE),
+            share=uses / uses.sum().over(*LANGUAGE, "class"),
+        )
+    )
+    return run.spelled(run.labelled(table.drop("place"), "speaker"))
+
+
+def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+    """The divergence between every two languages."""
+    return _in_range(_pairs(run, evaluation))
+
+
+def _in_range(frame: pl.DataFrame) -> pl.DataFrame:
+    return frame.with_columns(pl.col("divergence").clip(0), pl.col("jensen_shannon").clip(0, 1))
+
+
+def _pairs(run: RunFolder, evaluation: str) -> pl.DataFrame:
+    pairs = language_pairs(_speech(run, evaluation), LANGUAGE)
+    pairs = pairs.sort(
+        "place", "traveller", "speaker", "other_place", "other_traveller", "other_speaker"
+    )
+    pairs = with_communities(run, with_communities(run, pairs), "other_place", "other_community")
+    sides = (
+        f"{side}{name}" for side in ("", "other_") for name in ("speaker", "traveller", "community")
+    )
+    return run.labelled(pairs, "speaker", "other_speaker").select(*sides, *MEASURES)
+
+
+def divergence_metrics(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+    """One row: the paper's four divergences, and each again as Jensen-Shannon (`*_js`)."""
+    return paper_divergences(_speech(run, evaluation))
+
+
+def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+    """From what a traveller says in each `community` to the locals of each `other_community`."""
+    pairs = _pairs(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
+    if pairs.is_empty():
+        raise Absent(f"{run.folder} has no traveller, or no local speaker to compare it with.")
+    groups = pairs.group_by("speaker", "community", "other_community", maintain_order=True)
+    means = groups.agg(*MEASURES).with_columns(pl.col(MEASURES).list.mean())
+    return _in_range(means).with_columns(local=pl.col("community") == pl.col("other_community"))
+
+
+def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+    """Each agent's success with each class of topic, as speaker and as listener."""
+    games = _evaluated(run, evaluation).select("class", "speaker", "listener", won=WON)
+    return _by_agent(run, tally([_sides(games)]), [])
+
+
+def class_curves(run: RunFolder, window: int | str | None = None) -> pl.DataFrame:
+    """Each agent's success with each class during training, in windows that end at `game`.
+
+    Lost games are left out.
+    """
+    log, classes = LogReader(run.folder), _classes(run)
+    log.require_whole("Success by agent and class")
+    if not log.end:
+        raise Absent(f"{run.folder} has no training games.")
+    width = -(-log.end // CURVE_POINTS) if window is None else run.count(window, "window")
+    end = ((pl.col("game") // width + 1) * width).clip(upper_bound=log.end)
+    chunks = (
+        games.filter(pl.col("outcome") != "lost")
+        .join(classes, on=["world", "topic"])
+        .select(end, "class", "speaker", "listener", won=WON)
+        for games in log.chunks(["game", "speaker", "listener", "world", "topic", "outcome"])
+    )
+    return _by_agent(run, tally(map(_sides, chunks)), ["game"])
+
+
+def _sides(games: pl.DataFrame) -> pl.DataFrame:
+    sides = ["speaker", "listener"]
+    others = games.drop(sides).columns
+    return games.unpivot(sides, index=others, variable_name="side", value_name="agent")
+
+
+def _by_agent(run: RunFolder, counts: pl.DataFrame, index: list[str]) -> pl.DataFrame:
+    keys, uses = [*index, "agent", "side", "class"], pl.col("uses")
+    table = counts.group_by(keys).agg(
+        games=uses.sum(), success=(uses * pl.col("won")).sum() / uses.sum()
+    )
+    return run.labelled(table.sort(keys), "agent")

@@ -1,0 +1,152 @@
+"""What words are used for, in terms of the labels of their topics."""
+
+from collections.abc import Iterable
+from itertools import chain, combinations
+
+import polars as pl
+
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.selection import require_columns
+from sim.errors import InputError
+from sim.metrics.log import SCHEMA, LogReader, read
+
+MAX_VALUES = 50
+"""A label with more values than this is a name or a measurement, and describes no kind."""
+MAX_LABELS = 8
+LEVEL = 0.05
+"""A word that is said of topics at random gets a meaning less often than this."""
+NOUN_PHRASE = ("size", "colour", "color", "material", "shape")
+
+
+def tally(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    """Count equal rows over all chunks as `uses`, in memory that follows the distinct rows."""
+    counts: list[pl.DataFrame] = []
+    for chunk in chunks:
+        counts.append(chunk.group_by(chunk.columns).agg(uses=pl.len().cast(pl.Int64)))
+        if sum(part.height for part in counts[1:]) > counts[0].height:
+            counts = [_merged(counts)]
+    return _merged(counts)
+
+
+def _merged(counts: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(counts).group_by(pl.exclude("uses")).agg(pl.sum("uses"))
+
+
+def entity_labels(run: RunFolder) -> pl.DataFrame:
+    """The labels of every entity, under their own names, beside `#world` and `#topic`."""
+    worlds = []
+    for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet")):
+        entities = read(path)
+        names = [name for name in entities.columns if name.startswith("label:")]
+        labels = [entities[name].alias(name.removeprefix("label:")) for name in names]
+        topic = entities["entity"].cast(pl.Int32).alias("#topic")
+        world = pl.lit(int(path.stem), pl.Int16).alias("#world")
+        worlds.append(pl.DataFrame([topic, *labels]).with_columns(world))
+    if not any(world.width > 2 for world in worlds):
+        raise Absent(
+            f"The entities of {run.folder} have no labels. A table keeps columns as labels with "
+            "world.labels."
+        )
+    return pl.concat(worlds, how="diagonal_relaxed")
+
+
+def spoken_of(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
+    """How often each `word` was said of each `topic` of each `world`, as `uses`."""
+    columns = ["speaker", "word", "world", "topic"]
+    chunks: Iterable[pl.DataFrame]
+    if evaluation is None:
+        log = LogReader(run.folder)
+        log.require_whole("Without evaluation='test', what words are used for")
+        chunks = chain([pl.DataFrame(schema=SCHEMA).select(columns)], log.chunks(columns))
+    else:
+        games = run.evaluation_games(evaluation).select(columns)
+        if games["world"].null_count() == games.height:
+            raise Absent(f"{evaluation!r} had no games in a world that {run.folder} trained in.")
+        chunks = [games]
+    if agent is not None:
+        speaker = run.agent_id(agent)
+        chunks = (games.filter(pl.col("speaker") == speaker) for games in chunks)
+    return tally(games.drop("speaker").drop_nulls() for games in chunks)
+
+
+def _topics(
+    run: RunFolder, agent: object, evaluation: str | None
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """How often each word was said of each entity, and row for row, that entity's labels."""
+    labels = entity_labels(run)
+    counts = spoken_of(run, agent, evaluation)
+    keys = counts.select(pl.col("world", "topic").name.prefix("#"))
+    found = keys.join(labels, on=keys.columns, how="left", maintain_order="left")
+    return counts.select("word", "uses"), found.drop(keys.columns)
+
+
+def uses(run: RunFolder, names: list[str], agent: object, evaluation: str | None) -> pl.DataFrame:
+    """How each word's uses divide over the values of these labels, commonest first."""
+    if not names:
+        raise InputError("Name at least one label.")
+    counts, labels = _topics(run, agent, evaluation)
+    require_columns(labels, names)
+    taken = ("word", "form", "uses", "share", "condition", "seed")
+    chosen = [labels[name].alias(f"label:{name}" if name in taken else name) for name in names]
+    table = _merged([counts.hstack(chosen)])
+    table = table.with_columns(share=pl.col("uses") / pl.sum("uses").over("word"))
+    return run.spelled(table.sort("word", -pl.col("uses"), *(label.name for label in chosen)))
+
+
+def meanings(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
+    """For each word, the one or two labels that say most about its topics.
+
+    That is the description with the largest share × log(share / baseline), where the baseline is
+    its share among all topics. It must be both frequent for the word and particular to it. A word
+    has no meaning if chance could explain all its descriptions, as for one that was seldom said.
+    """
+    counts, labels = _topics(run, agent, evaluation)
+    kinds = [label for label in labels if label.n_unique() <= MAX_VALUES][:MAX_LABELS]
+    if not kinds:
+        raise Absent(f"Every label in {run.folder} has over {MAX_VALUES} values. Try uses().")
+    numbered = [label.cast(pl.String).alias(str(i)) for i, label in enumerate(kinds)]
+    joint = _merged([counts.hstack(numbered)])
+    candidates = []
+    for chosen in chain(*(combinations(range(len(kinds)), size) for size in (1, 2))):
+        columns = [str(i) for i in chosen]
+        candidates.append(
+            _merged([joint.select("word", "uses", *columns)])
+            .select(
+                "word",
+                total=pl.sum("uses").over("word"),
+                meaning=_phrase({kinds[i].name: pl.col(str(i)) for i in chosen}, labels.columns),
+                share=pl.col("uses") / pl.sum("uses").over("word"),
+                baseline=pl.sum("uses").over(columns) / pl.sum("uses"),
+                labels=pl.lit(len(chosen)),
+            )
+            .drop_nulls("meaning")
+        )
+    gain = pl.col("share") * (pl.col("share") / pl.col("baseline")).log()
+    percent = (pl.col("share") * 100).round().cast(pl.Int64)
+    # Chance gives so high a share less often than exp(-uses × KL(share, baseline)), by Chernoff.
+    rest = 1 - pl.col("share")
+    evidence = pl.col("total") * (
+        gain + (rest * (rest / (1 - pl.col("baseline"))).log()).fill_nan(0)
+    )
+    real = (gain > 0) & (evidence > (pl.n_unique("meaning") / LEVEL).log())
+    best = (
+        pl.concat(candidates)
+        .with_columns(real=real)
+        .sort(-pl.col("total"), "word", ~pl.col("real"), -gain, "labels", "meaning")
+        .unique("word", keep="first", maintain_order=True)
+        .select(
+            "word",
+            pl.col("total").alias("uses"),
+            pl.when("real").then(pl.col("meaning", "share", "baseline")),
+        )
+    )
+    return run.spelled(best.with_columns(text=pl.format("{}% {}", percent, "meaning")))
+
+
+def _phrase(values: dict[str, pl.Expr], known: list[str]) -> pl.Expr:
+    """Read "small spheres" for objects in scenes, and "quality = 6" for any other labels."""
+    if not set(values) <= set(NOUN_PHRASE) or "shape" not in known:
+        pairs = [pl.format("{} = {}", pl.lit(name), value) for name, value in values.items()]
+        return pl.concat_str(pairs, separator=", ")
+    words = [values[name] for name in NOUN_PHRASE if name in values]
+    return pl.concat_str(words, separator=" ") + ("s" if "shape" in values else " objects")

@@ -1,0 +1,205 @@
+"""Words as the log shows them: their lives, their rivalry, and whose they were."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.language.coiners import coiners, has_fixed_vocabulary
+from sim.analysis.language.meanings import entity_labels, tally
+from sim.analysis.language.zeros import with_zeros
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.selection import matching
+from sim.metrics.curves import check_size, grid
+from sim.metrics.inventory import Integers, InventoryWindows
+from sim.metrics.log import LogReader
+
+FIRST = ["coined_game", "coined_time"]
+NARROWEST = 20
+LAST = ["last_game", "last_time"]
+
+
+def _whole_log(run: RunFolder, purpose: str) -> LogReader:
+    log = LogReader(run.folder)
+    log.require_whole(purpose)
+    return log
+
+
+def _spoken(log: LogReader, columns: list[str]) -> Iterable[pl.DataFrame]:
+    """The games that had a word. Yields at least one frame, so that results keep their columns."""
+    yield pl.DataFrame(schema=log.schema).select(columns)
+    for games in log.chunks(columns):
+        yield games.drop_nulls("word")
+
+
+def lives(run: RunFolder) -> pl.DataFrame:
+    """One row per word ever spoken, in order of first use."""
+    log, agents = _whole_log(run, "words()"), run.agents()
+    inventories = InventoryWindows(run.inventory_window, agents.height, log.last_uses())
+    for games in log.chunks(["speaker", "word"], inventories):
+        inventories.advance(games)
+    present = agents.filter(pl.col("left_game").is_null()).select("agent")
+    in_use = inventories.last_uses().join(present, left_on="speaker", right_on="agent", how="semi")
+    alive = pl.col("word").is_in(in_use["word"].drop_nulls().unique().implode())
+
+    contacts = _contacts(log)
+    spread = contacts.group_by("word").agg(
+        speakers=pl.count("said").cast(pl.Int64), reach=pl.len().cast(pl.Int64)
+    )
+    life = _spans(log).join(spread, on="word").join(coiners(run, contacts), on="word")
+    if run.has("lexicons"):
+        holders = run.table("lexicons").group_by("word").agg(holders=pl.len().cast(pl.Int64))
+        life = life.join(holders, on="word", how="left").with_columns(
+            pl.col("holders").fill_null(0)
+        )
+        alive &= pl.col("holders") > 0
+    else:
+        life = life.with_columns(holders=pl.lit(None, pl.Int64))
+    life = life.sort("coined_game").select(
+        "word",
+        "coined_by",
+        pl.when(pl.col("coined_by").is_not_null()).then(pl.col(FIRST)),
+        *("uses", "successes", "speakers", "reach", "holders", "last_game"),
+        died_game=pl.when(~alive).then("last_game"),
+        died_time=pl.when(~alive).then("last_time"),
+    )
+    return run.labelled(run.spelled(life), "coined_by")
+
+
+def _spans(log: LogReader) -> pl.DataFrame:
+    """Each word's first and last use, and how often it was used."""
+    spans: list[pl.DataFrame] = []
+    for games in _spoken(log, ["game", "time", "word", "outcome"]):
+        each = games.select(
+            "word",
+            coined_game="game",
+            coined_time="time",
+            last_game="game",
+            last_time="time",
+            uses=pl.lit(1, pl.Int64),
+            successes=(pl.col("outcome") == "success").cast(pl.Int64),
+        )
+        merged = pl.concat([*spans, each]).group_by("word")
+        spans = [
+            merged.agg(pl.col(FIRST).first(), pl.col(LAST).last(), pl.sum("uses", "successes"))
+        ]
+    return spans[0]
+
+
+def _contacts(log: LogReader) -> pl.DataFrame:
+    """Who said or heard each word: the first game in which each `said` it, and `heard` it.
+
+    The word of a lost game may have arrived, so that game counts as `heard`, but not as a contact.
+    """
+    never = pl.lit(None, pl.Int64)
+    firsts: list[pl.DataFrame] = []
+
+    def merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
+        return pl.concat(parts).group_by("word", "agent").agg(pl.min("said", "heard", "lost"))
+
+    for games in _spoken(log, ["game", "speaker", "listener", "word", "outcome"]):
+        lost = pl.col("outcome") == "lost"
+        said = games.select("word", agent="speaker", said="game", heard=never, lost=False)
+        heard = games.select("word", agent="listener", said=never, heard="game", lost=lost)
+        firsts.append(merged([said, heard]))
+        if sum(part.height for part in firsts[1:]) > firsts[0].height:
+            firsts = [merged(firsts)]
+    return merged(firsts).filter(~pl.col("lost"))
+
+
+def _widening(end: int, narrowest: int) -> Integers:
+    """The ends of spans that grow with the run, since most rivalries are settled early."""
+    ends = [0]
+    while ends[-1] < end:
+        ends.append(ends[-1] + max(narrowest, ends[-1] // 8))
+        if end - ends[-1] < max(narrowest, ends[-1] // 16):
+            ends[-1] = end
+    return np.array(ends[1:], np.int64)
+
+
+def _span_of(games: pl.DataFrame, ends: Integers) -> pl.Series:
+    return pl.Series("game", ends[np.searchsorted(ends, games["game"].to_numpy(), side="right")])
+
+
+def agreed_word(run: RunFolder) -> int | None:
+    """The one word that is left, if the run stopped at consensus."""
+    if not (run.settled and run.has("lexicons")):
+        return None
+    held = run.table("lexicons")["word"].unique()
+    return int(held[0]) if len(held) == 1 else None
+
+
+def _end(run: RunFolder, log: LogReader, every: int | None = None) -> int:
+    """How far the run went, or after consensus, how far its curves go on."""
+    return log.end if agreed_word(run) is None else int(run.curves(every=every)["game"][-1])
+
+
+def _onward(run: RunFolder, ends: Integers, played: int, since: int = 0) -> pl.DataFrame:
+    """How often the agreed word would have been said in each span, had the run gone on."""
+    uses = np.diff(np.append(since, ends).clip(played))
+    counts = pl.DataFrame({"game": ends, "uses": uses}).filter(pl.col("uses") > 0)
+    return counts.select("game", pl.lit(agreed_word(run), pl.Int32).alias("word"), "uses")
+
+
+def said(run: RunFolder, about: Mapping[str, object] | None, onward: bool = True) -> pl.DataFrame:
+    """The `uses` and `share` of each word that was said, in spans that end at `game`.
+
+    The spans depend on no run's length, so that runs can be compared. With `onward`, they go on
+    after a consensus that stopped the run.
+    """
+    log = _whole_log(run, "word_shares()")
+    # With a world, many words share the games, and each needs more of them to be counted.
+    narrowest = min(run.window, max(run.founders, NARROWEST) * (10 if run.has("sensors") else 1))
+    ends = _widening(_end(run, log) if onward else log.end, narrowest)
+    chunks = _spoken(log, ["game", "word", "world", "topic"] if about else ["game", "word"])
+    if about:
+        labels = entity_labels(run)
+        topics = labels.filter(matching(labels.drop("#world", "#topic"), about))
+        topics = topics.select(world="#world", topic="#topic")
+        chunks = (games.join(topics, on=["world", "topic"], how="semi") for games in chunks)
+    counts = tally(games.select(_span_of(games, ends), "word") for games in chunks)
+    counts = pl.concat([counts, _onward(run, ends, log.end)]).group_by("game", "word").sum()
+    return run.spelled(_with_share(counts, "game").sort("game", "word"))
+
+
+def _with_share(counts: pl.DataFrame, *within: str) -> pl.DataFrame:
+    return counts.with_columns(share=pl.col("uses") / pl.sum("uses").over(within))
+
+
+def origins(run: RunFolder, window: int | str | None, every: int | str | None) -> pl.DataFrame:
+    """What each community says, by the community that each word came from."""
+    log, agents = _whole_log(run, "word_origins()"), run.agents()
+    community = agents["community"]
+    if community.null_count() == len(community):
+        raise Absent(f"{run.folder} has no communities, so its words have no origins.")
+    if has_fixed_vocabulary(run):
+        raise Absent(
+            f"The agents of {run.folder} all have the same fixed vocabulary, so its words have no "
+            "origins. divergence_matrix() shows whose language is near to whose."
+        )
+    if every is None:
+        ends = np.array([_end(run, log)])
+        since = max(ends.item() - run.window_or(window), 0)
+    else:
+        step = run.count(every, "every")
+        check_size(log.end // step)
+        since, ends = 0, grid(_end(run, log, step), step)
+    sources = coiners(run, _contacts(log)).select("word", "origin")
+
+    def spoken() -> Iterable[pl.DataFrame]:
+        for chunk in _spoken(log, ["game", "speaker", "word"]):
+            games = chunk.filter(pl.col("game") >= since).join(sources, on="word")
+            yield games.select(_span_of(games, ends), community.gather(games["speaker"]), "origin")
+
+    # After consensus, each community would have had its members' part of the games.
+    present = agents.filter(pl.col("left_game").is_null())["community"]
+    onward = (
+        _onward(run, ends, log.end, since)
+        .join(sources, on="word")
+        .join(present.value_counts(normalize=True, name="part"), how="cross")
+        .select("game", "community", "origin", (pl.col("uses") * pl.col("part")).ceil().cast(int))
+    )
+    keys = ["game", "community", "origin"]
+    counts = _with_share(pl.concat([tally(spoken()), onward]).group_by(keys).sum(), *keys[:2])
+    named = community.drop_nulls().unique().to_frame("origin")
+    return with_zeros(counts.sort(keys), keys[:2], ["origin"], also=named)

@@ -1,0 +1,176 @@
+"""A society over time, which plays in a page or a notebook and saves as a film."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.language import dialects
+from sim.analysis.pages.line_chart import Line, LineChart, Panel
+from sim.analysis.pages.page import Section, page_html, render, write_page
+from sim.analysis.plots import colourings
+from sim.analysis.plots.snapshots import Snapshot, Snapshots
+from sim.analysis.plots.style import colour
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.errors import InputError
+
+Colouring = Literal["dialect", "word"]
+FRAMES, MAX_FRAMES, FRAMES_PER_SECOND = 40, 1000, 6
+
+
+@dataclass(frozen=True, repr=False)
+class Animation:
+    """One run's society over time, with its curves beneath. `Results.animate` makes it.
+
+    It plays in Jupyter, and among the `figures` of a `Section`.
+
+    >>> results.animate().save("society.gif")
+    """
+
+    run: RunFolder
+    society: Snapshots
+    by: Colouring
+    meaning: str
+    """What the colours stand for."""
+    measured_at: tuple[int, ...] = ()
+    """The games at which dialects were measured."""
+
+    def __repr__(self) -> str:
+        return f"Animation({len(self.society.moments)} frames, coloured by {self.by})"
+
+    @property
+    def frame(self) -> pl.DataFrame:
+        """Each agent in each picture: its place, and the number of its `dialect` or `word`."""
+        group = pl.when(pl.col("group") >= 0).then("group")
+        return self.society.frame.with_columns(group).rename({"group": self.by})
+
+    @property
+    def captions(self) -> list[str]:
+        """Each picture's game, its number of dialects or words, and the events since the last."""
+        events = self.run.perturbations()
+        games = [moment.game for moment in self.society.moments]
+        name = (
+            pl.when(pl.col("phase") == "end").then(pl.format("{} ends", "name")).otherwise("name")
+        )
+        fired = events.select(name, at=np.searchsorted(games, events["game"].to_numpy()))
+        names = dict(fired.unique(maintain_order=True).group_by("at").agg("name").iter_rows())
+        return [
+            " · ".join([f"Game {moment.game:,}", *self._count(moment), *names.get(at, [])[:2]])
+            for at, moment in enumerate(self.society.moments)
+        ]
+
+    def _count(self, moment: Snapshot) -> list[str]:
+        count = len({group for group in moment.groups[moment.present].tolist() if group >= 0})
+        last = max((game for game in self.measured_at if game <= moment.game), default=moment.game)
+        then = "" if last == moment.game else f" at {last:,}"
+        return [f"{count} {self.by}{'' if count == 1 else 's'}{then}"] if count else []
+
+    def save(self, path: str | Path, *, fps: float = FRAMES_PER_SECOND, dpi: int = 100) -> Path:
+        """Write a `.gif`, an `.mp4` (which needs ffmpeg) or an `.html` page. Returns its path.
+
+        Args:
+            path: The file. Its suffix chooses the format.
+            fps: A film's frames per second.
+            dpi: Its pixels per inch. It is 6 inches wide.
+
+        >>> results.animate().save("society.mp4", fps=10)
+        """
+        path = Path(path)
+        if path.suffix.lower() == ".html":
+            return write_page(path, self.run.title, [Section("The society", figures=[self])])
+        from sim.analysis.plots.film import save_film
+
+        save_film(path, self.run, self.society, self.captions, self.meaning, fps, dpi)
+        return path
+
+    def __html__(self) -> str:
+        society, moments = self.society, self.society.moments
+        curves, end = self.run.curves(), self.run.summary()["games"]
+        lines = [
+            Line(name, colour(index), curves["game"], curves[name])
+            for index, name in enumerate(["success", "coherence"])
+        ]
+        # Most moments repeat the edges and the places of the one before.
+        paths: dict[str, int] = {}
+        spots: dict[tuple[int, ...], int] = {}
+        frames = []
+        for moment, caption in zip(moments, self.captions, strict=True):
+            places = np.round(1000 * np.abs(moment.places - [0, 1])).astype(int)
+            path = "".join(f"M{x} {y}L{u} {v}" for (x, y), (u, v) in places[moment.edges].tolist())
+            fills = [""] * len(places)
+            for row in moment.present.tolist():
+                fills[row] = society.colours[moment.groups[row]]
+            frames.append(
+                {
+                    "caption": caption,
+                    "at": round(100 * moment.game / end, 2),
+                    "edges": paths.setdefault(path, len(paths)),
+                    "places": spots.setdefault(tuple(places.ravel().tolist()), len(spots)),
+                    "fills": fills,
+                }
+            )
+        return render(
+            "animation.html",
+            society=society,
+            agents=society.agents.select("label", "community", "role").rows(),
+            meaning=self.meaning,
+            film={
+                "frames": frames,
+                "edges": [*paths],
+                "places": [*spots],
+                "fps": FRAMES_PER_SECOND,
+            },
+            chart=LineChart([Panel(lines)], end, self.run.perturbations()),
+        )
+
+    def _repr_html_(self) -> str:
+        # In a frame of its own, so that neither it nor the notebook restyles the other.
+        return render("frame.html", page=page_html("", [Section("", figures=[self])]))
+
+
+def animate(
+    run: RunFolder,
+    by: Colouring | None = None,
+    about: Mapping[str, object] | None = None,
+    frames: int = FRAMES,
+    measured: dialects.Clustered | None = None,
+) -> Animation:
+    """Animate a run. `Results.animate` explains the arguments. `measured` are its dialects."""
+    if by not in (None, "dialect", "word"):
+        raise InputError(f"by is {by!r}: choose 'dialect' or 'word'.")
+    if not 2 <= frames <= MAX_FRAMES:
+        raise InputError(f"frames is {frames}: give from 2 to {MAX_FRAMES:,}.")
+    if by == "dialect" and about:
+        raise InputError("`about` chooses the topics whose words are followed: use by='word'.")
+    end, curves = run.summary()["games"], run.curves()
+    if not end:
+        raise Absent(f"{run.folder} has no games to animate.")
+    if by is None:
+        by = "dialect" if not about and follows_dialects(run) else "word"
+    games = np.linspace(0, end, frames).round().astype(np.int64)
+    if by == "dialect":
+        measured = measured or dialects.clustered(dialects.thinned(dialects.moments(run)))
+        first = measured[0][0].game
+        games = (
+            np.linspace(first, end if len(measured) > 1 else first, frames).round().astype(np.int64)
+        )
+    games = np.unique(games)
+    times = np.interp(games, [0, *curves["game"]], [0, *curves["time"]])
+    clock = list(zip(games.tolist(), times.tolist(), strict=True))
+    if measured and by == "dialect":
+        society = colourings.by_dialect(run, measured, clock)
+        measured_at = tuple(moment.game for moment, _ in measured)
+        return Animation(run, society, by, "the dialect, as last measured", measured_at)
+    society, meaning = colourings.by_word(run, clock, about)
+    return Animation(run, society, by, meaning)
+
+
+def follows_dialects(run: RunFolder) -> bool:
+    """Whether dialects were measured more than once, or are all that the run can show."""
+    try:
+        return len(dialects.moments(run)) > 1 or not run.keeps_log
+    except Absent:
+        return False

@@ -1,0 +1,163 @@
+"""The two ways to colour a society over time: by dialect, and by the word that agents use."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.language.dialects import Clustered
+from sim.analysis.language.meanings import entity_labels
+from sim.analysis.plots.positions import MAX_NODES
+from sim.analysis.plots.snapshots import NONE, UNKNOWN, Moment, Snapshots, snapshots
+from sim.analysis.reading.graph_history import GraphHistory
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.selection import matching
+from sim.metrics.inventory import Integers
+from sim.metrics.log import LogReader
+
+MAX_GAMES_BACK = 100_000
+"""How many games before a moment are searched for each agent's word."""
+TOPIC = ["world", "topic"]
+Clock = Sequence[tuple[int, float]]
+"""The game and the time of each moment."""
+
+
+def by_dialect(run: RunFolder, measured: Clustered, clock: Clock | None = None) -> Snapshots:
+    """The society at each measurement, or at the `clock`'s moments as it was last measured."""
+    drawn = np.unique(np.concatenate([moment.agents for moment, _ in measured]))
+    games = [game for game, _ in clock] if clock else [moment.game for moment, _ in measured]
+    if (everyone := _everyone(run, games)) is not None:
+        drawn = np.union1d(drawn, everyone)
+    moments = []
+    for moment, numbers in measured:
+        groups = np.full(len(drawn), UNKNOWN)
+        known = [NONE if number is None else number for number in numbers]
+        groups[np.searchsorted(drawn, moment.agents)] = known
+        edges = moment.edges() if clock is None else None
+        moments.append(Moment(moment.game, moment.time, groups, edges))
+    note = ""
+    if clock is not None:
+        graphs, note = _graphs(run, games)
+        latest = np.searchsorted([moment.game for moment in moments], games, side="right")
+        states = [np.full(len(drawn), UNKNOWN), *(moment.groups for moment in moments)]
+        moments = [
+            Moment(game, time, states[index], edges)
+            for (game, time), index, edges in zip(clock, latest, graphs, strict=True)
+        ]
+    names = {n: f"dialect {n}" for _, numbers in measured for n in numbers if n is not None}
+    names |= {NONE: "no dialect", UNKNOWN: "not measured"}
+    return snapshots(run, drawn, moments, names, note)
+
+
+def by_word(
+    run: RunFolder, clock: Clock, about: Mapping[str, object] | None
+) -> tuple[Snapshots, str]:
+    """The society coloured by the word that each agent uses, and that said in words."""
+    if not run.keeps_log:
+        raise Absent(
+            f"{run.folder} kept no log, so the words that agents used are not known. Run it with "
+            "keep_log = true, or with the event Intelligibility(every=...) to colour by dialect."
+        )
+    games = [game for game, _ in clock]
+    graphs, note = _graphs(run, games)
+    drawn = _everyone(run, games)
+    drawn = _sample(run, graphs[0]) if drawn is None else drawn
+    log, columns = LogReader(run.folder), ["speaker", "listener", "word", "outcome", *TOPIC]
+    starts = np.maximum([0, *games[:-1]], np.subtract(games, MAX_GAMES_BACK)).tolist()
+    forms = dict(run.forms().iter_rows())
+    topics, meaning = _topics(run, log, starts[-1], about, forms)
+    groups, moments = np.full(len(drawn), NONE), []
+    last_word = None
+    for start, (game, time), edges in zip(starts, clock, graphs, strict=True):
+        agent, word = _words_used(log.between(columns, start, game), drawn, topics).to_numpy().T
+        groups, last_word = groups.copy(), word[-1] if len(word) else last_word
+        groups[np.searchsorted(drawn, agent)] = word
+        if game == games[-1] and topics is None and run.settled and last_word is not None:
+            # The game that brought consensus was a success with the word that everyone now has.
+            groups[:] = last_word
+        moments.append(Moment(game, time, groups, edges))
+    used = np.unique([moment.groups for moment in moments]).tolist()
+    names = {number: forms.get(number, str(number)) for number in used} | {NONE: "no word yet"}
+    return snapshots(run, drawn, moments, names, note), meaning
+
+
+def _graphs(run: RunFolder, games: Sequence[int]) -> tuple[list[pl.DataFrame | None], str]:
+    """The edges at each game, or None under full mixing, and a note if some are not known."""
+    history = GraphHistory(run)
+    moments = [run.agents()["left_game"], run.perturbations()["game"]]
+    if run.has("graph_changes"):
+        moments.append(run.table("graph_changes")["game"])
+    changes = np.searchsorted(pl.concat(moments).drop_nulls().sort(), games, side="right")
+    graphs: list[pl.DataFrame | None] = []
+    for index, game in enumerate(games):
+        if index and changes[index] == changes[index - 1]:
+            graphs.append(graphs[-1])
+            continue
+        try:
+            graphs.append(None if history.is_mixed_at(game) else history.edges_at(game))
+        except Absent:
+            last = graphs[-1] if graphs else run.table("graph") if run.has("graph") else None
+            note = "This folder did not store how its edges changed."
+            return graphs + [last] * (len(games) - index), note
+    return graphs, ""
+
+
+def _everyone(run: RunFolder, games: Sequence[int]) -> Integers | None:
+    """The agents who are there at any of these games, unless they are too many to draw."""
+    if run.founders > MAX_NODES:
+        return None
+    agents = run.agents()
+    joined, left = agents["joined_game"].to_numpy(), agents["left_game"].cast(float).to_numpy()
+    moments = np.sort(games)
+    there = np.flatnonzero(np.searchsorted(moments, joined) < np.searchsorted(moments, left))
+    return there if 0 < len(there) <= 10 * MAX_NODES else None
+
+
+def _sample(run: RunFolder, edges: pl.DataFrame | None) -> Integers:
+    """Of a large society, some of each community, or else one patch of the graph."""
+    agents = run.agents()
+    if edges is None or agents["community"].n_unique() > 1 or run.founders <= MAX_NODES:
+        return np.unique(np.linspace(0, agents.height - 1, MAX_NODES).astype(np.int64))
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import breadth_first_order
+
+    ends = edges["source"].to_numpy(), edges["target"].to_numpy()
+    graph = coo_array((np.ones(edges.height), ends), shape=(agents.height,) * 2).tocsr()
+    hub = int(np.bincount(np.concatenate(ends), minlength=1).argmax())
+    near = breadth_first_order(graph, hub, directed=False, return_predecessors=False)
+    return np.sort(near[:MAX_NODES]).astype(np.int64)
+
+
+def _topics(
+    run: RunFolder,
+    log: LogReader,
+    since: int,
+    about: Mapping[str, object] | None,
+    forms: dict[int, str],
+) -> tuple[pl.DataFrame | None, str]:
+    """The topics whose names are followed, or None without a world, and that said in words."""
+    if about:
+        labels = entity_labels(run)
+        chosen = labels.filter(matching(labels.drop("#world", "#topic"), about))
+        described = ", ".join(f"{name} = {value}" for name, value in about.items())
+        return chosen.select(world="#world", topic="#topic"), f"the word said most of {described}"
+    spoken = log.between(["word", "topic"], since, log.end).drop_nulls()
+    if spoken.is_empty():
+        return None, "the word last said or understood"
+    # Agents have many words, so follow the rivals for one meaning: that of the commonest word.
+    top = spoken["word"].mode().sort()[0]
+    late = log.between(["word", *TOPIC], log.end - min(log.end // 2, MAX_GAMES_BACK), log.end)
+    topics = late.filter(word=top).select(TOPIC).unique()
+    return topics, f"the word said most of the things that end up called {forms.get(top, top)}"
+
+
+def _words_used(games: pl.DataFrame, drawn: Integers, topics: pl.DataFrame | None) -> pl.DataFrame:
+    """`agent` and `word`, for the drawn agents who used a word in these games."""
+    spoken, is_drawn = games.lazy().drop_nulls("word"), pl.col("agent").is_in(drawn.tolist())
+    if topics is None:
+        understood = pl.when(outcome="success").then("listener")
+        both = spoken.select(pl.concat_list("speaker", understood).alias("agent"), "word")
+        used = both.explode("agent").filter(is_drawn)
+        return used.unique("agent", keep="last", maintain_order=True).collect()
+    said = spoken.join(topics.lazy(), on=TOPIC, how="semi").select("word", agent="speaker")
+    return said.filter(is_drawn).group_by("agent").agg(pl.col("word").mode().min()).collect()

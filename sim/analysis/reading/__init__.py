@@ -1,0 +1,1 @@
+"""Reading run folders, and choosing among the runs of a sweep."""

@@ -1,0 +1,109 @@
+"""Closing scores of several runs over one stretch of time.
+
+An event that silences agents slows the games, so a run with as many games as its control ends
+later, and perhaps on another day of a contact sequence. Its last games are then not comparable.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.reading.selection import Selection
+from sim.metrics.curves import COUNTS, RATES
+
+Scores = dict[str, float | None]
+
+
+def _clock(run: RunFolder) -> str:
+    """Runs share a clock if they start from one society and are set to last equally long."""
+    settings = run.record["scenario"]
+    return json.dumps([settings.get(key) for key in ("topology", "seed", "games", "duration")])
+
+
+def _sharing_clocks(selection: Selection) -> list[list[RunFolder]]:
+    groups = defaultdict(list)
+    for run in selection.runs:
+        if selection.status(run) == "finished":
+            groups[_clock(run)].append(run)
+    return list(groups.values())
+
+
+def paces_differ(selection: Selection) -> bool:
+    """Whether events made some runs play at least 5% more slowly than others on their clock."""
+    for runs in _sharing_clocks(selection):
+        summaries = [run.summary() for run in runs]
+        if len({summary["games"] for summary in summaries}) == 1:
+            times = [summary["time"] or 0 for summary in summaries]
+            if max(times) > 1.05 * min(times):
+                return True
+    return False
+
+
+def table(selection: Selection) -> pl.DataFrame:
+    """The table of runs, with the `train` scores of each seed's runs over one stretch of time."""
+    found: dict[RunFolder, Scores] = {}
+    for runs in _sharing_clocks(selection):
+        found |= zip(runs, closing_scores(runs), strict=True)
+    rows = selection.table()
+    return rows.with_columns(
+        pl.Series(name, [found.get(run, {}).get(score) for run in selection.runs], pl.Float64)
+        for name in rows.columns
+        if (score := name.removeprefix("train.")) != name
+    )
+
+
+def closing_scores(runs: Sequence[RunFolder]) -> list[Scores]:
+    """Each run's scores during the last window of the one that ends first.
+
+    Runs on different clocks keep their own last windows.
+    """
+    summaries = [run.summary() for run in runs]
+    # A settled run would go on as it is, so its end limits nothing.
+    ends = {
+        run: summary["time"]
+        for run, summary in zip(runs, summaries, strict=True)
+        if summary["ended"] != "settled" and summary["games"]
+    }
+    together = len({(summary["games"], summary["time"]) for summary in summaries}) == 1
+    if together or not ends or len({_clock(run) for run in runs}) > 1:
+        return [summary["train"] for summary in summaries]
+    first = min(ends, key=ends.__getitem__)
+    start, end = _start_of_last_window(first), ends[first]
+    return [
+        summary["train"]
+        if run is first or not summary["games"] or summary["time"] < start
+        else _during(run, start, end, summary["train"])
+        for run, summary in zip(runs, summaries, strict=True)
+    ]
+
+
+def _start_of_last_window(run: RunFolder) -> float:
+    game = max(run.summary()["games"] - run.window, 0)
+    if run.keeps_log:
+        return float(run.games(False).slice(game, 1).select("time").collect().item())
+    curves = run.curves()
+    return float(np.interp(game + 1, curves["game"], curves["time"]))
+
+
+def _during(run: RunFolder, start: float, end: float, closing: Scores) -> Scores:
+    """The rates over the games from `start` to `end`, and the other scores as they were then."""
+    curves = run.curves()
+    first, last = np.interp([start, end], curves["time"], curves["game"])
+    # The windows of these points tile the stretch, or else one of them is centred on it.
+    middle = (first + last + run.window) / 2
+    tiles = np.linspace(min(first + run.window, middle), max(last, middle), 20)
+    scores = dict(closing)
+    for name in set(closing) & set(curves.columns):
+        values = curves[name].cast(pl.Float64).to_numpy()
+        value = np.mean(np.interp(tiles if name in RATES else [last], curves["game"], values))
+        scores[name] = None if np.isnan(value) else float(value)
+    if run.keeps_log and run.summary()["time"] >= end:
+        games = run.games(False).filter(pl.col("time").is_between(start, end))
+        exact: dict[str, Any] = games.select(**COUNTS).select(**RATES).collect().row(0, named=True)
+        scores |= exact
+    return scores

@@ -1,0 +1,166 @@
+"""The graph of a run at any game, rebuilt from the one at the start and the stored changes."""
+
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.errors import InputError
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+MAX_MIXED_EDGES = 10_000_000
+CHANGES = pl.Schema(
+    {
+        "game": pl.Int64(),
+        "change": pl.String(),
+        "source": pl.Int32(),
+        "target": pl.Int32(),
+        "value": pl.Float64(),
+    }
+)
+ENDS = "source", "target"
+
+
+def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
+    """Return the graph on which this game was drawn, by default the graph at the end.
+
+    Nodes are the present agents' labels, with `agent`, `role` and any `community`. An edge's
+    `weight` is the one by which partners are drawn. Travellers are in all communities at once.
+    """
+    import networkx as nx
+
+    last = int(run.summary()["games"])
+    game = last if game is None else run.count(game, "game", least=0)
+    if game > last:
+        raise InputError(f"game is {game:,}, but the run ended after {last:,} games.")
+    history = GraphHistory(run)
+    present, directed = history.agents_at(game), history.directed
+
+    graph: nx.Graph[str] = nx.DiGraph() if directed else nx.Graph()
+    for agent, label, community, role in present["agent", "label", "community", "role"].rows():
+        graph.add_node(label, agent=agent, role=role)
+        if community is not None:
+            graph.nodes[label]["community"] = community
+    graph.add_weighted_edges_from(run.labelled(history.edges_at(game), *ENDS).rows())
+    return graph
+
+
+class GraphHistory:
+    """A run's agents and edges at any game, by id. It reads the folder once."""
+
+    def __init__(self, run: RunFolder) -> None:
+        self._run, self._agents = run, run.agents()
+        self._first = run.table("graph") if run.has("graph") else None
+        self._stored = run.table("graph_changes") if run.has("graph_changes") else None
+        self.directed = self._first is not None and bool(self._first["directed"].any())
+
+    def agents_at(self, game: int) -> pl.DataFrame:
+        """Return the rows of the agents who were present when this game was drawn."""
+        joined, left = pl.col("joined_game").fill_null(0), pl.col("left_game").fill_null(game + 1)
+        return self._agents.filter(joined <= game, left > game)
+
+    def is_mixed_at(self, game: int) -> bool:
+        """Return whether the society was then fully mixed, split or not, and had no graph."""
+        return self._first is None and not (self._changes(game)["change"] == "unmix").any()
+
+    def edges_at(self, game: int) -> pl.DataFrame:
+        """Return `source`, `target` and `weight` of the edges, spelling out any full mixing."""
+        changes, present = self._changes(game), self.agents_at(game)["agent"].to_numpy()
+        seat, first = _seats(changes, len(self._agents)), self._first
+        if first is None or (changes["change"] == "restart").any():
+            first = _mixed_edges(changes, seat, present)
+        return _edges(first, changes, seat, present, self.directed)
+
+    def _changes(self, game: int) -> pl.DataFrame:
+        """Return in order the changes that lead to the graph at this game."""
+        if (changes := self._stored) is not None:
+            restarts = (changes["change"] == "restart").arg_true()
+            if restarts.is_empty() or changes["game"][restarts[0]] <= game:
+                return changes.filter(pl.col("game") <= game)
+        return _changes_from_events(self._run, game)
+
+
+def _changes_from_events(run: RunFolder, game: int) -> pl.DataFrame:
+    """Format 1 stored no changes, but its events tell who was replaced, and agents who left."""
+    events = run.table("events").filter(pl.col("game") <= game, pl.col("components").is_not_null())
+    if len(unknown := events.filter(~pl.col("kind").is_in(["turnover", "remove-agents"]))):
+        raise Absent(
+            f"{run.folder} was run by a version that did not store what the event "
+            f"{unknown['name'][0]} did to the graph at game {unknown['game'][0]:,}. Ask for an "
+            "earlier game, or run the scenario again."
+        )
+    first = pl.col("detail").str.extract(r"(\d+)$").cast(pl.Int32)
+    replaced = events.filter(kind="turnover").select(
+        "game",
+        change=pl.lit("replace"),
+        source=pl.col("agents"),
+        target=pl.int_ranges(first, first + pl.col("agents").list.len()),
+        value=None,
+    )
+    return replaced.explode(*ENDS).cast(CHANGES)
+
+
+def _seats(changes: pl.DataFrame, agents: int) -> NDArray[np.int64]:
+    """Return for each agent the first of those who held its place before it, or itself."""
+    seat, replaced = np.arange(agents), changes.filter(change="replace")
+    seat[replaced["target"].to_numpy()] = replaced["source"].to_numpy()
+    for _ in range(agents.bit_length()):
+        seat = seat[seat]
+    return seat
+
+
+def _mixed_edges(
+    changes: pl.DataFrame, seat: NDArray[np.int64], present: NDArray[np.int32]
+) -> pl.DataFrame:
+    """Return the pairs of each fully mixed part, among those who came before any `unmix`."""
+    if len(unmixed := changes.filter(change="unmix")):
+        present = present[seat[present] < unmixed["source"][0]]
+    moved = changes.filter(change="part")
+    part = dict(zip(seat[moved["source"].to_numpy()].tolist(), moved["value"], strict=True))
+    parts: dict[float, list[int]] = {}
+    for agent, place in zip(present.tolist(), seat[present].tolist(), strict=True):
+        parts.setdefault(part.get(place, 0), []).append(agent)
+    count = sum(len(members) * (len(members) - 1) // 2 for members in parts.values())
+    if count > MAX_MIXED_EDGES:
+        raise InputError(
+            f"The {len(present):,} agents are fully mixed, which as a graph takes {count:,} "
+            f"edges: more than the limit of {MAX_MIXED_EDGES:,}."
+        )
+    pairs = [pair for members in parts.values() for pair in combinations(members, 2)]
+    edges = pl.DataFrame(pairs, dict.fromkeys(ENDS, pl.Int32), orient="row")
+    return edges.with_columns(weight=pl.lit(1.0))
+
+
+def _edges(
+    first: pl.DataFrame,
+    changes: pl.DataFrame,
+    seat: NDArray[np.int64],
+    present: NDArray[np.int32],
+    directed: bool,
+) -> pl.DataFrame:
+    """Return `source`, `target` and `weight` of the edges between the present agents."""
+    occupant = np.full(len(seat), -1)
+    occupant[seat[present]] = present
+    successor = pl.Series(occupant[seat]).cast(pl.Int32)
+    unordered = pl.min_horizontal(ENDS).alias("one"), pl.max_horizontal(ENDS).alias("other")
+
+    edited = changes.filter(change="edge").select(*ENDS, weight="value")
+    edges = pl.concat([first.select(edited.columns), edited], how="vertical_relaxed")
+    edges = edges.with_columns(successor.gather(edges[end]).alias(end) for end in ENDS)
+    edges = edges.with_columns(unordered).unique(
+        ENDS if directed else ("one", "other"), keep="last"
+    )
+    # An affinity belongs to two agents, and so does not pass to a successor.
+    affinities = changes.filter(change="affinity").select(*unordered, "value")
+    affinities = affinities.unique(["one", "other"], keep="last")
+    return (
+        edges.filter(pl.col("weight") > 0, pl.col("one") >= 0)
+        .join(affinities, on=["one", "other"], how="left")
+        .sort(ENDS)
+        .select(*ENDS, pl.col("weight") * pl.col("value").fill_null(1))
+    )

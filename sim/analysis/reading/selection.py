@@ -1,0 +1,304 @@
+"""The runs that a `Results` covers, and the columns that tell them apart."""
+
+import json
+import logging
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from sim.analysis.reading.censoring import AT_LEAST
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.errors import InputError, suggest
+from sim.folder import inside, koinesim_versions, read_json, refuse_links
+from sim.settings.value_text import value_text
+
+logger = logging.getLogger("koinesim")
+TAKEN = ("games", "duration", "world", "engine")
+"""Settings whose names are also columns of results."""
+SEVERAL = (list, tuple, range, np.ndarray, pl.Series)
+
+
+@dataclass
+class Selection:
+    """Runs, and for each a row of `condition`, varied settings and `seed` if they are a sweep's."""
+
+    folder: Path
+    runs: list[RunFolder]
+    names: pl.DataFrame | None = None
+    _warned: bool = field(default=False, repr=False)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Selection":
+        """All runs of a run folder or a sweep folder."""
+        if (folder / "sweep.json").exists() or (folder / "scenario.json").exists():
+            refuse_links(folder)
+        if (folder / "sweep.json").exists():
+            entries = read_json(folder / "sweep.json")["runs"]
+            return cls(
+                folder,
+                [_listed_run(folder, entry["folder"]) for entry in entries],
+                _names(entries),
+            )
+        if not (folder / "scenario.json").exists():
+            raise InputError(
+                f"{folder} is neither a run nor a sweep: it has no scenario.json or sweep.json."
+            )
+        read_json(folder / "scenario.json")  # Refuses a newer format.
+        return cls(folder, [RunFolder(folder)])
+
+    @classmethod
+    def of(cls, run: RunFolder) -> "Selection":
+        """One run by itself."""
+        return cls(run.folder, [run])
+
+    @property
+    def title(self) -> str:
+        """What a page about these runs is headed."""
+        return self.runs[0].title if self.names is None else self.folder.resolve().name
+
+    @property
+    def keys(self) -> list[str]:
+        """The columns that tell conditions apart. A single run has none."""
+        return [] if self.names is None else self.names.drop("seed").columns
+
+    def take(self, rows: Sequence[int]) -> "Selection":
+        """The runs at these positions."""
+        names = None if self.names is None else self.names[list(rows)]
+        return Selection(self.folder, [self.runs[row] for row in rows], names)
+
+    def where(self, conditions: Sequence[pl.Expr | Mapping[str, object]]) -> "Selection":
+        """The runs whose row of `table()` meets every condition."""
+        table = self.table()
+        keep = pl.repeat(True, table.height, eager=True)
+        for condition in conditions:
+            if isinstance(condition, pl.Expr):
+                require_columns(table, condition.meta.root_names())
+                keep &= table.select(condition).to_series().fill_null(False)
+            else:
+                keep &= matching(table, condition)
+        return self.take(keep.arg_true().to_list())
+
+    def status(self, run: RunFolder) -> str:
+        """Whether a run is finished, failed or unfinished."""
+        if self.names is not None and _error_file(run).exists():
+            return "failed"
+        return "finished" if run.finished else "unfinished"
+
+    def table(self) -> pl.DataFrame:
+        """One row per run, with its status and its summary by dotted key."""
+        statuses = [self.status(run) for run in self.runs]
+        summaries, errors = [], []
+        for run, status in zip(self.runs, statuses, strict=True):
+            summaries.append(_summary_columns(run) if status == "finished" else {})
+            errors.append(_error_file(run).read_text("utf-8") if status == "failed" else None)
+        names = self.names
+        if names is None:
+            names = pl.DataFrame({"seed": [self.runs[0].record["scenario"]["seed"]]})
+        columns = dict.fromkeys(key for summary in summaries for key in summary)
+        # A part of the summary that some runs skipped is null there, and has no column of its own.
+        parts = {key.partition(".")[0] for key in columns if "." in key} | {"notices", "test"}
+        return names.with_columns(
+            pl.Series("status", statuses, pl.String),
+            *(
+                _column(key, [summary.get(key) for summary in summaries])
+                for key in columns
+                if key not in parts and key not in names.columns
+            ),
+            pl.Series("folder", [str(run.folder) for run in self.runs], pl.String),
+            pl.Series("error", errors, pl.String),
+        )
+
+    def usable(self) -> "Selection":
+        """The finished runs. Says once how many are left out."""
+        rows = [row for row, run in enumerate(self.runs) if self.status(run) == "finished"]
+        if not rows:
+            if self.names is None:
+                self.runs[0].summary()  # Says how to finish it.
+            raise InputError(f"None of these runs of {self.folder} is finished: see table().")
+        self._refuse_mixed_versions(rows)
+        if len(rows) < len(self.runs) and not self._warned:
+            self._warned = True
+            logger.warning(
+                "%d of %d runs of %s failed or are unfinished, and are left out: see table().",
+                len(self.runs) - len(rows),
+                len(self.runs),
+                self.folder,
+            )
+        return self.take(rows)
+
+    def _refuse_mixed_versions(self, rows: list[int]) -> None:
+        """One run of a sweep may have been resumed by hand, under a newer version."""
+        found = set().union(*(koinesim_versions(self.runs[row].record) for row in rows))
+        if len(rows) > 1 and len(found) > 1:
+            allowed = read_json(self.folder / "sweep.json").get("versions") or ()
+            if not found <= set(allowed):
+                raise InputError(
+                    f"The runs of {self.folder} come from koinesim {' and '.join(sorted(found))}. "
+                    "To pool them, run the sweep again with mix_versions=True (--mix-versions)."
+                )
+
+    def only(self, purpose: str) -> RunFolder:
+        """The one run, or an error that says that `purpose` needs one."""
+        if len(self.runs) != 1:
+            raise InputError(
+                f"{purpose} needs one run, and here are {len(self.runs)}. "
+                "Choose it with one(), as in one(seed=1, condition='control')."
+            )
+        return self.runs[0]
+
+    def gather(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
+        """Stack a frame of each finished run, under the columns that name the run."""
+        usable = self.usable()
+        frames: dict[int, pl.DataFrame] = {}
+        absences = []
+        for row, run in enumerate(usable.runs):
+            try:
+                frames[row] = frame_of(run)
+            except Absent as absence:
+                absences.append(absence)
+        if not frames:
+            raise absences[0]
+        if absences:
+            logger.warning("%d runs are left out, such as this: %s", len(absences), absences[0])
+        stacked = pl.concat(frames.values(), how="diagonal_relaxed")
+        if usable.names is None:
+            return stacked
+        rows = np.repeat(list(frames), [frame.height for frame in frames.values()])
+        return usable.names[rows].hstack(stacked)
+
+    def games(self, labels: bool) -> pl.LazyFrame:
+        """The logs of the finished runs, under the columns that name each run."""
+        if self.names is None:
+            return self.runs[0].games(labels)
+        usable = self.usable()
+        assert usable.names is not None
+        logs = []
+        for run, name in zip(usable.runs, usable.names.iter_rows(named=True), strict=True):
+            named = (pl.lit(name[key], kind).alias(key) for key, kind in self.names.schema.items())
+            logs.append(run.games(labels).select(*named, pl.all()))
+        return pl.concat(logs, how="diagonal_relaxed")
+
+
+def _listed_run(sweep: Path, name: object) -> RunFolder:
+    folder = inside(sweep, name)
+    if folder == sweep:  # Its file of errors would lie beside the sweep.
+        raise InputError(f"{sweep / 'sweep.json'} has been edited: it lists the sweep as a run.")
+    return RunFolder(folder)
+
+
+def _summary_columns(run: RunFolder) -> dict[str, Any]:
+    """The summary by dotted key. A run without consensus has its length as a lower bound."""
+    columns = flatten(run.summary())
+    if "consensus_game" in columns:
+        reached = columns["consensus_game"] is not None
+        columns[f"consensus_game{AT_LEAST}"] = None if reached else columns["games"]
+    return columns
+
+
+def _error_file(run: RunFolder) -> Path:
+    return run.folder.with_name(f"{run.folder.name}.error.txt")
+
+
+def _names(entries: list[dict[str, Any]]) -> pl.DataFrame:
+    keys = dict.fromkeys(key for entry in entries for key in entry["settings"])
+    return pl.DataFrame(
+        [
+            pl.Series("condition", [entry["condition"] for entry in entries], pl.String),
+            *(
+                _column(
+                    f"scenario.{key}" if key in TAKEN else key,
+                    [entry["settings"].get(key) for entry in entries],
+                )
+                for key in keys
+            ),
+            pl.Series("seed", [entry["seed"] for entry in entries]),
+        ]
+    )
+
+
+def _column(name: str, values: list[Any]) -> pl.Series:
+    """Numbers, flags or text as they are. Anything else, or a mixture, as text."""
+    kinds = {type(value) for value in values if value is not None}
+    if kinds in ({int}, {bool}, {str}):
+        return pl.Series(name, values)
+    if kinds <= {int, float}:
+        return pl.Series(name, values, pl.Float64, strict=False)
+    return pl.Series(name, [None if value is None else _text(value) for value in values])
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested dicts into one dict with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def require_columns(frame: pl.DataFrame, names: Sequence[str]) -> None:
+    """Refuse a name that is no column of the frame, and suggest the nearest."""
+    for name in names:
+        if name not in frame.columns:
+            raise InputError(f"There is no column {name!r}. {suggest(name, frame.columns)}")
+
+
+def _text_among(value: Any, known: list[str | None]) -> str | None:
+    """The text under which a column has this value, such as a topology that a sweep varied."""
+    if value is None:
+        return None
+    with suppress(TypeError):  # It is no plain data.
+        if (text := _text(value)) in known:
+            return text
+
+    def refuse(_: object) -> object:
+        listed = ", ".join(map(repr, known[:10]))
+        raise InputError(f"Choose a networkx graph by its text in table(), such as {listed}.")
+
+    return value_text(value.item() if isinstance(value, np.generic) else value, refuse)
+
+
+def _number_among(value: Any, known: list[float | None]) -> Any:
+    """The column's number that is this one but for rounding, such as `np.linspace`'s 0.1."""
+    numbers = np.array([one for one in known if one is not None])
+    if not isinstance(value, Real) or not len(numbers):
+        return value
+    nearest = numbers[np.abs(numbers - float(value)).argmin()]
+    # Single precision rounds in the eighth digit, and a sum that should be 0 leaves a remainder.
+    remainder = 1e-15 * np.abs(numbers).max() if value == 0 else 0
+    return (
+        float(nearest) if math.isclose(nearest, value, rel_tol=2e-7, abs_tol=remainder) else value
+    )
+
+
+def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
+    """Whether each row has these values. A list allows any of its values."""
+    require_columns(frame, list(wanted))
+    matches = pl.repeat(True, frame.height, eager=True)
+    for key, value in wanted.items():
+        known = frame[key].unique(maintain_order=True).to_list()
+        allowed: list[Any] = list(value) if isinstance(value, SEVERAL) else [value]
+        if frame[key].dtype == pl.String:
+            whole = _text_among(value, known) in known
+            allowed = [_text_among(one, known) for one in ([value] if whole else allowed)]
+        elif frame[key].dtype.is_float():
+            allowed = [_number_among(one, known) for one in allowed]
+        for one in allowed:
+            if one not in known and key != "status":
+                raise InputError(
+                    f"Nothing has {key} = {one!r}. {suggest(str(one), map(str, known))}"
+                )
+        matches &= pl.Series([one in allowed for one in frame[key]], dtype=pl.Boolean)
+    return matches

@@ -1,0 +1,222 @@
+"""Turn a folder of images, sorted by class, into the features that the `classes` world reads."""
+
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sim.errors import InputError
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+MODEL = "timm/vgg16.tv_in1k"
+BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
+"""VGG16's convolutions, by their numbers in the weights file. A pooling ends each block."""
+FEATURES = 512
+MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
+"""Of ImageNet's pixels, on which the network was trained."""
+SMALLEST, LARGEST = 32, 1024
+PIXELS_PER_BATCH = 8 * 128 * 128
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+SPLITS = dict.fromkeys(("train", "training"), "train") | dict.fromkeys(
+    ("test", "testing", "val", "valid", "validation"), "test"
+)
+
+
+class Picture(NamedTuple):
+    """An image file, with the class and the split that its folders give it."""
+
+    path: Path
+    label: str
+    split: str | None
+
+
+def extract_features(
+    images: Path,
+    out: Path,
+    *,
+    size: int = 128,
+    weights: Path | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> list[str]:
+    """Write VGG16's last pooling layer, averaged over space, for each image. Return notices.
+
+    Args:
+        images: Holds a folder for each class, or `train` and `test` folders that do.
+        out: The `.npz` file to write. It must not exist yet.
+        size: Images are resized to this many pixels square.
+        weights: A local copy of the model's safetensors file, in place of a download.
+        progress: Called with the number of images done and the total.
+
+    Example:
+        extract(Path("photos"), Path("photos.npz"))
+    """
+    _check_out(out)
+    if not SMALLEST <= size <= LARGEST:
+        raise InputError(f"The size must be from {SMALLEST} to {LARGEST} pixels, not {size}.")
+    pictures, notices = _find(images)
+    _check_libraries()
+    layers = _load(weights or _download())
+
+    features = np.empty((len(pictures), FEATURES), np.float32)
+    batch = max(1, PIXELS_PER_BATCH // size**2)
+    for start in range(0, len(pictures), batch):
+        pixels = np.stack([_pixels(one.path, size) for one in pictures[start : start + batch]])
+        features[start : start + batch] = _forward(layers, pixels)
+        if progress:
+            progress(start + len(pixels), len(pictures))
+
+    names, labels = np.unique([picture.label for picture in pictures], return_inverse=True)
+    arrays: dict[str, NDArray[np.generic]] = {
+        "features": features,
+        "labels": labels,
+        "class_names": names,
+        "image": np.array([picture.path.relative_to(images).as_posix() for picture in pictures]),
+    }
+    if pictures[0].split:
+        arrays["split"] = np.array([picture.split for picture in pictures])
+    _save(out, arrays)
+    summary = f"{len(pictures):,} images of {len(names):,} classes, with {FEATURES} features each."
+    return [summary, *notices]
+
+
+def _check_out(out: Path) -> None:
+    if out.exists():
+        raise InputError(f"{out} exists and is not overwritten. Choose another name.")
+    if out.suffix.lower() != ".npz":
+        raise InputError(f"The name of the features file must end in .npz, and {out} does not.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.touch(exist_ok=False)
+        out.unlink()
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
+
+
+def _visible(path: Path) -> bool:
+    return not any(part.startswith((".", "__MACOSX")) for part in path.parts)
+
+
+def _folders(parent: Path) -> list[Path]:
+    return sorted(path for path in parent.iterdir() if path.is_dir() and _visible(Path(path.name)))
+
+
+def _find(images: Path) -> tuple[list[Picture], list[str]]:
+    if not images.is_dir():
+        raise InputError(f"{images} is not a folder. Give the folder that holds one per class.")
+    top = _folders(images)
+    # A class may be called `train`, so a split is a folder of that name that holds folders.
+    splits = [folder for folder in top if folder.name.lower() in SPLITS and _folders(folder)]
+    splits.sort(key=lambda folder: SPLITS[folder.name.lower()] != "train")
+    pictures = [
+        Picture(path, folder.name, SPLITS[parent.name.lower()] if splits else None)
+        for parent in splits or [images]
+        for folder in _folders(parent)
+        for path in _files(folder)
+        if path.suffix.lower() in SUFFIXES
+    ]
+    if len({picture.label for picture in pictures}) < 2:
+        raise InputError(
+            f"{images} has images of fewer than two classes. Arrange them as CLASS/image.jpg, or "
+            "as train/CLASS/image.jpg and test/CLASS/image.jpg."
+        )
+    if len({picture.split for picture in pictures}) == 1:
+        # The world then holds out a share for the test.
+        pictures = [picture._replace(split=None) for picture in pictures]
+    taken = {picture.path for picture in pictures}
+    others = [path for path in _files(images) if path not in taken]
+    if not others:
+        return pictures, []
+    example = others[0].relative_to(images)
+    return pictures, [
+        f"Files left out, as no images of a class: {len(others):,}, such as {example}."
+    ]
+
+
+def _files(folder: Path) -> list[Path]:
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return sorted(path for path in paths if _visible(path.relative_to(folder)))
+
+
+def _check_libraries() -> None:
+    for library in ("torch", "PIL", "safetensors", "huggingface_hub"):
+        if find_spec(library) is None:
+            raise InputError(
+                f'Features need {library}. In a clone of koinesim: pip install ".[features]"'
+            )
+
+
+def _download() -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(MODEL, "model.safetensors"))
+    except Exception as error:  # Each HTTP library under the hub has errors of its own.
+        raise InputError(
+            f"Cannot fetch {MODEL} from Hugging Face ({type(error).__name__}). Download "
+            f"https://huggingface.co/{MODEL}/resolve/main/model.safetensors elsewhere, and give "
+            "that file as the weights."
+        ) from error
+
+
+def _load(path: Path) -> list[list[tuple["Tensor", "Tensor"]]]:
+    """Read the kernels and biases of the convolutions, and not the far larger classifier."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, framework="pt") as file:
+            return [
+                [
+                    (file.get_tensor(f"features.{n}.weight"), file.get_tensor(f"features.{n}.bias"))
+                    for n in block
+                ]
+                for block in BLOCKS
+            ]
+    except (OSError, SafetensorError) as error:
+        raise InputError(f"{path} is not the safetensors file of {MODEL}: {error}") from error
+
+
+def _pixels(path: Path, size: int) -> NDArray[np.float32]:
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(path) as file:
+            image = ImageOps.exif_transpose(file)
+            if image.mode.startswith("I;16"):
+                # Pillow would cut these off at 255, not scale them.
+                image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+            resized = image.convert("RGB").resize((size, size), Image.Resampling.BILINEAR)
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"Cannot read the image {path}: {error}. Repair or remove it.") from error
+    return np.asarray((np.asarray(resized) / 255 - MEAN) / DEVIATION, np.float32)
+
+
+def _forward(
+    layers: list[list[tuple["Tensor", "Tensor"]]], pixels: NDArray[np.float32]
+) -> NDArray[np.float32]:
+    import torch
+    from torch.nn.functional import conv2d, max_pool2d
+
+    maps = torch.from_numpy(pixels).permute(0, 3, 1, 2)
+    for block in layers:
+        for kernel, bias in block:
+            maps = conv2d(maps, kernel.float(), bias.float(), padding=1).relu_()
+        maps = max_pool2d(maps, 2)
+    return maps.mean(dim=(2, 3)).numpy()
+
+
+def _save(out: Path, arrays: dict[str, NDArray[np.generic]]) -> None:
+    try:
+        with out.open("xb") as file:
+            np.savez_compressed(file, allow_pickle=False, **arrays)
+    except FileExistsError as error:
+        raise InputError(f"{out} exists and is not overwritten. Choose another name.") from error
+    except OSError as error:
+        out.unlink(missing_ok=True)
+        raise InputError(f"Cannot write {out}: {error.strerror}.") from error

@@ -1,0 +1,157 @@
+"""Edges as sorted integer arrays, whose order owes nothing to networkx or the hash seed."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topology.basics.limits import HEAVIEST_SUM, LIGHTEST
+from topology.basics.seats import Floats, Ids, Mask
+from topology.basics.stored import checked
+
+Keys = NDArray[np.int64]
+Integers = NDArray[np.integer[Any]]
+
+
+class Ties(NamedTuple):
+    """Pairs of agents and the edge between each, as equally long arrays. Weight 0 is no edge.
+
+    Example::
+
+        society.set_ties(Ties.of(np.array([0, 1]), np.array([5, 6]), weight=2.0))
+    """
+
+    source: Ids
+    target: Ids
+    weight: Floats
+    bridge: Mask
+    """Whether the edge was added after the splits in force, which therefore do not sever it."""
+
+    @classmethod
+    def of(cls, source: Ids, target: Ids, weight: float | Floats, bridge: bool = False) -> Self:
+        """Return ties between these pairs, with one weight for all or one for each."""
+        weights, bridges = np.empty(len(source)), np.empty(len(source), np.bool_)
+        weights[:], bridges[:] = weight, bridge
+        return cls(source, target, weights, bridges)
+
+    @classmethod
+    def joined(cls, *parts: "Ties") -> Self:
+        """Return these ties one after the other."""
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def at(self, rows: Mask | Integers) -> "Ties":
+        """Return the ties in these rows, given as a mask or as indices."""
+        return Ties(self.source[rows], self.target[rows], self.weight[rows], self.bridge[rows])
+
+
+def pair_keys(source: Integers, target: Integers, directed: bool) -> Keys:
+    """Pack each pair into one number that sorts by source, then target."""
+    if not directed:
+        source, target = np.minimum(source, target), np.maximum(source, target)
+    keys: Keys = source.astype(np.int64) << 32 | target.astype(np.int64)
+    return keys
+
+
+def checked_pairs(stored: Any, name: str, seats: int, directed: bool) -> Keys:
+    """Return stored keys, or raise `ValueError` unless they are distinct pairs in order."""
+    keys = checked(stored, name, np.int64, (None,), 0, (seats << 32) - 1)
+    source, target = keys >> 32, keys & 0xFFFFFFFF
+    unfit = (target >= seats) | (source == target if directed else source >= target)
+    if unfit.any() or (np.diff(keys) <= 0).any():
+        raise ValueError(f"the stored {name} must be distinct pairs of {seats:,} seats, in order")
+    return keys
+
+
+def spans(starts: Integers, lengths: Integers) -> tuple[Keys, Keys]:
+    """Unroll ranges: return each element's range number and its index."""
+    rows = np.repeat(np.arange(len(starts)), lengths)
+    before = np.cumsum(lengths) - lengths
+    return rows, np.arange(len(rows)) + (starts - before)[rows]
+
+
+def lookup(sorted_keys: Integers, values: Ids, wanted: Integers) -> tuple[Keys, Ids]:
+    """Return a row of `wanted` and a value for every entry under each wanted key."""
+    starts = sorted_keys.searchsorted(wanted)
+    rows, entries = spans(starts, sorted_keys.searchsorted(wanted, "right") - starts)
+    return rows, values[entries]
+
+
+@dataclass(frozen=True)
+class Edges:
+    """A simple weighted graph over seats. A change returns a new one."""
+
+    keys: Keys
+    weight: Floats
+    bridge: Mask
+    directed: bool
+
+    @classmethod
+    def of(cls, source: Integers, target: Integers, weight: Floats | None, directed: bool) -> Self:
+        """Merge parallel edges by adding their weights, 1 each by default."""
+        keys, index = np.unique(pair_keys(source, target, directed), return_inverse=True)
+        total = np.bincount(index, weight, len(keys)).astype(np.float64)
+        return cls(keys, total, np.zeros(len(keys), np.bool_), directed)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def source(self) -> Ids:
+        """Each edge's first seat: without direction, the lower one."""
+        return (self.keys >> 32).astype(np.int32)
+
+    @cached_property
+    def target(self) -> Ids:
+        """Each edge's second seat."""
+        return (self.keys & 0xFFFFFFFF).astype(np.int32)
+
+    def where(self, keep: Mask) -> "Edges":
+        """Return the graph of the marked edges."""
+        if keep.all():
+            return self
+        return Edges(self.keys[keep], self.weight[keep], self.bridge[keep], self.directed)
+
+    def locate(self, source: Integers, target: Integers) -> tuple[Keys, Mask]:
+        """Return the row of each pair, and whether it is an edge at all."""
+        keys = pair_keys(source, target, self.directed)
+        rows = self.keys.searchsorted(keys)
+        return rows, self.keys.searchsorted(keys, "right") > rows
+
+    def changed(self, ties: Ties) -> "Edges":
+        """Return the graph with these pairs set. Of a pair that is listed twice, the last holds."""
+        keys = pair_keys(ties.source, ties.target, self.directed)
+        keys, last = np.unique(np.append(self.keys, keys)[::-1], return_index=True)
+        weight = np.append(self.weight, ties.weight)[::-1][last]
+        bridge = np.append(self.bridge, ties.bridge)[::-1][last]
+        return Edges(keys, weight, bridge, self.directed).where(weight > 0)
+
+    def save(self) -> dict[str, Any]:
+        """Return the arrays, for a checkpoint."""
+        return {"keys": self.keys, "weight": self.weight, "bridge": self.bridge}
+
+    @classmethod
+    def restored(cls, saved: dict[str, Any], seats: int, directed: bool) -> "Edges":
+        """Return the graph that was saved, or raise `ValueError` if it is none over these seats."""
+        keys = checked_pairs(saved["keys"], "edges", seats, directed)
+        weight = checked(saved["weight"], "weights", np.float64, keys.shape, LIGHTEST, HEAVIEST_SUM)
+        return cls(keys, weight, checked(saved["bridge"], "bridges", bool, keys.shape), directed)
+
+    @cached_property
+    def arcs(self) -> "Edges":
+        """Every way in which an edge can be crossed."""
+        if self.directed:
+            return self
+        source, target = np.append(self.source, self.target), np.append(self.target, self.source)
+        return Edges.of(source, target, np.tile(self.weight, 2), directed=True)
+
+    @cached_property
+    def undirected(self) -> "Edges":
+        """The graph without direction, in which opposite edges add their weights."""
+        return Edges.of(self.source, self.target, self.weight, False) if self.directed else self
+
+    def degrees(self, seats: int) -> Keys:
+        """Count each seat's neighbours, in either direction."""
+        simple = self.undirected
+        return np.bincount(np.append(simple.source, simple.target), minlength=seats)

@@ -1,0 +1,63 @@
+"""What the topologies with a graph share: a pinned seed, and detected communities."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+from pydantic import Field
+
+from topology.basics.edges import Edges
+from topology.basics.labels import Labels
+from topology.basics.seats import Floats, Seats
+from topology.kinds.topology import Poisson, surveyed
+from topology.measures.statistics import detect_communities
+from topology.society.society import Society
+
+
+@dataclass
+class Plan:
+    """A clean graph and its agents."""
+
+    seats: Seats
+    labels: Labels
+    edges: Edges
+    communities: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    attributes: dict[str, Floats] = field(default_factory=dict)
+    """Numeric node attributes by name, one value for each agent: NaN where it has none."""
+    edge_values: dict[str, Floats] = field(default_factory=dict)
+    """`latency` and `loss`, one value for each row of `edges`: NaN where it has none."""
+
+
+class GraphTopology(Poisson):
+    """A topology whose games follow the edges of a graph."""
+
+    seed: int | None = Field(None, ge=0)
+    """Pins the graph and its detected communities. By default each run draws its own."""
+    detect: bool = False
+    """Whether to find the communities by the Louvain method, in place of any given."""
+
+    @abstractmethod
+    def plan(self, random: np.random.Generator) -> Plan:
+        """Return the graph, or raise `ValueError`."""
+
+    def build(self, random: np.random.Generator) -> Society:
+        if self.seed is not None:
+            random = np.random.default_rng(self.seed)
+        plan = self.plan(random)
+        self._set_rates(plan.seats, plan.labels)
+        if self.detect and len(plan.edges):
+            plan.seats.community = detect_communities(plan.edges, len(plan.seats), random)
+            plan.communities = [str(place) for place in range(plan.seats.community.max() + 1)]
+            plan.notices.append(f"Communities detected: {len(plan.communities):,}.")
+        society = Society(
+            plan.seats,
+            plan.labels,
+            plan.edges,
+            communities=plan.communities,
+            pairing=self.pairing,
+            attributes=plan.attributes,
+            edge_values=plan.edge_values,
+        )
+        society.notices += plan.notices
+        return surveyed(society)

@@ -1,0 +1,61 @@
+"""The Louvain method (Blondel et al. 2008), for the modularity in every run's summary.
+
+networkx takes about two seconds for 30,000 edges, which is longer than many runs on such a graph.
+"""
+
+import numpy as np
+
+from topology.basics.edges import Edges, Keys
+from topology.basics.loops import Loops
+from topology.basics.seats import Floats, Ids
+
+LEAST_GAIN = 1e-12
+"""A move must raise the modularity by this much, so that rounding cannot keep nodes moving."""
+
+
+def communities(edges: Edges, seats: int, loops: Loops, random: np.random.Generator) -> Ids:
+    """Return a community for each seat of an undirected graph."""
+    arcs, member = edges.arcs, np.arange(seats)
+    share = arcs.weight / arcs.weight.sum()
+    source, target, nodes = arcs.source, arcs.target, seats
+    while True:
+        rows = source.searchsorted(np.arange(nodes + 1)), target, share
+        community, strength = np.arange(nodes), np.bincount(source, share, nodes)
+        scratch = strength.copy(), np.zeros(nodes)
+        loops(_move_nodes, rows, strength, random.permutation(nodes), community, scratch)
+        names, community = np.unique(community, return_inverse=True)
+        if len(names) == nodes:
+            return member.astype(np.int32)
+        merged = Edges.of(community[source], community[target], share, directed=True)
+        source, target, share = merged.source, merged.target, merged.weight
+        member, nodes = community[member], len(names)
+
+
+def _move_nodes(
+    rows: tuple[Keys, Ids, Floats],
+    strength: Floats,
+    order: Keys,
+    community: Keys,
+    scratch: tuple[Floats, Floats],
+) -> None:
+    """Move each node in turn to the neighbouring community that gains most, until none does."""
+    (starts, others, share), (total, shared), moved = rows, scratch, True
+    while moved:
+        moved = False
+        for step in range(len(order)):
+            node = order[step]
+            own = best = community[node]
+            total[own] -= strength[node]
+            for at in range(starts[node], starts[node + 1]):
+                if others[at] != node:
+                    shared[community[others[at]]] += share[at]
+            most = shared[own] - strength[node] * total[own] + LEAST_GAIN
+            for at in range(starts[node], starts[node + 1]):
+                near = community[others[at]]
+                gain = shared[near] - strength[node] * total[near]
+                if gain > most:
+                    best, most = near, gain
+            for at in range(starts[node], starts[node + 1]):
+                shared[community[others[at]]] = 0.0
+            total[best] += strength[node]
+            community[node], moved = best, moved or best != own

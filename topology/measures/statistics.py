@@ -1,0 +1,122 @@
+"""The shape of a graph: exact where that is cheap, sampled where it is not.
+
+Clustering and path length ignore direction and weights. Modularity counts weights.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from topology.basics.edges import Edges, Keys, spans
+from topology.basics.loops import Loops
+from topology.basics.seats import Ids, Mask, Seats
+from topology.measures import louvain
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Statistics = dict[str, float | int | None]
+
+EXACT_WEDGES = 500_000
+SAMPLED_WEDGES = 50_000
+PATH_STEPS = 1_000_000
+"""Edges to visit in measuring path lengths, though there are always `FEWEST_SOURCES`."""
+FEWEST_SOURCES = 8
+DETECTED_EDGES = 30_000
+"""Up to here, modularity without given communities is that of detected ones."""
+
+
+def _adjacency(edges: Edges, seats: int) -> "csr_array[Any]":
+    from scipy.sparse import csr_array
+
+    return csr_array((np.ones(len(edges)), (edges.source, edges.target)), shape=(seats, seats))
+
+
+def components(edges: Edges, seats: int) -> int:
+    """Count connected components, whatever the direction of the edges."""
+    from scipy.sparse.csgraph import connected_components
+
+    return int(connected_components(_adjacency(edges, seats), directed=False)[0])
+
+
+def detect_communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
+    """Return each seat's Louvain community, the largest first. Isolates get -1."""
+    import networkx as nx
+
+    simple = edges.undirected
+    graph: nx.Graph[int] = nx.Graph()
+    weights = (simple.weight / simple.weight.max()).tolist()
+    graph.add_weighted_edges_from(
+        zip(simple.source.tolist(), simple.target.tolist(), weights, strict=True)
+    )
+    found = nx.community.louvain_communities(graph, seed=int(random.integers(2**32)))
+    community = np.full(seats, -1, np.int32)
+    for number, members in enumerate(sorted(found, key=lambda group: (-len(group), min(group)))):
+        community[list(members)] = number
+    return community
+
+
+def of_cliques(sizes: Keys) -> Statistics:
+    """Describe fully mixed parts of these sizes."""
+    edges = sizes * (sizes - 1) / 2
+    if not edges.any():
+        return dict.fromkeys(("clustering", "path_length", "modularity"))
+    return {
+        "clustering": float(sizes[sizes > 2].sum() / sizes.sum()),
+        "path_length": 1.0,
+        "modularity": float(1 - ((edges / edges.sum()) ** 2).sum()),
+    }
+
+
+def of_graph(edges: Edges, seats: Seats, loops: Loops, random: np.random.Generator) -> Statistics:
+    """Describe the graph between the occupied seats."""
+    if not len(edges):
+        return dict.fromkeys(("clustering", "path_length", "modularity"))
+    simple = edges.undirected
+    community = seats.community if seats.community.max() >= 0 else None
+    if community is None and len(simple) <= DETECTED_EDGES:
+        own = np.random.default_rng(random.integers(2**32))
+        community = louvain.communities(simple, len(seats), loops, own)
+    return {
+        "clustering": _clustering(simple, seats.taken, random),
+        "path_length": _path_length(simple, seats.taken, random),
+        "modularity": None if community is None else _modularity(simple, community),
+    }
+
+
+def _clustering(edges: Edges, taken: Mask, random: np.random.Generator) -> float:
+    """Average over agents the share of their pairs of neighbours that are linked."""
+    arcs, degree = edges.arcs, edges.degrees(len(taken))
+    start = np.cumsum(degree) - degree
+    wedges = degree * (degree - 1) // 2
+    if wedges.sum() <= EXACT_WEDGES:
+        after = np.arange(1, len(arcs) + 1)
+        one, other = spans(after, (start + degree)[arcs.source] - after)
+        closed = edges.locate(arcs.target[one], arcs.target[other])[1]
+        return float((closed / wedges[arcs.source[one]]).sum() / taken.sum())
+    centre = random.choice(np.flatnonzero(wedges), SAMPLED_WEDGES)
+    one = random.integers(degree[centre])
+    other = (one + random.integers(1, degree[centre])) % degree[centre]
+    closed = edges.locate(arcs.target[start[centre] + one], arcs.target[start[centre] + other])[1]
+    return float(closed.mean() * np.count_nonzero(wedges) / taken.sum())
+
+
+def _path_length(edges: Edges, taken: Mask, random: np.random.Generator) -> float:
+    """Average the shortest path over the pairs that have one."""
+    from scipy.sparse.csgraph import dijkstra
+
+    sources = np.flatnonzero(edges.degrees(len(taken)))
+    affordable = max(FEWEST_SOURCES, PATH_STEPS // (len(edges) + len(taken)))
+    if len(sources) > affordable:
+        sources = random.choice(sources, affordable, replace=False)
+    lengths = dijkstra(_adjacency(edges.arcs, len(taken)), indices=sources, unweighted=True)
+    return float(lengths[np.isfinite(lengths) & (lengths > 0)].mean())
+
+
+def _modularity(edges: Edges, community: Ids) -> float:
+    """Newman's modularity. An agent outside every community counts as one of its own."""
+    group = np.where(community < 0, community.max() + 1 + np.arange(len(community)), community)
+    share = edges.weight / edges.weight.sum()
+    source, target = group[edges.source], group[edges.target]
+    ends = np.bincount(np.append(source, target), np.tile(share / 2, 2))
+    return float(share[source == target].sum() - (ends**2).sum())

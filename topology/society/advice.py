@@ -1,0 +1,35 @@
+"""Who is told of a successful game (Verma 2020, section 4.2)."""
+
+import numpy as np
+
+from topology.basics.edges import Edges, Keys, lookup
+from topology.basics.seats import TRAVELLER, Ids, Seats
+from topology.links.mixing import MixedWiring
+from topology.links.wiring import GraphWiring
+
+
+class Advisees:
+    """The seats that get the advice of one side of a game. It holds until a seat comes or goes."""
+
+    def __init__(self, seats: Seats, communities: int, speaking: bool) -> None:
+        self._seats = seats
+        self._able = seats.taken & (seats.speaks if speaking else seats.listens)
+        travels = seats.role == TRAVELLER
+        local = np.flatnonzero(self._able & ~travels & (seats.community >= 0))
+        travellers, places = np.flatnonzero(self._able & travels), np.arange(communities)
+        self._by_place = Edges.of(
+            np.append(seats.community[local], np.repeat(places, len(travellers))),
+            np.append(local, np.tile(travellers, communities)),
+            None,
+            directed=True,
+        )
+
+    def of(self, advisers: Ids, places: Ids, wiring: GraphWiring | MixedWiring) -> tuple[Keys, Ids]:
+        """Return in order the row and the recipient's id for the advice from these seats."""
+        rows, seats = lookup(self._by_place.source, self._by_place.target, places)
+        if len(outside := np.flatnonzero(places < 0)):
+            among, neighbours = wiring.neighbours(advisers[outside])
+            rows, seats = np.append(rows, outside[among]), np.append(seats, neighbours)
+        keep = self._able[seats] & (seats != advisers[rows])
+        keys = np.sort(rows[keep] << 32 | self._seats.occupant[seats[keep]], kind="stable")
+        return keys >> 32, (keys & 0xFFFFFFFF).astype(np.int32)

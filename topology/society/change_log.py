@@ -1,0 +1,20 @@
+"""The record of a society's changes, from which its graph at any game can be rebuilt."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from topology.basics.seats import Ids
+
+CHANGES = ("edge", "affinity", "replace", "part", "unmix", "restart")
+EDGE, AFFINITY, REPLACE, PART, UNMIX, RESTART = range(len(CHANGES))
+
+
+class Changes(NamedTuple):
+    """Changes of one kind, one for each entry of `source`. docs/topologies.md explains them."""
+
+    kind: int
+    source: Ids
+    target: Ids | None = None
+    value: NDArray[np.float64] | NDArray[np.float32] | Ids | None = None

@@ -1,0 +1,178 @@
+"""Drawing a society's games as it stands: their times, their players, and who else hears."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from topology.basics.edges import Keys
+from topology.basics.seats import NOBODY, Floats, Ids
+from topology.basics.travel import Journeys
+from topology.links.pairing import Listeners, Pairing
+from topology.society.advice import Advisees
+from topology.society.encounters import Encounters, fill_agents, fill_places
+from topology.society.schedule import PoissonClock, Recording, fill_times
+from topology.society.structure import Structure, Wiring
+
+Value = TypeVar("Value")
+
+
+class Meetings:
+    """Turns uniform numbers into games. It keeps the clock, and changes nothing else."""
+
+    def __init__(
+        self,
+        structure: Structure,
+        communities: int,
+        pairing: Pairing,
+        recording: Recording | None,
+        journeys: Journeys | None,
+    ) -> None:
+        self._structure, self._communities, self._pairing = structure, communities, pairing
+        self._recording, self._journeys, self._loops = recording, journeys, structure.loops
+        self.clock = PoissonClock()
+        self._games, self._order = Encounters.blank(0), NOBODY
+        self._cache: dict[str, tuple[int, Any]] = {}
+        # A seed's times rest on NumPy's sum of the rates, which the wiring may round otherwise.
+        wiring, rates = structure.wiring, structure.agents.seats.rate
+        self._first_rate = {wiring.rate: float(rates[wiring.can_start() & (rates > 0)].sum())}
+
+    def _cached(self, name: str, version: int, make: Callable[[], Value]) -> Value:
+        if self._cache.get(name, (-1,))[0] != version:
+            self._cache[name] = version, make()
+        value: Value = self._cache[name][1]
+        return value
+
+    def _contacts(self, recording: Recording) -> Keys:
+        """Return the recorded contacts that can take place."""
+        structure = self._structure
+        return self._cached(
+            "contacts", structure.wiring_version, lambda: recording.usable(structure.wiring.live)
+        )
+
+    def everywhere(self) -> Wiring:
+        """Return the wiring with each traveller in all communities at once."""
+        if self._journeys is None:
+            return self._structure.wiring
+        graph = self._structure.graph()
+        return self._cached("everywhere", self._structure.wiring_version, graph.everywhere)
+
+    @property
+    def rate(self) -> float:
+        """Games per unit of time."""
+        if self._recording is not None:
+            return len(self._contacts(self._recording)) / self._recording.period
+        rate = self._structure.wiring.rate
+        return self._first_rate.get(rate, rate)
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether, as things stand, no game will ever come."""
+        if not self.rate or (recording := self._recording) is None:
+            return not self.rate
+        return recording.has_ended(self._contacts(recording), self.clock.now)
+
+    def tick(self, now: float) -> None:
+        """Tell the time, before any change or move."""
+        if now > self.clock.now:
+            self.clock.tick(now, self.rate)
+
+    def upcoming(
+        self, draws: Floats, waits: Floats | None = None, until: float = math.inf
+    ) -> Encounters:
+        """Return the games that start before `until` if nothing changes, at most one a row.
+
+        A row of `draws` has three uniform numbers, and `waits` is `log(1 - draws[:, 0])`. The
+        next call overwrites the result.
+        """
+        rate = self.rate
+        if not rate or not len(draws):
+            return self._games.head(0)
+        if len(draws) > len(self._games.time):
+            self._games = Encounters.blank(len(draws))
+        if (recording := self._recording) is not None:
+            usable = self._contacts(recording)
+            time, contacts = recording.upcoming(usable, len(draws), self.clock.now)
+            games = self._games.head(count := int(time.searchsorted(until)))
+            games.time[:] = time[:count]
+            return self._recorded(games, recording, contacts[:count], draws)
+        waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
+        first = self.clock.next_time(waits.item(0), rate)
+        count = self._loops(fill_times, float(first), waits, rate, float(until), self._games.time)
+        return self._drawn(self._games.head(count), self._structure.wiring, draws)
+
+    def advance(self, encounters: Encounters, played: int) -> None:
+        """Note that the first `played` games that `upcoming` last returned have started."""
+        self.clock.played(encounters.time.item(played - 1), self.rate)
+        if self._recording is not None:
+            self._recording.advance(played)
+
+    def sample(self, draws: Floats) -> Encounters:
+        """Return pairs for an evaluation, at time 0 and with travellers everywhere."""
+        games, wiring = Encounters.blank(len(draws)), self.everywhere()
+        if not wiring.rate:
+            return games.head(0)
+        if (recording := self._recording) is None:
+            return self._drawn(games, wiring, draws)
+        usable = self._contacts(recording)
+        contacts = usable[(draws[:, 1] * len(usable)).astype(np.intp)]
+        return self._recorded(games, recording, contacts, draws)
+
+    def _recorded(
+        self, games: Encounters, recording: Recording, contacts: Keys, draws: Floats
+    ) -> Encounters:
+        coins, directed = draws[: len(contacts), 2], self._structure.wiring.directed
+        games.speaker[:], games.listener[:] = recording.pairs(contacts, coins, directed)
+        return self._seated(games)
+
+    def _drawn(self, games: Encounters, wiring: Wiring, draws: Floats) -> Encounters:
+        if self._pairing == "listener-first":
+            wiring.draw(draws, games.listener, games.speaker)
+        else:
+            wiring.draw(draws, games.speaker, games.listener)
+        return self._seated(games)
+
+    def _seated(self, games: Encounters) -> Encounters:
+        agents = self._structure.agents
+        seats = agents.seats
+        if self._communities:
+            self._loops(fill_places, games, seats.community, seats.role)
+        if agents.size > len(seats.occupant):  # until a replacement, a seat is its agent's id
+            self._loops(fill_agents, games, seats.occupant)
+        return games
+
+    def bystanders(
+        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None
+    ) -> tuple[Keys, Ids]:
+        """Return the row and the id of each other neighbour of a speaker who overhears its game.
+
+        They are `count` for each game, drawn with a row of that many uniform numbers, or all.
+        """
+        wiring, seats = self._structure.wiring, self._structure.agents.seats
+        speakers, listeners = self._structure.agents.seats_of(speakers, listeners)
+        wanted = len(seats) if count is None else int(count)
+        most = np.minimum(wiring.most_neighbours(speakers), wanted)
+        if count is None or draws is None:
+            draws = np.empty((len(speakers), 0))
+        if count is not None and draws.shape != (len(speakers), count):
+            raise ValueError("bystanders need a row of `count` uniform numbers for each game")
+        if len(self._order) < len(seats):
+            self._order = np.arange(2 * len(seats), dtype=np.int32)
+        room = int(most.sum())
+        out = Listeners(wanted, self._order, np.empty(room, np.int64), np.empty(room, np.int32))
+        filled = wiring.overhear(speakers, listeners, draws, out)
+        return out.rows[:filled], seats.occupant.take(out.seats[:filled])
+
+    def advisees(self, agents: Ids, places: Ids, speaking: bool) -> tuple[Keys, Ids]:
+        """Return the row and the recipient of each piece of advice after these successes.
+
+        Advice goes to the agents of that place who can take the same side, and to travellers who
+        can (Verma 2020, section 4.2). Outside any community it goes to such neighbours.
+        """
+        advisees = self._cached(
+            "speakers" if speaking else "listeners",
+            self._structure.seats_version,
+            lambda: Advisees(self._structure.agents.seats, self._communities, speaking),
+        )
+        return advisees.of(self._structure.agents.seat[agents], places, self._structure.wiring)

@@ -1,0 +1,379 @@
+"""A society while it runs: who is there, who can meet whom, and when they next do."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
+
+from topology.basics.edges import Edges, Keys, Ties, pair_keys
+from topology.basics.labels import Labels
+from topology.basics.loops import Compiler
+from topology.basics.seats import NOBODY, ROLES, Floats, Ids, Mask, Seats
+from topology.basics.stored import checked_count
+from topology.basics.travel import Journeys, Move, Randomness
+from topology.links.pairing import Pairing
+from topology.links.wiring import GraphWiring
+from topology.measures.statistics import Statistics
+from topology.society.change_log import Changes
+from topology.society.meetings import Meetings
+from topology.society.population import Members
+from topology.society.schedule import PoissonClock, Recording
+from topology.society.structure import Structure
+
+
+class Society:
+    """A society while it runs: its agents, who can meet whom, and when they next do.
+
+    Agents have ids from 0 that are never reused. The arrays by agent, `present`, `community`,
+    `role`, `speaks`, `listens` and `seat`, have `size` entries and include those who left. They
+    are for reading. An event reaches the society as `sim.society`.
+
+    Example::
+
+        agent = firing.agents[0]
+        sim.society.set_weights(agent, sim.society.neighbours(agent), 2.0)
+    """
+
+    def __init__(
+        self,
+        seats: Seats,
+        labels: Labels,
+        graph: Edges | None,
+        *,
+        communities: Sequence[str] = (),
+        pairing: Pairing = "speaker-first",
+        recording: Recording | None = None,
+        journeys: Journeys | None = None,
+        attributes: Mapping[str, Floats] | None = None,
+        edge_values: Mapping[str, Floats] | None = None,
+    ) -> None:
+        """`attributes` has values by agent, and `edge_values` by row of `graph`."""
+        self.recording, self.communities = recording, list(communities)
+        self.notices: list[str] = []
+        self._labels, self._journeys = labels, journeys
+        self._edge_values = dict(edge_values or {})
+        self.structure = Structure(seats, graph, pairing, journeys, attributes or {})
+        self._meetings = meetings = Meetings(
+            self.structure, len(self.communities), pairing, recording, journeys
+        )
+        self.tick, self.upcoming, self.advance = meetings.tick, meetings.upcoming, meetings.advance
+        self.sample, self.bystanders = meetings.sample, meetings.bystanders
+        self.advisees = meetings.advisees
+        self._follow_agents()
+
+    def _follow_agents(self) -> None:
+        agents = self.structure.agents
+        self.seats, self.seat, self.size = agents.seats, agents.seat, agents.size
+        self.present, self.community, self.role = agents.present, agents.community, agents.role
+        self.speaks, self.listens, self.attributes = (
+            agents.speaks,
+            agents.listens,
+            agents.attributes,
+        )
+
+    # Following its changes
+
+    def compile_with(self, compiler: Compiler) -> None:
+        """Have the inner loops compiled by `compiler(function, *types)` when they are first run."""
+        self.structure.loops.compiler = compiler
+
+    @property
+    def version(self) -> int:
+        """From 0, rises with every change of agents or edges, but not with a traveller's move."""
+        return self.structure.version
+
+    @property
+    def ties_version(self) -> int:
+        """Rises whenever a pair may have stopped being `linked`."""
+        return self.structure.ties_version
+
+    def take_changes(self) -> tuple[Ids, Ids]:
+        """Return the agents who have joined, and those who have left, since the last call."""
+        return self.structure.agents.take_changes()
+
+    def take_history(self) -> list[Changes]:
+        """Return the changes to the graph since the last call."""
+        history, self.structure.history = self.structure.history, []
+        return history
+
+    # Encounters
+
+    @property
+    def rate(self) -> float:
+        """Games per unit of time."""
+        return self._meetings.rate
+
+    @property
+    def steady(self) -> bool:
+        """Whether games come as a Poisson process whose rate only events can change."""
+        return self.recording is None and self._journeys is None
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether, as things stand, no game will ever come."""
+        return self._meetings.exhausted
+
+    def edge_values(self, name: str, speakers: Ids, listeners: Ids) -> Floats | None:
+        """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
+        if name not in self._edge_values or (graph := self.structure.first_graph) is None:
+            return None
+        source, target = self.structure.agents.seats_of(speakers, listeners)
+        keys = pair_keys(self.seats.home.take(source), self.seats.home.take(target), graph.directed)
+        rows = graph.keys.searchsorted(keys)
+        found = graph.keys.take(rows, mode="clip") == keys
+        return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
+
+    # Questions
+
+    @property
+    def directed(self) -> bool:
+        """Whether an edge lets only its source speak to its target."""
+        return self.structure.wiring.directed
+
+    @property
+    def mixed(self) -> bool:
+        """Whether it is fully mixed, but for splits, and has no graph."""
+        return not isinstance(self.structure.wiring, GraphWiring)
+
+    @property
+    def graph(self) -> Edges | None:
+        """The edges between seats, with those that a split severs, or None under full mixing."""
+        return None if self.mixed else self.structure.wiring.edges
+
+    @property
+    def everyone_meets(self) -> bool:
+        """Whether each speaker can be paired with each listener."""
+        count, seats = self.structure.agents.by_role, self.seats
+        speak, listen = int(count @ seats.role_speaks), int(count @ seats.role_listens)
+        both = int(count @ (seats.role_speaks & seats.role_listens))
+        return self._meetings.everywhere().playing_pairs == speak * listen - both
+
+    @property
+    def evenly_mixed(self) -> bool:
+        """Whether each pair of a speaker and a listener is as likely to play as any other."""
+        if not (self.steady and self.everyone_meets):
+            return False
+        rates = self.seats.rate[self.seat[self.present]]
+        both = (self.speaks & self.listens)[self.present]
+        weights = () if (edges := self.edges()) is None else edges["weight"].to_numpy()
+        return all(len(np.unique(values)) <= 1 for values in (rates, both, weights))
+
+    def _ids(self, agents: ArrayLike) -> Ids:
+        """Return a user's agents as a flat array of its own, or raise `ValueError`."""
+        ids = np.asarray(agents).reshape(-1)
+        listed = ids.tolist()
+        if listed and (ids.dtype.kind not in "iu" or min(listed) < 0 or max(listed) >= self.size):
+            raise ValueError(
+                f"agents are ids from 0 to {self.size - 1:,}: `find` gives those of labels"
+            )
+        return ids.astype(np.int32)
+
+    def _pairs(self, sources: ArrayLike, targets: ArrayLike) -> tuple[Ids, Ids]:
+        one, other = np.broadcast_arrays(self._ids(sources), self._ids(targets))
+        return one.copy(), other.copy()
+
+    def members(
+        self, communities: tuple[int, ...] | None = None, role: int | None = None
+    ) -> Members:
+        """Return the present agents of these communities and this role, by default of any."""
+        return self.structure.agents.members(communities, role)
+
+    def linked(self, speakers: Ids, listeners: Ids) -> Mask:
+        """Whether both of each pair are present and the edge between them is there."""
+        source, target = self.structure.agents.seats_of(speakers, listeners)
+        here: Mask = self.present.take(speakers) & self.present.take(listeners) & (source != target)
+        return here & self.structure.wiring.linked(source, target)
+
+    def weights(self, sources: ArrayLike, targets: ArrayLike) -> Floats:
+        """Return the weight of the edge from each source to its target: 0 if they cannot meet.
+
+        Either side may be one agent. For example, `society.weights(3, [4, 5])`.
+        """
+        pairs = self._pairs(sources, targets)
+        weights = self.linked(*pairs).astype(np.float64)
+        if not self.mixed:
+            seats = self.structure.agents.seats_of(*pairs)
+            weights *= self.structure.graph().read(*seats)[0].weight
+        return weights
+
+    def neighbours(self, agent: int) -> Ids:
+        """Return in order the agents to whom an edge leads from this one: none if it has left."""
+        agents = self._ids(agent)
+        seats = self.structure.wiring.neighbours(self.seat[agents[self.present[agents]]])[1]
+        return np.sort(self.seats.occupant[seats])
+
+    def degrees(self) -> Keys:
+        """Return each agent's number of neighbours, in either direction."""
+        return np.multiply(self.structure.wiring.degrees(self.seat), self.present)
+
+    def find(self, labels: Sequence[Hashable]) -> Ids:
+        """Return the ids of these nodes or labels. An unknown one raises `ValueError`."""
+        return np.array([self._labels.find(label, self.size) for label in labels], np.int32)
+
+    def fragments(self) -> tuple[int, int]:
+        """Count the isolates, and the components with the isolates among them."""
+        return self.structure.wiring.fragments()
+
+    def lasting_fragments(self) -> tuple[int, int]:
+        """The same with travellers everywhere, since they join the communities that they visit."""
+        return self._meetings.everywhere().fragments()
+
+    def agents(self) -> pl.DataFrame:
+        """Return every agent that there has been."""
+        names = pl.Series([None, *self.communities], dtype=pl.String)
+        return pl.DataFrame(
+            {
+                "agent": np.arange(self.size, dtype=np.int32),
+                "label": self._labels.texts(self.size),
+                "community": names.gather(self.community + 1),
+                "role": pl.Series(ROLES).gather(self.role.astype(np.int32)),
+            }
+        )
+
+    def ties(self) -> Ties:
+        """Return the edges between present agents, spelling out full mixing if need be."""
+        live, occupant = self.structure.wiring.live, self.seats.occupant
+        ends = occupant[live.source], occupant[live.target]
+        return Ties(*ends, live.weight.copy(), live.bridge.copy())
+
+    def edges(self) -> pl.DataFrame | None:
+        """Return the edges, each weight times its affinity, or None under full mixing."""
+        if self.mixed:
+            return None
+        source, target, weight, _ = self.ties()
+        keys, values = self.structure.graph().affinities()
+        if len(keys):
+            pairs = pair_keys(*self.structure.agents.seats_of(source, target), directed=False)
+            rows = np.minimum(keys.searchsorted(pairs), len(keys) - 1)
+            weight *= np.where(keys[rows] == pairs, values[rows], 1)
+        directed = np.full(len(source), self.directed)
+        return pl.DataFrame(
+            {"source": source, "target": target, "weight": weight, "directed": directed}
+        )
+
+    def statistics(self, random: np.random.Generator) -> Statistics:
+        """Return degree, clustering, path length, modularity and components."""
+        wiring, degrees = self.structure.wiring, self.degrees()[self.present]
+        isolates, components = wiring.fragments()
+        return {
+            "agents": len(degrees),
+            "edges": wiring.live_edges,
+            "degree": float(degrees.mean()) if len(degrees) else None,
+            "max_degree": int(degrees.max(initial=0)),
+            **wiring.shape(random),
+            "components": components,
+            "isolates": isolates,
+        }
+
+    # Changes
+
+    def set_weights(self, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike) -> Ties:
+        """Add, reweigh or (with weight 0) cut edges, and return what `set_ties` needs to undo it.
+
+        Each argument is one value or one for each edge. The edges bridge any split in force.
+
+        Example::
+
+            society.set_weights([0, 0], [1, 7], [0.0, 2.5])
+        """
+        source, target = self._pairs(sources, targets)
+        part = self.seats.part
+        bridge = part[self.seat[source]] != part[self.seat[target]]
+        weight = np.broadcast_to(np.asarray(weights, np.float64), source.shape)
+        if self.recording is not None and weight.any():
+            raise ValueError("the edges of a contact sequence can only be cut, with weight 0")
+        return self.set_ties(Ties(source, target, weight, bridge))
+
+    def set_ties(self, ties: Ties) -> Ties:
+        """Add, reweigh or (with weight 0) cut edges, and return the ties that undo it.
+
+        An agent who was replaced stands for its successor. Of a repeated pair, the last holds.
+        """
+        return self.structure.set_ties(ties)
+
+    def set_affinities(self, sources: Ids, targets: Ids, affinities: ArrayLike) -> None:
+        """Set the factor by which the weights between each pair are multiplied, both ways.
+
+        It starts at 1, outlasts a cut, and returns to 1 when either agent is replaced.
+        """
+        self.structure.set_affinities(sources, targets, np.array(affinities, np.float32))
+
+    def split(self, name: str, part: Ids) -> None:
+        """Keep apart the agents whose entries of `part` differ, until `rejoin`."""
+        side = part[self.seats.occupant].astype(np.int32)
+        self.structure.divide(self.seats.splits | {name: side}, side)
+
+    def rejoin(self, name: str | None = None) -> None:
+        """End the split of this name, or all splits."""
+        splits = self.seats.splits
+        self.structure.divide({key: splits[key] for key in splits if name not in (None, key)})
+
+    def remove(self, agents: ArrayLike) -> None:
+        """Let these agents leave for good."""
+        self.structure.remove(self._ids(agents))
+
+    def replace(self, agents: ArrayLike) -> Ids:
+        """Give the seats of these present agents to newcomers, and return their ids."""
+        newcomers = self.structure.replace(self._ids(agents))
+        self._follow_agents()
+        return newcomers
+
+    def admit(self, hosts: ArrayLike) -> Ids:
+        """Add an agent of each host's community, role and rate. On a graph it has no edges yet."""
+        newcomers = self.structure.admit(self._ids(hosts))
+        self._follow_agents()
+        return newcomers
+
+    # Travel
+
+    @property
+    def travellers(self) -> Ids:
+        """The present agents who make journeys. A successor continues the one under way."""
+        agents = NOBODY if self._journeys is None else self.seats.occupant[self._journeys.seats]
+        return agents[agents >= 0]
+
+    def _journey(self, agent: int) -> tuple[Journeys, int]:
+        assert self._journeys is not None
+        return self._journeys, self._journeys.numbers[self.seat.item(agent)]
+
+    def next_move(self, agent: int) -> float:
+        """Return the time of a traveller's next move: infinite if it has left."""
+        journeys, traveller = self._journey(agent)
+        return journeys.due.item(traveller) if self.present.item(agent) else math.inf
+
+    def moves_made(self, agent: int) -> int:
+        """Count a traveller's departures and arrivals so far."""
+        journeys, traveller = self._journey(agent)
+        return journeys.moves.item(traveller)
+
+    def move(self, agent: int, random: Randomness) -> tuple[Move, int]:
+        """Make a traveller's move that is due, and return it and its place."""
+        journeys, traveller = self._journey(agent)
+        move = journeys.move(traveller, random)
+        self.structure.graph().relocate(self.seat.item(agent), journeys.location(traveller))
+        return move
+
+    # Checkpoints
+
+    def save(self) -> dict[str, Any]:
+        """Return what may differ from a freshly built society."""
+        saved: dict[str, Any] = {"clock": asdict(self._meetings.clock), **self.structure.save()}
+        if self.recording is not None:
+            saved["position"] = self.recording.position
+        if self._journeys is not None:
+            saved["journeys"] = self._journeys.save()
+        return saved
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Bring a freshly built society to the state that `save` gave, or raise `ValueError`."""
+        self._meetings.clock = PoissonClock(**saved["clock"])
+        if self.recording is not None:
+            self.recording.position = checked_count(saved["position"], "contact position")
+        if self._journeys is not None:
+            self._journeys.restore(saved["journeys"])
+        self.structure.restore(saved, len(self.communities))
+        self._follow_agents()
