@@ -1,6 +1,5 @@
 """What an agent knows and how it learns."""
 
-from learning.arrays import extended
 from learning.conventions import BestResponse, Voter
 from learning.grounded import Grounded
 from learning.learner import Arrays, Learner
@@ -24,6 +23,7 @@ from learning.open_games import (
 )
 from learning.steps import StepError, Steps
 from learning.turn import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Played, Setup, Turn
+from sim.core.arrays import extended
 
 LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural]
 

@@ -5,7 +5,8 @@ from math import comb, isqrt
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+
+from sim.core.arrays import Floats
 
 METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
 MEASURES = ("divergence", "jensen_shannon")
@@ -26,7 +27,6 @@ MAX_LANGUAGES = 200
 MAX_COMPARED = 10**7
 """Pairs of languages, times the combinations of a class and a word."""
 LANGUAGE = ["speaker", "traveller", "place"]
-Floats = NDArray[np.float64]
 
 
 def utterances(games: pl.DataFrame) -> pl.DataFrame:

@@ -8,16 +8,16 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import ValidationError
 
 from learning import code
-from learning.arrays import extended
-from learning.documented import Documented
 from learning.forms import pronounce
 from learning.lists import AgentLists
 from learning.open_games import Player
 from learning.steps import StepError, Steps
 from learning.turn import Block, Outcome, Played, Setup, Turn
+from sim.core.arrays import extended
+from sim.core.settings import FrozenSettings
 
 Arrays = dict[str, NDArray[Any]]
 LENGTHS, ITEMS = " (lengths)", " (items)"
@@ -26,7 +26,7 @@ FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled
 """The methods that are called once for the whole population, and not for an agent."""
 
 
-class Learner(BaseModel, metaclass=Documented):
+class Learner(FrozenSettings):
     """The base of all learners: a subclass's fields are its settings, and its methods the rules.
 
     What the agents know is in the `state` that `start` returns.
@@ -52,8 +52,6 @@ class Learner(BaseModel, metaclass=Documented):
 
         run(Scenario(learner=Copier(), games=1000))
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     kind: ClassVar[str] = ""
     """The name of a built-in learner in TOML files."""

@@ -1,9 +1,8 @@
 """Turning scaled percepts back into the data's own units."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from sim.core.arrays import Floats
 
 
 def unscale(values: Floats, scaled: Floats, raw: Floats) -> Floats:

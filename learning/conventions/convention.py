@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.arrays import extended, stored
 from learning.learner import Learner
 from learning.presets import Preset, lexicons, preset_words, spell
 from learning.turn import NO_WORD, Setup, Turn
+from sim.core.arrays import extended
+from sim.core.stored import stored
 
 State = dict[str, Any]
 NEVER = -1

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from learning.arrays import stored
 from learning.grounded.state_arrays import COUNT, M2, MEAN, NO_SLOT
 from learning.learner import Arrays
 from learning.turn import Setup
+from sim.core.stored import stored
 
 MOMENTS = {"means": MEAN, "m2": M2, "observations": COUNT}
 COUNTED = ("count_slots", "count_sensors", "count_categories")

@@ -5,18 +5,16 @@ number stands for eight of itself. Every operation is exactly rounded, lane by l
 does not depend on the processor.
 """
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numpy.typing import DTypeLike, NDArray
 
 from learning.jit.numba_internals import cgutils
+from sim.core.arrays import CACHE_LINE
 
 Lanes = Any
 Emit = Callable[..., Any]
@@ -28,7 +26,7 @@ _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, WIDTH)
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
-_CACHE_LINE, _FETCHED = 64, 192
+_FETCHED = 192
 # Adding this leaves the nearest integer in the low bits of a float32.
 _ROUNDER = 1.5 * 2**23
 # 2^f on [-0.5, 0.5], highest power first, to a relative error of 2e-7.
@@ -273,7 +271,7 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, all_caches, data = _INT(0), _INT(3), _INT(1)
-        for offset in range(0, _FETCHED, _CACHE_LINE):
+        for offset in range(0, _FETCHED, CACHE_LINE):
             line = builder.gep(start, [_INT(offset)], source_etype=ir.IntType(8))
             builder.call(function, [line, for_reading, all_caches, data])
 
@@ -287,10 +285,3 @@ pick, transpose = intrinsic(_pick), intrinsic(_transpose)
 def padded(length: int) -> int:
     """Round up to whole lanes."""
     return max(1, -(-length // WIDTH)) * WIDTH
-
-
-def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Return an array that starts on a cache line, so that fewer loads straddle two."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % _CACHE_LINE)

@@ -10,7 +10,6 @@ from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from learning import code
-from learning.arrays import extended
 from learning.jit import loop
 from learning.jit.addresses import address_of
 from learning.jit.compiled_turn import (
@@ -29,6 +28,7 @@ from learning.jit.translation import GAME, STEP, TRACE
 from learning.open_games import OPEN, OVERHEAR, SPEAK, Games
 from learning.steps import StepError, bad_position, bad_word
 from learning.turn import Outcome, Setup, Turn
+from sim.core.arrays import extended
 
 INT, INTS = types.int64, types.int32[::1]
 GAMES = types.NamedTuple(

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.neural.settings import NeuralSettings
+from sim.core.arrays import Floats32
 
-Floats = NDArray[np.float32]
-Parameters = dict[str, Floats]
+Parameters = dict[str, Floats32]
 """By name. The first axis of each is the networks, and row i belongs to one agent alone."""
 Shapes = dict[str, tuple[int, ...]]
 
@@ -34,11 +34,11 @@ class Batch(NamedTuple):
 class Outputs(NamedTuple):
     """What networks compute for a batch."""
 
-    scores: Floats
+    scores: Floats32
     """Shape (options, choices, rows). A listener makes one choice, and a speaker one a token."""
-    value: Floats
+    value: Floats32
     """Per row: the reward expected."""
-    backward: Callable[[Floats, Floats], Parameters]
+    backward: Callable[[Floats32, Floats32], Parameters]
     """From a loss's slopes by `scores` and `value`, its gradient for each agent of the batch."""
 
 
@@ -56,7 +56,9 @@ class Networks(Protocol):
     def initial(self, random: np.random.Generator) -> Parameters:
         """Draw one agent's parameters."""
 
-    def scores(self, parameters: Parameters, batch: Batch) -> Callable[[NDArray[np.int32]], Floats]:
+    def scores(
+        self, parameters: Parameters, batch: Batch
+    ) -> Callable[[NDArray[np.int32]], Floats32]:
         """Return a function from the choices so far, (rows, n), to the next one's scores.
 
         Those have shape (options, rows), and a row's scores are the same in any batch.

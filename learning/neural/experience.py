@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.learner import Arrays
-from learning.neural.arrays import copied, enlarged, with_room
+from sim.core.arrays import copied, enlarged, with_room
 
 LESSON = np.dtype(
     [

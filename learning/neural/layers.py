@@ -11,10 +11,10 @@ from numba import types
 from numpy.typing import NDArray
 
 from learning.jit.compilation import compiled
-from learning.neural.arrays import zeros
-from learning.neural.batch import Batch, Floats
+from learning.neural.batch import Batch
 from learning.neural.inputs import UNIT
 from learning.neural.loops import INPUTS, INT32S, INT64S, floats, loop
+from sim.core.arrays import Floats32, zeros
 
 BLOCK = 4
 """Entities whose terms are added to a gradient in one pass over it."""
@@ -23,14 +23,14 @@ BLOCK = 4
 class Layers(NamedTuple):
     """Parameters, or their gradients. The first axis of each is the networks."""
 
-    weight: Floats
+    weight: Floats32
     """(units, inputs)"""
-    bias: Floats
-    place: Floats
+    bias: Floats32
+    place: Floats32
     """(cues, units): added to the hidden layer. It has no cues unless `community` is "added"."""
-    head: Floats
+    head: Floats32
     """(heads, outputs, units)"""
-    head_bias: Floats
+    head_bias: Floats32
 
 
 class Pass(NamedTuple):
@@ -38,7 +38,7 @@ class Pass(NamedTuple):
 
     heads: NDArray[np.int32]
     """Per row: the heads whose outputs are summed."""
-    hidden: Floats
+    hidden: Floats32
     """(rows, entities, units)"""
     lowest: np.float32
     """The hidden units' values are clipped to this range."""
@@ -50,7 +50,7 @@ _BATCH = types.NamedTuple([INT64S, INT64S, INPUTS, INT64S, INT32S, types.int32[:
 _PASS = types.NamedTuple([types.int32[:, ::1], floats(3), types.float32, types.float32], Pass)
 
 
-def forward(layers: Layers, batch: Batch, through: Pass) -> Floats:
+def forward(layers: Layers, batch: Batch, through: Pass) -> Floats32:
     """Fill `through.hidden`, and return the outputs, shape (outputs, entities, rows)."""
     rows, entities, _ = through.hidden.shape
     outputs = np.zeros((layers.head.shape[2], entities, rows), np.float32)
@@ -58,7 +58,7 @@ def forward(layers: Layers, batch: Batch, through: Pass) -> Floats:
     return outputs
 
 
-def backward(layers: Layers, batch: Batch, through: Pass, slopes: Floats) -> Layers:
+def backward(layers: Layers, batch: Batch, through: Pass, slopes: Floats32) -> Layers:
     """Return each agent's gradient, given the slopes of a loss by the outputs of `forward`."""
     gradient = Layers(*(zeros((len(batch.slots), *p.shape[1:])) for p in layers))
     _, units, inputs = layers.weight.shape
@@ -68,7 +68,7 @@ def backward(layers: Layers, batch: Batch, through: Pass, slopes: Floats) -> Lay
 
 
 @loop(_LAYERS, _BATCH, _PASS, floats(3), reorder=True)
-def _forward(layers: Layers, batch: Batch, through: Pass, outputs: Floats) -> None:
+def _forward(layers: Layers, batch: Batch, through: Pass, outputs: Floats32) -> None:
     for agent, slot in enumerate(batch.slots):
         bias, place = layers.bias[slot], layers.place[slot]
         for row in range(batch.starts[agent], batch.starts[agent + 1]):
@@ -90,7 +90,7 @@ def _forward(layers: Layers, batch: Batch, through: Pass, outputs: Floats) -> No
 
 
 @compiled
-def _weighted_sums(weight: Floats, readings: NDArray[np.int16], sums: Floats) -> None:
+def _weighted_sums(weight: Floats32, readings: NDArray[np.int16], sums: Floats32) -> None:
     """Eight units share each reading. Past the last unit, that one is done again."""
     last = len(sums) - 1
     for a in range(0, len(sums), 8):
@@ -118,10 +118,10 @@ def _backward(
     layers: Layers,
     batch: Batch,
     through: Pass,
-    slopes: Floats,
+    slopes: Floats32,
     gradient: Layers,
-    by_unit: Floats,
-    readings: Floats,
+    by_unit: Floats32,
+    readings: Floats32,
 ) -> None:
     """`by_unit` and `readings` hold the slopes and inputs of a block of entities."""
     for agent, slot in enumerate(batch.slots):
@@ -154,13 +154,13 @@ def _backward(
 
 
 @compiled
-def _add(total: Floats, factor: np.float32, values: Floats) -> None:
+def _add(total: Floats32, factor: np.float32, values: Floats32) -> None:
     for at in range(len(total)):
         total[at] += factor * values[at]
 
 
 @compiled
-def _add_block(gradient: Floats, by_unit: Floats, readings: Floats) -> None:
+def _add_block(gradient: Floats32, by_unit: Floats32, readings: Floats32) -> None:
     first, second, third, fourth = readings[0], readings[1], readings[2], readings[3]
     for unit in range(len(gradient)):
         total = gradient[unit]

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.func import functional_call
 
-from learning.neural.batch import Batch, Floats, Outputs, Parameters, Shapes
+from learning.neural.batch import Batch, Outputs, Parameters, Shapes
 from learning.neural.inputs import UNIT
 from learning.neural.settings import NeuralSettings
+from sim.core.arrays import Floats32
 
 BASELINE = "baseline"
 """The reward that an agent expects: one number, which is learnt beside its module."""
@@ -109,10 +110,12 @@ class OwnModule:
             raise self._chance_error()
         self.scores(parameters, batch)(choices[:, :0])
 
-    def scores(self, parameters: Parameters, batch: Batch) -> Callable[[NDArray[np.int32]], Floats]:
+    def scores(
+        self, parameters: Parameters, batch: Batch
+    ) -> Callable[[NDArray[np.int32]], Floats32]:
         agents = list(self._agents(parameters, batch, torch.float64))
 
-        def following(made: NDArray[np.int32]) -> Floats:
+        def following(made: NDArray[np.int32]) -> Floats32:
             with _repeatable(), self._without_chance(), torch.no_grad():
                 found = [self._call(own, batch, rows, seen, made) for own, rows, seen in agents]
                 rounded = (torch.cat(found) * SCORE_GRID).round() / SCORE_GRID
@@ -131,7 +134,7 @@ class OwnModule:
             scores = torch.cat(found)
         names = [name for name in self.shapes if name != BASELINE]
 
-        def backward(by_score: Floats, by_value: Floats) -> Parameters:
+        def backward(by_score: Floats32, by_value: Floats32) -> Parameters:
             gradient = {BASELINE: np.add.reduceat(by_value, batch.starts[:-1])[:, None]}
             if not scores.requires_grad:
                 return gradient

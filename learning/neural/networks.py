@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.neural import layers
-from learning.neural.batch import Batch, Floats, Outputs, Parameters, Shapes
+from learning.neural.batch import Batch, Outputs, Parameters, Shapes
 from learning.neural.layers import Layers, Pass
 from learning.neural.settings import NeuralSettings
+from sim.core.arrays import Floats32
 
 RANGES = {"relu": (0, np.inf), "hardtanh": (-1, 1)}
 
@@ -54,7 +55,9 @@ class BuiltIn:
             for name, shape in self.shapes.items()
         }
 
-    def scores(self, parameters: Parameters, batch: Batch) -> Callable[[NDArray[np.int32]], Floats]:
+    def scores(
+        self, parameters: Parameters, batch: Batch
+    ) -> Callable[[NDArray[np.int32]], Floats32]:
         scores = self._scores(layers.forward(Layers(**parameters), batch, self._pass(batch)))
         return lambda made: scores[:, made.shape[1]]
 
@@ -63,7 +66,7 @@ class BuiltIn:
         outputs = layers.forward(network, batch, through)
         size = batch.size.astype(np.float32)
 
-        def backward(by_score: Floats, by_value: Floats) -> Parameters:
+        def backward(by_score: Floats32, by_value: Floats32) -> Parameters:
             slopes = np.empty_like(outputs)
             self._scores(slopes)[:] = by_score
             slopes[-1] = by_value / size
@@ -71,7 +74,7 @@ class BuiltIn:
 
         return Outputs(self._scores(outputs), outputs[-1].sum(0) / size, backward)
 
-    def _scores(self, outputs: Floats) -> Floats:
+    def _scores(self, outputs: Floats32) -> Floats32:
         """A view of the outputs that are scores."""
         if not self._speaking:
             return outputs[0, :, None]

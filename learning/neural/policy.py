@@ -8,9 +8,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.neural.batch import Floats
 from learning.neural.loops import FLOAT64S, INT32S, loop
 from learning.neural.messages import END
+from sim.core.arrays import Floats32
 
 GREEDY = -1.0
 """In place of a draw: take the most probable option at each choice."""
@@ -29,7 +29,7 @@ _CHOOSING = types.NamedTuple([INT32S, FLOAT64S, FLOAT64S], Choosing)
 
 
 def choose(
-    scores: Callable[[NDArray[np.int32]], Floats],
+    scores: Callable[[NDArray[np.int32]], Floats32],
     options: NDArray[np.int32],
     draws: NDArray[np.float64],
     length: int,
@@ -48,7 +48,7 @@ def choose(
 
 @loop(types.float32[:, :], _CHOOSING, types.int32[:], FLOAT64S)
 def _choose(
-    scores: Floats, choosing: Choosing, made: NDArray[np.int32], odds: NDArray[np.float64]
+    scores: Floats32, choosing: Choosing, made: NDArray[np.int32], odds: NDArray[np.float64]
 ) -> None:
     """Sample by inverse CDF. Where the draw fell within the chosen option is the next draw."""
     for row, options in enumerate(choosing.options):

@@ -11,9 +11,10 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.neural.batch import Batch, Floats, Networks, Outputs, Parameters
+from learning.neural.batch import Batch, Networks, Outputs, Parameters
 from learning.neural.loops import FLOAT64S, INT64S, floats, loop
 from learning.neural.settings import NeuralSettings
+from sim.core.arrays import Floats32
 
 EPSILON = 1e-8
 SLOWEST_PACE = 0.1
@@ -39,9 +40,9 @@ class Taken(NamedTuple):
     """Shape (rows, choices): a speaker's tokens, or a listener's pointing."""
     chosen: NDArray[np.bool_]
     """False for the padding after an end token."""
-    probability: Floats
+    probability: Floats32
     """Of that action when it was taken: the adviser's, for advice."""
-    reward: Floats
+    reward: Floats32
     topic: NDArray[np.int32]
     own: NDArray[np.bool_]
     """False for advice."""
@@ -53,7 +54,7 @@ def annealed(settings: NeuralSettings, steps: NDArray[np.int64]) -> NDArray[np.f
 
 
 def slowed(
-    settings: NeuralSettings, agent: NDArray[np.int32], own: NDArray[np.bool_], reward: Floats
+    settings: NeuralSettings, agent: NDArray[np.int32], own: NDArray[np.bool_], reward: Floats32
 ) -> NDArray[np.float64]:
     """The share of the step size that each agent keeps, given its rows: less, the more it won.
 
@@ -71,9 +72,9 @@ def slopes(
     batch: Batch,
     outputs: Outputs,
     taken: Taken,
-    advantage: Floats,
+    advantage: Floats32,
     pace: NDArray[np.float64],
-) -> tuple[Floats, Floats]:
+) -> tuple[Floats32, Floats32]:
     """The derivatives of each agent's loss by its scores and its values.
 
     The loss is equations 7 and 9 of Schulman et al., negated. A message is one action.
@@ -112,12 +113,12 @@ def slopes(
     return by_score, weight * (outputs.value - taken.reward)
 
 
-def _mean_policy(batch: Batch, policy: Floats) -> Floats:
+def _mean_policy(batch: Batch, policy: Floats32) -> Floats32:
     """For each row, its agent's mean policy over all its rows with the same place."""
     agent, cue = np.arange(len(batch.slots)).repeat(np.diff(batch.starts)), batch.cue[:, 0]
     group = agent * (cue.max() + 1) + cue
     sums = np.array([[np.bincount(group, each) for each in option] for option in policy])
-    mean: Floats = (sums / (sums.sum(0) + TINY)).astype(np.float32).take(group, axis=2)
+    mean: Floats32 = (sums / (sums.sum(0) + TINY)).astype(np.float32).take(group, axis=2)
     return mean
 
 
@@ -148,10 +149,10 @@ def adam(
 
 @loop(*[floats(2)] * 4, INT64S, INT64S, FLOAT64S, *[types.float64] * 3)
 def _adam(
-    parameters: Floats,
-    means: Floats,
-    squares: Floats,
-    gradients: Floats,
+    parameters: Floats32,
+    means: Floats32,
+    squares: Floats32,
+    gradients: Floats32,
     slots: NDArray[np.int64],
     steps: NDArray[np.int64],
     rate: NDArray[np.float64],

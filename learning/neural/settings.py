@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from learning.neural.messages import MAX_WORDS
+from sim.core.settings import FrozenSettings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
 BUILT_IN_RATE, OWN_MODULE_RATE = 0.08, 0.01
@@ -16,7 +17,7 @@ SHARED = {
 """The settings that are the same for all groups of agents."""
 
 
-class NeuralSettings(BaseModel, frozen=True, defer_build=True):
+class NeuralSettings(FrozenSettings):
     """The fields of `Neural`, apart from its steps so that the other modules can name them."""
 
     vocabulary: int = Field(5, ge=2, le=10_000)

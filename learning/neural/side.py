@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from learning.learner import Arrays
 from learning.neural import ppo
-from learning.neural.arrays import copied, enlarged, with_room
 from learning.neural.batch import Batch, Networks
 from learning.neural.experience import Experience, Lessons
 from learning.neural.messages import END, chosen, to_tokens, to_words
 from learning.neural.policy import choose
 from learning.neural.settings import NeuralSettings
+from sim.core.arrays import copied, enlarged, with_room
 
 NO_NETWORK = -1
 STACKS = "parameters", "mean", "square"

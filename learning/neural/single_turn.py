@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.learner import Arrays
-from learning.neural.arrays import enlarged
 from learning.neural.checks import check_episodes
 from learning.neural.inputs import Percepts
 from learning.neural.messages import END, to_words
 from learning.neural.policy import GREEDY
 from learning.neural.population import Episodes, NeuralPopulation, Situations
 from learning.turn import Turn
+from sim.core.arrays import enlarged
 
 BEAM = 100
 """How many messages are followed in the search for the likeliest."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from learning import Arrays, Outcome, Turn
 from learning.open_games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
-from sim.engine.environment import GAMES, STEPS, Mailbox, OrderedEnvironment, Process
+from sim.engine.environment import GAMES, RANKS_PER_GAME, Mailbox, OrderedEnvironment, Process
 from sim.games.delays import advice_delays
 from sim.games.log import LogBuffer
 from sim.games.loops import filling
@@ -64,7 +64,7 @@ class AgentProcesses:
             if game.step == OVERHEAR:
                 self._send(game)
                 continue
-            yield at(game.arrival[0], GAMES + position.game * STEPS)
+            yield at(game.arrival[0], GAMES + position.game * RANKS_PER_GAME)
             if halts and halts():
                 del player.open[game.row]
                 table.drop_from(game.row)
@@ -93,13 +93,13 @@ class AgentProcesses:
         if game.outcome == OPEN:
             step, turn = step + 1, game.speaker if step == INTERPRET else game.listener
             wake = self._wake.get(turn.agent) or self._mailbox(turn.agent)
-            self._env.at(game.arrival[step], GAMES + turn.game * STEPS + step, wake, game)
+            self._env.at(game.arrival[step], GAMES + turn.game * RANKS_PER_GAME + step, wake, game)
 
     def _send(self, game: OpenGame) -> None:
         """Send the message that an open game waits for. `_run` does the same without the call."""
         step, turn = game.step, game.speaker if game.step == SPEAKER_ALIGNS else game.listener
         column, rank = (0, OVERHEARD) if step == OVERHEAR else (step, step)
-        order = GAMES + turn.game * STEPS + rank
+        order = GAMES + turn.game * RANKS_PER_GAME + rank
         self._env.at(game.arrival[column], order, self._mailbox(turn.agent), game)
 
     def _mailbox(self, agent: int) -> Any:
@@ -130,7 +130,7 @@ class AgentProcesses:
     def _post(self, time: float, advice: Advice) -> None:
         game, rank, agent, _ = advice
         self.advice_in_flight += 1
-        self._env.at(time, GAMES + game * STEPS + rank, self._mailbox(agent), advice)
+        self._env.at(time, GAMES + game * RANKS_PER_GAME + rank, self._mailbox(agent), advice)
 
     def update_log(self) -> None:
         """Bring the log up to date with the steps that have run."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from learning import StepError
-from sim.engine.environment import GAMES, STEPS, WAKE, OrderedEnvironment, Process
+from sim.engine.environment import GAMES, RANKS_PER_GAME, WAKE, OrderedEnvironment, Process
 from sim.engine.events import EventSchedule
 from sim.engine.playing import GamePlay
 from sim.engine.travellers import TravellerProcesses
@@ -112,7 +112,7 @@ class EncounterProcess:
                 empty_until = end if cut and sim.game == last else -inf
             elif len(met.time) or (due and exhausted and sim.now < end):
                 start = met.time.item(0) if len(met.time) else sim.now
-                yield from self._wait(start, GAMES + sim.game * STEPS)
+                yield from self._wait(start, GAMES + sim.game * RANKS_PER_GAME)
                 self._fire()
             elif exhausted and not due and not self._may_revive():
                 self._ended = "no-encounters"
@@ -171,7 +171,7 @@ class EncounterProcess:
         else:
             watch = 0 if may_settle else -1
             if may_settle and (self._settled_since is not None or sim.settled()):
-                yield from self._wait(met.time.item(0), GAMES + first * STEPS)
+                yield from self._wait(met.time.item(0), GAMES + first * RANKS_PER_GAME)
                 if self._halts_settled():
                     return
                 count = self._games_while_settling(met)
@@ -187,7 +187,7 @@ class EncounterProcess:
         self._idle.clear()
         # Messages without latency arrive before anything else is decided.
         sim.position.now = max(sim.position.time, self._env.now)
-        yield self._env.at(sim.position.now, GAMES + sim.game * STEPS - 1)
+        yield self._env.at(sim.position.now, GAMES + sim.game * RANKS_PER_GAME - 1)
         if sim.game >= self._watches.next_game:
             games.messages.update_log()
             self._watches.measure()

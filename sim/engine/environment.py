@@ -22,7 +22,8 @@ from sim.errors import InputError
 # encounter process waking up after those, and then games by number and step. SimPy's own insertion
 # order would differ after a resume.
 ENDS, STARTS, MOVES, WAKE, GAMES = (band << 32 for band in range(1, 6))
-STEPS = 8
+RANKS_PER_GAME = 8
+"""The places in that order which each game has for its steps."""
 
 Process = Generator[simpy.Event, None, None]
 LIBRARIES = (Path(simpy.__file__).parent, Path(__file__).parents[1])

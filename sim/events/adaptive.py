@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from learning import Outcome
+from sim.core.arrays import Floats, Ids
 from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.events.society import SocietyEvent, ends_of, refuse_contacts
 from sim.state.simulation import Simulation
 from topology import Society, Ties
-from topology.basics.seats import NOBODY, Floats, Ids
+from topology.basics.seats import NOBODY
 from topology.links.mixing import check_complete
 from topology.society import changes
 from topology.society.pair_values import NEUTRAL, PairValues

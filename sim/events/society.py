@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, field_validator, model_validator
 
+from sim.core.arrays import Ids
 from sim.errors import InputError, suggest
 from sim.events.event import Event, Firing
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
 from topology import Society, Ties
 from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS
-from topology.basics.seats import BOTH, TRAVELLER, Ids
+from topology.basics.seats import BOTH, TRAVELLER
 from topology.links.mixing import check_complete
 from topology.society import changes
 

@@ -4,12 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.draws import uniforms
+from sim.core.arrays import Floats, Ids
 from sim.games.sampler import Bystanders
 from sim.state.simulation import Simulation
 from topology import Encounters
-
-Floats = NDArray[np.float64]
-Ids = NDArray[np.int32]
 
 # The last counter of `learning.draws`. A bystander's own three draws take 0 to 2.
 OVERHEARD = np.arange(3, 7).reshape(2, 2)

@@ -5,14 +5,13 @@ is known before any step runs. Rows are in the order of games, which settles tie
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
 from learning import Games, Outcome
 from learning.jit.compilation import compiled
 from learning.open_games import LISTENER_ALIGNS, NEVER_LOST, OPEN, OVERHEAR, SPEAK, SPEAKER_ALIGNS
+from sim.core.arrays import Floats
 from sim.games.columns import NOT_OVERHEARD, Order, Queue
 
-Floats = NDArray[np.float64]
 UNHEARD = int(Outcome.LOST)
 """The outcome of a bystander's row whose word or feedback never arrives."""
 

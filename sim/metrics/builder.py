@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.arrays import Integers
 from sim.metrics.inventory import Changes, InventoryWindows, mean_inventory
 from sim.metrics.log import Columns
 from sim.metrics.outcomes import COUNTS, RATES, WindowCounts
 from sim.metrics.settled import Onward, speaking_rates
-from sim.metrics.speaker_turns import Integers
 
 By = Literal["agent", "speaker", "listener", "community"]
 MAX_WAITING = 2**20

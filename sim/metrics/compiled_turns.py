@@ -7,7 +7,8 @@ from numba import types
 from numpy.typing import NDArray
 
 from learning.jit.compilation import entry
-from sim.metrics.speaker_turns import Integers, Spans, Turns
+from sim.core.arrays import Integers
+from sim.metrics.speaker_turns import Spans, Turns
 
 SLOTS = 2**15
 """Of the table of open spans, which should stay in the processor's cache."""

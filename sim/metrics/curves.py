@@ -6,13 +6,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.arrays import Integers
 from sim.errors import InputError, suggest
 from sim.metrics.builder import By, CurveBuilder, Groups
 from sim.metrics.inventory import QUORUM, SILENCE, InventoryWindows
 from sim.metrics.log import CHUNK, LogReader, read
 from sim.metrics.outcomes import COUNTS, RATES
 from sim.metrics.settled import onward
-from sim.metrics.speaker_turns import Integers
 
 __all__ = ["COUNTS", "METRICS", "RATES", "By", "check_size", "grid", "stored_curves", "trace"]
 

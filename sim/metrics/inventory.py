@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.metrics.speaker_turns import Integers, Spans, Turns, stable_order
+from sim.core.arrays import Integers
+from sim.metrics.speaker_turns import Spans, Turns, stable_order
 
 __all__ = ["SILENCE", "Changes", "Integers", "InventoryWindows", "mean_inventory"]
 

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.arrays import Integers
 from sim.folder import OUTCOMES
 from sim.metrics.log import Columns
-from sim.metrics.speaker_turns import Integers
 
 SUCCESS, LOST = (OUTCOMES.categories.to_list().index(name) for name in ("success", "lost"))
 COUNTS = {

@@ -11,9 +11,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.arrays import Integers
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import flags
-from sim.metrics.speaker_turns import Integers
 
 PACE_GAMES = 10_000
 """How many of the last games show how a settled run would go on."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sim.core.arrays import Integers
 from sim.errors import InputError
 from sim.folder import replacing, write_table
 from sim.metrics.builder import CurveBuilder
@@ -16,7 +17,6 @@ from sim.metrics.inventory import SILENCE, USES, InventoryWindows
 from sim.metrics.log import Columns, LogReader, as_frame
 from sim.metrics.outcomes import RATES
 from sim.metrics.settled import PACE_GAMES
-from sim.metrics.speaker_turns import Integers
 
 RECENT = ("time", "speaker", "word", "outcome", "coherent", "gauges")
 """The columns that curves are made of."""

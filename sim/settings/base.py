@@ -4,28 +4,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, ValidationInfo, model_validator
+from pydantic import BaseModel, ValidationError, ValidationInfo, model_validator
 
+from sim.core.settings import FrozenSettings
 from sim.errors import InputError, suggest
-from topology.basics.documented import Documented
 
 Part = TypeVar("Part", bound=BaseModel)
 
 
-class Settings(BaseModel, metaclass=Documented):
-    """A part of a scenario. The docstring under each field is its entry in the reference.
+class Settings(FrozenSettings, arbitrary_types_allowed=True):
+    """A part of a scenario.
 
     A field that holds a `Path` is an input file: it is checksummed, and in TOML it is relative to
     the scenario's file. A field that holds a polars frame is stored with the run.
     """
-
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        arbitrary_types_allowed=True,
-        defer_build=True,
-    )
 
     @model_validator(mode="before")
     @classmethod

@@ -5,12 +5,10 @@ from typing import Any, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.core.arrays import Floats, Ids
 from sim.settings.channel import Channel, Distribution
 from sim.state.switches import Switches
 from topology import Society
-
-Floats = NDArray[np.float64]
-Ids = NDArray[np.int32]
 
 DISTRIBUTIONS = get_args(Distribution)
 SETTINGS = ("latency", "loss", "distribution", "sigma")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from topology.basics.stored import checked
+from sim.core.stored import checked
 
 
 class TableArchive:

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.arrays import extended
+from sim.core.stored import checked
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.settings.sensors import Sensors
 from sim.state.switches import Switches
 from sim.worlds import Catalogue
 from topology import Society
-from topology.basics.growth import SpareRoom
-from topology.basics.stored import checked
 
 
 def draw_subsets(
@@ -41,7 +41,6 @@ class AgentSensors:
         self.noise = Switches(np.zeros((0, 0), np.float32))
         self.shift = Switches(np.zeros((0, 0), np.float32))
         self._group = np.zeros(0, np.int32)
-        self._spare = SpareRoom()
         # Where the sensors of each world that brought new ones begin and end.
         self._bounds = [0]
 
@@ -57,7 +56,7 @@ class AgentSensors:
             self._bounds = [*self._bounds, len(catalogue.channels)]
             self._extend(catalogue, range(agents), self._bounds[-2:], axis=1)
         if society.size > agents:
-            self._group = self._spare.append("group", self._group, self._groups(society, agents))
+            self._group = extended(self._group, self._groups(society, agents))
             if catalogue.channels:
                 self._extend(catalogue, range(agents, society.size), self._bounds, axis=0)
             else:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from topology.basics.growth import SpareRoom
-from topology.basics.stored import checked
+from sim.core.arrays import extended
+from sim.core.stored import checked
 
 Rows = NDArray[np.int64]
 
@@ -50,7 +50,6 @@ class Switches:
     """
 
     def __init__(self, base: NDArray[Any]) -> None:
-        self._spare = SpareRoom()
         self._held: dict[str, CellChange] = {}
         self._begin(base)
 
@@ -125,16 +124,14 @@ class Switches:
             self._begin(np.concatenate([self._base, added.astype(self._base.dtype)], axis))
             return
         size, alone = len(self.values), self.values is self._base
-        self.values = self._spare.append("values", self.values, added)
-        self._base = self.values if alone else self._spare.append("base", self._base, added)
+        self.values = extended(self.values, added)
+        self._base = self.values if alone else extended(self._base, added)
         if added.size and (nonzero := np.count_nonzero(self.values[size:])):
             self._nonzero, self.any = self._nonzero + nonzero, True
 
     def lengthen(self, size: int) -> None:
         """Append rows of zeros, up to this many rows."""
-        alone = self.values is self._base
-        self.values = self._spare.lengthen("values", self.values, size)
-        self._base = self.values if alone else self._spare.lengthen("base", self._base, size)
+        self.extend(np.zeros((size - len(self.values), self.values.shape[1]), self.values.dtype), 0)
 
     def save(self) -> dict[str, Any]:
         """Return the lasting and the permanent values, for a checkpoint."""

@@ -5,14 +5,10 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sim.core.arrays import Floats, Ids, Indices, Integers, Mask
+from sim.core.stored import checked
 from topology.basics.limits import HEAVIEST_SUM, LIGHTEST
-from topology.basics.seats import Floats, Ids, Mask
-from topology.basics.stored import checked
-
-Keys = NDArray[np.int64]
-Integers = NDArray[np.integer[Any]]
 
 
 class Ties(NamedTuple):
@@ -41,20 +37,20 @@ class Ties(NamedTuple):
         """Return these ties one after the other."""
         return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
-    def at(self, rows: Mask | Integers) -> "Ties":
+    def at(self, rows: Mask | Indices) -> "Ties":
         """Return the ties in these rows, given as a mask or as indices."""
         return Ties(self.source[rows], self.target[rows], self.weight[rows], self.bridge[rows])
 
 
-def pair_keys(source: Integers, target: Integers, directed: bool) -> Keys:
+def pair_keys(source: Indices, target: Indices, directed: bool) -> Integers:
     """Pack each pair into one number that sorts by source, then target."""
     if not directed:
         source, target = np.minimum(source, target), np.maximum(source, target)
-    keys: Keys = source.astype(np.int64) << 32 | target.astype(np.int64)
+    keys: Integers = source.astype(np.int64) << 32 | target.astype(np.int64)
     return keys
 
 
-def checked_pairs(stored: Any, name: str, seats: int, directed: bool) -> Keys:
+def checked_pairs(stored: Any, name: str, seats: int, directed: bool) -> Integers:
     """Return stored keys, or raise `ValueError` unless they are distinct pairs in order."""
     keys = checked(stored, name, np.int64, (None,), 0, (seats << 32) - 1)
     source, target = keys >> 32, keys & 0xFFFFFFFF
@@ -64,14 +60,14 @@ def checked_pairs(stored: Any, name: str, seats: int, directed: bool) -> Keys:
     return keys
 
 
-def spans(starts: Integers, lengths: Integers) -> tuple[Keys, Keys]:
+def spans(starts: Indices, lengths: Indices) -> tuple[Integers, Integers]:
     """Unroll ranges: return each element's range number and its index."""
     rows = np.repeat(np.arange(len(starts)), lengths)
     before = np.cumsum(lengths) - lengths
     return rows, np.arange(len(rows)) + (starts - before)[rows]
 
 
-def lookup(sorted_keys: Integers, values: Ids, wanted: Integers) -> tuple[Keys, Ids]:
+def lookup(sorted_keys: Indices, values: Ids, wanted: Indices) -> tuple[Integers, Ids]:
     """Return a row of `wanted` and a value for every entry under each wanted key."""
     starts = sorted_keys.searchsorted(wanted)
     rows, entries = spans(starts, sorted_keys.searchsorted(wanted, "right") - starts)
@@ -82,13 +78,13 @@ def lookup(sorted_keys: Integers, values: Ids, wanted: Integers) -> tuple[Keys, 
 class Edges:
     """A simple weighted graph over seats. A change returns a new one."""
 
-    keys: Keys
+    keys: Integers
     weight: Floats
     bridge: Mask
     directed: bool
 
     @classmethod
-    def of(cls, source: Integers, target: Integers, weight: Floats | None, directed: bool) -> Self:
+    def of(cls, source: Indices, target: Indices, weight: Floats | None, directed: bool) -> Self:
         """Merge parallel edges by adding their weights, 1 each by default."""
         keys, index = np.unique(pair_keys(source, target, directed), return_inverse=True)
         total = np.bincount(index, weight, len(keys)).astype(np.float64)
@@ -113,7 +109,7 @@ class Edges:
             return self
         return Edges(self.keys[keep], self.weight[keep], self.bridge[keep], self.directed)
 
-    def locate(self, source: Integers, target: Integers) -> tuple[Keys, Mask]:
+    def locate(self, source: Indices, target: Indices) -> tuple[Integers, Mask]:
         """Return the row of each pair, and whether it is an edge at all."""
         keys = pair_keys(source, target, self.directed)
         rows = self.keys.searchsorted(keys)
@@ -151,7 +147,7 @@ class Edges:
         """The graph without direction, in which opposite edges add their weights."""
         return Edges.of(self.source, self.target, self.weight, False) if self.directed else self
 
-    def degrees(self, seats: int) -> Keys:
+    def degrees(self, seats: int) -> Integers:
         """Count each seat's neighbours, in either direction."""
         simple = self.undirected
         return np.bincount(np.append(simple.source, simple.target), minlength=seats)

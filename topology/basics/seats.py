@@ -10,13 +10,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.basics.growth import SpareRoom
+from sim.core.arrays import Floats, Ids, Mask, extended
+from sim.core.stored import checked
 from topology.basics.limits import FASTEST, LIGHTEST
-from topology.basics.stored import checked
-
-Ids = NDArray[np.int32]
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 ROLES = ("both", "speaker", "listener", "traveller")
 BOTH, SPEAKER, LISTENER, TRAVELLER = range(4)
@@ -41,7 +37,6 @@ class Seats:
     def __post_init__(self) -> None:
         self.role_speaks: Mask = np.array([True, True, False, True])
         self.role_listens: Mask = np.array([True, False, True, self.travellers_listen])
-        self._spare = SpareRoom()
         self.divide(self.splits)
 
     @classmethod
@@ -88,13 +83,12 @@ class Seats:
 
     def add_like(self, hosts: Ids, occupants: Ids) -> None:
         """Add a seat with the community, role, rate and part of each of these seats."""
-        append = self._spare.append
-        self.occupant = append("occupant", self.occupant, occupants)
+        self.occupant = extended(self.occupant, occupants)
         for name in "community", "role", "rate", "home", "part":
             column = getattr(self, name)
-            setattr(self, name, append(name, column, column[hosts]))
+            setattr(self, name, extended(column, column[hosts]))
         for name, side in self.splits.items():
-            self.splits[name] = append(f"split {name}", side, side[hosts])
+            self.splits[name] = extended(side, side[hosts])
 
     def save(self) -> dict[str, Any]:
         """Return copies of the arrays, for a checkpoint."""

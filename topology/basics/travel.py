@@ -7,17 +7,17 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from sim.core.arrays import Ids
+from sim.core.settings import FrozenSettings
+from sim.core.stored import checked
 from topology.basics.labels import some
-from topology.basics.seats import Ids
-from topology.basics.settings import TopologySettings
-from topology.basics.stored import checked
 
 Move = Literal["depart", "arrive"]
 Randomness = Callable[[], np.random.Generator]
 """Returns a generator. It is called only for a move that draws, since making one takes time."""
 
 
-class Travel(TopologySettings):
+class Travel(FrozenSettings, coerce_numbers_to_str=True):
     """Journeys between communities. A traveller plays only where it is, and not on the road.
 
     Example::

@@ -5,10 +5,11 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from topology.basics.edges import Edges, Integers, pair_keys
+from sim.core.arrays import Floats, Ids, Indices
+from topology.basics.edges import Edges, pair_keys
 from topology.basics.labels import Labels, in_order, some
 from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
-from topology.basics.seats import ROLES, TRAVELLER, Floats, Ids, Seats
+from topology.basics.seats import ROLES, TRAVELLER, Seats
 from topology.kinds.graphs import Plan
 
 Weights = Literal["rates", "positive", "absolute", "ignore"]
@@ -88,7 +89,7 @@ def _add_attributes(plan: Plan, labels: pl.Series, nodes: pl.DataFrame) -> None:
 
 
 def edge_values(
-    pairs: pl.DataFrame, rows: Integers, source: Ids, target: Ids, weight: Floats, edges: Edges
+    pairs: pl.DataFrame, rows: Indices, source: Ids, target: Ids, weight: Floats, edges: Edges
 ) -> dict[str, Floats]:
     """Return each edge's latency and loss, as the weighted mean of the rows that give one.
 

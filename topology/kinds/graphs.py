@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import Field
 
+from sim.core.arrays import Floats
 from topology.basics.edges import Edges
 from topology.basics.labels import Labels
-from topology.basics.seats import Floats, Seats
+from topology.basics.seats import Seats
 from topology.kinds.topology import Poisson, surveyed
 from topology.measures.statistics import detect_communities
 from topology.society.society import Society

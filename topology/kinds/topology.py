@@ -7,15 +7,15 @@ from typing import Annotated, ClassVar
 import numpy as np
 from pydantic import Field, field_validator
 
+from sim.core.settings import FrozenSettings
 from topology.basics.labels import Labels, as_text, some
 from topology.basics.limits import FASTEST, LIGHTEST, MAX_MIXED_AGENTS
 from topology.basics.seats import Seats
-from topology.basics.settings import TopologySettings
 from topology.links.pairing import Pairing
 from topology.society.society import Society
 
 
-class Topology(TopologySettings):
+class Topology(FrozenSettings, arbitrary_types_allowed=True, coerce_numbers_to_str=True):
     """Who can meet whom. A new kind declares its settings as fields and overrides `build`."""
 
     kind: ClassVar[str] = ""

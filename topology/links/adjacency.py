@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.basics.edges import Keys
+from sim.core.arrays import Floats, Ids, Integers, Mask
 from topology.basics.limits import STRONGEST, WEAKEST
 from topology.basics.loops import inner
-from topology.basics.seats import Floats, Ids, Mask
 from topology.links.sum_tree import set_leaf
 
 NODE = np.dtype(
@@ -68,7 +67,7 @@ class Adjacency(NamedTuple):
     """The seat to which each arc leads."""
     arcs: NDArray[Any]
     tree: Floats
-    counters: Keys
+    counters: Integers
     starters: Ids
     """The seats that can start a game, in order."""
     scratch: Ids

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.basics.edges import Edges, Keys, spans
-from topology.basics.growth import SpareRoom
+from sim.core.arrays import Floats, Ids, Integers, Mask, extended
+from topology.basics.edges import Edges, spans
 from topology.basics.limits import MAX_EDGES, refuse_above
 from topology.basics.loops import Loops
-from topology.basics.seats import Floats, Ids, Mask, Seats
+from topology.basics.seats import Seats
 from topology.links import pairing
 from topology.links.pairing import Listeners, Pairing, Parts
 from topology.measures import statistics
@@ -22,7 +22,6 @@ class MixedWiring:
 
     def __init__(self, seats: Seats, rule: Pairing, loops: Loops) -> None:
         self._seats, self._rule, self._loops = seats, rule, loops
-        self._spare = SpareRoom()
         self._even = bool(seats.rate.min() == seats.rate.max())
         taken = np.flatnonzero(seats.taken).astype(np.int32)
         self._sizes = np.bincount(seats.part[taken], minlength=int(seats.part.max()) + 1)
@@ -88,11 +87,11 @@ class MixedWiring:
         """Return whether each pair of different, occupied seats can meet."""
         return np.equal(self._seats.part[source], self._seats.part[target])
 
-    def degrees(self, seats: Ids) -> Keys:
+    def degrees(self, seats: Ids) -> Integers:
         """Count the neighbours of these occupied seats."""
         return np.asarray(self.most_neighbours(seats) - 1)
 
-    def neighbours(self, seats: Ids) -> tuple[Keys, Ids]:
+    def neighbours(self, seats: Ids) -> tuple[Integers, Ids]:
         """Return a row of `seats` and a seat for each of their neighbours."""
         part = self._seats.part[seats]
         rows, at = spans(self._parts.starts[part], self._sizes[part])
@@ -114,7 +113,7 @@ class MixedWiring:
         order = np.argsort(part, kind="stable")
         added = (first + order).astype(np.int32)
         if len(self._sizes) == 1:
-            members = self._spare.append("members", members, added)
+            members = extended(members, added)
         else:
             members = np.insert(members, self._parts.starts[part[order] + 1], added)
         self._sizes += np.bincount(part, minlength=len(self._sizes))

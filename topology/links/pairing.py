@@ -8,9 +8,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from topology.basics.edges import Keys, Ties
+from sim.core.arrays import Floats, Ids, Integers
+from topology.basics.edges import Ties
 from topology.basics.loops import inner
-from topology.basics.seats import Floats, Ids
 from topology.links.adjacency import (
     DEGREE,
     FRESH,
@@ -36,7 +36,7 @@ class Parts(NamedTuple):
     members: Ids
     """The occupied seats, sorted by part and then by seat."""
     part: Ids
-    starts: Keys
+    starts: Integers
     """Where each part begins among the members, and where the last one ends."""
     totals: Floats
     """The members' running weights in drawing who starts a game. Empty if they are equal."""
@@ -49,7 +49,7 @@ class Listeners(NamedTuple):
     """For each game."""
     order: Ids
     """0, 1, 2, ...: shuffled for each game, and put back."""
-    rows: Keys
+    rows: Integers
     seats: Ids
 
 
@@ -128,7 +128,9 @@ def _nth_edge(graph: Adjacency, number: int) -> tuple[int, int]:
     return seat, at
 
 
-def nth_edges(graph: Adjacency, numbers: Keys, source: Ids, target: Ids, weight: Floats) -> None:
+def nth_edges(
+    graph: Adjacency, numbers: Integers, source: Ids, target: Ids, weight: Floats
+) -> None:
     """Fill in the live edges that have these numbers in the sorted list of all."""
     for row in range(len(numbers)):
         seat, at = _nth_edge(graph, numbers[row])

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.basics.edges import Edges, Keys, pair_keys, spans
-from topology.basics.seats import TRAVELLER, Ids, Seats
+from sim.core.arrays import Ids, Integers
+from topology.basics.edges import Edges, pair_keys, spans
+from topology.basics.seats import TRAVELLER, Seats
 from topology.basics.travel import Journeys
 from topology.links import adjacency, sum_tree
 from topology.links.adjacency import ARC, NODE, Adjacency
@@ -18,7 +19,7 @@ PAIRS_AT_ONCE = 2**18
 class Affinities(NamedTuple):
     """The pairs of seats whose affinity is not 1, as sorted keys without direction."""
 
-    keys: Keys = np.empty(0, np.int64)
+    keys: Integers = np.empty(0, np.int64)
     values: NDArray[np.float32] = np.empty(0, np.float32)
 
 

@@ -7,8 +7,8 @@ its children, so its bits depend on the leaves alone, and not on how they came a
 
 import numpy as np
 
+from sim.core.arrays import Floats
 from topology.basics.loops import inner
-from topology.basics.seats import Floats
 
 
 def build(leaves: Floats) -> Floats:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.basics.edges import Edges, Keys, Ties, pair_keys, spans
-from topology.basics.growth import SpareRoom
+from sim.core.arrays import Floats, Ids, Integers, Mask, extended
+from topology.basics.edges import Edges, Ties, pair_keys, spans
 from topology.basics.limits import STRONGEST, WEAKEST
 from topology.basics.loops import Loops
-from topology.basics.seats import Floats, Ids, Mask, Seats
+from topology.basics.seats import Seats
 from topology.basics.travel import Journeys
 from topology.links import adjacency, pairing, rebuilding
 from topology.links.pairing import Listeners, Pairing
@@ -34,7 +34,6 @@ class GraphWiring:
     ) -> None:
         self._seats, self._rule, self._loops, self._journeys = seats, rule, loops, journeys
         self.directed = edges.directed
-        self._spare = SpareRoom()
         self._lay_out(edges, affinities)
 
     def _lay_out(self, edges: Edges, affinities: Affinities) -> None:
@@ -93,7 +92,7 @@ class GraphWiring:
         """The number of pairs of a speaker and a listener who can meet."""
         return int(self._graph.counters[adjacency.PARTNERS])
 
-    def _rows(self, seats: Ids | None = None) -> tuple[Keys, Ids, Keys]:
+    def _rows(self, seats: Ids | None = None) -> tuple[Integers, Ids, Integers]:
         """Return the row of `seats`, the far seat and the index of each arc that leaves them."""
         nodes = self._graph.nodes if seats is None else self._graph.nodes.take(seats)
         rows, arcs = spans(nodes["start"], nodes["count"])
@@ -129,7 +128,7 @@ class GraphWiring:
         ties, _ = self.read((keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32))
         return ties.at(ties.weight > 0)
 
-    def nth_edges(self, numbers: Keys) -> tuple[Ids, Ids, Floats]:
+    def nth_edges(self, numbers: Integers) -> tuple[Ids, Ids, Floats]:
         """Return the ends and weights of the edges that have these rows in `live`."""
         count = len(numbers)
         found = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
@@ -167,11 +166,11 @@ class GraphWiring:
         self._loops(adjacency.mark_free, self._graph, source, target, free)
         return free
 
-    def degrees(self, seats: Ids) -> Keys:
+    def degrees(self, seats: Ids) -> Integers:
         """Count the neighbours of these seats, in either direction."""
         return np.asarray(self._graph.nodes["degree"][seats], np.int64)
 
-    def neighbours(self, seats: Ids) -> tuple[Keys, Ids]:
+    def neighbours(self, seats: Ids) -> tuple[Integers, Ids]:
         """Return a row of `seats` and a seat for each live edge that leads away from them."""
         rows, others, at = self._rows(seats)
         live = self._graph.arcs["live"][at]
@@ -243,7 +242,7 @@ class GraphWiring:
     def admit(self, first: int) -> None:
         """Take in the seats from `first` on, which have no edges yet."""
         added = rebuilding.nodes_of(self._seats, first, self._journeys)
-        nodes = self._spare.append("nodes", self._graph.nodes, added)
+        nodes = extended(self._graph.nodes, added)
         self._graph = rebuilding.with_nodes(self._graph, nodes)
         self._loops(adjacency.add_nodes, self._graph, first)
 

@@ -5,9 +5,9 @@ networkx takes about two seconds for 30,000 edges, which is longer than many run
 
 import numpy as np
 
-from topology.basics.edges import Edges, Keys
+from sim.core.arrays import Floats, Ids, Integers
+from topology.basics.edges import Edges
 from topology.basics.loops import Loops
-from topology.basics.seats import Floats, Ids
 
 LEAST_GAIN = 1e-12
 """A move must raise the modularity by this much, so that rounding cannot keep nodes moving."""
@@ -32,10 +32,10 @@ def communities(edges: Edges, seats: int, loops: Loops, random: np.random.Genera
 
 
 def _move_nodes(
-    rows: tuple[Keys, Ids, Floats],
+    rows: tuple[Integers, Ids, Floats],
     strength: Floats,
-    order: Keys,
-    community: Keys,
+    order: Integers,
+    community: Integers,
     scratch: tuple[Floats, Floats],
 ) -> None:
     """Move each node in turn to the neighbouring community that gains most, until none does."""

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from topology.basics.edges import Edges, Keys, spans
+from sim.core.arrays import Ids, Integers, Mask
+from topology.basics.edges import Edges, spans
 from topology.basics.loops import Loops
-from topology.basics.seats import Ids, Mask, Seats
+from topology.basics.seats import Seats
 from topology.measures import louvain
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def detect_communities(edges: Edges, seats: int, random: np.random.Generator) ->
     return community
 
 
-def of_cliques(sizes: Keys) -> Statistics:
+def of_cliques(sizes: Integers) -> Statistics:
     """Describe fully mixed parts of these sizes."""
     edges = sizes * (sizes - 1) / 2
     if not edges.any():

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from topology.basics.edges import Edges, Keys, lookup
-from topology.basics.seats import TRAVELLER, Ids, Seats
+from sim.core.arrays import Ids, Integers
+from topology.basics.edges import Edges, lookup
+from topology.basics.seats import TRAVELLER, Seats
 from topology.links.mixing import MixedWiring
 from topology.links.wiring import GraphWiring
 
@@ -24,7 +25,9 @@ class Advisees:
             directed=True,
         )
 
-    def of(self, advisers: Ids, places: Ids, wiring: GraphWiring | MixedWiring) -> tuple[Keys, Ids]:
+    def of(
+        self, advisers: Ids, places: Ids, wiring: GraphWiring | MixedWiring
+    ) -> tuple[Integers, Ids]:
         """Return in order the row and the recipient's id for the advice from these seats."""
         rows, seats = lookup(self._by_place.source, self._by_place.target, places)
         if len(outside := np.flatnonzero(places < 0)):

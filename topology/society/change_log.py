@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from topology.basics.seats import Ids
+from sim.core.arrays import Ids
 
 CHANGES = ("edge", "affinity", "replace", "part", "unmix", "restart")
 EDGE, AFFINITY, REPLACE, PART, UNMIX, RESTART = range(len(CHANGES))

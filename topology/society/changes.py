@@ -5,9 +5,10 @@ Arrays of `agents` are in order, as `Who` selects them.
 
 import numpy as np
 
+from sim.core.arrays import Ids, Mask
 from topology.basics.edges import Ties, lookup, pair_keys
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
-from topology.basics.seats import NOBODY, TRAVELLER, Ids, Mask
+from topology.basics.seats import NOBODY, TRAVELLER
 from topology.links.wiring import GraphWiring
 from topology.society.population import are_few
 from topology.society.society import Society

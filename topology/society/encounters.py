@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topology.basics.seats import TRAVELLER, Floats, Ids
+from sim.core.arrays import Floats, Ids
+from topology.basics.seats import TRAVELLER
 
 
 class Encounters(NamedTuple):

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from topology.basics.edges import Keys
-from topology.basics.seats import NOBODY, Floats, Ids
+from sim.core.arrays import Floats, Ids, Integers
+from topology.basics.seats import NOBODY
 from topology.basics.travel import Journeys
 from topology.links.pairing import Listeners, Pairing
 from topology.society.advice import Advisees
@@ -44,7 +44,7 @@ class Meetings:
         value: Value = self._cache[name][1]
         return value
 
-    def _contacts(self, recording: Recording) -> Keys:
+    def _contacts(self, recording: Recording) -> Integers:
         """Return the recorded contacts that can take place."""
         structure = self._structure
         return self._cached(
@@ -120,7 +120,7 @@ class Meetings:
         return self._recorded(games, recording, contacts, draws)
 
     def _recorded(
-        self, games: Encounters, recording: Recording, contacts: Keys, draws: Floats
+        self, games: Encounters, recording: Recording, contacts: Integers, draws: Floats
     ) -> Encounters:
         coins, directed = draws[: len(contacts), 2], self._structure.wiring.directed
         games.speaker[:], games.listener[:] = recording.pairs(contacts, coins, directed)
@@ -144,7 +144,7 @@ class Meetings:
 
     def bystanders(
         self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None
-    ) -> tuple[Keys, Ids]:
+    ) -> tuple[Integers, Ids]:
         """Return the row and the id of each other neighbour of a speaker who overhears its game.
 
         They are `count` for each game, drawn with a row of that many uniform numbers, or all.
@@ -164,7 +164,7 @@ class Meetings:
         filled = wiring.overhear(speakers, listeners, draws, out)
         return out.rows[:filled], seats.occupant.take(out.seats[:filled])
 
-    def advisees(self, agents: Ids, places: Ids, speaking: bool) -> tuple[Keys, Ids]:
+    def advisees(self, agents: Ids, places: Ids, speaking: bool) -> tuple[Integers, Ids]:
         """Return the row and the recipient of each piece of advice after these successes.
 
         Advice goes to the agents of that place who can take the same side, and to travellers who

@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from topology.basics.edges import Keys
+from sim.core.arrays import Floats, Ids, Integers, Mask
 from topology.basics.loops import Loops, inner
-from topology.basics.seats import Floats, Ids, Mask
 
 NEUTRAL = 0.5
 """The value of a pair that has not played yet."""
@@ -61,7 +60,7 @@ class PairValues:
 
 
 @inner
-def _slot(pairs: Keys, key: int) -> int:
+def _slot(pairs: Integers, key: int) -> int:
     """Return the slot that has this key, or else the one that it would take."""
     slot = ((key >> 32) * 2654435761 + (key & 0xFFFFFFFF) * 40503) % len(pairs)
     for _ in range(len(pairs)):
@@ -71,7 +70,7 @@ def _slot(pairs: Keys, key: int) -> int:
     return slot
 
 
-def _copy(source: tuple[Keys, Floats], target: tuple[Keys, Floats]) -> None:
+def _copy(source: tuple[Integers, Floats], target: tuple[Integers, Floats]) -> None:
     for row in range(len(source[0])):
         slot = _slot(target[0], source[0][row])
         target[0][slot], target[1][slot] = source[0][row], source[1][row]
@@ -83,7 +82,7 @@ def _key(one: int, other: int) -> Any:
 
 
 def _move(
-    table: tuple[Keys, Floats],
+    table: tuple[Integers, Floats],
     one: Ids,
     other: Ids,
     targets: Floats,

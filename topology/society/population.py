@@ -4,9 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from topology.basics.growth import SpareRoom
+from sim.core.arrays import Floats, Ids, Mask, extended
 from topology.basics.limits import MAX_MIXED_AGENTS, refuse_above
-from topology.basics.seats import NOBODY, ROLES, Floats, Ids, Mask, Seats
+from topology.basics.seats import NOBODY, ROLES, Seats
 
 
 def are_few(wanted: int, among: int) -> bool:
@@ -19,7 +19,6 @@ class Members:
 
     def __init__(self, seats: Seats, communities: tuple[int, ...] | None, role: int | None) -> None:
         self._seats, self._communities, self._role = seats, communities, role
-        self._spare = SpareRoom()
         taken = np.flatnonzero(seats.taken).astype(np.int32)
         self.seats = taken[self.fit(taken)]
         """Their seats in order, which a replacement leaves as they are."""
@@ -48,9 +47,9 @@ class Members:
     def add(self, seats: Ids) -> None:
         """Take in those of these new seats that fit."""
         seats = seats[self.fit(seats)]
-        self.seats = self._spare.append("seats", self.seats, seats)
+        self.seats = extended(self.seats, seats)
         if self._ids is not None:
-            self._ids = self._spare.append("ids", self._ids, self._seats.occupant[seats])
+            self._ids = extended(self._ids, self._seats.occupant[seats])
 
     def drop(self, seats: Ids) -> None:
         """Leave out these seats, which were occupied until now."""
@@ -78,7 +77,6 @@ class Population:
         }
         self.by_role = np.bincount(self.role[self.present], minlength=len(ROLES))
         """The number of present agents of each role."""
-        self._spare = SpareRoom()
         self._members: dict[tuple[tuple[int, ...] | None, int | None], Members] = {}
         self._reported = self.size
         self._left: list[Ids] = []
@@ -108,17 +106,17 @@ class Population:
 
     def _add_like(self, models: Ids, seats: Ids) -> Ids:
         """Add an agent like each model, in these seats, and return their ids."""
-        size, append = self.size + len(models), self._spare.append
+        size = self.size + len(models)
         refuse_above(size, MAX_MIXED_AGENTS, "agents in one run", "admit fewer")
         models = models.astype(np.intp)
-        self.seat = append("seat", self.seat, seats)
-        self.present = append("present", self.present, np.ones(len(models), np.bool_))
-        self.community = append("community", self.community, self.community[models])
-        self.role = append("role", self.role, self.role[models])
-        self.speaks = append("speaks", self.speaks, self.speaks[models])
-        self.listens = append("listens", self.listens, self.listens[models])
+        self.seat = extended(self.seat, seats)
+        self.present = extended(self.present, np.ones(len(models), np.bool_))
+        self.community = extended(self.community, self.community[models])
+        self.role = extended(self.role, self.role[models])
+        self.speaks = extended(self.speaks, self.speaks[models])
+        self.listens = extended(self.listens, self.listens[models])
         for name, values in self.attributes.items():
-            self.attributes[name] = append(f"attribute {name}", values, values[models])
+            self.attributes[name] = extended(values, values[models])
         newcomers, self.size = np.arange(self.size, size, dtype=np.int32), size
         return newcomers
 

@@ -6,8 +6,8 @@ from dataclasses import astuple, dataclass
 
 import numpy as np
 
-from topology.basics.edges import Edges, Keys
-from topology.basics.seats import Floats, Ids
+from sim.core.arrays import Floats, Ids, Integers
+from topology.basics.edges import Edges
 
 
 @dataclass
@@ -71,9 +71,9 @@ class Recording:
         step = float(np.median(steps[steps > 0])) if steps.any() else 1.0
         self.period = float(time[-1] - time[0]) + step
         self.position = 0
-        self._offered: Keys = np.empty(0, np.int64)
+        self._offered: Integers = np.empty(0, np.int64)
 
-    def usable(self, edges: Edges) -> Keys:
+    def usable(self, edges: Edges) -> Integers:
         """Return the contacts that these edges allow."""
         return np.flatnonzero(edges.locate(self._source, self._target)[1])
 
@@ -81,7 +81,7 @@ class Recording:
         lap, contact = divmod(position, len(self._time))
         return float(self._time[contact]) + lap * self.period
 
-    def _next(self, usable: Keys, now: float) -> int:
+    def _next(self, usable: Integers, now: float) -> int:
         """Return the position of the next contact, counting usable ones only."""
         length, position = len(self._time), self.position
         if self._time_at(position) < now:  # these passed while their edges were cut
@@ -89,11 +89,11 @@ class Recording:
             position = bisect_left(range(beyond), now, position, key=self._time_at)
         return position // length * len(usable) + int(usable.searchsorted(position % length))
 
-    def has_ended(self, usable: Keys, now: float) -> bool:
+    def has_ended(self, usable: Integers, now: float) -> bool:
         """Return whether the sequence does not loop and has no usable contact left."""
         return not self._loop and self._next(usable, now) >= len(usable)
 
-    def upcoming(self, usable: Keys, count: int, now: float) -> tuple[Floats, Keys]:
+    def upcoming(self, usable: Integers, count: int, now: float) -> tuple[Floats, Integers]:
         """Return the times and numbers of the next usable contacts."""
         length, first = len(self._time), self._next(usable, now)
         last = first + count if self._loop else min(first + count, len(usable))
@@ -106,7 +106,7 @@ class Recording:
         """Move past the first `played` contacts that `upcoming` last returned."""
         self.position = int(self._offered[played - 1]) + 1
 
-    def pairs(self, contacts: Keys, coin: Floats, directed: bool) -> tuple[Ids, Ids]:
+    def pairs(self, contacts: Integers, coin: Floats, directed: bool) -> tuple[Ids, Ids]:
         """Return speakers and listeners. Without direction, a coin decides who speaks."""
         source, target = self._source[contacts], self._target[contacts]
         if directed:

@@ -9,11 +9,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from topology.basics.edges import Edges, Keys, Ties, pair_keys
+from sim.core.arrays import Floats, Ids, Integers, Mask
+from sim.core.stored import checked_count
+from topology.basics.edges import Edges, Ties, pair_keys
 from topology.basics.labels import Labels
 from topology.basics.loops import Compiler
-from topology.basics.seats import NOBODY, ROLES, Floats, Ids, Mask, Seats
-from topology.basics.stored import checked_count
+from topology.basics.seats import NOBODY, ROLES, Seats
 from topology.basics.travel import Journeys, Move, Randomness
 from topology.links.pairing import Pairing
 from topology.links.wiring import GraphWiring
@@ -206,7 +207,7 @@ class Society:
         seats = self.structure.wiring.neighbours(self.seat[agents[self.present[agents]]])[1]
         return np.sort(self.seats.occupant[seats])
 
-    def degrees(self) -> Keys:
+    def degrees(self) -> Integers:
         """Return each agent's number of neighbours, in either direction."""
         return np.multiply(self.structure.wiring.degrees(self.seat), self.present)
 

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.core.arrays import Floats, Ids
+from sim.core.stored import checked, checked_count
 from topology.basics.edges import Edges, Ties, checked_pairs
 from topology.basics.limits import (
     HEAVIEST,
@@ -19,8 +21,7 @@ from topology.basics.limits import (
     refuse_above,
 )
 from topology.basics.loops import Loops
-from topology.basics.seats import TRAVELLER, Floats, Ids, Seats
-from topology.basics.stored import checked, checked_count
+from topology.basics.seats import TRAVELLER, Seats
 from topology.basics.travel import Journeys
 from topology.links.mixing import MixedWiring
 from topology.links.pairing import Pairing

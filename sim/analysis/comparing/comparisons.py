@@ -8,7 +8,6 @@ import polars as pl
 import polars.selectors as cs
 
 from sim.analysis.comparing.intervals import (
-    Floats,
     Names,
     ValueKind,
     exact_interval,
@@ -24,6 +23,7 @@ from sim.analysis.comparing.intervals import (
 )
 from sim.analysis.reading import censoring, equal_times
 from sim.analysis.reading.selection import Selection, matching, require_columns
+from sim.core.arrays import Floats
 from sim.errors import InputError
 
 Control = str | Mapping[str, object]

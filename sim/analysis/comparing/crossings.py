@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sim.analysis.comparing.intervals import Floats
+from sim.core.arrays import Floats
 
 MARGIN = 0.005
 """A rate has reached a level once the games rule out that it is this far short of it."""

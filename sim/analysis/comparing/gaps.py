@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from sim.analysis.comparing.intervals import Floats
+from sim.core.arrays import Floats
 from sim.metrics.curves import RATES
 
 FALSE_DIPS = 0.001

@@ -13,14 +13,13 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from sim.analysis.reading import censoring
 from sim.analysis.reading.selection import require_columns
+from sim.core.arrays import Floats
 from sim.errors import InputError
 
 Names = str | Sequence[str]
-Floats = NDArray[np.float64]
 SHARE, AMOUNT, ANY = (0.0, 1.0), (0.0, math.inf), (-math.inf, math.inf)
 RANGES = {
     **dict.fromkeys(["success", "coherence", "lost", "chance", "largest", "baseline"], SHARE),

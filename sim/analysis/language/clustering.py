@@ -9,10 +9,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
+from sim.core.arrays import Floats, Integers
+
 MIN_CONTRAST = 0.1
 """The least by which a group's own rate must exceed its rate with any other."""
 MARGIN = 3.0

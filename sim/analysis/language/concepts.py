@@ -2,12 +2,11 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from learning.units import unscale
 from sim.analysis.reading.run_folder import RunFolder
+from sim.core.arrays import Floats
 
-Floats = NDArray[np.float64]
 READINGS = {"mean": pl.Float64, "sd": pl.Float64, "category": pl.String, "share": pl.Float64}
 
 

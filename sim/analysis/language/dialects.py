@@ -9,20 +9,18 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from sim.analysis.language.clustering import MIN_CONTRAST, supported_groups
 from sim.analysis.language.words import agreed_word
 from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import Selection
+from sim.core.arrays import Floats, Integers
 from sim.errors import InputError
 from sim.metrics.curves import COUNTS, RATES
-from sim.metrics.inventory import Integers
 
 Metric = Literal["success", "coherence"]
 Unit = Literal["agent", "community"]
-Floats = NDArray[np.float64]
 FRACTIONS = {"success": ("won", "played"), "coherence": ("agreed", "judged")}
 
 

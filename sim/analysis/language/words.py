@@ -10,8 +10,9 @@ from sim.analysis.language.meanings import entity_labels, tally
 from sim.analysis.language.zeros import with_zeros
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import matching
+from sim.core.arrays import Integers
 from sim.metrics.curves import check_size, grid
-from sim.metrics.inventory import Integers, InventoryWindows
+from sim.metrics.inventory import InventoryWindows
 from sim.metrics.log import LogReader
 
 FIRST = ["coined_game", "coined_time"]

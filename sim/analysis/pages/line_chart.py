@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from sim.analysis.pages.page import render
 from sim.analysis.plots.outline import outline
 from sim.analysis.plots.style import short
+from sim.core.arrays import Floats
 
-Floats = NDArray[np.float64]
 Ticks = list[tuple[float, str]]
 """Positions from 0 to 1, with their texts."""
 MAX_TICKS, MAX_EVENT_ROWS = 200, 6

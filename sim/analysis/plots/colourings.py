@@ -12,7 +12,7 @@ from sim.analysis.plots.snapshots import NONE, UNKNOWN, Moment, Snapshots, snaps
 from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import matching
-from sim.metrics.inventory import Integers
+from sim.core.arrays import Integers
 from sim.metrics.log import LogReader
 
 MAX_GAMES_BACK = 100_000

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sim.analysis.language.dialects import Floats, hops
-from sim.metrics.inventory import Integers
+from sim.analysis.language.dialects import hops
+from sim.core.arrays import Floats, Integers
 
 MAX_NODES = 300
 """Of a larger society, only this many agents are drawn."""

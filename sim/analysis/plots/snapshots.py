@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sim.analysis.language.dialects import Floats
 from sim.analysis.plots.palette import COLOURS, FAINT
 from sim.analysis.plots.positions import Disc, lay_out, strongest
 from sim.analysis.reading.run_folder import RunFolder
-from sim.metrics.inventory import Integers
+from sim.core.arrays import Floats, Integers
 
 NONE, UNKNOWN = -1, -2
 """In place of a group: the agent belongs to none, or was not measured."""

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
+from sim.core.arrays import Floats
 from sim.errors import InputError
 from sim.worlds import Clevr, Entities, Shapes, World
 from sim.worlds.splits import hold_out
@@ -20,7 +21,6 @@ from sim.worlds.vision.camera import (
     POSITION,
     SHAPES,
     WIDTH,
-    Floats,
     Objects,
     axes,
     hidden_share,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from sim.core.arrays import Floats32
 
 WIDTH, HEIGHT = 480, 320
 FOCAL_LENGTH = 525.0
@@ -33,23 +33,23 @@ class Objects(NamedTuple):
     colour: NDArray[np.intp]
     metal: NDArray[np.bool_]
     large: NDArray[np.bool_]
-    centre: Floats
+    centre: Floats32
     """In the scene. The height of an object's centre is also its radius, or half its side."""
-    rotation: Floats
+    rotation: Floats32
     """About the vertical, in radians."""
-    pixel: Floats
+    pixel: Floats32
     """The centre in the image: across, down, and the depth along the camera's axis."""
 
 
 class Outlines(NamedTuple):
     """Whole silhouettes, in pixels."""
 
-    area: Floats
-    extent: Floats
+    area: Floats32
+    extent: Floats32
     """Directions by objects: how far the silhouette stretches along each of `DIRECTIONS`."""
 
 
-def axes(camera: Floats) -> tuple[Floats, Floats, Floats]:
+def axes(camera: Floats32) -> tuple[Floats32, Floats32, Floats32]:
     """The directions right, down and forward for cameras (3 by n) that look at the origin."""
     forward = -camera / np.linalg.norm(camera, axis=0)
     right = np.stack([forward[1], -forward[0], np.zeros_like(forward[0])])
@@ -57,14 +57,14 @@ def axes(camera: Floats) -> tuple[Floats, Floats, Floats]:
     return right, np.cross(forward, right, axis=0), forward
 
 
-def project(points: Floats, camera: Floats) -> Floats:
+def project(points: Floats32, camera: Floats32) -> Floats32:
     """Where points appear, as CLEVR's `pixel_coords` before rounding."""
     across, down, depth = (((points - camera) * axis).sum(axis=0) for axis in axes(camera))
     zoom = FOCAL_LENGTH / depth
     return np.stack([WIDTH / 2 + zoom * across, HEIGHT / 2 + zoom * down, depth])
 
 
-def turned(vectors: Floats, rotation: Floats) -> Floats:
+def turned(vectors: Floats32, rotation: Floats32) -> Floats32:
     """Express vectors along the objects' own axes."""
     cos, sin = np.cos(rotation), np.sin(rotation)
     x, y, z = vectors
@@ -109,15 +109,15 @@ class Overlaps(NamedTuple):
     """Pairs of objects of which one covers part of the other, with each taken as a disc."""
 
     behind: NDArray[np.intp]
-    area: Floats
+    area: Floats32
     """What the two share, in pixels."""
-    bearing: Floats
+    bearing: Floats32
     """The direction in the image from the farther object to the nearer."""
-    arc: Floats
+    arc: Floats32
     """How far to either side of that direction the farther one's edge is covered."""
 
 
-def overlaps(scene: NDArray[np.intp], pixel: Floats, area: Floats) -> Overlaps:
+def overlaps(scene: NDArray[np.intp], pixel: Floats32, area: Floats32) -> Overlaps:
     """Find the silhouettes of these areas that overlap within a scene."""
     x, y, depth = pixel
     radius = np.sqrt(area / np.pi)
@@ -137,14 +137,14 @@ def overlaps(scene: NDArray[np.intp], pixel: Floats, area: Floats) -> Overlaps:
     return Overlaps(far, lens, np.arctan2(down, across), arc_a)
 
 
-def hidden_share(covered: Overlaps, area: Floats) -> Floats:
+def hidden_share(covered: Overlaps, area: Floats32) -> Floats32:
     """How much of each silhouette nearer objects cover."""
     hidden = np.zeros_like(area)
     np.add.at(hidden, covered.behind, covered.area)
     return hidden / area
 
 
-def visible_extent(covered: Overlaps, extent: Floats) -> Floats:
+def visible_extent(covered: Overlaps, extent: Floats32) -> Floats32:
     """Shorten whole silhouettes on the sides where nearer objects cover their edges."""
     partly, which = np.unique(covered.behind, return_inverse=True)
     around = np.concatenate([DIRECTIONS, DIRECTIONS + np.pi])

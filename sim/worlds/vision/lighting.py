@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sim.worlds.vision.camera import POSITION, Floats, Objects, turned
+from sim.core.arrays import Floats32
+from sim.worlds.vision.camera import POSITION, Objects, turned
 
 COLOURS = {
     "gray": (87, 87, 87),
@@ -38,15 +39,15 @@ BLACK, BLUR = 51.0, 50.0
 class Appearance(NamedTuple):
     """Colour statistics over the visible surface of each object."""
 
-    mean: Floats
+    mean: Floats32
     """Red, green and blue by objects, from 0 to 255."""
-    deviation: Floats
-    white: Floats
+    deviation: Floats32
+    white: Floats32
     """The share of the visible surface that is highlight."""
-    black: Floats
+    black: Floats32
 
 
-def patches() -> list[tuple[Floats, Floats]]:
+def patches() -> list[tuple[Floats32, Floats32]]:
     """For each shape, the normals (patches by 3) and areas of the pieces of its surface."""
     cube = np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0], [0, 0, 1]])
     around = np.linspace(0, 2 * np.pi, 20, endpoint=False)
@@ -61,7 +62,7 @@ def patches() -> list[tuple[Floats, Floats]]:
     ]
 
 
-def appearance(objects: Objects, area: Floats, random: np.random.Generator) -> Appearance:
+def appearance(objects: Objects, area: Floats32, random: np.random.Generator) -> Appearance:
     """Light objects that show `area` pixels, with lamps that `random` moves for each scene."""
     shifts = random.uniform(-1, 1, (3, 3, objects.scene.max() + 1)).astype(np.float32)
     lamps = LAMPS[:, :, None] + shifts
@@ -90,7 +91,7 @@ def appearance(objects: Objects, area: Floats, random: np.random.Generator) -> A
     return Appearance(mean, deviation, white, black)
 
 
-def _pooled(paint: Floats, lit: Floats, glint: Floats, weight: Floats) -> Appearance:
+def _pooled(paint: Floats32, lit: Floats32, glint: Floats32, weight: Floats32) -> Appearance:
     """Statistics over patches that are white for a share `glint`, and `paint * lit` elsewhere.
 
     What the weights lack of 1 is the backdrop.
@@ -105,8 +106,8 @@ def _pooled(paint: Floats, lit: Floats, glint: Floats, weight: Floats) -> Appear
 
 
 def _shading(
-    normals: Floats, view: Floats, rays: list[Floats], metal: bool
-) -> tuple[Floats, Floats, Floats]:
+    normals: Floats32, view: Floats32, rays: list[Floats32], metal: bool
+) -> tuple[Floats32, Floats32, Floats32]:
     """Patches by objects: the cosine to the camera, the brightness and the whiteness.
 
     Rubber scatters light by Lambert's law. Metal mirrors the floor, the ceiling and the lamps.

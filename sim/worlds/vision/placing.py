@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.worlds.vision.camera import FOCAL_LENGTH, POSITION, Floats, hidden_share, overlaps, project
+from sim.core.arrays import Floats32
+from sim.worlds.vision.camera import FOCAL_LENGTH, POSITION, hidden_share, overlaps, project
 from sim.worlds.vision.sensors import MAX_HIDDEN
 
 SMALL, LARGE = 0.35, 0.7
@@ -18,7 +19,7 @@ TYPICAL_AREA = 4.8
 """Of a silhouette, in squared radii: the mean over the three shapes."""
 
 
-def place(sizes: NDArray[np.int64], cameras: Floats, random: np.random.Generator) -> Floats:
+def place(sizes: NDArray[np.int64], cameras: Floats32, random: np.random.Generator) -> Floats32:
     """Return the objects' centres. As in CLEVR, a scene that does not work out starts again."""
     centres = np.empty((3, sizes.max(), len(sizes)), np.float32)
     pending = np.arange(len(sizes))
@@ -35,7 +36,7 @@ def place(sizes: NDArray[np.int64], cameras: Floats, random: np.random.Generator
     return _flattened(centres, sizes)
 
 
-def _flattened(centres: Floats, sizes: NDArray[np.int64]) -> Floats:
+def _flattened(centres: Floats32, sizes: NDArray[np.int64]) -> Floats32:
     """From 3 by slots by scenes to 3 by objects."""
     filled = np.arange(centres.shape[1]) < sizes[:, None]
     return np.stack([axis.T[filled] for axis in centres])
@@ -43,7 +44,7 @@ def _flattened(centres: Floats, sizes: NDArray[np.int64]) -> Floats:
 
 def _scatter(
     sizes: NDArray[np.int64], random: np.random.Generator
-) -> tuple[Floats, NDArray[np.bool_]]:
+) -> tuple[Floats32, NDArray[np.bool_]]:
     """Drop each object at random until it is clear of the others, and say which scenes had room."""
     centres = np.zeros((3, sizes.max(), len(sizes)), np.float32)
     centres[2] = random.choice([SMALL, LARGE], centres.shape[1:])
@@ -69,7 +70,7 @@ def _scatter(
     return centres, fitted
 
 
-def _in_view(centres: Floats, sizes: NDArray[np.int64], cameras: Floats) -> NDArray[np.bool_]:
+def _in_view(centres: Floats32, sizes: NDArray[np.int64], cameras: Floats32) -> NDArray[np.bool_]:
     """Whether a part of every object of a scene shows, whatever shapes they are given."""
     scene = np.repeat(np.arange(len(sizes)), sizes)
     points = _flattened(centres, sizes)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from sim.core.arrays import Floats32
 from sim.errors import InputError
 from sim.inputs.tables import Layout, check_file, read_text
 from sim.worlds.columns import counted
 from sim.worlds.limits import MAX_SCENE_SIZE
-from sim.worlds.vision.camera import POSITION, SHAPES, Floats, Objects, project
+from sim.worlds.vision.camera import POSITION, SHAPES, Objects, project
 from sim.worlds.vision.lighting import COLOURS
 from sim.worlds.vision.sensors import MATERIALS, SIZES
 
@@ -20,7 +21,7 @@ ATTRIBUTES = {"shape": SHAPES, "color": tuple(COLOURS), "material": MATERIALS, "
 class SceneGraph(NamedTuple):
     """One scene of a file."""
 
-    objects: Floats
+    objects: Floats32
     """A row for each object: its four attributes as numbers, centre, rotation and pixel."""
     picture: str | None
     """The name of its picture, if the scene gives that and the `pixel_coords` of every object."""

@@ -5,20 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.worlds.vision.camera import (
-    BEVEL,
-    CUBE,
-    CYLINDER,
-    POSITION,
-    Floats,
-    Objects,
-    project,
-    turned,
-)
+from sim.core.arrays import Floats32
+from sim.worlds.vision.camera import BEVEL, CUBE, CYLINDER, POSITION, Objects, project, turned
 
 DEPTH_WEIGHT = 100.0
 """Pixels that an error of 1 in depth counts for. Depths are exact, and pixels are rounded."""
-STEPS = 5
+NEWTON_STEPS = 5
 POINTS = 96
 """On the surface of each solid. Their convex hull in the picture is its silhouette."""
 
@@ -26,22 +18,22 @@ POINTS = 96
 class Cameras(NamedTuple):
     """The camera of each scene."""
 
-    position: Floats
+    position: Floats32
     """3 by scenes."""
-    error: Floats
+    error: Floats32
     """The farthest, in pixels, that it puts an object from where the scene graph says it is."""
 
 
 def fit_cameras(objects: Objects) -> Cameras:
     """Find each scene's camera from its `pixel_coords`, by Gauss-Newton on all scenes at once."""
     starts = np.flatnonzero(np.diff(objects.scene, prepend=-1))
-    weights: Floats = np.array([[1], [1], [DEPTH_WEIGHT]], np.float32)
+    weights: Floats32 = np.array([[1], [1], [DEPTH_WEIGHT]], np.float32)
 
-    def misses(position: Floats) -> Floats:
+    def misses(position: Floats32) -> Floats32:
         return weights * (project(objects.centre, position[:, objects.scene]) - objects.pixel)
 
     position = np.tile(POSITION[:, None].astype(float), len(starts))
-    for _ in range(STEPS):
+    for _ in range(NEWTON_STEPS):
         miss = misses(position)
         slopes = np.stack([misses(position + 1e-4 * axis[:, None]) - miss for axis in np.eye(3)])
         slopes /= 1e-4
@@ -51,7 +43,7 @@ def fit_cameras(objects: Objects) -> Cameras:
     return Cameras(position, np.maximum.reduceat(np.abs(misses(position)).max(axis=0), starts))
 
 
-def surface_pixels(objects: Objects, cameras: Cameras) -> Floats:
+def surface_pixels(objects: Objects, cameras: Cameras) -> Floats32:
     """Objects by `POINTS` by 2: where points that span each solid fall in its picture."""
     camera, radius = cameras.position[:, objects.scene], objects.centre[2]
     step = np.arange(POINTS)[:, None]
@@ -67,13 +59,13 @@ def surface_pixels(objects: Objects, cameras: Cameras) -> Floats:
     return project(points, camera[:, None])[:2].T.astype(np.float32, order="C")
 
 
-def _horizon(eye: Floats, cos: Floats, sin: Floats) -> Floats:
+def _horizon(eye: Floats32, cos: Floats32, sin: Floats32) -> Floats32:
     """The circle along which the lines of sight from `eye` touch a unit sphere."""
     distance = np.linalg.norm(eye, axis=0)
     level = np.stack([eye[1], -eye[0], np.zeros_like(distance)]) / np.hypot(*eye[:2])
     upward = np.cross(eye / distance, level, axis=0)
     circle = np.sqrt(1 - distance**-2) * (cos * level[:, None] + sin * upward[:, None])
-    points: Floats = (eye / distance**2)[:, None] + circle
+    points: Floats32 = (eye / distance**2)[:, None] + circle
     return points
 
 

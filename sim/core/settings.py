@@ -1,7 +1,4 @@
-"""Making `help()` on a settings class list its settings, and not pydantic's machinery.
-
-`topology` holds the same class, because neither package may import the other.
-"""
+"""The base of all settings: those of topologies, of learners and of a scenario's other parts."""
 
 import ast
 import inspect
@@ -9,7 +6,7 @@ import itertools
 import textwrap
 from typing import TYPE_CHECKING
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ConfigDict
 
 if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
@@ -18,8 +15,9 @@ else:
 
 
 class Documented(ModelMetaclass):
-    # The metaclass of settings. Sources are read only when asked for: pydantic's
-    # `use_attribute_docstrings` reads them on import, which takes a third of a second.
+    # Makes `help()` on a class list its settings, and not pydantic's machinery.
+    # Sources are read only when asked for: pydantic's `use_attribute_docstrings` would read them
+    # on import, which takes a third of a second.
 
     def meanings(cls) -> dict[str, str]:
         """The docstring under each field, inherited ones included."""
@@ -62,3 +60,12 @@ class Documented(ModelMetaclass):
         return [
             name for name in super().__dir__() if name[0] != "_" and name not in vars(BaseModel)
         ]
+
+
+class FrozenSettings(BaseModel, metaclass=Documented):
+    """Settings that cannot change, and that refuse unknown names, infinities and NaN.
+
+    The docstring under each field is its entry in the reference.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)

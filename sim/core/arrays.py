@@ -1,0 +1,67 @@
+"""Names for the usual types of array, and making arrays that are aligned or that grow."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Floats = NDArray[np.float64]
+Floats32 = NDArray[np.float32]
+Integers = NDArray[np.int64]
+Ids = NDArray[np.int32]
+Indices = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+CACHE_LINE = 64
+
+
+class _Spare(bytearray):
+    """The memory of an array that `extended` made, with room for as many rows again."""
+
+
+def extended(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """Return the array with these rows added. Repeated calls cost only what they add.
+
+    The result may share its memory with `array`, which must not be extended a second time.
+
+        state["word"] = extended(state["word"], np.full(newcomers, NO_WORD))
+    """
+    if array.dtype.hasobject or not array.size:
+        return np.concatenate([array, rows], dtype=array.dtype, casting="unsafe")
+    shape = (len(array) + len(rows), *array.shape[1:])
+    needed = array.nbytes // len(array) * shape[0]
+    spare: Any = array.base
+    if isinstance(spare, _Spare) and len(spare) >= needed:
+        longer: NDArray[Any] = np.ndarray(shape, array.dtype, spare)
+    else:
+        longer = np.ndarray(shape, array.dtype, _Spare(2 * needed))
+        longer[: len(array)] = array
+    longer[len(array) :] = rows
+    return longer
+
+
+def zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Return zeros that start on a cache line. Loops can take twice as long on other rows."""
+    size = prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory.data, -memory.ctypes.data % CACHE_LINE)
+
+
+def copied(array: NDArray[Any], shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Return a copy of the array, in the corner of zeros of this shape."""
+    larger = zeros(shape, dtype)
+    larger[tuple(map(slice, array.shape))] = array
+    return larger
+
+
+def enlarged(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """Like `copied`, but return the array itself if it has that shape."""
+    return array if array.shape == shape else copied(array, shape, array.dtype)
+
+
+def with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
+    """Return the array with at least this many rows. It grows by half, so as to grow seldom."""
+    if rows <= len(array):
+        return array
+    return enlarged(array, (max(rows, len(array) * 3 // 2), *array.shape[1:]))
