@@ -10,8 +10,8 @@ from typing import Any
 
 from learning.grounded.state_arrays import COUNT, ENTITIES, TOPIC, Lexicons, View
 from learning.jit import lanes
-from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH, Lanes
+from sim.core.compiling import compiled
 
 FEW = 16
 """With no more categories than this, a block is dense from the start."""

@@ -29,9 +29,9 @@ from learning.grounded.state_arrays import (
 )
 from learning.grounded.supersets import best_superset
 from learning.jit import lanes
-from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH, Lanes
 from learning.turn import GAP
+from sim.core.compiling import compiled
 
 SATURATION = 17.5
 """Past this argument of the sigmoid, 35 steps at the paper's slope, a weight is exactly 0 or 1."""

@@ -12,8 +12,8 @@ from learning.grounded.concepts import derive
 from learning.grounded.similarity import look
 from learning.grounded.state_arrays import CANDIDATES, FULL, NOBODY, TOPIC, Lexicons, View
 from learning.grounded.words import can_learn, enter, follow_rules, release
-from learning.jit.compilation import compiled
 from learning.jit.pinned import at
+from sim.core.compiling import compiled
 
 Address = int
 """Of the pinned lexicons and two views."""

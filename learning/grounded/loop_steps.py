@@ -10,9 +10,9 @@ from learning.grounded.state_arrays import CANDIDATES, STAMP, TOPIC, Lexicons, V
 from learning.grounded.words import can_learn, hashed
 from learning.jit import lanes
 from learning.jit.addresses import WORD_BYTES, array_at, peek, poke
-from learning.jit.compilation import called, compiled
 from learning.jit.compiled_turn import READABLE, READINGS, SCENE, new_record, record_of
 from learning.turn import Outcome
+from sim.core.compiling import called, compiled
 
 State = tuple[Lexicons, View, View]
 """With a view for the speaker and one for a listener."""

@@ -12,13 +12,13 @@ from learning.grounded import entries, state_arrays
 from learning.grounded.saved import COUNTED, MOMENTS, check
 from learning.grounded.state_arrays import NO_SLOT, NO_STAMP, NOBODY, Lexicons, View
 from learning.grounded.tables import counted
-from learning.jit.compilation import entry, given
 from learning.jit.lanes import WIDTH, padded
 from learning.jit.pinned import Pinned
 from learning.learner import Arrays
 from learning.lists import AgentLists
 from learning.turn import GAP, Setup
 from sim.core.arrays import zeros
+from sim.core.compiling import entry, given
 from sim.core.stored import stored
 
 MIN_SLOTS = 64

@@ -21,9 +21,9 @@ from learning.grounded.state_arrays import (
     View,
 )
 from learning.jit import lanes
-from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH, Lanes
 from learning.turn import GAP
+from sim.core.compiling import compiled
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30

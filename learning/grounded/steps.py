@@ -14,9 +14,9 @@ from learning.grounded.similarity import (
 from learning.grounded.state_arrays import CANDIDATES, ENTITIES, NO_SLOT, Lexicons, View
 from learning.grounded.words import expect, follow_rules, keep, next_slot, rescore, slot_of
 from learning.jit import lanes
-from learning.jit.compilation import compiled
 from learning.jit.lanes import WIDTH
 from learning.turn import NO_WORD, UNDECIDED, UNKNOWN, Outcome
+from sim.core.compiling import compiled
 
 SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
 BATCH = 63

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from learning.grounded.categories import count_of
 from learning.grounded.state_arrays import COUNT, ENTITIES, M2, MEAN, WEIGHT, Lexicons, View
-from learning.jit.compilation import compiled
 from learning.turn import GAP
+from sim.core.compiling import compiled
 
 # The tables in `View.search`, by rows and entities. The topic's column holds the weight.
 LEADS, SUMS, HOPES, NOTES = range(4)

@@ -6,8 +6,8 @@ import numpy as np
 
 from learning.grounded.state_arrays import LAST_SLOT, NO_SLOT, NOBODY, Lexicons, View
 from learning.jit import lanes
-from learning.jit.compilation import compiled
 from learning.jit.lists import append, has_room
+from sim.core.compiling import compiled
 
 MIN_SCORE = 1e-9
 """Below this a score is 0, or rounding would keep 0.5 - 5 x 0.1 alive."""

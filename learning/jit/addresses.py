@@ -14,7 +14,7 @@ from numba import extending, types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numpy.typing import NDArray
 
-from learning.jit.numba_internals import TypingError, cgutils
+from sim.core.numba_internals import TypingError, cgutils
 
 WORD = ir.IntType(64)
 WORD_BYTES = 8

@@ -16,7 +16,6 @@ from numba.extending import (
     models,
     register_model,
 )
-from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from learning.draws import FIRST_OWN, PHASES, SHARED
@@ -32,10 +31,11 @@ from learning.jit.addresses import (
     refusal,
     start_of,
 )
-from learning.jit.compilation import compiled, pasted
 from learning.jit.draws import uniform
 from learning.jit.list_methods import ListsHeader, ListsType, arrays_of, lengthen
 from learning.lists import AgentLists
+from sim.core.compiling import compiled, pasted
+from sim.core.numba_internals import as_dtype
 
 MEMORY, GATHERED, PERCEPTS, RECORDS, RECORDED, ANSWER, LIMIT = 0, 2, 4, 6, 7, 8, 9
 """The words of a `Workspace`. The first three are pairs, for the speaker and the listener."""

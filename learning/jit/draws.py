@@ -6,7 +6,7 @@ import numpy as np
 
 from learning import draws
 from learning.draws import UNIT
-from learning.jit.compilation import compiled, pasted
+from sim.core.compiling import compiled
 
 GAME_STRIDE, A_STRIDE, B_STRIDE = map(
     np.uint64, (draws.GAME_STRIDE, draws.A_STRIDE, draws.B_STRIDE)
@@ -14,7 +14,7 @@ GAME_STRIDE, A_STRIDE, B_STRIDE = map(
 FIRST_FACTOR, SECOND_FACTOR = np.uint64(draws.FIRST_FACTOR), np.uint64(draws.SECOND_FACTOR)
 
 
-@pasted
+@compiled
 def _mix(bits: Any) -> Any:
     bits = (bits ^ bits >> np.uint64(30)) * FIRST_FACTOR
     bits = (bits ^ bits >> np.uint64(27)) * SECOND_FACTOR

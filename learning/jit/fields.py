@@ -29,14 +29,14 @@ from learning.jit.addresses import (
     word_pointer,
 )
 from learning.jit.list_methods import ListsHeader
-from learning.jit.numba_internals import (
+from learning.lists import AgentLists
+from sim.core.numba_internals import (
     AttributeTemplate,
     NumbaError,
     cgutils,
     infer_getattr,
     lower_getattr_generic,
 )
-from learning.lists import AgentLists
 
 NUMBERS = (types.boolean, types.int64, types.float64)
 """From narrow to wide."""

@@ -13,8 +13,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from learning.jit.numba_internals import cgutils
 from sim.core.arrays import CACHE_LINE
+from sim.core.numba_internals import cgutils
 
 Lanes = Any
 Emit = Callable[..., Any]

@@ -32,11 +32,11 @@ from learning.jit.addresses import (
     wide,
     word_pointer,
 )
-from learning.jit.compilation import compiled
 from learning.jit.lists import move
-from learning.jit.numba_internals import cgutils
 from learning.jit.semantics import check_fits
 from learning.lists import HEAD, MIN_ROOM, AgentLists, ListArrays
+from sim.core.compiling import compiled
+from sim.core.numba_internals import cgutils
 
 HEADS, AGENTS, ITEMS, CAPACITY, USED, CALLBACK, OWNER = range(7)
 """The words of a header."""

@@ -1,7 +1,7 @@
 """Adding to the agents' lists of `learning.lists` in compiled code."""
 
-from learning.jit.compilation import compiled
 from learning.lists import MIN_ROOM, ListArrays
+from sim.core.compiling import compiled
 
 
 @compiled

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from learning.jit import lanes, program
 from learning.jit.addresses import index, peek, poke, start_of, wide
-from learning.jit.compilation import pasted
 from learning.jit.compiled_turn import (
     ANSWER,
     LIMIT,
@@ -36,6 +35,7 @@ from learning.open_games import (
 )
 from learning.steps import LAST_WORD
 from learning.turn import ALIGNS, NO_WORD, OWN_WORD, POINTS, SAYS, UNDECIDED, UNKNOWN, Outcome
+from sim.core.compiling import pasted
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
 HIDDEN = -1

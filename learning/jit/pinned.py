@@ -11,7 +11,7 @@ from numba import typeof, types
 from numba.extending import intrinsic
 
 from learning.jit.addresses import WORD_BYTES, AddressType, address_of, register
-from learning.jit.compilation import entry
+from sim.core.compiling import entry
 
 MAX_PINNED_BYTES = 4096
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 from numba import typeof, types
-from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from learning import code
@@ -29,6 +28,7 @@ from learning.open_games import OPEN, OVERHEAR, SPEAK, Games
 from learning.steps import StepError, bad_position, bad_word
 from learning.turn import Outcome, Setup, Turn
 from sim.core.arrays import extended
+from sim.core.numba_internals import as_dtype
 
 INT, INTS = types.int64, types.int32[::1]
 GAMES = types.NamedTuple(

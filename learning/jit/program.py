@@ -4,13 +4,11 @@ The type of `self` names its program, so one loop, compiled for that type, serve
 """
 
 import importlib
-import inspect
 import linecache
 import re
 import warnings
 from collections.abc import Callable, Hashable
 from functools import cached_property, partial
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -20,18 +18,20 @@ from numba.extending import intrinsic
 
 from learning import code
 from learning.jit.addresses import HINT, WORD, WORD_BYTES, address_of, word_pointer
-from learning.jit.compilation import entry, unkept_entry
 from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType
-from learning.jit.numba_internals import (
-    WITH_RUNTIME,
-    NumbaError,
-    UnsupportedBytecodeError,
-    cgutils,
-)
 from learning.jit.pinned import opened
 from learning.jit.translation import GAME, LINE, LINES, STEP, TRACE, Context, pipeline
 from learning.steps import StepError
 from learning.turn import Outcome
+from sim.core.code_cache import sources_checksum
+from sim.core.compiling import kept
+from sim.core.numba_internals import (
+    WITH_RUNTIME,
+    NumbaError,
+    UnsupportedBytecodeError,
+    cgutils,
+    dispatcher_of,
+)
 from sim.core.user_code import names
 
 OUTCOME = types.IntEnumMember(Outcome, types.int64)
@@ -68,6 +68,7 @@ class Program:
         """The module with a built-in learner's compiled steps, and its `has_room`."""
         self.memory = getattr(self.twins, "MEMORY", None)
         self._dispatchers: dict[FunctionType, Any] = {}
+        self._entries: dict[Any, Any] = {}
         self._failures: list[tuple[FunctionType, Exception]] = []
 
     @cached_property
@@ -90,19 +91,25 @@ class Program:
     def step(self, name: str, model: type | None = None) -> Any:
         """Return the numba function of a step, or None if the class has none."""
         found = self._method(name, model) if name in code.STEPS else None
-        return found[0] if found else getattr(self.twins, name, None)
+        return found[0] if found else self._twin(name)
+
+    def _twin(self, name: str) -> Any:
+        twin = getattr(self.twins, name, None)
+        return twin and dispatcher_of(twin)
 
     def entry(self, function: Callable[..., Any], settings: Any, state: Any, *further: Any) -> Any:
         """Compile a function of `learning.jit.loop` for this class. Raises `StepError`."""
-        if self.built_in:
-            package = Path(inspect.getfile(self._base)).parent
-            return entry(
-                function, settings, state, *further, package=package, allocates=not self.twins
-            )
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
-            self._check(settings, opened(state))
-            return unkept_entry(function, settings, state, *further)
+        key = function, (settings, state, *further)
+        if key not in self._entries:
+            if self.built_in:
+                version = sources_checksum(self._base.__module__, (self.twins or code).__name__)
+                self._entries[key] = kept(*key, version)[0]
+            else:
+                with warnings.catch_warnings():
+                    warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
+                    self._check(settings, opened(state))
+                    self._entries[key] = kept(*key, None)[0]
+        return self._entries[key]
 
     def failure(self, error: Exception) -> StepError:
         """Return the error for an exception that compiled code raised just now."""
@@ -118,7 +125,7 @@ class Program:
             if after is not None and order.index(base) <= order.index(after):
                 continue
             if code.TWINS in vars(base) and name in code.STEPS:
-                return getattr(self.twins, name), True
+                return self._twin(name), True
             if isinstance(value, property) or not isinstance(code.plain(value), FunctionType):
                 return None
             takes_self = not isinstance(value, staticmethod)

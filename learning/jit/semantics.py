@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from learning.jit.addresses import overload
-from learning.jit.numba_internals import compute_cfg_from_blocks, get_definition, guard, ir
+from sim.core.numba_internals import compute_cfg_from_blocks, get_definition, guard, ir
 
 POWERS = (operator.pow, operator.ipow)
 

@@ -15,7 +15,8 @@ import numpy as np
 from learning import code
 from learning.jit.addresses import address_of, poke, refusal
 from learning.jit.compiled_turn import remember
-from learning.jit.numba_internals import (
+from learning.jit.semantics import as_in_python, call, is_operation
+from sim.core.numba_internals import (
     CompilerBase,
     DefaultPassBuilder,
     FunctionPass,
@@ -28,7 +29,6 @@ from learning.jit.numba_internals import (
     ir,
     register_pass,
 )
-from learning.jit.semantics import as_in_python, call, is_operation
 from sim.core.user_code import is_authors
 
 TRACE = np.zeros(3, np.int64)

@@ -8,13 +8,13 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.jit.compilation import entry, given
 from learning.jit.pinned import Pinned
 from learning.learner import Arrays
 from learning.lists import MIN_ROOM, AgentLists
 from learning.naming import steps
 from learning.naming.steps import NEVER, TALLY, Inventories
 from learning.turn import NO_WORD, Setup
+from sim.core.compiling import entry, given
 from sim.core.stored import stored
 
 INT, BOOL = types.int64, types.boolean

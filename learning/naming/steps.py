@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from learning.jit import lists
 from learning.jit.addresses import index
-from learning.jit.compilation import compiled
 from learning.jit.pinned import at
 from learning.lists import ListArrays
 from learning.turn import NO_WORD, UNKNOWN, Outcome
+from sim.core.compiling import compiled
 
 NEVER = -1
 FULL = -2

@@ -6,9 +6,9 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.jit.compilation import compiled
-from learning.neural.loops import INPUTS, INT32S, INT64S, floats, loop
+from learning.neural.loops import INPUTS, INT32S, INT64S, floats
 from learning.turn import GAP, Setup
+from sim.core.compiling import compiled, loop
 
 UNIT = 1024
 """Inputs are 16-bit integers, and this many make one standard deviation."""

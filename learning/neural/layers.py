@@ -10,11 +10,11 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.jit.compilation import compiled
 from learning.neural.batch import Batch
 from learning.neural.inputs import UNIT
-from learning.neural.loops import INPUTS, INT32S, INT64S, floats, loop
+from learning.neural.loops import INPUTS, INT32S, INT64S, floats
 from sim.core.arrays import Floats32, zeros
+from sim.core.compiling import compiled, loop
 
 BLOCK = 4
 """Entities whose terms are added to a gradient in one pass over it."""

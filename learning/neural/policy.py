@@ -8,9 +8,10 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.neural.loops import FLOAT64S, INT32S, loop
+from learning.neural.loops import FLOAT64S, INT32S
 from learning.neural.messages import END
 from sim.core.arrays import Floats32
+from sim.core.compiling import loop
 
 GREEDY = -1.0
 """In place of a draw: take the most probable option at each choice."""

@@ -12,9 +12,10 @@ from numba import types
 from numpy.typing import NDArray
 
 from learning.neural.batch import Batch, Networks, Outputs, Parameters
-from learning.neural.loops import FLOAT64S, INT64S, floats, loop
+from learning.neural.loops import FLOAT64S, INT64S, floats
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
+from sim.core.compiling import loop
 
 EPSILON = 1e-8
 SLOWEST_PACE = 0.1

@@ -11,7 +11,8 @@ from types import FrameType
 from typing import Any
 
 from sim.core.checksums import checksum
-from sim.core.user_code import OUR_PACKAGES, is_users_file
+from sim.core.code_cache import OUR_PACKAGES
+from sim.core.user_code import is_users_file
 
 NO_INPUTS = ("importlib", "linecache", "numba", "tokenize", *OUR_PACKAGES)
 """What these packages open is code, a cache, or known from the settings."""

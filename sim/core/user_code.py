@@ -16,8 +16,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from sim.core.checksums import checksum, digest
+from sim.core.code_cache import OUR_PACKAGES
 
-OUR_PACKAGES = ("topology", "learning", "sim")
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _first_seen: dict[str, tuple[object, str]] = {}
 """Per imported module of the user's: its spec, which a reload replaces, and its checksum then."""

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from learning import Arrays, Outcome, Turn
 from learning.open_games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
 from sim.engine.environment import GAMES, RANKS_PER_GAME, Mailbox, OrderedEnvironment, Process
+from sim.games import filling
 from sim.games.delays import advice_delays
 from sim.games.log import LogBuffer
-from sim.games.loops import filling
 from sim.games.sequence import OpenGame, StepPlayer
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from learning import Outcome, Player, Turn
 from learning.open_games import LISTENER_ALIGNS, OVERHEAR, SPEAKER_ALIGNS
+from sim.games import filling, ordering
 from sim.games.columns import NOT_OVERHEARD, Order, Queue
 from sim.games.delays import advice_delays
 from sim.games.log import LogBuffer
-from sim.games.loops import filling, ordering
 from sim.games.sequence import open_games
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation

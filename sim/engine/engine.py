@@ -125,10 +125,7 @@ class Engine:
         self._processes.start(self.scenario.processes)
 
     def _build(self) -> None:
-        from learning.jit.compilation import entry  # numba is slow to import.
-
         sim, env, log = self.sim, self.env, self.log
-        sim.society.compile_with(entry)
         self.games = GamePlay(sim, env, log)
         self.encounters = EncounterProcess(sim, env, log, self.games, self.schedule, self._watches)
 

@@ -10,9 +10,9 @@ from learning.open_games import LISTENER_ALIGNS, OVERHEAR
 from sim.engine.agents import AgentProcesses
 from sim.engine.blocks import BlockPath
 from sim.engine.environment import OrderedEnvironment, Process
+from sim.games import filling, ordering
 from sim.games.delays import draw_bystanders, game_delays, overheard_delays
 from sim.games.log import LogBuffer
-from sim.games.loops import filling, ordering
 from sim.games.own_blocks import OwnBlocks, has_own_blocks
 from sim.games.sampler import GameSampler
 from sim.games.sequence import StepObserver

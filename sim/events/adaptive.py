@@ -45,7 +45,7 @@ class OutcomeEvent(Event):
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         society, games, firing.agents = sim.society, firing.games, NOBODY
-        values = PairValues(firing.memory, society.structure.loops)
+        values = PairValues(firing.memory)
         targets = TARGETS.take(games.outcome)
         moved = values.move(games.speaker, games.listener, targets, self.rate, society.present)
         return self.respond(society, firing, *moved)
@@ -119,6 +119,6 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
             cut = Ties.of(old.source, old.target, 0.0)
             society.set_ties(ties := Ties.joined(new, cut))
             firing.agents = ends_of(ties)
-            values = PairValues(firing.memory, society.structure.loops)
+            values = PairValues(firing.memory)
             values.reset(old.source, old.target, society.present)
         return f"{done}: {len(old.source):,}"

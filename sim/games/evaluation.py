@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from learning import Learner, Player, Setup
 from learning.open_games import LISTENER_ALIGNS
 from sim.folder import write_table
+from sim.games import filling
 from sim.games.log import LogBuffer
 from sim.games.log_writer import log_frame
-from sim.games.loops import filling
 from sim.games.own_blocks import OwnBlocks, has_own_blocks
 from sim.games.sampler import GameSampler
 from sim.games.sequence import StepPlayer

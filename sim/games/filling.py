@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import NO_WORD, Games
-from learning.jit.compilation import compiled
 from learning.jit.draws import uniform
 from learning.open_games import NEVER_LOST, OPEN, OVERHEAR, SPEAK
+from sim.core.compiling import compiled, loop
 from sim.games.columns import NOT_OVERHEARD, LogColumns, Perception, Scenes
 from topology import Encounters
 
@@ -21,6 +21,7 @@ def copy_into(target: NDArray[np.generic], start: int, source: NDArray[np.generi
         part[index] = source[index]
 
 
+@loop()
 def log_starts(log: LogColumns, row: int, met: Encounters) -> None:
     """Note in the log, from this row on, when and between whom games start."""
     copy_into(log.time, row, met.time)
@@ -31,6 +32,7 @@ def log_starts(log: LogColumns, row: int, met: Encounters) -> None:
     log.duration[rows], log.word[rows], log.outcome[rows] = 0.0, NO_WORD, OPEN
 
 
+@loop()
 def start_games(
     games: Games, row: int, first: int, met: Encounters, draws: NDArray[np.float64]
 ) -> None:
@@ -50,6 +52,7 @@ def start_games(
     games.lost_after[rows], games.source[rows] = NEVER_LOST, NOT_OVERHEARD
 
 
+@loop()
 def seat_bystanders(
     games: Games, row: int, count: int, heard: NDArray[np.int64], agents: NDArray[np.int32]
 ) -> None:
@@ -109,6 +112,7 @@ def distort(games: Games, row: int, side: int, agent: int, sensing: Perception, 
         games.scene[row, side, entity] = own + entity
 
 
+@loop()
 def show_scenes(
     games: Games, start: int, end: int, scenes: Scenes, sensing: Perception, key: int, exact: bool
 ) -> None:
@@ -133,6 +137,7 @@ def show_scenes(
                 distort(games, row, side, agent, sensing, key)
 
 
+@loop()
 def log_scenes(log: LogColumns, row: int, scenes: Scenes) -> None:
     """Note in the log, from this row on, what games are about."""
     for index in range(len(scenes.world)):
@@ -140,6 +145,7 @@ def log_scenes(log: LogColumns, row: int, scenes: Scenes) -> None:
         log.topic[row + index] = scenes.entities[index, scenes.topic[index]]
 
 
+@loop()
 def log_instant_results(log: LogColumns, row: int, games: Games, count: int) -> None:
     """Copy the results of the table's first games, which took no time, to the log from this row."""
     copy_into(log.word, row, games.word[:count])
@@ -151,6 +157,7 @@ def log_instant_results(log: LogColumns, row: int, games: Games, count: int) -> 
             gauges[index, gauge] = games.gauges[index, gauge]
 
 
+@loop()
 def log_results(
     log: LogColumns, first: int, games: Games, arrival: NDArray[np.float64], rows: NDArray[np.int32]
 ) -> None:
@@ -167,6 +174,7 @@ def log_results(
                 log.gauges[index, gauge] = games.gauges[row, gauge]
 
 
+@loop()
 def first_open(outcome: NDArray[np.uint8], start: int, end: int) -> int:
     """The first of these rows that is open, or `end`."""
     while start < end and outcome[start] != OPEN:

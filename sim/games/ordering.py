@@ -7,15 +7,16 @@ is known before any step runs. Rows are in the order of games, which settles tie
 import numpy as np
 
 from learning import Games, Outcome
-from learning.jit.compilation import compiled
 from learning.open_games import LISTENER_ALIGNS, NEVER_LOST, OPEN, OVERHEAR, SPEAK, SPEAKER_ALIGNS
 from sim.core.arrays import Floats
+from sim.core.compiling import compiled, loop
 from sim.games.columns import NOT_OVERHEARD, Order, Queue
 
 UNHEARD = int(Outcome.LOST)
 """The outcome of a bystander's row whose word or feedback never arrives."""
 
 
+@loop()
 def time_steps(
     games: Games, arrival: Floats, start: int, times: Floats, delays: Floats, overheard: Floats
 ) -> None:
@@ -95,6 +96,7 @@ def run_through(games: Games, arrival: Floats, queue: Queue, row: int, step: int
     return step
 
 
+@loop()
 def order_steps(
     games: Games, arrival: Floats, queue: Queue, order: Order, start: int, end: int, until: float
 ) -> int:

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.errors import InputError
+from sim.games import filling
 from sim.games.columns import Perception, Scenes
 from sim.games.log import LogBuffer
-from sim.games.loops import filling
 from sim.games.table import GameTable
 from sim.randomness import Streams
 from sim.state.sensors import AgentSensors

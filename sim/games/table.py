@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from learning import GAP, Games, Outcome, Player
 from learning.open_games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAK
+from sim.games import filling
 from sim.games.columns import NOT_OVERHEARD
-from sim.games.loops import filling
 from sim.worlds import Catalogue
 
 Rows = NDArray[np.int32]

@@ -6,8 +6,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from learning.jit.compilation import entry
 from sim.core.arrays import Integers
+from sim.core.compiling import loop
 from sim.metrics.speaker_turns import Spans, Turns
 
 SLOTS = 2**15
@@ -26,11 +26,7 @@ class CompiledTurns(Turns):
             (len(before), 1 << max(SLOTS // len(before), 4).bit_length() - 1), np.int32
         )
         turns, spans = before.copy(), np.empty((len(words) + 1, 4), np.int64)
-        find = entry(
-            _find_spans,
-            *(IDS, IDS, types.int64, types.int64[::1], types.int32[:, ::1], types.int64[:, ::1]),
-        )
-        count = find(
+        count = _find_spans(
             self._speakers, np.ascontiguousarray(words, np.int32), window, turns, table, spans
         )
         speaker, word, first, last = spans[1:count].T
@@ -39,11 +35,11 @@ class CompiledTurns(Turns):
 
     def _by_speaker(self) -> NDArray[Any]:
         order = np.empty(len(self._speakers), np.int32)
-        sort = entry(_counting_sort, IDS, types.int64[::1], types.int32[::1])
-        sort(self._speakers, np.cumsum(self.spoken) - self.spoken, order)
+        _counting_sort(self._speakers, np.cumsum(self.spoken) - self.spoken, order)
         return order
 
 
+@loop(IDS, IDS, types.int64, types.int64[::1], types.int32[:, ::1], types.int64[:, ::1])
 def _find_spans(
     speakers: NDArray[np.int32],
     words: NDArray[np.int32],
@@ -74,6 +70,7 @@ def _find_spans(
     return count
 
 
+@loop(IDS, types.int64[::1], types.int32[::1])
 def _counting_sort(speakers: NDArray[np.int32], slots: Integers, order: NDArray[np.int32]) -> None:
     for row in range(len(speakers)):
         speaker = np.uint32(speakers[row])

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from learning.jit.compilation import compiled
+from sim.core.compiling import compiled
 
 
 def _high_product(_: Any, one: Any, other: Any) -> Any:

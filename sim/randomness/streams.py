@@ -19,7 +19,7 @@ PCG_FACTOR = 0x2360ED051FC65DA44385DF649FCCF645
 def _compiled_fill() -> Callable[[NDArray[np.float64], NDArray[np.uint64]], None]:
     from numba import types
 
-    from learning.jit.compilation import entry
+    from sim.core.compiling import entry
     from sim.randomness import pcg
 
     return entry(pcg.fill, types.float64[::1], types.uint64[::1])

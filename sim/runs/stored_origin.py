@@ -44,10 +44,7 @@ class RecordedOrigin(Origin):
         """Those of the graph at the start."""
 
     def society(self, topology: Topology) -> Society:
-        from learning.jit.compilation import entry  # numba is slow to import.
-
         society = self._society(topology)
-        society.compile_with(entry)
         self.statistics = self.statistics or society.statistics(
             self.streams.generator("statistics")
         )

@@ -71,7 +71,7 @@ def test_the_learners_work_without_a_writable_cache(tmp_path):
 @pytest.mark.slow
 def test_a_damaged_cache_is_compiled_again(tmp_path):
     python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path))
-    for number, file in enumerate(sorted(tmp_path.rglob("*.nbc"))):
+    for number, file in enumerate(sorted(tmp_path.rglob("*.code"))):
         # Cut short, a file cannot be unpickled. With other bytes in its code, it can.
         whole = file.read_bytes()
         code = whole.index(b"ELF" if b"ELF" in whole else b"BC")

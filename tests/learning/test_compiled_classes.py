@@ -17,6 +17,7 @@ from driving import (
     play_steps,
     play_table,
 )
+from numba.core import event
 
 from learning import NO_WORD, UNKNOWN, AgentLists, Learner, Naming, Outcome, StepError, Voter
 
@@ -132,13 +133,11 @@ def test_a_class_plays_alike_compiled_and_in_python_and_compiles_once():
     assert {Outcome.SUCCESS, Outcome.UNKNOWN_WORD} <= set(log.outcome)
     assert_plays_as_its_steps(FastTalker(), setup, count=300)
 
-    from learning.jit.compilation import unkept_entry
-
-    compilations = unkept_entry.cache_info().misses
-    assert_plays_as_its_steps(
-        FastTalker(rate=0.7, patience=5), CROWD, 300, Talker(rate=0.7, patience=5)
-    )
-    assert unkept_entry.cache_info().misses == compilations
+    with event.install_recorder("numba:compile") as compilations:
+        assert_plays_as_its_steps(
+            FastTalker(rate=0.7, patience=5), CROWD, 300, Talker(rate=0.7, patience=5)
+        )
+    assert not compilations.buffer
 
 
 @pytest.mark.slow

@@ -1,19 +1,21 @@
 """A society that changes in place, against a networkx model of it and against one built afresh."""
 
 import copy
+import inspect
 from collections import Counter
+from types import FunctionType
 
 import networkx as nx
 import numpy as np
 import pytest
 from scipy import stats
 
-from learning.jit.compilation import entry
 from topology import Communities, Full, Network, Ring, ScaleFree, SmallWorld, Travel
 from topology.basics.edges import Edges, pair_keys
 from topology.basics.labels import Labels
 from topology.basics.seats import Seats
-from topology.society import changes
+from topology.links import adjacency, pairing
+from topology.society import changes, meetings, structure
 from topology.society.society import Society
 
 TOPOLOGIES = {
@@ -29,11 +31,8 @@ TOPOLOGIES = {
 DRAWS = np.random.default_rng(1).random((60, 3))
 
 
-def build(topology, compiled=True):
-    society = topology.build(np.random.default_rng(0))
-    if compiled:
-        society.compile_with(entry)
-    return society
+def build(topology):
+    return topology.build(np.random.default_rng(0))
 
 
 def games(society):
@@ -90,10 +89,15 @@ def test_after_any_changes_it_equals_its_restored_copy_and_networkx_agrees(name)
 
 
 @pytest.mark.parametrize("name", ["edge-first", "travel", "full-rates"])
-def test_compiled_and_plain_loops_give_the_same_bits(name):
+def test_compiled_and_plain_loops_give_the_same_bits(name, monkeypatch):
     results = []
     for compiled in True, False:
-        society, random = build(TOPOLOGIES[name], compiled), np.random.default_rng(3)
+        if not compiled:
+            for module in adjacency, meetings, pairing, structure:
+                for label, value in vars(module).items():
+                    if isinstance(value, FunctionType):
+                        monkeypatch.setattr(module, label, inspect.unwrap(value))
+        society, random = build(TOPOLOGIES[name]), np.random.default_rng(3)
         for _ in range(12):
             change(society, random, edges=not society.mixed)
         results.append((games(society), society.fragments()))

@@ -8,7 +8,6 @@ import pytest
 from scipy import stats
 
 from learning import Naming
-from learning.jit.compilation import entry
 from sim import Scenario, run
 from topology import Communities, Full, Network, SmallWorld
 
@@ -18,9 +17,7 @@ RATES = {"a": 3.0, "d": 0.25}
 
 
 def build(topology):
-    society = topology.build(np.random.default_rng(0))
-    society.compile_with(entry)
-    return society
+    return topology.build(np.random.default_rng(0))
 
 
 def draws(count, seed=1):

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Ids, Integers, Mask
+from sim.core.compiling import called, loop
 from topology.basics.limits import STRONGEST, WEAKEST
-from topology.basics.loops import inner
 from topology.links.sum_tree import set_leaf
 
 NODE = np.dtype(
@@ -78,7 +78,7 @@ class Adjacency(NamedTuple):
     """Whether all who can start a game are equally likely to."""
 
 
-@inner
+@called
 def derive(own: Any, other: Any, arc: Any, back: Any, listener_first: bool) -> tuple[Any, Any, Any]:
     """Return an arc's `live`, `near` and `chance`. It takes single records or arrays of them."""
     same_part = own["part"] == other["part"]
@@ -91,13 +91,13 @@ def derive(own: Any, other: Any, arc: Any, back: Any, listener_first: bool) -> t
     return outward, outward | inward, weight * arc["affinity"] * together(own, other)
 
 
-@inner
+@called
 def together(own: Any, other: Any) -> Any:
     """Whether no journey keeps two nodes apart."""
     return np.logical_not(own["travels"] | other["travels"]) | (own["place"] == other["place"])
 
 
-@inner
+@called
 def position(row: Ids, start: int, count: int, wanted: int) -> int:
     """Return where a seat is or belongs among `count` sorted ones that begin at `start`."""
     low, high = start + 0, start + count
@@ -110,7 +110,7 @@ def position(row: Ids, start: int, count: int, wanted: int) -> int:
     return low
 
 
-@inner
+@called
 def find(graph: Adjacency, seat: int, other: int) -> int:
     """Return the arc from one seat to another, or -1."""
     node = graph.nodes[seat]
@@ -118,7 +118,7 @@ def find(graph: Adjacency, seat: int, other: int) -> int:
     return at if at < node["start"] + node["count"] and graph.others[at] == other else -1
 
 
-@inner
+@called
 def refresh(graph: Adjacency, seat: int) -> None:
     """Bring a row's running totals up to date."""
     node, arcs = graph.nodes[seat], graph.arcs
@@ -134,12 +134,12 @@ def refresh(graph: Adjacency, seat: int) -> None:
     node["stale"], node["level"] = FRESH, level
 
 
-@inner
+@called
 def _outdate(node: Any, at: int) -> None:
     node["stale"], node["level"] = min(node["stale"], at - node["start"]), False
 
 
-@inner
+@called
 def _update_arc(graph: Adjacency, seat: int, at: int, back: int) -> None:
     """Derive an arc anew, and keep its seat's counts in step."""
     node, arc, other = graph.nodes[seat], graph.arcs[at], graph.others[at]
@@ -159,7 +159,7 @@ def _update_arc(graph: Adjacency, seat: int, at: int, back: int) -> None:
     arc["live"], arc["near"], arc["chance"] = live, near, chance
 
 
-@inner
+@called
 def _update_tree(graph: Adjacency, seat: int) -> None:
     node = graph.nodes[seat]
     rate = node["rate"] if node["partners"] else 0.0
@@ -175,7 +175,7 @@ def _update_tree(graph: Adjacency, seat: int) -> None:
         graph.counters[STARTERS] = 0
 
 
-@inner
+@called
 def _copy_arcs(graph: Adjacency, source: int, target: int, count: int) -> None:
     for step in range(count):
         offset = count - 1 - step if target > source else step
@@ -183,12 +183,12 @@ def _copy_arcs(graph: Adjacency, source: int, target: int, count: int) -> None:
         graph.arcs[target + offset] = graph.arcs[source + offset]
 
 
-@inner
+@called
 def _room_needed(node: Any) -> int:
     return 2 * int(node["count"]) + 2 if node["count"] == node["room"] else 0
 
 
-@inner
+@called
 def _insert(graph: Adjacency, seat: int, other: int) -> int:
     """Add an arc without an edge, and return it. A full row first moves to the end of the pool."""
     node = graph.nodes[seat]
@@ -207,7 +207,7 @@ def _insert(graph: Adjacency, seat: int, other: int) -> int:
     return at
 
 
-@inner
+@called
 def _delete(graph: Adjacency, seat: int, at: int) -> None:
     node = graph.nodes[seat]
     node["count"] -= 1
@@ -215,7 +215,7 @@ def _delete(graph: Adjacency, seat: int, at: int) -> None:
     _outdate(node, at)
 
 
-@inner
+@called
 def _update_pair(graph: Adjacency, seat: int, at: int, other: int, back: int) -> None:
     _update_arc(graph, seat, at, back)
     _update_arc(graph, other, back, at)
@@ -227,7 +227,7 @@ def _update_pair(graph: Adjacency, seat: int, at: int, other: int, back: int) ->
         _delete(graph, other, back)
 
 
-@inner
+@called
 def _joined_otherwise(graph: Adjacency, one: int, other: int) -> bool:
     """Whether a path leads between two seats besides their own edge.
 
@@ -265,6 +265,7 @@ def _joined_otherwise(graph: Adjacency, one: int, other: int) -> bool:
     return False
 
 
+@loop(strided=True)
 def set_edges(graph: Adjacency, source: Ids, target: Ids, weight: Floats, bridge: Mask) -> int:
     """Set these edges in order, and return how many were set before the pool ran out of room."""
     counters = graph.counters
@@ -295,6 +296,7 @@ def set_edges(graph: Adjacency, source: Ids, target: Ids, weight: Floats, bridge
     return len(source)
 
 
+@loop(strided=True)
 def read_edges(
     graph: Adjacency, source: Ids, target: Ids, weight: Floats, bridge: Mask, live: Mask
 ) -> None:
@@ -306,7 +308,7 @@ def read_edges(
             weight[row], bridge[row], live[row] = arc["weight"], arc["bridge"], arc["live"]
 
 
-@inner
+@called
 def is_free(graph: Adjacency, seat: int, partner: int) -> bool:
     """Whether a pair is in one part, has no edge, and could play along one."""
     own, other = graph.nodes[seat], graph.nodes[partner]
@@ -317,12 +319,14 @@ def is_free(graph: Adjacency, seat: int, partner: int) -> bool:
     return bool(plays and own["part"] == other["part"] and not taken)
 
 
+@loop(strided=True)
 def mark_free(graph: Adjacency, source: Ids, target: Ids, free: Mask) -> None:
     """Fill in whether each pair `is_free`."""
     for row in range(len(source)):
         free[row] = is_free(graph, source[row], target[row])
 
 
+@loop(strided=True)
 def set_affinities(
     graph: Adjacency, source: Ids, target: Ids, affinity: NDArray[np.float32]
 ) -> int:
@@ -346,6 +350,7 @@ def set_affinities(
     return changed
 
 
+@loop(strided=True)
 def relocate(graph: Adjacency, seat: int, place: int) -> None:
     """Put a traveller in another place."""
     node = graph.nodes[seat]
@@ -360,6 +365,7 @@ def relocate(graph: Adjacency, seat: int, place: int) -> None:
     _update_tree(graph, seat)
 
 
+@loop(strided=True)
 def add_nodes(graph: Adjacency, first: int) -> None:
     """Count the seats from `first` on, which are new and have no arcs."""
     for seat in range(first, len(graph.nodes)):
@@ -367,6 +373,7 @@ def add_nodes(graph: Adjacency, first: int) -> None:
         _count_isolate(graph, 1)
 
 
+@loop(strided=True)
 def drop_nodes(graph: Adjacency, seats: Ids) -> None:
     """Stop counting these seats, which have no arcs left."""
     for row in range(len(seats)):
@@ -374,7 +381,7 @@ def drop_nodes(graph: Adjacency, seats: Ids) -> None:
         _count_isolate(graph, -1)
 
 
-@inner
+@called
 def _count_isolate(graph: Adjacency, change: int) -> None:
     graph.counters[ISOLATES] += change
     if graph.counters[COMPONENTS] != UNKNOWN:

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from sim.core.arrays import Floats, Ids, Integers, Mask, extended
 from topology.basics.edges import Edges, spans
 from topology.basics.limits import MAX_EDGES, refuse_above
-from topology.basics.loops import Loops
 from topology.basics.seats import Seats
 from topology.links import pairing
 from topology.links.pairing import Listeners, Pairing, Parts
@@ -20,8 +19,8 @@ class MixedWiring:
 
     directed = False
 
-    def __init__(self, seats: Seats, rule: Pairing, loops: Loops) -> None:
-        self._seats, self._rule, self._loops = seats, rule, loops
+    def __init__(self, seats: Seats, rule: Pairing) -> None:
+        self._seats, self._rule = seats, rule
         self._even = bool(seats.rate.min() == seats.rate.max())
         taken = np.flatnonzero(seats.taken).astype(np.int32)
         self._sizes = np.bincount(seats.part[taken], minlength=int(seats.part.max()) + 1)
@@ -48,7 +47,7 @@ class MixedWiring:
 
     def draw(self, draws: Floats, first: Ids, second: Ids) -> None:
         """Fill in the seats that start games, and their partners."""
-        self._loops(pairing.draw_in_parts, self._parts, draws, first, second)
+        pairing.draw_in_parts(self._parts, draws, first, second)
 
     def most_neighbours(self, seats: Ids) -> NDArray[Any]:
         """Return an upper bound on each of these seats' neighbours."""
@@ -56,8 +55,7 @@ class MixedWiring:
 
     def overhear(self, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners) -> int:
         """Fill in the bystanders of these games, and return how many there are."""
-        loop = pairing.overhear_in_parts
-        return int(self._loops(loop, self._parts, speakers, listeners, draws, out))
+        return int(pairing.overhear_in_parts(self._parts, speakers, listeners, draws, out))
 
     @property
     def playing_pairs(self) -> int:

@@ -9,8 +9,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers
+from sim.core.compiling import called, loop
 from topology.basics.edges import Ties
-from topology.basics.loops import inner
 from topology.links.adjacency import (
     DEGREE,
     FRESH,
@@ -53,7 +53,7 @@ class Listeners(NamedTuple):
     seats: Ids
 
 
-@inner
+@called
 def _first_above(totals: Floats, start: int, count: int, target: float) -> int:
     """Return the first of `count` running totals from `start` that exceeds the target."""
     at, left = start + 0, count + 0
@@ -64,6 +64,7 @@ def _first_above(totals: Floats, start: int, count: int, target: float) -> int:
     return at
 
 
+@loop(strided=True)
 def draw_on_graph(graph: Adjacency, draws: Floats, totals: Floats, first: Ids, second: Ids) -> None:
     """Fill in who starts each game and its partner. `totals` is that field of the arcs."""
     nodes, tree, starters = graph.nodes, graph.tree, graph.starters
@@ -98,6 +99,7 @@ def draw_on_graph(graph: Adjacency, draws: Floats, totals: Floats, first: Ids, s
             second[game] = graph.others[_first_above(totals, start, count, target)]
 
 
+@loop(strided=True)
 def draw_in_parts(parts: Parts, draws: Floats, first: Ids, second: Ids) -> None:
     """Fill in who starts each game and its partner, under full mixing."""
     members, totals = parts.members, parts.totals
@@ -116,7 +118,7 @@ def draw_in_parts(parts: Parts, draws: Floats, first: Ids, second: Ids) -> None:
         second[game] = other if everyone else members[other]
 
 
-@inner
+@called
 def _nth_edge(graph: Adjacency, number: int) -> tuple[int, int]:
     """Return the seat and the arc of the live edge that has this number in the list of all."""
     seat, left = descend(graph.tree, LISTED, float(number))
@@ -128,6 +130,7 @@ def _nth_edge(graph: Adjacency, number: int) -> tuple[int, int]:
     return seat, at
 
 
+@loop(strided=True)
 def nth_edges(
     graph: Adjacency, numbers: Integers, source: Ids, target: Ids, weight: Floats
 ) -> None:
@@ -137,7 +140,7 @@ def nth_edges(
         source[row], target[row], weight[row] = seat, graph.others[at], graph.arcs[at]["weight"]
 
 
-@inner
+@called
 def _is_listed(ties: Ties, rows: int, one: int, other: int, directed: bool) -> bool:
     listed = False
     for row in range(rows):
@@ -146,6 +149,7 @@ def _is_listed(ties: Ties, rows: int, one: int, other: int, directed: bool) -> b
     return listed
 
 
+@loop(strided=True)
 def draw_moves(graph: Adjacency, partners: Ids, occupant: Ids, draws: Floats, ties: Ties) -> int:
     """Fill in a new edge and a cut for each of a few edges, and return how many rows that took.
 
@@ -173,13 +177,14 @@ def draw_moves(graph: Adjacency, partners: Ids, occupant: Ids, draws: Floats, ti
     return rows
 
 
+@loop(strided=True)
 def draw_by_degree(graph: Adjacency, draws: Floats, seats: Ids) -> None:
     """Fill in occupied seats, drawn in proportion to their degree plus one."""
     for row in range(len(seats)):
         seats[row] = descend(graph.tree, DEGREE, draws[row] * graph.tree[1, DEGREE])[0]
 
 
-@inner
+@called
 def _choose(
     among: Ids, skip: int, skip_too: int, draws: Floats, game: int, out: Listeners, filled: int
 ) -> int:
@@ -203,12 +208,13 @@ def _choose(
     return filled + count
 
 
-@inner
+@called
 def _index(among: Ids, seat: int) -> int:
     at = position(among, 0, len(among), seat)
     return at if at < len(among) and among[at] == seat else len(among)
 
 
+@loop(strided=True)
 def overhear_on_graph(
     graph: Adjacency, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners
 ) -> int:
@@ -231,6 +237,7 @@ def overhear_on_graph(
     return filled
 
 
+@loop(strided=True)
 def overhear_in_parts(
     parts: Parts, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners
 ) -> int:

@@ -8,7 +8,7 @@ its children, so its bits depend on the leaves alone, and not on how they came a
 import numpy as np
 
 from sim.core.arrays import Floats
-from topology.basics.loops import inner
+from sim.core.compiling import called
 
 
 def build(leaves: Floats) -> Floats:
@@ -22,7 +22,7 @@ def build(leaves: Floats) -> Floats:
     return tree
 
 
-@inner
+@called
 def set_leaf(tree: Floats, column: int, leaf: int, weight: float) -> bool:
     """Set one weight, and return whether it changed."""
     row = len(tree) // 2 + leaf
@@ -35,7 +35,7 @@ def set_leaf(tree: Floats, column: int, leaf: int, weight: float) -> bool:
     return True
 
 
-@inner
+@called
 def descend(tree: Floats, column: int, target: float) -> tuple[int, float]:
     """Return the leaf in which the running sum passes `target`, and how far into it that is."""
     row, leaves = 1, len(tree) // 2

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from sim.core.arrays import Floats, Ids, Integers, Mask, extended
 from topology.basics.edges import Edges, Ties, pair_keys, spans
 from topology.basics.limits import STRONGEST, WEAKEST
-from topology.basics.loops import Loops
 from topology.basics.seats import Seats
 from topology.basics.travel import Journeys
 from topology.links import adjacency, pairing, rebuilding
@@ -28,11 +27,10 @@ class GraphWiring:
         seats: Seats,
         edges: Edges,
         rule: Pairing,
-        loops: Loops,
         journeys: Journeys | None,
         affinities: Affinities,
     ) -> None:
-        self._seats, self._rule, self._loops, self._journeys = seats, rule, loops, journeys
+        self._seats, self._rule, self._journeys = seats, rule, journeys
         self.directed = edges.directed
         self._lay_out(edges, affinities)
 
@@ -58,7 +56,7 @@ class GraphWiring:
 
     def draw(self, draws: Floats, first: Ids, second: Ids) -> None:
         """Fill in the seats that start games, and their partners."""
-        self._loops(pairing.draw_on_graph, self._graph, draws, self._totals, first, second)
+        pairing.draw_on_graph(self._graph, draws, self._totals, first, second)
 
     def most_neighbours(self, seats: Ids) -> NDArray[Any]:
         """Return an upper bound on each of these seats' neighbours."""
@@ -67,13 +65,12 @@ class GraphWiring:
 
     def overhear(self, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners) -> int:
         """Fill in the bystanders of these games, and return how many there are."""
-        loop = pairing.overhear_on_graph
-        return int(self._loops(loop, self._graph, speakers, listeners, draws, out))
+        return int(pairing.overhear_on_graph(self._graph, speakers, listeners, draws, out))
 
     def everywhere(self) -> "GraphWiring":
         """Return a copy in which each traveller is in all communities at once."""
         edges, affinities = self.edges, self.affinities()
-        return GraphWiring(self._seats, edges, self._rule, self._loops, None, affinities)
+        return GraphWiring(self._seats, edges, self._rule, None, affinities)
 
     # Questions
 
@@ -132,7 +129,7 @@ class GraphWiring:
         """Return the ends and weights of the edges that have these rows in `live`."""
         count = len(numbers)
         found = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-        self._loops(pairing.nth_edges, self._graph, numbers, *found)
+        pairing.nth_edges(self._graph, numbers, *found)
         return found
 
     def draw_moves(self, count: int, partners: Ids, draws: Floats) -> Ties:
@@ -140,20 +137,20 @@ class GraphWiring:
         (source, target), weight = np.empty((2, 2 * count), np.int32), np.zeros(2 * count)
         ties = Ties(source, target, weight, np.zeros(2 * count, np.bool_))
         occupant = self._seats.occupant
-        rows = self._loops(pairing.draw_moves, self._graph, partners, occupant, draws, ties)
+        rows = pairing.draw_moves(self._graph, partners, occupant, draws, ties)
         return ties if rows == 2 * count else ties.at(np.arange(rows))
 
     def draw_by_degree(self, draws: Floats) -> Ids:
         """Return an occupied seat for each uniform number, in proportion to its degree plus one."""
         seats = np.empty(len(draws), np.int32)
-        self._loops(pairing.draw_by_degree, self._graph, draws, seats)
+        pairing.draw_by_degree(self._graph, draws, seats)
         return seats
 
     def read(self, source: Ids, target: Ids) -> tuple[Ties, Mask]:
         """Return what lies between these pairs of seats, and whether it is a live edge."""
         count = len(source)
         weight, bridge, live = np.zeros(count), np.zeros(count, np.bool_), np.zeros(count, np.bool_)
-        self._loops(adjacency.read_edges, self._graph, source, target, weight, bridge, live)
+        adjacency.read_edges(self._graph, source, target, weight, bridge, live)
         return Ties(source, target, weight, bridge), live
 
     def linked(self, source: Ids, target: Ids) -> Mask:
@@ -163,7 +160,7 @@ class GraphWiring:
     def could_link(self, source: Ids, target: Ids) -> Mask:
         """Return whether each pair is in one part, has no edge, and could play along one."""
         free = np.empty(len(source), np.bool_)
-        self._loops(adjacency.mark_free, self._graph, source, target, free)
+        adjacency.mark_free(self._graph, source, target, free)
         return free
 
     def degrees(self, seats: Ids) -> Integers:
@@ -187,7 +184,7 @@ class GraphWiring:
 
     def shape(self, random: np.random.Generator) -> statistics.Statistics:
         """Return the clustering, path length and modularity."""
-        return statistics.of_graph(self.live, self._seats, self._loops, random)
+        return statistics.of_graph(self.live, self._seats, random)
 
     def affinities(self) -> Affinities:
         """Return the affinities that are not 1."""
@@ -206,7 +203,7 @@ class GraphWiring:
             self._lay_out(self.edges.changed(ties), self.affinities())
             return
         self._edges = None
-        while (done := self._loops(adjacency.set_edges, self._graph, *ties)) < len(ties.source):
+        while (done := adjacency.set_edges(self._graph, *ties)) < len(ties.source):
             self._use(rebuilding.with_room(self._graph))
             ties = Ties._make(column[done:] for column in ties)
         self._read_rate()
@@ -222,7 +219,7 @@ class GraphWiring:
 
         These are moved to the front of the three arrays.
         """
-        changed = int(self._loops(adjacency.set_affinities, self._graph, source, target, values))
+        changed = int(adjacency.set_affinities(self._graph, source, target, values))
         if changed < 0:
             raise ValueError(f"an affinity must lie from {WEAKEST:.0e} to {STRONGEST:.0e}")
         self.adapted = True
@@ -236,7 +233,7 @@ class GraphWiring:
 
     def relocate(self, seat: int, place: int) -> None:
         """Put the traveller in this seat in another place."""
-        self._loops(adjacency.relocate, self._graph, seat, place)
+        adjacency.relocate(self._graph, seat, place)
         self._read_rate()
 
     def admit(self, first: int) -> None:
@@ -244,11 +241,11 @@ class GraphWiring:
         added = rebuilding.nodes_of(self._seats, first, self._journeys)
         nodes = extended(self._graph.nodes, added)
         self._graph = rebuilding.with_nodes(self._graph, nodes)
-        self._loops(adjacency.add_nodes, self._graph, first)
+        adjacency.add_nodes(self._graph, first)
 
     def remove(self, seats: Ids) -> None:
         """Cut all edges of these seats, which are about to be vacated, and stop counting them."""
         self.reset_affinities(seats)
         ties = self.around(seats)
         self.set_edges(Ties.of(ties.source, ties.target, 0.0))
-        self._loops(adjacency.drop_nodes, self._graph, seats)
+        adjacency.drop_nodes(self._graph, seats)

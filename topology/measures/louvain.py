@@ -6,14 +6,14 @@ networkx takes about two seconds for 30,000 edges, which is longer than many run
 import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers
+from sim.core.compiling import loop
 from topology.basics.edges import Edges
-from topology.basics.loops import Loops
 
 LEAST_GAIN = 1e-12
 """A move must raise the modularity by this much, so that rounding cannot keep nodes moving."""
 
 
-def communities(edges: Edges, seats: int, loops: Loops, random: np.random.Generator) -> Ids:
+def communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
     """Return a community for each seat of an undirected graph."""
     arcs, member = edges.arcs, np.arange(seats)
     share = arcs.weight / arcs.weight.sum()
@@ -22,7 +22,7 @@ def communities(edges: Edges, seats: int, loops: Loops, random: np.random.Genera
         rows = source.searchsorted(np.arange(nodes + 1)), target, share
         community, strength = np.arange(nodes), np.bincount(source, share, nodes)
         scratch = strength.copy(), np.zeros(nodes)
-        loops(_move_nodes, rows, strength, random.permutation(nodes), community, scratch)
+        _move_nodes(rows, strength, random.permutation(nodes), community, scratch)
         names, community = np.unique(community, return_inverse=True)
         if len(names) == nodes:
             return member.astype(np.int32)
@@ -31,6 +31,7 @@ def communities(edges: Edges, seats: int, loops: Loops, random: np.random.Genera
         member, nodes = community[member], len(names)
 
 
+@loop(strided=True)
 def _move_nodes(
     rows: tuple[Integers, Ids, Floats],
     strength: Floats,

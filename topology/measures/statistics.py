@@ -9,7 +9,6 @@ import numpy as np
 
 from sim.core.arrays import Ids, Integers, Mask
 from topology.basics.edges import Edges, spans
-from topology.basics.loops import Loops
 from topology.basics.seats import Seats
 from topology.measures import louvain
 
@@ -69,7 +68,7 @@ def of_cliques(sizes: Integers) -> Statistics:
     }
 
 
-def of_graph(edges: Edges, seats: Seats, loops: Loops, random: np.random.Generator) -> Statistics:
+def of_graph(edges: Edges, seats: Seats, random: np.random.Generator) -> Statistics:
     """Describe the graph between the occupied seats."""
     if not len(edges):
         return dict.fromkeys(("clustering", "path_length", "modularity"))
@@ -77,7 +76,7 @@ def of_graph(edges: Edges, seats: Seats, loops: Loops, random: np.random.Generat
     community = seats.community if seats.community.max() >= 0 else None
     if community is None and len(simple) <= DETECTED_EDGES:
         own = np.random.default_rng(random.integers(2**32))
-        community = louvain.communities(simple, len(seats), loops, own)
+        community = louvain.communities(simple, len(seats), own)
     return {
         "clustering": _clustering(simple, seats.taken, random),
         "path_length": _path_length(simple, seats.taken, random),

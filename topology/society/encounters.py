@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sim.core.arrays import Floats, Ids
+from sim.core.compiling import loop
 from topology.basics.seats import TRAVELLER
 
 
@@ -29,6 +30,7 @@ class Encounters(NamedTuple):
         return Encounters(time[:count], speaker[:count], listener[:count], place[:count])
 
 
+@loop(strided=True)
 def fill_places(games: Encounters, community: Ids, role: np.typing.NDArray[np.int8]) -> None:
     """Fill in the places of games whose speakers and listeners are still seats."""
     for game in range(len(games.place)):
@@ -36,6 +38,7 @@ def fill_places(games: Encounters, community: Ids, role: np.typing.NDArray[np.in
         games.place[game] = community[games.speaker[game] if role[host] == TRAVELLER else host]
 
 
+@loop(strided=True)
 def fill_agents(games: Encounters, occupant: Ids) -> None:
     """Put the agents in place of their seats."""
     for game in range(len(games.speaker)):

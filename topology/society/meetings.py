@@ -30,7 +30,7 @@ class Meetings:
         journeys: Journeys | None,
     ) -> None:
         self._structure, self._communities, self._pairing = structure, communities, pairing
-        self._recording, self._journeys, self._loops = recording, journeys, structure.loops
+        self._recording, self._journeys = recording, journeys
         self.clock = PoissonClock()
         self._games, self._order = Encounters.blank(0), NOBODY
         self._cache: dict[str, tuple[int, Any]] = {}
@@ -99,7 +99,7 @@ class Meetings:
             return self._recorded(games, recording, contacts[:count], draws)
         waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
         first = self.clock.next_time(waits.item(0), rate)
-        count = self._loops(fill_times, float(first), waits, rate, float(until), self._games.time)
+        count = fill_times(float(first), waits, rate, float(until), self._games.time)
         return self._drawn(self._games.head(count), self._structure.wiring, draws)
 
     def advance(self, encounters: Encounters, played: int) -> None:
@@ -137,9 +137,9 @@ class Meetings:
         agents = self._structure.agents
         seats = agents.seats
         if self._communities:
-            self._loops(fill_places, games, seats.community, seats.role)
+            fill_places(games, seats.community, seats.role)
         if agents.size > len(seats.occupant):  # until a replacement, a seat is its agent's id
-            self._loops(fill_agents, games, seats.occupant)
+            fill_agents(games, seats.occupant)
         return games
 
     def bystanders(

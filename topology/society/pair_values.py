@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers, Mask
-from topology.basics.loops import Loops, inner
+from sim.core.compiling import called, loop
 
 NEUTRAL = 0.5
 """The value of a pair that has not played yet."""
@@ -16,7 +16,7 @@ EMPTY = 0
 class PairValues:
     """A hash table whose arrays are kept in `memory`. No result depends on its layout."""
 
-    def __init__(self, memory: dict[str, Any], loops: Loops) -> None:
+    def __init__(self, memory: dict[str, Any]) -> None:
         if not memory:
             memory.update(pairs=np.zeros(1, np.int64), values=np.zeros(1), used=0)
         pairs, values = memory["pairs"], memory["values"]
@@ -24,7 +24,7 @@ class PairValues:
             len(pairs) and pairs.shape == values.shape
         ):
             raise ValueError("the stored values of pairs are damaged")
-        self._memory, self._loops = memory, loops
+        self._memory = memory
 
     def move(
         self, one: Ids, other: Ids, targets: Floats, rate: float, present: Mask
@@ -41,7 +41,7 @@ class PairValues:
             self._make_room(count, present)
         out = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
         table = memory["pairs"], memory["values"]
-        moved, added = self._loops(_move, table, one, other, targets, rate, present, out)
+        moved, added = _move(table, one, other, targets, rate, present, out)
         memory["used"] += int(added)
         return out[0][:moved], out[1][:moved], out[2][:moved]
 
@@ -55,11 +55,11 @@ class PairValues:
         keep = (pairs != EMPTY) & present[pairs >> 32] & present[pairs & 0xFFFFFFFF]
         kept, used = (pairs[keep], memory["values"][keep]), int(keep.sum())
         table = np.zeros(4 * (used + count) + 1, np.int64), np.zeros(4 * (used + count) + 1)
-        self._loops(_copy, kept, table)
+        _copy(kept, table)
         memory.update(pairs=table[0], values=table[1], used=used)
 
 
-@inner
+@called
 def _slot(pairs: Integers, key: int) -> int:
     """Return the slot that has this key, or else the one that it would take."""
     slot = ((key >> 32) * 2654435761 + (key & 0xFFFFFFFF) * 40503) % len(pairs)
@@ -70,17 +70,19 @@ def _slot(pairs: Integers, key: int) -> int:
     return slot
 
 
+@loop(strided=True)
 def _copy(source: tuple[Integers, Floats], target: tuple[Integers, Floats]) -> None:
     for row in range(len(source[0])):
         slot = _slot(target[0], source[0][row])
         target[0][slot], target[1][slot] = source[0][row], source[1][row]
 
 
-@inner
+@called
 def _key(one: int, other: int) -> Any:
     return np.int64(min(one, other)) << 32 | np.int64(max(one, other))
 
 
+@loop(strided=True)
 def _move(
     table: tuple[Integers, Floats],
     one: Ids,

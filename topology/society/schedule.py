@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers
+from sim.core.compiling import loop
 from topology.basics.edges import Edges
 
 
@@ -51,6 +52,7 @@ class PoissonClock:
         self.now, self.anchor, self.spent, self.rate = max(time, self.now), time, 0.0, rate
 
 
+@loop(strided=True)
 def fill_times(time: float, logs: Floats, rate: float, until: float, times: Floats) -> int:
     """Fill in `time` and the times that follow it before `until`, and return how many."""
     for game in range(len(logs)):

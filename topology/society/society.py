@@ -13,7 +13,6 @@ from sim.core.arrays import Floats, Ids, Integers, Mask
 from sim.core.stored import checked_count
 from topology.basics.edges import Edges, Ties, pair_keys
 from topology.basics.labels import Labels
-from topology.basics.loops import Compiler
 from topology.basics.seats import NOBODY, ROLES, Seats
 from topology.basics.travel import Journeys, Move, Randomness
 from topology.links.pairing import Pairing
@@ -77,10 +76,6 @@ class Society:
         )
 
     # Following its changes
-
-    def compile_with(self, compiler: Compiler) -> None:
-        """Have the inner loops compiled by `compiler(function, *types)` when they are first run."""
-        self.structure.loops.compiler = compiler
 
     @property
     def version(self) -> int:

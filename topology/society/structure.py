@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Ids
+from sim.core.compiling import loop
 from sim.core.stored import checked, checked_count
 from topology.basics.edges import Edges, Ties, checked_pairs
 from topology.basics.limits import (
@@ -20,7 +21,6 @@ from topology.basics.limits import (
     WEAKEST,
     refuse_above,
 )
-from topology.basics.loops import Loops
 from topology.basics.seats import TRAVELLER, Seats
 from topology.basics.travel import Journeys
 from topology.links.mixing import MixedWiring
@@ -44,7 +44,7 @@ class Structure:
         journeys: Journeys | None,
         attributes: Mapping[str, Floats],
     ) -> None:
-        self.loops, self.first_graph = Loops(), graph
+        self.first_graph = graph
         self._pairing, self._journeys, self._attributes = pairing, journeys, attributes
         self.version = self.ties_version = 0
         self.wiring_version = self.seats_version = self.travellers_version = 0
@@ -54,11 +54,11 @@ class Structure:
         self._wire(graph, Affinities())
 
     def _wire(self, edges: Edges | None, affinities: Affinities) -> None:
-        seats, rule, loops = self.agents.seats, self._pairing, self.loops
+        seats, rule = self.agents.seats, self._pairing
         self.wiring: Wiring = (
-            MixedWiring(seats, rule, loops)
+            MixedWiring(seats, rule)
             if edges is None
-            else GraphWiring(seats, edges, rule, loops, self._journeys, affinities)
+            else GraphWiring(seats, edges, rule, self._journeys, affinities)
         )
 
     def _changed(self, *, cut: bool, wiring: bool = True, seats: bool = False) -> None:
@@ -91,7 +91,7 @@ class Structure:
         bridge = np.asarray(ties.bridge, np.bool_)
         if not source.shape == weight.shape == bridge.shape:
             raise ValueError("give one weight for each pair of agents")
-        flaw, cuts, vacant = self.loops(_inspect, source, target, weight, seats.occupant)
+        flaw, cuts, vacant = _inspect(source, target, weight, seats.occupant)
         if flaw >= 0 and source[flaw] == target[flaw]:
             raise ValueError("an edge needs two different agents")
         if flaw >= 0:
@@ -252,6 +252,7 @@ class Structure:
             self._note(EDGE, live.source, live.target, live.weight)
 
 
+@loop(strided=True)
 def _inspect(source: Ids, target: Ids, weight: Floats, occupant: Ids) -> tuple[int, bool, bool]:
     """Return the first row that is no edge or -1, whether any cuts, and whether a seat is empty."""
     cuts = vacant = False

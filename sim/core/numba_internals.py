@@ -1,0 +1,131 @@
+"""Every private part of numba that we use. pyproject.toml bounds numba to the tested version.
+
+The public way to call a function counts references to each array that it is given, which would
+take longer than a step of a game. Writing SIMD instructions needs numba's helpers for LLVM, and
+compiling a class as it is written needs a pass over numba's intermediate code. Nothing public
+turns compiled code into bytes, which `code_cache` needs.
+"""
+
+import pickle
+import sys
+from collections.abc import Callable
+from functools import cache
+from types import FunctionType
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite.binding import address_of_symbol
+from numba.core import cgutils, ir, serialize
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.errors import NumbaError, TypingError, UnsupportedBytecodeError
+from numba.core.imputils import lower_getattr_generic
+from numba.core.ir_utils import build_definitions, get_definition, guard
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.core.untyped_passes import InlineClosureLikes
+from numba.extending import typeof_impl
+from numba.np.numpy_support import as_dtype
+
+from sim.core.code_cache import OUR_PACKAGES
+
+# There is no fastmath, so a function gives the same bits wherever it is inlined.
+# It frees the GIL, so that another thread can end a process whose step never returns.
+OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "nogil": True}
+"""Without numba's runtime (`_nrt`), nothing can allocate, and no array is reference counted."""
+WITH_RUNTIME = {"_nrt": True}
+"""Needed by a function that allocates, since it would inherit the option of its caller."""
+
+_in_use: list[Any] = []
+"""Compiled code must outlive its entry point."""
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """Return numba's form of a function, with our usual options."""
+    return numba.njit(**OPTIONS | options)(function)
+
+
+@cache
+def dispatcher_of(function: Callable[..., Any]) -> Any:
+    """Return numba's form of a function that is marked as `compiled` or `called`."""
+    return jit(function, no_cpython_wrapper=True, **vars(function)["numba_options"])
+
+
+def _type_of_function(function: FunctionType, context: Any) -> Any:
+    known = dispatcher_of(function) if hasattr(function, "numba_options") else function
+    return typeof_impl.dispatch(object)(known, context)
+
+
+typeof_impl.register(FunctionType, _type_of_function)
+
+
+def compile_for(function: Callable[..., Any], kinds: tuple[Any, ...], **options: Any) -> Any:
+    """Compile a function. Python calls the result's `entry_point`."""
+    _in_use.append(dispatcher := jit(function, **options))
+    dispatcher.compile(kinds)
+    return dispatcher.overloads[kinds]
+
+
+def target() -> str:
+    """Name all that machine code depends on besides its source: the libraries and the processor."""
+    versions = sys.version, numba.__version__, np.__version__
+    options = numba.config.BOUNDSCHECK, numba.config.OPT
+    return f"{versions} {options} {cpu_target.target_context.codegen().magic_tuple()}"
+
+
+def dump(code: Any, notes: Any) -> bytes | None:
+    """Return compiled code and notes on it as bytes, or None if it must stay in this process.
+
+    It must if it holds an address, or code from a library, whose changes nothing here would see.
+    """
+    homes = (env.globals["__name__"] for env in code._find_referenced_environments())
+    is_foreign = {home.partition(".")[0] for home in homes} - {"numba", *OUR_PACKAGES}
+    if is_foreign or code.library.has_dynamic_globals:
+        return None
+    module = code.library._final_module
+    parts = *module.functions, *module.global_variables
+    needs = [part.name for part in parts if part.is_declaration and part.name[:5] != "llvm."]
+    content: bytes = serialize.dumps((code._reduce(), needs, notes))
+    return content
+
+
+def load(content: bytes) -> tuple[Any, Any]:
+    """The reverse of `dump`. It sets up only as much of numba as the code needs.
+
+    All of it would import SciPy and numba's whole library, and take half a second.
+    """
+    reduced, needs, notes = pickle.loads(content)
+    context = cpu_target.target_context
+    with global_compiler_lock:
+        if any(name.startswith("NRT_") for name in needs):
+            rtsys.initialize(context)
+        if not all(name.startswith("NRT_") or address_of_symbol(name) for name in needs):
+            context.refresh()
+        _in_use.append(code := CompileResult._rebuild(context, *reduced))
+    return code, notes
+
+
+__all__ = [
+    "AttributeTemplate",
+    "CompilerBase",
+    "DefaultPassBuilder",
+    "FunctionPass",
+    "InlineClosureLikes",
+    "NumbaError",
+    "TypingError",
+    "UnsupportedBytecodeError",
+    "as_dtype",
+    "build_definitions",
+    "cgutils",
+    "compute_cfg_from_blocks",
+    "get_definition",
+    "guard",
+    "infer_getattr",
+    "ir",
+    "lower_getattr_generic",
+    "register_pass",
+]
