@@ -61,6 +61,8 @@ class Learner(FrozenSettings):
     """The kind of world played when none is given. None: scenes are one entity, unsensed."""
     gauges: ClassVar[tuple[str, ...]] = ()
     """Names of the integer columns that `read_gauges` adds to the log."""
+    reports_divergence: ClassVar[bool] = False
+    """Whether the summary says how far apart the speakers' languages are in the held-out test."""
 
     @classmethod
     def __pydantic_init_subclass__(cls, **options: Any) -> None:

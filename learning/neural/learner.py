@@ -5,13 +5,12 @@ numba is slow to import, so the modules that need it are imported when a populat
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.divergence import paper_divergences, utterances
 from learning.learner import Arrays, Learner
 from learning.neural.messages import END, to_tokens
 from learning.neural.settings import SHARED, NeuralSettings
@@ -34,6 +33,7 @@ class Neural(NeuralSettings, Learner):
     """
 
     kind: ClassVar[str] = "neural"
+    reports_divergence: ClassVar[bool] = True
     default_world: ClassVar[str | None] = "classes"
 
     def start(self, setup: Setup) -> NeuralPopulation:
@@ -118,11 +118,6 @@ class Neural(NeuralSettings, Learner):
         if (messages := self.tokens(words)) is None:
             return super().forms(state, words)
         return [" ".join(map(str, tokens)) or "(silence)" for tokens in messages]
-
-    def summarise_test(self, games: pl.DataFrame | None) -> dict[str, Any]:
-        if games is None or (speech := utterances(games)).is_empty():
-            return {"divergence": None}
-        return {"divergence": paper_divergences(speech).row(0, named=True)}
 
     def candidates(self, state: NeuralPopulation, turn: Turn) -> pl.DataFrame | None:
         from learning.neural import single_turn

@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from sim.analysis.language.divergence import divergence_summary
 from sim.analysis.reading.labelled_games import labelled_games
 from sim.analysis.reading.run_folder import RunFolder
 from sim.engine.engine import Engine
@@ -183,7 +184,9 @@ class Session:
             ],
             **sim.learner.summary(sim.state),
         }
-        if overrides(sim.learner, "summarise_test"):
+        if sim.learner.reports_divergence or overrides(sim.learner, "summarise_test"):
             tested = labelled_games(RunFolder(folder), "test") if tests["test"] else None
+            if sim.learner.reports_divergence:
+                summary["divergence"] = divergence_summary(tested)
             summary |= sim.learner.summarise_test(tested)
         write_json(folder / "summary.json", summary)

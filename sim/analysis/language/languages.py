@@ -6,7 +6,13 @@ each community in which it spoke.
 
 import polars as pl
 
-from learning.divergence import LANGUAGE, MEASURES, language_pairs, paper_divergences, utterances
+from sim.analysis.language.divergence import (
+    LANGUAGE,
+    MEASURES,
+    language_pairs,
+    paper_divergences,
+    utterances,
+)
 from sim.analysis.language.meanings import tally
 from sim.analysis.reading.labelled_games import labelled_games
 from sim.analysis.reading.run_folder import Absent, RunFolder

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import polars as pl
 
-from learning.divergence import UNRELATED
+from sim.analysis.language.divergence import UNRELATED
 from sim.analysis.plots.style import (
     caption,
     colour,

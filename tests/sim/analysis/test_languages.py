@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 import pytest
 
-from learning import Grounded, Neural
+from learning import Grounded
 from scenarios.builtin.multilingual_2_2_1 import scenario as paper
 from sim import InputError, run
 from sim.analysis import Results
+from sim.analysis.language.divergence import divergence_summary
 from sim.analysis.reading.labelled_games import labelled_games
 from sim.analysis.reading.run_folder import RunFolder
 from sim.folder import OUTCOMES
@@ -31,7 +32,7 @@ LOCALS = {("a", "hears"): ONE, ("b", "hears"): VAGUE, ("c", "heeds"): OPPOSITE}
 
 def divergences(folder):
     games = labelled_games(RunFolder(folder), "test")
-    return Neural().summarise_test(games)["divergence"]
+    return divergence_summary(games)
 
 
 def folder_of(path, speech, homes=HOMES, label="class", repeats=REPEATS):

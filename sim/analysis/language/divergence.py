@@ -197,3 +197,10 @@ def _mean_over_places(pairs: pl.DataFrame, measure: str) -> float | None:
     groups = pairs.group_by("place", "other_place", maintain_order=True).agg(measure)
     mean = groups[measure].list.mean().to_numpy().mean()
     return float(np.clip(mean, 0, 1 if measure == "jensen_shannon" else None))
+
+
+def divergence_summary(games: pl.DataFrame | None) -> dict[str, float | None] | None:
+    """The paper's divergences in a test's labelled games, or None without classes and words."""
+    if games is None or (speech := utterances(games)).is_empty():
+        return None
+    return paper_divergences(speech).row(0, named=True)

@@ -8,7 +8,7 @@ import pytest
 from scipy.spatial.distance import jensenshannon
 from scipy.stats import entropy, multinomial
 
-from learning.divergence import TERMS, compare, estimates, paper_divergences
+from sim.analysis.language.divergence import TERMS, compare, estimates, paper_divergences
 
 
 def truth(p, q, classes=5):
