@@ -6,23 +6,22 @@ from learning.learner import Arrays, Learner
 from learning.lists import AgentLists
 from learning.naming import Naming
 from learning.neural import Neural
-from learning.open_games import (
+from learning.open_games import NEVER_LOST, OPEN, Games, Player
+from learning.sequence import INTERPRET, LISTENER_ALIGNS, OVERHEAR, SPEAK, SPEAKER_ALIGNS
+from learning.steps import StepError, Steps
+from learning.turn import (
     ALIGNS,
-    INTERPRET,
-    LISTENER_ALIGNS,
-    NEVER_LOST,
-    OPEN,
-    OVERHEAR,
+    GAP,
+    NO_WORD,
     OWN_WORD,
     POINTS,
     SAYS,
-    SPEAK,
-    SPEAKER_ALIGNS,
-    Games,
-    Player,
+    UNDECIDED,
+    UNKNOWN,
+    Outcome,
+    Setup,
+    Turn,
 )
-from learning.steps import StepError, Steps
-from learning.turn import GAP, NO_WORD, UNDECIDED, UNKNOWN, Block, Outcome, Played, Setup, Turn
 from sim.core.arrays import extended
 
 LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural]
@@ -47,14 +46,12 @@ __all__ = [
     "AgentLists",
     "Arrays",
     "BestResponse",
-    "Block",
     "Games",
     "Grounded",
     "Learner",
     "Naming",
     "Neural",
     "Outcome",
-    "Played",
     "Player",
     "Setup",
     "StepError",

@@ -15,7 +15,7 @@ from learning.forms import pronounce
 from learning.lists import AgentLists
 from learning.open_games import Player
 from learning.steps import StepError, Steps
-from learning.turn import Block, Outcome, Played, Setup, Turn
+from learning.turn import Outcome, Setup, Turn
 from sim.core.arrays import extended
 from sim.core.settings import FrozenSettings
 
@@ -216,7 +216,7 @@ class Learner(FrozenSettings):
     def _compiles(self) -> bool:
         """Whether the steps are compiled. Changing a built-in one takes its own `compiled`."""
         model = type(self)
-        if not self.compiled or any(code.definitions(model, "play_block")):
+        if not self.compiled:
             return False
         author, _ = next(code.definitions(model, "compiled"), (model, None))
         if "compiled" in model.model_fields:  # Written with a type, like a setting.
@@ -229,10 +229,6 @@ class Learner(FrozenSettings):
                 "take out `compiled = True`."
             )
         return True
-
-    def play_block(self, state: Any, block: Block, played: Played) -> int:
-        """Play games as the steps would, fill `played`, and return how many: at least one."""
-        raise NotImplementedError
 
     # Training in batches
 
@@ -259,12 +255,6 @@ class Learner(FrozenSettings):
         """Take in one piece of advice. Not called for an agent whose learning is off."""
         raise NotImplementedError
 
-    def hear_block(
-        self, state: Any, speaking: bool, games: NDArray[np.int64], agents: NDArray[np.int32]
-    ) -> None:
-        """Give `agents[i]` the advice of one side of row `games[i]` of the block just played."""
-        raise NotImplementedError
-
     # Results
 
     @property
@@ -280,7 +270,6 @@ class Learner(FrozenSettings):
         """Whether the run should end, if no event is left to disturb it.
 
         It means consensus: every further game that is not lost would succeed and be coherent.
-        A learner's own `play_block` must return after the game that makes this true.
         """
         return False
 

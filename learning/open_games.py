@@ -5,28 +5,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS, Setup
+from learning.turn import Setup
 
-SPEAK, INTERPRET, SPEAKER_ALIGNS, LISTENER_ALIGNS, OVERHEAR = range(5)
 OPEN = 255
 """In `outcome`, until the row's game ends. Rows that are not in use are never open."""
 NEVER_LOST = 127
-
-__all__ = [
-    "ALIGNS",
-    "INTERPRET",
-    "LISTENER_ALIGNS",
-    "NEVER_LOST",
-    "OPEN",
-    "OVERHEAR",
-    "OWN_WORD",
-    "POINTS",
-    "SAYS",
-    "SPEAK",
-    "SPEAKER_ALIGNS",
-    "Games",
-    "Player",
-]
 
 
 class Games(NamedTuple):

@@ -8,7 +8,6 @@ import numpy as np
 from learning.turn import NO_WORD, UNDECIDED, Outcome, Setup, Turn
 
 LAST_WORD = 2**31 - 1
-WHOLE = (int, np.integer)
 
 
 class StepError(ValueError):
@@ -65,19 +64,25 @@ class Steps:
 
         def checked_speak(state: Any, turn: Turn) -> int:
             word = speak(state, turn)
-            is_whole = isinstance(word, WHOLE) and type(word) is not bool
-            if not (is_whole and NO_WORD <= word <= LAST_WORD):
+            if type(word) is int and NO_WORD <= word <= LAST_WORD:
+                return word
+            if not (_is_whole(word) and NO_WORD <= word <= LAST_WORD):
                 raise bad_word(name, word, turn.game)
             return int(word)
 
         def checked_interpret(state: Any, turn: Turn, word: int) -> int:
             position, size = interpret(state, turn, word), len(turn.percepts)
-            is_whole = isinstance(position, WHOLE) and type(position) is not bool
-            if not (is_whole and UNDECIDED <= position < size):
+            if type(position) is int and UNDECIDED <= position < size:
+                return position
+            if not (_is_whole(position) and UNDECIDED <= position < size):
                 raise bad_position(name, position, turn.game, size)
             return int(position)
 
         self.speak, self.interpret = checked_speak, checked_interpret
+
+
+def _is_whole(answer: object) -> bool:
+    return isinstance(answer, (int, np.integer)) and type(answer) is not bool
 
 
 def bad_word(name: str, word: object, game: int) -> StepError:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -165,37 +165,3 @@ class Turn:
     def _own(self, number: int) -> float:
         counter = FIRST_OWN - self.phase - PHASES * number
         return uniform(self.key, int(self.game), int(self.agent), counter)
-
-
-class Block(NamedTuple):
-    """Consecutive games, one row each. All arrays are C-contiguous and must not be changed."""
-
-    first: int
-    """The number of the first game."""
-    speaker: NDArray[np.int32]
-    listener: NDArray[np.int32]
-    speaker_learns: NDArray[np.bool_]
-    listener_learns: NDArray[np.bool_]
-    place: NDArray[np.int32]
-    size: NDArray[np.int32]
-    """The number of entities in the scene: 1 for a learner without a world."""
-    topic: NDArray[np.int32]
-    speaker_percepts: NDArray[np.float32]
-    """Games by entities by channels. Rows past a scene's size hold `GAP`."""
-    listener_percepts: NDArray[np.float32]
-    speaker_readable: NDArray[np.bool_]
-    """Games by channels."""
-    listener_readable: NDArray[np.bool_]
-    draws: NDArray[np.float64]
-    """Games by 3: for the speaker's word, the listener's pointing and the listener's own word."""
-
-
-class Played(NamedTuple):
-    """The log columns that a learner fills for a block, one row per game."""
-
-    word: NDArray[np.int32]
-    outcome: NDArray[np.uint8]
-    coherent: NDArray[np.int8]
-    """1 or 0; 0 for a game without a word; -1 where the listener is an agent that never speaks."""
-    gauges: NDArray[np.int32]
-    """Games by the learner's `gauges`, as they stand when each game ends."""

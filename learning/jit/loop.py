@@ -4,7 +4,8 @@ Each function takes the address of the settings, whose type chooses the learner,
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,15 +24,13 @@ from learning.jit.compiled_turn import (
 )
 from learning.jit.pinned import at
 from learning.jit.program import gauge_count, is_users, remembers
-from learning.open_games import (
-    INTERPRET,
-    LISTENER_ALIGNS,
-    NEVER_LOST,
-    OPEN,
+from learning.open_games import NEVER_LOST, OPEN, Games
+from learning.sequence import (
+    CALLS,
+    LAST_STEP,
     OVERHEAR,
     SPEAK,
-    SPEAKER_ALIGNS,
-    Games,
+    Call,
 )
 from learning.steps import LAST_WORD
 from learning.turn import ALIGNS, NO_WORD, OWN_WORD, POINTS, SAYS, UNDECIDED, UNKNOWN, Outcome
@@ -105,6 +104,94 @@ def perceive_alike(games: Games, row: int, other: int) -> bool:
     return alike
 
 
+class Entry(NamedTuple):
+    """What the calls of one entry are told. It runs a row's steps from `first` through `last`."""
+
+    first: int
+    last: int
+    overhears: bool
+    sides: tuple[Side, Side]
+    learns: tuple[bool, bool]
+    """By side, as is `speaks`."""
+    speaks: tuple[bool, bool]
+    draws: NDArray[np.float64]
+
+
+class Result(NamedTuple):
+    """What a game has come to so far."""
+
+    word: int
+    pointing: int
+    outcome: int
+    coherent: int
+
+
+@pasted
+def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
+    own, moment = entry.sides[side], Moment(SAYS, entry.learns[side], topic, entry.draws[SAYS])
+    word = program.speak(settings, state, own, moment)
+    if is_users(settings):
+        check(own.workspace, word, NO_WORD, LAST_WORD + 1)
+    if word == NO_WORD:
+        return Result(word, so_far.pointing, WORDLESS, 0 if entry.speaks[1 - side] else -1)
+    return Result(word, so_far.pointing, so_far.outcome, so_far.coherent)
+
+
+@pasted
+def point(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
+    own, moment = entry.sides[side], Moment(POINTS, entry.learns[side], topic, entry.draws[POINTS])
+    pointing = program.interpret(settings, state, own, moment, so_far.word)
+    if is_users(settings):
+        check(own.workspace, pointing, UNDECIDED, own.size)
+    return Result(so_far.word, pointing, so_far.outcome, so_far.coherent)
+
+
+@pasted
+def ask(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
+    # No log keeps a bystander's coherence, and no built-in learner needs its own word.
+    if not entry.speaks[side] or (entry.overhears and not is_users(settings)):
+        return so_far
+    own, moment = entry.sides[side], Moment(OWN_WORD, False, topic, entry.draws[OWN_WORD])
+    word = NO_WORD
+    if so_far.pointing == topic or program.may_say(settings, state, own, moment, so_far.word):
+        word = program.speak(settings, state, own, moment)
+    if is_users(settings):
+        check(own.workspace, word, NO_WORD, LAST_WORD + 1)
+    return Result(so_far.word, so_far.pointing, so_far.outcome, int(word == so_far.word))
+
+
+@pasted
+def align(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
+    if entry.learns[side]:
+        own = entry.sides[side]
+        moment = Moment(ALIGNS, True, topic, own_draw(own.key, own.game, own.agent, ALIGNS, 0))
+        program.align(settings, state, own, moment, so_far.word, judge(so_far.pointing, topic))
+    return so_far
+
+
+MakeCalls = Callable[[Any, Any, Entry, Result], Result]
+
+
+def _then(earlier: MakeCalls, call: Call) -> MakeCalls:
+    """Return a function that makes the earlier calls, and then this one if it is due."""
+    step, side, phase, knows_topic, overheard = call
+    make = {SAYS: say, POINTS: point, OWN_WORD: ask, ALIGNS: align}[phase]
+
+    def make_calls(settings: Any, state: Any, entry: Entry, start: Result) -> Result:
+        result = earlier(settings, state, entry, start)
+        is_due = overheard if entry.overhears else entry.first <= step <= entry.last
+        if is_due and result.outcome == OPEN:
+            topic = entry.sides[side].true_topic if knows_topic else HIDDEN
+            return make(settings, state, entry, side, topic, result)
+        return result
+
+    return pasted(make_calls)
+
+
+make_calls = reduce(_then, CALLS, pasted(lambda settings, state, entry, start: start))
+"""All the calls of a game, written out one after another: a loop over them would be slower."""
+
+
 def _loop(whole_games: bool) -> Callable[..., int]:
     """Return the loop. With `whole_games` it stops at the first entry that is anything else.
 
@@ -137,9 +224,9 @@ def _loop(whole_games: bool) -> Callable[..., int]:
             if games.outcome[row] != OPEN or step > last:
                 continue
             if whole_games:
-                if step != SPEAK or min(last, lost_after) < LISTENER_ALIGNS:
+                if step != SPEAK or min(last, lost_after) < LAST_STEP:
                     return entry
-                step, last, lost_after = SPEAK, LISTENER_ALIGNS, NEVER_LOST
+                step, last, lost_after = SPEAK, LAST_STEP, NEVER_LOST
             if step == SPEAK and watch >= 0 and program.settled(settings, state) != watch:
                 return entry
             if remembers(settings) and entry + 1 < len(rows):
@@ -152,10 +239,6 @@ def _loop(whole_games: bool) -> Callable[..., int]:
             listener = side_of(games, groups, row, heard, 1, work, hearing_stamp)
             if not program.has_room(settings, state, speaker.agent, listener.agent):
                 return ~entry
-            learns, speaks = (
-                games.learns[index(listener.agent)],
-                games.speaks[index(listener.agent)],
-            )
             recorded = 0
             if remembers(settings):
                 recorded, fresh = peek(work, RECORDED), step == SPEAK or overhears
@@ -164,65 +247,24 @@ def _loop(whole_games: bool) -> Callable[..., int]:
                         work, MEMORY + side, NO_MEMORY if fresh else int(games.notes[row, side, 0])
                     )
 
-            # A step runs if it is the next, and no later than `last`. Ending the game lowers that.
-            topic, word, pointing = speaker.true_topic, wide(games.word[heard]), wide(UNKNOWN)
-            outcome, coherent = OPEN, -1
-            if overhears:
-                step, lost_after = INTERPRET, OVERHEAR
-                if games.step[heard] < LISTENER_ALIGNS or not learns:
-                    outcome, last = LOST, SPEAK
-            last = min(last, lost_after)
-
-            if step == SPEAK:
-                moment = Moment(
-                    SAYS, games.learns[index(speaker.agent)], topic, games.draws[row, 0]
-                )
-                word = program.speak(settings, state, speaker, moment)
-                if checked:
-                    check(work, word, NO_WORD, LAST_WORD + 1)
-                step += 1
-                if word == NO_WORD:
-                    outcome, coherent, last = WORDLESS, 0 if speaks else -1, SPEAK
-
-            if step == INTERPRET <= last:
-                moment = Moment(POINTS, learns, HIDDEN, games.draws[row, 1])
-                pointing = program.interpret(settings, state, listener, moment, word)
-                if checked:
-                    check(work, pointing, UNDECIDED, listener.size)
-                step = LISTENER_ALIGNS if overhears else SPEAKER_ALIGNS
-            elif step > INTERPRET:
-                pointing = games.pointing[row]
-
-            if step == SPEAKER_ALIGNS <= last:
-                if games.learns[index(speaker.agent)]:
-                    draw = own_draw(speaker.key, speaker.game, speaker.agent, ALIGNS, 0)
-                    moment = Moment(ALIGNS, True, topic, draw)
-                    program.align(settings, state, speaker, moment, word, judge(pointing, topic))
-                step += 1
-
-            if step == LISTENER_ALIGNS <= last:
-                outcome = judge(pointing, topic)
-                # No log keeps a bystander's coherence, and no built-in learner needs its own word.
-                if speaks and (checked or not overhears):
-                    moment = Moment(OWN_WORD, False, topic, games.draws[row, 2])
-                    own = NO_WORD
-                    if outcome == SUCCESS or program.may_say(
-                        settings, state, listener, moment, word
-                    ):
-                        own = program.speak(settings, state, listener, moment)
-                    if checked:
-                        check(work, own, NO_WORD, LAST_WORD + 1)
-                    coherent = int(own == word)
-                if learns:
-                    draw = own_draw(listener.key, listener.game, listener.agent, ALIGNS, 0)
-                    moment = Moment(ALIGNS, True, topic, draw)
-                    program.align(settings, state, listener, moment, word, outcome)
-                step += 1
-
-            if outcome == OPEN and step > lost_after:
-                outcome = LOST
-            games.step[row] = OVERHEAR + 1 if overhears else step
-            games.word[row], games.pointing[row] = word, pointing
+            one, other = index(speaker.agent), index(listener.agent)
+            learns = games.learns[one], games.learns[other]
+            speaks = games.speaks[one], games.speaks[other]
+            last = OVERHEAR if overhears else min(last, lost_after, LAST_STEP)
+            unheard = overhears and (games.step[heard] < LAST_STEP or not learns[1])
+            pointing = wide(games.pointing[row]) if SPEAK < step < OVERHEAR else wide(UNKNOWN)
+            start = Result(wide(games.word[heard]), pointing, LOST if unheard else OPEN, -1)
+            due = Entry(
+                step, last, overhears, (speaker, listener), learns, speaks, games.draws[row]
+            )
+            word, pointing, outcome, coherent = make_calls(settings, state, due, start)
+            if outcome == WORDLESS:
+                last = SPEAK
+            elif outcome == OPEN and last >= LAST_STEP:
+                outcome = judge(pointing, speaker.true_topic)
+            elif outcome == OPEN and last == lost_after:
+                outcome, coherent = LOST, -1
+            games.step[row], games.word[row], games.pointing[row] = last + 1, word, pointing
             if outcome != OPEN:
                 games.outcome[row], games.coherent[row] = outcome, coherent
                 if gauge_count(settings) and not overhears:

@@ -24,7 +24,8 @@ from learning.jit.compiled_turn import (
 from learning.jit.fields import DictState, Settings
 from learning.jit.program import program_of
 from learning.jit.translation import GAME, STEP, TRACE
-from learning.open_games import OPEN, OVERHEAR, SPEAK, Games
+from learning.open_games import OPEN, Games
+from learning.sequence import OVERHEAR, SPEAK
 from learning.steps import StepError, bad_position, bad_word
 from learning.turn import Outcome, Setup, Turn
 from sim.core.arrays import extended

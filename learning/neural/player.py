@@ -14,19 +14,17 @@ from learning.neural.inputs import Percepts
 from learning.neural.policy import GREEDY
 from learning.neural.population import Episodes, NeuralPopulation, Situations
 from learning.neural.settings import NeuralSettings
-from learning.open_games import (
-    INTERPRET,
-    LISTENER_ALIGNS,
-    OPEN,
+from learning.open_games import OPEN, Games
+from learning.sequence import (
+    CALLS,
+    LAST_STEP,
+    LISTENER,
     OVERHEAR,
-    SPEAK,
-    SPEAKER_ALIGNS,
-    Games,
+    SPEAKER,
 )
-from learning.turn import Outcome, Setup
+from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS, Outcome, Setup
 
 Rows = NDArray[np.intp]
-SPEAKER, LISTENER = 0, 1
 UNSEEN = -1
 MAX_NUMBERS = 2**22
 """About the most inputs and scores in one batch."""
@@ -76,28 +74,22 @@ class NeuralPlayer:
     ) -> None:
         first, lost_after = games.step[rows], games.lost_after[rows]
         playing = first < OVERHEAR
-        last = np.where(playing, np.minimum(reach, lost_after).clip(max=LISTENER_ALIGNS), OVERHEAR)
+        last = np.where(playing, np.minimum(reach, lost_after).clip(max=LAST_STEP), OVERHEAR)
         games.step[rows] = last + 1
-
-        def at(step: int) -> Rows:
-            return rows[(first <= step) & (step <= last)]
-
-        self._act(state, games, SPEAKER, at(SPEAK))
-
         bystanders = rows[~playing]
         source = games.source[bystanders]
-        heard = (games.step[source] >= LISTENER_ALIGNS) & games.learns[games.listener[bystanders]]
+        heard = (games.step[source] >= LAST_STEP) & games.learns[games.listener[bystanders]]
         overhearing = bystanders[heard]
-        games.word[overhearing] = games.word[source[heard]]
-        self._act(state, games, LISTENER, np.concatenate([at(INTERPRET), overhearing]))
-
-        self._learn(state, games, SPEAKER, at(SPEAKER_ALIGNS))
-
-        ending = np.concatenate([at(LISTENER_ALIGNS), overhearing])
+        ending = np.concatenate([rows[last == LAST_STEP], overhearing])
         lost = np.concatenate([rows[playing & (lost_after == last)], bystanders[~heard]])
         games.coherent[ending] = games.coherent[lost] = -1
-        self._ask(state, games, ending[games.speaks[games.listener[ending]]])
-        self._learn(state, games, LISTENER, ending)
+        batches = {SAYS: self._act, POINTS: self._act, OWN_WORD: self._ask, ALIGNS: self._learn}
+        for call in CALLS:
+            due = rows[(first <= call.step) & (call.step <= last)]
+            if call.overheard:
+                games.word[overhearing] = games.word[source[heard]]
+                due = np.concatenate([due, overhearing])
+            batches[call.phase](state, games, call.side, due)
         success = games.pointing[ending] == games.topic[ending]
         games.outcome[lost] = Outcome.LOST
         games.outcome[ending] = np.where(success, Outcome.SUCCESS, Outcome.MISUNDERSTOOD)
@@ -113,12 +105,12 @@ class NeuralPlayer:
         games.notes[rows, side, 0], games.notes[rows, side, 1] = action, chance
         (games.word if speaking else games.pointing)[rows] = action
 
-    def _ask(self, state: NeuralPopulation, games: Games, rows: Rows) -> None:
-        """Note whether the listeners, with learning off, would have said the same."""
-        if not len(rows):
+    def _ask(self, state: NeuralPopulation, games: Games, side: int, rows: Rows) -> None:
+        """Note whether the agents, with learning off, would have said the same."""
+        if not len(rows := rows[games.speaks[_agents(games, side)[rows]]]):
             return
-        agents, at = games.listener[rows], state.see(True, _percepts(games, rows, LISTENER, True))
-        draws = self._draws(games.draws[rows, 2], agents, np.False_)
+        agents, at = _agents(games, side)[rows], state.see(True, _percepts(games, rows, side, True))
+        draws = self._draws(games.draws[rows, OWN_WORD], agents, np.False_)
         own, _ = state.act(True, agents, _situations(games, rows, True, at), draws)
         games.coherent[rows] = own == games.word[rows]
         state.release(True, at)

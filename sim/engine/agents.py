@@ -1,7 +1,6 @@
 """The message path: each agent is a SimPy process that answers what arrives in its mailbox."""
 
 from collections.abc import Callable, Generator
-from math import inf
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,20 @@ import simpy
 from numpy.typing import NDArray
 
 from learning import Arrays, Outcome, Turn
-from learning.open_games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAKER_ALIGNS
+from learning.open_games import OPEN
+from learning.sequence import ADVISING_STEPS, LAST_STEP, LISTENER, OVERHEAR, SEQUENCE
 from sim.engine.environment import GAMES, RANKS_PER_GAME, Mailbox, OrderedEnvironment, Process
 from sim.games import filling
-from sim.games.delays import advice_delays
+from sim.games.delays import advice_arrivals
 from sim.games.log import LogBuffer
-from sim.games.sequence import OpenGame, StepPlayer
+from sim.games.step_player import OpenGame, StepPlayer
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 
-# A game's own messages are ordered by the step that they set off, from 1 to 3. These follow them.
-SPEAKER_ADVICE, LISTENER_ADVICE, OVERHEARD = 4, 5, 6
+# A game's own messages are ordered by the step that they set off. These follow them.
+SPEAKER_ADVICE, LISTENER_ADVICE, OVERHEARD = range(OVERHEAR, OVERHEAR + 3)
+RECIPIENTS = (*(step.side for step in SEQUENCE), LISTENER)
+"""By step: the side to which its message goes."""
 
 Advice = tuple[int, int, int, Arrays]
 """The game, whose advice it is, the recipient, and the content."""
@@ -35,7 +37,7 @@ class AgentProcesses:
         self._wake: dict[int, Any] = {}
         self._advising, self._layout = sim.learner.advises, table.layout
         self._player: StepPlayer | None = None
-        self.advice_in_flight = 0
+        self._advice_in_flight = 0
 
     @property
     def player(self) -> StepPlayer:
@@ -77,7 +79,7 @@ class AgentProcesses:
         while True:
             message = yield mailbox
             if isinstance(message, tuple):
-                self.advice_in_flight -= 1
+                self._advice_in_flight -= 1
                 _, _, agent, advice = message
                 if sim.learns[agent] and sim.society.present[agent]:
                     sim.learner.hear(sim.state, agent, advice)
@@ -86,36 +88,37 @@ class AgentProcesses:
 
     def _run(self, game: OpenGame) -> None:
         """Take the step that is due, and send the message that it gives."""
-        step = game.step
-        self._step(self._sim.state, self._table.games, game)
-        if self._advising and step in (SPEAKER_ALIGNS, LISTENER_ALIGNS):
-            self._advise(game, game.speaker if step == SPEAKER_ALIGNS else game.listener)
+        step = last = game.step
+        if self._advising:
+            self._step(self._sim.state, self._table.games, game, step)
+            if step in ADVISING_STEPS and game.pointing == game.topic:
+                self._advise(game, step)
+        else:
+            # If no message is delayed, nothing can come between the steps that are left.
+            if step < LAST_STEP and game.arrival[LAST_STEP] == game.arrival[step]:
+                last = LAST_STEP
+            self._step(self._sim.state, self._table.games, game, last)
         if game.outcome == OPEN:
-            step, turn = step + 1, game.speaker if step == INTERPRET else game.listener
-            wake = self._wake.get(turn.agent) or self._mailbox(turn.agent)
-            self._env.at(game.arrival[step], GAMES + turn.game * RANKS_PER_GAME + step, wake, game)
+            self._send(game)
 
     def _send(self, game: OpenGame) -> None:
-        """Send the message that an open game waits for. `_run` does the same without the call."""
-        step, turn = game.step, game.speaker if game.step == SPEAKER_ALIGNS else game.listener
-        column, rank = (0, OVERHEARD) if step == OVERHEAR else (step, step)
-        order = GAMES + turn.game * RANKS_PER_GAME + rank
-        self._env.at(game.arrival[column], order, self._mailbox(turn.agent), game)
+        """Send the message that an open game waits for."""
+        column = rank = step = game.step
+        if step == OVERHEAR:
+            column, rank = 0, OVERHEARD
+        turn = game.turns[RECIPIENTS[step]]
+        wake = self._wake.get(turn.agent) or self._mailbox(turn.agent)
+        self._env.at(game.arrival[column], GAMES + turn.game * RANKS_PER_GAME + rank, wake, game)
 
     def _mailbox(self, agent: int) -> Any:
         if (wake := self._wake.get(agent)) is None:
             wake = self._wake[agent] = Mailbox(self._env, self._agent).wake
         return wake
 
-    def _advise(self, game: OpenGame, turn: Turn) -> None:
-        if game.pointing != turn.topic:
-            return
-        sim = self._sim
-        adviser, place = np.array([[turn.agent], [turn.place]], np.int32)
-        rows, fellows = sim.society.advisees(adviser, place, turn.speaking)
-        games = np.full(len(rows), turn.game)
-        delays = advice_delays(sim, games, adviser[rows], fellows, turn.speaking)
-        self.post_advice(turn, game.word, fellows, self._env.now + delays)
+    def _advise(self, game: OpenGame, step: int) -> None:
+        row = np.array([game.row], np.int32)
+        _, fellows, times = advice_arrivals(self._sim, self._table, row, step)
+        self.post_advice(game.turns[SEQUENCE[step].side], game.word, fellows, times)
 
     def post_advice(
         self, turn: Turn, word: int, fellows: NDArray[np.int32], times: NDArray[np.float64]
@@ -124,12 +127,11 @@ class AgentProcesses:
         advice = self._sim.learner.advice(self._sim.state, turn, word)
         rank = SPEAKER_ADVICE if turn.speaking else LISTENER_ADVICE
         for fellow, time in zip(fellows.tolist(), times.tolist(), strict=True):
-            if time < inf:
-                self._post(time, (turn.game, rank, fellow, advice))
+            self._post(time, (turn.game, rank, fellow, advice))
 
     def _post(self, time: float, advice: Advice) -> None:
         game, rank, agent, _ = advice
-        self.advice_in_flight += 1
+        self._advice_in_flight += 1
         self._env.at(time, GAMES + game * RANKS_PER_GAME + rank, self._mailbox(agent), advice)
 
     def update_log(self) -> None:
@@ -160,7 +162,7 @@ class AgentProcesses:
             self._send(player.game_in(row))
 
     def save_advice(self) -> list[tuple[float, Advice]]:
-        if not self.advice_in_flight:
+        if not self._advice_in_flight:
             return []
         return [
             (time, advice) for time, advice in self._env.messages() if isinstance(advice, tuple)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import Outcome, Player, Turn
-from learning.open_games import LISTENER_ALIGNS, OVERHEAR, SPEAKER_ALIGNS
+from learning.sequence import ADVISING_STEPS, LAST_STEP, OVERHEAR, SEQUENCE, SPEAKER
 from sim.games import filling, ordering
 from sim.games.columns import NOT_OVERHEARD, Order, Queue
-from sim.games.delays import advice_delays
+from sim.games.delays import advice_arrivals
 from sim.games.log import LogBuffer
-from sim.games.sequence import open_games
+from sim.games.step_player import open_games
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 
@@ -42,7 +42,7 @@ class BlockPath:
         time, step = np.pad(table.due(rows), spare), np.pad(table.games.step[rows], spare)
         self._queue = Queue(time, np.pad(rows, spare), step, np.array([len(rows)], np.int64))
         self._order = Order(np.empty(4 * capacity, np.int32), np.empty(4 * capacity, np.int8))
-        whole = np.full(capacity, LISTENER_ALIGNS, np.int8)
+        whole = np.full(capacity, LAST_STEP, np.int8)
         self._in_turn = Order(np.arange(capacity, dtype=np.int32), whole)
         self._layout = table.layout
 
@@ -55,7 +55,7 @@ class BlockPath:
         rows, through = self._in_turn.rows[:used], self._in_turn.through[:used]
         if used > count:
             through = np.where(games.source[:used] == NOT_OVERHEARD, through, np.int8(OVERHEAR))
-        ran = self._run(rows, through, watch, None)
+        ran = self._run(rows, through, watch, inf)
         if used > count:
             table.arrival[:ran] = 0
             filling.log_results(log.columns, log.first, games, table.arrival, rows[:ran])
@@ -95,7 +95,7 @@ class BlockPath:
             self.play(self._table.used, 0, until, -1)
 
     def _run(
-        self, rows: NDArray[np.int32], through: NDArray[np.int8], watch: int, until: float | None
+        self, rows: NDArray[np.int32], through: NDArray[np.int8], watch: int, until: float
     ) -> int:
         games = self._table.games
         if not self._advising:
@@ -104,29 +104,23 @@ class BlockPath:
         before = games.step[touched]
         ran = self.player.play(self._sim.state, games, rows, through, watch)
         won = games.pointing[touched] == games.topic[touched]
-        for step in SPEAKER_ALIGNS, LISTENER_ALIGNS:
+        for step in ADVISING_STEPS:
             self._advise(
                 touched[won & (before <= step) & (games.step[touched] > step)], step, until
             )
         return ran
 
-    def _advise(self, rows: NDArray[np.int32], step: int, until: float | None) -> None:
+    def _advise(self, rows: NDArray[np.int32], step: int, until: float) -> None:
         """Pass on the successes of one side. What arrives by `until` is heard at once."""
-        sim, games, speaking = self._sim, self._table.games, step == SPEAKER_ALIGNS
-        advisers = (games.speaker if speaking else games.listener)[rows]
-        among, fellows = sim.society.advisees(advisers, games.place[rows], speaking)
-        rows, hears = rows[among], sim.learns[fellows]
-        if until is not None:
-            delays = advice_delays(sim, games.game[rows], advisers[among], fellows, speaking)
-            times = self._table.arrival[rows, step] + delays
-            hears &= (times <= until) & (times < inf)
-            late = (times > until) & (times < inf)
+        sim, games, side = self._sim, self._table.games, SEQUENCE[step].side
+        rows, fellows, times = advice_arrivals(sim, self._table, rows, step)
+        if (late := times > until).any():
             for game in open_games(self._table, np.unique(rows[late])):
-                turn, own = game.speaker if speaking else game.listener, late & (rows == game.row)
-                turn.topic = game.speaker.topic
-                turn.memory = self.player.memory(games, game.row, 0 if speaking else 1)
+                turn, own = game.turns[side], late & (rows == game.row)
+                turn.topic, turn.memory = game.topic, self.player.memory(games, game.row, side)
                 self._post(turn, game.word, fellows[own], times[own])
-        self.player.hear(sim.state, games, speaking, rows[hears], fellows[hears])
+        hears = sim.learns[fellows] & ~late
+        self.player.hear(sim.state, games, side == SPEAKER, rows[hears], fellows[hears])
 
     def lose(self, rows: NDArray[np.int32]) -> None:
         """End these open games as lost."""

@@ -166,7 +166,7 @@ class EncounterProcess:
         may_settle, count = self._may_settle(), len(met.time)
         if not may_settle:
             self._settled_since = None
-        if not games.in_blocks:
+        if not games.blocks:
             yield from games.play_messages(met, self._halts_settled if may_settle else None)
         else:
             watch = 0 if may_settle else -1
@@ -178,7 +178,7 @@ class EncounterProcess:
                 # Agents who agree from the start still play one game.
                 watch = int(self._settled_since is not None) if first else -1
             soon = met if count == len(met.time) else Encounters._make(c[:count] for c in met)
-            games.play_block(soon, watch)
+            games.play_blocks(soon, watch)
         if sim.game == first:
             sim.position.now = self._env.now
             return

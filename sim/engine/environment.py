@@ -16,13 +16,14 @@ from typing import Any
 
 import simpy
 
+from learning.sequence import OVERHEAR
 from sim.errors import InputError
 
 # At one time, in order: users' processes, the ends of events, their starts, travellers' moves, the
 # encounter process waking up after those, and then games by number and step. SimPy's own insertion
 # order would differ after a resume.
 ENDS, STARTS, MOVES, WAKE, GAMES = (band << 32 for band in range(1, 6))
-RANKS_PER_GAME = 8
+RANKS_PER_GAME = OVERHEAR + 4
 """The places in that order which each game has for its steps."""
 
 Process = Generator[simpy.Event, None, None]

@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from learning.open_games import LISTENER_ALIGNS, OVERHEAR
+from learning.sequence import LAST_STEP, OVERHEAR
 from sim.engine.agents import AgentProcesses
 from sim.engine.blocks import BlockPath
 from sim.engine.environment import OrderedEnvironment, Process
 from sim.games import filling, ordering
 from sim.games.delays import draw_bystanders, game_delays, overheard_delays
 from sim.games.log import LogBuffer
-from sim.games.own_blocks import OwnBlocks, has_own_blocks
 from sim.games.sampler import GameSampler
-from sim.games.sequence import StepObserver
+from sim.games.step_player import StepObserver
 from sim.games.table import GameTable
 from sim.games.trial import Trial
 from sim.state.simulation import Simulation
@@ -35,12 +34,8 @@ class GamePlay:
         self.table.set_agents(sim.learns, sim.speaks)
         self.messages = AgentProcesses(sim, env, self.table, log)
         player = sim.learner.player(sim.setup()) if sim.plan.blocks else None
-        self._any_channel = player is not None
-        """Whether blocks can be played on any channel, and not only on a perfect one."""
-        plain = sim.plan.blocks and not (sim.plan.bystanders or sim.plan.groups)
-        if player is None and plain and has_own_blocks(sim.learner):
-            player = OwnBlocks(sim.learner)
-        self._blocks = player and BlockPath(sim, self.table, log, player, self.messages.post_advice)
+        self.blocks = player and BlockPath(sim, self.table, log, player, self.messages.post_advice)
+        """None if games are played by messages."""
         self._trial = Trial(sim)
         self._agents, self._ties = sim.society.size, sim.society.ties_version
         self._rows_per_game = float(sim.society.size if sim.plan.bystanders else 1)
@@ -57,23 +52,13 @@ class GamePlay:
     @property
     def _holder(self) -> BlockPath | AgentProcesses:
         """The path that open games are on."""
-        return self._blocks if self._blocks and self._any_channel else self.messages
-
-    def _instant(self) -> bool:
-        quiet = self.table.empty and (self._any_channel or not self.messages.advice_in_flight)
-        return quiet and self._sim.channels.perfect
-
-    @property
-    def in_blocks(self) -> bool:
-        return self._blocks is not None and (self._any_channel or self._instant())
+        return self.blocks or self.messages
 
     @property
     def block_size(self) -> int:
-        size = (
-            self.sampler.block_size
-            if self.in_blocks
-            else min(self.sampler.block_size, MESSAGE_BLOCK)
-        )
+        size = self.sampler.block_size
+        if not self.blocks:
+            size = min(size, MESSAGE_BLOCK)
         return size if self._rows_per_game == 1 else max(int(4 * size / self._rows_per_game), 1)
 
     @property
@@ -87,7 +72,7 @@ class GamePlay:
         """When the last message of the open games before this one arrives."""
         games, rows = self.table.games, self.table.open_rows()
         rows = rows[games.game[rows] < before]
-        last = np.minimum(games.lost_after[rows], LISTENER_ALIGNS) * (games.step[rows] != OVERHEAR)
+        last = np.minimum(games.lost_after[rows], LAST_STEP) * (games.step[rows] != OVERHEAR)
         return float(self.table.arrival[rows, last].max(initial=-inf))
 
     def _prepare(self, met: Encounters, timed: bool) -> int:
@@ -103,37 +88,31 @@ class GamePlay:
         self._trial.play(table, row)
         return row
 
-    def play_block(self, met: Encounters, watch: int) -> None:
+    def play_blocks(self, met: Encounters, watch: int) -> None:
         """Start these games. With `watch` 0 or 1, only while the learner's `settled` is that."""
-        assert self._blocks
+        assert self.blocks
         count = len(met.time)
-        if self._instant():
+        if self.table.empty and self._sim.channels.perfect:
             self._prepare(met, timed=False)
-            count = self._blocks.play_instantly(count, watch)
+            count = self.blocks.play_instantly(count, watch)
         else:
             row = self._prepare(met, timed=True)
-            count = self._blocks.play(row, count, met.time.item(-1), watch)
+            count = self.blocks.play(row, count, met.time.item(-1), watch)
         self._sim.position.game += count
         if count and "blocks" not in self.paths:
             self.paths.append("blocks")
 
     def play_messages(self, met: Encounters, settles: Callable[[], bool] | None) -> Process:
         """Start each of these games at its time, unless `settles` is true by then."""
-        sim, first, halts = self._sim, self._sim.game, settles
-        if self._blocks and sim.channels.perfect:
-            # Blocks take over at the first game that they can, wherever these games were cut.
-            def halts() -> bool:
-                quiet = self.ended_games == sim.game and not self.messages.advice_in_flight
-                return bool(settles and settles()) or quiet
-
-        yield from self.messages.play(self._prepare(met, timed=True), halts)
+        sim, first = self._sim, self._sim.game
+        yield from self.messages.play(self._prepare(met, timed=True), settles)
         if sim.game > first and "messages" not in self.paths:
             self.paths.append("messages")
 
     def deliver(self, until: float) -> None:
         """Run the block path's steps that are due up to this time, before the clock moves on."""
-        if self._blocks and self._any_channel:
-            self._blocks.deliver(until)
+        if self.blocks:
+            self.blocks.deliver(until)
 
     def close(self) -> None:
         """Let the open games end."""
@@ -144,7 +123,7 @@ class GamePlay:
     def observe(self, observer: StepObserver) -> None:
         """Play by messages from now on, and show every step to this observer."""
         saved = self._set_aside()
-        self._blocks = None
+        self.blocks = None
         self._take_up(saved)
         self.messages.player.observe(observer)
 
@@ -157,8 +136,8 @@ class GamePlay:
         if reshaped or society.size != self._agents:
             self._agents = society.size
             self.messages.grow()
-            if self._blocks:
-                self._blocks.player.grow(sim.setup())
+            if self.blocks:
+                self.blocks.player.grow(sim.setup())
         if reshaped:
             self._take_up(self._set_aside())
         if society.ties_version != self._ties:
@@ -172,7 +151,7 @@ class GamePlay:
         games = table.games
         lost = rows[~self._sim.society.linked(games.speaker[rows], games.listener[rows])]
         if len(lost):
-            table.arrival[lost, np.minimum(games.step[lost] - 1, LISTENER_ALIGNS)] = self._sim.now
+            table.arrival[lost, np.minimum(games.step[lost] - 1, LAST_STEP)] = self._sim.now
             self._holder.lose(lost)
             filling.log_results(log.columns, log.first, games, table.arrival, lost)
             table.note_ended()

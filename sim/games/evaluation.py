@@ -9,15 +9,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning import Learner, Player, Setup
-from learning.open_games import LISTENER_ALIGNS
+from learning.sequence import LAST_STEP
 from sim.folder import write_table
 from sim.games import filling
 from sim.games.log import LogBuffer
 from sim.games.log_writer import log_frame
-from sim.games.own_blocks import OwnBlocks, has_own_blocks
 from sim.games.sampler import GameSampler
-from sim.games.sequence import StepPlayer
+from sim.games.step_player import StepPlayer
 from sim.games.table import GameTable
 from sim.metrics.scores import scores
 from sim.state.knowledge import grow
@@ -131,11 +129,10 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.Data
     sampler, log = GameSampler(worlds, sensors, streams, about.split), LogBuffer(learner.gauges)
     table = GameTable(worlds.catalogue, len(learner.gauges), streams.key("steps"))
     table.set_agents(np.zeros(sim.society.size, bool), sim.speaks)
-    player = _player(
-        sim, learner.variant({"greedy": True}) if about.greedy else learner, setup, table
-    )
+    rules = learner.variant({"greedy": True}) if about.greedy else learner
+    player = (sim.plan.blocks and rules.player(setup)) or StepPlayer(rules, setup, table)
     size = min(sampler.block_size, MAX_STEP_GAMES if isinstance(player, StepPlayer) else 2**31)
-    rows, through = np.arange(size, dtype=np.int32), np.full(size, LISTENER_ALIGNS, np.int8)
+    rows, through = np.arange(size, dtype=np.int32), np.full(size, LAST_STEP, np.int8)
     game, total = 0, len(encounters.time)
     log.reserve(0, total // 2 + 1)
     while game < total:
@@ -151,11 +148,3 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.Data
     games = games.drop("time", "duration", *learner.gauges)
     # A world that the run has not played in has no number in its folder.
     return games.with_columns(world=pl.lit(None, pl.Int16)) if new_world else games
-
-
-def _player(sim: Simulation, learner: Learner, setup: Setup, table: GameTable) -> Player:
-    if sim.plan.blocks and (player := learner.player(setup)):
-        return player
-    if sim.plan.blocks and has_own_blocks(learner) and not sim.plan.groups:
-        return OwnBlocks(learner)
-    return StepPlayer(learner, setup, table)

@@ -5,7 +5,8 @@ from numpy.typing import NDArray
 
 from learning import NO_WORD, Games
 from learning.jit.draws import uniform
-from learning.open_games import NEVER_LOST, OPEN, OVERHEAR, SPEAK
+from learning.open_games import NEVER_LOST, OPEN
+from learning.sequence import OVERHEAR, SPEAK
 from sim.core.compiling import compiled, loop
 from sim.games.columns import NOT_OVERHEARD, LogColumns, Perception, Scenes
 from topology import Encounters

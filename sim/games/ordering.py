@@ -7,7 +7,8 @@ is known before any step runs. Rows are in the order of games, which settles tie
 import numpy as np
 
 from learning import Games, Outcome
-from learning.open_games import LISTENER_ALIGNS, NEVER_LOST, OPEN, OVERHEAR, SPEAK, SPEAKER_ALIGNS
+from learning.open_games import NEVER_LOST, OPEN
+from learning.sequence import LAST_STEP, MESSAGES, OVERHEAR, OVERHEARD_STEPS, SPEAK
 from sim.core.arrays import Floats
 from sim.core.compiling import compiled, loop
 from sim.games.columns import NOT_OVERHEARD, Order, Queue
@@ -22,22 +23,23 @@ def time_steps(
 ) -> None:
     """Work out when each step of the new rows is due. An infinite delay is a lost message.
 
-    `delays` has a row of three for each game, and `overheard` one of two for each bystander.
+    `delays` has a row for each game and `overheard` one for each bystander, of one delay a message.
     """
     game, bystander = 0, 0
     for row in range(start, start + len(times) + len(overheard)):
         source = games.source[row]
         if source == NOT_OVERHEARD:
             arrival[row, SPEAK] = times[game]
-            for step in range(LISTENER_ALIGNS):
+            for step in range(MESSAGES):
                 arrival[row, step + 1] = arrival[row, step] + delays[game, step]
                 if delays[game, step] == np.inf and games.lost_after[row] == NEVER_LOST:
                     games.lost_after[row] = step
             game += 1
         else:
-            word = arrival[source, SPEAK] + overheard[bystander, 0]
-            feedback = arrival[source, SPEAKER_ALIGNS] + overheard[bystander, 1]
-            arrival[row, 0] = max(word, feedback)
+            arrival[row, 0] = -np.inf
+            for message, step in enumerate(OVERHEARD_STEPS):
+                heard = arrival[source, step - 1] + overheard[bystander, message]
+                arrival[row, 0] = max(arrival[row, 0], heard)
             if arrival[row, 0] == np.inf:
                 games.outcome[row] = UNHEARD
             bystander += 1
@@ -88,7 +90,7 @@ def run_through(games: Games, arrival: Floats, queue: Queue, row: int, step: int
     """Return the last step that follows this one without delay, and queue the one after it."""
     if step == OVERHEAR:
         return step
-    last = min(LISTENER_ALIGNS, games.lost_after[row])
+    last = min(LAST_STEP, games.lost_after[row])
     while step < last and arrival[row, step + 1] == arrival[row, step]:
         step += 1
     if step < last:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import GAP, Games, Outcome, Player
-from learning.open_games import INTERPRET, LISTENER_ALIGNS, OPEN, OVERHEAR, SPEAK
+from learning.open_games import OPEN
+from learning.sequence import INTERPRET, LAST_STEP, OVERHEAR, SPEAK
 from sim.games import filling
 from sim.games.columns import NOT_OVERHEARD
 from sim.worlds import Catalogue
@@ -70,7 +71,7 @@ class GameTable:
             readings[: len(self._worlds)] = self._worlds
         columns = _blank(rows, entities, sensors, self._gauges)
         self.games = Games(*self._shared, np.ascontiguousarray(readings), **columns)
-        self.arrival = np.zeros((rows, LISTENER_ALIGNS + 1))
+        self.arrival = np.zeros((rows, LAST_STEP + 1))
         """When each step of a row is due. A bystander's only one is in the first column."""
 
     def set_agents(self, learns: NDArray[np.bool_], speaks: NDArray[np.bool_]) -> None:
@@ -205,7 +206,7 @@ def _check(saved: dict[str, Any], agents: int, places: int, catalogue: Catalogue
         and ((saved["pointing"] < saved["size"]) | (saved["step"] <= INTERPRET) | ~own).all()
         and (saved["size"] <= catalogue.largest).all()
         and ((saved["source"] >= NOT_OVERHEARD) & (saved["source"] < np.arange(count))).all()
-        and (steps & (saved["step"] <= LISTENER_ALIGNS + ~own + (saved["outcome"] != OPEN))).all()
+        and (steps & (saved["step"] <= LAST_STEP + ~own + (saved["outcome"] != OPEN))).all()
     )
     if not fits:
         raise ValueError("an open game has an agent, a scene or a step that cannot be")

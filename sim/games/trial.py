@@ -18,8 +18,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
-from learning.open_games import OVERHEAR
-from sim.games.sequence import OpenGame, StepPlayer, open_games
+from learning.sequence import METHODS, OVERHEAR, SEQUENCE, SPEAKER, calls
+from learning.turn import ALIGNS
+from sim.games.step_player import OpenGame, StepPlayer, open_games
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 
@@ -29,13 +30,6 @@ SECONDS_PER_CLASS = 1.0
 """After this, a process tries no further settings of a class."""
 ROUNDING, NUDGES = 1e-6, 12
 """By how much, and how often, floats are nudged to see if a difference is one of rounding."""
-STEP_NAMES = (
-    "speak",
-    "interpret",
-    "align (the speaker's)",
-    "speak or align (the listener's)",
-    "interpret, speak or align (a bystander's)",
-)
 PLAYED = ("step", "word", "pointing", "outcome", "coherent", "gauges", "notes")
 """The columns of the table that a player writes."""
 
@@ -113,26 +107,26 @@ class _BothWays:
         self._run(np.array([game.row], np.int32), game.step)
         for nudge in range(NUDGES + 1):
             state, after = self._copy(before), copy(game)
-            after.speaker, after.listener = copy(game.speaker), copy(game.listener)
+            after.turns = copy(game.turns[0]), copy(game.turns[1])
             random = np.random.default_rng(nudge) if nudge else None
-            for turn in after.speaker, after.listener:
+            for turn in after.turns:
                 turn.memory, turn.percepts = copy(turn.memory), _nudged(turn.percepts, random)
             if random:
                 for name, value in state.items() if isinstance(state, dict) else ():
                     state[name] = _nudged(value, random)
             self._python.open[game.row] = after
             try:
-                self._python.run(state, self._table, after)
+                self._python.run(state, self._table, after, game.step)
                 differences.append(self._difference(after, state))
             except Exception as error:
                 differences.append(f"Python stops with {type(error).__name__}: {error}")
             if not differences[-1]:
-                after.speaker.percepts = game.speaker.percepts
-                after.listener.percepts = game.listener.percepts
+                for turn, original in zip(after.turns, game.turns, strict=True):
+                    turn.percepts = original.percepts
                 return after
         raise StepError(
-            f"{type(self._sim.learner).__name__}.{STEP_NAMES[game.step]} gives another result "
-            f"compiled than in Python, in game {game.speaker.game:,}. {differences[0]}\n"
+            f"{type(self._sim.learner).__name__}.{_step_name(game.step)} gives another result "
+            f"compiled than in Python, in game {game.turns[0].game:,}. {differences[0]}\n"
             "Look for sums of booleans or of small integers, which `int()` mends, and for numbers "
             "over 64 bits. Or take out `compiled = True`."
         )
@@ -165,6 +159,16 @@ class _BothWays:
         if isinstance(state, dict):
             return deepcopy(state)
         return self._sim.learner.load(self._sim.setup(), deepcopy(self._arrays(state)))
+
+
+def _step_name(step: int) -> str:
+    """The methods that a step calls, and whose they are where both sides have them."""
+    phases = [call.phase for call in calls(step, step)]
+    name = " or ".join(METHODS[phase] for phase in phases)
+    if step == OVERHEAR:
+        return f"{name} (a bystander's)"
+    whose = "speaker" if SEQUENCE[step].side == SPEAKER else "listener"
+    return f"{name} (the {whose}'s)" if ALIGNS in phases else name
 
 
 def _nudged(value: Any, random: np.random.Generator | None) -> Any:

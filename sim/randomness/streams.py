@@ -1,8 +1,6 @@
 """Generators by name, and each game's own rows of numbers."""
 
 import hashlib
-from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,28 +8,6 @@ from numpy.typing import NDArray
 # These fix what every game draws: changing them changes the result of every seed.
 PAGE_NUMBERS = 2**17
 PAGE_GAMES = 2**14
-FIRST_COMPILED_PAGE = 8
-"""Loading the compiled generator is not worth it for a short run."""
-PCG_FACTOR = 0x2360ED051FC65DA44385DF649FCCF645
-
-
-@cache
-def _compiled_fill() -> Callable[[NDArray[np.float64], NDArray[np.uint64]], None]:
-    from numba import types
-
-    from sim.core.compiling import entry
-    from sim.randomness import pcg
-
-    return entry(pcg.fill, types.float64[::1], types.uint64[::1])
-
-
-def fill_quickly(page: NDArray[np.float64], random: np.random.Generator) -> None:
-    """Fill an array with the numbers that `random.random(out=page)` would give."""
-    state = random.bit_generator.state["state"]
-    first = state["state"] * PCG_FACTOR + state["inc"]
-    wide = first, first * PCG_FACTOR + state["inc"], PCG_FACTOR**2, state["inc"] * (PCG_FACTOR + 1)
-    words = [number >> shift & 2**64 - 1 for number in wide for shift in (64, 0)]
-    _compiled_fill()(page.reshape(-1), np.array(words, np.uint64))
 
 
 class Streams:
@@ -91,9 +67,6 @@ class Streams:
         """Drawn over the last page of this name: fresh memory would cost more than the numbers."""
         held, page = self._pages.get((name, width)) or (-1, np.empty((rows, width)))
         if held != number:
-            if number < FIRST_COMPILED_PAGE:
-                self.generator(name, number).random(out=page)
-            else:
-                fill_quickly(page, self.generator(name, number))
+            self.generator(name, number).random(out=page)
             self._pages[name, width] = number, page
         return page

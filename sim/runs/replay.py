@@ -14,7 +14,7 @@ from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import log_parts
 from sim.games.log import LogCursor
-from sim.games.sequence import StepName
+from sim.games.step_player import StepName
 from sim.metrics.log import read
 from sim.runs.checkpoints import checkpoints, fork_point
 from sim.runs.explanation import Explanation, PlayerStory, changes

@@ -1,6 +1,7 @@
 """Plays games with a learner directly, as the engine would, by steps or by blocks."""
 
 import copy
+from collections import namedtuple
 from itertools import pairwise
 
 import numpy as np
@@ -20,16 +21,19 @@ from learning import (
     SAYS,
     SPEAK,
     UNKNOWN,
-    Block,
     Games,
-    Learner,
     Outcome,
-    Played,
     Setup,
     Turn,
 )
 
 KEY = 2**63 + 12345
+Block = namedtuple(
+    "Block",
+    "first speaker listener speaker_learns listener_learns place size topic "
+    "speaker_percepts listener_percepts speaker_readable listener_readable draws",
+)
+Played = namedtuple("Played", "word outcome coherent gauges")
 
 
 def make_setup(agents=2, categories=(), largest_scene=10, community=None, speaks=None):
@@ -147,14 +151,8 @@ def play_table(learner, state, block, setup, length=10**9):
 
 
 def play_blocks(learner, state, block, length=10**9):
-    if type(learner).play_block is Learner.play_block:
-        agents = max(block.speaker.max(), block.listener.max()) + 1
-        return play_table(learner, state, block, make_setup(agents), length)
-    played, done = empty_log(learner, len(block.speaker)), 0
-    while done < len(block.speaker):
-        part = Played(*(column[done : done + length] for column in played))
-        done += learner.play_block(state, cut(block, done, done + length), part)
-    return played
+    agents = max(block.speaker.max(), block.listener.max()) + 1
+    return play_table(learner, state, block, make_setup(agents), length)
 
 
 def turns(block, row):

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from learning import GAP
-from learning.open_games import LISTENER_ALIGNS, NEVER_LOST, OPEN
+from learning.open_games import NEVER_LOST, OPEN
+from learning.sequence import LISTENER_ALIGNS
 from sim.games.columns import NOT_OVERHEARD
 from sim.settings.counts import in_games
 

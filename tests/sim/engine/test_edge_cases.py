@@ -6,7 +6,6 @@ from small_runs import assert_same_run, log, small, stored, table
 
 from learning import Learner
 from sim import (
-    ChangeChannel,
     Evaluate,
     InputError,
     Intelligibility,
@@ -67,7 +66,7 @@ def test_an_evaluation_of_nobody_is_null(play):
 
 
 class Echo(Learner):
-    """Has a block path of its own, written in NumPy."""
+    """Has a `play_block`, as learners of version 0.2 could."""
 
     default_world = None
 
@@ -84,18 +83,13 @@ class Echo(Learner):
         pass
 
     def play_block(self, state, block, played):
-        count = min(len(block.speaker), 150)
-        played.word[:count], played.outcome[:count] = block.speaker[:count], 0
-        played.coherent[:count] = 0
-        return count
+        raise AssertionError("only the steps are called")
 
 
-def test_a_learners_own_blocks_take_over_as_soon_as_the_channel_is_quiet(play):
-    events = [ChangeChannel(at_game=0, until_game=100, latency=1)]
-    scenario = small(learner=Echo(), world=None, games=700, events=events)
-    mixed = play(scenario)
-    assert mixed.summary["engine"] == "mixed"
-    assert_same_run(mixed, play(scenario.changed({"engine": "messages"})), but=["engine"])
+def test_a_learner_with_a_play_block_plays_by_its_steps(play):
+    results = play(small(learner=Echo(), world=None, games=700))
+    assert results.summary["engine"] == "messages"
+    assert log(results)["word"].to_list() == log(results)["speaker"].to_list()
 
 
 def test_a_run_stops_when_the_inventory_has_held(play):

@@ -14,7 +14,7 @@ from learning import NO_WORD, UNKNOWN, Grounded, Learner, Naming
 from sim import Results, Scenario, Sensors, Shapes
 from sim.games import sampler
 from sim.games.log_writer import LogWriter
-from sim.randomness.streams import Streams, fill_quickly
+from sim.randomness.streams import Streams
 from topology import Communities, Full
 
 CASES = {
@@ -72,13 +72,6 @@ def test_a_games_draws_do_not_depend_on_how_they_are_asked_for():
     assert np.array_equal(Streams(3).uniforms("scenes", 4000, 5000, 4), whole[4000:9000])
     assert not np.array_equal(Streams(3).uniforms("topics", 0, 10_000, 4), whole)
     assert len(np.unique(whole)) == whole.size
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (16384, 3), (11915, 11)])
-def test_the_compiled_generator_gives_numpys_numbers(shape):
-    for seed in range(5):
-        fill_quickly(page := np.empty(shape), np.random.default_rng(seed))
-        assert np.array_equal(page, np.random.default_rng(seed).random(shape))
 
 
 class Deaf(Grounded):

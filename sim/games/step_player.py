@@ -1,4 +1,4 @@
-"""The steps of a game, one call at a time, as agents take them when a message arrives."""
+"""Playing games through a learner's Python steps, as agents do when a message arrives."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,23 +11,27 @@ from numpy.typing import NDArray
 
 from learning import NO_WORD, UNKNOWN, Games, Learner, Outcome, Setup, Steps, Turn
 from learning.draws import FIRST_OWN, uniforms
-from learning.open_games import (
-    ALIGNS,
-    INTERPRET,
-    LISTENER_ALIGNS,
-    OPEN,
+from learning.open_games import OPEN
+from learning.sequence import (
+    LAST_STEP,
+    LISTENER,
     OVERHEAR,
-    OWN_WORD,
-    POINTS,
-    SAYS,
-    SPEAK,
-    SPEAKER_ALIGNS,
+    SPEAKER,
+    calls,
 )
+from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS
 from sim.games.table import GameTable
 from sim.state.knowledge import checked_gauges
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, Outcome.UNKNOWN_WORD
 StepName = Literal["speak", "interpret", "align"]
+HIDDEN = -1
+"""A turn's topic, while the agent does not know it."""
+CALLS_THROUGH = [
+    [[tuple(call) for call in calls(first, last)] for last in range(OVERHEAR + 1)]
+    for first in range(OVERHEAR + 1)
+]
+"""By first and last step. Plain tuples are unpacked faster than named ones."""
 
 
 def judge(pointing: int, topic: int) -> Outcome:
@@ -52,11 +56,12 @@ class OpenGame:
     """One row of the table as Python values, with the turns that the learner's steps are given."""
 
     row: int
-    speaker: Turn
-    listener: Turn
+    turns: tuple[Turn, Turn]
+    """By side."""
     draws: tuple[float, ...]
-    """For the word, the pointing, the listener's own word, and each of the two alignments."""
+    """By phase. `ALIGNS` has two, by side."""
     arrival: tuple[float, ...]
+    topic: int
     lost_after: int
     step: int
     word: int
@@ -76,12 +81,12 @@ def open_games(table: GameTable, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
     games, key = table.games, int(table.games.key[0])
     numbers, pair = games.game[rows], np.stack([games.speaker[rows], games.listener[rows]])
     game, place, world = numbers.tolist(), games.place[rows].tolist(), games.world[rows].tolist()
-    agents, topics = pair.tolist(), (games.topic[rows].tolist(), repeat(-1))
+    agents, topics = pair.tolist(), (games.topic[rows].tolist(), repeat(HIDDEN))
     # One slice of a flat array is the cheapest view that NumPy makes.
     starts = np.arange(len(rows)) * games.scene.shape[2]
     bounds = starts.tolist(), (starts + games.size[rows]).tolist()
     turns = []
-    for side in 0, 1:
+    for side in SPEAKER, LISTENER:
         percepts = games.readings.take(games.scene[rows, side].ravel(), axis=0)
         percepts.setflags(write=False)
         seen = (
@@ -98,7 +103,8 @@ def open_games(table: GameTable, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
     ]
     tuples = [zip(*columns, strict=True) for columns in (draws, table.arrival[rows].T.tolist())]
     known = [getattr(games, n)[rows].tolist() for n in ("lost_after", "step", "word", "pointing")]
-    return map(OpenGame, rows.tolist(), *turns, *tuples, *known)
+    pairs = zip(*turns, strict=True)
+    return map(OpenGame, rows.tolist(), pairs, *tuples, topics[SPEAKER], *known)
 
 
 class StepPlayer:
@@ -144,44 +150,42 @@ class StepPlayer:
                 game.overheard = known or next(open_games(table, source))
             yield game
 
-    def run(self, state: Any, games: Games, game: OpenGame) -> None:
-        """Run the game's next step."""
-        step, draws, learns = game.step, game.draws, games.learns.item
-        self.changed[game.row], game.step = game, step + 1
-        turn = game.speaker if step in (SPEAK, SPEAKER_ALIGNS) else game.listener
-        turn.learning = learning = learns(turn.agent)
-        if step == OVERHEAR:
+    def run(self, state: Any, games: Games, game: OpenGame, last: int) -> None:
+        """Run the game's steps through `last`, or until it ends."""
+        first, draws, learns = game.step, game.draws, games.learns.item
+        if first == OVERHEAR:
             assert game.overheard
-            if game.overheard.step < LISTENER_ALIGNS or not learning:
+            if game.overheard.step < LAST_STEP or not learns(game.turns[LISTENER].agent):
+                game.step += 1
                 return self.end(state, game, Outcome.LOST, -1)
-            game.word = game.overheard.word
-        if step == SPEAK:
-            turn.enter(SAYS, draws[0])
-            game.word = self._speak(state, turn)
-            if game.word == NO_WORD:
-                return self.end(
-                    state, game, Outcome.NO_WORD, 0 if games.speaks[turn.partner] else -1
-                )
-        elif step == SPEAKER_ALIGNS and learning:
-            turn.enter(ALIGNS, draws[3])
-            self._align(state, turn, game.word, judge(game.pointing, turn.topic))
-        elif step in (INTERPRET, OVERHEAR):
-            turn.enter(POINTS, draws[1])
-            game.pointing = self._interpret(state, turn, game.word)
-        if step >= LISTENER_ALIGNS:
-            turn.topic, coherent = game.speaker.topic, -1
-            if games.speaks.item(turn.agent):
-                turn.learning = False
-                turn.enter(OWN_WORD, draws[2])
-                coherent = 1 if self._speak(state, turn) == game.word else 0
-            outcome = judge(game.pointing, turn.topic)
-            if learning:
-                turn.learning = True
-                turn.enter(ALIGNS, draws[4])
-                self._align(state, turn, game.word, outcome)
-            self.end(state, game, outcome, coherent)
-        elif step == game.lost_after:
+            game.word, last = game.overheard.word, OVERHEAR
+        elif game.lost_after < last:
+            last = game.lost_after
+        game.step = last + 1
+        for step, side, phase, knows_topic, _ in CALLS_THROUGH[first][last]:
+            turn = game.turns[side]
+            turn.topic = game.topic if knows_topic else HIDDEN
+            turn.phase, turn.drawn = phase, 0
+            turn.learning = phase != OWN_WORD and learns(turn.agent)
+            turn.draw = draws[phase + side if phase == ALIGNS else phase]
+            if phase == ALIGNS:
+                if turn.learning:
+                    self._align(state, turn, game.word, judge(game.pointing, game.topic))
+            elif phase == POINTS:
+                game.pointing = self._interpret(state, turn, game.word)
+            elif phase == SAYS:
+                game.word = self._speak(state, turn)
+                if game.word == NO_WORD:
+                    game.step, coherent = step + 1, 0 if games.speaks[turn.partner] else -1
+                    return self.end(state, game, Outcome.NO_WORD, coherent)
+            elif games.speaks.item(turn.agent):
+                game.coherent = 1 if self._speak(state, turn) == game.word else 0
+        if last >= LAST_STEP:
+            self.end(state, game, judge(game.pointing, game.topic), game.coherent)
+        elif last == game.lost_after:
             self.end(state, game, Outcome.LOST, -1)
+        else:
+            self.changed[game.row] = game
         return None
 
     def end(self, state: Any, game: OpenGame, outcome: Outcome, coherent: int) -> None:
@@ -212,8 +216,7 @@ class StepPlayer:
     ) -> int:
         """Play new games to their ends, one after another, as an evaluation does."""
         for game in self.take_up(rows):
-            while game.outcome == OPEN:
-                self.run(state, games, game)
+            self.run(state, games, game, LAST_STEP)
         self.write_back()
         return len(rows)
 
@@ -221,15 +224,11 @@ class StepPlayer:
         """The open game in this row."""
         return self.open.get(row) or next(self.take_up(np.array([row], np.int32)))
 
-    def _turn(self, games: Games, row: int, side: int) -> Turn:
-        game = self.game_in(row)
-        return game.listener if side else game.speaker
-
     def memory(self, games: Games, row: int, side: int) -> NDArray[Any] | None:
-        return self._turn(games, row, side).memory
+        return self.game_in(row).turns[side].memory
 
     def remember(self, games: Games, row: int, side: int, memory: NDArray[Any] | None) -> None:
-        self._turn(games, row, side).memory = memory
+        self.game_in(row).turns[side].memory = memory
 
     def grow(self, setup: Setup) -> None:
         self.steps.grow(setup)
