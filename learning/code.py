@@ -1,9 +1,10 @@
 """Reading a learner's class: which functions its steps run."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
+from sim.core.checksums import digest
 from sim.core.survey import CompiledSurvey
 from sim.core.user_code import names
 
@@ -61,8 +62,16 @@ def named_in(functions: Iterable[FunctionType], *operations: str) -> set[str]:
     return set().union(*(names(function.__code__, *operations) for function in reached))
 
 
-def fingerprint(model: type) -> Hashable:
-    """Return all that compiling a class depends on. numba takes global values as constants."""
+def fingerprint(model: Any) -> str:
+    """Return the checksum of all that compiling a class depends on, apart from our own code.
+
+    That includes global values, which numba takes as constants.
+    """
     found = methods(model)
     own = CompiledSurvey(function for function in found.values() if not is_built_in(function))
-    return tuple((base.__qualname__, name) for base, name in found), own.key()
+    order = [base for base in model.__mro__ if any(base is owner for owner, _ in found)]
+    outline = [
+        (base.__qualname__, order.index(base), name, type(vars(base)[name]), own.number(function))
+        for (base, name), function in found.items()
+    ]
+    return digest(repr([outline, len(model.gauges), own.key()]))

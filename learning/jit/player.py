@@ -118,7 +118,7 @@ class CompiledPlayer(_Caller):
         super().__init__(groups)
         self._grouped, self._groups = len(groups) > 1, np.zeros(0, np.int32)
         self._checked, self._resumed, self._compact_at = False, False, MIN_COMPACTED
-        self._is_light = self._program.built_in and self._program.memory is None
+        self._is_light = self._program.built_in and not self._program.remembers
         """Whether the steps are so short that a second form of the loop is worth compiling."""
         self._restored: list[NDArray[Any]] = []
         """The memories from `remember`. Their places count down from below `NO_MEMORY`."""
@@ -141,8 +141,7 @@ class CompiledPlayer(_Caller):
             self._check(games, rows, through)
         if self._resumed:
             self._park_restored(state, games)
-        if not self._program.built_in:
-            workspace.fit(games.scene.shape[2] * games.readings.shape[1])
+        workspace.fit(games.scene.shape[2] * games.readings.shape[1])
         if self._program.memory is not None and workspace.length > self._compact_at:
             self._compact(games)
         done, arrays = 0, (games, rows, through, self._groups)
@@ -169,10 +168,10 @@ class CompiledPlayer(_Caller):
         return None if kind is None else self._workspace.read(kind, place)
 
     def remember(self, games: Games, row: int, side: int, memory: NDArray[Any] | None) -> None:
-        # A user's type of memory is known only once the steps are compiled, in the next `play`.
+        # The type of memory is known only once the steps are compiled, in the next `play`.
         games.notes[row, side, 0], self._resumed = NO_MEMORY, True
         if memory is not None:
-            if self._program.built_in or self._program.memory is not None:
+            if self._program.memory is not None or self._is_light:
                 check_memory(self._program.memory, memory)
             self._restored.append(np.array(memory))
             games.notes[row, side, 0] = NO_MEMORY - len(self._restored)
@@ -204,7 +203,7 @@ class CompiledPlayer(_Caller):
 
     def _park_restored(self, state: Any, games: Games) -> None:
         rows, places = self._parked(games)
-        if not self._program.built_in:
+        if self._program.remembers:
             self._entry(state, loop.play, PLAY)
         try:
             if self._program.built_in and self._program.twins:

@@ -17,10 +17,19 @@ from numba import types
 from numba.extending import intrinsic
 
 from learning import code
-from learning.jit.addresses import HINT, WORD, WORD_BYTES, address_of, word_pointer
+from learning.jit.addresses import HINT, WORD, WORD_BYTES
 from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType
 from learning.jit.pinned import opened
-from learning.jit.translation import GAME, LINE, LINES, STEP, TRACE, Context, pipeline
+from learning.jit.translation import (
+    GAME,
+    LINE,
+    MAX_LINES,
+    STEP,
+    TRACE,
+    Context,
+    emit_note,
+    pipeline,
+)
 from learning.steps import StepError
 from learning.turn import Outcome
 from sim.core.code_cache import sources_checksum
@@ -32,6 +41,7 @@ from sim.core.numba_internals import (
     cgutils,
     dispatcher_of,
 )
+from sim.core.survey import CompiledSurvey
 from sim.core.user_code import names
 
 OUTCOME = types.IntEnumMember(Outcome, types.int64)
@@ -44,12 +54,11 @@ _BY_NAME: dict[str, "Program"] = {}
 
 
 def program_of(model: Any) -> "Program":
-    """Return the program of a class. Classes with the same code share one."""
-    is_ours = all(map(code.is_built_in, code.methods(model).values()))
-    key = code.fingerprint(model), len(model.gauges), is_ours or model.__name__
-    if key not in _BY_CODE:
-        _BY_CODE[key] = program = Program(model)
-        _BY_NAME[program.name] = program
+    """Return the program of a class. Classes with the same code in the same place share one."""
+    places = [(code.file_of(f), f.__code__.co_firstlineno) for f in code.methods(model).values()]
+    key = code.fingerprint(model), model.__name__, *places
+    if key not in _BY_CODE or not _BY_CODE[key].is_current(model):
+        _BY_CODE[key] = Program(model)
     return _BY_CODE[key]
 
 
@@ -62,22 +71,37 @@ class Program:
         self.built_in = all(map(code.is_built_in, self._methods.values()))
         self._base = next(base for base in model.__mro__ if code.is_built_in(base))
         self.title = (self._base if self.built_in else model).__name__
-        self.name = f"{self.title} {self.gauges if self.built_in else f'#{len(_BY_CODE)}'}"
+        self.name = code.fingerprint(model)
+        """The same in every process for classes that compile alike."""
         module = getattr(model, code.TWINS, None)
         self.twins = importlib.import_module(module) if module else None
         """The module with a built-in learner's compiled steps, and its `has_room`."""
         self.memory = getattr(self.twins, "MEMORY", None)
         self._dispatchers: dict[FunctionType, Any] = {}
+        self._functions = list(CompiledSurvey(self._own_functions(code.STEPS)).code)
+        self._changed = False
         self._entries: dict[Any, Any] = {}
         self._failures: list[tuple[FunctionType, Exception]] = []
 
+    def is_current(self, checked: type | None = None) -> bool:
+        """Whether the values that the steps read have stayed those that `name` stands for.
+
+        `checked` is a class that is known to have that fingerprint now.
+        """
+        if checked is not self._model:
+            self._changed = self._changed or code.fingerprint(self._model) != self.name
+        return not self._changed
+
+    @cached_property
+    def remembers(self) -> bool:
+        """Whether a step may set `turn.memory`. Its type is known only after the first `entry`."""
+        stored = (names(function.__code__, "STORE_ATTR") for function in self._functions)
+        return self.memory is not None or any("memory" in each for each in stored)
+
     @cached_property
     def _named(self) -> set[str]:
-        named = code.named_in(self._own_functions(code.STEPS))
-        if self.twins:
-            twins = (code.plain(self.step(name, self._base)) for name in code.STEPS)
-            named = named.union(*(names(twin.__code__) for twin in twins if twin is not None))
-        return named
+        twins = [getattr(self.twins, name) for name in code.STEPS if hasattr(self.twins, name)]
+        return set().union(*(names(function.__code__) for function in self._functions + twins))
 
     def settings(self, model: Any) -> set[str]:
         """Return the attributes of a class with this program that the steps may read."""
@@ -101,22 +125,27 @@ class Program:
         """Compile a function of `learning.jit.loop` for this class. Raises `StepError`."""
         key = function, (settings, state, *further)
         if key not in self._entries:
-            if self.built_in:
-                version = sources_checksum(self._base.__module__, (self.twins or code).__name__)
-                self._entries[key] = kept(*key, version)[0]
-            else:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
-                    self._check(settings, opened(state))
-                    self._entries[key] = kept(*key, None)[0]
+            ours = [base.__module__ for base in self._model.__mro__ if code.is_built_in(base)]
+            sources = sources_checksum(*ours, (self.twins or code).__name__)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
+                self._entries[key], self.memory = kept(
+                    *key,
+                    version=f"{self.name} {sources}" if self.is_current() else None,
+                    prepare=partial(self._prepare, settings, opened(state)),
+                )
         return self._entries[key]
 
     def failure(self, error: Exception) -> StepError:
         """Return the error for an exception that compiled code raised just now."""
         step, game = code.STEPS[TRACE[STEP]], TRACE[GAME]
+        where = ":"
+        if TRACE[LINE] >= 0:
+            number, below = divmod(int(TRACE[LINE]), MAX_LINES)
+            function = self._functions[number]
+            where = _quoted(code.file_of(function), function.__code__.co_firstlineno + below)
         return StepError(
-            f"{self.title}.{step} failed in game {game:,}{_quoted(*LINES[TRACE[LINE]])}\n"
-            f"{type(error).__name__}: {error}"
+            f"{self.title}.{step} failed in game {game:,}{where}\n{type(error).__name__}: {error}"
         )
 
     def _method(self, name: str, model: type | None, after: type | None = None) -> Any:
@@ -135,7 +164,11 @@ class Program:
     def _compiled(self, function: FunctionType, owner: Any = None, is_method: bool = False) -> Any:
         if function not in self._dispatchers:
             parent = partial(self._method, model=None, after=owner)
-            traced = not self.built_in
+            # One that the survey missed keeps its own module, and so stays off the disk.
+            surveyed = function in self._functions
+            self._functions += [] if surveyed else [function]
+            number = self._functions.index(function)
+            traced = None if self.built_in else number
             context = Context(
                 is_method, self._method, parent, self._compiled, traced, self._failures
             )
@@ -147,15 +180,18 @@ class Program:
                 no_cfunc_wrapper=True,
                 pipeline_class=pipeline(function, context),
                 **WITH_RUNTIME,
-            )(function)
+            )(_renamed(function, f"{self.name[:16]}_{number}") if surveyed else function)
         return self._dispatchers[function]
 
     def _own_functions(self, steps: Any) -> list[FunctionType]:
         found = code.methods(self._model, steps)
         return [function for (base, _), function in found.items() if code.TWINS not in vars(base)]
 
-    def _check(self, settings: Any, state: Any) -> None:
-        """Compile each step by itself, so that a failure can name it."""
+    def _prepare(self, settings: Any, state: Any) -> Any:
+        """Compile each step by itself, so that a failure can name it. Return the memory's type."""
+        _BY_NAME[self.name] = self
+        if self.built_in and self.twins:
+            return self.memory
         for name in FURTHER:
             stored = code.named_in(self._own_functions([name]), "STORE_ATTR")
             if self.memory is None and "memory" in stored:
@@ -174,6 +210,7 @@ class Program:
                     raise self._refusal(name, error) from None
                 result = dispatcher.overloads[settings, state, *turn].signature.return_type
                 self._check_result(name, types.unliteral(result), dispatcher.py_func)
+        return self.memory
 
     def _check_result(self, step: str, result: Any, source: FunctionType) -> None:
         whole = types.Integer | types.Boolean | types.IntEnumMember
@@ -211,6 +248,19 @@ class Program:
         )
 
 
+def _renamed(function: FunctionType, suffix: str) -> FunctionType:
+    """Return a copy of a function, as part of this module.
+
+    Machine code finds functions by name, so two versions from the disk must not share one. And
+    loading it imports their modules, which a notebook's functions do not have.
+    """
+    scope, closure = function.__globals__, function.__closure__
+    copy = FunctionType(function.__code__, scope, None, function.__defaults__, closure)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__module__, copy.__qualname__ = __name__, f"{function.__qualname__}_{suffix}"
+    return copy
+
+
 def _plain_text(error: Exception) -> str:
     return re.sub(r"\x1b\[\d+m", "", str(error))
 
@@ -227,7 +277,7 @@ def _reason(error: Exception) -> str:
 
 def _quoted(file: str, line: int) -> str:
     text = linecache.getline(file, line).strip()
-    return f", at line {line} of {file}:" + f"\n    {text}" * bool(text) if file else ":"
+    return f", at line {line} of {file}:" + f"\n    {text}" * bool(text)
 
 
 # What the loop calls. Each takes the settings of all groups first.
@@ -250,10 +300,10 @@ def _emit_call(context: Any, builder: Any, name: str, kinds: Any, values: Any, g
     """Emit the call of a step, and return its result with the type of that."""
     program = _BY_NAME[kinds[0].owner]
     if not program.built_in and name in code.STEPS:
-        notes = {STEP: WORD(code.STEPS.index(name)), LINE: WORD(0), GAME: game}
+        notes = {STEP: WORD(code.STEPS.index(name)), LINE: WORD(-1), GAME: game}
         for place, note in notes.items():
             if note is not None:
-                builder.store(note, word_pointer(builder, WORD(address_of(TRACE)), place))
+                emit_note(builder, place, note)
     function = types.Dispatcher(program.step(name))
     signature = context.typing_context.resolve_function_type(function, tuple(kinds), {})
     return context.get_function(function, signature)(builder, values), signature.return_type

@@ -11,9 +11,13 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite.binding import add_symbol
+from llvmlite.ir import ArrayType, GlobalVariable
+from numba import types
+from numba.extending import intrinsic
 
 from learning import code
-from learning.jit.addresses import address_of, poke, refusal
+from learning.jit.addresses import WORD, address_of, refusal
 from learning.jit.compiled_turn import remember
 from learning.jit.semantics import as_in_python, call, is_operation
 from sim.core.numba_internals import (
@@ -32,10 +36,13 @@ from sim.core.numba_internals import (
 from sim.core.user_code import is_authors
 
 TRACE = np.zeros(3, np.int64)
-"""Where users' compiled code is: its `STEP`, its `GAME`, and its `LINE`, a place in `LINES`."""
+"""Where users' compiled code is: its `STEP`, its `GAME`, and its `LINE`, or -1 before the first."""
 STEP, GAME, LINE = range(3)
-LINES: list[tuple[str, int]] = [("", 0)]
-"""File names and line numbers."""
+MAX_LINES = 2**20
+"""A `LINE` is the function's number times this, plus how far below its first line it is."""
+# Code on the disk can hold no address, so it finds the trace by name.
+TRACE_SYMBOL = "koinesim_trace"
+add_symbol(TRACE_SYMBOL, address_of(TRACE))
 SAFE = ("getattr", "cast", "pair_first", "pair_second", "iternext", "build_tuple", "phi", "null")
 """The operations that cannot fail at run time."""
 
@@ -50,7 +57,8 @@ class Context(NamedTuple):
     """The same, as `super()` finds it."""
     helper: Callable[[FunctionType], Any]
     """The compiled form of a function outside the class."""
-    traced: bool
+    number: int | None
+    """The function's number in its class. None: it is ours, and needs no checks or lines."""
     failures: list[tuple[FunctionType, Exception]]
     """Gets each function that fails to compile, so the innermost first."""
 
@@ -106,7 +114,7 @@ class _Translation:
         self._body._definitions = build_definitions(self._body.blocks)
         for line in assignments:
             self._adapt(line)
-        if self._context.traced:
+        if self._context.number is not None:
             as_in_python(self._body)
         for block in self._body.blocks.values():
             block.body = [new for line in block.body for new in self._expanded(block.scope, line)]
@@ -206,11 +214,29 @@ class _Translation:
             error = refusal("a compiled step can set turn.memory, and no other attribute")
             error.loc = line.loc  # type: ignore[attr-defined]
             raise error
-        if self._context.traced and _may_fail(line):
-            LINES.append((code.file_of(self._function), line.loc.line))
-            numbers = [address_of(TRACE), LINE, len(LINES) - 1]
-            lines = call(scope, line.loc, poke, numbers) + lines
+        if self._context.number is not None and _may_fail(line):
+            below = line.loc.line - self._function.__code__.co_firstlineno
+            # An inlined closure or function can lie anywhere.
+            if 0 <= below < MAX_LINES and line.loc.filename == self._function.__code__.co_filename:
+                place = self._context.number * MAX_LINES + below
+                lines = call(scope, line.loc, _note_line, [place]) + lines
         return lines
+
+
+def emit_note(builder: Any, place: int, value: Any) -> None:
+    """Emit `TRACE[place] = value`."""
+    module = builder.module
+    trace = module.globals.get(TRACE_SYMBOL) or GlobalVariable(
+        module, ArrayType(WORD, len(TRACE)), TRACE_SYMBOL
+    )
+    builder.store(value, builder.gep(trace, [WORD(0), WORD(place)]))
+
+
+def _type_note_line(_: Any, line: Any) -> Any:
+    return types.void(types.int64), lambda _, builder, __, values: emit_note(builder, LINE, *values)
+
+
+_note_line = intrinsic(_type_note_line)
 
 
 def _is_first_argument(line: Any) -> bool:

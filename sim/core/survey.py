@@ -7,10 +7,17 @@ import functools
 import inspect
 from argparse import Namespace
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 from pathlib import Path
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any
 
 import numpy as np
@@ -18,12 +25,16 @@ import polars as pl
 from pydantic import BaseModel
 
 from sim.core.checksums import digest
+from sim.core.code_cache import sources_checksum
 from sim.core.user_code import (
     ATTRIBUTES,
+    bytecode,
     dotted_values,
     home_of,
     imports,
     is_authors,
+    is_ours,
+    is_plain,
     is_users,
     methods,
     names,
@@ -163,21 +174,54 @@ class CompiledSurvey(Survey):
         self._roots = list(functions)
         super().__init__(self._roots)
 
-    def key(self) -> Hashable:
-        """What is equal for two surveys in one process only if they compile alike."""
-        return tuple(function.__code__ for function in self.code), frozenset(self.values)
+    def key(self) -> str:
+        """A checksum that is equal for two surveys, in any process, only if they compile alike.
+
+        Neither the file of a function nor its place there counts.
+        """
+        parts = [[_exactly(each.__code__), *self._checksums(each)] for each in list(self.code)]
+        return digest(repr(parts))
+
+    def number(self, function: FunctionType) -> int | None:
+        """A function's place among those that were reached."""
+        return list(self.code).index(function) if function in self.code else None
 
     def _through_packages(self, function: FunctionType) -> dict[str, Any]:
         return {name: path[-1] for name, path in dotted_values(function).items()}
 
+    def _outline(self, value: Any, home: Path, within: tuple[int, ...]) -> Any:
+        """Add what a run's results hardly depend on, but machine code does, such as exact types."""
+        kind, usual = type(value), super()._outline(value, home, within)
+        is_numbas = kind.__module__.startswith("numba.core.types")
+        if is_numbas or isinstance(value, str | Enum | BuiltinFunctionType | np.ufunc | np.dtype):
+            return repr(value)
+        layout = (value.dtype.descr, value.strides) if isinstance(value, np.ndarray) else None
+        return [kind.__qualname__, getattr(kind, "_fields", None), layout, usual]
+
     def _code(self, code: type | FunctionType) -> Any:
         if isinstance(code, type):
             parts = getattr(code, "__members__", None) or getattr(code, "_fields", None)
-            return [code.__qualname__, repr(parts)]
+            read = {name: getattr(code, name, None) for name in sorted(self._attributes)}
+            constants = {name: value for name, value in read.items() if is_plain(value)}
+            return [code.__qualname__, repr(parts), constants]
         if any(is_authors(code, root) for root in self._roots):
             self._waiting.append(code)
-        # Two lambdas have one name.
-        return [code.__module__, code.__qualname__, hash(code.__code__)]
+            return self.number(code)
+        sources = sources_checksum(code.__module__) if is_ours(code) else source_of(code.__code__)
+        return [code.__module__, code.__qualname__, _exactly(code.__code__), sources]
+
+
+def _exactly(code: CodeType) -> list[Any]:
+    """All of a function's code, with its lines counted from its first."""
+    inner = [
+        (item.co_firstlineno - code.co_firstlineno, _exactly(item))
+        for item in code.co_consts
+        if isinstance(item, CodeType)
+    ]
+    lines = [line and line - code.co_firstlineno for _, _, line in code.co_lines()]
+    variables = code.co_varnames, code.co_freevars, code.co_argcount, code.co_kwonlyargcount
+    flags = code.co_flags & ~inspect.CO_NESTED
+    return [bytecode(code), code.co_exceptiontable, flags, variables, lines, inner]
 
 
 def _home(code: type | FunctionType) -> Path:

@@ -223,6 +223,11 @@ def test_false_is_no_word_and_no_position(step, tmp_path):
         ("f, g = [lambda: 1, lambda: 2][::[1, -1][{v} - 1]]", "f() - g()"),
         ("T = np.dtype(['f4', 'f8'][{v} - 1])", "np.ones(1, T)[0]"),
         ("Quiet.LIMIT = {v}", "Quiet.LIMIT"),
+        ("Quiet.LIMIT = {v}", "(other := Quiet) and other.LIMIT"),
+        ("T = [numba.float32, numba.float64][{v} - 1]", "T(0.1)"),
+        ("class Mode(enum.Enum):\n A = {v}\nMODE = Mode.A", "MODE.value"),
+        ("R = np.zeros(1, [('a', ['f8', 'i8'][{v} - 1])])", "R[0].a"),
+        ("make = lambda n: lambda: n\nf, g = make({v}), make(3 - {v})", "f() - g()"),
     ],
 )
 def test_a_class_is_compiled_again_when_and_only_when_what_it_reads_changes(cell, expression):
