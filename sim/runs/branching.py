@@ -10,16 +10,9 @@ import polars as pl
 from sim.errors import InputError
 from sim.folder import edited_file, inside, log_parts, replacing
 from sim.metrics.log import LogReader, scan
-from sim.runs.checkpoints import checkpoints, fork_point
+from sim.runs.checkpoints import fork_point
 
 CONDENSED = ("curves.parquet", "recent.parquet")
-
-
-def last_state(folder: Path) -> Path | None:
-    """The file from which a run continues, or None if it continues from its start."""
-    if saved := checkpoints(folder):
-        return saved[-1]
-    return fork_point(folder) if fork_point(folder).exists() else None
 
 
 def history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:

@@ -4,9 +4,9 @@ import functools
 import io
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from zipfile import ZipFile
 
 import numpy as np
@@ -30,6 +30,13 @@ def checkpoints(folder: Path) -> list[Path]:
 def fork_point(folder: Path) -> Path:
     """Where a fork keeps the state that it took from its parent."""
     return folder / "checkpoints" / "fork.npz"
+
+
+def last_state(folder: Path) -> Path | None:
+    """The file from which a run continues, or None if it continues from its start."""
+    if saved := checkpoints(folder):
+        return saved[-1]
+    return fork_point(folder) if fork_point(folder).exists() else None
 
 
 def _pack(value: Any, arrays: dict[str, Any]) -> Any:
@@ -84,11 +91,10 @@ def _seal(archive: ZipFile) -> str:
     return digest(repr(sorted((member.filename, member.CRC) for member in members)))
 
 
-def read_archive(file: Path | BinaryIO) -> dict[str, Any]:
+def read_archive(file: Path | bytes) -> dict[str, Any]:
     """Read what `write_archive` wrote. A damaged file can raise almost any exception."""
-    with ExitStack() as stack:
-        opened = stack.enter_context(file.open("rb")) if isinstance(file, Path) else file
-        archive = stack.enter_context(np.load(opened, allow_pickle=False))
+    stream = file.open("rb") if isinstance(file, Path) else io.BytesIO(file)
+    with stream, np.load(stream, allow_pickle=False) as archive:
         if SEAL in archive and archive[SEAL] != _seal(archive.zip):  # Format 1 has none.
             raise ValueError("its content does not match its checksum")
         unpack = functools.partial(_unpack, arrays=archive)
@@ -104,19 +110,10 @@ def write_checkpoint(folder: Path, game: int, state: dict[str, Any]) -> None:
             old.unlink()
 
 
-def checkpoint_bytes(path: Path) -> bytes:
-    """A checkpoint's file, which a run that is still playing may delete at any moment."""
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read the checkpoint {path}: {error.strerror}.") from error
-
-
 def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
     """Read a saved state, from the file's `content` if given, and bring it up to date."""
-    content = checkpoint_bytes(path) if content is None else content
     with blaming(path):
-        saved = read_archive(io.BytesIO(content))
+        saved = read_archive(path if content is None else content)
         if saved.pop("format", 1) == 1:
             upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
     return saved
@@ -124,17 +121,20 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
 
 @contextmanager
 def blaming(path: Path) -> Iterator[None]:
-    """Turn any failure to take up this checkpoint into a message that says how to go on."""
+    """Turn any failure to take up this file of a run into a message that says how to go on."""
     try:
         yield
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        earlier = [other for other in checkpoints(path.parent.parent) if other < path]
-        earlier = earlier if path.stem.isdecimal() else []
-        state_before = f"the one at game {int(earlier[-1].stem):,}" if earlier else "the start"
-        raise InputError(
-            f"The checkpoint {path} is truncated, damaged or edited ({type(error).__name__}: "
-            f"{str(error)[:200]}). Delete that file and resume: the run then continues from "
-            f"{state_before}, with the same results."
-        ) from error
+        cause = f"{type(error).__name__}: {str(error)[:200]}"
+        fix = "Put it back as it was, or start the run again in a new folder."
+        if path.parent.name == "checkpoints":
+            earlier = [other for other in checkpoints(path.parent.parent) if other < path]
+            earlier = earlier if path.stem.isdecimal() else []
+            before = f"the one at game {int(earlier[-1].stem):,}" if earlier else "the start"
+            fix = (
+                f"Delete that file and resume: the run then continues from {before}, with the "
+                "same results."
+            )
+        raise InputError(f"{path} is truncated, damaged or edited ({cause}). {fix}") from error

@@ -13,12 +13,11 @@ import polars as pl
 from sim.analysis import Results
 from sim.analysis.language import concepts
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.core.dependencies import Dependencies, dependencies
+from sim.core.dependencies import dependencies
 from sim.errors import InputError
 from sim.events import Event
-from sim.runs.manifest import add_opened, write_inputs, write_manifest
-from sim.runs.playing import new_run
-from sim.runs.session import PLAY_PER_SAVE, Session
+from sim.runs.playing import opened
+from sim.runs.session import PLAY_PER_SAVE
 from sim.runs.signals import Interrupted
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
@@ -55,15 +54,9 @@ class LiveRun:
 
     def __init__(self, scenario: Scenario, out: Path | str | None) -> None:
         self._held = ExitStack()
-        self._opened = self._held.enter_context(new_run(scenario, out))
-        self.folder, self._engine = self._opened.folder, self._opened.engine
-        self._sim, self._manifest = self._engine.sim, self._opened.manifest
-        self._session = Session(
-            self._engine, self.folder, self._manifest["ancestor"], before_save=self._record
-        )
-        modules, values = self._manifest["modules"], self._manifest["values"]
-        self._code = Dependencies(modules=modules, values=values, opened={})
-        self._own_events, self._saves_paid = len(scenario.events), 0.0
+        self._session = self._held.enter_context(opened(scenario, out))
+        self.folder, self._engine = self._session.folder, self._session.engine
+        self._sim, self._saves_paid = self._engine.sim, 0.0
         self._closed: str | None = None
         """Why it can no longer be played."""
         self.ended: str | None = None
@@ -88,15 +81,6 @@ class LiveRun:
         if self._closed:
             raise InputError(f"{self._closed} Go on with resume({str(self.folder)!r}).")
 
-    def _record(self, scenario: Scenario | None = None) -> None:
-        """Store the events that were fired since the folder's scenario was last written."""
-        scenario = scenario or self.scenario
-        if (fired := len(scenario.events) - self._own_events) != self._manifest["fired"]:
-            write_inputs(self.folder, scenario)
-            kept = self._manifest | {"fired": fired}
-            self._manifest = write_manifest(self.folder, scenario, self._code, self.game, kept)
-        add_opened(self.folder, self._manifest, self._opened.files_read)
-
     @contextmanager
     def _playing(self, sound: Scenario) -> Iterator[None]:
         """Close the run if it stops halfway through a step. The folder then has `sound`."""
@@ -108,7 +92,7 @@ class LiveRun:
                 self._closed = f"This run was stopped halfway by {type(error).__name__}: {error}\n"
                 with self._held:
                     if not saved:
-                        self._record(sound)
+                        self._session.record(sound)
                 error.add_note(f"Its last saved state stands: resume({str(self.folder)!r}).")
             raise
 
@@ -150,8 +134,9 @@ class LiveRun:
         before, code = self.scenario, dependencies(event)
         entry = self._engine.add_event(event)
         # What the run began with stays: its code may have changed its own variables since.
-        self._code["modules"] = code["modules"] | self._code["modules"]
-        self._code["values"] = code["values"] | self._code["values"]
+        known = self._session.code
+        known["modules"] = code["modules"] | known["modules"]
+        known["values"] = code["values"] | known["values"]
         with self._playing(before):
             self.ended = self._session.advance_until(
                 lambda: bool(entry.fired or entry.armed or not at_once)
@@ -168,8 +153,8 @@ class LiveRun:
         self._require_open()
         self._closed = "This run is closed."
         with self._held:
-            self._record()
-            self._session.play(self._opened.graph)
+            self._session.record(self.scenario)
+            self._session.play()
         results = Results(self.folder)
         self.ended = results.summary["ended"]
         if report:

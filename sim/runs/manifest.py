@@ -28,6 +28,7 @@ from sim.worlds import World
 
 LENGTH = ("games", "duration")
 WITHOUT_EFFECT = ("checkpoint_seconds",)
+LEFTOVERS = (".lock", ".running-", ".scenario.json.draft", ".sweep.json.draft")
 UNSEALED = ("checksum", "format", "versions", "played_by", "command")
 """The keys of a manifest that decide nothing of what is played."""
 
@@ -37,14 +38,14 @@ class Busy(InputError):
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, writer: str = "process") -> Iterator[None]:
     """Keep other writers out. The system releases the lock if this process dies."""
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
-        raise Busy(f"Another process is writing {folder}. Wait for it, or stop it.") from None
+        raise Busy(f"Another {writer} is writing {folder}. Wait for it, or stop it.") from None
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}.") from error
     try:
@@ -54,10 +55,10 @@ def locked(folder: Path) -> Iterator[None]:
 
 
 def is_unused(folder: Path) -> bool:
-    """Whether the folder holds nothing, beyond what a run killed at its very start leaves."""
+    """Whether the folder holds nothing, beyond what a run or sweep killed at its start leaves."""
     if not folder.is_dir():
         return not folder.exists()
-    return {path.name for path in folder.iterdir()} <= {".lock", ".scenario.json.draft"}
+    return all(path.name.startswith(LEFTOVERS) for path in folder.iterdir())
 
 
 def refuse_used(folder: Path) -> None:
@@ -215,7 +216,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         )
     if parent := manifest["parent"]:
         parent["folder"] = str(_find_parent(parent, folder))
-    return manifest
+    # Older records lack these.
+    return {"opened": {}, "fired": 0, "from_start": not parent} | manifest
 
 
 def _upgrade(manifest: dict[str, Any]) -> None:
@@ -236,12 +238,8 @@ def _find_parent(parent: dict[str, Any], folder: Path) -> Path:
     return Path(parent["folder"])
 
 
-def fingerprint(manifest: dict[str, Any]) -> str:
-    """What a fork remembers of its parent, so that it notices another run in its place."""
-    return str(manifest["fingerprint"])
-
-
 def _fingerprint(manifest: dict[str, Any]) -> str:
+    """What a fork remembers of its parent, so that it notices another run in its place."""
     settings = {k: v for k, v in manifest["scenario"].items() if k not in WITHOUT_EFFECT}
     code = [manifest[key] for key in ("modules", "values") if key in manifest]
     return digest(json.dumps([settings, manifest["checksums"], *code], sort_keys=True))
@@ -273,7 +271,7 @@ def refuse_stale(
         present = scenario.script_checksum or (path.is_file() and checksum(path))
         if present and present != script["checksum"]:
             changes.append(f"the script {path} has changed")
-    opened = manifest.get("opened", {})
+    opened = manifest["opened"]
     stored = Dependencies(modules=manifest["modules"], values=manifest["values"], opened=opened)
     changes += changed_dependencies(stored, dependencies(scenario))
     if changes:
@@ -343,13 +341,15 @@ def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Sc
     scenario = Scenario.of(
         _revived(folder, manifest["scenario"], lent, manifest["first_format"] > 1)
     )
-    if not manifest.get("from_start", not manifest["parent"]):
+    if not manifest["from_start"]:
         scenario = scenario.after_fork(folder)
     return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
 
 
-def with_fired(folder: Path, manifest: dict[str, Any], scenario: Scenario) -> Scenario:
-    """The scenario that a stepped run began with, followed by the events that were fired in it."""
+def as_played(folder: Path, manifest: dict[str, Any], scenario: Scenario | None) -> Scenario:
+    """The scenario that a user passed for a run, with any events fired by hand, or else its own."""
+    if scenario is None:
+        return stored_scenario(folder)
     fired = _fired(manifest)
     if not fired or len(scenario.events) + len(fired) != len(manifest["scenario"]["events"]):
         return scenario
@@ -359,7 +359,7 @@ def with_fired(folder: Path, manifest: dict[str, Any], scenario: Scenario) -> Sc
 
 
 def _fired(manifest: dict[str, Any]) -> list[Any]:
-    return list(manifest["scenario"]["events"][-count:]) if (count := manifest.get("fired")) else []
+    return list(manifest["scenario"]["events"][-count:]) if (count := manifest["fired"]) else []
 
 
 def _lent(scenario: Scenario | None, manifest: dict[str, Any]) -> Inputs:

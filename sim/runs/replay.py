@@ -3,13 +3,11 @@
 import copy
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from learning import NO_WORD, Turn
-from sim.core.dependencies import running_code
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import log_parts
@@ -20,13 +18,11 @@ from sim.runs.checkpoints import checkpoints, fork_point
 from sim.runs.explanation import Explanation, PlayerStory, changes
 from sim.runs.manifest import (
     LENGTH,
-    fingerprint,
+    as_played,
     read_manifest,
-    refuse_stale,
-    stored_scenario,
-    with_fired,
 )
-from sim.runs.restoring import restored_engine
+from sim.runs.playing import building
+from sim.runs.stored_run import StoredRun
 from sim.scenario import Scenario
 
 COMPARED = ["game", "speaker", "listener", "topic", "word", "outcome"]
@@ -45,20 +41,18 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
     if (parent := manifest["parent"]) and 0 <= game < parent["game"]:
         source = Path(parent["folder"])
         gone = not (source / "scenario.json").exists()
-        if gone or scenario or fingerprint(read_manifest(source)) != parent["fingerprint"]:
+        if gone or scenario or read_manifest(source)["fingerprint"] != parent["fingerprint"]:
             raise InputError(f"Game {game:,} was played before the fork: explain it in {source}.")
         return explain(source, game)
-    scenario = with_fired(folder, manifest, scenario or stored_scenario(folder))
-    scenario = scenario.changed({name: manifest["scenario"][name] for name in LENGTH})
-    manifest = refuse_stale(folder, manifest, scenario)
-    with running_code(scenario):
-        return _replay(folder, manifest, scenario, game)
-
-
-def _replay(folder: Path, manifest: dict[str, Any], scenario: Scenario, game: int) -> Explanation:
+    lengths = {name: manifest["scenario"][name] for name in LENGTH}
+    run = StoredRun.open(folder, as_played(folder, manifest, scenario).changed(lengths))
     states = [path for path in checkpoints(folder) if int(path.stem) <= game]
-    first = fork_point(folder) if manifest["parent"] else None
-    engine = restored_engine(folder, manifest, scenario, states[-1] if states else first)
+    state = states[-1] if states else fork_point(folder) if parent else None
+    with building(run.scenario):
+        return _replay(folder, run.restore(state, continuing=False).engine, game)
+
+
+def _replay(folder: Path, engine: Engine, game: int) -> Explanation:
     sim, games = engine.sim, engine.sim.plan.games
     if not 0 <= game < games:
         raise InputError(f"--game: this run has games 0 to {games - 1:,}, and no {game:,}.")
@@ -83,7 +77,8 @@ def _replay(folder: Path, manifest: dict[str, Any], scenario: Scenario, game: in
     if not _agrees_with_log(folder, game, observer.row.select(COMPARED)):
         story.warning = (
             "Warning: this replay differs from the log. The run may have been played on another "
-            "kind of processor or with other library versions, or its learner does not repeat."
+            "kind of processor or with other versions of koinesim or its libraries, or its learner "
+            "does not repeat."
         )
     return story
 

@@ -1,7 +1,7 @@
 """Playing a simulation into its folder: progress, checkpoints, signals, and the summary."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
@@ -12,17 +12,20 @@ import polars as pl
 from sim.analysis.language.divergence import divergence_summary
 from sim.analysis.reading.labelled_games import labelled_games
 from sim.analysis.reading.run_folder import RunFolder
+from sim.core.dependencies import Dependencies
 from sim.engine.engine import Engine
 from sim.folder import file_checks, write_json
-from sim.games.evaluation import EvaluationStopped, final_test
+from sim.games.evaluation import EvaluationStopped
 from sim.metrics.scores import closing_scores
 from sim.runs.branching import history
 from sim.runs.checkpoints import checkpoints, write_checkpoint
+from sim.runs.manifest import add_opened, write_inputs, write_manifest
 from sim.runs.signals import Interrupted, StopRequest
-from sim.runs.tables import fragmentation, write_ending
+from sim.runs.summary import notices, play_ending, summarise
+from sim.runs.tables import write_ending
+from sim.scenario import Scenario
 from sim.state.controls import EvaluationMode
 from sim.state.knowledge import overrides
-from sim.worlds import Entities
 
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.
@@ -46,40 +49,36 @@ class Progress:
     """Returns the events so far."""
 
 
-def notices(engine: Engine, worlds: Iterable[Entities]) -> tuple[str, ...]:
-    """What was understood of the society and of these worlds, as lines for the user."""
-    lines = [line for entities in worlds for line in entities.notices]
-    if engine.scenario.world and not engine.sim.stage.in_use:
-        lines.append("This learner plays without a world, so `world` is not used.")
-    return tuple(dict.fromkeys([*lines, *engine.sim.society.notices]))
-
-
 class Session:
-    """One process's stretch of work on a run.
+    """One process's stretch of work on a run, whose folder holds its beginning.
 
-    `ancestor` is that of the folder's manifest. `before_save` is called before each checkpoint.
+    `code` is what the user's code depends on, and `graph` the statistics of the first graph.
     """
 
     def __init__(
         self,
         engine: Engine,
         folder: Path,
-        ancestor: str,
-        progress: Callable[[Progress], None] | None = None,
-        before_save: Callable[[], None] = lambda: None,
+        manifest: dict[str, Any],
+        code: Dependencies,
+        graph: dict[str, Any],
     ) -> None:
-        self.engine, self.folder, self._progress = engine, folder, progress
-        self._ancestor, self._before_save = ancestor, before_save
+        self.engine, self.folder, self.code = engine, folder, code
+        self._manifest, self._graph = manifest, graph
+        self._own_events = len(engine.scenario.events) - manifest["fired"]
+        self._watchers: Sequence[Callable[[Progress], None]] = ()
         self._notices = notices(engine, engine.sim.stage.loaded)
         self._stop = StopRequest(lambda: self._interrupted(at_once=True))
         self._first_game = engine.sim.game
         self._files: dict[str, int] = {}
         self._next_report = 0.0
         self._next_save = time.monotonic() + engine.scenario.checkpoint_seconds
+        engine.store_in(folder)
         engine.sim.evaluate_as(EvaluationMode(True, folder, lambda: self._stop.made))
 
-    def play(self, graph: dict[str, Any]) -> None:
-        """Play to the end and write the results. `graph` is the statistics of the first graph."""
+    def play(self, *watchers: Callable[[Progress], None]) -> None:
+        """Play to the end and write the results. The `watchers` are told of the progress."""
+        self._watchers = watchers
         with self._stop.catching():
             ended = self._advance(self._pause, inf)
             assert ended
@@ -87,7 +86,7 @@ class Session:
             self.save()
             self._report()
             try:
-                self._finish(ended, graph)
+                self._finish(ended)
             except EvaluationStopped:
                 raise self._interrupted() from None
         if self._stop.made:
@@ -132,58 +131,49 @@ class Session:
         sim = self.engine.sim
         self._next_report = time.monotonic() + PROGRESS_SECONDS
         # After SIGHUP, writing to the terminal would fail before the run is saved.
-        if self._progress and not self._stop.made:
-            self._progress(
-                Progress(
-                    self.folder,
-                    sim.game,
-                    max(sim.game / sim.plan.games, sim.now / sim.plan.duration),
-                    self.recent("success"),
-                    self._notices,
-                    sim.now,
-                    self.recent("coherence"),
-                    lambda: sim.event_log.table("events"),
-                )
-            )
+        if not self._watchers or self._stop.made:
+            return
+        progress = Progress(
+            self.folder,
+            sim.game,
+            max(sim.game / sim.plan.games, sim.now / sim.plan.duration),
+            self.recent("success"),
+            self._notices,
+            sim.now,
+            self.recent("coherence"),
+            lambda: sim.event_log.table("events"),
+        )
+        for watcher in self._watchers:
+            watcher(progress)
+
+    def record(self, scenario: Scenario) -> None:
+        """Bring the manifest up to date with events fired by hand, and files that code has read."""
+        if (fired := len(scenario.events) - self._own_events) != self._manifest["fired"]:
+            write_inputs(self.folder, scenario)
+            kept, game = self._manifest | {"fired": fired}, self.engine.sim.game
+            self._manifest = write_manifest(self.folder, scenario, self.code, game, kept)
+        add_opened(self.folder, self._manifest, self.code["opened"])
 
     def save(self) -> None:
         """Write a checkpoint."""
         engine, began = self.engine, time.monotonic()
         engine.encounters.flush()
-        self._before_save()
+        self.record(engine.scenario)
         state = engine.save()
         self._files = file_checks(self.folder, history(self.folder, state), self._files)
-        state |= {"files": self._files, "ancestor": self._ancestor}
+        state |= {"files": self._files, "ancestor": self._manifest["ancestor"]}
         write_checkpoint(self.folder, engine.sim.game, state)
         now, interval = time.monotonic(), engine.scenario.checkpoint_seconds
         self._next_save = now + (interval and max(interval, PLAY_PER_SAVE * (now - began)))
 
-    def _finish(self, ended: str, graph: dict[str, Any]) -> None:
+    def _finish(self, ended: str) -> None:
         engine, folder, sim = self.engine, self.folder, self.engine.sim
-        plan, paths = sim.plan, engine.games.paths
-        words = engine.finish_log().words
-        engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= plan.games))
-        tests = final_test(sim, plan.test_games)
+        words, plan = engine.finish_log().words, sim.plan
+        tests = play_ending(engine, ended)
         write_ending(folder, sim, words)
         settled = (plan.games, plan.duration) if ended == "settled" else None
-        summary = {
-            "games": sim.game,
-            "time": sim.position.time,
-            "agents": plan.founders,
-            "engine": paths[0] if len(paths) == 1 else "mixed" if paths else None,
-            "ended": ended,
-            "train": closing_scores(folder, plan.window, plan.inventory_window, settled=settled),
-            **tests,
-            "tested_on_seen_rows": bool(tests["test"])
-            and any(w.tests_seen for w in sim.stage.catalogue.worlds),
-            "graph": graph,
-            "notices": [
-                *notices(engine, sim.stage.catalogue.worlds),
-                *engine.unmet(),
-                *fragmentation(sim.society),
-            ],
-            **sim.learner.summary(sim.state),
-        }
+        train = closing_scores(folder, plan.window, plan.inventory_window, settled=settled)
+        summary = summarise(engine, ended, train, tests, self._graph)
         if sim.learner.reports_divergence or overrides(sim.learner, "summarise_test"):
             tested = labelled_games(RunFolder(folder), "test") if tests["test"] else None
             if sim.learner.reports_divergence:

@@ -8,31 +8,15 @@ from typing import Any, Literal
 
 from sim.analysis import Results
 from sim.engine.engine import Engine
-from sim.errors import InputError
 from sim.folder import read_json
-from sim.runs.manifest import (
-    LENGTH,
-    is_unused,
-    locked,
-    read_manifest,
-    refuse_stale,
-    refuse_used,
-    stored_scenario,
-    with_fired,
-)
-from sim.runs.playing import (
-    OpenRun,
-    building,
-    check_fork,
-    continued_run,
-    forked_run,
-    lineage,
-    new_run,
-    refuse_shorter,
-)
+from sim.runs.checkpoints import last_state
+from sim.runs.manifest import LENGTH, as_played, locked, read_manifest, refuse_used
+from sim.runs.playing import building, opened
 from sim.runs.progress_bar import ProgressBar, watcher
-from sim.runs.session import Progress, notices
+from sim.runs.session import Progress, Session
 from sim.runs.stored_origin import StoredOrigin
+from sim.runs.stored_run import StoredRun
+from sim.runs.summary import notices
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 
@@ -62,7 +46,7 @@ def run(
     Example:
         results = run(Scenario(learner=Naming(), games=50_000), "runs/naming")
     """
-    return _play(new_run(scenario, out), report, progress)
+    return _play(opened(scenario, out), report, progress)
 
 
 def resume(
@@ -94,18 +78,17 @@ def resume(
     read_manifest(folder)
     with locked(folder):
         manifest = read_manifest(folder)
-        scenario = with_fired(folder, manifest, scenario or stored_scenario(folder))
+        scenario = as_played(folder, manifest, scenario)
         lengths = {name: manifest["scenario"][name] for name in LENGTH}
         if games is not None or duration is not None:
             lengths = {"games": games, "duration": duration}
         elif _is_longer(scenario, lengths, folder):
             lengths = {}
-        scenario = scenario.changed(lengths)
-        manifest = refuse_stale(folder, manifest, scenario)
-        if _is_finished(folder, manifest, scenario):
+        own = StoredRun.open(folder, scenario.changed(lengths))
+        if own.finished:
             read_json(folder / "summary.json")  # Refuses a damaged one.
             return _results(folder, report)
-        return _play(continued_run(folder, manifest, scenario), report, progress)
+        return _play(opened(own.scenario, folder, own=own), report, progress)
 
 
 def fork(
@@ -134,12 +117,12 @@ def fork(
     """
     parent, folder = Path(parent), Path(out)
     refuse_used(folder)
-    scenario = with_fired(parent, read_manifest(parent), scenario or stored_scenario(parent))
+    scenario = as_played(parent, read_manifest(parent), scenario)
     changes = dict(changes or {})
     if changes.keys() & set(LENGTH):
         # As in `resume`. The parent's other limit has been reached, and would end the fork at once.
         changes = dict.fromkeys(LENGTH) | changes
-    return _play(forked_run(parent, folder, scenario.changed(changes)), report, progress)
+    return _play(opened(scenario.changed(changes), folder, parent), report, progress)
 
 
 def check(scenario: Scenario, *, parent: Path | str | None = None) -> tuple[str, ...]:
@@ -155,11 +138,12 @@ def check(scenario: Scenario, *, parent: Path | str | None = None) -> tuple[str,
     Example:
         print(*check(scenario), sep="\\n")
     """
-    if parent is not None:
-        engine = check_fork(Path(parent), scenario)
-    else:
-        scenario.require_start()
-        with building(scenario):
+    source = None if parent is None else StoredRun.to_fork(Path(parent), scenario)
+    with building(scenario):
+        if source:
+            engine = source.restore(last_state(source.folder)).engine
+        else:
+            scenario.require_start()
             engine = Engine(scenario)
             engine.start()
     return notices(engine, engine.sim.stage.loaded)
@@ -178,24 +162,8 @@ def status(
     Example:
         status(scenario, Path("runs/naming")) == "finished"
     """
-    if is_unused(folder):
-        if parent is not None:
-            lineage(parent, scenario)
-        return "new"
-    if not (folder / "scenario.json").exists():
-        refuse_used(folder)
-    manifest = read_manifest(folder)
-    refuse_stale(folder, manifest, scenario)
-    stored = manifest["parent"] or {}
-    wanted = lineage(parent, scenario)[1] if parent else {}
-    if any(stored.get(key) != wanted.get(key) for key in ("game", "fingerprint")):
-        raise InputError(f"{folder} started from another saved state. Use a new folder.")
-    if (folder / "summary.json").exists():
-        summary = read_json(folder / "summary.json")
-        if _is_finished(folder, manifest, scenario):
-            return "finished"
-        refuse_shorter(folder, scenario, summary["games"], summary["time"], summary["agents"])
-    return "unfinished"
+    own = StoredRun.find(folder, scenario, parent)
+    return "new" if own is None else "finished" if own.finished else "unfinished"
 
 
 def complete(
@@ -212,28 +180,21 @@ def complete(
     state = status(scenario, folder, parent=parent)
     if state == "unfinished":
         with locked(folder):
-            manifest = refuse_stale(folder, read_manifest(folder), scenario)
-            if not _is_finished(folder, manifest, scenario):
-                _play(continued_run(folder, manifest, scenario), False, progress)
+            if not (own := StoredRun.open(folder, scenario)).finished:
+                _play(opened(scenario, folder, own=own), False, progress)
     elif state == "new":
-        opening = forked_run(parent, folder, scenario) if parent else new_run(scenario, folder)
-        _play(opening, False, progress)
+        _play(opened(scenario, folder, parent), False, progress)
 
 
-def _play(opening: AbstractContextManager[OpenRun], report: bool, progress: Watcher) -> Results:
-    with opening as opened, ExitStack() as stack:
+def _play(opening: AbstractContextManager[Session], report: bool, progress: Watcher) -> Results:
+    with opening as session, ExitStack() as stack:
         watchers = [stack.enter_context(watcher(progress, ProgressBar.of_run))]
         if report:
             from sim.analysis.report.live_page import LiveRunReport
 
-            watchers.append(stack.enter_context(LiveRunReport(opened.folder)).update)
-
-        def tell(state: Progress) -> None:
-            for each in watchers:
-                each(state)
-
-        opened.play(tell)
-        return _results(opened.folder, report)
+            watchers.append(stack.enter_context(LiveRunReport(session.folder)).update)
+        session.play(*watchers)
+        return _results(session.folder, report)
 
 
 def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> bool:
@@ -249,13 +210,7 @@ def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> boo
 def _founders(scenario: Scenario, folder: Path) -> int:
     if (summary := folder / "summary.json").exists():
         return int(read_json(summary)["agents"])
-    manifest = read_manifest(folder)
-    return StoredOrigin(folder, manifest, None, None).society(scenario.topology).size
-
-
-def _is_finished(folder: Path, manifest: dict[str, Any], scenario: Scenario) -> bool:
-    same_length = all(manifest["scenario"][name] == getattr(scenario, name) for name in LENGTH)
-    return same_length and (folder / "summary.json").exists()
+    return StoredOrigin(folder, read_manifest(folder)).society(scenario.topology).size
 
 
 def _results(folder: Path, report: bool) -> Results:

@@ -1,8 +1,7 @@
 """The graph, splits and scales that a run began with, kept in its folder for resumes and forks."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,11 @@ from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import edited_file, file_checks, write_table
 from sim.metrics.log import read
-from sim.runs.checkpoints import read_archive, write_archive
-from sim.runs.migrations import splits
-from sim.runs.migrations.first_sensors import with_first_readings
+from sim.runs.checkpoints import blaming, last_state, read_archive, read_checkpoint, write_archive
 from sim.runs.versions import differing, installed
 from sim.settings.description import describe, replaced
 from sim.state.origin import Origin
-from sim.worlds import Catalogue, Entities, World
+from sim.worlds import Catalogue, Classes, Clevr, Entities, Shapes, World
 from sim.worlds.scale import Scale
 from sim.worlds.splits import redivided
 from topology import GraphFunction, Network, Society, Topology
@@ -29,6 +26,14 @@ from topology.kinds.graphs import GraphTopology
 
 ATTRIBUTE = "attribute:"
 TABLES = ("communities", "founders", "graph")
+NEW_SENSORS = (
+    "This run began in koinesim 0.1, whose simulated sensors gave other readings. It goes on with "
+    "today's, so its scores may dip while the agents adapt."
+)
+NEW_SPLIT = (
+    "koinesim 0.1 stored no split or scales for this run. It goes on with today's, so its test "
+    "may hold rows that it trained on."
+)
 
 
 class RecordedOrigin(Origin):
@@ -36,7 +41,6 @@ class RecordedOrigin(Origin):
 
     def __init__(self, seed: int) -> None:
         super().__init__(seed)
-        self._seed = seed
         self._tables: dict[str, pl.DataFrame] = {}
         self._notices: list[str] = []
         self._worlds: dict[str, dict[str, Any]] = {}
@@ -64,7 +68,6 @@ class RecordedOrigin(Origin):
             "description": description,
             "training": entities.training,
             "tests_seen": entities.tests_seen,
-            "scaled_by_all_rows": entities.scaled_by_all_rows,
             "notices": list(entities.notices),
         }
         return entities
@@ -79,7 +82,7 @@ class RecordedOrigin(Origin):
         record: dict[str, Any] = {"notices": self._notices, "statistics": self.statistics}
         record |= {"worlds": [*self._worlds.values()], "scales": numeric}
         tables = filter(Path.exists, (folder / f"{name}.parquet" for name in TABLES))
-        record |= {"seed": self._seed, "files": file_checks(folder, tables)}
+        record |= {"seed": self.seed, "files": file_checks(folder, tables)}
         write_archive(folder / "origin.npz", record)
 
     def _society(self, topology: Topology) -> Society:
@@ -92,21 +95,19 @@ class RecordedOrigin(Origin):
 class StoredOrigin(RecordedOrigin):
     """Supplies what a folder stored. Only what is new to the run is drawn from the seed."""
 
-    def __init__(
-        self, folder: Path, manifest: dict[str, Any], scenario: Any, in_use: list[Any] | None
-    ) -> None:
-        """`scenario` describes what is played now, and `in_use` any saved state's worlds."""
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
         super().__init__(manifest["origin_seed"])
         self._folder, self._first_format = folder, manifest["first_format"]
         self._stored_notices: list[str] | None = None
         self._had_graph = False
         self._scales: dict[str, Scale] = {}
-        self._unrecorded: tuple[str, str, list[Any]] | None = None
+        self._unrecorded: list[Any] = []
+        """The worlds that a run of format 1, which has no `origin.npz`, has played in."""
         path = folder / "origin.npz"
         if path.exists():
-            with _damaged(path):
+            with blaming(path):
                 record = read_archive(path)
-                if record.get("seed", self._seed) != self._seed:
+                if record.get("seed", self.seed) != self.seed:
                     raise ValueError("it and scenario.json are of different runs")
                 if edited := edited_file(folder, record.get("files", {})):
                     raise InputError(
@@ -122,13 +123,10 @@ class StoredOrigin(RecordedOrigin):
                     json.dumps(dict(record["statistics"]), allow_nan=False)
                 )
                 self._stored_notices = list(map(str, record["notices"]))
-        elif self._first_format == 1:
-            self._unrecorded = _key(manifest["scenario"]), _key(scenario), in_use or []
-        elif in_use is not None:
-            raise InputError(
-                f"{folder} cannot be continued, because origin.npz is missing. Put it back, or "
-                f"delete {folder / 'checkpoints'} and resume: the run is then played again."
-            )
+        elif self._first_format == 1 and (state := last_state(folder)):
+            with blaming(state):
+                in_use = list(read_checkpoint(state)["stage"]["in_use"])
+            self._unrecorded = replaced(in_use, manifest["renamed"])
 
     def _society(self, topology: Topology) -> Society:
         path = self._folder / "graph.parquet"
@@ -144,7 +142,7 @@ class StoredOrigin(RecordedOrigin):
                 society = super()._society(topology)
                 founders = _founders(society) if founders is None else founders
             elif founders is not None and isinstance(topology, GraphTopology):
-                with _damaged(path):
+                with blaming(path):
                     society = super()._society(_network(topology, edges, founders))
             else:
                 continue
@@ -169,31 +167,28 @@ class StoredOrigin(RecordedOrigin):
 
     def _entities(self, world: World, description: Any) -> Entities:
         entities = super()._entities(world, description)
-        if self._first_format == 1:
-            entities = with_first_readings(world, entities, self.streams.generator("split"))
         if stored := self._worlds.get(_key(description)):
-            with _damaged(self._folder / "origin.npz"):
+            with blaming(self._folder / "origin.npz"):
                 entities = self._divided(entities, stored["training"], stored["tests_seen"])
-                entities = replace(
-                    entities,
-                    scaled_by_all_rows=bool(stored["scaled_by_all_rows"]),
-                    notices=tuple(map(str, stored["notices"])),
-                )
-        elif self._unrecorded:
-            before, now, in_use = self._unrecorded
-            if _key(description) in before or _key(description) not in now:
-                entities = splits.as_it_was(world, entities, self.streams.generator("split"))
-            if description in in_use:
-                entities = self._as_tabulated(entities, in_use.index(description))
+                entities = replace(entities, notices=tuple(map(str, stored["notices"])))
+        elif description in self._unrecorded:
+            entities = self._as_tabulated(world, entities, self._unrecorded.index(description))
+        simulated = isinstance(world, Shapes) or (isinstance(world, Clevr) and not world.images)
+        if self._first_format == 1 and simulated and NEW_SENSORS not in entities.notices:
+            entities = replace(entities, notices=(*entities.notices, NEW_SENSORS))
         return replace(entities, scales=self._scales)
 
-    def _as_tabulated(self, entities: Entities, number: int) -> Entities:
-        """The split and scales that a finished run of format 1 wrote down, where there are any."""
-        if (path := self._folder / "worlds" / f"{number}.parquet").exists():
-            training = (read(path, ["split"])["split"] == "train").to_numpy()
-            entities = self._divided(entities, training, keep_seen=True)
+    def _as_tabulated(self, world: World, entities: Entities, number: int) -> Entities:
+        """Take the split and scales from the tables that format 1 wrote once a run had finished."""
+        if not (path := self._folder / "worlds" / f"{number}.parquet").exists():
+            # These settings moved rows between the splits, and no longer do.
+            moved = isinstance(world, Classes) and bool(world.only or world.label)
+            seen = entities.tests_seen or (moved and not entities.split_is_given)
+            return replace(entities, tests_seen=seen, notices=(*entities.notices, NEW_SPLIT))
+        training = (read(path, ["split"])["split"] == "train").to_numpy()
+        entities = self._divided(entities, training, keep_seen=False)
         if (path := self._folder / "sensors.parquet").exists():
-            with _damaged(path):
+            with blaming(path):
                 for name, raw, scaled in (
                     read(path, ["sensor", "raw", "scaled"]).drop_nulls().rows()
                 ):
@@ -212,7 +207,8 @@ class StoredOrigin(RecordedOrigin):
             )
         if same and keep_seen == entities.tests_seen:
             return entities
-        return redivided(entities, training, keep_seen)
+        divided = redivided(entities, training, keep_seen)
+        return replace(divided, tests_seen=keep_seen or divided.tests_seen)
 
 
 def draws_another_graph(folder: Path, manifest: dict[str, Any], topology: Topology) -> bool:
@@ -285,16 +281,3 @@ def _network(topology: GraphTopology, edges: pl.DataFrame, founders: pl.DataFram
         directed=bool(edges["directed"].any()),
         **{name: getattr(topology, name) for name in shared},
     )
-
-
-@contextmanager
-def _damaged(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, MemoryError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{path} is damaged or edited ({type(error).__name__}: {str(error)[:200]}). "
-            "Put it back as it was, or start the run again in a new folder."
-        ) from error

@@ -12,21 +12,9 @@ from sim.folder import inside, replacing, write_table
 from sim.games.log_writer import distinct
 from sim.metrics.log import read
 from sim.state.simulation import Simulation
-from topology import Society
 
 AGENTS_AT_ONCE = 200
 MAX_PARTS = 100
-
-
-def fragmentation(society: Society) -> list[str]:
-    """A notice, if the society ends with isolates or in several components."""
-    isolates, components = society.lasting_fragments()
-    if components < 2:
-        return []
-    return [
-        "The run ended with agents whom no path joins, so success between neighbours does not "
-        f"imply a shared language (components: {components:,}; isolates among them: {isolates:,})."
-    ]
 
 
 def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> None:

@@ -1,10 +1,12 @@
 """The versions of koinesim and its libraries that played a run."""
 
 import functools
+import logging
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 LIBRARIES = ("koinesim", "numpy", "numba", "polars", "networkx", "simpy", "scipy")
@@ -23,6 +25,16 @@ def with_this_process(played_by: list[dict[str, Any]], game: int) -> list[dict[s
     if played_by and not differing([played_by[-1], installed()]):
         return played_by
     return [*played_by, {"from_game": game} | installed()]
+
+
+def warn_of_upgrade(folder: Path, played_by: list[dict[str, Any]]) -> None:
+    """Say so if a run goes on with other versions than it was last played with."""
+    if changed := differing([*played_by[-1:], installed()]):
+        logging.getLogger("koinesim").warning(
+            "%s goes on with other versions (%s), so it may differ from an unbroken run.",
+            folder,
+            listed(changed),
+        )
 
 
 def differing(stretches: Iterable[Mapping[str, Any]]) -> dict[str, list[str]]:

@@ -134,7 +134,7 @@ class Catalogue:
         parts: dict[str, list[tuple[pl.Series, pl.Series]]] = {}
         stored: dict[str, Scale] = {}
         for world in worlds:
-            fitted = pl.Series(world.training | world.scaled_by_all_rows)
+            fitted = pl.Series(world.training)
             stored |= world.scales
             for readings in world.readings:
                 parts.setdefault(readings.name, []).append((readings, readings.filter(fitted)))

@@ -126,10 +126,6 @@ class Classes(World, Layout):
         )
         return {"frame": frame.with_columns(chosen)}
 
-    def has_own_split(self, random: np.random.Generator) -> bool:
-        """Whether the data says which rows are for the test. Generating it uses `random`."""
-        return self._roles(self._records(random)).split is not None
-
     def _hold_out(
         self, records: Records, label: str, random: np.random.Generator
     ) -> NDArray[np.bool_]:

@@ -72,8 +72,6 @@ class Entities:
     """With it, a resumed run can be given the split that its folder stored."""
     scales: Mapping[str, Scale] = field(default_factory=dict)
     """Scales to use in place of fitting them, by sensor. A resumed run brings its own."""
-    scaled_by_all_rows: bool = False
-    """Whether held-out rows count when a scale is fitted, as in runs begun in format 1."""
 
 
 class World(Settings):

@@ -8,7 +8,7 @@ from pathlib import Path
 from learning import Naming
 from sim import LearningOff, Scenario, Shapes, Stop, SwitchWorld, Who, describe, resume
 from sim.runs import migrations
-from sim.runs.manifest import fingerprint, read_manifest
+from sim.runs.manifest import read_manifest
 from topology import Ring
 
 
@@ -49,9 +49,9 @@ def test_a_migration_names_the_old_value_also_for_a_users_subclass(monkeypatch):
 
 def test_a_resumed_folder_remembers_how_it_began(tmp_path):
     folder = shutil.copytree(Path(__file__).with_name("format-1") / "grounded", tmp_path / "run")
-    before = fingerprint(read_manifest(folder))
+    before = read_manifest(folder)["fingerprint"]
     (folder / "summary.json").unlink()
     resume(folder, report=False)
     stored = json.loads((folder / "scenario.json").read_text())
     assert (stored["format"], stored["first_format"]) == (2, 1)
-    assert fingerprint(read_manifest(folder)) == before
+    assert read_manifest(folder)["fingerprint"] == before

@@ -11,9 +11,20 @@ import polars as pl
 import pytest
 from small_runs import assert_same_run, log, small, stored, table
 
-from sim import Classes, InputError, Table, World, describe, fork, resume, stored_scenario
-from sim.runs.manifest import read_manifest
-from sim.runs.restoring import restored_engine
+from sim import (
+    Classes,
+    InputError,
+    Table,
+    World,
+    describe,
+    explain,
+    fork,
+    resume,
+    run,
+    stored_scenario,
+)
+from sim.runs.stored_origin import NEW_SENSORS, NEW_SPLIT
+from sim.runs.stored_run import StoredRun
 from sim.worlds import scale
 from sim.worlds import table as table_module
 from topology import Contacts, GraphFunction, Network, SmallWorld
@@ -66,22 +77,59 @@ def test_a_world_that_cannot_be_given_its_split_is_refused(play):
         resume(play(scenario).folder, scenario, games=60)
 
 
-@pytest.mark.parametrize("finished", [True, False])
-@pytest.mark.parametrize("name", ["grounded", "only"])
-def test_a_run_of_format_1_keeps_its_split_and_scale(name, finished, tmp_path):
+def of_format_1(name, tmp_path):
     source = Path(__file__).with_name("format-1") / name
-    folder = shutil.copytree(source, tmp_path / "run")
-    if not finished:
-        shutil.rmtree(folder / "worlds")
-        for file in "summary.json", "sensors.parquet", "agents.parquet":
-            (folder / file).unlink()
+    return source, shutil.copytree(source, tmp_path / "run")
+
+
+@pytest.mark.parametrize("name", ["grounded", "only", "shapes"])
+def test_a_finished_run_of_format_1_keeps_its_split_and_scale(name, tmp_path):
+    source, folder = of_format_1(name, tmp_path)
+    before = pl.read_parquet(source / "worlds/0.parquet")
+    before = before.select("entity", "split") if name == "shapes" else before
     for games in 400, 500:
         results = resume(folder, games=games, report=False)
-        before = pl.read_parquet(source / "worlds/0.parquet")
         assert stored(results, "worlds/0").select(before.columns).equals(before)
         assert stored(results, "sensors").equals(pl.read_parquet(source / "sensors.parquet"))
-    engine = restored_engine(folder, read_manifest(folder), stored_scenario(folder), None)
+        assert NEW_SPLIT not in results.summary["notices"]
+        assert (NEW_SENSORS in results.summary["notices"]) == (name == "shapes")
+    engine = StoredRun.open(folder, stored_scenario(folder)).restore(None).engine
     assert engine.sim.stage.catalogue.sensors_table().equals(stored(results, "sensors"))
+
+
+def test_it_is_explained_with_them_too(tmp_path):
+    assert not explain(of_format_1("grounded", tmp_path)[1], 250).warning
+
+
+@pytest.mark.parametrize("name", ["grounded", "only"])
+def test_an_unfinished_one_takes_todays_and_says_so(name, tmp_path):
+    _, folder = of_format_1(name, tmp_path)
+    shutil.rmtree(folder / "worlds")
+    for file in "summary.json", "sensors.parquet", "agents.parquet":
+        (folder / file).unlink()
+    today = run(stored_scenario(folder), tmp_path / "today", report=False)
+    for games in 400, 500:
+        results = resume(folder, games=games, report=False)
+        for table_name in "worlds/0", "sensors":
+            assert stored(results, table_name).equals(stored(today, table_name))
+        assert NEW_SPLIT in results.summary["notices"]
+        assert results.summary["tested_on_seen_rows"] == (name == "only")
+
+
+def test_simulated_sensors_of_format_1_give_todays_readings(tmp_path):
+    source, folder = of_format_1("shapes", tmp_path)
+    today = run(stored_scenario(folder), tmp_path / "today", report=False)
+    assert NEW_SENSORS not in today.summary["notices"]
+    told = []
+    forked = fork(folder, tmp_path / "fork", {"games": 600}, report=False)
+    longer = resume(folder, games=600, report=False, progress=told.append)
+    assert NEW_SENSORS in told[0].notices
+    assert NEW_SENSORS in forked.summary["notices"]
+    assert log(forked).equals(log(longer))
+    before = pl.read_parquet(source / "games/000000000000.parquet", columns=["speaker", "word"])
+    assert stored(longer, "games/000000000000").select(before.columns).head(300).equals(before)
+    readings = stored(longer, "worlds/0").drop("split")
+    assert readings.equals(stored(today, "worlds/0").drop("split"))
 
 
 def private(**columns):

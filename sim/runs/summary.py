@@ -1,0 +1,56 @@
+"""From a run's last game to its summary. Nothing here reads or writes a file."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sim.engine.engine import Engine
+from sim.games.evaluation import final_test
+from sim.metrics.scores import Scores
+from sim.worlds import Entities
+from topology import Society
+
+
+def play_ending(engine: Engine, ended: str) -> dict[str, Any]:
+    """Once the open games have ended, fire the last events, and return the scores of the test."""
+    sim = engine.sim
+    engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= sim.plan.games))
+    return final_test(sim, sim.plan.test_games)
+
+
+def summarise(
+    engine: Engine, ended: str, train: Scores, tests: dict[str, Any], graph: dict[str, Any]
+) -> dict[str, Any]:
+    """The content of `summary.json`, given the closing scores and the first graph's statistics."""
+    sim, paths, worlds = engine.sim, engine.games.paths, engine.sim.stage.catalogue.worlds
+    return {
+        "games": sim.game,
+        "time": sim.position.time,
+        "agents": sim.plan.founders,
+        "engine": paths[0] if len(paths) == 1 else "mixed" if paths else None,
+        "ended": ended,
+        "train": train,
+        **tests,
+        "tested_on_seen_rows": bool(tests["test"]) and any(world.tests_seen for world in worlds),
+        "graph": graph,
+        "notices": [*notices(engine, worlds), *engine.unmet(), *_fragmentation(sim.society)],
+        **sim.learner.summary(sim.state),
+    }
+
+
+def notices(engine: Engine, worlds: Iterable[Entities]) -> tuple[str, ...]:
+    """What was understood of the society and of these worlds, as lines for the user."""
+    lines = [line for entities in worlds for line in entities.notices]
+    if engine.scenario.world and not engine.sim.stage.in_use:
+        lines.append("This learner plays without a world, so `world` is not used.")
+    return tuple(dict.fromkeys([*lines, *engine.sim.society.notices]))
+
+
+def _fragmentation(society: Society) -> list[str]:
+    """A notice, if the society ends with isolates or in several components."""
+    isolates, components = society.lasting_fragments()
+    if components < 2:
+        return []
+    return [
+        "The run ended with agents whom no path joins, so success between neighbours does not "
+        f"imply a shared language (components: {components:,}; isolates among them: {isolates:,})."
+    ]
