@@ -1,4 +1,4 @@
-"""The `koinesim` command. Each subcommand imports the simulator itself, so `--help` is quick."""
+"""The `koinesim` command. `sim` loads its names on first use, so `--help` is quick."""
 
 import atexit
 import gc
@@ -7,7 +7,8 @@ import sys
 
 import typer
 
-from scenarios.commands import folders, preparing, runs, studies
+import sim
+from scenarios.commands import preparing, runs, studies
 from scenarios.commands.terminal import complain, showing_warnings
 
 app = typer.Typer(
@@ -22,8 +23,8 @@ app.command("list")(preparing.list_scenarios)
 app.command()(runs.resume)
 app.command()(runs.fork)
 app.command()(studies.sweep)
-app.command()(folders.report)
-app.command()(folders.explain)
+app.command()(runs.report)
+app.command()(runs.explain)
 app.command()(preparing.features)
 app.command()(preparing.measure)
 app.command()(studies.reproduce)
@@ -45,10 +46,8 @@ def main(arguments: list[str] | None = None) -> None:
     except Exception as error:
         from pydantic import ValidationError
 
-        from sim import InputError, SweepFailed, explain_invalid
-
-        if not isinstance(error, InputError | ValidationError | SweepFailed):
+        if not isinstance(error, sim.InputError | ValidationError | sim.SweepFailed):
             raise
-        cause = explain_invalid(error) if isinstance(error, ValidationError) else error
+        cause = sim.explain_invalid(error) if isinstance(error, ValidationError) else error
         complain(f"Error: {cause}")
-        sys.exit(1 if isinstance(error, SweepFailed) else 2)
+        sys.exit(1 if isinstance(error, sim.SweepFailed) else 2)

@@ -34,6 +34,7 @@ from sim.worlds import WORLDS
 from topology import TOPOLOGIES, Full, Network, Topology
 
 ALL_TOPOLOGIES = [*TOPOLOGIES, *FILE_TOPOLOGIES]
+FAMILIES: Families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
 PARTS: dict[str, Sequence[type[BaseModel]]] = {
     "world": WORLDS,
     "topology": ALL_TOPOLOGIES,
@@ -173,8 +174,7 @@ class Scenario(Settings):
 
             scenario.changed({"topology.agents": 50, "channel.loss": 0.1})
         """
-        families: Families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
-        changed = self.of(apply_changes(self, changes, families), base)
+        changed = self.of(apply_changes(self, changes, FAMILIES), base)
         changed._script, changed._fork = self._script, self._fork
         return changed
 

@@ -6,14 +6,12 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import typer
 
+import sim
 from scenarios import builtin
-
-if TYPE_CHECKING:
-    from sim import Scenario
 
 SCENARIO_HELP = "A name from `koinesim list`, a .toml file, or a .py file that defines `scenario`."
 
@@ -28,19 +26,17 @@ Script = Annotated[
 ]
 
 
-def chosen(name: str, changes: dict[str, Any]) -> Scenario:
+def chosen(name: str, changes: dict[str, Any]) -> sim.Scenario:
     """The built-in scenario or the file of this name, with these changes."""
-    from sim import InputError, load_scenario
-
     spelled = re.sub(r"[_.]", "-", name.lower())
     if spelled in builtin.scripts():
         scenario = builtin.load(spelled)
     elif spelled.endswith(("-py", "-toml")) or Path(name).is_file():
-        scenario = load_scenario(name)
+        scenario = sim.load_scenario(name)
     else:
         close = get_close_matches(spelled, builtin.scripts(), n=1)
         guess = f"Did you mean {close[0]!r}? " if close else ""
-        raise InputError(
+        raise sim.InputError(
             f"There is no scenario {name!r}. {guess}`koinesim list` shows the built-in ones, "
             "and a file's name must end in .toml or .py."
         )
@@ -53,35 +49,27 @@ def reproductions() -> dict[str, Path]:
     return {path.stem: path for path in modules if b"\ndef reproduce(" in path.read_bytes()}
 
 
-def stored(folder: Path, script: Path | None) -> Scenario | None:
+def stored(folder: Path, script: Path | None) -> sim.Scenario | None:
     """A run's own settings, which `--set` may have changed, with the classes of its script."""
-    from sim import stored_scenario
-
-    return None if script is None else stored_scenario(folder, code_from=chosen(str(script), {}))
+    return sim.stored_scenario(folder, code_from=chosen(str(script), {})) if script else None
 
 
 def changes(settings: list[str] | None, seed: int | None = None) -> dict[str, Any]:
     """What `--set` and `--seed` ask for, by dotted key."""
-    from sim import parse_setting
-
     seeded = [] if seed is None else [("seed", seed)]
-    return once_each([*map(parse_setting, settings or []), *seeded])
+    return once_each([*map(sim.parse_setting, settings or []), *seeded])
 
 
 def once_each(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
     """Make a dict of the pairs, and refuse a key that is given twice."""
-    from sim import InputError
-
     found: dict[str, Value] = {}
     for key, value in pairs:
         if key in found:
-            raise InputError(f"{key} is given twice. Keep one.")
+            raise sim.InputError(f"{key} is given twice. Keep one.")
         found[key] = value
     return found
 
 
 def game_count(text: str) -> Any:
     """Read `2_000_000`, `2e6` or `100 per agent`. The scenario checks the result."""
-    from sim import parse_setting
-
-    return parse_setting(f"games={text}")[1]
+    return sim.parse_setting(f"games={text}")[1]

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+import sim
 from scenarios import builtin
 from scenarios.commands import choosing
 from scenarios.commands.terminal import command, say, show_table
@@ -41,12 +42,10 @@ def features(
 ) -> None:
     """Turn images into VGG16 features for the classes world."""
     from scenarios.commands.progress import watching
-    from sim import extract_features
 
     with watching(str) as bar:
-        bar.notify(
-            tuple(extract_features(images, out, size=size, weights=weights, progress=bar.of_images))
-        )
+        said = sim.extract_features(images, out, size=size, weights=weights, progress=bar.of_images)
+        bar.notify(tuple(said))
     use = command("run", "multilingual-2-2-1", "--set", f"world.path={out}")
     say(f"Features: {out}\nUse them with: {use}")
 
@@ -66,15 +65,13 @@ def measure(
     ] = None,
 ) -> None:
     """Measure the objects in CLEVR pictures, and save them as a table."""
-    from sim import Clevr, InputError, Scenario, check
-
     if out.suffix.lower() not in (".csv", ".parquet"):
-        raise InputError(f"The table's name must end in .csv or .parquet, and {out} does not.")
+        raise sim.InputError(f"The table's name must end in .csv or .parquet, and {out} does not.")
     for path in (out, outlines):
         if path and path.exists():
-            raise InputError(f"{path} exists and is not overwritten. Choose another name.")
-    world = Clevr(path=scenes, test_path=test_scenes, images=images, test_share=0)
-    say("\n".join(check(Scenario(world=world, test_games=0))))
+            raise sim.InputError(f"{path} exists and is not overwritten. Choose another name.")
+    world = sim.Clevr(path=scenes, test_path=test_scenes, images=images, test_share=0)
+    say("\n".join(sim.check(sim.Scenario(world=world, test_games=0))))
     table = world.measurements()
     try:
         if outlines:
@@ -87,5 +84,5 @@ def measure(
     except OSError as error:
         if out.is_file():
             out.unlink()
-        raise InputError(f"Cannot write {error.filename or out}: {error}.") from error
+        raise sim.InputError(f"Cannot write {error.filename or out}: {error}.") from error
     say(f"Measurements: {out}")

@@ -1,20 +1,19 @@
-"""`run`, `resume` and `fork`: the commands that play one run."""
+"""`run`, `resume`, `fork`, `report` and `explain`: the commands that work on one folder."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import sim
 from scenarios.commands import choosing
 from scenarios.commands.choosing import SCENARIO_HELP, Script, Settings
 from scenarios.commands.closing import show_run
-from scenarios.commands.terminal import command
-
-if TYPE_CHECKING:
-    from sim import Scenario
+from scenarios.commands.terminal import command, say
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A run's folder.")]
 
@@ -28,13 +27,8 @@ def run(
     settings: Settings = None,
 ) -> None:
     """Play a scenario, and write its log and report."""
-    import sim
-    from scenarios.commands.progress import watching
-
     chosen = choosing.chosen(scenario, choosing.changes(settings, seed))
-    with watching(_resuming(chosen)) as bar:
-        results = sim.run(chosen, out, progress=bar.of_run)
-    show_run(results)
+    _play(chosen, partial(sim.run, chosen, out))
 
 
 def resume(
@@ -48,14 +42,9 @@ def resume(
     ] = None,
 ) -> None:
     """Continue a run that was stopped, or extend one."""
-    import sim
-    from scenarios.commands.progress import watching
-
     scenario = choosing.stored(folder, script)
     length = None if games is None else choosing.game_count(games)
-    with watching(_resuming(scenario)) as bar:
-        results = sim.resume(folder, scenario, games=length, duration=duration, progress=bar.of_run)
-    show_run(results)
+    _play(scenario, partial(sim.resume, folder, scenario, games=length, duration=duration))
 
 
 def fork(
@@ -66,16 +55,32 @@ def fork(
     settings: Settings = None,
 ) -> None:
     """Continue a run in a new folder, with other settings."""
-    import sim
-    from scenarios.commands.progress import watching
-
     scenario = choosing.stored(folder, script)
     changes = choosing.changes(settings, seed)
-    with watching(_resuming(scenario)) as bar:
-        results = sim.fork(folder, out, changes, scenario=scenario, progress=bar.of_run)
-    show_run(results)
+    _play(scenario, partial(sim.fork, folder, out, changes, scenario=scenario))
 
 
-def _resuming(scenario: Scenario | None) -> Callable[[Path], str]:
+def report(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A run's or a sweep's folder.")],
+) -> None:
+    """Write report.html again."""
+    say(f"Report: {sim.Results(folder).report()}")
+
+
+def explain(
+    folder: Folder,
+    game: Annotated[int, typer.Option(metavar="N", min=0, help="The game's number, from 0.")],
+    script: Script = None,
+) -> None:
+    """Replay a run up to one game, and show that game."""
+    say(sim.explain(folder, game, choosing.stored(folder, script)))
+
+
+def _play(scenario: sim.Scenario | None, playing: Callable[..., sim.Results]) -> None:
+    """Call `playing` with a progress bar, and show its results, or else how to resume."""
+    from scenarios.commands.progress import watching
+
     script = [scenario.script] if scenario and scenario.script else []
-    return lambda folder: command("resume", folder, *script)
+    with watching(lambda folder: command("resume", folder, *script)) as bar:
+        results = playing(progress=bar.of_run)
+    show_run(results)

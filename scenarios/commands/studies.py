@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+import sim
 from scenarios.commands import choosing
 from scenarios.commands.choosing import SCENARIO_HELP, Settings
 from scenarios.commands.closing import UNNAMED, show_sweep
@@ -56,7 +57,6 @@ def sweep(
     ] = False,
 ) -> None:
     """Run conditions and values over several seeds."""
-    import sim
     from scenarios.commands.progress import watching
 
     changes = choosing.changes(settings)
@@ -108,12 +108,13 @@ def reproduce(
     """Run a paper's experiments, and compare the results."""
     from scenarios.commands.progress import watching
     from scenarios.reproductions import Options
-    from sim import InputError, refuse_links
 
     known = choosing.reproductions()
     if paper not in known:
-        raise InputError(f"There is no reproduction {paper!r}. Choose from: {', '.join(known)}.")
-    refuse_links(out)
+        raise sim.InputError(
+            f"There is no reproduction {paper!r}. Choose from: {', '.join(known)}."
+        )
+    sim.refuse_links(out)
     module = import_module(f"scenarios.reproductions.{paper}")
     parts = tuple(part.strip() for listed in only or [] for part in listed.split(","))
     with watching(_same_command) as bar:
@@ -125,13 +126,14 @@ def reproduce(
 
 
 def _conditions(texts: list[str]) -> dict[str, dict[str, Any]]:
-    from sim import InputError
 
     grouped: dict[str, list[str]] = {}
     for text in texts:
         name, colon, setting = text.partition(":")
         if "=" in name:
-            raise InputError(f"--condition {text}: start with a name, as in lossy:channel.loss=0.1")
+            raise sim.InputError(
+                f"--condition {text}: start with a name, as in lossy:channel.loss=0.1"
+            )
         grouped.setdefault(name.strip(), []).extend([setting] if colon else [])
     return {name: choosing.changes(settings) for name, settings in grouped.items()}
 

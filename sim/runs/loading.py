@@ -5,7 +5,6 @@ import runpy
 import sys
 import tomllib
 import traceback
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from pydantic import ValidationError
 from sim.errors import InputError
 from sim.scenario import Scenario
 from sim.settings.base import explain_invalid
+from sim.settings.dotted_keys import leaves
 
 BACKSLASH = "Write paths with forward slashes, as in data/wine.csv: they work on Windows too."
 ONE_VALUE = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|.""", re.DOTALL)
@@ -59,10 +59,12 @@ def _from_toml(file: Path) -> Scenario:
             f"{file} holds no settings. Write the scenario in it, or name a built-in one from "
             "`koinesim list`."
         )
-    for key, value in _texts(settings):
+    for key, value in leaves(settings):
+        if not (key.endswith("path") and isinstance(value, str)):
+            continue
         # "data\table.csv" is valid TOML, and holds a tab.
         slashed = "\\" in value and not (file.parent / value).exists()
-        if key.endswith("path") and (slashed or re.search(r"[\b\t\n\f\r]", value)):
+        if slashed or re.search(r"[\b\t\n\f\r]", value):
             raise InputError(f"{file}: {key} has a backslash. {BACKSLASH}")
     try:
         return Scenario.of(settings, base=file.absolute().parent)
@@ -94,14 +96,6 @@ def _hint(text: str, error: tomllib.TOMLDecodeError) -> str:
     }
     fix = next((fix for slip, fix in fixes.items() if re.search(slip, line)), "")
     return f"\n  {line[:200]}\n{fix}".rstrip()
-
-
-def _texts(value: object, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict | list):
-        for name, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _texts(part, f"{key}.{name}".lstrip("."))
 
 
 def _from_script(file: Path) -> Scenario:

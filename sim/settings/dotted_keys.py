@@ -1,6 +1,6 @@
 """Changing settings by dotted keys, as `--set`, sweeps and forks do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -67,3 +67,12 @@ def _set(part: Any, original: Any, path: list[str], value: Any, families: Famili
 def _lineage(model: type) -> list[type]:
     """The classes that have a kind: the model, up to `World`, `Topology`, `Learner` or `Event`."""
     return [base for base in model.__mro__ if hasattr(base, "kind")]
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value in nested tables and lists, with its dotted key."""
+    if isinstance(value, dict | list):
+        for name, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(part, f"{key}.{name}".lstrip("."))
+    else:
+        yield key, value

@@ -1,6 +1,5 @@
 """The text that stands for a varied value in a sweep's tables and folder names."""
 
-import hashlib
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from sim.core.checksums import digest
 from sim.settings.description import describe, is_graph
 
 
@@ -33,5 +33,4 @@ def value_text(value: Any, network_of: Callable[[Any], object]) -> str:
     name = getattr(value, "__name__", type(value).__name__)
     if is_graph(value):
         name, value = str(value.name or name), network_of(value)
-    described = json.dumps(describe(value), sort_keys=True).encode()
-    return f"{name}#{hashlib.sha256(described).hexdigest()[:8]}"
+    return f"{name}#{digest(json.dumps(describe(value), sort_keys=True))[:8]}"

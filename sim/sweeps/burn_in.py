@@ -1,16 +1,15 @@
 """Finding, in an earlier sweep, the run that each new run forks."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from sim.errors import InputError
-from sim.folder import inside, read_json, refuse_links
-from sim.runs.manifest import read_manifest
+from sim.folder import inside
+from sim.runs.manifest import LENGTH, read_manifest
 from sim.settings.description import describe
+from sim.settings.dotted_keys import leaves
 from sim.sweeps.plan import Combination, PlannedRun, label
-
-LENGTHS = ("games", "duration")
+from sim.sweeps.sweep_folder import read_listing
 
 
 class BurnIn:
@@ -22,12 +21,11 @@ class BurnIn:
                 f"start_from (--from): {folder} is not a sweep's folder. Run the burn-in as a "
                 "sweep first, so that each seed has its own. To branch one run, use fork."
             )
-        refuse_links(folder)
         self.folder = folder
         self.runs: dict[str, dict[int, Path]] = {}
-        for run in read_json(folder / "sweep.json")["runs"]:
-            by_seed = self.runs.setdefault(label(run["condition"], run["settings"]), {})
-            by_seed[run["seed"]] = inside(folder, run["folder"])
+        for run in read_listing(folder).runs:
+            by_seed = self.runs.setdefault(label(run.condition, run.settings), {})
+            by_seed[run.seed] = inside(folder, run.folder)
         self.seeds = list(next(iter(self.runs.values())))
         self.marks = self._distinguishing()
 
@@ -51,25 +49,25 @@ class BurnIn:
         for condition, runs in self.runs.items():
             started = [run for run in runs.values() if (run / "scenario.json").is_file()]
             folder = started[0] if started else self._finished(condition, self.seeds[0])
-            stored[condition] = dict(_leaves(read_manifest(folder)["scenario"]))
+            stored[condition] = dict(leaves(read_manifest(folder)["scenario"]))
         first = next(iter(stored.values()))
         shared = {
             key
             for key, value in first.items()
             if all(key in other and other[key] == value for other in stored.values())
         }
-        ignored = {"seed", *LENGTHS, *shared}
+        ignored = {"seed", *LENGTH, *shared}
         return {
-            condition: {key: value for key, value in leaves.items() if key not in ignored}
-            for condition, leaves in stored.items()
+            condition: {key: value for key, value in own.items() if key not in ignored}
+            for condition, own in stored.items()
         }
 
     def _continued_by(self, combination: Combination) -> str:
         """The condition of the same name, or else the one whose own settings are repeated."""
         if combination.label in self.runs:
             return combination.label
-        leaves = dict(_leaves(describe(combination.scenario))).items()
-        fits = {name: len(marks) for name, marks in self.marks.items() if marks.items() <= leaves}
+        own = dict(leaves(describe(combination.scenario))).items()
+        fits = {name: len(marks) for name, marks in self.marks.items() if marks.items() <= own}
         best = [name for name, agreed in fits.items() if agreed == max(fits.values())]
         if len(best) != 1:
             raise InputError(
@@ -79,11 +77,3 @@ class BurnIn:
                 "settings again."
             )
         return best[0]
-
-
-def _leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict | list):
-        for name, part in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _leaves(part, f"{key}.{name}".lstrip("."))
-    else:
-        yield key, value

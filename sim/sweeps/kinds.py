@@ -4,10 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from learning import LEARNERS
-from sim.events import EVENTS
-from sim.scenario import ALL_TOPOLOGIES, Scenario
-from sim.worlds import WORLDS
+from sim.scenario import FAMILIES, Scenario
 
 
 def fitting(
@@ -29,8 +26,7 @@ def fitting(
 
 
 def _settings(kinds: Sequence[Any]) -> set[str]:
-    known: list[Any] = [*ALL_TOPOLOGIES, *WORLDS, *LEARNERS, *EVENTS]
-    models = [model for model in known if model.kind in kinds]
+    models: list[Any] = [m for family in FAMILIES for m in family if vars(m).get("kind") in kinds]
     models += [kind for kind in kinds if hasattr(kind, "model_fields")]
     return {name for model in models for name in model.model_fields}
 

@@ -1,6 +1,5 @@
 """Which runs make a sweep: conditions times values times seeds, each with a folder's name."""
 
-import hashlib
 import json
 import math
 import re
@@ -14,6 +13,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from sim.core.checksums import digest
 from sim.errors import InputError
 from sim.scenario import Scenario
 from sim.settings.value_text import value_text
@@ -155,9 +155,9 @@ def _combination(
         raise InputError(f"In condition {label(name, settings)!r}: {error}") from error
     # The digest tells apart what the readable part cannot: case, punctuation and long names.
     identity = [name, *sorted(_pairs(settings))]
-    digest = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:10]
+    mark = digest(json.dumps(identity))[:10]
     readable = "-".join(re.findall(r"[a-z0-9]+", " ".join(identity).lower()))[:48]
-    return Combination(name, f"{readable.strip('-') or 'run'}-{digest}", settings, changed)
+    return Combination(name, f"{readable.strip('-') or 'run'}-{mark}", settings, changed)
 
 
 def _native(value: Any) -> Any:

@@ -17,7 +17,7 @@ from sim.errors import InputError
 from sim.folder import read_json, replacing
 from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.signals import Interrupted, stopping_signals
-from sim.runs.starting import check, status
+from sim.runs.starting import check
 from sim.scenario import Scenario
 from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.cluster import connected, on_cluster
@@ -26,13 +26,14 @@ from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.local import cores, on_processes
 from sim.sweeps.plan import PlannedRun, choose_seeds, combinations
 from sim.sweeps.sweep_folder import (
-    check_graphs,
     check_opened,
-    check_unused,
     check_versions,
+    error_file,
     list_runs,
     locked_sweep,
+    read_listing,
     under_earlier_names,
+    unfinished,
 )
 from sim.sweeps.worker import WorkerSetup
 
@@ -117,17 +118,16 @@ def sweep(
     if parent and parent.resolve() == folder.resolve():
         raise InputError(f"A sweep cannot start from itself. Give it another folder than {out}.")
     runs = _plan(scenario, seeds, vary or {}, conditions or {}, parent)
-    check_unused(folder)
-    runs = under_earlier_names(runs, folder)
+    before = read_listing(folder)
+    runs = under_earlier_names(runs, folder, before)
     notices = _check_settings(runs)
     failures: dict[Path, str] = {}
     with ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
         running_file = stack.enter_context(locked_sweep(folder))
-        pending = _unfinished(runs, folder)
-        check_graphs(folder, runs)
-        versions, differences = check_versions(folder, runs, pending, mix_versions)
+        pending, stretches = unfinished(folder, runs)
+        versions, differences = check_versions(folder, stretches, before, mix_versions)
         # Only a run in this process calls `refresh`. While others play, the loop below does.
         ending = _play(pending, running_file, jobs, client, patience, lambda: refresh())
         notices += differences + list_runs(folder, runs, parent, versions)
@@ -202,26 +202,6 @@ def _check_settings(runs: Sequence[PlannedRun]) -> list[str]:
     return list(notices)
 
 
-def _unfinished(runs: Sequence[PlannedRun], folder: Path) -> list[PlannedRun]:
-    unfinished, stale = [], []
-    for run in runs:
-        try:
-            if status(run.scenario(), folder / run.path, parent=run.parent) != "finished":
-                unfinished.append(run)
-            else:
-                # It may have failed once, and been resumed by hand since.
-                _error_file(folder / run.path).unlink(missing_ok=True)
-        except InputError as error:
-            stale.append(f"{run.combination.label!r} with seed {run.seed}: {error}")
-    if stale:
-        raise InputError(
-            f"{len(stale):,} of the {len(runs):,} runs in {folder} do not fit this sweep, so "
-            f"nothing was played. The first is {stale[0]}"
-        )
-    # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
-    return sorted(unfinished, key=lambda run: run.seed)
-
-
 def _own_imports() -> tuple[str, ...]:
     """Where the user's modules are. A worker on a cluster has its own installed libraries."""
     paths = (Path(entry).absolute() for entry in sys.path)
@@ -251,26 +231,21 @@ def _play(
 @contextmanager
 def _reporting(folder: Path, report: bool, playing: bool) -> Iterator[Callable[[], None]]:
     """Yield a function that keeps the sweep's page fresh, and write the final page afterwards."""
-    if playing and report:
-        from sim.analysis.report.live_page import LiveSweepReport
+    with ExitStack() as stack:
+        if playing and report:
+            from sim.analysis.report.live_page import LiveSweepReport
 
-        with LiveSweepReport(folder) as live:
-            yield live.update
+            yield stack.enter_context(LiveSweepReport(folder)).update
+        else:
+            if playing:
+                (folder / "report.html").unlink(missing_ok=True)
+            yield lambda: None
+        if report:
             Results(folder).report()
-        return
-    if playing:
-        (folder / "report.html").unlink(missing_ok=True)
-    yield lambda: None
-    if report:
-        Results(folder).report()
-
-
-def _error_file(run: Path) -> Path:
-    return run.with_name(f"{run.name}.error.txt")
 
 
 def _note(done: JobResult, state: SweepProgress, failures: dict[Path, str]) -> SweepProgress:
-    record = _error_file(done.folder)
+    record = error_file(done.folder)
     if done.failure is None:
         record.unlink(missing_ok=True)
         return replace(state, finished=state.finished + 1)

@@ -9,67 +9,74 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from filelock import FileLock, Timeout
+from pydantic import BaseModel, ValidationError
 
 from sim.core.survey import code_in
 from sim.errors import InputError
-from sim.folder import FORMAT, inside, read_json, refuse_links, write_json
-from sim.runs.manifest import LENGTH, Busy, read_manifest, refuse_stale
+from sim.folder import FORMAT, inside, read_json, refuse_links, replacing, write_json
+from sim.runs.manifest import LENGTH, is_unused, locked, read_manifest
+from sim.runs.playing import building
 from sim.runs.stored_origin import draws_another_graph
+from sim.runs.stored_run import StoredRun
 from sim.runs.versions import differing, installed, listed
 from sim.scenario import Scenario
 from sim.sweeps.plan import PlannedRun, label
 
 
-def check_unused(out: Path) -> None:
-    """Refuse a folder that holds anything but a sweep."""
-    if (out / "sweep.json").is_file():
-        refuse_links(out)
-        read_json(out / "sweep.json")
-    elif out.exists():
-        ours = (".lock", ".running-", ".sweep.json")
-        if not out.is_dir() or any(not file.name.startswith(ours) for file in out.iterdir()):
-            raise InputError(f"{out} holds other files than a sweep's. Choose a new folder.")
-        refuse_links(out)
+class ListedRun(BaseModel):
+    """A run's place in `sweep.json`."""
+
+    folder: Any
+    condition: str
+    seed: int
+    settings: dict[str, Any]
+
+
+class Listing(BaseModel):
+    """What `sweep.json` says."""
+
+    versions: list[str] | None = None
+    runs: list[ListedRun]
+
+
+def read_listing(out: Path) -> Listing:
+    """The runs that a folder lists so far. A folder that holds anything but a sweep is refused."""
+    path = out / "sweep.json"
+    if not (path.is_file() or is_unused(out)):
+        raise InputError(f"{out} holds other files than a sweep's. Choose a new folder.")
+    refuse_links(out)
+    try:
+        return Listing.model_validate(read_json(path) if path.is_file() else {"runs": []})
+    except ValidationError as error:
+        raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
 
 
 @contextmanager
 def locked_sweep(out: Path) -> Iterator[Path]:
     """Lock the folder, and yield the file whose presence tells this sweep's workers to go on."""
     running_file = out / f".running-{uuid4().hex}"
-    with ExitStack() as held:
-        try:
-            out.mkdir(parents=True, exist_ok=True)
-            held.enter_context(FileLock(out / ".lock", blocking=False))
-            # A killed sweep leaves that file, and on a cluster its runs go on until it is gone.
-            for old in out.glob(".running-*"):
-                old.unlink()
-            running_file.touch()
-        except Timeout as error:
-            raise Busy(f"Another sweep is writing {out}. Wait for it, or stop it.") from error
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another.") from error
-        held.callback(running_file.unlink, missing_ok=True)
+    with locked(out, "sweep"), ExitStack() as stack:
+        # A killed sweep leaves that file, and on a cluster its runs go on until it is gone.
+        for old in out.glob(".running-*"):
+            old.unlink()
+        with replacing(running_file) as draft:
+            draft.touch()
+        stack.callback(running_file.unlink, missing_ok=True)
         yield running_file
 
 
-def under_earlier_names(runs: Sequence[PlannedRun], out: Path) -> list[PlannedRun]:
+def under_earlier_names(runs: Sequence[PlannedRun], out: Path, before: Listing) -> list[PlannedRun]:
     """Give runs the folders that they had before their project moved or koinesim was upgraded.
 
     A folder is named after its varied values, and a path or a checksum among them then changes.
     """
-    entries = read_json(out / "sweep.json")["runs"] if (out / "sweep.json").is_file() else []
     planned = {run.combination.stem: run.combination for run in runs}
     earlier: dict[str, dict[str, Path]] = defaultdict(dict)
-    try:
-        for entry in entries:
-            folder = inside(out, entry["folder"])
-            stem = folder.name.removesuffix(f"-seed-{entry['seed']}")
-            if stem not in planned and (folder / "scenario.json").is_file():
-                earlier[_pattern(entry["condition"], entry["settings"])][stem] = folder
-    except (KeyError, TypeError, AttributeError) as error:
-        path = out / "sweep.json"
-        raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
+    for entry in before.runs:
+        folder = inside(out, entry.folder)
+        stem = folder.name.removesuffix(f"-seed-{entry.seed}")
+        if stem not in planned and (folder / "scenario.json").is_file():
+            earlier[_pattern(entry.condition, entry.settings)][stem] = folder
     begun = {run.combination.stem for run in runs if (out / run.path).exists()}
     for name, combination in planned.items():
         others = earlier[_pattern(combination.condition, combination.settings)]
@@ -88,24 +95,71 @@ def _pattern(condition: str, settings: dict[str, Any]) -> str:
 
 def _holds(folder: Path, scenario: Scenario) -> bool:
     with suppress(InputError):
-        return bool(refuse_stale(folder, read_manifest(folder), scenario, (*LENGTH, "seed")))
+        return bool(StoredRun.open(folder, scenario, (*LENGTH, "seed")))
     return False
 
 
+def error_file(run: Path) -> Path:
+    """Where the traceback goes if the run in this folder fails."""
+    return run.with_name(f"{run.name}.error.txt")
+
+
+def unfinished(
+    out: Path, runs: Sequence[PlannedRun]
+) -> tuple[list[PlannedRun], list[dict[str, Any]]]:
+    """Refuse runs in the folder that do not fit the plan.
+
+    Returns the runs that are left to play, and the `played_by` of all that the sweep would pool.
+    """
+    pending, stale, stretches, compared = [], [], [], set()
+    for run in runs:
+        try:
+            own = StoredRun.find(out / run.path, run.scenario(), run.parent)
+        except InputError as error:
+            stale.append(f"{run.combination.label!r} with seed {run.seed}: {error}")
+            continue
+        stretches += own.manifest["played_by"] if own else []
+        if own and own.finished:
+            # It may have failed once, and been resumed by hand since.
+            error_file(own.folder).unlink(missing_ok=True)
+        else:
+            pending.append(run)
+        ended = (out / run.path / "summary.json").is_file()
+        if own and ended and not stale and run.combination.stem not in compared:
+            compared.add(run.combination.stem)
+            _check_graph(run, own)
+    if stale:
+        raise InputError(
+            f"{len(stale):,} of the {len(runs):,} runs in {out} do not fit this sweep, so "
+            f"nothing was played. The first is {stale[0]}"
+        )
+    for parent in sorted({run.parent for run in pending if run.parent}):
+        stretches += read_manifest(parent)["played_by"]
+    stretches += [installed()] if pending else []
+    # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
+    return sorted(pending, key=lambda run: run.seed), stretches
+
+
+def _check_graph(run: PlannedRun, own: StoredRun) -> None:
+    """Refuse to pool runs whose graphs come from other data."""
+    with building(own.scenario):
+        if draws_another_graph(own.folder, own.manifest, own.scenario.topology):
+            raise InputError(
+                f"In condition {run.combination.label!r}, your topology now builds another graph "
+                f"for seed {run.seed} than {own.folder} has, so nothing was played. Put back the "
+                "data that it reads, or use a new folder."
+            )
+
+
 def check_versions(
-    out: Path, runs: Sequence[PlannedRun], pending: Sequence[PlannedRun], mix: bool
+    out: Path, stretches: list[dict[str, Any]], before: Listing, mix: bool
 ) -> tuple[list[str], list[str]]:
     """Refuse to pool runs of several versions of koinesim, unless that is or was asked for.
 
     Returns those versions, and a notice if the runs differ in the versions of any package.
     """
-    folders = {out / run.path for run in runs} | {run.parent for run in pending if run.parent}
-    started = (folder for folder in sorted(folders) if (folder / "scenario.json").is_file())
-    stretches = [each for folder in started for each in read_manifest(folder)["played_by"]]
-    stretches += [installed()] if pending else []
     versions = sorted({str(stretch.get("koinesim")) for stretch in stretches})
-    before = read_json(out / "sweep.json") if (out / "sweep.json").is_file() else {}
-    if len(versions) > 1 and not mix and not set(versions) <= set(before.get("versions") or ()):
+    if len(versions) > 1 and not mix and not set(versions) <= set(before.versions or ()):
         raise InputError(
             f"The runs of {out} would come from koinesim {' and '.join(versions)}, whose results "
             "can differ, so nothing was played. Use a new folder, or pool them all the same with "
@@ -113,19 +167,6 @@ def check_versions(
         )
     changed = differing(stretches)
     return versions, [f"The runs come from several versions: {listed(changed)}."] * bool(changed)
-
-
-def check_graphs(out: Path, runs: Sequence[PlannedRun]) -> None:
-    """Refuse to pool runs whose graphs come from other data. One run of each condition is tried."""
-    finished = (run for run in reversed(runs) if (out / run.path / "summary.json").is_file())
-    for run in {run.combination.stem: run for run in finished}.values():
-        folder, topology = out / run.path, run.combination.scenario.topology
-        if draws_another_graph(folder, read_manifest(folder), topology):
-            raise InputError(
-                f"In condition {run.combination.label!r}, your topology now builds another graph "
-                f"for seed {run.seed} than {folder} has, so nothing was played. Put back the data "
-                "that it reads, or use a new folder."
-            )
 
 
 def check_opened(out: Path, runs: Sequence[PlannedRun]) -> None:

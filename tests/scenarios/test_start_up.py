@@ -24,7 +24,7 @@ def command(*words):
 def test_help_loads_no_simulator(tmp_path):
     modules = imported(command("--help"), tmp_path)
     assert "typer" in modules
-    assert not modules & {*HEAVY, "sim", "numpy", "polars"}
+    assert not modules & {*HEAVY, "sim.scenario", "pydantic", "numpy", "polars"}
 
 
 def test_making_a_scenario_loads_none(tmp_path):

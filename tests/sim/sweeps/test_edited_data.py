@@ -130,3 +130,18 @@ def test_what_is_read_while_watching_a_run_is_no_input(tmp_path, monkeypatch):
             resume(folder, scenario, games=50, report=False)
         data.write_text(RING)
         assert resume(folder, scenario, games=50, report=False).summary["games"] == 50
+
+
+@pytest.mark.parametrize("function", [through_networkx, through_polars])
+def test_from_another_folder_a_relative_path_is_named(function, tmp_path, monkeypatch):
+    scenario = Scenario(learner=Naming(), topology=GraphFunction(function=function), games=20)
+    options = {"out": tmp_path / "out", "jobs": 1, "report": False}
+    monkeypatch.chdir(tmp_path)
+    Path("data.csv").write_text(RING)
+    sweep(scenario, seeds=1, **options)
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    with pytest.raises(InputError, match=r"(?s)data\.csv.*current folder, .*elsewhere"):
+        sweep(scenario, seeds=2, **options)
+    monkeypatch.chdir(tmp_path)
+    assert sweep(scenario, seeds=2, **options).table()["seed"].to_list() == [1, 2]
