@@ -1,4 +1,4 @@
-"""Names for the usual types of array, and making arrays that are aligned or that grow."""
+"""Names for the usual types of array, and helpers that grow, align and search arrays."""
 
 from math import prod
 from typing import Any
@@ -65,3 +65,11 @@ def with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
     if rows <= len(array):
         return array
     return enlarged(array, (max(rows, len(array) * 3 // 2), *array.shape[1:]))
+
+
+def search(ordered: Indices, wanted: Indices) -> tuple[Integers, Mask]:
+    """Return where each wanted number is or belongs in a sorted array, and whether it is there."""
+    rows = ordered.searchsorted(wanted)
+    if not len(ordered):
+        return rows, np.zeros(len(wanted), np.bool_)
+    return rows, np.equal(ordered.take(rows, mode="clip"), wanted)

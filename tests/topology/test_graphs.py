@@ -205,6 +205,13 @@ def test_detection_finds_planted_communities():
     assert found.community.tolist() == [0] * 30 + [1] * 20 + [2] * 10
 
 
+def test_detected_communities_are_numbered_by_size_and_leave_out_isolates():
+    graph = nx.disjoint_union_all(map(nx.complete_graph, (3, 1, 5, 3)))
+    for given in graph, graph.to_directed():
+        found = build(Network.of(given, detect=True))
+        assert found.community.tolist() == [1] * 3 + [-1] + [0] * 5 + [2] * 3
+
+
 @pytest.mark.parametrize(
     "topology", [Classic(weights="rates"), Blocks(agents=60, p_in=0.1, p_out=0), Communities()]
 )

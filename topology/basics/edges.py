@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sim.core.arrays import Floats, Ids, Indices, Integers, Mask
+from sim.core.arrays import Floats, Ids, Indices, Integers, Mask, search
 from sim.core.stored import checked
 from topology.basics.limits import HEAVIEST_SUM, LIGHTEST
 
@@ -50,6 +50,11 @@ def pair_keys(source: Indices, target: Indices, directed: bool) -> Integers:
     return keys
 
 
+def pair_ends(keys: Integers) -> tuple[Ids, Ids]:
+    """Unpack what `pair_keys` packed."""
+    return (keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32)
+
+
 def checked_pairs(stored: Any, name: str, seats: int, directed: bool) -> Integers:
     """Return stored keys, or raise `ValueError` unless they are distinct pairs in order."""
     keys = checked(stored, name, np.int64, (None,), 0, (seats << 32) - 1)
@@ -61,14 +66,14 @@ def checked_pairs(stored: Any, name: str, seats: int, directed: bool) -> Integer
 
 
 def spans(starts: Indices, lengths: Indices) -> tuple[Integers, Integers]:
-    """Unroll ranges: return each element's range number and its index."""
+    """List all the indices in these ranges. Return the range that each is in, and the indices."""
     rows = np.repeat(np.arange(len(starts)), lengths)
     before = np.cumsum(lengths) - lengths
     return rows, np.arange(len(rows)) + (starts - before)[rows]
 
 
 def lookup(sorted_keys: Indices, values: Ids, wanted: Indices) -> tuple[Integers, Ids]:
-    """Return a row of `wanted` and a value for every entry under each wanted key."""
+    """Find all entries under the wanted keys. Return each one's row of `wanted`, and its value."""
     starts = sorted_keys.searchsorted(wanted)
     rows, entries = spans(starts, sorted_keys.searchsorted(wanted, "right") - starts)
     return rows, values[entries]
@@ -111,9 +116,7 @@ class Edges:
 
     def locate(self, source: Indices, target: Indices) -> tuple[Integers, Mask]:
         """Return the row of each pair, and whether it is an edge at all."""
-        keys = pair_keys(source, target, self.directed)
-        rows = self.keys.searchsorted(keys)
-        return rows, self.keys.searchsorted(keys, "right") > rows
+        return search(self.keys, pair_keys(source, target, self.directed))
 
     def changed(self, ties: Ties) -> "Edges":
         """Return the graph with these pairs set. Of a pair that is listed twice, the last holds."""

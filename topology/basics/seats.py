@@ -29,7 +29,7 @@ class Seats:
     role: NDArray[np.int8]
     rate: Floats
     home: Ids
-    """The founder whose attributes the seat has, and whose edges' latency and loss; or -1."""
+    """The founder from whom the seat takes its attributes, and its edges' latency and loss."""
     travellers_listen: bool
     splits: dict[str, Ids] = field(default_factory=dict)
     """For each split in force, by name: the side that each seat is on."""
@@ -73,7 +73,7 @@ class Seats:
         return self.role_listens[self.role]
 
     def divide(self, splits: dict[str, Ids]) -> None:
-        """Put these splits in force, and number in `part` the groups that none of them divides."""
+        """Put these splits in force. Seats get the same `part` if no split keeps them apart."""
         part = np.zeros(len(self), np.int64)
         for name in sorted(splits):
             sides, side = np.unique(splits[name], return_inverse=True)

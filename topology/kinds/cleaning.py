@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from sim.core.arrays import Floats, Ids, Indices
+from sim.core.arrays import Floats, Ids, Indices, Mask
 from topology.basics.edges import Edges, pair_keys
 from topology.basics.labels import Labels, in_order, some
 from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
@@ -179,7 +179,7 @@ def clean(
 
 
 def _meeting_rates(edges: pl.DataFrame, weights: Weights, notices: list[str]) -> Floats:
-    def example(rows: np.typing.NDArray[np.bool_]) -> str:
+    def example(rows: Mask) -> str:
         edge = edges.row(int(rows.argmax()), named=True)
         return f"{edge['source']!r} to {edge['target']!r} has {edge['weight']!r}"
 

@@ -13,7 +13,8 @@ from topology.basics.limits import MAX_COMMUNITIES, MAX_EDGES, MAX_GRAPH_AGENTS,
 from topology.basics.seats import BOTH, LISTENER, ROLES, SPEAKER, TRAVELLER, Seats
 from topology.basics.travel import Journeys, Travel
 from topology.kinds.families import shared_out
-from topology.kinds.topology import Poisson, surveyed
+from topology.kinds.graphs import Plan
+from topology.kinds.topology import Poisson
 from topology.society.society import Society
 
 if TYPE_CHECKING:
@@ -113,15 +114,9 @@ class Communities(Poisson):
         labels = Labels(len(rows), pl.Series(texts))
         self._set_rates(seats, labels)
         travellers = np.flatnonzero(seats.role == TRAVELLER).astype(np.int32)
-        society = Society(
-            seats,
-            labels,
-            _edges(seats, [sum(size) for size in sizes]),
-            communities=names,
-            pairing=self.pairing,
-            journeys=Journeys(self.travel, travellers, names, random) if self.travel else None,
-        )
-        return surveyed(society)
+        journeys = Journeys(self.travel, travellers, names, random) if self.travel else None
+        plan = Plan(seats, labels, _edges(seats, [sum(size) for size in sizes]), names)
+        return plan.society(pairing=self.pairing, journeys=journeys)
 
     def graph(self) -> "nx.Graph[str]":
         """Return the graph, with each node's `role` and, but for travellers, `community`."""

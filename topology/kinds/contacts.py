@@ -5,10 +5,11 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from sim.core.arrays import Floats
 from topology.basics.edges import Edges
 from topology.basics.limits import MAX_CONTACTS, refuse_above
 from topology.kinds.cleaning import edge_values, number_agents, require, used_columns
-from topology.kinds.topology import Topology, surveyed
+from topology.kinds.topology import Topology
 from topology.society.schedule import Recording
 from topology.society.society import Society
 
@@ -66,30 +67,18 @@ class Contacts(Topology):
         if time[0] < 0:
             raise ValueError(f"the first contact is at time {time[0]:g}: set from_zero = true")
         recording = Recording(time, source, target, self.loop)
-        edges = Edges.of(source, target, None, self.directed)
-        society = Society(
-            plan.seats,
-            plan.labels,
-            edges,
-            communities=plan.communities,
-            recording=recording,
-            attributes=plan.attributes,
-            edge_values=edge_values(
-                self.contacts, order, source, target, np.ones(len(order)), edges
-            ),
-        )
+        plan.edges, equal = Edges.of(source, target, None, self.directed), np.ones(len(order))
+        plan.edge_values = edge_values(self.contacts, order, source, target, equal, plan.edges)
         repeat = f", repeated every {recording.period:.15g}" if self.loop else ""
-        society.notices += [
-            f"Contacts: {len(time):,}, from time {time[0]:.15g} to {time[-1]:.15g}{repeat}.",
-            *plan.notices,
-        ]
-        return surveyed(society)
+        span = f"from time {time[0]:.15g} to {time[-1]:.15g}"
+        plan.notices.insert(0, f"Contacts: {len(time):,}, {span}{repeat}.")
+        return plan.society(recording=recording)
 
-    def _times(self) -> np.typing.NDArray[np.float64]:
+    def _times(self) -> Floats:
         column = self.contacts["time"]
         if column.dtype in (pl.Datetime, pl.Date):
             column = column.dt.epoch("ms") / 1000
-        time: np.typing.NDArray[np.float64] = column.cast(pl.Float64, strict=False).to_numpy()
+        time: Floats = column.cast(pl.Float64, strict=False).to_numpy()
         if (unfit := ~(np.abs(time) <= LATEST)).any():
             raise ValueError(
                 f"a contact's time must be a number up to {LATEST:g}, not "

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -11,7 +12,7 @@ from topology.basics.edges import Edges
 from topology.basics.labels import Labels
 from topology.basics.seats import Seats
 from topology.kinds.topology import Poisson, surveyed
-from topology.measures.statistics import detect_communities
+from topology.measures.louvain import ranked_communities
 from topology.society.society import Society
 
 
@@ -28,6 +29,20 @@ class Plan:
     """Numeric node attributes by name, one value for each agent: NaN where it has none."""
     edge_values: dict[str, Floats] = field(default_factory=dict)
     """`latency` and `loss`, one value for each row of `edges`: NaN where it has none."""
+
+    def society(self, **options: Any) -> Society:
+        """Return the society on this graph, with these further arguments of `Society`."""
+        society = Society(
+            self.seats,
+            self.labels,
+            self.edges,
+            communities=self.communities,
+            attributes=self.attributes,
+            edge_values=self.edge_values,
+            **options,
+        )
+        society.notices += self.notices
+        return surveyed(society)
 
 
 class GraphTopology(Poisson):
@@ -48,17 +63,7 @@ class GraphTopology(Poisson):
         plan = self.plan(random)
         self._set_rates(plan.seats, plan.labels)
         if self.detect and len(plan.edges):
-            plan.seats.community = detect_communities(plan.edges, len(plan.seats), random)
+            plan.seats.community = ranked_communities(plan.edges, len(plan.seats), random)
             plan.communities = [str(place) for place in range(plan.seats.community.max() + 1)]
             plan.notices.append(f"Communities detected: {len(plan.communities):,}.")
-        society = Society(
-            plan.seats,
-            plan.labels,
-            plan.edges,
-            communities=plan.communities,
-            pairing=self.pairing,
-            attributes=plan.attributes,
-            edge_values=plan.edge_values,
-        )
-        society.notices += plan.notices
-        return surveyed(society)
+        return plan.society(pairing=self.pairing)

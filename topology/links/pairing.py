@@ -27,7 +27,10 @@ from topology.links.sum_tree import descend
 
 Pairing = Literal["speaker-first", "listener-first", "edge-first"]
 SEATS_PER_DRAW = 32
-"""Listing this many seats takes about as long as one descent of the tree."""
+"""A block lists all who can start a game if it has a game for every 32 seats.
+
+A shorter block finds each in the tree of sums, which takes about as long as listing this many.
+"""
 
 
 class Parts(NamedTuple):
@@ -56,7 +59,7 @@ class Listeners(NamedTuple):
 @called
 def _first_above(totals: Floats, start: int, count: int, target: float) -> int:
     """Return the first of `count` running totals from `start` that exceeds the target."""
-    at, left = start + 0, count + 0
+    at, left = start + 0, count + 0  # `+ 0` makes numba widen them to 64 bits.
     while left > 1:
         half = left // 2
         at += half * int(totals[at + half - 1] <= target)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.core.arrays import Ids, Integers
-from topology.basics.edges import Edges, pair_keys, spans
+from topology.basics.edges import Edges, pair_ends, pair_keys, spans
 from topology.basics.seats import TRAVELLER, Seats
 from topology.basics.travel import Journeys
 from topology.links import adjacency, sum_tree
@@ -37,14 +37,14 @@ def nodes_of(seats: Seats, first: int, journeys: Journeys | None) -> NDArray[Any
 def lay_out(
     seats: Seats, edges: Edges, affinities: Affinities, pairing: Pairing, journeys: Journeys | None
 ) -> Adjacency:
-    """Return the rows of these edges, with no room to spare."""
+    """Build the adjacency of these edges. Its rows have no room to grow until `with_room`."""
     nodes = nodes_of(seats, 0, journeys)
     if journeys is not None:
         nodes["place"][journeys.seats] = [*map(journeys.location, range(len(journeys.seats)))]
     pairs = edges.undirected.keys
     if len(affinities.keys):
         pairs = np.union1d(pairs, affinities.keys)
-    low, high = (pairs >> 32).astype(np.int32), (pairs & 0xFFFFFFFF).astype(np.int32)
+    low, high = pair_ends(pairs)
     # The pairs are sorted, so a stable sort puts each row's lower, then higher seats in order.
     owners = np.append(high, low)
     order = np.argsort(owners, kind="stable")

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Ids, Integers, Mask, extended
-from topology.basics.edges import Edges, Ties, pair_keys, spans
+from topology.basics.edges import Edges, Ties, pair_ends, pair_keys, spans
 from topology.basics.limits import STRONGEST, WEAKEST
 from topology.basics.seats import Seats
 from topology.basics.travel import Journeys
@@ -16,7 +16,7 @@ from topology.links.rebuilding import Affinities
 from topology.measures import statistics
 
 FEW_EDGES = 64
-"""So many are always changed in place."""
+"""A change of up to this many edges is made in place. A larger one may rebuild the graph."""
 
 
 class GraphWiring:
@@ -121,8 +121,7 @@ class GraphWiring:
         keys = pair_keys(seats[rows], far, self.directed)
         if self.directed:
             keys = np.append(keys, pair_keys(far, seats[rows], True))
-        keys = np.unique(keys)
-        ties, _ = self.read((keys >> 32).astype(np.int32), (keys & 0xFFFFFFFF).astype(np.int32))
+        ties, _ = self.read(*pair_ends(np.unique(keys)))
         return ties.at(ties.weight > 0)
 
     def nth_edges(self, numbers: Integers) -> tuple[Ids, Ids, Floats]:
@@ -209,7 +208,10 @@ class GraphWiring:
         self._read_rate()
 
     def _cheaper_afresh(self, ties: Ties) -> bool:
-        """An edit in place shifts the rest of two rows, which is 50 times faster per arc."""
+        """Whether rebuilding the graph would be quicker than setting these edges in place.
+
+        An edit in place shifts the rest of two rows. Rebuilding an arc costs about 50 such shifts.
+        """
         seats, edits = np.unique(np.append(ties.source, ties.target), return_counts=True)
         shifted = (edits * (self.most_neighbours(seats) + edits + 200)).sum()
         return bool(shifted > 50 * (2 * self.stored_edges + len(self._seats)))

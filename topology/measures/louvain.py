@@ -1,4 +1,4 @@
-"""The Louvain method (Blondel et al. 2008), for the modularity in every run's summary.
+"""The Louvain method (Blondel et al. 2008), for `detect` and for the summary's modularity.
 
 networkx takes about two seconds for 30,000 edges, which is longer than many runs on such a graph.
 """
@@ -14,8 +14,9 @@ LEAST_GAIN = 1e-12
 
 
 def communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
-    """Return a community for each seat of an undirected graph."""
-    arcs, member = edges.arcs, np.arange(seats)
+    """Return a community for each seat, whatever the direction of the edges."""
+    random = np.random.default_rng(random.integers(2**32))
+    arcs, member = edges.undirected.arcs, np.arange(seats)
     share = arcs.weight / arcs.weight.sum()
     source, target, nodes = arcs.source, arcs.target, seats
     while True:
@@ -29,6 +30,16 @@ def communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
         merged = Edges.of(community[source], community[target], share, directed=True)
         source, target, share = merged.source, merged.target, merged.weight
         member, nodes = community[member], len(names)
+
+
+def ranked_communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
+    """Like `communities`, but numbered from the largest down. A seat without an edge gets -1."""
+    linked = edges.degrees(seats) > 0
+    found = communities(edges, seats, random)[linked]
+    _, first, index, size = np.unique_all(found)
+    ranked = np.full(seats, -1, np.int32)
+    ranked[linked] = np.lexsort((first, -size)).argsort()[index]
+    return ranked
 
 
 @loop(strided=True)

@@ -18,12 +18,13 @@ if TYPE_CHECKING:
 Statistics = dict[str, float | int | None]
 
 EXACT_WEDGES = 500_000
+"""A wedge is two neighbours of one agent. With more wedges, clustering comes from a sample."""
 SAMPLED_WEDGES = 50_000
 PATH_STEPS = 1_000_000
-"""Edges to visit in measuring path lengths, though there are always `FEWEST_SOURCES`."""
+"""Path lengths are measured from as many agents as visiting this many edges allows."""
 FEWEST_SOURCES = 8
 DETECTED_EDGES = 30_000
-"""Up to here, modularity without given communities is that of detected ones."""
+"""The largest graph in which communities are detected just to report a modularity."""
 
 
 def _adjacency(edges: Edges, seats: int) -> "csr_array[Any]":
@@ -37,23 +38,6 @@ def components(edges: Edges, seats: int) -> int:
     from scipy.sparse.csgraph import connected_components
 
     return int(connected_components(_adjacency(edges, seats), directed=False)[0])
-
-
-def detect_communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
-    """Return each seat's Louvain community, the largest first. Isolates get -1."""
-    import networkx as nx
-
-    simple = edges.undirected
-    graph: nx.Graph[int] = nx.Graph()
-    weights = (simple.weight / simple.weight.max()).tolist()
-    graph.add_weighted_edges_from(
-        zip(simple.source.tolist(), simple.target.tolist(), weights, strict=True)
-    )
-    found = nx.community.louvain_communities(graph, seed=int(random.integers(2**32)))
-    community = np.full(seats, -1, np.int32)
-    for number, members in enumerate(sorted(found, key=lambda group: (-len(group), min(group)))):
-        community[list(members)] = number
-    return community
 
 
 def of_cliques(sizes: Integers) -> Statistics:
@@ -75,8 +59,7 @@ def of_graph(edges: Edges, seats: Seats, random: np.random.Generator) -> Statist
     simple = edges.undirected
     community = seats.community if seats.community.max() >= 0 else None
     if community is None and len(simple) <= DETECTED_EDGES:
-        own = np.random.default_rng(random.integers(2**32))
-        community = louvain.communities(simple, len(seats), own)
+        community = louvain.communities(simple, len(seats), random)
     return {
         "clustering": _clustering(simple, seats.taken, random),
         "path_length": _path_length(simple, seats.taken, random),

@@ -10,7 +10,7 @@ from topology.links.wiring import GraphWiring
 
 
 class Advisees:
-    """The seats that get the advice of one side of a game. It holds until a seat comes or goes."""
+    """Who gets speakers' advice, or listeners'. Make a new one when a seat is added or vacated."""
 
     def __init__(self, seats: Seats, communities: int, speaking: bool) -> None:
         self._seats = seats

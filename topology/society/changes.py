@@ -5,7 +5,7 @@ Arrays of `agents` are in order, as `Who` selects them.
 
 import numpy as np
 
-from sim.core.arrays import Ids, Mask
+from sim.core.arrays import Ids, Integers, Mask, search
 from topology.basics.edges import Ties, lookup, pair_keys
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import NOBODY, TRAVELLER
@@ -14,13 +14,13 @@ from topology.society.population import are_few
 from topology.society.society import Society
 
 FEW_MOVES = 64
-"""So many rewirings are drawn in one loop, which compares each with all before it."""
+"""The most rewirings for the compiled loop, which slows down as it compares each with the rest."""
 ATTEMPTS = 40
 """Rounds of drawing before a free pair is taken to be too rare to hit by chance."""
 
 
 def _among(agents: Ids, wanted: Ids) -> Mask:
-    return np.equal(agents.take(agents.searchsorted(wanted), mode="clip"), wanted)
+    return search(agents, wanted)[1]
 
 
 def _can_play(society: Society, source: Ids, target: Ids) -> Mask:
@@ -77,11 +77,11 @@ def drawn_ties(
     With `across`, only those between communities or parts count.
     """
 
-    def draw(there: int) -> np.typing.NDArray[np.int64]:
+    def draw(there: int) -> Integers:
         amount = min(count or int((fraction or 1) * there + 0.5), there)
         return random.choice(there, amount, replace=False)
 
-    def numbered(numbers: np.typing.NDArray[np.int64]) -> Ties:
+    def numbered(numbers: Integers) -> Ties:
         source, target, weight = society.structure.graph().nth_edges(numbers)
         occupant = society.seats.occupant
         return Ties.of(occupant.take(source), occupant.take(target), weight)

@@ -8,8 +8,7 @@ import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers
 from topology.basics.seats import NOBODY
-from topology.basics.travel import Journeys
-from topology.links.pairing import Listeners, Pairing
+from topology.links.pairing import Listeners
 from topology.society.advice import Advisees
 from topology.society.encounters import Encounters, fill_agents, fill_places
 from topology.society.schedule import PoissonClock, Recording, fill_times
@@ -21,20 +20,13 @@ Value = TypeVar("Value")
 class Meetings:
     """Turns uniform numbers into games. It keeps the clock, and changes nothing else."""
 
-    def __init__(
-        self,
-        structure: Structure,
-        communities: int,
-        pairing: Pairing,
-        recording: Recording | None,
-        journeys: Journeys | None,
-    ) -> None:
-        self._structure, self._communities, self._pairing = structure, communities, pairing
-        self._recording, self._journeys = recording, journeys
+    def __init__(self, structure: Structure, communities: int, recording: Recording | None) -> None:
+        self._structure, self._communities, self._recording = structure, communities, recording
         self.clock = PoissonClock()
         self._games, self._order = Encounters.blank(0), NOBODY
         self._cache: dict[str, tuple[int, Any]] = {}
-        # A seed's times rest on NumPy's sum of the rates, which the wiring may round otherwise.
+        # Until the total rate changes, use NumPy's sum for it, on which a seed's times depend.
+        # The wiring adds the rates in another order, so its sum can differ in the last bit.
         wiring, rates = structure.wiring, structure.agents.seats.rate
         self._first_rate = {wiring.rate: float(rates[wiring.can_start() & (rates > 0)].sum())}
 
@@ -53,7 +45,7 @@ class Meetings:
 
     def everywhere(self) -> Wiring:
         """Return the wiring with each traveller in all communities at once."""
-        if self._journeys is None:
+        if self._structure.journeys is None:
             return self._structure.wiring
         graph = self._structure.graph()
         return self._cached("everywhere", self._structure.wiring_version, graph.everywhere)
@@ -74,7 +66,7 @@ class Meetings:
         return recording.has_ended(self._contacts(recording), self.clock.now)
 
     def tick(self, now: float) -> None:
-        """Tell the time, before any change or move."""
+        """Move the clock to `now`. Call it before anything changes the rate."""
         if now > self.clock.now:
             self.clock.tick(now, self.rate)
 
@@ -127,7 +119,7 @@ class Meetings:
         return self._seated(games)
 
     def _drawn(self, games: Encounters, wiring: Wiring, draws: Floats) -> Encounters:
-        if self._pairing == "listener-first":
+        if self._structure.pairing == "listener-first":
             wiring.draw(draws, games.listener, games.speaker)
         else:
             wiring.draw(draws, games.speaker, games.listener)

@@ -10,7 +10,7 @@ from topology.basics.seats import NOBODY, ROLES, Seats
 
 
 def are_few(wanted: int, among: int) -> bool:
-    """Whether it is quicker to draw so many one by one than to go through all."""
+    """Whether drawing `wanted` items one by one is quicker than listing all `among` of them."""
     return 256 * wanted < among
 
 
@@ -62,7 +62,7 @@ class Members:
 
 
 class Population:
-    """Arrays by agent, which include those who have left. A change costs what it changes."""
+    """Arrays with an entry for every agent that there has been, present or not."""
 
     def __init__(self, seats: Seats, seat: Ids, attributes: Mapping[str, Floats]) -> None:
         """`seat` has each agent's seat, and `attributes` a value for each founder."""

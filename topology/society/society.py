@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
-from sim.core.arrays import Floats, Ids, Integers, Mask
+from sim.core.arrays import Floats, Ids, Integers, Mask, search
 from sim.core.stored import checked_count
 from topology.basics.edges import Edges, Ties, pair_keys
 from topology.basics.labels import Labels
@@ -57,29 +57,25 @@ class Society:
         self._labels, self._journeys = labels, journeys
         self._edge_values = dict(edge_values or {})
         self.structure = Structure(seats, graph, pairing, journeys, attributes or {})
-        self._meetings = meetings = Meetings(
-            self.structure, len(self.communities), pairing, recording, journeys
-        )
+        self._meetings = meetings = Meetings(self.structure, len(self.communities), recording)
         self.tick, self.upcoming, self.advance = meetings.tick, meetings.upcoming, meetings.advance
         self.sample, self.bystanders = meetings.sample, meetings.bystanders
         self.advisees = meetings.advisees
         self._follow_agents()
 
     def _follow_agents(self) -> None:
+        """Take up the arrays by agent, which are new objects once they have grown."""
         agents = self.structure.agents
         self.seats, self.seat, self.size = agents.seats, agents.seat, agents.size
         self.present, self.community, self.role = agents.present, agents.community, agents.role
-        self.speaks, self.listens, self.attributes = (
-            agents.speaks,
-            agents.listens,
-            agents.attributes,
-        )
+        self.speaks, self.listens = agents.speaks, agents.listens
+        self.attributes = agents.attributes
 
     # Following its changes
 
     @property
     def version(self) -> int:
-        """From 0, rises with every change of agents or edges, but not with a traveller's move."""
+        """A count of the changes to agents and edges. A traveller's move is not one."""
         return self.structure.version
 
     @property
@@ -118,9 +114,7 @@ class Society:
         if name not in self._edge_values or (graph := self.structure.first_graph) is None:
             return None
         source, target = self.structure.agents.seats_of(speakers, listeners)
-        keys = pair_keys(self.seats.home.take(source), self.seats.home.take(target), graph.directed)
-        rows = graph.keys.searchsorted(keys)
-        found = graph.keys.take(rows, mode="clip") == keys
+        rows, found = graph.locate(self.seats.home.take(source), self.seats.home.take(target))
         return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
 
     # Questions
@@ -215,7 +209,7 @@ class Society:
         return self.structure.wiring.fragments()
 
     def lasting_fragments(self) -> tuple[int, int]:
-        """The same with travellers everywhere, since they join the communities that they visit."""
+        """Like `fragments`, but a traveller joins all the communities that it can visit."""
         return self._meetings.everywhere().fragments()
 
     def agents(self) -> pl.DataFrame:
@@ -244,8 +238,8 @@ class Society:
         keys, values = self.structure.graph().affinities()
         if len(keys):
             pairs = pair_keys(*self.structure.agents.seats_of(source, target), directed=False)
-            rows = np.minimum(keys.searchsorted(pairs), len(keys) - 1)
-            weight *= np.where(keys[rows] == pairs, values[rows], 1)
+            rows, found = search(keys, pairs)
+            weight[found] *= values[rows[found]]
         directed = np.full(len(source), self.directed)
         return pl.DataFrame(
             {"source": source, "target": target, "weight": weight, "directed": directed}

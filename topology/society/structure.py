@@ -45,7 +45,7 @@ class Structure:
         attributes: Mapping[str, Floats],
     ) -> None:
         self.first_graph = graph
-        self._pairing, self._journeys, self._attributes = pairing, journeys, attributes
+        self.pairing, self.journeys, self._attributes = pairing, journeys, attributes
         self.version = self.ties_version = 0
         self.wiring_version = self.seats_version = self.travellers_version = 0
         """These rise with a change of edges or splits, of seats, and of those who travel."""
@@ -54,11 +54,11 @@ class Structure:
         self._wire(graph, Affinities())
 
     def _wire(self, edges: Edges | None, affinities: Affinities) -> None:
-        seats, rule = self.agents.seats, self._pairing
+        seats, rule = self.agents.seats, self.pairing
         self.wiring: Wiring = (
             MixedWiring(seats, rule)
             if edges is None
-            else GraphWiring(seats, edges, rule, self._journeys, affinities)
+            else GraphWiring(seats, edges, rule, self.journeys, affinities)
         )
 
     def _changed(self, *, cut: bool, wiring: bool = True, seats: bool = False) -> None:
@@ -180,7 +180,7 @@ class Structure:
         return newcomers
 
     def _note_departures(self, agents: Ids) -> None:
-        if self._journeys is not None and (self.agents.role[agents] == TRAVELLER).any():
+        if self.journeys is not None and (self.agents.role[agents] == TRAVELLER).any():
             self.travellers_version += 1
 
     def admit(self, hosts: Ids) -> Ids:
