@@ -1,12 +1,12 @@
 """What an agent knows and how it learns."""
 
-from learning.conventions import BestResponse, Voter
+from learning.conventions import BestResponse, Convention, Naming, Voter
 from learning.grounded import Grounded
-from learning.learner import Arrays, Learner
+from learning.learner import Arrays, Learner, State
 from learning.lists import AgentLists
-from learning.naming import Naming
 from learning.neural import Neural
 from learning.open_games import NEVER_LOST, OPEN, Games, Player
+from learning.presets import Preset, preset_words
 from learning.sequence import INTERPRET, LISTENER_ALIGNS, OVERHEAR, SPEAK, SPEAKER_ALIGNS
 from learning.steps import StepError, Steps
 from learning.turn import (
@@ -22,6 +22,7 @@ from learning.turn import (
     Setup,
     Turn,
 )
+from learning.vocabulary import Vocabulary
 from sim.core.arrays import extended
 
 LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural]
@@ -46,6 +47,7 @@ __all__ = [
     "AgentLists",
     "Arrays",
     "BestResponse",
+    "Convention",
     "Games",
     "Grounded",
     "Learner",
@@ -53,10 +55,14 @@ __all__ = [
     "Neural",
     "Outcome",
     "Player",
+    "Preset",
     "Setup",
+    "State",
     "StepError",
     "Steps",
     "Turn",
+    "Vocabulary",
     "Voter",
     "extended",
+    "preset_words",
 ]

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping
+from copy import copy
 from types import FunctionType
 from typing import Any, ClassVar, Self
 
@@ -11,17 +12,20 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from learning import code
-from learning.forms import pronounce
 from learning.lists import AgentLists
 from learning.open_games import Player
 from learning.steps import StepError, Steps
 from learning.turn import Outcome, Setup, Turn
+from learning.vocabulary import Vocabulary, pronounce
 from sim.core.arrays import extended
 from sim.core.settings import FrozenSettings
 
 Arrays = dict[str, NDArray[Any]]
+State = dict[str, Any]
 LENGTHS, ITEMS = " (lengths)", " (items)"
 """What is added to the name of an `AgentLists`, for the two arrays that save it."""
+PART = " (vocabulary) "
+"""What stands between the name of a `Vocabulary` and that of each array that saves it."""
 FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled")
 """The methods that are called once for the whole population, and not for an agent."""
 
@@ -99,6 +103,8 @@ class Learner(FrozenSettings):
         for name, value in state.items():
             if isinstance(value, AgentLists):
                 arrays[name + LENGTHS], arrays[name + ITEMS] = value.contents()
+            elif isinstance(value, Vocabulary):
+                arrays |= {name + PART + part: array for part, array in value.save().items()}
             else:
                 arrays[name] = value
         return arrays
@@ -108,6 +114,10 @@ class Learner(FrozenSettings):
         state: dict[str, Any] = dict(arrays)
         for name in [key.removesuffix(LENGTHS) for key in arrays if str(key).endswith(LENGTHS)]:
             state[name] = AgentLists.of(state.pop(name + LENGTHS), state.pop(name + ITEMS))
+        if parts := [key for key in arrays if PART in str(key)]:
+            state[parts[0].partition(PART)[0]] = vocabulary = Vocabulary.of(setup)
+            saved = {key.partition(PART)[2]: state.pop(key) for key in parts}
+            vocabulary.restore(saved, setup.agents)
         return state
 
     def grow(self, state: Any, setup: Setup) -> Any:
@@ -117,7 +127,14 @@ class Learner(FrozenSettings):
         The old state may share its memory with the new one, and must not be used again.
         """
         is_plain = type(self).save is Learner.save and type(self).load is Learner.load
-        fresh = self.start(setup)
+        anew = copy(setup)
+        if vocabulary := _vocabulary_in(state) or setup.vocabulary:
+            vocabulary.grow(setup.agents)
+            if isinstance(state, dict) and all(value is vocabulary for value in state.values()):
+                return state
+            # What `start` teaches must not replace what the agents hold by now.
+            vars(anew)["vocabulary"] = vocabulary.unheld(setup.agents)
+        fresh = self.start(anew)
         olds: Any
         news: Any
         olds, news = (state, fresh) if is_plain else (self.save(state), self.save(fresh))
@@ -126,7 +143,12 @@ class Learner(FrozenSettings):
             if isinstance(old, AgentLists):
                 old.extend(new)
                 new = old
-            elif not isinstance(old, np.ndarray) or new is None or old.shape == new.shape:
+            elif (
+                not isinstance(old, np.ndarray)
+                or new is None
+                or old.shape == new.shape
+                or PART in str(name)
+            ):
                 new = old
             elif old.shape[1:] == new.shape[1:]:
                 new = extended(old, new[len(old) :])
@@ -138,14 +160,20 @@ class Learner(FrozenSettings):
     def forget(self, state: Any, agents: NDArray[np.int32]) -> None:
         """Release what these agents knew, since they have left for good.
 
-        By default, their `AgentLists` are emptied. Their rows of arrays stay as they were.
+        By default, their `AgentLists` are emptied, and the `Vocabulary` counts them no more. Their
+        rows of arrays stay as they were.
         """
+        if vocabulary := _vocabulary_in(state):
+            vocabulary.forget(agents)
         for lists in state.values() if isinstance(state, dict) else ():
             if isinstance(lists, AgentLists):
                 lists.arrays.heads["length"][agents] = 0
 
     def teach(self, state: Any, agents: NDArray[np.int32], form: str) -> None:
-        """Make this the only word that these agents know."""
+        """Make this the only word that these agents know, as `Commit(word=)` asks.
+
+        The `Vocabulary` has its number: `state["word"][agents] = state["vocabulary"].word(form)`.
+        """
         raise NotImplementedError
 
     # Settings by group
@@ -275,7 +303,8 @@ class Learner(FrozenSettings):
 
     def forms(self, state: Any, words: NDArray[np.int32]) -> list[str]:
         """Spell these words."""
-        return pronounce(words)
+        vocabulary = _vocabulary_in(state)
+        return vocabulary.forms(words) if vocabulary else pronounce(words)
 
     def tokens(self, words: NDArray[np.int32]) -> list[list[int]] | None:
         """Return the tokens of each word, if words are sequences of tokens."""
@@ -307,3 +336,8 @@ class Learner(FrozenSettings):
     def candidates(self, state: Any, turn: Turn) -> pl.DataFrame | None:
         """Return the words that the agent weighs for the topic, with their scores, best first."""
         return None
+
+
+def _vocabulary_in(state: Any) -> Vocabulary | None:
+    values = state.values() if isinstance(state, dict) else ()
+    return next((value for value in values if isinstance(value, Vocabulary)), None)

@@ -86,6 +86,15 @@ class AgentLists:
             for item in fresh[agent]:
                 self[agent].append(item)
 
+    def replace(self, agents: NDArray[Any], lengths: NDArray[Any], items: NDArray[Any]) -> None:
+        """Give these agents other lists, of these lengths, filled from `items`."""
+        self.reserve(len(items))
+        heads, flat, used = self.arrays
+        flat[used[0] : used[0] + len(items)] = items
+        heads["start"][agents] = used[0] + np.cumsum(lengths) - lengths
+        heads["length"][agents] = heads["room"][agents] = lengths
+        used[0] += len(items)
+
     def reserve(self, spare: int) -> None:
         """See that at least this much of the flat array is not given out."""
         if self.arrays.used[0] + spare > len(self.arrays.items):
@@ -175,7 +184,10 @@ class AgentList:
 
     def clear(self) -> None:
         """Remove all items."""
-        self._lists.arrays.heads["length"][self._agent] = 0
+        self._shorten(0)
+
+    def _shorten(self, length: int) -> None:
+        self._lists.arrays.heads["length"][self._agent] = length
 
     def _view(self) -> NDArray[Any]:
         heads, items, _ = self._lists.arrays

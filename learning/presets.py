@@ -1,14 +1,12 @@
-"""The words that agents start with in games about one object, and how given words are spelt."""
+"""The words that agents start with."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Annotated, Any
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
-from learning.forms import pronounce
 from learning.turn import Setup
 
 TOLERANCE = 1e-9
@@ -33,9 +31,10 @@ def preset_words(
     """Yield the agents who start with each form, given the preset of each group.
 
     Groups with the same preset count as one. Raises `ValueError` if the setup does not fit.
+
+        for agents, form in preset_words([self.preset], setup):
+            state["word"][agents] = state["vocabulary"].word(form)
     """
-    if setup.channels:
-        raise ValueError("this learner has one object and no sensors: leave out `world`")
     for first, preset in enumerate(presets):
         if preset is None or presets.index(preset) < first:
             continue
@@ -58,17 +57,3 @@ def preset_words(
             ends = np.cumsum([preset[form] for form in forms]) * len(members) + 0.5 + TOLERANCE
             parts = np.split(setup.random.permutation(members), ends.astype(np.int64))
             yield from zip(parts, forms, strict=False)
-
-
-def spell(given: Mapping[str, int], words: NDArray[np.int32]) -> list[str]:
-    """Spell these words: as they were given, or else with made-up syllables."""
-    forms, chosen = pronounce(words), {word: form for form, word in given.items()}
-    for place in np.flatnonzero(np.isin(words, list(chosen))):
-        forms[place] = chosen[words.item(place)]
-    return forms
-
-
-def lexicons(owners: NDArray[Any], words: NDArray[Any]) -> dict[str, pl.DataFrame]:
-    """Return the table of who holds which word."""
-    table = pl.DataFrame({"agent": owners.astype(np.int32), "word": words.astype(np.int32)})
-    return {"lexicons": table.unique().sort("agent", "word")}

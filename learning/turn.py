@@ -100,6 +100,8 @@ class Setup:
     """Per agent: whether it is a traveller."""
     world_moments: NDArray[np.float32] | None = None
     """The mean and standard deviation of each world's training readings: (worlds, 2, sensors)."""
+    vocabulary: Any = None
+    """The run's words. Take them with `Vocabulary.of(setup)`."""
 
 
 class CopyingSetup(Setup):

@@ -2,10 +2,14 @@
 
 from typing import ClassVar
 
+import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
-from learning.conventions.convention import Convention, State
-from learning.turn import NO_WORD, UNKNOWN, Outcome, Turn
+from learning.conventions.convention import Convention
+from learning.learner import Arrays, State
+from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
+from sim.core.arrays import extended
 
 
 class BestResponse(Convention):
@@ -19,17 +23,15 @@ class BestResponse(Convention):
     """
 
     kind: ClassVar[str] = "best-response"
+    compiled: ClassVar[bool] = True
 
     memory: int = Field(default=12, ge=1, le=1000)
     """How many words an agent remembers."""
 
-    @property
-    def span(self) -> int:
-        return self.memory
-
     def speak(self, state: State, turn: Turn) -> int:
-        if state["heard"][turn.agent, 0] == NO_WORD and turn.learning:
-            self.invent(state, turn)
+        vocabulary = state["vocabulary"]
+        if len(vocabulary.words(turn.agent)) == 0 and turn.learning:
+            vocabulary.add(turn, vocabulary.coin())
         return self.commonest(state, turn)
 
     def interpret(self, state: State, turn: Turn, word: int) -> int:
@@ -37,19 +39,19 @@ class BestResponse(Convention):
 
     def align(self, state: State, turn: Turn, word: int, outcome: Outcome) -> None:
         if not turn.speaking:
-            self.note(state, turn, word)
+            state["vocabulary"].add(turn, word, keep=self.memory)
 
     def commonest(self, state: State, turn: Turn) -> int:
         """Return the agent's best response, or `NO_WORD` if it has heard nothing."""
-        heard = state["heard"][turn.agent]
+        heard = state["vocabulary"].words(turn.agent)
         best, most, ties, draw = NO_WORD, 0, 0, turn.draw
-        for place in range(self.memory):
-            if heard[place] == NO_WORD or self.memory - place < most:
+        for place in range(len(heard) - 1, -1, -1):
+            if place + 1 < most:
                 break
-            # Only a word's first place gets its full count, so only that can lead or tie.
+            # Only a word's latest place gets its full count, so only that can lead or tie.
             count = 0
-            for later in range(place, self.memory):
-                count += int(heard[later] == heard[place])
+            for earlier in range(place + 1):
+                count += int(heard[earlier] == heard[place])
             if count > most:
                 best, most, ties = int(heard[place]), count, 1
             elif count == most:
@@ -59,3 +61,24 @@ class BestResponse(Convention):
                 best = int(heard[place]) if draw < 1 else best
                 draw -= int(draw)
         return best
+
+    # A taught word fills the memory, whose length can differ between groups.
+
+    def teach(self, state: State, agents: NDArray[np.int32], form: str) -> None:
+        state["vocabulary"].teach(agents, form, times=state["memory"][agents])
+
+    def blank(self, setup: Setup) -> State:
+        return super().blank(setup) | {"memory": self._memories(setup)}
+
+    def load(self, setup: Setup, arrays: Arrays) -> State:
+        return dict(super().load(setup, arrays), memory=self._memories(setup))
+
+    def grow(self, state: State, setup: Setup) -> State:
+        state["memory"] = extended(state["memory"], self._memories(setup, len(state["memory"])))
+        state["vocabulary"].grow(setup.agents)
+        return state
+
+    def _memories(self, setup: Setup, first: int = 0) -> NDArray[np.int32]:
+        """Return the `memory` of each agent from `first` on."""
+        memories = np.array([group.memory for group in self.variants(setup)], np.int32)
+        return memories[setup.group[first:]]

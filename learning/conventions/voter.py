@@ -2,9 +2,8 @@
 
 from typing import ClassVar
 
-import numpy as np
-
-from learning.conventions.convention import NEVER, Convention, State
+from learning.conventions.convention import Convention
+from learning.learner import State
 from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
 
 
@@ -18,23 +17,23 @@ class Voter(Convention):
     """
 
     kind: ClassVar[str] = "voter"
+    compiled: ClassVar[bool] = True
 
     def start(self, setup: Setup) -> State:
         state = super().start(setup)
-        undecided = np.flatnonzero(state["heard"][:, 0] == NO_WORD)
-        state["heard"][undecided, 0] = state["next_word"] + np.arange(len(undecided))
-        state["next_word"] += len(undecided)
-        state["silent"], state["consensus"] = 0, NEVER
-        return self.load(setup, state)
+        state["vocabulary"].coin_for_silent()
+        return state
 
     def speak(self, state: State, turn: Turn) -> int:
-        if state["heard"][turn.agent, 0] == NO_WORD and turn.learning:
-            self.invent(state, turn)
-        return int(state["heard"][turn.agent, 0])
+        vocabulary = state["vocabulary"]
+        if len(vocabulary.words(turn.agent)) == 0 and turn.learning:
+            vocabulary.add(turn, vocabulary.coin())
+        words = vocabulary.words(turn.agent)
+        return int(words[0]) if len(words) > 0 else NO_WORD
 
     def interpret(self, state: State, turn: Turn, word: int) -> int:
-        return 0 if state["heard"][turn.agent, 0] == word else UNKNOWN
+        return 0 if state["vocabulary"].holds(turn.agent, word) else UNKNOWN
 
     def align(self, state: State, turn: Turn, word: int, outcome: Outcome) -> None:
         if not turn.speaking:
-            self.note(state, turn, word)
+            state["vocabulary"].add(turn, word, keep=1)

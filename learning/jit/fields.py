@@ -29,7 +29,9 @@ from learning.jit.addresses import (
     word_pointer,
 )
 from learning.jit.list_methods import ListsHeader
+from learning.jit.vocabulary import VocabularyHeader
 from learning.lists import AgentLists
+from learning.vocabulary import Vocabulary
 from sim.core.numba_internals import (
     AttributeTemplate,
     NumbaError,
@@ -116,7 +118,7 @@ class DictState:
         self.kind = FieldsType("state", {})
         self._numbers: list[tuple[str, Any, int]] = []
         self._others: list[tuple[str, Any]] = []
-        self._headers: list[ListsHeader] = []
+        self._headers: dict[int, Any] = {}
         self._size = -1
 
     def show(self, state: dict[str, Any]) -> None:
@@ -129,7 +131,7 @@ class DictState:
                 view[place] = state[name]
         if not same:
             self._lay_out(state)
-        for header in self._headers:
+        for header in self._headers.values():
             header.refresh()
 
     def collect(self, state: dict[str, Any]) -> None:
@@ -139,16 +141,17 @@ class DictState:
 
     def _lay_out(self, state: dict[str, Any]) -> None:
         kinds, words = {}, []
-        headers = {id(header.lists): header for header in self._headers}
-        self._size, self._others, self._headers = len(state), [], []
+        headers = self._headers
+        self._size, self._others, self._headers = len(state), [], {}
         for name, value in sorted(state.items(), key=lambda pair: str(pair[0])):
             if (kind := _plain_kind(value)) in NUMBERS:
                 kinds[name] = kind
                 words.append(_bits(value, kind))
                 continue
             self._others.append((name, value))
-            if isinstance(value, AgentLists):
-                self._headers.append(header := headers.get(id(value)) or ListsHeader(value))
+            if isinstance(value, AgentLists | Vocabulary):
+                showing = ListsHeader if isinstance(value, AgentLists) else VocabularyHeader
+                self._headers[id(value)] = header = headers.get(id(value)) or showing(value)
                 kinds[name] = header.kind
                 words.append(header.address)
             elif isinstance(value, np.ndarray) and (kind := _array_kind(value)):

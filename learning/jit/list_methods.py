@@ -36,7 +36,7 @@ from learning.jit.lists import move
 from learning.jit.semantics import check_fits
 from learning.lists import HEAD, MIN_ROOM, AgentLists, ListArrays
 from sim.core.compiling import compiled
-from sim.core.numba_internals import cgutils
+from sim.core.numba_internals import WITH_RUNTIME, cgutils
 
 HEADS, AGENTS, ITEMS, CAPACITY, USED, CALLBACK, OWNER = range(7)
 """The words of a header."""
@@ -331,3 +331,16 @@ def _clear(own: Any) -> Any:
 @overload_method(ListType, "array")
 def _array(own: Any) -> Any:
     return lambda own: _view(own).copy()
+
+
+@overload_method(ListType, "_view", jit_options={"forceinline": True, **WITH_RUNTIME})
+def _own_view(own: Any) -> Any:
+    return lambda own: _view(own)
+
+
+@overload_method(ListType, "_shorten")
+def _shorten(own: Any, length: Any) -> Any:
+    def shorten(own: Any, length: Any) -> Any:
+        arrays_of(own.lists).heads[own.agent]["length"] = length
+
+    return shorten

@@ -17,6 +17,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from learning import code
+from learning.jit import fields
 from learning.jit.addresses import HINT, WORD, WORD_BYTES
 from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType
 from learning.jit.pinned import opened
@@ -126,7 +127,7 @@ class Program:
         key = function, (settings, state, *further)
         if key not in self._entries:
             ours = [base.__module__ for base in self._model.__mro__ if code.is_built_in(base)]
-            sources = sources_checksum(*ours, (self.twins or code).__name__)
+            sources = sources_checksum(*ours, (self.twins or fields).__name__)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
                 self._entries[key], self.memory = kept(

@@ -33,7 +33,7 @@ def stored(
 ) -> NDArray[Any]:
     """Return one of a learner's saved arrays, or raise `ValueError` as `checked` does.
 
-    `kind` is "i" for integers or "f" for finite floats, of any width.
+    `kind` is "i" for integers, "f" for finite floats or "U" for text, of any width.
     """
     if name not in arrays:
         raise ValueError(f"the learner's saved state lacks {name!r}")

@@ -16,6 +16,7 @@ from sim.errors import InputError
 from sim.folder import FORMAT, replacing
 from sim.runs.manifest import read_manifest
 from sim.runs.migrations import upgrade_checkpoint
+from sim.runs.migrations.vocabulary import upgrade_words
 
 KEPT = 2
 SEAL = "checksum"
@@ -116,6 +117,7 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
         saved = read_archive(path if content is None else content)
         if saved.pop("format", 1) == 1:
             upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
+        upgrade_words(saved)
     return saved
 
 

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import Learner, Setup
+from learning import AgentLists, Learner, Setup, Vocabulary
 from sim.errors import InputError
+
+GROWN = np.ndarray | np.generic | int | float | str | AgentLists | Vocabulary
+"""What the default `grow` can take care of."""
 
 
 def overrides(learner: Learner, method: str) -> bool:
@@ -49,8 +52,8 @@ def checked_gauges(learner: Learner, readings: list[Any], by_type: bool = False)
 def grow(learner: Learner, state: Any, setup: Setup) -> Any:
     """Make room for new agents or sensors. A learner without `grow` must hold no containers."""
     if not overrides(learner, "grow"):
-        for name, value in learner.save(state).items():
-            if not isinstance(value, np.ndarray | np.generic | int | float | str):
+        for name, value in (learner.save(state) if overrides(learner, "save") else state).items():
+            if not isinstance(value, GROWN):
                 raise InputError(
                     f"{type(learner).__name__} needs a `grow` method to take in new agents or "
                     f"sensors, because {name!r} in its state is not a NumPy array."

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 import simpy
 
-from learning import Learner, Setup
+from learning import Learner, Setup, Vocabulary
 from learning.turn import CopyingSetup
 from sim.core.user_code import is_ours
 from sim.errors import InputError, suggest
@@ -39,6 +39,7 @@ class Simulation:
     - `senses`: each agent's sensors, with the switches `broken`, `noise` and `shift`
     - `paused` and `committed`: switches that turn agents' learning off
     - `learner` and `state`: the rules, and what the agents know
+    - `vocabulary`: the words' numbers and forms, for a learner that keeps it in its state
     - `channels`: the latency and loss between each two agents
     - `event_log`: all that is recorded besides the games
     - `position`, read through `game` and `now`: only the engine moves it
@@ -68,6 +69,7 @@ class Simulation:
         self.event_log = EventLog()
         self.evaluations = EvaluationMode()
         self.state: Any = None
+        self.vocabulary = Vocabulary(plan.founders)
         self._groups = AgentGroups(plan.groups, learner, society, origin)
         self._controls, self._everyone = controls, np.ones(0, bool)
         self.learns = self._everyone
@@ -166,6 +168,7 @@ class Simulation:
 
     def start(self) -> None:
         """Begin with agents that know nothing."""
+        self.vocabulary = Vocabulary(self.society.size)
         self._note_setup()
         try:
             self.state = self.learner.start(self._learners_setup())
@@ -230,8 +233,10 @@ class Simulation:
         self._note_learning()
 
     def _learners_setup(self) -> Setup:
-        """A user's learner may keep and change the arrays that it is given."""
-        return self._setup if is_ours(type(self.learner)) else CopyingSetup(**vars(self._setup))
+        """The setup for the run's own state. Copies of the state get a vocabulary of their own."""
+        # A user's learner may keep and change the arrays that it is given.
+        kind = Setup if is_ours(type(self.learner)) else CopyingSetup
+        return kind(**vars(self._setup) | {"vocabulary": self.vocabulary})
 
     def _note_setup(self) -> None:
         self._catalogue, self.speaks = self.stage.catalogue, self.society.speaks

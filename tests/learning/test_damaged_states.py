@@ -21,8 +21,6 @@ CASES = {
     "naming": (Naming(preset={"tea": 0.3}), CROWD),
     "best response": (BestResponse(preset={"tea": 0.3}), CROWD),
 }
-ANY_VALUE = {"words", "games", "consensus"}
-"""A grounded word's number and a count of games index nothing."""
 
 
 def trained(name):
@@ -38,16 +36,18 @@ def test_every_wrong_shape_and_every_index_out_of_range_is_refused(name):
     learner, setup, state, _ = trained(name)
     saved = snapshot(learner, state)
     learner.load(setup, saved)
+    saved.pop("memory", None)  # It is worked out anew from the settings.
     for key, value in saved.items():
-        array = np.asarray(value)
-        edits = [array[1:], array[None]] if array.ndim and key != "heard" else [array[None]]
+        array, part = np.asarray(value), key.split()[-1]
+        edits = [array[1:], array[None]] if array.ndim else [array[None]]
         if array.dtype.kind == "i":
-            wrong = [-5] if key in ANY_VALUE and name != "naming" else [-5, 2**40]
+            # A grounded word's number and a count of games index nothing.
+            wrong = [-5] if part == "games" or key == "words" else [-5, 2**40]
             edits += [np.full(array.shape, number) for number in wrong]
         if array.dtype.kind == "f":
             edits.append(np.full(array.shape, np.nan))
-        for edit in edits[:1] if key.startswith("given") else edits:
-            with pytest.raises(ValueError, match=r"saved state|agents' lists"):
+        for edit in edits[:1] if part.startswith("given") else edits:
+            with pytest.raises(ValueError, match=r"saved state|the stored|agents' lists"):
                 learner.load(setup, saved | {key: edit})
 
 
@@ -69,7 +69,7 @@ def test_an_open_game_with_an_unknown_word_or_slot_is_refused(name, word, memory
     games.step[0], games.word[0] = INTERPRET, word
     player.remember(games, 0, 0, memory)
     player.remember(games, 0, 1, None)
-    with pytest.raises(StepError, match="The checkpoint is damaged"):
+    with pytest.raises(StepError, match=r"The checkpoint is damaged|only learn a word that was"):
         player.play(state, games, *in_order(games))
 
 

@@ -1,0 +1,81 @@
+"""A `Vocabulary` as compiled steps see it. Its methods are compiled as they are written."""
+
+from functools import wraps
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from learning.jit.addresses import (
+    AddressType,
+    address_of,
+    array_at,
+    overload_attribute,
+    overload_method,
+    peek,
+    register,
+    start_of,
+)
+from learning.jit.list_methods import ListsHeader, ListsType
+from learning.vocabulary import CONSENSUS, Vocabulary
+from sim.core.numba_internals import WITH_RUNTIME
+
+HELD, COUNTS, TALLY, NEXT_WORD = range(4)
+"""The addresses in a header."""
+NUMBERS, WORDS = types.int64[::1], types.Array(types.int32, 1, "C", readonly=True)
+INLINED = {"forceinline": True, **WITH_RUNTIME}
+
+
+class VocabularyType(AddressType):
+    """The type of a `Vocabulary`."""
+
+
+register(VocabularyType)
+
+
+class VocabularyHeader:
+    """Shows a `Vocabulary` to compiled code, at an `address` of type `kind`."""
+
+    kind = VocabularyType("Vocabulary")
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._lists = ListsHeader(vocabulary._held), ListsHeader(vocabulary._counts)
+        arrays = map(address_of, (vocabulary._tally, vocabulary.next_word))
+        self._words = np.array([*(header.address for header in self._lists), *arrays], np.int64)
+        self.address = address_of(self._words)
+
+    def refresh(self) -> None:
+        """Catch up with what Python has done to the vocabulary."""
+        for header in self._lists:
+            header.refresh()
+
+
+@intrinsic
+def _lists_at(_: Any, address: Any) -> Any:
+    return ListsType(types.int32)(types.int64), lambda context, builder, _, values: values[0]
+
+
+def _words(self: Any, agent: int) -> Any:
+    held = self._held[agent]._view()
+    return array_at(start_of(held), held.shape, WORDS)
+
+
+def _define(overload: Any, name: str, function: Any) -> None:
+    chooser = wraps(function)(lambda *arguments, **named: function)
+    overload(VocabularyType, name, jit_options=INLINED)(chooser)
+
+
+ATTRIBUTES = {
+    "_held": lambda self: _lists_at(peek(self, HELD)),
+    "_counts": lambda self: _lists_at(peek(self, COUNTS)),
+    "_tally": lambda self: array_at(peek(self, TALLY), (CONSENSUS + 1,), NUMBERS),
+    "next_word": lambda self: array_at(peek(self, NEXT_WORD), (1,), NUMBERS),
+    **{name: vars(Vocabulary)[name].fget for name in ("total", "distinct", "agreed")},
+}
+for _name, _function in ATTRIBUTES.items():
+    _define(overload_attribute, _name, _function)
+for _name in "coin", "holds", "add", "note_game", "_note_consensus":
+    _define(overload_method, _name, vars(Vocabulary)[_name])
+_define(overload_method, "words", _words)

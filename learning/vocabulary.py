@@ -1,0 +1,260 @@
+"""The words of a run: their numbers, their forms, who holds them, and whether all agree."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from learning.lists import AgentLists
+from learning.steps import LAST_WORD
+from learning.turn import Setup, Turn
+from sim.core.stored import stored
+
+TOTAL, DISTINCT, SILENT, GAMES, CONSENSUS = range(5)
+"""The places in a vocabulary's tally. `SILENT` counts the present agents that hold no word.
+`GAMES` counts up to the last game with learning, and `CONSENSUS` is such a count, or `NEVER`."""
+NEVER = -1
+ALL = 2**31
+
+SYLLABLES = [consonant + vowel for consonant in "bdfgklmnprstvwxz" for vowel in "aeiou"]
+SHORTEST, LONGEST = 3, 5
+"""In syllables. The longest are enough for every int32."""
+# Shares no factor with the number of syllables, so that multiplying by it permutes the words of
+# each length. Words coined one after another then look nothing alike.
+STRIDE = 2_654_435_761
+
+
+class Vocabulary:
+    """The words of a run. A learner puts it into its state, and need not save it or grow it.
+
+    It gives out word numbers and knows their forms. A learner may also keep each agent's words in
+    it, and then gets counts of them and the game of consensus. Compiled steps can use `coin`,
+    `words`, `holds`, `add`, `note_game`, `total`, `distinct` and `agreed`.
+
+        def start(self, setup):
+            return {"vocabulary": Vocabulary.of(setup)}
+
+        def speak(self, state, turn):
+            vocabulary = state["vocabulary"]
+            if len(vocabulary.words(turn.agent)) == 0 and turn.learning:
+                vocabulary.add(turn, vocabulary.coin())
+            ...
+    """
+
+    def __init__(self, agents: int) -> None:
+        self.next_word = np.zeros(1, np.int64)
+        """One number: that of the next new word."""
+        self._given: dict[str, int] = {}
+        """The words whose forms the user chose."""
+        self._held = AgentLists(agents, np.int32)
+        self._counts = AgentLists(1, np.int32)
+        """One list, with how often each word is held. It ends at the last word that ever was."""
+        self._tally = np.array([0, 0, agents, 0, NEVER], np.int64)
+
+    @staticmethod
+    def of(setup: Setup) -> "Vocabulary":
+        """Return the run's vocabulary. A setup that belongs to no run gives a new one."""
+        return setup.vocabulary or Vocabulary(setup.agents)
+
+    # For steps. `learning.jit.vocabulary` compiles these.
+
+    def coin(self) -> int:
+        """Return the number of a new word."""
+        self.next_word[0] += 1
+        return int(self.next_word[0] - 1)
+
+    def words(self, agent: int) -> tuple[int, ...]:
+        """Return the words that an agent holds, the oldest first. Ask again after an `add`."""
+        return tuple(self._held[agent])
+
+    def holds(self, agent: int, word: int) -> bool:
+        """Whether an agent holds a word."""
+        return word in self._held[agent]
+
+    def add(self, turn: Turn, word: int, keep: int = ALL) -> None:
+        """Add a word to those of the turn's agent, who then keeps only the latest `keep` of them.
+
+        A word that it holds already is then held twice.
+        """
+        if not 0 <= word < self.next_word[0]:
+            raise ValueError("an agent can only learn a word that was invented or taught")
+        if keep < 1:
+            raise ValueError("an agent must keep at least the word that it adds")
+        self.note_game(turn)
+        own = self._held[turn.agent]
+        held = own._view()
+        if keep == len(held) == 1 and held[0] == word:
+            return
+        while word >= len(self._counts[0]):
+            self._counts[0].append(0)
+        counts, tally, dropped = self._counts[0]._view(), self._tally, max(len(held) + 1 - keep, 0)
+        distinct = int(counts[word] == 0)
+        counts[word] += 1
+        for place in range(dropped):
+            counts[held[place]] -= 1
+            distinct -= int(counts[held[place]] == 0)
+        tally[DISTINCT] += distinct
+        tally[TOTAL] += 1 - dropped
+        tally[SILENT] -= int(len(held) == 0)
+        if dropped:
+            for place in range(keep - 1):
+                held[place] = held[place + dropped]
+            held[keep - 1] = word
+            own._shorten(keep)
+        else:
+            own.append(word)
+        self._note_consensus()
+
+    def note_game(self, turn: Turn) -> None:
+        """Note that an agent aligned, as `add` does. It dates a consensus that an event brings."""
+        self._tally[GAMES] = max(self._tally[GAMES], turn.game + 1)
+
+    @property
+    def total(self) -> int:
+        """The number of words held, summed over the agents."""
+        return int(self._tally[TOTAL])
+
+    @property
+    def distinct(self) -> int:
+        """The number of different words that somebody holds."""
+        return int(self._tally[DISTINCT])
+
+    @property
+    def agreed(self) -> bool:
+        """Whether all present agents hold one and the same word, and no other."""
+        return bool(self._tally[CONSENSUS] != NEVER)
+
+    def _note_consensus(self) -> None:
+        tally = self._tally
+        if tally[DISTINCT] != 1 or tally[SILENT] > 0:
+            tally[CONSENSUS] = NEVER
+        elif tally[CONSENSUS] == NEVER:
+            tally[CONSENSUS] = tally[GAMES]
+
+    # For `start`, events and results
+
+    @property
+    def consensus_game(self) -> int | None:
+        """The number of games after which the agents have `agreed` ever since, or None."""
+        return int(self._tally[CONSENSUS]) if self.agreed else None
+
+    def word(self, form: str) -> int:
+        """Return the number of the word with a form of your choice, which is coined if new."""
+        if form not in self._given:
+            self._given[form] = self.coin()
+        return self._given[form]
+
+    def forms(self, words: NDArray[np.int32]) -> list[str]:
+        """Spell these words: as they were given, or else with made-up syllables."""
+        forms, chosen = pronounce(words), {word: form for form, word in self._given.items()}
+        for place in np.flatnonzero(np.isin(words, list(chosen))):
+            forms[place] = chosen[words.item(place)]
+        return forms
+
+    def teach(self, agents: NDArray[np.int32], form: str, times: Any = 1) -> None:
+        """Make this the only word of these agents. Each holds it `times`, a number or an array."""
+        self._replace(agents, np.full(len(agents), self.word(form)), times)
+
+    def coin_for_silent(self) -> None:
+        """At the start, give each agent that holds no word a new one of its own."""
+        silent = np.flatnonzero(self._held.contents()[0] == 0)
+        self.next_word += len(silent)
+        self._replace(silent, np.arange(-len(silent), 0) + self.next_word, 1)
+
+    def lexicons(self, agents: NDArray[np.int32]) -> pl.DataFrame:
+        """Return the table of which of these agents holds which word."""
+        lengths, words = self._held.contents(agents)
+        table = pl.DataFrame({"agent": np.repeat(agents, lengths).astype(np.int32), "word": words})
+        return table.unique().sort("agent", "word")
+
+    def _replace(self, agents: NDArray[Any], words: NDArray[Any], times: Any) -> None:
+        """Leave each agent with only its own one of `words`."""
+        if not len(agents):
+            return
+        if (missing := int(self.next_word[0]) - len(self._counts[0])) > 0:
+            longer = np.append(self._counts[0].array(), np.zeros(missing, np.int32))
+            self._counts.replace(np.array([0]), np.array([len(longer)]), longer)
+        counts, lengths = self._counts[0]._view(), np.full(len(agents), times)
+        if not counts[words].any():
+            # Teaching everybody a new word ends one consensus and starts another.
+            self._tally[CONSENSUS] = NEVER
+        self._erase(agents)
+        self._held.replace(agents, lengths, np.repeat(words, lengths))
+        np.add.at(counts, words, lengths.astype(np.int32))
+        self._tally[TOTAL] += lengths.sum()
+        self._tally[DISTINCT] = np.count_nonzero(counts)
+        self._note_consensus()
+
+    def _erase(self, agents: NDArray[Any]) -> None:
+        """Take away these agents' words. They no longer count, not even as silent."""
+        lengths, words = self._held.contents(agents)
+        counts, tally = self._counts[0]._view(), self._tally
+        np.subtract.at(counts, words, np.int32(1))
+        tally[DISTINCT] -= len(set(words[counts[words] == 0].tolist()))
+        tally[TOTAL] -= len(words)
+        tally[SILENT] -= len(lengths) - np.count_nonzero(lengths)
+        self._held.arrays.heads["length"][agents] = 0
+
+    # For `Learner`, which does this for any state that has a vocabulary
+
+    def grow(self, agents: int) -> None:
+        """Take in newcomers, who hold no word, until there are this many agents."""
+        self._tally[SILENT] += agents - len(self._held)
+        self._held.grow(agents)
+        self._note_consensus()
+
+    def forget(self, agents: NDArray[np.int32]) -> None:
+        """Count these agents no more, since they have left for good."""
+        self._erase(agents)
+        self._note_consensus()
+
+    def unheld(self, agents: int) -> "Vocabulary":
+        """Return a vocabulary that shares this one's numbers and forms, and has no word held."""
+        other = Vocabulary(agents)
+        other.next_word, other._given = self.next_word, self._given
+        return other
+
+    def save(self) -> dict[str, Any]:
+        """Return the vocabulary as named arrays."""
+        lengths, words = self._held.contents()
+        silent, games, consensus = map(np.array, self._tally[SILENT:])
+        return {
+            **{"lengths": lengths, "words": words, "next_word": np.array(self.next_word[0])},
+            **{"silent": silent, "games": games, "consensus": consensus},
+            "given_forms": np.array(list(self._given), np.str_),
+            "given_words": np.array(list(self._given.values()), np.int32),
+        }
+
+    def restore(self, saved: dict[str, Any], agents: int) -> None:
+        """Take up what `save` returned, for as many agents or more. Raises `ValueError`."""
+        last = int(stored(saved, "next_word", "i", (), 0, LAST_WORD)) - 1
+        forms = stored(saved, "given_forms", "U", (None,)).tolist()
+        given = stored(saved, "given_words", "i", (len(forms),), 0, last).tolist()
+        words = stored(saved, "words", "i", (None,), 0, last).astype(np.int32)
+        held = AgentLists.of(stored(saved, "lengths", "i", (None,)), words)
+        if len(held) > agents:
+            raise ValueError("the learner's saved state has more agents than the run")
+        silent = stored(saved, "silent", "i", (), 0, len(held))
+        games = stored(saved, "games", "i", (), 0)
+        consensus = stored(saved, "consensus", "i", (), NEVER, int(games))
+        counts = np.bincount(words).astype(np.int32)
+        self.next_word[0], self._given = last + 1, dict(zip(forms, given, strict=True))
+        # In place, since compiled code may have been shown these lists.
+        vars(self._held).update(vars(held))
+        self._counts.replace(np.array([0]), np.array([len(counts)]), counts)
+        self._tally[:] = len(words), np.count_nonzero(counts), silent, games, consensus
+        self.grow(agents)
+
+
+def pronounce(words: NDArray[np.int32]) -> list[str]:
+    """Give each word number a form of its own, such as "zapose"."""
+    base, lengths = len(SYLLABLES), np.arange(SHORTEST, LONGEST + 1)
+    firsts = np.cumsum(base**lengths) - base**lengths
+    longer = np.searchsorted(firsts, words, side="right") - 1
+    codes = (words - firsts[longer] + 1) * STRIDE % base ** lengths[longer]
+    places = np.arange(LONGEST)
+    syllables = np.array(SYLLABLES)[codes[:, None] // base**places % base]
+    syllables[places >= lengths[longer, None]] = ""
+    forms: list[str] = syllables.view(f"U{2 * LONGEST}").ravel().tolist()
+    return forms
