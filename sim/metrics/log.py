@@ -1,6 +1,7 @@
 """A run's log, read a bounded number of games at a time, whether whole or condensed."""
 
 from collections.abc import Iterator, Mapping, Sequence, Sized
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -41,12 +42,19 @@ def scan(paths: Path | list[Path]) -> pl.LazyFrame:
     return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
 
-def read(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """Read a Parquet file, or raise an `InputError` that names it."""
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read this file into an `InputError` that names it."""
     try:
-        return scan(path).select(columns or pl.all()).collect(engine="in-memory")
-    except (OSError, pl.exceptions.ComputeError) as error:
+        yield
+    except (OSError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Cannot read {path}: {error}") from error
+
+
+def read(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """Read a Parquet file, or some of its columns."""
+    with reading(path):
+        return scan(path).select(columns or pl.all()).collect(engine="in-memory")
 
 
 class LogReader:
@@ -177,21 +185,18 @@ class LogReader:
             first += games.height
 
     def chunks(self, columns: Sequence[str], carried: Sized = ()) -> Iterator[pl.DataFrame]:
-        """Yield the games from `start` on, with small files put together.
+        """Yield the games from `start` on, with small files put together. The last may be empty.
 
         A reader that goes through all it has `carried` with each chunk gets chunks that grow with
         it, which keeps its time linear.
         """
-        waiting: list[pl.DataFrame] = []
-        rows = 0
+        waiting = pl.DataFrame(schema=self.schema).select(columns)
         for piece in self.pieces(columns):
-            waiting.append(piece)
-            rows += piece.height
-            if rows >= max(CHUNK, len(carried)) // 2:
-                yield pl.concat(waiting, rechunk=True)
-                waiting, rows = [], 0
-        if rows:
-            yield pl.concat(waiting, rechunk=True)
+            waiting = waiting.vstack(piece)
+            if waiting.height >= max(CHUNK, len(carried)) // 2:
+                yield waiting.rechunk()
+                waiting = waiting.clear()
+        yield waiting.rechunk()
 
     def require_whole(self, purpose: str) -> None:
         """Refuse `purpose` if the run kept only its curves."""
@@ -216,11 +221,9 @@ class LogReader:
 
 def _extent(part: Path) -> tuple[int, int]:
     """The first game in a part, and how many it holds."""
-    try:
+    with reading(part):
         queries = [scan(part).select("game").head(1), scan(part).select(pl.len())]
         first, games = pl.collect_all(queries, engine="in-memory")
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise InputError(f"Cannot read {part}: {error}") from error
     return first.item() if first.height else int(part.stem), games.item()
 
 

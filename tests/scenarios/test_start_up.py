@@ -32,11 +32,11 @@ def test_making_a_scenario_loads_none(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_short_run_needs_only_numba_and_reading_it_none(tmp_path):
+def test_a_short_run_needs_only_numba_and_matplotlib_and_reading_it_none(tmp_path):
     short = command("run", "shapes", "--set", "games=1000", "--set", "test_games=100")
     imported(short, tmp_path)  # Compiling, if that is still to do, loads more.
-    assert HEAVY & imported(short, tmp_path) == {"numba"}
+    assert HEAVY & imported(short, tmp_path) == {"numba", "matplotlib"}
     folder = str(min(tmp_path.glob("runs/*")))
     reading = f"from sim import Results; Results({folder!r}).curves(by='agent')"
     assert not HEAVY & imported(reading, tmp_path)
-    assert not HEAVY & imported(command("report", folder), tmp_path)
+    assert HEAVY & imported(command("report", folder), tmp_path) == {"matplotlib"}

@@ -97,7 +97,7 @@ def recovery(
         rows.append(row)
     found = pl.DataFrame(rows, schema=COLUMNS)
     if found["event"].null_count() == found.height:
-        known = usable.gather(RunFolder.perturbations)["name"].unique(maintain_order=True)
+        known = usable.gather(lambda run: run.perturbations())["name"].unique(maintain_order=True)
         if event is None:
             raise Absent("No run has an event that its control lacks, so there is no dip.")
         raise Absent(f"No run but the control has the event {event!r}. {suggest(event, known)}")

@@ -70,12 +70,6 @@ def _groups(agents: int, merges: list[Merge]) -> Integers:
     return groups
 
 
-def cluster(hits: Floats, tries: Floats, threshold: float) -> Integers:
-    """Each agent's group by average linkage alone, once no two groups reach the threshold."""
-    merges = _merges(_pair_sums(hits, tries))
-    return _groups(len(hits), [merge for merge in merges if _rate(merge.sums) >= threshold])
-
-
 def _log_likelihood(sums: Floats) -> float:
     hits, tries = sums[:2]
     return sum(part * math.log(part / tries) for part in (hits, tries - hits) if part > 0)

@@ -21,8 +21,8 @@ def _given(run: RunFolder) -> pl.DataFrame:
     rows: list[tuple[str, str | None]] = []
     for learner in (settings.get("learner", {}), *learners):
         preset = learner.get("preset")
-        if isinstance(preset, list) and run.has("communities"):
-            rows += zip(preset, run.table("communities").sort("place")["community"], strict=False)
+        if isinstance(preset, list):
+            rows += zip(preset, (name for _, name in sorted(run.places().items())), strict=False)
         elif isinstance(preset, str | dict):
             rows += [(form, None) for form in ([preset] if isinstance(preset, str) else preset)]
     since = {form: 0 for form, _ in rows}

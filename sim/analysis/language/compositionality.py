@@ -12,9 +12,8 @@ import polars as pl
 
 from sim.analysis.language.composition_measures import PADDING, with_levels
 from sim.analysis.language.languages import with_communities
-from sim.analysis.reading.run_folder import Absent, Count, RunFolder
+from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder
 from sim.errors import InputError, suggest
-from sim.metrics.log import LogReader, read
 
 SCORES = (
     *("topsim", "topsim_chance"),
@@ -34,16 +33,8 @@ EXPLANATION = (
 
 def _objects(run: RunFolder, labels: Sequence[str] | None) -> tuple[pl.DataFrame, list[str]]:
     """Each entity that has all the labels, and the names of their columns."""
-    worlds = [
-        read(path).select(
-            "^label:.*$",
-            world=pl.lit(int(path.stem), pl.Int16),
-            topic=pl.col("entity").cast(pl.Int32),
-        )
-        for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet"))
-    ]
-    entities = pl.concat(worlds, how="diagonal") if worlds else pl.DataFrame()
-    known = [name.removeprefix("label:") for name in entities.columns if name.startswith("label:")]
+    entities = run.entities()
+    known = [name.removeprefix("label:") for name in entities.select(LABELS).columns]
     if not known:
         raise Absent(
             f"The world of {run.folder} has no labels to tell objects by. Set world.labels, or use "
@@ -75,8 +66,7 @@ def _spans(
         return
     if evaluation is not None:
         raise InputError("Give `evaluation` or `window`, not both: a window is of training games.")
-    log, width = LogReader(run.folder), run.count(window, "window")
-    log.require_whole("Compositionality during training")
+    width, log = run.count(window, "window"), run.log("Compositionality during training")
     parts = (
         part
         for games in log.chunks(READ)
@@ -167,7 +157,7 @@ def compositionality(
     for span in _said(run, labels, evaluation, window):
         spoken = _with_tokens(run, span.with_columns(word="last"))
         for language in spoken.partition_by(LANGUAGE, maintain_order=True)[:most]:
-            codes = language.select(pl.col("^label:.*$").rank("dense").cast(pl.Int64)).to_numpy()
+            codes = language.select(pl.col(LABELS).rank("dense").cast(pl.Int64)).to_numpy()
             positions = range(max(language["tokens"].list.len().to_numpy().max(), 1))
             tokens = [language["tokens"].list.get(n, null_on_oob=True) for n in positions]
             said = np.column_stack([column.fill_null(PADDING) for column in tokens])

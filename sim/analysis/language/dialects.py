@@ -12,7 +12,7 @@ import polars as pl
 
 from sim.analysis.language.clustering import MIN_CONTRAST, supported_groups
 from sim.analysis.language.words import agreed_word
-from sim.analysis.reading.graph_history import GraphHistory
+from sim.analysis.reading.graph_history import GraphHistory, hops
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Floats, Integers
@@ -194,27 +194,6 @@ def intelligibility(moment: PairMeasurement, by: Unit) -> pl.DataFrame:
         raise Absent(f"{moment.run.folder} has no communities. Use by='agent'.")
     named = (community.gather(moment.pairs[side]).alias(side) for side in sides)
     return _pooled(moment.pairs.with_columns(named), *sides)
-
-
-def hops(edges: pl.DataFrame, agents: Integers) -> Floats:
-    """The fewest edges between each two of these agents, in either direction; or infinity."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import shortest_path
-
-    ends = (
-        edges["source"].to_numpy().astype(np.int32),
-        edges["target"].to_numpy().astype(np.int32),
-    )
-    size = int(np.concatenate([*ends, agents]).max()) + 1
-    graph = coo_array((np.ones(edges.height), ends), shape=(size, size)).tocsr()
-    # A few sources at a time, since each gives a distance to every agent of the graph.
-    batches = np.array_split(agents, min(len(agents), 1 + len(agents) * size // 10_000_000))
-    return np.concatenate(
-        [
-            shortest_path(graph, "D", directed=False, unweighted=True, indices=batch)[:, agents]
-            for batch in batches
-        ]
-    )
 
 
 def by_distance(moment: PairMeasurement) -> pl.DataFrame:

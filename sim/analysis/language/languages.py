@@ -15,8 +15,7 @@ from sim.analysis.language.divergence import (
 )
 from sim.analysis.language.meanings import tally
 from sim.analysis.reading.labelled_games import labelled_games
-from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.metrics.log import LogReader, read
+from sim.analysis.reading.run_folder import LABELS, Absent, RunFolder
 
 CURVE_POINTS = 50
 EXPLANATION = (
@@ -32,17 +31,13 @@ WON = pl.col("outcome") == "success"
 def _classes(run: RunFolder) -> pl.DataFrame:
     """Each entity's class: its label `class`, or in a world without that, all its labels."""
     worlds = []
-    for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet")):
-        entities = read(path)
-        if labels := [name for name in entities.columns if name.startswith("label:")]:
-            labels = ["label:class"] if "label:class" in labels else labels
-            worlds.append(
-                entities.select(
-                    pl.concat_str(labels, separator=" ").alias("class"),
-                    world=pl.lit(int(path.stem), pl.Int16),
-                    topic=pl.col("entity").cast(pl.Int32),
-                )
+    for world in run.worlds():
+        entities = run.entities([world])
+        if labels := entities.select(LABELS).columns:
+            name = pl.concat_str(
+                "label:class" if "label:class" in labels else labels, separator=" "
             )
+            worlds.append(entities.select(name.alias("class"), "world", "topic"))
     if not worlds:
         raise Absent(
             f"The world of {run.folder} has no labels to tell classes by. Set world.labels."
@@ -72,8 +67,7 @@ def with_communities(
     run: RunFolder, frame: pl.DataFrame, place: str = "place", name: str = "community"
 ) -> pl.DataFrame:
     """Add the column `name`, with the name of the community that the column `place` numbers."""
-    places = dict(run.table("communities").iter_rows()) if run.has("communities") else {}
-    named = pl.col(place).replace_strict(places, default=None, return_dtype=pl.String)
+    named = pl.col(place).replace_strict(run.places(), default=None, return_dtype=pl.String)
     return frame.with_columns(named.alias(name))
 
 
@@ -142,8 +136,7 @@ def class_curves(run: RunFolder, window: int | str | None = None) -> pl.DataFram
 
     Lost games are left out.
     """
-    log, classes = LogReader(run.folder), _classes(run)
-    log.require_whole("Success by agent and class")
+    classes, log = _classes(run), run.log("Success by agent and class")
     if not log.end:
         raise Absent(f"{run.folder} has no training games.")
     width = -(-log.end // CURVE_POINTS) if window is None else run.count(window, "window")

@@ -1,14 +1,13 @@
 """What words are used for, in terms of the labels of their topics."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, combinations
 
 import polars as pl
 
-from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.analysis.reading.selection import require_columns
+from sim.analysis.reading.run_folder import LABELS, Absent, RunFolder
+from sim.analysis.reading.selection import matching, require_columns
 from sim.errors import InputError
-from sim.metrics.log import SCHEMA, LogReader, read
 
 MAX_VALUES = 50
 """A label with more values than this is a name or a measurement, and describes no kind."""
@@ -18,36 +17,41 @@ LEVEL = 0.05
 NOUN_PHRASE = ("size", "colour", "color", "material", "shape")
 
 
+def folded(
+    parts: Iterable[pl.DataFrame], merge: Callable[[pl.DataFrame], pl.DataFrame]
+) -> pl.DataFrame:
+    """`merge` of all the parts in order, in memory that follows the size of the result."""
+    held: list[pl.DataFrame] = []
+    for part in parts:
+        held.append(merge(part))
+        if sum(later.height for later in held[1:]) > held[0].height:
+            held = [merge(pl.concat(held))]
+    return merge(pl.concat(held))
+
+
 def tally(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Count equal rows over all chunks as `uses`, in memory that follows the distinct rows."""
-    counts: list[pl.DataFrame] = []
-    for chunk in chunks:
-        counts.append(chunk.group_by(chunk.columns).agg(uses=pl.len().cast(pl.Int64)))
-        if sum(part.height for part in counts[1:]) > counts[0].height:
-            counts = [_merged(counts)]
-    return _merged(counts)
+    """Count equal rows over all chunks as `uses`."""
+    return folded((chunk.with_columns(uses=pl.lit(1, pl.Int64)) for chunk in chunks), _merged)
 
 
-def _merged(counts: list[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat(counts).group_by(pl.exclude("uses")).agg(pl.sum("uses"))
+def _merged(counts: pl.DataFrame) -> pl.DataFrame:
+    return counts.group_by(pl.exclude("uses")).agg(pl.sum("uses"))
 
 
-def entity_labels(run: RunFolder) -> pl.DataFrame:
-    """The labels of every entity, under their own names, beside `#world` and `#topic`."""
-    worlds = []
-    for path in sorted((run.folder / "worlds").glob("[0-9]*.parquet")):
-        entities = read(path)
-        names = [name for name in entities.columns if name.startswith("label:")]
-        labels = [entities[name].alias(name.removeprefix("label:")) for name in names]
-        topic = entities["entity"].cast(pl.Int32).alias("#topic")
-        world = pl.lit(int(path.stem), pl.Int16).alias("#world")
-        worlds.append(pl.DataFrame([topic, *labels]).with_columns(world))
-    if not any(world.width > 2 for world in worlds):
+def _labels(run: RunFolder, entities: pl.DataFrame) -> pl.DataFrame:
+    """Row for row, the labels of these entities, under their own names."""
+    if not (labels := entities.select(LABELS)).width:
         raise Absent(
             f"The entities of {run.folder} have no labels. A table keeps columns as labels with "
             "world.labels."
         )
-    return pl.concat(worlds, how="diagonal_relaxed")
+    return labels.rename(lambda name: name.removeprefix("label:"))
+
+
+def topics_about(run: RunFolder, about: Mapping[str, object]) -> pl.DataFrame:
+    """The `world` and `topic` of the entities that have these labels."""
+    entities = run.entities()
+    return entities.filter(matching(_labels(run, entities), about)).select("world", "topic")
 
 
 def spoken_of(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
@@ -55,9 +59,7 @@ def spoken_of(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataF
     columns = ["speaker", "word", "world", "topic"]
     chunks: Iterable[pl.DataFrame]
     if evaluation is None:
-        log = LogReader(run.folder)
-        log.require_whole("Without evaluation='test', what words are used for")
-        chunks = chain([pl.DataFrame(schema=SCHEMA).select(columns)], log.chunks(columns))
+        chunks = run.log("Without evaluation='test', what words are used for").chunks(columns)
     else:
         games = run.evaluation_games(evaluation).select(columns)
         if games["world"].null_count() == games.height:
@@ -73,11 +75,11 @@ def _topics(
     run: RunFolder, agent: object, evaluation: str | None
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """How often each word was said of each entity, and row for row, that entity's labels."""
-    labels = entity_labels(run)
+    entities = run.entities()
+    _labels(run, entities)  # It refuses a world without labels before the log is read.
     counts = spoken_of(run, agent, evaluation)
-    keys = counts.select(pl.col("world", "topic").name.prefix("#"))
-    found = keys.join(labels, on=keys.columns, how="left", maintain_order="left")
-    return counts.select("word", "uses"), found.drop(keys.columns)
+    found = counts.join(entities, on=["world", "topic"], how="left")
+    return found.select("word", "uses"), _labels(run, found)
 
 
 def uses(run: RunFolder, names: list[str], agent: object, evaluation: str | None) -> pl.DataFrame:
@@ -88,7 +90,7 @@ def uses(run: RunFolder, names: list[str], agent: object, evaluation: str | None
     require_columns(labels, names)
     taken = ("word", "form", "uses", "share", "condition", "seed")
     chosen = [labels[name].alias(f"label:{name}" if name in taken else name) for name in names]
-    table = _merged([counts.hstack(chosen)])
+    table = _merged(counts.hstack(chosen))
     table = table.with_columns(share=pl.col("uses") / pl.sum("uses").over("word"))
     return run.spelled(table.sort("word", -pl.col("uses"), *(label.name for label in chosen)))
 
@@ -105,12 +107,12 @@ def meanings(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFr
     if not kinds:
         raise Absent(f"Every label in {run.folder} has over {MAX_VALUES} values. Try uses().")
     numbered = [label.cast(pl.String).alias(str(i)) for i, label in enumerate(kinds)]
-    joint = _merged([counts.hstack(numbered)])
+    joint = _merged(counts.hstack(numbered))
     candidates = []
     for chosen in chain(*(combinations(range(len(kinds)), size) for size in (1, 2))):
         columns = [str(i) for i in chosen]
         candidates.append(
-            _merged([joint.select("word", "uses", *columns)])
+            _merged(joint.select("word", "uses", *columns))
             .select(
                 "word",
                 total=pl.sum("uses").over("word"),

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.language.coiners import coiners, has_fixed_vocabulary
-from sim.analysis.language.meanings import entity_labels, tally
+from sim.analysis.language.meanings import folded, tally, topics_about
 from sim.analysis.language.zeros import with_zeros
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.analysis.reading.selection import matching
 from sim.core.arrays import Integers
 from sim.metrics.curves import check_size, grid
 from sim.metrics.inventory import InventoryWindows
@@ -20,22 +19,14 @@ NARROWEST = 20
 LAST = ["last_game", "last_time"]
 
 
-def _whole_log(run: RunFolder, purpose: str) -> LogReader:
-    log = LogReader(run.folder)
-    log.require_whole(purpose)
-    return log
-
-
 def _spoken(log: LogReader, columns: list[str]) -> Iterable[pl.DataFrame]:
-    """The games that had a word. Yields at least one frame, so that results keep their columns."""
-    yield pl.DataFrame(schema=log.schema).select(columns)
-    for games in log.chunks(columns):
-        yield games.drop_nulls("word")
+    """The games that had a word."""
+    return (games.drop_nulls("word") for games in log.chunks(columns))
 
 
 def lives(run: RunFolder) -> pl.DataFrame:
     """One row per word ever spoken, in order of first use."""
-    log, agents = _whole_log(run, "words()"), run.agents()
+    log, agents = run.log("words()"), run.agents()
     inventories = InventoryWindows(run.inventory_window, agents.height, log.last_uses())
     for games in log.chunks(["speaker", "word"], inventories):
         inventories.advance(games)
@@ -69,9 +60,8 @@ def lives(run: RunFolder) -> pl.DataFrame:
 
 def _spans(log: LogReader) -> pl.DataFrame:
     """Each word's first and last use, and how often it was used."""
-    spans: list[pl.DataFrame] = []
-    for games in _spoken(log, ["game", "time", "word", "outcome"]):
-        each = games.select(
+    each = (
+        games.select(
             "word",
             coined_game="game",
             coined_time="time",
@@ -80,11 +70,10 @@ def _spans(log: LogReader) -> pl.DataFrame:
             uses=pl.lit(1, pl.Int64),
             successes=(pl.col("outcome") == "success").cast(pl.Int64),
         )
-        merged = pl.concat([*spans, each]).group_by("word")
-        spans = [
-            merged.agg(pl.col(FIRST).first(), pl.col(LAST).last(), pl.sum("uses", "successes"))
-        ]
-    return spans[0]
+        for games in _spoken(log, ["game", "time", "word", "outcome"])
+    )
+    merged = pl.col(FIRST).first(), pl.col(LAST).last(), pl.sum("uses", "successes")
+    return folded(each, lambda spans: spans.group_by("word").agg(merged))
 
 
 def _contacts(log: LogReader) -> pl.DataFrame:
@@ -92,20 +81,14 @@ def _contacts(log: LogReader) -> pl.DataFrame:
 
     The word of a lost game may have arrived, so that game counts as `heard`, but not as a contact.
     """
-    never = pl.lit(None, pl.Int64)
-    firsts: list[pl.DataFrame] = []
-
-    def merged(parts: list[pl.DataFrame]) -> pl.DataFrame:
-        return pl.concat(parts).group_by("word", "agent").agg(pl.min("said", "heard", "lost"))
-
-    for games in _spoken(log, ["game", "speaker", "listener", "word", "outcome"]):
-        lost = pl.col("outcome") == "lost"
-        said = games.select("word", agent="speaker", said="game", heard=never, lost=False)
-        heard = games.select("word", agent="listener", said=never, heard="game", lost=lost)
-        firsts.append(merged([said, heard]))
-        if sum(part.height for part in firsts[1:]) > firsts[0].height:
-            firsts = [merged(firsts)]
-    return merged(firsts).filter(~pl.col("lost"))
+    never, lost = pl.lit(None, pl.Int64), pl.col("outcome") == "lost"
+    sides = (
+        games.select("word", agent="speaker", said="game", heard=never, lost=False).vstack(
+            games.select("word", agent="listener", said=never, heard="game", lost=lost)
+        )
+        for games in _spoken(log, ["game", "speaker", "listener", "word", "outcome"])
+    )
+    return folded(sides, lambda both: both.group_by("word", "agent").min()).filter(~pl.col("lost"))
 
 
 def _widening(end: int, narrowest: int) -> Integers:
@@ -148,15 +131,13 @@ def said(run: RunFolder, about: Mapping[str, object] | None, onward: bool = True
     The spans depend on no run's length, so that runs can be compared. With `onward`, they go on
     after a consensus that stopped the run.
     """
-    log = _whole_log(run, "word_shares()")
+    log = run.log("word_shares()")
     # With a world, many words share the games, and each needs more of them to be counted.
     narrowest = min(run.window, max(run.founders, NARROWEST) * (10 if run.has("sensors") else 1))
     ends = _widening(_end(run, log) if onward else log.end, narrowest)
     chunks = _spoken(log, ["game", "word", "world", "topic"] if about else ["game", "word"])
     if about:
-        labels = entity_labels(run)
-        topics = labels.filter(matching(labels.drop("#world", "#topic"), about))
-        topics = topics.select(world="#world", topic="#topic")
+        topics = topics_about(run, about)
         chunks = (games.join(topics, on=["world", "topic"], how="semi") for games in chunks)
     counts = tally(games.select(_span_of(games, ends), "word") for games in chunks)
     counts = pl.concat([counts, _onward(run, ends, log.end)]).group_by("game", "word").sum()
@@ -169,7 +150,7 @@ def _with_share(counts: pl.DataFrame, *within: str) -> pl.DataFrame:
 
 def origins(run: RunFolder, window: int | str | None, every: int | str | None) -> pl.DataFrame:
     """What each community says, by the community that each word came from."""
-    log, agents = _whole_log(run, "word_origins()"), run.agents()
+    log, agents = run.log("word_origins()"), run.agents()
     community = agents["community"]
     if community.null_count() == len(community):
         raise Absent(f"{run.folder} has no communities, so its words have no origins.")

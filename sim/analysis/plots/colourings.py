@@ -6,12 +6,11 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.language.dialects import Clustered
-from sim.analysis.language.meanings import entity_labels
+from sim.analysis.language.meanings import topics_about
 from sim.analysis.plots.positions import MAX_NODES
 from sim.analysis.plots.snapshots import NONE, UNKNOWN, Moment, Snapshots, snapshots
-from sim.analysis.reading.graph_history import GraphHistory
+from sim.analysis.reading.graph_history import GraphHistory, adjacency
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.analysis.reading.selection import matching
 from sim.core.arrays import Integers
 from sim.metrics.log import LogReader
 
@@ -62,7 +61,7 @@ def by_word(
     graphs, note = _graphs(run, games)
     drawn = _everyone(run, games)
     drawn = _sample(run, graphs[0]) if drawn is None else drawn
-    log, columns = LogReader(run.folder), ["speaker", "listener", "word", "outcome", *TOPIC]
+    log, columns = run.log(), ["speaker", "listener", "word", "outcome", *TOPIC]
     starts = np.maximum([0, *games[:-1]], np.subtract(games, MAX_GAMES_BACK)).tolist()
     forms = dict(run.forms().iter_rows())
     topics, meaning = _topics(run, log, starts[-1], about, forms)
@@ -118,12 +117,10 @@ def _sample(run: RunFolder, edges: pl.DataFrame | None) -> Integers:
     agents = run.agents()
     if edges is None or agents["community"].n_unique() > 1 or run.founders <= MAX_NODES:
         return np.unique(np.linspace(0, agents.height - 1, MAX_NODES).astype(np.int64))
-    from scipy.sparse import coo_array
     from scipy.sparse.csgraph import breadth_first_order
 
-    ends = edges["source"].to_numpy(), edges["target"].to_numpy()
-    graph = coo_array((np.ones(edges.height), ends), shape=(agents.height,) * 2).tocsr()
-    hub = int(np.bincount(np.concatenate(ends), minlength=1).argmax())
+    hub = int(np.bincount(edges["source", "target"].to_numpy().ravel(), minlength=1).argmax())
+    graph = adjacency(edges, agents.height)
     near = breadth_first_order(graph, hub, directed=False, return_predecessors=False)
     return np.sort(near[:MAX_NODES]).astype(np.int64)
 
@@ -137,10 +134,8 @@ def _topics(
 ) -> tuple[pl.DataFrame | None, str]:
     """The topics whose names are followed, or None without a world, and that said in words."""
     if about:
-        labels = entity_labels(run)
-        chosen = labels.filter(matching(labels.drop("#world", "#topic"), about))
         described = ", ".join(f"{name} = {value}" for name, value in about.items())
-        return chosen.select(world="#world", topic="#topic"), f"the word said most of {described}"
+        return topics_about(run, about), f"the word said most of {described}"
     spoken = log.between(["word", "topic"], since, log.end).drop_nulls()
     if spoken.is_empty():
         return None, "the word last said or understood"

@@ -15,6 +15,7 @@ from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
     FAINT,
     INK,
+    MAX_NAMED,
     colour,
     count_axis,
     dash,
@@ -31,8 +32,8 @@ from sim.analysis.reading.censoring import bounds
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection, require_columns
 from sim.errors import InputError
+from sim.metrics.curves import RATES
 
-MAX_NAMED = 24
 LINE = 80
 """About how many characters fit under the axes."""
 
@@ -121,9 +122,7 @@ def against(
     else:
         _name_places(axes, names)
         axes.set_xlim(-0.5, len(names) - 0.5)
-    is_rate = (
-        y.rpartition(".")[2] in ("success", "coherence", "lost") or frame[y].dtype == pl.Boolean
-    )
+    is_rate = y.rpartition(".")[2] in RATES or frame[y].dtype == pl.Boolean
     (percent_axis if is_rate else count_axis)(axes.yaxis)
     axes.set(xlabel=named(x) if x else "", ylabel=plain(label) if label else named(y))
     axes.grid(color=FAINT, linewidth=0.5, axis="both" if numeric else "y")

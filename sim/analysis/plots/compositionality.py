@@ -1,16 +1,10 @@
 """Compositionality over time."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import polars as pl
 from matplotlib.lines import Line2D
 
+from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import INK, colour, count_axis, dash, legend, new_chart, series
-
-if TYPE_CHECKING:
-    from sim.analysis.plots.chart import Chart
 
 TITLES = {
     "topsim": "topographic similarity",

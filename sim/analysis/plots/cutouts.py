@@ -10,10 +10,10 @@ from PIL import Image
 
 from sim.analysis.language.meanings import meanings, spoken_of
 from sim.analysis.plots.chart import Chart
+from sim.analysis.plots.main_words import require_forms
 from sim.analysis.plots.style import FAINT, INK, new_chart, plain
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.errors import InputError, suggest
-from sim.metrics.log import read
+from sim.errors import InputError
 
 PER_WORD, ROWS, MAX_ROWS = 10, 12, 60
 SIDE = 80
@@ -22,17 +22,11 @@ SIDE = 80
 
 def objects_named(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
     """For each word, the commonest first, the stored cut-outs that it was said of most often."""
-    stored = [
-        read(path)
-        .select("jpeg", topic=pl.col("entity").cast(pl.Int32))
-        .with_columns(world=pl.lit(int(path.stem.removeprefix("cutouts-")), pl.Int16))
-        for path in sorted((run.folder / "worlds").glob("cutouts-[0-9]*.parquet"))
-    ]
-    if not stored:
+    if not run.worlds("cutouts-"):
         raise Absent(f"{run.folder} has no cut-outs: only a Clevr world with `images` has them.")
     counts = spoken_of(run, agent, evaluation).with_columns(total=pl.sum("uses").over("word"))
     shown = (
-        counts.join(pl.concat(stored), on=["world", "topic"])
+        counts.join(run.entities(prefix="cutouts-"), on=["world", "topic"])
         .sort(-pl.col("total"), "word", -pl.col("uses"), "world", "topic")
         .filter(pl.int_range(pl.len()).over("word") < PER_WORD)
     )
@@ -50,9 +44,7 @@ def cutouts(
     """A row of objects for each of these words, or else for the commonest."""
     objects = objects_named(run, agent, evaluation)
     known = objects["form"].unique(maintain_order=True)
-    for form in forms:
-        if form not in known:
-            raise InputError(f"{form!r} was said of no cut-out object. {suggest(form, known)}")
+    require_forms(forms, known, "No cut-out object was called")
     if len(forms) > MAX_ROWS:
         raise InputError(f"A figure holds up to {MAX_ROWS} words.")
     wanted = pl.DataFrame({"form": forms or known.head(ROWS)}).unique(maintain_order=True)

@@ -14,12 +14,13 @@ from sim.analysis.comparing.mean_curves import mean_curves, telling
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
 from sim.analysis.plots.outline import outline
-from sim.analysis.plots.palette import SHARED
 from sim.analysis.plots.style import (
     COLOURS,
     DASHES,
     FAINT,
     INK,
+    MAX_NAMED,
+    SHARED,
     colour,
     count_axis,
     dash,
@@ -34,11 +35,8 @@ from sim.analysis.reading.equal_times import paces_differ
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
-from sim.metrics.curves import By
+from sim.metrics.curves import RATES, By
 
-RATES = ("success", "coherence", "lost")
-MAX_NAMED = 24
-"""More lines than this are drawn thin, in one colour, without a legend."""
 MAX_DRAWN = 6000
 SAME = "the same in several conditions"
 PAIRED_DASHES: list[Any] = [*DASHES, (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1))]

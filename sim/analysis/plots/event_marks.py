@@ -11,7 +11,6 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
 from sim.analysis.plots.style import INK, plain, series
-from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
 
 Condition = tuple[object, ...]
@@ -44,7 +43,7 @@ class Mark:
 
 def _marks(runs: Selection) -> list[Mark]:
     """Each event, at its mean game and time over a condition's seeds."""
-    events = runs.gather(RunFolder.perturbations)
+    events = runs.gather(lambda run: run.perturbations())
     if events["name"].n_unique() > MAX_MARKS:
         events = events.with_columns(name="kind")
     run = [*runs.keys, "seed"] if runs.keys else []

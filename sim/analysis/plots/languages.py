@@ -1,16 +1,14 @@
 """Languages over classes: heat maps, their divergences, and success by class."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import polars as pl
 
 from sim.analysis.language.divergence import UNRELATED
+from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
     caption,
     colour,
+    colour_bar,
     count_axis,
     dash,
     legend,
@@ -19,9 +17,6 @@ from sim.analysis.plots.style import (
     plain,
 )
 from sim.errors import InputError, suggest
-
-if TYPE_CHECKING:
-    from sim.analysis.plots.chart import Chart
 
 MAX_ROWS, MAX_COLUMNS = 6, 5
 MAX_CLASSES, MAX_WORDS = 15, 12
@@ -57,9 +52,7 @@ def plot_languages(languages: pl.DataFrame) -> Chart:
         axes.set_yticks(range(len(classes)), [plain(name, 16) for name in classes])
         if column == 0 and (name := language["community"][0]) is not None:
             axes.set_ylabel(plain(f"community {name}", 24))
-    bar = chart.colorbar(image, ax=panels, shrink=0.8, format=lambda share, _: f"{share:.0%}")
-    bar.set_label("share of the class's topics", fontsize=9)
-    bar.ax.tick_params(labelsize=8)
+    percent_axis(colour_bar(chart, image, "share of the class's topics"))
     shown = {
         "languages": (sum(map(len, rows)), languages.select("speaker", "community").n_unique()),
         "classes": (len(classes), languages["class"].n_unique()),
@@ -100,9 +93,7 @@ def plot_divergence(pairs: pl.DataFrame) -> Chart:
     for border in np.flatnonzero(np.diff(languages["community"].rle_id().to_numpy())):
         axes.axhline(border + 0.5, color="white", linewidth=1)
         axes.axvline(border + 0.5, color="white", linewidth=1)
-    bar = chart.colorbar(image, ax=axes, shrink=0.8)
-    bar.set_label(title, fontsize=9)
-    bar.ax.tick_params(labelsize=8)
+    colour_bar(chart, image, title)
     return chart
 
 

@@ -7,10 +7,9 @@ import polars as pl
 from sim.analysis.language.concepts import concepts
 from sim.analysis.language.meanings import meanings
 from sim.analysis.language.words import said
-from sim.analysis.plots.palette import COLOURS
+from sim.analysis.plots.style import COLOURS
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
-from sim.metrics.log import read
 
 
 def require_forms(forms: Sequence[str], known: pl.Series, complaint: str) -> None:
@@ -74,7 +73,7 @@ def first_agent(run: RunFolder) -> int:
     """The first agent who has a concept."""
     if not run.has_columns("concepts", "agent", "word", "channel", "weight", "observations"):
         raise Absent(f"{run.folder} has no concepts: only the grounded learner has them.")
-    agents = read(run.folder / "concepts.parquet", ["agent"])["agent"]
+    agents = run.table("concepts", columns=["agent"])["agent"]
     if agents.is_empty():
         raise Absent(f"No agent in {run.folder} has a concept yet.")
     return int(agents.to_numpy().min())

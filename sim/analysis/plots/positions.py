@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sim.analysis.language.dialects import hops
+from sim.analysis.reading.graph_history import hops
 from sim.core.arrays import Floats, Integers
 
 MAX_NODES = 300

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sim.analysis.plots.palette import COLOURS, FAINT
 from sim.analysis.plots.positions import Disc, lay_out, strongest
+from sim.analysis.plots.style import COLOURS, FAINT
 from sim.analysis.reading.run_folder import RunFolder
 from sim.core.arrays import Floats, Integers
 
@@ -190,7 +190,7 @@ def _moves(run: RunFolder, drawn: Integers, discs: list[Disc]) -> dict[int, tupl
     if not (discs and run.has("moves")):
         return {}
     by_name = {disc.name: disc for disc in discs}
-    names = dict(run.table("communities").iter_rows())
+    names = run.places()
     moves = run.table("moves").filter(pl.col("agent").is_in(drawn.tolist()))
     found = {}
     for number, own in enumerate(moves.partition_by("agent", maintain_order=True)):

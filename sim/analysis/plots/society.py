@@ -25,7 +25,7 @@ from sim.analysis.language.dialects import (
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.colourings import by_dialect
 from sim.analysis.plots.snapshots import UNKNOWN, Snapshot, Snapshots
-from sim.analysis.plots.style import INK, legend, named, new_chart, percent_axis, plain
+from sim.analysis.plots.style import INK, colour_bar, legend, named, new_chart, percent_axis, plain
 from sim.analysis.reading.run_folder import RunFolder
 
 MAX_LABELS = 30
@@ -163,8 +163,5 @@ def matrix(measured: Clustered, by: Unit, game: int | None, metric: Metric) -> C
                 axes.text(column, row, f"{value:.0%}", ha="center", va="center", size=7, c=ink)
     axes.set(xlabel="listener", ylabel="speaker")
     axes.set_title(f"game {moment.game:,}", fontsize=9)
-    bar = chart.colorbar(image, shrink=0.8)
-    bar.set_label(named(metric), fontsize=9)
-    bar.ax.tick_params(labelsize=8)
-    percent_axis(bar.ax.yaxis)
+    percent_axis(colour_bar(chart, image, named(metric)))
     return chart

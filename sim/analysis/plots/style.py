@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from sim.analysis.plots.palette import COLOURS as COLOURS
-from sim.analysis.plots.palette import FAINT as FAINT
-from sim.analysis.plots.palette import INK as INK
-
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
     from matplotlib.figure import Figure
+    from matplotlib.image import AxesImage
     from matplotlib.legend import Legend
 
     from sim.analysis.plots.chart import Chart
 
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C8C8C"]
+"""Okabe and Ito's palette, with grey for its yellow, which is too faint as a line."""
+INK, FAINT = "#444444", "#D9D9D9"
+SHARED = "#777777"
+"""For a stretch of curve that is the same in several conditions."""
+MAX_NAMED = 24
+"""The most lines that get a name in a legend."""
 DASHES = ["-", "--", ":", "-."]
-MARKERS = "osD^vP"
 NAMES = {
     "game": "games played",
     "success": "communicative success",
@@ -45,11 +48,6 @@ def colour(index: int) -> str:
 def dash(index: int) -> str:
     """Tells apart the lines whose colours have come round again."""
     return DASHES[index // len(COLOURS) % len(DASHES)]
-
-
-def marker(index: int) -> str:
-    """Tells apart the dots whose colours have come round again."""
-    return MARKERS[index // len(COLOURS) % len(MARKERS)]
 
 
 def plain(text: object, longest: int = 200) -> str:
@@ -176,6 +174,14 @@ def legend(
     for label, text in zip(box.get_texts(), texts, strict=True):
         label.set_text(text)
     return box
+
+
+def colour_bar(chart: Chart, image: AxesImage, label: str) -> Axis:
+    """Put a heat map's scale beside the chart's panels, and return the scale's axis."""
+    bar = chart.colorbar(image, ax=chart.axes, shrink=0.8)
+    bar.set_label(label, fontsize=9)
+    bar.ax.tick_params(labelsize=8)
+    return bar.ax.yaxis
 
 
 def short(number: float) -> str:

@@ -1,7 +1,7 @@
 """The graph of a run at any game, rebuilt from the one at the start and the stored changes."""
 
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
@@ -48,6 +48,30 @@ def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
             graph.nodes[label]["community"] = community
     graph.add_weighted_edges_from(run.labelled(history.edges_at(game), *ENDS).rows())
     return graph
+
+
+def adjacency(edges: pl.DataFrame, agents: int) -> Any:
+    """Return the edges as a sparse matrix, for SciPy's graph algorithms."""
+    from scipy.sparse import coo_array
+
+    ends = tuple(edges[end].cast(pl.Int32).to_numpy() for end in ENDS)
+    return coo_array((np.ones(edges.height), ends), shape=(agents, agents)).tocsr()
+
+
+def hops(edges: pl.DataFrame, agents: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return the fewest edges between each two of these agents, either way; or infinity."""
+    from scipy.sparse.csgraph import shortest_path
+
+    size = int(edges.select(ENDS).to_numpy().max(initial=agents.max())) + 1
+    graph = adjacency(edges, size)
+    # A few sources at a time, since each gives a distance to every agent of the graph.
+    batches = np.array_split(agents, min(len(agents), 1 + len(agents) * size // 10_000_000))
+    return np.concatenate(
+        [
+            shortest_path(graph, "D", directed=False, unweighted=True, indices=batch)[:, agents]
+            for batch in batches
+        ]
+    )
 
 
 class GraphHistory:

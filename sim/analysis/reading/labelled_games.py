@@ -2,23 +2,15 @@
 
 import polars as pl
 
-from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.reading.run_folder import LABELS, RunFolder
 
 
 def labelled_games(run: RunFolder, evaluation: str) -> pl.DataFrame:
     """The games with the speaker's `role` and `home` (a place), and the topic's `label:*`."""
-    places = dict(run.table("communities").iter_rows()) if run.has("communities") else {}
-    numbers = {name: place for place, name in places.items()}
+    numbers = {name: place for place, name in run.places().items()}
     home = pl.col("community").replace_strict(numbers, default=None, return_dtype=pl.Int32)
     speakers = run.agents().select("role", speaker="agent", home=home)
     games = run.evaluation_games(evaluation).join(speakers, on="speaker", maintain_order="left")
-    worlds = [
-        run.table(f"worlds/{world}").select(
-            "^label:.*$", topic=pl.col("entity").cast(pl.Int32), world=pl.lit(world, pl.Int16)
-        )
-        for world in games["world"].drop_nulls().unique().sort()
-    ]
-    if not worlds:
-        return games
-    labels = pl.concat(worlds, how="diagonal")
+    worlds = games["world"].drop_nulls().unique().sort()
+    labels = run.entities(worlds).select("world", "topic", LABELS)
     return games.join(labels, on=["world", "topic"], how="left", maintain_order="left")

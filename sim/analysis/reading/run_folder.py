@@ -1,8 +1,11 @@
-"""The tables of one run folder, with agents under their labels and words under their forms."""
+"""The tables of one run folder, with agents under their labels and words under their forms.
+
+The rest of the analysis opens no file of a finished run: it asks a `RunFolder`.
+"""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,7 +15,7 @@ import polars as pl
 from sim.errors import InputError, suggest
 from sim.folder import inside, read_json
 from sim.metrics.curves import By, grid, trace
-from sim.metrics.log import LogReader, read, scan
+from sim.metrics.log import LogReader, read, reading, scan
 from sim.metrics.settled import planned_end
 from sim.settings.counts import in_games
 
@@ -20,6 +23,8 @@ Count = int | str | None
 """A number of games, a count such as "100 per agent", or None for the default."""
 MEASUREMENTS = ("evaluate", "intelligibility")
 """The kinds of event that look at a run and do not disturb it."""
+LABELS = "^label:.*$"
+"""Selects the columns of `entities` that are labels."""
 MAX_ONWARD_POINTS = 200_000
 EVENT_COLUMNS = pl.Schema(
     {"game": pl.Int64, "time": pl.Float64, "name": pl.String, "kind": pl.String, "phase": pl.String}
@@ -141,14 +146,20 @@ class RunFolder:
         """Whether the folder has this table."""
         return self._path(name).exists()
 
+    def table_names(self) -> list[str]:
+        """The tables at the top of the folder."""
+        return [path.stem for path in sorted(self.folder.glob("[!.]*.parquet"))]
+
     def has_columns(self, name: str, *columns: str) -> bool:
         """Whether the folder has this table, with these columns."""
         path = self._path(name)
         return self.has(name) and set(columns) <= set(scan(path).collect_schema())
 
-    def table(self, name: str, reason: str | None = None) -> pl.DataFrame:
+    def table(
+        self, name: str, reason: str | None = None, columns: Sequence[str] = ()
+    ) -> pl.DataFrame:
         """Read a table. Give the `reason` why a run may lack it, if any may."""
-        return read(self._existing(name, reason))
+        return read(self._existing(name, reason), columns)
 
     def _existing(self, name: str, reason: str | None = None) -> Path:
         if self.has(name):
@@ -162,11 +173,35 @@ class RunFolder:
 
     def query(self, name: str, question: Callable[[pl.LazyFrame], pl.LazyFrame]) -> pl.DataFrame:
         """Ask a question of a table that may be too large to read whole."""
-        path = self._existing(name)
-        try:
+        with reading(path := self._existing(name)):
             return question(scan(path)).collect()
-        except (OSError, pl.exceptions.ComputeError) as error:
-            raise InputError(f"Cannot read {path}: {error}") from error
+
+    def log(self, needed_for: str | None = None) -> LogReader:
+        """The training games. Say what they are `needed_for`, to refuse a run that kept none."""
+        log = LogReader(self.folder)
+        if needed_for:
+            log.require_whole(needed_for)
+        return log
+
+    def worlds(self, prefix: str = "") -> list[int]:
+        """The numbers of the worlds that have a table `worlds/{prefix}N`."""
+        paths = sorted((self.folder / "worlds").glob(f"{prefix}[0-9]*.parquet"))
+        return [int(path.stem.removeprefix(prefix)) for path in paths]
+
+    def entities(self, worlds: Iterable[int] | None = None, prefix: str = "") -> pl.DataFrame:
+        """Those tables in one, where `world` and `topic` name an entity as the log does."""
+        tables = (
+            self.table(f"worlds/{prefix}{world}").with_columns(
+                world=pl.lit(world, pl.Int16), topic=pl.col("entity").cast(pl.Int32)
+            )
+            for world in (self.worlds(prefix) if worlds is None else worlds)
+        )
+        none = pl.DataFrame(schema={"world": pl.Int16, "topic": pl.Int32})
+        return pl.concat([none, *tables], how="diagonal_relaxed")
+
+    def places(self) -> dict[int, str]:
+        """The community that each `place` in the log stands for."""
+        return dict(self.table("communities").iter_rows()) if self.has("communities") else {}
 
     def agents(self) -> pl.DataFrame:
         """Everyone who ever took part. An agent's id is its row number."""
@@ -202,7 +237,7 @@ class RunFolder:
 
     def games(self, labels: bool) -> pl.LazyFrame:
         """The log, with ids or with labels and forms."""
-        games = LogReader(self.folder).scan()
+        games = self.log().scan()
         if not labels:
             return games
         names = pl.lit(self.agents()["label"])
@@ -244,7 +279,7 @@ class RunFolder:
         """When each event that changed something fired."""
         if not self.has("events"):
             return pl.DataFrame(schema=EVENT_COLUMNS)
-        events = read(self.folder / "events.parquet", EVENT_COLUMNS.names()).cast(EVENT_COLUMNS)
+        events = self.table("events", columns=EVENT_COLUMNS.names()).cast(EVENT_COLUMNS)
         return events.filter(~pl.col("kind").is_in(MEASUREMENTS))
 
     def evaluations(self) -> pl.DataFrame:
@@ -278,7 +313,7 @@ class RunFolder:
         key = (stamp, games, by, step, turns)
         if stamp and self._curves is not None and self._curves[0] == key:
             return self._curves[1].clone()
-        log, agents, until = LogReader(self.folder), self.agents(), None
+        log, agents, until = self.log(), self.agents(), None
         if self.settled:
             groups = {None: 1, "community": agents["community"].n_unique()}.get(by, agents.height)
             until = self._planned_end(log, step, groups)

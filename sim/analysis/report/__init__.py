@@ -3,17 +3,27 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from sim.analysis.pages.page import Section, render, write_page
+from sim.analysis.pages.page import Section, png, render, write_page
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.selection import Selection
 from sim.analysis.report.run import run_headline, run_sections
 from sim.analysis.report.sweep import headline, sweep_sections
+from sim.folder import replacing
 
 
 def write_report(selection: Selection, title: str | None, first: Sequence[Section]) -> Path:
-    """Write the page of a run or a sweep into its folder, with the `first` sections on top."""
-    is_sweep = selection.names is not None
-    own = sweep_sections(selection) if is_sweep else run_sections(selection.runs[0])
+    """Write the page of a run or a sweep into its folder, with the `first` sections on top.
+
+    A run also gets its main figure as `dynamics.png`.
+    """
+    if selection.names is not None:
+        own = sweep_sections(selection)
+    else:
+        from sim.analysis.plots.dynamics import plot_runs
+
+        own = run_sections(selection.runs[0])
+        with replacing(selection.folder / "dynamics.png") as draft:
+            draft.write_bytes(png(plot_runs(selection)))
     return write_page(selection.folder / "report.html", title or selection.title, [*first, *own])
 
 

@@ -10,7 +10,7 @@ from sim.analysis.reading.run_folder import Absent, RunFolder
 
 def cutout_sections(run: RunFolder) -> Iterator[Section]:
     """The commonest words, and then folded away the others."""
-    if not any((run.folder / "worlds").glob("cutouts-*.parquet")):
+    if not run.worlds("cutouts-"):
         return
     from sim.analysis.plots.cutouts import MAX_ROWS, PER_WORD, ROWS, objects_named, sheet
 

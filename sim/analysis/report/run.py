@@ -11,15 +11,12 @@ from sim.analysis.language import compositionality, dialects, languages
 from sim.analysis.pages.animation import animate, follows_dialects
 from sim.analysis.pages.line_chart import Line, LineChart, Panel
 from sim.analysis.pages.page import Section, cell
-from sim.analysis.pages.painting import paint
 from sim.analysis.plots.main_words import described, favourites, first_agent, rivals
 from sim.analysis.plots.style import colour, named
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import flatten
 from sim.analysis.report.cutouts import cutout_sections
-from sim.folder import replacing
 from sim.metrics.curves import RATES
-from sim.metrics.log import scan
 
 MAX_WORDS = 12
 MAX_ANIMATED = 2_000
@@ -97,12 +94,12 @@ def _learner_summary(run: RunFolder) -> Iterator[Section]:
 
 def learner_tables(run: RunFolder) -> Iterator[Section]:
     """The first rows of each table that the learner supplied."""
-    for path in sorted(run.folder.glob("[!.]*.parquet")):
-        if path.stem not in ENGINE_TABLES:
-            rows = scan(path).select(pl.len()).collect().item()
+    for name in run.table_names():
+        if name not in ENGINE_TABLES:
+            rows = run.query(name, lambda table: table.select(pl.len())).item()
             text = f"The first {FIRST_ROWS} of {rows:,} rows" if rows > FIRST_ROWS else "All rows"
-            table = scan(path).head(FIRST_ROWS).collect()
-            yield Section(f"Table: {path.stem}", f"{text} of {path.name}.", table, folded=True)
+            table = run.query(name, lambda table: table.head(FIRST_ROWS))
+            yield Section(f"Table: {name}", f"{text} of {name}.parquet.", table, folded=True)
 
 
 def _percent(share: float | None) -> str | None:
@@ -155,8 +152,6 @@ def _dynamics(run: RunFolder) -> Iterator[Section]:
     if counts := [line for name, line in lines.items() if name not in RATES]:
         panels.append(Panel(counts, rates=False))
     chart = LineChart(panels, int(curves["game"].to_numpy().max(initial=0)), run.perturbations())
-    with replacing(run.folder / "dynamics.png") as draft:
-        paint(chart).save(draft, "png", compress_level=3)
     text = f"Rates are over the last {run.window:,} games, and success leaves out lost games."
     if "inventory" in shown:
         text += (
@@ -182,7 +177,7 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
         without_blanks(languages.divergence_metrics(run)),
         figures,
     )
-    if not run.has("recent"):
+    if run.keeps_log:
         chart = language_plots.plot_class_success(languages.class_curves(run))
         yield Section("Success by agent", figures=[chart])
     text = "From what a traveller says in each community to the locals of each other community."

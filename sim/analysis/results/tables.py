@@ -6,7 +6,7 @@ import polars as pl
 
 from sim.analysis.reading.equal_times import table as table_at_equal_times
 from sim.analysis.reading.graph_history import graph_at
-from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import By
 
@@ -73,21 +73,21 @@ class TableMethods:
 
         >>> results.agents().group_by("community").len()
         """
-        return self._runs.gather(RunFolder.agents)
+        return self._runs.gather(lambda run: run.agents())
 
     def events(self) -> pl.DataFrame:
         """Each event that fired: when, what and to whom.
 
         >>> results.events().select("game", "name", "agents")
         """
-        return self._runs.gather(RunFolder.events)
+        return self._runs.gather(lambda run: run.events())
 
     def unsensed(self) -> pl.DataFrame:
         """The sensors that each agent cannot read at the end, and whether they failed.
 
         >>> results.unsensed().filter("failed")
         """
-        return self._runs.gather(RunFolder.unsensed)
+        return self._runs.gather(lambda run: run.unsensed())
 
     def evaluations(self) -> pl.DataFrame:
         """The scores of the test and of each named evaluation.

@@ -6,8 +6,14 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from sim.analysis import Results
-from sim.analysis.language.clustering import cluster
+from sim.analysis.language.clustering import _groups, _merges, _pair_sums, _rate
 from sim.errors import InputError
+
+
+def cluster(hits, tries, threshold):
+    """Each agent's group by average linkage alone, once no two groups reach the threshold."""
+    merges = _merges(_pair_sums(hits, tries))
+    return _groups(len(hits), [merge for merge in merges if _rate(merge.sums) >= threshold])
 
 
 def measured(tmp_path, *tongues, edges=None, communities="nnnsss"):

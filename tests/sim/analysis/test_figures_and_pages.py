@@ -22,6 +22,7 @@ from matplotlib.text import Text
 
 from scenarios.commands.closing import show_run, show_sweep
 from sim.analysis import Results, Section, colour, plain, write_page
+from sim.analysis.pages.page import png
 from sim.errors import InputError
 
 ODD = r"_<b>$\x$"
@@ -282,15 +283,10 @@ def test_a_run_of_a_sweep_is_titled_without_its_checksum(tmp_path):
     assert "<h1>study, split, seed 3</h1>" in Results(folder).report().read_text()
 
 
-def test_a_small_runs_report_needs_no_matplotlib(tmp_path):
-    folder = make_run(tmp_path / "r", random_games(1, 50))
-    script = f"""
-import sys
-from sim.analysis import Results
-Results({str(folder)!r}).report()
-assert "matplotlib" not in sys.modules
-"""
-    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+def test_a_runs_picture_is_its_plot(tmp_path):
+    results = Results(make_run(tmp_path / "r", random_games(1, 50)))
+    results.report()
+    assert (results.folder / "dynamics.png").read_bytes() == png(results.plot())
 
 
 @pytest.mark.parametrize("lost", ["games/000000000000.parquet", "agents.parquet", "events.parquet"])

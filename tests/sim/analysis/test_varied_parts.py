@@ -8,8 +8,7 @@ from made_folders import make_sweep, rated_games
 from scenarios.commands.closing import show_sweep
 from sim import InputError
 from sim.analysis import Results
-from sim.analysis.plots.palette import SHARED
-from sim.analysis.plots.style import plain
+from sim.analysis.plots.style import SHARED, plain
 from topology import Ring, SmallWorld
 
 RING, SMALL = "Ring(agents=77)", "SmallWorld(agents=77, neighbours=6, rewiring=0.2)"
