@@ -16,6 +16,7 @@ from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
 from sim.games.evaluation import EvaluationStopped
 from sim.games.log import LogBuffer
+from sim.games.log_writer import LogWriter
 from sim.randomness import PAGE_GAMES
 from sim.state.knowledge import overrides
 from sim.state.simulation import Simulation
@@ -191,8 +192,8 @@ class EncounterProcess:
         if sim.game >= self._watches.next_game:
             games.messages.update_log()
             self._watches.measure()
-        if sim.game - self._log.written >= self._log.part_games:
-            self.flush(at_least=self._log.part_games)
+        if sim.game - self._log.written >= LogWriter.part_games:
+            self.flush(at_least=LogWriter.part_games)
 
     def flush(self, at_least: int = 1) -> None:
         """Write the games that have ended, if there are enough of them."""

@@ -6,7 +6,6 @@ from math import inf
 from typing import Any
 
 from sim.engine.environment import Promise
-from sim.games.live_inventory import LiveInventory
 from sim.games.log import LogBuffer, LogCursor
 from sim.settings.stop import When
 from sim.state.simulation import Simulation
@@ -71,8 +70,7 @@ class Watches:
 
     def follow_inventory(self) -> None:
         """Count the agents' words from now on, unless that is being done."""
-        if self._log.inventory is None:
-            self._log.inventory = LiveInventory(self._sim.plan.inventory_window, self._sim.game)
+        self._log.follow_inventory(self._sim.plan.inventory_window, self._sim.game)
 
     def remove(self, watch: Watch | None) -> None:
         self.active = [other for other in self.active if other is not watch]
@@ -90,9 +88,7 @@ class Watches:
             if watch.rule.metric != "inventory":
                 value = log.mean(watch.rule.metric, rows)
             else:
-                assert log.inventory
-                log.count_words(sim.game)
-                value = log.inventory.mean(sim.society.present & sim.speaks)
+                value = log.mean_inventory(sim.game, sim.society.present & sim.speaks)
             watch.streak = watch.streak + watch.span if watch.rule.holds(value) else 0
             if watch.has_held and watch.held:
                 self.remove(watch)

@@ -13,10 +13,10 @@ from learning.sequence import LAST_STEP
 from sim.folder import write_table
 from sim.games import filling
 from sim.games.log import LogBuffer
-from sim.games.log_writer import log_frame
 from sim.games.sampler import GameSampler
 from sim.games.step_player import StepPlayer
 from sim.games.table import GameTable
+from sim.metrics.log import as_frame
 from sim.metrics.scores import scores
 from sim.state.knowledge import grow
 from sim.state.simulation import Simulation
@@ -144,7 +144,7 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.Data
         filling.log_instant_results(log.columns, game, table.games, count)
         table.drop_from(0)
         game += count
-    games = log_frame(0, log.between(0, game), learner.gauges)
+    games = as_frame(0, log.between(0, game), learner.gauges)
     games = games.drop("time", "duration", *learner.gauges)
     # A world that the run has not played in has no number in its folder.
     return games.with_columns(world=pl.lit(None, pl.Int16)) if new_world else games

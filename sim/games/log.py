@@ -10,18 +10,18 @@ from numpy.typing import NDArray
 
 from learning import Outcome
 from learning.open_games import OPEN
+from sim.core.arrays import Integers
 from sim.errors import InputError
 from sim.games.columns import LogColumns
-from sim.games.live_inventory import LiveInventory
-from sim.games.log_writer import COLUMNS, Columns, LogWriter, log_frame
-
-Numbers = NDArray[np.int64]
+from sim.games.log_writer import COLUMNS, LogWriter
+from sim.metrics.inventory import SILENCE, InventoryWindows
+from sim.metrics.log import Columns, as_frame
 
 
 class EndedGames(NamedTuple):
     """Games that have ended, in game order, as one array for each column."""
 
-    game: Numbers
+    game: Integers
     speaker: NDArray[np.int32]
     listener: NDArray[np.int32]
     word: NDArray[np.int32]
@@ -35,7 +35,7 @@ class LogCursor:
     """How far a reader has got. It sees each game once, when the game has ended."""
 
     next: int = 0
-    open: Numbers = field(default_factory=lambda: np.empty(0, np.int64))
+    open: Integers = field(default_factory=lambda: np.empty(0, np.int64))
     """The games before `next` that were still open when it last read."""
 
     @property
@@ -55,12 +55,9 @@ class LogBuffer:
         self.first = 0
         """The game in the buffer's first row."""
         self.written = 0
-        self.inventory: LiveInventory | None = None
-
-    @property
-    def part_games(self) -> int:
-        """How many games are written at a time."""
-        return LogWriter.part_games
+        self._inventory: InventoryWindows | None = None
+        self._counted = 0
+        """The next game whose word the inventory is to take in."""
 
     def reserve(self, game: int, count: int) -> int:
         """Make room for `count` games from this one, and return its row."""
@@ -108,16 +105,27 @@ class LogBuffer:
             values = self.columns.gauges[rows, self._gauges.index(metric)]
         return float(values.sum() / len(values)) if len(values) else None
 
-    def count_words(self, started: int) -> None:
-        """Hand the live inventory its games, before they leave the buffer or it is read."""
-        if self.inventory and started > self.inventory.games:
-            turns = self.between(self.inventory.games, started)
-            self.inventory.take(turns["speaker"], turns["word"])
+    def follow_inventory(self, window: int, started: int) -> None:
+        """Count the agents' words from now on, as the analysis does, unless that is being done."""
+        if self._inventory is None:
+            self._inventory, self._counted = InventoryWindows(window), started
+
+    def mean_inventory(self, started: int, speakers: NDArray[np.bool_]) -> float | None:
+        """The inventory of the population, whose present speakers are marked."""
+        assert self._inventory is not None
+        self._count_words(started)
+        return self._inventory.mean(speakers)
+
+    def _count_words(self, started: int) -> None:
+        """Hand the inventory its games, before they leave the buffer or it is read."""
+        if self._inventory is not None and started > self._counted:
+            turns, self._counted = self.between(self._counted, started), started
+            self._inventory.take(turns["speaker"], turns["word"])
 
     def frame(self, rows: NDArray[np.int64]) -> pl.DataFrame:
         """The ended games in these rows, with the columns of the stored log."""
         columns = {name: column[rows] for name, column in self.columns._asdict().items()}
-        return log_frame(0, columns, self._gauges).with_columns(game=rows + self.first)
+        return as_frame(0, columns, self._gauges).with_columns(game=rows + self.first)
 
     def between(self, start: int, end: int) -> Columns:
         """Views of these games, which must still be in the buffer."""
@@ -128,7 +136,7 @@ class LogBuffer:
         """Write the games before `ended`, and drop those before the `needed` one too."""
         if ended <= self.written:
             return
-        self.count_words(started)
+        self._count_words(started)
         if self.writer:
             self.writer.write(self.written, self.between(self.written, ended))
         first = max(min(ended - self.keep, needed), self.first)
@@ -137,11 +145,15 @@ class LogBuffer:
         self.first, self.written = first, ended
 
     def save(self, started: int) -> dict[str, Any]:
+        tally = None
+        if self._inventory is not None:
+            uses = {c.name: c.fill_null(SILENCE).to_numpy() for c in self._inventory.last_uses()}
+            tally = {"games": self._counted, "uses": uses}
         return {
             "columns": self.between(self.first, started),
             "first": self.first,
             "written": self.written,
-            "tally": self.inventory and self.inventory.save(),
+            "tally": tally,
             **(self.writer.save() if self.writer else {}),
         }
 
@@ -154,7 +166,8 @@ class LogBuffer:
             for name, like in self.columns._asdict().items()
         ]
         self.columns = LogColumns(*columns)
-        if self.inventory:
+        if self._inventory is not None:
             if not saved.get("tally"):
                 raise InputError("A fork can watch `inventory` only if its parent did.")
-            self.inventory.restore(saved["tally"])
+            self._counted, uses = saved["tally"]["games"], pl.DataFrame(saved["tally"]["uses"])
+            self._inventory = InventoryWindows(self._inventory.window, 0, uses)

@@ -12,10 +12,7 @@ from numpy.typing import NDArray
 from sim.folder import log_parts, replacing, write_table
 from sim.games.log_part import write_part
 from sim.metrics.log import Columns, LogReader
-from sim.metrics.log import as_frame as log_frame
 from sim.metrics.unlogged_curves import SO_FAR, RunningCurves
-
-__all__ = ["COLUMNS", "Columns", "LogWriter", "distinct", "log_frame"]
 
 COLUMNS = {
     "time": np.float64,

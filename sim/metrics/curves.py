@@ -22,8 +22,6 @@ METRICS = (*RATES, "inventory", "inventory_agents")
 MAX_POINTS = 10_000_000
 PARTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 """How many steps may replace one that is wider than the window. The last bounds the memory."""
-COMPILED_FROM = 20_000_000
-"""Reading a log of this many games saves more time in compiled code than numba takes to start."""
 
 
 def grid(games: int, every: int | None = None, window: float = inf) -> Integers:
@@ -82,9 +80,7 @@ def trace(
         check_size(end // every)
         points = grid(end, every)
     check_size((groups.names.height if groups else 1) * len(points))
-    inventories = InventoryWindows(
-        inventory_window, agents.height, log.last_uses(), compiled=log.end >= COMPILED_FROM
-    )
+    inventories = InventoryWindows(inventory_window, agents.height, log.last_uses())
     followed = _ever_full(log, inventories) if CHUNK < log.end == end else None
     builder = CurveBuilder(
         points[points >= log.start], window, log.gauges, inventories, log.start, groups

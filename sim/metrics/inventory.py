@@ -43,8 +43,7 @@ class InventoryWindows:
     """Remembers only each agent's last use of each word, so memory follows the words in use.
 
     It goes on from `last_uses`, as that method returned them, and makes room for more `agents`
-    as they speak. `compiled` is several times faster, once numba has started. `on_words` is
-    told of the words that it takes in, with most repetitions left out.
+    as they speak. `on_words` is told of the words that it takes in, with most repetitions left out.
     """
 
     def __init__(
@@ -53,10 +52,9 @@ class InventoryWindows:
         agents: int = 0,
         last_uses: pl.DataFrame | None = None,
         *,
-        compiled: bool = False,
         on_words: Callable[[Integers], None] | None = None,
     ) -> None:
-        self.window, self.compiled, self._on_words = window, compiled, on_words
+        self.window, self._on_words = window, on_words
         self._speaker, self._word = np.empty((2, 0), np.int32)
         self._turn = np.empty(0, np.int64)
         if last_uses is not None and last_uses.height:
@@ -99,12 +97,7 @@ class InventoryWindows:
     def take(self, speakers: NDArray[Any], words: NDArray[Any]) -> tuple[Changes, Turns]:
         """Take in the next games. The `Turns` tell in which of them each change came."""
         self.make_room(int(speakers.max(initial=0)) + 1)
-        if self.compiled:
-            from sim.metrics.compiled_turns import CompiledTurns
-
-            turns: Turns = CompiledTurns(speakers, words, self.turns, self.window)
-        else:
-            turns = Turns(speakers, words, self.turns)
+        turns = Turns(speakers, words, self.turns, self.window)
         if self._on_words:
             self._on_words(turns.spans.word)
         return self._add(turns.spans, self.turns + turns.spoken), turns

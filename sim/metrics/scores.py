@@ -11,7 +11,6 @@ from sim.metrics.inventory import SILENCE, InventoryWindows, mean_inventory
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import COUNTS, RATES
 from sim.metrics.settled import onward, planned_end
-from sim.metrics.unlogged_curves import COMPILED_FROM
 
 Scores = dict[str, float | None]
 CLOSING = ("success", "coherence", "inventory", "lost")
@@ -81,9 +80,7 @@ def _last_inventories(
             earlier += spoken
         else:
             break
-    inventories = InventoryWindows(
-        window, agents.height, log.last_uses(), compiled=log.end - since >= COMPILED_FROM
-    )
+    inventories = InventoryWindows(window, agents.height, log.last_uses())
     inventories.turns += earlier
     full = np.count_nonzero((inventories.turns + turns)[speakers] >= window)
     if not goes_on and np.isnan(mean_inventory(0, full, speakers.sum())):

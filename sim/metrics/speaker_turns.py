@@ -1,11 +1,20 @@
 """Boiling games down to who said which word in which of their turns as speaker."""
 
+import sys
+from collections.abc import Callable
+from inspect import unwrap
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
+from sim.core.compiling import loop
+
+SLOTS = 2**15
+"""Of the table of open spans, which should stay in the processor's cache."""
+FEW_GAMES = 5000
+"""Python goes through this many games in far less time than numba takes to start."""
 
 
 class Spans(NamedTuple):
@@ -34,33 +43,69 @@ def stable_order(keys: NDArray[Any]) -> Integers:
 class Turns:
     """Some games, seen as turns. `before` counts the turns that each agent has already had."""
 
-    spans: Spans
-    spoken: Integers
-    """How many of these games each agent spoke in."""
-
-    def __init__(self, speakers: NDArray[Any], words: NDArray[Any], before: Integers) -> None:
-        self._before = before
-        self.spoken = np.bincount(speakers, minlength=len(before))
-        self._order = stable_order(speakers)
-        words = words[self._order]
-        breaks = np.ones(len(words) + 1, np.bool_)
-        breaks[1:-1] = words[1:] != words[:-1]
-        breaks[np.cumsum(self.spoken)] = True
-        edges = np.flatnonzero(breaks)
-        starts, ends = edges[:-1], edges[1:] - 1
-        speaker = speakers[self._order[starts]]
-        offset = self._offsets()[speaker]
-        self.spans = Spans(speaker, words[starts], starts - offset, ends - offset)
-
-    def _offsets(self) -> Integers:
-        """With the games sorted by speaker, an agent's turn t is in slot `offset + t`."""
-        return np.cumsum(self.spoken) - self.spoken - self._before - 1
-
-    def _by_speaker(self) -> NDArray[Any]:
-        return self._order
+    def __init__(
+        self, speakers: NDArray[Any], words: NDArray[Any], before: Integers, window: int
+    ) -> None:
+        self._before, self._speakers = before, np.asarray(speakers, np.int32)
+        slots = 1 << max(SLOTS // len(before), 4).bit_length() - 1
+        table = np.zeros((len(before), slots), np.int32)
+        turns, spans = before.copy(), np.empty((len(words) + 1, 4), np.int64)
+        count = self._run(_find_spans, np.asarray(words, np.int32), window, turns, table, spans)
+        speaker, word, first, last = spans[1:count].T
+        self.spans = Spans(speaker.astype(np.int32), word.astype(np.int32), first, last)
+        self.spoken = turns - before
+        """How many of these games each agent spoke in."""
 
     def rows(self, agents: Integers, turns: Integers) -> Integers:
         """Which of the games were these turns of these agents."""
         if not len(agents):
             return agents
-        return np.asarray(self._by_speaker()[self._offsets()[agents] + turns], np.int64)
+        starts = np.cumsum(self.spoken) - self.spoken
+        by_speaker = np.empty(len(self._speakers), np.int32)
+        self._run(_counting_sort, starts.copy(), by_speaker)
+        return np.asarray(by_speaker[starts[agents] + turns - self._before[agents] - 1], np.int64)
+
+    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run a loop over the speakers. Reading a short log does not start numba for it."""
+        if len(self._speakers) <= FEW_GAMES and "numba" not in sys.modules:
+            function = unwrap(function)
+        return function(self._speakers, *arguments)
+
+
+@loop(strided=True)
+def _find_spans(
+    speakers: NDArray[np.int32],
+    words: NDArray[np.int32],
+    window: int,
+    turns: Integers,
+    table: NDArray[np.int32],
+    spans: Integers,
+) -> int:
+    """Fill `spans` from row 1 on, count the `turns`, and return the first unused row.
+
+    `table` has a few slots for each agent, which point to its latest spans. Two words that share
+    a slot only make more and shorter spans. Unsigned indices spare a test for negative ones.
+    """
+    spans[0, 1], count, mask = -(2**62), 1, table.shape[1] - 1
+    for row in range(len(speakers)):
+        speaker, word = np.uint32(speakers[row]), np.int64(words[row])
+        turn = turns[speaker] + 1
+        turns[speaker] = turn
+        slot = np.uint32((word * 0x9E3779B1 >> 19) & mask)
+        span = np.uint32(table[speaker, slot])
+        if spans[span, 1] == word and turn - spans[span, 3] <= window:
+            spans[span, 3] = turn
+        else:
+            spans[count, 0], spans[count, 1] = speaker, word
+            spans[count, 2] = spans[count, 3] = turn
+            table[speaker, slot] = count
+            count += 1
+    return count
+
+
+@loop(strided=True)
+def _counting_sort(speakers: NDArray[np.int32], slots: Integers, order: NDArray[np.int32]) -> None:
+    for row in range(len(speakers)):
+        speaker = np.uint32(speakers[row])
+        order[np.uint64(slots[speaker])] = row
+        slots[speaker] += 1

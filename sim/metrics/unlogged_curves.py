@@ -22,8 +22,6 @@ RECENT = ("time", "speaker", "word", "outcome", "coherent", "gauges")
 """The columns that curves are made of."""
 SO_FAR = ".rates.parquet"
 """The file in which a run without a log shows its rates to live pages, until it ends."""
-COMPILED_FROM = 200_000
-"""A run of this many games gains by starting numba, which its learner has mostly done already."""
 
 
 class RunningCurves:
@@ -75,7 +73,6 @@ class RunningCurves:
                 f"{self.end:,}: its checkpoint or its log is damaged."
             )
         self._count(first, games)
-        self._inventories.compiled = first + len(games["time"]) >= COMPILED_FROM
         self._builder.follow(games["speaker"], games["word"])
 
     def _count(self, first: int, games: Columns) -> None:

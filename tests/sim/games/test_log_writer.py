@@ -72,11 +72,8 @@ def test_the_log_holds_the_games_as_they_were_given(folder):
     assert writer.words.tolist() == sorted(set(GAMES["word"]) - {None})
 
 
-@pytest.mark.parametrize(("part", "compiled_from"), [(1, 1000), (7, 100), (333, 0)])
-def test_no_game_is_written_and_the_curves_are_the_logs(
-    folder, whole, part, compiled_from, monkeypatch
-):
-    monkeypatch.setattr(unlogged_curves, "COMPILED_FROM", compiled_from)
+@pytest.mark.parametrize("part", [1, 7, 333])
+def test_no_game_is_written_and_the_curves_are_the_logs(folder, whole, part):
     write(writer := writer_in(folder), 0, 333, part)
     assert not (folder / "games").exists()
     writer.finish()

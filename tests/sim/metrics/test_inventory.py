@@ -1,18 +1,21 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
-from sim.metrics import compiled_turns
+from sim.metrics import speaker_turns
 from sim.metrics.inventory import InventoryWindows
 
 
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(("window", "vocabulary"), [(1, 3), (4, 2), (7, 9), (30, 200)])
 def test_changes_add_up_to_the_words_in_each_window(window, vocabulary, compiled, monkeypatch):
-    monkeypatch.setattr(compiled_turns, "SLOTS", 1)  # So that words share slots.
+    monkeypatch.setattr(speaker_turns, "SLOTS", 1)  # So that words share slots.
+    monkeypatch.setattr(speaker_turns, "sys", SimpleNamespace(modules=["numba"] * compiled))
     random = np.random.default_rng(window)
     speakers = random.integers(np.arange(600) // 100 + 1).astype(np.int32)
     words = random.choice([-1, 2**31 - 1, *range(vocabulary)], 600).astype(np.int32)
-    inventories, steps = InventoryWindows(window, compiled=compiled), np.zeros((6, 600), int)
+    inventories, steps = InventoryWindows(window), np.zeros((6, 600), int)
     for rows in np.split(np.arange(600), [1, 50, 51, 300]):
         changes, turns = inventories.take(speakers[rows], words[rows])
         games = rows[turns.rows(changes.agent, changes.turn)]
