@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.core.arrays import extended
+from sim.core.arrays import extended, search
 from sim.core.stored import checked
 
 Rows = NDArray[np.int64]
@@ -20,8 +20,8 @@ class CellChange(NamedTuple):
 
     def overlap(self, rows: Rows) -> tuple[Rows, Rows]:
         """Return the positions of the shared rows: among its own, and among these."""
-        at = self.rows.searchsorted(rows)
-        shared = np.flatnonzero(self.rows.take(at, mode="clip") == rows)
+        at, found = search(self.rows, rows)
+        shared = np.flatnonzero(found)
         return at[shared], shared
 
     def over(self, earlier: "CellChange") -> "CellChange":
