@@ -20,7 +20,8 @@ from learning.turn import Outcome, Setup, Turn
 if TYPE_CHECKING:
     from learning.neural.population import NeuralPopulation
 
-STEPS = "speak", "interpret", "align", "advice", "hear", "read_gauges", "settled"
+BATCHED = "speak", "interpret", "align", "advice", "hear", "read_gauges", "settled"
+"""The methods that the block path plays in batches, unless a subclass overrides one."""
 
 
 class Neural(NeuralSettings, Learner):
@@ -60,7 +61,7 @@ class Neural(NeuralSettings, Learner):
         single_turn.learn(state, turn, word, outcome == Outcome.SUCCESS)
 
     def player(self, setup: Setup) -> Player | None:
-        if any(getattr(type(self), step) is not getattr(Neural, step) for step in STEPS):
+        if any(getattr(type(self), step) is not getattr(Neural, step) for step in BATCHED):
             return None
         from learning.neural.player import NeuralPlayer
 

@@ -5,20 +5,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.core.arrays import extended, search
+from sim.core.arrays import Integers, extended, search
 from sim.core.stored import checked
-
-Rows = NDArray[np.int64]
 
 
 class CellChange(NamedTuple):
     """The values of the marked cells in some rows, which are distinct and in order."""
 
-    rows: Rows
+    rows: Integers
     marked: NDArray[np.bool_]
     values: NDArray[Any]
 
-    def overlap(self, rows: Rows) -> tuple[Rows, Rows]:
+    def overlap(self, rows: Integers) -> tuple[Integers, Integers]:
         """Return the positions of the shared rows: among its own, and among these."""
         at, found = search(self.rows, rows)
         shared = np.flatnonzero(found)
@@ -62,7 +60,7 @@ class Switches:
         for change in self._held.values():
             self._cover(change)
 
-    def _write(self, rows: Rows, before: NDArray[Any], after: NDArray[Any]) -> None:
+    def _write(self, rows: Integers, before: NDArray[Any], after: NDArray[Any]) -> None:
         self.values[rows] = after
         self._nonzero += np.count_nonzero(after) - np.count_nonzero(before)
         self.any = bool(self._nonzero)

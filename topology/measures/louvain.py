@@ -21,7 +21,7 @@ def communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
     source, target, nodes = arcs.source, arcs.target, seats
     while True:
         rows = source.searchsorted(np.arange(nodes + 1)), target, share
-        community, strength = np.arange(nodes), np.bincount(source, share, nodes)
+        community, strength = np.arange(nodes), np.bincount(source, share, nodes).astype(float)
         scratch = strength.copy(), np.zeros(nodes)
         _move_nodes(rows, strength, random.permutation(nodes), community, scratch)
         names, community = np.unique(community, return_inverse=True)
