@@ -64,6 +64,13 @@ def word_pointer(builder: Any, address: Any, place: Any = 0) -> Any:
     return builder.gep(builder.inttoptr(address, WORD.as_pointer()), [place])
 
 
+def emit_fixed(builder: Any, address: Any, place: Any) -> Any:
+    """Emit the load of a word that stays the same while compiled code runs, and so is read once."""
+    word = builder.load(word_pointer(builder, address, place))
+    word.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return word
+
+
 def emit_array(
     context: Any, builder: Any, kind: Any, address: Any, shape: Sequence[Any], strides: Any = None
 ) -> Any:
@@ -101,6 +108,12 @@ def _peek(_: Any, address: Any, place: Any) -> Any:
     return types.int64(_number(address), types.int64), lower
 
 
+def _peek_fixed(_: Any, address: Any, place: Any) -> Any:
+    """Like `peek`, for a number that stays the same while compiled code runs."""
+    signature = types.int64(_number(address), types.int64)
+    return signature, lambda context, builder, _, values: emit_fixed(builder, *values)
+
+
 def _poke(_: Any, address: Any, place: Any, value: Any) -> Any:
     """The reverse of `peek`."""
 
@@ -124,4 +137,4 @@ def _number(address: Any) -> Any:
 
 
 array_at, start_of = intrinsic(_array_at), intrinsic(_start_of)
-peek, poke = intrinsic(_peek), intrinsic(_poke)
+peek, peek_fixed, poke = intrinsic(_peek), intrinsic(_peek_fixed), intrinsic(_poke)

@@ -23,6 +23,7 @@ from learning.jit.addresses import (
     AddressType,
     address_of,
     emit_array,
+    emit_fixed,
     lower_builtin,
     refusal,
     register,
@@ -263,7 +264,10 @@ def _emit(context: Any, builder: Any, kind: Any, words: list[Any]) -> Any:
 def _load(context: Any, builder: Any, fields: Any, address: Any, name: str) -> Any:
     kind, first = fields.kinds[name], fields.places[name]
     places = range(first, first + _width(kind))
-    words = [builder.load(word_pointer(builder, address, place)) for place in places]
+    if _is_state(fields) and kind in NUMBERS:
+        words = [builder.load(word_pointer(builder, address, first))]
+    else:
+        words = [emit_fixed(builder, address, place) for place in places]
     return _emit(context, builder, kind, words)
 
 

@@ -23,10 +23,13 @@ from learning.jit.addresses import (
     AddressType,
     address_of,
     emit_array,
+    emit_fixed,
+    index,
     lower_builtin,
     overload,
     overload_method,
     peek,
+    peek_fixed,
     refusal,
     register,
     wide,
@@ -145,7 +148,8 @@ def _list_of(_: Any, lists: Any, agent: Any) -> Any:
 
 def _emit_view(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     lists, agent = builder.extract_value(value, 0), builder.extract_value(value, 1)
-    heads, items = (builder.load(word_pointer(builder, lists, word)) for word in (HEADS, ITEMS))
+    heads = emit_fixed(builder, lists, HEADS)
+    items = builder.load(word_pointer(builder, lists, ITEMS))
     head = builder.gep(builder.inttoptr(heads, _HEAD.as_pointer()), [agent])
     start, length = (builder.load(cgutils.gep_inbounds(builder, head, 0, n)) for n in range(2))
     itemsize = WORD(context.get_abi_sizeof(context.get_data_type(kind.item)))
@@ -189,9 +193,11 @@ def _place(own: Any, item: Any) -> int:
 
 @compiled
 def _within(place: int, length: int) -> int:
-    if not -length <= place < length:
+    if index(place) < index(length):  # One comparison for the usual case.
+        return place
+    if not -length <= place < 0:
         raise IndexError("list index out of range")
-    return place + length if place < 0 else place
+    return place + length
 
 
 @lower_builtin("getiter", ListType)
@@ -227,7 +233,7 @@ def _copied(items: Any) -> Any:
 @overload(len)
 def _length(own: Any) -> Any:
     if isinstance(own, ListsType):
-        return lambda own: peek(own, AGENTS)
+        return lambda own: peek_fixed(own, AGENTS)
     return (lambda own: len(_view(own))) if isinstance(own, ListType) else None
 
 
@@ -253,7 +259,7 @@ def _get(own: Any, place: Any) -> Any:
     if not isinstance(place, types.Integer):
         raise refusal(f"the agents' lists take a whole number as index, not {place}")
     if isinstance(own, ListsType):
-        return lambda own, place: _list(own, _within(wide(place), peek(own, AGENTS)))
+        return lambda own, place: _list(own, _within(wide(place), peek_fixed(own, AGENTS)))
     return lambda own, place: _view(own)[_within(wide(place), len(_view(own)))]
 
 
@@ -292,13 +298,13 @@ def _pop(own: Any, place: Any = -1) -> Any:
 
 @overload_method(ListType, "index")
 def _index(own: Any, item: Any) -> Any:
-    def index(own: Any, item: Any) -> Any:
+    def place_of(own: Any, item: Any) -> Any:
         place = _place(own, item)
         if place < 0:
             raise ValueError("the item is not in the list")
         return place
 
-    return index
+    return place_of
 
 
 @overload_method(ListType, "remove")

@@ -13,7 +13,7 @@ from learning.jit.addresses import (
     array_at,
     overload_attribute,
     overload_method,
-    peek,
+    peek_fixed,
     register,
     start_of,
 )
@@ -68,10 +68,10 @@ def _define(overload: Any, name: str, function: Any) -> None:
 
 
 ATTRIBUTES = {
-    "_held": lambda self: _lists_at(peek(self, HELD)),
-    "_counts": lambda self: _lists_at(peek(self, COUNTS)),
-    "_tally": lambda self: array_at(peek(self, TALLY), (CONSENSUS + 1,), NUMBERS),
-    "next_word": lambda self: array_at(peek(self, NEXT_WORD), (1,), NUMBERS),
+    "_held": lambda self: _lists_at(peek_fixed(self, HELD)),
+    "_counts": lambda self: _lists_at(peek_fixed(self, COUNTS)),
+    "_tally": lambda self: array_at(peek_fixed(self, TALLY), (CONSENSUS + 1,), NUMBERS),
+    "next_word": lambda self: array_at(peek_fixed(self, NEXT_WORD), (1,), NUMBERS),
     **{name: vars(Vocabulary)[name].fget for name in ("total", "distinct", "agreed")},
 }
 for _name, _function in ATTRIBUTES.items():
