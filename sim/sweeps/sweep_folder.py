@@ -13,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 
 from sim.core.survey import code_in
 from sim.errors import InputError
-from sim.folder import FORMAT, inside, read_json, refuse_links, replacing, write_json
+from sim.folder import FORMAT, inside, read_json, refuse_links, write_json
 from sim.runs.manifest import LENGTH, is_unused, locked, read_manifest
 from sim.runs.playing import building
 from sim.runs.stored_origin import draws_another_graph
@@ -56,11 +56,13 @@ def locked_sweep(out: Path) -> Iterator[Path]:
     """Lock the folder, and yield the file whose presence tells this sweep's workers to go on."""
     running_file = out / f".running-{uuid4().hex}"
     with locked(out, "sweep"), ExitStack() as stack:
-        # A killed sweep leaves that file, and on a cluster its runs go on until it is gone.
-        for old in out.glob(".running-*"):
-            old.unlink()
-        with replacing(running_file) as draft:
-            draft.touch()
+        try:
+            # A killed sweep leaves that file, and on a cluster its runs go on until it is gone.
+            for old in out.glob(".running-*"):
+                old.unlink()
+            running_file.touch()
+        except OSError as error:
+            raise InputError(f"Cannot write in {out}: {error.strerror}.") from error
         stack.callback(running_file.unlink, missing_ok=True)
         yield running_file
 

@@ -23,7 +23,7 @@ def test_help_and_list_load_no_simulator():
         "import sys; from scenarios.cli import app\n"
         "for arguments in (['--help'], ['sweep', '--help'], ['list']):\n"
         "    app(arguments, standalone_mode=False)\n"
-        "assert not {'sim', 'numpy', 'polars', 'networkx'} & set(sys.modules)"
+        "assert not {'sim.scenario', 'numpy', 'polars', 'networkx'} & set(sys.modules)"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

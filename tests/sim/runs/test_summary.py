@@ -1,0 +1,26 @@
+"""An engine is played to its summary without any folder."""
+
+import json
+
+from learning import Naming
+from sim import CutEdges, Scenario
+from sim.runs.stored_origin import RecordedOrigin
+from sim.runs.stored_run import at_start
+from sim.runs.summary import play_ending, summarise
+from topology import Ring
+
+
+def test_it_equals_that_of_a_stored_run(play, tmp_path, monkeypatch):
+    events = [CutEdges(at_game=100, count=3)]
+    scenario = Scenario(
+        learner=Naming(), topology=Ring(agents=30), events=events, games=400, test_games=50
+    )
+    stored = json.loads((play(scenario).folder / "summary.json").read_text())
+    (empty := tmp_path / "empty").mkdir()
+    monkeypatch.chdir(empty)
+    engine, origin, *_ = at_start(scenario, RecordedOrigin(scenario.seed))
+    ended = engine.encounters.play(lambda: False)
+    engine.finish_log()
+    tests = play_ending(engine, ended)
+    assert summarise(engine, ended, stored["train"], tests, origin.statistics) == stored
+    assert not any(empty.iterdir())
