@@ -1,7 +1,7 @@
 """Published experiments, run again. Each module defines `reproduce(out, options)`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,28 +35,17 @@ class Options:
                 raise InputError(f"--only {asked}: choose from {', '.join(parts.values())}.")
         return not self.only or name.lower() in map(str.lower, self.only)
 
-    def sweep(
-        self,
-        scenario: Scenario,
-        out: Path,
-        *,
-        seeds: int = 10,
-        vary: Mapping[str, Sequence[Any]] | None = None,
-        conditions: Mapping[str, Mapping[str, Any]] | None = None,
-        start_from: Path | None = None,
-    ) -> Results:
-        """Run one sweep of the reproduction, whose full size is `seeds`."""
+    def sweep(self, scenario: Scenario, out: Path, *, seeds: int = 10, **design: Any) -> Results:
+        """Run one sweep, whose full size is `seeds`. `design` is `vary` and the like."""
         return sweep(
             scenario,
             out,
             seeds=seeds if self.seeds is None else self.seeds,
-            vary=vary,
-            conditions=conditions,
-            start_from=start_from,
             jobs=self.jobs,
             scheduler=self.scheduler,
             report=False,
             progress=self.progress,
+            **design,
         )
 
 
@@ -78,15 +67,10 @@ def publish(out: Path, title: str, sections: Sequence[Section]) -> Reproduction:
             blocks.append(_markdown(section.table))
         stem = "-".join(re.findall(r"[a-z0-9]+", section.title.lower()))
         # What the browser draws, such as an animation, is only in the page.
-        stills = [figure for figure in section.figures if isinstance(figure, bytes | Figure)]
+        stills = [figure for figure in section.figures if isinstance(figure, Figure)]
         for number, figure in enumerate(stills, start=1):
             picture = f"figures/{stem}{f'-{number}' if len(stills) > 1 else ''}.png"
-            if isinstance(figure, bytes):
-                (out / picture).write_bytes(figure)
-            elif hasattr(figure, "savefig"):
-                figure.savefig(out / picture, dpi=130, bbox_inches="tight")
-            else:
-                continue  # An animation plays only in the page.
+            figure.savefig(out / picture, dpi=130, bbox_inches="tight")
             blocks.append(f"![{section.title}]({picture})")
     (out / "results.md").write_text("\n\n".join(filter(None, blocks)) + "\n", encoding="utf-8")
     write_page(out / "report.html", title, sections)

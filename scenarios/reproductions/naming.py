@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import networkx as nx
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from matplotlib.figure import Figure
 from scipy import stats
 
-from learning import BestResponse, Naming, Voter
+from learning import BestResponse, Learner, Naming, Voter
 from scenarios.reproductions import Options, Reproduction, publish
 from sim import Commit, Scenario, Who
 from sim.analysis import Results, Section, legend, new_chart, percent_axis
@@ -39,9 +39,11 @@ RATIOS = [0.033, 0.066, 0.1, 0.132, 0.17, 0.2, 0.264]
 P_IN = 0.2
 BETAS, CRITICAL_BETA = [0.25, 0.28, 0.31, 0.34, 0.37, 0.4], 1 / 3
 RESOLUTE, RESPONSE_TIPPING_POINT = [0.2, 0.22, 0.23, 0.24, 0.25, 0.26, 0.28], 0.25
+CROWD = Full(agents=1000)
 ROUNDS = 1000
 """Games per agent in the negotiation and best response models."""
 VOTER_RUNS = 300
+COMMITTED = "events.0.who.fraction"
 SIZES, EXPONENT = [250, 500, 1000, 2000, 4000], (1.4, 0.1)
 PATIENCE = 300
 """Games per agent after which a run without consensus counts as divided."""
@@ -144,27 +146,18 @@ def _means(out: Path, options: Options) -> Part:
 
 
 def _tipping(out: Path, options: Options) -> Part:
-    scenario = Scenario(
-        learner=Naming(preset="old"),
-        events=[Commit(at_game=0, word="new", who=Who(fraction=0.1))],
-        games=options.games or f"{PATIENCE} per agent",
-        test_games=0,
-        keep_log=False,
-    )
-    key = "events.0.who.fraction"
-    vary: dict[str, list[int] | list[float]] = {"topology.agents": [1000, 4000], key: MINORITIES}
+    commit = Commit(at_game=0, word="new", who=Who(fraction=0.1))
+    scenario = _unlogged(Naming(preset="old"), options, events=[commit])
+    vary = {"topology.agents": [1000, 4000], COMMITTED: MINORITIES}
     results = options.sweep(scenario, out, seeds=10, vary=vary)
-    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(key))
-    claims: list[Claim] = []
-    for line in table.partition_by("agents"):
-        point = _crossing(line["committed"], line["share of runs"])
-        claims.append(
-            (
-                f"The tipping point lies between 8% and 12% at {line['agents'][0]:,} agents",
-                "outside the range tried" if point is None else f"{point:.1%}",
-                _if_patient(options, line, point is not None and 0.08 <= point <= 0.12),
-            )
+    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(COMMITTED))
+    claims = [
+        (
+            f"The tipping point lies between 8% and 12% at {line['agents'][0]:,} agents",
+            *_tips_between(0.08, 0.12, line, options, PATIENCE),
         )
+        for line in table.partition_by("agents")
+    ]
     text = (
         "Everyone starts on one word, and a committed minority on another, under full mixing. "
         "The table gives the share of runs in which all have taken the minority's word within "
@@ -177,13 +170,8 @@ def _tipping(out: Path, options: Options) -> Part:
 
 
 def _communities(out: Path, options: Options) -> Part:
-    scenario = Scenario(
-        topology=Blocks(agents=2000, p_in=P_IN),
-        learner=Naming(preset=("east", "west")),
-        games=options.games or f"{PATIENCE} per agent",
-        test_games=0,
-        keep_log=False,
-    )
+    blocks = Blocks(agents=2000, p_in=P_IN)
+    scenario = _unlogged(Naming(preset=("east", "west")), options, topology=blocks)
     vary = {"topology.p_out": [round(ratio * P_IN, 6) for ratio in RATIOS]}
     results = options.sweep(scenario, out, seeds=10, vary=vary)
     ratio = (pl.col("topology.p_out") / P_IN).round(6)
@@ -207,7 +195,7 @@ def _communities(out: Path, options: Options) -> Part:
 
 
 def _negotiation(out: Path, options: Options) -> Part:
-    scenario = _crowd(Naming(), options)
+    scenario = _unlogged(Naming(), options, ROUNDS, topology=CROWD)
     results = options.sweep(scenario, out, seeds=10, vary={"learner.beta": BETAS})
     table = _agreed(results, agents=pl.col("agents"), beta=pl.col("learner.beta"))
     claims: list[Claim] = []
@@ -226,15 +214,13 @@ def _negotiation(out: Path, options: Options) -> Part:
 
 def _best_response(out: Path, options: Options) -> Part:
     commit = Commit(at_game=0, word="new", who=Who(fraction=0.25))
-    scenario = _crowd(BestResponse(memory=12, preset="old"), options, commit)
-    key = "events.0.who.fraction"
-    results = options.sweep(scenario, out, seeds=10, vary={key: RESOLUTE})
-    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(key))
-    point = _crossing(table["committed"], table["share of runs"])
+    learner = BestResponse(memory=12, preset="old")
+    scenario = _unlogged(learner, options, ROUNDS, topology=CROWD, events=[commit])
+    results = options.sweep(scenario, out, seeds=10, vary={COMMITTED: RESOLUTE})
+    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(COMMITTED))
     claim = (
         "Best response with a memory of 12 tips between 22% and 28%",
-        "outside the range tried" if point is None else f"{point:.1%}",
-        _if_patient(options, table, point is not None and 0.22 <= point <= 0.28, ROUNDS),
+        *_tips_between(0.22, 0.28, table, options, ROUNDS),
     )
     text = (
         "Agents say the commonest of the last 12 words that they heard, and a committed minority "
@@ -287,13 +273,8 @@ def _voter(out: Path, options: Options) -> Part:
 
 
 def _scale_free(out: Path, options: Options) -> Part:
-    scenario = Scenario(
-        topology=ScaleFree(agents=SIZES[0], neighbours=4),
-        learner=Naming(),
-        games=options.games or "100000 per agent",
-        test_games=0,
-        keep_log=False,
-    )
+    graph = ScaleFree(agents=SIZES[0], neighbours=4)
+    scenario = _unlogged(Naming(), options, 100_000, topology=graph)
     runs = options.sweep(scenario, out, seeds=20, vary={"topology.agents": SIZES}).table()
     table = runs.group_by("agents").agg(pl.len().alias("runs"), pl.mean("consensus_game"))
     table = table.sort("agents").rename({"consensus_game": "mean games to consensus"})
@@ -311,15 +292,19 @@ def _scale_free(out: Path, options: Options) -> Part:
     return [(claim, seen, holds)], [Section("Scale-free graphs", text, table)]
 
 
-def _crowd(learner: Naming | BestResponse, options: Options, *events: Commit) -> Scenario:
-    return Scenario(
-        topology=Full(agents=1000),
-        learner=learner,
-        events=list(events),
-        games=options.games or f"{ROUNDS} per agent",
-        test_games=0,
-        keep_log=False,
-    )
+def _unlogged(learner: Learner, options: Options, rounds: int = PATIENCE, **rest: Any) -> Scenario:
+    """A scenario of so many games per agent, with no log and no test."""
+    games = options.games or f"{rounds} per agent"
+    return Scenario(learner=learner, games=games, test_games=0, keep_log=False, **rest)
+
+
+def _tips_between(
+    low: float, high: float, table: pl.DataFrame, options: Options, rounds: int
+) -> tuple[str, bool | None]:
+    """The tipping point as text, and whether it lies in this range."""
+    point = _crossing(table["committed"], table["share of runs"])
+    holds = _if_patient(options, table, point is not None and low <= point <= high, rounds)
+    return "outside the range tried" if point is None else f"{point:.1%}", holds
 
 
 def _if_patient(

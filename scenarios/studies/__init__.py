@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from scenarios.reproductions import Options
 from sim import InputError
-from sim.analysis import colour
+from sim.analysis import colour, count_axis, percent_axis
 
 
 def main(study: Callable[[Path, Options], Figure], script: str) -> None:
@@ -44,3 +44,11 @@ def draw_means(axes: Axes, means: pl.DataFrame, x: str, by: str, marker: str = "
         line = line.sort(x)
         axes.plot(line[x], line["mean"], color=colour(index), marker=marker, label=line[by][0])
         axes.fill_between(line[x], line["low"], line["high"], color=colour(index), alpha=0.2, lw=0)
+
+
+def draw_shares(axes: Axes, means: pl.DataFrame, label: str, by: str = "condition") -> None:
+    """Like `draw_means`, for percentages against the games played."""
+    draw_means(axes, means, "game", by)
+    axes.set(xlabel="games played", ylabel=label)
+    count_axis(axes.xaxis)
+    percent_axis(axes.yaxis)

@@ -5,9 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import draw_shares, main
 from sim import Scenario
-from sim.analysis import count_axis, legend, new_chart, percent_axis
+from sim.analysis import legend, new_chart
 
 SIZES = [10, 100, 1000]
 
@@ -20,12 +20,9 @@ def study(out: Path, options: Options) -> Figure:
 
     figure, panels = new_chart(frame, columns=len(SIZES), size=(8, 3.2), sharey=True)
     for axes, curves in zip(panels, frame.partition_by("topology.agents"), strict=True):
-        draw_means(axes, curves, "game", by="bystanders")
+        draw_shares(axes, curves, "communicative success", by="bystanders")
         axes.set_title(f"{curves['topology.agents'][0]:,} agents", fontsize=9)
-        axes.set_xlabel("games played")
-        count_axis(axes.xaxis)
-    panels[0].set_ylabel("communicative success")
-    percent_axis(panels[0].yaxis)
+        axes.label_outer()
     legend(figure, title="bystanders, at most", title_fontsize=8)
     return figure
 

@@ -6,9 +6,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import draw_shares, main
 from sim import Intelligibility, Scenario, Split
-from sim.analysis import count_axis, legend, means, new_chart, percent_axis
+from sim.analysis import legend, means, new_chart
 from topology import Blocks
 
 
@@ -38,11 +38,8 @@ def study(out: Path, options: Options) -> Figure:
     figure, panels = new_chart(pl.concat(frames).sort("line", "game"), columns=2, size=(8, 3.2))
     titles = ["intelligibility", "words that the 12 coined"]
     for axes, frame, title in zip(panels, frames, titles, strict=True):
-        draw_means(axes, frame.sort("line"), "game", by="line")
+        draw_shares(axes, frame.sort("line"), title, by="line")
         axes.axvline(games // 2, color="grey", linestyle=":")
-        axes.set(xlabel="games played", ylabel=title)
-        count_axis(axes.xaxis)
-        percent_axis(axes.yaxis)
         legend(axes)
     return figure
 

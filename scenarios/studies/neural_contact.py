@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 
 from learning import Neural
 from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import draw_shares, main
 from sim import Evaluate, Scenario, Split
-from sim.analysis import count_axis, legend, new_chart, percent_axis
+from sim.analysis import legend, new_chart
 from topology import Blocks
 
 SIZES = (6, 6), (8, 4), (10, 2)
@@ -57,12 +57,8 @@ def study(out: Path, options: Options) -> Figure:
     frame = results.means(["first", "second"], frame=shares, by="game")
     figure, panels = new_chart(frame, columns=2, size=(8, 3.2), sharey=True)
     for axes, whose in zip(panels, ("first", "second"), strict=True):
-        draw_means(axes, frame.filter(metric=whose), "game", by="condition")
-        axes.set(
-            xlabel="games played", ylabel=f"use of the {whose} community's tokens", ylim=(0, 1)
-        )
-        count_axis(axes.xaxis)
-        percent_axis(axes.yaxis)
+        draw_shares(axes, frame.filter(metric=whose), f"use of the {whose} community's tokens")
+        axes.set_ylim(0, 1)
     legend(figure)
     return figure
 

@@ -6,9 +6,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import draw_shares, main
 from sim import AdaptTies, Intelligibility, Scenario
-from sim.analysis import count_axis, legend, new_chart, percent_axis
+from sim.analysis import legend, new_chart
 from topology import Full
 
 
@@ -33,10 +33,7 @@ def study(out: Path, options: Options) -> Figure:
     named = (frame.with_columns(pairs=pl.lit(name)) for name, frame in frames.items())
     figure, panels = new_chart(pl.concat(named, how="diagonal"), 1, 2, (8, 3.2), sharey=True)
     for axes, (name, frame) in zip(panels, frames.items(), strict=True):
-        draw_means(axes, frame, "game", by="condition")
-        axes.set(xlabel="games played", ylabel=f"success {name}")
-        count_axis(axes.xaxis)
-        percent_axis(axes.yaxis)
+        draw_shares(axes, frame, f"success {name}")
     legend(figure)
     return figure
 

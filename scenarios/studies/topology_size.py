@@ -16,10 +16,7 @@ def study(out: Path, options: Options) -> Figure:
         learner=Naming(), games=options.games or 30_000_000, test_games=0, keep_log=False
     )
     kinds = ["ring", "lattice", "small-world", "scale-free", "full"]
-    vary: dict[str, list[str] | list[int]] = {
-        "topology.kind": kinds,
-        "topology.agents": [16, 36, 64, 144],
-    }
+    vary = {"topology.kind": kinds, "topology.agents": [16, 36, 64, 144]}
     results = options.sweep(scenario, out, seeds=15, vary=vary)
     return results.plot_convergence("agents", by="topology.kind")
 

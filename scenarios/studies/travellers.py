@@ -6,9 +6,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import draw_shares, main
 from sim import Intelligibility, Scenario, Who
-from sim.analysis import count_axis, legend, new_chart, percent_axis
+from sim.analysis import legend, new_chart
 from topology import Communities, Travel
 
 
@@ -40,11 +40,8 @@ def study(out: Path, options: Options) -> Figure:
     frame = results.means("success", frame=locals_.agg(pl.mean("success")), by=["home", "game"])
     figure, panels = new_chart(frame, columns=2, size=(8, 3.2), sharey=True)
     for axes, home in zip(panels, (True, False), strict=True):
-        draw_means(axes, frame.filter(home=home), "game", by="condition")
         where = "within communities" if home else "between them"
-        axes.set(xlabel="games played", ylabel=f"intelligibility {where}")
-        count_axis(axes.xaxis)
-        percent_axis(axes.yaxis)
+        draw_shares(axes, frame.filter(home=home), f"intelligibility {where}")
     legend(figure)
     return figure
 

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning import Outcome
 from learning.open_games import OPEN
 from sim.core.arrays import Integers
 from sim.errors import InputError
@@ -16,6 +15,7 @@ from sim.games.columns import LogColumns
 from sim.games.log_writer import COLUMNS, LogWriter
 from sim.metrics.inventory import SILENCE, InventoryWindows
 from sim.metrics.log import Columns, as_frame
+from sim.metrics.outcomes import RATES, flags, fractions
 
 
 class EndedGames(NamedTuple):
@@ -93,17 +93,12 @@ class LogBuffer:
 
     def mean(self, metric: str, rows: NDArray[np.int64]) -> float | None:
         """Success, coherence, the lost share or a gauge, over the ended games in these rows."""
-        outcome = self.columns.outcome[rows]
-        if metric == "success":
-            values = outcome[outcome != +Outcome.LOST] == +Outcome.SUCCESS
-        elif metric == "coherence":
-            coherent = self.columns.coherent[rows]
-            values = coherent[coherent >= 0]
-        elif metric == "lost":
-            values = outcome == +Outcome.LOST
+        if metric in RATES:
+            games = {"outcome": self.columns.outcome[rows], "coherent": self.columns.coherent[rows]}
+            part, whole = fractions(*map(np.count_nonzero, flags(games)))[metric]
         else:
-            values = self.columns.gauges[rows, self._gauges.index(metric)]
-        return float(values.sum() / len(values)) if len(values) else None
+            part, whole = self.columns.gauges[rows, self._gauges.index(metric)].sum(), len(rows)
+        return float(part / whole) if whole else None
 
     def follow_inventory(self, window: int, started: int) -> None:
         """Count the agents' words from now on, as the analysis does, unless that is being done."""

@@ -15,7 +15,7 @@ from sim.metrics.settled import Onward, speaking_rates
 
 By = Literal["agent", "speaker", "listener", "community"]
 MAX_WAITING = 2**20
-"""Games that may wait for the inventories, unless these hold more words than that."""
+"""The most games that `follow` collects before it updates small inventories."""
 
 
 class Groups(NamedTuple):
@@ -86,7 +86,7 @@ class CurveBuilder:
     def follow(self, speakers: NDArray[Any], words: NDArray[Any]) -> None:
         """Take in who said what in the next games. The arrays may be reused after the call."""
         self.end += len(speakers)
-        # Taking games in goes through all that the inventories hold, so it waits for enough.
+        # An update costs as much as the inventories hold, so games are collected for it.
         held = max(len(self._inventories), len(self._inventories.turns))
         waits = self.end - self._followed < max(min(4 * held, MAX_WAITING), held)
         self._waiting.append((speakers.copy(), words.copy()) if waits else (speakers, words))

@@ -21,15 +21,18 @@ COUNTS = {
 """What the rates are made of, as aggregations of a frame of games."""
 
 
-def share(part: pl.Expr, whole: pl.Expr) -> pl.Expr:
-    """`part / whole`, or null where the whole is zero."""
-    return pl.when(whole > 0).then(part / whole)
+def fractions(played: Any, won: Any, dropped: Any, judged: Any, agreed: Any) -> dict[str, Any]:
+    """Each rate as a part and a whole, from the `COUNTS` as numbers or as expressions."""
+    return {
+        "success": (won, played - dropped),
+        "coherence": (agreed, judged),
+        "lost": (dropped, played),
+    }
 
 
-RATES = {
-    "success": share(pl.col("won"), pl.col("played") - pl.col("dropped")),
-    "coherence": share(pl.col("agreed"), pl.col("judged")),
-    "lost": share(pl.col("dropped"), pl.col("played")),
+RATES: dict[str, pl.Expr] = {
+    name: pl.when(whole > 0).then(part / whole)
+    for name, (part, whole) in fractions(*map(pl.col, COUNTS)).items()
 }
 
 

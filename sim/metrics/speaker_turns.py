@@ -1,7 +1,6 @@
-"""Boiling games down to who said which word in which of their turns as speaker."""
+"""Who said which word in which turn. An agent's turns are its games as speaker, from 1."""
 
 import sys
-from collections.abc import Callable
 from inspect import unwrap
 from typing import Any, NamedTuple
 
@@ -10,11 +9,12 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
 from sim.core.compiling import loop
+from sim.errors import InputError
 
 SLOTS = 2**15
 """Of the table of open spans, which should stay in the processor's cache."""
-FEW_GAMES = 5000
-"""Python goes through this many games in far less time than numba takes to start."""
+FEW_GAMES = 100_000
+"""Python gets through this many games in the time that numba takes to start."""
 
 
 class Spans(NamedTuple):
@@ -30,27 +30,21 @@ class Spans(NamedTuple):
     last: Integers
 
 
-def stable_order(keys: NDArray[Any]) -> Integers:
-    """A stable argsort of 32-bit keys. Sorting them packed with their rows is five times faster."""
-    packed = keys.astype(np.int64)
-    packed <<= 32
-    packed |= np.arange(len(keys))
-    packed.sort()
-    packed &= 0xFFFFFFFF
-    return packed
-
-
 class Turns:
-    """Some games, seen as turns. `before` counts the turns that each agent has already had."""
+    """The `spans` in the next games. `before` counts the turns that each agent has already had."""
 
     def __init__(
         self, speakers: NDArray[Any], words: NDArray[Any], before: Integers, window: int
     ) -> None:
+        if speakers.min(initial=0) < 0:
+            raise InputError("The log is damaged: a game has no speaker.")
         self._before, self._speakers = before, np.asarray(speakers, np.int32)
+        self._in_python = "numba" not in sys.modules and before.sum() + len(words) < FEW_GAMES
         slots = 1 << max(SLOTS // len(before), 4).bit_length() - 1
         table = np.zeros((len(before), slots), np.int32)
         turns, spans = before.copy(), np.empty((len(words) + 1, 4), np.int64)
-        count = self._run(_find_spans, np.asarray(words, np.int32), window, turns, table, spans)
+        find = unwrap(_find_spans) if self._in_python else _find_spans
+        count = find(self._speakers, np.asarray(words, np.int32), window, turns, table, spans)
         speaker, word, first, last = spans[1:count].T
         self.spans = Spans(speaker.astype(np.int32), word.astype(np.int32), first, last)
         self.spoken = turns - before
@@ -60,16 +54,10 @@ class Turns:
         """Which of the games were these turns of these agents."""
         if not len(agents):
             return agents
-        starts = np.cumsum(self.spoken) - self.spoken
-        by_speaker = np.empty(len(self._speakers), np.int32)
-        self._run(_counting_sort, starts.copy(), by_speaker)
+        starts, by_speaker = np.cumsum(self.spoken) - self.spoken, np.empty_like(self._speakers)
+        sort = unwrap(_counting_sort) if self._in_python else _counting_sort
+        sort(self._speakers, starts.copy(), by_speaker)
         return np.asarray(by_speaker[starts[agents] + turns - self._before[agents] - 1], np.int64)
-
-    def _run(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """Run a loop over the speakers. Reading a short log does not start numba for it."""
-        if len(self._speakers) <= FEW_GAMES and "numba" not in sys.modules:
-            function = unwrap(function)
-        return function(self._speakers, *arguments)
 
 
 @loop(strided=True)
@@ -88,10 +76,10 @@ def _find_spans(
     """
     spans[0, 1], count, mask = -(2**62), 1, table.shape[1] - 1
     for row in range(len(speakers)):
-        speaker, word = np.uint32(speakers[row]), np.int64(words[row])
+        speaker, word = np.uint32(speakers[row]), words[row]
         turn = turns[speaker] + 1
         turns[speaker] = turn
-        slot = np.uint32((word * 0x9E3779B1 >> 19) & mask)
+        slot = np.uint32((np.int64(word) * 0x9E3779B1 >> 19) & mask)
         span = np.uint32(table[speaker, slot])
         if spans[span, 1] == word and turn - spans[span, 3] <= window:
             spans[span, 3] = turn

@@ -50,12 +50,12 @@ class RunningCurves:
     def _begin(self, start: int, earlier: pl.DataFrame | None, uses: pl.DataFrame | None) -> None:
         """Go on from game `start`, after the points before it. The last games must follow."""
         self._earlier = [] if earlier is None else [earlier]
-        self._inventories = InventoryWindows(
+        inventories = InventoryWindows(
             self._inventory_window, last_uses=uses, on_words=self._on_words
         )
         self._horizon = start - 1
         self._builder = CurveBuilder(
-            self._points_past(start), self._window, self._gauges, self._inventories, start
+            self._points_past(start), self._window, self._gauges, inventories, start
         )
         self._recent: deque[tuple[int, Columns]] = deque()
 

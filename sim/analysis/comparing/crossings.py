@@ -23,7 +23,7 @@ class Tally(NamedTuple):
 
     @classmethod
     def of(cls, curves: pl.DataFrame, metric: str, window: int) -> "Tally":
-        """Undo the window, which needs no log: a total is that of a window ago plus the window."""
+        """Recover the totals from a curve: each is that of one window earlier, plus its window."""
         games = np.append(0.0, curves["game"].to_numpy())
         counted = pl.col("game").clip(0, window) * (1 - pl.col("lost") * (metric != "lost"))
         counts = curves.select(

@@ -45,9 +45,7 @@ def mean_curves(
         aligned = pl.concat(_align(arm, x) for arm in arms)
     index = [*groups, x]
     # Without latency several points can share a time. Each is one moment, not one more run.
-    aligned = aligned.unique(
-        [*index, *(["seed"] if keys else [])], keep="last", maintain_order=True
-    )
+    aligned = aligned.unique({*index, *selection.columns}, keep="last", maintain_order=True)
     ended = aligned.group_by(index).agg(pl.col("ended").sum().cast(pl.Int64))
     summaries = (
         summarise(

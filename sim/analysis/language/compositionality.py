@@ -3,13 +3,14 @@
 An object is a combination of labels. A traveller has a language for each community.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 
 import numpy as np
 import polars as pl
 
+from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.language.composition_measures import PADDING, with_levels
 from sim.analysis.language.languages import with_communities
 from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder
@@ -31,7 +32,7 @@ EXPLANATION = (
 )
 
 
-def _objects(run: RunFolder, labels: Sequence[str] | None) -> tuple[pl.DataFrame, list[str]]:
+def _objects(run: RunFolder, labels: Names | None) -> tuple[pl.DataFrame, list[str]]:
     """Each entity that has all the labels, and the names of their columns."""
     entities = run.entities()
     known = [name.removeprefix("label:") for name in entities.select(LABELS).columns]
@@ -40,10 +41,11 @@ def _objects(run: RunFolder, labels: Sequence[str] | None) -> tuple[pl.DataFrame
             f"The world of {run.folder} has no labels to tell objects by. Set world.labels, or use "
             "an `attributes` world, whose columns are both sensors and labels."
         )
-    for name in labels or ():
+    chosen = listed(labels or known)
+    for name in chosen:
         if name not in known:
             raise InputError(f"There is no label {name!r}. {suggest(name, known)}")
-    columns = [f"label:{name}" for name in dict.fromkeys(labels or known)]
+    columns = [f"label:{name}" for name in dict.fromkeys(chosen)]
     if (entities := entities.select("world", "topic", *columns).drop_nulls()).is_empty():
         raise Absent(f"No entity of {run.folder} has all of {', '.join(known)}. Give `labels`.")
     return entities, columns
@@ -77,7 +79,7 @@ def _spans(
 
 
 def _said(
-    run: RunFolder, labels: Sequence[str] | None, evaluation: str | None, window: Count
+    run: RunFolder, labels: Names | None, evaluation: str | None, window: Count
 ) -> Iterator[pl.DataFrame]:
     """For each span, language and object: the commonest `word` and the `last` one."""
     objects, columns = _objects(run, labels)
@@ -132,7 +134,7 @@ def _named(run: RunFolder, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def messages(
-    run: RunFolder, labels: Sequence[str] | None, evaluation: str | None, window: Count
+    run: RunFolder, labels: Names | None, evaluation: str | None, window: Count
 ) -> pl.DataFrame:
     """Each speaker's last message for each object, and its `share` of that object's games."""
     table = run.spelled(_with_tokens(run, pl.concat(_said(run, labels, evaluation, window))))
@@ -143,7 +145,7 @@ def messages(
 
 def compositionality(
     run: RunFolder,
-    labels: Sequence[str] | None = None,
+    labels: Names | None = None,
     evaluation: str | None = None,
     window: Count = None,
     most: int | None = None,

@@ -81,7 +81,7 @@ Clustered = list[tuple[PairMeasurement, list[int | None]]]
 
 
 def thinned(measurements: list[PairMeasurement], most: int = 300) -> list[PairMeasurement]:
-    """The same among at most this many agents each, since pairs grow with the agents squared."""
+    """Limit each measurement to `most` agents, since pairs grow with the agents squared."""
     run, found = measurements[0].run, []
     rank = np.random.default_rng(0).permutation(run.agents().height)
     for moment in measurements:

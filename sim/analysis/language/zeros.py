@@ -1,4 +1,4 @@
-"""Rows for what was never said, without which a mean across runs leaves out every zero."""
+"""Adding rows of 0 for what was never said, so that a mean across runs counts those zeros."""
 
 import logging
 

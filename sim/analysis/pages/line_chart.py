@@ -1,7 +1,7 @@
 """The curves of one run as a light chart for pages.
 
 The browser draws it, so it is legible on a phone. It takes milliseconds, where matplotlib takes a
-second to start: too long for a live page, and longer than a small run.
+second to start: too long for a live page.
 """
 
 from collections.abc import Sequence

@@ -46,9 +46,8 @@ def _marks(runs: Selection) -> list[Mark]:
     events = runs.gather(lambda run: run.perturbations())
     if events["name"].n_unique() > MAX_MARKS:
         events = events.with_columns(name="kind")
-    run = [*runs.keys, "seed"] if runs.keys else []
     typical = (
-        events.with_columns(nth=pl.int_range(pl.len()).over(*run, "name", "phase"))
+        events.with_columns(nth=pl.int_range(pl.len()).over(*runs.columns, "name", "phase"))
         .group_by(*runs.keys, "name", "phase", "nth", maintain_order=True)
         .agg(pl.mean("game", "time"), pl.col("game", "time").std().name.suffix("_sd"))
     )

@@ -15,8 +15,7 @@ import polars as pl
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import COUNTS, RATES
-
-Scores = dict[str, float | None]
+from sim.metrics.scores import Scores
 
 
 def _clock(run: RunFolder) -> str:
@@ -27,9 +26,8 @@ def _clock(run: RunFolder) -> str:
 
 def _sharing_clocks(selection: Selection) -> list[list[RunFolder]]:
     groups = defaultdict(list)
-    for run in selection.runs:
-        if selection.status(run) == "finished":
-            groups[_clock(run)].append(run)
+    for run in selection.finished().runs:
+        groups[_clock(run)].append(run)
     return list(groups.values())
 
 

@@ -68,6 +68,16 @@ class Selection:
         """The columns that tell conditions apart. A single run has none."""
         return [] if self.names is None else self.names.drop("seed").columns
 
+    @property
+    def columns(self) -> list[str]:
+        """The columns that tell runs apart: `keys` and `seed`. A single run has none."""
+        return [] if self.names is None else self.names.columns
+
+    def finished(self) -> "Selection":
+        """The finished runs, of which there may be none."""
+        statuses = map(self.status, self.runs)
+        return self.take([row for row, status in enumerate(statuses) if status == "finished"])
+
     def take(self, rows: Sequence[int]) -> "Selection":
         """The runs at these positions."""
         names = None if self.names is None else self.names[list(rows)]
@@ -117,26 +127,26 @@ class Selection:
 
     def usable(self) -> "Selection":
         """The finished runs. Says once how many are left out."""
-        rows = [row for row, run in enumerate(self.runs) if self.status(run) == "finished"]
-        if not rows:
+        finished = self.finished()
+        if not finished.runs:
             if self.names is None:
                 self.runs[0].summary()  # Says how to finish it.
             raise InputError(f"None of these runs of {self.folder} is finished: see table().")
-        self._refuse_mixed_versions(rows)
-        if len(rows) < len(self.runs) and not self._warned:
+        finished._refuse_mixed_versions()
+        if (left_out := len(self.runs) - len(finished.runs)) and not self._warned:
             self._warned = True
             logger.warning(
                 "%d of %d runs of %s failed or are unfinished, and are left out: see table().",
-                len(self.runs) - len(rows),
+                left_out,
                 len(self.runs),
                 self.folder,
             )
-        return self.take(rows)
+        return finished
 
-    def _refuse_mixed_versions(self, rows: list[int]) -> None:
+    def _refuse_mixed_versions(self) -> None:
         """One run of a sweep may have been resumed by hand, under a newer version."""
-        found = set().union(*(koinesim_versions(self.runs[row].record) for row in rows))
-        if len(rows) > 1 and len(found) > 1:
+        found = set().union(*(koinesim_versions(run.record) for run in self.runs))
+        if len(self.runs) > 1 and len(found) > 1:
             allowed = read_json(self.folder / "sweep.json").get("versions") or ()
             if not found <= set(allowed):
                 raise InputError(

@@ -36,7 +36,7 @@ def sweep_sections(runs: Selection) -> list[Section]:
     """The sections of a sweep's page."""
     table = equal_times.table(runs)
     sections = [headline(runs, table), *failure_sections(runs, table)]
-    finished = runs.take((table["status"] == "finished").arg_true().to_list())
+    finished = runs.finished()
     for part in (_comparison, _example) if finished.runs else ():
         with suppress(Absent):
             sections.extend(part(finished))

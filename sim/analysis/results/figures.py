@@ -246,10 +246,8 @@ class FigureMethods:
         """
         from sim.analysis.plots.compositionality import plot_compositionality
 
-        names = None if labels is None else listed(labels)
-
         def measure(run: RunFolder) -> pl.DataFrame:
             tenth = None if evaluation else max(-(-run.summary()["games"] // 10), 1)
-            return compositionality.compositionality(run, names, evaluation, window or tenth)
+            return compositionality.compositionality(run, labels, evaluation, window or tenth)
 
         return plot_compositionality(self._runs.gather(measure))

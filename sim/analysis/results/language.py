@@ -17,10 +17,6 @@ class LanguageMethods:
 
     _runs: Selection
 
-    @property
-    def _run_columns(self) -> list[str]:
-        return [] if self._runs.names is None else self._runs.names.columns
-
     def lexicons(self) -> pl.DataFrame:
         """The words that each agent knows at the end.
 
@@ -52,7 +48,7 @@ class LanguageMethods:
 
         >>> results.word_shares(about={"shape": "sphere"})
         """
-        said, name = self._runs.gather(lambda run: words.said(run, about)), self._run_columns
+        said, name = self._runs.gather(lambda run: words.said(run, about)), self._runs.columns
         shares = with_word_numbers(with_zeros(said, [*name, "game"], ["form"]), name)
         return shares.sort(pl.struct(*name, "game").rle_id(), "word", maintain_order=True)
 
@@ -68,7 +64,7 @@ class LanguageMethods:
         >>> results.word_origins(every=10_000)
         """
         origins = self._runs.gather(lambda run: words.origins(run, window, every))
-        return with_zeros(origins, [*self._run_columns, "game", "community"], ["origin"])
+        return with_zeros(origins, [*self._runs.columns, "game", "community"], ["origin"])
 
     def uses(
         self, labels: Names, *, agent: object = None, evaluation: str | None = None
@@ -83,7 +79,7 @@ class LanguageMethods:
         >>> results.uses(["shape", "size"], evaluation="test")
         """
         uses = self._runs.gather(lambda run: meanings.uses(run, listed(labels), agent, evaluation))
-        word = [*self._run_columns, "word", "form"]
+        word = [*self._runs.columns, "word", "form"]
         uses = with_zeros(uses, word, uses.drop(*word, "uses", "share").columns)
         return uses.sort(pl.struct(word).rle_id(), -pl.col("uses"), maintain_order=True)
 
@@ -157,10 +153,10 @@ class LanguageMethods:
         >>> results.languages().select("speaker", "class", "form", "share")
         """
         said = self._runs.gather(lambda run: languages.languages(run, evaluation))
-        language = [*self._run_columns, "speaker", "traveller", "community"]
+        language = [*self._runs.columns, "speaker", "traveller", "community"]
         # A speaker who never spoke of a class has no shares in it.
         share = pl.when(pl.sum("uses").over(*language, "class") > 0).then("share")
-        table = with_word_numbers(with_zeros(said, language, ["class", "form"]), self._run_columns)
+        table = with_word_numbers(with_zeros(said, language, ["class", "form"]), self._runs.columns)
         return table.with_columns(share, pl.col("probability").fill_null(0))
 
     def divergences(self, evaluation: str = "test") -> pl.DataFrame:
@@ -227,9 +223,8 @@ class LanguageMethods:
 
         >>> results.compositionality(window=50_000).select("game", "speaker", "topsim")
         """
-        names = None if labels is None else listed(labels)
         return self._runs.gather(
-            lambda run: compositionality.compositionality(run, names, evaluation, window)
+            lambda run: compositionality.compositionality(run, labels, evaluation, window)
         )
 
     def messages(
@@ -242,7 +237,6 @@ class LanguageMethods:
 
         >>> results.messages(evaluation="test").select("speaker", "form", "tokens", "share")
         """
-        names = None if labels is None else listed(labels)
         return self._runs.gather(
-            lambda run: compositionality.messages(run, names, evaluation, window)
+            lambda run: compositionality.messages(run, labels, evaluation, window)
         )

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from sim.errors import InputError
 from sim.metrics import speaker_turns
 from sim.metrics.inventory import InventoryWindows
 
@@ -24,3 +25,8 @@ def test_changes_add_up_to_the_words_in_each_window(window, vocabulary, compiled
         for game, size in enumerate(sizes):
             said = words[: game + 1][speakers[: game + 1] == agent]
             assert size == (len(set(said[-window:]) - {-1}) if len(said) >= window else 0)
+
+
+def test_a_game_without_a_speaker_is_refused():
+    with pytest.raises(InputError, match="no speaker"):
+        InventoryWindows(3).take(np.array([0, -1]), np.array([5, 5]))
