@@ -8,6 +8,8 @@ little it becomes dense, with every category in order. No result depends on whic
 import math
 from typing import Any
 
+from numpy.typing import NDArray
+
 from learning.grounded.state_arrays import COUNT, ENTITIES, TOPIC, Lexicons, View
 from learning.jit import lanes
 from learning.jit.lanes import WIDTH, Lanes
@@ -84,6 +86,19 @@ def add_count(lexicons: Lexicons, slot: int, sensor: int, category: int, count: 
         )
         block["length"] += 1
     lexicons.counts[block["start"] + place] += count
+
+
+def add_counts(lexicons: Lexicons, places: NDArray[Any], counts: NDArray[Any], first: int) -> int:
+    """Add saved counts from the `first` on, and return the first that storage has no room for.
+
+    The rows of `places` are the slots, the sensors and the categories.
+    """
+    pool = lexicons.pool[0]
+    for row in range(first, len(counts)):
+        if pool["counted"] + pool["reserve"] > len(lexicons.counts):
+            return row
+        add_count(lexicons, places[0, row], places[1, row], places[2, row], counts[row])
+    return len(counts)
 
 
 @compiled

@@ -20,6 +20,7 @@ from learning.grounded.state_arrays import (
     ENTITIES,
     M2,
     MEAN,
+    NOBODY,
     NUMERIC,
     SD,
     TOPIC,
@@ -27,11 +28,12 @@ from learning.grounded.state_arrays import (
     Lexicons,
     View,
 )
-from learning.grounded.supersets import best_superset
+from learning.grounded.supersets import Tables, best_superset
+from learning.grounded.words import follow_rules
 from learning.jit import lanes
 from learning.jit.lanes import WIDTH, Lanes
 from learning.turn import GAP
-from sim.core.compiling import compiled
+from sim.core.compiling import called, compiled
 
 SATURATION = 17.5
 """Past this argument of the sigmoid, 35 steps at the paper's slope, a weight is exactly 0 or 1."""
@@ -65,7 +67,7 @@ def list_terms(lexicons: Lexicons, slot: int) -> None:
     lexicons.terms[slot, place]["kind"] = END
 
 
-@compiled
+@called
 def derive(lexicons: Lexicons, slot: int) -> None:
     """Bring a word's `profiles`, `roots` and `terms` up to date with its concept."""
     moments, profiles = lexicons.moments, lexicons.profiles
@@ -81,7 +83,15 @@ def derive(lexicons: Lexicons, slot: int) -> None:
     list_terms(lexicons, slot)
 
 
-@compiled
+def derive_all(lexicons: Lexicons) -> None:
+    """`derive` every word of every agent."""
+    for slot in range(lexicons.pool[0]["used"]):
+        if lexicons.words[slot]["owner"] != NOBODY:
+            follow_rules(lexicons, lexicons.words[slot]["owner"])
+            derive(lexicons, slot)
+
+
+@called
 def observe(lexicons: Lexicons, view: View, slot: int) -> None:
     """Add the topic to the distributions, by Welford's rule. A sensor starts when first seen."""
     rules, moments = lexicons.rules[0], lexicons.moments
@@ -108,7 +118,7 @@ def observe(lexicons: Lexicons, view: View, slot: int) -> None:
         lanes.store(lexicons.positions, (slot, start), position + fresh * rules["initial_position"])
 
 
-@compiled
+@called
 def conceive(lexicons: Lexicons, view: View, slot: int) -> None:
     """Start a concept from the topic alone."""
     for start in range(0, len(view.readable), WIDTH):
@@ -137,14 +147,21 @@ def mark_discriminating(lexicons: Lexicons, view: View, slot: int) -> None:
         mark_categories(lexicons, view, slot)
 
 
+@called
+def widen(lexicons: Lexicons, view: View, slot: int, tables: Tables | None) -> None:
+    """Mark the best superset of the sensors. Without `tables`, the search is not even compiled."""
+    if tables is not None:
+        derive(lexicons, slot)
+        best_superset(lexicons, view, slot, tables)
+
+
 @compiled
 def reweigh(lexicons: Lexicons, view: View, slot: int) -> None:
     """Step the rewarded sensors up the sigmoid, and the other readable ones down."""
     rules = lexicons.rules[0]
     mark_discriminating(lexicons, view, slot)
     if rules["search"]:
-        derive(lexicons, slot)
-        best_superset(lexicons, view, slot)
+        widen(lexicons, view, slot, view.search)
     marked = 0
     for start in range(0, len(view.readable), WIDTH):
         marked |= lanes.at_least(lanes.load(view.rewarded, (start,)), 1.0)

@@ -11,11 +11,12 @@ from pydantic import Field
 from learning.grounded.explanation import in_own_units
 from learning.grounded.saved import blank
 from learning.learner import Arrays, Learner
-from learning.turn import Outcome, Setup, Turn
+from learning.turn import NO_WORD, Outcome, Setup, Turn
 
 if TYPE_CHECKING:
     from learning.grounded.population import GroundedPopulation
 
+SUCCESS = Outcome.SUCCESS
 MAX_SENSORS = 2**16 - 1
 MAX_SEARCHED_SENSORS = 32
 
@@ -31,7 +32,7 @@ class Grounded(Learner):
 
     kind: ClassVar[str] = "grounded"
     compiled: ClassVar[bool] = True
-    _compiled_in: ClassVar[str] = "learning.grounded.loop_steps"
+    _compiled_in: ClassVar[str] = "learning.grounded.looking"
 
     initial_score: float = Field(default=0.5, gt=0, le=1)
     """The entrenchment of a word that was just invented or adopted."""
@@ -73,37 +74,25 @@ class Grounded(Learner):
         return self.load(setup, blank())
 
     def speak(self, state: "GroundedPopulation", turn: Turn) -> int:
-        word, found = state.speak(
-            state.address, turn.percepts, turn.readable, turn.agent, turn.topic, turn.learning
-        )
-        if word == state.FULL:
-            state.make_room(turn.agent, turn.agent)
-            return Grounded.speak(self, state, turn)
-        turn.memory = state.view.candidates[:found].copy()
+        view = state.look(turn)
+        word = view.choose()
+        turn.memory = view.shortlisted()
+        if word == NO_WORD and turn.learning:
+            word = view.invent()
         return word
 
     def interpret(self, state: "GroundedPopulation", turn: Turn, word: int) -> int:
-        return state.interpret(state.address, turn.percepts, turn.readable, turn.agent, word)
+        return state.look(turn).point(word)
 
     def align(self, state: "GroundedPopulation", turn: Turn, word: int, outcome: Outcome) -> None:
-        candidates = turn.memory
-        if candidates is None:
-            candidates = state.view.candidates[: self._weigh(state, turn)].copy()
-        while (
-            state.align(
-                state.address,
-                turn.percepts,
-                turn.readable,
-                turn.agent,
-                turn.topic,
-                turn.speaking,
-                candidates,
-                word,
-                outcome,
-            )
-            == state.FULL
-        ):
-            state.make_room(turn.agent, turn.agent)
+        view = state.look(turn)
+        if outcome == SUCCESS:
+            # The word's competitors are the candidates from before the game.
+            if turn.memory is None:
+                view.choose()
+            else:
+                view.recall(turn.memory)
+        view.learn(word, outcome, turn.speaking)
 
     def save(self, state: "GroundedPopulation") -> Arrays:
         return state.save()
@@ -139,13 +128,9 @@ class Grounded(Learner):
     def candidates(self, state: "GroundedPopulation", turn: Turn) -> pl.DataFrame:
         from learning.grounded.tables import ranking
 
-        return ranking(state.lexicons, state.view, self._weigh(state, turn))
-
-    def _weigh(self, state: "GroundedPopulation", turn: Turn) -> int:
-        """Leave the agent's candidates in the state's view, and return how many there are."""
-        return state.speak(
-            state.address, turn.percepts, turn.readable, turn.agent, turn.topic, False
-        )[1]
+        view = state.look(turn)
+        view.choose()
+        return ranking(state.lexicons, view.shortlisted(), view.arrays.powers)
 
     def _check(self, sensors: int) -> None:
         if not 0 < sensors <= MAX_SENSORS:

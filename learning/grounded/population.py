@@ -1,35 +1,42 @@
 """The state of the grounded learner: it owns the arrays, grows them and saves them."""
 
-from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import types
+from numba import typeof
 from numpy.typing import NDArray
 
-from learning.grounded import entries, state_arrays
+from learning.grounded import state_arrays
+from learning.grounded.categories import add_counts
+from learning.grounded.concepts import derive_all
+from learning.grounded.looking import PythonView
 from learning.grounded.saved import COUNTED, MOMENTS, check
-from learning.grounded.state_arrays import NO_SLOT, NO_STAMP, NOBODY, Lexicons, View
+from learning.grounded.state_arrays import (
+    NO_SLOT,
+    NO_STAMP,
+    NOBODY,
+    STAMP,
+    TOPIC_PLACE,
+    Lexicons,
+    View,
+    Views,
+)
 from learning.grounded.tables import counted
+from learning.grounded.words import enter_all, forget
 from learning.jit.lanes import WIDTH, padded
-from learning.jit.pinned import Pinned
+from learning.jit.records import Record
 from learning.learner import Arrays
 from learning.lists import AgentLists
-from learning.turn import GAP, Setup
+from learning.turn import GAP, Setup, Turn
 from sim.core.arrays import zeros
-from sim.core.compiling import entry, given
+from sim.core.compiling import entry
 from sim.core.stored import stored
 
 MIN_SLOTS = 64
-SCENE = (given(types.float32, 2), given(types.boolean))
-INT, BOOL, INTS = types.int64, types.boolean, given(types.int32)
 
 
 class GroundedPopulation:
     """Built from saved arrays, which may have fewer agents, sensors and categories than now."""
-
-    FULL = state_arrays.FULL
 
     def __init__(self, groups: list[dict[str, Any]], setup: Setup, saved: Arrays) -> None:
         check(saved, setup)
@@ -51,8 +58,7 @@ class GroundedPopulation:
         self._table = np.zeros(0, np.int32)
         self._take_lists(saved["lengths"], saved["slots"].astype(np.int32))
         self._agents["group"] = setup.group[: len(self._agents)]
-        self.pinned = Pinned(self._assemble())
-        self.address = self.pinned.address
+        self._assemble()
         self.admit(setup)
         self._make_room()
         if len(saved["words"]):
@@ -96,13 +102,23 @@ class GroundedPopulation:
 
     def _restore(self, saved: Arrays) -> None:
         """Put the saved counts in blocks, and fill in what is derived."""
-        places = [saved[name].astype(np.int32) for name in COUNTED]
+        places = np.array([saved[name] for name in COUNTED], np.int64)
         counts, done = saved["counts"].astype(np.float64), 0
         while done < len(counts):
-            add = entry(entries.add_counts, self.pinned.kind, *[INTS] * 3, types.float64[::1], INT)
-            done = add(self.address, places[0], places[1], places[2], counts, done)
+            done = self._call(add_counts, places, counts, done)
             self._make_room()
-        entry(entries.derive_all, self.pinned.kind)(self.address)
+        self._call(derive_all)
+
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        """Call a compiled function whose first argument is the lexicons."""
+        lexicons = self.pinned.parts["saying"].parts["lexicons"]
+        return entry(function, lexicons.kind, *map(typeof, arguments))(lexicons.address, *arguments)
+
+    def look(self, turn: Turn) -> PythonView:
+        """Return the agent's view of the scene, with room for it to learn a word."""
+        while not self._python_view.look_at(turn.percepts, turn.readable, turn.agent, turn.topic):
+            self.make_room(turn.agent, turn.agent)
+        return self._python_view
 
     def save(self) -> Arrays:
         """Return the state without what can be derived. The large arrays are views."""
@@ -147,7 +163,7 @@ class GroundedPopulation:
             self._agents["group"][old : setup.agents] = setup.group[old:]
         if missing or larger:
             self._largest_scene = max(self._largest_scene, setup.largest_scene)
-            self.pinned.hold(self._assemble())
+            self._assemble()
 
     def slots(self, agents: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Return the owner and the slot of each word that these agents know."""
@@ -155,7 +171,7 @@ class GroundedPopulation:
         return np.repeat(agents, lengths), slots
 
     def forget(self, agents: NDArray[np.int32]) -> None:
-        self._forget(self.address, np.asarray(agents, np.int32))
+        self._call(forget, np.array(agents, np.int32))
 
     def make_room(self, one: int, other: int) -> None:
         """Grow storage until each of two agents can learn a word."""
@@ -165,8 +181,7 @@ class GroundedPopulation:
     def _make_room(self) -> None:
         pool = self._pool[0]
         # Each array is released before the next is copied, and rows cost nothing until used.
-        del self.lexicons
-        self.pinned.release()
+        del self.lexicons, self.pinned, self._python_view
         for arrays, needed in (
             (self._by_slot, pool["used"] + 2),
             (self._by_count, pool["counted"] + pool["reserve"]),
@@ -179,11 +194,11 @@ class GroundedPopulation:
         if crowded:
             size = 1 << int(4 * pool["used"] + MIN_SLOTS).bit_length()
             self._table, pool["indexed"] = np.full(size, NO_SLOT, np.int32), 0
-        self.pinned.hold(self._assemble())
+        self._assemble()
         if crowded and pool["used"]:
-            entry(entries.enter_all, self.pinned.kind)(self.address)
+            self._call(enter_all)
 
-    def _assemble(self) -> tuple[Lexicons, View, View]:
+    def _assemble(self) -> None:
         self.lexicons = Lexicons(
             rules=self._rules,
             group_rules=self._group_rules,
@@ -196,41 +211,25 @@ class GroundedPopulation:
             **self._by_slot,
             **self._by_count,
         )
-        self.view = self._view()
-        return self.lexicons, self.view, self._view()
+        self.pinned = Record(Views(self._view(), self._view()))
+        self._python_view = PythonView(self.pinned.parts["saying"])
 
     def _view(self) -> View:
         sensors, entities = len(self._sensors), padded(self._largest_scene)
         slots = len(self._by_slot["words"])
         rows = zeros((entities + WIDTH, padded(sensors)))
         rows[:] = GAP
+        sizes = np.zeros(TOPIC_PLACE + 1, np.int64)
+        sizes[STAMP], searches = NO_STAMP, self._group_rules["search"].any()
         return View(
+            lexicons=self.lexicons,
             rows=rows,
             columns=zeros((padded(sensors), entities)),
             readable=zeros((padded(sensors),)),
-            sizes=np.array([0, 0, NO_STAMP, 0], np.int64),
-            order=np.arange(entities, dtype=np.int32),
+            sizes=sizes,
             candidates=np.empty(slots, np.int32),
             powers=np.empty(slots),
             spare=zeros((entities,)),
             rewarded=zeros((padded(sensors),)),
-            search=np.zeros((4 * int(self._group_rules["search"].any()), sensors + 1, entities)),
+            search=np.zeros((4, sensors + 1, entities)) if searches else None,
         )
-
-    # Each entry is compiled, or read from the cache, when it is first used.
-
-    @cached_property
-    def speak(self) -> Callable[..., tuple[int, int]]:
-        return entry(entries.speak, self.pinned.kind, *SCENE, INT, INT, BOOL)
-
-    @cached_property
-    def interpret(self) -> Callable[..., int]:
-        return entry(entries.interpret, self.pinned.kind, *SCENE, INT, INT)
-
-    @cached_property
-    def align(self) -> Callable[..., int]:
-        return entry(entries.align, self.pinned.kind, *SCENE, INT, INT, BOOL, INTS, INT, INT)
-
-    @cached_property
-    def _forget(self) -> Callable[..., None]:
-        return entry(entries.forget, self.pinned.kind, INTS)

@@ -2,71 +2,26 @@
 
 import math
 
-import numpy as np
-from numpy.typing import NDArray
-
 from learning.grounded.categories import category_overlap, shares
 from learning.grounded.state_arrays import (
     CATEGORICAL,
     END,
     ENTITIES,
     MEAN,
-    NO_STAMP,
     NUMERIC,
     SD,
-    STAMP,
-    TOPIC,
     WEIGHT,
     Lexicons,
     View,
 )
 from learning.jit import lanes
 from learning.jit.lanes import WIDTH, Lanes
-from learning.turn import GAP
 from sim.core.compiling import compiled
 
 LOG2_E = math.log2(math.e)
 TINY = 1e-30
 # A rough similarity is too high by at most this factor, plus this much from sensors out of reach.
 DOUBT, FAINT = 1.065, 1e-24
-
-
-@compiled
-def look(
-    view: View,
-    percepts: NDArray[np.float32],
-    scene: NDArray[np.int32],
-    readable: NDArray[np.bool_],
-    topic: int,
-) -> None:
-    """Take in these rows of the percepts. The topic swaps places with the first entity."""
-    size, sensors = len(scene), percepts.shape[1]
-    view.sizes[ENTITIES], view.sizes[STAMP] = size, NO_STAMP
-    unread = 0
-    for sensor in range(sensors):
-        view.readable[sensor] = readable[sensor]
-        unread += not readable[sensor]
-    in_lanes = sensors >= WIDTH and percepts.strides[1] == percepts.itemsize
-    for place in range(size):
-        entity = scene[topic if place == TOPIC else TOPIC if place == topic else place]
-        if in_lanes:
-            for start in range(0, sensors, WIDTH):
-                # The last lanes overlap those before, so as not to read past the row.
-                inside = min(start, sensors - WIDTH)
-                lanes.store(view.rows, (place, inside), lanes.load(percepts, (entity, inside)))
-        else:
-            for sensor in range(sensors):
-                view.rows[place, sensor] = percepts[entity, sensor]
-    if unread:
-        for sensor in range(sensors):
-            if not readable[sensor]:
-                for place in range(size):
-                    view.rows[place, sensor] = GAP
-    for start in range(0, sensors, WIDTH):
-        for place in range(size, size + WIDTH):
-            lanes.store(view.rows, (place, start), GAP)
-        for place in range(0, size, WIDTH):
-            lanes.transpose(view.rows, view.columns, place, start)
 
 
 @compiled

@@ -10,8 +10,6 @@ from numpy.typing import NDArray
 
 from learning.lists import ListArrays
 
-FULL = -3
-"""What a compiled step returns, having changed nothing, when storage must grow first."""
 NO_SLOT = -1
 NOBODY = -1
 
@@ -96,6 +94,7 @@ class Lexicons(NamedTuple):
 class View(NamedTuple):
     """Working space for one agent's side of a game."""
 
+    lexicons: Lexicons
     rows: NDArray[np.float32]
     """Entities by sensors, the `TOPIC` first. `GAP` where nothing is read."""
     columns: NDArray[np.float32]
@@ -103,9 +102,7 @@ class View(NamedTuple):
     readable: NDArray[np.float32]
     """Per sensor: 1 or 0."""
     sizes: NDArray[np.int64]
-    """The number of `ENTITIES` and `CANDIDATES`, the `STAMP` of the last look, the `LAST_SLOT`."""
-    order: NDArray[np.int32]
-    """0, 1, 2 and so on: the scene of percepts that come in order."""
+    """The numbers that `ENTITIES` and the names after it stand for."""
     candidates: NDArray[np.int32]
     """The slots of the words that discriminate the topic."""
     powers: NDArray[np.float64]
@@ -114,10 +111,19 @@ class View(NamedTuple):
     """As long as the entities, for getting at single lanes."""
     rewarded: NDArray[np.float32]
     """Per sensor: 1 or 0."""
-    search: NDArray[np.float64]
-    """The tables of the search over supersets; empty if that is off."""
+    search: NDArray[np.float64] | None
+    """The tables of the search over supersets, if any group searches."""
 
 
-ENTITIES, CANDIDATES, STAMP, LAST_SLOT = range(4)
+class Views(NamedTuple):
+    """The state as compiled steps get it."""
+
+    saying: View
+    hearing: View
+
+
+ENTITIES, CANDIDATES, STAMP, LAST_SLOT, LOOKER, PARTNER, TOPIC_PLACE = range(7)
+"""How many entities and candidates a view has, the stamp of its last look, the slot that it used
+last, whose view it is, who hears the word, and where in the scene the topic is, or -1."""
 NO_STAMP = -1
 TOPIC = 0

@@ -1,4 +1,4 @@
-"""The steps of the game, each on a scene that the agent has looked at."""
+"""What an agent does with a scene that it has looked at. Steps are numbered as in the paper."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,23 @@ from learning.grounded.similarity import (
     similarities,
     total_weight,
 )
-from learning.grounded.state_arrays import CANDIDATES, ENTITIES, NO_SLOT, Lexicons, View
-from learning.grounded.words import expect, follow_rules, keep, next_slot, rescore, slot_of
+from learning.grounded.state_arrays import (
+    CANDIDATES,
+    ENTITIES,
+    LOOKER,
+    NO_SLOT,
+    NOBODY,
+    PARTNER,
+    TOPIC,
+    TOPIC_PLACE,
+    Lexicons,
+    View,
+)
+from learning.grounded.words import expect, follow_rules, hashed, keep, next_slot, rescore, slot_of
 from learning.jit import lanes
 from learning.jit.lanes import WIDTH
 from learning.turn import NO_WORD, UNDECIDED, UNKNOWN, Outcome
-from sim.core.compiling import compiled
+from sim.core.compiling import called, compiled
 
 SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
 BATCH = 63
@@ -32,19 +43,27 @@ def unsigned(slot: int) -> int:
 
 
 @compiled
-def check(lexicons: Lexicons, view: View, agent: int, size: int, sensors: int, topic: int) -> None:
-    """Refuse a turn that would make the steps read or write out of bounds."""
-    if not 0 <= topic < size <= view.columns.shape[1]:
-        raise ValueError("the scene lacks the topic, or is larger than the setup's largest")
-    if sensors != len(lexicons.sensors):
-        raise ValueError("the percepts do not have the setup's channels")
-    if not 0 <= agent < len(lexicons.agents):
-        raise ValueError("the agent is not in the setup")
+def swapped(place: int, topic: int) -> int:
+    """Turn a position in the scene into one in a view, or back. A view has the topic first."""
+    return topic if place == TOPIC else TOPIC if place == topic else place
 
 
 @compiled
-def recall(lexicons: Lexicons, view: View, candidates: NDArray[np.int32]) -> None:
+def need_topic(view: View) -> None:
+    if view.sizes[TOPIC_PLACE] < 0:
+        raise ValueError("the turn does not know the topic")
+
+
+@compiled
+def shortlisted(view: View) -> NDArray[np.int32]:
+    """Return the slots of the candidates that `choose` found."""
+    return view.candidates[: view.sizes[CANDIDATES]]
+
+
+@compiled
+def recall(view: View, candidates: NDArray[np.int32]) -> None:
     """Put the candidates that a turn remembers back in the view."""
+    lexicons = view.lexicons
     view.sizes[CANDIDATES] = len(candidates)
     for place in range(len(candidates)):
         if candidates[place] < 0 or max(place, candidates[place]) >= lexicons.pool[0]["used"]:
@@ -86,9 +105,11 @@ def scan(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
     return kept
 
 
-@compiled
-def choose(lexicons: Lexicons, view: View, agent: int) -> int:
+@called
+def choose(view: View) -> int:
     """Step 4: return the most adequate candidate. Dormant words count if no live one does."""
+    need_topic(view)
+    lexicons, agent = view.lexicons, view.sizes[LOOKER]
     head = lexicons.lists.heads[agent]
     start, stop = head["start"], head["start"] + lexicons.agents[agent]["live"]
     found = 0
@@ -105,12 +126,15 @@ def choose(lexicons: Lexicons, view: View, agent: int) -> int:
         if adequacy > most or (adequacy == most and record["word"] < best):
             best, most, chosen = record["word"], adequacy, view.candidates[place]
     expect(lexicons, view, chosen)
+    if view.sizes[PARTNER] != NOBODY:
+        lanes.prefetch(lexicons.table, (hashed(lexicons, view.sizes[PARTNER], best),))
     return best
 
 
-@compiled
-def invent(lexicons: Lexicons, view: View, agent: int) -> int:
+@called
+def invent(view: View) -> int:
     """Step 4a: coin a word for the topic, unless even that would not discriminate it."""
+    lexicons, agent = view.lexicons, view.sizes[LOOKER]
     follow_rules(lexicons, agent)
     slot, pool = next_slot(lexicons), lexicons.pool[0]
     conceive(lexicons, view, slot)
@@ -123,21 +147,9 @@ def invent(lexicons: Lexicons, view: View, agent: int) -> int:
 
 
 @compiled
-def speak(lexicons: Lexicons, view: View, agent: int, learning: bool) -> int:
-    word = choose(lexicons, view, agent)
-    return invent(lexicons, view, agent) if word == NO_WORD and learning else word
-
-
-@compiled
-def may_say(lexicons: Lexicons, view: View, agent: int, word: int) -> bool:
-    """Whether a word discriminates the topic. If not, `choose` cannot return it."""
-    slot = slot_of(lexicons, view, agent, word)
-    return slot != NO_SLOT and power(lexicons, view, slot) > 0
-
-
-@compiled
-def interpret(lexicons: Lexicons, view: View, agent: int, word: int) -> int:
-    """Step 5: return the entity most like the word's concept."""
+def point(view: View, word: int) -> int:
+    """Step 5: return the position of the entity that is most like the word's concept."""
+    lexicons, agent = view.lexicons, view.sizes[LOOKER]
     slot, size = slot_of(lexicons, view, agent, word), view.sizes[ENTITIES]
     if slot == NO_SLOT or total_weight(lexicons, view, slot) == 0:
         return UNKNOWN
@@ -151,7 +163,7 @@ def interpret(lexicons: Lexicons, view: View, agent: int, word: int) -> int:
         is_best = view.spare[entity] == most
         pointing += entity * is_best
         ties += is_best
-    return pointing if ties == 1 else UNDECIDED
+    return swapped(pointing, max(view.sizes[TOPIC_PLACE], TOPIC)) if ties == 1 else UNDECIDED
 
 
 @compiled
@@ -165,11 +177,11 @@ def inhibit(lexicons: Lexicons, view: View, agent: int, slot: int) -> None:
             rescore(lexicons, agent, competitor, change)
 
 
-@compiled
-def align(
-    lexicons: Lexicons, view: View, agent: int, word: int, outcome: int, speaking: bool
-) -> None:
+@called
+def learn(view: View, word: int, outcome: int, speaking: bool) -> None:
     """Steps 7 and 7a. The view holds the candidates from before the game."""
+    need_topic(view)
+    lexicons, agent = view.lexicons, view.sizes[LOOKER]
     follow_rules(lexicons, agent)
     rules, slot = lexicons.rules[0], slot_of(lexicons, view, agent, word)
     unknown = outcome == UNKNOWN_WORD and not speaking

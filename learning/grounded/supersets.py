@@ -36,9 +36,9 @@ def channel_similarity(lexicons: Lexicons, slot: int, sensor: int, reading: floa
 
 
 @compiled
-def tabulate(lexicons: Lexicons, view: View, slot: int) -> int:
+def tabulate(lexicons: Lexicons, view: View, slot: int, tables: Tables) -> int:
     """Sum the rewarded sensors, list the others heaviest first, and return how many those are."""
-    tables, size = view.search, view.sizes[ENTITIES]
+    size = view.sizes[ENTITIES]
     for entity in range(size):
         tables[SUMS, 0, entity] = 0.0
     rows = 0
@@ -93,13 +93,13 @@ def hope(tables: Tables, depth: int, row: int, size: int, power: float) -> float
 
 
 @compiled
-def best_superset(lexicons: Lexicons, view: View, slot: int) -> None:
+def best_superset(lexicons: Lexicons, view: View, slot: int, tables: Tables) -> None:
     """Add the sensors that give the rewarded ones most power.
 
     Of equally powerful sets the smallest wins. The empty set does not compete.
     """
-    tables, size = view.search, view.sizes[ENTITIES]
-    rows = tabulate(lexicons, view, slot)
+    size = view.sizes[ENTITIES]
+    rows = tabulate(lexicons, view, slot, tables)
     best, best_depth, best_rows = -2.0, 0, 0
     for sensor in range(len(view.rewarded)):
         if view.rewarded[sensor]:

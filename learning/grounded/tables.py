@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.grounded.state_arrays import COUNT, M2, MEAN, WEIGHT, Lexicons, View
+from learning.grounded.state_arrays import COUNT, M2, MEAN, WEIGHT, Lexicons
 
 MAX_LISTED = 64
 """Beyond this many categories, `concepts` lists only those that a concept has seen."""
@@ -89,14 +89,14 @@ def _counts(lexicons: Lexicons, slots: NDArray[Any], sensors: NDArray[Any]) -> d
     return columns
 
 
-def ranking(lexicons: Lexicons, view: View, found: int) -> pl.DataFrame:
-    """Return the candidates in a view, in the speaker's order of preference."""
-    words = lexicons.words[view.candidates[:found]]
+def ranking(lexicons: Lexicons, slots: NDArray[np.int32], powers: NDArray[Any]) -> pl.DataFrame:
+    """Return the candidates in these slots, in the speaker's order of preference."""
+    words = lexicons.words[slots]
     table = pl.DataFrame(
         {
             "word": words["word"].copy(),
             "score": words["score"].copy(),
-            "power": view.powers[:found].copy(),
+            "power": powers[: len(slots)].copy(),
         }
     ).with_columns(adequacy=pl.col("score") * pl.col("power"))
     preference = pl.when(pl.col("score") > 0).then("adequacy").otherwise("power")

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from learning.grounded.state_arrays import LAST_SLOT, NO_SLOT, NOBODY, Lexicons, View
 from learning.jit import lanes
@@ -110,11 +111,25 @@ def keep(lexicons: Lexicons, agent: int, word: int) -> None:
     rescore(lexicons, agent, slot, lexicons.rules[0]["initial_score"])
 
 
-@compiled
-def release(lexicons: Lexicons, slot: int) -> None:
-    """Chain a slot to the free ones."""
-    pool, record = lexicons.pool[0], lexicons.words[slot]
-    record["word"], record["owner"], pool["free"] = pool["free"], NOBODY, slot
+def enter_all(lexicons: Lexicons) -> None:
+    """Fill an empty table."""
+    for slot in range(lexicons.pool[0]["used"]):
+        if lexicons.words[slot]["owner"] != NOBODY:
+            enter(lexicons, slot)
+
+
+def forget(lexicons: Lexicons, agents: NDArray[np.int32]) -> None:
+    """Chain these agents' slots to the free ones."""
+    pool = lexicons.pool[0]
+    for agent in agents:
+        if not 0 <= agent < len(lexicons.agents):
+            raise ValueError("the agent is not in the setup")
+        head = lexicons.lists.heads[agent]
+        for place in range(head["start"], head["start"] + head["length"]):
+            slot = lexicons.lists.items[place]
+            record = lexicons.words[slot]
+            record["word"], record["owner"], pool["free"] = pool["free"], NOBODY, slot
+        head["length"] = lexicons.agents[agent]["live"] = 0
 
 
 @compiled

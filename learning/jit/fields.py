@@ -103,7 +103,7 @@ class Settings:
             return types.none, [[] for _ in values]
         elif len(present) == len(values) and (arrays := _as_arrays(values)):
             self._kept += arrays
-            return typeof(arrays[0]), [_array_words(array) for array in arrays]
+            return typeof(arrays[0]), [array_words(array) for array in arrays]
         else:
             return None
         if type(None) in declared or len(present) < len(values):
@@ -155,9 +155,9 @@ class DictState:
                 self._headers[id(value)] = header = headers.get(id(value)) or showing(value)
                 kinds[name] = header.kind
                 words.append(header.address)
-            elif isinstance(value, np.ndarray) and (kind := _array_kind(value)):
+            elif isinstance(value, np.ndarray) and (kind := array_kind(value)):
                 kinds[name] = kind
-                words += _array_words(value)
+                words += array_words(value)
         if list(kinds.items()) != list(self.kind.kinds.items()):
             self.kind = FieldsType("state", kinds)
         self._words = np.array([*words, 0], np.int64)
@@ -196,7 +196,7 @@ def _plain_kind(value: Any) -> Any:
     return types.unicode_type if isinstance(value, str) else None
 
 
-def _array_kind(array: np.ndarray[Any, Any]) -> Any:
+def array_kind(array: np.ndarray[Any, Any]) -> Any:
     # A growing population brings new arrays all the time, and `typeof` is slow.
     key = array.dtype, array.ndim, array.flags.num
     if key not in _ARRAY_KINDS:
@@ -227,7 +227,7 @@ def _bits(value: Any, kind: Any) -> int:
     return int(np.float64(value).view(np.int64)) if kind == types.float64 else int(value)
 
 
-def _array_words(array: np.ndarray[Any, Any]) -> list[int]:
+def array_words(array: np.ndarray[Any, Any]) -> list[int]:
     return [address_of(array), *array.shape, *array.strides]
 
 

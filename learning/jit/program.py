@@ -154,7 +154,7 @@ class Program:
         for base, value in code.definitions(model or self._model, name):
             if after is not None and order.index(base) <= order.index(after):
                 continue
-            if code.TWINS in vars(base) and name in code.STEPS:
+            if code.TWINS in vars(base) and name in code.STEPS and hasattr(self.twins, name):
                 return self._twin(name), True
             if isinstance(value, property) or not isinstance(code.plain(value), FunctionType):
                 return None

@@ -25,6 +25,7 @@ from sim.core.numba_internals import (
     DefaultPassBuilder,
     FunctionPass,
     InlineClosureLikes,
+    InnerCompiler,
     NumbaError,
     UnsupportedBytecodeError,
     build_definitions,
@@ -66,7 +67,10 @@ class Context(NamedTuple):
 def pipeline(function: FunctionType, context: Context) -> type:
     """Return the numba compiler for one function."""
 
-    class Compiler(CompilerBase):  # type: ignore[misc]
+    # A user's step may print, which takes Python objects.
+    base: Any = InnerCompiler if context.number is None else CompilerBase
+
+    class Compiler(base):  # type: ignore[misc]
         def define_pipelines(self) -> list[Any]:
             self.state.translation = function, context
             passes = DefaultPassBuilder.define_nopython_pipeline(self.state)

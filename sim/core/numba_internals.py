@@ -10,7 +10,7 @@ import pickle
 import sys
 from collections.abc import Callable
 from functools import cache
-from types import FunctionType
+from types import FunctionType, SimpleNamespace
 from typing import Any
 
 import numba
@@ -18,7 +18,8 @@ import numpy as np
 from llvmlite.binding import address_of_symbol
 from numba.core import cgutils, ir, serialize
 from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.compiler import CompilerBase, CompileResult, DefaultPassBuilder
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompilerBase, CompileResult, DefaultPassBuilder
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.errors import NumbaError, TypingError, UnsupportedBytecodeError
@@ -49,10 +50,40 @@ def jit(function: Callable[..., Any], **options: Any) -> Any:
     return numba.njit(**OPTIONS | options)(function)
 
 
+class _Unfinished(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only ever linked into its callers.
+
+    numba would optimise each function with all that it calls and make machine code of it, and so do
+    the same work again at every level of calls. Here only the outermost function does.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class InnerCompiler(Compiler):  # type: ignore[misc]
+    """Compiles a function that Python never calls, and that needs no Python object itself."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.state.library = _Unfinished(self.state.targetctx.codegen(), "inner")
+
+
+def inner_options(function: Callable[..., Any]) -> dict[str, Any]:
+    """Return numba's options for a function that is marked as `compiled` or `called`."""
+    inner = {"no_cpython_wrapper": True, "pipeline_class": InnerCompiler}
+    return {**OPTIONS, **inner, **vars(function)["numba_options"]}
+
+
 @cache
 def dispatcher_of(function: Callable[..., Any]) -> Any:
     """Return numba's form of a function that is marked as `compiled` or `called`."""
-    return jit(function, no_cpython_wrapper=True, **vars(function)["numba_options"])
+    return jit(function, **inner_options(function))
 
 
 def _type_of_function(function: FunctionType, context: Any) -> Any:
