@@ -12,7 +12,7 @@ STEPS = ("speak", "interpret", "align", "read_gauges", "settled")
 """The methods that run during a game."""
 NO_FILE = ("<dynamic-code>", "<string>")
 TWINS = "_compiled_in"
-"""A class with this attribute has the compiled form of its steps in the module of that name."""
+"""A class with this attribute has its own kind of state, which the module so named compiles."""
 
 
 def file_of(function: FunctionType) -> str:

@@ -111,7 +111,7 @@ class GroundedPopulation:
 
     def _call(self, function: Any, *arguments: Any) -> Any:
         """Call a compiled function whose first argument is the lexicons."""
-        lexicons = self.pinned.parts["saying"].parts["lexicons"]
+        lexicons = self.record.parts["saying"].parts["lexicons"]
         return entry(function, lexicons.kind, *map(typeof, arguments))(lexicons.address, *arguments)
 
     def look(self, turn: Turn) -> PythonView:
@@ -181,7 +181,7 @@ class GroundedPopulation:
     def _make_room(self) -> None:
         pool = self._pool[0]
         # Each array is released before the next is copied, and rows cost nothing until used.
-        del self.lexicons, self.pinned, self._python_view
+        del self.lexicons, self.record, self._python_view
         for arrays, needed in (
             (self._by_slot, pool["used"] + 2),
             (self._by_count, pool["counted"] + pool["reserve"]),
@@ -211,8 +211,8 @@ class GroundedPopulation:
             **self._by_slot,
             **self._by_count,
         )
-        self.pinned = Record(Views(self._view(), self._view()))
-        self._python_view = PythonView(self.pinned.parts["saying"])
+        self.record = Record(Views(self._view(), self._view()))
+        self._python_view = PythonView(self.record.parts["saying"])
 
     def _view(self) -> View:
         sensors, entities = len(self._sensors), padded(self._largest_scene)

@@ -22,7 +22,6 @@ from learning.jit.compiled_turn import (
     Side,
     own_draw,
 )
-from learning.jit.pinned import at
 from learning.jit.program import gauge_count, is_users, remembers
 from learning.open_games import NEVER_LOST, OPEN, Games
 from learning.sequence import (
@@ -200,7 +199,7 @@ def _loop(whole_games: bool) -> Callable[..., int]:
 
     def play(
         settings: Any,
-        address: Any,
+        state: Any,
         games: Games,
         rows: NDArray[np.int32],
         through: NDArray[np.int8],
@@ -214,7 +213,7 @@ def _loop(whole_games: bool) -> Callable[..., int]:
 
         Return the number of entries run, or `~number` if storage must grow before the next.
         """
-        state, checked = at(address), is_users(settings)
+        checked = is_users(settings)
         last_heard = last_hearer = index(len(games.step))
         hearing_stamp = stamp
         for entry in range(first, len(rows)):
@@ -288,10 +287,9 @@ play, play_whole_games = _loop(False), _loop(True)
 
 
 def one_step(
-    settings: Any, address: Any, step: int, side: Side, moment: Moment, word: int, outcome: int
+    settings: Any, state: Any, step: int, side: Side, moment: Moment, word: int, outcome: int
 ) -> int:
     """Run `speak` (step 0), `interpret` (1) or `align` (2), and return its answer."""
-    state = at(address)
     if step == 0:
         return program.speak(settings, state, side, moment)  # type: ignore[no-any-return]
     if step == 1:
@@ -300,13 +298,13 @@ def one_step(
     return 0
 
 
-def has_room(settings: Any, address: Any, agent: int) -> Any:
-    return program.has_room(settings, at(address), agent, agent)
+def has_room(settings: Any, state: Any, agent: int) -> Any:
+    return program.has_room(settings, state, agent, agent)
 
 
-def settled(settings: Any, address: Any) -> Any:
-    return program.settled(settings, at(address))
+def settled(settings: Any, state: Any) -> Any:
+    return program.settled(settings, state)
 
 
-def read_gauges(settings: Any, address: Any) -> Any:
-    return program.read_gauges(settings, at(address))
+def read_gauges(settings: Any, state: Any) -> Any:
+    return program.read_gauges(settings, state)

@@ -72,7 +72,7 @@ class _Caller:
     def _entry(self, state: Any, function: Callable[..., Any], further: Any) -> tuple[Any, int]:
         """Return a function of `loop`, compiled for this state, and the state's address."""
         if (shown := self._dict) is None:
-            shown = state.pinned
+            shown = state.record
         elif isinstance(state, dict):
             shown.show(state)
         else:

@@ -20,7 +20,6 @@ from learning import code
 from learning.jit import fields
 from learning.jit.addresses import HINT, WORD, WORD_BYTES
 from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType
-from learning.jit.pinned import opened
 from learning.jit.translation import (
     GAME,
     LINE,
@@ -76,7 +75,7 @@ class Program:
         """The same in every process for classes that compile alike."""
         module = getattr(model, code.TWINS, None)
         self.twins = importlib.import_module(module) if module else None
-        """The module with a built-in learner's compiled steps, and its `has_room`."""
+        """The module that compiles a built-in learner's own kind of state, with `has_room`."""
         self.memory = getattr(self.twins, "MEMORY", None)
         self._dispatchers: dict[FunctionType, Any] = {}
         self._functions = list(CompiledSurvey(self._own_functions(code.STEPS)).code)
@@ -101,8 +100,7 @@ class Program:
 
     @cached_property
     def _named(self) -> set[str]:
-        twins = [getattr(self.twins, name) for name in code.STEPS if hasattr(self.twins, name)]
-        return set().union(*(names(function.__code__) for function in self._functions + twins))
+        return set().union(*(names(function.__code__) for function in self._functions))
 
     def settings(self, model: Any) -> set[str]:
         """Return the attributes of a class with this program that the steps may read."""
@@ -133,7 +131,7 @@ class Program:
                 self._entries[key], self.memory = kept(
                     *key,
                     version=f"{self.name} {sources}" if self.is_current() else None,
-                    prepare=partial(self._prepare, settings, opened(state)),
+                    prepare=partial(self._prepare, settings, state),
                 )
         return self._entries[key]
 
@@ -154,8 +152,6 @@ class Program:
         for base, value in code.definitions(model or self._model, name):
             if after is not None and order.index(base) <= order.index(after):
                 continue
-            if code.TWINS in vars(base) and name in code.STEPS and hasattr(self.twins, name):
-                return self._twin(name), True
             if isinstance(value, property) or not isinstance(code.plain(value), FunctionType):
                 return None
             takes_self = not isinstance(value, staticmethod)
@@ -169,7 +165,7 @@ class Program:
             surveyed = function in self._functions
             self._functions += [] if surveyed else [function]
             number = self._functions.index(function)
-            traced = None if self.built_in else number
+            traced = None if self.built_in or (owner and code.TWINS in vars(owner)) else number
             context = Context(
                 is_method, self._method, parent, self._compiled, traced, self._failures
             )
@@ -185,8 +181,7 @@ class Program:
         return self._dispatchers[function]
 
     def _own_functions(self, steps: Any) -> list[FunctionType]:
-        found = code.methods(self._model, steps)
-        return [function for (base, _), function in found.items() if code.TWINS not in vars(base)]
+        return list(code.methods(self._model, steps).values())
 
     def _prepare(self, settings: Any, state: Any) -> Any:
         """Compile each step by itself, so that a failure can name it. Return the memory's type."""
