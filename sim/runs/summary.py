@@ -1,4 +1,8 @@
-"""From a run's last game to its summary. Nothing here reads or writes a file."""
+"""From a run's last game to its summary. Nothing here needs a folder.
+
+An engine without one skips its evaluations, unless it is told to
+`sim.evaluate_as(EvaluationMode(played=True))` before it plays.
+"""
 
 from collections.abc import Iterable
 from typing import Any

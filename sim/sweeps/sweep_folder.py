@@ -113,7 +113,8 @@ def unfinished(
 
     Returns the runs that are left to play, and the `played_by` of all that the sweep would pool.
     """
-    pending, stale, stretches, compared = [], [], [], set()
+    pending, stale, compared = [], [], set()
+    stretches: list[dict[str, Any]] = []
     for run in runs:
         try:
             own = StoredRun.find(out / run.path, run.scenario(), run.parent)

@@ -7,6 +7,7 @@ from sim import CutEdges, Scenario
 from sim.runs.stored_origin import RecordedOrigin
 from sim.runs.stored_run import at_start
 from sim.runs.summary import play_ending, summarise
+from sim.state.controls import EvaluationMode
 from topology import Ring
 
 
@@ -19,6 +20,7 @@ def test_it_equals_that_of_a_stored_run(play, tmp_path, monkeypatch):
     (empty := tmp_path / "empty").mkdir()
     monkeypatch.chdir(empty)
     engine, origin, *_ = at_start(scenario, RecordedOrigin(scenario.seed))
+    engine.sim.evaluate_as(EvaluationMode(played=True))
     ended = engine.encounters.play(lambda: False)
     engine.finish_log()
     tests = play_ending(engine, ended)
