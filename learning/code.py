@@ -56,6 +56,11 @@ def methods(model: type, roots: Iterable[str] = STEPS) -> dict[tuple[type, str],
     return found
 
 
+def has_only_built_in_steps(model: type) -> bool:
+    """Whether no code of a user's runs during a game."""
+    return all(map(is_built_in, methods(model).values()))
+
+
 def named_in(functions: Iterable[FunctionType], *operations: str) -> set[str]:
     """Return the names in these functions and their helpers: all, or those of some operations."""
     reached = CompiledSurvey(functions).code

@@ -224,7 +224,7 @@ class Learner(FrozenSettings):
     def steps(self, setup: Setup) -> Steps:
         """Return the steps for the SimPy path."""
         model, groups = type(self), self.variants(setup)
-        is_ours = all(map(code.is_built_in, code.methods(model).values()))
+        is_ours = code.has_only_built_in_steps(model)
         if is_ours or not self._compiles():
             return Steps(groups, setup, None if is_ours else model.__name__)
         # numba is slow to import, so it waits until a learner needs it.
@@ -250,7 +250,7 @@ class Learner(FrozenSettings):
         if "compiled" in model.model_fields:  # Written with a type, like a setting.
             author = model
         if code.is_built_in(author):
-            return not self.advises and all(map(code.is_built_in, code.methods(model).values()))
+            return not self.advises and code.has_only_built_in_steps(model)
         if self.advises:
             raise StepError(
                 f"{model.__name__} gives advice, which compiled steps cannot: "

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import TypingError, extending, types
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 from numpy.typing import NDArray
 
-from sim.core.numba_internals import TypingError, cgutils
+from sim.core.numba_internals import cgutils, value_of
 
 WORD = ir.IntType(64)
 WORD_BYTES = 8
@@ -47,9 +47,9 @@ def register(kind: type[AddressType]) -> None:
     unbox(kind)(lambda _, number, c: NativeValue(c.pyapi.long_as_longlong(number)))
 
 
-def refusal(reason: str) -> Exception:
-    """Return the error with which typing refuses a user's line."""
-    error: Exception = TypingError(HINT + reason)
+def refusal(reason: str, place: Any = None) -> Exception:
+    """Return the error that refuses a user's line. Typing knows its `place` without being told."""
+    error: Exception = TypingError(HINT + reason, loc=place)
     return error
 
 
@@ -85,7 +85,7 @@ def emit_array(
     context.populate_array(
         array, data=data, shape=list(shape), strides=strides, itemsize=itemsize, meminfo=None
     )
-    return array._getvalue()
+    return value_of(array)
 
 
 def _array_at(_: Any, address: Any, shape: Any, kind: Any) -> Any:
@@ -132,9 +132,22 @@ def _start_of(_: Any, array: Any) -> Any:
     return types.int64(array), lower
 
 
+def _known_as(_: Any, value: Any, kind: Any) -> Any:
+    """Return a number as the address of a numba type, or an optional value as that type."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        if context.enable_nrt:
+            context.nrt.incref(builder, wanted, values[0])
+        return values[0]
+
+    wanted = kind.instance_type
+    return wanted(types.int64 if isinstance(wanted, AddressType) else wanted, kind), lower
+
+
 def _number(address: Any) -> Any:
     return address if isinstance(address, AddressType) else types.int64
 
 
 array_at, start_of = intrinsic(_array_at), intrinsic(_start_of)
 peek, peek_fixed, poke = intrinsic(_peek), intrinsic(_peek_fixed), intrinsic(_poke)
+known_as = intrinsic(_known_as)

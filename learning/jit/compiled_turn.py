@@ -10,19 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import (
-    intrinsic,
-    make_attribute_wrapper,
-    models,
-    register_model,
-)
+from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 from numpy.typing import NDArray
 
-from learning.draws import FIRST_OWN, PHASES, SHARED
+from learning.draws import FIRST_OWN, PHASES, SHARED, compiled_uniform
 from learning.jit.addresses import (
     WORD_BYTES,
     address_of,
     array_at,
+    known_as,
     overload,
     overload_attribute,
     overload_method,
@@ -31,7 +27,6 @@ from learning.jit.addresses import (
     refusal,
     start_of,
 )
-from learning.jit.draws import uniform
 from learning.jit.list_methods import ListsHeader, ListsType, arrays_of, lengthen
 from learning.lists import AgentLists
 from sim.core.compiling import compiled, pasted
@@ -43,7 +38,7 @@ NO_MEMORY = -1
 READINGS = types.Array(types.float32, 2, "C", readonly=True)
 READABLE = types.Array(types.boolean, 1, "C", readonly=True)
 SCENE = types.Array(types.int32, 1, "C", readonly=True)
-_FLOATS = types.float32[:, ::1]
+_FLOATS, _RECORDS = types.float32[:, ::1], ListsType(types.int64)
 
 
 class Side(NamedTuple):
@@ -190,32 +185,21 @@ class Workspace:
         return moved
 
 
-def _records_in(_: Any, workspace: Any) -> Any:
-    """Return the one list that holds the records of all memories."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return values[0]
-
-    return ListsType(types.int64)(types.int64), lower
-
-
-_as_records = intrinsic(_records_in)
-
-
 @compiled
 def record_of(turn: Any) -> int:
     """Return the address of the record of a turn's memory, or 0 if that is None."""
     place = peek(turn.workspace, MEMORY + turn.side)
     if place == NO_MEMORY:
         return 0
-    lists = arrays_of(_as_records(peek(turn.workspace, RECORDS)))
+    lists = arrays_of(known_as(peek(turn.workspace, RECORDS), _RECORDS))
     return int(start_of(lists.items) + WORD_BYTES * (lists.heads[0]["start"] + place))
 
 
 @compiled
 def new_record(turn: Any, words: int) -> int:
     """Make a record of this length the turn's memory, and return its address."""
-    place, records = peek(turn.workspace, RECORDED), _as_records(peek(turn.workspace, RECORDS))
+    place = peek(turn.workspace, RECORDED)
+    records = known_as(peek(turn.workspace, RECORDS), _RECORDS)
     missing = place + words - arrays_of(records).heads[0]["length"]
     if missing > 0:
         lengthen(records, 0, missing)
@@ -241,7 +225,7 @@ def _remember(turn: Any, memory: Any) -> Any:
             if memory is None:
                 remember(turn, None)
             else:
-                remember(turn, _known(memory, plain))
+                remember(turn, known_as(memory, plain))
 
         return remember_if_any
     if not (isinstance(memory, types.Array) and memory.ndim):
@@ -262,17 +246,6 @@ def _remember(turn: Any, memory: Any) -> Any:
             items[place] = item
 
     return copy
-
-
-_known = intrinsic(
-    lambda _, value, kind: (kind.instance_type(kind.instance_type, kind), _first_argument)
-)
-
-
-def _first_argument(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    if context.enable_nrt:
-        context.nrt.incref(builder, signature.return_type, values[0])
-    return values[0]
 
 
 def _shape_in(_: Any, record: Any, kind: Any) -> Any:
@@ -338,12 +311,12 @@ def _readable(turn: Any) -> Any:
 @pasted
 def own_draw(key: int, game: int, agent: int, phase: int, number: int) -> float:
     """Return one of the numbers of an agent's phase, as `Turn` does."""
-    return uniform(key, game, agent, FIRST_OWN - phase - PHASES * number)
+    return compiled_uniform(key, game, agent, FIRST_OWN - phase - PHASES * number)
 
 
 @overload_attribute(TurnType, "shared_draw")
 def _shared_draw(turn: Any) -> Any:
-    return lambda turn: uniform(turn.key, turn.game, 0, SHARED)
+    return lambda turn: compiled_uniform(turn.key, turn.game, 0, SHARED)
 
 
 @overload_method(TurnType, "random")

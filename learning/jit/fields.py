@@ -4,7 +4,6 @@ They are laid out in 64-bit words, and passed as one address. So a step takes th
 other values of the same types need no other compilation.
 """
 
-import hashlib
 import operator
 import typing
 from collections.abc import Mapping, Sequence
@@ -13,8 +12,8 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import typeof, types
-from numba.extending import type_callable
+from numba import NumbaError, typeof, types
+from numba.extending import infer_getattr, lower_getattr_generic, type_callable
 from pydantic import BaseModel
 
 from learning.jit.addresses import (
@@ -33,13 +32,8 @@ from learning.jit.list_methods import ListsHeader
 from learning.jit.vocabulary import VocabularyHeader
 from learning.lists import AgentLists
 from learning.vocabulary import Vocabulary
-from sim.core.numba_internals import (
-    AttributeTemplate,
-    NumbaError,
-    cgutils,
-    infer_getattr,
-    lower_getattr_generic,
-)
+from sim.core.checksums import digest
+from sim.core.numba_internals import AttributeTemplate, cgutils, value_of
 
 NUMBERS = (types.boolean, types.int64, types.float64)
 """From narrow to wide."""
@@ -54,8 +48,7 @@ class FieldsType(AddressType):
         self.role, self.kinds, self.owner = role, dict(kinds), owner
         ends = np.cumsum([0, *map(_width, self.kinds.values())]).tolist()
         self.places, self.width = dict(zip(self.kinds, ends, strict=False)), ends[-1]
-        digest = hashlib.sha256(f"{self.kinds} {owner}".encode()).hexdigest()
-        super().__init__(f"{role}_{digest[:12]}")
+        super().__init__(f"{role}_{digest(f'{self.kinds} {owner}')[:12]}")
 
 
 register(FieldsType)
@@ -253,7 +246,7 @@ def _emit(context: Any, builder: Any, kind: Any, words: list[Any]) -> Any:
         text = cgutils.create_struct_proxy(kind)(context, builder)
         text.data, text.length = builder.inttoptr(words[0], text.data.type), words[1]
         text.kind, text.hash = text.kind.type(4), text.hash.type(-1)
-        return text._getvalue()
+        return value_of(text)
     if kind == types.none:
         return context.get_dummy_value()
     if kind == types.boolean:

@@ -11,12 +11,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
-from numba.extending import (
-    intrinsic,
-    make_attribute_wrapper,
-    models,
-    register_model,
-)
+from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 
 from learning.jit.addresses import (
     WORD,

@@ -13,7 +13,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
-from numba import types
+from numba import NumbaError, UnsupportedBytecodeError, types
 from numba.extending import intrinsic
 
 from learning import code
@@ -34,13 +34,7 @@ from learning.steps import StepError
 from learning.turn import Outcome
 from sim.core.code_cache import sources_checksum
 from sim.core.compiling import kept
-from sim.core.numba_internals import (
-    WITH_RUNTIME,
-    NumbaError,
-    UnsupportedBytecodeError,
-    cgutils,
-    dispatcher_of,
-)
+from sim.core.numba_internals import WITH_RUNTIME, cgutils, dispatcher_of
 from sim.core.survey import CompiledSurvey
 from sim.core.user_code import names
 
@@ -67,8 +61,7 @@ class Program:
 
     def __init__(self, model: Any) -> None:
         self._model, self.gauges = model, len(model.gauges)
-        self._methods = code.methods(model)
-        self.built_in = all(map(code.is_built_in, self._methods.values()))
+        self.built_in = code.has_only_built_in_steps(model)
         self._base = next(base for base in model.__mro__ if code.is_built_in(base))
         self.title = (self._base if self.built_in else model).__name__
         self.name = code.fingerprint(model)

@@ -4,14 +4,14 @@ Each function here rewrites numba's intermediate code, before it has types.
 """
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from numba import types
 from numba.extending import intrinsic
 
 from learning.jit.addresses import overload
-from sim.core.numba_internals import compute_cfg_from_blocks, get_definition, guard, ir
+from sim.core.numba_internals import compute_cfg_from_blocks, definition, index_definitions, ir
 
 POWERS = (operator.pow, operator.ipow)
 
@@ -19,6 +19,7 @@ POWERS = (operator.pow, operator.ipow)
 def as_in_python(body: Any) -> None:
     """Mend powers, replaced arrays of the state, small integers and unassigned variables."""
     dominators = compute_cfg_from_blocks(body.blocks).dominators()
+    once = {name for name, values in index_definitions(body).items() if len(values) == 1}
     own = {label: list(block.body) for label, block in body.blocks.items()}
     unsure = _unsure_reads(own, dominators)
     entry = body.blocks[min(body.blocks)]
@@ -33,11 +34,12 @@ def as_in_python(body: Any) -> None:
                 message = f"{name.partition('.')[0]!r} is used before it has a value"
                 block.body += call(block.scope, line.loc, _require, [flags[name], message])
             if isinstance(line, ir.SetItem):
-                block.body += _before_store(body, block.scope, line, above + own[label][:place])
+                earlier = [each for each in above + own[label][:place] if _sets(each, once)]
+                block.body += _before_store(body, block.scope, line, earlier)
             elif _is_power(getattr(line, "value", None)):
-                block.body += _power(block.scope, line, _defined(body, line.value.rhs))
+                block.body += _power(block.scope, line, definition(body, line.value.rhs))
             block.body.append(line)
-            if isinstance(line, ir.Assign) and line.target.name in flags:
+            if _sets(line, flags):
                 block.body.append(_flag(flags[line.target.name], True))
     entry.body[:0] = [_flag(flag, False) for flag in flags.values()]
 
@@ -68,8 +70,8 @@ def is_operation(value: Any, operation: str) -> bool:
     return isinstance(value, ir.Expr) and value.op == operation
 
 
-def _defined(body: Any, variable: Any) -> Any:
-    return guard(get_definition, body, variable)
+def _sets(line: Any, names: Container[str]) -> bool:
+    return isinstance(line, ir.Assign) and line.target.name in names
 
 
 # Unassigned variables, which numba reads as zero.
@@ -167,8 +169,9 @@ def _before_store(body: Any, scope: Any, line: Any, earlier: list[Any]) -> list[
     """Return the statements that must come before `target[index] = value`.
 
     `state["name"] = new` writes into the old array, so variables that hold that get a copy.
+    `earlier` has the assignments before it whose variables are set nowhere else.
     """
-    if is_operation(_defined(body, line.value), "inplace_binop"):
+    if is_operation(definition(body, line.value), "inplace_binop"):
         return []
     key = _text(body, line.index)
     if key is None:
@@ -182,17 +185,15 @@ def _before_store(body: Any, scope: Any, line: Any, earlier: list[Any]) -> list[
 
 
 def _text(body: Any, variable: Any) -> str | None:
-    defined = _defined(body, variable)
+    defined = definition(body, variable)
     is_constant = isinstance(defined, ir.Const | ir.Global | ir.FreeVar)
     return defined.value if is_constant and isinstance(defined.value, str) else None
 
 
 def _holders(body: Any, key: str, lines: list[Any]) -> Iterator[Any]:
-    """Yield the variables that these statements set once, to `state[key]` or a part of it."""
+    """Yield the variables that these assignments set to `state[key]` or a part of it."""
     held = set()
     for line in lines:
-        if not (isinstance(line, ir.Assign) and len(body._definitions[line.target.name]) == 1):
-            continue
         source, is_item = line.value, is_operation(line.value, "getitem")
         owner = source.value if is_item else source
         is_part = isinstance(owner, ir.Var) and owner.name in held

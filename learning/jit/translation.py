@@ -7,13 +7,14 @@ over its intermediate code mends that.
 import operator
 import random
 from collections.abc import Callable
+from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite.binding import add_symbol
 from llvmlite.ir import ArrayType, GlobalVariable
-from numba import types
+from numba import NumbaError, UnsupportedBytecodeError, types
 from numba.extending import intrinsic
 
 from learning import code
@@ -26,11 +27,8 @@ from sim.core.numba_internals import (
     FunctionPass,
     InlineClosureLikes,
     InnerCompiler,
-    NumbaError,
-    UnsupportedBytecodeError,
-    build_definitions,
-    get_definition,
-    guard,
+    definition,
+    index_definitions,
     ir,
     register_pass,
 )
@@ -93,7 +91,7 @@ class _Pass(FunctionPass):  # type: ignore[misc]
     _name = "translate_learner"
 
     def __init__(self) -> None:
-        FunctionPass.__init__(self)
+        super().__init__()
 
     def run_pass(self, state: Any) -> bool:
         _Translation(state.func_ir, *state.translation).run()
@@ -103,7 +101,8 @@ class _Pass(FunctionPass):  # type: ignore[misc]
 class _Translation:
     def __init__(self, body: Any, function: FunctionType, context: Context) -> None:
         self._body, self._function, self._context = body, function, context
-        body._definitions = build_definitions(body.blocks)
+        index_definitions(body)
+        self._defined = partial(definition, body)
         self._statements = [line for block in body.blocks.values() for line in block.body]
         self._bound: dict[int, Any] = {}
         """The `self` that each compiled method, by the id of its definition, must be given."""
@@ -115,17 +114,14 @@ class _Translation:
         for line, replacement in replacements:
             if replacement is not None:
                 line.value = replacement
-        self._body._definitions = build_definitions(self._body.blocks)
+        index_definitions(self._body)
         for line in assignments:
             self._adapt(line)
         if self._context.number is not None:
             as_in_python(self._body)
         for block in self._body.blocks.values():
             block.body = [new for line in block.body for new in self._expanded(block.scope, line)]
-        self._body._definitions = build_definitions(self._body.blocks)
-
-    def _defined(self, variable: Any) -> Any:
-        return guard(get_definition, self._body, variable)
+        index_definitions(self._body)
 
     def _constant(self, value: Any) -> Any:
         """Return the Python object that an expression names, if it names one."""
@@ -147,9 +143,8 @@ class _Translation:
         """Return what stands for an expression that names a method or a helper, or else None."""
         constant, context = self._constant(value), self._context
         if constant is np.random or constant is random or _is_chance(constant):
-            error = refusal("chance must come from turn.draw or turn.random(), or no run repeats")
-            error.loc = value.loc  # type: ignore[attr-defined]
-            raise error
+            reason = "chance must come from turn.draw or turn.random(), or no run repeats"
+            raise refusal(reason, value.loc)
         helper = code.plain(constant)
         if isinstance(helper, FunctionType) and is_authors(helper, self._function):
             return self._named(context.helper(helper), value)
@@ -215,9 +210,7 @@ class _Translation:
         if isinstance(line, ir.SetAttr) and line.attr == "memory":
             lines = call(scope, line.loc, remember, [line.target, line.value])
         elif isinstance(line, ir.SetAttr):
-            error = refusal("a compiled step can set turn.memory, and no other attribute")
-            error.loc = line.loc  # type: ignore[attr-defined]
-            raise error
+            raise refusal("a compiled step can set turn.memory, and no other attribute", line.loc)
         if self._context.number is not None and _may_fail(line):
             below = line.loc.line - self._function.__code__.co_firstlineno
             # An inlined closure or function can lie anywhere.

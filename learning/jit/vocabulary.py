@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from learning.jit.addresses import (
     AddressType,
     address_of,
     array_at,
+    known_as,
     overload_attribute,
     overload_method,
     peek_fixed,
@@ -24,6 +24,7 @@ from sim.core.numba_internals import WITH_RUNTIME
 HELD, COUNTS, TALLY, NEXT_WORD = range(4)
 """The addresses in a header."""
 NUMBERS, WORDS = types.int64[::1], types.Array(types.int32, 1, "C", readonly=True)
+LISTS = ListsType(types.int32)
 INLINED = {"forceinline": True, **WITH_RUNTIME}
 
 
@@ -52,11 +53,6 @@ class VocabularyHeader:
             header.refresh()
 
 
-@intrinsic
-def _lists_at(_: Any, address: Any) -> Any:
-    return ListsType(types.int32)(types.int64), lambda context, builder, _, values: values[0]
-
-
 def _words(self: Any, agent: int) -> Any:
     held = self._held[agent]._view()
     return array_at(start_of(held), held.shape, WORDS)
@@ -68,8 +64,8 @@ def _define(overload: Any, name: str, function: Any) -> None:
 
 
 ATTRIBUTES = {
-    "_held": lambda self: _lists_at(peek_fixed(self, HELD)),
-    "_counts": lambda self: _lists_at(peek_fixed(self, COUNTS)),
+    "_held": lambda self: known_as(peek_fixed(self, HELD), LISTS),
+    "_counts": lambda self: known_as(peek_fixed(self, COUNTS), LISTS),
     "_tally": lambda self: array_at(peek_fixed(self, TALLY), (CONSENSUS + 1,), NUMBERS),
     "next_word": lambda self: array_at(peek_fixed(self, NEXT_WORD), (1,), NUMBERS),
     **{name: vars(Vocabulary)[name].fget for name in ("total", "distinct", "agreed")},

@@ -1,9 +1,9 @@
 """Every private part of numba that we use. pyproject.toml bounds numba to the tested version.
 
-The public way to call a function counts references to each array that it is given, which would
-take longer than a step of a game. Writing SIMD instructions needs numba's helpers for LLVM, and
-compiling a class as it is written needs a pass over numba's intermediate code. Nothing public
-turns compiled code into bytes, which `code_cache` needs.
+The public way to give a function a state, `structref`, counts references to each array that it
+reads, which makes a voter's game ten times slower. Writing SIMD instructions needs numba's helpers
+for LLVM, and compiling a class as it is written needs a pass over numba's intermediate code.
+Nothing public turns compiled code into bytes, which `code_cache` needs.
 """
 
 import pickle
@@ -22,12 +22,10 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompilerBase, CompileResult, DefaultPassBuilder
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.errors import NumbaError, TypingError, UnsupportedBytecodeError
-from numba.core.imputils import lower_getattr_generic
 from numba.core.ir_utils import build_definitions, get_definition, guard
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.core.typing.templates import AttributeTemplate
 from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import typeof_impl
 from numba.np.numpy_support import as_dtype
@@ -140,23 +138,32 @@ def load(content: bytes) -> tuple[Any, Any]:
     return code, notes
 
 
+def index_definitions(body: Any) -> dict[str, list[Any]]:
+    """Note anew, and return, what each variable of a function's intermediate code is set to."""
+    definitions: dict[str, list[Any]] = build_definitions(body.blocks)
+    body._definitions = definitions
+    return definitions
+
+
+def definition(body: Any, variable: Any) -> Any:
+    """Return the one expression that gives a variable its value, or None."""
+    return guard(get_definition, body, variable)
+
+
+def value_of(struct: Any) -> Any:
+    """Return the LLVM value of an array or a text whose fields have been set."""
+    return struct._getvalue()
+
+
 __all__ = [
     "AttributeTemplate",
     "CompilerBase",
     "DefaultPassBuilder",
     "FunctionPass",
     "InlineClosureLikes",
-    "NumbaError",
-    "TypingError",
-    "UnsupportedBytecodeError",
     "as_dtype",
-    "build_definitions",
     "cgutils",
     "compute_cfg_from_blocks",
-    "get_definition",
-    "guard",
-    "infer_getattr",
     "ir",
-    "lower_getattr_generic",
     "register_pass",
 ]

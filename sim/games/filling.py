@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import NO_WORD, Games
-from learning.jit.draws import uniform
+from learning.draws import compiled_uniform
 from learning.open_games import NEVER_LOST, OPEN
 from learning.sequence import OVERHEAR, SPEAK
 from sim.core.compiling import compiled, loop
@@ -81,7 +81,9 @@ def seat_bystanders(
                 games.listener[new] = agent
                 games.step[new], games.source[new] = OVERHEAR, source
                 for column in range(3):
-                    games.draws[new, column] = uniform(games.key[0], games.game[new], agent, column)
+                    games.draws[new, column] = compiled_uniform(
+                        games.key[0], games.game[new], agent, column
+                    )
 
 
 @compiled
@@ -89,7 +91,7 @@ def draw_errors(sensing: Perception, key: int, game: int, agent: int, count: int
     """Fill the working space with standard normal numbers, three from each uniform one."""
     mask = (1 << QUANTILE_BITS) - 1
     for triple in range((count + 2) // 3):
-        bits = np.int64(uniform(key, game, agent, triple) * (1 << 3 * QUANTILE_BITS))
+        bits = np.int64(compiled_uniform(key, game, agent, triple) * (1 << 3 * QUANTILE_BITS))
         for part in range(3):
             quantile = np.uint64(bits >> part * QUANTILE_BITS & mask)
             sensing.errors[np.uint64(3 * triple + part)] = sensing.quantiles[quantile]

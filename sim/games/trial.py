@@ -50,7 +50,7 @@ class Trial:
     def __init__(self, sim: Simulation) -> None:
         self._sim, model = sim, type(sim.learner)
         self._spent: _Spent | None = None
-        if sim.learner.compiled and not all(map(code.is_built_in, code.methods(model).values())):
+        if sim.learner.compiled and not code.has_only_built_in_steps(model):
             tried = _spent[code.fingerprint(model)]
             if sum(each.seconds for each in tried.values()) < SECONDS_PER_CLASS:
                 self._spent = tried[repr([sim.learner, sim.setup().groups])]

@@ -1,11 +1,13 @@
 """The numbers that a turn draws."""
 
+import numba
 import numpy as np
 from driving import KEY, make_turn
 from scipy import stats
 
+import sim.core.numba_internals  # noqa: F401  (It lets numba call what is marked `compiled`.)
 from learning import ALIGNS, OWN_WORD, POINTS, SAYS
-from learning.draws import GAME_STRIDE, MASK, _mix, uniform, uniforms
+from learning.draws import GAME_STRIDE, MASK, _mix, compiled_uniform, uniform, uniforms
 
 
 def test_the_mixer_is_that_of_splitmix64():
@@ -35,3 +37,9 @@ def test_every_draw_of_a_game_is_uniform_and_independent_but_the_shared_one():
     draws = np.array(rows).T
     assert np.abs(np.corrcoef(draws) - np.eye(len(draws))).max() < 4 / np.sqrt(2000)
     assert min(stats.kstest(column, "uniform").pvalue for column in draws) > 0.001
+
+
+def test_compiled_code_draws_the_same_numbers():
+    draw = numba.njit(lambda *counters: compiled_uniform(*counters))
+    for counters in (KEY, 0, 0, -1), (2**63 - 1, 2**40, 7, -9), (1, 5, -1, 2):
+        assert draw(*counters) == uniform(*counters)
