@@ -10,7 +10,14 @@ from numpy.typing import NDArray
 from learning import Arrays, Outcome, Turn
 from learning.open_games import OPEN
 from learning.sequence import ADVISING_STEPS, LAST_STEP, LISTENER, OVERHEAR, SEQUENCE
-from sim.engine.environment import GAMES, RANKS_PER_GAME, Mailbox, OrderedEnvironment, Process
+from sim.engine.environment import (
+    GAMES,
+    RANKS_PER_GAME,
+    Mailbox,
+    OrderedEnvironment,
+    Process,
+    TimedEvent,
+)
 from sim.games import filling
 from sim.games.delays import advice_arrivals
 from sim.games.log import LogBuffer
@@ -74,10 +81,10 @@ class AgentProcesses:
             position.game += 1
             self._run(game)
 
-    def _agent(self, mailbox: Mailbox) -> Generator[simpy.Event, OpenGame | Advice, None]:
+    def _agent(self, mailbox: Mailbox) -> Generator[simpy.Event, TimedEvent, None]:
         sim = self._sim
         while True:
-            message = yield mailbox
+            message = (yield mailbox).message
             if isinstance(message, tuple):
                 self._advice_in_flight -= 1
                 _, _, agent, advice = message
@@ -89,26 +96,25 @@ class AgentProcesses:
     def _run(self, game: OpenGame) -> None:
         """Take the step that is due, and send the message that it gives."""
         step = last = game.step
-        if self._advising:
-            self._step(self._sim.state, self._table.games, game, step)
-            if step in ADVISING_STEPS and game.pointing == game.topic:
-                self._advise(game, step)
-        else:
-            # If no message is delayed, nothing can come between the steps that are left.
-            if step < LAST_STEP and game.arrival[LAST_STEP] == game.arrival[step]:
-                last = LAST_STEP
-            self._step(self._sim.state, self._table.games, game, last)
+        arrival = game.arrival
+        # If no message is delayed, nothing but advice can come between the steps that are left.
+        if step < LAST_STEP and arrival[LAST_STEP] == arrival[step] and not self._advising:
+            last = LAST_STEP
+        self._step(self._sim.state, self._table.games, game, last)
+        if self._advising and step in ADVISING_STEPS and game.pointing == game.topic:
+            self._advise(game, step)
         if game.outcome == OPEN:
-            self._send(game)
+            step += 1
+            turn = game.turns[RECIPIENTS[step]]
+            wake = self._wake.get(turn.agent) or self._mailbox(turn.agent)
+            self._env.at(arrival[step], GAMES + turn.game * RANKS_PER_GAME + step, wake, game)
 
     def _send(self, game: OpenGame) -> None:
-        """Send the message that an open game waits for."""
-        column = rank = step = game.step
-        if step == OVERHEAR:
-            column, rank = 0, OVERHEARD
-        turn = game.turns[RECIPIENTS[step]]
-        wake = self._wake.get(turn.agent) or self._mailbox(turn.agent)
-        self._env.at(game.arrival[column], GAMES + turn.game * RANKS_PER_GAME + rank, wake, game)
+        """Send the message that an open game waits for. `_run` does the same without the call."""
+        column, rank = (0, OVERHEARD) if game.step == OVERHEAR else (game.step, game.step)
+        turn = game.turns[RECIPIENTS[game.step]]
+        order = GAMES + turn.game * RANKS_PER_GAME + rank
+        self._env.at(game.arrival[column], order, self._mailbox(turn.agent), game)
 
     def _mailbox(self, agent: int) -> Any:
         if (wake := self._wake.get(agent)) is None:

@@ -6,7 +6,6 @@ rounds the time, and `Timeout` and `Store` would make the message path three tim
 
 import traceback
 import weakref
-from collections import deque
 from collections.abc import Callable, Generator
 from heapq import heapify, heappop, heappush
 from itertools import count
@@ -34,7 +33,8 @@ class TimedEvent(simpy.Event):
     """An event that has succeeded in advance. A game needs four, so it is made with no work."""
 
     __init__ = object.__init__
-    _ok = True
+    _ok, _value = True, None
+    message: Any
 
 
 class _EngineProcess(simpy.Process):
@@ -46,13 +46,14 @@ class Mailbox(simpy.Event):
 
     A timed event with `wake` as its callbacks resumes that process in its own turn of the queue.
     A `Store` would take a second turn, which costs time and lets another message slip in between.
+    The process is sent the event itself, and must wait for nothing else.
     """
 
     def __init__(self, env: "OrderedEnvironment", agent: Callable[["Mailbox"], Any]) -> None:
         super().__init__(env)
-        # SimPy registers the process anew at each wait. Once is enough.
-        self.callbacks = deque(maxlen=0)  # type: ignore[assignment]
-        self.wake = (env.spawn(agent(self))._resume,)
+        process = agent(self)
+        env.spawn(process)
+        self.wake = (process.send,)
 
 
 class Promise:
@@ -165,10 +166,10 @@ class OrderedEnvironment(simpy.Environment):
         process.callbacks.append(_reraise)
         return process
 
-    def at(self, time: float, order: int, callbacks: Any = None, value: Any = None) -> TimedEvent:
-        """An event at this time and place in the order. One with a `value` is a message."""
+    def at(self, time: float, order: int, callbacks: Any = None, message: Any = None) -> TimedEvent:
+        """An event at this time and place in the order. It may carry a `message`."""
         event: TimedEvent = TimedEvent()
-        event.callbacks, event._value = callbacks or [], value
+        event.callbacks, event.message = callbacks or [], message
         heappush(self._queue, (time, order, next(self._eid), event))  # type: ignore[misc]
         return event
 
@@ -177,8 +178,8 @@ class OrderedEnvironment(simpy.Environment):
         self.run(self.at(time, 0))
 
     def messages(self) -> list[tuple[float, Any]]:
-        """The time and value of each message in flight, first to last."""
-        return [(entry[0], entry[3].value) for entry in sorted(self._queue) if _is_message(entry)]
+        """The time and content of each message in flight, first to last."""
+        return [(entry[0], entry[3].message) for entry in sorted(self._queue) if _is_message(entry)]
 
     def close(self) -> None:
         """Let the messages in flight arrive, and nothing else happen any more."""
@@ -189,4 +190,4 @@ class OrderedEnvironment(simpy.Environment):
 
 
 def _is_message(entry: tuple[Any, ...]) -> bool:
-    return isinstance(entry[3], TimedEvent) and entry[3].value is not None
+    return isinstance(entry[3], TimedEvent) and entry[3].message is not None

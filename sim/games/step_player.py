@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import repeat
-from operator import attrgetter
+from itertools import chain, repeat
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -17,6 +16,7 @@ from learning.sequence import (
     LISTENER,
     OVERHEAR,
     SPEAKER,
+    Call,
     calls,
 )
 from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS
@@ -25,13 +25,23 @@ from sim.state.knowledge import checked_gauges
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, Outcome.UNKNOWN_WORD
 StepName = Literal["speak", "interpret", "align"]
+RESULTS = ("step", "word", "pointing", "outcome", "coherent")
+"""The columns of the table that steps change."""
 HIDDEN = -1
 """A turn's topic, while the agent does not know it."""
+
+
+def _unpacked(call: Call) -> tuple[int, int, int, bool, int]:
+    """A call as a plain tuple, which Python unpacks faster, with the place of its draw last."""
+    draw = call.phase + (call.side if call.phase == ALIGNS else 0)
+    return call.step, call.side, call.phase, call.knows_topic, draw
+
+
 CALLS_THROUGH = [
-    [[tuple(call) for call in calls(first, last)] for last in range(OVERHEAR + 1)]
+    [[_unpacked(call) for call in calls(first, last)] for last in range(OVERHEAR + 1)]
     for first in range(OVERHEAR + 1)
 ]
-"""By first and last step. Plain tuples are unpacked faster than named ones."""
+"""By first and last step."""
 
 
 def judge(pointing: int, topic: int) -> Outcome:
@@ -119,8 +129,9 @@ class StepPlayer:
         self._gauged = bool(learner.gauges)
         self.open: dict[int, OpenGame] = {}
         """By row."""
-        self.changed: dict[int, OpenGame] = {}
-        """The games that the table is behind on, until `write_back`."""
+        self.changed: dict[int, tuple[int, ...]] = {}
+        """By row: the `RESULTS` that the table is behind on, until `write_back`."""
+        self._gauges: dict[int, tuple[int, ...]] = {}
 
     def observe(self, observer: StepObserver) -> None:
         """Show every step to this observer from now on."""
@@ -152,22 +163,21 @@ class StepPlayer:
 
     def run(self, state: Any, games: Games, game: OpenGame, last: int) -> None:
         """Run the game's steps through `last`, or until it ends."""
-        first, draws, learns = game.step, game.draws, games.learns.item
+        first, learns = game.step, games.learns
         if first == OVERHEAR:
             assert game.overheard
-            if game.overheard.step < LAST_STEP or not learns(game.turns[LISTENER].agent):
+            if game.overheard.step < LAST_STEP or not learns[game.turns[LISTENER].agent]:
                 game.step += 1
                 return self.end(state, game, Outcome.LOST, -1)
             game.word, last = game.overheard.word, OVERHEAR
         elif game.lost_after < last:
             last = game.lost_after
         game.step = last + 1
-        for step, side, phase, knows_topic, _ in CALLS_THROUGH[first][last]:
+        for step, side, phase, knows_topic, draw in CALLS_THROUGH[first][last]:
             turn = game.turns[side]
             turn.topic = game.topic if knows_topic else HIDDEN
-            turn.phase, turn.drawn = phase, 0
-            turn.learning = phase != OWN_WORD and learns(turn.agent)
-            turn.draw = draws[phase + side if phase == ALIGNS else phase]
+            turn.phase, turn.drawn, turn.draw = phase, 0, game.draws[draw]
+            turn.learning = phase != OWN_WORD and learns.item(turn.agent)
             if phase == ALIGNS:
                 if turn.learning:
                     self._align(state, turn, game.word, judge(game.pointing, game.topic))
@@ -185,25 +195,27 @@ class StepPlayer:
         elif last == game.lost_after:
             self.end(state, game, Outcome.LOST, -1)
         else:
-            self.changed[game.row] = game
+            self.changed[game.row] = game.step, game.word, game.pointing, OPEN, -1
         return None
 
     def end(self, state: Any, game: OpenGame, outcome: Outcome, coherent: int) -> None:
         """End a game. NumPy stores a plain int several times faster than a member of an enum."""
         game.outcome, game.coherent = +outcome, coherent
-        self.changed[game.row] = self.open.pop(game.row)
+        self.changed[game.row] = game.step, game.word, game.pointing, game.outcome, coherent
+        del self.open[game.row]
         if self._gauged:
-            game.gauges = self.steps.read_gauges(state)
+            game.gauges = self._gauges[game.row] = self.steps.read_gauges(state)
 
     def write_back(self) -> NDArray[np.int32]:
         """Bring the table up to date, and return the rows that had changed."""
-        games, changed = self._table.games, list(self.changed.values())
-        rows, self.changed = np.fromiter(self.changed, np.int32, len(changed)), {}
-        for name in "step", "word", "pointing", "outcome", "coherent":
-            getattr(games, name)[rows] = list(map(attrgetter(name), changed))
-        if self._gauged and len(ended := rows[games.outcome[rows] != OPEN]):
-            readings = [game.gauges for game in changed if game.outcome != OPEN]
-            games.gauges[ended] = checked_gauges(self._learner, readings)
+        games, rows = self._table.games, np.fromiter(self.changed, np.int32)
+        values = np.fromiter(chain.from_iterable(self.changed.values()), np.int64)
+        for column, name in enumerate(RESULTS):
+            getattr(games, name)[rows] = values[column :: len(RESULTS)]
+        if self._gauges:
+            readings = checked_gauges(self._learner, list(self._gauges.values()))
+            games.gauges[list(self._gauges)] = readings
+        self.changed, self._gauges = {}, {}
         return rows
 
     def play(
