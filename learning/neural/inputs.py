@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from learning.neural.loops import INPUTS, INT32S, INT64S, floats
 from learning.turn import GAP, Setup
 from sim.core.compiling import compiled, loop
 
@@ -47,11 +45,6 @@ class Code(NamedTuple):
 
 
 Inputs = NDArray[np.int16]
-_PERCEPTS = types.NamedTuple(
-    [floats(2), types.int32[:, ::1], INT32S, types.boolean[:, ::1], types.int16[::1]],
-    Percepts,
-)
-_CODE = types.NamedTuple([INT32S, floats(1), floats(2), floats(2), types.boolean], Code)
 
 
 def input_columns(setup: Setup, known: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
@@ -104,7 +97,7 @@ class Encoder:
         _encode(self._code, percepts, inputs, rows)
 
 
-@loop(_CODE, _PERCEPTS, INPUTS, INT64S)
+@loop()
 def _encode(code: Code, percepts: Percepts, inputs: Inputs, rows: NDArray[np.int64]) -> None:
     for game in range(len(rows)):
         world = min(max(percepts.world[game], 0), len(code.centre) - 1)

@@ -7,12 +7,10 @@ and dispatching. These loops also add up a row's terms in one order, whatever ba
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
 from learning.neural.batch import Batch
 from learning.neural.inputs import UNIT
-from learning.neural.loops import INPUTS, INT32S, INT64S, floats
 from sim.core.arrays import Floats32, zeros
 from sim.core.compiling import compiled, loop
 
@@ -45,11 +43,6 @@ class Pass(NamedTuple):
     highest: np.float32
 
 
-_LAYERS = types.NamedTuple([floats(n) for n in (3, 2, 3, 4, 3)], Layers)
-_BATCH = types.NamedTuple([INT64S, INT64S, INPUTS, INT64S, INT32S, types.int32[:, ::1]], Batch)
-_PASS = types.NamedTuple([types.int32[:, ::1], floats(3), types.float32, types.float32], Pass)
-
-
 def forward(layers: Layers, batch: Batch, through: Pass) -> Floats32:
     """Fill `through.hidden`, and return the outputs, shape (outputs, entities, rows)."""
     rows, entities, _ = through.hidden.shape
@@ -67,7 +60,7 @@ def backward(layers: Layers, batch: Batch, through: Pass, slopes: Floats32) -> L
     return gradient
 
 
-@loop(_LAYERS, _BATCH, _PASS, floats(3), reorder=True)
+@loop(reorder=True)
 def _forward(layers: Layers, batch: Batch, through: Pass, outputs: Floats32) -> None:
     for agent, slot in enumerate(batch.slots):
         bias, place = layers.bias[slot], layers.place[slot]
@@ -113,7 +106,7 @@ def _weighted_sums(weight: Floats32, readings: NDArray[np.int16], sums: Floats32
         sums[e], sums[f], sums[g], sums[h] = sum_e, sum_f, sum_g, sum_h
 
 
-@loop(_LAYERS, _BATCH, _PASS, floats(3), _LAYERS, floats(2), floats(2), reorder=True)
+@loop(reorder=True)
 def _backward(
     layers: Layers,
     batch: Batch,

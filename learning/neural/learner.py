@@ -1,24 +1,19 @@
-"""The population referential game's steps, one turn at a time.
+"""The population referential game's steps, one turn at a time."""
 
-numba is slow to import, so the modules that need it are imported when a population starts.
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from learning.learner import Arrays, Learner
+from learning.neural import single_turn
 from learning.neural.messages import END, to_tokens
+from learning.neural.player import NeuralPlayer
+from learning.neural.population import NeuralPopulation
 from learning.neural.settings import SHARED, NeuralSettings
 from learning.open_games import Player
 from learning.turn import Outcome, Setup, Turn
-
-if TYPE_CHECKING:
-    from learning.neural.population import NeuralPopulation
 
 BATCHED = "speak", "interpret", "align", "advice", "hear", "read_gauges", "settled"
 """The methods that the block path plays in batches, unless a subclass overrides one."""
@@ -38,11 +33,9 @@ class Neural(NeuralSettings, Learner):
     default_world: ClassVar[str | None] = "classes"
 
     def start(self, setup: Setup) -> NeuralPopulation:
-        return self._population(setup, None)
+        return NeuralPopulation(self.variants(setup), setup, None)
 
     def speak(self, state: NeuralPopulation, turn: Turn) -> int:
-        from learning.neural import single_turn
-
         choice = single_turn.act(state, turn, None, self.greedy)
         # A listener who is asked for its own word still has to learn from its pointing.
         if turn.speaking:
@@ -50,21 +43,15 @@ class Neural(NeuralSettings, Learner):
         return int(choice[0])
 
     def interpret(self, state: NeuralPopulation, turn: Turn, word: int) -> int:
-        from learning.neural import single_turn
-
         turn.memory = single_turn.act(state, turn, word, self.greedy)
         return int(turn.memory[0])
 
     def align(self, state: NeuralPopulation, turn: Turn, word: int, outcome: Outcome) -> None:
-        from learning.neural import single_turn
-
         single_turn.learn(state, turn, word, outcome == Outcome.SUCCESS)
 
     def player(self, setup: Setup) -> Player | None:
         if any(getattr(type(self), step) is not getattr(Neural, step) for step in BATCHED):
             return None
-        from learning.neural.player import NeuralPlayer
-
         return NeuralPlayer(self.variants(setup), setup)
 
     def shared_settings(self) -> set[str]:
@@ -74,7 +61,7 @@ class Neural(NeuralSettings, Learner):
         return state.save()
 
     def load(self, setup: Setup, arrays: Arrays) -> NeuralPopulation:
-        return self._population(setup, arrays)
+        return NeuralPopulation(self.variants(setup), setup, arrays)
 
     def grow(self, state: NeuralPopulation, setup: Setup) -> NeuralPopulation:
         state.grow(setup)
@@ -96,13 +83,9 @@ class Neural(NeuralSettings, Learner):
         return self.advising
 
     def advice(self, state: NeuralPopulation, turn: Turn, word: int) -> Arrays:
-        from learning.neural import single_turn
-
         return single_turn.advice(state, turn, word)
 
     def hear(self, state: NeuralPopulation, agent: int, advice: Arrays) -> None:
-        from learning.neural import single_turn
-
         single_turn.hear(state, agent, advice)
 
     @property
@@ -121,14 +104,7 @@ class Neural(NeuralSettings, Learner):
         return [" ".join(map(str, tokens)) or "(silence)" for tokens in messages]
 
     def candidates(self, state: NeuralPopulation, turn: Turn) -> pl.DataFrame | None:
-        from learning.neural import single_turn
-
         if not state.setup.speaks[turn.agent]:
             return None
         words, probability = single_turn.likeliest(state, turn)
         return pl.DataFrame({"word": words, "probability": probability})
-
-    def _population(self, setup: Setup, saved: Arrays | None) -> NeuralPopulation:
-        from learning.neural.population import NeuralPopulation
-
-        return NeuralPopulation(self.variants(setup), setup, saved)

@@ -5,10 +5,8 @@ from math import exp
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from learning.neural.loops import FLOAT64S, INT32S
 from learning.neural.messages import END
 from sim.core.arrays import Floats32
 from sim.core.compiling import loop
@@ -24,9 +22,6 @@ class Choosing(NamedTuple):
     """How many there are to choose from. 0 once a message has ended."""
     draw: NDArray[np.float64]
     probability: NDArray[np.float64]
-
-
-_CHOOSING = types.NamedTuple([INT32S, FLOAT64S, FLOAT64S], Choosing)
 
 
 def choose(
@@ -47,7 +42,7 @@ def choose(
     return made, choosing.probability
 
 
-@loop(types.float32[:, :], _CHOOSING, types.int32[:], FLOAT64S)
+@loop(strided=True)
 def _choose(
     scores: Floats32, choosing: Choosing, made: NDArray[np.int32], odds: NDArray[np.float64]
 ) -> None:

@@ -8,11 +8,9 @@ from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
 from learning.neural.batch import Batch, Networks, Outputs, Parameters
-from learning.neural.loops import FLOAT64S, INT64S, floats
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
 from sim.core.compiling import loop
@@ -148,7 +146,7 @@ def adam(
         )
 
 
-@loop(*[floats(2)] * 4, INT64S, INT64S, FLOAT64S, *[types.float64] * 3)
+@loop()
 def _adam(
     parameters: Floats32,
     means: Floats32,

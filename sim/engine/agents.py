@@ -44,7 +44,6 @@ class AgentProcesses:
         self._wake: dict[int, Any] = {}
         self._advising, self._layout = sim.learner.advises, table.layout
         self._player: StepPlayer | None = None
-        self._advice_in_flight = 0
 
     @property
     def player(self) -> StepPlayer:
@@ -86,7 +85,6 @@ class AgentProcesses:
         while True:
             message = (yield mailbox).message
             if isinstance(message, tuple):
-                self._advice_in_flight -= 1
                 _, _, agent, advice = message
                 if sim.learns[agent] and sim.society.present[agent]:
                     sim.learner.hear(sim.state, agent, advice)
@@ -137,7 +135,6 @@ class AgentProcesses:
 
     def _post(self, time: float, advice: Advice) -> None:
         game, rank, agent, _ = advice
-        self._advice_in_flight += 1
         self._env.at(time, GAMES + game * RANKS_PER_GAME + rank, self._mailbox(agent), advice)
 
     def update_log(self) -> None:
@@ -168,11 +165,8 @@ class AgentProcesses:
             self._send(player.game_in(row))
 
     def save_advice(self) -> list[tuple[float, Advice]]:
-        if not self._advice_in_flight:
-            return []
-        return [
-            (time, advice) for time, advice in self._env.messages() if isinstance(advice, tuple)
-        ]
+        """The advice that is on its way, and when each piece arrives."""
+        return [entry for entry in self._env.messages() if isinstance(entry[1], tuple)]
 
     def restore_advice(self, saved: list[tuple[float, Advice]]) -> None:
         for time, advice in saved:

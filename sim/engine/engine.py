@@ -21,7 +21,7 @@ from sim.engine.timetable import ScheduledEvent, planned, schedule_event, schedu
 from sim.engine.watches import Watches
 from sim.errors import InputError
 from sim.events import EVENTS, Event
-from sim.games.evaluation import MAX_EVALUATION_GAMES
+from sim.games.evaluation import MAX_EVALUATION_GAMES, require_split
 from sim.games.log import LogBuffer
 from sim.games.log_writer import LogWriter
 from sim.scenario import Scenario
@@ -166,9 +166,7 @@ class Engine:
         if plan.test_games > MAX_EVALUATION_GAMES:
             raise InputError(f"test_games: give at most {MAX_EVALUATION_GAMES:,} games.")
         if plan.test_games:
-            for entities in sim.stage.catalogue.worlds:
-                if "test" not in entities.scenes:
-                    raise InputError(entities.lacking["test"])
+            require_split(sim, "test")
         sensors = len(sim.stage.catalogue.channels)
         if (plan.sensors.count or 0) > sensors:
             raise InputError(

@@ -10,11 +10,10 @@ from learning import Outcome
 from sim.core.arrays import Floats, Ids
 from sim.errors import InputError
 from sim.events.event import Event, Firing
-from sim.events.society import SocietyEvent, ends_of, refuse_contacts
+from sim.events.society import SocietyEvent, ends_of, refuse_contacts, require_room_for_edges
 from sim.state.simulation import Simulation
 from topology import Society, Ties
 from topology.basics.seats import NOBODY
-from topology.links.mixing import check_complete
 from topology.society import changes
 from topology.society.pair_values import NEUTRAL, PairValues
 
@@ -68,8 +67,7 @@ class AdaptTies(OutcomeEvent):
 
     def check(self, sim: Simulation) -> None:
         refuse_contacts(sim.society)
-        if sim.society.mixed:
-            check_complete(len(sim.society.members()))
+        require_room_for_edges(sim.society)
 
     def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
         society.set_affinities(one, other, np.exp(self.preference * (value - NEUTRAL)))
@@ -101,8 +99,8 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
                     "everyone already meets everyone, so no edge can move. Use a sparser "
                     "topology, or set `rewire = false` to cut only."
                 )
-        elif society.mixed:
-            check_complete(len(society.members()))
+        else:
+            require_room_for_edges(society)
 
     def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
         done, failing = "edges rewired" if self.rewire else "edges cut", value < self.below

@@ -8,16 +8,16 @@ from pydantic import Field
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
 from sim.events.perception import check_world
-from sim.games.evaluation import MAX_EVALUATION_GAMES, Evaluation, evaluate, evaluate_pairs
+from sim.games.evaluation import (
+    MAX_EVALUATION_GAMES,
+    Evaluation,
+    evaluate,
+    evaluate_pairs,
+    require_split,
+)
 from sim.settings.counts import Games
 from sim.state.simulation import Simulation
 from sim.worlds.world import SplitName
-
-
-def _check_split(sim: Simulation, split: SplitName) -> None:
-    for entities in sim.stage.catalogue.worlds:
-        if split not in entities.scenes:
-            raise InputError(entities.lacking[split])
 
 
 class Evaluate(Event):
@@ -51,7 +51,7 @@ class Evaluate(Event):
         if not 1 <= self._games(sim) <= MAX_EVALUATION_GAMES:
             raise InputError(f"`games` must be from 1 to {MAX_EVALUATION_GAMES:,}.")
         if self.world is None:
-            _check_split(sim, self.split)
+            require_split(sim, self.split)
         else:
             check_world(sim, self.world, self.split)
 
@@ -83,7 +83,7 @@ class Intelligibility(Event):
 
     def check(self, sim: Simulation) -> None:
         sim.learner.variant({"greedy": True} if self.greedy else {})
-        _check_split(sim, self.split)
+        require_split(sim, self.split)
         if min(self.agents, sim.society.size) ** 2 * self.games_per_pair > MAX_EVALUATION_GAMES:
             raise InputError(
                 f"it needs over {MAX_EVALUATION_GAMES:,} games. Lower `games_per_pair`."

@@ -28,6 +28,12 @@ def refuse_contacts(society: Society) -> None:
         )
 
 
+def require_room_for_edges(society: Society) -> None:
+    """Raise `ValueError` if a fully mixed society is too large to be turned into a graph."""
+    if society.mixed:
+        check_complete(len(society.members()))
+
+
 def _events(sim: Simulation) -> Iterator[Event]:
     return (planned.event for planned in sim.plan.events)
 
@@ -71,8 +77,7 @@ class EdgeEvent(SocietyEvent):
 
     def check(self, sim: Simulation) -> None:
         society, events = sim.society, _events(sim)
-        if society.mixed:
-            check_complete(int(society.present.sum()))
+        require_room_for_edges(society)
         if self.who.labels is not None and any(event.recruits for event in events):
             return
         random = sim.streams.generator("check")
@@ -367,8 +372,8 @@ class Newcomers(SocietyEvent):
                 raise InputError(f"`neighbours` is above the {len(hosts)} hosts in `who`.")
         if self.neighbours and not np.isin(society.role, (BOTH, TRAVELLER)).all():
             raise InputError("`neighbours` needs agents who both speak and listen: leave it out.")
-        if self.neighbours and society.mixed:
-            check_complete(int(society.present.sum()))
+        if self.neighbours:
+            require_room_for_edges(society)
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         society, random = sim.society, firing.random

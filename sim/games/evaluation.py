@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning.sequence import LAST_STEP
+from sim.errors import InputError
 from sim.folder import write_table
 from sim.games import filling
 from sim.games.log import LogBuffer
@@ -42,6 +43,13 @@ class Evaluation(NamedTuple):
     world: World | None = None
     split: SplitName = "test"
     greedy: bool = False
+
+
+def require_split(sim: Simulation, split: SplitName) -> None:
+    """Raise `InputError` unless each of the run's worlds has scenes in this split."""
+    for entities in sim.stage.catalogue.worlds:
+        if split not in entities.scenes:
+            raise InputError(entities.lacking[split])
 
 
 def evaluate(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
