@@ -2,6 +2,7 @@
 
 from math import prod
 from typing import Any
+from weakref import ref
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,27 +18,39 @@ CACHE_LINE = 64
 
 
 class _Spare(bytearray):
-    """The memory of an array that `extended` made, with room for as many rows again."""
+    """The memory behind a lengthened array. Past that array's end, it holds zeros."""
+
+    __slots__ = ("longest",)
+    longest: ref[NDArray[Any]]
+    """The one array that may grow into the rest."""
+
+
+def lengthened(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """Return the array with rows of zeros added, up to this length. See `extended`."""
+    whole: Any = array.base
+    spare = getattr(whole, "base", None)
+    if type(spare) is not _Spare or spare.longest() is not array or size > len(whole):
+        shape = (2 * size, *array.shape[1:])
+        spare = _Spare(prod(shape) * array.itemsize)
+        whole = np.ndarray(shape, array.dtype, spare)
+        whole[: len(array)] = array
+    longer: NDArray[Any] = whole[:size]
+    spare.longest = ref(longer)
+    return longer
 
 
 def extended(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
     """Return the array with these rows added. Repeated calls cost only what they add.
 
-    The result may share its memory with `array`, which must not be extended a second time.
+    The result may share its memory with `array`, so use it in that array's place.
 
         state["word"] = extended(state["word"], np.full(newcomers, NO_WORD))
     """
-    if array.dtype.hasobject or not array.size:
+    if array.dtype.hasobject:
         return np.concatenate([array, rows], dtype=array.dtype, casting="unsafe")
-    shape = (len(array) + len(rows), *array.shape[1:])
-    needed = array.nbytes // len(array) * shape[0]
-    spare: Any = array.base
-    if isinstance(spare, _Spare) and len(spare) >= needed:
-        longer: NDArray[Any] = np.ndarray(shape, array.dtype, spare)
-    else:
-        longer = np.ndarray(shape, array.dtype, _Spare(2 * needed))
-        longer[: len(array)] = array
-    longer[len(array) :] = rows
+    size = len(array)
+    longer = lengthened(array, size + len(rows))
+    longer[size:] = rows
     return longer
 
 

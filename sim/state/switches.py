@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.core.arrays import Integers, extended, search
+from sim.core.arrays import Integers, extended, lengthened, search
 from sim.core.stored import checked
 
 
@@ -129,7 +129,9 @@ class Switches:
 
     def lengthen(self, size: int) -> None:
         """Append rows of zeros, up to this many rows."""
-        self.extend(np.zeros((size - len(self.values), self.values.shape[1]), self.values.dtype), 0)
+        alone = self.values is self._base
+        self.values = lengthened(self.values, size)
+        self._base = self.values if alone else lengthened(self._base, size)
 
     def save(self) -> dict[str, Any]:
         """Return the lasting and the permanent values, for a checkpoint."""
