@@ -11,7 +11,7 @@ from sim.core.user_code import names
 STEPS = ("speak", "interpret", "align", "read_gauges", "settled")
 """The methods that run during a game."""
 NO_FILE = ("<dynamic-code>", "<string>")
-TWINS = "_compiled_in"
+STATE_MODULE = "_compiled_in"
 """A class with this attribute has its own kind of state, which the module so named compiles."""
 
 
@@ -50,7 +50,7 @@ def methods(model: type, roots: Iterable[str] = STEPS) -> dict[tuple[type, str],
         for base, value in definitions(model, name):
             if isinstance(function := plain(value), FunctionType):
                 found[base, name] = function
-                if TWINS not in vars(base):
+                if STATE_MODULE not in vars(base):
                     waiting += sorted(names(function.__code__) - seen)
                     seen.update(waiting)
     return found

@@ -65,7 +65,7 @@ class _Caller:
         self._program = program = program_of(type(groups[0]))
         self._settings = Settings(groups, program.settings(type(groups[0])), program.name)
         self._workspace = Workspace()
-        self._dict = None if program.twins else DictState()
+        self._dict = None if program.state_module else DictState()
         self._kind: Any = None
         self._entries: dict[Callable[..., Any], Any] = {}
 
@@ -206,7 +206,7 @@ class CompiledPlayer(_Caller):
         if self._program.remembers:
             self._entry(state, loop.play, PLAY)
         try:
-            if self._program.built_in and self._program.twins:
+            if self._program.built_in and self._program.state_module:
                 state.check_open(games.word[rows], self._restored)
             for memory in self._restored:
                 check_memory(self._program.memory, memory)
@@ -249,7 +249,7 @@ class CompiledRules(_Caller):
 
     def _step(self, step: int, state: Any, turn: Turn, word: int = 0, outcome: int = 0) -> int:
         program, workspace, side = self._program, self._workspace, int(not turn.speaking)
-        if program.twins and not self._call(state, loop.has_room, (INT,), turn.agent):
+        if program.state_module and not self._call(state, loop.has_room, (INT,), turn.agent):
             state.make_room(turn.agent, turn.agent)
         percepts = np.ascontiguousarray(turn.percepts, np.float32)
         readable = np.ascontiguousarray(turn.readable, np.bool_)

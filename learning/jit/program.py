@@ -8,7 +8,7 @@ import linecache
 import re
 import warnings
 from collections.abc import Callable, Hashable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from types import FunctionType
 from typing import Any
 
@@ -62,18 +62,20 @@ class Program:
     def __init__(self, model: Any) -> None:
         self._model, self.gauges = model, len(model.gauges)
         self.built_in = code.has_only_built_in_steps(model)
-        self._base = next(base for base in model.__mro__ if code.is_built_in(base))
-        self.title = (self._base if self.built_in else model).__name__
+        base = next(filter(code.is_built_in, model.__mro__))
+        self.title = (base if self.built_in else model).__name__
         self.name = code.fingerprint(model)
         """The same in every process for classes that compile alike."""
-        module = getattr(model, code.TWINS, None)
-        self.twins = importlib.import_module(module) if module else None
-        """The module that compiles a built-in learner's own kind of state, with `has_room`."""
-        self.memory = getattr(self.twins, "MEMORY", None)
+        module = getattr(model, code.STATE_MODULE, None)
+        self.state_module = importlib.import_module(module) if module else None
+        """What compiles a built-in learner's own kind of state. Without it, that is a dict."""
+        self.memory = self._given_memory = getattr(self.state_module, "MEMORY", None)
+        """The type of `turn.memory` in the latest `entry`."""
         self._dispatchers: dict[FunctionType, Any] = {}
-        self._functions = list(CompiledSurvey(self._own_functions(code.STEPS)).code)
+        self._functions = list(CompiledSurvey(code.methods(model).values()).code)
         self._changed = False
         self._entries: dict[Any, Any] = {}
+        self._prepare = cache(self._compile_steps)
         self._failures: list[tuple[FunctionType, Exception]] = []
 
     def is_current(self, checked: type | None = None) -> bool:
@@ -104,29 +106,30 @@ class Program:
             or any(not callable(value) for _, value in code.definitions(model, name))
         }
 
-    def step(self, name: str, model: type | None = None) -> Any:
+    def step(self, name: str) -> Any:
         """Return the numba function of a step, or None if the class has none."""
-        found = self._method(name, model) if name in code.STEPS else None
-        return found[0] if found else self._twin(name)
-
-    def _twin(self, name: str) -> Any:
-        twin = getattr(self.twins, name, None)
-        return twin and dispatcher_of(twin)
+        if name in code.STEPS and (found := self._method(name, None)):
+            return found[0]
+        function = getattr(self.state_module, name, None)
+        return function and dispatcher_of(function)
 
     def entry(self, function: Callable[..., Any], settings: Any, state: Any, *further: Any) -> Any:
         """Compile a function of `learning.jit.loop` for this class. Raises `StepError`."""
+
+        def prepare() -> Any:
+            _BY_NAME[self.name], self.memory = self, self._prepare(settings, state)
+            return self.memory
+
         key = function, (settings, state, *further)
         if key not in self._entries:
             ours = [base.__module__ for base in self._model.__mro__ if code.is_built_in(base)]
-            sources = sources_checksum(*ours, (self.twins or fields).__name__)
+            sources = sources_checksum(*ours, (self.state_module or fields).__name__)
+            version = f"{self.name} {sources}" if self.is_current() else None
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
-                self._entries[key], self.memory = kept(
-                    *key,
-                    version=f"{self.name} {sources}" if self.is_current() else None,
-                    prepare=partial(self._prepare, settings, state),
-                )
-        return self._entries[key]
+                self._entries[key] = kept(*key, version, prepare)
+        compiled, self.memory = self._entries[key]
+        return compiled
 
     def failure(self, error: Exception) -> StepError:
         """Return the error for an exception that compiled code raised just now."""
@@ -158,7 +161,8 @@ class Program:
             surveyed = function in self._functions
             self._functions += [] if surveyed else [function]
             number = self._functions.index(function)
-            traced = None if self.built_in or (owner and code.TWINS in vars(owner)) else number
+            is_ours = self.built_in or (owner and code.STATE_MODULE in vars(owner))
+            traced = None if is_ours else number
             context = Context(
                 is_method, self._method, parent, self._compiled, traced, self._failures
             )
@@ -173,33 +177,30 @@ class Program:
             )(_renamed(function, f"{self.name[:16]}_{number}") if surveyed else function)
         return self._dispatchers[function]
 
-    def _own_functions(self, steps: Any) -> list[FunctionType]:
-        return list(code.methods(self._model, steps).values())
-
-    def _prepare(self, settings: Any, state: Any) -> Any:
+    def _compile_steps(self, settings: Any, state: Any) -> Any:
         """Compile each step by itself, so that a failure can name it. Return the memory's type."""
-        _BY_NAME[self.name] = self
-        if self.built_in and self.twins:
-            return self.memory
+        memory = self._given_memory
+        if self.built_in and self.state_module:
+            return memory
         for name in FURTHER:
-            stored = code.named_in(self._own_functions([name]), "STORE_ATTR")
-            if self.memory is None and "memory" in stored:
+            stored = code.named_in(code.methods(self._model, [name]).values(), "STORE_ATTR")
+            if memory is None and "memory" in stored:
                 try:
                     self.step(name).compile((settings, state, TurnType(None), *FURTHER[name]))
                 except FirstMemory as first:
-                    self.memory = first.args[0]
+                    memory = first.args[0]
                 except NOT_COMPILED:
                     continue
         for name in code.STEPS:
             if (dispatcher := self.step(name)) is not None:
-                turn = (TurnType(self.memory), *FURTHER[name]) if name in FURTHER else ()
+                turn = (TurnType(memory), *FURTHER[name]) if name in FURTHER else ()
                 try:
                     dispatcher.compile((settings, state, *turn))
                 except NOT_COMPILED as error:
                     raise self._refusal(name, error) from None
                 result = dispatcher.overloads[settings, state, *turn].signature.return_type
                 self._check_result(name, types.unliteral(result), dispatcher.py_func)
-        return self.memory
+        return memory
 
     def _check_result(self, step: str, result: Any, source: FunctionType) -> None:
         whole = types.Integer | types.Boolean | types.IntEnumMember

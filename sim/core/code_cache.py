@@ -73,6 +73,15 @@ def announce() -> None:
 
 
 @cache
+def announce_unkept() -> None:
+    """Take back what `announce` has promised."""
+    logging.getLogger("koinesim").warning(
+        "Later runs must compile this learner again, since its steps read a large global array "
+        "or call a function that numba compiles by itself."
+    )
+
+
+@cache
 def sources_checksum(*modules: str) -> str:
     """The checksum of these modules, and of those of koinesim that they import at any depth."""
     waiting = list(modules)

@@ -98,6 +98,8 @@ def kept(
         if slot.content is None:
             code, notes = build()
             slot.content = numba.dump(code, notes)
+            if slot.content is None:
+                code_cache.announce_unkept()
         else:
             code, notes = numba.load(slot.content)
     return code.entry_point, notes

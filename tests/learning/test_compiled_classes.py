@@ -305,3 +305,26 @@ def test_arrays_of_the_wrong_type_never_reach_compiled_code():
     games = games._replace(speaker=games.speaker.astype(np.float32))
     with pytest.raises(TypeError, match="speaker is array"):
         learner.player(CROWD).play(learner.start(CROWD), games, *in_order(games))
+
+
+@pytest.mark.slow
+def test_the_type_of_the_memory_may_follow_a_setting():
+    class Keeper(Learner):
+        compiled = True
+        dtype: str = "f8"
+
+        def start(self, setup):
+            return {"kept": np.full(1, 3, self.dtype)}
+
+        def speak(self, state, turn):
+            turn.memory = state["kept"]
+            return int(turn.memory[0])
+
+        def interpret(self, state, turn, word):
+            return 0
+
+        def align(self, state, turn, word, outcome):
+            pass
+
+    for dtype in "f8", "i4", "f8":
+        assert set(play(Keeper(dtype=dtype)).word) == {3}
