@@ -126,15 +126,16 @@ class Learner(FrozenSettings):
         By default, the old arrays take the corner of those of a fresh state, and numbers stay.
         The old state may share its memory with the new one, and must not be used again.
         """
-        is_plain = type(self).save is Learner.save and type(self).load is Learner.load
-        anew = copy(setup)
+        anew = setup
         if vocabulary := _vocabulary_in(state) or setup.vocabulary:
             vocabulary.grow(setup.agents)
-            if isinstance(state, dict) and all(value is vocabulary for value in state.values()):
+            if isinstance(state, dict) and len(state) == 1 and _vocabulary_in(state):
                 return state
             # What `start` teaches must not replace what the agents hold by now.
+            anew = copy(setup)
             vars(anew)["vocabulary"] = vocabulary.unheld(setup.agents)
         fresh = self.start(anew)
+        is_plain = type(self).save is Learner.save and type(self).load is Learner.load
         olds: Any
         news: Any
         olds, news = (state, fresh) if is_plain else (self.save(state), self.save(fresh))
@@ -339,5 +340,7 @@ class Learner(FrozenSettings):
 
 
 def _vocabulary_in(state: Any) -> Vocabulary | None:
-    values = state.values() if isinstance(state, dict) else ()
-    return next((value for value in values if isinstance(value, Vocabulary)), None)
+    for value in state.values() if isinstance(state, dict) else ():
+        if isinstance(value, Vocabulary):
+            return value
+    return None

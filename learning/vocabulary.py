@@ -1,5 +1,7 @@
 """The words of a run: their numbers, their forms, who holds them, and whether all agree."""
 
+from array import array
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -50,7 +52,7 @@ class Vocabulary:
         self._held = AgentLists(agents, np.int32)
         self._counts = AgentLists(1, np.int32)
         """One list, with how often each word is held. It ends at the last word that ever was."""
-        self._tally = np.array([0, 0, agents, 0, NEVER], np.int64)
+        self._tally = array("q", [0, 0, agents, 0, NEVER])  # Python reads this faster than NumPy.
 
     @staticmethod
     def of(setup: Setup) -> "Vocabulary":
@@ -64,13 +66,15 @@ class Vocabulary:
         self.next_word[0] += 1
         return int(self.next_word[0] - 1)
 
-    def words(self, agent: int) -> tuple[int, ...]:
+    def words(self, agent: int) -> Sequence[int]:
         """Return the words that an agent holds, the oldest first. Ask again after an `add`."""
-        return tuple(self._held[agent])
+        heads, items, _ = self._held.arrays
+        start, length, _ = heads.item(agent)
+        return tuple(items[start : start + length].tolist())
 
     def holds(self, agent: int, word: int) -> bool:
         """Whether an agent holds a word."""
-        return word in self._held[agent]
+        return word in self.words(agent)
 
     def add(self, turn: Turn, word: int, keep: int = ALL) -> None:
         """Add a word to those of the turn's agent, who then keeps only the latest `keep` of them.
@@ -82,13 +86,13 @@ class Vocabulary:
         if keep < 1:
             raise ValueError("an agent must keep at least the word that it adds")
         self.note_game(turn)
-        own = self._held[turn.agent]
-        held = own._view()
+        held = self.words(turn.agent)
         if keep == len(held) == 1 and held[0] == word:
             return
-        while word >= len(self._counts[0]):
-            self._counts[0].append(0)
-        counts, tally, dropped = self._counts[0]._view(), self._tally, max(len(held) + 1 - keep, 0)
+        own, all_counts = self._held[turn.agent], self._counts[0]
+        while word >= len(all_counts):
+            all_counts.append(0)
+        counts, tally, dropped = all_counts._view(), self._tally, max(len(held) + 1 - keep, 0)
         distinct = int(counts[word] == 0)
         counts[word] += 1
         for place in range(dropped):
@@ -98,32 +102,35 @@ class Vocabulary:
         tally[TOTAL] += 1 - dropped
         tally[SILENT] -= int(len(held) == 0)
         if dropped:
+            kept = own._view()
             for place in range(keep - 1):
-                held[place] = held[place + dropped]
-            held[keep - 1] = word
-            own._shorten(keep)
+                kept[place] = held[place + dropped]
+            kept[keep - 1] = word
+            if dropped > 1:
+                own._shorten(keep)
         else:
             own.append(word)
         self._note_consensus()
 
     def note_game(self, turn: Turn) -> None:
         """Note that an agent aligned, as `add` does. It dates a consensus that an event brings."""
-        self._tally[GAMES] = max(self._tally[GAMES], turn.game + 1)
+        if turn.game >= self._tally[GAMES]:
+            self._tally[GAMES] = turn.game + 1
 
     @property
     def total(self) -> int:
         """The number of words held, summed over the agents."""
-        return int(self._tally[TOTAL])
+        return self._tally[TOTAL]
 
     @property
     def distinct(self) -> int:
         """The number of different words that somebody holds."""
-        return int(self._tally[DISTINCT])
+        return self._tally[DISTINCT]
 
     @property
     def agreed(self) -> bool:
         """Whether all present agents hold one and the same word, and no other."""
-        return bool(self._tally[CONSENSUS] != NEVER)
+        return self._tally[CONSENSUS] != NEVER
 
     def _note_consensus(self) -> None:
         tally = self._tally
@@ -137,7 +144,7 @@ class Vocabulary:
     @property
     def consensus_game(self) -> int | None:
         """The number of games after which the agents have `agreed` ever since, or None."""
-        return int(self._tally[CONSENSUS]) if self.agreed else None
+        return self._tally[CONSENSUS] if self.agreed else None
 
     def word(self, form: str) -> int:
         """Return the number of the word with a form of your choice, which is coined if new."""
@@ -179,22 +186,24 @@ class Vocabulary:
         if not counts[words].any():
             # Teaching everybody a new word ends one consensus and starts another.
             self._tally[CONSENSUS] = NEVER
-        self._erase(agents)
+        self._erase(np.asarray(agents))
         self._held.replace(agents, lengths, np.repeat(words, lengths))
         np.add.at(counts, words, lengths.astype(np.int32))
-        self._tally[TOTAL] += lengths.sum()
-        self._tally[DISTINCT] = np.count_nonzero(counts)
+        self._tally[TOTAL] += int(lengths.sum())
+        self._tally[DISTINCT] = int(np.count_nonzero(counts))
         self._note_consensus()
 
     def _erase(self, agents: NDArray[Any]) -> None:
         """Take away these agents' words. They no longer count, not even as silent."""
-        lengths, words = self._held.contents(agents)
-        counts, tally = self._counts[0]._view(), self._tally
-        np.subtract.at(counts, words, np.int32(1))
-        tally[DISTINCT] -= len(set(words[counts[words] == 0].tolist()))
-        tally[TOTAL] -= len(words)
-        tally[SILENT] -= len(lengths) - np.count_nonzero(lengths)
-        self._held.arrays.heads["length"][agents] = 0
+        lengths, tally = self._held.arrays.heads["length"], self._tally
+        holders, counts = agents[lengths[agents] > 0].tolist(), self._counts[0]._view().data
+        tally[SILENT] -= len(agents) - len(holders)
+        for agent in holders:
+            for word in self.words(agent):
+                counts[word] -= 1
+                tally[TOTAL] -= 1
+                tally[DISTINCT] -= counts[word] == 0
+            lengths[agent] = 0
 
     # For `Learner`, which does this for any state that has a vocabulary
 
@@ -243,7 +252,8 @@ class Vocabulary:
         # In place, since compiled code may have been shown these lists.
         vars(self._held).update(vars(held))
         self._counts.replace(np.array([0]), np.array([len(counts)]), counts)
-        self._tally[:] = len(words), np.count_nonzero(counts), silent, games, consensus
+        tally = len(words), np.count_nonzero(counts), silent, games, consensus
+        self._tally[:] = array("q", map(int, tally))
         self.grow(agents)
 
 

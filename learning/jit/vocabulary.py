@@ -43,7 +43,7 @@ class VocabularyHeader:
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._lists = ListsHeader(vocabulary._held), ListsHeader(vocabulary._counts)
-        arrays = map(address_of, (vocabulary._tally, vocabulary.next_word))
+        arrays = map(address_of, (np.asarray(vocabulary._tally), vocabulary.next_word))
         self._words = np.array([*(header.address for header in self._lists), *arrays], np.int64)
         self.address = address_of(self._words)
 
@@ -72,6 +72,7 @@ ATTRIBUTES = {
 }
 for _name, _function in ATTRIBUTES.items():
     _define(overload_attribute, _name, _function)
-for _name in "coin", "holds", "add", "note_game", "_note_consensus":
+for _name in "coin", "add", "note_game", "_note_consensus":
     _define(overload_method, _name, vars(Vocabulary)[_name])
 _define(overload_method, "words", _words)
+_define(overload_method, "holds", lambda self, agent, word: word in self._held[agent])

@@ -1,6 +1,7 @@
 """The state of a run, which is what events act on and checkpoints save."""
 
 from collections.abc import Callable
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -235,8 +236,10 @@ class Simulation:
     def _learners_setup(self) -> Setup:
         """The setup for the run's own state. Copies of the state get a vocabulary of their own."""
         # A user's learner may keep and change the arrays that it is given.
-        kind = Setup if is_ours(type(self.learner)) else CopyingSetup
-        return kind(**vars(self._setup) | {"vocabulary": self.vocabulary})
+        ours = is_ours(type(self.learner))
+        setup = copy(self._setup) if ours else CopyingSetup(**vars(self._setup))
+        vars(setup)["vocabulary"] = self.vocabulary
+        return setup
 
     def _note_setup(self) -> None:
         self._catalogue, self.speaks = self.stage.catalogue, self.society.speaks
