@@ -46,12 +46,13 @@ def methods(model: type, roots: Iterable[str] = STEPS) -> dict[tuple[type, str],
     """Return these methods and all that they may call, overridden ones too, by class and name."""
     found: dict[tuple[type, str], FunctionType] = {}
     waiting, seen = sorted(roots), set(roots)
+    defined = set().union(*map(vars, model.__mro__))
     for name in waiting:
         for base, value in definitions(model, name):
             if isinstance(function := plain(value), FunctionType):
                 found[base, name] = function
                 if STATE_MODULE not in vars(base):
-                    waiting += sorted(names(function.__code__) - seen)
+                    waiting += sorted((names(function.__code__) & defined) - seen)
                     seen.update(waiting)
     return found
 

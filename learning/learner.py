@@ -26,6 +26,7 @@ LENGTHS, ITEMS = " (lengths)", " (items)"
 """What is added to the name of an `AgentLists`, for the two arrays that save it."""
 PART = " (vocabulary) "
 """What stands between the name of a `Vocabulary` and that of each array that saves it."""
+GROWING = (np.ndarray, AgentLists)
 FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled")
 """The methods that are called once for the whole population, and not for an agent."""
 
@@ -129,7 +130,7 @@ class Learner(FrozenSettings):
         anew = setup
         if vocabulary := _vocabulary_in(state) or setup.vocabulary:
             vocabulary.grow(setup.agents)
-            if isinstance(state, dict) and len(state) == 1 and _vocabulary_in(state):
+            if _vocabulary_in(state) and not any(isinstance(v, GROWING) for v in state.values()):
                 return state
             # What `start` teaches must not replace what the agents hold by now.
             anew = copy(setup)

@@ -1,4 +1,7 @@
-"""The minimal naming game. Copy this file to begin a learner of your own."""
+"""The minimal naming game.
+
+To begin a learner of your own, copy this file, take out `kind`, and import from `learning` itself.
+"""
 
 from typing import ClassVar, Literal
 

@@ -28,6 +28,7 @@ from learning.jit.records import Record
 from learning.learner import Arrays
 from learning.lists import AgentLists
 from learning.turn import GAP, Setup, Turn
+from learning.vocabulary import Vocabulary
 from sim.core.arrays import zeros
 from sim.core.compiling import entry
 from sim.core.stored import stored
@@ -52,6 +53,8 @@ class GroundedPopulation:
         self._sensors["block"] = np.cumsum(categories > 0) - 1
         self._numeric = np.ones(padded(len(categories)), np.float32)
         self._numeric[: len(categories)] = categories == 0
+        self._next_word = Vocabulary.of(setup).next_word
+        self._next_word[0] = max(self._next_word[0], saved["next_word"])
         self._pool = self._new_pool(saved)
         self._by_slot = self._unpacked(saved)
         self._by_count = {name: zeros((0,), kind) for name, kind in state_arrays.BY_COUNT.items()}
@@ -67,7 +70,7 @@ class GroundedPopulation:
     def _new_pool(self, saved: Arrays) -> NDArray[Any]:
         widths = [padded(count + 1) for count in self._sensors["categories"].tolist() if count]
         pool = np.zeros(1, state_arrays.POOL)
-        pool["next_word"], pool["free"] = saved["next_word"], saved["free"]
+        pool["free"] = saved["free"]
         pool["used"], pool["widest"] = len(saved["words"]), max(widths, default=0) + WIDTH
         # A game can enlarge every block of three concepts: an invention, and one for each side.
         pool["counted"], pool["reserve"] = 2 * pool["widest"], 3 * sum(widths)
@@ -130,7 +133,7 @@ class GroundedPopulation:
         rows, categories, counts = counted(lexicons, *pairs)
         places: list[NDArray[Any]] = [pairs[0][rows], pairs[1][rows], categories]
         return {
-            "next_word": np.array(pool["next_word"]),
+            "next_word": np.array(self._next_word[0]),
             "free": np.array(pool["free"]),
             "categories": self._sensors["categories"],
             "lengths": lengths,
@@ -146,7 +149,7 @@ class GroundedPopulation:
     def check_open(self, words: NDArray[np.int32], memories: list[NDArray[Any]]) -> None:
         """Raise `ValueError` unless restored games have words and slots of this population."""
         pool, slots = self._pool[0], np.concatenate([np.zeros(0, np.int32), *memories])
-        stored({"open games": words}, "open games", "i", (None,), 0, pool["next_word"] - 1)
+        stored({"open games": words}, "open games", "i", (None,), 0, self._next_word[0] - 1)
         stored({"turn.memory": slots}, "turn.memory", "i", (None,), 0, pool["used"] - 1)
 
     def senses(self, setup: Setup) -> bool:
@@ -202,6 +205,7 @@ class GroundedPopulation:
         self.lexicons = Lexicons(
             rules=self._rules,
             group_rules=self._group_rules,
+            next_word=self._next_word,
             pool=self._pool,
             agents=self._agents,
             lists=self._lists.arrays,

@@ -4,13 +4,13 @@ import numpy as np
 
 from learning.grounded.state_arrays import COUNT, M2, MEAN, NO_SLOT
 from learning.learner import Arrays
+from learning.steps import LAST_WORD
 from learning.turn import Setup
 from sim.core.stored import stored
 
 MOMENTS = {"means": MEAN, "m2": M2, "observations": COUNT}
 COUNTED = ("count_slots", "count_sensors", "count_categories")
 """Where each of the saved `counts` belongs. Only those above 0 are saved."""
-LAST_WORD = 2**31 - 1
 
 
 def blank() -> Arrays:

@@ -31,9 +31,7 @@ RULES = np.dtype(
     ],
     align=True,
 )
-POOL = np.dtype(
-    [(n, "i8") for n in ("next_word", "used", "free", "indexed", "counted", "reserve", "widest")]
-)
+POOL = np.dtype([(n, "i8") for n in ("used", "free", "indexed", "counted", "reserve", "widest")])
 AGENT = np.dtype([("live", "i4"), ("group", "i4")], align=True)
 SENSOR = np.dtype([("categories", "i4"), ("block", "i4")], align=True)
 # A free slot's `word` is the next free slot. `place` is the slot's in its owner's list.
@@ -56,8 +54,10 @@ class Lexicons(NamedTuple):
     """One record: the settings of the agent that is learning."""
     group_rules: NDArray[Any]
     """The settings of each group."""
+    next_word: NDArray[np.int64]
+    """That of the run's `Vocabulary`."""
     pool: NDArray[Any]
-    """One record: the next word number, the slots ever `used`, and the first `free` one of them.
+    """One record: the slots ever `used`, and the first `free` one of them.
 
     Also how much of the table is `indexed`, how much of the flat arrays is `counted`, and how much
     of those a game needs in `reserve`. They begin with two spare stretches, each `widest` long.

@@ -136,12 +136,12 @@ def invent(view: View) -> int:
     """Step 4a: coin a word for the topic, unless even that would not discriminate it."""
     lexicons, agent = view.lexicons, view.sizes[LOOKER]
     follow_rules(lexicons, agent)
-    slot, pool = next_slot(lexicons), lexicons.pool[0]
+    slot = next_slot(lexicons)
     conceive(lexicons, view, slot)
     if power(lexicons, view, slot) <= 0:
         return NO_WORD
-    word: int = pool["next_word"]
-    pool["next_word"] += 1
+    word: int = lexicons.next_word[0]
+    lexicons.next_word[0] += 1
     keep(lexicons, agent, word)
     return word
 

@@ -282,6 +282,7 @@ class Simulation:
         for name, state in saved["randoms"].items() if saved["seed"] == self.plan.seed else ():
             self.random(name).bit_generator.state = state
         self._note_setup()
+        self.vocabulary = Vocabulary(agents)
         self.state = self.learner.load(self._learners_setup(), saved["learner"])
         self.event_log.restore(saved["chronicle"])
         self.event_log.note_society(self.society, self.game, self.now)
