@@ -144,7 +144,7 @@ class DictState:
                 continue
             self._others.append((name, value))
             if isinstance(value, AgentLists | Vocabulary):
-                showing = ListsHeader if isinstance(value, AgentLists) else VocabularyHeader
+                showing: Any = ListsHeader if isinstance(value, AgentLists) else VocabularyHeader
                 self._headers[id(value)] = header = headers.get(id(value)) or showing(value)
                 kinds[name] = header.kind
                 words.append(header.address)

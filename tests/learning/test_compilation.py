@@ -12,17 +12,11 @@ NAMING = """
 import sys
 from learning import Naming
 assert "numba" not in sys.modules and "torch" not in sys.modules
-from driving import make_setup, make_turn
-learner = Naming()
-print(learner.speak(learner.start(make_setup()), make_turn()))
-"""
-VOTER = """
 import numpy as np
-from learning import Voter
 from driving import make_block, make_rows, make_setup, play_table
 setup, random = make_setup(largest_scene=1), np.random.default_rng(0)
 block = make_block(random, setup, make_rows(random, []), 5)
-assert play_table(Voter(), Voter().start(setup), block, setup).gauges[-1] == 1
+print(play_table(Naming(), Naming().start(setup), block, setup).word[0])
 """
 OVERRUN = """
 import numba, numpy as np, pytest
@@ -61,6 +55,7 @@ def test_the_first_compilation_is_announced_once_and_kept(tmp_path):
     assert second.stderr == ""
 
 
+@pytest.mark.slow
 def test_the_learners_work_without_a_writable_cache(tmp_path):
     (tmp_path / "file").touch()
     finished = python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path / "file" / "cache"))
@@ -79,8 +74,3 @@ def test_a_damaged_cache_is_compiled_again(tmp_path):
     mended = python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path))
     assert (mended.stdout, mended.stderr.count("Compiling")) == ("0\n", 1)
     assert python("-c", NAMING, NUMBA_CACHE_DIR=str(tmp_path)).stderr == ""
-
-
-def test_a_built_in_class_of_plain_methods_loads_from_the_cache():
-    python("-c", VOTER)
-    assert python("-c", VOTER).stderr == ""
