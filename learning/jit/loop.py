@@ -187,7 +187,7 @@ def _then(earlier: MakeCalls, call: Call) -> MakeCalls:
     return pasted(make_calls)
 
 
-make_calls = reduce(_then, CALLS, pasted(lambda settings, state, entry, start: start))
+make_calls: MakeCalls = reduce(_then, CALLS, pasted(lambda settings, state, entry, start: start))
 """All the calls of a game, written out one after another: a loop over them would be slower."""
 
 

@@ -60,7 +60,7 @@ class AgentProcesses:
 
     def play(self, row: int, halts: Callable[[], bool] | None) -> Process:
         """Start each of the table's games from this row on at its time, until `halts` is true."""
-        position, table, player, at = self._sim.position, self._table, self.player, self._env.at
+        position, table, player, env = self._sim.position, self._table, self.player, self._env
         if table.layout != self._layout:
             old = player.open
             player.open = {n: old[r] for n, r in enumerate(table.moved.tolist()) if r in old}
@@ -72,7 +72,8 @@ class AgentProcesses:
             if game.step == OVERHEAR:
                 self._send(game)
                 continue
-            yield at(game.arrival[0], GAMES + position.game * RANKS_PER_GAME)
+            if not env.skip_to(game.arrival[0]):
+                yield env.at(game.arrival[0], GAMES + position.game * RANKS_PER_GAME)
             if halts and halts():
                 del player.open[game.row]
                 table.drop_from(game.row)

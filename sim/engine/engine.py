@@ -259,7 +259,7 @@ class Engine:
         sim, position = self.sim, self.sim.position
         position.game, position.time = saved["counters"]["game"], saved["counters"]["time"]
         position.now = saved["now"]
-        self.env.skip_to(position.now)
+        self.env.run(self.env.at(position.now, 0))
         self.schedule.load_worlds()
         sim.restore(saved, rebuild)
         self._follow_inventory()

@@ -173,13 +173,17 @@ class OrderedEnvironment(simpy.Environment):
         heappush(self._queue, (time, order, next(self._eid), event))  # type: ignore[misc]
         return event
 
-    def skip_to(self, time: float) -> None:
-        """Move the clock of an environment in which nothing has happened yet."""
-        self.run(self.at(time, 0))
+    def skip_to(self, time: float) -> bool:
+        """Move the clock, unless something is due by then, and say whether it has moved."""
+        if self._queue and self._queue[0][0] <= time:
+            return False
+        self._now = time
+        return True
 
     def messages(self) -> list[tuple[float, Any]]:
         """The time and content of each message in flight, first to last."""
-        return [(entry[0], entry[3].message) for entry in sorted(self._queue) if _is_message(entry)]
+        entries: list[Any] = sorted(filter(_is_message, self._queue))
+        return [(time, event.message) for time, _, _, event in entries]
 
     def close(self) -> None:
         """Let the messages in flight arrive, and nothing else happen any more."""
