@@ -9,7 +9,7 @@ import logging
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -23,6 +23,8 @@ OUR_PACKAGES = ("topology", "learning", "sim")
 MAX_BYTES = 2**28
 """Beyond this size, the files that have not been used for longest are deleted."""
 CHECKSUM_BYTES = 32
+WATCHERS: set[Callable[[], None]] = set()
+"""Each is called before a function is compiled. A progress bar is one while it shows."""
 
 
 @dataclass
@@ -61,9 +63,15 @@ def folder() -> Path:
     return Path(root, "compiled")
 
 
-@cache
 def announce() -> None:
-    """Explain the wait, once in a process."""
+    """Tell the user that a function is about to be compiled."""
+    _explain_once()
+    for watcher in list(WATCHERS):
+        watcher()
+
+
+@cache
+def _explain_once() -> None:
     logging.getLogger("koinesim").warning(
         "Compiling the learner, which takes under a minute. %s",
         "Later runs skip this."

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, TypeVar
 
+from sim.core import code_cache
 from sim.runs.session import Progress
 
 REDRAW_SECONDS = 0.2
@@ -79,7 +80,17 @@ class ProgressBar:
         if not self.visible or time.monotonic() - self._drawn < REDRAW_SECONDS:
             return
         self._drawn = time.monotonic()
-        self._display.update(self._task, completed=fraction, description=text)
+        self._display.update(self._task, total=1, completed=fraction, description=text)
+        code_cache.WATCHERS.add(self._show_compiling)
+        self._draw()
+
+    def _show_compiling(self) -> None:
+        """Draw a bar without a percentage, until the next `show`."""
+        task, self._drawn = self._display.tasks[0], -REDRAW_SECONDS
+        task.total, task.description = None, "compiling"
+        self._draw()
+
+    def _draw(self) -> None:
         if self._notebook:
             self._publish(self._display.make_tasks_table(self._display.tasks))
         else:
@@ -88,6 +99,7 @@ class ProgressBar:
 
     def hide(self) -> None:
         """Take the bar away, until it is shown again."""
+        code_cache.WATCHERS.discard(self._show_compiling)
         self._drawn = -REDRAW_SECONDS
         if self._output:
             self._publish({"text/plain": ""}, raw=True)

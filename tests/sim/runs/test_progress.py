@@ -8,6 +8,7 @@ import pytest
 
 from learning import Naming
 from sim import Scenario, fork, resume, run, sweep
+from sim.core.compiling import kept
 from sim.runs import progress_bar
 
 NAMING = Scenario(learner=Naming(), topology={"agents": 50}, games=20, test_games=0)
@@ -38,6 +39,22 @@ def test_a_terminal_shows_a_bar(terminal, tmp_path, monkeypatch):
     for _, text in every_call(tmp_path):
         assert text in terminal.getvalue()
     assert sys.stderr is terminal
+
+
+def test_the_bar_says_when_code_is_being_compiled(terminal, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", terminal)
+    bar = progress_bar.ProgressBar()
+    bar.show(0, "0 games")
+    kept(lambda: 1, (), version=None)
+    last = terminal.getvalue().rpartition("\r")[2]
+    assert "compiling" in last
+    assert "%" not in last
+    bar.show(0.5, "10 games")
+    assert "50%" in terminal.getvalue()
+    bar.hide()
+    shown = terminal.getvalue()
+    kept(lambda: 2, (), version=None)
+    assert terminal.getvalue() == shown
 
 
 def test_a_function_of_your_own_replaces_it(terminal, tmp_path, monkeypatch):
