@@ -1,7 +1,9 @@
-"""Errors that name a cause in the user's input, and so need no traceback."""
+"""Errors that name a cause in the user's input, and so need no traceback, and their wording."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
+from importlib.util import find_spec
+from typing import SupportsInt
 
 
 class InputError(ValueError):
@@ -16,3 +18,23 @@ def suggest(name: str, known: Iterable[str]) -> str:
         return f"Did you mean {by_case[close[0]]!r}?"
     shown = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return f"Choose from: {shown}." if names else "There are none."
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    """Join names with commas, and count those beyond the first `most`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
+
+
+def counted(count: SupportsInt, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
+    return f"{int(count):,} {noun}{'s' * (int(count) != 1)}"
+
+
+def require_extra(extra: str, purpose: str, **libraries: str) -> None:
+    """Refuse to go on without the libraries of an extra, each given as `module="its name"`."""
+    for module, name in libraries.items():
+        if find_spec(module) is None:
+            raise InputError(
+                f'{purpose} needs {name}. In a clone of koinesim: pip install ".[{extra}]"'
+            )

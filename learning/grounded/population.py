@@ -29,7 +29,7 @@ from learning.learner import Arrays
 from learning.lists import AgentLists
 from learning.turn import GAP, Setup, Turn
 from learning.vocabulary import Vocabulary
-from sim.core.arrays import zeros
+from sim.core.arrays import copied, zeros
 from sim.core.compiling import entry
 from sim.core.stored import stored
 
@@ -191,8 +191,7 @@ class GroundedPopulation:
         ):
             for name, old in arrays.items():
                 if len(old) < needed:
-                    arrays[name] = zeros((2 * int(needed), *old.shape[1:]), old.dtype)
-                    arrays[name][: len(old)] = old
+                    arrays[name] = copied(old, (2 * int(needed), *old.shape[1:]), old.dtype)
         crowded = 2 * (pool["indexed"] + 2) > len(self._table)
         if crowded:
             size = 1 << int(4 * pool["used"] + MIN_SLOTS).bit_length()

@@ -26,6 +26,9 @@ register(RecordType)
 class Record:
     """Shows a named tuple of arrays, None and such tuples at an `address` of type `kind`."""
 
+    kind: RecordType
+    address: int
+
     def __init__(self, value: Any) -> None:
         self.value = value
         self.parts: dict[str, Record] = {}

@@ -6,7 +6,7 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 
 from sim.core.checksums import checksum
-from sim.worlds.data_folders import data_folders
+from sim.worlds.datasets import data_folders
 
 
 def is_input(path: Path) -> bool:

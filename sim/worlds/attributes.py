@@ -9,11 +9,12 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from sim.errors import InputError
-from sim.inputs.tables import Layout, Source, frame_records, read_table
-from sim.worlds.columns import Names, counted, find, listing
+from sim.errors import InputError, counted, listing
+from sim.inputs.tables import Layout
+from sim.worlds.columns import Names, find, records_of
 from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE
-from sim.worlds.scenes import RandomScenes
+from sim.worlds.scenes import NewTopicScenes, RandomScenes
+from sim.worlds.splits import split_sizes
 from sim.worlds.world import Entities, Scenes, SplitName, Splits, World
 
 MAX_OBJECTS = 1_000_000
@@ -76,14 +77,12 @@ class Attributes(World, Layout):
         generated = self.path is None and self.frame is None
         objects, notices = (self._generated(), []) if generated else self._read()
         training = _hold_out(objects, self.test_share, random)
-        notices.insert(
-            0,
-            f"{counted(len(training), 'object')} ({training.sum():,} train, "
-            f"{(~training).sum():,} test) with the attributes {listing(objects.columns)}.",
+        summary = (
+            f"{split_sizes(training, 'object')} with the attributes {listing(objects.columns)}."
         )
         splits = self._divide(training, np.zeros_like(training))
         return Entities(
-            objects, objects, *splits, training, notices=tuple(notices), divide=self._divide
+            objects, objects, *splits, training, notices=(summary, *notices), divide=self._divide
         )
 
     def _divide(self, training: NDArray[np.bool_], left_out: NDArray[np.bool_]) -> Splits:
@@ -117,11 +116,7 @@ class Attributes(World, Layout):
         return pl.DataFrame(columns)
 
     def _read(self) -> tuple[pl.DataFrame, list[str]]:
-        if self.path is not None:
-            records = read_table(self.path, self)
-        else:
-            assert self.frame is not None
-            records = frame_records(self.frame, self, Source("world.frame", "world", "row"))
+        records = records_of(self.path or self.frame, self)
         dropped, source = find(records, "drop", self.drop), records.source.name
         rows = pl.DataFrame(records.required(c) for c in records.cells.columns if c not in dropped)
         if not rows.width:
@@ -149,24 +144,3 @@ def _hold_out(
     training = np.ones(objects.height, np.bool_)
     training[random.permutation(spare)[: round(objects.height * share)]] = False
     return training
-
-
-class NewTopicScenes:
-    """One of `topics`, among distinct distractors that are any other of `others`."""
-
-    topic_first = True
-    """The topic is drawn first in its scene, and the sampler moves it to a random position."""
-
-    def __init__(
-        self, topics: NDArray[np.integer], others: NDArray[np.integer], smallest: int, largest: int
-    ) -> None:
-        """`others` is in ascending order, and includes the topics."""
-        self._others = np.append(others, -1).astype(np.int32)
-        self._topics = np.searchsorted(others, topics)
-        self._distractors = RandomScenes(np.arange(len(others) - 1), smallest - 1, largest - 1)
-        self.largest, self.width = largest, self._distractors.width + 1
-
-    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
-        topic = self._topics.take((uniforms[:, :1] * len(self._topics)).astype(np.intp))
-        distractors = self._distractors.draw(uniforms[:, 1:])
-        return self._others.take(np.hstack([topic, distractors + (distractors >= topic)]))

@@ -9,8 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning.turn import GAP
-from sim.errors import InputError
-from sim.worlds.columns import listing
+from sim.errors import InputError, listing
 from sim.worlds.scale import Scale
 from sim.worlds.world import Entities
 

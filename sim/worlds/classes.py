@@ -11,13 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
-from sim.errors import InputError, suggest
+from sim.errors import InputError, listing, suggest
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 from sim.worlds.archive import read_archive
-from sim.worlds.columns import Names, Sensing, blanked, counted, find, listing, read_split
+from sim.worlds.columns import Names, Sensing, blanked, find, read_split, records_of
 from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE, MAX_SENSORS, check_size
 from sim.worlds.scenes import ClassScenes
-from sim.worlds.splits import hold_out, members, remedy, tested_on_unseen
+from sim.worlds.splits import hold_out, members, remedy, split_sizes, tested_on_unseen
 from sim.worlds.world import Entities, Splits, World
 
 LABEL_NAMES = ("class", "label", "labels", "target", "category", "species", "y")
@@ -88,10 +88,9 @@ class Classes(World, Layout):
             training = self._hold_out(whole, roles.label, random)[kept]
         divide = partial(self._divide, source, rows, not roles.split)
         entities = tested_on_unseen(source, readings, labels.to_frame(), training, divide)
+        sizes = split_sizes(training, "row", ", by its own split" if roles.split else "")
         notices = [
-            f"{source}: {counted(len(training), 'row')} ({training.sum():,} train, "
-            f"{(~training).sum():,} test{', by its own split' if roles.split else ''}) in "
-            f"{len(rows):,} classes: {listing(list(rows))}.",
+            f"{source}: {sizes} in {len(rows):,} classes: {listing(list(rows))}.",
             *entities.notices,
             *records.notices,
         ]
@@ -173,7 +172,7 @@ class Classes(World, Layout):
         if self.path is not None and self.frame is not None:
             raise InputError("Give either world.path or world.frame, not both.")
         if self.frame is not None:
-            return frame_records(self.frame, self, Source("world.frame", "world", "row"))
+            return records_of(self.frame, self)
         if self.path is None:
             source = Source("Generated data", "world", "row")
             return frame_records(self._generate(random), self, source)

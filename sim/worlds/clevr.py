@@ -10,10 +10,9 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from sim.core.checksums import checksum
-from sim.errors import InputError, suggest
-from sim.worlds.columns import counted
+from sim.errors import InputError, counted, require_extra, suggest
 from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import fixed_splits, hold_out, random_splits
+from sim.worlds.splits import fixed_splits, hold_out, random_splits, split_sizes
 from sim.worlds.vision import pictures
 from sim.worlds.vision.scene_files import SceneGraph, objects_of, read_scenes
 from sim.worlds.vision.sensors import SENSORS, labels, simulate
@@ -72,7 +71,7 @@ class Clevr(World):
     def load(self, random: np.random.Generator) -> Entities:
         """Measure or simulate the sensors, and put each scene's objects in one split."""
         if self.images:
-            seen = self._measured()
+            seen = _measure(*self._inputs())
             for_training = self._split(seen.scenes_in, random)
         else:
             files, notices = _read(self.path, self.test_path)
@@ -90,7 +89,7 @@ class Clevr(World):
         used = for_training[np.unique(seen.scene)]
         unit, origin = ("picture", "measured") if self.images else ("scene", "simulated")
         summary = (
-            f"{source}: {counted(len(used), unit)} ({used.sum():,} train, {(~used).sum():,} test), "
+            f"{source}: {split_sizes(used, unit)}, "
             f"{len(training):,} objects{' in recombined scenes' * self.recombine}, "
             f"{len(SENSORS)} {origin} sensors."
         )
@@ -117,7 +116,7 @@ class Clevr(World):
         Example:
             Clevr(path="scenes.json", images="images").measurements().write_csv("clevr.csv")
         """
-        seen = self._measured()
+        seen = _measure(*self._inputs())
         columns = [seen.table["picture"].alias("scene")]
         if self.test_path:
             held_out = seen.scene >= seen.scenes_in[0]
@@ -156,14 +155,11 @@ class Clevr(World):
         """The scene files, the folder of pictures, and their checksums."""
         if not self.images:
             raise InputError("This needs the pictures. Give their folder as `images`.")
-        pictures.require_libraries()
+        require_extra("pictures", "Measuring pictures", cv2="OpenCV", joblib="joblib")
         path, images = self.path.expanduser().resolve(), self.images.expanduser().resolve()
         test_path = self.test_path and self.test_path.expanduser().resolve()
         present = (one for one in (path, test_path, images) if one and one.exists())
         return path, test_path, images, tuple(map(checksum, present))
-
-    def _measured(self) -> Observed:
-        return _measure(*self._inputs())
 
 
 def _read(path: Path, test_path: Path | None) -> tuple[list[list[SceneGraph]], list[str]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Annotated, Any
 from unicodedata import normalize
 
@@ -10,8 +11,8 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
-from sim.errors import InputError, suggest
-from sim.inputs.tables import Records
+from sim.errors import InputError, counted, listing, suggest
+from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 from sim.worlds.limits import MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL, check_size
 
 TRAIN = ("train", "training")
@@ -26,6 +27,14 @@ def _as_names(names: Any) -> Any:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+
+
+def records_of(given: Path | pl.DataFrame | None, layout: Layout) -> Records:
+    """Read a world's `path` or its `frame`, one of which is given."""
+    if isinstance(given, pl.DataFrame):
+        return frame_records(given, layout, Source("world.frame", "world", "row"))
+    assert given is not None
+    return read_table(given, layout)
 
 
 def find(records: Records, setting: str, names: Iterable[str]) -> list[str]:
@@ -46,17 +55,6 @@ def find(records: Records, setting: str, names: Iterable[str]) -> list[str]:
             )
         found += matches
     return list(dict.fromkeys(found))
-
-
-def listing(names: Sequence[str], most: int = 12) -> str:
-    """Join names with commas, and count those beyond the first `most`."""
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + more
-
-
-def counted(count: int | np.integer, noun: str) -> str:
-    """A count with its noun, such as "1 row" or "1,200 rows"."""
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
 def read_split(records: Records, column: str) -> NDArray[np.bool_]:

@@ -1,10 +1,12 @@
 """The public data sets that the built-in scenarios use, none of which ships with the package."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from platformdirs import user_cache_path
+
 from sim.errors import InputError, suggest
-from sim.worlds.data_folders import data_folders
 
 
 class MissingData(InputError):
@@ -61,6 +63,12 @@ DATASETS = {
         ("cogent/images",), f"Unpack the images of {CLEVR_SITE}/CLEVR_CoGenT_v1.0.zip"
     ),
 }
+
+
+def data_folders() -> list[Path]:
+    """The folder that `KOINESIM_DATA` names, if any, and then the user's cache."""
+    own, cache = os.environ.get("KOINESIM_DATA"), user_cache_path("koinesim") / "data"
+    return [Path(own).expanduser().absolute(), cache] if own else [cache]
 
 
 def dataset(name: str) -> Path:

@@ -1,14 +1,13 @@
 """Turn a folder of images, sorted by class, into the features that the `classes` world reads."""
 
 from collections.abc import Callable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.errors import InputError
+from sim.errors import InputError, require_extra
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -55,13 +54,14 @@ def extract_features(
         progress: Called with the number of images done and the total.
 
     Example:
-        extract(Path("photos"), Path("photos.npz"))
+        extract_features(Path("photos"), Path("photos.npz"))
     """
     _check_out(out)
     if not SMALLEST <= size <= LARGEST:
         raise InputError(f"The size must be from {SMALLEST} to {LARGEST} pixels, not {size}.")
     pictures, notices = _find(images)
-    _check_libraries()
+    libraries = {"torch": "torch", "PIL": "Pillow", "safetensors": "safetensors"}
+    require_extra("features", "Making features", **libraries, huggingface_hub="huggingface_hub")
     layers = _load(weights or _download())
 
     features = np.empty((len(pictures), FEATURES), np.float32)
@@ -142,14 +142,6 @@ def _find(images: Path) -> tuple[list[Picture], list[str]]:
 def _files(folder: Path) -> list[Path]:
     paths = (path for path in folder.rglob("*") if path.is_file())
     return sorted(path for path in paths if _visible(path.relative_to(folder)))
-
-
-def _check_libraries() -> None:
-    for library in ("torch", "PIL", "safetensors", "huggingface_hub"):
-        if find_spec(library) is None:
-            raise InputError(
-                f'Features need {library}. In a clone of koinesim: pip install ".[features]"'
-            )
 
 
 def _download() -> Path:

@@ -1,4 +1,4 @@
-"""Three ways to draw a scene. Each is exactly uniform, and row i uses only `uniforms[i]`."""
+"""Ways to draw a scene. Each is exactly uniform, and row i uses only `uniforms[i]`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -91,3 +91,24 @@ class ClassScenes:
         members = uniforms[:, self.largest : self.width] * self._sizes.take(classes)
         rows: NDArray[np.intp] = self._starts.take(classes) + members.astype(np.intp)
         return self._entities.take(rows)
+
+
+class NewTopicScenes:
+    """One of `topics`, among distinct distractors that are any other of `others`."""
+
+    topic_first = True
+    """The topic is drawn first in its scene, and the sampler moves it to a random position."""
+
+    def __init__(
+        self, topics: NDArray[np.integer], others: NDArray[np.integer], smallest: int, largest: int
+    ) -> None:
+        """`others` is in ascending order, and includes the topics."""
+        self._others = np.append(others, -1).astype(np.int32)
+        self._topics = np.searchsorted(others, topics)
+        self._distractors = RandomScenes(np.arange(len(others) - 1), smallest - 1, largest - 1)
+        self.largest, self.width = largest, self._distractors.width + 1
+
+    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
+        topic = self._topics.take((uniforms[:, :1] * len(self._topics)).astype(np.intp))
+        distractors = self._distractors.draw(uniforms[:, 1:])
+        return self._others.take(np.hstack([topic, distractors + (distractors >= topic)]))

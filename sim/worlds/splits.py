@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.worlds.attributes import NewTopicScenes
-from sim.worlds.columns import counted
-from sim.worlds.scenes import FixedScenes, RandomScenes
+from sim.errors import counted
+from sim.worlds.scenes import FixedScenes, NewTopicScenes, RandomScenes
 from sim.worlds.world import Divide, Entities, SplitName, Splits
 
 REPEAT, ON_SEEN_ROWS = "equal a training row", "the test is on seen rows"
@@ -20,6 +19,12 @@ def hold_out(count: int, share: float, random: np.random.Generator) -> NDArray[n
     training = np.ones(count, np.bool_)
     training[random.permutation(count)[: round(count * share)]] = False
     return training
+
+
+def split_sizes(training: NDArray[np.bool_], noun: str, note: str = "") -> str:
+    """Count things and their splits, as in "10 rows (9 train, 1 test)"."""
+    train, test = training.sum(), (~training).sum()
+    return f"{counted(len(training), noun)} ({train:,} train, {test:,} test{note})"
 
 
 def tested_on_unseen(

@@ -10,13 +10,12 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from sim.errors import InputError
-from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
-from sim.worlds.attributes import NewTopicScenes
-from sim.worlds.columns import Names, Sensing, blanked, counted, find, listing, read_split
+from sim.errors import InputError, counted, listing
+from sim.inputs.tables import Layout, Records
+from sim.worlds.columns import Names, Sensing, blanked, find, read_split, records_of
 from sim.worlds.limits import MAX_SCENE_SIZE
-from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import fixed_splits, hold_out, random_splits, tested_on_unseen
+from sim.worlds.scenes import NewTopicScenes, SceneSize
+from sim.worlds.splits import fixed_splits, hold_out, random_splits, split_sizes, tested_on_unseen
 from sim.worlds.world import Entities, Splits, World
 
 
@@ -64,7 +63,7 @@ class Table(World, Layout):
 
     def load(self, random: np.random.Generator) -> Entities:
         """Read the table, choose its sensors, and hold rows out with `random`."""
-        records = self._records()
+        records = records_of(self.path or self.frame, self)
         roles, source = self._roles(records), records.source.name
         sensing = Sensing(records, set(roles["categories"]), set(roles["numbers"]))
         readings = sensing.readings(self._sensed(records, roles))
@@ -86,8 +85,7 @@ class Table(World, Layout):
                 "Too few rows are held out to fill a scene, so only the test's topics are."
             )
         notices = [
-            f"{source}: {counted(len(training), 'row')} "
-            f"({training.sum():,} train, {(~training).sum():,} test).",
+            f"{source}: {split_sizes(training, 'row')}.",
             *entities.notices,
             *records.notices,
             *notes,
@@ -101,18 +99,12 @@ class Table(World, Layout):
         """The frame without the values of the columns that the run does not use."""
         if self.frame is None:
             return {}
-        records = self._records()
+        records = records_of(self.path or self.frame, self)
         roles = self._roles(records)
         sensing = Sensing(records, set(roles["categories"]), set(roles["numbers"]))
         used = {*sensing.usable(self._sensed(records, roles))}
         used |= {*roles["labels"], *roles["scene"], *roles["split"]}
         return {"frame": blanked(self.frame, records, used)}
-
-    def _records(self) -> Records:
-        if self.path is not None:
-            return read_table(self.path, self)
-        assert self.frame is not None
-        return frame_records(self.frame, self, Source("world.frame", "world", "row"))
 
     def _sensed(self, records: Records, roles: dict[str, list[str]]) -> list[str]:
         claimed = {name for role in ("drop", "labels", "scene", "split") for name in roles[role]}

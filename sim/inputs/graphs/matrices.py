@@ -1,7 +1,7 @@
 """Matrices in delimited text, workbooks and Parquet, and telling them from lists of edges."""
 
 import re
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from sim.inputs.tables import Layout, Records
 from sim.inputs.tables.files import PLACEHOLDER, TOTAL
 from sim.inputs.tables.grid import Grid, counts
 from sim.inputs.tables.header import HeaderFinder, is_made_up
-from sim.inputs.tables.numbers import NO_NUMBER, is_number
+from sim.inputs.tables.numbers import NO_NUMBER, is_number, is_word
 
 TRUTH = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
 RULE = re.compile(r"[-=_]{2,}")
@@ -32,6 +32,7 @@ class GridMatrix:
 
     def __init__(self, grid: Grid, layout: Layout) -> None:
         self.grid, self.layout, self.file = grid, layout, grid.source.name
+        self._is_word = partial(is_word, missing={*layout.missing, *TRUTH})
         self.first = HeaderFinder(grid, layout, HEADER_WORDS).below_titles()
         top = [grid.row(row) for row in range(self.first, min(self.first + 3, len(grid)))]
         self.margin = min(next(at for at, cell in enumerate(row) if cell) for row in top)
@@ -50,11 +51,6 @@ class GridMatrix:
         self.has_row_names = self._has_row_names()
         extent = max(int(grid.extents[self.rows].max(initial=0)), self.margin + len(self.head))
         self.columns = np.arange(self.margin + self.has_row_names, extent)
-
-    def _is_word(self, cell: str | None) -> bool:
-        if cell is None or cell in TRUTH or cell in self.layout.missing:
-            return False
-        return not is_number(cell) and not re.match(NO_NUMBER, cell)
 
     def _has_header(self) -> bool | None:
         """None for a row of distinct whole numbers, which could be names or weights."""

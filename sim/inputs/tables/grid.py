@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.errors import InputError, suggest
+from sim.errors import InputError, listing, suggest
 
 MAX_BYTES = 2_000_000_000
 MAX_CELLS = 300_000_000
@@ -48,9 +48,8 @@ class Source:
         numbers = [str(line) for line in lines]
         if not numbers:
             return []
-        more = f" and {len(numbers) - 5:,} more" if len(numbers) > 5 else ""
         units = self.unit + "s" * (len(numbers) > 1)
-        return [f"{self.name}: left out {units} {', '.join(numbers[:5])}{more} ({what})."]
+        return [f"{self.name}: left out {units} {listing(numbers, 5)} ({what})."]
 
 
 def check_file(path: Path, section: str, setting: str = "path") -> None:

@@ -8,12 +8,13 @@ numbers, the sign is that a header's cells do not occur again.
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sim.errors import InputError
 from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Grid, counts
-from sim.inputs.tables.numbers import NO_NUMBER, is_number
+from sim.inputs.tables.numbers import is_number, is_word
 
 Row = Sequence[str | None]
 TOP = 40
@@ -54,6 +55,7 @@ class HeaderFinder:
     def __init__(self, grid: Grid, layout: Layout, header_words: Collection[str] | None) -> None:
         """`header_words` is None for a table, and given for a list of edges or labels."""
         self.grid, self.layout = grid, layout
+        self._is_word = partial(is_word, missing=layout.missing)
         self.table, self.header_words = header_words is None, header_words or ()
         self.rows = [grid.row(row) for row in range(min(TOP, len(grid)))]
         later = range(len(grid) // 2, len(grid))
@@ -95,10 +97,6 @@ class HeaderFinder:
                 f'{self.grid.source.section}.separator = ";", and for two, "," instead.'
             )
         return Heading(None, None, first)
-
-    def _is_word(self, cell: str | None) -> bool:
-        gap = cell is None or cell in self.layout.missing or re.match(NO_NUMBER, cell)
-        return not gap and not is_number(cell or "")
 
     def _balance(self, cells: Row) -> int:
         """The count of numbers minus the count of words."""

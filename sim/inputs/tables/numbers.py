@@ -1,6 +1,7 @@
 """Numbers as people write them: with decimal commas, grouped thousands or a unit."""
 
 import re
+from collections.abc import Collection
 from typing import Literal
 
 import polars as pl
@@ -20,6 +21,11 @@ _NUMBER = re.compile(rf"(?:{CURRENCY})?{_DIGITS}(?:\s*[%€$£¥])?|(?i:[+-]?inf
 def is_number(cell: str) -> bool:
     """Whether a cell could be a number under some decimal mark."""
     return _NUMBER.fullmatch(cell) is not None
+
+
+def is_word(cell: str | None, missing: Collection[str]) -> bool:
+    """Whether a cell is neither a number nor a gap."""
+    return not (cell is None or cell in missing or re.match(NO_NUMBER, cell) or is_number(cell))
 
 
 def plain(cells: pl.Series) -> pl.Series:

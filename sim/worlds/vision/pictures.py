@@ -5,7 +5,6 @@ import logging
 import os
 import time
 from contextlib import AbstractContextManager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,16 +34,6 @@ class Found(NamedTuple):
     scenes: list[int]
     """The numbers of the scenes that have one."""
     pictures: list[Picture]
-
-
-def require_libraries() -> None:
-    """Refuse to go on without the `pictures` extra."""
-    for module, name in (("cv2", "OpenCV"), ("joblib", "joblib")):
-        if find_spec(module) is None:
-            raise InputError(
-                f"Measuring pictures needs {name}. "
-                'In a clone of koinesim: pip install ".[pictures]"'
-            )
 
 
 def find_pictures(scenes: list[SceneGraph], images: Path, source: str) -> Found:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim.core.arrays import Floats32
-from sim.errors import InputError
+from sim.errors import InputError, counted
 from sim.inputs.tables import Layout, check_file, read_text
-from sim.worlds.columns import counted
 from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.vision.camera import POSITION, SHAPES, Objects, project
 from sim.worlds.vision.lighting import COLOURS

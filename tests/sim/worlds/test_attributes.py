@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from scipy.stats import chisquare
 
 from sim import Attributes, InputError
-from sim.worlds.attributes import NewTopicScenes
+from sim.worlds.scenes import NewTopicScenes
 
 
 def load(seed=0, **settings):

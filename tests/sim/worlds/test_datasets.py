@@ -10,7 +10,7 @@ from threading import Thread
 import pytest
 
 from sim import InputError, MissingData, dataset
-from sim.worlds import data_folders, datasets
+from sim.worlds import datasets
 
 CONTENT = b"a;b\n1;2\n"
 
@@ -29,7 +29,7 @@ def served(tmp_path, monkeypatch):
             sha256=hashlib.sha256(CONTENT).hexdigest(),
         )
         monkeypatch.setitem(datasets.DATASETS, "wine", local)
-        monkeypatch.setattr(data_folders, "user_cache_path", lambda name: tmp_path / "cache")
+        monkeypatch.setattr(datasets, "user_cache_path", lambda name: tmp_path / "cache")
         monkeypatch.delenv("KOINESIM_DATA", raising=False)
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         yield tmp_path / "site/wine.csv"

@@ -61,7 +61,7 @@ def test_refusals_write_nothing(tmp_path, weights, monkeypatch):
     (images / "b/2.jpg").write_text("not an image")
     with pytest.raises(InputError, match=r"Cannot read the image .*2\.jpg"):
         extract_features(images, out, weights=weights)
-    monkeypatch.setattr("sim.worlds.image_features.find_spec", lambda name: None)
+    monkeypatch.setattr("sim.errors.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r"pip install .*\[features\]"):
         extract_features(images, out, weights=weights)
     assert not out.exists()

@@ -212,7 +212,7 @@ def test_files_that_do_not_belong_together_are_refused(folder):
 
 
 def test_without_opencv_the_error_names_the_install_command(folder, monkeypatch):
-    monkeypatch.setattr(pictures, "find_spec", lambda name: None)
+    monkeypatch.setattr("sim.errors.find_spec", lambda name: None)
     with pytest.raises(InputError, match=r'OpenCV.*pip install "\.\[pictures\]"'):
         load(world(folder))
 
@@ -334,7 +334,7 @@ def test_a_run_without_pictures_has_no_cutouts(play):
 
 def test_the_scenarios_take_the_pictures_of_the_data_folder(rendered, tmp_path, monkeypatch):
     monkeypatch.setenv("KOINESIM_DATA", str(tmp_path))
-    monkeypatch.setattr("sim.worlds.data_folders.user_cache_path", lambda name: tmp_path / "none")
+    monkeypatch.setattr("sim.worlds.datasets.user_cache_path", lambda name: tmp_path / "none")
     assert clevr_world() == Shapes()
     for name, splits in (("clevr", ["train", "val"]), ("cogent", ["trainA", "valA", "valB"])):
         shutil.copytree(rendered / "images", tmp_path / name / "images")
