@@ -127,10 +127,10 @@ class Learner(FrozenSettings):
         By default, the old arrays take the corner of those of a fresh state, and numbers stay.
         The old state may share its memory with the new one, and must not be used again.
         """
-        anew = setup
-        if vocabulary := _vocabulary_in(state) or setup.vocabulary:
+        anew, own = setup, _vocabulary_in(state)
+        if vocabulary := own or setup.vocabulary:
             vocabulary.grow(setup.agents)
-            if _vocabulary_in(state) and not any(isinstance(v, GROWING) for v in state.values()):
+            if own and not any(isinstance(part, GROWING) for part in state.values()):
                 return state
             # What `start` teaches must not replace what the agents hold by now.
             anew = copy(setup)

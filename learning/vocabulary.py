@@ -195,15 +195,19 @@ class Vocabulary:
 
     def _erase(self, agents: NDArray[Any]) -> None:
         """Take away these agents' words. They no longer count, not even as silent."""
-        lengths, tally = self._held.arrays.heads["length"], self._tally
-        holders, counts = agents[lengths[agents] > 0].tolist(), self._counts[0]._view().data
-        tally[SILENT] -= len(agents) - len(holders)
-        for agent in holders:
-            for word in self.words(agent):
+        tally = self._tally
+        if tally[TOTAL] == 0:  # As at the start, when presets go to many agents.
+            tally[SILENT] -= len(agents)
+            return
+        counts = self._counts[0]._view().data
+        for agent in agents.tolist():
+            words = self.words(agent)
+            for word in words:
                 counts[word] -= 1
-                tally[TOTAL] -= 1
                 tally[DISTINCT] -= counts[word] == 0
-            lengths[agent] = 0
+            tally[TOTAL] -= len(words)
+            tally[SILENT] -= not words
+            self._held[agent].clear()
 
     # For `Learner`, which does this for any state that has a vocabulary
 
@@ -252,7 +256,7 @@ class Vocabulary:
         # In place, since compiled code may have been shown these lists.
         vars(self._held).update(vars(held))
         self._counts.replace(np.array([0]), np.array([len(counts)]), counts)
-        tally = len(words), np.count_nonzero(counts), silent, games, consensus
+        tally: Any = len(words), np.count_nonzero(counts), silent, games, consensus
         self._tally[:] = array("q", map(int, tally))
         self.grow(agents)
 

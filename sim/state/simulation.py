@@ -1,7 +1,6 @@
 """The state of a run, which is what events act on and checkpoints save."""
 
 from collections.abc import Callable
-from copy import copy
 from typing import Any
 
 import numpy as np
@@ -236,9 +235,8 @@ class Simulation:
     def _learners_setup(self) -> Setup:
         """The setup for the run's own state. Copies of the state get a vocabulary of their own."""
         # A user's learner may keep and change the arrays that it is given.
-        ours = is_ours(type(self.learner))
-        setup = copy(self._setup) if ours else CopyingSetup(**vars(self._setup))
-        vars(setup)["vocabulary"] = self.vocabulary
+        setup: Setup = object.__new__(Setup if is_ours(type(self.learner)) else CopyingSetup)
+        vars(setup).update(vars(self._setup), vocabulary=self.vocabulary)
         return setup
 
     def _note_setup(self) -> None:
