@@ -7,6 +7,7 @@ function that this calls. It also runs damaged files, and never deletes any.
 import hashlib
 import logging
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -104,8 +105,8 @@ def _module(name: str) -> tuple[bytes, set[str]]:
     module: Any = sys.modules[name]
     source = module.__loader__.get_data(module.__file__)
     # A package stands for all its modules, of which only those behind the imported names count.
-    named = set(module.__loader__.get_code(name).co_names)
-    for value in [vars(module)[each] for each in named & vars(module).keys()]:
+    named = set(re.findall(r"^(?:from|import) ([\w.]+)", source.decode(), re.MULTILINE))
+    for value in list(vars(module).values()):
         is_module = isinstance(value, ModuleType)
         named.add(str(getattr(value, "__name__" if is_module else "__module__", "")))
     ours = (

@@ -1,5 +1,6 @@
 """A user's compiled class is kept on disk, and never outlives what it was compiled from."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -113,3 +114,10 @@ def test_the_files_unused_for_longest_make_room(tmp_path, monkeypatch):
     look_up("a")
     look_up("c", b"c" * 1000)
     assert [look_up(key) for key in "abc"] == [b"a" * 1000, None, b"c" * 1000]
+
+
+def test_the_key_follows_functions_modules_and_plain_constants():
+    importlib.import_module("learning.jit.loop")
+    _, imported = code_cache._module("learning.jit.loop")
+    assert {"learning.jit.addresses", "learning.jit.program", "learning.steps"} <= imported
+    assert "learning.jit" not in imported
