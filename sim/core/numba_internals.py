@@ -31,6 +31,7 @@ from numba.extending import typeof_impl
 from numba.np.numpy_support import as_dtype
 
 from sim.core.code_cache import OUR_PACKAGES
+from sim.core.garbage import uncollected
 
 # There is no fastmath, so a function gives the same bits wherever it is inlined.
 # It frees the GIL, so that another thread can end a process whose step never returns.
@@ -95,7 +96,8 @@ typeof_impl.register(FunctionType, _type_of_function)
 def compile_for(function: Callable[..., Any], kinds: tuple[Any, ...], **options: Any) -> Any:
     """Compile a function. Python calls the result's `entry_point`."""
     _in_use.append(dispatcher := jit(function, **options))
-    dispatcher.compile(kinds)
+    with uncollected():
+        dispatcher.compile(kinds)
     return dispatcher.overloads[kinds]
 
 

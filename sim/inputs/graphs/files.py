@@ -1,8 +1,6 @@
 """The settings of a network or a contact sequence in a file, and the choice of its reader."""
 
-import gc
 import re
-from contextlib import ExitStack
 from pathlib import Path
 from typing import ClassVar, Literal
 
@@ -10,6 +8,7 @@ import numpy as np
 import polars as pl
 from pydantic import Field
 
+from sim.core.garbage import uncollected
 from sim.errors import InputError
 from sim.inputs.graphs.columns import HEADER_WORDS
 from sim.inputs.graphs.gml import read_gml
@@ -164,10 +163,7 @@ class GraphFile(GraphTopology, NetworkFile):
             return read_matrix_market(read_text(self.path, self), file, self.two_mode)
         for name, (format, read) in READERS.items():
             if self.format == name or (not self.format and found is format):
-                # Parsers keep millions of small objects, which Python would search again and again.
-                with ExitStack() as afterwards:
-                    afterwards.callback(gc.enable if gc.isenabled() else gc.disable)
-                    gc.disable()
+                with uncollected():
                     return read(read_text(self.path, self), file, self.network)
         if found in TABLE_FORMATS or self.format:
             return self._read_cells(found if found in TABLE_FORMATS else formats.TEXT)
