@@ -1,7 +1,7 @@
 """The rules of a game, which the engine calls step by step or a block at a time."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import copy
 from types import FunctionType
 from typing import Any, ClassVar, Self
@@ -127,19 +127,18 @@ class Learner(FrozenSettings):
         By default, the old arrays take the corner of those of a fresh state, and numbers stay.
         The old state may share its memory with the new one, and must not be used again.
         """
-        anew, own = setup, _vocabulary_in(state)
+        own = _vocabulary_in(state)
         if vocabulary := own or setup.vocabulary:
             vocabulary.grow(setup.agents)
             if own and not any(isinstance(part, GROWING) for part in state.values()):
                 return state
-            # What `start` teaches must not replace what the agents hold by now.
-            anew = copy(setup)
-            vars(anew)["vocabulary"] = vocabulary.unheld(setup.agents)
-        fresh = self.start(anew)
         is_plain = type(self).save is Learner.save and type(self).load is Learner.load
-        olds: Any
-        news: Any
-        olds, news = (state, fresh) if is_plain else (self.save(state), self.save(fresh))
+        olds = state if is_plain else self.save(state)
+
+        def start(anew: Setup) -> Any:
+            return self.start(anew) if is_plain else self.save(self.start(anew))
+
+        news = _start_again(start, setup, vocabulary, olds) if vocabulary else start(setup)
         for name, old in olds.items():
             new = news.get(name)
             if isinstance(old, AgentLists):
@@ -345,3 +344,48 @@ def _vocabulary_in(state: Any) -> Vocabulary | None:
         if isinstance(value, Vocabulary):
             return value
     return None
+
+
+def _start_again(
+    start: Callable[[Setup], Any], setup: Setup, vocabulary: Vocabulary, olds: State
+) -> Any:
+    """Return a fresh state to take newcomers' rows from, and use up only their word numbers.
+
+    `start` coins words for all agents. Those of the others are thrown away, so it runs once more
+    from a lower number, such that the newcomers' words are the next ones.
+    """
+    # What `start` teaches must not replace what the agents hold by now.
+    anew = copy(setup)
+    vars(anew)["vocabulary"] = vocabulary.unheld(setup.agents)
+    first, forms = int(vocabulary.next_word[0]), vocabulary.given_forms
+    chance = anew.random.bit_generator.state
+    news = start(anew)
+    end = int(vocabulary.next_word[0])
+    if end == first or vocabulary.given_forms != forms:
+        return news
+    # A number that only looks like a new word costs some unused numbers, and nothing else.
+    added = np.concatenate([[], *(_added(olds.get(name), new) for name, new in news.items())])
+    kept = added[(first <= added) & (added < end)]
+    if not len(kept):
+        vocabulary.next_word[0] = first
+        return news
+    unused = min(int(kept.min()) - first, first)
+    vocabulary.next_word[0], anew.random.bit_generator.state = first - unused, chance
+    vars(anew)["vocabulary"] = vocabulary.unheld(setup.agents)
+    news = start(anew)
+    vocabulary.next_word[0] = int(kept.max()) + 1 - unused
+    return news
+
+
+def _added(old: Any, new: Any) -> NDArray[Any]:
+    """Return at least those numbers of a part of a fresh state that `grow` keeps."""
+    if isinstance(old, AgentLists):
+        new = new.contents(np.arange(len(old), len(new), dtype=np.int32))[1]
+    elif isinstance(old, np.ndarray) and old.ndim and old.shape[1:] == np.shape(new)[1:]:
+        new = new[len(old) :]
+    if isinstance(new, AgentLists):
+        new = new.contents()[1]
+    values = np.ravel(new if isinstance(new, np.ndarray) else [])
+    if values.dtype.names:
+        return np.concatenate([_added(None, values[name]) for name in values.dtype.names])
+    return values if values.dtype.kind in "iuf" else np.zeros(0)

@@ -222,6 +222,11 @@ class Vocabulary:
         self._erase(agents)
         self._note_consensus()
 
+    @property
+    def given_forms(self) -> int:
+        """The number of words whose forms the user chose."""
+        return len(self._given)
+
     def unheld(self, agents: int) -> "Vocabulary":
         """Return a vocabulary that shares this one's numbers and forms, and has no word held."""
         other = Vocabulary(agents)
