@@ -74,6 +74,8 @@ class BestResponse(Convention):
         return dict(super().load(setup, arrays), memory=self._memories(setup))
 
     def grow(self, state: State, setup: Setup) -> State:
+        if set(state) != {"vocabulary", "memory"}:  # A subclass has added to the state.
+            return dict(super().grow(state, setup))
         state["memory"] = extended(state["memory"], self._memories(setup, len(state["memory"])))
         state["vocabulary"].grow(setup.agents)
         return state

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from learning import UNKNOWN, Learner, Vocabulary, Voter
+from learning import UNKNOWN, BestResponse, Learner, Vocabulary, Voter
 from sim import Newcomers, Scenario, resume, run
 from topology import Full
 
@@ -28,11 +28,6 @@ class Stubborn(Learner):
 
     def align(self, state, turn, word, outcome):
         pass
-
-
-class CountingVoter(Voter):
-    def blank(self, setup):
-        return super().blank(setup) | {"count": np.zeros(setup.agents)}
 
 
 def scenario_of(learner, games):
@@ -61,9 +56,18 @@ def test_no_two_agents_get_one_word_and_a_resume_agrees(tmp_path, shuffled):
     assert spoken(resume(part, scenario=longer, games=400, report=False)).equals(whole)
 
 
-def test_an_array_of_its_own_changes_no_word_of_a_voter(tmp_path):
+@pytest.mark.parametrize("base", [Voter, BestResponse])
+def test_a_subclass_has_its_array_grown_and_plays_the_same_words(tmp_path, base):
+    class Counting(base):
+        def blank(self, setup):
+            return super().blank(setup) | {"count": np.zeros(setup.agents)}
+
+        def align(self, state, turn, word, outcome):
+            state["count"][turn.agent] += 1
+            super().align(state, turn, word, outcome)
+
     logs = [
         play(model(stop_at_consensus=False), tmp_path / model.__name__).games().collect()
-        for model in (Voter, CountingVoter)
+        for model in (base, Counting)
     ]
     assert logs[0].equals(logs[1])
