@@ -33,7 +33,7 @@ from learning.sequence import (
 )
 from learning.steps import LAST_WORD
 from learning.turn import ALIGNS, NO_WORD, OWN_WORD, POINTS, SAYS, UNDECIDED, UNKNOWN, Outcome
-from sim.core.compiling import pasted
+from sim.core.compiling import compiled
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
 HIDDEN = -1
@@ -44,13 +44,13 @@ class BadAnswerError(Exception):
     """A step returned a number out of range. The workspace has it, and the `LIMIT`."""
 
 
-@pasted
+@compiled
 def judge(pointing: int, topic: int) -> int:
     """Return the outcome of a game in which the listener pointed to this position."""
     return SUCCESS if pointing == topic else UNKNOWN_WORD if pointing == UNKNOWN else MISUNDERSTOOD
 
 
-@pasted
+@compiled
 def check(workspace: int, answer: int, least: int, limit: int) -> None:
     if not least <= answer < limit:
         poke(workspace, ANSWER, answer)
@@ -58,7 +58,7 @@ def check(workspace: int, answer: int, least: int, limit: int) -> None:
         raise BadAnswerError
 
 
-@pasted
+@compiled
 def side_of(
     games: Games, groups: NDArray[np.int32], row: int, heard: int, side: int, work: int, stamp: int
 ) -> Side:
@@ -84,7 +84,7 @@ def side_of(
     )
 
 
-@pasted
+@compiled
 def fetch_scene(games: Games, row: int) -> None:
     """Start to fetch the readings of a row's speaker, while the entry before it is played."""
     reads = games.step[row] < OVERHEAR and games.readings.shape[1] > 0
@@ -92,7 +92,7 @@ def fetch_scene(games: Games, row: int) -> None:
         lanes.prefetch(games.readings, (games.scene[row, 0, entity], 0))
 
 
-@pasted
+@compiled
 def perceive_alike(games: Games, row: int, other: int) -> bool:
     """Whether the listeners of two rows of one game have the same percepts."""
     alike = True
@@ -125,7 +125,7 @@ class Result(NamedTuple):
     coherent: int
 
 
-@pasted
+@compiled
 def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     own, moment = entry.sides[side], Moment(SAYS, entry.learns[side], topic, entry.draws[SAYS])
     word = program.speak(settings, state, own, moment)
@@ -136,7 +136,7 @@ def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: 
     return Result(word, so_far.pointing, so_far.outcome, so_far.coherent)
 
 
-@pasted
+@compiled
 def point(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     own, moment = entry.sides[side], Moment(POINTS, entry.learns[side], topic, entry.draws[POINTS])
     pointing = program.interpret(settings, state, own, moment, so_far.word)
@@ -145,7 +145,7 @@ def point(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far
     return Result(so_far.word, pointing, so_far.outcome, so_far.coherent)
 
 
-@pasted
+@compiled
 def ask(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     # No log keeps a bystander's coherence, and no built-in learner needs its own word.
     if not entry.speaks[side] or (entry.overhears and not is_users(settings)):
@@ -159,7 +159,7 @@ def ask(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: 
     return Result(so_far.word, so_far.pointing, so_far.outcome, int(word == so_far.word))
 
 
-@pasted
+@compiled
 def align(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     if entry.learns[side]:
         own = entry.sides[side]
@@ -184,10 +184,10 @@ def _then(earlier: MakeCalls, call: Call) -> MakeCalls:
             return make(settings, state, entry, side, topic, result)
         return result
 
-    return pasted(make_calls)
+    return compiled(make_calls)
 
 
-make_calls: MakeCalls = reduce(_then, CALLS, pasted(lambda settings, state, entry, start: start))
+make_calls: MakeCalls = reduce(_then, CALLS, compiled(lambda settings, state, entry, start: start))
 """All the calls of a game, written out one after another: a loop over them would be slower."""
 
 
