@@ -8,10 +8,11 @@ import io
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable
-from contextlib import redirect_stdout
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from copy import copy, deepcopy
 from dataclasses import dataclass
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
 from learning.sequence import METHODS, OVERHEAR, SEQUENCE, SPEAKER, calls
 from learning.turn import ALIGNS
+from sim.core import code_cache
 from sim.games.step_player import OpenGame, StepPlayer, open_games
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
@@ -38,6 +40,10 @@ PLAYED = ("step", "word", "pointing", "outcome", "coherent", "gauges", "notes")
 class _Spent:
     games: int = 0
     seconds: float = 0.0
+
+    @property
+    def is_all(self) -> bool:
+        return self.games >= GAMES or self.seconds >= SECONDS
 
 
 _spent: defaultdict[Hashable, defaultdict[str, _Spent]] = defaultdict(lambda: defaultdict(_Spent))
@@ -58,19 +64,29 @@ class Trial:
     def play(self, table: GameTable, first: int) -> None:
         """Try the table's new games, from this row on. Raises `StepError` if the paths part."""
         spent, learner = self._spent, self._sim.learner
-        if spent is None or spent.games >= GAMES or spent.seconds >= SECONDS:
+        if spent is None or spent.is_all:
             return
         if (player := learner.player(self._sim.setup())) is None:
             self._spent = None
             return
         rows = np.arange(first, table.used, dtype=np.int32)[: 10 * GAMES]
         both = _BothWays(self._sim, player, table)
-        began = time.process_time()
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            games = both.play(rows, GAMES - spent.games, began + SECONDS - spent.seconds)
-        spent.games += games
-        spent.seconds += time.process_time() - began
+            both.play(rows, spent)
+
+
+@contextmanager
+def _charged(spent: _Spent) -> Iterator[None]:
+    """Add the processor time of a block to a trial's, unless the block had to compile something."""
+    began, compiled = time.thread_time(), Event()
+    code_cache.WATCHERS.add(compiled.set)
+    try:
+        yield
+    finally:
+        code_cache.WATCHERS.remove(compiled.set)
+    if not compiled.is_set():
+        spent.seconds += time.thread_time() - began
 
 
 class _BothWays:
@@ -85,21 +101,20 @@ class _BothWays:
         self._table = table.games._replace(**{n: getattr(table.games, n).copy() for n in PLAYED})
         self._run(np.zeros(0, np.int32), 0)  # Compiles, which is not charged to the trial.
 
-    def play(self, rows: NDArray[np.int32], most: int, deadline: float) -> int:
-        """Play these new rows, up to a number of games and a processor time. Return how many."""
+    def play(self, rows: NDArray[np.int32], spent: _Spent) -> None:
+        """Play these new rows, until the trial has spent its games or its time."""
         ended: dict[int, OpenGame] = {}
-        count = 0
         # The row of a bystander whose message is lost has ended already.
         for game in open_games(self._original, rows[self._table.outcome[rows] == OPEN]):
             if game.step == OVERHEAR:
                 game.overheard = ended[self._table.source[game.row]]
             while game.outcome == OPEN:
-                if count == most or time.process_time() > deadline:
-                    return count
-                game = self._step(game)
+                if spent.is_all:
+                    return
+                with _charged(spent):
+                    game = self._step(game)
             ended[game.row] = game
-            count += game.overheard is None
-        return count
+            spent.games += game.overheard is None
 
     def _step(self, game: OpenGame) -> OpenGame:
         """Take a game's next step both ways, and return the game after it."""

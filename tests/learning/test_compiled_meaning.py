@@ -300,3 +300,17 @@ def test_a_setting_cannot_have_the_name_of_a_method(name):
     body = {"__annotations__": {name: int}, name: 1, "__module__": __name__}
     with pytest.raises(TypeError, match=f"has a setting named {name}, .* Rename"):
         type("Clash", (Quiet,), body)
+
+
+def test_a_trial_is_charged_for_its_steps_but_not_for_compiling(monkeypatch):
+    from sim.core import code_cache
+    from sim.games import trial
+
+    spent, clock = trial._Spent(), [0.0]
+    monkeypatch.setattr(trial.time, "thread_time", lambda: clock[0])
+    with trial._charged(spent):
+        code_cache.announce()
+        clock[0] += 8
+    with trial._charged(spent):
+        clock[0] += 0.125
+    assert spent.seconds == 0.125
