@@ -35,7 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # The process is ours.
         # The libraries make a million objects that live to the end. Looking through them for
         # garbage, as they are imported and again on exit, would take a quarter of a short run.
-        gc.set_threshold(200_000)
+        gc.set_threshold(500_000)
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end a run.
