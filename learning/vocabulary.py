@@ -199,7 +199,7 @@ class Vocabulary:
         if tally[TOTAL] == 0:  # As at the start, when presets go to many agents.
             tally[SILENT] -= len(agents)
             return
-        counts = self._counts[0]._view().data
+        counts, lengths = self._counts[0]._view().data, self._held.arrays.heads["length"]
         for agent in agents.tolist():
             words = self.words(agent)
             for word in words:
@@ -207,7 +207,7 @@ class Vocabulary:
                 tally[DISTINCT] -= counts[word] == 0
             tally[TOTAL] -= len(words)
             tally[SILENT] -= not words
-            self._held[agent].clear()
+            lengths[agent] = 0
 
     # For `Learner`, which does this for any state that has a vocabulary
 
