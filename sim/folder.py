@@ -12,7 +12,7 @@ import polars as pl
 
 from sim.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 FIRST_VERSION = "0.1.0"
 """The only version of koinesim that wrote format 1."""
 OUTCOMES = pl.Enum(["success", "misunderstood", "unknown-word", "no-word", "lost"])

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from learning.learner import Learner, State
+from learning.learner import Arrays, Learner, State
 from learning.presets import Preset, preset_words
 from learning.turn import Setup
 from learning.vocabulary import Vocabulary
@@ -45,6 +45,12 @@ class Convention(Learner):
         state = self.blank(setup)
         for agents, form in preset_words([group.preset for group in self.variants(setup)], setup):
             self.teach(state, agents, form)
+        return state
+
+    def load(self, setup: Setup, arrays: Arrays) -> Any:
+        state = super().load(setup, arrays)
+        if "vocabulary" not in state:
+            raise ValueError("the saved state has no vocabulary")
         return state
 
     def teach(self, state: State, agents: NDArray[np.int32], form: str) -> None:

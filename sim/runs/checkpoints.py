@@ -115,9 +115,10 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
     """Read a saved state, from the file's `content` if given, and bring it up to date."""
     with blaming(path):
         saved = read_archive(path if content is None else content)
-        if saved.pop("format", 1) == 1:
+        if (stored := saved.pop("format", 1)) == 1:
             upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
-        upgrade_words(saved)
+        if stored < 3:
+            upgrade_words(saved)
     return saved
 
 

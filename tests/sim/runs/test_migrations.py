@@ -53,5 +53,5 @@ def test_a_resumed_folder_remembers_how_it_began(tmp_path):
     (folder / "summary.json").unlink()
     resume(folder, report=False)
     stored = json.loads((folder / "scenario.json").read_text())
-    assert (stored["format"], stored["first_format"]) == (2, 1)
+    assert (stored["format"], stored["first_format"]) == (3, 1)
     assert read_manifest(folder)["fingerprint"] == before

@@ -22,10 +22,10 @@ def warm_up():
     learner = Grounded()
     state = learner.start(setup)
     percepts = np.array([[0], [1]], np.float32)
-    learner.speak(state, Turn(0, 0, True, True, -1, percepts, yes, 0, 0.5))
+    turn = Turn(0, 0, True, True, -1, percepts, yes, 0, 0.5)
+    learner.interpret(state, turn, learner.speak(state, turn))
     learner.load(setup, learner.save(state))
     learner.player(setup)._entry(state, loop.play, PLAY)
-    return state.interpret, state.align
 
 
 def play_until_killed(scenario, folder, most_games):
