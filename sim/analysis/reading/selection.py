@@ -106,21 +106,14 @@ class Selection:
         statuses = [self.status(run) for run in self.runs]
         summaries, errors = [], []
         for run, status in zip(self.runs, statuses, strict=True):
-            summaries.append(_summary_columns(run) if status == "finished" else {})
+            summaries.append(run.summary() if status == "finished" else {})
             errors.append(_error_file(run).read_text("utf-8") if status == "failed" else None)
         names = self.names
         if names is None:
             names = pl.DataFrame({"seed": [self.runs[0].record["scenario"]["seed"]]})
-        columns = dict.fromkeys(key for summary in summaries for key in summary)
-        # A part of the summary that some runs skipped is null there, and has no column of its own.
-        parts = {key.partition(".")[0] for key in columns if "." in key} | {"notices", "test"}
         return names.with_columns(
             pl.Series("status", statuses, pl.String),
-            *(
-                _column(key, [summary.get(key) for summary in summaries])
-                for key in columns
-                if key not in parts and key not in names.columns
-            ),
+            *(column for column in summary_columns(summaries) if column.name not in names.columns),
             pl.Series("folder", [str(run.folder) for run in self.runs], pl.String),
             pl.Series("error", errors, pl.String),
         )
@@ -203,9 +196,18 @@ def _listed_run(sweep: Path, name: object) -> RunFolder:
     return RunFolder(folder)
 
 
-def _summary_columns(run: RunFolder) -> dict[str, Any]:
-    """The summary by dotted key. A run without consensus has its length as a lower bound."""
-    columns = flatten(run.summary())
+def summary_columns(summaries: Sequence[Mapping[str, Any]]) -> list[pl.Series]:
+    """The summaries by dotted key. That of a run that has none is empty."""
+    rows = list(map(_by_dotted_key, summaries))
+    keys = dict.fromkeys(key for row in rows for key in row)
+    # A part of the summary that some runs skipped is null there, and has no column of its own.
+    parts = {key.partition(".")[0] for key in keys if "." in key} | {"notices", "test"}
+    return [_column(key, [row.get(key) for row in rows]) for key in keys if key not in parts]
+
+
+def _by_dotted_key(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """A run without consensus has its length as a lower bound."""
+    columns = flatten(summary)
     if "consensus_game" in columns:
         reached = columns["consensus_game"] is not None
         columns[f"consensus_game{AT_LEAST}"] = None if reached else columns["games"]
