@@ -19,7 +19,6 @@ OUTCOMES = pl.Enum(["success", "misunderstood", "unknown-word", "no-word", "lost
 REQUIRED_KEYS = {
     "scenario.json": {"scenario"},
     "summary.json": {"games", "agents"},
-    "sweep.json": {"runs"},
 }
 
 
@@ -122,7 +121,10 @@ def read_json(path: Path) -> dict[str, Any]:
             f"{path.parent} has format {content['format']}, and this koinesim reads up to "
             f"{FORMAT}. Upgrade koinesim to open it."
         )
-    if not REQUIRED_KEYS.get(path.name, set()) <= content.keys():
+    required = REQUIRED_KEYS.get(path.name, set())
+    if path.name == "sweep.json":
+        required = {"runs" if content.get("keep", "all") == "all" else "seeds"}
+    if not required <= content.keys():
         raise InputError(f"{path} is damaged, or was not written by koinesim.{fix}")
     return content
 

@@ -1,0 +1,101 @@
+"""The tables of a light sweep, which keeps a row for each run in place of a folder."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from sim.errors import InputError
+from sim.folder import read_json, write_table
+
+RUN = ["point", "seed"]
+"""The columns that name a run. `point` is the number of its condition."""
+RUN_TYPES = pl.Schema({"point": pl.UInt32, "seed": pl.Int64})
+FULL_BYTES = 8_000_000
+"""A file of this size is not merged with others."""
+
+
+def kept(folder: Path) -> str:
+    """What the sweep in this folder keeps of a run: `all`, `curves` or `summary`."""
+    return str(read_json(folder / "sweep.json").get("keep", "all"))
+
+
+def read_table(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """One of a sweep's files, with those of the `columns` that it has."""
+    try:
+        with path.open("rb") as file:
+            table = pl.scan_parquet(file)
+            names = table.collect_schema().names()
+            return table.select(pl.col([n for n in names if not columns or n in columns])).collect()
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+        raise InputError(f"{path} is damaged. Delete it, and start the sweep again.") from error
+
+
+def read_conditions(folder: Path) -> pl.DataFrame:
+    """The conditions that were last asked for: `point`, `condition` and the varied settings."""
+    if not (path := folder / "conditions.parquet").is_file():
+        raise InputError(f"{path} is missing. Start the sweep again, which writes it.")
+    return read_table(path)
+
+
+def planned_runs(folder: Path) -> pl.DataFrame:
+    """The runs that were last asked for: the columns of `read_conditions`, and `seed`."""
+    spans = read_json(folder / "sweep.json")["seeds"]
+    seeds = pl.DataFrame({"seed": np.concatenate([np.arange(*span) for span in spans])})
+    return read_conditions(folder).join(seeds, how="cross", maintain_order="left_right")
+
+
+def read_rows(folder: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """The latest row of each run that has ended, even if it is no longer asked for.
+
+    They have `point`, `seed`, `error`, `notices` and the summary, or else only these `columns`.
+    """
+    empty = pl.DataFrame(schema={**RUN_TYPES, "error": pl.String, "notices": pl.List(pl.String)})
+    wanted = columns and [*RUN, *columns]
+    empty = empty.select(name for name in empty.columns if not wanted or name in wanted)
+    return _latest([empty, *_read_all(folder / "rows", wanted)])
+
+
+def read_curves(folder: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+    """The curves of those runs, with `point` and `seed`: all their columns, or only these."""
+    tables = _read_all(folder / "curves", columns and [*RUN, *columns])
+    return _latest([pl.DataFrame(schema=RUN_TYPES), *tables])
+
+
+def append(directory: Path, table: pl.DataFrame, most_small: int) -> None:
+    """Add a file to `rows` or `curves`. It takes in the last small ones, if they are too many."""
+    files = _files(directory)
+    small: list[Path] = []
+    for path in reversed(files):
+        if path.stat().st_size >= FULL_BYTES:
+            break
+        small.insert(0, path)
+    merged = small if len(small) >= most_small else []
+    number = int(files[-1].stem) + 1 if files else 0
+    write_table(directory / f"{number:08}.parquet", _latest([*map(read_table, merged), table]))
+    for path in merged:
+        path.unlink()
+
+
+def _files(directory: Path) -> list[Path]:
+    return sorted(directory.glob("[0-9]" * 8 + ".parquet"))
+
+
+def _read_all(directory: Path, columns: Sequence[str] | None) -> list[pl.DataFrame]:
+    while True:
+        # A sweep that is playing may merge the files meanwhile.
+        with suppress(FileNotFoundError):
+            return [read_table(path, columns) for path in _files(directory)]
+
+
+def _latest(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    """Stack the tables, and keep of each run what the last table that has it says."""
+    stacked = pl.concat(tables, how="diagonal_relaxed")
+    if sum(table.height > 0 for table in tables) < 2:
+        return stacked
+    file = pl.Series("#file", np.repeat(np.arange(len(tables)), [t.height for t in tables]))
+    is_last = pl.col("#file") == pl.col("#file").max().over(RUN)
+    latest = stacked.select(*RUN, file).select(is_last).to_series()
+    return stacked if latest.all() else stacked.filter(latest)
