@@ -20,7 +20,8 @@ class LightRuns(NamedTuple):
     rows: pl.DataFrame
     """For each seed: `seed`, `error` (a traceback), `notices`, and the summary by dotted key."""
     curves: pl.DataFrame | None
-    """`seed` and the default curves, up to the game at which each run ended."""
+    """`seed` and each run's default `curves()`. Those of a settled run go on past its end, as far
+    as a whole run's do: means across seeds need them, and no reader can make them from the rest."""
 
 
 def play_light(
@@ -55,7 +56,7 @@ def play_light(
                     session.play()
                 summary = run.summary()
                 if curves:
-                    points = run.curves().filter(pl.col("game") <= summary["games"])
+                    points = run.curves()
                     traced.append(points.select(pl.lit(seed, pl.Int64).alias("seed"), pl.all()))
         except Exception:
             error = traceback.format_exc()
