@@ -47,6 +47,7 @@ from .settings.stop import Stop, When
 from .settings.who import Who
 from .state.simulation import Simulation
 from .sweeps import SweepFailed, SweepProgress, sweep
+from .sweeps.design import sample_settings
 from .worlds import (
     WORLDS,
     Attributes,
@@ -131,6 +132,7 @@ __all__ = [
     "refuse_links",
     "resume",
     "run",
+    "sample_settings",
     "start",
     "status",
     "stored_scenario",

@@ -5,6 +5,7 @@ import math
 import polars as pl
 
 from sim.analysis.comparing.crossings import Tally
+from sim.analysis.reading import equal_times
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Count, RunFolder
 from sim.analysis.reading.selection import Selection, require_columns
@@ -94,3 +95,16 @@ def convergence(
         scaled = [name for name in (y, y + AT_LEAST) if name in runs.columns]
         return runs.with_columns(pl.col(scaled) / pl.col("agents")), y, f"{label}, per agent"
     return runs, y, label
+
+
+def runs_with(selection: Selection, metric: str, frame: pl.DataFrame | None) -> pl.DataFrame:
+    """`frame`, or else the finished runs. The metric "consensus" is whether a run reached it."""
+    if frame is None:
+        usable = selection.usable()
+        frame = equal_times.table(usable) if metric.startswith("train.") else usable.table()
+    if metric == "consensus" and metric not in frame and "consensus_game" in frame:
+        watched = pl.coalesce("^consensus_game(_at_least)?$").is_not_null()
+        return frame.with_columns(
+            consensus=pl.when(watched).then(pl.col("consensus_game").is_not_null())
+        )
+    return frame

@@ -1,5 +1,6 @@
 """One number per run, set against a setting or a statistic of the graph."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -27,7 +28,6 @@ from sim.analysis.plots.style import (
     series,
     wrapped,
 )
-from sim.analysis.reading import equal_times
 from sim.analysis.reading.censoring import bounds
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection, require_columns
@@ -36,16 +36,48 @@ from sim.metrics.curves import RATES
 
 LINE = 80
 """About how many characters fit under the axes."""
+MAX_DOTS = 5000
+"""More runs than this would hide their means, and are not drawn."""
 
 
 def plot_means(
     selection: Selection, metric: str, x: str | None = None, frame: pl.DataFrame | None = None
 ) -> Chart:
     """Draw one number of each run. `Results.plot_means` explains the arguments."""
-    if frame is None:
-        usable = selection.usable()
-        frame = equal_times.table(usable) if metric.startswith("train.") else usable.table()
-    return against(frame, selection.keys, x, metric)
+    runs, keys = timing.runs_with(selection, metric, frame), selection.keys
+    require_columns(runs, keys)
+    settings = [key for key in keys if key != "condition" and runs[key].n_unique() > 1]
+    many = bool(settings) and runs.select(settings).n_unique() > MAX_NAMED
+    if x is not None or not (many or is_design(runs, keys)):
+        return against(runs, keys, x, metric)
+    columns = min(len(settings), 2 if len(settings) == 4 else 3)
+    rows = -(-len(settings) // columns)
+    size = (max(6.4, 3 * columns), 0.6 + 2.8 * rows)
+    chart, panels = new_chart(runs, rows, columns, size, sharey=True)
+    for axes, setting in zip(panels, settings, strict=False):
+        key = _panel(axes, runs, keys, setting, metric)
+        axes.set_ylabel(named(metric) if axes in panels[::columns] else "")
+    for axes in panels[len(settings) :]:
+        axes.remove()
+    if key:
+        legend(chart, key.values(), key)
+    return chart
+
+
+def is_design(runs: pl.DataFrame, keys: list[str]) -> bool:
+    """Whether the conditions are scattered points, which no lines or cells could join."""
+    points = runs.select(key for key in keys if key != "condition").unique()
+    levels = [setting.n_unique() for setting in points]
+    return (
+        max(levels, default=0) >= 8
+        and math.prod(levels) >= 2 * points.height
+        and not any(points.null_count().row(0))
+    )
+
+
+def is_rate(values: pl.Series) -> bool:
+    """Whether a column's means are shares, to be written as percentages."""
+    return values.name.rpartition(".")[2] in RATES or values.dtype == pl.Boolean
 
 
 def plot_convergence(
@@ -78,12 +110,32 @@ def against(
     For `convergence`, `y` may be logarithmic. A condition with censored times has no mean, and is
     drawn as a lower bound and a median.
     """
+    chart, (axes,) = new_chart(frame, size=(6.4, 4.0))
+    if key := _panel(axes, frame, keys, x, y, by, convergence):
+        legend(chart, key.values(), key)
+    axes.set_ylabel(plain(label) if label else named(y))
+    return chart
+
+
+def _panel(
+    axes: Axes,
+    frame: pl.DataFrame,
+    keys: list[str],
+    x: str | None,
+    y: str,
+    by: list[str] | None = None,
+    convergence: bool = False,
+) -> dict[str, Artist]:
+    """Draw `y` against `x` on these axes, and return the entries of the legend."""
     require_columns(frame, [y, *([x] if x else []), *(by or [])])
     if not (frame[y].dtype.is_numeric() or frame[y].dtype == pl.Boolean):
         raise InputError(f"{y} is not a number, so it cannot be drawn.")
     numeric = x is not None and frame[x].dtype.is_numeric()
+    joined = numeric and not is_design(frame, keys)
     if by is None:
         by = [] if x is None else _other_settings(frame, keys, x)
+        if by and (is_design(frame, keys) or frame.select(by).n_unique() > MAX_NAMED):
+            by, joined = [key for key in by if key == "condition"], False
     work = frame.with_columns(bounds(frame, y)).with_columns(
         pl.coalesce(pl.col(y).cast(pl.Float64), "#bound").alias("#y")
     )
@@ -96,17 +148,18 @@ def against(
         work = pl.concat(
             p.with_columns(pl.lit(1.0 * i).alias("#x")) for i, (_, p) in enumerate(places)
         )
-    chart, (axes,) = new_chart(frame, size=(6.4, 4.0))
     drawn = work.drop_nulls(["#x", "#y"])
-    log_x = numeric and _spans_orders(drawn["#x"])
-    log_y = convergence and _spans_orders(drawn["#y"])
+    log_x = numeric and (spans_orders if convergence else spaced_by_ratios)(drawn["#x"])
+    log_y = convergence and spans_orders(drawn["#y"])
     axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
     lines = series(drawn, by) if drawn.height else []
     key: dict[str, Artist] = {}
     for index, (name, line) in enumerate(lines):
         shift = 0 if numeric else 0.6 * ((index + 0.5) / len(lines) - 0.5)
         runs = line.with_columns(pl.col("#x") + shift)
-        handle, slope = _line(axes, runs, _summary(runs, y, keys), index, numeric)
+        if drawn.height <= MAX_DOTS and frame[y].dtype != pl.Boolean:
+            _dots(axes, runs, colour(index))
+        handle, slope = _line(axes, runs, _summary(runs, y, keys), index, joined)
         text = ", ".join(filter(None, [name, slope if log_x and log_y else ""]))
         if text and len(lines) <= MAX_NAMED:
             key[text] = handle
@@ -122,13 +175,10 @@ def against(
     else:
         _name_places(axes, names)
         axes.set_xlim(-0.5, len(names) - 0.5)
-    is_rate = y.rpartition(".")[2] in RATES or frame[y].dtype == pl.Boolean
-    (percent_axis if is_rate else count_axis)(axes.yaxis)
-    axes.set(xlabel=named(x) if x else "", ylabel=plain(label) if label else named(y))
+    (percent_axis if is_rate(frame[y]) else count_axis)(axes.yaxis)
+    axes.set_xlabel(named(x) if x else "")
     axes.grid(color=FAINT, linewidth=0.5, axis="both" if numeric else "y")
-    if key:
-        legend(chart, key.values(), key)
-    return chart
+    return key
 
 
 def _other_settings(frame: pl.DataFrame, keys: list[str], x: str) -> list[str]:
@@ -154,9 +204,29 @@ def _name_places(axes: Axes, names: list[str]) -> None:
     )
 
 
-def _spans_orders(values: pl.Series) -> bool:
+def spans_orders(values: pl.Series) -> bool:
+    """Whether values call for a logarithmic axis."""
     numbers = values.to_numpy()
     return bool(len(numbers) and numbers.min() > 0 and numbers.max() >= 8 * numbers.min())
+
+
+def spaced_by_ratios(setting: pl.Series) -> bool:
+    """Whether a setting's values lie more evenly on a logarithmic axis than on a linear one."""
+    if not spans_orders(setting):
+        return False
+    values = setting.unique().to_numpy()
+    low, high = float(values.min()), float(values.max())
+    return len(values) < 3 or np.median(values) < (math.sqrt(low * high) + (low + high) / 2) / 2
+
+
+def _dots(axes: Axes, runs: pl.DataFrame, ink: str) -> None:
+    """Draw each run, a little beside its mean."""
+    exact, censored = runs.filter(pl.col("#bound").is_null()), runs.drop_nulls("#bound")
+    beside = axes.transData + ScaledTranslation(0.06, 0, axes.figure.dpi_scale_trans)
+    dots: dict[str, Any] = {"color": ink, "alpha": 0.4, "transform": beside}
+    axes.plot(exact["#x"], exact["#y"], "o", markersize=2.5, mew=0, **dots)
+    axes.plot(censored["#x"], censored["#y"], "^", markersize=3.5, mfc="none", **dots)
+    axes.update_datalim(runs["#x", "#y"].to_numpy())
 
 
 def _line(
@@ -164,12 +234,6 @@ def _line(
 ) -> tuple[Line2D, str]:
     """Draw one series. Returns its handle, and its slope on logarithmic axes as text."""
     ink = colour(index)
-    exact, censored = runs.filter(pl.col("#bound").is_null()), runs.drop_nulls("#bound")
-    beside = axes.transData + ScaledTranslation(0.06, 0, axes.figure.dpi_scale_trans)
-    dots: dict[str, Any] = {"color": ink, "alpha": 0.4, "transform": beside}
-    axes.plot(exact["#x"], exact["#y"], "o", markersize=2.5, mew=0, **dots)
-    axes.plot(censored["#x"], censored["#y"], "^", markersize=3.5, mfc="none", **dots)
-    axes.update_datalim(runs["#x", "#y"].to_numpy())
     at, mean, low, high = (summary[name].to_numpy() for name in ("#x", "mean", "low", "high"))
     whole = ~np.isnan(mean)
     style = dash(index) if joined else ""

@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LogNorm, Normalize, to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sim.analysis.comparing.mean_curves import mean_curves, telling
 from sim.analysis.plots.chart import Chart
+from sim.analysis.plots.comparison import spaced_by_ratios
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
 from sim.analysis.plots.outline import outline
 from sim.analysis.plots.style import (
@@ -22,6 +25,7 @@ from sim.analysis.plots.style import (
     MAX_NAMED,
     SHARED,
     colour,
+    colour_bar,
     count_axis,
     dash,
     dress,
@@ -71,6 +75,9 @@ def plot_runs(
     lines = series(curves, [*keys, *([by] if by else [])])
     paired = None if by else _paired_looks(curves, lines, keys)
     looks = paired[0] if paired else [(colour(i), dash(i)) for i in range(len(lines))]
+    scale = None
+    if len(lines) > MAX_NAMED:
+        looks, scale = _graded_looks(curves.filter(metric=shown[0]), lines, keys)
     if len(lines) == 1:
         chart, panels, key = _together(curves, shown, x)
     else:
@@ -94,6 +101,8 @@ def plot_runs(
         for (ink, _), (_, line) in zip(looks, lines, strict=True)
     }
     mark_events(panels, runs, x, inks)
+    if scale:
+        count_axis(colour_bar(chart, *scale))
     if len(lines) <= MAX_NAMED and curves["low"].is_not_null().any():
         key["95% interval across seeds"] = Patch(color=INK, alpha=0.2, linewidth=0)
     if len(lines) <= MAX_NAMED and (curves["ended"] > 0).any():
@@ -101,6 +110,28 @@ def plot_runs(
     if key:
         legend(chart, key.values(), key)
     return chart
+
+
+def _graded_looks(
+    curves: pl.DataFrame, lines: list[tuple[str, pl.DataFrame]], keys: list[str]
+) -> tuple[list[Look], tuple[ScalarMappable, str] | None]:
+    """Colours for many lines, by the number that best orders their heights, with its scale."""
+    numbers = [
+        key
+        for key in keys
+        if curves[key].dtype.is_numeric() and curves[key].drop_nulls().n_unique() > 1
+    ]
+    if not numbers:
+        return [(colour(0), "-")] * len(lines), None
+    heights = curves.group_by(keys, maintain_order=True).agg(pl.mean("mean"))
+    ties = heights.select(pl.corr(key, "mean", method="spearman").abs() for key in numbers)
+    setting = numbers[int(np.nan_to_num(ties.to_numpy()).argmax())]
+    values = heights[setting].drop_nulls()
+    shades = (LogNorm if spaced_by_ratios(values) else Normalize)(min(values), max(values))
+    scale = ScalarMappable(shades, "viridis")
+    own = [line[setting][0] for _, line in lines]
+    looks = [(SHARED if one is None else to_hex(scale.cmap(shades(one))), "-") for one in own]
+    return looks, (scale, named(setting))
 
 
 def _paired_looks(
@@ -212,10 +243,9 @@ def _apart(
                     before = points.filter(pl.col(x) <= starts[index])
                     shared = _draw(axes, before, x, SHARED, "-", shade=0.2 / len(lines))
             else:
-                style: dict[str, Any] = {"color": colour(0), "linewidth": 0.5, "alpha": 0.4}
-                (key[f"one of {len(lines):,} lines"],) = axes.plot(
-                    points[x], points["mean"], **style
-                )
+                style: dict[str, Any] = {"color": looks[index][0], "linewidth": 0.7, "alpha": 0.6}
+                (handle,) = axes.plot(points[x], points["mean"], **style)
+                key[f"one of {len(lines):,} lines"] = handle
         _scale(axes, named(name), is_rate=name in RATES)
         axes.grid(axis="y", color=FAINT, linewidth=0.5)
     if shared:

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.cm import ScalarMappable
     from matplotlib.figure import Figure
-    from matplotlib.image import AxesImage
     from matplotlib.legend import Legend
 
     from sim.analysis.plots.chart import Chart
@@ -33,6 +33,7 @@ NAMES = {
     "coherence": "linguistic coherence",
     "inventory": "inventory size",
     "lost": "lost games",
+    "consensus": "runs that reached consensus",
     "consensus_game": "games to consensus",
 }
 
@@ -176,7 +177,7 @@ def legend(
     return box
 
 
-def colour_bar(chart: Chart, image: AxesImage, label: str) -> Axis:
+def colour_bar(chart: Chart, image: ScalarMappable, label: str) -> Axis:
     """Put a heat map's scale beside the chart's panels, and return the scale's axis."""
     bar = chart.colorbar(image, ax=chart.axes, shrink=0.8)
     bar.set_label(label, fontsize=9)

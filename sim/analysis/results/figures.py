@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.comparing.timing import runs_with
 from sim.analysis.language import compositionality, languages
 from sim.analysis.language.dialects import Metric, Unit, clustered, moments
 from sim.analysis.pages.animation import FRAMES, Animation, Colouring, animate
@@ -54,8 +55,9 @@ class FigureMethods:
         """One number of each run as a dot, with each condition's mean and its 95% interval.
 
         Args:
-            metric: The column to draw.
-            x: The column to draw it against. By default, the conditions.
+            metric: The column to draw, or "consensus" for the share of runs that reached it.
+            x: The column to draw it against. By default the conditions, or for a design each
+                setting in a panel of its own.
             frame: A frame with a row per run, in place of `table()`.
 
         >>> results.plot_means("test.success", x="channel.loss")
@@ -63,6 +65,27 @@ class FigureMethods:
         from sim.analysis.plots.comparison import plot_means
 
         return plot_means(self._runs, metric, x, frame)
+
+    def plot_phases(
+        self,
+        metric: str,
+        x: str | None = None,
+        y: str | None = None,
+        *,
+        frame: pl.DataFrame | None = None,
+    ) -> Chart:
+        """A phase diagram: each condition's mean as a colour, over two settings.
+
+        Args:
+            metric, frame: As for `plot_means`.
+            x, y: The settings along the axes. By default, the first two that are numbers. Other
+                settings of a grid get a panel for each value.
+
+        >>> results.plot_phases("consensus", x="learner.beta", y="topology.agents")
+        """
+        from sim.analysis.plots.phases import plot_phases
+
+        return plot_phases(runs_with(self._runs, metric, frame), self._runs.keys, metric, x, y)
 
     def plot_convergence(
         self,

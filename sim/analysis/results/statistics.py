@@ -7,8 +7,10 @@ from sim.analysis.comparing.comparisons import Control
 from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.comparing.mean_curves import mean_curves
 from sim.analysis.comparing.recovery import recovery
+from sim.analysis.comparing.sensitivity import sensitivity
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection
+from sim.errors import InputError
 from sim.metrics.curves import By
 
 
@@ -84,6 +86,29 @@ class StatisticsMethods:
         return comparisons.differences(
             self._runs, frame, listed(metrics), control, listed(by), confidence
         )
+
+    def sensitivity(
+        self, metric: str, *, frame: pl.DataFrame | None = None, confidence: float = 0.95
+    ) -> pl.DataFrame:
+        """Sobol's indices of each varied setting, from a full grid or from `sample_settings`.
+
+        `first_order` is the share of the variance between the conditions' true means that a
+        setting explains alone, and `total` adds its interactions. Both are null if no setting has
+        an effect that the seeds can show.
+
+        Args:
+            metric: The column to explain, or "consensus" for whether a run reached it.
+            frame, confidence: As for `means`.
+
+        >>> results.sensitivity("consensus_game")
+        """
+        runs = timing.runs_with(self._runs, metric, frame)
+        if frame is None and (lacking := self._runs.table().height - runs.height):
+            raise InputError(
+                f"{lacking:,} of the runs failed or are unfinished, which would bias the indices. "
+                "Finish the sweep, or use where() to choose settings and seeds that all finished."
+            )
+        return sensitivity(runs, self._runs.keys, metric, confidence)
 
     def time_to(
         self,

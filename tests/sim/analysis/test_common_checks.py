@@ -32,6 +32,7 @@ REFUSALS = {
     "concepts": "only the grounded learner",
     "plot_concepts": "only the grounded learner",
     "plot_cutouts": "only a Clevr world",
+    "plot_phases": "two of the varied settings",
     "traveller_closeness": "no traveller",
 }
 """What scripted agents cannot show, and the reason that must be given."""
@@ -177,6 +178,14 @@ def check_plot_means(case):
     for arm in "control", "treated":
         truth = np.mean([any_two(run) for run in case.results.where(condition=arm).runs()])
         assert np.nanmin(np.abs(heights - truth)) < 0.02
+
+
+def check_sensitivity(case):
+    """Only the condition varies, so it explains all or, where it has no effect, nothing."""
+    found = case.results.sensitivity("train.lost")
+    assert found["setting", "first_order", "total"].rows() == [
+        ("condition", *[1 if case.loss else None] * 2)
+    ]
 
 
 def check_differences(case):
@@ -451,4 +460,4 @@ def test_it_gives_the_truth_or_a_null(played, situation, name):
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_it_refuses_and_says_why(played, situation, name):
     with pytest.raises(InputError, match=REFUSALS[name]):
-        getattr(played(situation).one, name)()
+        getattr(played(situation).one, name)(*["games"] * (name == "plot_phases"))

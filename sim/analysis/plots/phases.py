@@ -1,0 +1,99 @@
+"""The mean of one number as a colour, over two settings."""
+
+import numpy as np
+import polars as pl
+from matplotlib import colormaps
+from matplotlib.colors import Normalize
+from matplotlib.patches import Patch
+
+from sim.analysis.comparing.intervals import means
+from sim.analysis.plots.chart import Chart
+from sim.analysis.plots.comparison import is_design, is_rate, spaced_by_ratios
+from sim.analysis.plots.style import (
+    FAINT,
+    colour_bar,
+    count_axis,
+    legend,
+    named,
+    new_chart,
+    percent_axis,
+    plain,
+    series,
+    wrapped,
+)
+from sim.analysis.reading.selection import require_columns
+from sim.core.arrays import Floats
+from sim.errors import InputError, listing
+
+MAX_PANELS = 12
+
+
+def plot_phases(
+    runs: pl.DataFrame, keys: list[str], metric: str, x: str | None, y: str | None
+) -> Chart:
+    """Draw a grid as cells and a design as dots. `Results.plot_phases` explains the arguments."""
+    require_columns(runs, [name for name in (x, y) if name])
+    varied = [key for key in keys if runs[key].n_unique() > 1]
+    free = [key for key in varied if key not in (x, y)]
+    free.sort(key=lambda key: not runs[key].dtype.is_numeric())
+    x = x or (free.pop(0) if free else None)
+    y = y or (free.pop(0) if free else None)
+    if x is None or y is None or x == y or not {x, y} <= set(keys):
+        raise InputError(f"A phase diagram needs two of the varied settings: {listing(varied)}.")
+    cells = means(runs, metric, keys).drop_nulls([x, y])
+    scattered = is_design(cells, keys)
+    parts = series(cells, [key for key in free if key == "condition" or not scattered])
+    if len(parts) > MAX_PANELS:
+        raise InputError(f"That takes {len(parts):,} panels. Choose {listing(free)} with where().")
+    columns = min(len(parts), 2 if len(parts) == 4 else 3)
+    rows = -(-len(parts) // columns)
+    size = (5.6, 4.2) if len(parts) == 1 else (1 + 3 * columns, 0.4 + 2.7 * rows)
+    chart, panels = new_chart(cells, rows, columns, size)
+    shades = Normalize(0, 1) if runs[metric].dtype == pl.Boolean else Normalize()
+    shades.autoscale_None(cells["mean"].drop_nulls().to_numpy())
+    palette = colormaps["viridis"].with_extremes(bad=FAINT)
+    for axes, (title, part) in zip(panels, parts, strict=False):
+        places, edges = [], []
+        for key, axis, scale in (x, axes.xaxis, axes.set_xscale), (y, axes.yaxis, axes.set_yscale):
+            values, log = part[key], False
+            if values.dtype.is_numeric():
+                log = spaced_by_ratios(values)
+                scale("log" if log else "linear")
+            else:
+                values = values.cast(pl.String)
+                names = values.unique(maintain_order=True)
+                axis.set_ticks(range(len(names)), [wrapped(name, 16) for name in names])
+                values = values.cast(pl.Enum(names)).to_physical()
+            places.append(values.cast(pl.Float64).to_numpy())
+            edges.append(_edges(np.unique(places[-1]), log))
+            axis.set_label_text(named(key))
+        mean = part["mean"].to_numpy()
+        if scattered:
+            axes.scatter(*places, c=mean, s=45, cmap=palette, norm=shades, plotnonfinite=True)
+        else:
+            grid = np.full((len(edges[1]) - 1, len(edges[0]) - 1), np.nan)
+            grid[edges[1].searchsorted(places[1]) - 1, edges[0].searchsorted(places[0]) - 1] = mean
+            axes.pcolormesh(*edges, grid, cmap=palette, norm=shades, rasterized=True)
+        for key, axis in (x, axes.xaxis), (y, axes.yaxis):
+            if part[key].dtype.is_numeric():
+                count_axis(axis)
+                if part[key].n_unique() <= 6:
+                    axis.set_ticks(part[key].unique().to_list())
+        axes.set_title(plain(title, 50), fontsize=9)
+    for axes in panels[len(parts) :]:
+        axes.remove()
+    scale_axis = colour_bar(chart, panels[0].collections[0], named(metric))
+    (percent_axis if is_rate(runs[metric]) else count_axis)(scale_axis)
+    if cells["mean"].has_nulls():
+        legend(chart, [Patch(color=FAINT)], ["no mean: undefined, or some runs never got there"])
+    return chart
+
+
+def _edges(centres: Floats, log: bool) -> Floats:
+    """The borders of cells, halfway between their centres."""
+    if log:
+        return np.exp(_edges(np.log(centres), log=False))
+    if len(centres) == 1:
+        return centres + np.array([-0.5, 0.5])
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+    return (padded[:-1] + padded[1:]) / 2

@@ -1,0 +1,84 @@
+"""Sobol's indices of functions whose indices are known, and the plots of designs."""
+
+from itertools import product
+
+import numpy as np
+import polars as pl
+import pytest
+
+from sim import InputError, sample_settings
+from sim.analysis.comparing.sensitivity import sensitivity
+from sim.analysis.plots.comparison import against
+from sim.analysis.plots.phases import plot_phases
+
+KEYS = ["a", "b", "c"]
+A, B, C = map(pl.col, KEYS)
+ISHIGAMI = A.sin() + 7 * B.sin() ** 2 + 0.1 * C**4 * A.sin()
+GRID = pl.DataFrame(list(product([-1, 0, 1], repeat=3)), KEYS, orient="row")
+
+
+def design(points, method="sobol"):
+    return sample_settings(dict.fromkeys(KEYS, (-np.pi, np.pi)), points, method=method)
+
+
+def played(points, metric, seeds=1, noise=0.0):
+    runs = points.join(pl.DataFrame({"seed": range(seeds)}), how="cross")
+    return runs.with_columns(
+        y=metric + pl.Series(np.random.default_rng(1).normal(0, noise, len(runs)))
+    )
+
+
+@pytest.mark.parametrize(
+    ("runs", "first_order", "total"),
+    [
+        (lambda: played(design(256), ISHIGAMI), [0.3139, 0.4424, 0], [0.5576, 0.4424, 0.2437]),
+        (
+            lambda: played(design(512, "latin"), ISHIGAMI, 8, 3),
+            [0.3139, 0.4424, 0],
+            [0.5576, 0.4424, 0.2437],
+        ),
+        (lambda: played(design(64), A + 2 * B, 20, 4), [0.2, 0.8, 0], [0.2, 0.8, 0]),
+        (lambda: played(GRID, A + A * B, 200, 1), [0.6, 0, 0], [1, 0.4, 0]),
+        (lambda: played(design(256), (A + B > 0).cast(int)), [1 / 3, 1 / 3, 0], [2 / 3, 2 / 3, 0]),
+    ],
+)
+def test_known_indices_are_recovered(runs, first_order, total):
+    found = sensitivity(runs(), KEYS, "y", 0.95)
+    for name, truth in ("first_order", first_order), ("total", total):
+        assert found[name].to_list() == pytest.approx(truth, abs=0.06)
+        assert (found[f"{name}_low"].to_numpy() <= truth).all()
+        assert (found[f"{name}_high"].to_numpy() >= truth).all()
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("grid", [False, True])
+def test_without_an_effect_the_indices_are_null(grid, noise):
+    runs = played(GRID if grid else design(64), pl.col("seed") * 0.1, 5, noise)
+    assert sensitivity(runs, KEYS, "y", 0.95)["total"].to_list() == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        (lambda runs: runs[1:], "missing for 1 run"),
+        (lambda runs: runs[:20], "too few"),
+        (lambda runs: runs.with_columns(b=2 * A), "a and b vary together"),
+        (lambda runs: runs.with_columns(y=(1000 * A).sin()), "unexplained"),
+        (lambda runs: runs.with_columns(y=pl.when(A > 0).then("y"), y_at_least=9), "never got"),
+    ],
+)
+def test_what_would_mislead_is_refused(change, reason):
+    with pytest.raises(InputError, match=reason):
+        sensitivity(change(played(design(64), A, 2)), KEYS, "y", 0.95)
+
+
+def test_a_phase_diagram_has_each_mean_in_its_cell():
+    chart = plot_phases(played(GRID, A + 10 * B + 100 * C, 2), KEYS, "y", "a", "b")
+    for axes, c in zip(chart.axes, (-1, 0, 1), strict=False):
+        cells = [[a + 10 * b + 100 * c for a in (-1, 0, 1)] for b in (-1, 0, 1)]
+        assert axes.collections[0].get_array().tolist() == cells
+
+
+def test_the_points_of_a_design_are_one_series_and_not_joined():
+    (line,) = against(played(design(64), A, 4).cast({"y": bool}), KEYS, "a", "y").axes[0].lines
+    assert (len(line.get_xdata()), line.get_linestyle()) == (64, "None")
