@@ -1,10 +1,12 @@
 """The names in a run folder, and the one way that its files are written."""
 
+import io
 import json
 import os
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -62,7 +64,8 @@ def replacing(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{path.name}.draft")
     try:
         new_folder = not path.parent.is_dir()
-        path.parent.mkdir(exist_ok=True)
+        if new_folder:
+            path.parent.mkdir(exist_ok=True)
         draft.unlink(missing_ok=True)  # Writing to one that is a link would go through it.
         yield draft
         with draft.open("r+b") as file:
@@ -95,7 +98,17 @@ def _sync_folder(folder: Path) -> None:
 def write_table(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
     """Write a Parquet file, whole or not at all."""
     with replacing(path) as draft, draft.open("wb") as file:
-        table.write_parquet(file, compression="lz4", metadata=metadata)
+        if table.height or metadata:
+            table.write_parquet(file, compression="lz4", metadata=metadata)
+        else:
+            file.write(empty_parquet(tuple(table.schema.items())))
+
+
+@lru_cache
+def empty_parquet(schema: tuple[tuple[str, pl.DataType], ...]) -> bytes:
+    """A Parquet file with these columns and no rows. Most runs write the same few."""
+    pl.DataFrame(schema=dict(schema)).write_parquet(file := io.BytesIO())
+    return file.getvalue()
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

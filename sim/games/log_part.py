@@ -6,16 +6,15 @@ constants and small integers, which a few passes of NumPy turn into Parquet's st
 Numbered fields and codes are those of parquet.thrift in the Apache Parquet format.
 """
 
-import io
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import OUTCOMES
+from sim.folder import OUTCOMES, empty_parquet
 from sim.metrics.log import NULL_IF_NEGATIVE, SCHEMA, Columns
 
 MAGIC = b"PAR1"
@@ -69,27 +68,25 @@ def write_part(file: BinaryIO, first: int, columns: Columns, gauges: Sequence[st
         if encoded.bounds is not None:
             about[12] |= {6: encoded.bounds[:1].tobytes(), 5: encoded.bounds[1:].tobytes()}
         chunks.append({2: Long(0), 3: about})
-    fields = [{**TYPES[kind], 3: OPTIONAL, 4: name} for name, kind in schema.items()]
     row_group = {1: chunks, 2: Long(file.tell() - len(MAGIC)), 3: Long(games)}
-    _, footer = _thrift(
-        {
-            1: 1,
-            2: [{4: "root", 5: len(fields)}, *fields],
-            3: Long(games),
-            4: [row_group] if games else [],
-            5: [{1: "ARROW:schema", 2: _arrow_schema(tuple(schema.items()))}],
-            6: "koinesim",
-            7: [{1: {}}] * len(fields),  # Bounds follow each type's own order.
-        }
-    )
+    content = {3: Long(games), 4: [row_group] if games else []}
+    _, footer = _thrift(_schema_fields(tuple(schema.items())) | content)
     file.write(footer + len(footer).to_bytes(4, "little") + MAGIC)
 
 
 @cache
-def _arrow_schema(schema: tuple[tuple[str, pl.DataType], ...]) -> str:
-    """The note by which polars reads `outcome` as an Enum."""
-    pl.DataFrame(schema=dict(schema)).write_parquet(empty := io.BytesIO())
-    return pl.read_parquet_metadata(empty.getvalue())["ARROW:schema"]
+def _schema_fields(schema: tuple[tuple[str, pl.DataType], ...]) -> Struct:
+    """The fields of FileMetaData that all parts share, encoded once."""
+    fields = [{**TYPES[kind], 3: OPTIONAL, 4: name} for name, kind in schema]
+    note = pl.read_parquet_metadata(empty_parquet(schema))["ARROW:schema"]
+    shared = {
+        1: 1,
+        2: [{4: "root", 5: len(fields)}, *fields],
+        5: [{1: "ARROW:schema", 2: note}],  # By this, polars reads `outcome` as an Enum.
+        6: "koinesim",
+        7: [{1: {}}] * len(fields),  # Bounds follow each type's own order.
+    }
+    return {number: _thrift(value) for number, value in shared.items()}
 
 
 def _write_pages(file: BinaryIO, games: int, known: bytes, encoded: Encoded) -> Struct:
@@ -174,6 +171,7 @@ def _groups_of_eight(count: int) -> bytes:
     return _varint((count + 7) // 8 << 1 | 1)
 
 
+@lru_cache(4096)
 def _varint(number: int) -> bytes:
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
 
@@ -182,6 +180,8 @@ def _thrift(value: Any) -> tuple[int, bytes]:
     """A value's type and bytes in Thrift's compact protocol. No number may be negative."""
     if isinstance(value, int):
         return 6 if isinstance(value, Long) else 5, _varint(value << 1)
+    if isinstance(value, tuple):  # Encoded already.
+        return value
     if isinstance(value, str | bytes):
         content = value.encode() if isinstance(value, str) else value
         return 8, _varint(len(content)) + content

@@ -5,9 +5,10 @@ import io
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from math import prod
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 import numpy as np
 
@@ -21,6 +22,10 @@ from sim.runs.migrations.vocabulary import upgrade_words
 KEPT = 2
 SEAL = "checksum"
 PLAIN = {int, float, bool, str, type(None)}
+MAX_POOLED_BYTES = 2**15
+"""Arrays up to this size share one member of the archive, since each member takes its time."""
+MAX_COMPRESSED_BYTES = 2**19
+"""A larger state is stored as it is: it is mostly floats, which shrink little and slowly."""
 
 
 def checkpoints(folder: Path) -> list[Path]:
@@ -40,17 +45,18 @@ def last_state(folder: Path) -> Path | None:
     return fork_point(folder) if fork_point(folder).exists() else None
 
 
-def _pack(value: Any, arrays: dict[str, Any]) -> Any:
+def _pack(value: Any, arrays: dict[str, Any], pool: bytearray) -> Any:
     """Set the arrays aside, and mark what JSON would silently turn into something else."""
     kind = type(value)
     if kind is list:
-        return value if set(map(type, value)) <= PLAIN else [_pack(item, arrays) for item in value]
+        plain = set(map(type, value)) <= PLAIN
+        return value if plain else [_pack(item, arrays, pool) for item in value]
     if kind is tuple:
-        return {"$tuple": _pack(list(value), arrays)}
+        return {"$tuple": _pack(list(value), arrays, pool)}
     if kind is dict:
         if all(type(key) is str and not key.startswith("$") for key in value):
-            return {key: _pack(item, arrays) for key, item in value.items()}
-        return {"$items": _pack([list(pair) for pair in value.items()], arrays)}
+            return {key: _pack(item, arrays, pool) for key, item in value.items()}
+        return {"$items": _pack([list(pair) for pair in value.items()], arrays, pool)}
     if isinstance(value, np.number | np.bool_):
         return {"$number": [value.dtype.name, value.item()]}
     if value is None or isinstance(value, str | int | float):
@@ -60,11 +66,18 @@ def _pack(value: Any, arrays: dict[str, Any]) -> Any:
             f"A checkpoint cannot hold a {kind.__name__}. A learner's state and an event's memory "
             "must be made of numbers, text, NumPy arrays, and plain lists, tuples and dicts."
         )
+    if value.nbytes <= MAX_POOLED_BYTES and value.dtype.kind in "biuf" and value.flags.c_contiguous:
+        start = len(pool)
+        pool += np.asarray(value).tobytes()
+        return {"$pooled": [start, value.dtype.str, value.shape]}
     arrays[name := f"a{len(arrays)}"] = value
     return {"$array": name}
 
 
-def _unpack(node: dict[str, Any], arrays: Mapping[str, Any]) -> Any:
+def _unpack(node: dict[str, Any], arrays: Mapping[str, Any], pool: Any) -> Any:
+    if "$pooled" in node:
+        start, dtype, shape = node["$pooled"]
+        return np.frombuffer(pool, dtype, prod(shape), start).reshape(shape).copy()
     if "$array" in node:
         return arrays[node["$array"]]
     if "$tuple" in node:
@@ -78,11 +91,18 @@ def _unpack(node: dict[str, Any], arrays: Mapping[str, Any]) -> Any:
 def write_archive(path: Path, content: dict[str, Any]) -> None:
     """Write a tree of JSON values and arrays."""
     arrays: dict[str, Any] = {}
-    tree = json.dumps(_pack(content, arrays))
-    arrays["tree"] = np.frombuffer(tree.encode(), np.uint8)
-    with replacing(path) as draft, draft.open("w+b") as file:
-        np.savez(file, **arrays)
-        with ZipFile(file, "a") as archive, archive.open(f"{SEAL}.npy", "w") as member:
+    tree = json.dumps(_pack(content, arrays, pool := bytearray()))
+    arrays |= {
+        "tree": np.frombuffer(tree.encode(), np.uint8),
+        "pool": np.frombuffer(pool, np.uint8),
+    }
+    small = sum(array.nbytes for array in arrays.values()) <= MAX_COMPRESSED_BYTES
+    compression = ZIP_DEFLATED if small else ZIP_STORED
+    with replacing(path) as draft, ZipFile(draft, "w", compression, compresslevel=1) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array)
+        with archive.open(f"{SEAL}.npy", "w") as member:
             np.save(member, _seal(archive))
 
 
@@ -98,7 +118,7 @@ def read_archive(file: Path | bytes) -> dict[str, Any]:
     with stream, np.load(stream, allow_pickle=False) as archive:
         if SEAL in archive and archive[SEAL] != _seal(archive.zip):  # Format 1 has none.
             raise ValueError("its content does not match its checksum")
-        unpack = functools.partial(_unpack, arrays=archive)
+        unpack = functools.partial(_unpack, arrays=archive, pool=archive.get("pool"))
         return dict(json.loads(archive["tree"].tobytes(), object_hook=unpack))
 
 

@@ -21,8 +21,9 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     """The agents, events, worlds and knowledge at the end. `spoken` has the log's words."""
     event_log, catalogue = sim.event_log, sim.stage.catalogue
     write_table(folder / "agents.parquet", event_log.lives(sim.society.agents()))
-    for name in "events", "evaluations":
-        write_table(folder / f"{name}.parquet", event_log.table(name))
+    tables = {name: event_log.table(name) for name in ("events", "evaluations")}
+    for name, table in tables.items():
+        write_table(folder / f"{name}.parquet", table)
     if event_log.count("moves"):
         write_table(folder / "moves.parquet", event_log.table("moves"))
     if sim.society.version:
@@ -35,7 +36,7 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
         for name, table in catalogue.worlds[world].tables.items():
             write_table(folder / "worlds" / f"{name}-{world}.parquet", table)
     fixed = np.arange(sim.learner.fixed_vocabulary or 0)
-    names = event_log.table("evaluations")["table"].unique()
+    names = set(tables["evaluations"]["table"])
     stored = (inside(folder, f"evaluations/{name}.parquet") for name in names)
     tested = [read(path, ["word"])["word"] for path in stored if path.exists()]
     words = distinct(spoken, fixed, *tested, *_write_knowledge(folder, sim))

@@ -115,7 +115,10 @@ class EventLog:
         """Add to the society's table of agents when each of them joined and left."""
         for name in "joined", "left":
             moments = self.table(name).rename({"game": f"{name}_game", "time": f"{name}_time"})
-            agents = agents.join(moments, on="agent", how="left", maintain_order="left")
+            if moments.height:
+                agents = agents.join(moments, on="agent", how="left", maintain_order="left")
+            else:  # The same, far sooner.
+                agents = agents.hstack(moments.drop("agent").clear(agents.height))
         return agents.with_columns(pl.col("joined_game", "joined_time").fill_null(0))
 
 

@@ -79,12 +79,29 @@ def test_an_edited_checkpoint_is_named_and_nothing_is_lost(part, value, play):
     assert (folder / "summary.json").exists()
 
 
+def test_arrays_come_back_as_they_were_saved(tmp_path):
+    grid = np.arange(12.0).reshape(3, 4)
+    arrays = [np.array([True]), grid, grid.T, grid[:, ::2], np.array(7, ">i2"), np.empty((0, 3))]
+    arrays += [np.array(["é"]), np.arange(100_000), np.arange(3, dtype=np.uint8), grid + 1j]
+    write_archive(tmp_path / "a.npz", {"arrays": arrays})
+    for saved, read in zip(arrays, read_archive(tmp_path / "a.npz")["arrays"], strict=True):
+        np.testing.assert_array_equal(read, saved, strict=True)
+        assert read.flags.writeable
+        assert read.flags.aligned
+        assert read.flags.fnc == saved.flags.fnc
+
+
+def test_a_small_state_has_a_small_checkpoint(play):
+    (path,) = checkpoints(play(NAMING).folder)
+    assert path.stat().st_size < 4000
+
+
 def test_an_edit_to_any_array_is_noticed(play):
     folder = play(NAMING).folder
     (path,) = checkpoints(folder)
     with np.load(path) as archive:
         arrays = dict(archive)
-    for name in (name for name, array in arrays.items() if name[0] == "a" and array.size):
+    for name in (name for name, array in arrays.items() if name != "checksum" and array.size):
         np.savez(path, **arrays | {name: arrays[name].ravel()[1:]})
         with pytest.raises(InputError, match="does not match its checksum"):
             resume(folder, games=30)
