@@ -8,6 +8,8 @@ what the surface misses widens the intervals.
 
 import math
 from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +24,9 @@ MAX_CELLS = 20_000_000
 """The most conditions times candidate terms, which bounds the memory."""
 MAX_UNEXPLAINED = 0.25
 POINTS_PER_SETTING = 8
-DRAWS, SAMPLES = 100, 4096
+DRAWS, SAMPLES, FOLDS = 100, 4096, 8
+PATIENCE = 15
+"""How many terms in a row may fail to pay before the search ends."""
 INTEGRATION_ERROR = 0.01
 """About how far an index can be off that is integrated over `SAMPLES` points."""
 INDICES = ("first_order", "total")
@@ -53,22 +57,19 @@ def sensitivity(
     noise = values.var(axis=1, ddof=1).sum() / (count - 1) / seeds if seeds > 1 else 0.0
 
     degrees = _candidates(bases, min(MAX_CANDIDATES, MAX_CELLS // count))
-    penalty = 2 * math.log(len(degrees)) + 4
-    degrees = degrees[_select(_terms(bases, degrees), mean, noise, penalty, is_grid and seeds > 1)]
-    terms = _terms(bases, degrees)
-    terms -= terms.mean(axis=0)
+    candidates, exact = _terms(bases, degrees), is_grid and seeds > 1
+    chosen = _select(candidates, mean, noise, exact)
+    degrees, terms = degrees[chosen], candidates[:, chosen] - candidates[:, chosen].mean(axis=0)
     solver = np.linalg.pinv(terms)
-    by_seed = solver @ values
-    weights = by_seed.mean(axis=1)
-    left = mean - terms @ weights
-    scatter = left @ left / max(count - 1 - len(degrees), 1)
-    deviations = (by_seed - weights[:, None]) / math.sqrt(max(seeds * (seeds - 1), 1))
-    # Noise adds its own variance to each squared weight.
-    weights = np.sign(weights) * np.sqrt(np.maximum(weights**2 - (deviations**2).sum(axis=1), 0))
+    weights, deviations = _weights(terms, solver @ values, values)
+    if exact:
+        scatter = (mean - terms @ (solver @ mean)).var()
+    else:
+        scatter = _held_out_error(candidates, mean, noise)
     explained = weights @ weights
     if not explained and seeds > 1 and scatter < noise * (1 + 3 * math.sqrt(2 / count)):
         return nulls
-    missed = max(scatter * (1 - len(degrees) / count if is_grid else 1) - noise, 0)
+    missed = max(scatter - noise, 0)
     unexplained = missed / (missed + explained) if explained else 1.0
     if unexplained > MAX_UNEXPLAINED:
         raise InputError(
@@ -78,15 +79,16 @@ def sensitivity(
 
     rng = np.random.default_rng(0)
     errors = deviations @ rng.standard_normal((seeds, DRAWS))
-    errors += solver @ rng.normal(0, math.sqrt(scatter), (count, DRAWS))
+    errors += solver @ rng.normal(0, math.sqrt(max(noise, scatter)), (count, DRAWS))
     draws = _indices(bases, degrees, np.column_stack([weights, weights[:, None] + errors]))
-    too_small_to_see = penalty * max(noise, scatter) / count / explained
+    too_small_to_see = _penalty(len(bases)) * 2 * max(noise, scatter) / count / explained
     for name, indices in zip(INDICES, draws, strict=True):
-        index = indices[0].clip(0, 1)
+        index = indices[0].clip(0, 1).round(4)
         spread = np.sqrt(((indices[1:] - indices[0]) ** 2).mean(axis=0))
-        margin = ndtri((1 + confidence) / 2) * spread + INTEGRATION_ERROR
+        margin = np.maximum(ndtri((1 + confidence) / 2) * spread, too_small_to_see)
+        margin += INTEGRATION_ERROR
         low = index * (1 - unexplained) - margin
-        high = index * (1 - unexplained) + unexplained + np.maximum(margin, too_small_to_see)
+        high = index * (1 - unexplained) + unexplained + margin
         found = with_numbers(
             found, **{name: index, f"{name}_low": low.clip(0), f"{name}_high": high.clip(0, 1)}
         )
@@ -130,7 +132,7 @@ def _require_independent(names: list[str], bases: Sequence[Floats]) -> None:
     count, advice = len(bases[0]), "Use a full grid from `vary`, or a design from sample_settings"
     if count < (needed := POINTS_PER_SETTING * len(names)):
         raise InputError(f"{count} conditions are too few. {advice} with {needed} points or more.")
-    for first, second in zip(*np.triu_indices(len(names), 1), strict=True):
+    for first, second in combinations(range(len(names)), 2):
         correlations = bases[first][:, 1:3].T @ bases[second][:, 1:3] / count
         if np.abs(correlations).max() > max(0.3, 3.9 / math.sqrt(count)):
             raise InputError(
@@ -153,20 +155,25 @@ def _terms(bases: Sequence[Floats], degrees: np.ndarray) -> Floats:
     return np.asarray(math.prod(basis[:, own] for basis, own in zip(bases, degrees.T, strict=True)))
 
 
-def _select(terms: Floats, mean: Floats, noise: float, penalty: float, exact: bool) -> list[int]:
-    """Add the best term again and again, and keep those up to where they paid their `penalty`.
+def _penalty(place: Any) -> Any:
+    """How many times the noise a term must explain. Chance favours few of the simplest terms."""
+    return 3 * np.log(place + 1) + 6
+
+
+def _select(terms: Floats, mean: Floats, noise: float, exact: bool) -> list[int]:
+    """Add the best term again and again, and keep those up to where they paid their penalty.
 
     A term is judged against the noise if that is `exact`, and else also against what is left.
     """
     count = len(mean)
-    terms, left = terms - terms.mean(axis=0), mean.copy()
-    sizes = (terms**2).sum(axis=0)
+    terms, left = terms - terms.mean(axis=0), mean - mean.mean()
+    sizes, penalties = (terms**2).sum(axis=0), _penalty(np.arange(terms.shape[1]))
     chosen: list[int] = []
     profits, axes = [0.0], np.empty((count, 0))
     for step in range(min(MAX_TERMS, terms.shape[1], count if exact else count // 3)):
         gains = np.where(sizes > 1e-6 * count, (left @ terms) ** 2 / sizes.clip(ROUNDING), 0)
-        best = int(gains.argmax())
-        if gains[best] < 1e-9 * count:
+        best = int((gains / penalties).argmax())
+        if gains[best] < 1e-6 * count or step > np.argmax(profits) + PATIENCE:
             break
         axis = terms[:, best] - axes @ (terms[:, best] @ axes)
         axis /= np.linalg.norm(axis)
@@ -175,10 +182,35 @@ def _select(terms: Floats, mean: Floats, noise: float, penalty: float, exact: bo
         left -= axis * (axis @ left)
         scatter = 0 if exact else left @ left / (count - step - 2)
         chosen.append(best)
-        profits.append(profits[-1] + gains[best] / max(noise, scatter, ROUNDING) - penalty)
-        if not exact:  # The best of many candidates also shrinks what is left, by chance.
-            profits[-1] -= penalty * penalty / (count - step)
+        profits.append(profits[-1] + gains[best] / max(noise, scatter, ROUNDING) - penalties[best])
     return chosen[: int(np.argmax(profits))]
+
+
+def _held_out_error(candidates: Floats, mean: Floats, noise: float) -> float:
+    """The mean squared error at points that had no part in choosing and fitting the terms."""
+    folds, errors = np.random.default_rng(0).permutation(len(mean)) % FOLDS, []
+    for fold in np.unique(folds):
+        seen = folds != fold
+        chosen = _select(candidates[seen], mean[seen], noise, exact=False)
+        terms = np.column_stack([np.ones(len(mean)), candidates[:, chosen]])
+        errors.append((mean - terms @ np.linalg.lstsq(terms[seen], mean[seen])[0])[~seen])
+    return float(np.mean(np.concatenate(errors) ** 2))
+
+
+def _weights(terms: Floats, by_seed: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Each term's weight without the seeds' noise, and each seed's part in its standard error."""
+    from scipy.special import stdtrit
+
+    count, seeds = values.shape
+    weights = by_seed.mean(axis=1)
+    deviations = (by_seed - weights[:, None]) / math.sqrt(max(seeds * (seeds - 1), 1))
+    variances = (deviations**2).sum(axis=1)
+    # Conditions share their seeds, so a seed's luck can itself be a smooth function of a setting.
+    smooth_luck = variances > 5 * (values - terms @ by_seed).var() / count / seeds
+    doubtful = smooth_luck & (weights**2 < stdtrit(seeds - 1, 0.975) ** 2 * variances)
+    # Noise adds its own variance to each squared weight.
+    sizes = np.sqrt(np.maximum(weights**2 - variances, 0))
+    return np.where(doubtful, 0, np.sign(weights) * sizes), deviations
 
 
 def _indices(bases: Sequence[Floats], degrees: np.ndarray, weights: Floats) -> list[Floats]:
@@ -194,5 +226,6 @@ def _indices(bases: Sequence[Floats], degrees: np.ndarray, weights: Floats) -> l
         drawn = [basis[own] for basis, own in zip(ordered, rows, strict=True)]
         return (_terms(drawn, degrees) @ weights).T
 
-    found = sobol_indices(func=surfaces, n=SAMPLES, dists=[uniform()] * len(bases), rng=0)
+    even: list[Any] = [uniform()] * len(bases)
+    found = sobol_indices(func=surfaces, n=SAMPLES, dists=even, rng=0)
     return [np.minimum(found.first_order, found.total_order), found.total_order]

@@ -55,7 +55,7 @@ def plot_means(
     size = (max(6.4, 3 * columns), 0.6 + 2.8 * rows)
     chart, panels = new_chart(runs, rows, columns, size, sharey=True)
     for axes, setting in zip(panels, settings, strict=False):
-        key = _panel(axes, runs, keys, setting, metric)
+        key = _panel(axes, runs, keys, setting, metric, ["condition"])
         axes.set_ylabel(named(metric) if axes in panels[::columns] else "")
     for axes in panels[len(settings) :]:
         axes.remove()
@@ -66,10 +66,13 @@ def plot_means(
 
 def is_design(runs: pl.DataFrame, keys: list[str]) -> bool:
     """Whether the conditions are scattered points, which no lines or cells could join."""
-    points = runs.select(key for key in keys if key != "condition").unique()
+    settings = [key for key in keys if key != "condition"]
+    if not settings:
+        return False
+    points = runs.select(settings).unique()
     levels = [setting.n_unique() for setting in points]
     return (
-        max(levels, default=0) >= 8
+        max(levels) >= 8
         and math.prod(levels) >= 2 * points.height
         and not any(points.null_count().row(0))
     )
@@ -131,11 +134,10 @@ def _panel(
     if not (frame[y].dtype.is_numeric() or frame[y].dtype == pl.Boolean):
         raise InputError(f"{y} is not a number, so it cannot be drawn.")
     numeric = x is not None and frame[x].dtype.is_numeric()
-    joined = numeric and not is_design(frame, keys)
     if by is None:
         by = [] if x is None else _other_settings(frame, keys, x)
         if by and (is_design(frame, keys) or frame.select(by).n_unique() > MAX_NAMED):
-            by, joined = [key for key in by if key == "condition"], False
+            by = [key for key in by if key == "condition"]
     work = frame.with_columns(bounds(frame, y)).with_columns(
         pl.coalesce(pl.col(y).cast(pl.Float64), "#bound").alias("#y")
     )
@@ -159,7 +161,9 @@ def _panel(
         runs = line.with_columns(pl.col("#x") + shift)
         if drawn.height <= MAX_DOTS and frame[y].dtype != pl.Boolean:
             _dots(axes, runs, colour(index))
-        handle, slope = _line(axes, runs, _summary(runs, y, keys), index, joined)
+        summary = _summary(runs, y, keys)
+        joined = numeric and not is_design(summary, keys) and summary["#x"].is_unique().all()
+        handle, slope = _line(axes, runs, summary, index, joined)
         text = ", ".join(filter(None, [name, slope if log_x and log_y else ""]))
         if text and len(lines) <= MAX_NAMED:
             key[text] = handle

@@ -69,7 +69,9 @@ def plot_phases(
             axis.set_label_text(named(key))
         mean = part["mean"].to_numpy()
         if scattered:
-            axes.scatter(*places, c=mean, s=45, cmap=palette, norm=shades, plotnonfinite=True)
+            axes.scatter(
+                places[0], places[1], 45, mean, cmap=palette, norm=shades, plotnonfinite=True
+            )
         else:
             grid = np.full((len(edges[1]) - 1, len(edges[0]) - 1), np.nan)
             grid[edges[1].searchsorted(places[1]) - 1, edges[0].searchsorted(places[0]) - 1] = mean
@@ -96,4 +98,4 @@ def _edges(centres: Floats, log: bool) -> Floats:
     if len(centres) == 1:
         return centres + np.array([-0.5, 0.5])
     padded = np.pad(centres, 1, "reflect", reflect_type="odd")
-    return (padded[:-1] + padded[1:]) / 2
+    return np.asarray((padded[:-1] + padded[1:]) / 2)

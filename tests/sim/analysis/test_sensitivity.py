@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sim import InputError, sample_settings
+from learning import Naming
+from sim import InputError, Scenario, sample_settings, sweep
 from sim.analysis.comparing.sensitivity import sensitivity
 from sim.analysis.plots.comparison import against
 from sim.analysis.plots.phases import plot_phases
+from topology import Full
 
 KEYS = ["a", "b", "c"]
 A, B, C = map(pl.col, KEYS)
@@ -82,3 +84,32 @@ def test_a_phase_diagram_has_each_mean_in_its_cell():
 def test_the_points_of_a_design_are_one_series_and_not_joined():
     (line,) = against(played(design(64), A, 4).cast({"y": bool}), KEYS, "a", "y").axes[0].lines
     assert (len(line.get_xdata()), line.get_linestyle()) == (64, "None")
+
+
+def test_a_seeds_luck_is_no_effect_even_where_it_follows_a_setting():
+    slope = pl.col("seed").replace_strict({0: 2.0, 1: 1.5, 2: -0.2})
+    found = sensitivity(played(design(64), slope * A + B, 3, 0.1), KEYS, "y", 0.95)
+    assert found["total"].to_list() == pytest.approx([0, 1, 0], abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_played_sweep(tmp_path):
+    """Ten agents need more than 5 games to agree, and far fewer than 5,000."""
+    study = sweep(
+        Scenario(topology=Full(agents=10), learner=Naming(), games=5, test_games=0),
+        tmp_path / "study",
+        vary={"games": [3, 4, 5, 5000, 6000], "learner.beta": [0.6, 0.7, 0.8, 0.9, 1.0]},
+        seeds=2,
+        jobs=1,
+        report=False,
+    )
+    assert study.sensitivity("consensus")["total"].to_list() == pytest.approx([1, 0], abs=0.01)
+    cells = study.plot_phases("consensus").axes[0].collections[0].get_array()
+    assert cells.tolist() == [[0, 0, 0, 1, 1]] * 5
+    assert len({line.get_color() for line in study.plot().axes[0].lines}) == 5
+    assert [axes.get_xlabel() for axes in study.plot_means("consensus").axes] == [
+        "scenario games",
+        "learner beta",
+    ]
+    with pytest.raises(InputError, match="30 runs never got there"):
+        study.sensitivity("consensus_game")
