@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import LogNorm, Normalize, to_hex
+from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
@@ -42,6 +43,8 @@ from sim.errors import InputError, suggest
 from sim.metrics.curves import RATES, By
 
 MAX_DRAWN = 6000
+GRADED = ListedColormap(colormaps["viridis"](np.linspace(0, 0.85, 256)))
+"""Viridis without its yellow, which is too faint as a line."""
 SAME = "the same in several conditions"
 PAIRED_DASHES: list[Any] = [*DASHES, (0, (8, 2)), (0, (5, 1, 1, 1, 1, 1))]
 Key = dict[str, Artist]
@@ -128,7 +131,7 @@ def _graded_looks(
     setting = numbers[int(np.nan_to_num(ties.to_numpy()).argmax())]
     values = heights[setting].drop_nulls()
     shades = (LogNorm if spaced_by_ratios(values) else Normalize)(min(values), max(values))
-    scale = ScalarMappable(shades, "viridis")
+    scale = ScalarMappable(shades, GRADED)
     own = [line[setting][0] for _, line in lines]
     looks = [(SHARED if one is None else to_hex(scale.cmap(shades(one))), "-") for one in own]
     return looks, (scale, named(setting))

@@ -19,6 +19,7 @@ from sim.analysis.plots.style import (
     percent_axis,
     plain,
     series,
+    short,
     wrapped,
 )
 from sim.analysis.reading.selection import require_columns
@@ -26,6 +27,8 @@ from sim.core.arrays import Floats
 from sim.errors import InputError, listing
 
 MAX_PANELS = 12
+FEW_VALUES = 8
+"""Up to this many values of a setting get equal room, and each its own label."""
 
 
 def plot_phases(
@@ -56,14 +59,15 @@ def plot_phases(
         places, edges = [], []
         for key, axis, scale in (x, axes.xaxis, axes.set_xscale), (y, axes.yaxis, axes.set_yscale):
             values, log = part[key], False
-            if values.dtype.is_numeric():
+            if values.dtype.is_numeric() and values.n_unique() > FEW_VALUES:
                 log = spaced_by_ratios(values)
                 scale("log" if log else "linear")
+                count_axis(axis)
             else:
-                values = values.cast(pl.String)
-                names = values.unique(maintain_order=True)
+                levels = values.unique().sort()
+                names = [short(one) if values.dtype.is_numeric() else one for one in levels]
                 axis.set_ticks(range(len(names)), [wrapped(name, 16) for name in names])
-                values = values.cast(pl.Enum(names)).to_physical()
+                values = values.rank("dense") - 1
             places.append(values.cast(pl.Float64).to_numpy())
             edges.append(_edges(np.unique(places[-1]), log))
             axis.set_label_text(named(key))
@@ -76,11 +80,6 @@ def plot_phases(
             grid = np.full((len(edges[1]) - 1, len(edges[0]) - 1), np.nan)
             grid[edges[1].searchsorted(places[1]) - 1, edges[0].searchsorted(places[0]) - 1] = mean
             axes.pcolormesh(*edges, grid, cmap=palette, norm=shades, rasterized=True)
-        for key, axis in (x, axes.xaxis), (y, axes.yaxis):
-            if part[key].dtype.is_numeric():
-                count_axis(axis)
-                if part[key].n_unique() <= 6:
-                    axis.set_ticks(part[key].unique().to_list())
         axes.set_title(plain(title, 50), fontsize=9)
     for axes in panels[len(parts) :]:
         axes.remove()
