@@ -1,6 +1,9 @@
-"""Other simulators on a small world of 1,000, for `speed.py`: peers.py NAME GAMES.
+"""Other simulators, for `speed.py` and `sweeps.py`. It prints games or runs per CPU-second.
 
-It prints games per CPU-second, and needs `pip install mesa sponet simpy networkx` but not koinesim.
+    python benchmarks/peers.py mesa 100000       # games on a small world of 1,000
+    python benchmarks/peers.py mesa 1000 runs    # runs of 24 fully mixed agents
+
+It needs `pip install mesa sponet simpy networkx`, but not koinesim.
 None of the models keeps a log: each notes one number per unit of time at most.
 """
 
@@ -11,7 +14,7 @@ import sys
 import time
 from collections.abc import Callable
 
-AGENTS = 1000
+AGENTS, GROUP = 1000, 24
 NEW_WORDS = itertools.count()
 
 
@@ -76,17 +79,55 @@ def in_sponet(graph) -> Callable[[int], object]:
     return lambda games: model.simulate(games / AGENTS, t_eval=100)
 
 
+def runs_in_mesa() -> Callable[[int], object]:
+    """`batch_run` of naming games to consensus. A step is a game for each agent."""
+    import mesa
+
+    class Speaker(mesa.Agent):
+        def step(self):
+            listener = self.random.choice(self.others)
+            talk(self.words, listener.words, self.random.choice)
+
+    class NamingGame(mesa.Model):
+        def __init__(self, rng):
+            super().__init__(rng=rng)
+            self.group = [Speaker(self) for _ in range(GROUP)]
+            for agent in self.group:
+                agent.words, agent.others = [], [o for o in self.group if o is not agent]
+            self.datacollector = mesa.DataCollector(model_reporters={"steps": "steps"})
+
+        def step(self):
+            self.agents.shuffle_do("step")
+            self.datacollector.collect(self)
+            first = self.group[0].words
+            self.running = len(first) != 1 or any(agent.words != first for agent in self.group)
+
+    return lambda runs: mesa.batch_run(NamingGame, {"rng": range(runs)}, display_progress=False)
+
+
+def runs_in_sponet() -> Callable[[int], object]:
+    """`sample_many_runs` of a voter model, for the 360 games that naming takes on average."""
+    import sponet
+
+    model = sponet.CNVMParameters(num_opinions=2, num_agents=GROUP, r=1, r_tilde=0)
+    return lambda runs: sponet.sample_many_runs(model, [0, 1] * (GROUP // 2), 360 / GROUP, 2, runs)
+
+
 MODELS = {"mesa": in_mesa, "simpy": in_simpy, "sponet": in_sponet}
+BATCHES = {"mesa": runs_in_mesa, "sponet": runs_in_sponet}
 
 if __name__ == "__main__":
-    name, games = sys.argv[1], int(sys.argv[2])
+    name, count = sys.argv[1], int(sys.argv[2])
     if not importlib.util.find_spec(name):
         sys.exit(1)
-    if games:
+    if count:
         import networkx as nx
 
-        play = MODELS[name](nx.connected_watts_strogatz_graph(AGENTS, 6, 0.1, seed=1))
+        if sys.argv[3:] == ["runs"]:
+            play = BATCHES[name]()
+        else:
+            play = MODELS[name](nx.connected_watts_strogatz_graph(AGENTS, 6, 0.1, seed=1))
         play(AGENTS)  # SPoNet compiles here.
         start = time.process_time()
-        play(games)
-        print(games / (time.process_time() - start))
+        play(count)
+        print(count / (time.process_time() - start))
