@@ -59,8 +59,11 @@ def inside(folder: Path, name: object) -> Path:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, and move it into place once it is whole and on the disk."""
+def replacing(path: Path, *, sync_folder: bool = True) -> Iterator[Path]:
+    """Yield a path to write to, and move it into place once it is whole and on the disk.
+
+    Of several files in one folder whose order does not matter, only the last must `sync_folder`.
+    """
     draft = path.with_name(f".{path.name}.draft")
     try:
         new_folder = not path.parent.is_dir()
@@ -71,7 +74,8 @@ def replacing(path: Path) -> Iterator[Path]:
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
         draft.replace(path)
-        _sync_folder(path.parent)
+        if sync_folder:
+            _sync_folder(path.parent)
         if new_folder:
             _sync_folder(path.parent.parent)
     except (OSError, pl.exceptions.ComputeError) as error:
@@ -95,9 +99,15 @@ def _sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
-def write_table(path: Path, table: pl.DataFrame, metadata: dict[str, str] | None = None) -> None:
-    """Write a Parquet file, whole or not at all."""
-    with replacing(path) as draft, draft.open("wb") as file:
+def write_table(
+    path: Path,
+    table: pl.DataFrame,
+    metadata: dict[str, str] | None = None,
+    *,
+    sync_folder: bool = True,
+) -> None:
+    """Write a Parquet file, whole or not at all. `replacing` explains `sync_folder`."""
+    with replacing(path, sync_folder=sync_folder) as draft, draft.open("wb") as file:
         if table.height or metadata:
             table.write_parquet(file, compression="lz4", metadata=metadata)
         else:

@@ -53,10 +53,9 @@ class RecordedOrigin(Origin):
             self.streams.generator("statistics")
         )
         self._notices = list(society.notices)
-        names = pl.Series("community", society.communities, pl.String).to_frame()
-        self._tables["communities"] = names.select(
-            pl.int_range(pl.len(), dtype=pl.Int32).alias("place"), "community"
-        )
+        names = pl.Series("community", society.communities, pl.String)
+        places = pl.Series("place", np.arange(len(names), dtype=np.int32))
+        self._tables["communities"] = pl.DataFrame([places, names])
         if (edges := _edges(society)) is not None:
             self._tables |= {"graph": edges, "founders": _founders(society)}
         return society

@@ -20,17 +20,16 @@ MAX_PARTS = 100
 def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> None:
     """The agents, events, worlds and knowledge at the end. `spoken` has the log's words."""
     event_log, catalogue = sim.event_log, sim.stage.catalogue
-    write_table(folder / "agents.parquet", event_log.lives(sim.society.agents()))
     tables = {name: event_log.table(name) for name in ("events", "evaluations")}
-    for name, table in tables.items():
-        write_table(folder / f"{name}.parquet", table)
+    tables["agents"] = event_log.lives(sim.society.agents())
     if event_log.count("moves"):
-        write_table(folder / "moves.parquet", event_log.table("moves"))
+        tables["moves"] = event_log.table("moves")
     if sim.society.version:
-        write_table(folder / "graph_changes.parquet", event_log.table("graph_changes"))
+        tables["graph_changes"] = event_log.table("graph_changes")
     if catalogue.worlds:
-        write_table(folder / "sensors.parquet", catalogue.sensors_table())
-        write_table(folder / "unsensed.parquet", sim.senses.unsensed())
+        tables |= {"sensors": catalogue.sensors_table(), "unsensed": sim.senses.unsensed()}
+    for name, table in tables.items():
+        write_table(folder / f"{name}.parquet", table, sync_folder=False)  # words.parquet does.
     for world in range(len(catalogue.worlds)):
         write_table(folder / "worlds" / f"{world}.parquet", catalogue.entities_table(world))
         for name, table in catalogue.worlds[world].tables.items():
@@ -65,7 +64,7 @@ def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:
             table.write_parquet(part := io.BytesIO())
             parts[name].append(part.getvalue())
     for name, contents in parts.items():
-        with replacing(folder / f"{name}.parquet") as draft:
+        with replacing(folder / f"{name}.parquet", sync_folder=False) as draft:
             if len(contents) == 1:
                 draft.write_bytes(contents[0])
             else:
