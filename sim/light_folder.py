@@ -22,11 +22,13 @@ def kept(folder: Path) -> str:
     return str(read_json(folder / "sweep.json").get("keep", "all"))
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
-    """One of a sweep's files, with those of the `columns` that it has."""
+def read_table(
+    path: Path, columns: Sequence[str] | None = None, where: Sequence[pl.Expr] = ()
+) -> pl.DataFrame:
+    """One of a sweep's files, with those of the `columns` that it has, and the rows `where`."""
     try:
         with path.open("rb") as file:
-            table = pl.scan_parquet(file)
+            table = pl.scan_parquet(file).filter(True, *where)
             names = table.collect_schema().names()
             return table.select(pl.col([n for n in names if not columns or n in columns])).collect()
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
@@ -58,9 +60,11 @@ def read_rows(folder: Path, columns: Sequence[str] | None = None) -> pl.DataFram
     return _latest([empty, *_read_all(folder / "rows", wanted)])
 
 
-def read_curves(folder: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+def read_curves(
+    folder: Path, columns: Sequence[str] | None = None, where: Sequence[pl.Expr] = ()
+) -> pl.DataFrame:
     """The curves of those runs, with `point` and `seed`: all their columns, or only these."""
-    tables = _read_all(folder / "curves", columns and [*RUN, *columns])
+    tables = _read_all(folder / "curves", columns and [*RUN, *columns], where)
     return _latest([pl.DataFrame(schema=RUN_TYPES), *tables])
 
 
@@ -83,11 +87,13 @@ def _files(directory: Path) -> list[Path]:
     return sorted(directory.glob("[0-9]" * 8 + ".parquet"))
 
 
-def _read_all(directory: Path, columns: Sequence[str] | None) -> list[pl.DataFrame]:
+def _read_all(
+    directory: Path, columns: Sequence[str] | None, where: Sequence[pl.Expr] = ()
+) -> list[pl.DataFrame]:
     while True:
         # A sweep that is playing may merge the files meanwhile.
         with suppress(FileNotFoundError):
-            return [read_table(path, columns) for path in _files(directory)]
+            return [read_table(path, columns, where) for path in _files(directory)]
 
 
 def _latest(tables: list[pl.DataFrame]) -> pl.DataFrame:

@@ -22,6 +22,7 @@ from sim.analysis.comparing.intervals import (
     without_means,
 )
 from sim.analysis.reading import censoring, equal_times
+from sim.analysis.reading.light import LightSelection
 from sim.analysis.reading.selection import Selection, matching, require_columns
 from sim.core.arrays import Floats
 from sim.errors import InputError
@@ -73,7 +74,7 @@ def measured(runs: pl.DataFrame) -> list[str]:
 
 def _key_of(frame: pl.DataFrame, name: str, keys: list[str]) -> str:
     """A name is a condition's, or else the value of one varied setting, such as a kind."""
-    holders = [key for key in keys if key in frame.columns and name in frame[key].to_list()]
+    holders = [key for key in keys if frame.schema.get(key) == pl.String and name in frame[key]]
     return holders[0] if len(holders) == 1 else "condition"
 
 
@@ -118,7 +119,10 @@ def differences(
             validate="m:1",
         )
         if folder and metric.startswith("train."):
-            pairs = _at_equal_times(selection, pairs, metric.removeprefix("train."))
+            if isinstance(selection, LightSelection):
+                _require_equal_times(selection, treated, controls, pairing)
+            else:
+                pairs = _at_equal_times(selection, pairs, metric.removeprefix("train."))
         summary = _compare(pairs, keys + by, metric, kind_of(runs[metric]), confidence)
         summaries.append(_censor(summary) if censoring.is_time(runs, metric) else summary)
     found = stacked(summaries, treated, keys + by).rename({"runs": "pairs", "missing": "unpaired"})
@@ -130,6 +134,19 @@ def holm(p: pl.Series) -> pl.Series:
     order = p.arg_sort(nulls_last=True)
     adjusted = (p[order] * (p.count() - np.arange(len(p)))).cum_max().clip(upper_bound=1)
     return adjusted[order.arg_sort()].alias("p_adjusted")
+
+
+def _require_equal_times(
+    selection: LightSelection, treated: pl.DataFrame, controls: pl.DataFrame, pairing: list[str]
+) -> None:
+    """Refuse the closing scores of pairs that would have to be measured again."""
+    names = selection.columns
+    own = treated.select(names).with_row_index("#pair")
+    others = own.select("#pair", *pairing).join(controls[names], on=pairing, nulls_equal=True)
+    both = pl.concat([own, others], how="diagonal")
+    ends = both.join(equal_times.light_ends(selection), on=names, nulls_equal=True)
+    if equal_times.need_logs(ends, ["#pair"]):
+        selection.sweep.refuse(equal_times.NOT_KEPT, equal_times.INSTEAD)
 
 
 def _at_equal_times(selection: Selection, pairs: pl.DataFrame, score: str) -> pl.DataFrame:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import polars as pl
 
 from sim.analysis.comparing.intervals import grouped, kind_of, summarise, values_of
-from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 from sim.metrics.curves import METRICS, By
@@ -28,19 +28,15 @@ def mean_curves(
     """
     if x not in ("game", "time"):
         raise InputError(f"x is {x!r}: choose 'game' or 'time'.")
-
-    def own(run: RunFolder) -> pl.DataFrame:
-        curves = run.curves(window, by, every).filter(pl.col("game") <= last_game)
-        return curves.with_columns(pl.lit(run.settled).alias("#settled"))
-
-    keys, curves = selection.keys, selection.gather(own)
+    keys, curves = selection.keys, selection.curves(window, by, every, last_game=last_game)
     groups = [*keys, *([by] if by else [])]
-    metrics = [
-        name for name in curves.columns if name not in (*groups, "seed", "game", "time", "#settled")
-    ]
+    metrics = [name for name in curves.columns if name not in (*groups, "seed", "game", "time")]
     if not keys or curves.is_empty():
         aligned = curves.with_columns(ended=False)
     else:
+        settled = (pl.col("ended") == "settled").alias("#settled")
+        runs = selection.usable().table().select(*selection.columns, settled)
+        curves = curves.join(runs, on=selection.columns, nulls_equal=True, maintain_order="left")
         arms = curves.partition_by(groups, maintain_order=True)
         aligned = pl.concat(_align(arm, x) for arm in arms)
     index = [*groups, x]

@@ -11,6 +11,7 @@ import polars as pl
 
 from sim.analysis.comparing.comparisons import Control, split_control
 from sim.analysis.comparing.gaps import Gaps, verdict
+from sim.analysis.reading.light import LightSelection
 from sim.analysis.reading.run_folder import Absent, Count, RunFolder
 from sim.analysis.reading.selection import Selection, require_columns
 from sim.errors import InputError, suggest
@@ -60,6 +61,8 @@ def recovery(
     if not 0 <= tolerance < math.inf:
         raise InputError(f"tolerance is {tolerance}: give a number from 0, such as 0.01.")
     usable = selection.usable()
+    if isinstance(usable, LightSelection):
+        usable.sweep.refuse("when each event fired", 'Sweep into a new folder with keep="all".')
     names = pl.DataFrame() if usable.names is None else usable.names.with_row_index("run")
     treated, controls, pairing = split_control(names, control, selection.keys)
     partners = controls.select(*pairing, partner="run")

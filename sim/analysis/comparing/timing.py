@@ -78,7 +78,9 @@ def convergence(
     if y is None or y == "consensus_game":
         if y is None:
             level = 0.9 if threshold is None else threshold
-            found = usable.gather(lambda run: time_to(run, level, metric, False, window, None, 0))
+            found = usable.gather_curves(
+                lambda run: time_to(run, level, metric, False, window, None, 0)
+            )
             games, least = found["game"], found[f"game{AT_LEAST}"]
             label = f"games to {100 * level:g}% {metric}"
         else:

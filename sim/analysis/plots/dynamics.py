@@ -68,10 +68,8 @@ def plot_runs(
     runs, keys = selection.usable(), selection.keys
     x = x or ("time" if paces_differ(runs) else "game")
     # Where every run settled, the rest is flat.
-    played = [run.summary()["games"] for run in runs.runs]
-    last = max(
-        games + 1.1 * run.window_or(window) for games, run in zip(played, runs.runs, strict=True)
-    )
+    played = runs.table()["games"].to_numpy()
+    last = (played + 1.1 * runs.windows(window).to_numpy()).max()
     curves = mean_curves(runs, window, by, x, every, 0.95, last)
     shown = _choose(curves, metrics)
     curves = curves.filter(pl.col("metric").is_in(shown))
@@ -91,7 +89,7 @@ def plot_runs(
             key = paired[1] | ({SAME: key[SAME]} if SAME in key else {})
     ends = [float(line[x].to_numpy().max(initial=0)) for _, line in lines]
     if max(ends) > 0:
-        if log or (log is None and max(played) > 20 * min(played) and len(lines) > 1):
+        if log or (log is None and played.max() > 20 * played.min() and len(lines) > 1):
             panels[-1].set_xscale("log")
             panels[-1].set_xlim(curves.filter(pl.col(x) > 0)[x].to_numpy().min(), max(ends))
         else:
@@ -103,7 +101,8 @@ def plot_runs(
         condition_of(line, keys): ink if coloured else INK
         for (ink, _), (_, line) in zip(looks, lines, strict=True)
     }
-    mark_events(panels, runs, x, inks)
+    if runs.keep == "all":
+        mark_events(panels, runs, x, inks)
     if scale:
         count_axis(colour_bar(chart, *scale))
     if len(lines) <= MAX_NAMED and curves["low"].is_not_null().any():
@@ -171,7 +170,7 @@ def _shared_starts(
 
     If `paired`, the conditions of one varied value have one colour.
     """
-    curves = runs.gather(lambda run: run.curves(window, every=every))
+    curves = runs.curves(window, every=every)
     same = curves.drop(runs.keys).is_duplicated()
     if paired:
         value = pl.struct(key for key in runs.keys if key != "condition")

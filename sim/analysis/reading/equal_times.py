@@ -12,16 +12,24 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from sim.analysis.reading.light import LightSelection
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import COUNTS, RATES
 from sim.metrics.scores import Scores
 
+CLOCK = ("topology", "games", "duration")
+NOT_KEPT = (
+    "the log that the train scores need: runs of one seed end at different times, and must be "
+    "compared over the same stretch"
+)
+INSTEAD = 'Compare the test scores, or sweep into a new folder with keep="all".'
+
 
 def _clock(run: RunFolder) -> str:
     """Runs share a clock if they start from one society and are set to last equally long."""
     settings = run.record["scenario"]
-    return json.dumps([settings.get(key) for key in ("topology", "seed", "games", "duration")])
+    return json.dumps([settings.get(key) for key in (*CLOCK, "seed")])
 
 
 def _sharing_clocks(selection: Selection) -> list[list[RunFolder]]:
@@ -31,8 +39,47 @@ def _sharing_clocks(selection: Selection) -> list[list[RunFolder]]:
     return list(groups.values())
 
 
+def light_ends(selection: LightSelection) -> pl.DataFrame:
+    """How each finished run ended, beside its `#clock`, its `#window` and its names."""
+    finished = selection.finished()
+    clocks = {
+        point: json.dumps([settings.get(key) for key in CLOCK])
+        for point, settings in selection.sweep.settings.items()
+    }
+    clock = pl.col("point").replace_strict(clocks, return_dtype=pl.String).rank("dense")
+    return finished.rows.select(
+        *(selection.columns or ["seed"]),
+        *("games", "time", "ended"),
+        clock.alias("#clock"),
+        finished.windows().alias("#window"),
+    )
+
+
+def need_logs(ends: pl.DataFrame, group: list[str]) -> bool:
+    """Whether `closing_scores` would measure any run of these groups of `light_ends` again."""
+    games, time, settled = pl.col("games"), pl.col("time"), pl.col("ended") == "settled"
+    firsts = ends.filter(~settled, games > 0).sort("time").unique([*group, "#clock"], keep="first")
+    both = ends.join(firsts, on=[*group, "#clock"], suffix="_first", nulls_equal=True)
+    together = (games == pl.col("games_first")) & (time == pl.col("time_first"))
+    before = pl.col("games_first") - pl.col("#window_first")
+    # A run that settled before the first one's last window keeps its scores.
+    early = (games < before) & (time < pl.col("time_first") * before / pl.col("games_first"))
+    return not both.filter(~together, ~(settled & early), games > 0).is_empty()
+
+
+def lacks_logs(selection: Selection) -> bool:
+    """Whether this is a light sweep whose train scores cannot be compared at equal times."""
+    if not isinstance(selection, LightSelection) or not selection.finished().runs:
+        return False
+    return need_logs(light_ends(selection), ["seed"])
+
+
 def paces_differ(selection: Selection) -> bool:
     """Whether events made some runs play at least 5% more slowly than others on their clock."""
+    if isinstance(selection, LightSelection):
+        time = pl.col("time").fill_null(0)
+        differ = (pl.n_unique("games") == 1) & (time.max() > 1.05 * time.min())
+        return light_ends(selection).group_by("#clock", "seed").agg(differ)["games"].any()
     for runs in _sharing_clocks(selection):
         summaries = [run.summary() for run in runs]
         if len({summary["games"] for summary in summaries}) == 1:
@@ -44,6 +91,10 @@ def paces_differ(selection: Selection) -> bool:
 
 def table(selection: Selection) -> pl.DataFrame:
     """The table of runs, with the `train` scores of each seed's runs over one stretch of time."""
+    if isinstance(selection, LightSelection):
+        if lacks_logs(selection):
+            selection.sweep.refuse(NOT_KEPT, INSTEAD)
+        return selection.table()
     found: dict[RunFolder, Scores] = {}
     for runs in _sharing_clocks(selection):
         found |= zip(runs, closing_scores(runs), strict=True)
@@ -53,6 +104,11 @@ def table(selection: Selection) -> pl.DataFrame:
         for name in rows.columns
         if (score := name.removeprefix("train.")) != name
     )
+
+
+def comparable(selection: Selection) -> pl.DataFrame:
+    """That table, or where too little was kept for it, the table without the `train` scores."""
+    return selection.table().drop("^train[.].*$") if lacks_logs(selection) else table(selection)
 
 
 def closing_scores(runs: Sequence[RunFolder]) -> list[Scores]:

@@ -3,7 +3,7 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
@@ -14,9 +14,10 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.reading.censoring import AT_LEAST
-from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.run_folder import Absent, Count, RunFolder
 from sim.errors import InputError, suggest
 from sim.folder import inside, koinesim_versions, read_json, refuse_links
+from sim.metrics.curves import By
 from sim.settings.value_text import value_text
 
 logger = logging.getLogger("koinesim")
@@ -30,13 +31,14 @@ class Selection:
     """Runs, and for each a row of `condition`, varied settings and `seed` if they are a sweep's."""
 
     folder: Path
-    runs: list[RunFolder]
+    runs: Sequence[RunFolder]
     names: pl.DataFrame | None = None
+    keep: str = "all"
     _warned: bool = field(default=False, repr=False)
 
     @classmethod
     def open(cls, folder: Path) -> "Selection":
-        """All runs of a run folder or a sweep folder."""
+        """All runs of a run folder, or of a sweep that kept them whole."""
         if (folder / "sweep.json").exists() or (folder / "scenario.json").exists():
             refuse_links(folder)
         if (folder / "sweep.json").exists():
@@ -78,10 +80,14 @@ class Selection:
         statuses = map(self.status, self.runs)
         return self.take([row for row, status in enumerate(statuses) if status == "finished"])
 
-    def take(self, rows: Sequence[int]) -> "Selection":
+    def take(self, rows: Sequence[int] | pl.Series) -> "Selection":
         """The runs at these positions."""
         names = None if self.names is None else self.names[list(rows)]
         return Selection(self.folder, [self.runs[row] for row in rows], names)
+
+    def alone(self, row: int) -> "Selection":
+        """The run at this position, by itself."""
+        return Selection.open(self.runs[row].folder)
 
     def where(self, conditions: Sequence[pl.Expr | Mapping[str, object]]) -> "Selection":
         """The runs whose row of `table()` meets every condition."""
@@ -93,7 +99,7 @@ class Selection:
                 keep &= table.select(condition).to_series().fill_null(False)
             else:
                 keep &= matching(table, condition)
-        return self.take(keep.arg_true().to_list())
+        return self.take(keep.arg_true())
 
     def status(self, run: RunFolder) -> str:
         """Whether a run is finished, failed or unfinished."""
@@ -117,6 +123,15 @@ class Selection:
             pl.Series("folder", [str(run.folder) for run in self.runs], pl.String),
             pl.Series("error", errors, pl.String),
         )
+
+    def notices(self) -> pl.Series:
+        """The notices of each run, all of which must be finished."""
+        notices = [run.summary().get("notices", []) for run in self.runs]
+        return pl.Series("notices", notices, pl.List(pl.String))
+
+    def windows(self, window: Count = None) -> pl.Series:
+        """This window, or else the scenario's, in each run's games."""
+        return pl.Series([run.window_or(window) for run in self.runs], dtype=pl.Int64)
 
     def usable(self) -> "Selection":
         """The finished runs. Says once how many are left out."""
@@ -159,9 +174,19 @@ class Selection:
     def gather(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
         """Stack a frame of each finished run, under the columns that name the run."""
         usable = self.usable()
+        return usable.stack(usable.runs, frame_of)
+
+    def gather_curves(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
+        """`gather`, for a function that reads each run's curves."""
+        return self.gather(frame_of)
+
+    def stack(
+        self, runs: Iterable[RunFolder], frame_of: Callable[[RunFolder], pl.DataFrame]
+    ) -> pl.DataFrame:
+        """Stack a frame of each of these runs, which stand for this selection's."""
         frames: dict[int, pl.DataFrame] = {}
         absences = []
-        for row, run in enumerate(usable.runs):
+        for row, run in enumerate(runs):
             try:
                 frames[row] = frame_of(run)
             except Absent as absence:
@@ -171,10 +196,22 @@ class Selection:
         if absences:
             logger.warning("%d runs are left out, such as this: %s", len(absences), absences[0])
         stacked = pl.concat(frames.values(), how="diagonal_relaxed")
-        if usable.names is None:
+        if self.names is None:
             return stacked
         rows = np.repeat(list(frames), [frame.height for frame in frames.values()])
-        return usable.names[rows].hstack(stacked)
+        return self.names[rows].hstack(stacked)
+
+    def curves(
+        self,
+        window: Count = None,
+        by: By | None = None,
+        every: Count = None,
+        inventory_window: int | None = None,
+        last_game: float = math.inf,
+    ) -> pl.DataFrame:
+        """The curves of the finished runs up to `last_game`, under the columns that name each."""
+        curves = self.gather(lambda run: run.curves(window, by, every, inventory_window))
+        return curves.filter(pl.col("game") <= last_game)
 
     def games(self, labels: bool) -> pl.LazyFrame:
         """The logs of the finished runs, under the columns that name each run."""
@@ -307,10 +344,13 @@ def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
             allowed = [_text_among(one, known) for one in ([value] if whole else allowed)]
         elif frame[key].dtype.is_float():
             allowed = [_number_among(one, known) for one in allowed]
+        present = set(known)
         for one in allowed:
-            if one not in known and key != "status":
+            if not (isinstance(one, Hashable) and one in present) and key != "status":
                 raise InputError(
                     f"Nothing has {key} = {one!r}. {suggest(str(one), map(str, known))}"
                 )
-        matches &= pl.Series([one in allowed for one in frame[key]], dtype=pl.Boolean)
+        asked = set(allowed)
+        found = pl.Series([one for one in known if one in asked], dtype=frame[key].dtype)
+        matches &= frame[key].is_in(found.implode(), nulls_equal=True)
     return matches

@@ -21,6 +21,7 @@ def write_report(selection: Selection, title: str | None, first: Sequence[Sectio
     else:
         from sim.analysis.plots.dynamics import plot_runs
 
+        selection.runs[0].log()  # A row of a light sweep has too little for a page.
         own = run_sections(selection.runs[0])
         with replacing(selection.folder / "dynamics.png") as draft:
             draft.write_bytes(png(plot_runs(selection)))
@@ -30,7 +31,7 @@ def write_report(selection: Selection, title: str | None, first: Sequence[Sectio
 def notebook_html(selection: Selection) -> str:
     """The top of the page, for a notebook's cell."""
     if selection.names is not None:
-        section = headline(selection, equal_times.table(selection))
+        section = headline(selection, equal_times.comparable(selection))
         calls = ["table", "means", "differences", "plot", "report"]
     elif selection.runs[0].finished:
         section = run_headline(selection.runs[0])

@@ -20,8 +20,8 @@ from sim.analysis.pages.page import Section, page_html, save_html
 from sim.analysis.plots.outline import outline
 from sim.analysis.plots.style import COLOURS, SHARED, colour, series
 from sim.analysis.reading import equal_times
+from sim.analysis.reading.light import open_runs
 from sim.analysis.reading.run_folder import EVENT_COLUMNS, MEASUREMENTS, RunFolder
-from sim.analysis.reading.selection import Selection
 from sim.analysis.report.run import event_section, settings_section
 from sim.analysis.report.sweep import failure_sections, headline
 from sim.errors import InputError
@@ -154,7 +154,7 @@ class LiveSweepReport(LiveReport):
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._runs = Selection.open(folder)
+        self._runs = open_runs(folder)
         self._final: dict[RunFolder, tuple[list[Point], pl.DataFrame]] = {}
         self._stored = cache(StoredRates)
 
@@ -163,11 +163,13 @@ class LiveSweepReport(LiveReport):
         self._write_if_due()
 
     def _page(self) -> tuple[str, float, list[Section]]:
-        runs = self._runs
-        table = equal_times.table(runs) if equal_times.paces_differ(runs) else runs.table()
+        whole = self._runs.keep == "all"
+        runs = self._runs = self._runs if whole else open_runs(self._folder)
+        as_they_are = whole and not equal_times.paces_differ(runs)
+        table = runs.table() if as_they_are else equal_times.comparable(runs)
         done = 1 - table.filter(status="unfinished").height / table.height
         sections = [headline(self._runs, table), *failure_sections(self._runs, table)]
-        return self._runs.title, done, [*sections, *self._dynamics(table)]
+        return self._runs.title, done, [*sections, *(self._dynamics(table) if whole else [])]
 
     def _dynamics(self, table: pl.DataFrame) -> list[Section]:
         conditions = series(table.with_row_index("#run"), self._runs.keys)

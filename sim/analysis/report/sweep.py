@@ -25,6 +25,7 @@ from sim.analysis.report.run import (
 )
 
 MAX_NOTES = 40
+MAX_TRACED = 1000
 NEIGHBOURS = {
     "test.success": "test.success (neighbours)",
     "train.success": "train.success (neighbours)",
@@ -34,10 +35,11 @@ NEIGHBOURS = {
 
 def sweep_sections(runs: Selection) -> list[Section]:
     """The sections of a sweep's page."""
-    table = equal_times.table(runs)
+    table = equal_times.comparable(runs)
     sections = [headline(runs, table), *failure_sections(runs, table)]
     finished = runs.finished()
-    for part in (_comparison, _example) if finished.runs else ():
+    parts = [_dynamics, _comparison, _example][: 3 if runs.keep == "all" else 2]
+    for part in parts if finished.runs else ():
         with suppress(Absent):
             sections.extend(part(finished))
     every_run = without_blanks(runs.table().drop("error", "folder"))
@@ -46,18 +48,21 @@ def sweep_sections(runs: Selection) -> list[Section]:
 
 def headline(runs: Selection, table: pl.DataFrame) -> Section:
     """How many runs are done, and each condition's means over those."""
-    counts = Counter(table["status"])
+    counts = Counter(dict(table.group_by("status", maintain_order=True).len().rows()))
     text = f"{table.height:,} runs: " + ", ".join(f"{n:,} {name}" for name, n in counts.items())
     if not counts["finished"]:
         return Section("Result", f"{text}.")
-    finished = runs.take((table["status"] == "finished").arg_true().to_list()).usable().runs
-    notices = Counter(note for run in finished for note in run.summary().get("notices", ()))
+    finished = runs.take((table["status"] == "finished").arg_true()).usable()
+    said = finished.notices().to_frame().explode("notices").drop_nulls()
+    notices = Counter(dict(said.group_by("notices", maintain_order=True).len().rows()))
     notes = [
         note if n == counts["finished"] else f"{note} ({n:,} of the runs)"
         for note, n in notices.most_common(MAX_NOTES)
     ]
     if len(notices) > MAX_NOTES:
         notes.append(f"{len(notices) - MAX_NOTES:,} rarer notices are in the runs' summaries.")
+    if "train.success" not in table.columns:
+        notes.append(f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here.")
     text += ". Each cell is the mean across the finished seeds, with its 95% interval."
     cells = _means(table.filter(status="finished"), runs.keys)
     return Section("Result", text, cells, notes=notes)
@@ -131,17 +136,28 @@ def failure_sections(runs: Selection, table: pl.DataFrame) -> Iterator[Section]:
         yield Section(f"Failed: {same['cause'][0][:120]}", text, code=same["error"][0], folded=True)
 
 
-def _comparison(finished: Selection) -> Iterator[Section]:
-    from sim.analysis.plots.comparison import plot_convergence, plot_means
+def _dynamics(finished: Selection) -> Iterator[Section]:
     from sim.analysis.plots.dynamics import plot_runs
 
+    if finished.keep == "summary":
+        return
     text = "Each line is a mean across seeds."
+    if len(finished.runs) > MAX_TRACED and finished.names is not None:
+        seeds = finished.names["seed"]
+        first = seeds.arg_sort().head(MAX_TRACED).sort()
+        finished = finished.take(first)
+        text += f" These are the {MAX_TRACED:,} runs with the lowest seeds: plot() draws all."
     if equal_times.paces_differ(finished):
         text += (
             " Events slow the games in some conditions, so these curves and the train scores"
             " compare the runs at equal times."
         )
     yield Section("Dynamics", text, figures=[plot_runs(finished)])
+
+
+def _comparison(finished: Selection) -> Iterator[Section]:
+    from sim.analysis.plots.comparison import plot_convergence, plot_means
+
     table = finished.table()
     varied = [key for key in finished.keys if table[key].n_unique() > 1]
     if not varied:
@@ -149,8 +165,11 @@ def _comparison(finished: Selection) -> Iterator[Section]:
     x = next((key for key in varied if table[key].dtype.is_numeric()), None)
     period = "test" if "test.success" in table.columns else "train"
     scores = [f"{period}.success", *(["any_two.success"] if any_two_differs(table) else [])]
+    if period == "train" and equal_times.lacks_logs(finished):
+        scores = []
     figures = [plot_means(finished, name, x) for name in scores if table[name].n_unique() > 1]
-    if x or "settled" in table["ended"]:
+    timed = "consensus_game" in table.columns or finished.keep == "all"
+    if timed and (x or "settled" in table["ended"]):
         figures.append(plot_convergence(finished, x or varied[0]))
     if figures:
         text = "Small dots are runs. Large ones are means, with their 95% intervals."

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from sim.analysis.pages.page import Section
+from sim.analysis.reading.light import open_runs
 from sim.analysis.reading.selection import Selection
 from sim.analysis.report import notebook_html, write_report
 from sim.analysis.results.figures import FigureMethods
@@ -32,7 +33,7 @@ class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
     """
 
     def __init__(self, folder: str | Path | Selection) -> None:
-        self._runs = folder if isinstance(folder, Selection) else Selection.open(Path(folder))
+        self._runs = folder if isinstance(folder, Selection) else open_runs(Path(folder))
         self.folder = self._runs.folder
         self.is_sweep = self._runs.names is not None
         self.keys = self._runs.keys
@@ -63,14 +64,17 @@ class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
 
         >>> results.one(condition="control", seed=1).summary
         """
-        return Results(self._runs.where([*conditions, values]).only("one()").folder)
+        matches = self._runs.where([*conditions, values])
+        matches.only("one()")
+        return Results(matches.alone(0))
 
     def runs(self) -> list[Results]:
         """The results of each finished run.
 
         >>> [run.summary["games"] for run in results.runs()]
         """
-        return [Results(Selection.of(run)) for run in self._runs.usable().runs]
+        usable = self._runs.usable()
+        return [Results(usable.alone(row)) for row in range(len(usable.runs))]
 
     def report(self, title: str | None = None, sections: Sequence[Section] = ()) -> Path:
         """Write `report.html`, and for one run `dynamics.png`. Returns the page's path.

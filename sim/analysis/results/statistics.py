@@ -134,7 +134,7 @@ class StatisticsMethods:
 
         >>> results.means("game", frame=results.time_to(0.9))
         """
-        return self._runs.gather(
+        return self._runs.gather_curves(
             lambda run: timing.time_to(run, threshold, metric, below, window, every, hold)
         )
 

@@ -126,4 +126,4 @@ class TableMethods:
 
         >>> results.curves(window="100 per agent", by="community")
         """
-        return self._runs.gather(lambda run: run.curves(window, by, every, inventory_window))
+        return self._runs.curves(window, by, every, inventory_window)

@@ -1,0 +1,234 @@
+"""The runs of a light sweep, which are rows of a table and have no folders."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NoReturn
+
+import polars as pl
+import polars.selectors as cs
+
+from sim.analysis.reading.censoring import AT_LEAST
+from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.selection import Selection
+from sim.errors import InputError
+from sim.folder import refuse_links
+from sim.light_folder import RUN, kept, planned_runs, read_curves, read_rows, read_settings
+from sim.metrics.curves import By
+
+CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
+SETS_WINDOW = ["point", "agents"]
+"""Runs that share these have the same windows."""
+REPLAY = (
+    "Play a run again in full with replay(results.one(...), folder), "
+    'or sweep into a new folder with keep="all".'
+)
+
+
+def open_runs(folder: Path) -> Selection:
+    """All runs of a run folder, or of a sweep folder of any kind."""
+    if not (folder / "sweep.json").exists() or (keep := kept(folder)) == "all":
+        return Selection.open(folder)
+    refuse_links(folder)
+    planned, ended = planned_runs(folder), read_rows(folder)
+    status = pl.when(pl.col("error").is_null()).then(pl.lit("finished")).otherwise(pl.lit("failed"))
+    ended = ended.select(*RUN, status.alias("status"), pl.exclude(planned.columns))
+    rows = planned.join(ended, on=RUN, how="left", maintain_order="left").with_columns(
+        pl.col("status").fill_null("unfinished"),
+        # A batch in which no run had a value does not know that these are whole numbers.
+        cs.by_name(CONSENSUS, require_all=False).cast(pl.Int64),
+    )
+    return LightSelection(LightSweep(folder, keep), rows, planned.drop("point").columns)
+
+
+@dataclass
+class LightSweep:
+    """What all runs of a light sweep share."""
+
+    folder: Path
+    keep: str
+
+    @cached_property
+    def settings(self) -> dict[int, dict[str, Any]]:
+        """The scenario of each point."""
+        return read_settings(self.folder)
+
+    def refuse(self, wanted: str, advice: str = REPLAY) -> NoReturn:
+        """Say that something was not kept, and what to do."""
+        raise InputError(f'{self.folder} has keep="{self.keep}", so it lacks {wanted}. {advice}')
+
+    def curves(self, rows: pl.DataFrame, last_game: float = math.inf) -> pl.DataFrame:
+        """`point`, `seed` and the curves of the runs in these rows, in their order."""
+        if self.keep != "curves":
+            self.refuse("curves", f'Sweep into a new folder with keep="curves". {REPLAY}')
+        wanted = [pl.col(name).is_in(rows[name].unique().implode()) for name in RUN]
+        curves = read_curves(self.folder, where=[*wanted, pl.col("game") <= last_game])
+        found = rows.select(RUN).join(curves, on=RUN, maintain_order="left_right")
+        played = rows.filter(pl.col("games") > 0).height
+        if last_game == math.inf and found.select(RUN).n_unique() < played:
+            raise InputError(f"{self.folder} has lost files of curves/. Restore them. {REPLAY}")
+        return found
+
+
+class LightRun(RunFolder):
+    """One row, in the place of a run's folder. `folder` is the sweep's."""
+
+    def __init__(self, sweep: LightSweep, row: dict[str, Any], curves: pl.DataFrame | None = None):
+        super().__init__(sweep.folder)
+        self.point, self.seed = row["point"], row["seed"]
+        self._sweep, self._row, self._kept_curves = sweep, row, curves
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The settings, as `scenario.json` would have them."""
+        return {"scenario": self._sweep.settings[self.point] | {"seed": self.seed}}
+
+    @property
+    def title(self) -> str:
+        """The sweep's name and the seed."""
+        return f"{self.folder.resolve().name}, seed {self.seed}"
+
+    @property
+    def finished(self) -> bool:
+        """Whether the row has a summary."""
+        return bool(self._row["status"] == "finished")
+
+    def summary(self) -> dict[str, Any]:
+        """The row's summary, nested as in `summary.json`."""
+        if not self.finished:
+            raise InputError(f"{self.title} failed or is unfinished: see table().")
+        return self._stored_summary()
+
+    def _stored_summary(self) -> dict[str, Any]:
+        keys = list(self._row)
+        summary: dict[str, Any] = {"test": None, "any_two": None}
+        for key in keys[keys.index("status") + 1 :]:
+            *parts, name = key.split(".")
+            place = summary
+            for part in parts:
+                place[part] = place.get(part) or {}
+                place = place[part]
+            place[name] = self._row[key]
+        return {key: value for key, value in summary.items() if key not in ("error", CONSENSUS[1])}
+
+    def _path(self, name: str) -> NoReturn:
+        self._sweep.refuse("the tables of each run")
+
+    def log(self, needed_for: str | None = None) -> NoReturn:
+        """Refuse: there is none."""
+        self._sweep.refuse("the log of each run")
+
+    def curves(
+        self,
+        window: Count = None,
+        by: By | None = None,
+        every: Count = None,
+        inventory_window: int | None = None,
+    ) -> pl.DataFrame:
+        """The default curves. Any others are refused."""
+        other_turns = inventory_window is not None and inventory_window != self.inventory_window
+        if by or every is not None or other_turns or self.window_or(window) != self.window:
+            self._sweep.refuse("the log that other windows, `by` and `every` need")
+        if self._kept_curves is None:
+            row = pl.DataFrame([self._row]).cast({"point": pl.UInt32})
+            self._kept_curves = self._sweep.curves(row).drop(RUN)
+        return self._kept_curves
+
+
+@dataclass
+class LightRows(Sequence[RunFolder]):
+    """Makes the object of a run only when it is asked for."""
+
+    sweep: LightSweep
+    rows: pl.DataFrame
+
+    def __len__(self) -> int:
+        return self.rows.height
+
+    def __getitem__(self, row: Any) -> Any:
+        return LightRun(self.sweep, _with_own_columns(self.rows[row]).row(0, named=True))
+
+
+class LightSelection(Selection):
+    """Runs as `rows`: `point`, the columns in `names`, `status`, `error`, `notices` and summary."""
+
+    def __init__(self, sweep: LightSweep, rows: pl.DataFrame, names: list[str]) -> None:
+        super().__init__(sweep.folder, LightRows(sweep, rows), rows[names] if names else None)
+        self.sweep, self.rows, self.keep = sweep, rows, sweep.keep
+
+    def finished(self) -> "LightSelection":
+        """The finished runs, of which there may be none."""
+        return LightSelection(self.sweep, self.rows.filter(status="finished"), self.columns)
+
+    def take(self, rows: Sequence[int] | pl.Series) -> "LightSelection":
+        """The runs at these positions."""
+        return LightSelection(self.sweep, self.rows[pl.Series(rows, dtype=pl.UInt32)], self.columns)
+
+    def alone(self, row: int) -> "LightSelection":
+        """The run at this position, by itself."""
+        return LightSelection(self.sweep, self.rows[row], [])
+
+    def table(self) -> pl.DataFrame:
+        """One row per run, with its status and its summary by dotted key. `folder` is null."""
+        rows = _with_own_columns(self.rows)
+        summary = rows[:, rows.get_column_index("status") :].drop("notices", "error")
+        named = rows.select(self.columns or "seed").hstack(summary)
+        return named.with_columns(folder=pl.lit(None, pl.String), error=rows["error"])
+
+    def notices(self) -> pl.Series:
+        """The notices of each run, all of which must be finished."""
+        return self.rows["notices"]
+
+    def windows(self, window: Count = None) -> pl.Series:
+        """This window, or else the scenario's, in each run's games."""
+        kinds = self.rows.select("point", "seed", "status", "agents")
+        found = kinds.unique(SETS_WINDOW)
+        games = [LightRun(self.sweep, row).window_or(window) for row in found.rows(named=True)]
+        found = found.with_columns(window=pl.Series(games, dtype=pl.Int64))
+        return kinds.join(found, on=SETS_WINDOW, maintain_order="left")["window"]
+
+    def _refuse_mixed_versions(self) -> None:
+        """Only the sweep writes rows, and it has compared the versions."""
+
+    def curves(
+        self,
+        window: Count = None,
+        by: By | None = None,
+        every: Count = None,
+        inventory_window: int | None = None,
+        last_game: float = math.inf,
+    ) -> pl.DataFrame:
+        """The kept curves of the finished runs, under the columns that name each run."""
+        rows = self._usable_rows()
+        if (window, by, every, inventory_window) != (None,) * 4:
+            for row in rows.unique(SETS_WINDOW).iter_rows(named=True):
+                LightRun(self.sweep, row, rows.clear()).curves(window, by, every, inventory_window)
+        curves = self.sweep.curves(rows, last_game)
+        names = rows.select(*RUN, *self.keys)
+        named = curves.select(RUN).join(names, on=RUN, maintain_order="left")
+        return pl.DataFrame([*named.select(self.columns), *curves.drop(RUN)])
+
+    def gather_curves(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
+        """`gather`, for a function that reads each run's curves. They are read all at once."""
+        rows = self._usable_rows()
+        curves = self.sweep.curves(rows)
+        own = curves.partition_by(RUN, as_dict=True, include_key=False)
+        runs = (
+            LightRun(self.sweep, row, own.get((row["point"], row["seed"]), curves.clear()))
+            for row in rows.iter_rows(named=True)
+        )
+        return self.finished().stack(runs, frame_of)
+
+    def _usable_rows(self) -> pl.DataFrame:
+        self.usable()
+        return self.finished().rows
+
+
+def _with_own_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    """Leave out the parts of the summary that only other runs of the sweep have."""
+    summary = rows.columns[rows.get_column_index("status") + 1 :]
+    part = {name: name.removesuffix(AT_LEAST).partition(".")[0] for name in summary}
+    held = {part[name] for name in summary if rows[name].count()} | {"error", "notices"}
+    return rows.drop(name for name in summary if part[name] not in held)
