@@ -7,6 +7,8 @@ A column of times is null for such a run. Beside it, a column of the same name t
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,15 @@ def bounds(frame: pl.DataFrame, metric: str) -> pl.Expr:
     return pl.when(pl.col(metric).is_null()).then(least).cast(pl.Float64).alias("#bound")
 
 
+@lru_cache(maxsize=8)
+def _deals(size: int, runs: int) -> NDArray[np.int64]:
+    """The ways to choose so many of the runs: all, or `DEALS` of them. Conditions share them."""
+    if math.comb(runs, size) <= DEALS:
+        return np.array(list(combinations(range(runs), size)))
+    generator = np.random.default_rng(0)
+    return np.array([generator.permutation(runs)[:size] for _ in range(DEALS)])
+
+
 @dataclass(frozen=True)
 class Times:
     """A sample of times: those `reached`, and the lower bounds of the `unreached`."""
@@ -65,12 +76,11 @@ class Times:
             return math.nan
         if not self.censored:
             return float(np.median(self.reached))
-        from scipy.stats import ecdf
-
-        survival = ecdf(self._for_scipy()).sf
-        reaches, passes = (
-            survival.quantiles[survival.probabilities < 0.5 + slack] for slack in (1e-9, -1e-9)
-        )
+        # SciPy's `ecdf` takes fifty times as long, which tells with thousands of conditions.
+        times, bounds = np.sort(self.reached), np.sort(self.unreached)
+        at_risk = np.arange(len(times), 0, -1) + len(bounds) - np.searchsorted(bounds, times)
+        survival = np.cumprod(1 - 1 / at_risk)
+        reaches, passes = (times[survival < 0.5 + slack] for slack in (1e-9, -1e-9))
         if not len(reaches):
             return math.nan
         # Where exactly half are left for a while, take the middle, as the ordinary median does.
@@ -82,14 +92,14 @@ class Times:
         Its usual normal law finds too much in few runs. There, the runs are dealt to the two
         samples anew, in every way or in many, and the statistic is ranked among those deals.
         """
-        from scipy.stats import logrank, permutation_test
-
         reached = np.sort(np.concatenate([self.reached, other.reached]))
         unreached = np.concatenate([self.unreached, other.unreached])
         if (unreached == 0).any() or not len(reached):
             return math.nan
         watched = np.sort(np.concatenate([reached, unreached]))
         if len(reached) >= MANY_REACHED or len(watched) >= MANY_RUNS:
+            from scipy.stats import logrank
+
             with np.errstate(invalid="ignore", divide="ignore"):
                 return float(logrank(self._for_scipy(), other._for_scipy()).pvalue)
         at_risk = len(watched) - np.searchsorted(watched, reached)
@@ -101,13 +111,15 @@ class Times:
             got_there = np.arange(len(ends)) < len(times.reached)
             return np.asarray(got_there - hazard[np.searchsorted(reached, ends, "right")])
 
-        def total(own: Any, _: Any, axis: int) -> Any:
-            return own.sum(axis)
-
         if len(watched) < 4:
             return 1.0
-        samples = scores(self), scores(other)
-        return float(permutation_test(samples, total, n_resamples=DEALS, rng=0).pvalue)
+        own = scores(self)
+        deals = _deals(len(own), len(watched))
+        totals = np.concatenate([own, scores(other)])[deals].sum(axis=1)
+        as_far = min((totals <= own.sum() + 1e-12).sum(), (totals >= own.sum() - 1e-12).sum())
+        # Among deals drawn at random, the real one counts too.
+        drawn = len(deals) < math.comb(len(watched), len(own))
+        return min(2 * float(as_far + drawn) / (len(deals) + drawn), 1.0)
 
     def _for_scipy(self) -> Any:
         from scipy.stats import CensoredData

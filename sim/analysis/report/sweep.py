@@ -11,8 +11,9 @@ import polars as pl
 
 from sim.analysis.comparing.comparisons import measured
 from sim.analysis.comparing.intervals import means
+from sim.analysis.comparing.timing import runs_with
 from sim.analysis.pages.page import Section
-from sim.analysis.plots.style import caption
+from sim.analysis.plots.style import MAX_NAMED, caption
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.run_folder import Absent
 from sim.analysis.reading.selection import Selection
@@ -36,12 +37,16 @@ NEIGHBOURS = {
 def sweep_sections(runs: Selection) -> list[Section]:
     """The sections of a sweep's page."""
     table = equal_times.comparable(runs)
-    sections = [headline(runs, table), *failure_sections(runs, table)]
-    finished = runs.finished()
-    parts = [_dynamics, _comparison, _example][: 3 if runs.keep == "all" else 2]
-    for part in parts if finished.runs else ():
+    top = [headline(runs, table), *failure_sections(runs, table)]
+    finished, compared, rest = runs.finished(), list[Section](), list[Section]()
+    for found, part in ((compared, _comparison), (rest, _dynamics)) if finished.runs else ():
         with suppress(Absent):
-            sections.extend(part(finished))
+            found.extend(part(finished))
+    # A long table of conditions would push the figures that tell more out of sight.
+    leads = _is_map(table, runs.keys)
+    sections = [*compared, *top, *rest] if leads else [*top, *rest, *compared]
+    if finished.runs and runs.keep == "all":
+        sections.extend(_example(finished))
     every_run = without_blanks(runs.table().drop("error", "folder"))
     return [*sections, Section("Every run", table=every_run, folded=True)]
 
@@ -162,23 +167,47 @@ def _comparison(finished: Selection) -> Iterator[Section]:
     varied = [key for key in finished.keys if table[key].n_unique() > 1]
     if not varied:
         return
-    x = next((key for key in varied if table[key].dtype.is_numeric()), None)
+    numbers = [key for key in varied if table[key].dtype.is_numeric()]
     period = "test" if "test.success" in table.columns else "train"
     scores = [f"{period}.success", *(["any_two.success"] if any_two_differs(table) else [])]
+    scores = [name for name in scores if table[name].n_unique() > 1]
     if period == "train" and equal_times.lacks_logs(finished):
         scores = []
-    figures = [plot_means(finished, name, x) for name in scores if table[name].n_unique() > 1]
-    timed = "consensus_game" in table.columns or finished.keep == "all"
-    if timed and (x or "settled" in table["ended"]):
-        figures.append(plot_convergence(finished, x or varied[0]))
+    if _is_map(table, finished.keys):
+        if (times := table.get_column("consensus_game", default=None)) is not None:
+            scores.insert(0, "consensus" if times.has_nulls() else "consensus_game")
+        figures = [plot_means(finished, name) for name in scores]
+        if scores and len(numbers) == 2 == len(varied):
+            from sim.analysis.plots.phases import plot_phases
+
+            runs = runs_with(finished, scores[0], None)
+            figures.insert(0, plot_phases(runs, finished.keys, scores[0], None, None))
+    else:
+        x = next(iter(numbers), None)
+        figures = [plot_means(finished, name, x) for name in scores]
+        timed = "consensus_game" in table.columns or finished.keep == "all"
+        if timed and (x or "settled" in table["ended"]):
+            figures.append(plot_convergence(finished, x or varied[0]))
     if figures:
-        text = "Small dots are runs. Large ones are means, with their 95% intervals."
+        text = "Large dots are means, with their 95% intervals. Any small ones are runs."
         yield Section("Conditions compared", text, figures=figures)
 
 
+def _is_map(table: pl.DataFrame, keys: list[str]) -> bool:
+    """Whether the sweep maps its settings at more points than a legend or a reader could list."""
+    from sim.analysis.plots.comparison import is_design
+
+    settings = [key for key in keys if key != "condition"]
+    return bool(settings) and (is_design(table, keys) or table[settings].n_unique() > MAX_NAMED)
+
+
 def _example(finished: Selection) -> Iterator[Section]:
-    """The languages, the dialects and the learner's tables of the first run that has any."""
-    named = list(zip(finished.table().rows(named=True), finished.runs, strict=True))
+    """The languages, the dialects and the learner's tables of the first condition that has any."""
+    assert finished.names is not None
+    firsts = finished.names.with_row_index("#run").unique(
+        finished.keys, keep="first", maintain_order=True
+    )
+    named = [(row, finished.runs[row["#run"]]) for row in firsts.rows(named=True)]
     for part, most in ((language_sections, 1), (dialect_sections, 1), (learner_tables, None)):
         for row, run in named:
             if sections := list(islice(available(run, [part]), most)):
