@@ -5,6 +5,8 @@ A new method of `Results` needs a row here: a function `check_<name>(case)`. In 
 """
 
 import inspect
+import itertools
+import re
 from functools import cache
 
 import numpy as np
@@ -21,9 +23,12 @@ from known_truths import (
     tongue_sizes,
     tongues,
 )
+from polars.testing import assert_frame_equal
 
-from sim import InputError
+from learning import Naming
+from sim import InputError, Scenario, sweep
 from sim.analysis import Results
+from topology import Full
 
 NO_STATISTICS = {"where", "one", "runs"}
 """These only choose runs."""
@@ -461,3 +466,110 @@ def test_it_gives_the_truth_or_a_null(played, situation, name):
 def test_it_refuses_and_says_why(played, situation, name):
     with pytest.raises(InputError, match=REFUSALS[name]):
         getattr(played(situation).one, name)(*["games"] * (name == "plot_phases"))
+
+
+# Light sweeps
+
+ARGUMENTS = {
+    "differences": [["consensus_game", "test.success", "games"]],
+    "plot_means": ["consensus_game"],
+    "plot_phases": ["consensus"],
+    "sensitivity": ["games"],
+    "time_to": [0.8],
+    "uses": ["a"],
+}
+OF_ONE_RUN = {"summary", "scenario", "graph", "animate"} | {
+    name for name in CHECKS.keys() | REFUSALS.keys() if name.startswith("plot_")
+} - {"plot_means", "plot_phases", "plot_convergence"}
+FROM_ROWS = {"summary", "scenario", "table", "means", "differences", "report", "sensitivity"}
+FROM_ROWS |= {"plot_means", "plot_phases", "plot_convergence"}
+FROM_CURVES = {"curves", "mean_curves", "plot", "time_to"}
+
+
+@pytest.fixture(scope="module")
+def kept(tmp_path_factory):
+    """One study under each `keep`. Some runs settle, and others end before consensus."""
+    scenario = Scenario(
+        topology=Full(agents=12),
+        learner=Naming(),
+        games=220,
+        window=50,
+        inventory_window=5,
+        test_games=100,
+    )
+    plan = {
+        "seeds": 4,
+        "vary": {"topology.agents": [12, 20]},
+        "conditions": {"control": {}, "treated": {"learner.beta": 0.5}},
+    }
+    return cache(
+        lambda keep: sweep(
+            scenario, tmp_path_factory.mktemp(keep), keep=keep, jobs=1, report=False, **plan
+        )
+    )
+
+
+def answer(results, name):
+    if name in OF_ONE_RUN:
+        results = results.one({"topology.agents": 12}, condition="treated", seed=2)
+    found = getattr(results, name)
+    found = found(*ARGUMENTS.get(name, ())) if callable(found) else found
+    if name == "report":
+        return re.search("<table.*?</table>", found.read_text("utf-8"), re.DOTALL)[0].count("<tr")
+    found = getattr(found, "frame", found)
+    return found.drop("folder", strict=False) if isinstance(found, pl.DataFrame) else found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [*CHECKS, *REFUSALS])
+@pytest.mark.parametrize("keep", ["summary", "curves"])
+def test_a_light_sweep_gives_the_whole_answer_or_says_what_to_do(kept, keep, name):
+    assert set(kept("all").table()["ended"]) == {"settled", "games"}
+    if name not in FROM_ROWS | (FROM_CURVES if keep == "curves" else set()):
+        advice = 'with keep="curves"' if name in FROM_CURVES else 'replay|with keep="all"'
+        with pytest.raises(InputError, match=advice):
+            answer(kept(keep), name)
+        return
+    try:
+        whole = answer(kept("all"), name)
+    except InputError as refusal:
+        with pytest.raises(InputError, match=re.escape(str(refusal))):
+            answer(kept(keep), name)
+    else:
+        if isinstance(whole, pl.DataFrame):
+            assert_frame_equal(answer(kept(keep), name), whole, rel_tol=1e-12)
+        else:
+            assert answer(kept(keep), name) == whole
+
+
+@pytest.mark.slow
+def test_train_scores_at_equal_times_are_the_whole_sweeps_or_refused(kept):
+    refused = set()
+    for agents, seed in itertools.product([12, 20], range(1, 5)):
+        whole, light = (
+            kept(keep).where({"topology.agents": agents}, seed=seed) for keep in ("all", "summary")
+        )
+        try:
+            found = light.differences("train.success")
+        except InputError as refusal:
+            assert "same stretch" in str(refusal)
+            assert not whole.table(equal_times=True).equals(whole.table())
+            refused.add(True)
+        else:
+            assert_frame_equal(found, whole.differences("train.success"))
+            refused.add(False)
+    assert refused == {True, False}
+
+
+@pytest.mark.slow
+def test_a_light_sweep_refuses_other_curves_and_the_page_of_one_row(kept):
+    light = kept("curves")
+    for arguments in {"window": 20}, {"by": "agent"}, {"every": 5}, {"inventory_window": 3}:
+        with pytest.raises(InputError, match="replay"):
+            light.curves(**arguments)
+    assert light.curves(window=50).equals(light.curves())
+    one = light.runs()[0]
+    assert_frame_equal(one.curves(), kept("all").runs()[0].curves())
+    assert "12 agents played" in one._repr_html_() and "16 runs" in light._repr_html_()
+    with pytest.raises(InputError, match="replay"):
+        one.report()
