@@ -43,8 +43,8 @@ def light_ends(selection: LightSelection) -> pl.DataFrame:
     """How each finished run ended, beside its `#clock`, its `#window` and its names."""
     finished = selection.finished()
     clocks = {
-        point: json.dumps([settings.get(key) for key in CLOCK])
-        for point, settings in selection.sweep.settings.items()
+        point: json.dumps([record["scenario"].get(key) for key in CLOCK])
+        for point, record in selection.sweep.records.items()
     }
     clock = pl.col("point").replace_strict(clocks, return_dtype=pl.String).rank("dense")
     return finished.rows.select(

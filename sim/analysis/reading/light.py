@@ -1,5 +1,6 @@
 """The runs of a light sweep, which are rows of a table and have no folders."""
 
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from sim.analysis.reading.run_folder import Count, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 from sim.folder import refuse_links
-from sim.light_folder import RUN, kept, planned_runs, read_curves, read_rows, read_settings
+from sim.light_folder import RUN, kept, planned_runs, read_curves, read_rows, read_table
 from sim.metrics.curves import By
 
 CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
@@ -51,9 +52,12 @@ class LightSweep:
     keep: str
 
     @cached_property
-    def settings(self) -> dict[int, dict[str, Any]]:
-        """The scenario of each point."""
-        return read_settings(self.folder)
+    def records(self) -> dict[int, dict[str, Any]]:
+        """What `scenario.json` would say of each point, whatever the seed."""
+        if not (path := self.folder / "scenarios.parquet").is_file():
+            raise InputError(f"{path} is missing. Restore it, or sweep into a new folder.")
+        records = read_table(path).select("point", "record")
+        return {point: json.loads(record) for point, record in records.iter_rows()}
 
     def refuse(self, wanted: str, advice: str = REPLAY) -> NoReturn:
         """Say that something was not kept, and what to do."""
@@ -83,7 +87,7 @@ class LightRun(RunFolder):
     @cached_property
     def record(self) -> dict[str, Any]:
         """The settings, as `scenario.json` would have them."""
-        return {"scenario": self._sweep.settings[self.point] | {"seed": self.seed}}
+        return {"scenario": self._sweep.records[self.point]["scenario"] | {"seed": self.seed}}
 
     @property
     def title(self) -> str:
