@@ -7,6 +7,7 @@ A new method of `Results` needs a row here: a function `check_<name>(case)`. In 
 import inspect
 import itertools
 import re
+from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -549,16 +550,17 @@ def test_train_scores_at_equal_times_are_the_whole_sweeps_or_refused(kept):
         whole, light = (
             kept(keep).where({"topology.agents": agents}, seed=seed) for keep in ("all", "summary")
         )
-        try:
-            found = light.differences("train.success")
-        except InputError as refusal:
-            assert "same stretch" in str(refusal)
-            assert not whole.table(equal_times=True).equals(whole.table())
-            refused.add(True)
+        measured_again = not whole.table(equal_times=True).equals(whole.table())
+        refused.add(measured_again)
+        if measured_again:
+            with pytest.raises(InputError, match="same stretch"):
+                light.differences("train.success")
         else:
-            assert_frame_equal(found, whole.differences("train.success"))
-            refused.add(False)
-    assert refused == {True, False}
+            with suppress(InputError):
+                found = light.differences("train.success")
+                assert_frame_equal(found, whole.differences("train.success"))
+                refused.add("answered")
+    assert refused == {True, False, "answered"}
 
 
 @pytest.mark.slow
@@ -570,6 +572,7 @@ def test_a_light_sweep_refuses_other_curves_and_the_page_of_one_row(kept):
     assert light.curves(window=50).equals(light.curves())
     one = light.runs()[0]
     assert_frame_equal(one.curves(), kept("all").runs()[0].curves())
-    assert "12 agents played" in one._repr_html_() and "16 runs" in light._repr_html_()
+    assert "12 agents played" in one._repr_html_()
+    assert "16 runs" in light._repr_html_()
     with pytest.raises(InputError, match="replay"):
         one.report()

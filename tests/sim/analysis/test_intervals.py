@@ -259,3 +259,17 @@ def test_a_streak_that_may_yet_last_bounds_the_time_from_its_start(tmp_path):
     games = games_of(outcome=["no-word"] * 30 + ["success"] * 20)
     found = Results(make_run(tmp_path / "r", games)).time_to(1, window=10, hold=100)
     assert found.select("reached", "game", "game_at_least").row(0) == (False, None, 40)
+
+
+def test_the_median_of_censored_times_is_scipys():
+    from scipy.stats import CensoredData, ecdf
+
+    from sim.analysis.reading.censoring import Times
+
+    generator = np.random.default_rng(0)
+    for _ in range(100):
+        reached, unreached = (generator.integers(1, 12, size).astype(float) for size in (9, 5))
+        survival = ecdf(CensoredData(uncensored=reached, right=unreached)).sf
+        if not np.isclose(survival.probabilities, 0.5).any():
+            first = next(iter(survival.quantiles[survival.probabilities < 0.5]), np.nan)
+            assert Times(reached, unreached).median() == pytest.approx(first, nan_ok=True)
