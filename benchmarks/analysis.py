@@ -61,11 +61,13 @@ def write_log(folder, games, agents):
 def measure(task, folder):
     """CPU seconds and peak megabytes of one task on a run folder."""
     from sim.analysis import Results
-    from sim.metrics.scores import closing_scores
+    from sim.metrics.log import LogReader, read
+    from sim.metrics.scores import Speakers, closing_scores
 
     start = time.process_time()
     if task == "closing scores":
-        closing_scores(folder, 1000, 1000)
+        log, agents = LogReader(folder, trusted=True), read(folder / "agents.parquet")
+        closing_scores(log, 1000, 1000, Speakers.of(agents, log.end, log.end))
     else:
         getattr(Results(folder), task)()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -24,6 +24,8 @@ from topology import Encounters
 
 MAX_IDLE_REPEATS = 10_000
 """Repeats may go on for ever without bringing two agents together. Each gets this many tries."""
+FIRST_BLOCK = 512
+"""Blocks begin this short, and double, so that a run that soon settles prepares few games."""
 NO_GAMES = Encounters(np.empty(0), *[np.empty(0, np.int32)] * 3)
 
 
@@ -154,6 +156,7 @@ class EncounterProcess:
             games,
             sim.plan.games - game,
             self._games.block_size,
+            max(game, FIRST_BLOCK),
             PAGE_GAMES - game % PAGE_GAMES,
             self._schedule.next_game - game,
             self._watches.next_game - game,

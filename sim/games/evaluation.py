@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from learning import code
 from learning.sequence import LAST_STEP
 from sim.errors import InputError
 from sim.folder import write_table
@@ -17,7 +18,8 @@ from sim.games.log import LogBuffer
 from sim.games.sampler import GameSampler
 from sim.games.step_player import StepPlayer
 from sim.games.table import GameTable
-from sim.metrics.log import as_frame
+from sim.metrics.inventory import is_quorum
+from sim.metrics.log import Columns, as_frame
 from sim.metrics.scores import scores
 from sim.state.knowledge import grow
 from sim.state.simulation import Simulation
@@ -63,9 +65,33 @@ def final_test(sim: Simulation, games: int) -> dict[str, Any]:
         return {"test": None}
     any_two = None
     if not sim.society.evenly_mixed:
-        any_two = _evaluate_any_two(sim, Evaluation("any two"), min(games, MAX_ANY_TWO_GAMES))
-    test = evaluate(sim, Evaluation("test"), games)
+        some = min(games, MAX_ANY_TWO_GAMES)
+        any_two = _foregone(sim, some) or _evaluate_any_two(sim, Evaluation("any two"), some)
+    test = _foregone(sim, games) or evaluate(sim, Evaluation("test"), games)
     return {"test": test, "any_two": any_two or test}
+
+
+def _foregone(sim: Simulation, games: int) -> dict[str, Any] | None:
+    """The scores of a test whose games nobody keeps, if consensus leaves no doubt about them.
+
+    Each game then succeeds with the one word, and only the filling of the windows is chance.
+    """
+    society, window = sim.society, sim.plan.inventory_window
+    if sim.evaluations.folder or sim.stage.in_use or not sim.settled() or games < 100:
+        return None
+    if not (code.has_only_built_in_steps(type(sim.learner)) and society.speaks_evenly):
+        return None
+    agents = int(np.count_nonzero(society.present))
+    turns = games / agents * (1 - 1 / agents if games <= MAX_ANY_TWO_GAMES else 1)
+    # Counts do not stray ten standard deviations.
+    if (full := turns - 10 * turns**0.5 > window) or not is_quorum(games // window, agents):
+        return {
+            "success": 1.0,
+            "coherence": 1.0,
+            "inventory": 1.0 if full else None,
+            "chance": None,
+        }
+    return None
 
 
 def _evaluate_any_two(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
@@ -106,23 +132,27 @@ def _record(
 ) -> dict[str, Any]:
     if not sim.evaluations.played:
         return {}
-    games, name = _play(sim, about, meet()), about.name
+    (games, new_world), name = _play(sim, about, meet()), about.name
     number = sim.event_log.count("evaluations")
     table = name if name == "test" else f"{number:04d}-{re.sub('[^A-Za-z0-9]+', '-', name)[:40]}"
     if folder := sim.evaluations.folder:
-        write_table(folder / "evaluations" / f"{table}.parquet", games)
+        frame = as_frame(0, games, ()).drop("time", "duration")
+        if new_world:  # A world that the run has not played in has no number in its folder.
+            frame = frame.with_columns(world=pl.lit(None, pl.Int16))
+        write_table(folder / "evaluations" / f"{table}.parquet", frame)
         if pairs == "all" and (edges := sim.society.edges()) is not None:
             write_table(folder / "evaluations" / f"{table}.graph.parquet", edges)
     # All pairs are those of a sample, for which the inventory then speaks.
     speakers = None if pairs == "all" else sim.society.present & sim.speaks
     result = scores(games, sim.plan.inventory_window, speakers)
     moment = {"game": sim.game, "time": sim.now}
-    row = {"name": name, "pairs": pairs, "split": about.split, "table": table, "games": len(games)}
-    sim.event_log.note("evaluations", **moment, **row, **result)
+    row = {"name": name, "pairs": pairs, "split": about.split, "table": table}
+    sim.event_log.note("evaluations", **moment, **row, games=len(games["time"]), **result)
     return result
 
 
-def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.DataFrame:
+def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> tuple[Columns, bool]:
+    """The games, and whether they were in a world that the run has not played in."""
     worlds, sensors, state, learner = sim.stage, sim.senses, sim.state, sim.learner
     if about.world is not None:
         worlds = worlds.everywhere(about.world, about.split)
@@ -152,7 +182,4 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> pl.Data
         filling.log_instant_results(log.columns, game, table.games, count)
         table.drop_from(0)
         game += count
-    games = as_frame(0, log.between(0, game), learner.gauges)
-    games = games.drop("time", "duration", *learner.gauges)
-    # A world that the run has not played in has no number in its folder.
-    return games.with_columns(world=pl.lit(None, pl.Int16)) if new_world else games
+    return log.between(0, game), new_world

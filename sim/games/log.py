@@ -15,7 +15,9 @@ from sim.games.columns import LogColumns
 from sim.games.log_writer import COLUMNS, LogWriter
 from sim.metrics.inventory import SILENCE, InventoryWindows
 from sim.metrics.log import Columns, as_frame
-from sim.metrics.outcomes import RATES, flags, fractions
+from sim.metrics.outcomes import RATES, counted, rates
+
+NO_GAMES = LogColumns(**{n: np.empty(0, t) for n, t in (COLUMNS | {"gauges": np.int32}).items()})
 
 
 class EndedGames(NamedTuple):
@@ -50,8 +52,7 @@ class LogBuffer:
         self._gauges, self.writer = gauges, writer
         self.keep = keep
         """How many games stay in the buffer after they are written."""
-        columns = {name: np.empty(0, dtype) for name, dtype in COLUMNS.items()}
-        self.columns = LogColumns(**columns, gauges=np.empty((0, len(gauges)), np.int32))
+        self.columns = NO_GAMES._replace(gauges=np.empty((0, len(gauges)), np.int32))
         self.first = 0
         """The game in the buffer's first row."""
         self.written = 0
@@ -95,9 +96,8 @@ class LogBuffer:
         """Success, coherence, the lost share or a gauge, over the ended games in these rows."""
         if metric in RATES:
             games = {"outcome": self.columns.outcome[rows], "coherent": self.columns.coherent[rows]}
-            part, whole = fractions(*map(np.count_nonzero, flags(games)))[metric]
-        else:
-            part, whole = self.columns.gauges[rows, self._gauges.index(metric)].sum(), len(rows)
+            return rates(counted(games))[metric]
+        part, whole = self.columns.gauges[rows, self._gauges.index(metric)].sum(), len(rows)
         return float(part / whole) if whole else None
 
     def follow_inventory(self, window: int, started: int) -> None:

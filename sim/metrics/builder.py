@@ -11,7 +11,7 @@ from sim.core.arrays import Integers
 from sim.metrics.inventory import Changes, InventoryWindows, mean_inventory
 from sim.metrics.log import Columns
 from sim.metrics.outcomes import COUNTS, RATES, WindowCounts
-from sim.metrics.settled import Onward, speaking_rates
+from sim.metrics.settled import Onward, expected_counts, speaking_rates
 
 By = Literal["agent", "speaker", "listener", "community"]
 MAX_WAITING = 2**20
@@ -185,11 +185,4 @@ class CurveBuilder:
             np.minimum.at(since, groups.of_agent[members], joined[members])
             share = np.where(since < np.inf, (played + 1) / np.maximum(self.end - since + 1, 1), 0)
             judged = np.where((ever_judged > 0) | (played == dropped), onward.judged, 0)
-        # In binary fractions the sums are exact, so that a share of all games is exactly 1.
-        heard, lost = (_binary(np.outer(share * p, games)) for p in (1 - onward.lost, onward.lost))
-        agreed = _binary(heard * judged[:, None])
-        return np.stack([heard + lost, heard, lost, agreed, agreed])
-
-
-def _binary(counts: NDArray[Any]) -> NDArray[np.float64]:
-    return np.asarray(np.ceil(counts * 2**16) / 2**16)
+        return np.stack(expected_counts(onward, games, judged[:, None], share[:, None]))

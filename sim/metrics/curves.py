@@ -12,7 +12,7 @@ from sim.metrics.builder import By, CurveBuilder, Groups
 from sim.metrics.inventory import QUORUM, SILENCE, InventoryWindows
 from sim.metrics.log import CHUNK, LogReader, read
 from sim.metrics.outcomes import COUNTS, RATES
-from sim.metrics.settled import onward
+from sim.metrics.settled import Onward, stored_onward
 
 __all__ = ["COUNTS", "METRICS", "RATES", "By", "check_size", "grid", "stored_curves", "trace"]
 
@@ -60,10 +60,12 @@ def trace(
     by: By | None = None,
     every: int | None = None,
     until: int | None = None,
+    onward: Onward | None = None,
 ) -> pl.DataFrame:
     """A run's curves: one row per point, and per group if there are groups.
 
     For a run that ended as settled, `until` continues them up to that game, as playing on would.
+    A log without a folder needs to be told how it goes `onward`.
     """
     if by is not None:
         log.require_whole(f"A curve by {by}")
@@ -93,15 +95,15 @@ def trace(
             if followed is not None:
                 words = np.where(followed[speakers], words, SILENCE)
             builder.follow(speakers, words)
-    curves = builder.curves(agents, onward(log) if end > log.end else None)
+    curves = builder.curves(agents, (onward or stored_onward(log)) if end > log.end else None)
     return pl.concat([stored_curves(log, agents), curves]) if log.start else curves
 
 
 def _ever_full(log: LogReader, inventories: InventoryWindows) -> NDArray[np.bool_] | None:
     """Whose window ever fills, or None for everyone's. In a huge population, few need following."""
     turns = inventories.turns.copy()
-    for games in log.pieces(["speaker"]):
-        turns += np.bincount(games["speaker"].to_numpy(), minlength=len(turns))
+    for speakers in log.speakers_backwards():
+        turns += np.bincount(speakers, minlength=len(turns))
         if turns.min() >= inventories.window:
             return None
     return turns >= inventories.window

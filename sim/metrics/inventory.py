@@ -17,13 +17,17 @@ QUORUM = 90
 USES = pl.Schema({"speaker": pl.Int32(), "word": pl.Int32(), "turn": pl.Int64()})
 
 
+def is_quorum(full: Any, speakers: Any) -> Any:
+    """Whether so many full windows speak for so many speakers. Takes arrays too."""
+    return (full > 0) & (100 * full >= QUORUM * speakers)
+
+
 def mean_inventory(words: Any, full: Any, speakers: Any) -> NDArray[np.float64]:
     """The mean inventory of the `full` agents, who have `words` between them. Takes arrays too.
 
     It is NaN unless they are a quorum of the `speakers`: the present agents who may speak.
     """
-    quorate = (full > 0) & (100 * full >= QUORUM * speakers)
-    return np.where(quorate, words / np.maximum(full, 1), np.nan)
+    return np.where(is_quorum(full, speakers), words / np.maximum(full, 1), np.nan)
 
 
 class Changes(NamedTuple):
@@ -100,10 +104,10 @@ class InventoryWindows:
             self._on_words(turns.spans.word)
         return self._add(turns.spans, self.turns + turns.spoken), turns
 
-    def repeat(self, agents: Integers, word: int) -> Changes:
-        """Have these agents say nothing but one word for a whole window."""
+    def repeat(self, agents: Integers, word: int, times: Integers | None = None) -> Changes:
+        """Have these agents say nothing but one word, so many `times` or for a whole window."""
         turns = self.turns.copy()
-        turns[agents] += self.window
+        turns[agents] += self.window if times is None else times
         words = np.full(len(agents), word)
         return self._add(Spans(agents, words, self.turns[agents] + 1, turns[agents]), turns)
 

@@ -198,6 +198,10 @@ class LogReader:
                 waiting = waiting.clear()
         yield waiting.rechunk()
 
+    def speakers_backwards(self) -> Iterator[NDArray[Any]]:
+        """Yield the speakers of the games from `start` on, the last piece first."""
+        return (games["speaker"].to_numpy() for games in self.pieces(["speaker"], backwards=True))
+
     def require_whole(self, purpose: str) -> None:
         """Refuse `purpose` if the run kept only its curves."""
         if self.recent is not None:
@@ -217,6 +221,25 @@ class LogReader:
         """Every game of the run, as a lazy frame."""
         self.require_whole("games()")
         return scan(self.parts) if self.end or self.parts else pl.LazyFrame(schema=SCHEMA)
+
+
+class HeldLog(LogReader):
+    """A whole log that is still in memory, for those who read it as arrays."""
+
+    def __init__(self, columns: Columns, gauges: Sequence[str]) -> None:
+        self._columns, self._gauges = columns, list(gauges)
+        self.start, self.end, self.recent, self.condensed_with = 0, len(columns["time"]), None, {}
+
+    @property
+    def gauges(self) -> list[str]:
+        return self._gauges
+
+    def arrays(self, names: Sequence[str], since: int = 0) -> Iterator[tuple[int, Columns]]:
+        if (first := max(since, 0)) < self.end:
+            yield first, {name: self._columns[name][first:] for name in names}
+
+    def speakers_backwards(self) -> Iterator[NDArray[Any]]:
+        yield self._columns["speaker"]
 
 
 def _extent(part: Path) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Counting how games ended, in the window before each point of a curve."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,17 @@ def flags(games: Columns) -> list[NDArray[np.bool_]]:
     outcome, coherent = games["outcome"], games["coherent"]
     every = np.ones(len(outcome), np.bool_)
     return [every, outcome == SUCCESS, outcome == LOST, coherent >= 0, coherent > 0]
+
+
+def counted(games: Columns) -> list[int]:
+    """The `COUNTS` of these games."""
+    return [int(np.count_nonzero(flag)) for flag in flags(games)]
+
+
+def rates(counts: Iterable[float]) -> dict[str, float | None]:
+    """The `RATES`, from the `COUNTS` as numbers."""
+    shares = fractions(*counts).items()
+    return {name: part / whole if whole > 0 else None for name, (part, whole) in shares}
 
 
 class WindowCounts:

@@ -1,91 +1,116 @@
 """The scores in a run's summary: an evaluation's, and those at the end of training."""
 
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.arrays import Integers
 from sim.metrics.builder import CurveBuilder
-from sim.metrics.inventory import SILENCE, InventoryWindows, mean_inventory
-from sim.metrics.log import LogReader, read
-from sim.metrics.outcomes import COUNTS, RATES
-from sim.metrics.settled import onward, planned_end
+from sim.metrics.inventory import InventoryWindows, is_quorum
+from sim.metrics.log import Columns, LogReader
+from sim.metrics.outcomes import COUNTS, counted, rates
+from sim.metrics.settled import Onward, expected_counts, speaking_rates
 
 Scores = dict[str, float | None]
 CLOSING = ("success", "coherence", "inventory", "lost")
 
 
+class Speakers(NamedTuple):
+    """By id: who counts for the inventory at the end, and for how many games it was there."""
+
+    counted: NDArray[np.bool_]
+    games: Integers
+
+    @classmethod
+    def of(cls, agents: pl.DataFrame, played: int, end: int) -> "Speakers":
+        """Those in a table like `agents.parquet`, for scores at game `end`."""
+        joined = agents["joined_game"].fill_null(0)
+        present = (joined < end) & (agents["left_game"].fill_null(end) >= end)
+        speaks = agents["role"].ne_missing("listener")
+        return cls((present & speaks).to_numpy(), played - joined.to_numpy())
+
+
 def scores(
-    games: pl.DataFrame, inventory_window: int, speakers: NDArray[np.bool_] | None = None
+    games: Columns, inventory_window: int, speakers: NDArray[np.bool_] | None = None
 ) -> Scores:
     """Success, coherence, inventory and the chance level of an evaluation's games.
 
     `speakers` marks, by id, the agents who might have spoken. By default it is those who did.
     """
-    rates = games.lazy().select(**COUNTS).select(**RATES).collect(engine="in-memory")
-    inventories = InventoryWindows(inventory_window)
-    turns = np.bincount(games["speaker"].to_numpy())
+    shares, inventories = rates(counted(games)), InventoryWindows(inventory_window)
+    turns = np.bincount(games["speaker"])
     if (turns >= inventory_window).any():
-        inventories.advance(games)
-    # Summed by size of scene, so that the result does not depend on how polars splits the rows.
-    sizes = np.bincount(games["size"].filter(games["topic"].is_not_null()).to_numpy())[1:]
+        inventories.take(games["speaker"], games["word"])
+    sizes = np.bincount(games["size"][games["topic"] >= 0])[1:]
     guessed = (sizes / np.arange(1, len(sizes) + 1)).sum()
     return {
-        "success": rates["success"].item(),
-        "coherence": rates["coherence"].item(),
+        "success": shares["success"],
+        "coherence": shares["coherence"],
         "inventory": inventories.mean(turns > 0 if speakers is None else speakers),
         "chance": float(guessed / sizes.sum()) if sizes.sum() else None,
     }
 
 
 def closing_scores(
-    folder: Path, window: int, inventory_window: int, settled: tuple[float, float] | None = None
+    log: LogReader,
+    window: int,
+    inventory_window: int,
+    speakers: Speakers,
+    further: int = 0,
+    onward: Onward | None = None,
 ) -> Scores:
-    """Success, coherence, inventory and the lost share at the end of a run.
+    """Success, coherence, inventory and the lost share at the end of a run: its curves' last point.
 
-    For a run that ended as settled, give the `games` and the `duration` that it was to last, of
-    which one may be infinite. The scores are then those that it would have ended with.
+    A run that ended as settled has those that it would have had after its `further` games.
     """
-    log = LogReader(folder, trusted=True)
     log.require_windows(window, inventory_window)
     if not log.end:
         return dict.fromkeys(CLOSING)
-    end = planned_end(log, *settled) if settled else log.end
-    agents = read(folder / "agents.parquet", ["role", "joined_game", "left_game"])
-    inventories = _last_inventories(log, agents, inventory_window, goes_on=end > log.end)
-    builder = CurveBuilder(np.array([end]), window, log.gauges, inventories, log.end)
-    for first, games in log.arrays(["time", "outcome", "coherent", "gauges"], log.end - window):
-        builder.count(first, games)
-    curves = builder.curves(agents, onward(log) if end > log.end else None)
-    return curves.select(CLOSING).row(0, named=True)
+    parts = [[0] * len(COUNTS)]
+    if further < window:
+        pieces = log.arrays(["outcome", "coherent"], log.end + further - window)
+        parts += [counted(games) for _, games in pieces]
+    if onward:
+        parts.append(expected_counts(onward, min(further, window), onward.judged))
+    word = onward.word if onward else None
+    inventory = _closing_inventory(log, inventory_window, speakers, further, word)
+    found = rates(map(sum, zip(*parts, strict=True))) | {"inventory": inventory}
+    return {name: found[name] for name in CLOSING}
 
 
-def _last_inventories(
-    log: LogReader, agents: pl.DataFrame, window: int, goes_on: bool
-) -> InventoryWindows:
-    """The present speakers' inventories at the end, from as few of the last games as will do.
-
-    Only a run that `goes_on` needs the count of all turns, and the windows that are not full.
-    """
-    present = agents["left_game"].fill_null(log.end) >= log.end
-    speakers = (present & agents["role"].ne_missing("listener")).to_numpy()
-    turns, earlier = np.zeros((2, agents.height), np.int64)
-    since = log.end
-    for games in log.pieces(["speaker"], backwards=True):
-        spoken = np.bincount(games["speaker"].to_numpy(), minlength=agents.height)
-        if (turns[speakers] < window).any():
-            turns, since = turns + spoken, since - games.height
-        elif goes_on:
-            earlier += spoken
-        else:
+def _closing_inventory(
+    log: LogReader, window: int, speakers: Speakers, further: int, word: int | None
+) -> float | None:
+    """From as few of the last games as will do. Any `further` ones have only this `word`."""
+    agents, staying = len(speakers.counted), speakers.counted.nonzero()[0]
+    uses = log.last_uses() if log.start else None
+    turns, since = np.zeros(agents, np.int64), log.end
+    for piece in log.speakers_backwards():
+        if since == log.end or (turns[staying] < window).any():
+            since -= len(piece)
+        elif word is None:
             break
-    inventories = InventoryWindows(window, agents.height, log.last_uses())
-    inventories.turns += earlier
-    full = np.count_nonzero((inventories.turns + turns)[speakers] >= window)
-    if not goes_on and np.isnan(mean_inventory(0, full, speakers.sum())):
-        return InventoryWindows(window, agents.height)
-    follower = CurveBuilder(np.empty(0, np.int64), 1, (), inventories)
-    for games in log.pieces(["speaker", "word"], since):
-        follower.follow(games["speaker"].to_numpy(), games["word"].fill_null(SILENCE).to_numpy())
-    return follower.inventories()
+        turns += np.bincount(piece, minlength=agents)
+    if uses is not None:
+        turns += InventoryWindows(window, agents, uses).turns
+    turns = turns[staying]
+    more = 0 * turns
+    if word is not None and len(staying):
+        if int(turns.min()) * further > (window + 1) * log.end:
+            return 1.0  # Even the quietest fills its window with the word.
+        rate = speaking_rates(turns, speakers.games[staying])
+        more = (further * rate).clip(0, window).astype(np.int64)
+        more += (more + 1) / rate <= further  # These two lines mend rounding.
+        more = np.minimum(more - (more / rate > further), window)
+    if not is_quorum(np.count_nonzero(turns + more >= window), len(staying)):
+        return None
+    # Leaving out early games shifts each agent's turns, but only once its window is full.
+    follower = CurveBuilder(np.empty(0, np.int64), 1, (), InventoryWindows(window, agents, uses))
+    for _, games in log.arrays(["speaker", "word"], since):
+        follower.follow(games["speaker"], games["word"])
+    inventories = follower.inventories()
+    if word is not None:
+        inventories.repeat(staying[more > 0], word, more[more > 0])
+    return inventories.mean(speakers.counted)

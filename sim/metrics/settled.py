@@ -5,7 +5,7 @@ gauges stay. Only the pace, the losses and who speaks when are chance, and go on
 """
 
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
 from sim.metrics.log import LogReader, read
-from sim.metrics.outcomes import flags
+from sim.metrics.outcomes import LOST
 
 PACE_GAMES = 10_000
 """How many of the last games show how a settled run would go on."""
@@ -32,34 +32,50 @@ class Onward(NamedTuple):
     """What everyone says. None where there is a world, with many things to say."""
 
 
-def onward(log: LogReader) -> Onward:
-    """Read it from the end of a settled run's log."""
+def onward(log: LogReader, channel_changed: int, has_world: bool) -> Onward:
+    """Read it from the end of a settled run's log, given when its channel last changed."""
     chunks = list(log.arrays(["time", "word", "outcome", "coherent"], log.end - PACE_GAMES))
-    first = chunks[0][0]
-    games = {name: np.concatenate([chunk[name] for _, chunk in chunks]) for name in chunks[0][1]}
-    times = games["time"] if first else np.append(0.0, games["time"])
-    _, _, lost, judged, _ = flags(games)
-    losses = lost[min(max(_last_change_of_channel(log) - first, 0), len(lost) - 1) :]
+    first, games = chunks[0]
+    if len(chunks) > 1:
+        games = {name: np.concatenate([chunk[name] for _, chunk in chunks]) for name in games}
+    times, lost = games["time"], games["outcome"] == LOST
+    began, waits = (times.item(0), len(times) - 1) if first else (0.0, len(times))
+    losses = lost[min(max(channel_changed - first, 0), len(lost) - 1) :]
+    heard = len(lost) - int(np.count_nonzero(lost))
     words = games["word"][games["word"] >= 0]
     return Onward(
-        pace=float(times[-1] - times[0]) / max(len(times) - 1, 1),
-        lost=float(losses.mean()),
-        judged=float(judged.sum() / max((~lost).sum(), 1)),
-        word=int(words[-1]) if len(words) and not (log.folder / "worlds").exists() else None,
+        pace=(times.item(-1) - began) / max(waits, 1),
+        lost=int(np.count_nonzero(losses)) / len(losses),
+        judged=int(np.count_nonzero(games["coherent"] >= 0)) / max(heard, 1),
+        word=words.item(-1) if len(words) and not has_world else None,
     )
 
 
-def _last_change_of_channel(log: LogReader) -> int:
+def stored_onward(log: LogReader) -> Onward:
+    """The same for a run whose folder holds its ending."""
     events = read(log.folder / "events.parquet", ["game", "kind"])
-    return int(events.filter(pl.col("kind") == "change-channel")["game"].to_numpy().max(initial=0))
+    changes = events.filter(pl.col("kind") == "change-channel")["game"].to_numpy()
+    return onward(log, int(changes.max(initial=0)), (log.folder / "worlds").exists())
 
 
 def planned_end(log: LogReader, games: float, duration: float) -> int:
     """The games that a settled run would have played under these limits. One may be infinite."""
-    if duration < inf and (pace := onward(log).pace) > 0:
+    if duration < inf and (pace := onward(log, 0, True).pace) > 0:
         _, last = next(log.arrays(["time"], log.end - 1))
         games = min(games, log.end + (duration - last["time"][0]) / pace)
     return log.end if games == inf else max(int(games), log.end)
+
+
+def expected_counts(onward: Onward, games: Any, judged: Any, share: Any = 1) -> list[Any]:
+    """The `COUNTS` that so many more games would add for those who play this `share` of them."""
+    # In binary fractions the sums are exact, so that a share of all games is exactly 1.
+    heard, lost = _binary(share * (1 - onward.lost) * games), _binary(share * onward.lost * games)
+    agreed = _binary(heard * judged)
+    return [heard + lost, heard, lost, agreed, agreed]
+
+
+def _binary(counts: Any) -> Any:
+    return -(-counts * 2**16 // 1) / 2**16
 
 
 def speaking_rates(turns: Integers, games: Integers) -> NDArray[np.float64]:

@@ -1,6 +1,7 @@
 """Generators by name, and each game's own rows of numbers."""
 
 import hashlib
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,14 +11,23 @@ PAGE_NUMBERS = 2**17
 PAGE_GAMES = 2**14
 
 
+@dataclass(slots=True)
+class _Page:
+    """A page of numbers, of which only the first rows may have been `drawn` yet."""
+
+    number: int
+    random: np.random.Generator
+    rows: NDArray[np.float64]
+    drawn: int = 0
+
+
 class Streams:
     """What one name draws depends on the seed and on nothing that any other name draws."""
 
     def __init__(self, seed: int, scope: str = "") -> None:
         self.seed = seed
         self.scope = scope
-        self._pages: dict[tuple[str, int], tuple[int, NDArray[np.float64]]] = {}
-        self._waits = -1, np.empty(0)
+        self._pages: dict[tuple[str, int], _Page] = {}
 
     def within(self, scope: str) -> "Streams":
         """A separate set of streams, such as those of one evaluation."""
@@ -39,12 +49,9 @@ class Streams:
 
     def encounters(self, first: int, games: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """Three numbers for each of these games of one page, and the logarithm for its wait."""
-        page, start = divmod(first, PAGE_GAMES)
-        draws, waits = self._page("encounters", page, PAGE_GAMES, 3), self._waits[1]
-        if self._waits[0] != page:
-            waits = np.subtract(1.0, draws[:, 0], out=waits if len(waits) else None)
-            self._waits = page, np.log(waits, out=waits)
-        return draws[start : start + games], waits[start : start + games]
+        draws = self.uniforms("encounters", first, games, 3)
+        waits = 1.0 - draws[:, 0]
+        return draws, np.log(waits, out=waits)
 
     def uniforms(self, name: str, first: int, games: int, width: int) -> NDArray[np.float64]:
         """One row of numbers in [0, 1) for each of these games.
@@ -55,18 +62,23 @@ class Streams:
         rows = min(max(PAGE_NUMBERS // width, 1), PAGE_GAMES)
         number, start = divmod(first, rows)
         if start + games <= rows:
-            return self._page(name, number, rows, width)[start : start + games]
+            return self._rows(name, number, rows, width, start, games)
         whole, done = np.empty((games, width)), 0
         while done < games:
-            part = self._page(name, number, rows, width)[start : start + games - done]
+            part = self._rows(name, number, rows, width, start, games - done)
             whole[done : done + len(part)] = part
             number, start, done = number + 1, 0, done + len(part)
         return whole
 
-    def _page(self, name: str, number: int, rows: int, width: int) -> NDArray[np.float64]:
+    def _rows(
+        self, name: str, number: int, rows: int, width: int, start: int, count: int
+    ) -> NDArray[np.float64]:
         """Drawn over the last page of this name: fresh memory would cost more than the numbers."""
-        held, page = self._pages.get((name, width)) or (-1, np.empty((rows, width)))
-        if held != number:
-            self.generator(name, number).random(out=page)
-            self._pages[name, width] = number, page
-        return page
+        page, end = self._pages.get((name, width)), min(start + count, rows)
+        if page is None or page.number != number:
+            memory = page.rows if page else np.empty((rows, width))
+            page = self._pages[name, width] = _Page(number, self.generator(name, number), memory)
+        if page.drawn < end:
+            page.random.random(out=page.rows[page.drawn : end])
+            page.drawn = end
+        return page.rows[start:end]

@@ -1,17 +1,32 @@
 """Playing many seeds of one scenario, and keeping only their summaries and perhaps their curves."""
 
+import json
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import Any, NamedTuple
 
 import polars as pl
 
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import summary_columns
-from sim.runs.playing import opened
+from sim.core.user_code import is_ours
+from sim.engine.engine import Engine
+from sim.games.log_writer import LogWriter
+from sim.metrics.curves import trace
+from sim.metrics.log import HeldLog, LogReader
+from sim.runs.playing import building, opened
+from sim.runs.session import PROGRESS_SECONDS
+from sim.runs.summary import going_on, play_ending, reads_test, summarise, training_scores
 from sim.scenario import Scenario
+from sim.state.controls import EvaluationMode
+from sim.state.origin import Origin
+from topology import Society, Topology
+
+Played = tuple[dict[str, Any], pl.DataFrame | None]
+"""A run's summary, and its curves if they are wanted."""
 
 
 class LightRuns(NamedTuple):
@@ -42,26 +57,21 @@ def play_light(
         waiting: Is called now and then, and may raise to stop.
     """
     seeds, summaries, errors, traced = list(seeds), [], [], []
-    for seed in seeds:
-        if waiting:
-            waiting()
-        summary: dict[str, Any] = {}
-        error = None
-        try:
-            with TemporaryDirectory() as scratch:
-                run = RunFolder(Path(scratch, "run"))
-                with opened(
-                    scenario.model_copy(update={"seed": seed}), run.folder, parent
-                ) as session:
-                    session.play()
-                summary = run.summary()
-                if curves:
-                    points = run.curves()
-                    traced.append(points.select(pl.lit(seed, pl.Int64).alias("seed"), pl.all()))
-        except Exception:
-            error = traceback.format_exc()
-        summaries.append(summary)
-        errors.append(error)
+    player = _SeedPlayer(curves, parent, waiting)
+    with building(scenario):
+        for seed in seeds:
+            summary: dict[str, Any] = {}
+            error = None
+            try:
+                summary, points = player.play(scenario.model_copy(update={"seed": seed}))
+                if points is not None:
+                    traced.append(points.insert_column(0, pl.Series("seed", [seed] * len(points))))
+            except Exception:
+                if player.stopped:
+                    raise
+                error = traceback.format_exc()
+            summaries.append(summary)
+            errors.append(error)
     rows = pl.DataFrame(
         [
             pl.Series("seed", seeds, pl.Int64),
@@ -71,3 +81,95 @@ def play_light(
         ]
     )
     return LightRuns(rows, pl.concat(traced) if traced else None)
+
+
+class _SharedOrigin(Origin):
+    """Takes from the run before what no seed has a part in: the society and its statistics."""
+
+    def __init__(self, seed: int, before: "_SharedOrigin | None") -> None:
+        super().__init__(seed)
+        self._same: Society | None = before._same if before else None
+        self._same_statistics: dict[str, Any] = before._same_statistics if before else {}
+
+    def society(self, topology: Topology) -> Society:
+        society = self._same
+        if society is None or not society.rewind():
+            society = self._build(topology, random := self.streams.generator("graph"))
+            self._same = society if self._is_unused(random, "graph") else None
+        self.statistics = self._same_statistics
+        if not self.statistics:
+            self.statistics = society.statistics(random := self.streams.generator("statistics"))
+            if self._same and self._is_unused(random, "statistics"):
+                self._same_statistics = self.statistics
+        return society
+
+    def _is_unused(self, random: Any, name: str) -> bool:
+        bits, fresh = random.bit_generator, self.streams.generator(name).bit_generator
+        return bits.state == fresh.state and not bits.seed_seq.n_children_spawned
+
+
+class _SeedPlayer:
+    """Plays one seed after another, without a folder unless a run needs one for a while."""
+
+    def __init__(
+        self, curves: bool, parent: Path | None, waiting: Callable[[], object] | None
+    ) -> None:
+        self._curves, self._parent, self._waiting = curves, parent, waiting
+        self._origin: _SharedOrigin | None = None
+        self._next_wait = 0.0
+        self.stopped = False
+        """Whether `waiting` has raised."""
+
+    def _wait(self, progress: object = None) -> bool:
+        if self._waiting and (now := monotonic()) >= self._next_wait:
+            self._next_wait, self.stopped = now + PROGRESS_SECONDS, True
+            self._waiting()
+            self.stopped = False
+        return False
+
+    def play(self, scenario: Scenario) -> Played:
+        """Play one run."""
+        if self._parent or reads_test(scenario.learner):
+            return self._play_whole(scenario)
+        scenario.require_start()
+        self._origin = origin = _SharedOrigin(scenario.seed, self._origin)
+        engine = Engine(scenario, origin)
+        engine.start()
+        sim = engine.sim
+        sim.evaluate_as(EvaluationMode(True, None, self._wait))
+        most = LogWriter.part_games // 2
+        if ended := engine.encounters.play(lambda: self._wait() or sim.game >= most):
+            engine.encounters.close()
+            log = HeldLog(engine.log.between(0, sim.game), sim.learner.gauges)
+            return self._ending(engine, ended, log, origin)
+        with TemporaryDirectory() as scratch:  # The log of a long run would fill the memory.
+            engine.store_in(Path(scratch))
+            sim.evaluate_as(EvaluationMode(True, None, self._wait))
+            ended = engine.encounters.play(self._wait)
+            assert ended
+            engine.finish_log()
+            return self._ending(engine, ended, LogReader(Path(scratch), trusted=True), origin)
+
+    def _ending(self, engine: Engine, ended: str, log: LogReader, origin: _SharedOrigin) -> Played:
+        sim, curves = engine.sim, None
+        tests, train = play_ending(engine, ended), training_scores(sim, log, ended)
+        summary = summarise(engine, ended, train, tests, origin.statistics)
+        if self._curves:
+            agents, (end, onward) = (
+                sim.event_log.lives(sim.society.agents()),
+                going_on(sim, log, ended),
+            )
+            curves = trace(
+                log, agents, sim.plan.window, sim.plan.inventory_window, until=end, onward=onward
+            )
+        if not is_ours(type(sim.learner)):  # Its values become what `summary.json` makes of them.
+            summary = json.loads(json.dumps(summary, allow_nan=False))
+        return summary, curves
+
+    def _play_whole(self, scenario: Scenario) -> Played:
+        """A fork needs its parent's log, and some learners read the stored test."""
+        with TemporaryDirectory() as scratch:
+            run = RunFolder(Path(scratch, "run"))
+            with opened(scenario, run.folder, self._parent) as session:
+                session.play(self._wait)
+            return run.summary(), run.curves() if self._curves else None

@@ -16,16 +16,15 @@ from sim.core.dependencies import Dependencies
 from sim.engine.engine import Engine
 from sim.folder import file_checks, write_json
 from sim.games.evaluation import EvaluationStopped
-from sim.metrics.scores import closing_scores
+from sim.metrics.log import LogReader
 from sim.runs.branching import history
 from sim.runs.checkpoints import checkpoints, write_checkpoint
 from sim.runs.manifest import add_opened, write_inputs, write_manifest
 from sim.runs.signals import Interrupted, StopRequest
-from sim.runs.summary import notices, play_ending, summarise
+from sim.runs.summary import notices, play_ending, reads_test, summarise, training_scores
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
 from sim.state.controls import EvaluationMode
-from sim.state.knowledge import overrides
 
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.
@@ -66,7 +65,7 @@ class Session:
         self.engine, self.folder, self.code = engine, folder, code
         self._manifest, self._graph = manifest, graph
         self._own_events = len(engine.scenario.events) - manifest["fired"]
-        self._watchers: Sequence[Callable[[Progress], None]] = ()
+        self._watchers: Sequence[Callable[[Progress], object]] = ()
         self._notices = notices(engine, engine.sim.stage.loaded)
         self._stop = StopRequest(lambda: self._interrupted(at_once=True))
         self._first_game = engine.sim.game
@@ -76,7 +75,7 @@ class Session:
         engine.store_in(folder)
         engine.sim.evaluate_as(EvaluationMode(True, folder, lambda: self._stop.made))
 
-    def play(self, *watchers: Callable[[Progress], None]) -> None:
+    def play(self, *watchers: Callable[[Progress], object]) -> None:
         """Play to the end and write the results. The `watchers` are told of the progress."""
         self._watchers = watchers
         with self._stop.catching():
@@ -168,13 +167,12 @@ class Session:
 
     def _finish(self, ended: str) -> None:
         engine, folder, sim = self.engine, self.folder, self.engine.sim
-        words, plan = engine.finish_log().words, sim.plan
+        words = engine.finish_log().words
         tests = play_ending(engine, ended)
         write_ending(folder, sim, words)
-        settled = (plan.games, plan.duration) if ended == "settled" else None
-        train = closing_scores(folder, plan.window, plan.inventory_window, settled=settled)
+        train = training_scores(sim, LogReader(folder, trusted=True), ended)
         summary = summarise(engine, ended, train, tests, self._graph)
-        if sim.learner.reports_divergence or overrides(sim.learner, "summarise_test"):
+        if reads_test(sim.learner):
             tested = labelled_games(RunFolder(folder), "test") if tests["test"] else None
             if sim.learner.reports_divergence:
                 summary["divergence"] = divergence_summary(tested)

@@ -7,9 +7,16 @@ An engine without one skips its evaluations, unless it is told to
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
+from learning import Learner
 from sim.engine.engine import Engine
 from sim.games.evaluation import final_test
-from sim.metrics.scores import Scores
+from sim.metrics.log import LogReader
+from sim.metrics.scores import Scores, Speakers, closing_scores
+from sim.metrics.settled import Onward, onward, planned_end
+from sim.state.knowledge import overrides
+from sim.state.simulation import Simulation
 from sim.worlds import Entities
 from topology import Society
 
@@ -19,6 +26,33 @@ def play_ending(engine: Engine, ended: str) -> dict[str, Any]:
     sim = engine.sim
     engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= sim.plan.games))
     return final_test(sim, sim.plan.test_games)
+
+
+def reads_test(learner: Learner) -> bool:
+    """Whether the learner adds to the summary from the test's stored games."""
+    return learner.reports_divergence or overrides(learner, "summarise_test")
+
+
+def going_on(sim: Simulation, log: LogReader, ended: str) -> tuple[int, Onward | None]:
+    """The game up to which a run's scores and curves go, and how they go on if it has settled."""
+    end = planned_end(log, sim.plan.games, sim.plan.duration) if ended == "settled" else log.end
+    if end == log.end:
+        return end, None
+    changed = 0
+    if sim.channels.changed:
+        changes = sim.event_log.table("events").filter(kind="change-channel")
+        changed = int(changes["game"].to_numpy().max(initial=0))
+    return end, onward(log, changed, bool(sim.stage.catalogue.worlds))
+
+
+def training_scores(sim: Simulation, log: LogReader, ended: str) -> Scores:
+    """The scores with which training ended."""
+    (end, going), plan, society = going_on(sim, log, ended), sim.plan, sim.society
+    if society.size == plan.founders and not society.ties_version:  # Nobody came or left.
+        speakers = Speakers(sim.speaks, np.full(society.size, log.end))
+    else:
+        speakers = Speakers.of(sim.event_log.lives(society.agents()), log.end, end)
+    return closing_scores(log, plan.window, plan.inventory_window, speakers, end - log.end, going)
 
 
 def summarise(

@@ -37,6 +37,11 @@ class ChannelState:
         self._values, self._ranks = Switches(np.array(values, float)), Switches(np.array(ranks))
         self._read()
 
+    @property
+    def changed(self) -> bool:
+        """Whether an event has ever changed it."""
+        return self._last_rank > RANK_OF_EDGES
+
     def _rows(self, agents: Ids | None, across: bool) -> NDArray[Any]:
         if agents is None:
             return np.array([ACROSS if across else EVERYONE])

@@ -1,5 +1,6 @@
 """All that a run records besides its games: events, moves, evaluations and changes of society."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,10 +39,13 @@ class EventLog:
     """The run's tables of events, moves, evaluations, arrivals, departures and graph changes."""
 
     def __init__(self) -> None:
-        self._archives = {name: TableArchive(schema) for name, schema in SCHEMAS.items()}
         self._open: dict[str, list[Any]] = {name: [] for name in SCHEMAS}
         self._cells = dict.fromkeys(SCHEMAS, 0)
         self._last_hit: dict[str, NDArray[np.int32]] = {}
+
+    @cached_property
+    def _archives(self) -> dict[str, TableArchive]:
+        return {name: TableArchive(schema) for name, schema in SCHEMAS.items()}
 
     def _add(self, table: str, entry: Any, cells: int) -> None:
         self._open[table].append(entry)

@@ -13,7 +13,7 @@ class TableArchive:
     """The parts of a table, each as a compressed Arrow file in memory."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
-        self._schema = pl.Schema(schema)
+        self._schema = schema
         self._parts: list[bytes] = []
         self.rows = 0
 
@@ -38,6 +38,6 @@ class TableArchive:
         ends = checked(saved["ends"], "tables' parts", np.int64, (None,), 0, len(content))
         self._parts, self.rows = [part.tobytes() for part in np.split(content, ends)[:-1]], 0
         for part in map(pl.read_ipc, self._parts):
-            if part.schema != self._schema:
-                raise ValueError(f"a stored table must have the columns {self._schema.names()}")
+            if part.schema != pl.Schema(self._schema):
+                raise ValueError(f"a stored table must have the columns {list(self._schema)}")
             self.rows += len(part)

@@ -1,5 +1,7 @@
 """Where a run's society and worlds come from."""
 
+import numpy as np
+
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.worlds import Entities, World
@@ -20,8 +22,11 @@ class Origin:
 
     def society(self, topology: Topology) -> Society:
         """The society at the start of the run."""
+        return self._build(topology, self.streams.generator("graph"))
+
+    def _build(self, topology: Topology, random: np.random.Generator) -> Society:
         try:
-            return topology.build(self.streams.generator("graph"))
+            return topology.build(random)
         except ValueError as error:
             raise InputError(f"topology: {error}") from error
 

@@ -5,8 +5,9 @@ import json
 import numpy as np
 import polars as pl
 
-from sim.metrics.log import SCHEMA
-from sim.metrics.scores import closing_scores, scores
+from sim.metrics import scores as scoring
+from sim.metrics.log import SCHEMA, LogReader, as_arrays
+from sim.metrics.settled import planned_end, stored_onward
 
 EVENTS = {
     "game": pl.Int64,
@@ -188,3 +189,18 @@ def rated_games(seed, rates):
     won = pl.Series(np.random.default_rng(seed).random(len(rates)) < rates)
     outcome = pl.when(won).then(pl.lit("success")).otherwise(pl.lit("no-word"))
     return games_of(len(rates)).with_columns(outcome=outcome.cast(SCHEMA["outcome"]))
+
+
+def scores(games, window, speakers=None):
+    """The scores of a frame of an evaluation's games."""
+    names = ["speaker", "word", "outcome", "coherent", "size", "topic"]
+    return scoring.scores(as_arrays(games, names, ()), window, speakers)
+
+
+def closing_scores(folder, window, turns, settled=None):
+    """The closing scores of a folder. `settled` has the games and duration that were planned."""
+    log = LogReader(folder)
+    end = planned_end(log, *settled) if settled else log.end
+    speakers = scoring.Speakers.of(pl.read_parquet(folder / "agents.parquet"), log.end, end)
+    onward = stored_onward(log) if end > log.end else None
+    return scoring.closing_scores(log, window, turns, speakers, end - log.end, onward)

@@ -24,22 +24,23 @@ class Meetings:
         self._structure, self._communities, self._recording = structure, communities, recording
         self.clock = PoissonClock()
         self._games, self._order = Encounters.blank(0), NOBODY
-        self._cache: dict[str, tuple[int, Any]] = {}
+        self.cache: dict[str, tuple[int, Any]] = {}
         # Until the total rate changes, use NumPy's sum for it, on which a seed's times depend.
         # The wiring adds the rates in another order, so its sum can differ in the last bit.
         wiring, rates = structure.wiring, structure.agents.seats.rate
         self._first_rate = {wiring.rate: float(rates[wiring.can_start() & (rates > 0)].sum())}
 
-    def _cached(self, name: str, version: int, make: Callable[[], Value]) -> Value:
-        if self._cache.get(name, (-1,))[0] != version:
-            self._cache[name] = version, make()
-        value: Value = self._cache[name][1]
+    def cached(self, name: str, version: int, make: Callable[[], Value]) -> Value:
+        """Return what `make` gives, which is asked again only for another version."""
+        if self.cache.get(name, (-1,))[0] != version:
+            self.cache[name] = version, make()
+        value: Value = self.cache[name][1]
         return value
 
     def _contacts(self, recording: Recording) -> Integers:
         """Return the recorded contacts that can take place."""
         structure = self._structure
-        return self._cached(
+        return self.cached(
             "contacts", structure.wiring_version, lambda: recording.usable(structure.wiring.live)
         )
 
@@ -48,7 +49,7 @@ class Meetings:
         if self._structure.journeys is None:
             return self._structure.wiring
         graph = self._structure.graph()
-        return self._cached("everywhere", self._structure.wiring_version, graph.everywhere)
+        return self.cached("everywhere", self._structure.wiring_version, graph.everywhere)
 
     @property
     def rate(self) -> float:
@@ -162,7 +163,7 @@ class Meetings:
         Advice goes to the agents of that place who can take the same side, and to travellers who
         can (Verma 2020, section 4.2). Outside any community it goes to such neighbours.
         """
-        advisees = self._cached(
+        advisees = self.cached(
             "speakers" if speaking else "listeners",
             self._structure.seats_version,
             lambda: Advisees(self._structure.agents.seats, self._communities, speaking),

@@ -2,7 +2,7 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -28,7 +28,7 @@ class PoissonClock:
     """The rate from the anchor until now."""
 
     def __post_init__(self) -> None:
-        if not all(math.isfinite(number) and number >= 0 for number in astuple(self)):
+        if not all(math.isfinite(number) and number >= 0 for number in vars(self).values()):
             raise ValueError("the stored clock must hold finite numbers from 0")
 
     def _rebased(self, rate: float) -> tuple[float, float]:

@@ -143,8 +143,23 @@ class Society:
         return self._meetings.everywhere().playing_pairs == speak * listen - both
 
     @property
+    def speaks_evenly(self) -> bool:
+        """Whether all present agents speak and listen, and each speaks as often as any other."""
+        return self._meetings.cached("speaks evenly", self.version, self._speaks_evenly)
+
+    def _speaks_evenly(self) -> bool:
+        seats = self.seat[self.present]
+        if not (self.steady and self.structure.pairing == "speaker-first" and self.rate):
+            return False
+        able = (self.speaks & self.listens)[self.present] & self.structure.wiring.can_start()[seats]
+        return bool(able.all() and not np.ptp(self.seats.rate[seats]))
+
+    @property
     def evenly_mixed(self) -> bool:
         """Whether each pair of a speaker and a listener is as likely to play as any other."""
+        return self._meetings.cached("evenly mixed", self.version, self._evenly_mixed)
+
+    def _evenly_mixed(self) -> bool:
         if not (self.steady and self.everyone_meets):
             return False
         rates = self.seats.rate[self.seat[self.present]]
@@ -349,6 +364,12 @@ class Society:
 
     # Checkpoints
 
+    def rewind(self) -> bool:
+        """Go back to the start for another run, and say whether that could be done."""
+        if unchanged := self.steady and not self.version:
+            self._meetings.clock = PoissonClock()
+        return unchanged
+
     def save(self) -> dict[str, Any]:
         """Return what may differ from a freshly built society."""
         saved: dict[str, Any] = {"clock": asdict(self._meetings.clock), **self.structure.save()}
@@ -366,4 +387,5 @@ class Society:
         if self._journeys is not None:
             self._journeys.restore(saved["journeys"])
         self.structure.restore(saved, len(self.communities))
+        self._meetings.cache.clear()
         self._follow_agents()

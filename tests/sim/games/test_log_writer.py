@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from made_folders import make_run, random_games, write_agents
+from made_folders import closing_scores, make_run, random_games, write_agents
 from polars.testing import assert_frame_equal
 
 from learning import Naming
@@ -14,7 +14,6 @@ from sim import Channel, InputError, Results, Scenario, Turnover, fork, resume
 from sim.games.log_writer import COLUMNS, LogWriter
 from sim.metrics import unlogged_curves
 from sim.metrics.log import as_arrays
-from sim.metrics.scores import closing_scores
 from sim.runs.checkpoints import checkpoints, read_checkpoint, write_checkpoint
 
 LEFT = {1: 40, 3: 160}

@@ -6,13 +6,12 @@ import numpy as np
 import polars as pl
 import pytest
 from condensing import condense
-from made_folders import games_of, make_run, random_games
+from made_folders import closing_scores, games_of, make_run, random_games, scores
 
 from sim.analysis import Results
 from sim.errors import InputError
 from sim.metrics import log
 from sim.metrics.curves import grid
-from sim.metrics.scores import closing_scores, scores
 
 
 def mean(values):

@@ -5,14 +5,13 @@ from math import inf
 import numpy as np
 import polars as pl
 import pytest
-from made_folders import games_of, make_run
+from made_folders import closing_scores, games_of, make_run
 from polars.testing import assert_frame_equal
 
 from learning import Naming
 from sim import ChangeChannel, Channel, Scenario
 from sim.metrics.curves import trace
 from sim.metrics.log import LogReader
-from sim.metrics.scores import closing_scores
 from sim.metrics.settled import planned_end, speaking_rates
 from topology import Blocks, Full
 
