@@ -26,7 +26,8 @@ from sim.analysis.report.run import (
 )
 
 MAX_NOTES = 40
-MAX_TRACED = 1000
+MAX_TRACED, MAX_LINES = 300, 1000
+"""About how many runs the figure of the dynamics reads, and the most conditions that it shows."""
 NEIGHBOURS = {
     "test.success": "test.success (neighbours)",
     "train.success": "train.success (neighbours)",
@@ -37,14 +38,16 @@ NEIGHBOURS = {
 def sweep_sections(runs: Selection) -> list[Section]:
     """The sections of a sweep's page."""
     table = equal_times.comparable(runs)
-    top = [headline(runs, table), *failure_sections(runs, table)]
+    result, failures = headline(runs, table), list(failure_sections(runs, table))
     finished, compared, rest = runs.finished(), list[Section](), list[Section]()
     for found, part in ((compared, _comparison), (rest, _dynamics)) if finished.runs else ():
         with suppress(Absent):
             found.extend(part(finished))
     # A long table of conditions would push the figures that tell more out of sight.
     leads = _is_map(table, runs.keys)
-    sections = [*compared, *top, *rest] if leads else [*top, *rest, *compared]
+    sections = (
+        [*failures, *compared, result, *rest] if leads else [result, *failures, *rest, *compared]
+    )
     if finished.runs and runs.keep == "all":
         sections.extend(_example(finished))
     every_run = without_blanks(runs.table().drop("error", "folder"))
@@ -144,14 +147,14 @@ def failure_sections(runs: Selection, table: pl.DataFrame) -> Iterator[Section]:
 def _dynamics(finished: Selection) -> Iterator[Section]:
     from sim.analysis.plots.dynamics import plot_runs
 
-    if finished.keep == "summary":
+    assert finished.names is not None
+    conditions, seeds = finished.names.n_unique(finished.keys), finished.names["seed"]
+    if finished.keep == "summary" or conditions > MAX_LINES:
         return
     text = "Each line is a mean across seeds."
-    if len(finished.runs) > MAX_TRACED and finished.names is not None:
-        seeds = finished.names["seed"]
-        first = seeds.arg_sort().head(MAX_TRACED).sort()
-        finished = finished.take(first)
-        text += f" These are the {MAX_TRACED:,} runs with the lowest seeds: plot() draws all."
+    if seeds.n_unique() > (most := max(MAX_TRACED // conditions, 1)):
+        finished = finished.take((seeds.rank("dense") <= most).arg_true())
+        text = f"Each line is a mean across the first {most:,} of the seeds: plot() draws them all."
     if equal_times.paces_differ(finished):
         text += (
             " Events slow the games in some conditions, so these curves and the train scores"
