@@ -15,6 +15,8 @@ from sim.folder import OUTCOMES, log_parts, read_json
 from sim.metrics.inventory import USES
 
 CHUNK = 500_000
+SMALL_BYTES = 200_000
+"""Opening a file of this size costs more than reading all its columns."""
 SCHEMA = pl.Schema(
     {
         "game": pl.Int64(),
@@ -89,6 +91,14 @@ class LogReader:
             if self.parts and self._end_of_parts() <= self.start:
                 self.parts = []
 
+    @cached_property
+    def _small(self) -> pl.DataFrame | None:
+        """The whole log, if it is one small file."""
+        if len(self.parts) != 1:
+            return None
+        with reading(part := self.parts[0]):
+            return read(part) if part.stat().st_size <= SMALL_BYTES else None
+
     def _end_of_parts(self) -> int:
         return int(self.parts[-1].stem) + read(self.parts[-1], ["coherent"]).height
 
@@ -102,7 +112,7 @@ class LogReader:
         else:
             end = self.start + self.kept().filter(pl.col("game") >= self.start).height
         for part in self.parts:
-            first, games = _extent(part)
+            first, games = _extent(part, self._small)
             if first != int(part.stem) or first < end:
                 raise InputError(
                     f"{part} is a duplicate, or has the wrong name: its games start at {first:,}, "
@@ -129,7 +139,7 @@ class LogReader:
     def schema(self) -> pl.Schema:
         """The log's columns: those of every log, then the learner's gauges."""
         if self.parts:
-            return scan(self.parts[0]).collect_schema()
+            return (scan(self.parts[0]) if self._small is None else self._small).collect_schema()
         kept = {} if self.recent is None else self.recent.drop("turn").schema
         return pl.Schema({**SCHEMA, **kept})
 
@@ -161,7 +171,8 @@ class LogReader:
             yield self.kept().filter(pl.col("game") >= since).select(columns)
         skipped = sum(int(part.stem) <= since for part in self.parts[1:])
         for part in self.parts[skipped:][:: -1 if backwards else 1]:
-            games = read(part, columns).slice(max(since - int(part.stem), 0))
+            games = read(part, columns) if self._small is None else self._small[list(columns)]
+            games = games.slice(max(since - int(part.stem), 0))
             yield from list(games.iter_slices(CHUNK))[:: -1 if backwards else 1]
 
     def between(self, columns: Sequence[str], start: int, end: int) -> pl.DataFrame:
@@ -242,9 +253,11 @@ class HeldLog(LogReader):
         yield self._columns["speaker"]
 
 
-def _extent(part: Path) -> tuple[int, int]:
+def _extent(part: Path, held: pl.DataFrame | None) -> tuple[int, int]:
     """The first game in a part, and how many it holds."""
     with reading(part):
+        if held is not None and held.height:
+            return held["game"][0], held.height
         queries = [scan(part).select("game").head(1), scan(part).select(pl.len())]
         first, games = pl.collect_all(queries, engine="in-memory")
     return first.item() if first.height else int(part.stem), games.item()
