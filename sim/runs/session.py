@@ -16,7 +16,7 @@ from sim.core.dependencies import Dependencies
 from sim.engine.engine import Engine
 from sim.folder import file_checks, write_json
 from sim.games.evaluation import EvaluationStopped
-from sim.metrics.log import LogReader
+from sim.metrics.log import HeldLog, LogReader
 from sim.runs.branching import history
 from sim.runs.checkpoints import checkpoints, write_checkpoint
 from sim.runs.manifest import add_opened, write_inputs, write_manifest
@@ -170,8 +170,12 @@ class Session:
         words = engine.finish_log().words
         tests = play_ending(engine, ended)
         write_ending(folder, sim, words)
-        train = training_scores(sim, LogReader(folder, trusted=True), ended)
-        summary = summarise(engine, ended, train, tests, self._graph)
+        log = (
+            LogReader(folder, trusted=True)
+            if engine.log.first
+            else HeldLog(engine.log.between(0, sim.game), sim.learner.gauges)
+        )
+        summary = summarise(engine, ended, training_scores(sim, log, ended), tests, self._graph)
         if reads_test(sim.learner):
             tested = labelled_games(RunFolder(folder), "test") if tests["test"] else None
             if sim.learner.reports_divergence:
