@@ -12,6 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 
 HEAD = np.dtype([("start", "i8"), ("length", "i4"), ("room", "i4")], align=True)
 MIN_ROOM = 4
+FIRST_ITEMS = 1024
+"""A small population gets by with these, and is never packed."""
 
 
 class ListArrays(NamedTuple):
@@ -43,7 +45,8 @@ class AgentLists:
         if np.dtype(dtype).kind not in "iufb":
             raise TypeError(f"AgentLists holds numbers, not {np.dtype(dtype)}")
         self._agents = agents
-        self.arrays = ListArrays(np.zeros(agents, HEAD), np.zeros(0, dtype), np.zeros(1, np.int64))
+        heads, items = np.zeros(agents, HEAD), np.zeros(FIRST_ITEMS, dtype)
+        self.arrays = ListArrays(heads, items, np.zeros(1, np.int64))
         """Replaced by another tuple whenever one of the arrays is."""
 
     @classmethod

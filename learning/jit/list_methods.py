@@ -6,6 +6,7 @@ Python, which packs the lists into a larger one and rewrites the header.
 
 import ctypes
 import operator
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -49,7 +50,7 @@ class ListsHeader:
         self.lists, self._words = lists, np.zeros(OWNER + 1, np.int64)
         self._words[CALLBACK:] = _RESERVE_ADDRESS, id(self)
         self.address = address_of(self._words)
-        self.kind = ListsType(from_dtype(lists.arrays.items.dtype))
+        self.kind = _lists_type(lists.arrays.items.dtype)
         self._shown: list[ListArrays] = []
         self._show()
 
@@ -84,6 +85,11 @@ class ListsType(AddressType):
     def __init__(self, item: Any) -> None:
         super().__init__(f"AgentLists({item})")
         self.item = item
+
+
+@cache
+def _lists_type(dtype: np.dtype[Any]) -> ListsType:
+    return ListsType(from_dtype(dtype))
 
 
 class ListType(types.IterableType):  # type: ignore[misc]

@@ -25,10 +25,13 @@ class BlockPath:
     def __init__(
         self, sim: Simulation, table: GameTable, log: LogBuffer, player: Player, post: PostAdvice
     ) -> None:
-        """`post` sends advice that arrives after the steps in hand, as a message."""
-        self._sim, self._table, self._log, self.player, self._post = sim, table, log, player, post
-        self._advising = sim.learner.advises
+        self._table, self.player, self._advising = table, player, sim.learner.advises
         self.take_up()
+        self.serve(sim, log, post)
+
+    def serve(self, sim: Simulation, log: LogBuffer, post: PostAdvice) -> None:
+        """Play for this run. `post` sends advice that arrives after the steps in hand."""
+        self._sim, self._log, self._post = sim, log, post
 
     def take_up(self, before: int | None = None) -> None:
         """Queue the next message of each open game in the table, or in its rows before this."""

@@ -48,17 +48,28 @@ class Engine:
     games: GamePlay
     encounters: EncounterProcess
 
-    def __init__(self, scenario: Scenario, origin: Origin | None = None) -> None:
+    def __init__(
+        self, scenario: Scenario, origin: Origin | None = None, spare: "Engine | None" = None
+    ) -> None:
+        """`spare` has played this scenario with another seed, and gives up what can serve again."""
+        if spare and (spare.sim.stage.loaded or spare.sim.plan.groups):
+            spare = None  # Worlds and groups are drawn from the seed, and shape the other parts.
+        self._spare_games = spare and spare.games
         self.scenario, learner = scenario, scenario.learner
         self.origin = origin = origin or Origin(scenario.seed)
         society = origin.society(scenario.topology)
         world = scenario.world if learner.default_world else None
-        worlds = ActiveWorlds(world, scenario.community_worlds, society, origin)
+        same = spare.sim if spare and spare.sim.society is society else None
+        worlds = (
+            same.stage if same else ActiveWorlds(world, scenario.community_worlds, society, origin)
+        )
         self.env = OrderedEnvironment()
         events = schedule_events(scenario.events, society.size)
         plan = _plan(scenario, society.size, events)
-        self.sim = sim = Simulation(plan, learner, society, worlds, origin.streams, self)
+        self.sim = sim = Simulation(plan, learner, society, worlds, origin.streams, self, same)
         self.log = LogBuffer(learner.gauges, keep=plan.window)
+        if spare:
+            self.log.columns = spare.log.columns
         self._writer = LogWriter(
             learner.gauges,
             scenario.keep_log,
@@ -126,7 +137,7 @@ class Engine:
 
     def _build(self) -> None:
         sim, env, log = self.sim, self.env, self.log
-        self.games = GamePlay(sim, env, log)
+        self.games, self._spare_games = GamePlay(sim, env, log, self._spare_games), None
         self.encounters = EncounterProcess(sim, env, log, self.games, self.schedule, self._watches)
 
     def _follow_inventory(self) -> None:
@@ -145,6 +156,12 @@ class Engine:
         self.encounters.flush()
         self._writer.finish()
         return self._writer
+
+    def dismantle(self) -> None:
+        """Free a finished run's memory now. Its parts refer to each other, so Python would wait."""
+        if not self.env.users_processes:  # Their `finally` clauses may still use the run.
+            vars(self.sim).clear()
+            vars(self).clear()
 
     def unmet(self) -> list[str]:
         """Say which events never fired, and which rules processes are still waiting for."""

@@ -27,16 +27,31 @@ MESSAGE_BLOCK = 512
 class GamePlay:
     """Starts games and brings them to their ends, in blocks wherever the learner allows it."""
 
-    def __init__(self, sim: Simulation, env: OrderedEnvironment, log: LogBuffer) -> None:
-        """The learner's state must exist by now."""
+    def __init__(
+        self,
+        sim: Simulation,
+        env: OrderedEnvironment,
+        log: LogBuffer,
+        spare: "GamePlay | None" = None,
+    ) -> None:
+        """The learner's state must exist by now. `spare` is that of the engine's spare."""
         self._sim, self._env, self._log = sim, env, log
-        self.table = GameTable(sim.stage.catalogue, len(sim.learner.gauges), 0)
+        if spare and not (spare.blocks and sim.learner.compiled and spare.table.empty):
+            spare = None
+        catalogue = sim.stage.catalogue
+        self.table: GameTable = (
+            spare.table if spare else GameTable(catalogue, len(sim.learner.gauges), 0)
+        )
+        self.table.catalogue = catalogue
         self.table.set_agents(sim.learns, sim.speaks)
         self.messages = AgentProcesses(sim, env, self.table, log)
-        player = sim.learner.player(sim.setup()) if sim.plan.blocks else None
-        self.blocks = player and BlockPath(sim, self.table, log, player, self.messages.post_advice)
+        self.blocks: BlockPath | None = spare.blocks if spare else None
         """None if games are played by messages."""
-        self._trial = Trial(sim)
+        if self.blocks:
+            self.blocks.serve(sim, log, self.messages.post_advice)
+        elif player := sim.plan.blocks and sim.learner.player(sim.setup()):
+            self.blocks = BlockPath(sim, self.table, log, player, self.messages.post_advice)
+        self._trial: Trial = spare._trial if spare else Trial(sim)
         self._agents, self._ties = sim.society.size, sim.society.ties_version
         self._rows_per_game = float(sim.society.size if sim.plan.bystanders else 1)
         self.paths: list[str] = []
@@ -85,7 +100,7 @@ class GamePlay:
         if timed:
             delays = game_delays(sim, first, met), overheard_delays(sim, first, met, bystanders)
             ordering.time_steps(table.games, table.arrival, row, met.time, *delays)
-        self._trial.play(table, row)
+        self._trial.play(sim, table, row)
         return row
 
     def play_blocks(self, met: Encounters, watch: int) -> None:

@@ -54,23 +54,23 @@ class Trial:
     """The comparison for one run. It does nothing for a built-in learner, or one already tried."""
 
     def __init__(self, sim: Simulation) -> None:
-        self._sim, model = sim, type(sim.learner)
+        model = type(sim.learner)
         self._spent: _Spent | None = None
         if sim.learner.compiled and not code.has_only_built_in_steps(model):
             tried = _spent[code.fingerprint(model)]
             if sum(each.seconds for each in tried.values()) < SECONDS_PER_CLASS:
                 self._spent = tried[repr([sim.learner, sim.setup().groups])]
 
-    def play(self, table: GameTable, first: int) -> None:
+    def play(self, sim: Simulation, table: GameTable, first: int) -> None:
         """Try the table's new games, from this row on. Raises `StepError` if the paths part."""
-        spent, learner = self._spent, self._sim.learner
+        spent, learner = self._spent, sim.learner
         if spent is None or spent.is_all:
             return
-        if (player := learner.player(self._sim.setup())) is None:
+        if (player := learner.player(sim.setup())) is None:
             self._spent = None
             return
         rows = np.arange(first, table.used, dtype=np.int32)[: 10 * GAMES]
-        both = _BothWays(self._sim, player, table)
+        both = _BothWays(sim, player, table)
         with redirect_stdout(io.StringIO()), warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
             both.play(rows, spent)

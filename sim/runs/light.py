@@ -116,6 +116,7 @@ class _SeedPlayer:
     ) -> None:
         self._curves, self._parent, self._waiting = curves, parent, waiting
         self._origin: _SharedOrigin | None = None
+        self._spare: Engine | None = None
         self._next_wait = 0.0
         self.stopped = False
         """Whether `waiting` has raised."""
@@ -132,9 +133,17 @@ class _SeedPlayer:
         if self._parent or reads_test(scenario.learner):
             return self._play_whole(scenario)
         scenario.require_start()
-        self._origin = origin = _SharedOrigin(scenario.seed, self._origin)
-        engine = Engine(scenario, origin)
+        spare, self._spare = self._spare, None  # Nothing is taken from a run that failed.
+        self._origin = origin = _SharedOrigin(scenario.seed, spare and self._origin)
+        engine = Engine(scenario, origin, spare)
         engine.start()
+        if spare:
+            spare.dismantle()
+        played = self._play(engine, origin)
+        self._spare = engine
+        return played
+
+    def _play(self, engine: Engine, origin: _SharedOrigin) -> Played:
         sim = engine.sim
         sim.evaluate_as(EvaluationMode(True, None, self._wait))
         most = LogWriter.part_games // 2

@@ -47,6 +47,8 @@ class Simulation:
     For example, `sim.paused.set(firing.agents, True, holder=firing.holder)`.
     """
 
+    vocabulary: Vocabulary
+
     def __init__(
         self,
         plan: RunPlan,
@@ -55,21 +57,23 @@ class Simulation:
         worlds: ActiveWorlds,
         origin: Streams,
         controls: Controls,
+        spare: "Simulation | None" = None,
     ) -> None:
+        """`spare` is a finished run of this scenario in the same society, and without worlds."""
         self.plan, self.learner, self.society, self.stage = plan, learner, society, worlds
         self.streams = Streams(plan.seed)
         self.origin = origin
         """The streams of the graph, the split and the sensors, which a fork's new seed keeps."""
-        self.senses = AgentSensors(plan.sensors, origin)
+        self.senses: AgentSensors = spare.senses if spare else AgentSensors(plan.sensors, origin)
         self.senses.equip(society, worlds.catalogue)
         self.paused = Switches(np.zeros((plan.founders, 1), bool))
         self.committed = Switches(np.zeros((plan.founders, 1), bool))
-        self.channels = ChannelState(plan.channel, society)
+        unchanged = spare.channels if spare and not spare.channels.changed else None
+        self.channels: ChannelState = unchanged or ChannelState(plan.channel, society)
         self.position = Position()
         self.event_log = EventLog()
         self.evaluations = EvaluationMode()
         self.state: Any = None
-        self.vocabulary = Vocabulary(plan.founders)
         self._groups = AgentGroups(plan.groups, learner, society, origin)
         self._controls, self._everyone = controls, np.ones(0, bool)
         self.learns = self._everyone
