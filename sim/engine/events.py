@@ -83,7 +83,8 @@ class EventSchedule:
         for entry in self.entries:
             if not entry.fired:
                 alone = acting in ([], [entry]) and not self._sim.plan.processes
-                check_event(self._sim, entry, entry.description not in passed, alone)
+                new = not passed or entry.description not in passed
+                check_event(self._sim, entry, new, alone)
 
     def start(self) -> None:
         """Book what is due in time."""

@@ -88,6 +88,7 @@ class _SharedOrigin(Origin):
 
     def __init__(self, seed: int, before: "_SharedOrigin | None") -> None:
         super().__init__(seed)
+        self._is_first = before is None
         self._same: Society | None = before._same if before else None
         self._same_statistics: dict[str, Any] = before._same_statistics if before else {}
 
@@ -95,11 +96,12 @@ class _SharedOrigin(Origin):
         society = self._same
         if society is None or not society.rewind():
             society = self._build(topology, random := self.streams.generator("graph"))
-            self._same = society if self._is_unused(random, "graph") else None
+            shared = (self._is_first or self._same) and self._is_unused(random, "graph")
+            self._same = society if shared else None
         self.statistics = self._same_statistics
         if not self.statistics:
             self.statistics = society.statistics(random := self.streams.generator("statistics"))
-            if self._same and self._is_unused(random, "statistics"):
+            if self._is_first and self._same and self._is_unused(random, "statistics"):
                 self._same_statistics = self.statistics
         return society
 

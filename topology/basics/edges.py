@@ -142,8 +142,11 @@ class Edges:
         """Every way in which an edge can be crossed."""
         if self.directed:
             return self
-        source, target = np.append(self.source, self.target), np.append(self.target, self.source)
-        return Edges.of(source, target, np.tile(self.weight, 2), directed=True)
+        keys = np.concatenate([self.keys, pair_keys(self.target, self.source, directed=True)])
+        order = keys.argsort()
+        return Edges(
+            keys[order], self.weight.take(order, mode="wrap"), np.zeros(len(keys), bool), True
+        )
 
     @cached_property
     def undirected(self) -> "Edges":
@@ -153,4 +156,4 @@ class Edges:
     def degrees(self, seats: int) -> Integers:
         """Count each seat's neighbours, in either direction."""
         simple = self.undirected
-        return np.bincount(np.append(simple.source, simple.target), minlength=seats)
+        return np.bincount(np.concatenate([simple.source, simple.target]), minlength=seats)

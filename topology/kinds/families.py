@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from itertools import chain
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -48,7 +49,7 @@ class Family(GraphTopology):
 
     def plan(self, random: np.random.Generator) -> Plan:
         graph = self.graph(int(random.integers(2**32)))
-        ends = np.fromiter((end for edge in graph.edges for end in edge), np.int32)
+        ends = np.fromiter(chain.from_iterable(graph.edges), np.int32)
         edges = Edges.of(ends[::2], ends[1::2], None, directed=False)
         return Plan(Seats.of(self.agents), Labels(self.agents), edges)
 

@@ -24,12 +24,13 @@ def communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
         community, strength = np.arange(nodes), np.bincount(source, share, nodes).astype(float)
         scratch = strength.copy(), np.zeros(nodes)
         _move_nodes(rows, strength, random.permutation(nodes), community, scratch)
-        names, community = np.unique(community, return_inverse=True)
-        if len(names) == nodes:
+        numbers = (np.bincount(community) > 0).cumsum()
+        community, left = numbers[community] - 1, numbers.item(-1)
+        if left == nodes:
             return member.astype(np.int32)
         merged = Edges.of(community[source], community[target], share, directed=True)
         source, target, share = merged.source, merged.target, merged.weight
-        member, nodes = community[member], len(names)
+        member, nodes = community[member], left
 
 
 def ranked_communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:

@@ -1,19 +1,16 @@
 """The shape of a graph: exact where that is cheap, sampled where it is not.
 
+The searches are compiled here, since a call of SciPy's costs more than a whole short run.
 Clustering and path length ignore direction and weights. Modularity counts weights.
 """
-
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sim.core.arrays import Ids, Integers, Mask
+from sim.core.compiling import loop
 from topology.basics.edges import Edges, spans
 from topology.basics.seats import Seats
 from topology.measures import louvain
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 Statistics = dict[str, float | int | None]
 
@@ -27,17 +24,24 @@ DETECTED_EDGES = 30_000
 """The largest graph in which communities are detected just to report a modularity."""
 
 
-def _adjacency(edges: Edges, seats: int) -> "csr_array[Any]":
-    from scipy.sparse import csr_array
-
-    return csr_array((np.ones(len(edges)), (edges.source, edges.target)), shape=(seats, seats))
-
-
 def components(edges: Edges, seats: int) -> int:
     """Count connected components, whatever the direction of the edges."""
-    from scipy.sparse.csgraph import connected_components
+    return seats - _join(edges.source, edges.target, np.arange(seats))
 
-    return int(connected_components(_adjacency(edges, seats), directed=False)[0])
+
+@loop(strided=True)
+def _join(source: Ids, target: Ids, parent: Integers) -> int:
+    """Put the ends of each edge into one tree, and return how often that joined two."""
+    joined = 0
+    for edge in range(len(source)):
+        one, other = np.int64(source[edge]), np.int64(target[edge])
+        while parent[one] != parent[other]:  # Rem's algorithm
+            if parent[one] < parent[other]:
+                one, other = other, one
+            joined += parent[one] == one
+            above, parent[one] = parent[one], parent[other]
+            one = above
+    return joined
 
 
 def of_cliques(sizes: Integers) -> Statistics:
@@ -86,14 +90,36 @@ def _clustering(edges: Edges, taken: Mask, random: np.random.Generator) -> float
 
 def _path_length(edges: Edges, taken: Mask, random: np.random.Generator) -> float:
     """Average the shortest path over the pairs that have one."""
-    from scipy.sparse.csgraph import dijkstra
-
     sources = np.flatnonzero(edges.degrees(len(taken)))
     affordable = max(FEWEST_SOURCES, PATH_STEPS // (len(edges) + len(taken)))
     if len(sources) > affordable:
         sources = random.choice(sources, affordable, replace=False)
-    lengths = dijkstra(_adjacency(edges.arcs, len(taken)), indices=sources, unweighted=True)
-    return float(lengths[np.isfinite(lengths) & (lengths > 0)].mean())
+    starts = edges.arcs.source.searchsorted(np.arange(len(taken) + 1))
+    steps, pairs = _search(starts, edges.arcs.target, sources, *np.empty((2, len(taken)), np.int64))
+    return steps / pairs
+
+
+@loop(strided=True)
+def _search(
+    starts: Integers, others: Ids, sources: Integers, distance: Integers, queue: Integers
+) -> tuple[int, int]:
+    """Search breadth first from each source. Return the sum of the distances, and their number."""
+    steps = pairs = 0
+    for start in range(len(sources)):
+        for seat in range(len(distance)):
+            distance[seat] = -1
+        queue[0], distance[sources[start]] = sources[start], 0
+        done, found = 0, 1
+        while done < found:
+            here = queue[done]
+            done += 1
+            for arc in range(starts[here], starts[here + 1]):
+                if distance[others[arc]] < 0:
+                    queue[found], distance[others[arc]] = others[arc], distance[here] + 1
+                    steps += distance[here] + 1
+                    found += 1
+        pairs += found - 1
+    return steps, pairs
 
 
 def _modularity(edges: Edges, community: Ids) -> float:
@@ -101,5 +127,5 @@ def _modularity(edges: Edges, community: Ids) -> float:
     group = np.where(community < 0, community.max() + 1 + np.arange(len(community)), community)
     share = edges.weight / edges.weight.sum()
     source, target = group[edges.source], group[edges.target]
-    ends = np.bincount(np.append(source, target), np.tile(share / 2, 2))
+    ends = np.bincount(np.concatenate([source, target]), np.concatenate([share, share]) / 2)
     return float(share[source == target].sum() - (ends**2).sum())
