@@ -46,7 +46,7 @@ from .settings.sensors import SensorGroup, Sensors
 from .settings.stop import Stop, When
 from .settings.who import Who
 from .state.simulation import Simulation
-from .sweeps import SweepFailed, SweepProgress, sweep
+from .sweeps import SweepFailed, SweepProgress, replay, sweep
 from .sweeps.design import sample_settings
 from .worlds import (
     WORLDS,
@@ -130,6 +130,7 @@ __all__ = [
     "parse_setting",
     "parse_variation",
     "refuse_links",
+    "replay",
     "resume",
     "run",
     "sample_settings",

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import json
 import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scenarios.commands.terminal import percent, say, show_table
@@ -92,6 +90,9 @@ def show_sweep(results: Results) -> None:
     if len(keys) > 1 and (table["condition"] == UNNAMED).all():
         keys = keys[1:]
     sized = table["agents"].n_unique() > 1 and "topology.agents" not in keys
+    count = table.select(keys).n_unique()
+    shown = table.select(keys).unique(maintain_order=True).head(MAX_ROWS)
+    first = table.join(shown, keys, "semi", nulls_equal=True, maintain_order="left")
     rows = [
         [
             *values,
@@ -99,14 +100,14 @@ def show_sweep(results: Results) -> None:
             len(runs),
             *(_mean_and_sd(runs, name, by) for name, by in scales.items()),
         ]
-        for values, runs in table.group_by(keys, maintain_order=True)
+        for values, runs in first.group_by(keys, maintain_order=True)
     ]
     names = [re.sub("[._]", " ", name) + (" %" if by == 100 else "") for name, by in scales.items()]
     columns = [*keys, *(["agents"] if sized else []), "runs", *names]
-    show_table(columns, rows[:MAX_ROWS], "Mean ± sd across seeds")
-    if len(rows) > MAX_ROWS:
-        say(f"... and {len(rows) - MAX_ROWS:,} more conditions in the report")
-    _show_late_notices(table, keys)
+    show_table(columns, rows, "Mean ± sd across seeds")
+    if count > MAX_ROWS:
+        say(f"... and {count - MAX_ROWS:,} more conditions in the report")
+    _show_late_notices(results.where(status="finished").notices(), keys, table.height)
     say(f"\nReport: {results.folder / 'report.html'}")
 
 
@@ -115,18 +116,17 @@ def _late_notices(summary: dict[str, Any]) -> list[str]:
     return [notice for notice in summary.get("notices", ()) if notice.startswith(AT_THE_END)]
 
 
-def _show_late_notices(table: pl.DataFrame, keys: list[str]) -> None:
+def _show_late_notices(notices: pl.DataFrame, keys: list[str], total: int) -> None:
     """Such runs are in the table under a treatment they never had, or with flattering scores."""
-    noted: dict[str, list[str]] = {}
-    for folder, *values in table.select("folder", *keys).iter_rows():
-        summary = json.loads(Path(folder, "summary.json").read_text("utf-8"))
-        for notice in dict.fromkeys(_late_notices(summary)):
-            uncounted = re.sub(r" \(components: .*\)", "", notice)
-            noted.setdefault(uncounted, []).append(", ".join(map(str, values)))
-    for notice, runs in list(noted.items())[:MAX_ROWS]:
-        names = list(dict.fromkeys(runs))
-        where = "; ".join(names) if len(names) <= MAX_NAMED else f"{len(names):,} conditions"
-        say(f"In {len(runs):,} of {table.height:,} runs ({where}): {notice}")
+    late = notices.filter(notices["notice"].str.starts_with(AT_THE_END))
+    late = late.with_columns(late["notice"].str.replace(r" \(components: .*\)", ""))
+    noted = late.partition_by("notice", maintain_order=True)
+    for runs in noted[:MAX_ROWS]:
+        named = runs.select(keys).unique(maintain_order=True)
+        where = f"{named.height:,} conditions"
+        if named.height <= MAX_NAMED:
+            where = "; ".join(", ".join(map(str, values)) for values in named.rows())
+        say(f"In {runs.height:,} of {total:,} runs ({where}): {runs['notice'][0]}")
     if len(noted) > MAX_ROWS:
         say(f"... and {len(noted) - MAX_ROWS:,} more such notices in the report")
 

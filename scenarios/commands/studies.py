@@ -1,21 +1,22 @@
-"""`sweep` and `reproduce`: the commands that play many runs."""
+"""`sweep`, `replay`, `sensitivity` and `reproduce`: the commands for many runs."""
 
 import sys
 from importlib import import_module
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 import sim
 from scenarios.commands import choosing
-from scenarios.commands.choosing import SCENARIO_HELP, Settings
-from scenarios.commands.closing import UNNAMED, show_sweep
+from scenarios.commands.choosing import SCENARIO_HELP, Script, Settings
+from scenarios.commands.closing import UNNAMED, show_run, show_sweep
 from scenarios.commands.terminal import command, say, show_table
 
 Out = Annotated[
     Path, typer.Option(metavar="DIR", help="The folder. Runs that it already holds are kept.")
 ]
+Sweep = Annotated[Path, typer.Argument(metavar="DIR", help="A sweep's folder.")]
 Jobs = Annotated[
     int | None, typer.Option(metavar="N", help="Processes to use. By default, one for each core.")
 ]
@@ -42,6 +43,23 @@ def sweep(
             help="A named condition. Repeat the name to change several settings.",
         ),
     ] = None,
+    design: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="A table of settings, with a condition in each row."),
+    ] = None,
+    sample: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KEY=LOW..HIGH[..log]", help="Draw a design from ranges, or from KEY=A,B,C."
+        ),
+    ] = None,
+    points: Annotated[int, typer.Option(metavar="N", help="Points for --sample to draw.")] = 64,
+    method: Annotated[
+        Literal["sobol", "latin"], typer.Option(help="How --sample draws them.")
+    ] = "sobol",
+    keep: Annotated[
+        Literal["all", "curves", "summary"], typer.Option(help="What is stored of each run.")
+    ] = "all",
     settings: Settings = None,
     start_from: Annotated[
         Path | None,
@@ -62,8 +80,11 @@ def sweep(
     changes = choosing.changes(settings)
     varied = choosing.once_each(map(sim.parse_variation, vary or []))
     conditions = _conditions(condition or [])
+    ranges = choosing.once_each(map(_range, sample or []))
+    if ranges and design:
+        raise sim.InputError("Give --design or --sample, not both.")
     # The scenario's own kind may lack these settings, so they wait for the varied kinds.
-    parts = tuple(key.removesuffix("kind") for key in varied if key.endswith(".kind"))
+    parts = tuple(key.removesuffix("kind") for key in varied | ranges if key.endswith(".kind"))
     later = {k: changes.pop(k) for k in list(changes) if k.startswith(parts) and k not in varied}
     if later:
         conditions = {name: later | own for name, own in (conditions or {UNNAMED: {}}).items()}
@@ -76,6 +97,8 @@ def sweep(
                 seeds=seeds,
                 vary=varied,
                 conditions=conditions,
+                design=sim.sample_settings(ranges, points, method=method) if ranges else design,
+                keep=keep,
                 start_from=start_from,
                 jobs=jobs,
                 scheduler=scheduler,
@@ -84,10 +107,39 @@ def sweep(
                 progress=bar.of_sweep,
             )
     except sim.SweepFailed as failure:
-        if len(failure.failures) < failure.total:
+        if failure.failed < failure.total:
             show_sweep(failure.results)
         raise
     show_sweep(results)
+
+
+def replay(
+    folder: Sweep,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the run.")],
+    script: Script = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="The run's seed.")] = None,
+    where: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="The run's condition, or a value in its row."),
+    ] = None,
+) -> None:
+    """Play one run of a sweep again, into a whole run folder."""
+    from scenarios.commands.progress import watching
+
+    row = sim.Results(folder).one(choosing.changes(where, seed))
+    scenario = choosing.chosen(str(script), {}) if script else None
+    with watching(lambda run: command("resume", run, *[script] if script else [])) as bar:
+        results = sim.replay(row, out, scenario=scenario, progress=bar.of_run)
+    show_run(results)
+
+
+def sensitivity(
+    folder: Sweep,
+    metric: Annotated[str, typer.Argument(help="A column of the table, as in train.success.")],
+) -> None:
+    """Show how much of a metric's variance each varied setting explains."""
+    table = sim.Results(folder).sensitivity(metric)
+    show_table(table.columns, table.rows(), f"Sobol indices of {metric}, with 95% intervals")
 
 
 def reproduce(
@@ -125,8 +177,18 @@ def reproduce(
     say(f"\nReport: {reproduction.report}")
 
 
-def _conditions(texts: list[str]) -> dict[str, dict[str, Any]]:
+def _range(text: str) -> tuple[str, Any]:
+    """Read `KEY=LOW..HIGH`, perhaps with `..log`, or else choices as `--vary` has them."""
+    key, values = sim.parse_variation(text)
+    if len(values) > 1:
+        return key, values
+    if ".." not in text:
+        raise sim.InputError(f"--sample {text}: give a range, as in learner.beta=0.2..1")
+    ends = str(values[0]).split("..")
+    return key, tuple(sim.parse_setting(f"{key}={end}")[1] for end in ends)
 
+
+def _conditions(texts: list[str]) -> dict[str, dict[str, Any]]:
     grouped: dict[str, list[str]] = {}
     for text in texts:
         name, colon, setting = text.partition(":")

@@ -117,6 +117,15 @@ def write_manifest(
     `code` is what the user's code depends on. `continuing` is what stays: the manifest so far, or
     what a fork inherits.
     """
+    manifest = new_manifest(scenario, code, game, continuing)
+    write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
+    return manifest
+
+
+def new_manifest(
+    scenario: Scenario, code: Dependencies, game: int = 0, continuing: dict[str, Any] | None = None
+) -> dict[str, Any]:
+    """The record that `write_manifest` writes."""
     inputs, kept = Inputs(), continuing or {}
     description = describe(scenario, inputs)
     script = scenario.script and {
@@ -143,7 +152,6 @@ def write_manifest(
     same = kept.get("scenario") == description
     manifest["fingerprint"] = kept["fingerprint"] if same else _fingerprint(manifest)
     manifest["ancestor"] = kept.get("ancestor", manifest["fingerprint"])
-    write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
     return manifest
 
 
@@ -215,7 +223,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             "To make a run longer, resume it with `games`. To change other settings, fork it."
         )
     if parent := manifest["parent"]:
-        parent["folder"] = str(_find_parent(parent, folder))
+        parent["folder"] = str(find_parent(parent, folder))
     # Older records lack these.
     return {"opened": {}, "fired": 0, "from_start": not parent} | manifest
 
@@ -228,7 +236,7 @@ def _upgrade(manifest: dict[str, Any]) -> None:
     upgrade_settings(manifest["scenario"])
 
 
-def _find_parent(parent: dict[str, Any], folder: Path) -> Path:
+def find_parent(parent: dict[str, Any], folder: Path) -> Path:
     """Where a fork's parent is now, if the two were moved together."""
     for place in places(parent["folder"], folder):
         with suppress(InputError, KeyError, TypeError, AttributeError):
@@ -334,8 +342,13 @@ def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Sc
     Example:
         run(stored_scenario("runs/naming").changed({"seed": 2}))
     """
-    folder = Path(folder)
-    manifest = read_manifest(folder)
+    return recorded_scenario(Path(folder), read_manifest(Path(folder)), code_from)
+
+
+def recorded_scenario(
+    folder: Path, manifest: dict[str, Any], code_from: Scenario | None
+) -> Scenario:
+    """The scenario of a manifest whose frames are in this folder."""
     lent = _lent(code_from, manifest)
     manifest = _followed(folder, manifest, lent)
     scenario = Scenario.of(

@@ -46,7 +46,7 @@ def run(
     Example:
         results = run(Scenario(learner=Naming(), games=50_000), "runs/naming")
     """
-    return _play(opened(scenario, out), report, progress)
+    return play_opened(opened(scenario, out), report, progress)
 
 
 def resume(
@@ -88,7 +88,7 @@ def resume(
         if own.finished:
             read_json(folder / "summary.json")  # Refuses a damaged one.
             return _results(folder, report)
-        return _play(opened(own.scenario, folder, own=own), report, progress)
+        return play_opened(opened(own.scenario, folder, own=own), report, progress)
 
 
 def fork(
@@ -122,7 +122,7 @@ def fork(
     if changes.keys() & set(LENGTH):
         # As in `resume`. The parent's other limit has been reached, and would end the fork at once.
         changes = dict.fromkeys(LENGTH) | changes
-    return _play(opened(scenario.changed(changes), folder, parent), report, progress)
+    return play_opened(opened(scenario.changed(changes), folder, parent), report, progress)
 
 
 def check(scenario: Scenario, *, parent: Path | str | None = None) -> tuple[str, ...]:
@@ -181,12 +181,15 @@ def complete(
     if state == "unfinished":
         with locked(folder):
             if not (own := StoredRun.open(folder, scenario)).finished:
-                _play(opened(scenario, folder, own=own), False, progress)
+                play_opened(opened(scenario, folder, own=own), False, progress)
     elif state == "new":
-        _play(opened(scenario, folder, parent), False, progress)
+        play_opened(opened(scenario, folder, parent), False, progress)
 
 
-def _play(opening: AbstractContextManager[Session], report: bool, progress: Watcher) -> Results:
+def play_opened(
+    opening: AbstractContextManager[Session], report: bool, progress: Watcher
+) -> Results:
+    """Play a run that `opened` makes ready."""
     with opening as session, ExitStack() as stack:
         watchers = [stack.enter_context(watcher(progress, ProgressBar.of_run))]
         if report:

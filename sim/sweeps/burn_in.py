@@ -5,10 +5,11 @@ from typing import Any
 
 from sim.errors import InputError
 from sim.folder import inside
+from sim.light_folder import kept
 from sim.runs.manifest import LENGTH, read_manifest
 from sim.settings.description import describe
 from sim.settings.dotted_keys import leaves
-from sim.sweeps.plan import Combination, PlannedRun, label
+from sim.sweeps.plan import Combination, label
 from sim.sweeps.sweep_folder import read_listing
 
 
@@ -21,6 +22,11 @@ class BurnIn:
                 f"start_from (--from): {folder} is not a sweep's folder. Run the burn-in as a "
                 "sweep first, so that each seed has its own. To branch one run, use fork."
             )
+        if (keep := kept(folder)) != "all":
+            raise InputError(
+                f"start_from (--from): {folder} has no saved states to fork, since it was played "
+                f'with keep="{keep}". Play the burn-in with keep="all". Its forks can be light.'
+            )
         self.folder = folder
         self.runs: dict[str, dict[int, Path]] = {}
         for run in read_listing(folder).runs:
@@ -29,12 +35,8 @@ class BurnIn:
         self.seeds = list(next(iter(self.runs.values())))
         self.marks = self._distinguishing()
 
-    def forks(self, combination: Combination, seeds: list[int]) -> list[PlannedRun]:
-        """Plan a run for each seed, as a fork of that seed's run in the burn-in."""
-        condition = self._continued_by(combination)
-        return [PlannedRun(combination, seed, self._finished(condition, seed)) for seed in seeds]
-
-    def _finished(self, condition: str, seed: int) -> Path:
+    def finished(self, condition: str, seed: int) -> Path:
+        """The folder of one of its runs."""
         folder = self.runs[condition].get(seed)
         if folder is None or not (folder / "summary.json").is_file():
             raise InputError(
@@ -48,7 +50,7 @@ class BurnIn:
         stored = {}
         for condition, runs in self.runs.items():
             started = [run for run in runs.values() if (run / "scenario.json").is_file()]
-            folder = started[0] if started else self._finished(condition, self.seeds[0])
+            folder = started[0] if started else self.finished(condition, self.seeds[0])
             stored[condition] = dict(leaves(read_manifest(folder)["scenario"]))
         first = next(iter(stored.values()))
         shared = {
@@ -62,7 +64,7 @@ class BurnIn:
             for condition, own in stored.items()
         }
 
-    def _continued_by(self, combination: Combination) -> str:
+    def continued_by(self, combination: Combination) -> str:
         """The condition of the same name, or else the one whose own settings are repeated."""
         if combination.label in self.runs:
             return combination.label

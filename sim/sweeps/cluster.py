@@ -7,14 +7,14 @@ a stop reaches the run, a crash spares dask, and no module is left over from an 
 import logging
 import threading
 import time
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from importlib.util import find_spec
 from typing import Any
+from uuid import uuid4
 
 from sim.errors import InputError
-from sim.sweeps.jobs import GRACE, POLL, Job, JobResult
+from sim.sweeps.jobs import GRACE, POLL, Task
 from sim.sweeps.worker import Worker, WorkerSetup
 
 _thread = threading.local()
@@ -43,22 +43,22 @@ def connected(address: str, patience: float) -> Iterator[Any]:
 
 
 def on_cluster(
-    jobs: Sequence[Job], setup: WorkerSetup, client: Any, patience: float
-) -> Generator[JobResult | None]:
-    """Yield each run as it ends, and None now and then while waiting."""
-    waiting = deque(jobs)
-    running: dict[Any, Job] = {}
+    take: Callable[[], Task | None], setup: WorkerSetup, client: Any, patience: float
+) -> Generator[Any]:
+    """Yield the result of each task as it ends, and None now and then while waiting."""
+    running: dict[Any, Task] = {}
     watch = _SchedulerWatch(client, patience)
     try:
-        while waiting or running:
+        while True:
+            threads = watch.threads()
             # A short queue holds few copies of a large scenario, and drains fast after Ctrl-C.
-            room = 64 + 4 * watch.threads() - len(running)
-            for _ in range(min(room, len(waiting))):
-                job = waiting.popleft()
-                running[client.submit(_Task(setup, job), key=_key(setup, job))] = job
+            while len(running) < 64 + 4 * threads and (job := take()):
+                running[client.submit(_Task(setup, job), key=f"koinesim-{uuid4().hex}")] = job
+            if not running:
+                return
             ended = [future for future in running if future.done()]
             for future in ended:
-                yield _outcome(future, running.pop(future), patience)
+                yield from _outcome(future, running.pop(future), patience)
             if not ended:
                 time.sleep(POLL / 4)
                 yield None
@@ -74,10 +74,10 @@ def on_cluster(
 class _Task:
     """A job as one opaque callable, since dask would rebuild arguments that are tuples."""
 
-    def __init__(self, setup: WorkerSetup, job: Job) -> None:
+    def __init__(self, setup: WorkerSetup, job: Task) -> None:
         self.setup, self.job = setup, job
 
-    def __call__(self) -> JobResult:
+    def __call__(self) -> list[Any]:
         worker: Worker | None = getattr(_thread, "worker", None)
         if worker is None or worker.setup != self.setup:
             if worker:
@@ -86,19 +86,15 @@ class _Task:
         return worker.play(self.job)
 
 
-def _key(setup: WorkerSetup, job: Job) -> str:
-    return f"koinesim-{job.folder.name}{setup.running_file.name}"
-
-
-def _outcome(future: Any, job: Job, patience: float) -> JobResult:
+def _outcome(future: Any, job: Task, patience: float) -> list[Any]:
     try:
-        done: JobResult = future.result(timeout=patience)
+        done: list[Any] = future.result(timeout=patience)
     except InputError:
         raise
     except Exception as error:
         if future.cancelled():
             raise _lost() from error
-        return JobResult(job.folder, f"dask could not finish it. {type(error).__name__}: {error}\n")
+        return [job.failed(f"dask could not finish it. {type(error).__name__}: {error}\n")]
     return done
 
 

@@ -9,7 +9,7 @@ import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import cloudpickle
 
@@ -21,27 +21,37 @@ from sim.runs.starting import complete
 from sim.runs.versions import installed
 from sim.scenario import Scenario
 from sim.settings.description import describe
-from sim.sweeps.plan import Combination, PlannedRun
+from sim.sweeps.plan import Combination
 
 GRACE = 15.0
 """Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
 POLL = 0.2
 
 
-class Job(NamedTuple):
-    """One run, as it is sent to a worker."""
+class Task(Protocol):
+    """What a worker is handed: a whole run, or a batch of light ones."""
+
+    def play(self, waiting: Callable[[], None], /) -> Any:
+        """Play it in this process, and call `waiting` now and then."""
+
+    def failed(self, reason: str, /) -> Any:
+        """The result if no process could play it."""
+
+    def halves(self) -> Sequence["Task"]:
+        """Its parts, if it has several runs."""
+
+
+class Packed(NamedTuple):
+    """A condition's scenario, as it is sent to a worker."""
 
     scenario: bytes
     """Pickled once for all seeds. It travels through pipes and sockets, never through a folder."""
     digest: str
-    seed: int
-    folder: Path
-    parent: Path | None
     before_runs: dict[tuple[str, str], str]
     """What the sweep's process knows of values that the user's code changes as it runs."""
 
     def unpack(self) -> Scenario:
-        """The run's scenario, once it is clear that this process sees the same code."""
+        """The scenario, once it is clear that this process sees the same code."""
         scenario: Scenario = pickle.loads(self.scenario)
         before_runs.update(self.before_runs)
         # Else a run could record the checksum of a script other than the one that it plays.
@@ -52,7 +62,7 @@ class Job(NamedTuple):
                 "variable, which a worker imports afresh, or the worker does not share your files "
                 "or has another koinesim."
             )
-        return scenario.changed({"seed": self.seed})
+        return scenario
 
 
 class JobResult(NamedTuple):
@@ -62,42 +72,47 @@ class JobResult(NamedTuple):
     failure: str | None
 
 
-def pack(runs: Sequence[PlannedRun], folder: Path) -> list[Job]:
-    """Make a job of each run, for a sweep in this folder."""
-    combinations = {run.combination.stem: run.combination for run in runs}
-    packed = {
-        stem: (_pickled(combination), _digest(combination.scenario))
-        for stem, combination in combinations.items()
-    }
-    return [
-        Job(*packed[run.combination.stem], run.seed, folder / run.path, run.parent, before_runs)
-        for run in runs
-    ]
+def supplier(combination: Combination, here: bool) -> Callable[[], Scenario]:
+    """A function that gives the scenario: `here` in this process, or else in a worker."""
+    if here:
+        return lambda: combination.scenario
+    return Packed(_pickled(combination), _digest(combination.scenario), before_runs).unpack
 
 
-def play(
-    scenario: Callable[[], Scenario],
-    folder: Path,
-    parent: Path | None,
-    waiting: Callable[[], None] = lambda: None,
-) -> JobResult:
-    """Finish a run in this process. Building its scenario may fail like any other part of it.
+class Job(NamedTuple):
+    """One whole run."""
 
-    `waiting` is called now and then while it plays.
-    """
-    deadline = time.monotonic() + GRACE
-    try:
-        while True:
-            try:
-                complete(scenario(), folder, parent=parent, progress=lambda _: waiting())
-                return JobResult(folder, None)
-            except Busy:
-                # The process of a lost worker may still be writing its last checkpoint.
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(POLL)
-    except (Exception, SystemExit):
-        return JobResult(folder, traceback.format_exc())
+    scenario: Callable[[], Scenario]
+    seed: int
+    folder: Path
+    parent: Path | None
+
+    def play(self, waiting: Callable[[], None]) -> JobResult:
+        """Finish it in this process. Building its scenario may fail like any other part of it."""
+        deadline = time.monotonic() + GRACE
+        try:
+            scenario = self.scenario().changed({"seed": self.seed})
+            while True:
+                try:
+                    complete(
+                        scenario, self.folder, parent=self.parent, progress=lambda _: waiting()
+                    )
+                    return JobResult(self.folder, None)
+                except Busy:
+                    # The process of a lost worker may still be writing its last checkpoint.
+                    if time.monotonic() > deadline:
+                        raise
+                    time.sleep(POLL)
+        except (Exception, SystemExit):
+            return self.failed(traceback.format_exc())
+
+    def failed(self, reason: str) -> JobResult:
+        """The result if it could not be played."""
+        return JobResult(self.folder, reason)
+
+    def halves(self) -> list["Job"]:
+        """A run has no parts."""
+        return []
 
 
 def _digest(scenario: Scenario) -> str:

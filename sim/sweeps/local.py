@@ -1,11 +1,12 @@
 """Runs spread over the cores of this machine."""
 
 import os
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
+from typing import Any
 
-from sim.sweeps.jobs import POLL, Job, JobResult
+from sim.sweeps.jobs import POLL, Task
 from sim.sweeps.worker import Worker, WorkerSetup
 
 
@@ -14,17 +15,15 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_processes(
-    jobs: Sequence[Job], setup: WorkerSetup, count: int
-) -> Generator[JobResult | None]:
-    """Yield each run as it ends, and None now and then while waiting."""
-    workers = [Worker(setup) for _ in range(min(count, len(jobs)))]
+def on_processes(take: Callable[[], Task | None], setup: WorkerSetup, count: int) -> Generator[Any]:
+    """Yield the result of each task as it ends, and None now and then while waiting."""
+    workers = [Worker(setup) for _ in range(count)]
     idle: SimpleQueue[Worker] = SimpleQueue()
-    ended: SimpleQueue[Future[JobResult]] = SimpleQueue()
+    ended: SimpleQueue[Future[list[Any]]] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def play(job: Job) -> JobResult:
+    def play(job: Task) -> list[Any]:
         worker = idle.get()
         try:
             return worker.play(job)
@@ -33,17 +32,20 @@ def on_processes(
 
     threads = ThreadPoolExecutor(len(workers))
     try:
-        for job in jobs:
-            threads.submit(play, job).add_done_callback(ended.put)
-        left = len(jobs)
-        while left:
+        left = 0
+        while True:
+            while left < 2 * count and (job := take()):
+                threads.submit(play, job).add_done_callback(ended.put)
+                left += 1
+            if not left:
+                return
             try:
                 future = ended.get(timeout=POLL)
             except Empty:
                 yield None
             else:
                 left -= 1
-                yield future.result()
+                yield from future.result()
     finally:
         setup.running_file.unlink(missing_ok=True)
         try:

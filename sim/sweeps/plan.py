@@ -4,10 +4,11 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from numbers import Integral
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ from sim.core.checksums import digest
 from sim.errors import InputError
 from sim.scenario import Scenario
 from sim.settings.value_text import value_text
+from sim.sweeps.design_rows import design_columns
 from sim.sweeps.kinds import fitting
 from topology import Network
 
-MAX_RUNS = 100_000
+MAX_RUNS = {"all": 100_000, "curves": 10_000_000, "summary": 10_000_000}
+"""By what is kept of a run."""
+MAX_CONDITIONS = 1_000_000
 UNNAMED = "base"
 
 
@@ -77,16 +81,42 @@ class PlannedRun:
         }
 
 
-def choose_seeds(seeds: int | Iterable[int], first: int) -> list[int]:
+@dataclass(frozen=True)
+class Plan:
+    """All that a sweep is asked for: each combination with each seed."""
+
+    combinations: list[Combination]
+    seeds: Sequence[int]
+    sample: list[Combination]
+    """The combinations that are built before anything is played."""
+    burn_in: Path | None
+    continued: dict[str, str]
+    """The burn-in's condition that each combination forks, by stem."""
+    parents: dict[Any, dict[int, Path]]
+    """The runs of those conditions, by seed."""
+
+    @property
+    def total(self) -> int:
+        return len(self.combinations) * len(self.seeds)
+
+    def run(self, combination: Combination, seed: int) -> PlannedRun:
+        """One of the runs."""
+        parents = self.parents.get(self.continued.get(combination.stem), {})
+        return PlannedRun(combination, seed, parents.get(seed))
+
+
+def choose_seeds(seeds: int | Iterable[int], first: int, keep: str) -> Sequence[int]:
     """A count of seeds starts from the scenario's own, so that more seeds extend fewer."""
     if isinstance(seeds, Integral):
-        check_size(int(seeds))
+        check_size(int(seeds), keep)
         seeds = range(first, first + int(seeds))
     if not isinstance(seeds, Iterable) or isinstance(seeds, str):
         raise InputError(f"seeds must be a count or a list of seeds, not {seeds!r}.")
-    if isinstance(seeds, range):
-        check_size(len(seeds))
-    chosen = list(seeds)
+    if isinstance(seeds, range) and seeds and min(seeds[0], seeds[-1]) >= 0:
+        check_size((seeds[-1] - seeds[0]) // seeds.step + 1, keep)
+        return seeds
+    check_size(length_hint(seeds), keep)
+    chosen = list(islice(seeds, MAX_RUNS[keep] + 1))
     if not chosen or not all(isinstance(seed, Integral) and seed >= 0 for seed in chosen):
         raise InputError("seeds must be a count of 1 or more, or a list of whole numbers from 0.")
     if repeated := [seed for seed, times in Counter(chosen).items() if times > 1]:
@@ -94,12 +124,13 @@ def choose_seeds(seeds: int | Iterable[int], first: int) -> list[int]:
     return [int(seed) for seed in chosen]
 
 
-def check_size(runs: int) -> None:
+def check_size(runs: int, keep: str) -> None:
     """Refuse a sweep of too many runs."""
-    if runs > MAX_RUNS:
+    if runs > MAX_RUNS[keep]:
+        light = f' With keep="summary" (--keep summary) it is {MAX_RUNS["summary"]:,}.'
         raise InputError(
-            f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS:,}. "
-            "Use fewer seeds or values, or split it over several folders."
+            f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS[keep]:,}. Use fewer seeds "
+            f"or values, or split it over several folders.{light * (keep == 'all')}"
         )
 
 
@@ -107,11 +138,28 @@ def combinations(
     scenario: Scenario,
     vary: Mapping[str, Iterable[Any]],
     conditions: Mapping[str, Mapping[str, Any]],
+    design: object,
     seeds: int,
+    keep: str,
 ) -> list[Combination]:
-    """Cross every named condition with every combination of the varied values."""
-    axes = {key: _values(key, values) for key, values in vary.items()}
-    check_size(seeds * max(len(conditions), 1) * math.prod(map(len, axes.values())))
+    """Cross every named condition with every row of the design and all the varied values."""
+    crossed = {key: _values(key, values) for key, values in vary.items()}
+    if isinstance(design, Sized) and not isinstance(design, str):
+        check_size(len(design), keep)
+    columns = design_columns(design, crossed)
+    # Equal rows would give equal runs, which must not pass for replicates.
+    rows = {
+        tuple(_text(_whole(_native(value))) for value in row): row
+        for row in zip(*columns.values(), strict=True)
+    }
+    count = max(len(conditions), 1) * max(len(rows), 1) * math.prod(map(len, crossed.values()))
+    check_size(seeds * count, keep)
+    if count > MAX_CONDITIONS:
+        raise InputError(
+            f"This sweep has {count:,} conditions, and the limit is {MAX_CONDITIONS:,}. "
+            "Use fewer values, or split it over several folders."
+        )
+    axes = {key: [*{*columns[key]}] if key.endswith(".kind") else () for key in columns} | crossed
     for name, changes in conditions.items():
         if not isinstance(name, str) or not name.strip() or not isinstance(changes, Mapping):
             raise InputError(
@@ -125,7 +173,9 @@ def combinations(
     found = [
         _combination(scenario, name, fitting(changes, varied, axes), varied)
         for name, changes in (conditions or {UNNAMED: {}}).items()
-        for varied in (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+        for row in rows.values() or [()]
+        for values in product(*crossed.values())
+        for varied in [dict(zip(axes, (*row, *values), strict=True))]
     ]
     stems = Counter(combination.stem for combination in found)
     if repeated := [combination.label for combination in found if stems[combination.stem] > 1]:

@@ -2,40 +2,35 @@
 
 import signal
 import sys
-from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
+import polars as pl
 
 from sim.analysis import Results
 from sim.errors import InputError
-from sim.folder import read_json, replacing
+from sim.folder import read_json
 from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.signals import Interrupted, stopping_signals
 from sim.runs.starting import check
 from sim.scenario import Scenario
 from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.cluster import connected, on_cluster
-from sim.sweeps.jobs import JobResult, pack, play
+from sim.sweeps.jobs import Task
 from sim.sweeps.kinds import warn_of_default_sizes
+from sim.sweeps.light import LightSweep
 from sim.sweeps.local import cores, on_processes
-from sim.sweeps.plan import PlannedRun, choose_seeds, combinations
-from sim.sweeps.sweep_folder import (
-    check_opened,
-    check_versions,
-    error_file,
-    list_runs,
-    locked_sweep,
-    read_listing,
-    under_earlier_names,
-    unfinished,
-)
+from sim.sweeps.plan import MAX_RUNS, Plan, choose_seeds, combinations
+from sim.sweeps.sweep_folder import WholeSweep, locked_sweep, read_listing
 from sim.sweeps.worker import WorkerSetup
+
+MOST_BUILT = 100
+"""How many conditions of a design or a light sweep are built first. That costs as much as a run."""
 
 
 @dataclass(frozen=True)
@@ -51,14 +46,18 @@ class SweepProgress:
 
 
 class SweepFailed(RuntimeError):
-    """Some runs failed. `failures` has their tracebacks by folder, and `results` the other runs."""
+    """Some runs failed: `failed` of `total`. `results` has the others.
 
-    def __init__(self, folder: Path, failures: dict[Path, str], total: int) -> None:
-        self.folder, self.failures, self.total = folder, failures, total
+    `failures` has the tracebacks by folder. In a light sweep it has the first 100, by run name.
+    """
+
+    def __init__(self, state: SweepProgress, failures: dict[Path, str], errors: str) -> None:
+        self.folder, self.failures = state.folder, failures
+        self.failed, self.total = state.failed, state.total
         first = min(failures)
         super().__init__(
-            f"{len(failures):,} of {total:,} runs failed. Their tracebacks are in "
-            f"{folder / 'runs' / '*.error.txt'}, and starting the sweep again retries them.\n\n"
+            f"{self.failed:,} of {self.total:,} runs failed. Their tracebacks are in "
+            f"{errors}, and starting the sweep again retries them.\n\n"
             f"{first.name}:\n{failures[first].rstrip()}"
         )
 
@@ -74,6 +73,8 @@ def sweep(
     seeds: int | Iterable[int] | None = None,
     vary: Mapping[str, Iterable[Any]] | None = None,
     conditions: Mapping[str, Mapping[str, Any]] | None = None,
+    design: pl.DataFrame | str | Path | None = None,
+    keep: Literal["all", "curves", "summary"] = "all",
     start_from: str | Path | Results | None = None,
     jobs: int | None = None,
     client: Any = None,
@@ -94,6 +95,11 @@ def sweep(
             or all those of `start_from`.
         vary: The values to try for each dotted key. Several keys are crossed.
         conditions: Named sets of changes by dotted key, such as `{"lossy": {"channel.loss": 0.1}}`.
+        design: A frame with a dotted key for each column and a condition for each row, as from
+            `sample_settings`, or a file of one. It is crossed with `vary` and `conditions`. Equal
+            rows count once.
+        keep: What is stored of a run: `"all"` of its folder, only its `"summary"`, or that and its
+            `"curves"`. The last two are much faster for short runs, and `replay` gives the rest.
         start_from: An earlier sweep. Each run forks the run with its seed there.
         jobs: How many processes play. By default one for each core. With 1, this process does.
         client: A dask `Client` to play on, in place of `jobs`.
@@ -117,35 +123,51 @@ def sweep(
     parent = None if source is None else Path(source).expanduser().absolute()
     if parent and parent.resolve() == folder.resolve():
         raise InputError(f"A sweep cannot start from itself. Give it another folder than {out}.")
-    runs = _plan(scenario, seeds, vary or {}, conditions or {}, parent)
-    before = read_listing(folder)
-    runs = under_earlier_names(runs, folder, before)
-    notices = _check_settings(runs)
-    failures: dict[Path, str] = {}
+    _check_keep(keep, folder)
+    plan = _plan(scenario, seeds, vary or {}, conditions or {}, design, keep, parent)
+    notices = _check_settings(plan)
+    runs = WholeSweep(folder, plan) if keep == "all" else LightSweep(folder, plan, keep)
     with ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
         running_file = stack.enter_context(locked_sweep(folder))
-        pending, stretches = unfinished(folder, runs)
-        versions, differences = check_versions(folder, stretches, before, mix_versions)
-        # Only a run in this process calls `refresh`. While others play, the loop below does.
-        ending = _play(pending, running_file, jobs, client, patience, lambda: refresh())
-        notices += differences + list_runs(folder, runs, parent, versions)
-        skipped = len(runs) - len(pending)
-        state = SweepProgress(folder, len(runs), skipped, skipped, 0, tuple(notices))
-        refresh = stack.enter_context(_reporting(folder, report, bool(pending)))
+        notices += runs.begin(mix_versions, here=jobs == 1)
+        skipped = plan.total - runs.left
+        state = SweepProgress(folder, plan.total, skipped, skipped, 0, tuple(notices))
+        refresh = stack.enter_context(_reporting(folder, report, bool(runs.left)))
+
+        def waiting() -> None:
+            runs.save()
+            refresh()
+
+        setup = WorkerSetup(running_file, Path.cwd(), _own_imports())
+        ending = _play(runs.take, setup, jobs, client, patience, waiting)
         with watcher(progress, ProgressBar.of_sweep) as tell:
             tell(state)
-            with _stoppable(folder), closing(ending):
-                for done in ending:
+            with _stoppable(folder), closing(ending), ExitStack() as saving:
+                saving.callback(runs.save, last=True)
+                for done in ending if runs.left else ():
                     if done:
-                        state = _note(done, state, failures)
+                        finished, failed = runs.note(done)
+                        state = replace(
+                            state, finished=state.finished + finished, failed=state.failed + failed
+                        )
                     tell(state)
-                    refresh()
-        check_opened(folder, pending)
-    if failures:
-        raise SweepFailed(folder, failures, len(runs))
+                    waiting()
+        runs.finish()
+    if state.failed:
+        raise SweepFailed(state, runs.failures, runs.errors)
     return Results(folder)
+
+
+def _check_keep(keep: str, folder: Path) -> None:
+    if not isinstance(keep, str) or keep not in MAX_RUNS:
+        raise InputError(f'keep must be "all", "curves" or "summary", not {keep!r}.')
+    if (before := read_listing(folder).keep) not in (None, keep):
+        raise InputError(
+            f'{folder} was played with keep="{before}", and cannot change to "{keep}". Give '
+            f'keep="{before}" (--keep {before}) to go on, or use a new folder.'
+        )
 
 
 def _check_place(jobs: int | None, client: Any, scheduler: str | None, patience: float) -> None:
@@ -164,41 +186,49 @@ def _plan(
     seeds: int | Iterable[int] | None,
     vary: Mapping[str, Iterable[Any]],
     conditions: Mapping[str, Mapping[str, Any]],
+    design: object,
+    keep: str,
     parent: Path | None,
-) -> list[PlannedRun]:
+) -> Plan:
     burn_in = parent and BurnIn(parent)
     if burn_in and (seeds is None or (isinstance(seeds, int) and 0 < seeds <= len(burn_in.seeds))):
         seeds = burn_in.seeds[:seeds]
-    chosen = choose_seeds(10 if seeds is None else seeds, scenario.seed)
-    crossed = combinations(scenario, vary, conditions, len(chosen))
+    chosen = choose_seeds(10 if seeds is None else seeds, scenario.seed, keep)
+    sample = crossed = combinations(scenario, vary, conditions, design, len(chosen), keep)
     warn_of_default_sizes(combination.scenario for combination in crossed)
-    if burn_in:
-        return [run for combination in crossed for run in burn_in.forks(combination, chosen)]
-    return [PlannedRun(combination, seed) for combination in crossed for seed in chosen]
+    if (keep != "all" or design is not None) and len(crossed) > MOST_BUILT:
+        sample = [
+            crossed[place] for place in np.linspace(0, len(crossed) - 1, MOST_BUILT, dtype=int)
+        ]
+    if not burn_in:
+        return Plan(crossed, chosen, sample, None, {}, {})
+    continued = {combination.stem: burn_in.continued_by(combination) for combination in crossed}
+    parents = {
+        condition: {seed: burn_in.finished(condition, seed) for seed in chosen}
+        for condition in dict.fromkeys(continued.values())
+    }
+    return Plan(crossed, chosen, sample, parent, continued, parents)
 
 
-def _check_settings(runs: Sequence[PlannedRun]) -> list[str]:
-    """Build one run of each condition, and return what they have to say, each notice once.
+def _check_settings(plan: Plan) -> list[str]:
+    """Build one run of each sampled condition, and return what they have to say, each notice once.
 
     Of forks, those are built whose parents got furthest in games and in time: an event or a length
     that comes too early for any parent does so for one of them.
     """
-    by_combination = defaultdict(list)
-    for run in runs:
-        by_combination[run.combination.stem].append(run)
-    summaries = {p: read_json(p / "summary.json") for p in {run.parent for run in runs} if p}
+    furthest = {}
+    for condition, parents in plan.parents.items():
+        ends = [read_json(parent / "summary.json") for parent in parents.values()]
+        places = (int(np.argmax([end[unit] for end in ends])) for unit in ("games", "time"))
+        furthest[condition] = [plan.seeds[place] for place in dict.fromkeys(places)]
     notices: dict[str, None] = {}
-    for seeds in by_combination.values():
-        chosen = {seeds[0].seed: seeds[0]}
-        if summaries:
-            ends = [summaries[run.parent] for run in seeds if run.parent]
-            furthest = (np.argmax([end[unit] for end in ends]) for unit in ("games", "time"))
-            chosen = {seeds[place].seed: seeds[place] for place in furthest}
-        for run in chosen.values():
+    for combination in plan.sample:
+        for seed in furthest.get(plan.continued.get(combination.stem), plan.seeds[:1]):
+            run = plan.run(combination, seed)
             try:
                 notices |= dict.fromkeys(check(run.scenario(), parent=run.parent))
             except InputError as error:
-                raise InputError(f"In condition {run.combination.label!r}: {error}") from error
+                raise InputError(f"In condition {combination.label!r}: {error}") from error
     return list(notices)
 
 
@@ -213,19 +243,18 @@ def _own_imports() -> tuple[str, ...]:
 
 
 def _play(
-    runs: Sequence[PlannedRun],
-    running_file: Path,
+    take: Callable[[], Task | None],
+    setup: WorkerSetup,
     jobs: int | None,
     client: Any,
     patience: float,
     waiting: Callable[[], None],
-) -> Generator[JobResult | None]:
-    folder, setup = running_file.parent, WorkerSetup(running_file, Path.cwd(), _own_imports())
+) -> Generator[Any]:
     if client is not None:
-        return on_cluster(pack(runs, folder), setup, client, patience)
-    if jobs == 1 or not runs:
-        return (play(run.scenario, folder / run.path, run.parent, waiting) for run in runs)
-    return on_processes(pack(runs, folder), setup, jobs or cores())
+        return on_cluster(take, setup, client, patience)
+    if jobs == 1:
+        return (task.play(waiting) for task in iter(take, None))
+    return on_processes(take, setup, jobs or cores())
 
 
 @contextmanager
@@ -242,17 +271,6 @@ def _reporting(folder: Path, report: bool, playing: bool) -> Iterator[Callable[[
             yield lambda: None
         if report:
             Results(folder).report()
-
-
-def _note(done: JobResult, state: SweepProgress, failures: dict[Path, str]) -> SweepProgress:
-    record = error_file(done.folder)
-    if done.failure is None:
-        record.unlink(missing_ok=True)
-        return replace(state, finished=state.finished + 1)
-    failures[done.folder] = done.failure
-    with replacing(record) as draft:
-        draft.write_text(done.failure, encoding="utf-8", errors="backslashreplace")
-    return replace(state, failed=state.failed + 1)
 
 
 @contextmanager

@@ -13,14 +13,15 @@ from pydantic import BaseModel, ValidationError
 
 from sim.core.survey import code_in
 from sim.errors import InputError
-from sim.folder import FORMAT, inside, read_json, refuse_links, write_json
+from sim.folder import FORMAT, inside, read_json, refuse_links, replacing, write_json
 from sim.runs.manifest import LENGTH, is_unused, locked, read_manifest
 from sim.runs.playing import building
 from sim.runs.stored_origin import draws_another_graph
 from sim.runs.stored_run import StoredRun
 from sim.runs.versions import differing, installed, listed
 from sim.scenario import Scenario
-from sim.sweeps.plan import PlannedRun, label
+from sim.sweeps.jobs import Job, JobResult, supplier
+from sim.sweeps.plan import Plan, PlannedRun, label
 
 
 class ListedRun(BaseModel):
@@ -36,7 +37,8 @@ class Listing(BaseModel):
     """What `sweep.json` says."""
 
     versions: list[str] | None = None
-    runs: list[ListedRun]
+    keep: str | None = "all"
+    runs: list[ListedRun] = []
 
 
 def read_listing(out: Path) -> Listing:
@@ -46,7 +48,7 @@ def read_listing(out: Path) -> Listing:
         raise InputError(f"{out} holds other files than a sweep's. Choose a new folder.")
     refuse_links(out)
     try:
-        return Listing.model_validate(read_json(path) if path.is_file() else {"runs": []})
+        return Listing.model_validate(read_json(path) if path.is_file() else {"keep": None})
     except ValidationError as error:
         raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
 
@@ -65,6 +67,54 @@ def locked_sweep(out: Path) -> Iterator[Path]:
             raise InputError(f"Cannot write in {out}: {error.strerror}.") from error
         stack.callback(running_file.unlink, missing_ok=True)
         yield running_file
+
+
+class WholeSweep:
+    """The runs of a sweep that keeps a folder for each."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        self.folder, self.plan = folder, plan
+        self.errors = str(folder / "runs" / "*.error.txt")
+        self.left = 0
+        self.failures: dict[Path, str] = {}
+
+    def begin(self, mix_versions: bool, here: bool) -> list[str]:
+        """Refuse runs that do not fit the plan, write the plan, and return notices."""
+        folder, plan, before = self.folder, self.plan, read_listing(self.folder)
+        runs = [plan.run(each, seed) for each in plan.combinations for seed in plan.seeds]
+        runs = under_earlier_names(runs, folder, before)
+        self._pending, stretches = unfinished(folder, runs)
+        versions, notices = check_versions(folder, stretches, before, mix_versions)
+        needed = {run.combination.stem: run.combination for run in self._pending}
+        scenarios = {stem: supplier(combination, here) for stem, combination in needed.items()}
+        self.left = len(self._pending)
+        self._jobs = (
+            Job(scenarios[run.combination.stem], run.seed, folder / run.path, run.parent)
+            for run in self._pending
+        )
+        return notices + list_runs(folder, runs, plan.burn_in, versions)
+
+    def take(self) -> Job | None:
+        """The next run to play."""
+        return next(self._jobs, None)
+
+    def note(self, done: JobResult) -> tuple[int, int]:
+        """Record how a run ended, and return how many finished and how many failed."""
+        record = error_file(done.folder)
+        if done.failure is None:
+            record.unlink(missing_ok=True)
+            return 1, 0
+        self.failures[done.folder] = done.failure
+        with replacing(record) as draft:
+            draft.write_text(done.failure, encoding="utf-8", errors="backslashreplace")
+        return 0, 1
+
+    def save(self, last: bool = False) -> None:
+        """Each run saves itself."""
+
+    def finish(self) -> None:
+        """Refuse runs that cannot be pooled."""
+        check_opened(self.folder, self._pending)
 
 
 def under_earlier_names(runs: Sequence[PlannedRun], out: Path, before: Listing) -> list[PlannedRun]:
@@ -116,6 +166,9 @@ def unfinished(
     pending, stale, compared = [], [], set()
     stretches: list[dict[str, Any]] = []
     for run in runs:
+        if run.parent is None and not (out / run.path).exists():
+            pending.append(run)
+            continue
         try:
             own = StoredRun.find(out / run.path, run.scenario(), run.parent)
         except InputError as error:
@@ -181,10 +234,15 @@ def check_opened(out: Path, runs: Sequence[PlannedRun]) -> None:
     for path in filter(Path.is_file, (out / run.path / "scenario.json" for run in runs)):
         for name, known in read_json(path).get("opened", {}).items():
             if seen.setdefault(name, known) != known:
-                raise InputError(
-                    f"The file {name}, which your code reads, changed while the sweep played, so "
-                    f"the runs in {out} cannot be pooled. Play it again in a new folder."
-                )
+                raise edited_meanwhile(name, out)
+
+
+def edited_meanwhile(name: str, out: Path) -> InputError:
+    """The error for a file of which the runs read two versions."""
+    return InputError(
+        f"The file {name}, which your code reads, changed while the sweep played, so "
+        f"the runs in {out} cannot be pooled. Play it again in a new folder."
+    )
 
 
 def list_runs(

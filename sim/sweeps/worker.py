@@ -19,10 +19,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sim.errors import InputError
-from sim.sweeps.jobs import GRACE, POLL, Job, JobResult, play
+from sim.sweeps.jobs import GRACE, POLL, Task
 
 ATTEMPTS = 3
 """How often a run is started when its process keeps dying."""
@@ -55,8 +55,8 @@ class Worker:
         self.setup = setup
         self.process: subprocess.Popen[bytes] | None = None
 
-    def play(self, job: Job) -> JobResult:
-        """Play one run, and wait for it to end."""
+    def play(self, job: Task) -> list[Any]:
+        """Play a task, and return its result, or those of its parts if it kills the process."""
         for _ in range(ATTEMPTS):
             if not self.setup.running_file.exists():
                 raise InputError(
@@ -69,15 +69,16 @@ class Worker:
             try:
                 pickle.dump(job, process.stdin)
                 process.stdin.flush()
-                done: JobResult = pickle.load(process.stdout)
-                return done
+                return [pickle.load(process.stdout)]
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.close()
-        return JobResult(
-            job.folder,
+            if halves := job.halves():
+                return [done for half in halves for done in self.play(half)]
+        reason = (
             f"Its process died {ATTEMPTS} times, the last with status {process.returncode}. "
-            "If memory ran out (status -9), use fewer jobs.\n",
+            "If memory ran out (status -9), use fewer jobs.\n"
         )
+        return [job.failed(reason)]
 
     def close(self) -> None:
         """End the process and wait for it."""
@@ -112,7 +113,7 @@ def serve() -> None:
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    jobs: SimpleQueue[Job | None] = SimpleQueue()
+    jobs: SimpleQueue[Task | None] = SimpleQueue()
     abandoned = threading.Event()
 
     def listen() -> None:
@@ -134,7 +135,7 @@ def serve() -> None:
         for duty in (listen, watch):
             threading.Thread(target=duty, daemon=True).start()
         while job := jobs.get():
-            pickle.dump(play(job.unpack, job.folder, job.parent), answers)
+            pickle.dump(job.play(lambda: None), answers)
             answers.flush()
             sys.stdout.flush()
     finally:

@@ -46,7 +46,7 @@ class Selection:
             return cls(
                 folder,
                 [_listed_run(folder, entry["folder"]) for entry in entries],
-                _names(entries),
+                run_names(entries),
             )
         if not (folder / "scenario.json").exists():
             raise InputError(
@@ -255,7 +255,8 @@ def _error_file(run: RunFolder) -> Path:
     return run.folder.with_name(f"{run.folder.name}.error.txt")
 
 
-def _names(entries: list[dict[str, Any]]) -> pl.DataFrame:
+def run_names(entries: list[dict[str, Any]]) -> pl.DataFrame:
+    """The columns that name these runs of `sweep.json`."""
     keys = dict.fromkeys(key for entry in entries for key in entry["settings"])
     return pl.DataFrame(
         [

@@ -76,6 +76,16 @@ class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
         usable = self._runs.usable()
         return [Results(usable.alone(row)) for row in range(len(usable.runs))]
 
+    def notices(self) -> pl.DataFrame:
+        """What each finished run has to say, such as that an event never fired: a row for each.
+
+        >>> results.notices()["notice"].value_counts()
+        """
+        runs = self._runs.usable()
+        notices = runs.notices().list.unique(maintain_order=True).to_frame("notice")
+        named = notices if runs.names is None else runs.names.hstack(notices)
+        return named.explode("notice").drop_nulls("notice")
+
     def report(self, title: str | None = None, sections: Sequence[Section] = ()) -> Path:
         """Write `report.html`, and for one run `dynamics.png`. Returns the page's path.
 

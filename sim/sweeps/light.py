@@ -1,0 +1,235 @@
+"""A sweep that keeps rows: what is left to play, whether the rest still holds, and saving."""
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from sim.analysis.reading.selection import run_names
+from sim.core.checksums import frame_checksum
+from sim.core.dependencies import dependencies
+from sim.core.survey import code_in
+from sim.errors import InputError
+from sim.folder import FORMAT, read_json, write_json, write_table
+from sim.light_folder import RUN, RUN_TYPES, append, read_curves, read_rows, read_table
+from sim.runs.manifest import new_manifest, read_manifest, refuse_stale, write_inputs
+from sim.runs.playing import building
+from sim.runs.stored_run import StoredRun
+from sim.runs.versions import differing, installed
+from sim.state.origin import Origin
+from sim.sweeps.batches import Batch, Dealer, Played, Share
+from sim.sweeps.jobs import supplier
+from sim.sweeps.plan import Combination, Plan, PlannedRun
+from sim.sweeps.sweep_folder import check_versions, edited_meanwhile, read_listing
+
+SAVE_SECONDS = 2
+NAMED_FAILURES = 100
+RECORDS = pl.Schema({"point": pl.UInt32, "name": pl.String, "record": pl.String})
+
+
+def read_records(folder: Path) -> pl.DataFrame:
+    """Each condition that was ever asked for, with what `scenario.json` would say of it."""
+    path = folder / "scenarios.parquet"
+    if path.exists():
+        return read_table(path)
+    if (folder / "rows").exists():
+        raise InputError(f"{path} is missing, so its rows cannot be checked. Use a new folder.")
+    return pl.DataFrame(schema=RECORDS)
+
+
+class LightSweep:
+    """The runs of a sweep that keeps only their summaries, and perhaps their curves."""
+
+    errors = "the column `error` of table()"
+
+    def __init__(self, folder: Path, plan: Plan, keep: str) -> None:
+        if max(plan.seeds[-1:] if isinstance(plan.seeds, range) else plan.seeds) >= 2**63 - 1:
+            raise InputError(f"With keep={keep!r}, seeds must be below 2**63 - 1.")
+        self.folder, self.plan, self.keep = folder, plan, keep
+        self.left = 0
+        self.failures: dict[Path, str] = {}
+        self._points: dict[int, Combination] = {}
+        self._unsaved: list[Played] = []
+        self._saved_at = time.monotonic()
+
+    def begin(self, mix_versions: bool, here: bool) -> list[str]:
+        """Refuse rows that do not fit the plan, write the plan, and return notices."""
+        folder, plan = self.folder, self.plan
+        finished = read_rows(folder, ["error"]).filter(pl.col("error").is_null()).select(RUN)
+        if self.keep == "curves":
+            finished = finished.join(read_curves(folder, RUN).unique(), RUN, "semi")
+        done = _by_point(finished)
+        before = read_json(folder / "sweep.json") if done else {}
+        self._content: dict[str, Any] = {"opened": before.get("opened", {})}
+        records = self._records(done)
+        links = self._links(before.get("links", {}))
+        seeds = _array(plan.seeds)
+        shares = []
+        for point, combination in self._points.items():
+            missing = seeds[~np.isin(seeds, done[point])] if point in done else seeds
+            if len(missing):
+                parents = plan.parents.get(plan.continued.get(combination.stem))
+                shares.append(Share(point, supplier(combination, here), missing, parents))
+        self.left = sum(len(share.seeds) for share in shares)
+        self._dealer = Dealer(shares, self.keep == "curves")
+        stretches = before.get("played_by", []) + [installed()] * bool(shares)
+        for parents in plan.parents.values():
+            stretches += [s for p in parents.values() for s in read_manifest(p)["played_by"]]
+        versions, notices = check_versions(folder, stretches, read_listing(folder), mix_versions)
+        self._content |= {
+            "format": FORMAT,
+            "keep": self.keep,
+            "parent": plan.burn_in and str(plan.burn_in),
+            "versions": versions,
+            "played_by": list({json.dumps(s, sort_keys=True): s for s in stretches}.values()),
+            "seeds": _spans(seeds),
+            "links": links,
+        }
+        self._write_plan(records)
+        if others := finished.height - (plan.total - self.left):
+            notices.append(
+                f"{others:,} earlier runs in {folder} are not part of this sweep. They are kept, "
+                "and count again once their seeds, values and length are asked for."
+            )
+        return notices
+
+    def take(self) -> Batch | None:
+        """The next runs to play."""
+        return self._dealer.take()
+
+    def note(self, played: Played) -> tuple[int, int]:
+        """Keep a batch's rows, and return how many of its runs finished and how many failed."""
+        opened = self._content["opened"]
+        known = len(opened)
+        for name, checksum in played.opened:
+            if opened.setdefault(name, checksum) != checksum:
+                raise edited_meanwhile(name, self.folder)
+        if len(opened) > known:
+            write_json(self.folder / "sweep.json", self._content)
+        self._dealer.note(played)
+        self._unsaved.append(played)
+        failed = played.rows.select(*RUN, "error").drop_nulls()
+        for point, seed, error in failed.head(NAMED_FAILURES - len(self.failures)).iter_rows():
+            self.failures[self.folder / PlannedRun(self._points[point], seed).name] = error
+        return played.rows.height - failed.height, failed.height
+
+    def save(self, last: bool = False) -> None:
+        """Write the rows that have come in, if it is time."""
+        if not self._unsaved or not (last or time.monotonic() > self._saved_at + SAVE_SECONDS):
+            return
+        # Rows come last, since a run counts as finished once it has one.
+        for name in ("curves", "rows"):
+            tables = [table for p in self._unsaved if (table := getattr(p, name)) is not None]
+            if tables:
+                table = pl.concat(tables, how="diagonal_relaxed")
+                append(self.folder / name, table, most_small=1 if last else 16)
+        self._unsaved, self._saved_at = [], time.monotonic()
+
+    def finish(self) -> None:
+        """Nothing is left to check: `note` has compared the files that each batch read."""
+
+    def _records(self, done: dict[int, NDArray[np.int64]]) -> pl.DataFrame:
+        """Number the conditions. Those that have rows must be what they were then."""
+        known = {name: (point, text) for point, name, text in read_records(self.folder).rows()}
+        opened, sample = self._content["opened"], {c.stem for c in self.plan.sample}
+        for combination in self.plan.combinations:
+            scenario = combination.scenario
+            # A row cannot be extended, so runs of another length are other runs.
+            name = f"{combination.stem} {scenario.games} {scenario.duration}"
+            point, text = known.get(name, (len(known), ""))
+            continued = self.plan.continued.get(combination.stem)
+            if point in done:
+                record = json.loads(text)
+                try:
+                    refuse_stale(self.folder, record | {"opened": opened}, scenario, ["seed"])
+                    self._check_start(record, combination, continued)
+                except InputError as error:
+                    raise InputError(
+                        f"The runs of {combination.label!r} do not fit this sweep, so nothing was "
+                        f"played: {error}"
+                    ) from error
+                opened = {}  # They are the same for every condition.
+            else:
+                record = new_manifest(scenario, dependencies(scenario)) | {"burn_in": continued}
+                if combination.stem in sample:
+                    record["graph"] = _own_graph(combination, record["origin_seed"])
+                known[name] = point, json.dumps(record)
+            self._points[point] = combination
+        rows = [(point, name, text) for name, (point, text) in known.items()]
+        return pl.DataFrame(rows, RECORDS, orient="row")
+
+    def _check_start(
+        self, record: dict[str, Any], combination: Combination, continued: str | None
+    ) -> None:
+        if record["burn_in"] != continued:
+            raise InputError("They started from another saved state. Use a new folder.")
+        comparable = record.get("graph") and not differing([record["versions"], installed()])
+        if comparable and _own_graph(combination, record["origin_seed"]) != record["graph"]:
+            raise InputError(
+                "Your topology now builds another graph. Put back the data that it reads, or use "
+                "a new folder."
+            )
+
+    def _links(self, links: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """The saved state that is forked, by the burn-in's condition and seed. None may change."""
+        scenario = self.plan.combinations[0].scenario
+        for condition, parents in self.plan.parents.items():
+            known = links.setdefault(condition, {})
+            for seed, parent in parents.items():
+                link = StoredRun(parent, read_manifest(parent), scenario).link()
+                if known.get(str(seed), link) | {"folder": link["folder"]} != link:
+                    raise InputError(
+                        f"The runs in {self.folder} started from another saved state than {parent} "
+                        "has now, so nothing was played. Use a new folder."
+                    )
+                known[str(seed)] = link
+        return links
+
+    def _write_plan(self, records: pl.DataFrame) -> None:
+        write_json(self.folder / "sweep.json", self._content)
+        write_table(self.folder / "scenarios.parquet", records)
+        framed = set(records.filter(pl.col("record").str.contains(r'"\$frame"'))["point"])
+        for point in framed & self._points.keys():
+            write_inputs(self.folder, self._points[point].scenario)
+        names = run_names([PlannedRun(c, 0).entry() for c in self._points.values()]).drop("seed")
+        points = pl.Series("point", list(self._points), RUN_TYPES["point"])
+        write_table(self.folder / "conditions.parquet", names.insert_column(0, points))
+
+
+def _own_graph(combination: Combination, seed: int) -> str | None:
+    """A checksum of the graph that the user's code builds, if the seed decides it.
+
+    It shows an edit to a file that was read in a way that leaves no trace, as polars does.
+    """
+    topology = combination.scenario.topology
+    if not any(code_in(topology)):
+        return None
+    with building(combination.scenario):
+        first, second = (
+            " ".join(frame_checksum(t) for t in (built.agents(), built.edges()) if t is not None)
+            for built in (Origin(seed).society(topology) for _ in range(2))
+        )
+    return first if first == second else None
+
+
+def _by_point(runs: pl.DataFrame) -> dict[int, NDArray[np.int64]]:
+    points, seeds = (column.to_numpy() for column in runs.sort("point"))
+    found, starts = np.unique(points, return_index=True)
+    return dict(zip(found.tolist(), np.split(seeds, starts)[1:], strict=True))
+
+
+def _array(seeds: Sequence[int]) -> NDArray[np.int64]:
+    if isinstance(seeds, range):
+        return np.arange(seeds.start, seeds.stop, seeds.step, np.int64)
+    return np.array(seeds, np.int64)
+
+
+def _spans(seeds: NDArray[np.int64]) -> Any:
+    """Each stretch of consecutive seeds, as its first and the one after its last."""
+    breaks = np.diff(seeds) != 1
+    return np.c_[seeds[np.r_[True, breaks]], seeds[np.r_[breaks, True]] + 1].tolist()

@@ -1,0 +1,67 @@
+"""Playing one row of a sweep again, as a whole run."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from sim.analysis import Results
+from sim.analysis.reading.light import LightRun
+from sim.errors import InputError
+from sim.folder import read_json
+from sim.runs.manifest import find_parent, read_manifest, recorded_scenario, refuse_stale
+from sim.runs.playing import opened
+from sim.runs.starting import Watcher, play_opened
+from sim.scenario import Scenario
+from sim.sweeps.light import read_records
+
+
+def replay(
+    row: Results,
+    out: str | Path,
+    *,
+    scenario: Scenario | None = None,
+    report: bool = True,
+    progress: Watcher = None,
+) -> Results:
+    """Play one run of a sweep again, into a whole run folder, and check that it equals its row.
+
+    Args:
+        row: The results of one run, as `one` gives them. A run that failed raises its error again.
+        out: A new or empty folder.
+        scenario: The sweep's scenario. It is needed only if the run uses your own classes or
+            functions, since a folder never runs code. Only those are taken from it.
+        report: Whether to write `report.html` too.
+        progress: As for `run`.
+
+    Example:
+        replay(study.one(seed=7), "runs/seven").games()
+    """
+    if not isinstance(row, Results):
+        raise InputError("replay needs the results of one run. Choose it, as in study.one(seed=7).")
+    run = row._runs.only("replay")
+    folder, stored = run.folder, row.table().row(0, named=True)
+    manifest = _manifest_of(run) if isinstance(run, LightRun) else read_manifest(folder)
+    played = recorded_scenario(folder, manifest, scenario).changed({"seed": stored["seed"]})
+    refuse_stale(folder, manifest, played, ["seed"])
+    parent = manifest["parent"] and find_parent(manifest["parent"], folder)
+    results = play_opened(opened(played, out, parent), report, progress)
+    if stored["status"] == "finished":
+        for key, value in results.table().drop("folder").row(0, named=True).items():
+            # NaN differs from itself, but its text does not.
+            if value != stored.get(key) and str(value) != str(stored.get(key)):
+                raise InputError(
+                    f"The run in {out} differs from its row in {folder}: {key} is {value}, and was "
+                    f"{stored.get(key)}. Your code draws numbers that the run did not give it, or "
+                    "its data, the libraries or the kind of processor have changed."
+                )
+    return results
+
+
+def _manifest_of(run: LightRun) -> dict[str, Any]:
+    """What `scenario.json` would say of this run."""
+    sweep = read_json(run.folder / "sweep.json")
+    record: dict[str, Any] = json.loads(
+        read_records(run.folder).filter(point=run.point)["record"][0]
+    )
+    link = record["burn_in"] and sweep["links"][record["burn_in"]][str(run.seed)]
+    return record | {"parent": link, "opened": sweep["opened"]}
