@@ -45,6 +45,8 @@ class Engine:
     sensors then stay, even with a new seed, or its test rows would have been trained on.
     """
 
+    sim: Simulation
+    log: LogBuffer
     games: GamePlay
     encounters: EncounterProcess
 
@@ -54,7 +56,7 @@ class Engine:
         """`spare` has played this scenario with another seed, and gives up what can serve again."""
         if spare and (spare.sim.stage.loaded or spare.sim.plan.groups):
             spare = None  # Worlds and groups are drawn from the seed, and shape the other parts.
-        self._spare_games = spare and spare.games
+        self._spare_games = spare.games if spare else None
         self.scenario, learner = scenario, scenario.learner
         self.origin = origin = origin or Origin(scenario.seed)
         society = origin.society(scenario.topology)

@@ -3,11 +3,13 @@
 import json
 import traceback
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
 from typing import Any, NamedTuple
 
+import numpy as np
 import polars as pl
 
 from sim.analysis.reading.run_folder import RunFolder
@@ -16,15 +18,20 @@ from sim.core.user_code import is_ours
 from sim.engine.engine import Engine
 from sim.games.log_writer import LogWriter
 from sim.metrics.curves import trace
-from sim.metrics.log import HeldLog, LogReader
+from sim.metrics.log import Columns, HeldLog, LogReader
+from sim.runs.branching import branch
+from sim.runs.checkpoints import last_state
 from sim.runs.playing import building, opened
 from sim.runs.session import PROGRESS_SECONDS
+from sim.runs.stored_run import Built, StoredRun
 from sim.runs.summary import going_on, play_ending, reads_test, summarise, training_scores
 from sim.scenario import Scenario
 from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
 from topology import Society, Topology
 
+SCORED = ("time", "speaker", "word", "outcome", "coherent", "gauges")
+"""The columns of a log that scores and curves are made of."""
 Played = tuple[dict[str, Any], pl.DataFrame | None]
 """A run's summary, and its curves if they are wanted."""
 
@@ -119,6 +126,9 @@ class _SeedPlayer:
         self._curves, self._parent, self._waiting = curves, parent, waiting
         self._origin: _SharedOrigin | None = None
         self._spare: Engine | None = None
+        self._source: StoredRun | None = None
+        self._past: list[Columns] = []
+        self._agents: tuple[Society | None, pl.DataFrame] = None, pl.DataFrame()
         self._next_wait = 0.0
         self.stopped = False
         """Whether `waiting` has raised."""
@@ -132,53 +142,77 @@ class _SeedPlayer:
 
     def play(self, scenario: Scenario) -> Played:
         """Play one run."""
-        if self._parent or reads_test(scenario.learner):
+        if reads_test(scenario.learner):
             return self._play_whole(scenario)
+        if self._parent:
+            self._source = self._source or StoredRun.to_fork(self._parent, scenario)
+            built = replace(self._source, scenario=scenario).restore(last_state(self._parent))
+            return self._play(built.engine, built.origin.statistics, built)
         scenario.require_start()
         spare, self._spare = self._spare, None  # Nothing is taken from a run that failed.
-        self._origin = origin = _SharedOrigin(scenario.seed, spare and self._origin)
+        self._origin = origin = _SharedOrigin(scenario.seed, self._origin if spare else None)
         engine = Engine(scenario, origin, spare)
         engine.start()
         if spare:
             spare.dismantle()
-        played = self._play(engine, origin)
-        self._spare = engine
+        played, self._spare = self._play(engine, origin.statistics), engine
         return played
 
-    def _play(self, engine: Engine, origin: _SharedOrigin) -> Played:
-        sim = engine.sim
-        sim.evaluate_as(EvaluationMode(True, None, self._wait))
-        most = LogWriter.part_games // 2
-        if ended := engine.encounters.play(lambda: self._wait() or sim.game >= most):
+    def _play(self, engine: Engine, graph: dict[str, Any], fork: Built | None = None) -> Played:
+        sim, source, mode = engine.sim, self._source, EvaluationMode(True, None, self._wait)
+        sim.evaluate_as(mode)
+        most = (
+            LogWriter.part_games // 2
+            if not source or source.manifest["scenario"]["keep_log"]
+            else 0
+        )
+        if sim.game < most and (
+            ended := engine.encounters.play(lambda: self._wait() or sim.game >= most)
+        ):
             engine.encounters.close()
-            log = HeldLog(engine.log.between(0, sim.game), sim.learner.gauges)
-            return self._ending(engine, ended, log, origin)
+            return self._ending(engine, ended, self._held_log(engine), graph)
         with TemporaryDirectory() as scratch:  # The log of a long run would fill the memory.
+            if source and fork and fork.saved:
+                branch(
+                    source.folder,
+                    fork.saved,
+                    fork.content,
+                    Path(scratch),
+                    source.manifest["renamed"],
+                )
             engine.store_in(Path(scratch))
-            sim.evaluate_as(EvaluationMode(True, None, self._wait))
+            sim.evaluate_as(mode)
             ended = engine.encounters.play(self._wait)
             assert ended
             engine.finish_log()
-            return self._ending(engine, ended, LogReader(Path(scratch), trusted=True), origin)
+            return self._ending(engine, ended, LogReader(Path(scratch), trusted=True), graph)
 
-    def _ending(self, engine: Engine, ended: str, log: LogReader, origin: _SharedOrigin) -> Played:
-        sim, curves = engine.sim, None
-        tests, train = play_ending(engine, ended), training_scores(sim, log, ended)
-        summary = summarise(engine, ended, train, tests, origin.statistics)
+    def _held_log(self, engine: Engine) -> HeldLog:
+        """The games in the engine's buffer, after those that only a fork's parent has."""
+        first = engine.log.first
+        games = engine.log.between(first, engine.sim.game)
+        if first and self._parent:
+            self._past = self._past or [part for _, part in LogReader(self._parent).arrays(SCORED)]
+            past = {name: np.concatenate([part[name] for part in self._past]) for name in SCORED}
+            games = {name: np.concatenate([past[name][:first], games[name]]) for name in SCORED}
+        return HeldLog(games, engine.sim.learner.gauges)
+
+    def _ending(self, engine: Engine, ended: str, log: LogReader, graph: dict[str, Any]) -> Played:
+        sim, plan, curves = engine.sim, engine.sim.plan, None
+        tests = play_ending(engine, ended)
+        summary = summarise(engine, ended, training_scores(sim, log, ended), tests, graph)
         if self._curves:
-            agents, (end, onward) = (
-                sim.event_log.lives(sim.society.agents()),
-                going_on(sim, log, ended),
-            )
-            curves = trace(
-                log, agents, sim.plan.window, sim.plan.inventory_window, until=end, onward=onward
-            )
+            end, onward = going_on(sim, log, ended)
+            if self._agents[0] is not sim.society or sim.society.version:
+                self._agents = sim.society, sim.event_log.lives(sim.society.agents())
+            agents = self._agents[1]
+            curves = trace(log, agents, plan.window, plan.inventory_window, None, None, end, onward)
         if not is_ours(type(sim.learner)):  # Its values become what `summary.json` makes of them.
             summary = json.loads(json.dumps(summary, allow_nan=False))
         return summary, curves
 
     def _play_whole(self, scenario: Scenario) -> Played:
-        """A fork needs its parent's log, and some learners read the stored test."""
+        """For a learner whose summary comes from the stored test."""
         with TemporaryDirectory() as scratch:
             run = RunFolder(Path(scratch, "run"))
             with opened(scenario, run.folder, self._parent) as session:

@@ -2,7 +2,7 @@
 
 import polars as pl
 import pytest
-from drawn_scenarios import LEARNERS, Wary, drawn
+from drawn_scenarios import LEARNERS, Wary, drawn, meddler
 from polars.testing import assert_frame_equal
 
 import sim
@@ -34,21 +34,19 @@ CASES = {
 }
 
 
+def assert_same(light, row, whole):
+    assert row.pop("error") is None
+    assert row.pop("notices") == whole.summary["notices"]
+    assert row == whole.table().drop("status", "folder", "error").row(0, named=True)
+    curves = light.curves.filter(seed=row["seed"]).drop("seed")
+    assert_frame_equal(curves, whole.curves().drop("seed", strict=False), check_exact=True)
+    assert curves.select(list(whole.summary["train"])).row(-1, named=True) == whole.summary["train"]
+
+
 def assert_as_whole(scenario, seeds, play):
     light = play_light(scenario, seeds, curves=True)
     for row in light.rows.iter_rows(named=True):
-        whole = play(scenario.changed({"seed": row["seed"]}))
-        assert row.pop("error") is None
-        assert row.pop("notices") == whole.summary["notices"]
-        assert row == whole.table().drop("status", "folder", "error").row(0, named=True)
-        assert_frame_equal(
-            light.curves.filter(seed=row["seed"]).drop("seed"),
-            whole.curves().drop("seed", strict=False),
-            check_exact=True,
-        )
-        if whole.summary["games"]:
-            last = whole.curves().select(list(whole.summary["train"])).row(-1, named=True)
-            assert last == whole.summary["train"]
+        assert_same(light, row, play(scenario.changed({"seed": row["seed"]})))
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -70,12 +68,32 @@ def test_a_long_run_does_not_hold_its_log(keep_log, play, monkeypatch):
     assert_as_whole(Scenario(**NAMING | settings), [1, 2], play)
 
 
-def test_a_fork_goes_on_from_its_parent(play, tmp_path):
-    scenario = Scenario(**NAMING | {"games": 50})
-    parent, longer = play(scenario).folder, scenario.changed({"games": 5000})
-    rows = play_light(longer, [4, 5], parent=parent).rows
-    whole = sim.fork(parent, tmp_path / "fork", {"games": 5000, "seed": 5}, report=False)
-    assert rows["time"][1] == whole.summary["time"] != rows["time"][0]
+@pytest.mark.parametrize("variant", ["short", "long", "no log", "process"])
+def test_a_fork_goes_on_from_its_parent(variant, play, tmp_path, monkeypatch):
+    settings = {
+        "topology": SmallWorld(agents=60),
+        "games": 700,
+        "window": 100,
+        "inventory_window": 20,
+    }
+    settings |= {"channel": Channel(latency=0.5), "keep_log": variant != "no log"}
+    if variant == "long":
+        monkeypatch.setattr(LogWriter, "part_games", 4096)
+    scenario = Scenario(**NAMING | settings, processes=[meddler] * (variant == "process"))
+    parent = play(scenario).folder
+    light = play_light(scenario.changed({"games": 6000}), [4, 5], parent=parent, curves=True)
+    changes = {"games": 6000, "seed": 5}
+    whole = sim.fork(parent, tmp_path / "fork", changes, scenario=scenario, report=False)
+    assert_same(light, light.rows.row(1, named=True), whole)
+    assert light.rows["time"][0] != light.rows["time"][1]
+
+
+def test_a_learner_that_summarises_its_test_is_given_the_games(play):
+    class Counting(Naming):
+        def summarise_test(self, games):
+            return {"spoken": {"most": games["speaker"].value_counts()["count"].max()}}
+
+    assert_as_whole(Scenario(**NAMING | {"learner": Counting(), "test_games": 50}), [1], play)
 
 
 def fails_with_seed_two(run):
