@@ -95,6 +95,6 @@ def _edges(centres: Floats, log: bool) -> Floats:
     if log:
         return np.exp(_edges(np.log(centres), log=False))
     if len(centres) == 1:
-        return centres + np.array([-0.5, 0.5])
+        return np.array([centres[0] - 0.5, centres[0] + 0.5])
     padded = np.pad(centres, 1, "reflect", reflect_type="odd")
     return np.asarray((padded[:-1] + padded[1:]) / 2)

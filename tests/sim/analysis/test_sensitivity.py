@@ -1,13 +1,14 @@
 """Sobol's indices of functions whose indices are known, and the plots of designs."""
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 
 from learning import Naming
-from sim import InputError, Scenario, sample_settings, sweep
+from sim import InputError, Results, Scenario, sample_settings, sweep
 from sim.analysis.comparing.sensitivity import sensitivity
 from sim.analysis.plots.comparison import against
 from sim.analysis.plots.phases import plot_phases
@@ -113,3 +114,6 @@ def test_a_played_sweep(tmp_path):
     ]
     with pytest.raises(InputError, match="30 runs never got there"):
         study.sensitivity("consensus_game")
+    Path(study.table()["folder"][0] + ".error.txt").write_text("It failed.")
+    with pytest.raises(InputError, match="1 of the runs failed"):
+        Results(study.folder).sensitivity("consensus")
