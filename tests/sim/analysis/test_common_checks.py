@@ -5,9 +5,7 @@ A new method of `Results` needs a row here: a function `check_<name>(case)`. In 
 """
 
 import inspect
-import itertools
 import re
-from contextlib import suppress
 from functools import cache
 
 import numpy as np
@@ -525,7 +523,7 @@ def answer(results, name):
 @pytest.mark.parametrize("name", [*CHECKS, *REFUSALS])
 @pytest.mark.parametrize("keep", ["summary", "curves"])
 def test_a_light_sweep_gives_the_whole_answer_or_says_what_to_do(kept, keep, name):
-    assert set(kept("all").table()["ended"]) == {"settled", "games"}
+    assert set(kept("all").table()["ended"]) == {"settled", "length"}
     if name not in FROM_ROWS | (FROM_CURVES if keep == "curves" else set()):
         advice = 'with keep="curves"' if name in FROM_CURVES else 'replay|with keep="all"'
         with pytest.raises(InputError, match=advice):
@@ -544,23 +542,21 @@ def test_a_light_sweep_gives_the_whole_answer_or_says_what_to_do(kept, keep, nam
 
 
 @pytest.mark.slow
-def test_train_scores_at_equal_times_are_the_whole_sweeps_or_refused(kept):
-    refused = set()
-    for agents, seed in itertools.product([12, 20], range(1, 5)):
-        whole, light = (
-            kept(keep).where({"topology.agents": agents}, seed=seed) for keep in ("all", "summary")
-        )
-        measured_again = not whole.table(equal_times=True).equals(whole.table())
-        refused.add(measured_again)
-        if measured_again:
-            with pytest.raises(InputError, match="same stretch"):
-                light.differences("train.success")
-        else:
-            with suppress(InputError):
-                found = light.differences("train.success")
-                assert_frame_equal(found, whole.differences("train.success"))
-                refused.add("answered")
-    assert refused == {True, False, "answered"}
+def test_train_scores_at_equal_times_are_the_whole_sweeps_or_refused(tmp_path):
+    scenario = Scenario(topology=Full(agents=20), learner=Naming(), games=150, window=50)
+    conditions = {"control": {}, "shy": {"learner.beta": 0.5}, "slow": {"channel.latency": 0.3}}
+    whole, light = (
+        sweep(scenario, tmp_path / keep, seeds=2, conditions=conditions, keep=keep, jobs=1)
+        for keep in ("all", "summary")
+    )
+    same_pace = [both.where(condition=["control", "shy"]) for both in (whole, light)]
+    assert_frame_equal(*(both.differences("train.success") for both in same_pace))
+    assert not whole.table(equal_times=True).equals(whole.table())
+    with pytest.raises(InputError, match="same stretch"):
+        light.differences("train.success")
+    with pytest.raises(InputError, match="same stretch"):
+        light.plot_means("train.success")
+    assert "They are left out here" in (light.folder / "report.html").read_text("utf-8")
 
 
 @pytest.mark.slow
