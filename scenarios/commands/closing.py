@@ -78,7 +78,13 @@ def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
 
 
 def show_sweep(results: Results) -> None:
-    table = results.table(equal_times=True).filter(status="finished")
+    from sim import InputError
+
+    try:
+        table = results.table(equal_times=True)
+    except InputError:  # A light sweep may have kept too little to compare the train scores.
+        table = results.table().drop("^train[.].*$")
+    table = table.filter(status="finished")
     scales = {
         name: by
         for name, by in SCALES.items()

@@ -201,6 +201,8 @@ def closing_scores(folder, window, turns, settled=None):
     """The closing scores of a folder. `settled` has the games and duration that were planned."""
     log = LogReader(folder)
     end = planned_end(log, *settled) if settled else log.end
-    speakers = scoring.Speakers.of(pl.read_parquet(folder / "agents.parquet"), log.end, end)
+    speakers = scoring.Speakers.of(
+        pl.read_parquet(folder / "agents.parquet", glob=False), log.end, end
+    )
     onward = stored_onward(log) if end > log.end else None
     return scoring.closing_scores(log, window, turns, speakers, end - log.end, onward)

@@ -120,6 +120,10 @@ class LightRun(RunFolder):
     def _path(self, name: str) -> NoReturn:
         self._sweep.refuse("the tables of each run")
 
+    def worlds(self, prefix: str = "") -> NoReturn:
+        """Refuse: they were not kept."""
+        self._path("worlds")
+
     def log(self, needed_for: str | None = None) -> NoReturn:
         """Refuse: there is none."""
         self._sweep.refuse("the log of each run")

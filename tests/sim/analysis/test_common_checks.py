@@ -25,7 +25,7 @@ from known_truths import (
 from polars.testing import assert_frame_equal
 
 from learning import Naming
-from sim import InputError, Scenario, sweep
+from sim import InputError, RemoveAgents, Scenario, Who, sweep
 from sim.analysis import Results
 from topology import Full
 
@@ -80,6 +80,10 @@ def check_summary(case):
     assert summary["agents"] == case.one.agents().height
     if summary["graph"]["components"] > 1:
         assert any("components" in notice for notice in summary["notices"])
+
+
+def check_notices(case):
+    assert case.one.notices()["notice"].to_list() == case.one.summary["notices"]
 
 
 def check_scenario(case):
@@ -481,7 +485,7 @@ OF_ONE_RUN = {"summary", "scenario", "graph", "animate"} | {
     name for name in CHECKS.keys() | REFUSALS.keys() if name.startswith("plot_")
 } - {"plot_means", "plot_phases", "plot_convergence"}
 FROM_ROWS = {"summary", "scenario", "table", "means", "differences", "report", "sensitivity"}
-FROM_ROWS |= {"plot_means", "plot_phases", "plot_convergence"}
+FROM_ROWS |= {"notices", "plot_means", "plot_phases", "plot_convergence"}
 FROM_CURVES = {"curves", "mean_curves", "plot", "time_to"}
 
 
@@ -544,7 +548,8 @@ def test_a_light_sweep_gives_the_whole_answer_or_says_what_to_do(kept, keep, nam
 @pytest.mark.slow
 def test_train_scores_at_equal_times_are_the_whole_sweeps_or_refused(tmp_path):
     scenario = Scenario(topology=Full(agents=20), learner=Naming(), games=150, window=50)
-    conditions = {"control": {}, "shy": {"learner.beta": 0.5}, "slow": {"channel.latency": 0.3}}
+    fewer = RemoveAgents(at_game=20, who=Who(count=10))
+    conditions = {"control": {}, "shy": {"learner.beta": 0.5}, "slow": {"events": [fewer]}}
     whole, light = (
         sweep(scenario, tmp_path / keep, seeds=2, conditions=conditions, keep=keep, jobs=1)
         for keep in ("all", "summary")
