@@ -62,6 +62,6 @@ def running_code(settings: Any, opened: dict[str, str] | None = None) -> Iterato
             yield
     finally:
         first = {name: before_runs.get((name, value), value) for name, value in before}
-        for name, value in Survey(code_in(settings)).values - before:
+        for name, value in Survey(code_in(settings)).values - before if survey.code else ():
             if name in first:
                 before_runs[name, value] = first[name]

@@ -11,13 +11,14 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.analysis.reading.selection import run_names
-from sim.core.checksums import frame_checksum
+from sim.core.checksums import checksum, frame_checksum
 from sim.core.dependencies import dependencies
 from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import FORMAT, read_json, write_json, write_table
 from sim.light_folder import RUN, RUN_TYPES, append, read_curves, read_rows, read_table
 from sim.runs.manifest import new_manifest, read_manifest, refuse_stale, write_inputs
+from sim.runs.moved import is_input
 from sim.runs.playing import building
 from sim.runs.stored_run import StoredRun
 from sim.runs.versions import differing, installed
@@ -54,6 +55,8 @@ class LightSweep:
         self.left = 0
         self.failures: dict[Path, str] = {}
         self._points: dict[int, Combination] = {}
+        self._inputs: dict[str, str] = {}
+        """The checksums of the input files that the settings name."""
         self._unsaved: list[Played] = []
         self._saved_at = time.monotonic()
 
@@ -106,8 +109,8 @@ class LightSweep:
         """Keep a batch's rows, and return how many of its runs finished and how many failed."""
         opened = self._content["opened"]
         known = len(opened)
-        for name, checksum in played.opened:
-            if opened.setdefault(name, checksum) != checksum:
+        for name, read in played.opened:
+            if opened.setdefault(name, read) != read:
                 raise edited_meanwhile(name, self.folder)
         if len(opened) > known:
             write_json(self.folder / "sweep.json", self._content)
@@ -122,6 +125,12 @@ class LightSweep:
         """Write the rows that have come in, if it is time."""
         if not self._unsaved or not (last or time.monotonic() > self._saved_at + SAVE_SECONDS):
             return
+        for name, known in self._inputs.items():
+            if not is_input(Path(name)) or checksum(Path(name)) != known:
+                raise InputError(
+                    f"The input file {name} changed while the sweep played. The rows from before "
+                    "are kept: put it back and start the sweep again, or use a new folder."
+                )
         # Rows come last, since a run counts as finished once it has one.
         for name in ("curves", "rows"):
             tables = [table for p in self._unsaved if (table := getattr(p, name)) is not None]
@@ -131,7 +140,7 @@ class LightSweep:
         self._unsaved, self._saved_at = [], time.monotonic()
 
     def finish(self) -> None:
-        """Nothing is left to check: `note` has compared the files that each batch read."""
+        """Nothing is left to check: `note` and `save` have compared the files that were read."""
 
     def _records(self, done: dict[int, NDArray[np.int64]]) -> pl.DataFrame:
         """Number the conditions. Those that have rows must be what they were then."""
@@ -146,7 +155,8 @@ class LightSweep:
             if point in done:
                 record = json.loads(text)
                 try:
-                    refuse_stale(self.folder, record | {"opened": opened}, scenario, ["seed"])
+                    record["opened"] = opened
+                    record = refuse_stale(self.folder, record, scenario, ["seed"])
                     self._check_start(record, combination, continued)
                 except InputError as error:
                     raise InputError(
@@ -160,6 +170,7 @@ class LightSweep:
                     record["graph"] = _own_graph(combination, record["origin_seed"])
                 known[name] = point, json.dumps(record)
             self._points[point] = combination
+            self._inputs |= record["checksums"]
         rows = [(point, name, text) for name, (point, text) in known.items()]
         return pl.DataFrame(rows, RECORDS, orient="row")
 
@@ -225,7 +236,7 @@ def _by_point(runs: pl.DataFrame) -> dict[int, NDArray[np.int64]]:
 
 def _array(seeds: Sequence[int]) -> NDArray[np.int64]:
     if isinstance(seeds, range):
-        return np.arange(seeds.start, seeds.stop, seeds.step, np.int64)
+        return np.arange(seeds.start, seeds.stop, seeds.step, dtype=np.int64)
     return np.array(seeds, np.int64)
 
 

@@ -129,3 +129,11 @@ def test_an_address_where_nothing_listens_is_refused(own, tmp_path):
         with pytest.raises(InputError, match="No dask scheduler answers"):
             sweep(own, tmp_path / "s", scheduler=address, patience=0.5)
     assert not (tmp_path / "s").exists()
+
+
+@pytest.mark.slow
+def test_light_rows_from_a_cluster_equal_whole_runs(shared, own, tmp_path):
+    plan = {"seeds": 4, "vary": {"channel.latency": [0, 0.5]}, "report": False}
+    light = sweep(own, tmp_path / "light", keep="summary", client=shared[0], **plan).table()
+    whole = sweep(own, tmp_path / "whole", jobs=1, **plan).table().drop("folder")
+    assert light.select(whole.columns).rows() == whole.rows()

@@ -1,20 +1,27 @@
 """Sweeps that keep rows, designs, and playing a row again."""
 
 import os
+import subprocess
+import sys
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from watching_sweeps import until
 
 from learning import Naming
-from sim import Commit, InputError, Scenario, SweepFailed, load_scenario, replay, sweep
+from sim import Commit, GraphFile, InputError, Scenario, SweepFailed, load_scenario, replay, sweep
 from sim.light_folder import append, planned_runs, read_curves, read_rows
+from sim.sweeps.batches import Batch, Share
 from topology import Full
 
 SCENARIO = Scenario(learner=Naming(), topology=Full(agents=8), games=200, test_games=0)
 HERE = {"jobs": 1, "report": False}
 SCRIPT = """
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import networkx as nx
@@ -87,6 +94,46 @@ def test_a_stopped_sweep_keeps_its_rows_and_goes_on(tmp_path):
     assert progress_of(SCENARIO, tmp_path / "light", keep="summary", seeds=4).skipped == 1
     light = sweep(SCENARIO, tmp_path / "light", keep="summary", seeds=4, **HERE)
     assert_same(light, sweep(SCENARIO, tmp_path / "whole", seeds=4, **HERE))
+
+
+@pytest.mark.slow
+def test_a_killed_sweep_ends_with_the_rows_of_an_unbroken_one(tmp_path, script):
+    out = tmp_path / "killed"
+    call = "sweep(load_scenario(sys.argv[1]), sys.argv[2], seeds=10**7, keep='summary', **{})"
+    code = f"import sys; from sim import load_scenario, sweep; {call.format(HERE)}"
+    with subprocess.Popen([sys.executable, "-c", code, script, out]) as process:
+        try:
+            until(lambda: list(out.glob("rows/0*.parquet")))
+        finally:
+            process.kill()
+    saved, scenario = read_rows(out).height, load_scenario(script)
+    assert progress_of(scenario, out, keep="summary", seeds=saved + 2).skipped == saved
+    seeds = [1, saved, saved + 2]
+    light = sweep(scenario, out, keep="summary", seeds=seeds, **HERE)
+    assert_same(light, sweep(scenario, tmp_path / "whole", seeds=seeds, **HERE))
+
+
+def test_no_row_is_kept_of_an_input_file_that_was_edited_meanwhile(tmp_path):
+    (edges := tmp_path / "edges.csv").write_text("source,target\na,b\nb,c\n")
+    scenario = SCENARIO.changed({"topology": GraphFile(path=edges)})
+
+    def edit(_):
+        edges.write_text("source,target\na,b\nb,c\nc,d\n")
+
+    with pytest.raises(InputError, match="changed while the sweep played"):
+        sweep(scenario, tmp_path / "out", keep="summary", seeds=2, progress=edit, **HERE)
+    assert read_rows(tmp_path / "out").is_empty()
+
+
+def test_a_batch_that_kills_its_process_is_halved_down_to_single_runs():
+    def runs(batch):
+        if halves := batch.halves():
+            return [run for half in halves for run in runs(half)]
+        return [batch.failed("died").rows.row(0)]
+
+    shares = [Share(point, None, np.arange(count), None) for point, count in enumerate([3, 1])]
+    expected = [(0, 0, "died"), (0, 1, "died"), (0, 2, "died"), (1, 0, "died")]
+    assert runs(Batch(shares, curves=False)) == expected
 
 
 def test_a_kill_during_a_merge_doubles_no_row(tmp_path):
