@@ -107,3 +107,11 @@ def test_a_stopped_sweep_saves_its_runs_and_continues_exactly(own, script, tmp_p
         shorter = resume(folder, own, games=saved + 50, report=False)
         whole = run(own.changed({"games": saved + 50}), tmp_path / "whole", report=False)
         assert log(shorter.folder).equals(log(whole.folder))
+
+
+@pytest.mark.slow
+def test_a_light_run_that_kills_its_process_fails_alone(own, tmp_path):
+    mishaps = {"learner.mishap": ["chatter", "crash"]}
+    with pytest.raises(SweepFailed, match=r"(?s)1 of 2 runs failed.*died 3 times") as failure:
+        sweep(own, tmp_path / "s", seeds=1, vary=mishaps, keep="summary", jobs=2, report=False)
+    assert failure.value.results.table()["status"].to_list() == ["finished", "failed"]
