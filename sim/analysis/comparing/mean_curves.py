@@ -40,8 +40,9 @@ def mean_curves(
         arms = curves.partition_by(groups, maintain_order=True)
         aligned = pl.concat(_align(arm, x) for arm in arms)
     index = [*groups, x]
-    # Without latency several points can share a time. Each is one moment, not one more run.
-    aligned = aligned.unique({*index, *selection.columns}, keep="last", maintain_order=True)
+    if x == "time":
+        # Without latency several points can share a time. Each is one moment, not one more run.
+        aligned = aligned.unique({*index, *selection.columns}, keep="last", maintain_order=True)
     ended = aligned.group_by(index).agg(pl.col("ended").sum().cast(pl.Int64))
     summaries = (
         summarise(

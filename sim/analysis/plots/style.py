@@ -88,7 +88,8 @@ def named(column: str) -> str:
 
 
 def caption(values: Mapping[str, object]) -> str:
-    """Name a line by the values that set it apart."""
+    """Name a line by the values that set it apart. A drawn number is cut to six digits."""
+    values = {k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in values.items()}
     return ", ".join(
         str(value)
         if isinstance(value, str) and key not in ("agent", "speaker", "listener", "community")

@@ -17,7 +17,7 @@ from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 from sim.folder import refuse_links
 from sim.light_folder import RUN, kept, planned_runs, read_curves, read_rows, read_table
-from sim.metrics.curves import By
+from sim.metrics.curves import METRICS, By
 
 CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
 SETS_WINDOW = ["point", "agents"]
@@ -73,7 +73,9 @@ class LightSweep:
         played = rows.filter(pl.col("games") > 0).height
         if last_game == math.inf and found.select(RUN).n_unique() < played:
             raise InputError(f"{self.folder} has lost files of curves/. Restore them. {REPLAY}")
-        return found
+        # Gauges that only the learners of other runs have.
+        gauges = found.drop(*RUN, "game", "time", *METRICS, strict=False)
+        return found.drop(column.name for column in gauges if found.height and not column.count())
 
 
 class LightRun(RunFolder):
@@ -107,7 +109,7 @@ class LightRun(RunFolder):
 
     def _stored_summary(self) -> dict[str, Any]:
         keys = list(self._row)
-        summary: dict[str, Any] = {"test": None, "any_two": None}
+        summary: dict[str, Any] = {"test": None}
         for key in keys[keys.index("status") + 1 :]:
             *parts, name = key.split(".")
             place = summary
@@ -239,4 +241,8 @@ def _with_own_columns(rows: pl.DataFrame) -> pl.DataFrame:
     summary = rows.columns[rows.get_column_index("status") + 1 :]
     part = {name: name.removesuffix(AT_LEAST).partition(".")[0] for name in summary}
     held = {part[name] for name in summary if rows[name].count()} | {"error", "notices"}
+    blank = [
+        name for name in summary if not rows[name].count() and name not in ("error", "notices")
+    ]
+    rows = rows.cast(dict.fromkeys(blank, pl.Float64))  # As in the table of whole runs.
     return rows.drop(name for name in summary if part[name] not in held)
