@@ -41,14 +41,16 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 GROUP = Scenario(learner=Naming(), topology=Full(agents=24), games=100_000, test_games=0)
 
 
-class Latest(Naming):
-    """A user's compiled learner: it says the last word of its inventory."""
+class OwnNaming(Naming):
+    """A user's compiled learner that plays the same game."""
+
+    compiled = True
 
     def speak(self, state, turn):
         vocabulary = state["vocabulary"]
         words = vocabulary.words(turn.agent)
         if len(words) > 0:
-            return int(words[len(words) - 1])
+            return int(words[int(turn.draw * len(words))])
         word = vocabulary.coin()
         vocabulary.add(turn, word)
         return word
@@ -81,7 +83,7 @@ def cost_of_runs(root: Path, given: argparse.Namespace) -> None:
     runs, few = given.runs, max(given.runs // 20, 1)
     sweeps = {
         'Naming, `keep="summary"`': ({}, "summary", runs),
-        "The same with a user's compiled learner": ({"learner": Latest()}, "summary", runs),
+        "The same with a user's compiled learner": ({"learner": OwnNaming()}, "summary", runs),
         "The same with one `Commit` event": ({"events": [commit]}, "summary", runs),
         "The same with a new small world for each seed": ({"topology": world}, "summary", runs),
         'Naming, `keep="curves"`': ({}, "curves", few),

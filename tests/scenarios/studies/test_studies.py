@@ -19,7 +19,10 @@ SHRUNK = Options(seeds=1, games=1200, jobs=1)
 @pytest.mark.parametrize("name", sorted(set(STUDIES) - {"hubs"}))
 def test_a_shrunk_study_ends_in_a_figure(tmp_path, name):
     figure = importlib.import_module(f"scenarios.studies.{name}").study(tmp_path / name, SHRUNK)
-    assert all(len(axes.lines) >= 2 for axes in figure.axes)
+    if name == "group_size":  # A phase diagram, with a cell for each condition.
+        assert figure.axes[0].collections[0].get_array().count() == 200
+    else:
+        assert all(len(axes.lines) >= 2 for axes in figure.axes)
     assert len(figure.frame) > 3
 
 
