@@ -13,6 +13,7 @@ from sim.analysis.comparing.intervals import (
     exact_interval,
     grouped,
     kind_of,
+    listed,
     means,
     piled_up,
     stacked,
@@ -53,7 +54,7 @@ def across_seeds(
     require_one_row_each(runs, [*groups, *(["seed"] if selection.keys else [])])
     if metrics is None:
         metrics = measured(runs.drop(*groups, "seed", strict=False))
-    found = means(runs, metrics, groups, confidence)
+    found = means(censoring.with_consensus(runs, listed(metrics)), metrics, groups, confidence)
     if not selection.keys:
         return found
     # A run that has no row for a group, such as a community that it lacks, is missing there.
@@ -104,6 +105,7 @@ def differences(
 ) -> pl.DataFrame:
     """Each condition minus the control, seed by seed."""
     runs, keys = selection.usable().table() if frame is None else frame, selection.keys
+    runs = censoring.with_consensus(runs, metrics)
     treated, controls, pairing = split_control(runs, control, keys)
     require_one_row_each(runs, [*keys, *by, "seed"])
     folder = ["folder"] if "folder" in runs.columns else []

@@ -6,7 +6,7 @@ import polars as pl
 
 from sim.analysis.comparing.crossings import Tally
 from sim.analysis.reading import equal_times
-from sim.analysis.reading.censoring import AT_LEAST
+from sim.analysis.reading.censoring import AT_LEAST, with_consensus
 from sim.analysis.reading.run_folder import Count, RunFolder
 from sim.analysis.reading.selection import Selection, require_columns
 from sim.errors import InputError
@@ -104,9 +104,4 @@ def runs_with(selection: Selection, metric: str, frame: pl.DataFrame | None) -> 
     if frame is None:
         usable = selection.usable()
         frame = equal_times.table(usable) if metric.startswith("train.") else usable.table()
-    if metric == "consensus" and metric not in frame and "consensus_game" in frame:
-        watched = pl.coalesce("^consensus_game(_at_least)?$").is_not_null()
-        return frame.with_columns(
-            consensus=pl.when(watched).then(pl.col("consensus_game").is_not_null())
-        )
-    return frame
+    return with_consensus(frame, [metric])

@@ -125,3 +125,13 @@ class Times:
         from scipy.stats import CensoredData
 
         return CensoredData(uncensored=self.reached, right=self.unreached)
+
+
+def with_consensus(runs: pl.DataFrame, metrics: list[str]) -> pl.DataFrame:
+    """Add `consensus`, whether each run reached it, if it is among the metrics."""
+    if "consensus" not in metrics or "consensus" in runs or "consensus_game" not in runs:
+        return runs
+    watched = pl.coalesce(f"^consensus_game({AT_LEAST})?$").is_not_null()
+    return runs.with_columns(
+        consensus=pl.when(watched).then(pl.col("consensus_game").is_not_null())
+    )

@@ -53,7 +53,8 @@ class StatisticsMethods:
         and the Kaplan-Meier `median` stand beside it.
 
         Args:
-            metrics: The columns to average. By default, all numbers.
+            metrics: The columns to average. By default, all numbers. "consensus" gives the share
+                of runs that reached it.
             frame: A frame with a row per run, in place of `table()`.
             by: The columns that tell one run's rows apart, if it has several.
             confidence: The level of the interval from `low` to `high`.

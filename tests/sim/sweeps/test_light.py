@@ -230,3 +230,13 @@ def test_a_design_is_read_as_other_tables_are(tmp_path):
         ("base", "ring", 6, 0.5),
         ("base", "full", 8, 1.0),
     ]
+
+
+def test_consensus_is_the_share_of_runs_that_reached_it(tmp_path):
+    vary = {"topology.agents": [4, 18]}
+    study = sweep(SCENARIO, tmp_path / "s", seeds=12, vary=vary, keep="summary", **HERE)
+    reached = study.table()["consensus_game"].is_not_null().to_numpy().reshape(2, 12).mean(axis=1)
+    assert 0 < reached[1] < reached[0]
+    assert study.means("consensus")["mean"].to_list() == pytest.approx(reached)
+    gap = study.differences("consensus", {"topology.agents": 4})
+    assert gap["mean"].item() == pytest.approx(reached[1] - reached[0])
