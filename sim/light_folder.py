@@ -42,14 +42,20 @@ def read_conditions(folder: Path) -> pl.DataFrame:
     return read_table(path)
 
 
-def planned_runs(folder: Path) -> pl.DataFrame:
-    """The runs that were last asked for: the columns of `read_conditions`, and `seed`."""
-    spans = read_json(folder / "sweep.json")["seeds"]
+def planned_runs(folder: Path, most: int | None = None) -> pl.DataFrame:
+    """The runs that were last asked for: the columns of `read_conditions`, and `seed`.
+
+    With `most`, they have only the first seeds, as many as give so many runs, and at least one.
+    """
+    spans, conditions = read_json(folder / "sweep.json")["seeds"], read_conditions(folder)
     seeds = pl.DataFrame({"seed": np.concatenate([np.arange(*span) for span in spans])})
-    return read_conditions(folder).join(seeds, how="cross", maintain_order="left_right")
+    seeds = seeds[: most and max(most // conditions.height, 1)]
+    return conditions.join(seeds, how="cross", maintain_order="left_right")
 
 
-def read_rows(folder: Path, columns: Sequence[str] | None = None) -> pl.DataFrame:
+def read_rows(
+    folder: Path, columns: Sequence[str] | None = None, where: Sequence[pl.Expr] = ()
+) -> pl.DataFrame:
     """The latest row of each run that has ended, even if it is no longer asked for.
 
     They have `point`, `seed`, `error`, `notices` and the summary, or else only these `columns`.
@@ -57,7 +63,7 @@ def read_rows(folder: Path, columns: Sequence[str] | None = None) -> pl.DataFram
     empty = pl.DataFrame(schema={**RUN_TYPES, "error": pl.String, "notices": pl.List(pl.String)})
     wanted = columns and [*RUN, *columns]
     empty = empty.select(name for name in empty.columns if not wanted or name in wanted)
-    return _latest([empty, *_read_all(folder / "rows", wanted)])
+    return _latest([empty, *_read_all(folder / "rows", wanted, where)])
 
 
 def read_curves(

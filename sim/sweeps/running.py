@@ -134,7 +134,11 @@ def sweep(
         notices += runs.begin(mix_versions, here=jobs == 1)
         skipped = plan.total - runs.left
         state = SweepProgress(folder, plan.total, skipped, skipped, 0, tuple(notices))
-        refresh = stack.enter_context(_reporting(folder, report, bool(runs.left)))
+        refresh = stack.enter_context(
+            _reporting(
+                folder, report, bool(runs.left), lambda: (state.finished + state.failed, plan.total)
+            )
+        )
 
         def waiting() -> None:
             runs.save()
@@ -258,13 +262,15 @@ def _play(
 
 
 @contextmanager
-def _reporting(folder: Path, report: bool, playing: bool) -> Iterator[Callable[[], None]]:
+def _reporting(
+    folder: Path, report: bool, playing: bool, counts: Callable[[], tuple[int, int]]
+) -> Iterator[Callable[[], None]]:
     """Yield a function that keeps the sweep's page fresh, and write the final page afterwards."""
     with ExitStack() as stack:
         if playing and report:
             from sim.analysis.report.live_page import LiveSweepReport
 
-            yield stack.enter_context(LiveSweepReport(folder)).update
+            yield stack.enter_context(LiveSweepReport(folder, counts)).update
         else:
             if playing:
                 (folder / "report.html").unlink(missing_ok=True)

@@ -28,12 +28,17 @@ REPLAY = (
 )
 
 
-def open_runs(folder: Path) -> Selection:
-    """All runs of a run folder, or of a sweep folder of any kind."""
+def open_runs(folder: Path, most: int | None = None) -> Selection:
+    """All runs of a run folder, or of a sweep folder of any kind.
+
+    Of a light sweep with over `most` runs, only those with the first seeds are read.
+    """
     if not (folder / "sweep.json").exists() or (keep := kept(folder)) == "all":
         return Selection.open(folder)
     refuse_links(folder)
-    planned, ended = planned_runs(folder), read_rows(folder)
+    planned = planned_runs(folder, most)
+    where = [pl.col("seed").is_in(planned["seed"].unique().implode())] if most else []
+    ended = read_rows(folder, where=where)
     status = pl.when(pl.col("error").is_null()).then(pl.lit("finished")).otherwise(pl.lit("failed"))
     ended = ended.select(*RUN, status.alias("status"), pl.exclude(planned.columns))
     rows = planned.join(ended, on=RUN, how="left", maintain_order="left").with_columns(

@@ -33,6 +33,8 @@ from sim.metrics.unlogged_curves import SO_FAR
 SECONDS_BETWEEN_WRITES = 2.0
 SHARE_OF_TIME = 0.02
 MAX_RUNS = 40
+MAX_ROWS = 100_000
+"""About how many runs of a light sweep are read while it plays."""
 CURVES = ("success", "coherence")
 Point = tuple[int, float | None, float | None]
 """Games played, success and coherence."""
@@ -152,9 +154,12 @@ class LiveRunReport(LiveReport):
 class LiveSweepReport(LiveReport):
     """The page of a sweep: its means, curves and failures so far, all read from its folder."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, counts: Callable[[], tuple[int, int]] = lambda: (0, 0)
+    ) -> None:
+        """`counts` gives how many runs have ended, and how many there are."""
         super().__init__(folder)
-        self._runs = open_runs(folder)
+        self._runs, self._counts = open_runs(folder, MAX_ROWS), counts
         self._final: dict[RunFolder, tuple[list[Point], pl.DataFrame]] = {}
         self._stored = cache(StoredRates)
 
@@ -164,11 +169,18 @@ class LiveSweepReport(LiveReport):
 
     def _page(self) -> tuple[str, float, list[Section]]:
         whole = self._runs.keep == "all"
-        runs = self._runs = self._runs if whole else open_runs(self._folder)
+        runs = self._runs = self._runs if whole else open_runs(self._folder, MAX_ROWS)
         as_they_are = whole and not equal_times.paces_differ(runs)
         table = runs.table() if as_they_are else equal_times.comparable(runs)
         done = 1 - table.filter(status="unfinished").height / table.height
         sections = [headline(self._runs, table), *failure_sections(self._runs, table)]
+        ended, total = self._counts()
+        if total > table.height:
+            text = (
+                f"{ended:,} of {total:,} runs have ended. Until all have, this page covers the "
+                f"first {table['seed'].n_unique():,} of the seeds."
+            )
+            done, sections = ended / total, [Section("Progress", text), *sections]
         return self._runs.title, done, [*sections, *(self._dynamics(table) if whole else [])]
 
     def _dynamics(self, table: pl.DataFrame) -> list[Section]:

@@ -240,3 +240,19 @@ def test_consensus_is_the_share_of_runs_that_reached_it(tmp_path):
     assert study.means("consensus")["mean"].to_list() == pytest.approx(reached)
     gap = study.differences("consensus", {"topology.agents": 4})
     assert gap["mean"].item() == pytest.approx(reached[1] - reached[0])
+
+
+def test_the_live_page_of_a_large_sweep_reads_the_first_seeds(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.analysis.report.live_page.MAX_ROWS", 7)
+
+    def stop(state):
+        if state.finished == 10:
+            raise KeyboardInterrupt
+
+    vary = {"topology.agents": [4, 6]}
+    with pytest.raises(KeyboardInterrupt):
+        sweep(SCENARIO, tmp_path / "s", seeds=5, vary=vary, keep="summary", jobs=1, progress=stop)
+    page = (tmp_path / "s" / "report.html").read_text()
+    assert "10 of 10 runs have ended" in page
+    assert "first 3 of the seeds" in page
+    assert "6 runs: 6 finished" in page
