@@ -17,6 +17,7 @@ from sim.games.sampler import GameSampler
 from sim.games.step_player import StepObserver
 from sim.games.table import GameTable
 from sim.games.trial import Trial
+from sim.state.knowledge import overrides
 from sim.state.simulation import Simulation
 from topology import Encounters
 
@@ -36,7 +37,9 @@ class GamePlay:
     ) -> None:
         """The learner's state must exist by now. `spare` is that of the engine's spare."""
         self._sim, self._env, self._log = sim, env, log
-        if spare and not (spare.blocks and sim.learner.compiled and spare.table.empty):
+        # A learner's own player may hold what it drew or learned in the run before.
+        reusable = sim.learner.compiled and not overrides(sim.learner, "player")
+        if spare and not (reusable and spare.blocks and spare.table.empty):
             spare = None
         catalogue = sim.stage.catalogue
         self.table: GameTable = (

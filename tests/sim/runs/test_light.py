@@ -116,3 +116,15 @@ def test_waiting_can_stop_it():
 
     with pytest.raises(TimeoutError):
         play_light(Scenario(**NAMING), range(5), waiting=stop)
+
+
+def test_a_learners_own_player_is_made_for_each_seed():
+    drawn_numbers = set()
+
+    class Own(Naming):
+        def player(self, setup):
+            drawn_numbers.add(setup.random.random())
+            return super().player(setup)
+
+    rows = play_light(Scenario(**NAMING | {"learner": Own()}), [1, 2, 3]).rows
+    assert rows["error"].null_count() == len(drawn_numbers) == 3
