@@ -6,6 +6,7 @@ from sim.events.event import Event, Firing
 from sim.events.gradual import GradualEvent
 from sim.events.measurements import Evaluate, Intelligibility
 from sim.events.perception import ChangeSensors, SensorFailure, SensorRepair, SwitchWorld
+from sim.events.record import Record
 from sim.events.society import (
     AddEdges,
     CutEdges,
@@ -38,6 +39,7 @@ EVENTS: list[type[Event]] = [
     RewireFailing,
     Evaluate,
     Intelligibility,
+    Record,
 ]
 
 __all__ = [
@@ -56,6 +58,7 @@ __all__ = [
     "LearningOff",
     "LearningOn",
     "Newcomers",
+    "Record",
     "Rejoin",
     "RemoveAgents",
     "Rewire",
