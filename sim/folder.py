@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -173,6 +174,14 @@ def koinesim_versions(record: dict[str, Any]) -> set[str]:
     """The versions of koinesim that played a run, given the content of its `scenario.json`."""
     stretches = record.get("played_by") or [{"koinesim": FIRST_VERSION}]
     return {str(stretch["koinesim"]) for stretch in stretches if "koinesim" in stretch}
+
+
+def knowledge_files(folder: Path) -> dict[Path, tuple[int, int, str]]:
+    """What `Record(knowledge=True)` stored, in order: each file's record, game and table."""
+    paths = (folder / "knowledge").glob("*.parquet")
+    names = {path: re.fullmatch(r"(\d+)-(\d+)-(.+)", path.stem) for path in paths}
+    files = {path: (int(name[1]), int(name[2]), name[3]) for path, name in names.items() if name}
+    return dict(sorted(files.items(), key=lambda item: item[1]))
 
 
 def log_parts(folder: Path) -> list[Path]:

@@ -20,6 +20,13 @@ from sim.state.simulation import Simulation
 from sim.worlds.world import SplitName
 
 
+def _check_scenes(sim: Simulation, world: AnyWorld | None, split: SplitName) -> None:
+    if world is None:
+        require_split(sim, split)
+    else:
+        check_world(sim, world, split)
+
+
 class Evaluate(Event):
     """Success, coherence and inventory between agents who are paired as in training.
 
@@ -50,10 +57,7 @@ class Evaluate(Event):
         sim.learner.variant({"greedy": True} if self.greedy else {})
         if not 1 <= self._games(sim) <= MAX_EVALUATION_GAMES:
             raise InputError(f"`games` must be from 1 to {MAX_EVALUATION_GAMES:,}.")
-        if self.world is None:
-            require_split(sim, self.split)
-        else:
-            check_world(sim, self.world, self.split)
+        _check_scenes(sim, self.world, self.split)
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
         evaluate(
@@ -76,6 +80,8 @@ class Intelligibility(Event):
     """The most agents to sample from `who`. Repeats take the same ones, while they are there."""
     games_per_pair: int = Field(20, ge=1)
     """Games for each speaker with each listener."""
+    world: AnyWorld | None = None
+    """Where all scenes come from. By default, the world of the listener's community."""
     split: SplitName = "test"
     """Which entities the scenes show."""
     greedy: bool = False
@@ -83,7 +89,7 @@ class Intelligibility(Event):
 
     def check(self, sim: Simulation) -> None:
         sim.learner.variant({"greedy": True} if self.greedy else {})
-        require_split(sim, self.split)
+        _check_scenes(sim, self.world, self.split)
         if min(self.agents, sim.society.size) ** 2 * self.games_per_pair > MAX_EVALUATION_GAMES:
             raise InputError(
                 f"it needs over {MAX_EVALUATION_GAMES:,} games. Lower `games_per_pair`."
@@ -92,5 +98,5 @@ class Intelligibility(Event):
     def apply(self, sim: Simulation, firing: Firing) -> None:
         rank = sim.origin.generator("sample").random(sim.society.size)[firing.agents]
         firing.agents = np.sort(firing.agents[rank.argsort()[: self.agents]])
-        about = Evaluation(firing.name, None, self.split, self.greedy)
+        about = Evaluation(firing.name, self.world, self.split, self.greedy)
         evaluate_pairs(sim, about, firing.agents, self.games_per_pair)

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from sim.events.event import Event, Firing
+from sim.state.knowledge_tables import record_knowledge
 from sim.state.simulation import Simulation
 
 
@@ -21,4 +22,5 @@ class Record(Event):
     """Whether to store what the agents know too: their lexicons and concepts."""
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
-        pass
+        if self.knowledge:
+            record_knowledge(sim)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from sim.errors import InputError
-from sim.folder import edited_file, inside, log_parts, replacing
+from sim.folder import edited_file, inside, knowledge_files, log_parts, replacing
 from sim.metrics.log import LogReader, scan
 from sim.runs.checkpoints import fork_point
 
@@ -16,13 +16,15 @@ CONDENSED = ("curves.parquet", "recent.parquet")
 
 
 def history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:
-    """The parts of the log and the evaluations that a saved state counts as done."""
+    """The files of the log, evaluations and knowledge that a saved state counts as done."""
     if saved is None:
         return []
     tables = {row["table"] for row in saved["chronicle"]["evaluations"]}
+    records = saved["chronicle"].get("knowledge_records", 0)
     return [
         *(part for part in log_parts(folder) if int(part.stem) < saved["log"]["written"]),
         *(path for path in _evaluations(folder) if path.name.partition(".")[0] in tables),
+        *(path for path, (record, _, _) in knowledge_files(folder).items() if record < records),
     ]
 
 
@@ -34,7 +36,8 @@ def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
     """Delete what was written after a saved state. Playing on from it writes the same again."""
     for name in "summary.json", "report.html", "dynamics.png":
         (folder / name).unlink(missing_ok=True)
-    for path in {*log_parts(folder), *_evaluations(folder)} - set(history(folder, saved)):
+    written = {*log_parts(folder), *_evaluations(folder), *knowledge_files(folder)}
+    for path in written - set(history(folder, saved)):
         path.unlink()
     if saved is None:
         for name in CONDENSED:
@@ -51,6 +54,7 @@ def require_history(folder: Path, saved: dict[str, Any]) -> None:
         if int(part.stem) <= reached < written:
             reached = int(part.stem) + _rows(part)
     tables = [f"evaluations/{row['table']}.parquet" for row in saved["chronicle"]["evaluations"]]
+    tables += [name for name in saved.get("files", ()) if name.startswith("knowledge/")]
     if "curves" in saved["log"]:  # Without a log, the state holds all that is kept of its games.
         reached = written
     elif log.recent is not None:

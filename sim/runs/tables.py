@@ -1,20 +1,16 @@
 """The tables of a run folder, besides the log and the evaluations."""
 
-import io
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import inside, replacing, write_table
+from sim.folder import inside, write_table
 from sim.games.log_writer import distinct
 from sim.metrics.log import read
+from sim.state.knowledge_tables import write_knowledge
 from sim.state.simulation import Simulation
-
-AGENTS_AT_ONCE = 200
-MAX_PARTS = 100
 
 
 def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> None:
@@ -38,7 +34,8 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     names = set(tables["evaluations"]["table"])
     stored = (inside(folder, f"evaluations/{name}.parquet") for name in names)
     tested = [read(path, ["word"])["word"] for path in stored if path.exists()]
-    words = distinct(spoken, fixed, *tested, *_write_knowledge(folder, sim))
+    known = write_knowledge(sim, lambda name: folder / f"{name}.parquet")
+    words = distinct(spoken, fixed, event_log.recorded_words, *tested, *known)
     forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)
     tokens = sim.learner.tokens(words)
     table = pl.DataFrame({"word": words, "form": forms})
@@ -46,27 +43,3 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     if tokens is not None:
         table = table.with_columns(pl.Series("tokens", tokens, pl.List(pl.Int32)))
     write_table(folder / "words.parquet", table)
-
-
-def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:
-    """Write the learner's tables, and return the words in them.
-
-    In a large population these dwarf the state itself, so only compressed parts are held.
-    """
-    agents = np.flatnonzero(sim.society.present).astype(np.int32)
-    groups = np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MAX_PARTS))
-    words = []
-    parts = defaultdict(list)
-    for group in groups:
-        for name, table in sim.learner.tables(sim.state, group).items():
-            if "word" in table.columns:
-                words.append(table["word"].unique())
-            table.write_parquet(part := io.BytesIO())
-            parts[name].append(part.getvalue())
-    for name, contents in parts.items():
-        with replacing(folder / f"{name}.parquet", sync_folder=False) as draft:
-            if len(contents) == 1:
-                draft.write_bytes(contents[0])
-            else:
-                pl.scan_parquet(contents).sink_parquet(draft)
-    return words

@@ -1,28 +1,119 @@
-"""What agents know at the end, in the data's own units."""
+"""What agents know, at the end or at a record, in the data's own units."""
 
 import numpy as np
 import polars as pl
 
 from learning.units import unscale
-from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.reading.run_folder import Absent, Count, RunFolder
 from sim.core.arrays import Floats
 
 READINGS = {"mean": pl.Float64, "sd": pl.Float64, "category": pl.String, "share": pl.Float64}
+REASONS = {
+    "lexicons": "its learner keeps no lexicon",
+    "concepts": "only the grounded learner has concepts",
+}
+ADVICE = "Add the event Record(every=..., knowledge=True) to its scenario."
 
 
-def lexicons(run: RunFolder) -> pl.DataFrame:
-    """The words that each agent knows at the end, with labels and forms."""
-    known = run.table("lexicons", "its learner keeps no lexicon").sort("agent", "word")
+def _stored(run: RunFolder, name: str, game: Count) -> pl.DataFrame:
+    """One of the learner's tables, as it was after this many games or at the end."""
+    if game is not None and run.has(name):
+        records, game = run.records(name), run.count(game, "game", least=0)
+        if run.settled:  # Nothing is learned after consensus.
+            game = min(game, max(records))
+        if game not in records:
+            nearest = sorted(sorted(records, key=lambda other: abs(other - game))[:2])
+            games = " and ".join(f"{other:,}" for other in nearest)
+            raise Absent(
+                f"{run.folder} has no record of knowledge at game {game:,}. "
+                + (f"The nearest are at {games}." if len(records) > 1 else ADVICE)
+            )
+        return run.table(records[game])
+    return run.table(name, REASONS[name])
+
+
+def lexicons(run: RunFolder, game: Count = None) -> pl.DataFrame:
+    """The words that each agent knows, with labels and forms."""
+    known = _stored(run, "lexicons", game).sort("agent", "word")
     return run.labelled(run.spelled(known), "agent")
 
 
-def concepts(run: RunFolder, keep: pl.Expr | None = None) -> pl.DataFrame:
+def concepts(run: RunFolder, keep: pl.Expr | None = None, game: Count = None) -> pl.DataFrame:
     """One row per agent, word and sensor with weight, heaviest first. `keep` filters by ids."""
-    stored = run.table("concepts", "only the grounded learner has concepts")
+    stored = _stored(run, "concepts", game)
     if keep is not None:
         stored = stored.filter(keep)
+    table = (
+        _in_own_units(run, stored)
+        .join(_stored(run, "lexicons", game)["agent", "word", "score"], ["agent", "word"], "left")
+        .sort("agent", "word", -pl.col("weight"), "channel")
+        .select("agent", "word", "score", "sensor", "weight", "observations", *READINGS, "text")
+    )
+    return run.labelled(run.spelled(table), "agent")
+
+
+def require_records(run: RunFolder) -> None:
+    """Refuse a run whose knowledge cannot be followed over time."""
+    if not run.has("lexicons"):
+        raise Absent(f"{run.folder} has no lexicons: {REASONS['lexicons']}.")
+    if len(run.records("lexicons")) < 2:
+        raise Absent(f"{run.folder} has no record of knowledge before its end. {ADVICE}")
+
+
+def drift(run: RunFolder, word: int) -> pl.DataFrame:
+    """At each record, a word's `holders` in each community, and their mean concept by sensor.
+
+    `weight` is the mean over all holders. The other means count each holder by its weight.
+    """
+    keys, weight = ["game", "community"], pl.col("weight").cast(pl.Float64)
+    holders = _history(run, "lexicons", word).group_by(keys).agg(holders=pl.len().cast(pl.Int64))
+    communities = run.agents().select("community").unique(maintain_order=True)
+    table = communities.join(
+        pl.DataFrame({"game": list(run.records("lexicons"))}),
+        how="cross",
+        maintain_order="left_right",
+    )
+    table = table.join(holders, keys, "left", nulls_equal=True, maintain_order="left")
+    table = table.select(*keys, pl.col("holders").fill_null(0))
+    if not run.has_columns("concepts", "channel", "weight", "observations"):
+        return table.with_columns(sensor=pl.lit(None, pl.String), weight=pl.lit(None, pl.Float64))
+    held = _in_own_units(run, _history(run, "concepts", word), *keys)
+    means = held.group_by(*keys, "sensor").agg(
+        weight.sum(),
+        *(
+            pl.when(value.count() > 0).then((value * (weight / weight.sum())).sum())
+            for value in map(pl.col, ("mean", "sd"))
+        ),
+        pl.col("category").mode().sort().first(),
+    )
+    sensors = held.select("sensor").unique(maintain_order=True)
+    return (
+        table.join(
+            sensors if sensors.height else sensors.clear(1),
+            how="cross",
+            maintain_order="left_right",
+        )
+        .join(means, [*keys, "sensor"], "left", nulls_equal=True, maintain_order="left")
+        .with_columns((weight.fill_null(0) / pl.col("holders")).fill_nan(None))
+    )
+
+
+def _history(run: RunFolder, name: str, word: int) -> pl.DataFrame:
+    """A word's rows in every record of a table, with the `game` and the agent's `community`."""
+    parts = (
+        run.query(table, lambda rows: rows.filter(word=word)).with_columns(
+            game=pl.lit(game, pl.Int64)
+        )
+        for game, table in run.records(name).items()
+    )
+    rows = pl.concat(parts, how="diagonal_relaxed")
+    return rows.with_columns(run.agents()["community"].gather(rows["agent"]))
+
+
+def _in_own_units(run: RunFolder, stored: pl.DataFrame, *kept: str) -> pl.DataFrame:
+    """Stored concepts with each sensor's name and readings, and the columns `kept`."""
     sensors = {sensor["channel"]: sensor for sensor in run.table("sensors").iter_rows(named=True)}
-    identity = ["agent", "word", "channel", "weight", "observations"]
+    identity = [*kept, "agent", "word", "channel", "weight", "observations"]
     empty = pl.DataFrame(schema={"sensor": pl.String, **READINGS, "text": pl.String})
     parts = [stored.select(identity).clear().hstack(empty)]
     for (channel,), rows in stored.partition_by("channel", as_dict=True).items():
@@ -34,14 +125,7 @@ def concepts(run: RunFolder, keep: pl.Expr | None = None) -> pl.DataFrame:
         name = pl.lit(sensor["sensor"], pl.String)
         readings = readings.with_columns(sensor=name, text=pl.format("{} {}", name, "text"))
         parts.append(rows.select(identity).hstack(readings))
-    scores = run.table("lexicons", "its learner keeps no lexicon").select("agent", "word", "score")
-    table = (
-        pl.concat(parts, how="diagonal")
-        .join(scores, on=["agent", "word"], how="left")
-        .sort("agent", "word", -pl.col("weight"), "channel")
-        .select("agent", "word", "score", "sensor", "weight", "observations", *READINGS, "text")
-    )
-    return run.labelled(run.spelled(table), "agent")
+    return pl.concat(parts, how="diagonal")
 
 
 def _numeric(rows: pl.DataFrame, scaled: Floats, raw: Floats) -> pl.DataFrame:

@@ -254,17 +254,19 @@ def agreement(measured: Clustered, metric: Metric = "success") -> pl.DataFrame:
     rows = []
     for moment, numbers in measured:
         members = _members(moment, numbers)
+        stays = moment.run.agents()["role"].gather(moment.agents) != "traveller"
+        residents = members.filter(stays).drop_nulls("community")
         dialect = pl.col("dialect").drop_nulls()
         counts = members.select(
             agents=pl.len(),
             dialects=dialect.n_unique(),
             alone=pl.col("dialect").null_count(),
-            communities=pl.col("community").drop_nulls().n_unique(),
+            communities=residents["community"].n_unique(),
         ).cast(pl.Int64)
         largest = members["dialect"].drop_nulls().unique_counts().to_numpy().max(initial=0)
         scored = counts.with_columns(
             largest=pl.lit(largest / members.height),
-            adjusted_rand=pl.lit(_adjusted_rand(members.drop_nulls("community")), pl.Float64),
+            adjusted_rand=pl.lit(_adjusted_rand(residents), pl.Float64),
         )
         rows.append(moment.stamped(scored.hstack(_contrast(moment, numbers, metric))))
     return pl.concat(rows)

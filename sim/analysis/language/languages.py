@@ -115,14 +115,11 @@ def divergence_metrics(run: RunFolder, evaluation: str = "test") -> pl.DataFrame
     return paper_divergences(_speech(run, evaluation))
 
 
-def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+def traveller_divergences(run: RunFolder, evaluation: str) -> pl.DataFrame:
     """From what a traveller says in each `community` to the locals of each `other_community`."""
     pairs = _pairs(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
-    if pairs.is_empty():
-        raise Absent(f"{run.folder} has no traveller, or no local speaker to compare it with.")
     groups = pairs.group_by("speaker", "community", "other_community", maintain_order=True)
-    means = groups.agg(*MEASURES).with_columns(pl.col(MEASURES).list.mean())
-    return _in_range(means).with_columns(local=pl.col("community") == pl.col("other_community"))
+    return _in_range(groups.agg(*MEASURES).with_columns(pl.col(MEASURES).list.mean()))
 
 
 def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:

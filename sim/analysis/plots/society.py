@@ -146,7 +146,7 @@ def matrix(measured: Clustered, by: Unit, game: int | None, metric: Metric) -> C
             ticks = dict(enumerate(side["name"]))
         elif 1 < blocks.height <= MAX_LABELS:
             ticks = dict(zip(ends - blocks["len"].to_numpy() / 2, blocks["value"], strict=True))
-        labels = [plain("none" if name is None else name, 20) for name in ticks.values()]
+        labels = [plain("no community" if name is None else name, 20) for name in ticks.values()]
         upright = axis is axes.xaxis and len(labels) * max(map(len, labels), default=0) > 36
         places = list(ticks)
         if side.height > MAX_LABELS and ticks:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from sim.analysis.reading.run_folder import TRAVELLERS
+
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
@@ -92,7 +94,8 @@ def caption(values: Mapping[str, object]) -> str:
     values = {k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in values.items()}
     return ", ".join(
         str(value)
-        if isinstance(value, str) and key not in ("agent", "speaker", "listener", "community")
+        if (isinstance(value, str) and key not in ("agent", "speaker", "listener", "community"))
+        or (key, value) == ("community", TRAVELLERS)
         else f"{key.rpartition('.')[2]} {'none' if value is None else value}"
         for key, value in values.items()
     )

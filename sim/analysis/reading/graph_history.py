@@ -44,7 +44,7 @@ def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
     graph: nx.Graph[str] = nx.DiGraph() if directed else nx.Graph()
     for agent, label, community, role in present["agent", "label", "community", "role"].rows():
         graph.add_node(label, agent=agent, role=role)
-        if community is not None:
+        if community is not None and role != "traveller":
             graph.nodes[label]["community"] = community
     graph.add_weighted_edges_from(run.labelled(history.edges_at(game), *ENDS).rows())
     return graph

@@ -13,7 +13,7 @@ from typing import Any
 import polars as pl
 
 from sim.errors import InputError, suggest
-from sim.folder import inside, read_json
+from sim.folder import inside, knowledge_files, read_json
 from sim.metrics.curves import By, grid, trace
 from sim.metrics.log import LogReader, read, reading, scan
 from sim.metrics.settled import planned_end
@@ -21,10 +21,11 @@ from sim.settings.counts import in_games
 
 Count = int | str | None
 """A number of games, a count such as "100 per agent", or None for the default."""
-MEASUREMENTS = ("evaluate", "intelligibility")
+MEASUREMENTS = ("evaluate", "intelligibility", "record")
 """The kinds of event that look at a run and do not disturb it."""
 LABELS = "^label:.*$"
 """Selects the columns of `entities` that are labels."""
+TRAVELLERS = "travellers"
 MAX_ONWARD_POINTS = 200_000
 EVENT_COLUMNS = pl.Schema(
     {"game": pl.Int64, "time": pl.Float64, "name": pl.String, "kind": pl.String, "phase": pl.String}
@@ -176,6 +177,12 @@ class RunFolder:
         with reading(path := self._existing(name)):
             return question(scan(path)).collect()
 
+    def records(self, name: str) -> dict[int, str]:
+        """The name that one of the learner's tables has at each recorded game, and at the end."""
+        files = knowledge_files(self.folder).items()
+        recorded = {game: f"knowledge/{path.stem}" for path, (_, game, of) in files if of == name}
+        return recorded | {self._stored_summary()["games"]: name}
+
     def log(self, needed_for: str | None = None) -> LogReader:
         """The training games. Say what they are `needed_for`, to refuse a run that kept none."""
         log = LogReader(self.folder)
@@ -204,8 +211,15 @@ class RunFolder:
         return dict(self.table("communities").iter_rows()) if self.has("communities") else {}
 
     def agents(self) -> pl.DataFrame:
-        """Everyone who ever took part. An agent's id is its row number."""
-        return self.table("agents").sort("agent")
+        """Everyone who ever took part, in order of id. Travellers count as one `community`."""
+        agents = self.table("agents").sort("agent")
+        name = TRAVELLERS
+        while name in agents["community"]:
+            name += " (by role)"
+        travels = (pl.col("role") == "traveller") & pl.col("community").is_null()
+        return agents.with_columns(
+            community=pl.when(travels).then(pl.lit(name)).otherwise("community")
+        )
 
     def labelled(self, frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
         """Put labels in place of the agent ids in these columns."""

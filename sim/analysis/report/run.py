@@ -7,7 +7,7 @@ from contextlib import suppress
 import polars as pl
 
 from sim.analysis.comparing.mean_curves import telling
-from sim.analysis.language import compositionality, dialects, languages
+from sim.analysis.language import compositionality, dialects, languages, travellers
 from sim.analysis.pages.animation import animate, follows_dialects
 from sim.analysis.pages.line_chart import Line, LineChart, Panel
 from sim.analysis.pages.page import Section, cell
@@ -59,6 +59,7 @@ def run_sections(run: RunFolder) -> list[Section]:
         _dynamics,
         _society,
         language_sections,
+        traveller_sections,
         composition_sections,
         dialect_sections,
         _competition,
@@ -180,8 +181,13 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
     if run.keeps_log:
         chart = language_plots.plot_class_success(languages.class_curves(run))
         yield Section("Success by agent", figures=[chart])
-    text = "From what a traveller says in each community to the locals of each other community."
-    yield Section("Travellers", text, languages.traveller_closeness(run))
+
+
+def traveller_sections(run: RunFolder) -> Iterator[Section]:
+    """How near the travellers' speech is to each community's."""
+    if "traveller" in run.agents()["role"]:
+        table = without_blanks(travellers.traveller_closeness(run))
+        yield Section("Travellers", travellers.EXPLANATION, table)
 
 
 def composition_sections(run: RunFolder) -> Iterator[Section]:

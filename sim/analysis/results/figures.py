@@ -142,6 +142,19 @@ class FigureMethods:
 
         return cards(self._runs.only("plot_concepts()"), listed(words or ()), agent)
 
+    def plot_drift(self, word: str | int, *, sensors: Names | None = None) -> Chart:
+        """How a word's concept moves in each community, over each `Record(knowledge=True)`.
+
+        Args:
+            word: The word's form, or its number.
+            sensors: The sensors to show. By default, the four that weigh most.
+
+        >>> results.plot_drift(results.words().sort("uses")["form"][-1])
+        """
+        from sim.analysis.plots.drift import plot_drift
+
+        return plot_drift(self._runs.only("plot_drift()"), word, listed(sensors or ()))
+
     def plot_cutouts(
         self, words: Names | None = None, *, agent: object = None, evaluation: str | None = None
     ) -> Chart:

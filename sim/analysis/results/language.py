@@ -5,7 +5,15 @@ from collections.abc import Mapping
 import polars as pl
 
 from sim.analysis.comparing.intervals import Names, listed
-from sim.analysis.language import compositionality, concepts, dialects, languages, meanings, words
+from sim.analysis.language import (
+    compositionality,
+    concepts,
+    dialects,
+    languages,
+    meanings,
+    travellers,
+    words,
+)
 from sim.analysis.language.dialects import Metric, Unit
 from sim.analysis.language.zeros import with_word_numbers, with_zeros
 from sim.analysis.reading.run_folder import Count
@@ -17,19 +25,25 @@ class LanguageMethods:
 
     _runs: Selection
 
-    def lexicons(self) -> pl.DataFrame:
-        """The words that each agent knows at the end.
+    def lexicons(self, game: Count = None) -> pl.DataFrame:
+        """The words that each agent knows.
+
+        Args:
+            game: The game of a `Record(knowledge=True)`. By default, the end.
 
         >>> results.lexicons().group_by("agent").len()
         """
-        return self._runs.gather(concepts.lexicons)
+        return self._runs.gather(lambda run: concepts.lexicons(run, game))
 
-    def concepts(self) -> pl.DataFrame:
-        """What each agent's words mean at the end, sensor by sensor, in the data's own units.
+    def concepts(self, game: Count = None) -> pl.DataFrame:
+        """What each agent's words mean, sensor by sensor, in the data's own units.
+
+        Args:
+            game: The game of a `Record(knowledge=True)`. By default, the end.
 
         >>> results.concepts().select("agent", "form", "weight", "text")
         """
-        return self._runs.gather(concepts.concepts)
+        return self._runs.gather(lambda run: concepts.concepts(run, game=game))
 
     def words(self) -> pl.DataFrame:
         """Each word's life: who coined it and when, how far it spread, and when it died.
@@ -180,14 +194,18 @@ class LanguageMethods:
         return self._runs.gather(lambda run: languages.divergence_matrix(run, evaluation))
 
     def traveller_closeness(self, evaluation: str = "test") -> pl.DataFrame:
-        """How far a traveller's speech in each community is from each community's language.
+        """How near a traveller's speech in each `community` is to that of each `other_community`.
+
+        `closeness` is the chance that it and a local say the same word of the same topic, and
+        `baseline` is that chance for two locals. `word_overlap` compares their words whatever the
+        topic, so it also serves communities with different worlds. The divergences need labels.
 
         Args:
             evaluation: The name of the evaluation whose games are counted.
 
         >>> results.traveller_closeness().filter("local")
         """
-        return self._runs.gather(lambda run: languages.traveller_closeness(run, evaluation))
+        return self._runs.gather(lambda run: travellers.traveller_closeness(run, evaluation))
 
     def class_success(self, evaluation: str = "test") -> pl.DataFrame:
         """Each agent's success with each class of topic, as speaker and as listener.

@@ -35,6 +35,7 @@ REFUSALS = {
     "lexicons": "keeps no lexicon",
     "concepts": "only the grounded learner",
     "plot_concepts": "only the grounded learner",
+    "plot_drift": "keeps no lexicon",
     "plot_cutouts": "only a Clevr world",
     "plot_phases": "two of the varied settings",
     "traveller_closeness": "no traveller",
@@ -468,13 +469,14 @@ def test_it_gives_the_truth_or_a_null(played, situation, name):
 @pytest.mark.parametrize("situation", SITUATIONS)
 def test_it_refuses_and_says_why(played, situation, name):
     with pytest.raises(InputError, match=REFUSALS[name]):
-        getattr(played(situation).one, name)(*["games"] * (name == "plot_phases"))
+        getattr(played(situation).one, name)(*["games"] * (name in ("plot_phases", "plot_drift")))
 
 
 # Light sweeps
 
 ARGUMENTS = {
     "differences": [["consensus_game", "test.success", "games"]],
+    "plot_drift": [0],
     "plot_means": ["consensus_game"],
     "plot_phases": ["consensus"],
     "sensitivity": ["games"],
