@@ -29,13 +29,13 @@ from .events import (
 )
 from .folder import refuse_links
 from .inputs.graphs import ContactFile, GraphFile
+from .progress import Progress, SweepProgress
 from .runs.explanation import Explanation
 from .runs.live import LiveRun, start
 from .runs.loading import load_scenario, parse_setting, parse_variation
 from .runs.manifest import Busy, stored_scenario
 from .runs.progress_bar import ProgressBar
 from .runs.replay import explain
-from .runs.session import Progress
 from .runs.signals import Interrupted
 from .runs.starting import check, complete, fork, resume, run, status
 from .scenario import ALL_TOPOLOGIES, Scenario
@@ -47,7 +47,7 @@ from .settings.sensors import SensorGroup, Sensors
 from .settings.stop import Stop, When
 from .settings.who import Who
 from .state.simulation import Simulation
-from .sweeps import SweepFailed, SweepProgress, replay, sweep
+from .sweeps import SweepFailed, replay, sweep
 from .sweeps.design import sample_settings
 from .worlds import (
     WORLDS,

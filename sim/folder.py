@@ -187,3 +187,8 @@ def knowledge_files(folder: Path) -> dict[Path, tuple[int, int, str]]:
 def log_parts(folder: Path) -> list[Path]:
     """The files of a run's log, in game order."""
     return sorted((folder / "games").glob("[0-9]*.parquet"))
+
+
+def error_file(run: Path) -> Path:
+    """Where a sweep puts the traceback if the run in this folder fails."""
+    return run.with_name(f"{run.name}.error.txt")

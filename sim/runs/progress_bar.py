@@ -5,25 +5,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from sim.core import code_cache
-from sim.runs.session import Progress
+from sim.progress import Progress, SweepProgress
 
 REDRAW_SECONDS = 0.2
-
-
-class RunCounts(Protocol):
-    """How far a sweep is."""
-
-    @property
-    def total(self) -> int: ...
-    @property
-    def finished(self) -> int: ...
-    @property
-    def failed(self) -> int: ...
-
-
 State = TypeVar("State")
 
 
@@ -69,7 +56,7 @@ class ProgressBar:
         success = "" if state.success is None else f", success {state.success:.1%}"
         self.show(state.fraction, f"{state.games:,} games{success}")
 
-    def of_sweep(self, state: RunCounts) -> None:
+    def of_sweep(self, state: SweepProgress) -> None:
         """Show a sweep's progress. This can be its `progress` function."""
         failed = f", {state.failed:,} failed" if state.failed else ""
         ended = state.finished + state.failed

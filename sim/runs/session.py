@@ -2,12 +2,9 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
 from typing import Any
-
-import polars as pl
 
 from sim.analysis.language.divergence import divergence_summary
 from sim.analysis.reading.labelled_games import labelled_games
@@ -17,6 +14,7 @@ from sim.engine.engine import Engine
 from sim.folder import file_checks, write_json
 from sim.games.evaluation import EvaluationStopped
 from sim.metrics.log import HeldLog, LogReader
+from sim.progress import Progress
 from sim.runs.branching import history
 from sim.runs.checkpoints import checkpoints, write_checkpoint
 from sim.runs.manifest import add_opened, write_inputs, write_manifest
@@ -29,23 +27,6 @@ from sim.state.controls import EvaluationMode
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.
 PLAY_PER_SAVE = 4
-
-
-@dataclass(frozen=True)
-class Progress:
-    """How far a run has got. The `progress` function of `run` is given one ten times a second."""
-
-    folder: Path
-    games: int
-    fraction: float
-    success: float | None
-    """Over the last window of games, as is `coherence`."""
-    notices: tuple[str, ...]
-    """What was understood of the input."""
-    time: float = 0.0
-    coherence: float | None = None
-    events: Callable[[], pl.DataFrame] = field(default=pl.DataFrame, repr=False, compare=False)
-    """Returns the events so far."""
 
 
 class Session:

@@ -1,21 +1,27 @@
-"""The runs of a light sweep, dealt out in batches that each take about half a second."""
+"""A sweep's runs, dealt out in batches of about half a second. A whole run is a batch of one."""
 
 import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from sim.core.dependencies import running_code
+from sim.folder import read_json
 from sim.light_folder import RUN_TYPES
 from sim.runs.light import LightRuns, play_light
+from sim.runs.manifest import Busy
+from sim.runs.starting import complete
 from sim.scenario import Scenario
 
+GRACE = 15.0
+"""Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
+POLL = 0.2
 SECONDS = 0.5
 """Long beside the cost of sending a batch, and short enough for all workers to end together."""
 FIRST_SEEDS = 32
@@ -27,9 +33,11 @@ class Share(NamedTuple):
 
     point: int
     scenario: Callable[[], Scenario]
-    seeds: NDArray[np.int64]
-    parents: Mapping[int, Path] | None
+    seeds: NDArray[Any]
+    parents: Mapping[int, Path]
     """The run that each seed forks."""
+    folder: Path | None = None
+    """The folder of a whole run, which has a share to itself."""
 
     def part(self, seeds: slice) -> "Share":
         """The share of these seeds, by position."""
@@ -72,7 +80,7 @@ class Batch(NamedTuple):
 
     def failed(self, reason: str) -> Played:
         """The result if no process could play it."""
-        rows = _stacked([(share.point, _failed(share, reason).rows) for share in self.shares])
+        rows = _stacked([(share.point, _ended(share, reason).rows) for share in self.shares])
         return Played(rows, None, {}, [], [])
 
     def halves(self) -> list["Batch"]:
@@ -93,17 +101,39 @@ class Batch(NamedTuple):
             calls = [([seed], share.parents[seed]) for seed in seeds]
         try:
             scenario = share.scenario()
+            if share.folder:
+                _complete(scenario.changed({"seed": seeds[0]}), share.folder, calls[0][1], waiting)
+                opened |= read_json(share.folder / "scenario.json").get("opened", {})
+                return [_ended(share, None)]
             with running_code(scenario, opened):
                 return [
                     play_light(scenario, own, curves=self.curves, parent=parent, waiting=waiting)
                     for own, parent in calls
                 ]
         except (Exception, SystemExit):
-            return [_failed(share, traceback.format_exc())]
+            return [_ended(share, traceback.format_exc())]
 
 
-def _failed(share: Share, reason: str) -> LightRuns:
-    return LightRuns(pl.DataFrame({"seed": share.seeds}).with_columns(error=pl.lit(reason)), None)
+def _complete(
+    scenario: Scenario, folder: Path, parent: Path | None, waiting: Callable[[], None]
+) -> None:
+    deadline = time.monotonic() + GRACE
+    while True:
+        try:
+            return complete(scenario, folder, parent=parent, progress=lambda _: waiting())
+        except Busy:
+            # The process of a lost worker may still be writing its last checkpoint.
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(POLL)
+
+
+def _ended(share: Share, error: str | None) -> LightRuns:
+    """Rows that say only whether the runs failed, and why."""
+    text = error and error.encode(errors="backslashreplace").decode()
+    seeds = share.seeds.tolist()
+    columns = [pl.Series("seed", seeds), pl.Series("error", [text] * len(seeds), pl.String)]
+    return LightRuns(pl.DataFrame(columns), None)
 
 
 def _stacked(tables: list[tuple[int, pl.DataFrame]]) -> pl.DataFrame:
@@ -135,7 +165,7 @@ class Dealer:
             if share.parents:
                 taken = taken._replace(parents={s: share.parents[s] for s in taken.seeds.tolist()})
             shares.append(taken)
-            room -= each * len(taken.seeds)
+            room -= SECONDS if share.folder else each * len(taken.seeds)
             if count < len(share.seeds):
                 self._waiting.append(share.part(slice(count, None)))
                 if self._waiting[0].point == shares[0].point:

@@ -1,5 +1,7 @@
 """Finding, in an earlier sweep, the run that each new run forks."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,18 @@ class BurnIn:
             by_seed[run.seed] = inside(folder, run.folder)
         self.seeds = list(next(iter(self.runs.values())))
         self.marks = self._distinguishing()
+
+    def forks(self, combinations: list[Combination], seeds: Sequence[int]) -> list[Combination]:
+        """These combinations, each with the runs that it forks."""
+        continued = [self.continued_by(combination) for combination in combinations]
+        parents = {
+            condition: {seed: self.finished(condition, seed) for seed in seeds}
+            for condition in dict.fromkeys(continued)
+        }
+        return [
+            replace(combination, continued=condition, parents=parents[condition])
+            for combination, condition in zip(combinations, continued, strict=True)
+        ]
 
     def finished(self, condition: str, seed: int) -> Path:
         """The folder of one of its runs."""

@@ -14,7 +14,7 @@ from typing import Any
 from uuid import uuid4
 
 from sim.errors import InputError
-from sim.sweeps.jobs import GRACE, POLL, Task
+from sim.sweeps.batches import GRACE, POLL, Batch, Played
 from sim.sweeps.worker import Worker, WorkerSetup
 
 _thread = threading.local()
@@ -43,17 +43,17 @@ def connected(address: str, patience: float) -> Iterator[Any]:
 
 
 def on_cluster(
-    take: Callable[[], Task | None], setup: WorkerSetup, client: Any, patience: float
-) -> Generator[Any]:
-    """Yield the result of each task as it ends, and None now and then while waiting."""
-    running: dict[Any, Task] = {}
+    take: Callable[[], Batch | None], setup: WorkerSetup, client: Any, patience: float
+) -> Generator[Played | None]:
+    """Yield the result of each batch as it ends, and None now and then while waiting."""
+    running: dict[Any, Batch] = {}
     watch = _SchedulerWatch(client, patience)
     try:
         while True:
             threads = watch.threads()
             # A short queue holds few copies of a large scenario, and drains fast after Ctrl-C.
-            while len(running) < 64 + 4 * threads and (job := take()):
-                running[client.submit(_Task(setup, job), key=f"koinesim-{uuid4().hex}")] = job
+            while len(running) < 64 + 4 * threads and (batch := take()):
+                running[client.submit(_Task(setup, batch), key=f"koinesim-{uuid4().hex}")] = batch
             if not running:
                 return
             ended = [future for future in running if future.done()]
@@ -72,29 +72,29 @@ def on_cluster(
 
 
 class _Task:
-    """A job as one opaque callable, since dask would rebuild arguments that are tuples."""
+    """A batch as one opaque callable, since dask would rebuild arguments that are tuples."""
 
-    def __init__(self, setup: WorkerSetup, job: Task) -> None:
-        self.setup, self.job = setup, job
+    def __init__(self, setup: WorkerSetup, batch: Batch) -> None:
+        self.setup, self.batch = setup, batch
 
-    def __call__(self) -> list[Any]:
+    def __call__(self) -> list[Played]:
         worker: Worker | None = getattr(_thread, "worker", None)
         if worker is None or worker.setup != self.setup:
             if worker:
                 worker.close()
             worker = _thread.worker = Worker(self.setup)
-        return worker.play(self.job)
+        return worker.play(self.batch)
 
 
-def _outcome(future: Any, job: Task, patience: float) -> list[Any]:
+def _outcome(future: Any, batch: Batch, patience: float) -> list[Played]:
     try:
-        done: list[Any] = future.result(timeout=patience)
+        done: list[Played] = future.result(timeout=patience)
     except InputError:
         raise
     except Exception as error:
         if future.cancelled():
             raise _lost() from error
-        return [job.failed(f"dask could not finish it. {type(error).__name__}: {error}\n")]
+        return [batch.failed(f"dask could not finish it. {type(error).__name__}: {error}\n")]
     return done
 
 

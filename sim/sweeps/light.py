@@ -15,7 +15,7 @@ from sim.core.checksums import checksum, frame_checksum
 from sim.core.dependencies import dependencies
 from sim.core.survey import code_in
 from sim.errors import InputError
-from sim.folder import FORMAT, read_json, write_json, write_table
+from sim.folder import read_json, write_json, write_table
 from sim.light_folder import RUN, RUN_TYPES, append, read_curves, read_rows, read_table
 from sim.runs.manifest import new_manifest, read_manifest, refuse_stale, write_inputs
 from sim.runs.moved import is_input
@@ -23,10 +23,9 @@ from sim.runs.playing import building
 from sim.runs.stored_run import StoredRun
 from sim.runs.versions import differing, installed
 from sim.state.origin import Origin
-from sim.sweeps.batches import Batch, Dealer, Played, Share
-from sim.sweeps.jobs import supplier
-from sim.sweeps.plan import Combination, Plan, PlannedRun
-from sim.sweeps.sweep_folder import check_versions, edited_meanwhile, read_listing
+from sim.sweeps.batches import Played
+from sim.sweeps.plan import Combination, Plan
+from sim.sweeps.sweep_folder import Listing, Missing, SweepRuns
 
 SAVE_SECONDS = 2
 NAMED_FAILURES = 100
@@ -43,83 +42,42 @@ def read_records(folder: Path) -> pl.DataFrame:
     return pl.DataFrame(schema=RECORDS)
 
 
-class LightSweep:
+class LightSweep(SweepRuns):
     """The runs of a sweep that keeps only their summaries, and perhaps their curves."""
 
     errors = "the column `error` of table()"
 
-    def __init__(self, folder: Path, plan: Plan, keep: str) -> None:
+    def __init__(self, folder: Path, plan: Plan) -> None:
         if max(plan.seeds[-1:] if isinstance(plan.seeds, range) else plan.seeds) >= 2**63 - 1:
-            raise InputError(f"With keep={keep!r}, seeds must be below 2**63 - 1.")
-        self.folder, self.plan, self.keep = folder, plan, keep
-        self.left = 0
-        self.failures: dict[Path, str] = {}
-        self._points: dict[int, Combination] = {}
+            raise InputError(f"With keep={plan.keep!r}, seeds must be below 2**63 - 1.")
+        super().__init__(folder, plan)
         self._inputs: dict[str, str] = {}
         """The checksums of the input files that the settings name."""
         self._unsaved: list[Played] = []
         self._saved_at = time.monotonic()
 
-    def begin(self, mix_versions: bool, here: bool) -> list[str]:
-        """Refuse rows that do not fit the plan, write the plan, and return notices."""
-        folder, plan = self.folder, self.plan
+    def _missing(self, before: Listing) -> Missing:
+        folder = self.folder
         finished = read_rows(folder, ["error"]).filter(pl.col("error").is_null()).select(RUN)
-        if self.keep == "curves":
+        if self.plan.keep == "curves":
             finished = finished.join(read_curves(folder, RUN).unique(), RUN, "semi")
-        done = _by_point(finished)
-        before = read_json(folder / "sweep.json") if done else {}
-        self._content: dict[str, Any] = {"opened": before.get("opened", {})}
-        records = self._records(done)
-        links = self._links(before.get("links", {}))
-        seeds = _array(plan.seeds)
-        shares = []
-        for point, combination in self._points.items():
-            missing = seeds[~np.isin(seeds, done[point])] if point in done else seeds
-            if len(missing):
-                parents = plan.parents.get(plan.continued.get(combination.stem))
-                shares.append(Share(point, supplier(combination, here), missing, parents))
-        self.left = sum(len(share.seeds) for share in shares)
-        self._dealer = Dealer(shares, self.keep == "curves")
-        stretches = before.get("played_by", []) + [installed()] * bool(shares)
-        for parents in plan.parents.values():
-            stretches += [s for p in parents.values() for s in read_manifest(p)["played_by"]]
-        versions, notices = check_versions(folder, stretches, read_listing(folder), mix_versions)
-        self._content |= {
-            "format": FORMAT,
-            "keep": self.keep,
-            "parent": plan.burn_in and str(plan.burn_in),
-            "versions": versions,
-            "played_by": list({json.dumps(s, sort_keys=True): s for s in stretches}.values()),
-            "seeds": _spans(seeds),
-            "links": links,
-        }
-        self._write_plan(records)
-        if others := finished.height - (plan.total - self.left):
-            notices.append(
-                f"{others:,} earlier runs in {folder} are not part of this sweep. They are kept, "
-                "and count again once their seeds, values and length are asked for."
-            )
-        return notices
+        done, self._stored = _by_point(finished), finished.height
+        earlier = read_json(folder / "sweep.json") if done else {}
+        self._opened, self._played_by = earlier.get("opened", {}), earlier.get("played_by", [])
+        self._known = self._records(done)
+        self._content: dict[str, Any] = {"links": self._links(earlier.get("links", {}))}
+        seeds = _array(self.plan.seeds)
+        left = ((p, seeds[~np.isin(seeds, done[p])] if p in done else seeds) for p in self._points)
+        return [(point, missing, None) for point, missing in left if len(missing)]
 
-    def take(self) -> Batch | None:
-        """The next runs to play."""
-        return self._dealer.take()
-
-    def note(self, played: Played) -> tuple[int, int]:
-        """Keep a batch's rows, and return how many of its runs finished and how many failed."""
-        opened = self._content["opened"]
-        known = len(opened)
-        for name, read in played.opened:
-            if opened.setdefault(name, read) != read:
-                raise edited_meanwhile(name, self.folder)
-        if len(opened) > known:
+    def _store(self, played: Played) -> None:
+        if self._content["opened"] != self._opened:
+            self._content["opened"] = dict(self._opened)
             write_json(self.folder / "sweep.json", self._content)
-        self._dealer.note(played)
         self._unsaved.append(played)
         failed = played.rows.select(*RUN, "error").drop_nulls()
         for point, seed, error in failed.head(NAMED_FAILURES - len(self.failures)).iter_rows():
-            self.failures[self.folder / PlannedRun(self._points[point], seed).name] = error
-        return played.rows.height - failed.height, failed.height
+            self.failures[self.folder / self._points[point].name(seed)] = error
 
     def save(self, last: bool = False) -> None:
         """Write the rows that have come in, if it is time."""
@@ -139,25 +97,21 @@ class LightSweep:
                 append(self.folder / name, table, most_small=1 if last else 16)
         self._unsaved, self._saved_at = [], time.monotonic()
 
-    def finish(self) -> None:
-        """Nothing is left to check: `note` and `save` have compared the files that were read."""
-
     def _records(self, done: dict[int, NDArray[np.int64]]) -> pl.DataFrame:
         """Number the conditions. Those that have rows must be what they were then."""
         known = {name: (point, text) for point, name, text in read_records(self.folder).rows()}
-        opened, sample = self._content["opened"], {c.stem for c in self.plan.sample}
+        opened, sample = self._opened, {c.stem for c in self.plan.sample}
         for combination in self.plan.combinations:
             scenario = combination.scenario
             # A row cannot be extended, so runs of another length are other runs.
             name = f"{combination.stem} {scenario.games} {scenario.duration}"
             point, text = known.get(name, (len(known), ""))
-            continued = self.plan.continued.get(combination.stem)
             if point in done:
                 record = json.loads(text)
                 try:
                     record["opened"] = opened
                     record = refuse_stale(self.folder, record, scenario, ["seed"])
-                    self._check_start(record, combination, continued)
+                    self._check_start(record, combination)
                 except InputError as error:
                     raise InputError(
                         f"The runs of {combination.label!r} do not fit this sweep, so nothing was "
@@ -165,7 +119,8 @@ class LightSweep:
                     ) from error
                 opened = {}  # They are the same for every condition.
             else:
-                record = new_manifest(scenario, dependencies(scenario)) | {"burn_in": continued}
+                record = new_manifest(scenario, dependencies(scenario))
+                record["burn_in"] = combination.continued
                 if combination.stem in sample:
                     record["graph"] = _own_graph(combination, record["origin_seed"])
                 known[name] = point, json.dumps(record)
@@ -174,10 +129,8 @@ class LightSweep:
         rows = [(point, name, text) for name, (point, text) in known.items()]
         return pl.DataFrame(rows, RECORDS, orient="row")
 
-    def _check_start(
-        self, record: dict[str, Any], combination: Combination, continued: str | None
-    ) -> None:
-        if record["burn_in"] != continued:
+    def _check_start(self, record: dict[str, Any], combination: Combination) -> None:
+        if record["burn_in"] != combination.continued:
             raise InputError("They started from another saved state. Use a new folder.")
         comparable = record.get("graph") and not differing([record["versions"], installed()])
         if comparable and _own_graph(combination, record["origin_seed"]) != record["graph"]:
@@ -201,15 +154,26 @@ class LightSweep:
                 known[str(seed)] = link
         return links
 
-    def _write_plan(self, records: pl.DataFrame) -> None:
+    def _write_plan(self, head: dict[str, Any], skipped: int) -> list[str]:
+        records = self._known
+        self._content |= head | {
+            "keep": self.plan.keep,
+            "opened": dict(self._opened),
+            "played_by": list({json.dumps(s, sort_keys=True): s for s in self._played_by}.values()),
+            "seeds": _spans(_array(self.plan.seeds)),
+        }
         write_json(self.folder / "sweep.json", self._content)
         write_table(self.folder / "scenarios.parquet", records)
         framed = set(records.filter(pl.col("record").str.contains(r'"\$frame"'))["point"])
         for point in framed & self._points.keys():
             write_inputs(self.folder, self._points[point].scenario)
-        names = run_names([PlannedRun(c, 0).entry() for c in self._points.values()]).drop("seed")
+        names = run_names([c.entry(0) for c in self._points.values()]).drop("seed")
         points = pl.Series("point", list(self._points), RUN_TYPES["point"])
         write_table(self.folder / "conditions.parquet", names.insert_column(0, points))
+        return [
+            f"{self._stored - skipped:,} earlier runs in {self.folder} are not part of this sweep. "
+            "They are kept, and count again once their seeds, values and length are asked for."
+        ] * (self._stored > skipped)
 
 
 def _own_graph(combination: Combination, seed: int) -> str | None:

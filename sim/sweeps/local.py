@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import Empty, SimpleQueue
-from typing import Any
 
-from sim.sweeps.jobs import POLL, Task
+from sim.sweeps.batches import POLL, Batch, Played
 from sim.sweeps.worker import Worker, WorkerSetup
 
 
@@ -15,18 +14,20 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_processes(take: Callable[[], Task | None], setup: WorkerSetup, count: int) -> Generator[Any]:
-    """Yield the result of each task as it ends, and None now and then while waiting."""
+def on_processes(
+    take: Callable[[], Batch | None], setup: WorkerSetup, count: int
+) -> Generator[Played | None]:
+    """Yield the result of each batch as it ends, and None now and then while waiting."""
     workers = [Worker(setup) for _ in range(count)]
     idle: SimpleQueue[Worker] = SimpleQueue()
-    ended: SimpleQueue[Future[list[Any]]] = SimpleQueue()
+    ended: SimpleQueue[Future[list[Played]]] = SimpleQueue()
     for worker in workers:
         idle.put(worker)
 
-    def play(job: Task) -> list[Any]:
+    def play(batch: Batch) -> list[Played]:
         worker = idle.get()
         try:
-            return worker.play(job)
+            return worker.play(batch)
         finally:
             idle.put(worker)
 
@@ -34,8 +35,8 @@ def on_processes(take: Callable[[], Task | None], setup: WorkerSetup, count: int
     try:
         left = 0
         while True:
-            while left < 2 * count and (job := take()):
-                threads.submit(play, job).add_done_callback(ended.put)
+            while left < 2 * count and (batch := take()):
+                threads.submit(play, batch).add_done_callback(ended.put)
                 left += 1
             if not left:
                 return

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice, product
 from numbers import Integral
 from operator import length_hint
@@ -36,10 +36,27 @@ class Combination:
     stem: str
     settings: dict[str, Any]
     scenario: Scenario
+    continued: str | None = None
+    """The burn-in's condition that it forks, if any."""
+    parents: Mapping[int, Path] = field(default_factory=dict)
+    """The runs of that condition, by seed."""
 
     @property
     def label(self) -> str:
         return label(self.condition, self.settings)
+
+    def name(self, seed: int) -> str:
+        """What its run with this seed is called, as is that run's folder."""
+        return f"{self.stem}-seed-{seed}"
+
+    def entry(self, seed: int) -> dict[str, Any]:
+        """That run's place in `sweep.json`."""
+        return {
+            "folder": f"runs/{self.name(seed)}",
+            "condition": self.condition,
+            "seed": seed,
+            "settings": self.settings,
+        }
 
 
 def label(condition: str, settings: Mapping[str, Any]) -> str:
@@ -53,35 +70,6 @@ def _pairs(settings: Mapping[str, Any]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class PlannedRun:
-    """One combination with one seed, and the run that it forks, if any."""
-
-    combination: Combination
-    seed: int
-    parent: Path | None = None
-
-    @property
-    def name(self) -> str:
-        return f"{self.combination.stem}-seed-{self.seed}"
-
-    @property
-    def path(self) -> str:
-        return f"runs/{self.name}"
-
-    def scenario(self) -> Scenario:
-        return self.combination.scenario.changed({"seed": self.seed})
-
-    def entry(self) -> dict[str, Any]:
-        """This run's place in `sweep.json`."""
-        return {
-            "folder": self.path,
-            "condition": self.combination.condition,
-            "seed": self.seed,
-            "settings": self.combination.settings,
-        }
-
-
-@dataclass(frozen=True)
 class Plan:
     """All that a sweep is asked for: each combination with each seed."""
 
@@ -90,19 +78,16 @@ class Plan:
     sample: list[Combination]
     """The combinations that are built before anything is played."""
     burn_in: Path | None
-    continued: dict[str, str]
-    """The burn-in's condition that each combination forks, by stem."""
-    parents: dict[Any, dict[int, Path]]
-    """The runs of those conditions, by seed."""
+    keep: str
 
     @property
     def total(self) -> int:
         return len(self.combinations) * len(self.seeds)
 
-    def run(self, combination: Combination, seed: int) -> PlannedRun:
-        """One of the runs."""
-        parents = self.parents.get(self.continued.get(combination.stem), {})
-        return PlannedRun(combination, seed, parents.get(seed))
+    @property
+    def parents(self) -> dict[Any, Mapping[int, Path]]:
+        """The runs that are forked, by the burn-in's condition and seed."""
+        return {each.continued: each.parents for each in self.combinations if each.parents}
 
 
 def choose_seeds(seeds: int | Iterable[int], first: int, keep: str) -> Sequence[int]:

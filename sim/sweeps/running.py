@@ -2,9 +2,8 @@
 
 import signal
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
@@ -15,34 +14,22 @@ import polars as pl
 from sim.analysis import Results
 from sim.errors import InputError
 from sim.folder import read_json
+from sim.progress import SweepProgress
 from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.signals import Interrupted, stopping_signals
 from sim.runs.starting import check
 from sim.scenario import Scenario
 from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.cluster import connected, on_cluster
-from sim.sweeps.jobs import Task
 from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.light import LightSweep
 from sim.sweeps.local import cores, on_processes
 from sim.sweeps.plan import MAX_RUNS, Plan, choose_seeds, combinations
-from sim.sweeps.sweep_folder import WholeSweep, locked_sweep, read_listing
+from sim.sweeps.sweep_folder import SweepRuns, WholeSweep, locked_sweep, read_listing
 from sim.sweeps.worker import WorkerSetup
 
 MOST_BUILT = 100
 """How many conditions of a design or a light sweep are built first. That costs as much as a run."""
-
-
-@dataclass(frozen=True)
-class SweepProgress:
-    """How far a sweep is, in runs. `finished` includes those `skipped` as finished before."""
-
-    folder: Path
-    total: int
-    skipped: int
-    finished: int
-    failed: int
-    notices: tuple[str, ...]
 
 
 class SweepFailed(RuntimeError):
@@ -126,41 +113,36 @@ def sweep(
     _check_keep(keep, folder)
     plan = _plan(scenario, seeds, vary or {}, conditions or {}, design, keep, parent)
     notices = _check_settings(plan)
-    runs = WholeSweep(folder, plan) if keep == "all" else LightSweep(folder, plan, keep)
+    runs = WholeSweep(folder, plan) if keep == "all" else LightSweep(folder, plan)
     with ExitStack() as stack:
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
         running_file = stack.enter_context(locked_sweep(folder))
-        notices += runs.begin(mix_versions, here=jobs == 1)
-        skipped = plan.total - runs.left
-        state = SweepProgress(folder, plan.total, skipped, skipped, 0, tuple(notices))
-        refresh = stack.enter_context(
-            _reporting(
-                folder, report, bool(runs.left), lambda: (state.finished + state.failed, plan.total)
-            )
-        )
+        runs.begin(notices, mix_versions, here=jobs == 1)
+        refresh = stack.enter_context(_reporting(runs, report))
 
         def waiting() -> None:
             runs.save()
             refresh()
 
         setup = WorkerSetup(running_file, Path.cwd(), _own_imports())
-        ending = _play(runs.take, setup, jobs, client, patience, waiting)
+        if client is not None:
+            ending = on_cluster(runs.dealer.take, setup, client, patience)
+        elif jobs == 1:
+            ending = (batch.play(waiting) for batch in iter(runs.dealer.take, None))
+        else:
+            ending = on_processes(runs.dealer.take, setup, jobs or cores())
         with watcher(progress, ProgressBar.of_sweep) as tell:
-            tell(state)
+            tell(runs.state)
             with _stoppable(folder), closing(ending), ExitStack() as saving:
                 saving.callback(runs.save, last=True)
-                for done in ending if runs.left else ():
-                    if done:
-                        finished, failed = runs.note(done)
-                        state = replace(
-                            state, finished=state.finished + finished, failed=state.failed + failed
-                        )
-                    tell(state)
+                for played in ending if runs.state.skipped < plan.total else ():
+                    if played:
+                        runs.note(played)
+                    tell(runs.state)
                     waiting()
-        runs.finish()
-    if state.failed:
-        raise SweepFailed(state, runs.failures, runs.errors)
+    if runs.state.failed:
+        raise SweepFailed(runs.state, runs.failures, runs.errors)
     return Results(folder)
 
 
@@ -198,20 +180,14 @@ def _plan(
     if burn_in and (seeds is None or (isinstance(seeds, int) and 0 < seeds <= len(burn_in.seeds))):
         seeds = burn_in.seeds[:seeds]
     chosen = choose_seeds(10 if seeds is None else seeds, scenario.seed, keep)
-    sample = crossed = combinations(scenario, vary, conditions, design, len(chosen), keep)
+    crossed = combinations(scenario, vary, conditions, design, len(chosen), keep)
     warn_of_default_sizes(combination.scenario for combination in crossed)
+    sample = crossed = burn_in.forks(crossed, chosen) if burn_in else crossed
     if (keep != "all" or design is not None) and len(crossed) > MOST_BUILT:
         sample = [
             crossed[place] for place in np.linspace(0, len(crossed) - 1, MOST_BUILT, dtype=int)
         ]
-    if not burn_in:
-        return Plan(crossed, chosen, sample, None, {}, {})
-    continued = {combination.stem: burn_in.continued_by(combination) for combination in crossed}
-    parents = {
-        condition: {seed: burn_in.finished(condition, seed) for seed in chosen}
-        for condition in dict.fromkeys(continued.values())
-    }
-    return Plan(crossed, chosen, sample, parent, continued, parents)
+    return Plan(crossed, chosen, sample, parent, keep)
 
 
 def _check_settings(plan: Plan) -> list[str]:
@@ -227,10 +203,10 @@ def _check_settings(plan: Plan) -> list[str]:
         furthest[condition] = [plan.seeds[place] for place in dict.fromkeys(places)]
     notices: dict[str, None] = {}
     for combination in plan.sample:
-        for seed in furthest.get(plan.continued.get(combination.stem), plan.seeds[:1]):
-            run = plan.run(combination, seed)
+        for seed in furthest.get(combination.continued, plan.seeds[:1]):
+            scenario = combination.scenario.changed({"seed": seed})
             try:
-                notices |= dict.fromkeys(check(run.scenario(), parent=run.parent))
+                notices |= dict.fromkeys(check(scenario, parent=combination.parents.get(seed)))
             except InputError as error:
                 raise InputError(f"In condition {combination.label!r}: {error}") from error
     return list(notices)
@@ -246,31 +222,15 @@ def _own_imports() -> tuple[str, ...]:
     )
 
 
-def _play(
-    take: Callable[[], Task | None],
-    setup: WorkerSetup,
-    jobs: int | None,
-    client: Any,
-    patience: float,
-    waiting: Callable[[], None],
-) -> Generator[Any]:
-    if client is not None:
-        return on_cluster(take, setup, client, patience)
-    if jobs == 1:
-        return (task.play(waiting) for task in iter(take, None))
-    return on_processes(take, setup, jobs or cores())
-
-
 @contextmanager
-def _reporting(
-    folder: Path, report: bool, playing: bool, counts: Callable[[], tuple[int, int]]
-) -> Iterator[Callable[[], None]]:
+def _reporting(runs: SweepRuns, report: bool) -> Iterator[Callable[[], None]]:
     """Yield a function that keeps the sweep's page fresh, and write the final page afterwards."""
+    folder, playing = runs.folder, runs.state.skipped < runs.state.total
     with ExitStack() as stack:
         if playing and report:
             from sim.analysis.report.live_page import LiveSweepReport
 
-            yield stack.enter_context(LiveSweepReport(folder, counts)).update
+            yield stack.enter_context(LiveSweepReport(folder, lambda: runs.state)).update
         else:
             if playing:
                 (folder / "report.html").unlink(missing_ok=True)

@@ -1,27 +1,35 @@
 """Taking a folder for one sweep, and listing its runs there."""
 
 import re
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
+import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from sim.core.survey import code_in
 from sim.errors import InputError
-from sim.folder import FORMAT, inside, read_json, refuse_links, replacing, write_json
+from sim.folder import FORMAT, error_file, inside, read_json, refuse_links, replacing, write_json
+from sim.progress import SweepProgress
 from sim.runs.manifest import LENGTH, is_unused, locked, read_manifest
 from sim.runs.playing import building
 from sim.runs.stored_origin import draws_another_graph
 from sim.runs.stored_run import StoredRun
 from sim.runs.versions import differing, installed, listed
 from sim.scenario import Scenario
-from sim.sweeps.jobs import Job, JobResult, supplier
-from sim.sweeps.plan import Plan, PlannedRun, label
+from sim.sweeps.batches import Dealer, Played, Share
+from sim.sweeps.packing import supplier
+from sim.sweeps.plan import Combination, Plan, label
+
+Missing = list[tuple[int, Any, Path | None]]
+"""What is left to play: a point, an array of its seeds, and for a whole run its folder."""
 
 
 class ListedRun(BaseModel):
@@ -69,74 +77,153 @@ def locked_sweep(out: Path) -> Iterator[Path]:
         yield running_file
 
 
-class WholeSweep:
-    """The runs of a sweep that keeps a folder for each."""
+class SweepRuns(ABC):
+    """A sweep's runs, however they are stored: which are left to play, and what came of them."""
+
+    errors: str
+    """Where the tracebacks are kept."""
 
     def __init__(self, folder: Path, plan: Plan) -> None:
         self.folder, self.plan = folder, plan
-        self.errors = str(folder / "runs" / "*.error.txt")
-        self.left = 0
         self.failures: dict[Path, str] = {}
+        self._points: dict[int, Combination] = {}
+        self._played_by: list[dict[str, Any]] = []
+        """The versions that have played any of the runs to be pooled."""
+        self._opened: dict[str, str] = {}
+        """The checksums of the files that the user's code has read."""
 
-    def begin(self, mix_versions: bool, here: bool) -> list[str]:
-        """Refuse runs that do not fit the plan, write the plan, and return notices."""
+    def begin(self, notices: list[str], mix_versions: bool, here: bool) -> None:
+        """Refuse stored runs that do not fit the plan, write the plan, and ready the rest."""
         folder, plan, before = self.folder, self.plan, read_listing(self.folder)
-        runs = [plan.run(each, seed) for each in plan.combinations for seed in plan.seeds]
-        runs = under_earlier_names(runs, folder, before)
-        self._pending, stretches = unfinished(folder, runs)
-        versions, notices = check_versions(folder, stretches, before, mix_versions)
-        needed = {run.combination.stem: run.combination for run in self._pending}
-        scenarios = {stem: supplier(combination, here) for stem, combination in needed.items()}
-        self.left = len(self._pending)
-        self._jobs = (
-            Job(scenarios[run.combination.stem], run.seed, folder / run.path, run.parent)
-            for run in self._pending
-        )
-        return notices + list_runs(folder, runs, plan.burn_in, versions)
+        missing = self._missing(before)
+        for parents in plan.parents.values():
+            self._played_by += [s for p in parents.values() for s in read_manifest(p)["played_by"]]
+        self._played_by += [installed()] * bool(missing)
+        versions, mixed = check_versions(folder, self._played_by, before, mix_versions)
+        scenario = cache(lambda point: supplier(self._points[point], here))
+        shares = [
+            Share(point, scenario(point), seeds, self._points[point].parents, own)
+            for point, seeds, own in missing
+        ]
+        self.dealer = Dealer(shares, plan.keep == "curves")
+        skipped = plan.total - sum(len(share.seeds) for share in shares)
+        head = {"format": FORMAT, "parent": plan.burn_in and str(plan.burn_in)}
+        others = self._write_plan(head | {"versions": versions}, skipped)
+        said = (*notices, *mixed, *others)
+        self.state = SweepProgress(folder, plan.total, skipped, skipped, 0, said)
 
-    def take(self) -> Job | None:
-        """The next run to play."""
-        return next(self._jobs, None)
+    def note(self, played: Played) -> None:
+        """Take in a batch that has ended, unless its code read a file before and after an edit."""
+        for name, read in played.opened:
+            if self._opened.setdefault(name, read) != read:
+                raise InputError(
+                    f"The file {name}, which your code reads, changed while the sweep played, so "
+                    f"the runs in {self.folder} cannot be pooled. Play it again in a new folder."
+                )
+        self.dealer.note(played)
+        self._store(played)
+        state, failed = self.state, played.rows["error"].count()
+        finished = state.finished + played.rows.height - failed
+        self.state = replace(state, finished=finished, failed=state.failed + failed)
 
-    def note(self, done: JobResult) -> tuple[int, int]:
-        """Record how a run ended, and return how many finished and how many failed."""
-        record = error_file(done.folder)
-        if done.failure is None:
-            record.unlink(missing_ok=True)
-            return 1, 0
-        self.failures[done.folder] = done.failure
-        with replacing(record) as draft:
-            draft.write_text(done.failure, encoding="utf-8", errors="backslashreplace")
-        return 0, 1
+    @abstractmethod
+    def save(self, last: bool = False) -> None:
+        """Write what has come in, if it is time."""
+
+    @abstractmethod
+    def _missing(self, before: Listing) -> Missing:
+        """Number the conditions, check the stored runs, and return the others."""
+
+    @abstractmethod
+    def _write_plan(self, head: dict[str, Any], skipped: int) -> list[str]:
+        """Write `sweep.json`, and return a notice about stored runs that it leaves out."""
+
+    @abstractmethod
+    def _store(self, played: Played) -> None:
+        """Record how a batch's runs ended."""
+
+
+class WholeSweep(SweepRuns):
+    """The runs of a sweep that keeps a folder for each."""
+
+    def __init__(self, folder: Path, plan: Plan) -> None:
+        super().__init__(folder, plan)
+        self.errors = str(folder / "runs" / "*.error.txt")
 
     def save(self, last: bool = False) -> None:
         """Each run saves itself."""
 
-    def finish(self) -> None:
-        """Refuse runs that cannot be pooled."""
-        check_opened(self.folder, self._pending)
+    def _missing(self, before: Listing) -> Missing:
+        self._points = dict(enumerate(under_earlier_names(self.plan, self.folder, before)))
+        missing: Missing = []
+        stale, compared = [], set()
+        for (point, combination), seed in product(self._points.items(), self.plan.seeds):
+            folder, own = self.folder / "runs" / combination.name(seed), None
+            if (parent := combination.parents.get(seed)) or folder.exists():
+                scenario = combination.scenario.changed({"seed": seed})
+                try:
+                    own = StoredRun.find(folder, scenario, parent)
+                except InputError as error:
+                    stale.append(f"{combination.label!r} with seed {seed}: {error}")
+            self._played_by += own.manifest["played_by"] if own else []
+            if own and own.finished:
+                # It may have failed once, and been resumed by hand since.
+                error_file(folder).unlink(missing_ok=True)
+            else:
+                missing.append((point, np.array([seed], object), folder))
+            if own and not stale and point not in compared and (folder / "summary.json").is_file():
+                compared.add(point)
+                _check_graph(combination, own)
+        if stale:
+            raise InputError(
+                f"{len(stale):,} of the {self.plan.total:,} runs in {self.folder} do not fit this "
+                f"sweep, so nothing was played. The first is {stale[0]}"
+            )
+        # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
+        return sorted(missing, key=lambda run: run[1][0])
+
+    def _write_plan(self, head: dict[str, Any], skipped: int) -> list[str]:
+        entries = [each.entry(seed) for each in self._points.values() for seed in self.plan.seeds]
+        write_json(self.folder / "sweep.json", head | {"runs": entries})
+        (runs := self.folder / "runs").mkdir(exist_ok=True)
+        others = {f"runs/{path.name}" for path in runs.iterdir() if path.is_dir()}
+        others -= {entry["folder"] for entry in entries}
+        return [
+            f"{len(others):,} earlier runs in {runs} are not part of this sweep. They are "
+            "kept, and count in its results again once their seeds and values are asked for."
+        ] * bool(others)
+
+    def _store(self, played: Played) -> None:
+        point, seed, error = played.rows.row(0)
+        folder = self.folder / "runs" / self._points[point].name(seed)
+        if error is None:
+            error_file(folder).unlink(missing_ok=True)
+        else:
+            self.failures[folder] = error
+            with replacing(error_file(folder)) as draft:
+                draft.write_text(error, encoding="utf-8")
 
 
-def under_earlier_names(runs: Sequence[PlannedRun], out: Path, before: Listing) -> list[PlannedRun]:
+def under_earlier_names(plan: Plan, out: Path, before: Listing) -> list[Combination]:
     """Give runs the folders that they had before their project moved or koinesim was upgraded.
 
     A folder is named after its varied values, and a path or a checksum among them then changes.
     """
-    planned = {run.combination.stem: run.combination for run in runs}
+    planned = {combination.stem: combination for combination in plan.combinations}
     earlier: dict[str, dict[str, Path]] = defaultdict(dict)
     for entry in before.runs:
         folder = inside(out, entry.folder)
         stem = folder.name.removesuffix(f"-seed-{entry.seed}")
         if stem not in planned and (folder / "scenario.json").is_file():
             earlier[_pattern(entry.condition, entry.settings)][stem] = folder
-    begun = {run.combination.stem for run in runs if (out / run.path).exists()}
     for name, combination in planned.items():
         others = earlier[_pattern(combination.condition, combination.settings)]
         fitting = (s for s, folder in others.items() if _holds(folder, combination.scenario))
-        if name not in begun and (found := next(fitting, None)):
+        begun = any((out / "runs" / combination.name(seed)).exists() for seed in plan.seeds)
+        if not begun and (found := next(fitting, None)):
             planned[name] = replace(combination, stem=found)
             del others[found]
-    return [replace(run, combination=planned[run.combination.stem]) for run in runs]
+    return list(planned.values())
 
 
 def _pattern(condition: str, settings: dict[str, Any]) -> str:
@@ -151,59 +238,14 @@ def _holds(folder: Path, scenario: Scenario) -> bool:
     return False
 
 
-def error_file(run: Path) -> Path:
-    """Where the traceback goes if the run in this folder fails."""
-    return run.with_name(f"{run.name}.error.txt")
-
-
-def unfinished(
-    out: Path, runs: Sequence[PlannedRun]
-) -> tuple[list[PlannedRun], list[dict[str, Any]]]:
-    """Refuse runs in the folder that do not fit the plan.
-
-    Returns the runs that are left to play, and the `played_by` of all that the sweep would pool.
-    """
-    pending, stale, compared = [], [], set()
-    stretches: list[dict[str, Any]] = []
-    for run in runs:
-        if run.parent is None and not (out / run.path).exists():
-            pending.append(run)
-            continue
-        try:
-            own = StoredRun.find(out / run.path, run.scenario(), run.parent)
-        except InputError as error:
-            stale.append(f"{run.combination.label!r} with seed {run.seed}: {error}")
-            continue
-        stretches += own.manifest["played_by"] if own else []
-        if own and own.finished:
-            # It may have failed once, and been resumed by hand since.
-            error_file(own.folder).unlink(missing_ok=True)
-        else:
-            pending.append(run)
-        ended = (out / run.path / "summary.json").is_file()
-        if own and ended and not stale and run.combination.stem not in compared:
-            compared.add(run.combination.stem)
-            _check_graph(run, own)
-    if stale:
-        raise InputError(
-            f"{len(stale):,} of the {len(runs):,} runs in {out} do not fit this sweep, so "
-            f"nothing was played. The first is {stale[0]}"
-        )
-    for parent in sorted({run.parent for run in pending if run.parent}):
-        stretches += read_manifest(parent)["played_by"]
-    stretches += [installed()] if pending else []
-    # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
-    return sorted(pending, key=lambda run: run.seed), stretches
-
-
-def _check_graph(run: PlannedRun, own: StoredRun) -> None:
+def _check_graph(combination: Combination, own: StoredRun) -> None:
     """Refuse to pool runs whose graphs come from other data."""
     with building(own.scenario):
         if draws_another_graph(own.folder, own.manifest, own.scenario.topology):
             raise InputError(
-                f"In condition {run.combination.label!r}, your topology now builds another graph "
-                f"for seed {run.seed} than {own.folder} has, so nothing was played. Put back the "
-                "data that it reads, or use a new folder."
+                f"In condition {combination.label!r}, your topology now builds another graph "
+                f"for seed {own.scenario.seed} than {own.folder} has, so nothing was played. Put "
+                "back the data that it reads, or use a new folder."
             )
 
 
@@ -223,45 +265,3 @@ def check_versions(
         )
     changed = differing(stretches)
     return versions, [f"The runs come from several versions: {listed(changed)}."] * bool(changed)
-
-
-def check_opened(out: Path, runs: Sequence[PlannedRun]) -> None:
-    """Refuse the results of runs whose code read one file before and after an edit."""
-    scenarios = {run.combination.stem: run.combination.scenario for run in runs}
-    if not any(code_in(scenarios)):
-        return
-    seen: dict[str, str] = {}
-    for path in filter(Path.is_file, (out / run.path / "scenario.json" for run in runs)):
-        for name, known in read_json(path).get("opened", {}).items():
-            if seen.setdefault(name, known) != known:
-                raise edited_meanwhile(name, out)
-
-
-def edited_meanwhile(name: str, out: Path) -> InputError:
-    """The error for a file of which the runs read two versions."""
-    return InputError(
-        f"The file {name}, which your code reads, changed while the sweep played, so "
-        f"the runs in {out} cannot be pooled. Play it again in a new folder."
-    )
-
-
-def list_runs(
-    out: Path, runs: Sequence[PlannedRun], parent: Path | None, versions: list[str]
-) -> list[str]:
-    """Write `sweep.json`, and return a notice about runs on the disk that it leaves out."""
-    content = {
-        "format": FORMAT,
-        "parent": parent and str(parent),
-        "versions": versions,
-        "runs": [run.entry() for run in runs],
-    }
-    write_json(out / "sweep.json", content)
-    (out / "runs").mkdir(exist_ok=True)
-    others = {path.name for path in (out / "runs").iterdir() if path.is_dir()}
-    others -= {run.name for run in runs}
-    if not others:
-        return []
-    return [
-        f"{len(others):,} earlier runs in {out / 'runs'} are not part of this sweep. They are "
-        "kept, and count in its results again once their seeds and values are asked for."
-    ]

@@ -19,10 +19,10 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sim.errors import InputError
-from sim.sweeps.jobs import GRACE, POLL, Task
+from sim.sweeps.batches import GRACE, POLL, Batch, Played
 
 ATTEMPTS = 3
 """How often a run is started when its process keeps dying."""
@@ -49,14 +49,14 @@ class WorkerSetup(NamedTuple):
 
 
 class Worker:
-    """Starts a worker process when first needed, again if it dies, and hands it jobs."""
+    """Starts a worker process when first needed, again if it dies, and hands it batches."""
 
     def __init__(self, setup: WorkerSetup) -> None:
         self.setup = setup
         self.process: subprocess.Popen[bytes] | None = None
 
-    def play(self, job: Task) -> list[Any]:
-        """Play a task, and return its result, or those of its parts if it kills the process."""
+    def play(self, batch: Batch) -> list[Played]:
+        """Play a batch, and return its result, or those of its parts if it kills the process."""
         for _ in range(ATTEMPTS):
             if not self.setup.running_file.exists():
                 raise InputError(
@@ -67,18 +67,18 @@ class Worker:
             assert process.stdin
             assert process.stdout
             try:
-                pickle.dump(job, process.stdin)
+                pickle.dump(batch, process.stdin)
                 process.stdin.flush()
                 return [pickle.load(process.stdout)]
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.close()
-            if halves := job.halves():
+            if halves := batch.halves():
                 return [done for half in halves for done in self.play(half)]
         reason = (
             f"Its process died {ATTEMPTS} times, the last with status {process.returncode}. "
             "If memory ran out (status -9), use fewer jobs.\n"
         )
-        return [job.failed(reason)]
+        return [batch.failed(reason)]
 
     def close(self) -> None:
         """End the process and wait for it."""
@@ -107,35 +107,35 @@ class Worker:
 
 
 def serve() -> None:
-    """In the worker: answer each job on standard input, until the sweep ends or is killed."""
+    """In the worker: answer each batch on standard input, until the sweep ends or is killed."""
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     # What a user's code prints or reads must not touch the pipes.
     os.dup2(2, 1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    jobs: SimpleQueue[Task | None] = SimpleQueue()
+    batches: SimpleQueue[Batch | None] = SimpleQueue()
     abandoned = threading.Event()
 
     def listen() -> None:
         with suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
-                jobs.put(pickle.load(requests))
+                batches.put(pickle.load(requests))
         abandoned.set()
 
     def watch() -> None:
         while Path(sys.argv[1]).exists() and not abandoned.wait(POLL):
             pass
         signal.raise_signal(signal.SIGINT)
-        # A signal that is raised here does not wake the main thread if it is waiting for a job.
-        jobs.put(None)
+        # A signal that is raised here does not wake the main thread if it is waiting for a batch.
+        batches.put(None)
         time.sleep(GRACE)
         os._exit(1)
 
     try:
         for duty in (listen, watch):
             threading.Thread(target=duty, daemon=True).start()
-        while job := jobs.get():
-            pickle.dump(job.play(lambda: None), answers)
+        while batch := batches.get():
+            pickle.dump(batch.play(lambda: None), answers)
             answers.flush()
             sys.stdout.flush()
     finally:

@@ -16,7 +16,7 @@ import polars as pl
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Absent, Count, RunFolder
 from sim.errors import InputError, suggest
-from sim.folder import inside, koinesim_versions, read_json, refuse_links
+from sim.folder import error_file, inside, koinesim_versions, read_json, refuse_links
 from sim.metrics.curves import By
 from sim.settings.value_text import value_text
 
@@ -103,7 +103,7 @@ class Selection:
 
     def status(self, run: RunFolder) -> str:
         """Whether a run is finished, failed or unfinished."""
-        if self.names is not None and _error_file(run).exists():
+        if self.names is not None and error_file(run.folder).exists():
             return "failed"
         return "finished" if run.finished else "unfinished"
 
@@ -113,7 +113,8 @@ class Selection:
         summaries, errors = [], []
         for run, status in zip(self.runs, statuses, strict=True):
             summaries.append(run.summary() if status == "finished" else {})
-            errors.append(_error_file(run).read_text("utf-8") if status == "failed" else None)
+            failed = status == "failed"
+            errors.append(error_file(run.folder).read_text("utf-8") if failed else None)
         names = self.names
         if names is None:
             names = pl.DataFrame({"seed": [self.runs[0].record["scenario"]["seed"]]})
@@ -249,10 +250,6 @@ def _by_dotted_key(summary: Mapping[str, Any]) -> dict[str, Any]:
         reached = columns["consensus_game"] is not None
         columns[f"consensus_game{AT_LEAST}"] = None if reached else columns["games"]
     return columns
-
-
-def _error_file(run: RunFolder) -> Path:
-    return run.folder.with_name(f"{run.folder.name}.error.txt")
 
 
 def run_names(entries: list[dict[str, Any]]) -> pl.DataFrame:

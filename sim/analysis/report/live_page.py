@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Self
 
 import polars as pl
 
@@ -29,6 +29,7 @@ from sim.metrics.curves import grid
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import WindowCounts
 from sim.metrics.unlogged_curves import SO_FAR
+from sim.progress import Progress, SweepProgress
 
 SECONDS_BETWEEN_WRITES = 2.0
 SHARE_OF_TIME = 0.02
@@ -38,23 +39,6 @@ MAX_ROWS = 100_000
 CURVES = ("success", "coherence")
 Point = tuple[int, float | None, float | None]
 """Games played, success and coherence."""
-
-
-class RunProgress(Protocol):
-    """What the page needs to know of a run that is playing."""
-
-    @property
-    def games(self) -> int: ...
-    @property
-    def fraction(self) -> float: ...
-    @property
-    def success(self) -> float | None: ...
-    @property
-    def coherence(self) -> float | None: ...
-    @property
-    def notices(self) -> tuple[str, ...]: ...
-    @property
-    def events(self) -> Callable[[], pl.DataFrame]: ...
 
 
 class LiveReport(ABC):
@@ -108,12 +92,12 @@ class LiveRunReport(LiveReport):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
         self._run = RunFolder(folder)
-        self._progress: RunProgress | None = None
+        self._progress: Progress | None = None
         self._stored = StoredRates(self._run)
         self._latest: list[Point] = []
         """What the run has told of the games that its folder does not have yet."""
 
-    def update(self, progress: RunProgress) -> None:
+    def update(self, progress: Progress) -> None:
         """Note how far the run is. This is cheap enough to call many times a second."""
         self._progress = progress
         self._latest.append((progress.games, progress.success, progress.coherence))
@@ -154,12 +138,10 @@ class LiveRunReport(LiveReport):
 class LiveSweepReport(LiveReport):
     """The page of a sweep: its means, curves and failures so far, all read from its folder."""
 
-    def __init__(
-        self, folder: Path, counts: Callable[[], tuple[int, int]] = lambda: (0, 0)
-    ) -> None:
-        """`counts` gives how many runs have ended, and how many there are."""
+    def __init__(self, folder: Path, progress: Callable[[], SweepProgress] | None = None) -> None:
+        """`progress` says how far the sweep is, should the page not read all its runs."""
         super().__init__(folder)
-        self._runs, self._counts = open_runs(folder, MAX_ROWS), counts
+        self._runs, self._progress = open_runs(folder, MAX_ROWS), progress
         self._final: dict[RunFolder, tuple[list[Point], pl.DataFrame]] = {}
         self._stored = cache(StoredRates)
 
@@ -174,8 +156,8 @@ class LiveSweepReport(LiveReport):
         table = runs.table() if as_they_are else equal_times.comparable(runs)
         done = 1 - table.filter(status="unfinished").height / table.height
         sections = [headline(self._runs, table), *failure_sections(self._runs, table)]
-        ended, total = self._counts()
-        if total > table.height:
+        if self._progress and (state := self._progress()).total > table.height:
+            ended, total = state.finished + state.failed, state.total
             text = (
                 f"{ended:,} of {total:,} runs have ended. Until all have, this page covers the "
                 f"first {table['seed'].n_unique():,} of the seeds."

@@ -1,44 +1,22 @@
-"""One run of a sweep, packed for another process and played there."""
+"""A condition's scenario, packed for another process."""
 
 import io
 import json
 import marshal
 import pickle
-import time
-import traceback
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
 from types import CodeType
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import cloudpickle
 
 from sim.core.checksums import digest
 from sim.core.dependencies import before_runs, dependencies
 from sim.errors import InputError
-from sim.runs.manifest import Busy
-from sim.runs.starting import complete
 from sim.runs.versions import installed
 from sim.scenario import Scenario
 from sim.settings.description import describe
 from sim.sweeps.plan import Combination
-
-GRACE = 15.0
-"""Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
-POLL = 0.2
-
-
-class Task(Protocol):
-    """What a worker is handed: a whole run, or a batch of light ones."""
-
-    def play(self, waiting: Callable[[], None], /) -> Any:
-        """Play it in this process, and call `waiting` now and then."""
-
-    def failed(self, reason: str, /) -> Any:
-        """The result if no process could play it."""
-
-    def halves(self) -> Sequence["Task"]:
-        """Its parts, if it has several runs."""
 
 
 class Packed(NamedTuple):
@@ -65,54 +43,11 @@ class Packed(NamedTuple):
         return scenario
 
 
-class JobResult(NamedTuple):
-    """How a run ended: `failure` is its traceback, or None if it finished."""
-
-    folder: Path
-    failure: str | None
-
-
 def supplier(combination: Combination, here: bool) -> Callable[[], Scenario]:
     """A function that gives the scenario: `here` in this process, or else in a worker."""
     if here:
         return lambda: combination.scenario
     return Packed(_pickled(combination), _digest(combination.scenario), before_runs).unpack
-
-
-class Job(NamedTuple):
-    """One whole run."""
-
-    scenario: Callable[[], Scenario]
-    seed: int
-    folder: Path
-    parent: Path | None
-
-    def play(self, waiting: Callable[[], None]) -> JobResult:
-        """Finish it in this process. Building its scenario may fail like any other part of it."""
-        deadline = time.monotonic() + GRACE
-        try:
-            scenario = self.scenario().changed({"seed": self.seed})
-            while True:
-                try:
-                    complete(
-                        scenario, self.folder, parent=self.parent, progress=lambda _: waiting()
-                    )
-                    return JobResult(self.folder, None)
-                except Busy:
-                    # The process of a lost worker may still be writing its last checkpoint.
-                    if time.monotonic() > deadline:
-                        raise
-                    time.sleep(POLL)
-        except (Exception, SystemExit):
-            return self.failed(traceback.format_exc())
-
-    def failed(self, reason: str) -> JobResult:
-        """The result if it could not be played."""
-        return JobResult(self.folder, reason)
-
-    def halves(self) -> list["Job"]:
-        """A run has no parts."""
-        return []
 
 
 def _digest(scenario: Scenario) -> str:
