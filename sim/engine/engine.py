@@ -13,6 +13,7 @@ import simpy
 
 from sim.engine.encounters import EncounterProcess
 from sim.engine.environment import OrderedEnvironment, Promise
+from sim.engine.event_checks import check_who
 from sim.engine.events import EventSchedule
 from sim.engine.history import Leg, require_repeated, revived
 from sim.engine.playing import GamePlay
@@ -100,6 +101,7 @@ class Engine:
         if not isinstance(rule, When):
             raise InputError(f"sim.when takes a rule, such as When(above=0.9), not {rule!r}.")
         rule.require_metric(self.sim.learner.gauges, "when")
+        check_who(self.sim, rule.who, "when.")
         event = self.env.event()
         self._watches.wait_for(rule, Promise(event))
         return event
@@ -182,6 +184,12 @@ class Engine:
         if plan.games == 0:
             raise InputError("games: a run needs at least one game.")
         self.schedule.check(passed)
+        if stop := self.scenario.stop:
+            # Later on, its agents may have left, which must not keep the run from resuming.
+            if sim.game:
+                stop.who.members(sim.society)
+            else:
+                check_who(sim, stop.who, "stop.")
         if plan.test_games > MAX_EVALUATION_GAMES:
             raise InputError(f"test_games: give at most {MAX_EVALUATION_GAMES:,} games.")
         if plan.test_games:

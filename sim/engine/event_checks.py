@@ -4,6 +4,7 @@ from math import inf
 
 from sim.engine.timetable import ScheduledEvent
 from sim.errors import InputError
+from sim.settings.who import Who
 from sim.state.simulation import Simulation
 
 MAX_FIRINGS = 10_000_000
@@ -19,21 +20,24 @@ def check_event(sim: Simulation, entry: ScheduledEvent, new: bool, alone: bool) 
         if not entry.armed:
             _check_moments(sim, entry, estimate=new, alone=alone)
         if new:
-            _check_who(sim, entry)
+            check_who(sim, entry.event.who)
+            if entry.event.when:
+                check_who(sim, entry.event.when.who, "when.")
             entry.event.check(sim)
     except ValueError as error:
         raise entry.blame(error) from error
 
 
-def _check_who(sim: Simulation, entry: ScheduledEvent) -> None:
+def check_who(sim: Simulation, who: Who, part: str = "") -> None:
     """Refuse a choice of agents that cannot be made, unless others may yet join."""
-    if sim.plan.processes:
-        return
+    may_join = sim.plan.processes or any(other.event.recruits for other in sim.plan.events)
     try:
-        entry.event.who.select(sim.society, sim.streams.generator("check"))
-    except ValueError:
-        if not any(other.event.recruits for other in sim.plan.events):
-            raise
+        if not may_join:
+            who.select(sim.society, sim.streams.generator("check"))
+        elif part:  # A rule would wait for ever on a misspelt community.
+            who.members(sim.society)
+    except ValueError as error:
+        raise InputError(f"{part}{error}") from error
 
 
 def _check_moments(sim: Simulation, entry: ScheduledEvent, estimate: bool, alone: bool) -> None:

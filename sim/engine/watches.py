@@ -1,13 +1,19 @@
 """Measuring metrics while a run goes on, for its stopping rule, triggers and processes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from sim.engine.environment import Promise
+from sim.errors import InputError
 from sim.games.log import LogBuffer, LogCursor
 from sim.settings.stop import When
+from sim.settings.who import Who
 from sim.state.simulation import Simulation
 
 
@@ -25,16 +31,20 @@ class Watch:
     streak: int = 0
     promise: Promise | None = None
     """The event of `sim.when`, if that asked for this watch."""
+    drawn: NDArray[np.int32] | None = None
+    """The agents, if the rule's `who` asks for a number of them."""
 
     @property
     def has_held(self) -> bool:
         return self.streak > 0 and self.streak >= self.needed
 
     def save(self) -> dict[str, Any]:
-        return {"next": self.cursor.next, "open": self.cursor.open, "streak": self.streak}
+        cursor = {"next": self.cursor.next, "open": self.cursor.open}
+        return cursor | {"streak": self.streak, "drawn": self.drawn}
 
     def restore(self, saved: dict[str, Any]) -> None:
         self.cursor, self.streak = LogCursor(saved["next"], saved["open"]), saved["streak"]
+        self.drawn = saved.get("drawn")
 
 
 class Watches:
@@ -55,6 +65,9 @@ class Watches:
         if rule.metric == "inventory":
             self.follow_inventory()
         watch = Watch(rule, max(min(sim.plan.window, needed), 1), needed, LogCursor(sim.game), held)
+        if rule.who.amount is not None:
+            with suppress(InputError):  # They have yet to join, and are drawn once they have.
+                watch.drawn = self._draw(rule.who)
         self.active.append(watch)
         self.replan()
         return watch
@@ -80,15 +93,35 @@ class Watches:
         """Note that a watch has been restored."""
         self.next_game = min((w.cursor.next + w.span for w in self.active), default=inf)
 
+    def _draw(self, who: Who) -> NDArray[np.int32]:
+        return who.select(self._sim.society, self._sim.streams.generator("watched"))
+
+    def _watched(self, watch: Watch) -> NDArray[np.bool_]:
+        """Per agent: whether it is present, and one of the rule's `who`."""
+        who, society = watch.rule.who, self._sim.society
+        if who == Who():
+            return society.present
+        watched = np.zeros(society.size, np.bool_)
+        with suppress(InputError):  # They have yet to join.
+            if who.amount is not None and watch.drawn is None:
+                watch.drawn = self._draw(who)
+            watched[who.eligible(society) if watch.drawn is None else watch.drawn] = True
+        return watched & society.present
+
     def measure(self) -> None:
         """Take the measurements that are due. The log must be up to date."""
         sim, log = self._sim, self._log
         for watch in [w for w in self.active if w.cursor.next + w.span <= sim.game]:
-            rows = log.read(watch.cursor, sim.game)
+            rows, watched = log.read(watch.cursor, sim.game), self._watched(watch)
+            if watch.rule.who != Who():
+                games = log.ended_games(rows)
+                rows = rows[watched[games.speaker] | watched[games.listener]]
+                if not len(rows):  # That they did not play says nothing for or against the rule.
+                    continue
             if watch.rule.metric != "inventory":
                 value = log.mean(watch.rule.metric, rows)
             else:
-                value = log.mean_inventory(sim.game, sim.society.present & sim.speaks)
+                value = log.mean_inventory(sim.game, watched & sim.speaks)
             watch.streak = watch.streak + watch.span if watch.rule.holds(value) else 0
             if watch.has_held and watch.held:
                 self.remove(watch)

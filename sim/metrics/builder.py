@@ -1,7 +1,7 @@
 """Building curves out of games that arrive in order, from the engine or from a log."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +13,10 @@ from sim.metrics.log import Columns
 from sim.metrics.outcomes import COUNTS, RATES, WindowCounts
 from sim.metrics.settled import Onward, expected_counts, speaking_rates
 
-By = Literal["agent", "speaker", "listener", "community"]
+By = str
+"""What curves go by: a player, or a column of the agents."""
+PLAYED = "#played"
+"""A column of curves by group: the share of the window's games that count for the group."""
 MAX_WAITING = 2**20
 """The most games that `follow` collects before it updates small inventories."""
 
@@ -146,6 +149,9 @@ class CurveBuilder:
             inventory=pl.Series(mean_inventory(words, full, speakers).ravel(), nan_to_null=True),
             inventory_agents=pl.Series(full.ravel()),
         )
+        if self._groups:
+            shares = counts[0] / np.minimum(points, self._window)
+            metrics = metrics.with_columns(pl.Series(PLAYED, shares.ravel()))
         gauges = dict(zip(self._gauges, readings.T, strict=True))
         moments = pl.DataFrame({"game": points, "time": times} | gauges)
         if self._groups:

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
-from sim.errors import InputError, suggest
+from sim.errors import InputError
 from sim.metrics.builder import By, CurveBuilder, Groups
 from sim.metrics.inventory import QUORUM, SILENCE, InventoryWindows
 from sim.metrics.log import CHUNK, LogReader, read
@@ -16,7 +16,7 @@ from sim.metrics.settled import Onward, stored_onward
 
 __all__ = ["COUNTS", "METRICS", "RATES", "By", "check_size", "grid", "stored_curves", "trace"]
 
-GROUPINGS = ("agent", "speaker", "listener", "community")
+PLAYERS = ("agent", "speaker", "listener")
 METRICS = (*RATES, "inventory", "inventory_agents")
 """The columns that all curves have after `game` and `time`. The learner's gauges follow."""
 MAX_POINTS = 10_000_000
@@ -130,14 +130,10 @@ def stored_curves(log: LogReader, agents: pl.DataFrame) -> pl.DataFrame:
 
 
 def _groups(agents: pl.DataFrame, by: By) -> Groups:
-    if by not in GROUPINGS:
-        raise InputError(f"Curves cannot go by {by!r}. {suggest(str(by), GROUPINGS)}")
-    if by != "community":
+    if by in PLAYERS:
         return Groups(by, agents.select(pl.col("label").alias(by)), np.arange(agents.height))
-    if agents["community"].null_count() == agents.height:
-        raise InputError("This run has no communities. Use by='agent', or give its topology some.")
-    names = agents.select("community").unique(maintain_order=True)
+    names = agents.select(by).unique(maintain_order=True)
     numbered = agents.join(
-        names.with_row_index("group"), on="community", nulls_equal=True, maintain_order="left"
+        names.with_row_index("#group"), on=by, nulls_equal=True, maintain_order="left"
     )
-    return Groups(by, names, numbered["group"].to_numpy().astype(np.int64))
+    return Groups(by, names, numbered["#group"].to_numpy().astype(np.int64))

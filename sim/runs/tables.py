@@ -17,7 +17,7 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     """The agents, events, worlds and knowledge at the end. `spoken` has the log's words."""
     event_log, catalogue = sim.event_log, sim.stage.catalogue
     tables = {name: event_log.table(name) for name in ("events", "evaluations")}
-    tables["agents"] = event_log.lives(sim.society.agents())
+    tables["agents"] = event_log.lives(sim.groups.with_names(sim.society.agents()))
     if event_log.count("moves"):
         tables["moves"] = event_log.table("moves")
     if sim.society.version:

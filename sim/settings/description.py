@@ -125,7 +125,10 @@ def replaced(description: Any, names: Mapping[str, str]) -> Any:
 
 
 def _part(part: BaseModel, inputs: Inputs | None) -> dict[str, Any]:
-    model, settings = type(part), dict(part)
+    model, fields = type(part), type(part).model_fields
+    # Leaving a newer setting out while it is unused keeps the records of stored runs valid.
+    unused = {name: test for name, info in fields.items() if (test := info.exclude_if)}
+    settings = {name: item for name, item in part if not (name in unused and unused[name](item))}
     kind: dict[str, Any] = {"kind": name} if (name := getattr(model, "kind", "")) else {}
     if not is_ours(model):
         kind |= _code(model, model, methods(model), inputs)

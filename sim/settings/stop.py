@@ -1,13 +1,14 @@
 """Rules that hold once a metric has stayed within bounds: for triggers, and to end a run."""
 
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterable, Sequence
+from typing import Any, Self
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from sim.errors import InputError, suggest
 from sim.settings.base import Settings
 from sim.settings.counts import Games
+from sim.settings.who import Who
 
 METRICS = ("success", "coherence", "inventory", "lost")
 
@@ -28,6 +29,12 @@ class When(Settings):
     """The metric must be at most this."""
     window: Games = 10_000
     """For how many games on end."""
+    who: Who = Field(Who(), exclude_if=lambda who: who == Who())
+    """Watch only the games that these agents play. A number of them is drawn when it begins."""
+
+    def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
+        """Checkpoints know a rule by its text, which names `who` only if that narrows it."""
+        return [pair for pair in super().__repr_args__() if pair != ("who", Who())]
 
     @model_validator(mode="after")
     def _has_a_threshold(self) -> Self:
@@ -46,6 +53,8 @@ class When(Settings):
         if self.metric not in (known := [*METRICS, *gauges]):
             hint = suggest(self.metric, known)
             raise InputError(f"{setting}.metric: there is no {self.metric!r}. {hint}")
+        if self.metric in gauges and self.who != Who():
+            raise InputError(f"{setting}: {self.metric} is of the whole population: drop `who`.")
 
     def holds(self, value: float | None) -> bool:
         """Whether one measurement is within the bounds."""

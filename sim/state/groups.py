@@ -1,6 +1,7 @@
 """Which group of learner settings each agent is in."""
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from learning import Learner
@@ -43,6 +44,11 @@ class AgentGroups:
         if not self._groups:
             return np.zeros(self._society.size, np.int32)
         return self._by_seat[self._society.seat]
+
+    def with_names(self, agents: pl.DataFrame) -> pl.DataFrame:
+        """Add each agent's `group`, if there are any: its position in the scenario, or null."""
+        names = pl.Series([None, *map(str, range(len(self._groups)))], dtype=pl.String)
+        return agents.with_columns(group=names.gather(self.by_agent())) if self._groups else agents
 
     def save(self) -> NDArray[np.int32] | None:
         return self._by_seat if self._groups else None

@@ -74,7 +74,7 @@ class Simulation:
         self.event_log = EventLog()
         self.evaluations = EvaluationMode()
         self.state: Any = None
-        self._groups = AgentGroups(plan.groups, learner, society, origin)
+        self.groups = AgentGroups(plan.groups, learner, society, origin)
         self._controls, self._everyone = controls, np.ones(0, bool)
         self.learns = self._everyone
         """Per agent: whether its learning is on."""
@@ -158,8 +158,8 @@ class Simulation:
             attributes=lambda: society.attributes,
             travels=lambda: society.role == ROLES.index("traveller"),
             world_moments=catalogue.moments,
-            group=self._groups.by_agent,
-            groups=self._groups.settings,
+            group=self.groups.by_agent,
+            groups=self.groups.settings,
         )
 
     def settled(self) -> bool:
@@ -226,7 +226,7 @@ class Simulation:
             self.senses.equip(society, catalogue)
             self.paused.lengthen(society.size)
             self.committed.lengthen(society.size)
-            self._groups.admit(joined)
+            self.groups.admit(joined)
             self._note_setup()
             self.state = grow(self.learner, self.state, self._learners_setup())
             self.event_log.note_each("joined", joined, self.game, self.now)
@@ -264,7 +264,7 @@ class Simulation:
             "senses": self.senses.save(),
             "dials": [self.paused.save(), self.committed.save()],
             "channel_changes": self.channels.save(),
-            "groups": self._groups.save(),
+            "groups": self.groups.save(),
             "randoms": {name: random.bit_generator.state for name, random in self._randoms.items()},
             "learner": self.learner.save(self.state),
             "chronicle": self.event_log.save(),
@@ -280,7 +280,7 @@ class Simulation:
         self.paused.restore(paused, (agents, 1))
         self.committed.restore(committed, (agents, 1))
         self.channels.restore(saved["channel_changes"])
-        self._groups.restore(saved["groups"])
+        self.groups.restore(saved["groups"])
         for name, state in saved["randoms"].items() if saved["seed"] == self.plan.seed else ():
             self.random(name).bit_generator.state = state
         self._note_setup()

@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from sim.core.arrays import Floats
+from sim.metrics.builder import PLAYED
 from sim.metrics.curves import RATES
 
 FALSE_DIPS = 0.001
@@ -210,6 +211,8 @@ def _is_noisy(control: pl.DataFrame, metric: str, window: int) -> bool:
 def _variances(rates: Floats, curves: pl.DataFrame, metric: str, window: int) -> Floats:
     """The variance of these rates for one game, if games were independent."""
     heard = 1 - curves["lost"].to_numpy() * (metric != "lost")
+    if PLAYED in curves.columns:  # A group plays only some of the games, and is that much noisier.
+        heard = heard * curves[PLAYED].to_numpy()
     return np.asarray(rates * (1 - rates) / np.maximum(heard, 1 / window))
 
 
@@ -269,6 +272,7 @@ def verdict(gaps: Gaps, tolerance: float) -> dict[str, Any]:
         "dip": None if unclear and not deepest else dip,
         "lowest": float(levels.min()),
         "highest": float(levels.max()),
+        "dip_games": int(gaps.games[(first + stop - 1) // 2]) if deepest else None,
         "dip_time": float(gaps.times[(first + stop - 1) // 2]) if deepest else None,
         "final_gap": final_gap,
         "final_window": int(max(gaps.weights[last:].sum(), gaps.window)),

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Mapping
+from typing import Literal
 
 import polars as pl
 
+from sim.analysis.comparing.firings import Origins, curves_from
 from sim.analysis.comparing.intervals import grouped, kind_of, summarise, values_of
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection
@@ -20,34 +22,38 @@ def mean_curves(
     every: Count,
     confidence: float,
     last_game: float = math.inf,
+    aligned: Origins | None = None,
 ) -> pl.DataFrame:
     """Average curves across seeds, at the points of each condition's longest run.
 
     A run that was stopped early keeps its last value, since dropping it would leave only the slow
     runs. `ended` counts such runs. One that settled goes on as it would have, up to `last_game`.
+    Runs that are `aligned` on firings reach their lengths at different points, and then drop out.
     """
     if x not in ("game", "time"):
         raise InputError(f"x is {x!r}: choose 'game' or 'time'.")
-    keys, curves = selection.keys, selection.curves(window, by, every, last_game=last_game)
-    groups = [*keys, *([by] if by else [])]
+    keys, groups = selection.keys, line_keys(selection, by)
+    curves = curves_from(selection, window, by, every, None, last_game, aligned)
     metrics = [name for name in curves.columns if name not in (*groups, "seed", "game", "time")]
     if not keys or curves.is_empty():
-        aligned = curves.with_columns(ended=False)
+        points = curves.with_columns(ended=False)
     else:
-        settled = (pl.col("ended") == "settled").alias("#settled")
-        runs = selection.usable().table().select(*selection.columns, settled)
+        runs = selection.usable().table().select(*selection.columns, pl.col("ended").alias("#end"))
         curves = curves.join(runs, on=selection.columns, nulls_equal=True, maintain_order="left")
         arms = curves.partition_by(groups, maintain_order=True)
-        aligned = pl.concat(_align(arm, x) for arm in arms)
+        points = pl.concat(_align(arm, x, bool(aligned)) for arm in arms)
+        if aligned:
+            known = ~pl.col("ended") | (pl.col("#end") == "stop")
+            points = points.with_columns(pl.when(known).then(pl.col(metrics)))
     index = [*groups, x]
     if x == "time":
         # Without latency several points can share a time. Each is one moment, not one more run.
-        aligned = aligned.unique({*index, *selection.columns}, keep="last", maintain_order=True)
-    ended = aligned.group_by(index).agg(pl.col("ended").sum().cast(pl.Int64))
+        points = points.unique({*index, *selection.columns}, keep="last", maintain_order=True)
+    ended = points.group_by(index).agg(pl.col("ended").sum().cast(pl.Int64))
     summaries = (
         summarise(
-            grouped(values_of(aligned, metric, index).drop("#bound"), index, metric),
-            kind_of(aligned[metric], is_curve=True),
+            grouped(values_of(points, metric, index).drop("#bound"), index, metric),
+            kind_of(points[metric], is_curve=True),
             confidence,
         ).drop("#value")
         for metric in metrics
@@ -55,7 +61,12 @@ def mean_curves(
     return pl.concat(summaries).join(ended, on=index, nulls_equal=True, maintain_order="left")
 
 
-def _align(arm: pl.DataFrame, x: str) -> pl.DataFrame:
+def line_keys(selection: Selection, by: By | None) -> list[str]:
+    """The columns that tell the mean curves apart."""
+    return [*selection.keys, *([str(by).partition(":")[0]] if by else [])]
+
+
+def _align(arm: pl.DataFrame, x: str, on_event: bool) -> pl.DataFrame:
     ends = arm.group_by("seed", maintain_order=True).agg(end=pl.col(x).max(), points=pl.len())
     # A run that settled early is as long as any, but has too few points to show the others' dips.
     longest, densest = (
@@ -63,11 +74,15 @@ def _align(arm: pl.DataFrame, x: str) -> pl.DataFrame:
         for order in (["end", "points"], ["points", "end"])
     )
     points = densest.vstack(longest.filter(pl.col(x) > densest[x].max()))
+    if on_event:  # They begin where all the runs have.
+        points = points.filter(pl.col(x) >= arm.group_by("seed").agg(pl.min(x))[x].max())
+    # A later point could show an event's effect before the event.
+    nearby: Literal["backward", "nearest"] = "backward" if on_event else "nearest"
     return (
         ends.drop("points")
         .join(points, how="cross", maintain_order="left_right")
-        .join_asof(arm, on=x, by="seed", strategy="nearest", check_sortedness=False)
-        .with_columns(ended=(pl.col(x) > pl.col("end")) & ~pl.col("#settled"))
+        .join_asof(arm, on=x, by="seed", strategy=nearby, check_sortedness=False)
+        .with_columns(ended=(pl.col(x) > pl.col("end")) & (pl.col("#end") != "settled"))
     )
 
 

@@ -3,22 +3,21 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from sim.analysis.comparing.comparisons import Control, split_control
+from sim.analysis.comparing.firings import require_events, spacing
 from sim.analysis.comparing.gaps import Gaps, verdict
-from sim.analysis.reading.light import LightSelection
-from sim.analysis.reading.run_folder import Absent, Count, RunFolder
+from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection, require_columns
 from sim.errors import InputError, suggest
-from sim.metrics.curves import RATES, grid
+from sim.metrics.builder import PLAYED
+from sim.metrics.curves import PLAYERS, RATES, By
 
-MAX_POINTS = 10_000
-"""The most points over a run's games at which its curve is traced again for a dip."""
 MAX_PEERS = 12
 """How many other seeds' controls show what chance does."""
 HARM = {"success": ["fall"], "coherence": ["fall"], "lost": ["rise"]}
@@ -34,6 +33,7 @@ COLUMNS = {
     "direction": pl.String,
     "lowest": pl.Float64,
     "highest": pl.Float64,
+    "dip_games": pl.Int64,
     "dip_time": pl.Float64,
     "recovered": pl.Boolean,
     "recovery_games": pl.Int64,
@@ -51,6 +51,7 @@ def recovery(
     selection: Selection,
     control: Control,
     metric: str,
+    by: By | None,
     event: str | None,
     tolerance: float,
     window: Count,
@@ -60,9 +61,10 @@ def recovery(
     """The dip and recovery of each treated run after its own firing, against its control."""
     if not 0 <= tolerance < math.inf:
         raise InputError(f"tolerance is {tolerance}: give a number from 0, such as 0.01.")
-    usable = selection.usable()
-    if isinstance(usable, LightSelection):
-        usable.sweep.refuse("when each event fired", 'Sweep into a new folder with keep="all".')
+    usable = require_events(selection)
+    column, _, hit_by = (by or "").partition(":")
+    if column == "hit":
+        event = event or hit_by or None
     names = pl.DataFrame() if usable.names is None else usable.names.with_row_index("run")
     treated, controls, pairing = split_control(names, control, selection.keys)
     partners = controls.select(*pairing, partner="run")
@@ -75,13 +77,21 @@ def recovery(
     }
 
     @cache
-    def curves(run: RunFolder, window: int, every: Count) -> pl.DataFrame:
-        found = run.curves(window, every=every)
+    def traced(by: By | Hit | None, run: RunFolder, window: int, every: Count) -> pl.DataFrame:
+        found = run.curves(window, by, every, shares=True)
         require_columns(found, [metric])
-        return found.select(*{"game", "time", "lost", metric})
+        if by is not None and metric in run.log().gauges:
+            raise InputError(f"{metric} is of the whole population: leave out `by`.")
+        return found.select({"game", "time", "lost", metric, column, PLAYED} & set(found.columns))
+
+    def curves(
+        by: By | Hit | None, group: object, run: RunFolder, window: int, every: Count
+    ) -> pl.DataFrame:
+        found = traced(by, run, window, every)
+        return found if by is None else found.filter(pl.col(column).eq_missing(group))
 
     rows = []
-    for own, partner in pairs.select("run", "partner").iter_rows():
+    for number, (own, partner) in enumerate(pairs.select("run", "partner").iter_rows()):
         run = usable.runs[own]
         other = None if partner is None else usable.runs[partner]
         row: dict[str, Any] = {"paired": other is not None, "tolerance": tolerance}
@@ -91,20 +101,33 @@ def recovery(
                 "event_game": fired["game"],
                 "event_time": fired["time"],
             }
-            if other is not None:
+        grouping = (run.hit(fired) if fired else Hit()) if column == "hit" else by
+        for group in _groups(run, grouping):
+            measured = {}
+            if fired and other is not None:
                 # 0.95 - 0.94 is a little over 0.01.
-                pair = Pair(
-                    run, other, peers[partner], metric, tolerance + 1e-9, window, every, curves
-                )
-                row |= pair.after(fired, until)
-        rows.append(row)
-    found = pl.DataFrame(rows, schema=COLUMNS)
+                limit, of_group = tolerance + 1e-9, partial(curves, grouping, group)
+                pair = Pair(run, other, peers[partner], metric, limit, window, every, of_group)
+                measured = pair.after(fired, until)
+            rows.append(row | measured | {"#treated": number, column: group})
+    groups = {column: pl.Boolean if column == "hit" else pl.String} if by else {}
+    found = pl.DataFrame(rows, schema={"#treated": pl.Int64} | groups | COLUMNS)
     if found["event"].null_count() == found.height:
         known = usable.gather(lambda run: run.perturbations())["name"].unique(maintain_order=True)
         if event is None:
             raise Absent("No run has an event that its control lacks, so there is no dip.")
         raise Absent(f"No run but the control has the event {event!r}. {suggest(event, known)}")
-    return treated.drop("run").hstack(found)
+    return treated.drop("run")[found["#treated"]].hstack(found.drop("#treated"))
+
+
+def _groups(run: RunFolder, by: By | Hit | None) -> list[Any]:
+    """The groups that get a row each. Without `by`, the population is the only one."""
+    if isinstance(by, frozenset):
+        return [True, False]
+    agents, column = run.grouped(by)
+    if column is None:
+        return [None]
+    return agents["label" if column in PLAYERS else column].unique(maintain_order=True).to_list()
 
 
 def _unshared(run: RunFolder, other: RunFolder) -> pl.DataFrame:
@@ -146,7 +169,7 @@ class Pair:
     window: Count
     every: Count
     curves: Callable[[RunFolder, int, Count], pl.DataFrame]
-    """A run's curves by window and spacing, which all pairs share."""
+    """The curves of the population or of one group, by run, window and spacing."""
 
     def after(self, fired: Row, until: Count) -> Row:
         """The columns for one firing, unless an earlier event is too near or not got over."""
@@ -189,7 +212,9 @@ class Pair:
         return float(min(ends, default=math.inf))
 
     def _compare(self, fired: Row, end: float, window: int) -> Row:
-        step = self._spacing(fired["game"], window) if self.every is None else self.every
+        step = self.every
+        if step is None:
+            step = spacing([self.run, self.control], fired["game"], window)
         own, control = (self.curves(run, window, step) for run in (self.run, self.control))
         peers = [self.curves(peer, window, step) for peer in self.peers]
         own = own.filter(pl.col("game") <= end)
@@ -216,12 +241,3 @@ class Pair:
             "direction": deepest["direction"] if deepest["dip"] else None,
             "until_game": fired["game"] + int(gaps.games[-1]),
         }
-
-    def _spacing(self, game: int, window: int) -> int | None:
-        """Games between points, if the usual ones lie so far apart by then that they blur a dip."""
-        if not self._keep_logs:
-            return None
-        played = max(one.summary()["games"] for one in (self.run, self.control))
-        step = max(window // 10, played // MAX_POINTS, 10)
-        usual = np.diff(grid(game + window, window=window), prepend=0).max()
-        return step if step < usual else None

@@ -13,7 +13,8 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_hex
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from sim.analysis.comparing.mean_curves import mean_curves, telling
+from sim.analysis.comparing.firings import Origins, origins
+from sim.analysis.comparing.mean_curves import line_keys, mean_curves, telling
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.comparison import spaced_by_ratios
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
@@ -34,6 +35,7 @@ from sim.analysis.plots.style import (
     named,
     new_chart,
     percent_axis,
+    plain,
     series,
 )
 from sim.analysis.reading.equal_times import paces_differ
@@ -60,6 +62,7 @@ def plot_runs(
     x: str | None = None,
     every: Count = None,
     log: bool | None = None,
+    align: str | bool = False,
 ) -> Chart:
     """Draw mean curves. One condition gets the paper's Figure 2; several get a panel per metric.
 
@@ -70,11 +73,12 @@ def plot_runs(
     # Where every run settled, the rest is flat.
     played = runs.table()["games"].to_numpy()
     last = (played + 1.1 * runs.windows(window).to_numpy()).max()
-    curves = mean_curves(runs, window, by, x, every, 0.95, last)
+    aligned = origins(runs, align) if align else None
+    curves = mean_curves(runs, window, by, x, every, 0.95, last, aligned)
     shown = _choose(curves, metrics)
     curves = curves.filter(pl.col("metric").is_in(shown))
-    lines = series(curves, [*keys, *([by] if by else [])])
-    paired = None if by else _paired_looks(curves, lines, keys)
+    lines = series(curves, line_keys(runs, by))
+    paired = _paired_looks(curves, lines, line_keys(runs, by))
     looks = paired[0] if paired else [(colour(i), dash(i)) for i in range(len(lines))]
     scale = None
     if len(lines) > MAX_NAMED:
@@ -82,19 +86,22 @@ def plot_runs(
     if len(lines) == 1:
         chart, panels, key = _together(curves, shown, x)
     else:
-        shared = {} if by else _shared_starts(runs, window, every, x, paired is not None)
+        shared = {} if by or align else _shared_starts(runs, window, every, x, paired is not None)
         starts = [shared.get(condition_of(line, keys), 0.0) for _, line in lines]
         chart, panels, key = _apart(curves, lines, looks, starts, shown, x)
         if paired:
             key = paired[1] | ({SAME: key[SAME]} if SAME in key else {})
     ends = [float(line[x].to_numpy().max(initial=0)) for _, line in lines]
     if max(ends) > 0:
-        if log or (log is None and played.max() > 20 * played.min() and len(lines) > 1):
+        start = curves[x].to_numpy().min(initial=0)
+        if log or (
+            log is None and not align and played.max() > 20 * played.min() and len(lines) > 1
+        ):
             panels[-1].set_xscale("log")
             panels[-1].set_xlim(curves.filter(pl.col(x) > 0)[x].to_numpy().min(), max(ends))
         else:
-            panels[-1].set_xlim(-0.012 * max(ends), max(ends))  # The first rise is steep.
-    panels[-1].set_xlabel(named(x))
+            panels[-1].set_xlim(start - 0.012 * max(ends), max(ends))  # The first rise is steep.
+    panels[-1].set_xlabel(_since(x, aligned, len(runs.runs)) if aligned else named(x))
     count_axis(panels[-1].xaxis)
     coloured = not by and 1 < len(lines) <= MAX_NAMED
     inks = {
@@ -102,16 +109,26 @@ def plot_runs(
         for (ink, _), (_, line) in zip(looks, lines, strict=True)
     }
     if runs.keep == "all":
-        mark_events(panels, runs, x, inks)
+        mark_events(panels, runs, x, inks, aligned)
     if scale:
         count_axis(colour_bar(chart, *scale))
     if len(lines) <= MAX_NAMED and curves["low"].is_not_null().any():
         key["95% interval across seeds"] = Patch(color=INK, alpha=0.2, linewidth=0)
     if len(lines) <= MAX_NAMED and (curves["ended"] > 0).any():
-        key["ended runs held at their last value"] = Line2D([], [], color=INK, alpha=0.4)
+        ended = "some runs have ended" if align else "ended runs held at their last value"
+        key[ended] = Line2D([], [], color=INK, alpha=0.4)
     if key:
         legend(chart, key.values(), key)
     return chart
+
+
+def _since(x: str, aligned: Origins, runs: int) -> str:
+    """The label of an axis that counts from an event."""
+    names = {origin.name for origin in aligned.values()}
+    label = f"{named(x)} since {plain(names.pop(), 36) if len(names) == 1 else 'the event'}"
+    if left_out := runs - len(aligned):
+        label += f"\n{left_out:,} of {runs:,} runs left out: it never fired in them or their pair"
+    return label
 
 
 def _graded_looks(
@@ -144,7 +161,7 @@ def _paired_looks(
     None unless there are several of both, and enough colours and styles.
     """
     settings = [key for key in keys if key != "condition"]
-    if not settings or len(lines) > MAX_NAMED:
+    if not settings or "condition" not in keys or len(lines) > MAX_NAMED:
         return None
     values = series(curves, settings)
     conditions = curves["condition"].unique(maintain_order=True).to_list()
@@ -237,12 +254,9 @@ def _apart(
         for index, (label, line) in enumerate(lines):
             points = line.filter(pl.col("metric") == name)
             if len(lines) <= MAX_NAMED:
-                own = points.filter(
-                    pl.col(x) >= (points.filter(pl.col(x) <= starts[index])[x].max() or 0)
-                )
-                key[label] = _draw(axes, own, x, *looks[index])
+                before = points.filter(pl.col(x) <= starts[index], starts[index] > 0)
+                key[label] = _draw(axes, points[max(before.height - 1, 0) :], x, *looks[index])
                 if starts[index]:
-                    before = points.filter(pl.col(x) <= starts[index])
                     shared = _draw(axes, before, x, SHARED, "-", shade=0.2 / len(lines))
             else:
                 style: dict[str, Any] = {"color": looks[index][0], "linewidth": 0.7, "alpha": 0.6}
@@ -261,6 +275,7 @@ def _thinned(line: pl.DataFrame, x: str) -> pl.DataFrame:
     at, values = line[x].to_numpy(), line["mean", "low", "high"].cast(pl.Float64).to_numpy()
     if len(at) <= MAX_DRAWN:
         return line
+    at = at - at.min(initial=0)
     across = (at / at[-1] + np.log1p(at) / np.log1p(at[-1])) / 2
     return line[outline(across, values, MAX_DRAWN)]
 

@@ -10,13 +10,19 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
+from sim.analysis.comparing.firings import Origins
 from sim.analysis.plots.style import INK, plain, series
+from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
 
 Condition = tuple[object, ...]
 """The values of a sweep's keys. A single run's is empty."""
 MAX_MARKED = 6
 """An event that fires more often than this is a row of ticks, not a line each time."""
+MAX_LINES = 24
+"""The most lines for an event whose moments differ from run to run."""
+BLUR = 0.005
+"""Firings within this share of the axis of each other are drawn as one."""
 MAX_MARKS = 8
 ROW_POINTS = 15
 
@@ -32,41 +38,59 @@ class Mark:
 
     name: str
     firings: pl.DataFrame
+    """Each run's `nth` firing, with its `start` and its `end` if it had one."""
     conditions: list[Condition] = field(default_factory=list)
 
-    def matches(self, name: str, firings: pl.DataFrame) -> bool:
-        """Whether these firings come at the same games, or at the same times."""
-        if name != self.name or firings.height != self.firings.height:
-            return False
-        return any(np.allclose(firings[x], self.firings[x]) for x in ("game", "time"))
+    def moments(self, blur: float) -> pl.DataFrame:
+        """The firings, with only the first of those that would be drawn on top of each other."""
+        cells = ((pl.col(name) - pl.min(name).over("nth")) // blur for name in ("start", "end"))
+        return self.firings.sort("start").filter(pl.struct("nth", *cells).is_first_distinct())
+
+    def matches(self, other: "Mark", blur: float) -> bool:
+        """Whether the two would be drawn alike."""
+        own, theirs = (one.moments(blur)["start", "end"].to_numpy() for one in (self, other))
+        alike = self.name == other.name and own.shape == theirs.shape
+        return alike and np.allclose(own, theirs, rtol=0, atol=blur, equal_nan=True)
 
 
-def _marks(runs: Selection) -> list[Mark]:
-    """Each event, at its mean game and time over a condition's seeds."""
-    events = runs.gather(lambda run: run.perturbations())
+def _marks(runs: Selection, x: str, blur: float, aligned: Origins | None) -> list[Mark]:
+    """Each event, at its moments in each run."""
+
+    def of_run(run: RunFolder) -> pl.DataFrame:
+        events = run.perturbations().with_columns(pl.col(x).cast(pl.Float64))
+        if aligned and run not in aligned:
+            return events.clear()
+        return events.with_columns(pl.col(x) - (getattr(aligned[run], x) if aligned else 0))
+
+    events = runs.gather(of_run)
     if events["name"].n_unique() > MAX_MARKS:
         events = events.with_columns(name="kind")
-    typical = (
+    firings = (
         events.with_columns(nth=pl.int_range(pl.len()).over(*runs.columns, "name", "phase"))
-        .group_by(*runs.keys, "name", "phase", "nth", maintain_order=True)
-        .agg(pl.mean("game", "time"), pl.col("game", "time").std().name.suffix("_sd"))
+        .group_by(*runs.columns, "name", "nth", maintain_order=True)
+        .agg(pl.col(x).filter(phase=phase).first().alias(phase) for phase in ("start", "end"))
     )
     marks: list[Mark] = []
-    for firings in typical.partition_by(*runs.keys, "name"):
-        name = firings["name"][0]
-        mark = next((mark for mark in marks if mark.matches(name, firings)), None)
-        if mark is None:
-            marks.append(mark := Mark(name, firings))
-        mark.conditions.append(condition_of(firings, runs.keys))
-    if len(marks) <= MAX_MARKS:
-        return marks
-    return [Mark(firings["name"][0], firings) for firings in typical.partition_by("name")]
+    for own in firings.partition_by(*runs.keys, "name"):
+        new = Mark(own["name"][0], own)
+        if (mark := next((mark for mark in marks if mark.matches(new, blur)), new)) is new:
+            marks.append(new)
+        mark.conditions.append(condition_of(own, runs.keys))
+        if len(marks) > MAX_MARKS:
+            return [Mark(own["name"][0], own) for own in firings.partition_by("name")]
+    return marks
 
 
-def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condition, str]) -> None:
+def mark_events(
+    panels: list[Axes],
+    runs: Selection,
+    x: str,
+    inks: Mapping[Condition, str],
+    aligned: Origins | None = None,
+) -> None:
     """Mark each event above the axes, in the colour of its condition if only one has it.
 
-    Only an event that every condition has is shaded across the curves.
+    Only an event that every run has at one moment is shaded across the curves.
     """
     top = panels[0]
     low, high = top.get_xlim()
@@ -74,19 +98,22 @@ def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condi
     rows: list[list[tuple[float, float]]] = []
     conditions = [] if runs.names is None else series(runs.names, runs.keys)
     names = {condition_of(seeds, runs.keys): name for name, seeds in conditions}
-    for mark in _marks(runs):
-        starts, ends = (
-            np.sort(mark.firings.filter(phase=phase)[x].to_numpy()).clip(low)
-            for phase in ("start", "end")
-        )
-        if not len(starts := starts[starts <= high]):
+    # On a logarithmic axis, even small differences show at its start.
+    blur = BLUR * (high - low if top.get_xscale() == "linear" else low)
+    for mark in _marks(runs, x, blur, aligned):
+        shown = mark.moments(blur).filter(pl.col("start") <= high)
+        if aligned:
+            shown = shown.filter(pl.coalesce("end", "start") >= low)
+        if shown.is_empty():
             continue
-        spans = list(zip(starts, ends.clip(max=high), strict=False))
-        everywhere = len(mark.conditions) == len(inks)
+        starts, times = shown["start"].to_numpy().clip(low), shown["nth"].n_unique()
+        spans = shown["start", "end"].drop_nulls().to_numpy().clip(low, high)
+        ends, scattered = spans[:, 1], len(starts) > times
+        everywhere = len(mark.conditions) == len(inks) and not scattered
         ink = inks.get(mark.conditions[0], INK) if len(mark.conditions) == 1 else INK
-        text = plain(mark.name, 36) + _frequency(mark, len(starts), names, ink)
-        if (mark.firings[f"{x}_sd"] > 0.01 * high).any():
-            text += ", on average"
+        text = plain(mark.name, 36) + _frequency(mark, times, names, ink)
+        if scattered and mark.conditions:
+            text += ", a mark for each run"
 
         first, last = to_fraction.transform([(starts[0], 1), (ends.max(initial=starts[-1]), 1)])[
             :, 0
@@ -105,9 +132,9 @@ def mark_events(panels: list[Axes], runs: Selection, x: str, inks: Mapping[Condi
         where: dict[str, Any] = {"xycoords": "axes fraction", "textcoords": "offset points"}
         top.annotate(text, (left, 1), (0, rise + 4.5), fontsize=7, color=ink, **where)
 
-        for axes in panels if len(starts) <= MAX_MARKED else ():
+        for axes in panels if times <= MAX_MARKED and len(starts) <= MAX_LINES else ():
             for start in starts:
-                axes.axvline(start, color=ink, linewidth=0.7, linestyle=(0, (4, 3)))
+                axes.axvline(start, color=ink, lw=0.4 if scattered else 0.7, ls=(0, (4, 3)))
             for span in spans if everywhere else ():
                 axes.axvspan(*span, color=INK, alpha=0.07, linewidth=0)
     top.set_xlim(low, high)

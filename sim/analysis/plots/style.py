@@ -91,10 +91,14 @@ def named(column: str) -> str:
 
 def caption(values: Mapping[str, object]) -> str:
     """Name a line by the values that set it apart. A drawn number is cut to six digits."""
+    values = {k: ("hit" if v else "not hit") if k == "hit" else v for k, v in values.items()}
     values = {k: float(f"{v:.6g}") if isinstance(v, float) else v for k, v in values.items()}
     return ", ".join(
         str(value)
-        if (isinstance(value, str) and key not in ("agent", "speaker", "listener", "community"))
+        if (
+            isinstance(value, str)
+            and key not in ("agent", "speaker", "listener", "community", "role", "group")
+        )
         or (key, value) == ("community", TRAVELLERS)
         else f"{key.rpartition('.')[2]} {'none' if value is None else value}"
         for key, value in values.items()

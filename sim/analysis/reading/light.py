@@ -12,7 +12,7 @@ import polars as pl
 import polars.selectors as cs
 
 from sim.analysis.reading.censoring import AT_LEAST
-from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.run_folder import Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 from sim.folder import refuse_links
@@ -138,9 +138,10 @@ class LightRun(RunFolder):
     def curves(
         self,
         window: Count = None,
-        by: By | None = None,
+        by: By | Hit | None = None,
         every: Count = None,
         inventory_window: int | None = None,
+        shares: bool = False,
     ) -> pl.DataFrame:
         """The default curves. Any others are refused."""
         other_turns = inventory_window is not None and inventory_window != self.inventory_window

@@ -14,7 +14,8 @@ import polars as pl
 
 from sim.errors import InputError, suggest
 from sim.folder import inside, knowledge_files, read_json
-from sim.metrics.curves import By, grid, trace
+from sim.metrics.builder import PLAYED
+from sim.metrics.curves import PLAYERS, By, grid, trace
 from sim.metrics.log import LogReader, read, reading, scan
 from sim.metrics.settled import planned_end
 from sim.settings.counts import in_games
@@ -26,6 +27,10 @@ MEASUREMENTS = ("evaluate", "intelligibility", "record")
 LABELS = "^label:.*$"
 """Selects the columns of `entities` that are labels."""
 TRAVELLERS = "travellers"
+GROUPINGS = {"community": "communities", "role": "roles", "group": "learner groups on record"}
+"""The columns of `agents` that curves can go by, and what a run that cannot lacks."""
+Hit = frozenset[str]
+"""As a grouping: the labels of the agents that an event hit, against the rest."""
 MAX_ONWARD_POINTS = 200_000
 EVENT_COLUMNS = pl.Schema(
     {"game": pl.Int64, "time": pl.Float64, "name": pl.String, "kind": pl.String, "phase": pl.String}
@@ -296,6 +301,11 @@ class RunFolder:
         events = self.table("events", columns=EVENT_COLUMNS.names()).cast(EVENT_COLUMNS)
         return events.filter(~pl.col("kind").is_in(MEASUREMENTS))
 
+    def hit(self, fired: dict[str, Any]) -> Hit:
+        """The agents that this row of `perturbations` hit."""
+        firings = self.events().filter(name=fired["name"], game=fired["game"], phase="start")
+        return frozenset(firings["agents"].explode().drop_nulls())
+
     def evaluations(self) -> pl.DataFrame:
         """One row per evaluation."""
         return self.table("evaluations", "it had no test and no evaluation")
@@ -312,11 +322,12 @@ class RunFolder:
     def curves(
         self,
         window: int | str | None = None,
-        by: By | None = None,
+        by: By | Hit | None = None,
         every: int | str | None = None,
         inventory_window: int | None = None,
+        shares: bool = False,
     ) -> pl.DataFrame:
-        """The run's curves. `Results.curves` explains the arguments."""
+        """The run's curves, with `PLAYED` if `shares`. `Results.curves` explains the rest."""
         games = self.window_or(window)
         step = None if every is None else self.count(every, "every")
         turns = self.inventory_window
@@ -325,12 +336,27 @@ class RunFolder:
         # The last curves are kept for the next plot or interval, unless the run has gone on since.
         stamp = self.finished and (self.folder / "summary.json").stat().st_mtime_ns
         key = (stamp, games, by, step, turns)
-        if stamp and self._curves is not None and self._curves[0] == key:
-            return self._curves[1].clone()
-        log, agents, until = self.log(), self.agents(), None
-        if self.settled:
-            groups = {None: 1, "community": agents["community"].n_unique()}.get(by, agents.height)
-            until = self._planned_end(log, step, groups)
-        curves = trace(log, agents, games, turns, by, step, until)
-        self._curves = (key, curves)
-        return curves.clone()
+        if not stamp or self._curves is None or self._curves[0] != key:
+            log, (agents, column), until = self.log(), self.grouped(by), None
+            if self.settled:
+                groups = (
+                    agents["agent" if column in PLAYERS else column].n_unique() if column else 1
+                )
+                until = self._planned_end(log, step, groups)
+            self._curves = (key, trace(log, agents, games, turns, column, step, until))
+        return self._curves[1].drop([] if shares else PLAYED, strict=False)
+
+    def grouped(self, by: By | Hit | None) -> tuple[pl.DataFrame, By | None]:
+        """The agents, and the name under which this grouping divides them."""
+        agents = self.agents()
+        if isinstance(by, frozenset):
+            return agents.with_columns(hit=pl.col("label").is_in(list(by))), "hit"
+        if by is None or by in PLAYERS:
+            return agents, by
+        if by not in GROUPINGS:
+            known = [*PLAYERS, *GROUPINGS, "hit"]
+            raise InputError(f"Curves cannot go by {by!r}. {suggest(str(by), known)}")
+        if by not in agents.columns or not agents[by].count():
+            raise Absent(f"{self.folder} has no {GROUPINGS[by]}. Use another `by`.")
+        travellers = pl.when(pl.col("role") == "traveller").then(pl.lit("travellers"))
+        return agents.with_columns(pl.coalesce("community", travellers)), by

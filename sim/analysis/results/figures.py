@@ -32,6 +32,7 @@ class FigureMethods:
         *,
         metrics: Names | None = None,
         x: str | None = None,
+        align: str | bool = False,
         every: Count = None,
         log: bool | None = None,
     ) -> Chart:
@@ -41,13 +42,14 @@ class FigureMethods:
             window, by, every: As for `curves`.
             metrics: The columns of `curves()` to draw. By default, those that tell something.
             x: "game" or "time". By default games, unless an event slows some conditions' games.
+            align: Count `x` from each run's own firing of this event, as in `mean_curves`.
             log: Whether `x` is logarithmic. By default it is where the runs' lengths differ much.
 
         >>> results.plot(metrics="success", x="time").savefig("success.pdf")
         """
         from sim.analysis.plots.dynamics import plot_runs
 
-        return plot_runs(self._runs, window, by, listed(metrics or ()), x, every, log)
+        return plot_runs(self._runs, window, by, listed(metrics or ()), x, every, log, align)
 
     def plot_means(
         self, metric: str, x: str | None = None, *, frame: pl.DataFrame | None = None

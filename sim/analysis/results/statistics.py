@@ -4,6 +4,7 @@ import polars as pl
 
 from sim.analysis.comparing import comparisons, timing
 from sim.analysis.comparing.comparisons import Control
+from sim.analysis.comparing.firings import origins
 from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.comparing.mean_curves import mean_curves
 from sim.analysis.comparing.recovery import recovery
@@ -25,6 +26,7 @@ class StatisticsMethods:
         by: By | None = None,
         *,
         x: str = "game",
+        align: str | bool = False,
         every: Count = None,
         confidence: float = 0.95,
     ) -> pl.DataFrame:
@@ -33,11 +35,15 @@ class StatisticsMethods:
         Args:
             window, by, every: As for `curves`.
             x: Whether runs are aligned on "game" or on "time".
+            align: Count `x` from each run's first firing of the event of this name or kind, and
+                in a control from its pair's. True takes the event that the controls lack. Runs in
+                which it never fired are left out.
             confidence: The level of the interval from `low` to `high`.
 
         >>> results.mean_curves(x="time").filter(metric="success")
         """
-        return mean_curves(self._runs, window, by, x, every, confidence)
+        aligned = origins(self._runs, align) if align else None
+        return mean_curves(self._runs, window, by, x, every, confidence, aligned=aligned)
 
     def means(
         self,
@@ -144,6 +150,7 @@ class StatisticsMethods:
         control: Control = "control",
         metric: str = "success",
         *,
+        by: By | None = None,
         event: str | None = None,
         tolerance: float = 0.01,
         window: Count = None,
@@ -158,6 +165,8 @@ class StatisticsMethods:
         Args:
             control: As for `differences`.
             metric: A column of `curves()`.
+            by: As for `curves`, for a row of each group. "hit" gives those whom the event hit and
+                the rest, each against the same agents in the control.
             event: The event's name. By default, the first that the control did not have.
             tolerance: The largest gap to the control that counts as recovered.
             window, every: The curves that are compared, as for `curves`.
@@ -166,4 +175,4 @@ class StatisticsMethods:
 
         >>> results.recovery(control="control", tolerance=0.02)
         """
-        return recovery(self._runs, control, metric, event, tolerance, window, every, until)
+        return recovery(self._runs, control, metric, by, event, tolerance, window, every, until)

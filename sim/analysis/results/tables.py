@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from sim.analysis.comparing.firings import curves_from
 from sim.analysis.reading.equal_times import table as table_at_equal_times
 from sim.analysis.reading.graph_history import graph_at
 from sim.analysis.reading.run_folder import Count
@@ -120,10 +121,12 @@ class TableMethods:
 
         Args:
             window: How many recent games each rate covers. By default the scenario's `window`.
-            by: "agent", "speaker", "listener" or "community", for a curve of each.
+            by: "agent", "speaker", "listener", "community", "role" or learner "group", for a curve
+                of each. "hit" sets those whom the event hit against the rest, and "hit:NAME"
+                says which event.
             every: Games between points. By default they spread out as the run goes on.
             inventory_window: How many of an agent's turns as speaker its inventory covers.
 
         >>> results.curves(window="100 per agent", by="community")
         """
-        return self._runs.curves(window, by, every, inventory_window)
+        return curves_from(self._runs, window, by, every, inventory_window)

@@ -67,7 +67,7 @@ def _upgrade_part(stored: dict[str, Any], model: type[BaseModel]) -> None:
     for name, field in model.model_fields.items():
         if name in stored:
             upgrade_settings(stored[name], field.annotation)
-        elif not field.is_required():
+        elif not field.is_required() and not field.exclude_if:
             stored[name] = describe(field.get_default(call_default_factory=True))
 
 

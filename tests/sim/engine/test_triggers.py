@@ -261,3 +261,54 @@ def test_edges_have_their_own_latency_and_loss(play):
     assert set(games.filter(edge=0)["duration"].round(6)) == {12}
     assert set(games.filter(edge=1)["outcome"]) == {"lost"}
     assert set(games.filter(edge=2)["duration"].round(6)) == {3}
+
+
+VILLAGES = {"topology": Blocks(agents=30, communities=2, p_in=1, p_out=0.05), "window": 100}
+
+
+@pytest.mark.parametrize("engine", ["auto", "messages"])
+def test_a_rule_with_who_watches_only_their_games(play, engine):
+    """Half of the games of village 1 are lost, which is well under half of all."""
+    outage = ChangeChannel(at_game=300, who=Who(community="1"), loss=0.3)
+    rule = {"metric": "lost", "above": 0.55, "window": 200}
+
+    def played(who, **settings):
+        events = [outage, LearningOff(when=When(**rule, who=who), name="mark")]
+        settings = VILLAGES | {"games": 2000, "test_games": 0, "engine": engine} | settings
+        return play(Scenario(learner=Naming(), events=events, **settings))
+
+    folder = played(Who(community="1"))
+    members = stored(folder, "agents").filter(community="1")["agent"].implode()
+    theirs = log(folder).filter(
+        pl.col("speaker").is_in(members) | pl.col("listener").is_in(members)
+    )
+    shares = theirs.group_by(pl.col("game") // 100, maintain_order=True).agg(
+        (pl.col("outcome") == "lost").mean() >= 0.55
+    )["outcome"]
+    expected = 100 * ((shares & shares.shift()).arg_true()[0] + 1)
+    assert stored(folder, "events").filter(name="mark")["game"].to_list() == [expected]
+    assert "mark" not in stored(played(Who(community="0")), "events")["name"]
+    assert len(log(played(Who(count=0), stop=Stop(**rule, who=Who(community="1"))))) == expected
+
+
+def test_the_agents_that_a_rule_drew_survive_a_resume(play):
+    rule = When(above=0.9, window=300, who=Who(count=3))
+    settings = VILLAGES | {"learner": Naming(), "test_games": 0}
+    events = [LearningOff(when=rule), Turnover(at_game=50, who=Who(count=2))]
+    whole = play(Scenario(games=3000, events=events, **settings))
+    assert stored(whole, "events").height == 2
+    part = play(Scenario(games=350, events=events, **settings))
+    resume(part.folder, games=3000, report=False)
+    assert_same_run(part, whole)
+
+
+@pytest.mark.parametrize(
+    ("rule", "reason"),
+    [
+        ({"who": Who(community="9")}, "stop.who.community"),
+        ({"who": Who(community="1"), "metric": "total_words"}, "whole population"),
+    ],
+)
+def test_a_rule_that_cannot_watch_those_agents_is_refused(play, rule, reason):
+    with pytest.raises(ValueError, match=reason):
+        play(Scenario(learner=Naming(), games=100, stop=Stop(above=0.9, **rule), **VILLAGES))
