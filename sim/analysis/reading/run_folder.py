@@ -358,5 +358,4 @@ class RunFolder:
             raise InputError(f"Curves cannot go by {by!r}. {suggest(str(by), known)}")
         if by not in agents.columns or not agents[by].count():
             raise Absent(f"{self.folder} has no {GROUPINGS[by]}. Use another `by`.")
-        travellers = pl.when(pl.col("role") == "traveller").then(pl.lit("travellers"))
-        return agents.with_columns(pl.coalesce("community", travellers)), by
+        return agents, by
