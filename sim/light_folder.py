@@ -13,6 +13,7 @@ from sim.folder import read_json, write_table
 RUN = ["point", "seed"]
 """The columns that name a run. `point` is the number of its condition."""
 RUN_TYPES = pl.Schema({"point": pl.UInt32, "seed": pl.Int64})
+RECORDS = pl.Schema({"point": pl.UInt32, "name": pl.String, "record": pl.String})
 FULL_BYTES = 8_000_000
 """A file of this size is not merged with others."""
 
@@ -35,19 +36,26 @@ def read_table(
         raise InputError(f"{path} is damaged. Delete it, and start the sweep again.") from error
 
 
-def read_conditions(folder: Path) -> pl.DataFrame:
-    """The conditions that were last asked for: `point`, `condition` and the varied settings."""
-    if not (path := folder / "conditions.parquet").is_file():
-        raise InputError(f"{path} is missing. Start the sweep again, which writes it.")
-    return read_table(path)
+def read_records(folder: Path) -> pl.DataFrame:
+    """Each condition that was ever asked for, with what `scenario.json` would say of it."""
+    path = folder / "scenarios.parquet"
+    if path.exists():
+        return read_table(path)
+    if (folder / "rows").exists():
+        raise InputError(
+            f"{path} is missing, so no row can be checked. Restore it, or use a new folder."
+        )
+    return pl.DataFrame(schema=RECORDS)
 
 
 def planned_runs(folder: Path, most: int | None = None) -> pl.DataFrame:
-    """The runs that were last asked for: the columns of `read_conditions`, and `seed`.
+    """The runs that were last asked for: `point`, `condition`, the varied settings and `seed`.
 
     With `most`, they have only the first seeds, as many as give so many runs, and at least one.
     """
-    spans, conditions = read_json(folder / "sweep.json")["seeds"], read_conditions(folder)
+    if not (path := folder / "conditions.parquet").is_file():
+        raise InputError(f"{path} is missing. Start the sweep again, which writes it.")
+    spans, conditions = read_json(folder / "sweep.json")["seeds"], read_table(path)
     seeds = pl.DataFrame({"seed": np.concatenate([np.arange(*span) for span in spans])})
     seeds = seeds[: most and max(most // conditions.height, 1)]
     return conditions.join(seeds, how="cross", maintain_order="left_right")

@@ -28,7 +28,7 @@ def run(
 ) -> None:
     """Play a scenario, and write its log and report."""
     chosen = choosing.chosen(scenario, choosing.changes(settings, seed))
-    _play(chosen, partial(sim.run, chosen, out))
+    play(chosen, partial(sim.run, chosen, out))
 
 
 def resume(
@@ -44,7 +44,7 @@ def resume(
     """Continue a run that was stopped, or extend one."""
     scenario = choosing.stored(folder, script)
     length = None if games is None else choosing.game_count(games)
-    _play(scenario, partial(sim.resume, folder, scenario, games=length, duration=duration))
+    play(scenario, partial(sim.resume, folder, scenario, games=length, duration=duration))
 
 
 def fork(
@@ -57,7 +57,7 @@ def fork(
     """Continue a run in a new folder, with other settings."""
     scenario = choosing.stored(folder, script)
     changes = choosing.changes(settings, seed)
-    _play(scenario, partial(sim.fork, folder, out, changes, scenario=scenario))
+    play(scenario, partial(sim.fork, folder, out, changes, scenario=scenario))
 
 
 def report(
@@ -76,7 +76,7 @@ def explain(
     say(sim.explain(folder, game, choosing.stored(folder, script)))
 
 
-def _play(scenario: sim.Scenario | None, playing: Callable[..., sim.Results]) -> None:
+def play(scenario: sim.Scenario | None, playing: Callable[..., sim.Results]) -> None:
     """Call `playing` with a progress bar, and show its results, or else how to resume."""
     from scenarios.commands.progress import watching
 

@@ -1,6 +1,7 @@
 """`sweep`, `replay`, `sensitivity` and `reproduce`: the commands for many runs."""
 
 import sys
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -10,7 +11,8 @@ import typer
 import sim
 from scenarios.commands import choosing
 from scenarios.commands.choosing import SCENARIO_HELP, Script, Settings
-from scenarios.commands.closing import UNNAMED, show_run, show_sweep
+from scenarios.commands.closing import UNNAMED, show_sweep
+from scenarios.commands.runs import play
 from scenarios.commands.terminal import command, say, show_table
 
 Out = Annotated[
@@ -124,13 +126,9 @@ def replay(
     ] = None,
 ) -> None:
     """Play one run of a sweep again, into a whole run folder."""
-    from scenarios.commands.progress import watching
-
     row = sim.Results(folder).one(choosing.changes(where, seed))
     scenario = choosing.chosen(str(script), {}) if script else None
-    with watching(lambda run: command("resume", run, *[script] if script else [])) as bar:
-        results = sim.replay(row, out, scenario=scenario, progress=bar.of_run)
-    show_run(results)
+    play(scenario, partial(sim.replay, row, out, scenario=scenario))
 
 
 def sensitivity(

@@ -4,6 +4,7 @@ import ast
 import inspect
 import itertools
 import textwrap
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from pydantic import BaseModel, ConfigDict
@@ -69,3 +70,10 @@ class FrozenSettings(BaseModel, metaclass=Documented):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
+def descendants(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
+    """Every class of this process that derives from this one."""
+    for child in model.__subclasses__():
+        yield child
+        yield from descendants(child)

@@ -15,10 +15,11 @@ from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
 from sim.core.checksums import checksum, digest, frame_checksum
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
+from sim.core.settings import descendants
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event
 from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json, write_table
-from sim.runs.migrations import descendants, upgrade_settings
+from sim.runs.migrations import upgrade_settings
 from sim.runs.migrations.checksums import former_checksums
 from sim.runs.moved import is_input, moved_files, places
 from sim.runs.versions import installed, with_this_process

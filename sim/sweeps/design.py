@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from numbers import Integral, Real
 from typing import Any, Literal
 
@@ -11,7 +11,7 @@ import polars as pl
 
 from learning import Learner
 from sim.core.arrays import Floats
-from sim.core.settings import FrozenSettings
+from sim.core.settings import FrozenSettings, descendants
 from sim.errors import InputError
 from sim.events import Event
 from sim.scenario import Scenario
@@ -98,12 +98,7 @@ def _number_types(key: str) -> set[str]:
     """Which of "int" and "float" this setting takes, in all the kinds that the key can mean."""
     part, name = key.partition(".")[0], key.rpartition(".")[2]
     roots = {"topology": Topology, "learner": Learner, "world": World, "events": Event}
-    kinds = [Scenario] if part == key else _kinds(roots.get(part, FrozenSettings))
+    root = roots.get(part, FrozenSettings)
+    kinds: list[Any] = [Scenario] if part == key else [root, *descendants(root)]
     fields = [kind.model_fields[name] for kind in kinds if name in kind.model_fields]
     return set(re.findall(r"\b(int|float)\b", str([field.annotation for field in fields])))
-
-
-def _kinds(root: type[FrozenSettings]) -> Iterator[type[FrozenSettings]]:
-    yield root
-    for kind in root.__subclasses__():
-        yield from _kinds(kind)

@@ -16,7 +16,15 @@ from sim.core.dependencies import dependencies
 from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import read_json, write_json, write_table
-from sim.light_folder import RUN, RUN_TYPES, append, read_curves, read_rows, read_table
+from sim.light_folder import (
+    RECORDS,
+    RUN,
+    RUN_TYPES,
+    append,
+    read_curves,
+    read_records,
+    read_rows,
+)
 from sim.runs.manifest import new_manifest, read_manifest, refuse_stale, write_inputs
 from sim.runs.moved import is_input
 from sim.runs.playing import building
@@ -29,17 +37,6 @@ from sim.sweeps.sweep_folder import Listing, Missing, SweepRuns
 
 SAVE_SECONDS = 2
 NAMED_FAILURES = 100
-RECORDS = pl.Schema({"point": pl.UInt32, "name": pl.String, "record": pl.String})
-
-
-def read_records(folder: Path) -> pl.DataFrame:
-    """Each condition that was ever asked for, with what `scenario.json` would say of it."""
-    path = folder / "scenarios.parquet"
-    if path.exists():
-        return read_table(path)
-    if (folder / "rows").exists():
-        raise InputError(f"{path} is missing, so its rows cannot be checked. Use a new folder.")
-    return pl.DataFrame(schema=RECORDS)
 
 
 class LightSweep(SweepRuns):

@@ -1,6 +1,5 @@
 """Playing one row of a sweep again, as a whole run."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,6 @@ from sim.runs.manifest import find_parent, read_manifest, recorded_scenario, ref
 from sim.runs.playing import opened
 from sim.runs.starting import Watcher, play_opened
 from sim.scenario import Scenario
-from sim.sweeps.light import read_records
 
 
 def replay(
@@ -59,9 +57,6 @@ def replay(
 
 def _manifest_of(run: LightRun) -> dict[str, Any]:
     """What `scenario.json` would say of this run."""
-    sweep = read_json(run.folder / "sweep.json")
-    record: dict[str, Any] = json.loads(
-        read_records(run.folder).filter(point=run.point)["record"][0]
-    )
+    sweep, record = read_json(run.folder / "sweep.json"), run.record
     link = record["burn_in"] and sweep["links"][record["burn_in"]][str(run.seed)]
     return record | {"parent": link, "opened": sweep["opened"]}

@@ -16,7 +16,7 @@ from sim.analysis.reading.run_folder import Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 from sim.folder import refuse_links
-from sim.light_folder import RUN, kept, planned_runs, read_curves, read_rows, read_table
+from sim.light_folder import RUN, kept, planned_runs, read_curves, read_records, read_rows
 from sim.metrics.curves import METRICS, By
 
 CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
@@ -59,10 +59,7 @@ class LightSweep:
     @cached_property
     def records(self) -> dict[int, dict[str, Any]]:
         """What `scenario.json` would say of each point, whatever the seed."""
-        if not (path := self.folder / "scenarios.parquet").is_file():
-            raise InputError(f"{path} is missing. Restore it, or sweep into a new folder.")
-        records = read_table(path).select("point", "record")
-        return {point: json.loads(record) for point, record in records.iter_rows()}
+        return {point: json.loads(text) for point, _, text in read_records(self.folder).rows()}
 
     def refuse(self, wanted: str, advice: str = REPLAY) -> NoReturn:
         """Say that something was not kept, and what to do."""
@@ -93,8 +90,9 @@ class LightRun(RunFolder):
 
     @cached_property
     def record(self) -> dict[str, Any]:
-        """The settings, as `scenario.json` would have them."""
-        return {"scenario": self._sweep.records[self.point]["scenario"] | {"seed": self.seed}}
+        """What `scenario.json` would say, but for the run's parent and the files that it read."""
+        record = self._sweep.records[self.point]
+        return record | {"scenario": record["scenario"] | {"seed": self.seed}}
 
     @property
     def title(self) -> str:

@@ -1,31 +1,21 @@
 """Bringing what a folder of format 1 stored up to date, as it is read.
 
-Each module here looks after one part, and is found by being here. It may define either or both of
-these functions, which change their argument in place:
-
-    def settings(model: type[BaseModel], stored: dict[str, Any]) -> None:
-        # Called for every stored part of a scenario, at any depth, with its built-in class.
-        if issubclass(model, Naming):
-            stored["beta"] = 1.0
-
-    def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
-        # `scenario` is the run's settings as JSON values, already up to date.
-        saved["society"]["ties_version"] = 0
-
-A setting that did not exist in format 1 takes its default, so `settings` is needed only where
-another value keeps the old behaviour. The modules are called in the order of their names.
+A setting that did not exist in format 1 takes its default, unless a module's `settings` gives the
+value that keeps the old behaviour. That is called for every stored part of a scenario, at any
+depth, with its built-in class. A module's `checkpoint` is given the saved state, and the run's
+settings as JSON values, already up to date. Both change what was stored in place.
 """
 
 import functools
-import pkgutil
-from collections.abc import Callable, Iterator, Mapping
-from importlib import import_module
+from collections.abc import Mapping
 from typing import Any, get_origin
 
 from pydantic import BaseModel
 
+from sim.core.settings import descendants
 from sim.core.user_code import is_ours
 from sim.events import Event
+from sim.runs.migrations import checksums, engine, learners, neural, society
 from sim.scenario import Scenario
 from sim.settings.base import types_in
 from sim.settings.channel import Channel
@@ -57,13 +47,13 @@ def upgrade_checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
     for state in saved["agenda"].values():
         upgrade_settings(identity := state["identity"], Event)
         del identity["until_game"], identity["until_time"]
-    for migrate in _migrations("checkpoint"):
-        migrate(saved, scenario)
+    for part in engine, learners, neural, society:
+        part.checkpoint(saved, scenario)
 
 
 def _upgrade_part(stored: dict[str, Any], model: type[BaseModel]) -> None:
-    for migrate in _migrations("settings"):
-        migrate(model, stored)
+    checksums.settings(model, stored)
+    neural.settings(model, stored)
     for name, field in model.model_fields.items():
         if name in stored:
             upgrade_settings(stored[name], field.annotation)
@@ -76,17 +66,3 @@ def _model(base: type[BaseModel], kind: str) -> type[BaseModel]:
     """The built-in class of this kind. A user's own kind has the settings of its base."""
     ours = (model for model in descendants(base) if is_ours(model))
     return next((model for model in ours if kind and vars(model).get("kind") == kind), base)
-
-
-def descendants(model: type[BaseModel]) -> Iterator[type[BaseModel]]:
-    """Every class of this process that derives from this one."""
-    for child in model.__subclasses__():
-        yield child
-        yield from descendants(child)
-
-
-@functools.cache
-def _migrations(function: str) -> list[Callable[..., None]]:
-    names = sorted(module.name for module in pkgutil.iter_modules(__path__))
-    modules = [import_module(f"{__name__}.{name}") for name in names]
-    return [getattr(module, function) for module in modules if hasattr(module, function)]

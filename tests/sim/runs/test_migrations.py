@@ -40,7 +40,7 @@ def test_a_migration_names_the_old_value_also_for_a_users_subclass(monkeypatch):
         if issubclass(model, Naming):
             stored["added"] = "as before"
 
-    monkeypatch.setattr(migrations, "_migrations", lambda _: [settings])
+    monkeypatch.setattr(migrations.neural, "settings", settings)
     stored = describe(Scenario(learner=Own()))
     migrations.upgrade_settings(stored)
     assert (stored["learner"]["added"], stored["learner"]["extra"]) == ("as before", 3)
