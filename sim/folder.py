@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -176,12 +175,9 @@ def koinesim_versions(record: dict[str, Any]) -> set[str]:
     return {str(stretch["koinesim"]) for stretch in stretches if "koinesim" in stretch}
 
 
-def knowledge_files(folder: Path) -> dict[Path, tuple[int, int, str]]:
-    """What `Record(knowledge=True)` stored, in order: each file's record, game and table."""
-    paths = (folder / "knowledge").glob("*.parquet")
-    names = {path: re.fullmatch(r"(\d+)-(\d+)-(.+)", path.stem) for path in paths}
-    files = {path: (int(name[1]), int(name[2]), name[3]) for path, name in names.items() if name}
-    return dict(sorted(files.items(), key=lambda item: item[1]))
+def knowledge_parts(folder: Path, table: str = "*") -> list[Path]:
+    """The files that `Record(knowledge=True)` wrote, in order. Six digits number each part."""
+    return sorted((folder / "knowledge").glob(f"{'[0-9]' * 6}-{table}.parquet"))
 
 
 def log_parts(folder: Path) -> list[Path]:

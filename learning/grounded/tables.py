@@ -18,26 +18,32 @@ def knowledge(
     """Return `lexicons` and `concepts` for these words, ordered by agent, word and sensor."""
     order = np.lexsort((lexicons.words["word"][slots], owners))
     slots = slots[order]
-    words = pl.DataFrame(
+    agents, words = owners[order].astype(np.int32), lexicons.words["word"].take(slots)
+    weights = lexicons.profiles[slots, WEIGHT]
+    # Flat indices take a third of the time, which a run that records its knowledge notices.
+    cells = np.flatnonzero(weights != 0)
+    rows = cells // weights.shape[1]
+    sensors = cells - rows * weights.shape[1]
+    _, depth, width = lexicons.moments.shape
+    first = (slots.astype(np.int64) * depth * width).take(rows) + sensors
+    mean, m2, count = (lexicons.moments.take(first + row * width) for row in (MEAN, M2, COUNT))
+    concepts = pl.DataFrame(
         {
-            "agent": owners[order].astype(np.int32),
-            "word": lexicons.words["word"][slots],
-            "score": lexicons.words["score"][slots],
+            "agent": agents.take(rows),
+            "word": words.take(rows),
+            "channel": sensors.astype(np.int32),
+            "weight": weights.take(cells),
+            "observations": count.astype(np.int64),
+            "mean": mean,
+            "sd": np.sqrt(m2 / count),
+            "counts": pl.Series(dtype=pl.List(pl.Int64)).clear(len(rows)),
         }
     )
-    weights = lexicons.profiles[slots, WEIGHT]
-    rows, sensors = np.nonzero(weights)
-    mean, m2, count = (lexicons.moments[slots[rows], row, sensors] for row in (MEAN, M2, COUNT))
-    numeric = pl.Series(lexicons.sensors["categories"][sensors] == 0)
-    concepts = words.select("agent", "word")[rows].with_columns(
-        channel=pl.Series(sensors, dtype=pl.Int32),
-        weight=pl.Series(weights[rows, sensors]),
-        observations=pl.Series(count.astype(np.int64)),
-        mean=pl.when(numeric).then(pl.Series(mean)),
-        sd=pl.when(numeric).then(pl.Series(np.sqrt(m2 / count))),
-        **_counts(lexicons, slots[rows], sensors),
-    )
-    return {"lexicons": words, "concepts": concepts}
+    if (categories := lexicons.sensors["categories"]).any():
+        readings = pl.when(pl.Series(categories[sensors] == 0)).then(pl.col("mean", "sd"))
+        concepts = concepts.with_columns(readings, **_counts(lexicons, slots[rows], sensors))
+    known = pl.DataFrame({"agent": agents, "word": words, "score": lexicons.words["score"][slots]})
+    return {"lexicons": known, "concepts": concepts}
 
 
 def counted(

@@ -2,8 +2,9 @@
 
 from typing import ClassVar
 
+from sim.errors import InputError
 from sim.events.event import Event, Firing
-from sim.state.knowledge_tables import record_knowledge
+from sim.state.knowledge import overrides
 from sim.state.simulation import Simulation
 
 
@@ -21,6 +22,10 @@ class Record(Event):
     knowledge: bool = False
     """Whether to store what the agents know too: their lexicons and concepts."""
 
+    def check(self, sim: Simulation) -> None:
+        if self.knowledge and not overrides(sim.learner, "tables"):
+            raise InputError("the learner keeps no tables of lexicons. Leave out `knowledge`.")
+
     def apply(self, sim: Simulation, firing: Firing) -> None:
-        if self.knowledge:
-            record_knowledge(sim)
+        if self.knowledge and (folder := sim.evaluations.folder):
+            sim.event_log.knowledge.add(sim.game, sim.knowledge(), folder)

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from sim.errors import InputError
-from sim.folder import edited_file, inside, knowledge_files, log_parts, replacing
+from sim.folder import edited_file, inside, knowledge_parts, log_parts, replacing
 from sim.metrics.log import LogReader, scan
 from sim.runs.checkpoints import fork_point
 
@@ -20,11 +20,11 @@ def history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:
     if saved is None:
         return []
     tables = {row["table"] for row in saved["chronicle"]["evaluations"]}
-    records = saved["chronicle"].get("knowledge_records", 0)
+    recorded = saved["chronicle"].get("knowledge", {}).get("parts", 0)
     return [
         *(part for part in log_parts(folder) if int(part.stem) < saved["log"]["written"]),
         *(path for path in _evaluations(folder) if path.name.partition(".")[0] in tables),
-        *(path for path, (record, _, _) in knowledge_files(folder).items() if record < records),
+        *(path for path in knowledge_parts(folder) if int(path.name[:6]) < recorded),
     ]
 
 
@@ -36,7 +36,7 @@ def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
     """Delete what was written after a saved state. Playing on from it writes the same again."""
     for name in "summary.json", "report.html", "dynamics.png":
         (folder / name).unlink(missing_ok=True)
-    written = {*log_parts(folder), *_evaluations(folder), *knowledge_files(folder)}
+    written = {*log_parts(folder), *_evaluations(folder), *knowledge_parts(folder)}
     for path in written - set(history(folder, saved)):
         path.unlink()
     if saved is None:

@@ -1,15 +1,16 @@
 """The tables of a run folder, besides the log and the evaluations."""
 
+import io
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.folder import inside, write_table
+from sim.folder import inside, replacing, write_table
 from sim.games.log_writer import distinct
 from sim.metrics.log import read
-from sim.state.knowledge_tables import write_knowledge
 from sim.state.simulation import Simulation
 
 
@@ -34,8 +35,11 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     names = set(tables["evaluations"]["table"])
     stored = (inside(folder, f"evaluations/{name}.parquet") for name in names)
     tested = [read(path, ["word"])["word"] for path in stored if path.exists()]
-    known = write_knowledge(sim, lambda name: folder / f"{name}.parquet")
-    words = distinct(spoken, fixed, event_log.recorded_words, *tested, *known)
+    if (records := event_log.knowledge).games:
+        records.write()
+        games = pl.DataFrame({"game": records.games}).with_row_index("record")
+        write_table(folder / "knowledge" / "records.parquet", games.cast({"record": pl.Int32}))
+    words = distinct(spoken, fixed, records.words, *tested, *_write_knowledge(folder, sim))
     forms = pl.Series(sim.learner.forms(sim.state, words), dtype=pl.String)
     tokens = sim.learner.tokens(words)
     table = pl.DataFrame({"word": words, "form": forms})
@@ -43,3 +47,25 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     if tokens is not None:
         table = table.with_columns(pl.Series("tokens", tokens, pl.List(pl.Int32)))
     write_table(folder / "words.parquet", table)
+
+
+def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:
+    """Write the learner's tables, and return the words in them.
+
+    In a large population these dwarf the state itself, so only compressed parts are held.
+    """
+    words = []
+    parts = defaultdict(list)
+    for tables in sim.knowledge():
+        for name, table in tables.items():
+            if "word" in table.columns:
+                words.append(table["word"].unique())
+            table.write_parquet(part := io.BytesIO())
+            parts[name].append(part.getvalue())
+    for name, contents in parts.items():
+        with replacing(folder / f"{name}.parquet", sync_folder=False) as draft:
+            if len(contents) == 1:
+                draft.write_bytes(contents[0])
+            else:
+                pl.scan_parquet(contents).sink_parquet(draft)
+    return words

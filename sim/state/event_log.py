@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from sim.state.growing_table import TableArchive
+from sim.state.knowledge_records import KnowledgeRecords
 from topology import Society
 from topology.society.change_log import CHANGES
 
@@ -42,10 +43,7 @@ class EventLog:
         self._open: dict[str, list[Any]] = {name: [] for name in SCHEMAS}
         self._cells = dict.fromkeys(SCHEMAS, 0)
         self._last_hit: dict[str, NDArray[np.int32]] = {}
-        self.knowledge_records = 0
-        """How often the agents' knowledge was stored, which numbers its files."""
-        self.recorded_words = np.empty(0, np.int32)
-        """The words in those files, which need a form even if nobody says or keeps them."""
+        self.knowledge = KnowledgeRecords()
 
     @cached_property
     def _archives(self) -> dict[str, TableArchive]:
@@ -94,12 +92,6 @@ class EventLog:
             if len(changes.source):
                 self._add("graph_changes", (game, time, *changes), 4 * len(changes.source))
 
-    def note_knowledge(self, words: list[pl.Series]) -> None:
-        """Note one more record of knowledge, with the words in its tables."""
-        self.knowledge_records += 1
-        known = np.concatenate([self.recorded_words, *(part.drop_nulls() for part in words)])
-        self.recorded_words = np.unique(known).astype(np.int32)
-
     def count(self, table: str) -> int:
         """The number of rows in a table so far."""
         self._compress(table)
@@ -115,8 +107,7 @@ class EventLog:
             "tables": tables,
             "evaluations": evaluations,
             "last_hit": dict(self._last_hit),
-            "knowledge_records": self.knowledge_records,
-            "recorded_words": self.recorded_words,
+            "knowledge": self.knowledge.save(),
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
@@ -125,8 +116,8 @@ class EventLog:
             self._archives[name].restore(table)
         self._open["evaluations"] = list(saved["evaluations"])
         self._last_hit = dict(saved["last_hit"])
-        self.knowledge_records = int(saved.get("knowledge_records", 0))
-        self.recorded_words = np.array(saved.get("recorded_words", ()), np.int32)
+        if "knowledge" in saved:
+            self.knowledge.restore(saved["knowledge"])
 
     def table(self, name: str) -> pl.DataFrame:
         """Return one of the tables."""

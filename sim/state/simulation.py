@@ -1,6 +1,6 @@
 """The state of a run, which is what events act on and checkpoints save."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,9 @@ from sim.state.switches import Switches
 from sim.state.worlds import ActiveWorlds
 from sim.worlds import Catalogue, World
 from topology import ROLES, Society
+
+AGENTS_AT_ONCE = 200
+MAX_GROUPS = 100
 
 
 class Simulation:
@@ -169,6 +172,12 @@ class Simulation:
     def read_gauges(self) -> tuple[int, ...]:
         """The present value of each of the learner's gauges."""
         return self.learner.read_gauges(self.state)
+
+    def knowledge(self) -> Iterator[dict[str, pl.DataFrame]]:
+        """The learner's tables for the present agents, in groups, since all may not fit memory."""
+        agents = np.flatnonzero(self.society.present).astype(np.int32)
+        for group in np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MAX_GROUPS)):
+            yield self.learner.tables(self.state, group)
 
     def start(self) -> None:
         """Begin with agents that know nothing."""

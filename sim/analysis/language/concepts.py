@@ -18,17 +18,18 @@ ADVICE = "Add the event Record(every=..., knowledge=True) to its scenario."
 def _stored(run: RunFolder, name: str, game: Count) -> pl.DataFrame:
     """One of the learner's tables, as it was after this many games or at the end."""
     if game is not None and run.has(name):
-        records, game = run.records(name), run.count(game, "game", least=0)
+        records, game = set(run.recorded_games()), run.count(game, "game", least=0)
         if run.settled:  # Nothing is learned after consensus.
             game = min(game, max(records))
         if game not in records:
-            nearest = sorted(sorted(records, key=lambda other: abs(other - game))[:2])
+            nearest = sorted(sorted(records, key=lambda other: (abs(other - game), other))[:2])
             games = " and ".join(f"{other:,}" for other in nearest)
             raise Absent(
                 f"{run.folder} has no record of knowledge at game {game:,}. "
                 + (f"The nearest are at {games}." if len(records) > 1 else ADVICE)
             )
-        return run.table(records[game])
+        if game != max(records):
+            return run.recorded(name, pl.col("game") == game).drop("game")
     return run.table(name, REASONS[name])
 
 
@@ -56,7 +57,7 @@ def require_records(run: RunFolder) -> None:
     """Refuse a run whose knowledge cannot be followed over time."""
     if not run.has("lexicons"):
         raise Absent(f"{run.folder} has no lexicons: {REASONS['lexicons']}.")
-    if len(run.records("lexicons")) < 2:
+    if len(run.recorded_games()) < 2:
         raise Absent(f"{run.folder} has no record of knowledge before its end. {ADVICE}")
 
 
@@ -69,7 +70,7 @@ def drift(run: RunFolder, word: int) -> pl.DataFrame:
     holders = _history(run, "lexicons", word).group_by(keys).agg(holders=pl.len().cast(pl.Int64))
     communities = run.agents().select("community").unique(maintain_order=True)
     table = communities.join(
-        pl.DataFrame({"game": list(run.records("lexicons"))}),
+        pl.DataFrame({"game": sorted(set(run.recorded_games()))}),
         how="cross",
         maintain_order="left_right",
     )
@@ -100,13 +101,7 @@ def drift(run: RunFolder, word: int) -> pl.DataFrame:
 
 def _history(run: RunFolder, name: str, word: int) -> pl.DataFrame:
     """A word's rows in every record of a table, with the `game` and the agent's `community`."""
-    parts = (
-        run.query(table, lambda rows: rows.filter(word=word)).with_columns(
-            game=pl.lit(game, pl.Int64)
-        )
-        for game, table in run.records(name).items()
-    )
-    rows = pl.concat(parts, how="diagonal_relaxed")
+    rows = run.recorded(name, pl.col("word") == word)
     return rows.with_columns(run.agents()["community"].gather(rows["agent"]))
 
 

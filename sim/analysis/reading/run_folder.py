@@ -6,14 +6,14 @@ The rest of the analysis opens no file of a finished run: it asks a `RunFolder`.
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 from sim.errors import InputError, suggest
-from sim.folder import inside, knowledge_files, read_json
+from sim.folder import inside, knowledge_parts, read_json
 from sim.metrics.builder import PLAYED
 from sim.metrics.curves import PLAYERS, By, grid, trace
 from sim.metrics.log import LogReader, read, reading, scan
@@ -182,11 +182,27 @@ class RunFolder:
         with reading(path := self._existing(name)):
             return question(scan(path)).collect()
 
-    def records(self, name: str) -> dict[int, str]:
-        """The name that one of the learner's tables has at each recorded game, and at the end."""
-        files = knowledge_files(self.folder).items()
-        recorded = {game: f"knowledge/{path.stem}" for path, (_, game, of) in files if of == name}
-        return recorded | {self._stored_summary()["games"]: name}
+    def recorded_games(self) -> list[int]:
+        """The game of each record of knowledge, and last that of the run's end."""
+        games = self.table("knowledge/records")["game"] if self.has("knowledge/records") else []
+        return [*games, self._stored_summary()["games"]]
+
+    def recorded(self, name: str, keep: pl.Expr) -> pl.DataFrame:
+        """The rows to `keep` of a learner's table, from each record and the end, by `game`."""
+        *games, end = self.recorded_games()
+        # Of several records at one game, the last counts.
+        last = {game: record for record, game in enumerate(games) if game != end}
+        game = pl.col("record").replace_strict(
+            list(last.values()), list(last), default=None, return_dtype=pl.Int64
+        )
+        sources = {
+            f"knowledge/{path.stem}": game for path in knowledge_parts(self.folder, name) if last
+        }
+        parts = (
+            self.query(source, partial(_stamped, game=stamp, keep=keep))
+            for source, stamp in (sources | {name: pl.lit(end, pl.Int64)}).items()
+        )
+        return pl.concat(parts, how="diagonal_relaxed").drop("record", strict=False)
 
     def log(self, needed_for: str | None = None) -> LogReader:
         """The training games. Say what they are `needed_for`, to refuse a run that kept none."""
@@ -359,3 +375,7 @@ class RunFolder:
         if by not in agents.columns or not agents[by].count():
             raise Absent(f"{self.folder} has no {GROUPINGS[by]}. Use another `by`.")
         return agents, by
+
+
+def _stamped(rows: pl.LazyFrame, game: pl.Expr, keep: pl.Expr) -> pl.LazyFrame:
+    return rows.with_columns(game=game).drop_nulls("game").filter(keep)

@@ -149,3 +149,41 @@ def test_the_analysis_works_for_the_grounded_learner(tmp_path):
     assert lines[-1].get_ydata().tolist() == curve["success"].to_list()
     with pytest.raises(InputError, match="Did you mean"):
         results.plot_class_success("class2")
+
+
+def unlabelled(path, speech, repeats=100):
+    folder_of(path, speech, repeats=repeats)
+    pl.DataFrame({"entity": [0, 1]}).write_parquet(path / "worlds" / "0.parquet")
+    return Results(path)
+
+
+SPEECH = {("a", "hears"): ONE, ("b", "hears"): VAGUE, ("c", "heeds"): OPPOSITE}
+SPEECH |= {("t", "hears"): ONE, ("t", "heeds"): OPPOSITE}
+
+
+def test_the_same_words_for_other_topics_overlap_but_are_not_close(tmp_path):
+    found = unlabelled(tmp_path, SPEECH).traveller_closeness()
+    assert found["closeness"].to_list() == pytest.approx([5 / 6, 0, 1 / 6, 1])
+    assert found["baseline"].to_list() == pytest.approx([2 / 3, None] * 2)
+    assert found["word_overlap"].to_list() == [1] * 4
+    assert found["divergence"].null_count() == 4
+
+
+def test_communities_with_their_own_worlds_are_compared_by_their_words(tmp_path):
+    results = unlabelled(tmp_path, SPEECH)
+    games = pl.read_parquet(path := tmp_path / "evaluations" / "test.parquet")
+    own = games.with_columns(
+        world=pl.col("place").cast(pl.Int16), word=pl.sum_horizontal("word", 2 * pl.col("place"))
+    )
+    own.write_parquet(path)
+    pl.DataFrame({"entity": [0, 1]}).write_parquet(tmp_path / "worlds" / "1.parquet")
+    found = results.traveller_closeness()
+    assert found["closeness"].to_list() == pytest.approx([5 / 6, None, None, 1])
+    assert found["word_overlap"].to_list() == [1, 0, 0, 1]
+
+
+def test_a_few_utterances_give_nulls_and_no_traveller_a_refusal(tmp_path):
+    found = unlabelled(tmp_path, SPEECH, repeats=1).traveller_closeness()
+    assert found["closeness"].count() == found["word_overlap"].count() == 0
+    with pytest.raises(InputError, match="no traveller"):
+        unlabelled(tmp_path, {("a", "hears"): ONE}).traveller_closeness()
