@@ -70,7 +70,7 @@ def origins(selection: Selection, event: str | bool, same_agents: bool = False) 
     by_seed = defaultdict(list)
     for run, firings in fired.items():
         if (own := firings.filter(pl.col("name").is_in(names))).height:
-            found[run] = Origin(*own.select("name", "game", "time").row(0), run)
+            found[run] = Origin(own["name"][0], own["game"][0], own["time"][0], run)
         if run in found or _waited(run, names):
             by_seed[rows[run][-1]].append(run)
     for control in (run for run in usable.runs if run not in by_seed[rows[run][-1]]):

@@ -63,8 +63,7 @@ def recovery(
         raise InputError(f"tolerance is {tolerance}: give a number from 0, such as 0.01.")
     usable = require_events(selection)
     column, _, hit_by = (by or "").partition(":")
-    if column == "hit":
-        event = event or hit_by or None
+    event = event or hit_by or None
     names = pl.DataFrame() if usable.names is None else usable.names.with_row_index("run")
     treated, controls, pairing = split_control(names, control, selection.keys)
     partners = controls.select(*pairing, partner="run")
@@ -101,7 +100,10 @@ def recovery(
                 "event_game": fired["game"],
                 "event_time": fired["time"],
             }
-        grouping = (run.hit(fired) if fired else Hit()) if column == "hit" else by
+        grouping: By | Hit | None = by
+        if column == "hit":
+            hitting = _first_firing(run, other, hit_by or event)
+            grouping = run.hit(hitting) if hitting else Hit()
         for group in _groups(run, grouping):
             measured = {}
             if fired and other is not None:

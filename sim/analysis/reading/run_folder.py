@@ -372,7 +372,7 @@ class RunFolder:
         if by not in GROUPINGS:
             known = [*PLAYERS, *GROUPINGS, "hit"]
             raise InputError(f"Curves cannot go by {by!r}. {suggest(str(by), known)}")
-        if by not in agents.columns or not agents[by].count():
+        if by not in agents.columns or (by == "community" and not agents[by].count()):
             raise Absent(f"{self.folder} has no {GROUPINGS[by]}. Use another `by`.")
         return agents, by
 

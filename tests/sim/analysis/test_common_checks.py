@@ -163,12 +163,17 @@ def check_mean_curves(case):
     control = curves.filter(pl.col("game") > SHOCK, condition="control")
     assert (control["mean"] - FLUENT).abs().max() < 0.05
     assert not (curves["low"] == curves["high"]).any()
+    aligned = case.results.mean_curves(align="shock").filter(metric="success", condition="treated")
+    assert shows_the_dip(case, aligned.with_columns(pl.col("game") + SHOCK), "mean")
+    assert (aligned.filter(pl.col("game").is_between(-1000, 0))["mean"] > FLUENT - 0.05).all()
 
 
 def check_plot(case):
     figure = case.results.where(condition="treated").plot(metrics="success")
     assert shows_the_dip(case, figure.frame.filter(metric="success"), "mean")
     assert np.isin(figure.frame.filter(metric="success")["mean"].min(), drawn(figure))
+    aligned = case.results.where(condition="treated").plot(metrics="success", align="shock")
+    assert shows_the_dip(case, aligned.frame.with_columns(pl.col("game") + SHOCK), "mean")
 
 
 def check_means(case):
@@ -232,6 +237,8 @@ def check_recovery(case):
     roomy = case.results.recovery(event="shock", tolerance=0.05)
     assert roomy["recovered"].all()
     assert roomy["recovery_games"].is_between(*((3500, 5500) if case.dip else (0, 0))).all()
+    hit = case.results.recovery(event="shock", by="hit").filter("hit")
+    assert hit["dip"].to_numpy() == pytest.approx(case.dip, abs=0.05 if case.dip else 0.01)
     # Harm raises these two.
     gauge = case.results.recovery(event="shock", metric="hardship")
     assert gauge["dip"].abs().to_numpy() == pytest.approx(100 * case.dip, abs=1)

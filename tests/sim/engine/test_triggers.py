@@ -312,3 +312,19 @@ def test_the_agents_that_a_rule_drew_survive_a_resume(play):
 def test_a_rule_that_cannot_watch_those_agents_is_refused(play, rule, reason):
     with pytest.raises(ValueError, match=reason):
         play(Scenario(learner=Naming(), games=100, stop=Stop(above=0.9, **rule), **VILLAGES))
+
+
+def test_a_process_waits_for_the_same_moment_as_a_trigger(play):
+    rule = When(metric="inventory", below=1, window=200, who=Who(community="1"))
+    settings = VILLAGES | {"learner": Naming(), "games": 5000, "inventory_window": 5}
+
+    def wait(sim):
+        yield sim.when(When(metric="inventory", below=1, window=200, who=Who(community="1")))
+        sim.fire(LearningOff())
+
+    triggered = play(Scenario(events=[LearningOff(when=rule)], test_games=0, **settings))
+    waited = play(Scenario(processes=[wait], test_games=0, **settings))
+    theirs = triggered.curves(by="community", every=100).filter(community="1")
+    low = theirs["inventory"].fill_null(2) <= 1
+    expected = theirs.filter(low & low.shift())["game"][0]
+    assert triggered.events()["game"].to_list() == waited.events()["game"].to_list() == [expected]
