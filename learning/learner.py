@@ -27,7 +27,7 @@ LENGTHS, ITEMS = " (lengths)", " (items)"
 PART = " (vocabulary) "
 """What stands between the name of a `Vocabulary` and that of each array that saves it."""
 GROWING = (np.ndarray, AgentLists)
-FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled")
+FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled", "observe")
 """The methods that are called once for the whole population, and not for an agent."""
 
 
@@ -66,6 +66,8 @@ class Learner(FrozenSettings):
     """The kind of world played when none is given. None: scenes are one entity, unsensed."""
     gauges: ClassVar[tuple[str, ...]] = ()
     """Names of the integer columns that `read_gauges` adds to the log."""
+    main_measures: ClassVar[tuple[str, ...]] = ()
+    """Those of `observe`'s measures that lead the report, the plot and the closing table."""
     reports_divergence: ClassVar[bool] = False
     """Whether the summary says how far apart the speakers' languages are in the held-out test."""
 
@@ -295,10 +297,20 @@ class Learner(FrozenSettings):
         """Return the present value of each of the `gauges`."""
         return ()
 
+    def observe(self, state: Any) -> Mapping[str, Any]:
+        """Return measures by name: each a number, or an array with a value for each agent.
+
+        It is never compiled, and must change nothing. NaN stands for no value. For example:
+
+            return {"share": state["x"].mean(), "x": state["x"]}
+        """
+        return {}
+
     def settled(self, state: Any) -> bool:
         """Whether the run should end, if no event is left to disturb it.
 
         It means consensus: every further game that is not lost would succeed and be coherent.
+        The summary's `consensus_game` says since which game it has been true.
         """
         return False
 

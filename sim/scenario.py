@@ -29,7 +29,7 @@ from sim.settings.display import as_html, brief
 from sim.settings.dotted_keys import Families, apply_changes
 from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import Sensors
-from sim.settings.stop import Stop
+from sim.settings.stop import Stop, When
 from sim.worlds import WORLDS
 from topology import TOPOLOGIES, Full, Network, Topology
 
@@ -140,19 +140,23 @@ class Scenario(Settings):
             raise InputError(
                 "this learner has no world: leave out `sensors` and `community_worlds`."
             )
-        if self.stop:
-            self.stop.require_metric(self.learner.gauges, "stop")
+        if type(self.learner).observe is Learner.observe:  # Or else the engine checks them.
+            for setting, rule in self.rules().items():
+                rule.require_metric(self.learner.gauges, setting)
         for index, event in enumerate(self.events):
             if not event.has_moment:
                 raise InputError(
                     f"events.{index}: say when it happens, with `at_game`, `at_time`, `when` or "
                     "`every`."
                 )
-            if event.when:
-                event.when.require_metric(self.learner.gauges, f"events.{index}.when")
         if self.window == 0:
             raise InputError("window: give at least one game.")
         return self
+
+    def rules(self) -> dict[str, When]:
+        """The stopping rule and the events' triggers, by their settings' names."""
+        triggers = {f"events.{index}.when": event.when for index, event in enumerate(self.events)}
+        return {name: rule for name, rule in ({"stop": self.stop} | triggers).items() if rule}
 
     @classmethod
     def of(cls, settings: Mapping[str, Any], base: Path | None = None) -> "Scenario":

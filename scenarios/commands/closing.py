@@ -55,6 +55,11 @@ def show_run(results: Results) -> None:
     ]
     games = "1 game" if summary["games"] == 1 else f"{summary['games']:,} games"
     title = f"{games} among {summary['agents']:,} agents{ending}"
+    if observed := summary.get("observed"):
+        names = summary["main_measures"].split(", ") if "main_measures" in summary else [*observed]
+        values = [None if observed[name] is None else f"{observed[name]:,.6g}" for name in names]
+        show_table(["measure", "at the end"], [*map(list, zip(names, values, strict=True))], title)
+        title = "Games"
     show_table(["", "success", "coherence", "words", "lost", "chance"], rows, title)
     if summary.get("consensus_game") is not None:
         say(f"Consensus at game {summary['consensus_game']:,}")
@@ -85,9 +90,11 @@ def show_sweep(results: Results) -> None:
     except InputError:  # A light sweep may have kept too little to compare the train scores.
         table = results.table().drop("^train[.].*$")
     table = table.filter(status="finished")
+    texts = table["main_measures"].drop_nulls().unique().sort() if "main_measures" in table else ()
+    main = {f"observed.{name}": 1 for text in texts for name in text.split(", ")}
     scales = {
         name: by
-        for name, by in SCALES.items()
+        for name, by in (main | SCALES).items()
         if name in table and (table[name].count() or f"{name}_at_least" in table)
     }
     if "any_two.success" in scales and table["any_two.success"].equals(table["test.success"]):
@@ -108,7 +115,10 @@ def show_sweep(results: Results) -> None:
         ]
         for values, runs in first.group_by(keys, maintain_order=True)
     ]
-    names = [re.sub("[._]", " ", name) + (" %" if by == 100 else "") for name, by in scales.items()]
+    names = [
+        re.sub("[._]", " ", name.removeprefix("observed.")) + (" %" if by == 100 else "")
+        for name, by in scales.items()
+    ]
     columns = [*keys, *(["agents"] if sized else []), "runs", *names]
     show_table(columns, rows, "Mean ± sd across seeds")
     if count > MAX_ROWS:
@@ -148,6 +158,7 @@ def _mean_and_sd(runs: pl.DataFrame, name: str, scale: int) -> str | None:
     values = runs[name] * scale
     if not values.count():
         return None
-    spread = f" ± {values.std():,.2f}" if values.count() > 1 else ""
+    digits = ",.4g" if name.startswith("observed.") else ",.2f"  # Its scale is unknown.
+    spread = f" ± {values.std():{digits}}" if values.count() > 1 else ""
     partial = f" (of {values.count()})" if values.null_count() else ""
-    return f"{values.mean():,.2f}{spread}{partial}"  # type: ignore[str-bytes-safe]
+    return f"{values.mean():{digits}}{spread}{partial}"  # type: ignore[str-bytes-safe]

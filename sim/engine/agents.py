@@ -58,7 +58,7 @@ class AgentProcesses:
         if self._player:
             self._player.grow(self._sim.setup())
 
-    def play(self, row: int, halts: Callable[[], bool] | None) -> Process:
+    def play(self, row: int, halts: Callable[[], bool | None] | None) -> Process:
         """Start each of the table's games from this row on at its time, until `halts` is true."""
         position, table, player, env = self._sim.position, self._table, self.player, self._env
         if table.layout != self._layout:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from learning import StepError
+from learning import Convention, StepError
 from sim.engine.environment import GAMES, RANKS_PER_GAME, WAKE, OrderedEnvironment, Process
 from sim.engine.events import EventSchedule
 from sim.engine.playing import GamePlay
@@ -45,6 +45,12 @@ class EncounterProcess:
         self._games, self._schedule, self._watches = games, schedule, watches
         self._travellers = TravellerProcesses(sim, env)
         self._settles, self._every = overrides(sim.learner, "settled"), sim.learner.update_every
+        self._timed = self._settles and type(sim.learner).settled is not Convention.settled
+        """Whether the time of consensus is taken here. A convention's vocabulary knows it."""
+        self._consensus: int | None = None
+        """The learner has been settled before every game from this one on."""
+        self._last_turn = 0
+        """The game at which that last began or ended."""
         self._ended: str | None = None
         self._updated = 0
         """The game before which the learner was last updated."""
@@ -66,12 +72,13 @@ class EncounterProcess:
         return {
             "updated": self._updated,
             "settled_since": self._settled_since,
+            "consensus": self._consensus,
             "firing": self._firing,
         }
 
     def restore(self, saved: dict[str, Any]) -> None:
         self._updated, self._settled_since = saved["updated"], saved["settled_since"]
-        self._firing = saved["firing"]
+        self._firing, self._consensus = saved["firing"], saved.get("consensus")
 
     def play(self, pause: Callable[[], bool], games: float = inf) -> str | None:
         """Play to the end and say why it came, or return None as soon as `pause` is true.
@@ -156,7 +163,7 @@ class EncounterProcess:
             games,
             sim.plan.games - game,
             self._games.block_size,
-            max(game, FIRST_BLOCK),
+            max(game - self._last_turn, FIRST_BLOCK),
             PAGE_GAMES - game % PAGE_GAMES,
             self._schedule.next_game - game,
             self._watches.next_game - game,
@@ -171,9 +178,14 @@ class EncounterProcess:
         if not may_settle:
             self._settled_since = None
         if not games.blocks:
-            yield from games.play_messages(met, self._halts_settled if may_settle else None)
+            timing = self._time_consensus if self._timed else None
+            yield from games.play_messages(met, self._halts_settled if may_settle else timing)
         else:
             watch = 0 if may_settle else -1
+            if self._timed:
+                yield from self._wait(met.time.item(0), GAMES + first * RANKS_PER_GAME)
+                self._time_consensus()
+                watch = int(self._consensus is not None)
             if may_settle and (self._settled_since is not None or sim.settled()):
                 yield from self._wait(met.time.item(0), GAMES + first * RANKS_PER_GAME)
                 if self._halts_settled():
@@ -228,7 +240,9 @@ class EncounterProcess:
     def _halts_settled(self) -> bool:
         """Before a game: end the run if it has settled, and no older game could unsettle it."""
         sim = self._sim
-        if not sim.game or not sim.settled():
+        if self._timed:
+            self._time_consensus()
+        if not sim.game or not (self._consensus is not None if self._timed else sim.settled()):
             self._settled_since = None
             return False
         if self._settled_since is None:
@@ -236,6 +250,19 @@ class EncounterProcess:
         if self._games.ended_games >= self._settled_since:
             self._ended = "settled"
         return self._ended is not None
+
+    def _time_consensus(self) -> None:
+        """Before a game: note whether the learner has just become settled, or ceased to be."""
+        if (settled := self._sim.settled()) != (self._consensus is not None):
+            self._last_turn = self._sim.game
+            self._consensus = self._sim.game if settled else None
+
+    def consensus(self) -> dict[str, int | None]:
+        """The summary's `consensus_game`, if it is timed here. The open games must have ended."""
+        if not self._timed:
+            return {}
+        self._time_consensus()
+        return {"consensus_game": self._consensus}
 
     def _games_while_settling(self, met: Encounters) -> int:
         """How many of these games start before `_halts_settled` must be asked again."""

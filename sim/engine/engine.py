@@ -8,6 +8,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 import simpy
 
@@ -21,7 +22,7 @@ from sim.engine.processes import UserProcesses
 from sim.engine.timetable import ScheduledEvent, planned, schedule_event, schedule_events
 from sim.engine.watches import Watches
 from sim.errors import InputError
-from sim.events import EVENTS, Event
+from sim.events import EVENTS, Event, Record
 from sim.games.evaluation import MAX_EVALUATION_GAMES, require_split
 from sim.games.log import LogBuffer
 from sim.games.log_writer import LogWriter
@@ -29,6 +30,7 @@ from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.display import brief
 from sim.settings.stop import When
+from sim.settings.who import Who
 from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
 from sim.state.plan import RunPlan
@@ -100,7 +102,7 @@ class Engine:
     def when(self, rule: When) -> simpy.Event:
         if not isinstance(rule, When):
             raise InputError(f"sim.when takes a rule, such as When(above=0.9), not {rule!r}.")
-        rule.require_metric(self.sim.learner.gauges, "when")
+        rule.require_metric(self.sim.own_metrics, "when")
         check_who(self.sim, rule.who, "when.")
         event = self.env.event()
         self._watches.wait_for(rule, Promise(event))
@@ -135,7 +137,13 @@ class Engine:
         self._build()
         if stop := self.scenario.stop:
             self.encounters.stop = self._watches.add(stop)
-        self._follow_inventory()
+        self._prepare_rules()
+        for entry in self.schedule.entries:
+            event = entry.event
+            moments = event.at_game, event.at_time, event.when
+            if isinstance(event, Record) and event.every and moments == (None,) * 3:
+                # Curves begin with the run, and not after the first interval.
+                self.sim.record(None if event.who == Who() else np.empty(0, np.int32))
         self.schedule.start()
         self._processes.start(self.scenario.processes)
 
@@ -144,10 +152,12 @@ class Engine:
         self.games, self._spare_games = GamePlay(sim, env, log, self._spare_games), None
         self.encounters = EncounterProcess(sim, env, log, self.games, self.schedule, self._watches)
 
-    def _follow_inventory(self) -> None:
-        rules = [self.scenario.stop, *(event.when for event in self.scenario.events)]
-        if any(rule and rule.metric == "inventory" for rule in rules):
-            self._watches.follow_inventory()
+    def _prepare_rules(self) -> None:
+        """Check the rules' metrics, which only the learner's state tells, and prepare for them."""
+        for setting, rule in self.scenario.rules().items():
+            rule.require_metric(self.sim.own_metrics, setting)
+            if rule.metric == "inventory":
+                self._watches.follow_inventory()
 
     def store_in(self, folder: Path) -> None:
         """Write the log and the evaluations to this folder from now on."""
@@ -208,7 +218,7 @@ class Engine:
         """Make an event part of the scenario, as if it had been there from the start."""
         schedule, before, events = self.schedule, self.sim.plan, self.scenario.events
         if event.when:
-            event.when.require_metric(self.sim.learner.gauges, "when")
+            event.when.require_metric(self.sim.own_metrics, "when")
         scenario = self.scenario.model_copy(update={"events": (*events, event)})
         entry = schedule_event(event, len(events), before.founders, schedule.base_names)
         if entry.worlds:  # It may come before any of the others.
@@ -289,7 +299,7 @@ class Engine:
         self.env.run(self.env.at(position.now, 0))
         self.schedule.load_worlds()
         sim.restore(saved, rebuild)
-        self._follow_inventory()
+        self._prepare_rules()
         if saved["log"].get("tally"):
             self._watches.follow_inventory()
         self.log.restore(saved["log"], position.game)
@@ -342,7 +352,7 @@ class Engine:
                 self._take_scenario(scenario)
                 self.games.reseed()
                 self.schedule.load_worlds()
-                self._follow_inventory()
+                self._prepare_rules()
                 self._take_changes(before)
         self.scenario = final
         sim.evaluate_as(EvaluationMode())

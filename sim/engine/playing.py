@@ -120,7 +120,7 @@ class GamePlay:
         if count and "blocks" not in self.paths:
             self.paths.append("blocks")
 
-    def play_messages(self, met: Encounters, settles: Callable[[], bool] | None) -> Process:
+    def play_messages(self, met: Encounters, settles: Callable[[], bool | None] | None) -> Process:
         """Start each of these games at its time, unless `settles` is true by then."""
         sim, first = self._sim, self._sim.game
         yield from self.messages.play(self._prepare(met, timed=True), settles)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from sim.engine.environment import Promise
 from sim.errors import InputError
 from sim.games.log import LogBuffer, LogCursor
-from sim.settings.stop import When
+from sim.settings.stop import METRICS, When
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
 
@@ -113,12 +113,15 @@ class Watches:
         sim, log = self._sim, self._log
         for watch in [w for w in self.active if w.cursor.next + w.span <= sim.game]:
             rows, watched = log.read(watch.cursor, sim.game), self._watched(watch)
-            if watch.rule.who != Who():
+            observed = watch.rule.metric not in (*METRICS, *sim.learner.gauges)
+            if watch.rule.who != Who() and not observed:
                 games = log.ended_games(rows)
                 rows = rows[watched[games.speaker] | watched[games.listener]]
                 if not len(rows):  # That they did not play says nothing for or against the rule.
                     continue
-            if watch.rule.metric != "inventory":
+            if observed:
+                value = sim.observe(watched).get(watch.rule.metric)
+            elif watch.rule.metric != "inventory":
                 value = log.mean(watch.rule.metric, rows)
             else:
                 value = log.mean_inventory(sim.game, watched & sim.speaks)

@@ -27,5 +27,6 @@ class Record(Event):
             raise InputError("the learner keeps no tables of lexicons. Leave out `knowledge`.")
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
+        sim.record(firing.agents)
         if self.knowledge and (folder := sim.evaluations.folder):
             sim.event_log.knowledge.add(sim.game, sim.knowledge(), folder)

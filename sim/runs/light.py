@@ -19,6 +19,7 @@ from sim.engine.engine import Engine
 from sim.games.log_writer import LogWriter
 from sim.metrics.curves import trace
 from sim.metrics.log import Columns, HeldLog, LogReader
+from sim.metrics.observed import with_measures
 from sim.runs.branching import branch
 from sim.runs.checkpoints import last_state
 from sim.runs.playing import building, opened
@@ -207,6 +208,8 @@ class _SeedPlayer:
                 self._agents = sim.society, sim.event_log.lives(sim.society.agents())
             agents = self._agents[1]
             curves = trace(log, agents, plan.window, plan.inventory_window, None, None, end, onward)
+            if "observed" in summary:
+                curves = with_measures(curves, sim.event_log.table("observations"), agents)
         if not is_ours(type(sim.learner)):  # Its values become what `summary.json` makes of them.
             summary = json.loads(json.dumps(summary, allow_nan=False))
         return summary, curves

@@ -177,10 +177,11 @@ class LiveRun:
     # Looking at it
 
     def scores(self) -> dict[str, float | None]:
-        """Success, coherence and the lost share over the last `window` games, and the gauges."""
+        """Success, coherence and the lost share over the last `window` games; gauges; measures."""
         sim = self._sim
         rates = {name: self._session.recent(name) for name in ("success", "coherence", "lost")}
-        return rates | dict(zip(sim.learner.gauges, map(int, sim.read_gauges()), strict=True))
+        gauges = dict(zip(sim.learner.gauges, map(int, sim.read_gauges()), strict=True))
+        return rates | gauges | sim.observe()
 
     def recent_games(self, count: int | None = None) -> pl.DataFrame:
         """Those of the last `count` games that have ended, with labels and the words' forms."""

@@ -25,6 +25,7 @@ def play_ending(engine: Engine, ended: str) -> dict[str, Any]:
     """Once the open games have ended, fire the last events, and return the scores of the test."""
     sim = engine.sim
     engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= sim.plan.games))
+    sim.record()
     return final_test(sim, sim.plan.test_games)
 
 
@@ -71,8 +72,19 @@ def summarise(
         "tested_on_seen_rows": bool(tests["test"]) and any(world.tests_seen for world in worlds),
         "graph": graph,
         "notices": [*notices(engine, worlds), *engine.unmet(), *_fragmentation(sim.society)],
-        **sim.learner.summary(sim.state),
+        **_learners_part(engine),
     }
+
+
+def _learners_part(engine: Engine) -> dict[str, Any]:
+    """The learner's final measures, its time of consensus, and the keys that it adds itself."""
+    sim, part = engine.sim, dict[str, Any]()
+    if observed := sim.observe():
+        part["observed"] = observed
+    if sim.learner.main_measures:
+        part["main_measures"] = ", ".join(sim.learner.main_measures)
+    own, timed = sim.learner.summary(sim.state), engine.encounters.consensus()
+    return part | own | (timed if own.get("consensus_game") is None else {})
 
 
 def notices(engine: Engine, worlds: Iterable[Entities]) -> tuple[str, ...]:

@@ -19,8 +19,9 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     event_log, catalogue = sim.event_log, sim.stage.catalogue
     tables = {name: event_log.table(name) for name in ("events", "evaluations")}
     tables["agents"] = event_log.lives(sim.groups.with_names(sim.society.agents()))
-    if event_log.count("moves"):
-        tables["moves"] = event_log.table("moves")
+    tables |= {
+        name: event_log.table(name) for name in ("moves", "observations") if event_log.count(name)
+    }
     if sim.society.version:
         tables["graph_changes"] = event_log.table("graph_changes")
     if catalogue.worlds:

@@ -22,7 +22,7 @@ class When(Settings):
     """
 
     metric: str = "success"
-    """`success`, `coherence`, `inventory`, `lost`, or a learner's gauge like `distinct_words`."""
+    """`success`, `coherence`, `inventory`, `lost`, or one of the learner's gauges or measures."""
     above: float | None = None
     """The metric must be at least this."""
     below: float | None = None
@@ -48,9 +48,9 @@ class When(Settings):
             raise InputError("the rule can never hold: `above` must not exceed `below`.")
         return self
 
-    def require_metric(self, gauges: Sequence[str], setting: str) -> None:
-        """Refuse a metric that a learner with these gauges does not have."""
-        if self.metric not in (known := [*METRICS, *gauges]):
+    def require_metric(self, own: Sequence[str], setting: str) -> None:
+        """Refuse a metric that a learner with these gauges and measures does not have."""
+        if self.metric not in (known := [*METRICS, *own]):
             hint = suggest(self.metric, known)
             raise InputError(f"{setting}.metric: there is no {self.metric!r}. {hint}")
         if self.metric in gauges and self.who != Who():

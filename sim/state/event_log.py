@@ -24,6 +24,7 @@ SCHEMAS: dict[str, dict[str, Any]] = {
     | dict.fromkeys(["pairs", "split", "table"], pl.String)
     | {"games": pl.Int64}
     | dict.fromkeys(["success", "coherence", "inventory", "chance"], pl.Float64),
+    "observations": MOMENT | {"name": pl.String, "agent": pl.Int32, "value": pl.Float64},
     "joined": MOMENT | {"agent": pl.Int32},
     "left": MOMENT | {"agent": pl.Int32},
     "graph_changes": MOMENT
@@ -86,6 +87,12 @@ class EventLog:
         if len(agents):
             self._add(table, (game, time, agents), len(agents))
 
+    def note_values(
+        self, game: int, time: float, name: str, agents: NDArray[Any] | None, values: NDArray[Any]
+    ) -> None:
+        """Note a measure's values for these agents, or its one value for the population."""
+        self._add("observations", (game, time, name, agents, values), 3 * len(values))
+
     def note_society(self, society: Society, game: int, time: float) -> None:
         """Note the changes to the graph since the last call as made at this moment."""
         for changes in society.take_history():
@@ -142,6 +149,12 @@ def _frame(table: str, entries: list[Any]) -> pl.DataFrame:
     if table in ("joined", "left"):
         game, time, agents = zip(*entries, strict=True)
         columns = _repeated(agents, game=game, time=time) | {"agent": np.concatenate(agents)}
+    elif table == "observations":
+        game, time, name, agents, values = zip(*entries, strict=True)
+        columns = _repeated(values, game=game, time=time, name=range(len(name)))
+        columns["name"] = pl.Series(name).gather(columns["name"])
+        columns["agent"] = _joined(agents, values).cast(pl.Int32)
+        columns["value"] = _joined(values, values)
     elif table == "graph_changes":
         game, time, kind, sources, targets, values = zip(*entries, strict=True)
         columns = _repeated(sources, game=game, time=time, change=kind)
@@ -156,7 +169,7 @@ def _frame(table: str, entries: list[Any]) -> pl.DataFrame:
     return pl.DataFrame(columns, schema=schema)
 
 
-def _repeated(blocks: tuple[NDArray[Any], ...], **values: tuple[Any, ...]) -> dict[str, Any]:
+def _repeated(blocks: tuple[NDArray[Any], ...], **values: Any) -> dict[str, Any]:
     """Return each of these values once for every entry of its block."""
     lengths = np.fromiter(map(len, blocks), np.int64)
     return {name: np.repeat(column, lengths) for name, column in values.items()}

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from learning import AgentLists, Learner, Setup, Vocabulary
 from sim.errors import InputError
+from sim.state.measures import read_measures
 
 GROWN = np.ndarray | np.generic | int | float | str | AgentLists | Vocabulary
 """What the default `grow` can take care of."""
@@ -17,15 +18,20 @@ def overrides(learner: Learner, method: str) -> bool:
     return getattr(type(learner), method) is not getattr(Learner, method)
 
 
-def check_state(learner: Learner, state: Any) -> None:
+def check_state(learner: Learner, state: Any, agents: int) -> None:
     """Refuse before the first game a state that the first checkpoint would fail on."""
     if not overrides(learner, "save") and not isinstance(state, dict):
         raise InputError(
             f"{type(learner).__name__}.start returned a {type(state).__name__}. "
             "Return a dict of arrays, or write `save`, `load` and `grow`."
         )
-    if isinstance(learner.gauges, str):
-        raise InputError(f"gauges must be a tuple of names: write ({learner.gauges!r},).")
+    for setting in "gauges", "main_measures":
+        if isinstance(names := getattr(learner, setting), str):
+            raise InputError(f"{setting} must be a tuple of names: write ({names!r},).")
+    measures = read_measures(learner, state, agents)
+    for name in learner.main_measures:
+        if name not in measures:
+            raise InputError(f"main_measures has {name!r}, which `observe` does not return.")
     if learner.compiled and learner.gauges:
         checked_gauges(learner, [learner.read_gauges(state)], by_type=True)
 

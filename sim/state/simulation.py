@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 import simpy
+from numpy.typing import NDArray
 
 from learning import Learner, Setup, Vocabulary
 from learning.turn import CopyingSetup
@@ -19,7 +20,8 @@ from sim.state.channel import ChannelState
 from sim.state.controls import Controls, EvaluationMode
 from sim.state.event_log import EventLog
 from sim.state.groups import AgentGroups
-from sim.state.knowledge import check_state, grow
+from sim.state.knowledge import check_state, grow, overrides
+from sim.state.measures import overall, read_measures
 from sim.state.plan import RunPlan
 from sim.state.position import Position
 from sim.state.sensors import AgentSensors
@@ -179,6 +181,31 @@ class Simulation:
         for group in np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MAX_GROUPS)):
             yield self.learner.tables(self.state, group)
 
+    def observe(self, among: NDArray[np.bool_] | None = None) -> dict[str, float | None]:
+        """The learner's measures now. One of each agent is the mean of those present, or `among`.
+
+        For example, `sim.observe()["share"]`.
+        """
+        measures = read_measures(self.learner, self.state, self.society.size)
+        counted = self.society.present if among is None else among
+        return {name: overall(values, counted) for name, values in measures.items()}
+
+    def record(self, agents: NDArray[Any] | None = None) -> None:
+        """Store the learner's measures: the population's, and those of these agents or of all."""
+        present, moment = self.society.present, (self.game, self.now)
+        for name, values in read_measures(self.learner, self.state, self.society.size).items():
+            whole = np.array([overall(values, present)], np.float64)
+            self.event_log.note_values(*moment, name, None, whole)
+            if values.ndim:
+                ids = np.flatnonzero(present) if agents is None else agents.copy()
+                self.event_log.note_values(*moment, name, ids, values[ids])
+
+    @property
+    def own_metrics(self) -> tuple[str, ...]:
+        """The names of the learner's gauges and measures."""
+        observes = overrides(self.learner, "observe")
+        return (*self.learner.gauges, *(self.observe() if observes else ()))
+
     def start(self) -> None:
         """Begin with agents that know nothing."""
         self.vocabulary = Vocabulary(self.society.size)
@@ -187,7 +214,7 @@ class Simulation:
             self.state = self.learner.start(self._learners_setup())
         except ValueError as error:
             raise InputError(f"learner: {error}") from error
-        check_state(self.learner, self.state)
+        check_state(self.learner, self.state, self.society.size)
         self._note_learning()
 
     def evaluate_as(self, mode: EvaluationMode) -> None:

@@ -1,7 +1,7 @@
 """Curves averaged across seeds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Literal
 
 import polars as pl
@@ -86,8 +86,10 @@ def _align(arm: pl.DataFrame, x: str, on_event: bool) -> pl.DataFrame:
     )
 
 
-def telling(highest: Mapping[str, float | None]) -> list[str]:
-    """The curves that are worth drawing, given the highest value of each."""
+def telling(highest: Mapping[str, float | None], main: Sequence[str] = ()) -> list[str]:
+    """The curves worth drawing, given the highest value of each and the learner's main measures."""
+    if leading := [name for name in main if name in highest]:
+        return [*leading, "success"]
     found = [name for name, value in highest.items() if value or (value == 0 and name != "lost")]
     # A learner's own gauges count its words better than the inventory does.
     dull = ["inventory_agents", *(["inventory"] if set(found) - set(METRICS) else [])]

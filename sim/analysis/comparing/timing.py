@@ -26,6 +26,8 @@ def time_to(
     if not math.isfinite(threshold) or (metric in RATES and not 0 <= threshold <= 1):
         raise InputError(f"threshold is {threshold}: give a number, and for a rate a fraction.")
     curves, games = run.curves(window, every=every), run.count(hold, "hold", least=0)
+    if metric not in curves:
+        run.require_recorded(metric)
     require_columns(curves, [metric])
     if metric in RATES and window is None and curves.height:
         tally = Tally.of(curves, metric, run.window)

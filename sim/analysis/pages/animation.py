@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -15,9 +14,9 @@ from sim.analysis.plots import colourings
 from sim.analysis.plots.snapshots import Snapshot, Snapshots
 from sim.analysis.plots.style import colour
 from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.core.arrays import Floats
 from sim.errors import InputError
 
-Colouring = Literal["dialect", "word"]
 FRAMES, MAX_FRAMES, FRAMES_PER_SECOND = 40, 1000, 6
 
 
@@ -32,20 +31,26 @@ class Animation:
 
     run: RunFolder
     society: Snapshots
-    by: Colouring
+    by: str
     meaning: str
     """What the colours stand for."""
     measured_at: tuple[int, ...] = ()
     """The games at which dialects were measured."""
+    values: Floats | None = None
+    """For one of the learner's measures: the value that each group stands for."""
 
     def __repr__(self) -> str:
         return f"Animation({len(self.society.moments)} frames, coloured by {self.by})"
 
     @property
     def frame(self) -> pl.DataFrame:
-        """Each agent in each picture: its place, and the number of its `dialect` or `word`."""
+        """Each agent in each picture: its place, and its `dialect`, `word` or measure's `value`."""
         group = pl.when(pl.col("group") >= 0).then("group")
-        return self.society.frame.with_columns(group).rename({"group": self.by})
+        frame = self.society.frame.with_columns(group)
+        if self.values is None:
+            return frame.rename({"group": self.by})
+        values = pl.Series(self.values).gather(frame["group"])
+        return frame.with_columns(group=values).rename({"group": "value"})
 
     @property
     def captions(self) -> list[str]:
@@ -63,6 +68,8 @@ class Animation:
         ]
 
     def _count(self, moment: Snapshot) -> list[str]:
+        if self.values is not None:
+            return []
         count = len({group for group in moment.groups[moment.present].tolist() if group >= 0})
         last = max((game for game in self.measured_at if game <= moment.game), default=moment.game)
         then = "" if last == moment.game else f" at {last:,}"
@@ -133,23 +140,24 @@ class Animation:
 
 def animate(
     run: RunFolder,
-    by: Colouring | None = None,
+    by: str | None = None,
     about: Mapping[str, object] | None = None,
     frames: int = FRAMES,
     measured: dialects.Clustered | None = None,
 ) -> Animation:
     """Animate a run. `Results.animate` explains the arguments. `measured` are its dialects."""
-    if by not in (None, "dialect", "word"):
-        raise InputError(f"by is {by!r}: choose 'dialect' or 'word'.")
     if not 2 <= frames <= MAX_FRAMES:
         raise InputError(f"frames is {frames}: give from 2 to {MAX_FRAMES:,}.")
-    if by == "dialect" and about:
+    if by not in (None, "word") and about:
         raise InputError("`about` chooses the topics whose words are followed: use by='word'.")
     end, curves = run.summary()["games"], run.curves()
     if not end:
         raise Absent(f"{run.folder} has no games to animate.")
     if by is None:
         by = "dialect" if not about and follows_dialects(run) else "word"
+    if by not in ("dialect", "word"):
+        society, values = colourings.by_measure(run, by, frames)
+        return Animation(run, society, by, f"each agent's {by}", values=values)
     games = np.linspace(0, end, frames).round().astype(np.int64)
     if by == "dialect":
         measured = measured or dialects.clustered(dialects.thinned(dialects.moments(run)))

@@ -1,6 +1,7 @@
-"""The two ways to colour a society over time: by dialect, and by the word that agents use."""
+"""Colouring a society over time: by dialect, by the word that agents use, or by a measure."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,10 +9,11 @@ import polars as pl
 from sim.analysis.language.dialects import Clustered
 from sim.analysis.language.meanings import topics_about
 from sim.analysis.plots.positions import MAX_NODES
-from sim.analysis.plots.snapshots import NONE, UNKNOWN, Moment, Snapshots, snapshots
+from sim.analysis.plots.snapshots import NONE, STRONG, UNKNOWN, Moment, Snapshots, snapshots
 from sim.analysis.reading.graph_history import GraphHistory, adjacency
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.core.arrays import Integers
+from sim.core.arrays import Floats, Integers
+from sim.errors import InputError
 from sim.metrics.log import LogReader
 
 MAX_GAMES_BACK = 100_000
@@ -78,6 +80,44 @@ def by_word(
     used = np.unique([moment.groups for moment in moments]).tolist()
     names = {number: forms.get(number, str(number)) for number in used} | {NONE: "no word yet"}
     return snapshots(run, drawn, moments, names, note), meaning
+
+
+def by_measure(run: RunFolder, name: str, frames: int) -> tuple[Snapshots, Floats]:
+    """The society at up to `frames` of a measure's records, and the value of each group."""
+    each = run.observations().drop_nulls("agent") if run.has("observations") else pl.DataFrame()
+    known = each["name"].unique(maintain_order=True).to_list() if each.height else []
+    if name not in known:
+        choices = ", ".join(map(repr, ["dialect", "word", *known]))
+        raise InputError(f"by is {name!r}: choose a colouring that each agent has: {choices}.")
+    run.require_recorded(name)
+    each = each.filter(name=name)
+    clock = each.select("game", "time").unique("game", keep="last", maintain_order=True)
+    clock = clock[np.unique(np.linspace(0, clock.height - 1, frames).round().astype(np.int64))]
+    graphs, note = _graphs(run, games := clock["game"].to_list())
+    drawn = _everyone(run, games)
+    drawn = _sample(run, graphs[0]) if drawn is None else drawn
+    each = (
+        each.filter(pl.col("agent").is_in(drawn.tolist()))
+        .join(clock, on=clock.columns)
+        .drop_nulls()
+    )
+    values, moments = np.unique(each["value"].to_numpy()), []
+    for (game, time), edges in zip(clock.rows(), graphs, strict=True):
+        now, groups = each.filter(game=game), np.full(len(drawn), UNKNOWN)
+        groups[np.searchsorted(drawn, now["agent"])] = values.searchsorted(now["value"])
+        moments.append(Moment(game, time, groups, edges))
+    names = {number: f"{value:g}" for number, value in enumerate(values)} | {UNKNOWN: "no value"}
+    society = snapshots(run, drawn, moments, names, note)
+    if len(values) <= len(STRONG) and not (values % 1).any():  # They are kinds, and not amounts.
+        return society, values
+    from matplotlib import colormaps, colors
+
+    steps, shade = np.linspace(values[-1], values[0], 5), colors.Normalize(values[0], values[-1])
+    inks = [colors.to_hex(ink) for ink in colormaps["viridis"](shade(np.append(steps, values)))]
+    legend = {f"{step:.4g}": ink for step, ink in zip(steps, inks, strict=False)}
+    legend |= {"no value": society.legend["no value"]} if "no value" in society.legend else {}
+    shades = society.colours | dict(enumerate(inks[len(steps) :]))
+    return replace(society, colours=shades, legend=legend), values
 
 
 def _graphs(run: RunFolder, games: Sequence[int]) -> tuple[list[pl.DataFrame | None], str]:

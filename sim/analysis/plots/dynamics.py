@@ -43,6 +43,7 @@ from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
 from sim.metrics.curves import RATES, By
+from sim.metrics.observed import OBSERVED, main_measures
 
 MAX_DRAWN = 6000
 GRADED = ListedColormap(colormaps["viridis"](np.linspace(0, 0.85, 256)))
@@ -75,7 +76,7 @@ def plot_runs(
     last = (played + 1.1 * runs.windows(window).to_numpy()).max()
     aligned = origins(runs, align) if align else None
     curves = mean_curves(runs, window, by, x, every, 0.95, last, aligned)
-    shown = _choose(curves, metrics)
+    shown = _choose(runs, curves, metrics)
     curves = curves.filter(pl.col("metric").is_in(shown))
     lines = series(curves, line_keys(runs, by))
     paired = _paired_looks(curves, lines, line_keys(runs, by))
@@ -83,12 +84,16 @@ def plot_runs(
     scale = None
     if len(lines) > MAX_NAMED:
         looks, scale = _graded_looks(curves.filter(metric=shown[0]), lines, keys)
-    if len(lines) == 1:
+    # Each of a learner's measures has a scale of its own.
+    if len(lines) == 1 and not any(OBSERVED + name in runs.table() for name in shown):
         chart, panels, key = _together(curves, shown, x)
     else:
-        shared = {} if by or align else _shared_starts(runs, window, every, x, paired is not None)
+        apart = by or align or len(lines) == 1
+        shared = {} if apart else _shared_starts(runs, window, every, x, paired is not None)
         starts = [shared.get(condition_of(line, keys), 0.0) for _, line in lines]
         chart, panels, key = _apart(curves, lines, looks, starts, shown, x)
+        if len(lines) == 1:
+            key = {}
         if paired:
             key = paired[1] | ({SAME: key[SAME]} if SAME in key else {})
     ends = [float(line[x].to_numpy().max(initial=0)) for _, line in lines]
@@ -203,13 +208,15 @@ def _shared_starts(
     return {row[:-2]: row[-2] for row in ends.iter_rows()}
 
 
-def _choose(curves: pl.DataFrame, metrics: Sequence[str]) -> list[str]:
+def _choose(runs: Selection, curves: pl.DataFrame, metrics: Sequence[str]) -> list[str]:
     known = curves["metric"].unique(maintain_order=True).to_list()
     for name in metrics:
         if known and name not in known:
+            runs.runs[0].require_recorded(name)
             raise InputError(f"There is no curve of {name!r}. {suggest(name, known)}")
     return list(metrics) or telling(
-        dict(curves.group_by("metric", maintain_order=True).agg(pl.max("mean")).iter_rows())
+        dict(curves.group_by("metric", maintain_order=True).agg(pl.max("mean")).iter_rows()),
+        main_measures(runs.table()),
     )
 
 
@@ -301,5 +308,5 @@ def _scale(axes: Axes, label: str, *, is_rate: bool) -> None:
         axes.set_ylim(0, 1.02)
         percent_axis(axes.yaxis)
     else:
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(bottom=None if axes.dataLim.y0 < 0 else 0)
         count_axis(axes.yaxis)

@@ -17,6 +17,7 @@ from sim.folder import inside, knowledge_parts, read_json
 from sim.metrics.builder import PLAYED
 from sim.metrics.curves import PLAYERS, By, grid, trace
 from sim.metrics.log import LogReader, read, reading, scan
+from sim.metrics.observed import with_measures
 from sim.metrics.settled import planned_end
 from sim.settings.counts import in_games
 
@@ -322,6 +323,21 @@ class RunFolder:
         firings = self.events().filter(name=fired["name"], game=fired["game"], phase="start")
         return frozenset(firings["agents"].explode().drop_nulls())
 
+    def observations(self) -> pl.DataFrame:
+        """Each recorded value once, with agent ids, and without the means stored for curves."""
+        stored = self.table("observations", "its learner has no `observe`")
+        once = stored.unique(["game", "time", "name", "agent"], keep="last", maintain_order=True)
+        agent = pl.col("agent")
+        return once.filter(agent.is_not_null() | (agent.count().over("name") == 0))
+
+    def require_recorded(self, metric: str) -> None:
+        """Refuse a measure of which the run has only the final value."""
+        if metric in (self.summary().get("observed") or ()) and metric not in self.curves():
+            raise Absent(
+                f"{self.title} has only the final value of {metric!r}. To follow it over time, "
+                "add the event Record(every=...) to the scenario."
+            )
+
     def evaluations(self) -> pl.DataFrame:
         """One row per evaluation."""
         return self.table("evaluations", "it had no test and no evaluation")
@@ -359,7 +375,10 @@ class RunFolder:
                     agents["agent" if column in PLAYERS else column].n_unique() if column else 1
                 )
                 until = self._planned_end(log, step, groups)
-            self._curves = (key, trace(log, agents, games, turns, column, step, until))
+            curves = trace(log, agents, games, turns, column, step, until)
+            if self.has("observations"):
+                curves = with_measures(curves, self.table("observations"), agents, column)
+            self._curves = (key, curves)
         return self._curves[1].drop([] if shares else PLAYED, strict=False)
 
     def grouped(self, by: By | Hit | None) -> tuple[pl.DataFrame, By | None]:

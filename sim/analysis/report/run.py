@@ -17,6 +17,7 @@ from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import flatten
 from sim.analysis.report.cutouts import cutout_sections
 from sim.metrics.curves import RATES
+from sim.metrics.observed import main_measures
 
 MAX_WORDS = 12
 MAX_ANIMATED = 2_000
@@ -41,11 +42,12 @@ ENGINE_KEYS = (
     "tested_on_seen_rows",
     "graph",
     "notices",
+    "main_measures",
 )
 """The keys of every summary. Any other is the learner's."""
 ENGINE_TABLES = (
     *("agents", "communities", "graph", "graph_changes", "events", "moves", "evaluations"),
-    *("sensors", "unsensed", "words", "curves", "recent"),
+    *("sensors", "unsensed", "words", "curves", "recent", "observations"),
 )
 """The tables that the engine writes. Any other is the learner's."""
 FIRST_ROWS = 50
@@ -116,6 +118,9 @@ def run_headline(run: RunFolder) -> Section:
         text += f" It forks {parent['folder']} at game {parent['game']:,}."
     if summary.get("consensus_game") is not None:
         text += f" They reached consensus after {summary['consensus_game']:,} games."
+    if main := main_measures(summary):
+        values = (f"{name} is {cell(summary['observed'].get(name)) or 'unknown'}" for name in main)
+        text += f" At the end, {', '.join(values)}."
     any_two = summary.get("any_two") if summary.get("any_two") != summary.get("test") else None
     if any_two and any_two["success"] is not None:
         near = (summary.get("test") or summary["train"])["success"]
@@ -143,13 +148,15 @@ def run_headline(run: RunFolder) -> Section:
 
 
 def _dynamics(run: RunFolder) -> Iterator[Section]:
-    curves = run.curves().filter(pl.col("game") <= run.last_change)
-    shown = telling(curves.drop("game", "time").max().row(0, named=True))
+    curves, summary = run.curves().filter(pl.col("game") <= run.last_change), run.summary()
+    shown = telling(curves.drop("game", "time").max().row(0, named=True), main_measures(summary))
     lines = {
         name: Line(named(name), colour(index), curves["game"], curves[name])
         for index, name in enumerate(shown)
     }
-    panels = [Panel([line for name, line in lines.items() if name in RATES])]
+    own = [name for name in shown if name in summary.get("observed", ())]
+    panels = [Panel([lines.pop(name)], rates=False) for name in own]
+    panels.append(Panel([line for name, line in lines.items() if name in RATES]))
     if counts := [line for name, line in lines.items() if name not in RATES]:
         panels.append(Panel(counts, rates=False))
     chart = LineChart(panels, int(curves["game"].to_numpy().max(initial=0)), run.perturbations())

@@ -24,6 +24,7 @@ from sim.analysis.report.run import (
     learner_tables,
     without_blanks,
 )
+from sim.metrics.observed import OBSERVED, main_measures
 
 MAX_NOTES = 40
 MAX_TRACED, MAX_LINES = 300, 1000
@@ -95,6 +96,7 @@ def _means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
         if not name.startswith(hidden) or name in ("train.lost", "any_two.success")
     ]
     names.sort(key=lambda name: (name != "consensus_game", not name.endswith(".success")))
+    names = list(dict.fromkeys([*_leading(table), *names]))
     # Runs that stop at consensus are as long as that took, or as they were allowed to be.
     if "games" in names and ("consensus_game" in names or table["games"].n_unique() == 1):
         names.remove("games")
@@ -176,9 +178,12 @@ def _comparison(finished: Selection) -> Iterator[Section]:
     scores = [name for name in scores if table[name].n_unique() > 1]
     if period == "train" and equal_times.lacks_logs(finished):
         scores = []
+    scores = [*_leading(table), *scores]
     if _is_map(table, finished.keys):
         if (times := table.get_column("consensus_game", default=None)) is not None:
-            scores.insert(0, "consensus" if times.has_nulls() else "consensus_game")
+            scores.insert(
+                len(_leading(table)), "consensus" if times.has_nulls() else "consensus_game"
+            )
         figures = [plot_means(finished, name) for name in scores]
         if scores and len(numbers) == 2 == len(varied):
             from sim.analysis.plots.phases import plot_phases
@@ -194,6 +199,12 @@ def _comparison(finished: Selection) -> Iterator[Section]:
     if figures:
         text = "Large dots are means, with their 95% intervals. Any small ones are runs."
         yield Section("Conditions compared", text, figures=figures)
+
+
+def _leading(table: pl.DataFrame) -> list[str]:
+    """The columns of the learners' main measures."""
+    names = (OBSERVED + name for name in main_measures(table))
+    return [name for name in names if name in table and table[name].count()]
 
 
 def _is_map(table: pl.DataFrame, keys: list[str]) -> bool:

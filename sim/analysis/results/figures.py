@@ -11,7 +11,7 @@ from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.comparing.timing import runs_with
 from sim.analysis.language import compositionality, languages
 from sim.analysis.language.dialects import Metric, Unit, clustered, moments
-from sim.analysis.pages.animation import FRAMES, Animation, Colouring, animate
+from sim.analysis.pages.animation import FRAMES, Animation, animate
 from sim.analysis.reading.run_folder import Count, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import By
@@ -194,7 +194,7 @@ class FigureMethods:
 
     def animate(
         self,
-        by: Colouring | None = None,
+        by: str | None = None,
         *,
         about: Mapping[str, object] | None = None,
         frames: int = FRAMES,
@@ -204,8 +204,9 @@ class FigureMethods:
         It plays in Jupyter, and its `save` writes a GIF, an MP4 or a page.
 
         Args:
-            by: Colour agents by "dialect" or by the "word" that they use. By default, dialects if
-                the event `Intelligibility` measured them more than once.
+            by: Colour agents by "dialect", by the "word" that they use, or by a recorded measure of
+                each agent. By default, dialects if the event `Intelligibility` measured them more
+                than once.
             about: Follow the words for the topics with these labels. By default, those for the
                 meaning that is spoken of most at the end.
             frames: How many moments are shown, evenly spaced in games.

@@ -90,6 +90,15 @@ class TableMethods:
         """
         return self._runs.gather(lambda run: run.unsensed())
 
+    def observations(self) -> pl.DataFrame:
+        """The learner's own measures at each `Record` and at the end, by `game`, `time` and `name`.
+
+        `agent` is a label, or null for a measure of the population.
+
+        >>> results.observations().filter(name="share").select("game", "value")
+        """
+        return self._runs.gather(lambda run: run.labelled(run.observations(), "agent"))
+
     def evaluations(self) -> pl.DataFrame:
         """The scores of the test and of each named evaluation.
 
@@ -117,7 +126,7 @@ class TableMethods:
         every: Count = None,
         inventory_window: int | None = None,
     ) -> pl.DataFrame:
-        """Success, coherence, inventory and the learner's gauges as each run goes on.
+        """Success, coherence, inventory and the learner's gauges and recorded measures over time.
 
         Args:
             window: How many recent games each rate covers. By default the scenario's `window`.
