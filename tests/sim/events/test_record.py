@@ -90,7 +90,9 @@ def test_records_hold_the_state_and_change_no_log(tmp_path):
 
 def test_groups_have_their_means_and_those_who_left_do_not_count(tmp_path):
     events = [Record(every=50), RemoveAgents(at_game=120, who=Who(count=3))]
-    results = play(tmp_path, topology=Communities(sizes=[5, 5]), events=events)
+    results = play(
+        tmp_path, topology=Communities(communities=2, agents=5, travellers=1), events=events
+    )
     agents = results.agents().with_columns(truth=heard(results, 200))
     there = agents.filter(pl.col("left_game").is_null())
     assert results.curves().filter(game=200)["heard"].item() == pytest.approx(there["truth"].mean())
@@ -122,7 +124,7 @@ def test_records_survive_resumes_and_forks(tmp_path):
     changes = {"channel": Channel(latency=0.3)}
     whole = play(tmp_path / "whole", **changes).observations()
     play(tmp_path / "part", games=130, **changes)
-    forked = fork(tmp_path / "part", tmp_path / "fork", scenario(**changes), report=False)
+    forked = fork(tmp_path / "part", tmp_path / "fork", scenario=scenario(**changes), report=False)
     assert_frame_equal(forked.observations(), whole)
     resumed = resume(tmp_path / "part", scenario(**changes), report=False)
     assert_frame_equal(resumed.observations(), whole)
@@ -131,7 +133,7 @@ def test_records_survive_resumes_and_forks(tmp_path):
 @pytest.mark.slow
 def test_light_sweeps_keep_the_same_values(tmp_path):
     whole, light = (
-        sweep(scenario(learner=Settling()), tmp_path / keep, seeds=3, keep=keep, workers=1)
+        sweep(scenario(learner=Settling()), tmp_path / keep, seeds=3, keep=keep, jobs=1)
         for keep in ("all", "curves")
     )
     assert_frame_equal(light.curves(), whole.curves())
