@@ -139,11 +139,8 @@ class Engine:
             self.encounters.stop = self._watches.add(stop)
         self._prepare_rules()
         for entry in self.schedule.entries:
-            event = entry.event
-            moments = event.at_game, event.at_time, event.when
-            if isinstance(event, Record) and event.every and moments == (None,) * 3:
-                # Curves begin with the run, and not after the first interval.
-                self.sim.record(None if event.who == Who() else np.empty(0, np.int32))
+            if _spans_run(entry):  # Whom a `who` selects is known only once it fires.
+                self.sim.record(None if entry.event.who == Who() else np.empty(0, np.int32))
         self.schedule.start()
         self._processes.start(self.scenario.processes)
 
@@ -181,7 +178,7 @@ class Engine:
         """Say which events never fired, and which rules processes are still waiting for."""
         lines = []
         for entry in self.schedule.entries:
-            if not entry.fired:
+            if not (entry.fired or _spans_run(entry)):
                 why = f": {brief(entry.event.when)} never held" if entry.awaits_trigger else ""
                 lines.append(f"The run ended before the event {entry.name} was due{why}.")
         rules = dict.fromkeys(map(brief, self._watches.awaited()))
@@ -367,6 +364,10 @@ class Engine:
         self.scenario, events = scenario, schedule_events(scenario.events, founders)
         self.sim.replan(_plan(scenario, founders, events))
         self.schedule.replace(events)
+
+
+def _spans_run(entry: ScheduledEvent) -> bool:
+    return isinstance(entry.event, Record) and entry.event.spans_run
 
 
 def _plan(scenario: Scenario, founders: int, events: list[ScheduledEvent]) -> RunPlan:

@@ -22,6 +22,11 @@ class Record(Event):
     knowledge: bool = False
     """Whether to store what the agents know too: their lexicons and concepts."""
 
+    @property
+    def spans_run(self) -> bool:
+        """Whether it repeats from the start. The measures of game 0 are then stored too."""
+        return self.every is not None and (self.at_game, self.at_time, self.when) == (None,) * 3
+
     def check(self, sim: Simulation) -> None:
         if self.knowledge and not overrides(sim.learner, "tables"):
             raise InputError("the learner keeps no tables of lexicons. Leave out `knowledge`.")

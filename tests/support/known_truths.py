@@ -59,6 +59,9 @@ class Scripted(Learner):
     def read_gauges(self, state):
         return (int(100.5 - 100 * state["skill"]),)
 
+    def observe(self, state):
+        return {"tongue": state["tongue"]}
+
 
 class Skill(Event):
     """Set everyone's skill. With `luck`, other games succeed than would have, but as many."""

@@ -157,7 +157,7 @@ def animate(
         by = "dialect" if not about and follows_dialects(run) else "word"
     if by not in ("dialect", "word"):
         society, values = colourings.by_measure(run, by, frames)
-        return Animation(run, society, by, f"each agent's {by}", values=values)
+        return Animation(run, society, by, f"the measure {by!r}", values=values)
     games = np.linspace(0, end, frames).round().astype(np.int64)
     if by == "dialect":
         measured = measured or dialects.clustered(dialects.thinned(dialects.moments(run)))

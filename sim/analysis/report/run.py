@@ -119,7 +119,10 @@ def run_headline(run: RunFolder) -> Section:
     if summary.get("consensus_game") is not None:
         text += f" They reached consensus after {summary['consensus_game']:,} games."
     if main := main_measures(summary):
-        values = (f"{name} is {cell(summary['observed'].get(name)) or 'unknown'}" for name in main)
+        final = {name: summary["observed"].get(name) for name in main}
+        values = (
+            f"{name} is {'unknown' if v is None else f'{v:,.4g}'}" for name, v in final.items()
+        )
         text += f" At the end, {', '.join(values)}."
     any_two = summary.get("any_two") if summary.get("any_two") != summary.get("test") else None
     if any_two and any_two["success"] is not None:

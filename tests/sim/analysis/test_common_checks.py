@@ -124,6 +124,13 @@ def check_unsensed(case):
     assert case.results.unsensed().is_empty()
 
 
+def check_observations(case):
+    seen = with_tongue(case.one.observations().filter(game=GAMES), case.one, "agent")
+    assert seen.height == tongue_sizes(case.one).sum()
+    assert seen.select("value", "tongue").n_unique() == seen["tongue"].n_unique()
+    assert case.one.summary["observed"]["tongue"] == pytest.approx(seen["value"].mean())
+
+
 def check_evaluations(case):
     row = case.one.evaluations().filter(name="any two").row(0, named=True)
     assert close(row["success"], any_two(case.one), row["games"])

@@ -106,6 +106,15 @@ def test_groups_have_their_means_and_those_who_left_do_not_count(tmp_path):
     assert drawn.select("agent", "value").rows() == there.select("label", "truth").rows()
 
 
+@pytest.mark.slow
+def test_main_measures_lead_the_report_and_the_plot(tmp_path):
+    results = run(scenario(), tmp_path)
+    share = results.summary["observed"]["share"]
+    assert f"At the end, share is {share:g}." in (tmp_path / "report.html").read_text("utf-8")
+    assert [axes.get_ylabel() for axes in results.plot().axes] == ["share", "success"]
+    assert results.plot(metrics=["heard"]).axes[0].get_ylim()[0] < -15
+
+
 def test_a_curve_ends_where_recording_does(tmp_path):
     curves = play(tmp_path, events=[Record(every=20, until_game=100)]).curves()
     assert curves.filter(pl.col("game").is_between(130, 290))["heard"].count() == 0
