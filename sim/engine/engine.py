@@ -102,7 +102,7 @@ class Engine:
     def when(self, rule: When) -> simpy.Event:
         if not isinstance(rule, When):
             raise InputError(f"sim.when takes a rule, such as When(above=0.9), not {rule!r}.")
-        rule.require_metric(self.sim.own_metrics, "when")
+        self.sim.require_metric(rule, "when")
         check_who(self.sim, rule.who, "when.")
         event = self.env.event()
         self._watches.wait_for(rule, Promise(event))
@@ -152,7 +152,7 @@ class Engine:
     def _prepare_rules(self) -> None:
         """Check the rules' metrics, which only the learner's state tells, and prepare for them."""
         for setting, rule in self.scenario.rules().items():
-            rule.require_metric(self.sim.own_metrics, setting)
+            self.sim.require_metric(rule, setting)
             if rule.metric == "inventory":
                 self._watches.follow_inventory()
 
@@ -215,7 +215,7 @@ class Engine:
         """Make an event part of the scenario, as if it had been there from the start."""
         schedule, before, events = self.schedule, self.sim.plan, self.scenario.events
         if event.when:
-            event.when.require_metric(self.sim.own_metrics, "when")
+            self.sim.require_metric(event.when, "when")
         scenario = self.scenario.model_copy(update={"events": (*events, event)})
         entry = schedule_event(event, len(events), before.founders, schedule.base_names)
         if entry.worlds:  # It may come before any of the others.

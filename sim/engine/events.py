@@ -197,7 +197,7 @@ class EventSchedule:
         if at_once:
             entry.begin_at(sim.game)
         if event.when:
-            event.when.require_metric(sim.own_metrics, "when")
+            sim.require_metric(event.when, "when")
         check_event(sim, entry, new=(key := repr(event)) not in self._checked, alone=False)
         self._checked.add(key)
         self.extra.append(entry)

@@ -48,12 +48,14 @@ class When(Settings):
             raise InputError("the rule can never hold: `above` must not exceed `below`.")
         return self
 
-    def require_metric(self, own: Sequence[str], setting: str) -> None:
-        """Refuse a metric that a learner with these gauges and measures does not have."""
-        if self.metric not in (known := [*METRICS, *own]):
+    def require_metric(
+        self, of_all: Sequence[str], setting: str, of_each: Sequence[str] = ()
+    ) -> None:
+        """Refuse a metric that is none of the learner's, for the population or for each agent."""
+        if self.metric not in (known := [*METRICS, *of_all, *of_each]):
             hint = suggest(self.metric, known)
             raise InputError(f"{setting}.metric: there is no {self.metric!r}. {hint}")
-        if self.metric in gauges and self.who != Who():
+        if self.metric in of_all and self.who != Who():
             raise InputError(f"{setting}: {self.metric} is of the whole population: drop `who`.")
 
     def holds(self, value: float | None) -> bool:

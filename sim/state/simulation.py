@@ -20,7 +20,7 @@ from sim.state.channel import ChannelState
 from sim.state.controls import Controls, EvaluationMode
 from sim.state.event_log import EventLog
 from sim.state.groups import AgentGroups
-from sim.state.knowledge import check_state, grow, overrides
+from sim.state.knowledge import check_state, grow
 from sim.state.measures import overall, read_measures
 from sim.state.plan import RunPlan
 from sim.state.position import Position
@@ -200,11 +200,11 @@ class Simulation:
                 ids = np.flatnonzero(present) if agents is None else agents.copy()
                 self.event_log.note_values(*moment, name, ids, values[ids])
 
-    @property
-    def own_metrics(self) -> tuple[str, ...]:
-        """The names of the learner's gauges and measures."""
-        observes = overrides(self.learner, "observe")
-        return (*self.learner.gauges, *(self.observe() if observes else ()))
+    def require_metric(self, rule: When, setting: str) -> None:
+        """Refuse a rule on a metric that this run does not have."""
+        measures = read_measures(self.learner, self.state, self.society.size)
+        of_all = [name for name, values in measures.items() if not values.ndim]
+        rule.require_metric([*self.learner.gauges, *of_all], setting, [*measures])
 
     def start(self) -> None:
         """Begin with agents that know nothing."""

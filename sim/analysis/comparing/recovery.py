@@ -78,8 +78,10 @@ def recovery(
     @cache
     def traced(by: By | Hit | None, run: RunFolder, window: int, every: Count) -> pl.DataFrame:
         found = run.curves(window, by, every, shares=True)
+        if metric not in found:
+            run.require_recorded(metric)
         require_columns(found, [metric])
-        if by is not None and metric in run.log().gauges:
+        if by is not None and run.is_of_population(metric):
             raise InputError(f"{metric} is of the whole population: leave out `by`.")
         return found.select({"game", "time", "lost", metric, column, PLAYED} & set(found.columns))
 

@@ -330,6 +330,12 @@ class RunFolder:
         agent = pl.col("agent")
         return once.filter(agent.is_not_null() | (agent.count().over("name") == 0))
 
+    def is_of_population(self, metric: str) -> bool:
+        """Whether this is a gauge, or a measure that has no value for each agent."""
+        if metric in self.summary().get("observed", ()):
+            return not self.table("observations").filter(name=metric)["agent"].count()
+        return metric in self.log().gauges
+
     def require_recorded(self, metric: str) -> None:
         """Refuse a measure of which the run has only the final value."""
         if metric in (self.summary().get("observed") or ()) and metric not in self.curves():

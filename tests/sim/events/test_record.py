@@ -9,6 +9,7 @@ from learning import UNKNOWN, Learner
 from sim import (
     Channel,
     InputError,
+    LearningOff,
     Newcomers,
     Record,
     RemoveAgents,
@@ -127,6 +128,27 @@ def test_rules_watch_measures(tmp_path):
     assert results.summary["games"] == 110
     with pytest.raises(InputError, match=r"stop\.metric: there is no 'herd'.*heard"):
         play(tmp_path / "b", stop=Stop(metric="herd", below=-5, window=10))
+
+
+def test_a_rule_watches_the_mean_of_its_agents(tmp_path):
+    stop = Stop(metric="heard", below=-5, window=1, who=Who(labels=[3]))
+    listeners = play(tmp_path, stop=stop).games().collect()["listener"]
+    assert (listeners[-1], (listeners == 3).sum()) == (3, 10)
+    with pytest.raises(InputError, match="whole population"):
+        play(tmp_path / "b", stop=stop.model_copy(update={"metric": "share"}))
+
+
+@pytest.mark.slow
+def test_recovery_finds_the_fall_of_a_measure(tmp_path):
+    deaf = LearningOff(at_game=100, who=Who(labels=[0, 1]))
+    conditions = {"control": {}, "deaf": {"events": [Record(every=50), deaf]}}
+    results = sweep(scenario(), tmp_path, seeds=1, conditions=conditions, jobs=1)
+    control = results.one(condition="control")
+    missed = (heard(control, 100) - heard(control, 300))[:2].mean()
+    dips = dict(results.recovery(metric="heard", by="hit").select("hit", "dip").rows())
+    assert dips == {True: pytest.approx(missed), False: 0}
+    with pytest.raises(InputError, match="whole population"):
+        results.recovery(metric="share", by="hit")
 
 
 def test_records_survive_resumes_and_forks(tmp_path):
