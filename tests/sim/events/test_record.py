@@ -112,7 +112,7 @@ def test_main_measures_lead_the_report_and_the_plot(tmp_path):
     results = run(scenario(), tmp_path)
     share = results.summary["observed"]["share"]
     assert f"At the end, share is {share:g}." in (tmp_path / "report.html").read_text("utf-8")
-    assert [axes.get_ylabel() for axes in results.plot().axes] == ["share", "success"]
+    assert [axes.get_ylabel() for axes in results.plot().axes] == ["share", "communicative success"]
     assert results.plot(metrics=["heard"]).axes[0].get_ylim()[0] < -15
 
 
@@ -139,14 +139,15 @@ def test_a_rule_watches_the_mean_of_its_agents(tmp_path):
 
 
 @pytest.mark.slow
-def test_recovery_finds_the_fall_of_a_measure(tmp_path):
+def test_recovery_follows_a_measure_in_each_group(tmp_path):
     deaf = LearningOff(at_game=100, who=Who(labels=[0, 1]))
     conditions = {"control": {}, "deaf": {"events": [Record(every=50), deaf]}}
     results = sweep(scenario(), tmp_path, seeds=1, conditions=conditions, jobs=1)
     control = results.one(condition="control")
-    missed = (heard(control, 100) - heard(control, 300))[:2].mean()
-    dips = dict(results.recovery(metric="heard", by="hit").select("hit", "dip").rows())
-    assert dips == {True: pytest.approx(missed), False: 0}
+    found = results.recovery(metric="heard", by="hit")
+    frozen = heard(control, 100)[:2].mean()
+    assert found.filter("hit")["lowest", "highest"].row(0) == pytest.approx((frozen, frozen))
+    assert found.filter(hit=False)["dip"].item() == 0
     with pytest.raises(InputError, match="whole population"):
         results.recovery(metric="share", by="hit")
 
