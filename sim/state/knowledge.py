@@ -18,7 +18,7 @@ def overrides(learner: Learner, method: str) -> bool:
     return getattr(type(learner), method) is not getattr(Learner, method)
 
 
-def check_state(learner: Learner, state: Any, agents: int) -> None:
+def check_state(learner: Learner, state: Any, present: NDArray[np.bool_]) -> None:
     """Refuse before the first game a state that the first checkpoint would fail on."""
     if not overrides(learner, "save") and not isinstance(state, dict):
         raise InputError(
@@ -28,7 +28,7 @@ def check_state(learner: Learner, state: Any, agents: int) -> None:
     for setting in "gauges", "main_measures":
         if isinstance(names := getattr(learner, setting), str):
             raise InputError(f"{setting} must be a tuple of names: write ({names!r},).")
-    measures = read_measures(learner, state, agents)
+    measures = read_measures(learner, state, present)
     for name in learner.main_measures:
         if name not in measures:
             raise InputError(f"main_measures has {name!r}, which `observe` does not return.")

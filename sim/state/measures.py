@@ -20,9 +20,20 @@ TAKEN = (
 """The names that curves and animations use for something else."""
 
 
-def read_measures(learner: Learner, state: Any, agents: int) -> dict[str, Floats]:
+def read_measures(learner: Learner, state: Any, present: NDArray[np.bool_]) -> dict[str, Floats]:
     """Copies of the present values: without axes for the population, or else by agent id."""
-    given, method = learner.observe(state), f"{type(learner).__name__}.observe"
+    if type(learner).observe is Learner.observe:
+        return {}
+    if type(state) is dict:  # Looking must not change the run.
+        state = {
+            name: np.broadcast_to(part, part.shape) if type(part) is np.ndarray else part
+            for name, part in state.items()
+        }
+    method, agents = f"{type(learner).__name__}.observe", len(present)
+    try:
+        given = learner.observe(state)
+    except ValueError as error:
+        raise InputError(f"{method}: {error}") from error
     if not isinstance(given, Mapping):
         raise InputError(f'{method} must return a dict, such as {{"share": 0.5}}, not {given!r}.')
     measures = {}
@@ -38,7 +49,7 @@ def read_measures(learner: Learner, state: Any, agents: int) -> dict[str, Floats
                 f"{method}: {name!r} {found}. Give a number, or an array with one for each of "
                 f"the {agents:,} agents, including any who have left."
             )
-        if np.isinf(values).any():
+        if np.isinf(values[present] if values.ndim else values).any():
             raise InputError(f"{method}: {name!r} is infinite. Give NaN where there is no value.")
         measures[name] = values
     return measures
@@ -46,10 +57,10 @@ def read_measures(learner: Learner, state: Any, agents: int) -> dict[str, Floats
 
 def _numbers(value: Any) -> Floats | None:
     try:
-        values = np.asarray(np.nan if value is None else value)
+        values: Any = np.ma.asarray(np.nan if value is None else value)
     except ValueError:  # Its rows differ in length.
         return None
-    return values.astype(np.float64) if values.dtype.kind in "biuf" else None
+    return values.astype(np.float64).filled(np.nan) if values.dtype.kind in "biuf" else None
 
 
 def overall(values: Floats, counted: NDArray[np.bool_]) -> float | None:

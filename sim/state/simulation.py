@@ -186,14 +186,14 @@ class Simulation:
 
         For example, `sim.observe()["share"]`.
         """
-        measures = read_measures(self.learner, self.state, self.society.size)
+        measures = read_measures(self.learner, self.state, self.society.present)
         counted = self.society.present if among is None else among
         return {name: overall(values, counted) for name, values in measures.items()}
 
     def record(self, agents: NDArray[Any] | None = None) -> None:
         """Store the learner's measures: the population's, and those of these agents or of all."""
         present, moment = self.society.present, (self.game, self.now)
-        for name, values in read_measures(self.learner, self.state, self.society.size).items():
+        for name, values in read_measures(self.learner, self.state, self.society.present).items():
             whole = np.array([overall(values, present)], np.float64)
             self.event_log.note_values(*moment, name, None, whole)
             if values.ndim:
@@ -202,7 +202,7 @@ class Simulation:
 
     def require_metric(self, rule: When, setting: str) -> None:
         """Refuse a rule on a metric that this run does not have."""
-        measures = read_measures(self.learner, self.state, self.society.size)
+        measures = read_measures(self.learner, self.state, self.society.present)
         of_all = [name for name, values in measures.items() if not values.ndim]
         rule.require_metric([*self.learner.gauges, *of_all], setting, [*measures])
 
@@ -214,7 +214,7 @@ class Simulation:
             self.state = self.learner.start(self._learners_setup())
         except ValueError as error:
             raise InputError(f"learner: {error}") from error
-        check_state(self.learner, self.state, self.society.size)
+        check_state(self.learner, self.state, self.society.present)
         self._note_learning()
 
     def evaluate_as(self, mode: EvaluationMode) -> None:

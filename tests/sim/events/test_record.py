@@ -194,6 +194,15 @@ def test_bad_measures_are_refused(tmp_path, given, complaint):
         play(tmp_path, learner=Bad())
 
 
+def test_observing_cannot_change_the_state(tmp_path):
+    class Sorting(Copier):
+        def observe(self, state):
+            state["word"].sort()
+
+    with pytest.raises(InputError, match=r"Sorting\.observe: .*read-only"):
+        play(tmp_path, learner=Sorting())
+
+
 def agreed_since(results):
     words, since = np.arange(10) % 2, None
     for game, listener, word in results.games().collect()["game", "listener", "word"].rows():
