@@ -29,6 +29,8 @@ PART = " (vocabulary) "
 GROWING = (np.ndarray, AgentLists)
 FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled", "observe")
 """The methods that are called once for the whole population, and not for an agent."""
+READ_ONCE = ("start", "update_every", "advises", "fixed_vocabulary")
+"""The methods whose answers hold for the whole run."""
 
 
 class Learner(FrozenSettings):
@@ -193,11 +195,19 @@ class Learner(FrozenSettings):
             shared |= set() if named & {"variants", "groups"} else named
         return shared & set(type(self).model_fields)
 
-    def variant(self, settings: Mapping[str, Any]) -> Self:
-        """Return the learner of a group of agents, with these settings changed.
+    def fixed_settings(self) -> set[str]:
+        """Return the names of the settings that cannot change in the course of a run.
 
-        Raises `ValueError` for a setting that is unknown, invalid, or must be the same for all.
+        By default, those that `start` names, or a property that is read once, such as `advises`.
         """
+        named = code.named_in(code.methods(type(self), READ_ONCE).values())
+        return named & set(type(self).model_fields)
+
+    def retune(self, state: Any, setup: Setup) -> None:
+        """Bring what the state has copied from settings up to date, after a `ChangeLearner`."""
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Self:
+        """Return the learner with these settings, or raise `ValueError` for a wrong one."""
         if not settings:
             return self
         model = type(self)
@@ -206,15 +216,22 @@ class Learner(FrozenSettings):
                 known = ", ".join(model.model_fields) or "none"
                 raise ValueError(f"{model.__name__} has no setting {name!r}. It has: {known}")
         try:
-            changed = model(**{n: getattr(self, n) for n in self.model_fields_set} | dict(settings))
+            return model(**{n: getattr(self, n) for n in self.model_fields_set} | dict(settings))
         except ValidationError as error:
             first = error.errors()[0]
             raise ValueError(": ".join([*map(str, first["loc"][:1]), first["msg"]])) from error
-        for name in sorted(self.shared_settings() & set(settings)):
+
+    def variant(self, settings: Mapping[str, Any]) -> Self:
+        """Return the learner of a group of agents, with these settings changed.
+
+        Raises `ValueError` for a setting that is unknown, invalid, or must be the same for all.
+        """
+        changed = self.with_settings(settings)
+        for name in sorted(self.shared_settings() & set(settings)) if settings else ():
             if getattr(changed, name) != getattr(self, name):
                 raise ValueError(
-                    f"{name} cannot differ between groups, because {model.__name__} uses it for "
-                    "the whole population: set it on the learner"
+                    f"{name} cannot differ between groups, because {type(self).__name__} uses it "
+                    "for the whole population: set it on the learner"
                 )
         return changed
 

@@ -80,6 +80,12 @@ class BestResponse(Convention):
         state["vocabulary"].grow(setup.agents)
         return state
 
+    def fixed_settings(self) -> set[str]:
+        return super().fixed_settings() - {"memory"}
+
+    def retune(self, state: State, setup: Setup) -> None:
+        state["memory"] = self._memories(setup)
+
     def _memories(self, setup: Setup, first: int = 0) -> NDArray[np.int32]:
         """Return the `memory` of each agent from `first` on."""
         memories = np.array([group.memory for group in self.variants(setup)], np.int32)

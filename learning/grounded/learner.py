@@ -70,6 +70,13 @@ class Grounded(Learner):
     def shared_settings(self) -> set[str]:
         return set()
 
+    def fixed_settings(self) -> set[str]:
+        # The stored weights are positions on the sigmoid.
+        return super().fixed_settings() - set(Grounded.model_fields) | {"sigmoid_slope"}
+
+    def retune(self, state: "GroundedPopulation", setup: Setup) -> None:
+        state.retune(self._group_rules(setup), setup)
+
     def start(self, setup: Setup) -> "GroundedPopulation":
         return self.load(setup, blank())
 
@@ -98,13 +105,10 @@ class Grounded(Learner):
         return state.save()
 
     def load(self, setup: Setup, arrays: Arrays) -> "GroundedPopulation":
-        groups = self.variants(setup)
-        for group in groups:
-            group._check(len(setup.channels))
         # numba is slow to import, so it waits until a population needs it.
         from learning.grounded.population import GroundedPopulation
 
-        return GroundedPopulation([group._rules() for group in groups], setup, arrays)
+        return GroundedPopulation(self._group_rules(setup), setup, arrays)
 
     def grow(self, state: "GroundedPopulation", setup: Setup) -> "GroundedPopulation":
         if not state.senses(setup):
@@ -131,6 +135,12 @@ class Grounded(Learner):
         view = state.look(turn)
         view.choose()
         return ranking(state.lexicons, view.shortlisted(), view.arrays.powers)
+
+    def _group_rules(self, setup: Setup) -> list[dict[str, Any]]:
+        groups = self.variants(setup)
+        for group in groups:
+            group._check(len(setup.channels))
+        return [group._rules() for group in groups]
 
     def _check(self, sensors: int) -> None:
         if not 0 < sensors <= MAX_SENSORS:

@@ -41,11 +41,6 @@ class GroundedPopulation:
 
     def __init__(self, groups: list[dict[str, Any]], setup: Setup, saved: Arrays) -> None:
         check(saved, setup)
-        names = state_arrays.RULES.names or ()
-        self._group_rules = np.array(
-            [tuple(g[n] for n in names) for g in groups], state_arrays.RULES
-        )
-        self._rules = self._group_rules[:1].copy()
         self._largest_scene, categories = setup.largest_scene, setup.categories
         self._categories = categories.tobytes()
         self._sensors = np.zeros(len(categories), state_arrays.SENSOR)
@@ -60,12 +55,20 @@ class GroundedPopulation:
         self._by_count = {name: zeros((0,), kind) for name, kind in state_arrays.BY_COUNT.items()}
         self._table = np.zeros(0, np.int32)
         self._take_lists(saved["lengths"], saved["slots"].astype(np.int32))
-        self._agents["group"] = setup.group[: len(self._agents)]
-        self._assemble()
+        self.retune(groups, setup)
         self.admit(setup)
         self._make_room()
         if len(saved["words"]):
             self._restore(saved)
+
+    def retune(self, groups: list[dict[str, Any]], setup: Setup) -> None:
+        """Take these as the rules of the setup's groups."""
+        kind = state_arrays.RULES
+        self._group_rules = np.array([tuple(g[n] for n in kind.names or ()) for g in groups], kind)
+        self._rules = self._group_rules[:1].copy()
+        known = min(len(self._agents), setup.agents)
+        self._agents["group"][:known] = setup.group[:known]
+        self._assemble()
 
     def _new_pool(self, saved: Arrays) -> NDArray[Any]:
         widths = [padded(count + 1) for count in self._sensors["categories"].tolist() if count]

@@ -57,6 +57,12 @@ class Neural(NeuralSettings, Learner):
     def shared_settings(self) -> set[str]:
         return SHARED
 
+    def fixed_settings(self) -> set[str]:
+        return SHARED
+
+    def retune(self, state: NeuralPopulation, setup: Setup) -> None:
+        state.settings, state.variants, state.setup = self, self.variants(setup), setup
+
     def save(self, state: NeuralPopulation) -> Arrays:
         return state.save()
 

@@ -53,6 +53,10 @@ class AgentProcesses:
             self._step = self._player.run
         return self._player
 
+    def drop_player(self) -> None:
+        """Have the next `player` made anew. The present one must hold no open game."""
+        self._player = None
+
     def grow(self) -> None:
         """Take in new agents and sensors."""
         if self._player:

@@ -235,7 +235,7 @@ class EncounterProcess:
         """Whether consensus ends the run: no event or process is left that could disturb it."""
         if not self._settles or self._env.users_wait or self._watches.awaited():
             return False
-        return self._schedule.only_observes()
+        return self._schedule.leaves_consensus()
 
     def _halts_settled(self) -> bool:
         """Before a game: end the run if it has settled, and no older game could unsettle it."""

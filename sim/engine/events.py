@@ -149,18 +149,18 @@ class EventSchedule:
         """The entries that may still act before the run's length is up."""
         return list(filter(self._may_act, self._waiting))
 
-    def only_observes(self) -> bool:
-        """Whether nothing is pending but measurements that repeat."""
+    def leaves_consensus(self) -> bool:
+        """Whether nothing is pending but the repeats of events that cannot end a consensus."""
         for entry in self._waiting:
             repeats = entry.every < inf and not entry.awaits_trigger
-            if self._may_act(entry) and not (repeats and entry.event.measures):
+            if self._may_act(entry) and (not repeats or entry.event.may_disturb(self._sim)):
                 return False
         return True
 
     def _may_act(self, entry: ScheduledEvent) -> bool:
         plan = self._sim.plan
-        for timed, (at, _) in entry.next.items():
-            if at < (plan.duration if timed else plan.games):
+        for timed, (at, action) in entry.next.items():
+            if action != "expire" and at < (plan.duration if timed else plan.games):
                 return True
         return entry.awaits_trigger
 

@@ -39,7 +39,10 @@ class GamePlay:
         self._sim, self._env, self._log = sim, env, log
         # A learner's own player may hold what it drew or learned in the run before.
         reusable = sim.learner.compiled and not overrides(sim.learner, "player")
-        if spare and not (reusable and spare.blocks and spare.table.empty):
+        self._tuned = sim.groups.version
+        if spare and (
+            spare._tuned or self._tuned or not (reusable and spare.blocks and spare.table.empty)
+        ):
             spare = None
         catalogue = sim.stage.catalogue
         self.table: GameTable = (
@@ -55,6 +58,7 @@ class GamePlay:
         elif player := sim.plan.blocks and sim.learner.player(sim.setup()):
             self.blocks = BlockPath(sim, self.table, log, player, self.messages.post_advice)
         self._trial: Trial = spare._trial if spare else Trial(sim)
+        self._observer: StepObserver | None = None
         self._agents, self._ties = sim.society.size, sim.society.ties_version
         self._rows_per_game = float(sim.society.size if sim.plan.bystanders else 1)
         self.paths: list[str] = []
@@ -140,16 +144,28 @@ class GamePlay:
 
     def observe(self, observer: StepObserver) -> None:
         """Play by messages from now on, and show every step to this observer."""
-        saved = self._set_aside()
-        self.blocks = None
+        self._observer = observer
+        self._renew_players()
+
+    def _renew_players(self) -> None:
+        """Hand the open games to players that have the learner's present settings."""
+        sim, saved = self._sim, self._set_aside()
+        self.messages.drop_player()
+        if self._observer:
+            self.blocks = None
+            self.messages.player.observe(self._observer)
+        elif self.blocks:
+            self.blocks.player = sim.learner.player(sim.setup()) or self.blocks.player
         self._take_up(saved)
-        self.messages.player.observe(observer)
 
     def review(self) -> None:
         """After a change: follow the agents and the worlds, and end games whose edge is gone."""
         sim, table, society = self._sim, self.table, self._sim.society
         if sim.learns is not table.games.learns:
             table.set_agents(sim.learns, sim.speaks)
+        if sim.groups.version != self._tuned:
+            self._tuned = sim.groups.version
+            self._renew_players()
         reshaped = sim.stage.catalogue is not table.catalogue
         if reshaped or society.size != self._agents:
             self._agents = society.size

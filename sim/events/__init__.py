@@ -1,21 +1,19 @@
 """What can happen to a run. A new kind is a subclass of `Event`, and one line in `EVENTS`."""
 
 from sim.events.adaptive import AdaptTies, RewireFailing
-from sim.events.conditions import ChangeChannel, Commit, LearningOff, LearningOn
+from sim.events.conditions import ChangeChannel, ChangeLearner, Commit, LearningOff, LearningOn
 from sim.events.event import Event, Firing
 from sim.events.gradual import GradualEvent
 from sim.events.measurements import Evaluate, Intelligibility
+from sim.events.members import AddTravellers, Newcomers, RemoveAgents, Turnover
 from sim.events.perception import ChangeSensors, SensorFailure, SensorRepair, SwitchWorld
 from sim.events.record import Record
 from sim.events.society import (
     AddEdges,
     CutEdges,
-    Newcomers,
     Rejoin,
-    RemoveAgents,
     Rewire,
     Split,
-    Turnover,
 )
 
 EVENTS: list[type[Event]] = [
@@ -24,6 +22,7 @@ EVENTS: list[type[Event]] = [
     ChangeSensors,
     SwitchWorld,
     ChangeChannel,
+    ChangeLearner,
     LearningOff,
     LearningOn,
     Commit,
@@ -34,6 +33,7 @@ EVENTS: list[type[Event]] = [
     Rejoin,
     RemoveAgents,
     Newcomers,
+    AddTravellers,
     Turnover,
     AdaptTies,
     RewireFailing,
@@ -46,7 +46,9 @@ __all__ = [
     "EVENTS",
     "AdaptTies",
     "AddEdges",
+    "AddTravellers",
     "ChangeChannel",
+    "ChangeLearner",
     "ChangeSensors",
     "Commit",
     "CutEdges",

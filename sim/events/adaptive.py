@@ -61,6 +61,7 @@ class AdaptTies(OutcomeEvent):
     """
 
     kind: ClassVar[str] = "adapt-ties"
+    keeps_consensus: ClassVar[bool] = True
 
     preference: float = Field(5.0, ge=-100, le=100)
     """Above 0, agents seek those with whom they succeed; below 0, those with whom they fail."""
@@ -83,6 +84,7 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
     """
 
     kind: ClassVar[str] = "rewire-failing"
+    keeps_consensus: ClassVar[bool] = True
     doses: ClassVar[tuple[str, ...]] = ("rate", "below")
 
     below: float = Field(0.25, ge=0, le=NEUTRAL)

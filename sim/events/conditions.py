@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
 from learning import Learner
@@ -24,6 +25,7 @@ class ChangeChannel(GradualEvent):
     """
 
     kind: ClassVar[str] = "change-channel"
+    keeps_consensus: ClassVar[bool] = True
     lasts: ClassVar[bool] = True
 
     latency: float | None = Field(None, ge=0, le=MAX_LATENCY)
@@ -64,6 +66,31 @@ class ChangeChannel(GradualEvent):
         return detail + (" between communities" if self.across else "") + self.stretch()
 
 
+class ChangeLearner(GradualEvent):
+    """Agents keep what they know, and learn with other settings. So does who replaces one.
+
+    For example:
+
+        ChangeLearner(at_game=5000, settings={"beta": 0.1}, who=Who(community="0"))
+    """
+
+    kind: ClassVar[str] = "change-learner"
+    lasts: ClassVar[bool] = True
+
+    settings: dict[str, Any] = Field(min_length=1)
+    """The learner's settings that change, with their new values."""
+
+    def check(self, sim: Simulation) -> None:
+        sim.groups.check(self.settings, self.who == Who(), self.gradual)
+
+    def apply(self, sim: Simulation, firing: Firing) -> str:
+        agents = None if self.who == Who() else firing.agents
+        sim.groups.change(firing.name, self.settings, agents, firing.progress)
+        return (
+            ", ".join(f"{name} {value}" for name, value in self.settings.items()) + self.stretch()
+        )
+
+
 class LearningOff(Event):
     """Agents play on, but neither invent, adopt nor align.
 
@@ -73,6 +100,7 @@ class LearningOff(Event):
     """
 
     kind: ClassVar[str] = "learning-off"
+    keeps_consensus: ClassVar[bool] = True
     lasts: ClassVar[bool] = True
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
@@ -88,6 +116,7 @@ class LearningOn(Event):
     """
 
     kind: ClassVar[str] = "learning-on"
+    keeps_consensus: ClassVar[bool] = True
     lasts: ClassVar[bool] = True
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
@@ -111,6 +140,14 @@ class Commit(Event):
     def check(self, sim: Simulation) -> None:
         if self.word is not None and type(sim.learner).teach is Learner.teach:
             raise InputError("this learner cannot be given a word: leave out `word`.")
+
+    def may_disturb(self, sim: Simulation) -> bool:
+        if self.word is None:
+            return False
+        # While a committed agent has the word, agents can agree on no other.
+        held = np.flatnonzero(sim.committed.values[:, 0] & sim.society.present)[:1]
+        words = [sim.vocabulary.words(agent) for agent in held.tolist()]
+        return not any(self.word in sim.vocabulary.forms(np.array(own, np.int32)) for own in words)
 
     def apply(self, sim: Simulation, firing: Firing) -> str | None:
         if self.word is not None:

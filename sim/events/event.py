@@ -80,6 +80,8 @@ class Event(Settings):
     """Whether it changes nothing. Such an event happens at the end, unless told when."""
     recruits: ClassVar[bool] = False
     """Whether it adds agents, so that whom other events select is not known beforehand."""
+    keeps_consensus: ClassVar[bool] = False
+    """Whether agents who agree still do after it. It is not inherited."""
     reads_games: ClassVar[bool] = False
     """Whether its firings need `firing.games`."""
     takes_who: ClassVar[bool] = True
@@ -166,6 +168,10 @@ class Event(Settings):
     def starts_with_run(self) -> bool:
         """Whether it happens, or its watch begins, wherever the run that has it begins."""
         return self.at_game == "fork" or bool(self.when and self.at_game is self.at_time is None)
+
+    def may_disturb(self, sim: Simulation) -> bool:
+        """Whether firing again could end a consensus. If not, its repeats keep no run going."""
+        return not (self.measures or vars(type(self)).get("keeps_consensus"))
 
     def check(self, sim: Simulation) -> None:
         """Before the run, raise `InputError` if the event cannot apply to it."""

@@ -1,4 +1,4 @@
-"""Events that change who is there and who meets whom."""
+"""Events that change who meets whom."""
 
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
@@ -13,8 +13,7 @@ from sim.events.event import Event, Firing
 from sim.settings.who import Who
 from sim.state.simulation import Simulation
 from topology import Society, Ties
-from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS
-from topology.basics.seats import BOTH, TRAVELLER
+from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES
 from topology.links.mixing import check_complete
 from topology.society import changes
 
@@ -151,6 +150,7 @@ class AddEdges(ListedEdgeEvent):
     """
 
     kind: ClassVar[str] = "add-edges"
+    keeps_consensus: ClassVar[bool] = True
     done: ClassVar[str] = "edges added"
     futile: ClassVar[str] = "The other pairs already meet, or cannot: ask for fewer or others."
 
@@ -184,6 +184,7 @@ class CutEdges(ListedEdgeEvent):
     """
 
     kind: ClassVar[str] = "cut-edges"
+    keeps_consensus: ClassVar[bool] = True
     done: ClassVar[str] = "edges cut"
     doses: ClassVar[tuple[str, ...]] = ("edges", "count", "fraction")
     futile: ClassVar[str] = "The graph has no more such edges: ask for fewer or others."
@@ -216,6 +217,7 @@ class Rewire(EdgeEvent):
     """
 
     kind: ClassVar[str] = "rewire"
+    keeps_consensus: ClassVar[bool] = True
     done: ClassVar[str] = "edges rewired"
     futile: ClassVar[str] = "It needs that many edges, and pairs without one to move them to."
     ties_per_edge: ClassVar[int] = 2
@@ -253,6 +255,7 @@ class Split(SocietyEvent):
     """
 
     kind: ClassVar[str] = "split"
+    keeps_consensus: ClassVar[bool] = True
     lasts: ClassVar[bool] = True
 
     parts: int | None = Field(None, ge=2)
@@ -303,6 +306,7 @@ class Rejoin(SocietyEvent):
     """
 
     kind: ClassVar[str] = "rejoin"
+    keeps_consensus: ClassVar[bool] = True
     takes_who: ClassVar[bool] = False
 
     split: str | None = None
@@ -320,91 +324,3 @@ class Rejoin(SocietyEvent):
         before = len(sim.society.seats.splits)
         sim.society.rejoin(self.split)
         return f"splits ended: {before - len(sim.society.seats.splits)}"
-
-
-class RemoveAgents(SocietyEvent):
-    """Agents leave for good, with their edges. To take them out for a while, cut those instead.
-
-    Example::
-
-        RemoveAgents(at_game=10_000, who=Who(count=3, best_connected=True))
-    """
-
-    kind: ClassVar[str] = "remove-agents"
-
-    @model_validator(mode="after")
-    def _spares_somebody(self) -> Self:
-        if self.who == Who():
-            raise InputError("say `who` leaves, such as `who.count = 5`.")
-        return self
-
-    def apply(self, sim: Simulation, firing: Firing) -> str:
-        sim.society.remove(firing.agents)
-        return f"agents removed: {len(firing.agents):,}"
-
-
-class Newcomers(SocietyEvent):
-    """Agents who know no word settle beside hosts drawn from `who`. If it lasts, they leave.
-
-    Example::
-
-        Newcomers(at_game=10_000, count=5, neighbours=3, preferential=True)
-    """
-
-    kind: ClassVar[str] = "newcomers"
-    lasts: ClassVar[bool] = True
-    recruits: ClassVar[bool] = True
-    doses: ClassVar[tuple[str, ...]] = ("count",)
-
-    count: int = Field(1, ge=0, le=MAX_GRAPH_AGENTS)
-    """How many arrive."""
-    neighbours: int | None = Field(None, ge=1)
-    """Edges to this many hosts. By default, each meets one host and all whom that host meets."""
-    preferential: bool = False
-    """Whether hosts are drawn in proportion to their number of neighbours, plus one."""
-
-    def check(self, sim: Simulation) -> None:
-        society = sim.society
-        refuse_contacts(society)
-        if self.who.labels is None:
-            hosts = changes.hosts_among(society, self.who.select(society, np.random.default_rng(0)))
-            if (self.neighbours or 0) > len(hosts):
-                raise InputError(f"`neighbours` is above the {len(hosts)} hosts in `who`.")
-        if self.neighbours and not np.isin(society.role, (BOTH, TRAVELLER)).all():
-            raise InputError("`neighbours` needs agents who both speak and listen: leave it out.")
-        if self.neighbours:
-            require_room_for_edges(society)
-
-    def apply(self, sim: Simulation, firing: Firing) -> str:
-        society, random = sim.society, firing.random
-        hosts = changes.hosts_among(society, firing.agents)
-        if self.neighbours:
-            firing.agents = changes.admit_among(
-                society, hosts, self.count, self.neighbours, self.preferential, random
-            )
-        else:
-            hosts = changes.draw_hosts(society, hosts, self.count, False, self.preferential, random)
-            firing.agents = changes.admit_beside(society, hosts)
-        return f"newcomers: {self.count:,}"
-
-    def undo(self, sim: Simulation, firing: Firing) -> None:
-        sim.society.remove(firing.agents)
-
-
-class Turnover(SocietyEvent):
-    """Agents leave, and newcomers who know no word take their places. `every` makes it steady.
-
-    Example::
-
-        Turnover(every=1000, who=Who(count=2))
-    """
-
-    kind: ClassVar[str] = "turnover"
-    recruits: ClassVar[bool] = True
-
-    who: Who = Who(count=1)
-    """The agents who are replaced each time: by default one, drawn at random."""
-
-    def apply(self, sim: Simulation, firing: Firing) -> str:
-        newcomers = sim.society.replace(firing.agents)
-        return f"replaced from id {newcomers[0]}"

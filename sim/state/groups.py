@@ -1,10 +1,15 @@
-"""Which group of learner settings each agent is in."""
+"""Which learner settings each agent has: those of its group, as events have changed them."""
+
+from typing import Any, get_args
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from pydantic_core import to_jsonable_python
 
 from learning import Learner
+from sim.core.arrays import lengthened
+from sim.core.stored import checked
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.settings.groups import LearnerGroup
@@ -18,7 +23,15 @@ class AgentGroups:
         self, groups: tuple[LearnerGroup, ...], learner: Learner, society: Society, streams: Streams
     ) -> None:
         self._groups, self._society = groups, society
-        self.settings = ({}, *(group.settings for group in groups))
+        self._first_learner = self.learner = learner
+        """`learner` has the changes that were made for everyone."""
+        self._first_settings = self.settings = ({}, *(group.settings for group in groups))
+        self._changes: list[dict[str, Any]] = []
+        """What `change` was given, oldest first."""
+        self._changed = np.zeros(0, np.int32)
+        """While there are changes: each seat's position in `settings`."""
+        self.version = 0
+        """Rises whenever the settings of an agent may have changed."""
         self._by_seat = np.zeros(society.size, np.int32)
         for index, group in enumerate(groups):
             try:
@@ -31,30 +44,132 @@ class AgentGroups:
     def admit(self, newcomers: NDArray[np.int32]) -> None:
         """A newcomer on a new seat joins a group that takes all of its community or role."""
         society, known = self._society, len(self._by_seat)
-        if not self._groups or not len(new := newcomers[society.seat[newcomers] >= known]):
+        if not len(new := newcomers[society.seat[newcomers] >= known]):
             return
-        self._by_seat = np.pad(self._by_seat, (0, int(society.seat[new].max()) + 1 - known))
+        self._by_seat = lengthened(self._by_seat, len(society.seats))
         for index, group in enumerate(self._groups):
             if group.who.labels is None and group.who.amount is None:
                 members = new[group.who.members(society).fit(society.seat[new])]
                 self._by_seat[society.seat[members]] = index + 1
+        if self._changes:
+            before = self.settings
+            self._regroup()
+            self.version += self.settings != before
 
     def by_agent(self) -> NDArray[np.int32]:
-        """Each agent's group."""
-        if not self._groups:
+        """Each agent's position in `settings`."""
+        if len(self.settings) == 1:
             return np.zeros(self._society.size, np.int32)
-        return self._by_seat[self._society.seat]
+        return (self._changed if self._changes else self._by_seat)[self._society.seat]
 
     def with_names(self, agents: pl.DataFrame) -> pl.DataFrame:
         """Add each agent's `group`, if there are any: its position in the scenario, or null."""
+        if not self._groups:
+            return agents
         names = pl.Series([None, *map(str, range(len(self._groups)))], dtype=pl.String)
-        return agents.with_columns(group=names.gather(self.by_agent())) if self._groups else agents
+        return agents.with_columns(group=names.gather(self._by_seat[self._society.seat]))
 
-    def save(self) -> NDArray[np.int32] | None:
-        return self._by_seat if self._groups else None
+    def check(self, settings: dict[str, Any], for_all: bool, gradual: bool) -> None:
+        """Raise `ValueError` unless every group can take this change in the course of a run."""
+        learner, title = self._first_learner, type(self._first_learner).__name__
+        changed = learner.with_settings(settings)
+        if fixed := sorted(learner.fixed_settings() & set(settings)):
+            raise ValueError(
+                f"{fixed[0]} cannot change during a run, because {title} builds the agents' state "
+                "on it: set it on the learner, or on one of the `learner_groups`."
+            )
+        if learner.with_settings(to_jsonable_python(settings, fallback=repr)) != changed:
+            raise ValueError(
+                "a checkpoint cannot hold these settings: give numbers, text or lists."
+            )
+        for group in self._first_settings:
+            (changed if for_all else learner).variant(group | settings)
+            for name in settings if gradual else ():
+                ends = getattr(learner.variant(group), name), getattr(changed, name)
+                if not all(isinstance(end, int | float) and type(end) is not bool for end in ends):
+                    raise ValueError(
+                        f"{name} cannot move gradually from {ends[0]!r} to {ends[1]!r}: "
+                        "leave out `over_games` and `over_time`."
+                    )
 
-    def restore(self, saved: NDArray[np.int32] | None) -> None:
-        if saved is not None:
-            if not ((saved >= 0) & (saved < len(self.settings))).all():
-                raise ValueError("an agent is in a group that the scenario lacks")
-            self._by_seat = saved.astype(np.int32)
+    def change(
+        self, name: str, settings: dict[str, Any], agents: NDArray[np.int32] | None, progress: float
+    ) -> None:
+        """Give these agents, or all, these settings, or take them the share `progress` of the way.
+
+        The change covers all earlier ones, until `release` is called with its name.
+        """
+        seats = None if agents is None else self._society.seat[agents]
+        own = [change for change in self._changes if change["name"] == name]
+        if own and own[-1]["progress"] < 1:
+            own[-1]["progress"] = progress
+        else:
+            for change in own:  # A repeated event takes its agents out of its earlier firings.
+                change["seats"] = () if seats is None else np.setdiff1d(change["seats"], seats)
+            self._changes = [c for c in self._changes if c["seats"] is None or len(c["seats"])]
+            plain = to_jsonable_python(settings)
+            self._changes.append(
+                {"name": name, "settings": plain, "seats": seats, "progress": progress}
+            )
+        self._regroup()
+        self.version += 1
+
+    def release(self, name: str) -> None:
+        """End the change of this name, if there is one."""
+        if any(change["name"] == name for change in self._changes):
+            self._changes = [change for change in self._changes if change["name"] != name]
+            self._regroup()
+            self.version += 1
+
+    def _regroup(self) -> None:
+        """Work out the distinct settings that the changes have led to, and who has which."""
+        # A last seat, which only changes for everyone reach, keeps group 0 in existence.
+        group, settings = np.append(self._by_seat, 0), list(self._first_settings)
+        for change in self._changes:
+            hit = slice(None) if change["seats"] is None else change["seats"]
+            for old in np.unique(before := group[hit].copy()).tolist():
+                if (new := self._moved(settings[old], change)) not in settings:
+                    settings.append(new)
+                group[hit] = np.where(before == old, settings.index(new), group[hit])
+        common = int(group[-1])
+        used = [common, *np.setdiff1d(group, common).tolist()]
+        position = np.zeros(len(settings), np.int32)
+        position[used] = range(len(used))
+        self._changed = position[group[:-1]]
+        self.learner = self._first_learner.with_settings(settings[common])
+        others = (settings[number] for number in used[1:])
+        self.settings = ({}, *others) if self._changes else self._first_settings
+
+    def _moved(self, settings: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
+        """Return a group's settings under a change. Whole numbers stay whole on the way."""
+        moved: dict[str, Any] = settings | change["settings"]
+        if change["progress"] < 1:
+            first, last = map(self._first_learner.with_settings, (settings, moved))
+            for name in change["settings"]:
+                start, end = getattr(first, name), getattr(last, name)
+                value = start + (end - start) * change["progress"]
+                declared = type(first).model_fields[name].annotation
+                moved[name] = (
+                    value if float in (declared, *get_args(declared), type(end)) else round(value)
+                )
+        return moved
+
+    def save(self) -> dict[str, Any]:
+        """Return the parts of a checkpoint that hold the groups and the changes."""
+        changes = [dict(change) for change in self._changes]
+        return {"groups": self._by_seat if self._groups else None, "learner_changes": changes}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Take up those parts of a checkpoint, once the society has been restored."""
+        seats, last = len(self._society.seats), len(self._groups)
+        groups = np.zeros(seats, np.int32) if saved["groups"] is None else saved["groups"]
+        if not ((groups >= 0) & (groups <= last)).all():
+            raise ValueError("an agent is in a group that the scenario lacks")
+        self._by_seat = groups.astype(np.int32)
+        self._changes = [dict(change) for change in saved.get("learner_changes", ())]
+        for change in self._changes:
+            if change["seats"] is not None:
+                checked(change["seats"], "changed seats", np.int32, (None,), 0, seats - 1)
+        if self._changes:
+            self._regroup()
+            self.version += 1

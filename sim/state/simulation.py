@@ -44,6 +44,7 @@ class Simulation:
     - `senses`: each agent's sensors, with the switches `broken`, `noise` and `shift`
     - `paused` and `committed`: switches that turn agents' learning off
     - `learner` and `state`: the rules, and what the agents know
+    - `groups`: the learner's settings for each agent
     - `vocabulary`: the words' numbers and forms, for a learner that keeps it in its state
     - `channels`: the latency and loss between each two agents
     - `event_log`: all that is recorded besides the games
@@ -80,6 +81,7 @@ class Simulation:
         self.evaluations = EvaluationMode()
         self.state: Any = None
         self.groups = AgentGroups(plan.groups, learner, society, origin)
+        self._tuned = 0
         self._controls, self._everyone = controls, np.ones(0, bool)
         self.learns = self._everyone
         """Per agent: whether its learning is on."""
@@ -253,6 +255,7 @@ class Simulation:
         for part in *self.senses.switches, self.stage.world, self.paused, self.committed:
             part.release(holder)
         self.channels.release(holder)
+        self.groups.release(holder)
 
     def catch_up(self) -> None:
         """Bring the learner and the sensors in line with what an event or a process did."""
@@ -266,6 +269,10 @@ class Simulation:
             self._note_setup()
             self.state = grow(self.learner, self.state, self._learners_setup())
             self.event_log.note_each("joined", joined, self.game, self.now)
+        if self.groups.version != self._tuned:
+            self._tuned = self.groups.version
+            self._note_setup()
+            self.learner.retune(self.state, self._learners_setup())
         if len(left):
             self.learner.forget(self.state, left)
             self.event_log.note_each("left", left, self.game, self.now)
@@ -280,6 +287,7 @@ class Simulation:
         return setup
 
     def _note_setup(self) -> None:
+        self.learner = self.groups.learner
         self._catalogue, self.speaks = self.stage.catalogue, self.society.speaks
         self._setup = self.setup(self._catalogue)
 
@@ -300,7 +308,7 @@ class Simulation:
             "senses": self.senses.save(),
             "dials": [self.paused.save(), self.committed.save()],
             "channel_changes": self.channels.save(),
-            "groups": self.groups.save(),
+            **self.groups.save(),
             "randoms": {name: random.bit_generator.state for name, random in self._randoms.items()},
             "learner": self.learner.save(self.state),
             "chronicle": self.event_log.save(),
@@ -316,7 +324,7 @@ class Simulation:
         self.paused.restore(paused, (agents, 1))
         self.committed.restore(committed, (agents, 1))
         self.channels.restore(saved["channel_changes"])
-        self.groups.restore(saved["groups"])
+        self.groups.restore(saved)
         for name, state in saved["randoms"].items() if saved["seed"] == self.plan.seed else ():
             self.random(name).bit_generator.state = state
         self._note_setup()

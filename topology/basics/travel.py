@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import cache
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +39,12 @@ class Travel(FrozenSettings, coerce_numbers_to_str=True):
 
     def routes(self, communities: list[str], travellers: int) -> list[list[int]]:
         """Return each traveller's stops. Those who share an itinerary start a stop apart."""
+        if len(communities) < 2:
+            raise ValueError("travel needs at least 2 communities")
+        if self.positions and len(self.positions) != len(communities):
+            raise ValueError(
+                f"travel.positions needs one for each of {len(communities)} communities"
+            )
         shared = [stop for stop in self.itinerary if isinstance(stop, str)]
         routes = [list(route) for route in self.itinerary if not isinstance(route, str)]
         if shared:
@@ -48,7 +55,7 @@ class Travel(FrozenSettings, coerce_numbers_to_str=True):
                 f"travel.itinerary needs one list of stops, or one for each of the {travellers} "
                 "travellers"
             )
-        if unknown := sorted({stop for route in routes for stop in route} - set(communities)):
+        if unknown := sorted(set(shared).union(*routes) - set(communities)):
             raise ValueError(
                 f"travel.itinerary names {some(unknown)}, but the communities are "
                 f"{some(communities, 10)}"
@@ -59,60 +66,76 @@ class Travel(FrozenSettings, coerce_numbers_to_str=True):
 class Journeys:
     """Where each traveller is and when it moves next. Travellers are numbered from 0."""
 
-    def __init__(
-        self, travel: Travel, seats: Ids, communities: list[str], random: np.random.Generator
-    ) -> None:
-        self.seats = seats
-        self.numbers = {seat: number for number, seat in enumerate(seats.tolist())}
+    def __init__(self, communities: list[str], travel: Travel | None = None) -> None:
+        """There is no traveller before `add`. `travel` is the topology's."""
+        self._communities, self.travel = communities, travel
+        self._parties: list[dict[str, Any]] = []
+        """What each call of `add` was given."""
+        self._ways: list[tuple[Travel, list[int]]] = []
+        """Each traveller's settings, and its stops if it has an itinerary."""
+        self.seats = self.place = np.zeros(0, np.int32)
+        """Each one's seat, and where it is or is heading."""
+        self.numbers: dict[int, int] = {}
         """The traveller in each of their seats."""
-        self._travel = travel
-        self._routes = travel.routes(communities, len(seats))
-        self._positions = travel.positions or _circle(len(communities))
-        starts = [route[0] for route in self._routes] or np.arange(len(seats)) % len(communities)
-        self.place = np.array(starts, np.int32)
-        """Where each is, or is heading."""
-        self.moves = np.zeros(len(seats), np.int64)
+        self.moves = np.zeros(0, np.int64)
         """Departures and arrivals so far: odd on the road."""
-        self.due = np.array([self._stay(lambda: random) for _ in seats])
+        self.due = np.zeros(0)
+
+    def add(self, travel: Travel, seats: Ids, random: np.random.Generator, now: float = 0) -> None:
+        """Let the travellers in these seats begin their first stay, in one community after another."""
+        numbers = range(len(self.seats), len(self.seats) + len(seats))
+        routes = travel.routes(self._communities, len(seats))
+        starts = [route[0] for route in routes] or [n % len(self._communities) for n in numbers]
+        self._parties.append({"travel": travel.model_dump(mode="json"), "seats": seats})
+        self._ways += [(travel, route) for route in routes or [[] for _ in numbers]]
+        self.numbers |= zip(seats.tolist(), numbers, strict=True)
+        self.seats = np.append(self.seats, seats)
+        self.place = np.append(self.place, np.array(starts, np.int32))
+        self.moves = np.pad(self.moves, (0, len(seats)))
+        self.due = np.append(self.due, [now + _stay(travel, lambda: random) for _ in numbers])
 
     def location(self, traveller: int) -> int:
         """Return the traveller's place or, on the road, a negative number that nobody shares."""
         return -2 - traveller if self.moves.item(traveller) % 2 else int(self.place[traveller])
 
-    def _stay(self, random: Randomness) -> float:
-        stay = self._travel.stay
-        return stay if self._travel.stays == "fixed" else float(random().exponential(stay))
-
     def move(self, traveller: int, random: Randomness) -> tuple[Move, int]:
         """Make the move that is due and plan the next."""
         here, moves = self.place.item(traveller), self.moves.item(traveller)
         self.moves[traveller] = moves + 1
+        (travel, route), places = self._ways[traveller], len(self._communities)
         if moves % 2:
-            self.due[traveller] += self._stay(random)
+            self.due[traveller] += _stay(travel, random)
             return "arrive", here
-        if self._routes:
-            route = self._routes[traveller]
+        if route:
             there = route[(moves // 2 + 1) % len(route)]
         else:
-            places = len(self._positions)
             there = (here + int(random().integers(1, places))) % places
-        distance = math.dist(self._positions[here], self._positions[there])
+        positions = travel.positions or _circle(places)
         self.place[traveller] = there
-        self.due[traveller] += distance / self._travel.speed
+        self.due[traveller] += math.dist(positions[here], positions[there]) / travel.speed
         return "depart", here
 
     def save(self) -> dict[str, Any]:
         """Return the travellers' places and schedules, for a checkpoint."""
-        return {"place": self.place.copy(), "moves": self.moves.copy(), "due": self.due.copy()}
+        arrays = {name: getattr(self, name).copy() for name in ("place", "moves", "due")}
+        return arrays | {"added": self._parties[bool(self.travel) :]}
 
-    def restore(self, saved: dict[str, Any]) -> None:
-        """Take up what `save` returned."""
-        shape, places = self.seats.shape, len(self._positions)
+    def restore(self, saved: dict[str, Any], seats: int) -> None:
+        """Take up what `save` returned, in a society that has this many seats."""
+        for party in saved.get("added", ()):
+            own = checked(party["seats"], "travellers' seats", np.int32, (None,), 0, seats - 1)
+            self.add(Travel(**party["travel"]), own, np.random.default_rng(0))
+        shape, places = self.seats.shape, len(self._communities)
         self.place = checked(saved["place"], "travellers' places", np.int32, shape, 0, places - 1)
         self.moves = checked(saved["moves"], "travellers' moves", np.int64, shape, 0)
         self.due = checked(saved["due"], "times of the next moves", np.float64, shape, 0)
 
 
+def _stay(travel: Travel, random: Randomness) -> float:
+    return travel.stay if travel.stays == "fixed" else float(random().exponential(travel.stay))
+
+
+@cache
 def _circle(places: int) -> tuple[tuple[float, float], ...]:
     radius = 0.5 / math.sin(math.pi / places)
     angles = (2 * math.pi * place / places for place in range(places))

@@ -95,8 +95,6 @@ class Communities(Poisson):
         inside = sum(math.comb(sum(size), 2) for size in sizes)
         refuse_above(inside + locals_ * self.travellers, MAX_EDGES, "pairs", "use smaller sizes")
         if self.travel is not None:
-            if not self.travellers or len(names) < 2:
-                raise ValueError("travel needs at least 1 of travellers and 2 communities")
             self.travel.routes(names, self.travellers)
         return self
 
@@ -114,7 +112,10 @@ class Communities(Poisson):
         labels = Labels(len(rows), pl.Series(texts))
         self._set_rates(seats, labels)
         travellers = np.flatnonzero(seats.role == TRAVELLER).astype(np.int32)
-        journeys = Journeys(self.travel, travellers, names, random) if self.travel else None
+        journeys = None
+        if self.travel:
+            journeys = Journeys(names, self.travel)
+            journeys.add(self.travel, travellers, random)
         plan = Plan(seats, labels, _edges(seats, [sum(size) for size in sizes]), names)
         return plan.society(pairing=self.pairing, journeys=journeys)
 

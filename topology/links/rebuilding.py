@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Ids, Integers
 from topology.basics.edges import Edges, pair_ends, pair_keys, spans
-from topology.basics.seats import TRAVELLER, Seats
+from topology.basics.seats import Seats
 from topology.basics.travel import Journeys
 from topology.links import adjacency, sum_tree
 from topology.links.adjacency import ARC, NODE, Adjacency
@@ -23,14 +23,12 @@ class Affinities(NamedTuple):
     values: NDArray[np.float32] = np.empty(0, np.float32)
 
 
-def nodes_of(seats: Seats, first: int, journeys: Journeys | None) -> NDArray[Any]:
+def nodes_of(seats: Seats, first: int) -> NDArray[Any]:
     """Return the records of the seats from `first` on, without arcs."""
     nodes, role = np.zeros(len(seats) - first, NODE), seats.role[first:]
     nodes["part"], nodes["place"] = seats.part[first:], seats.community[first:]
     nodes["speaks"], nodes["listens"] = seats.role_speaks[role], seats.role_listens[role]
     nodes["rate"] = seats.rate[first:]
-    if journeys is not None:
-        nodes["travels"] = role == TRAVELLER
     return nodes
 
 
@@ -38,8 +36,9 @@ def lay_out(
     seats: Seats, edges: Edges, affinities: Affinities, pairing: Pairing, journeys: Journeys | None
 ) -> Adjacency:
     """Build the adjacency of these edges. Its rows have no room to grow until `with_room`."""
-    nodes = nodes_of(seats, 0, journeys)
+    nodes = nodes_of(seats, 0)
     if journeys is not None:
+        nodes["travels"][journeys.seats] = True
         nodes["place"][journeys.seats] = [*map(journeys.location, range(len(journeys.seats)))]
     pairs = edges.undirected.keys
     if len(affinities.keys):

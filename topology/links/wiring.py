@@ -240,7 +240,7 @@ class GraphWiring:
 
     def admit(self, first: int) -> None:
         """Take in the seats from `first` on, which have no edges yet."""
-        added = rebuilding.nodes_of(self._seats, first, self._journeys)
+        added = rebuilding.nodes_of(self._seats, first)
         nodes = extended(self._graph.nodes, added)
         self._graph = rebuilding.with_nodes(self._graph, nodes)
         adjacency.add_nodes(self._graph, first)

@@ -9,6 +9,7 @@ from sim.core.arrays import Ids, Integers, Mask, search
 from topology.basics.edges import Ties, lookup, pair_keys
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import NOBODY, TRAVELLER
+from topology.basics.travel import Journeys, Travel
 from topology.links.wiring import GraphWiring
 from topology.society.population import are_few
 from topology.society.society import Society
@@ -274,3 +275,28 @@ def admit_among(
     both_ways = np.append(source, target), np.append(target, source)
     society.set_ties(new_ties(society, *both_ways, society.structure.typical_weight))
     return newcomers
+
+
+def admit_travellers(
+    society: Society, count: int, travel: Travel | None, random: np.random.Generator, now: float
+) -> Ids:
+    """Add travellers who meet the members of all communities, at their median speaker's rate."""
+    members = society.members().ids
+    members = members[society.community[members] >= 0]
+    speakers = members[society.speaks[members]] if society.speaks[members].any() else members
+    if not len(members):
+        raise ValueError("no community has a member left for travellers to visit")
+    refuse_above(count * len(members), MAX_EDGES, "new edges", "lower `count`")
+    refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
+    structure = society.structure
+    structure.graph()  # or under full mixing the travellers would meet each other
+    typical = speakers[np.argsort(society.seats.rate[society.seat[speakers]])[len(speakers) // 2]]
+    travellers = society.admit(np.full(count, typical), travellers=True)
+    source, target = np.repeat(travellers, len(members)), np.tile(members, count)
+    both_ways = np.append(source, target), np.append(target, source)
+    society.set_ties(new_ties(society, *both_ways, structure.typical_weight))
+    if travel:
+        journeys = structure.journeys or Journeys(society.communities)
+        journeys.add(travel, society.seat[travellers], random, now)
+        structure.follow(journeys)
+    return travellers

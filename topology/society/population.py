@@ -6,7 +6,7 @@ import numpy as np
 
 from sim.core.arrays import Floats, Ids, Mask, extended
 from topology.basics.limits import MAX_MIXED_AGENTS, refuse_above
-from topology.basics.seats import NOBODY, ROLES, Seats
+from topology.basics.seats import NOBODY, ROLES, TRAVELLER, Seats
 
 
 def are_few(wanted: int, among: int) -> bool:
@@ -131,12 +131,19 @@ class Population:
             members.reseated()
         return newcomers
 
-    def admit(self, hosts: Ids) -> Ids:
-        """Add an agent like each host, in a new seat, and return their ids."""
+    def admit(self, hosts: Ids, travellers: bool = False) -> Ids:
+        """Add an agent like each host, or else travellers, in new seats, and return their ids."""
         seats = np.arange(len(self.seats), len(self.seats) + len(hosts), dtype=np.int32)
         newcomers = self._add_like(hosts, seats)
         self.seats.add_like(self.seat[hosts], newcomers)
-        self.by_role += np.bincount(self.role[hosts], minlength=len(ROLES))
+        if travellers:
+            own, new = self.seats, newcomers
+            own.role[seats] = self.role[new] = TRAVELLER
+            own.community[seats] = own.home[seats] = self.community[new] = -1
+            self.speaks[new], self.listens[new] = True, own.travellers_listen
+            for values in self.attributes.values():
+                values[new] = np.nan
+        self.by_role += np.bincount(self.role[newcomers], minlength=len(ROLES))
         for members in self._members.values():
             members.add(seats)
         return newcomers

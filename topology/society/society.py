@@ -54,7 +54,7 @@ class Society:
         """`attributes` has values by agent, and `edge_values` by row of `graph`."""
         self.recording, self.communities = recording, list(communities)
         self.notices: list[str] = []
-        self._labels, self._journeys = labels, journeys
+        self._labels = labels
         self._edge_values = dict(edge_values or {})
         self.structure = Structure(seats, graph, pairing, journeys, attributes or {})
         self._meetings = meetings = Meetings(self.structure, len(self.communities), recording)
@@ -327,13 +327,20 @@ class Society:
         self._follow_agents()
         return newcomers
 
-    def admit(self, hosts: ArrayLike) -> Ids:
-        """Add an agent of each host's community, role and rate. On a graph it has no edges yet."""
-        newcomers = self.structure.admit(self._ids(hosts))
+    def admit(self, hosts: ArrayLike, travellers: bool = False) -> Ids:
+        """Add an agent of each host's community, role and rate. On a graph it has no edges yet.
+
+        `travellers` take only their hosts' rates.
+        """
+        newcomers = self.structure.admit(self._ids(hosts), travellers)
         self._follow_agents()
         return newcomers
 
     # Travel
+
+    @property
+    def _journeys(self) -> Journeys | None:
+        return self.structure.journeys
 
     @property
     def travellers(self) -> Ids:
@@ -384,8 +391,9 @@ class Society:
         self._meetings.clock = PoissonClock(**saved["clock"])
         if self.recording is not None:
             self.recording.position = checked_count(saved["position"], "contact position")
-        if self._journeys is not None:
-            self._journeys.restore(saved["journeys"])
+        if self._journeys or "journeys" in saved:
+            journeys = self.structure.journeys = self._journeys or Journeys(self.communities)
+            journeys.restore(saved["journeys"], len(saved.get("seats", {}).get("role", ())))
         self.structure.restore(saved, len(self.communities))
         self._meetings.cache.clear()
         self._follow_agents()

@@ -183,15 +183,22 @@ class Structure:
         if self.journeys is not None and (self.agents.role[agents] == TRAVELLER).any():
             self.travellers_version += 1
 
-    def admit(self, hosts: Ids) -> Ids:
+    def admit(self, hosts: Ids, travellers: bool = False) -> Ids:
         """Add an agent like each host, without edges on a graph, and return their ids."""
         seats = self.agents.seats
-        first, newcomers = len(seats), self.agents.admit(hosts)
+        first, newcomers = len(seats), self.agents.admit(hosts, travellers)
         self.wiring.admit(first)
         if seats.splits and isinstance(self.wiring, MixedWiring):
             self._note_parts(np.arange(first, len(seats)))
         self._changed(cut=False, seats=True)
         return newcomers
+
+    def follow(self, journeys: Journeys) -> None:
+        """Keep each traveller of these journeys, which have gained some, where it is."""
+        graph, self.journeys = self.graph(), journeys
+        self._wire(graph.edges, graph.affinities())
+        self._changed(cut=False)
+        self.travellers_version += 1
 
     # Checkpoints
 
