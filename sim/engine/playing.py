@@ -40,9 +40,8 @@ class GamePlay:
         # A learner's own player may hold what it drew or learned in the run before.
         reusable = sim.learner.compiled and not overrides(sim.learner, "player")
         self._tuned = sim.groups.version
-        if spare and (
-            spare._tuned or self._tuned or not (reusable and spare.blocks and spare.table.empty)
-        ):
+        retuned = spare and (spare._tuned or self._tuned)
+        if spare and (retuned or not (reusable and spare.blocks and spare.table.empty)):
             spare = None
         catalogue = sim.stage.catalogue
         self.table: GameTable = (

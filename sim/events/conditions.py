@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from learning import Learner
+from learning import Convention, Learner
 from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.events.gradual import GradualEvent
@@ -85,10 +85,9 @@ class ChangeLearner(GradualEvent):
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         agents = None if self.who == Who() else firing.agents
-        sim.groups.change(firing.name, self.settings, agents, firing.progress)
-        return (
-            ", ".join(f"{name} {value}" for name, value in self.settings.items()) + self.stretch()
-        )
+        sim.groups.change(firing.name, self.settings, agents, firing.progress, firing.lasting)
+        detail = ", ".join(f"{name} {value}" for name, value in self.settings.items())
+        return detail + self.stretch()
 
 
 class LearningOff(Event):
@@ -142,8 +141,8 @@ class Commit(Event):
             raise InputError("this learner cannot be given a word: leave out `word`.")
 
     def may_disturb(self, sim: Simulation) -> bool:
-        if self.word is None:
-            return False
+        if self.word is None or not isinstance(sim.learner, Convention):
+            return self.word is not None
         # While a committed agent has the word, agents can agree on no other.
         held = np.flatnonzero(sim.committed.values[:, 0] & sim.society.present)[:1]
         words = [sim.vocabulary.words(agent) for agent in held.tolist()]

@@ -80,7 +80,10 @@ class StoredRun:
         try:
             manifest = refuse_stale(folder, shared, scenario, FORKABLE)
         except InputError as error:
-            raise InputError(f"{error} A fork can change only: {', '.join(FORKABLE)}.") from None
+            raise InputError(
+                f"{error} A fork can change only: {', '.join(FORKABLE)}. For the learner's "
+                'settings, add the event ChangeLearner(at_game="fork").'
+            ) from None
         if scenario.keep_log and not manifest["scenario"]["keep_log"]:
             raise InputError(f"keep_log: {folder} did not keep its log, so a fork of it cannot.")
         return cls(folder, manifest, scenario)

@@ -79,9 +79,7 @@ class AgentGroups:
                 "on it: set it on the learner, or on one of the `learner_groups`."
             )
         if learner.with_settings(to_jsonable_python(settings, fallback=repr)) != changed:
-            raise ValueError(
-                "a checkpoint cannot hold these settings: give numbers, text or lists."
-            )
+            raise ValueError("a checkpoint cannot hold such values: give numbers, text or lists.")
         for group in self._first_settings:
             (changed if for_all else learner).variant(group | settings)
             for name in settings if gradual else ():
@@ -89,37 +87,45 @@ class AgentGroups:
                 if not all(isinstance(end, int | float) and type(end) is not bool for end in ends):
                     raise ValueError(
                         f"{name} cannot move gradually from {ends[0]!r} to {ends[1]!r}: "
-                        "leave out `over_games` and `over_time`."
+                        "give a number for both, or leave out `over_games` and `over_time`."
                     )
 
     def change(
-        self, name: str, settings: dict[str, Any], agents: NDArray[np.int32] | None, progress: float
+        self,
+        name: str,
+        settings: dict[str, Any],
+        agents: NDArray[np.int32] | None,
+        progress: float = 1.0,
+        lasting: bool = False,
     ) -> None:
         """Give these agents, or all, these settings, or take them the share `progress` of the way.
 
-        The change covers all earlier ones, until `release` is called with its name.
+        The change covers all earlier ones: for good, or if it is `lasting` until `release`.
         """
-        seats = None if agents is None else self._society.seat[agents]
-        own = [change for change in self._changes if change["name"] == name]
-        if own and own[-1]["progress"] < 1:
-            own[-1]["progress"] = progress
-        else:
-            for change in own:  # A repeated event takes its agents out of its earlier firings.
-                change["seats"] = () if seats is None else np.setdiff1d(change["seats"], seats)
-            self._changes = [c for c in self._changes if c["seats"] is None or len(c["seats"])]
-            plain = to_jsonable_python(settings)
-            self._changes.append(
-                {"name": name, "settings": plain, "seats": seats, "progress": progress}
-            )
+        changes, seats = self._changes, None if agents is None else self._society.seat[agents]
+        moving = [c["name"] == name and c["progress"] < 1 for c in changes]
+        if not any(moving):
+            changes.append({"name": name, "settings": to_jsonable_python(settings), "seats": seats})
+        place = [*moving, True].index(True)
+        changes[place]["progress"] = progress
+        # What can never show again is dropped, or repeated changes would pile up.
+        for old in changes[:place] if progress == 1 and not lasting else ():
+            if old["progress"] == 1 and old["settings"].keys() <= settings.keys():
+                if seats is None:
+                    old["seats"] = ()
+                elif old["seats"] is not None:
+                    old["seats"] = np.setdiff1d(old["seats"], seats)
+        self._keep([c for c in changes if c["seats"] is None or len(c["seats"])])
+
+    def _keep(self, changes: list[dict[str, Any]]) -> None:
+        self._changes = changes
         self._regroup()
         self.version += 1
 
     def release(self, name: str) -> None:
         """End the change of this name, if there is one."""
         if any(change["name"] == name for change in self._changes):
-            self._changes = [change for change in self._changes if change["name"] != name]
-            self._regroup()
-            self.version += 1
+            self._keep([change for change in self._changes if change["name"] != name])
 
     def _regroup(self) -> None:
         """Work out the distinct settings that the changes have led to, and who has which."""
@@ -149,9 +155,8 @@ class AgentGroups:
                 start, end = getattr(first, name), getattr(last, name)
                 value = start + (end - start) * change["progress"]
                 declared = type(first).model_fields[name].annotation
-                moved[name] = (
-                    value if float in (declared, *get_args(declared), type(end)) else round(value)
-                )
+                real = float in (declared, *get_args(declared), type(end))
+                moved[name] = value if real else round(value)
         return moved
 
     def save(self) -> dict[str, Any]:
@@ -166,10 +171,9 @@ class AgentGroups:
         if not ((groups >= 0) & (groups <= last)).all():
             raise ValueError("an agent is in a group that the scenario lacks")
         self._by_seat = groups.astype(np.int32)
-        self._changes = [dict(change) for change in saved.get("learner_changes", ())]
-        for change in self._changes:
+        changes = [dict(change) for change in saved.get("learner_changes", ())]
+        for change in changes:
             if change["seats"] is not None:
                 checked(change["seats"], "changed seats", np.int32, (None,), 0, seats - 1)
-        if self._changes:
-            self._regroup()
-            self.version += 1
+        if changes:
+            self._keep(changes)

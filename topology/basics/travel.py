@@ -42,9 +42,7 @@ class Travel(FrozenSettings, coerce_numbers_to_str=True):
         if len(communities) < 2:
             raise ValueError("travel needs at least 2 communities")
         if self.positions and len(self.positions) != len(communities):
-            raise ValueError(
-                f"travel.positions needs one for each of {len(communities)} communities"
-            )
+            raise ValueError(f"travel.positions needs {len(communities)}, one for each community")
         shared = [stop for stop in self.itinerary if isinstance(stop, str)]
         routes = [list(route) for route in self.itinerary if not isinstance(route, str)]
         if shared:
@@ -82,7 +80,7 @@ class Journeys:
         self.due = np.zeros(0)
 
     def add(self, travel: Travel, seats: Ids, random: np.random.Generator, now: float = 0) -> None:
-        """Let the travellers in these seats begin their first stay, in one community after another."""
+        """Let the travellers in these seats begin their first stay, spread over the communities."""
         numbers = range(len(self.seats), len(self.seats) + len(seats))
         routes = travel.routes(self._communities, len(seats))
         starts = [route[0] for route in routes] or [n % len(self._communities) for n in numbers]

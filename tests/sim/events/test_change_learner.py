@@ -89,7 +89,7 @@ def test_repeats_add_up_and_a_successor_inherits():
     results = run(scenario(*events), report=False)
     hit = results.events().filter(kind="change-learner").select("game", "agents").rows()
     for game, speaker, word in results.games().collect().select("game", "speaker", "word").rows():
-        assert word == 3 * any(at <= game and speaker % 6 in agents for at, agents in hit)
+        assert word == 3 * any(at <= game and str(speaker % 6) in agents for at, agents in hit)
 
 
 def test_a_setting_of_the_whole_population_changes_for_all():
@@ -100,7 +100,7 @@ CHANGES = [
     (Naming, {"beta": 0.2}),
     (BestResponse, {"memory": 3}),
     pytest.param(Grounded, {"score_reward": 0.4, "initial_sd": 0.1}, marks=pytest.mark.slow),
-    pytest.param(Neural, {"learning_rate": 0.02}, marks=pytest.mark.slow),
+    pytest.param(Neural, {"epochs": 1}, marks=pytest.mark.slow),
 ]
 
 
