@@ -64,7 +64,7 @@ def test_the_networkx_graph_with_roles_is_the_same_society(topology):
         ({"speakers": (1, 2), "listeners": (1, 2, 3)}, "speakers gives 2, listeners gives 3"),
         ({"listeners": (2, 0)}, "nobody listens in community '1'"),
         ({"names": ("a", "a")}, "must differ"),
-        ({"travel": Travel(), "travellers": 0}, "travel needs"),
+        ({"travel": Travel(), "communities": 1}, "travel needs"),
         ({"travel": Travel(itinerary=("0", "Rome"))}, "names 'Rome'"),
         ({"travel": Travel(itinerary=(("0",), ("1",)))}, "each of the 1 travellers"),
     ],
