@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.folder import write_table
+from sim.folder import replacing
 
 TABLES = ("lexicons", "concepts")
 ROWS_AT_ONCE = 250_000
@@ -42,8 +42,10 @@ class KnowledgeRecords:
     def write(self) -> None:
         """Write the rows that are waiting as one more part."""
         for name, tables in self._waiting.items():
-            table = pl.concat(tables, how="diagonal_relaxed", rechunk=True)
-            write_table(self._folder / f"{self._parts:06d}-{name}.parquet", table)
+            table = pl.concat(tables, how="diagonal_relaxed")
+            with replacing(self._folder / f"{self._parts:06d}-{name}.parquet") as draft:
+                # Compressing would save a third of the space, and take twice the time.
+                table.write_parquet(draft, compression="uncompressed", statistics=False)
             if name == "lexicons" and "word" in table.columns:
                 self.words = np.union1d(self.words, table["word"].unique().cast(pl.Int32))
         self._parts, self._rows = self._parts + bool(self._waiting), 0
