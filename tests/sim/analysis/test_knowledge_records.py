@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from learning import Naming, Neural
-from sim import InputError, Record, Scenario, fork, resume, run, sweep
+from sim import InputError, Record, Scenario, Table, fork, resume, run, sweep
 from topology import Communities
 
 VILLAGES = Communities(names=["hill", "coast"], agents=[4, 3], travellers=1)
@@ -79,3 +79,20 @@ def test_a_settled_run_knows_at_any_later_game_what_it_knew_at_its_end(tmp_path)
 def test_a_learner_without_tables_is_refused_before_the_first_game(tmp_path):
     with pytest.raises(InputError, match="keeps no tables"):
         run(RECORDED.changed({"learner": Neural()}), tmp_path, report=False)
+
+
+def test_drift_follows_a_categorical_sensor_and_records_may_span_files(tmp_path, monkeypatch):
+    monkeypatch.setattr("sim.state.knowledge_records.ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("sim.state.simulation.AGENTS_AT_ONCE", 3)
+    things = pl.DataFrame({"size": range(300), "$kind": ["a", "b", "$c^$"] * 100})
+    things.write_csv(path := tmp_path / "things.csv")
+    scenario = RECORDED.changed({"world": Table(path=path)})
+    results = run(scenario, tmp_path / "long", report=False)
+    short = run(scenario.changed({"games": 600}), tmp_path / "short", report=False)
+    assert_frame_equal(results.concepts(game=600), short.concepts())
+    held = short.concepts().filter(agent="traveller-0", sensor="$kind").sort("observations")[-1]
+    form = held["form"].item()
+    chart = results.plot_drift(form, sensors="$kind")
+    chart.savefig(tmp_path / "drift.png", dpi=60)
+    drawn = chart.frame.filter(game=600, sensor="$kind", community="travellers")
+    assert (drawn["category"].item(), drawn["mean"].item()) == (held["category"].item(), None)

@@ -3,7 +3,7 @@
 import pytest
 
 from learning import Learner, Naming
-from sim import Intelligibility, Scenario, run
+from sim import Intelligibility, Scenario, Shapes, SwitchWorld, Who, run
 from topology import Communities
 
 VILLAGES = Communities(names=["hill", "coast"], agents=[4, 4], travellers=1)
@@ -65,3 +65,21 @@ def test_travellers_are_named_and_are_no_community_of_the_graph(tmp_path, first,
     assert "community" not in results.graph().nodes["traveller-0"]
     legend = results.plot(by="community").legends[0]
     assert any(text.get_text().endswith(name) for text in legend.get_texts())
+
+
+def test_one_world_for_all_pairs_gives_communities_topics_in_common(tmp_path):
+    hill, coast, third = (Shapes(scenes=100, seed=seed) for seed in (1, 2, 3))
+    events = [
+        SwitchWorld(at_game=0, world=coast, who=Who(community="coast")),
+        Intelligibility(name="own", games_per_pair=200),
+        Intelligibility(name="hill", games_per_pair=200, world=hill),
+        Intelligibility(name="third", games_per_pair=200, world=third),
+    ]
+    learner = Scripted(coastal=(0, 1))
+    scenario = Scenario(
+        world=hill, topology=VILLAGES, learner=learner, events=events, games=10, test_games=0
+    )
+    results = run(scenario, tmp_path, report=False)
+    assert results.traveller_closeness("own")["closeness"].to_list() == [1, None, None, 1]
+    for name in "hill", "third":
+        assert results.traveller_closeness(name)["closeness"].to_list() == [1, 0, 0, 1]

@@ -10,7 +10,7 @@ import polars as pl
 from small_runs import small
 
 from learning import Naming
-from sim import Intelligibility, Newcomers, Scenario, sweep
+from sim import Intelligibility, Newcomers, Record, Scenario, sweep
 
 PAGE = (Path(__file__).parents[3] / "docs/run-folder.md").read_text("utf-8")
 NAMES = set(re.findall(r"`([^`\n]+)`", PAGE))
@@ -19,7 +19,7 @@ NAMES = set(re.findall(r"`([^`\n]+)`", PAGE))
 def test_nothing_in_a_folder_goes_unexplained(play, tmp_path):
     graph = nx.karate_club_graph()
     nx.set_edge_attributes(graph, 0.1, "loss")
-    events = [Newcomers(at_game=10, count=1), Intelligibility()]
+    events = [Newcomers(at_game=10, count=1), Intelligibility(), Record(knowledge=True)]
     naming = Scenario(learner=Naming(), games=100, keep_log=False)
     swept = sweep(naming, tmp_path / "sweep", seeds=1, jobs=1, report=False)
     grounded = play(small(topology=graph, events=events, games=100, test_games=20))
