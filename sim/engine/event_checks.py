@@ -4,7 +4,7 @@ from math import inf
 
 from sim.engine.timetable import ScheduledEvent
 from sim.errors import InputError
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE, Who
 from sim.state.simulation import Simulation
 
 MAX_FIRINGS = 10_000_000
@@ -30,6 +30,8 @@ def check_event(sim: Simulation, entry: ScheduledEvent, new: bool, alone: bool) 
 
 def check_who(sim: Simulation, who: Who, part: str = "") -> None:
     """Refuse a choice of agents that cannot be made, unless others may yet join."""
+    if part and who == EVERYONE:
+        return
     may_join = sim.plan.processes or any(other.event.recruits for other in sim.plan.events)
     try:
         if not may_join:

@@ -13,7 +13,7 @@ from sim.engine.environment import Promise
 from sim.errors import InputError
 from sim.games.log import LogBuffer, LogCursor
 from sim.settings.stop import METRICS, When
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE, Who
 from sim.state.simulation import Simulation
 
 
@@ -99,7 +99,7 @@ class Watches:
     def _watched(self, watch: Watch) -> NDArray[np.bool_]:
         """Per agent: whether it is present, and one of the rule's `who`."""
         who, society = watch.rule.who, self._sim.society
-        if who == Who():
+        if who == EVERYONE:
             return society.present
         watched = np.zeros(society.size, np.bool_)
         with suppress(InputError):  # They have yet to join.
@@ -114,7 +114,7 @@ class Watches:
         for watch in [w for w in self.active if w.cursor.next + w.span <= sim.game]:
             rows, watched = log.read(watch.cursor, sim.game), self._watched(watch)
             observed = watch.rule.metric not in (*METRICS, *sim.learner.gauges)
-            if watch.rule.who != Who() and not observed:
+            if watch.rule.who != EVERYONE and not observed:
                 games = log.ended_games(rows)
                 rows = rows[watched[games.speaker] | watched[games.listener]]
                 if not len(rows):  # That they did not play says nothing for or against the rule.

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from sim.errors import InputError, suggest
 from sim.settings.base import Settings
 from sim.settings.counts import Games
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE, Who
 
 METRICS = ("success", "coherence", "inventory", "lost")
 
@@ -29,12 +29,12 @@ class When(Settings):
     """The metric must be at most this."""
     window: Games = 10_000
     """For how many games on end."""
-    who: Who = Field(Who(), exclude_if=lambda who: who == Who())
+    who: Who = Field(EVERYONE, exclude_if=lambda who: who == EVERYONE)
     """Watch only the games that these agents play. A number of them is drawn when it begins."""
 
     def __repr_args__(self) -> Iterable[tuple[str | None, Any]]:
         """Checkpoints know a rule by its text, which names `who` only if that narrows it."""
-        return [pair for pair in super().__repr_args__() if pair != ("who", Who())]
+        return [pair for pair in super().__repr_args__() if pair != ("who", EVERYONE)]
 
     @model_validator(mode="after")
     def _has_a_threshold(self) -> Self:
@@ -55,7 +55,7 @@ class When(Settings):
         if self.metric not in (known := [*METRICS, *of_all, *of_each]):
             hint = suggest(self.metric, known)
             raise InputError(f"{setting}.metric: there is no {self.metric!r}. {hint}")
-        if self.metric in of_all and self.who != Who():
+        if self.metric in of_all and self.who != EVERYONE:
             raise InputError(f"{setting}: {self.metric} is of the whole population: drop `who`.")
 
     def holds(self, value: float | None) -> bool:

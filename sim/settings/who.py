@@ -116,3 +116,6 @@ class Who(Settings):
             degrees = society.structure.wiring.degrees(society.seat[drawn])
             drawn = drawn[np.argsort(-degrees, kind="stable")]
         return np.sort(drawn[:amount])
+
+
+EVERYONE = Who()

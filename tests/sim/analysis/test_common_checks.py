@@ -245,7 +245,10 @@ def check_recovery(case):
     assert roomy["recovered"].all()
     assert roomy["recovery_games"].is_between(*((3500, 5500) if case.dip else (0, 0))).all()
     hit = case.results.recovery(event="shock", by="hit").filter("hit")
-    assert hit["dip"].to_numpy() == pytest.approx(case.dip, abs=0.05 if case.dip else 0.01)
+    if case.one.agents()["left_game"].count() and not case.dip:  # Those who left play no more.
+        assert hit["dip"].to_list() == [None] * SEEDS
+    else:
+        assert hit["dip"].to_numpy() == pytest.approx(case.dip, abs=0.05 if case.dip else 0.01)
     # Harm raises these two.
     gauge = case.results.recovery(event="shock", metric="hardship")
     assert gauge["dip"].abs().to_numpy() == pytest.approx(100 * case.dip, abs=1)
