@@ -49,9 +49,11 @@ def plot_drift(run: RunFolder, word: str | int, sensors: Sequence[str] = ()) -> 
         panels[0].set_subplotspec(panels[0].get_gridspec()[0, :])  # type: ignore[index]
     key = {}
     for index, (name, rows) in enumerate(series(frame, ["community"])):
-        look = {"color": colour(index), "linestyle": dash(index), "marker": ".", "markersize": 3}
+        look: dict[str, Any] = {"color": colour(index), "ls": dash(index), "marker": ".", "ms": 3}
         known = rows.unique("game", maintain_order=True)
-        (key[name],) = panels[0].plot(known["game"], known["holders"], **look)
+        (key[name],) = panels[0].plot(
+            known["game"], known["holders"], clip_on=False, zorder=3, **look
+        )
         for sensor, value, weight in zip(shown, panels[1::2], panels[2::2], strict=True):
             line = rows.filter(sensor=sensor)
             _values(value, line, frame.filter(sensor=sensor)["category"], look)

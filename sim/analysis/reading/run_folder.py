@@ -185,7 +185,8 @@ class RunFolder:
 
     def recorded_games(self) -> list[int]:
         """The game of each record of knowledge, and last that of the run's end."""
-        games = self.table("knowledge/records")["game"] if self.has("knowledge/records") else []
+        name = "knowledge/records"
+        games = self.table(name)["game"].to_list() if self.has(name) else []
         return [*games, self._stored_summary()["games"]]
 
     def recorded(self, name: str, keep: pl.Expr) -> pl.DataFrame:
