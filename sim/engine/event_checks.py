@@ -30,14 +30,16 @@ def check_event(sim: Simulation, entry: ScheduledEvent, new: bool, alone: bool) 
 
 def check_who(sim: Simulation, who: Who, part: str = "") -> None:
     """Refuse a choice of agents that cannot be made, unless others may yet join."""
-    if part and who == EVERYONE:
+    if who == EVERYONE if part else sim.plan.processes:
         return
-    may_join = sim.plan.processes or any(other.event.recruits for other in sim.plan.events)
     try:
-        if not may_join:
+        try:
             who.select(sim.society, sim.streams.generator("check"))
-        elif part:  # A rule would wait for ever on a misspelt community.
-            who.members(sim.society)
+        except ValueError:
+            if not (sim.plan.processes or any(other.event.recruits for other in sim.plan.events)):
+                raise
+            if part:  # A rule would wait for ever on a misspelt community.
+                who.members(sim.society)
     except ValueError as error:
         raise InputError(f"{part}{error}") from error
 

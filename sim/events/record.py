@@ -34,4 +34,6 @@ class Record(Event):
     def apply(self, sim: Simulation, firing: Firing) -> None:
         sim.record(firing.agents)
         if self.knowledge and (folder := sim.evaluations.folder):
-            sim.event_log.knowledge.add(sim.game, sim.knowledge(), folder)
+            sim.event_log.knowledge.add(
+                sim.game, firing.agents, sim.knowledge(firing.agents), folder
+            )

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sim.folder import replacing
 
@@ -27,9 +28,19 @@ class KnowledgeRecords:
         self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
         self._folder = Path()
 
-    def add(self, game: int, groups: Iterable[dict[str, pl.DataFrame]], folder: Path) -> None:
-        """Take a record, given as the learner's tables for each group of agents."""
+    def add(
+        self,
+        game: int,
+        agents: NDArray[Any],
+        groups: Iterable[dict[str, pl.DataFrame]],
+        folder: Path,
+    ) -> None:
+        """Take a record of these agents, given as the learner's tables for each group of them."""
         self._folder = folder / "knowledge"
+        covered = {"agent": agents, "record": np.full(len(agents), len(self.games))}
+        self._waiting["agents"].append(
+            pl.DataFrame({k: v.astype(np.int32) for k, v in covered.items()})
+        )
         for tables in groups:
             for name in tables.keys() & TABLES:
                 record = np.full(tables[name].height, len(self.games), np.int32)

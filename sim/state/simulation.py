@@ -177,9 +177,10 @@ class Simulation:
         """The present value of each of the learner's gauges."""
         return self.learner.read_gauges(self.state)
 
-    def knowledge(self) -> Iterator[dict[str, pl.DataFrame]]:
-        """The learner's tables for the present agents, in groups, since all may not fit memory."""
-        agents = np.flatnonzero(self.society.present).astype(np.int32)
+    def knowledge(self, agents: NDArray[Any] | None = None) -> Iterator[dict[str, pl.DataFrame]]:
+        """The learner's tables for these agents or all, in groups, since all may not fit memory."""
+        agents = np.sort(np.flatnonzero(self.society.present) if agents is None else agents)
+        agents = agents.astype(np.int32)
         for group in np.array_split(agents, min(len(agents) // AGENTS_AT_ONCE + 1, MAX_GROUPS)):
             yield self.learner.tables(self.state, group)
 

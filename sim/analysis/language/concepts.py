@@ -67,18 +67,24 @@ def drift(run: RunFolder, word: int) -> pl.DataFrame:
     `weight` is the mean over all holders. The other means count each holder by its weight.
     """
     keys, weight = ["game", "community"], pl.col("weight").cast(pl.Float64)
-    holders = _history(run, "lexicons", word).group_by(keys).agg(holders=pl.len().cast(pl.Int64))
+    followed = _followed(run)
+    holders = (
+        _history(run, "lexicons", word, followed)
+        .group_by(keys)
+        .agg(holders=pl.len().cast(pl.Int64))
+    )
     communities = run.agents().select("community").unique(maintain_order=True)
     table = communities.join(
-        pl.DataFrame({"game": sorted(set(run.recorded_games()))}),
-        how="cross",
+        followed.select(keys).unique().sort("game"),
+        "community",
+        nulls_equal=True,
         maintain_order="left_right",
     )
     table = table.join(holders, keys, "left", nulls_equal=True, maintain_order="left")
     table = table.select(*keys, pl.col("holders").fill_null(0))
     if not run.has_columns("concepts", "channel", "weight", "observations"):
         return table.with_columns(sensor=pl.lit(None, pl.String), weight=pl.lit(None, pl.Float64))
-    held = _in_own_units(run, _history(run, "concepts", word), *keys)
+    held = _in_own_units(run, _history(run, "concepts", word, followed), *keys)
     means = held.group_by(*keys, "sensor").agg(
         weight.sum(),
         *(
@@ -99,10 +105,21 @@ def drift(run: RunFolder, word: int) -> pl.DataFrame:
     )
 
 
-def _history(run: RunFolder, name: str, word: int) -> pl.DataFrame:
+def _followed(run: RunFolder) -> pl.DataFrame:
+    """Who counts at each `game`: the recorded, and at the end also those who came after them."""
+    agents, recorded = run.agents(), run.recorded_agents().select("game", "agent")
+    *games, end = run.recorded_games()
+    last = max((game for game in games if game < end), default=-1)
+    kept = pl.col("agent").is_in(recorded["agent"].implode()) | (pl.col("joined_game") >= last)
+    at_end = agents.filter(kept).select(pl.lit(end).alias("game"), "agent")
+    rows = pl.concat([recorded, at_end], how="vertical_relaxed")
+    return rows.with_columns(agents["community"].gather(rows["agent"]))
+
+
+def _history(run: RunFolder, name: str, word: int, followed: pl.DataFrame) -> pl.DataFrame:
     """A word's rows in every record of a table, with the `game` and the agent's `community`."""
     rows = run.recorded(name, pl.col("word") == word)
-    return rows.with_columns(run.agents()["community"].gather(rows["agent"]))
+    return rows.join(followed, ["game", "agent"], maintain_order="left")
 
 
 def _in_own_units(run: RunFolder, stored: pl.DataFrame, *kept: str) -> pl.DataFrame:

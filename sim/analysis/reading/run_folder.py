@@ -6,7 +6,7 @@ The rest of the analysis opens no file of a finished run: it asks a `RunFolder`.
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -189,21 +189,28 @@ class RunFolder:
         games = self.table(name)["game"].to_list() if self.has(name) else []
         return [*games, self._stored_summary()["games"]]
 
+    def recorded_agents(self) -> pl.DataFrame:
+        """Each `agent` that was recorded at each `game` before the end, with its last `record`."""
+        *games, end = self.recorded_games()
+        paths = knowledge_parts(self.folder, "agents")
+        rows = pl.concat(self.table(f"knowledge/{path.stem}") for path in paths)
+        rows = rows.with_columns(game=pl.Series(games).gather(rows["record"]))
+        return rows.filter(pl.col("game") != end).unique(["game", "agent"], keep="last")
+
     def recorded(self, name: str, keep: pl.Expr) -> pl.DataFrame:
         """The rows to `keep` of a learner's table, from each record and the end, by `game`."""
-        *games, end = self.recorded_games()
-        # Of several records at one game, the last counts.
-        last = {game: record for record, game in enumerate(games) if game != end}
-        game = pl.col("record").replace_strict(
-            list(last.values()), list(last), default=None, return_dtype=pl.Int64
-        )
-        sources = {
-            f"knowledge/{path.stem}": game for path in knowledge_parts(self.folder, name) if last
-        }
-        parts = (
-            self.query(source, partial(_stamped, game=stamp, keep=keep))
-            for source, stamp in (sources | {name: pl.lit(end, pl.Int64)}).items()
-        )
+        games, agents = self.recorded_games(), self.recorded_agents().lazy()
+        parts = [
+            self.query(
+                f"knowledge/{path.stem}",
+                lambda rows: rows.join(agents, ["record", "agent"], maintain_order="left").filter(
+                    keep
+                ),
+            )
+            for path in knowledge_parts(self.folder, name)
+        ]
+        end = pl.lit(games[-1], pl.Int64)
+        parts.append(self.query(name, lambda rows: rows.with_columns(game=end).filter(keep)))
         return pl.concat(parts, how="diagonal_relaxed").drop("record", strict=False)
 
     def log(self, needed_for: str | None = None) -> LogReader:
@@ -401,7 +408,3 @@ class RunFolder:
         if by not in agents.columns or (by == "community" and not agents[by].count()):
             raise Absent(f"{self.folder} has no {GROUPINGS[by]}. Use another `by`.")
         return agents, by
-
-
-def _stamped(rows: pl.LazyFrame, game: pl.Expr, keep: pl.Expr) -> pl.LazyFrame:
-    return rows.with_columns(game=game).drop_nulls("game").filter(keep)

@@ -6,7 +6,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from learning import Naming, Neural
-from sim import InputError, Record, Scenario, Table, fork, resume, run, sweep
+from sim import InputError, Record, Scenario, Table, Who, fork, resume, run, sweep
 from topology import Communities
 
 VILLAGES = Communities(names=["hill", "coast"], agents=[4, 3], travellers=1)
@@ -96,3 +96,19 @@ def test_drift_follows_a_categorical_sensor_and_records_may_span_files(tmp_path,
     chart.savefig(tmp_path / "drift.png", dpi=60)
     drawn = chart.frame.filter(game=600, sensor="$kind", community="travellers")
     assert (drawn["category"].item(), drawn["mean"].item()) == (held["category"].item(), None)
+
+
+def test_a_record_holds_only_its_who(recorded, tmp_path):
+    hill = Record(every=300, knowledge=True, who=Who(community="hill"))
+    coast = Record(at_game=600, knowledge=True, who=Who(community="coast"))
+    some = run(PLAIN.changed({"events": [hill, coast]}), tmp_path, report=False)
+    for game, names in (300, "hill"), (600, "hill|coast"):
+        expected = recorded.concepts(game=game).filter(pl.col("agent").str.contains(names))
+        assert_frame_equal(some.concepts(game=game), expected)
+    form = recorded.words().sort("uses")["form"][-1]
+    own, whole = (
+        set(results.plot_drift(form).frame.select("community", "game", "holders").rows())
+        for results in (some, recorded)
+    )
+    first = {"hill": 300, "coast": 600, "travellers": 1000}
+    assert own == {row for row in whole if row[1] >= first[row[0]]}
