@@ -1,7 +1,7 @@
 """Published experiments, run again. Each module defines `reproduce(out, options)`."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,10 @@ from matplotlib.figure import Figure
 
 from sim import InputError, Scenario, SweepProgress, sweep
 from sim.analysis import Results, Section, write_page
+
+Claim = tuple[str, str, bool | None]
+"""What is claimed, what was found, and whether it holds. None: the runs cannot tell."""
+Part = tuple[list[Claim], list[Section]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,26 @@ class Reproduction:
 
     tables: dict[str, pl.DataFrame]
     report: Path
+
+
+def judge(
+    out: Path,
+    options: Options,
+    title: str,
+    text: str,
+    parts: Mapping[str, Callable[[Path, Options], Part]],
+) -> Reproduction:
+    """Run the parts that are wanted, and publish their claims and then their sections."""
+    found = [
+        part(out / name, options) for name, part in parts.items() if options.wants(name, parts)
+    ]
+    verdicts = {True: "holds", False: "fails", None: "undecided"}
+    rows = [(claim, seen, verdicts[holds]) for claims, _ in found for claim, seen, holds in claims]
+    if options.games or options.seeds:
+        text += " The seeds or games differ from the full reproduction's, and so may the verdicts."
+    claims = pl.DataFrame(rows, schema=["claim", "found", "verdict"], orient="row")
+    sections = [Section("Claims", text, claims), *(one for _, some in found for one in some)]
+    return publish(out, title, sections)
 
 
 def publish(out: Path, title: str, sections: Sequence[Section]) -> Reproduction:

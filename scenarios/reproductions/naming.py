@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from learning import BestResponse, Learner, Naming, Voter
-from scenarios.reproductions import Options, Reproduction, publish
+from scenarios.reproductions import Claim, Options, Part, Reproduction, judge
 from sim import Commit, Scenario, Who
 from sim.analysis import Results, Section, legend, new_chart, percent_axis
 from topology import Blocks, Full, Network, Ring, ScaleFree, Topology
@@ -48,10 +48,6 @@ SIZES, EXPONENT = [250, 500, 1000, 2000, 4000], (1.4, 0.1)
 PATIENCE = 300
 """Games per agent after which a run without consensus counts as divided."""
 
-Claim = tuple[str, str, bool | None]
-"""What is claimed, what was found, and whether it holds. None: the runs cannot tell."""
-Part = tuple[list[Claim], list[Section]]
-
 
 def reproduce(out: Path, options: Options) -> Reproduction:
     parts = {
@@ -63,20 +59,11 @@ def reproduce(out: Path, options: Options) -> Reproduction:
         "voter": _voter,
         "scale-free": _scale_free,
     }
-    found = [
-        part(out / name, options) for name, part in parts.items() if options.wants(name, parts)
-    ]
-    verdicts = {True: "holds", False: "fails", None: "undecided"}
-    rows = [(claim, seen, verdicts[holds]) for claims, _ in found for claim, seen, holds in claims]
     text = (
         "The minimal naming game of Baronchelli, Felici, Caglioti, Loreto and Steels (2006). The "
         "speaker is drawn uniformly, and the listener among its neighbours."
     )
-    if options.games or options.seeds:
-        text += " The seeds or games differ from the full reproduction's, and so may the verdicts."
-    claims = pl.DataFrame(rows, schema=["claim", "found", "verdict"], orient="row")
-    sections = [Section("Claims", text, claims), *(one for _, some in found for one in some)]
-    return publish(out, "The naming game, reproduced", sections)
+    return judge(out, options, "The naming game, reproduced", text, parts)
 
 
 def _means(out: Path, options: Options) -> Part:

@@ -1,0 +1,1 @@
+"""The field's classic models, each written with nothing but what a user's learner has."""
