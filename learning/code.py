@@ -8,7 +8,7 @@ from sim.core.checksums import digest
 from sim.core.survey import CompiledSurvey
 from sim.core.user_code import names
 
-STEPS = ("speak", "interpret", "align", "read_gauges", "settled")
+STEPS = ("speak", "reply", "interpret", "align", "read_gauges", "settled")
 """The methods that run during a game."""
 NO_FILE = ("<dynamic-code>", "<string>")
 STATE_MODULE = "_compiled_in"

@@ -15,7 +15,7 @@ from learning import code
 from learning.lists import AgentLists
 from learning.open_games import Player
 from learning.steps import StepError, Steps
-from learning.turn import Outcome, Setup, Turn
+from learning.turn import NO_WORD, Outcome, Setup, Turn
 from learning.vocabulary import Vocabulary, pronounce
 from sim.core.arrays import extended
 from sim.core.settings import FrozenSettings
@@ -91,6 +91,19 @@ class Learner(FrozenSettings):
     @abstractmethod
     def speak(self, state: Any, turn: Turn) -> int:
         """Return the agent's word for the topic, a number from 0, or `NO_WORD`."""
+
+    def reply(self, state: Any, turn: Turn, word: int) -> int:
+        """Return the listener's word, or `NO_WORD`. It travels back with the pointing.
+
+        It is optional, and comes before `interpret`. That and both `align` steps see it as
+        `turn.reply`. A game is then coherent if the two words are the same.
+        """
+        return NO_WORD
+
+    @property
+    def replies(self) -> bool:
+        """Whether the learner has a `reply`."""
+        return type(self).reply is not Learner.reply
 
     @abstractmethod
     def interpret(self, state: Any, turn: Turn, word: int) -> int:

@@ -61,6 +61,8 @@ class Games(NamedTuple):
     """Shape (rows, sides, 2), for the player's own use. They move with the row."""
     world: NDArray[np.int16] = np.zeros(0, np.int16)
     """Per row, filled by the engine: the number of the game's world, or -1 without one."""
+    reply: NDArray[np.int32] = np.zeros(0, np.int32)
+    """Per row: `NO_WORD` from the engine, until the player has the listener's reply."""
 
 
 class Player(Protocol):

@@ -6,15 +6,16 @@ reads from it how many delays a game has, what bystanders overhear, and when adv
 
 from typing import NamedTuple
 
-from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS
+from learning.turn import ALIGNS, OWN_WORD, POINTS, REPLIES, SAYS
 
 SPEAKER, LISTENER = 0, 1
 """The two sides of a game."""
-METHODS = {SAYS: "speak", POINTS: "interpret", OWN_WORD: "speak", ALIGNS: "align"}
+METHODS = {SAYS: "speak", REPLIES: "reply", POINTS: "interpret", OWN_WORD: "speak", ALIGNS: "align"}
 """The learner's method that each phase of a turn calls.
 
 `SAYS` gives the game its word, and ends the game if there is none. `POINTS` gives it its pointing.
-`OWN_WORD` asks an agent who can speak, with learning off, and gives the game its coherence.
+`REPLIES` gives it the word that travels back with the pointing, if the learner has `reply`.
+`OWN_WORD` gives it its coherence: from the reply, or else by asking an agent with learning off.
 `ALIGNS` lets an agent whose learning is on learn from the outcome.
 """
 
@@ -35,7 +36,7 @@ class Step(NamedTuple):
 
 SEQUENCE = (
     Step(None, SPEAKER, (SAYS,)),
-    Step("utterance", LISTENER, (POINTS,), knows_topic=False, overheard=True),
+    Step("utterance", LISTENER, (REPLIES, POINTS), knows_topic=False, overheard=True),
     Step("pointing", SPEAKER, (ALIGNS,), advises=True),
     Step("feedback", LISTENER, (OWN_WORD, ALIGNS), overheard=True, advises=True),
 )
@@ -65,8 +66,9 @@ CALLS = tuple(
 )
 
 
-def calls(first: int, last: int) -> list[Call]:
+def calls(first: int, last: int, replies: bool = False) -> list[Call]:
     """Return the calls that the steps from `first` through `last` make, in order."""
+    made = [call for call in CALLS if replies or call.phase != REPLIES]
     if first == OVERHEAR:
-        return [call for call in CALLS if call.overheard]
-    return [call for call in CALLS if first <= call.step <= last]
+        return [call for call in made if call.overheard]
+    return [call for call in made if first <= call.step <= last]

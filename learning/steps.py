@@ -18,6 +18,7 @@ class Rules(Protocol):
     """The methods of a learner that run during a game."""
 
     def speak(self, state: Any, turn: Turn) -> int: ...
+    def reply(self, state: Any, turn: Turn, word: int) -> int: ...
     def interpret(self, state: Any, turn: Turn, word: int) -> int: ...
     def align(self, state: Any, turn: Turn, word: int, outcome: Outcome) -> None: ...
     def read_gauges(self, state: Any) -> tuple[int, ...]: ...
@@ -32,6 +33,7 @@ class Steps:
     """
 
     speak: Callable[[Any, Turn], int]
+    reply: Callable[[Any, Turn, int], int]
     interpret: Callable[[Any, Turn, int], int]
     align: Callable[[Any, Turn, int, Outcome], None]
 
@@ -39,6 +41,7 @@ class Steps:
         self._group: list[int] = []
         self._grouped = len(groups) > 1
         self.speak = self._by_group([rules.speak for rules in groups])
+        self.reply = self._by_group([rules.reply for rules in groups])
         self.interpret = self._by_group([rules.interpret for rules in groups])
         self.align = self._by_group([rules.align for rules in groups])
         self.read_gauges, self.settled = groups[0].read_gauges, groups[0].settled
@@ -60,15 +63,16 @@ class Steps:
         return step if self._grouped else steps[0]
 
     def _check(self, name: str) -> None:
-        speak, interpret = self.speak, self.interpret
+        speak, reply, interpret = self.speak, self.reply, self.interpret
 
         def checked_speak(state: Any, turn: Turn) -> int:
             word = speak(state, turn)
             if type(word) is int and NO_WORD <= word <= LAST_WORD:
                 return word
-            if not (_is_whole(word) and NO_WORD <= word <= LAST_WORD):
-                raise bad_word(name, word, turn.game)
-            return int(word)
+            return _as_word(f"{name}.speak", word, turn.game)
+
+        def checked_reply(state: Any, turn: Turn, word: int) -> int:
+            return _as_word(f"{name}.reply", reply(state, turn, word), turn.game)
 
         def checked_interpret(state: Any, turn: Turn, word: int) -> int:
             position, size = interpret(state, turn, word), len(turn.percepts)
@@ -78,17 +82,23 @@ class Steps:
                 raise bad_position(name, position, turn.game, size)
             return int(position)
 
-        self.speak, self.interpret = checked_speak, checked_interpret
+        self.speak, self.reply, self.interpret = checked_speak, checked_reply, checked_interpret
 
 
 def _is_whole(answer: object) -> bool:
     return isinstance(answer, (int, np.integer)) and type(answer) is not bool
 
 
-def bad_word(name: str, word: object, game: int) -> StepError:
-    """Return the error for a `speak` that returned no word."""
+def _as_word(step: str, word: Any, game: int) -> int:
+    if not (_is_whole(word) and NO_WORD <= word <= LAST_WORD):
+        raise bad_word(step, word, game)
+    return int(word)
+
+
+def bad_word(step: str, word: object, game: int) -> StepError:
+    """Return the error for a step, such as `Mine.speak`, that returned no word."""
     return StepError(
-        f"{name}.speak returned {word!r} in game {game:,}. "
+        f"{step} returned {word!r} in game {game:,}. "
         f"Return a whole number from 0 to {LAST_WORD:,}, or NO_WORD."
     )
 

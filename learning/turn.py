@@ -27,6 +27,8 @@ UNDECIDED = -2
 
 SAYS, POINTS, OWN_WORD, ALIGNS = range(PHASES)
 """The phases of a turn, each of which has its own random numbers."""
+REPLIES = PHASES
+"""A reply stands in for the listener's own word, and takes the random numbers of `OWN_WORD`."""
 
 
 class Outcome(IntEnum):
@@ -148,6 +150,8 @@ class Turn:
     phase: int = SAYS
     drawn: int = 0
     """How often `random` was called in this phase."""
+    reply: int = NO_WORD
+    """The listener's word, once `reply` has given it. A bystander sees its own."""
 
     def random(self) -> float:
         """Return a further uniform number in [0, 1), another at each call."""

@@ -72,9 +72,12 @@ class Moment(NamedTuple):
     learning: bool
     topic: int
     draw: float
+    reply: int
 
 
-MOMENT = types.NamedTuple([types.int64, types.boolean, types.int64, types.float64], Moment)
+MOMENT = types.NamedTuple(
+    [types.int64, types.boolean, types.int64, types.float64, types.int64], Moment
+)
 SIDE = types.NamedUniTuple(types.int64, len(Side._fields), Side)
 MEMBERS = [
     *zip(Side._fields, SIDE, strict=True),

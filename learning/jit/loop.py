@@ -22,7 +22,7 @@ from learning.jit.compiled_turn import (
     Side,
     own_draw,
 )
-from learning.jit.program import gauge_count, is_users, remembers
+from learning.jit.program import gauge_count, is_users, remembers, replies
 from learning.open_games import NEVER_LOST, OPEN, Games
 from learning.sequence import (
     CALLS,
@@ -32,7 +32,17 @@ from learning.sequence import (
     Call,
 )
 from learning.steps import LAST_WORD
-from learning.turn import ALIGNS, NO_WORD, OWN_WORD, POINTS, SAYS, UNDECIDED, UNKNOWN, Outcome
+from learning.turn import (
+    ALIGNS,
+    NO_WORD,
+    OWN_WORD,
+    POINTS,
+    REPLIES,
+    SAYS,
+    UNDECIDED,
+    UNKNOWN,
+    Outcome,
+)
 from sim.core.compiling import compiled
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
@@ -123,26 +133,39 @@ class Result(NamedTuple):
     pointing: int
     outcome: int
     coherent: int
+    reply: int
 
 
 @compiled
 def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
-    own, moment = entry.sides[side], Moment(SAYS, entry.learns[side], topic, entry.draws[SAYS])
+    own = entry.sides[side]
+    moment = Moment(SAYS, entry.learns[side], topic, entry.draws[SAYS], NO_WORD)
     word = program.speak(settings, state, own, moment)
     if is_users(settings):
         check(own.workspace, word, NO_WORD, LAST_WORD + 1)
     if word == NO_WORD:
-        return Result(word, so_far.pointing, WORDLESS, 0 if entry.speaks[1 - side] else -1)
-    return Result(word, so_far.pointing, so_far.outcome, so_far.coherent)
+        return Result(word, so_far.pointing, WORDLESS, 0 if entry.speaks[1 - side] else -1, NO_WORD)
+    return Result(word, so_far.pointing, so_far.outcome, so_far.coherent, NO_WORD)
+
+
+@compiled
+def reply(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
+    own = entry.sides[side]
+    moment = Moment(OWN_WORD, entry.learns[side], topic, entry.draws[OWN_WORD], NO_WORD)
+    word = program.reply(settings, state, own, moment, so_far.word)
+    if is_users(settings):
+        check(own.workspace, word, NO_WORD, LAST_WORD + 1)
+    return Result(so_far.word, so_far.pointing, so_far.outcome, so_far.coherent, word)
 
 
 @compiled
 def point(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
-    own, moment = entry.sides[side], Moment(POINTS, entry.learns[side], topic, entry.draws[POINTS])
+    own = entry.sides[side]
+    moment = Moment(POINTS, entry.learns[side], topic, entry.draws[POINTS], so_far.reply)
     pointing = program.interpret(settings, state, own, moment, so_far.word)
     if is_users(settings):
         check(own.workspace, pointing, UNDECIDED, own.size)
-    return Result(so_far.word, pointing, so_far.outcome, so_far.coherent)
+    return Result(so_far.word, pointing, so_far.outcome, so_far.coherent, so_far.reply)
 
 
 @compiled
@@ -150,20 +173,25 @@ def ask(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: 
     # No log keeps a bystander's coherence, and no built-in learner needs its own word.
     if not entry.speaks[side] or (entry.overhears and not is_users(settings)):
         return so_far
-    own, moment = entry.sides[side], Moment(OWN_WORD, False, topic, entry.draws[OWN_WORD])
-    word = NO_WORD
-    if so_far.pointing == topic or program.may_say(settings, state, own, moment, so_far.word):
+    own, moment = entry.sides[side], Moment(OWN_WORD, False, topic, entry.draws[OWN_WORD], NO_WORD)
+    word = so_far.reply
+    if not replies(settings) and (
+        so_far.pointing == topic or program.may_say(settings, state, own, moment, so_far.word)
+    ):
         word = program.speak(settings, state, own, moment)
     if is_users(settings):
         check(own.workspace, word, NO_WORD, LAST_WORD + 1)
-    return Result(so_far.word, so_far.pointing, so_far.outcome, int(word == so_far.word))
+    return Result(
+        so_far.word, so_far.pointing, so_far.outcome, int(word == so_far.word), so_far.reply
+    )
 
 
 @compiled
 def align(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     if entry.learns[side]:
         own = entry.sides[side]
-        moment = Moment(ALIGNS, True, topic, own_draw(own.key, own.game, own.agent, ALIGNS, 0))
+        draw = own_draw(own.key, own.game, own.agent, ALIGNS, 0)
+        moment = Moment(ALIGNS, True, topic, draw, so_far.reply)
         program.align(settings, state, own, moment, so_far.word, judge(so_far.pointing, topic))
     return so_far
 
@@ -174,7 +202,7 @@ MakeCalls = Callable[[Any, Any, Entry, Result], Result]
 def _then(earlier: MakeCalls, call: Call) -> MakeCalls:
     """Return a function that makes the earlier calls, and then this one if it is due."""
     step, side, phase, knows_topic, overheard = call
-    make = {SAYS: say, POINTS: point, OWN_WORD: ask, ALIGNS: align}[phase]
+    make = {SAYS: say, REPLIES: reply, POINTS: point, OWN_WORD: ask, ALIGNS: align}[phase]
 
     def make_calls(settings: Any, state: Any, entry: Entry, start: Result) -> Result:
         result = earlier(settings, state, entry, start)
@@ -252,11 +280,14 @@ def _loop(whole_games: bool) -> Callable[..., int]:
             last = OVERHEAR if overhears else min(last, lost_after, LAST_STEP)
             unheard = overhears and (games.step[heard] < LAST_STEP or not learns[1])
             pointing = wide(games.pointing[row]) if SPEAK < step < OVERHEAR else wide(UNKNOWN)
-            start = Result(wide(games.word[heard]), pointing, LOST if unheard else OPEN, -1)
+            answer = wide(games.reply[row]) if replies(settings) else wide(NO_WORD)
+            start = Result(wide(games.word[heard]), pointing, LOST if unheard else OPEN, -1, answer)
             due = Entry(
                 step, last, overhears, (speaker, listener), learns, speaks, games.draws[row]
             )
-            word, pointing, outcome, coherent = make_calls(settings, state, due, start)
+            word, pointing, outcome, coherent, answer = make_calls(settings, state, due, start)
+            if replies(settings):
+                games.reply[row] = answer
             if outcome == WORDLESS:
                 last = SPEAK
             elif outcome == OPEN and last >= LAST_STEP:
@@ -289,11 +320,13 @@ play, play_whole_games = _loop(False), _loop(True)
 def one_step(
     settings: Any, state: Any, step: int, side: Side, moment: Moment, word: int, outcome: int
 ) -> int:
-    """Run `speak` (step 0), `interpret` (1) or `align` (2), and return its answer."""
+    """Run `speak` (step 0), `interpret` (1), `align` (2) or `reply` (3), and return its answer."""
     if step == 0:
         return program.speak(settings, state, side, moment)  # type: ignore[no-any-return]
     if step == 1:
         return program.interpret(settings, state, side, moment, word)  # type: ignore[no-any-return]
+    if step == 3:
+        return program.reply(settings, state, side, moment, word)  # type: ignore[no-any-return]
     program.align(settings, state, side, moment, word, outcome)
     return 0
 

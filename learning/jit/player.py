@@ -46,6 +46,7 @@ GAMES = types.NamedTuple(
         *[types.uint8[::1], types.int8[::1], types.int32[:, ::1]],
         types.float64[:, :, ::1],
         types.int16[::1],
+        INTS,
     ],
     Games,
 )
@@ -106,8 +107,8 @@ class _Caller:
         answer, limit = self._workspace.words[[ANSWER, LIMIT]].tolist()
         if step == "read_gauges":
             return StepError(f"{name}.{step} returned {answer:,} in game {game:,}: over 32 bits.")
-        if step == "speak":
-            return bad_word(name, answer, game)
+        if step in ("speak", "reply"):
+            return bad_word(f"{name}.{step}", answer, game)
         return bad_position(name, answer, game, limit)
 
 
@@ -235,6 +236,9 @@ class CompiledRules(_Caller):
     def speak(self, state: Any, turn: Turn) -> int:
         return self._step(0, state, turn)
 
+    def reply(self, state: Any, turn: Turn, word: int) -> int:
+        return self._step(3, state, turn, word)
+
     def interpret(self, state: Any, turn: Turn, word: int) -> int:
         return self._step(1, state, turn, word)
 
@@ -270,7 +274,7 @@ class CompiledRules(_Caller):
             *(size, max(turn.topic, 0), sensors, readings_at, self._scene_at, readable_at),
             *(workspace.address, next(_stamps)),
         )
-        moment = turn.phase, turn.learning, turn.topic, turn.draw
+        moment = turn.phase, turn.learning, turn.topic, turn.draw, turn.reply
         answer: int = self._call(state, loop.one_step, ONE_STEP, step, own, moment, word, outcome)
         if program.memory is not None:
             turn.memory = workspace.read(program.memory, int(workspace.words[MEMORY + side]))

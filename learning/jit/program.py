@@ -31,7 +31,7 @@ from learning.jit.translation import (
     pipeline,
 )
 from learning.steps import StepError
-from learning.turn import Outcome
+from learning.turn import NO_WORD, Outcome
 from sim.core.code_cache import sources_checksum
 from sim.core.compiling import kept
 from sim.core.numba_internals import WITH_RUNTIME, cgutils, dispatcher_of
@@ -39,7 +39,12 @@ from sim.core.survey import CompiledSurvey
 from sim.core.user_code import names
 
 OUTCOME = types.IntEnumMember(Outcome, types.int64)
-FURTHER = {"speak": (), "interpret": (types.int64,), "align": (types.int64, OUTCOME)}
+FURTHER = {
+    "speak": (),
+    "reply": (types.int64,),
+    "interpret": (types.int64,),
+    "align": (types.int64, OUTCOME),
+}
 """The arguments of each step after its turn."""
 NOT_COMPILED = (NumbaError, UnsupportedBytecodeError)
 
@@ -283,6 +288,7 @@ def _constant(value: Callable[[Program], Any]) -> Any:
 
 is_users = _constant(lambda program: not program.built_in)
 remembers = _constant(lambda program: program.memory is not None)
+replies = _constant(lambda program: program.step("reply") is not None)
 gauge_count = _constant(lambda program: program.gauges)
 
 
@@ -324,6 +330,13 @@ def _speak(_: Any, settings: Any, state: Any, side: Any, moment: Any) -> Any:
 def _interpret(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
     signature = types.int64(settings, state, SIDE, MOMENT, types.int64)
     return signature, partial(_emit_step, "interpret")
+
+
+def _reply(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
+    signature = types.int64(settings, state, SIDE, MOMENT, types.int64)
+    if _BY_NAME[settings.owner].step("reply") is None:
+        return signature, lambda *_: WORD(NO_WORD)
+    return signature, partial(_emit_step, "reply")
 
 
 def _may_say(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
@@ -379,5 +392,5 @@ def _read_gauges(_: Any, settings: Any, state: Any) -> Any:
 
 
 speak, interpret, align = intrinsic(_speak), intrinsic(_interpret), intrinsic(_align)
-may_say = intrinsic(_may_say)
+reply, may_say = intrinsic(_reply), intrinsic(_may_say)
 settled, has_room, read_gauges = intrinsic(_settled), intrinsic(_has_room), intrinsic(_read_gauges)

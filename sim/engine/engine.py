@@ -72,7 +72,7 @@ class Engine:
         events = schedule_events(scenario.events, society.size)
         plan = _plan(scenario, society.size, events)
         self.sim = sim = Simulation(plan, learner, society, worlds, origin.streams, self, same)
-        self.log = LogBuffer(learner.gauges, keep=plan.window)
+        self.log = LogBuffer(learner.gauges, keep=plan.window, replies=learner.replies)
         if spare:
             self.log.columns = spare.log.columns
         self._writer = LogWriter(
@@ -81,6 +81,7 @@ class Engine:
             plan.window,
             plan.inventory_window,
             lambda: sim.event_log.lives(society.agents()),
+            learner.replies,
         )
         self._watches = Watches(sim, self.log)
         self.schedule = EventSchedule(

@@ -21,6 +21,7 @@ class LogColumns(NamedTuple):
     size: NDArray[np.int16]
     topic: NDArray[np.int32]
     word: NDArray[np.int32]
+    reply: NDArray[np.int32]
     outcome: NDArray[np.uint8]
     coherent: NDArray[np.int8]
     gauges: NDArray[np.int32]

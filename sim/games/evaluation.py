@@ -82,9 +82,10 @@ def _foregone(sim: Simulation, games: int) -> dict[str, Any] | None:
     if not (code.has_only_built_in_steps(type(sim.learner)) and society.speaks_evenly):
         return None
     agents = int(np.count_nonzero(society.present))
-    turns = games / agents * (1 - 1 / agents if games <= MAX_ANY_TWO_GAMES else 1)
+    said = games * (1 + sim.learner.replies)
+    turns = said / agents * (1 - 1 / agents if games <= MAX_ANY_TWO_GAMES else 1)
     # Counts do not stray ten standard deviations.
-    if (full := turns - 10 * turns**0.5 > window) or not is_quorum(games // window, agents):
+    if (full := turns - 10 * turns**0.5 > window) or not is_quorum(said // window, agents):
         return {
             "success": 1.0,
             "coherence": 1.0,
@@ -164,7 +165,8 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> tuple[C
         state = learner.load(sim.setup(sim.stage.catalogue), copy.deepcopy(learner.save(state)))
         state = grow(learner, state, setup)
     streams = sim.streams.within(f"evaluation {about.name}")
-    sampler, log = GameSampler(worlds, sensors, streams, about.split), LogBuffer(learner.gauges)
+    sampler = GameSampler(worlds, sensors, streams, about.split)
+    log = LogBuffer(learner.gauges, replies=learner.replies)
     table = GameTable(worlds.catalogue, len(learner.gauges), streams.key("steps"))
     table.set_agents(np.zeros(sim.society.size, bool), sim.speaks)
     rules = learner.variant({"greedy": True}) if about.greedy else learner

@@ -31,6 +31,7 @@ def log_starts(log: LogColumns, row: int, met: Encounters) -> None:
     copy_into(log.place, row, met.place)
     rows = slice(row, row + len(met.time))
     log.duration[rows], log.word[rows], log.outcome[rows] = 0.0, NO_WORD, OPEN
+    log.reply[rows] = NO_WORD
 
 
 @loop()
@@ -49,7 +50,7 @@ def start_games(
     for index in range(len(own)):
         for column in range(3):
             own[index, column] = draws[index, column]
-    games.step[rows], games.outcome[rows] = SPEAK, OPEN
+    games.step[rows], games.outcome[rows], games.reply[rows] = SPEAK, OPEN, NO_WORD
     games.lost_after[rows], games.source[rows] = NEVER_LOST, NOT_OVERHEARD
 
 
@@ -70,7 +71,7 @@ def seat_bystanders(
         for new in range(source + after - left, source - 1, -1):
             games.game[new], games.place[new] = games.game[old], games.place[old]
             games.speaker[new], games.outcome[new] = games.speaker[old], OPEN
-            games.lost_after[new] = NEVER_LOST
+            games.lost_after[new], games.reply[new] = NEVER_LOST, NO_WORD
             if new == source:
                 games.listener[new] = games.listener[old]
                 games.step[new], games.source[new] = SPEAK, NOT_OVERHEARD
@@ -152,6 +153,7 @@ def log_scenes(log: LogColumns, row: int, scenes: Scenes) -> None:
 def log_instant_results(log: LogColumns, row: int, games: Games, count: int) -> None:
     """Copy the results of the table's first games, which took no time, to the log from this row."""
     copy_into(log.word, row, games.word[:count])
+    copy_into(log.reply, row, games.reply[:count])
     copy_into(log.outcome, row, games.outcome[:count])
     copy_into(log.coherent, row, games.coherent[:count])
     gauges = log.gauges[row : row + count]
@@ -170,6 +172,7 @@ def log_results(
         if games.source[row] != NOT_OVERHEARD or index < 0 or games.step[row] == SPEAK:
             continue
         log.word[index], log.outcome[index] = games.word[row], games.outcome[row]
+        log.reply[index] = games.reply[row]
         if games.outcome[row] != OPEN:
             log.coherent[index] = games.coherent[row]
             log.duration[index] = arrival[row, games.step[row] - 1] - arrival[row, SPEAK]

@@ -8,16 +8,17 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from learning import NO_WORD
 from learning.open_games import OPEN
 from sim.core.arrays import Integers
 from sim.errors import InputError
 from sim.games.columns import LogColumns
 from sim.games.log_writer import COLUMNS, LogWriter
-from sim.metrics.inventory import SILENCE, InventoryWindows
+from sim.metrics.inventory import SILENCE, InventoryWindows, said_in
 from sim.metrics.log import Columns, as_frame
 from sim.metrics.outcomes import RATES, counted, rates
 
-NO_GAMES = LogColumns(**{n: np.empty(0, t) for n, t in (COLUMNS | {"gauges": np.int32}).items()})
+NO_GAMES = LogColumns._make(np.empty(0, COLUMNS.get(name, np.int32)) for name in LogColumns._fields)
 
 
 class EndedGames(NamedTuple):
@@ -30,6 +31,8 @@ class EndedGames(NamedTuple):
     """-1 where the speaker had none."""
     outcome: NDArray[np.uint8]
     """Compare it with the members of `learning.Outcome`."""
+    reply: NDArray[np.int32]
+    """The listener's word, or -1."""
 
 
 @dataclass
@@ -48,8 +51,16 @@ class LogCursor:
 class LogBuffer:
     """The latest games. They may end in any order, but only a run of ended ones is written."""
 
-    def __init__(self, gauges: Sequence[str], writer: LogWriter | None = None, keep: int = 0):
+    def __init__(
+        self,
+        gauges: Sequence[str],
+        writer: LogWriter | None = None,
+        keep: int = 0,
+        replies: bool = False,
+    ):
         self._gauges, self.writer = gauges, writer
+        self._names = [name for name in LogColumns._fields if replies or name != "reply"]
+        """The columns that this learner's log has."""
         self.keep = keep
         """How many games stay in the buffer after they are written."""
         self.columns = NO_GAMES._replace(gauges=np.empty((0, len(gauges)), np.int32))
@@ -114,18 +125,21 @@ class LogBuffer:
     def _count_words(self, started: int) -> None:
         """Hand the inventory its games, before they leave the buffer or it is read."""
         if self._inventory is not None and started > self._counted:
-            turns, self._counted = self.between(self._counted, started), started
-            self._inventory.take(turns["speaker"], turns["word"])
+            if "reply" in self._names:  # An open game's may be still to come.
+                self.read(cursor := LogCursor(self._counted), started)
+                started = cursor.oldest
+            games, self._counted = self.between(self._counted, started), started
+            self._inventory.take(*said_in(games))
 
     def frame(self, rows: NDArray[np.int64]) -> pl.DataFrame:
         """The ended games in these rows, with the columns of the stored log."""
-        columns = {name: column[rows] for name, column in self.columns._asdict().items()}
+        columns = {name: getattr(self.columns, name)[rows] for name in self._names}
         return as_frame(0, columns, self._gauges).with_columns(game=rows + self.first)
 
     def between(self, start: int, end: int) -> Columns:
         """Views of these games, which must still be in the buffer."""
         rows = slice(start - self.first, end - self.first)
-        return {name: column[rows] for name, column in self.columns._asdict().items()}
+        return {name: getattr(self.columns, name)[rows] for name in self._names}
 
     def flush(self, ended: int, started: int, needed: int) -> None:
         """Write the games before `ended`, and drop those before the `needed` one too."""
@@ -154,8 +168,9 @@ class LogBuffer:
 
     def restore(self, saved: dict[str, Any], started: int) -> None:
         self.first, self.written = saved["first"], saved["written"]
+        stored = {"reply": np.full(started - self.first, NO_WORD)} | saved["columns"]
         columns = [
-            np.ascontiguousarray(saved["columns"][name], like.dtype).reshape(
+            np.ascontiguousarray(stored[name], like.dtype).reshape(
                 started - self.first, *like.shape[1:]
             )
             for name, like in self.columns._asdict().items()

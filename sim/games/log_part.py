@@ -15,7 +15,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.folder import OUTCOMES, empty_parquet
-from sim.metrics.log import NULL_IF_NEGATIVE, SCHEMA, Columns
+from sim.metrics.log import NULL_IF_NEGATIVE, SCHEMA, WITH_REPLY, Columns
 
 MAGIC = b"PAR1"
 BOOLEAN, INT32, INT64, DOUBLE, BYTE_ARRAY = 0, 1, 2, 5, 6
@@ -53,7 +53,8 @@ class Encoded(NamedTuple):
 
 def write_part(file: BinaryIO, first: int, columns: Columns, gauges: Sequence[str]) -> None:
     """Write the games numbered from `first` as one row group, with a page for each column."""
-    schema, games = SCHEMA | dict.fromkeys(gauges, pl.Int32()), len(columns["time"])
+    common = WITH_REPLY if "reply" in columns else SCHEMA
+    schema, games = common | dict.fromkeys(gauges, pl.Int32()), len(columns["time"])
     arrays = {**columns, **dict(zip(gauges, columns["gauges"].T, strict=True))}
     file.write(MAGIC)
     chunks = []

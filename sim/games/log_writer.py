@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from sim.folder import log_parts, replacing, write_table
 from sim.games.log_part import write_part
+from sim.metrics.inventory import said_in
 from sim.metrics.log import Columns, LogReader
 from sim.metrics.unlogged_curves import SO_FAR, RunningCurves
 
@@ -27,7 +28,7 @@ COLUMNS = {
     "outcome": np.uint8,
     "coherent": np.int8,
 }
-"""The arrays that the engine fills, beside `gauges` of shape (games, gauges)."""
+"""The arrays that the engine fills, beside `reply`, and `gauges` of shape (games, gauges)."""
 SECONDS_BETWEEN_RATES = 2.0
 
 
@@ -55,8 +56,9 @@ class LogWriter:
         window: int = 1,
         inventory_window: int = 1,
         agents: Callable[[], pl.DataFrame] = pl.DataFrame,
+        replies: bool = False,
     ) -> None:
-        self._gauges, self._agents = gauges, agents
+        self._gauges, self._agents, self._replies = gauges, agents, replies
         self._curves = (
             None if keep_log else RunningCurves(gauges, window, inventory_window, self._note_words)
         )
@@ -88,7 +90,8 @@ class LogWriter:
                 self._show_rates(self._folder, curves)
         else:
             self._write_part(self._folder, first, columns)
-            self._note_words(columns["word"])
+            for words in said_in(columns)[1::2]:
+                self._note_words(words)
 
     def _show_rates(self, folder: Path, curves: RunningCurves) -> None:
         """Write the rates for live pages, in at most a hundredth of the time."""
@@ -124,6 +127,7 @@ class LogWriter:
                 part.unlink()
         elif not log_parts(self._folder):
             columns = {name: np.empty(0, dtype) for name, dtype in COLUMNS.items()}
+            columns |= {"reply": columns["word"]} if self._replies else {}
             gauges = np.empty((0, len(self._gauges)), np.int32)
             self._write_part(self._folder, 0, columns | {"gauges": gauges})
 

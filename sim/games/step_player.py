@@ -19,13 +19,13 @@ from learning.sequence import (
     Call,
     calls,
 )
-from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS
+from learning.turn import ALIGNS, OWN_WORD, POINTS, REPLIES, SAYS
 from sim.games.table import GameTable
 from sim.state.knowledge import checked_gauges
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, Outcome.UNKNOWN_WORD
-StepName = Literal["speak", "interpret", "align"]
-RESULTS = ("step", "word", "pointing", "outcome", "coherent")
+StepName = Literal["speak", "reply", "interpret", "align"]
+RESULTS = ("step", "word", "pointing", "outcome", "coherent", "reply")
 """The columns of the table that steps change."""
 HIDDEN = -1
 """A turn's topic, while the agent does not know it."""
@@ -34,14 +34,24 @@ HIDDEN = -1
 def _unpacked(call: Call) -> tuple[int, int, int, bool, int]:
     """A call as a plain tuple, which Python unpacks faster, with the place of its draw last."""
     draw = call.phase + (call.side if call.phase == ALIGNS else 0)
-    return call.step, call.side, call.phase, call.knows_topic, draw
+    return (
+        call.step,
+        call.side,
+        call.phase,
+        call.knows_topic,
+        OWN_WORD if call.phase == REPLIES else draw,
+    )
 
 
+STEPS = range(OVERHEAR + 1)
 CALLS_THROUGH = [
-    [[_unpacked(call) for call in calls(first, last)] for last in range(OVERHEAR + 1)]
-    for first in range(OVERHEAR + 1)
+    [
+        [[_unpacked(call) for call in calls(first, last, replies)] for last in STEPS]
+        for first in STEPS
+    ]
+    for replies in (False, True)
 ]
-"""By first and last step."""
+"""By whether the learner replies, and by first and last step."""
 
 
 def judge(pointing: int, topic: int) -> Outcome:
@@ -76,6 +86,7 @@ class OpenGame:
     step: int
     word: int
     pointing: int
+    reply: int
     outcome: int = OPEN
     coherent: int = -1
     gauges: tuple[int, ...] = ()
@@ -112,7 +123,8 @@ def open_games(table: GameTable, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
         *uniforms(key, numbers, pair, FIRST_OWN - ALIGNS).tolist(),
     ]
     tuples = [zip(*columns, strict=True) for columns in (draws, table.arrival[rows].T.tolist())]
-    known = [getattr(games, n)[rows].tolist() for n in ("lost_after", "step", "word", "pointing")]
+    names = "lost_after", "step", "word", "pointing", "reply"
+    known = [getattr(games, name)[rows].tolist() for name in names]
     pairs = zip(*turns, strict=True)
     return map(OpenGame, rows.tolist(), pairs, *tuples, topics[SPEAKER], *known)
 
@@ -126,6 +138,8 @@ class StepPlayer:
         self._learner, self._table = learner, table
         self.steps = steps = steps or learner.steps(setup)
         self._speak, self._interpret, self._align = steps.speak, steps.interpret, steps.align
+        self._reply = steps.reply if learner.replies else None
+        self._calls = CALLS_THROUGH[learner.replies]
         self._gauged = bool(learner.gauges)
         self.open: dict[int, OpenGame] = {}
         """By row."""
@@ -147,6 +161,7 @@ class StepPlayer:
 
         self._speak, self._align = telling("speak", self._speak), telling("align", self._align)
         self._interpret = telling("interpret", self._interpret)
+        self._reply = self._reply and telling("reply", self._reply)
 
     def take_up(self, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
         """Make the turns of these open rows one by one, and keep them until their games end."""
@@ -173,9 +188,9 @@ class StepPlayer:
         elif game.lost_after < last:
             last = game.lost_after
         game.step = last + 1
-        for step, side, phase, knows_topic, draw in CALLS_THROUGH[first][last]:
+        for step, side, phase, knows_topic, draw in self._calls[first][last]:
             turn = game.turns[side]
-            turn.topic = game.topic if knows_topic else HIDDEN
+            turn.topic, turn.reply = game.topic if knows_topic else HIDDEN, game.reply
             turn.phase, turn.drawn, turn.draw = phase, 0, game.draws[draw]
             turn.learning = phase != OWN_WORD and learns.item(turn.agent)
             if phase == ALIGNS:
@@ -188,20 +203,25 @@ class StepPlayer:
                 if game.word == NO_WORD:
                     game.step, coherent = step + 1, 0 if games.speaks[turn.partner] else -1
                     return self.end(state, game, Outcome.NO_WORD, coherent)
+            elif phase == REPLIES and self._reply:
+                turn.phase = OWN_WORD
+                game.reply = self._reply(state, turn, game.word)
             elif games.speaks.item(turn.agent):
-                game.coherent = 1 if self._speak(state, turn) == game.word else 0
+                own = game.reply if self._reply else self._speak(state, turn)
+                game.coherent = 1 if own == game.word else 0
         if last >= LAST_STEP:
             self.end(state, game, judge(game.pointing, game.topic), game.coherent)
         elif last == game.lost_after:
             self.end(state, game, Outcome.LOST, -1)
         else:
-            self.changed[game.row] = game.step, game.word, game.pointing, OPEN, -1
+            self.changed[game.row] = game.step, game.word, game.pointing, OPEN, -1, game.reply
         return None
 
     def end(self, state: Any, game: OpenGame, outcome: Outcome, coherent: int) -> None:
         """End a game. NumPy stores a plain int several times faster than a member of an enum."""
         game.outcome, game.coherent = +outcome, coherent
-        self.changed[game.row] = game.step, game.word, game.pointing, game.outcome, coherent
+        results = game.step, game.word, game.pointing, game.outcome, coherent, game.reply
+        self.changed[game.row] = results
         del self.open[game.row]
         if self._gauged:
             game.gauges = self._gauges[game.row] = self.steps.read_gauges(state)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import GAP, Games, Outcome, Player
+from learning import GAP, NO_WORD, Games, Outcome, Player
 from learning.open_games import OPEN
 from learning.sequence import INTERPRET, LAST_STEP, OVERHEAR, SPEAK
 from sim.games import filling
@@ -177,6 +177,7 @@ class GameTable:
         if not (count := len(saved["game"])):
             self.layout += 1
             return
+        saved = {"reply": np.full(count, NO_WORD)} | saved  # An older checkpoint has none.
         _check(saved, len(self.games.learns), places, catalogue)
         self._distorts = True
         self._allocate(max(2 * count, MIN_ROWS))
@@ -204,6 +205,7 @@ def _check(saved: dict[str, Any], agents: int, places: int, catalogue: Catalogue
         and ((saved["place"] >= -1) & (saved["place"] < places)).all()
         and ((saved["outcome"] <= max(Outcome)) | (saved["outcome"] == OPEN)).all()
         and ((saved["pointing"] < saved["size"]) | (saved["step"] <= INTERPRET) | ~own).all()
+        and (saved["reply"] >= NO_WORD).all()
         and (saved["size"] <= catalogue.largest).all()
         and ((saved["source"] >= NOT_OVERHEARD) & (saved["source"] < np.arange(count))).all()
         and (steps & (saved["step"] <= LAST_STEP + ~own + (saved["outcome"] != OPEN))).all()

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
 from learning.sequence import METHODS, OVERHEAR, SEQUENCE, SPEAKER, calls
-from learning.turn import ALIGNS
+from learning.turn import ALIGNS, OWN_WORD
 from sim.core import code_cache
 from sim.games.step_player import OpenGame, StepPlayer, open_games
 from sim.games.table import GameTable
@@ -32,7 +32,7 @@ SECONDS_PER_CLASS = 1.0
 """After this, a process tries no further settings of a class."""
 ROUNDING, NUDGES = 1e-6, 12
 """By how much, and how often, floats are nudged to see if a difference is one of rounding."""
-PLAYED = ("step", "word", "pointing", "outcome", "coherent", "gauges", "notes")
+PLAYED = ("step", "word", "reply", "pointing", "outcome", "coherent", "gauges", "notes")
 """The columns of the table that a player writes."""
 
 
@@ -139,8 +139,9 @@ class _BothWays:
                 for turn, original in zip(after.turns, game.turns, strict=True):
                     turn.percepts = original.percepts
                 return after
+        name = _step_name(game.step, self._sim.learner.replies)
         raise StepError(
-            f"{type(self._sim.learner).__name__}.{_step_name(game.step)} gives another result "
+            f"{type(self._sim.learner).__name__}.{name} gives another result "
             f"compiled than in Python, in game {game.turns[0].game:,}. {differences[0]}\n"
             "Look for sums of booleans or of small integers, which `int()` mends, and for numbers "
             "over 64 bits. Or take out `compiled = True`."
@@ -153,7 +154,7 @@ class _BothWays:
         """Say how the outcome of a Python step differs from the compiled one's, if it does."""
         if game.overheard and game.outcome == Outcome.LOST:
             return ""
-        names = ["word", *["pointing"] * (game.step > 1)]
+        names = ["word", "reply", *["pointing"] * (game.step > 1)]
         if game.outcome != OPEN:
             names += ["coherent", *["gauges"] * (game.overheard is None and bool(game.gauges))]
         for name in names:
@@ -176,10 +177,10 @@ class _BothWays:
         return self._sim.learner.load(self._sim.setup(), deepcopy(self._arrays(state)))
 
 
-def _step_name(step: int) -> str:
+def _step_name(step: int, replies: bool) -> str:
     """The methods that a step calls, and whose they are where both sides have them."""
-    phases = [call.phase for call in calls(step, step)]
-    name = " or ".join(METHODS[phase] for phase in phases)
+    phases = [call.phase for call in calls(step, step, replies)]
+    name = " or ".join(METHODS[phase] for phase in phases if not (replies and phase == OWN_WORD))
     if step == OVERHEAR:
         return f"{name} (a bystander's)"
     whose = "speaker" if SEQUENCE[step].side == SPEAKER else "listener"

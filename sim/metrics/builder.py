@@ -53,7 +53,7 @@ class CurveBuilder:
         self._inventories = inventories
         self.end = start
         """The number of games that `follow` has seen."""
-        self._waiting: list[tuple[NDArray[Any], NDArray[Any]]] = []
+        self._waiting: list[Sequence[NDArray[Any]]] = []
         self._followed = start
         size = groups.names.height if groups else 1
         self._counts = WindowCounts(points, window, size)
@@ -86,13 +86,13 @@ class CurveBuilder:
         rows = np.append(self._points[low:high] - 1 - first, -1)
         self._times[at], self._readings[at] = games["time"][rows], games["gauges"][rows]
 
-    def follow(self, speakers: NDArray[Any], words: NDArray[Any]) -> None:
-        """Take in who said what in the next games. The arrays may be reused after the call."""
-        self.end += len(speakers)
+    def follow(self, *said: NDArray[Any]) -> None:
+        """Take in what was `said_in` the next games. The arrays may be reused after the call."""
+        self.end += len(said[0])
         # An update costs as much as the inventories hold, so games are collected for it.
         held = max(len(self._inventories), len(self._inventories.turns))
         waits = self.end - self._followed < max(min(4 * held, MAX_WAITING), held)
-        self._waiting.append((speakers.copy(), words.copy()) if waits else (speakers, words))
+        self._waiting.append([column.copy() for column in said] if waits else said)
         if not waits:
             self.inventories()
 

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from sim.core.arrays import Integers
 from sim.errors import InputError
 from sim.metrics.builder import By, CurveBuilder, Groups
-from sim.metrics.inventory import QUORUM, SILENCE, InventoryWindows
-from sim.metrics.log import CHUNK, LogReader, read
+from sim.metrics.inventory import QUORUM, SILENCE, InventoryWindows, said_in
+from sim.metrics.log import CHUNK, LogReader, read, scored
 from sim.metrics.outcomes import COUNTS, RATES
 from sim.metrics.settled import Onward, stored_onward
 
@@ -87,14 +87,14 @@ def trace(
     builder = CurveBuilder(
         points[points >= log.start], window, log.gauges, inventories, log.start, groups
     )
-    names = ["time", "speaker", "word", "outcome", "coherent", "gauges"]
-    for first, games in log.arrays([*names, "listener"] if groups else names, log.start - window):
+    names = scored(log.replies) + ["listener"] * bool(groups and not log.replies)
+    for first, games in log.arrays(names, log.start - window):
         builder.count(first, games)
         if first >= log.start:
-            speakers, words = games["speaker"], games["word"]
+            speakers, words, *replied = said_in(games)
             if followed is not None:
                 words = np.where(followed[speakers], words, SILENCE)
-            builder.follow(speakers, words)
+            builder.follow(speakers, words, *replied)
     curves = builder.curves(agents, (onward or stored_onward(log)) if end > log.end else None)
     return pl.concat([stored_curves(log, agents), curves]) if log.start else curves
 
@@ -102,7 +102,7 @@ def trace(
 def _ever_full(log: LogReader, inventories: InventoryWindows) -> NDArray[np.bool_] | None:
     """Whose window ever fills, or None for everyone's. In a huge population, few need following."""
     turns = inventories.turns.copy()
-    for speakers in log.speakers_backwards():
+    for _, speakers in log.turns_backwards():
         turns += np.bincount(speakers, minlength=len(turns))
         if turns.min() >= inventories.window:
             return None

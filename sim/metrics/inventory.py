@@ -1,6 +1,6 @@
-"""The words in each agent's last turns as speaker, followed exactly through a log of any length."""
+"""The words in each agent's last turns to talk, followed exactly through a log of any length."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +28,12 @@ def mean_inventory(words: Any, full: Any, speakers: Any) -> NDArray[np.float64]:
     It is NaN unless they are a quorum of the `speakers`: the present agents who may speak.
     """
     return np.where(is_quorum(full, speakers), words / np.maximum(full, 1), np.nan)
+
+
+def said_in(games: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+    """The speakers and their words, and then any listeners and their replies."""
+    names = ("speaker", "word", "listener", "reply") if "reply" in games else ("speaker", "word")
+    return [games[name] for name in names]
 
 
 class Changes(NamedTuple):
@@ -96,10 +102,17 @@ class InventoryWindows:
         """Take in the next games, from a frame with `speaker` and `word`."""
         self.take(games["speaker"].to_numpy(), games["word"].fill_null(SILENCE).to_numpy())
 
-    def take(self, speakers: NDArray[Any], words: NDArray[Any]) -> tuple[Changes, Turns]:
-        """Take in the next games. The `Turns` tell in which of them each change came."""
+    def take(
+        self, speakers: NDArray[Any], words: NDArray[Any], *replied: NDArray[Any]
+    ) -> tuple[Changes, Turns]:
+        """Take in what was `said_in` the next games. The `Turns` tell when each change came."""
+        games = None
+        if replied:
+            said = np.flatnonzero(np.column_stack([np.ones(len(words), bool), replied[1] >= 0]))
+            speakers = np.column_stack([speakers, replied[0]]).ravel()[said]
+            words, games = np.column_stack([words, replied[1]]).ravel()[said], said // 2
         self.make_room(int(speakers.max(initial=0)) + 1)
-        turns = Turns(speakers, words, self.turns, self.window)
+        turns = Turns(speakers, words, self.turns, self.window, games)
         if self._on_words:
             self._on_words(turns.spans.word)
         return self._add(turns.spans, self.turns + turns.spoken), turns

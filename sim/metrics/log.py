@@ -33,10 +33,41 @@ SCHEMA = pl.Schema(
         "coherent": pl.Boolean(),
     }
 )
+WITH_REPLY = pl.Schema({**SCHEMA, "reply": pl.Int32()})
+"""The log of a learner that has a `reply`."""
 OUTCOME_VALUES = pl.Series(OUTCOMES.categories, dtype=OUTCOMES)
-NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent")
+NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent", "reply")
 Columns = Mapping[str, NDArray[Any]]
 """Some of the log's columns as arrays, with -1 for null. `gauges` has shape (games, gauges)."""
+
+
+def scored(replies: bool) -> list[str]:
+    """Those of a log's columns that curves and scores are made of."""
+    names = ["time", "speaker", "word", "outcome", "coherent", "gauges"]
+    return [*names, "listener", "reply"] if replies else names
+
+
+def utterances(games: pl.DataFrame) -> pl.DataFrame:
+    """The games, each followed by its reply, if any, as the `word` of a `speaker` who `replied`."""
+    said = games.with_columns(replied=False)
+    if "reply" not in games.columns:
+        return said
+    said = said.with_row_index()
+    back = said.drop_nulls("reply").with_columns(
+        speaker="listener", listener="speaker", word="reply", replied=True
+    )
+    return pl.concat([said, back]).sort("index", "replied").drop("index", "reply")
+
+
+def spellings(
+    columns: Sequence[str], words: pl.Series, forms: Sequence[str] | pl.Series
+) -> list[pl.Expr]:
+    """`form`, and `reply_form` if these columns have a reply."""
+    return [
+        pl.col(name).replace_strict(words, forms, default=None, return_dtype=pl.String).alias(form)
+        for name, form in (("word", "form"), ("reply", "reply_form"))
+        if name in columns
+    ]
 
 
 def scan(paths: Path | list[Path]) -> pl.LazyFrame:
@@ -146,7 +177,17 @@ class LogReader:
     @property
     def gauges(self) -> list[str]:
         """The names of the learner's gauges."""
-        return [name for name in self.schema if name not in SCHEMA]
+        return [name for name in self.schema if name not in WITH_REPLY]
+
+    @property
+    def replies(self) -> bool:
+        """Whether the log has the listeners' words."""
+        return "reply" in self.schema
+
+    def with_replies(self, columns: Sequence[str]) -> list[str]:
+        """These columns, and those that tell who replied what, if the log has replies."""
+        further = ["speaker", "listener", "reply"] if self.replies else []
+        return list(dict.fromkeys([*columns, *further]))
 
     def kept(self) -> pl.DataFrame:
         """The games in `recent.parquet`."""
@@ -209,9 +250,11 @@ class LogReader:
                 waiting = waiting.clear()
         yield waiting.rechunk()
 
-    def speakers_backwards(self) -> Iterator[NDArray[Any]]:
-        """Yield the speakers of the games from `start` on, the last piece first."""
-        return (games["speaker"].to_numpy() for games in self.pieces(["speaker"], backwards=True))
+    def turns_backwards(self) -> Iterator[tuple[int, NDArray[Any]]]:
+        """Yield each piece's number of games, and who spoke or replied in it, the last first."""
+        names = self.with_replies(["speaker"])
+        for games in self.pieces(names, backwards=True):
+            yield games.height, _talkers(as_arrays(games, names, ()))
 
     def require_whole(self, purpose: str) -> None:
         """Refuse `purpose` if the run kept only its curves."""
@@ -249,8 +292,18 @@ class HeldLog(LogReader):
         if (first := max(since, 0)) < self.end:
             yield first, {name: self._columns[name][first:] for name in names}
 
-    def speakers_backwards(self) -> Iterator[NDArray[Any]]:
-        yield self._columns["speaker"]
+    @property
+    def replies(self) -> bool:
+        return "reply" in self._columns
+
+    def turns_backwards(self) -> Iterator[tuple[int, NDArray[Any]]]:
+        yield self.end, _talkers(self._columns)
+
+
+def _talkers(games: Columns) -> NDArray[Any]:
+    if "reply" not in games:
+        return games["speaker"]
+    return np.concatenate([games["speaker"], games["listener"][games["reply"] >= 0]])
 
 
 def _extent(part: Path, held: pl.DataFrame | None) -> tuple[int, int]:
@@ -281,7 +334,7 @@ def as_arrays(games: pl.DataFrame, names: Sequence[str], gauges: Sequence[str]) 
 def as_frame(first: int, columns: Columns, gauges: Sequence[str]) -> pl.DataFrame:
     """The games numbered from `first`, with those of the log's columns that are given."""
     table = {"game": pl.Series(np.arange(first, first + len(columns["time"]), dtype=np.int64))}
-    for name in (name for name in SCHEMA if name != "game" and name in columns):
+    for name in (name for name in WITH_REPLY if name != "game" and name in columns):
         values = columns[name]
         column = pl.Series(values)
         if name in NULL_IF_NEGATIVE and values.min(initial=0) < 0:

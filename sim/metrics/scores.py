@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
 from sim.metrics.builder import CurveBuilder
-from sim.metrics.inventory import InventoryWindows, is_quorum
+from sim.metrics.inventory import InventoryWindows, is_quorum, said_in
 from sim.metrics.log import Columns, LogReader
 from sim.metrics.outcomes import COUNTS, counted, rates
 from sim.metrics.settled import Onward, expected_counts, speaking_rates
@@ -41,8 +41,8 @@ def scores(
     """
     shares, inventories = rates(counted(games)), InventoryWindows(inventory_window)
     turns = np.bincount(games["speaker"])
-    if (turns >= inventory_window).any():
-        inventories.take(games["speaker"], games["word"])
+    if "reply" in games or (turns >= inventory_window).any():
+        inventories.take(*said_in(games))
     sizes = np.bincount(games["size"][games["topic"] >= 0])[1:]
     guessed = (sizes / np.arange(1, len(sizes) + 1)).sum()
     return {
@@ -87,9 +87,9 @@ def _closing_inventory(
     agents, staying = len(speakers.counted), speakers.counted.nonzero()[0]
     uses = log.last_uses() if log.start else None
     turns, since = np.zeros(agents, np.int64), log.end
-    for piece in log.speakers_backwards():
+    for length, piece in log.turns_backwards():
         if since == log.end or (turns[staying] < window).any():
-            since -= len(piece)
+            since -= length
         elif word is None:
             break
         turns += np.bincount(piece, minlength=agents)
@@ -108,8 +108,8 @@ def _closing_inventory(
         return None
     # Leaving out early games shifts each agent's turns, but only once its window is full.
     follower = CurveBuilder(np.empty(0, np.int64), 1, (), InventoryWindows(window, agents, uses))
-    for _, games in log.arrays(["speaker", "word"], since):
-        follower.follow(games["speaker"], games["word"])
+    for _, games in log.arrays(log.with_replies(["speaker", "word"]), since):
+        follower.follow(*said_in(games))
     inventories = follower.inventories()
     if word is not None:
         inventories.repeat(staying[more > 0], word, more[more > 0])

@@ -1,4 +1,4 @@
-"""Who said which word in which turn. An agent's turns are its games as speaker, from 1."""
+"""Who said which word in which turn. An agent's turns are its games as speaker and its replies."""
 
 import sys
 from inspect import unwrap
@@ -31,11 +31,20 @@ class Spans(NamedTuple):
 
 
 class Turns:
-    """The `spans` in the next games. `before` counts the turns that each agent has already had."""
+    """The `spans` in the next turns. `before` counts those that each agent has already had.
+
+    `games` has the game of each turn, unless there is one turn to a game.
+    """
 
     def __init__(
-        self, speakers: NDArray[Any], words: NDArray[Any], before: Integers, window: int
+        self,
+        speakers: NDArray[Any],
+        words: NDArray[Any],
+        before: Integers,
+        window: int,
+        games: Integers | None = None,
     ) -> None:
+        self._games = games
         if speakers.min(initial=0) < 0:
             raise InputError("The log is damaged: a game has no speaker.")
         self._before, self._speakers = before, np.asarray(speakers, np.int32)
@@ -57,7 +66,8 @@ class Turns:
         starts, by_speaker = np.cumsum(self.spoken) - self.spoken, np.empty_like(self._speakers)
         sort = unwrap(_counting_sort) if self._in_python else _counting_sort
         sort(self._speakers, starts.copy(), by_speaker)
-        return np.asarray(by_speaker[starts[agents] + turns - self._before[agents] - 1], np.int64)
+        rows = np.asarray(by_speaker[starts[agents] + turns - self._before[agents] - 1], np.int64)
+        return rows if self._games is None else self._games[rows]
 
 
 @loop(strided=True)

@@ -13,13 +13,11 @@ from sim.errors import InputError
 from sim.folder import replacing, write_table
 from sim.metrics.builder import CurveBuilder
 from sim.metrics.curves import grid, stored_curves
-from sim.metrics.inventory import SILENCE, USES, InventoryWindows
-from sim.metrics.log import Columns, LogReader, as_frame
+from sim.metrics.inventory import SILENCE, USES, InventoryWindows, said_in
+from sim.metrics.log import Columns, LogReader, as_frame, scored
 from sim.metrics.outcomes import RATES
 from sim.metrics.settled import PACE_GAMES
 
-RECENT = ("time", "speaker", "word", "outcome", "coherent", "gauges")
-"""The columns that curves are made of."""
 SO_FAR = ".rates.parquet"
 """The file in which a run without a log shows its rates to live pages, until it ends."""
 
@@ -73,14 +71,14 @@ class RunningCurves:
                 f"{self.end:,}: its checkpoint or its log is damaged."
             )
         self._count(first, games)
-        self._builder.follow(games["speaker"], games["word"])
+        self._builder.follow(*said_in(games))
 
     def _count(self, first: int, games: Columns) -> None:
         end = first + len(games["time"])
         if end + self._window >= self._horizon:
             self._builder.extend(self._points_past(end))
         self._builder.count(first, games)
-        last = {name: games[name][-self._keep :].copy() for name in RECENT}
+        last = {name: games[name][-self._keep :].copy() for name in scored("reply" in games)}
         self._recent.append((end - len(last["time"]), last))
         while len(self._recent) > 1 and self._recent[1][0] <= end - self._keep:
             self._recent.popleft()
@@ -88,7 +86,7 @@ class RunningCurves:
     def take_over(self, log: LogReader, agents: pl.DataFrame) -> None:
         """Catch up with a folder: a parent's log, or what format 1 condensed."""
         self._begin(log.start, stored_curves(log, agents) if log.start else None, log.last_uses())
-        for first, games in log.arrays(RECENT):
+        for first, games in log.arrays(scored(log.replies)):
             if first < log.start:
                 self._count(first, games)
             elif log.parts:  # Else they were open at the checkpoint, and are played again.
@@ -96,7 +94,9 @@ class RunningCurves:
 
     def _last_games(self) -> Columns:
         chunks = [games for _, games in self._recent]
-        return {name: np.concatenate([c[name] for c in chunks])[-self._keep :] for name in RECENT}
+        return {
+            name: np.concatenate([c[name] for c in chunks])[-self._keep :] for name in chunks[0]
+        }
 
     def _curves(self, agents: pl.DataFrame) -> pl.DataFrame:
         """The points before the last game's. That one is made again from the last games."""

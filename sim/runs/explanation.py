@@ -24,6 +24,8 @@ class PlayerStory:
     candidates: pl.DataFrame | None = None
     chose: bool = False
     """Whether it looked for a word. A listener does so only when the feedback arrives."""
+    replied: bool = False
+    """Whether it was asked for a reply, which is then its `word`."""
     word: str | None = None
     changes: list[str] = field(default_factory=list)
 
@@ -85,12 +87,16 @@ class Explanation:
     def _exchange(self) -> list[str]:
         word, own = self.speaker.word, self.listener.word
         lines = [f'The speaker says "{word}".' if word else "The speaker has no word for it."]
+        if self.listener.replied:
+            lines.append(f'The listener replies "{own}".' if own else "The listener has no reply.")
         if self.pointing == UNKNOWN:
-            lines.append("The listener does not know the word.")
+            verb = "accept" if self.listener.replied else "know"
+            lines.append(f"The listener does not {verb} the word.")
         elif self.pointing == UNDECIDED:
             lines.append("The listener cannot decide between entities.")
         elif self.pointing is not None:
-            action = "knows the word" if self.scene is None else f"points to entity {self.pointing}"
+            knows = "accepts the word" if self.listener.replied else "knows the word"
+            action = knows if self.scene is None else f"points to entity {self.pointing}"
             lines.append(f"The listener {action}.")
         if self.listener.chose:
             said = f'"{own}"' if own else "nothing"

@@ -18,7 +18,7 @@ from sim.core.user_code import is_ours
 from sim.engine.engine import Engine
 from sim.games.log_writer import LogWriter
 from sim.metrics.curves import trace
-from sim.metrics.log import Columns, HeldLog, LogReader
+from sim.metrics.log import Columns, HeldLog, LogReader, scored
 from sim.metrics.observed import with_measures
 from sim.runs.branching import branch
 from sim.runs.checkpoints import last_state
@@ -31,7 +31,6 @@ from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
 from topology import Society, Topology
 
-SCORED = ("time", "speaker", "word", "outcome", "coherent", "gauges")
 """The columns of a log that scores and curves are made of."""
 Played = tuple[dict[str, Any], pl.DataFrame | None]
 """A run's summary, and its curves if they are wanted."""
@@ -193,9 +192,10 @@ class _SeedPlayer:
         first = engine.log.first
         games = engine.log.between(first, engine.sim.game)
         if first and self._parent:
-            self._past = self._past or [part for _, part in LogReader(self._parent).arrays(SCORED)]
-            past = {name: np.concatenate([part[name] for part in self._past]) for name in SCORED}
-            games = {name: np.concatenate([past[name][:first], games[name]]) for name in SCORED}
+            names = scored("reply" in games)
+            self._past = self._past or [part for _, part in LogReader(self._parent).arrays(names)]
+            past = {name: np.concatenate([part[name] for part in self._past]) for name in names}
+            games = {name: np.concatenate([past[name][:first], games[name]]) for name in names}
         return HeldLog(games, engine.sim.learner.gauges)
 
     def _ending(self, engine: Engine, ended: str, log: LogReader, graph: dict[str, Any]) -> Played:

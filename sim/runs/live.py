@@ -16,6 +16,7 @@ from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.dependencies import dependencies
 from sim.errors import InputError
 from sim.events import Event
+from sim.metrics.log import spellings, utterances
 from sim.runs.playing import opened
 from sim.runs.session import PLAY_PER_SAVE
 from sim.runs.signals import Interrupted
@@ -186,11 +187,14 @@ class LiveRun:
     def recent_games(self, count: int | None = None) -> pl.DataFrame:
         """Those of the last `count` games that have ended, with labels and the words' forms."""
         sim, games = self._sim, self._sim.recent_games(count)
-        labels, words = sim.society.agents()["label"], games["word"].drop_nulls().unique()
+        labels, words = (
+            sim.society.agents()["label"],
+            utterances(games)["word"].drop_nulls().unique(),
+        )
         forms = sim.learner.forms(sim.state, words.to_numpy())
         return games.with_columns(
             *(labels.gather(games[side]).alias(side) for side in ("speaker", "listener")),
-            form=pl.col("word").replace_strict(words, forms, default=None, return_dtype=pl.String),
+            *spellings(games.columns, words, forms),
         )
 
     def lexicons(self) -> pl.DataFrame:

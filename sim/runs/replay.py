@@ -74,7 +74,7 @@ def _replay(folder: Path, engine: Engine, game: int) -> Explanation:
             if every
             else "What changed is not shown, because this learner has no `tables` method."
         )
-    if not _agrees_with_log(folder, game, observer.row.select(COMPARED)):
+    if not _agrees_with_log(folder, game, observer.row.select(*COMPARED, pl.col("^reply$"))):
         story.warning = (
             "Warning: this replay differs from the log. The run may have been played on another "
             "kind of processor or with other versions of koinesim or its libraries, or its learner "
@@ -86,7 +86,7 @@ def _replay(folder: Path, engine: Engine, game: int) -> Explanation:
 def _agrees_with_log(folder: Path, game: int, replayed: pl.DataFrame) -> bool:
     """True also where the log does not hold the game."""
     parts = [part for part in log_parts(folder) if int(part.stem) <= game]
-    logged = read(parts[-1], COMPARED).filter(game=game).rows() if parts else []
+    logged = read(parts[-1], replayed.columns).filter(game=game).rows() if parts else []
     return not logged or logged == replayed.rows()
 
 
@@ -118,8 +118,8 @@ class _GameObserver:
             side.changes += changes(self._spelt(self._tables[name]), self._spelt(table))
         if step == "interpret":
             self.explanation.pointing = answer
-        elif step == "speak":
-            side.chose = True
+        elif step in ("speak", "reply"):
+            side.chose, side.replied = step == "speak", step == "reply"
             if answer != NO_WORD:
                 side.word = self._learner.forms(state, np.array([answer], np.int32))[0]
 

@@ -35,7 +35,8 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     fixed = np.arange(sim.learner.fixed_vocabulary or 0)
     names = set(tables["evaluations"]["table"])
     stored = (inside(folder, f"evaluations/{name}.parquet") for name in names)
-    tested = [read(path, ["word"])["word"] for path in stored if path.exists()]
+    said = ["word", "reply"] if sim.learner.replies else ["word"]
+    tested = [column for path in stored if path.exists() for column in read(path, said)]
     if (records := event_log.knowledge).games:
         records.write()
         games = pl.DataFrame({"game": records.games}).with_row_index("record")

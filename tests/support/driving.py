@@ -119,6 +119,7 @@ def make_games(learner, block, learns, speaks):
         source=np.zeros(count, np.int32),
         step=np.full(count, SPEAK, np.int8),
         pointing=np.full(count, 99, np.int32),
+        reply=np.full(count, -1, np.int32),
         **empty_log(learner, count)._replace(outcome=np.full(count, OPEN, np.uint8))._asdict(),
         notes=np.full((count, 2, 2), 1e9),
     )

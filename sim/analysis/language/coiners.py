@@ -11,7 +11,7 @@ def has_fixed_vocabulary(run: RunFolder) -> bool:
 
 
 def _given(run: RunFolder) -> pl.DataFrame:
-    """The `word`s that presets and commitments handed out, with each `community` that got one.
+    """The `word`s that settings and commitments handed out, with each `community` that got one.
 
     That is null for a preset that was handed out regardless of communities. `since` is the game
     at which anyone was first given the word.
@@ -21,6 +21,8 @@ def _given(run: RunFolder) -> pl.DataFrame:
     rows: list[tuple[str, str | None]] = []
     for learner in (settings.get("learner", {}), *learners):
         preset = learner.get("preset")
+        if isinstance(names := learner.get("names"), list):
+            rows += [(form, None) for form in names if isinstance(form, str)]
         if isinstance(preset, list):
             rows += zip(preset, (name for _, name in sorted(run.places().items())), strict=False)
         elif isinstance(preset, str | dict):

@@ -8,6 +8,7 @@ import polars as pl
 from sim.analysis.reading.run_folder import LABELS, Absent, RunFolder
 from sim.analysis.reading.selection import matching, require_columns
 from sim.errors import InputError
+from sim.metrics.log import utterances
 
 MAX_VALUES = 50
 """A label with more values than this is a name or a measurement, and describes no kind."""
@@ -59,12 +60,14 @@ def spoken_of(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataF
     columns = ["speaker", "word", "world", "topic"]
     chunks: Iterable[pl.DataFrame]
     if evaluation is None:
-        chunks = run.log("Without evaluation='test', what words are used for").chunks(columns)
+        log = run.log("Without evaluation='test', what words are used for")
+        chunks = log.chunks(log.with_replies(columns))
     else:
-        games = run.evaluation_games(evaluation).select(columns)
+        games = run.evaluation_games(evaluation)
         if games["world"].null_count() == games.height:
             raise Absent(f"{evaluation!r} had no games in a world that {run.folder} trained in.")
         chunks = [games]
+    chunks = (utterances(games).select(columns) for games in chunks)
     if agent is not None:
         speaker = run.agent_id(agent)
         chunks = (games.filter(pl.col("speaker") == speaker) for games in chunks)

@@ -12,7 +12,7 @@ from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.arrays import Integers
 from sim.metrics.curves import check_size, grid
 from sim.metrics.inventory import InventoryWindows
-from sim.metrics.log import LogReader
+from sim.metrics.log import LogReader, utterances
 
 FIRST = ["coined_game", "coined_time"]
 NARROWEST = 20
@@ -20,16 +20,16 @@ LAST = ["last_game", "last_time"]
 
 
 def _spoken(log: LogReader, columns: list[str]) -> Iterable[pl.DataFrame]:
-    """The games that had a word."""
-    return (games.drop_nulls("word") for games in log.chunks(columns))
+    """Each word that was said, by a speaker or in reply."""
+    return (utterances(games).drop_nulls("word") for games in log.chunks(log.with_replies(columns)))
 
 
 def lives(run: RunFolder) -> pl.DataFrame:
     """One row per word ever spoken, in order of first use."""
     log, agents = run.log("words()"), run.agents()
     inventories = InventoryWindows(run.inventory_window, agents.height, log.last_uses())
-    for games in log.chunks(["speaker", "word"], inventories):
-        inventories.advance(games)
+    for games in log.chunks(log.with_replies(["speaker", "word"]), inventories):
+        inventories.advance(utterances(games))
     present = agents.filter(pl.col("left_game").is_null()).select("agent")
     in_use = inventories.last_uses().join(present, left_on="speaker", right_on="agent", how="semi")
     alive = pl.col("word").is_in(in_use["word"].drop_nulls().unique().implode())
@@ -82,9 +82,10 @@ def _contacts(log: LogReader) -> pl.DataFrame:
     The word of a lost game may have arrived, so that game counts as `heard`, but not as a contact.
     """
     never, lost = pl.lit(None, pl.Int64), pl.col("outcome") == "lost"
+    heard = pl.col("game") + pl.col("replied")  # A reply arrives after the speaker has spoken.
     sides = (
         games.select("word", agent="speaker", said="game", heard=never, lost=False).vstack(
-            games.select("word", agent="listener", said=never, heard="game", lost=lost)
+            games.select("word", agent="listener", said=never, heard=heard, lost=lost)
         )
         for games in _spoken(log, ["game", "speaker", "listener", "word", "outcome"])
     )
@@ -120,7 +121,7 @@ def _end(run: RunFolder, log: LogReader, every: int | None = None) -> int:
 
 def _onward(run: RunFolder, ends: Integers, played: int, since: int = 0) -> pl.DataFrame:
     """How often the agreed word would have been said in each span, had the run gone on."""
-    uses = np.diff(np.append(since, ends).clip(played))
+    uses = np.diff(np.append(since, ends).clip(played)) * (1 + run.log().replies)
     counts = pl.DataFrame({"game": ends, "uses": uses}).filter(pl.col("uses") > 0)
     return counts.select("game", pl.lit(agreed_word(run), pl.Int32).alias("word"), "uses")
 

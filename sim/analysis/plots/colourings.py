@@ -14,7 +14,7 @@ from sim.analysis.reading.graph_history import GraphHistory, adjacency
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.arrays import Floats, Integers
 from sim.errors import InputError
-from sim.metrics.log import LogReader
+from sim.metrics.log import LogReader, utterances
 
 MAX_GAMES_BACK = 100_000
 """How many games before a moment are searched for each agent's word."""
@@ -70,7 +70,8 @@ def by_word(
     groups, moments = np.full(len(drawn), NONE), []
     last_word = None
     for start, (game, time), edges in zip(starts, clock, graphs, strict=True):
-        agent, word = _words_used(log.between(columns, start, game), drawn, topics).to_numpy().T
+        said = utterances(log.between(log.with_replies(columns), start, game))
+        agent, word = _words_used(said, drawn, topics).to_numpy().T
         groups, last_word = groups.copy(), word[-1] if len(word) else last_word
         groups[np.searchsorted(drawn, agent)] = word
         if game == games[-1] and topics is None and run.settled and last_word is not None:

@@ -16,7 +16,7 @@ from sim.errors import InputError, suggest
 from sim.folder import inside, knowledge_parts, read_json
 from sim.metrics.builder import PLAYED
 from sim.metrics.curves import PLAYERS, By, grid, trace
-from sim.metrics.log import LogReader, read, reading, scan
+from sim.metrics.log import LogReader, read, reading, scan, spellings
 from sim.metrics.observed import with_measures
 from sim.metrics.settled import planned_end
 from sim.settings.counts import in_games
@@ -290,11 +290,9 @@ class RunFolder:
             tokens = self.table("words").select(pl.col("word").cast(pl.Int32), "tokens")
             games = games.join(tokens.lazy(), on="word", how="left", maintain_order="left")
         return games.with_columns(
+            *spellings(games.collect_schema().names(), forms["word"], forms["form"]),
             speaker=names.gather(pl.col("speaker")),
             listener=names.gather(pl.col("listener")),
-            form=pl.col("word").replace_strict(
-                forms["word"], forms["form"], default=None, return_dtype=pl.String
-            ),
         )
 
     def events(self) -> pl.DataFrame:
