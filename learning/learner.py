@@ -144,7 +144,7 @@ class Learner(FrozenSettings):
         By default, the old arrays take the corner of those of a fresh state, and numbers stay.
         The old state may share its memory with the new one, and must not be used again.
         """
-        own = _vocabulary_in(state)
+        own = vocabulary_in(state)
         if vocabulary := own or setup.vocabulary:
             vocabulary.grow(setup.agents)
             if own and not any(isinstance(part, GROWING) for part in state.values()):
@@ -181,7 +181,7 @@ class Learner(FrozenSettings):
         By default, their `AgentLists` are emptied, and the `Vocabulary` counts them no more. Their
         rows of arrays stay as they were.
         """
-        if vocabulary := _vocabulary_in(state):
+        if vocabulary := vocabulary_in(state):
             vocabulary.forget(agents)
         for lists in state.values() if isinstance(state, dict) else ():
             if isinstance(lists, AgentLists):
@@ -346,7 +346,7 @@ class Learner(FrozenSettings):
 
     def forms(self, state: Any, words: NDArray[np.int32]) -> list[str]:
         """Spell these words."""
-        vocabulary = _vocabulary_in(state)
+        vocabulary = vocabulary_in(state)
         return vocabulary.forms(words) if vocabulary else pronounce(words)
 
     def tokens(self, words: NDArray[np.int32]) -> list[list[int]] | None:
@@ -381,7 +381,8 @@ class Learner(FrozenSettings):
         return None
 
 
-def _vocabulary_in(state: Any) -> Vocabulary | None:
+def vocabulary_in(state: Any) -> Vocabulary | None:
+    """Return the vocabulary that a state holds, if any."""
     for value in state.values() if isinstance(state, dict) else ():
         if isinstance(value, Vocabulary):
             return value

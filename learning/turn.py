@@ -95,7 +95,7 @@ class Setup:
     attributes: Lazy[Mapping[str, NDArray[np.float64]]] = Lazy(lambda _: {})
     """The graph's numeric node attributes by name, each with a value per agent."""
     group: Lazy[NDArray[np.int32]] = Lazy(lambda setup: np.zeros(setup.agents, np.int32))
-    """Per agent: its position in `groups`."""
+    """Per agent: its position in `groups`, or -1 if it has another kind of learner."""
     groups: tuple[Mapping[str, Any], ...] = ({},)
     """The settings in which each group differs from the learner. The first differs in none."""
     travels: Lazy[NDArray[np.bool_]] = Lazy(lambda setup: np.zeros(setup.agents, np.bool_))

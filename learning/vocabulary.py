@@ -1,7 +1,8 @@
 """The words of a run: their numbers, their forms, who holds them, and whether all agree."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ class Vocabulary:
         self._counts = AgentLists(1, np.int32)
         """One list, with how often each word is held. It ends at the last word that ever was."""
         self._tally = array("q", [0, 0, agents, 0, NEVER])  # Python reads this faster than NumPy.
+        self._taught: NDArray[np.bool_] | None = None
 
     @staticmethod
     def of(setup: Setup) -> "Vocabulary":
@@ -161,11 +163,15 @@ class Vocabulary:
 
     def teach(self, agents: NDArray[np.int32], form: str, times: Any = 1) -> None:
         """Make this the only word of these agents. Each holds it `times`, a number or an array."""
+        if self._taught is not None:
+            own = self._taught[agents]
+            agents, times = np.asarray(agents)[own], np.broadcast_to(times, own.shape)[own]
         self._replace(agents, np.full(len(agents), self.word(form)), times)
 
     def coin_for_silent(self) -> None:
         """At the start, give each agent that holds no word a new one of its own."""
         silent = np.flatnonzero(self._held.contents()[0] == 0)
+        silent = silent if self._taught is None else silent[self._taught[silent]]
         self.next_word += len(silent)
         self._replace(silent, np.arange(-len(silent), 0) + self.next_word, 1)
 
@@ -210,6 +216,13 @@ class Vocabulary:
             lengths[agent] = 0
 
     # For `Learner`, which does this for any state that has a vocabulary
+
+    @contextmanager
+    def only_for(self, members: NDArray[np.bool_]) -> Iterator[None]:
+        """Let the `start` of one kind of learner give words to its own members, and no others."""
+        self._taught = members
+        yield
+        self._taught = None
 
     def grow(self, agents: int) -> None:
         """Take in newcomers, who hold no word, until there are this many agents."""

@@ -27,7 +27,7 @@ from sim.settings.counts import Games
 from sim.settings.description import is_graph
 from sim.settings.display import as_html, brief
 from sim.settings.dotted_keys import Families, apply_changes
-from sim.settings.groups import LearnerGroup
+from sim.settings.groups import LearnerGroup, combined
 from sim.settings.sensors import Sensors
 from sim.settings.stop import Stop, When
 from sim.worlds import WORLDS
@@ -89,7 +89,7 @@ class Scenario(Settings):
     learner: Annotated[Learner, BeforeValidator(_learner)] = Grounded()
     """How agents speak, interpret and align."""
     learner_groups: tuple[LearnerGroup, ...] = ()
-    """Agents whose learner has other settings."""
+    """Agents whose learner has other settings, or is of another kind."""
     bystanders: Annotated[int, Field(ge=0)] | Literal["all"] = 0
     """How many of the speaker's other neighbours overhear each game, and learn from it."""
     sensors: Sensors = Sensors()
@@ -140,9 +140,11 @@ class Scenario(Settings):
             raise InputError(
                 "this learner has no world: leave out `sensors` and `community_worlds`."
             )
-        if type(self.learner).observe is Learner.observe:  # Or else the engine checks them.
+        mixes = any(group.learner for group in self.learner_groups)
+        learner, _ = combined(self.learner, self.learner_groups if mixes else ())
+        if type(learner).observe is Learner.observe:  # Or else the engine checks them.
             for setting, rule in self.rules().items():
-                rule.require_metric(self.learner.gauges, setting)
+                rule.require_metric(learner.gauges, setting)
         for index, event in enumerate(self.events):
             if not event.has_moment:
                 raise InputError(

@@ -115,8 +115,11 @@ class DictState:
         self._headers: dict[int, Any] = {}
         self._size = -1
 
-    def show(self, state: dict[str, Any]) -> None:
-        """Catch up with what Python has done to the state."""
+    def show(self, state: dict[str, Any], shared: dict[int, Any]) -> None:
+        """Catch up with what Python has done to the state.
+
+        States that one call works on have their headers `shared`, or growth would outdate some.
+        """
         same = len(state) == self._size
         for name, value in self._others:
             same = same and state.get(name) is value
@@ -124,7 +127,8 @@ class DictState:
             if same := same and type(state.get(name)) is type(view[place]):
                 view[place] = state[name]
         if not same:
-            self._lay_out(state)
+            self._lay_out(state, self._headers | shared)
+        shared |= self._headers
         for header in self._headers.values():
             header.refresh()
 
@@ -133,9 +137,8 @@ class DictState:
         for name, view, place in self._numbers:
             state[name] = view[place]
 
-    def _lay_out(self, state: dict[str, Any]) -> None:
+    def _lay_out(self, state: dict[str, Any], headers: dict[int, Any]) -> None:
         kinds, words = {}, []
-        headers = self._headers
         self._size, self._others, self._headers = len(state), [], {}
         for name, value in sorted(state.items(), key=lambda pair: str(pair[0])):
             if (kind := _plain_kind(value)) in NUMBERS:

@@ -22,7 +22,7 @@ from learning.jit.compiled_turn import (
     check_memory,
 )
 from learning.jit.fields import DictState, Settings
-from learning.jit.program import program_of
+from learning.jit.program import Program, program_of
 from learning.jit.translation import GAME, STEP, TRACE
 from learning.open_games import OPEN, Games
 from learning.sequence import OVERHEAR, SPEAK
@@ -59,28 +59,40 @@ _stamps = count(0, 1 << 32)
 """One range for each call of compiled code. Two players may share the views of one state."""
 
 
-class _Caller:
+class Caller:
     """Calls the functions of `loop` for a learner. `groups` has the learner of each group."""
 
     def __init__(self, groups: Sequence[Any]) -> None:
-        self._program = program = program_of(type(groups[0]))
-        self._settings = Settings(groups, program.settings(type(groups[0])), program.name)
+        self._program, self._settings = self._compile(groups)
         self._workspace = Workspace()
-        self._dict = None if program.state_module else DictState()
+        self._dict = None if self._program.state_module else DictState()
         self._kind: Any = None
         self._entries: dict[Callable[..., Any], Any] = {}
 
-    def _entry(self, state: Any, function: Callable[..., Any], further: Any) -> tuple[Any, int]:
-        """Return a function of `loop`, compiled for this state, and the state's address."""
-        if (shown := self._dict) is None:
-            shown = state.record
-        elif isinstance(state, dict):
-            shown.show(state)
-        else:
+    def _compile(self, groups: Sequence[Any]) -> tuple[Program, Any]:
+        """Return the program, and the settings as it reads them."""
+        program = program_of(type(groups[0]))
+        return program, Settings(groups, program.settings(type(groups[0])), program.name)
+
+    def _show(self, state: Any, headers: dict[int, Any]) -> Any:
+        """Return what has the `kind` and the `address` of the state."""
+        if self._dict is None:
+            return state.record
+        if not isinstance(state, dict):
             raise StepError(
                 f"{self._program.title}.start returned a {type(state).__name__}. With "
                 "`compiled = True` the state is a dict of arrays, numbers and AgentLists."
             )
+        self._dict.show(state, headers)
+        return self._dict
+
+    def _collect(self, state: Any) -> None:
+        if self._dict is not None:
+            self._dict.collect(state)
+
+    def _entry(self, state: Any, function: Callable[..., Any], further: Any) -> tuple[Any, int]:
+        """Return a function of `loop`, compiled for this state, and the state's address."""
+        shown = self._show(state, {})
         if shown.kind is not self._kind:
             self._kind, self._entries = shown.kind, {}
         if (compiled := self._entries.get(function)) is None:
@@ -95,15 +107,14 @@ class _Caller:
         except loop.BadAnswerError:
             raise self._bad_answer() from None
         except Exception as error:
-            if self._program.built_in:
-                raise StepError(f"{self._program.title}: {error}") from error
-            raise self._program.failure(error) from None
+            if (program := self._program.culprit()).built_in:
+                raise StepError(f"{program.title}: {error}") from error
+            raise program.failure(error) from None
         finally:
-            if self._dict is not None:
-                self._dict.collect(state)
+            self._collect(state)
 
     def _bad_answer(self) -> StepError:
-        name, step, game = self._program.title, code.STEPS[TRACE[STEP]], int(TRACE[GAME])
+        name, step, game = self._program.culprit().title, code.STEPS[TRACE[STEP]], int(TRACE[GAME])
         answer, limit = self._workspace.words[[ANSWER, LIMIT]].tolist()
         if step == "read_gauges":
             return StepError(f"{name}.{step} returned {answer:,} in game {game:,}: over 32 bits.")
@@ -112,7 +123,7 @@ class _Caller:
         return bad_position(name, answer, game, limit)
 
 
-class CompiledPlayer(_Caller):
+class CompiledPlayer(Caller):
     """The `Player` of every compiled learner."""
 
     def __init__(self, groups: Sequence[Any], setup: Setup) -> None:
@@ -226,7 +237,7 @@ class CompiledPlayer(_Caller):
         self._compact_at = 2 * self._workspace.length + max(MIN_COMPACTED, len(games.step))
 
 
-class CompiledRules(_Caller):
+class CompiledRules(Caller):
     """A user's compiled steps, called with Python turns, so that both engines agree bit for bit."""
 
     def __init__(self, groups: Sequence[Any], group: int) -> None:

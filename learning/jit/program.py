@@ -8,7 +8,7 @@ import linecache
 import re
 import warnings
 from collections.abc import Callable, Hashable
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, partial, reduce
 from types import FunctionType
 from typing import Any
 
@@ -18,10 +18,11 @@ from numba.extending import intrinsic
 
 from learning import code
 from learning.jit import fields
-from learning.jit.addresses import HINT, WORD, WORD_BYTES
+from learning.jit.addresses import HINT, WORD, WORD_BYTES, emit_fixed
 from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType
 from learning.jit.translation import (
     GAME,
+    KIND,
     LINE,
     MAX_LINES,
     STEP,
@@ -63,6 +64,10 @@ def program_of(model: Any) -> "Program":
 
 class Program:
     """The compiled functions of one class. Each is compiled when it is first needed."""
+
+    parts: tuple["Program", ...] = ()
+    """In a population of several kinds, the program of each."""
+    gauge_places: tuple[tuple[int, int], ...]
 
     def __init__(self, model: Any) -> None:
         self._model, self.gauges = model, len(model.gauges)
@@ -120,21 +125,29 @@ class Program:
 
     def entry(self, function: Callable[..., Any], settings: Any, state: Any, *further: Any) -> Any:
         """Compile a function of `learning.jit.loop` for this class. Raises `StepError`."""
-
-        def prepare() -> Any:
-            _BY_NAME[self.name], self.memory = self, self._prepare(settings, state)
-            return self.memory
-
         key = function, (settings, state, *further)
         if key not in self._entries:
-            ours = [base.__module__ for base in self._model.__mro__ if code.is_built_in(base)]
-            sources = sources_checksum(*ours, (self.state_module or fields).__name__)
-            version = f"{self.name} {sources}" if self.is_current() else None
+            prepare = partial(self.prepare, settings, state)
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
-                self._entries[key] = kept(*key, version, prepare)
+                self._entries[key] = kept(*key, self.version(), prepare)
         compiled, self.memory = self._entries[key]
         return compiled
+
+    def prepare(self, settings: Any, state: Any) -> Any:
+        """Compile the steps for the loop to call, and return the type of `turn.memory`."""
+        _BY_NAME[self.name], self.memory = self, self._prepare(settings, state)
+        return self.memory
+
+    def version(self) -> str | None:
+        """Return what stands for the code on disk, or None if it must stay off the disk."""
+        ours = [base.__module__ for base in self._model.__mro__ if code.is_built_in(base)]
+        sources = sources_checksum(*ours, (self.state_module or fields).__name__)
+        return f"{self.name} {sources}" if self.is_current() else None
+
+    def culprit(self) -> "Program":
+        """Return the program whose step ran last."""
+        return self
 
     def failure(self, error: Exception) -> StepError:
         """Return the error for an exception that compiled code raised just now."""
@@ -305,8 +318,34 @@ def _emit_call(context: Any, builder: Any, name: str, kinds: Any, values: Any, g
     return context.get_function(function, signature)(builder, values), signature.return_type
 
 
+def _emit_part(lower: Any, number: int, context: Any, builder: Any, call: Any, values: Any) -> Any:
+    """Emit a call as one kind of a mixed population makes it, on its own settings and state."""
+    kinds = [both.kinds[str(number)] for both in call.args[:2]]
+    own = [emit_fixed(builder, address, number) for address in values[:2]]
+    emit_note(builder, KIND, WORD(number))
+    return lower(context, builder, call.return_type(*kinds, *call.args[2:]), [*own, *values[2:]])
+
+
+def _emit_choice(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit the step of the agent's kind. Its number is `group * kinds + kind`."""
+    parts, place = _BY_NAME[signature.args[0].owner].parts, Side._fields.index("group")
+    number, count = builder.extract_value(values[2], place), WORD(len(parts))
+    side = builder.insert_value(values[2], builder.udiv(number, count), place)
+    own, answer = [*values[:2], side, *values[3:]], cgutils.alloca_once_value(builder, WORD(1))
+    for kind, part in enumerate(parts):
+        if part.step(name) is None or (name == "may_say" and not part.built_in):
+            continue
+        with builder.if_then(builder.icmp_signed("==", builder.urem(number, count), WORD(kind))):
+            result = _emit_part(partial(_emit_step, name), kind, context, builder, signature, own)
+            if name != "align":
+                builder.store(result, answer)
+    return context.get_dummy_value() if name == "align" else builder.load(answer)
+
+
 def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     settings, state = signature.args[:2]
+    if _BY_NAME[settings.owner].parts:
+        return _emit_choice(name, context, builder, signature, values)
     side, moment = (cgutils.unpack_tuple(builder, value) for value in values[2:4])
     game, group, which = (side[Side._fields.index(field)] for field in ("game", "group", "side"))
     speaking = builder.icmp_signed("==", which, WORD(0))
@@ -345,7 +384,7 @@ def _may_say(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: An
         types.int64(settings, state, SIDE, MOMENT, types.int64),
         _BY_NAME[settings.owner],
     )
-    if program.built_in and program.step("may_say") is not None:
+    if (program.built_in or program.parts) and program.step("may_say") is not None:
         return signature, partial(_emit_step, "may_say")
     return signature, lambda *_: WORD(1)
 
@@ -359,8 +398,11 @@ def _answer(name: str, default: bool) -> Callable[..., Any]:
     """Return the lowering of a question that a class need not answer."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if _BY_NAME[signature.args[0].owner].step(name) is None:
+        if (program := _BY_NAME[signature.args[0].owner]).step(name) is None:
             return context.get_constant(types.boolean, default)
+        if kinds := range(len(program.parts)):
+            each = [_emit_part(lower, kind, context, builder, signature, values) for kind in kinds]
+            return reduce(builder.and_, each)
         answer = _emit_call(context, builder, name, signature.args, values, None)
         return context.cast(builder, *answer, types.boolean)
 
@@ -382,7 +424,15 @@ def _read_gauges(_: Any, settings: Any, state: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         numbers = [WORD(0)] * len(result)
-        if program.gauges and program.step("read_gauges") is not None:
+        if program.parts:
+            each = [
+                _emit_part(_read_gauges(_, *own)[1], kind, context, builder, signature, values)
+                for kind, own in enumerate(
+                    zip(settings.kinds.values(), state.kinds.values(), strict=True)
+                )
+            ]
+            numbers[:-1] = [builder.extract_value(each[k], at) for k, at in program.gauge_places]
+        elif program.gauges and program.step("read_gauges") is not None:
             read, kinds = _emit_call(context, builder, "read_gauges", signature.args, values, None)
             pairs = zip(cgutils.unpack_tuple(builder, read, len(kinds)), kinds, strict=True)
             numbers[:-1] = [context.cast(builder, *pair, types.int64) for pair in pairs]

@@ -34,9 +34,10 @@ from sim.core.numba_internals import (
 )
 from sim.core.user_code import is_authors
 
-TRACE = np.zeros(3, np.int64)
-"""Where users' compiled code is: its `STEP`, its `GAME`, and its `LINE`, or -1 before the first."""
-STEP, GAME, LINE = range(3)
+TRACE = np.zeros(4, np.int64)
+"""Where users' compiled code is: its `STEP`, its `GAME`, and its `LINE`, or -1 before the first.
+In a mixed population, also which `KIND` of learner it belongs to."""
+STEP, GAME, LINE, KIND = range(4)
 MAX_LINES = 2**20
 """A `LINE` is the function's number times this, plus how far below its first line it is."""
 # Code on the disk can hold no address, so it finds the trace by name.

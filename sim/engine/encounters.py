@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from learning import Convention, StepError
+from learning.mixed import kinds_of
 from sim.engine.environment import GAMES, RANKS_PER_GAME, WAKE, OrderedEnvironment, Process
 from sim.engine.events import EventSchedule
 from sim.engine.playing import GamePlay
@@ -45,7 +46,9 @@ class EncounterProcess:
         self._games, self._schedule, self._watches = games, schedule, watches
         self._travellers = TravellerProcesses(sim, env)
         self._settles, self._every = overrides(sim.learner, "settled"), sim.learner.update_every
-        self._timed = self._settles and type(sim.learner).settled is not Convention.settled
+        self._timed = self._settles and any(
+            type(kind).settled is not Convention.settled for kind in kinds_of(sim.learner)
+        )
         """Whether the time of consensus is taken here. A convention's vocabulary knows it."""
         self._consensus: int | None = None
         """The learner has been settled before every game from this one on."""

@@ -72,6 +72,7 @@ class Engine:
         events = schedule_events(scenario.events, society.size)
         plan = _plan(scenario, society.size, events)
         self.sim = sim = Simulation(plan, learner, society, worlds, origin.streams, self, same)
+        learner = sim.learner
         self.log = LogBuffer(learner.gauges, keep=plan.window, replies=learner.replies)
         if spare:
             self.log.columns = spare.log.columns

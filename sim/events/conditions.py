@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from learning import Convention, Learner
+from learning.mixed import kinds_of
 from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.events.gradual import GradualEvent
@@ -137,11 +138,14 @@ class Commit(Event):
     """The only word that they know from then on. By default they keep what they know."""
 
     def check(self, sim: Simulation) -> None:
-        if self.word is not None and type(sim.learner).teach is Learner.teach:
-            raise InputError("this learner cannot be given a word: leave out `word`.")
+        for model in map(type, kinds_of(sim.learner)):
+            if self.word is not None and model.teach is Learner.teach:
+                raise InputError(
+                    f"the learner {model.__name__} cannot be given a word: leave out `word`."
+                )
 
     def may_disturb(self, sim: Simulation) -> bool:
-        if self.word is None or not isinstance(sim.learner, Convention):
+        if self.word is None or not all(isinstance(k, Convention) for k in kinds_of(sim.learner)):
             return self.word is not None
         # While a committed agent has the word, agents can agree on no other.
         held = np.flatnonzero(sim.committed.values[:, 0] & sim.society.present)[:1]

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning import code
+from learning.mixed import kinds_of
 from learning.sequence import LAST_STEP
 from sim.errors import InputError
 from sim.folder import write_table
@@ -79,7 +80,8 @@ def _foregone(sim: Simulation, games: int) -> dict[str, Any] | None:
     society, window = sim.society, sim.plan.inventory_window
     if sim.evaluations.folder or sim.stage.in_use or not sim.settled() or games < 100:
         return None
-    if not (code.has_only_built_in_steps(type(sim.learner)) and society.speaks_evenly):
+    is_ours = all(code.has_only_built_in_steps(type(kind)) for kind in kinds_of(sim.learner))
+    if not (is_ours and society.speaks_evenly):
         return None
     agents = int(np.count_nonzero(society.present))
     said = games * (1 + sim.learner.replies)

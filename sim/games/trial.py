@@ -19,6 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
+from learning.mixed import kinds_of, parts_of
 from learning.sequence import METHODS, OVERHEAR, SEQUENCE, SPEAKER, calls
 from learning.turn import ALIGNS, OWN_WORD
 from sim.core import code_cache
@@ -54,10 +55,10 @@ class Trial:
     """The comparison for one run. It does nothing for a built-in learner, or one already tried."""
 
     def __init__(self, sim: Simulation) -> None:
-        model = type(sim.learner)
+        models = [type(kind) for kind in kinds_of(sim.learner)]
         self._spent: _Spent | None = None
-        if sim.learner.compiled and not code.has_only_built_in_steps(model):
-            tried = _spent[code.fingerprint(model)]
+        if sim.learner.compiled and not all(map(code.has_only_built_in_steps, models)):
+            tried = _spent[tuple(map(code.fingerprint, models))]
             if sum(each.seconds for each in tried.values()) < SECONDS_PER_CLASS:
                 self._spent = tried[repr([sim.learner, sim.setup().groups])]
 
@@ -126,9 +127,9 @@ class _BothWays:
             random = np.random.default_rng(nudge) if nudge else None
             for turn in after.turns:
                 turn.memory, turn.percepts = copy(turn.memory), _nudged(turn.percepts, random)
-            if random:
-                for name, value in state.items() if isinstance(state, dict) else ():
-                    state[name] = _nudged(value, random)
+            for _, part in parts_of(self._sim.learner, state) if random else ():
+                for name, value in part.items() if isinstance(part, dict) else ():
+                    part[name] = _nudged(value, random)
             self._python.open[game.row] = after
             try:
                 self._python.run(state, self._table, after, game.step)

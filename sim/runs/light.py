@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from learning.mixed import kinds_of
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import summary_columns
 from sim.core.user_code import is_ours
@@ -27,6 +28,7 @@ from sim.runs.session import PROGRESS_SECONDS
 from sim.runs.stored_run import Built, StoredRun
 from sim.runs.summary import going_on, play_ending, reads_test, summarise, training_scores
 from sim.scenario import Scenario
+from sim.settings.groups import combined
 from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
 from topology import Society, Topology
@@ -142,7 +144,7 @@ class _SeedPlayer:
 
     def play(self, scenario: Scenario) -> Played:
         """Play one run."""
-        if reads_test(scenario.learner):
+        if reads_test(combined(scenario.learner, scenario.learner_groups)[0]):
             return self._play_whole(scenario)
         if self._parent:
             self._source = self._source or StoredRun.to_fork(self._parent, scenario)
@@ -210,7 +212,8 @@ class _SeedPlayer:
             curves = trace(log, agents, plan.window, plan.inventory_window, None, None, end, onward)
             if "observed" in summary:
                 curves = with_measures(curves, sim.event_log.table("observations"), agents)
-        if not is_ours(type(sim.learner)):  # Its values become what `summary.json` makes of them.
+        if not all(is_ours(type(kind)) for kind in kinds_of(sim.learner)):
+            # Its values become what `summary.json` makes of them.
             summary = json.loads(json.dumps(summary, allow_nan=False))
         return summary, curves
 

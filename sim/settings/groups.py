@@ -1,22 +1,64 @@
-"""Agents who learn with other settings than the rest."""
+"""Agents who learn with other settings than the rest, or as another kind of learner."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from sim.settings.base import Settings
+from learning import LEARNERS, Learner
+from learning.mixed import KIND, mix
+from sim.errors import InputError
+from sim.settings.base import Settings, choose
 from sim.settings.who import Who
 
 
+def _learner(given: Any, info: ValidationInfo) -> Any:
+    return choose(given, LEARNERS, info)
+
+
 class LearnerGroup(Settings):
-    """Agents whose learner has other settings. Who replaces a member becomes a member.
+    """Agents with other settings or another learner. Who replaces a member becomes a member.
 
     For example:
 
         LearnerGroup(who=Who(fraction=0.2), settings={"adopt": False})
+        LearnerGroup(who=Who(fraction=0.2), learner=Voter(), name="voters")
     """
 
     who: Who = Who()
     """The members, chosen at the start. Where groups overlap, the later one holds."""
-    settings: dict[str, Any] = Field(min_length=1)
+    settings: dict[str, Any] = Field(default_factory=dict)
     """The learner's settings in which they differ."""
+    learner: Annotated[Learner | None, BeforeValidator(_learner)] = Field(
+        None, exclude_if=lambda learner: learner is None
+    )
+    """Their own learner, of any kind. It takes no setting from the scenario's."""
+    name: str | None = Field(None, min_length=1, exclude_if=lambda name: name is None)
+    """Their `group` in `agents()`. By default, the group's position from "0"."""
+
+    @model_validator(mode="after")
+    def _differs(self) -> Self:
+        if not (self.settings or self.learner is not None or self.name):
+            raise InputError("give the group `settings`, a `learner` or a `name`.")
+        return self
+
+
+def combined(
+    learner: Learner, groups: Sequence[LearnerGroup]
+) -> tuple[Learner, list[dict[str, Any]]]:
+    """The learner of the whole population, and the settings in which each group differs from it."""
+    kinds, whole, settings = {type(learner): learner}, learner, []
+    for index, group in enumerate(groups):
+        try:
+            first, changes = learner, group.settings
+            if group.learner is not None:
+                own = group.learner.with_settings(changes)
+                first = kinds.setdefault(type(own), own)
+                changes = {name: value for name, value in own if value != getattr(first, name)}
+                whole = mix([*kinds.values()])
+            first.variant(changes)
+        except ValueError as error:
+            raise InputError(f"learner_groups.{index}: {error}") from error
+        kind = [*kinds].index(type(first))
+        settings.append(changes | {KIND: kind} if kind else changes)
+    return whole, settings

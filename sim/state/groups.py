@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from pydantic_core import to_jsonable_python
 
 from learning import Learner
+from learning.mixed import owner_of
 from sim.core.arrays import lengthened
 from sim.core.stored import checked
 from sim.errors import InputError
 from sim.randomness import Streams
-from sim.settings.groups import LearnerGroup
+from sim.settings.groups import LearnerGroup, combined
 from topology import Society
 
 
@@ -23,9 +24,10 @@ class AgentGroups:
         self, groups: tuple[LearnerGroup, ...], learner: Learner, society: Society, streams: Streams
     ) -> None:
         self._groups, self._society = groups, society
+        learner, settings = combined(learner, groups)
         self._first_learner = self.learner = learner
         """`learner` has the changes that were made for everyone."""
-        self._first_settings = self.settings = ({}, *(group.settings for group in groups))
+        self._first_settings = self.settings = ({}, *settings)
         self._changes: list[dict[str, Any]] = []
         """What `change` was given, oldest first."""
         self._changed = np.zeros(0, np.int32)
@@ -35,7 +37,6 @@ class AgentGroups:
         self._by_seat = np.zeros(society.size, np.int32)
         for index, group in enumerate(groups):
             try:
-                learner.variant(group.settings)
                 members = group.who.select(society, streams.generator("learner groups", index))
             except ValueError as error:
                 raise InputError(f"learner_groups.{index}: {error}") from error
@@ -63,10 +64,11 @@ class AgentGroups:
         return (self._changed if self._changes else self._by_seat)[self._society.seat]
 
     def with_names(self, agents: pl.DataFrame) -> pl.DataFrame:
-        """Add each agent's `group`, if there are any: its position in the scenario, or null."""
+        """Add each agent's `group`, if there are any: its name or its position, or null."""
         if not self._groups:
             return agents
-        names = pl.Series([None, *map(str, range(len(self._groups)))], dtype=pl.String)
+        given = [group.name or str(index) for index, group in enumerate(self._groups)]
+        names = pl.Series([None, *given], dtype=pl.String)
         return agents.with_columns(group=names.gather(self._by_seat[self._society.seat]))
 
     def check(self, settings: dict[str, Any], for_all: bool, gradual: bool) -> None:
@@ -83,7 +85,9 @@ class AgentGroups:
         for group in self._first_settings:
             (changed if for_all else learner).variant(group | settings)
             for name in settings if gradual else ():
-                ends = getattr(learner.variant(group), name), getattr(changed, name)
+                ends = [
+                    getattr(owner_of(at, name), name) for at in (learner.variant(group), changed)
+                ]
                 if not all(isinstance(end, int | float) and type(end) is not bool for end in ends):
                     raise ValueError(
                         f"{name} cannot move gradually from {ends[0]!r} to {ends[1]!r}: "
@@ -150,8 +154,9 @@ class AgentGroups:
         """Return a group's settings under a change. Whole numbers stay whole on the way."""
         moved: dict[str, Any] = settings | change["settings"]
         if change["progress"] < 1:
-            first, last = map(self._first_learner.with_settings, (settings, moved))
+            ends = [self._first_learner.with_settings(each) for each in (settings, moved)]
             for name in change["settings"]:
+                first, last = (owner_of(learner, name) for learner in ends)
                 start, end = getattr(first, name), getattr(last, name)
                 value = start + (end - start) * change["progress"]
                 declared = type(first).model_fields[name].annotation

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import AgentLists, Learner, Setup, Vocabulary
+from learning.mixed import parts_of
 from sim.errors import InputError
 from sim.state.measures import read_measures
 
@@ -57,11 +58,13 @@ def checked_gauges(learner: Learner, readings: list[Any], by_type: bool = False)
 
 def grow(learner: Learner, state: Any, setup: Setup) -> Any:
     """Make room for new agents or sensors. A learner without `grow` must hold no containers."""
-    if not overrides(learner, "grow"):
-        for name, value in (learner.save(state) if overrides(learner, "save") else state).items():
+    for kind, part in parts_of(learner, state):
+        if overrides(kind, "grow"):
+            continue
+        for name, value in (kind.save(part) if overrides(kind, "save") else part).items():
             if not isinstance(value, GROWN):
                 raise InputError(
-                    f"{type(learner).__name__} needs a `grow` method to take in new agents or "
+                    f"{type(kind).__name__} needs a `grow` method to take in new agents or "
                     f"sensors, because {name!r} in its state is not a NumPy array."
                 )
     return learner.grow(state, setup)

@@ -9,6 +9,7 @@ import simpy
 from numpy.typing import NDArray
 
 from learning import Learner, Setup, Vocabulary
+from learning.mixed import parts_of
 from learning.turn import CopyingSetup
 from sim.core.user_code import is_ours
 from sim.errors import InputError, suggest
@@ -66,7 +67,7 @@ class Simulation:
         spare: "Simulation | None" = None,
     ) -> None:
         """`spare` is a finished run of this scenario in the same society, and without worlds."""
-        self.plan, self.learner, self.society, self.stage = plan, learner, society, worlds
+        self.plan, self.society, self.stage = plan, society, worlds
         self.streams = Streams(plan.seed)
         self.origin = origin
         """The streams of the graph, the split and the sensors, which a fork's new seed keeps."""
@@ -81,6 +82,7 @@ class Simulation:
         self.evaluations = EvaluationMode()
         self.state: Any = None
         self.groups = AgentGroups(plan.groups, learner, society, origin)
+        self.learner: Learner = self.groups.learner
         self._tuned = 0
         self._controls, self._everyone = controls, np.ones(0, bool)
         self.learns = self._everyone
@@ -217,7 +219,8 @@ class Simulation:
             self.state = self.learner.start(self._learners_setup())
         except ValueError as error:
             raise InputError(f"learner: {error}") from error
-        check_state(self.learner, self.state, self.society.present)
+        for kind, state in parts_of(self.learner, self.state):
+            check_state(kind, state, self.society.present)
         self._note_learning()
 
     def evaluate_as(self, mode: EvaluationMode) -> None:

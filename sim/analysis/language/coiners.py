@@ -17,7 +17,7 @@ def _given(run: RunFolder) -> pl.DataFrame:
     at which anyone was first given the word.
     """
     settings, community = run.record["scenario"], run.agents()["community"]
-    learners = [group["settings"] for group in settings.get("learner_groups", ())]
+    learners = [g.get("learner", {}) | g["settings"] for g in settings.get("learner_groups", ())]
     rows: list[tuple[str, str | None]] = []
     for learner in (settings.get("learner", {}), *learners):
         preset = learner.get("preset")
