@@ -4,6 +4,7 @@ from learning.conventions import BestResponse, Convention, Naming, Voter
 from learning.grounded import Grounded
 from learning.learner import Arrays, Learner, State
 from learning.lists import AgentLists
+from learning.models.category_game import CategoryGame
 from learning.neural import Neural
 from learning.open_games import NEVER_LOST, OPEN, Games, Player
 from learning.presets import Preset, preset_words
@@ -25,7 +26,7 @@ from learning.turn import (
 from learning.vocabulary import Vocabulary
 from sim.core.arrays import extended
 
-LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural]
+LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural, CategoryGame]
 
 __all__ = [
     "ALIGNS",
@@ -47,6 +48,7 @@ __all__ = [
     "AgentLists",
     "Arrays",
     "BestResponse",
+    "CategoryGame",
     "Convention",
     "Games",
     "Grounded",

@@ -32,10 +32,12 @@ class Scenes(NamedTuple):
 
     world: NDArray[np.int16]
     entities: NDArray[np.int32]
-    """Shape (games, largest scene): entities of that world, padded with -1."""
+    """Shape (games, largest scene): entities of that world, padded with -1. All -1 if fresh."""
     size: NDArray[np.int32]
     topic: NDArray[np.int32]
     """A position in the scene."""
+    readings: NDArray[np.float32]
+    """Shape (games, largest scene, sensors): those of fresh scenes. Empty if no world has any."""
 
 
 class Perception(NamedTuple):

@@ -137,6 +137,12 @@ def show_scenes(
                 scene[place] = gap if entities[place] < 0 else offset + entities[place]
             for sensor in range(len(readable)):
                 readable[sensor] = owned[sensor] & sensed[sensor] & ~broken[sensor]
+            if entities[0] < 0:
+                own = sensing.starts[-1] + (2 * row + side) * len(scene)
+                for place in range(scenes.size[index]):
+                    scene[place] = own + place
+                    for sensor in range(len(readable)):
+                        games.readings[own + place, sensor] = scenes.readings[index, place, sensor]
             if not exact:
                 distort(games, row, side, agent, sensing, key)
 

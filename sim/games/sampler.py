@@ -4,6 +4,7 @@ from functools import cache
 from statistics import NormalDist
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from sim.errors import InputError
@@ -14,6 +15,7 @@ from sim.games.table import GameTable
 from sim.randomness import Streams
 from sim.state.sensors import AgentSensors
 from sim.state.worlds import ActiveWorlds
+from sim.worlds.fresh import FreshScenes
 from sim.worlds.world import SplitName
 from topology import Encounters
 
@@ -69,7 +71,8 @@ class GameSampler:
         """Add the games numbered from `first` to the table, and return the row of that one."""
         count, sensors = len(met.time), self._sensors
         exact = not (sensors.noise.any or sensors.shift.any)
-        row = table.take_rows(count + (len(bystanders[1]) if bystanders else 0), not exact)
+        own_readings = not exact or table.catalogue.fresh
+        row = table.take_rows(count + (len(bystanders[1]) if bystanders else 0), own_readings)
         games, logged = table.games, log.reserve(first, count)
         filling.log_starts(log.columns, logged, met)
         draws = self._streams.uniforms("learner", first, count, 3)
@@ -106,25 +109,44 @@ class GameSampler:
             start, ready = first - self._ahead[1], self._ahead[2]
             if start >= 0 and (end := start + count) <= len(ready.world):
                 return Scenes._make([column[start:end] for column in ready])
-        ready = self._draw(first, np.full(max(count, SCENES_AHEAD), world, np.int16))
+        ahead = max(count, min(SCENES_AHEAD, self.block_size))
+        ready = self._draw(first, np.full(ahead, world, np.int16))
         self._ahead = drawn_for, first, ready
         return Scenes._make([column[:count] for column in ready])
+
+    def scene_table(self, game: int, place: int) -> pl.DataFrame:
+        """The entities of one game's scene, with their labels and in the world's own units."""
+        drawn = self.scenes(game, np.array([place], np.int32))
+        world, size = self._worlds.catalogue.worlds[drawn.world[0]], drawn.size[0]
+        if isinstance(fresh := world.scenes[self._split], FreshScenes):
+            scene = fresh.of_games(self._streams, game, 1)[0, :size]
+            return pl.DataFrame(scene, world.readings.columns, orient="row").fill_nan(None)
+        labels = world.labels.rename(lambda name: f"label:{name}")
+        return world.readings.hstack(labels.get_columns())[drawn.entities[0, :size]]
 
     def _draw(self, first: int, world: NDArray[np.int16]) -> Scenes:
         catalogue, count = self._worlds.catalogue, len(world)
         scenes = np.full((count, catalogue.largest), -1, np.int32)
         numbers, topic_first = np.flatnonzero(np.bincount(world)), np.zeros(count, bool)
+        size = np.empty(count, np.int32)
+        shape = count, catalogue.largest * catalogue.fresh, len(catalogue.channels)
+        readings = np.empty(shape, np.float32)
         for number in numbers:
             entities = catalogue.worlds[number]
             if self._split not in entities.scenes:
                 raise InputError(entities.lacking[self._split])
             sampler = entities.scenes[self._split]
             here = world == number if len(numbers) > 1 else slice(None)
+            if isinstance(sampler, FreshScenes):
+                fresh = sampler.of_games(self._streams, first, count)[here]
+                readings[here, : sampler.largest] = catalogue.percepts(int(number), fresh)
+                size[here] = np.isfinite(fresh).any(axis=2).sum(axis=1)
+                continue
             draws = self._streams.uniforms("scenes", first, count, sampler.width)
-            scenes[here, : sampler.largest] = sampler.draw(draws[here])
+            scenes[here, : sampler.largest] = drawn = sampler.draw(draws[here])
+            size[here] = (drawn >= 0).sum(axis=1, dtype=np.int32)
             topic_first[here] = getattr(sampler, "topic_first", False)
-        size = (scenes >= 0).sum(axis=1, dtype=np.int32)
         topic = (self._streams.uniforms("topics", first, count, 1)[:, 0] * size).astype(np.int32)
         if len(rows := np.flatnonzero(topic_first)):
             scenes[rows, 0], scenes[rows, topic[rows]] = scenes[rows, topic[rows]], scenes[rows, 0]
-        return Scenes(world, scenes, size, topic)
+        return Scenes(world, scenes, size, topic, readings)

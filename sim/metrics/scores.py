@@ -43,7 +43,7 @@ def scores(
     turns = np.bincount(games["speaker"])
     if "reply" in games or (turns >= inventory_window).any():
         inventories.take(*said_in(games))
-    sizes = np.bincount(games["size"][games["topic"] >= 0])[1:]
+    sizes = np.bincount(games["size"][games["world"] >= 0])[1:]
     guessed = (sizes / np.arange(1, len(sizes) + 1)).sum()
     return {
         "success": shares["success"],

@@ -145,10 +145,7 @@ class _GameObserver:
     def _opening(self, turn: Turn) -> Explanation:
         sim, scene = self._sim, None
         if sim.stage.in_use:
-            drawn = self._engine.games.sampler.scenes(self._game, np.array([turn.place], np.int32))
-            world, rows = sim.stage.catalogue.worlds[drawn.world[0]], drawn.entities[0]
-            labels = world.labels.rename(lambda name: f"label:{name}")
-            scene = world.readings.hstack(labels.get_columns())[rows[rows >= 0]]
+            scene = self._engine.games.sampler.scene_table(self._game, turn.place)
         names = sim.society.agents()["label"]
         speaker, listener = PlayerStory(names[turn.agent]), PlayerStory(names[turn.partner])
         return Explanation(self._game, sim.env.now, speaker, listener, scene, turn.topic)

@@ -175,7 +175,7 @@ class StoredOrigin(RecordedOrigin):
         simulated = isinstance(world, Shapes) or (isinstance(world, Clevr) and not world.images)
         if self._first_format == 1 and simulated and NEW_SENSORS not in entities.notices:
             entities = replace(entities, notices=(*entities.notices, NEW_SENSORS))
-        return replace(entities, scales=self._scales)
+        return replace(entities, scales={**entities.scales, **self._scales})
 
     def _as_tabulated(self, world: World, entities: Entities, number: int) -> Entities:
         """Take the split and scales from the tables that format 1 wrote once a run had finished."""

@@ -32,6 +32,8 @@ class Catalogue:
         """Per world: entities by sensors, and a last row of `GAP` so that entity -1 pads."""
         self.sensed: NDArray[np.bool_] = np.empty((0, 0), np.bool_)
         self.largest = 1
+        self.fresh = False
+        """Whether any of the worlds draws its scenes anew."""
         self.scales: dict[str, Scale] = {}
         if starting:
             self._take_in(starting)
@@ -79,7 +81,15 @@ class Catalogue:
                 pl.Series("seen", seen),
                 *(label.alias(f"label:{label.name}") for label in entities.labels),
             ]
-        )
+        ).head(0 if entities.fresh else len(seen))
+
+    def percepts(self, world: int, scenes: NDArray[np.float64]) -> NDArray[np.float32]:
+        """Put fresh scenes of a world on the sensors of the run. A missing reading is `GAP`."""
+        percepts = np.full((*scenes.shape[:2], len(self.channels)), GAP, np.float32)
+        for sensor, name in enumerate(self.worlds[world].readings.columns):
+            scaled = self.scales[name].percepts(pl.Series(scenes[:, :, sensor].ravel()))
+            percepts[:, :, self.channels.index(name)] = scaled.reshape(scenes.shape[:2])
+        return percepts
 
     def _flattens(self, readings: pl.Series) -> bool:
         """Whether a known scale by rank leaves the middle 80% of these readings almost alike."""
@@ -125,6 +135,7 @@ class Catalogue:
         self.features = earlier + features
         self.sensed = np.vstack([np.pad(self.sensed, more), sensed])
         self.worlds = [*self.worlds, *worlds]
+        self.fresh = any(world.fresh for world in self.worlds)
         sizes = (scenes.largest for world in worlds for scenes in world.scenes.values())
         self.largest = max([self.largest, *sizes])
 

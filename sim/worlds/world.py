@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.settings.base import Settings
+from sim.worlds.fresh import FreshScenes
 from sim.worlds.scale import Scale
 
 SplitName = Literal["train", "test"]
@@ -49,7 +50,7 @@ class Entities:
     """One column per sensor, in the data's own units: Float64, or String for categories."""
     labels: pl.DataFrame
     """What is known of each entity but not sensed, as String columns. May have no columns."""
-    scenes: Mapping[SplitName, Scenes]
+    scenes: Mapping[SplitName, Scenes | FreshScenes]
     """A split that is too small for a scene is absent, and `lacking` says why."""
     lacking: Mapping[SplitName, str]
     training: NDArray[np.bool_]
@@ -72,6 +73,11 @@ class Entities:
     """With it, a resumed run can be given the split that its folder stored."""
     scales: Mapping[str, Scale] = field(default_factory=dict)
     """Scales to use in place of fitting them, by sensor. A resumed run brings its own."""
+
+    @property
+    def fresh(self) -> bool:
+        """Whether scenes are drawn anew. The entities are then a sample, which no game is about."""
+        return isinstance(self.scenes.get("train"), FreshScenes)
 
 
 class World(Settings):
