@@ -49,7 +49,7 @@ class Plain(Learner):
             words.insert(0, word)
 
 
-@pytest.mark.parametrize("channel", [Channel(), Channel(latency=0.5, loss=0.05, bystanders=1)])
+@pytest.mark.parametrize("channel", [Channel(), Channel(latency=0.5, loss=0.05)])
 def test_it_plays_as_a_plain_implementation_does(tmp_path, channel):
     logs = [
         run(

@@ -108,7 +108,8 @@ def test_both_paths_and_a_resume_with_open_games_give_one_log(tmp_path, noise):
         learner=Grounded(),
         world=POINTS,
         sensors=Sensors(noise=noise),
-        channel=Channel(latency=0.5, loss=0.05, bystanders=2),
+        channel=Channel(latency=0.5, loss=0.05),
+        bystanders=2,
         events=[
             SensorFailure(at_game=200, sensors=1),
             SwitchWorld(at_game=400, world=TABLE),
