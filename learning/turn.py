@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.draws import FIRST_OWN, PHASES, SHARED, uniform
+from learning.neighbours import Neighbourhoods, Neighbours
 
 Value = TypeVar("Value")
 
@@ -104,6 +105,8 @@ class Setup:
     """The mean and standard deviation of each world's training readings: (worlds, 2, sensors)."""
     vocabulary: Any = None
     """The run's words. Take them with `Vocabulary.of(setup)`."""
+    neighbourhoods: Neighbourhoods | None = None
+    """What `turn.neighbours` reads."""
 
 
 class CopyingSetup(Setup):
@@ -147,6 +150,8 @@ class Turn:
     """The run's key for `random` and `shared_draw`."""
     world: int = 0
     """The number of the game's world. Compiled steps do not get it."""
+    neighbourhoods: Neighbourhoods | None = None
+    """What `neighbours` reads."""
     phase: int = SAYS
     drawn: int = 0
     """How often `random` was called in this phase."""
@@ -162,6 +167,13 @@ class Turn:
     def shared_draw(self) -> float:
         """A uniform number in [0, 1) that is the same for everyone in this game, at every step."""
         return uniform(self.key, int(self.game), 0, SHARED)
+
+    @property
+    def neighbours(self) -> Neighbours:
+        """Those whom the agent can meet now, with `len`, indexing, iteration and `in`."""
+        if self.neighbourhoods is None:
+            raise ValueError("turn.neighbours needs a run")
+        return Neighbours(self.neighbourhoods.links(), self.agent)
 
     def enter(self, phase: int, draw: float | None = None) -> None:
         """Begin a step. The engine calls this. Without `draw`, the phase's first is taken."""

@@ -32,7 +32,7 @@ from learning.lists import AgentLists
 from sim.core.compiling import compiled, pasted
 from sim.core.numba_internals import as_dtype
 
-MEMORY, GATHERED, PERCEPTS, RECORDS, RECORDED, ANSWER, LIMIT = 0, 2, 4, 6, 7, 8, 9
+MEMORY, GATHERED, PERCEPTS, RECORDS, RECORDED, ANSWER, LINKS, LIMIT = 0, 2, 4, 6, 7, 8, 9, 10
 """The words of a `Workspace`. The first three are pairs, for the speaker and the listener."""
 NO_MEMORY = -1
 READINGS = types.Array(types.float32, 2, "C", readonly=True)

@@ -66,6 +66,7 @@ class Caller:
         self._program, self._settings = self._compile(groups)
         self._workspace = Workspace()
         self._dict = None if self._program.state_module else DictState()
+        self._header = self._program.links_header(self._workspace)
         self._kind: Any = None
         self._entries: dict[Callable[..., Any], Any] = {}
 
@@ -137,6 +138,7 @@ class CompiledPlayer(Caller):
         self.grow(setup)
 
     def grow(self, setup: Setup) -> None:
+        self._neighbourhoods = setup.neighbourhoods
         if self._grouped:
             self._groups = extended(self._groups, setup.group[len(self._groups) :])
 
@@ -151,6 +153,8 @@ class CompiledPlayer(Caller):
         workspace = self._workspace
         if not self._checked:
             self._check(games, rows, through)
+        if self._header and self._neighbourhoods:
+            self._header.show(self._neighbourhoods.links())
         if self._resumed:
             self._park_restored(state, games)
         workspace.fit(games.scene.shape[2] * games.readings.shape[1])
@@ -266,6 +270,8 @@ class CompiledRules(Caller):
         program, workspace, side = self._program, self._workspace, int(not turn.speaking)
         if program.state_module and not self._call(state, loop.has_room, (INT,), turn.agent):
             state.make_room(turn.agent, turn.agent)
+        if self._header and turn.neighbourhoods:
+            self._header.show(turn.neighbourhoods.links())
         percepts = np.ascontiguousarray(turn.percepts, np.float32)
         readable = np.ascontiguousarray(turn.readable, np.bool_)
         size, sensors = percepts.shape

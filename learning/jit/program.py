@@ -19,7 +19,8 @@ from numba.extending import intrinsic
 from learning import code
 from learning.jit import fields
 from learning.jit.addresses import HINT, WORD, WORD_BYTES, emit_fixed
-from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType
+from learning.jit.compiled_turn import MOMENT, SIDE, FirstMemory, Side, TurnType, Workspace
+from learning.jit.neighbours import LinksHeader
 from learning.jit.translation import (
     GAME,
     KIND,
@@ -106,6 +107,10 @@ class Program:
     @cached_property
     def _named(self) -> set[str]:
         return set().union(*(names(function.__code__) for function in self._functions))
+
+    def links_header(self, workspace: Workspace) -> LinksHeader | None:
+        """Return what shows the society to the steps, or None if none reads `turn.neighbours`."""
+        return LinksHeader(workspace) if "neighbours" in self._named else None
 
     def settings(self, model: Any) -> set[str]:
         """Return the attributes of a class with this program that the steps may read."""

@@ -257,5 +257,5 @@ def _may_fail(line: Any) -> bool:
         return isinstance(line, ir.SetItem | ir.SetAttr | ir.DelItem | ir.Raise)
     value = line.value
     if is_operation(value, "getattr"):
-        return bool(value.attr == "known_memory")
+        return bool(value.attr in ("known_memory", "neighbours"))
     return isinstance(value, ir.Expr) and value.op not in SAFE

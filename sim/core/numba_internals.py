@@ -22,6 +22,7 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompilerBase, CompileResult, DefaultPassBuilder
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.imputils import RefType, iternext_impl
 from numba.core.ir_utils import build_definitions, get_definition, guard
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -163,9 +164,11 @@ __all__ = [
     "DefaultPassBuilder",
     "FunctionPass",
     "InlineClosureLikes",
+    "RefType",
     "as_dtype",
     "cgutils",
     "compute_cfg_from_blocks",
     "ir",
+    "iternext_impl",
     "register_pass",
 ]

@@ -47,13 +47,14 @@ class GamePlay:
         self.table: GameTable = (
             spare.table if spare else GameTable(catalogue, len(sim.learner.gauges), 0)
         )
-        self.table.catalogue = catalogue
+        self.table.catalogue, self.table.neighbourhoods = catalogue, sim.neighbourhoods
         self.table.set_agents(sim.learns, sim.speaks)
         self.messages = AgentProcesses(sim, env, self.table, log)
         self.blocks: BlockPath | None = spare.blocks if spare else None
         """None if games are played by messages."""
         if self.blocks:
             self.blocks.serve(sim, log, self.messages.post_advice)
+            self.blocks.player.grow(sim.setup())
         elif player := sim.plan.blocks and sim.learner.player(sim.setup()):
             self.blocks = BlockPath(sim, self.table, log, player, self.messages.post_advice)
         self._trial: Trial = spare._trial if spare else Trial(sim)

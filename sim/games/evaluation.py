@@ -170,6 +170,7 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> tuple[C
     sampler = GameSampler(worlds, sensors, streams, about.split)
     log = LogBuffer(learner.gauges, replies=learner.replies)
     table = GameTable(worlds.catalogue, len(learner.gauges), streams.key("steps"))
+    table.neighbourhoods = sim.neighbourhoods
     table.set_agents(np.zeros(sim.society.size, bool), sim.speaks)
     rules = learner.variant({"greedy": True}) if about.greedy else learner
     player = (sim.plan.blocks and rules.player(setup)) or StepPlayer(rules, setup, table)

@@ -117,7 +117,7 @@ def open_games(table: GameTable, rows: NDArray[np.int32]) -> Iterator[OpenGame]:
         )
         who = game, agents[side], repeat(not side), repeat(True), place
         rest = repeat(0.0), repeat(None), agents[1 - side], repeat(key)
-        turns.append(map(Turn, *who, *seen, *rest, world))
+        turns.append(map(Turn, *who, *seen, *rest, world, repeat(table.neighbourhoods)))
     draws = [
         *games.draws[rows].T.tolist(),
         *uniforms(key, numbers, pair, FIRST_OWN - ALIGNS).tolist(),

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import GAP, NO_WORD, Games, Outcome, Player
+from learning.neighbours import Neighbourhoods
 from learning.open_games import OPEN
 from learning.sequence import INTERPRET, LAST_STEP, OVERHEAR, SPEAK
 from sim.games import filling
@@ -43,6 +44,8 @@ class GameTable:
 
     def __init__(self, catalogue: Catalogue, gauges: int, key: int) -> None:
         self._gauges = gauges
+        self.neighbourhoods: Neighbourhoods | None = None
+        """What the turns of these games read their neighbours from."""
         self.used = 0
         """The rows before this one are in use."""
         self.oldest = 0

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from learning import Learner, Setup, Vocabulary
 from learning.mixed import parts_of
+from learning.neighbours import Neighbourhoods
 from learning.turn import CopyingSetup
 from sim.core.user_code import is_ours
 from sim.errors import InputError, suggest
@@ -77,6 +78,7 @@ class Simulation:
         self.committed = Switches(np.zeros((plan.founders, 1), bool))
         unchanged = spare.channels if spare and not spare.channels.changed else None
         self.channels: ChannelState = unchanged or ChannelState(plan.channel, society)
+        self.neighbourhoods = Neighbourhoods(society.links)
         self.position = Position()
         self.event_log = EventLog()
         self.evaluations = EvaluationMode()
@@ -169,6 +171,7 @@ class Simulation:
             world_moments=catalogue.moments,
             group=self.groups.by_agent,
             groups=self.groups.settings,
+            neighbourhoods=self.neighbourhoods,
         )
 
     def settled(self) -> bool:

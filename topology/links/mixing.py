@@ -97,6 +97,14 @@ class MixedWiring:
         keep = others != seats[rows]
         return rows[keep], others[keep]
 
+    def rows(self) -> dict[str, NDArray[Any]]:
+        """Return the members of all parts in a row, each seat's part, and the parts' bounds."""
+        return {
+            "others": self._parts.members,
+            "part": self._seats.part,
+            "bounds": self._parts.starts,
+        }
+
     def fragments(self) -> tuple[int, int]:
         """Count the isolates, and the components with the isolates among them."""
         return int(np.count_nonzero(self._sizes == 1)), int(np.count_nonzero(self._sizes))

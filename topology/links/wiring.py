@@ -172,6 +172,12 @@ class GraphWiring:
         live = self._graph.arcs["live"][at]
         return rows[live], others[live]
 
+    def rows(self) -> dict[str, NDArray[Any]]:
+        """Return views of each seat's row of arcs, and of what says whether their ends can meet."""
+        graph = self._graph
+        by_seat = {name: graph.nodes[name] for name in ("start", "count", "travels", "place")}
+        return by_seat | {"others": graph.others, "near": graph.arcs["near"]}
+
     def fragments(self) -> tuple[int, int]:
         """Count the isolates, and the components with the isolates among them."""
         counters = self._graph.counters

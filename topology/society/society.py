@@ -211,6 +211,13 @@ class Society:
         seats = self.structure.wiring.neighbours(self.seat[agents[self.present[agents]]])[1]
         return np.sort(self.seats.occupant[seats])
 
+    def links(self) -> Mapping[str, Any]:
+        """Return the arrays behind `turn.neighbours`: the same mapping until something changes."""
+        return self._meetings.cached("links", self.version, self._links)
+
+    def _links(self) -> Mapping[str, Any]:
+        return {"seat": self.seat, "occupant": self.seats.occupant, **self.structure.wiring.rows()}
+
     def degrees(self) -> Integers:
         """Return each agent's number of neighbours, in either direction."""
         return np.multiply(self.structure.wiring.degrees(self.seat), self.present)
@@ -367,6 +374,7 @@ class Society:
         journeys, traveller = self._journey(agent)
         move = journeys.move(traveller, random)
         self.structure.graph().relocate(self.seat.item(agent), journeys.location(traveller))
+        self._meetings.cache.pop("links", None)
         return move
 
     # Checkpoints
