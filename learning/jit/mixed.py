@@ -84,6 +84,7 @@ class MixedPlayer(CompiledPlayer):
         return program, _Addresses([part._settings for part in self._parts], program.name)
 
     def grow(self, setup: Setup) -> None:
+        self._neighbourhoods = setup.neighbourhoods
         if len(self._groups) < setup.agents:
             group = np.max([view.group for view in self._learner.views(setup)], axis=0)
             self._groups = group * np.int32(len(self._parts)) + kind_by_agent(setup)

@@ -26,7 +26,7 @@ class Looking(Learner):
     default_world = None
 
     def start(self, setup):
-        return {"seen": AgentLists(1), "speaker": 0}
+        return {"seen": AgentLists(setup.agents), "speaker": 0}
 
     def speak(self, state, turn):
         if turn.learning:
