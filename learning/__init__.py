@@ -5,6 +5,8 @@ from learning.grounded import Grounded
 from learning.learner import Arrays, Learner, State
 from learning.lists import AgentLists
 from learning.models.category_game import CategoryGame
+from learning.models.name_game import NameGame
+from learning.models.utterance_selection import UtteranceSelection
 from learning.neural import Neural
 from learning.open_games import NEVER_LOST, OPEN, Games, Player
 from learning.presets import Preset, preset_words
@@ -26,7 +28,16 @@ from learning.turn import (
 from learning.vocabulary import Vocabulary
 from sim.core.arrays import extended
 
-LEARNERS: list[type[Learner]] = [Grounded, Naming, BestResponse, Voter, Neural, CategoryGame]
+LEARNERS: list[type[Learner]] = [
+    Grounded,
+    Naming,
+    BestResponse,
+    Voter,
+    Neural,
+    CategoryGame,
+    NameGame,
+    UtteranceSelection,
+]
 
 __all__ = [
     "ALIGNS",
@@ -53,6 +64,7 @@ __all__ = [
     "Games",
     "Grounded",
     "Learner",
+    "NameGame",
     "Naming",
     "Neural",
     "Outcome",
@@ -63,6 +75,7 @@ __all__ = [
     "StepError",
     "Steps",
     "Turn",
+    "UtteranceSelection",
     "Vocabulary",
     "Voter",
     "extended",

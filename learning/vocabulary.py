@@ -148,6 +148,10 @@ class Vocabulary:
         """The number of games after which the agents have `agreed` ever since, or None."""
         return self._tally[CONSENSUS] if self.agreed else None
 
+    def counts(self) -> NDArray[np.int32]:
+        """Return how often each word is held, by its number. Later words are held by nobody."""
+        return self._counts[0].array()
+
     def word(self, form: str) -> int:
         """Return the number of the word with a form of your choice, which is coined if new."""
         if form not in self._given:

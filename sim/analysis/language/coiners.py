@@ -52,8 +52,9 @@ def coiners(run: RunFolder, contacts: pl.DataFrame) -> pl.DataFrame:
     sources = contacts.filter(unheard).select("word", "agent")
     sources = sources.with_columns(run.agents()["community"].gather(sources["agent"]))
     # A word that was said before it was given is an invented one with the same spelling.
-    given = _given(run).join(contacts.group_by("word").agg(said.min()), on="word")
-    given = given.filter(said >= pl.col("since")).select("word", "community")
+    # Replies do not show that, since they may come long after their game began.
+    given = _given(run).join(contacts.group_by("word").agg(pl.min("led")), on="word")
+    given = given.filter(pl.coalesce("led", "since") >= pl.col("since")).select("word", "community")
     sources = pl.concat([sources.join(given, on="word", how="anti"), given], how="diagonal")
 
     def only(name: str) -> pl.Expr:

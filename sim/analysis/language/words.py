@@ -79,13 +79,15 @@ def _spans(log: LogReader) -> pl.DataFrame:
 def _contacts(log: LogReader) -> pl.DataFrame:
     """Who said or heard each word: the first game in which each `said` it, and `heard` it.
 
+    `led` is the first in which it said it as the speaker.
     The word of a lost game may have arrived, so that game counts as `heard`, but not as a contact.
     """
     never, lost = pl.lit(None, pl.Int64), pl.col("outcome") == "lost"
     heard = pl.col("game") + pl.col("replied")  # A reply arrives after the speaker has spoken.
+    led = pl.when(~pl.col("replied")).then("game")
     sides = (
-        games.select("word", agent="speaker", said="game", heard=never, lost=False).vstack(
-            games.select("word", agent="listener", said=never, heard=heard, lost=lost)
+        games.select("word", agent="speaker", said="game", led=led, heard=never, lost=False).vstack(
+            games.select("word", agent="listener", said=never, led=never, heard=heard, lost=lost)
         )
         for games in _spoken(log, ["game", "speaker", "listener", "word", "outcome"])
     )
