@@ -102,7 +102,7 @@ def test_a_later_world_keeps_the_scale_of_known_sensors_only(tmp_path):
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])
-def test_both_paths_and_a_resume_with_open_games_give_one_log(tmp_path, noise):
+def test_both_paths_and_a_resume_with_open_games_give_one_log(tmp_path, interrupt, noise):
     later = Drawn(function=ragged, sensors=["x", "w"])
     scenario = Scenario(
         learner=Grounded(),
@@ -127,9 +127,7 @@ def test_both_paths_and_a_resume_with_open_games_give_one_log(tmp_path, noise):
     assert_frame_equal(log("messages", engine="messages"), whole)
     tested = [*scenario.events, Evaluate(at_game=130, games=50)]
     assert_frame_equal(log("tested", events=tested), whole)
-    log("parts", games=150)
-    for games in 402, 800, 1000:
-        results = resume(tmp_path / "parts", scenario, games=games, report=False)
+    results = resume(interrupt(scenario, at=[150, 402, 702]), scenario, report=False)
     assert_frame_equal(results.games().collect(), whole)
 
 
