@@ -70,7 +70,7 @@ class Mixed(Learner):
 
     def _blank(self, setup: Setup) -> MixedState:
         state = MixedState()
-        state.vocabulary, state.kind = Vocabulary.of(setup), kind_by_agent(setup)
+        state.vocabulary, state.kind = Vocabulary.of(setup), _kind_by_agent(setup)
         return state
 
     def _members(self, state: MixedState, agents: NDArray[np.int32]) -> Iterator[Any]:
@@ -120,7 +120,8 @@ class Mixed(Learner):
     def load(self, setup: Setup, arrays: Arrays) -> MixedState:
         state, shared = self._blank(setup), [key for key in arrays if key.startswith(PART)]
         for number, view in enumerate(self.views(setup, state.vocabulary)):
-            own, prefix = {}, f"{number} "
+            own: Arrays = {}
+            prefix = f"{number} "
             for name in (key.removeprefix(prefix) for key in arrays if key.startswith(prefix)):
                 if name.endswith(PART):
                     own |= {name.removesuffix(PART) + key: arrays[key] for key in shared}
@@ -130,7 +131,7 @@ class Mixed(Learner):
         return state
 
     def grow(self, state: MixedState, setup: Setup) -> MixedState:
-        state.kind = kind_by_agent(setup)
+        state.kind = _kind_by_agent(setup)
         for number, view in enumerate(self.views(setup, state.vocabulary)):
             state[number] = self.kinds[number].grow(state[number], view)
         return state
@@ -211,7 +212,8 @@ class Mixed(Learner):
                 if name in numbers:
                     measures[key] = among.get(name)
                 else:
-                    measures[key] = np.where(members, value, measures.get(key, np.nan))
+                    values = np.ma.filled(np.ma.asarray(value, float), np.nan)
+                    measures[key] = np.where(members, values, measures.get(key, np.nan))
         return measures
 
     def settled(self, state: MixedState) -> bool:
@@ -225,7 +227,7 @@ class Mixed(Learner):
     def summary(self, state: MixedState) -> dict[str, Any]:
         parts = parts_of(self, state)[::-1]
         found = {key: value for kind, part in parts for key, value in kind.summary(part).items()}
-        if not all("add" in _named_by(type(kind)) for kind in self.kinds):
+        if not all(isinstance(k, Convention) or "add" in _named_by(type(k)) for k in self.kinds):
             found.pop("consensus_game", None)  # Some keep their words outside the vocabulary.
         return found
 
@@ -249,7 +251,7 @@ class Mixed(Learner):
         }
 
     def candidates(self, state: MixedState, turn: Turn) -> pl.DataFrame | None:
-        kind, part = parts_of(self, state)[state.kind[turn.agent]]
+        kind, part = parts_of(self, state)[int(state.kind[turn.agent])]
         return kind.candidates(part, turn)
 
 
@@ -257,7 +259,7 @@ class _MixedSteps(Steps):
     """Hands each step to the steps of the agent's kind, with that kind's state."""
 
     def __init__(self, learner: Mixed, setup: Setup) -> None:
-        self._learner, self._kind = learner, kind_by_agent(setup).tolist()
+        self._learner, self._kind = learner, _kind_by_agent(setup).tolist()
         pairs = zip(learner.kinds, learner.views(setup), strict=True)
         self._parts = [kind.steps(view) for kind, view in pairs]
         for name in Steps.__annotations__:
@@ -273,7 +275,7 @@ class _MixedSteps(Steps):
         return step
 
     def grow(self, setup: Setup) -> None:
-        self._kind += kind_by_agent(setup)[len(self._kind) :].tolist()
+        self._kind += _kind_by_agent(setup)[len(self._kind) :].tolist()
         for part, view in zip(self._parts, self._learner.views(setup), strict=True):
             part.grow(view)
 
@@ -357,7 +359,7 @@ def owner_of(learner: Learner, setting: str) -> Learner:
     raise ValueError(f"{type(learner).__name__} has no setting {setting!r}.")
 
 
-def kind_by_agent(setup: Setup) -> NDArray[np.int32]:
+def _kind_by_agent(setup: Setup) -> NDArray[np.int32]:
     """Return the position of each agent's kind."""
     return np.array([group.get(KIND, 0) for group in setup.groups], np.int32)[setup.group]
 

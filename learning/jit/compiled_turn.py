@@ -6,6 +6,7 @@ then its items.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -177,11 +178,17 @@ class Workspace:
         record[memory.ndim :].view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
         return place
 
-    def compact(self, kind: Any, places: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Keep only the records at these places, and return where they are now."""
-        words = self.recorded()
-        sizes = words[places[:, None] + np.arange(kind.ndim)].prod(axis=1)
-        lengths = kind.ndim + -(-sizes * as_dtype(kind.dtype).itemsize // WORD_BYTES)
+    def compact(
+        self, kinds: Sequence[tuple[Any, Any]], places: NDArray[np.int64]
+    ) -> NDArray[np.int64]:
+        """Keep only the records at these places, and return where they are now.
+
+        `kinds` has each type of memory, with the index of the places that hold one.
+        """
+        words, lengths = self.recorded(), np.zeros_like(places)
+        for kind, own in kinds:
+            sizes = words[places[own, None] + np.arange(kind.ndim)].prod(axis=1)
+            lengths[own] = kind.ndim + -(-sizes * as_dtype(kind.dtype).itemsize // WORD_BYTES)
         moved: NDArray[np.int64] = np.cumsum(lengths) - lengths
         kept = words[np.repeat(places - moved, lengths) + np.arange(lengths.sum())]
         self.resize(len(kept))[:] = kept

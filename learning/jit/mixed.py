@@ -8,25 +8,27 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from learning.jit.addresses import address_of
 from learning.jit.fields import FieldsType
 from learning.jit.player import Caller, CompiledPlayer
 from learning.jit.program import Program
 from learning.jit.translation import KIND, TRACE
-from learning.mixed import Mixed, kind_by_agent
-from learning.steps import StepError
 from learning.turn import Setup
 from sim.core.checksums import digest
 
 
 class MixedProgram(Program):
-    """The programs of several kinds, between which the loop's calls choose."""
+    """The programs of several kinds, between which the loop's calls choose.
 
-    def __init__(self, model: type[Mixed], *parts: Program) -> None:
+    Its `memory` has the type of each kind's, unless none has one.
+    """
+
+    def __init__(self, model: Any, *parts: Program) -> None:
         super().__init__(model)
         self.parts, self.gauge_places = parts, model.gauge_places
-        self._settles = model.settled is Mixed.settled
+        self._settles = "settled" not in vars(model)  # Only a mixture that cannot has its own.
         self._named = set().union(*(part._named for part in parts))
         self.built_in = all(part.built_in for part in parts)
         self.remembers = any(part.remembers for part in parts)
@@ -42,18 +44,12 @@ class MixedProgram(Program):
         return next(filter(None, (part.step(name) for part in self.parts)), None)
 
     def culprit(self) -> Program:
-        return self.parts[TRACE[KIND]]
+        return self.parts[int(TRACE[KIND])]
 
     def _compile_steps(self, settings: Any, state: Any) -> Any:
         each = zip(self.parts, settings.kinds.values(), state.kinds.values(), strict=True)
-        memories = {part.prepare(*kinds) for part, *kinds in each} - {None}
-        if len(memories) > 1:
-            raise StepError(
-                "The learners keep different types of array in turn.memory: "
-                f"{' and '.join(sorted(map(str, memories)))}. Give them one, or set "
-                'engine="messages".'
-            )
-        return next(iter(memories), None)
+        memories = tuple(part.prepare(*kinds) for part, *kinds in each)
+        return None if set(memories) == {None} else memories
 
 
 _program_of = cache(MixedProgram)
@@ -72,7 +68,7 @@ class _Addresses:
 class MixedPlayer(CompiledPlayer):
     """The `Player` of a population whose kinds are all compiled."""
 
-    def __init__(self, learner: Mixed, setup: Setup) -> None:
+    def __init__(self, learner: Any, setup: Setup) -> None:
         self._learner, self._states = learner, _Addresses([])
         pairs = zip(learner.kinds, learner.views(setup), strict=True)
         self._parts = [Caller(kind.variants(view)) for kind, view in pairs]
@@ -86,8 +82,12 @@ class MixedPlayer(CompiledPlayer):
     def grow(self, setup: Setup) -> None:
         self._neighbourhoods = setup.neighbourhoods
         if len(self._groups) < setup.agents:
-            group = np.max([view.group for view in self._learner.views(setup)], axis=0)
-            self._groups = group * np.int32(len(self._parts)) + kind_by_agent(setup)
+            own = np.array([view.group for view in self._learner.views(setup)])
+            self._groups = (own.max(axis=0) * len(own) + own.argmax(axis=0)).astype(np.int32)
+
+    def _memory_types(self, agents: NDArray[np.int32]) -> list[tuple[Any, Any]]:
+        own, memories = self._groups[agents] % len(self._parts), self._program.memory or ()
+        return [(memory, own == n) for n, memory in enumerate(memories) if memory is not None]
 
     def _show(self, state: Any, headers: dict[int, Any]) -> Any:
         shown = [part._show(own, headers) for part, own in zip(self._parts, state, strict=True)]

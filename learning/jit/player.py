@@ -180,7 +180,7 @@ class CompiledPlayer(Caller):
         place = int(games.notes[row, side, 0])
         if place < NO_MEMORY:
             return self._restored[NO_MEMORY - 1 - place].copy()
-        kind = self._program.memory
+        kind = self._memory_type(games, row, side)
         return None if kind is None else self._workspace.read(kind, place)
 
     def remember(self, games: Games, row: int, side: int, memory: NDArray[Any] | None) -> None:
@@ -188,7 +188,7 @@ class CompiledPlayer(Caller):
         games.notes[row, side, 0], self._resumed = NO_MEMORY, True
         if memory is not None:
             if self._program.memory is not None or self._is_light:
-                check_memory(self._program.memory, memory)
+                check_memory(self._memory_type(games, row, side), memory)
             self._restored.append(np.array(memory))
             games.notes[row, side, 0] = NO_MEMORY - len(self._restored)
 
@@ -201,6 +201,15 @@ class CompiledPlayer(Caller):
         agents: NDArray[np.int32],
     ) -> None:
         raise NotImplementedError("compiled learners give no advice")
+
+    def _memory_type(self, games: Games, row: int, side: int) -> Any:
+        """Return the type of `turn.memory` on one side of a game, or None."""
+        agents = (games.listener if side else games.speaker)[[row]]
+        return next((kind for kind, own in self._memory_types(agents) if own[0]), None)
+
+    def _memory_types(self, agents: NDArray[np.int32]) -> list[tuple[Any, Any]]:
+        """Return each type of `turn.memory`, with which of these agents have it."""
+        return [(self._program.memory, np.ones(len(agents), bool))]
 
     def _check(self, games: Games, *entries: NDArray[Any]) -> None:
         """Refuse, at the first call, arrays that compiled code would misread."""
@@ -224,19 +233,20 @@ class CompiledPlayer(Caller):
         try:
             if self._program.built_in and self._program.state_module:
                 state.check_open(games.word[rows], self._restored)
-            for memory in self._restored:
-                check_memory(self._program.memory, memory)
+            for row, side in np.argwhere(places < NO_MEMORY):
+                memory = self._restored[NO_MEMORY - 1 - places[row, side]]
+                kind = self._memory_type(games, rows[row], side)
+                games.notes[rows[row], side, 0] = self._workspace.write(kind, memory)
         except ValueError as error:
             raise StepError(f"The checkpoint is damaged: {error}.") from error
-        for row, side in np.argwhere(places < NO_MEMORY):
-            memory = self._restored[NO_MEMORY - 1 - places[row, side]]
-            games.notes[rows[row], side, 0] = self._workspace.write(self._program.memory, memory)
         self._restored, self._resumed = [], False
 
     def _compact(self, games: Games) -> None:
         rows, places = self._parked(games)
         held = places != NO_MEMORY
-        places[held] = self._workspace.compact(self._program.memory, places[held])
+        agents = np.column_stack([games.speaker[rows], games.listener[rows]])[held]
+        kinds = self._memory_types(agents)
+        places[held] = self._workspace.compact(kinds, places[held])
         games.notes[rows, :, 0] = places
         self._compact_at = 2 * self._workspace.length + max(MIN_COMPACTED, len(games.step))
 

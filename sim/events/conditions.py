@@ -138,7 +138,7 @@ class Commit(Event):
     """The only word that they know from then on. By default they keep what they know."""
 
     def check(self, sim: Simulation) -> None:
-        for model in map(type, kinds_of(sim.learner)):
+        for model in (type(kind) for kind in kinds_of(sim.learner)):
             if self.word is not None and model.teach is Learner.teach:
                 raise InputError(
                     f"the learner {model.__name__} cannot be given a word: leave out `word`."

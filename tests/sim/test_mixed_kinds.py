@@ -87,10 +87,11 @@ class Echo(Numbered):
         return {"vocabulary": Vocabulary.of(setup), "last": np.full(setup.agents, NO_WORD)}
 
     def speak(self, state, turn):
+        turn.memory = np.full((2, 3), state["last"][turn.agent])
         return state["last"][turn.agent]
 
     def align(self, state, turn, word, outcome):
-        state["last"][turn.agent] = word
+        state["last"][turn.agent] = turn.memory[1, 2] if turn.speaking else word
 
 
 def mixed(other, first=None, fraction=0.25, **settings):
@@ -124,7 +125,8 @@ EVENTFUL = {
         (Grounded(), Echo(), {"score_reward": 0.3}),
     ],
 )
-def test_both_paths_and_a_resumed_run_give_one_log(tmp_path, first, other, change):
+def test_both_paths_and_a_resumed_run_give_one_log(tmp_path, monkeypatch, first, other, change):
+    monkeypatch.setattr("learning.jit.player.MIN_COMPACTED", 0)
     events = [*EVENTFUL["events"], ChangeLearner(at_game=900, over_games=900, settings=change)]
     scenario = mixed(other, first, **EVENTFUL | {"events": events})
     blocks, messages = played(scenario), played(scenario.changed({"engine": "messages"}))
