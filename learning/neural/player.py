@@ -16,11 +16,12 @@ from learning.neural.population import Episodes, NeuralPopulation, Situations
 from learning.neural.settings import NeuralSettings
 from learning.open_games import OPEN, Games
 from learning.sequence import (
-    CALLS,
     LAST_STEP,
     LISTENER,
     OVERHEAR,
+    SPEAK,
     SPEAKER,
+    calls,
 )
 from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS, Outcome, Setup
 
@@ -84,7 +85,7 @@ class NeuralPlayer:
         lost = np.concatenate([rows[playing & (lost_after == last)], bystanders[~heard]])
         games.coherent[ending] = games.coherent[lost] = -1
         batches = {SAYS: self._act, POINTS: self._act, OWN_WORD: self._ask, ALIGNS: self._learn}
-        for call in CALLS:
+        for call in calls(SPEAK, LAST_STEP):
             due = rows[(first <= call.step) & (call.step <= last)]
             if call.overheard:
                 games.word[overhearing] = games.word[source[heard]]
