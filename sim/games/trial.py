@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
 from learning.mixed import kinds_of, parts_of
-from learning.sequence import METHODS, OVERHEAR, SEQUENCE, SPEAKER, calls
+from learning.sequence import METHODS, OVERHEAR, SEQUENCE, SPEAK, SPEAKER, calls
 from learning.turn import ALIGNS, OWN_WORD
 from sim.core import code_cache
 from sim.games.step_player import OpenGame, StepPlayer, open_games
@@ -100,6 +100,8 @@ class _BothWays:
         steps = Steps(learner.variants(setup), setup, type(learner).__name__)
         self._python = StepPlayer(learner, setup, table, steps)
         self._table = table.games._replace(**{n: getattr(table.games, n).copy() for n in PLAYED})
+        # Games under way have their memories with the run's player, and not with this one.
+        self._table.step[self._table.step != OVERHEAR] = SPEAK
         self._run(np.zeros(0, np.int32), 0)  # Compiles, which is not charged to the trial.
 
     def play(self, rows: NDArray[np.int32], spent: _Spent) -> None:

@@ -12,6 +12,7 @@ from learning import (
     Convention,
     Grounded,
     Learner,
+    NameGame,
     Naming,
     Neural,
     Vocabulary,
@@ -192,6 +193,7 @@ def test_a_resume_notices_another_learner_in_a_group(tmp_path):
     [
         (Naming(), Grounded(), "only Grounded plays in a world"),
         (Grounded(), Neural(), "only Neural has a fixed vocabulary"),
+        (Naming(), NameGame(), "only NameGame replies"),
         (Naming(), Numbered(), "Numbered numbers its words by itself"),
     ],
 )
