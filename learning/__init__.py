@@ -5,7 +5,9 @@ from learning.grounded import Grounded
 from learning.learner import Arrays, Learner, State
 from learning.lists import AgentLists
 from learning.models.category_game import CategoryGame
+from learning.models.competition import Competition
 from learning.models.name_game import NameGame
+from learning.models.signalling import Signalling
 from learning.models.utterance_selection import UtteranceSelection
 from learning.neural import Neural
 from learning.open_games import NEVER_LOST, OPEN, Games, Player
@@ -60,6 +62,7 @@ __all__ = [
     "Arrays",
     "BestResponse",
     "CategoryGame",
+    "Competition",
     "Convention",
     "Games",
     "Grounded",
@@ -71,6 +74,7 @@ __all__ = [
     "Player",
     "Preset",
     "Setup",
+    "Signalling",
     "State",
     "StepError",
     "Steps",

@@ -179,6 +179,12 @@ class Vocabulary:
         self.next_word += len(silent)
         self._replace(silent, np.arange(-len(silent), 0) + self.next_word, 1)
 
+    def holders(self, word: int) -> NDArray[np.bool_]:
+        """Return for each agent whether it holds a word."""
+        lengths, words = self._held.contents()
+        owners = np.repeat(np.arange(len(lengths)), lengths)
+        return np.bincount(owners[words == word], minlength=len(lengths)) > 0
+
     def lexicons(self, agents: NDArray[np.int32]) -> pl.DataFrame:
         """Return the table of which of these agents holds which word."""
         lengths, words = self._held.contents(agents)

@@ -33,6 +33,7 @@ from .folder import refuse_links
 from .inputs.graphs import ContactFile, GraphFile
 from .progress import Progress, SweepProgress
 from .runs.explanation import Explanation
+from .runs.learner_checks import check_learner
 from .runs.live import LiveRun, start
 from .runs.loading import load_scenario, parse_setting, parse_variation
 from .runs.manifest import Busy, stored_scenario
@@ -129,6 +130,7 @@ __all__ = [
     "Who",
     "World",
     "check",
+    "check_learner",
     "complete",
     "dataset",
     "describe",

@@ -51,6 +51,15 @@ _spent: defaultdict[Hashable, defaultdict[str, _Spent]] = defaultdict(lambda: de
 """The trials that this process has passed, by a class's code and by its settings."""
 
 
+class PathsDiffer(StepError):
+    """A step gives another result compiled than in Python."""
+
+
+def forget_trials(model: type[Learner]) -> None:
+    """Have the next run of a class make its trial, however many this process has made."""
+    _spent.pop(code.fingerprint(model), None)
+
+
 class Trial:
     """The comparison for one run. It does nothing for a built-in learner, or one already tried."""
 
@@ -143,7 +152,7 @@ class _BothWays:
                     turn.percepts = original.percepts
                 return after
         name = _step_name(game.step, self._sim.learner.replies)
-        raise StepError(
+        raise PathsDiffer(
             f"{type(self._sim.learner).__name__}.{name} gives another result "
             f"compiled than in Python, in game {game.turns[0].game:,}. {differences[0]}\n"
             "Look for sums of booleans or of small integers, which `int()` mends, and for numbers "
