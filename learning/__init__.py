@@ -39,6 +39,8 @@ LEARNERS: list[type[Learner]] = [
     CategoryGame,
     NameGame,
     UtteranceSelection,
+    Competition,
+    Signalling,
 ]
 
 __all__ = [

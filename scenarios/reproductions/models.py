@@ -7,6 +7,7 @@ import polars as pl
 
 from learning import CategoryGame
 from scenarios.reproductions import Options, Part, Reproduction, judge
+from scenarios.reproductions.competition_and_signalling import competition, signalling
 from scenarios.reproductions.replying import name_game, utterance_selection
 from sim import Scenario
 from sim.analysis import Section, legend, new_chart
@@ -17,6 +18,8 @@ def reproduce(out: Path, options: Options) -> Reproduction:
     parts: dict[str, Callable[[Path, Options], Part]] = {
         "name-game": name_game,
         "utterance-selection": utterance_selection,
+        "competition": competition,
+        "signalling": signalling,
         "category-game": _category_game,
     }
     text = "A figure marked * is quoted at second hand."
