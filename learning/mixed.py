@@ -212,7 +212,7 @@ class Mixed(Learner):
                 if name in numbers:
                     measures[key] = among.get(name)
                 else:
-                    values = np.ma.filled(np.ma.asarray(value, float), np.nan)
+                    values: Any = np.ma.filled(np.ma.asarray(value, float), np.nan)
                     measures[key] = np.where(members, values, measures.get(key, np.nan))
         return measures
 

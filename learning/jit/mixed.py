@@ -76,7 +76,8 @@ class MixedPlayer(CompiledPlayer):
 
     def _compile(self, groups: Sequence[Any]) -> tuple[Program, Any]:
         programs = [part._program for part in self._parts]
-        program = _program_of(type(self._learner), *programs)
+        model: Any = type(self._learner)
+        program = _program_of(model, *programs)
         return program, _Addresses([part._settings for part in self._parts], program.name)
 
     def grow(self, setup: Setup) -> None:
