@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 from learning import NameGame, Turn, Vocabulary
-from sim import Channel, Commit, Scenario, Who, run
+from sim import Channel, Commit, Scenario, Who, run, sweep
 from topology import Full
 
 DRAWS = (np.arange(600) + 0.5) / 600
@@ -96,3 +96,18 @@ def test_both_paths_agree_on_given_names_and_a_minority_wins(tmp_path):
     assert blocks.words()["coined_by"].null_count() == 3
     assert blocks.summary["consensus_game"] > 300
     assert blocks.summary["observed"] == {"leading_share": 1}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("choice", ["commonest", "sample"])
+def test_a_light_run_has_the_scores_of_a_whole_one(tmp_path, choice):
+    scenario = Scenario(
+        learner=NameGame(choice=choice), topology=Full(agents=12), games=900, inventory_window=20
+    )
+    light, whole = (
+        sweep(scenario, tmp_path / keep, seeds=4, keep=keep, jobs=1, report=False)
+        for keep in ("curves", "all")
+    )
+    scores = "^(train|test|observed|consensus).*$"
+    assert light.table().select(scores).equals(whole.table().select(scores))
+    assert light.curves().equals(whole.curves())
