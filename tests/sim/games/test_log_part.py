@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 from sim.folder import OUTCOMES
 from sim.games.log_part import write_part
 from sim.games.log_writer import COLUMNS
-from sim.metrics.log import NULL_IF_NEGATIVE, SCHEMA
+from sim.metrics.log import NULL_IF_NEGATIVE, WITH_REPLY
 
 GAUGES = ["größe", "b", "c"]
 
@@ -31,6 +31,7 @@ def made(games, random):
         "duration": random.random(games) * random.integers(2),
         "outcome": random.integers(5, size=games, dtype=np.uint8),
         "coherent": random.integers(2, size=games, dtype=np.int8),
+        "reply": integers(np.int32),
         "gauges": np.stack([integers(np.int32, low) for low in (0, -5, -(2**31))], axis=1),
     }
     for name in NULL_IF_NEGATIVE:
@@ -39,13 +40,13 @@ def made(games, random):
 
 
 def plainly(first, columns):
-    games = pl.DataFrame({name: columns[name] for name in COLUMNS}).with_columns(
+    games = pl.DataFrame({name: columns[name] for name in [*COLUMNS, "reply"]}).with_columns(
         *(pl.when(pl.col(name) >= 0).then(name) for name in NULL_IF_NEGATIVE),
         game=first + pl.int_range(pl.len()),
         outcome=OUTCOMES.categories.gather(columns["outcome"]),
     )
     gauges = pl.DataFrame(dict(zip(GAUGES, columns["gauges"].T, strict=True)))
-    return games.select(SCHEMA.names()).cast(SCHEMA).hstack(gauges)
+    return games.select(WITH_REPLY.names()).cast(WITH_REPLY).hstack(gauges)
 
 
 def written(first, columns):
