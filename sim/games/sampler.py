@@ -122,7 +122,8 @@ class GameSampler:
             scene = fresh.of_games(self._streams, game, 1)[0, :size]
             return pl.DataFrame(scene, world.readings.columns, orient="row").fill_nan(None)
         labels = world.labels.rename(lambda name: f"label:{name}")
-        return world.readings.hstack(labels.get_columns())[drawn.entities[0, :size]]
+        rows: NDArray[np.int32] = drawn.entities[0, :size]
+        return world.readings.hstack(labels.get_columns())[rows]
 
     def _draw(self, first: int, world: NDArray[np.int16]) -> Scenes:
         catalogue, count = self._worlds.catalogue, len(world)
