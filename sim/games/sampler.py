@@ -117,7 +117,7 @@ class GameSampler:
     def scene_table(self, game: int, place: int) -> pl.DataFrame:
         """The entities of one game's scene, with their labels and in the world's own units."""
         drawn = self.scenes(game, np.array([place], np.int32))
-        world, size = self._worlds.catalogue.worlds[drawn.world[0]], drawn.size[0]
+        world, size = self._worlds.catalogue.worlds[int(drawn.world[0])], drawn.size[0]
         if isinstance(fresh := world.scenes[self._split], FreshScenes):
             scene = fresh.of_games(self._streams, game, 1)[0, :size]
             return pl.DataFrame(scene, world.readings.columns, orient="row").fill_nan(None)
