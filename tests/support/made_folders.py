@@ -193,7 +193,7 @@ def rated_games(seed, rates):
 
 def scores(games, window, speakers=None):
     """The scores of a frame of an evaluation's games."""
-    names = ["speaker", "word", "outcome", "coherent", "size", "topic"]
+    names = ["speaker", "word", "outcome", "coherent", "size", "world"]
     return scoring.scores(as_arrays(games, names, ()), window, speakers)
 
 
