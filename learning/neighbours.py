@@ -72,9 +72,15 @@ def _fitting(array: Any, other: Any, borrowed: int = 0) -> Any:
 
 
 @compiled
+def all_meet(links: Links) -> bool:
+    """Whether mixing is undivided and nobody has left. Then ids need no lookup."""
+    return len(links.bounds) == 2 and len(links.others) == len(links.seat)
+
+
+@compiled
 def rank(links: Links, start: int, length: int, seat: int) -> int:
     """Return how many seats of a row of `met` come before this one."""
-    if seat < length and links.met[start + seat] == seat:  # As in undivided full mixing.
+    if seat < length and links.met[start + seat] == seat:
         return seat
     low, high = 0, length
     while low < high:
@@ -92,6 +98,8 @@ def row_of(links: Links, agent: int) -> tuple[int, int, int]:
 
     On a graph it is not in its row, and that place is the row's end.
     """
+    if all_meet(links):
+        return 0, len(links.seat) - 1, agent
     seat = int(links.seat[agent])
     if links.occupant[seat] != agent:
         return 0, 0, 0
@@ -145,7 +153,8 @@ def neighbour_at(row: Neighbours, position: int) -> int:
     if not -row.length <= position < row.length:
         raise IndexError("the agent has no neighbour at this position")
     position += row.length if position < 0 else 0
-    return int(row.links.occupant[row.links.met[row.start + position + (position >= row.own)]])
+    links, place = row.links, row.start + position + (position >= row.own)
+    return place if all_meet(links) else int(links.occupant[links.met[place]])
 
 
 @compiled

@@ -60,6 +60,10 @@ def competition(out: Path, options: Options) -> Part:
     reference = density[0] * (rounds / rounds[0]) ** THINNING
     right.loglog(rounds, reference, ":", color="grey", label=f"slope {THINNING}*")
     right.set(xlabel="games per agent", ylabel="share of edges whose ends differ")
+    right.minorticks_off()
+    right.set_xticks(rounds, [f"{count:g}" for count in rounds])
+    right.set_yticks([0.1, 0.2, 0.3])
+    percent_axis(right.yaxis)
     legend(left)
     legend(right)
     claims: list[Claim] = [

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from learning import LEARNERS, Learner
+from learning import LEARNERS, Grounded, Learner, Voter
 from sim import check_learner
 
 
@@ -80,6 +80,15 @@ def test_a_fault_is_named_and_no_other(model, check):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", [Sound, *LEARNERS])
-def test_a_sound_learner_passes(model):
-    assert check_learner(model()) is None
+@pytest.mark.parametrize(
+    "learner",
+    [
+        Sound(),
+        *(model() for model in LEARNERS),
+        Grounded(rewarded_channels="best-superset"),
+        Voter(preset={"tea": 0.5}),
+    ],
+    ids=lambda learner: type(learner).__name__,
+)
+def test_a_sound_learner_passes(learner):
+    assert check_learner(learner) is None
