@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
-from learning import Competition, Signalling
-from sim import Commit, InputError, Scenario, Turnover, Who, check_learner, run
-from topology import Full, Network, Ring
+from learning import Competition, Signalling, Voter
+from sim import Commit, InputError, LearnerGroup, Scenario, Turnover, Who, check_learner, run, sweep
+from topology import Full, Network, Ring, SmallWorld
 
 pytestmark = pytest.mark.slow
 
@@ -65,3 +65,15 @@ def test_one_signal_tells_nothing_and_balls_are_drawn_by_their_numbers():
     assert found["expected_success"] == pytest.approx(0.25)
     draws = (np.arange(6) + 0.5) / 6
     assert [Signalling().draw_ball(np.array([1, 3, 2]), d) for d in draws] == [0, 1, 1, 1, 2, 2]
+
+
+def test_each_seed_of_a_light_sweep_looks_at_its_own_graph(tmp_path):
+    scenario = Scenario(learner=Competition(), topology=SmallWorld(), games=500, test_games=0)
+    light = sweep(scenario, tmp_path / "light", seeds=3, keep="summary", jobs=1, report=False)
+    for seed, share in light.table().select("seed", "observed.only_a").iter_rows():
+        assert share == observed(Competition(), SmallWorld(), 500, seed=seed)["only_a"]
+
+
+def test_competition_beside_another_kind_passes_the_common_checks():
+    voters = LearnerGroup(who=Who(count=4), learner=Voter(preset="A"))
+    assert check_learner(Competition(), learner_groups=[voters]) is None
