@@ -62,6 +62,34 @@ class FastLatest(Latest):
     compiled = True
 
 
+class Peeking(Latest):
+    def interpret(self, state, turn, word):
+        heard, other = state["heard"], turn.partner
+        return 0 if heard[other] > 0 else UNKNOWN
+
+
+class Polling(Latest):
+    def interpret(self, state, turn, word):
+        for other in turn.neighbours:
+            if state["heard"][other] > 0:
+                return 0
+        return UNKNOWN
+
+
+class Acquainted(Latest):
+    """Looks up its partner only in its own row, and in an array that no step changes."""
+
+    def blank(self, setup):
+        return super().blank(setup) | {"met": np.zeros((setup.agents,) * 2), "d": setup.degree}
+
+    def align(self, state, turn, word, outcome):
+        state["met"][turn.agent][turn.partner] += state["d"][turn.partner]
+
+
+def test_a_kind_may_remember_its_partners():
+    assert played(mixed(Acquainted(), games=50)).summary["games"] > 0
+
+
 class Numbered(Learner):
     default_world = None
 
@@ -194,6 +222,8 @@ def test_a_resume_notices_another_learner_in_a_group(tmp_path):
         (Naming(), Grounded(), "only Grounded plays in a world"),
         (Grounded(), Neural(), "only Neural has a fixed vocabulary"),
         (Naming(), NameGame(), "only NameGame replies"),
+        (Naming(), Peeking(), "Peeking reads other agents' rows of 'heard'"),
+        (Polling(), Naming(), "Polling reads other agents' rows of 'heard'"),
         (Naming(), Numbered(), "Numbered numbers its words by itself"),
     ],
 )

@@ -42,10 +42,10 @@ def _merged(counts: pl.DataFrame) -> pl.DataFrame:
 def _labels(run: RunFolder, entities: pl.DataFrame) -> pl.DataFrame:
     """Row for row, the labels of these entities, under their own names."""
     if not (labels := entities.select(LABELS)).width:
-        raise Absent(
-            f"The entities of {run.folder} have no labels. A table keeps columns as labels with "
-            "world.labels."
-        )
+        hint = "A table keeps columns as labels with world.labels."
+        if entities.is_empty():
+            hint = "The run had no world, or one whose scenes are drawn anew for each game."
+        raise Absent(f"The entities of {run.folder} have no labels. {hint}")
     return labels.rename(lambda name: name.removeprefix("label:"))
 
 

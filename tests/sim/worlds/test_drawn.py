@@ -182,3 +182,9 @@ def test_pairs_on_the_line_are_those_that_rejection_gives():
     assert np.ptp(ours, axis=1).min() >= 0.3
     shares = [np.histogram2d(*p.T, 5, [(0, 1)] * 2)[0] / len(p) for p in (ours, plain)]
     assert np.allclose(*shares, atol=0.006)
+
+
+def test_label_analyses_say_that_drawn_scenes_have_none(tmp_path):
+    results = run(Scenario(world=POINTS, games=50, test_games=0), tmp_path / "run", report=False)
+    with pytest.raises(InputError, match="drawn anew"):
+        results.meanings()
