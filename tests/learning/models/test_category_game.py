@@ -5,6 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from learning import NO_WORD, UNKNOWN, AgentLists, CategoryGame, Learner, Outcome
+from scenarios import builtin
 from sim import Channel, InputError, Line, Scenario, Shapes, run
 from topology import Full
 
@@ -85,3 +86,9 @@ def test_it_counts_runs_of_one_name_as_one_category():
 def test_a_world_of_several_sensors_is_refused(tmp_path):
     with pytest.raises(InputError, match="one numeric sensor"):
         run(Scenario(learner=CategoryGame(), world=Shapes(), games=10), tmp_path / "a")
+
+
+def test_the_default_scenario_takes_the_world_of_the_chosen_learner():
+    default = builtin.load("shapes")
+    assert default.world.kind == "shapes"
+    assert default.changed({"learner.kind": "category-game"}).world.kind == "line"
