@@ -18,7 +18,7 @@ from driving import (
 from numpy.testing import assert_equal
 from polars.testing import assert_frame_equal
 
-from learning import BestResponse, Grounded, Naming, Outcome
+from learning import BestResponse, Grounded, Naming, Outcome, Voter
 
 MUTE = [False] + [True] * 5
 
@@ -78,6 +78,11 @@ def test_steps_in_any_order_with_loss_and_bystanders_equal_the_python_steps(case
     assert {Outcome.SUCCESS, Outcome.UNKNOWN_WORD, Outcome.LOST} <= set(log.outcome)
 
 
+@pytest.mark.slow
+def test_the_voter_plays_as_its_python_steps():
+    assert_plays_as_its_steps(Voter(preset={"tea": 0.5}), make_setup(60, largest_scene=1))
+
+
 def test_saving_and_loading_changes_nothing(case):
     learner, setup, block = case
     unbroken, state = learner.start(setup), learner.start(setup)
@@ -102,6 +107,17 @@ def test_storage_grows_while_a_saved_state_is_still_held(case):
     play_table(learner, state, cut(block, 20), setup)
     assert_equal(held.get("words", words), words)
     assert_equal(learner.save(state), learner.save(unbroken))
+
+
+def test_nothing_changes_with_learning_off(case):
+    learner, setup, block = case
+    state = learner.start(setup)
+    play_table(learner, state, cut(block, 0, 100), setup)
+    before, off = snapshot(learner, state), np.zeros(6000, bool)
+    frozen = cut(block._replace(speaker_learns=off, listener_learns=off), 100, 1000)
+    play_table(learner, state, frozen, setup)
+    play_steps(learner, state, frozen, setup)
+    assert_equal(learner.save(state), before)
 
 
 def test_newcomers_play_as_if_they_had_been_waiting_from_the_start(case):

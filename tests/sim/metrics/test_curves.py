@@ -168,7 +168,7 @@ def test_scores_of_an_evaluation():
     assert scores(games, 1)["inventory"] == 1
     assert scores(games, 1, speakers=np.ones(4, bool))["inventory"] is None
     assert set(scores(games.clear(), 3).values()) == {None}
-    assert scores(games_of(topic=[None], size=[1]), 3)["chance"] is None
+    assert scores(games_of(world=[None], topic=[None], size=[1]), 3)["chance"] is None
 
 
 def test_undefined_metrics_are_null(tmp_path):
