@@ -7,6 +7,7 @@ from learning.lists import AgentLists
 from learning.models.category_game import CategoryGame
 from learning.models.competition import Competition
 from learning.models.name_game import NameGame
+from learning.models.policy import Policy
 from learning.models.signalling import Signalling
 from learning.models.utterance_selection import UtteranceSelection
 from learning.neural import Neural
@@ -41,6 +42,7 @@ LEARNERS: list[type[Learner]] = [
     UtteranceSelection,
     Competition,
     Signalling,
+    Policy,
 ]
 
 __all__ = [
@@ -74,6 +76,7 @@ __all__ = [
     "Neural",
     "Outcome",
     "Player",
+    "Policy",
     "Preset",
     "Setup",
     "Signalling",

@@ -107,6 +107,8 @@ class Setup:
     """The run's words. Take them with `Vocabulary.of(setup)`."""
     neighbourhoods: Neighbourhoods | None = None
     """What `turn.neighbours` reads."""
+    read_table: Any = None
+    """The reader of users' tables, `sim.inputs.tables.read_table`, which lies above `learning`."""
 
 
 class CopyingSetup(Setup):

@@ -14,6 +14,7 @@ from learning.neighbours import Neighbourhoods
 from learning.turn import CopyingSetup
 from sim.core.user_code import is_ours
 from sim.errors import InputError, suggest
+from sim.inputs.tables import read_table
 from sim.randomness import Streams
 from sim.settings.channel import Channel
 from sim.settings.counts import in_games
@@ -165,6 +166,7 @@ class Simulation:
             spread=catalogue.spread,
             largest_scene=max(catalogue.largest, 1),
             random=lambda: self.origin.generator("parameters", *counts),
+            read_table=read_table,
             degree=society.degrees,
             attributes=lambda: society.attributes,
             travels=lambda: society.role == ROLES.index("traveller"),

@@ -9,11 +9,11 @@ from itertools import pairwise
 
 import polars as pl
 
+from sim.core.file_layout import MISSING
 from sim.errors import InputError
 from sim.inputs.graphs.graph import Choice
 from sim.inputs.graphs.times import holds_dates, holds_timestamps, splits_a_time
 from sim.inputs.tables import Records
-from sim.inputs.tables.file_layout import MISSING
 from sim.inputs.tables.grid import counts, position, shared
 from sim.inputs.tables.header import is_made_up
 from topology.basics.labels import some

@@ -24,6 +24,7 @@ from sim.inputs.graphs.ucinet import read_ucinet
 from sim.inputs.tables import Layout, Source, formats, read_records, read_text
 from sim.inputs.tables.files import TABLE_FORMATS, grid_records, read_grid
 from sim.inputs.tables.grid import Grid
+from sim.settings.base import Settings
 from topology import Contacts, Network, Society, Topology
 from topology.basics.labels import some
 from topology.basics.limits import MAX_CONTACTS, MAX_EDGES
@@ -45,7 +46,7 @@ READERS = {
 TIMES = re.compile(r"(?i)(?:^|[\W_])(?:time|date|year\b)|^(?:t|when|day|start|end|onset|terminus)$")
 
 
-class NetworkFile(Layout):
+class NetworkFile(Layout, Settings):
     """A file of pairs of agents, and perhaps another of their communities."""
 
     path: Path

@@ -1,6 +1,6 @@
 """The one reader of users' tables, edge lists, label files and contact lists."""
 
-from sim.inputs.tables.file_layout import Layout
+from sim.core.file_layout import Layout
 from sim.inputs.tables.files import frame_records, read_records, read_table
 from sim.inputs.tables.grid import Source, check_file
 from sim.inputs.tables.records import Records

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from sim.core.file_layout import MISSING, Layout
 from sim.errors import InputError
 from sim.inputs.tables.arff import parse_arff
-from sim.inputs.tables.file_layout import MISSING, Layout
 from sim.inputs.tables.formats import ARFF, PARQUET, TEXT, WORKBOOK, FileFormat, recognise
 from sim.inputs.tables.grid import MAX_CELLS, Grid, Source, counts, shared, tidy
 from sim.inputs.tables.header import HeaderFinder, is_made_up

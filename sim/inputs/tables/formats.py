@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from sim.inputs.tables.file_layout import Layout
+from sim.core.file_layout import Layout
 from sim.inputs.tables.packing import read_head
 
 

@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from sim.core.file_layout import Layout
 from sim.errors import InputError
-from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Grid, counts
 from sim.inputs.tables.numbers import is_number, is_word
 

@@ -12,8 +12,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
+from sim.core.file_layout import Layout
 from sim.errors import InputError, suggest
-from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import MAX_BYTES, check_file
 
 COMPRESSED: dict[str, Callable[[Path], BufferedIOBase]] = {

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.file_layout import Layout
 from sim.errors import InputError
-from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Source, tidy
 from sim.inputs.tables.numbers import NO_NUMBER, Mark, evidence, parse, plain
 

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from sim.core.file_layout import Layout
 from sim.errors import InputError
-from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Grid, Source, tidy
 from sim.inputs.tables.header import count_header_words
 from sim.inputs.tables.numbers import SPREADSHEET_ERROR, is_bare, is_number

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from sim.core.file_layout import Layout
 from sim.errors import InputError
-from sim.inputs.tables.file_layout import Layout
 from sim.inputs.tables.grid import Grid, Source, position
 from sim.inputs.tables.packing import read_bytes
 

@@ -4,13 +4,13 @@ from typing import Any, Literal
 
 from pydantic import Field, field_validator
 
-from sim.settings.base import Settings
+from sim.core.settings import FrozenSettings
 
 MISSING = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "?")
 SEPARATORS_BY_NAME = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 
 
-class Layout(Settings):
+class Layout(FrozenSettings):
     """The settings of every file of rows. Those left unset are worked out from the file."""
 
     separator: str | None = None
