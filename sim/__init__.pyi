@@ -33,6 +33,7 @@ from .folder import refuse_links
 from .inputs.graphs import ContactFile, GraphFile
 from .progress import Progress, SweepProgress
 from .runs.explanation import Explanation
+from .runs.importing import import_games
 from .runs.learner_checks import check_learner
 from .runs.live import LiveRun, start
 from .runs.loading import load_scenario, parse_setting, parse_variation
@@ -52,6 +53,7 @@ from .settings.who import Who
 from .state.simulation import Simulation
 from .sweeps import SweepFailed, replay, sweep
 from .sweeps.design import sample_settings
+from .sweeps.records import pairing, play_beside
 from .worlds import (
     WORLDS,
     Attributes,
@@ -138,9 +140,12 @@ __all__ = [
     "explain_invalid",
     "extract_features",
     "fork",
+    "import_games",
     "load_scenario",
+    "pairing",
     "parse_setting",
     "parse_variation",
+    "play_beside",
     "refuse_links",
     "replay",
     "resume",

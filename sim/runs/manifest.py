@@ -71,6 +71,16 @@ def refuse_used(folder: Path) -> None:
     refuse_links(folder)
 
 
+def refuse_imported(folder: Path) -> None:
+    """Refuse to play on in a folder of recorded games."""
+    for path in (folder / "scenario.json", folder / "sweep.json"):
+        if path.is_file() and not path.is_symlink() and read_json(path).get("imported"):
+            raise InputError(
+                f"{folder} holds imported games, which have no learner to resume, fork or explain. "
+                "To let a learner meet the same partners, use `play_beside` with a new folder."
+            )
+
+
 class _Parent(BaseModel):
     folder: str
     game: int
@@ -203,6 +213,7 @@ def _read_input(path: Path) -> pl.DataFrame:
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Read a run's `scenario.json`, and bring it up to date."""
+    refuse_imported(folder)
     if (folder / "sweep.json").exists():
         raise InputError(
             f"{folder} is a sweep. Run the same sweep again to continue it, or name one of its "

@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from sim.errors import InputError
 from sim.folder import FORMAT, error_file, inside, read_json, refuse_links, replacing, write_json
 from sim.progress import SweepProgress
-from sim.runs.manifest import LENGTH, is_unused, locked, read_manifest
+from sim.runs.manifest import LENGTH, is_unused, locked, read_manifest, refuse_imported
 from sim.runs.playing import building
 from sim.runs.stored_origin import draws_another_graph
 from sim.runs.stored_run import StoredRun
@@ -55,6 +55,7 @@ def read_listing(out: Path) -> Listing:
     if not (path.is_file() or is_unused(out)):
         raise InputError(f"{out} holds other files than a sweep's. Choose a new folder.")
     refuse_links(out)
+    refuse_imported(out)
     try:
         return Listing.model_validate(read_json(path) if path.is_file() else {"keep": None})
     except ValidationError as error:

@@ -62,7 +62,7 @@ class RunFolder:
             return ", ".join(
                 filter(None, [folder.parent.parent.name, named[1], f"seed {named[2]}"])
             )
-        return folder.name
+        return str(self.record.get("title", folder.name)) if self.finished else folder.name
 
     @property
     def finished(self) -> bool:

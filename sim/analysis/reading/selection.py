@@ -154,7 +154,8 @@ class Selection:
 
     def _refuse_mixed_versions(self) -> None:
         """One run of a sweep may have been resumed by hand, under a newer version."""
-        found = set().union(*(koinesim_versions(run.record) for run in self.runs))
+        played = (run.record for run in self.runs if not run.record.get("imported"))
+        found = set().union(*map(koinesim_versions, played))
         if len(self.runs) > 1 and len(found) > 1:
             allowed = read_json(self.folder / "sweep.json").get("versions") or ()
             if not found <= set(allowed):

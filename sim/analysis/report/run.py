@@ -113,7 +113,10 @@ def run_headline(run: RunFolder) -> Section:
     """How long the run was, and its scores."""
     summary, settings = run.summary(), run.record["scenario"]
     text = f"{summary['agents']:,} agents played {summary['games']:,} games"
-    text += f" with seed {settings['seed']}.{ENDINGS.get(summary['ended'], '')}"
+    if imported := run.record.get("imported"):
+        text += ", as recorded. A game with a missing answer counts as lost."
+    else:
+        text += f" with seed {settings['seed']}.{ENDINGS.get(summary['ended'], '')}"
     if parent := run.record.get("parent"):
         text += f" It forks {parent['folder']} at game {parent['game']:,}."
     if summary.get("consensus_game") is not None:
@@ -129,7 +132,7 @@ def run_headline(run: RunFolder) -> Section:
         near = (summary.get("test") or summary["train"])["success"]
         text += f" Any two agents understand each other in {any_two['success']:.0%} of their games"
         text += "." if near is None else f", and neighbours in {near:.0%}."
-    last = f"last {min(run.window, summary['games']):,} training games"
+    last = f"last {min(run.window, summary['games']):,} {'' if imported else 'training '}games"
     test = "test on seen rows" if summary.get("tested_on_seen_rows") else "held-out test"
     periods = {
         "training, had it gone on" if run.settled else last: summary["train"],

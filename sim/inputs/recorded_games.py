@@ -1,0 +1,113 @@
+"""Reading a table of games that people or programs played elsewhere."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import polars as pl
+
+from sim.errors import InputError, suggest
+from sim.inputs.tables import Layout, Records, Source, check_file, frame_records, read_table
+
+SECTION = "import"
+SIDES = ("speaker", "listener")
+YES = ("true", "t", "yes", "y", "1", "1.0", "success", "correct")
+NO = ("false", "f", "no", "n", "0", "0.0", "failure", "incorrect")
+
+
+def read_games(
+    table: str | Path | pl.DataFrame,
+    layout: Layout,
+    columns: Mapping[str, str],
+    scripted: Sequence[str],
+) -> tuple[pl.DataFrame, list[str]]:
+    """Return the games in order, and notices. `columns` has the table's name for each of ours.
+
+    The frame also has `speaker_scripted` and `listener_scripted`. Missing answers are null.
+    """
+    records = _records(table, layout)
+    known = records.cells.columns
+    for role, name in columns.items():
+        if name not in known:
+            raise InputError(
+                f"{role}: {records.source.name} has no column {name!r}. {suggest(name, known)}"
+            )
+        if list(columns.values()).count(name) > 1:
+            raise InputError(f"{role}: the column {name!r} is given twice. Each has one use.")
+    games = pl.DataFrame({role: _column(records, role, name) for role, name in columns.items()})
+    games = games.with_columns(_scripted(records, games, scripted))
+    answers = pl.col("^(word|reply)$")
+    # A log of an experiment may end with a game for which no partner was found.
+    void = games.select(
+        pl.all_horizontal(answers.is_null()) & pl.any_horizontal(pl.col(SIDES).is_null())
+    ).to_series()
+    for role in (*SIDES, "group", "time"):
+        if role in columns:
+            absent = games[role].is_null() & ~void
+            _refuse(records, absent, f"{columns[role]!r} is missing. Fill it in, or drop the row.")
+    alone = (games["speaker"] == games["listener"]) & ~void
+    _refuse(records, alone, "the speaker is also the listener. A game needs two players.")
+    if not games.select(answers.count()).sum_horizontal().item():
+        raise InputError(f"{records.source.name} has no answers: all of them are missing.")
+    dropped = records.source.left_out("no partner and no answer", records.lines[void.to_numpy()])
+    games = games.filter(~void)
+    if "time" in columns:
+        games = games.sort("time", maintain_order=True)
+    return games, [*records.notices, *dropped]
+
+
+def _records(table: object, layout: Layout) -> Records:
+    if isinstance(table, pl.DataFrame):
+        return frame_records(table, layout, Source("The table", SECTION, "row"))
+    if not isinstance(table, str | Path):
+        raise InputError(f"Give the games as a path or a polars frame, not {type(table).__name__}.")
+    check_file(path := Path(table).expanduser(), SECTION)
+    return read_table(path, layout, section=SECTION)
+
+
+def _column(records: Records, role: str, name: str) -> pl.Series:
+    if role == "time":
+        return records.numbers(name)
+    if role == "success":
+        return _flags(records, name)
+    cells, marks = records.as_text(name), records.layout.missing
+    cells = cells.replace(list(set(marks)), None)
+    if role in ("word", "reply") and "missing" not in records.layout.model_fields_set:
+        unclear = cells.str.to_lowercase().is_in(["na", "n/a"])
+        if unclear.any():
+            cell = cells.filter(unclear)[0]
+            _refuse(
+                records,
+                unclear,
+                f"{cell!r} could be a word or a missing answer. Give missing=[{cell!r}] "
+                f'(--missing {cell}), or if it is a word missing=[] (--missing "").',
+            )
+    return cells
+
+
+def _flags(records: Records, name: str) -> pl.Series:
+    cells = records.text(name).str.to_lowercase()
+    _refuse(records, ~cells.is_in(YES + NO), f"{name!r} must be true or false, yes or no, 1 or 0.")
+    return cells.is_in(YES)
+
+
+def _scripted(records: Records, games: pl.DataFrame, names: Sequence[str]) -> list[pl.Series]:
+    """Whether each side is scripted, from two columns of flags or from players' labels."""
+    known = records.cells.columns
+    if len(names) == len(SIDES) and set(names) <= set(known):
+        marks = [_flags(records, name) for name in names]
+    else:
+        players = pl.concat(games[side] for side in SIDES).drop_nulls().unique(maintain_order=True)
+        if strangers := [name for name in names if name not in players]:
+            raise InputError(
+                f"scripted: no player is called {strangers[0]!r}. Give players' labels, or two "
+                "columns that mark the speaker and the listener. "
+                + suggest(strangers[0], [n for n in (*known, *players) if n != strangers[0]])
+            )
+        marks = [games[side].is_in(list(names)) for side in SIDES]
+    return [mark.alias(f"{side}_scripted") for side, mark in zip(SIDES, marks, strict=True)]
+
+
+def _refuse(records: Records, wrong: pl.Series, problem: str) -> None:
+    """Name the line of the first wrong row, if there is one."""
+    if wrong.any():
+        raise InputError(f"{records.at(wrong.arg_true()[0])}: {problem}")
