@@ -7,7 +7,6 @@ from typing import Any
 import polars as pl
 
 from sim.analysis import Results
-from sim.analysis.reading.run_folder import EVENT_COLUMNS
 from sim.errors import InputError
 from sim.folder import FORMAT, OUTCOMES, write_json, write_table
 from sim.inputs.recorded_games import SIDES, read_games
@@ -17,6 +16,7 @@ from sim.metrics.scores import Speakers, closing_scores
 from sim.runs.manifest import is_unused, locked
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
+from sim.state.event_log import SCHEMAS
 
 NO_OUTCOMES = (
     "Without a `reply` or a `success` column, no outcome is known: success is undefined, and every "
@@ -112,9 +112,7 @@ def _write_run(
         "agents": agents,
         "words": words.with_columns(fixed=False),
         "graph": edges.with_columns(directed=False),
-        "events": pl.DataFrame(
-            schema={**EVENT_COLUMNS, "agents": pl.List(pl.Int32), "detail": pl.String}
-        ),
+        "events": pl.DataFrame(schema=SCHEMAS["events"]),
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():

@@ -34,7 +34,7 @@ def lives(run: RunFolder) -> pl.DataFrame:
     in_use = inventories.last_uses().join(present, left_on="speaker", right_on="agent", how="semi")
     alive = pl.col("word").is_in(in_use["word"].drop_nulls().unique().implode())
 
-    contacts = _contacts(log)
+    contacts = _contacts(log, bool(run.record.get("imported")))
     spread = contacts.group_by("word").agg(
         speakers=pl.count("said").cast(pl.Int64), reach=pl.len().cast(pl.Int64)
     )
@@ -76,13 +76,14 @@ def _spans(log: LogReader) -> pl.DataFrame:
     return folded(each, lambda spans: spans.group_by("word").agg(merged))
 
 
-def _contacts(log: LogReader) -> pl.DataFrame:
+def _contacts(log: LogReader, imported: bool = False) -> pl.DataFrame:
     """Who said or heard each word: the first game in which each `said` it, and `heard` it.
 
     `led` is the first in which it said it as the speaker.
     The word of a lost game may have arrived, so that game counts as `heard`, but not as a contact.
+    In an `imported` log it did arrive: what is lost there is the other answer, or the outcome.
     """
-    never, lost = pl.lit(None, pl.Int64), pl.col("outcome") == "lost"
+    never, lost = pl.lit(None, pl.Int64), (pl.col("outcome") == "lost") & (not imported)
     heard = pl.col("game") + pl.col("replied")  # A reply arrives after the speaker has spoken.
     led = pl.when(~pl.col("replied")).then("game")
     sides = (
