@@ -194,6 +194,9 @@ class Learner(FrozenSettings):
         """
         raise NotImplementedError
 
+    def check_form(self, setup: Setup, form: str) -> None:
+        """Raise `ValueError` if this word cannot be taught. It is asked before a run starts."""
+
     # Settings by group
 
     def shared_settings(self) -> set[str]:

@@ -1,6 +1,7 @@
 """The name game, played from a table of what to say after each history."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -14,6 +15,11 @@ from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
 from sim.core.arrays import extended
 from sim.core.checksums import checksum
 from sim.core.file_layout import Layout
+
+
+def _require_name(form: str, names: Sequence[str]) -> None:
+    if form not in names:
+        raise ValueError(f"the table has no name {form!r}. Choose from: {', '.join(names)}.")
 
 
 class TableLearner(Convention):
@@ -52,9 +58,7 @@ class TableLearner(Convention):
         return state
 
     def teach(self, state: State, agents: NDArray[np.int32], form: str) -> None:
-        names = state["vocabulary"].forms(state["names"])
-        if form not in names:
-            raise ValueError(f"the table has no name {form!r}. Choose from: {', '.join(names)}.")
+        _require_name(form, state["vocabulary"].forms(state["names"]))
         state["vocabulary"].teach(agents, form, times=max(state["keep"], 2))
         state["last"][agents], state["taught"][agents] = state["vocabulary"].word(form), True
 
@@ -133,3 +137,6 @@ class Policy(Layout, TableLearner):
         given = {name: getattr(self, name) for name in Layout.model_fields}
         layout = Layout(**given | {"header": True})
         return read_policy(setup.read_table, self.path, layout, checksum(self.path))
+
+    def check_form(self, setup: Setup, form: str) -> None:
+        _require_name(form, self.table(setup).names)

@@ -138,11 +138,17 @@ class Commit(Event):
     """The only word that they know from then on. By default they keep what they know."""
 
     def check(self, sim: Simulation) -> None:
-        for model in (type(kind) for kind in kinds_of(sim.learner)):
-            if self.word is not None and model.teach is Learner.teach:
+        if self.word is None:
+            return
+        for kind in kinds_of(sim.learner):
+            if type(kind).teach is Learner.teach:
                 raise InputError(
-                    f"the learner {model.__name__} cannot be given a word: leave out `word`."
+                    f"the learner {type(kind).__name__} cannot be given a word: leave out `word`."
                 )
+            try:
+                kind.check_form(sim.setup(sim.stage.catalogue), self.word)
+            except ValueError as error:
+                raise InputError(f"learner: {error}") from error
 
     def may_disturb(self, sim: Simulation) -> bool:
         if self.word is None or not all(isinstance(k, Convention) for k in kinds_of(sim.learner)):

@@ -56,6 +56,15 @@ DATASETS = {
     ),
     "clevr-val": Dataset(("clevr/CLEVR_val_scenes.json", "clevr/CLEVR_val_scenes_500.json"), CLEVR),
     "clevr-images": Dataset(("clevr/images",), f"Unpack the images of {CLEVR_SITE}/CLEVR_v1.0.zip"),
+    "name-games": Dataset(
+        ("name-games/NameGame-2015-2018-all.tsv",),
+        "Get NameGame-2015-2018-all.tsv from https://github.com/scaplan/name-game",
+    ),
+    "name-policy": Dataset(
+        ("name-games/policies/gpt-4o-more-less.csv",),
+        "Get GPT-4o's choices between 'more' and 'less' from "
+        "https://github.com/Ariel-Flint-Ashery/LLM-group-size, lay them out for `Policy`,",
+    ),
     "cogent-train-a": Dataset(("cogent/CLEVR_trainA_scenes.json",), COGENT),
     "cogent-val-a": Dataset(("cogent/CLEVR_valA_scenes.json",), COGENT),
     "cogent-val-b": Dataset(("cogent/CLEVR_valB_scenes.json",), COGENT),
@@ -78,7 +87,8 @@ def dataset(name: str) -> Path:
 
     Args:
         name: "wine", "credit", "cifar10", "clevr-train", "clevr-val", "cogent-train-a",
-            "cogent-val-a" or "cogent-val-b"; or "clevr-images" or "cogent-images", for a folder.
+            "cogent-val-a", "cogent-val-b", "name-games" or "name-policy"; or "clevr-images" or
+            "cogent-images", for a folder.
 
     Raises:
         MissingData: The data is absent. The message says how to get it.

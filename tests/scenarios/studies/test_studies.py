@@ -17,7 +17,9 @@ SHRUNK = Options(seeds=1, games=1200, jobs=1)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(set(STUDIES) - {"hubs"}))
-def test_a_shrunk_study_ends_in_a_figure(tmp_path, name):
+def test_a_shrunk_study_ends_in_a_figure(tmp_path, request, name):
+    if name == "model_bias":
+        request.getfixturevalue("data")
     figure = importlib.import_module(f"scenarios.studies.{name}").study(tmp_path / name, SHRUNK)
     if name == "group_size":  # A phase diagram, with a cell for each condition.
         assert figure.axes[0].collections[0].get_array().count() == 200
