@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from sim.core.answers import remembering
 from sim.core.dependencies import Dependencies, dependencies, running_code
 from sim.core.survey import code_in
 from sim.core.user_code import edited_since_import
@@ -59,6 +60,7 @@ def opened(
     if own and link and not own.is_fork_of(link):
         raise InputError(f"{parent} has moved on since {out} was forked. Fork it again.")
     with building(scenario) as code, ExitStack() as held:
+        answers = held.enter_context(remembering(own.folder if own else None, parent))
         engine, origin, saved, content = (
             source.restore(state) if source else at_start(scenario, RecordedOrigin(scenario.seed))
         )
@@ -73,6 +75,7 @@ def opened(
             kept = _inherited(source.manifest, scenario) | {"parent": link} if source else None
             manifest = write_manifest(folder, scenario, code, engine.sim.game, kept)
         write_inputs(folder, scenario)
+        answers.keep(folder, parent)
         origin.write(folder, engine.sim.stage.catalogue)
         if own:  # Only now, since a new manifest relies on those files.
             manifest = write_manifest(folder, scenario, code, engine.sim.game, own.manifest)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from learning import NO_WORD, Turn
+from sim.core.answers import remembering
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import log_parts
@@ -48,7 +49,7 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
     run = StoredRun.open(folder, as_played(folder, manifest, scenario).changed(lengths))
     states = [path for path in checkpoints(folder) if int(path.stem) <= game]
     state = states[-1] if states else fork_point(folder) if parent else None
-    with building(run.scenario):
+    with building(run.scenario), remembering(folder):
         return _replay(folder, run.restore(state, continuing=False).engine, game)
 
 

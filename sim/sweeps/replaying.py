@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from sim.core.answers import remembering
 from sim.analysis import Results
 from sim.analysis.reading.light import LightRun
 from sim.errors import InputError
@@ -42,7 +43,8 @@ def replay(
     played = recorded_scenario(folder, manifest, scenario).changed({"seed": stored["seed"]})
     refuse_stale(folder, manifest, played, ["seed"])
     parent = manifest["parent"] and find_parent(manifest["parent"], folder)
-    results = play_opened(opened(played, out, parent), report, progress)
+    with remembering(folder):
+        results = play_opened(opened(played, out, parent), report, progress)
     if stored["status"] == "finished":
         for key, value in results.table().drop("folder").row(0, named=True).items():
             # NaN differs from itself, but its text does not.

@@ -11,6 +11,7 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
+from sim.core.answers import remembering
 from sim.analysis import Results
 from sim.errors import InputError
 from sim.folder import read_json
@@ -112,13 +113,15 @@ def sweep(
         raise InputError(f"A sweep cannot start from itself. Give it another folder than {out}.")
     _check_keep(keep, folder)
     plan = _plan(scenario, seeds, vary or {}, conditions or {}, design, keep, parent)
-    notices = _check_settings(plan)
-    runs = WholeSweep(folder, plan) if keep == "all" else LightSweep(folder, plan)
     with ExitStack() as stack:
+        answers = stack.enter_context(remembering(folder, parent))
+        notices = _check_settings(plan)
+        runs = WholeSweep(folder, plan) if keep == "all" else LightSweep(folder, plan)
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
         running_file = stack.enter_context(locked_sweep(folder))
         runs.begin(notices, mix_versions, here=jobs == 1)
+        answers.share(folder)
         refresh = stack.enter_context(_reporting(runs, report))
 
         def waiting() -> None:

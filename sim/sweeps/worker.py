@@ -21,6 +21,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
+from sim.core.answers import remembering
 from sim.errors import InputError
 from sim.sweeps.batches import GRACE, POLL, Batch, Played
 
@@ -135,7 +136,9 @@ def serve() -> None:
         for duty in (listen, watch):
             threading.Thread(target=duty, daemon=True).start()
         while batch := batches.get():
-            pickle.dump(batch.play(lambda: None), answers)
+            with remembering() as remembered:
+                remembered.share(Path(sys.argv[1]).parent)
+                pickle.dump(batch.play(lambda: None), answers)
             answers.flush()
             sys.stdout.flush()
     finally:
