@@ -6,6 +6,7 @@ from learning.learner import Arrays, Learner, State
 from learning.lists import AgentLists
 from learning.models.category_game import CategoryGame
 from learning.models.competition import Competition
+from learning.models.language_model import LanguageModel
 from learning.models.name_game import NameGame
 from learning.models.policy import Policy
 from learning.models.signalling import Signalling
@@ -43,6 +44,7 @@ LEARNERS: list[type[Learner]] = [
     Competition,
     Signalling,
     Policy,
+    LanguageModel,
 ]
 
 __all__ = [
@@ -70,6 +72,7 @@ __all__ = [
     "Convention",
     "Games",
     "Grounded",
+    "LanguageModel",
     "Learner",
     "NameGame",
     "Naming",

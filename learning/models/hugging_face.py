@@ -1,7 +1,6 @@
 """Reading the probabilities of names from a model of the `transformers` library."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
 from pathlib import Path
 from typing import Any
 
@@ -50,14 +49,17 @@ class HuggingFaceModel:
         rows = self.tokenizer(texts, add_special_tokens=not is_chat)["input_ids"]
         if len(set(map(tuple, rows))) < len(names):
             raise ValueError(f"names: the model's tokens cannot tell {', '.join(names)} apart")
-        first, longest = len(commonprefix(rows)), max(map(len, rows))
+        differ = [len(set(column)) > 1 for column in zip(*rows, strict=False)]
+        first, longest = differ.index(True), max(map(len, rows))
         if longest > getattr(self.network.config, "max_position_embeddings", longest):
             raise ValueError(f"prompt: {longest:,} tokens are more than this model can read")
         # No token looks ahead, so padding at the end changes nothing before it.
         padded = [row + row[-1:] * (longest - len(row)) for row in rows]
         tokens, kept = torch.tensor(padded, device=self.network.device), longest - first + 1
         with torch.inference_mode():
-            output = self.network(tokens, attention_mask=torch.ones_like(tokens), logits_to_keep=kept)
+            output = self.network(
+                tokens, attention_mask=torch.ones_like(tokens), logits_to_keep=kept
+            )
         logs = output.logits[:, -kept:-1].double().log_softmax(-1)
         logs = logs.gather(2, tokens[:, first:, None])
         totals = torch.stack([logs[n, : len(row) - first].sum() for n, row in enumerate(rows)])

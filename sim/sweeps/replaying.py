@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from sim.core.answers import remembering
 from sim.analysis import Results
 from sim.analysis.reading.light import LightRun
+from sim.core.answers import remembering
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.runs.manifest import find_parent, read_manifest, recorded_scenario, refuse_stale

@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 import polars as pl
 
-from sim.core.answers import remembering
 from sim.analysis import Results
+from sim.core.answers import remembering
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.progress import SweepProgress

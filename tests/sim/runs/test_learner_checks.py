@@ -84,7 +84,7 @@ def test_a_fault_is_named_and_no_other(model, check):
     "learner",
     [
         Sound(),
-        *(model() for model in LEARNERS if "path" not in model.model_fields),
+        *(model() for model in LEARNERS if not {"path", "model"} & {*model.model_fields}),
         Grounded(rewarded_channels="best-superset"),
         Voter(preset={"tea": 0.5}),
     ],
