@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from learning import code
+from learning.leading import StepLeader
 from learning.lists import AgentLists
 from learning.open_games import Player
 from learning.steps import StepError, Steps
@@ -276,6 +277,12 @@ class Learner(FrozenSettings):
         from learning.jit.player import CompiledPlayer
 
         return CompiledPlayer(self.variants(setup), setup)
+
+    def _leader(self, setup: Setup) -> Any:
+        """Return what leads the learner through recorded games."""
+        from learning.jit.leading import CompiledLeader
+
+        return (CompiledLeader if self._compiles() else StepLeader)(self, setup)
 
     def _compiles(self) -> bool:
         """Whether the steps are compiled. Changing a built-in one takes its own `compiled`."""

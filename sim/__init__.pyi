@@ -33,6 +33,7 @@ from .folder import refuse_links
 from .inputs.graphs import ContactFile, GraphFile
 from .progress import Progress, SweepProgress
 from .runs.explanation import Explanation
+from .runs.fitting import Fit, fit
 from .runs.importing import import_games
 from .runs.learner_checks import check_learner
 from .runs.live import LiveRun, start
@@ -40,6 +41,7 @@ from .runs.loading import load_scenario, parse_setting, parse_variation
 from .runs.manifest import Busy, stored_scenario
 from .runs.progress_bar import ProgressBar
 from .runs.replay import explain
+from .runs.scoring import score
 from .runs.signals import Interrupted
 from .runs.starting import check, complete, fork, resume, run, status
 from .scenario import ALL_TOPOLOGIES, Scenario
@@ -94,6 +96,7 @@ __all__ = [
     "Event",
     "Explanation",
     "Firing",
+    "Fit",
     "GradualEvent",
     "GraphFile",
     "InputError",
@@ -139,6 +142,7 @@ __all__ = [
     "explain",
     "explain_invalid",
     "extract_features",
+    "fit",
     "fork",
     "import_games",
     "load_scenario",
@@ -151,6 +155,7 @@ __all__ = [
     "resume",
     "run",
     "sample_settings",
+    "score",
     "start",
     "status",
     "stored_scenario",
