@@ -38,7 +38,7 @@ def import_games(
     scripted: Sequence[object] = (),
     missing: Sequence[str] | None = None,
     window: int | str = "2 per agent",
-    inventory_window: int = 10,
+    inventory_window: int = 5,
     report: bool = True,
     **layout: Any,
 ) -> Results:

@@ -56,6 +56,8 @@ def play_beside(
     folder = Path(out).expanduser()
     if not is_unused(folder) and not (folder / "simulated" / "sweep.json").exists():
         raise InputError(f"{folder} already holds other files. Choose a new or empty folder.")
+    if folder.resolve().is_relative_to(record.folder.resolve()):
+        raise InputError(f"{folder} lies inside the record. Choose a folder outside it.")
     refuse_links(folder)
     runs = record.runs()
     names = record.table()["condition"].to_list() if record.is_sweep else ["all"]
@@ -65,6 +67,7 @@ def play_beside(
         name: {
             "topology": pairing(run),
             "games": run.summary["games"],
+            "duration": None,
             **{key: run.scenario[key] for key in ("window", "inventory_window")},
         }
         for name, run in zip(names, runs, strict=True)

@@ -28,6 +28,8 @@ INSTEAD = 'Compare the test scores, or sweep into a new folder with keep="all".'
 
 def _clock(run: RunFolder) -> str:
     """Runs share a clock if they start from one society and are set to last equally long."""
+    if run.record.get("imported"):  # Each recorded group has a clock of its own.
+        return str(run.folder)
     settings = run.record["scenario"]
     return json.dumps([settings.get(key) for key in (*CLOCK, "seed")])
 

@@ -73,6 +73,8 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
     if "train.success" not in table.columns:
         notes.append(f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here.")
     text += ". Each cell is the mean across the finished seeds, with its 95% interval."
+    if finished.keep == "all" and finished.runs[0].record.get("imported"):
+        text += " Each condition is a recorded group. A game with a missing answer counts as lost."
     cells = _means(table.filter(status="finished"), runs.keys)
     return Section("Result", text, cells, notes=notes)
 

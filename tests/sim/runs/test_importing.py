@@ -55,6 +55,10 @@ def test_a_missing_answer_is_neither_a_failure_nor_a_word(imported):
     assert run.graph()["007"]["7"]["weight"] == 3
 
 
+def test_a_long_group_is_not_cut_at_the_end_of_a_short_one(imported):
+    assert imported(**BOTH).table(equal_times=True)["train.success"].to_list() == [2 / 3, 1]
+
+
 @pytest.mark.parametrize("scripted", [["bot"], "bot", ["bot_a", "bot_b"]])
 def test_scripted_players_are_marked(imported, scripted):
     assert imported(**BOTH, scripted=scripted).agents().filter("scripted")["label"].item() == "bot"
@@ -102,6 +106,8 @@ def test_a_record_is_neither_overwritten_nor_played_on(imported, tmp_path):
         imported(**BOTH)
     with pytest.raises(InputError, match="already holds"):
         play_beside(NameGame(), people, people.folder)
+    with pytest.raises(InputError, match="inside the record"):
+        play_beside(NameGame(), people, people.folder / "both")
     with pytest.raises(InputError, match="imported games"):
         sweep(Scenario(learner=NameGame()), people.folder, jobs=1)
     for folder in people.folder, people.runs()[0].folder:
@@ -113,7 +119,18 @@ def test_a_record_is_neither_overwritten_nor_played_on(imported, tmp_path):
 @pytest.mark.slow
 def test_the_command_writes_reports_in_which_answers_stay_text(tmp_path, capsys):
     (path := tmp_path / "games.txt").write_text(GAMES.replace(",", "|"))
-    options = "--reply reply --group room --missing na --set separator=| --scripted bot".split()
+    options = [
+        "--reply",
+        "reply",
+        "--group",
+        "room",
+        "--missing",
+        "na",
+        "--set",
+        "separator=|",
+        "--scripted",
+        "bot",
+    ]
     with pytest.raises(SystemExit) as stopped:
         main(["import", str(path), "--out", str(tmp_path / "people"), *options])
     assert stopped.value.code == 0
@@ -160,5 +177,6 @@ def test_the_commonest_names_shares_in_the_experiments_of_2015(data, tmp_path):
         run = people.one(condition=str(group))
         last = run.games().collect().tail(2 * run.summary["agents"])
         answers = pl.concat([last["word"], last["reply"]]).drop_nulls()
-        assert answers.value_counts()["count"].max() / len(answers) == pytest.approx(share, abs=5e-4)
+        commonest = answers.value_counts()["count"].max()
+        assert commonest / len(answers) == pytest.approx(share, abs=5e-4)
     assert people.one(condition="65").summary["train"]["success"] == pytest.approx(0.97, abs=5e-3)
