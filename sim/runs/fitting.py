@@ -13,6 +13,7 @@ from learning import Learner
 from sim.analysis import Results
 from sim.analysis.comparing.intervals import with_numbers
 from sim.analysis.reading.selection import summary_columns
+from sim.core.answers import remembering
 from sim.errors import InputError, suggest
 from sim.runs.scoring import RecordedGroup
 
@@ -46,6 +47,7 @@ class Fit:
     """The name in the first row, if that beats all others by more than chance would."""
 
 
+@remembering()
 def fit(
     learners: Learner | Sequence[Learner] | Mapping[str, Learner],
     results: Results,

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from learning import Learner
+from sim.core.answers import remembering
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.events import Evaluate, Newcomers, Turnover
@@ -33,6 +34,7 @@ USUAL: dict[str, Any] = {
 }
 
 
+@remembering()
 def check_learner(learner: Learner, **settings: Any) -> None:
     """Play short runs with a learner, and raise `AssertionError` naming each check that it fails.
 

@@ -12,10 +12,12 @@ from learning.learner import vocabulary_in
 from learning.neighbours import Neighbourhoods
 from sim.analysis import Results
 from sim.analysis.reading.run_folder import RunFolder
+from sim.core.answers import remembering
 from sim.errors import InputError
 from sim.inputs.tables import read_table
 
 
+@remembering()
 def score(learner: Learner, results: Results) -> pl.DataFrame:
     """Lead a learner through recorded games, and give its probability of each answer.
 

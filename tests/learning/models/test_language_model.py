@@ -9,7 +9,19 @@ from polars.testing import assert_frame_equal
 
 from learning import LanguageModel, Policy
 from learning.models.hugging_face import HuggingFaceModel
-from sim import InputError, Scenario, check, check_learner, explain, fork, replay, resume, sweep
+from sim import (
+    InputError,
+    Scenario,
+    check,
+    check_learner,
+    explain,
+    fork,
+    import_games,
+    replay,
+    resume,
+    score,
+    sweep,
+)
 from topology import Full
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -128,14 +140,25 @@ def test_a_bad_answer_is_refused(answer):
 
 
 @pytest.mark.slow
-def test_it_passes_the_checks_of_a_learner():
+def test_it_passes_the_checks_of_a_learner(asked):
     assert check_learner(scenario().learner) is None
+    assert len(asked()) == 10
+
+
+def test_scoring_asks_each_question_once(asked, tmp_path):
+    games = {"g": [1, 1, 2, 2], "s": ["x"] * 4, "l": ["y"] * 4, "w": ["ada"] * 4, "r": ["bea"] * 4}
+    columns = {"group": "g", "speaker": "s", "listener": "l", "word": "w", "reply": "r"}
+    score(scenario().learner, import_games(pl.DataFrame(games), tmp_path / "record", **columns))
+    assert len(asked()) == 10
 
 
 @pytest.mark.slow
-def test_a_small_model_really_plays(play, monkeypatch):
+def test_a_small_model_really_plays(play, monkeypatch, request):
     torch = pytest.importorskip("torch")
     pytest.importorskip("transformers")
+    # Threads that wait for each other are very slow on cores that other tests use too.
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(1)
     try:
         model = HuggingFaceModel(SMALL)
     except ValueError as error:
@@ -151,7 +174,8 @@ def test_a_small_model_really_plays(play, monkeypatch):
     expected = torch.stack(logs).softmax(0).tolist()
     assert list(model("A name?", names).values()) == pytest.approx(expected, rel=1e-2)
 
-    results = play(scenario(SMALL, prompt="Match your partner, with one of {names}. {history}"))
+    monkeypatch.setattr("learning.models.language_model.HuggingFaceModel", lambda name: model)
+    results = play(scenario(SMALL, prompt=lambda n, s, h: f"Pick from {n}. I said {s}, you {h}."))
     assert table(results)["ada"].n_unique() == 5
     assert_table_plays_alike(results, play)
     monkeypatch.delattr(HuggingFaceModel, "__call__")
