@@ -175,7 +175,7 @@ def test_a_small_model_really_plays(play, monkeypatch, request):
     assert list(model("A name?", names).values()) == pytest.approx(expected, rel=1e-2)
 
     monkeypatch.setattr("learning.models.language_model.HuggingFaceModel", lambda name: model)
-    results = play(scenario(SMALL, prompt=lambda n, s, h: f"Pick from {n}. I said {s}, you {h}."))
+    results = play(scenario(SMALL, prompt="Pick from {names}. {history}"))
     assert table(results)["ada"].n_unique() == 5
     assert_table_plays_alike(results, play)
     monkeypatch.delattr(HuggingFaceModel, "__call__")
