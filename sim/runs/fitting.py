@@ -62,7 +62,8 @@ def fit(
 
     Args:
         learners: One learner, a list, or a dict that names them.
-        results: What `import_games`, `run` or `sweep` returned. Each run is a group.
+        results: What `import_games`, `run` or `sweep` returned. Each run is a group, but
+            simulated runs that share a seed are one, since they are not independent.
         vary: Values to try for settings, in all combinations, in each learner that has them.
         confidence: That of the intervals across groups. Those of the gaps hold all together.
 
@@ -78,20 +79,24 @@ def fit(
     if not answered:
         raise InputError(f"{results.folder} has no answer of a player who is not scripted.")
     groups, keys = [groups[row] for row in answered], runs.take(answered).names
-    counts = np.array([group.answers.height for group in groups])
+    unit = np.arange(len(groups))
+    if keys is not None and not groups[0].is_imported and keys["seed"].is_duplicated().any():
+        unit, keys = keys["seed"].rank("dense").to_numpy() - 1, keys[["seed"]].unique().sort("seed")
+    members = unit[:, None] == np.arange(unit.max() + 1)
+    counts = np.array([group.answers.height for group in groups]) @ members
     tried, chosen, held_out, fitted = [], [], [], {}
     for name, candidates in [*trials.items(), (BASELINE, [({}, None)])]:
         rows, sums = [], []
         for settings, learner in candidates:
             chances = _chances(learner, groups)
-            sums.append(_likelihoods(chances, groups))
+            sums.append(_likelihoods(chances, groups) @ members)
             predicted = {"predicted": float(np.concatenate(chances).sum())}
             rows.append({"name": name} | settings | _best_lapse(sums[-1]) | predicted)
         likelihoods = np.array(sums)
         shares = _support(likelihoods)
         tried += [row | {"support": share} for row, share in zip(rows, shares, strict=True)]
         top = int(likelihoods.sum(axis=2).max(axis=1).argmax())
-        chosen.append(rows[top] | {"answers": int(counts.sum()), "groups": len(groups)})
+        chosen.append(rows[top] | {"answers": int(counts.sum()), "groups": len(counts)})
         held_out.append(_held_out(likelihoods) / counts)
         if (learner := candidates[top][1]) is not None:
             fitted[name] = learner

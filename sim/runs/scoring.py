@@ -46,6 +46,7 @@ class RecordedGroup:
         games, agents = run.log("Scoring").scan().collect(), run.agents()
         if games["world"].is_not_null().any():
             raise InputError(f"{run.folder} was played in a world, and its log keeps no scenes.")
+        self.is_imported = _is_imported(run)
         self._has_replies = "reply" in games.columns and games["reply"].is_not_null().any()
         if not self._has_replies:
             games = games.with_columns(reply=pl.lit(None, pl.Int32))
@@ -53,10 +54,10 @@ class RecordedGroup:
         self._words = _pairs(games, "word", "reply")
         outcome = games["outcome"].to_physical().to_numpy().astype(np.int64)
         self._outcome = np.where(outcome < Outcome.NO_WORD, outcome, UNJUDGED)
-        if _is_imported(run):  # With one object, a learner meets a failure as an unknown word.
+        if self.is_imported:  # With one object, a learner meets a failure as an unknown word.
             self._outcome[outcome == Outcome.MISUNDERSTOOD] = Outcome.UNKNOWN_WORD
         # In a record, an answer may be missing. In a simulation, a message did not arrive.
-        self._lost = (outcome == Outcome.LOST) & (not _is_imported(run))
+        self._lost = (outcome == Outcome.LOST) & (not self.is_imported)
         self._scored = (self._words != NO_WORD) & ~_scripted(run, self._agents)
         numbers = np.unique(self._words[self._words != NO_WORD])
         self.forms = run.spelled(pl.DataFrame({"word": numbers.astype(np.int32)}))
@@ -104,17 +105,22 @@ class RecordedGroup:
         count = fixed or (int(vocabulary.next_word[0]) if vocabulary else 0)
         spelled = learner.forms(state, np.arange(count, dtype=np.int32))
         known = dict(zip(spelled, range(count), strict=True))
+        forms = self.forms["form"]
+        if not fixed and vocabulary:
+            return [known[form] if form in known else vocabulary.word(form) for form in forms]
+        if not fixed or known.keys().isdisjoint(forms):
+            # Answers that are written as numbers are the learner's words of those numbers.
+            numbers = forms.cast(pl.UInt16, strict=False)
+            if not numbers.has_nulls() and not (fixed and (numbers >= fixed).any()):
+                return numbers.to_list()
         if not fixed:
-            return [
-                known[form] if form in known else vocabulary.word(form) if vocabulary else word
-                for word, form in self.forms.iter_rows()
-            ]
-        if self.forms.height and known.keys().isdisjoint(self.forms["form"]):
+            return self.forms["word"].to_list()
+        if known.keys().isdisjoint(forms):
             raise InputError(
                 f"{type(learner).__name__} has only words such as {spelled[:3]}, and none of "
-                f"those that were said, such as {self.forms['form'].head(3).to_list()}."
+                f"those that were said, such as {forms.head(3).to_list()}."
             )
-        return [known.get(form, NO_WORD) for form in self.forms["form"]]
+        return [known.get(form, NO_WORD) for form in forms]
 
 
 def _pairs(games: pl.DataFrame, *columns: str) -> NDArray[np.int64]:

@@ -161,3 +161,68 @@ def test_the_sums_for_the_people_of_2015(tmp_path):
     assert table["answers"].to_list() == [11_805] * 3
     sums = {"sample": 5570.4, "commonest": 7860.0, "own last answer": 8979}
     assert dict(table.select("learner", "predicted").rows()) == pytest.approx(sums, abs=0.05)
+
+
+def test_answers_that_are_numbers_are_the_learners_own(tmp_path):
+    class One(Learner):
+        default_world = None
+        start = lambda self, setup: {}  # noqa: E731
+        speak = lambda self, state, turn: int(turn.draw < 0.25)  # noqa: E731
+        interpret = align = lambda self, state, turn, *rest: 0
+
+    table = pl.DataFrame({"speaker": ["a", "b"], "listener": ["b", "a"], "word": ["1", "0"]})
+    record = import_games(table, tmp_path / "games", report=False)
+    assert score(One(), record)["probability"].to_list() == pytest.approx([0.25, 0.75])
+
+
+def test_runs_that_share_a_seed_are_one_group(tmp_path):
+    twins = {"one": {}, "other": {"learner.stop_at_consensus": False}}
+    scenario = played(NameGame(choice="sample"))
+    record = sweep(scenario, tmp_path / "twins", seeds=2, conditions=twins, jobs=1, report=False)
+    found = fit(NameGame(), record)
+    assert found.table.select("groups", "answers").row(0) == (2, 2400)
+
+
+class Echo(Learner):
+    """Says 1 with the chance `share`, after checking what its turn holds."""
+
+    default_world = None
+    share: float = 0.5
+
+    def start(self, setup):
+        return {"slips": np.zeros(setup.agents, np.int64)}
+
+    def speak(self, state, turn):
+        if state["slips"][turn.agent] or turn.partner not in turn.neighbours:
+            return 2
+        word = int(turn.draw < self.share)
+        turn.memory = np.full(1, word)
+        return word
+
+    def interpret(self, state, turn, word):
+        return 0
+
+    def align(self, state, turn, word, outcome):
+        if turn.speaking and turn.memory[0] != word:
+            state["slips"][turn.agent] += 1
+
+
+class CompiledEcho(Echo):
+    compiled = True
+
+
+@pytest.mark.parametrize("kind", [Echo, pytest.param(CompiledEcho, marks=pytest.mark.slow)])
+def test_a_turn_remembers_the_answer_that_was_given(kind):
+    record = run(played(Echo(share=0.3)), report=False)
+    truth = np.where(record.games().collect()["word"] == 1, 0.3, 0.7)
+    scores = score(kind(share=0.3), record)
+    assert scores["probability"].to_numpy() == pytest.approx(truth, abs=1e-6)
+
+
+@pytest.mark.slow
+def test_rules_that_are_equally_wrong_are_seldom_told_apart(tmp_path):
+    scenario = played(Echo()).model_copy(update={"games": 30})
+    record = sweep(scenario, tmp_path / "fair", seeds=100, jobs=1, report=False)
+    rules, seeds = {"low": Echo(share=0.3), "high": Echo(share=0.7)}, record.table()["seed"]
+    found = [fit(rules, record.where(seed=seeds[at : at + 5])).preferred for at in range(0, 100, 5)]
+    assert found.count(None) >= 17
