@@ -73,6 +73,7 @@ def fit(
         raise InputError(f"confidence is {confidence}: give a fraction, such as 0.95.")
     named = _named(learners)
     trials = _trials(named, vary or {})
+    trials[BASELINE] = [({}, None)]
     runs = results._runs.usable()
     groups = [RecordedGroup(run) for run in runs.runs]
     answered = [row for row, group in enumerate(groups) if group.answers.height]
@@ -85,7 +86,7 @@ def fit(
     members = unit[:, None] == np.arange(unit.max() + 1)
     counts = np.array([group.answers.height for group in groups]) @ members
     tried, chosen, held_out, fitted = [], [], [], {}
-    for name, candidates in [*trials.items(), (BASELINE, [({}, None)])]:
+    for name, candidates in trials.items():
         rows, sums = [], []
         for settings, learner in candidates:
             chances = _chances(learner, groups)
@@ -130,7 +131,7 @@ def _named(learners: Learner | Sequence[Learner] | Mapping[str, Learner]) -> dic
     names = list(learners) if isinstance(learners, Mapping) else list(map(_written, listed))
     if len({*names, BASELINE}) <= len(names):
         raise InputError(f"The learners need different names, none {BASELINE!r}: give a dict.")
-    return dict(zip(names, listed, strict=True))  # type: ignore[arg-type]
+    return dict(zip(names, listed, strict=True))
 
 
 def _written(learner: Learner) -> str:

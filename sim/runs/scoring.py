@@ -85,7 +85,7 @@ class RecordedGroup:
             state = learner.start(setup)
             if learner._leader(setup).lead(state, self._script(learner, state), sample, chances):
                 break
-        return chances[self._scored]
+        return np.asarray(chances[self._scored])
 
     def _script(self, learner: Learner, state: Any) -> Script:
         vocabulary = vocabulary_in(state)

@@ -25,7 +25,7 @@ from known_truths import (
 from polars.testing import assert_frame_equal
 
 from learning import Naming
-from sim import InputError, RemoveAgents, Scenario, Who, sweep
+from sim import InputError, RemoveAgents, Scenario, Who, fit, score, sweep
 from sim.analysis import Results
 from topology import Full
 
@@ -479,6 +479,15 @@ def test_it_gives_the_truth_or_a_null(played, situation, name):
         no_communities = situation == "adaptive ties" and "communit" in str(refusal)
         if not (too_many or no_communities):
             raise
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", [score, fit])
+@pytest.mark.parametrize("situation", SITUATIONS)
+def test_no_learner_is_fitted_to_games_with_scenes(played, situation, method):
+    """Records whose rule is known are in `tests/sim/runs/test_scoring.py`."""
+    with pytest.raises(InputError, match="keeps no scenes"):
+        method(Naming(), played(situation).results)
 
 
 @pytest.mark.slow

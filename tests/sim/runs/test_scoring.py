@@ -219,10 +219,24 @@ def test_a_turn_remembers_the_answer_that_was_given(kind):
     assert scores["probability"].to_numpy() == pytest.approx(truth, abs=1e-6)
 
 
+class Half(Echo):
+    """Is right about every other agent, and tosses a coin for the rest."""
+
+    parity: int = 0
+
+    def speak(self, state, turn):
+        return int(turn.draw < (0.8 if turn.agent % 2 == self.parity else 0.5))
+
+    def align(self, state, turn, word, outcome):
+        pass
+
+
 @pytest.mark.slow
 def test_rules_that_are_equally_wrong_are_seldom_told_apart(tmp_path):
-    scenario = played(Echo()).model_copy(update={"games": 30})
-    record = sweep(scenario, tmp_path / "fair", seeds=100, jobs=1, report=False)
-    rules, seeds = {"low": Echo(share=0.3), "high": Echo(share=0.7)}, record.table()["seed"]
-    found = [fit(rules, record.where(seed=seeds[at : at + 5])).preferred for at in range(0, 100, 5)]
-    assert found.count(None) >= 17
+    game = np.arange(50 * 40)
+    said = (np.random.default_rng(0).random(len(game)) < 0.8).astype(int)
+    columns = {"speaker": game % 2, "listener": 1 - game % 2, "word": said, "room": game // 40}
+    record = import_games(pl.DataFrame(columns), tmp_path / "games", group="room", report=False)
+    studies = record.table()["condition"].reshape((10, 5)).to_list()
+    found = [fit([Half(), Half(parity=1)], record.where(condition=rooms)) for rooms in studies]
+    assert [one.preferred for one in found].count(None) >= 9
