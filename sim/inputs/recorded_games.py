@@ -43,7 +43,8 @@ def read_games(
     for role in (*SIDES, "group", "time"):
         if role in columns:
             absent = games[role].is_null() & ~void
-            _refuse(records, absent, f"{columns[role]!r} is missing. Fill it in, or drop the row.")
+            fix = "Fill it in, drop the row, or if the cell is a name leave it out of `missing`."
+            _refuse(records, absent, f"{columns[role]!r} is missing. {fix}")
     alone = (games["speaker"] == games["listener"]) & ~void
     _refuse(records, alone, "the speaker is also the listener. A game needs two players.")
     if not games.select(answers.count()).sum_horizontal().item():

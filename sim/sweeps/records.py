@@ -60,7 +60,10 @@ def play_beside(
         raise InputError(f"{folder} lies inside the record. Choose a folder outside it.")
     refuse_links(folder)
     runs = record.runs()
-    names = record.table()["condition"].to_list() if record.is_sweep else ["all"]
+    if record.is_sweep:
+        names = record.table()["condition"].to_list()
+    else:
+        names = [read_json(record.folder / "scenario.json").get("title", "all")]
     if len(set(names)) != len(runs):
         raise InputError(f"{record.folder} is no record: it needs one run for each condition.")
     conditions = {
