@@ -141,7 +141,9 @@ def sensitivity(
 
 
 def reproduce(
-    paper: Annotated[str, typer.Argument(help="grounded, models, multilingual or naming.")],
+    paper: Annotated[
+        str, typer.Argument(help="conventions, grounded, models, multilingual or naming.")
+    ],
     out: Out,
     seeds: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Use this many seeds, to save time.")
