@@ -21,7 +21,11 @@ COLUMNS: dict[str, Any] = {
     "group": "ExpID",
     "scripted": ["Agent_A_isconfed", "Agent_B_isconfed"],
 }
-RULES = {choice: NameGame(choice=choice) for choice in ("sample", "threshold", "commonest")}  # type: ignore[arg-type]
+RULES = {
+    "sample": NameGame(choice="sample"),
+    "threshold": NameGame(choice="threshold"),
+    "commonest": NameGame(choice="commonest"),
+}
 MEMORIES = [1, 2, 3, 4, 6, 8, 12, 16, 24]
 SEEDS = 40
 PARTS = ("fit", "mixing", "tipping")
@@ -45,7 +49,7 @@ def reproduce(out: Path, options: Options) -> Reproduction:
             "The people are those of Centola and Baronchelli (2015) and of Centola, Becker, "
             "Brackbill and Baronchelli (2018). The rule is the name game that fits the answers of "
             f"2015 best: {settings}. It plays on each group's own pairing, without lapses or "
-            "missing answers."
+            "missing answers, and its agents begin with invented names."
         )
         parts = (
             lambda *_: _fit(fitted.table),
@@ -67,8 +71,11 @@ def _fit(table: pl.DataFrame) -> Part:
         f"{best['predicted']:,.0f} answers predicted, against {repeated:,.0f}",
         None if low <= 0 <= high else low > 0,
     )
-    shown = table.select("learner", "learner.memory", "lapse", "predicted", "^held_out.*$")
-    text = "Each rule with its best memory. The held-out figure is the log-likelihood of an answer."
+    shown = table.select("learner", "learner.memory", "lapse", "predicted", "held_out", "^gap.*$")
+    text = (
+        "Each rule with its best memory. The held-out figure is the log-likelihood of an answer, "
+        "and the gap is how far that lies below the first row's."
+    )
     return [claim], [Section("Fit", text, shown)]
 
 
@@ -86,12 +93,10 @@ def _mixing(rule: Learner, groups: dict[str, Results], out: Path, options: Optio
     table, claims = pl.DataFrame(rows).sort("kind", "players", "group"), []
     for kind, end in ("local", "no name has a majority"), ("mixed", "one name has a majority"):
         own = table.filter(kind=kind)
-        agree = ((own["people"] > 0.5) == (kind == "mixed")) & (
-            (own["rule"] > 0.5) == (kind == "mixed")
-        )
+        agree = all((share > 0.5) == (kind == "mixed") for share in (*own["people"], *own["rule"]))
         seen = f"people {_span(own['people'])}, the rule {_span(own['rule'])}"
         claims += [
-            (f"In {kind} groups {end}, for people and rule", seen, agree.all()),
+            (f"In {kind} groups {end}, for people and rule", seen, agree),
             _within(own, f"{kind} groups"),
         ]
     labels = [f"{kind}\n{players}" for kind, players in table.select("kind", "players").rows()]
@@ -122,13 +127,13 @@ def _tipping(rule: Learner, groups: dict[str, Results], out: Path, options: Opti
         runs = groups[name], *played.where(condition=name).runs()
         others = (_last(run).filter(~pl.col("player").is_in(labels)) for run in runs)
         people, *shares = (own.select((pl.col("name") == word).mean()).item() for own in others)
-        tipped = sum(one > 0.5 for one in shares) / len(shares)
+        tipped = sum(one >= 0.5 for one in shares) / len(shares)
         rows.append(
             {"group": name, "scripted": share} | _beside(people, shares) | {"tipped": tipped}
         )
     table, claims = pl.DataFrame(rows).sort("scripted"), []
     for changed, did in (False, "kept"), (True, "changed"):
-        own = table.filter((pl.col("people") > 0.5) == changed)
+        own = table.filter((pl.col("people") >= 0.5) == changed)
         seen = (
             f"with {_span(own['scripted'])} scripted, the rule changes it in "
             f"{_span(own['tipped'])} of its runs"
@@ -142,7 +147,7 @@ def _tipping(rule: Learner, groups: dict[str, Results], out: Path, options: Opti
     figure = _draw(table, labels, "Group, by its scripted share", "Share of the scripted name")
     text = (
         "The scripted players' name, as a share of the others' answers in the last two games per "
-        "player. A group has tipped if that is over a half. The scripted share is that of all "
+        "player. A group has tipped if that is a half or more. The scripted share is that of all "
         "answers since the name was first said. Until then, the rule's agents all hold one other "
         "name."
     )
@@ -177,7 +182,7 @@ def _beside(people: float, shares: list[float]) -> dict[str, Any]:
 
 
 def _span(shares: pl.Series) -> str:
-    return f"{min(shares):.0%} to {max(shares):.0%}"
+    return " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"]))
 
 
 def _within(table: pl.DataFrame, groups: str) -> Claim:
