@@ -187,7 +187,8 @@ def _span(shares: pl.Series) -> str:
 
 def _within(table: pl.DataFrame, groups: str) -> Claim:
     """Whether people end as the rule's runs do. One group may lie outside by chance."""
-    above, below = (table["people"] > table["high"]).sum(), (table["people"] < table["low"]).sum()
+    above = table.filter(pl.col("people") > pl.col("high")).height
+    below = table.filter(pl.col("people") < pl.col("low")).height
     seen = f"of {table.height} groups, {above} lie above that range and {below} below"
     return f"In {groups}, people end within the range of the rule's runs", seen, above + below <= 1
 
