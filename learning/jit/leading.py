@@ -7,7 +7,7 @@ from numba import typeof
 from numpy.typing import NDArray
 
 from learning.draws import compiled_uniform
-from learning.jit import program
+from learning.jit import calls
 from learning.jit.addresses import poke
 from learning.jit.compiled_turn import MEMORY, NO_MEMORY, RECORDED, Moment, Side
 from learning.jit.player import Caller
@@ -23,22 +23,22 @@ def _step(rules: Any, ask: Ask, learning: bool, draw: float) -> Any:
     game, agent, partner, side, phase, word, reply, outcome = ask
     answers = phase != POINTS and phase != ALIGNS
     is_first = word == NO_WORD if side == SPEAKER else phase == POINTS and reply == NO_WORD
-    if program.remembers(settings) and (answers or is_first):
+    if calls.remembers(settings) and (answers or is_first):
         poke(work, MEMORY + side, NO_MEMORY)
         if phase == SAYS:
             poke(work, RECORDED, 0)
     key = key_of(draw) if answers else 0
     own = Side(game, agent, partner, -1, 0, key, side, 1, 0, 0, scene, scene, scene, work, game)
     topic = -1 if phase in (REPLIES, POINTS) else 0
-    reply = reply if program.replies(settings) else NO_WORD
+    reply = reply if calls.replies(settings) else NO_WORD
     moment = Moment(OWN_WORD if phase == REPLIES else phase, learning, topic, draw, reply)
     if phase in (SAYS, OWN_WORD):
-        return program.speak(settings, state, own, moment)
+        return calls.speak(settings, state, own, moment)
     if phase == REPLIES:
-        return program.reply(settings, state, own, moment, word)
+        return calls.reply(settings, state, own, moment, word)
     if phase == POINTS:
-        return program.interpret(settings, state, own, moment, word)
-    program.align(settings, state, own, moment, word, outcome)
+        return calls.interpret(settings, state, own, moment, word)
+    calls.align(settings, state, own, moment, word, outcome)
     return 0
 
 
@@ -48,7 +48,7 @@ _lead = leader(_step, compiled_uniform, compiled)
 def lead(
     settings: Any, state: Any, work: int, scene: int, script: Script, sample: bool, chances: Any
 ) -> Any:
-    replies = program.replies(settings) != 0
+    replies = calls.replies(settings) != 0
     return _lead((settings, state, work, scene), script, replies, sample, chances)
 
 

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.jit import lanes, program
+from learning.jit import calls, lanes
 from learning.jit.addresses import index, peek, poke, start_of, wide
+from learning.jit.calls import gauge_count, is_users, remembers, replies
 from learning.jit.compiled_turn import (
     ANSWER,
     LIMIT,
@@ -22,7 +23,6 @@ from learning.jit.compiled_turn import (
     Side,
     own_draw,
 )
-from learning.jit.program import gauge_count, is_users, remembers, replies
 from learning.open_games import NEVER_LOST, OPEN, Games
 from learning.sequence import (
     CALLS,
@@ -140,7 +140,7 @@ class Result(NamedTuple):
 def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     own = entry.sides[side]
     moment = Moment(SAYS, entry.learns[side], topic, entry.draws[SAYS], NO_WORD)
-    word = program.speak(settings, state, own, moment)
+    word = calls.speak(settings, state, own, moment)
     if is_users(settings):
         check(own.workspace, word, NO_WORD, LAST_WORD + 1)
     if word == NO_WORD:
@@ -152,7 +152,7 @@ def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: 
 def reply(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     own = entry.sides[side]
     moment = Moment(OWN_WORD, entry.learns[side], topic, entry.draws[OWN_WORD], NO_WORD)
-    word = program.reply(settings, state, own, moment, so_far.word)
+    word = calls.reply(settings, state, own, moment, so_far.word)
     if is_users(settings):
         check(own.workspace, word, NO_WORD, LAST_WORD + 1)
     return Result(so_far.word, so_far.pointing, so_far.outcome, so_far.coherent, word)
@@ -162,7 +162,7 @@ def reply(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far
 def point(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
     own = entry.sides[side]
     moment = Moment(POINTS, entry.learns[side], topic, entry.draws[POINTS], so_far.reply)
-    pointing = program.interpret(settings, state, own, moment, so_far.word)
+    pointing = calls.interpret(settings, state, own, moment, so_far.word)
     if is_users(settings):
         check(own.workspace, pointing, UNDECIDED, own.size)
     return Result(so_far.word, pointing, so_far.outcome, so_far.coherent, so_far.reply)
@@ -176,9 +176,9 @@ def ask(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: 
     own, moment = entry.sides[side], Moment(OWN_WORD, False, topic, entry.draws[OWN_WORD], NO_WORD)
     word = so_far.reply
     if not replies(settings) and (
-        so_far.pointing == topic or program.may_say(settings, state, own, moment, so_far.word)
+        so_far.pointing == topic or calls.may_say(settings, state, own, moment, so_far.word)
     ):
-        word = program.speak(settings, state, own, moment)
+        word = calls.speak(settings, state, own, moment)
     if is_users(settings):
         check(own.workspace, word, NO_WORD, LAST_WORD + 1)
     return Result(
@@ -192,7 +192,7 @@ def align(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far
         own = entry.sides[side]
         draw = own_draw(own.key, own.game, own.agent, ALIGNS, 0)
         moment = Moment(ALIGNS, True, topic, draw, so_far.reply)
-        program.align(settings, state, own, moment, so_far.word, judge(so_far.pointing, topic))
+        calls.align(settings, state, own, moment, so_far.word, judge(so_far.pointing, topic))
     return so_far
 
 
@@ -254,7 +254,7 @@ def _loop(whole_games: bool) -> Callable[..., int]:
                 if step != SPEAK or min(last, lost_after) < LAST_STEP:
                     return entry
                 step, last, lost_after = SPEAK, LAST_STEP, NEVER_LOST
-            if step == SPEAK and watch >= 0 and program.settled(settings, state) != watch:
+            if step == SPEAK and watch >= 0 and calls.settled(settings, state) != watch:
                 return entry
             if remembers(settings) and entry + 1 < len(rows):
                 fetch_scene(games, index(rows[index(entry + 1)]))
@@ -264,7 +264,7 @@ def _loop(whole_games: bool) -> Callable[..., int]:
                 hearing_stamp, last_heard, last_hearer = stamp + entry, heard, row
             speaker = side_of(games, groups, row, heard, 0, work, stamp + entry)
             listener = side_of(games, groups, row, heard, 1, work, hearing_stamp)
-            if not program.has_room(settings, state, speaker.agent, listener.agent):
+            if not calls.has_room(settings, state, speaker.agent, listener.agent):
                 return ~entry
             recorded = 0
             if remembers(settings):
@@ -298,7 +298,7 @@ def _loop(whole_games: bool) -> Callable[..., int]:
             if outcome != OPEN:
                 games.outcome[row], games.coherent[row] = outcome, coherent
                 if gauge_count(settings) and not overhears:
-                    gauges = program.read_gauges(settings, state)
+                    gauges = calls.read_gauges(settings, state)
                     for gauge in range(gauge_count(settings)):
                         if checked:
                             check(work, gauges[gauge], -LAST_WORD - 1, LAST_WORD + 1)
@@ -322,22 +322,22 @@ def one_step(
 ) -> int:
     """Run `speak` (step 0), `interpret` (1), `align` (2) or `reply` (3), and return its answer."""
     if step == 0:
-        return program.speak(settings, state, side, moment)  # type: ignore[no-any-return]
+        return calls.speak(settings, state, side, moment)  # type: ignore[no-any-return]
     if step == 1:
-        return program.interpret(settings, state, side, moment, word)  # type: ignore[no-any-return]
+        return calls.interpret(settings, state, side, moment, word)  # type: ignore[no-any-return]
     if step == 3:
-        return program.reply(settings, state, side, moment, word)  # type: ignore[no-any-return]
-    program.align(settings, state, side, moment, word, outcome)
+        return calls.reply(settings, state, side, moment, word)  # type: ignore[no-any-return]
+    calls.align(settings, state, side, moment, word, outcome)
     return 0
 
 
 def has_room(settings: Any, state: Any, agent: int) -> Any:
-    return program.has_room(settings, state, agent, agent)
+    return calls.has_room(settings, state, agent, agent)
 
 
 def settled(settings: Any, state: Any) -> Any:
-    return program.settled(settings, state)
+    return calls.settled(settings, state)
 
 
 def read_gauges(settings: Any, state: Any) -> Any:
-    return program.read_gauges(settings, state)
+    return calls.read_gauges(settings, state)
