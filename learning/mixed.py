@@ -300,7 +300,7 @@ def _obstacle(one: Learner, other: Learner) -> str | None:
         return f"only {name} plays in a world"
     if one.fixed_vocabulary and one.fixed_vocabulary != other.fixed_vocabulary:
         return f"only {name} has a fixed vocabulary of {one.fixed_vocabulary} words"
-    if _has(model, "reply") and not _has(type(other), "reply"):
+    if one.replies and not other.replies:
         return f"only {name} replies with a word"
     if one.advises:
         return f"{name} gives advice, which only its own kind can take"

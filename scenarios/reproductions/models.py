@@ -1,6 +1,5 @@
 """Known results of the field's classic models, which check the learners that play them."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +14,7 @@ from topology import Full
 
 
 def reproduce(out: Path, options: Options) -> Reproduction:
-    parts: dict[str, Callable[[Path, Options], Part]] = {
+    parts = {
         "name-game": name_game,
         "utterance-selection": utterance_selection,
         "competition": competition,

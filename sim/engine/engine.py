@@ -30,7 +30,7 @@ from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.display import brief
 from sim.settings.stop import When
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE
 from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
 from sim.state.plan import RunPlan
@@ -142,7 +142,7 @@ class Engine:
         self._prepare_rules()
         for entry in self.schedule.entries:
             if _spans_run(entry):  # Whom a `who` selects is known only once it fires.
-                self.sim.record(None if entry.event.who == Who() else np.empty(0, np.int32))
+                self.sim.record(None if entry.event.who == EVERYONE else np.empty(0, np.int32))
         self.schedule.start()
         self._processes.start(self.scenario.processes)
 

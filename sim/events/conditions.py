@@ -11,7 +11,7 @@ from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.events.gradual import GradualEvent
 from sim.settings.channel import MAX_LATENCY, Channel, Distribution
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE
 from sim.state.simulation import Simulation
 
 
@@ -47,7 +47,7 @@ class ChangeChannel(GradualEvent):
     def _changes_something(self) -> Self:
         if not self._changes():
             raise InputError("give `latency`, `loss` or both.")
-        if (self.across or self.who != Who()) and (self.distribution or self.sigma):
+        if (self.across or self.who != EVERYONE) and (self.distribution or self.sigma):
             raise InputError(
                 "`distribution` and `sigma` hold for all: leave out `who` and `across`."
             )
@@ -58,7 +58,7 @@ class ChangeChannel(GradualEvent):
             raise InputError("`across` needs communities.")
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        agents, changes = None if self.who == Who() else firing.agents, self._changes()
+        agents, changes = None if self.who == EVERYONE else firing.agents, self._changes()
         detail = ", ".join(f"{name} {value}" for name, value in changes.items())
         for name in changes.keys() & {"latency", "loss"} if self.gradual else ():
             present = sim.channels.value(name, agents, self.across)
@@ -82,10 +82,10 @@ class ChangeLearner(GradualEvent):
     """The learner's settings that change, with their new values."""
 
     def check(self, sim: Simulation) -> None:
-        sim.groups.check(self.settings, self.who == Who(), self.gradual)
+        sim.groups.check(self.settings, self.who == EVERYONE, self.gradual)
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        agents = None if self.who == Who() else firing.agents
+        agents = None if self.who == EVERYONE else firing.agents
         sim.groups.change(firing.name, self.settings, agents, firing.progress, firing.lasting)
         detail = ", ".join(f"{name} {value}" for name, value in self.settings.items())
         return detail + self.stretch()

@@ -16,7 +16,7 @@ from sim.games.log import EndedGames
 from sim.settings.base import Settings, choose
 from sim.settings.counts import Games, in_games, is_zero
 from sim.settings.stop import When
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE, Who
 from sim.state.simulation import Simulation
 from sim.worlds import WORLDS, Table, World
 
@@ -148,7 +148,7 @@ class Event(Settings):
             raise InputError(
                 "this event cannot be undone: leave out `until` and `for`, or add `every`."
             )
-        if not self.takes_who and self.who != Who():
+        if not self.takes_who and self.who != EVERYONE:
             raise InputError("this event concerns the whole run: leave out `who`.")
         return self
 

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 from sim.errors import InputError
 from sim.events.event import Firing
 from sim.events.society import SocietyEvent, refuse_contacts, require_room_for_edges
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE, Who
 from sim.state.simulation import Simulation
 from topology import Travel
 from topology.basics.limits import MAX_GRAPH_AGENTS
@@ -29,7 +29,7 @@ class RemoveAgents(SocietyEvent):
 
     @model_validator(mode="after")
     def _spares_somebody(self) -> Self:
-        if self.who == Who():
+        if self.who == EVERYONE:
             raise InputError("say `who` leaves, such as `who.count = 5`.")
         return self
 

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 from sim.core.arrays import Ids
 from sim.errors import InputError, suggest
 from sim.events.event import Event, Firing
-from sim.settings.who import Who
+from sim.settings.who import EVERYONE
 from sim.state.simulation import Simulation
 from topology import Society, Ties
 from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES
@@ -118,7 +118,7 @@ class ListedEdgeEvent(EdgeEvent):
 
     @model_validator(mode="after")
     def _listed_or_drawn(self) -> Self:
-        if self.edges and (self.count is not None or self.across or self.who != Who()):
+        if self.edges and (self.count is not None or self.across or self.who != EVERYONE):
             raise InputError("give `edges`, or `count`, `across` and `who` to draw them, not both.")
         if any(source == target for source, target in self.edges or ()):
             raise InputError("each of `edges` needs two different agents.")
@@ -263,7 +263,7 @@ class Split(SocietyEvent):
 
     @model_validator(mode="after")
     def _one_division(self) -> Self:
-        if self.parts and self.who != Who():
+        if self.parts and self.who != EVERYONE:
             raise InputError("give `parts` or `who`, not both.")
         return self
 
@@ -271,7 +271,7 @@ class Split(SocietyEvent):
         society = sim.society
         if self.parts and self.parts > (agents := int(society.present.sum())):
             raise InputError(f"`parts` is {self.parts}, but there are only {agents} agents.")
-        if not self.parts and self.who == Who() and len(np.unique(society.community)) < 2:
+        if not self.parts and self.who == EVERYONE and len(np.unique(society.community)) < 2:
             raise InputError("there are no communities to split: give `parts` or `who`.")
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
@@ -280,7 +280,7 @@ class Split(SocietyEvent):
         if self.parts:
             in_order = agents[np.argsort(society.seat[agents])]
             part[in_order] = np.arange(len(agents)) * self.parts // len(agents)
-        elif self.who == Who():
+        elif self.who == EVERYONE:
             part = society.community
         else:
             part[agents] = 1
