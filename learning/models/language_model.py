@@ -14,7 +14,7 @@ import polars as pl
 from pydantic import Field, field_validator, model_validator
 
 from learning.models.hugging_face import HuggingFaceModel
-from learning.models.policy import TableLearner
+from learning.models.policy import TableLearner, require_name
 from learning.models.policy_table import SIDES, History, PolicyTable, histories
 from learning.turn import Setup
 from learning.vocabulary import pronounce
@@ -97,6 +97,9 @@ class LanguageModel(TableLearner):
             answers.tables[key] = self._ask(model, answers)
         chances = answers.tables[key][:, len(SIDES) :].to_numpy(order="c")
         return PolicyTable(tuple(self.names), self.memory, chances / chances.sum(1, keepdims=True))
+
+    def check_form(self, setup: Setup, form: str) -> None:
+        require_name(form, self.names)
 
     def _ask(self, model: str, answers: Answers) -> pl.DataFrame:
         """Return the table as its file has it: each history's mean answer over the orders."""

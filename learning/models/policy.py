@@ -17,7 +17,7 @@ from sim.core.checksums import checksum
 from sim.core.file_layout import Layout
 
 
-def _require_name(form: str, names: Sequence[str]) -> None:
+def require_name(form: str, names: Sequence[str]) -> None:
     if form not in names:
         raise ValueError(f"the table has no name {form!r}. Choose from: {', '.join(names)}.")
 
@@ -58,7 +58,7 @@ class TableLearner(Convention):
         return state
 
     def teach(self, state: State, agents: NDArray[np.int32], form: str) -> None:
-        _require_name(form, state["vocabulary"].forms(state["names"]))
+        require_name(form, state["vocabulary"].forms(state["names"]))
         state["vocabulary"].teach(agents, form, times=max(state["keep"], 2))
         state["last"][agents], state["taught"][agents] = state["vocabulary"].word(form), True
 
@@ -139,4 +139,4 @@ class Policy(Layout, TableLearner):
         return read_policy(setup.read_table, self.path, layout, checksum(self.path))
 
     def check_form(self, setup: Setup, form: str) -> None:
-        _require_name(form, self.table(setup).names)
+        require_name(form, self.table(setup).names)

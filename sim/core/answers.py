@@ -21,11 +21,15 @@ _current: ContextVar["Answers | None"] = ContextVar("answers", default=None)
 class Answers:
     """The answers of one run or sweep, each under a checksum of its model and question."""
 
-    def __init__(self, sources: list[Path], outer: "Answers | None" = None) -> None:
+    def __init__(
+        self, sources: list[Path], outer: "Answers | None" = None, out: Path | None = None
+    ) -> None:
         self.sources: list[Path] = sources + (outer.sources if outer else [])
         """The folders that may hold answers already."""
         self.shared: Path | None = outer.shared if outer else None
         """The sweep's folder, once it exists. New answers go there as they come."""
+        self.out: Path | None = out or (outer.out if outer else None)
+        """Where they go until then, or without a sweep. It is made at the first answer."""
         self.known: dict[str, Any] = outer.known if outer else {}
         self.used: dict[str, Any] = {}
         self.models: dict[str, object] = {}
@@ -48,15 +52,16 @@ class Answers:
                 hidden = not (console.is_terminal or console.is_jupyter)
                 for key in track(missing, "Asking", console=console, disable=hidden):
                     self.known[key] = questions[key]()
-                    if self.shared:
-                        _append(self.shared, {key: self.known[key]})
+                    if folder := self.shared or self.out:
+                        folder.mkdir(parents=True, exist_ok=True)
+                        _append(folder, {key: self.known[key]})
         answers = {key: self.known[key] for key in questions}
         self.used |= answers
         return answers
 
     def _missing(self, questions: Mapping[str, object]) -> list[str]:
         if questions.keys() - self.known.keys():
-            for folder in [*self.sources, *filter(None, [self.shared])]:
+            for folder in [*self.sources, *filter(None, [self.out, self.shared])]:
                 self.known |= _read(folder)
         return [key for key in questions if key not in self.known]
 
@@ -77,9 +82,12 @@ class Answers:
 
 
 @contextmanager
-def remembering(*sources: Path | None) -> Iterator[Answers]:
-    """Ask no question twice in here, and none that these folders have the answer to."""
-    answers = Answers([folder for folder in sources if folder], _current.get())
+def remembering(*sources: Path | None, out: Path | None = None) -> Iterator[Answers]:
+    """Ask no question twice in here, and none that these folders have the answer to.
+
+    New answers are written to `out` as they come, so that an interruption loses none.
+    """
+    answers = Answers([folder for folder in sources if folder], _current.get(), out)
     token = _current.set(answers)
     try:
         yield answers

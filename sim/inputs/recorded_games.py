@@ -34,6 +34,7 @@ def read_games(
         if list(columns.values()).count(name) > 1:
             raise InputError(f"{role}: the column {name!r} is given twice. Each has one use.")
     games = pl.DataFrame({role: _column(records, role, name) for role, name in columns.items()})
+    games = _without_decimals(_without_decimals(games, SIDES), ("word", "reply"))
     games = games.with_columns(_scripted(records, games, scripted))
     answers = pl.col("^(word|reply)$")
     # A log of an experiment may end with a game for which no partner was found.
@@ -83,6 +84,14 @@ def _column(records: Records, role: str, name: str) -> pl.Series:
                 f'(--missing {cell}), or if it is a word missing=[] (--missing "").',
             )
     return cells
+
+
+def _without_decimals(games: pl.DataFrame, roles: Sequence[str]) -> pl.DataFrame:
+    """Read `1.0` as `1` where these columns have both, as pandas writes a column with gaps."""
+    names = [role for role in roles if role in games]
+    cells = pl.concat(games[name] for name in names).unique()
+    whole = cells.filter(cells.str.contains(r"^-?\d+$"))
+    return games.with_columns(pl.col(names).replace({f"{cell}.0": cell for cell in whole}))
 
 
 def _flags(records: Records, name: str) -> pl.Series:

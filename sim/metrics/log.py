@@ -36,6 +36,8 @@ SCHEMA = pl.Schema(
 WITH_REPLY = pl.Schema({**SCHEMA, "reply": pl.Int32()})
 """The log of a learner that has a `reply`."""
 OUTCOME_VALUES = pl.Series(OUTCOMES.categories, dtype=OUTCOMES)
+UNRECORDED = 254
+"""In arrays, the outcome of an imported game whose table gives none. It is null in the log."""
 NULL_IF_NEGATIVE = ("place", "world", "topic", "word", "coherent", "reply")
 Columns = Mapping[str, NDArray[Any]]
 """Some of the log's columns as arrays, with -1 for null. `gauges` has shape (games, gauges)."""
@@ -324,7 +326,7 @@ def as_arrays(games: pl.DataFrame, names: Sequence[str], gauges: Sequence[str]) 
             readings = [games[gauge].to_numpy() for gauge in gauges]
             arrays[name] = np.array(readings, np.int32).reshape(len(gauges), games.height).T
         elif name == "outcome":
-            arrays[name] = games[name].to_physical().to_numpy()
+            arrays[name] = games[name].to_physical().fill_null(UNRECORDED).to_numpy()
         else:
             column = games[name].cast(pl.Int8) if name == "coherent" else games[name]
             arrays[name] = (column.fill_null(-1) if column.has_nulls() else column).to_numpy()

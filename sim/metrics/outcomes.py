@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
 from sim.folder import OUTCOMES
-from sim.metrics.log import Columns
+from sim.metrics.log import UNRECORDED, Columns
 
 SUCCESS, LOST = (OUTCOMES.categories.to_list().index(name) for name in ("success", "lost"))
 COUNTS = {
-    "played": pl.len(),
+    "played": pl.col("outcome").count(),
     "won": (pl.col("outcome") == "success").sum(),
     "dropped": (pl.col("outcome") == "lost").sum(),
     "judged": pl.col("coherent").count(),
@@ -40,8 +40,8 @@ RATES: dict[str, pl.Expr] = {
 def flags(games: Columns) -> list[NDArray[np.bool_]]:
     """For each of `COUNTS`, which of these games it counts."""
     outcome, coherent = games["outcome"], games["coherent"]
-    every = np.ones(len(outcome), np.bool_)
-    return [every, outcome == SUCCESS, outcome == LOST, coherent >= 0, coherent > 0]
+    known = outcome != UNRECORDED
+    return [known, outcome == SUCCESS, outcome == LOST, coherent >= 0, coherent > 0]
 
 
 def counted(games: Columns) -> list[int]:

@@ -18,10 +18,7 @@ from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.state.event_log import SCHEMAS
 
-NO_OUTCOMES = (
-    "Without a `reply` or a `success` column, no outcome is known: success is undefined, and every "
-    "game counts as lost."
-)
+NO_OUTCOMES = "Without a `reply` or a `success` column, no outcome is known: success is undefined."
 
 
 def import_games(
@@ -168,7 +165,9 @@ def _log(games: pl.DataFrame, labels: pl.Series, forms: pl.Series) -> pl.DataFra
         time=pl.col("time") - pl.min("time") if "time" in games else pl.int_range(pl.len()),
         duration=0.0,
         size=1,
-        outcome=outcome.otherwise(pl.lit("lost")).cast(OUTCOMES),
+        outcome=outcome.otherwise(pl.lit("lost" if replies or "success" in games else None)).cast(
+            OUTCOMES
+        ),
         coherent=coherent,
         **dict.fromkeys(("place", "world", "topic")),
     )

@@ -13,6 +13,7 @@ import filelock
 import polars as pl
 from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
 
+from sim.core.answers import FILE as ANSWERS
 from sim.core.checksums import checksum, digest, frame_checksum
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.core.settings import descendants
@@ -29,7 +30,7 @@ from sim.worlds import World
 
 LENGTH = ("games", "duration")
 WITHOUT_EFFECT = ("checkpoint_seconds",)
-LEFTOVERS = (".lock", ".running-", ".scenario.json.draft", ".sweep.json.draft")
+LEFTOVERS = (".lock", ".running-", ".scenario.json.draft", ".sweep.json.draft", ANSWERS)
 UNSEALED = ("checksum", "format", "versions", "played_by", "command")
 """The keys of a manifest that decide nothing of what is played."""
 

@@ -60,7 +60,7 @@ def opened(
     if own and link and not own.is_fork_of(link):
         raise InputError(f"{parent} has moved on since {out} was forked. Fork it again.")
     with building(scenario) as code, ExitStack() as held:
-        answers = held.enter_context(remembering(own.folder if own else None, parent))
+        answers = held.enter_context(remembering(parent, out=None if out is None else Path(out)))
         engine, origin, saved, content = (
             source.restore(state) if source else at_start(scenario, RecordedOrigin(scenario.seed))
         )

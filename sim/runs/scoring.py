@@ -52,7 +52,7 @@ class RecordedGroup:
             games = games.with_columns(reply=pl.lit(None, pl.Int32))
         self._agents = _pairs(games, "speaker", "listener")
         self._words = _pairs(games, "word", "reply")
-        outcome = games["outcome"].to_physical().to_numpy().astype(np.int64)
+        outcome = games["outcome"].fill_null("lost").to_physical().to_numpy().astype(np.int64)
         self._outcome = np.where(outcome < Outcome.NO_WORD, outcome, UNJUDGED)
         if self.is_imported:  # With one object, a learner meets a failure as an unknown word.
             self._outcome[outcome == Outcome.MISUNDERSTOOD] = Outcome.UNKNOWN_WORD
@@ -82,7 +82,11 @@ class RecordedGroup:
         chances = np.zeros(self._words.shape)
         for sample in False, True:
             setup = Setup(**self._population, vocabulary=Vocabulary(self._population["agents"]))
-            state = learner.start(setup)
+            try:
+                state = learner.start(setup)
+            except ValueError as error:
+                raise InputError(f"learner: {error}") from error
+            _require_a_word(learner, setup, self.forms["form"])
             if learner._leader(setup).lead(state, self._script(learner, state), sample, chances):
                 break
         return np.asarray(chances[self._scored])
@@ -121,6 +125,16 @@ class RecordedGroup:
                 f"those that were said, such as {forms.head(3).to_list()}."
             )
         return [known.get(form, NO_WORD) for form in forms]
+
+
+def _require_a_word(learner: Learner, setup: Setup, forms: pl.Series) -> None:
+    """Refuse a learner that can say none of the recorded words."""
+    for number, form in enumerate(forms, 1):
+        try:
+            return learner.check_form(setup, form)
+        except ValueError as error:
+            if number == len(forms):
+                raise InputError(f"The learner has none of the words said: {error}") from error
 
 
 def _pairs(games: pl.DataFrame, *columns: str) -> NDArray[np.int64]:

@@ -1,12 +1,15 @@
 """Letting a learner play on the pairing of recorded games."""
 
+import logging
 import shutil
 from pathlib import Path
 from typing import Any
 
 from learning import Learner
+from learning.conventions import Convention
 from sim.analysis import Results
 from sim.errors import InputError
+from sim.events.conditions import Commit
 from sim.folder import FORMAT, read_json, refuse_links, write_json
 from sim.runs.manifest import is_unused
 from sim.scenario import Scenario
@@ -76,6 +79,11 @@ def play_beside(
         for name, run in zip(names, runs, strict=True)
     }
     scenario = learner if isinstance(learner, Scenario) else Scenario(learner=learner, test_games=0)
+    rule = scenario.learner
+    if isinstance(rule, Convention) and "stop_at_consensus" not in rule.model_fields_set:
+        scenario = scenario.changed({"learner.stop_at_consensus": False})
+    if not any(isinstance(event, Commit) for event in scenario.events):
+        _warn_of_scripts(record)
     simulated = folder / "simulated"
     sweep(scenario, simulated, seeds=seeds, conditions=conditions, jobs=jobs, report=False)
 
@@ -97,3 +105,14 @@ def play_beside(
     if report:
         results.report()
     return results
+
+
+def _warn_of_scripts(record: Results) -> None:
+    agents = record.agents()
+    if "scripted" in agents.columns and (count := agents["scripted"].sum()):
+        logging.getLogger("koinesim").warning(
+            "The learner takes the seats of scripted players too (%s), and follows no script. To "
+            "hold them to a word, give a scenario with "
+            "Commit(at_game=0, who=Who(labels=[...]), word=...).",
+            count,
+        )

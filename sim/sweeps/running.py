@@ -114,7 +114,7 @@ def sweep(
     _check_keep(keep, folder)
     plan = _plan(scenario, seeds, vary or {}, conditions or {}, design, keep, parent)
     with ExitStack() as stack:
-        answers = stack.enter_context(remembering(folder, parent))
+        answers = stack.enter_context(remembering(parent, out=folder))
         notices = _check_settings(plan)
         runs = WholeSweep(folder, plan) if keep == "all" else LightSweep(folder, plan)
         if scheduler is not None:

@@ -10,8 +10,10 @@ from polars.testing import assert_frame_equal
 from learning import LanguageModel, Policy
 from learning.models.hugging_face import HuggingFaceModel
 from sim import (
+    Commit,
     InputError,
     Scenario,
+    Who,
     check,
     check_learner,
     explain,
@@ -19,6 +21,7 @@ from sim import (
     import_games,
     replay,
     resume,
+    run,
     score,
     sweep,
 )
@@ -181,3 +184,30 @@ def test_a_small_model_really_plays(play, monkeypatch, request):
     monkeypatch.delattr(HuggingFaceModel, "__call__")
     explain(results.folder, 0)
     assert resume(results.folder, games=700, report=False).summary["games"] == 700
+
+
+def tiring(prompt):
+    with open(os.environ["ASKED"], "a+") as file:  # noqa: PTH123
+        file.write(repr(prompt) + "\n")
+        file.seek(0)
+        if len(file.readlines()) == 7:
+            raise KeyboardInterrupt
+    return {"ada": 9 if "Edited" in prompt else 1, "bea": 1}
+
+
+@pytest.mark.parametrize("start", [run, partial(sweep, seeds=1, jobs=1)])
+@pytest.mark.parametrize(
+    ("prompt", "more", "share"), [(None, 4, 0.5), ("Edited {names}{history}", 10, 0.9)]
+)
+def test_an_interruption_loses_no_answer(start, prompt, more, share, asked, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        start(scenario(tiring), tmp_path / "out", report=False)
+    results = start(scenario(tiring, prompt=prompt), tmp_path / "out", report=False)
+    assert len(asked()) == 7 + more
+    assert table(results.one())["ada"].to_list() == pytest.approx([share] * 5)
+
+
+def test_a_committed_word_that_is_no_name_is_refused_beforehand():
+    late = Commit(at_game=500, who=Who(count=1), word="cat")
+    with pytest.raises(InputError, match="no name 'cat'"):
+        check(scenario().changed({"events": [late]}))

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from learning import NameGame
+from learning import NameGame, Naming
 from scenarios.cli import main
 from sim import (
     InputError,
@@ -69,7 +69,9 @@ def test_without_replies_success_is_unknown_or_as_recorded(tmp_path):
         {"speaker": [1, 2, 1, 1], "listener": [2, 3, 3, 2], "word": ["a", "b", None, "a"]}
     ).with_columns(ok=pl.Series([True, False, False, True]), round=pl.Series([10, 9, 9, 2]))
     bare = import_games(table, tmp_path / "bare", report=False)
-    assert bare.summary["train"]["success"] is None
+    assert bare.summary["train"]["success"] is bare.summary["train"]["lost"] is None
+    assert bare.games().collect()["outcome"].null_count() == 4
+    assert bare.curves()["lost"].is_null().all()
     assert bare.words()["form", "reach"].sort("form").rows() == [("a", 2), ("b", 2)]
     run = import_games(table, tmp_path / "ok", success="ok", time="round", report=False)
     assert run.games().collect()["time", "outcome"].rows() == [
@@ -180,3 +182,22 @@ def test_the_commonest_names_shares_in_the_experiments_of_2015(data, tmp_path):
         commonest = answers.value_counts()["count"].max()
         assert commonest / len(answers) == pytest.approx(share, abs=5e-4)
     assert people.one(condition="65").summary["train"]["success"] == pytest.approx(0.97, abs=5e-3)
+
+
+@pytest.mark.slow
+def test_a_learner_plays_on_after_consensus_and_says_whose_seats_it_takes(tmp_path, caplog):
+    games = pl.DataFrame({"speaker": ["a", "bot"] * 50, "listener": ["bot", "a"] * 50})
+    games = games.with_columns(word=pl.lit("x"))
+    people = import_games(games, tmp_path / "people", scripted="bot", report=False)
+    both = play_beside(Naming(), people, tmp_path / "both", seeds=1, jobs=1, report=False)
+    assert both.table()["games"].to_list() == [100, 100]
+    assert "seats of scripted players too (1)" in caplog.text
+
+
+def test_whole_numbers_that_one_column_has_as_decimals_are_the_same(imported):
+    run = imported("speaker,listener,word,reply\n1,2.0,7,7.0\n2,1.0,3.0,\n", reply="reply")
+    games = run.games(labels=True).collect()
+    assert games["speaker", "listener", "form", "outcome"].rows() == [
+        ("1", "2", "7", "success"),
+        ("2", "1", "3.0", "lost"),
+    ]

@@ -240,3 +240,15 @@ def test_rules_that_are_equally_wrong_are_seldom_told_apart(tmp_path):
     studies = record.table()["condition"].reshape((10, 5)).to_list()
     found = [fit([Half(), Half(parity=1)], record.where(condition=rooms)) for rooms in studies]
     assert [one.preferred for one in found].count(None) >= 9
+
+
+def test_a_table_with_none_of_the_recorded_names_is_refused(tmp_path):
+    games = pl.DataFrame({"speaker": ["a", "b"], "listener": ["b", "a"], "word": ["x", "y"]})
+    people = import_games(games, tmp_path / "people", report=False)
+    with pytest.raises(InputError, match="there is no file"):
+        score(Policy(path=(path := tmp_path / "table.csv")), people)
+    path.write_text("said,heard,X,Y\n,,0.75,0.25\n")
+    with pytest.raises(InputError, match="none of the words"):
+        score(Policy(path=path), people)
+    path.write_text("said,heard,X,y\n,,0.75,0.25\n")
+    assert score(Policy(path=path), people)["probability"].to_list() == pytest.approx([0, 0.25])
