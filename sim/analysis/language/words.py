@@ -72,7 +72,8 @@ def _spans(log: LogReader) -> pl.DataFrame:
         )
         for games in _spoken(log, ["game", "time", "word", "outcome"])
     )
-    merged = pl.col(FIRST).first(), pl.col(LAST).last(), pl.sum("uses", "successes")
+    successes = pl.when(pl.count("successes") > 0).then(pl.sum("successes"))
+    merged = pl.col(FIRST).first(), pl.col(LAST).last(), pl.sum("uses"), successes
     return folded(each, lambda spans: spans.group_by("word").agg(merged))
 
 

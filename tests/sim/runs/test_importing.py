@@ -72,6 +72,7 @@ def test_without_replies_success_is_unknown_or_as_recorded(tmp_path):
     assert bare.summary["train"]["success"] is bare.summary["train"]["lost"] is None
     assert bare.games().collect()["outcome"].null_count() == 4
     assert bare.curves()["lost"].is_null().all()
+    assert bare.words()["successes"].is_null().all()
     assert bare.words()["form", "reach"].sort("form").rows() == [("a", 2), ("b", 2)]
     run = import_games(table, tmp_path / "ok", success="ok", time="round", report=False)
     assert run.games().collect()["time", "outcome"].rows() == [
