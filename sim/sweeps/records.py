@@ -5,8 +5,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
-from learning import Learner
-from learning.conventions import Convention
+from learning import Convention, Learner
 from sim.analysis import Results
 from sim.errors import InputError
 from sim.events.conditions import Commit
