@@ -80,7 +80,7 @@ class Intelligibility(Event):
     """The most agents to sample from `who`. Repeats take the same ones, while they are there."""
     games_per_pair: int = Field(20, ge=1)
     """Games for each speaker with each listener."""
-    world: AnyWorld | None = None
+    world: AnyWorld | None = Field(None, exclude_if=lambda world: world is None)
     """Where all scenes come from. By default, the world of the listener's community."""
     split: SplitName = "test"
     """Which entities the scenes show."""

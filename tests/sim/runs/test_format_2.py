@@ -35,3 +35,12 @@ def test_a_run_is_read_forked_and_extended(name, stored, tmp_path):
 def test_a_naming_run_goes_on_as_if_it_were_played_today(stored, play):
     today = play(stored_scenario(stored / "naming").changed({"games": 600}))
     assert_frame_equal(resume(stored / "naming", games=600, report=False).curves(), today.curves())
+
+
+def test_events_and_rules_that_have_since_gained_settings_go_on(stored, play):
+    """Its `Intelligibility` and its trigger have fired, and it has a stopping rule and a group."""
+    today = play(stored_scenario(stored / "events").changed({"games": 600}))
+    longer = resume(stored / "events", games=600, report=False)
+    assert_frame_equal(log(longer), log(today))
+    assert_frame_equal(longer.events(), today.events())
+    assert_frame_equal(longer.intelligibility(), today.intelligibility())
