@@ -15,6 +15,8 @@ import polars as pl
 from sim.errors import InputError
 
 FORMAT = 3
+UNFIRED = "The run ended before the event {} was due"
+"""How a summary's notice about an event that never fired begins. The analysis looks for it."""
 FIRST_VERSION = "0.1.0"
 """The only version of koinesim that wrote format 1."""
 OUTCOMES = pl.Enum(["success", "misunderstood", "unknown-word", "no-word", "lost"])

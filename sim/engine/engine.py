@@ -23,6 +23,7 @@ from sim.engine.timetable import ScheduledEvent, planned, schedule_event, schedu
 from sim.engine.watches import Watches
 from sim.errors import InputError
 from sim.events import EVENTS, Event, Record
+from sim.folder import UNFIRED
 from sim.games.evaluation import MAX_EVALUATION_GAMES, require_split
 from sim.games.log import LogBuffer
 from sim.games.log_writer import LogWriter
@@ -182,7 +183,7 @@ class Engine:
         for entry in self.schedule.entries:
             if not (entry.fired or _spans_run(entry)):
                 why = f": {brief(entry.event.when)} never held" if entry.awaits_trigger else ""
-                lines.append(f"The run ended before the event {entry.name} was due{why}.")
+                lines.append(f"{UNFIRED.format(entry.name)}{why}.")
         rules = dict.fromkeys(map(brief, self._watches.awaited()))
         return lines + [
             f"The run ended before {rule} held, for which a process waited." for rule in rules

@@ -13,6 +13,7 @@ from sim.analysis.reading.light import LightSelection
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
+from sim.folder import UNFIRED
 from sim.metrics.curves import By, grid
 
 logger = logging.getLogger("koinesim")
@@ -121,7 +122,7 @@ def _names(
 def _waited(run: RunFolder, names: list[str]) -> bool:
     """Whether the run was to have one of these events, and ended first."""
     notices = run.summary().get("notices", [])
-    return any(f"before the event {name} was due" in line for name in names for line in notices)
+    return any(UNFIRED.format(name) in line for name in names for line in notices)
 
 
 def curves_from(
