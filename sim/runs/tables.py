@@ -12,6 +12,7 @@ from sim.folder import inside, replacing, write_table
 from sim.games.log_writer import distinct
 from sim.metrics.log import read
 from sim.state.simulation import Simulation
+from topology import Society
 
 
 def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> None:
@@ -19,6 +20,7 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     event_log, catalogue = sim.event_log, sim.stage.catalogue
     tables = {name: event_log.table(name) for name in ("events", "evaluations")}
     tables["agents"] = event_log.lives(sim.groups.with_names(sim.society.agents()))
+    tables |= _places(sim.society, tables["agents"])
     tables |= {
         name: event_log.table(name) for name in ("moves", "observations") if event_log.count(name)
     }
@@ -49,6 +51,25 @@ def write_ending(folder: Path, sim: Simulation, spoken: NDArray[np.int32]) -> No
     if tokens is not None:
         table = table.with_columns(pl.Series("tokens", tokens, pl.List(pl.Int32)))
     write_table(folder / "words.parquet", table)
+
+
+def _places(society: Society, agents: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """The agents with `x` and `y`, their space, and each traveller's next move, if it has any."""
+    if (homes := society.homes()) is None:
+        return {}
+    width, height = society.space.sides or (None, None)
+    schema = {"kind": pl.String, "width": pl.Float64, "height": pl.Float64}
+    tables = {
+        "agents": agents.hstack(
+            pl.DataFrame(homes[society.seat], ["x", "y"], orient="row").fill_nan(None)
+        ),
+        "space": pl.DataFrame([(society.space.kind, width, height)], schema, orient="row"),
+    }
+    if (journeys := society.structure.journeys) and journeys.travel:
+        first = np.unique(society.seat, return_index=True)[1][journeys.seats].astype(np.int32)
+        due = {"time": journeys.due, "agent": first, "place": journeys.place}
+        tables["next_moves"] = pl.DataFrame(due)
+    return tables
 
 
 def _write_knowledge(folder: Path, sim: Simulation) -> list[pl.Series]:

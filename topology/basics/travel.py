@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
-from sim.core.arrays import Ids
+from sim.core.arrays import Floats, Ids
 from sim.core.settings import FrozenSettings
 from sim.core.stored import checked
 from topology.basics.labels import some
@@ -78,6 +78,8 @@ class Journeys:
         self.moves = np.zeros(0, np.int64)
         """Departures and arrivals so far: odd on the road."""
         self.due = np.zeros(0)
+        self.origin, self.departed = np.zeros(0, np.int32), np.zeros(0)
+        """The place and the time of each one's last departure."""
 
     def add(self, travel: Travel, seats: Ids, random: np.random.Generator, now: float = 0) -> None:
         """Let the travellers in these seats begin their first stay, spread over the communities."""
@@ -91,6 +93,20 @@ class Journeys:
         self.place = np.append(self.place, np.array(starts, np.int32))
         self.moves = np.pad(self.moves, (0, len(seats)))
         self.due = np.append(self.due, [now + _stay(travel, lambda: random) for _ in numbers])
+        self.origin = np.append(self.origin, np.array(starts, np.int32))
+        self.departed = np.pad(self.departed, (0, len(seats)))
+
+    @property
+    def sites(self) -> Floats:
+        """Each community's x and y, as the topology has them."""
+        return np.array((self.travel and self.travel.positions) or _circle(len(self._communities)))
+
+    def positions(self, time: float) -> Floats:
+        """Return each traveller's x and y at a time before its next move. Roads are straight."""
+        there, on_road = self.sites[self.place], (self.moves % 2 == 1) & (self.due > time)
+        ahead = np.zeros(len(there))
+        np.divide(self.due - time, self.due - self.departed, out=ahead, where=on_road)
+        return np.asarray(there + ahead[:, None] * (self.sites[self.origin] - there))
 
     def location(self, traveller: int) -> int:
         """Return the traveller's place or, on the road, a negative number that nobody shares."""
@@ -110,12 +126,14 @@ class Journeys:
             there = (here + int(random().integers(1, places))) % places
         positions = travel.positions or _circle(places)
         self.place[traveller] = there
+        self.origin[traveller], self.departed[traveller] = here, self.due[traveller]
         self.due[traveller] += math.dist(positions[here], positions[there]) / travel.speed
         return "depart", here
 
     def save(self) -> dict[str, Any]:
         """Return the travellers' places and schedules, for a checkpoint."""
-        arrays = {name: getattr(self, name).copy() for name in ("place", "moves", "due")}
+        names = "place", "moves", "due", "origin", "departed"
+        arrays = {name: getattr(self, name).copy() for name in names}
         return arrays | {"added": self._parties[bool(self.travel) :]}
 
     def restore(self, saved: dict[str, Any], seats: int) -> None:
@@ -127,6 +145,10 @@ class Journeys:
         self.place = checked(saved["place"], "travellers' places", np.int32, shape, 0, places - 1)
         self.moves = checked(saved["moves"], "travellers' moves", np.int64, shape, 0)
         self.due = checked(saved["due"], "times of the next moves", np.float64, shape, 0)
+        origin = saved.get("origin", self.place.copy())
+        self.origin = checked(origin, "travellers' origins", np.int32, shape, 0, places - 1)
+        departed = saved.get("departed", np.zeros(shape))
+        self.departed = checked(departed, "times of departure", np.float64, shape, 0)
 
 
 def _stay(travel: Travel, random: Randomness) -> float:

@@ -112,11 +112,13 @@ class Communities(Poisson):
         labels = Labels(len(rows), pl.Series(texts))
         self._set_rates(seats, labels)
         travellers = np.flatnonzero(seats.role == TRAVELLER).astype(np.int32)
+        plan = Plan(seats, labels, _edges(seats, [sum(size) for size in sizes]), names)
         journeys = None
         if self.travel:
             journeys = Journeys(names, self.travel)
             journeys.add(self.travel, travellers, random)
-        plan = Plan(seats, labels, _edges(seats, [sum(size) for size in sizes]), names)
+            plan.homes = journeys.sites[seats.community]
+            plan.homes[travellers] = journeys.positions(0)
         return plan.society(pairing=self.pairing, journeys=journeys)
 
     def graph(self) -> "nx.Graph[str]":

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from sim.core.space import Space
 from topology.basics.edges import Edges
 from topology.basics.labels import Labels
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
@@ -51,7 +52,8 @@ class Family(GraphTopology):
         graph = self.graph(int(random.integers(2**32)))
         ends = np.fromiter(chain.from_iterable(graph.edges), np.int32)
         edges = Edges.of(ends[::2], ends[1::2], None, directed=False)
-        return Plan(Seats.of(self.agents), Labels(self.agents), edges)
+        homes = np.array([at for _, at in graph.nodes("pos")]) if "pos" in graph.nodes[0] else None
+        return Plan(Seats.of(self.agents), Labels(self.agents), edges, homes=homes)
 
 
 class Ring(Family):
@@ -116,6 +118,10 @@ class Lattice(Family):
     def plan(self, random: np.random.Generator) -> Plan:
         plan = super().plan(random)
         rows, columns = self.shape
+        row, column = np.divmod(np.arange(self.agents, dtype=np.float64), columns)
+        plan.homes = np.column_stack([column, row])
+        if self.periodic:
+            plan.space = Space("torus", (columns, rows))
         if rows != columns:
             plan.notices.append(f"The lattice has {rows} rows of {columns} agents.")
         return plan

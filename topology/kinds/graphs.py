@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from sim.core.arrays import Floats
+from sim.core.space import PLANE, Space
 from topology.basics.edges import Edges
 from topology.basics.labels import Labels
 from topology.basics.seats import Seats
@@ -29,6 +30,9 @@ class Plan:
     """Numeric node attributes by name, one value for each agent: NaN where it has none."""
     edge_values: dict[str, Floats] = field(default_factory=dict)
     """`latency` and `loss`, one value for each row of `edges`: NaN where it has none."""
+    homes: Floats | None = None
+    """Each agent's x and y: NaN where it has none."""
+    space: Space = PLANE
 
     def society(self, **options: Any) -> Society:
         """Return the society on this graph, with these further arguments of `Society`."""
@@ -39,6 +43,8 @@ class Plan:
             communities=self.communities,
             attributes=self.attributes,
             edge_values=self.edge_values,
+            homes=self.homes,
+            space=self.space,
             **options,
         )
         society.notices += self.notices

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from sim.core.arrays import Floats, Ids, Integers, Mask, search
+from sim.core.space import PLANE, Space
 from sim.core.stored import checked_count
 from topology.basics.edges import Edges, Ties, pair_keys
 from topology.basics.labels import Labels
@@ -50,8 +51,11 @@ class Society:
         journeys: Journeys | None = None,
         attributes: Mapping[str, Floats] | None = None,
         edge_values: Mapping[str, Floats] | None = None,
+        homes: Floats | None = None,
+        space: Space = PLANE,
     ) -> None:
-        """`attributes` has values by agent, and `edge_values` by row of `graph`."""
+        """`attributes` has values by agent, `edge_values` by row of `graph`, `homes` x and y."""
+        self._homes, self.space = homes, space
         self.recording, self.communities = recording, list(communities)
         self.notices: list[str] = []
         self._labels = labels
@@ -217,6 +221,20 @@ class Society:
 
     def _links(self) -> Mapping[str, Any]:
         return {"seat": self.seat, "occupant": self.seats.occupant, **self.structure.wiring.rows()}
+
+    def homes(self) -> Floats | None:
+        """Return each seat's x and y at the start: NaN if it has none, and None if no seat has."""
+        if self._homes is None:
+            return None
+        return np.append(self._homes, [[np.nan, np.nan]], axis=0)[self.seats.home]
+
+    def positions(self, time: float | None = None) -> Floats | None:
+        """Like `homes`, but where they are now, or at a `time` before the next move."""
+        time = self._meetings.clock.now if time is None else time
+        positions, journeys = self.homes(), self._journeys
+        if positions is not None and journeys is not None and journeys.travel:
+            positions[journeys.seats] = journeys.positions(time)
+        return positions
 
     def degrees(self) -> Integers:
         """Return each agent's number of neighbours, in either direction."""

@@ -1,5 +1,7 @@
 """The graph of a run at any game, rebuilt from the one at the start and the stored changes."""
 
+import math
+from functools import cached_property
 from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.core.space import Space
 from sim.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,8 +32,9 @@ ENDS = "source", "target"
 def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
     """Return the graph on which this game was drawn, by default the graph at the end.
 
-    Nodes are the present agents' labels, with `agent`, `role` and any `community`. An edge's
-    `weight` is the one by which partners are drawn. Travellers are in all communities at once.
+    Nodes are the present agents' labels, with `agent`, `role` and any `community`, `x` and `y`.
+    An edge's `weight` is the one by which partners are drawn. Travellers have edges into all
+    communities at once.
     """
     import networkx as nx
 
@@ -46,6 +50,10 @@ def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
         graph.add_node(label, agent=agent, role=role)
         if community is not None and role != "traveller":
             graph.nodes[label]["community"] = community
+    if (positions := history.positions_at(game)) is not None:
+        for label, (x, y) in zip(graph, positions[present["agent"]].tolist(), strict=True):
+            if not math.isnan(x):
+                graph.nodes[label].update(x=x, y=y)
     graph.add_weighted_edges_from(run.labelled(history.edges_at(game), *ENDS).rows())
     return graph
 
@@ -79,9 +87,68 @@ class GraphHistory:
 
     def __init__(self, run: RunFolder) -> None:
         self._run, self._agents = run, run.agents()
-        self._first = run.table("graph") if run.has("graph") else None
         self._stored = run.table("graph_changes") if run.has("graph_changes") else None
-        self.directed = self._first is not None and bool(self._first["directed"].any())
+
+    @cached_property
+    def _first(self) -> pl.DataFrame | None:
+        return self._run.table("graph") if self._run.has("graph") else None
+
+    @cached_property
+    def directed(self) -> bool:
+        """Whether an edge lets only its source speak to its target."""
+        return self._first is not None and bool(self._first["directed"].any())
+
+    @cached_property
+    def space(self) -> Space | None:
+        """How distance is measured, or None if the agents have no positions."""
+        if not self._run.has("space"):
+            return None
+        kind, width, height = self._run.table("space").row(0)
+        return Space(kind, width and (width, height))
+
+    def positions_at(self, game: int, time: float | None = None) -> NDArray[np.float64] | None:
+        """Return every agent's x and y when this game began, by id, or None if there are none.
+
+        They are NaN for an agent without a position. Give the game's `time` if it is at hand.
+        """
+        if self.space is None:
+            return None
+        positions = self._agents["x", "y"].to_numpy(writable=True)
+        if self._tracks:
+            time = self.time_at(game) if time is None else time
+            for agents, times, stops in self._tracks:
+                positions[agents] = [np.interp(time, times, axis) for axis in stops.T]
+        return positions
+
+    def time_at(self, game: int) -> float:
+        """Return when this game began: 0 for the first, and after the last, when the run ended."""
+        summary = self._run.summary()
+        if not 0 < game < summary["games"]:
+            return float(summary["time"]) if game else 0.0
+        log = self._run.log("Where agents were during the run")
+        return float(log.between(["time"], game, game + 1)["time"][0])
+
+    @cached_property
+    def _tracks(self) -> list[tuple[NDArray[Any], ...]]:
+        """For each traveller's seat: its holders, when they depart or arrive, and where."""
+        if not (run := self._run).has("next_moves"):
+            return []
+        columns = ["time", "agent", "place"]
+        moves = pl.concat(
+            run.table(n, columns=columns) for n in ("moves", "next_moves") if run.has(n)
+        )
+        homes = self._agents.unique("community", keep="first")
+        sites = run.table("communities").join(homes, "community").sort("place")["x", "y"].to_numpy()
+        seat = _seats(self._changes(run.summary()["games"]), len(self._agents))
+        travellers = self._agents.filter(role="traveller")["agent"].to_numpy()
+        return [
+            (
+                travellers[seat[travellers] == own["agent"][0]],
+                own["time"].to_numpy(),
+                sites[own["place"]],
+            )
+            for own in moves.with_columns(agent=seat[moves["agent"]]).partition_by("agent")
+        ]
 
     def agents_at(self, game: int) -> pl.DataFrame:
         """Return the rows of the agents who were present when this game was drawn."""

@@ -47,6 +47,7 @@ ENGINE_KEYS = (
 """The keys of every summary. Any other is the learner's."""
 ENGINE_TABLES = (
     *("agents", "communities", "graph", "graph_changes", "events", "moves", "evaluations"),
+    *("space", "next_moves"),
     *("sensors", "unsensed", "words", "curves", "recent", "observations"),
 )
 """The tables that the engine writes. Any other is the learner's."""

@@ -60,7 +60,7 @@ class TableMethods:
     def graph(self, game: Count = None) -> "nx.Graph[str]":
         """One run's society as a networkx graph, whose nodes are the agents' labels.
 
-        Nodes have their `role` and any `community`, and edges their `weight`.
+        Nodes have their `role` and any `community`, `x` and `y`, and edges their `weight`.
 
         Args:
             game: After how many games. By default, at the end.
@@ -70,7 +70,9 @@ class TableMethods:
         return graph_at(self._runs.only("graph()"), game)
 
     def agents(self) -> pl.DataFrame:
-        """Each agent's id, label, community and role, and when it joined and left.
+        """Each agent's id, label, community and role, when it joined and left, and any `x` and `y`.
+
+        Those are its position at the start. A newcomer has that of the agent whose seat it took.
 
         >>> results.agents().group_by("community").len()
         """
