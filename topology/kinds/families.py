@@ -1,23 +1,20 @@
-"""Families of graphs, drawn by networkx. Agents are labelled 0, 1, ..."""
+"""Families of graphs. Agents are labelled 0, 1, ..."""
 
 import math
-from abc import abstractmethod
-from itertools import chain
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
+from sim.core.arrays import Floats
 from sim.core.space import Space
 from topology.basics.edges import Edges
 from topology.basics.labels import Labels
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import Seats
+from topology.kinds import drawing
 from topology.kinds.graphs import GraphTopology, Plan
 from topology.kinds.network import Network
-
-if TYPE_CHECKING:
-    import networkx as nx
 
 
 class Family(GraphTopology):
@@ -44,16 +41,14 @@ class Family(GraphTopology):
         refuse_above(edges, MAX_EDGES, "edges", "lower agents or neighbours")
         return self
 
-    @abstractmethod
-    def graph(self, seed: int) -> "nx.Graph[Any]":
-        """Draw a simple graph on the nodes 0, 1, ..."""
-
-    def plan(self, random: np.random.Generator) -> Plan:
-        graph = self.graph(int(random.integers(2**32)))
-        ends = np.fromiter(chain.from_iterable(graph.edges), np.int32)
-        edges = Edges.of(ends[::2], ends[1::2], None, directed=False)
-        homes = np.array([at for _, at in graph.nodes("pos")]) if "pos" in graph.nodes[0] else None
+    def _plan(self, ends: drawing.Ends, homes: Floats | None = None) -> Plan:
+        edges = Edges.of(*ends, None, directed=False)
+        edges.weight[:] = 1.0
         return Plan(Seats.of(self.agents), Labels(self.agents), edges, homes=homes)
+
+
+def _seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**32))
 
 
 class Ring(Family):
@@ -70,10 +65,10 @@ class Ring(Family):
     neighbours: int = Field(2, ge=2)
     """The number of neighbours, half on each side."""
 
-    def graph(self, seed: int) -> "nx.Graph[Any]":
-        import networkx as nx
-
-        return nx.circulant_graph(self.agents, list(range(1, self.neighbours // 2 + 1)))
+    def plan(self, random: np.random.Generator) -> Plan:
+        if self.detect:  # Otherwise nothing is drawn, and the seeds of a sweep share one graph.
+            _seed(random)
+        return self._plan(drawing.ring(self.agents, self.neighbours // 2))
 
 
 class Lattice(Family):
@@ -106,20 +101,13 @@ class Lattice(Family):
             )
         return self
 
-    def graph(self, seed: int) -> "nx.Graph[Any]":
-        import networkx as nx
-
-        line = nx.cycle_graph if self.periodic else nx.path_graph
-        product = nx.cartesian_product if self.neighbours == 4 else nx.strong_product
-        rows, columns = self.shape
-        grid = product(line(rows), line(columns))
-        return nx.relabel_nodes(grid, {cell: cell[0] * columns + cell[1] for cell in grid})
-
     def plan(self, random: np.random.Generator) -> Plan:
-        plan = super().plan(random)
+        if self.detect:  # Otherwise nothing is drawn, and the seeds of a sweep share one graph.
+            _seed(random)
         rows, columns = self.shape
         row, column = np.divmod(np.arange(self.agents, dtype=np.float64), columns)
-        plan.homes = np.column_stack([column, row])
+        ends = drawing.grid(rows, columns, self.neighbours == 8, self.periodic)
+        plan = self._plan(ends, np.column_stack([column, row]))
         if self.periodic:
             plan.space = Space("torus", (columns, rows))
         if rows != columns:
@@ -143,13 +131,9 @@ class SmallWorld(Family):
     rewiring: float = Field(0.1, ge=0, le=1)
     """The chance that an edge is moved."""
 
-    def graph(self, seed: int) -> "nx.Graph[Any]":
-        import networkx as nx
-
-        graph: nx.Graph[int] = nx.watts_strogatz_graph(
-            self.agents, self.neighbours, self.rewiring, seed=seed
-        )
-        return graph
+    def plan(self, random: np.random.Generator) -> Plan:
+        reach = self.neighbours // 2
+        return self._plan(drawing.small_world(self.agents, reach, self.rewiring, _seed(random)))
 
 
 class ScaleFree(Family):
@@ -166,10 +150,8 @@ class ScaleFree(Family):
     neighbours: int = Field(6, ge=2)
     """The mean number of neighbours: each agent arrives with half as many edges."""
 
-    def graph(self, seed: int) -> "nx.Graph[Any]":
-        import networkx as nx
-
-        return nx.barabasi_albert_graph(self.agents, self.neighbours // 2, seed=seed)
+    def plan(self, random: np.random.Generator) -> Plan:
+        return self._plan(drawing.scale_free(self.agents, self.neighbours // 2, _seed(random)))
 
 
 class Random(Family):
@@ -182,12 +164,9 @@ class Random(Family):
 
     kind: ClassVar[str] = "random"
 
-    def graph(self, seed: int) -> "nx.Graph[Any]":
-        import networkx as nx
-
+    def plan(self, random: np.random.Generator) -> Plan:
         chance = self.neighbours / (self.agents - 1)
-        graph: nx.Graph[int] = nx.fast_gnp_random_graph(self.agents, chance, seed=seed)
-        return graph
+        return self._plan(drawing.random_pairs(self.agents, chance, _seed(random)))
 
 
 class Spatial(Family):
@@ -203,11 +182,10 @@ class Spatial(Family):
     neighbours: float = Field(8, gt=0)
     """The mean number of neighbours away from the rim, which sets the radius."""
 
-    def graph(self, seed: int) -> "nx.Graph[Any]":
-        import networkx as nx
-
+    def plan(self, random: np.random.Generator) -> Plan:
         radius = math.sqrt(self.neighbours / (math.pi * (self.agents - 1)))
-        return nx.random_geometric_graph(self.agents, radius, seed=seed)
+        points, ends = drawing.scattered(self.agents, radius, _seed(random))
+        return self._plan(ends, points)
 
 
 def shared_out(agents: int, communities: int) -> list[int]:
