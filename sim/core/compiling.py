@@ -23,12 +23,13 @@ def loop(
     It takes the numba types `kinds`, or else those of its first arguments. Later calls must pass
     arrays of the same types, since checking them would take longer than a short block of games.
     With `strided`, an array that is not inside a tuple may have any strides.
+    Another loop can call it too.
     """
 
     def decorate(function: Function) -> Function:
         versions: dict[tuple[type, ...], Any] = {}
 
-        @wraps(function)
+        @wraps(called(function))
         def call(*arguments: Any) -> Any:
             # A whole number in one call must not round a fraction in the next.
             classes = tuple(map(type, arguments))

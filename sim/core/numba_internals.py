@@ -6,6 +6,7 @@ for LLVM, and compiling a class as it is written needs a pass over numba's inter
 Nothing public turns compiled code into bytes, which `code_cache` needs.
 """
 
+import inspect
 import pickle
 import sys
 from collections.abc import Callable
@@ -28,7 +29,7 @@ from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.typing.templates import AttributeTemplate
 from numba.core.untyped_passes import InlineClosureLikes
-from numba.extending import typeof_impl
+from numba.extending import intrinsic, typeof_impl
 from numba.np.numpy_support import as_dtype
 
 from sim.core.code_cache import OUR_PACKAGES
@@ -41,7 +42,7 @@ OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "nog
 WITH_RUNTIME = {"_nrt": True}
 """Needed by a function that allocates, since it would inherit the option of its caller."""
 
-_in_use: list[Any] = []
+_in_use: dict[Any, tuple[Any, ...]] = {}
 """Compiled code must outlive its entry point."""
 
 
@@ -82,8 +83,8 @@ def inner_options(function: Callable[..., Any]) -> dict[str, Any]:
 
 @cache
 def dispatcher_of(function: Callable[..., Any]) -> Any:
-    """Return numba's form of a function that is marked as `compiled` or `called`."""
-    return jit(function, **inner_options(function))
+    """Return numba's form of a function that is marked as `compiled`, `called` or `loop`."""
+    return jit(inspect.unwrap(function), **inner_options(function))
 
 
 def _type_of_function(function: FunctionType, context: Any) -> Any:
@@ -96,10 +97,37 @@ typeof_impl.register(FunctionType, _type_of_function)
 
 def compile_for(function: Callable[..., Any], kinds: tuple[Any, ...], **options: Any) -> Any:
     """Compile a function. Python calls the result's `entry_point`."""
-    _in_use.append(dispatcher := jit(function, **options))
+    dispatcher = jit(function, **options)
     with uncollected():
         dispatcher.compile(kinds)
-    return dispatcher.overloads[kinds]
+    code = dispatcher.overloads[kinds]
+    _in_use[code.entry_point] = code, dispatcher
+    return code
+
+
+@cache
+def address_of_code(entry_point: Any) -> int:
+    """Return where `call_at` finds the function that Python calls through this entry point."""
+    code = _in_use[entry_point][0]
+    return int(code.library.get_pointer_to_function(code.fndesc.llvm_func_name))
+
+
+def _call_at(_: Any, address: Any, result: Any, arguments: Any) -> Any:
+    """Call compiled code that returns a `result`, such as `np.int64`. Nothing checks the types."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        convention, kinds = context.call_conv, (signature.return_type, tuple(arguments))
+        function = builder.inttoptr(values[0], convention.get_function_type(*kinds).as_pointer())
+        given = cgutils.unpack_tuple(builder, values[2])
+        status, returned = convention.call_function(builder, function, *kinds, given)
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return returned
+
+    return result.instance_type(address, result, arguments), lower
+
+
+call_at = intrinsic(_call_at)
 
 
 def target() -> str:
@@ -137,7 +165,8 @@ def load(content: bytes) -> tuple[Any, Any]:
             rtsys.initialize(context)
         if not all(name.startswith("NRT_") or address_of_symbol(name) for name in needs):
             context.refresh()
-        _in_use.append(code := CompileResult._rebuild(context, *reduced))
+        code = CompileResult._rebuild(context, *reduced)
+    _in_use[code.entry_point] = (code,)
     return code, notes
 
 
