@@ -53,7 +53,7 @@ def _entry(name: str, thing: Any) -> Iterator[str]:
         package = thing.__module__.partition(".")[0]
         ours = [base for base in thing.__mro__ if base.__module__.startswith(f"{package}.")]
         owners = ours[:1] if issubclass(thing, BaseModel) else ours
-        members = {key: member for base in owners for key, member in vars(base).items()}
+        members = {key: getattr(base, key, None) for base in owners for key in vars(base)}
         rows = [row for key, member in members.items() if (row := _member(key, member))]
         if rows:
             yield "\n".join(["| Member | For |", "|---|---|", *rows, ""])

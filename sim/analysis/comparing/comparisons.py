@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import polars.selectors as cs
 
+from sim.analysis.comparing import intervals
 from sim.analysis.comparing.intervals import (
     Names,
     ValueKind,
@@ -14,7 +15,6 @@ from sim.analysis.comparing.intervals import (
     grouped,
     kind_of,
     listed,
-    means,
     piled_up,
     stacked,
     summarise,
@@ -23,7 +23,6 @@ from sim.analysis.comparing.intervals import (
     without_means,
 )
 from sim.analysis.reading import censoring, equal_times
-from sim.analysis.reading.light import LightSelection
 from sim.analysis.reading.selection import Selection, matching, require_columns
 from sim.core.arrays import Floats
 from sim.errors import InputError
@@ -41,20 +40,35 @@ def require_one_row_each(frame: pl.DataFrame, by: list[str]) -> None:
         )
 
 
-def across_seeds(
+def means(
     selection: Selection,
-    frame: pl.DataFrame | None,
-    metrics: Names | None,
-    by: list[str],
-    confidence: float,
+    metrics: Names | None = None,
+    *,
+    frame: pl.DataFrame | None = None,
+    by: Names = (),
+    confidence: float = 0.95,
 ) -> pl.DataFrame:
-    """Means in each condition. The default metrics are all numbers that some run has."""
+    """Each condition's mean across seeds, with its interval.
+
+    If any run never reached a time such as `consensus_game`, the mean is null, and `at_least`
+    and the Kaplan-Meier `median` stand beside it.
+
+    Args:
+        metrics: The columns to average. By default, all numbers. "consensus" gives the share
+            of runs that reached it.
+        frame: A frame with a row per run, in place of `table()`.
+        by: The columns that tell one run's rows apart, if it has several.
+        confidence: The level of the interval from `low` to `high`.
+
+    >>> results.means(["test.success", "test.coherence"])
+    """
     runs = selection.usable().table() if frame is None else frame
-    groups = [*selection.keys, *(name for name in by if name not in selection.keys)]
+    groups = [*selection.keys, *(name for name in listed(by) if name not in selection.keys)]
     require_one_row_each(runs, [*groups, *(["seed"] if selection.keys else [])])
     if metrics is None:
         metrics = measured(runs.drop(*groups, "seed", strict=False))
-    found = means(censoring.with_consensus(runs, listed(metrics)), metrics, groups, confidence)
+    runs = censoring.with_consensus(runs, listed(metrics))
+    found = intervals.means(runs, metrics, groups, confidence)
     if not selection.keys:
         return found
     # A run that has no row for a group, such as a community that it lacks, is missing there.
@@ -97,13 +111,26 @@ def split_control(
 
 def differences(
     selection: Selection,
-    frame: pl.DataFrame | None,
-    metrics: list[str],
-    control: Control,
-    by: list[str],
-    confidence: float,
+    metrics: Names,
+    control: Control = "control",
+    *,
+    frame: pl.DataFrame | None = None,
+    by: Names = (),
+    confidence: float = 0.95,
 ) -> pl.DataFrame:
-    """Each condition minus the control, seed by seed."""
+    """Each condition minus the control, paired by seed and by the other varied settings.
+
+    The `train` scores of two runs that start from one society cover the same stretch of time.
+
+    Args:
+        metrics: The columns to compare.
+        control: A condition's name, a varied text such as "ring", or settings and their
+            values, such as `{"channel.loss": 0}`.
+        frame, by, confidence: As for `means`.
+
+    >>> results.differences("test.success", control="control")
+    """
+    metrics, by = listed(metrics), listed(by)
     runs, keys = selection.usable().table() if frame is None else frame, selection.keys
     runs = censoring.with_consensus(runs, metrics)
     treated, controls, pairing = split_control(runs, control, keys)
@@ -121,7 +148,7 @@ def differences(
             validate="m:1",
         )
         if folder and metric.startswith("train."):
-            if isinstance(selection, LightSelection):
+            if selection.keep != "all":
                 _require_equal_times(selection, treated, controls, pairing)
             else:
                 pairs = _at_equal_times(selection, pairs, metric.removeprefix("train."))
@@ -139,16 +166,16 @@ def holm(p: pl.Series) -> pl.Series:
 
 
 def _require_equal_times(
-    selection: LightSelection, treated: pl.DataFrame, controls: pl.DataFrame, pairing: list[str]
+    selection: Selection, treated: pl.DataFrame, controls: pl.DataFrame, pairing: list[str]
 ) -> None:
     """Refuse the closing scores of pairs that would have to be measured again."""
     names = selection.columns
     own = treated.select(names).with_row_index("#pair")
     others = own.select("#pair", *pairing).join(controls[names], on=pairing, nulls_equal=True)
     both = pl.concat([own, others], how="diagonal")
-    ends = both.join(equal_times.light_ends(selection), on=names, nulls_equal=True)
+    ends = both.join(equal_times.ends_of(selection), on=names, nulls_equal=True)
     if equal_times.need_logs(ends, ["#pair"]):
-        selection.sweep.refuse(equal_times.NOT_KEPT, equal_times.INSTEAD)
+        selection.refuse(equal_times.NOT_KEPT, equal_times.INSTEAD)
 
 
 def _at_equal_times(selection: Selection, pairs: pl.DataFrame, score: str) -> pl.DataFrame:

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from sim.analysis.reading.light import LightSelection
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
@@ -41,8 +40,8 @@ Origins = dict[RunFolder, Origin]
 def require_events(selection: Selection) -> Selection:
     """The finished runs, unless they are of a sweep that kept no events."""
     usable = selection.usable()
-    if isinstance(usable, LightSelection):
-        usable.sweep.refuse("when each event fired", 'Sweep into a new folder with keep="all".')
+    if usable.keep != "all":
+        usable.refuse("when each event fired", 'Sweep into a new folder with keep="all".')
     return usable
 
 
@@ -155,5 +154,4 @@ def curves_from(
 
     usable = selection.usable()
     kept = [all(run in some for some in (hits, aligned) if some) for run in usable.runs]
-    usable = usable.take(pl.Series(kept).arg_true())
-    return usable.stack(usable.runs, curves)
+    return usable.take(pl.Series(kept).arg_true()).gather(curves)

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from sim.analysis.comparing.firings import Origins, curves_from
+from sim.analysis.comparing.firings import Origins, curves_from, origins
 from sim.analysis.comparing.intervals import grouped, kind_of, summarise, values_of
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection
@@ -15,6 +15,32 @@ from sim.metrics.curves import METRICS, By
 
 
 def mean_curves(
+    selection: Selection,
+    window: Count = None,
+    by: By | None = None,
+    *,
+    x: str = "game",
+    align: str | bool = False,
+    every: Count = None,
+    confidence: float = 0.95,
+) -> pl.DataFrame:
+    """Curves averaged across seeds. A run that has `ended` is held at its last value.
+
+    Args:
+        window, by, every: As for `curves`.
+        x: Whether runs are aligned on "game" or on "time".
+        align: Count `x` from each run's first firing of the event of this name or kind, and
+            in a control from its pair's. True takes the event that the controls lack. Runs in
+            which it never fired are left out.
+        confidence: The level of the interval from `low` to `high`.
+
+    >>> results.mean_curves(x="time").filter(metric="success")
+    """
+    aligned = origins(selection, align) if align else None
+    return averaged(selection, window, by, x, every, confidence, aligned=aligned)
+
+
+def averaged(
     selection: Selection,
     window: Count,
     by: By | None,

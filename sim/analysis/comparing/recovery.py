@@ -49,16 +49,34 @@ Row = dict[str, Any]
 
 def recovery(
     selection: Selection,
-    control: Control,
-    metric: str,
-    by: By | None,
-    event: str | None,
-    tolerance: float,
-    window: Count,
-    every: Count,
-    until: Count,
+    control: Control = "control",
+    metric: str = "success",
+    *,
+    by: By | None = None,
+    event: str | None = None,
+    tolerance: float = 0.01,
+    window: Count = None,
+    every: Count = None,
+    until: Count = None,
 ) -> pl.DataFrame:
-    """The dip and recovery of each treated run after its own firing, against its control."""
+    """How far each run strayed from its control after an event, and when it was back, if ever.
+
+    Only a gap that chance cannot explain is a dip. A recovery must last to the end of what is
+    compared, and for enough games to tell the tolerance from noise.
+
+    Args:
+        control: As for `differences`.
+        metric: A column of `curves()`.
+        by: As for `curves`, for a row of each group. "hit" gives those whom the event hit and
+            the rest, each against the same agents in the control.
+        event: The event's name. By default, the first that the control did not have.
+        tolerance: The largest gap to the control that counts as recovered.
+        window, every: The curves that are compared, as for `curves`.
+        until: The last game that is compared. By default, that of the next event which only
+            one of the two runs has, or else the last.
+
+    >>> results.recovery(control="control", tolerance=0.02)
+    """
     if not 0 <= tolerance < math.inf:
         raise InputError(f"tolerance is {tolerance}: give a number from 0, such as 0.01.")
     usable = require_events(selection)

@@ -16,6 +16,8 @@ import polars as pl
 
 from sim.analysis.comparing.comparisons import require_one_row_each
 from sim.analysis.comparing.intervals import ROUNDING, values_of, with_numbers
+from sim.analysis.comparing.timing import runs_with
+from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Floats
 from sim.errors import InputError, counted
 
@@ -33,14 +35,35 @@ INDICES = ("first_order", "total")
 
 
 def sensitivity(
-    runs: pl.DataFrame, keys: list[str], metric: str, confidence: float
+    selection: Selection,
+    metric: str,
+    *,
+    frame: pl.DataFrame | None = None,
+    confidence: float = 0.95,
 ) -> pl.DataFrame:
-    """The indices of each varied setting. `Results.sensitivity` explains the arguments."""
+    """Sobol's indices of each varied setting, from a full grid or from `sample_settings`.
+
+    `first_order` is the share of the variance between the conditions' true means that a
+    setting explains alone, and `total` adds its interactions. Both are null if no setting has
+    an effect that the seeds can show.
+
+    Args:
+        metric: The column to explain, or "consensus" for whether a run reached it.
+        frame, confidence: As for `means`.
+
+    >>> results.sensitivity("consensus_game")
+    """
     from scipy.special import ndtri
 
     if not 0 < confidence < 1:
         raise InputError(f"confidence is {confidence}: give a fraction, such as 0.95.")
-    points, values = _by_condition_and_seed(runs, keys, metric)
+    runs = runs_with(selection, metric, frame)
+    if frame is None and (lacking := len(selection.runs) - runs.height):
+        raise InputError(
+            f"{lacking:,} of the runs failed or are unfinished, which would bias the indices. "
+            "Finish the sweep, or use where() to choose settings and seeds that all finished."
+        )
+    points, values = _by_condition_and_seed(runs, selection.keys, metric)
     count, seeds = values.shape
     bases = [_polynomials(setting) for setting in points]
     is_grid = count == math.prod(setting.n_unique() for setting in points)

@@ -3,7 +3,7 @@
 An object is a combination of labels. A traveller has a language for each community.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
@@ -78,7 +78,7 @@ def _spans(
         yield "training", min((number + 1) * width, log.end), map(itemgetter(1), within)
 
 
-def _said(
+def said(
     run: RunFolder, labels: Names | None, evaluation: str | None, window: Count
 ) -> Iterator[pl.DataFrame]:
     """For each span, language and object: the commonest `word` and the `last` one."""
@@ -134,10 +134,20 @@ def _named(run: RunFolder, frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def messages(
-    run: RunFolder, labels: Names | None, evaluation: str | None, window: Count
+    run: RunFolder,
+    labels: Names | None = None,
+    *,
+    evaluation: str | None = None,
+    window: Count = None,
 ) -> pl.DataFrame:
-    """Each speaker's last message for each object, and its `share` of that object's games."""
-    table = run.spelled(_with_tokens(run, pl.concat(_said(run, labels, evaluation, window))))
+    """Each speaker's commonest message for each object, and that message's `share`.
+
+    Args:
+        labels, evaluation, window: As for `compositionality`.
+
+    >>> results.messages(evaluation="test").select("speaker", "form", "tokens", "share")
+    """
+    table = run.spelled(_with_tokens(run, pl.concat(said(run, labels, evaluation, window))))
     table = _named(run, table.drop("last"))
     # A label that shares its name with one of our columns keeps its prefix.
     return table.rename(lambda c: c if (bare := c.removeprefix("label:")) in table else bare)
@@ -146,28 +156,44 @@ def messages(
 def compositionality(
     run: RunFolder,
     labels: Names | None = None,
+    *,
     evaluation: str | None = None,
     window: Count = None,
-    most: int | None = None,
 ) -> pl.DataFrame:
-    """The three measures for each language in each span, or for the first `most` of each span.
+    """Each speaker's `topsim`, `posdis` and `bosdis`, in each evaluation or during training.
+
+    Read each against its `*_chance`, which is far above 0 where there are few objects.
 
     They take the last message for each object. The commonest would look the more regular, the
     more games there were to pick it from.
+
+    Args:
+        labels: The labels that make up an object. By default, all of the world's.
+        evaluation: Measure only the evaluations of this name, such as "test".
+        window: Measure the training games instead, in spans of this many.
+
+    >>> results.compositionality(window=50_000).select("game", "speaker", "topsim")
     """
+    return measured(run, said(run, labels, evaluation, window))
+
+
+def measured(
+    run: RunFolder, spans: Iterable[pl.DataFrame], most: int | None = None
+) -> pl.DataFrame:
+    """The measures of each language in these spans of `said`, or of the first `most` in each."""
     rows = []
-    for span in _said(run, labels, evaluation, window):
+    for span in spans:
         spoken = _with_tokens(run, span.with_columns(word="last"))
         for language in spoken.partition_by(LANGUAGE, maintain_order=True)[:most]:
             codes = language.select(pl.col(LABELS).rank("dense").cast(pl.Int64)).to_numpy()
             positions = range(max(language["tokens"].list.len().to_numpy().max(), 1))
             tokens = [language["tokens"].list.get(n, null_on_oob=True) for n in positions]
-            said = np.column_stack([column.fill_null(PADDING) for column in tokens])
+            spelt = np.column_stack([column.fill_null(PADDING) for column in tokens])
             games = language["games"].to_numpy()
             rows.append(
                 (
                     *language.select("name", "game", *LANGUAGE).row(0),
-                    *itemgetter(*SCORES)(with_levels(codes, said)),
+                    *itemgetter(*SCORES)(with_levels(codes, spelt)),
                     language.height,
                     language["word"].n_unique(),
                     float(np.average(language["share"], weights=games)),

@@ -34,18 +34,32 @@ def _stored(run: RunFolder, name: str, game: Count) -> pl.DataFrame:
 
 
 def lexicons(run: RunFolder, game: Count = None) -> pl.DataFrame:
-    """The words that each agent knows, with labels and forms."""
+    """The words that each agent knows.
+
+    Args:
+        game: The game of a `Record(knowledge=True)`. By default, the end.
+
+    >>> results.lexicons().group_by("agent").len()
+    """
     known = _stored(run, "lexicons", game).sort("agent", "word")
     return run.labelled(run.spelled(known), "agent")
 
 
-def concepts(run: RunFolder, keep: pl.Expr | None = None, game: Count = None) -> pl.DataFrame:
+def concepts(run: RunFolder, game: Count = None) -> pl.DataFrame:
+    """What each agent's words mean, sensor by sensor, in the data's own units.
+
+    Args:
+        game: The game of a `Record(knowledge=True)`. By default, the end.
+
+    >>> results.concepts().select("agent", "form", "weight", "text")
+    """
+    return concepts_where(run, pl.lit(True), game)
+
+
+def concepts_where(run: RunFolder, keep: pl.Expr, game: Count = None) -> pl.DataFrame:
     """One row per agent, word and sensor with weight, heaviest first. `keep` filters by ids."""
-    stored = _stored(run, "concepts", game)
-    if keep is not None:
-        stored = stored.filter(keep)
     table = (
-        _in_own_units(run, stored)
+        _in_own_units(run, _stored(run, "concepts", game).filter(keep))
         .join(_stored(run, "lexicons", game)["agent", "word", "score"], ["agent", "word"], "left")
         .sort("agent", "word", -pl.col("weight"), "channel")
         .select("agent", "word", "score", "sensor", "weight", "observations", *READINGS, "text")

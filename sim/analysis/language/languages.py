@@ -14,8 +14,10 @@ from sim.analysis.language.divergence import (
     utterances,
 )
 from sim.analysis.language.meanings import tally
+from sim.analysis.language.zeros import with_word_numbers, with_zeros
 from sim.analysis.reading.labelled_games import labelled_games
-from sim.analysis.reading.run_folder import LABELS, Absent, RunFolder
+from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder
+from sim.analysis.reading.selection import Selection
 
 CURVE_POINTS = 50
 EXPLANATION = (
@@ -71,15 +73,31 @@ def with_communities(
     return frame.with_columns(named.alias(name))
 
 
-def languages(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+def languages(runs: Selection, evaluation: str = "test") -> pl.DataFrame:
+    """How often each speaker says each word of each class.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.languages().select("speaker", "class", "form", "share")
+    """
+    said = runs.gather(lambda run: counts(run, evaluation))
+    language = [*runs.columns, "speaker", "traveller", "community"]
+    # A speaker who never spoke of a class has no shares in it.
+    share = pl.when(pl.sum("uses").over(*language, "class") > 0).then("share")
+    table = with_word_numbers(with_zeros(said, language, ["class", "form"]), runs.columns)
+    return table.with_columns(share, pl.col("probability").fill_null(0))
+
+
+def counts(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     """How often each speaker said each word of each class.
 
     `probability` sums to 1 over a language, and `share` over each class in it.
     """
-    counts = _speech(run, evaluation).group_by(*LANGUAGE, "community", "class", "word")
+    groups = _speech(run, evaluation).group_by(*LANGUAGE, "community", "class", "word")
     uses = pl.col("uses")
     table = (
-        counts.agg(uses=pl.len().cast(pl.Int64))
+        groups.agg(uses=pl.len().cast(pl.Int64))
         .sort("place", "traveller", "speaker", "class", "word")
         .with_columns(
             probability=uses / uses.sum().over(LANGUAGE),
@@ -90,7 +108,13 @@ def languages(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
 
 
 def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
-    """The divergence between every two languages."""
+    """The divergence between every two languages.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.divergence_matrix().select("speaker", "other_speaker", "divergence")
+    """
     return _in_range(_pairs(run, evaluation))
 
 
@@ -110,8 +134,14 @@ def _pairs(run: RunFolder, evaluation: str) -> pl.DataFrame:
     return run.labelled(pairs, "speaker", "other_speaker").select(*sides, *MEASURES)
 
 
-def divergence_metrics(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
-    """One row: the paper's four divergences, and each again as Jensen-Shannon (`*_js`)."""
+def divergences(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+    """The divergences within and between communities, of locals and of travellers.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.divergences().select("intra_local", "inter_local")
+    """
     return paper_divergences(_speech(run, evaluation))
 
 
@@ -123,15 +153,26 @@ def traveller_divergences(run: RunFolder, evaluation: str) -> pl.DataFrame:
 
 
 def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
-    """Each agent's success with each class of topic, as speaker and as listener."""
+    """Each agent's success with each class of topic, as speaker and as listener.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.class_success().filter(side="speaker")
+    """
     games = _evaluated(run, evaluation).select("class", "speaker", "listener", won=WON)
     return _by_agent(run, tally([_sides(games)]), [])
 
 
-def class_curves(run: RunFolder, window: int | str | None = None) -> pl.DataFrame:
-    """Each agent's success with each class during training, in windows that end at `game`.
+def class_curves(run: RunFolder, window: Count = None) -> pl.DataFrame:
+    """Each agent's success with each class of topic, during training.
 
-    Lost games are left out.
+    The spans end at `game`, and lost games are left out.
+
+    Args:
+        window: Games in each span. By default the run is cut into 50.
+
+    >>> results.class_curves(window=5_000)
     """
     classes, log = _classes(run), run.log("Success by agent and class")
     if not log.end:

@@ -5,8 +5,10 @@ from itertools import chain, combinations
 
 import polars as pl
 
+from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.language.zeros import with_zeros
 from sim.analysis.reading.run_folder import LABELS, Absent, RunFolder
-from sim.analysis.reading.selection import matching, require_columns
+from sim.analysis.reading.selection import Selection, matching, require_columns
 from sim.errors import InputError
 from sim.metrics.log import utterances
 
@@ -85,25 +87,49 @@ def _topics(
     return found.select("word", "uses"), _labels(run, found)
 
 
-def uses(run: RunFolder, names: list[str], agent: object, evaluation: str | None) -> pl.DataFrame:
-    """How each word's uses divide over the values of these labels, commonest first."""
-    if not names:
+def uses(
+    runs: Selection, labels: Names, *, agent: object = None, evaluation: str | None = None
+) -> pl.DataFrame:
+    """How each word's topics divide over the values of the world's labels, commonest first.
+
+    Args:
+        labels: The labels, such as "shape".
+        agent: Count only what the agent with this label said.
+        evaluation: Count the games of this evaluation, such as "test", and not training.
+
+    >>> results.uses(["shape", "size"], evaluation="test")
+    """
+    if not (names := listed(labels)):
         raise InputError("Name at least one label.")
-    counts, labels = _topics(run, agent, evaluation)
-    require_columns(labels, names)
     taken = ("word", "form", "uses", "share", "condition", "seed")
-    chosen = [labels[name].alias(f"label:{name}" if name in taken else name) for name in names]
-    table = _merged(counts.hstack(chosen))
-    table = table.with_columns(share=pl.col("uses") / pl.sum("uses").over("word"))
-    return run.spelled(table.sort("word", -pl.col("uses"), *(label.name for label in chosen)))
+    columns = [f"label:{name}" if name in taken else name for name in names]
+
+    def of_run(run: RunFolder) -> pl.DataFrame:
+        counts, known = _topics(run, agent, evaluation)
+        require_columns(known, names)
+        table = _merged(counts.hstack(list(map(pl.Series.alias, known[names], columns))))
+        table = table.with_columns(share=pl.col("uses") / pl.sum("uses").over("word"))
+        return run.spelled(table.sort("word"))
+
+    word = [*runs.columns, "word", "form"]
+    table = with_zeros(runs.gather(of_run), word, columns)
+    return table.sort(pl.struct(word).rle_id(), -pl.col("uses"), maintain_order=True)
 
 
-def meanings(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
-    """For each word, the one or two labels that say most about its topics.
+def meanings(
+    run: RunFolder, *, agent: object = None, evaluation: str | None = None
+) -> pl.DataFrame:
+    """The labels that best describe each word's topics, as in "73% small spheres".
+
+    They are null for a word whose topics chance could explain.
 
     That is the description with the largest share × log(share / baseline), where the baseline is
-    its share among all topics. It must be both frequent for the word and particular to it. A word
-    has no meaning if chance could explain all its descriptions, as for one that was seldom said.
+    its share among all topics. It must be both frequent for the word and particular to it.
+
+    Args:
+        agent, evaluation: As for `uses`.
+
+    >>> results.meanings(evaluation="test").select("form", "text")
     """
     counts, labels = _topics(run, agent, evaluation)
     kinds = [label for label in labels if label.n_unique() <= MAX_VALUES][:MAX_LABELS]

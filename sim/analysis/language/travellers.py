@@ -18,7 +18,17 @@ USES = pl.col("uses")
 
 
 def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
-    """A row for each traveller, `community` that it spoke in, and `other_community`."""
+    """How near a traveller's speech in each `community` is to that of each `other_community`.
+
+    `closeness` is the chance that it and a local say the same word of the same topic, and
+    `baseline` is that chance for two locals. `word_overlap` compares their words whatever the
+    topic, so it also serves communities with different worlds. The divergences need labels.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.traveller_closeness().filter("local")
+    """
     games = labelled_games(run, evaluation).drop_nulls("word")
     # Without a world, all games are about one thing.
     games = games.with_columns(pl.col("place", "home", *TOPIC).fill_null(-1))

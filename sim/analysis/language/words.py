@@ -1,14 +1,14 @@
-"""Words as the log shows them: their lives, their rivalry, and whose they were."""
+"""Words as the log shows them: their lives, their rivalry, and who made them up."""
 
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
 
-from sim.analysis.language.coiners import coiners, has_fixed_vocabulary
 from sim.analysis.language.meanings import folded, tally, topics_about
-from sim.analysis.language.zeros import with_zeros
-from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.language.zeros import with_word_numbers, with_zeros
+from sim.analysis.reading.run_folder import Absent, Count, RunFolder
+from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Integers
 from sim.metrics.curves import check_size, grid
 from sim.metrics.inventory import InventoryWindows
@@ -24,8 +24,13 @@ def _spoken(log: LogReader, columns: list[str]) -> Iterable[pl.DataFrame]:
     return (utterances(games).drop_nulls("word") for games in log.chunks(log.with_replies(columns)))
 
 
-def lives(run: RunFolder) -> pl.DataFrame:
-    """One row per word ever spoken, in order of first use."""
+def words(run: RunFolder) -> pl.DataFrame:
+    """Each word's life: who coined it and when, how far it spread, and when it died.
+
+    A word that was given, or that several agents came up with, has no coiner.
+
+    >>> results.words().sort("uses").tail()
+    """
     log, agents = run.log("words()"), run.agents()
     inventories = InventoryWindows(run.inventory_window, agents.height, log.last_uses())
     for games in log.chunks(log.with_replies(["speaker", "word"]), inventories):
@@ -130,6 +135,19 @@ def _onward(run: RunFolder, ends: Integers, played: int, since: int = 0) -> pl.D
     return counts.select("game", pl.lit(agreed_word(run), pl.Int32).alias("word"), "uses")
 
 
+def word_shares(runs: Selection, about: Mapping[str, object] | None = None) -> pl.DataFrame:
+    """Each word's share of speech, in spans that end at `game`, with 0 where it was not said.
+
+    Args:
+        about: Count only the games whose topic has these labels.
+
+    >>> results.word_shares(about={"shape": "sphere"})
+    """
+    counts, name = runs.gather(lambda run: said(run, about)), runs.columns
+    shares = with_word_numbers(with_zeros(counts, [*name, "game"], ["form"]), name)
+    return shares.sort(pl.struct(*name, "game").rle_id(), "word", maintain_order=True)
+
+
 def said(run: RunFolder, about: Mapping[str, object] | None, onward: bool = True) -> pl.DataFrame:
     """The `uses` and `share` of each word that was said, in spans that end at `game`.
 
@@ -153,7 +171,22 @@ def _with_share(counts: pl.DataFrame, *within: str) -> pl.DataFrame:
     return counts.with_columns(share=pl.col("uses") / pl.sum("uses").over(within))
 
 
-def origins(run: RunFolder, window: int | str | None, every: int | str | None) -> pl.DataFrame:
+def word_origins(runs: Selection, window: Count = None, *, every: Count = None) -> pl.DataFrame:
+    """The share of each community's speech that was coined in each `origin` community.
+
+    `origin` is null for words that came from no one community, as a preset for all does.
+
+    Args:
+        window: How many of the last games to count. By default the scenario's `window`.
+        every: Count the whole run instead, in spans of this many games.
+
+    >>> results.word_origins(every=10_000)
+    """
+    origins = runs.gather(lambda run: _origins(run, window, every))
+    return with_zeros(origins, [*runs.columns, "game", "community"], ["origin"])
+
+
+def _origins(run: RunFolder, window: Count, every: Count) -> pl.DataFrame:
     """What each community says, by the community that each word came from."""
     log, agents = run.log("word_origins()"), run.agents()
     community = agents["community"]
@@ -190,3 +223,62 @@ def origins(run: RunFolder, window: int | str | None, every: int | str | None) -
     counts = _with_share(pl.concat([tally(spoken()), onward]).group_by(keys).sum(), *keys[:2])
     named = community.drop_nulls().unique().to_frame("origin")
     return with_zeros(counts.sort(keys), keys[:2], ["origin"], also=named)
+
+
+def has_fixed_vocabulary(run: RunFolder) -> bool:
+    """Whether the agents choose among given words or tokens, and invent none."""
+    return run.has_columns("words", "fixed") and run.table("words")["fixed"].any()
+
+
+def _given(run: RunFolder) -> pl.DataFrame:
+    """The `word`s that settings and commitments handed out, with each `community` that got one.
+
+    That is null for a preset that was handed out regardless of communities. `since` is the game
+    at which anyone was first given the word.
+    """
+    settings, community = run.record["scenario"], run.agents()["community"]
+    learners = [g.get("learner", {}) | g["settings"] for g in settings.get("learner_groups", ())]
+    rows: list[tuple[str, str | None]] = []
+    for learner in (settings.get("learner", {}), *learners):
+        preset = learner.get("preset")
+        if isinstance(names := learner.get("names"), list):
+            rows += [(form, None) for form in names if isinstance(form, str)]
+        if isinstance(preset, list):
+            rows += zip(preset, (name for _, name in sorted(run.places().items())), strict=False)
+        elif isinstance(preset, str | dict):
+            rows += [(form, None) for form in ([preset] if isinstance(preset, str) else preset)]
+    since = {form: 0 for form, _ in rows}
+    commitments = run.table("events").filter(kind="commit", phase="start")
+    for form, agents, game in commitments.select("detail", "agents", "game").drop_nulls().rows():
+        rows += [(form, name) for name in community.gather(agents).unique()]
+        since.setdefault(form, game)
+    given = pl.DataFrame(rows, {"form": pl.String, "community": pl.String}, orient="row")
+    given = given.with_columns(since=pl.Series([since[form] for form, _ in rows], dtype=pl.Int64))
+    return given.join(run.forms(), on="form").drop("form")
+
+
+def coiners(run: RunFolder, contacts: pl.DataFrame) -> pl.DataFrame:
+    """Each spoken word's `coined_by` and `origin`, from when each agent first said and heard it.
+
+    A word's sources are those who were given it, or else who said it before they had heard it.
+    Only a word with one source, who was not given it, has a coiner. It has an origin if all of
+    its sources are in one community.
+    """
+    said = pl.col("said")
+    unheard = said < pl.col("heard").fill_null(said + 1)
+    if run.record["scenario"].get("bystanders"):
+        # The log does not say who overheard what.
+        unheard = said == said.min().over("word")
+    sources = contacts.filter(unheard).select("word", "agent")
+    sources = sources.with_columns(run.agents()["community"].gather(sources["agent"]))
+    # A word that was said before it was given is an invented one with the same spelling.
+    # Replies do not show that, since they may come long after their game began.
+    given = _given(run).join(contacts.group_by("word").agg(pl.min("led")), on="word")
+    given = given.filter(pl.coalesce("led", "since") >= pl.col("since")).select("word", "community")
+    sources = pl.concat([sources.join(given, on="word", how="anti"), given], how="diagonal")
+
+    def only(name: str) -> pl.Expr:
+        alone = (pl.col(name).n_unique() == 1) & (not has_fixed_vocabulary(run))
+        return pl.when(alone).then(pl.first(name))
+
+    return sources.group_by("word").agg(coined_by=only("agent"), origin=only("community"))

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
 from sim.analysis.comparing import timing
-from sim.analysis.comparing.intervals import means
+from sim.analysis.comparing.intervals import Names, listed, means
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
     FAINT,
@@ -41,9 +41,18 @@ MAX_DOTS = 5000
 
 
 def plot_means(
-    selection: Selection, metric: str, x: str | None = None, frame: pl.DataFrame | None = None
+    selection: Selection, metric: str, x: str | None = None, *, frame: pl.DataFrame | None = None
 ) -> Chart:
-    """Draw one number of each run. `Results.plot_means` explains the arguments."""
+    """One number of each run as a dot, with each condition's mean and its 95% interval.
+
+    Args:
+        metric: The column to draw, or "consensus" for the share of runs that reached it.
+        x: The column to draw it against. By default the conditions, or for a design each
+            setting in a panel of its own.
+        frame: A frame with a row per run, in place of `table()`.
+
+    >>> results.plot_means("test.success", x="channel.loss")
+    """
     runs, keys = timing.runs_with(selection, metric, frame), selection.keys
     require_columns(runs, keys)
     settings = [key for key in keys if key != "condition" and runs[key].n_unique() > 1]
@@ -85,17 +94,29 @@ def is_rate(values: pl.Series) -> bool:
 
 def plot_convergence(
     selection: Selection,
-    x: str,
+    x: str = "agents",
     y: str | None = None,
+    *,
     threshold: float | None = None,
     metric: str = "success",
     window: Count = None,
-    by: list[str] | None = None,
+    by: Names | None = None,
     per_agent: bool = False,
 ) -> Chart:
-    """Draw games to converge. `Results.plot_convergence` explains the arguments."""
+    """Games to converge: to consensus if the learner has one, and else to 90% success.
+
+    Args:
+        x: The column of `table()` to draw against.
+        y: Another column of `table()` to draw.
+        threshold, metric, window: Draw the games to this threshold, as `time_to` finds them.
+        by: The columns that get a line each. By default, the other varied settings.
+        per_agent: Divide by the number of agents.
+
+    >>> results.plot_convergence(x="agents", by="topology")
+    """
     runs, y, label = timing.convergence(selection, y, threshold, metric, window, per_agent)
-    return against(runs, selection.keys, x, y, by, label, convergence=True)
+    lines = None if by is None else listed(by)
+    return against(runs, selection.keys, x, y, lines, label, convergence=True)
 
 
 def against(

@@ -1,6 +1,5 @@
 """The objects that words were used for, cut out of their pictures."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from io import BytesIO
 
@@ -8,14 +7,15 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+from sim.analysis.comparing.intervals import Names
 from sim.analysis.language.meanings import meanings, spoken_of
 from sim.analysis.plots.chart import Chart
-from sim.analysis.plots.main_words import require_forms
+from sim.analysis.plots.main_words import MAX_WORDS, chosen
 from sim.analysis.plots.style import FAINT, INK, new_chart, plain
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.errors import InputError
 
-PER_WORD, ROWS, MAX_ROWS = 10, 12, 60
+PER_WORD, ROWS, MAX_ROWS = 10, 12, MAX_WORDS
 SIDE = 80
 """Of a cut-out, in pixels."""
 
@@ -34,21 +34,28 @@ def objects_named(run: RunFolder, agent: object, evaluation: str | None) -> pl.D
         raise Absent(f"No word in {run.folder} was said of an object that has a cut-out.")
     texts = pl.DataFrame(schema={"word": shown["word"].dtype, "text": pl.String})
     with suppress(Absent):
-        texts = meanings(run, agent, evaluation).select("word", "text")
+        texts = meanings(run, agent=agent, evaluation=evaluation).select("word", "text")
     return run.spelled(shown.join(texts, on="word", how="left", maintain_order="left"))
 
 
-def cutouts(
-    run: RunFolder, forms: Sequence[str], agent: object, evaluation: str | None = None
+def plot_cutouts(
+    run: RunFolder,
+    words: Names | None = None,
+    *,
+    agent: object = None,
+    evaluation: str | None = None,
 ) -> Chart:
-    """A row of objects for each of these words, or else for the commonest."""
+    """The objects that words were used for, cut out of the pictures of a `Clevr` world.
+
+    Args:
+        words: The forms to show. By default, the twelve that were said most.
+        agent: Count only what the agent with this label said.
+        evaluation: Count the games of this evaluation, such as "test", and not of training.
+
+    >>> results.plot_cutouts(evaluation="test").savefig("objects.png")
+    """
     objects = objects_named(run, agent, evaluation)
-    known = objects["form"].unique(maintain_order=True)
-    require_forms(forms, known, "No cut-out object was called")
-    if len(forms) > MAX_ROWS:
-        raise InputError(f"A figure holds up to {MAX_ROWS} words.")
-    wanted = pl.DataFrame({"form": forms or known.head(ROWS)}).unique(maintain_order=True)
-    return sheet(wanted.join(objects, on="form", maintain_order="left_right"))
+    return sheet(chosen(objects, words, ROWS, "No cut-out object was called"))
 
 
 def sheet(objects: pl.DataFrame) -> Chart:

@@ -14,7 +14,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sim.analysis.comparing.firings import Origins, origins
-from sim.analysis.comparing.mean_curves import line_keys, mean_curves, telling
+from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.comparing.mean_curves import averaged, line_keys, telling
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.comparison import spaced_by_ratios
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
@@ -55,28 +56,38 @@ Look = tuple[str, Any]
 """A line's colour and style."""
 
 
-def plot_runs(
+def plot(
     selection: Selection,
     window: Count = None,
     by: By | None = None,
-    metrics: Sequence[str] = (),
+    *,
+    metrics: Names | None = None,
     x: str | None = None,
+    align: str | bool = False,
     every: Count = None,
     log: bool | None = None,
-    align: str | bool = False,
 ) -> Chart:
-    """Draw mean curves. One condition gets the paper's Figure 2; several get a panel per metric.
+    """The dynamics, with events marked and 95% bands across seeds.
 
-    `Results.plot` explains the arguments.
+    One condition's curves share a panel, and several conditions get a panel for each metric.
+
+    Args:
+        window, by, every: As for `curves`.
+        metrics: The columns of `curves()` to draw. By default, those that tell something.
+        x: "game" or "time". By default games, unless an event slows some conditions' games.
+        align: Count `x` from each run's own firing of this event, as in `mean_curves`.
+        log: Whether `x` is logarithmic. By default it is where the runs' lengths differ much.
+
+    >>> results.plot(metrics="success", x="time").savefig("success.pdf")
     """
     runs, keys = selection.usable(), selection.keys
     x = x or ("time" if paces_differ(runs) else "game")
     # Where every run settled, the rest is flat.
     played = runs.table()["games"].to_numpy()
-    last = (played + 1.1 * runs.windows(window).to_numpy()).max()
+    last = (played + 1.1 * runs.each(lambda run: run.window_or(window)).to_numpy()).max()
     aligned = origins(runs, align) if align else None
-    curves = mean_curves(runs, window, by, x, every, 0.95, last, aligned)
-    shown = _choose(runs, curves, metrics)
+    curves = averaged(runs, window, by, x, every, 0.95, last, aligned)
+    shown = _choose(runs, curves, listed(metrics or ()))
     curves = curves.filter(pl.col("metric").is_in(shown))
     lines = series(curves, line_keys(runs, by))
     paired = _paired_looks(curves, lines, line_keys(runs, by))

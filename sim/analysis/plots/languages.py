@@ -1,11 +1,16 @@
-"""Languages over classes: heat maps, their divergences, and success by class."""
+"""Languages: heat maps, their divergences, success by class, and compositionality."""
 
 import numpy as np
 import polars as pl
+from matplotlib.lines import Line2D
 
+from sim.analysis.comparing.intervals import Names
+from sim.analysis.language.compositionality import compositionality
 from sim.analysis.language.divergence import UNRELATED
+from sim.analysis.language.languages import class_curves, counts, divergence_matrix
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.style import (
+    INK,
     caption,
     colour,
     colour_bar,
@@ -15,17 +20,35 @@ from sim.analysis.plots.style import (
     new_chart,
     percent_axis,
     plain,
+    series,
 )
+from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
 
 MAX_ROWS, MAX_COLUMNS = 6, 5
 MAX_CLASSES, MAX_WORDS = 15, 12
 MAX_TICKS = 40
 MAX_LINES = 16
+TITLES = {
+    "topsim": "topographic similarity",
+    "posdis": "positional disentanglement",
+    "bosdis": "bag-of-symbols disentanglement",
+}
+MAX_SPEAKERS = 8
 
 
-def plot_languages(languages: pl.DataFrame) -> Chart:
-    """A heat map of classes by words for each language, and a row of them for each community."""
+def plot_languages(run: RunFolder, evaluation: str = "test") -> Chart:
+    """One run's languages, as heat maps of classes by words.
+
+    Each community has a row of them.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.plot_languages().savefig("languages.png")
+    """
+    languages = counts(run, evaluation)
     classes = _commonest(languages, "class", MAX_CLASSES).sort().to_list()
     words = _commonest(languages, "word", MAX_WORDS).sort().to_list()
     forms = dict(languages.select("word", "form").unique().iter_rows())
@@ -70,8 +93,15 @@ def _commonest(languages: pl.DataFrame, column: str, most: int) -> pl.Series:
     return uses.sort(-pl.col("uses"), column)[column].head(most)
 
 
-def plot_divergence(pairs: pl.DataFrame) -> Chart:
-    """The matrix of divergences between languages, with lines between communities."""
+def plot_divergence(run: RunFolder, evaluation: str = "test") -> Chart:
+    """One run's matrix of divergences between languages.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.plot_divergence().savefig("divergence.png")
+    """
+    pairs = divergence_matrix(run, evaluation)
     languages = pairs.select("speaker", "traveller", "community").unique(maintain_order=True)
     count = languages.height
     chart, (axes,) = new_chart(pairs, size=(6.0, 4.8))
@@ -97,17 +127,25 @@ def plot_divergence(pairs: pl.DataFrame) -> Chart:
     return chart
 
 
-def plot_class_success(curves: pl.DataFrame, name: str | None = None) -> Chart:
-    """The paper's Figure 1: each agent's success with one class, by default the first.
+def plot_class_success(
+    selection: Selection, name: str | None = None, window: Count = None
+) -> Chart:
+    """Each agent's success with one class of topic, during training.
 
     Agents differ between seeds, so each condition of a sweep is shown by its first seed.
+
+    Args:
+        name: The class. By default, the first.
+        window: As for `class_curves`.
+
+    >>> results.plot_class_success("cat")
     """
+    curves, keys = selection.gather(lambda run: class_curves(run, window)), selection.keys
     classes = curves["class"].unique().sort().to_list()
     if name is not None and name not in classes:
         raise InputError(f"There is no class {name!r}. {suggest(name, classes)}")
     name = classes[0] if name is None else name
     curves = curves.filter(pl.col("class") == name)
-    keys = curves.columns[: curves.columns.index("seed")] if "seed" in curves.columns else []
     if keys:
         curves = curves.filter(pl.col("seed") == pl.col("seed").first().over(keys))
     runs = curves.partition_by(keys, maintain_order=True)[:MAX_COLUMNS] if keys else [curves]
@@ -134,4 +172,56 @@ def plot_class_success(curves: pl.DataFrame, name: str | None = None) -> Chart:
         title = f"{MAX_LINES} of {len(played)}" if len(played) > MAX_LINES else None
         where = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": 7}
         legend(axes, lines.values(), lines, title=title, title_fontsize=8, **where)
+    return chart
+
+
+def plot_compositionality(
+    selection: Selection,
+    labels: Names | None = None,
+    *,
+    evaluation: str | None = None,
+    window: Count = None,
+) -> Chart:
+    """The three measures of compositionality over time, by speaker or by condition.
+
+    A sweep's line is the mean of its runs, and that of many speakers is their mean. A pale band in
+    each line's colour is its chance level.
+
+    Args:
+        labels, evaluation, window: As for `compositionality`. Without the last two, training
+            is cut into ten spans.
+
+    >>> results.plot_compositionality().savefig("compositionality.png")
+    """
+
+    def of_run(run: RunFolder) -> pl.DataFrame:
+        tenth = None if evaluation else max(-(-run.summary()["games"] // 10), 1)
+        return compositionality(run, labels, evaluation=evaluation, window=window or tenth)
+
+    scores, conditions = selection.gather(of_run), selection.keys
+    several = bool(conditions) and scores.n_unique(selection.columns) > 1
+    speakers = ["speaker", "community"]
+    pooled = several or scores.select(speakers).n_unique() > MAX_SPEAKERS
+    # A test that follows a repeated evaluation may be on other objects, so each has its own line.
+    keys = [*conditions, "name", *([] if pooled else speakers)]
+    means = scores
+    for within in (["seed"] if several else [], []):
+        groups = means.group_by(*keys, *within, "game", maintain_order=True)
+        means = groups.agg(pl.mean(*TITLES, "^.*_chance$"))
+    chart, panels = new_chart(scores, 1, len(TITLES), (9.0, 3.2), sharex=True, sharey=True)
+    lines = series(means, keys)
+    for axes, (measure, title) in zip(panels, TITLES.items(), strict=True):
+        for index, (label, line) in enumerate(lines):
+            x, y = line["game"], line[measure]
+            axes.plot(x, y, label=label, color=colour(index), ls=dash(index), lw=1.2, marker=".")
+        for index, (_, line) in enumerate(lines):
+            x, chance = line["game"], line[f"{measure}_chance"]
+            axes.plot(x, chance, color=colour(index), lw=5, alpha=0.25, marker="_", ms=9, mew=5)
+        axes.set_title(title, fontsize=9)
+        axes.set_xlabel("games played")
+        count_axis(axes.xaxis)
+    panels[0].set_ylim(bottom=min(panels[0].get_ylim()[0], 0))
+    panels[0].set_ylabel("mean over speakers" if pooled else "")
+    handles, labels = panels[0].get_legend_handles_labels() if len(lines) > 1 else ([], [])
+    legend(chart, [*handles, Line2D([], [], color=INK, lw=5, alpha=0.25)], [*labels, "chance"])
     return chart

@@ -4,12 +4,15 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from sim.analysis.language.concepts import concepts
+from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.language.concepts import concepts_where
 from sim.analysis.language.meanings import meanings
 from sim.analysis.language.words import said
 from sim.analysis.plots.style import COLOURS
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.errors import InputError, suggest
+
+MAX_WORDS = 60
 
 
 def require_forms(forms: Sequence[str], known: pl.Series, complaint: str) -> None:
@@ -18,6 +21,16 @@ def require_forms(forms: Sequence[str], known: pl.Series, complaint: str) -> Non
         if form not in known:
             some = known.unique(maintain_order=True).head(5000)
             raise InputError(f"{complaint} {form!r}. {suggest(str(form), some)}")
+
+
+def chosen(rows: pl.DataFrame, words: Names | None, first: int, complaint: str) -> pl.DataFrame:
+    """The rows of these forms in their order, or else of the `first` so many."""
+    known, forms = rows["form"].unique(maintain_order=True), listed(words or ())
+    require_forms(forms, known, complaint)
+    if len(forms) > MAX_WORDS:
+        raise InputError(f"A figure holds up to {MAX_WORDS} words.")
+    wanted = pl.DataFrame({"form": forms or known.head(first)}).unique(maintain_order=True)
+    return wanted.join(rows, on="form", maintain_order="left_right")
 
 
 def _winners_and_losers(shares: pl.DataFrame) -> list[str]:
@@ -81,12 +94,12 @@ def first_agent(run: RunFolder) -> int:
 
 def described(run: RunFolder, agent: int, words: pl.DataFrame) -> pl.DataFrame:
     """The concepts of these words, in their order, with what the test shows them used for."""
-    table = concepts(
+    table = concepts_where(
         run, (pl.col("agent") == agent) & pl.col("word").is_in(words["word"].implode())
     )
     table = words.select("word").join(table, on="word", maintain_order="left_right")
     try:
-        used = meanings(run, run.agents()["label"][agent], "test")
+        used = meanings(run, agent=run.agents()["label"][agent], evaluation="test")
     except Absent:
         return table.with_columns(used_for=pl.lit(None, pl.String))
     # A share near that of all topics would pass for a meaning if it stood alone.

@@ -7,6 +7,7 @@ from matplotlib.colors import Normalize
 from matplotlib.patches import Patch
 
 from sim.analysis.comparing.intervals import means
+from sim.analysis.comparing.timing import runs_with
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.comparison import is_design, is_rate, spaced_by_ratios
 from sim.analysis.plots.style import (
@@ -22,7 +23,7 @@ from sim.analysis.plots.style import (
     short,
     wrapped,
 )
-from sim.analysis.reading.selection import require_columns
+from sim.analysis.reading.selection import Selection, require_columns
 from sim.core.arrays import Floats
 from sim.errors import InputError, listing
 
@@ -32,9 +33,25 @@ FEW_VALUES = 8
 
 
 def plot_phases(
-    runs: pl.DataFrame, keys: list[str], metric: str, x: str | None, y: str | None
+    selection: Selection,
+    metric: str,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    frame: pl.DataFrame | None = None,
 ) -> Chart:
-    """Draw a grid as cells and a design as dots. `Results.plot_phases` explains the arguments."""
+    """A phase diagram: each condition's mean as a colour, over two settings.
+
+    A grid is drawn as cells, and a design as dots.
+
+    Args:
+        metric, frame: As for `plot_means`.
+        x, y: The settings along the axes. By default, the first two that are numbers. Other
+            settings of a grid get a panel for each value.
+
+    >>> results.plot_phases("consensus", x="learner.beta", y="topology.agents")
+    """
+    runs, keys = runs_with(selection, metric, frame), selection.keys
     require_columns(runs, [name for name in (x, y) if name])
     varied = [key for key in keys if runs[key].n_unique() > 1]
     free = [key for key in varied if key not in (x, y)]

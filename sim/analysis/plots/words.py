@@ -1,14 +1,24 @@
-"""Competition between words, and concept cards."""
+"""Competition between words, concept cards, and how one word's concept moves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from typing import Any
 
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
+from sim.analysis.comparing.intervals import Names, listed
+from sim.analysis.language.concepts import drift, require_records
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import mark_events
-from sim.analysis.plots.main_words import described, favourites, first_agent, require_forms, rivals
+from sim.analysis.plots.main_words import (
+    chosen,
+    described,
+    favourites,
+    first_agent,
+    require_forms,
+    rivals,
+)
 from sim.analysis.plots.style import (
     FAINT,
     INK,
@@ -20,19 +30,28 @@ from sim.analysis.plots.style import (
     new_chart,
     percent_axis,
     plain,
+    series,
+    wrapped,
 )
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import Selection
-from sim.errors import InputError
 
-CARDS, MAX_CARDS, LINES = 6, 60, 5
+CARDS, LINES = 6, 5
+SENSORS = 4
 
 
-def competition(
-    run: RunFolder, words: Sequence[str] = (), about: Mapping[str, object] | None = None
+def plot_competition(
+    run: RunFolder, words: Names | None = None, *, about: Mapping[str, object] | None = None
 ) -> Chart:
-    """Each word's share of what is said."""
-    frame = rivals(run, words, about)
+    """One run's rival words over time.
+
+    Args:
+        words: The forms to follow. By default, the winners and those that rose and fell.
+        about: Count only the games whose topic has these labels.
+
+    >>> results.plot_competition(about={"shape": "sphere"})
+    """
+    frame = rivals(run, listed(words or ()), about)
     spans = frame.select("game").unique(maintain_order=True)
     chart, (axes,) = new_chart(frame)
     key = {}
@@ -57,19 +76,21 @@ def competition(
     return chart
 
 
-def cards(run: RunFolder, forms: Sequence[str] | None, label: object) -> Chart:
-    """One agent's concepts, a card for each word, like the paper's Figure 1."""
-    agent = first_agent(run) if label is None else run.agent_id(label)
-    words, name = favourites(run, agent), run.agents()["label"][agent]
-    if words.is_empty():
+def plot_concepts(run: RunFolder, words: Names | None = None, *, agent: object = None) -> Chart:
+    """One agent's concepts, as a card for each word.
+
+    Args:
+        words: The forms to show. By default, the six that the agent says most.
+        agent: The agent's label. By default, the first who has a concept.
+
+    >>> results.plot_concepts(agent="3").savefig("concepts.png")
+    """
+    number = first_agent(run) if agent is None else run.agent_id(agent)
+    known, name = favourites(run, number), run.agents()["label"][number]
+    if known.is_empty():
         raise Absent(f"Agent {name!r} has no concept.")
-    if forms:
-        require_forms(forms, words["form"], f"Agent {name!r} has no concept for")
-        if len(forms) > MAX_CARDS:
-            raise InputError(f"A figure holds up to {MAX_CARDS} cards. concepts() has them all.")
-        wanted = pl.DataFrame({"form": forms}).unique(maintain_order=True)
-        words = wanted.join(words, on="form", maintain_order="left")
-    frame = described(run, agent, words if forms else words.head(CARDS))
+    shown = chosen(known, words, CARDS, f"Agent {name!r} has no concept for")
+    frame = described(run, number, shown)
     parts = frame.partition_by("word", maintain_order=True)
     lines = min(max(part.height for part in parts), LINES + 1)
     columns = min(len(parts), 2 if frame["text"].str.len_chars().gt(34).any() else 3)
@@ -100,3 +121,70 @@ def _card(axes: Axes, concept: pl.DataFrame, depth: float, letters: int) -> None
     if first["used_for"]:
         text = plain(first["used_for"], letters + 4)
         axes.text(0.04, depth - 0.7, text, va="center", fontsize=7.5, style="italic", color=INK)
+
+
+def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None) -> Chart:
+    """How a word's concept moves in each community, over each `Record(knowledge=True)`.
+
+    The top panel counts who knows the word. Each sensor has a row, for its value and its weight.
+
+    Args:
+        word: The word's form, or its number.
+        sensors: The sensors to show. By default, the four that weigh most.
+
+    >>> results.plot_drift(results.words().sort("uses")["form"][-1])
+    """
+    require_records(run)
+    forms = run.forms()
+    names = forms["form"] if isinstance(word, str) else forms["word"].cast(pl.String)
+    require_forms([str(word)], names, "There is no word")
+    number, form = forms.filter(names == str(word)).row(0)
+    frame = drift(run, number)
+    weighed = (
+        frame.drop_nulls("sensor")
+        .group_by("sensor")
+        .agg(importance=(pl.col("weight") * pl.col("holders")).sum().round(6))
+    )
+    ranked = weighed.sort(-pl.col("importance"), "sensor")["sensor"]
+    shown = listed(sensors or ranked.head(SENSORS).to_list())
+    require_forms(shown, ranked, f"No concept of {form!r} has the sensor")
+    size = (7.2, 2.4 + 1.3 * len(shown))
+    chart, panels = new_chart(frame, 1 + len(shown), 1 + bool(shown), size, sharex=True)
+    if shown:
+        panels.pop(1).remove()
+        panels[0].set_subplotspec(panels[0].get_gridspec()[0, :])  # type: ignore[index]
+    key = {}
+    for index, (name, rows) in enumerate(series(frame, ["community"])):
+        look: dict[str, Any] = {"color": colour(index), "ls": dash(index), "marker": ".", "ms": 3}
+        known = rows.unique("game", maintain_order=True)
+        (key[name],) = panels[0].plot(
+            known["game"], known["holders"], clip_on=False, zorder=3, **look
+        )
+        for sensor, value, weight in zip(shown, panels[1::2], panels[2::2], strict=True):
+            line = rows.filter(sensor=sensor)
+            _values(value, line, frame.filter(sensor=sensor)["category"], look)
+            weight.plot(line["game"], line["weight"], **look)
+            value.set_ylabel(wrapped(sensor, 18))
+            weight.set(ylabel="its weight", ylim=(-0.05, 1.05))
+    panels[0].set(ylabel=wrapped(f"agents who know “{form}”", 18), ylim=(0, None))
+    panels[0].yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    for axes in panels[-2:]:
+        axes.set_xlabel("games played")
+        count_axis(axes.xaxis)
+    panels[0].tick_params(labelbottom=True)
+    mark_events(panels, Selection.of(run), "game", {(): INK})
+    if len(key) > 1:
+        legend(chart, key.values(), key)
+    return chart
+
+
+def _values(axes: Axes, line: pl.DataFrame, categories: pl.Series, look: dict[str, Any]) -> None:
+    """A numeric sensor's mean and spread, or else the commonest category."""
+    if names := categories.drop_nulls().unique().sort().to_list():
+        heights = line["category"].replace_strict(names, range(len(names)), return_dtype=pl.Int64)
+        axes.plot(line["game"], heights, drawstyle="steps-post", **look)
+        axes.set_yticks(range(len(names)), [wrapped(name, 14) for name in names])
+    else:
+        mean, sd = line["mean"], line["sd"]
+        axes.plot(line["game"], mean, **look)
+        axes.fill_between(line["game"], mean - sd, mean + sd, color=look["color"], alpha=0.12, lw=0)

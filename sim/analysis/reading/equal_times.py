@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.analysis.reading.light import LightSelection
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import COUNTS, RATES
@@ -27,38 +26,26 @@ INSTEAD = 'Compare the test scores, or sweep into a new folder with keep="all".'
 
 
 def _clock(run: RunFolder) -> str:
-    """Runs share a clock if they start from one society and are set to last equally long."""
+    """Runs of a seed share a clock if they start from one society and are to last equally long."""
     if run.record.get("imported"):  # Each recorded group has a clock of its own.
         return str(run.folder)
     settings = run.record["scenario"]
-    return json.dumps([settings.get(key) for key in (*CLOCK, "seed")])
+    return json.dumps([settings.get(key) for key in CLOCK])
 
 
-def _sharing_clocks(selection: Selection) -> list[list[RunFolder]]:
-    groups = defaultdict(list)
-    for run in selection.finished().runs:
-        groups[_clock(run)].append(run)
-    return list(groups.values())
-
-
-def light_ends(selection: LightSelection) -> pl.DataFrame:
+def ends_of(selection: Selection) -> pl.DataFrame:
     """How each finished run ended, beside its `#clock`, its `#window` and its names."""
     finished = selection.finished()
-    clocks = {
-        point: json.dumps([record["scenario"].get(key) for key in CLOCK])
-        for point, record in selection.sweep.records.items()
-    }
-    clock = pl.col("point").replace_strict(clocks, return_dtype=pl.String).rank("dense")
-    return finished.rows.select(
+    return finished.table().select(
         *(selection.columns or ["seed"]),
         *("games", "time", "ended"),
-        clock.alias("#clock"),
-        finished.windows().alias("#window"),
+        finished.each(_clock).rank("dense").alias("#clock"),
+        finished.each(lambda run: run.window).alias("#window"),
     )
 
 
 def need_logs(ends: pl.DataFrame, group: list[str]) -> bool:
-    """Whether `closing_scores` would measure any run of these groups of `light_ends` again."""
+    """Whether `closing_scores` would measure any run of these groups of `ends_of` again."""
     games, time, settled = pl.col("games"), pl.col("time"), pl.col("ended") == "settled"
     firsts = ends.filter(~settled, games > 0).sort("time").unique([*group, "#clock"], keep="first")
     both = ends.join(firsts, on=[*group, "#clock"], suffix="_first", nulls_equal=True)
@@ -71,34 +58,30 @@ def need_logs(ends: pl.DataFrame, group: list[str]) -> bool:
 
 def lacks_logs(selection: Selection) -> bool:
     """Whether this is a light sweep whose train scores cannot be compared at equal times."""
-    if not isinstance(selection, LightSelection) or not selection.finished().runs:
+    if selection.keep == "all" or not selection.finished().runs:
         return False
-    return need_logs(light_ends(selection), ["seed"])
+    return need_logs(ends_of(selection), ["seed"])
 
 
 def paces_differ(selection: Selection) -> bool:
     """Whether events made some runs play at least 5% more slowly than others on their clock."""
-    if isinstance(selection, LightSelection):
-        time = pl.col("time").fill_null(0)
-        differ = (pl.n_unique("games") == 1) & (time.max() > 1.05 * time.min())
-        return light_ends(selection).group_by("#clock", "seed").agg(differ)["games"].any()
-    for runs in _sharing_clocks(selection):
-        summaries = [run.summary() for run in runs]
-        if len({summary["games"] for summary in summaries}) == 1:
-            times = [summary["time"] or 0 for summary in summaries]
-            if max(times) > 1.05 * min(times):
-                return True
-    return False
+    if not selection.finished().runs:
+        return False
+    time = pl.col("time").fill_null(0)
+    differ = (pl.n_unique("games") == 1) & (time.max() > 1.05 * time.min())
+    return ends_of(selection).group_by("#clock", "seed").agg(differ)["games"].any()
 
 
 def table(selection: Selection) -> pl.DataFrame:
     """The table of runs, with the `train` scores of each seed's runs over one stretch of time."""
-    if isinstance(selection, LightSelection):
-        if lacks_logs(selection):
-            selection.sweep.refuse(NOT_KEPT, INSTEAD)
+    if lacks_logs(selection):
+        selection.refuse(NOT_KEPT, INSTEAD)
+    if selection.keep != "all":
         return selection.table()
-    found: dict[RunFolder, Scores] = {}
-    for runs in _sharing_clocks(selection):
+    groups, found = defaultdict(list), dict[RunFolder, Scores]()
+    for run in selection.finished().runs:
+        groups[_clock(run), run.record["scenario"].get("seed")].append(run)
+    for runs in groups.values():
         found |= zip(runs, closing_scores(runs), strict=True)
     rows = selection.table()
     return rows.with_columns(

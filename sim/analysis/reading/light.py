@@ -2,9 +2,10 @@
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -13,19 +14,14 @@ import polars.selectors as cs
 
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Count, Hit, RunFolder
-from sim.analysis.reading.selection import Selection
+from sim.analysis.reading.selection import REPLAY, Selection
 from sim.errors import InputError
 from sim.folder import refuse_links
 from sim.light_folder import RUN, kept, planned_runs, read_curves, read_records, read_rows
 from sim.metrics.curves import METRICS, By
 
 CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
-SETS_WINDOW = ["point", "agents"]
-"""Runs that share these have the same windows."""
-REPLAY = (
-    "Play a run again in full with replay(results.one(...), folder), "
-    'or sweep into a new folder with keep="all".'
-)
+Records = Callable[[], dict[int, dict[str, Any]]]
 
 
 def open_runs(folder: Path, most: int | None = None) -> Selection:
@@ -46,52 +42,22 @@ def open_runs(folder: Path, most: int | None = None) -> Selection:
         # A batch in which no run had a value does not know that these are whole numbers.
         cs.by_name(CONSENSUS, require_all=False).cast(pl.Int64),
     )
-    return LightSelection(LightSweep(folder, keep), rows, planned.drop("point").columns)
-
-
-@dataclass
-class LightSweep:
-    """What all runs of a light sweep share."""
-
-    folder: Path
-    keep: str
-
-    @cached_property
-    def records(self) -> dict[int, dict[str, Any]]:
-        """What `scenario.json` would say of each point, whatever the seed."""
-        return {point: json.loads(text) for point, _, text in read_records(self.folder).rows()}
-
-    def refuse(self, wanted: str, advice: str = REPLAY) -> NoReturn:
-        """Say that something was not kept, and what to do."""
-        raise InputError(f'{self.folder} has keep="{self.keep}", so it lacks {wanted}. {advice}')
-
-    def curves(self, rows: pl.DataFrame, last_game: float = math.inf) -> pl.DataFrame:
-        """`point`, `seed` and the curves of the runs in these rows, in their order."""
-        if self.keep != "curves":
-            self.refuse("curves", f'Sweep into a new folder with keep="curves". {REPLAY}')
-        wanted = [pl.col(name).is_in(rows[name].unique().implode()) for name in RUN]
-        curves = read_curves(self.folder, where=[*wanted, pl.col("game") <= last_game])
-        found = rows.select(RUN).join(curves, on=RUN, maintain_order="left_right")
-        played = rows.filter(pl.col("games") > 0).height
-        if last_game == math.inf and found.select(RUN).n_unique() < played:
-            raise InputError(f"{self.folder} has lost files of curves/. Restore them. {REPLAY}")
-        # Gauges that only the learners of other runs have.
-        gauges = found.drop(*RUN, "game", "time", *METRICS, strict=False)
-        return found.drop(column.name for column in gauges if found.height and not column.count())
+    records = cache(lambda: {row[0]: json.loads(row[2]) for row in read_records(folder).rows()})
+    return LightSelection(folder, keep, records, rows, planned.drop("point").columns)
 
 
 class LightRun(RunFolder):
     """One row, in the place of a run's folder. `folder` is the sweep's."""
 
-    def __init__(self, sweep: LightSweep, row: dict[str, Any], curves: pl.DataFrame | None = None):
+    def __init__(self, sweep: "LightSelection", row: dict[str, Any]):
         super().__init__(sweep.folder)
         self.point, self.seed = row["point"], row["seed"]
-        self._sweep, self._row, self._kept_curves = sweep, row, curves
+        self._sweep, self._row = sweep, row
 
     @cached_property
     def record(self) -> dict[str, Any]:
         """What `scenario.json` would say, but for the run's parent and the files that it read."""
-        record = self._sweep.records[self.point]
+        record = self._sweep.records()[self.point]
         return record | {"scenario": record["scenario"] | {"seed": self.seed}}
 
     @property
@@ -142,47 +108,63 @@ class LightRun(RunFolder):
         shares: bool = False,
     ) -> pl.DataFrame:
         """The default curves. Any others are refused."""
-        other_turns = inventory_window is not None and inventory_window != self.inventory_window
+        self.require_defaults(window, by, every, inventory_window)
+        return self._sweep.curves_by_run[self.point, self.seed]
+
+    def require_defaults(self, window: Count, by: object, every: Count, turns: int | None) -> None:
+        """Refuse all curves but those that were kept."""
+        other_turns = turns is not None and turns != self.inventory_window
         if by or every is not None or other_turns or self.window_or(window) != self.window:
             self._sweep.refuse("the log that other windows, `by` and `every` need")
-        if self._kept_curves is None:
-            row = pl.DataFrame([self._row]).cast({"point": pl.UInt32})
-            self._kept_curves = self._sweep.curves(row).drop(RUN)
-        return self._kept_curves
 
 
 @dataclass
 class LightRows(Sequence[RunFolder]):
     """Makes the object of a run only when it is asked for."""
 
-    sweep: LightSweep
-    rows: pl.DataFrame
+    sweep: "LightSelection"
 
     def __len__(self) -> int:
-        return self.rows.height
+        return self.sweep.rows.height
 
     def __getitem__(self, row: Any) -> Any:
-        return LightRun(self.sweep, _with_own_columns(self.rows[row]).row(0, named=True))
+        alone = self.sweep.alone(row)
+        return LightRun(alone, _with_own_columns(alone.rows).row(0, named=True))
+
+    def __iter__(self) -> Iterator[LightRun]:
+        """These runs share one reading of the curves."""
+        return (LightRun(self.sweep, row) for row in self.sweep.rows.iter_rows(named=True))
 
 
 class LightSelection(Selection):
-    """Runs as `rows`: `point`, the columns in `names`, `status`, `error`, `notices` and summary."""
+    """Runs as `rows`: `point`, the columns in `names`, `status`, `error`, `notices` and summary.
 
-    def __init__(self, sweep: LightSweep, rows: pl.DataFrame, names: list[str]) -> None:
-        super().__init__(sweep.folder, LightRows(sweep, rows), rows[names] if names else None)
-        self.sweep, self.rows, self.keep = sweep, rows, sweep.keep
+    `records` gives what `scenario.json` would say of each point, whatever the seed.
+    """
+
+    def __init__(
+        self, folder: Path, keep: str, records: Records, rows: pl.DataFrame, names: list[str]
+    ) -> None:
+        self.folder, self.keep, self.records, self.rows = folder, keep, records, rows
+        self.names = rows[names] if names else None
+
+    @property
+    def runs(self) -> LightRows:  # type: ignore[override]
+        """Made anew each time: a circle of references would keep large tables in memory."""
+        return LightRows(self)
 
     def finished(self) -> "LightSelection":
         """The finished runs, of which there may be none."""
-        return LightSelection(self.sweep, self.rows.filter(status="finished"), self.columns)
+        return self.take((self.rows["status"] == "finished").arg_true())
 
     def take(self, rows: Sequence[int] | pl.Series) -> "LightSelection":
         """The runs at these positions."""
-        return LightSelection(self.sweep, self.rows[pl.Series(rows, dtype=pl.UInt32)], self.columns)
+        taken = self.rows[pl.Series(rows, dtype=pl.UInt32)]
+        return LightSelection(self.folder, self.keep, self.records, taken, self.columns)
 
     def alone(self, row: int) -> "LightSelection":
         """The run at this position, by itself."""
-        return LightSelection(self.sweep, self.rows[row], [])
+        return LightSelection(self.folder, self.keep, self.records, self.rows[row], [])
 
     def table(self) -> pl.DataFrame:
         """One row per run, with its status and its summary by dotted key. `folder` is null."""
@@ -195,13 +177,13 @@ class LightSelection(Selection):
         """The notices of each run, all of which must be finished."""
         return self.rows["notices"]
 
-    def windows(self, window: Count = None) -> pl.Series:
-        """This window, or else the scenario's, in each run's games."""
-        kinds = self.rows.select("point", "seed", "status", "agents")
-        found = kinds.unique(SETS_WINDOW)
-        games = [LightRun(self.sweep, row).window_or(window) for row in found.rows(named=True)]
-        found = found.with_columns(window=pl.Series(games, dtype=pl.Int64))
-        return kinds.join(found, on=SETS_WINDOW, maintain_order="left")["window"]
+    def each(self, value_of: Callable[[Any], Any]) -> pl.Series:
+        """A value for each run. Only one of those with a point and a number of agents is asked."""
+        kinds = self.rows.select("point", "agents")
+        firsts = self.rows.unique(kinds.columns)
+        values = pl.Series([value_of(LightRun(self, row)) for row in firsts.iter_rows(named=True)])
+        found = firsts.select(kinds.columns).with_columns(value=values)
+        return kinds.join(found, on=kinds.columns, maintain_order="left")["value"]
 
     def _refuse_mixed_versions(self) -> None:
         """Only the sweep writes rows, and it has compared the versions."""
@@ -215,36 +197,41 @@ class LightSelection(Selection):
         last_game: float = math.inf,
     ) -> pl.DataFrame:
         """The kept curves of the finished runs, under the columns that name each run."""
-        rows = self._usable_rows()
+        self.usable()
+        finished = self.finished()
         if (window, by, every, inventory_window) != (None,) * 4:
-            for row in rows.unique(SETS_WINDOW).iter_rows(named=True):
-                LightRun(self.sweep, row, rows.clear()).curves(window, by, every, inventory_window)
-        curves = self.sweep.curves(rows, last_game)
-        names = rows.select(*RUN, *self.keys)
+            finished.each(lambda run: run.require_defaults(window, by, every, inventory_window))
+        curves = finished._kept_curves(last_game)
+        names = finished.rows.select(*RUN, *self.keys)
         named = curves.select(RUN).join(names, on=RUN, maintain_order="left")
         return pl.DataFrame([*named.select(self.columns), *curves.drop(RUN)])
 
-    def gather_curves(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
-        """`gather`, for a function that reads each run's curves. They are read all at once."""
-        rows = self._usable_rows()
-        curves = self.sweep.curves(rows)
+    @cached_property
+    def curves_by_run(self) -> dict[tuple[Any, ...], pl.DataFrame]:
+        """The curves of each point and seed. Those of a run without games are empty."""
+        curves = self._kept_curves()
         own = curves.partition_by(RUN, as_dict=True, include_key=False)
-        runs = (
-            LightRun(self.sweep, row, own.get((row["point"], row["seed"]), curves.clear()))
-            for row in rows.iter_rows(named=True)
-        )
-        return self.finished().stack(runs, frame_of)
+        return defaultdict(curves.drop(RUN).clear, own)
 
-    def _usable_rows(self) -> pl.DataFrame:
-        self.usable()
-        return self.finished().rows
+    def _kept_curves(self, last_game: float = math.inf) -> pl.DataFrame:
+        """`point`, `seed` and the curves of these runs, in their order."""
+        if self.keep != "curves":
+            self.refuse("curves", f'Sweep into a new folder with keep="curves". {REPLAY}')
+        wanted = [pl.col(name).is_in(self.rows[name].unique().implode()) for name in RUN]
+        curves = read_curves(self.folder, where=[*wanted, pl.col("game") <= last_game])
+        found = self.rows.select(RUN).join(curves, on=RUN, maintain_order="left_right")
+        if last_game == math.inf and found.select(RUN).n_unique() < (self.rows["games"] > 0).sum():
+            raise InputError(f"{self.folder} has lost files of curves/. Restore them. {REPLAY}")
+        # Gauges that only the learners of other runs have.
+        gauges = found.drop(*RUN, "game", "time", *METRICS, strict=False)
+        return found.drop(column.name for column in gauges if found.height and not column.count())
 
 
 def _with_own_columns(rows: pl.DataFrame) -> pl.DataFrame:
     """Leave out the parts of the summary that only other runs of the sweep have."""
     summary = rows.columns[rows.get_column_index("status") + 1 :]
     part = {name: name.removesuffix(AT_LEAST).partition(".")[0] for name in summary}
-    held = {part[name] for name in summary if rows[name].count()} | {"error", "notices"}
+    held = {part[name] for name in summary if rows[name].count()} | {"error", "notices", "time"}
     blank = [
         name for name in summary if not rows[name].count() and name not in ("error", "notices")
     ]

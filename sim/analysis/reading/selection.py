@@ -3,12 +3,12 @@
 import json
 import logging
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,10 @@ logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")
 """Settings whose names are also columns of results."""
 SEVERAL = (list, tuple, range, np.ndarray, pl.Series)
+REPLAY = (
+    "Play a run again in full with replay(results.one(...), folder), "
+    'or sweep into a new folder with keep="all".'
+)
 
 
 @dataclass
@@ -130,9 +134,13 @@ class Selection:
         notices = [run.summary().get("notices", []) for run in self.runs]
         return pl.Series("notices", notices, pl.List(pl.String))
 
-    def windows(self, window: Count = None) -> pl.Series:
-        """This window, or else the scenario's, in each run's games."""
-        return pl.Series([run.window_or(window) for run in self.runs], dtype=pl.Int64)
+    def each(self, value_of: Callable[[RunFolder], Any]) -> pl.Series:
+        """A value for each run, which follows from its condition and its number of agents."""
+        return pl.Series(list(map(value_of, self.runs)))
+
+    def refuse(self, wanted: str, advice: str = REPLAY) -> NoReturn:
+        """Say that the sweep did not keep something, and what to do."""
+        raise InputError(f'{self.folder} has keep="{self.keep}", so it lacks {wanted}. {advice}')
 
     def usable(self) -> "Selection":
         """The finished runs. Says once how many are left out."""
@@ -176,19 +184,9 @@ class Selection:
     def gather(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
         """Stack a frame of each finished run, under the columns that name the run."""
         usable = self.usable()
-        return usable.stack(usable.runs, frame_of)
-
-    def gather_curves(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
-        """`gather`, for a function that reads each run's curves."""
-        return self.gather(frame_of)
-
-    def stack(
-        self, runs: Iterable[RunFolder], frame_of: Callable[[RunFolder], pl.DataFrame]
-    ) -> pl.DataFrame:
-        """Stack a frame of each of these runs, which stand for this selection's."""
         frames: dict[int, pl.DataFrame] = {}
         absences = []
-        for row, run in enumerate(runs):
+        for row, run in enumerate(usable.runs):
             try:
                 frames[row] = frame_of(run)
             except Absent as absence:
@@ -198,10 +196,10 @@ class Selection:
         if absences:
             logger.warning("%d runs are left out, such as this: %s", len(absences), absences[0])
         stacked = pl.concat(frames.values(), how="diagonal_relaxed")
-        if self.names is None:
+        if usable.names is None:
             return stacked
         rows = np.repeat(list(frames), [frame.height for frame in frames.values()])
-        return self.names[rows].hstack(stacked)
+        return usable.names[rows].hstack(stacked)
 
     def curves(
         self,

@@ -19,12 +19,12 @@ def write_report(selection: Selection, title: str | None, first: Sequence[Sectio
     if selection.names is not None:
         own = sweep_sections(selection)
     else:
-        from sim.analysis.plots.dynamics import plot_runs
+        from sim.analysis.plots.dynamics import plot
 
         selection.runs[0].log()  # A row of a light sweep has too little for a page.
         own = run_sections(selection.runs[0])
         with replacing(selection.folder / "dynamics.png") as draft:
-            draft.write_bytes(png(plot_runs(selection)))
+            draft.write_bytes(png(plot(selection)))
     return write_page(selection.folder / "report.html", title or selection.title, [*first, *own])
 
 

@@ -14,7 +14,7 @@ from sim.analysis.pages.page import Section, cell
 from sim.analysis.plots.main_words import described, favourites, first_agent, rivals
 from sim.analysis.plots.style import colour, named
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.analysis.reading.selection import flatten
+from sim.analysis.reading.selection import Selection, flatten
 from sim.analysis.report.cutouts import cutout_sections
 from sim.metrics.curves import RATES
 from sim.metrics.observed import main_measures
@@ -183,17 +183,17 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
     from sim.analysis.plots import languages as language_plots
 
     figures = [
-        language_plots.plot_languages(languages.languages(run)),
-        language_plots.plot_divergence(languages.divergence_matrix(run)),
+        language_plots.plot_languages(run),
+        language_plots.plot_divergence(run),
     ]
     yield Section(
         "Languages",
         languages.EXPLANATION,
-        without_blanks(languages.divergence_metrics(run)),
+        without_blanks(languages.divergences(run)),
         figures,
     )
     if run.keeps_log:
-        chart = language_plots.plot_class_success(languages.class_curves(run))
+        chart = language_plots.plot_class_success(Selection.of(run))
         yield Section("Success by agent", figures=[chart])
 
 
@@ -207,7 +207,8 @@ def traveller_sections(run: RunFolder) -> Iterator[Section]:
 def composition_sections(run: RunFolder) -> Iterator[Section]:
     """How compositional the test's messages are, where they have several tokens."""
     if run.has_columns("words", "tokens"):
-        scores = compositionality.compositionality(run, evaluation="test", most=FIRST_ROWS)
+        said = compositionality.said(run, None, "test", None)
+        scores = compositionality.measured(run, said, FIRST_ROWS)
         table = without_blanks(scores.drop("name", "game"))
         yield Section("Compositionality", compositionality.EXPLANATION, table)
 

@@ -11,7 +11,6 @@ import polars as pl
 
 from sim.analysis.comparing.comparisons import measured
 from sim.analysis.comparing.intervals import means
-from sim.analysis.comparing.timing import runs_with
 from sim.analysis.pages.page import Section
 from sim.analysis.plots.style import MAX_NAMED, caption
 from sim.analysis.reading import equal_times
@@ -149,7 +148,7 @@ def failure_sections(runs: Selection, table: pl.DataFrame) -> Iterator[Section]:
 
 
 def _dynamics(finished: Selection) -> Iterator[Section]:
-    from sim.analysis.plots.dynamics import plot_runs
+    from sim.analysis.plots.dynamics import plot
 
     assert finished.names is not None
     conditions, seeds = finished.names.n_unique(finished.keys), finished.names["seed"]
@@ -164,7 +163,7 @@ def _dynamics(finished: Selection) -> Iterator[Section]:
             " Events slow the games in some conditions, so these curves and the train scores"
             " compare the runs at equal times."
         )
-    yield Section("Dynamics", text, figures=[plot_runs(finished)])
+    yield Section("Dynamics", text, figures=[plot(finished)])
 
 
 def _comparison(finished: Selection) -> Iterator[Section]:
@@ -190,8 +189,7 @@ def _comparison(finished: Selection) -> Iterator[Section]:
         if scores and len(numbers) == 2 == len(varied):
             from sim.analysis.plots.phases import plot_phases
 
-            runs = runs_with(finished, scores[0], None)
-            figures.insert(0, plot_phases(runs, finished.keys, scores[0], None, None))
+            figures.insert(0, plot_phases(finished, scores[0]))
     else:
         x = next(iter(numbers), None)
         figures = [plot_means(finished, name, x) for name in scores]

@@ -7,19 +7,30 @@ from pathlib import Path
 
 import polars as pl
 
+from sim.analysis import plots
+from sim.analysis.comparing import comparisons, timing
+from sim.analysis.comparing.mean_curves import mean_curves
+from sim.analysis.comparing.recovery import recovery
+from sim.analysis.comparing.sensitivity import sensitivity
+from sim.analysis.language import compositionality as composition
+from sim.analysis.language import concepts as knowledge
+from sim.analysis.language import languages as classes
+from sim.analysis.language import meanings as topics
+from sim.analysis.language import travellers
+from sim.analysis.language import words as speech
 from sim.analysis.pages.page import Section
 from sim.analysis.reading.light import open_runs
 from sim.analysis.reading.selection import Selection
 from sim.analysis.report import notebook_html, write_report
 from sim.analysis.results.figures import FigureMethods
 from sim.analysis.results.language import LanguageMethods
-from sim.analysis.results.statistics import StatisticsMethods
+from sim.analysis.results.methods import late, of_all, of_each, of_one
 from sim.analysis.results.tables import TableMethods
 
 Condition = pl.Expr | Mapping[str, object]
 
 
-class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
+class Results(TableMethods, LanguageMethods, FigureMethods):
     """Frames and figures of a run folder or a sweep folder, read when they are asked for.
 
     A sweep's frames begin with `condition`, the varied settings and `seed`, and hold its finished
@@ -96,3 +107,39 @@ class Results(TableMethods, StatisticsMethods, LanguageMethods, FigureMethods):
         >>> results.report("Sensor failure", [Section("Dip", table=results.recovery())])
         """
         return write_report(self._runs, title, sections)
+
+    mean_curves = of_all(mean_curves)
+    means = of_all(comparisons.means)
+    differences = of_all(comparisons.differences)
+    sensitivity = of_all(sensitivity)
+    time_to = of_each(timing.time_to)
+    recovery = of_all(recovery)
+
+    lexicons = of_each(knowledge.lexicons)
+    concepts = of_each(knowledge.concepts)
+    words = of_each(speech.words)
+    word_shares = of_all(speech.word_shares)
+    word_origins = of_all(speech.word_origins)
+    uses = of_all(topics.uses)
+    meanings = of_each(topics.meanings)
+    languages = of_all(classes.languages)
+    divergences = of_each(classes.divergences)
+    divergence_matrix = of_each(classes.divergence_matrix)
+    traveller_closeness = of_each(travellers.traveller_closeness)
+    class_success = of_each(classes.class_success)
+    class_curves = of_each(classes.class_curves)
+    compositionality = of_each(composition.compositionality)
+    messages = of_each(composition.messages)
+
+    plot = late(lambda: of_all(plots.dynamics.plot))
+    plot_means = late(lambda: of_all(plots.comparison.plot_means))
+    plot_phases = late(lambda: of_all(plots.phases.plot_phases))
+    plot_convergence = late(lambda: of_all(plots.comparison.plot_convergence))
+    plot_competition = late(lambda: of_one(plots.words.plot_competition))
+    plot_concepts = late(lambda: of_one(plots.words.plot_concepts))
+    plot_drift = late(lambda: of_one(plots.words.plot_drift))
+    plot_cutouts = late(lambda: of_one(plots.cutouts.plot_cutouts))
+    plot_languages = late(lambda: of_one(plots.languages.plot_languages))
+    plot_divergence = late(lambda: of_one(plots.languages.plot_divergence))
+    plot_class_success = late(lambda: of_all(plots.languages.plot_class_success))
+    plot_compositionality = late(lambda: of_all(plots.languages.plot_compositionality))

@@ -8,7 +8,7 @@ from made_folders import make_run, make_sweep, rated_games
 from learning import Naming
 from sim import InputError, LearningOff, Scenario, Turnover, Who, sweep
 from sim.analysis import Results
-from sim.analysis.comparing.crossings import Tally
+from sim.analysis.comparing.timing import Tally
 from sim.metrics.curves import grid
 from topology import Full, SmallWorld
 

@@ -12,6 +12,7 @@ from sim import InputError, Results, Scenario, sample_settings, sweep
 from sim.analysis.comparing.sensitivity import sensitivity
 from sim.analysis.plots.comparison import against
 from sim.analysis.plots.phases import plot_phases
+from sim.analysis.reading.selection import Selection
 from topology import Full
 
 KEYS = ["a", "b", "c"]
@@ -22,6 +23,10 @@ GRID = pl.DataFrame(list(product([-1, 0, 1], repeat=3)), KEYS, orient="row")
 
 def design(points, method="sobol"):
     return sample_settings(dict.fromkeys(KEYS, (-np.pi, np.pi)), points, method=method)
+
+
+def of_frame(function, runs, *arguments):
+    return function(Selection(Path(), [], runs[[*KEYS, "seed"]]), "y", *arguments, frame=runs)
 
 
 def played(points, metric, seeds=1, noise=0.0):
@@ -46,7 +51,7 @@ def played(points, metric, seeds=1, noise=0.0):
     ],
 )
 def test_known_indices_are_recovered(runs, first_order, total):
-    found = sensitivity(runs(), KEYS, "y", 0.95)
+    found = of_frame(sensitivity, runs())
     for name, truth in ("first_order", first_order), ("total", total):
         assert found[name].to_list() == pytest.approx(truth, abs=0.06)
         assert (found[f"{name}_low"].to_numpy() <= truth).all()
@@ -57,7 +62,7 @@ def test_known_indices_are_recovered(runs, first_order, total):
 @pytest.mark.parametrize("grid", [False, True])
 def test_without_an_effect_the_indices_are_null(grid, noise):
     runs = played(GRID if grid else design(64), pl.col("seed") * 0.1, 5, noise)
-    assert sensitivity(runs, KEYS, "y", 0.95)["total"].to_list() == [None] * 3
+    assert of_frame(sensitivity, runs)["total"].to_list() == [None] * 3
 
 
 @pytest.mark.parametrize(
@@ -72,11 +77,11 @@ def test_without_an_effect_the_indices_are_null(grid, noise):
 )
 def test_what_would_mislead_is_refused(change, reason):
     with pytest.raises(InputError, match=reason):
-        sensitivity(change(played(design(64), A, 2)), KEYS, "y", 0.95)
+        of_frame(sensitivity, change(played(design(64), A, 2)))
 
 
 def test_a_phase_diagram_has_each_mean_in_its_cell():
-    chart = plot_phases(played(GRID, A + 10 * B + 100 * C, 2), KEYS, "y", "a", "b")
+    chart = of_frame(plot_phases, played(GRID, A + 10 * B + 100 * C, 2), "a", "b")
     for axes, c in zip(chart.axes, (-1, 0, 1), strict=False):
         cells = [[a + 10 * b + 100 * c for a in (-1, 0, 1)] for b in (-1, 0, 1)]
         assert axes.collections[0].get_array().tolist() == cells
@@ -89,7 +94,7 @@ def test_the_points_of_a_design_are_one_series_and_not_joined():
 
 def test_a_seeds_luck_is_no_effect_even_where_it_follows_a_setting():
     slope = pl.col("seed").replace_strict({0: 2.0, 1: 1.5, 2: -0.2})
-    found = sensitivity(played(design(64), slope * A + B, 3, 0.1), KEYS, "y", 0.95)
+    found = of_frame(sensitivity, played(design(64), slope * A + B, 3, 0.1))
     assert found["total"].to_list() == pytest.approx([0, 1, 0], abs=0.01)
 
 
