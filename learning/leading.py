@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.draws import UNIT, uniform
 from learning.sequence import LISTENER, SPEAKER
 from learning.turn import (
     ALIGNS,
@@ -23,6 +22,7 @@ from learning.turn import (
     Turn,
 )
 from sim.core.compiling import compiled
+from sim.core.draws import UNIT, uniform
 
 CELLS, HALVINGS, PROBES = 32, 20, 8
 """To find a chance exactly: the parts of [0, 1), the steps towards an edge, and the checks."""

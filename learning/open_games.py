@@ -21,7 +21,7 @@ class Games(NamedTuple):
     """
 
     key: NDArray[np.uint64]
-    """One number: the key of `learning.draws`."""
+    """One number: the key of `sim.core.draws`."""
     learns: NDArray[np.bool_]
     """Per agent, as it is now. All false in an evaluation."""
     speaks: NDArray[np.bool_]

@@ -9,8 +9,8 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.draws import FIRST_OWN, PHASES, SHARED, uniform
 from learning.neighbours import Neighbourhoods, Neighbours
+from sim.core.draws import FIRST_OWN, PHASES, SHARED, uniform
 
 Value = TypeVar("Value")
 

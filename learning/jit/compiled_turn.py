@@ -14,7 +14,6 @@ from numba import types
 from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
 from numpy.typing import NDArray
 
-from learning.draws import FIRST_OWN, PHASES, SHARED, compiled_uniform
 from learning.jit.addresses import (
     WORD_BYTES,
     address_of,
@@ -31,6 +30,7 @@ from learning.jit.addresses import (
 from learning.jit.list_methods import ListsHeader, ListsType, arrays_of, lengthen
 from learning.lists import AgentLists
 from sim.core.compiling import compiled, pasted
+from sim.core.draws import FIRST_OWN, PHASES, SHARED, compiled_uniform
 from sim.core.numba_internals import as_dtype
 
 MEMORY, GATHERED, PERCEPTS, RECORDS, RECORDED, ANSWER, LINKS, LIMIT = 0, 2, 4, 6, 7, 8, 9, 10

@@ -6,7 +6,6 @@ import numpy as np
 from numba import typeof
 from numpy.typing import NDArray
 
-from learning.draws import compiled_uniform
 from learning.jit import calls
 from learning.jit.addresses import poke
 from learning.jit.compiled_turn import MEMORY, NO_MEMORY, RECORDED, Moment, Side
@@ -15,6 +14,7 @@ from learning.leading import Ask, Script, key_of, leader
 from learning.sequence import SPEAKER
 from learning.turn import ALIGNS, NO_WORD, OWN_WORD, POINTS, REPLIES, SAYS, Setup
 from sim.core.compiling import compiled
+from sim.core.draws import compiled_uniform
 
 
 @compiled

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from learning.draws import uniforms
 from learning.sequence import ADVISING_STEPS, MESSAGES, OVERHEARD_STEPS, SEQUENCE, SPEAKER
 from sim.core.arrays import Floats, Ids
+from sim.core.draws import uniforms
 from sim.games.sampler import Bystanders
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 from topology import Encounters
 
-# The last counter of `learning.draws`. A bystander's own three draws take 0 to 2.
+# The last counter of `sim.core.draws`. A bystander's own three draws take 0 to 2.
 # Each message has two: one for its delay, and one for its loss.
 OVERHEARD = 3 + np.arange(2 * len(OVERHEARD_STEPS)).reshape(-1, 2)
 ADVICE = OVERHEARD.max() + 1 + np.arange(2 * len(ADVISING_STEPS)).reshape(-1, 2)

@@ -4,10 +4,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import NO_WORD, Games
-from learning.draws import compiled_uniform
 from learning.open_games import NEVER_LOST, OPEN
 from learning.sequence import OVERHEAR, SPEAK
 from sim.core.compiling import compiled, loop
+from sim.core.draws import compiled_uniform
 from sim.games.columns import NOT_OVERHEARD, LogColumns, Perception, Scenes
 from topology import Encounters
 

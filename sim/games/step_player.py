@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning import NO_WORD, UNKNOWN, Games, Learner, Outcome, Setup, Steps, Turn
-from learning.draws import FIRST_OWN, uniforms
 from learning.open_games import OPEN
 from learning.sequence import (
     LAST_STEP,
@@ -20,6 +19,7 @@ from learning.sequence import (
     calls,
 )
 from learning.turn import ALIGNS, OWN_WORD, POINTS, REPLIES, SAYS
+from sim.core.draws import FIRST_OWN, uniforms
 from sim.games.table import GameTable
 from sim.state.knowledge import checked_gauges
 

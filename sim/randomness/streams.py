@@ -40,7 +40,7 @@ class Streams:
         return np.random.Generator(np.random.PCG64(words))
 
     def key(self, name: str) -> int:
-        """A key for `learning.draws`."""
+        """A key for `sim.core.draws`."""
         return int.from_bytes(self._digest(name)) >> 65
 
     def _digest(self, name: str, *index: int) -> bytes:

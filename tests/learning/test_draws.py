@@ -7,7 +7,7 @@ from scipy import stats
 
 import sim.core.numba_internals  # noqa: F401  (It lets numba call what is marked `compiled`.)
 from learning import ALIGNS, OWN_WORD, POINTS, SAYS
-from learning.draws import GAME_STRIDE, MASK, _mix, compiled_uniform, uniform, uniforms
+from sim.core.draws import GAME_STRIDE, MASK, _mix, compiled_uniform, uniform, uniforms
 
 
 def test_the_mixer_is_that_of_splitmix64():
