@@ -1,7 +1,9 @@
 """A society over time, which plays in a page or a notebook and saves as a film."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +13,16 @@ from sim.analysis.language import dialects
 from sim.analysis.pages.line_chart import Line, LineChart, Panel
 from sim.analysis.pages.page import Section, page_html, render, write_page
 from sim.analysis.plots import colourings
+from sim.analysis.plots.pixels import paint
 from sim.analysis.plots.snapshots import Snapshot, Snapshots
 from sim.analysis.plots.style import colour
+from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.arrays import Floats
 from sim.errors import InputError
 
 FRAMES, MAX_FRAMES, FRAMES_PER_SECOND = 40, 1000, 6
+IMAGE = "href", "x", "y", "width", "height"
 
 
 @dataclass(frozen=True, repr=False)
@@ -70,10 +75,10 @@ class Animation:
     def _count(self, moment: Snapshot) -> list[str]:
         if self.values is not None:
             return []
-        count = len({group for group in moment.groups[moment.present].tolist() if group >= 0})
+        count = int((np.unique(moment.groups[moment.present]) >= 0).sum())
         last = max((game for game in self.measured_at if game <= moment.game), default=moment.game)
         then = "" if last == moment.game else f" at {last:,}"
-        return [f"{count} {self.by}{'' if count == 1 else 's'}{then}"] if count else []
+        return [f"{count:,} {self.by}{'' if count == 1 else 's'}{then}"] if count else []
 
     def save(self, path: str | Path, *, fps: float = FRAMES_PER_SECOND, dpi: int = 100) -> Path:
         """Write a `.gif`, an `.mp4` (which needs ffmpeg) or an `.html` page. Returns its path.
@@ -100,38 +105,53 @@ class Animation:
             Line(name, colour(index), curves["game"], curves[name])
             for index, name in enumerate(["success", "coherence"])
         ]
-        # Most moments repeat the edges and the places of the one before.
+        # Most moments repeat the edges, the places and the painting of the one before.
         paths: dict[str, int] = {}
         spots: dict[tuple[int, ...], int] = {}
+        paintings: dict[tuple[object, ...], int] = {}
         frames = []
         for moment, caption in zip(moments, self.captions, strict=True):
-            places = np.round(1000 * np.abs(moment.places - [0, 1])).astype(int)
+            places = np.nan_to_num(1000 * (moment.places * [1, -1] + [0, 1])).round().astype(int)
             path = "".join(f"M{x} {y}L{u} {v}" for (x, y), (u, v) in places[moment.edges].tolist())
-            fills = [""] * len(places)
-            for row in moment.present.tolist():
-                fills[row] = society.colours[moment.groups[row]]
+            fills, rows = np.full(len(places), -1), society.dotted(moment)
+            fills[rows] = society.palette.of(moment.groups[rows])
+            dots = tuple(places[society.dots].ravel().tolist())
             frames.append(
                 {
                     "caption": caption,
                     "at": round(100 * moment.game / end, 2),
                     "edges": paths.setdefault(path, len(paths)),
-                    "places": spots.setdefault(tuple(places.ravel().tolist()), len(spots)),
-                    "fills": fills,
+                    "places": spots.setdefault(dots, len(spots)),
+                    "painting": paintings.setdefault(self._painting(moment), len(paintings)),
+                    "fills": fills[society.dots].tolist(),
                 }
             )
+        dotted = society.agents.with_columns(square=society.squares).filter(society.dots)
         return render(
             "animation.html",
             society=society,
-            agents=society.agents.select("label", "community", "role").rows(),
+            agents=dotted.select("label", "community", "square").rows(),
             meaning=self.meaning,
             film={
                 "frames": frames,
                 "edges": [*paths],
                 "places": [*spots],
+                "paintings": [dict(zip(IMAGE, one, strict=False)) for one in paintings],
+                "colours": society.palette.colours,
                 "fps": FRAMES_PER_SECOND,
             },
             chart=LineChart([Panel(lines)], end, self.run.perturbations()),
         )
+
+    def _painting(self, moment: Snapshot) -> tuple[object, ...]:
+        """The attributes of the `IMAGE` of the agents who have no dots, if there are any."""
+        if self.society.dots.all():
+            return ()
+        image, (left, right, bottom, top) = paint(self.society, moment)
+        png = BytesIO()
+        image.save(png, "png")
+        box = 1000 * np.array([left, 1 - top, right - left, top - bottom])
+        return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}", *box.tolist()
 
     def _repr_html_(self) -> str:
         # In a frame of its own, so that neither it nor the notebook restyles the other.
@@ -167,6 +187,8 @@ def animate(
         )
     games = np.unique(games)
     times = np.interp(games, [0, *curves["game"]], [0, *curves["time"]])
+    if run.keeps_log and run.has("space"):  # Agents are then where `graph(game)` has them.
+        times = np.vectorize(GraphHistory(run).time_at)(games)
     clock = list(zip(games.tolist(), times.tolist(), strict=True))
     if measured and by == "dialect":
         society = colourings.by_dialect(run, measured, clock)

@@ -1,23 +1,24 @@
 """Colouring a society over time: by dialect, by the word that agents use, or by a measure."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from sim.analysis.language.dialects import Clustered
 from sim.analysis.language.meanings import topics_about
+from sim.analysis.plots.palette import NONE, UNKNOWN, of_kinds, of_values
 from sim.analysis.plots.positions import MAX_NODES
-from sim.analysis.plots.snapshots import NONE, STRONG, UNKNOWN, Moment, Snapshots, snapshots
+from sim.analysis.plots.snapshots import Moment, Snapshots, is_painted, snapshots
 from sim.analysis.reading.graph_history import GraphHistory, adjacency
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.arrays import Floats, Integers
 from sim.errors import InputError
 from sim.metrics.log import LogReader, utterances
 
-MAX_GAMES_BACK = 100_000
-"""How many games before a moment are searched for each agent's word."""
+MAX_GAMES_BACK, GAMES_BACK_PER_AGENT = 100_000, 10
+"""How many games before a moment are searched for each agent's word: whichever gives more."""
 TOPIC = ["world", "topic"]
 Clock = Sequence[tuple[int, float]]
 """The game and the time of each moment."""
@@ -34,7 +35,7 @@ def by_dialect(run: RunFolder, measured: Clustered, clock: Clock | None = None) 
         groups = np.full(len(drawn), UNKNOWN)
         known = [NONE if number is None else number for number in numbers]
         groups[np.searchsorted(drawn, moment.agents)] = known
-        edges = moment.edges() if clock is None else None
+        edges = moment.edges() if clock is None and not is_painted(run) else None
         moments.append(Moment(moment.game, moment.time, groups, edges))
     note = ""
     if clock is not None:
@@ -47,7 +48,7 @@ def by_dialect(run: RunFolder, measured: Clustered, clock: Clock | None = None) 
         ]
     names = {n: f"dialect {n}" for _, numbers in measured for n in numbers if n is not None}
     names |= {NONE: "no dialect", UNKNOWN: "not measured"}
-    return snapshots(run, drawn, moments, names, note)
+    return snapshots(run, drawn, moments, partial(of_kinds, name=names.__getitem__), note)
 
 
 def by_word(
@@ -64,7 +65,8 @@ def by_word(
     drawn = _everyone(run, games)
     drawn = _sample(run, graphs[0]) if drawn is None else drawn
     log, columns = run.log(), ["speaker", "listener", "word", "outcome", *TOPIC]
-    starts = np.maximum([0, *games[:-1]], np.subtract(games, MAX_GAMES_BACK)).tolist()
+    back = max(MAX_GAMES_BACK, GAMES_BACK_PER_AGENT * len(drawn))
+    starts = np.maximum([0, *games[:-1]], np.subtract(games, back)).tolist()
     forms = dict(run.forms().iter_rows())
     topics, meaning = _topics(run, log, starts[-1], about, forms)
     groups, moments = np.full(len(drawn), NONE), []
@@ -78,9 +80,9 @@ def by_word(
             # The game that brought consensus was a success with the word that everyone now has.
             groups[:] = last_word
         moments.append(Moment(game, time, groups, edges))
-    used = np.unique([moment.groups for moment in moments]).tolist()
-    names = {number: forms.get(number, str(number)) for number in used} | {NONE: "no word yet"}
-    return snapshots(run, drawn, moments, names, note), meaning
+    forms[NONE] = "no word yet"
+    palette = partial(of_kinds, name=lambda number: forms.get(number, str(number)))
+    return snapshots(run, drawn, moments, palette, note), meaning
 
 
 def by_measure(run: RunFolder, name: str, frames: int) -> tuple[Snapshots, Floats]:
@@ -107,22 +109,13 @@ def by_measure(run: RunFolder, name: str, frames: int) -> tuple[Snapshots, Float
         now, groups = each.filter(game=game), np.full(len(drawn), UNKNOWN)
         groups[np.searchsorted(drawn, now["agent"])] = values.searchsorted(now["value"])
         moments.append(Moment(game, time, groups, edges))
-    names = {number: f"{value:g}" for number, value in enumerate(values)} | {UNKNOWN: "no value"}
-    society = snapshots(run, drawn, moments, names, note)
-    if len(values) <= len(STRONG) and not (values % 1).any():  # They are kinds, and not amounts.
-        return society, values
-    from matplotlib import colormaps, colors
-
-    steps, shade = np.linspace(values[-1], values[0], 5), colors.Normalize(values[0], values[-1])
-    inks = [colors.to_hex(ink) for ink in colormaps["viridis"](shade(np.append(steps, values)))]
-    legend = {f"{step:.4g}": ink for step, ink in zip(steps, inks, strict=False)}
-    legend |= {"no value": society.legend["no value"]} if "no value" in society.legend else {}
-    shades = society.colours | dict(enumerate(inks[len(steps) :]))
-    return replace(society, colours=shades, legend=legend), values
+    return snapshots(run, drawn, moments, partial(of_values, values=values), note), values
 
 
 def _graphs(run: RunFolder, games: Sequence[int]) -> tuple[list[pl.DataFrame | None], str]:
     """The edges at each game, or None under full mixing, and a note if some are not known."""
+    if is_painted(run):
+        return [None] * len(games), ""
     history = GraphHistory(run)
     moments = [run.agents()["left_game"], run.perturbations()["game"]]
     if run.has("graph_changes"):
@@ -144,13 +137,14 @@ def _graphs(run: RunFolder, games: Sequence[int]) -> tuple[list[pl.DataFrame | N
 
 def _everyone(run: RunFolder, games: Sequence[int]) -> Integers | None:
     """The agents who are there at any of these games, unless they are too many to draw."""
-    if run.founders > MAX_NODES:
+    mapped = run.has("space")
+    if run.founders > MAX_NODES and not mapped:
         return None
     agents = run.agents()
     joined, left = agents["joined_game"].to_numpy(), agents["left_game"].cast(float).to_numpy()
     moments = np.sort(games)
     there = np.flatnonzero(np.searchsorted(moments, joined) < np.searchsorted(moments, left))
-    return there if 0 < len(there) <= 10 * MAX_NODES else None
+    return there if mapped or 0 < len(there) <= 10 * MAX_NODES else None
 
 
 def _sample(run: RunFolder, edges: pl.DataFrame | None) -> Integers:
@@ -189,11 +183,18 @@ def _topics(
 
 def _words_used(games: pl.DataFrame, drawn: Integers, topics: pl.DataFrame | None) -> pl.DataFrame:
     """`agent` and `word`, for the drawn agents who used a word in these games."""
-    spoken, is_drawn = games.lazy().drop_nulls("word"), pl.col("agent").is_in(drawn.tolist())
+    spoken, is_drawn = (
+        games.lazy().drop_nulls("word"),
+        pl.col("agent").is_in(pl.Series(drawn).implode()),
+    )
     if topics is None:
-        understood = pl.when(outcome="success").then("listener")
-        both = spoken.select(pl.concat_list("speaker", understood).alias("agent"), "word")
-        used = both.explode("agent").filter(is_drawn)
-        return used.unique("agent", keep="last", maintain_order=True).collect()
+        understood = pl.when(outcome="success").then("listener").otherwise("speaker")
+        both = spoken.select("speaker", understood.alias("listener"), "word").collect()
+        last = np.full(drawn[-1] + 2, -1)
+        for side in ("speaker", "listener"):
+            agents = both[side].fill_null(-1).to_numpy().clip(max=len(last) - 1)
+            np.maximum.at(last, agents, np.arange(both.height))
+        used = drawn[last[drawn] >= 0]
+        return pl.DataFrame({"agent": used, "word": both["word"].gather(last[used])})
     said = spoken.join(topics.lazy(), on=TOPIC, how="semi").select("word", agent="speaker")
     return said.filter(is_drawn).group_by("agent").agg(pl.col("word").mode().min()).collect()

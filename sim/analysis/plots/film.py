@@ -38,7 +38,7 @@ def save_film(
     writer = _writer(path, fps, dpi)
     end = run.summary()["games"]
     curves = run.curves().filter(pl.col("game") <= end)
-    chart, (top, bottom) = new_chart(society.frame, 2, size=(6, 6.4), height_ratios=[4.2, 1])
+    chart, (top, bottom) = new_chart(curves, 2, size=(6, 6.4), height_ratios=[4.2, 1])
     for index, name in enumerate(["success", "coherence"]):
         bottom.plot(curves["game"], curves[name], color=colour(index), lw=1.2, label=name)
     bottom.set(xlim=(0, end), ylim=(0, 1.03), xlabel=named("game"))
@@ -53,7 +53,7 @@ def save_film(
     try:
         with writer.saving(chart, path, dpi):
             for moment, caption in zip(society.moments, captions, strict=True):
-                drawn = draw_snapshot(top, society, moment, inches=4.2)
+                drawn = draw_snapshot(top, society, moment)
                 top.set_title(plain(caption, 70), fontsize=10)
                 cursor.set_xdata([moment.game])
                 writer.grab_frame()

@@ -9,7 +9,9 @@ from sim.analysis.reading.graph_history import hops
 from sim.core.arrays import Floats, Integers
 
 MAX_NODES = 300
-"""Of a larger society, only this many agents are drawn."""
+"""Of a larger society without positions, only this many agents are drawn."""
+MAX_DOTS = 1000
+"""A map of more agents is painted in pixels, without edges."""
 MAX_DISCS = 24
 EDGES_PER_AGENT = 6
 """A denser graph would be a blot, and is drawn by its strongest edges."""
@@ -42,11 +44,11 @@ def lay_out(agents: pl.DataFrame, edges: pl.DataFrame | None) -> Layout:
         places[stays.to_numpy()] = settled
         return Layout(places, discs)
     if edges is None or edges.is_empty() or agents.height < 3:
-        return Layout(0.5 + 0.5 * _spread(agents.height, 40), [])
+        return Layout(0.5 + 0.5 * spread(agents.height, 40), [])
     return Layout(_by_distance(agents["agent"].to_numpy().astype(np.int64), edges), [])
 
 
-def _spread(count: int, most_on_circle: int) -> Floats:
+def spread(count: int, most_on_circle: int) -> Floats:
     """Points on the unit circle, or if there are many, evenly over its disc."""
     number = np.arange(count)
     angles, radii = 2 * np.pi * number / count, np.full(count, float(count > 1))
@@ -71,7 +73,7 @@ def _in_discs(community: pl.Series, spacing: float) -> Layout:
     places, discs = np.empty((len(community), 2)), []
     for name, inside, radius, way in zip(names, members, radii * scale, outward, strict=True):
         centre = 0.5 + ring * scale * way
-        places[inside] = centre + 0.9 * radius * _spread(int(inside.sum()), 10)
+        places[inside] = centre + 0.9 * radius * spread(int(inside.sum()), 10)
         side = np.array([0, 1]) if len(names) == 2 else way
         reach = radius + np.array([min(0.04 + 0.011 * len(name), 0.1), 0.05])
         discs.append(Disc(name, centre, radius, centre + side * reach))
@@ -89,7 +91,7 @@ def _by_distance(agents: Integers, edges: pl.DataFrame) -> Floats:
     centred = squared.mean(0) + squared.mean(1)[:, None] - squared - squared.mean()
     values, vectors = np.linalg.eigh(centred / 2)
     places = vectors[:, :-3:-1] * np.sqrt(np.maximum(values[:-3:-1], 0))
-    places += 0.05 * _spread(len(agents), len(agents))
+    places += 0.05 * spread(len(agents), len(agents))
     if len(agents) <= MAX_NODES:
         layout = nx.kamada_kawai_layout(
             nx.empty_graph(len(agents)),

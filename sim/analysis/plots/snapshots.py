@@ -1,23 +1,23 @@
 """A society at several moments, ready to draw: who is where, in which colour, with which edges."""
 
 from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from sim.analysis.plots.positions import Disc, lay_out, strongest
-from sim.analysis.plots.style import COLOURS, FAINT
+from sim.analysis.plots.maps import Map
+from sim.analysis.plots.palette import UNKNOWN, Palette
+from sim.analysis.plots.positions import MAX_DOTS, Disc, Layout, lay_out, strongest
+from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import RunFolder
-from sim.core.arrays import Floats, Integers
+from sim.core.arrays import Floats, Integers, Mask
 
-NONE, UNKNOWN = -1, -2
-"""In place of a group: the agent belongs to none, or was not measured."""
-STRONG = COLOURS[:7]
-PALE = ["#9ECAE1", "#FDBF8F", "#A1D99B", "#E7BCD6", "#F0E442", "#BCBDDC", "#C49C94", "#9EDAE5"]
-"""For the groups that the legend has no room for."""
+MAX_SAMPLE = 3000
+"""The most measured agents who get dots on a painted map."""
 
 
 class Moment(NamedTuple):
@@ -39,7 +39,10 @@ class Snapshot:
     groups: Integers
     present: Integers
     """The rows of the agents who are there."""
+    positions: Floats
+    """On a map the true ones, and else the same as `places`."""
     places: Floats
+    """Where each is drawn, in the unit square. NaN: nowhere."""
     edges: Integers
     """Pairs of rows."""
 
@@ -51,31 +54,36 @@ class Snapshots:
     agents: pl.DataFrame
     moments: list[Snapshot]
     discs: list[Disc]
-    colours: dict[int, str]
-    legend: dict[str, str]
-    """The colour of each name."""
+    roads: Floats
+    """Pairs of the discs' centres."""
+    dots: Mask
+    """The agents who are drawn one by one. The rest are painted in pixels."""
+    radius: float
+    """Of a dot, as a share of the picture's width."""
+    cell: float
+    """On a grid, the side of a cell. Else 0."""
+    palette: Palette
     note: str
     """What is left out."""
 
-    @property
-    def node_radius(self) -> float:
-        """As a share of the picture's width."""
-        crowd = max(len(moment.present) for moment in self.moments)
-        if self.discs:
-            return float(
-                np.clip(
-                    0.55 * np.sqrt(sum(d.radius**2 for d in self.discs) / max(crowd, 1)),
-                    0.005,
-                    0.022,
-                )
-            )
-        return float(np.clip(0.14 / np.sqrt(max(crowd, 1)), 0.006, 0.022))
-
-    @property
+    @cached_property
     def heights(self) -> tuple[float, float]:
         """The bottom and the top of what is drawn. Two communities side by side need little."""
-        ys = np.append(self.moments[0].places[:, 1], [disc.label[1] for disc in self.discs])
-        return float(ys.min() - 0.05), float(ys.max() + 0.05)
+        ys = [moment.places[:, 1] for moment in self.moments]
+        every = np.concatenate([*ys, [disc.label[1] for disc in self.discs]])
+        margin = max(0.05, self.cell / 2)
+        return float(np.nanmin(every) - margin), float(np.nanmax(every) + margin)
+
+    @cached_property
+    def squares(self) -> Floats:
+        """Half the side of each agent's square, or 0 if its dot is round."""
+        travels = self.agents["role"].eq_missing("traveller").to_numpy()
+        return np.where(travels, self.radius, 0.45 * self.cell if self.dots.all() else 0)
+
+    def dotted(self, moment: Snapshot) -> Integers:
+        """The rows that this picture shows as dots."""
+        rows = moment.present[self.dots[moment.present]]
+        return np.asarray(rows[np.isfinite(moment.places[rows, 0])])
 
     @property
     def frame(self) -> pl.DataFrame:
@@ -87,89 +95,102 @@ class Snapshots:
                 pl.lit(moment.time, pl.Float64).alias("time"),
                 pl.all(),
                 group=pl.Series(moment.groups),
-                x=pl.Series(moment.places[:, 0]),
-                y=pl.Series(moment.places[:, 1]),
+                x=pl.Series(moment.positions[:, 0], nan_to_null=True),
+                y=pl.Series(moment.positions[:, 1], nan_to_null=True),
             )[moment.present]
             for moment in self.moments
         )
 
 
-def colouring(
-    groups: Sequence[Integers], names: Mapping[int, str]
-) -> tuple[dict[int, str], dict[str, str]]:
-    """Each group's colour, and the legend. The groups that last and grow get the strong colours."""
-    seen = np.concatenate(groups)
-    weights = np.repeat(np.arange(1, len(groups) + 1), [len(one) for one in groups])
-    numbers, index = np.unique(seen, return_inverse=True)
-    ranked = numbers[np.argsort(-np.bincount(index, weights), kind="stable")]
-    ranked = ranked[ranked >= 0].tolist()
-    named, others = ranked[: len(STRONG)], ranked[len(STRONG) :]
-    colours = dict(zip(named, STRONG, strict=False))
-    # By length first, so that dialect 12 follows dialect 2.
-    in_order = sorted(named, key=lambda number: (len(names[number]), names[number]))
-    legend = {names[number]: colours[number] for number in in_order}
-    colours |= {number: PALE[index % len(PALE)] for index, number in enumerate(others)}
-    if others:
-        legend[f"pale: {len(others):,} more"] = PALE[0]
-    for number, ink in ((NONE, "#FFFFFF"), (UNKNOWN, FAINT)):
-        colours[number] = ink
-        if number in numbers:
-            legend[names[number]] = ink
-    return colours, legend
+def is_painted(run: RunFolder) -> bool:
+    """Whether the society is drawn as a map in pixels, which has no edges."""
+    return run.has("space") and run.founders > MAX_DOTS
 
 
 def snapshots(
     run: RunFolder,
     drawn: Integers,
     moments: Sequence[Moment],
-    names: Mapping[int, str],
+    palette: Callable[[list[Integers]], Palette],
     note: str = "",
 ) -> Snapshots:
-    """Lay out the `drawn` agents, whose ids are in order, at these moments."""
-    everyone = run.agents()
+    """Lay out the `drawn` agents, whose ids are in order. `palette` colours each one's groups."""
+    everyone, history, notes = run.agents(), GraphHistory(run), [note] if note else []
     agents = everyone[drawn]
+    travels = agents["role"].eq_missing("traveller").to_numpy()
     graphs = {id(moment.edges): moment.edges for moment in moments if moment.edges is not None}
     # A traveller has edges to every community, and plays only where it is.
-    staying = agents.filter(pl.col("role").ne_missing("traveller"))["agent"].to_list()
-    inside = pl.all_horizontal(pl.col("source", "target").is_in(staying))
+    inside = pl.all_horizontal(pl.col("source", "target").is_in(drawn[~travels].tolist()))
     among = {key: graph.filter(inside) for key, graph in graphs.items()}
     shown = {key: strongest(graph, everyone["community"]) for key, graph in among.items()}
     weighted = any(
         "weight" in one.columns and one["weight"].n_unique() > 1 for one in among.values()
     )
-    spacing = [*(shown if weighted else among).values()]
-    if len(drawn) < run.founders:  # A sample is spaced by its distances in the whole graph.
-        spacing = [*graphs.values()][:1]
-    seats = _seats(agents, everyone.height)
-    union = None
-    if spacing:
-        ends = np.concatenate([graph["source", "target"].to_numpy() for graph in spacing])
-        union = pl.DataFrame(seats[ends], ["source", "target"], orient="row").unique()
-    taken, seat = np.unique(seats[drawn], return_inverse=True)
-    places, discs = lay_out(everyone[taken], union)
-    places = places[seat]
-    moves = _moves(run, drawn, discs)
+    atlas = None
+    if history.space:
+        found = (history.positions_at(moment.game, moment.time) for moment in moments)
+        positions = [everywhere[drawn] for everywhere in found if everywhere is not None]
+        atlas = Map(agents, positions, history.space)
+        discs = atlas.discs
+        notes.append(atlas.note)
+        if lost := np.isnan(positions[-1][:, 0]).sum():
+            notes.append(f"{lost:,} of the agents have no position, and are not drawn.")
+    else:
+        spacing = [*(shown if weighted else among).values()]
+        if len(drawn) < run.founders:  # A sample is spaced by its distances in the whole graph.
+            spacing = [*graphs.values()][:1]
+            notes.append(f"{len(drawn):,} of the {everyone.height:,} agents are drawn.")
+        places, discs = _invented(everyone, drawn, spacing)
+        positions = _travelled(run, drawn, places, discs, [moment.time for moment in moments])
+
     joined, left = agents["joined_game"].to_numpy(), agents["left_game"].cast(float).to_numpy()
+    there = [np.flatnonzero((joined <= moment.game) & ~(left <= moment.game)) for moment in moments]
+    dots = np.ones(len(drawn), bool)
+    if is_painted(run):
+        measured = np.any([moment.groups != UNKNOWN for moment in moments], axis=0)
+        dots = travels | (measured & (measured.sum() <= min(MAX_SAMPLE, len(drawn) / 2)))
+    room = 0.55 * np.linalg.norm([disc.radius for disc in discs]) or (0.2 if atlas else 0.14)
+    crowd = max(1, *(dots[present].sum() for present in there))
+    radius = float(np.clip(room / np.sqrt(crowd), 0.005, 0.022))
     pictures = []
-    for game, time, groups, edges in moments:
-        present = np.flatnonzero((joined <= game) & ~(left <= game))
+    for (game, time, groups, edges), present, at in zip(moments, there, positions, strict=True):
         ends = np.empty((0, 2), np.int64)
         if edges is not None:
             ends = np.searchsorted(drawn, shown[id(edges)].select("source", "target").to_numpy())
-        here = _travelled(places, moves, time)
         ends = ends[np.isin(ends, present).all(axis=1)]
-        pictures.append(Snapshot(game, time, groups, present, here, ends))
-    notes = [note] if note else []
-    if len(drawn) < run.founders:
-        notes.append(f"{len(drawn):,} of the {everyone.height:,} agents are drawn.")
+        places = atlas.places(at) if atlas else at
+        ends = atlas.uncut(places, ends) if atlas else ends
+        places[travels] = _on_rims(places[travels], discs, radius)
+        pictures.append(Snapshot(game, time, groups, present, at, places, ends))
+
     if any(shown[key].height < among[key].height for key in among):
         notes.append(f"Only {'the strongest' if weighted else 'some'} edges are drawn.")
     if any(moment.edges is None for moment in moments):
-        notes.append("Under full mixing, no edges are drawn.")
-    if moves:
+        notes.append(f"{'No' if atlas else 'Under full mixing, no'} edges are drawn.")
+    if travels.any():
         notes.append("Squares are travellers.")
-    colours, legend = colouring([one.groups[one.present] for one in pictures], names)
-    return Snapshots(agents, pictures, discs, colours, legend, " ".join(notes))
+    return Snapshots(
+        agents=agents,
+        moments=pictures,
+        discs=discs,
+        roads=_roads(run, discs),
+        dots=dots,
+        radius=radius,
+        cell=atlas.cell if atlas else 0,
+        palette=palette([one.groups[one.present] for one in pictures]),
+        note=" ".join(notes),
+    )
+
+
+def _invented(everyone: pl.DataFrame, drawn: Integers, graphs: list[pl.DataFrame]) -> Layout:
+    """Places for agents who have no positions, by their communities or by these graphs."""
+    seats, union = _seats(everyone[drawn], everyone.height), None
+    if graphs:
+        ends = np.concatenate([graph["source", "target"].to_numpy() for graph in graphs])
+        union = pl.DataFrame(seats[ends], ["source", "target"], orient="row").unique()
+    taken, seat = np.unique(seats[drawn], return_inverse=True)
+    places, discs = lay_out(everyone[taken], union)
+    return Layout(places[seat], discs)
 
 
 def _seats(agents: pl.DataFrame, ids: int) -> Integers:
@@ -185,30 +206,44 @@ def _seats(agents: pl.DataFrame, ids: int) -> Integers:
     return seats
 
 
-def _moves(run: RunFolder, drawn: Integers, discs: list[Disc]) -> dict[int, tuple[Floats, Floats]]:
-    """By each traveller's row: when it departs or arrives, and where it then is."""
+def _stops(run: RunFolder, discs: list[Disc]) -> pl.DataFrame:
+    """Each departure and arrival, with the `x` and `y` of the disc at which it was made."""
+    centres = {disc.name: disc.centre for disc in discs}
+    sites = [(place, *centres.get(name, (0.5, 0.5))) for place, name in run.places().items()]
+    places = pl.DataFrame(sites, ["place", "x", "y"], orient="row")
+    return run.table("moves").join(places, "place", maintain_order="left")
+
+
+def _travelled(
+    run: RunFolder, drawn: Integers, places: Floats, discs: list[Disc], times: list[float]
+) -> list[Floats]:
+    """The places at each time, with travellers on their way from disc to disc."""
+    moved = np.tile(places, (len(times), 1, 1))
+    if discs and run.has("moves"):
+        for own in _stops(run, discs).filter(pl.col("agent").is_in(drawn)).partition_by("agent"):
+            way = [np.interp(times, own["time"], own[axis]) for axis in "xy"]
+            moved[:, np.searchsorted(drawn, own["agent"][0])] = np.transpose(way)
+    return list(moved)
+
+
+def _roads(run: RunFolder, discs: list[Disc]) -> Floats:
+    """The ends of each road that was taken."""
     if not (discs and run.has("moves")):
-        return {}
-    by_name = {disc.name: disc for disc in discs}
-    names = run.places()
-    moves = run.table("moves").filter(pl.col("agent").is_in(drawn.tolist()))
-    found = {}
-    for number, own in enumerate(moves.partition_by("agent", maintain_order=True)):
-        # Each traveller has its own spot on the rim, on the side that faces the other communities.
-        turn = np.exp(1j * 0.45 * ((number % 7 + 1) // 2) * (-1) ** number)
-        spots = np.full((max(names) + 1, 2), 0.5)
-        for place, name in names.items():
-            if disc := by_name.get(name):
-                inward = complex(*(0.5 - disc.centre)) * turn
-                spot = (disc.radius + 0.03) * inward / abs(inward)
-                spots[place] = disc.centre + np.array([spot.real, spot.imag])
-        row = int(np.searchsorted(drawn, own["agent"][0]))
-        found[row] = (own["time"].to_numpy(), spots[own["place"].to_numpy()])
-    return found
+        return np.empty((0, 2, 2))
+    onward = pl.col("x", "y").shift().over("agent").name.prefix("from_")
+    roads = _stops(run, discs).select("x", "y", onward).drop_nulls().unique(maintain_order=True)
+    return roads.to_numpy().reshape(-1, 2, 2)
 
 
-def _travelled(places: Floats, moves: dict[int, tuple[Floats, Floats]], time: float) -> Floats:
-    here = places.copy()
-    for row, (times, spots) in moves.items():
-        here[row] = [np.interp(time, times, axis) for axis in spots.T]
-    return here
+def _on_rims(travellers: Floats, discs: list[Disc], radius: float) -> Floats:
+    """Move travellers who are in a disc to its rim, so that they hide nobody."""
+    spots = travellers @ [1, 1j]
+    for disc in discs:
+        centre, reach = complex(*disc.centre), disc.radius + 2 * radius
+        inside = np.flatnonzero(abs(spots - centre) < reach)
+        # Those who stay line up on the side that faces the other communities.
+        turns = (np.arange(len(inside)) - (len(inside) - 1) / 2) * 2.6 * radius / reach
+        ways = spots[inside] - centre
+        angles = np.where(abs(ways) < 1e-9, np.angle(0.5 + 0.5j - centre) + turns, np.angle(ways))
+        spots[inside] = centre + reach * np.exp(1j * angles)
+    return np.column_stack([spots.real, spots.imag])

@@ -9,7 +9,7 @@ import polars as pl
 from matplotlib import colormaps
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
@@ -24,11 +24,16 @@ from sim.analysis.language.dialects import (
 )
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.colourings import by_dialect
-from sim.analysis.plots.snapshots import UNKNOWN, Snapshot, Snapshots
+from sim.analysis.plots.palette import UNKNOWN
+from sim.analysis.plots.pixels import paint
+from sim.analysis.plots.positions import spread
+from sim.analysis.plots.snapshots import Snapshot, Snapshots
 from sim.analysis.plots.style import INK, colour_bar, legend, named, new_chart, percent_axis, plain
 from sim.analysis.reading.run_folder import RunFolder
 
 MAX_LABELS = 30
+SQUARE = np.array([(-1, -1), (1, -1), (1, 1), (-1, 1)])
+CIRCLE = spread(32, 32)
 
 
 def _nearest(measured: Clustered, games: Sequence[int]) -> list[int]:
@@ -37,33 +42,44 @@ def _nearest(measured: Clustered, games: Sequence[int]) -> list[int]:
     return list(dict.fromkeys(int(np.abs(at - game).argmin()) for game in games))
 
 
-def draw_snapshot(axes: Axes, society: Snapshots, moment: Snapshot, inches: float) -> list[Artist]:
-    """Draw one picture of a society on axes about this wide, and return what was drawn."""
-    axes.set(xlim=(-0.05, 1.05), ylim=society.heights, aspect="equal")
-    axes.set_axis_off()
-    drawn: list[Artist] = []
+def draw_snapshot(axes: Axes, society: Snapshots, moment: Snapshot) -> list[Artist]:
+    """Draw one picture of a society, and return what was drawn."""
+    roads = LineCollection(list(society.roads), colors="#E6E6E6", linewidths=2, zorder=-1)
+    drawn: list[Artist] = [axes.add_collection(roads)]
     for disc in society.discs:
-        radius = disc.radius + society.node_radius
+        radius = disc.radius + society.radius
         drawn.append(axes.add_patch(Circle(tuple(disc.centre), radius, color="#F2F2F2", zorder=0)))
         look: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": 7, "color": INK}
         drawn.append(axes.text(disc.label[0], disc.label[1], plain(disc.name, 16), **look))
+    if not society.dots.all():
+        image, extent = paint(society, moment)
+        drawn.append(axes.imshow(image, extent=extent, interpolation="nearest", zorder=0.5))
     lines = list(moment.places[moment.edges])
     edges = LineCollection(lines, colors="#999999", alpha=0.6, linewidths=0.4, zorder=1)
     drawn.append(axes.add_collection(edges))
-    travels = (society.agents["role"] == "traveller").fill_null(False).to_numpy()[moment.present]
-    area = (2 * society.node_radius * inches * 72 / 1.1) ** 2
-    for rows, shape in ((moment.present[~travels], "o"), (moment.present[travels], "s")):
-        inks = [society.colours[group] for group in moment.groups[rows]]
-        x, y = moment.places[rows].T
-        drawn.append(axes.scatter(x, y, area, inks, marker=shape, edgecolors="#00000066", lw=0.4))
+    rows = society.dotted(moment)
+    outlines = [
+        moment.places[row] + (half * SQUARE if half else society.radius * CIRCLE)
+        for row, half in zip(rows, society.squares[rows], strict=True)
+    ]
+    inks = np.take(society.palette.colours, society.palette.of(moment.groups[rows]))
+    dots = PolyCollection(outlines, facecolors=inks, edgecolors="#00000066", lw=0.3, zorder=2)
+    drawn.append(axes.add_collection(dots))
+    axes.set(xlim=(-0.05, 1.05), ylim=society.heights, aspect="equal")
+    axes.set_axis_off()
     return drawn
 
 
 def society_legend(owner: Figure | Axes, society: Snapshots, **options: Any) -> None:
     """Say what each colour stands for."""
     look: dict[str, Any] = {"ls": "", "marker": "o", "mec": "#00000066", "mew": 0.4}
-    dots = [Line2D([], [], color=ink, **look) for ink in society.legend.values()]
-    legend(owner, dots, [plain(name, 20).replace(r"\$", "$") for name in society.legend], **options)
+    dots = [Line2D([], [], color=ink, **look) for ink in society.palette.legend.values()]
+    legend(
+        owner,
+        dots,
+        [plain(name, 20).replace(r"\$", "$") for name in society.palette.legend],
+        **options,
+    )
 
 
 def dialect_graph(
@@ -92,10 +108,10 @@ def dialect_graph(
     for axes in panels:
         axes.set_axis_off()
     for axes, picture in zip(panels, society.moments, strict=False):
-        draw_snapshot(axes, society, picture, side)
+        draw_snapshot(axes, society, picture)
         axes.set_title(f"game {picture.game:,}", fontsize=9)
     society_legend(chart, society)
-    chart.supxlabel(society.note, fontsize=7, color=INK)
+    chart.supxlabel(society.note, fontsize=7, color=INK, wrap=True)
     return chart
 
 

@@ -226,7 +226,7 @@ def dialect_sections(run: RunFolder) -> Iterator[Section]:
     measured = dialects.clustered(moments)
     text = (
         "Agents of one colour understand each other clearly better than they understand the rest. "
-        "Point at an agent for its label."
+        "Point at a dot for the agent's label."
     )
     if moments[-1].among is not None:
         text += f" This page uses {len(moments[-1].agents):,} of the agents who were sampled."

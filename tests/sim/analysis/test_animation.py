@@ -43,7 +43,7 @@ def test_agents_take_the_colour_of_the_word_that_they_use(naming):
     animation = naming.animate(frames=3)
     assert by_game(animation.frame, "word") == [[None] * 4, [0, 0, 1, None], [1, 1, 1]]
     assert animation.captions == ["Game 0", "Game 10 · 2 words", "Game 20 · 1 word · exit"]
-    assert list(animation.society.legend) == ["tea", "chai", "no word yet"]
+    assert list(animation.society.palette.legend) == ["tea", "chai", "no word yet"]
 
 
 def test_with_a_world_the_words_for_one_meaning_are_followed(tmp_path):

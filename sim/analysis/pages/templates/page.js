@@ -4,6 +4,7 @@ for (const figure of document.querySelectorAll(".animation")) {
   const [slider, button] = ["input", "button"].map((tag) => figure.querySelector(tag));
   const agents = [...figure.querySelector(".agents").children];
   let timer = null;
+  let before = film.places[film.frames.at(-1).places];
   const show = (number) => {
     const frame = film.frames[number];
     const places = film.places[frame.places];
@@ -11,11 +12,18 @@ for (const figure of document.querySelectorAll(".animation")) {
     figure.style.setProperty("--at", `${frame.at}%`);
     figure.querySelector("figcaption").textContent = frame.caption;
     figure.querySelector(".edges").setAttribute("d", film.edges[frame.edges]);
+    for (const attribute of Object.entries(film.paintings[frame.painting])) {
+      figure.querySelector("image").setAttribute(...attribute);
+    }
     agents.forEach((agent, row) => {
-      agent.style.display = frame.fills[row] ? "" : "none";
-      agent.style.fill = frame.fills[row];
+      // An agent who crosses the seam of a torus does not glide across the map.
+      const jumps = [2 * row, 2 * row + 1].some((at) => Math.abs(places[at] - before[at]) > 500);
+      agent.style.transition = jumps ? "none" : "";
+      agent.style.display = frame.fills[row] < 0 ? "none" : "";
+      agent.style.fill = film.colours[frame.fills[row]];
       agent.style.transform = `translate(${places[2 * row]}px, ${places[2 * row + 1]}px)`;
     });
+    before = places;
   };
   const atEnd = () => +slider.value === film.frames.length - 1;
   const play = (playing) => {
