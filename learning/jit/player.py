@@ -1,6 +1,7 @@
 """Playing a compiled learner: a table of games through the loop, or one step at a time."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -29,7 +30,7 @@ from learning.sequence import OVERHEAR, SPEAK
 from learning.steps import StepError, bad_position, bad_word
 from learning.turn import Outcome, Setup, Turn
 from sim.core.arrays import extended
-from sim.core.numba_internals import as_dtype
+from sim.core.numba_internals import address_of_code, as_dtype
 
 INT, INTS = types.int64, types.int32[::1]
 GAMES = types.NamedTuple(
@@ -54,6 +55,9 @@ PLAY = (GAMES, INTS, types.int8[::1], INTS, INT, INT, INT, INT)
 ONE_STEP = (INT, SIDE, MOMENT, INT, INT)
 MIN_COMPACTED = 1 << 16
 """The words of parked memories below which those of ended games are left where they are."""
+
+Driver = Callable[..., int]
+"""Runs in place of `loop.play`. It first takes the addresses of that and of `loop.settled`."""
 
 _stamps = count(0, 1 << 32)
 """One range for each call of compiled code. Two players may share the views of one state."""
@@ -101,8 +105,18 @@ class Caller:
             self._entries[function] = compiled
         return compiled, shown.address
 
-    def _call(self, state: Any, function: Callable[..., Any], further: Any, *arguments: Any) -> Any:
+    def _call(
+        self,
+        state: Any,
+        function: Callable[..., Any],
+        further: Any,
+        *arguments: Any,
+        driver: Driver | None = None,
+    ) -> Any:
         compiled, address = self._entry(state, function, further)
+        if driver:
+            settled = self._entry(state, loop.settled, ())[0]
+            compiled = partial(driver, address_of_code(compiled), address_of_code(settled))
         try:
             return compiled(self._settings.address, address, *arguments)
         except loop.BadAnswerError:
@@ -127,6 +141,8 @@ class Caller:
 class CompiledPlayer(Caller):
     """The `Player` of every compiled learner."""
 
+    takes_driver = True
+
     def __init__(self, groups: Sequence[Any], setup: Setup) -> None:
         super().__init__(groups)
         self._grouped, self._groups = len(groups) > 1, np.zeros(0, np.int32)
@@ -149,6 +165,7 @@ class CompiledPlayer(Caller):
         rows: NDArray[np.int32],
         through: NDArray[np.int8],
         watch: int = -1,
+        driver: Driver | None = None,
     ) -> int:
         workspace = self._workspace
         if not self._checked:
@@ -161,10 +178,10 @@ class CompiledPlayer(Caller):
         if self._program.memory is not None and workspace.length > self._compact_at:
             self._compact(games)
         done, arrays = 0, (games, rows, through, self._groups)
-        function = loop.play_whole_games if self._is_light else loop.play
+        function = loop.play_whole_games if self._is_light and not driver else loop.play
         while True:
             numbers = workspace.address, done, watch, next(_stamps)
-            done = int(self._call(state, function, PLAY, *arrays, *numbers))
+            done = int(self._call(state, function, PLAY, *arrays, *numbers, driver=driver))
             if done < 0:
                 row = rows[done := ~done]
                 heard = games.source[row] if games.step[row] == OVERHEAR else row

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from math import inf
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,10 @@ class BlockPath:
         self, sim: Simulation, table: GameTable, log: LogBuffer, player: Player, post: PostAdvice
     ) -> None:
         self._table, self.player, self._advising = table, player, sim.learner.advises
+        self.driver: Callable[..., int] | None = None
+        """What a compiled player is to run in place of its loop."""
+        self.reached = -inf
+        """When the last step was due, in the last block that stopped early."""
         self.take_up()
         self.serve(sim, log, post)
 
@@ -48,6 +53,11 @@ class BlockPath:
         whole = np.full(capacity, LAST_STEP, np.int8)
         self._in_turn = Order(np.arange(capacity, dtype=np.int32), whole)
         self._layout = table.layout
+
+    @property
+    def can_be_driven(self) -> bool:
+        """Whether the player is a compiled loop, which takes a `driver`."""
+        return hasattr(self.player, "takes_driver") and not self._advising
 
     def play_instantly(self, count: int, watch: int) -> int:
         """Play the table's games, which are all new and take no time. Return how many were."""
@@ -87,6 +97,9 @@ class BlockPath:
         filling.log_results(log.columns, log.first, games, table.arrival, rows[:ran])
         if ran < entries:
             count = int(games.game[rows[ran]]) - self._sim.game
+            steps = games.step[rows[:ran]]
+            taken = np.where(steps > OVERHEAR, 0, steps - 1)
+            self.reached = table.arrival[rows[:ran], taken].max(initial=-inf)
             table.drop_from(int(rows[ran]))
             self.take_up()
         table.note_ended()
@@ -101,6 +114,9 @@ class BlockPath:
         self, rows: NDArray[np.int32], through: NDArray[np.int8], watch: int, until: float
     ) -> int:
         games = self._table.games
+        if self.driver:
+            compiled: Any = self.player
+            return int(compiled.play(self._sim.state, games, rows, through, watch, self.driver))
         if not self._advising:
             return self.player.play(self._sim.state, games, rows, through, watch)
         touched = np.unique(rows)

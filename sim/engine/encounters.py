@@ -3,15 +3,17 @@
 from collections import Counter
 from collections.abc import Callable
 from math import inf, nextafter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from learning import Convention, StepError
 from learning.mixed import kinds_of
+from sim.core.arrays import Floats
 from sim.engine.environment import GAMES, RANKS_PER_GAME, WAKE, OrderedEnvironment, Process
 from sim.engine.events import EventSchedule
 from sim.engine.playing import GamePlay
+from sim.engine.timetable import ScheduledEvent
 from sim.engine.travellers import TravellerProcesses
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
@@ -23,10 +25,15 @@ from sim.state.knowledge import overrides
 from sim.state.simulation import Simulation
 from topology import Encounters
 
+if TYPE_CHECKING:
+    from sim.engine.ties import TieBlock
+
 MAX_IDLE_REPEATS = 10_000
 """Repeats may go on for ever without bringing two agents together. Each gets this many tries."""
 FIRST_BLOCK = 512
 """Blocks begin this short, and double, so that a run that soon settles prepares few games."""
+LEAST_REACH = 32
+"""A block in which events fire is twice as long as the last one got, and this many games more."""
 NO_GAMES = Encounters(np.empty(0), *[np.empty(0, np.int32)] * 3)
 
 
@@ -63,6 +70,9 @@ class EncounterProcess:
         self._idle: Counter[str] = Counter()
         """How often each event had fired, and how often the process woke, since games ran out."""
         self._users_until, self._asked = -inf, 0
+        self._inside: list[ScheduledEvent] = []
+        """The events that fire inside the block in hand."""
+        self._reach = FIRST_BLOCK
         self.stop: Watch | None = None
         """The scenario's stopping rule."""
         self.appointments = 0
@@ -162,22 +172,32 @@ class EncounterProcess:
     def _upcoming(self, games: float, end: float) -> Encounters:
         """The next games, up to whatever must happen before one of them."""
         sim, game = self._sim, self._sim.game
+        self._inside, next_event = self._rules_in_block()
         limit = min(
             games,
             sim.plan.games - game,
             self._games.block_size,
             max(game - self._last_turn, FIRST_BLOCK),
             PAGE_GAMES - game % PAGE_GAMES,
-            self._schedule.next_game - game,
+            next_event - game,
             self._watches.next_game - game,
             self._every - game % self._every if self._every else inf,
         )
         self._asked = int(limit) if limit > 1 and not self._update_is_due() else 1
         return sim.society.upcoming(*sim.streams.encounters(game, self._asked), end)
 
+    def _rules_in_block(self) -> tuple[list[ScheduledEvent], float]:
+        """The events that are to fire inside the next block, and the game before which it ends."""
+        sim, blocks, next_event = self._sim, self._games.blocks, self._schedule.next_game
+        if sim.game < next_event < inf and blocks and blocks.can_be_driven:
+            inside, others = self._schedule.in_block()
+            if inside and sim.society.plays_on_graph:
+                return inside, min(others, max(next_event, sim.game + self._reach))
+        return [], next_event
+
     def _play(self, met: Encounters) -> Process:
         sim, games, first = self._sim, self._games, self._sim.game
-        may_settle, count = self._may_settle(), len(met.time)
+        may_settle, count, ties = self._may_settle(), len(met.time), None
         if not may_settle:
             self._settled_since = None
         if not games.blocks:
@@ -193,11 +213,15 @@ class EncounterProcess:
                 yield from self._wait(met.time.item(0), GAMES + first * RANKS_PER_GAME)
                 if self._halts_settled():
                     return
-                count = self._games_while_settling(met)
+                count = int(min(self._games_while_settling(met), self._schedule.next_game - first))
                 # Agents who agree from the start still play one game.
                 watch = int(self._settled_since is not None) if first else -1
             soon = met if count == len(met.time) else Encounters._make(c[:count] for c in met)
-            games.play_blocks(soon, watch)
+            if self._inside and self._schedule.next_game < first + count:
+                from sim.engine.ties import TieBlock  # It imports numba.
+
+                ties = TieBlock(sim, self._log, self._inside, soon)
+            games.play_blocks(soon, watch, ties and ties.driver)
         if sim.game == first:
             sim.position.now = self._env.now
             return
@@ -207,11 +231,33 @@ class EncounterProcess:
         # Messages without latency arrive before anything else is decided.
         sim.position.now = max(sim.position.time, self._env.now)
         yield self._env.at(sim.position.now, GAMES + sim.game * RANKS_PER_GAME - 1)
+        if ties:
+            yield from self._after_rules(ties, met.time[sim.game - first : count], sim.game - first)
+        elif self._inside:
+            self._reach = min(2 * self._reach, PAGE_GAMES)
         if sim.game >= self._watches.next_game:
             games.messages.update_log()
             self._watches.measure()
         if sim.game - self._log.written >= LogWriter.part_games:
             self.flush(at_least=LogWriter.part_games)
+
+    def _after_rules(self, ties: "TieBlock", unplayed: Floats, played: int) -> Process:
+        """Take up what fired in a block. If it stopped amid a game's events, finish those."""
+        sim, schedule, fired = self._sim, self._schedule, ties.games
+        assert self._games.blocks
+        # A block that stops early has prepared its later games in vain.
+        self._reach = min(2 * (played if len(unplayed) else self._reach) + LEAST_REACH, PAGE_GAMES)
+        amid = sim.game in fired[-1:]
+        # The clock must catch up with messages that have arrived since the last game started.
+        if behind := len(unplayed) and (amid or self._games.blocks.reached > sim.position.time):
+            yield from self._wait(unplayed.item(0), GAMES + sim.game * RANKS_PER_GAME)
+            sim.society.tick(sim.now)
+        if len(fired):
+            ties.finish()
+            schedule.note_fired(self._inside)
+            self.appointments += int(np.count_nonzero(np.diff(fired))) + (not amid)
+        if amid or (behind and schedule.next_game <= sim.game):
+            self._fire()
 
     def flush(self, at_least: int = 1) -> None:
         """Write the games that have ended, if there are enough of them."""

@@ -24,11 +24,14 @@ from sim.engine.timetable import (
 )
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
+from sim.events.adaptive import AdaptTies, RewireFailing
 from sim.events.event import Event, Firing
 from sim.games.log import LogBuffer, LogCursor
 from sim.state.simulation import Simulation
 
 NOBODY, UNUSED = np.empty(0, np.int32), np.random.default_rng(0)
+RULES = AdaptTies, RewireFailing
+"""The events that compiled code can fire. A subclass may do something else."""
 
 
 class EventSchedule:
@@ -134,6 +137,25 @@ class EventSchedule:
             due = [e for e in self._waiting if e.next.get(False, (inf,))[0] <= game]
             entry = min(due, key=lambda entry: entry.order(False)) if len(due) > 1 else due[0]
             self._act(entry, entry.next[False][1])
+
+    def in_block(self) -> tuple[list[ScheduledEvent], float]:
+        """The events that can fire inside a block, and the next game at which another is due."""
+        inside: list[ScheduledEvent] = []
+        others = inf
+        for entry in self._waiting:
+            due, action = entry.next.get(False, (inf, None))
+            repeats = action == "start" and entry.fired and type(entry.event) in RULES
+            if repeats and len(inside) < len(RULES):
+                inside.append(entry)
+            else:
+                others = min(others, due)
+        return sorted(inside, key=lambda entry: entry.index), others
+
+    def note_fired(self, entries: list[ScheduledEvent]) -> None:
+        """Plan anew for these events, which have fired inside a block."""
+        for entry in entries:
+            self._replan(entry)
+        self._update()
 
     def fire_at_end(self, out_of_time: bool) -> None:
         """Take the measurements that are due as the run ends, or that were given no moment."""

@@ -110,16 +110,17 @@ class GamePlay:
         self._trial.play(sim, table, row)
         return row
 
-    def play_blocks(self, met: Encounters, watch: int) -> None:
+    def play_blocks(self, met: Encounters, watch: int, driver: Callable[..., int] | None) -> None:
         """Start these games. With `watch` 0 or 1, only while the learner's `settled` is that."""
         assert self.blocks
-        count = len(met.time)
+        count, self.blocks.driver = len(met.time), driver
         if self.table.empty and self._sim.channels.perfect:
             self._prepare(met, timed=False)
             count = self.blocks.play_instantly(count, watch)
         else:
             row = self._prepare(met, timed=True)
             count = self.blocks.play(row, count, met.time.item(-1), watch)
+        self.blocks.driver = None
         self._sim.position.game += count
         if count and "blocks" not in self.paths:
             self.paths.append("blocks")

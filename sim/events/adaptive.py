@@ -1,25 +1,19 @@
 """Events that change the edges according to how the games along them went."""
 
 from abc import abstractmethod
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from learning import Outcome
-from sim.core.arrays import Floats, Ids
 from sim.errors import InputError
 from sim.events.event import Event, Firing
 from sim.events.society import SocietyEvent, ends_of, refuse_contacts, require_room_for_edges
+from sim.games.tie_rules import CUT, MOVE, WEIGH, Rule, Work, choose_ties, move_values
 from sim.state.simulation import Simulation
-from topology import Society, Ties
+from topology import Ties
 from topology.basics.seats import NOBODY
-from topology.society import changes
-from topology.society.pair_values import NEUTRAL, PairValues
-
-TARGETS = np.zeros(len(Outcome))
-"""By outcome, what a pair's value moves towards. A lost message says nothing about the pair."""
-TARGETS[Outcome.SUCCESS], TARGETS[Outcome.LOST] = 1.0, np.nan
+from topology.society.pair_values import NEUTRAL, values_in
 
 
 class OutcomeEvent(Event):
@@ -38,16 +32,33 @@ class OutcomeEvent(Event):
             raise InputError("say how often it looks at the games, such as `every = 100`.")
         return self
 
+    @property
     @abstractmethod
-    def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
-        """Act on the pair of each game and its value now, and return words for the log."""
+    def action(self) -> tuple[int, float]:
+        """Its rule's `action` and `strength`."""
+
+    @abstractmethod
+    def respond(self, sim: Simulation, firing: Firing, rule: Rule, counted: int, work: Work) -> int:
+        """Act on the pairs whose values have moved, and return the count for the log."""
+
+    def rule(self, sim: Simulation, name: str, memory: dict[str, Any], games: int) -> Rule:
+        """Return the event as compiled code takes it, with room to read this many games."""
+        society, (action, strength) = sim.society, self.action
+        table, key = values_in(memory, games, society.present), sim.streams.key(f"event {name}")
+        agents = society.seat, society.present, society.seats.occupant, society.members().seats
+        return Rule(action, float(self.rate), float(strength), key, table, *agents)
+
+    def detail(self, count: int) -> str:
+        """Return the words for the log."""
+        things = {WEIGH: "games counted", MOVE: "edges rewired", CUT: "edges cut"}
+        return f"{things[self.action[0]]}: {count:,}"
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        society, games, firing.agents = sim.society, firing.games, NOBODY
-        values = PairValues(firing.memory)
-        targets = TARGETS.take(games.outcome)
-        moved = values.move(games.speaker, games.listener, targets, self.rate, society.present)
-        return self.respond(society, firing, *moved)
+        games, rows, firing.agents = firing.games, np.arange(len(firing.games.game)), NOBODY
+        rule = self.rule(sim, firing.name, firing.memory, len(rows))
+        work = Work.for_games(len(rows))
+        counted = move_values(rule, games.speaker, games.listener, games.outcome, rows, work)
+        return self.detail(self.respond(sim, firing, rule, counted, work))
 
 
 class AdaptTies(OutcomeEvent):
@@ -70,9 +81,14 @@ class AdaptTies(OutcomeEvent):
         refuse_contacts(sim.society)
         require_room_for_edges(sim.society)
 
-    def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
-        society.set_affinities(one, other, np.exp(self.preference * (value - NEUTRAL)))
-        return f"games counted: {len(value):,}"
+    @property
+    def action(self) -> tuple[int, float]:
+        return WEIGH, self.preference
+
+    def respond(self, sim: Simulation, firing: Firing, rule: Rule, counted: int, work: Work) -> int:
+        one, other = (rule.occupant.take(seats[:counted]) for seats in (work.one, work.other))
+        sim.society.set_affinities(one, other, work.affinity[:counted])
+        return counted
 
 
 class RewireFailing(OutcomeEvent, SocietyEvent):
@@ -104,21 +120,18 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
         else:
             require_room_for_edges(society)
 
-    def respond(self, society: Society, firing: Firing, one: Ids, other: Ids, value: Floats) -> str:
-        done, failing = "edges rewired" if self.rewire else "edges cut", value < self.below
-        if not failing.any():
-            return f"{done}: 0"
-        one, other = np.unique(np.sort([one[failing], other[failing]], axis=0), axis=1)
-        if society.directed:
-            one, other = np.append(one, other), np.append(other, one)
-        old = Ties.of(one, other, society.weights(one, other))
-        old, new = old.at(old.weight > 0), Ties.of(NOBODY, NOBODY, 0.0)
-        if self.rewire:
-            old, new = changes.rewired(society, old, society.members().ids, firing.random)
-        if len(old.source):
-            cut = Ties.of(old.source, old.target, 0.0)
-            society.set_ties(ties := Ties.joined(new, cut))
+    @property
+    def action(self) -> tuple[int, float]:
+        return MOVE if self.rewire else CUT, self.below
+
+    def respond(self, sim: Simulation, firing: Firing, rule: Rule, counted: int, work: Work) -> int:
+        if sim.society.mixed and self.rewire:
+            return 0
+        graph = sim.society.structure.graph().arrays
+        edges, rows = choose_ties(rule, graph, sim.game, counted, work)
+        if edges:
+            source, target, weight, _ = (column[:rows] for column in work.ties)
+            ties = Ties.of(rule.occupant[source], rule.occupant[target], weight)
+            sim.society.set_ties(ties)
             firing.agents = ends_of(ties)
-            values = PairValues(firing.memory)
-            values.reset(old.source, old.target, society.present)
-        return f"{done}: {len(old.source):,}"
+        return edges

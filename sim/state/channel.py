@@ -86,13 +86,14 @@ class ChannelState:
         """What holds for a message that no agent, edge or border between communities changes."""
         nobody = np.empty(0, np.int32)
         by_edge = [self._society.edge_values(name, nobody, nobody) for name in SETTINGS[:2]]
-        self._uniform = not self._ranks.values[ACROSS:].any() and all(v is None for v in by_edge)
-        self.perfect = self._uniform and self.current.perfect
+        self.uniform = not self._ranks.values[ACROSS:].any() and all(v is None for v in by_edge)
+        """Whether it is the same between any two agents."""
+        self.perfect = self.uniform and self.current.perfect
         """Whether every message arrives, and at once."""
 
     def delays(self, draws: Floats, senders: Ids, receivers: Ids) -> Floats:
         """Turn draws of shape (pairs, messages, 2) into delays. A lost message's is infinite."""
-        if self._uniform:
+        if self.uniform:
             return self.current.delays(draws)
         latency, loss = (self._between(column, senders, receivers)[:, None] for column in (0, 1))
         return self.current.delays(draws, latency, loss)

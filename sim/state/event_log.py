@@ -1,7 +1,8 @@
 """All that a run records besides its games: events, moves, evaluations and changes of society."""
 
 from functools import cached_property
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -35,6 +36,13 @@ ALWAYS_LISTED = 100
 OPEN_CELLS = 2**18
 """A table's newest entries are compressed once they take about as much memory as so many ids."""
 ENTRY_CELLS = 32
+
+
+class _Rows(NamedTuple):
+    """Many rows of a table, as one entry."""
+
+    columns: dict[str, NDArray[Any]]
+    texts: list[tuple[str, str, str]]
 
 
 class EventLog:
@@ -81,6 +89,31 @@ class EventLog:
         else:
             self._last_hit[name] = hit
         return hit
+
+    def note_firings(
+        self, texts: list[tuple[str, str, str]], agents: NDArray[np.int32], **columns: NDArray[Any]
+    ) -> None:
+        """Add many rows to `events`, with an array for each column of numbers, and -1 for null.
+
+        The column `text` chooses each row's name, kind and detail among `texts`, and `hits` counts
+        its `agents`. Only the last row may have more than `ALWAYS_LISTED`.
+        """
+        last = {name: column.item(-1) for name, column in columns.items()}
+        start, (name, kind, detail) = len(agents) - last.pop("hits"), texts[last.pop("text")]
+        rows = {name: column[:-1] for name, column in columns.items()}
+        if len(rows["text"]):
+            for text in np.flatnonzero(np.bincount(rows["text"])).tolist():
+                self._last_hit.pop(texts[text][0], None)
+            entry = _Rows(rows | {"agents": agents[:start]}, texts)
+            self._add("events", entry, 4 * len(rows["text"]))
+        last = {column: value for column, value in last.items() if value >= 0}
+        words = {"name": name, "kind": kind, "phase": "start", "detail": detail}
+        self.note("events", agents=agents[start:], **words, **last)
+
+    def note_changes(self, **columns: NDArray[Any]) -> None:
+        """Add rows to `graph_changes`, with an array for each column."""
+        if rows := len(columns["game"]):
+            self._add("graph_changes", _Rows(columns, []), 4 * rows)
 
     def note_each(self, table: str, agents: NDArray[np.int32], game: int, time: float) -> None:
         """Note that these agents have `joined` or `left` at this moment."""
@@ -144,6 +177,42 @@ class EventLog:
 
 def _frame(table: str, entries: list[Any]) -> pl.DataFrame:
     """Return a table's entries, of which there is at least one, as rows."""
+    many = [type(entry) is _Rows for entry in entries]
+    if not any(many):
+        return _frame_of_moments(table, entries)
+    blocks = _frame_of_blocks(table, list(compress(entries, many)))
+    if all(many):
+        return blocks
+    others = [entry for entry in entries if type(entry) is not _Rows]
+    lengths = [
+        len(entry.columns["game"]) if block else 1 if table == "events" else len(entry[3])
+        for entry, block in zip(entries, many, strict=True)
+    ]
+    in_block = np.repeat(many, lengths)
+    rows = np.where(in_block, in_block.cumsum(), len(blocks) + (~in_block).cumsum()) - 1
+    return pl.concat([blocks, _frame_of_moments(table, others)], rechunk=True)[rows]
+
+
+def _frame_of_blocks(table: str, blocks: list[_Rows]) -> pl.DataFrame:
+    schema = SCHEMAS[table]
+    columns: dict[str, Any] = {
+        name: np.concatenate([block.columns[name] for block in blocks])
+        for name in blocks[0].columns
+    }
+    if table == "graph_changes":
+        columns["change"] = pl.Series(CHANGES, dtype=schema["change"]).gather(columns["change"])
+        return pl.DataFrame(columns, schema=schema)
+    starts = np.cumsum([0, *(len(block.texts) for block in blocks[:-1])])
+    text = columns.pop("text") + np.repeat(starts, [len(block.columns["text"]) for block in blocks])
+    texts = [(*each, "start") for block in blocks for each in block.texts]
+    words = pl.DataFrame(texts, ["name", "kind", "detail", "phase"], orient="row")[text]
+    columns["agents"] = _lists(columns.pop("hits"), columns["agents"])
+    counts = pl.col("isolates", "components").cast(pl.Int32)
+    frame = words.with_columns(**columns).with_columns(pl.when(counts >= 0).then(counts))
+    return frame.select(*schema)
+
+
+def _frame_of_moments(table: str, entries: list[Any]) -> pl.DataFrame:
     schema = SCHEMAS[table]
     columns: dict[str, Any]
     if table in ("joined", "left"):
@@ -165,7 +234,10 @@ def _frame(table: str, entries: list[Any]) -> pl.DataFrame:
     else:
         columns = {name: [row.get(name) for row in entries] for name in schema}
         if table == "events":
-            columns["agents"] = _lists(columns["agents"])
+            hits = columns["agents"]
+            lengths = np.array([-1 if hit is None else len(hit) for hit in hits])
+            ids = np.concatenate([np.empty(0, np.int32), *(hit for hit in hits if hit is not None)])
+            columns["agents"] = _lists(lengths, ids)
     return pl.DataFrame(columns, schema=schema)
 
 
@@ -183,11 +255,9 @@ def _joined(blocks: tuple[NDArray[Any] | None, ...], like: tuple[NDArray[Any], .
     return pl.Series(np.concatenate(filled, dtype=np.float64), nan_to_null=True)
 
 
-def _lists(arrays: list[NDArray[np.int32] | None]) -> pl.Series:
-    """Return the arrays as one column of lists. Converting each by itself takes far longer."""
-    lengths = np.array([-1 if array is None else len(array) for array in arrays])
-    ids = np.concatenate([np.empty(0, np.int32), *(a for a in arrays if a is not None)])
-    flat = pl.DataFrame({"row": np.repeat(np.arange(len(arrays)), lengths.clip(0)), "id": ids})
+def _lists(lengths: NDArray[np.int64], ids: NDArray[np.int32]) -> pl.Series:
+    """Cut the ids into a column of lists, null for a length of -1. One by one takes far longer."""
+    flat = pl.DataFrame({"row": np.repeat(np.arange(len(lengths)), lengths.clip(0)), "id": ids})
     filled = flat.set_sorted("row").group_by("row", maintain_order=True).agg("id")["id"]
     choices = pl.concat([pl.Series("id", [None, []], filled.dtype), filled])
     return choices.gather(np.where(lengths > 0, np.cumsum(lengths > 0), lengths) + 1)

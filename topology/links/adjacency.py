@@ -288,7 +288,8 @@ def set_edges(graph: Adjacency, source: Ids, target: Ids, weight: Floats, bridge
             graph.arcs[back]["weight"], graph.arcs[back]["bridge"] = arc["weight"], arc["bridge"]
         near = derive(graph.nodes[seat], graph.nodes[other], arc, graph.arcs[back], False)[1]
         _update_pair(graph, seat, at, other, back)
-        if near != was_near and counters[COMPONENTS] != UNKNOWN:
+        stays_whole = near and counters[COMPONENTS] == 1
+        if near != was_near and counters[COMPONENTS] != UNKNOWN and not stays_whole:
             if counters[EFFORT] < 0:
                 counters[COMPONENTS] = UNKNOWN
             elif not _joined_otherwise(graph, seat, other):

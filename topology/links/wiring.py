@@ -44,6 +44,11 @@ class GraphWiring:
         self._graph, self._totals = graph, graph.arcs["total"]
         self._read_rate()
 
+    @property
+    def arrays(self) -> adjacency.Adjacency:
+        """For a loop. If that sets edges, it must end with a call of `set_edges`."""
+        return self._graph
+
     def _read_rate(self) -> None:
         self.rate: float = self._graph.tree.item(1, adjacency.RATE)
         """The sum of the rates of those who can start a game."""

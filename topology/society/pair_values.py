@@ -1,10 +1,10 @@
-"""A running mean of the outcomes of each pair of agents who have played."""
+"""A number for each pair of agents who have played, in a hash table that loops can change."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim.core.arrays import Floats, Ids, Integers, Mask
+from sim.core.arrays import Floats, Integers, Mask
 from sim.core.compiling import called, loop
 
 NEUTRAL = 0.5
@@ -13,54 +13,44 @@ EMPTY = 0
 """The key of an unused slot. It would be that of agent 0 with itself."""
 
 
-class PairValues:
-    """A hash table whose arrays are kept in `memory`. No result depends on its layout."""
+class PairValues(NamedTuple):
+    """The table. No result depends on its layout."""
 
-    def __init__(self, memory: dict[str, Any]) -> None:
-        if not memory:
-            memory.update(pairs=np.zeros(1, np.int64), values=np.zeros(1), used=0)
-        pairs, values = memory["pairs"], memory["values"]
-        if (pairs.dtype, values.dtype, pairs.ndim) != (np.int64, np.float64, 1) or not (
-            len(pairs) and pairs.shape == values.shape
-        ):
-            raise ValueError("the stored values of pairs are damaged")
-        self._memory = memory
+    pairs: Integers
+    values: Floats
+    used: Integers
+    """One number: the slots that have a pair."""
 
-    def move(
-        self, one: Ids, other: Ids, targets: Floats, rate: float, present: Mask
-    ) -> tuple[Ids, Ids, Floats]:
-        """Move each pair's value towards its target in turn, and return the pairs and values.
 
-        A row is skipped if its target is NaN or an agent has left. A pair that is repeated is
-        returned as often, each time with its last value.
-        """
-        memory, count = self._memory, len(targets)
-        if not len(one) == len(other) == count:
-            raise ValueError("give one target for each pair of agents")
-        if 2 * (memory["used"] + count) > len(memory["pairs"]):
-            self._make_room(count, present)
-        out = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-        table = memory["pairs"], memory["values"]
-        moved, added = _move(table, one, other, targets, rate, present, out)
-        memory["used"] += int(added)
-        return out[0][:moved], out[1][:moved], out[2][:moved]
-
-    def reset(self, one: Ids, other: Ids, present: Mask) -> None:
-        """Let these pairs start afresh."""
-        self.move(one, other, np.full(len(one), NEUTRAL), 1.0, present)
-
-    def _make_room(self, count: int, present: Mask) -> None:
-        """Move to a table of four times the size that is needed, without those who have left."""
-        memory, pairs = self._memory, self._memory["pairs"]
+def values_in(memory: dict[str, Any], count: int, present: Mask) -> PairValues:
+    """Return the table that is kept in `memory`, with room for `count` more pairs."""
+    if not memory:
+        memory.update(pairs=np.zeros(1, np.int64), values=np.zeros(1), used=0)
+    pairs, values = memory["pairs"], memory["values"]
+    if (pairs.dtype, values.dtype, pairs.ndim) != (np.int64, np.float64, 1) or not (
+        len(pairs) and pairs.shape == values.shape
+    ):
+        raise ValueError("the stored values of pairs are damaged")
+    table = PairValues(pairs, values, np.array(memory["used"], np.int64).reshape(1))
+    if 2 * (table.used.item() + count) > len(pairs):
+        # Move to a table of four times the size that is needed, without those who have left.
         keep = (pairs != EMPTY) & present[pairs >> 32] & present[pairs & 0xFFFFFFFF]
-        kept, used = (pairs[keep], memory["values"][keep]), int(keep.sum())
-        table = np.zeros(4 * (used + count) + 1, np.int64), np.zeros(4 * (used + count) + 1)
-        _copy(kept, table)
-        memory.update(pairs=table[0], values=table[1], used=used)
+        size = 4 * (int(keep.sum()) + count) + 1
+        table = PairValues(np.zeros(size, np.int64), np.zeros(size), np.zeros(1, np.int64))
+        _copy(pairs[keep], values[keep], table)
+    memory.update(table._asdict())
+    return table
 
 
 @called
-def _slot(pairs: Integers, key: int) -> int:
+def key_of(one: int, other: int, directed: bool) -> Any:
+    """Return one number for a pair."""
+    swap = not directed and other < one
+    return np.int64(other if swap else one) << 32 | np.int64(one if swap else other)
+
+
+@called
+def find_slot(pairs: Integers, key: int) -> int:
     """Return the slot that has this key, or else the one that it would take."""
     slot = ((key >> 32) * 2654435761 + (key & 0xFFFFFFFF) * 40503) % len(pairs)
     for _ in range(len(pairs)):
@@ -70,39 +60,17 @@ def _slot(pairs: Integers, key: int) -> int:
     return slot
 
 
-@loop(strided=True)
-def _copy(source: tuple[Integers, Floats], target: tuple[Integers, Floats]) -> None:
-    for row in range(len(source[0])):
-        slot = _slot(target[0], source[0][row])
-        target[0][slot], target[1][slot] = source[0][row], source[1][row]
-
-
 @called
-def _key(one: int, other: int) -> Any:
-    return np.int64(min(one, other)) << 32 | np.int64(max(one, other))
+def take_slot(table: PairValues, key: int) -> int:
+    """Return the slot of a pair's value, which is `NEUTRAL` if the pair is new."""
+    slot = find_slot(table.pairs, key)
+    if table.pairs[slot] != key:
+        table.pairs[slot], table.values[slot] = key, NEUTRAL
+        table.used[0] += 1
+    return slot
 
 
 @loop(strided=True)
-def _move(
-    table: tuple[Integers, Floats],
-    one: Ids,
-    other: Ids,
-    targets: Floats,
-    rate: float,
-    present: Mask,
-    out: tuple[Ids, Ids, Floats],
-) -> tuple[int, int]:
-    (pairs, values), moved, added = table, 0, 0
-    for row in range(len(targets)):
-        known = min(one[row], other[row]) >= 0 and max(one[row], other[row]) < len(present)
-        if np.isnan(targets[row]) or not (known and present[one[row]] and present[other[row]]):
-            continue
-        key = _key(one[row], other[row])
-        slot = _slot(pairs, key)
-        if pairs[slot] != key:
-            pairs[slot], values[slot], added = key, NEUTRAL, added + 1
-        values[slot] += rate * (targets[row] - values[slot])
-        out[0][moved], out[1][moved], moved = one[row], other[row], moved + 1
-    for row in range(moved):
-        out[2][row] = values[_slot(pairs, _key(out[0][row], out[1][row]))]
-    return moved, added
+def _copy(pairs: Integers, values: Floats, table: PairValues) -> None:
+    for row in range(len(pairs)):
+        table.values[take_slot(table, pairs[row])] = values[row]

@@ -134,6 +134,11 @@ class Society:
         return not isinstance(self.structure.wiring, GraphWiring)
 
     @property
+    def plays_on_graph(self) -> bool:
+        """Whether its pairs are drawn along the edges of a graph."""
+        return self.recording is None and isinstance(self.structure.wiring, GraphWiring)
+
+    @property
     def graph(self) -> Edges | None:
         """The edges between seats, with those that a split severs, or None under full mixing."""
         return None if self.mixed else self.structure.wiring.edges

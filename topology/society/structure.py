@@ -124,6 +124,12 @@ class Structure:
         self._note(AFFINITY, source[:new], target[:new], values[:new])
         self._changed(cut=False)
 
+    def count_edits(self, count: int, cut: bool) -> None:
+        """Note that a loop has made this many changes to the graph's arrays, and recorded them."""
+        if count:
+            self.version += count - 1
+            self._changed(cut=cut)
+
     def _note(self, kind: int, source: Ids, target: Ids, values: NDArray[Any]) -> None:
         occupant = self.agents.seats.occupant
         self.history.append(Changes(kind, occupant.take(source), occupant.take(target), values))
