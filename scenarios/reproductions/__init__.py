@@ -1,20 +1,19 @@
 """Published experiments, run again. Each module defines `reproduce(out, options)`."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import polars as pl
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from sim import InputError, Scenario, SweepProgress, sweep
-from sim.analysis import Results, Section, write_page
+from sim.analysis import Results, Section, legend, percent_axis, write_page
 
-Claim = tuple[str, str, bool | None]
-"""What is claimed, what was found, and whether it holds. None: the runs cannot tell."""
-Part = tuple[list[Claim], list[Section]]
+VERDICTS = {True: "holds", False: "does not hold", None: "undecided"}
 
 
 @dataclass(frozen=True)
@@ -31,13 +30,12 @@ class Options:
     scheduler: str | None = None
     progress: Callable[[SweepProgress], None] | None = None
 
-    def wants(self, name: str, known: Iterable[str]) -> bool:
-        """Whether to run this part, one of those `known`."""
-        parts = {part.lower(): part for part in known}
+    def wanted(self, parts: Collection[str]) -> list[str]:
+        """Those of these parts that are to run."""
         for asked in self.only:
             if asked.lower() not in parts:
-                raise InputError(f"--only {asked}: choose from {', '.join(parts.values())}.")
-        return not self.only or name.lower() in map(str.lower, self.only)
+                raise InputError(f"--only {asked}: choose from {', '.join(parts)}.")
+        return [part for part in parts if not self.only or part in map(str.lower, self.only)]
 
     def sweep(self, scenario: Scenario, out: Path, *, seeds: int = 10, **design: Any) -> Results:
         """Run one sweep, whose full size is `seeds`. `design` is `vary` and the like."""
@@ -53,53 +51,83 @@ class Options:
         )
 
 
-@dataclass(frozen=True)
 class Reproduction:
-    """What was found: the tables by their titles, and the page that shows them."""
+    """Plays a paper's sweeps, gathers its claims and sections, and publishes them."""
 
-    tables: dict[str, pl.DataFrame]
-    report: Path
+    def __init__(self, out: Path, options: Options) -> None:
+        self.out, self.options, self.report = out, options, out / "report.html"
+        self.claims: list[dict[str, str]] = []
+        self.sections: list[Section] = []
+
+    @property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """The sections' tables, by their titles."""
+        return {one.title: one.table for one in self.sections if one.table is not None}
+
+    def play(self, parts: Mapping[str, Callable[[Self], None]]) -> Self:
+        """Call the parts that are wanted."""
+        for name in self.options.wanted(parts):
+            parts[name](self)
+        return self
+
+    def sweep(self, name: str, scenario: Scenario, **design: Any) -> Results:
+        """Run one sweep, in the folder of this name."""
+        return self.options.sweep(scenario, self.out / name, **design)
+
+    def claim(self, claim: str, found: str, holds: bool | None, **notes: str) -> None:
+        """Judge a claim. `holds` is None if the runs cannot tell, and `notes` are more columns."""
+        self.claims.append({"claim": claim, "found": found, "verdict": VERDICTS[holds], **notes})
+
+    def show(self, title: str, text: str, table: pl.DataFrame | None, *figures: Figure) -> None:
+        """Add a section."""
+        self.sections.append(Section(title, text, table, figures))
+
+    def publish(self, title: str, method: str, judging: str = "") -> Self:
+        """Write `report.html`, and for papers and docs `results.md` and `figures/*.png`."""
+        if self.options.games or self.options.seeds:
+            method += " Seeds or games differ from the full reproduction's, and so may verdicts."
+        claims = Section("Claims", judging, pl.DataFrame(self.claims))
+        self.sections[:0] = Section("Method", method), claims
+        (self.out / "figures").mkdir(parents=True, exist_ok=True)
+        blocks = [f"# {title}"]
+        for section in self.sections:
+            blocks += [f"## {section.title}", section.text]
+            if section.table is not None:
+                blocks.append(_markdown(section.table))
+            stem = "-".join(re.findall(r"[a-z0-9]+", section.title.lower()))
+            # What the browser draws, such as an animation, is only in the page.
+            stills = [figure for figure in section.figures if isinstance(figure, Figure)]
+            for number, figure in enumerate(stills, start=1):
+                picture = f"figures/{stem}{f'-{number}' if len(stills) > 1 else ''}.png"
+                figure.savefig(self.out / picture, dpi=130, bbox_inches="tight")
+                blocks.append(f"![{section.title}]({picture})")
+        (self.out / "results.md").write_text("\n\n".join(filter(None, blocks)) + "\n", "utf-8")
+        write_page(self.report, title, self.sections)
+        return self
 
 
-def judge(
-    out: Path,
-    options: Options,
-    title: str,
-    text: str,
-    parts: Mapping[str, Callable[[Path, Options], Part]],
-) -> Reproduction:
-    """Run the parts that are wanted, and publish their claims and then their sections."""
-    found = [
-        part(out / name, options) for name, part in parts.items() if options.wants(name, parts)
-    ]
-    verdicts = {True: "holds", False: "fails", None: "undecided"}
-    rows = [(claim, seen, verdicts[holds]) for claims, _ in found for claim, seen, holds in claims]
-    if options.games or options.seeds:
-        text += " The seeds or games differ from the full reproduction's, and so may the verdicts."
-    claims = pl.DataFrame(rows, schema=["claim", "found", "verdict"], orient="row")
-    sections = [Section("Claims", text, claims), *(one for _, some in found for one in some)]
-    return publish(out, title, sections)
+class Estimate(NamedTuple):
+    """A figure with its 95% interval. What the runs are too few to give is None."""
+
+    mean: Any
+    low: Any
+    high: Any
+
+    def __format__(self, spec: str) -> str:
+        ends = "" if self.low is None else f" [{self.low:{spec}}, {self.high:{spec}}]"
+        return "" if self.mean is None else f"{self.mean:{spec}}{ends}"
+
+    def has_sign(self, sign: int) -> bool | None:
+        """Whether the whole interval has this sign. None while it includes zero."""
+        return None if self.low is None or self.low <= 0 <= self.high else sign * self.low > 0
 
 
-def publish(out: Path, title: str, sections: Sequence[Section]) -> Reproduction:
-    """Write `report.html`, and for papers and docs `results.md` and `figures/*.png`."""
-    (out / "figures").mkdir(parents=True, exist_ok=True)
-    blocks = [f"# {title}"]
-    for section in sections:
-        blocks += [f"## {section.title}", section.text, *section.notes]
-        if section.table is not None:
-            blocks.append(_markdown(section.table))
-        stem = "-".join(re.findall(r"[a-z0-9]+", section.title.lower()))
-        # What the browser draws, such as an animation, is only in the page.
-        stills = [figure for figure in section.figures if isinstance(figure, Figure)]
-        for number, figure in enumerate(stills, start=1):
-            picture = f"figures/{stem}{f'-{number}' if len(stills) > 1 else ''}.png"
-            figure.savefig(out / picture, dpi=130, bbox_inches="tight")
-            blocks.append(f"![{section.title}]({picture})")
-    (out / "results.md").write_text("\n\n".join(filter(None, blocks)) + "\n", encoding="utf-8")
-    write_page(out / "report.html", title, sections)
-    tables = {section.title: section.table for section in sections if section.table is not None}
-    return Reproduction(tables, out / "report.html")
+def label(axes: Axes, x: str, y: str, percent: str = "y") -> None:
+    """Give axes their labels and legend, and show those that `percent` names as percentages."""
+    axes.set(xlabel=x, ylabel=y)
+    for name in percent:
+        percent_axis(getattr(axes, f"{name}axis"))
+    legend(axes)
 
 
 def _markdown(table: pl.DataFrame) -> str:

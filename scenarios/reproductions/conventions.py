@@ -9,9 +9,9 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from learning import Learner, NameGame
-from scenarios.reproductions import Claim, Options, Part, Reproduction, judge
+from scenarios.reproductions import Estimate, Options, Reproduction
 from sim import Commit, InputError, Results, Scenario, Who, dataset, fit, import_games, pairing
-from sim.analysis import Section, colour, legend, new_chart, percent_axis
+from sim.analysis import colour, legend, new_chart, percent_axis
 
 COLUMNS: dict[str, Any] = {
     "speaker": "Agent_A_id",
@@ -21,11 +21,7 @@ COLUMNS: dict[str, Any] = {
     "group": "ExpID",
     "scripted": ["Agent_A_isconfed", "Agent_B_isconfed"],
 }
-RULES = {
-    "sample": NameGame(choice="sample"),
-    "threshold": NameGame(choice="threshold"),
-    "commonest": NameGame(choice="commonest"),
-}
+RULES = {choice: NameGame(choice=choice) for choice in ("sample", "threshold", "commonest")}
 MEMORIES = [1, 2, 3, 4, 6, 8, 12, 16, 24]
 SEEDS = 40
 PARTS = ("fit", "mixing", "tipping")
@@ -34,7 +30,7 @@ PARTS = ("fit", "mixing", "tipping")
 def reproduce(out: Path, options: Options) -> Reproduction:
     if options.games:
         raise InputError("--games: each group plays as many games as its people did. Leave it out.")
-    options.wants("fit", PARTS)  # Refuses an unknown part before the work starts.
+    options.wanted(PARTS)  # Refuses an unknown part before the work starts.
     with TemporaryDirectory() as scratch:
         people = import_games(
             dataset("name-games"), scratch, missing=["na"], report=False, **COLUMNS
@@ -51,54 +47,49 @@ def reproduce(out: Path, options: Options) -> Reproduction:
             f"2015 best: {settings}. It plays on each group's own pairing, without lapses or "
             "missing answers, and its agents begin with invented names."
         )
-        parts = (
-            lambda *_: _fit(fitted.table),
-            partial(_mixing, rule, free),
-            partial(_tipping, rule, tested),
-        )
-        title = "Conventions: people beside a rule"
-        return judge(out, options, title, text, dict(zip(PARTS, parts, strict=True)))
+        mixing, tipping = partial(_mixing, rule, free), partial(_tipping, rule, tested)
+        parts = dict(zip(PARTS, (partial(_fit, fitted.table), mixing, tipping), strict=True))
+        found = Reproduction(out, options).play(parts)
+    return found.publish("Conventions: people beside a rule", text)
 
 
-def _fit(table: pl.DataFrame) -> Part:
+def _fit(table: pl.DataFrame, found: Reproduction) -> None:
     """Whether the best rule predicts single answers better than the baseline does."""
     best = table.filter(pl.col("learner").is_in(list(RULES))).row(0, named=True)
     repeated = table.filter(~pl.col("learner").is_in(list(RULES)))["predicted"].item()
-    low, high = best["gain_low"], best["gain_high"]
-    claim = (
+    gain = Estimate(best["gain"], best["gain_low"], best["gain_high"])
+    found.claim(
         "The rule predicts an answer better than the player's own last answer does",
-        f"held-out log-likelihood {best['gain']:+.2f} [{low:+.2f}, {high:+.2f}] per answer; "
+        f"held-out log-likelihood {gain:+.2f} per answer; "
         f"{best['predicted']:,.0f} answers predicted, against {repeated:,.0f}",
-        None if low <= 0 <= high else low > 0,
+        gain.has_sign(1),
     )
     shown = table.select("learner", "learner.memory", "lapse", "predicted", "held_out", "^gap.*$")
     text = (
         "Each rule with its best memory. The held-out figure is the log-likelihood of an answer, "
         "and the gap is how far that lies below the first row's."
     )
-    return [claim], [Section("Fit", text, shown)]
+    found.show("Fit", text, shown)
 
 
-def _mixing(rule: Learner, groups: dict[str, Results], out: Path, options: Options) -> Part:
+def _mixing(rule: Learner, groups: dict[str, Results], found: Reproduction) -> None:
     """The leading name's share in groups with few partners, and in mixed ones."""
     scenario = Scenario(learner=rule, test_games=0)
     conditions = {name: _like(run) for name, run in groups.items()}
-    played = options.sweep(scenario, out, seeds=SEEDS, conditions=conditions)
+    played = found.sweep("mixing", scenario, seeds=SEEDS, conditions=conditions)
     rows = []
     for name, run in groups.items():
         shares = [_leading(one) for one in played.where(condition=name).runs()]
         kind = "local" if run.summary["graph"]["degree"] <= 4 else "mixed"
         about = {"group": name, "kind": kind, "players": run.summary["agents"]}
         rows.append(about | _beside(_leading(run), shares))
-    table, claims = pl.DataFrame(rows).sort("kind", "players", "group"), []
+    table = pl.DataFrame(rows).sort("kind", "players", "group")
     for kind, end in ("local", "no name has a majority"), ("mixed", "one name has a majority"):
         own = table.filter(kind=kind)
         agree = all((share > 0.5) == (kind == "mixed") for share in (*own["people"], *own["rule"]))
         seen = f"people {_span(own['people'])}, the rule {_span(own['rule'])}"
-        claims += [
-            (f"In {kind} groups {end}, for people and rule", seen, agree),
-            _within(own, f"{kind} groups"),
-        ]
+        found.claim(f"In {kind} groups {end}, for people and rule", seen, agree)
+        _within(found, own, f"{kind} groups")
     labels = [f"{kind}\n{players}" for kind, players in table.select("kind", "players").rows()]
     figure = _draw(table, labels, "Group, and its players", "Share of the leading name")
     text = (
@@ -106,10 +97,10 @@ def _mixing(rule: Learner, groups: dict[str, Results], out: Path, options: Optio
         "group, a player has at most four partners. The rule has its mean, and the range of nine "
         "runs in ten."
     )
-    return claims, [Section("Local and mixed groups", text, table, [figure])]
+    found.show("Local and mixed groups", text, table, figure)
 
 
-def _tipping(rule: Learner, groups: dict[str, Results], out: Path, options: Options) -> Part:
+def _tipping(rule: Learner, groups: dict[str, Results], found: Reproduction) -> None:
     """Whether the scripted players' name wins, if they start when they did among people."""
     conditions, scripts = {}, {}
     for name, run in groups.items():
@@ -121,7 +112,7 @@ def _tipping(rule: Learner, groups: dict[str, Results], out: Path, options: Opti
         commit = Commit(at_game=first, who=Who(labels=labels), word=word)
         conditions[name], scripts[name] = _like(run) | {"events": [commit]}, (share, labels, word)
     scenario = Scenario(learner=rule.with_settings({"preset": "old name"}), test_games=0)
-    played = options.sweep(scenario, out, seeds=SEEDS, conditions=conditions)
+    played = found.sweep("tipping", scenario, seeds=SEEDS, conditions=conditions)
     rows = []
     for name, (share, labels, word) in scripts.items():
         runs = groups[name], *played.where(condition=name).runs()
@@ -131,7 +122,7 @@ def _tipping(rule: Learner, groups: dict[str, Results], out: Path, options: Opti
         rows.append(
             {"group": name, "scripted": share} | _beside(people, shares) | {"tipped": tipped}
         )
-    table, claims = pl.DataFrame(rows).sort("scripted"), []
+    table = pl.DataFrame(rows).sort("scripted")
     for changed, did in (False, "kept"), (True, "changed"):
         own = table.filter((pl.col("people") >= 0.5) == changed)
         seen = (
@@ -139,10 +130,8 @@ def _tipping(rule: Learner, groups: dict[str, Results], out: Path, options: Opti
             f"{_span(own['tipped'])} of its runs"
         )
         agree = ((own["tipped"] > 0.5) == changed).all()
-        claims += [
-            (f"Where people {did} their name, most runs of the rule did too", seen, agree),
-            _within(own, f"groups that {did} their name"),
-        ]
+        found.claim(f"Where people {did} their name, most runs of the rule did too", seen, agree)
+        _within(found, own, f"groups that {did} their name")
     labels = [f"{share:.0%}" for share in table["scripted"]]
     figure = _draw(table, labels, "Group, by its scripted share", "Share of the scripted name")
     text = (
@@ -151,7 +140,7 @@ def _tipping(rule: Learner, groups: dict[str, Results], out: Path, options: Opti
         "answers since the name was first said. Until then, the rule's agents all hold one other "
         "name."
     )
-    return claims, [Section("The tipping point", text, table, [figure])]
+    found.show("The tipping point", text, table, figure)
 
 
 def _like(run: Results) -> dict[str, Any]:
@@ -185,12 +174,13 @@ def _span(shares: pl.Series) -> str:
     return " to ".join(dict.fromkeys([f"{min(shares):.0%}", f"{max(shares):.0%}"]))
 
 
-def _within(table: pl.DataFrame, groups: str) -> Claim:
+def _within(found: Reproduction, table: pl.DataFrame, groups: str) -> None:
     """Whether people end as the rule's runs do. One group may lie outside by chance."""
     above = table.filter(pl.col("people") > pl.col("high")).height
     below = table.filter(pl.col("people") < pl.col("low")).height
     seen = f"of {table.height} groups, {above} lie above that range and {below} below"
-    return f"In {groups}, people end within the range of the rule's runs", seen, above + below <= 1
+    claim = f"In {groups}, people end within the range of the rule's runs"
+    found.claim(claim, seen, above + below <= 1)
 
 
 def _draw(table: pl.DataFrame, labels: list[str], xlabel: str, ylabel: str) -> Figure:

@@ -2,51 +2,31 @@
 
 import math
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import polars as pl
-from matplotlib.figure import Figure
 from scipy import stats
 
 from learning import BestResponse, Learner, Naming, Voter
-from scenarios.reproductions import Claim, Options, Part, Reproduction, judge
+from scenarios.reproductions import Options, Reproduction, label
 from sim import Commit, Scenario, Who
-from sim.analysis import Results, Section, legend, new_chart, percent_axis
-from topology import Blocks, Full, Network, Ring, ScaleFree, Topology
-
-
-class Reference(NamedTuple):
-    """Means and standard deviations that an independent implementation gave."""
-
-    topology: Topology
-    consensus: tuple[float, float]
-    peak: tuple[float, float]
-
+from sim.analysis import Results, new_chart
+from topology import Blocks, Full, Network, Ring, ScaleFree
 
 REFERENCE_SEEDS = 200
 REFERENCES = {
-    "complete, 100 agents": Reference(Full(agents=100), (2405, 515), (401, 36)),
-    "complete, 400 agents": Reference(Full(agents=400), (14_841, 2380), (2830, 143)),
-    "complete, 1,600 agents": Reference(Full(agents=1600), (94_355, 11_096), (21_506, 587)),
-    "ring, 32 agents": Reference(Ring(agents=32), (10_781, 6358), (44.5, 2.3)),
+    "complete, 100 agents": (Full(agents=100), (2405, 515), (401, 36)),
+    "complete, 400 agents": (Full(agents=400), (14_841, 2380), (2830, 143)),
+    "complete, 1,600 agents": (Full(agents=1600), (94_355, 11_096), (21_506, 587)),
+    "ring, 32 agents": (Ring(agents=32), (10_781, 6358), (44.5, 2.3)),
 }
-MINORITIES = [0.06, 0.07, 0.08, 0.09, 0.1, 0.11, 0.12]
-TIPPING_POINT = 0.0979
-CRITICAL_RATIO = 0.132
-RATIOS = [0.033, 0.066, 0.1, 0.132, 0.17, 0.2, 0.264]
-P_IN = 0.2
-BETAS, CRITICAL_BETA = [0.25, 0.28, 0.31, 0.34, 0.37, 0.4], 1 / 3
-RESOLUTE, RESPONSE_TIPPING_POINT = [0.2, 0.22, 0.23, 0.24, 0.25, 0.26, 0.28], 0.25
-CROWD = Full(agents=1000)
-ROUNDS = 1000
-"""Games per agent in the negotiation and best response models."""
-VOTER_RUNS = 300
-COMMITTED = "events.0.who.fraction"
-SIZES, EXPONENT = [250, 500, 1000, 2000, 4000], (1.4, 0.1)
-PATIENCE = 300
-"""Games per agent after which a run without consensus counts as divided."""
+"""Each society, and the mean and sd of each of `MEASURES` in an independent implementation."""
+MEASURES = {"consensus_game": "games to consensus", "total_words": "peak of total words"}
+CROWD, SHARE = Full(agents=1000), "share of runs"
+COMMIT, COMMITTED = Commit(at_game=0, word="new", who=Who(fraction=0.1)), "events.0.who.fraction"
+MINORITY, OVERTURNED = pl.col(COMMITTED).alias("committed"), ("committed agents", "runs overturned")
 
 
 def reproduce(out: Path, options: Options) -> Reproduction:
@@ -63,57 +43,42 @@ def reproduce(out: Path, options: Options) -> Reproduction:
         "The minimal naming game of Baronchelli, Felici, Caglioti, Loreto and Steels (2006). The "
         "speaker is drawn uniformly, and the listener among its neighbours."
     )
-    return judge(out, options, "The naming game, reproduced", text, parts)
+    return Reproduction(out, options).play(parts).publish("The naming game, reproduced", text)
 
 
-def _means(out: Path, options: Options) -> Part:
-    scenario = Scenario(learner=Naming(), games=options.games or 2_000_000, test_games=0)
-    conditions = {name: {"topology": known.topology} for name, known in REFERENCES.items()}
-    results = options.sweep(scenario, out, seeds=REFERENCE_SEEDS, conditions=conditions)
-    peaks = (
-        results.games().group_by("condition", "seed").agg(pl.max("total_words", "distinct_words"))
-    )
+def _means(found: Reproduction) -> None:
+    scenario = Scenario(learner=Naming(), games=found.options.games or 2_000_000, test_games=0)
+    conditions = {name: {"topology": known[0]} for name, known in REFERENCES.items()}
+    results = found.sweep("means", scenario, seeds=REFERENCE_SEEDS, conditions=conditions)
+    peaks = results.games().group_by("condition", "seed").agg(pl.max("^(total|distinct)_words$"))
     runs = results.table().join(peaks.collect(), ["condition", "seed"], maintain_order="left")
 
     rows, distances = [], []
-    for name, known in REFERENCES.items():
+    for name, (_, *known) in REFERENCES.items():
         own = runs.filter(condition=name)
-        for measure, values, (mean, sd) in (
-            ("games to consensus", own["consensus_game"], known.consensus),
-            ("peak of total words", own["total_words"], known.peak),
-        ):
-            ours, distance = "unfinished", None
+        for (column, measure), (mean, sd) in zip(MEASURES.items(), known, strict=True):
+            ours, apart = "unfinished", None
             if len(own) > 1 and not own["consensus_game"].has_nulls():
-                sample = values.to_numpy()
+                sample = own[column].to_numpy()
                 error = math.sqrt(sample.var(ddof=1) / len(sample) + sd**2 / REFERENCE_SEEDS)
-                distance = float((sample.mean() - mean) / error)
+                apart = float((sample.mean() - mean) / error)
                 ours = f"{sample.mean():,.1f} ± {sample.std(ddof=1):,.1f}"
-            distances.append(distance)
-            rows.append(
-                (name, measure, ours, f"{mean:,} ± {sd:,}", distance and round(distance, 2))
-            )
-    table = pl.DataFrame(
-        rows, ["society", "measure", "ours", "reference", "standard errors apart"], orient="row"
+                distances.append(abs(apart))
+            rows.append((name, measure, ours, f"{mean:,} ± {sd:,}", apart and round(apart, 2)))
+    found.claim(
+        "Every mean is within three standard errors of the reference",
+        f"at most {max(distances):.2f} apart" if distances else "",
+        max(distances) <= 3 if len(distances) == len(rows) else None,
     )
-    largest = max((abs(distance) for distance in distances if distance is not None), default=None)
     complete = runs.filter(pl.col("condition").str.starts_with("complete"))
-    by_size = complete.group_by("agents").agg(
-        pl.mean("consensus_game", "total_words"),
-        share=(pl.col("distinct_words") / pl.col("agents")).mean(),
+    share = (pl.col("distinct_words") / pl.col("agents")).mean()
+    by_size = complete.group_by("agents").agg(pl.mean(*MEASURES), share=share).sort("agents")
+    finished = not complete["consensus_game"].has_nulls()
+    found.claim(
+        "Distinct words peak at N/2 on the complete graph, to within 0.025 N",
+        ", ".join(f"{row[3]:.3f} N at {row[0]:,}" for row in by_size.rows()),
+        ((by_size["share"] - 0.5).abs() <= 0.025).all() if finished else None,
     )
-    by_size, finished = by_size.sort("agents"), not complete["consensus_game"].has_nulls()
-    claims: list[Claim] = [
-        (
-            "Every mean is within three standard errors of the reference",
-            "" if largest is None else f"at most {largest:.2f} apart",
-            None if largest is None or None in distances else largest <= 3,
-        ),
-        (
-            "Distinct words peak at N/2 on the complete graph, to within 0.025 N",
-            ", ".join(f"{row[3]:.3f} N at {row[0]:,}" for row in by_size.rows()),
-            bool(((by_size["share"] - 0.5).abs() <= 0.025).all()) if finished else None,
-        ),
-    ]
     text = (
         f"Mean ± sd over {runs['seed'].n_unique()} seeds. The reference is a small independent "
         f"implementation, over {REFERENCE_SEEDS} seeds. The standard error is that of the "
@@ -129,112 +94,118 @@ def _means(out: Path, options: Options) -> Part:
     figure = results.where(condition="complete, 400 agents").plot(
         window=200, metrics=["success", "total_words", "distinct_words"], log=False
     )
-    return claims, [Section("Consensus and memory", text, table, [figure])]
+    columns = ["society", "measure", "ours", "reference", "standard errors apart"]
+    found.show("Consensus and memory", text, pl.DataFrame(rows, columns, orient="row"), figure)
 
 
-def _tipping(out: Path, options: Options) -> Part:
-    commit = Commit(at_game=0, word="new", who=Who(fraction=0.1))
-    scenario = _unlogged(Naming(preset="old"), options, events=[commit])
-    vary = {"topology.agents": [1000, 4000], COMMITTED: MINORITIES}
-    results = options.sweep(scenario, out, seeds=10, vary=vary)
-    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(COMMITTED))
-    claims = [
-        (
-            f"The tipping point lies between 8% and 12% at {line['agents'][0]:,} agents",
-            *_tips_between(0.08, 0.12, line, options, PATIENCE),
-        )
-        for line in table.partition_by("agents")
-    ]
+class Transition:
+    """The share of runs that reach consensus, along one setting."""
+
+    def __init__(self, found: Reproduction, rounds: int, runs: Results, x: pl.Expr) -> None:
+        """`rounds` is the games per agent after which a run without consensus counts as divided."""
+        self.found, self.rounds, self.x = found, rounds, x.meta.output_name()
+        games = found.options.games
+        self.length = f"{games:,} games" if games else f"{rounds} games per agent"
+        counts = {"runs": pl.len(), "consensus": pl.count("consensus_game")}
+        table = runs.table().group_by("agents", x).agg(**counts).sort("agents", self.x)
+        self.table = table.with_columns((pl.col("consensus") / pl.col("runs")).alias(SHARE))
+
+    def _claim(self, claim: str, seen: str, holds: bool, agents: int) -> None:
+        """Give no verdict on runs that were cut short."""
+        games = self.found.options.games
+        self.found.claim(claim, seen, None if games and games < self.rounds * agents else holds)
+
+    def tips(self, claim: str, low: float, high: float) -> None:
+        """Claim for each number of agents that the share crosses one half in this range."""
+        for line in self.table.partition_by("agents"):
+            point, agents = _crossing(line[self.x], line[SHARE]), line["agents"][0]
+            seen = "outside the range tried" if point is None else f"{point:.1%}"
+            holds = point is not None and low <= point <= high
+            self._claim(claim.format(agents=agents), seen, holds, agents)
+
+    def ends(self, claim: str, low: float, high: float, agreed: bool) -> None:
+        """Claim that all of the runs in this range reach consensus, or that none does."""
+        own = self.table.filter(pl.col(self.x).is_between(low, high))
+        count, runs = own.select(pl.sum("consensus", "runs")).row(0)
+        self._claim(claim, f"{count} of {runs} runs", count == agreed * runs, own["agents"][0])
+
+    def show(self, title: str, text: str, theory: tuple[str, float], x: str, y: str) -> None:
+        """Add the table and its figure, with the value at which a theory has the transition."""
+        figure, (axes,) = new_chart(self.table, size=(5.5, 3.2))
+        for line, style in zip(self.table.partition_by("agents"), ("o-", "x--"), strict=False):
+            axes.plot(line[self.x], line[SHARE], style, label=f"{line['agents'][0]:,} agents")
+        axes.axvline(theory[1], color="grey", linestyle=":", label=theory[0])
+        label(axes, x, y, "xy" if self.x == "committed" else "y")
+        self.found.show(title, text, self.table, figure)
+
+
+def _tipping(found: Reproduction) -> None:
+    scenario = _unlogged(found, Naming(preset="old"), 300, events=[COMMIT])
+    vary = {"topology.agents": [1000, 4000], COMMITTED: [0.06, 0.07, 0.08, 0.09, 0.1, 0.11, 0.12]}
+    runs = Transition(found, 300, found.sweep("tipping", scenario, vary=vary), MINORITY)
+    runs.tips("The tipping point lies between 8% and 12% at {agents:,} agents", 0.08, 0.12)
     text = (
         "Everyone starts on one word, and a committed minority on another, under full mixing. "
         "The table gives the share of runs in which all have taken the minority's word within "
-        f"{_length(scenario)}. The tipping point is where that share crosses one half, by linear "
+        f"{runs.length}. The tipping point is where that share crosses one half, by linear "
         "interpolation. Xie et al. (2011) find about 10%, and 9.79% in mean field."
     )
-    figure = _figure(table, "committed", TIPPING_POINT, "committed agents", "runs overturned")
-    percent_axis(figure.axes[0].xaxis)
-    return claims, [Section("The tipping point", text, table, [figure])]
+    runs.show("The tipping point", text, ("mean field", 0.0979), *OVERTURNED)
 
 
-def _communities(out: Path, options: Options) -> Part:
-    blocks = Blocks(agents=2000, p_in=P_IN)
-    scenario = _unlogged(Naming(preset=("east", "west")), options, topology=blocks)
-    vary = {"topology.p_out": [round(ratio * P_IN, 6) for ratio in RATIOS]}
-    results = options.sweep(scenario, out, seeds=10, vary=vary)
-    ratio = (pl.col("topology.p_out") / P_IN).round(6)
-    table = _agreed(results, agents=pl.col("agents"), ratio=ratio)
-    claims: list[Claim] = []
-    for claim, side, expected in (
-        ("stay apart at half the critical ratio or less", pl.col("ratio") <= CRITICAL_RATIO / 2, 0),
-        ("merge at one and a half times it or more", pl.col("ratio") >= CRITICAL_RATIO * 1.5, 1),
-    ):
-        merged, runs = table.filter(side).select(pl.sum("consensus", "runs")).row(0)
-        seen = f"{merged} of {runs} runs merged"
-        holds = _if_patient(options, table, merged == expected * runs)
-        claims.append((f"Two communities always {claim}", seen, holds))
+def _communities(found: Reproduction) -> None:
+    p_in, critical, ratios = 0.2, 0.132, [0.033, 0.066, 0.1, 0.132, 0.17, 0.2, 0.264]
+    blocks = Blocks(agents=2000, p_in=p_in)
+    scenario = _unlogged(found, Naming(preset=("east", "west")), 300, topology=blocks)
+    vary = {"topology.p_out": [round(ratio * p_in, 6) for ratio in ratios]}
+    ratio = (pl.col("topology.p_out") / p_in).round(6).alias("ratio")
+    runs = Transition(found, 300, found.sweep("communities", scenario, vary=vary), ratio)
+    always = "Two communities always"
+    runs.ends(f"{always} stay apart at half the critical ratio or less", 0, critical / 2, False)
+    runs.ends(f"{always} merge at one and a half times it or more", critical * 1.5, 1, True)
     text = (
-        f"Two communities of 1,000 start on different words, on a block model with p_in = {P_IN}. "
-        f"They have merged if all agree within {_length(scenario)}. In mean field, the model of "
-        f"Palombi and Toti (2017) keeps both words while p_out/p_in is below {CRITICAL_RATIO}."
+        f"Two communities of 1,000 start on different words, on a block model with p_in = {p_in}. "
+        f"They have merged if all agree within {runs.length}. In mean field, the model of "
+        f"Palombi and Toti (2017) keeps both words while p_out/p_in is below {critical}."
     )
-    figure = _figure(table, "ratio", CRITICAL_RATIO, "p_out / p_in", "runs that merged")
-    return claims, [Section("Two communities", text, table, [figure])]
+    runs.show("Two communities", text, ("mean field", critical), "p_out / p_in", "runs that merged")
 
 
-def _negotiation(out: Path, options: Options) -> Part:
-    scenario = _unlogged(Naming(), options, ROUNDS, topology=CROWD)
-    results = options.sweep(scenario, out, seeds=10, vary={"learner.beta": BETAS})
-    table = _agreed(results, agents=pl.col("agents"), beta=pl.col("learner.beta"))
-    claims: list[Claim] = []
-    for claim, beta, expected in (("never", 0.28, 0), ("always", 0.4, 1)):
-        agreed, runs = table.filter(beta=beta).select("consensus", "runs").row(0)
-        holds = _if_patient(options, table, agreed == expected * runs, ROUNDS)
-        claims.append((f"Agents {claim} agree at beta {beta}", f"{agreed} of {runs} runs", holds))
+def _negotiation(found: Reproduction) -> None:
+    scenario = _unlogged(found, Naming(), 1000, topology=CROWD)
+    vary = {"learner.beta": [0.25, 0.28, 0.31, 0.34, 0.37, 0.4]}
+    beta = pl.col("learner.beta").alias("beta")
+    runs = Transition(found, 1000, found.sweep("negotiation", scenario, vary=vary), beta)
+    runs.ends("Agents never agree at beta 0.28", 0.28, 0.28, False)
+    runs.ends("Agents always agree at beta 0.4", 0.4, 0.4, True)
     text = (
         "After a success, both players drop their other words only with chance beta. The table "
-        f"gives the share of runs with consensus within {_length(scenario)}, under full mixing. "
+        f"gives the share of runs with consensus within {runs.length}, under full mixing. "
         "Baronchelli et al. (2007) find that it needs beta above 1/3."
     )
-    figure = _figure(table, "beta", CRITICAL_BETA, "beta", "runs with consensus")
-    return claims, [Section("Negotiation", text, table, [figure])]
+    runs.show("Negotiation", text, ("mean field", 1 / 3), "beta", "runs with consensus")
 
 
-def _best_response(out: Path, options: Options) -> Part:
-    commit = Commit(at_game=0, word="new", who=Who(fraction=0.25))
+def _best_response(found: Reproduction) -> None:
     learner = BestResponse(memory=12, preset="old")
-    scenario = _unlogged(learner, options, ROUNDS, topology=CROWD, events=[commit])
-    results = options.sweep(scenario, out, seeds=10, vary={COMMITTED: RESOLUTE})
-    table = _agreed(results, agents=pl.col("agents"), committed=pl.col(COMMITTED))
-    claim = (
-        "Best response with a memory of 12 tips between 22% and 28%",
-        *_tips_between(0.22, 0.28, table, options, ROUNDS),
-    )
+    scenario = _unlogged(found, learner, 1000, topology=CROWD, events=[COMMIT])
+    vary = {COMMITTED: [0.2, 0.22, 0.23, 0.24, 0.25, 0.26, 0.28]}
+    runs = Transition(found, 1000, found.sweep("best-response", scenario, vary=vary), MINORITY)
+    runs.tips("Best response with a memory of 12 tips between 22% and 28%", 0.22, 0.28)
     text = (
         "Agents say the commonest of the last 12 words that they heard, and a committed minority "
-        f"says another. The table gives the share of runs overturned within {_length(scenario)}. "
+        f"says another. The table gives the share of runs overturned within {runs.length}. "
         "Centola et al. (2018) find a tipping point near 25%."
     )
-    labels = "committed agents", "runs overturned", "published"
-    figure = _figure(table, "committed", RESPONSE_TIPPING_POINT, *labels)
-    percent_axis(figure.axes[0].xaxis)
-    return [claim], [Section("Best response", text, table, [figure])]
+    runs.show("Best response", text, ("published", 0.25), *OVERTURNED)
 
 
-def _voter(out: Path, options: Options) -> Part:
+def _voter(found: Reproduction) -> None:
     graph, core = nx.lollipop_graph(5, 5), range(5)
     nx.set_node_attributes(graph, {n: "core" if n in core else "tail" for n in graph}, "community")
-    scenario = Scenario(
-        topology=Network.of(graph),
-        learner=Voter(preset=("core", "tail")),
-        games=options.games or 100_000,
-        test_games=0,
-        keep_log=False,
-    )
-    powers = {"listener-first": 1, "speaker-first": -1}
-    vary = {"topology.pairing": list(powers)}
-    results = options.sweep(scenario, out, seeds=VOTER_RUNS, vary=vary)
-    claims: list[Claim] = []
-    rows = []
+    scenario = _unlogged(found, Voter(preset=("core", "tail")), 10_000, topology=Network.of(graph))
+    powers, rows = {"listener-first": 1, "speaker-first": -1}, []
+    results = found.sweep("voter", scenario, seeds=300, vary={"topology.pairing": list(powers)})
     for pairing, power in powers.items():
         weights = np.array([degree for _, degree in graph.degree], float) ** power
         exact = weights[core].sum() / weights.sum()
@@ -243,12 +214,10 @@ def _voter(out: Path, options: Options) -> Part:
         share = won.sum() / len(won)
         apart = float((share - exact) / math.sqrt(exact * (1 - exact) / len(won)))
         rows.append((pairing, len(won), share, exact, round(apart, 2)))
-        claims.append(
-            (
-                f"Under {pairing} pairing a voter's word wins with its exact chance",
-                f"{share:.3f} against {exact:.3f}",
-                None if own.table()["consensus_game"].has_nulls() else abs(apart) <= 3,
-            )
+        found.claim(
+            f"Under {pairing} pairing a voter's word wins with its exact chance",
+            f"{share:.3f} against {exact:.3f}",
+            None if own.table()["consensus_game"].has_nulls() else abs(apart) <= 3,
         )
     text = (
         "Five agents in a clique start on one word, and five in a path that hangs from it on "
@@ -256,16 +225,16 @@ def _voter(out: Path, options: Options) -> Part:
         "drawn first, and of inverse degrees when the speaker is."
     )
     columns = ["pairing", "runs", "share won", "exact", "standard errors apart"]
-    return claims, [Section("The voter model", text, pl.DataFrame(rows, columns, orient="row"))]
+    found.show("The voter model", text, pl.DataFrame(rows, columns, orient="row"))
 
 
-def _scale_free(out: Path, options: Options) -> Part:
-    graph = ScaleFree(agents=SIZES[0], neighbours=4)
-    scenario = _unlogged(Naming(), options, 100_000, topology=graph)
-    runs = options.sweep(scenario, out, seeds=20, vary={"topology.agents": SIZES}).table()
+def _scale_free(found: Reproduction) -> None:
+    scenario = _unlogged(found, Naming(), 100_000, topology=ScaleFree(agents=250, neighbours=4))
+    sizes = {"topology.agents": [250, 500, 1000, 2000, 4000]}
+    runs = found.sweep("scale-free", scenario, seeds=20, vary=sizes).table()
     table = runs.group_by("agents").agg(pl.len().alias("runs"), pl.mean("consensus_game"))
     table = table.sort("agents").rename({"consensus_game": "mean games to consensus"})
-    (published, margin), seen, holds = EXPONENT, "unfinished", None
+    published, margin, seen, holds = 1.4, 0.1, "unfinished", None
     if not runs["consensus_game"].has_nulls():
         fit = stats.linregress(np.log(runs["agents"]), np.log(runs["consensus_game"]))
         seen = f"N^({fit.slope:.2f} ± {fit.stderr:.2f})"
@@ -275,48 +244,14 @@ def _scale_free(out: Path, options: Options) -> Part:
         f"et al. (2006) find that the time grows as N^({published} ± {margin}). Ours is fitted to "
         "the logarithms of all runs, and may lie two standard errors outside that range."
     )
-    claim = f"On scale-free graphs the time grows as N^({published} ± {margin})"
-    return [(claim, seen, holds)], [Section("Scale-free graphs", text, table)]
+    found.claim(f"On scale-free graphs the time grows as N^({published} ± {margin})", seen, holds)
+    found.show("Scale-free graphs", text, table)
 
 
-def _unlogged(learner: Learner, options: Options, rounds: int = PATIENCE, **rest: Any) -> Scenario:
+def _unlogged(found: Reproduction, learner: Learner, rounds: int, **rest: Any) -> Scenario:
     """A scenario of so many games per agent, with no log and no test."""
-    games = options.games or f"{rounds} per agent"
+    games = found.options.games or f"{rounds} per agent"
     return Scenario(learner=learner, games=games, test_games=0, keep_log=False, **rest)
-
-
-def _tips_between(
-    low: float, high: float, table: pl.DataFrame, options: Options, rounds: int
-) -> tuple[str, bool | None]:
-    """The tipping point as text, and whether it lies in this range."""
-    point = _crossing(table["committed"], table["share of runs"])
-    holds = _if_patient(options, table, point is not None and low <= point <= high, rounds)
-    return "outside the range tried" if point is None else f"{point:.1%}", holds
-
-
-def _if_patient(
-    options: Options, table: pl.DataFrame, holds: bool, rounds: int = PATIENCE
-) -> bool | None:
-    """Give no verdict on runs that were cut short."""
-    return None if options.games and options.games < rounds * table["agents"][0] else holds
-
-
-def _length(scenario: Scenario) -> str:
-    games = scenario.games
-    return games.replace(" per ", " games per ") if isinstance(games, str) else f"{games:,} games"
-
-
-def _agreed(results: Results, **by: pl.Expr) -> pl.DataFrame:
-    """Count the runs that reached consensus."""
-    counts = (
-        results.table()
-        .select("consensus_game", **by)
-        .group_by(*by)
-        .agg(runs=pl.len(), consensus=pl.count("consensus_game"))
-    )
-    return counts.with_columns((pl.col("consensus") / pl.col("runs")).alias("share of runs")).sort(
-        *by
-    )
 
 
 def _crossing(x: pl.Series, share: pl.Series) -> float | None:
@@ -325,16 +260,3 @@ def _crossing(x: pl.Series, share: pl.Series) -> float | None:
     if above.is_empty() or above[0] == 0:
         return None
     return float(np.interp(0.5, share.slice(above[0] - 1, 2), x.slice(above[0] - 1, 2)))
-
-
-def _figure(
-    table: pl.DataFrame, x: str, theory: float, xlabel: str, ylabel: str, source: str = "mean field"
-) -> Figure:
-    figure, (axes,) = new_chart(table, size=(5.5, 3.2))
-    for line, style in zip(table.partition_by("agents"), ("o-", "x--"), strict=False):
-        axes.plot(line[x], line["share of runs"], style, label=f"{line['agents'][0]:,} agents")
-    axes.axvline(theory, color="grey", linestyle=":", label=source)
-    axes.set(xlabel=xlabel, ylabel=ylabel)
-    percent_axis(axes.yaxis)
-    legend(axes)
-    return figure

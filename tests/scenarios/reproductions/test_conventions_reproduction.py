@@ -18,7 +18,8 @@ def test_the_peoples_figures_are_the_known_ones(data, tmp_path, monkeypatch):
     assert set(changed) == {"1191", "151", "158", "160", "168"}
     assert tipping["tipped"][[0, -1]].to_list() == [0, 1]
     verdicts = dict(tables["Claims"].select("claim", "verdict").rows())
-    assert verdicts["In mixed groups one name has a majority, for people and rule"] == "fails"
+    claim = "In mixed groups one name has a majority, for people and rule"
+    assert verdicts[claim] == "does not hold"
 
 
 @pytest.mark.parametrize("options", [Options(games=100), Options(only=("flipping",))])

@@ -1,14 +1,15 @@
 """The grounded reproduction: its rules on made-up results, and the whole of it shrunk."""
 
+from pathlib import Path
+
 import polars as pl
 import pytest
 from watching_sweeps import log
 
 from scenarios import builtin
-from scenarios.reproductions import Options
-from scenarios.reproductions.grounded import reproduce
-from scenarios.reproductions.grounded_paper.claims import Evidence, judge
-from scenarios.reproductions.grounded_paper.experiments import experiment
+from scenarios.reproductions import Options, Reproduction
+from scenarios.reproductions.grounded import Evidence, judge, reproduce
+from scenarios.reproductions.grounded_runs import experiment
 from sim import Results, Sensors, check, run
 
 
@@ -18,7 +19,8 @@ def verdicts(successes, gaps=None):
         for row, values in successes.items()
         for seed, value in enumerate(values)
     )
-    return judge(Evidence(scores, gaps)).rows_by_key("claim", named=True, unique=True)
+    judge(found := Reproduction(Path(), Options()), Evidence(scores, gaps))
+    return {row["claim"]: row for row in found.claims}
 
 
 def test_a_difference_is_paired_by_seed_with_students_interval():
@@ -27,7 +29,7 @@ def test_a_difference_is_paired_by_seed_with_students_interval():
     assert found["HOM-10 ends above HET-10"]["found"] == "+2.00 [-0.48, +4.48]"
     assert found["HOM-10 ends above HET-10"]["verdict"] == "does not hold"
     assert found["HET-19 ends above HET-10"]["verdict"] == "holds"
-    assert found["DEF-10 ends above HET-10"]["verdict"] == "not judged"
+    assert found["DEF-10 ends above HET-10"]["verdict"] == "undecided"
 
 
 @pytest.mark.parametrize(
@@ -37,7 +39,7 @@ def test_a_difference_is_paired_by_seed_with_students_interval():
         ("WINE is in the paper's bands", {"WINE": [99.5, 99.6]}, "does not hold"),
         ("CoGenT B is like A", {"CoGenT A": [99.0, 98.0], "CoGenT B": [98.9, 97.9]}, "holds"),
         ("CoGenT B is like A", {"CoGenT A": [99, 98], "CoGenT B": [98, 99]}, "does not hold"),
-        ("CoGenT B is like A", {"CoGenT A": [99], "CoGenT B": [99]}, "not judged"),
+        ("CoGenT B is like A", {"CoGenT A": [99], "CoGenT B": [99]}, "undecided"),
         ("Success falls to zero at the switch", {"WINE-UNSEEN": [0, 5]}, "does not hold"),
     ],
 )
@@ -81,7 +83,7 @@ def test_a_row_without_its_file_is_skipped_with_where_to_get_it(tmp_path, monkey
     monkeypatch.setenv("KOINESIM_DATA", str(tmp_path))
     found = reproduce(tmp_path / "out", Options(only=("credit",)))
     assert found.tables["Table 2: three data sets"]["games"].to_list() == ["skipped"] * 3
-    assert set(found.tables["Claims"]["verdict"]) == {"not judged"}
+    assert set(found.tables["Claims"]["verdict"]) == {"undecided"}
     assert "Skipped CREDIT" in (text := (tmp_path / "out/results.md").read_text())
     assert "kaggle.com" in text
 

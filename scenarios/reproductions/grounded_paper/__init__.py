@@ -1,1 +1,0 @@
-"""The rows, claims and figures of Botoko Ekila et al. (2024), for `reproduce grounded`."""

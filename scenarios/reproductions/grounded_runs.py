@@ -1,0 +1,219 @@
+"""Tables 2 to 7: what the paper measured, and the sweeps that answer each of its rows."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from scenarios import builtin
+from scenarios.reproductions import Options, Reproduction
+from sim import Clevr, Evaluate, InputError, MissingData, Scenario, Sensors, Shapes
+from sim.analysis import Results
+
+METRICS = ("success", "coherence", "inventory")
+PUBLISHED = {
+    "CLEVR": ("99.65 ± 0.13", "93.86 ± 1.09", "46.72 ± 2.45"),
+    "WINE": ("99.74 ± 0.15", "88.67 ± 1.92", "52.67 ± 2.93"),
+    "CREDIT": ("99.67 ± 0.13", "87.72 ± 2.50", "51.43 ± 2.49"),
+    "CoGenT A": ("99.63 ± 0.12", "93.50 ± 1.96", "47.63 ± 3.40"),
+    "CoGenT B": ("99.62 ± 0.12", "93.51 ± 1.83", "47.58 ± 3.59"),
+    "HOM-19": ("99.66 ± 0.12", "93.75 ± 1.26", "46.34 ± 3.62"),
+    "HET-19": ("98.47 ± 1.33", "89.73 ± 3.62", "48.25 ± 2.68"),
+    "HOM-10": ("99.60 ± 0.42", "92.82 ± 2.93", "47.33 ± 6.35"),
+    "HET-10": ("85.55 ± 9.54", "59.00 ± 14.54", "52.68 ± 8.23"),
+    "DEF-1": ("98.31 ± 1.67", "90.15 ± 2.99", "47.05 ± 3.82"),
+    "DEF-10": ("89.95 ± 4.28", "66.61 ± 7.55", "47.72 ± 3.20"),
+    "SHIFT-0.1": ("99.62 ± 0.13", "93.48 ± 2.02", "46.82 ± 1.60"),
+    "SHIFT-1": ("99.61 ± 0.14", "93.73 ± 1.44", "46.16 ± 4.01"),
+    "NOISE-0.1": ("98.40 ± 0.63", "82.65 ± 3.07", "47.72 ± 2.28"),
+    "NOISE-1": ("87.04 ± 2.44", "46.58 ± 1.27", "49.00 ± 6.38"),
+    "CLEVR before WINE": ("99.61 ± 0.11", "93.75 ± 1.85", "46.41 ± 2.67"),
+    "CLEVR-WINE": ("99.72 ± 0.20", "88.13 ± 2.34", "52.40 ± 2.49"),
+    "CLEVR-CONT": ("99.60 ± 0.14", "93.72 ± 1.83", "46.36 ± 2.34"),
+}
+"""Mean ± 2 sd over 10 runs: success in %, coherence in %, and words."""
+
+
+class Row(NamedTuple):
+    """An evaluation in the runs of one condition."""
+
+    part: str
+    condition: str
+    evaluation: str = "test"
+
+
+def _named(part: str, *conditions: str) -> dict[str, Row]:
+    return {condition: Row(part, condition) for condition in conditions}
+
+
+DEFECTS = ("DEF-1", "DEF-1 (half)", "DEF-10", "DEF-10 (half)")
+PERCEPTION = ("SHIFT-0.1", "SHIFT-1", "NOISE-0.1", "NOISE-1")
+VARIANTS = ("CLEVR (pictured scenes)", "CLEVR (simulated)")
+ROWS = {
+    **_named("clevr", "CLEVR"),
+    **_named("variants", *VARIANTS),
+    **_named("wine", "WINE"),
+    **_named("credit", "CREDIT"),
+    "CoGenT A": Row("cogent", "CoGenT"),
+    "CoGenT B": Row("cogent", "CoGenT", "CoGenT B"),
+    **_named("sensors", "HOM-19", "HET-19", "HOM-10", "HET-10"),
+    **_named("defects", *DEFECTS),
+    **_named("perception", *PERCEPTION),
+    **_named("literal", *(f"{name} (literal)" for name in PERCEPTION)),
+    "CLEVR before WINE": Row("continual", "CLEVR then WINE", "CLEVR"),
+    "WINE-UNSEEN": Row("continual", "CLEVR then WINE", "WINE-UNSEEN"),
+    "CLEVR-WINE": Row("continual", "CLEVR then WINE", "CLEVR-WINE"),
+    "CLEVR-CONT": Row("continual", "CLEVR then WINE", "CLEVR-CONT"),
+}
+PARTS = tuple(dict.fromkeys(row.part for row in ROWS.values()))
+
+
+TABLES = {
+    "Table 2: three data sets": (
+        "WINE's file holds duplicates, and the test leaves out rows that repeat a training row.",
+        ("CLEVR", "WINE", "CREDIT"),
+    ),
+    "Table 3: unseen combinations": (
+        "Each population is trained with the colours of A, and tested on A and on B.",
+        ("CoGenT A", "CoGenT B"),
+    ),
+    "Table 4: different sensors": (
+        "Agents share one random subset of the 20 sensors (HOM), or have one each (HET).",
+        ("HOM-19", "HET-19", "HOM-10", "HET-10"),
+    ),
+    "Table 5: sensor defects": (
+        "Halfway, all agents lose sensors, as the paper's text says, or half of them do, as the "
+        "authors' run sheets say. The paper has one row for both. Only the first leaves "
+        "the population with as few sensors as HET-10 has.",
+        ("DEF-1", "DEF-1 (half)", "HET-19", "DEF-10", "DEF-10 (half)", "HET-10"),
+    ),
+    "Table 6: shift and noise": (
+        "The paper's 0.1 and 1 are read as percentages of a sensor's range, as in the authors' run "
+        "sheets: standard deviations of 0.001 and 0.01. The literal rows use 0.1 and 1.",
+        ("CLEVR", *(name + kind for name in PERCEPTION for kind in ("", " (literal)"))),
+    ),
+    "Table 7: continual learning": (
+        "The CLEVR populations go on to WINE. WINE-UNSEEN tests them on it before they learn it, "
+        "and CLEVR-CONT tests them on CLEVR afterwards.",
+        ("CLEVR before WINE", "WINE-UNSEEN", "CLEVR-WINE", "CLEVR-CONT"),
+    ),
+    "CLEVR in other forms": (
+        "The pictured scenes are those of the pictures themselves, not recombined.",
+        ("CLEVR", *VARIANTS),
+    ),
+}
+"""By title: a note on our method, and the names of the rows."""
+GAMES = 1_000_000
+AROUND_DEFECT = ("before the defect", "after the defect")
+SCRIPTS = {"CoGenT": "cogent-b", "CLEVR then WINE": "continual"} | dict.fromkeys(VARIANTS, "clevr")
+
+
+class Findings(Reproduction):
+    """The runs of each condition that is asked for and has its data, and why others have none."""
+
+    def __init__(self, out: Path, options: Options) -> None:
+        """Play the built-in scenarios, in sweeps that share what they can."""
+        super().__init__(out, options)
+        self.games = GAMES if options.games is None else options.games
+        if self.games < 100:
+            raise InputError(f"--games is {self.games}: give 100 or more.")
+        self.results: dict[str, Results] = {}
+        self.skipped: dict[str, str] = {}
+        self.sensors: dict[str, str] = {}
+        """For each condition on CLEVR or CoGenT, where its sensors' readings come from."""
+        self.defects: Results | None = None
+        """The defects together with their control."""
+        parts = self._available()
+        for part in ("wine", "credit", "variants", "cogent", "sensors", "perception", "literal"):
+            if part in parts:
+                self._play(part, parts[part])
+        if "clevr" in parts:
+            # The defects fork CLEVR at its half, and the continual runs fork it at its end.
+            half = parts["clevr"]["CLEVR"].changed({"games": self.games // 2, "test_games": 0})
+            burn_in = self.sweep("burn-in", half)
+            clevr = self._play("clevr", parts["clevr"] | parts.get("defects", {}), burn_in.folder)
+            self.defects = clevr if "defects" in parts else None
+            if "continual" in parts:
+                self._play("continual", parts["continual"], clevr.folder)
+
+    def _available(self) -> dict[str, dict[str, Scenario]]:
+        """The scenarios of each part that is asked for and has its data, by condition."""
+        wanted, parts = set(self.options.wanted(PARTS)), {}
+        if wanted & {"defects", "perception", "literal", "continual", "variants"}:
+            wanted.add("clevr")
+        for part in PARTS:
+            conditions = dict.fromkeys(row.condition for row in ROWS.values() if row.part == part)
+            try:
+                if part not in wanted:
+                    raise MissingData("left out by --only.")
+                parts[part] = {each: experiment(each, self.games) for each in conditions}
+            except MissingData as reason:
+                self.skipped |= dict.fromkeys(conditions, str(reason))
+        return parts
+
+    def _play(self, name: str, runs: dict[str, Scenario], parent: Path | None = None) -> Results:
+        keys = ("world", "sensors", "events", "games", "test_games")
+        conditions = {each: {key: getattr(runs[each], key) for key in keys} for each in runs}
+        # Only forks need their logs: the dips are measured with another window than the curves'.
+        base = next(iter(runs.values())).changed({"keep_log": parent is not None})
+        results = self.sweep(name, base, conditions=conditions, start_from=parent)
+        for condition, scenario in runs.items():
+            self.results[condition] = results.where(condition=condition)
+            if isinstance(world := scenario.world, Shapes):
+                origin = f"simulated on {world.scenes:,} generated scenes, without pictures"
+                self.sensors[condition] = origin
+            elif isinstance(world, Clevr):
+                pictures = world.measurements()["scene"].n_unique()
+                self.sensors[condition] = f"measured on {pictures:,} pictures"
+        return results
+
+    def scores(self) -> pl.DataFrame:
+        """One line for each row of the paper and each seed, with rates in per cent."""
+        frames = [
+            self.results[row.condition]
+            .evaluations()
+            .filter(name=row.evaluation)
+            .select("seed", "game", *METRICS, "chance", row=pl.lit(name))
+            for name, row in ROWS.items()
+            if row.condition in self.results
+        ]
+        none = pl.DataFrame(schema=["seed", "game", *METRICS, "chance", "row"])
+        stacked = pl.concat([none.cast({"row": pl.String}), *frames], how="vertical_relaxed")
+        return stacked.with_columns(pl.col("success", "coherence", "chance") * 100)
+
+
+def experiment(condition: str, games: int) -> Scenario:
+    """A condition's built-in scenario, with its length, events and tests scaled to `games`."""
+    name = "-".join(re.findall(r"[a-z0-9]+", condition.lower())).removesuffix("-literal")
+    scenario = builtin.load(SCRIPTS.get(condition, name))
+    tests = games // 10
+
+    def scaled(count: Any) -> Any:
+        return count and count * games // GAMES
+
+    changes: dict[str, Any] = {
+        "games": scaled(scenario.games),
+        "test_games": scenario.test_games and tests,
+        "events": [
+            event.model_copy(
+                update={"at_game": scaled(event.at_game)}
+                | ({"games": tests} if isinstance(event, Evaluate) else {})
+            )
+            for event in scenario.events
+        ],
+    }
+    if condition in DEFECTS:
+        # Most of a recovery takes a few hundred games, so no window of training shows the dip.
+        (defect,) = changes["events"]
+        before, after = (Evaluate(at_game=defect.at_game, name=name) for name in AROUND_DEFECT)
+        changes["events"] = [before, defect, after]
+    if condition.endswith("(literal)"):
+        sensors = scenario.sensors
+        changes["sensors"] = Sensors(noise=sensors.noise * 100, shift=sensors.shift * 100)
+    if condition in VARIANTS:
+        if not isinstance(scenario.world, Clevr):
+            raise MissingData("The data folder has no CLEVR pictures in clevr/images.")
+        pictured = scenario.world.model_copy(update={"recombine": False})
+        changes["world"] = pictured if "pictured" in condition else Shapes()
+    return scenario.changed(changes)
