@@ -285,7 +285,7 @@ def test_a_checkpoint_with_any_array_cut_short_or_out_of_range_is_refused():
     society.set_weights(1, 9, 2.0)
     society.set_affinities([1, 2], [2, 3], [2.0, 3.0])
     saved = society.save()
-    assert len(list(arrays(saved))) == 15
+    assert len(list(arrays(saved))) == 17
     for holder, key in arrays(saved):
         array = holder[key]
         edits = [array[:-1], array.astype(np.complex64)]

@@ -91,7 +91,11 @@ class Edges:
     @classmethod
     def of(cls, source: Indices, target: Indices, weight: Floats | None, directed: bool) -> Self:
         """Merge parallel edges by adding their weights, 1 each by default."""
-        keys, index = np.unique(pair_keys(source, target, directed), return_inverse=True)
+        keys = pair_keys(source, target, directed)
+        if weight is None:  # Counting needs no `argsort`, which takes most of the time.
+            keys, counts = np.unique(keys, return_counts=True)
+            return cls(keys, counts.astype(np.float64), np.zeros(len(keys), np.bool_), directed)
+        keys, index = np.unique(keys, return_inverse=True)
         total = np.bincount(index, weight, len(keys)).astype(np.float64)
         return cls(keys, total, np.zeros(len(keys), np.bool_), directed)
 

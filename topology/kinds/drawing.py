@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.core.arrays import Floats, Ids, Integers
+from sim.core.arrays import Floats, Ids, Indices, Integers
 from sim.core.compiling import compiled, loop
 
-Ends = tuple[Integers, Integers]
+Ends = tuple[Indices, Indices]
 Words = NDArray[np.uint32]
 
 
 def ring(agents: int, reach: int) -> Ends:
     """Join each agent to the next on a circle, then each to the one after that, and so on."""
-    step, source = np.divmod(np.arange(agents * reach), agents)
-    return source, (source + step + 1) % agents
+    ids = np.arange(agents, dtype=np.int32)
+    return np.tile(ids, reach), np.concatenate([np.roll(ids, -step - 1) for step in range(reach)])
 
 
 def grid(rows: int, columns: int, corners: bool, periodic: bool) -> Ends:
@@ -45,7 +45,7 @@ def small_world(agents: int, reach: int, chance: float, seed: int) -> Ends:
 
 
 @loop()
-def _rewire(far: Integers, degree: Integers, chance: float, shift: int, words: Words) -> bool:
+def _rewire(far: Ids, degree: Integers, chance: float, shift: int, words: Words) -> bool:
     """Move edges, of which `far` has each agent's own. Return whether the `words` sufficed."""
     agents, used = len(far), 0
     for step in range(far.shape[1]):
@@ -79,10 +79,10 @@ def scale_free(agents: int, arriving: int, seed: int) -> Ends:
     """Grow a star by agents who join so many others, drawn by degree (Barabási and Albert)."""
     ends = np.zeros(2 * arriving * (agents - arriving), np.int32)
     ends[1 : 2 * arriving : 2] = np.arange(1, arriving + 1)
-    count = len(ends) + 256
+    count = len(ends) * 3 // 5 + 256
     while not _attach(ends, arriving, np.zeros(agents, np.int32), _words(seed, 2 * count)):
         count *= 2
-    return ends[::2].astype(np.int64), ends[1::2].astype(np.int64)
+    return ends[::2], ends[1::2]
 
 
 @loop()

@@ -5,15 +5,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.core.arrays import Ids, Integers
+from sim.core.arrays import Floats, Ids, Integers
+from sim.core.compiling import loop
 from topology.basics.edges import Edges, pair_ends, pair_keys, spans
 from topology.basics.seats import Seats
 from topology.basics.travel import Journeys
 from topology.links import adjacency, sum_tree
 from topology.links.adjacency import ARC, NODE, Adjacency
 from topology.links.pairing import Pairing
-
-PAIRS_AT_ONCE = 2**18
 
 
 class Affinities(NamedTuple):
@@ -44,52 +43,69 @@ def lay_out(
     if len(affinities.keys):
         pairs = np.union1d(pairs, affinities.keys)
     low, high = pair_ends(pairs)
-    # The pairs are sorted, so a stable sort puts each row's lower, then higher seats in order.
-    owners = np.append(high, low)
-    order = np.argsort(owners, kind="stable")
-    owners, others = owners[order], np.append(low, high)[order]
-    places = np.empty(len(order), np.int32)
-    places[order] = np.arange(len(order))
-    down, up = places[: len(pairs)], places[len(pairs) :]
+    # For each pair, the edge from its lower seat and the one from its higher.
+    weight, bridge = np.zeros((2, len(pairs))), np.zeros((2, len(pairs)), np.bool_)
+    at: Any = slice(None)
+    if pairs is not edges.keys:
+        way = (edges.source > edges.target).astype(np.intp) if edges.directed else at
+        at = way, pairs.searchsorted(pair_keys(edges.source, edges.target, False))
+    weight[at], bridge[at] = edges.weight, edges.bridge
+    affinity = np.ones(len(pairs), np.float32)
+    affinity[pairs.searchsorted(affinities.keys)] = affinities.values
 
-    arcs = np.zeros(len(others), ARC)
-    arcs["affinity"] = 1
-    for side in up, down:
-        arcs["affinity"][side[pairs.searchsorted(affinities.keys)]] = affinities.values
-    pair = pairs.searchsorted(pair_keys(edges.source, edges.target, False))
-    along = np.where(edges.source < edges.target, up[pair], down[pair])
-    for side in (along,) if edges.directed else (along, down[pair]):
-        arcs["weight"][side], arcs["bridge"][side] = edges.weight, edges.bridge
-    for first in range(0, len(pairs), PAIRS_AT_ONCE):
-        some = slice(first, first + PAIRS_AT_ONCE)
-        for at, back in (up[some], down[some]), (down[some], up[some]):
-            ends = nodes.take(owners[at]), nodes.take(others[at])
-            arcs["live"][at], arcs["near"][at], arcs["chance"][at] = adjacency.derive(
-                *ends, arcs.take(at), arcs.take(back), pairing == "listener-first"
-            )
-    return _counted(seats, nodes, owners, others, arcs, edges, pairing)
+    nodes["room"] = room = sum(np.bincount(ends, minlength=len(nodes)) for ends in (low, high))
+    nodes["start"] = np.cumsum(room) - room
+    others, arcs = np.empty(2 * len(pairs), np.int32), np.zeros(2 * len(pairs), ARC)
+    chances, listener_first = np.zeros(len(nodes)), pairing == "listener-first"
+    ties = low, high, weight, bridge, affinity
+    _fill_rows(nodes, others, arcs, chances, ties, edges.directed, listener_first)
+    return _counted(seats, nodes, others, arcs, chances, edges, pairing)
+
+
+@loop()
+def _fill_rows(
+    nodes: NDArray[Any],
+    others: Ids,
+    arcs: NDArray[Any],
+    chances: Floats,
+    ties: tuple[NDArray[Any], ...],
+    directed: bool,
+    listener_first: bool,
+) -> None:
+    """Append each pair's two arcs to their rows, and count them. Sorted pairs give sorted rows."""
+    low, high, weight, bridge, affinity = ties
+    for pair in range(len(low)):
+        seats = low[pair], high[pair]
+        ends = nodes[seats[0]], nodes[seats[1]]
+        places = ends[0]["start"] + ends[0]["count"], ends[1]["start"] + ends[1]["count"]
+        for way in range(2):
+            arc, others[places[way]] = arcs[places[way]], seats[1 - way]
+            arc["weight"], arc["bridge"] = weight[way, pair], bridge[way, pair]
+            arc["affinity"] = affinity[pair]
+        for way in range(2):
+            own, arc, back = ends[way], arcs[places[way]], arcs[places[1 - way]]
+            live, near, chance = adjacency.derive(own, ends[1 - way], arc, back, listener_first)
+            arc["live"], arc["near"], arc["chance"] = live, near, chance
+            own["count"] += 1
+            own["partners"] += chance > 0
+            own["degree"] += near
+            own["listed"] += live and (directed or way == 0)
+            chances[seats[way]] += chance
 
 
 def _counted(
     seats: Seats,
     nodes: NDArray[Any],
-    owners: Ids,
     others: Ids,
     arcs: NDArray[Any],
+    chances: Floats,
     edges: Edges,
     pairing: Pairing,
 ) -> Adjacency:
-    def by_seat(values: NDArray[Any] | None) -> NDArray[Any]:
-        return np.bincount(owners, values, len(nodes))
-
-    nodes["count"] = nodes["room"] = count = by_seat(None)
-    nodes["start"] = np.cumsum(count) - count
-    nodes["partners"], nodes["degree"] = by_seat(arcs["chance"] > 0), by_seat(arcs["near"])
-    nodes["listed"] = by_seat(arcs["live"] & (edges.directed | (owners < others)))
     rates = seats.rate[seats.rate > 0]
     even, edge_first = bool((rates == rates[:1]).all()), pairing == "edge-first"
     rate = np.where(nodes["partners"], seats.rate, 0.0)
-    weight = (rate > 0 if even else rate) * (by_seat(arcs["chance"]) if edge_first else 1.0)
+    weight = (rate > 0 if even else rate) * (chances if edge_first else 1.0)
     tree = sum_tree.build(
         np.column_stack([rate, weight, nodes["listed"], (nodes["degree"] + 1) * seats.taken])
     )

@@ -90,33 +90,34 @@ def _clustering(edges: Edges, taken: Mask, random: np.random.Generator) -> float
 
 def _path_length(edges: Edges, taken: Mask, random: np.random.Generator) -> float:
     """Average the shortest path over the pairs that have one."""
-    sources = np.flatnonzero(edges.degrees(len(taken)))
+    sources = np.flatnonzero(degree := edges.degrees(len(taken)))
     affordable = max(FEWEST_SOURCES, PATH_STEPS // (len(edges) + len(taken)))
     if len(sources) > affordable:
         sources = random.choice(sources, affordable, replace=False)
-    starts = edges.arcs.source.searchsorted(np.arange(len(taken) + 1))
-    steps, pairs = _search(starts, edges.arcs.target, sources, *np.empty((2, len(taken)), np.int64))
+    starts = np.append(0, degree.cumsum()).astype(np.int32)
+    seen, queue = np.empty(len(taken), np.bool_), np.empty(len(taken), np.int32)
+    steps, pairs = _search(starts, edges.arcs.target, sources, seen, queue)
     return steps / pairs
 
 
 @loop(strided=True)
-def _search(
-    starts: Integers, others: Ids, sources: Integers, distance: Integers, queue: Integers
-) -> tuple[int, int]:
+def _search(starts: Ids, others: Ids, sources: Integers, seen: Mask, queue: Ids) -> tuple[int, int]:
     """Search breadth first from each source. Return the sum of the distances, and their number."""
     steps = pairs = 0
     for start in range(len(sources)):
-        for seat in range(len(distance)):
-            distance[seat] = -1
-        queue[0], distance[sources[start]] = sources[start], 0
-        done, found = 0, 1
+        for seat in range(len(seen)):
+            seen[seat] = False
+        queue[0], seen[sources[start]] = sources[start], True
+        done, found, distance, level_end = 0, 1, 1, 1
         while done < found:
+            if done == level_end:
+                distance, level_end = distance + 1, found
             here = queue[done]
             done += 1
             for arc in range(starts[here], starts[here + 1]):
-                if distance[others[arc]] < 0:
-                    queue[found], distance[others[arc]] = others[arc], distance[here] + 1
-                    steps += distance[here] + 1
+                if not seen[others[arc]]:
+                    queue[found], seen[others[arc]] = others[arc], True
+                    steps += distance
                     found += 1
         pairs += found - 1
     return steps, pairs

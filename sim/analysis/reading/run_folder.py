@@ -242,7 +242,8 @@ class RunFolder:
 
     def agents(self) -> pl.DataFrame:
         """Everyone who ever took part, in order of id. Travellers count as one `community`."""
-        agents = self.table("agents").sort("agent")
+        agents = self.table("agents")
+        agents = agents.set_sorted("agent") if agents["agent"].is_sorted() else agents.sort("agent")
         name = TRAVELLERS
         while name in agents["community"]:
             name += " (by role)"
