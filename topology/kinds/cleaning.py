@@ -10,6 +10,7 @@ from topology.basics.edges import Edges, pair_keys
 from topology.basics.labels import Labels, in_order, some
 from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import ROLES, TRAVELLER, Seats
+from topology.kinds.coordinates import place, with_numeric_coordinates
 from topology.kinds.graphs import Plan
 
 Weights = Literal["rates", "positive", "absolute", "ignore"]
@@ -43,7 +44,11 @@ def used_columns(
     read = ("source", "target", own, *EDGE_VALUES)
     used = {setting: pl.DataFrame([column for column in pairs if column.name in read])}
     if nodes is not None:
-        kept = [c for c in nodes if c.name in NODE_COLUMNS or c.dtype.is_numeric()]
+        kept = [
+            c
+            for c in with_numeric_coordinates(nodes)
+            if c.name in NODE_COLUMNS or c.dtype.is_numeric()
+        ]
         used["nodes"] = pl.DataFrame(kept)
     return used
 
@@ -68,7 +73,8 @@ def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan
     nothing = np.empty(0, np.int32)
     plan = Plan(seats, Labels(len(texts), texts), Edges.of(nothing, nothing, None, False))
     plan.notices += _spelt_alike(texts)
-    _add_attributes(plan, texts, given)
+    _add_attributes(plan, texts, with_numeric_coordinates(given))
+    place(plan)
     if "community" in known and len(names := in_order(nodes["community"])):
         plan.communities, seats.community = names.to_list(), _codes(nodes["community"], names)
         if len(outside := texts.filter((seats.community < 0) & (seats.role != TRAVELLER))):

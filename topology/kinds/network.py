@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
+from polars import selectors
 from pydantic import Field
 
 from topology.basics.labels import as_text, distinct_texts, in_order, some
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import ROLES
 from topology.kinds.cleaning import EDGE_VALUES, NODE_COLUMNS, Weights, clean, used_columns
+from topology.kinds.coordinates import coordinate_names, with_numeric_coordinates
 from topology.kinds.graphs import GraphTopology, Plan
 
 if TYPE_CHECKING:
@@ -51,7 +53,8 @@ class Network(GraphTopology):
         """Make a topology from a networkx graph, keeping its direction.
 
         Attributes called `weight`, `community` and `role` are used without being named. So are
-        the edges' `latency` and `loss`, and learners get the nodes' numeric attributes.
+        the edges' `latency` and `loss`, and learners get the nodes' numeric attributes. Nodes'
+        `x` and `y`, `pos`, or longitude and latitude are the agents' positions.
 
         Args:
             graph: Any networkx graph. Its nodes become the agents' labels, as text.
@@ -94,7 +97,7 @@ def _attribute(records: list[dict[str, Any]], setting: str, name: str | None) ->
 def node_table(
     attributes: dict[str, dict[str, Any]], community: str | None, role: str | None = None
 ) -> pl.DataFrame:
-    """Tabulate the nodes' labels, communities, roles and numeric attributes."""
+    """Tabulate the nodes' labels, communities, roles, numeric attributes and coordinates."""
     records = list(attributes.values())
     columns: dict[str, list[Any]] = {"label": list(attributes)}
     for setting, name in (("community", community), ("role", role)):
@@ -113,7 +116,17 @@ def node_table(
         values = [record.get(name) for record in records]
         if all(value is None or isinstance(value, Real) for value in values):
             nodes = nodes.with_columns(_numbers(name, values))
+        elif coordinate_names([name]):
+            nodes = nodes.with_columns(pl.Series(name, map(_as_written, values), pl.String))
+    nodes = with_numeric_coordinates(nodes).select(*columns, selectors.numeric())
     return in_order(nodes["label"]).to_frame("label").join(nodes, "label", maintain_order="left")
+
+
+def _as_written(coordinates: Any) -> str | None:
+    """Spell a number, or those of a tuple or an array, with all their digits."""
+    if isinstance(coordinates, tuple | list | np.ndarray):
+        return " ".join(map(str, coordinates))
+    return None if coordinates is None else str(coordinates)
 
 
 def with_edge_attributes(

@@ -35,7 +35,11 @@ def read_gml(text: str, file: str, network: Choice) -> FileGraph:
         (source, target, str(record.pop("is_directed", directed)).lower() not in FALSE, record)
         for source, target, record in graph.edges(data=True)
     ]
-    return FileGraph.linked(file, dict(graph.nodes(data=True)), links, by_label=True)
+    nodes = dict(graph.nodes(data=True))
+    for record in nodes.values():
+        if isinstance(drawn := record.get("graphics"), dict) and {"x", "y"} <= drawn.keys():
+            record.setdefault("pos", (drawn["x"], drawn["y"]))
+    return FileGraph.linked(file, nodes, links, by_label=True)
 
 
 def _mended_graphs(text: str) -> list[str]:

@@ -72,6 +72,9 @@ def read_gexf(text: str, file: str, network: Choice) -> FileGraph:
         one_way = edge.get("type", graph.get("defaultedgetype")) == "directed"
         links.append((*_ends(file, edge), one_way, _attributes(file, edge, edge_keys, "weight")))
     nodes = {node: _attributes(file, node, node_keys, "label") for node in graph.iter("node")}
+    for node, record in nodes.items():
+        if (drawn := node.find("{*}position")) is not None:
+            record.setdefault("pos", (drawn.get("x"), drawn.get("y")))
     read = _graph(file, nodes, "nodes/node", links, by_label=True)
     said = {name for element in graph.iter() for name in element.attrib}
     read.unused = sorted(said & {"start", "end", "timestamp", "timestamps"})

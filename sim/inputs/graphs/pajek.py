@@ -179,9 +179,12 @@ def _vertices(section: Section, file: str) -> tuple[dict[int, Attributes], int]:
     }
     for number, words in section.rows():
         try:
-            nodes[_vertex(words[0], len(nodes))]["label"] = words[:2][-1]
+            record = nodes[_vertex(words[0], len(nodes))]
         except ValueError as error:
             raise _refusal(file, number, words, error) from None
+        record["label"] = words[:2][-1]
+        with suppress(ValueError):
+            record["x"], record["y"] = map(float, words[2:4])
     return nodes, first_mode
 
 
