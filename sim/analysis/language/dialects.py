@@ -1,6 +1,7 @@
 """Who understands whom, from the evaluations in which every sampled pair plays."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -16,6 +17,7 @@ from sim.analysis.reading.graph_history import GraphHistory, hops
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Floats, Integers
+from sim.core.space import Space
 from sim.errors import InputError
 from sim.metrics.curves import COUNTS, RATES
 
@@ -206,6 +208,43 @@ def by_distance(moment: PairMeasurement) -> pl.DataFrame:
         distance = hops(edges, moment.agents)[tuple(at)]
     pairs = moment.pairs.with_columns(distance=pl.Series(distance).cast(pl.Int64, strict=False))
     return _pooled(pairs, "distance").sort("distance", nulls_last=True)
+
+
+def _placed(run: RunFolder, game: int, time: float) -> tuple[Space, Floats]:
+    history = GraphHistory(run)
+    if history.space is None or (positions := history.positions_at(game, time)) is None:
+        raise Absent(
+            f"{run.folder} has no positions. Lattice, Spatial, Mobile and Communities with "
+            "`travel` have them, as do nodes with x and y, or longitude and latitude."
+        )
+    return history.space, positions
+
+
+def band_width(runs: Iterable[RunFolder]) -> float:
+    """A round width, of which 4 to 10 bands reach across the widest of these runs' societies."""
+    across = 0.0
+    for run in runs:
+        with suppress(Absent):
+            space, positions = _placed(run, 0, 0.0)
+            positions = positions[~np.isnan(positions[:, 0])]
+            outermost = positions[space.distances(positions, positions[0]).argmax()]
+            across = max(across, space.distances(positions, outermost).max())
+    unit = 10.0 ** math.floor(math.log10((across or 10) / 10))
+    return next(step * unit for step in (1, 2, 5, 10) if 10 * step * unit >= across)
+
+
+def by_space(moment: PairMeasurement, width: float) -> pl.DataFrame:
+    """Success and coherence by how far apart speaker and listener were, in bands of this width."""
+    if not 0 < width < math.inf:
+        raise InputError(f"width is {width}: give a distance above 0.")
+    space, positions = _placed(moment.run, moment.game, moment.time)
+    ends = (positions[moment.pairs[side].to_numpy()] for side in ("speaker", "listener"))
+    apart = pl.lit(pl.Series(space.distances(*ends), nan_to_null=True))
+    # Rounding must not move a pair that is exactly on a band's end into the next.
+    distance = ((apart / width).round(9).ceil() * width).round_sig_figs(12)
+    pairs = moment.pairs.with_columns(distance=distance, mean_distance=apart)
+    pairs = pairs.with_columns(pl.mean("mean_distance").over("distance"))
+    return _pooled(pairs, "distance", "mean_distance").sort("distance", nulls_last=True)
 
 
 def clustered(

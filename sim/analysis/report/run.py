@@ -241,6 +241,10 @@ def dialect_sections(run: RunFolder) -> Iterator[Section]:
         distances if distances.height > 1 else None,
         [matrix(measured, "agent", None, "success")],
     )
+    if run.has("space"):
+        text = "A row pools the pairs that were beyond the last row's distance, and up to its own."
+        table = dialects.by_space(moments[-1], dialects.band_width([run]))
+        yield Section("Understanding by distance in space", text, table, folded=True)
 
 
 def _competition(run: RunFolder) -> Iterator[Section]:

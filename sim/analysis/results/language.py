@@ -1,5 +1,7 @@
 """The methods of `Results` that describe words, dialects and languages."""
 
+from typing import Literal
+
 import polars as pl
 
 from sim.analysis.language import (
@@ -7,6 +9,7 @@ from sim.analysis.language import (
 )
 from sim.analysis.language.dialects import Metric, Unit
 from sim.analysis.reading.selection import Selection
+from sim.errors import InputError
 
 
 class LanguageMethods:
@@ -24,11 +27,26 @@ class LanguageMethods:
         """
         return dialects.over_moments(self._runs, lambda at: dialects.intelligibility(at, by))
 
-    def intelligibility_by_distance(self) -> pl.DataFrame:
-        """Intelligibility by the fewest edges between two agents; null where no path joins them.
+    def intelligibility_by_distance(
+        self, by: Literal["graph", "space"] = "graph", *, width: float | None = None
+    ) -> pl.DataFrame:
+        """Intelligibility by how far apart two agents were, in the graph or in space.
+
+        Args:
+            by: "graph" counts the fewest edges, and gives null where no path joins the two.
+                "space" goes by their positions, and gives null where one has none.
+            width: In space, a row pools the pairs up to its `distance` and less than this much
+                nearer. By default, a round width that gives up to about 10 rows.
 
         >>> results.intelligibility_by_distance().select("game", "distance", "success")
         """
+        if by == "space":
+            band = dialects.band_width(self._runs.usable().runs) if width is None else width
+            return dialects.over_moments(self._runs, lambda at: dialects.by_space(at, band))
+        if by != "graph":
+            raise InputError(f"by is {by!r}: choose 'graph' or 'space'.")
+        if width is not None:
+            raise InputError("`width` is a distance in space: give by='space' too.")
         return dialects.over_moments(self._runs, dialects.by_distance)
 
     def dialects(self, metric: Metric = "success", threshold: float | None = None) -> pl.DataFrame:
