@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sim.core.arrays import Floats
+from sim.core.arrays import Floats, Mask
 
 EARTH_RADIUS = 6371.0088
 """The mean radius, in kilometres."""
@@ -18,6 +18,22 @@ class Space:
     kind: Literal["plane", "torus", "sphere"] = "plane"
     sides: tuple[float, float] | None = None
     """A torus's width and height. Its x and y run from 0 up to them."""
+
+    @property
+    def periods(self) -> tuple[float | None, float | None]:
+        """How far it is once round along x and along y, or None where there is no way round."""
+        return self.sides or (360.0 if self.kind == "sphere" else None, None)
+
+    def in_box(self, points: Floats, *spans: tuple[float, float] | None) -> Mask:
+        """Whether each point's x and y are within their spans, which may cross a seam."""
+        inside = np.ones(len(points), np.bool_)
+        for values, span, period in zip(points.T, spans, self.periods, strict=True):
+            if span and period:
+                width = span[1] - span[0]
+                inside &= (values - span[0]) % period <= (width if width >= 0 else width % period)
+            elif span:
+                inside &= (span[0] <= values) & (values <= span[1])
+        return inside
 
     def distances(self, one: Floats, other: Floats) -> Floats:
         """Return the length of the shortest way between points, whose last axis is x and y.

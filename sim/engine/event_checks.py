@@ -29,16 +29,17 @@ def check_event(sim: Simulation, entry: ScheduledEvent, new: bool, alone: bool) 
 
 
 def check_who(sim: Simulation, who: Who, part: str = "") -> None:
-    """Refuse a choice of agents that cannot be made, unless others may yet join."""
-    if who == EVERYONE if part else sim.plan.processes:
+    """Refuse a choice of agents that cannot be made, unless others may yet join or come by."""
+    if who == EVERYONE if part else sim.plan.processes and not who.has_region:
         return
     try:
         try:
             who.select(sim.society, sim.streams.generator("check"))
         except ValueError:
-            if not (sim.plan.processes or any(other.event.recruits for other in sim.plan.events)):
+            join = sim.plan.processes or any(other.event.recruits for other in sim.plan.events)
+            if not (join or (who.has_region and sim.society.moving)):
                 raise
-            if part:  # A rule would wait for ever on a misspelt community.
+            if part or who.has_region:  # A rule would wait for ever on a misspelt community.
                 who.members(sim.society)
     except ValueError as error:
         raise InputError(f"{part}{error}") from error

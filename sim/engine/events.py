@@ -295,7 +295,7 @@ class EventSchedule:
         firing, who = self._firing(entry, NOBODY), event.who
         # A choice of all who fit draws nothing.
         firing.agents = who.select(
-            sim.society, firing.random if who.count or who.fraction else UNUSED
+            sim.society, firing.random if who.count or who.fraction else UNUSED, sim.now
         )
         if entry.ramp != NEVER:
             firing.progress = 0.0

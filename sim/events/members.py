@@ -61,7 +61,7 @@ class Newcomers(SocietyEvent):
     def check(self, sim: Simulation) -> None:
         society = sim.society
         refuse_contacts(society)
-        if self.who.labels is None:
+        if self.who.labels is None and not (self.who.has_region and society.moving):
             hosts = changes.hosts_among(society, self.who.select(society, np.random.default_rng(0)))
             if (self.neighbours or 0) > len(hosts):
                 raise InputError(f"`neighbours` is above the {len(hosts)} hosts in `who`.")

@@ -79,6 +79,8 @@ class EdgeEvent(SocietyEvent):
         require_room_for_edges(society)
         if self.who.labels is not None and any(event.recruits for event in events):
             return
+        if self.who.has_region and society.moving:
+            return
         random = sim.streams.generator("check")
         found = len(self.plan(society, self.who.eligible(society), random).source)
         found //= self.ties_per_edge

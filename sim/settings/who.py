@@ -7,18 +7,24 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
+from sim.core.arrays import Ids, Mask
 from sim.errors import InputError, suggest
 from sim.settings.base import Settings
 from topology import ROLES, Society
 from topology.society.population import Members, are_few
 
 
+def _is_none(setting: object) -> bool:
+    return setting is None
+
+
 class Who(Settings):
-    """Which agents. Labels, community and role narrow the choice; then a number are drawn.
+    """Which agents. Labels, community, role and region narrow the choice; then a number are drawn.
 
     Example::
 
         Who(community="north", fraction=0.1)
+        Who(centre=(0.5, 0.5), radius=0.2)
     """
 
     count: int | None = Field(None, ge=0)
@@ -31,6 +37,14 @@ class Who(Settings):
     """Only the members of this community, or of any in this list."""
     role: Literal["both", "speaker", "listener", "traveller"] | None = None
     """Only the agents with this role."""
+    centre: tuple[float, float] | None = Field(None, exclude_if=_is_none)
+    """With `radius`: only those who are then within this circle. x and y, or longitude first."""
+    radius: float | None = Field(None, ge=0, exclude_if=_is_none)
+    """The circle's radius, in kilometres if positions are longitude and latitude."""
+    x: tuple[float, float] | None = Field(None, exclude_if=_is_none)
+    """Only those whose x, or longitude, is then from the first number to the second."""
+    y: tuple[float, float] | None = Field(None, exclude_if=_is_none)
+    """The same for y, or latitude. With `x`, it makes a box."""
     best_connected: bool = False
     """Take those with the most neighbours, instead of drawing. Ties are drawn."""
 
@@ -56,7 +70,14 @@ class Who(Settings):
             raise InputError("give `count` or `fraction`, not both.")
         if self.best_connected and self.amount is None:
             raise InputError("`best_connected` needs a `count` or a `fraction`.")
+        if (self.centre is None) != (self.radius is None):
+            raise InputError("a circle needs both `centre` and `radius`.")
         return self
+
+    @property
+    def has_region(self) -> bool:
+        """Whether it goes by where agents are."""
+        return bool(self.centre or self.x or self.y)
 
     @property
     def amount(self) -> float | None:
@@ -69,7 +90,9 @@ class Who(Settings):
         return (self.community,) if isinstance(self.community, str) else self.community or ()
 
     def members(self, society: Society) -> Members:
-        """The present agents that fit the community and role, whatever their labels."""
+        """The present agents that fit the community and role, whatever their labels or place."""
+        if self.has_region:
+            self._check_region(society)
         places = None
         if self.community is not None:
             for name in self.communities:
@@ -81,29 +104,59 @@ class Who(Settings):
             places = tuple(map(society.communities.index, self.communities))
         return society.members(places, None if self.role is None else ROLES.index(self.role))
 
-    def eligible(self, society: Society) -> NDArray[np.int32]:
-        """The present agents that fit the labels, community and role, in order. Do not edit it."""
-        members = self.members(society)
+    def _check_region(self, society: Society) -> None:
+        if not society.has_positions:
+            raise InputError(
+                "who: a region needs positions, and this topology has none. Lattice, Spatial, "
+                "Mobile and Communities with `travel` have them, as do nodes with x and y, or "
+                "longitude and latitude."
+            )
+        space = society.space
+        for name, span, period in zip("xy", (self.x, self.y), space.periods, strict=True):
+            if span and span[0] > span[1] and not period:
+                raise InputError(f"who.{name} is {list(span)}: give the lower number first.")
+        if space.kind == "sphere" and self.centre and abs(self.centre[1]) > 90:
+            raise InputError(f"who.centre is {list(self.centre)}: give longitude, then latitude.")
+
+    def fit(self, society: Society, seats: Ids, time: float | None = None) -> Mask:
+        """Whether each seat has the community and role, and is in the region now or at `time`."""
+        fits = self.members(society).fit(seats)
+        if self.has_region and (positions := society.positions(time)) is not None:
+            points, space = positions[seats], society.space
+            fits &= space.in_box(points, self.x, self.y)
+            if self.radius is not None:  # Rounding must not decide about those on the rim.
+                fits &= space.distances(points, np.array(self.centre)) <= self.radius * (1 + 1e-9)
+        return fits
+
+    def eligible(self, society: Society, time: float | None = None) -> NDArray[np.int32]:
+        """The present agents that fit, before any are drawn, in order. Do not edit the result."""
+        agents = self.members(society).ids
         if self.labels is None:
-            return members.ids
+            return (
+                agents[self.fit(society, society.seat[agents], time)] if self.has_region else agents
+            )
         try:
             agents = np.unique(society.find(self.labels))
         except ValueError as error:
             raise InputError(f"who.labels: {error}") from error
-        return agents[society.present[agents] & members.fit(society.seat[agents])]
+        return agents[society.present[agents] & self.fit(society, society.seat[agents], time)]
 
-    def select(self, society: Society, random: np.random.Generator) -> NDArray[np.int32]:
+    def select(
+        self, society: Society, random: np.random.Generator, time: float | None = None
+    ) -> NDArray[np.int32]:
         """Choose agents, in order. Only an amount of 0 may give nobody. Do not edit the result."""
-        if self.count and self.labels is None and not self.best_connected:
+        if self.count and self.labels is None and not (self.best_connected or self.has_region):
             seats = self.members(society).seats
             if are_few(self.count, len(seats)):
                 chosen: set[int] = set()
                 while len(chosen) < self.count:
                     chosen.add(seats.item(int(random.random() * len(seats))))
                 return np.array(sorted(map(society.seats.occupant.item, chosen)), np.int32)
-        agents = self.eligible(society)
+        agents = self.eligible(society, time)
         if self.amount == 0:
             return agents[:0]
+        if self.has_region and not len(agents):
+            raise InputError(f"who: nobody who fits is in the region. {_extent(society, time)}")
         amount = self.count or int((self.fraction or 1) * len(agents) + 0.5)
         if amount == 0:
             raise InputError(f"`who` selects nobody, out of {len(agents)} agents that fit it.")
@@ -116,6 +169,13 @@ class Who(Settings):
             degrees = society.structure.wiring.degrees(society.seat[drawn])
             drawn = drawn[np.argsort(-degrees, kind="stable")]
         return np.sort(drawn[:amount])
+
+
+def _extent(society: Society, time: float | None) -> str:
+    positions = np.asarray(society.positions(time))
+    (left, bottom), (right, top) = np.nanmin(positions, axis=0), np.nanmax(positions, axis=0)
+    x, y = ("longitude", "latitude") if society.space.kind == "sphere" else ("x", "y")
+    return f"Agents have {x} from {left:g} to {right:g}, and {y} from {bottom:g} to {top:g}."
 
 
 EVERYONE = Who()

@@ -50,7 +50,7 @@ class AgentGroups:
         self._by_seat = lengthened(self._by_seat, len(society.seats))
         for index, group in enumerate(self._groups):
             if group.who.labels is None and group.who.amount is None:
-                members = new[group.who.members(society).fit(society.seat[new])]
+                members = new[group.who.fit(society, society.seat[new])]
                 self._by_seat[society.seat[members]] = index + 1
         if self._changes:
             before = self.settings

@@ -75,7 +75,7 @@ class AgentSensors:
                 except InputError as error:
                     raise InputError(f"sensors.groups.{number}: {error}") from error
             elif who.labels is None and who.amount is None:
-                member[who.members(society).fit(society.seat[first:])] = number
+                member[who.fit(society, society.seat[first:])] = number
         return member
 
     def _extend(self, catalogue: Catalogue, agents: range, bounds: list[int], axis: int) -> None:

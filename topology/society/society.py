@@ -227,11 +227,21 @@ class Society:
     def _links(self) -> Mapping[str, Any]:
         return {"seat": self.seat, "occupant": self.seats.occupant, **self.structure.wiring.rows()}
 
+    @property
+    def has_positions(self) -> bool:
+        """Whether agents are anywhere, if not all of them."""
+        return self._homes is not None
+
+    @property
+    def moving(self) -> bool:
+        """Whether positions change with time."""
+        return self._journeys is not None
+
     def homes(self) -> Floats | None:
         """Return each seat's x and y at the start: NaN if it has none, and None if no seat has."""
         if self._homes is None:
             return None
-        return np.append(self._homes, [[np.nan, np.nan]], axis=0)[self.seats.home]
+        return np.append(self._homes, [[np.nan, np.nan]], axis=0).take(self.seats.home, axis=0)
 
     def positions(self, time: float | None = None) -> Floats | None:
         """Like `homes`, but where they are now, or at a `time` before the next move."""
