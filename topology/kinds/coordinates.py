@@ -31,10 +31,10 @@ def with_numeric_coordinates(nodes: pl.DataFrame) -> pl.DataFrame:
     for name in named("|".join(DEGREES + AXES), nodes.columns):
         if nodes[name].dtype in (pl.String, pl.Categorical):
             text = nodes[name].cast(pl.String).str.strip_chars(" °").str.replace(",", ".")
-            # As in 33.9 S. A letter is no part of a number.
             size = text.str.strip_chars_end(" °NESW").cast(pl.Float64, strict=False)
             if size.count():
-                sign = 1 - 2 * text.str.contains("[SW]$")
+                # As in 33.9° S.
+                sign = 1 - 2 * text.str.contains("[SW]$").cast(pl.Int8)
                 nodes = nodes.with_columns((size * sign).alias(name))
     numeric = [column.name for column in nodes if column.dtype.is_numeric()]
     for name in [] if all(named(axis, numeric) for axis in AXES) else named(PAIR, nodes.columns):
