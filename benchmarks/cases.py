@@ -83,6 +83,8 @@ BY_GAMES = {
     "wine-100": lambda: wine(topology=Full(agents=100)),
     "wine-1000": lambda: wine(topology=SmallWorld(agents=1000, neighbours=6)),
     "travel": lambda: wine(topology=travel(50, 10)),
+    "travel-still": lambda: wine(topology=Communities(communities=5, agents=50, travellers=10)),
+    "naming-travel": lambda: Scenario(topology=travel(50, 10), learner=NAMING),
     "naming": small_world,
     "naming-no-log": lambda: small_world(keep_log=False),
     "naming-slow": lambda: small_world(channel=SLOW),

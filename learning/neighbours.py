@@ -11,6 +11,7 @@ import numpy as np
 
 from sim.core.arrays import Ids, Integers, Mask
 from sim.core.compiling import compiled
+from sim.core.trail import wind
 
 NO_IDS, NO_MASK, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0, np.bool_), np.zeros(0, np.int64)
 
@@ -33,6 +34,11 @@ class Links(NamedTuple):
     place: Ids = NO_IDS
     near: Mask = NO_MASK
     """For each of a graph's `others`: whether an edge leads there or back, and is not severed."""
+    next_game: Integers = NO_NUMBERS
+    """With the next three, the `Trail` of a block's moves."""
+    mover: Ids = NO_IDS
+    other_place: Ids = NO_IDS
+    made: Integers = NO_NUMBERS
     met: Ids = NO_IDS
     """Like `others`, with only those who can be met now. A row is filled when it is first read."""
     lengths: Ids = NO_IDS
@@ -49,18 +55,18 @@ class Neighbourhoods:
     def __init__(self, source: Callable[[], Mapping[str, Any]]) -> None:
         self._source = source
         self._arrays: Mapping[str, Any] | None = None
-        self._links, self._version = Links(), 0
+        self._links = Links(version=np.zeros(1, np.int64))
 
     def links(self) -> Links:
         """Return the same object for as long as the society stays as it is."""
         if (arrays := self._source()) is not self._arrays:
             old, new = self._links, Links(**arrays)
-            self._arrays, self._version = arrays, self._version + 1
+            self._arrays = arrays
             self._links = new._replace(
                 met=new.others if len(new.part) else _fitting(old.met, new.near, len(old.part)),
                 lengths=_fitting(old.lengths, new.start),
                 filled=_fitting(old.filled, new.start),
-                version=np.array([self._version], np.int64),
+                version=old.version + 1,
             )
         return self._links
 
@@ -93,7 +99,7 @@ def rank(links: Links, start: int, length: int, seat: int) -> int:
 
 
 @compiled
-def row_of(links: Links, agent: int) -> tuple[int, int, int]:
+def row_of(links: Links, agent: int, game: int) -> tuple[int, int, int]:
     """Return where an agent's neighbours start in `met`, their number, and its own place there.
 
     On a graph it is not in its row, and that place is the row's end.
@@ -107,6 +113,8 @@ def row_of(links: Links, agent: int) -> tuple[int, int, int]:
         start, end = links.bounds[links.part[seat]], links.bounds[links.part[seat] + 1]
         return start, end - start - 1, rank(links, start, end - start, seat)
     start = links.start[seat]
+    if len(links.mover):
+        links.version[0] += wind(links, links.place, game)
     if links.filled[seat] != links.version[0]:
         end = start
         for arc in range(start, start + links.count[seat]):
@@ -125,9 +133,9 @@ class Neighbours(Sequence[int]):
     It has `len`, indexing, iteration and `in`, and holds for the step that asked for it.
     """
 
-    def __init__(self, links: Links, agent: int) -> None:
+    def __init__(self, links: Links, agent: int, game: int) -> None:
         self.links = links
-        self.start, self.length, self.own = map(int, row_of(links, agent))
+        self.start, self.length, self.own = map(int, row_of(links, agent, game))
 
     def __len__(self) -> int:
         return self.length

@@ -175,7 +175,7 @@ class Turn:
         """Those whom the agent can meet now, with `len`, indexing, iteration and `in`."""
         if self.neighbourhoods is None:
             raise ValueError("turn.neighbours needs a run")
-        return Neighbours(self.neighbourhoods.links(), self.agent)
+        return Neighbours(self.neighbourhoods.links(), self.agent, self.game)
 
     def enter(self, phase: int, draw: float | None = None) -> None:
         """Begin a step. The engine calls this. Without `draw`, the phase's first is taken."""

@@ -75,7 +75,7 @@ def _neighbours(turn: Any) -> Any:
         if peek_fixed(turn.workspace, LINKS) <= 0:
             raise ValueError("turn.neighbours needs a run, and a step that names it")
         links = known_as(peek_fixed(turn.workspace, LINKS), LINKS_TYPE)
-        start, length, own = row_of(links, turn.agent)
+        start, length, own = row_of(links, turn.agent, turn.game)
         return _new_neighbours(links, start, length, own)
 
     return neighbours

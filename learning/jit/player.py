@@ -71,6 +71,7 @@ class Caller:
         self._workspace = Workspace()
         self._dict = None if self._program.state_module else DictState()
         self._header = self._program.links_header(self._workspace)
+        self.reads_neighbours = self._header is not None
         self._kind: Any = None
         self._entries: dict[Callable[..., Any], Any] = {}
 

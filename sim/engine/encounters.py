@@ -14,7 +14,7 @@ from sim.engine.environment import GAMES, RANKS_PER_GAME, WAKE, OrderedEnvironme
 from sim.engine.events import EventSchedule
 from sim.engine.playing import GamePlay
 from sim.engine.timetable import ScheduledEvent
-from sim.engine.travellers import TravellerProcesses
+from sim.engine.travellers import Travellers
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
 from sim.games.evaluation import EvaluationStopped
@@ -51,7 +51,7 @@ class EncounterProcess:
     ) -> None:
         self._sim, self._env, self._log = sim, env, log
         self._games, self._schedule, self._watches = games, schedule, watches
-        self._travellers = TravellerProcesses(sim, env)
+        self._travellers = Travellers(sim, env, games)
         self._settles, self._every = overrides(sim.learner, "settled"), sim.learner.update_every
         self._timed = self._settles and any(
             type(kind).settled is not Convention.settled for kind in kinds_of(sim.learner)
@@ -122,13 +122,18 @@ class EncounterProcess:
             self._fire()
         while not self._is_over() and not pause():
             users = env.next_users_time()
-            horizon = min(schedule.next_time, self._travellers.next_move(), users)
+            others, move = min(schedule.next_time, users), self._travellers.next_move()
+            horizon = min(others, move)
             end = min(horizon, sim.plan.duration)
             due = schedule.next_game <= sim.game or self._update_is_due()
             met = NO_GAMES if end <= empty_until else self._upcoming(games - sim.game, end)
             empty_until = -inf
             exhausted = not len(met.time) and sim.society.exhausted
             if len(met.time) and not due:
+                if move < (until := min(others, sim.plan.duration)):
+                    # An event that fires inside a block may change whom the travellers meet.
+                    asked = int(min(self._asked, schedule.next_game - sim.game))
+                    met = self._travellers.look_ahead(met, asked, until)
                 last, cut = sim.game + len(met.time), len(met.time) < self._asked
                 yield from self._play(met)
                 # If `end` cut these games off, there is no need to ask for more before it.
@@ -138,9 +143,9 @@ class EncounterProcess:
                 yield from self._wait(start, GAMES + sim.game * RANKS_PER_GAME)
                 self._fire()
             elif exhausted and not due and not self._may_revive():
-                self._ended = "no-encounters"
+                self._ended = "settled" if self._has_settled() else "no-encounters"
             elif horizon >= sim.plan.duration:
-                self._ended = "length"
+                self._ended = "settled" if self._has_settled() else "length"
             else:
                 yield from self._wait_for_others(horizon, users)
 
@@ -155,6 +160,7 @@ class EncounterProcess:
         if users == horizon:
             self._sim.society.tick(horizon)
         yield from self._wait(horizon, WAKE)
+        self._travellers.move_between_blocks(horizon)
         if users == horizon or self._env.users_processes:
             self._sim.catch_up()
             self._games.review()
@@ -212,6 +218,7 @@ class EncounterProcess:
             if may_settle and (self._settled_since is not None or sim.settled()):
                 yield from self._wait(met.time.item(0), GAMES + first * RANKS_PER_GAME)
                 if self._halts_settled():
+                    self._travellers.keep(first - 1)
                     return
                 count = int(min(self._games_while_settling(met), self._schedule.next_game - first))
                 # Agents who agree from the start still play one game.
@@ -222,6 +229,7 @@ class EncounterProcess:
 
                 ties = TieBlock(sim, self._log, self._inside, soon)
             games.play_blocks(soon, watch, ties and ties.driver)
+            self.appointments += self._travellers.keep(sim.game - 1)
         if sim.game == first:
             sim.position.now = self._env.now
             return
@@ -271,14 +279,19 @@ class EncounterProcess:
         sim = self._sim
         if self.stop and self.stop.has_held:
             self._ended = "stop"
-        elif sim.game and self._may_settle() and sim.settled() and self._none_open():
+        elif self._has_settled() and (
+            sim.game >= sim.plan.games or not sim.society.structure.journeys
+        ):
+            # Travellers go on until the next game is due, so that both paths make the same moves.
             self._ended = "settled"
         elif sim.game >= sim.plan.games:
             self._ended = self._ended or "length"
         return self._ended is not None
 
-    def _none_open(self) -> bool:
-        return self._games.ended_games == self._sim.game
+    def _has_settled(self) -> bool:
+        sim = self._sim
+        settled = sim.game > 0 and self._may_settle() and sim.settled()
+        return settled and self._games.ended_games == sim.game
 
     def _may_settle(self) -> bool:
         """Whether consensus ends the run: no event or process is left that could disturb it."""

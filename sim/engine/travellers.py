@@ -1,51 +1,67 @@
-"""The travellers' processes, which move them from one community to the next."""
+"""The travellers' moves from one community to the next: as processes, or inside blocks."""
 
-from functools import partial
-from heapq import heapify, heapreplace
 from math import inf
 
+import numpy as np
+
 from sim.engine.environment import MOVES, OrderedEnvironment, Process
+from sim.engine.playing import GamePlay
 from sim.state.simulation import Simulation
+from topology import Encounters
 
 
-class TravellerProcesses:
-    """One SimPy process for each traveller."""
+class Travellers:
+    """On the message path each traveller is a SimPy process. Blocks make the same moves."""
 
-    def __init__(self, sim: Simulation, env: OrderedEnvironment) -> None:
-        self._sim, self._env = sim, env
+    def __init__(self, sim: Simulation, env: OrderedEnvironment, games: GamePlay) -> None:
+        self._sim, self._env, self._games, self._moves = sim, env, games, sim.society.moves
         self._travelling: set[int] = set()
         self._version = -1
-        self._due: list[tuple[float, int]] = []
-        """A heap of each traveller's next move, in the order in which SimPy makes them."""
 
     def next_move(self) -> float:
-        """When a traveller next moves. Those who have no process yet get one here."""
+        """When a traveller next moves. Those who need a process get one here."""
         society = self._sim.society
-        if self._version != society.structure.travellers_version:
+        if not self._games.blocks and self._version != society.structure.travellers_version:
             self._version = society.structure.travellers_version
-            self._due = [(society.next_move(agent), agent) for agent in society.travellers.tolist()]
-            for _, agent in self._due:
-                if agent not in self._travelling:
-                    self._travelling.add(agent)
-                    self._env.spawn(self._traveller(agent))
-            heapify(self._due)
-        while self._due:
-            listed, agent = self._due[0]
-            if (time := society.next_move(agent)) == listed:
-                return time
-            heapreplace(self._due, (time, agent))
-        return inf
+            for agent in set(society.travellers.tolist()) - self._travelling:
+                self._travelling.add(agent)
+                self._env.spawn(self._traveller(agent))
+        return self._moves.next()[0]
 
     def _traveller(self, agent: int) -> Process:
-        sim, society = self._sim, self._sim.society
+        society = self._sim.society
         while (time := society.next_move(agent)) < inf:
             yield self._env.at(time, MOVES + agent)
             if self._env.closed:
                 return
             if society.next_move(agent) == time:
-                society.tick(time)
-                random = partial(sim.streams.generator, "travel", agent, society.moves_made(agent))
-                move, place = society.move(agent, random)
-                sim.event_log.note(
-                    "moves", game=sim.game, time=time, agent=agent, move=move, place=place
-                )
+                self._move(agent, time)
+
+    def _move(self, agent: int, time: float) -> None:
+        sim = self._sim
+        sim.society.tick(time)
+        sim.event_log.note_moves(self._moves.make(agent, sim.game, sim.streams.key("travel")))
+
+    def move_between_blocks(self, now: float) -> None:
+        """Make the moves that are due, where no process does."""
+        while self._games.blocks and (move := self._moves.next())[0] <= now:
+            self._move(move[1], move[0])
+
+    def look_ahead(self, met: Encounters, asked: int, until: float) -> Encounters:
+        """Lengthen a block that a move has cut short, if it can be. `keep` must follow."""
+        sim, blocks = self._sim, self._games.blocks
+        if not blocks or len(met.time) >= asked:
+            return met
+        # A step finds its neighbours by its game's number, which tells no later moment.
+        at_once = sim.channels.instant and self._games.table.empty
+        if not at_once and getattr(blocks.player, "reads_neighbours", False):
+            return met
+        draws, key = sim.streams.encounters(sim.game, asked), sim.streams.key("travel")
+        return self._moves.look_ahead(met, sim.game, *draws, until, key)
+
+    def keep(self, game: int) -> int:
+        """Log the moves ahead that came before this game, undo the rest, and count their times."""
+        if not len(moves := self._moves.keep(game)):
+            return 0
+        self._sim.event_log.note_moves(moves)
+        return 1 + int(np.count_nonzero(np.diff(moves["due"])))

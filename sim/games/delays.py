@@ -26,7 +26,7 @@ def draw_bystanders(sim: Simulation, first: int, met: Encounters) -> Bystanders 
     if wanted != "all" and wanted < sim.society.size:
         count, games = int(wanted), np.arange(first, first + len(met.time))[:, None]
         draws = uniforms(sim.streams.key("steps"), games, np.arange(count), CHOICE_OF_BYSTANDERS)
-    rows, agents = sim.society.bystanders(met.speaker, met.listener, count, draws)
+    rows, agents = sim.society.bystanders(met.speaker, met.listener, count, draws, first)
     return np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(agents, np.int32)
 
 

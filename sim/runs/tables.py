@@ -67,7 +67,7 @@ def _places(society: Society, agents: pl.DataFrame) -> dict[str, pl.DataFrame]:
     }
     if (journeys := society.structure.journeys) and journeys.travel:
         first = np.unique(society.seat, return_index=True)[1][journeys.seats].astype(np.int32)
-        due = {"time": journeys.due, "agent": first, "place": journeys.place}
+        due = {"time": journeys.each["due"], "agent": first, "place": journeys.each["place"]}
         tables["next_moves"] = pl.DataFrame(due)
     return tables
 

@@ -90,6 +90,8 @@ class ChannelState:
         """Whether it is the same between any two agents."""
         self.perfect = self.uniform and self.current.perfect
         """Whether every message arrives, and at once."""
+        self.instant = not self._values.values[:, 0].any() and by_edge[0] is None
+        """Whether no message is delayed."""
 
     def delays(self, draws: Floats, senders: Ids, receivers: Ids) -> Floats:
         """Turn draws of shape (pairs, messages, 2) into delays. A lost message's is infinite."""

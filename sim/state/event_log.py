@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sim.state.growing_table import TableArchive
 from sim.state.knowledge_records import KnowledgeRecords
 from topology import Society
+from topology.basics.travel import JOURNEY
 from topology.society.change_log import CHANGES
 
 MOMENT: dict[str, Any] = {"game": pl.Int64, "time": pl.Float64}
@@ -71,7 +72,7 @@ class EventLog:
             self._open[table], self._cells[table] = [], 0
 
     def note(self, table: str, /, **row: Any) -> None:
-        """Add a row to `events`, `moves` or `evaluations`, with a keyword for each column."""
+        """Add a row to `events` or `evaluations`, with a keyword for each column."""
         hit = None
         if table == "events":
             hit = row["agents"] = self._unless_repeated(row["name"], row["agents"])
@@ -119,6 +120,10 @@ class EventLog:
         """Note that these agents have `joined` or `left` at this moment."""
         if len(agents):
             self._add(table, (game, time, agents), len(agents))
+
+    def note_moves(self, moves: NDArray[Any]) -> None:
+        """Note travellers' moves, as `Society.moves` reports them."""
+        self._add("moves", moves.tobytes(), 8 * len(moves))
 
     def note_values(
         self, game: int, time: float, name: str, agents: NDArray[Any] | None, values: NDArray[Any]
@@ -218,6 +223,11 @@ def _frame_of_moments(table: str, entries: list[Any]) -> pl.DataFrame:
     if table in ("joined", "left"):
         game, time, agents = zip(*entries, strict=True)
         columns = _repeated(agents, game=game, time=time) | {"agent": np.concatenate(agents)}
+    elif table == "moves":
+        moves = np.frombuffer(b"".join(entries), JOURNEY)
+        columns = {name: moves[name].copy() for name in ("game", "agent", "place")}
+        columns["time"] = moves["due"].copy()
+        columns["move"] = pl.Series(["depart", "arrive"]).gather(moves["moves"] % 2)
     elif table == "observations":
         game, time, name, agents, values = zip(*entries, strict=True)
         columns = _repeated(values, game=game, time=time, name=range(len(name)))

@@ -18,6 +18,7 @@ from sim import (
     start,
 )
 from topology import Communities, Full, GraphFunction, SmallWorld, Travel
+from topology.basics.travel import location
 
 
 class Looking(Learner):
@@ -58,7 +59,7 @@ def reachable(society, agent):
     others = {*target[source == agent].tolist(), *source[target == agent].tolist()}
     journeys = society.structure.journeys
     away = {
-        int(each): journeys.location(journeys.numbers[society.seat[each]])
+        int(each): location(journeys.each[journeys.numbers[society.seat[each]]])
         for each in society.travellers
     }
     places = {each: away.get(each, society.community[each]) for each in [agent, *others]}

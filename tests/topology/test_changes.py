@@ -61,8 +61,9 @@ def change(society, random, edges):
             society.set_affinities(*pairs, random.choice([1, 0.3, 7], pairs.shape[1]))
         case 6 | 7 | 8:
             society.set_weights(*pairs, random.choice([0] * 6 + [1, 2.5], pairs.shape[1]))
-    for traveller in society.travellers[: random.integers(3)].tolist():
-        society.move(traveller, lambda: random)
+    for _ in range(random.integers(3)):
+        if (move := society.moves.next())[0] < np.inf:
+            society.moves.make(move[1], 0, 0)
 
 
 @pytest.mark.slow

@@ -1,21 +1,41 @@
 """Travellers who stay in one community, depart, and arrive in the next."""
 
 import math
-from collections.abc import Callable
-from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from sim.core.arrays import Floats, Ids
+from sim.core.compiling import called, loop
+from sim.core.draws import compiled_uniform
 from sim.core.settings import FrozenSettings
 from sim.core.stored import checked
 from topology.basics.labels import some
 
-Move = Literal["depart", "arrive"]
-Randomness = Callable[[], np.random.Generator]
-"""Returns a generator. It is called only for a move that draws, since making one takes time."""
+JOURNEY = np.dtype(
+    [
+        ("moves", np.int64),  # departures and arrivals so far: odd on the road
+        ("due", np.float64),  # the time of the next
+        ("departed", np.float64),  # the time of the last departure
+        ("origin", np.int32),  # and its place
+        ("place", np.int32),  # where it is or is heading
+        ("number", np.int32),
+        ("seat", np.int32),
+        ("agent", np.int32),  # or -1 once it has left
+        ("party", np.int32),  # its row of `Roads.sites`
+        ("route", np.int32),  # where its itinerary starts in `Roads.stops`
+        ("stops", np.int32),
+        ("stay", np.float64),
+        ("speed", np.float64),
+        ("game", np.int64),  # in a report of a move: the next game to start
+        ("location", np.int32),  # and what `location` gave
+        ("fixed", np.bool_),
+    ],
+    align=True,
+)
+STATE = "place", "moves", "due", "origin", "departed"
 
 
 class Travel(FrozenSettings, coerce_numbers_to_str=True):
@@ -61,101 +81,149 @@ class Travel(FrozenSettings, coerce_numbers_to_str=True):
         return [[communities.index(stop) for stop in route] for route in routes]
 
 
+class Roads(NamedTuple):
+    """The journeys as their loops take them."""
+
+    journeys: NDArray[Any]
+    stops: Ids
+    sites: Floats
+    """By party: each community's x and y."""
+    order: Ids
+    """A tree laid out as in `sum_tree`. A row has the traveller below it who moves first."""
+
+
 class Journeys:
     """Where each traveller is and when it moves next. Travellers are numbered from 0."""
 
     def __init__(self, communities: list[str], travel: Travel | None = None) -> None:
         """There is no traveller before `add`. `travel` is the topology's."""
         self._communities, self.travel = communities, travel
-        self._parties: list[dict[str, Any]] = []
+        self._parties: list[tuple[Travel, Ids]] = []
         """What each call of `add` was given."""
-        self._ways: list[tuple[Travel, list[int]]] = []
-        """Each traveller's settings, and its stops if it has an itinerary."""
-        self.seats = self.place = np.zeros(0, np.int32)
-        """Each one's seat, and where it is or is heading."""
+        self._stops: list[int] = []
+        self.each = np.zeros(0, JOURNEY)
         self.numbers: dict[int, int] = {}
         """The traveller in each of their seats."""
-        self.moves = np.zeros(0, np.int64)
-        """Departures and arrivals so far: odd on the road."""
-        self.due = np.zeros(0)
-        self.origin, self.departed = np.zeros(0, np.int32), np.zeros(0)
-        """The place and the time of each one's last departure."""
+
+    @property
+    def seats(self) -> Ids:
+        """Each traveller's seat."""
+        return self.each["seat"]
 
     def add(self, travel: Travel, seats: Ids, random: np.random.Generator, now: float = 0) -> None:
         """Let the travellers in these seats begin their first stay, spread over the communities."""
-        numbers = range(len(self.seats), len(self.seats) + len(seats))
-        routes = travel.routes(self._communities, len(seats))
-        starts = [route[0] for route in routes] or [n % len(self._communities) for n in numbers]
-        self._parties.append({"travel": travel.model_dump(mode="json"), "seats": seats})
-        self._ways += [(travel, route) for route in routes or [[] for _ in numbers]]
-        self.numbers |= zip(seats.tolist(), numbers, strict=True)
-        self.seats = np.append(self.seats, seats)
-        self.place = np.append(self.place, np.array(starts, np.int32))
-        self.moves = np.pad(self.moves, (0, len(seats)))
-        self.due = np.append(self.due, [now + _stay(travel, lambda: random) for _ in numbers])
-        self.origin = np.append(self.origin, np.array(starts, np.int32))
-        self.departed = np.pad(self.departed, (0, len(seats)))
+        new, numbers = np.zeros(len(seats), JOURNEY), len(self.each) + np.arange(len(seats))
+        new["number"], new["seat"], new["party"] = numbers, seats, len(self._parties)
+        new["stay"], new["fixed"] = travel.stay, travel.stays == "fixed"
+        new["speed"], new["place"] = travel.speed, numbers % len(self._communities)
+        for row, route in enumerate(travel.routes(self._communities, len(seats))):
+            new[["place", "route", "stops"]][row] = route[0], len(self._stops), len(route)
+            self._stops += route
+        stays = travel.stay if travel.stays == "fixed" else random.exponential(new["stay"])
+        new["due"], new["origin"] = now + stays, new["place"]
+        self._parties.append((travel, seats))
+        self.numbers |= zip(seats.tolist(), numbers.tolist(), strict=True)
+        self.each = np.concatenate([self.each, new], dtype=JOURNEY)
+
+    def roads(self, occupant: Ids) -> Roads:
+        """Return the arrays for making moves, which hold while the same agents travel."""
+        self.each["agent"], count = occupant[self.seats], len(self.each)
+        sites = np.array([self._sites(travel) for travel, _ in self._parties])
+        order = np.tile(np.arange(count, dtype=np.int32), 2)
+        _queue(roads := Roads(self.each, np.array(self._stops, np.int32), sites, order))
+        return roads
+
+    def _sites(self, travel: Travel | None) -> Floats:
+        return np.array((travel and travel.positions) or _circle(len(self._communities)), float)
 
     @property
     def sites(self) -> Floats:
         """Each community's x and y, as the topology has them."""
-        return np.array((self.travel and self.travel.positions) or _circle(len(self._communities)))
+        return self._sites(self.travel)
 
     def positions(self, time: float) -> Floats:
         """Return each traveller's x and y at a time before its next move. Roads are straight."""
-        there, on_road = self.sites[self.place], (self.moves % 2 == 1) & (self.due > time)
-        ahead = np.zeros(len(there))
-        np.divide(self.due - time, self.due - self.departed, out=ahead, where=on_road)
-        return np.asarray(there + ahead[:, None] * (self.sites[self.origin] - there))
-
-    def location(self, traveller: int) -> int:
-        """Return the traveller's place or, on the road, a negative number that nobody shares."""
-        return -2 - traveller if self.moves.item(traveller) % 2 else int(self.place[traveller])
-
-    def move(self, traveller: int, random: Randomness) -> tuple[Move, int]:
-        """Make the move that is due and plan the next."""
-        here, moves = self.place.item(traveller), self.moves.item(traveller)
-        self.moves[traveller] = moves + 1
-        (travel, route), places = self._ways[traveller], len(self._communities)
-        if moves % 2:
-            self.due[traveller] += _stay(travel, random)
-            return "arrive", here
-        if route:
-            there = route[(moves // 2 + 1) % len(route)]
-        else:
-            there = (here + int(random().integers(1, places))) % places
-        positions = travel.positions or _circle(places)
-        self.place[traveller] = there
-        self.origin[traveller], self.departed[traveller] = here, self.due[traveller]
-        self.due[traveller] += math.dist(positions[here], positions[there]) / travel.speed
-        return "depart", here
+        place, moves, due, origin, departed = (self.each[name] for name in STATE)
+        there, ahead = self.sites[place], np.zeros(len(place))
+        np.divide(due - time, due - departed, out=ahead, where=(moves % 2 == 1) & (due > time))
+        return np.asarray(there + ahead[:, None] * (self.sites[origin] - there))
 
     def save(self) -> dict[str, Any]:
         """Return the travellers' places and schedules, for a checkpoint."""
-        names = "place", "moves", "due", "origin", "departed"
-        arrays = {name: getattr(self, name).copy() for name in names}
-        return arrays | {"added": self._parties[bool(self.travel) :]}
+        added = [
+            {"travel": travel.model_dump(mode="json"), "seats": seats}
+            for travel, seats in self._parties[bool(self.travel) :]
+        ]
+        return {name: self.each[name].copy() for name in STATE} | {"added": added}
 
     def restore(self, saved: dict[str, Any], seats: int) -> None:
         """Take up what `save` returned, in a society that has this many seats."""
         for party in saved.get("added", ()):
             own = checked(party["seats"], "travellers' seats", np.int32, (None,), 0, seats - 1)
             self.add(Travel(**party["travel"]), own, np.random.default_rng(0))
-        shape, places = self.seats.shape, len(self._communities)
-        self.place = checked(saved["place"], "travellers' places", np.int32, shape, 0, places - 1)
-        self.moves = checked(saved["moves"], "travellers' moves", np.int64, shape, 0)
-        self.due = checked(saved["due"], "times of the next moves", np.float64, shape, 0)
-        origin = saved.get("origin", self.place.copy())
-        self.origin = checked(origin, "travellers' origins", np.int32, shape, 0, places - 1)
+        each, shape, last = self.each, self.each.shape, len(self._communities) - 1
+        each["place"] = checked(saved["place"], "travellers' places", np.int32, shape, 0, last)
+        each["moves"] = checked(saved["moves"], "travellers' moves", np.int64, shape, 0)
+        each["due"] = checked(saved["due"], "times of the next moves", np.float64, shape, 0)
+        origin = saved.get("origin", saved["place"])
+        each["origin"] = checked(origin, "travellers' origins", np.int32, shape, 0, last)
         departed = saved.get("departed", np.zeros(shape))
-        self.departed = checked(departed, "times of departure", np.float64, shape, 0)
+        each["departed"] = checked(departed, "times of departure", np.float64, shape, 0)
 
 
-def _stay(travel: Travel, random: Randomness) -> float:
-    return travel.stay if travel.stays == "fixed" else float(random().exponential(travel.stay))
+@called
+def location(journey: Any) -> int:
+    """Return a traveller's place or, on the road, a negative number that nobody shares."""
+    return int(-2 - journey["number"] if journey["moves"] % 2 else journey["place"])
 
 
-@cache
+@called
+def due(journey: Any) -> float:
+    """Return the time of a traveller's next move: infinite if it has left."""
+    return float(journey["due"]) if journey["agent"] >= 0 else math.inf
+
+
+@called
+def set_out(roads: Roads, journey: Any, key: int) -> None:
+    """Make the move that is due and plan the next."""
+    here, moves, sites = journey["place"], journey["moves"], roads.sites[journey["party"]]
+    draw = compiled_uniform(key, moves, journey["agent"], 0)
+    journey["moves"] = moves + 1
+    if moves % 2:
+        journey["due"] += journey["stay"] * (1.0 if journey["fixed"] else -math.log(1.0 - draw))
+        return
+    if journey["stops"]:
+        there = roads.stops[journey["route"] + (moves // 2 + 1) % journey["stops"]]
+    else:
+        there = (here + 1 + int(draw * (len(sites) - 1))) % len(sites)
+    journey["place"], journey["origin"], journey["departed"] = there, here, journey["due"]
+    distance = math.hypot(sites[there, 0] - sites[here, 0], sites[there, 1] - sites[here, 1])
+    journey["due"] += distance / journey["speed"]
+
+
+@called
+def _rank(roads: Roads, row: int) -> None:
+    """Fill in a row of the order from the two below it. At one time, the lower id moves first."""
+    one, other = roads.journeys[roads.order[2 * row]], roads.journeys[roads.order[2 * row + 1]]
+    sooner = (due(one), one["agent"]) < (due(other), other["agent"])
+    roads.order[row] = one["number"] if sooner else other["number"]
+
+
+@loop()
+def _queue(roads: Roads) -> None:
+    for row in range(len(roads.journeys) - 1, 0, -1):
+        _rank(roads, row)
+
+
+@called
+def requeue(roads: Roads, traveller: int) -> None:
+    """Bring the order up to date with a traveller's next move."""
+    row = len(roads.journeys) + traveller
+    while row > 1:
+        row //= 2
+        _rank(roads, row)
+
+
 def _circle(places: int) -> tuple[tuple[float, float], ...]:
     radius = 0.5 / math.sin(math.pi / places)
     angles = (2 * math.pi * place / places for place in range(places))

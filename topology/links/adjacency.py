@@ -351,7 +351,7 @@ def set_affinities(
     return changed
 
 
-@loop(strided=True)
+@called
 def relocate(graph: Adjacency, seat: int, place: int) -> None:
     """Put a traveller in another place."""
     node = graph.nodes[seat]

@@ -10,6 +10,7 @@ import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers
 from sim.core.compiling import called, loop
+from sim.core.trail import Trail, wind
 from topology.basics.edges import Ties
 from topology.links.adjacency import (
     DEGREE,
@@ -54,6 +55,9 @@ class Listeners(NamedTuple):
     """0, 1, 2, ...: shuffled for each game, and put back."""
     rows: Integers
     seats: Ids
+    trail: Trail
+    first: int
+    """The number of the first game."""
 
 
 @called
@@ -224,10 +228,11 @@ def overhear_on_graph(
     """Fill in the bystanders of these games, and return how many there are."""
     filled = 0
     for game in range(len(speakers)):
+        wind(out.trail, graph.nodes["place"], out.first + game)
         node = graph.nodes[speakers[game]]
         among = graph.others[node["start"] : node["start"] + node["count"]]
         # Unless listeners are drawn first, a speaker's partners are those who can hear it.
-        if graph.listener_first or node["partners"] < node["count"]:
+        if graph.listener_first or len(out.trail.mover) or node["partners"] < node["count"]:
             count = 0
             for at in range(len(among)):
                 other = graph.nodes[among[at]]

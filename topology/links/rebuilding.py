@@ -9,7 +9,7 @@ from sim.core.arrays import Floats, Ids, Integers
 from sim.core.compiling import loop
 from topology.basics.edges import Edges, pair_ends, pair_keys, spans
 from topology.basics.seats import Seats
-from topology.basics.travel import Journeys
+from topology.basics.travel import Journeys, location
 from topology.links import adjacency, sum_tree
 from topology.links.adjacency import ARC, NODE, Adjacency
 from topology.links.pairing import Pairing
@@ -38,7 +38,7 @@ def lay_out(
     nodes = nodes_of(seats, 0)
     if journeys is not None:
         nodes["travels"][journeys.seats] = True
-        nodes["place"][journeys.seats] = [*map(journeys.location, range(len(journeys.seats)))]
+        nodes["place"][journeys.seats] = [*map(location, journeys.each)]
     pairs = edges.undirected.keys
     if len(affinities.keys):
         pairs = np.union1d(pairs, affinities.keys)

@@ -42,14 +42,15 @@ class GraphWiring:
 
     def _use(self, graph: adjacency.Adjacency) -> None:
         self._graph, self._totals = graph, graph.arcs["total"]
-        self._read_rate()
+        self.read_rate()
 
     @property
     def arrays(self) -> adjacency.Adjacency:
         """For a loop. If that sets edges, it must end with a call of `set_edges`."""
         return self._graph
 
-    def _read_rate(self) -> None:
+    def read_rate(self) -> None:
+        """Take up the rate that the graph now has."""
         self.rate: float = self._graph.tree.item(1, adjacency.RATE)
         """The sum of the rates of those who can start a game."""
 
@@ -216,7 +217,7 @@ class GraphWiring:
         while (done := adjacency.set_edges(self._graph, *ties)) < len(ties.source):
             self._use(rebuilding.with_room(self._graph))
             ties = Ties._make(column[done:] for column in ties)
-        self._read_rate()
+        self.read_rate()
 
     def _cheaper_afresh(self, ties: Ties) -> bool:
         """Whether rebuilding the graph would be quicker than setting these edges in place.
@@ -243,11 +244,6 @@ class GraphWiring:
         if self.adapted:
             rows, others, _ = self._rows(seats)
             self.set_affinities(seats[rows], others, np.ones(len(rows), np.float32))
-
-    def relocate(self, seat: int, place: int) -> None:
-        """Put the traveller in this seat in another place."""
-        adjacency.relocate(self._graph, seat, place)
-        self._read_rate()
 
     def admit(self, first: int) -> None:
         """Take in the seats from `first` on, which have no edges yet."""

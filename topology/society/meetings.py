@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers
+from sim.core.trail import Trail
 from topology.basics.seats import NOBODY
 from topology.links.pairing import Listeners
 from topology.society.advice import Advisees
@@ -23,12 +24,14 @@ class Meetings:
     def __init__(self, structure: Structure, communities: int, recording: Recording | None) -> None:
         self._structure, self._communities, self._recording = structure, communities, recording
         self.clock = PoissonClock()
-        self._games, self._order = Encounters.blank(0), NOBODY
+        self.games, self._order = Encounters.blank(0), NOBODY
+        self.trail = Trail()
+        """The travellers' moves among the games in hand."""
         self.cache: dict[str, tuple[int, Any]] = {}
         # Until the total rate changes, use NumPy's sum for it, on which a seed's times depend.
         # The wiring adds the rates in another order, so its sum can differ in the last bit.
         wiring, rates = structure.wiring, structure.agents.seats.rate
-        self._first_rate = {wiring.rate: float(rates[wiring.can_start() & (rates > 0)].sum())}
+        self.first_rate = wiring.rate, float(rates[wiring.can_start() & (rates > 0)].sum())
 
     def cached(self, name: str, version: int, make: Callable[[], Value]) -> Value:
         """Return what `make` gives, which is asked again only for another version."""
@@ -57,7 +60,7 @@ class Meetings:
         if self._recording is not None:
             return len(self._contacts(self._recording)) / self._recording.period
         rate = self._structure.wiring.rate
-        return self._first_rate.get(rate, rate)
+        return self.first_rate[1] if rate == self.first_rate[0] else rate
 
     @property
     def exhausted(self) -> bool:
@@ -81,19 +84,19 @@ class Meetings:
         """
         rate = self.rate
         if not rate or not len(draws):
-            return self._games.head(0)
-        if len(draws) > len(self._games.time):
-            self._games = Encounters.blank(len(draws))
+            return self.games.head(0)
+        if len(draws) > len(self.games.time):
+            self.games = Encounters.blank(len(draws))
         if (recording := self._recording) is not None:
             usable = self._contacts(recording)
             time, contacts = recording.upcoming(usable, len(draws), self.clock.now)
-            games = self._games.head(count := int(time.searchsorted(until)))
+            games = self.games.head(count := int(time.searchsorted(until)))
             games.time[:] = time[:count]
             return self._recorded(games, recording, contacts[:count], draws)
         waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
         first = self.clock.next_time(waits.item(0), rate)
-        count = fill_times(float(first), waits, rate, float(until), self._games.time)
-        return self._drawn(self._games.head(count), self._structure.wiring, draws)
+        count = fill_times(float(first), waits, rate, float(until), self.games.time)
+        return self._drawn(self.games.head(count), self._structure.wiring, draws)
 
     def advance(self, encounters: Encounters, played: int) -> None:
         """Note that the first `played` games that `upcoming` last returned have started."""
@@ -117,16 +120,17 @@ class Meetings:
     ) -> Encounters:
         coins, directed = draws[: len(contacts), 2], self._structure.wiring.directed
         games.speaker[:], games.listener[:] = recording.pairs(contacts, coins, directed)
-        return self._seated(games)
+        return self.seated(games)
 
     def _drawn(self, games: Encounters, wiring: Wiring, draws: Floats) -> Encounters:
         if self._structure.pairing == "listener-first":
             wiring.draw(draws, games.listener, games.speaker)
         else:
             wiring.draw(draws, games.speaker, games.listener)
-        return self._seated(games)
+        return self.seated(games)
 
-    def _seated(self, games: Encounters) -> Encounters:
+    def seated(self, games: Encounters) -> Encounters:
+        """Give games between seats their places and their agents."""
         agents = self._structure.agents
         seats = agents.seats
         if self._communities:
@@ -136,11 +140,12 @@ class Meetings:
         return games
 
     def bystanders(
-        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None
+        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None, first: int = 0
     ) -> tuple[Integers, Ids]:
         """Return the row and the id of each other neighbour of a speaker who overhears its game.
 
         They are `count` for each game, drawn with a row of that many uniform numbers, or all.
+        `first` is the number of the first game.
         """
         wiring, seats = self._structure.wiring, self._structure.agents.seats
         speakers, listeners = self._structure.agents.seats_of(speakers, listeners)
@@ -153,7 +158,8 @@ class Meetings:
         if len(self._order) < len(seats):
             self._order = np.arange(2 * len(seats), dtype=np.int32)
         room = int(most.sum())
-        out = Listeners(wanted, self._order, np.empty(room, np.int64), np.empty(room, np.int32))
+        found = np.empty(room, np.int64), np.empty(room, np.int32)
+        out = Listeners(wanted, self._order, *found, self.trail, first)
         filled = wiring.overhear(speakers, listeners, draws, out)
         return out.rows[:filled], seats.occupant.take(out.seats[:filled])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from sim.core.arrays import Floats, Ids, Integers
-from sim.core.compiling import loop
+from sim.core.compiling import compiled, loop
 from topology.basics.edges import Edges
 
 
@@ -32,9 +32,7 @@ class PoissonClock:
             raise ValueError("the stored clock must hold finite numbers from 0")
 
     def _rebased(self, rate: float) -> tuple[float, float]:
-        if rate == self.rate:
-            return self.anchor, self.spent
-        return self.now, self.spent + (self.now - self.anchor) * self.rate
+        return rebased(self.now, self.anchor, self.spent, self.rate, rate)
 
     def tick(self, now: float, rate: float) -> None:
         """Move on to `now`, given the rate that has held since the last tick."""
@@ -50,6 +48,12 @@ class PoissonClock:
     def played(self, time: float, rate: float) -> None:
         """Note that a game has started."""
         self.now, self.anchor, self.spent, self.rate = max(time, self.now), time, 0.0, rate
+
+
+@compiled
+def rebased(now: float, anchor: float, spent: float, old: float, new: float) -> tuple[float, float]:
+    """Return a clock's `anchor` and `spent` once its rate has gone from the old to the new."""
+    return (anchor, spent) if new == old else (now, spent + (now - anchor) * old)
 
 
 @loop(strided=True)

@@ -15,12 +15,13 @@ from sim.core.stored import checked_count
 from topology.basics.edges import Edges, Ties, pair_keys
 from topology.basics.labels import Labels
 from topology.basics.seats import NOBODY, ROLES, Seats
-from topology.basics.travel import Journeys, Move, Randomness
+from topology.basics.travel import Journeys
 from topology.links.pairing import Pairing
 from topology.links.wiring import GraphWiring
 from topology.measures.statistics import Statistics
 from topology.society.change_log import Changes
 from topology.society.meetings import Meetings
+from topology.society.moves import Moves
 from topology.society.population import Members
 from topology.society.schedule import PoissonClock, Recording
 from topology.society.structure import Structure
@@ -64,7 +65,7 @@ class Society:
         self._meetings = meetings = Meetings(self.structure, len(self.communities), recording)
         self.tick, self.upcoming, self.advance = meetings.tick, meetings.upcoming, meetings.advance
         self.sample, self.bystanders = meetings.sample, meetings.bystanders
-        self.advisees = meetings.advisees
+        self.advisees, self.moves = meetings.advisees, Moves(self.structure, meetings)
         self._follow_agents()
 
     def _follow_agents(self) -> None:
@@ -225,7 +226,8 @@ class Society:
         return self._meetings.cached("links", self.version, self._links)
 
     def _links(self) -> Mapping[str, Any]:
-        return {"seat": self.seat, "occupant": self.seats.occupant, **self.structure.wiring.rows()}
+        rows = self.structure.wiring.rows() | self._meetings.trail._asdict()
+        return {"seat": self.seat, "occupant": self.seats.occupant, **rows}
 
     @property
     def has_positions(self) -> bool:
@@ -388,27 +390,17 @@ class Society:
         agents = NOBODY if self._journeys is None else self.seats.occupant[self._journeys.seats]
         return agents[agents >= 0]
 
-    def _journey(self, agent: int) -> tuple[Journeys, int]:
+    def _journey(self, agent: int) -> Any:
         assert self._journeys is not None
-        return self._journeys, self._journeys.numbers[self.seat.item(agent)]
+        return self._journeys.each[self._journeys.numbers[self.seat.item(agent)]]
 
     def next_move(self, agent: int) -> float:
         """Return the time of a traveller's next move: infinite if it has left."""
-        journeys, traveller = self._journey(agent)
-        return journeys.due.item(traveller) if self.present.item(agent) else math.inf
+        return float(self._journey(agent)["due"]) if self.present.item(agent) else math.inf
 
     def moves_made(self, agent: int) -> int:
         """Count a traveller's departures and arrivals so far."""
-        journeys, traveller = self._journey(agent)
-        return journeys.moves.item(traveller)
-
-    def move(self, agent: int, random: Randomness) -> tuple[Move, int]:
-        """Make a traveller's move that is due, and return it and its place."""
-        journeys, traveller = self._journey(agent)
-        move = journeys.move(traveller, random)
-        self.structure.graph().relocate(self.seat.item(agent), journeys.location(traveller))
-        self._meetings.cache.pop("links", None)
-        return move
+        return int(self._journey(agent)["moves"])
 
     # Checkpoints
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sim.state.event_log import EventLog
+from topology.basics.travel import JOURNEY
 
 
 def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
@@ -17,6 +18,11 @@ def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
         for row in rows:
             if table in ("joined", "left"):
                 log.note_each(table, np.array([row["agent"]], np.int32), row["game"], row["time"])
+            elif table == "moves":
+                move = np.zeros(1, JOURNEY)
+                move[["game", "agent", "place"]] = row["game"], row["agent"], row["place"]
+                move["due"], move["moves"] = row["time"], row["move"] == "arrive"
+                log.note_moves(move)
             else:
                 log.note(table, **row)
     saved["chronicle"] = log.save()
