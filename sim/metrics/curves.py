@@ -1,6 +1,8 @@
-"""Success, coherence and inventory through a run's log, in one pass and bounded memory."""
+"""Rates, inventory and observed measures through a run's log, in one pass and bounded memory."""
 
+from collections.abc import Mapping
 from math import inf
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,6 +24,8 @@ METRICS = (*RATES, "inventory", "inventory_agents")
 MAX_POINTS = 10_000_000
 PARTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 """How many steps may replace one that is wider than the window. The last bounds the memory."""
+OBSERVED = "observed."
+"""What stands before a measure's name in the table of runs."""
 
 
 def grid(games: int, every: int | None = None, window: float = inf) -> Integers:
@@ -137,3 +141,39 @@ def _groups(agents: pl.DataFrame, by: By) -> Groups:
         names.with_row_index("#group"), on=by, nulls_equal=True, maintain_order="left"
     )
     return Groups(by, names, numbered["#group"].to_numpy().astype(np.int64))
+
+
+def with_measures(
+    curves: pl.DataFrame, records: pl.DataFrame, agents: pl.DataFrame, by: str | None = None
+) -> pl.DataFrame:
+    """Add a column for each measure, with its value as last recorded.
+
+    `records` are a run's stored observations, which end with its final values. Those alone make no
+    curve. With `by`, a column of `agents` or a word for a single agent, each group has its mean.
+    """
+    games = records["game"].unique().sort().to_numpy()
+    if len(games) < 2:
+        return curves
+    points = curves["game"].to_numpy()
+    last = games[(games.searchsorted(points, "right") - 1).clip(0)]
+    # Once recording has ceased, the last record says nothing of the games that follow.
+    fresh = 2 * np.diff(games[:-1]).max(initial=0) if len(games) > 2 or games[0] else np.inf
+    known = (last <= points) & ((points - last <= fresh) | (last == games[-1]))
+    keys = pl.DataFrame({"game": np.where(known, last, -1)})
+    records = records.unique(["game", "name", "agent"], keep="last", maintain_order=True)
+    for (name,), own in records.group_by("name", maintain_order=True):
+        at, values = keys, own.filter(pl.col("agent").is_null())
+        if by and (each := own.drop_nulls("agent")).height:
+            groups = agents["label" if by in PLAYERS else by]
+            at = keys.with_columns(group=curves[by])
+            values = each.group_by("game", group=groups.gather(each["agent"])).agg(pl.mean("value"))
+        found = at.join(values, on=at.columns, how="left", nulls_equal=True, maintain_order="left")
+        curves = curves.with_columns(found["value"].alias(name))
+    return curves
+
+
+def main_measures(runs: pl.DataFrame | Mapping[str, Any]) -> list[str]:
+    """The measures that learners want shown first, from a table of runs or one run's summary."""
+    texts = np.ravel(runs["main_measures"]) if "main_measures" in runs else ()
+    names = (name for text in dict.fromkeys(texts) if text for name in text.split(", "))
+    return list(dict.fromkeys(names))

@@ -18,9 +18,8 @@ from sim.analysis.reading.selection import summary_columns
 from sim.core.user_code import is_ours
 from sim.engine.engine import Engine
 from sim.games.log_writer import LogWriter
-from sim.metrics.curves import trace
+from sim.metrics.curves import trace, with_measures
 from sim.metrics.log import Columns, HeldLog, LogReader, scored
-from sim.metrics.observed import with_measures
 from sim.runs.branching import branch
 from sim.runs.checkpoints import last_state
 from sim.runs.playing import building, opened

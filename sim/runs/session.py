@@ -6,8 +6,7 @@ from math import inf
 from pathlib import Path
 from typing import Any
 
-from sim.analysis.language.divergence import divergence_summary
-from sim.analysis.reading.labelled_games import labelled_games
+from sim.analysis.language.divergence import divergence_summary, labelled_games
 from sim.analysis.reading.run_folder import RunFolder
 from sim.core.dependencies import Dependencies
 from sim.engine.engine import Engine

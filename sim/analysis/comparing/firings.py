@@ -1,7 +1,6 @@
 """Curves seen from an event: from the moment of its firing, or for the agents that it hit."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
-from sim.analysis.reading.selection import Selection
+from sim.analysis.reading.selection import Selection, Tracing
 from sim.errors import InputError, suggest
 from sim.folder import UNFIRED
 from sim.metrics.curves import By, grid
@@ -124,34 +123,50 @@ def _waited(run: RunFolder, names: list[str]) -> bool:
     return any(UNFIRED.format(name) in line for name in names for line in notices)
 
 
-def curves_from(
+def curves(
     selection: Selection,
-    window: Count,
-    by: By | None,
-    every: Count,
+    window: Count = None,
+    by: By | None = None,
+    *,
+    every: Count = None,
     inventory_window: int | None = None,
-    last_game: float = math.inf,
-    aligned: Origins | None = None,
+) -> pl.DataFrame:
+    """Success, coherence, inventory and the learner's gauges and recorded measures over time.
+
+    Args:
+        window: How many recent games each rate covers. By default the scenario's `window`.
+        by: "agent", "speaker", "listener", "community", "role" or learner "group", for a curve
+            of each. "hit" sets those whom the event hit against the rest, and "hit:NAME"
+            says which event.
+        every: Games between points. By default they spread out as the run goes on.
+        inventory_window: How many of an agent's turns as speaker its inventory covers.
+
+    >>> results.curves(window="100 per agent", by="community")
+    """
+    return curves_from(selection, Tracing(window, by, every, inventory_window))
+
+
+def curves_from(
+    selection: Selection, tracing: Tracing, aligned: Origins | None = None
 ) -> pl.DataFrame:
     """`Selection.curves`, also by whom an event hit, or counted from the `aligned` firings."""
-    column, _, event = str(by).partition(":")
+    column, _, event = str(tracing.by).partition(":")
     if column != "hit" and not aligned:
-        return selection.curves(window, by, every, inventory_window, last_game)
+        return selection.curves(tracing)
     hits: Origins = {}
     if column == "hit":
         names = {origin.name for origin in (aligned or {}).values()}
         hits = origins(selection, event or (names.pop() if len(names) == 1 else True), True)
 
-    def curves(run: RunFolder) -> pl.DataFrame:
-        step, origin = every, aligned[run] if aligned else None
+    def of_run(run: RunFolder) -> pl.DataFrame:
+        step, origin = tracing.every, aligned[run] if aligned else None
         if origin and step is None:
-            step = spacing([run], origin.game, run.window_or(window))
-        found = run.curves(window, hits[run].hit if hits else by, step, inventory_window)
-        found = found.filter(pl.col("game") <= last_game)
+            step = spacing([run], origin.game, run.window_or(tracing.window))
+        found = tracing._replace(every=step).of(run, hits[run].hit if hits else None)
         if origin is None:
             return found
         return found.with_columns(pl.col("game") - origin.game, pl.col("time") - origin.time)
 
     usable = selection.usable()
     kept = [all(run in some for some in (hits, aligned) if some) for run in usable.runs]
-    return usable.take(pl.Series(kept).arg_true()).gather(curves)
+    return usable.take(pl.Series(kept).arg_true()).gather(of_run)

@@ -1,6 +1,5 @@
 """Curves averaged across seeds."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -9,7 +8,7 @@ import polars as pl
 from sim.analysis.comparing.firings import Origins, curves_from, origins
 from sim.analysis.comparing.intervals import grouped, kind_of, summarise, values_of
 from sim.analysis.reading.run_folder import Count
-from sim.analysis.reading.selection import Selection
+from sim.analysis.reading.selection import Selection, Tracing
 from sim.errors import InputError
 from sim.metrics.curves import METRICS, By
 
@@ -37,18 +36,11 @@ def mean_curves(
     >>> results.mean_curves(x="time").filter(metric="success")
     """
     aligned = origins(selection, align) if align else None
-    return averaged(selection, window, by, x, every, confidence, aligned=aligned)
+    return averaged(selection, Tracing(window, by, every), x, confidence, aligned)
 
 
 def averaged(
-    selection: Selection,
-    window: Count,
-    by: By | None,
-    x: str,
-    every: Count,
-    confidence: float,
-    last_game: float = math.inf,
-    aligned: Origins | None = None,
+    selection: Selection, tracing: Tracing, x: str, confidence: float, aligned: Origins | None
 ) -> pl.DataFrame:
     """Average curves across seeds, at the points of each condition's longest run.
 
@@ -58,8 +50,8 @@ def averaged(
     """
     if x not in ("game", "time"):
         raise InputError(f"x is {x!r}: choose 'game' or 'time'.")
-    keys, groups = selection.keys, line_keys(selection, by)
-    curves = curves_from(selection, window, by, every, None, last_game, aligned)
+    keys, groups = selection.keys, line_keys(selection, tracing.by)
+    curves = curves_from(selection, tracing, aligned)
     metrics = [name for name in curves.columns if name not in (*groups, "seed", "game", "time")]
     if not keys or curves.is_empty():
         points = curves.with_columns(ended=False)

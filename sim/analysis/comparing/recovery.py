@@ -13,7 +13,7 @@ from sim.analysis.comparing.comparisons import Control, split_control
 from sim.analysis.comparing.firings import require_events, spacing
 from sim.analysis.comparing.gaps import Gaps, verdict
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
-from sim.analysis.reading.selection import Selection, require_columns
+from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
 from sim.metrics.builder import PLAYED
 from sim.metrics.curves import PLAYERS, RATES, By
@@ -96,20 +96,12 @@ def recovery(
     @cache
     def traced(by: By | Hit | None, run: RunFolder, window: int, every: Count) -> pl.DataFrame:
         found = run.curves(window, by, every, shares=True)
-        if metric not in found:
-            run.require_recorded(metric)
-        require_columns(found, [metric])
+        run.require_curve(metric, found.columns)
         if by is not None and run.is_of_population(metric):
             raise InputError(f"{metric} is of the whole population: leave out `by`.")
         return found.select({"game", "time", "lost", metric, column, PLAYED} & set(found.columns))
 
-    def curves(
-        by: By | Hit | None, group: object, run: RunFolder, window: int, every: Count
-    ) -> pl.DataFrame:
-        found = traced(by, run, window, every)
-        return found if by is None else found.filter(pl.col(column).eq_missing(group))
-
-    rows = []
+    rows, limit = [], tolerance + 1e-9  # 0.95 - 0.94 is a little over 0.01.
     for number, (own, partner) in enumerate(pairs.select("run", "partner").iter_rows()):
         run = usable.runs[own]
         other = None if partner is None else usable.runs[partner]
@@ -127,9 +119,11 @@ def recovery(
         for group in _groups(run, grouping):
             measured = {}
             if fired and other is not None:
-                # 0.95 - 0.94 is a little over 0.01.
-                limit, of_group = tolerance + 1e-9, partial(curves, grouping, group)
-                pair = Pair(run, other, peers[partner], metric, limit, window, every, of_group)
+                member = pl.col(column).eq_missing(group) if by else pl.lit(True)
+                curves = partial(traced, grouping)
+                pair = Pair(
+                    run, other, peers[partner], metric, limit, window, every, curves, member
+                )
                 measured = pair.after(fired, until)
             rows.append(row | measured | {"#treated": number, column: group})
     groups = {column: pl.Boolean if column == "hit" else pl.String} if by else {}
@@ -191,7 +185,9 @@ class Pair:
     window: Count
     every: Count
     curves: Callable[[RunFolder, int, Count], pl.DataFrame]
-    """The curves of the population or of one group, by run, window and spacing."""
+    """By run, window and spacing."""
+    member: pl.Expr
+    """Which of their rows are of the group that is compared."""
 
     def after(self, fired: Row, until: Count) -> Row:
         """The columns for one firing, unless an earlier event is too near or not got over."""
@@ -210,15 +206,12 @@ class Pair:
         found = self._compare(fired, end, window)
         # A small society can fall and recover within one window, which then blurs both.
         fine = max(5 * self.run.founders, 50)
-        if self.window is None and fine < window and self._keep_logs and _brief(found, window):
+        logged = self.run.keeps_log and self.control.keeps_log
+        if self.window is None and fine < window and logged and _brief(found, window):
             closer = self._compare(fired, min(end, fired["game"] + 20 * window), fine)
             if _brief(closer, window) and (closer.get("dip") or 0) > (found.get("dip") or 0):
                 return closer | {name: found.get(name, closer[name]) for name in OF_THE_END}
         return found
-
-    @property
-    def _keep_logs(self) -> bool:
-        return self.run.keeps_log and self.control.keeps_log
 
     def _next_event(self, fired: Row, own: pl.DataFrame) -> float:
         """The game of the next firing that only one of the two had, or infinity."""
@@ -237,8 +230,8 @@ class Pair:
         step = self.every
         if step is None:
             step = spacing([self.run, self.control], fired["game"], window)
-        own, control = (self.curves(run, window, step) for run in (self.run, self.control))
-        peers = [self.curves(peer, window, step) for peer in self.peers]
+        runs = self.run, self.control, *self.peers
+        own, control, *peers = (self.curves(run, window, step).filter(self.member) for run in runs)
         own = own.filter(pl.col("game") <= end)
         gaps = Gaps.between(own, control, self.metric, fired["game"], fired["time"], window, peers)
         # A window that reaches back before the event would water its effect down.

@@ -13,8 +13,9 @@ import polars as pl
 from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.language.composition_measures import PADDING, with_levels
 from sim.analysis.language.languages import with_communities
-from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder
-from sim.errors import InputError, suggest
+from sim.analysis.language.meanings import labels_of
+from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder, require_known
+from sim.errors import InputError
 
 SCORES = (
     *("topsim", "topsim_chance"),
@@ -35,16 +36,8 @@ EXPLANATION = (
 def _objects(run: RunFolder, labels: Names | None) -> tuple[pl.DataFrame, list[str]]:
     """Each entity that has all the labels, and the names of their columns."""
     entities = run.entities()
-    known = [name.removeprefix("label:") for name in entities.select(LABELS).columns]
-    if not known:
-        raise Absent(
-            f"The world of {run.folder} has no labels to tell objects by. Set world.labels, or use "
-            "an `attributes` world, whose columns are both sensors and labels."
-        )
-    chosen = listed(labels or known)
-    for name in chosen:
-        if name not in known:
-            raise InputError(f"There is no label {name!r}. {suggest(name, known)}")
+    known = labels_of(run, entities).columns
+    require_known(chosen := listed(labels or known), known, "There is no label")
     columns = [f"label:{name}" for name in dict.fromkeys(chosen)]
     if (entities := entities.select("world", "topic", *columns).drop_nulls()).is_empty():
         raise Absent(f"No entity of {run.folder} has all of {', '.join(known)}. Give `labels`.")

@@ -6,6 +6,7 @@ from math import comb, isqrt
 import numpy as np
 import polars as pl
 
+from sim.analysis.reading.run_folder import LABELS, RunFolder
 from sim.core.arrays import Floats
 
 METRICS = ("intra_local", "inter_local", "intra_travel", "inter_travel")
@@ -27,6 +28,17 @@ MAX_LANGUAGES = 200
 MAX_COMPARED = 10**7
 """Pairs of languages, times the combinations of a class and a word."""
 LANGUAGE = ["speaker", "traveller", "place"]
+
+
+def labelled_games(run: RunFolder, evaluation: str) -> pl.DataFrame:
+    """The games with the speaker's `role` and `home` (a place), and the topic's `label:*`."""
+    numbers = {name: place for place, name in run.places().items()}
+    home = pl.col("community").replace_strict(numbers, default=None, return_dtype=pl.Int32)
+    speakers = run.agents().select("role", speaker="agent", home=home)
+    games = run.evaluation_games(evaluation).join(speakers, on="speaker", maintain_order="left")
+    worlds = games["world"].drop_nulls().unique().sort()
+    labels = run.entities(worlds).select("world", "topic", LABELS)
+    return games.join(labels, on=["world", "topic"], how="left", maintain_order="left")
 
 
 def utterances(games: pl.DataFrame) -> pl.DataFrame:

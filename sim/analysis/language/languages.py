@@ -1,7 +1,7 @@
 """Languages as distributions over classes and words, and how far apart they are (Verma 2020).
 
 A local speaker has one language: what it says in its own community. A traveller has one for
-each community in which it spoke.
+each community in which it spoke. How near those are to the locals' needs no classes.
 """
 
 import polars as pl
@@ -9,13 +9,14 @@ import polars as pl
 from sim.analysis.language.divergence import (
     LANGUAGE,
     MEASURES,
+    MIN_UTTERANCES,
+    labelled_games,
     language_pairs,
     paper_divergences,
     utterances,
 )
 from sim.analysis.language.meanings import tally
 from sim.analysis.language.zeros import with_word_numbers, with_zeros
-from sim.analysis.reading.labelled_games import labelled_games
 from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder
 from sim.analysis.reading.selection import Selection
 
@@ -27,7 +28,16 @@ EXPLANATION = (
     "repeat themselves too seldom. A lone traveller's intra-travel compares its speech to "
     "different listeners of one community."
 )
+IN_RANGE = pl.col("divergence").clip(0), pl.col("jensen_shannon").clip(0, 1)
 WON = pl.col("outcome") == "success"
+OF_TRAVELLERS = (
+    "What each traveller says in each community, against the locals of each other_community. "
+    "Closeness is the chance that both say the same word of the same topic, and baseline is that "
+    "chance for two of the locals. Word overlap is 1 if they use the same words equally often, "
+    "whatever the topic, and 0 if they share none."
+)
+VISIT, TOPIC = ["place", "speaker"], ["world", "topic"]
+USES = pl.col("uses")
 
 
 def _classes(run: RunFolder) -> pl.DataFrame:
@@ -115,11 +125,7 @@ def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
 
     >>> results.divergence_matrix().select("speaker", "other_speaker", "divergence")
     """
-    return _in_range(_pairs(run, evaluation))
-
-
-def _in_range(frame: pl.DataFrame) -> pl.DataFrame:
-    return frame.with_columns(pl.col("divergence").clip(0), pl.col("jensen_shannon").clip(0, 1))
+    return _pairs(run, evaluation).with_columns(IN_RANGE)
 
 
 def _pairs(run: RunFolder, evaluation: str) -> pl.DataFrame:
@@ -143,13 +149,6 @@ def divergences(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     >>> results.divergences().select("intra_local", "inter_local")
     """
     return paper_divergences(_speech(run, evaluation))
-
-
-def traveller_divergences(run: RunFolder, evaluation: str) -> pl.DataFrame:
-    """From what a traveller says in each `community` to the locals of each `other_community`."""
-    pairs = _pairs(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
-    groups = pairs.group_by("speaker", "community", "other_community", maintain_order=True)
-    return _in_range(groups.agg(*MEASURES).with_columns(pl.col(MEASURES).list.mean()))
 
 
 def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
@@ -200,3 +199,106 @@ def _by_agent(run: RunFolder, counts: pl.DataFrame, index: list[str]) -> pl.Data
         games=uses.sum(), success=(uses * pl.col("won")).sum() / uses.sum()
     )
     return run.labelled(table.sort(keys), "agent")
+
+
+def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
+    """How near a traveller's speech in each `community` is to that of each `other_community`.
+
+    `closeness` is the chance that it and a local say the same word of the same topic, and
+    `baseline` is that chance for two locals. `word_overlap` compares their words whatever the
+    topic, so it also serves communities with different worlds. The divergences need labels.
+
+    Args:
+        evaluation: The name of the evaluation whose games are counted.
+
+    >>> results.traveller_closeness().filter("local")
+    """
+    games = labelled_games(run, evaluation).drop_nulls("word")
+    # Without a world, all games are about one thing.
+    games = games.with_columns(pl.col("place", "home", *TOPIC).fill_null(-1))
+    travels, said = pl.col("role") == "traveller", [*VISIT, *TOPIC, "word"]
+    visits = _counted(games.filter(travels), said)
+    homes = _counted(games.filter(~travels, place=pl.col("home")), said)
+    if visits.is_empty() or homes.is_empty():
+        raise Absent(
+            f"{run.folder} has no traveller who spoke in {evaluation!r}, or no local speaker to "
+            "compare it with."
+        )
+    homes = homes.rename({"place": "other_place"})
+    rows = [*VISIT, "other_place"]
+    table = (
+        _overlap(visits, homes)
+        .join(_closeness(visits, homes), rows, "left")
+        .join(_baseline(homes), "other_place", "left")
+        .sort(rows)
+    )
+    table = with_communities(run, with_communities(run, table), "other_place", "other_community")
+    keys = ["speaker", "community", "other_community"]
+    table = run.labelled(table, "speaker")
+    try:
+        pairs = _pairs(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
+        divergences = pairs.group_by(keys).agg(*MEASURES).with_columns(pl.col(MEASURES).list.mean())
+    except Absent:  # They need classes.
+        divergences = table[keys].with_columns(**dict.fromkeys(MEASURES, pl.lit(None, pl.Float64)))
+    table = table.join(divergences, keys, "left", nulls_equal=True, maintain_order="left")
+    local = (pl.col("place") == pl.col("other_place")).alias("local")
+    return table.select(
+        *keys, *IN_RANGE, local, "closeness", "baseline", "word_overlap", "utterances"
+    )
+
+
+def _counted(games: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    return games.group_by(keys, maintain_order=True).agg(uses=pl.len().cast(pl.Int64))
+
+
+def _pooled(counts: pl.DataFrame, *keys: str, name: str = "uses") -> pl.DataFrame:
+    return counts.group_by(keys, maintain_order=True).agg(USES.sum().alias(name))
+
+
+def _mean_share(shares: pl.DataFrame, keys: list[str], name: str) -> pl.DataFrame:
+    """The mean over utterances of the share `same` / `of`. Too few of them give no row."""
+    shares = shares.filter(pl.col("of") > 0).with_columns(part=USES * pl.col("same") / pl.col("of"))
+    # Summed as lists, whose order is fixed, so that the last digits repeat.
+    sums = shares.group_by(keys).agg(USES.sum(), pl.col("part").sort())
+    mean = pl.col("part").list.sum() / USES
+    return sums.filter(USES >= MIN_UTTERANCES).select(*keys, mean.alias(name))
+
+
+def _closeness(visits: pl.DataFrame, homes: pl.DataFrame) -> pl.DataFrame:
+    """The chance that a local says what the traveller said, over the topics that both spoke of."""
+    topics = _pooled(homes, "other_place", *TOPIC, name="of")
+    words = _pooled(homes, "other_place", *TOPIC, "word", name="same")
+    shares = visits.join(topics, TOPIC).join(words, ["other_place", *TOPIC, "word"], "left")
+    return _mean_share(shares.fill_null(0), [*VISIT, "other_place"], "closeness")
+
+
+def _baseline(homes: pl.DataFrame) -> pl.DataFrame:
+    """The same chance between each local and the other locals of its community."""
+
+    def of_others(*keys: str) -> pl.Expr:
+        return USES.sum().over("other_place", *keys) - USES.sum().over("speaker", *keys)
+
+    shares = homes.with_columns(same=of_others(*TOPIC, "word"), of=of_others(*TOPIC))
+    return _mean_share(shares, ["other_place"], "baseline")
+
+
+def _overlap(visits: pl.DataFrame, homes: pl.DataFrame) -> pl.DataFrame:
+    """Morisita's index of the two's words, which unlike other overlaps suits small samples.
+
+    It is the chance that an utterance of each has the same word, over the mean of that chance
+    within each.
+    """
+    own, other = _pooled(visits, *VISIT, "word"), _pooled(homes, "other_place", "word")
+    repeats = (USES * (USES - 1)).sum() / (USES.sum() * (USES.sum() - 1))
+    rows = [*VISIT, "other_place"]
+    matches = own.join(other, "word").group_by(rows).agg(same=USES.dot("uses_right"))
+    table = (
+        own.group_by(VISIT)
+        .agg(utterances=USES.sum(), own=repeats)
+        .join(other.group_by("other_place").agg(USES.sum(), other=repeats), how="cross")
+        .join(matches, rows, "left")
+    )
+    between = pl.col("same").fill_null(0) / (pl.col("utterances") * USES)
+    index = (2 * between / (pl.col("own") + pl.col("other"))).fill_nan(None).clip(0, 1)
+    enough = pl.min_horizontal("utterances", USES) >= MIN_UTTERANCES
+    return table.select(*rows, "utterances", word_overlap=pl.when(enough).then(index))

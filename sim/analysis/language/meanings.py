@@ -41,10 +41,10 @@ def _merged(counts: pl.DataFrame) -> pl.DataFrame:
     return counts.group_by(pl.exclude("uses")).agg(pl.sum("uses"))
 
 
-def _labels(run: RunFolder, entities: pl.DataFrame) -> pl.DataFrame:
+def labels_of(run: RunFolder, entities: pl.DataFrame) -> pl.DataFrame:
     """Row for row, the labels of these entities, under their own names."""
     if not (labels := entities.select(LABELS)).width:
-        hint = "A table keeps columns as labels with world.labels."
+        hint = "A table keeps columns as labels with world.labels, and `attributes` has them all."
         if entities.is_empty():
             hint = "The run had no world, or one whose scenes are drawn anew for each game."
         raise Absent(f"The entities of {run.folder} have no labels. {hint}")
@@ -54,7 +54,7 @@ def _labels(run: RunFolder, entities: pl.DataFrame) -> pl.DataFrame:
 def topics_about(run: RunFolder, about: Mapping[str, object]) -> pl.DataFrame:
     """The `world` and `topic` of the entities that have these labels."""
     entities = run.entities()
-    return entities.filter(matching(_labels(run, entities), about)).select("world", "topic")
+    return entities.filter(matching(labels_of(run, entities), about)).select("world", "topic")
 
 
 def spoken_of(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
@@ -81,10 +81,10 @@ def _topics(
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """How often each word was said of each entity, and row for row, that entity's labels."""
     entities = run.entities()
-    _labels(run, entities)  # It refuses a world without labels before the log is read.
+    labels_of(run, entities)  # It refuses a world without labels before the log is read.
     counts = spoken_of(run, agent, evaluation)
     found = counts.join(entities, on=["world", "topic"], how="left")
-    return found.select("word", "uses"), _labels(run, found)
+    return found.select("word", "uses"), labels_of(run, found)
 
 
 def uses(

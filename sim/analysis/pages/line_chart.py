@@ -13,8 +13,7 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from sim.analysis.pages.page import render
-from sim.analysis.plots.outline import outline
-from sim.analysis.plots.style import short
+from sim.analysis.plots.style import outline, short
 from sim.core.arrays import Floats
 
 Ticks = list[tuple[float, str]]

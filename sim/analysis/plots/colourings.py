@@ -92,7 +92,7 @@ def by_measure(run: RunFolder, name: str, frames: int) -> tuple[Snapshots, Float
     if name not in known:
         choices = ", ".join(map(repr, ["dialect", "word", *known]))
         raise InputError(f"by is {name!r}: choose a colouring that each agent has: {choices}.")
-    run.require_recorded(name)
+    run.require_curve(name, run.curves().columns)
     each = each.filter(name=name)
     clock = each.select("game", "time").unique("game", keep="last", maintain_order=True)
     clock = clock[np.unique(np.linspace(0, clock.height - 1, frames).round().astype(np.int64))]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -28,12 +29,13 @@ from sim.analysis.plots.style import (
     series,
     wrapped,
 )
-from sim.analysis.reading.censoring import bounds
+from sim.analysis.reading.censoring import AT_LEAST, bounds
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection, require_columns
 from sim.errors import InputError
 from sim.metrics.curves import RATES
 
+CONVERGENCE = "convergence"
 LINE = 80
 """About how many characters fit under the axes."""
 MAX_DOTS = 5000
@@ -114,9 +116,30 @@ def plot_convergence(
 
     >>> results.plot_convergence(x="agents", by="topology")
     """
-    runs, y, label = timing.convergence(selection, y, threshold, metric, window, per_agent)
+    runs = selection.usable().table()
+    if y is None and threshold is None and "consensus_game" in runs.columns:
+        y = "consensus_game"
+    require_columns(runs, [y] if y else [])
+    if y is None:
+        level = 0.9 if threshold is None else threshold
+        found = selection.gather(lambda run: timing.time_to(run, level, metric, window=window))
+        runs, y = _with_times(runs, found, "game"), CONVERGENCE
+        label = f"games to {100 * level:g}% {metric}"
+    elif y == "consensus_game":
+        runs, y, label = _with_times(runs, runs, y), CONVERGENCE, "games to consensus"
+    else:
+        label = y
+    if per_agent:
+        runs = runs.with_columns(cs.by_name(y, y + AT_LEAST, require_all=False) / pl.col("agents"))
+        label += ", per agent"
     lines = None if by is None else listed(by)
     return against(runs, selection.keys, x, y, lines, label, convergence=True)
+
+
+def _with_times(runs: pl.DataFrame, found: pl.DataFrame, name: str) -> pl.DataFrame:
+    """A run that never converged has `reached` false, and its length as a lower bound."""
+    times = {CONVERGENCE + end: found[name + end] for end in ("", AT_LEAST)}
+    return runs.with_columns(reached=found[name].is_not_null(), **times)
 
 
 def against(

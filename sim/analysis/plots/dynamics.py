@@ -19,7 +19,6 @@ from sim.analysis.comparing.mean_curves import averaged, line_keys, telling
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.comparison import spaced_by_ratios
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
-from sim.analysis.plots.outline import outline
 from sim.analysis.plots.style import (
     COLOURS,
     DASHES,
@@ -35,16 +34,15 @@ from sim.analysis.plots.style import (
     legend,
     named,
     new_chart,
-    percent_axis,
+    outline,
     plain,
     series,
+    value_axis,
 )
 from sim.analysis.reading.equal_times import paces_differ
 from sim.analysis.reading.run_folder import Count
-from sim.analysis.reading.selection import Selection
-from sim.errors import InputError, suggest
-from sim.metrics.curves import RATES, By
-from sim.metrics.observed import OBSERVED, main_measures
+from sim.analysis.reading.selection import Selection, Tracing
+from sim.metrics.curves import OBSERVED, RATES, By, main_measures
 
 MAX_DRAWN = 6000
 GRADED = ListedColormap(colormaps["viridis"](np.linspace(0, 0.85, 256)))
@@ -86,7 +84,7 @@ def plot(
     played = runs.table()["games"].to_numpy()
     last = (played + 1.1 * runs.each(lambda run: run.window_or(window)).to_numpy()).max()
     aligned = origins(runs, align) if align else None
-    curves = averaged(runs, window, by, x, every, 0.95, last, aligned)
+    curves = averaged(runs, Tracing(window, by, every, last_game=last), x, 0.95, aligned)
     shown = _choose(runs, curves, listed(metrics or ()))
     curves = curves.filter(pl.col("metric").is_in(shown))
     lines = series(curves, line_keys(runs, by))
@@ -203,7 +201,7 @@ def _shared_starts(
 
     If `paired`, the conditions of one varied value have one colour.
     """
-    curves = runs.curves(window, every=every)
+    curves = runs.curves(Tracing(window, every=every))
     same = curves.drop(runs.keys).is_duplicated()
     if paired:
         value = pl.struct(key for key in runs.keys if key != "condition")
@@ -221,10 +219,8 @@ def _shared_starts(
 
 def _choose(runs: Selection, curves: pl.DataFrame, metrics: Sequence[str]) -> list[str]:
     known = curves["metric"].unique(maintain_order=True).to_list()
-    for name in metrics:
-        if known and name not in known:
-            runs.runs[0].require_recorded(name)
-            raise InputError(f"There is no curve of {name!r}. {suggest(name, known)}")
+    for name in metrics if known else ():
+        runs.runs[0].require_curve(name, known)
     return list(metrics) or telling(
         dict(curves.group_by("metric", maintain_order=True).agg(pl.max("mean")).iter_rows()),
         main_measures(runs.table()),
@@ -248,9 +244,9 @@ def _together(curves: pl.DataFrame, shown: list[str], x: str) -> tuple[Chart, li
         key[named(name)] = _draw(left if name in RATES else right, line, x, colour(index), style)
     if counts:
         right.set_ymargin(0.3 if rates else 0.05)  # Keeps the overshoot clear of the rates.
-        _scale(right, named(counts[0]) if len(counts) == 1 else "count", is_rate=False)
+        value_axis(right, named(counts[0]) if len(counts) == 1 else "count", is_rate=False)
     if rates:
-        _scale(left, named(rates[0]) if len(rates) == 1 else "share of games", is_rate=True)
+        value_axis(left, named(rates[0]) if len(rates) == 1 else "share of games", is_rate=True)
     left.grid(axis="y", color=FAINT, linewidth=0.5)
     return chart, [left], key
 
@@ -280,7 +276,7 @@ def _apart(
                 style: dict[str, Any] = {"color": looks[index][0], "linewidth": 0.7, "alpha": 0.6}
                 (handle,) = axes.plot(points[x], points["mean"], **style)
                 key[f"one of {len(lines):,} lines"] = handle
-        _scale(axes, named(name), is_rate=name in RATES)
+        value_axis(axes, named(name), is_rate=name in RATES)
         axes.grid(axis="y", color=FAINT, linewidth=0.5)
     if shared:
         key[SAME] = shared
@@ -311,13 +307,3 @@ def _draw(
         axes.plot(at[max(whole - 1, 0) :], mean[max(whole - 1, 0) :], alpha=0.45, **look)
     dot = "o" if np.isfinite(mean).sum() == 1 else ""
     return axes.plot(at[:whole], mean[:whole], marker=dot, clip_on=not dot, **look)[0]
-
-
-def _scale(axes: Axes, label: str, *, is_rate: bool) -> None:
-    axes.set_ylabel(label)
-    if is_rate:
-        axes.set_ylim(0, 1.02)
-        percent_axis(axes.yaxis)
-    else:
-        axes.set_ylim(bottom=None if axes.dataLim.y0 < 0 else 0)
-        count_axis(axes.yaxis)

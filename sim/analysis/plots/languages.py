@@ -15,16 +15,16 @@ from sim.analysis.plots.style import (
     colour,
     colour_bar,
     count_axis,
-    dash,
     legend,
+    look,
     new_chart,
     percent_axis,
     plain,
     series,
+    value_axis,
 )
-from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.run_folder import Count, RunFolder, require_known
 from sim.analysis.reading.selection import Selection
-from sim.errors import InputError, suggest
 
 MAX_ROWS, MAX_COLUMNS = 6, 5
 MAX_CLASSES, MAX_WORDS = 15, 12
@@ -142,9 +142,8 @@ def plot_class_success(
     """
     curves, keys = selection.gather(lambda run: class_curves(run, window)), selection.keys
     classes = curves["class"].unique().sort().to_list()
-    if name is not None and name not in classes:
-        raise InputError(f"There is no class {name!r}. {suggest(name, classes)}")
     name = classes[0] if name is None else name
+    require_known([name], classes, "There is no class")
     curves = curves.filter(pl.col("class") == name)
     if keys:
         curves = curves.filter(pl.col("seed") == pl.col("seed").first().over(keys))
@@ -158,15 +157,12 @@ def plot_class_success(
         for axes, run in zip(panels[row * len(runs) :], runs, strict=False):
             for index, agent in enumerate(played.head(MAX_LINES)):
                 own = run.filter(side=side, agent=agent)
-                (lines[agent],) = axes.plot(
-                    own["game"], own["success"], color=colour(index), ls=dash(index), lw=1.2
-                )
+                (lines[agent],) = axes.plot(own["game"], own["success"], lw=1.2, **look(index))
             if row == 0:
                 axes.set_title(plain(caption({key: run[key][0] for key in varied}), 45), fontsize=9)
             else:
                 axes.set_xlabel("games played")
-            axes.set_ylim(0, 1.02)
-            percent_axis(axes.yaxis)
+            value_axis(axes, "", is_rate=True)
             count_axis(axes.xaxis)
         panels[row * len(runs)].set_ylabel(f"{side}s' success: {plain(name, 20)}")
         title = f"{MAX_LINES} of {len(played)}" if len(played) > MAX_LINES else None
@@ -213,7 +209,7 @@ def plot_compositionality(
     for axes, (measure, title) in zip(panels, TITLES.items(), strict=True):
         for index, (label, line) in enumerate(lines):
             x, y = line["game"], line[measure]
-            axes.plot(x, y, label=label, color=colour(index), ls=dash(index), lw=1.2, marker=".")
+            axes.plot(x, y, label=label, lw=1.2, marker=".", **look(index))
         for index, (_, line) in enumerate(lines):
             x, chance = line["game"], line[f"{measure}_chance"]
             axes.plot(x, chance, color=colour(index), lw=5, alpha=0.25, marker="_", ms=9, mew=5)

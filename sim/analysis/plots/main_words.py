@@ -9,24 +9,16 @@ from sim.analysis.language.concepts import concepts_where
 from sim.analysis.language.meanings import meanings
 from sim.analysis.language.words import said
 from sim.analysis.plots.style import COLOURS
-from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.errors import InputError, suggest
+from sim.analysis.reading.run_folder import Absent, RunFolder, require_known
+from sim.errors import InputError
 
 MAX_WORDS = 60
-
-
-def require_forms(forms: Sequence[str], known: pl.Series, complaint: str) -> None:
-    """Refuse a form that is not known, and suggest the nearest."""
-    for form in forms:
-        if form not in known:
-            some = known.unique(maintain_order=True).head(5000)
-            raise InputError(f"{complaint} {form!r}. {suggest(str(form), some)}")
 
 
 def chosen(rows: pl.DataFrame, words: Names | None, first: int, complaint: str) -> pl.DataFrame:
     """The rows of these forms in their order, or else of the `first` so many."""
     known, forms = rows["form"].unique(maintain_order=True), listed(words or ())
-    require_forms(forms, known, complaint)
+    require_known(forms, known, complaint)
     if len(forms) > MAX_WORDS:
         raise InputError(f"A figure holds up to {MAX_WORDS} words.")
     wanted = pl.DataFrame({"form": forms or known.head(first)}).unique(maintain_order=True)
@@ -53,7 +45,7 @@ def rivals(
     shares = said(run, about, onward=False)
     if shares.is_empty():
         raise Absent("No word was spoken, so none compete.")
-    require_forms(words or (), shares["form"], "Nobody said")
+    require_known(words or (), shares["form"], "Nobody said")
     forms = list(words or _winners_and_losers(shares))
     spans = shares.select("game").unique(maintain_order=True)
     return (

@@ -7,9 +7,12 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sim.analysis.reading.run_folder import TRAVELLERS
+from sim.core.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -51,6 +54,11 @@ def colour(index: int) -> str:
 def dash(index: int) -> str:
     """Tells apart the lines whose colours have come round again."""
     return DASHES[index // len(COLOURS) % len(DASHES)]
+
+
+def look(index: int) -> dict[str, Any]:
+    """The colour and the dash of the line with this index, as arguments of `plot`."""
+    return {"color": colour(index), "linestyle": dash(index)}
 
 
 def plain(text: object, longest: int = 200) -> str:
@@ -221,3 +229,32 @@ def percent_axis(axis: Axis) -> None:
     >>> percent_axis(axes.yaxis)
     """
     axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+
+
+def value_axis(axes: Axes, label: str, *, is_rate: bool) -> None:
+    """Name the upright axis, and let it show all of a rate, or a count from 0."""
+    axes.set_ylabel(label)
+    if is_rate:
+        axes.set_ylim(0, 1.02)
+        percent_axis(axes.yaxis)
+    else:
+        axes.set_ylim(bottom=None if axes.dataLim.y0 < 0 else 0)
+        count_axis(axes.yaxis)
+
+
+def outline(across: Floats, values: Floats, most: int = 1500) -> NDArray[np.int64]:
+    """The rows that keep every dip: each line's extremes in each narrow strip, and the ends.
+
+    `across` runs from 0 to 1, and `values` has a column for each line.
+    """
+    if len(across) <= most:
+        return np.arange(len(across))
+    columns, row = pl.DataFrame(values, nan_to_null=True, orient="row"), pl.col("index")
+    extremes = [
+        row.get(pick(pl.col(name))).alias(name + pick.__name__)
+        for name in columns.columns
+        for pick in (pl.Expr.arg_min, pl.Expr.arg_max)
+    ]
+    strips = columns.with_row_index().with_columns(strip=(across * most / 3).astype(int))
+    kept = strips.group_by("strip").agg(extremes).drop("strip").fill_null(0)
+    return np.union1d(kept.to_numpy(), [0, len(across) - 1]).astype(np.int64)

@@ -1,22 +1,27 @@
-"""Competition between words, concept cards, and how one word's concept moves."""
+"""Figures of words: their competition, their concepts, and their objects in pictures."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from io import BytesIO
 from typing import Any
 
+import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
+from PIL import Image
 
 from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.language.concepts import drift, require_records
+from sim.analysis.language.meanings import meanings, spoken_of
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import mark_events
 from sim.analysis.plots.main_words import (
+    MAX_WORDS,
     chosen,
     described,
     favourites,
     first_agent,
-    require_forms,
     rivals,
 )
 from sim.analysis.plots.style import (
@@ -24,8 +29,8 @@ from sim.analysis.plots.style import (
     INK,
     colour,
     count_axis,
-    dash,
     legend,
+    look,
     named,
     new_chart,
     percent_axis,
@@ -33,11 +38,15 @@ from sim.analysis.plots.style import (
     series,
     wrapped,
 )
-from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.run_folder import Absent, RunFolder, require_known
 from sim.analysis.reading.selection import Selection
+from sim.errors import InputError
 
 CARDS, LINES = 6, 5
 SENSORS = 4
+PER_WORD, ROWS, MAX_ROWS = 10, 12, MAX_WORDS
+SIDE = 80
+"""Of a cut-out, in pixels."""
 
 
 def plot_competition(
@@ -54,16 +63,11 @@ def plot_competition(
     frame = rivals(run, listed(words or ()), about)
     spans = frame.select("game").unique(maintain_order=True)
     chart, (axes,) = new_chart(frame)
-    key = {}
-    for index, line in enumerate(frame.partition_by("form", maintain_order=True)):
-        (key[line["form"][0]],) = axes.plot(
-            line["game"],
-            line["share"],
-            color=colour(index),
-            linestyle=dash(index),
-            linewidth=1.3,
-            marker="o" if spans.height == 1 else "",
-        )
+    lines = frame.partition_by("form", maintain_order=True)
+    for index, line in enumerate(lines):
+        marker = "o" if spans.height == 1 else ""
+        axes.plot(line["game"], line["share"], linewidth=1.3, marker=marker, **look(index))
+    handles = list(axes.lines)
     if spans["game"][-1] > 100 * spans["game"][0]:
         axes.set_xscale("log")
     axes.margins(x=0)
@@ -72,7 +76,7 @@ def plot_competition(
     count_axis(axes.xaxis)
     percent_axis(axes.yaxis)
     mark_events([axes], Selection.of(run), "game", {(): INK})
-    legend(chart, key.values(), key)
+    legend(chart, handles, [line["form"][0] for line in lines])
     return chart
 
 
@@ -137,7 +141,7 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
     require_records(run)
     forms = run.forms()
     names = forms["form"] if isinstance(word, str) else forms["word"].cast(pl.String)
-    require_forms([str(word)], names, "There is no word")
+    require_known([str(word)], names, "There is no word")
     number, form = forms.filter(names == str(word)).row(0)
     frame = drift(run, number)
     weighed = (
@@ -147,7 +151,7 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
     )
     ranked = weighed.sort(-pl.col("importance"), "sensor")["sensor"]
     shown = listed(sensors or ranked.head(SENSORS).to_list())
-    require_forms(shown, ranked, f"No concept of {form!r} has the sensor")
+    require_known(shown, ranked, f"No concept of {form!r} has the sensor")
     size = (7.2, 2.4 + 1.3 * len(shown))
     chart, panels = new_chart(frame, 1 + len(shown), 1 + bool(shown), size, sharex=True)
     if shown:
@@ -155,15 +159,15 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
         panels[0].set_subplotspec(panels[0].get_gridspec()[0, :])  # type: ignore[index]
     key = {}
     for index, (name, rows) in enumerate(series(frame, ["community"])):
-        look: dict[str, Any] = {"color": colour(index), "ls": dash(index), "marker": ".", "ms": 3}
+        own: dict[str, Any] = look(index) | {"marker": ".", "ms": 3}
         known = rows.unique("game", maintain_order=True)
         (key[name],) = panels[0].plot(
-            known["game"], known["holders"], clip_on=False, zorder=3, **look
+            known["game"], known["holders"], clip_on=False, zorder=3, **own
         )
         for sensor, value, weight in zip(shown, panels[1::2], panels[2::2], strict=True):
             line = rows.filter(sensor=sensor)
-            _values(value, line, frame.filter(sensor=sensor)["category"], look)
-            weight.plot(line["game"], line["weight"], **look)
+            _values(value, line, frame.filter(sensor=sensor)["category"], own)
+            weight.plot(line["game"], line["weight"], **own)
             value.set_ylabel(wrapped(sensor, 18))
             weight.set(ylabel="its weight", ylim=(-0.05, 1.05))
     panels[0].set(ylabel=wrapped(f"agents who know “{form}”", 18), ylim=(0, None))
@@ -178,13 +182,81 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
     return chart
 
 
-def _values(axes: Axes, line: pl.DataFrame, categories: pl.Series, look: dict[str, Any]) -> None:
+def _values(axes: Axes, line: pl.DataFrame, categories: pl.Series, own: dict[str, Any]) -> None:
     """A numeric sensor's mean and spread, or else the commonest category."""
     if names := categories.drop_nulls().unique().sort().to_list():
         heights = line["category"].replace_strict(names, range(len(names)), return_dtype=pl.Int64)
-        axes.plot(line["game"], heights, drawstyle="steps-post", **look)
+        axes.plot(line["game"], heights, drawstyle="steps-post", **own)
         axes.set_yticks(range(len(names)), [wrapped(name, 14) for name in names])
     else:
         mean, sd = line["mean"], line["sd"]
-        axes.plot(line["game"], mean, **look)
-        axes.fill_between(line["game"], mean - sd, mean + sd, color=look["color"], alpha=0.12, lw=0)
+        axes.plot(line["game"], mean, **own)
+        axes.fill_between(line["game"], mean - sd, mean + sd, color=own["color"], alpha=0.12, lw=0)
+
+
+def objects_named(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataFrame:
+    """For each word, the commonest first, the stored cut-outs that it was said of most often."""
+    if not run.worlds("cutouts-"):
+        raise Absent(f"{run.folder} has no cut-outs: only a Clevr world with `images` has them.")
+    counts = spoken_of(run, agent, evaluation).with_columns(total=pl.sum("uses").over("word"))
+    shown = (
+        counts.join(run.entities(prefix="cutouts-"), on=["world", "topic"])
+        .sort(-pl.col("total"), "word", -pl.col("uses"), "world", "topic")
+        .filter(pl.int_range(pl.len()).over("word") < PER_WORD)
+    )
+    if shown.is_empty():
+        raise Absent(f"No word in {run.folder} was said of an object that has a cut-out.")
+    texts = pl.DataFrame(schema={"word": shown["word"].dtype, "text": pl.String})
+    with suppress(Absent):
+        texts = meanings(run, agent=agent, evaluation=evaluation).select("word", "text")
+    return run.spelled(shown.join(texts, on="word", how="left", maintain_order="left"))
+
+
+def plot_cutouts(
+    run: RunFolder,
+    words: Names | None = None,
+    *,
+    agent: object = None,
+    evaluation: str | None = None,
+) -> Chart:
+    """The objects that words were used for, cut out of the pictures of a `Clevr` world.
+
+    Args:
+        words: The forms to show. By default, the twelve that were said most.
+        agent: Count only what the agent with this label said.
+        evaluation: Count the games of this evaluation, such as "test", and not of training.
+
+    >>> results.plot_cutouts(evaluation="test").savefig("objects.png")
+    """
+    objects = objects_named(run, agent, evaluation)
+    return sheet(chosen(objects, words, ROWS, "No cut-out object was called"))
+
+
+def sheet(objects: pl.DataFrame) -> Chart:
+    """Draw rows of `objects_named`."""
+    words = objects.partition_by("word", maintain_order=True)
+    mosaic = np.full((SIDE * len(words), SIDE * PER_WORD, 3), 255, np.uint8)
+    frame = objects.select("word", "form", "world", "topic", "uses")
+    chart, (axes,) = new_chart(frame, size=(7.2, 0.54 * len(words) + 0.2))
+    for row, word in enumerate(words):
+        for column, jpeg in enumerate(word["jpeg"]):
+            mosaic[SIDE * row :, SIDE * column :][:SIDE, :SIDE] = np.asarray(_decoded(jpeg))
+        first = word.row(0, named=True)
+        about = "\n".join(filter(None, [first["text"], f"said {first['total']:,} times"]))
+        axes.text(-3.2, row + 0.32, plain(first["form"], 20), fontsize=8.5, fontweight="bold")
+        axes.text(-3.2, row + 0.42, plain(about, 80), va="top", fontsize=7, color=INK)
+        axes.axhline(row, color=FAINT, linewidth=0.5)
+    axes.imshow(mosaic, extent=(0, PER_WORD, len(words), 0))
+    axes.set_xlim(-3.2, PER_WORD)
+    axes.set_axis_off()
+    return chart
+
+
+def _decoded(jpeg: bytes | None) -> Image.Image:
+    try:
+        image = Image.open(BytesIO(jpeg or b""), formats=["JPEG"])
+        if image.size == (SIDE, SIDE):
+            return image.convert("RGB")
+    except (OSError, Image.DecompressionBombError):
+        pass
+    raise InputError("A cut-out in this run's worlds/cutouts-*.parquet is damaged.")

@@ -14,7 +14,7 @@ import polars.selectors as cs
 
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Count, Hit, RunFolder
-from sim.analysis.reading.selection import REPLAY, Selection
+from sim.analysis.reading.selection import REPLAY, Selection, Tracing
 from sim.errors import InputError
 from sim.folder import refuse_links
 from sim.light_folder import RUN, kept, planned_runs, read_curves, read_records, read_rows
@@ -188,20 +188,13 @@ class LightSelection(Selection):
     def _refuse_mixed_versions(self) -> None:
         """Only the sweep writes rows, and it has compared the versions."""
 
-    def curves(
-        self,
-        window: Count = None,
-        by: By | None = None,
-        every: Count = None,
-        inventory_window: int | None = None,
-        last_game: float = math.inf,
-    ) -> pl.DataFrame:
+    def curves(self, tracing: Tracing) -> pl.DataFrame:
         """The kept curves of the finished runs, under the columns that name each run."""
         self.usable()
         finished = self.finished()
-        if (window, by, every, inventory_window) != (None,) * 4:
-            finished.each(lambda run: run.require_defaults(window, by, every, inventory_window))
-        curves = finished._kept_curves(last_game)
+        if tracing[:4] != (None,) * 4:
+            finished.each(lambda run: run.require_defaults(*tracing[:4]))
+        curves = finished._kept_curves(tracing.last_game)
         names = finished.rows.select(*RUN, *self.keys)
         named = curves.select(RUN).join(names, on=RUN, maintain_order="left")
         return pl.DataFrame([*named.select(self.columns), *curves.drop(RUN)])

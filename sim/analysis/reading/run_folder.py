@@ -15,9 +15,8 @@ import polars as pl
 from sim.errors import InputError, suggest
 from sim.folder import inside, knowledge_parts, read_json
 from sim.metrics.builder import PLAYED
-from sim.metrics.curves import PLAYERS, By, grid, trace
+from sim.metrics.curves import PLAYERS, By, grid, trace, with_measures
 from sim.metrics.log import LogReader, read, reading, scan, spellings
-from sim.metrics.observed import with_measures
 from sim.metrics.settled import planned_end
 from sim.settings.counts import in_games
 
@@ -40,6 +39,14 @@ EVENT_COLUMNS = pl.Schema(
 
 class Absent(InputError):
     """A run has no such table, because of its learner, its world or its events."""
+
+
+def require_known(names: Iterable[str], known: pl.Series | list[str], complaint: str) -> None:
+    """Refuse a name that is not known, and suggest the nearest."""
+    for name in names:
+        if name not in known:
+            some = pl.Series(known).unique(maintain_order=True).head(5000)
+            raise InputError(f"{complaint} {name!r}. {suggest(str(name), some)}")
 
 
 class RunFolder:
@@ -241,7 +248,13 @@ class RunFolder:
         return dict(self.table("communities").iter_rows()) if self.has("communities") else {}
 
     def agents(self) -> pl.DataFrame:
-        """Everyone who ever took part, in order of id. Travellers count as one `community`."""
+        """Each agent's id, label, community and role, when it joined and left, and any `x` and `y`.
+
+        Those are its position at the start. A newcomer has that of the agent whose seat it took.
+        Rows are in order of id, and travellers count as one `community`.
+
+        >>> results.agents().group_by("community").len()
+        """
         agents = self.table("agents")
         agents = agents.set_sorted("agent") if agents["agent"].is_sorted() else agents.sort("agent")
         name = TRAVELLERS
@@ -259,12 +272,9 @@ class RunFolder:
 
     def agent_id(self, label: object) -> int:
         """The id of the agent with this label."""
-        agents = self.agents()
-        found = agents.filter(pl.col("label") == str(label))
-        if found.is_empty():
-            known = agents["label"].head(1000)
-            raise InputError(f"No agent is labelled {str(label)!r}. {suggest(str(label), known)}")
-        return int(found["agent"][0])
+        labels = self.agents()["label"]
+        require_known([str(label)], labels, "No agent is labelled")
+        return int((labels == str(label)).arg_true()[0])
 
     def forms(self) -> pl.DataFrame:
         """The spelling of each word."""
@@ -297,7 +307,10 @@ class RunFolder:
         )
 
     def events(self) -> pl.DataFrame:
-        """Each firing of an event, with the labels of the agents that it hit."""
+        """Each event that fired: when, what and to whom.
+
+        >>> results.events().select("game", "name", "agents")
+        """
         events = self.table("events")
         hit = events.select("agents").with_row_index().explode("agents").drop_nulls("agents")
         named = self.labelled(hit, "agents").group_by("index").agg("agents")
@@ -313,7 +326,10 @@ class RunFolder:
         )
 
     def unsensed(self) -> pl.DataFrame:
-        """The sensors that each agent cannot read at the end."""
+        """The sensors that each agent cannot read at the end, and whether they failed.
+
+        >>> results.unsensed().filter("failed")
+        """
         unsensed = self.table("unsensed", "its learner has no world")
         names = self.table("sensors")["sensor"].gather(unsensed["channel"])
         return self.labelled(unsensed.select("agent", names, "failed"), "agent")
@@ -343,13 +359,14 @@ class RunFolder:
             return not self.table("observations").filter(name=metric)["agent"].count()
         return metric in self.log().gauges
 
-    def require_recorded(self, metric: str) -> None:
-        """Refuse a measure of which the run has only the final value."""
-        if metric in (self.summary().get("observed") or ()) and metric not in self.curves():
+    def require_curve(self, metric: str, known: list[str]) -> None:
+        """Refuse a metric that is not known, such as a measure that has only its final value."""
+        if metric not in known and metric in (self.summary().get("observed") or ()):
             raise Absent(
                 f"{self.title} has only the final value of {metric!r}. To follow it over time, "
                 "add the event Record(every=...) to the scenario."
             )
+        require_known([metric], known, "There is no curve of")
 
     def evaluations(self) -> pl.DataFrame:
         """One row per evaluation."""
@@ -401,9 +418,7 @@ class RunFolder:
             return agents.with_columns(hit=pl.col("label").is_in(list(by))), "hit"
         if by is None or by in PLAYERS:
             return agents, by
-        if by not in GROUPINGS:
-            known = [*PLAYERS, *GROUPINGS, "hit"]
-            raise InputError(f"Curves cannot go by {by!r}. {suggest(str(by), known)}")
+        require_known([by], [*PLAYERS, *GROUPINGS, "hit"], "Curves cannot go by")
         if by not in agents.columns or (by == "community" and not agents[by].count()):
             raise Absent(f"{self.folder} has no {GROUPINGS[by]}. Use another `by`.")
         return agents, by

@@ -8,13 +8,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import polars as pl
 
 from sim.analysis.reading.censoring import AT_LEAST
-from sim.analysis.reading.run_folder import Absent, Count, RunFolder
+from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder, require_known
 from sim.errors import InputError, suggest
 from sim.folder import error_file, inside, koinesim_versions, read_json, refuse_links
 from sim.metrics.curves import By
@@ -28,6 +28,22 @@ REPLAY = (
     "Play a run again in full with replay(results.one(...), folder), "
     'or sweep into a new folder with keep="all".'
 )
+
+
+class Tracing(NamedTuple):
+    """Which curves are wanted: the arguments of `Results.curves`, and how far they are to go."""
+
+    window: Count = None
+    by: By | None = None
+    every: Count = None
+    inventory_window: int | None = None
+    last_game: float = math.inf
+
+    def of(self, run: RunFolder, hit: Hit | None = None) -> pl.DataFrame:
+        """One run's curves. If an event's `hit` agents are given, they go by those."""
+        by = self.by if hit is None else hit
+        curves = run.curves(self.window, by, self.every, self.inventory_window)
+        return curves.filter(pl.col("game") <= self.last_game)
 
 
 @dataclass
@@ -201,20 +217,18 @@ class Selection:
         rows = np.repeat(list(frames), [frame.height for frame in frames.values()])
         return usable.names[rows].hstack(stacked)
 
-    def curves(
-        self,
-        window: Count = None,
-        by: By | None = None,
-        every: Count = None,
-        inventory_window: int | None = None,
-        last_game: float = math.inf,
-    ) -> pl.DataFrame:
-        """The curves of the finished runs up to `last_game`, under the columns that name each."""
-        curves = self.gather(lambda run: run.curves(window, by, every, inventory_window))
-        return curves.filter(pl.col("game") <= last_game)
+    def curves(self, tracing: Tracing) -> pl.DataFrame:
+        """The curves of the finished runs, under the columns that name each."""
+        return self.gather(tracing.of)
 
-    def games(self, labels: bool) -> pl.LazyFrame:
-        """The logs of the finished runs, under the columns that name each run."""
+    def games(self, labels: bool = False) -> pl.LazyFrame:
+        """The log, with one row per training game.
+
+        Args:
+            labels: Show agents under their labels and not their ids, and add each word's `form`.
+
+        >>> results.games(labels=True).filter(outcome="misunderstood").collect()
+        """
         if self.names is None:
             return self.runs[0].games(labels)
         usable = self.usable()
@@ -296,9 +310,7 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 def require_columns(frame: pl.DataFrame, names: Sequence[str]) -> None:
     """Refuse a name that is no column of the frame, and suggest the nearest."""
-    for name in names:
-        if name not in frame.columns:
-            raise InputError(f"There is no column {name!r}. {suggest(name, frame.columns)}")
+    require_known(names, frame.columns, "There is no column")
 
 
 def _text_among(value: Any, known: list[str | None]) -> str | None:

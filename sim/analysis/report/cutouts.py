@@ -12,7 +12,7 @@ def cutout_sections(run: RunFolder) -> Iterator[Section]:
     """The commonest words, and then folded away the others."""
     if not run.worlds("cutouts-"):
         return
-    from sim.analysis.plots.cutouts import MAX_ROWS, PER_WORD, ROWS, objects_named, sheet
+    from sim.analysis.plots.words import MAX_ROWS, PER_WORD, ROWS, objects_named, sheet
 
     try:
         objects, games = objects_named(run, None, "test"), "the held-out test"

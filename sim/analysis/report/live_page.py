@@ -17,8 +17,7 @@ import polars as pl
 
 from sim.analysis.pages.line_chart import Line, LineChart, Panel
 from sim.analysis.pages.page import Section, page_html, save_html
-from sim.analysis.plots.outline import outline
-from sim.analysis.plots.style import COLOURS, SHARED, colour, series
+from sim.analysis.plots.style import COLOURS, SHARED, colour, outline, series
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.light import open_runs
 from sim.analysis.reading.run_folder import EVENT_COLUMNS, MEASUREMENTS, RunFolder

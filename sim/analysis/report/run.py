@@ -7,7 +7,7 @@ from contextlib import suppress
 import polars as pl
 
 from sim.analysis.comparing.mean_curves import telling
-from sim.analysis.language import compositionality, dialects, languages, travellers
+from sim.analysis.language import compositionality, dialects, languages
 from sim.analysis.pages.animation import animate, follows_dialects
 from sim.analysis.pages.line_chart import Line, LineChart, Panel
 from sim.analysis.pages.page import Section, cell
@@ -16,8 +16,7 @@ from sim.analysis.plots.style import colour, named
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import Selection, flatten
 from sim.analysis.report.cutouts import cutout_sections
-from sim.metrics.curves import RATES
-from sim.metrics.observed import main_measures
+from sim.metrics.curves import RATES, main_measures
 
 MAX_WORDS = 12
 MAX_ANIMATED = 2_000
@@ -200,8 +199,8 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
 def traveller_sections(run: RunFolder) -> Iterator[Section]:
     """How near the travellers' speech is to each community's."""
     if "traveller" in run.agents()["role"]:
-        table = without_blanks(travellers.traveller_closeness(run))
-        yield Section("Travellers", travellers.EXPLANATION, table)
+        table = without_blanks(languages.traveller_closeness(run))
+        yield Section("Travellers", languages.OF_TRAVELLERS, table)
 
 
 def composition_sections(run: RunFolder) -> Iterator[Section]:

@@ -23,7 +23,7 @@ from sim.analysis.report.run import (
     learner_tables,
     without_blanks,
 )
-from sim.metrics.observed import OBSERVED, main_measures
+from sim.metrics.curves import OBSERVED, main_measures
 
 MAX_NOTES = 40
 MAX_TRACED, MAX_LINES = 300, 1000

@@ -12,8 +12,7 @@ from learning import Grounded
 from scenarios.builtin.multilingual_2_2_1 import scenario as paper
 from sim import InputError, run
 from sim.analysis import Results
-from sim.analysis.language.divergence import divergence_summary
-from sim.analysis.reading.labelled_games import labelled_games
+from sim.analysis.language.divergence import divergence_summary, labelled_games
 from sim.analysis.reading.run_folder import RunFolder
 from sim.folder import OUTCOMES
 

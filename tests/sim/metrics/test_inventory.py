@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from sim.errors import InputError
-from sim.metrics import speaker_turns
+from sim.metrics import inventory
 from sim.metrics.inventory import InventoryWindows
 
 
 @pytest.mark.parametrize("compiled", [False, True])
 @pytest.mark.parametrize(("window", "vocabulary"), [(1, 3), (4, 2), (7, 9), (30, 200)])
 def test_changes_add_up_to_the_words_in_each_window(window, vocabulary, compiled, monkeypatch):
-    monkeypatch.setattr(speaker_turns, "SLOTS", 1)  # So that words share slots.
-    monkeypatch.setattr(speaker_turns, "sys", SimpleNamespace(modules=["numba"] * compiled))
+    monkeypatch.setattr(inventory, "SLOTS", 1)  # So that words share slots.
+    monkeypatch.setattr(inventory, "sys", SimpleNamespace(modules=["numba"] * compiled))
     random = np.random.default_rng(window)
     speakers = random.integers(np.arange(600) // 100 + 1).astype(np.int32)
     words = random.choice([-1, 2**31 - 1, *range(vocabulary)], 600).astype(np.int32)
