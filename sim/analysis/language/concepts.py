@@ -82,23 +82,16 @@ def drift(run: RunFolder, word: int) -> pl.DataFrame:
     """
     keys, weight = ["game", "community"], pl.col("weight").cast(pl.Float64)
     followed = _followed(run)
-    holders = (
-        _history(run, "lexicons", word, followed)
-        .group_by(keys)
-        .agg(holders=pl.len().cast(pl.Int64))
-    )
+    knowing = run.recorded("lexicons", pl.col("word") == word).select("game", "agent", "word")
+    groups = followed.join(knowing, ["game", "agent"], "left").group_by(keys)
+    holders = groups.agg(holders=pl.count("word").cast(pl.Int64)).sort("game")
     communities = run.agents().select("community").unique(maintain_order=True)
-    table = communities.join(
-        followed.select(keys).unique().sort("game"),
-        "community",
-        nulls_equal=True,
-        maintain_order="left_right",
-    )
-    table = table.join(holders, keys, "left", nulls_equal=True, maintain_order="left")
-    table = table.select(*keys, pl.col("holders").fill_null(0))
+    table = communities.join(holders, "community", nulls_equal=True, maintain_order="left_right")
+    table = table.select(*keys, "holders")
     if not run.has_columns("concepts", "channel", "weight", "observations"):
         return table.with_columns(sensor=pl.lit(None, pl.String), weight=pl.lit(None, pl.Float64))
-    held = _in_own_units(run, _history(run, "concepts", word, followed), *keys)
+    held = run.recorded("concepts", pl.col("word") == word)
+    held = _in_own_units(run, held.join(followed, ["game", "agent"], maintain_order="left"), *keys)
     means = held.group_by(*keys, "sensor").agg(
         weight.sum(),
         *(
@@ -128,12 +121,6 @@ def _followed(run: RunFolder) -> pl.DataFrame:
     at_end = agents.filter(kept).select(pl.lit(end).alias("game"), "agent")
     rows = pl.concat([recorded, at_end], how="vertical_relaxed")
     return rows.with_columns(agents["community"].gather(rows["agent"]))
-
-
-def _history(run: RunFolder, name: str, word: int, followed: pl.DataFrame) -> pl.DataFrame:
-    """A word's rows in every record of a table, with the `game` and the agent's `community`."""
-    rows = run.recorded(name, pl.col("word") == word)
-    return rows.join(followed, ["game", "agent"], maintain_order="left")
 
 
 def _in_own_units(run: RunFolder, stored: pl.DataFrame, *kept: str) -> pl.DataFrame:

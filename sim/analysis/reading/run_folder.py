@@ -207,15 +207,12 @@ class RunFolder:
     def recorded(self, name: str, keep: pl.Expr) -> pl.DataFrame:
         """The rows to `keep` of a learner's table, from each record and the end, by `game`."""
         games, agents = self.recorded_games(), self.recorded_agents().lazy()
-        parts = [
-            self.query(
-                f"knowledge/{path.stem}",
-                lambda rows: rows.join(agents, ["record", "agent"], maintain_order="left").filter(
-                    keep
-                ),
-            )
-            for path in knowledge_parts(self.folder, name)
-        ]
+
+        def kept(rows: pl.LazyFrame) -> pl.LazyFrame:
+            return rows.join(agents, ["record", "agent"], maintain_order="left").filter(keep)
+
+        paths = knowledge_parts(self.folder, name)
+        parts = [self.query(f"knowledge/{path.stem}", kept) for path in paths]
         end = pl.lit(games[-1], pl.Int64)
         parts.append(self.query(name, lambda rows: rows.with_columns(game=end).filter(keep)))
         return pl.concat(parts, how="diagonal_relaxed").drop("record", strict=False)

@@ -1,4 +1,4 @@
-"""`Results`, the one way in to a run's or a sweep's results. Its methods are grouped by subject."""
+"""`Results`, the one way in to a run's or a sweep's results."""
 
 from sim.analysis.results.results import Results
 

@@ -1,10 +1,10 @@
-"""Opening a folder, choosing among its runs, and writing its report."""
+"""`Results`: choosing among a folder's runs, and all that can be asked of them."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import polars as pl
 
@@ -15,9 +15,12 @@ from sim.analysis.comparing.recovery import recovery
 from sim.analysis.comparing.sensitivity import sensitivity
 from sim.analysis.language import compositionality as composition
 from sim.analysis.language import concepts as knowledge
+from sim.analysis.language import dialects
 from sim.analysis.language import languages as classes
 from sim.analysis.language import meanings as topics
 from sim.analysis.language import words as speech
+from sim.analysis.language.dialects import Metric, Unit
+from sim.analysis.pages.animation import FRAMES, Animation, animate
 from sim.analysis.pages.page import Section
 from sim.analysis.reading.equal_times import table as table_at_equal_times
 from sim.analysis.reading.graph_history import graph_at
@@ -25,17 +28,18 @@ from sim.analysis.reading.light import open_runs
 from sim.analysis.reading.run_folder import Count, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.analysis.report import notebook_html, write_report
-from sim.analysis.results.figures import FigureMethods
-from sim.analysis.results.language import LanguageMethods
 from sim.analysis.results.methods import late, of_all, of_each, of_one
+from sim.errors import InputError
 
 if TYPE_CHECKING:
     import networkx as nx
 
+    from sim.analysis.plots.chart import Chart
+
 Condition = pl.Expr | Mapping[str, object]
 
 
-class Results(LanguageMethods, FigureMethods):
+class Results:
     """Frames and figures of a run folder or a sweep folder, read when they are asked for.
 
     A sweep's frames begin with `condition`, the varied settings and `seed`, and hold its finished
@@ -158,6 +162,127 @@ class Results(LanguageMethods, FigureMethods):
         return self._runs.gather(
             lambda run: run.labelled(run.spelled(run.evaluation_games(name)), "speaker", "listener")
         )
+
+    def intelligibility(self, by: Unit = "agent") -> pl.DataFrame:
+        """How well each speaker is understood by each listener, at each `Intelligibility` event.
+
+        Args:
+            by: "agent", or "community" to pool the pairs of each two communities.
+
+        >>> results.intelligibility(by="community")
+        """
+        return dialects.over_moments(self._runs, lambda at: dialects.intelligibility(at, by))
+
+    def intelligibility_by_distance(
+        self, by: Literal["graph", "space"] = "graph", *, width: float | None = None
+    ) -> pl.DataFrame:
+        """Intelligibility by how far apart two agents were, in the graph or in space.
+
+        Args:
+            by: "graph" counts the fewest edges, and gives null where no path joins the two.
+                "space" goes by their positions, and gives null where one has none.
+            width: In space, a row pools the pairs up to its `distance` and less than this much
+                nearer. By default, a round width that gives up to about 10 rows.
+
+        >>> results.intelligibility_by_distance().select("game", "distance", "success")
+        """
+        if by == "space":
+            band = dialects.band_width(self._runs.usable().runs) if width is None else width
+            return dialects.over_moments(self._runs, lambda at: dialects.by_space(at, band))
+        if by != "graph":
+            raise InputError(f"by is {by!r}: choose 'graph' or 'space'.")
+        if width is not None:
+            raise InputError("`width` is a distance in space: give by='space' too.")
+        return dialects.over_moments(self._runs, dialects.by_distance)
+
+    def dialects(self, metric: Metric = "success", threshold: float | None = None) -> pl.DataFrame:
+        """Each sampled agent's dialect, at each `Intelligibility` event.
+
+        A population is divided only where its games support that beyond noise.
+
+        Args:
+            metric: "success" groups those who understand each other, and "coherence" those who
+                say the same words.
+            threshold: Groups that reach this rate between them are one dialect. By default it is
+                halfway from chance to 1. If you give one, each dialect must also reach it.
+
+        >>> results.dialects().group_by("game", "dialect").len()
+        """
+        return dialects.gathered(
+            self._runs, lambda made: dialects.dialects(dialects.clustered(made, metric, threshold))
+        )
+
+    def dialect_agreement(
+        self, metric: Metric = "success", threshold: float | None = None
+    ) -> pl.DataFrame:
+        """The number of dialects, and how well they match the graph's communities.
+
+        Args:
+            metric, threshold: As for `dialects`.
+
+        >>> results.dialect_agreement().select("game", "dialects", "adjusted_rand")
+        """
+        return dialects.gathered(
+            self._runs,
+            lambda made: dialects.agreement(dialects.clustered(made, metric, threshold), metric),
+        )
+
+    def plot_dialects(
+        self,
+        games: Sequence[int] | None = None,
+        *,
+        metric: Metric = "success",
+        threshold: float | None = None,
+    ) -> Chart:
+        """One run's graph, coloured by dialect.
+
+        Args:
+            games: Show the measurements nearest to these games. By default, four across the run.
+            metric, threshold: As for `dialects`.
+
+        >>> results.plot_dialects([10_000, 50_000])
+        """
+        return plots.society.dialect_graph(
+            self._runs.only("plot_dialects()"), games, metric, threshold
+        )
+
+    def animate(
+        self,
+        by: str | None = None,
+        *,
+        about: Mapping[str, object] | None = None,
+        frames: int = FRAMES,
+    ) -> Animation:
+        """One run's society over time, with its edges, travellers, events and curves.
+
+        It plays in Jupyter, and its `save` writes a GIF, an MP4 or a page.
+
+        Args:
+            by: Colour agents by "dialect", by the "word" that they use, or by a recorded measure of
+                each agent. By default, dialects if the event `Intelligibility` measured them more
+                than once.
+            about: Follow the words for the topics with these labels. By default, those for the
+                meaning that is spoken of most at the end.
+            frames: How many moments are shown, evenly spaced in games.
+
+        >>> results.animate(by="word").save("society.gif")
+        """
+        return animate(self._runs.only("animate()"), by, about, frames)
+
+    def plot_intelligibility(
+        self, by: Unit = "agent", *, game: int | None = None, metric: Metric = "success"
+    ) -> Chart:
+        """One run's matrix of speakers by listeners.
+
+        Args:
+            by: "agent" or "community".
+            game: Show the measurement nearest to this game. By default, the last.
+            metric: "success" or "coherence".
+
+        >>> results.plot_intelligibility(by="community")
+        """
+        measured = dialects.moments(self._runs.only("plot_intelligibility()"))
+        return plots.society.matrix(dialects.clustered(measured, metric), by, game, metric)
 
     def notices(self) -> pl.DataFrame:
         """What each finished run has to say, such as that an event never fired: a row for each.
