@@ -21,7 +21,7 @@ import polars as pl
 import sim
 from learning import UNKNOWN, Learner, Naming, Neural
 from sim import Channel, Classes, Scenario, Table, Who, dataset, run
-from topology import Communities, Full, Network, SmallWorld, Travel
+from topology import Communities, Full, Network, ScaleFree, SmallWorld, Travel
 
 SLOW = Channel(latency=0.5, distribution="exponential", loss=0.05)
 SMALLEST_RISE = 10
@@ -118,6 +118,8 @@ BY_SIZE = {
         world=made_table(np.char.add("kind ", RANDOM.integers(n, size=(20_000, 10)).astype(str))),
         games=10_000,
     ),
+    "small-world-size": lambda n: small_world(n, games=1000),
+    "scale-free-size": lambda n: Scenario(topology=ScaleFree(agents=n), learner=NAMING, games=1000),
     "star": lambda n: wine(topology=Network.of(nx.star_graph(n)), games=20 * n),
     "intelligibility": lambda n: small_world(
         n, events=[sim.Intelligibility(agents=n, games_per_pair=1)], games=100 * n

@@ -67,6 +67,8 @@ SCALING = {
     "turnovers": ("Turnovers, with 200 sensors", 1_000),
     "travellers": ("Travellers, among 50 other agents", 100),
     "categories": ("Categories in each of ten columns", 100),
+    "small-world-size": ("Agents of a small world, for 1,000 games", 100_000),
+    "scale-free-size": ("Agents of a scale-free graph, for 1,000 games", 100_000),
     "star": ("Leaves of a grounded star", 1_000),
     "intelligibility": ("Agents in the report after `Intelligibility`", 300),
     "firings": ("Firings of an event that hits 10,000 agents", 100),

@@ -21,6 +21,7 @@ from sim import (
     Who,
     resume,
     run,
+    sweep,
 )
 from sim.core.space import EARTH
 from topology import Communities, GraphFunction, Lattice, Network, Ring, Spatial, Travel
@@ -183,6 +184,23 @@ def test_travellers_are_on_their_roads(engine, play):
     for game in [*range(0, len(times), 40), len(times) - 1]:
         *_, traveller = results.graph(game).nodes.values()
         assert traveller["x"] == pytest.approx(shuttle_x(times[game]))
+
+
+def test_without_a_log_travellers_have_positions_only_at_the_ends(play):
+    results = play(naming(SHUTTLE, keep_log=False, window=20))
+    assert [x for _, x in results.graph(100).nodes("x")] == [0, 0, 0, 10, 10, 10, None]
+    at_end = results.graph().nodes["traveller-0"]["x"]
+    assert at_end == pytest.approx(shuttle_x(results.summary["time"]))
+
+
+def test_regions_can_be_swept(tmp_path):
+    scenario = naming(
+        Lattice(agents=49), LearningOff(at_game=5, who={"centre": [0, 0], "radius": 0})
+    )
+    results = sweep(
+        scenario, tmp_path / "sweep", vary={"events.0.who.radius": [0, 1, 2]}, jobs=1, report=False
+    )
+    assert results.events()["agents"].list.len().to_list() == [1, 5, 13]
 
 
 def test_a_drawn_graph_keeps_its_positions_on_resuming(play):

@@ -66,8 +66,6 @@ class Ring(Family):
     """The number of neighbours, half on each side."""
 
     def plan(self, random: np.random.Generator) -> Plan:
-        if self.detect:  # Otherwise nothing is drawn, and the seeds of a sweep share one graph.
-            _seed(random)
         return self._plan(drawing.ring(self.agents, self.neighbours // 2))
 
 
@@ -102,8 +100,6 @@ class Lattice(Family):
         return self
 
     def plan(self, random: np.random.Generator) -> Plan:
-        if self.detect:  # Otherwise nothing is drawn, and the seeds of a sweep share one graph.
-            _seed(random)
         rows, columns = self.shape
         row, column = np.divmod(np.arange(self.agents, dtype=np.float64), columns)
         ends = drawing.grid(rows, columns, self.neighbours == 8, self.periodic)

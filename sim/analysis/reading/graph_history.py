@@ -115,6 +115,8 @@ class GraphHistory:
             return None
         positions = self._agents["x", "y"].to_numpy(writable=True)
         if self._tracks:
+            if time is None and not self._run.keeps_log and 0 < game < self._run.summary()["games"]:
+                time = math.nan  # Nothing says when the game was, or so where travellers were.
             time = self.time_at(game) if time is None else time
             for agents, times, stops in self._tracks:
                 positions[agents] = [np.interp(time, times, axis) for axis in stops.T]
