@@ -5,15 +5,18 @@
 
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim.core.arrays import Ids, Integers, Mask
-from sim.core.compiling import compiled
+from sim.core.arrays import Floats, Ids, Integers, Mask
+from sim.core.compiling import called, compiled
+from sim.core.motion import Motion, search
 from sim.core.trail import wind
 
 NO_IDS, NO_MASK, NO_NUMBERS = np.zeros(0, np.int32), np.zeros(0, np.bool_), np.zeros(0, np.int64)
+NO_FLOATS = np.zeros(0)
 
 
 class Links(NamedTuple):
@@ -47,6 +50,16 @@ class Links(NamedTuple):
     """The `version` for which that row was filled."""
     version: Integers = NO_NUMBERS
     """One number, which rises with each change."""
+    times: Floats = NO_FLOATS
+    """Where agents move: when the games from the number in `first` on began."""
+    first: Integers = NO_NUMBERS
+    courses: Floats = NO_FLOATS
+    """This and the rest are the fields of their `Motion`. Its `found` is the one row of `met`."""
+    grid: Floats = NO_FLOATS
+    starts: Ids = NO_IDS
+    by_cell: Ids = NO_IDS
+    found: Ids = NO_IDS
+    runs: Ids = NO_IDS
 
 
 class Neighbourhoods:
@@ -56,6 +69,18 @@ class Neighbourhoods:
         self._source = source
         self._arrays: Mapping[str, Any] | None = None
         self._links = Links(version=np.zeros(1, np.int64))
+        self.times: Callable[[], tuple[Floats, int]] = lambda: (np.zeros(1), 0)
+        """Gives when the latest games began, and the number of the first of them."""
+
+    @contextmanager
+    def frozen(self, time: float) -> Iterator[None]:
+        """Let agents who move stay where they are at this time, as they do for an evaluation."""
+        running, times = self.times, np.full(1, time, np.float64)
+        self.times = lambda: (times, 0)
+        try:
+            yield
+        finally:
+            self.times = running
 
     def links(self) -> Links:
         """Return the same object for as long as the society stays as it is."""
@@ -68,6 +93,10 @@ class Neighbourhoods:
                 filled=_fitting(old.filled, new.start),
                 version=old.version + 1,
             )
+        if len((links := self._links).courses):
+            times, first = self.times()
+            if times is not links.times or first != links.first.item(0):
+                self._links = links._replace(met=links.found, times=times, first=np.array([first]))
         return self._links
 
 
@@ -80,18 +109,18 @@ def _fitting(array: Any, other: Any, borrowed: int = 0) -> Any:
 @compiled
 def all_meet(links: Links) -> bool:
     """Whether mixing is undivided and nobody has left. Then ids need no lookup."""
-    return len(links.bounds) == 2 and len(links.others) == len(links.seat)
+    return len(links.bounds) == 2 and len(links.others) == len(links.seat) and not len(links.grid)
 
 
 @compiled
-def rank(links: Links, start: int, length: int, seat: int) -> int:
-    """Return how many seats of a row of `met` come before this one."""
-    if seat < length and links.met[start + seat] == seat:
+def rank(rows: Ids, start: int, length: int, seat: int) -> int:
+    """Return how many seats of a sorted row come before this one."""
+    if seat < length and rows[start + seat] == seat:
         return seat
     low, high = 0, length
     while low < high:
         middle = (low + high) // 2
-        if links.met[start + middle] < seat:
+        if rows[start + middle] < seat:
             low = middle + 1
         else:
             high = middle
@@ -111,7 +140,7 @@ def row_of(links: Links, agent: int, game: int) -> tuple[int, int, int]:
         return 0, 0, 0
     if len(links.part):
         start, end = links.bounds[links.part[seat]], links.bounds[links.part[seat] + 1]
-        return start, end - start - 1, rank(links, start, end - start, seat)
+        return start, end - start - 1, rank(links.met, start, end - start, seat)
     start = links.start[seat]
     if len(links.mover):
         links.version[0] += wind(links, links.place, game)
@@ -127,6 +156,29 @@ def row_of(links: Links, agent: int, game: int) -> tuple[int, int, int]:
     return start, links.lengths[seat], links.lengths[seat]
 
 
+@compiled
+def start_time(links: Links, game: int) -> float:
+    """Return when a game began. Outside the log, as in an evaluation, the nearest time holds."""
+    return float(links.times[min(max(game - links.first[0], 0), len(links.times) - 1)])
+
+
+@called
+def row_in_reach(links: Links, agent: int, found: int) -> tuple[int, int, int]:
+    """Like `row_of`, where agents move and this many seats were found within reach."""
+    seat, count = links.seat[agent], 0
+    for other in links.met[: found * (links.occupant[seat] == agent)]:
+        links.met[count] = other
+        if len(links.part):
+            count += int(links.part[other] == links.part[seat] and links.occupant[other] >= 0)
+        else:
+            start, length = links.start[seat], links.count[seat]
+            at = rank(links.others, start, length, other)
+            count += int(
+                at < length and links.others[start + at] == other and links.near[start + at]
+            )
+    return 0, count, count
+
+
 class Neighbours(Sequence[int]):
     """The ids of those whom an agent can meet now, as `turn.neighbours` gives them.
 
@@ -135,7 +187,14 @@ class Neighbours(Sequence[int]):
 
     def __init__(self, links: Links, agent: int, game: int) -> None:
         self.links = links
-        self.start, self.length, self.own = map(int, row_of(links, agent, game))
+        if len(links.grid):
+            motion = Motion(*links[-len(Motion._fields) :])
+            found = search(motion, links.seat.item(agent), start_time(links, game))
+            row = row_in_reach(links, agent, found)
+            self.links = links._replace(met=links.met[: row[1]].copy())
+        else:
+            row = row_of(links, agent, game)
+        self.start, self.length, self.own = map(int, row)
 
     def __len__(self) -> int:
         return self.length
@@ -171,6 +230,11 @@ def is_neighbour(row: Neighbours, agent: int) -> bool:
     links = row.links
     if not 0 <= agent < len(links.seat) or links.occupant[links.seat[agent]] != agent:
         return False
+    if len(links.grid):  # Those within reach are in no order.
+        listed = False
+        for other in links.met[: row.length]:
+            listed |= other == links.seat[agent]
+        return listed
     length = row.length + (len(links.part) > 0 and row.length > 0)
-    place = rank(links, row.start, length, int(links.seat[agent]))
+    place = rank(links.met, row.start, length, int(links.seat[agent]))
     return place < length and place != row.own and links.met[row.start + place] == links.seat[agent]

@@ -15,6 +15,7 @@ from topology.kinds.families import (
     SmallWorld,
     Spatial,
 )
+from topology.kinds.mobile import Mobile
 from topology.kinds.network import GraphFunction, Network
 from topology.kinds.topology import Full, Topology
 from topology.society.encounters import Encounters
@@ -29,6 +30,7 @@ TOPOLOGIES: list[type[Topology]] = [
     Random,
     Blocks,
     Spatial,
+    Mobile,
     Classic,
     Communities,
     Network,
@@ -47,6 +49,7 @@ __all__ = [
     "Full",
     "GraphFunction",
     "Lattice",
+    "Mobile",
     "Network",
     "Random",
     "Ring",

@@ -21,7 +21,8 @@ from learning.jit.addresses import (
 from learning.jit.compiled_turn import LINKS, TurnType, Workspace
 from learning.jit.fields import array_words
 from learning.jit.records import RecordType
-from learning.neighbours import Links, is_neighbour, neighbour_at, row_of
+from learning.neighbours import Links, is_neighbour, neighbour_at, row_in_reach, row_of, start_time
+from sim.core.motion import find_in_reach
 from sim.core.numba_internals import RefType, cgutils, iternext_impl
 
 ARRAYS = {name: from_dtype(array.dtype)[:] for name, array in Links()._asdict().items()}
@@ -75,7 +76,11 @@ def _neighbours(turn: Any) -> Any:
         if peek_fixed(turn.workspace, LINKS) <= 0:
             raise ValueError("turn.neighbours needs a run, and a step that names it")
         links = known_as(peek_fixed(turn.workspace, LINKS), LINKS_TYPE)
-        start, length, own = row_of(links, turn.agent, turn.game)
+        if len(links.grid):
+            found = find_in_reach(links, links.seat[turn.agent], start_time(links, turn.game))
+            start, length, own = row_in_reach(links, turn.agent, found)
+        else:
+            start, length, own = row_of(links, turn.agent, turn.game)
         return _new_neighbours(links, start, length, own)
 
     return neighbours

@@ -48,6 +48,7 @@ class GamePlay:
             spare.table if spare else GameTable(catalogue, len(sim.learner.gauges), 0)
         )
         self.table.catalogue, self.table.neighbourhoods = catalogue, sim.neighbourhoods
+        sim.neighbourhoods.times = lambda: (log.columns.time, log.first)
         self.table.set_agents(sim.learns, sim.speaks)
         self.messages = AgentProcesses(sim, env, self.table, log)
         self.blocks: BlockPath | None = spare.blocks if spare else None

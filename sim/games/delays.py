@@ -26,7 +26,7 @@ def draw_bystanders(sim: Simulation, first: int, met: Encounters) -> Bystanders 
     if wanted != "all" and wanted < sim.society.size:
         count, games = int(wanted), np.arange(first, first + len(met.time))[:, None]
         draws = uniforms(sim.streams.key("steps"), games, np.arange(count), CHOICE_OF_BYSTANDERS)
-    rows, agents = sim.society.bystanders(met.speaker, met.listener, count, draws, first)
+    rows, agents = sim.society.bystanders(met.speaker, met.listener, count, draws, first, met.time)
     return np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(agents, np.int32)
 
 
@@ -61,7 +61,8 @@ def advice_arrivals(
     """
     games, speaking = table.games, SEQUENCE[step].side == SPEAKER
     advisers = (games.speaker if speaking else games.listener)[rows]
-    among, fellows = sim.society.advisees(advisers, games.place[rows], speaking)
+    now = table.arrival[rows, step]
+    among, fellows = sim.society.advisees(advisers, games.place[rows], speaking, now)
     rows = rows[among]
     if sim.channels.perfect:
         return rows, fellows, table.arrival[rows, step]

@@ -135,7 +135,8 @@ def _record(
 ) -> dict[str, Any]:
     if not sim.evaluations.played:
         return {}
-    (games, new_world), name = _play(sim, about, meet()), about.name
+    with sim.neighbourhoods.frozen(sim.now):
+        (games, new_world), name = _play(sim, about, meet()), about.name
     number = sim.event_log.count("evaluations")
     table = name if name == "test" else f"{number:04d}-{re.sub('[^A-Za-z0-9]+', '-', name)[:40]}"
     if folder := sim.evaluations.folder:

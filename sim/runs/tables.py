@@ -65,6 +65,9 @@ def _places(society: Society, agents: pl.DataFrame) -> dict[str, pl.DataFrame]:
         ),
         "space": pl.DataFrame([(society.space.kind, width, height)], schema, orient="row"),
     }
+    if movement := society.movement:
+        courses = pl.DataFrame(movement.courses[society.seat], ["x", "y", "dx", "dy"], orient="row")
+        tables["courses"] = courses.with_columns(reach=movement.reach)
     if (journeys := society.structure.journeys) and journeys.travel:
         first = np.unique(society.seat, return_index=True)[1][journeys.seats].astype(np.int32)
         due = {"time": journeys.each["due"], "agent": first, "place": journeys.each["place"]}

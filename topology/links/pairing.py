@@ -61,7 +61,7 @@ class Listeners(NamedTuple):
 
 
 @called
-def _first_above(totals: Floats, start: int, count: int, target: float) -> int:
+def first_above(totals: Floats, start: int, count: int, target: float) -> int:
     """Return the first of `count` running totals from `start` that exceeds the target."""
     at, left = start + 0, count + 0  # `+ 0` makes numba widen them to 64 bits.
     while left > 1:
@@ -103,7 +103,7 @@ def draw_on_graph(graph: Adjacency, draws: Floats, totals: Floats, first: Ids, s
         if not node["level"]:
             start, count = node["start"], node["count"]
             target = draws[game, 2] * totals[start + count - 1]
-            second[game] = graph.others[_first_above(totals, start, count, target)]
+            second[game] = graph.others[first_above(totals, start, count, target)]
 
 
 @loop(strided=True)
@@ -114,7 +114,7 @@ def draw_in_parts(parts: Parts, draws: Floats, first: Ids, second: Ids) -> None:
     everyone = len(parts.starts) == 2 and len(members) == len(parts.part)
     for game in range(len(first)):
         if len(totals):
-            one = _first_above(totals, 0, len(totals), draws[game, 1] * totals[-1])
+            one = first_above(totals, 0, len(totals), draws[game, 1] * totals[-1])
         else:
             one = int(draws[game, 1] * len(members))
         part = 0 if everyone else parts.part[members[one]]
@@ -192,7 +192,7 @@ def draw_by_degree(graph: Adjacency, draws: Floats, seats: Ids) -> None:
 
 
 @called
-def _choose(
+def choose_bystanders(
     among: Ids, skip: int, skip_too: int, draws: Floats, game: int, out: Listeners, filled: int
 ) -> int:
     """Append a game's bystanders: distinct entries of `among`, but for two positions.
@@ -241,7 +241,7 @@ def overhear_on_graph(
                 count += int(live & other["listens"] & together(node, other))
             among = graph.scratch[:count]
         skip = _index(among, listeners[game])
-        filled = _choose(among, skip, len(among), draws, game, out, filled)
+        filled = choose_bystanders(among, skip, len(among), draws, game, out, filled)
     return filled
 
 
@@ -255,5 +255,7 @@ def overhear_in_parts(
         part = parts.part[speakers[game]]
         among = parts.members[parts.starts[part] : parts.starts[part + 1]]
         one, other = _index(among, speakers[game]), _index(among, listeners[game])
-        filled = _choose(among, min(one, other), max(one, other), draws, game, out, filled)
+        filled = choose_bystanders(
+            among, min(one, other), max(one, other), draws, game, out, filled
+        )
     return filled

@@ -1,12 +1,12 @@
 """Who is told of a successful game (Verma 2020, section 4.2)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from sim.core.arrays import Ids, Integers
 from topology.basics.edges import Edges, lookup
 from topology.basics.seats import TRAVELLER, Seats
-from topology.links.mixing import MixedWiring
-from topology.links.wiring import GraphWiring
 
 
 class Advisees:
@@ -26,13 +26,13 @@ class Advisees:
         )
 
     def of(
-        self, advisers: Ids, places: Ids, wiring: GraphWiring | MixedWiring
+        self, advisers: Ids, places: Ids, neighbours: Callable[[Ids], tuple[Integers, Ids]]
     ) -> tuple[Integers, Ids]:
         """Return in order the row and the recipient's id for the advice from these seats."""
         rows, seats = lookup(self._by_place.source, self._by_place.target, places)
         if len(outside := np.flatnonzero(places < 0)):
-            among, neighbours = wiring.neighbours(advisers[outside])
-            rows, seats = np.append(rows, outside[among]), np.append(seats, neighbours)
+            among, near = neighbours(advisers[outside])
+            rows, seats = np.append(rows, outside[among]), np.append(seats, near)
         keep = self._able[seats] & (seats != advisers[rows])
         keys = np.sort(rows[keep] << 32 | self._seats.occupant[seats[keep]], kind="stable")
         return keys >> 32, (keys & 0xFFFFFFFF).astype(np.int32)

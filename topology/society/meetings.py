@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,8 +11,10 @@ from sim.core.arrays import Floats, Ids, Integers
 from sim.core.trail import Trail
 from topology.basics.seats import NOBODY
 from topology.links.pairing import Listeners
+from topology.links.reach import Tries
 from topology.society.advice import Advisees
 from topology.society.encounters import Encounters, fill_agents, fill_places
+from topology.society.movement import PATIENCE, Movement
 from topology.society.schedule import PoissonClock, Recording, fill_times
 from topology.society.structure import Structure, Wiring
 
@@ -21,7 +24,14 @@ Value = TypeVar("Value")
 class Meetings:
     """Turns uniform numbers into games. It keeps the clock, and changes nothing else."""
 
-    def __init__(self, structure: Structure, communities: int, recording: Recording | None) -> None:
+    def __init__(
+        self,
+        structure: Structure,
+        communities: int,
+        recording: Recording | None,
+        movement: Movement | None,
+    ) -> None:
+        self._movement = movement
         self._structure, self._communities, self._recording = structure, communities, recording
         self.clock = PoissonClock()
         self.games, self._order = Encounters.blank(0), NOBODY
@@ -65,6 +75,8 @@ class Meetings:
     @property
     def exhausted(self) -> bool:
         """Whether, as things stand, no game will ever come."""
+        if self._movement and self._movement.deserted == self._structure.wiring_version:
+            return True
         if not self.rate or (recording := self._recording) is None:
             return not self.rate
         return recording.has_ended(self._contacts(recording), self.clock.now)
@@ -94,9 +106,22 @@ class Meetings:
             games.time[:] = time[:count]
             return self._recorded(games, recording, contacts[:count], draws)
         waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
+        if self._movement:
+            return self._in_reach(self._movement, draws, waits, float(until))
         first = self.clock.next_time(waits.item(0), rate)
         count = fill_times(float(first), waits, rate, float(until), self.games.time)
         return self._drawn(self.games.head(count), self._structure.wiring, draws)
+
+    def _in_reach(
+        self, movement: Movement, draws: Floats, waits: Floats, until: float
+    ) -> Encounters:
+        structure, clock, rate = self._structure, self.clock, self.rate
+        patience = PATIENCE + 50.0 * len(movement.courses)
+        tries = Tries(*map(float, (clock.now, *clock.rebased(rate), rate)), until, patience)
+        count = -1 if self.exhausted else movement.draw(structure, tries, draws, waits, self.games)
+        if count < 0:
+            movement.deserted = structure.wiring_version
+        return self.seated(self.games.head(max(count, 0)))
 
     def advance(self, encounters: Encounters, played: int) -> None:
         """Note that the first `played` games that `upcoming` last returned have started."""
@@ -109,6 +134,9 @@ class Meetings:
         games, wiring = Encounters.blank(len(draws)), self.everywhere()
         if not wiring.rate:
             return games.head(0)
+        if self._movement:
+            count = self._movement.sample(self._structure, float(self.clock.now), draws, games)
+            return self.seated(games.head(count))
         if (recording := self._recording) is None:
             return self._drawn(games, wiring, draws)
         usable = self._contacts(recording)
@@ -140,12 +168,18 @@ class Meetings:
         return games
 
     def bystanders(
-        self, speakers: Ids, listeners: Ids, count: int | None, draws: Floats | None, first: int = 0
+        self,
+        speakers: Ids,
+        listeners: Ids,
+        count: int | None,
+        draws: Floats | None,
+        first: int = 0,
+        times: Floats | None = None,
     ) -> tuple[Integers, Ids]:
         """Return the row and the id of each other neighbour of a speaker who overhears its game.
 
         They are `count` for each game, drawn with a row of that many uniform numbers, or all.
-        `first` is the number of the first game.
+        `first` is the number of the first game. Agents who move need the games' `times`.
         """
         wiring, seats = self._structure.wiring, self._structure.agents.seats
         speakers, listeners = self._structure.agents.seats_of(speakers, listeners)
@@ -155,6 +189,10 @@ class Meetings:
             draws = np.empty((len(speakers), 0))
         if count is not None and draws.shape != (len(speakers), count):
             raise ValueError("bystanders need a row of `count` uniform numbers for each game")
+        if self._movement and times is not None:
+            chosen = None if count is None else draws
+            rows, near = self._movement.near(self._structure, speakers, times, listeners, chosen)
+            return rows, seats.occupant.take(near)
         if len(self._order) < len(seats):
             self._order = np.arange(2 * len(seats), dtype=np.int32)
         room = int(most.sum())
@@ -163,7 +201,16 @@ class Meetings:
         filled = wiring.overhear(speakers, listeners, draws, out)
         return out.rows[:filled], seats.occupant.take(out.seats[:filled])
 
-    def advisees(self, agents: Ids, places: Ids, speaking: bool) -> tuple[Integers, Ids]:
+    def neighbours(self, seats: Ids, times: Floats | None = None) -> tuple[Integers, Ids]:
+        """Return a row of `seats` and a seat for each of their neighbours, now or at `times`."""
+        if self._movement is None:
+            return self._structure.wiring.neighbours(seats)
+        times = np.full(len(seats), float(self.clock.now)) if times is None else times
+        return self._movement.near(self._structure, seats, times)
+
+    def advisees(
+        self, agents: Ids, places: Ids, speaking: bool, times: Floats | None = None
+    ) -> tuple[Integers, Ids]:
         """Return the row and the recipient of each piece of advice after these successes.
 
         Advice goes to the agents of that place who can take the same side, and to travellers who
@@ -174,4 +221,6 @@ class Meetings:
             self._structure.seats_version,
             lambda: Advisees(self._structure.agents.seats, self._communities, speaking),
         )
-        return advisees.of(self._structure.agents.seat[agents], places, self._structure.wiring)
+        return advisees.of(
+            self._structure.agents.seat[agents], places, partial(self.neighbours, times=times)
+        )

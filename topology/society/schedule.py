@@ -31,18 +31,19 @@ class PoissonClock:
         if not all(math.isfinite(number) and number >= 0 for number in vars(self).values()):
             raise ValueError("the stored clock must hold finite numbers from 0")
 
-    def _rebased(self, rate: float) -> tuple[float, float]:
+    def rebased(self, rate: float) -> tuple[float, float]:
+        """Return `anchor` and `spent` as they are if this rate holds from now on."""
         return rebased(self.now, self.anchor, self.spent, self.rate, rate)
 
     def tick(self, now: float, rate: float) -> None:
         """Move on to `now`, given the rate that has held since the last tick."""
         if now > self.now:
-            self.anchor, self.spent = self._rebased(rate)
+            self.anchor, self.spent = self.rebased(rate)
             self.now, self.rate = now, rate
 
     def next_time(self, log: float, rate: float) -> float:
         """Return the time of the next game, given log(1 - u) of its uniform number."""
-        anchor, spent = self._rebased(rate)
+        anchor, spent = self.rebased(rate)
         return max(anchor + (-log - spent) / rate, self.now)
 
     def played(self, time: float, rate: float) -> None:

@@ -21,6 +21,7 @@ from topology.links.wiring import GraphWiring
 from topology.measures.statistics import Statistics
 from topology.society.change_log import Changes
 from topology.society.meetings import Meetings
+from topology.society.movement import Movement
 from topology.society.moves import Moves
 from topology.society.population import Members
 from topology.society.schedule import PoissonClock, Recording
@@ -54,15 +55,18 @@ class Society:
         edge_values: Mapping[str, Floats] | None = None,
         homes: Floats | None = None,
         space: Space = PLANE,
+        movement: Movement | None = None,
     ) -> None:
         """`attributes` has values by agent, `edge_values` by row of `graph`, `homes` x and y."""
-        self._homes, self.space = homes, space
+        self._homes, self.space, self.movement = homes, space, movement
         self.recording, self.communities = recording, list(communities)
         self.notices: list[str] = []
         self._labels = labels
         self._edge_values = dict(edge_values or {})
         self.structure = Structure(seats, graph, pairing, journeys, attributes or {})
-        self._meetings = meetings = Meetings(self.structure, len(self.communities), recording)
+        self._meetings = meetings = Meetings(
+            self.structure, len(self.communities), recording, movement
+        )
         self.tick, self.upcoming, self.advance = meetings.tick, meetings.upcoming, meetings.advance
         self.sample, self.bystanders = meetings.sample, meetings.bystanders
         self.advisees, self.moves = meetings.advisees, Moves(self.structure, meetings)
@@ -107,7 +111,7 @@ class Society:
     @property
     def steady(self) -> bool:
         """Whether games come as a Poisson process whose rate only events can change."""
-        return self.recording is None and self._journeys is None
+        return self.recording is None and self._journeys is None and self.movement is None
 
     @property
     def exhausted(self) -> bool:
@@ -137,7 +141,7 @@ class Society:
     @property
     def plays_on_graph(self) -> bool:
         """Whether its pairs are drawn along the edges of a graph."""
-        return self.recording is None and isinstance(self.structure.wiring, GraphWiring)
+        return not (self.recording or self.movement or self.mixed)
 
     @property
     def graph(self) -> Edges | None:
@@ -218,7 +222,7 @@ class Society:
     def neighbours(self, agent: int) -> Ids:
         """Return in order the agents to whom an edge leads from this one: none if it has left."""
         agents = self._ids(agent)
-        seats = self.structure.wiring.neighbours(self.seat[agents[self.present[agents]]])[1]
+        seats = self._meetings.neighbours(self.seat[agents[self.present[agents]]])[1]
         return np.sort(self.seats.occupant[seats])
 
     def links(self) -> Mapping[str, Any]:
@@ -227,20 +231,24 @@ class Society:
 
     def _links(self) -> Mapping[str, Any]:
         rows = self.structure.wiring.rows() | self._meetings.trail._asdict()
+        if self.movement:
+            rows |= self.movement.motion._asdict()
         return {"seat": self.seat, "occupant": self.seats.occupant, **rows}
 
     @property
     def has_positions(self) -> bool:
         """Whether agents are anywhere, if not all of them."""
-        return self._homes is not None
+        return self._homes is not None or self.movement is not None
 
     @property
     def moving(self) -> bool:
         """Whether positions change with time."""
-        return self._journeys is not None
+        return self._journeys is not None or self.movement is not None
 
     def homes(self) -> Floats | None:
         """Return each seat's x and y at the start: NaN if it has none, and None if no seat has."""
+        if self.movement:
+            return self.movement.positions(0.0)
         if self._homes is None:
             return None
         return np.append(self._homes, [[np.nan, np.nan]], axis=0).take(self.seats.home, axis=0)
@@ -248,6 +256,8 @@ class Society:
     def positions(self, time: float | None = None) -> Floats | None:
         """Like `homes`, but where they are now, or at a `time` before the next move."""
         time = self._meetings.clock.now if time is None else time
+        if self.movement:
+            return self.movement.positions(time)
         positions, journeys = self.homes(), self._journeys
         if positions is not None and journeys is not None and journeys.travel:
             positions[journeys.seats] = journeys.positions(time)
@@ -255,6 +265,11 @@ class Society:
 
     def degrees(self) -> Integers:
         """Return each agent's number of neighbours, in either direction."""
+        if self.movement:
+            counts = self.movement.degrees(
+                self.structure, self.seat, float(self._meetings.clock.now)
+            )
+            return np.multiply(counts, self.present, dtype=np.int64)
         return np.multiply(self.structure.wiring.degrees(self.seat), self.present)
 
     def find(self, labels: Sequence[Hashable]) -> Ids:
@@ -288,8 +303,8 @@ class Society:
         return Ties(*ends, live.weight.copy(), live.bridge.copy())
 
     def edges(self) -> pl.DataFrame | None:
-        """Return the edges, each weight times its affinity, or None under full mixing."""
-        if self.mixed:
+        """Return the edges, each weight times its affinity, or None if there is no graph."""
+        if self.mixed or self.movement:
             return None
         source, target, weight, _ = self.ties()
         keys, values = self.structure.graph().affinities()
@@ -303,7 +318,9 @@ class Society:
         )
 
     def statistics(self, random: np.random.Generator) -> Statistics:
-        """Return degree, clustering, path length, modularity and components."""
+        """Return degree, clustering, path length, modularity and components: `{}` in motion."""
+        if self.movement:
+            return {}
         wiring, degrees = self.structure.wiring, self.degrees()[self.present]
         isolates, components = wiring.fragments()
         return {
@@ -374,7 +391,10 @@ class Society:
 
         `travellers` take only their hosts' rates.
         """
-        newcomers = self.structure.admit(self._ids(hosts), travellers)
+        hosts, now = self._ids(hosts), self._meetings.clock.now
+        newcomers = self.structure.admit(hosts, travellers)
+        if self.movement:
+            self.movement.add(self.movement.positions(now)[self.seat[hosts]], now)
         self._follow_agents()
         return newcomers
 
@@ -415,6 +435,8 @@ class Society:
         saved: dict[str, Any] = {"clock": asdict(self._meetings.clock), **self.structure.save()}
         if self.recording is not None:
             saved["position"] = self.recording.position
+        if self.movement:
+            saved["courses"] = self.movement.save()
         if self._journeys is not None:
             saved["journeys"] = self._journeys.save()
         return saved
@@ -428,5 +450,7 @@ class Society:
             journeys = self.structure.journeys = self._journeys or Journeys(self.communities)
             journeys.restore(saved["journeys"], len(saved.get("seats", {}).get("role", ())))
         self.structure.restore(saved, len(self.communities))
+        if self.movement:
+            self.movement.restore(saved["courses"], len(self.structure.agents.seats))
         self._meetings.cache.clear()
         self._follow_agents()

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.core.motion import positions_on
 from sim.core.space import Space
 from sim.errors import InputError
 
@@ -94,6 +95,10 @@ class GraphHistory:
         return self._run.table("graph") if self._run.has("graph") else None
 
     @cached_property
+    def _courses(self) -> pl.DataFrame | None:
+        return self._run.table("courses") if self._run.has("courses") else None
+
+    @cached_property
     def directed(self) -> bool:
         """Whether an edge lets only its source speak to its target."""
         return self._first is not None and bool(self._first["directed"].any())
@@ -113,6 +118,11 @@ class GraphHistory:
         """
         if self.space is None:
             return None
+        if self._courses is not None:
+            time = self.time_at(game) if time is None else time
+            return positions_on(
+                self._courses.drop("reach").to_numpy(), time, bool(self.space.sides)
+            )
         positions = self._agents["x", "y"].to_numpy(writable=True)
         if self._tracks:
             if time is None and not self._run.keeps_log and 0 < game < self._run.summary()["games"]:
@@ -159,15 +169,46 @@ class GraphHistory:
 
     def is_mixed_at(self, game: int) -> bool:
         """Return whether the society was then fully mixed, split or not, and had no graph."""
-        return self._first is None and not (self._changes(game)["change"] == "unmix").any()
+        unbound = self._first is None and self._courses is None
+        return unbound and not (self._changes(game)["change"] == "unmix").any()
 
     def edges_at(self, game: int) -> pl.DataFrame:
         """Return `source`, `target` and `weight` of the edges, spelling out any full mixing."""
         changes, present = self._changes(game), self.agents_at(game)["agent"].to_numpy()
         seat, first = _seats(changes, len(self._agents)), self._first
+        if self._courses is not None:
+            return self._edges_in_reach(game, self._courses["reach"][0], changes, seat, present)
         if first is None or (changes["change"] == "restart").any():
             first = _mixed_edges(changes, seat, present)
         return _edges(first, changes, seat, present, self.directed)
+
+    def _edges_in_reach(
+        self,
+        game: int,
+        reach: float,
+        changes: pl.DataFrame,
+        seat: NDArray[np.int64],
+        present: NDArray[np.int32],
+    ) -> pl.DataFrame:
+        """Return the pairs within reach at this game, but for those that events keep apart."""
+        from scipy.spatial import KDTree
+
+        positions = self.positions_at(game)
+        assert positions is not None
+        sides = self.space.sides if self.space else None
+        tree = KDTree(positions[present] % (sides or np.inf), boxsize=sides)
+        if (count := (tree.count_neighbors(tree, reach) - len(present)) // 2) > MAX_MIXED_EDGES:
+            raise InputError(
+                f"{count:,} pairs are within reach: more than the limit of {MAX_MIXED_EDGES:,}."
+            )
+        pairs = np.sort(present[tree.query_pairs(reach, output_type="ndarray")])
+        near = pl.DataFrame(pairs, dict.fromkeys(ENDS, pl.Int32), orient="row")
+        if (changes["change"] == "unmix").any():
+            edges = _edges(_mixed_edges(changes, seat, present), changes, seat, present, False)
+            both_ways = pl.concat([near, near.select(source="target", target="source")])
+            return edges.join(both_ways, ENDS, "semi", maintain_order="left")
+        parts = _parts(changes, seat)[pairs]
+        return near.filter(parts[:, 0] == parts[:, 1]).sort(ENDS).with_columns(weight=1.0)
 
     def _changes(self, game: int) -> pl.DataFrame:
         """Return in order the changes that lead to the graph at this game."""
@@ -207,17 +248,22 @@ def _seats(changes: pl.DataFrame, agents: int) -> NDArray[np.int64]:
     return seat
 
 
+def _parts(changes: pl.DataFrame, seat: NDArray[np.int64]) -> NDArray[np.float64]:
+    """Return each agent's side of the splits of a society without a graph."""
+    moved, part = changes.filter(change="part"), np.zeros(len(seat))
+    part[seat[moved["source"].to_numpy()]] = moved["value"].to_numpy()
+    return part[seat]
+
+
 def _mixed_edges(
     changes: pl.DataFrame, seat: NDArray[np.int64], present: NDArray[np.int32]
 ) -> pl.DataFrame:
     """Return the pairs of each fully mixed part, among those who came before any `unmix`."""
     if len(unmixed := changes.filter(change="unmix")):
         present = present[seat[present] < unmixed["source"][0]]
-    moved = changes.filter(change="part")
-    part = dict(zip(seat[moved["source"].to_numpy()].tolist(), moved["value"], strict=True))
     parts: dict[float, list[int]] = {}
-    for agent, place in zip(present.tolist(), seat[present].tolist(), strict=True):
-        parts.setdefault(part.get(place, 0), []).append(agent)
+    for agent, part in zip(present.tolist(), _parts(changes, seat)[present].tolist(), strict=True):
+        parts.setdefault(part, []).append(agent)
     count = sum(len(members) * (len(members) - 1) // 2 for members in parts.values())
     if count > MAX_MIXED_EDGES:
         raise InputError(

@@ -46,7 +46,7 @@ ENGINE_KEYS = (
 """The keys of every summary. Any other is the learner's."""
 ENGINE_TABLES = (
     *("agents", "communities", "graph", "graph_changes", "events", "moves", "evaluations"),
-    *("space", "next_moves"),
+    *("space", "next_moves", "courses"),
     *("sensors", "unsensed", "words", "curves", "recent", "observations"),
 )
 """The tables that the engine writes. Any other is the learner's."""
