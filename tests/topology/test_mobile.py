@@ -68,7 +68,7 @@ def test_agents_keep_their_speed_and_stay_in_the_square(periodic):
 def test_partners_and_bystanders_are_those_in_reach(reach, speed, periodic):
     society = build(agents=300, reach=reach, speed=speed, periodic=periodic)
     met = games(society, 1500)
-    rows, heard = society.bystanders(met.speaker, met.listener, None, None, met.time)
+    rows, heard = society.bystanders(met.speaker, met.listener, None, None, 0, met.time)
     for game, (time, speaker, listener, _) in enumerate(zip(*met, strict=True)):
         near = within(society.positions(time), speaker, reach, periodic)
         assert sorted([listener, *heard[rows == game]]) == sorted(near)
@@ -144,7 +144,8 @@ def test_the_graph_at_a_game_has_the_pairs_in_reach(play):
 def test_a_newcomer_starts_where_its_host_is(play):
     result = play(moving(events=[sim.Newcomers(at_time=5, count=1, who=Who(labels=["7"]))]))
     nodes = result.graph(result.agents()["joined_game"][60]).nodes
-    assert math.dist(*((nodes[n]["x"], nodes[n]["y"]) for n in ("7", "60"))) < 0.01
+    host, newcomer = ((n["x"], n["y"]) for n in nodes.values() if n["agent"] in (7, 60))
+    assert math.dist(host, newcomer) < 0.01
 
 
 def test_the_test_pairs_those_who_are_in_reach_at_the_end(play):
@@ -168,14 +169,14 @@ CASES = {
 def test_engines_blocks_and_resumes_change_nothing(case, play, interrupt, monkeypatch):
     usual = play(scenario := moving(**CASES[case]))
     assert_same_run(usual, play(moving(engine="messages", **CASES[case])), but=["engine"])
-    assert_same_run(usual, interrupt(scenario, 150, 230, 620))
+    assert_same_run(usual, sim.resume(interrupt(scenario, [150, 230, 620]), report=False))
     monkeypatch.setattr(sampler, "MAX_BLOCK_GAMES", 37)
     assert_same_run(usual, play(scenario))
 
 
 def test_a_measurement_between_games_changes_no_game(play):
     sparse = Mobile(agents=20, reach=0.05, speed=0.3)
-    measured = play(moving(topology=sparse, events=[sim.Evaluate(every_time=3.3, games=20)]))
+    measured = play(moving(topology=sparse, events=[sim.Evaluate(at_time=1, every=3.3, games=20)]))
     assert log(measured).equals(log(play(moving(topology=sparse))))
 
 
