@@ -8,6 +8,7 @@ import numpy as np
 from sim.core.arrays import Floats, Ids, Integers
 from sim.core.motion import Motion, positions_on
 from sim.core.stored import checked
+from sim.core.trail import Trail
 from topology.basics.limits import MAX_EDGES, refuse_above
 from topology.links.pairing import Listeners
 from topology.links.reach import Crowd, Tries, draw_in_reach, overhear_in_reach
@@ -114,7 +115,8 @@ class Movement:
         draws: Floats | None,
         room: int,
     ) -> tuple[Listeners, Ids]:
-        out = Listeners(wanted, self._order, np.empty(room, np.int64), np.empty(room, np.int32))
+        rows, heard = np.empty(room, np.int64), np.empty(room, np.int32)
+        out = Listeners(wanted, self._order, rows, heard, Trail(), 0)
         draws = np.empty((len(seats), 0)) if draws is None else draws
         counts = np.empty(len(seats), np.int32)
         overhear_in_reach(*self._arrays(structure), seats, but, times, draws, out, counts)
