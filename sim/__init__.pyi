@@ -32,18 +32,18 @@ from .events import (
 from .folder import refuse_links
 from .inputs.graphs import ContactFile, GraphFile
 from .progress import Progress, SweepProgress
-from .runs.explanation import Explanation
+from .runs.explanation import Explanation, explain
 from .runs.fitting import Fit, fit
+from .runs.folders import Busy
 from .runs.importing import import_games
 from .runs.learner_checks import check_learner
 from .runs.live import LiveRun, start
 from .runs.loading import load_scenario, parse_setting, parse_variation
-from .runs.manifest import Busy, stored_scenario
 from .runs.progress_bar import ProgressBar
-from .runs.replay import explain
 from .runs.scoring import score
 from .runs.signals import Interrupted
 from .runs.starting import check, complete, fork, resume, run, status
+from .runs.stored_run import stored_scenario
 from .scenario import ALL_TOPOLOGIES, Scenario
 from .settings.base import explain_invalid
 from .settings.channel import Channel
@@ -53,9 +53,10 @@ from .settings.sensors import SensorGroup, Sensors
 from .settings.stop import Stop, When
 from .settings.who import Who
 from .state.simulation import Simulation
-from .sweeps import SweepFailed, replay, sweep
 from .sweeps.design import sample_settings
 from .sweeps.records import pairing, play_beside
+from .sweeps.replaying import replay
+from .sweeps.running import SweepFailed, sweep
 from .worlds import (
     WORLDS,
     Attributes,

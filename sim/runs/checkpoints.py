@@ -17,7 +17,7 @@ from sim.errors import InputError
 from sim.folder import FORMAT, replacing
 from sim.runs.manifest import read_manifest
 from sim.runs.migrations import upgrade_checkpoint
-from sim.runs.migrations.vocabulary import upgrade_words
+from sim.runs.migrations.states import upgrade_words
 
 KEPT = 2
 SEAL = "checksum"

@@ -13,7 +13,7 @@ from sim.inputs.recorded_games import SIDES, read_games
 from sim.inputs.tables import Layout
 from sim.metrics.log import SCHEMA, WITH_REPLY, LogReader
 from sim.metrics.scores import Speakers, closing_scores
-from sim.runs.manifest import is_unused, locked
+from sim.runs.folders import is_unused, locked
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.state.event_log import SCHEMAS

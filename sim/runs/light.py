@@ -19,20 +19,18 @@ from sim.core.user_code import is_ours
 from sim.engine.engine import Engine
 from sim.games.log_writer import LogWriter
 from sim.metrics.curves import trace, with_measures
-from sim.metrics.log import Columns, HeldLog, LogReader, scored
-from sim.runs.branching import branch
+from sim.metrics.log import HeldLog, LogReader, scored
 from sim.runs.checkpoints import last_state
 from sim.runs.playing import building, opened
 from sim.runs.session import PROGRESS_SECONDS
 from sim.runs.stored_run import Built, StoredRun
-from sim.runs.summary import going_on, play_ending, reads_test, summarise, training_scores
+from sim.runs.summary import conclude, going_on, reads_test
 from sim.scenario import Scenario
 from sim.settings.groups import combined
 from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
 from topology import Society, Topology
 
-"""The columns of a log that scores and curves are made of."""
 Played = tuple[dict[str, Any], pl.DataFrame | None]
 """A run's summary, and its curves if they are wanted."""
 
@@ -45,6 +43,8 @@ class LightRuns(NamedTuple):
     curves: pl.DataFrame | None
     """`seed` and each run's default `curves()`. Those of a settled run go on past its end, as far
     as a whole run's do: means across seeds need them, and no reader can make them from the rest."""
+    opened: dict[str, str]
+    """The checksums of the files that the user's code read."""
 
 
 def play_light(
@@ -65,8 +65,8 @@ def play_light(
         waiting: Is called now and then, and may raise to stop.
     """
     seeds, summaries, errors, traced = list(seeds), [], [], []
-    player = _SeedPlayer(curves, parent, waiting)
-    with building(scenario):
+    player = _SeedPlayer(curves, StoredRun.to_fork(parent, scenario) if parent else None, waiting)
+    with building(scenario) as code:
         for seed in seeds:
             summary: dict[str, Any] = {}
             error = None
@@ -88,7 +88,7 @@ def play_light(
             *summary_columns(summaries),
         ]
     )
-    return LightRuns(rows, pl.concat(traced) if traced else None)
+    return LightRuns(rows, pl.concat(traced) if traced else None, code["opened"])
 
 
 class _SharedOrigin(Origin):
@@ -122,13 +122,11 @@ class _SeedPlayer:
     """Plays one seed after another, without a folder unless a run needs one for a while."""
 
     def __init__(
-        self, curves: bool, parent: Path | None, waiting: Callable[[], object] | None
+        self, curves: bool, parent: StoredRun | None, waiting: Callable[[], object] | None
     ) -> None:
         self._curves, self._parent, self._waiting = curves, parent, waiting
         self._origin: _SharedOrigin | None = None
         self._spare: Engine | None = None
-        self._source: StoredRun | None = None
-        self._past: list[Columns] = []
         self._agents: tuple[Society | None, pl.DataFrame] = None, pl.DataFrame()
         self._next_wait = 0.0
         self.stopped = False
@@ -146,8 +144,9 @@ class _SeedPlayer:
         if reads_test(combined(scenario.learner, scenario.learner_groups)[0]):
             return self._play_whole(scenario)
         if self._parent:
-            self._source = self._source or StoredRun.to_fork(self._parent, scenario)
-            built = replace(self._source, scenario=scenario).restore(last_state(self._parent))
+            built = replace(self._parent, scenario=scenario).restore(
+                last_state(self._parent.folder)
+            )
             return self._play(built.engine, built.origin.statistics, built)
         scenario.require_start()
         spare, self._spare = self._spare, None  # Nothing is taken from a run that failed.
@@ -160,27 +159,18 @@ class _SeedPlayer:
         return played
 
     def _play(self, engine: Engine, graph: dict[str, Any], fork: Built | None = None) -> Played:
-        sim, source, mode = engine.sim, self._source, EvaluationMode(True, None, self._wait)
+        sim, parent, mode = engine.sim, self._parent, EvaluationMode(True, None, self._wait)
         sim.evaluate_as(mode)
-        most = (
-            LogWriter.part_games // 2
-            if not source or source.manifest["scenario"]["keep_log"]
-            else 0
-        )
+        has_past = not parent or parent.manifest["scenario"]["keep_log"]
+        most = LogWriter.part_games // 2 if has_past else 0
         if sim.game < most and (
             ended := engine.encounters.play(lambda: self._wait() or sim.game >= most)
         ):
             engine.encounters.close()
             return self._ending(engine, ended, self._held_log(engine), graph)
         with TemporaryDirectory() as scratch:  # The log of a long run would fill the memory.
-            if source and fork and fork.saved:
-                branch(
-                    source.folder,
-                    fork.saved,
-                    fork.content,
-                    Path(scratch),
-                    source.manifest["renamed"],
-                )
+            if parent and fork:
+                parent.branch(fork, Path(scratch))
             engine.store_in(Path(scratch))
             sim.evaluate_as(mode)
             ended = engine.encounters.play(self._wait)
@@ -194,15 +184,14 @@ class _SeedPlayer:
         games = engine.log.between(first, engine.sim.game)
         if first and self._parent:
             names = scored("reply" in games)
-            self._past = self._past or [part for _, part in LogReader(self._parent).arrays(names)]
-            past = {name: np.concatenate([part[name] for part in self._past]) for name in names}
+            parts = [part for _, part in LogReader(self._parent.folder).arrays(names)]
+            past = {name: np.concatenate([part[name] for part in parts]) for name in names}
             games = {name: np.concatenate([past[name][:first], games[name]]) for name in names}
         return HeldLog(games, engine.sim.learner.gauges)
 
     def _ending(self, engine: Engine, ended: str, log: LogReader, graph: dict[str, Any]) -> Played:
         sim, plan, curves = engine.sim, engine.sim.plan, None
-        tests = play_ending(engine, ended)
-        summary = summarise(engine, ended, training_scores(sim, log, ended), tests, graph)
+        summary = conclude(engine, ended, log, graph)
         if self._curves:
             end, onward = going_on(sim, log, ended)
             if self._agents[0] is not sim.society or sim.society.version:
@@ -220,6 +209,8 @@ class _SeedPlayer:
         """For a learner whose summary comes from the stored test."""
         with TemporaryDirectory() as scratch:
             run = RunFolder(Path(scratch, "run"))
-            with opened(scenario, run.folder, self._parent) as session:
+            with opened(
+                scenario, run.folder, self._parent.folder if self._parent else None
+            ) as session:
                 session.play(self._wait)
             return run.summary(), run.curves() if self._curves else None

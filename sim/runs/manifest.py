@@ -1,75 +1,31 @@
 """`scenario.json`: what a folder is a run of, and whether that is still what the user means."""
 
-import io
 import json
-import re
 import sys
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from operator import itemgetter
+from os.path import commonprefix
+from pathlib import Path, PureWindowsPath
+from typing import Any, Literal
 
-import filelock
-import polars as pl
-from pydantic import BaseModel, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
-from sim.core.answers import FILE as ANSWERS
-from sim.core.checksums import checksum, digest, frame_checksum
+from sim.core.checksums import checksum, digest
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
-from sim.core.settings import descendants
 from sim.errors import InputError
-from sim.events.event import AnyWorld, Event
-from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json, write_table
+from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json
 from sim.runs.migrations import upgrade_settings
 from sim.runs.migrations.checksums import former_checksums
-from sim.runs.moved import is_input, moved_files, places
 from sim.runs.versions import installed, with_this_process
 from sim.scenario import Scenario
-from sim.settings.description import Inputs, describe, differences, replaced, revive
-from sim.worlds import World
+from sim.settings.description import Inputs, describe, differences, replaced
+from sim.worlds.datasets import data_folders
 
 LENGTH = ("games", "duration")
 WITHOUT_EFFECT = ("checkpoint_seconds",)
-LEFTOVERS = (".lock", ".running-", ".scenario.json.draft", ".sweep.json.draft", ANSWERS)
 UNSEALED = ("checksum", "format", "versions", "played_by", "command")
 """The keys of a manifest that decide nothing of what is played."""
-
-
-class Busy(InputError):
-    """Another process is writing this folder."""
-
-
-@contextmanager
-def locked(folder: Path, writer: str = "process") -> Iterator[None]:
-    """Keep other writers out. The system releases the lock if this process dies."""
-    lock = filelock.FileLock(folder / ".lock", timeout=0)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise Busy(f"Another {writer} is writing {folder}. Wait for it, or stop it.") from None
-    except OSError as error:
-        raise InputError(f"Cannot write in {folder}: {error.strerror}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
-
-
-def is_unused(folder: Path) -> bool:
-    """Whether the folder holds nothing, beyond what a run or sweep killed at its start leaves."""
-    if not folder.is_dir():
-        return not folder.exists()
-    return all(path.name.startswith(LEFTOVERS) for path in folder.iterdir())
-
-
-def refuse_used(folder: Path) -> None:
-    """Refuse to start a run in a folder that already holds something."""
-    if (folder / "scenario.json").exists():
-        raise InputError(f"{folder} already holds a run. Choose another `--out`, or resume it.")
-    if not is_unused(folder):
-        raise InputError(f"{folder} already holds other files. Choose a new or empty `--out`.")
-    refuse_links(folder)
 
 
 def refuse_imported(folder: Path) -> None:
@@ -82,32 +38,15 @@ def refuse_imported(folder: Path) -> None:
             )
 
 
-class _Parent(BaseModel):
-    folder: str
-    game: int
-    fingerprint: str
-
-
-class _Script(BaseModel):
-    path: str
-    checksum: str
-
-
-class _Settings(BaseModel):
-    games: int | str | None
-    duration: float | None
-    keep_log: bool
-
-
-class _Manifest(BaseModel):
+class _Manifest(BaseModel, strict=True):
     """The keys that a resume relies on. docs/run-folder.md explains them all."""
 
     first_format: int
-    scenario: _Settings
+    scenario: dict[str, Any]
     origin_seed: NonNegativeInt
     played_by: list[dict[str, str | int]]
-    parent: _Parent | None
-    script: _Script | None
+    parent: dict[Literal["folder", "game", "fingerprint"], str | int] | None = Field(min_length=3)
+    script: dict[Literal["path", "checksum"], str] | None = Field(min_length=2)
     checksums: dict[str, str]
     modules: dict[str, str]
     values: dict[str, list[str]]
@@ -117,27 +56,14 @@ class _Manifest(BaseModel):
     fired: NonNegativeInt = 0
 
 
-def write_manifest(
-    folder: Path,
-    scenario: Scenario,
-    code: Dependencies,
-    game: int = 0,
-    continuing: dict[str, Any] | None = None,
+def new_manifest(
+    scenario: Scenario, code: Dependencies, game: int = 0, continuing: dict[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Record that this process plays the scenario from this game on, and return the record.
+    """The record that this process plays the scenario from this game on.
 
     `code` is what the user's code depends on. `continuing` is what stays: the manifest so far, or
     what a fork inherits.
     """
-    manifest = new_manifest(scenario, code, game, continuing)
-    write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
-    return manifest
-
-
-def new_manifest(
-    scenario: Scenario, code: Dependencies, game: int = 0, continuing: dict[str, Any] | None = None
-) -> dict[str, Any]:
-    """The record that `write_manifest` writes."""
     inputs, kept = Inputs(), continuing or {}
     description = describe(scenario, inputs)
     script = scenario.script and {
@@ -167,11 +93,9 @@ def new_manifest(
     return manifest
 
 
-def add_opened(folder: Path, manifest: dict[str, Any], opened: dict[str, str]) -> None:
-    """Bring the files that the user's code has read up to date in a record that was written."""
-    if opened != manifest["opened"]:
-        manifest["opened"] = dict(opened)
-        write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
+def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+    """Write `scenario.json`, with a checksum that tells of any edit."""
+    write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
 
 
 def _seal(manifest: dict[str, Any]) -> str:
@@ -190,28 +114,6 @@ def _is_edited(manifest: dict[str, Any]) -> bool:
     return not renewed and manifest["fingerprint"] != _fingerprint(manifest)
 
 
-def write_inputs(folder: Path, scenario: Scenario) -> None:
-    """Store the scenario's frames in the folder, so that a resume needs no script."""
-    inputs = Inputs()
-    describe(scenario, inputs)
-    for name, frame in inputs.frames.items():
-        if not (path := folder / "inputs" / f"{name}.parquet").exists():
-            # Of a column that is not used, only the name and place are left.
-            blank = {c.name: place for place, c in enumerate(frame) if c.dtype == pl.Null}
-            kept = frame.select(pl.exclude(pl.Null)) if len(blank) < frame.width else frame
-            write_table(
-                path, kept, {"blank": json.dumps(blank)} if kept.width < frame.width else None
-            )
-
-
-def _read_input(path: Path) -> pl.DataFrame:
-    content = path.read_bytes()
-    frame, metadata = pl.read_parquet(content), pl.read_parquet_metadata(io.BytesIO(content))
-    for name, place in json.loads(metadata.get("blank", "{}")).items():
-        frame.insert_column(place, pl.Series(name, [None] * frame.height, pl.Null))
-    return frame
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Read a run's `scenario.json`, and bring it up to date."""
     refuse_imported(folder)
@@ -227,7 +129,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         if manifest.get("format", 1) == 1:
             _upgrade(manifest)
-        _Manifest.model_validate_json(json.dumps(manifest), strict=True)
+        _Manifest.model_validate(manifest)
+        itemgetter(*LENGTH, "keep_log")(manifest["scenario"])
     except (KeyError, TypeError, AttributeError, ValidationError) as error:
         raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
     if _is_edited(manifest):
@@ -251,7 +154,7 @@ def _upgrade(manifest: dict[str, Any]) -> None:
 
 def find_parent(parent: dict[str, Any], folder: Path) -> Path:
     """Where a fork's parent is now, if the two were moved together."""
-    for place in places(parent["folder"], folder):
+    for place in _places(str(parent["folder"]), folder):
         with suppress(InputError, KeyError, TypeError, AttributeError):
             found = read_json(place / "scenario.json")
             if (found.get("fingerprint") or _fingerprint(found)) == parent["fingerprint"]:
@@ -275,26 +178,21 @@ def refuse_stale(
     """
     inputs = Inputs()
     description = describe(scenario, inputs)
-    manifest = _followed(folder, manifest, inputs)
+    manifest = followed(folder, manifest, inputs)
     old, new = (
         {key: value for key, value in settings.items() if key not in (*free, *WITHOUT_EFFECT)}
         for settings in (manifest["scenario"], description)
     )
     changes = list(differences(old, new))
     for name, known in manifest["checksums"].items():
-        if not is_input(Path(name)):
-            changes.append(f"the input file {name} is missing")
-        elif checksum(Path(name)) != known:
-            changes.append(f"the input file {name} has changed")
+        if (found := found_checksum(Path(name))) != known:
+            changes.append(f"the input file {name} {'has changed' if found else 'is missing'}")
     if script := manifest["script"]:
         path = scenario.script or Path(script["path"])
         # A script that is gone does no harm: without users' code, the folder says it all.
-        present = scenario.script_checksum or (path.is_file() and checksum(path))
-        if present and present != script["checksum"]:
+        if (scenario.script_checksum or found_checksum(path)) not in (None, script["checksum"]):
             changes.append(f"the script {path} has changed")
-    opened = manifest["opened"]
-    stored = Dependencies(modules=manifest["modules"], values=manifest["values"], opened=opened)
-    changes += changed_dependencies(stored, dependencies(scenario))
+    changes += changed_dependencies(manifest, dependencies(scenario))
     if changes:
         raise InputError(
             f"{folder} was run with other inputs: {'; '.join(changes[:5])}. "
@@ -303,103 +201,54 @@ def refuse_stale(
     return manifest
 
 
-def _followed(folder: Path, manifest: dict[str, Any], given: Inputs) -> dict[str, Any]:
+def followed(folder: Path, manifest: dict[str, Any], given: Inputs) -> dict[str, Any]:
     """The manifest with the names that its inputs have now. `given` are a live scenario's."""
-    names = moved_files(manifest["checksums"], folder, given.files)
+    stored, names = manifest["checksums"], {}
+    for name, known in stored.items():
+        same = (path for path, sha in given.files.items() if sha == known and path not in stored)
+        now = name if given.files.get(name) == known else _present_path(name, known, folder, same)
+        if now != name:
+            names[name] = now
     if manifest["first_format"] == 1:
         text = json.dumps(manifest["scenario"])
         names |= {old: new for old, new in former_checksums(given).items() if old in text}
-    script = manifest["script"]
-    if script:
-        moved = moved_files({script["path"]: script["checksum"]}, folder, {})
-        script = replaced(script, moved)
+    if script := manifest["script"]:
+        script = script | {"path": _present_path(script["path"], script["checksum"], folder)}
     return manifest | {
         "scenario": replaced(manifest["scenario"], names),
         "script": script,
-        "checksums": {names.get(name, name): sha for name, sha in manifest["checksums"].items()},
+        "checksums": {names.get(name, name): sha for name, sha in stored.items()},
         "renamed": replaced(manifest["renamed"], names) | names,
     }
 
 
-def _revived(folder: Path, description: Any, lent: Inputs, sealed: bool = True) -> Any:
-    """Settings from their description. Frames are checked against their names if `sealed`."""
-
-    def frame(name: str) -> pl.DataFrame:
-        if name in lent.frames:
-            return lent.frames[name]
-        path = folder / "inputs" / f"{name}.parquet"
-        if not (re.fullmatch("[0-9a-f]{64}", str(name)) and path.is_file()):
-            raise InputError(f"{path} is missing. Pass the run's script again.")
-        try:
-            stored = _read_input(path)
-        except (pl.exceptions.PolarsError, ValueError, OSError) as error:
-            raise InputError(f"{path} is damaged. Pass the run's script again.") from error
-        if sealed and frame_checksum(stored) != name:
-            raise InputError(f"{path} has been edited. Pass the run's script again.")
-        return stored
-
-    return revive(description, frame, lent.code)
+def found_checksum(path: Path) -> str | None:
+    """That of the file or folder here, if any. A device or a pipe could be read for ever."""
+    with suppress(OSError, ValueError):
+        return checksum(path) if path.is_file() or path.is_dir() else None
+    return None
 
 
-def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Scenario:
-    """Read the scenario that a run was played with.
+def _places(stored: str, folder: Path) -> Iterator[Path]:
+    """Where a path that a run stored may be now, the likeliest first.
 
-    That of a fork which changed more than its length and later events would have another history
-    if it were played from the start. It serves to resume and fork, and `run` refuses it.
-
-    Args:
-        folder: The run's folder.
-        code_from: A scenario that holds your own classes and functions, if the run uses any. Only
-            those are taken from it, and none of its settings.
-
-    Example:
-        run(stored_scenario("runs/naming").changed({"seed": 2}))
+    After the path itself come its ever shorter endings, in the folders that hold the run, in the
+    current folder and in the data folders.
     """
-    return recorded_scenario(Path(folder), read_manifest(Path(folder)), code_from)
+    yield Path(stored)
+    parts = PureWindowsPath(stored).parts[1:]  # Read so, it may come from any system.
+    roots = [*folder.resolve().parents, Path.cwd(), *data_folders()]
+    for first in range(len(parts)):
+        for root in roots:
+            yield root.joinpath(*parts[first:])
 
 
-def recorded_scenario(
-    folder: Path, manifest: dict[str, Any], code_from: Scenario | None
-) -> Scenario:
-    """The scenario of a manifest whose frames are in this folder."""
-    lent = _lent(code_from, manifest)
-    manifest = _followed(folder, manifest, lent)
-    scenario = Scenario.of(
-        _revived(folder, manifest["scenario"], lent, manifest["first_format"] > 1)
-    )
-    if not manifest["from_start"]:
-        scenario = scenario.after_fork(folder)
-    return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
+def _present_path(name: str, known: str, folder: Path, given: Iterable[str] = ()) -> str:
+    """Where the file with this checksum is now. Those `given` are equal to it, and preferred."""
 
+    def shared_ending(path: str) -> int:
+        backwards = [PureWindowsPath(each).parts[::-1] for each in (path, name)]
+        return len(commonprefix(backwards))  # noqa: RUF071 (These are parts, not characters.)
 
-def as_played(folder: Path, manifest: dict[str, Any], scenario: Scenario | None) -> Scenario:
-    """The scenario that a user passed for a run, with any events fired by hand, or else its own."""
-    if scenario is None:
-        return stored_scenario(folder)
-    fired = _fired(manifest)
-    if not fired or len(scenario.events) + len(fired) != len(manifest["scenario"]["events"]):
-        return scenario
-    lent = _lent(scenario, manifest)
-    events = _revived(folder, _fired(_followed(folder, manifest, lent)), lent)
-    return scenario.changed({"events": [*scenario.events, *events]})
-
-
-def _fired(manifest: dict[str, Any]) -> list[Any]:
-    return list(manifest["scenario"]["events"][-count:]) if (count := manifest["fired"]) else []
-
-
-def _lent(scenario: Scenario | None, manifest: dict[str, Any]) -> Inputs:
-    """The code and frames of a user's scenario, and their classes of events fired by hand."""
-    lent, names = Inputs(), {event.get("$name") for event in _fired(manifest)} - {None}
-    if scenario and names:
-        describe([kind for kind in descendants(Event) if kind.__qualname__ in names], lent)
-    describe(scenario, lent)
-    return lent
-
-
-def stored_world(folder: Path, description: Any) -> World:
-    """Build a world from the description that a checkpoint of this folder holds."""
-    world: World = TypeAdapter(AnyWorld).validate_python(
-        _revived(folder, description, Inputs(), sealed=False)
-    )
-    return world
+    near = (str(path) for path in _places(name, folder) if found_checksum(path) == known)
+    return max(given, key=shared_ending, default=None) or next(near, name)

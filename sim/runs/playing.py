@@ -1,9 +1,7 @@
 """Taking a folder for a new, resumed or forked run."""
 
-import itertools
 import logging
 import re
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -14,17 +12,12 @@ from sim.core.dependencies import Dependencies, dependencies, running_code
 from sim.core.survey import code_in
 from sim.core.user_code import edited_since_import
 from sim.errors import InputError
-from sim.runs.branching import branch, rewind
 from sim.runs.checkpoints import last_state
-from sim.runs.manifest import (
-    locked,
-    refuse_used,
-    write_inputs,
-    write_manifest,
-)
+from sim.runs.folders import fresh_folder, locked, refuse_used, rewind
+from sim.runs.manifest import new_manifest, write_manifest
 from sim.runs.session import Session
 from sim.runs.stored_origin import RecordedOrigin
-from sim.runs.stored_run import StoredRun, at_start
+from sim.runs.stored_run import StoredRun, at_start, write_inputs
 from sim.runs.versions import warn_of_upgrade
 from sim.scenario import Scenario
 from sim.settings.description import describe
@@ -61,32 +54,37 @@ def opened(
         raise InputError(f"{parent} has moved on since {out} was forked. Fork it again.")
     with building(scenario) as code, ExitStack() as held:
         answers = held.enter_context(remembering(parent, out=None if out is None else Path(out)))
-        engine, origin, saved, content = (
+        built = (
             source.restore(state) if source else at_start(scenario, RecordedOrigin(scenario.seed))
         )
+        engine, origin = built.engine, built.origin
         if source:
             warn_of_upgrade(source.folder, source.manifest["played_by"])
-        folder = _fresh_folder() if out is None else Path(out)
+        folder = fresh_folder() if out is None else Path(out)
         if own:
-            rewind(folder, None if link else saved)
+            rewind(folder, None if link else built.saved)
         else:
             held.enter_context(locked(folder))
             refuse_used(folder)
-            kept = _inherited(source.manifest, scenario) | {"parent": link} if source else None
-            manifest = write_manifest(folder, scenario, code, engine.sim.game, kept)
+        kept = (
+            own.manifest if own else _inherited(source.manifest, scenario, link) if source else {}
+        )
+        manifest = new_manifest(scenario, code, engine.sim.game, kept)
+        if not own:  # First, so that a folder with files in it always says what it is.
+            write_manifest(folder, manifest)
         write_inputs(folder, scenario)
         answers.keep(folder, parent)
         origin.write(folder, engine.sim.stage.catalogue)
         if own:  # Only now, since a new manifest relies on those files.
-            manifest = write_manifest(folder, scenario, code, engine.sim.game, own.manifest)
-        if source and saved and link:
-            branch(source.folder, saved, content, folder, source.manifest["renamed"])
-        del saved, content  # A large state would otherwise be held twice for the whole run.
+            write_manifest(folder, manifest)
+        if source and link:
+            source.branch(built, folder)
+        del built  # A large state would otherwise be held twice for the whole run.
         code["opened"].update(manifest["opened"])
         yield Session(engine, folder, manifest, code, origin.statistics)
 
 
-def _inherited(parent: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
+def _inherited(parent: dict[str, Any], scenario: Scenario, link: object) -> dict[str, Any]:
     """What a fork's manifest takes from its parent's."""
     old, new = parent["scenario"], describe(scenario)
     same_events, count = old["events"] == new["events"], len(old["events"])
@@ -101,7 +99,7 @@ def _inherited(parent: dict[str, Any], scenario: Scenario) -> dict[str, Any]:
             for e in scenario.events[count:]
         )
     )
-    kept = {key: parent[key] for key in INHERITED if key in parent}
+    kept = {key: parent[key] for key in INHERITED if key in parent} | {"parent": link}
     return kept | {"from_start": from_start, "fired": parent["fired"] if same_events else 0}
 
 
@@ -138,17 +136,3 @@ def building(scenario: Scenario) -> Iterator[Dependencies]:
             "agents, and with the words and sensors that each has: lower topology.agents, or in a "
             "sweep use fewer jobs."
         ) from error
-
-
-def _fresh_folder() -> Path:
-    stamp = time.strftime("%Y%m%d-%H%M%S")
-    for attempt in itertools.count(1):
-        folder = Path("runs", stamp if attempt == 1 else f"{stamp}-{attempt}")
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        except OSError as error:
-            raise InputError(f"Cannot make {folder}: {error.strerror}. Give `--out`.") from error
-        break
-    return folder

@@ -14,11 +14,12 @@ from sim.folder import file_checks, write_json
 from sim.games.evaluation import EvaluationStopped
 from sim.metrics.log import HeldLog, LogReader
 from sim.progress import Progress
-from sim.runs.branching import history
 from sim.runs.checkpoints import checkpoints, write_checkpoint
-from sim.runs.manifest import add_opened, write_inputs, write_manifest
+from sim.runs.folders import history
+from sim.runs.manifest import new_manifest, write_manifest
 from sim.runs.signals import Interrupted, StopRequest
-from sim.runs.summary import notices, play_ending, reads_test, summarise, training_scores
+from sim.runs.stored_run import write_inputs
+from sim.runs.summary import conclude, notices, reads_test
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
 from sim.state.controls import EvaluationMode
@@ -127,11 +128,14 @@ class Session:
 
     def record(self, scenario: Scenario) -> None:
         """Bring the manifest up to date with events fired by hand, and files that code has read."""
-        if (fired := len(scenario.events) - self._own_events) != self._manifest["fired"]:
+        manifest = self._manifest
+        if (fired := len(scenario.events) - self._own_events) != manifest["fired"]:
             write_inputs(self.folder, scenario)
-            kept, game = self._manifest | {"fired": fired}, self.engine.sim.game
-            self._manifest = write_manifest(self.folder, scenario, self.code, game, kept)
-        add_opened(self.folder, self._manifest, self.code["opened"])
+            kept = manifest | {"fired": fired}
+            manifest = new_manifest(scenario, self.code, self.engine.sim.game, kept)
+        if (manifest := manifest | {"opened": dict(self.code["opened"])}) != self._manifest:
+            write_manifest(self.folder, manifest)
+            self._manifest = manifest
 
     def save(self) -> None:
         """Write a checkpoint."""
@@ -148,16 +152,15 @@ class Session:
     def _finish(self, ended: str) -> None:
         engine, folder, sim = self.engine, self.folder, self.engine.sim
         words = engine.finish_log().words
-        tests = play_ending(engine, ended)
-        write_ending(folder, sim, words)
         log = (
             LogReader(folder, trusted=True)
             if engine.log.first
             else HeldLog(engine.log.between(0, sim.game), sim.learner.gauges)
         )
-        summary = summarise(engine, ended, training_scores(sim, log, ended), tests, self._graph)
+        summary = conclude(engine, ended, log, self._graph)
+        write_ending(folder, sim, words)
         if reads_test(sim.learner):
-            tested = labelled_games(RunFolder(folder), "test") if tests["test"] else None
+            tested = labelled_games(RunFolder(folder), "test") if summary["test"] else None
             if sim.learner.reports_divergence:
                 summary["divergence"] = divergence_summary(tested)
             summary |= sim.learner.summarise_test(tested)

@@ -11,12 +11,13 @@ from sim.engine.engine import Engine
 from sim.folder import read_json
 from sim.progress import Progress
 from sim.runs.checkpoints import last_state
-from sim.runs.manifest import LENGTH, as_played, locked, read_manifest, refuse_used
+from sim.runs.folders import locked, refuse_used
+from sim.runs.manifest import LENGTH, read_manifest
 from sim.runs.playing import building, opened
 from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.session import Session
 from sim.runs.stored_origin import StoredOrigin
-from sim.runs.stored_run import StoredRun
+from sim.runs.stored_run import StoredRun, as_played
 from sim.runs.summary import notices
 from sim.scenario import Scenario
 from sim.settings.counts import in_games

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import edited_file, file_checks, write_table
 from sim.metrics.log import read
 from sim.runs.checkpoints import blaming, last_state, read_archive, read_checkpoint, write_archive
-from sim.runs.versions import differing, installed
 from sim.settings.description import describe, replaced
 from sim.state.origin import Origin
 from sim.worlds import Catalogue, Classes, Clevr, Entities, Shapes, World
@@ -55,9 +53,7 @@ class RecordedOrigin(Origin):
         self._notices = list(society.notices)
         names = pl.Series("community", society.communities, pl.String)
         places = pl.Series("place", np.arange(len(names), dtype=np.int32))
-        self._tables["communities"] = pl.DataFrame([places, names])
-        if (edges := _edges(society)) is not None:
-            self._tables |= {"graph": edges, "founders": _founders(society)}
+        self._tables = {"communities": pl.DataFrame([places, names])} | graph_tables(society)
         return society
 
     def entities(self, world: World) -> Entities:
@@ -145,7 +141,8 @@ class StoredOrigin(RecordedOrigin):
                     society = super()._society(_network(topology, edges, founders))
             else:
                 continue
-            if _agree(_edges(society), edges) and _agree(_founders(society), founders):
+            built = graph_tables(society)
+            if _agree(built.get("graph"), edges) and _agree(built.get("founders"), founders):
                 if self._stored_notices is not None:
                     society.notices = list(self._stored_notices)
                 return society
@@ -210,25 +207,6 @@ class StoredOrigin(RecordedOrigin):
         return replace(divided, tests_seen=keep_seen or divided.tests_seen)
 
 
-def draws_another_graph(folder: Path, manifest: dict[str, Any], topology: Topology) -> bool:
-    """Whether the user's code now builds another graph from a run's seed than the run stored.
-
-    That shows an edit to a file that was read in a way that leaves no trace, as polars does. A
-    function that ignores its seed cannot be judged, and nor can a run of other library versions.
-    """
-    path = folder / "graph.parquet"
-    is_own = any(code_in(topology)) and path.exists()
-    if not is_own or differing([manifest["played_by"][0], installed()]):
-        return False
-
-    def tables() -> list[pl.DataFrame | None]:
-        society = Origin(manifest["origin_seed"]).society(topology)
-        return [_edges(society), _founders(society)]
-
-    stored, built = [read(path), read(folder / "founders.parquet")], tables()
-    return not all(map(_agree, built, stored)) and all(map(_agree, built, tables()))
-
-
 def _key(description: Any) -> str:
     return json.dumps(description, sort_keys=True)
 
@@ -248,17 +226,18 @@ def _founders(society: Society) -> pl.DataFrame:
     return society.agents().select("agent", "label", "community", "role", *attributes)
 
 
-def _edges(society: Society) -> pl.DataFrame | None:
-    """The edges at the start, with their own latency and loss if any has one."""
+def graph_tables(society: Society) -> dict[str, pl.DataFrame]:
+    """The edges at the start, with any latency and loss of their own, and the agents they join."""
     if (edges := society.edges()) is None:
-        return None
+        return {}
     ends = edges["source"].to_numpy(), edges["target"].to_numpy()
     own = {name: society.edge_values(name, *ends) for name in EDGE_VALUES}
-    return edges.with_columns(
+    edges = edges.with_columns(
         pl.Series(name, values, nan_to_null=True)
         for name, values in own.items()
         if values is not None
     )
+    return {"graph": edges, "founders": _founders(society)}
 
 
 def _agree(built: pl.DataFrame | None, stored: pl.DataFrame | None) -> bool:

@@ -1,28 +1,32 @@
 """A run's folder, opened to be resumed, forked, explained or pooled with other runs."""
 
+import io
+import json
+import re
+import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import polars as pl
+from pydantic import TypeAdapter
+
+from sim.core.checksums import frame_checksum
+from sim.core.settings import descendants
 from sim.engine.engine import Engine
 from sim.errors import InputError
-from sim.folder import read_json
-from sim.runs.branching import require_history
+from sim.events.event import AnyWorld, Event
+from sim.folder import read_json, replacing, write_table
 from sim.runs.checkpoints import blaming, fork_point, last_state, read_checkpoint
-from sim.runs.manifest import (
-    LENGTH,
-    is_unused,
-    read_manifest,
-    refuse_stale,
-    refuse_used,
-    stored_world,
-)
+from sim.runs.folders import CONDENSED, history, is_unused, refuse_used, require_history
+from sim.runs.manifest import LENGTH, followed, read_manifest, refuse_stale
 from sim.runs.stored_origin import RecordedOrigin, StoredOrigin
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
-from sim.settings.description import replaced
+from sim.settings.description import Inputs, describe, replaced, revive
+from sim.worlds import World
 
 FORKABLE = (
     *LENGTH,
@@ -161,6 +165,22 @@ class StoredRun:
             engine.restore(saved, partial(stored_world, folder))
         return Built(engine, origin, saved, content)
 
+    def branch(self, built: Built, folder: Path) -> None:
+        """Copy the history and the state that was `built` into a fork, which then stands alone."""
+        assert built.saved
+        parent, renamed = self.folder, self.manifest["renamed"]
+        condensed = [parent / name for name in CONDENSED if (parent / name).exists()]
+        # The inputs that were renamed stay behind: they have columns that no run uses.
+        inputs = [p for p in (parent / "inputs").glob("[!.]*.parquet") if p.stem not in renamed]
+        for source in history(parent, built.saved) + condensed + inputs:
+            with replacing(folder / source.relative_to(parent)) as draft:
+                shutil.copyfile(source, draft)
+        # A parent that is still running may have condensed its log meanwhile.
+        require_history(folder, built.saved)
+        # The state goes last: a fork that has it has everything.
+        with replacing(fork_point(folder)) as draft:
+            draft.write_bytes(built.content)
+
     def _refuse_shorter(self, games: int, now: float, agents: int) -> None:
         """Refuse a length that a run of this many agents has already passed."""
         scenario = self.scenario
@@ -173,3 +193,109 @@ class StoredRun:
             raise InputError(
                 f"duration: {self.folder} is already at time {now:,.1f}. Give the whole length."
             )
+
+
+def write_inputs(folder: Path, scenario: Scenario) -> None:
+    """Store the scenario's frames in the folder, so that a resume needs no script."""
+    inputs = Inputs()
+    describe(scenario, inputs)
+    for name, frame in inputs.frames.items():
+        if not (path := folder / "inputs" / f"{name}.parquet").exists():
+            # Of a column that is not used, only the name and place are left.
+            blank = {c.name: place for place, c in enumerate(frame) if c.dtype == pl.Null}
+            kept = frame.select(pl.exclude(pl.Null)) if len(blank) < frame.width else frame
+            write_table(
+                path, kept, {"blank": json.dumps(blank)} if kept.width < frame.width else None
+            )
+
+
+def _read_input(path: Path) -> pl.DataFrame:
+    content = path.read_bytes()
+    frame, metadata = pl.read_parquet(content), pl.read_parquet_metadata(io.BytesIO(content))
+    for name, place in json.loads(metadata.get("blank", "{}")).items():
+        frame.insert_column(place, pl.Series(name, [None] * frame.height, pl.Null))
+    return frame
+
+
+def _revived(folder: Path, description: Any, lent: Inputs, sealed: bool = True) -> Any:
+    """Settings from their description. Frames are checked against their names if `sealed`."""
+
+    def frame(name: str) -> pl.DataFrame:
+        if name in lent.frames:
+            return lent.frames[name]
+        path = folder / "inputs" / f"{name}.parquet"
+        if not (re.fullmatch("[0-9a-f]{64}", str(name)) and path.is_file()):
+            raise InputError(f"{path} is missing. Pass the run's script again.")
+        try:
+            stored = _read_input(path)
+        except (pl.exceptions.PolarsError, ValueError, OSError) as error:
+            raise InputError(f"{path} is damaged. Pass the run's script again.") from error
+        if sealed and frame_checksum(stored) != name:
+            raise InputError(f"{path} has been edited. Pass the run's script again.")
+        return stored
+
+    return revive(description, frame, lent.code)
+
+
+def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Scenario:
+    """Read the scenario that a run was played with.
+
+    That of a fork which changed more than its length and later events would have another history
+    if it were played from the start. It serves to resume and fork, and `run` refuses it.
+
+    Args:
+        folder: The run's folder.
+        code_from: A scenario that holds your own classes and functions, if the run uses any. Only
+            those are taken from it, and none of its settings.
+
+    Example:
+        run(stored_scenario("runs/naming").changed({"seed": 2}))
+    """
+    return recorded_scenario(Path(folder), read_manifest(Path(folder)), code_from)
+
+
+def recorded_scenario(
+    folder: Path, manifest: dict[str, Any], code_from: Scenario | None
+) -> Scenario:
+    """The scenario of a manifest whose frames are in this folder."""
+    lent = _lent(code_from, manifest)
+    manifest = followed(folder, manifest, lent)
+    scenario = Scenario.of(
+        _revived(folder, manifest["scenario"], lent, manifest["first_format"] > 1)
+    )
+    if not manifest["from_start"]:
+        scenario = scenario.after_fork(folder)
+    return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
+
+
+def as_played(folder: Path, manifest: dict[str, Any], scenario: Scenario | None) -> Scenario:
+    """The scenario that a user passed for a run, with any events fired by hand, or else its own."""
+    if scenario is None:
+        return stored_scenario(folder)
+    fired = _fired(manifest)
+    if not fired or len(scenario.events) + len(fired) != len(manifest["scenario"]["events"]):
+        return scenario
+    lent = _lent(scenario, manifest)
+    events = _revived(folder, _fired(followed(folder, manifest, lent)), lent)
+    return scenario.changed({"events": [*scenario.events, *events]})
+
+
+def _fired(manifest: dict[str, Any]) -> list[Any]:
+    return list(manifest["scenario"]["events"][-count:]) if (count := manifest["fired"]) else []
+
+
+def _lent(scenario: Scenario | None, manifest: dict[str, Any]) -> Inputs:
+    """The code and frames of a user's scenario, and their classes of events fired by hand."""
+    lent, names = Inputs(), {event.get("$name") for event in _fired(manifest)} - {None}
+    if scenario and names:
+        describe([kind for kind in descendants(Event) if kind.__qualname__ in names], lent)
+    describe(scenario, lent)
+    return lent
+
+
+def stored_world(folder: Path, description: Any) -> World:
+    """Build a world from the description that a checkpoint of this folder holds."""
+    world: World = TypeAdapter(AnyWorld).validate_python(
+        _revived(folder, description, Inputs(), sealed=False)
+    )
+    return world

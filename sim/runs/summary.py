@@ -21,14 +21,6 @@ from sim.worlds import Entities
 from topology import Society
 
 
-def play_ending(engine: Engine, ended: str) -> dict[str, Any]:
-    """Once the open games have ended, fire the last events, and return the scores of the test."""
-    sim = engine.sim
-    engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= sim.plan.games))
-    sim.record()
-    return final_test(sim, sim.plan.test_games)
-
-
 def reads_test(learner: Learner) -> bool:
     """Whether the learner adds to the summary from the test's stored games."""
     return learner.reports_divergence or overrides(learner, "summarise_test")
@@ -46,7 +38,7 @@ def going_on(sim: Simulation, log: LogReader, ended: str) -> tuple[int, Onward |
     return end, onward(log, changed, bool(sim.stage.catalogue.worlds))
 
 
-def training_scores(sim: Simulation, log: LogReader, ended: str) -> Scores:
+def _training_scores(sim: Simulation, log: LogReader, ended: str) -> Scores:
     """The scores with which training ended."""
     (end, going), plan, society = going_on(sim, log, ended), sim.plan, sim.society
     if society.size == plan.founders and not society.ties_version:  # Nobody came or left.
@@ -56,18 +48,23 @@ def training_scores(sim: Simulation, log: LogReader, ended: str) -> Scores:
     return closing_scores(log, plan.window, plan.inventory_window, speakers, end - log.end, going)
 
 
-def summarise(
-    engine: Engine, ended: str, train: Scores, tests: dict[str, Any], graph: dict[str, Any]
-) -> dict[str, Any]:
-    """The content of `summary.json`, given the closing scores and the first graph's statistics."""
-    sim, paths, worlds = engine.sim, engine.games.paths, engine.sim.stage.catalogue.worlds
+def conclude(engine: Engine, ended: str, log: LogReader, graph: dict[str, Any]) -> dict[str, Any]:
+    """Once the open games have ended, fire the last events, play the test and return the summary.
+
+    `graph` has the statistics of the first graph.
+    """
+    sim = engine.sim
+    engine.schedule.fire_at_end(out_of_time=not (ended == "stop" or sim.game >= sim.plan.games))
+    sim.record()
+    tests = final_test(sim, sim.plan.test_games)
+    paths, worlds = engine.games.paths, sim.stage.catalogue.worlds
     return {
         "games": sim.game,
         "time": sim.position.time,
         "agents": sim.plan.founders,
         "engine": paths[0] if len(paths) == 1 else "mixed" if paths else None,
         "ended": ended,
-        "train": train,
+        "train": _training_scores(sim, log, ended),
         **tests,
         "tested_on_seen_rows": bool(tests["test"]) and any(world.tests_seen for world in worlds),
         "graph": graph,

@@ -1,23 +1,34 @@
 """A sweep's runs, dealt out in batches of about half a second. A whole run is a batch of one."""
 
+import io
+import json
+import marshal
+import pickle
 import time
 import traceback
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from types import CodeType
 from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.core.dependencies import running_code
+from sim.core.checksums import digest
+from sim.core.dependencies import before_runs, dependencies
+from sim.errors import InputError
 from sim.folder import read_json
 from sim.light_folder import RUN_TYPES
+from sim.runs.folders import Busy
 from sim.runs.light import LightRuns, play_light
-from sim.runs.manifest import Busy
 from sim.runs.starting import complete
+from sim.runs.versions import installed
 from sim.scenario import Scenario
+from sim.settings.description import describe
+from sim.sweeps.plan import Combination
 
 GRACE = 15.0
 """Seconds for a stopped run to write its checkpoint. Its previous one stays valid in any case."""
@@ -34,8 +45,8 @@ class Share(NamedTuple):
     point: int
     scenario: Callable[[], Scenario]
     seeds: NDArray[Any]
-    parents: Mapping[int, Path]
-    """The run that each seed forks."""
+    parent: Path | None = None
+    """The run that a fork continues. Each fork has a share to itself."""
     folder: Path | None = None
     """The folder of a whole run, which has a share to itself."""
 
@@ -70,10 +81,9 @@ class Batch(NamedTuple):
         seconds, opened = {}, set[tuple[str, str]]()
         while left and (not played or time.monotonic() < deadline):
             share, began = left.popleft(), time.monotonic()
-            read: dict[str, str] = {}
-            played += [(share.point, runs) for runs in self._play(share, read, waiting)]
+            played.append((share.point, runs := self._play(share, waiting)))
             seconds[share.point] = (time.monotonic() - began) / len(share.seeds)
-            opened.update(read.items())
+            opened.update(runs.opened.items())
         rows = _stacked([(point, runs.rows) for point, runs in played])
         traced = [(point, runs.curves) for point, runs in played if runs.curves is not None]
         return Played(rows, _stacked(traced) if traced else None, seconds, [*opened], [*left])
@@ -92,26 +102,18 @@ class Batch(NamedTuple):
         parts = (shares[:middle], shares[middle:]) if middle else ()
         return [Batch(part, self.curves) for part in parts]
 
-    def _play(
-        self, share: Share, opened: dict[str, str], waiting: Callable[[], None]
-    ) -> list[LightRuns]:
-        seeds = share.seeds.tolist()
-        calls: list[tuple[list[int], Path | None]] = [(seeds, None)]
-        if share.parents:
-            calls = [([seed], share.parents[seed]) for seed in seeds]
+    def _play(self, share: Share, waiting: Callable[[], None]) -> LightRuns:
         try:
-            scenario = share.scenario()
-            if share.folder:
-                _complete(scenario.changed({"seed": seeds[0]}), share.folder, calls[0][1], waiting)
-                opened |= read_json(share.folder / "scenario.json").get("opened", {})
-                return [_ended(share, None)]
-            with running_code(scenario, opened):
-                return [
-                    play_light(scenario, own, curves=self.curves, parent=parent, waiting=waiting)
-                    for own, parent in calls
-                ]
+            scenario, seeds, parent = share.scenario(), share.seeds.tolist(), share.parent
+            if not share.folder:
+                return play_light(
+                    scenario, seeds, curves=self.curves, parent=parent, waiting=waiting
+                )
+            _complete(scenario.changed({"seed": seeds[0]}), share.folder, parent, waiting)
+            opened = read_json(share.folder / "scenario.json").get("opened", {})
+            return _ended(share, None)._replace(opened=opened)
         except (Exception, SystemExit):
-            return [_ended(share, traceback.format_exc())]
+            return _ended(share, traceback.format_exc())
 
 
 def _complete(
@@ -133,7 +135,7 @@ def _ended(share: Share, error: str | None) -> LightRuns:
     text = error and error.encode(errors="backslashreplace").decode()
     seeds = share.seeds.tolist()
     columns = [pl.Series("seed", seeds), pl.Series("error", [text] * len(seeds), pl.String)]
-    return LightRuns(pl.DataFrame(columns), None)
+    return LightRuns(pl.DataFrame(columns), None, {})
 
 
 def _stacked(tables: list[tuple[int, pl.DataFrame]]) -> pl.DataFrame:
@@ -161,10 +163,7 @@ class Dealer:
             count = max(int(room / each), 1)
             if share.point not in self._seconds:
                 count = min(count, FIRST_SEEDS)
-            taken = share.part(slice(count))
-            if share.parents:
-                taken = taken._replace(parents={s: share.parents[s] for s in taken.seeds.tolist()})
-            shares.append(taken)
+            shares.append(taken := share.part(slice(count)))
             room -= SECONDS if share.folder else each * len(taken.seeds)
             if count < len(share.seeds):
                 self._waiting.append(share.part(slice(count, None)))
@@ -178,3 +177,59 @@ class Dealer:
         if played.seconds:
             self._latest = sum(played.seconds.values()) / len(played.seconds)
         self._waiting.extendleft(reversed(played.left))
+
+
+class Packed(NamedTuple):
+    """A condition's scenario, as it is sent to a worker."""
+
+    scenario: bytes
+    """Pickled once for all seeds. It travels through pipes and sockets, never through a folder."""
+    digest: str
+    before_runs: dict[tuple[str, str], str]
+    """What the sweep's process knows of values that the user's code changes as it runs."""
+
+    def unpack(self) -> Scenario:
+        """The scenario, once it is clear that this process sees the same code."""
+        scenario: Scenario = pickle.loads(self.scenario)
+        before_runs.update(self.before_runs)
+        # Else a run could record the checksum of a script other than the one that it plays.
+        if _digest(scenario) != self.digest:
+            raise InputError(
+                "This worker sees other code than the sweep started with. Either your script or "
+                "one of its modules was edited meanwhile, or your script changes a module's "
+                "variable, which a worker imports afresh, or the worker does not share your files "
+                "or has another koinesim."
+            )
+        return scenario
+
+
+def supplier(combination: Combination, here: bool) -> Callable[[], Scenario]:
+    """A function that gives the scenario: `here` in this process, or else in a worker."""
+    if here:
+        return lambda: combination.scenario
+    return Packed(_pickled(combination), _digest(combination.scenario), before_runs).unpack
+
+
+def _digest(scenario: Scenario) -> str:
+    known = describe(scenario), dependencies(scenario), installed()["koinesim"]
+    return digest(json.dumps(known, sort_keys=True))
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, thing: Any) -> Any:
+        # cloudpickle drops the name of a function's file, which tracebacks and checksums need.
+        if isinstance(thing, CodeType):
+            return marshal.loads, (marshal.dumps(thing),)
+        return super().reducer_override(thing)
+
+
+def _pickled(combination: Combination) -> bytes:
+    buffer = io.BytesIO()
+    try:
+        _Pickler(buffer).dump(combination.scenario)
+    except Exception as error:
+        raise InputError(
+            f"Condition {combination.label!r} cannot be sent to workers: {error}. Keep open "
+            "files and locks out of the globals that your code uses, or play it here with jobs=1."
+        ) from error
+    return buffer.getvalue()

@@ -9,11 +9,10 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from typing import Any
 from uuid import uuid4
 
-from sim.errors import InputError
+from sim.errors import InputError, require_extra
 from sim.sweeps.batches import GRACE, POLL, Batch, Played
 from sim.sweeps.worker import Worker, WorkerSetup
 
@@ -23,8 +22,7 @@ _thread = threading.local()
 @contextmanager
 def connected(address: str, patience: float) -> Iterator[Any]:
     """Yield a dask client of the scheduler at this address."""
-    if find_spec("distributed") is None:
-        raise InputError('A scheduler needs dask. In a clone of koinesim: pip install ".[cluster]"')
+    require_extra("cluster", "A scheduler", distributed="dask")
     from distributed import Client
 
     connect: Any = Client
@@ -47,10 +45,11 @@ def on_cluster(
 ) -> Generator[Played | None]:
     """Yield the result of each batch as it ends, and None now and then while waiting."""
     running: dict[Any, Batch] = {}
-    watch = _SchedulerWatch(client, patience)
+    watch, threads = _watch(client, patience), 0
     try:
         while True:
-            threads = watch.threads()
+            threads = 0  # If the scheduler is gone, no worker is waited for.
+            threads = next(watch)
             # A short queue holds few copies of a large scenario, and drains fast after Ctrl-C.
             while len(running) < 64 + 4 * threads and (batch := take()):
                 running[client.submit(_Task(setup, batch), key=f"koinesim-{uuid4().hex}")] = batch
@@ -64,7 +63,7 @@ def on_cluster(
                 yield None
     finally:
         setup.running_file.unlink(missing_ok=True)
-        deadline = time.monotonic() + (GRACE if watch.count else 0)
+        deadline = time.monotonic() + (GRACE if threads else 0)
         while time.monotonic() < deadline and not all(future.done() for future in running):
             time.sleep(POLL)
         for future in running:
@@ -105,36 +104,28 @@ def _lost() -> InputError:
     )
 
 
-class _SchedulerWatch:
-    """Watches that the scheduler answers and has workers: dask itself would wait for ever."""
-
-    def __init__(self, client: Any, patience: float) -> None:
-        self.client, self.patience = client, patience
-        self.count = 0
-        self.asked = -float("inf")
-        self.empty_since: float | None = None
-
-    def threads(self) -> int:
-        now = time.monotonic()
-        if now - self.asked < 1:
-            return self.count
-        self.asked, self.count = now, 0
-        if self.client.status != "running":
-            raise _lost()
+def _watch(client: Any, patience: float) -> Iterator[int]:
+    """Yield the workers' threads, or raise if there are none: dask itself would wait for ever."""
+    empty_since = None
+    while client.status == "running":
+        asked = time.monotonic()
         try:
-            self.count = sum(self.client.nthreads(callback_timeout=self.patience).values())
+            threads = sum(client.nthreads(callback_timeout=patience).values())
         except OSError as error:
             raise _lost() from error
-        if self.count:
-            self.empty_since = None
-        elif self.empty_since is None:
-            self.empty_since = now
+        if threads:
+            empty_since = None
+        elif empty_since is None:
+            empty_since = asked
             logging.getLogger("koinesim").warning(
-                "The dask scheduler has no workers. Waiting up to %g s for one.", self.patience
+                "The dask scheduler has no workers. Waiting up to %g s for one.", patience
             )
-        elif now - self.empty_since > self.patience:
+        elif asked - empty_since > patience:
             raise InputError(
-                f"The dask scheduler had no workers for {self.patience:g} s. Start some, or give "
+                f"The dask scheduler had no workers for {patience:g} s. Start some, or give "
                 "queued ones longer with `patience` (--patience), and start the sweep again."
             )
-        return self.count
+        again = time.monotonic() + 1
+        while time.monotonic() < again:
+            yield threads
+    raise _lost()

@@ -1,9 +1,11 @@
-"""Points that fill the space of several settings evenly."""
+"""Designs: points that fill the space of several settings evenly, and rows from a frame or file."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -14,6 +16,8 @@ from sim.core.arrays import Floats
 from sim.core.settings import FrozenSettings, descendants
 from sim.errors import InputError
 from sim.events import Event
+from sim.inputs.tables import Layout, Records, read_table
+from sim.runs.loading import parse_setting
 from sim.scenario import Scenario
 from sim.worlds import World
 from topology import Topology
@@ -102,3 +106,35 @@ def _number_types(key: str) -> set[str]:
     kinds: list[Any] = [Scenario] if part == key else [root, *descendants(root)]
     fields = [kind.model_fields[name] for kind in kinds if name in kind.model_fields]
     return set(re.findall(r"\b(int|float)\b", str([field.annotation for field in fields])))
+
+
+def design_columns(design: object, varied: Collection[str]) -> dict[str, list[Any]]:
+    """The values of each of the design's settings. Without a design there are none."""
+    if design is None:
+        return {}
+    columns: dict[str, list[Any]] = {}
+    if isinstance(design, str | Path):
+        records = read_table(Path(design).expanduser(), Layout(), section="design")
+        columns = {name: _cells(records, name) for name in records.cells.columns}
+    elif isinstance(design, pl.DataFrame):
+        columns = design.to_dict(as_series=False)
+    if not any(columns.values()):
+        raise InputError(
+            "design must be a polars frame or a table's file, with a column for each dotted key "
+            "and a row or more."
+        )
+    if both := [key for key in columns if key in varied]:
+        raise InputError(f"{both[0]} is both varied and a column of the design. Keep one.")
+    return columns
+
+
+def _cells(records: Records, name: str) -> list[Any]:
+    """A column as numbers, or else each cell as `--set` reads a value."""
+    cells = records.cells[name]
+    if cells.dtype != pl.String:
+        return cells.to_list()
+    with suppress(InputError):
+        numbers = records.numbers(name).to_list()
+        if None not in numbers:
+            return list(map(int, numbers)) if all(n.is_integer() for n in numbers) else numbers
+    return [parse_setting(f"{name}={cell}")[1] for cell in records.required(name)]

@@ -11,9 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.analysis.reading.selection import run_names
-from sim.core.checksums import checksum, frame_checksum
 from sim.core.dependencies import dependencies
-from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import read_json, write_json, write_table
 from sim.light_folder import (
@@ -25,15 +23,10 @@ from sim.light_folder import (
     read_records,
     read_rows,
 )
-from sim.runs.manifest import new_manifest, read_manifest, refuse_stale, write_inputs
-from sim.runs.moved import is_input
-from sim.runs.playing import building
-from sim.runs.stored_run import StoredRun
-from sim.runs.versions import differing, installed
-from sim.state.origin import Origin
+from sim.runs.manifest import found_checksum, new_manifest, read_manifest, refuse_stale
+from sim.runs.stored_run import StoredRun, write_inputs
 from sim.sweeps.batches import Played
-from sim.sweeps.plan import Combination, Plan
-from sim.sweeps.sweep_folder import Listing, Missing, SweepRuns
+from sim.sweeps.sweep_folder import Listing, Missing, SweepRuns, own_graph, refuse_another_graph
 
 SAVE_SECONDS = 2
 NAMED_FAILURES = 100
@@ -42,19 +35,12 @@ NAMED_FAILURES = 100
 class LightSweep(SweepRuns):
     """The runs of a sweep that keeps only their summaries, and perhaps their curves."""
 
-    errors = "the column `error` of table()"
-
-    def __init__(self, folder: Path, plan: Plan) -> None:
-        if max(plan.seeds[-1:] if isinstance(plan.seeds, range) else plan.seeds) >= 2**63 - 1:
-            raise InputError(f"With keep={plan.keep!r}, seeds must be below 2**63 - 1.")
-        super().__init__(folder, plan)
+    def _missing(self, before: Listing) -> Missing:
+        folder = self.folder
         self._inputs: dict[str, str] = {}
         """The checksums of the input files that the settings name."""
         self._unsaved: list[Played] = []
         self._saved_at = time.monotonic()
-
-    def _missing(self, before: Listing) -> Missing:
-        folder = self.folder
         finished = read_rows(folder, ["error"]).filter(pl.col("error").is_null()).select(RUN)
         if self.plan.keep == "curves":
             finished = finished.join(read_curves(folder, RUN).unique(), RUN, "semi")
@@ -81,7 +67,7 @@ class LightSweep(SweepRuns):
         if not self._unsaved or not (last or time.monotonic() > self._saved_at + SAVE_SECONDS):
             return
         for name, known in self._inputs.items():
-            if not is_input(Path(name)) or checksum(Path(name)) != known:
+            if found_checksum(Path(name)) != known:
                 raise InputError(
                     f"The input file {name} changed while the sweep played. The rows from before "
                     "are kept: put it back and start the sweep again, or use a new folder."
@@ -108,33 +94,25 @@ class LightSweep(SweepRuns):
                 try:
                     record["opened"] = opened
                     record = refuse_stale(self.folder, record, scenario, ["seed"])
-                    self._check_start(record, combination)
+                    if record["burn_in"] != combination.continued:
+                        raise InputError("They started from another saved state. Use a new folder.")
                 except InputError as error:
                     raise InputError(
                         f"The runs of {combination.label!r} do not fit this sweep, so nothing was "
                         f"played: {error}"
                     ) from error
+                refuse_another_graph(combination, record, record.get("graph"))
                 opened = {}  # They are the same for every condition.
             else:
                 record = new_manifest(scenario, dependencies(scenario))
                 record["burn_in"] = combination.continued
                 if combination.stem in sample:
-                    record["graph"] = _own_graph(combination, record["origin_seed"])
+                    record["graph"] = own_graph(scenario, record["origin_seed"])
                 known[name] = point, json.dumps(record)
             self._points[point] = combination
             self._inputs |= record["checksums"]
         rows = [(point, name, text) for name, (point, text) in known.items()]
         return pl.DataFrame(rows, RECORDS, orient="row")
-
-    def _check_start(self, record: dict[str, Any], combination: Combination) -> None:
-        if record["burn_in"] != combination.continued:
-            raise InputError("They started from another saved state. Use a new folder.")
-        comparable = record.get("graph") and not differing([record["versions"], installed()])
-        if comparable and _own_graph(combination, record["origin_seed"]) != record["graph"]:
-            raise InputError(
-                "Your topology now builds another graph. Put back the data that it reads, or use "
-                "a new folder."
-            )
 
     def _links(self, links: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
         """The saved state that is forked, by the burn-in's condition and seed. None may change."""
@@ -151,7 +129,7 @@ class LightSweep(SweepRuns):
                 known[str(seed)] = link
         return links
 
-    def _write_plan(self, head: dict[str, Any], skipped: int) -> list[str]:
+    def _write_plan(self, head: dict[str, Any], skipped: int) -> int:
         records = self._known
         self._content |= head | {
             "keep": self.plan.keep,
@@ -167,26 +145,7 @@ class LightSweep(SweepRuns):
         names = run_names([c.entry(0) for c in self._points.values()]).drop("seed")
         points = pl.Series("point", list(self._points), RUN_TYPES["point"])
         write_table(self.folder / "conditions.parquet", names.insert_column(0, points))
-        return [
-            f"{self._stored - skipped:,} earlier runs in {self.folder} are not part of this sweep. "
-            "They are kept, and count again once their seeds, values and length are asked for."
-        ] * (self._stored > skipped)
-
-
-def _own_graph(combination: Combination, seed: int) -> str | None:
-    """A checksum of the graph that the user's code builds, if the seed decides it.
-
-    It shows an edit to a file that was read in a way that leaves no trace, as polars does.
-    """
-    topology = combination.scenario.topology
-    if not any(code_in(topology)):
-        return None
-    with building(combination.scenario):
-        first, second = (
-            " ".join(frame_checksum(t) for t in (built.agents(), built.edges()) if t is not None)
-            for built in (Origin(seed).society(topology) for _ in range(2))
-        )
-    return first if first == second else None
+        return self._stored - skipped
 
 
 def _by_point(runs: pl.DataFrame) -> dict[int, NDArray[np.int64]]:

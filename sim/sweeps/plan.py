@@ -1,6 +1,7 @@
 """Which runs make a sweep: conditions times values times seeds, each with a folder's name."""
 
 import json
+import logging
 import math
 import re
 from collections import Counter
@@ -16,10 +17,9 @@ from pydantic import BaseModel
 
 from sim.core.checksums import digest
 from sim.errors import InputError
-from sim.scenario import Scenario
-from sim.settings.value_text import value_text
-from sim.sweeps.design_rows import design_columns
-from sim.sweeps.kinds import fitting
+from sim.scenario import FAMILIES, Scenario
+from sim.settings.display import value_text
+from sim.sweeps.design import design_columns
 from topology import Network
 
 MAX_RUNS = {"all": 100_000, "curves": 10_000_000, "summary": 10_000_000}
@@ -211,3 +211,43 @@ def _shown(value: Any) -> Any:
 
 def _text(value: Any) -> str:
     return value_text(value, Network.of)
+
+
+def fitting(
+    changes: Mapping[str, Any], varied: Mapping[str, Any], axes: Mapping[str, Sequence[Any]]
+) -> dict[str, Any]:
+    """Leave out the changes that are meant for other kinds, as `neighbours` is under full mixing.
+
+    A setting that none of the varied kinds has stays, so that it is refused.
+    """
+    kept = dict(changes)
+    for axis, kinds in axes.items():
+        if axis.endswith(".kind"):
+            part = axis.removesuffix("kind")
+            foreign = _settings(kinds) - _settings([varied[axis]])
+            for key in changes:
+                if key.startswith(part) and key.removeprefix(part).partition(".")[0] in foreign:
+                    kept.pop(key, None)
+    return kept
+
+
+def _settings(kinds: Sequence[Any]) -> set[str]:
+    models: list[Any] = [m for family in FAMILIES for m in family if vars(m).get("kind") in kinds]
+    models += [kind for kind in kinds if hasattr(kind, "model_fields")]
+    return {name for model in models for name in model.model_fields}
+
+
+def warn_of_default_sizes(scenarios: Iterable[Scenario]) -> None:
+    """Topologies at their own default sizes would pass an effect of size off as one of shape."""
+    sizes, defaults = set(), {}
+    for topology in (scenario.topology for scenario in scenarios):
+        agents = getattr(topology, "agents", None)
+        sizes.add(str(agents))
+        if agents and "agents" not in topology.model_fields_set:
+            defaults[topology.kind] = agents
+    if defaults and len(sizes) > 1:
+        logging.getLogger("koinesim").warning(
+            "The conditions may differ in size, since some have their default number of agents "
+            "(%s). Set topology.agents to compare them at one size.",
+            ", ".join(f"{kind} {agents}" for kind, agents in defaults.items()),
+        )

@@ -10,7 +10,7 @@ from sim.analysis import Results
 from sim.errors import InputError
 from sim.events.conditions import Commit
 from sim.folder import FORMAT, read_json, refuse_links, write_json
-from sim.runs.manifest import is_unused
+from sim.runs.folders import is_unused
 from sim.scenario import Scenario
 from sim.sweeps.running import sweep
 from topology import Contacts

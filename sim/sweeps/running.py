@@ -17,17 +17,15 @@ from sim.errors import InputError
 from sim.folder import read_json
 from sim.progress import SweepProgress
 from sim.runs.progress_bar import ProgressBar, watcher
-from sim.runs.signals import Interrupted, stopping_signals
+from sim.runs.signals import Interrupted, handling
 from sim.runs.starting import check
 from sim.scenario import Scenario
 from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.cluster import connected, on_cluster
-from sim.sweeps.kinds import warn_of_default_sizes
 from sim.sweeps.light import LightSweep
-from sim.sweeps.local import cores, on_processes
-from sim.sweeps.plan import MAX_RUNS, Plan, choose_seeds, combinations
+from sim.sweeps.plan import MAX_RUNS, Plan, choose_seeds, combinations, warn_of_default_sizes
 from sim.sweeps.sweep_folder import SweepRuns, WholeSweep, locked_sweep, read_listing
-from sim.sweeps.worker import WorkerSetup
+from sim.sweeps.worker import WorkerSetup, cores, on_processes
 
 MOST_BUILT = 100
 """How many conditions of a design or a light sweep are built first. That costs as much as a run."""
@@ -116,11 +114,11 @@ def sweep(
     with ExitStack() as stack:
         answers = stack.enter_context(remembering(parent, out=folder))
         notices = _check_settings(plan)
-        runs = WholeSweep(folder, plan) if keep == "all" else LightSweep(folder, plan)
         if scheduler is not None:
             client = stack.enter_context(connected(scheduler, patience))
         running_file = stack.enter_context(locked_sweep(folder))
-        runs.begin(notices, mix_versions, here=jobs == 1)
+        kind = WholeSweep if keep == "all" else LightSweep
+        runs = kind(folder, plan, notices, mix_versions, here=jobs == 1)
         answers.share(folder)
         refresh = stack.enter_context(_reporting(runs, report))
 
@@ -145,7 +143,8 @@ def sweep(
                     tell(runs.state)
                     waiting()
     if runs.state.failed:
-        raise SweepFailed(runs.state, runs.failures, runs.errors)
+        errors = folder / "runs/*.error.txt" if keep == "all" else "the column `error` of table()"
+        raise SweepFailed(runs.state, runs.failures, str(errors))
     return Results(folder)
 
 
@@ -183,6 +182,8 @@ def _plan(
     if burn_in and (seeds is None or (isinstance(seeds, int) and 0 < seeds <= len(burn_in.seeds))):
         seeds = burn_in.seeds[:seeds]
     chosen = choose_seeds(10 if seeds is None else seeds, scenario.seed, keep)
+    if keep != "all" and max(chosen[-1:] if isinstance(chosen, range) else chosen) >= 2**63 - 1:
+        raise InputError(f"With keep={keep!r}, seeds must be below 2**63 - 1.")
     crossed = combinations(scenario, vary, conditions, design, len(chosen), keep)
     warn_of_default_sizes(combination.scenario for combination in crossed)
     sample = crossed = burn_in.forks(crossed, chosen) if burn_in else crossed
@@ -245,10 +246,8 @@ def _reporting(runs: SweepRuns, report: bool) -> Iterator[Callable[[], None]]:
 @contextmanager
 def _stoppable(folder: Path) -> Iterator[None]:
     """Treat SIGHUP, and SIGTERM with which a batch system ends a job, as Ctrl-C."""
-    with ExitStack() as stack:
-        for number in set(stopping_signals()) - {signal.SIGINT}:
-            stack.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
-        try:
+    try:
+        with handling(signal.default_int_handler):
             yield
-        except KeyboardInterrupt:
-            raise Interrupted(folder) from None
+    except KeyboardInterrupt:
+        raise Interrupted(folder) from None

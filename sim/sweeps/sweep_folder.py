@@ -15,17 +15,21 @@ from uuid import uuid4
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from sim.core.checksums import frame_checksum
+from sim.core.survey import code_in
 from sim.errors import InputError
 from sim.folder import FORMAT, error_file, inside, read_json, refuse_links, replacing, write_json
+from sim.metrics.log import read
 from sim.progress import SweepProgress
-from sim.runs.manifest import LENGTH, is_unused, locked, read_manifest, refuse_imported
+from sim.runs.folders import is_unused, locked
+from sim.runs.manifest import LENGTH, read_manifest, refuse_imported
 from sim.runs.playing import building
-from sim.runs.stored_origin import draws_another_graph
+from sim.runs.stored_origin import graph_tables
 from sim.runs.stored_run import StoredRun
 from sim.runs.versions import differing, installed, listed
 from sim.scenario import Scenario
-from sim.sweeps.batches import Dealer, Played, Share
-from sim.sweeps.packing import supplier
+from sim.state.origin import Origin
+from sim.sweeps.batches import Dealer, Played, Share, supplier
 from sim.sweeps.plan import Combination, Plan, label
 
 Missing = list[tuple[int, Any, Path | None]]
@@ -81,42 +85,44 @@ def locked_sweep(out: Path) -> Iterator[Path]:
 class SweepRuns(ABC):
     """A sweep's runs, however they are stored: which are left to play, and what came of them."""
 
-    errors: str
-    """Where the tracebacks are kept."""
-
-    def __init__(self, folder: Path, plan: Plan) -> None:
-        self.folder, self.plan = folder, plan
+    def __init__(self, folder: Path, plan: Plan, notices: list[str], mix: bool, here: bool) -> None:
+        """Refuse stored runs that do not fit the plan, write the plan, and ready the rest."""
+        self.folder, self.plan, before = folder, plan, read_listing(folder)
         self.failures: dict[Path, str] = {}
         self._points: dict[int, Combination] = {}
         self._played_by: list[dict[str, Any]] = []
         """The versions that have played any of the runs to be pooled."""
         self._opened: dict[str, str] = {}
         """The checksums of the files that the user's code has read."""
-
-    def begin(self, notices: list[str], mix_versions: bool, here: bool) -> None:
-        """Refuse stored runs that do not fit the plan, write the plan, and ready the rest."""
-        folder, plan, before = self.folder, self.plan, read_listing(self.folder)
         missing = self._missing(before)
         for parents in plan.parents.values():
             self._played_by += [s for p in parents.values() for s in read_manifest(p)["played_by"]]
         self._played_by += [installed()] * bool(missing)
-        versions, mixed = check_versions(folder, self._played_by, before, mix_versions)
+        versions, mixed = check_versions(folder, self._played_by, before, mix)
         scenario = cache(lambda point: supplier(self._points[point], here))
+        if plan.burn_in:
+            missing = [(point, one, own) for point, seeds, own in missing for one in seeds[:, None]]
         shares = [
-            Share(point, scenario(point), seeds, self._points[point].parents, own)
+            Share(point, scenario(point), seeds, self._points[point].parents.get(seeds[0]), own)
             for point, seeds, own in missing
         ]
+        if plan.burn_in or plan.keep == "all":
+            # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
+            shares.sort(key=lambda share: share.seeds[0])
         self.dealer = Dealer(shares, plan.keep == "curves")
         skipped = plan.total - sum(len(share.seeds) for share in shares)
         head = {"format": FORMAT, "parent": plan.burn_in and str(plan.burn_in)}
-        others = self._write_plan(head | {"versions": versions}, skipped)
-        said = (*notices, *mixed, *others)
-        self.state = SweepProgress(folder, plan.total, skipped, skipped, 0, said)
+        if others := self._write_plan(head | {"versions": versions}, skipped):
+            mixed.append(
+                f"{others:,} earlier runs in {folder} are not part of this sweep. They are kept, "
+                "and count again once their seeds and settings are asked for."
+            )
+        self.state = SweepProgress(folder, plan.total, skipped, skipped, 0, (*notices, *mixed))
 
     def note(self, played: Played) -> None:
         """Take in a batch that has ended, unless its code read a file before and after an edit."""
-        for name, read in played.opened:
-            if self._opened.setdefault(name, read) != read:
+        for name, content in played.opened:
+            if self._opened.setdefault(name, content) != content:
                 raise InputError(
                     f"The file {name}, which your code reads, changed while the sweep played, so "
                     f"the runs in {self.folder} cannot be pooled. Play it again in a new folder."
@@ -127,17 +133,16 @@ class SweepRuns(ABC):
         finished = state.finished + played.rows.height - failed
         self.state = replace(state, finished=finished, failed=state.failed + failed)
 
-    @abstractmethod
-    def save(self, last: bool = False) -> None:
-        """Write what has come in, if it is time."""
+    def save(self, last: bool = False) -> None:  # noqa: B027
+        """Write what has come in, if it is time. Whole runs save themselves."""
 
     @abstractmethod
     def _missing(self, before: Listing) -> Missing:
         """Number the conditions, check the stored runs, and return the others."""
 
     @abstractmethod
-    def _write_plan(self, head: dict[str, Any], skipped: int) -> list[str]:
-        """Write `sweep.json`, and return a notice about stored runs that it leaves out."""
+    def _write_plan(self, head: dict[str, Any], skipped: int) -> int:
+        """Write `sweep.json`, and return how many stored runs it leaves out."""
 
     @abstractmethod
     def _store(self, played: Played) -> None:
@@ -146,13 +151,6 @@ class SweepRuns(ABC):
 
 class WholeSweep(SweepRuns):
     """The runs of a sweep that keeps a folder for each."""
-
-    def __init__(self, folder: Path, plan: Plan) -> None:
-        super().__init__(folder, plan)
-        self.errors = str(folder / "runs" / "*.error.txt")
-
-    def save(self, last: bool = False) -> None:
-        """Each run saves itself."""
 
     def _missing(self, before: Listing) -> Missing:
         self._points = dict(enumerate(under_earlier_names(self.plan, self.folder, before)))
@@ -174,25 +172,20 @@ class WholeSweep(SweepRuns):
                 missing.append((point, np.array([seed], object), folder))
             if own and not stale and point not in compared and (folder / "summary.json").is_file():
                 compared.add(point)
-                _check_graph(combination, own)
+                refuse_another_graph(combination, own.manifest, _stored_graph(own))
         if stale:
             raise InputError(
                 f"{len(stale):,} of the {self.plan.total:,} runs in {self.folder} do not fit this "
                 f"sweep, so nothing was played. The first is {stale[0]}"
             )
-        # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
-        return sorted(missing, key=lambda run: run[1][0])
+        return missing
 
-    def _write_plan(self, head: dict[str, Any], skipped: int) -> list[str]:
+    def _write_plan(self, head: dict[str, Any], skipped: int) -> int:
         entries = [each.entry(seed) for each in self._points.values() for seed in self.plan.seeds]
         write_json(self.folder / "sweep.json", head | {"runs": entries})
         (runs := self.folder / "runs").mkdir(exist_ok=True)
         others = {f"runs/{path.name}" for path in runs.iterdir() if path.is_dir()}
-        others -= {entry["folder"] for entry in entries}
-        return [
-            f"{len(others):,} earlier runs in {runs} are not part of this sweep. They are "
-            "kept, and count in its results again once their seeds and values are asked for."
-        ] * bool(others)
+        return len(others - {entry["folder"] for entry in entries})
 
     def _store(self, played: Played) -> None:
         point, seed, error = played.rows.row(0)
@@ -239,15 +232,41 @@ def _holds(folder: Path, scenario: Scenario) -> bool:
     return False
 
 
-def _check_graph(combination: Combination, own: StoredRun) -> None:
-    """Refuse to pool runs whose graphs come from other data."""
-    with building(own.scenario):
-        if draws_another_graph(own.folder, own.manifest, own.scenario.topology):
-            raise InputError(
-                f"In condition {combination.label!r}, your topology now builds another graph "
-                f"for seed {own.scenario.seed} than {own.folder} has, so nothing was played. Put "
-                "back the data that it reads, or use a new folder."
-            )
+def refuse_another_graph(
+    combination: Combination, record: dict[str, Any], known: str | None
+) -> None:
+    """Refuse to pool runs if the user's code now builds another graph than the `known` one.
+
+    That shows an edit to a file that was read in a way that leaves no trace, as polars does. A
+    function that ignores its seed cannot be judged, and nor can a run of other library versions.
+    """
+    if not known or differing([record["played_by"][0], installed()]):
+        return
+    seed = record["origin_seed"]
+    now = own_graph(combination.scenario, seed)
+    if now not in (None, known) and now == own_graph(combination.scenario, seed):
+        raise InputError(
+            f"In condition {combination.label!r}, your topology now builds another graph for seed "
+            f"{seed} than the stored runs had, so nothing was played. Put back the data that it "
+            "reads, or use a new folder."
+        )
+
+
+def own_graph(scenario: Scenario, seed: int) -> str | None:
+    """A checksum of the graph that this seed gives, if the user's code builds it."""
+    if not any(code_in(scenario.topology)):
+        return None
+    with building(scenario):
+        society = Origin(seed).society(scenario.topology)
+    return " ".join(map(frame_checksum, graph_tables(society).values() or [society.agents()]))
+
+
+def _stored_graph(run: StoredRun) -> str | None:
+    """What `own_graph` gave when this run began."""
+    paths = [run.folder / f"{name}.parquet" for name in ("graph", "founders")]
+    if not (any(code_in(run.scenario.topology)) and all(map(Path.exists, paths))):
+        return None
+    return " ".join(frame_checksum(read(path)) for path in paths)
 
 
 def check_versions(

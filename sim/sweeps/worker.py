@@ -1,6 +1,6 @@
-"""A process that plays one run after another, for a sweep on this machine or on a cluster.
+"""Processes that play one run after another, and spreading a sweep over this machine's cores.
 
-It is a plain subprocess, because no process pool keeps what docs/sweeps.md promises:
+A worker is a plain subprocess, because no process pool keeps what docs/sweeps.md promises:
 
 - `concurrent.futures` runs the user's script again in each worker, and loads polars and BLAS
   before their threads can be pinned.
@@ -16,6 +16,8 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable, Generator
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
@@ -144,3 +146,49 @@ def serve() -> None:
     finally:
         # Only an interrupt or a broken pipe ends the loop, and by then all is saved.
         os._exit(0)
+
+
+def cores() -> int:
+    """The cores that this process may use, which under SLURM are not all of the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_processes(
+    take: Callable[[], Batch | None], setup: WorkerSetup, count: int
+) -> Generator[Played | None]:
+    """Yield the result of each batch as it ends, and None now and then while waiting."""
+    workers = [Worker(setup) for _ in range(count)]
+    idle: SimpleQueue[Worker] = SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def play(batch: Batch) -> list[Played]:
+        worker = idle.get()
+        try:
+            return worker.play(batch)
+        finally:
+            idle.put(worker)
+
+    threads = ThreadPoolExecutor(len(workers))
+    try:
+        running: set[Future[list[Played]]] = set()
+        while True:
+            while len(running) < 2 * count and (batch := take()):
+                running.add(threads.submit(play, batch))
+            if not running:
+                return
+            ended, running = wait(running, POLL, FIRST_COMPLETED)
+            for future in ended:
+                yield from future.result()
+            if not ended:
+                yield None
+    finally:
+        setup.running_file.unlink(missing_ok=True)
+        try:
+            threads.shutdown(cancel_futures=True)
+            for worker in workers:
+                worker.close()
+        finally:
+            # A second Ctrl-C does not wait for the checkpoints.
+            for worker in workers:
+                worker.kill()

@@ -15,7 +15,7 @@ from learning import (
     preset_words,
 )
 from sim import Commit, Newcomers, Scenario, Who, resume, run
-from sim.runs.migrations.vocabulary import upgrade_words
+from sim.runs.migrations.states import upgrade_words
 from topology import Full
 
 

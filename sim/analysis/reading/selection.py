@@ -18,7 +18,7 @@ from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder, requi
 from sim.errors import InputError, suggest
 from sim.folder import error_file, inside, koinesim_versions, read_json, refuse_links
 from sim.metrics.curves import By
-from sim.settings.value_text import value_text
+from sim.settings.display import value_text
 
 logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")

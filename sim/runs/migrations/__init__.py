@@ -1,9 +1,7 @@
 """Bringing what a folder of format 1 stored up to date, as it is read.
 
-A setting that did not exist in format 1 takes its default, unless a module's `settings` gives the
-value that keeps the old behaviour. That is called for every stored part of a scenario, at any
-depth, with its built-in class. A module's `checkpoint` is given the saved state, and the run's
-settings as JSON values, already up to date. Both change what was stored in place.
+A setting that did not exist in format 1 takes its default, unless `neural.settings` gives it
+another value. What was stored is changed in place.
 """
 
 import functools
@@ -15,7 +13,7 @@ from pydantic import BaseModel
 from sim.core.settings import descendants
 from sim.core.user_code import is_ours
 from sim.events import Event
-from sim.runs.migrations import checksums, engine, learners, neural, society
+from sim.runs.migrations import neural, states
 from sim.scenario import Scenario
 from sim.settings.base import types_in
 from sim.settings.channel import Channel
@@ -47,12 +45,16 @@ def upgrade_checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
     for state in saved["agenda"].values():
         upgrade_settings(identity := state["identity"], Event)
         del identity["until_game"], identity["until_time"]
-    for part in engine, learners, neural, society:
-        part.checkpoint(saved, scenario)
+    states.upgrade_engine(saved, scenario)
+    states.upgrade_concepts(saved)
+    states.upgrade_society(saved)
+    neural.checkpoint(saved, scenario)
 
 
 def _upgrade_part(stored: dict[str, Any], model: type[BaseModel]) -> None:
-    checksums.settings(model, stored)
+    for value in stored.values():
+        if isinstance(value, dict) and str(value.get("$code")).startswith("networkx "):
+            value["$code"] = "networkx"  # Its generators were known by its version.
     neural.settings(model, stored)
     for name, field in model.model_fields.items():
         if name in stored:

@@ -2,20 +2,10 @@
 
 from pathlib import Path
 from types import FunctionType
-from typing import Any
-
-from pydantic import BaseModel
 
 from sim.core.checksums import checksum, digest, frame_checksum
 from sim.core.user_code import bytecode, is_plain, outer_values, with_helpers
 from sim.settings.description import Inputs, describe
-
-
-def settings(model: type[BaseModel], stored: dict[str, Any]) -> None:
-    """networkx's generators were known by its version."""
-    for value in stored.values():
-        if isinstance(value, dict) and str(value.get("$code")).startswith("networkx "):
-            value["$code"] = "networkx"
 
 
 def former_checksums(inputs: Inputs) -> dict[str, str]:

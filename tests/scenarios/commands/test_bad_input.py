@@ -75,7 +75,7 @@ def test_a_used_folder_is_never_overwritten(koinesim):
 
 
 def test_a_missing_extra_is_installed_from_the_clone(koinesim, monkeypatch):
-    monkeypatch.setattr("sim.sweeps.cluster.find_spec", lambda name: None)
+    monkeypatch.setattr("sim.errors.find_spec", lambda name: None)
     done = koinesim("sweep", "shapes", "--out", "a", "--scheduler", "unused")
     assert (done.status, 'pip install ".[cluster]"' in done.err) == (2, True)
     assert not Path("a").exists()

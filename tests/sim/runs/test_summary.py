@@ -4,9 +4,10 @@ import json
 
 from learning import Naming
 from sim import CutEdges, Scenario
+from sim.metrics.log import HeldLog
 from sim.runs.stored_origin import RecordedOrigin
 from sim.runs.stored_run import at_start
-from sim.runs.summary import play_ending, summarise
+from sim.runs.summary import conclude
 from sim.state.controls import EvaluationMode
 from topology import Ring
 
@@ -22,7 +23,7 @@ def test_it_equals_that_of_a_stored_run(play, tmp_path, monkeypatch):
     engine, origin, *_ = at_start(scenario, RecordedOrigin(scenario.seed))
     engine.sim.evaluate_as(EvaluationMode(played=True))
     ended = engine.encounters.play(lambda: False)
-    engine.finish_log()
-    tests = play_ending(engine, ended)
-    assert summarise(engine, ended, stored["train"], tests, origin.statistics) == stored
+    engine.encounters.close()
+    log = HeldLog(engine.log.between(0, engine.sim.game), engine.sim.learner.gauges)
+    assert conclude(engine, ended, log, origin.statistics) == stored
     assert not any(empty.iterdir())

@@ -145,3 +145,18 @@ def test_from_another_folder_a_relative_path_is_named(function, tmp_path, monkey
         sweep(scenario, seeds=2, **options)
     monkeypatch.chdir(tmp_path)
     assert sweep(scenario, seeds=2, **options).table()["seed"].to_list() == [1, 2]
+
+
+def with_attributes(seed):
+    graph = nx.gnm_random_graph(8, 20, seed=seed, directed=True)
+    nx.set_node_attributes(graph, {node: "ab"[node % 2] for node in graph}, "community")
+    nx.set_node_attributes(graph, {node: node / 3 for node in range(5)}, "age")
+    nx.set_edge_attributes(graph, dict.fromkeys(list(graph.edges)[:3], 0.1), "loss")
+    return graph
+
+
+def test_a_stored_graph_with_gaps_in_its_attributes_is_recognised(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    topology = GraphFunction(function=with_attributes)
+    swept(1, topology=topology)
+    assert swept(2, topology=topology)["graph.edges"].to_list() == [20, 20]

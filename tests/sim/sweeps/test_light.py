@@ -168,7 +168,7 @@ def test_failed_runs_are_tried_again(tmp_path, script, monkeypatch):
     scenario, out = load_scenario(script), tmp_path / "out"
     sweep(scenario, out, keep="summary", seeds=1, **HERE)
     monkeypatch.setattr("sim.sweeps.running.check", lambda *_, **__: ())
-    monkeypatch.setattr("sim.sweeps.light.LightSweep._check_start", lambda *_: None)
+    monkeypatch.setattr("sim.sweeps.light.refuse_another_graph", lambda *_: None)
     monkeypatch.setitem(os.environ, "BROKEN", "1")
     with pytest.raises(SweepFailed, match="an odd seed") as failure:
         sweep(scenario, out, keep="summary", seeds=12, **HERE)

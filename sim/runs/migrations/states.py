@@ -1,20 +1,25 @@
-"""Format 1 kept open games as lists of turns, and events without triggers or ramps."""
+"""Rewriting the parts of an older saved state as they are kept today."""
 
 from typing import Any
 
 import numpy as np
 
-from learning import GAP
+from learning import GAP, NO_WORD
+from learning.learner import PART
 from learning.open_games import NEVER_LOST, OPEN
 from learning.sequence import LISTENER_ALIGNS
 from sim.games.columns import NOT_OVERHEARD
 from sim.settings.counts import in_games
+from sim.state.event_log import EventLog
+from topology.basics.travel import JOURNEY
 
 TURN = "game agent speaking learning place percepts readable topic draw memory".split()  # noqa: SIM905
+GIVEN = {"given_forms", "given_words"}
+NUMBERS = {"next_word", "games", "consensus"}
 
 
-def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
-    """Rewrite the open games, the events' progress, the stopping rule and the channel."""
+def upgrade_engine(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
+    """Format 1 kept open games as lists of turns, and events without triggers or ramps."""
     counters, post = saved["counters"], saved.pop("post")
     messages = post["in_flight"]
     steps = {game: step for _, (game, step, _, _) in messages if step <= LISTENER_ALIGNS}
@@ -92,3 +97,56 @@ def _table(games: list[list[Any]], steps: dict[int, int]) -> dict[str, Any]:
         "coherent": np.zeros(count, np.int8),
         "memory": [turn["memory"] for pair in turns for turn in pair],
     }
+
+
+def upgrade_concepts(saved: dict[str, Any]) -> None:
+    """Format 1 saved a concept's count of every category. Keep those above 0, with their places."""
+    state = saved.get("learner")
+    if not (isinstance(state, dict) and {"counts", "categories", "slots", "m2"} <= set(state)):
+        return
+    sizes, (slots, columns) = state["categories"], np.nonzero(state["counts"])
+    sensors = np.repeat(np.arange(len(sizes)), sizes)[columns]
+    state["counts"] = state["counts"][slots, columns]
+    state["count_slots"], state["count_sensors"] = slots, sensors
+    state["count_categories"] = columns - (np.cumsum(sizes) - sizes)[sensors]
+
+
+def upgrade_society(saved: dict[str, Any]) -> None:
+    """Format 1 kept the event log as rows. The graph's history, which it lacked, starts here."""
+    society = saved["society"]
+    if society["version"]:
+        society["unrecorded"], society["seats"]["home"] = True, None
+    log = EventLog()
+    for table, rows in saved["chronicle"].items():
+        for row in rows:
+            if table in ("joined", "left"):
+                log.note_each(table, np.array([row["agent"]], np.int32), row["game"], row["time"])
+            elif table == "moves":
+                move = np.zeros(1, JOURNEY)
+                move[["game", "agent", "place"]] = row["game"], row["agent"], row["place"]
+                move["due"], move["moves"] = row["time"], row["move"] == "arrive"
+                log.note_moves(move)
+            else:
+                log.note(table, **row)
+    saved["chronicle"] = log.save()
+
+
+def upgrade_words(saved: dict[str, Any]) -> None:
+    """In formats 1 and 2, `Naming`, `Voter` and `BestResponse` each saved words in its own way."""
+    state = saved.get("learner")
+    if not isinstance(state, dict):
+        return
+    if GIVEN | {"tally", "lengths", "words"} <= set(state):
+        (tally,) = state.pop("tally")
+        parts = {name: tally[name] for name in NUMBERS}
+        parts |= {name: state.pop(name) for name in ("lengths", "words")}
+        parts["silent"] = tally["present"] - np.count_nonzero(parts["lengths"])
+    elif GIVEN | NUMBERS | {"heard", "silent"} <= set(state):
+        parts = {name: state.pop(name) for name in (*NUMBERS, "silent")}
+        heard = state.pop("heard")[:, ::-1]  # It had the latest word first.
+        parts |= {"lengths": (heard != NO_WORD).sum(axis=1), "words": heard[heard != NO_WORD]}
+    else:
+        return
+    parts["given_forms"] = np.array(state.pop("given_forms"), np.str_)
+    parts["given_words"] = np.array(state.pop("given_words"), np.int32)
+    state |= {f"vocabulary{PART}{name}": np.asarray(part) for name, part in parts.items()}

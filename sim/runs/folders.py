@@ -1,18 +1,74 @@
-"""Cutting a folder back to a saved state, and copying one up to a saved state."""
+"""Readying a folder to play in: locking it, and cutting or copying a run up to a saved state."""
 
-import shutil
-from collections.abc import Collection
+import itertools
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import filelock
 import polars as pl
 
+from sim.core.answers import FILE as ANSWERS
 from sim.errors import InputError
-from sim.folder import edited_file, inside, knowledge_parts, log_parts, replacing
+from sim.folder import edited_file, inside, knowledge_parts, log_parts, refuse_links
 from sim.metrics.log import LogReader, scan
-from sim.runs.checkpoints import fork_point
 
+LEFTOVERS = (".lock", ".running-", ".scenario.json.draft", ".sweep.json.draft", ANSWERS)
 CONDENSED = ("curves.parquet", "recent.parquet")
+
+
+class Busy(InputError):
+    """Another process is writing this folder."""
+
+
+@contextmanager
+def locked(folder: Path, writer: str = "process") -> Iterator[None]:
+    """Keep other writers out. The system releases the lock if this process dies."""
+    lock = filelock.FileLock(folder / ".lock", timeout=0)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise Busy(f"Another {writer} is writing {folder}. Wait for it, or stop it.") from None
+    except OSError as error:
+        raise InputError(f"Cannot write in {folder}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_unused(folder: Path) -> bool:
+    """Whether the folder holds nothing, beyond what a run or sweep killed at its start leaves."""
+    if not folder.is_dir():
+        return not folder.exists()
+    return all(path.name.startswith(LEFTOVERS) for path in folder.iterdir())
+
+
+def refuse_used(folder: Path) -> None:
+    """Refuse to start a run in a folder that already holds something."""
+    if (folder / "scenario.json").exists():
+        raise InputError(f"{folder} already holds a run. Choose another `--out`, or resume it.")
+    if not is_unused(folder):
+        raise InputError(f"{folder} already holds other files. Choose a new or empty `--out`.")
+    refuse_links(folder)
+
+
+def fresh_folder() -> Path:
+    """A new folder under `runs/`, named after the time."""
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for attempt in itertools.count(1):
+        folder = Path("runs", stamp if attempt == 1 else f"{stamp}-{attempt}")
+        try:
+            folder.mkdir(parents=True)
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise InputError(f"Cannot make {folder}: {error.strerror}. Give `--out`.") from error
+        break
+    return folder
 
 
 def history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:
@@ -77,22 +133,3 @@ def _rows(part: Path) -> int:
         return int(scan(part).select(pl.len()).collect(engine="in-memory").item())
     except (OSError, pl.exceptions.ComputeError):
         return 0
-
-
-def branch(
-    parent: Path, saved: dict[str, Any], state: bytes, folder: Path, renamed: Collection[str]
-) -> None:
-    """Copy a parent's history and checkpoint into a fork, which then needs the parent no more.
-
-    The inputs that are `renamed` stay behind: they have columns that no run uses.
-    """
-    condensed = [parent / name for name in CONDENSED if (parent / name).exists()]
-    inputs = [p for p in (parent / "inputs").glob("[!.]*.parquet") if p.stem not in renamed]
-    for source in history(parent, saved) + condensed + inputs:
-        with replacing(folder / source.relative_to(parent)) as draft:
-            shutil.copyfile(source, draft)
-    # A parent that is still running may have condensed its log meanwhile.
-    require_history(folder, saved)
-    # The state goes last: a fork that has it has everything.
-    with replacing(fork_point(folder)) as draft:
-        draft.write_bytes(state)
