@@ -198,7 +198,12 @@ def test_regions_can_be_swept(tmp_path):
         Lattice(agents=49), LearningOff(at_game=5, who={"centre": [0, 0], "radius": 0})
     )
     results = sweep(
-        scenario, tmp_path / "sweep", vary={"events.0.who.radius": [0, 1, 2]}, jobs=1, report=False
+        scenario,
+        tmp_path / "sweep",
+        vary={"events.0.who.radius": [0, 1, 2]},
+        seeds=1,
+        jobs=1,
+        report=False,
     )
     assert results.events()["agents"].list.len().to_list() == [1, 5, 13]
 
