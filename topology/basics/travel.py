@@ -130,7 +130,8 @@ class Journeys:
         self.each["agent"], count = occupant[self.seats], len(self.each)
         sites = np.array([self._sites(travel) for travel, _ in self._parties])
         order = np.tile(np.arange(count, dtype=np.int32), 2)
-        _queue(roads := Roads(self.each, np.array(self._stops, np.int32), sites, order))
+        roads = Roads(self.each, np.array(self._stops, np.int32), sites, order)
+        requeue(roads, 0, count - 1)
         return roads
 
     def _sites(self, travel: Travel | None) -> Floats:
@@ -201,27 +202,16 @@ def set_out(roads: Roads, journey: Any, key: int) -> None:
     journey["due"] += distance / journey["speed"]
 
 
-@called
-def _rank(roads: Roads, row: int) -> None:
-    """Fill in a row of the order from the two below it. At one time, the lower id moves first."""
-    one, other = roads.journeys[roads.order[2 * row]], roads.journeys[roads.order[2 * row + 1]]
-    sooner = (due(one), one["agent"]) < (due(other), other["agent"])
-    roads.order[row] = one["number"] if sooner else other["number"]
-
-
 @loop()
-def _queue(roads: Roads) -> None:
-    for row in range(len(roads.journeys) - 1, 0, -1):
-        _rank(roads, row)
-
-
-@called
-def requeue(roads: Roads, traveller: int) -> None:
-    """Bring the order up to date with a traveller's next move."""
-    row = len(roads.journeys) + traveller
-    while row > 1:
-        row //= 2
-        _rank(roads, row)
+def requeue(roads: Roads, first: int, last: int) -> None:
+    """Put these travellers' next moves in the order. At one time, the lower id moves first."""
+    journeys, order = roads.journeys, roads.order
+    for leaf in range(len(journeys) + first, len(journeys) + last + 1):
+        row = leaf // 2
+        while row:
+            one, other = journeys[order[2 * row]], journeys[order[2 * row + 1]]
+            sooner = (due(one), one["agent"]) < (due(other), other["agent"])
+            order[row], row = one["number"] if sooner else other["number"], row // 2
 
 
 def _circle(places: int) -> tuple[tuple[float, float], ...]:

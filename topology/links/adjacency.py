@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Ids, Integers, Mask
-from sim.core.compiling import called, loop
+from sim.core.compiling import called, compiled, loop
 from topology.basics.limits import STRONGEST, WEAKEST
 from topology.links.sum_tree import set_leaf
 
@@ -78,7 +78,7 @@ class Adjacency(NamedTuple):
     """Whether all who can start a game are equally likely to."""
 
 
-@called
+@compiled
 def derive(own: Any, other: Any, arc: Any, back: Any, listener_first: bool) -> tuple[Any, Any, Any]:
     """Return an arc's `live`, `near` and `chance`. It takes single records or arrays of them."""
     same_part = own["part"] == other["part"]
@@ -139,7 +139,7 @@ def _outdate(node: Any, at: int) -> None:
     node["stale"], node["level"] = min(node["stale"], at - node["start"]), False
 
 
-@called
+@compiled
 def _update_arc(graph: Adjacency, seat: int, at: int, back: int) -> None:
     """Derive an arc anew, and keep its seat's counts in step."""
     node, arc, other = graph.nodes[seat], graph.arcs[at], graph.others[at]
@@ -355,14 +355,19 @@ def set_affinities(
 def relocate(graph: Adjacency, seat: int, place: int) -> None:
     """Put a traveller in another place."""
     node = graph.nodes[seat]
-    before, node["place"] = node["place"], place
+    before, node["place"], from_end = node["place"], place, 1
     for at in range(node["start"], node["start"] + node["count"]):
         other = graph.others[at]
-        if graph.nodes[other]["place"] == before or graph.nodes[other]["place"] == place:
-            back = find(graph, other, seat)
-            _update_arc(graph, seat, at, back)
-            _update_arc(graph, other, back, at)
-            _update_tree(graph, other)
+        host = graph.nodes[other]
+        if host["place"] == before or host["place"] == place:
+            # Travellers have the last seats, so one is mostly as far from the end of every row.
+            end = host["start"] + host["count"]
+            if from_end > host["count"] or graph.others[end - from_end] != seat:
+                from_end = end - find(graph, other, seat)
+            _update_arc(graph, seat, at, end - from_end)
+            _update_arc(graph, other, end - from_end, at)
+            if graph.edge_first or host["partners"] <= 1:
+                _update_tree(graph, other)
     _update_tree(graph, seat)
 
 

@@ -106,7 +106,7 @@ def _move(
 @called
 def _follow(graph: Adjacency, roads: Roads, journey: Any) -> None:
     relocate(graph, journey["seat"], location(journey))
-    requeue(roads, journey["number"])
+    requeue(roads, journey["number"], journey["number"])
 
 
 @loop()

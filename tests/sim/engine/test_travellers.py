@@ -4,9 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from learning import Learner, Naming
+from learning import Learner, Naming, Neural
 from sim import Channel, Scenario, Stop, Who, resume, run
 from sim.events import AdaptTies, AddTravellers, RemoveAgents, RewireFailing, Split, Turnover
+from sim.worlds import Classes
 from topology import Communities, Travel
 
 ENDLESS = Naming(stop_at_consensus=False)
@@ -76,6 +77,13 @@ CASES = {
         ],
     },
     "adaptive ties": {"events": [AdaptTies(every=9), RewireFailing(every=50)]},
+    "neural, with advice": {
+        "topology": villages(agents=0, communities=2, travellers=2),
+        "learner": Neural(hidden=4, vocabulary=5, rollout=128, advising=True),
+        "channel": Channel(latency=0.2),
+        "world": Classes(features=4, examples=10),
+        "games": 400,
+    },
     "process": {"processes": [meddling]},
     "neighbours": {"learner": Counting(), "bystanders": 1, "channel": Channel(loss=0.1)},
     "neighbours with latency": {"learner": Counting(), "channel": Channel(latency=0.3)},
@@ -93,6 +101,7 @@ def played(result):
     return result.games().collect().rows(), moves.rows(), result.summary["ended"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 def test_blocks_make_the_moves_of_the_processes(name, tmp_path):
     blocks, messages = (
@@ -102,6 +111,7 @@ def test_blocks_make_the_moves_of_the_processes(name, tmp_path):
     assert played(blocks) == played(messages)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["slow and lossy", "events", "process"])
 def test_an_extended_run_equals_an_unbroken_one(name, tmp_path):
     whole = run(scenario(name), tmp_path / "whole", report=False)
