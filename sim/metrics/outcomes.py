@@ -76,7 +76,9 @@ class WindowCounts:
         """Count the games numbered from `first`, where there are no groups."""
         low, edges = self._edges(first, len(games["outcome"]))
         for counts, flag in zip(self._between, flags(games), strict=True):
-            counts[0, low : low + len(edges) - 1] += np.diff(_true_before(flag, edges))
+            # The spare place stands for the games after the last mark, if there are none.
+            sums = np.add.reduceat(np.append(flag, False), edges[:-1], dtype=np.int32)
+            counts[0, low : low + len(sums)] += sums
 
     def add_by_group(self, first: int, games: Columns, sides: list[Integers]) -> None:
         """Count each game once for every group that one of the `sides` names."""
@@ -108,12 +110,3 @@ class WindowCounts:
         """`game` and the rates at these first points, where there are no groups."""
         counts = dict(zip(COUNTS, self.windows(len(points))[:, 0], strict=True))
         return pl.DataFrame(counts).select(game=pl.Series(points), **RATES)
-
-
-def _true_before(flag: NDArray[np.bool_], rows: Integers) -> NDArray[Any]:
-    """`flag[:row].sum()` for each of the rows. Counting bits is ten times faster than summing."""
-    words, bits = np.zeros(len(flag) // 64 + 1, "<u8"), np.packbits(flag, bitorder="little")
-    words.view(np.uint8)[: len(bits)] = bits
-    through = np.cumsum(np.bitwise_count(words), dtype=np.int64)
-    later = np.bitwise_count(words[rows // 64] >> (rows % 64).astype("<u8"))
-    return np.asarray(through[rows // 64] - later)
