@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from sim.analysis.plots.positions import MAX_DISCS, Disc, spread
+from sim.analysis.plots.positions import MAX_DISCS, Disc, first_holders, spread
 from sim.core.arrays import Floats, Integers
 from sim.core.space import Space
 
@@ -58,7 +58,9 @@ class Map:
         """Find the cells of a grid, or make room for the agents who share a position."""
         rows = np.flatnonzero(np.isfinite(homes[:, 0]))
         _, first, spot = np.unique(homes[rows] @ [1, 1j], return_index=True, return_inverse=True)
-        spots, counts = self.places(homes)[rows[first]], np.bincount(spot)
+        holders = first_holders(agents[rows], pl.Series(spot))
+        held = np.unique(holders)
+        spots, counts = self.places(homes)[rows[first]], np.bincount(spot[held])
         if counts.max() == 1:
             self.cell = _cell(spots)
             self._scale /= 1 + self.cell
@@ -68,9 +70,10 @@ class Map:
         shrink = 1 / (1 + 2 * radii.max())
         self._scale, radii = self._scale * shrink, radii * shrink
         centres = 0.5 + (spots - 0.5) * shrink
-        members = np.split(rows[np.argsort(spot, kind="stable")], counts.cumsum())
+        members = np.split(rows[held[np.argsort(spot[held], kind="stable")]], counts.cumsum())
         for at in np.flatnonzero(counts > 1):
             self._offsets[members[at]] = 0.9 * radii[at] * spread(counts[at], 6)
+        self._offsets[rows] = self._offsets[rows[holders]]
         if len(spots) <= MAX_DISCS:
             names = agents["community"].gather(rows[first]).fill_null("")
             for name, centre, radius in zip(names, centres, radii, strict=True):

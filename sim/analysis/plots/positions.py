@@ -1,5 +1,6 @@
 """Where agents stand in a drawing of their society, and which of its edges are drawn."""
 
+from collections import defaultdict, deque
 from typing import NamedTuple
 
 import numpy as np
@@ -46,6 +47,20 @@ def lay_out(agents: pl.DataFrame, edges: pl.DataFrame | None) -> Layout:
     if edges is None or edges.is_empty() or agents.height < 3:
         return Layout(0.5 + 0.5 * spread(agents.height, 40), [])
     return Layout(_by_distance(agents["agent"].to_numpy().astype(np.int64), edges), [])
+
+
+def first_holders(agents: pl.DataFrame, homes: pl.Series) -> Integers:
+    """The row in whose place each is drawn. A newcomer takes that of one who left its home."""
+    holders, lives = np.arange(agents.height), agents.with_columns(home=homes).with_row_index()
+    leavers = defaultdict[object, deque[tuple[int, int]]](deque)
+    gone = lives.drop_nulls("left_game").sort("left_game", "index")
+    for row, home, game in gone["index", "home", "left_game"].iter_rows():
+        leavers[home].append((game, row))
+    newcomers = lives.filter(pl.col("joined_game") > 0)
+    for row, home, game in newcomers["index", "home", "joined_game"].iter_rows():
+        if (free := leavers[home]) and free[0][0] <= game:
+            holders[row] = holders[free.popleft()[1]]
+    return holders
 
 
 def spread(count: int, most_on_circle: int) -> Floats:

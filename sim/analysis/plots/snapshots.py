@@ -1,6 +1,5 @@
 """A society at several moments, ready to draw: who is where, in which colour, with which edges."""
 
-from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +10,7 @@ import polars as pl
 
 from sim.analysis.plots.maps import Map
 from sim.analysis.plots.palette import UNKNOWN, Palette
-from sim.analysis.plots.positions import MAX_DOTS, Disc, Layout, lay_out, strongest
+from sim.analysis.plots.positions import MAX_DOTS, Disc, Layout, first_holders, lay_out, strongest
 from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import RunFolder
 from sim.core.arrays import Floats, Integers, Mask
@@ -184,26 +183,14 @@ def snapshots(
 
 def _invented(everyone: pl.DataFrame, drawn: Integers, graphs: list[pl.DataFrame]) -> Layout:
     """Places for agents who have no positions, by their communities or by these graphs."""
-    seats, union = _seats(everyone[drawn], everyone.height), None
+    seats, union = np.arange(everyone.height), None
+    seats[drawn] = drawn[first_holders(everyone[drawn], everyone["community"][drawn])]
     if graphs:
         ends = np.concatenate([graph["source", "target"].to_numpy() for graph in graphs])
         union = pl.DataFrame(seats[ends], ["source", "target"], orient="row").unique()
     taken, seat = np.unique(seats[drawn], return_inverse=True)
     places, discs = lay_out(everyone[taken], union)
     return Layout(places[seat], discs)
-
-
-def _seats(agents: pl.DataFrame, ids: int) -> Integers:
-    """By id, the agent in whose place each is drawn. A newcomer takes that of one who left."""
-    seats = np.arange(ids)
-    leavers = defaultdict[object, deque[tuple[int, int]]](deque)
-    gone = agents.drop_nulls("left_game").sort("left_game", "agent")
-    for agent, community, game in gone.select("agent", "community", "left_game").iter_rows():
-        leavers[community].append((game, agent))
-    for agent, community, game in agents.select("agent", "community", "joined_game").iter_rows():
-        if game and (free := leavers[community]) and free[0][0] <= game:
-            seats[agent] = seats[free.popleft()[1]]
-    return seats
 
 
 def _stops(run: RunFolder, discs: list[Disc]) -> pl.DataFrame:

@@ -6,7 +6,7 @@ import pytest
 from matplotlib.colors import to_rgb
 
 from learning import Naming
-from sim import Intelligibility, Scenario, run
+from sim import Intelligibility, Scenario, Turnover, Who, run
 from sim.analysis.plots.maps import Map
 from sim.analysis.plots.palette import UNKNOWN, of_values
 from sim.analysis.plots.pixels import paint
@@ -23,6 +23,7 @@ def played(folder, topology, games=2000, **settings):
 def mapped(positions, space=PLANE):
     positions = np.array(positions, float)
     agents = pl.DataFrame({"role": ["both"] * len(positions), "community": "one"})
+    agents = agents.with_columns(joined_game=0, left_game=None)
     atlas = Map(agents, [positions], space)
     return atlas, atlas.places(positions)
 
@@ -92,3 +93,20 @@ def test_a_scale_runs_from_the_least_value_to_the_greatest():
     inks = np.take(palette.colours, palette.of(np.array([0, 1, 2, UNKNOWN])))
     assert inks.tolist() == [palette.legend[name] for name in ("0.5", "1.5", "2.5", "no value")]
     assert list(palette.legend) == ["2.5", "2", "1.5", "1", "0.5", "no value"]
+
+
+@pytest.mark.parametrize("topology", [Lattice(agents=16), Communities(agents=8, travel=Travel())])
+def test_a_newcomer_is_drawn_in_the_place_that_it_took(tmp_path, topology):
+    events = [Turnover(every=20, who=Who(role="both", count=1))]
+    still, changing = (
+        played(tmp_path / name, topology, 400, events=own).animate(frames=3).society
+        for name, own in (("still", []), ("changing", events))
+    )
+    places = []
+    for society in (still, changing):
+        last = society.moments[-1]
+        stay = last.present[society.agents["role"].to_numpy()[last.present] == "both"]
+        places.append(sorted(last.places[stay].tolist()))
+    assert changing.agents.height > still.agents.height
+    assert places[0] == places[1]
+    assert still.cell == changing.cell
