@@ -113,8 +113,8 @@ def by_measure(run: RunFolder, name: str, frames: int) -> tuple[Snapshots, Float
 
 
 def _graphs(run: RunFolder, games: Sequence[int]) -> tuple[list[pl.DataFrame | None], str]:
-    """The edges at each game, or None under full mixing, and a note if some are not known."""
-    if is_painted(run):
+    """The edges at each game, or None if none are drawn, and a note if some are not known."""
+    if is_painted(run) or run.has("courses"):  # Who is within reach shows in the positions.
         return [None] * len(games), ""
     history = GraphHistory(run)
     moments = [run.agents()["left_game"], run.perturbations()["game"]]

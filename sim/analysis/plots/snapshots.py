@@ -70,7 +70,7 @@ class Snapshots:
         """The bottom and the top of what is drawn. Two communities side by side need little."""
         ys = [moment.places[:, 1] for moment in self.moments]
         every = np.concatenate([*ys, [disc.label[1] for disc in self.discs]])
-        margin = max(0.05, self.cell / 2)
+        margin = max(0.05, 0.02 + self.cell / 2)
         return float(np.nanmin(every) - margin), float(np.nanmax(every) + margin)
 
     @cached_property
@@ -133,7 +133,7 @@ def snapshots(
         discs = atlas.discs
         notes.append(atlas.note)
         if lost := np.isnan(positions[-1][:, 0]).sum():
-            notes.append(f"{lost:,} of the agents have no position, and are not drawn.")
+            notes.append(f"Not drawn, for lack of a position: {lost:,} of the agents.")
     else:
         spacing = [*(shown if weighted else among).values()]
         if len(drawn) < run.founders:  # A sample is spaced by its distances in the whole graph.

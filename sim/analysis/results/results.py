@@ -234,7 +234,7 @@ class Results:
         metric: Metric = "success",
         threshold: float | None = None,
     ) -> Chart:
-        """One run's graph, coloured by dialect.
+        """One run's society coloured by dialect: a map, if its agents have positions.
 
         Args:
             games: Show the measurements nearest to these games. By default, four across the run.

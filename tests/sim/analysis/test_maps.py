@@ -11,7 +11,7 @@ from sim.analysis.plots.maps import Map
 from sim.analysis.plots.palette import UNKNOWN, of_values
 from sim.analysis.plots.pixels import paint
 from sim.core.space import EARTH, PLANE
-from topology import Communities, Lattice, Travel
+from topology import Communities, Lattice, Mobile, Travel
 
 
 def played(folder, topology, games=2000, **settings):
@@ -110,3 +110,13 @@ def test_a_newcomer_is_drawn_in_the_place_that_it_took(tmp_path, topology):
     assert changing.agents.height > still.agents.height
     assert places[0] == places[1]
     assert still.cell == changing.cell
+
+
+def test_mobile_agents_are_drawn_where_they_were(tmp_path):
+    results = played(tmp_path, Mobile(agents=30, reach=0.3, speed=0.01), games=600)
+    frames = results.animate(frames=3).frame.partition_by("game")
+    for frame in frames:
+        nodes = results.graph(frame["game"][0]).nodes
+        true = [(nodes[agent]["x"], nodes[agent]["y"]) for agent in frame["agent"]]
+        assert frame["x", "y"].rows() == true
+    assert (frames[0]["x"] != frames[1]["x"]).all()
