@@ -23,6 +23,9 @@ def test_a_shrunk_study_ends_in_a_figure(tmp_path, request, name):
     figure = importlib.import_module(f"scenarios.studies.{name}").study(tmp_path / name, SHRUNK)
     if name == "group_size":  # A phase diagram, with a cell for each condition.
         assert figure.axes[0].collections[0].get_array().count() == 200
+    elif name == "regions":  # Nine maps, above the curves.
+        assert all(len(axes.collections[0].get_offsets()) for axes in figure.axes[:9])
+        assert all(len(axes.lines) == 3 for axes in figure.axes[9:])
     else:
         assert all(len(axes.lines) >= 2 for axes in figure.axes)
     assert len(figure.frame) > 3
