@@ -61,7 +61,7 @@ class Block(NamedTuple):
     changes: NDArray[np.void]
 
 
-@called
+@compiled
 def _read(block: Block, number: int, game: int) -> int:
     """List in `reading` the rows that have ended since a rule last read, and count them."""
     timetable, waiting = block.timetables[number], block.waiting[number]

@@ -99,17 +99,12 @@ class EventLog:
         The column `text` chooses each row's name, kind and detail among `texts`, and `hits` counts
         its `agents`. Only the last row may have more than `ALWAYS_LISTED`.
         """
-        last = {name: column.item(-1) for name, column in columns.items()}
-        start, (name, kind, detail) = len(agents) - last.pop("hits"), texts[last.pop("text")]
-        rows = {name: column[:-1] for name, column in columns.items()}
-        if len(rows["text"]):
-            for text in np.flatnonzero(np.bincount(rows["text"])).tolist():
-                self._last_hit.pop(texts[text][0], None)
-            entry = _Rows(rows | {"agents": agents[:start]}, texts)
-            self._add("events", entry, 4 * len(rows["text"]))
-        last = {column: value for column, value in last.items() if value >= 0}
-        words = {"name": name, "kind": kind, "phase": "start", "detail": detail}
-        self.note("events", agents=agents[start:], **words, **last)
+        for text in np.flatnonzero(np.bincount(columns["text"][:-1])).tolist():
+            self._last_hit.pop(texts[text][0], None)
+        start, name = len(agents) - columns["hits"][-1], texts[columns["text"].item(-1)][0]
+        if self._unless_repeated(name, agents[start:]) is None:
+            agents, columns["hits"][-1] = agents[:start], -1
+        self._add("events", _Rows(columns | {"agents": agents}, texts), 4 * len(columns["text"]))
 
     def note_changes(self, **columns: NDArray[Any]) -> None:
         """Add rows to `graph_changes`, with an array for each column."""
