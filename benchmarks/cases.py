@@ -95,6 +95,8 @@ BY_GAMES = {
     "naming-million": lambda: Scenario(topology=Full(agents=10**6), learner=NAMING),
     "naming-million-no-log": lambda: BY_GAMES["naming-million"]().changed({"keep_log": False}),
     "turnover": lambda: small_world(events=[sim.Turnover(every=10)]),
+    "adapt-each-game": lambda: small_world(events=[sim.AdaptTies(every=1)]),
+    "rewire-each-game": lambda: small_world(events=[sim.RewireFailing(every=1)]),
     "rewiring": lambda: small_world(10_000, events=[sim.Rewire(count=1, every=100)]),
     "voter": lambda: small_world(learner=CompiledVoter()),
     "voter-python": lambda: small_world(learner=PythonVoter()),

@@ -34,6 +34,8 @@ FIRST_BLOCK = 512
 """Blocks begin this short, and double, so that a run that soon settles prepares few games."""
 LEAST_REACH = 32
 """A block in which events fire is twice as long as the last one got, and this many games more."""
+FEWEST_FIRINGS = 3
+"""For fewer firings than this, it is quicker to end the block at each."""
 NO_GAMES = Encounters(np.empty(0), *[np.empty(0, np.int32)] * 3)
 
 
@@ -201,6 +203,9 @@ class EncounterProcess:
                 return inside, min(others, max(next_event, sim.game + self._reach))
         return [], next_event
 
+    def _firings_before(self, game: int) -> float:
+        return sum(max(game - entry.next[False][0], 0) / entry.every for entry in self._inside)
+
     def _play(self, met: Encounters) -> Process:
         sim, games, first = self._sim, self._games, self._sim.game
         may_settle, count, ties = self._may_settle(), len(met.time), None
@@ -223,8 +228,10 @@ class EncounterProcess:
                 count = int(min(self._games_while_settling(met), self._schedule.next_game - first))
                 # Agents who agree from the start still play one game.
                 watch = int(self._settled_since is not None) if first else -1
-            soon = met if count == len(met.time) else Encounters._make(c[:count] for c in met)
-            if self._inside and self._schedule.next_game < first + count:
+            if self._inside and self._firings_before(first + count) < FEWEST_FIRINGS:
+                count = int(min(count, self._schedule.next_game - first))
+            soon = met if count == len(met.time) else met.head(count)
+            if self._schedule.next_game < first + count:
                 from sim.engine.ties import TieBlock  # It imports numba.
 
                 ties = TieBlock(sim, self._log, self._inside, soon)

@@ -5,10 +5,11 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from learning import Naming
+from learning import Competition, Naming, Voter
 from sim import (
     AdaptTies,
     Channel,
+    LearnerGroup,
     Newcomers,
     RemoveAgents,
     RewireFailing,
@@ -16,6 +17,7 @@ from sim import (
     Sensors,
     Split,
     Turnover,
+    When,
     Who,
     resume,
     run,
@@ -28,6 +30,14 @@ ADAPT, REWIRE = AdaptTies(every=1, rate=0.3), RewireFailing(every=1, rate=0.4)
 BOTH = [RewireFailing(every=3, rate=0.4), AdaptTies(every=2, rate=0.3, preference=-4)]
 SLOW = Channel(latency=0.2, loss=0.05, distribution="exponential")
 DIRECTED = nx.gnp_random_graph(20, 0.2, 1, directed=True)
+
+
+def storms(sim):
+    while True:
+        yield sim.env.timeout(sim.random("storms").exponential(3))
+        sim.fire(Turnover())
+
+
 CASES = {
     "adapt": {"events": [ADAPT]},
     "rewire": {"events": [REWIRE]},
@@ -58,6 +68,10 @@ CASES = {
         "events": BOTH,
         "topology": Communities(communities=3, agents=24, travellers=3, travel=Travel(stay=2)),
     },
+    "rare moves": {
+        "events": BOTH,
+        "topology": Communities(communities=3, agents=24, travellers=2, travel=Travel(stay=9)),
+    },
     "other events": {
         "events": [
             BOTH[0],
@@ -74,6 +88,15 @@ CASES = {
             AdaptTies(at_game=50, every=3, until_game=500),
             RewireFailing(every=1, rate=0.4, for_time=11),
         ]
+    },
+    "process": {"events": BOTH, "processes": [storms]},
+    "trigger": {"events": [ADAPT, Turnover(when=When(metric="success", above=0.3, window=50))]},
+    "reads neighbours": {"events": BOTH, "learner": Competition(stop_at_consensus=False)},
+    "two kinds": {
+        "events": BOTH,
+        "learner_groups": [
+            LearnerGroup(who=Who(fraction=0.3), learner=Voter(stop_at_consensus=False))
+        ],
     },
     "grounded": {"events": BOTH, "world": Shapes(), "learner": None},
     "noisy": {"events": BOTH, "world": Shapes(), "learner": None, "sensors": Sensors(noise=0.1)},
