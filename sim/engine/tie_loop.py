@@ -42,6 +42,8 @@ class Block(NamedTuple):
     reading: Integers
     work: Work
     graph: Adjacency
+    links_version: Integers
+    """That of the `Links` behind `turn.neighbours`, which keep the rows that they have read."""
     community: Ids
     """By seat, as is `role`. It is empty in a society without communities."""
     role: NDArray[np.int8]
@@ -84,6 +86,7 @@ def _set_ties(block: Block, number: int, count: int) -> bool:
     if count > block.most_ties:
         return False
     goes_on = adjacency.set_edges(graph, source[:count], target, weight, bridge) == count
+    block.links_version[0] += 1
     for row in block.waiting[number, : block.timetables[number, WAITING]]:
         at = adjacency.find(graph, seat[log.speaker[row]], seat[log.listener[row]])
         goes_on = goes_on and at >= 0 and graph.arcs[at]["live"]

@@ -58,6 +58,7 @@ class TieBlock:
             reading=np.empty(unread, np.int64),
             work=Work.for_games(unread),
             graph=self._graph.arrays,
+            links_version=sim.neighbourhoods.links().version,
             community=seats.community if sim.society.communities else seats.community[:0],
             role=seats.role,
             met=met,
