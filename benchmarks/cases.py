@@ -21,7 +21,7 @@ import polars as pl
 import sim
 from learning import UNKNOWN, Learner, Naming, Neural
 from sim import Channel, Classes, Scenario, Table, Who, dataset, run
-from topology import Communities, Full, Network, ScaleFree, SmallWorld, Travel
+from topology import Communities, Full, Mobile, Network, ScaleFree, SmallWorld, Travel
 
 SLOW = Channel(latency=0.5, distribution="exponential", loss=0.05)
 SMALLEST_RISE = 10
@@ -66,6 +66,11 @@ def small_world(agents: int = 1000, learner: Learner = NAMING, **settings) -> Sc
     return Scenario(topology=SmallWorld(agents=agents, neighbours=6), learner=learner, **settings)
 
 
+def mobile(agents: int = 10_000, near: float = 10, speed: float = 0.001, **settings) -> Scenario:
+    topology = Mobile(agents=agents, reach=(near / agents / np.pi) ** 0.5, speed=speed)
+    return Scenario(topology=topology, learner=NAMING, **settings)
+
+
 def travel(agents: int, travellers: int) -> Communities:
     return Communities(communities=5, agents=agents, travellers=travellers, travel=Travel(stay=2))
 
@@ -90,6 +95,9 @@ BY_GAMES = {
     "naming-slow": lambda: small_world(channel=SLOW),
     "naming-stop": lambda: small_world(stop=sim.Stop(below=0.0)),
     "naming-evaluated": lambda: small_world(events=[sim.Evaluate(every=10_000, games=1000)]),
+    "mobile": mobile,
+    "mobile-fast": lambda: mobile(speed=1),
+    "mobile-wide": lambda: mobile(near=3000),
     "naming-tiny": lambda: small_world(100),
     "naming-30000": lambda: Scenario(topology=Full(agents=30_000), learner=NAMING),
     "naming-million": lambda: Scenario(topology=Full(agents=10**6), learner=NAMING),
@@ -116,6 +124,7 @@ BY_SIZE = {
         world=made_table(RANDOM.random((1000, 200))), events=[sim.Turnover(every=10)], games=10 * n
     ),
     "travellers": lambda n: Scenario(topology=travel(50, n), learner=NAMING, games=20_000),
+    "mobile-size": lambda n: mobile(n, games=100 * n),
     "categories": lambda n: Scenario(
         world=made_table(np.char.add("kind ", RANDOM.integers(n, size=(20_000, 10)).astype(str))),
         games=10_000,

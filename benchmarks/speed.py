@@ -46,6 +46,9 @@ SPEED = {
     "adapt-each-game": Speed("The same, `AdaptTies(every=1)`", 1_000_000, "", 20_000),
     "rewire-each-game": Speed("The same, `RewireFailing(every=1)`", 1_000_000, "", 20_000),
     "rewiring": Speed("Naming, 10,000, an edge rewired every 100 games", 800_000, "40", 20_000),
+    "mobile": Speed("Naming, `Mobile`, 10,000 agents, 10 in reach, speed 0.001", 3_000_000),
+    "mobile-fast": Speed("The same at speed 1", 3_000_000),
+    "mobile-wide": Speed("The same at speed 0.001, 3,000 in reach", 3_000_000),
     "voter": Speed("A user's voter learner, small world of 1,000", 10_000_000, "50", 200_000),
     "neural-slow": Speed("Neural 2-2-1, slow channel", 60_000, "20", 4_000),
 }
@@ -68,6 +71,7 @@ PEERS = {
 SCALING = {
     "turnovers": ("Turnovers, with 200 sensors", 1_000),
     "travellers": ("Travellers, among 50 other agents", 100),
+    "mobile-size": ("`Mobile` agents with 10 in reach, 100 games each", 10_000),
     "categories": ("Categories in each of ten columns", 100),
     "small-world-size": ("Agents of a small world, for 1,000 games", 100_000),
     "scale-free-size": ("Agents of a scale-free graph, for 1,000 games", 100_000),

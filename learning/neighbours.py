@@ -60,6 +60,7 @@ class Links(NamedTuple):
     by_cell: Ids = NO_IDS
     found: Ids = NO_IDS
     runs: Ids = NO_IDS
+    ties: Integers = NO_NUMBERS
 
 
 class Neighbourhoods:

@@ -11,13 +11,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from sim.core.arrays import Floats, Ids
+from sim.core.arrays import Floats, Ids, Integers
 from sim.core.compiling import called, compiled, loop
 
 REACH, TORUS, SIDE, EPOCH_RATE, EPOCH = range(5)
 """The `grid`'s numbers. `SIDE` counts cells, and `EPOCH` is the one that they were filled for."""
 RUNS = 6
 """Nine cells are three rows, each of which the square's edge may cut in two."""
+NO_TIES = np.zeros(0, np.int64)
 
 
 class Motion(NamedTuple):
@@ -33,6 +34,8 @@ class Motion(NamedTuple):
     """By seat: room for its cell while the grid is laid, and for what a search finds."""
     runs: Ids
     """The starts in `by_cell` of the runs of seats around an agent, and then their lengths."""
+    ties: Integers = NO_TIES
+    """The pairs who reach each other at any distance: `seat << 32 | other`, both ways, in order."""
 
     @classmethod
     def of(cls, courses: Floats, reach: float, torus: bool, speed: float, rate: float) -> Self:
@@ -49,7 +52,8 @@ class Motion(NamedTuple):
         side, epoch_rate = (np.append(*of)[costs.argmin()] for of in ((1, sides), (0, epoch_rates)))
         grid = np.array([reach, torus, side, epoch_rate, -1])
         sizes = side**2 + 1, seats, seats, 2 * RUNS
-        return cls(courses.ravel(), grid, *(np.zeros(size, np.int32) for size in sizes))
+        starts, by_cell, found, runs = (np.zeros(size, np.int32) for size in sizes)
+        return cls(courses.ravel(), grid, starts, by_cell, found, runs)
 
 
 def positions_on(courses: Floats, time: float, torus: bool) -> Floats:
@@ -130,15 +134,25 @@ def nth_around(motion: Motion, number: int) -> int:
     return int(motion.by_cell[np.uint32(at)])
 
 
+@compiled
+def ties_of(motion: Motion, seat: int) -> range:
+    """Return where a seat's entries are in `ties`."""
+    ties, first = motion.ties, np.int64(seat) << 32
+    return range(np.searchsorted(ties, first), np.searchsorted(ties, first + (1 << 32)))
+
+
 @called
 def find_in_reach(motion: Motion, seat: int, time: float) -> int:
-    """Put the other seats within this one's reach in `found`, and return their number."""
+    """Put the other seats that are within reach or tied to it in `found`, and count them."""
     (x, y), count = position(motion, seat, time), 0
     look_around(motion, time, x, y)
     for run in range(RUNS):
         for at in range(motion.runs[run], motion.runs[run] + motion.runs[RUNS + run]):
             motion.found[count] = other = motion.by_cell[at]
             count += is_in_reach(motion, other, time, x, y) & (other != seat)
+    for at in ties_of(motion, seat):
+        motion.found[count] = other = motion.ties[at] & 0xFFFFFFFF
+        count += not is_in_reach(motion, other, time, x, y)
     return count
 
 

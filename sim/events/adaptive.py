@@ -8,7 +8,13 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError
 from sim.events.event import Event, Firing
-from sim.events.society import SocietyEvent, ends_of, refuse_contacts, require_room_for_edges
+from sim.events.society import (
+    SocietyEvent,
+    ends_of,
+    refuse_contacts,
+    require_edges_to_move,
+    require_room_for_edges,
+)
 from sim.games.tie_rules import CUT, MOVE, WEIGH, Rule, Work, choose_ties, move_values
 from sim.state.simulation import Simulation
 from topology import Ties
@@ -111,7 +117,7 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
     def check(self, sim: Simulation) -> None:
         society = sim.society
         if self.rewire:
-            refuse_contacts(society)
+            require_edges_to_move(society)
             if society.everyone_meets and self.is_alone(sim):
                 raise InputError(
                     "everyone already meets everyone, so no edge can move. Use a sparser "

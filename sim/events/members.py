@@ -67,7 +67,7 @@ class Newcomers(SocietyEvent):
                 raise InputError(f"`neighbours` is above the {len(hosts)} hosts in `who`.")
         if self.neighbours and not np.isin(society.role, (BOTH, TRAVELLER)).all():
             raise InputError("`neighbours` needs agents who both speak and listen: leave it out.")
-        if self.neighbours:
+        if self.neighbours and not society.movement:
             require_room_for_edges(society)
 
     def apply(self, sim: Simulation, firing: Firing) -> str:

@@ -27,6 +27,16 @@ def refuse_contacts(society: Society) -> None:
         )
 
 
+def require_edges_to_move(society: Society) -> None:
+    """Raise `InputError` if the society has no edges that could be moved."""
+    refuse_contacts(society)
+    if society.movement:
+        raise InputError(
+            "mobile agents meet whoever is within reach, so there is no edge to move. Pairs can "
+            "be tied with add-edges, and kept apart with cut-edges or `rewire = false`."
+        )
+
+
 def require_room_for_edges(society: Society) -> None:
     """Raise `ValueError` if a fully mixed society is too large to be turned into a graph."""
     if society.mixed:
@@ -76,7 +86,8 @@ class EdgeEvent(SocietyEvent):
 
     def check(self, sim: Simulation) -> None:
         society, events = sim.society, _events(sim)
-        require_room_for_edges(society)
+        if not (society.movement and isinstance(self, AddEdges) and self.is_plain):
+            require_room_for_edges(society)
         if self.who.labels is not None and any(event.recruits for event in events):
             return
         if self.who.has_region and society.moving:
@@ -158,6 +169,11 @@ class AddEdges(ListedEdgeEvent):
 
     weight: float = Field(1.0, ge=LIGHTEST, le=HEAVIEST)
     """The weight of each new edge."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the edges have the usual weight, and need not cross a split."""
+        return self.weight == 1 and not self.across
 
     @model_validator(mode="after")
     def _says_how_many(self) -> Self:
@@ -241,7 +257,7 @@ class Rewire(EdgeEvent):
         return self.count
 
     def check(self, sim: Simulation) -> None:
-        refuse_contacts(sim.society)
+        require_edges_to_move(sim.society)
         super().check(sim)
 
     def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> Ties:

@@ -227,7 +227,7 @@ class LiveRun:
 
         society = self._sim.society
         graph: nx.Graph[Any] = nx.DiGraph() if society.directed else nx.Graph()
-        agents, ties = society.agents(), society.ties()
+        agents, ties = society.agents(), society.ties_now()
         present = agents.filter(society.present).drop("agent").rows(named=True)
         graph.add_nodes_from((agent.pop("label"), agent) for agent in present)
         ends = (agents["label"].gather(side) for side in (ties.source, ties.target))

@@ -166,7 +166,7 @@ class Who(Settings):
             return agents
         drawn = random.permutation(agents)
         if self.best_connected:
-            degrees = society.structure.wiring.degrees(society.seat[drawn])
+            degrees = society.degrees(drawn)
             drawn = drawn[np.argsort(-degrees, kind="stable")]
         return np.sort(drawn[:amount])
 

@@ -14,6 +14,7 @@ from learning import AgentLists, Learner, Naming
 from sim import Channel, InputError, Scenario, Who
 from sim.games import sampler
 from topology import Full, GraphFunction, Mobile
+from topology.society import changes
 
 NAMING = Naming(stop_at_consensus=False)
 CHANGES = [
@@ -158,7 +159,62 @@ def test_the_test_pairs_those_who_are_in_reach_at_the_end(play):
     )
 
 
+TIES = [
+    sim.AddEdges(at_game=50, for_games=400, count=40),
+    sim.Newcomers(at_game=120, count=2, neighbours=3),
+    sim.Turnover(every=90, who=Who(count=5)),
+]
+
+
+@pytest.mark.parametrize("more", [[], [sim.CutEdges(at_game=200, for_games=99, fraction=0.3)]])
+def test_an_added_edge_holds_at_any_distance_while_it_lasts(more, play):
+    result = play(moving(events=TIES + more))
+    played, far = result.games(labels=True).collect(), []
+    for game in range(0, 800, 7):
+        graph = result.graph(game)
+        assert graph.has_edge(played["speaker"][game], played["listener"][game])
+    for game in 49, 50, 120, 449, 450:
+        graph = result.graph(game)
+        at = {label: np.array([n["x"], n["y"]]) for label, n in graph.nodes.items()}
+        far.append(sum(not within(np.array([at[a], at[b]]), 0, 0.15) for a, b in graph.edges))
+    assert far[0] == 0
+    assert all(30 < count <= 46 for count in far[1:4])
+    assert 0 < far[4] <= 6
+
+
+def test_tied_agents_are_drawn_as_often_as_those_in_reach():
+    society = build(agents=200, reach=0.08, speed=0, rates={0: 1000})
+    near = within(society.positions(), 0, 0.08)
+    tied = np.array([min(near), max(set(range(200)) - near)], np.int32)
+    society.set_ties(changes.new_ties(society, tied * 0, tied, 1.0))
+    met = games(society, 20_000)
+    partners, counts = np.unique(met.listener[met.speaker == 0], return_counts=True)
+    assert society.mixed
+    assert set(partners) == near | set(tied) == set(society.neighbours(0))
+    assert chisquare(counts).pvalue > 0.001
+
+
+def test_advice_goes_to_those_in_reach():
+    society, agents = build(agents=200, speed=1), np.arange(200, dtype=np.int32)
+    rows, told = society.advisees(agents, np.full(200, -1), True, agents / 7)
+    for agent in agents:
+        assert set(told[rows == agent]) == within(society.positions(agent / 7), agent, 0.1)
+
+
+def test_intelligibility_counts_the_steps_between_those_in_reach(play):
+    result = play(moving(events=[sim.Intelligibility(at_game=400, agents=60, games_per_pair=1)]))
+    table = result.intelligibility_by_distance()
+    assert table.filter(distance=1)["games"].item() == 2 * result.graph(400).number_of_edges()
+
+
+@pytest.mark.parametrize("event", [sim.Rewire(at_game=5), sim.RewireFailing(every=5)])
+def test_there_is_no_edge_to_rewire(event, play):
+    with pytest.raises(InputError, match="whoever is within reach"):
+        play(moving(events=[event]))
+
+
 CASES = {
+    "ties": {"events": TIES, "bystanders": 1},
     "changes": {"events": CHANGES},
     "slow channel": {"channel": Channel(latency=0.3, loss=0.1), "bystanders": 2, "events": CHANGES},
     "sparse and fast": {"topology": Mobile(agents=60, reach=0.03, speed=2), "bystanders": "all"},
@@ -214,7 +270,7 @@ class CompiledLooking(Looking):
 @pytest.mark.parametrize("learner", [Looking(), CompiledLooking()], ids=["python", "compiled"])
 @pytest.mark.parametrize("latency", [0, 0.2])
 def test_a_turn_has_the_neighbours_of_its_games_start(learner, latency, tmp_path):
-    events = [] if latency else CHANGES[:5]
+    events = [] if latency else [*CHANGES[:5], TIES[0]]
     scenario = moving(learner=learner, events=events, channel=Channel(latency=latency))
     with sim.start(scenario, tmp_path / "run") as live:
         live.step(700)

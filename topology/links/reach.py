@@ -10,7 +10,15 @@ import numpy as np
 
 from sim.core.arrays import Floats, Ids
 from sim.core.compiling import called, compiled, loop
-from sim.core.motion import Motion, find_in_reach, is_in_reach, look_around, nth_around, position
+from sim.core.motion import (
+    Motion,
+    find_in_reach,
+    is_in_reach,
+    look_around,
+    nth_around,
+    position,
+    ties_of,
+)
 from topology.links import adjacency
 from topology.links.adjacency import Adjacency
 from topology.links.pairing import Listeners, choose_bystanders, first_above
@@ -69,7 +77,7 @@ def _partner(
     if graph is None:  # All are as likely, and guessing is quicker than listing them.
         x, y = position(motion, seat, time)
         around = look_around(motion, time, x, y)
-        for _ in range(around):
+        for _ in range(0 if len(ties_of(motion, seat)) else around):
             state, draw = _next(state)
             other = nth_around(motion, int(draw * around))
             may_meet = (other != seat) & (crowd.part[seat] == crowd.part[other])

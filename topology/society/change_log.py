@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Ids
 
-CHANGES = ("edge", "affinity", "replace", "part", "unmix", "restart")
-EDGE, AFFINITY, REPLACE, PART, UNMIX, RESTART = range(len(CHANGES))
+CHANGES = ("edge", "affinity", "replace", "part", "unmix", "restart", "tie")
+EDGE, AFFINITY, REPLACE, PART, UNMIX, RESTART, TIE = range(len(CHANGES))
 
 
 class Changes(NamedTuple):

@@ -32,7 +32,10 @@ def _can_play(society: Society, source: Ids, target: Ids) -> Mask:
 
 
 def _unlinked(society: Society, source: Ids, target: Ids) -> Mask:
-    return _can_play(society, source, target) & ~society.linked(source, target)
+    linked = society.linked(source, target)
+    if society.movement:
+        linked &= society.movement.tied(society.seat[source], society.seat[target])
+    return _can_play(society, source, target) & ~linked
 
 
 def _divided(society: Society, source: Ids, target: Ids) -> Mask:
@@ -51,10 +54,11 @@ def _first_of_each(society: Society, source: Ids, target: Ids) -> Ids:
 
 
 def new_ties(society: Society, source: Ids, target: Ids, weight: float) -> Ties:
-    """Return edges for those pairs that lack one. They bridge any split in force."""
+    """Return edges for those pairs that lack one. They bridge any split, and any distance."""
     rows = _first_of_each(society, source, target)
     source, target = source[rows], target[rows]
-    ties = Ties.of(source, target, weight)._replace(bridge=_divided(society, source, target))
+    bridge = _divided(society, source, target) | bool(society.movement)
+    ties = Ties.of(source, target, weight)._replace(bridge=bridge)
     here = society.present[source] & society.present[target]
     return ties.at(here & _unlinked(society, source, target))
 
@@ -206,7 +210,7 @@ def draw_hosts(
     """Draw hosts alike or, if `preferential`, in proportion to their degree plus one."""
     if not preferential:
         return random.choice(hosts, count, not distinct)
-    if not society.mixed and are_few(count, len(hosts)):
+    if not (society.mixed or society.movement) and are_few(count, len(hosts)):
         # Most likely a sample of all agents holds enough, and there is no need to weigh each.
         seats = society.structure.graph().draw_by_degree(random.random(8 * count))
         drawn = society.seats.occupant[seats]
@@ -219,7 +223,7 @@ def draw_hosts(
         return drawn[:count]
     # Keeping those drawn so far leaves the chances exact.
     rest = hosts[~np.isin(hosts, drawn)] if distinct else hosts
-    chance = society.structure.wiring.degrees(society.seat[rest]) + 1.0
+    chance = society.degrees(rest) + 1.0
     more = random.choice(rest, count - len(drawn), not distinct, chance / chance.sum())
     return np.append(drawn, more)
 
@@ -266,11 +270,12 @@ def admit_among(
     neighbours = min(neighbours, len(hosts))
     refuse_above(count * neighbours, MAX_EDGES, "new edges", "lower `count` or `neighbours`")
     refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
-    society.structure.graph()  # or under full mixing the newcomers would meet everyone
+    if not society.movement:
+        society.structure.graph()  # or under full mixing the newcomers would meet everyone
     met = np.array(
         [draw_hosts(society, hosts, neighbours, True, preferential, random) for _ in range(count)]
     )
-    newcomers = society.admit(met[:, 0])
+    newcomers = admit_beside(society, met[:, 0]) if society.movement else society.admit(met[:, 0])
     source, target = np.repeat(newcomers, neighbours), met.ravel()
     both_ways = np.append(source, target), np.append(target, source)
     society.set_ties(new_ties(society, *both_ways, society.structure.typical_weight))

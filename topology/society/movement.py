@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from sim.core.arrays import Floats, Ids, Integers
-from sim.core.motion import Motion, positions_on
+from sim.core.arrays import Floats, Ids, Integers, Mask, search
+from sim.core.motion import NO_TIES, Motion, positions_on
 from sim.core.stored import checked
 from sim.core.trail import Trail
+from topology.basics.edges import Ties, checked_pairs, pair_keys
 from topology.basics.limits import MAX_EDGES, refuse_above
 from topology.links.pairing import Listeners
 from topology.links.reach import Crowd, Tries, draw_in_reach, overhear_in_reach
@@ -30,6 +31,7 @@ class Movement:
         self._speed, self._rate, self._founders = speed, rate, len(homes)
         self.courses = np.empty((0, 4))
         """By seat: x and y at time 0, and how fast each changes."""
+        self._ties = NO_TIES
         self._crowd: tuple[int, Crowd] | None = None
         self.deserted = -1
         """The version of the wiring under which nobody met, in spite of all patience."""
@@ -44,12 +46,34 @@ class Movement:
 
     def _follow(self, added: Floats) -> None:
         self.courses = np.vstack([self.courses, added])
-        self.motion = Motion.of(self.courses, self.reach, self.torus, self._speed, self._rate)
+        motion = Motion.of(self.courses, self.reach, self.torus, self._speed, self._rate)
+        self.motion = motion._replace(ties=self._ties)
         self._order = np.arange(len(self.courses), dtype=np.int32)
 
     def positions(self, time: float) -> Floats:
         """Return each seat's x and y at any time."""
         return positions_on(self.courses, time, self.torus)
+
+    def tied(self, source: Ids, target: Ids) -> Mask:
+        """Return whether each pair of seats reach each other at any distance."""
+        return search(self._ties, pair_keys(source, target, True))[1]
+
+    def set_ties(self, structure: Structure, ties: Ties) -> Ties:
+        """Set edges, and return the ties that undo it. Here a bridge also spans any distance."""
+        source, target = structure.agents.seats_of(ties.source, ties.target)
+        part, was_tied = structure.agents.seats.part, self.tied(source, target)
+        inner = ties._replace(bridge=ties.bridge & (part[source] != part[target]))
+        is_usual = (ties.weight == 1) & ~inner.bridge & (source != target)
+        needs_graph = isinstance(structure.wiring, GraphWiring) or not is_usual.all()
+        before = structure.set_ties(inner) if needs_graph else inner
+        tied = ties.bridge & (ties.weight > 0)
+        if (new := tied != was_tied).any():
+            source, target, tied = source[new], target[new], tied[new]
+            keys = np.stack([pair_keys(source, target, True), pair_keys(target, source, True)])
+            self._ties = np.union1d(np.setdiff1d(self._ties, keys), keys[:, tied])
+            self.motion = self.motion._replace(ties=self._ties)
+            structure.note_ties(source, target, tied)
+        return before._replace(bridge=was_tied)
 
     def _arrays(self, structure: Structure) -> tuple[Motion, Crowd, Any]:
         """Return what the loops take first."""
@@ -122,10 +146,11 @@ class Movement:
         overhear_in_reach(*self._arrays(structure), seats, but, times, draws, out, counts)
         return out, counts
 
-    def save(self) -> Floats:
-        """Return the courses of the seats that were added, which depend on when they were."""
-        return self.courses[self._founders :].copy()
+    def save(self) -> dict[str, Any]:
+        """Return the ties, and the courses of added seats, which depend on when they came."""
+        return {"courses": self.courses[self._founders :].copy(), "ties": self._ties.copy()}
 
-    def restore(self, saved: Any, seats: int) -> None:
-        """Take up the courses that `save` gave, in a society that has this many seats."""
-        self._follow(checked(saved, "courses", np.float64, (seats - self._founders, 4)))
+    def restore(self, saved: dict[str, Any], seats: int) -> None:
+        """Take up what `save` gave, in a society that has this many seats."""
+        self._ties = checked_pairs(saved["ties"], "ties", seats, directed=True)
+        self._follow(checked(saved["courses"], "courses", np.float64, (seats - self._founders, 4)))

@@ -263,14 +263,14 @@ class Society:
             positions[journeys.seats] = journeys.positions(time)
         return positions
 
-    def degrees(self) -> Integers:
-        """Return each agent's number of neighbours, in either direction."""
+    def degrees(self, agents: Ids | slice = slice(None)) -> Integers:
+        """Return each agent's number of neighbours, in either direction, or that of these."""
+        seats, now = self.seat[agents], float(self._meetings.clock.now)
         if self.movement:
-            counts = self.movement.degrees(
-                self.structure, self.seat, float(self._meetings.clock.now)
-            )
-            return np.multiply(counts, self.present, dtype=np.int64)
-        return np.multiply(self.structure.wiring.degrees(self.seat), self.present)
+            counts = self.movement.degrees(self.structure, seats, now).astype(np.int64)
+        else:
+            counts = self.structure.wiring.degrees(seats)
+        return np.multiply(counts, self.present[agents])
 
     def find(self, labels: Sequence[Hashable]) -> Ids:
         """Return the ids of these nodes or labels. An unknown one raises `ValueError`."""
@@ -301,6 +301,15 @@ class Society:
         live, occupant = self.structure.wiring.live, self.seats.occupant
         ends = occupant[live.source], occupant[live.target]
         return Ties(*ends, live.weight.copy(), live.bridge.copy())
+
+    def ties_now(self) -> Ties:
+        """Like `ties`, but of agents who move, only those who are within reach now."""
+        if not self.movement:
+            return self.ties()
+        seats, occupant = self.members().seats, self.seats.occupant
+        rows, near = self._meetings.neighbours(seats)
+        source, target = (occupant[end[seats[rows] < near]] for end in (seats[rows], near))
+        return Ties.of(source, target, self.weights(source, target))
 
     def edges(self) -> pl.DataFrame | None:
         """Return the edges, each weight times its affinity, or None if there is no graph."""
@@ -347,6 +356,8 @@ class Society:
         source, target = self._pairs(sources, targets)
         part = self.seats.part
         bridge = part[self.seat[source]] != part[self.seat[target]]
+        if self.movement:
+            bridge |= self.movement.tied(self.seat[source], self.seat[target])
         weight = np.broadcast_to(np.asarray(weights, np.float64), source.shape)
         if self.recording is not None and weight.any():
             raise ValueError("the edges of a contact sequence can only be cut, with weight 0")
@@ -357,6 +368,8 @@ class Society:
 
         An agent who was replaced stands for its successor. Of a repeated pair, the last holds.
         """
+        if self.movement:
+            return self.movement.set_ties(self.structure, ties)
         return self.structure.set_ties(ties)
 
     def set_affinities(self, sources: Ids, targets: Ids, affinities: ArrayLike) -> None:
@@ -436,7 +449,7 @@ class Society:
         if self.recording is not None:
             saved["position"] = self.recording.position
         if self.movement:
-            saved["courses"] = self.movement.save()
+            saved["movement"] = self.movement.save()
         if self._journeys is not None:
             saved["journeys"] = self._journeys.save()
         return saved
@@ -451,6 +464,6 @@ class Society:
             journeys.restore(saved["journeys"], len(saved.get("seats", {}).get("role", ())))
         self.structure.restore(saved, len(self.communities))
         if self.movement:
-            self.movement.restore(saved["courses"], len(self.structure.agents.seats))
+            self.movement.restore(saved["movement"], len(self.structure.agents.seats))
         self._meetings.cache.clear()
         self._follow_agents()

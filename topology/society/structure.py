@@ -27,7 +27,7 @@ from topology.links.mixing import MixedWiring
 from topology.links.pairing import Pairing
 from topology.links.rebuilding import Affinities
 from topology.links.wiring import GraphWiring
-from topology.society.change_log import AFFINITY, EDGE, PART, REPLACE, RESTART, UNMIX, Changes
+from topology.society.change_log import AFFINITY, EDGE, PART, REPLACE, RESTART, TIE, UNMIX, Changes
 from topology.society.population import Population
 
 Wiring = GraphWiring | MixedWiring
@@ -129,6 +129,12 @@ class Structure:
         if count:
             self.version += count - 1
             self._changed(cut=cut)
+
+    def note_ties(self, source: Ids, target: Ids, tied: NDArray[np.bool_]) -> None:
+        """Record whether these pairs of seats, which move, now meet at any distance."""
+        here = self.agents.seats.taken[source] & self.agents.seats.taken[target]
+        self._note(TIE, source[here], target[here], tied[here].astype(np.float64))
+        self._changed(cut=False)
 
     def _note(self, kind: int, source: Ids, target: Ids, values: NDArray[Any]) -> None:
         occupant = self.agents.seats.occupant

@@ -59,6 +59,8 @@ class PairMeasurement:
 
     def edges(self) -> pl.DataFrame | None:
         """The edges at this moment, or None under full mixing."""
+        if self.run.has("courses"):
+            return GraphHistory(self.run).edges_at(self.game, self.time)
         name = f"evaluations/{self.table}.graph"
         return self.run.table(name) if self.run.has(name) else None
 

@@ -172,29 +172,28 @@ class GraphHistory:
         unbound = self._first is None and self._courses is None
         return unbound and not (self._changes(game)["change"] == "unmix").any()
 
-    def edges_at(self, game: int) -> pl.DataFrame:
+    def edges_at(self, game: int, time: float | None = None) -> pl.DataFrame:
         """Return `source`, `target` and `weight` of the edges, spelling out any full mixing."""
         changes, present = self._changes(game), self.agents_at(game)["agent"].to_numpy()
         seat, first = _seats(changes, len(self._agents)), self._first
         if self._courses is not None:
-            return self._edges_in_reach(game, self._courses["reach"][0], changes, seat, present)
+            positions, reach = self.positions_at(game, time), self._courses["reach"][0]
+            return self._edges_in_reach(positions, reach, changes, seat, present)
         if first is None or (changes["change"] == "restart").any():
             first = _mixed_edges(changes, seat, present)
         return _edges(first, changes, seat, present, self.directed)
 
     def _edges_in_reach(
         self,
-        game: int,
+        positions: Any,
         reach: float,
         changes: pl.DataFrame,
         seat: NDArray[np.int64],
         present: NDArray[np.int32],
     ) -> pl.DataFrame:
-        """Return the pairs within reach at this game, but for those that events keep apart."""
+        """Return the pairs within reach or tied, but for those kept apart."""
         from scipy.spatial import KDTree
 
-        positions = self.positions_at(game)
-        assert positions is not None
         sides = self.space.sides if self.space else None
         tree = KDTree(positions[present] % (sides or np.inf), boxsize=sides)
         if (count := (tree.count_neighbors(tree, reach) - len(present)) // 2) > MAX_MIXED_EDGES:
@@ -202,6 +201,10 @@ class GraphHistory:
                 f"{count:,} pairs are within reach: more than the limit of {MAX_MIXED_EDGES:,}."
             )
         pairs = np.sort(present[tree.query_pairs(reach, output_type="ndarray")])
+        if len(ties := changes.filter(change="tie")):
+            ties = ties.with_columns(change=pl.lit("edge"))
+            ties = _edges(ties.clear().rename({"value": "weight"}), ties, seat, present, False)
+            pairs = np.unique(np.vstack([pairs, np.sort(ties[ENDS].to_numpy())]), axis=0)
         near = pl.DataFrame(pairs, dict.fromkeys(ENDS, pl.Int32), orient="row")
         if (changes["change"] == "unmix").any():
             edges = _edges(_mixed_edges(changes, seat, present), changes, seat, present, False)
