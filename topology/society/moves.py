@@ -76,8 +76,8 @@ class Moves:
         )
         meetings.seated(Encounters._make(column[known:count] for column in games))
         self._ahead = ahead = self._room[:moves]
-        columns = (ahead[name].copy() for name in ("game", "seat", "location"))
-        self._moved(Trail(*columns, np.array([moves])))
+        game, seat, place = (ahead[name].copy() for name in ("game", "seat", "location"))
+        self._moved(Trail(game, seat, place, np.array([moves])))
         return games.head(count)
 
     def keep(self, game: int) -> NDArray[Any]:

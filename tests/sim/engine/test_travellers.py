@@ -7,6 +7,8 @@ import pytest
 from learning import Learner, Naming, Neural
 from sim import Channel, Scenario, Stop, Who, resume, run
 from sim.events import AdaptTies, AddTravellers, RemoveAgents, RewireFailing, Split, Turnover
+from sim.runs.migrations.states import upgrade_society
+from sim.state.event_log import EventLog
 from sim.worlds import Classes
 from topology import Communities, Travel
 
@@ -128,3 +130,13 @@ def test_stays_are_exponential_and_all_other_places_equally_likely(tmp_path):
     assert [stays.mean(), np.median(stays)] == pytest.approx([2, 2 * np.log(2)], rel=0.04)
     hops = np.bincount(steps.filter(move="arrive")["place"] % 4)
     assert hops / hops.sum() == pytest.approx([0, 1 / 3, 1 / 3, 1 / 3], abs=0.02)
+
+
+def test_the_moves_in_a_checkpoint_of_format_1_are_kept():
+    rows = [
+        {"game": 3, "time": 1.5, "agent": 7, "move": "depart", "place": 2},
+        {"game": 9, "time": 2.5, "agent": 7, "move": "arrive", "place": 1},
+    ]
+    upgrade_society(saved := {"society": {"version": 0}, "chronicle": {"moves": rows}})
+    (log := EventLog()).restore(saved["chronicle"])
+    assert log.table("moves").to_dicts() == rows
