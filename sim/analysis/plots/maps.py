@@ -41,7 +41,8 @@ class Map:
 
     def places(self, positions: Floats) -> Floats:
         """Where the agents are drawn. Those who share a position stand around it."""
-        return 0.5 + (self._unwrapped(positions) - self._middle) * self._scale + self._offsets
+        centred = self._unwrapped(positions) - self._middle
+        return np.asarray(0.5 + centred * self._scale + self._offsets)
 
     def uncut(self, places: Floats, edges: Integers) -> Integers:
         """The edges whose shortest way does not leave the map on one side to return opposite."""
@@ -101,6 +102,6 @@ def _gap(spots: Floats, counts: Integers) -> float:
     """The room for each agent, by which crowds stay apart unless that makes them tiny."""
     from scipy.spatial import KDTree
 
-    nearest = KDTree(spots).query(spots[counts > 1], k=2)[0][:, 1]
+    nearest = np.asarray(KDTree(spots).query(spots[counts > 1], k=2)[0])[:, 1]
     roomy = 0.3 / np.sqrt(counts.sum())
     return float(np.clip((0.35 * nearest / np.sqrt(counts[counts > 1])).min(), roomy / 3, roomy))
