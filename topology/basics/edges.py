@@ -147,6 +147,9 @@ class Edges:
         if self.directed:
             return self
         keys = np.concatenate([self.keys, pair_keys(self.target, self.source, directed=True)])
+        if len(self) and not np.ptp(self.weight):  # Sorting takes a third as long as `argsort`.
+            keys.sort()
+            return Edges(keys, np.tile(self.weight, 2), np.zeros(len(keys), bool), True)
         order = keys.argsort()
         return Edges(
             keys[order], self.weight.take(order, mode="wrap"), np.zeros(len(keys), bool), True

@@ -5,6 +5,7 @@ Clustering and path length ignore direction and weights. Modularity counts weigh
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.core.arrays import Ids, Integers, Mask
 from sim.core.compiling import loop
@@ -20,6 +21,7 @@ SAMPLED_WEDGES = 50_000
 PATH_STEPS = 1_000_000
 """Path lengths are measured from as many agents as visiting this many edges allows."""
 FEWEST_SOURCES = 8
+BITS = np.array([byte.bit_count() for byte in range(256)])
 DETECTED_EDGES = 30_000
 """The largest graph in which communities are detected just to report a modularity."""
 
@@ -95,31 +97,44 @@ def _path_length(edges: Edges, taken: Mask, random: np.random.Generator) -> floa
     if len(sources) > affordable:
         sources = random.choice(sources, affordable, replace=False)
     starts = np.append(0, degree.cumsum()).astype(np.int32)
-    seen, queue = np.empty(len(taken), np.bool_), np.empty(len(taken), np.int32)
-    steps, pairs = _search(starts, edges.arcs.target, sources, seen, queue)
+    searched, queues = np.empty((len(taken), 3), np.uint8), np.empty((2, len(taken)), np.int32)
+    steps, pairs = _search(starts, edges.arcs.target, sources, searched, queues)
     return steps / pairs
 
 
-@loop(strided=True)
-def _search(starts: Ids, others: Ids, sources: Integers, seen: Mask, queue: Ids) -> tuple[int, int]:
-    """Search breadth first from each source. Return the sum of the distances, and their number."""
+@loop()
+def _search(
+    starts: Ids, others: Ids, sources: Integers, searched: NDArray[np.uint8], queues: Ids
+) -> tuple[int, int]:
+    """Search breadth first from each source. Return the sum of the distances, and their number.
+
+    Eight searches go together, each as one bit of a seat's row in `searched`. Its columns have
+    those that reached the seat at this even distance, at this odd one, and at any so far.
+    """
     steps = pairs = 0
-    for start in range(len(sources)):
-        for seat in range(len(seen)):
-            seen[seat] = False
-        queue[0], seen[sources[start]] = sources[start], True
-        done, found, distance, level_end = 0, 1, 1, 1
-        while done < found:
-            if done == level_end:
-                distance, level_end = distance + 1, found
-            here = queue[done]
-            done += 1
-            for arc in range(starts[here], starts[here + 1]):
-                if not seen[others[arc]]:
-                    queue[found], seen[others[arc]] = others[arc], True
-                    steps += distance
-                    found += 1
-        pairs += found - 1
+    for first in range(0, len(sources), 8):
+        for seat in range(len(searched)):
+            searched[seat, 0] = searched[seat, 1] = searched[seat, 2] = 0
+        found, distance = min(8, len(sources) - first), 0
+        for bit in range(found):
+            seat = queues[0, bit] = sources[first + bit]
+            searched[seat, 0] = searched[seat, 2] = 1 << bit
+        while found:
+            distance += 1
+            now, then, waiting, found = 1 - distance % 2, distance % 2, found, 0
+            for entry in range(waiting):
+                here = queues[now, entry]
+                bits, searched[here, now] = searched[here, now], 0
+                for arc in range(starts[here], starts[here + 1]):
+                    other = others[arc]
+                    new = bits & ~searched[other, 2]
+                    if new:
+                        if not searched[other, then]:
+                            queues[then, found] = other
+                            found += 1
+                        searched[other, then] |= new
+                        searched[other, 2] |= new
+                        steps, pairs = steps + distance * BITS[new], pairs + BITS[new]
     return steps, pairs
 
 
