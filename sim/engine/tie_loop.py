@@ -11,21 +11,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.open_games import OPEN, Games
-from sim.core.arrays import Floats, Ids, Integers
+from sim.core.arrays import Floats, Ids, Integers, Mask
 from sim.core.compiling import called, compiled, loop
 from sim.core.numba_internals import call_at
 from sim.games.columns import NOT_OVERHEARD, LogColumns
+from sim.games.filling import first_open
 from sim.games.tie_rules import WEIGH, Rule, Work, choose_ties, move_values
 from topology.links import adjacency
 from topology.links.adjacency import COMPONENTS, ISOLATES, RATE, UNKNOWN, Adjacency
 from topology.links.pairing import draw_on_graph
 from topology.society.encounters import Encounters, fill_agents, fill_places
 
-DUE, EVERY, UNTIL, UNREAD, WAITING = range(5)
-"""A rule's timetable: its next game, its interval, the game before which it ends, the first game
-that it has not seen, and how many earlier ones were open then."""
-GAME, LOGGED, FIRINGS, CHANGES = range(4)
-"""The progress: the next game to pair, the entries in the log, and the rows of the two records."""
+DUE, EVERY, UNTIL, ENDED = range(4)
+"""A rule's timetable: its next game, its interval, the game before which it ends, and how many
+games have ended since it last fired."""
+GAME, LOGGED, OLDEST, FIRINGS, CHANGES = range(5)
+"""The progress: the next game to pair, the entries in the log, the table's first row that may be
+open, and the rows of the two records."""
 FIRING = np.dtype(
     [(name, np.int64) for name in ("game", "rule", "count", "changes", "isolates", "components")]
 )
@@ -37,9 +39,11 @@ class Block(NamedTuple):
 
     rules: tuple[Rule, Rule]
     timetables: Integers
-    waiting: Integers
-    """A row for each rule: the rows of the log that were open when it last read."""
-    reading: Integers
+    ended: Integers
+    """For each rule: the log's rows of the games that it is to read at its next firing."""
+    unread: Mask
+    """For each rule: whether it has yet to read each of the log's rows, from `first_unread` on."""
+    first_unread: int
     work: Work
     graph: Adjacency
     links_version: Integers
@@ -64,53 +68,70 @@ class Block(NamedTuple):
 
 
 @compiled
-def _read(block: Block, number: int, game: int) -> int:
-    """List in `reading` the rows that have ended since a rule last read, and count them."""
-    timetable, waiting = block.timetables[number], block.waiting[number]
-    older, unread, ended, still_open = timetable[WAITING], timetable[UNREAD], 0, 0
-    for place in range(older + game - unread):
-        row = waiting[place] if place < older else unread + place - older - block.log_first
-        if block.log.outcome[row] == OPEN:
-            waiting[still_open], still_open = row, still_open + 1
-        else:
-            block.reading[ended], ended = row, ended + 1
-    timetable[UNREAD], timetable[WAITING] = game, still_open
-    return ended
+def _log_outcome(block: Block, games: Games, row: int) -> None:
+    """If a row's game has just ended, put its outcome into the log for the rules to read."""
+    at = games.game[row] - block.log_first
+    if games.source[row] == NOT_OVERHEARD and games.outcome[row] != OPEN:
+        for number in range(2 if at >= block.first_unread else 0):
+            if block.unread[number, at - block.first_unread] and block.log.outcome[at] == OPEN:
+                block.ended[number, block.timetables[number, ENDED]] = at
+                block.timetables[number, ENDED] += 1
+        if at >= 0:
+            block.log.outcome[at] = games.outcome[row]
 
 
 @called
-def _set_ties(block: Block, number: int, count: int) -> bool:
+def _sort(rows: Integers) -> None:
+    """Shell's sort, since numba's own needs to allocate."""
+    gap = len(rows)
+    while gap > 1:
+        gap = gap // 3 + 1
+        for last in range(gap, len(rows)):
+            row, at = rows[last], last
+            while at >= gap and rows[at - gap] > row:
+                rows[at], at = rows[at - gap], at - gap
+            rows[at] = row
+
+
+@called
+def _set_ties(block: Block, count: int, games: Games, started: int) -> bool:
     """Make a rule's change of edges, and return whether the prepared games can go on after it."""
-    graph, seat, log = block.graph, block.rules[number].seat, block.log
+    graph, seat = block.graph, block.rules[0].seat
     (source, target, weight, bridge), rate = block.work.ties, graph.tree[1, RATE]
     if count > block.most_ties:
         return False
     goes_on = adjacency.set_edges(graph, source[:count], target, weight, bridge) == count
     block.links_version[0] += 1
-    for row in block.waiting[number, : block.timetables[number, WAITING]]:
-        at = adjacency.find(graph, seat[log.speaker[row]], seat[log.listener[row]])
-        goes_on = goes_on and at >= 0 and graph.arcs[at]["live"]
+    block.progress[OLDEST] = first_open(games.outcome, block.progress[OLDEST], started)
+    for row in range(block.progress[OLDEST], started):
+        if games.outcome[row] == OPEN:
+            at = adjacency.find(graph, seat[games.speaker[row]], seat[games.listener[row]])
+            goes_on = goes_on and at >= 0 and graph.arcs[at]["live"]
     return bool(goes_on and graph.tree[1, RATE] == rate and graph.counters[COMPONENTS] != UNKNOWN)
 
 
 @compiled
-def _fire(block: Block, number: int, game: int) -> bool:
+def _fire(block: Block, number: int, games: Games, next_row: int) -> bool:
     """Apply a rule and record what it did. Return whether the block can go on."""
     rule, graph, work, log = block.rules[number], block.graph, block.work, block.log
-    rows, goes_on = block.reading[: _read(block, number, game)], True
+    game, timetable, goes_on = games.game[next_row], block.timetables[number], True
+    rows, timetable[ENDED] = block.ended[number, : timetable[ENDED]], 0
+    _sort(rows)
+    for row in rows:
+        block.unread[number, row - block.first_unread] = False
     count = move_values(rule, log.speaker, log.listener, log.outcome, rows, work)
     weighs = rule.action == WEIGH
     if weighs:
         changed = adjacency.set_affinities(graph, work.one[:count], work.other, work.affinity)
     else:
         count, changed = choose_ties(rule, graph, game, count, work)
-        goes_on = not changed or _set_ties(block, number, changed)
+        goes_on = not changed or _set_ties(block, changed, games, next_row)
     for row in range(changed):
         change = block.changes[block.progress[CHANGES] + row]
         change["source"] = rule.occupant[work.one[row] if weighs else work.ties.source[row]]
         change["target"] = rule.occupant[work.other[row] if weighs else work.ties.target[row]]
         change["value"] = work.affinity[row] if weighs else work.ties.weight[row]
-    firing, timetable = block.firings[block.progress[FIRINGS]], block.timetables[number]
+    firing = block.firings[block.progress[FIRINGS]]
     firing["game"], firing["rule"] = game, number
     firing["count"], firing["changes"] = count, changed
     firing["isolates"] = graph.counters[ISOLATES] if weighs or changed else -1
@@ -175,11 +196,10 @@ def play_with_rules(
             if watch >= 0 and call_at(settled, np.bool_, (settings, state)) != watch:
                 return entry
             for row in rows[progress[LOGGED] : entry]:
-                if games.source[row] == NOT_OVERHEARD and games.game[row] >= block.log_first:
-                    block.log.outcome[games.game[row] - block.log_first] = games.outcome[row]
+                _log_outcome(block, games, row)
             progress[LOGGED] = entry
             for number in range(2):
-                if game == due[number] and not _fire(block, number, game):
+                if game == due[number] and not _fire(block, number, games, rows[entry]):
                     return entry
         if progress[CHANGES] and not _pair_again(block, draws, totals, games, rows[entry]):
             end = entry

@@ -1,5 +1,6 @@
 """Firing `AdaptTies` and `RewireFailing` inside a block, and noting afterwards what they did."""
 
+from copy import copy
 from functools import partial
 from typing import Any, cast
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Integers, Mask
 from sim.engine import tie_loop
-from sim.engine.tie_loop import CHANGES, FIRINGS, UNREAD, WAITING
+from sim.engine.tie_loop import CHANGES, ENDED, FIRINGS
 from sim.engine.timetable import ScheduledEvent
 from sim.events.adaptive import OutcomeEvent
 from sim.games.log import LogBuffer, LogCursor
@@ -39,24 +40,28 @@ class TieBlock:
         self._sim, self._entries, self._graph = sim, entries, sim.society.structure.graph()
         end, seats = sim.game + len(met.time), sim.society.seats
         cursors = [entry.cursor or LogCursor() for entry in entries]
-        unread = max(end - cursor.next + len(cursor.open) for cursor in cursors)
-        timetables, waiting = np.full((2, WAITING + 1), -1), np.empty((2, unread), np.int64)
+        oldest = min(cursor.oldest for cursor in cursors)
+        room = max(end - cursor.next + len(cursor.open) for cursor in cursors)
+        timetables, ended = np.full((2, ENDED + 1), -1), np.empty((2, room), np.int64)
+        unread = np.zeros((2, end - oldest), np.bool_)
         for number, (entry, cursor) in enumerate(zip(entries, cursors, strict=True)):
-            until = np.inf if entry.until.timed else entry.until.value
-            ends = entry.next[False][0], entry.every, min(until, end)
-            timetables[number] = *ends, cursor.next, len(cursor.open)
-            waiting[number, : len(cursor.open)] = cursor.open - log.first
+            unread[number, cursor.next - oldest :] = unread[number, cursor.open - oldest] = True
+            rows = log.read(copy(cursor), sim.game)
+            ended[number, : len(rows)] = rows
+            until = end if entry.until.timed else min(entry.until.value, end)
+            timetables[number] = entry.next[False][0], entry.every, until, len(rows)
         self._events = [cast(OutcomeEvent, entry.event) for entry in entries]
         pairs = zip(self._events, entries, strict=True)
-        rules = [event.rule(sim, entry.name, entry.memory, unread) for event, entry in pairs]
+        rules = [event.rule(sim, entry.name, entry.memory, room) for event, entry in pairs]
         log.reserve(sim.game, len(met.time))
         sim.society.fragments()  # The loop follows the components only once they are counted.
         self._block = block = tie_loop.Block(
             rules=(rules[0], rules[-1]),
             timetables=timetables,
-            waiting=waiting,
-            reading=np.empty(unread, np.int64),
-            work=Work.for_games(unread),
+            ended=ended,
+            unread=unread,
+            first_unread=oldest - log.first,
+            work=Work.for_games(room),
             graph=self._graph.arrays,
             links_version=sim.neighbourhoods.links().version,
             community=seats.community if sim.society.communities else seats.community[:0],
@@ -69,9 +74,9 @@ class TieBlock:
             alike=_pairs_are_alike(sim),
             # New edges give other bystanders, and the event log shortens long lists of agents.
             most_ties=0 if sim.plan.bystanders else ALWAYS_LISTED // 2,
-            progress=np.array([sim.game, 0, 0, 0]),
+            progress=np.array([sim.game, 0, 0, 0, 0]),
             firings=np.empty(2 * len(met.time), tie_loop.FIRING),
-            changes=np.empty(2 * TIES_PER_GAME * unread, tie_loop.CHANGE),
+            changes=np.empty(2 * TIES_PER_GAME * room, tie_loop.CHANGE),
         )
         draws = sim.streams.uniforms("encounters", sim.game, len(met.time), 3)
         self.driver = partial(tie_loop.play_with_rules, block, draws, block.graph.arcs["total"])
@@ -98,10 +103,10 @@ class TieBlock:
         self._graph.adapted |= bool(weighs.any())
         society.structure.count_edits(int(np.count_nonzero(weighs | cuts)), bool(cuts.any()))
         for number, entry in enumerate(self._entries):
-            timetable = block.timetables[number]
-            waiting = block.waiting[number, : timetable[WAITING]] + block.log_first
-            entry.cursor = LogCursor(timetable.item(UNREAD), waiting)
-            entry.fired += int(np.count_nonzero(firings["rule"] == number))
+            if len(games := firings["game"][firings["rule"] == number]):
+                oldest, last = block.first_unread + block.log_first, games.item(-1)
+                unread = np.flatnonzero(block.unread[number, : last - oldest]) + oldest
+                entry.cursor, entry.fired = LogCursor(last, unread), entry.fired + len(games)
         self._record(firings, changes, weighs)
 
     def _record(self, firings: NDArray[Any], changes: NDArray[Any], weighs: Mask) -> None:

@@ -1,6 +1,7 @@
 """The rules for ties inside a block, against the message path, where Python fires each."""
 
 import networkx as nx
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -23,6 +24,7 @@ from sim import (
     run,
 )
 from sim.engine.events import EventSchedule
+from sim.state.event_log import EventLog
 from sim.worlds import Shapes
 from topology import Communities, Full, Network, Ring, SmallWorld, Travel
 
@@ -44,6 +46,10 @@ CASES = {
     "both": {"events": BOTH},
     "three": {"events": [*BOTH, AdaptTies(every=7, name="third")]},
     "slow": {"events": BOTH, "channel": SLOW},
+    "late start": {
+        "events": [RewireFailing(at_game=200, every=1, rate=0.9), AdaptTies(every=40)],
+        "channel": Channel(latency=1, distribution="exponential"),
+    },
     "lossy": {"events": BOTH, "channel": Channel(loss=0.2)},
     "bystanders": {"events": BOTH, "bystanders": 2},
     "slow bystanders": {"events": BOTH, "bystanders": 2, "channel": SLOW},
@@ -155,3 +161,16 @@ def test_python_fires_few_of_the_firings(tmp_path, monkeypatch, event):
     result = run(scenario(events=[event], games=5000), tmp_path / "run", report=False)
     assert pl.read_parquet(result.folder / "events.parquet").height == 4999
     assert len(fired) < 100
+
+
+def test_a_long_list_of_agents_is_not_repeated_by_either_way_of_logging():
+    agents, one_by_one, at_once = np.arange(150, dtype=np.int32), EventLog(), EventLog()
+    for game in 1, 2:
+        moment = {"game": game, "time": 0.5, "isolates": 0, "components": 1}
+        one_by_one.note("events", name="n", kind="k", phase="start", agents=agents, **moment)
+        columns = {name: np.array([value]) for name, value in moment.items()}
+        at_once.note_firings(
+            [("n", "k", "d")], agents, text=np.array([0]), hits=np.array([150]), **columns
+        )
+    assert at_once.table("events")["agents"].list.len().to_list() == [150, None]
+    assert_frame_equal(*(log.table("events").drop("detail") for log in (one_by_one, at_once)))
