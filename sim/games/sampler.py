@@ -15,7 +15,7 @@ from sim.games.table import GameTable
 from sim.randomness import Streams
 from sim.state.sensors import AgentSensors
 from sim.state.worlds import ActiveWorlds
-from sim.worlds.fresh import FreshScenes
+from sim.worlds.scenes import FreshScenes
 from sim.worlds.world import SplitName
 from topology import Encounters
 

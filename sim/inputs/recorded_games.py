@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from sim.errors import InputError, suggest
-from sim.inputs.tables import Layout, Records, Source, check_file, frame_records, read_table
+from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 
 SECTION = "import"
 SIDES = ("speaker", "listener")
@@ -45,9 +45,9 @@ def read_games(
         if role in columns:
             absent = games[role].is_null() & ~void
             fix = "Fill it in, drop the row, or if the cell is a name leave it out of `missing`."
-            _refuse(records, absent, f"{columns[role]!r} is missing. {fix}")
+            records.refuse(absent, f"{columns[role]!r} is missing. {fix}")
     alone = (games["speaker"] == games["listener"]) & ~void
-    _refuse(records, alone, "the speaker is also the listener. A game needs two players.")
+    records.refuse(alone, "the speaker is also the listener. A game needs two players.")
     if not games.select(answers.count()).sum_horizontal().item():
         raise InputError(f"{records.source.name} has no answers: all of them are missing.")
     dropped = records.source.left_out("no partner and no answer", records.lines[void.to_numpy()])
@@ -59,11 +59,10 @@ def read_games(
 
 def _records(table: object, layout: Layout) -> Records:
     if isinstance(table, pl.DataFrame):
-        return frame_records(table, layout, Source("The table", SECTION, "row"))
+        return frame_records(table, Source("The table", SECTION, layout))
     if not isinstance(table, str | Path):
         raise InputError(f"Give the games as a path or a polars frame, not {type(table).__name__}.")
-    check_file(path := Path(table).expanduser(), SECTION)
-    return read_table(path, layout, section=SECTION)
+    return read_table(Path(table).expanduser(), layout, section=SECTION)
 
 
 def _column(records: Records, role: str, name: str) -> pl.Series:
@@ -71,18 +70,16 @@ def _column(records: Records, role: str, name: str) -> pl.Series:
         return records.numbers(name)
     if role == "success":
         return _flags(records, name)
-    cells, marks = records.as_text(name), records.layout.missing
+    cells, marks = records.as_text(name), records.source.layout.missing
     cells = cells.replace(list(set(marks)), None)
-    if role in ("word", "reply") and "missing" not in records.layout.model_fields_set:
+    if role in ("word", "reply") and "missing" not in records.source.layout.model_fields_set:
         unclear = cells.str.to_lowercase().is_in(["na", "n/a"])
-        if unclear.any():
-            cell = cells.filter(unclear)[0]
-            _refuse(
-                records,
-                unclear,
-                f"{cell!r} could be a word or a missing answer. Give missing=[{cell!r}] "
-                f'(--missing {cell}), or if it is a word missing=[] (--missing "").',
-            )
+        cell = cells.filter(unclear).first()
+        records.refuse(
+            unclear,
+            f"{cell!r} could be a word or a missing answer. Give missing=[{cell!r}] "
+            f'(--missing {cell!s}), or if it is a word missing=[] (--missing "").',
+        )
     return cells
 
 
@@ -96,7 +93,7 @@ def _without_decimals(games: pl.DataFrame, roles: Sequence[str]) -> pl.DataFrame
 
 def _flags(records: Records, name: str) -> pl.Series:
     cells = records.text(name).str.to_lowercase()
-    _refuse(records, ~cells.is_in(YES + NO), f"{name!r} must be true or false, yes or no, 1 or 0.")
+    records.refuse(~cells.is_in(YES + NO), f"{name!r} must be true or false, yes or no, 1 or 0.")
     return cells.is_in(YES)
 
 
@@ -115,9 +112,3 @@ def _scripted(records: Records, games: pl.DataFrame, names: Sequence[str]) -> li
             )
         marks = [games[side].is_in(list(names)) for side in SIDES]
     return [mark.alias(f"{side}_scripted") for side, mark in zip(SIDES, marks, strict=True)]
-
-
-def _refuse(records: Records, wrong: pl.Series, problem: str) -> None:
-    """Name the line of the first wrong row, if there is one."""
-    if wrong.any():
-        raise InputError(f"{records.at(wrong.arg_true()[0])}: {problem}")

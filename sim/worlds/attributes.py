@@ -14,8 +14,8 @@ from sim.inputs.tables import Layout
 from sim.worlds.columns import Names, find, records_of
 from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE
 from sim.worlds.scenes import NewTopicScenes, RandomScenes
-from sim.worlds.splits import split_sizes
-from sim.worlds.world import Entities, Scenes, SplitName, Splits, World
+from sim.worlds.splits import Mask, divided, split_sizes
+from sim.worlds.world import Entities, Scenes, SplitName, World
 
 MAX_OBJECTS = 1_000_000
 Values = Annotated[int, Field(ge=2, le=MAX_CATEGORIES)]
@@ -53,10 +53,8 @@ class Attributes(World, Layout):
             raise InputError("give either a `path` or a `frame`, not both")
         if not self._counts:
             raise InputError("`values` needs a number for each attribute, as in [8, 4]")
-        if self.attributes not in (
-            len(self._counts),
-            Attributes.model_fields["attributes"].default,
-        ):
+        default = Attributes.model_fields["attributes"].default
+        if self.attributes not in (len(self._counts), default):
             raise InputError(
                 f"`values` lists {counted(len(self._counts), 'attribute')}, but `attributes` is "
                 f"{self.attributes}. Leave `attributes` out"
@@ -80,31 +78,26 @@ class Attributes(World, Layout):
         summary = (
             f"{split_sizes(training, 'object')} with the attributes {listing(objects.columns)}."
         )
-        splits = self._divide(training, np.zeros_like(training))
+        splits = divided(self._divide, training)
         return Entities(
             objects, objects, *splits, training, notices=(summary, *notices), divide=self._divide
         )
 
-    def _divide(self, training: NDArray[np.bool_], left_out: NDArray[np.bool_]) -> Splits:
-        seen, new = np.flatnonzero(training), np.flatnonzero(~training & ~left_out)
-        scenes: dict[SplitName, Scenes] = {}
-        lacking: dict[SplitName, str] = {}
+    def _divide(self, split: SplitName, rows: NDArray[np.intp], training: Mask) -> Scenes | str:
         size = self.candidates
-        if len(seen) < size:
-            lacking["train"] = lacking["test"] = (
-                f"The world has {counted(len(seen), 'object')} for training, too few for "
+        if training.sum() < size:
+            return (
+                f"The world has {counted(training.sum(), 'object')} for training, too few for "
                 f"world.candidates = {size}. Lower that or world.test_share, or add values."
             )
-        else:
-            scenes["train"] = RandomScenes(seen, size, size)
-            if len(new):
-                scenes["test"] = NewTopicScenes(new, np.arange(len(training)), size, size)
-            else:
-                lacking["test"] = (
-                    "No object is held out. Raise world.test_share, use at least two attributes, "
-                    "or skip the test with test_games = 0."
-                )
-        return Splits(scenes, lacking)
+        if split == "train":
+            return RandomScenes(rows, size, size)
+        if len(rows):
+            return NewTopicScenes(rows, np.arange(len(training)), size, size)
+        return (
+            "No object is held out. Raise world.test_share, use at least two attributes, or skip "
+            "the test with test_games = 0."
+        )
 
     def _generated(self) -> pl.DataFrame:
         """Attributes are a, b, c and so on, and the values of `a` are a1, a2 and so on."""
@@ -134,9 +127,7 @@ class Attributes(World, Layout):
         return objects, [*records.notices, *notes]
 
 
-def _hold_out(
-    objects: pl.DataFrame, share: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
+def _hold_out(objects: pl.DataFrame, share: float, random: np.random.Generator) -> Mask:
     """Say for each object whether it is for training. The first to show a value always is."""
     order = random.permutation(objects.height)
     needed = objects[order].select(pl.any_horizontal(pl.all().is_first_distinct())).to_series()

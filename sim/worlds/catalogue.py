@@ -52,23 +52,13 @@ class Catalogue:
 
     def sensors_table(self) -> pl.DataFrame:
         """The content of `sensors.parquet`: each sensor's scale."""
-        scales = self.scales.values()
-        return pl.DataFrame(
-            {
-                "channel": range(len(self.channels)),
-                "sensor": self.channels,
-                "categories": [scale.categories and list(scale.categories) for scale in scales],
-                "scaled": [scale.scaled.tolist() or None for scale in scales],
-                "raw": [scale.raw.tolist() or None for scale in scales],
-            },
-            schema={
-                "channel": pl.Int32,
-                "sensor": pl.String,
-                "categories": pl.List(pl.String),
-                "scaled": pl.List(pl.Float64),
-                "raw": pl.List(pl.Float64),
-            },
-        )
+        rows = [
+            (at, name, s.categories and [*s.categories], [*s.scaled] or None, [*s.raw] or None)
+            for at, (name, s) in enumerate(self.scales.items())
+        ]
+        names, knots = ["channel", "sensor", "categories", "scaled", "raw"], pl.List(pl.Float64)
+        types = [pl.Int32(), pl.String(), pl.List(pl.String), knots, knots]
+        return pl.DataFrame(rows, dict(zip(names, types, strict=True)), orient="row")
 
     def entities_table(self, world: int) -> pl.DataFrame:
         """The content of `worlds/N.parquet`: each entity's split and labels."""

@@ -1,36 +1,34 @@
 """Labelled feature vectors, in scenes whose candidates are all of different classes."""
 
+import math
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 import polars as pl
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import Field
 
 from sim.errors import InputError, listing, suggest
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
-from sim.worlds.archive import read_archive
+from sim.inputs.tables.packing import check_file
 from sim.worlds.columns import Names, Sensing, blanked, find, read_split, records_of
 from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE, MAX_SENSORS, check_size
 from sim.worlds.scenes import ClassScenes
-from sim.worlds.splits import hold_out, members, remedy, split_sizes, tested_on_unseen
-from sim.worlds.world import Entities, Splits, World
+from sim.worlds.splits import Mask, hold_out, members, shortage, split_sizes, tested_on_unseen
+from sim.worlds.world import Divide, Entities, Scenes, SplitName, World
 
 LABEL_NAMES = ("class", "label", "labels", "target", "category", "species", "y")
 SEPARATION = 4.0
 """The distance between the centres of generated classes, in standard deviations within one."""
-
-
-class Roles(NamedTuple):
-    """Which column holds the classes, which the split, and which are sensors."""
-
-    label: str
-    split: str | None
-    sensed: list[str]
+ALIASES = {"x": "features", "y": "labels"}
+ARRAYS = ("features", "labels", "class_names", "split")
+"""What a NumPy archive may hold, such as the one that `koinesim features` writes."""
 
 
 class Classes(World, Layout):
@@ -70,50 +68,49 @@ class Classes(World, Layout):
     def load(self, random: np.random.Generator) -> Entities:
         """Read or generate the vectors, and hold some of each class out with `random`."""
         whole = self._records(random)
-        roles, source = self._roles(whole), whole.source.name
-        records, kept = self._chosen(whole, roles.label)
-        labels = self._labels(records, roles.label)
+        (label, split, sensed), source = self._roles(whole), whole.source.name
+        records, kept = self._chosen(whole, label)
+        labels = records.text(label).alias("class")
+        fix = "Fill it in or remove the row; if it is a class's name, take it out of world.missing."
+        records.refuse(labels.is_null(), f"the class is missing in {label!r}. {fix}")
         rows = rows_by_class(labels)
         if not self.candidates <= len(rows) <= MAX_CATEGORIES:
             raise InputError(
-                f"{source} has {len(rows):,} classes in {roles.label!r}. There must be at least "
+                f"{source} has {len(rows):,} classes in {label!r}. There must be at least "
                 f"world.candidates = {self.candidates}, and at most {MAX_CATEGORIES:,}. "
                 "Change world.candidates or world.label."
             )
         sensing = Sensing(records)
-        readings = sensing.readings(roles.sensed)
-        if roles.split:
-            training = read_split(records, roles.split)
+        readings = sensing.readings(sensed)
+        if split:
+            training = read_split(records, split)
         else:
-            training = self._hold_out(whole, roles.label, random)[kept]
-        divide = partial(self._divide, source, rows, not roles.split)
+            training = self._hold_out(whole, label, random)[kept]
+        divide = _one_of_each(source, [*rows.values()], self.candidates, by_share=not split)
         entities = tested_on_unseen(source, readings, labels.to_frame(), training, divide)
-        sizes = split_sizes(training, "row", ", by its own split" if roles.split else "")
+        sizes = split_sizes(training, "row", ", by its own split" if split else "")
         notices = [
             f"{source}: {sizes} in {len(rows):,} classes: {listing(list(rows))}.",
             *entities.notices,
             *records.notices,
         ]
-        for split, in_split in members(
-            training, None if entities.tests_seen else entities.seen
-        ).items():
-            lost = set(rows) - set(labels.gather(in_split).unique())
-            if lost and split in entities.scenes:
-                notices.append(
-                    f"Classes with no row in the {split} split: {listing(sorted(lost))}."
-                )
+        left_out = False if entities.tests_seen or entities.seen is None else entities.seen
+        for name, in_split in members(training, left_out).items():
+            lost = sorted(set(rows) - set(labels.gather(in_split).unique()))
+            if lost and name in entities.scenes:
+                notices.append(f"Classes with no row in the {name} split: {listing(lost)}.")
         notices += sensing.notices(readings)
-        return replace(entities, notices=tuple(notices), split_is_given=bool(roles.split))
+        return replace(entities, notices=tuple(notices), split_is_given=bool(split))
 
     def used_frames(self) -> dict[str, pl.DataFrame]:
         """The frame without the values of unused columns, or the features of unused classes."""
         if self.frame is None:
             return {}
         whole = self._records(np.random.default_rng(0))
-        roles = self._roles(whole)
-        records, kept = self._chosen(whole, roles.label)
-        sensed = Sensing(records).usable(roles.sensed)
-        frame = blanked(self.frame, whole, {*sensed, roles.label, roles.split or roles.label})
+        label, split, sensed = self._roles(whole)
+        records, kept = self._chosen(whole, label)
+        sensed = Sensing(records).usable(sensed)
+        frame = blanked(self.frame, whole, {*sensed, label, split or label})
         if kept.all():
             return {"frame": frame}
         # The other rows keep their place and class, on which the split of these depends.
@@ -125,9 +122,7 @@ class Classes(World, Layout):
         )
         return {"frame": frame.with_columns(chosen)}
 
-    def _hold_out(
-        self, records: Records, label: str, random: np.random.Generator
-    ) -> NDArray[np.bool_]:
+    def _hold_out(self, records: Records, label: str, random: np.random.Generator) -> Mask:
         """Split all the rows of the data, so that `only`, `drop` and `label` move none of them.
 
         Each class of the data's own class column gives its share.
@@ -147,43 +142,20 @@ class Classes(World, Layout):
                 training[random.choice(rows)] = False
         return training
 
-    def _divide(
-        self,
-        source: str,
-        rows: dict[str, NDArray[np.intp]],
-        by_share: bool,
-        training: NDArray[np.bool_],
-        left_out: NDArray[np.bool_],
-    ) -> Splits:
-        splits = Splits({}, {})
-        for split in members(training):
-            playing = (training == (split == "train")) & ~left_out
-            present = [these[playing[these]] for these in rows.values() if playing[these].any()]
-            if len(present) >= self.candidates:
-                splits.scenes[split] = ClassScenes(present, self.candidates)
-            else:
-                splits.lacking[split] = (
-                    f"The {split} split of {source} has {len(present)} of the {len(rows)} classes, "
-                    f"too few for world.candidates = {self.candidates}. {remedy(split, by_share)}"
-                )
-        return splits
-
     def _records(self, random: np.random.Generator) -> Records:
         if self.path is not None and self.frame is not None:
             raise InputError("Give either world.path or world.frame, not both.")
         if self.frame is not None:
             return records_of(self.frame, self)
         if self.path is None:
-            source = Source("Generated data", "world", "row")
-            return frame_records(self._generate(random), self, source)
+            return frame_records(self._generate(random), Source("Generated data", "world", self))
         if self.path.is_dir():
             raise InputError(
                 f"world.path: {self.path} is a folder. Give a table or an .npz file. "
                 "`koinesim features` makes one from a folder of images."
             )
         if self.path.suffix.lower() == ".npz":
-            source = Source(self.path.name, "world", "row")
-            return frame_records(read_archive(self.path), self, source)
+            return frame_records(_read_archive(self.path), Source(self.path.name, "world", self))
         return read_table(self.path, self)
 
     def _generate(self, random: np.random.Generator) -> pl.DataFrame:
@@ -199,7 +171,8 @@ class Classes(World, Layout):
         columns = [f"feature_{n + 1}" for n in range(self.features)]
         return pl.DataFrame(vectors, schema=columns, orient="row").with_columns(names.gather(which))
 
-    def _roles(self, records: Records) -> Roles:
+    def _roles(self, records: Records) -> tuple[str, str | None, list[str]]:
+        """Which column holds the classes, which the split, and which are sensors."""
         columns = records.cells.columns
         dropped = find(records, "drop", self.drop)
         by_case = {name.lower(): name for name in reversed(columns) if name not in dropped}
@@ -215,9 +188,9 @@ class Classes(World, Layout):
             )
         split = find(records, "split", [self.split])[0] if self.split else by_case.get("split")
         claimed = {label, split, *dropped}
-        return Roles(label, split, [name for name in columns if name not in claimed])
+        return label, split, [name for name in columns if name not in claimed]
 
-    def _chosen(self, records: Records, label: str) -> tuple[Records, NDArray[np.bool_]]:
+    def _chosen(self, records: Records, label: str) -> tuple[Records, Mask]:
         """The records of the classes in `only`, and for each row whether it is among them."""
         if self.only is None:
             return records, np.ones(records.cells.height, np.bool_)
@@ -228,28 +201,29 @@ class Classes(World, Layout):
                 f"world.only: {records.source.name} has no class {unknown[0]!r}. "
                 + suggest(unknown[0], known)
             )
-        kept: NDArray[np.bool_] = labels.is_in(self.only).to_numpy()
+        kept: Mask = labels.is_in(self.only).to_numpy()
         return replace(records, cells=records.cells.filter(kept), lines=records.lines[kept]), kept
 
-    @staticmethod
-    def _labels(records: Records, column: str) -> pl.Series:
-        labels = records.text(column).alias("class")
-        if labels.has_nulls():
-            raise InputError(
-                f"{records.at(labels.is_null().arg_true()[0])}: the class is missing in "
-                f"{column!r}. Fill it in or remove the row; if it is a class's name, take it out "
-                "of world.missing."
-            )
-        return labels
+
+def _one_of_each(source: str, classes: list[NDArray[np.intp]], size: int, by_share: bool) -> Divide:
+    """Scenes of one entity from each of `size` classes."""
+
+    def divide(split: SplitName, rows: NDArray[np.intp], training: Mask) -> Scenes | str:
+        playing = np.isin(np.arange(len(training)), rows)
+        present = [these[playing[these]] for these in classes if playing[these].any()]
+        if len(present) >= size:
+            return ClassScenes(present, size)
+        few = f"{len(present)} of the {len(classes)} classes, too few for world.candidates = {size}"
+        return shortage(source, split, by_share, few)
+
+    return divide
 
 
 def rows_by_class(labels: pl.Series) -> dict[str, NDArray[np.intp]]:
     """The rows of each class, with the classes in the order of their first rows."""
     numbered = labels.to_frame("class").with_row_index("row")
     groups = numbered.group_by("class", maintain_order=True).agg("row")
-    return {
-        name: rows.to_numpy() for name, rows in zip(groups["class"], groups["row"], strict=True)
-    }
+    return {name: rows.to_numpy() for name, rows in zip(*groups, strict=True)}
 
 
 def _likely_labels(columns: Sequence[str]) -> list[str]:
@@ -258,3 +232,69 @@ def _likely_labels(columns: Sequence[str]) -> list[str]:
     # Beside an `x`, `y` is a coordinate.
     names = [name for name in LABEL_NAMES if name != "y" or "x" not in by_case]
     return [by_case[name] for name in names if name in by_case]
+
+
+def _read_archive(path: Path) -> pl.DataFrame:
+    """Return one column per feature, then `class`, and `split` if the file has one."""
+    check_file(path, "world")
+    try:
+        with ZipFile(path) as archive:
+            arrays = _arrays(archive, path.name)
+    except InputError:
+        raise
+    except (BadZipFile, OSError, ValueError, EOFError, zlib.error) as error:
+        raise InputError(f"world.path: cannot read {path} as a NumPy archive: {error}") from error
+    features = arrays["features"]
+    if features.dtype.kind not in "fiub":
+        raise InputError(f"{path.name}: `features` must be numbers, not {features.dtype}.")
+    values = features.reshape(len(features), -1).astype(np.float64)
+    columns = [f"feature_{number + 1}" for number in range(values.shape[1])]
+    frame = pl.DataFrame(values, columns, orient="row")
+    labels = _per_row(arrays, "labels", path.name)
+    if "class_names" in arrays and labels.dtype.is_numeric():
+        names = pl.Series(arrays["class_names"].astype(str).ravel())
+        if not labels.is_in(pl.Series(np.arange(len(names))).cast(labels.dtype).implode()).all():
+            raise InputError(
+                f"{path.name}: `labels` must be whole numbers from 0 to {len(names) - 1}, one for "
+                "each of the `class_names`."
+            )
+        labels = names.gather(labels.cast(pl.Int64))
+    split = [_per_row(arrays, "split", path.name)] if "split" in arrays else []
+    return frame.with_columns(labels.alias("class"), *split)
+
+
+def _arrays(archive: ZipFile, source: str) -> dict[str, NDArray[Any]]:
+    stems = {Path(member).stem.lower(): member for member in archive.namelist()}
+    members = {ALIASES[stem]: stems[stem] for stem in stems if stem in ALIASES} | stems
+    if "features" not in members or "labels" not in members:
+        raise InputError(
+            f"{source} must hold the arrays `features` and `labels`, and has: {', '.join(stems)}. "
+            "Save it with numpy.savez(path, features=..., labels=...)."
+        )
+    arrays = {}
+    for name in (name for name in ARRAYS if name in members):
+        with archive.open(members[name]) as file:
+            first = npy.read_magic(file) == (1, 0)
+            read_header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
+            shape, _, dtype = read_header(file)
+            if dtype.hasobject:
+                raise InputError(
+                    f"{source}: `{name}` holds Python objects, and loading those could run code. "
+                    "Save it as numbers or text, with `.astype(str)` for instance."
+                )
+            if not shape or 0 in shape:
+                raise InputError(f"{source}: `{name}` has the shape {shape}, so it holds no rows.")
+            check_size(source, shape[0], math.prod(shape[1:]), "Save a part of it.")
+            file.seek(0)
+            arrays[name] = npy.read_array(file, allow_pickle=False)
+    return arrays
+
+
+def _per_row(arrays: dict[str, NDArray[Any]], name: str, source: str) -> pl.Series:
+    values, rows = arrays[name], len(arrays["features"])
+    if values.size != rows:
+        raise InputError(
+            f"{source}: `{name}` has the shape {values.shape}. It needs one value for each of the "
+            f"{rows:,} rows of `features`."
+        )
+    return pl.Series(name, values.ravel().astype(np.float64 if values.dtype.kind in "fiu" else str))

@@ -12,7 +12,7 @@ from pydantic import Field, model_validator
 from sim.core.checksums import checksum
 from sim.errors import InputError, counted, require_extra, suggest
 from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import fixed_splits, hold_out, random_splits, split_sizes
+from sim.worlds.splits import as_grouped, at_random, divided, hold_out, split_sizes
 from sim.worlds.vision import pictures
 from sim.worlds.vision.scene_files import SceneGraph, objects_of, read_scenes
 from sim.worlds.vision.sensors import SENSORS, labels, simulate
@@ -81,11 +81,8 @@ class Clevr(World):
             seen = Observed([len(scenes) for scenes in files], objects.scene, table, notices)
         source = " and ".join(path.name for path in (self.path, self.test_path) if path)
         training, by_share = for_training[seen.scene], not self.test_path
-        if self.recombine:
-            splits = random_splits(source, training, self.scene_size, by_share)
-        else:
-            alone = np.bincount(seen.scene)[seen.scene] < 2
-            splits = fixed_splits(source, training, np.where(alone, -1, seen.scene), by_share)
+        anew = at_random(source, self.scene_size, by_share)
+        divide = anew if self.recombine else as_grouped(source, seen.scene, by_share)
         used = for_training[np.unique(seen.scene)]
         unit, origin = ("picture", "measured") if self.images else ("scene", "simulated")
         summary = (
@@ -97,15 +94,10 @@ class Clevr(World):
         if self.images:
             entity = pl.int_range(pl.len(), dtype=pl.Int32).alias("entity")
             tables["cutouts"] = seen.table.select(entity, "jpeg").drop_nulls()
-        return Entities(
-            readings=seen.table.select(SENSORS),
-            labels=seen.table.drop(*SENSORS, "picture", "jpeg", strict=False),
-            scenes=splits.scenes,
-            lacking=splits.lacking,
-            training=training,
-            notices=(summary, *seen.notices),
-            tables=tables,
-        )
+        known = seen.table.drop(*SENSORS, "picture", "jpeg", strict=False)
+        splits, notices = divided(divide, training), [summary, *seen.notices]
+        readings = seen.table.select(SENSORS)
+        return Entities(readings, known, *splits, training, notices=(*notices,), tables=tables)
 
     def measurements(self) -> pl.DataFrame:
         """Measure the pictures, and return a row for each visible object.

@@ -32,7 +32,7 @@ Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 def records_of(given: Path | pl.DataFrame | None, layout: Layout) -> Records:
     """Read a world's `path` or its `frame`, one of which is given."""
     if isinstance(given, pl.DataFrame):
-        return frame_records(given, layout, Source("world.frame", "world", "row"))
+        return frame_records(given, Source("world.frame", "world", layout))
     assert given is not None
     return read_table(given, layout)
 
@@ -60,11 +60,9 @@ def find(records: Records, setting: str, names: Iterable[str]) -> list[str]:
 def read_split(records: Records, column: str) -> NDArray[np.bool_]:
     """Say for each row whether its cell puts it in the training split."""
     cells = records.required(column).str.to_lowercase()
-    if len(wrong := (~cells.is_in([*TRAIN, *TEST])).arg_true()):
-        raise InputError(
-            f"{records.at(wrong[0])}: {cells[wrong[0]]!r} in the column {column!r} names no split. "
-            "Write train or test in each row, or choose another column with world.split."
-        )
+    fix = "Write train or test in each row, or choose another column with world.split."
+    wrong = ~cells.is_in([*TRAIN, *TEST])
+    records.refuse(wrong, f"in the column {column!r} names no split. {fix}", cells)
     return cells.is_in(TRAIN).to_numpy()
 
 

@@ -106,8 +106,12 @@ def dataset(name: str) -> Path:
             return path
     failure = ""
     if wanted.url:
+        import pooch
+
+        path, downloader = cache / wanted.files[0], pooch.HTTPDownloader(timeout=20)
         try:
-            return _download(wanted.url, wanted.sha256, cache / wanted.files[0])
+            pooch.retrieve(wanted.url, wanted.sha256, path.name, path.parent, downloader=downloader)
+            return path
         except ValueError:
             failure = ", and what was downloaded has the wrong checksum"
         except Exception as error:  # Each HTTP library under pooch has errors of its own.
@@ -117,11 +121,3 @@ def dataset(name: str) -> Path:
         f"The {name} data is not on this machine{failure}. {wanted.how} and save it as "
         f"{folders[0] / wanted.files[0]}{elsewhere}."
     )
-
-
-def _download(url: str, sha256: str | None, path: Path) -> Path:
-    import pooch
-
-    downloader = pooch.HTTPDownloader(timeout=20)
-    pooch.retrieve(url, f"sha256:{sha256}", path.name, path.parent, downloader=downloader)
-    return path

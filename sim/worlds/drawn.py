@@ -12,9 +12,9 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError, listing
 from sim.worlds.columns import Names
-from sim.worlds.fresh import Draw, FreshScenes
 from sim.worlds.limits import MAX_SENSORS
 from sim.worlds.scale import Scale
+from sim.worlds.scenes import Draw, FreshScenes
 from sim.worlds.world import Entities, World
 
 UNSCALED = Scale(raw=np.array([0.0, 1.0]), scaled=np.array([0.0, 1.0]))

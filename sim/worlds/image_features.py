@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim.errors import InputError, require_extra
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from sim.worlds.columns import TEST, TRAIN
 
 MODEL = "timm/vgg16.tv_in1k"
 BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))
@@ -23,9 +21,7 @@ SMALLEST, LARGEST = 32, 1024
 PIXELS_PER_BATCH = 8 * 128 * 128
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
-SPLITS = dict.fromkeys(("train", "training"), "train") | dict.fromkeys(
-    ("test", "testing", "val", "valid", "validation"), "test"
-)
+SPLITS = dict.fromkeys(TRAIN, "train") | dict.fromkeys(set(TEST) - {"dev"}, "test")
 
 
 class Picture(NamedTuple):
@@ -56,7 +52,10 @@ def extract_features(
     Example:
         extract_features(Path("photos"), Path("photos.npz"))
     """
-    _check_out(out)
+    if out.suffix.lower() != ".npz":
+        raise InputError(f"The name of the features file must end in .npz, and {out} does not.")
+    _save(out, {})  # Whether the file can be written is best known before the work.
+    out.unlink()
     if not SMALLEST <= size <= LARGEST:
         raise InputError(f"The size must be from {SMALLEST} to {LARGEST} pixels, not {size}.")
     pictures, notices = _find(images)
@@ -84,19 +83,6 @@ def extract_features(
     _save(out, arrays)
     summary = f"{len(pictures):,} images of {len(names):,} classes, with {FEATURES} features each."
     return [summary, *notices]
-
-
-def _check_out(out: Path) -> None:
-    if out.exists():
-        raise InputError(f"{out} exists and is not overwritten. Choose another name.")
-    if out.suffix.lower() != ".npz":
-        raise InputError(f"The name of the features file must end in .npz, and {out} does not.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.touch(exist_ok=False)
-        out.unlink()
-    except OSError as error:
-        raise InputError(f"Cannot write {out}: {error.strerror}.") from error
 
 
 def _visible(path: Path) -> bool:
@@ -134,9 +120,8 @@ def _find(images: Path) -> tuple[list[Picture], list[str]]:
     if not others:
         return pictures, []
     example = others[0].relative_to(images)
-    return pictures, [
-        f"Files left out, as no images of a class: {len(others):,}, such as {example}."
-    ]
+    notice = f"Files left out, as no images of a class: {len(others):,}, such as {example}."
+    return pictures, [notice]
 
 
 def _files(folder: Path) -> list[Path]:
@@ -157,19 +142,15 @@ def _download() -> Path:
         ) from error
 
 
-def _load(path: Path) -> list[list[tuple["Tensor", "Tensor"]]]:
+def _load(path: Path) -> dict[str, Any]:
     """Read the kernels and biases of the convolutions, and not the far larger classifier."""
     from safetensors import SafetensorError, safe_open
 
     try:
         with safe_open(path, framework="pt") as file:
-            return [
-                [
-                    (file.get_tensor(f"features.{n}.weight"), file.get_tensor(f"features.{n}.bias"))
-                    for n in block
-                ]
-                for block in BLOCKS
-            ]
+            numbers = (number for block in BLOCKS for number in block)
+            names = (f"features.{n}.{part}" for n in numbers for part in ("weight", "bias"))
+            return {name: file.get_tensor(name).float() for name in names}
     except (OSError, SafetensorError) as error:
         raise InputError(f"{path} is not the safetensors file of {MODEL}: {error}") from error
 
@@ -189,26 +170,27 @@ def _pixels(path: Path, size: int) -> NDArray[np.float32]:
     return np.asarray((np.asarray(resized) / 255 - MEAN) / DEVIATION, np.float32)
 
 
-def _forward(
-    layers: list[list[tuple["Tensor", "Tensor"]]], pixels: NDArray[np.float32]
-) -> NDArray[np.float32]:
+def _forward(layers: dict[str, Any], pixels: NDArray[np.float32]) -> NDArray[np.float32]:
     import torch
     from torch.nn.functional import conv2d, max_pool2d
 
     maps = torch.from_numpy(pixels).permute(0, 3, 1, 2)
-    for block in layers:
-        for kernel, bias in block:
-            maps = conv2d(maps, kernel.float(), bias.float(), padding=1).relu_()
+    for block in BLOCKS:
+        for number in block:
+            kernel, bias = layers[f"features.{number}.weight"], layers[f"features.{number}.bias"]
+            maps = conv2d(maps, kernel, bias, padding=1).relu_()
         maps = max_pool2d(maps, 2)
     return maps.mean(dim=(2, 3)).numpy()
 
 
 def _save(out: Path, arrays: dict[str, NDArray[np.generic]]) -> None:
+    if out.exists():
+        raise InputError(f"{out} exists and is not overwritten. Choose another name.")
     try:
+        out.parent.mkdir(parents=True, exist_ok=True)
         with out.open("xb") as file:
             np.savez_compressed(file, allow_pickle=False, **arrays)
-    except FileExistsError as error:
-        raise InputError(f"{out} exists and is not overwritten. Choose another name.") from error
     except OSError as error:
-        out.unlink(missing_ok=True)
+        if not isinstance(error, FileExistsError) and out.is_file():
+            out.unlink()
         raise InputError(f"Cannot write {out}: {error.strerror}.") from error

@@ -1,4 +1,4 @@
-"""The default world: generated scenes like CLEVR's, which need no file."""
+"""The default world: generated scenes like CLEVR's, placed by its rules, which need no file."""
 
 from functools import lru_cache
 from typing import ClassVar, Literal
@@ -8,25 +8,38 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
+from sim.core.arrays import Floats32
 from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import fixed_splits, hold_out
+from sim.worlds.splits import as_grouped, divided, hold_out
 from sim.worlds.vision.camera import (
     CUBE,
     CYLINDER,
+    FOCAL_LENGTH,
     JITTER,
     POSITION,
     SHAPES,
     Objects,
+    hidden_share,
+    overlaps,
     project,
 )
-from sim.worlds.vision.lighting import COLOURS
-from sim.worlds.vision.placing import LARGE, SMALL, place
-from sim.worlds.vision.sensors import labels, simulate
+from sim.worlds.vision.sensors import COLOURS, MAX_HIDDEN, labels, simulate
 from sim.worlds.world import Entities, World
 
 MAX_OBJECTS = 10
 COGENT = (("gray", "blue", "brown", "yellow"), ("red", "green", "purple", "cyan"))
 """The colours of cubes and of cylinders in condition A. Condition B swaps them."""
+
+SMALL, LARGE = 0.35, 0.7
+FLOOR = 3.0
+"""Centres lie within this distance of the origin on both axes."""
+CLEARANCE = 0.25
+MARGIN = 0.4
+"""CLEVR keeps centres this far apart both across and along the camera's view."""
+TRIES = (3, 12, 48, 192)
+"""The spots that are tried for an object, in batches, before its scene is given up."""
+TYPICAL_AREA = 4.8
+"""Of a silhouette, in squared radii: the mean over the three shapes."""
 
 
 class Shapes(World):
@@ -63,7 +76,7 @@ class Shapes(World):
         scene, readings, known = _generated(self)
         for_training = hold_out(self.scenes, self.test_share, random)
         training = for_training[scene]
-        scenes, lacking = fixed_splits("shapes", training, scene, by_share=True)
+        scenes, lacking = divided(as_grouped("shapes", scene, by_share=True), training)
         colours = f" with the colours of CoGenT {self.cogent}" if self.cogent else ""
         notice = (
             f"shapes: {self.scenes:,} generated scenes{colours} ({for_training.sum():,} train, "
@@ -107,3 +120,64 @@ def _generated(world: Shapes) -> tuple[NDArray[np.intp], pl.DataFrame, pl.DataFr
     random = np.random.default_rng(world.seed)
     objects = world.generate(random)
     return objects.scene, simulate(objects, random), labels(objects)
+
+
+def place(sizes: NDArray[np.int64], cameras: Floats32, random: np.random.Generator) -> Floats32:
+    """Return the objects' centres. As in CLEVR, a scene that does not work out starts again."""
+    centres = np.empty((3, sizes.max(), len(sizes)), np.float32)
+    pending = np.arange(len(sizes))
+    while len(pending):
+        # The last few scenes get many attempts at once, since a round costs more than they do.
+        scenes = np.repeat(pending, max(1, min(20, 1000 // len(pending))))
+        attempts, fitted = _scatter(sizes[scenes], random)
+        scenes, attempts = scenes[fitted], attempts[:, :, fitted]
+        if len(scenes):
+            clear = np.flatnonzero(_in_view(attempts, sizes[scenes], cameras[:, scenes]))
+            done, first = np.unique(scenes[clear], return_index=True)
+            centres[:, : attempts.shape[1], done] = attempts[:, :, clear[first]]
+            pending = np.setdiff1d(pending, done, assume_unique=True)
+    return _flattened(centres, sizes)
+
+
+def _flattened(centres: Floats32, sizes: NDArray[np.int64]) -> Floats32:
+    """From 3 by slots by scenes to 3 by objects."""
+    filled = np.arange(centres.shape[1]) < sizes[:, None]
+    return np.stack([axis.T[filled] for axis in centres])
+
+
+def _scatter(
+    sizes: NDArray[np.int64], random: np.random.Generator
+) -> tuple[Floats32, NDArray[np.bool_]]:
+    """Drop each object at random until it is clear of the others, and say which scenes had room."""
+    centres = np.zeros((3, sizes.max(), len(sizes)), np.float32)
+    centres[2] = random.choice([SMALL, LARGE], centres.shape[1:])
+    # Turned to the camera's view, the margins are distances along the axes.
+    turn = np.array([[POSITION[0], POSITION[1]], [-POSITION[1], POSITION[0]]])
+    turn /= np.hypot(*POSITION[:2])
+    fitted = np.ones(len(sizes), np.bool_)
+    for slot in range(sizes.max()):
+        waiting = np.flatnonzero(fitted & (sizes > slot))
+        for tries in TRIES:
+            spots = FLOOR * (2 * random.random((2, tries * len(waiting)), np.float32) - 1)
+            spots = (turn @ spots).reshape(2, tries, len(waiting))
+            u, v, radius = centres[:, : slot + 1].take(waiting, axis=2)
+            free = np.ones(spots.shape[1:], np.bool_)
+            for other in range(slot):
+                along, across = (spots[0] - u[other]) ** 2, (spots[1] - v[other]) ** 2
+                free &= np.minimum(along, across) >= MARGIN**2
+                free &= along + across >= (radius[other] + radius[slot] + CLEARANCE) ** 2
+            centres[:2, slot, waiting] = spots[:, free.argmax(axis=0), np.arange(len(waiting))]
+            waiting = waiting[~free.any(axis=0)]
+        fitted[waiting] = False
+    centres[:2] = np.tensordot(turn.T, centres[:2], 1)
+    return centres, fitted
+
+
+def _in_view(centres: Floats32, sizes: NDArray[np.int64], cameras: Floats32) -> NDArray[np.bool_]:
+    """Whether a part of every object of a scene shows, whatever shapes they are given."""
+    scene = np.repeat(np.arange(len(sizes)), sizes)
+    points = _flattened(centres, sizes)
+    pixel = project(points, cameras.take(scene, axis=1))
+    area = TYPICAL_AREA * (FOCAL_LENGTH * points[2] / pixel[2]) ** 2
+    hidden = hidden_share(overlaps(scene, pixel, area), area) > MAX_HIDDEN
+    return np.bincount(scene[hidden], minlength=len(sizes)) == 0  # type: ignore[no-any-return]

@@ -9,55 +9,59 @@ from numpy.typing import NDArray
 
 from sim.errors import counted
 from sim.worlds.scenes import FixedScenes, NewTopicScenes, RandomScenes
-from sim.worlds.world import Divide, Entities, SplitName, Splits
+from sim.worlds.world import Divide, Entities, Scenes, SplitName
 
+Mask = NDArray[np.bool_]
 REPEAT, ON_SEEN_ROWS = "equal a training row", "the test is on seen rows"
 
 
-def hold_out(count: int, share: float, random: np.random.Generator) -> NDArray[np.bool_]:
+def hold_out(count: int, share: float, random: np.random.Generator) -> Mask:
     """Say for each of `count` things whether it is for training."""
     training = np.ones(count, np.bool_)
     training[random.permutation(count)[: round(count * share)]] = False
     return training
 
 
-def split_sizes(training: NDArray[np.bool_], noun: str, note: str = "") -> str:
+def split_sizes(training: Mask, noun: str, note: str = "") -> str:
     """Count things and their splits, as in "10 rows (9 train, 1 test)"."""
     train, test = training.sum(), (~training).sum()
     return f"{counted(len(training), noun)} ({train:,} train, {test:,} test{note})"
 
 
+def divided(
+    divide: Divide, training: Mask, left_out: Mask | bool = False
+) -> tuple[dict[SplitName, Scenes], dict[SplitName, str]]:
+    """The scenes of each split, and for a split without any, the reason."""
+    made = {key: divide(key, rows, training) for key, rows in members(training, left_out).items()}
+    lacking = {split: why for split, why in made.items() if isinstance(why, str)}
+    return {split: one for split, one in made.items() if not isinstance(one, str)}, lacking
+
+
 def tested_on_unseen(
-    source: str,
-    readings: pl.DataFrame,
-    labels: pl.DataFrame,
-    training: NDArray[np.bool_],
-    divide: Divide,
+    source: str, readings: pl.DataFrame, labels: pl.DataFrame, training: Mask, divide: Divide
 ) -> Entities:
     """The entities of a table, whose test leaves out the rows that equal a training row.
 
     If that leaves no test scene, those rows stay in, and a notice says so.
     """
-    seen = _seen(readings, training)
-    splits = divide(training, seen)
-    entities = Entities(readings, labels, *splits, training, seen=seen, divide=divide)
-    if not seen.any():
+    entities = redivided(Entities(readings, labels, {}, {}, training, divide=divide), training)
+    if not (seen := np.count_nonzero(np.asarray(entities.seen))) or "test" not in entities.scenes:
         return entities
-    copies = f"{seen.sum():,} of its {counted((~training).sum(), 'test row')}"
-    if "test" in entities.scenes:
-        return replace(entities, notices=(f"{source}: left out {copies}, which {REPEAT}.",))
-    entities = redivided(entities, training, keep_seen=True)
-    notice = f"{source}: {ON_SEEN_ROWS}, since {copies} {REPEAT} and too few others are left."
-    return replace(entities, notices=(notice,) if entities.tests_seen else ())
+    copies = f"{seen:,} of its {counted((~training).sum(), 'test row')}"
+    notice = f"{source}: left out {copies}, which {REPEAT}."
+    if entities.tests_seen:
+        notice = f"{source}: {ON_SEEN_ROWS}, since {copies} {REPEAT} and too few others are left."
+    return replace(entities, notices=(notice,))
 
 
-def redivided(entities: Entities, training: NDArray[np.bool_], keep_seen: bool) -> Entities:
+def redivided(entities: Entities, training: Mask, keep_seen: bool = False) -> Entities:
     """The entities under another split. `keep_seen` tests also on copies of training rows."""
     if entities.divide is None:
         return entities
     seen = _seen(entities.readings, training) | (entities.barred & ~training)
-    keep_seen = keep_seen or "test" not in entities.divide(training, seen).scenes
-    scenes, lacking = entities.divide(training, seen & (not keep_seen))
+    scenes, lacking = divided(entities.divide, training, seen)
+    if keep_seen := keep_seen or "test" in lacking:
+        scenes, lacking = divided(entities.divide, training)
     tests_seen = keep_seen and bool(seen.any()) and "test" in scenes
     notices = [notice for notice in entities.notices if REPEAT not in notice]
     if tests_seen:
@@ -91,7 +95,7 @@ def following(entities: Entities, earlier: Iterable[Entities]) -> Entities:
     rows = f"{counted(disputed.sum(), 'row')} that an earlier world has in the other split"
     if entities.split_is_given:
         training, trained = training & own, trained | (training != own)
-    moved = redivided(replace(entities, barred=trained), training, keep_seen=False)
+    moved = redivided(replace(entities, barred=trained), training)
     if entities.divide and moved.scenes.keys() >= entities.scenes.keys():
         done = "Left out" if entities.split_is_given and not moved.tests_seen else "Moved"
         return replace(moved, notices=(*moved.notices, f"{done} {rows}."))
@@ -113,66 +117,51 @@ def _row_keys(*tables: pl.DataFrame) -> list[NDArray[np.uint64]]:
     return [key.to_numpy() for key in keys] if all(distinct) else []
 
 
-def _seen(readings: pl.DataFrame, training: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _seen(readings: pl.DataFrame, training: Mask) -> Mask:
     """Per row: whether it is held out and equals a training row in every sensor, gaps included."""
     rows = readings.hash_rows()
-    known: NDArray[np.bool_] = rows.is_in(rows.filter(training).implode()).to_numpy()
+    known: Mask = rows.is_in(rows.filter(training).implode()).to_numpy()
     return known & ~training
 
 
-def members(
-    training: NDArray[np.bool_], left_out: NDArray[np.bool_] | None = None
-) -> dict[SplitName, NDArray[np.intp]]:
+def members(training: Mask, left_out: Mask | bool = False) -> dict[SplitName, NDArray[np.intp]]:
     """The entities in each split, less the held-out ones that are `left_out`."""
-    test = ~training if left_out is None else ~(training | left_out)
-    return {"train": np.flatnonzero(training), "test": np.flatnonzero(test)}
+    return {"train": np.flatnonzero(training), "test": np.flatnonzero(~(training | left_out))}
 
 
-def remedy(split: SplitName, by_share: bool) -> str:
-    """The ways to fill a split, or to do without it."""
+def shortage(source: str, split: SplitName, by_share: bool, what: str) -> str:
+    """Say what a split has, and how to fill it. `by_share`: whether `test_share` made the split."""
     change = "Lower" if split == "train" else "Raise"
     fix = f"{change} world.test_share" if by_share else f"Put more of the data in the {split} split"
-    return fix + ("." if split == "train" else ", or skip the test with test_games = 0.")
+    fix += "." if split == "train" else ", or skip the test with test_games = 0."
+    return f"The {split} split of {source} has {what}. {fix}"
 
 
-def random_splits(
-    source: str,
-    training: NDArray[np.bool_],
-    size: tuple[int, int],
-    by_share: bool,
-    left_out: NDArray[np.bool_] | None = None,
-) -> Splits:
-    """Scenes of any `size` entities of a split. `by_share`: whether `test_share` made the split.
+def at_random(source: str, size: tuple[int, int], by_share: bool) -> Divide:
+    """Scenes of any `size` entities of a split.
 
     Where too few rows are held out to fill a scene, a test scene has a held-out topic among any.
     """
-    splits = Splits({}, {})
-    for split, rows in members(training, left_out).items():
-        if len(rows) >= size[1]:
-            splits.scenes[split] = RandomScenes(rows, *size)
-            continue
-        if split == "test" and len(rows) and (~training).sum() < size[1] <= training.sum():
-            splits.scenes[split] = NewTopicScenes(rows, np.arange(len(training)), *size)
-            continue
-        smaller = [min(size[0], len(rows)), len(rows)]
-        splits.lacking[split] = (
-            f"The {split} split of {source} has {len(rows)} of its {len(training)} rows, too few "
-            f"for a scene of {size[1]} (world.scene_size). {remedy(split, by_share)}"
-            + (f" Smaller scenes would fit: world.scene_size = {smaller}." if len(rows) > 1 else "")
-        )
-    return splits
+
+    def divide(split: SplitName, rows: NDArray[np.intp], training: Mask) -> Scenes | str:
+        if (count := len(rows)) >= size[1]:
+            return RandomScenes(rows, *size)
+        if split == "test" and count and (~training).sum() < size[1] <= training.sum():
+            return NewTopicScenes(rows, np.arange(len(training)), *size)
+        few = f"{count} of its {len(training)} rows, too few for a scene of {size[1]}"
+        reason = shortage(source, split, by_share, f"{few} (world.scene_size)")
+        smaller = f" Smaller scenes would fit: world.scene_size = {[min(size[0], count), count]}."
+        return reason + smaller * (count > 1)
+
+    return divide
 
 
-def fixed_splits(
-    source: str, training: NDArray[np.bool_], scene: NDArray[np.integer], by_share: bool
-) -> Splits:
-    """Scenes as the data groups them. An entity whose `scene` is -1 is in none."""
-    splits = Splits({}, {})
-    for split, in_split in members(training).items():
-        if len(rows := in_split[scene[in_split] >= 0]):
-            splits.scenes[split] = FixedScenes(rows, scene[rows])
-        else:
-            splits.lacking[split] = (
-                f"The {split} split of {source} has no scene. {remedy(split, by_share)}"
-            )
-    return splits
+def as_grouped(source: str, scene: NDArray[np.intp], by_share: bool) -> Divide:
+    """Scenes as the data groups them. An entity that is alone in its `scene` is in none."""
+
+    def divide(split: SplitName, rows: NDArray[np.intp], _: Mask) -> Scenes | str:
+        if len(rows := rows[np.bincount(scene[rows])[scene[rows]] > 1]):
+            return FixedScenes(rows, scene[rows])
+        return shortage(source, split, by_share, "no scene")
+
+    return divide

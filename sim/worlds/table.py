@@ -1,7 +1,6 @@
 """A user's table: one entity per row, one sensor per column."""
 
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -15,8 +14,8 @@ from sim.inputs.tables import Layout, Records
 from sim.worlds.columns import Names, Sensing, blanked, find, read_split, records_of
 from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.scenes import NewTopicScenes, SceneSize
-from sim.worlds.splits import fixed_splits, hold_out, random_splits, split_sizes, tested_on_unseen
-from sim.worlds.world import Entities, Splits, World
+from sim.worlds.splits import Mask, as_grouped, at_random, hold_out, split_sizes, tested_on_unseen
+from sim.worlds.world import Entities, World
 
 
 class Table(World, Layout):
@@ -63,22 +62,20 @@ class Table(World, Layout):
 
     def load(self, random: np.random.Generator) -> Entities:
         """Read the table, choose its sensors, and hold rows out with `random`."""
-        records = records_of(self.path or self.frame, self)
-        roles, source = self._roles(records), records.source.name
-        sensing = Sensing(records, set(roles["categories"]), set(roles["numbers"]))
-        readings = sensing.readings(self._sensed(records, roles))
+        sensing, roles = self._sensing()
+        records, source = sensing.records, sensing.records.source.name
+        readings = sensing.readings(roles["columns"])
         ranked = self._ranked(readings, roles["rank"])
 
         training = read_split(records, *roles["split"]) if self.split else None
-        scene, notes = None, list[str]()
+        divide, notes = at_random(source, self.scene_size, not self.split), list[str]()
         if self.scene:
-            training, scene, notes = self._given_scenes(
-                records, roles["scene"][0], training, random
-            )
+            (column,), share = roles["scene"], self.test_share
+            training, scene, notes = _given_scenes(records, column, training, share, random)
+            divide = as_grouped(source, scene, not self.split)
         elif training is None:
             training = hold_out(readings.height, self.test_share, random)
         labels = pl.DataFrame([records.text(name) for name in roles["labels"]])
-        divide = partial(self._divide, source, scene)
         entities = tested_on_unseen(source, readings, labels, training, divide)
         if isinstance(entities.scenes.get("test"), NewTopicScenes):
             notes.append(
@@ -99,34 +96,13 @@ class Table(World, Layout):
         """The frame without the values of the columns that the run does not use."""
         if self.frame is None:
             return {}
+        sensing, roles = self._sensing()
+        used = sensing.usable(roles["columns"]) + roles["labels"] + roles["scene"] + roles["split"]
+        return {"frame": blanked(self.frame, sensing.records, set(used))}
+
+    def _sensing(self) -> tuple[Sensing, dict[str, list[str]]]:
+        """The table, and the columns of each setting. `columns` has those left to sense."""
         records = records_of(self.path or self.frame, self)
-        roles = self._roles(records)
-        sensing = Sensing(records, set(roles["categories"]), set(roles["numbers"]))
-        used = {*sensing.usable(self._sensed(records, roles))}
-        used |= {*roles["labels"], *roles["scene"], *roles["split"]}
-        return {"frame": blanked(self.frame, records, used)}
-
-    def _sensed(self, records: Records, roles: dict[str, list[str]]) -> list[str]:
-        claimed = {name for role in ("drop", "labels", "scene", "split") for name in roles[role]}
-        wanted = records.cells.columns if self.columns is None else roles["columns"]
-        return [name for name in wanted if name not in claimed]
-
-    def _divide(
-        self,
-        source: str,
-        scene: NDArray[np.intp] | None,
-        training: NDArray[np.bool_],
-        left_out: NDArray[np.bool_],
-    ) -> Splits:
-        if scene is None:
-            return random_splits(source, training, self.scene_size, not self.split, left_out)
-        part = 2 * scene + training
-        sizes = np.bincount(part, weights=~left_out)[part]
-        playable = np.where((sizes > 1) & ~left_out, scene, -1)
-        return fixed_splits(source, training, playable, not self.split)
-
-    def _roles(self, records: Records) -> dict[str, list[str]]:
-        """The columns that each setting names, once it is clear that they do not conflict."""
         named = {
             "columns": self.columns or (),
             "drop": self.drop,
@@ -144,7 +120,10 @@ class Table(World, Layout):
                     f"The column {both[0]!r} is in both world.{one} and world.{other}. "
                     "Take it out of one."
                 )
-        return roles
+        claimed = {name for role in ("drop", "labels", "scene", "split") for name in roles[role]}
+        wanted = records.cells.columns if self.columns is None else roles["columns"]
+        roles["columns"] = [name for name in wanted if name not in claimed]
+        return Sensing(records, set(roles["categories"]), set(roles["numbers"])), roles
 
     def _ranked(self, readings: pl.DataFrame, named: list[str]) -> frozenset[str]:
         numeric = frozenset(sensor.name for sensor in readings if sensor.dtype != pl.String)
@@ -155,48 +134,42 @@ class Table(World, Layout):
             )
         return numeric if self.rank is True else numeric.intersection(named)
 
-    def _given_scenes(
-        self,
-        records: Records,
-        column: str,
-        training: NDArray[np.bool_] | None,
-        random: np.random.Generator,
-    ) -> tuple[NDArray[np.bool_], NDArray[np.intp], list[str]]:
-        """Split whole scenes. Returns each row's split, its scene's number, and notices."""
-        names = records.required(column)
-        distinct = names.unique(maintain_order=True)
-        scene = names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
-        notes = []
-        if training is None:
-            training = hold_out(len(distinct), self.test_share, random)[scene]
-        else:
-            # Data sets such as CLEVR number their scenes afresh in each split.
-            scene = np.unique(2 * scene + training, return_inverse=True)[1]
-            if shared := scene.max() + 1 - len(distinct):
-                notes.append(
-                    f"Both splits use {counted(shared, 'value')} of {column}. Each is taken as "
-                    "one scene for training and another for the test."
-                )
-        sizes = np.bincount(scene)[scene]
-        if sizes.max() > MAX_SCENE_SIZE:
-            row = int(sizes.argmax())
-            raise InputError(
-                f"{records.at(row)}: the scene {names[row]!r} has {sizes[row]:,} rows, and the "
-                f"limit is {MAX_SCENE_SIZE}. Check that world.scene names the right column."
-            )
-        playable = sizes > 1
-        if not playable.any():
-            raise InputError(
-                f"world.scene: each row of {records.source.name} has its own {column!r}, so no "
-                "scene has two entities to tell apart. Check that it names the right column."
-            )
-        count = len(np.unique(scene[playable]))
-        notes.insert(
-            0, f"{counted(count, 'scene')} of {sizes[playable].min()} to {sizes.max()} rows."
-        )
-        if not playable.all():
+
+def _given_scenes(
+    records: Records, column: str, training: Mask | None, share: float, random: np.random.Generator
+) -> tuple[Mask, NDArray[np.intp], list[str]]:
+    """Split whole scenes. Returns each row's split, its scene's number, and notices."""
+    names = records.required(column)
+    distinct = names.unique(maintain_order=True)
+    scene = names.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
+    notes = []
+    if training is None:
+        training = hold_out(len(distinct), share, random)[scene]
+    else:
+        # Data sets such as CLEVR number their scenes afresh in each split.
+        scene = np.unique(2 * scene + training, return_inverse=True)[1]
+        if shared := scene.max() + 1 - len(distinct):
             notes.append(
-                f"Left out {counted((~playable).sum(), 'scene')} of one row, where there is "
-                f"nothing to tell apart. The first is at {records.at(playable.argmin())}."
+                f"Both splits use {counted(shared, 'value')} of {column}. Each is taken as "
+                "one scene for training and another for the test."
             )
-        return training, scene, notes
+    sizes = np.bincount(scene)[scene]
+    if sizes.max() > MAX_SCENE_SIZE:
+        row = int(sizes.argmax())
+        raise InputError(
+            f"{records.at(row)}: the scene {names[row]!r} has {sizes[row]:,} rows, and the "
+            f"limit is {MAX_SCENE_SIZE}. Check that world.scene names the right column."
+        )
+    if not (playable := sizes > 1).any():
+        raise InputError(
+            f"world.scene: each row of {records.source.name} has its own {column!r}, so no "
+            "scene has two entities to tell apart. Check that it names the right column."
+        )
+    count = len(np.unique(scene[playable]))
+    notes.insert(0, f"{counted(count, 'scene')} of {sizes[playable].min()} to {sizes.max()} rows.")
+    if not playable.all():
+        notes.append(
+            f"Left out {counted((~playable).sum(), 'scene')} of one row, where there is "
+            f"nothing to tell apart. The first is at {records.at(playable.argmin())}."
+        )
+    return training, scene, notes

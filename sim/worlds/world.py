@@ -3,15 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, NamedTuple, Protocol
+from typing import ClassVar, Literal, Protocol
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from sim.settings.base import Settings
-from sim.worlds.fresh import FreshScenes
 from sim.worlds.scale import Scale
+from sim.worlds.scenes import FreshScenes
 
 SplitName = Literal["train", "test"]
 
@@ -31,15 +31,8 @@ class Scenes(Protocol):
         """Turn each row of numbers into a row of `largest` entities, padded at the end with -1."""
 
 
-class Splits(NamedTuple):
-    """The scenes of each split, and for a split without any, the reason."""
-
-    scenes: dict[SplitName, Scenes]
-    lacking: dict[SplitName, str]
-
-
-Divide = Callable[[NDArray[np.bool_], NDArray[np.bool_]], Splits]
-"""Makes a world's scenes, given which entities are for training and which are in no scene."""
+Divide = Callable[[SplitName, NDArray[np.intp], NDArray[np.bool_]], Scenes | str]
+"""Makes a split's scenes of these entities, given which are for training, or says why it cannot."""
 
 
 @dataclass(frozen=True)

@@ -169,7 +169,7 @@ class Columns:
                 f"{self.file} has no column left for the {left[0]}: it has only "
                 f"{self.records.cells.width}. If its columns were not told apart, set `separator`."
             )
-        records, missing = self.records, self.records.layout.missing
+        records, missing = self.records, self.records.source.layout.missing
         fix = f"set {self._also_missing([''])} to leave out such rows"
         read = records.as_text if "" in missing else partial(records.required, fix=fix)
         ends = pl.DataFrame(
@@ -205,14 +205,12 @@ class Columns:
         few = 0 < len(others) <= max(2, len(labels) / 4) and len(others) < len(labels)
         if few and (others.str.contains(r"^-\d+$") | others.is_in(MISSING)).all():
             row = ends["source"].is_in(others.implode()) | ends["target"].is_in(others.implode())
-            raise InputError(
-                f"{self.records.at(row.arg_max() or 0)}: {some(others)} could be agents, or codes "
-                f"for nobody. Set {self._also_missing(others)} to leave out their rows, or "
-                "missing = [] if they are agents."
-            )
+            fix = f"Set {self._also_missing(others)} to leave out their rows"
+            fix += ", or missing = [] if they are agents."
+            self.records.refuse(row, f"{some(others)} could be agents, or codes for nobody. {fix}")
 
     def _also_missing(self, codes: Iterable[str]) -> str:
-        given = self.records.layout.missing
+        given = self.records.source.layout.missing
         return f"topology.missing = {json.dumps([*(given if given != MISSING else ()), *codes])}"
 
     def notices(self) -> list[str]:

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from sim.core.garbage import uncollected
 from sim.errors import InputError
+from sim.inputs.graphs.adjacency import read_matrix_market
 from sim.inputs.graphs.columns import HEADER_WORDS
 from sim.inputs.graphs.gml import read_gml
 from sim.inputs.graphs.graph import Choice, FileGraph
@@ -17,11 +18,10 @@ from sim.inputs.graphs.label_files import read_labels
 from sim.inputs.graphs.lists import Declared, read_contacts, read_edges, read_neighbours
 from sim.inputs.graphs.markup import read_gexf, read_graphml
 from sim.inputs.graphs.matrices import GridMatrix
-from sim.inputs.graphs.matrix_market import read_matrix_market
 from sim.inputs.graphs.pajek import read_pajek
 from sim.inputs.graphs.times import Dates
 from sim.inputs.graphs.ucinet import read_ucinet
-from sim.inputs.tables import Layout, Source, formats, read_records, read_text
+from sim.inputs.tables import File, Layout, formats, read_records
 from sim.inputs.tables.files import TABLE_FORMATS, grid_records, read_grid
 from sim.inputs.tables.grid import Grid
 from sim.settings.base import Settings
@@ -159,42 +159,39 @@ class GraphFile(GraphTopology, NetworkFile):
         return plan
 
     def _read(self) -> FileGraph:
-        found, file = formats.recognise(self.path, self, "topology"), self.path.name
+        file = File(self.path, self, "topology", MAX_EDGES)
+        found = formats.recognise(file)
         if self.format == "matrix-market" or (not self.format and found is formats.MATRIX_MARKET):
-            return read_matrix_market(read_text(self.path, self), file, self.two_mode)
+            return read_matrix_market(file.text(), file.name, self.two_mode)
         for name, (format, read) in READERS.items():
             if self.format == name or (not self.format and found is format):
                 with uncollected():
-                    return read(read_text(self.path, self), file, self.network)
+                    return read(file.text(), file.name, self.network)
         if found in TABLE_FORMATS or self.format:
-            return self._read_cells(found if found in TABLE_FORMATS else formats.TEXT)
+            found = found if found in TABLE_FORMATS else formats.TEXT
+            return self._read_cells(read_grid(file, found, HEADER_WORDS))
         raise InputError(
-            f"{file} is {found.title}, which is not read as a network. Save the graph as GraphML, "
-            "GEXF, GML, Pajek or an edge list, or load it in a script and pass the networkx graph "
-            "as the topology. If the file is in one of those formats already, set topology.format."
+            f"{file.name} is {found.title}, which is not read as a network. Save the graph as "
+            "GraphML, GEXF, GML, Pajek or an edge list, or pass a networkx graph as the topology "
+            "in a script. If the file is in one of those formats already, set topology.format."
         )
 
-    def _read_cells(self, found: formats.FileFormat) -> FileGraph:
-        source = Source(self.path.name, "topology", max_rows=MAX_EDGES)
-        grid = read_grid(self.path, self, found, source, HEADER_WORDS)
+    def _read_cells(self, grid: Grid) -> FileGraph:
         if self.format == "neighbours":
             return read_neighbours(grid, self.directed)
+        columns = {"source": self.source, "target": self.target, "weight": self.weight}
+        listed = Declared.of(grid.preamble).by_konect or set(columns.values()) != {None}
         ragged = not self.format and len(np.unique(grid.extents)) > 2
         try:
-            return self._read_list_or_matrix(grid)
+            if self.format == "matrix" or not (self.format or listed):
+                matrix = GridMatrix(grid)
+                if self.format or matrix.is_matrix():
+                    return matrix.graph(self.two_mode, self.directed)
+            records = grid_records(grid, HEADER_WORDS)
+            return read_edges(records, columns, self.weights != "ignore", self.two_mode)
         except InputError as error:
             fix = 'If each line is an agent and its neighbours, set topology.format = "neighbours".'
             raise InputError(f"{fix} If not: {error}" if ragged else str(error)) from None
-
-    def _read_list_or_matrix(self, grid: Grid) -> FileGraph:
-        columns = {"source": self.source, "target": self.target, "weight": self.weight}
-        listed = Declared.of(grid.preamble).by_konect or set(columns.values()) != {None}
-        if self.format == "matrix" or not (self.format or listed):
-            matrix = GridMatrix(grid, self)
-            if self.format or matrix.is_matrix():
-                return matrix.graph(self.two_mode, self.directed)
-        records = grid_records(grid, self, HEADER_WORDS)
-        return read_edges(records, columns, self.weights != "ignore", self.two_mode)
 
 
 def _unused(names: set[str], setting: str, chosen: Choice) -> list[str]:

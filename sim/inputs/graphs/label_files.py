@@ -8,7 +8,7 @@ from sim.errors import InputError
 from sim.inputs.graphs.columns import HEADER_WORDS, Columns, as_labels, folded, meaning_of
 from sim.inputs.graphs.graph import Choice
 from sim.inputs.graphs.pajek import read_partition
-from sim.inputs.tables import Layout, Records, read_records, read_text
+from sim.inputs.tables import File, Layout, Records, read_records
 from sim.inputs.tables.formats import PAJEK, recognise
 from topology.basics.labels import some
 from topology.kinds.cleaning import NODE_COLUMNS
@@ -23,8 +23,8 @@ def read_labels(
 
     `agents` are the network's, and `listed` says that its file gave them in that order.
     """
-    if recognise(path, layout, SECTION) is PAJEK:
-        classes = read_partition(read_text(path, layout, SECTION), path.name)
+    if recognise(file := File(path, layout, SECTION)) is PAJEK:
+        classes = read_partition(file.text(), path.name)
         if not listed or len(classes) != len(agents):
             raise InputError(
                 f"labels: {path.name} is a Pajek partition of {len(classes):,} vertices, so it "

@@ -56,10 +56,7 @@ def read_edges(
     if "time" in columns.chosen and len(columns.free) < sum(e not in columns.chosen for e in ENDS):
         columns.free.append(columns.chosen["time"])  # as in `s,t`
     columns.chosen.pop("time", None)
-    if not declared.by_konect:
-        columns.skip_row_numbers()
-        _refuse_shifted_agents(columns)
-    edges, notices = columns.agents()
+    edges, notices = _agents(columns, declared)
     rest = [] if columns.has_names else columns.free
     if dicts and rest:
         raise InputError(f"{columns.file} has over two cells before its attributes. {QUOTES}")
@@ -85,7 +82,11 @@ def read_neighbours(grid: Grid, directed: bool | None) -> FileGraph:
     return FileGraph(edges, {agent: {} for row in rows for agent in row})
 
 
-def _refuse_shifted_agents(columns: Columns) -> None:
+def _agents(columns: Columns, declared: Declared) -> tuple[pl.DataFrame, list[str]]:
+    """Take the agents' columns, unless they seem to stand one further along."""
+    if declared.by_konect:
+        return columns.agents()
+    columns.skip_row_numbers()
     if "source" not in columns.chosen and columns.agents_start_at() == 2:
         source, target = map(columns.number, columns.free[1:3])
         raise InputError(
@@ -93,6 +94,7 @@ def _refuse_shifted_agents(columns: Columns) -> None:
             f"source = {source} and target = {target}, or else source = "
             f'{columns.number(columns.free[0])}. For contacts, `t i j`, set kind = "contacts".'
         )
+    return columns.agents()
 
 
 def _weights(columns: Columns, ends: pl.DataFrame) -> pl.Series:
@@ -140,10 +142,7 @@ def read_contacts(
         columns.free += [name for name in columns.index if holds_dates(columns[name])]
         columns.take("time", _time_column(columns, declared))
     columns.free.sort(key=lambda name: meaning_of(name) == "weight")
-    if not declared.by_konect:
-        columns.skip_row_numbers()
-        _refuse_shifted_agents(columns)
-    contacts, notices = columns.agents()
+    contacts, notices = _agents(columns, declared)
     times, read = read_times(columns.records, columns.chosen["time"], dates)
     graph = _graph(columns, contacts.with_columns(time=times), declared, two_mode, isolates=False)
     graph.notices += notices + read
@@ -239,12 +238,9 @@ def _one_way(columns: Columns, declared: Declared) -> pl.Series | pl.Expr:
         if folded(name) == "type":
             kinds = columns[name].str.to_lowercase()
             known = kinds.is_in(["directed", "undirected", "mutual"]).fill_null(False)
-            if known.any() and not known.all():
-                raise InputError(
-                    f"{columns.records.at(known.arg_min() or 0)}: {name!r} is neither Directed "
-                    "nor Undirected, though it is on other lines. Correct it."
-                )
-            if known.all():
+            if known.any():
+                problem = "is neither Directed nor Undirected, though it is on other lines"
+                columns.records.refuse(~known, f"{name!r} {problem}. Correct it.")
                 columns.take("direction", name)
                 return (kinds == "directed") if "directed" in kinds else pl.lit(None, pl.Boolean)
     return pl.lit(declared.kind in ("asym", "directed") or None, pl.Boolean)

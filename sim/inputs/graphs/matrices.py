@@ -12,7 +12,7 @@ from sim.inputs.graphs.adjacency import Entries, same_names
 from sim.inputs.graphs.columns import HEADER_WORDS, as_labels, meaning_of
 from sim.inputs.graphs.graph import FileGraph
 from sim.inputs.graphs.times import holds_dates
-from sim.inputs.tables import Layout, Records
+from sim.inputs.tables import Records
 from sim.inputs.tables.files import PLACEHOLDER, TOTAL
 from sim.inputs.tables.grid import Grid, counts
 from sim.inputs.tables.header import HeaderFinder, is_made_up
@@ -30,10 +30,10 @@ WIDEST_LIST = 4
 class GridMatrix:
     """A file's cells, seen as a matrix with or without the names of its rows and columns."""
 
-    def __init__(self, grid: Grid, layout: Layout) -> None:
-        self.grid, self.layout, self.file = grid, layout, grid.source.name
-        self._is_word = partial(is_word, missing={*layout.missing, *TRUTH})
-        self.first = HeaderFinder(grid, layout, HEADER_WORDS).below_titles()
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.layout, self.file = grid, grid.source.layout, grid.source.name
+        self._is_word = partial(is_word, missing={*self.layout.missing, *TRUTH})
+        self.first = HeaderFinder(grid, HEADER_WORDS).below_titles()
         top = [grid.row(row) for row in range(self.first, min(self.first + 3, len(grid)))]
         self.margin = min(next(at for at, cell in enumerate(row) if cell) for row in top)
         self.head = top[0][self.margin :]
@@ -158,7 +158,7 @@ class GridMatrix:
         self._check_rows()
         cells = self._cells(self.rows, self.columns).alias("weight")
         lines = np.repeat(grid.lines[self.rows], len(self.columns))
-        read = Records(cells.to_frame(), lines, frozenset(), (), source, self.layout)
+        read = Records(cells.to_frame(), lines, frozenset(), (), source)
         weights = read.numbers("weight")
         values = weights.fill_null(0).to_numpy().reshape(len(self.rows), len(self.columns))
         square = len(self.rows) == len(self.columns)

@@ -5,10 +5,11 @@ comments and neighbour lists as edges, and merges vertices of one name, all in s
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,11 +32,15 @@ LINKS = ("*edges", "*arcs", "*edgeslist", "*arcslist", "*matrix")
 VALUES = ("*partition", "*vector")
 """What gives each vertex of a network a value."""
 OBJECTS = ("*network", *VALUES, "*permutation", "*cluster", "*hierarchy")
+OPTION = re.compile(r"(?i)(?!nan?$|inf)[a-z]+\d?|\[.*")
+"""What may follow an edge in place of a weight: a drawing option, as in `c Blue`, or times."""
+T = TypeVar("T")
 
 
 class Section(NamedTuple):
     """A line that starts with `*`, and the text under it."""
 
+    file: str
     keyword: str
     arguments: list[str]
     line: int
@@ -46,6 +51,20 @@ class Section(NamedTuple):
         for number, line in enumerate(self.text.split("\n"), start=self.line + 1):
             if (words := _words(line)) and not line.lstrip().startswith(("%", "#")):
                 yield number, words
+
+    def read(self, parse: Callable[[list[str]], T]) -> Iterator[T]:
+        """Yield what `parse` makes of each line's words. Its `ValueError` refuses the line."""
+        for number, words in self.rows():
+            try:
+                yield parse(words)
+            except ValueError as error:
+                raise self.refusal(error, number, words) from None
+
+    def refusal(self, reason: object, line: int = 0, words: Sequence[str] = ()) -> InputError:
+        """The error for a line, which by default is the heading."""
+        shown = " ".join(words or [self.keyword.title(), *self.arguments])[:60]
+        where = f"{self.file}, line {line or self.line}"
+        return InputError(f"{where}: {shown!r} cannot be read as Pajek: {reason}.")
 
 
 @dataclass
@@ -60,7 +79,7 @@ class Part:
 
 def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
     """Return the chosen network or relation. Partitions of its size are attributes of its nodes."""
-    parts = _parts(text, file)
+    parts, titles = _parts(text, file)
     choices = [
         (f"{part.name} {relation}".strip(), part.vertices, sections)
         for part in parts
@@ -69,7 +88,7 @@ def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
     ]
     names = [name or str(number) for number, (name, _, _) in enumerate(choices, start=1)]
     _, vertices, sections = choices[choose(file, "networks", names, network)]
-    nodes, first_mode = _vertices(vertices, file)
+    nodes, first_mode = _vertices(vertices)
     for number, part in enumerate((part for part in parts if part.keyword in VALUES), start=1):
         if len(values := _values(part)) == len(nodes):
             for record, value in zip(nodes.values(), values, strict=True):
@@ -79,22 +98,27 @@ def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
     links: list[tuple[int, int, float]] = []
     one_way: list[bool] = []
     for section in sections:
-        matrix = section.keyword == "*matrix"
-        links += (_matrix if matrix else _links)(section, file, len(nodes), first_mode)
-        arcs = not first_mode if matrix else section.keyword.startswith("*arcs")
+        arcs = section.keyword.startswith("*arcs")
+        if section.keyword == "*matrix":
+            links, arcs = links + _matrix(section, len(nodes), first_mode), not first_mode
+        elif section.keyword.endswith("list"):
+            for first, *others in section.read(lambda row: [_vertex(w, len(nodes)) for w in row]):
+                check_size(file, edges=len(links) + len(others))
+                links += [(first, other, 1.0) for other in others]
+        else:
+            links += section.read(partial(_link, len(nodes)))
         one_way += [arcs] * (len(links) - len(one_way))
     source, target, weight = np.array(links).reshape(-1, 3).T
     labelled, notices = by_labels(file, nodes)
     graph = FileGraph.numbered(labelled, source - 1, target - 1, one_way, weight)
-    titles = [line for line, _ in Section("", [], 0, SECTION.split(text, 1)[0]).rows()]
-    graph.notices += notices + Source(file, "topology").left_out("titles", titles)
+    graph.notices += notices + Source(file, "topology", unit="line").left_out("titles", titles)
     graph.unused = ["time"] * bool(INTERVALS.search(text))
     return graph
 
 
 def read_partition(text: str, file: str) -> list[str]:
     """Return the class of each vertex in a `.clu` file."""
-    parts = _parts(text, file)
+    parts, _ = _parts(text, file)
     if len(parts) > 1 or parts[0].links or not (values := _values(parts[0])):
         raise InputError(f"labels: {file} is a Pajek file, but not one partition alone.")
     return values
@@ -106,22 +130,18 @@ def _words(line: str) -> list[str]:
     )
 
 
-def _refusal(file: str, line: int, words: list[str], reason: object) -> InputError:
-    shown = " ".join(words)[:60]
-    return InputError(f"{file}, line {line}: {shown!r} cannot be read as Pajek: {reason}.")
-
-
-def _parts(text: str, file: str) -> list[Part]:
+def _parts(text: str, file: str) -> tuple[list[Part], list[int]]:
+    """Return the objects of a project, and the lines of any titles above them."""
     above, *blocks = SECTION.split(text)
-    for number, words in Section("", [], 0, above).rows():
-        if not blocks or words[0].isdecimal():  # anything else is a title
-            reason = "it comes before `*Vertices`. For an edge list, set `format`"
-            raise _refusal(file, number, words, reason)
+    top, early = Section(file, "", [], 0, above), "it comes before `*Vertices`"
+    for number, words in top.rows():
+        if not blocks or words[0].isdecimal():
+            raise top.refusal(f"{early}. For an edge list, set `format`", number, words)
     parts, line = [Part("*network", "")], above.count("\n") + 1
     for block in blocks:
         heading, _, body = block.partition("\n")
         keyword, *arguments = _words(heading)
-        section = Section(keyword.lower(), arguments, line, body)
+        section = Section(file, keyword.lower(), arguments, line, body)
         if section.keyword in OBJECTS:
             parts.append(Part(section.keyword, " ".join(arguments)))
         elif section.keyword == "*vertices":
@@ -131,10 +151,9 @@ def _parts(text: str, file: str) -> list[Part]:
         elif section.keyword in LINKS and parts[-1].vertices:
             parts[-1].links.append(section)
         else:
-            reason = "it comes before `*Vertices`" if section.keyword in LINKS else "it is unknown"
-            raise _refusal(file, line, [keyword], reason)
+            raise section.refusal(early if section.keyword in LINKS else "it is unknown")
         line += block.count("\n")
-    return [part for part in parts if part.vertices] or parts[:1]
+    return [part for part in parts if part.vertices] or parts[:1], [n for n, _ in top.rows()]
 
 
 def _relations(sections: list[Section]) -> dict[str, list[Section]]:
@@ -165,23 +184,18 @@ def _number(word: str) -> int | float | str:
     return word
 
 
-def _vertices(section: Section, file: str) -> tuple[dict[int, Attributes], int]:
+def _vertices(section: Section) -> tuple[dict[int, Attributes], int]:
     """Return the vertices by number, and how many belong to the first of two modes, if any."""
     sizes = [int(word) for word in section.arguments[:2] if word.isdecimal()]
     if not sizes or sizes[-1] > sizes[0]:
-        words = ["*Vertices", *section.arguments]
-        raise _refusal(file, section.line, words, "give their number, then that of the first mode")
-    check_size(file, agents=sizes[0])
+        raise section.refusal("give their number, then that of the first mode")
+    check_size(section.file, agents=sizes[0])
     first_mode = sizes[1] if sizes[-1] < sizes[0] else 0
     nodes: dict[int, Attributes] = {
         vertex: {"mode": 1 + (vertex > first_mode)} if first_mode else {}
         for vertex in range(1, sizes[0] + 1)
     }
-    for number, words in section.rows():
-        try:
-            record = nodes[_vertex(words[0], len(nodes))]
-        except ValueError as error:
-            raise _refusal(file, number, words, error) from None
+    for record, words in section.read(lambda words: (nodes[_vertex(words[0], sizes[0])], words)):
         record["label"] = words[:2][-1]
         with suppress(ValueError):
             record["x"], record["y"] = map(float, words[2:4])
@@ -196,46 +210,21 @@ def _vertex(word: str, size: int) -> int:
     return number
 
 
-def _links(section: Section, file: str, size: int, _: int) -> list[tuple[int, int, float]]:
-    links: list[tuple[int, int, float]] = []
-    for number, words in section.rows():
-        try:
-            source = _vertex(words[0], size)
-            if section.keyword.endswith("list"):
-                check_size(file, edges=len(links) + len(words) - 1)
-                links += [(source, _vertex(word, size), 1.0) for word in words[1:]]
-            elif len(words) < 2:
-                raise ValueError("it is too short")
-            else:
-                # Letters begin drawing options, as in `c Blue`, and a bracket times.
-                weighted = words[2:] and not re.fullmatch(
-                    r"(?i)(?!nan?$|inf)[a-z]+\d?|\[.*", words[2]
-                )
-                weight = float(words[2]) if weighted else 1.0
-                links.append((source, _vertex(words[1], size), weight))
-        except ValueError as error:
-            raise _refusal(file, number, words, error) from None
-    return links
+def _link(size: int, words: list[str]) -> tuple[int, int, float]:
+    source = _vertex(words[0], size)
+    if len(words) < 2:
+        raise ValueError("it is too short")
+    weight = float(words[2]) if words[2:] and not OPTION.fullmatch(words[2]) else 1.0
+    return source, _vertex(words[1], size), weight
 
 
-def _matrix(
-    section: Section, file: str, size: int, first_mode: int
-) -> list[tuple[int, int, float]]:
+def _matrix(section: Section, size: int, first_mode: int) -> list[tuple[int, int, float]]:
     """A two-mode matrix has a row for each vertex of the first mode, and a column for the rest."""
     height, width = first_mode or size, size - first_mode
-    links: list[tuple[int, int, float]] = []
-    cells = 0
-    for number, words in section.rows():
-        try:
-            values = np.array(words, np.float64)
-        except ValueError as error:
-            raise _refusal(file, number, words, error) from None
-        filled = np.flatnonzero(values)
-        check_size(file, edges=len(links) + len(filled))
-        rows, columns = np.divmod(cells + filled, max(width, 1))
-        links += zip(rows + 1, columns + first_mode + 1, values[filled], strict=True)
-        cells += len(values)
-    if cells != height * width:
-        reason = f"it has {cells:,} cells, where {height:,} rows of {width:,} are declared"
-        raise _refusal(file, section.line, ["*Matrix"], reason)
-    return links
+    values = np.concatenate([[], *section.read(partial(np.array, dtype=np.float64))])
+    if len(values) != height * width:
+        declared = f"{height:,} rows of {width:,} are declared"
+        raise section.refusal(f"it has {len(values):,} cells, where {declared}")
+    check_size(section.file, edges=int(np.count_nonzero(values)))
+    rows, columns = values.reshape(height, width).nonzero()
+    return list(zip(rows + 1, columns + first_mode + 1, values[values != 0], strict=True))

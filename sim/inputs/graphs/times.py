@@ -7,7 +7,6 @@ from typing import Literal
 
 import polars as pl
 
-from sim.errors import InputError
 from sim.inputs.tables import Records
 from sim.inputs.tables.records import CLOCK, DATE, MONTH
 
@@ -63,26 +62,13 @@ def read_times(records: Records, column: str, dates: Dates | None) -> tuple[pl.S
     if dates != "none" and text.head(SAMPLE).str.contains(STAMP).any():
         times = _seconds(records, text, dates)
     else:
-        times = _numbers(records, text)
-    if times.has_nulls():
-        row = times.is_null().arg_max() or 0
-        raise InputError(
-            f"{records.at(row)}: {text[row]!r} is no time. Give all times as numbers, or all as "
-            "dates of one form, such as 2024-01-31 09:00:00."
-        )
+        times = records.numbers(column, "If the times are in another column, set topology.time.")
+        if not records.source.layout.decimal and text.str.contains(GROUPED).all():
+            doubt = 'could be decimal or group thousands. Set topology.decimal to "." or ",".'
+            records.refuse(text.str.contains(".", literal=True), f"has a point that {doubt}", text)
+    fix = "Give all times as numbers, or all as dates of one form, such as 2024-01-31 09:00:00."
+    records.refuse(times.is_null(), f"is no time. {fix}", text)
     return times, notices
-
-
-def _numbers(records: Records, text: pl.Series) -> pl.Series:
-    times = records.numbers(text.name, "If the times are in another column, set topology.time.")
-    pointed = text.str.contains(".", literal=True)
-    if not records.layout.decimal and pointed.any() and text.str.contains(GROUPED).all():
-        row = pointed.arg_max() or 0
-        raise InputError(
-            f"{records.at(row)}: the point of the time {text[row]!r} could be decimal or group "
-            'thousands. Set topology.decimal to "." or ",".'
-        )
-    return times
 
 
 def _seconds(records: Records, text: pl.Series, dates: Dates | None) -> pl.Series:
@@ -105,11 +91,10 @@ def _seconds(records: Records, text: pl.Series, dates: Dates | None) -> pl.Serie
     else:
         clock = pl.when(pl.col("hour").is_not_null()).then(clock)
     times = parts.select(pl.when(zoned | ~zoned.any()).then(clock)).to_series() / 1000
-    if not parts["date"].count() and len(back := (times.diff() < 0).arg_true()):
-        raise InputError(
-            f"{records.at(back[0])}: {text[back[0]]!r} could be earlier than the line above or on "
-            "the next day. Give the times with their dates, or sort them."
-        )
+    if not parts["date"].count():
+        doubt = "could be earlier than the line above or on the next day"
+        fix = "Give the times with their dates, or sort them."
+        records.refuse(times.diff() < 0, f"{doubt}. {fix}", text)
     return times
 
 
@@ -125,11 +110,8 @@ def _days(records: Records, cells: pl.Series, dates: Dates | None) -> dict[str, 
     for other in readings:
         if len(other) == len(distinct) and other != best:
             date = next(date for date in distinct if other[date] != best[date])
-            raise InputError(
-                f"{records.at((cells == date).arg_max() or 0)}: no date shows which part of "
-                f'{date!r} is the day. Set topology.dates to "day-first", "month-first" or '
-                '"year-first".'
-            )
+            fix = 'Set topology.dates to "day-first", "month-first" or "year-first".'
+            records.refuse(cells == date, f"no date shows which part of {date!r} is the day. {fix}")
     return best or {"": 0}
 
 

@@ -1,8 +1,8 @@
 """UCINET's DL files: full and half matrices, edge lists and node lists, of one mode or two."""
 
 import re
-from dataclasses import dataclass
 from itertools import count, islice
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,23 +26,8 @@ SHORT = {
     "el": "edgelist",
     "nl": "nodelist",
 }
+HALVES: dict[str, Any] = {"upperhalf": np.triu, "lowerhalf": np.tril}
 SIDES = ("row", "col")
-
-
-@dataclass
-class Header:
-    """What a file declares above `DATA:`."""
-
-    file: str
-    shape: tuple[int, int]
-    two_mode: bool
-    format: str
-    diagonal: bool
-    matrices: list[str]
-    names: dict[str, list[str]]
-    """The labels that are listed, under `row` and `col`."""
-    embedded: set[str]
-    """The sides whose labels stand among the data."""
 
 
 def read_ucinet(text: str, file: str, network: Choice) -> FileGraph:
@@ -50,22 +35,17 @@ def read_ucinet(text: str, file: str, network: Choice) -> FileGraph:
     above, *below = re.split(r"(?i)\bdata\s*:", text, maxsplit=1)
     if not below:
         raise _refusal(file, "it has no line `DATA:`")
-    header = _header(above, file)
-    chosen = choose(file, "matrices", header.matrices, network)
-    if "list" not in header.format:
-        entries = _matrix(header, below[0], chosen)
-        listed_once = header.format != "fullmatrix"
-    else:
-        entries = _list(header, below[0], chosen)
-        listed_once = not header.two_mode and _is_half(entries)
+    header = Header(above, file)
+    chosen, listed = choose(file, "matrices", header.matrices, network), "list" in header.format
+    entries = (_list if listed else _matrix)(header, below[0], chosen)
     graph = entries.graph(header.two_mode)
-    if listed_once and not header.two_mode:
-        half = "half" in header.format
-        graph.edges = graph.edges.with_columns(one_way=pl.lit(False if half else None, pl.Boolean))
-        if not half:
-            graph.notices.append(
-                f"{file} lists half of a matrix, so it is undirected unless directed = true."
-            )
+    if "half" in header.format and not header.two_mode:
+        graph.edges = graph.edges.with_columns(one_way=False)
+    elif listed and not header.two_mode and _is_half(entries):
+        graph.edges = graph.edges.with_columns(one_way=pl.lit(None, pl.Boolean))
+        graph.notices.append(
+            f"{file} lists half of a matrix, so it is undirected unless directed = true."
+        )
     return graph
 
 
@@ -84,39 +64,48 @@ def _refusal(file: str, reason: str) -> InputError:
     return InputError(f"{file} cannot be read as UCINET DL: {reason}.")
 
 
-def _header(text: str, file: str) -> Header:
-    # The pieces are the settings, then for each heading its side, `embedded` and what follows.
-    plain, *pieces = LABELS.split(re.sub(r"(?m)^[#%].*\n(?=(?i:[#%]|\s*dl\b))", "", text))
-    listed, embedded = dict[str, str](), set[str]()
-    for side, embed, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
-        sides = [side.lower().replace("level", "matrix")] if side else list(SIDES)
-        if embed:
-            embedded.update(sides)
-        else:
-            labels, *_ = re.split(r"(?im)^\s*(?:format|diagonal|n[rcm]?)\s*=", body, maxsplit=1)
-            listed |= dict.fromkeys(sides, labels)
-            body = body[len(labels) :]
-        plain += f" {body}"
-    if unknown := SETTING.sub("", plain).replace(",", " ").split():
-        raise _refusal(file, f"{unknown[0]!r} in its header is unknown")
-    given = {(a or c).lower(): (b or d).lower() for a, b, c, d in SETTING.findall(plain)}
-    sizes = {"row": given.get("nr", given.get("n")), "col": given.get("nc", given.get("n"))}
-    if None in sizes.values():
-        raise _refusal(file, "its header gives neither N, nor NR and NC")
-    size = {side: int(str(sizes[side])) for side in SIDES} | {"matrix": int(given.get("nm", 1))}
-    check_size(file, max(size.values()))
-    format = given.get("format", "fm")
-    kind = SHORT.get(format.rstrip("12"), format.rstrip("12"))
-    if kind not in SHORT.values():
-        raise _refusal(file, f"the format {format!r} is not one of {', '.join(SHORT.values())}")
-    names = {side: _labels(file, side, body, size[side]) for side, body in listed.items()}
-    alike = size["row"] == size["col"] and "row" in names and names["row"] == names.get("col")
-    two_mode = format.endswith("2") or ("n" not in given and not alike and format[-1] != "1")
-    matrices = names.pop("matrix", None) or numbers(size["matrix"])
-    shape, diagonal = (size["row"], size["col"]), given.get("diagonal") != "absent"
-    if shape[0] != shape[1] and not (two_mode and diagonal and "half" not in kind):
-        raise _refusal(file, "its format needs as many rows as columns")
-    return Header(file, shape, two_mode, kind, diagonal, matrices, names, embedded)
+class Header:
+    """What a file declares above `DATA:`."""
+
+    def __init__(self, text: str, file: str) -> None:
+        self.file = file
+        self.embedded: set[str] = set()
+        """The sides, of `row` and `col`, whose labels stand among the data."""
+        given, listed = self._declared(re.sub(r"(?m)^[#%].*\n(?=(?i:[#%]|\s*dl\b))", "", text))
+        given = dict.fromkeys(("nr", "nc"), given.get("n", "")) | given
+        if not (given["nr"] and given["nc"]):
+            raise _refusal(file, "its header gives neither N, nor NR and NC")
+        height, width = self.shape = int(given["nr"]), int(given["nc"])
+        size = {"row": height, "col": width, "matrix": int(given.get("nm", 1))}
+        check_size(file, max(size.values()))
+        format, known = given.get("format", "fm"), SHORT.values()
+        self.format = SHORT.get(format.rstrip("12"), format.rstrip("12"))
+        if self.format not in known:
+            raise _refusal(file, f"the format {format!r} is not one of {', '.join(known)}")
+        names = {side: _labels(file, side, body, size[side]) for side, body in listed.items()}
+        alike = "row" in names and names["row"] == names.get("col")
+        self.two_mode = format[-1] == "2" or not ("n" in given or alike or format[-1] == "1")
+        self.matrices, self.names = names.pop("matrix", []) or numbers(size["matrix"]), names
+        self.diagonal = given.get("diagonal") != "absent"
+        if height != width and not (self.two_mode and self.diagonal and "half" not in self.format):
+            raise _refusal(file, "its format needs as many rows as columns")
+
+    def _declared(self, text: str) -> tuple[dict[str, str], dict[str, str]]:
+        """Return the settings, and the text of each side's labels."""
+        # The pieces are the settings, then for each heading its side, `embedded` and what follows.
+        (plain, *pieces), listed = LABELS.split(text), dict[str, str]()
+        for side, embed, body in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+            sides = [side.lower().replace("level", "matrix")] if side else SIDES
+            if embed:
+                self.embedded.update(sides)
+            else:
+                labels = re.split(r"(?im)^\s*(?:format|diagonal|n[rcm]?)\s*=", body, maxsplit=1)[0]
+                listed |= dict.fromkeys(sides, labels)
+                body = body[len(labels) :]
+            plain += f" {body}"
+        if unknown := SETTING.sub("", plain).replace(",", " ").split():
+            raise _refusal(self.file, f"{unknown[0]!r} in its header is unknown")
+        return {(a or c).lower(): (b or d).lower() for a, b, c, d in SETTING.findall(plain)}, listed
 
 
 def _labels(file: str, side: str, text: str, size: int) -> list[str]:
@@ -128,39 +117,27 @@ def _labels(file: str, side: str, text: str, size: int) -> list[str]:
 
 
 def _matrix(header: Header, data: str, chosen: int) -> Entries:
-    file, (height, width) = header.file, header.shape
-    Source(file, "topology").check_size(height * len(header.matrices), width)
-    rows, gap = np.arange(height), int(not header.diagonal)
-    widths = {"upperhalf": width - rows - gap, "lowerhalf": rows + 1 - gap}.get(
-        header.format, np.full(height, width - gap)
-    )
+    file, (height, width), matrices = header.file, header.shape, len(header.matrices)
+    Source(file, "topology").check_size(height * matrices, width)
     top, left = width * ("col" in header.embedded), int("row" in header.embedded)
-    size = top + int(widths.sum()) + left * height
+    # Which cells are written down, with a column in front for any labels of the rows.
+    written = HALVES.get(header.format, np.asarray)(np.ones(header.shape, np.bool_))
+    np.fill_diagonal(written, header.diagonal)
+    written = np.hstack([np.ones((height, left), np.bool_), written])
+    size = top + int(written.sum())
     words = pl.Series(data.split("\n")).str.extract_all(WORD).explode().drop_nulls()
     words = words.filter(~words.is_in(["!", "|"])).str.strip_chars('"')
-    if len(words) != size * len(header.matrices):
-        declared = size * len(header.matrices)
-        raise _refusal(file, f"it has {len(words):,} cells, where its header needs {declared:,}")
-    words = words.slice(chosen * size, size)
-    starts = top + np.cumsum(widths + left) - widths
-    is_value = np.arange(size) >= top
-    names = dict(header.names)
-    if top:
-        names["col"] = words.head(top).to_list()
-    if left:
-        names["row"], is_value[starts - 1] = words.gather(starts - 1).to_list(), False
-    values = words.cast(pl.Float64, strict=False)
+    if len(words) != (needed := size * matrices):
+        raise _refusal(file, f"it has {len(words):,} cells, where its header needs {needed:,}")
+    above, words = words.slice(chosen * size, top), words.slice(chosen * size + top, size - top)
+    row, column = np.nonzero(written)
+    is_value, values = column >= left, words.cast(pl.Float64, strict=False)
     if len(wrong := words.filter(values.is_null() & pl.Series(is_value))):
         raise _refusal(file, f"{wrong[0]!r} is not a number")
-    filled = np.flatnonzero(is_value & (values.to_numpy() != 0))
-    row = starts.searchsorted(filled, "right") - 1
-    column = filled - starts[row]
-    if header.format == "upperhalf":
-        column += row + gap
-    elif header.format == "fullmatrix":
-        column += gap * (column >= row)
-    value = values.to_numpy()[filled]
-    return Entries(file, header.shape, row, column, value, names.get("row"), names.get("col"))
+    rows = words.filter(~is_value).to_list() or header.names.get("row")
+    columns, value = above.to_list() or header.names.get("col"), values.to_numpy()
+    at = is_value & (value != 0)
+    return Entries(file, header.shape, row[at], column[at] - left, value[at], rows, columns)
 
 
 def _list(header: Header, data: str, chosen: int) -> Entries:

@@ -10,15 +10,14 @@ import polars as pl
 
 from sim.core.file_layout import MISSING, Layout
 from sim.errors import InputError
-from sim.inputs.tables.arff import parse_arff
 from sim.inputs.tables.formats import ARFF, PARQUET, TEXT, WORKBOOK, FileFormat, recognise
 from sim.inputs.tables.grid import MAX_CELLS, Grid, Source, counts, shared, tidy
 from sim.inputs.tables.header import HeaderFinder, is_made_up
 from sim.inputs.tables.numbers import is_number
-from sim.inputs.tables.packing import PACKED, read_bytes
+from sim.inputs.tables.packing import File
 from sim.inputs.tables.records import Records
-from sim.inputs.tables.text import read_text, text_grid
-from sim.inputs.tables.workbook import workbook_grid
+from sim.inputs.tables.text import text_grid
+from sim.inputs.tables.typed import parquet_frame, parse_arff, workbook_grid
 
 TABLE_FORMATS = (TEXT, WORKBOOK, PARQUET, ARFF)
 PLACEHOLDER = re.compile(r"Unnamed: \d+|__index_level_\d+__|__UNNAMED__\d+")
@@ -30,8 +29,8 @@ TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum):?")
 
 def read_table(path: Path, layout: Layout, *, section: str = "world") -> Records:
     """Read a table of measurements. Every row must fit its columns."""
-    content = _read(path, layout, recognise(path, layout, section), Source(path.name, section), ())
-    return content if isinstance(content, Records) else grid_records(content, layout, None)
+    content = _read(file := File(path, layout, section), recognise(file), ())
+    return content if isinstance(content, Records) else grid_records(content, None)
 
 
 def read_records(
@@ -47,28 +46,26 @@ def read_records(
     Names are no help in telling a header from a row, so `header_words` lists, in lower case,
     the words that headers use.
     """
-    source = Source(path.name, section, max_rows=max_rows)
-    grid = read_grid(path, layout, recognise(path, layout, section), source, header_words)
-    return grid_records(grid, layout, header_words)
+    file = File(path, layout, section, max_rows)
+    return grid_records(read_grid(file, recognise(file), header_words), header_words)
 
 
-def read_grid(
-    path: Path, layout: Layout, format: FileFormat, source: Source, header_words: Collection[str]
-) -> Grid:
+def read_grid(file: File, format: FileFormat, header_words: Collection[str]) -> Grid:
     """Read a file's cells as text, before it is known whether they are a list or a matrix."""
-    content = _read(path, layout, format, source, header_words)
+    content = _read(file, format, header_words)
     if isinstance(content, Grid):
         return content
     # pandas stores its index last.
     names = sorted(content.cells.columns, key=lambda name: name not in content.unnamed)
     header = pl.Series([None if n in content.unnamed else n for n in names], dtype=pl.String)
     columns = [pl.concat([header.slice(at, 1), content.as_text(n)]) for at, n in enumerate(names)]
-    grid = Grid.of_columns(replace(source, unit="row"), columns, first_line=0)
+    file.unit = "row"
+    grid = Grid.of_columns(file, columns, first_line=0)
     grid.headed = True
     return grid
 
 
-def frame_records(frame: pl.DataFrame, layout: Layout, source: Source) -> Records:
+def frame_records(frame: pl.DataFrame, source: Source) -> Records:
     """Treat a frame like a file that was read: the same cells give the same result."""
     source.check_size(frame.height, frame.width)
     if frame.is_empty():
@@ -76,53 +73,38 @@ def frame_records(frame: pl.DataFrame, layout: Layout, source: Source) -> Record
     names, unnamed, notices = _names(tidy(pl.Series(frame.columns)).to_list(), source)
     columns = (tidy(column) if column.dtype == pl.String else column for column in frame)
     cells = pl.DataFrame([column.alias(name) for name, column in zip(names, columns, strict=True)])
-    return Records(cells, np.arange(1, frame.height + 1), unnamed, tuple(notices), source, layout)
+    return Records(cells, np.arange(1, frame.height + 1), unnamed, tuple(notices), source)
 
 
-def _read(
-    path: Path, layout: Layout, format: FileFormat, source: Source, words: Collection[str]
-) -> Grid | Records:
+def _read(file: File, format: FileFormat, words: Collection[str]) -> Grid | Records:
     """Return records if the format declares its columns, and otherwise the bare cells."""
-    section = source.section
+    section = file.section
     if format not in TABLE_FORMATS:
         raise InputError(
-            f"{section}.path: {path.name} is not a table, but {format.title}. Give delimited "
+            f"{section}.path: {file.name} is not a table, but {format.title}. Give delimited "
             f"text, a workbook, Parquet or ARFF, or check {section.partition('.')[0]}.kind."
         )
-    if format is PARQUET:
-        return _read_parquet(path, layout, replace(source, unit="row"))
     if format is ARFF:
-        frame, lines = parse_arff(read_text(path, layout, section), source)
+        frame, lines = parse_arff(file)
+        layout = file.layout
         if layout.missing == MISSING:  # ARFF has its own mark for a gap, so `NA` is a value.
             layout = layout.model_copy(update={"missing": ()})
-        return replace(frame_records(frame, layout, source), lines=lines)
-    if format is WORKBOOK:
-        grid = workbook_grid(path, layout, replace(source, unit="row"))
-    else:
-        grid = text_grid(path, layout, source, words)
+        source = Source(file.name, section, layout, file.unit, file.max_rows)
+        return replace(frame_records(frame, source), lines=lines)
+    file.unit = "line" if format is TEXT else "row"
+    if format is PARQUET:
+        return frame_records(parquet_frame(file), file)
+    grid = workbook_grid(file) if format is WORKBOOK else text_grid(file, words)
     if not len(grid):
         only = f" but comments (see {section}.comments)" if grid.remarks else ""
-        raise InputError(f"{section}.path: {path.name} has no rows{only}.")
+        raise InputError(f"{section}.path: {file.name} has no rows{only}.")
     return grid
 
 
-def _read_parquet(path: Path, layout: Layout, source: Source) -> Records:
-    content = read_bytes(path, layout, source.section) if path.suffix.lower() in PACKED else path
-    try:
-        scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
-        source.check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-        frame = scan.collect()
-    except (pl.exceptions.PolarsError, OSError) as error:
-        raise InputError(
-            f"{source.section}.path: cannot read {path} as Parquet: {error}"
-        ) from error
-    return frame_records(frame, layout, source)
-
-
-def grid_records(grid: Grid, layout: Layout, header_words: Collection[str] | None) -> Records:
+def grid_records(grid: Grid, header_words: Collection[str] | None) -> Records:
     """Take a grid as a list of edges, labels or contacts, or without `header_words` as a table."""
     source, ragged = grid.source, header_words is not None
-    heading = HeaderFinder(grid, layout, header_words).heading()
+    heading = HeaderFinder(grid, header_words).heading()
     above = [line for line in grid.lines[: heading.data] if line and line != heading.line]
     end = len(grid) if ragged else _above_footer(grid, heading.data)
     notices = [
@@ -151,16 +133,16 @@ def grid_records(grid: Grid, layout: Layout, header_words: Collection[str] | Non
     # A margin or a spacer has neither a name nor a cell.
     kept = [at for at in range(width) if header[at] or columns[at].count()]
     names, unnamed, renamed = _names([header[at] for at in kept], source)
-    if heading.line and ragged and layout.header is None:
+    if heading.line and ragged and source.layout.header is None:
         notices.append(f"{source.at(heading.line)} is the header: {', '.join(names[:6])}.")
-    elif not heading.line and not ragged and layout.header is None:
+    elif not heading.line and not ragged and source.layout.header is None:
         notices.append(
             f"{source.name}: found no header, so the columns are {names[0]} to {names[-1]}. "
             f"If {source.unit} {grid.lines[0]} is one, set {source.section}.header = true."
         )
     cells = pl.DataFrame([columns[at].alias(name) for at, name in zip(kept, names, strict=True)])
     notices += renamed
-    return Records(cells, grid.lines, unnamed, tuple(notices), source, layout, (*grid.preamble,))
+    return Records(cells, grid.lines, unnamed, tuple(notices), source, (*grid.preamble,))
 
 
 def _above_footer(grid: Grid, first: int) -> int:

@@ -1,11 +1,9 @@
 """Which format a file is in: as its first bytes declare, or else as its suffix says."""
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
-from sim.core.file_layout import Layout
-from sim.inputs.tables.packing import read_head
+from sim.inputs.tables.packing import File
 
 
 class FileFormat(NamedTuple):
@@ -72,10 +70,10 @@ FORMATS = (
 COMMENTS = re.compile(r"(?:[\s\ufeff]+|[#%].*|//.*|<\?.*?\?>|<!--(?s:.*?)-->|<!(?i:doctype).*?>)*")
 
 
-def recognise(path: Path, layout: Layout, section: str) -> FileFormat:
+def recognise(file: File) -> FileFormat:
     """Return the format of what a file holds, looking inside it if it is packed."""
-    suffix, head = read_head(path, layout, section)
-    text = head.decode(layout.encoding, "replace").replace("\r", "\n")
+    suffix, head = file.head()
+    text = head.decode(file.layout.encoding, "replace").replace("\r", "\n")
     text = COMMENTS.sub("", text, count=1)
     for known in FORMATS:
         if known.banner and re.match(known.banner, head):

@@ -2,27 +2,27 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from sim.core.file_layout import Layout
 from sim.errors import InputError, listing, suggest
 
-MAX_BYTES = 2_000_000_000
 MAX_CELLS = 300_000_000
 MAX_COLUMNS = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass
 class Source:
-    """What messages call a file and its settings."""
+    """A file or a frame: what messages call it and its settings, and how it is laid out."""
 
     name: str
     section: str
-    """The part of the scenario that holds the file's settings, such as `world`."""
-    unit: str = "line"
+    """The part of the scenario that holds its settings, such as `world`."""
+    layout: Layout = field(default_factory=Layout)
+    unit: str = "row"
     max_rows: int = MAX_CELLS
     """The most rows that may stand under a header."""
 
@@ -50,13 +50,6 @@ class Source:
             return []
         units = self.unit + "s" * (len(numbers) > 1)
         return [f"{self.name}: left out {units} {listing(numbers, 5)} ({what})."]
-
-
-def check_file(path: Path, section: str, setting: str = "path") -> None:
-    """Refuse a path that leads to no file, naming the setting that gave it."""
-    if not path.is_file():
-        state = "is a folder" if path.is_dir() else "does not exist"
-        raise InputError(f"{section}.{setting}: {path} {state}. Give the path of a file.")
 
 
 def position(wanted: str, names: Sequence[str], setting: str, file: str, thing: str) -> int:

@@ -11,7 +11,6 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from sim.core.file_layout import Layout
 from sim.errors import InputError
 from sim.inputs.tables.grid import Grid, counts
 from sim.inputs.tables.numbers import is_number, is_word
@@ -52,10 +51,10 @@ def is_made_up(names: Row) -> bool:
 class HeaderFinder:
     """Finds the titles and the header among the first rows of a file."""
 
-    def __init__(self, grid: Grid, layout: Layout, header_words: Collection[str] | None) -> None:
+    def __init__(self, grid: Grid, header_words: Collection[str] | None) -> None:
         """`header_words` is None for a table, and given for a list of edges or labels."""
-        self.grid, self.layout = grid, layout
-        self._is_word = partial(is_word, missing=layout.missing)
+        self.grid, self.source, self.layout = grid, grid.source, grid.source.layout
+        self._is_word = partial(is_word, missing=self.layout.missing)
         self.table, self.header_words = header_words is None, header_words or ()
         self.rows = [grid.row(row) for row in range(min(TOP, len(grid)))]
         later = range(len(grid) // 2, len(grid))
@@ -92,9 +91,9 @@ class HeaderFinder:
                 return Heading(cells, line, 0)
         if first and self.layout.skip is None and self._could_be_one_column(first):
             raise InputError(
-                f"{self.grid.source.at(self.grid.lines[first - 1])}: this could be a title over "
+                f"{self.source.at(self.grid.lines[first - 1])}: this could be a title over "
                 "two columns, or the name of one column with decimal commas. For one column, set "
-                f'{self.grid.source.section}.separator = ";", and for two, "," instead.'
+                f'{self.source.section}.separator = ";", and for two, "," instead.'
             )
         return Heading(None, None, first)
 
@@ -179,8 +178,8 @@ class HeaderFinder:
         elif (verdict := self._heads_a_list(at)) is not None:
             return verdict
         raise InputError(
-            f"{self.grid.source.at(self.grid.lines[at])}: {', '.join(_filled(row)[:4])!r} could be "
-            f"the header or a row. Set {self.grid.source.section}.header to true or false."
+            f"{self.source.at(self.grid.lines[at])}: {', '.join(_filled(row)[:4])!r} could be "
+            f"the header or a row. Set {self.source.section}.header to true or false."
         )
 
     def _heads_a_list(self, at: int) -> bool | None:

@@ -8,7 +8,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.core.file_layout import Layout
 from sim.errors import InputError
 from sim.inputs.tables.grid import Source, tidy
 from sim.inputs.tables.numbers import NO_NUMBER, Mark, evidence, parse, plain
@@ -26,6 +25,8 @@ DATE = (
     rf"|(?:{DAY}\W*{MONTH}\W*|{MONTH}\W+{DAY}\W+)\d{{2,4}}|\d{{4}}\W{MONTH}\W\d\d?)"
 )
 WHEN = rf"(?i)^(?:{DATE}(?:[T\s,_]+\d\d?:.*)?|{MONTH}\W+(?:19|20)\d\d|\d{{4}}-[01]\d|{CLOCK})$"
+CODE = re.compile(r"-?\d+(\.\d+)?")
+"""A number that can stand for a missing value."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class Records:
     """The columns that the file gave no name."""
     notices: tuple[str, ...]
     source: Source
-    layout: Layout
     preamble: tuple[str, ...] = ()
     """The comments with which the file begins, where some formats declare what it holds."""
     _cache: dict[str, tuple[pl.Series, NDArray[np.intp]]] = field(default_factory=dict, init=False)
@@ -54,14 +54,18 @@ class Records:
         """Name the line of the file that holds a row, to begin a message with."""
         return self.source.at(self.lines[row])
 
+    def refuse(self, wrong: pl.Series, problem: str, cells: pl.Series | None = None) -> None:
+        """Name the line of the first wrong row, if there is one, and quote its cell of `cells`."""
+        if wrong.any():
+            row = wrong.arg_true()[0]
+            cell = "" if cells is None else f"{cells[row]!r} "
+            raise InputError(f"{self.at(row)}: {cell}{problem}")
+
     def required(self, column: str, fix: str = "remove the row") -> pl.Series:
         """A column as text, in which every row must have a cell."""
         cells = self.as_text(column)
-        if cells.has_nulls():
-            raise InputError(
-                f"{self.at(cells.is_null().arg_true()[0])}: {column!r} is empty. Fill the cell or "
-                f"{fix}; if the row was cut wrongly, set {self.source.section}.separator."
-            )
+        cut = f"if the row was cut wrongly, set {self.source.section}.separator"
+        self.refuse(cells.is_null(), f"{column!r} is empty. Fill the cell or {fix}; {cut}.")
         return cells
 
     def text(self, column: str) -> pl.Series:
@@ -76,15 +80,13 @@ class Records:
         if len(words):
             row, section = words[0], self.source.section
             word = self.as_text(column)[int(row)]
-            listed = ", ".join(f'"{cell}"' for cell in (*self.layout.missing, word))
+            listed = ", ".join(f'"{cell}"' for cell in (*self.source.layout.missing, word))
             others = f" Nor are {len(words) - 1:,} later cells." if len(words) > 1 else ""
-            above = f" If this row is no data, set {section}.header or {section}.skip." * int(
-                row < 2
-            )
+            above = f" If this row is no data, set {section}.header or {section}.skip."
             raise InputError(
                 f"{self.at(row)}: {word!r} in the column {column!r} is not a number.{others} "
                 f"Correct it, or if it marks a missing value set {section}.missing = [{listed}]."
-                f"{above}{fix and ' '}{fix}"
+                f"{above * int(row < 2)}{fix and ' '}{fix}"
             )
         return values
 
@@ -117,7 +119,7 @@ class Records:
         return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
 
     def _without_gaps(self, cells: pl.Series) -> pl.Series:
-        return cells.replace(list(dict.fromkeys(self.layout.missing)), None)
+        return cells.replace(list(dict.fromkeys(self.source.layout.missing)), None)
 
     def _parsed(self, column: str) -> tuple[pl.Series, NDArray[np.intp]]:
         """The numbers of a column, and the rows that hold a word instead."""
@@ -128,15 +130,11 @@ class Records:
             elif not (cells.dtype.is_numeric() or cells.dtype in (pl.Boolean, pl.Null)):
                 cells, words = self._parse(self.as_text(column))
             values = cells.cast(pl.Float64).to_numpy()
-            gaps = ~np.isfinite(values) | np.isin(values, self._missing_numbers)
-            if gaps.any():
+            codes = [float(gap) for gap in self.source.layout.missing if CODE.fullmatch(gap)]
+            if (gaps := ~np.isfinite(values) | np.isin(values, codes)).any():
                 values = np.where(gaps, np.nan, values)
             self._cache[column] = pl.Series(column, values, nan_to_null=True), words
         return self._cache[column]
-
-    @cached_property
-    def _missing_numbers(self) -> list[float]:
-        return [float(gap) for gap in self.layout.missing if re.fullmatch(r"-?\d+(\.\d+)?", gap)]
 
     def _parse(self, cells: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
         values = cells.cast(pl.Float64, strict=False)
@@ -151,21 +149,19 @@ class Records:
 
     def _points_may_group(self, cells: pl.Series) -> bool:
         """Whether `1.234` may be a thousand here, which takes decimal commas elsewhere."""
-        if self.layout.decimal:
-            return self.layout.decimal == ","
+        if self.source.layout.decimal:
+            return self.source.layout.decimal == ","
         return self._usual_decimal == "," and bool(cells.str.contains(".", literal=True).any())
 
     def _decimal(self, cells: pl.Series) -> Mark:
-        mark = self.layout.decimal or evidence(cells) or self._usual_decimal
-        if mark:
+        if mark := self.source.layout.decimal or evidence(cells) or self._usual_decimal:
             return mark
-        unclear = cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$").fill_null(False)
-        if unclear.any():
-            row = unclear.arg_true()[0]
-            raise InputError(
-                f"{self.at(row)}: the comma of {cells[row]!r} in the column {cells.name!r} could "
-                f'be decimal or group thousands. Set {self.source.section}.decimal to "," or ".".'
-            )
+        self.refuse(
+            cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$"),
+            f"in the column {cells.name!r} has a comma that could be decimal or group thousands. "
+            f'Set {self.source.section}.decimal to "," or ".".',
+            cells,
+        )
         return "."
 
     @cached_property

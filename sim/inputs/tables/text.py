@@ -1,4 +1,4 @@
-"""Text files: decoding, comments, the separator and quoted cells."""
+"""Delimited text: comments, the separator and quoted cells."""
 
 import csv
 import re
@@ -6,20 +6,15 @@ from array import array
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice, takewhile
-from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import polars as pl
 
-from sim.core.file_layout import Layout
 from sim.errors import InputError
 from sim.inputs.tables.grid import Grid, Source, tidy
 from sim.inputs.tables.header import count_header_words
 from sim.inputs.tables.numbers import SPREADSHEET_ERROR, is_bare, is_number
-from sim.inputs.tables.packing import read_bytes
-
-if TYPE_CHECKING:
-    from _csv import Reader
+from sim.inputs.tables.packing import File
 
 SEPARATORS = "\t;|,"
 """In order of preference: a file with one of the first may well have commas in its cells."""
@@ -34,26 +29,9 @@ END = "\x00end"
 """Read after the last line: a quote that is never closed swallows it."""
 
 
-def read_text(path: Path, layout: Layout, section: str = "topology") -> str:
-    """Return a file's text, unpacked if need be, with `\\n` ending each line."""
-    content = read_bytes(path, layout, section)
-    try:
-        text = content.decode(layout.encoding)
-        if "\x00" in text:
-            raise UnicodeDecodeError(layout.encoding, content, content.index(0), 0, "a zero byte")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path.name}, line {line}: this is not {layout.encoding} text ({error.reason}). Save "
-            f'it as UTF-8, or set {section}.encoding: "cp1252" suits most Windows files, and '
-            '"utf-16" suits Excel\'s Unicode text.'
-        ) from error
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
-
-
-def text_grid(path: Path, layout: Layout, source: Source, header_words: Collection[str]) -> Grid:
+def text_grid(source: File, header_words: Collection[str]) -> Grid:
     """Cut a text file into cells, leaving out its comments."""
-    lines = read_text(path, layout, source.section).split("\n")
+    lines, layout = source.text().split("\n"), source.layout
     preamble = list(takewhile(MARKED.match, filter(str.strip, lines)))
     # Lines are blanked, not removed, so that the others keep their numbers.
     lines[: layout.skip or 0] = [""] * min(layout.skip or 0, len(lines))
@@ -116,7 +94,7 @@ def _check_comments(
             )
 
 
-def _reader(lines: Iterator[str], separator: str) -> "Reader":
+def _reader(lines: Iterator[str], separator: str) -> Any:
     if separator == " ":
         lines = (line.replace("\t", " ").strip(" ") for line in lines)
     return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)

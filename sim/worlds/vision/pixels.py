@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sim.errors import InputError
-from sim.worlds.vision.camera import HEIGHT, WIDTH
+from sim.worlds.vision.camera import HEIGHT, WIDTH, far_to_near, fit_cameras, surface_pixels
 from sim.worlds.vision.scene_files import Picture, objects_of
 from sim.worlds.vision.sensors import MAX_CORNERS, SENSORS
-from sim.worlds.vision.silhouettes import far_to_near, fit_cameras, surface_pixels
 
 Pixels = NDArray[Any]
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from sim.core.arrays import Floats32
 from sim.errors import InputError, counted
-from sim.inputs.tables import Layout, check_file, read_text
+from sim.inputs.tables import File, Layout
+from sim.inputs.tables.packing import check_file
 from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.vision.camera import POSITION, SHAPES, Objects, project
-from sim.worlds.vision.lighting import COLOURS
-from sim.worlds.vision.sensors import MATERIALS, SIZES
+from sim.worlds.vision.sensors import COLOURS, MATERIALS, SIZES
 
 ATTRIBUTES = {"shape": SHAPES, "color": tuple(COLOURS), "material": MATERIALS, "size": SIZES}
 
@@ -39,7 +39,7 @@ def read_scenes(path: Path, setting: str) -> tuple[list[SceneGraph], list[str]]:
     """Return the scenes of two or more objects, and notices. `setting` names the file in errors."""
     check_file(path, "world", setting)
     try:
-        content = json.loads(read_text(path, Layout(), "world"), object_hook=_compact)
+        content = json.loads(File(path, Layout(), "world").text(), object_hook=_compact)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"world.{setting}: {path.name} is not JSON: {error}.") from error
     if isinstance(content, dict):

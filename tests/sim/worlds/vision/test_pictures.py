@@ -18,9 +18,9 @@ from sim import Clevr, InputError, Results, Scenario, Shapes, Table, check, resu
 from sim.analysis import Absent
 from sim.worlds import clevr
 from sim.worlds.vision import pictures
+from sim.worlds.vision.camera import fit_cameras
 from sim.worlds.vision.scene_files import objects_of, read_scenes
 from sim.worlds.vision.sensors import SENSORS, simulate
-from sim.worlds.vision.silhouettes import fit_cameras
 
 pytest.importorskip("cv2")
 from sim.worlds.vision import pixels

@@ -1,17 +1,15 @@
-"""Weka's ARFF tables.
-
-SciPy's reader refuses text attributes and accents, guesses the quote mark from the first row, and
-names no line in its errors.
-"""
+"""Tables that are not delimited text: workbooks, Parquet and Weka's ARFF."""
 
 import re
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from sim.errors import InputError
-from sim.inputs.tables.grid import Source
+from sim.inputs.tables.grid import Grid, Source, position
+from sim.inputs.tables.packing import File
 
 QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 CELL = rf"{QUOTED}|%.*|[^,\s]+"
@@ -20,12 +18,74 @@ ATTRIBUTE = re.compile(
 )
 
 
-def parse_arff(text: str, source: Source) -> tuple[pl.DataFrame, NDArray[np.int64]]:
+def workbook_grid(source: File) -> Grid:
+    """Return the cells of the chosen sheet, or of the only one with a table, as text."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(source.content())
+        name = _sheet(book, source)
+        sheet = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
+        source.check_size(sheet.height, sheet.width)
+        shown = sheet.to_polars()
+        exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    except (fastexcel.FastExcelError, OSError) as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(
+            f"{source.section}.path: cannot read {source.path} as a workbook ({cause}). "
+            "If it is a text file, end its name in .csv."
+        ) from error
+    columns = [_unrounded(text, number) for text, number in zip(shown, exact, strict=True)]
+    grid = Grid.of_columns(source, columns, first_line=1)
+    grid.keep(grid.lines > (source.layout.skip or 0))
+    if source.layout.sheet is None and len(book.sheet_names) > 1:
+        grid.notices.append(f"{source.name}: read the sheet {name!r}, the only one with a table.")
+    return grid
+
+
+def _unrounded(text: pl.Series, number: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds a number to nine decimals."""
+    rounded = text.cast(pl.Float64, strict=False)
+    return number.cast(pl.String).zip_with((rounded != number).fill_null(False), text)
+
+
+def _sheet(book: Any, source: Source) -> str:
+    names: list[str] = book.sheet_names
+    if (wanted := source.layout.sheet) is not None:
+        return names[position(str(wanted), names, f"{source.section}.sheet", source.name, "sheet")]
+    if len(names) == 1:
+        return names[0]
+    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
+    tables = [sheet.name for sheet in sheets if sheet.width > 1 and sheet.height > 2]
+    if len(tables) != 1:
+        raise InputError(
+            f"{source.name} has the sheets {', '.join(map(repr, tables or names))}. "
+            f"Choose one with {source.section}.sheet."
+        )
+    return str(tables[0])
+
+
+def parquet_frame(source: File) -> pl.DataFrame:
+    """Return the columns of a Parquet file, once they are known to be within the limits."""
+    content = source.content() if source.packed else source.path
+    try:
+        scan = pl.scan_parquet(content, glob=False, hive_partitioning=False)
+        source.check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        return scan.collect()
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise InputError(
+            f"{source.section}.path: cannot read {source.path} as Parquet: {error}"
+        ) from error
+
+
+def parse_arff(source: File) -> tuple[pl.DataFrame, NDArray[np.int64]]:
     """Return the rows under their declared names, and the line of each.
 
-    Nominal and string attributes are categorical, even where their values are digits.
+    Nominal and string attributes are categorical, even where their values are digits. SciPy's
+    reader refuses text attributes and accents, guesses the quote mark from the first row, and
+    names no line in its errors.
     """
-    header, *data = re.split(r"(?im)^[ \t]*@data\b", text, maxsplit=1)
+    header, *data = re.split(r"(?im)^[ \t]*@data\b", source.text(), maxsplit=1)
     attributes = _attributes(header, source)
     if not data or not attributes:
         raise InputError(f"{source.name} is not a whole ARFF file: it needs @attribute and @data.")
