@@ -21,12 +21,12 @@ from sim.errors import InputError
 from sim.events import EVENTS, Event
 from sim.events.event import AnyWorld
 from sim.inputs.graphs import FILE_TOPOLOGIES
-from sim.settings.base import Settings, choose, class_of, explain_invalid
+from sim.settings.base import Settings, choose, class_of, explain_invalid, one_of
 from sim.settings.channel import Channel
 from sim.settings.counts import Games
 from sim.settings.description import is_graph
 from sim.settings.display import as_html, brief
-from sim.settings.dotted_keys import Families, apply_changes
+from sim.settings.dotted_keys import Kinds, apply_changes
 from sim.settings.groups import LearnerGroup, combined
 from sim.settings.sensors import Sensors
 from sim.settings.stop import Stop, When
@@ -34,7 +34,7 @@ from sim.worlds import WORLDS
 from topology import TOPOLOGIES, Full, Network, Topology
 
 ALL_TOPOLOGIES = [*TOPOLOGIES, *FILE_TOPOLOGIES]
-FAMILIES: Families = [ALL_TOPOLOGIES, WORLDS, LEARNERS, EVENTS]
+KINDS: Kinds = [*ALL_TOPOLOGIES, *WORLDS, *LEARNERS, *EVENTS]
 PARTS: dict[str, Sequence[type[BaseModel]]] = {
     "world": WORLDS,
     "topology": ALL_TOPOLOGIES,
@@ -48,14 +48,6 @@ def _topology(given: Any, info: ValidationInfo) -> Any:
     if is_graph(given):
         return Network.of(given)
     return choose(given, ALL_TOPOLOGIES, info, default="full")
-
-
-def _learner(given: Any, info: ValidationInfo) -> Any:
-    return choose(given, LEARNERS, info, default="grounded")
-
-
-def _event(given: Any, info: ValidationInfo) -> Any:
-    return choose(given, EVENTS, info)
 
 
 class Scenario(Settings):
@@ -86,7 +78,7 @@ class Scenario(Settings):
     """Communities that have a world of their own, by name."""
     topology: Annotated[Topology, BeforeValidator(_topology)] = Full()
     """Who can meet whom. A script may pass a networkx graph."""
-    learner: Annotated[Learner, BeforeValidator(_learner)] = Grounded()
+    learner: Annotated[Learner, one_of(LEARNERS, "grounded")] = Grounded()
     """How agents speak, interpret and align."""
     learner_groups: tuple[LearnerGroup, ...] = ()
     """Agents whose learner has other settings, or is of another kind."""
@@ -96,7 +88,7 @@ class Scenario(Settings):
     """How agents perceive."""
     channel: Channel = Channel()
     """What carries the messages."""
-    events: tuple[Annotated[Event, BeforeValidator(_event)], ...] = ()
+    events: tuple[Annotated[Event, one_of(EVENTS)], ...] = ()
     """What happens during the run."""
     processes: tuple[Callable[..., Any], ...] = ()
     """Your own SimPy processes: functions of `sim` that yield events. They need a script."""
@@ -180,7 +172,7 @@ class Scenario(Settings):
 
             scenario.changed({"topology.agents": 50, "channel.loss": 0.1})
         """
-        changed = self.of(apply_changes(self, changes, FAMILIES), base)
+        changed = self.of(apply_changes(self, changes, KINDS), base)
         changed._script, changed._fork = self._script, self._fork
         return changed
 

@@ -22,7 +22,7 @@ from sim.games.step_player import StepName
 from sim.metrics.log import read
 from sim.runs.checkpoints import checkpoints, fork_point
 from sim.runs.manifest import LENGTH, read_manifest
-from sim.runs.playing import building
+from sim.runs.starting import building
 from sim.runs.stored_run import StoredRun, as_played
 from sim.scenario import Scenario
 
@@ -75,7 +75,7 @@ class Explanation:
         if self.scene is not None:
             parts.append(f"The scene, with entity {self.topic} as the topic:\n{self._scene()}")
         if speaker.candidates is not None:
-            listed = _table(speaker.candidates.head(MAX_CANDIDATES))
+            listed = _grid(speaker.candidates.columns, speaker.candidates[:MAX_CANDIDATES].rows())
             count = len(speaker.candidates)
             noun = "candidate" if count == 1 else "candidates"
             parts.append(f"The speaker has {count} {noun}" + (f":\n{listed}" if count else "."))
@@ -151,10 +151,6 @@ def _cell(value: Any) -> str:
         if isinstance(value, float)
         else str(value)
     )
-
-
-def _table(frame: pl.DataFrame) -> str:
-    return _grid(frame.columns, frame.rows())
 
 
 def _grid(header: list[str], rows: list[Any]) -> str:

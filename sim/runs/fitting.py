@@ -16,6 +16,7 @@ from sim.analysis.reading.selection import summary_columns
 from sim.core.answers import remembering
 from sim.errors import InputError, suggest
 from sim.runs.scoring import RecordedGroup
+from sim.settings.display import brief
 
 Floats = NDArray[np.float64]
 BASELINE = "own last answer"
@@ -128,15 +129,10 @@ def _named(learners: Learner | Sequence[Learner] | Mapping[str, Learner]) -> dic
     listed = [given] if isinstance(given, Learner | type | str) else list(given)
     if not listed or not all(isinstance(learner, Learner) for learner in listed):
         raise InputError(f"fit needs learners, such as NameGame(memory=12), and got {learners!r}.")
-    names = list(learners) if isinstance(learners, Mapping) else list(map(_written, listed))
+    names = list(learners) if isinstance(learners, Mapping) else list(map(brief, listed))
     if len({*names, BASELINE}) <= len(names):
         raise InputError(f"The learners need different names, none {BASELINE!r}: give a dict.")
     return dict(zip(names, listed, strict=True))
-
-
-def _written(learner: Learner) -> str:
-    given = (f"{name}={getattr(learner, name)!r}" for name in sorted(learner.model_fields_set))
-    return f"{type(learner).__name__}({', '.join(given)})"
 
 
 def _trials(

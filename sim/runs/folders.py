@@ -105,7 +105,7 @@ def require_history(folder: Path, saved: dict[str, Any]) -> None:
     log, written = LogReader(folder), saved["log"]["written"]
     reached = log.start
     for part in log.parts:
-        if not part.stem.isdecimal() or log.start < int(part.stem) < min(reached, written):
+        if log.start < int(part.stem) < min(reached, written):
             raise InputError(f"{part} is a duplicate of a part of the log. Remove it.")
         if int(part.stem) <= reached < written:
             reached = int(part.stem) + _rows(part)

@@ -14,6 +14,7 @@ from sim.inputs.tables import Layout
 from sim.metrics.log import SCHEMA, WITH_REPLY, LogReader
 from sim.metrics.scores import Speakers, closing_scores
 from sim.runs.folders import is_unused, locked
+from sim.runs.starting import results_of
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.state.event_log import SCHEMAS
@@ -88,10 +89,7 @@ def import_games(
                 _write_run(folder / name, own, record | {"title": own["group"][0]}, notices)
                 runs += [{"folder": name, "condition": own["group"][0], "seed": 0, "settings": {}}]
             write_json(folder / "sweep.json", {"format": FORMAT, "imported": True, "runs": runs})
-    results = Results(folder)
-    if report:
-        results.report()
-    return results
+    return results_of(folder, report)
 
 
 def _write_run(

@@ -16,10 +16,11 @@ from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.dependencies import dependencies
 from sim.errors import InputError
 from sim.events import Event
+from sim.folder import read_json
 from sim.metrics.log import spellings, utterances
-from sim.runs.playing import opened
 from sim.runs.session import PLAY_PER_SAVE
 from sim.runs.signals import Interrupted
+from sim.runs.starting import opened, results_of
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
 from sim.settings.description import describe
@@ -156,11 +157,8 @@ class LiveRun:
         with self._held:
             self._session.record(self.scenario)
             self._session.play()
-        results = Results(self.folder)
-        self.ended = results.summary["ended"]
-        if report:
-            results.report()
-        return results
+        self.ended = read_json(self.folder / "summary.json")["ended"]
+        return results_of(self.folder, report)
 
     def close(self) -> None:
         """Save the run where it is, and release its folder. `resume` goes on from there."""

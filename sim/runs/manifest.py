@@ -1,9 +1,13 @@
 """`scenario.json`: what a folder is a run of, and whether that is still what the user means."""
 
+import functools
 import json
+import logging
 import sys
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from importlib.metadata import version
 from operator import itemgetter
 from os.path import commonprefix
 from pathlib import Path, PureWindowsPath
@@ -15,9 +19,7 @@ from sim.core.checksums import checksum, digest
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.errors import InputError
 from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json
-from sim.runs.migrations import upgrade_settings
-from sim.runs.migrations.checksums import former_checksums
-from sim.runs.versions import installed, with_this_process
+from sim.runs.migrations import former_checksums, upgrade_settings
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, differences, replaced
 from sim.worlds.datasets import data_folders
@@ -26,6 +28,9 @@ LENGTH = ("games", "duration")
 WITHOUT_EFFECT = ("checkpoint_seconds",)
 UNSEALED = ("checksum", "format", "versions", "played_by", "command")
 """The keys of a manifest that decide nothing of what is played."""
+LIBRARIES = ("koinesim", "numpy", "numba", "polars", "networkx", "simpy", "scipy")
+
+_version = functools.cache(version)
 
 
 def refuse_imported(folder: Path) -> None:
@@ -70,13 +75,16 @@ def new_manifest(
         "path": str(scenario.script),
         "checksum": scenario.script_checksum,
     }
+    played_by = kept.get("played_by", [])
+    if not played_by or differing([played_by[-1], installed()]):
+        played_by = [*played_by, {"from_game": game} | installed()]
     manifest = {
         "format": FORMAT,
         "first_format": kept.get("first_format", FORMAT),
         "scenario": description,
         "origin_seed": kept.get("origin_seed", scenario.seed),
         "versions": kept.get("versions", installed()),
-        "played_by": with_this_process(kept.get("played_by", []), game),
+        "played_by": played_by,
         "command": kept.get("command", [Path(sys.argv[0]).name, *sys.argv[1:]]),
         "parent": kept.get("parent"),
         "script": kept.get("script", script),
@@ -252,3 +260,29 @@ def _present_path(name: str, known: str, folder: Path, given: Iterable[str] = ()
 
     near = (str(path) for path in _places(name, folder) if found_checksum(path) == known)
     return max(given, key=shared_ending, default=None) or next(near, name)
+
+
+def installed() -> dict[str, str]:
+    """The versions in this process. torch counts only once it is in use."""
+    names = [*LIBRARIES, *(["torch"] if "torch" in sys.modules else [])]
+    return {"python": sys.version.split()[0]} | {name: _version(name) for name in names}
+
+
+def warn_of_upgrade(folder: Path, played_by: list[dict[str, Any]]) -> None:
+    """Say so if a run goes on with other versions than it was last played with."""
+    if changed := differing([*played_by[-1:], installed()]):
+        logging.getLogger("koinesim").warning(
+            "%s goes on with other versions (%s), so it may differ from an unbroken run.",
+            folder,
+            changed,
+        )
+
+
+def differing(stretches: Iterable[Mapping[str, Any]]) -> str:
+    """The packages of which these records name several versions, in words."""
+    found: dict[str, dict[str, None]] = defaultdict(dict)
+    for stretch in stretches:
+        for name, number in stretch.items():
+            found[name][str(number)] = None
+    several = (name for name, seen in found.items() if len(seen) > 1 and name != "from_game")
+    return ", ".join(f"{name} {' and '.join(found[name])}" for name in several)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ValidationError, ValidationInfo, model_validator
+from pydantic import BaseModel, BeforeValidator, ValidationError, ValidationInfo, model_validator
 
 from sim.core.settings import FrozenSettings
 from sim.errors import InputError, suggest
@@ -85,6 +85,11 @@ def choose(
         if isinstance(value, Path) and not value.is_absolute()
     }
     return given.model_copy(update=paths) if paths else given
+
+
+def one_of(kinds: Sequence[type[BaseModel]], default: str | None = None) -> BeforeValidator:
+    """Annotates a setting that takes any of these kinds, as `choose` reads it."""
+    return BeforeValidator(lambda given, info: choose(given, kinds, info, default))
 
 
 def explain_invalid(error: ValidationError) -> str:

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from sim.errors import InputError
 from sim.settings.base import class_of
 
-Families = Sequence[Sequence[type[BaseModel]]]
+Kinds = Sequence[type[BaseModel]]
 
 
-def apply_changes(model: BaseModel, changes: Mapping[str, Any], families: Families) -> Any:
+def apply_changes(model: BaseModel, changes: Mapping[str, Any], kinds: Kinds) -> Any:
     """Return the model as tables, opened as deep as the changes go, and ready to be validated.
 
     A new `kind` keeps the settings that it shares with the old one, such as `agents`.
@@ -21,7 +21,7 @@ def apply_changes(model: BaseModel, changes: Mapping[str, Any], families: Famili
     opened = _open(model)
     for key in keys:
         try:
-            opened = _set(opened, model, key.split("."), changes[key], families)
+            opened = _set(opened, model, key.split("."), changes[key], kinds)
         except InputError as error:
             raise InputError(f"{key}: {error}") from None
     return opened
@@ -40,7 +40,7 @@ def _open(part: Any) -> Any:
     raise InputError(f"{part!r} is a single value, with no settings inside it.")
 
 
-def _set(part: Any, original: Any, path: list[str], value: Any, families: Families) -> Any:
+def _set(part: Any, original: Any, path: list[str], value: Any, kinds: Kinds) -> Any:
     opened, name = _open(part), path[0]
     if isinstance(part, BaseModel):
         original = part
@@ -54,19 +54,15 @@ def _set(part: Any, original: Any, path: list[str], value: Any, families: Famili
         inner = opened[key] if isinstance(opened, list) else opened.get(key, default)
         if isinstance(inner, str) and name in ("world", "topology", "learner"):
             inner = {"kind": inner}
-        opened[key] = _set(inner, default, path[1:], value, families)
+        opened[key] = _set(inner, default, path[1:], value, kinds)
     elif name == "kind" and isinstance(old := opened.get("kind"), type):
-        base = [kinds for kinds in families if set(_lineage(kinds[0])) & set(_lineage(old))]
-        new = class_of(value, base[0])
+        # The first class with a kind is `World`, `Topology`, `Learner` or `Event`.
+        family = next(base for base in reversed(old.__mro__) if hasattr(base, "kind"))
+        new = class_of(value, [kind for kind in kinds if issubclass(kind, family)])
         opened = {"kind": new} | {k: v for k, v in opened.items() if k in new.model_fields}
     else:
         opened[key] = value
     return opened
-
-
-def _lineage(model: type) -> list[type]:
-    """The classes that have a kind: the model, up to `World`, `Topology`, `Learner` or `Event`."""
-    return [base for base in model.__mro__ if hasattr(base, "kind")]
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -3,17 +3,13 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+from pydantic import Field, model_validator
 
 from learning import LEARNERS, Learner
 from learning.mixed import KIND, mix
 from sim.errors import InputError
-from sim.settings.base import Settings, choose
+from sim.settings.base import Settings, one_of
 from sim.settings.who import Who
-
-
-def _learner(given: Any, info: ValidationInfo) -> Any:
-    return choose(given, LEARNERS, info)
 
 
 class LearnerGroup(Settings):
@@ -29,7 +25,7 @@ class LearnerGroup(Settings):
     """The members, chosen at the start. Where groups overlap, the later one holds."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """The learner's settings in which they differ."""
-    learner: Annotated[Learner | None, BeforeValidator(_learner)] = Field(
+    learner: Annotated[Learner | None, one_of(LEARNERS)] = Field(
         None, exclude_if=lambda learner: learner is None
     )
     """Their own learner, of any kind. It takes no setting from the scenario's."""

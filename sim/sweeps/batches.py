@@ -24,8 +24,8 @@ from sim.folder import read_json
 from sim.light_folder import RUN_TYPES
 from sim.runs.folders import Busy
 from sim.runs.light import LightRuns, play_light
+from sim.runs.manifest import installed
 from sim.runs.starting import complete
-from sim.runs.versions import installed
 from sim.scenario import Scenario
 from sim.settings.description import describe
 from sim.sweeps.plan import Combination

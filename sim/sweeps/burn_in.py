@@ -7,7 +7,6 @@ from typing import Any
 
 from sim.errors import InputError
 from sim.folder import inside
-from sim.light_folder import kept
 from sim.runs.manifest import LENGTH, read_manifest
 from sim.settings.description import describe
 from sim.settings.dotted_keys import leaves
@@ -24,14 +23,14 @@ class BurnIn:
                 f"start_from (--from): {folder} is not a sweep's folder. Run the burn-in as a "
                 "sweep first, so that each seed has its own. To branch one run, use fork."
             )
-        if (keep := kept(folder)) != "all":
+        if (keep := (listing := read_listing(folder)).keep) != "all":
             raise InputError(
                 f"start_from (--from): {folder} has no saved states to fork, since it was played "
                 f'with keep="{keep}". Play the burn-in with keep="all". Its forks can be light.'
             )
         self.folder = folder
         self.runs: dict[str, dict[int, Path]] = {}
-        for run in read_listing(folder).runs:
+        for run in listing.runs:
             by_seed = self.runs.setdefault(label(run.condition, run.settings), {})
             by_seed[run.seed] = inside(folder, run.folder)
         self.seeds = list(next(iter(self.runs.values())))
@@ -59,31 +58,23 @@ class BurnIn:
             )
         return folder
 
-    def _distinguishing(self) -> dict[str, dict[str, Any]]:
+    def _distinguishing(self) -> dict[str, set[tuple[str, Any]]]:
         """For each condition, its settings that the other conditions do not all share."""
         stored = {}
         for condition, runs in self.runs.items():
             started = [run for run in runs.values() if (run / "scenario.json").is_file()]
             folder = started[0] if started else self.finished(condition, self.seeds[0])
-            stored[condition] = dict(leaves(read_manifest(folder)["scenario"]))
-        first = next(iter(stored.values()))
-        shared = {
-            key
-            for key, value in first.items()
-            if all(key in other and other[key] == value for other in stored.values())
-        }
-        ignored = {"seed", *LENGTH, *shared}
-        return {
-            condition: {key: value for key, value in own.items() if key not in ignored}
-            for condition, own in stored.items()
-        }
+            settings = leaves(read_manifest(folder)["scenario"])
+            stored[condition] = {pair for pair in settings if pair[0] not in ("seed", *LENGTH)}
+        shared = set.intersection(*stored.values())
+        return {condition: own - shared for condition, own in stored.items()}
 
     def continued_by(self, combination: Combination) -> str:
         """The condition of the same name, or else the one whose own settings are repeated."""
         if combination.label in self.runs:
             return combination.label
-        own = dict(leaves(describe(combination.scenario))).items()
-        fits = {name: len(marks) for name, marks in self.marks.items() if marks.items() <= own}
+        own = set(leaves(describe(combination.scenario)))
+        fits = {name: len(marks) for name, marks in self.marks.items() if marks <= own}
         best = [name for name, agreed in fits.items() if agreed == max(fits.values())]
         if len(best) != 1:
             raise InputError(

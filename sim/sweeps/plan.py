@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 from sim.core.checksums import digest
 from sim.errors import InputError
-from sim.scenario import FAMILIES, Scenario
+from sim.scenario import KINDS, Scenario
 from sim.settings.display import value_text
 from sim.sweeps.design import design_columns
 from topology import Network
@@ -66,7 +66,7 @@ def label(condition: str, settings: Mapping[str, Any]) -> str:
 
 
 def _pairs(settings: Mapping[str, Any]) -> list[str]:
-    return [f"{key}={_text(_whole(value))}" for key, value in settings.items()]
+    return [f"{key}={_text(value)}" for key, value in settings.items()]
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ def combinations(
     columns = design_columns(design, crossed)
     # Equal rows would give equal runs, which must not pass for replicates.
     rows = {
-        tuple(_text(_whole(_native(value))) for value in row): row
+        tuple(_text(_native(value)) for value in row): row
         for row in zip(*columns.values(), strict=True)
     }
     count = max(len(conditions), 1) * max(len(rows), 1) * math.prod(map(len, crossed.values()))
@@ -200,17 +200,15 @@ def _native(value: Any) -> Any:
     return value.item() if getattr(value, "shape", None) == () else value
 
 
-def _whole(value: Any) -> Any:
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
 def _shown(value: Any) -> Any:
     """A value for a column of the sweep's table: itself, or text that stands for it."""
     return value if isinstance(value, int | float | str | None) else _text(value)
 
 
 def _text(value: Any) -> str:
-    return value_text(value, Network.of)
+    """What tells values apart. 2.0 is 2."""
+    whole = isinstance(value, float) and value.is_integer()
+    return value_text(int(value) if whole else value, Network.of)
 
 
 def fitting(
@@ -232,7 +230,7 @@ def fitting(
 
 
 def _settings(kinds: Sequence[Any]) -> set[str]:
-    models: list[Any] = [m for family in FAMILIES for m in family if vars(m).get("kind") in kinds]
+    models: list[Any] = [model for model in KINDS if vars(model).get("kind") in kinds]
     models += [kind for kind in kinds if hasattr(kind, "model_fields")]
     return {name for model in models for name in model.model_fields}
 

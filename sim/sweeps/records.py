@@ -11,6 +11,7 @@ from sim.errors import InputError
 from sim.events.conditions import Commit
 from sim.folder import FORMAT, read_json, refuse_links, write_json
 from sim.runs.folders import is_unused
+from sim.runs.starting import results_of
 from sim.scenario import Scenario
 from sim.sweeps.running import sweep
 from topology import Contacts
@@ -100,10 +101,7 @@ def play_beside(
     ]
     head = {"format": FORMAT, "imported": True, "versions": listing["versions"]}
     write_json(folder / "sweep.json", head | {"runs": entries})
-    results = Results(folder)
-    if report:
-        results.report()
-    return results
+    return results_of(folder, report)
 
 
 def _warn_of_scripts(record: Results) -> None:

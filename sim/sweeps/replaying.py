@@ -9,8 +9,7 @@ from sim.core.answers import remembering
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.runs.manifest import find_parent, read_manifest, refuse_stale
-from sim.runs.playing import opened
-from sim.runs.starting import Watcher, play_opened
+from sim.runs.starting import Watcher, opened, play_opened
 from sim.runs.stored_run import recorded_scenario
 from sim.scenario import Scenario
 

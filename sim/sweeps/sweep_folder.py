@@ -22,11 +22,10 @@ from sim.folder import FORMAT, error_file, inside, read_json, refuse_links, repl
 from sim.metrics.log import read
 from sim.progress import SweepProgress
 from sim.runs.folders import is_unused, locked
-from sim.runs.manifest import LENGTH, read_manifest, refuse_imported
-from sim.runs.playing import building
+from sim.runs.manifest import LENGTH, differing, installed, read_manifest, refuse_imported
+from sim.runs.starting import building
 from sim.runs.stored_origin import graph_tables
 from sim.runs.stored_run import StoredRun
-from sim.runs.versions import differing, installed, listed
 from sim.scenario import Scenario
 from sim.state.origin import Origin
 from sim.sweeps.batches import Dealer, Played, Share, supplier
@@ -284,4 +283,4 @@ def check_versions(
             "mix_versions=True (--mix-versions)."
         )
     changed = differing(stretches)
-    return versions, [f"The runs come from several versions: {listed(changed)}."] * bool(changed)
+    return versions, [f"The runs come from several versions: {changed}."] * bool(changed)

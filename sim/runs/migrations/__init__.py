@@ -6,18 +6,21 @@ another value. What was stored is changed in place.
 
 import functools
 from collections.abc import Mapping
+from pathlib import Path
+from types import FunctionType
 from typing import Any, get_origin
 
 from pydantic import BaseModel
 
+from sim.core.checksums import checksum, digest, frame_checksum
 from sim.core.settings import descendants
-from sim.core.user_code import is_ours
+from sim.core.user_code import bytecode, is_ours, is_plain, outer_values, with_helpers
 from sim.events import Event
 from sim.runs.migrations import neural, states
 from sim.scenario import Scenario
 from sim.settings.base import types_in
 from sim.settings.channel import Channel
-from sim.settings.description import describe
+from sim.settings.description import Inputs, describe
 from sim.worlds import World
 
 
@@ -68,3 +71,33 @@ def _model(base: type[BaseModel], kind: str) -> type[BaseModel]:
     """The built-in class of this kind. A user's own kind has the settings of its base."""
     ours = (model for model in descendants(base) if is_ours(model))
     return next((model for model in ours if kind and vars(model).get("kind") == kind), base)
+
+
+def former_checksums(inputs: Inputs) -> dict[str, str]:
+    """Today's checksum of each of these inputs, by the one that format 1 gave it, if that differs.
+
+    A frame was stored whole, with the columns that the run did not use.
+    """
+    names = {frame_checksum(frame): used for frame, used in inputs.whole_frames}
+    for name, frame in inputs.frames.items():
+        # The tables made of a networkx graph had none of its other attributes.
+        for known in ("source", "target", "weight"), ("label", "community", "role"):
+            if known[0] in frame.columns:
+                names[frame_checksum(frame.select(c for c in frame.columns if c in known))] = name
+    names |= {_former_code(functions): code for code, functions in inputs.functions.items()}
+    return {old: new for old, new in names.items() if old != new and old not in inputs.frames}
+
+
+def _former_code(functions: list[FunctionType]) -> str:
+    """Lambdas were told apart by their bytecode, and paths in variables counted as they were."""
+    parts = set()
+    for function in with_helpers(functions):
+        code, read = function.__code__, outer_values(function)
+        path = Path(code.co_filename)
+        source = f"{checksum(path)}:{code.co_firstlineno}" if path.is_file() else ""
+        if not source or code.co_name == "<lambda>":
+            source += bytecode(code)
+        plain = {name: describe(value) for name, value in read.items() if is_plain(value)}
+        defaults = [describe(value) for value in function.__defaults__ or () if is_plain(value)]
+        parts.add(repr([source, plain, defaults]))
+    return digest("".join(sorted(parts)))

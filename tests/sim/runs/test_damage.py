@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 from small_runs import assert_same_run, small
 
 from sim import Evaluate, Event, InputError, describe, fork, resume, stored_scenario
-from sim.runs import playing
+from sim.runs import starting
 from sim.runs.checkpoints import checkpoints, fork_point
 
 RATE = 0.1
@@ -44,7 +44,7 @@ def test_a_fork_with_checkpoints_of_its_own_needs_neither_parent_nor_first_state
 
 
 def test_a_parent_may_play_on_while_it_is_forked(play, tmp_path, monkeypatch):
-    parent, refuse_used = play(small(games=1000)).folder, playing.refuse_used
+    parent, refuse_used = play(small(games=1000)).folder, starting.refuse_used
 
     def meanwhile(folder):
         if folder.exists():  # The fork has been prepared, and nothing is copied yet.
@@ -53,7 +53,7 @@ def test_a_parent_may_play_on_while_it_is_forked(play, tmp_path, monkeypatch):
         refuse_used(folder)
 
     with monkeypatch.context() as patch:
-        patch.setattr(playing, "refuse_used", meanwhile)
+        patch.setattr(starting, "refuse_used", meanwhile)
         child = fork(parent, tmp_path / "fork", {"games": 3000}, report=False)
     assert_same_run(play(small()), child)
 

@@ -26,7 +26,7 @@ from sim import (
     stored_scenario,
     sweep,
 )
-from sim.runs import versions
+from sim.runs import manifest
 from topology import GraphFunction
 
 STUDY = """
@@ -255,7 +255,7 @@ NAMING = Scenario(learner=Naming(), topology={"agents": 50}, games=20, test_game
 @pytest.fixture
 def install(monkeypatch):
     """Pretend that these versions are installed."""
-    return lambda **own: monkeypatch.setattr(versions, "_version", lambda name: own.get(name, "1"))
+    return lambda **own: monkeypatch.setattr(manifest, "_version", lambda name: own.get(name, "1"))
 
 
 def test_every_version_that_played_a_run_is_kept(install, play, caplog):

@@ -11,11 +11,11 @@ from learning import Grounded, Setup, Turn
 from learning.jit import loop
 from learning.jit.player import PLAY
 from sim import complete
-from sim.runs import session, versions
+from sim.runs import manifest, session
 
 
 def warm_up():
-    versions.installed()
+    manifest.installed()
     one, yes = np.ones(1, np.float32), np.ones(1, bool)
     none, random = np.zeros(1, np.int32), np.random.default_rng(0)
     setup = Setup(1, yes, yes, none, 1, ("a",), none, one, one, 2, random)
