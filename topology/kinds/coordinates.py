@@ -59,15 +59,16 @@ def place(plan: Plan) -> None:
         homes[missing := ~np.isfinite(homes).all(axis=1)] = np.nan
         labels, told = plan.labels.texts(len(homes)), f"{names[0]!r} and {names[1]!r}"
         if patterns is DEGREES and (beyond := (np.abs(homes) > (360, 90)).any(axis=1)).any():
+            others = some(labels.gather(np.flatnonzero(beyond)))
             plan.notices.append(
                 f"{told} give no positions, since some are not degrees on the earth "
-                f"({some(labels.filter(beyond))}). Correct them, or call them x and y."
+                f"({others}). Correct them, or call them x and y."
             )
         elif not missing.all() and np.ptp(homes[~missing], axis=0).any():  # Files pad with 0 0.
             plan.homes, plan.space = homes, EARTH if patterns is DEGREES else plan.space
             if missing.any():
                 plan.notices.append(
                     f"Agents without numbers for {told}, who have no position: "
-                    f"{missing.sum():,} ({some(labels.filter(missing))})."
+                    f"{missing.sum():,} ({some(labels.gather(np.flatnonzero(missing)))})."
                 )
             return

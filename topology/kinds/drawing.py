@@ -38,7 +38,8 @@ def small_world(agents: int, reach: int, chance: float, seed: int) -> Ends:
     count = int(agents * reach * (2 + 2.5 * chance)) + 64
     while True:
         source, target = ring(agents, reach)
-        far, degree = target.reshape(reach, agents).T.copy(), np.full(agents, 2 * reach)
+        far = target.reshape(reach, agents).T.astype(np.int32, order="C")
+        degree = np.full(agents, 2 * reach)
         if _rewire(far, degree, float(chance), 32 - agents.bit_length(), _words(seed, count)):
             return source, far.T.ravel()
         count *= 2

@@ -22,6 +22,7 @@ PATH_STEPS = 1_000_000
 """Path lengths are measured from as many agents as visiting this many edges allows."""
 FEWEST_SOURCES = 8
 BITS = np.array([byte.bit_count() for byte in range(256)])
+"""How many bits are set in each byte."""
 DETECTED_EDGES = 30_000
 """The largest graph in which communities are detected just to report a modularity."""
 
