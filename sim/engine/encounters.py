@@ -197,7 +197,12 @@ class EncounterProcess:
     def _rules_in_block(self) -> tuple[list[ScheduledEvent], float]:
         """The events that are to fire inside the next block, and the game before which it ends."""
         sim, blocks, next_event = self._sim, self._games.blocks, self._schedule.next_game
-        if sim.game < next_event < inf and blocks and blocks.can_be_driven:
+        if (
+            self._schedule.has_rules
+            and sim.game < next_event < inf
+            and blocks
+            and blocks.can_be_driven
+        ):
             inside, others = self._schedule.in_block()
             if inside and sim.society.plays_on_graph:
                 return inside, min(others, max(next_event, sim.game + self._reach))
@@ -235,7 +240,7 @@ class EncounterProcess:
                 from sim.engine.ties import TieBlock  # It imports numba.
 
                 ties = TieBlock(sim, self._log, self._inside, soon)
-            games.play_blocks(soon, watch, ties and ties.driver)
+            games.play_blocks(soon, watch, ties.driver if ties else None)
             self.appointments += self._travellers.keep(sim.game - 1)
         if sim.game == first:
             sim.position.now = self._env.now

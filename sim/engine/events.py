@@ -60,6 +60,8 @@ class EventSchedule:
         self._triggers: dict[str, Watch] = {}
         self._booked: dict[str, tuple[float, int]] = {}
         self.next_game = self.next_time = inf
+        self.has_rules = False
+        """Whether any event so far is one of the `RULES`."""
 
     def replace(self, entries: list[ScheduledEvent]) -> None:
         """Take these as the scenario's events. `start` then books them."""
@@ -105,6 +107,7 @@ class EventSchedule:
 
     def _replan(self, entry: ScheduledEvent) -> None:
         entry.replan()
+        self.has_rules |= type(entry.event) in RULES
         booking = (entry.next[True][0], entry.order(True)) if True in entry.next else None
         if booking is None:
             self._booked.pop(entry.name, None)

@@ -136,7 +136,7 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
         graph = sim.society.structure.graph().arrays
         edges, rows = choose_ties(rule, graph, sim.game, counted, work)
         if edges:
-            source, target, weight, _ = (column[:rows] for column in work.ties)
+            source, target, weight, _ = work.ties.at(np.arange(rows))
             ties = Ties.of(rule.occupant[source], rule.occupant[target], weight)
             sim.society.set_ties(ties)
             firing.agents = ends_of(ties)

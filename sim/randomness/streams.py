@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 PAGE_NUMBERS = 2**17
 PAGE_GAMES = 2**14
 
+ROWS_AHEAD = 512
+"""A page is drawn up to this far ahead, so that a short block finds its numbers ready."""
+
 
 @dataclass(slots=True)
 class _Page:
@@ -79,6 +82,7 @@ class Streams:
             memory = page.rows if page else np.empty((rows, width))
             page = self._pages[name, width] = _Page(number, self.generator(name, number), memory)
         if page.drawn < end:
-            page.random.random(out=page.rows[page.drawn : end])
-            page.drawn = end
+            ahead = max(end, page.drawn + min(page.drawn, ROWS_AHEAD))
+            page.random.random(out=page.rows[page.drawn : ahead])
+            page.drawn = ahead
         return page.rows[start:end]

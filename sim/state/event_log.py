@@ -208,7 +208,9 @@ def _frame_of_blocks(table: str, blocks: list[_Rows]) -> pl.DataFrame:
     words = pl.DataFrame(texts, ["name", "kind", "detail", "phase"], orient="row")[text]
     columns["agents"] = _lists(columns.pop("hits"), columns["agents"])
     counts = pl.col("isolates", "components").cast(pl.Int32)
-    frame = words.with_columns(**columns).with_columns(pl.when(counts >= 0).then(counts))
+    frame: pl.DataFrame = words.with_columns(**columns).with_columns(
+        pl.when(counts >= 0).then(counts)
+    )
     return frame.select(*schema)
 
 
