@@ -8,7 +8,7 @@ import sys
 import typer
 
 import sim
-from scenarios.commands import importing, preparing, runs, studies
+from scenarios.commands import preparing, runs, studies
 from scenarios.commands.terminal import complain, showing_warnings
 
 app = typer.Typer(
@@ -25,7 +25,7 @@ app.command()(runs.fork)
 app.command()(studies.sweep)
 app.command()(studies.replay)
 app.command()(studies.sensitivity)
-app.command("import")(importing.import_games)
+app.command("import")(preparing.import_games)
 app.command()(runs.report)
 app.command()(runs.explain)
 app.command()(preparing.features)

@@ -54,11 +54,8 @@ def _cell(value: object) -> str:
 
 def _printable(text: object) -> str:
     """Spell out control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", _escaped, str(text))
-
-
-def _escaped(match: re.Match[str]) -> str:
-    return ascii(match[0])[1:-1]
+    controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
+    return re.sub(controls, lambda match: ascii(match[0])[1:-1], str(text))
 
 
 class _Warnings(logging.Handler):

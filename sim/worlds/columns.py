@@ -1,5 +1,6 @@
 """Which columns of a table become sensors, of which kind, and why the others do not."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from sim.worlds.limits import MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL, check_size
 
 TRAIN = ("train", "training")
 TEST = ("test", "testing", "val", "valid", "validation", "dev")
+UNSENSED = {"dates": "dates or times", "other": "neither numbers nor text"}
 
 
 def _as_names(names: Any) -> Any:
@@ -40,14 +42,13 @@ def records_of(given: Path | pl.DataFrame | None, layout: Layout) -> Records:
 def find(records: Records, setting: str, names: Iterable[str]) -> list[str]:
     """Look up the columns that a setting names, whatever their letter case if that is clear."""
     columns = records.cells.columns
-    exact = set(columns)
-    by_case: dict[str, list[str]] = {}
+    exact, by_case = set(columns), defaultdict(list)
     for column in columns:
-        by_case.setdefault(column.casefold(), []).append(column)
+        by_case[column.casefold()].append(column)
     found = []
     for given in names:
         name = " ".join(normalize("NFC", given).split())
-        matches = [name] if name in exact else by_case.get(name.casefold(), [])
+        matches = [name] if name in exact else by_case[name.casefold()]
         if len(matches) != 1:
             raise InputError(
                 f"world.{setting}: {records.source.name} has no column {given!r}. "
@@ -149,20 +150,14 @@ class Sensing:
         records = self.records
         chosen = column in self.categories or column in self.numbers
         kind = "numbers" if column in self.numbers else "text" if chosen else records.kind(column)
-        if kind in ("dates", "other"):
-            why = "dates or times" if kind == "dates" else "neither numbers nor text"
-            self.left_out.setdefault(why, []).append(column)
-            return None
-        if kind == "numbers":
-            fix = "If the column holds categories, list it under world.categories."
-            values = records.numbers(column, fix="" if chosen else fix)
-        else:
-            values = records.text(column)
-        if why_not := self._useless(values, chosen):
-            self.left_out.setdefault(why_not, []).append(column)
-            return None
-        self._check(values, chosen)
-        return values
+        if not (why_not := UNSENSED.get(kind)):
+            fix = "If the column holds categories, list it under world.categories." * (not chosen)
+            values = records.numbers(column, fix) if kind == "numbers" else records.text(column)
+            if not (why_not := self._useless(values, chosen)):
+                self._check(values, chosen)
+                return values
+        self.left_out.setdefault(why_not, []).append(column)
+        return None
 
     def _useless(self, values: pl.Series, chosen: bool) -> str | None:
         if not values.count():

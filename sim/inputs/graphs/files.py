@@ -12,11 +12,10 @@ from sim.core.garbage import uncollected
 from sim.errors import InputError
 from sim.inputs.graphs.adjacency import read_matrix_market
 from sim.inputs.graphs.columns import HEADER_WORDS
-from sim.inputs.graphs.gml import read_gml
 from sim.inputs.graphs.graph import Choice, FileGraph
 from sim.inputs.graphs.label_files import read_labels
 from sim.inputs.graphs.lists import Declared, read_contacts, read_edges, read_neighbours
-from sim.inputs.graphs.markup import read_gexf, read_graphml
+from sim.inputs.graphs.markup import read_gexf, read_gml, read_graphml
 from sim.inputs.graphs.matrices import GridMatrix
 from sim.inputs.graphs.pajek import read_pajek
 from sim.inputs.graphs.times import Dates

@@ -1,10 +1,13 @@
-"""The two XML formats, GraphML and GEXF.
+"""The formats that give nodes and edges named attributes: GraphML, GEXF and GML.
 
-networkx's readers leave out default values, most nested graphs and every graph but the first, all
-in silence, and refuse edges of mixed direction. What remains of the work is ElementTree's.
+networkx's XML readers leave out default values, most nested graphs and every graph but the first,
+all in silence, and refuse edges of mixed direction. What remains of that work is ElementTree's.
+networkx does parse GML, once the text is mended where it would go wrong.
 """
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
@@ -18,6 +21,16 @@ TYPES: dict[str, Callable[[str], object]] = {
     "boolean": lambda text: text.strip().lower() in ("true", "1"),
 }
 """Values of any other type are kept as text."""
+
+TOKEN = re.compile(
+    r'"[^"]*"|#.*|(?P<graph>\bgraph\s*\[)|(?P<open>\[)|(?P<close>\])'
+    r"|(?P<whole>(?<![\w.])\d+(?=[eE][+-]?\d))|(?P<directed>\bdirected\b)|(?P<private>\b_)"
+)
+BARE_WORD = re.compile(r'"[^"]*"|#.*|(?<![\w.+-])([A-Za-z_]\w*\s+)(?!NAN\b|INF\b)([^\W\d][\w.-]*)')
+MENDS = {"whole": "{}.0", "directed": "is_{}", "private": "gml{}"}
+FALSE = ("0", "0.0", "false")
+SLIPS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+"""What networkx lets through when a file has an unexpected shape."""
 
 
 class Key(NamedTuple):
@@ -34,14 +47,9 @@ def read_graphml(text: str, file: str, network: Choice) -> FileGraph:
     if top.find(".//hyperedge") is not None:
         raise InputError(f"{file} has hyperedges, which are not read. Give each edge two ends.")
     node_keys, edge_keys = (
-        {
-            key.get("id"): _key(key, "attr.name", "attr.type")
-            for key in root.iterfind("key")
-            if key.get("for", "all") in (owner, "all")
-        }
+        _keys(key for key in root.iterfind("key") if key.get("for", "all") in (owner, "all"))
         for owner in ("node", "edge")
     )
-
     links: list[Link] = []
     directed = {top: top.get("edgedefault") == "directed"}
     for graph in top.iter("graph"):
@@ -59,14 +67,8 @@ def read_graphml(text: str, file: str, network: Choice) -> FileGraph:
 def read_gexf(text: str, file: str, network: Choice) -> FileGraph:
     """Return the graph, with agents under their labels where those tell them apart."""
     _, graph = _parse(text, file, "gexf", network)
-    node_keys, edge_keys = (
-        {
-            key.get("id"): _key(key, "title", "type")
-            for key in graph.iterfind(f"attributes[@class='{owner}']/attribute")
-        }
-        for owner in ("node", "edge")
-    )
-
+    node_keys = _keys(graph.iterfind("attributes[@class='node']/attribute"))
+    edge_keys = _keys(graph.iterfind("attributes[@class='edge']/attribute"))
     links: list[Link] = []
     for edge in graph.iter("edge"):
         one_way = edge.get("type", graph.get("defaultedgetype")) == "directed"
@@ -101,8 +103,14 @@ def _parse(text: str, file: str, format: str, network: Choice) -> tuple[Element,
     return root, graphs[choose(file, "graphs", names, network)]
 
 
-def _key(key: Element, name: str, type: str) -> Key:
-    return Key(key.get(name) or key.get("id", ""), key.get(type, ""), key.findtext("default"))
+def _keys(declarations: Iterable[Element]) -> dict[str | None, Key]:
+    """The attributes that GraphML's `key` or GEXF's `attribute` elements declare, by id."""
+    keys = {}
+    for key in declarations:
+        name, type = ("attr.name", "attr.type") if key.tag == "key" else ("title", "type")
+        title = key.get(name) or key.get("id", "")
+        keys[key.get("id")] = Key(title, key.get(type, ""), key.findtext("default"))
+    return keys
 
 
 def _attributes(
@@ -158,3 +166,53 @@ def _graph(
             f"{file}: nodes that hold other nodes are agents too: {len(groups):,} ({some(groups)})."
         )
     return graph
+
+
+def read_gml(text: str, file: str, network: Choice) -> FileGraph:
+    """Return the chosen graph, with agents under their labels where those tell them apart."""
+    import networkx as nx
+
+    check_size(file, count(r"\bnode\s*\[", text), count(r"\bedge\s*\[", text))
+    try:
+        graphs = [nx.parse_gml(part, label="id") for part in _mended_graphs(text)]
+    except (nx.NetworkXError, *SLIPS) as error:
+        raise InputError(
+            f"{file} cannot be read as gml: {error}. If it is in another format, set `format`."
+        ) from error
+    names = [str(g.graph.get("label") or g.name or at) for at, g in enumerate(graphs, start=1)]
+    graph = graphs[choose(file, "graphs", names, network)]
+    directed = graph.graph.get("is_directed", 0)
+    links = [
+        (source, target, str(record.pop("is_directed", directed)).lower() not in FALSE, record)
+        for source, target, record in graph.edges(data=True)
+    ]
+    nodes = dict(graph.nodes(data=True))
+    for record in nodes.values():
+        if isinstance(drawn := record.get("graphics"), dict) and {"x", "y"} <= drawn.keys():
+            record.setdefault("pos", (drawn["x"], drawn["y"]))
+    return FileGraph.linked(file, nodes, links, by_label=True)
+
+
+def _mended_graphs(text: str) -> list[str]:
+    """Return the text of each graph.
+
+    networkx reads `1e-3` as 1, refuses repeated edges and a second graph, and ignores the direction
+    of a single edge. So each graph becomes a directed multigraph, and `directed` a plain attribute.
+    It also needs quotes around a word, and a letter before a key such as `_pos`.
+    """
+    text = BARE_WORD.sub(lambda pair: f'{pair[1]}"{pair[2]}"' if pair[1] else pair[0], text)
+    pieces: list[str] = []
+    starts: list[int] = []
+    depth = done = 0
+    for token in TOKEN.finditer(text):
+        kind, mended = token.lastgroup, token[0]
+        pieces.append(text[done : token.start()])
+        if kind == "graph" and not depth:
+            starts.append(len(pieces))
+            mended += " multigraph 1 directed 1 "
+        mended = MENDS.get(kind or "", "{}").format(mended)
+        depth += (kind in ("graph", "open")) - (kind == "close")
+        pieces.append(mended)
+        done = token.end()
+    pieces.append(text[done:])
+    return ["".join(pieces[a:b]) for a, b in pairwise([0, *starts[1:], len(pieces)])]

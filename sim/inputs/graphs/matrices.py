@@ -16,7 +16,7 @@ from sim.inputs.tables import Records
 from sim.inputs.tables.files import PLACEHOLDER, TOTAL
 from sim.inputs.tables.grid import Grid, counts
 from sim.inputs.tables.header import HeaderFinder, is_made_up
-from sim.inputs.tables.numbers import NO_NUMBER, is_number, is_word
+from sim.inputs.tables.records import NO_NUMBER, is_number, is_word
 
 TRUTH = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
 RULE = re.compile(r"[-=_]{2,}")

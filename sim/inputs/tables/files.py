@@ -13,9 +13,8 @@ from sim.errors import InputError
 from sim.inputs.tables.formats import ARFF, PARQUET, TEXT, WORKBOOK, FileFormat, recognise
 from sim.inputs.tables.grid import MAX_CELLS, Grid, Source, counts, shared, tidy
 from sim.inputs.tables.header import HeaderFinder, is_made_up
-from sim.inputs.tables.numbers import is_number
 from sim.inputs.tables.packing import File
-from sim.inputs.tables.records import Records
+from sim.inputs.tables.records import Records, is_number
 from sim.inputs.tables.text import text_grid
 from sim.inputs.tables.typed import parquet_frame, parse_arff, workbook_grid
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from sim.errors import InputError
 from sim.inputs.tables.grid import Grid, counts
-from sim.inputs.tables.numbers import is_number, is_word
+from sim.inputs.tables.records import is_number, is_word
 
 Row = Sequence[str | None]
 TOP = 40

@@ -13,8 +13,8 @@ import polars as pl
 from sim.errors import InputError
 from sim.inputs.tables.grid import Grid, Source, tidy
 from sim.inputs.tables.header import count_header_words
-from sim.inputs.tables.numbers import SPREADSHEET_ERROR, is_bare, is_number
 from sim.inputs.tables.packing import File
+from sim.inputs.tables.records import SPREADSHEET_ERROR, is_bare, is_number
 
 SEPARATORS = "\t;|,"
 """In order of preference: a file with one of the first may well have commas in its cells."""
