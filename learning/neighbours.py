@@ -189,7 +189,7 @@ class Neighbours(Sequence[int]):
     def __init__(self, links: Links, agent: int, game: int) -> None:
         self.links = links
         if len(links.grid):
-            motion = Motion(*links[-len(Motion._fields) :])
+            motion = Motion._make(links[-len(Motion._fields) :])
             found = search(motion, links.seat.item(agent), start_time(links, game))
             row = row_in_reach(links, agent, found)
             self.links = links._replace(met=links.met[: row[1]].copy())

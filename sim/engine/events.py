@@ -274,7 +274,7 @@ class EventSchedule:
             raise entry.blame(error) from error
         if action == "ramp":
             return
-        reshaped = sim.society.version != version
+        reshaped = sim.society.version != version and not sim.society.movement
         isolates, components = sim.society.fragments() if reshaped else (None, None)
         sim.event_log.note(
             "events",

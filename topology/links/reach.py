@@ -31,7 +31,7 @@ class Crowd(NamedTuple):
     """Who is there to meet. Loops also take the graph, once events have changed single pairs."""
 
     part: Ids
-    """By seat: its side of any splits, or -1 if it is vacant."""
+    """By seat: its side of any splits, or -1 if it is vacant. Empty if all are on one side."""
     starters: Ids
     """The seats that try to start games."""
     totals: Floats
@@ -61,7 +61,7 @@ def _next(state: Any) -> tuple[Any, float]:
 def _chance(crowd: Crowd, graph: Adjacency | None, seat: int, other: int) -> float:
     """Return the weight with which a seat draws another that is within reach."""
     if graph is None:
-        return 1.0 if crowd.part[seat] == crowd.part[other] else 0.0
+        return 1.0 if not len(crowd.part) or crowd.part[seat] == crowd.part[other] else 0.0
     start, count = graph.nodes[seat]["start"], graph.nodes[seat]["count"]
     at = adjacency.position(graph.others, start, count, other)
     if at == start + count or graph.others[at] != other or not graph.arcs[at]["live"]:
@@ -80,8 +80,8 @@ def _partner(
         for _ in range(0 if len(ties_of(motion, seat)) else around):
             state, draw = _next(state)
             other = nth_around(motion, int(draw * around))
-            may_meet = (other != seat) & (crowd.part[seat] == crowd.part[other])
-            if may_meet & is_in_reach(motion, other, time, x, y):
+            near = is_in_reach(motion, other, time, x, y) & (other != seat)
+            if near and _chance(crowd, graph, seat, other):
                 return state, other
     partner, total = -1, 0.0
     for at in range(find_in_reach(motion, seat, time)):
@@ -108,6 +108,8 @@ def draw_in_reach(
     That is -1 if patience runs out before the first.
     """
     anchor, spent, totals = tries.anchor, tries.spent, crowd.totals
+    # Arithmetic alone where it will do: look-ups among many agents miss the cache.
+    everyone = len(crowd.starters) == len(motion.found)
     for game in range(len(draws)):
         state, draw = np.uint64(draws[game, 2] * 2.0**53), draws[game, 1]
         waited, tried = -waits[game], 0
@@ -116,7 +118,7 @@ def draw_in_reach(
             at = int(draw * len(crowd.starters))
             if len(totals):
                 at = first_above(totals, 0, len(totals), draw * totals[-1])
-            seat = crowd.starters[at]
+            seat = at if everyone else crowd.starters[at]
             state, partner = _partner(motion, crowd, graph, seat, time, state)
             # A try before `now` came to nothing in the society as it then was.
             if partner >= 0 and time >= tries.now:

@@ -117,7 +117,7 @@ class Meetings:
     ) -> Encounters:
         structure, clock, rate = self._structure, self.clock, self.rate
         patience = PATIENCE + 50.0 * len(movement.courses)
-        tries = Tries(*map(float, (clock.now, *clock.rebased(rate), rate)), until, patience)
+        tries = Tries._make(map(float, (clock.now, *clock.rebased(rate), rate, until, patience)))
         count = -1 if self.exhausted else movement.draw(structure, tries, draws, waits, self.games)
         if count < 0:
             movement.deserted = structure.wiring_version

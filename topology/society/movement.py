@@ -83,6 +83,7 @@ class Movement:
             rates = seats.rate[starters]
             totals = rates.cumsum() if (rates != rates[:1]).any() else np.empty(0)
             part = np.where(seats.taken, seats.part, -1)
+            part = part if part.any() else part[:0]
             self._crowd = structure.wiring_version, Crowd(part, starters, totals)
         graph = wiring.arrays if isinstance(wiring, GraphWiring) else None
         return self.motion, self._crowd[1], graph

@@ -194,7 +194,7 @@ class GraphHistory:
         """Return the pairs within reach or tied, but for those kept apart."""
         from scipy.spatial import KDTree
 
-        sides = self.space.sides if self.space else None
+        sides: Any = self.space.sides if self.space else None
         tree = KDTree(positions[present] % (sides or np.inf), boxsize=sides)
         if (count := (tree.count_neighbors(tree, reach) - len(present)) // 2) > MAX_MIXED_EDGES:
             raise InputError(
