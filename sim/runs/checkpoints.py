@@ -17,7 +17,7 @@ from sim.errors import InputError
 from sim.folder import FORMAT, replacing
 from sim.runs.manifest import read_manifest
 from sim.runs.migrations import upgrade_checkpoint
-from sim.runs.migrations.states import upgrade_words
+from sim.runs.migrations.states import upgrade_changes, upgrade_words
 
 KEPT = 2
 SEAL = "checksum"
@@ -139,6 +139,7 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
             upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
         if stored < 3:
             upgrade_words(saved)
+            upgrade_changes(saved)
     return saved
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from learning import GAP, NO_WORD
 from learning.learner import PART
@@ -10,7 +11,8 @@ from learning.open_games import NEVER_LOST, OPEN
 from learning.sequence import LISTENER_ALIGNS
 from sim.games.columns import NOT_OVERHEARD
 from sim.settings.counts import in_games
-from sim.state.event_log import EventLog
+from sim.state.event_log import SCHEMAS, EventLog
+from sim.state.growing_table import TableArchive
 from topology.basics.travel import JOURNEY
 
 TURN = "game agent speaking learning place percepts readable topic draw memory".split()  # noqa: SIM905
@@ -150,3 +152,13 @@ def upgrade_words(saved: dict[str, Any]) -> None:
     parts["given_forms"] = np.array(state.pop("given_forms"), np.str_)
     parts["given_words"] = np.array(state.pop("given_words"), np.int32)
     state |= {f"vocabulary{PART}{name}": np.asarray(part) for name, part in parts.items()}
+
+
+def upgrade_changes(saved: dict[str, Any]) -> None:
+    """Format 2 knew fewer kinds of change to the graph, and they are part of its table's type."""
+    tables, schema = saved["chronicle"]["tables"], pl.Schema(SCHEMAS["graph_changes"])
+    if old := tables.get("graph_changes"):
+        archive = TableArchive(SCHEMAS["graph_changes"])
+        for part in np.split(old["content"], old["ends"])[:-1]:
+            archive.add(pl.read_ipc(part.tobytes()).cast({"change": pl.String}).cast(schema))
+        tables["graph_changes"] = archive.save()
