@@ -81,7 +81,10 @@ class Moves:
         return games.head(count)
 
     def keep(self, game: int) -> NDArray[Any]:
-        """Return the moves made ahead that came before this game started, and undo the others."""
+        """Return the moves made ahead that came before this game started, and undo the others.
+
+        The next `look_ahead` overwrites the result.
+        """
         ahead, self._ahead = self._ahead, NO_MOVES
         if not len(ahead):
             return ahead
@@ -89,7 +92,7 @@ class Moves:
         kept = int(trail.next_game.searchsorted(game, "right"))
         _take_back(graph, self._roads(), trail, ahead[kept:])
         self._moved(NO_TRAIL)
-        return ahead[:kept].copy()
+        return ahead[:kept]
 
 
 @loop()
