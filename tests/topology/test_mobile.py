@@ -221,6 +221,7 @@ CASES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_engines_blocks_and_resumes_change_nothing(case, play, interrupt, monkeypatch):
     usual = play(scenario := moving(**CASES[case]))
