@@ -17,7 +17,7 @@ def clevr_world() -> Clevr | Shapes:
     """
     if not (images := _pictures("clevr-images")):
         return Shapes()
-    train, val = (_count(images, f"CLEVR_{split}_*.png") for split in ("train", "val"))
+    train, val = (len([*images.rglob(f"CLEVR_{split}_*.png")]) for split in ("train", "val"))
     test_path = dataset("clevr-val") if 10 * val >= train else None
     return Clevr(path=dataset("clevr-train"), test_path=test_path, images=images, recombine=True)
 
@@ -45,7 +45,3 @@ def _pictures(name: str) -> Path | None:
     except MissingData:
         return None
     return images if any(images.rglob("*.png")) else None
-
-
-def _count(images: Path, pattern: str) -> int:
-    return sum(1 for _ in images.rglob(pattern))

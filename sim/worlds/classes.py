@@ -247,7 +247,7 @@ def _read_archive(path: Path) -> pl.DataFrame:
     features = arrays["features"]
     if features.dtype.kind not in "fiub":
         raise InputError(f"{path.name}: `features` must be numbers, not {features.dtype}.")
-    values = features.reshape(len(features), -1).astype(np.float64)
+    values = features.reshape(len(features), -1).astype(np.float64, order="F")
     columns = [f"feature_{number + 1}" for number in range(values.shape[1])]
     frame = pl.DataFrame(values, columns, orient="row")
     labels = _per_row(arrays, "labels", path.name)

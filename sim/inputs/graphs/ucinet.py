@@ -130,14 +130,15 @@ def _matrix(header: Header, data: str, chosen: int) -> Entries:
     if len(words) != (needed := size * matrices):
         raise _refusal(file, f"it has {len(words):,} cells, where its header needs {needed:,}")
     above, words = words.slice(chosen * size, top), words.slice(chosen * size + top, size - top)
-    row, column = np.nonzero(written)
-    is_value, values = column >= left, words.cast(pl.Float64, strict=False)
+    is_value = np.broadcast_to(np.arange(left + width) >= left, written.shape)[written]
+    values = words.cast(pl.Float64, strict=False)
     if len(wrong := words.filter(values.is_null() & pl.Series(is_value))):
         raise _refusal(file, f"{wrong[0]!r} is not a number")
     rows = words.filter(~is_value).to_list() or header.names.get("row")
     columns, value = above.to_list() or header.names.get("col"), values.to_numpy()
-    at = is_value & (value != 0)
-    return Entries(file, header.shape, row[at], column[at] - left, value[at], rows, columns)
+    written[written.copy()] = filled = is_value & (value != 0)
+    row, column = np.nonzero(written)
+    return Entries(file, header.shape, row, column - left, value[filled], rows, columns)
 
 
 def _list(header: Header, data: str, chosen: int) -> Entries:
