@@ -94,7 +94,8 @@ def kept(
         code, notes = build()
         return code.entry_point, notes
     sources = code_cache.sources_checksum(function.__module__, __name__, numba.__name__)
-    key = f"{function.__qualname__} {kinds} {sorted(options)} {version} {sources} {numba.target()}"
+    name = f"{function.__module__}.{function.__qualname__}"
+    key = f"{name} {kinds} {sorted(options)} {version} {sources} {numba.target()}"
     with code_cache.slot(key) as slot:
         if slot.content is None:
             code, notes = build()

@@ -121,3 +121,17 @@ def test_the_key_follows_functions_modules_and_plain_constants():
     _, imported = code_cache._module("learning.jit.loop")
     assert {"learning.jit.addresses", "learning.jit.calls", "learning.steps"} <= imported
     assert "learning.jit" not in imported
+
+
+@pytest.mark.slow
+def test_a_loop_still_runs_after_its_module_is_renamed(tmp_path):
+    source = "from sim.core.compiling import loop\n@loop()\ndef twice(x):\n    return 2 * x\n"
+    path = os.pathsep.join(map(str, [Path(__file__).parents[2], tmp_path]))
+    for name in "before", "after":
+        (tmp_path / f"{name}.py").write_text(source)
+        printed = subprocess.check_output(
+            [sys.executable, "-B", "-c", f"import {name}; print({name}.twice(21))"],
+            env=os.environ | {"PYTHONPATH": path, "NUMBA_CACHE_DIR": str(tmp_path / "cache")},
+        )
+        assert printed.strip() == b"42"
+        (tmp_path / f"{name}.py").unlink()
