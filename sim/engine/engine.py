@@ -344,7 +344,7 @@ class Engine:
             self.encounters.play(partial(self._has_reached, leg, now), leg.game)
             if following is None:
                 self._update_log()
-                require_repeated(sim, self.env, self.log, saved)
+                require_repeated(sim, self.env, self.log, saved, self.origin)
             scenario = revived(following, final) if following else final
             if Leg.of(scenario, 0, 0).settings != leg.settings:
                 self._legs.append(leg._replace(appointments=self.encounters.appointments))

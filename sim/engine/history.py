@@ -13,6 +13,7 @@ from sim.games.log import LogBuffer
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, revive
 from sim.state.event_log import SCHEMAS, EventLog
+from sim.state.origin import Origin
 from sim.state.simulation import Simulation
 
 CHANGEABLE = ("seed", "games", "duration", "test_games", "channel", "stop", "events", "processes")
@@ -69,14 +70,22 @@ def revived(leg: Leg, scenario: Scenario) -> Scenario:
 
 
 def require_repeated(
-    sim: Simulation, env: OrderedEnvironment, log: LogBuffer, saved: dict[str, Any]
+    sim: Simulation, env: OrderedEnvironment, log: LogBuffer, saved: dict[str, Any], origin: Origin
 ) -> None:
     """Refuse to go on from a replay that has another past, or future, than the saved state."""
     if difference := next(_differences(sim, env, log, saved), None):
+        cause = (
+            "a process does not repeat. Take chance only from `sim.random(name)`, and keep nothing "
+            "in global variables."
+        )
+        if origin.changed_rules:
+            cause = (
+                "it began in an earlier koinesim, whose `Travel` and `RewireFailing` drew other "
+                "random numbers. Go on with that version, or start the run again in a new folder."
+            )
         raise InputError(
-            f"Played again, this run does not reach its saved state, since {difference} differ: a "
-            "process does not repeat. Take chance only from `sim.random(name)`, and keep nothing "
-            "in global variables. The folder is as it was."
+            f"Played again, this run does not reach its saved state, since {difference} differ: "
+            f"{cause} The folder is as it was."
         )
 
 

@@ -1,6 +1,7 @@
 """The graph, splits and scales that a run began with, kept in its folder for resumes and forks."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -31,6 +32,10 @@ NEW_SENSORS = (
 NEW_SPLIT = (
     "koinesim 0.1 stored no split or scales for this run. It goes on with today's, so its test "
     "may hold rows that it trained on."
+)
+NEW_DRAWS = (
+    "This run began in an earlier koinesim, which drew {} from other random numbers. It goes on "
+    "with today's, at the same odds, so a new run of its seed has another history."
 )
 
 
@@ -93,6 +98,9 @@ class StoredOrigin(RecordedOrigin):
     def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
         super().__init__(manifest["origin_seed"])
         self._folder, self._first_format = folder, manifest["first_format"]
+        if self._first_format < 3:
+            redrawn = dict.fromkeys(_redrawn(manifest["scenario"]))
+            self.changed_rules = tuple(map(NEW_DRAWS.format, redrawn))
         self._stored_notices: list[str] | None = None
         self._had_graph = False
         self._scales: dict[str, Scale] = {}
@@ -205,6 +213,15 @@ class StoredOrigin(RecordedOrigin):
             return entities
         divided = redivided(entities, training, keep_seen)
         return replace(divided, tests_seen=keep_seen or divided.tests_seen)
+
+
+def _redrawn(scenario: dict[str, Any]) -> Iterator[str]:
+    """What this scenario draws in another way since format 3."""
+    for part in scenario["topology"], *scenario["events"]:
+        if part.get("travel"):
+            yield "the stays and destinations of travellers"
+        if part.get("kind") == "rewire-failing" and part.get("rewire", True):
+            yield "the new partners of `RewireFailing`"
 
 
 def _key(description: Any) -> str:

@@ -89,7 +89,7 @@ def notices(engine: Engine, worlds: Iterable[Entities]) -> tuple[str, ...]:
     lines = [line for entities in worlds for line in entities.notices]
     if engine.scenario.world and not engine.sim.stage.in_use:
         lines.append("This learner plays without a world, so `world` is not used.")
-    return tuple(dict.fromkeys([*lines, *engine.sim.society.notices]))
+    return tuple(dict.fromkeys([*lines, *engine.sim.society.notices, *engine.origin.changed_rules]))
 
 
 def _fragmentation(society: Society) -> list[str]:

@@ -15,6 +15,9 @@ class Origin:
     A resumed or forked run gets a subclass, which supplies those that its folder stored.
     """
 
+    changed_rules: tuple[str, ...] = ()
+    """Notices of the rules that have changed since the run began."""
+
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self.streams = Streams(seed)

@@ -44,3 +44,19 @@ def test_events_and_rules_that_have_since_gained_settings_go_on(stored, play):
     assert_frame_equal(log(longer), log(today))
     assert_frame_equal(longer.events(), today.events())
     assert_frame_equal(longer.intelligibility(), today.intelligibility())
+
+
+def test_a_run_whose_draws_have_changed_goes_on_and_says_so(stored, tmp_path, play):
+    """It has `Travel` and `RewireFailing`."""
+    before = log(Results(stored / "travel"))
+    forked = fork(stored / "travel", tmp_path / "fork", {"games": 500}, report=False)
+    longer = resume(stored / "travel", games=500, report=False)
+    assert_frame_equal(log(longer).head(300), before)
+    assert_frame_equal(log(forked), log(longer))
+    for results in forked, longer, resume(stored / "travel", games=600, report=False):
+        travel, rewiring = (line for line in results.summary["notices"] if "earlier" in line)
+        assert "travellers" in travel
+        assert "RewireFailing" in rewiring
+    today = play(stored_scenario(stored / "travel"))
+    for results in today, resume(stored / "naming", games=400, report=False):
+        assert not any("earlier" in line for line in results.summary["notices"])
