@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from sim.core.arrays import Floats, Mask
+from sim.core.arrays import Floats, Integers, Mask
 
 EARTH_RADIUS = 6371.0088
 """The mean radius, in kilometres."""
@@ -49,6 +49,19 @@ class Space:
         if self.sides:
             apart = np.minimum(apart % self.sides, -apart % self.sides)
         return np.asarray(np.hypot(apart[..., 0], apart[..., 1]))
+
+    def nearest(self, points: Floats, among: Floats, rank: int = 1) -> Integers:
+        """Return the row of `among` that is nearest to each point, or second nearest, and so on."""
+        from scipy.spatial import KDTree
+
+        both = np.concatenate([among, points])
+        if self.kind == "sphere":  # Chords are in the same order as arcs.
+            east, north = np.radians(both).T
+            both = np.c_[np.cos(east) * np.cos(north), np.sin(east) * np.cos(north), np.sin(north)]
+        elif self.sides:
+            both %= self.sides
+        tree = KDTree(both[: len(among)], boxsize=self.sides)
+        return np.asarray(tree.query(both[len(among) :], [rank])[1])[:, 0]
 
 
 PLANE, EARTH = Space(), Space("sphere")

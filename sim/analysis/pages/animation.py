@@ -114,7 +114,7 @@ class Animation:
             places = np.nan_to_num(1000 * (moment.places * [1, -1] + [0, 1])).round().astype(int)
             path = "".join(f"M{x} {y}L{u} {v}" for (x, y), (u, v) in places[moment.edges].tolist())
             fills, rows = np.full(len(places), -1), society.dotted(moment)
-            fills[rows] = society.palette.of(moment.groups[rows])
+            fills[rows] = society.palette.of(moment.shown[rows])
             dots = tuple(places[society.dots].ravel().tolist())
             frames.append(
                 {

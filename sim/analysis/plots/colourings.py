@@ -14,11 +14,14 @@ from sim.analysis.plots.snapshots import Moment, Snapshots, is_painted, snapshot
 from sim.analysis.reading.graph_history import GraphHistory, adjacency
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.arrays import Floats, Integers
+from sim.core.space import Space
 from sim.errors import InputError
 from sim.metrics.log import LogReader, utterances
 
 MAX_GAMES_BACK, GAMES_BACK_PER_AGENT = 100_000, 10
 """How many games before a moment are searched for each agent's word: whichever gives more."""
+MOST_ERRORS = 0.6
+"""The errors that going by the nearest measured agent may make, as a share of those of chance."""
 TOPIC = ["world", "topic"]
 Clock = Sequence[tuple[int, float]]
 """The game and the time of each moment."""
@@ -30,25 +33,59 @@ def by_dialect(run: RunFolder, measured: Clustered, clock: Clock | None = None) 
     games = [game for game, _ in clock] if clock else [moment.game for moment, _ in measured]
     if (everyone := _everyone(run, games)) is not None:
         drawn = np.union1d(drawn, everyone)
-    moments = []
+    history, moments = GraphHistory(run), []
+    stays = run.agents()["role"].ne_missing("traveller").to_numpy()[drawn]
     for moment, numbers in measured:
         groups = np.full(len(drawn), UNKNOWN)
         known = [NONE if number is None else number for number in numbers]
         groups[np.searchsorted(drawn, moment.agents)] = known
         edges = moment.edges() if clock is None and not is_painted(run) else None
-        moments.append(Moment(moment.game, moment.time, groups, edges))
+        shown, positions = None, history.positions_at(moment.game, moment.time)
+        if history.space and positions is not None:
+            homes = np.where(stays[:, None], positions[drawn], np.nan)
+            shown = regions(groups, homes, history.space)
+        moments.append(Moment(moment.game, moment.time, groups, edges, shown))
     note = ""
     if clock is not None:
         graphs, note = _graphs(run, games)
         latest = np.searchsorted([moment.game for moment in moments], games, side="right")
-        states = [np.full(len(drawn), UNKNOWN), *(moment.groups for moment in moments)]
+        states = [Moment(0, 0, np.full(len(drawn), UNKNOWN), None), *moments]
         moments = [
-            Moment(game, time, states[index], edges)
+            states[index]._replace(game=game, time=time, edges=edges)
             for (game, time), index, edges in zip(clock, latest, graphs, strict=True)
         ]
+    if any(one.shown is not None and (one.shown != one.groups).any() for one in moments):
+        note = f"{note} Agents near a measured one have its colour, as an estimate.".strip()
     names = {n: f"dialect {n}" for _, numbers in measured for n in numbers if n is not None}
     names |= {NONE: "no dialect", UNKNOWN: "not measured"}
     return snapshots(run, drawn, moments, partial(of_kinds, name=names.__getitem__), note)
+
+
+def regions(groups: Integers, positions: Floats, space: Space) -> Integers:
+    """Give each agent who was not measured the dialect of the nearest who was, if that is sound.
+
+    Any sample would give patches in this way, even of dialects that are mixed everywhere. So the
+    rule is first tried on the measured agents, and must be wrong clearly less often than chance.
+    """
+    placed = np.isfinite(positions[:, 0])
+    known, rest = (np.flatnonzero(placed & side) for side in (groups != UNKNOWN, groups == UNKNOWN))
+    own, spots = groups[known], positions[known]
+    if not len(rest) or (speaks := own >= 0).sum() < 2:
+        return groups
+    first, second = (space.nearest(spots, spots, rank) for rank in (1, 2))
+    other = np.where(first == np.arange(len(own)), second, first)  # Agents may share a position.
+    by_chance = 1 - (np.bincount(own[speaks])[own[speaks]] - 1) / (len(own) - 1)
+    if (own[other] != own)[speaks].sum() > MOST_ERRORS * by_chance.sum():
+        return groups
+    shown, nearest = groups.copy(), space.nearest(positions[rest], spots)
+    # Nobody stands for a village in which the measured agents differ.
+    _, firsts, spot = np.unique(spots @ [1, 1j], return_index=True, return_inverse=True)
+    speaks &= ~np.isin(spot, spot[own != own[firsts][spot]])
+    # A sample from one part of the map says nothing of the others.
+    reach = 1.5 * space.distances(spots, spots[other]).max()
+    near = speaks[nearest] & (space.distances(positions[rest], spots[nearest]) <= reach)
+    shown[rest[near]] = own[nearest[near]]
+    return shown
 
 
 def by_word(

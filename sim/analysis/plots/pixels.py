@@ -25,7 +25,7 @@ def paint(
     low, high = np.nanmin(moment.places, axis=0), np.nanmax(moment.places, axis=0)
     x, y = np.rint((moment.places[rows] - low) / side).astype(np.int64).T
     size = np.rint((high - low) / side).astype(np.int64) + width
-    clear, shades = len(society.palette.colours), society.palette.of(moment.groups[rows])
+    clear, shades = len(society.palette.colours), society.palette.of(moment.shown[rows])
     pixels = np.full(size[::-1], clear, np.uint8)
     for across, up in np.ndindex(width, width):
         pixels[y + up, x + across] = shades

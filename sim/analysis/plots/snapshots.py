@@ -27,6 +27,8 @@ class Moment(NamedTuple):
     groups: Integers
     """The dialect or word of each agent who is drawn."""
     edges: pl.DataFrame | None
+    shown: Integers | None = None
+    """The groups whose colours they take, if some are estimated."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Snapshot:
     game: int
     time: float
     groups: Integers
+    shown: Integers
+    """Like `groups`, with estimates for some who were not measured."""
     present: Integers
     """The rows of the agents who are there."""
     positions: Floats
@@ -152,7 +156,8 @@ def snapshots(
     crowd = max(1, *(dots[present].sum() for present in there))
     radius = float(np.clip(room / np.sqrt(crowd), 0.005, 0.022))
     pictures = []
-    for (game, time, groups, edges), present, at in zip(moments, there, positions, strict=True):
+    for moment, present, at in zip(moments, there, positions, strict=True):
+        game, time, groups, edges, estimated = moment
         ends = np.empty((0, 2), np.int64)
         if edges is not None:
             ends = np.searchsorted(drawn, shown[id(edges)].select("source", "target").to_numpy())
@@ -160,7 +165,8 @@ def snapshots(
         places = atlas.places(at) if atlas else at
         ends = atlas.uncut(places, ends) if atlas else ends
         places[travels] = _on_rims(places[travels], discs, radius)
-        pictures.append(Snapshot(game, time, groups, present, at, places, ends))
+        inked = groups if estimated is None else estimated
+        pictures.append(Snapshot(game, time, groups, inked, present, at, places, ends))
 
     if any(shown[key].height < among[key].height for key in among):
         notes.append(f"Only {'the strongest' if weighted else 'some'} edges are drawn.")
@@ -176,7 +182,7 @@ def snapshots(
         dots=dots,
         radius=radius,
         cell=atlas.cell if atlas else 0,
-        palette=palette([one.groups[one.present] for one in pictures]),
+        palette=palette([one.shown[one.present] for one in pictures]),
         note=" ".join(notes),
     )
 

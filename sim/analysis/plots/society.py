@@ -62,7 +62,7 @@ def draw_snapshot(axes: Axes, society: Snapshots, moment: Snapshot) -> list[Arti
         moment.places[row] + (half * SQUARE if half else society.radius * CIRCLE)
         for row, half in zip(rows, society.squares[rows], strict=True)
     ]
-    inks = np.take(society.palette.colours, society.palette.of(moment.groups[rows]))
+    inks = np.take(society.palette.colours, society.palette.of(moment.shown[rows]))
     dots = PolyCollection(outlines, facecolors=inks, edgecolors="#00000066", lw=0.3, zorder=2)
     drawn.append(axes.add_collection(dots))
     axes.set(xlim=(-0.05, 1.05), ylim=society.heights, aspect="equal")

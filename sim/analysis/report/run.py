@@ -21,6 +21,8 @@ from sim.metrics.curves import RATES, main_measures
 MAX_WORDS = 12
 MAX_ANIMATED = 2_000
 """Of a larger society, an animation shows too small a part to be worth its place on the page."""
+MAX_MAPPED, MAP_FRAMES = 100_000, 5
+"""A map shows everyone, so a larger society has one too, at a few moments."""
 MAX_RIVALS = 50_000
 """More agents than this coin so many words that following them all would slow the report."""
 ENDINGS = {
@@ -213,7 +215,9 @@ def composition_sections(run: RunFolder) -> Iterator[Section]:
 
 
 def _society(run: RunFolder) -> Iterator[Section]:
-    if run.founders <= MAX_ANIMATED and not follows_dialects(run):
+    if MAX_ANIMATED < run.founders <= MAX_MAPPED and run.has("space"):
+        yield Section("The society over time", figures=[animate(run, "word", frames=MAP_FRAMES)])
+    elif run.founders <= MAX_ANIMATED and not follows_dialects(run):
         yield Section("The society over time", figures=[animate(run, "word")])
 
 

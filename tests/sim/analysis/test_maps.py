@@ -6,11 +6,14 @@ import pytest
 from matplotlib.colors import to_rgb
 
 from learning import Naming
-from sim import Intelligibility, Scenario, Turnover, Who, run
+from sim import Commit, Intelligibility, Scenario, Turnover, Who, run
+from sim.analysis.plots.colourings import regions
 from sim.analysis.plots.maps import Map
 from sim.analysis.plots.palette import UNKNOWN, of_values
 from sim.analysis.plots.pixels import paint
-from sim.core.space import EARTH, PLANE
+from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.report.run import run_sections
+from sim.core.space import EARTH, PLANE, Space
 from topology import Communities, Lattice, Mobile, Travel
 
 
@@ -120,3 +123,47 @@ def test_mobile_agents_are_drawn_where_they_were(tmp_path):
         true = [(nodes[agent]["x"], nodes[agent]["y"]) for agent in frame["agent"]]
         assert frame["x", "y"].rows() == true
     assert (frames[0]["x"] != frames[1]["x"]).all()
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_a_sample_colours_the_whole_map_only_if_its_dialects_are_regions(tmp_path, mixed):
+    halves = [Who(x=(0, 19)), Who(x=(20, 39))]
+    halves = [Who(labels=range(first, 1200, 2)) for first in (0, 1)] if mixed else halves
+    events = [Commit(at_game=0, who=who, word=word) for who, word in zip(halves, "ab", strict=True)]
+    events.append(Intelligibility(at_game=10, agents=100, games_per_pair=1))
+    results = played(tmp_path, Lattice(agents=1200, periodic=False), games=20, events=events)
+    assert results.plot_dialects().frame["dialect"].count() == 100
+    shown = results.animate("dialect").society.moments[-1].shown.reshape(30, 40)
+    if mixed:
+        assert (shown != UNKNOWN).sum() == 100
+    else:
+        west, east = np.unique(shown[:, :15]), np.unique(shown[:, 25:])
+        assert len(west) == len(east) == 1
+        assert UNKNOWN != west[0] != east[0] != UNKNOWN
+
+
+@pytest.mark.parametrize("space", [PLANE, EARTH, Space("torus", (360, 180))])
+def test_the_nearest_point_is_that_of_the_least_distance(space):
+    points, among = np.random.default_rng(0).uniform((-180, -90), (180, 90), (2, 50, 2))
+    apart = space.distances(points[:, None], among)
+    assert (space.nearest(points, among) == apart.argmin(axis=1)).all()
+
+
+def test_the_report_of_a_large_society_has_its_map(tmp_path):
+    played(tmp_path, Lattice(agents=2500))
+    sections = {section.title: section for section in run_sections(RunFolder(tmp_path / "r"))}
+    assert len(sections["The society over time"].figures[0].society.moments[-1].present) == 2500
+
+
+def test_a_sample_from_one_corner_does_not_colour_the_rest_of_the_map():
+    positions = np.array([(x, 0) for x in range(20)], float)
+    groups = np.full(20, UNKNOWN)
+    groups[[0, 2, 4]] = 0
+    groups[[7, 9]] = 1
+    assert regions(groups, positions, PLANE).tolist() == [0] * 6 + [1] * 7 + [UNKNOWN] * 7
+
+
+def test_a_village_takes_a_colour_only_if_its_sample_agrees():
+    positions = np.repeat([(0.0, 0), (1, 0), (2, 0)], 6, axis=0)
+    groups = np.array([0] * 5 + [UNKNOWN] + [1] * 5 + [UNKNOWN] + [2] * 4 + [1, UNKNOWN])
+    assert regions(groups, positions, PLANE)[5::6].tolist() == [0, 1, UNKNOWN]
