@@ -41,6 +41,7 @@ def check_who(sim: Simulation, who: Who, part: str = "") -> None:
                 raise
             if part or who.has_region:  # A rule would wait for ever on a misspelt community.
                 who.members(sim.society)
+                who.check_reach(sim.society)
     except ValueError as error:
         raise InputError(f"{part}{error}") from error
 

@@ -259,10 +259,12 @@ class EventSchedule:
         try:
             if firing is None:
                 firing = self._new_firing(entry)
-                detail = event.apply(sim, firing)
+                missed = event.who.has_region and not len(firing.agents)
+                detail = "nobody in the region was hit" if missed else event.apply(sim, firing)
                 entry.fired += 1
                 entry.began = entry.began or (sim.game, sim.now)
-                entry.current = firing if entry.lasting or entry.ramp != NEVER else None
+                goes_on = not missed and (entry.lasting or entry.ramp != NEVER)
+                entry.current = firing if goes_on else None
             elif action == "ramp":
                 self._ramp(entry, firing)
             else:
@@ -297,9 +299,8 @@ class EventSchedule:
         sim, event = self._sim, entry.event
         firing, who = self._firing(entry, NOBODY), event.who
         # A choice of all who fit draws nothing.
-        firing.agents = who.select(
-            sim.society, firing.random if who.count or who.fraction else UNUSED, sim.now
-        )
+        random = firing.random if who.count or who.fraction else UNUSED
+        firing.agents = who.select(sim.society, random, sim.now, may_miss=True)
         if entry.ramp != NEVER:
             firing.progress = 0.0
         if event.reads_games:

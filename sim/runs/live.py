@@ -132,7 +132,7 @@ class LiveRun:
         at_once = event.at_time is None and event.at_game in (None, "fork")
         if at_once:
             event = event.model_copy(update={"at_game": self.game})
-            event.who.select(self._sim.society, np.random.default_rng(0))  # Refuses nobody.
+            event.who.select(self._sim.society, np.random.default_rng(0), may_miss=True)
         before, code = self.scenario, dependencies(event)
         entry = self._engine.add_event(event)
         # What the run began with stays: its code may have changed its own variables since.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
-from sim.core.arrays import Ids, Mask
+from sim.core.arrays import Floats, Ids, Mask
 from sim.errors import InputError, suggest
 from sim.settings.base import Settings
 from topology import ROLES, Society
@@ -118,6 +118,16 @@ class Who(Settings):
         if space.kind == "sphere" and self.centre and abs(self.centre[1]) > 90:
             raise InputError(f"who.centre is {list(self.centre)}: give longitude, then latitude.")
 
+    def check_reach(self, society: Society) -> None:
+        """Refuse a region that lies beyond all the places to which agents can come."""
+        if not self.has_region or any(society.space.periods):
+            return
+        low, high = _corners(society)
+        spans = np.array([span or (-np.inf, np.inf) for span in (self.x, self.y)])
+        gap = np.hypot(*(np.clip(self.centre, low, high) - self.centre)) if self.centre else 0
+        if gap > (self.radius or 0) or (spans[:, 0] > high).any() or (spans[:, 1] < low).any():
+            raise InputError(f"who: nobody can come into the region. {_extent(society)}")
+
     def fit(self, society: Society, seats: Ids, time: float | None = None) -> Mask:
         """Whether each seat has the community and role, and is in the region now or at `time`."""
         fits = self.members(society).fit(seats)
@@ -142,9 +152,17 @@ class Who(Settings):
         return agents[society.present[agents] & self.fit(society, society.seat[agents], time)]
 
     def select(
-        self, society: Society, random: np.random.Generator, time: float | None = None
+        self,
+        society: Society,
+        random: np.random.Generator,
+        time: float | None = None,
+        may_miss: bool = False,
     ) -> NDArray[np.int32]:
-        """Choose agents, in order. Only an amount of 0 may give nobody. Do not edit the result."""
+        """Choose agents, in order. Do not edit the result.
+
+        Only an amount of 0 gives nobody, unless it `may_miss`: where agents come and go, a region
+        then gives those who happen to be there, however few.
+        """
         if self.count and self.labels is None and not (self.best_connected or self.has_region):
             seats = self.members(society).seats
             if are_few(self.count, len(seats)):
@@ -155,10 +173,12 @@ class Who(Settings):
         agents = self.eligible(society, time)
         if self.amount == 0:
             return agents[:0]
-        if self.has_region and not len(agents):
-            raise InputError(f"who: nobody who fits is in the region. {_extent(society, time)}")
         amount = self.count or int((self.fraction or 1) * len(agents) + 0.5)
-        if amount == 0:
+        if may_miss and self.has_region and society.moving:
+            amount = min(amount, len(agents))
+        elif self.has_region and not len(agents):
+            raise InputError(f"who: nobody who fits is in the region. {_extent(society)}")
+        elif amount == 0:
             raise InputError(f"`who` selects nobody, out of {len(agents)} agents that fit it.")
         if amount > len(agents):
             raise InputError(f"who.count is {amount}, but only {len(agents)} agents fit.")
@@ -171,9 +191,14 @@ class Who(Settings):
         return np.sort(drawn[:amount])
 
 
-def _extent(society: Society, time: float | None) -> str:
-    positions = np.asarray(society.positions(time))
-    (left, bottom), (right, top) = np.nanmin(positions, axis=0), np.nanmax(positions, axis=0)
+def _corners(society: Society) -> tuple[Floats, Floats]:
+    """The least and the greatest x and y that an agent can have."""
+    positions = np.eye(2) if society.movement else np.asarray(society.homes())
+    return np.nanmin(positions, axis=0), np.nanmax(positions, axis=0)
+
+
+def _extent(society: Society) -> str:
+    (left, bottom), (right, top) = _corners(society)
     x, y = ("longitude", "latitude") if society.space.kind == "sphere" else ("x", "y")
     return f"Agents have {x} from {left:g} to {right:g}, and {y} from {bottom:g} to {top:g}."
 

@@ -10,6 +10,7 @@ import pytest
 
 from learning import Naming
 from sim import (
+    AddTravellers,
     Commit,
     GraphFile,
     InputError,
@@ -24,7 +25,7 @@ from sim import (
     sweep,
 )
 from sim.core.space import EARTH
-from topology import Communities, GraphFunction, Lattice, Network, Ring, Spatial, Travel
+from topology import Communities, GraphFunction, Lattice, Mobile, Network, Ring, Spatial, Travel
 
 CITIES = {
     "London": (-0.1278, 51.5074),
@@ -252,3 +253,31 @@ def test_distance_in_space_needs_positions(play):
     assert "x" not in results.agents().columns
     with pytest.raises(InputError, match="has no positions"):
         results.intelligibility_by_distance("space")
+
+
+@pytest.mark.parametrize("engine", ["auto", "messages"])
+def test_a_region_of_moving_agents_hits_those_who_happen_to_be_there(engine, play):
+    """The traveller is on this stretch of road at times 7 and 27."""
+    road = Who(x=(3, 5), count=2)
+    pauses = [LearningOff(at_time=time, for_time=3, who=road) for time in (7, 12)]
+    swap = Turnover(at_time=2, every=5, who=road)
+    scenario = naming(SHUTTLE, swap, *pauses, games=None, duration=12.5, engine=engine)
+    events = resume(play(scenario).folder, duration=29).events()
+    swaps = events.filter(kind="turnover")
+    assert swaps["agents"].list.len().to_list() == [0, 1, 0, 0, 0, 1]
+    assert swaps["detail"][0] == "nobody in the region was hit"
+    assert events.filter(phase="end")["time"].to_list() == [10]
+
+
+@pytest.mark.parametrize("region", [{"x": (20, 30)}, {"centre": (5, 4), "radius": 2}])
+@pytest.mark.parametrize("topology", [SHUTTLE, Mobile(agents=20, periodic=False)])
+def test_a_region_that_nobody_can_reach_is_refused(topology, region, play):
+    with pytest.raises(InputError, match="nobody can come into the region"):
+        play(naming(topology, LearningOff(at_game=100, who=Who(**region))))
+
+
+def test_added_travellers_have_the_position_where_they_set_out(play):
+    added = AddTravellers(at_game=10, count=2, travel=Travel(itinerary=["1", "0"], stay=1))
+    topology = Communities(names=("0", "1"), agents=6, travellers=1, travel=ROAD)
+    results = resume(play(naming(topology, added)).folder, games=300)
+    assert results.agents()["x", "y"].rows()[6:] == [(0, 0), (10, 0), (0, 0)]

@@ -102,6 +102,8 @@ class Journeys:
         """What each call of `add` was given."""
         self._stops: list[int] = []
         self.each = np.zeros(0, JOURNEY)
+        self.starts: list[int] = []
+        """The community in which each began."""
         self.numbers: dict[int, int] = {}
         """The traveller in each of their seats."""
 
@@ -122,6 +124,7 @@ class Journeys:
         stays = travel.stay if travel.stays == "fixed" else random.exponential(new["stay"])
         new["due"], new["origin"] = now + stays, new["place"]
         self._parties.append((travel, seats))
+        self.starts += new["place"].tolist()
         self.numbers |= zip(seats.tolist(), numbers.tolist(), strict=True)
         self.each = np.concatenate([self.each, new], dtype=JOURNEY)
 

@@ -118,7 +118,6 @@ class Communities(Poisson):
             journeys = Journeys(names, self.travel)
             journeys.add(self.travel, travellers, random)
             plan.homes = journeys.sites[seats.community]
-            plan.homes[travellers] = journeys.positions(0)
         return plan.society(pairing=self.pairing, journeys=journeys)
 
     def graph(self) -> "nx.Graph[str]":

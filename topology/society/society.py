@@ -251,7 +251,10 @@ class Society:
             return self.movement.positions(0.0)
         if self._homes is None:
             return None
-        return np.append(self._homes, [[np.nan, np.nan]], axis=0).take(self.seats.home, axis=0)
+        homes = np.append(self._homes, [[np.nan, np.nan]], axis=0).take(self.seats.home, axis=0)
+        if (journeys := self._journeys) and journeys.travel:
+            homes[journeys.seats] = journeys.sites[journeys.starts]
+        return homes
 
     def positions(self, time: float | None = None) -> Floats | None:
         """Like `homes`, but where they are now, or at a `time` before the next move."""
