@@ -42,7 +42,7 @@ SPEED = {
     "naming": Speed("Naming, small world of 1,000", 10_000_000, "1.5"),
     "naming-no-log": Speed("The same, `keep_log = false`", 10_000_000, "SPoNet"),
     "naming-slow": Speed("The same with the log, slow channel", 4_000_000, "40", 100_000),
-    "turnover": Speed("The same, one agent replaced every 10 games", 60_000, "3"),
+    "turnover": Speed("The same, one agent replaced every 10 games", 200_000, "3"),
     "adapt-each-game": Speed("The same, `AdaptTies(every=1)`", 1_000_000, "", 20_000),
     "rewire-each-game": Speed("The same, `RewireFailing(every=1)`", 1_000_000, "", 20_000),
     "rewiring": Speed("Naming, 10,000, an edge rewired every 100 games", 800_000, "40", 20_000),

@@ -1,6 +1,6 @@
 """The block path: the steps of many games in one call, in the order in which messages arrive."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from math import inf
 from typing import Any
 
@@ -18,6 +18,8 @@ from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 
 PostAdvice = Callable[[Turn, int, NDArray[np.int32], NDArray[np.float64]], None]
+Stretches = Iterator[tuple[int, int]]
+"""Where each part of a block starts and ends. Taking the next may change the learner's state."""
 
 
 class BlockPath:
@@ -59,7 +61,7 @@ class BlockPath:
         """Whether the player is a compiled loop, which takes a `driver`."""
         return hasattr(self.player, "takes_driver") and not self._advising
 
-    def play_instantly(self, count: int, watch: int) -> int:
+    def play_instantly(self, count: int, watch: int, stretches: Stretches | None) -> int:
         """Play the table's games, which are all new and take no time. Return how many were."""
         table, log, first = self._table, self._log, self._sim.game
         if table.layout != self._layout:
@@ -68,7 +70,9 @@ class BlockPath:
         rows, through = self._in_turn.rows[:used], self._in_turn.through[:used]
         if used > count:
             through = np.where(games.source[:used] == NOT_OVERHEARD, through, np.int8(OVERHEAR))
-        ran = self._run(rows, through, watch, inf)
+        ran = 0
+        for start, end in stretches or [(0, used)]:
+            ran += self._run(rows[start:end], through[start:end], watch, inf)
         if used > count:
             table.arrival[:ran] = 0
             filling.log_results(log.columns, log.first, games, table.arrival, rows[:ran])

@@ -10,13 +10,16 @@ import numpy as np
 from learning import Convention, StepError
 from learning.mixed import kinds_of
 from sim.core.arrays import Floats
+from sim.engine.blocks import Stretches
 from sim.engine.environment import GAMES, RANKS_PER_GAME, WAKE, OrderedEnvironment, Process
-from sim.engine.events import EventSchedule
+from sim.engine.events import RULES, EventSchedule
 from sim.engine.playing import GamePlay
 from sim.engine.timetable import ScheduledEvent
 from sim.engine.travellers import Travellers
+from sim.engine.turnover import replace_ahead, turnover_ahead
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
+from sim.events.members import Turnover
 from sim.games.evaluation import EvaluationStopped
 from sim.games.log import LogBuffer
 from sim.games.log_writer import LogWriter
@@ -197,13 +200,14 @@ class EncounterProcess:
     def _rules_in_block(self) -> tuple[list[ScheduledEvent], float]:
         """The events that are to fire inside the next block, and the game before which it ends."""
         sim, blocks, next_event = self._sim, self._games.blocks, self._schedule.next_game
-        if (
-            self._schedule.has_rules
-            and sim.game < next_event < inf
-            and blocks
-            and blocks.can_be_driven
-        ):
-            inside, others = self._schedule.in_block()
+        if not (sim.game < next_event < inf and blocks and blocks.can_be_driven):
+            return [], next_event
+        if Turnover in self._schedule.types and self._games.can_be_divided and not self._timed:
+            inside, others = self._schedule.in_block(Turnover)
+            if inside and others > next_event + (FEWEST_FIRINGS - 1) * inside[0].every:
+                return inside, min(others, max(next_event, turnover_ahead(sim, inside[0])))
+        if not self._schedule.types.isdisjoint(RULES):
+            inside, others = self._schedule.in_block(*RULES)
             if inside and sim.society.plays_on_graph:
                 return inside, min(others, max(next_event, sim.game + self._reach))
         return [], next_event
@@ -236,11 +240,14 @@ class EncounterProcess:
             if self._inside and self._firings_before(first + count) < FEWEST_FIRINGS:
                 count = int(min(count, self._schedule.next_game - first))
             soon = met if count == len(met.time) else met.head(count)
-            if self._schedule.next_game < first + count:
+            fires, stretches = self._schedule.next_game < first + count, None
+            if fires and type(self._inside[0].event) is Turnover:
+                stretches = self._replace_ahead(self._inside[0], soon)
+            elif fires:
                 from sim.engine.ties import TieBlock  # It imports numba.
 
                 ties = TieBlock(sim, self._log, self._inside, soon)
-            games.play_blocks(soon, watch, ties.driver if ties else None)
+            games.play_blocks(soon, watch, ties.driver if ties else None, stretches)
             self.appointments += self._travellers.keep(sim.game - 1)
         if sim.game == first:
             sim.position.now = self._env.now
@@ -260,6 +267,17 @@ class EncounterProcess:
             self._watches.measure()
         if sim.game - self._log.written >= LogWriter.part_games:
             self.flush(at_least=LogWriter.part_games)
+
+    def _replace_ahead(self, entry: ScheduledEvent, met: Encounters) -> Stretches:
+        fired = entry.fired
+        try:
+            stretches = replace_ahead(self._sim, entry, met)
+        except ValueError as error:
+            raise entry.blame(error) from error
+        self._games.review()
+        self._schedule.note_fired([entry])
+        self.appointments += entry.fired - fired
+        return stretches
 
     def _after_rules(self, ties: "TieBlock", unplayed: Floats, played: int) -> Process:
         """Take up what fired in a block. If it stopped amid a game's events, finish those."""

@@ -60,8 +60,8 @@ class EventSchedule:
         self._triggers: dict[str, Watch] = {}
         self._booked: dict[str, tuple[float, int]] = {}
         self.next_game = self.next_time = inf
-        self.has_rules = False
-        """Whether any event so far is one of the `RULES`."""
+        self.types: set[type[Event]] = set()
+        """The classes of all events so far."""
 
     def replace(self, entries: list[ScheduledEvent]) -> None:
         """Take these as the scenario's events. `start` then books them."""
@@ -107,7 +107,7 @@ class EventSchedule:
 
     def _replan(self, entry: ScheduledEvent) -> None:
         entry.replan()
-        self.has_rules |= type(entry.event) in RULES
+        self.types.add(type(entry.event))
         booking = (entry.next[True][0], entry.order(True)) if True in entry.next else None
         if booking is None:
             self._booked.pop(entry.name, None)
@@ -141,14 +141,14 @@ class EventSchedule:
             entry = min(due, key=lambda entry: entry.order(False)) if len(due) > 1 else due[0]
             self._act(entry, entry.next[False][1])
 
-    def in_block(self) -> tuple[list[ScheduledEvent], float]:
-        """The events that can fire inside a block, and the next game at which another is due."""
+    def in_block(self, *types: type[Event]) -> tuple[list[ScheduledEvent], float]:
+        """The repeats of these classes for a block, and the next game at which another is due."""
         inside: list[ScheduledEvent] = []
         others = inf
         for entry in self._waiting:
             due, action = entry.next.get(False, (inf, None))
-            repeats = action == "start" and entry.fired and type(entry.event) in RULES
-            if repeats and len(inside) < len(RULES):
+            repeats = action == "start" and entry.fired and type(entry.event) in types
+            if repeats and len(inside) < len(types):
                 inside.append(entry)
             else:
                 others = min(others, due)
@@ -292,7 +292,7 @@ class EventSchedule:
         )
 
     def _firing(self, entry: ScheduledEvent, agents: NDArray[np.int32]) -> Firing:
-        stream = partial(self._sim.streams.generator, f"event {entry.name}", entry.fired)
+        stream = partial(self._sim.streams.generator, entry.stream, entry.fired)
         return Firing(entry.name, agents, stream, entry.lasting, entry.memory)
 
     def _new_firing(self, entry: ScheduledEvent) -> Firing:

@@ -8,7 +8,7 @@ import numpy as np
 
 from learning.sequence import LAST_STEP, OVERHEAR
 from sim.engine.agents import AgentProcesses
-from sim.engine.blocks import BlockPath
+from sim.engine.blocks import BlockPath, Stretches
 from sim.engine.environment import OrderedEnvironment, Process
 from sim.games import filling, ordering
 from sim.games.delays import draw_bystanders, game_delays, overheard_delays
@@ -111,13 +111,24 @@ class GamePlay:
         self._trial.play(sim, table, row)
         return row
 
-    def play_blocks(self, met: Encounters, watch: int, driver: Callable[..., int] | None) -> None:
+    @property
+    def can_be_divided(self) -> bool:
+        """Whether a block can be played in `Stretches`: games take no time, and need no trial."""
+        return self.table.empty and self._sim.channels.perfect and self._trial.is_over
+
+    def play_blocks(
+        self,
+        met: Encounters,
+        watch: int,
+        driver: Callable[..., int] | None,
+        stretches: Stretches | None,
+    ) -> None:
         """Start these games. With `watch` 0 or 1, only while the learner's `settled` is that."""
         assert self.blocks
         count, self.blocks.driver = len(met.time), driver
         if self.table.empty and self._sim.channels.perfect:
             self._prepare(met, timed=False)
-            count = self.blocks.play_instantly(count, watch)
+            count = self.blocks.play_instantly(count, watch, stretches)
         else:
             row = self._prepare(met, timed=True)
             count = self.blocks.play(row, count, met.time.item(-1), watch)

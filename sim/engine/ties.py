@@ -115,8 +115,8 @@ class TieBlock:
         of = np.repeat(np.arange(len(firings)), firings["changes"])
         kinds = np.where(weighs, AFFINITY, EDGE)
         columns = {name: changes[name].copy() for name in tie_loop.CHANGE.names or ()}
-        sim.event_log.note_changes(
-            game=firings["game"][of], time=time[of], change=kinds[of], **columns
+        sim.event_log.note_rows(
+            "graph_changes", game=firings["game"][of], time=time[of], change=kinds[of], **columns
         )
 
         rewired = ~weighs[of]

@@ -50,6 +50,7 @@ class ScheduledEvent:
         self.event, self.name, self.index = event, name, index
         self.label = name
         """Its name in the log, which events that a process fires again and again share."""
+        self.stream = f"event {name}"
         self.timed = event.at_time is not None
         self.every = moment(event.every).value
         self.earliest = moment(0 if event.at_game == "fork" else event.at_game, event.at_time)

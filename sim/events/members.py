@@ -142,5 +142,9 @@ class Turnover(SocietyEvent):
     """The agents who are replaced each time: by default one, drawn at random."""
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        newcomers = sim.society.replace(firing.agents)
-        return f"replaced from id {newcomers[0]}"
+        return self.detail(sim.society.replace(firing.agents)[0])
+
+    @staticmethod
+    def detail(first: int) -> str:
+        """The words for the log, given the first newcomer."""
+        return f"replaced from id {first}"

@@ -71,6 +71,10 @@ class Trial:
             if sum(each.seconds for each in tried.values()) < SECONDS_PER_CLASS:
                 self._spent = tried[repr([sim.learner, sim.setup().groups])]
 
+    @property
+    def is_over(self) -> bool:
+        return self._spent is None or self._spent.is_all
+
     def play(self, sim: Simulation, table: GameTable, first: int) -> None:
         """Try the table's new games, from this row on. Raises `StepError` if the paths part."""
         spent, learner = self._spent, sim.learner

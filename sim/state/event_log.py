@@ -106,10 +106,10 @@ class EventLog:
             agents, columns["hits"][-1] = agents[:start], -1
         self._add("events", _Rows(columns | {"agents": agents}, texts), 4 * len(columns["text"]))
 
-    def note_changes(self, **columns: NDArray[Any]) -> None:
-        """Add rows to `graph_changes`, with an array for each column."""
+    def note_rows(self, table: str, /, **columns: NDArray[Any]) -> None:
+        """Add rows to `graph_changes`, `joined` or `left`, with an array for each column."""
         if rows := len(columns["game"]):
-            self._add("graph_changes", _Rows(columns, []), 4 * rows)
+            self._add(table, _Rows(columns, []), 4 * rows)
 
     def note_each(self, table: str, agents: NDArray[np.int32], game: int, time: float) -> None:
         """Note that these agents have `joined` or `left` at this moment."""
@@ -184,8 +184,9 @@ def _frame(table: str, entries: list[Any]) -> pl.DataFrame:
     if all(many):
         return blocks
     others = [entry for entry in entries if type(entry) is not _Rows]
+    ids = 3 if table == "graph_changes" else 2
     lengths = [
-        len(entry.columns["game"]) if block else 1 if table == "events" else len(entry[3])
+        len(entry.columns["game"]) if block else 1 if table == "events" else len(entry[ids])
         for entry, block in zip(entries, many, strict=True)
     ]
     in_block = np.repeat(many, lengths)
@@ -201,7 +202,8 @@ def _frame_of_blocks(table: str, blocks: list[_Rows]) -> pl.DataFrame:
     }
     if table == "graph_changes":
         columns["change"] = pl.Series(CHANGES, dtype=schema["change"]).gather(columns["change"])
-        return pl.DataFrame(columns, schema=schema)
+    if table != "events":
+        return pl.DataFrame(columns, schema=schema, nan_to_null=True)
     starts = np.cumsum([0, *(len(block.texts) for block in blocks[:-1])])
     text = columns.pop("text") + np.repeat(starts, [len(block.columns["text"]) for block in blocks])
     texts = [(*each, "start") for block in blocks for each in block.texts]

@@ -49,8 +49,11 @@ class AgentSensors:
         """All four tables, in the order in which checkpoints store them."""
         return self.owned, self.broken, self.noise, self.shift
 
-    def equip(self, society: Society, catalogue: Catalogue) -> None:
-        """Give sensors to the agents, and in the worlds, that have been added."""
+    def equip(self, society: Society, catalogue: Catalogue, together: int = 0) -> None:
+        """Give sensors to the agents, and in the worlds, that have been added.
+
+        Those who arrive `together`, by default all, draw from one generator.
+        """
         agents, sensors = self.owned.values.shape
         if len(catalogue.channels) > sensors:
             self._bounds = [*self._bounds, len(catalogue.channels)]
@@ -58,7 +61,10 @@ class AgentSensors:
         if society.size > agents:
             self._group = extended(self._group, self._groups(society, agents))
             if catalogue.channels:
-                self._extend(catalogue, range(agents, society.size), self._bounds, axis=0)
+                draws = self._settings.count or self._settings.shift
+                step = together if together and draws else society.size - agents
+                for first in range(agents, society.size, step):
+                    self._extend(catalogue, range(first, first + step), self._bounds, axis=0)
             else:
                 for switches in self.switches:
                     switches.lengthen(society.size)

@@ -153,12 +153,16 @@ class Simulation:
         """What the learner is told about the population, when it plays in these worlds."""
         if catalogue is None:
             return self._setup
-        society, counts = self.society, (self.society.size, len(catalogue.channels))
+        return self._setup_of(self.society.size, catalogue)
+
+    def _setup_of(self, agents: int, catalogue: Catalogue) -> Setup:
+        """The setup of the first `agents`. Any later ones have yet to arrive."""
+        society, counts = self.society, (agents, len(catalogue.channels))
         return Setup(
-            agents=society.size,
-            speaks=society.speaks,
-            listens=society.listens,
-            community=society.community,
+            agents=agents,
+            speaks=society.speaks[:agents],
+            listens=society.listens[:agents],
+            community=society.community[:agents],
             places=max(len(society.communities), 1),
             channels=catalogue.channels,
             categories=catalogue.categories,
@@ -167,11 +171,11 @@ class Simulation:
             largest_scene=max(catalogue.largest, 1),
             random=lambda: self.origin.generator("parameters", *counts),
             read_table=read_table,
-            degree=society.degrees,
-            attributes=lambda: society.attributes,
-            travels=lambda: society.role == ROLES.index("traveller"),
+            degree=lambda: society.degrees()[:agents],
+            attributes=lambda: {name: each[:agents] for name, each in society.attributes.items()},
+            travels=lambda: society.role[:agents] == ROLES.index("traveller"),
             world_moments=catalogue.moments,
-            group=self.groups.by_agent,
+            group=lambda: self.groups.by_agent()[:agents],
             groups=self.groups.settings,
             neighbourhoods=self.neighbourhoods,
         )
@@ -271,11 +275,7 @@ class Simulation:
         society, catalogue = self.society, self.stage.catalogue
         joined, left = society.take_changes()
         if len(joined) or catalogue is not self._catalogue:
-            self.senses.equip(society, catalogue)
-            self.paused.lengthen(society.size)
-            self.committed.lengthen(society.size)
-            self.groups.admit(joined)
-            self._note_setup()
+            self.make_room(joined)
             self.state = grow(self.learner, self.state, self._learners_setup())
             self.event_log.note_each("joined", joined, self.game, self.now)
         if self.groups.version != self._tuned:
@@ -287,6 +287,22 @@ class Simulation:
             self.event_log.note_each("left", left, self.game, self.now)
         self.event_log.note_society(society, self.game, self.now)
         self._note_learning()
+
+    def make_room(self, joined: NDArray[np.int32], together: int = 0) -> None:
+        """For the engine: extend all but the learner to newcomers, who come so many `together`."""
+        self.senses.equip(self.society, self.stage.catalogue, together)
+        self.paused.lengthen(self.society.size)
+        self.committed.lengthen(self.society.size)
+        self.groups.admit(joined)
+        self._note_setup()
+        self._note_learning()
+
+    def hand_over(self, left: NDArray[np.int32], joined: NDArray[np.int32]) -> None:
+        """For the engine: make the next replacement that the society expects."""
+        self.society.structure.agents.hand_over(left, joined)
+        self._setup = self._setup_of(joined.item(-1) + 1, self._catalogue)
+        self.state = self.learner.grow(self.state, self._learners_setup())
+        self.learner.forget(self.state, left)
 
     def _learners_setup(self) -> Setup:
         """The setup for the run's own state. Copies of the state get a vocabulary of their own."""

@@ -1,6 +1,6 @@
 """The agents of a society: the seat that each holds, and who has come and gone."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -122,14 +122,42 @@ class Population:
 
     def replace(self, agents: Ids) -> Ids:
         """Give the seats of these distinct, present agents to newcomers, and return their ids."""
-        seats = self.seat.take(agents)
-        newcomers = self._add_like(agents, seats)
-        self.seats.occupant.put(seats, newcomers)
-        self.present.put(agents, False)
+        newcomers = self._add_like(agents, self.seat.take(agents))
+        self.hand_over(agents, newcomers)
         self._left.append(agents)
+        return newcomers
+
+    def expect(self, choices: Iterable[Ids]) -> tuple[Ids, Ids]:
+        """Add absent newcomers for a series of equally large replacements, which `hand_over` makes.
+
+        Each choice is made among those whom the earlier ones have seated. Return who leaves and
+        who joins, with a row for each replacement.
+        """
+        occupant, first, left = self.seats.occupant, self.size, []
+        seats: list[int] = []
+        for agents in choices:
+            left.append(agents)
+            for agent in agents.tolist():
+                seats.append(self.seat.item(agent) if agent < first else seats[agent - first])
+                occupant[seats[-1]] = first + len(seats) - 1
+            self._reseated()
+        old, taken = np.array(left), np.array(seats, np.int32)
+        occupant[self.seat[old[old < first]]] = old[old < first]
+        newcomers = self._add_like(occupant[taken], taken)
+        self.present[first:] = False
+        self._reseated()
+        return old, newcomers.reshape(old.shape)
+
+    def hand_over(self, agents: Ids, newcomers: Ids) -> None:
+        """Seat the newcomers who were added for these agents."""
+        self.seats.occupant.put(self.seat.take(agents), newcomers)
+        self.present.put(agents, False)
+        self.present.put(newcomers, True)
+        self._reseated()
+
+    def _reseated(self) -> None:
         for members in self._members.values():
             members.reseated()
-        return newcomers
 
     def admit(self, hosts: Ids, travellers: bool = False) -> Ids:
         """Add an agent like each host, or else travellers, in new seats, and return their ids."""

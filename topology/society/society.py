@@ -1,7 +1,7 @@
 """A society while it runs: who is there, who can meet whom, and when they next do."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -401,6 +401,13 @@ class Society:
         newcomers = self.structure.replace(self._ids(agents))
         self._follow_agents()
         return newcomers
+
+    def expect(self, choices: Iterable[Ids]) -> tuple[Ids, Ids]:
+        """For the engine: add absent newcomers for these choices. Return who goes and comes."""
+        left, joined = self.structure.agents.expect(choices)
+        self.structure.count_edits(len(left), cut=True, wiring=False)
+        self._follow_agents()
+        return left, joined
 
     def admit(self, hosts: ArrayLike, travellers: bool = False) -> Ids:
         """Add an agent of each host's community, role and rate. On a graph it has no edges yet.

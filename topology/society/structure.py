@@ -124,11 +124,11 @@ class Structure:
         self._note(AFFINITY, source[:new], target[:new], values[:new])
         self._changed(cut=False)
 
-    def count_edits(self, count: int, cut: bool) -> None:
-        """Note that a loop has made this many changes to the graph's arrays, and recorded them."""
+    def count_edits(self, count: int, cut: bool, wiring: bool = True) -> None:
+        """Note that a block has made this many changes to the arrays, and recorded them."""
         if count:
             self.version += count - 1
-            self._changed(cut=cut)
+            self._changed(cut=cut, wiring=wiring)
 
     def note_ties(self, source: Ids, target: Ids, tied: NDArray[np.bool_]) -> None:
         """Record whether these pairs of seats, which move, now meet at any distance."""
@@ -176,6 +176,11 @@ class Structure:
         self._note_departures(agents)
         self._changed(cut=True, seats=True)
 
+    @property
+    def adapted(self) -> bool:
+        """Whether affinities have been set, so that a replacement may change who meets whom."""
+        return isinstance(self.wiring, GraphWiring) and self.wiring.adapted
+
     def replace(self, agents: Ids) -> Ids:
         """Give the seats of these present agents to newcomers, and return their ids."""
         if np.count_nonzero(self.agents.present.take(agents)) < len(agents) or (
@@ -183,8 +188,8 @@ class Structure:
         ):
             raise ValueError("only agents who are present can be replaced, and each only once")
         newcomers = self.agents.replace(agents)
-        if isinstance(self.wiring, GraphWiring) and self.wiring.adapted:
-            self.wiring.reset_affinities(self.agents.seat[agents])
+        if self.adapted:
+            self.graph().reset_affinities(self.agents.seat[agents])
             self.wiring_version += 1
         self.history.append(Changes(REPLACE, agents, newcomers))
         self._note_departures(agents)
