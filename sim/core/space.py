@@ -1,7 +1,7 @@
 """The space in which agents have their positions, and how distance is measured in it."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -60,7 +60,8 @@ class Space:
             both = np.c_[np.cos(east) * np.cos(north), np.sin(east) * np.cos(north), np.sin(north)]
         elif self.sides:
             both %= self.sides
-        tree = KDTree(both[: len(among)], boxsize=self.sides)
+        sides: Any = self.sides
+        tree = KDTree(both[: len(among)], boxsize=sides)
         return np.asarray(tree.query(both[len(among) :], [rank])[1])[:, 0]
 
 

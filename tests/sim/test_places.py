@@ -281,3 +281,20 @@ def test_added_travellers_have_the_position_where_they_set_out(play):
     topology = Communities(names=("0", "1"), agents=6, travellers=1, travel=ROAD)
     results = resume(play(naming(topology, added)).folder, games=300)
     assert results.agents()["x", "y"].rows()[6:] == [(0, 0), (10, 0), (0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("table", "last"),
+    [
+        ("id,x,y\na,0,0\nb,0,1\nc,1,0\nd,1,1", [1, 1]),
+        ('id,pos\na,"(0, 0)"\nb,"(0, 1)"\nc,"(1, 0)"\nd,"(2, -3)"', [2, -3]),
+        ("id,lat,lon\na,0 N,0 E\nb,1 N,0 E\nc,0 N,1 E\nd,3.5 S,2° W", [-2, -3.5]),
+        ("id,x,y\na,0,0\nb,0,1\nc,unknown,0\nd,.5,2", [0.5, 2]),
+    ],
+)
+def test_a_label_file_gives_positions_as_people_write_them(table, last, tmp_path):
+    (edges := tmp_path / "edges.csv").write_text("source,target\na,b\nb,c\nc,d\n")
+    (nodes := tmp_path / "nodes.csv").write_text(table, encoding="utf-8")
+    society = built(GraphFile(path=edges, labels=nodes))
+    assert society.positions()[[0, 1, 3]].tolist() == [[0, 0], [0, 1], last]
+    assert not society.communities

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import polars as pl
+from polars import selectors
 
 from sim.errors import InputError
 from sim.inputs.graphs.columns import HEADER_WORDS, Columns, as_labels, folded, meaning_of
@@ -12,8 +13,10 @@ from sim.inputs.tables import File, Layout, Records, read_records
 from sim.inputs.tables.formats import PAJEK, recognise
 from topology.basics.labels import some
 from topology.kinds.cleaning import NODE_COLUMNS
+from topology.kinds.coordinates import coordinate_names, with_numeric_coordinates
 
 SECTION = "topology.labels_layout"
+DEGREES = {"lat", "latitude", "lon", "lng", "longitude"}
 
 
 def read_labels(
@@ -31,7 +34,7 @@ def read_labels(
                 "needs a network file that lists as many."
             )
         return pl.DataFrame({"label": agents, "community": classes}), []
-    records = read_records(path, layout, section=SECTION, header_words=HEADER_WORDS)
+    records = read_records(path, layout, section=SECTION, header_words=HEADER_WORDS | DEGREES)
     given = {"community": community} | ({} if agent is None else {"label": agent})
     columns = Columns(records, given)
     columns.free += columns.index
@@ -49,9 +52,10 @@ def read_labels(
             "its columns must hold the same labels as the network."
         )
     columns.free = [name for name in columns.free if name not in columns.index]
+    coordinates = _coordinates(columns)
     measures = [name for name in columns.free if columns.has_names and _is_measure(records, name)]
     if community is None:
-        _find_communities(columns, label, needed=not measures)
+        _find_communities(columns, label, needed=not (measures or coordinates))
     nodes = [label.alias("label")]
     if "community" in columns.chosen:
         nodes.append(records.text(columns.chosen["community"]).alias("community"))
@@ -60,10 +64,25 @@ def read_labels(
     for name in measures:
         if name in columns.free:
             nodes.append(records.numbers(columns.take(f"attribute {name}", name)))
+    nodes += coordinates
     notices = columns.notices()
     if "community" not in columns.chosen:
         notices.append(f"{path.name} gives attributes only. For communities, set `community`.")
     return pl.DataFrame(nodes), notices
+
+
+def _coordinates(columns: Columns) -> list[pl.Series]:
+    """Take the columns that hold positions, which may be text and are no communities."""
+    names = coordinate_names(columns.free) if columns.has_names else []
+    texts = pl.DataFrame([columns.records.text(name).alias(name) for name in names])
+    numbers = with_numeric_coordinates(texts).select(selectors.numeric())
+    if numbers.width < 2:
+        return []
+    from_pair = not set(numbers.columns) <= set(names)
+    for name in names:
+        if from_pair or name in numbers.columns:
+            columns.take(f"attribute {name}", name)
+    return numbers.get_columns()
 
 
 def _is_measure(records: Records, name: str) -> bool:
