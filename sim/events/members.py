@@ -72,6 +72,9 @@ class Newcomers(SocietyEvent):
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         society, random = sim.society, firing.random
+        if self.who.has_region and (society.role[firing.agents] == TRAVELLER).all():
+            firing.agents = firing.agents[:0]
+            return "newcomers: 0, since only travellers are in the region"
         hosts = changes.hosts_among(society, firing.agents)
         if self.neighbours:
             firing.agents = changes.admit_among(

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from learning import Learner, Naming, Neural
-from sim import Channel, Scenario, Stop, Who, resume, run
+from sim import Channel, Newcomers, Scenario, Stop, Who, resume, run
 from sim.events import AdaptTies, AddTravellers, RemoveAgents, RewireFailing, Split, Turnover
 from sim.runs.migrations.states import upgrade_society
 from sim.state.event_log import EventLog
@@ -140,3 +140,14 @@ def test_the_moves_in_a_checkpoint_of_format_1_are_kept():
     upgrade_society(saved := {"society": {"version": 0}, "chronicle": {"moves": rows}})
     (log := EventLog()).restore(saved["chronicle"])
     assert log.table("moves").to_dicts() == rows
+
+
+@pytest.mark.parametrize("lasting", [{"every": 10}, {"at_game": 10, "for_games": 50}])
+def test_no_newcomer_settles_on_a_road_where_only_travellers_pass(lasting, tmp_path):
+    topology = Communities(communities=3, agents=24, travellers=9, travel=Travel(stay=0.01))
+    event = Newcomers(who=Who(centre=(0, 0), radius=0.5), **lasting)
+    learner = Naming(stop_at_consensus=False)
+    scenario = Scenario(topology=topology, learner=learner, events=[event], games=100, test_games=0)
+    results = run(scenario, tmp_path / "run", report=False)
+    assert "only travellers" in results.events()["detail"][0]
+    assert results.agents().height == 24 + 9
