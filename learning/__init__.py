@@ -1,6 +1,7 @@
 """What an agent knows and how it learns."""
 
 from learning.conventions import BestResponse, Convention, Naming, Voter
+from learning.conventions.convention import Preset, preset_words
 from learning.grounded import Grounded
 from learning.learner import Arrays, Learner, State
 from learning.lists import AgentLists
@@ -13,7 +14,6 @@ from learning.models.signalling import Signalling
 from learning.models.utterance_selection import UtteranceSelection
 from learning.neural import Neural
 from learning.open_games import NEVER_LOST, OPEN, Games, Player
-from learning.presets import Preset, preset_words
 from learning.sequence import INTERPRET, LISTENER_ALIGNS, OVERHEAR, SPEAK, SPEAKER_ALIGNS
 from learning.steps import StepError, Steps
 from learning.turn import (

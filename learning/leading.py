@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from learning.sequence import LISTENER, SPEAKER
 from learning.turn import (
     ALIGNS,
+    HIDDEN,
     NO_WORD,
     OWN_WORD,
     POINTS,
@@ -162,7 +163,7 @@ class StepLeader:
 
     def _step(self, state: Any, ask: Ask, learning: bool, draw: float) -> int:
         game, agent, partner, side, phase, word, reply, outcome = ask
-        topic = -1 if phase in (REPLIES, POINTS) else 0
+        topic = HIDDEN if phase in (REPLIES, POINTS) else 0
         turn = Turn(game, agent, side == SPEAKER, learning, -1, *self._scene, topic, draw)
         turn.partner, turn.neighbourhoods = partner, self._setup.neighbourhoods
         turn.phase = OWN_WORD if phase == REPLIES else phase

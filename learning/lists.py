@@ -1,7 +1,7 @@
 """A growing list of numbers for each agent, all in one flat array.
 
 A full list moves to the end of the array, with twice the room. When the array runs out, all lists
-are packed into a larger one. `learning.jit.lists` works on the same arrays.
+are packed into a larger one. The functions at the end work on the same arrays in compiled code.
 """
 
 from collections.abc import Iterator
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+
+from sim.core.compiling import compiled
 
 HEAD = np.dtype([("start", "i8"), ("length", "i4"), ("room", "i4")], align=True)
 MIN_ROOM = 4
@@ -105,11 +107,8 @@ class AgentLists:
 
     def make_room(self, one: int, other: int) -> None:
         """See that each of two agents can take one more item."""
-        rooms = self.arrays.heads["room"]
-        while (
-            self.arrays.used[0] + (spare := 2 * (int(rooms[one]) + int(rooms[other]) + MIN_ROOM))
-        ) > len(self.arrays.items):
-            self.reserve(spare)
+        while not has_room(self.arrays, one, other):
+            self.reserve(int(_needed(self.arrays, one, other)))
 
     def _pack(self, lengths: NDArray[Any], items: NDArray[Any], spare: int) -> None:
         rooms = np.where(lengths > 0, lengths.astype(np.int64) * 3 // 2 + MIN_ROOM, 0)
@@ -203,3 +202,36 @@ def _places(heads: NDArray[Any]) -> NDArray[np.int64]:
     places = np.repeat(heads["start"] - (np.cumsum(lengths) - lengths), lengths)
     places += np.arange(len(places))
     return places
+
+
+@compiled
+def _needed(lists: ListArrays, one: int, other: int) -> Any:
+    return 2 * (lists.heads[one]["room"] + lists.heads[other]["room"] + MIN_ROOM)
+
+
+@compiled
+def has_room(lists: ListArrays, one: int, other: int) -> bool:
+    """Whether each of two agents can take one more item. If not, call `AgentLists.make_room`."""
+    return bool(lists.used[0] + _needed(lists, one, other) <= len(lists.items))
+
+
+@compiled
+def move(lists: ListArrays, agent: int, room: int) -> None:
+    """Move an agent's list to the end of the flat array, and give it this much room."""
+    head, start = lists.heads[agent], lists.used[0]
+    if start + room > len(lists.items):
+        raise MemoryError("there is no room for the agent's list to grow")
+    for place in range(head["length"]):
+        lists.items[start + place] = lists.items[head["start"] + place]
+    head["start"], head["room"] = start, room
+    lists.used[0] += room
+
+
+@compiled
+def append(lists: ListArrays, agent: int, item: int) -> None:
+    """Add an item to the end of an agent's list. Check `has_room` first."""
+    head = lists.heads[agent]
+    if head["length"] == head["room"]:
+        move(lists, agent, max(2 * head["room"], MIN_ROOM))
+    lists.items[head["start"] + head["length"]] = item
+    head["length"] += 1

@@ -15,7 +15,6 @@ from learning import code
 from learning.conventions import Convention
 from learning.learner import PART, Arrays, Learner, vocabulary_in
 from learning.open_games import Player
-from learning.peeking import peeked_entries
 from learning.steps import Steps
 from learning.turn import CopyingSetup, Outcome, Setup, Turn
 from learning.vocabulary import Vocabulary
@@ -306,7 +305,7 @@ def _obstacle(one: Learner, other: Learner) -> str | None:
         return f"{name} gives advice, which only its own kind can take"
     if _has(model, "player"):
         return f"{name} has a `player` of its own, which plays both sides of a game"
-    if peeked := peeked_entries(model):
+    if peeked := code.peeked_entries(model):
         return f"{name} reads other agents' rows of {peeked[0]!r}, which other kinds do not keep"
     if "neighbours" in _named_by(model) and not isinstance(one, Convention):
         return f"{name} looks at its neighbours in a state that other kinds do not keep"

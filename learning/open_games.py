@@ -65,6 +65,20 @@ class Games(NamedTuple):
     """Per row: `NO_WORD` from the engine, until the player has the listener's reply."""
 
 
+PER_ROW = Games._fields[Games._fields.index("game") :]
+
+
+def blank_games(rows: int, entities: int, readings: NDArray[np.float32], gauges: int) -> Games:
+    """Return a table of no agents, whose rows are not in use."""
+    shapes = {"scene": (2, entities), "readable": (2, readings.shape[1]), "draws": (3,)}
+    shapes |= {"gauges": (gauges,), "notes": (2, 2)}
+    types = {"game": "i8", "readable": "?", "draws": "f8", "notes": "f8", "world": "i2"}
+    types |= {"outcome": "u1", "lost_after": "i1", "step": "i1", "coherent": "i1"}
+    columns = {n: np.zeros((rows, *shapes.get(n, ())), types.get(n, "i4")) for n in PER_ROW}
+    columns["size"][:], columns["world"][:] = 1, -1
+    return Games(np.zeros(1, np.uint64), np.zeros(0, bool), np.zeros(0, bool), readings, **columns)
+
+
 class Player(Protocol):
     """Plays the steps of one table. Any call may bring other arrays, or another state."""
 

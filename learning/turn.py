@@ -26,6 +26,9 @@ UNKNOWN = -1
 UNDECIDED = -2
 """The pointing of a listener whose best entities tie."""
 
+HIDDEN = -1
+"""A listener's topic, until the feedback."""
+
 SAYS, POINTS, OWN_WORD, ALIGNS = range(PHASES)
 """The phases of a turn, each of which has its own random numbers."""
 REPLIES = PHASES

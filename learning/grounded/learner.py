@@ -8,8 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
-from learning.grounded.explanation import in_own_units
-from learning.grounded.saved import blank
+from learning.grounded.tables import in_own_units, knowledge, ranking
 from learning.learner import Arrays, Learner
 from learning.turn import NO_WORD, Outcome, Setup, Turn
 
@@ -32,7 +31,7 @@ class Grounded(Learner):
 
     kind: ClassVar[str] = "grounded"
     compiled: ClassVar[bool] = True
-    _compiled_in: ClassVar[str] = "learning.grounded.looking"
+    _compiled_in: ClassVar[str] = "learning.grounded.steps"
 
     initial_score: float = Field(default=0.5, gt=0, le=1)
     """The entrenchment of a word that was just invented or adopted."""
@@ -78,6 +77,9 @@ class Grounded(Learner):
         state.retune(self._group_rules(setup), setup)
 
     def start(self, setup: Setup) -> "GroundedPopulation":
+        # numba is slow to import, so it waits until a population needs it.
+        from learning.grounded.population import blank
+
         return self.load(setup, blank())
 
     def speak(self, state: "GroundedPopulation", turn: Turn) -> int:
@@ -105,7 +107,6 @@ class Grounded(Learner):
         return state.save()
 
     def load(self, setup: Setup, arrays: Arrays) -> "GroundedPopulation":
-        # numba is slow to import, so it waits until a population needs it.
         from learning.grounded.population import GroundedPopulation
 
         return GroundedPopulation(self._group_rules(setup), setup, arrays)
@@ -122,16 +123,12 @@ class Grounded(Learner):
     def tables(
         self, state: "GroundedPopulation", agents: NDArray[np.int32]
     ) -> dict[str, pl.DataFrame]:
-        from learning.grounded.tables import knowledge
-
         return knowledge(state.lexicons, *state.slots(agents))
 
     def explain_table(self, table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
         return in_own_units(table, sensors)
 
     def candidates(self, state: "GroundedPopulation", turn: Turn) -> pl.DataFrame:
-        from learning.grounded.tables import ranking
-
         view = state.look(turn)
         view.choose()
         return ranking(state.lexicons, view.shortlisted(), view.arrays.powers)

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from learning.grounded import state_arrays
 from learning.grounded.categories import add_counts
 from learning.grounded.concepts import derive_all
-from learning.grounded.looking import PythonView
-from learning.grounded.saved import COUNTED, MOMENTS, check
 from learning.grounded.state_arrays import (
+    COUNT,
+    M2,
+    MEAN,
     NO_SLOT,
     NO_STAMP,
     NOBODY,
@@ -21,12 +22,14 @@ from learning.grounded.state_arrays import (
     View,
     Views,
 )
+from learning.grounded.steps import PythonView
 from learning.grounded.tables import counted
 from learning.grounded.words import enter_all, forget
+from learning.jit.fields import Record
 from learning.jit.lanes import WIDTH, padded
-from learning.jit.records import Record
 from learning.learner import Arrays
 from learning.lists import AgentLists
+from learning.steps import LAST_WORD
 from learning.turn import GAP, Setup, Turn
 from learning.vocabulary import Vocabulary
 from sim.core.arrays import copied, zeros
@@ -34,6 +37,9 @@ from sim.core.compiling import entry
 from sim.core.stored import stored
 
 MIN_SLOTS = 64
+MOMENTS = {"means": MEAN, "m2": M2, "observations": COUNT}
+COUNTED = ("count_slots", "count_sensors", "count_categories")
+"""Where each of the saved `counts` belongs. Only those above 0 are saved."""
 
 
 class GroundedPopulation:
@@ -239,3 +245,43 @@ class GroundedPopulation:
             rewarded=zeros((padded(sensors),)),
             search=np.zeros((4, sensors + 1, entities)) if searches else None,
         )
+
+
+def blank() -> Arrays:
+    """Return the saved form of a population without agents or sensors."""
+    return {
+        "next_word": np.array(0),
+        "free": np.array(NO_SLOT),
+        **{n: np.zeros(0, np.int32) for n in ("categories", "lengths", "slots", "words", *COUNTED)},
+        **{name: np.zeros(0) for name in ("scores", "counts")},
+        **{name: np.zeros((0, 0)) for name in (*MOMENTS, "positions")},
+    }
+
+
+def check(saved: Arrays, setup: Setup) -> None:
+    """Raise `ValueError` unless compiled code can trust every saved index and shape."""
+    had = stored(saved, "categories", "i", (None,), 0)
+    now = setup.categories[: len(had)]
+    if len(had) > len(now) or (had > now).any() or ((had == 0) != (now == 0)).any():
+        raise ValueError("the learner's saved state has other sensors than the run")
+    if len(stored(saved, "lengths", "i", (None,), 0)) > setup.agents:
+        raise ValueError("the learner's saved state has more agents than the run")
+    stored(saved, "next_word", "i", (), 0, LAST_WORD)
+    words = stored(saved, "words", "i", (None,), NO_SLOT, LAST_WORD)
+    used = len(words)
+    stored(saved, "scores", "f", (used,), 0, 1)
+    for name in (*MOMENTS, "positions"):
+        stored(saved, name, "f", (used, len(had)))
+
+    shape = stored(saved, "counts", "f", (None,), 0).shape
+    stored(saved, "count_slots", "i", shape, 0, used - 1)
+    sensors = stored(saved, "count_sensors", "i", shape, 0, len(had) - 1)
+    if (stored(saved, "count_categories", "i", shape, 0) >= had[sensors]).any():
+        raise ValueError("the learner's saved state counts a category that its sensor lacks")
+
+    held = np.bincount(stored(saved, "slots", "i", (None,), 0, used - 1), minlength=used)
+    # Each slot is in one agent's list, or has one link to it in the chain of free ones.
+    links = np.append(words[held == 0], stored(saved, "free", "i", (), NO_SLOT))
+    linked = np.append(NO_SLOT, np.flatnonzero(held == 0))
+    if held.max(initial=0) > 1 or not np.array_equal(np.sort(links), linked):
+        raise ValueError("the slots in the learner's saved state are not each used once")

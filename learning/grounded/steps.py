@@ -1,13 +1,25 @@
-"""What an agent does with a scene that it has looked at. Steps are numbered as in the paper."""
+"""What an agent does with a scene. Steps are numbered as in the paper.
+
+`state.look(turn)` gives an agent its view of a scene, and the steps are that view's methods.
+Compiled steps reach them through numba's overloads, and Python steps through `PythonView`. The
+loop also finds `MEMORY`, `has_room` and `may_say` here.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
-from learning.grounded.concepts import conceive, senses_topic, shift
-from learning.grounded.similarity import (
+from learning.grounded.concepts import (
+    conceive,
     concept_similarity,
     may_discriminate,
     power,
+    senses_topic,
+    shift,
     similarities,
     total_weight,
 )
@@ -16,24 +28,46 @@ from learning.grounded.state_arrays import (
     ENTITIES,
     LOOKER,
     NO_SLOT,
+    NO_STAMP,
     NOBODY,
     PARTNER,
+    STAMP,
     TOPIC,
     TOPIC_PLACE,
     Lexicons,
     View,
+    Views,
 )
-from learning.grounded.words import expect, follow_rules, hashed, keep, next_slot, rescore, slot_of
+from learning.grounded.words import (
+    can_learn,
+    expect,
+    follow_rules,
+    hashed,
+    keep,
+    next_slot,
+    rescore,
+    slot_of,
+)
 from learning.jit import lanes
+from learning.jit.addresses import array_at, attach
+from learning.jit.compiled_turn import READABLE, READINGS, SCENE
+from learning.jit.fields import Record, RecordType
 from learning.jit.lanes import WIDTH
-from learning.turn import NO_WORD, UNDECIDED, UNKNOWN, Outcome
-from sim.core.compiling import called, compiled
+from learning.turn import GAP, NO_WORD, UNDECIDED, UNKNOWN, Outcome
+from sim.core.compiling import called, compiled, entry, given
+from sim.core.numba_internals import WITH_RUNTIME, inner_options
 
 SUCCESS, UNKNOWN_WORD = int(Outcome.SUCCESS), int(Outcome.UNKNOWN_WORD)
 BATCH = 63
 """As many words as have a bit each in a positive int64."""
 AHEAD = 10
 """How many words ahead of the scan memory is fetched."""
+MEMORY = types.int32[::1]
+"""`turn.memory` has the slots of the candidates."""
+ANY_LENGTH = 2**31
+"""Of the readings, which a compiled turn knows only by their address."""
+INT = types.int64
+Percepts = NDArray[np.float32]
 
 
 @compiled
@@ -199,3 +233,127 @@ def learn(view: View, word: int, outcome: int, speaking: bool) -> None:
             shift(lexicons, view, slot)
         if outcome == SUCCESS and rules["score_inhibition"] != 0:
             inhibit(lexicons, view, agent, slot)
+
+
+@compiled
+def take_in(view: View, percepts: Percepts, scene: Any, readable: Any, topic: int) -> None:
+    """Put a scene in a view: these rows of the percepts, or with None all of them."""
+    size, sensors = len(percepts) if scene is None else len(scene), percepts.shape[1]
+    if not max(topic, TOPIC) < size <= view.columns.shape[1]:
+        raise ValueError("the scene lacks the topic, or is larger than the setup's largest")
+    if not sensors == len(readable) == len(view.lexicons.sensors):
+        raise ValueError("the percepts do not have the setup's channels")
+    view.sizes[ENTITIES], view.sizes[STAMP], view.sizes[TOPIC_PLACE] = size, NO_STAMP, topic
+    unread = 0
+    for sensor in range(sensors):
+        view.readable[sensor] = readable[sensor]
+        unread += not readable[sensor]
+    in_lanes = sensors >= WIDTH and percepts.strides[1] == percepts.itemsize
+    for place in range(size):
+        position = swapped(place, max(topic, TOPIC))
+        entity = position if scene is None else scene[position]
+        if in_lanes:
+            for start in range(0, sensors, WIDTH):
+                # The last lanes overlap those before, so as not to read past the row.
+                inside = min(start, sensors - WIDTH)
+                lanes.store(view.rows, (place, inside), lanes.load(percepts, (entity, inside)))
+        else:
+            for sensor in range(sensors):
+                view.rows[place, sensor] = percepts[entity, sensor]
+    if unread:
+        for sensor in range(sensors):
+            if not readable[sensor]:
+                for place in range(size):
+                    view.rows[place, sensor] = GAP
+    for start in range(0, sensors, WIDTH):
+        for place in range(size, size + WIDTH):
+            lanes.store(view.rows, (place, start), GAP)
+        for place in range(0, size, WIDTH):
+            lanes.transpose(view.rows, view.columns, place, start)
+
+
+@compiled
+def hand_to(view: View, agent: int, partner: int) -> None:
+    if not 0 <= agent < len(view.lexicons.agents):
+        raise ValueError("the agent is not in the setup")
+    view.sizes[LOOKER], view.sizes[PARTNER] = agent, partner
+
+
+@called
+def take_in_at(view: View, readings: int, scene: int, readable: int, size: int, topic: int) -> None:
+    """`take_in`, given the addresses of its arrays."""
+    sensors = len(view.lexicons.sensors)
+    percepts = array_at(readings, (ANY_LENGTH, sensors), READINGS)
+    rows = array_at(scene, (size,), SCENE)
+    take_in(view, percepts, rows, array_at(readable, (sensors,), READABLE), topic)
+
+
+@compiled
+def look(state: Views, turn: Any) -> View:
+    """Return the view of a compiled turn. It takes in the scene unless it has just done so."""
+    view = state.saying if turn.speaking else state.hearing
+    hand_to(view, turn.agent, turn.partner if turn.speaking else NOBODY)
+    if view.sizes[STAMP] != turn.stamp:
+        if turn.sensors != len(view.lexicons.sensors):
+            raise ValueError("the percepts do not have the setup's channels")
+        take_in_at(
+            view, turn.readings_at, turn.scene_at, turn.readable_at, turn.size, turn.true_topic
+        )
+        view.sizes[STAMP] = turn.stamp
+    return view
+
+
+def look_at(view: View, percepts: Percepts, readable: Any, agent: int, topic: int) -> bool:
+    """`look` for the parts of a Python turn. Return whether the agent has room for a word."""
+    hand_to(view, agent, NOBODY)
+    take_in(view, percepts, None, readable, topic)
+    return can_learn(view.lexicons, agent, agent)
+
+
+@compiled
+def has_room(self: Any, state: Views, one: int, other: int) -> bool:
+    return can_learn(state.saying.lexicons, one, other)
+
+
+@compiled
+def may_say(self: Any, state: Views, turn: Any, word: int) -> bool:
+    """Whether a word discriminates the topic. If not, `speak` cannot return it."""
+    view = look(state, turn)
+    slot = slot_of(view.lexicons, view, turn.agent, word)
+    return slot != NO_SLOT and power(view.lexicons, view, slot) > 0
+
+
+for _method in look, choose, invent, point, recall, learn:
+    attach(RecordType, _method.__name__, _method, **inner_options(_method))
+# Without its runtime, numba lets no function return an array of the state.
+attach(RecordType, "shortlisted", shortlisted, **inner_options(shortlisted) | WITH_RUNTIME)
+
+FROM_PYTHON: dict[str, tuple[Any, ...]] = {
+    "look_at": (look_at, given(types.float32, 2), given(types.boolean), INT, INT),
+    "choose": (choose,),
+    "invent": (invent,),
+    "point": (point, INT),
+    "recall": (recall, given(types.int32)),
+    "learn": (learn, INT, INT, types.boolean),
+}
+"""Each method of a view, with the types of its arguments."""
+
+
+class PythonView:
+    """A view whose methods Python can call. Each is compiled, or loaded, when it is first used."""
+
+    def __init__(self, view: Record) -> None:
+        self._view, self.arrays = view, view.value
+        self._found = self.arrays.sizes.data
+
+    def shortlisted(self) -> NDArray[np.int32]:
+        slots: NDArray[np.int32] = self.arrays.candidates[: self._found[CANDIDATES]]
+        return slots.copy()
+
+    def __getattr__(self, name: str) -> Callable[..., int]:
+        if name not in FROM_PYTHON:
+            raise AttributeError(name)
+        function, *kinds = FROM_PYTHON[name]
+        method = partial(entry(function, self._view.kind, *kinds), self._view.address)
+        setattr(self, name, method)
+        return method

@@ -1,4 +1,4 @@
-"""The grounded learner's knowledge as tables."""
+"""The grounded learner's knowledge as tables, also in the data's own units."""
 
 from typing import Any
 
@@ -7,6 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning.grounded.state_arrays import COUNT, M2, MEAN, WEIGHT, Lexicons
+from learning.units import unscale
 
 MAX_LISTED = 64
 """Beyond this many categories, `concepts` lists only those that a concept has seen."""
@@ -107,3 +108,30 @@ def ranking(lexicons: Lexicons, slots: NDArray[np.int32], powers: NDArray[Any]) 
     ).with_columns(adequacy=pl.col("score") * pl.col("power"))
     preference = pl.when(pl.col("score") > 0).then("adequacy").otherwise("power")
     return table.sort(preference, "word", descending=[True, False])
+
+
+def in_own_units(table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
+    """Turn scaled `mean` and `sd`, and `counts` by category code, into the data's own terms.
+
+    `sensors` has the row of the run's table of sensors for each row of `table`.
+    """
+    if {"mean", "sd"} <= set(table.columns):
+        ends = (table["mean"].to_numpy() + np.outer([-1, 0, 1], table["sd"].to_numpy())).T
+        for sensor in sensors.drop_nulls("raw").unique("channel").iter_rows(named=True):
+            if len(sensor["raw"]) > 1:
+                rows = (sensors["channel"] == sensor["channel"]).to_numpy()
+                ends[rows] = unscale(ends[rows], *(np.array(sensor[k]) for k in ("scaled", "raw")))
+        mean, sd = pl.Series(ends[:, 1]), pl.Series((ends[:, 2] - ends[:, 0]) / 2)
+        table = table.with_columns(mean=mean.fill_nan(None), sd=sd.fill_nan(None))
+    if "counts" in table.columns:
+        codes = table.get_column("categories", default=pl.Series([None] * len(table)))
+        listed = zip(sensors["categories"], codes.to_list(), table["counts"].to_list(), strict=True)
+        texts = [counts and _in_words(names, codes, counts) for names, codes, counts in listed]
+        table = table.drop("categories", strict=False)
+        table = table.with_columns(counts=pl.Series(texts, dtype=pl.String))
+    return table
+
+
+def _in_words(names: pl.Series, codes: list[int] | None, counts: list[int]) -> str:
+    pairs = zip(codes or range(len(counts)), counts, strict=True)
+    return f"({', '.join(f'{names[code]} {count}' for code, count in pairs if count)})"

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from learning.grounded.state_arrays import LAST_SLOT, NO_SLOT, NOBODY, Lexicons, View
 from learning.jit import lanes
-from learning.jit.lists import append, has_room
+from learning.lists import append, has_room
 from sim.core.compiling import compiled
 
 MIN_SCORE = 1e-9

@@ -5,7 +5,7 @@ an address keeps its memory alive.
 """
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,31 @@ def register(kind: type[AddressType]) -> None:
     """Tell numba that values of this type are addresses."""
     register_model(kind)(_Model)
     unbox(kind)(lambda _, number, c: NativeValue(c.pyapi.long_as_longlong(number)))
+
+
+def emitted(
+    typer: Callable[..., Any], literal: bool = False
+) -> Callable[[Callable[..., Any]], Any]:
+    """Make a function that emits machine code callable from compiled code.
+
+    `typer` takes numba's typing context and the types of the arguments, and returns the signature.
+    With `literal`, the types of constants have their values.
+    """
+    define = intrinsic(prefer_literal=literal)
+    return lambda emit: define(wraps(typer)(lambda *kinds: (typer(*kinds), emit)))
+
+
+def by_types(choose: Callable[..., Any]) -> Any:
+    """Make a function for compiled code from one that returns its body, given the types."""
+    return overload(choose)(choose)
+
+
+def attach(
+    kind: Any, name: str, function: Any, how: Decorator = overload_method, /, **options: Any
+) -> None:
+    """Compile a function, as it is written, as a method or an attribute of a numba type."""
+    # numba reads the parameters from what chooses the function.
+    how(kind, name, jit_options=options)(wraps(function, updated=())(lambda *_, **__: function))
 
 
 def refusal(reason: str, place: Any = None) -> Exception:
@@ -88,66 +113,61 @@ def emit_array(
     return value_of(array)
 
 
-def _array_at(_: Any, address: Any, shape: Any, kind: Any) -> Any:
-    """Return the C-contiguous array of this shape and numba type that lies at an address."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lengths = cgutils.unpack_tuple(builder, values[1])
-        return emit_array(context, builder, signature.return_type, values[0], lengths)
-
-    array = kind.instance_type
-    return array(_number(address), types.UniTuple(types.int64, array.ndim), kind), lower
-
-
-def _peek(_: Any, address: Any, place: Any) -> Any:
-    """Return the whole number that lies `place` words after an address."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(word_pointer(builder, *values))
-
-    return types.int64(_number(address), types.int64), lower
-
-
-def _peek_fixed(_: Any, address: Any, place: Any) -> Any:
-    """Like `peek`, for a number that stays the same while compiled code runs."""
-    signature = types.int64(_number(address), types.int64)
-    return signature, lambda context, builder, _, values: emit_fixed(builder, *values)
-
-
-def _poke(_: Any, address: Any, place: Any, value: Any) -> Any:
-    """The reverse of `peek`."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], word_pointer(builder, *values[:2]))
-
-    return types.void(_number(address), types.int64, types.int64), lower
-
-
-def _start_of(_: Any, array: Any) -> Any:
-    """`address_of` in compiled code."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.ptrtoint(context.make_array(array)(context, builder, values[0]).data, WORD)
-
-    return types.int64(array), lower
-
-
-def _known_as(_: Any, value: Any, kind: Any) -> Any:
-    """Return a number as the address of a numba type, or an optional value as that type."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if context.enable_nrt:
-            context.nrt.incref(builder, wanted, values[0])
-        return values[0]
-
-    wanted = kind.instance_type
-    return wanted(types.int64 if isinstance(wanted, AddressType) else wanted, kind), lower
-
-
 def _number(address: Any) -> Any:
     return address if isinstance(address, AddressType) else types.int64
 
 
-array_at, start_of = intrinsic(_array_at), intrinsic(_start_of)
-peek, peek_fixed, poke = intrinsic(_peek), intrinsic(_peek_fixed), intrinsic(_poke)
-known_as = intrinsic(_known_as)
+def _type_array_at(_: Any, address: Any, shape: Any, kind: Any) -> Any:
+    array = kind.instance_type
+    return array(_number(address), types.UniTuple(types.int64, array.ndim), kind)
+
+
+@emitted(_type_array_at)
+def array_at(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the C-contiguous array of this shape and numba type that lies at an address."""
+    lengths = cgutils.unpack_tuple(builder, values[1])
+    return emit_array(context, builder, signature.return_type, values[0], lengths)
+
+
+@emitted(lambda _, address, place: types.int64(_number(address), types.int64))
+def peek(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the whole number that lies `place` words after an address."""
+    return builder.load(word_pointer(builder, *values))
+
+
+@emitted(lambda _, address, place: types.int64(_number(address), types.int64))
+def peek_fixed(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Like `peek`, for a number that stays the same while compiled code runs."""
+    return emit_fixed(builder, *values)
+
+
+@emitted(lambda _, address, place, value: types.void(_number(address), types.int64, types.int64))
+def poke(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    """The reverse of `peek`."""
+    builder.store(values[2], word_pointer(builder, *values[:2]))
+
+
+@emitted(lambda _, array: types.int64(array))
+def start_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """`address_of` in compiled code."""
+    return builder.ptrtoint(
+        context.make_array(*signature.args)(context, builder, *values).data, WORD
+    )
+
+
+def _type_known_as(_: Any, value: Any, kind: Any) -> Any:
+    wanted = kind.instance_type
+    return wanted(types.int64 if isinstance(wanted, AddressType) else wanted, kind)
+
+
+@emitted(_type_known_as)
+def known_as(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return a number as the address of a numba type, or an optional value as that type."""
+    if context.enable_nrt:
+        context.nrt.incref(builder, signature.return_type, values[0])
+    return values[0]
+
+
+def emit_struct(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit the value of a type whose members are just the arguments."""
+    return cgutils.make_anonymous_struct(builder, values)

@@ -12,7 +12,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from learning import code
-from learning.jit.addresses import WORD, WORD_BYTES, emit_fixed
+from learning.jit.addresses import WORD, WORD_BYTES, emit_fixed, emitted
 from learning.jit.compiled_turn import MOMENT, SIDE, Side, TurnType
 from learning.jit.program import BY_NAME, FURTHER, Program
 from learning.jit.translation import GAME, KIND, LINE, STEP, emit_note
@@ -61,19 +61,20 @@ def _emit_choice(name: str, context: Any, builder: Any, signature: Any, values: 
     number, count = builder.extract_value(values[2], place), WORD(len(parts))
     side = builder.insert_value(values[2], builder.udiv(number, count), place)
     own, answer = [*values[:2], side, *values[3:]], cgutils.alloca_once_value(builder, WORD(1))
-    for kind, part in enumerate(parts):
-        if part.step(name) is None or (name == "may_say" and not part.built_in):
-            continue
+    for kind in range(len(parts)):
         with builder.if_then(builder.icmp_signed("==", builder.urem(number, count), WORD(kind))):
             result = _emit_part(partial(_emit_step, name), kind, context, builder, signature, own)
-            if name != "align":
-                builder.store(result, answer)
-    return context.get_dummy_value() if name == "align" else builder.load(answer)
+            builder.store(result, answer)
+    return builder.load(answer)
 
 
 def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     settings, state = signature.args[:2]
-    if BY_NAME[settings.owner].parts:
+    program = BY_NAME[settings.owner]
+    is_asked = name != "may_say" or program.built_in or program.parts
+    if not is_asked or program.step(name) is None:
+        return WORD(NO_WORD if name == "reply" else 1)
+    if program.parts:
         return _emit_choice(name, context, builder, signature, values)
     side, moment = (cgutils.unpack_tuple(builder, value) for value in values[2:4])
     game, group, which = (side[Side._fields.index(field)] for field in ("game", "group", "side"))
@@ -81,67 +82,24 @@ def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: An
     drawn = cgutils.alloca_once_value(builder, WORD(0))
     turn = cgutils.make_anonymous_struct(builder, [*side, *moment, speaking, drawn])
     own = builder.add(values[0], builder.mul(group, WORD(settings.width * WORD_BYTES)))
-    kinds: Any = settings, state, TurnType(BY_NAME[settings.owner].memory), *signature.args[4:5]
+    kinds: Any = settings, state, TurnType(program.memory), *signature.args[4:5]
     kinds += FURTHER[name][1:] if name == "align" else ()
     result, kind = _emit_call(
         context, builder, name, kinds, [own, values[1], turn, *values[4:]], game
     )
-    if name != "align":
-        return context.cast(builder, result, kind, types.int64)
-    return context.get_dummy_value()
+    return WORD(0) if name == "align" else context.cast(builder, result, kind, types.int64)
 
 
-def _speak(_: Any, settings: Any, state: Any, side: Any, moment: Any) -> Any:
-    return types.int64(settings, state, SIDE, MOMENT), partial(_emit_step, "speak")
-
-
-def _interpret(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
-    signature = types.int64(settings, state, SIDE, MOMENT, types.int64)
-    return signature, partial(_emit_step, "interpret")
-
-
-def _reply(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
-    signature = types.int64(settings, state, SIDE, MOMENT, types.int64)
-    if BY_NAME[settings.owner].step("reply") is None:
-        return signature, lambda *_: WORD(NO_WORD)
-    return signature, partial(_emit_step, "reply")
-
-
-def _may_say(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
-    """Whether `speak` could return a word. A built-in learner may know a quick way to deny it."""
-    signature = types.int64(settings, state, SIDE, MOMENT, types.int64)
-    program = BY_NAME[settings.owner]
-    if (program.built_in or program.parts) and program.step("may_say") is not None:
-        return signature, partial(_emit_step, "may_say")
-    return signature, lambda *_: WORD(1)
-
-
-def _align(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any, end: Any) -> Any:
-    signature = types.void(settings, state, SIDE, MOMENT, types.int64, types.int64)
-    return signature, partial(_emit_step, "align")
-
-
-def _answer(name: str, default: bool) -> Callable[..., Any]:
-    """Return the lowering of a question that a class need not answer."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        if (program := BY_NAME[signature.args[0].owner]).step(name) is None:
-            return context.get_constant(types.boolean, default)
-        if kinds := range(len(program.parts)):
-            each = [_emit_part(lower, kind, context, builder, signature, values) for kind in kinds]
-            return reduce(builder.and_, each)
-        answer = _emit_call(context, builder, name, signature.args, values, None)
-        return context.cast(builder, *answer, types.boolean)
-
-    return lower
-
-
-def _settled(_: Any, settings: Any, state: Any) -> Any:
-    return types.boolean(settings, state), _answer("settled", False)
-
-
-def _has_room(_: Any, settings: Any, state: Any, one: Any, other: Any) -> Any:
-    return types.boolean(settings, state, types.int64, types.int64), _answer("has_room", True)
+def _emit_answer(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit a question that a class need not answer. It then has room, and never settles."""
+    if (program := BY_NAME[signature.args[0].owner]).step(name) is None:
+        return context.get_constant(types.boolean, name == "has_room")
+    if kinds := range(len(program.parts)):
+        emit = partial(_emit_answer, name)
+        each = [_emit_part(emit, kind, context, builder, signature, values) for kind in kinds]
+        return reduce(builder.and_, each)
+    answer = _emit_call(context, builder, name, signature.args, values, None)
+    return context.cast(builder, *answer, types.boolean)
 
 
 def _read_gauges(_: Any, settings: Any, state: Any) -> Any:
@@ -168,6 +126,30 @@ def _read_gauges(_: Any, settings: Any, state: Any) -> Any:
     return result(settings, state), lower
 
 
-speak, interpret, align = intrinsic(_speak), intrinsic(_interpret), intrinsic(_align)
-reply, may_say = intrinsic(_reply), intrinsic(_may_say)
-settled, has_room, read_gauges = intrinsic(_settled), intrinsic(_has_room), intrinsic(_read_gauges)
+def _hearing(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
+    return types.int64(settings, state, SIDE, MOMENT, types.int64)
+
+
+def _speaking(_: Any, settings: Any, state: Any, side: Any, moment: Any) -> Any:
+    return types.int64(settings, state, SIDE, MOMENT)
+
+
+def _aligning(
+    _: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any, end: Any
+) -> Any:
+    return types.int64(settings, state, SIDE, MOMENT, types.int64, types.int64)
+
+
+def _two_agents(_: Any, settings: Any, state: Any, one: Any, other: Any) -> Any:
+    return types.boolean(settings, state, types.int64, types.int64)
+
+
+speak = emitted(_speaking)(partial(_emit_step, "speak"))
+reply = emitted(_hearing)(partial(_emit_step, "reply"))
+interpret = emitted(_hearing)(partial(_emit_step, "interpret"))
+align = emitted(_aligning)(partial(_emit_step, "align"))
+may_say = emitted(_hearing)(partial(_emit_step, "may_say"))
+"""Whether `speak` could return a word. A built-in learner may know a quick way to deny it."""
+has_room = emitted(_two_agents)(partial(_emit_answer, "has_room"))
+settled = emitted(lambda _, own, state: types.boolean(own, state))(partial(_emit_answer, "settled"))
+read_gauges = intrinsic(_read_gauges)

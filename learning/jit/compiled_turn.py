@@ -1,27 +1,27 @@
 """A `Turn` as compiled steps see it.
 
 It is a few numbers and addresses. Percepts are gathered, and further draws made, only by a step
-that asks for them. Every `turn.memory` is a record in one growing list of words: its shape, and
-then its items.
+that asks for them. Every `turn.memory` is a record in one growing list of words: its length in
+words, its shape, and then its items.
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
+from numba.extending import make_attribute_wrapper, models, register_model
 from numpy.typing import NDArray
 
 from learning.jit.addresses import (
     WORD_BYTES,
     address_of,
     array_at,
+    attach,
+    by_types,
+    emitted,
     known_as,
-    overload,
     overload_attribute,
-    overload_method,
     peek,
     poke,
     refusal,
@@ -141,20 +141,15 @@ class Workspace:
 
     def recorded(self) -> NDArray[np.int64]:
         """Return the words of all records."""
-        heads, items, _ = self.records.lists.arrays
-        start = heads.item(0)[0]
-        return items[start : start + self.length]
+        return self.records.lists[0]._view()[: self.length]
 
     def resize(self, length: int) -> NDArray[np.int64]:
         """Keep only the first words of the records, or add to them, and return them all."""
         lists = self.records.lists
-        start, _, room = lists.arrays.heads.item(0)
-        if length > room:
-            lists.reserve(room := 2 * length)
-            old, start = self.recorded(), int(lists.arrays.used[0])
-            lists.arrays.items[start : start + len(old)] = old
-            lists.arrays.used[0] += room
-        lists.arrays.heads[0], self.words[RECORDED] = (start, room, room), length
+        if length > len(lists[0]):
+            longer = np.resize(self.recorded(), 2 * length)
+            lists.replace(np.array([0]), np.array([len(longer)]), longer)
+        self.words[RECORDED] = length
         self.records.refresh()
         return self.recorded()
 
@@ -162,7 +157,7 @@ class Workspace:
         """Return a copy of the memory whose record starts at a place."""
         if place == NO_MEMORY:
             return None
-        record = self.recorded()[place:]
+        record = self.recorded()[place + 1 :]
         shape = record[: kind.ndim].tolist()
         items = np.frombuffer(record[kind.ndim :], as_dtype(kind.dtype), math.prod(shape))
         return items.reshape(shape).copy()
@@ -173,22 +168,17 @@ class Workspace:
             return NO_MEMORY
         check_memory(kind, memory)
         place, data = self.length, memory.tobytes()
-        record = self.resize(place + memory.ndim + -(-len(data) // WORD_BYTES))[place:]
+        length = 1 + memory.ndim + -(-len(data) // WORD_BYTES)
+        words = self.resize(place + length)
+        words[place], record = length, words[place + 1 :]
         record[: memory.ndim] = memory.shape
         record[memory.ndim :].view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
         return place
 
-    def compact(
-        self, kinds: Sequence[tuple[Any, Any]], places: NDArray[np.int64]
-    ) -> NDArray[np.int64]:
-        """Keep only the records at these places, and return where they are now.
-
-        `kinds` has each type of memory, with the index of the places that hold one.
-        """
-        words, lengths = self.recorded(), np.zeros_like(places)
-        for kind, own in kinds:
-            sizes = words[places[own, None] + np.arange(kind.ndim)].prod(axis=1)
-            lengths[own] = kind.ndim + -(-sizes * as_dtype(kind.dtype).itemsize // WORD_BYTES)
+    def compact(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Keep only the records at these places, and return where they are now."""
+        words = self.recorded()
+        lengths = words[places]
         moved: NDArray[np.int64] = np.cumsum(lengths) - lengths
         kept = words[np.repeat(places - moved, lengths) + np.arange(lengths.sum())]
         self.resize(len(kept))[:] = kept
@@ -197,33 +187,32 @@ class Workspace:
 
 @compiled
 def record_of(turn: Any) -> int:
-    """Return the address of the record of a turn's memory, or 0 if that is None."""
+    """Return the address of the shape in the record of a turn's memory, or 0 if that is None."""
     place = peek(turn.workspace, MEMORY + turn.side)
     if place == NO_MEMORY:
         return 0
     lists = arrays_of(known_as(peek(turn.workspace, RECORDS), _RECORDS))
-    return int(start_of(lists.items) + WORD_BYTES * (lists.heads[0]["start"] + place))
+    return int(start_of(lists.items) + WORD_BYTES * (lists.heads[0]["start"] + place + 1))
 
 
 @compiled
 def new_record(turn: Any, words: int) -> int:
-    """Make a record of this length the turn's memory, and return its address."""
+    """Make a record with room for these words the turn's memory, and return `record_of`."""
     place = peek(turn.workspace, RECORDED)
     records = known_as(peek(turn.workspace, RECORDS), _RECORDS)
-    missing = place + words - arrays_of(records).heads[0]["length"]
+    missing = place + 1 + words - arrays_of(records).heads[0]["length"]
     if missing > 0:
         lengthen(records, 0, missing)
     poke(turn.workspace, MEMORY + turn.side, place)
-    poke(turn.workspace, RECORDED, place + words)
-    return record_of(turn)
+    poke(turn.workspace, RECORDED, place + 1 + words)
+    record = record_of(turn)
+    poke(record, -1, 1 + words)
+    return record
 
 
-def remember(turn: Any, memory: Any) -> None:
+@by_types
+def remember(turn: Any, memory: Any) -> Any:
     """What `turn.memory = memory` is compiled to."""
-
-
-@overload(remember)
-def _remember(turn: Any, memory: Any) -> Any:
     if not isinstance(turn, TurnType):
         raise refusal("a step cannot change the learner's settings")
     if memory == types.none:
@@ -258,16 +247,12 @@ def _remember(turn: Any, memory: Any) -> Any:
     return copy
 
 
-def _shape_in(_: Any, record: Any, kind: Any) -> Any:
-    shape = types.UniTuple(types.int64, kind.instance_type.ndim)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], context.get_value_type(shape).as_pointer()))
-
-    return shape(types.int64, kind), lower
-
-
-_shape = intrinsic(_shape_in)
+@emitted(
+    lambda _, at, kind: types.UniTuple(types.int64, kind.instance_type.ndim)(types.int64, kind)
+)
+def _shape(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    shape = context.get_value_type(signature.return_type)
+    return builder.load(builder.inttoptr(values[0], shape.as_pointer()))
 
 
 @overload_attribute(TurnType, "known_memory")
@@ -308,31 +293,22 @@ def _gather(turn: Any) -> int:
     return int(address)
 
 
-@overload_attribute(TurnType, "percepts")
-def _percepts(turn: Any) -> Any:
-    return lambda turn: array_at(_gather(turn), (turn.size, turn.sensors), READINGS)
-
-
-@overload_attribute(TurnType, "readable")
-def _readable(turn: Any) -> Any:
-    return lambda turn: array_at(turn.readable_at, (turn.sensors,), READABLE)
-
-
 @pasted
 def own_draw(key: int, game: int, agent: int, phase: int, number: int) -> float:
     """Return one of the numbers of an agent's phase, as `Turn` does."""
     return compiled_uniform(key, game, agent, FIRST_OWN - phase - PHASES * number)
 
 
-@overload_attribute(TurnType, "shared_draw")
-def _shared_draw(turn: Any) -> Any:
-    return lambda turn: compiled_uniform(turn.key, turn.game, 0, SHARED)
+def _random(turn: Any) -> float:
+    turn.drawn[0] += 1
+    return own_draw(turn.key, turn.game, turn.agent, turn.phase, turn.drawn[0])
 
 
-@overload_method(TurnType, "random")
-def _random(turn: Any) -> Any:
-    def random(turn: Any) -> float:
-        turn.drawn[0] += 1
-        return own_draw(turn.key, turn.game, turn.agent, turn.phase, turn.drawn[0])
-
-    return random
+ATTRIBUTES = {
+    "percepts": lambda turn: array_at(_gather(turn), (turn.size, turn.sensors), READINGS),
+    "readable": lambda turn: array_at(turn.readable_at, (turn.sensors,), READABLE),
+    "shared_draw": lambda turn: compiled_uniform(turn.key, turn.game, 0, SHARED),
+}
+for _name, _function in ATTRIBUTES.items():
+    attach(TurnType, _name, _function, overload_attribute)
+attach(TurnType, "random", _random)

@@ -1,12 +1,14 @@
-"""Named values that compiled steps read as `self.name` and `state["name"]`.
+"""Named values that compiled code reads, as `self.name`, `state["name"]` or `record.name`.
 
 They are laid out in 64-bit words, and passed as one address. So a step takes them at no cost, and
-other values of the same types need no other compilation.
+other values of the same types need no other compilation. numba would pass every part of every array
+on every call, which for a large state takes longer than a step, and makes far more code to compile.
 """
 
 import operator
 import typing
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Any
 
@@ -33,6 +35,7 @@ from learning.jit.vocabulary import VocabularyHeader
 from learning.lists import AgentLists
 from learning.vocabulary import Vocabulary
 from sim.core.checksums import digest
+from sim.core.code_cache import sources_checksum
 from sim.core.numba_internals import AttributeTemplate, cgutils, value_of
 
 NUMBERS = (types.boolean, types.int64, types.float64)
@@ -48,10 +51,45 @@ class FieldsType(AddressType):
         self.role, self.kinds, self.owner = role, dict(kinds), owner
         ends = np.cumsum([0, *map(_width, self.kinds.values())]).tolist()
         self.places, self.width = dict(zip(self.kinds, ends, strict=False)), ends[-1]
-        super().__init__(f"{role}_{digest(f'{self.kinds} {owner}')[:12]}")
+        # Code on the disk is found by this name, and depends on how this module lays words out.
+        layout = digest(f"{self.kinds} {owner} {sources_checksum(__name__)}")
+        super().__init__(f"{role}_{layout[:12]}")
+
+
+class RecordType(FieldsType):
+    """The type of a `Record`."""
 
 
 register(FieldsType)
+register(RecordType)
+
+
+class Record:
+    """Shows a named tuple or a dict at an `address` of type `kind`.
+
+    It may hold arrays, None, such tuples, and whatever has a `kind` and an `address` itself.
+    """
+
+    def __init__(self, value: Any, owner: str = "") -> None:
+        self.value, self._owner = value, owner
+        self.parts: dict[str, Any] = {}
+        words: list[int] = []
+        for name, field in (value if isinstance(value, dict) else value._asdict()).items():
+            self.parts[name] = part = Record(field) if isinstance(field, tuple) else field
+            if part is not None:
+                words += array_words(part) if isinstance(part, np.ndarray) else [part.address]
+        self._words = np.array(words, np.int64)
+        self.address: int = address_of(self._words)
+
+    @cached_property
+    def kind(self) -> RecordType:
+        kinds = {
+            name: array_kind(part)
+            if isinstance(part, np.ndarray)
+            else getattr(part, "kind", types.none)
+            for name, part in self.parts.items()
+        }
+        return RecordType("record", kinds, self._owner)
 
 
 class Settings:

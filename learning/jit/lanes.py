@@ -13,6 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from learning.jit.addresses import emitted
 from sim.core.arrays import CACHE_LINE
 from sim.core.numba_internals import cgutils
 
@@ -155,10 +156,6 @@ def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
     return rows
 
 
-def _lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    return builder.cttz(values[0], cgutils.true_bit)
-
-
 _arithmetic(operator.add, ir.IRBuilder.fadd)
 _arithmetic(operator.sub, ir.IRBuilder.fsub)
 _arithmetic(operator.mul, ir.IRBuilder.fmul)
@@ -180,8 +177,6 @@ below = _binary(_below)
 """1 where a < b, and else 0."""
 at_least = _binary(_at_least, types.int64)
 """One bit per lane, the first lowest: whether a >= b there."""
-lowest_bit = intrinsic(lambda _, bits: (types.int64(types.int64), _lowest_bit))
-"""The position of the lowest bit that is set."""
 first = _unary(lambda builder, a: builder.extract_element(a, _INT(0)), types.float32)
 rest = _unary(lambda builder, a: builder.insert_element(a, ir.FloatType()(0.0), _INT(0)))
 """The lanes, with 0 in the first."""
@@ -211,75 +206,63 @@ def _indexed(context: Any, builder: Any, signature: Any, values: Any, span: int 
     return _address(context, builder, signature.args[0], values[0], index, span)
 
 
-def _load(_: Any, array: Any, index: Any) -> Any:
+@emitted(lambda _, bits: types.int64(types.int64))
+def lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the position of the lowest bit that is set."""
+    return builder.cttz(values[0], cgutils.true_bit)
+
+
+@emitted(lambda _, array, index: _LanesType(array.dtype)(array, index))
+def load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return eight items along the last axis, which must be contiguous, from a tuple of indices."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_indexed(context, builder, signature, values), align=4)
-
-    return _LanesType(array.dtype)(array, index), lower
+    return builder.load(_indexed(context, builder, signature, values), align=4)
 
 
-def _store(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+@emitted(lambda _, array, index, lanes: types.void(array, index, lanes))
+def store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """The reverse of `load`."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        vector = _convert(context, builder, values[2], lanes, _LanesType(array.dtype))
-        builder.store(vector, _indexed(context, builder, signature, values), align=4)
-
-    return types.void(array, index, lanes), lower
+    array, _, lanes = signature.args
+    vector = _convert(context, builder, values[2], lanes, _LanesType(array.dtype))
+    builder.store(vector, _indexed(context, builder, signature, values), align=4)
 
 
-def _pick(_: Any, array: Any, index: Any, offsets: Any) -> Any:
+@emitted(lambda _, array, index, offsets: _SINGLE(array, index, offsets))
+def pick(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return the items that lie these whole numbers further along the last axis than the index."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        *row, start = _index(context, builder, signature, values)
-        steps, picked = builder.fptosi(values[2], _INTS), _FLOATS(None)
-        for lane in map(_INT, range(WIDTH)):
-            place = builder.add(
-                start, builder.sext(builder.extract_element(steps, lane), start.type)
-            )
-            item = _address(context, builder, array, values[0], [*row, place], 1)
-            picked = builder.insert_element(picked, builder.load(item), lane)
-        return picked
-
-    return _SINGLE(array, index, offsets), lower
+    *row, start = _index(context, builder, signature, values)
+    steps, picked = builder.fptosi(values[2], _INTS), _FLOATS(None)
+    for lane in map(_INT, range(WIDTH)):
+        place = builder.add(start, builder.sext(builder.extract_element(steps, lane), start.type))
+        item = _address(context, builder, signature.args[0], values[0], [*row, place], 1)
+        picked = builder.insert_element(picked, builder.load(item), lane)
+    return picked
 
 
-def _transpose(_: Any, source: Any, target: Any, row: Any, column: Any) -> Any:
+@emitted(lambda _, source, target, row, column: types.void(source, target, types.intp, types.intp))
+def transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """Copy the eight by eight items from `source[row, column]` to `target[column, row]`."""
 
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def lines(kind: Any, array: Any, down: Any, across: Any) -> list[Any]:
-            indices = ([builder.add(down, down.type(line)), across] for line in range(WIDTH))
-            return [_address(context, builder, kind, array, index, WIDTH) for index in indices]
+    def lines(array: int, down: Any, across: Any) -> list[Any]:
+        indices = ([builder.add(down, down.type(line)), across] for line in range(WIDTH))
+        kind = signature.args[array]
+        return [_address(context, builder, kind, values[array], index, WIDTH) for index in indices]
 
-        rows = [builder.load(line, align=4) for line in lines(source, values[0], *values[2:])]
-        columns = lines(target, values[1], values[3], values[2])
-        for vector, line in zip(_transposed(builder, rows), columns, strict=True):
-            builder.store(vector, line, align=4)
-
-    return types.void(source, target, types.intp, types.intp), lower
+    rows = [builder.load(line, align=4) for line in lines(0, *values[2:])]
+    columns = lines(1, values[3], values[2])
+    for vector, line in zip(_transposed(builder, rows), columns, strict=True):
+        builder.store(vector, line, align=4)
 
 
-def _prefetch(_: Any, array: Any, index: Any) -> Any:
+@emitted(lambda _, array, index: types.void(array, index))
+def prefetch(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """Start to fetch an item and what follows it from memory, and do not wait for them."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        start = builder.bitcast(_indexed(context, builder, signature, values, 1), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, all_caches, data = _INT(0), _INT(3), _INT(1)
-        for offset in range(0, _FETCHED, CACHE_LINE):
-            line = builder.gep(start, [_INT(offset)], source_etype=ir.IntType(8))
-            builder.call(function, [line, for_reading, all_caches, data])
-
-    return types.void(array, index), lower
-
-
-load, store, prefetch = intrinsic(_load), intrinsic(_store), intrinsic(_prefetch)
-pick, transpose = intrinsic(_pick), intrinsic(_transpose)
+    start = builder.bitcast(_indexed(context, builder, signature, values, 1), cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for_reading, all_caches, data = _INT(0), _INT(3), _INT(1)
+    for offset in range(0, _FETCHED, CACHE_LINE):
+        line = builder.gep(start, [_INT(offset)], source_etype=ir.IntType(8))
+        builder.call(function, [line, for_reading, all_caches, data])
 
 
 def padded(length: int) -> int:

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from learning.jit import calls
 from learning.jit.addresses import poke
 from learning.jit.compiled_turn import MEMORY, NO_MEMORY, RECORDED, Moment, Side
+from learning.jit.loop import one_step
 from learning.jit.player import Caller
 from learning.leading import Ask, Script, key_of, leader
 from learning.sequence import SPEAKER
-from learning.turn import ALIGNS, NO_WORD, OWN_WORD, POINTS, REPLIES, SAYS, Setup
+from learning.turn import ALIGNS, HIDDEN, NO_WORD, OWN_WORD, POINTS, REPLIES, SAYS, Setup
 from sim.core.compiling import compiled
 from sim.core.draws import compiled_uniform
 
@@ -29,17 +30,10 @@ def _step(rules: Any, ask: Ask, learning: bool, draw: float) -> Any:
             poke(work, RECORDED, 0)
     key = key_of(draw) if answers else 0
     own = Side(game, agent, partner, -1, 0, key, side, 1, 0, 0, scene, scene, scene, work, game)
-    topic = -1 if phase in (REPLIES, POINTS) else 0
+    topic = HIDDEN if phase in (REPLIES, POINTS) else 0
     reply = reply if calls.replies(settings) else NO_WORD
     moment = Moment(OWN_WORD if phase == REPLIES else phase, learning, topic, draw, reply)
-    if phase in (SAYS, OWN_WORD):
-        return calls.speak(settings, state, own, moment)
-    if phase == REPLIES:
-        return calls.reply(settings, state, own, moment, word)
-    if phase == POINTS:
-        return calls.interpret(settings, state, own, moment, word)
-    calls.align(settings, state, own, moment, word, outcome)
-    return 0
+    return one_step(settings, state, phase, own, moment, word, outcome)
 
 
 _lead = leader(_step, compiled_uniform, compiled)
@@ -59,8 +53,7 @@ class CompiledLeader(Caller):
         super().__init__([learner])
         self._workspace.fit(0)
         self._scene = np.zeros(1, np.int32)
-        if self._header and setup.neighbourhoods:
-            self._header.show(setup.neighbourhoods.links())
+        self._show_links(setup.neighbourhoods)
 
     def lead(self, state: Any, script: Script, sample: bool, chances: NDArray[Any]) -> bool:
         """Fill in the chance of each answer. Return False if that needs `sample`."""

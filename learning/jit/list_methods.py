@@ -12,18 +12,20 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import from_dtype, types
-from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
+from numba.extending import make_attribute_wrapper, models, register_model
 
 from learning.jit.addresses import (
     WORD,
     AddressType,
     address_of,
+    attach,
     emit_array,
     emit_fixed,
+    emit_struct,
+    emitted,
     index,
     lower_builtin,
     overload,
-    overload_method,
     peek,
     peek_fixed,
     refusal,
@@ -31,9 +33,8 @@ from learning.jit.addresses import (
     wide,
     word_pointer,
 )
-from learning.jit.lists import move
 from learning.jit.semantics import check_fits
-from learning.lists import HEAD, MIN_ROOM, AgentLists, ListArrays
+from learning.lists import HEAD, MIN_ROOM, AgentList, AgentLists, ListArrays, move
 from sim.core.compiling import compiled
 from sim.core.numba_internals import WITH_RUNTIME, cgutils
 
@@ -115,39 +116,30 @@ make_attribute_wrapper(ListType, "lists", "lists")
 make_attribute_wrapper(ListType, "agent", "agent")
 
 
-def _arrays_of(_: Any, lists: Any) -> Any:
-    """Return the `ListArrays` that a header shows now."""
+def _type_arrays(_: Any, lists: Any) -> Any:
     kinds = [from_dtype(HEAD)[::1], lists.item[::1], types.int64[::1]]
-    result = types.NamedTuple(kinds, ListArrays)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        words = [builder.load(word_pointer(builder, values[0], n)) for n in range(CALLBACK)]
-        spans = zip(kinds, words[0::2], [*words[1::2], WORD(1)], strict=True)
-        arrays = [emit_array(context, builder, kind, start, [size]) for kind, start, size in spans]
-        return context.make_tuple(builder, result, arrays)
-
-    return result(lists), lower
+    return types.NamedTuple(kinds, ListArrays)(lists)
 
 
-def _call_reserve(_: Any, lists: Any, spare: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        callback, owner = (
-            builder.load(word_pointer(builder, values[0], word)) for word in (CALLBACK, OWNER)
-        )
-        kind = ir.FunctionType(ir.VoidType(), [WORD, WORD])
-        builder.call(builder.inttoptr(callback, kind.as_pointer()), [owner, values[1]])
-
-    return types.void(lists, types.int64), lower
+@emitted(_type_arrays)
+def arrays_of(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the `ListArrays` that a header shows now."""
+    words = [builder.load(word_pointer(builder, values[0], n)) for n in range(CALLBACK)]
+    spans = zip(signature.return_type, words[0::2], [*words[1::2], WORD(1)], strict=True)
+    arrays = [emit_array(context, builder, kind, start, [size]) for kind, start, size in spans]
+    return context.make_tuple(builder, signature.return_type, arrays)
 
 
-def _list_of(_: Any, lists: Any, agent: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.make_anonymous_struct(builder, values)
+@emitted(lambda _, lists, spare: types.void(lists, types.int64))
+def _reserve(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    callback, owner = (builder.load(word_pointer(builder, values[0], n)) for n in (CALLBACK, OWNER))
+    kind = ir.FunctionType(ir.VoidType(), [WORD, WORD])
+    builder.call(builder.inttoptr(callback, kind.as_pointer()), [owner, values[1]])
 
-    return ListType(lists.item)(lists, types.int64), lower
 
-
-def _emit_view(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+def _emit_view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit one agent's items, as an array that is good until its list grows."""
+    (kind,), (value,) = signature.args, values
     lists, agent = builder.extract_value(value, 0), builder.extract_value(value, 1)
     heads = emit_fixed(builder, lists, HEADS)
     items = builder.load(word_pointer(builder, lists, ITEMS))
@@ -158,14 +150,9 @@ def _emit_view(context: Any, builder: Any, kind: Any, value: Any) -> Any:
     return emit_array(context, builder, kind.item[::1], first, [builder.sext(length, WORD)])
 
 
-def _view_of(_: Any, own: Any) -> Any:
-    """Return one agent's items, as an array that is good until its list grows."""
-    return own.item[::1](own), lambda c, builder, _, values: _emit_view(c, builder, own, values[0])
-
-
 _HEAD = ir.LiteralStructType([WORD, ir.IntType(32), ir.IntType(32)])
-arrays_of, _view = intrinsic(_arrays_of), intrinsic(_view_of)
-_reserve, _list = intrinsic(_call_reserve), intrinsic(_list_of)
+_view = emitted(lambda _, own: own.item[::1](own))(_emit_view)
+_list = emitted(lambda _, lists, agent: ListType(lists.item)(lists, types.int64))(emit_struct)
 
 
 @compiled
@@ -206,7 +193,7 @@ def _iterate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Iterate over a copy, as Python steps do, so that a loop may change its list."""
     (kind,) = signature.args
     array, item = kind.item[::1], context.get_data_type(kind.item)
-    view = _emit_view(context, builder, kind, values[0])
+    view = _emit_view(context, builder, signature, values)
     items, copy = (
         context.make_array(array)(context, builder, view),
         cgutils.alloca_once(builder, view.type),
@@ -231,21 +218,19 @@ def _copied(items: Any) -> Any:
     return items.copy()
 
 
-@overload(len)
-def _length(own: Any) -> Any:
-    if isinstance(own, ListsType):
-        return lambda own: peek_fixed(own, AGENTS)
-    return (lambda own: len(_view(own))) if isinstance(own, ListType) else None
+def define_length(kind: type, length: Any) -> None:
+    """Let the values of a numba type have a length, and be true unless it is 0."""
+    truths = (bool, lambda own: len(own) > 0), (operator.not_, lambda own: len(own) == 0)
+    for operation, body in (len, length), *truths:
+        overload(operation)(_only_for(kind, body))
 
 
-@overload(bool)
-def _is_filled(own: Any) -> Any:
-    return (lambda own: len(_view(own)) > 0) if isinstance(own, ListType) else None
+def _only_for(kind: type, body: Any) -> Any:
+    return lambda own: body if isinstance(own, kind) else None
 
 
-@overload(operator.not_)
-def _is_empty(own: Any) -> Any:
-    return (lambda own: len(_view(own)) == 0) if isinstance(own, ListType) else None
+define_length(ListsType, lambda own: peek_fixed(own, AGENTS))
+define_length(ListType, lambda own: len(_view(own)))
 
 
 @overload(operator.contains)
@@ -273,81 +258,43 @@ def _set(own: Any, place: Any, item: Any) -> Any:
     return set_item if isinstance(own, ListType) and isinstance(place, types.Integer) else None
 
 
-@overload_method(ListType, "append")
-def _append(own: Any, item: Any) -> Any:
-    def append(own: Any, item: Any) -> Any:
-        check_fits(_view(own), item)
-        place = lengthen(own.lists, own.agent, 1)
-        arrays_of(own.lists).items[place] = item
-
-    return append
+def _append(own: Any, item: Any) -> None:
+    check_fits(_view(own), item)
+    place = lengthen(own.lists, own.agent, 1)
+    arrays_of(own.lists).items[place] = item
 
 
-@overload_method(ListType, "pop")
 def _pop(own: Any, place: Any = -1) -> Any:
-    def pop(own: Any, place: Any = -1) -> Any:
-        items = _view(own)
-        first = _within(wide(place), len(items))
-        item = items[first]
-        for later in range(first + 1, len(items)):
-            items[later - 1] = items[later]
-        arrays_of(own.lists).heads[own.agent]["length"] -= 1
-        return item
-
-    return pop
+    items = _view(own)
+    first = _within(wide(place), len(items))
+    item = items[first]
+    for later in range(first + 1, len(items)):
+        items[later - 1] = items[later]
+    arrays_of(own.lists).heads[own.agent]["length"] -= 1
+    return item
 
 
-@overload_method(ListType, "index")
-def _index(own: Any, item: Any) -> Any:
-    def place_of(own: Any, item: Any) -> Any:
-        place = _place(own, item)
-        if place < 0:
-            raise ValueError("the item is not in the list")
-        return place
-
-    return place_of
+def _index(own: Any, item: Any) -> int:
+    place = _place(own, item)
+    if place < 0:
+        raise ValueError("the item is not in the list")
+    return place
 
 
-@overload_method(ListType, "remove")
-def _remove(own: Any, item: Any) -> Any:
-    def remove(own: Any, item: Any) -> Any:
-        own.pop(own.index(item))
-
-    return remove
-
-
-@overload_method(ListType, "count")
-def _count(own: Any, item: Any) -> Any:
-    def count(own: Any, item: Any) -> Any:
-        found = 0
-        for held in _view(own):
-            found += held == item
-        return found
-
-    return count
+def _count(own: Any, item: Any) -> int:
+    found = 0
+    for held in _view(own):
+        found += held == item
+    return found
 
 
-@overload_method(ListType, "clear")
-def _clear(own: Any) -> Any:
-    def clear(own: Any) -> Any:
-        arrays_of(own.lists).heads[own.agent]["length"] = 0
-
-    return clear
+def _shorten(own: Any, length: int) -> None:
+    arrays_of(own.lists).heads[own.agent]["length"] = length
 
 
-@overload_method(ListType, "array")
-def _array(own: Any) -> Any:
-    return lambda own: _view(own).copy()
-
-
-@overload_method(ListType, "_view", jit_options={"forceinline": True, **WITH_RUNTIME})
-def _own_view(own: Any) -> Any:
-    return lambda own: _view(own)
-
-
-@overload_method(ListType, "_shorten")
-def _shorten(own: Any, length: Any) -> Any:
-    def shorten(own: Any, length: Any) -> Any:
-        arrays_of(own.lists).heads[own.agent]["length"] = length
-
-    return shorten
+for _method in _append, _pop, _index, _count:
+    attach(ListType, _method.__name__[1:], _method)
+for _name in "remove", "clear", "array":
+    attach(ListType, _name, vars(AgentList)[_name])
+attach(ListType, "_shorten", _shorten)
+attach(ListType, "_view", lambda own: _view(own), forceinline=True, **WITH_RUNTIME)

@@ -34,6 +34,7 @@ from learning.sequence import (
 from learning.steps import LAST_WORD
 from learning.turn import (
     ALIGNS,
+    HIDDEN,
     NO_WORD,
     OWN_WORD,
     POINTS,
@@ -46,8 +47,6 @@ from learning.turn import (
 from sim.core.compiling import compiled
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
-HIDDEN = -1
-"""A listener's topic, until the feedback."""
 
 
 class BadAnswerError(Exception):
@@ -317,18 +316,18 @@ def _loop(whole_games: bool) -> Callable[..., int]:
 play, play_whole_games = _loop(False), _loop(True)
 
 
+@compiled
 def one_step(
-    settings: Any, state: Any, step: int, side: Side, moment: Moment, word: int, outcome: int
-) -> int:
-    """Run `speak` (step 0), `interpret` (1), `align` (2) or `reply` (3), and return its answer."""
-    if step == 0:
-        return calls.speak(settings, state, side, moment)  # type: ignore[no-any-return]
-    if step == 1:
-        return calls.interpret(settings, state, side, moment, word)  # type: ignore[no-any-return]
-    if step == 3:
-        return calls.reply(settings, state, side, moment, word)  # type: ignore[no-any-return]
-    calls.align(settings, state, side, moment, word, outcome)
-    return 0
+    settings: Any, state: Any, phase: int, side: Side, moment: Moment, word: int, outcome: int
+) -> Any:
+    """Run the method that a phase calls, and return its answer."""
+    if phase == REPLIES:
+        return calls.reply(settings, state, side, moment, word)
+    if phase == POINTS:
+        return calls.interpret(settings, state, side, moment, word)
+    if phase == ALIGNS:
+        return calls.align(settings, state, side, moment, word, outcome)
+    return calls.speak(settings, state, side, moment)
 
 
 def has_room(settings: Any, state: Any, agent: int) -> Any:

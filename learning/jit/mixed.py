@@ -8,13 +8,12 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from learning.jit.addresses import address_of
-from learning.jit.fields import FieldsType
+from learning.jit.fields import Record
 from learning.jit.player import Caller, CompiledPlayer
 from learning.jit.program import Program
 from learning.jit.translation import KIND, TRACE
+from learning.open_games import Games
 from learning.turn import Setup
 from sim.core.checksums import digest
 
@@ -55,21 +54,17 @@ class MixedProgram(Program):
 _program_of = cache(MixedProgram)
 
 
-class _Addresses:
-    """Shows the settings or the states of all kinds, at an `address` of type `kind`."""
-
-    def __init__(self, parts: Sequence[Any], owner: str = "") -> None:
-        self.shown = [(part.kind, part.address) for part in parts]
-        self.kind = FieldsType("kinds", {str(n): part.kind for n, part in enumerate(parts)}, owner)
-        self._words = np.array([part.address for part in parts], np.int64)
-        self.address = address_of(self._words)
+def _by_kind(parts: Sequence[Any], owner: str = "") -> Record:
+    """Show the settings or the states of all kinds."""
+    return Record({str(number): part for number, part in enumerate(parts)}, owner)
 
 
 class MixedPlayer(CompiledPlayer):
     """The `Player` of a population whose kinds are all compiled."""
 
     def __init__(self, learner: Any, setup: Setup) -> None:
-        self._learner, self._states = learner, _Addresses([])
+        self._learner, self._states = learner, _by_kind([])
+        self._shown: list[Any] = []
         pairs = zip(learner.kinds, learner.views(setup), strict=True)
         self._parts = [Caller(kind.variants(view)) for kind, view in pairs]
         super().__init__([learner], setup)
@@ -78,7 +73,7 @@ class MixedPlayer(CompiledPlayer):
         programs = [part._program for part in self._parts]
         model: Any = type(self._learner)
         program = _program_of(model, *programs)
-        return program, _Addresses([part._settings for part in self._parts], program.name)
+        return program, _by_kind([part._settings for part in self._parts], program.name)
 
     def grow(self, setup: Setup) -> None:
         self._neighbourhoods = setup.neighbourhoods
@@ -86,14 +81,14 @@ class MixedPlayer(CompiledPlayer):
             own = np.array([view.group for view in self._learner.views(setup)])
             self._groups = (own.max(axis=0) * len(own) + own.argmax(axis=0)).astype(np.int32)
 
-    def _memory_types(self, agents: NDArray[np.int32]) -> list[tuple[Any, Any]]:
-        own, memories = self._groups[agents] % len(self._parts), self._program.memory or ()
-        return [(memory, own == n) for n, memory in enumerate(memories) if memory is not None]
+    def _memory_type(self, games: Games, row: int, side: int) -> Any:
+        agent, memories = (games.listener if side else games.speaker)[row], self._program.memory
+        return memories and memories[self._groups[agent] % len(self._parts)]
 
     def _show(self, state: Any, headers: dict[int, Any]) -> Any:
         shown = [part._show(own, headers) for part, own in zip(self._parts, state, strict=True)]
-        if self._states.shown != [(each.kind, each.address) for each in shown]:
-            self._states = _Addresses(shown)
+        if self._shown != (now := [(each.kind, each.address) for each in shown]):
+            self._shown, self._states = now, _by_kind(shown)
         return self._states
 
     def _collect(self, state: Any) -> None:

@@ -3,13 +3,14 @@
 import operator
 from typing import Any
 
-import numpy as np
 from numba import from_dtype, types
-from numba.extending import intrinsic, make_attribute_wrapper, models, register_model
+from numba.extending import make_attribute_wrapper, models, register_model
 
 from learning.jit.addresses import (
     WORD,
-    address_of,
+    attach,
+    emit_struct,
+    emitted,
     known_as,
     lower_builtin,
     overload,
@@ -18,9 +19,9 @@ from learning.jit.addresses import (
     refusal,
     wide,
 )
-from learning.jit.compiled_turn import LINKS, TurnType, Workspace
-from learning.jit.fields import array_words
-from learning.jit.records import RecordType
+from learning.jit.compiled_turn import LINKS, TurnType
+from learning.jit.fields import RecordType
+from learning.jit.list_methods import define_length
 from learning.neighbours import Links, is_neighbour, neighbour_at, row_in_reach, row_of, start_time
 from sim.core.motion import find_in_reach
 from sim.core.numba_internals import RefType, cgutils, iternext_impl
@@ -28,22 +29,6 @@ from sim.core.numba_internals import RefType, cgutils, iternext_impl
 ARRAYS = {name: from_dtype(array.dtype)[:] for name, array in Links()._asdict().items()}
 LINKS_TYPE = RecordType("links", ARRAYS)
 MEMBERS = [("links", LINKS_TYPE), *((name, types.int64) for name in ("start", "length", "own"))]
-INLINED = {"forceinline": True}
-
-
-class LinksHeader:
-    """Shows `Links` to the turns of a workspace."""
-
-    def __init__(self, workspace: Workspace) -> None:
-        self._workspace = workspace
-        self._links: Links | None = None
-
-    def show(self, links: Links) -> None:
-        """Let the next steps read these links."""
-        if links is not self._links:
-            self._links = links
-            self._words = np.array([word for part in links for word in array_words(part)], np.int64)
-            self._workspace.words[LINKS] = address_of(self._words)
 
 
 class NeighboursType(types.SimpleIterableType):  # type: ignore[misc]
@@ -62,41 +47,29 @@ for _name, _ in MEMBERS:
     make_attribute_wrapper(NeighboursType, _name, _name)
 
 
-def _type_neighbours(_: Any, links: Any, start: Any, length: Any, own: Any) -> Any:
-    signature = NEIGHBOURS(*(kind for _, kind in MEMBERS))
-    return signature, lambda _, builder, __, values: cgutils.make_anonymous_struct(builder, values)
+_new_neighbours = emitted(lambda _, links, start, length, own: NEIGHBOURS(*dict(MEMBERS).values()))(
+    emit_struct
+)
 
 
-_new_neighbours = intrinsic(_type_neighbours)
-
-
-@overload_attribute(TurnType, "neighbours", jit_options=INLINED)
 def _neighbours(turn: Any) -> Any:
-    def neighbours(turn: Any) -> Any:
-        if peek_fixed(turn.workspace, LINKS) <= 0:
-            raise ValueError("turn.neighbours needs a run, and a step that names it")
-        links = known_as(peek_fixed(turn.workspace, LINKS), LINKS_TYPE)
-        if len(links.grid):
-            found = find_in_reach(links, links.seat[turn.agent], start_time(links, turn.game))
-            start, length, own = row_in_reach(links, turn.agent, found)
-        else:
-            start, length, own = row_of(links, turn.agent, turn.game)
-        return _new_neighbours(links, start, length, own)
-
-    return neighbours
+    if peek_fixed(turn.workspace, LINKS) <= 0:
+        raise ValueError("turn.neighbours needs a run, and a step that names it")
+    links = known_as(peek_fixed(turn.workspace, LINKS), LINKS_TYPE)
+    if len(links.grid):
+        found = find_in_reach(links, links.seat[turn.agent], start_time(links, turn.game))
+        start, length, own = row_in_reach(links, turn.agent, found)
+    else:
+        start, length, own = row_of(links, turn.agent, turn.game)
+    return _new_neighbours(links, start, length, own)
 
 
-def _define(operation: Any, function: Any) -> None:
-    overload(operation)(lambda row: function if row == NEIGHBOURS else None)
-
-
-_define(len, lambda row: row.length)
-_define(bool, lambda row: row.length > 0)
-_define(operator.not_, lambda row: row.length == 0)
+attach(TurnType, "neighbours", _neighbours, overload_attribute, forceinline=True)
+define_length(NeighboursType, lambda row: row.length)
 
 
 def _define_for_number(operation: Any, function: Any) -> None:
-    @overload(operation, jit_options=INLINED)
+    @overload(operation, jit_options={"forceinline": True})
     def choose(row: Any, number: Any) -> Any:
         if row == NEIGHBOURS and not isinstance(number, types.Integer):
             raise refusal(f"turn.neighbours takes a whole number, not {number}")

@@ -15,6 +15,7 @@ from learning.jit.addresses import address_of
 from learning.jit.compiled_turn import (
     ANSWER,
     LIMIT,
+    LINKS,
     MEMORY,
     MOMENT,
     NO_MEMORY,
@@ -22,35 +23,19 @@ from learning.jit.compiled_turn import (
     Workspace,
     check_memory,
 )
-from learning.jit.fields import DictState, Settings
+from learning.jit.fields import DictState, Record, Settings
 from learning.jit.program import Program, program_of
 from learning.jit.translation import GAME, STEP, TRACE
-from learning.open_games import OPEN, Games
+from learning.neighbours import Neighbourhoods
+from learning.open_games import OPEN, Games, blank_games
 from learning.sequence import OVERHEAR, SPEAK
 from learning.steps import StepError, bad_position, bad_word
-from learning.turn import Outcome, Setup, Turn
+from learning.turn import ALIGNS, POINTS, REPLIES, SAYS, Setup, Turn
 from sim.core.arrays import extended
 from sim.core.numba_internals import address_of_code, as_dtype
 
 INT, INTS = types.int64, types.int32[::1]
-GAMES = types.NamedTuple(
-    [
-        types.uint64[::1],
-        *[types.boolean[::1]] * 2,
-        types.float32[:, ::1],
-        types.int64[::1],
-        *[INTS] * 5,
-        types.int32[:, :, ::1],
-        types.boolean[:, :, ::1],
-        types.float64[:, ::1],
-        *[types.int8[::1], INTS, types.int8[::1], INTS, INTS],
-        *[types.uint8[::1], types.int8[::1], types.int32[:, ::1]],
-        types.float64[:, :, ::1],
-        types.int16[::1],
-        INTS,
-    ],
-    Games,
-)
+GAMES = typeof(blank_games(0, 0, np.zeros((0, 0), np.float32), 0))
 PLAY = (GAMES, INTS, types.int8[::1], INTS, INT, INT, INT, INT)
 ONE_STEP = (INT, SIDE, MOMENT, INT, INT)
 MIN_COMPACTED = 1 << 16
@@ -70,8 +55,7 @@ class Caller:
         self._program, self._settings = self._compile(groups)
         self._workspace = Workspace()
         self._dict = None if self._program.state_module else DictState()
-        self._header = self._program.links_header(self._workspace)
-        self.reads_neighbours = self._header is not None
+        self.reads_neighbours, self._links = self._program.reads_neighbours, Record({})
         self._kind: Any = None
         self._entries: dict[Callable[..., Any], Any] = {}
 
@@ -91,6 +75,13 @@ class Caller:
             )
         self._dict.show(state, headers)
         return self._dict
+
+    def _show_links(self, neighbourhoods: Neighbourhoods | None) -> None:
+        """Let the next steps read the society as it is now."""
+        links = self.reads_neighbours and neighbourhoods and neighbourhoods.links()
+        if links and links is not self._links.value:
+            self._links = Record(links)
+            self._workspace.words[LINKS] = self._links.address
 
     def _collect(self, state: Any) -> None:
         if self._dict is not None:
@@ -171,8 +162,7 @@ class CompiledPlayer(Caller):
         workspace = self._workspace
         if not self._checked:
             self._check(games, rows, through)
-        if self._header and self._neighbourhoods:
-            self._header.show(self._neighbourhoods.links())
+        self._show_links(self._neighbourhoods)
         if self._resumed:
             self._park_restored(state, games)
         workspace.fit(games.scene.shape[2] * games.readings.shape[1])
@@ -222,12 +212,7 @@ class CompiledPlayer(Caller):
 
     def _memory_type(self, games: Games, row: int, side: int) -> Any:
         """Return the type of `turn.memory` on one side of a game, or None."""
-        agents = (games.listener if side else games.speaker)[[row]]
-        return next((kind for kind, own in self._memory_types(agents) if own[0]), None)
-
-    def _memory_types(self, agents: NDArray[np.int32]) -> list[tuple[Any, Any]]:
-        """Return each type of `turn.memory`, with which of these agents have it."""
-        return [(self._program.memory, np.ones(len(agents), bool))]
+        return self._program.memory
 
     def _check(self, games: Games, *entries: NDArray[Any]) -> None:
         """Refuse, at the first call, arrays that compiled code would misread."""
@@ -262,9 +247,7 @@ class CompiledPlayer(Caller):
     def _compact(self, games: Games) -> None:
         rows, places = self._parked(games)
         held = places != NO_MEMORY
-        agents = np.column_stack([games.speaker[rows], games.listener[rows]])[held]
-        kinds = self._memory_types(agents)
-        places[held] = self._workspace.compact(kinds, places[held])
+        places[held] = self._workspace.compact(places[held])
         games.notes[rows, :, 0] = places
         self._compact_at = 2 * self._workspace.length + max(MIN_COMPACTED, len(games.step))
 
@@ -275,18 +258,8 @@ class CompiledRules(Caller):
     def __init__(self, groups: Sequence[Any], group: int) -> None:
         super().__init__(groups)
         self._group, self._scene = group, np.zeros(0, np.int32)
-
-    def speak(self, state: Any, turn: Turn) -> int:
-        return self._step(0, state, turn)
-
-    def reply(self, state: Any, turn: Turn, word: int) -> int:
-        return self._step(3, state, turn, word)
-
-    def interpret(self, state: Any, turn: Turn, word: int) -> int:
-        return self._step(1, state, turn, word)
-
-    def align(self, state: Any, turn: Turn, word: int, outcome: Outcome) -> None:
-        self._step(2, state, turn, word, outcome)
+        steps: Any = (partial(self._step, phase) for phase in (SAYS, REPLIES, POINTS, ALIGNS))
+        self.speak, self.reply, self.interpret, self.align = steps
 
     def read_gauges(self, state: Any) -> tuple[int, ...]:
         return self._call(state, loop.read_gauges, ())[:-1]  # type: ignore[no-any-return]
@@ -294,12 +267,11 @@ class CompiledRules(Caller):
     def settled(self, state: Any) -> bool:
         return bool(self._call(state, loop.settled, ()))
 
-    def _step(self, step: int, state: Any, turn: Turn, word: int = 0, outcome: int = 0) -> int:
+    def _step(self, phase: int, state: Any, turn: Turn, word: int = 0, outcome: int = 0) -> int:
         program, workspace, side = self._program, self._workspace, int(not turn.speaking)
         if program.state_module and not self._call(state, loop.has_room, (INT,), turn.agent):
             state.make_room(turn.agent, turn.agent)
-        if self._header and turn.neighbourhoods:
-            self._header.show(turn.neighbourhoods.links())
+        self._show_links(turn.neighbourhoods)
         percepts = np.ascontiguousarray(turn.percepts, np.float32)
         readable = np.ascontiguousarray(turn.readable, np.bool_)
         size, sensors = percepts.shape
@@ -320,7 +292,7 @@ class CompiledRules(Caller):
             *(workspace.address, next(_stamps)),
         )
         moment = turn.phase, turn.learning, turn.topic, turn.draw, turn.reply
-        answer: int = self._call(state, loop.one_step, ONE_STEP, step, own, moment, word, outcome)
+        answer: int = self._call(state, loop.one_step, ONE_STEP, phase, own, moment, word, outcome)
         if program.memory is not None:
             turn.memory = workspace.read(program.memory, int(workspace.words[MEMORY + side]))
         return answer

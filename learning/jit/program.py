@@ -13,10 +13,9 @@ import numba
 from numba import NumbaError, UnsupportedBytecodeError, types
 
 from learning import code
-from learning.jit import fields
+from learning.jit import fields, neighbours
 from learning.jit.addresses import HINT
-from learning.jit.compiled_turn import FirstMemory, TurnType, Workspace
-from learning.jit.neighbours import LinksHeader
+from learning.jit.compiled_turn import FirstMemory, TurnType
 from learning.jit.translation import GAME, LINE, MAX_LINES, STEP, TRACE, Context, pipeline
 from learning.steps import StepError
 from learning.turn import Outcome
@@ -95,9 +94,10 @@ class Program:
     def _named(self) -> set[str]:
         return set().union(*(names(function.__code__) for function in self._functions))
 
-    def links_header(self, workspace: Workspace) -> LinksHeader | None:
-        """Return what shows the society to the steps, or None if none reads `turn.neighbours`."""
-        return LinksHeader(workspace) if "neighbours" in self._named else None
+    @property
+    def reads_neighbours(self) -> bool:
+        """Whether a step may read `turn.neighbours`."""
+        return "neighbours" in self._named
 
     def settings(self, model: Any) -> set[str]:
         """Return the attributes of a class with this program that the steps may read."""
@@ -134,7 +134,9 @@ class Program:
     def version(self) -> str | None:
         """Return what stands for the code on disk, or None if it must stay off the disk."""
         ours = [base.__module__ for base in self._model.__mro__ if code.is_built_in(base)]
-        sources = sources_checksum(*ours, (self.state_module or fields).__name__)
+        sources = sources_checksum(
+            *ours, (self.state_module or fields).__name__, neighbours.__name__
+        )
         return f"{self.name} {sources}" if self.is_current() else None
 
     def culprit(self) -> "Program":

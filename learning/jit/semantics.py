@@ -8,9 +8,8 @@ from collections.abc import Container, Iterator
 from typing import Any
 
 from numba import types
-from numba.extending import intrinsic
 
-from learning.jit.addresses import overload
+from learning.jit.addresses import by_types, emitted
 from sim.core.numba_internals import compute_cfg_from_blocks, definition, index_definitions, ir
 
 POWERS = (operator.pow, operator.ipow)
@@ -105,15 +104,10 @@ def _emit_raise(context: Any, builder: Any, when: Any, error: type[Exception], t
         context.call_conv.return_user_exc(builder, error, (text,))
 
 
-def _require_value(_: Any, assigned: Any, message: Any) -> Any:
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        missing = builder.not_(values[0])
-        _emit_raise(context, builder, missing, UnboundLocalError, message.literal_value)
-
-    return types.void(types.boolean, message), lower
-
-
-_require = intrinsic(prefer_literal=True)(_require_value)
+@emitted(lambda _, assigned, message: types.void(types.boolean, message), literal=True)
+def _require(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    message = signature.args[1].literal_value
+    _emit_raise(context, builder, builder.not_(values[0]), UnboundLocalError, message)
 
 
 # A whole number to a negative power, which numba takes for zero.
@@ -136,23 +130,18 @@ def _power(scope: Any, line: Any, exponent: Any) -> list[Any]:
     return lines
 
 
+@by_types
 def _as_float(base: Any, exponent: Any) -> Any:
     """Return a whole number as a float."""
-
-
-def _as_base(base: Any, exponent: Any) -> Any:
-    """Return the base, unless the power is a fraction that its type cannot hold."""
-
-
-@overload(_as_float)
-def _compiled_as_float(base: Any, exponent: Any) -> Any:
     if isinstance(base, types.Integer):
         return lambda base, exponent: float(base)
     return lambda base, exponent: base
 
 
-@overload(_as_base)
-def _compiled_as_base(base: Any, exponent: Any) -> Any:
+@by_types
+def _as_base(base: Any, exponent: Any) -> Any:
+    """Return the base, unless the power is a fraction that its type cannot hold."""
+
     def checked(base: Any, exponent: Any) -> Any:
         if exponent < 0 and abs(base) != 1:
             raise ValueError("a negative power needs a float as its base, as in 2.0 ** n")
@@ -202,26 +191,17 @@ def _holders(body: Any, key: str, lines: list[Any]) -> Iterator[Any]:
             yield line.target
 
 
+@by_types
 def _detached(value: Any) -> Any:
     """Return a copy of an array, and anything else as it is."""
-
-
-@overload(_detached)
-def _compiled_detached(value: Any) -> Any:
     return (lambda value: value.copy()) if isinstance(value, types.Array) else lambda value: value
 
 
-def _check_fits(_: Any, array: Any, number: Any) -> Any:
+@emitted(lambda _, array, number: types.void(array, number))
+def check_fits(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """Raise `OverflowError`, as NumPy does, for a whole number that an array cannot hold."""
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        item, given = getattr(array, "dtype", None), types.unliteral(number)
-        if isinstance(item, types.Integer) and given == types.int64 and item.bitwidth < 64:
-            stored = context.cast(builder, values[1], given, item)
-            lost = builder.icmp_signed("!=", context.cast(builder, stored, item, given), values[1])
-            _emit_raise(context, builder, lost, OverflowError, f"the number does not fit {item}")
-
-    return types.void(array, number), lower
-
-
-check_fits = intrinsic(_check_fits)
+    item, given = getattr(signature.args[0], "dtype", None), types.unliteral(signature.args[1])
+    if isinstance(item, types.Integer) and given == types.int64 and item.bitwidth < 64:
+        stored = context.cast(builder, values[1], given, item)
+        lost = builder.icmp_signed("!=", context.cast(builder, stored, item, given), values[1])
+        _emit_raise(context, builder, lost, OverflowError, f"the number does not fit {item}")

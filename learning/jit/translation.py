@@ -15,10 +15,9 @@ import numpy as np
 from llvmlite.binding import add_symbol
 from llvmlite.ir import ArrayType, GlobalVariable
 from numba import NumbaError, UnsupportedBytecodeError, types
-from numba.extending import intrinsic
 
 from learning import code
-from learning.jit.addresses import WORD, address_of, refusal
+from learning.jit.addresses import WORD, address_of, emitted, refusal
 from learning.jit.compiled_turn import remember
 from learning.jit.semantics import as_in_python, call, is_operation
 from sim.core.numba_internals import (
@@ -230,11 +229,9 @@ def emit_note(builder: Any, place: int, value: Any) -> None:
     builder.store(value, builder.gep(trace, [WORD(0), WORD(place)]))
 
 
-def _type_note_line(_: Any, line: Any) -> Any:
-    return types.void(types.int64), lambda _, builder, __, values: emit_note(builder, LINE, *values)
-
-
-_note_line = intrinsic(_type_note_line)
+@emitted(lambda _, line: types.void(types.int64))
+def _note_line(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    emit_note(builder, LINE, *values)
 
 
 def _is_first_argument(line: Any) -> bool:

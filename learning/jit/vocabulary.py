@@ -1,6 +1,5 @@
 """A `Vocabulary` as compiled steps see it. Its methods are compiled as they are written."""
 
-from functools import wraps
 from typing import Any
 
 import numpy as np
@@ -10,9 +9,9 @@ from learning.jit.addresses import (
     AddressType,
     address_of,
     array_at,
+    attach,
     known_as,
     overload_attribute,
-    overload_method,
     peek_fixed,
     register,
     start_of,
@@ -25,7 +24,7 @@ HELD, COUNTS, TALLY, NEXT_WORD = range(4)
 """The addresses in a header."""
 NUMBERS, WORDS = types.int64[::1], types.Array(types.int32, 1, "C", readonly=True)
 LISTS = ListsType(types.int32)
-INLINED = {"forceinline": True, **WITH_RUNTIME}
+INLINED: dict[str, Any] = {"forceinline": True, **WITH_RUNTIME}
 
 
 class VocabularyType(AddressType):
@@ -58,11 +57,6 @@ def _words(self: Any, agent: int) -> Any:
     return array_at(start_of(held), held.shape, WORDS)
 
 
-def _define(overload: Any, name: str, function: Any) -> None:
-    chooser = wraps(function)(lambda *arguments, **named: function)
-    overload(VocabularyType, name, jit_options=INLINED)(chooser)
-
-
 ATTRIBUTES = {
     "_held": lambda self: known_as(peek_fixed(self, HELD), LISTS),
     "_counts": lambda self: known_as(peek_fixed(self, COUNTS), LISTS),
@@ -70,9 +64,12 @@ ATTRIBUTES = {
     "next_word": lambda self: array_at(peek_fixed(self, NEXT_WORD), (1,), NUMBERS),
     **{name: vars(Vocabulary)[name].fget for name in ("total", "distinct", "agreed")},
 }
+METHODS = {
+    "words": _words,
+    "holds": lambda self, agent, word: word in self._held[agent],
+    **{name: vars(Vocabulary)[name] for name in ("coin", "add", "note_game", "_note_consensus")},
+}
 for _name, _function in ATTRIBUTES.items():
-    _define(overload_attribute, _name, _function)
-for _name in "coin", "add", "note_game", "_note_consensus":
-    _define(overload_method, _name, vars(Vocabulary)[_name])
-_define(overload_method, "words", _words)
-_define(overload_method, "holds", lambda self, agent, word: word in self._held[agent])
+    attach(VocabularyType, _name, _function, overload_attribute, **INLINED)
+for _name, _function in METHODS.items():
+    attach(VocabularyType, _name, _function, **INLINED)

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from learning.conventions import Convention
+from learning.conventions.convention import preset_words
 from learning.learner import State
-from learning.presets import preset_words
 from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
 
 

@@ -14,8 +14,14 @@ import polars as pl
 from pydantic import Field, field_validator, model_validator
 
 from learning.models.hugging_face import HuggingFaceModel
-from learning.models.policy import TableLearner, require_name
-from learning.models.policy_table import SIDES, History, PolicyTable, histories
+from learning.models.policy import (
+    SIDES,
+    History,
+    PolicyTable,
+    TableLearner,
+    histories,
+    require_name,
+)
 from learning.turn import Setup
 from learning.vocabulary import pronounce
 from sim.core.answers import Answers, current

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from learning import Outcome, Player, Turn
 from learning.sequence import ADVISING_STEPS, LAST_STEP, OVERHEAR, SEQUENCE, SPEAKER
 from sim.games import filling, ordering
-from sim.games.columns import NOT_OVERHEARD, Order, Queue
 from sim.games.delays import advice_arrivals
+from sim.games.filling import NOT_OVERHEARD
 from sim.games.log import LogBuffer
+from sim.games.ordering import Order, Queue
 from sim.games.step_player import open_games
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation

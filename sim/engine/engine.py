@@ -32,9 +32,8 @@ from sim.settings.counts import in_games
 from sim.settings.display import brief
 from sim.settings.stop import When
 from sim.settings.who import EVERYONE
-from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
-from sim.state.plan import RunPlan
+from sim.state.plan import EvaluationMode, RunPlan
 from sim.state.simulation import Simulation
 from sim.state.worlds import ActiveWorlds
 from sim.worlds import World

@@ -14,8 +14,7 @@ from learning.open_games import OPEN, Games
 from sim.core.arrays import Floats, Ids, Integers, Mask
 from sim.core.compiling import called, compiled, loop
 from sim.core.numba_internals import call_at
-from sim.games.columns import NOT_OVERHEARD, LogColumns
-from sim.games.filling import first_open
+from sim.games.filling import NOT_OVERHEARD, LogColumns, first_open
 from sim.games.tie_rules import WEIGH, Rule, Work, choose_ties, move_values
 from topology.links import adjacency
 from topology.links.adjacency import COMPONENTS, ISOLATES, RATE, UNKNOWN, Adjacency

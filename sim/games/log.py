@@ -12,7 +12,7 @@ from learning import NO_WORD
 from learning.open_games import OPEN
 from sim.core.arrays import Integers
 from sim.errors import InputError
-from sim.games.columns import LogColumns
+from sim.games.filling import LogColumns
 from sim.games.log_writer import COLUMNS, LogWriter
 from sim.metrics.inventory import SILENCE, InventoryWindows, said_in
 from sim.metrics.log import Columns, as_frame

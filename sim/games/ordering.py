@@ -4,17 +4,37 @@ Delays and losses are drawn when a game starts, and do not depend on what agents
 is known before any step runs. Rows are in the order of games, which settles ties as SimPy's does.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import NDArray
 
 from learning import Games, Outcome
 from learning.open_games import NEVER_LOST, OPEN
 from learning.sequence import LAST_STEP, MESSAGES, OVERHEAR, OVERHEARD_STEPS, SPEAK
 from sim.core.arrays import Floats
 from sim.core.compiling import compiled, loop
-from sim.games.columns import NOT_OVERHEARD, Order, Queue
+from sim.games.filling import NOT_OVERHEARD
 
 UNHEARD = int(Outcome.LOST)
 """The outcome of a bystander's row whose word or feedback never arrives."""
+
+
+class Queue(NamedTuple):
+    """The messages in flight: a binary heap by time and row, with at most one for each row."""
+
+    time: NDArray[np.float64]
+    row: NDArray[np.int32]
+    step: NDArray[np.int8]
+    """The step that its arrival sets off."""
+    size: NDArray[np.int64]
+
+
+class Order(NamedTuple):
+    """What a player runs: row `rows[i]`, from its next step through step `through[i]`."""
+
+    rows: NDArray[np.int32]
+    through: NDArray[np.int8]
 
 
 @loop()

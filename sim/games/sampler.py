@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.games import filling
-from sim.games.columns import Perception, Scenes
+from sim.games.filling import Perception, Scenes
 from sim.games.log import LogBuffer
 from sim.games.table import GameTable
 from sim.randomness import Streams

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain, repeat
 from typing import Any, Literal, Protocol
 
@@ -10,15 +11,8 @@ from numpy.typing import NDArray
 
 from learning import NO_WORD, UNKNOWN, Games, Learner, Outcome, Setup, Steps, Turn
 from learning.open_games import OPEN
-from learning.sequence import (
-    LAST_STEP,
-    LISTENER,
-    OVERHEAR,
-    SPEAKER,
-    Call,
-    calls,
-)
-from learning.turn import ALIGNS, OWN_WORD, POINTS, REPLIES, SAYS
+from learning.sequence import LAST_STEP, LISTENER, OVERHEAR, SPEAKER, Call, calls
+from learning.turn import ALIGNS, HIDDEN, OWN_WORD, POINTS, REPLIES, SAYS
 from sim.core.draws import FIRST_OWN, uniforms
 from sim.games.table import GameTable
 from sim.state.knowledge import checked_gauges
@@ -27,31 +21,19 @@ SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, O
 StepName = Literal["speak", "reply", "interpret", "align"]
 RESULTS = ("step", "word", "pointing", "outcome", "coherent", "reply")
 """The columns of the table that steps change."""
-HIDDEN = -1
-"""A turn's topic, while the agent does not know it."""
 
 
-def _unpacked(call: Call) -> tuple[int, int, int, bool, int]:
+def _unpacked(call: Call) -> tuple[Any, ...]:
     """A call as a plain tuple, which Python unpacks faster, with the place of its draw last."""
-    draw = call.phase + (call.side if call.phase == ALIGNS else 0)
-    return (
-        call.step,
-        call.side,
-        call.phase,
-        call.knows_topic,
-        OWN_WORD if call.phase == REPLIES else draw,
-    )
+    draw = {ALIGNS: ALIGNS + call.side, REPLIES: OWN_WORD}.get(call.phase, call.phase)
+    return *call[:4], draw
 
 
-STEPS = range(OVERHEAR + 1)
-CALLS_THROUGH = [
-    [
-        [[_unpacked(call) for call in calls(first, last, replies)] for last in STEPS]
-        for first in STEPS
-    ]
-    for replies in (False, True)
-]
-"""By whether the learner replies, and by first and last step."""
+@cache
+def _calls_through(replies: bool) -> list[list[list[tuple[Any, ...]]]]:
+    """The calls of a game, by first and last step."""
+    steps = range(OVERHEAR + 1)
+    return [[[*map(_unpacked, calls(first, last, replies))] for last in steps] for first in steps]
 
 
 def judge(pointing: int, topic: int) -> Outcome:
@@ -139,7 +121,7 @@ class StepPlayer:
         self.steps = steps = steps or learner.steps(setup)
         self._speak, self._interpret, self._align = steps.speak, steps.interpret, steps.align
         self._reply = steps.reply if learner.replies else None
-        self._calls = CALLS_THROUGH[learner.replies]
+        self._calls = _calls_through(learner.replies)
         self._gauged = bool(learner.gauges)
         self.open: dict[int, OpenGame] = {}
         """By row."""

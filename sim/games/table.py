@@ -7,32 +7,15 @@ from numpy.typing import NDArray
 
 from learning import GAP, NO_WORD, Games, Outcome, Player
 from learning.neighbours import Neighbourhoods
-from learning.open_games import OPEN
+from learning.open_games import OPEN, PER_ROW, blank_games
 from learning.sequence import INTERPRET, LAST_STEP, OVERHEAR, SPEAK
 from sim.games import filling
-from sim.games.columns import NOT_OVERHEARD
+from sim.games.filling import NOT_OVERHEARD
 from sim.worlds import Catalogue
 
 Rows = NDArray[np.int32]
-PER_ROW = Games._fields[Games._fields.index("game") :]
 SAVED = tuple(name for name in PER_ROW if name not in ("scene", "notes", "gauges"))
 MIN_ROWS = 64
-
-
-def _blank(rows: int, entities: int, sensors: int, gauges: int) -> dict[str, NDArray[Any]]:
-    shapes = {"scene": (2, entities), "readable": (2, sensors), "draws": (3,)}
-    shapes |= {"gauges": (gauges,), "notes": (2, 2)}
-    types: dict[str, Any] = {
-        "game": np.int64,
-        "readable": bool,
-        "outcome": np.uint8,
-        "world": np.int16,
-    }
-    types |= dict.fromkeys(["draws", "notes"], np.float64)
-    types |= dict.fromkeys(["lost_after", "step", "coherent"], np.int8)
-    columns = {n: np.zeros((rows, *shapes.get(n, ())), types.get(n, np.int32)) for n in PER_ROW}
-    columns["size"][:], columns["world"][:] = 1, -1
-    return columns
 
 
 class GameTable:
@@ -53,8 +36,7 @@ class GameTable:
         self.layout = 0
         """Rises whenever open rows move. `moved` then holds the row that each was in before."""
         self.moved: Rows = np.empty(0, np.int32)
-        nobody = np.zeros(0, bool)
-        self._shared = np.array([key], np.uint64), nobody, nobody
+        self._shared: dict[str, Any] = {"key": np.array([key], np.uint64)}
         self.clear(catalogue)
 
     def clear(self, catalogue: Catalogue) -> None:
@@ -68,18 +50,18 @@ class GameTable:
 
     def _allocate(self, rows: int) -> None:
         entities, readings = self.catalogue.largest, self._worlds
-        sensors = readings.shape[1]
         if self._distorts:
-            readings = np.empty((len(readings) + 2 * rows * entities, sensors), np.float32)
+            own = 2 * rows * entities
+            readings = np.empty((len(readings) + own, readings.shape[1]), np.float32)
             readings[: len(self._worlds)] = self._worlds
-        columns = _blank(rows, entities, sensors, self._gauges)
-        self.games = Games(*self._shared, np.ascontiguousarray(readings), **columns)
+        blank = blank_games(rows, entities, np.ascontiguousarray(readings), self._gauges)
+        self.games: Games = blank._replace(**self._shared)
         self.arrival = np.zeros((rows, LAST_STEP + 1))
         """When each step of a row is due. A bystander's only one is in the first column."""
 
     def set_agents(self, learns: NDArray[np.bool_], speaks: NDArray[np.bool_]) -> None:
         """Say who learns and who speaks from now on."""
-        self._shared = self._shared[0], learns, speaks
+        self._shared.update(learns=learns, speaks=speaks)
         self.games = self.games._replace(learns=learns, speaks=speaks)
 
     def set_key(self, key: int) -> None:

@@ -21,7 +21,7 @@ from sim.runs.live import start
 from sim.runs.starting import resume, run
 from sim.scenario import Scenario
 from sim.settings.channel import Channel
-from sim.state.controls import EvaluationMode
+from sim.state.plan import EvaluationMode
 from sim.state.simulation import Simulation
 from topology import Full
 

@@ -27,8 +27,8 @@ from sim.runs.stored_run import Built, StoredRun
 from sim.runs.summary import conclude, going_on, reads_test
 from sim.scenario import Scenario
 from sim.settings.groups import combined
-from sim.state.controls import EvaluationMode
 from sim.state.origin import Origin
+from sim.state.plan import EvaluationMode
 from topology import Society, Topology
 
 Played = tuple[dict[str, Any], pl.DataFrame | None]

@@ -22,7 +22,7 @@ from sim.runs.stored_run import write_inputs
 from sim.runs.summary import conclude, notices, reads_test
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
-from sim.state.controls import EvaluationMode
+from sim.state.plan import EvaluationMode
 
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.

@@ -1,14 +1,15 @@
 """All that a run records besides its games: events, moves, evaluations and changes of society."""
 
+import io
 from functools import cached_property
-from itertools import compress
-from typing import Any, NamedTuple
+from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from sim.state.growing_table import TableArchive
+from sim.core.stored import checked
 from sim.state.knowledge_records import KnowledgeRecords
 from topology import Society
 from topology.basics.travel import JOURNEY
@@ -37,13 +38,52 @@ ALWAYS_LISTED = 100
 OPEN_CELLS = 2**18
 """A table's newest entries are compressed once they take about as much memory as so many ids."""
 ENTRY_CELLS = 32
+TEXTS = {"events": ("name", "kind", "detail", "phase"), "observations": ("name",)}
+PARTS = {
+    "events": ("texts", "text", "agents", "hits", "isolates", "components"),
+    "observations": ("texts", "text", "agent", "value"),
+    "graph_changes": ("change", "source", "target", "value"),
+    **dict.fromkeys(["joined", "left"], ("agent",)),
+}
+"""What an entry has after its number of rows, its game and its time.
+
+A column is an array, or one number or None for all rows. `text` chooses each row's values of the
+table's `TEXTS` among `texts`, and `hits` counts its `agents`.
+"""
 
 
-class _Rows(NamedTuple):
-    """Many rows of a table, as one entry."""
+class TableArchive:
+    """The parts of a table, each as a compressed Arrow file in memory."""
 
-    columns: dict[str, NDArray[Any]]
-    texts: list[tuple[str, str, str]]
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self._schema = schema
+        self._parts: list[bytes] = []
+        self.rows = 0
+
+    def add(self, part: pl.DataFrame) -> None:
+        """Append rows that have the table's columns."""
+        part.write_ipc(file := io.BytesIO(), compression="zstd")
+        self._parts.append(file.getvalue())
+        self.rows += len(part)
+
+    def parts(self) -> list[pl.DataFrame]:
+        """Return the table in parts, of which there is at least one."""
+        return [pl.DataFrame(schema=self._schema), *map(pl.read_ipc, self._parts)]
+
+    def save(self) -> dict[str, Any]:
+        """Return the parts as they are, for a checkpoint."""
+        content = np.frombuffer(b"".join(self._parts), np.uint8)
+        return {"content": content, "ends": np.cumsum([*map(len, self._parts)], dtype=np.int64)}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `save` returned, or raise `ValueError` if it is another table."""
+        content = checked(saved["content"], "tables", np.uint8, (None,))
+        ends = checked(saved["ends"], "tables' parts", np.int64, (None,), 0, len(content))
+        self._parts, self.rows = [part.tobytes() for part in np.split(content, ends)[:-1]], 0
+        for part in map(pl.read_ipc, self._parts):
+            if part.schema != pl.Schema(self._schema):
+                raise ValueError(f"a stored table must have the columns {list(self._schema)}")
+            self.rows += len(part)
 
 
 class EventLog:
@@ -73,10 +113,13 @@ class EventLog:
 
     def note(self, table: str, /, **row: Any) -> None:
         """Add a row to `events` or `evaluations`, with a keyword for each column."""
-        hit = None
-        if table == "events":
-            hit = row["agents"] = self._unless_repeated(row["name"], row["agents"])
-        self._add(table, row, 0 if hit is None else len(hit))
+        if table == "evaluations":
+            self._open[table].append(row)
+            return
+        hit = self._unless_repeated(row["name"], row["agents"])
+        texts, hits = [tuple(map(row.get, TEXTS[table]))], -1 if hit is None else len(hit)
+        counts = row.get("isolates"), row.get("components")
+        self._add(table, (1, row["game"], row["time"], texts, 0, hit, hits, *counts), hits)
 
     def _unless_repeated(self, name: str, agents: ArrayLike) -> NDArray[np.int32] | None:
         last, hit = self._last_hit.get(name), np.asarray(agents, np.int32).reshape(-1)
@@ -104,17 +147,20 @@ class EventLog:
         start, name = len(agents) - columns["hits"][-1], texts[columns["text"].item(-1)][0]
         if self._unless_repeated(name, agents[start:]) is None:
             agents, columns["hits"][-1] = agents[:start], -1
-        self._add("events", _Rows(columns | {"agents": agents}, texts), 4 * len(columns["text"]))
+        counts = (np.where(columns[n] < 0, np.nan, columns[n]) for n in ("isolates", "components"))
+        rows, starts = len(columns["text"]), [(*text, "start") for text in texts]
+        parts = starts, columns["text"], agents, columns["hits"], *counts
+        self._add("events", (rows, columns["game"], columns["time"], *parts), 4 * rows)
 
     def note_rows(self, table: str, /, **columns: NDArray[Any]) -> None:
         """Add rows to `graph_changes`, `joined` or `left`, with an array for each column."""
         if rows := len(columns["game"]):
-            self._add(table, _Rows(columns, []), 4 * rows)
+            self._add(table, (rows, *(columns[name] for name in SCHEMAS[table])), 4 * rows)
 
     def note_each(self, table: str, agents: NDArray[np.int32], game: int, time: float) -> None:
         """Note that these agents have `joined` or `left` at this moment."""
-        if len(agents):
-            self._add(table, (game, time, agents), len(agents))
+        if rows := len(agents):
+            self._add(table, (rows, game, time, agents), rows)
 
     def note_moves(self, moves: NDArray[Any]) -> None:
         """Note travellers' moves, as `Society.moves` reports them."""
@@ -124,13 +170,14 @@ class EventLog:
         self, game: int, time: float, name: str, agents: NDArray[Any] | None, values: NDArray[Any]
     ) -> None:
         """Note a measure's values for these agents, or its one value for the population."""
-        self._add("observations", (game, time, name, agents, values), 3 * len(values))
+        rows = len(values)
+        self._add("observations", (rows, game, time, [(name,)], 0, agents, values), 3 * rows)
 
     def note_society(self, society: Society, game: int, time: float) -> None:
         """Note the changes to the graph since the last call as made at this moment."""
         for changes in society.take_history():
-            if len(changes.source):
-                self._add("graph_changes", (game, time, *changes), 4 * len(changes.source))
+            if rows := len(changes.source):
+                self._add("graph_changes", (rows, game, time, *changes), 4 * rows)
 
     def count(self, table: str) -> int:
         """The number of rows in a table so far."""
@@ -177,91 +224,50 @@ class EventLog:
 
 def _frame(table: str, entries: list[Any]) -> pl.DataFrame:
     """Return a table's entries, of which there is at least one, as rows."""
-    many = [type(entry) is _Rows for entry in entries]
-    if not any(many):
-        return _frame_of_moments(table, entries)
-    blocks = _frame_of_blocks(table, list(compress(entries, many)))
-    if all(many):
-        return blocks
-    others = [entry for entry in entries if type(entry) is not _Rows]
-    ids = 3 if table == "graph_changes" else 2
-    lengths = [
-        len(entry.columns["game"]) if block else 1 if table == "events" else len(entry[ids])
-        for entry, block in zip(entries, many, strict=True)
-    ]
-    in_block = np.repeat(many, lengths)
-    rows = np.where(in_block, in_block.cumsum(), len(blocks) + (~in_block).cumsum()) - 1
-    return pl.concat([blocks, _frame_of_moments(table, others)], rechunk=True)[rows]
-
-
-def _frame_of_blocks(table: str, blocks: list[_Rows]) -> pl.DataFrame:
-    schema = SCHEMAS[table]
-    columns: dict[str, Any] = {
-        name: np.concatenate([block.columns[name] for block in blocks])
-        for name in blocks[0].columns
-    }
-    if table == "graph_changes":
-        columns["change"] = pl.Series(CHANGES, dtype=schema["change"]).gather(columns["change"])
-    if table != "events":
-        return pl.DataFrame(columns, schema=schema, nan_to_null=True)
-    starts = np.cumsum([0, *(len(block.texts) for block in blocks[:-1])])
-    text = columns.pop("text") + np.repeat(starts, [len(block.columns["text"]) for block in blocks])
-    texts = [(*each, "start") for block in blocks for each in block.texts]
-    words = pl.DataFrame(texts, ["name", "kind", "detail", "phase"], orient="row")[text]
-    columns["agents"] = _lists(columns.pop("hits"), columns["agents"])
-    counts = pl.col("isolates", "components").cast(pl.Int32)
-    frame: pl.DataFrame = words.with_columns(**columns).with_columns(
-        pl.when(counts >= 0).then(counts)
-    )
-    return frame.select(*schema)
-
-
-def _frame_of_moments(table: str, entries: list[Any]) -> pl.DataFrame:
-    schema = SCHEMAS[table]
-    columns: dict[str, Any]
-    if table in ("joined", "left"):
-        game, time, agents = zip(*entries, strict=True)
-        columns = _repeated(agents, game=game, time=time) | {"agent": np.concatenate(agents)}
-    elif table == "moves":
+    schema, texts = SCHEMAS[table], TEXTS.get(table, ())
+    if table == "evaluations":
+        return pl.DataFrame(entries, schema=schema)
+    if table == "moves":
         moves = np.frombuffer(b"".join(entries), JOURNEY)
-        columns = {name: moves[name].copy() for name in ("game", "agent", "place")}
+        columns: dict[str, Any] = {name: moves[name].copy() for name in ("game", "agent", "place")}
         columns["time"] = moves["due"].copy()
         columns["move"] = pl.Series(["depart", "arrive"]).gather(moves["moves"] % 2)
-    elif table == "observations":
-        game, time, name, agents, values = zip(*entries, strict=True)
-        columns = _repeated(values, game=game, time=time, name=range(len(name)))
-        columns["name"] = pl.Series(name).gather(columns["name"])
-        columns["agent"] = _joined(agents, values).cast(pl.Int32)
-        columns["value"] = _joined(values, values)
-    elif table == "graph_changes":
-        game, time, kind, sources, targets, values = zip(*entries, strict=True)
-        columns = _repeated(sources, game=game, time=time, change=kind)
-        columns["change"] = pl.Series(CHANGES, dtype=schema["change"]).gather(columns["change"])
-        columns["source"] = np.concatenate(sources)
-        columns["target"] = _joined(targets, sources).cast(pl.Int32)
-        columns["value"] = _joined(values, sources)
-    else:
-        columns = {name: [row.get(name) for row in entries] for name in schema}
-        if table == "events":
-            hits = columns["agents"]
-            lengths = np.array([-1 if hit is None else len(hit) for hit in hits])
-            ids = np.concatenate([np.empty(0, np.int32), *(hit for hit in hits if hit is not None)])
-            columns["agents"] = _lists(lengths, ids)
+        return pl.DataFrame(columns, schema=schema)
+    names = "rows", "game", "time", *PARTS[table]
+    parts = dict(zip(names, zip(*entries, strict=True), strict=True))
+    lengths = np.array(parts["rows"])
+
+    def numbers(name: str, kind: Any = pl.Int64) -> pl.Series:
+        return _joined(parts[name], lengths).cast(kind)
+
+    columns = {name: numbers(name, kind) for name, kind in schema.items() if kind.is_numeric()}
+    if texts:
+        starts = np.cumsum([0, *map(len, parts["texts"][:-1])])
+        chosen = numbers("text").to_numpy() + np.repeat(starts, lengths)
+        for name, choices in zip(texts, zip(*chain(*parts["texts"]), strict=True), strict=True):
+            columns[name] = pl.Series(choices, dtype=pl.String).gather(chosen)
+    if table == "graph_changes":
+        columns["change"] = pl.Series(CHANGES, dtype=schema["change"]).gather(numbers("change"))
+    if table == "events":
+        hit = [ids for ids in parts["agents"] if ids is not None]
+        ids = np.concatenate([np.empty(0, np.int32), *hit])
+        columns["agents"] = _lists(numbers("hits").to_numpy(), ids)
     return pl.DataFrame(columns, schema=schema)
 
 
-def _repeated(blocks: tuple[NDArray[Any], ...], **values: Any) -> dict[str, Any]:
-    """Return each of these values once for every entry of its block."""
-    lengths = np.fromiter(map(len, blocks), np.int64)
-    return {name: np.repeat(column, lengths) for name, column in values.items()}
-
-
-def _joined(blocks: tuple[NDArray[Any] | None, ...], like: tuple[NDArray[Any], ...]) -> pl.Series:
-    """Join blocks of numbers, with as many nulls for a missing block as its fellow has entries."""
-    gaps = np.full(max(map(len, like)), np.nan)
-    pairs = zip(blocks, like, strict=True)
-    filled = [gaps[: len(fellow)] if block is None else block for block, fellow in pairs]
-    return pl.Series(np.concatenate(filled, dtype=np.float64), nan_to_null=True)
+def _joined(parts: tuple[Any, ...], lengths: NDArray[np.int64]) -> pl.Series:
+    """Join the entries' parts of one column. None and NaN become null."""
+    kinds = set(map(type, parts))
+    if np.ndarray not in kinds:
+        column = np.repeat(np.array(parts, np.float64), lengths)
+    elif len(kinds) == 1:
+        column = np.concatenate(parts)
+    else:
+        is_array = [type(part) is np.ndarray for part in parts]
+        single = [0 if many else part for many, part in zip(is_array, parts, strict=True)]
+        column = np.repeat(np.array(single, np.float64), lengths)
+        column[np.repeat(is_array, lengths)] = np.concatenate([*compress(parts, is_array)])
+    return pl.Series(column, nan_to_null=True)
 
 
 def _lists(lengths: NDArray[np.int64], ids: NDArray[np.int32]) -> pl.Series:

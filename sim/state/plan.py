@@ -1,11 +1,17 @@
-"""What a scenario has fixed for a run, as far as the state and the events need to know it."""
+"""What the state is given from above: the scenario's plan, and the engine's place and controls."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+import polars as pl
+import simpy
 
 from sim.settings.channel import Channel
 from sim.settings.groups import LearnerGroup
 from sim.settings.sensors import Sensors
+from sim.settings.stop import When
 from sim.worlds import World
 
 
@@ -40,3 +46,40 @@ class RunPlan:
     events: tuple[PlannedEvent, ...]
     processes: bool
     """Whether the user's processes may change the run in ways that no event announces."""
+
+
+@dataclass
+class Position:
+    """The run's place in games and in time. Only the engine moves it."""
+
+    game: int = 0
+    """The number of the next game."""
+    time: float = 0.0
+    """When the last game started."""
+    now: float = 0.0
+    """The time at which the engine last stopped to let something else act."""
+
+
+class Controls(Protocol):
+    """What `Simulation` passes on to the engine, for users' processes and events."""
+
+    @property
+    def env(self) -> simpy.Environment: ...
+
+    def fire(self, event: Any) -> None: ...
+
+    def when(self, rule: When) -> simpy.Event: ...
+
+    def recent_games(self, count: int | None) -> pl.DataFrame: ...
+
+
+@dataclass(frozen=True)
+class EvaluationMode:
+    """What becomes of evaluations."""
+
+    played: bool = False
+    """Whether they are played at all. They change nothing, so a check or a replay skips them."""
+    folder: Path | None = None
+    """Where their games are stored."""
+    stopping: Callable[[], bool] = lambda: False
+    """Whether the run has been asked to stop."""

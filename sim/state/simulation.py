@@ -20,13 +20,10 @@ from sim.settings.channel import Channel
 from sim.settings.counts import in_games
 from sim.settings.stop import When
 from sim.state.channel import ChannelState
-from sim.state.controls import Controls, EvaluationMode
 from sim.state.event_log import EventLog
 from sim.state.groups import AgentGroups
-from sim.state.knowledge import check_state, grow
-from sim.state.measures import overall, read_measures
-from sim.state.plan import RunPlan
-from sim.state.position import Position
+from sim.state.knowledge import check_state, grow, overall, read_measures
+from sim.state.plan import Controls, EvaluationMode, Position, RunPlan
 from sim.state.sensors import AgentSensors
 from sim.state.switches import Switches
 from sim.state.worlds import ActiveWorlds

@@ -9,10 +9,9 @@ from learning import GAP, NO_WORD
 from learning.learner import PART
 from learning.open_games import NEVER_LOST, OPEN
 from learning.sequence import LISTENER_ALIGNS
-from sim.games.columns import NOT_OVERHEARD
+from sim.games.filling import NOT_OVERHEARD
 from sim.settings.counts import in_games
-from sim.state.event_log import SCHEMAS, EventLog
-from sim.state.growing_table import TableArchive
+from sim.state.event_log import SCHEMAS, EventLog, TableArchive
 from topology.basics.travel import JOURNEY
 
 TURN = "game agent speaking learning place percepts readable topic draw memory".split()  # noqa: SIM905

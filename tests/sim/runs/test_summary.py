@@ -8,7 +8,7 @@ from sim.metrics.log import HeldLog
 from sim.runs.stored_origin import RecordedOrigin
 from sim.runs.stored_run import at_start
 from sim.runs.summary import conclude
-from sim.state.controls import EvaluationMode
+from sim.state.plan import EvaluationMode
 from topology import Ring
 
 
