@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from learning.learner import Arrays
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
 
@@ -31,6 +32,36 @@ class Batch(NamedTuple):
     """Per row: a listener's tokens heard. A speaker has one: the place plus 1, or 0 if unknown."""
 
 
+class Learnt(NamedTuple):
+    """The parameters of one side's networks, with their optimisers' state."""
+
+    parameters: Parameters
+    mean: Parameters
+    square: Parameters
+    """The moments of the built-in networks' Adam."""
+    steps: NDArray[np.int64]
+    optimisers: dict[int, Arrays]
+    """By slot: the state of the torch optimiser of a user's module, once it has trained."""
+
+
+class Taken(NamedTuple):
+    """What was done in each row of a batch, and what came of it."""
+
+    choices: NDArray[np.int32]
+    """Shape (rows, choices): a speaker's tokens, or a listener's pointing."""
+    chosen: NDArray[np.bool_]
+    """False for the padding after an end token."""
+    probability: Floats32
+    """Of that action when it was taken: the adviser's, for advice."""
+    won: Floats32
+    """1 if the game was a success, and otherwise 0."""
+    reward: Floats32
+    """That, less the cost of a speaker's tokens."""
+    topic: NDArray[np.int32]
+    own: NDArray[np.bool_]
+    """False for advice."""
+
+
 class Outputs(NamedTuple):
     """What networks compute for a batch."""
 
@@ -47,11 +78,10 @@ class Networks(Protocol):
 
     shapes: Shapes
     """Of one agent's parameters."""
+    moments: Shapes
+    """Of those that have a place in `Learnt.mean` and `Learnt.square`."""
     row_size: int
     """About how many numbers training holds for each entity of a row."""
-
-    def step(self, settings: NeuralSettings, name: str) -> tuple[float, float]:
-        """Return the step size and the weight decay of a parameter, under a group's settings."""
 
     def initial(self, random: np.random.Generator) -> Parameters:
         """Draw one agent's parameters."""
@@ -64,5 +94,7 @@ class Networks(Protocol):
         Those have shape (options, rows), and a row's scores are the same in any batch.
         """
 
-    def forward(self, parameters: Parameters, batch: Batch, choices: NDArray[np.int32]) -> Outputs:
-        """Score the choices that were made, shape (rows, choices), for training."""
+    def train(
+        self, settings: NeuralSettings, learnt: Learnt, minibatches: list[tuple[Batch, Taken]]
+    ) -> None:
+        """Update some agents in place, under their group's settings. Each minibatch has all."""

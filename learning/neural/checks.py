@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from learning.learner import Arrays
 from learning.neural.experience import LESSON
 from learning.neural.inputs import input_columns
-from learning.neural.side import NO_NETWORK, STACKS, Side
+from learning.neural.side import NO_NETWORK, Side
 from learning.turn import Setup
 
 
@@ -41,8 +41,8 @@ def check_side(title: str, arrays: Arrays, side: Side, setup: Setup) -> None:
     check_range(f"{title}.slot", slot, NO_NETWORK, slots)
     if len(np.unique(slot[slot >= 0])) < (slot >= 0).sum():
         raise ValueError(f"the neural learner's {title}.slot gives two agents one network")
-    for stack in STACKS:
-        for name, shape in side.networks.shapes.items():
+    for stack, shapes in side.stacks.items():
+        for name, shape in shapes.items():
             _array(arrays, title, f"{stack}.{name}", (slots, *shape))
     # Lessons may be from before a world brought larger scenes or new sensors.
     held, widest = np.shape(arrays.get("inputs", ()))[1:], side.experience.inputs.shape[1:]

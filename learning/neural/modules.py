@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.func import functional_call
 
-from learning.neural.batch import Batch, Outputs, Parameters, Shapes
+from learning.neural import ppo
+from learning.neural.batch import Batch, Learnt, Outputs, Parameters, Shapes, Taken
 from learning.neural.inputs import UNIT
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
@@ -60,6 +61,7 @@ class OwnModule:
         first = self.initial(np.random.default_rng(0))
         self.shapes: Shapes = {name: values.shape for name, values in first.items()}
         widest = max(max(shape, default=1) for shape in self.shapes.values())
+        self.moments = self.shapes
         self.row_size = inputs + 4 * widest * settings.length**2
         self._try_out(first, inputs)
 
@@ -122,6 +124,11 @@ class OwnModule:
             return rounded.float().cpu().numpy().T
 
         return following
+
+    def train(
+        self, settings: NeuralSettings, learnt: Learnt, minibatches: list[tuple[Batch, Taken]]
+    ) -> None:
+        ppo.train(settings, self, self._speaking, learnt, minibatches)
 
     def forward(self, parameters: Parameters, batch: Batch, choices: NDArray[np.int32]) -> Outputs:
         leaves, found = [], []

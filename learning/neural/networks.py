@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.neural import layers
-from learning.neural.batch import Batch, Outputs, Parameters, Shapes
+from learning.neural import layers, ppo
+from learning.neural.batch import Batch, Learnt, Outputs, Parameters, Shapes, Taken
 from learning.neural.layers import Layers, Pass
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
@@ -34,6 +34,7 @@ class BuiltIn:
             "head_bias": heads,
             "place": (cues if self._added else 0, units),
         }
+        self.moments = self.shapes
         self.row_size = units + 8 * heads[1]
 
     def step(self, settings: NeuralSettings, name: str) -> tuple[float, float]:
@@ -60,6 +61,11 @@ class BuiltIn:
     ) -> Callable[[NDArray[np.int32]], Floats32]:
         scores = self._scores(layers.forward(Layers(**parameters), batch, self._pass(batch)))
         return lambda made: scores[:, made.shape[1]]
+
+    def train(
+        self, settings: NeuralSettings, learnt: Learnt, minibatches: list[tuple[Batch, Taken]]
+    ) -> None:
+        ppo.train(settings, self, self._speaking, learnt, minibatches)
 
     def forward(self, parameters: Parameters, batch: Batch, choices: NDArray[np.int32]) -> Outputs:
         network, through = Layers(**parameters), self._pass(batch)

@@ -5,12 +5,12 @@ since NumPy is quick along a long last axis.
 """
 
 from math import sqrt
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.neural.batch import Batch, Networks, Outputs, Parameters
+from learning.neural.batch import Batch, Learnt, Outputs, Parameters, Taken
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
 from sim.core.compiling import loop
@@ -23,28 +23,36 @@ ABSENT = np.float32(-1e9)
 TINY = np.float32(1e-30)
 
 
-class Learnt(NamedTuple):
-    """The parameters of one side's networks, with Adam's state."""
-
-    parameters: Parameters
-    mean: Parameters
-    square: Parameters
-    steps: NDArray[np.int64]
-
-
-class Taken(NamedTuple):
-    """What was done in each row of a batch, and what came of it."""
-
-    choices: NDArray[np.int32]
-    """Shape (rows, choices): a speaker's tokens, or a listener's pointing."""
-    chosen: NDArray[np.bool_]
-    """False for the padding after an end token."""
-    probability: Floats32
-    """Of that action when it was taken: the adviser's, for advice."""
-    reward: Floats32
-    topic: NDArray[np.int32]
-    own: NDArray[np.bool_]
-    """False for advice."""
+def train(
+    settings: NeuralSettings,
+    networks: Any,
+    speaking: bool,
+    learnt: Learnt,
+    minibatches: list[tuple[Batch, Taken]],
+) -> None:
+    """Take every step of one update."""
+    # Advantages are fixed before the first step, whose own pass gives those of its minibatch.
+    advantages = [
+        taken.reward - networks.forward(learnt.parameters, batch, taken.choices).value
+        for batch, taken in minibatches[1:]
+    ]
+    agent = np.concatenate(
+        [np.arange(len(b.slots)).repeat(np.diff(b.starts)) for b, _ in minibatches]
+    )
+    order, count = agent.argsort(kind="stable"), len(minibatches)
+    own = np.concatenate([taken.own for _, taken in minibatches])[order]
+    won = np.concatenate([taken.won for _, taken in minibatches])[order]
+    slow = slowed(settings, agent[order], own, won)
+    for step in range(settings.epochs * count):
+        batch, taken = minibatches[step % count]
+        outputs = networks.forward(learnt.parameters, batch, taken.choices)
+        if step == 0:
+            advantages.insert(0, taken.reward - outputs.value)
+        pace = annealed(settings, learnt.steps[batch.slots])
+        advantage = advantages[step % count]
+        found = slopes(settings, speaking, batch, outputs, taken, advantage, pace)
+        gradients = outputs.backward(*found)
+        adam(settings, networks, learnt, batch.slots, gradients, pace * slow)
 
 
 def annealed(settings: NeuralSettings, steps: NDArray[np.int64]) -> NDArray[np.float64]:
@@ -123,7 +131,7 @@ def _mean_policy(batch: Batch, policy: Floats32) -> Floats32:
 
 def adam(
     settings: NeuralSettings,
-    networks: Networks,
+    networks: Any,
     learnt: Learnt,
     slots: NDArray[np.int64],
     gradients: Parameters,

@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.learner import Arrays
-from learning.neural import ppo
-from learning.neural.batch import Batch, Networks
+from learning.neural.batch import Batch, Learnt, Networks, Shapes, Taken
 from learning.neural.experience import Experience, Lessons
 from learning.neural.messages import END, chosen, to_tokens, to_words
 from learning.neural.policy import choose
@@ -18,7 +17,6 @@ from learning.neural.settings import NeuralSettings
 from sim.core.arrays import copied, enlarged, with_room
 
 NO_NETWORK = -1
-STACKS = "parameters", "mean", "square"
 MAX_NUMBERS = 2**21
 """About the most numbers that agents who train together hold. More would leave the cache."""
 
@@ -35,9 +33,15 @@ class Side:
         self.slot = np.empty(0, np.int64)
         """Per agent: its row in the stacks, or `NO_NETWORK`."""
         self.knows_place = np.empty(0, np.bool_)
-        self.learnt = ppo.Learnt({}, {}, {}, np.zeros(0, np.int64))
+        self.learnt = Learnt({}, {}, {}, np.zeros(0, np.int64), {})
         self.experience = Experience()
         self._vacant: list[int] = []
+
+    @property
+    def stacks(self) -> dict[str, Shapes]:
+        """The titles of the first three fields of `learnt`, with one agent's shapes in each."""
+        moments = self.networks.moments
+        return {"parameters": self.networks.shapes, "mean": moments, "square": moments}
 
     # Acting
 
@@ -98,40 +102,25 @@ class Side:
         return (lessons[first:last] for first, last in pairwise(cuts))
 
     def _train(self, settings: NeuralSettings, lessons: Lessons) -> None:
-        learnt, parts = self.learnt, [lessons]
+        parts = [lessons]
         if (count := settings.minibatches) > 1:
             # The games came in random order, so dealing them out in turn needs no shuffle.
             turn = np.arange(len(lessons)) - np.searchsorted(lessons["agent"], lessons["agent"])
             parts = [lessons[turn % count == part] for part in range(count)]
-        minibatches = [self._minibatch(settings, part) for part in parts]
-        # Advantages are fixed before the first step, whose own pass gives those of its minibatch.
-        advantages = [
-            taken.reward - self.networks.forward(learnt.parameters, batch, taken.choices).value
-            for batch, taken in minibatches[1:]
-        ]
-        slowed = ppo.slowed(settings, lessons["agent"], lessons["own"], lessons["reward"])
-        for step in range(settings.epochs * count):
-            batch, taken = minibatches[step % count]
-            outputs = self.networks.forward(learnt.parameters, batch, taken.choices)
-            if step == 0:
-                advantages.insert(0, taken.reward - outputs.value)
-            pace = ppo.annealed(settings, learnt.steps[batch.slots])
-            advantage = advantages[step % count]
-            slopes = ppo.slopes(settings, self.speaking, batch, outputs, taken, advantage, pace)
-            gradients = outputs.backward(*slopes)
-            ppo.adam(settings, self.networks, learnt, batch.slots, gradients, pace * slowed)
+        self.networks.train(settings, self.learnt, [self._minibatch(settings, p) for p in parts])
 
-    def _minibatch(self, settings: NeuralSettings, lessons: Lessons) -> tuple[Batch, ppo.Taken]:
+    def _minibatch(self, settings: NeuralSettings, lessons: Lessons) -> tuple[Batch, Taken]:
         agent, at, size, cue = (lessons[name] for name in ("agent", "at", "size", "cue"))
         length = settings.length if self.speaking else 1
         choices = to_tokens(lessons["action"], settings.vocabulary, length)
         reward = lessons["reward"].copy()
         if self.speaking and settings.token_cost:
             reward -= settings.token_cost * (choices != END).sum(1)
-        taken = ppo.Taken(
+        taken = Taken(
             choices,
             chosen(choices, settings.end_token),
             lessons["probability"].copy(),
+            lessons["reward"].copy(),
             reward,
             lessons["topic"].copy(),
             lessons["own"].copy(),
@@ -147,8 +136,8 @@ class Side:
     def reshape(self, networks: Networks) -> None:
         """Take up an architecture with more inputs or places. They start without weight."""
         self.networks = networks
-        for stack in self.learnt[:3]:
-            for name, shape in networks.shapes.items():
+        for stack, shapes in zip(self.learnt[:3], self.stacks.values(), strict=True):
+            for name, shape in shapes.items():
                 held = stack.get(name, np.zeros((0, *shape), np.float32))
                 stack[name] = enlarged(held, (len(self.learnt.steps), *shape))
 
@@ -170,6 +159,7 @@ class Side:
             random = np.random.default_rng([seed, int(self.speaking), agent])
             for name, values in self.networks.initial(random).items():
                 self.learnt.parameters[name][slot] = values
+            for name in self.networks.moments:
                 self.learnt.mean[name][slot] = self.learnt.square[name][slot] = 0
             self.learnt.steps[slot] = 0
 
@@ -177,6 +167,7 @@ class Side:
         """Free these agents' slots. Their lessons are dropped at the next update."""
         for slot in set(self.slot[agents].tolist()) - {NO_NETWORK}:
             heapq.heappush(self._vacant, slot)
+            self.learnt.optimisers.pop(slot, None)
         self.slot[agents] = NO_NETWORK
 
     # Checkpoints
@@ -186,8 +177,10 @@ class Side:
             "slot": self.slot[: self.agents],
             "steps": self.learnt.steps[: self.slots],
         }
-        for title, stack in zip(STACKS, self.learnt[:3], strict=True):
+        for title, stack in zip(self.stacks, self.learnt[:3], strict=True):
             arrays |= {f"{title}.{name}": held[: self.slots] for name, held in stack.items()}
+        for slot, state in sorted(self.learnt.optimisers.items()):
+            arrays |= {f"optimiser.{slot}.{name}": held for name, held in state.items()}
         waiting = self.experience.save(self.slot[self.experience.lessons["agent"]] >= 0)
         return {name: held.copy() for name, held in arrays.items()} | waiting
 
@@ -197,11 +190,15 @@ class Side:
         parameters, mean, square = (
             {
                 name: copied(arrays[f"{title}.{name}"], (len(steps), *shape), np.float32)
-                for name, shape in self.networks.shapes.items()
+                for name, shape in shapes.items()
             }
-            for title in STACKS
+            for title, shapes in self.stacks.items()
         )
-        self.learnt = ppo.Learnt(parameters, mean, square, steps)
+        self.learnt = Learnt(parameters, mean, square, steps, {})
+        for title, held in arrays.items():
+            if title.startswith("optimiser."):
+                _, row, name = title.split(".", 2)
+                self.learnt.optimisers.setdefault(int(row), {})[name] = held.copy()
         self.slot, self.knows_place = slot, knows_place.copy()
         self.agents, self.slots = len(self.slot), len(self.learnt.steps)
         self._vacant = np.setdiff1d(np.arange(self.slots), self.slot).tolist()
