@@ -1,29 +1,38 @@
-"""The neural learner on one core: games per CPU-second, and the time that it takes to learn.
+"""The neural learner on one core. It prints the tables of "Neural agents" in docs/performance.md.
 
-    python benchmarks/neural.py [speeds] [targets] [populations]
+    python benchmarks/neural.py [race] [populations] [speeds]
+    python benchmarks/neural.py grid [TASK ...]
 
-Times run from the first game to the summary, log included. `targets` needs the CIFAR-10 features.
+`race` and `grid` need the CIFAR-10 features. `grid` finds the plain loop's best settings, which
+`neural_tasks.py` holds. Cases take turns, so that a slow spell of the machine falls on all of them.
 """
 
 import os
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
+import math
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
+from neural_baseline import Tuning
+from neural_tasks import PAIR, TASKS, Task, warm_up, with_koinesim, with_plain_loop
 
 from learning import Neural
-from sim import Attributes, Channel, Classes, Evaluate, Results, Scenario, dataset, run
-from topology import Communities, Full, SmallWorld
+from sim import Channel, Classes, Scenario, run
+from topology import Communities, Full
 
-SEEDS = range(1, 6)
+SEEDS, GRID_SEEDS = range(5), range(100, 105)
+GRID = {
+    "rate": (0.001, 0.002, 0.005, 0.01, 0.02, 0.03, 0.05, 0.1),
+    "entropy_bonus": (0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
+    "listener_loss": ("cross-entropy", "reinforce"),
+}
 SMALL = Scenario(
     world=Classes(features=512),
     topology=Communities(communities=2, speakers=2, listeners=2, travellers=1),
@@ -31,105 +40,135 @@ SMALL = Scenario(
     games=60_000,
     test_games=0,
 )
-SEQUENCES = SMALL.changed(
-    {
-        "world": Attributes(attributes=4, values=5, candidates=5),
-        "topology": Communities(communities=1, speakers=1, listeners=1, travellers=0),
-        "learner": Neural(length=4, vocabulary=10),
-    }
-)
 SPEEDS = {
     "2-2-1, 512 features": SMALL,
-    "with latency and loss": SMALL.changed(
+    "The same with exponential latency 0.5 and 5% loss": SMALL.changed(
         {"channel": Channel(latency=0.5, distribution="exponential", loss=0.05)}
     ),
-    "with advising": SMALL.changed({"learner.advising": True, "games": 30_000}),
-    "as messages": SMALL.changed({"engine": "messages", "games": 2_000}),
-    "10 communities of 10 and 10": SMALL.changed(
+    "The same with advising": SMALL.changed({"learner.advising": True, "games": 30_000}),
+    "The same as messages": SMALL.changed({"engine": "messages", "games": 2_000}),
+    "10 communities of 10 speakers and 10 listeners": SMALL.changed(
         {"topology": Communities(communities=10, speakers=10, listeners=10, travellers=1)}
     ),
     "2-2-1, 32 features": SMALL.changed({"world": Classes()}),
-    "one pair, 4 tokens of 10": SEQUENCES,
 }
 
 
-@contextmanager
-def timed(scenario: Scenario) -> Iterator[tuple[Results, float]]:
-    """Play a scenario, and give its results and its CPU-seconds."""
-    started: list[float] = []
+def spread(values: list[float], digits: int = 0) -> str:
+    """The median and the range. A seed that missed its target counts as the slowest."""
+    middle, low, high = (f"{f(values):,.{digits}f}" for f in (statistics.median, min, max))
+    return f"{middle} ({low} to {high})".replace("inf", "never")
+
+
+def row(*cells: str) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    print("|---" * len(names) + "|")
+
+
+def race() -> None:
+    """CPU-seconds and games to each task's target."""
+    header("Task", "koinesim, CPU-seconds", "Plain loop, CPU-seconds", "Ratio", "Games", "Missed")
+    for task in TASKS.values():
+        warm_up(task)
+        turns = [(with_koinesim(task, seed), with_plain_loop(task, seed)) for seed in SEEDS]
+        sides = list(zip(*turns, strict=True))
+        seconds = [[clock.seconds for clock in side] for side in sides]
+        games = [statistics.median(clock.games for clock in side) for side in sides]
+        ratio = statistics.median(seconds[0]) / statistics.median(seconds[1])
+        row(
+            task.title,
+            *(spread(side, 3) for side in seconds),
+            f"{ratio:.2f}" if 0 < ratio < math.inf else "",
+            " and ".join(f"{side:,.0f}" for side in games).replace("inf", "never"),
+            " and ".join(str(side.count(math.inf)) for side in seconds),
+        )
+
+
+def neighbours(tuning: Tuning) -> Iterator[Tuning]:
+    """The points of the grid that are one step away."""
+    for setting, values in GRID.items():
+        at = values.index(getattr(tuning, setting))
+        for value in values[max(at - 1, 0) : at] + values[at + 1 : at + 2]:
+            yield replace(tuning, **{setting: value})
+
+
+def median_games(task: Task) -> float:
+    """The plain loop's games to the target. It gives up once most seeds have missed it."""
+    games = []
+    for seed in GRID_SEEDS:
+        games.append(with_plain_loop(task, seed).games)
+        if games.count(math.inf) > len(GRID_SEEDS) / 2:
+            return math.inf
+    return statistics.median(games)
+
+
+def grid(*names: str) -> None:
+    """Walk from each task's settings until no neighbour needs fewer games.
+
+    A game costs about the same under all settings. Seeds stop at the best median so far.
+    """
+    header("Task", "Listener's loss", "Rate", "Entropy bonus", "Games")
+    for name in names or TASKS:
+        task, tried = TASKS[name], set()
+        while untried := [t for t in (task.tuning, *neighbours(task.tuning)) if t not in tried]:
+            tried.add(tuning := untried[0])
+            if (games := median_games(replace(task, tuning=tuning))) < task.limit:
+                task = replace(task, tuning=tuning, limit=games)
+        best = task.tuning
+        row(name, best.listener_loss, str(best.rate), str(best.entropy_bonus), f"{task.limit:,}")
+
+
+def games_per_second(scenario: Scenario) -> float:
+    """From the first game to the summary, log included."""
+    times: list[float] = []
     with tempfile.TemporaryDirectory() as folder:
         results = run(
             scenario,
             Path(folder) / "run",
             report=False,
-            progress=lambda _: started.append(time.process_time()),
+            progress=lambda _: times.append(time.process_time()),
         )
-        yield results, time.process_time() - started[0]
+        return results.summary["games"] / (time.process_time() - times[0])
 
 
-def spread(values: list[float], digits: int = 0) -> str:
-    middle, low, high = (f"{f(values):,.{digits}f}" for f in (statistics.median, min, max))
-    return f"{middle} ({low} to {high})"
-
-
-def speeds() -> None:
-    """The cases take turns, so that a slow spell of the machine falls on all of them."""
-    found: dict[str, list[float]] = {name: [] for name in SPEEDS}
-    for _ in range(3):
-        for name, scenario in SPEEDS.items():
-            with timed(scenario) as (results, seconds):
-                found[name].append(results.summary["games"] / seconds)
-    for name, each in found.items():
-        print(f"{name:30} {spread(each)} games per CPU-second")
-
-
-def _time_to(name: str, scenario: Scenario, evaluate: Evaluate, target: float) -> None:
-    """Find the first evaluation to reach the target, and time a run of that length without any."""
-    games, seconds, held_out = [], [], []
-    for seed in SEEDS:
-        greedy = Evaluate(name="held-out", every=evaluate.every, games=4000, greedy=True)
-        with timed(scenario.changed({"seed": seed, "events": [evaluate, greedy]})) as (results, _):
-            scores = results.evaluations()
-        reached = scores.filter(pl.col("success") >= target, name=evaluate.name)["game"]
-        if reached.is_empty():
-            print(f"{name}: seed {seed} did not get there in {scenario.games:,} games")
-            continue
-        games.append(reached[0])
-        held_out.append(scores.filter(name=greedy.name, game=reached[0])["success"][0])
-        with timed(scenario.changed({"seed": seed, "games": reached[0]})) as (_, taken):
-            seconds.append(taken)
-    print(
-        f"{name}: {spread(seconds, 2)} CPU-seconds, {spread(games)} games; "
-        f"then {spread(held_out, 3)} held-out with the most probable actions"
-    )
-
-
-def targets() -> None:
-    """Both targets are judged on sampled actions."""
-    nine = Communities(communities=1, speakers=5, listeners=4, travellers=0)
-    images = SMALL.changed({"world.path": dataset("cifar10"), "topology": nine, "games": 130_000})
-    tested = Evaluate(name="target", every=8192, games=4000)
-    _time_to("CIFAR-10, 5 speakers and 4 listeners, 80% held-out", images, tested, 0.8)
-    trained = Evaluate(name="target", every=16_384, games=4000, split="train")
-    objects = SEQUENCES.changed({"games": 200_000})
-    _time_to("Attributes, 4 tokens of 10, 95% in training", objects, trained, 0.95)
+def print_speeds(cases: dict[str, Scenario]) -> None:
+    for scenario in cases.values():
+        games_per_second(scenario.changed({"games": scenario.games // 10}))
+    rounds = [[games_per_second(scenario) for scenario in cases.values()] for _ in range(3)]
+    speeds = [[round(speed, -2) for speed in case] for case in zip(*rounds, strict=True)]
+    header("Case", "Games per CPU-second", "Share of the first")
+    for name, case in zip(cases, speeds, strict=True):
+        row(name, spread(case), f"{statistics.median(case) / statistics.median(speeds[0]):.2f}")
 
 
 def populations() -> None:
-    """How soon larger populations learn, on the default world."""
-    usual = Scenario(learner=Neural(), test_games=10_000)
-    games, success = [], []
-    for seed in SEEDS:
-        mixed = usual.changed({"seed": seed, "topology": Full(agents=50), "games": 400_000})
-        with timed(mixed) as (results, _):
-            games.append(results.time_to(0.7, window=5000)["game"].fill_null(float("inf"))[0])
-        with timed(usual.changed({"seed": seed, "topology": SmallWorld()})) as (results, _):
-            success.append(results.summary["test"]["success"])
-    print(f"50 fully mixed agents reach 70% after {spread(games)} games")
-    print(f"A small world of 100 ends 1,000,000 games at {spread(success, 3)} held-out")
+    """What more agents cost with a user's own modules."""
+    gru = TASKS["gru"]
+    pair = Scenario(world=gru.world, topology=PAIR, learner=gru.learner, games=40_960, test_games=0)
+    five = Communities(communities=1, speakers=5, listeners=5, travellers=0)
+    print_speeds(
+        {
+            "One pair of GRU agents": pair,
+            "Five speakers and five listeners": pair.changed({"topology": five}),
+            "Ten agents who all speak and listen": pair.changed({"topology": Full(agents=10)}),
+        }
+    )
+
+
+def speeds() -> None:
+    """What channels, advice and populations cost with the built-in networks."""
+    print_speeds(SPEEDS)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speeds, targets, populations)}
-    for part in sys.argv[1:] or parts:
-        parts[part]()
+    parts = {part.__name__: part for part in (race, populations, speeds)}
+    if sys.argv[1:2] == ["grid"]:
+        grid(*sys.argv[2:])
+    else:
+        for part in sys.argv[1:] or parts:
+            parts[part]()

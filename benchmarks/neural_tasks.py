@@ -62,7 +62,7 @@ TASKS = {
         Neural(length=4, vocabulary=10),
         0.95,
         400_000,
-        Tuning(0.03, 0.03),
+        Tuning(0.03, 0.1),
     ),
     "gru": Task(
         "The same with GRUs of 64 units",
@@ -70,7 +70,7 @@ TASKS = {
         Neural(length=4, vocabulary=10, speaker=networks.GruSpeaker, listener=networks.GruListener),
         0.95,
         400_000,
-        Tuning(0.01, 0.03),
+        Tuning(0.01, 0.3),
     ),
 }
 
