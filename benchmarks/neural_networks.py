@@ -79,3 +79,49 @@ class GruListener(nn.Module):
     def forward(self, scene, message):
         _, state = self.gru(self.embed(message))
         return (self.see(scene) * state[0, :, None]).sum(-1)
+
+
+class LstmSpeaker(nn.Module):
+    """An LSTM that starts from the topic."""
+
+    def __init__(self, inputs, vocabulary, length, hidden=48):
+        super().__init__()
+        self.see, self.embed = nn.Linear(inputs, hidden), nn.Embedding(vocabulary, 16)
+        self.lstm, self.say = nn.LSTMCell(16, hidden), nn.Linear(hidden, vocabulary)
+        self.length = length
+
+    def start(self, topic):
+        cell = self.see(topic)
+        return cell.tanh(), cell
+
+    def forward(self, topic, said):
+        state = self.start(topic)
+        for token in said.T:
+            state = self.lstm(self.embed(token), state)
+        return self.say(state[0])
+
+    def speak(self, topic, greedy):
+        state = self.start(topic)
+        steps = [draw(self.say(state[0]), greedy)]
+        while len(steps) < self.length:
+            state = self.lstm(self.embed(steps[-1][0]), state)
+            steps.append(draw(self.say(state[0]), greedy))
+        return [torch.stack(part, 1) for part in zip(*steps, strict=True)]
+
+
+class DeepListener(nn.Module):
+    """One two-layer perceptron for each entity, and another for the whole message."""
+
+    def __init__(self, inputs, vocabulary, length, hidden=48):
+        super().__init__()
+        self.see = nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, 24))
+        self.hear = nn.Sequential(
+            nn.Embedding(vocabulary, 8),
+            nn.Flatten(),
+            nn.Linear(8 * length, hidden),
+            nn.ReLU(),
+            nn.Linear(hidden, 24),
+        )
+
+    def forward(self, scene, message):
+        return (self.see(scene) * self.hear(message)[:, None]).sum(-1)

@@ -70,7 +70,18 @@ TASKS = {
         Neural(length=4, vocabulary=10, speaker=networks.GruSpeaker, listener=networks.GruListener),
         0.95,
         400_000,
-        Tuning(0.01, 0.3),
+        Tuning(0.02, 0.3),
+    ),
+    # koinesim's defaults are never tuned on this one, so it shows whether they carry over.
+    "lstm": Task(
+        "12 generated classes, 4 candidates, an LSTM and a perceptron, 3 tokens of 6, to 80%",
+        Classes(classes=12, features=64, candidates=4),
+        Neural(
+            length=3, vocabulary=6, speaker=networks.LstmSpeaker, listener=networks.DeepListener
+        ),
+        0.8,
+        200_000,
+        Tuning(0.01, 0.1),
     ),
 }
 
