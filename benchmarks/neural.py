@@ -149,7 +149,7 @@ def print_speeds(cases: dict[str, Scenario]) -> None:
 def populations() -> None:
     """What more agents cost with a user's own modules."""
     gru = TASKS["gru"]
-    pair = Scenario(world=gru.world, topology=PAIR, learner=gru.learner, games=40_960, test_games=0)
+    pair = Scenario(world=gru.world, topology=PAIR, learner=gru.learner, games=20_480, test_games=0)
     five = Communities(communities=1, speakers=5, listeners=5, travellers=0)
     print_speeds(
         {
