@@ -229,7 +229,7 @@ class Learner(FrozenSettings):
             return self
         model = type(self)
         for name in settings:
-            if name not in model.model_fields:
+            if name not in model.model_fields and name not in model.deleted_settings:
                 known = ", ".join(model.model_fields) or "none"
                 raise ValueError(f"{model.__name__} has no setting {name!r}. It has: {known}")
         try:

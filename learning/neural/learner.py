@@ -20,7 +20,7 @@ BATCHED = "speak", "interpret", "align", "advice", "hear", "read_gauges", "settl
 
 
 class Neural(NeuralSettings, Learner):
-    """Speakers and listeners with a small network each, trained by PPO on success alone.
+    """Speakers and listeners with a small network each, trained on their own games.
 
     The speaker sees the topic and says one token, or several. The listener sees the scene and the
     message, and points. No parameter or gradient passes between agents. For example:

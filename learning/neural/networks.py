@@ -49,8 +49,7 @@ class BuiltIn:
     def initial(self, random: np.random.Generator) -> Parameters:
         """The first head is drawn before those of places, so that it does not depend on them."""
         units, inputs = self.shapes["weight"]
-        head = self._settings.head_spread * units**-0.5
-        spreads = {"weight": max(inputs, 1) ** -0.5, "head": head, "place": 1.0}
+        spreads = {"weight": max(inputs, 1) ** -0.5, "head": units**-0.5, "place": 1.0}
         return {
             name: spreads.get(name, 0.0) * random.standard_normal(shape, np.float32)
             for name, shape in self.shapes.items()

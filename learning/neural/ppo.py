@@ -16,8 +16,11 @@ from sim.core.arrays import Floats32
 from sim.core.compiling import loop
 
 EPSILON = 1e-8
-SLOWEST_PACE = 0.1
-"""Annealing stops here, so that old agents still adapt when their world changes."""
+SHARPNESS = 8
+"""A listener's scores are this many times those that its cross-entropy is taken of.
+
+That loss teaches it the odds of each entity, and pointing at those odds would lose many games.
+"""
 ABSENT = np.float32(-1e9)
 """The score of padding. It is finite, so that probability times log-probability is 0."""
 TINY = np.float32(1e-30)
@@ -36,40 +39,26 @@ def train(
         taken.reward - networks.forward(learnt.parameters, batch, taken.choices).value
         for batch, taken in minibatches[1:]
     ]
-    agent = np.concatenate(
-        [np.arange(len(b.slots)).repeat(np.diff(b.starts)) for b, _ in minibatches]
-    )
-    order, count = agent.argsort(kind="stable"), len(minibatches)
-    own = np.concatenate([taken.own for _, taken in minibatches])[order]
-    won = np.concatenate([taken.won for _, taken in minibatches])[order]
-    slow = slowed(settings, agent[order], own, won)
-    for step in range(settings.epochs * count):
-        batch, taken = minibatches[step % count]
+    for step in range(settings.epochs * settings.minibatches):
+        batch, taken = minibatches[step % settings.minibatches]
         outputs = networks.forward(learnt.parameters, batch, taken.choices)
         if step == 0:
             advantages.insert(0, taken.reward - outputs.value)
-        pace = annealed(settings, learnt.steps[batch.slots])
-        advantage = advantages[step % count]
-        found = slopes(settings, speaking, batch, outputs, taken, advantage, pace)
-        gradients = outputs.backward(*found)
-        adam(settings, networks, learnt, batch.slots, gradients, pace * slow)
+        pace, advantage = slowed(settings, batch, taken), advantages[step % settings.minibatches]
+        gradients = outputs.backward(
+            *slopes(settings, speaking, batch, outputs, taken, advantage, pace)
+        )
+        adam(settings, networks, learnt, batch.slots, gradients, pace)
 
 
-def annealed(settings: NeuralSettings, steps: NDArray[np.int64]) -> NDArray[np.float64]:
-    """The share of the step size and the bonuses that is left after an agent's own steps."""
-    return np.maximum(1 / (1 + (steps / (settings.annealing or np.inf)) ** 2), SLOWEST_PACE)
+def slowed(settings: NeuralSettings, batch: Batch, taken: Taken) -> NDArray[np.float64]:
+    """The share of the step size and the bonuses that each agent keeps: less, the more it won.
 
-
-def slowed(
-    settings: NeuralSettings, agent: NDArray[np.int32], own: NDArray[np.bool_], reward: Floats32
-) -> NDArray[np.float64]:
-    """The share of the step size that each agent keeps, given its rows: less, the more it won.
-
-    Long steps get a population off chance, and short ones refine a language that works. Unlike
-    annealing, this depends on no agent's age, so a late change is learnt as well as an early one.
+    Long steps get a population off chance, and short ones refine a language that works. This
+    depends on no agent's age, so a late change is learnt as well as an early one.
     """
-    starts = np.flatnonzero(np.diff(agent, prepend=-1))
-    failed, played = np.add.reduceat([own & (reward == 0), own], starts, axis=1, dtype=np.float64)
+    rows = [taken.own & (taken.won == 0), taken.own]
+    failed, played = np.add.reduceat(rows, batch.starts[:-1], axis=1, dtype=np.float64)
     return np.asarray(((failed + 1) / (played + 1)) ** settings.slowing)
 
 
@@ -88,16 +77,17 @@ def slopes(
     """
     counts, scores = np.diff(batch.starts), outputs.scores
     options = np.arange(len(scores), dtype=np.int32)[:, None, None]
+    shown_topic = not speaking and settings.listener_loss == "cross-entropy"
     if not speaking:
-        scores = np.where(options < batch.size, scores, ABSENT)
+        scores = np.where(options < batch.size, scores / (SHARPNESS if shown_topic else 1), ABSENT)
     log_policy = scores - scores.max(0)
     policy = np.exp(log_policy)
     total = policy.sum(0)
     policy /= total
     log_policy -= np.log(total)
     share = (1 / counts).astype(np.float32).repeat(counts)
-    if not speaking and settings.listener_loss == "cross-entropy":
-        return (policy - (options == taken.topic)) * share, np.zeros_like(share)
+    if shown_topic:
+        return (policy - (options == taken.topic)) * (share / SHARPNESS), np.zeros_like(share)
 
     picked, chosen = options == taken.choices.T, taken.chosen.T
     ratio = np.exp(((log_policy * picked).sum(0) * chosen).sum(0)) / taken.probability
@@ -108,8 +98,7 @@ def slopes(
     surprise = settings.entropy_bonus * log_policy
     if speaking and settings.variety_bonus:
         surprise += settings.variety_bonus * np.log(_mean_policy(batch, policy * chosen) + TINY)
-    if settings.annealing:
-        surprise *= pace.astype(np.float32).repeat(counts)
+    surprise *= pace.astype(np.float32).repeat(counts)
     surprise -= (policy * surprise).sum(0)
     by_score += policy * surprise / len(chosen)
     by_score *= chosen * share

@@ -1,7 +1,7 @@
 """The shape of the networks and how they are trained."""
 
-from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -9,16 +9,21 @@ from learning.neural.messages import MAX_WORDS
 from sim.core.settings import FrozenSettings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
-BUILT_IN_RATE, OWN_MODULE_RATE = 0.08, 0.01
+BUILT_IN_RATE, OWN_MODULE_RATE = 0.16, 0.01
 SHARED = {
     *("vocabulary", "length", "end_token", "advising", "knows_place", "community"),
-    *("hidden", "activation", "head_spread", "speaker", "listener", "device", "rollout"),
+    *("hidden", "activation", "speaker", "listener", "device", "rollout"),
 }
 """The settings that are the same for all groups of agents."""
 
 
 class NeuralSettings(FrozenSettings):
     """The fields of `Neural`, apart from its steps so that the other modules can name them."""
+
+    deleted_settings: ClassVar[Mapping[str, str]] = {
+        "annealing": "Steps now shrink with success alone: leave it out, and `slowing=0` too.",
+        "head_spread": "A head's first weights now always have its default, 1: leave it out.",
+    }
 
     vocabulary: int = Field(5, ge=2, le=10_000)
     """The number of tokens that a speaker chooses from."""
@@ -40,26 +45,24 @@ class NeuralSettings(FrozenSettings):
     """Hidden units in each built-in network. By default 16, or 32 for several tokens."""
     activation: Literal["hardtanh", "relu"] = "hardtanh"
     """What those units compute: x clipped to [-1, 1], or max(x, 0)."""
-    head_spread: float = Field(1.0, ge=0, le=10)
-    """The standard deviation of a built-in head's first weights, times sqrt(hidden units)."""
     speaker: Callable[..., Any] | None = None
     """Your own torch module's class, called as `speaker(inputs, vocabulary, length)`."""
     listener: Callable[..., Any] | None = None
     """The same for the listener."""
     device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     """Where your own modules compute: `cpu`, `cuda` or `cuda:N`. The built-in ones use the CPU."""
-    rollout: int = Field(1024, ge=1, le=1_000_000)
+    rollout: int = Field(256, ge=1, le=1_000_000)
     """Games, over the whole population, between updates."""
     smallest_batch: int = Field(64, ge=1, le=100_000)
     """The experiences that a network needs to train at an update. Fewer wait for the next one."""
-    epochs: int = Field(2, ge=1, le=100)
+    epochs: int = Field(1, ge=1, le=100)
     """Passes over a network's batch in one update."""
     minibatches: int = Field(1, ge=1, le=1000)
     """Optimiser steps in each pass."""
-    listener_loss: Literal["ppo", "cross-entropy"] = "ppo"
+    listener_loss: Literal["ppo", "cross-entropy"] = "cross-entropy"
     """Whether a listener learns from success alone, or from the topic that the feedback shows."""
     learning_rate: float | None = Field(None, ge=1e-5, le=1)
-    """Adam's step size. By default 0.08 for a built-in network, and 0.01 for your own module."""
+    """Adam's step size. By default 0.16 for a built-in network, and 0.01 for your own module."""
     speaker_learning_rate: float | None = Field(None, ge=0, le=1)
     """The step size of speakers' networks, if it is not `learning_rate`."""
     listener_learning_rate: float | None = Field(None, ge=0, le=1)
@@ -69,16 +72,14 @@ class NeuralSettings(FrozenSettings):
     betas: tuple[Beta, Beta] = (0.65, 0.95)
     """How much of its mean gradient, and of its mean square, Adam keeps at each step."""
     slowing: float = Field(0.75, ge=0, le=4)
-    """The step size is multiplied by the share of a network's batch that failed, to this power."""
-    annealing: int = Field(0, ge=0)
-    """A network's own steps until its step size and bonuses are halved. 0 keeps them constant."""
-    weight_decay: float = Field(0.5, ge=0, le=100)
+    """Steps and bonuses are multiplied by the share of a batch that failed, to this power."""
+    weight_decay: float = Field(0.1, ge=0, le=100)
     """Decoupled decay of the built-in first layer's weights, as in AdamW."""
     clip: float = Field(0.2, gt=0, le=10)
     """How far the probability ratio may move from 1 before it stops being rewarded."""
     entropy_bonus: float = Field(0.01, ge=0, le=100)
     """The weight of the policy's entropy, per token, in the loss."""
-    variety_bonus: float = Field(0.0, ge=0, le=100)
+    variety_bonus: float = Field(1.0, ge=0, le=100)
     """The weight of the entropy of a speaker's mean policy, which rewards using every token."""
     value_weight: float = Field(0.5, ge=0, le=100)
     """The weight of the baseline's squared error in the loss."""

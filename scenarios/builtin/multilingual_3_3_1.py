@@ -1,13 +1,13 @@
 """Verma's 3-3-1: three communities of three speakers and three listeners, and a traveller."""
 
-from scenarios.builtin.multilingual_2_2_1 import learner
+from learning import Neural
 from sim import Classes, Scenario
 from topology import Communities
 
 scenario = Scenario(
     world=Classes(candidates=3),
     topology=Communities(communities=3, speakers=3, listeners=3, travellers=1),
-    learner=learner,
+    learner=Neural(vocabulary=5, advising=False),
     games=400_000,
     test_games=60_000,
 )

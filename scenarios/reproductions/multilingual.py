@@ -52,7 +52,7 @@ def reproduce(out: Path, options: Options) -> Reproduction:
         f"(Krizhevsky 2009) from {features.name}: 3 candidates of different classes and 5 tokens. "
         f"Training games: {'; '.join(lengths)}. Seeds: {seeds}, paired across conditions. Tables "
         "give the mean and its 95% interval. Tests use held-out images, and sample actions as in "
-        "training. The loss is PPO with a bonus for using all tokens, and steps shrink with age.",
+        "training. Every setting of training is the default of `Neural`.",
         "A bound is judged on the mean across seeds. A difference is paired by seed, and is "
         "undecided while its interval includes zero.",
     )

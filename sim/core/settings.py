@@ -4,10 +4,10 @@ import ast
 import inspect
 import itertools
 import textwrap
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, model_validator
 
 if TYPE_CHECKING:
     from pydantic._internal._model_construction import ModelMetaclass
@@ -70,6 +70,16 @@ class FrozenSettings(BaseModel, metaclass=Documented):
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    deleted_settings: ClassVar[Mapping[str, str]] = {}
+    """The settings that an earlier koinesim had, each with what to do instead."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_deleted(cls, given: Any) -> Any:
+        for name, step in cls.deleted_settings.items():
+            if isinstance(given, Mapping) and name in given and name not in cls.model_fields:
+                raise ValueError(f"`{name}` is no longer a setting. {step}")
+        return given
 
 
 def descendants(model: type[BaseModel]) -> Iterator[type[BaseModel]]:

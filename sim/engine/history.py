@@ -80,8 +80,8 @@ def require_repeated(
         )
         if origin.changed_rules:
             cause = (
-                "it began in an earlier koinesim, whose `Travel` and `RewireFailing` drew other "
-                "random numbers. Go on with that version, or start the run again in a new folder."
+                "it began in an earlier koinesim, which played some of it by other rules. "
+                "Go on with that version, or start the run again in a new folder."
             )
         raise InputError(
             f"Played again, this run does not reach its saved state, since {difference} differ: "

@@ -16,7 +16,7 @@ from sim.core.checksums import digest
 from sim.errors import InputError
 from sim.folder import FORMAT, replacing
 from sim.runs.manifest import read_manifest
-from sim.runs.migrations import upgrade_checkpoint
+from sim.runs.migrations import neural, upgrade_checkpoint
 from sim.runs.migrations.states import upgrade_changes, upgrade_words
 
 KEPT = 2
@@ -140,6 +140,8 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
         if stored < 3:
             upgrade_words(saved)
             upgrade_changes(saved)
+            if "speakers.slot" in saved["learner"]:
+                neural.drop_deleted([part for name, part in saved.items() if name != "learner"])
     return saved
 
 

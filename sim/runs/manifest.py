@@ -19,7 +19,7 @@ from sim.core.checksums import checksum, digest
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.errors import InputError
 from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json
-from sim.runs.migrations import former_checksums, upgrade_settings
+from sim.runs.migrations import former_checksums, neural, upgrade_settings
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, differences, replaced
 from sim.worlds.datasets import data_folders
@@ -146,6 +146,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"{path} has been edited, and no longer says what was played. Put it back as it was. "
             "To make a run longer, resume it with `games`. To change other settings, fork it."
         )
+    if manifest.get("format", 1) < 3 and neural.is_neural(manifest["scenario"]):
+        neural.drop_deleted(manifest["scenario"])
     if parent := manifest["parent"]:
         parent["folder"] = str(find_parent(parent, folder))
     # Older records lack these.

@@ -14,6 +14,7 @@ from sim.errors import InputError
 from sim.folder import edited_file, file_checks, write_table
 from sim.metrics.log import read
 from sim.runs.checkpoints import blaming, last_state, read_archive, read_checkpoint, write_archive
+from sim.runs.migrations.neural import is_neural
 from sim.settings.description import describe, replaced
 from sim.state.origin import Origin
 from sim.worlds import Catalogue, Classes, Clevr, Entities, Shapes, World
@@ -36,6 +37,10 @@ NEW_SPLIT = (
 NEW_DRAWS = (
     "This run began in an earlier koinesim, which drew {} from other random numbers. It goes on "
     "with today's, at the same odds, so a new run of its seed has another history."
+)
+NEW_TRAINING = (
+    "This run began in an earlier koinesim, which trained neural agents by other rules. It goes on "
+    "with its own settings under today's: steps and bonuses shrink with success, and not with age."
 )
 
 
@@ -101,6 +106,7 @@ class StoredOrigin(RecordedOrigin):
         if self._first_format < 3:
             redrawn = dict.fromkeys(_redrawn(manifest["scenario"]))
             self.changed_rules = tuple(map(NEW_DRAWS.format, redrawn))
+            self.changed_rules += (NEW_TRAINING,) * is_neural(manifest["scenario"])
         self._stored_notices: list[str] | None = None
         self._had_graph = False
         self._scales: dict[str, Scale] = {}

@@ -34,6 +34,8 @@ def refuse_unknown(
     fields = model.model_fields
     for key, value in given.items():
         if key not in fields:
+            if key in getattr(model, "deleted_settings", ()):
+                continue  # The model refuses it, and says what to do.
             if others := [vars(kind)["kind"] for kind in kinds if key in kind.model_fields]:
                 raise InputError(
                     f"the kind {getattr(model, 'kind', None)!r} has no setting {key!r}. "

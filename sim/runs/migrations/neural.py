@@ -1,4 +1,7 @@
-"""In format 1, neural agents trained by other rules, and kept their lessons apart from games."""
+"""Up to format 2, neural agents trained by other rules.
+
+In format 1 they also kept their lessons apart from games.
+"""
 
 from copy import deepcopy
 from typing import Any
@@ -6,21 +9,47 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-OLD_RULES = {
+from learning import Neural
+
+FORMAT_1 = {
     "knows_place": "everyone",
     "activation": "relu",
-    "head_spread": 0.1,
+    "listener_loss": "ppo",
     "slow_share": 1.0,
     "betas": [0.9, 0.999],
-    "slowing": 0.0,
 }
+"""What was no setting in format 1, where it differs from today's default."""
 EPISODE = "size", "cue", "action", "probability", "reward"
 
 
 def settings(model: type[BaseModel], stored: dict[str, Any]) -> None:
-    """Keep the rules that the run began with."""
+    """Keep the networks that a run of format 1 began with."""
     if getattr(model, "kind", "") == "neural":
-        stored |= deepcopy(OLD_RULES)
+        stored |= deepcopy(FORMAT_1)
+
+
+def is_neural(scenario: dict[str, Any]) -> bool:
+    """Whether the learner of a described scenario is `Neural`, or a user's subclass of it."""
+    return {"rollout", "advising", "entropy_bonus"} <= scenario["learner"].keys()
+
+
+def drop_deleted(stored: Any) -> None:
+    """Take the deleted settings out of the learner, and out of the groups and events that set them.
+
+    Steps that shrank with age alone now shrink with success.
+    """
+    if isinstance(stored, list):
+        for part in stored:
+            drop_deleted(part)
+    elif isinstance(stored, dict):
+        drop_deleted(list(stored.values()))
+        for changes in filter(None, map(stored.get, ("learner", "settings"))):
+            if isinstance(changes, dict) and changes.keys() & Neural.deleted_settings:
+                rest = {k: v for k, v in changes.items() if k not in Neural.deleted_settings}
+                if not rest or (changes.get("annealing") and not changes.get("slowing")):
+                    rest["slowing"] = Neural().slowing
+                changes.clear()
+                changes |= rest
 
 
 def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:

@@ -61,7 +61,7 @@ def test_an_agent_without_experience_does_not_move_whatever_its_momentum():
     play(LEARNER, state, games)
     LEARNER.update(state, None)
     np.testing.assert_equal(of_agent(state, 0), before[0])
-    assert of_agent(state, 1)["speakers.steps"] == before[1]["speakers.steps"] + 2
+    assert of_agent(state, 1)["speakers.steps"] == before[1]["speakers.steps"] + 1
 
 
 def test_too_little_experience_waits_for_a_later_update():
@@ -71,7 +71,7 @@ def test_too_little_experience_waits_for_a_later_update():
     assert len(state.save()["speakers.lesson.game"]) == 200
     play(learner, state, games)
     learner.update(state, None)
-    assert state.save()["speakers.steps"].tolist() == [2] * 4
+    assert state.save()["speakers.steps"].tolist() == [1] * 4
     assert not len(state.save()["speakers.lesson.game"])
 
 
@@ -171,7 +171,7 @@ def test_growing_keeps_what_was_learnt_and_newcomers_reuse_the_room_of_leavers()
     after = LEARNER.candidates(state, make_turn([[1, 0.4, 0.7]]))
     np.testing.assert_allclose(after.to_numpy(), before.to_numpy(), rtol=1e-5)
     arrays = state.save()
-    assert arrays["speakers.steps"].tolist() == [2, 0, 2]
+    assert arrays["speakers.steps"].tolist() == [1, 0, 1]
     assert not arrays["speakers.mean.weight"][1].any()
     assert set(arrays["speakers.lesson.agent"]) == {0, 2}
     LEARNER.update(state, random)

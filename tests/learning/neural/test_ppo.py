@@ -9,13 +9,18 @@ from driving import make_setup
 from neural_games import make_table, play
 
 from learning import Neural
-from learning.neural import ppo
+from sim import InputError, Scenario
 
 
-def test_annealing_halves_the_pace_and_never_stops_learning():
-    steps = np.array([0, 100, 200, 10**9])
-    assert ppo.annealed(Neural(annealing=100), steps).tolist() == pytest.approx([1, 0.5, 0.2, 0.1])
-    assert ppo.annealed(Neural(), steps).tolist() == [1, 1, 1, 1]
+@pytest.mark.parametrize("name", ["annealing", "head_spread"])
+def test_a_deleted_setting_is_refused_with_its_upgrade_step(name):
+    scenario, step = Scenario(learner=Neural()), f"`{name}` is no longer a setting. .* leave it out"
+    with pytest.raises(ValueError, match=step):
+        Neural(**{name: 1})
+    with pytest.raises(InputError, match=step):
+        scenario.changed({f"learner.{name}": 1})
+    with pytest.raises(ValueError, match=step):
+        scenario.learner.variant({name: 1})
 
 
 def activate(settings, sums):
@@ -48,7 +53,7 @@ def plain_listener(settings, own, rows):
 def plain_loss(settings, speaking, own, rows, pace):
     scores, value = (plain_speaker if speaking else plain_listener)(settings, own, rows)
     if not speaking and settings.listener_loss == "cross-entropy":
-        return torch.nn.functional.cross_entropy(scores[:, 0], rows["topic"])
+        return torch.nn.functional.cross_entropy(scores[:, 0] / 8, rows["topic"])
     policy, action = torch.distributions.Categorical(logits=scores), rows["action"]
     chosen = torch.ones(action.shape)
     if speaking and settings.end_token:
@@ -57,25 +62,25 @@ def plain_loss(settings, speaking, own, rows, pace):
     gain = torch.min(ratio * rows["advantage"], ratio.clamp(0.8, 1.2) * rows["advantage"]).mean()
     gain = gain + pace * settings.entropy_bonus * (policy.entropy() * chosen).mean()
     for place in rows["cue"].unique() if speaking and settings.variety_bonus else ():
-        here = rows["cue"] == place
-        variety = torch.distributions.Categorical(probs=policy.probs[here].mean(0)).entropy()
-        gain = gain + pace * settings.variety_bonus * here.float().mean() * variety.mean()
+        here = chosen * (rows["cue"] == place)[:, None]
+        uses = (policy.probs * here[..., None]).sum(0)
+        variety = torch.distributions.Categorical(probs=uses).entropy()
+        gain = gain + pace * settings.variety_bonus * (here.mean(0) * variety).mean()
     return 0.5 * ((value - rows["reward"])[rows["own"]] ** 2).mean() - gain
 
 
 def plain_update(settings, speaking, own, optimiser, rows):
     network = plain_speaker if speaking else plain_listener
     rows["advantage"] = rows["reward"] - network(settings, own, rows)[1].detach()
-    failed = (rows["own"] & ~rows["won"]).sum().item()
-    slowed = ((failed + 1) / (rows["own"].sum().item() + 1)) ** settings.slowing
     for step in range(settings.epochs * settings.minibatches):
-        part = slice(step % settings.minibatches, None, settings.minibatches)
-        age = int(optimiser.state[own["bias"]].get("step", 0))
-        pace = 1 / (1 + (age / settings.annealing) ** 2) if settings.annealing else 1
+        turn = slice(step % settings.minibatches, None, settings.minibatches)
+        part = {name: column[turn] for name, column in rows.items()}
+        failed = (part["own"] & ~part["won"]).sum().item()
+        pace = ((failed + 1) / (part["own"].sum().item() + 1)) ** settings.slowing
         for group in optimiser.param_groups:
-            group["lr"] = group["full"] * pace * slowed
+            group["lr"] = group["full"] * pace
         optimiser.zero_grad()
-        plain_loss(settings, speaking, own, {k: v[part] for k, v in rows.items()}, pace).backward()
+        plain_loss(settings, speaking, own, part, pace).backward()
         torch.nn.utils.clip_grad_norm_(own.values(), settings.largest_gradient or 1e9)
         optimiser.step()
 
@@ -98,12 +103,13 @@ def rows_of(settings, games, speaking):
     }
 
 
+PPO = {"listener_loss": "ppo", "epochs": 2}
 OPTIONS = [
     {},
-    {"community": "added", "minibatches": 2, "largest_gradient": 0.2, "activation": "relu"},
-    {"variety_bonus": 0.6, "annealing": 4, "slowing": 0, "listener_learning_rate": 0.02},
-    {"length": 3, "end_token": True, "token_cost": 0.05, "entropy_bonus": 0.1},
-    {"length": 2, "listener_loss": "cross-entropy", "variety_bonus": 0.3},
+    PPO | {"community": "added", "minibatches": 2, "largest_gradient": 0.2, "activation": "relu"},
+    PPO | {"variety_bonus": 0.6, "slowing": 0, "listener_learning_rate": 0.02},
+    PPO | {"length": 3, "end_token": True, "token_cost": 0.05, "entropy_bonus": 0.1},
+    {"length": 2, "variety_bonus": 0, "minibatches": 2},
 ]
 
 
@@ -119,8 +125,8 @@ def test_stacked_training_equals_each_agent_training_alone(speaking, options):
         settings = learner.variant(setup.groups[group])
         stacks = side.learnt.parameters.items()
         own = {name: torch.tensor(p[agent], requires_grad=True) for name, p in stacks if p.size}
-        rate = (not speaking and settings.listener_learning_rate) or [0.08, 0.03][group]
-        first = {"params": [own["weight"]], "weight_decay": 0.5, "full": rate * 2 / 5}
+        rate = (not speaking and settings.listener_learning_rate) or [0.16, 0.03][group]
+        first = {"params": [own["weight"]], "weight_decay": 0.1, "full": rate * 2 / 5}
         biases = [p for name, p in own.items() if name not in ("weight", "head")]
         rest = {"params": biases, "full": rate * 2 / 5}, {"params": [own["head"]], "full": rate}
         optimiser = torch.optim.AdamW([first, *rest], betas=(0.65, 0.95), weight_decay=0)

@@ -124,7 +124,7 @@ CROWD = {
     "bystanders": 2,
     "sensors.noise": 0.05,
     "learner_groups": [
-        LearnerGroup(who=Who(count=4), settings={"greedy": True, "listener_loss": "cross-entropy"})
+        LearnerGroup(who=Who(count=4), settings={"greedy": True, "listener_loss": "ppo"})
     ],
 }
 
@@ -273,12 +273,15 @@ def test_a_cost_for_each_token_shortens_messages(tmp_path):
     assert length(0.05) < 0.75 * length(0)
 
 
-def test_a_folder_of_format_1_replays_by_its_own_rules(tmp_path):
-    stored = Path(__file__).parents[2] / "sim" / "runs" / "format-1" / "neural"
+@pytest.mark.parametrize("folders", ["format-1", "format-2"])
+def test_a_stored_run_goes_on_under_todays_rules_and_says_so(folders, tmp_path):
+    stored = Path(__file__).parents[2] / "sim" / "runs" / folders / "neural"
     folder = shutil.copytree(stored, tmp_path / "neural")
-    before = log(Results(folder))
-    assert not explain(folder, 299).warning
-    resumed = resume(folder, games=600, report=False)
-    replayed = run(stored_scenario(folder), tmp_path / "again", report=False)
-    assert_frame_equal(log(replayed).head(300), before)
-    assert_frame_equal(log(replayed), log(resumed))
+    before, learner = log(Results(folder)), stored_scenario(folder).learner
+    assert (learner.listener_loss, learner.epochs, learner.slowing) == ("ppo", 2, 0.75)
+    for games in 600, 900:
+        resumed = resume(folder, games=games, report=False)
+        assert any("trained neural agents by other" in line for line in resumed.summary["notices"])
+    assert_frame_equal(log(resumed).head(290), before.head(290))
+    today = run(stored_scenario(folder), tmp_path / "again", report=False)
+    assert not any("earlier" in line for line in today.summary["notices"])
