@@ -1,4 +1,4 @@
-"""One pair of agents trained by a plain torch loop, the way that EGG trains them.
+"""One pair of agents trained by a plain torch loop, modelled on that of EGG.
 
 The speaker learns by REINFORCE from a 0-or-1 reward, with a running mean as its baseline and an
 entropy bonus. The listener learns by cross-entropy with the topic, or by REINFORCE too.
