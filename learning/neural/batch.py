@@ -1,12 +1,11 @@
 """What the built-in networks and users' own modules have in common."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.learner import Arrays
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
 
@@ -40,8 +39,8 @@ class Learnt(NamedTuple):
     square: Parameters
     """The moments of the built-in networks' Adam."""
     steps: NDArray[np.int64]
-    optimisers: dict[int, Arrays]
-    """By slot: the state of the torch optimiser of a user's module, once it has trained."""
+    optimisers: dict[int, Any]
+    """By slot: the optimiser of a user's module, or its saved arrays. Both have `items()`."""
 
 
 class Taken(NamedTuple):

@@ -1,28 +1,34 @@
-"""Users' own torch modules as speakers and listeners. Only this file imports torch."""
+"""Users' own torch modules as speakers and listeners, trained by autograd and `torch.optim`."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.func import functional_call
 
 from learning.neural import ppo
-from learning.neural.batch import Batch, Learnt, Outputs, Parameters, Shapes, Taken
+from learning.neural.batch import Batch, Learnt, Parameters, Shapes, Taken
+from learning.neural.calls import Calls
 from learning.neural.inputs import UNIT
+from learning.neural.losses import Played, default_loss
+from learning.neural.optimisers import AgentOptimiser
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
 
 BASELINE = "baseline"
-"""The reward that an agent expects: one number, which is learnt beside its module."""
-BASELINE_RATE = 0.05
+"""The reward that an agent expects: one number, which is kept beside its module."""
+BASELINE_GAMES = 16
+"""How many games the former baseline counts for, beside a batch's own."""
 PREFIX = "module."
 SCORE_GRID = 2.0**10
 """To act, scores are computed in float64 and rounded to multiples of one over this. That hides
 the last bits, in which torch's result for a row depends on the rest of the batch."""
+FREE_ROWS = 512
+"""About as many repeated rows as cost the same as one more call of a module."""
 TRIAL_GAMES, TRIAL_ENTITIES = 7, 3
 SIGNATURES = {
     True: "topic (games, inputs) and said (games, tokens so far) to (games, vocabulary)",
@@ -40,7 +46,7 @@ def check_device(device: str) -> None:
 
 
 class OwnModule:
-    """One module, into which each agent's parameters are put in turn for all that agent's rows."""
+    """One module, into which the parameters of the agents of a batch are put."""
 
     def __init__(
         self,
@@ -60,9 +66,10 @@ class OwnModule:
         }
         first = self.initial(np.random.default_rng(0))
         self.shapes: Shapes = {name: values.shape for name, values in first.items()}
+        self.moments: Shapes = {}
+        self._names = [name.removeprefix(PREFIX) for name in first if name != BASELINE]
         widest = max(max(shape, default=1) for shape in self.shapes.values())
-        self.moments = self.shapes
-        self.row_size = inputs + 4 * widest * settings.length**2
+        self.row_size = inputs + 4 * widest * settings.length
         self._try_out(first, inputs)
 
     def _built(self, seed: int) -> torch.nn.Module:
@@ -82,9 +89,6 @@ class OwnModule:
             raise ValueError(f"{self._name} has a lazy layer. Give its size, from `inputs`")
         return module
 
-    def step(self, settings: NeuralSettings, name: str) -> tuple[float, float]:
-        return BASELINE_RATE if name == BASELINE else settings.rate(self._speaking), 0.0
-
     def initial(self, random: np.random.Generator) -> Parameters:
         module = self._built(int(random.integers(2**63)))
         return {BASELINE: np.zeros(1, np.float32)} | {
@@ -94,7 +98,7 @@ class OwnModule:
         }
 
     def _try_out(self, first: Parameters, inputs: int) -> None:
-        """Call the module as a run would, so that one of the wrong shape is refused at once."""
+        """Act and train as a run would, so that what cannot work is refused at once."""
         settings, games = self._settings, TRIAL_GAMES
         entities, cues = (1, 1) if self._speaking else (TRIAL_ENTITIES, settings.length)
         batch = Batch(
@@ -106,159 +110,256 @@ class OwnModule:
             np.zeros((games, cues), np.int32),
         )
         parameters = {name: values[None] for name, values in first.items()}
-        choices = np.zeros((games, settings.length if self._speaking else 1), np.int32)
-        once, again = (self.forward(parameters, batch, choices)[0] for _ in range(2))
+        made = np.zeros((games, settings.length if self._speaking else 1), np.int32)
+        once, again = (self.scores(parameters, batch)(made[:, :-1]) for _ in range(2))
         if not np.array_equal(once, again):
             raise self._chance_error()
-        self.scores(parameters, batch)(choices[:, :0])
+        won, ones = np.arange(games, dtype=np.float32) % 2, np.ones(games, np.float32)
+        taken = Taken(made, made == 0, ones / 2, won, won, made[:, 0], ones > 0)
+        self.train(
+            settings, Learnt(parameters, {}, {}, np.zeros(1, np.int64), {}), [(batch, taken)]
+        )
+
+    # Acting
 
     def scores(
         self, parameters: Parameters, batch: Batch
     ) -> Callable[[NDArray[np.int32]], Floats32]:
-        agents = list(self._agents(parameters, batch, torch.float64))
+        def weights(agents: NDArray[np.intp]) -> dict[str, Tensor]:
+            slots = batch.slots[agents]
+            return {n: self._tensor(parameters[PREFIX + n][slots]).double() for n in self._names}
+
+        scores = self._scorer(batch, weights, torch.float64)
 
         def following(made: NDArray[np.int32]) -> Floats32:
-            with _repeatable(), self._without_chance(), torch.no_grad():
-                found = [self._call(own, batch, rows, seen, made) for own, rows, seen in agents]
-                rounded = (torch.cat(found) * SCORE_GRID).round() / SCORE_GRID
+            with self._running(torch.float64), torch.no_grad():
+                rounded = (scores(made) * SCORE_GRID).round() / SCORE_GRID
             return rounded.float().cpu().numpy().T
 
         return following
 
+    # Training
+
     def train(
         self, settings: NeuralSettings, learnt: Learnt, minibatches: list[tuple[Batch, Taken]]
     ) -> None:
-        ppo.train(settings, self, self._speaking, learnt, minibatches)
+        if not self._names:
+            return
+        slots = minibatches[0][0].slots
+        advantages = [_advantages(learnt.parameters[BASELINE], *each) for each in minibatches]
+        with self._running(torch.float32), torch.enable_grad():
+            optimisers = [self._optimiser(settings, learnt, slot) for slot in slots.tolist()]
+            for number in list(range(len(minibatches))) * settings.epochs:
+                self._step(optimisers, *minibatches[number], advantages[number])
+                learnt.steps[slots] += 1
+        for slot, optimiser in zip(slots, optimisers, strict=True):
+            for name, parameter in optimiser.parameters.items():
+                learnt.parameters[PREFIX + name][slot] = parameter.detach().cpu().numpy()
 
-    def forward(self, parameters: Parameters, batch: Batch, choices: NDArray[np.int32]) -> Outputs:
-        leaves, found = [], []
-        with _repeatable(), self._without_chance(), torch.enable_grad():
-            for own, rows, seen in self._agents(parameters, batch, torch.float32):
-                leaves += [tensor.requires_grad_() for tensor in own.values()]
-                each = range(choices.shape[1])
-                calls = [self._call(own, batch, rows, seen, choices[:, :n]) for n in each]
-                found.append(torch.stack(calls, 1))
-            scores = torch.cat(found)
-        names = [name for name in self.shapes if name != BASELINE]
+    def _optimiser(self, settings: NeuralSettings, learnt: Learnt, slot: int) -> AgentOptimiser:
+        """An agent's optimiser, built anew from its state if its settings or sizes changed."""
+        held = learnt.optimisers.get(slot, {})
+        shapes = [self.shapes[PREFIX + name] for name in self._names]
+        if not (isinstance(held, AgentOptimiser) and held.fits(settings, shapes)):
+            stacks = {name: learnt.parameters[PREFIX + name] for name in self._names}
+            values = {
+                name: self._tensor(stack[slot, ...]).clone() for name, stack in stacks.items()
+            }
+            held = AgentOptimiser(settings, self._speaking, values, dict(held.items()))
+            learnt.optimisers[slot] = held
+        return held
 
-        def backward(by_score: Floats32, by_value: Floats32) -> Parameters:
-            gradient = {BASELINE: np.add.reduceat(by_value, batch.starts[:-1])[:, None]}
-            if not scores.requires_grad:
-                return gradient
-            slopes = torch.from_numpy(np.ascontiguousarray(by_score.T)).to(scores.device)
-            with _repeatable(), self._without_chance():
-                parts = torch.autograd.grad(scores, leaves, slopes, materialize_grads=True)
-            for number, name in enumerate(names):
-                gradient[name] = torch.stack(parts[number :: len(names)]).cpu().numpy()
-            return gradient
+    def _step(
+        self, optimisers: list[AgentOptimiser], batch: Batch, taken: Taken, advantage: Floats32
+    ) -> None:
+        """One pass gives all agents their gradients, since no loss depends on another agent."""
+        paces = ppo.slowed(optimisers[0].settings, batch, taken).tolist()
 
-        value = parameters[BASELINE][batch.slots, 0].repeat(np.diff(batch.starts))
-        return Outputs(np.ascontiguousarray(scores.detach().cpu().numpy().T), value, backward)
+        def again(agent: int) -> Tensor:
+            rows = slice(*batch.starts[agent : agent + 2])
+            starts = np.array([0, rows.stop - rows.start])
+            alone = Batch(batch.slots[[agent]], starts, batch.inputs, *(c[rows] for c in batch[3:]))
+            optimisers[agent].forget_gradient()
+            games = alone, Taken(*(column[rows] for column in taken)), advantage[rows]
+            return self._losses([optimisers[agent]], *games, [paces[agent]])[0]
+
+        for agent, loss in enumerate(self._losses(optimisers, batch, taken, advantage, paces)):
+            if loss.requires_grad:
+                optimisers[agent].step(loss, partial(again, agent), paces[agent])
+            optimisers[agent].forget_gradient()
+
+    def _losses(
+        self,
+        optimisers: list[AgentOptimiser],
+        batch: Batch,
+        taken: Taken,
+        advantage: Floats32,
+        paces: list[float],
+    ) -> list[Tensor]:
+        """Return each agent's loss, and leave its gradient with the agent's parameters."""
+
+        def weights(agents: NDArray[np.intp]) -> dict[str, Tensor]:
+            if not agents.ndim:
+                return dict(optimisers[agents].parameters)
+            each = [optimisers[agent].parameters for agent in agents]
+            return {name: torch.stack([own[name] for own in each]) for name in self._names}
+
+        settings, scores = optimisers[0].settings, self._scorer(batch, weights, torch.float32)
+        each = [scores(taken.choices[:, :n]) for n in range(taken.choices.shape[1])]
+        log_policy = torch.stack(each, 1).log_softmax(2)
+        action, chosen = self._tensor(taken.choices).long(), self._tensor(taken.chosen)
+        columns = (
+            log_policy,
+            (log_policy.gather(2, action[..., None])[..., 0] * chosen).sum(1),
+            action,
+            chosen,
+            *map(self._tensor, (taken.probability, taken.reward, advantage)),
+            self._tensor(taken.topic).long(),
+            self._tensor(batch.cue[:, 0] * self._speaking).long(),
+            self._tensor(taken.own),
+        )
+        counts = np.diff(batch.starts).tolist()
+        agents = zip(paces, *(column.split(counts) for column in columns), strict=True)
+        losses = [_loss(Played(settings, self._speaking, *games)) for games in agents]
+        torch.autograd.backward([loss for loss in losses if loss.requires_grad])
+        return losses
+
+    # Calling the module
+
+    def _scorer(
+        self,
+        batch: Batch,
+        weights: Callable[[NDArray[np.intp]], dict[str, Tensor]],
+        dtype: torch.dtype,
+    ) -> Callable[[NDArray[np.int32]], Tensor]:
+        """Return a function from the choices so far to the next one's scores, (rows, options).
+
+        `weights` gives the parameters of some agents of the batch, or without an axis, of one.
+        """
+        seen = batch.inputs[batch.at] * np.float32(1 / UNIT)
+        if self._speaking:
+            seen = np.hstack([batch.cue == np.arange(1, self._places + 1), seen[:, 0]])
+        width = self._settings.vocabulary if self._speaking else seen.shape[1]
+        groups, order = [], np.empty(len(seen), np.int64)
+        for agents, rows, size in _groups(batch):
+            order[rows.ravel()] = sum(each.size for _, each in groups) + np.arange(rows.size)
+            inputs = self._tensor(seen[rows] if self._speaking else seen[rows, :size]).to(dtype)
+            calls = Calls(self._modules[dtype], weights(agents), inputs, self._speaking)
+            groups.append((calls, rows))
+
+        def following(made: NDArray[np.int32]) -> Tensor:
+            tokens, parts = (made if self._speaking else batch.cue).astype(np.int64), []
+            for calls, rows in groups:
+                scores = self._checked(calls, self._tensor(tokens[rows])).flatten(0, -2)
+                if missing := width - scores.shape[1]:
+                    scores = torch.nn.functional.pad(scores, (0, missing), value=float(ppo.ABSENT))
+                parts.append(scores)
+            return torch.cat(parts).index_select(0, self._tensor(order))
+
+        return following
+
+    def _checked(self, calls: Calls, tokens: Tensor) -> Tensor:
+        """Call the module, and raise `ValueError` unless it gives a score for each option."""
+        seen, cause = calls.seen.shape[tokens.dim() - 2 :], None
+        expected = seen[0], self._settings.vocabulary if self._speaking else seen[1]
+        try:
+            scores = calls.scores(tokens)
+        except Exception as error:
+            fault, cause = f"raised {type(error).__name__}: {error}", error
+        else:
+            if not isinstance(scores, Tensor):
+                fault = f"returned a {type(scores).__name__}"
+            elif (found := scores.shape[tokens.dim() - 2 :]) != expected:
+                fault = f"returned {tuple(found)}"
+            elif not scores.isfinite().all():
+                fault = "returned a score that is not finite. A lower learning rate may help"
+            else:
+                return scores.to(calls.seen.dtype)
+        raise ValueError(
+            f"{self._name} must map {SIGNATURES[self._speaking]}. Given {tuple(seen)} and "
+            f"{tuple(tokens.shape[-2:])}, it should return {expected}, but it {fault}"
+        ) from cause
+
+    def _tensor(self, array: NDArray[Any]) -> Tensor:
+        return torch.as_tensor(array, device=self._settings.device)
 
     @contextmanager
-    def _without_chance(self) -> Iterator[None]:
-        """Refuse a module that draws from torch's own generator, which no checkpoint holds."""
+    def _running(self, dtype: torch.dtype) -> Iterator[None]:
+        """Keep results from depending on the number of cores, or on torch's own generator.
+
+        Tensors that a module makes as it runs, such as a first state, match its parameters. cuDNN
+        is off because its recurrent layers have no gradient in evaluation mode.
+        """
         device = self._settings.device
 
         def generators() -> list[Tensor]:
             on_device = [] if device == "cpu" else [torch.cuda.get_rng_state(device)]
             return [torch.get_rng_state(), *on_device]
 
-        before = generators()
-        yield
+        before, threads, usual = generators(), torch.get_num_threads(), torch.get_default_dtype()
+        cudnn, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+        torch.set_num_threads(1)
+        torch.set_default_dtype(dtype)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+            torch.set_default_dtype(usual)
+            torch.backends.cudnn.enabled = cudnn
         if not all(map(torch.equal, before, generators())):
             raise self._chance_error()
 
     def _chance_error(self) -> ValueError:
         return ValueError(
-            f"{self._name} draws random numbers as it runs, as F.dropout and torch.randn do, or "
-            "keeps a state between calls. Its runs would neither repeat nor resume, so take that "
-            "out of `forward`: chance enters where an agent chooses by the scores."
+            f"{self._name} draws random numbers as it runs or trains, as F.dropout and torch.randn "
+            "do, or keeps a state between calls. Its runs would neither repeat nor resume, so take "
+            "that out: chance enters where an agent chooses by the scores."
         )
 
-    def _agents(
-        self, parameters: Parameters, batch: Batch, dtype: torch.dtype
-    ) -> Iterator[tuple[dict[str, Tensor], slice, Tensor]]:
-        """Each agent's parameters, rows and inputs. A speaker's begin with the place, one-hot."""
-        device = self._settings.device
-        for slot, start, stop in zip(batch.slots, batch.starts, batch.starts[1:], strict=False):
-            rows = slice(start, stop)
-            own = {
-                name.removeprefix(PREFIX): torch.tensor(stack[slot], dtype=dtype, device=device)
-                for name, stack in parameters.items()
-                if name != BASELINE
-            }
-            seen = batch.inputs[batch.at[rows]] * np.float32(1 / UNIT)
-            if self._speaking:
-                place = batch.cue[rows] == np.arange(1, self._places + 1)
-                seen = np.hstack([place, seen[:, 0]])
-            yield own, rows, torch.from_numpy(seen).to(device, dtype)
 
-    def _call(
-        self,
-        own: dict[str, Tensor],
-        batch: Batch,
-        rows: slice,
-        seen: Tensor,
-        made: NDArray[np.int32],
-    ) -> Tensor:
-        """One agent's scores for its next choice, shape (rows, options)."""
-        tokens = torch.from_numpy((made if self._speaking else batch.cue)[rows]).to(seen.device)
-        if self._speaking:
-            return self._checked(own, seen, tokens.long(), self._settings.vocabulary)
-        # A module never sees padding: scenes of each size go through it apart.
-        size, scores = batch.size[rows], seen.new_zeros(seen.shape[:2])
-        for entities in np.unique(size).tolist():
-            these = torch.from_numpy(np.flatnonzero(size == entities)).to(seen.device)
-            scene, message = seen[these, :entities], tokens[these].long()
-            scores[these, :entities] = self._checked(own, scene, message, entities)
-        return scores
+def _groups(batch: Batch) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], int]]:
+    """Yield agents who go through the module together, each one's rows, and their scenes' size.
 
-    def _checked(self, own: dict[str, Tensor], seen: Tensor, tokens: Tensor, width: int) -> Tensor:
-        """Call the module, and raise `ValueError` unless it gives `width` scores for each game."""
-        expected, cause = (len(seen), width), None
-        try:
-            with _default_dtype(seen.dtype):
-                scores = functional_call(self._modules[seen.dtype], own, (seen, tokens))
-        except Exception as error:
-            fault, cause = f"raised {type(error).__name__}: {error}", error
-        else:
-            if not isinstance(scores, Tensor):
-                fault = f"returned a {type(scores).__name__}"
-            elif scores.shape != expected:
-                fault = f"returned {tuple(scores.shape)}"
-            elif not scores.isfinite().all():
-                fault = "returned a score that is not finite. A lower learning rate may help"
-            else:
-                return scores.to(seen.dtype)
-        raise ValueError(
-            f"{self._name} must map {SIGNATURES[self._speaking]}. Given {tuple(seen.shape)} and "
-            f"{tuple(tokens.shape)}, it should return {expected}, but it {fault}"
-        ) from cause
-
-
-@contextmanager
-def _default_dtype(dtype: torch.dtype) -> Iterator[None]:
-    """Let tensors that a module makes as it runs, such as a first state, match its parameters."""
-    usual = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(usual)
-
-
-@contextmanager
-def _repeatable() -> Iterator[None]:
-    """Keep results from depending on the number of cores.
-
-    cuDNN is off because its recurrent layers have no gradient in evaluation mode.
+    An agent with fewer rows than the others repeats its last. One who is alone has no axis.
     """
-    threads, cudnn = torch.get_num_threads(), torch.backends.cudnn.enabled
-    torch.set_num_threads(1)
-    torch.backends.cudnn.enabled = False
+    owner = np.arange(len(batch.slots)).repeat(np.diff(batch.starts))
+    for size in np.unique(batch.size).tolist():
+        rows = np.flatnonzero(batch.size == size)
+        counts = np.bincount(owner[rows])
+        starts, left = counts.cumsum() - counts, np.flatnonzero(counts)
+        while len(left):
+            most = counts[left].max()
+            alike = most - counts[left] <= max(most // 2, FREE_ROWS // len(left))
+            agents, left = left[alike], left[~alike]
+            turn = np.minimum(np.arange(most), counts[agents, None] - 1)
+            own = rows[starts[agents, None] + turn]
+            yield (agents, own, size) if len(agents) > 1 else (agents[0], own[0], size)
+
+
+def _advantages(baseline: Floats32, batch: Batch, taken: Taken) -> Floats32:
+    """Move each agent's baseline to the mean of its own rewards, and return the rewards less it.
+
+    Advice holds only successes, and would teach the baseline that every game is won.
+    """
+    total, games = np.add.reduceat([taken.reward * taken.own, taken.own], batch.starts[:-1], 1)
+    expected = (total + BASELINE_GAMES * baseline[batch.slots, 0]) / (games + BASELINE_GAMES)
+    baseline[batch.slots, 0] = expected
+    return np.asarray(taken.reward - expected.repeat(np.diff(batch.starts)))
+
+
+def _loss(games: Played) -> Tensor:
+    """Call the loss, and raise `ValueError` unless it gives one finite number."""
+    cause = None
     try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.backends.cudnn.enabled = cudnn
+        loss = (games.settings.loss or default_loss)(games)
+    except Exception as error:
+        fault, cause = f"raised {type(error).__name__}: {error}", error
+    else:
+        if isinstance(loss, Tensor) and loss.numel() == 1 and loss.isfinite():
+            return loss
+        fault = f"returned {loss!r:.60}"
+    side = "speaker" if games.speaking else "listener"
+    raise ValueError(
+        f"learner.loss must map one agent's games to a tensor of one finite number, "
+        f"but for a {side} it {fault}"
+    ) from cause

@@ -9,7 +9,7 @@ from learning.neural.messages import MAX_WORDS
 from sim.core.settings import FrozenSettings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
-BUILT_IN_RATE, OWN_MODULE_RATE = 0.16, 0.01
+BUILT_IN_RATE, OWN_MODULE_RATE = 0.16, 0.06
 SHARED = {
     *("vocabulary", "length", "end_token", "advising", "knows_place", "community"),
     *("hidden", "activation", "speaker", "listener", "device", "rollout"),
@@ -49,6 +49,10 @@ class NeuralSettings(FrozenSettings):
     """Your own torch module's class, called as `speaker(inputs, vocabulary, length)`."""
     listener: Callable[..., Any] | None = None
     """The same for the listener."""
+    optimiser: Callable[..., Any] | None = Field(None, exclude_if=lambda given: given is None)
+    """For your own modules: a torch optimiser's class, called with one agent's parameters."""
+    loss: Callable[..., Any] | None = Field(None, exclude_if=lambda given: given is None)
+    """For your own modules: a function from one agent's `Played` games to the loss."""
     device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     """Where your own modules compute: `cpu`, `cuda` or `cuda:N`. The built-in ones use the CPU."""
     rollout: int = Field(256, ge=1, le=1_000_000)
@@ -62,7 +66,7 @@ class NeuralSettings(FrozenSettings):
     listener_loss: Literal["ppo", "cross-entropy"] = "cross-entropy"
     """Whether a listener learns from success alone, or from the topic that the feedback shows."""
     learning_rate: float | None = Field(None, ge=1e-5, le=1)
-    """Adam's step size. By default 0.16 for a built-in network, and 0.01 for your own module."""
+    """Adam's step size. By default 0.16 for a built-in network, and 0.06 for your own module."""
     speaker_learning_rate: float | None = Field(None, ge=0, le=1)
     """The step size of speakers' networks, if it is not `learning_rate`."""
     listener_learning_rate: float | None = Field(None, ge=0, le=1)
@@ -88,11 +92,14 @@ class NeuralSettings(FrozenSettings):
 
     def rate(self, speaking: bool) -> float:
         """Return the step size of the speakers, or of the listeners."""
-        given = self.speaker_learning_rate if speaking else self.listener_learning_rate
-        if given is not None:
+        if (given := self.given_rate(speaking)) is not None:
             return given
-        usual = BUILT_IN_RATE if self.module(speaking) is None else OWN_MODULE_RATE
-        return self.learning_rate or usual
+        return BUILT_IN_RATE if self.module(speaking) is None else OWN_MODULE_RATE
+
+    def given_rate(self, speaking: bool) -> float | None:
+        """Return that step size, unless it is left to the default."""
+        given = self.speaker_learning_rate if speaking else self.listener_learning_rate
+        return self.learning_rate if given is None else given
 
     def module(self, speaking: bool) -> Callable[..., Any] | None:
         """Return the user's own speaker or listener, if there is one."""
@@ -122,6 +129,10 @@ class NeuralSettings(FrozenSettings):
             raise ValueError(
                 "weight_decay would erase the weights at each step: "
                 f"keep it below 1 / learning_rate = {1 / rate:g}"
+            )
+        if (self.optimiser or self.loss) and not (self.speaker or self.listener):
+            raise ValueError(
+                "optimiser and loss train your own torch modules: give a speaker or a listener too"
             )
         for side in "speaker", "listener":
             module = getattr(self, side)

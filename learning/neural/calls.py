@@ -1,0 +1,131 @@
+"""Calling a user's module for many agents at once, and without repeating its work."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Hashable
+from contextlib import nullcontext, suppress
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.func import debug_unwrap, functional_call, vmap
+from torch.overrides import TorchFunctionMode
+
+RECURRENT = {
+    getattr(torch, kind + suffix): getattr(getattr(torch.ops.aten, kind + suffix), overload)
+    for kind in ("gru", "lstm", "rnn_tanh", "rnn_relu")
+    for suffix, overload in (("", "input"), ("_cell", "default"))
+}
+"""`vmap` has no rule for these layers, but has one for each operation that they consist of."""
+QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__, Tensor.shape.__get__, Tensor.dtype.__get__}
+
+
+class Calls:
+    """The calls of a module for one action in each game, for agents with equally many games.
+
+    `parameters` and `seen` hold several agents along their first axis, or one without that axis.
+    """
+
+    def __init__(
+        self, module: torch.nn.Module, parameters: dict[str, Tensor], seen: Tensor, speaking: bool
+    ) -> None:
+        self._module, self._parameters, self.seen = module, parameters, seen
+        self._speaking, self._stacked = speaking, seen.dim() > (2 if speaking else 3)
+        self._stateful = speaking and _takes_state(type(module))
+        self._state, self._read = None, 0
+        """A stateful speaker's state, and the tokens so far that its next call is to be given."""
+        self._operations = Operations(self._stacked, speaking and not self._stateful)
+        self._apart: list[Calls] = []
+
+    def scores(self, tokens: Tensor) -> Any:
+        """Return the module's result. A speaker is given more tokens each time."""
+        if not self._stacked:
+            return self._catch_up(self._call, tokens)
+        if not self._apart:
+            # `vmap` refuses what depends on a tensor's values. The agents then go one by one.
+            with suppress(Exception), warnings.catch_warnings(action="ignore"):
+                return self._catch_up(vmap(self._call), tokens)
+            for agent, seen in enumerate(self.seen):
+                own = {name: stack[agent] for name, stack in self._parameters.items()}
+                self._apart.append(Calls(self._module, own, seen, self._speaking))
+        return torch.stack(
+            [each.scores(own) for each, own in zip(self._apart, tokens, strict=True)]
+        )
+
+    def _catch_up(self, call: Callable[..., Any], tokens: Tensor) -> Any:
+        while self._stateful and self._read < tokens.shape[-1]:
+            call(self._parameters, self.seen, tokens[..., : self._read])
+        with suppress(WritesInPlace):
+            return call(self._parameters, self.seen, tokens)
+        self._operations.remembers = False
+        return call(self._parameters, self.seen, tokens)
+
+    def _call(self, parameters: dict[str, Tensor], seen: Tensor, tokens: Tensor) -> Any:
+        state = {"state": self._state} if self._stateful else {}
+        watched = self._stacked or self._operations.remembers
+        with self._operations if watched else nullcontext():
+            found = functional_call(self._module, parameters, (seen, tokens), state)
+        if self._stateful and isinstance(found, tuple):
+            found, self._state = found
+        self._read += 1
+        return found
+
+
+@functools.cache
+def _takes_state(kind: type[torch.nn.Module]) -> bool:
+    return "state" in list(inspect.signature(kind.forward).parameters)[3:]
+
+
+class WritesInPlace(BaseException):
+    """A module is about to change a tensor that may be remembered. It must not catch this."""
+
+
+class Operations(TorchFunctionMode):
+    """Sees each of a module's torch operations, and gives one that it repeats its first result.
+
+    So a speaker that reads all its tokens again for each new one pays only for the new one.
+    """
+
+    def __init__(self, stacked: bool, remembers: bool) -> None:
+        self._stacked, self.remembers = stacked, remembers
+        self._results: dict[Hashable, tuple[Any, ...]] = {}
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        run = RECURRENT[function].decompose if self._stacked and function in RECURRENT else function
+        if not self.remembers or function in QUERIES:
+            return run(*args, **kwargs)
+        if _writes(function, kwargs):
+            raise WritesInPlace
+        key = function, torch.is_grad_enabled(), _identity(args), _identity(tuple(kwargs.items()))
+        if key in self._results:
+            return self._results[key][0]
+        found = run(*args, **kwargs)
+        if isinstance(found, Tensor | tuple):
+            # The arguments are kept too, so that no other object comes to have their `id`.
+            self._results[key] = found, args, kwargs
+        return found
+
+
+def _writes(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
+    name = getattr(function, "__name__", "")
+    if name.startswith("__"):
+        return name.startswith(("__set", "__i")) and name not in ("__iter__", "__int__")
+    return name.endswith("_") or bool(kwargs.get("inplace")) or kwargs.get("out") is not None
+
+
+def _identity(value: Any) -> Hashable:
+    """What two arguments share only if an operation makes the same of them, gradient included."""
+    if isinstance(value, Tensor):
+        held = debug_unwrap(value)
+        if held.is_floating_point() or held.is_complex():
+            return id(held)
+        return value.shape, held.shape, held.dtype, held.cpu().numpy().tobytes()
+    if isinstance(value, tuple | list):
+        return type(value), *map(_identity, value)
+    if isinstance(value, slice):
+        return slice, _identity((value.start, value.stop, value.step))
+    return (type(value), value) if isinstance(value, Hashable) else object()

@@ -1,0 +1,72 @@
+"""What the loss of a user's module is given, and the default loss."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from learning.neural.ppo import SHARPNESS, TINY
+from learning.neural.settings import NeuralSettings
+
+
+class Played(NamedTuple):
+    """One agent's batch of games on one side. A loss maps it to a tensor of one number."""
+
+    settings: NeuralSettings
+    """Those of the agent's group."""
+    speaking: bool
+    pace: float
+    """The share of the batch that failed, to the power `slowing`."""
+    log_policy: Tensor
+    """Shape (games, choices, options). A listener makes one choice, and a speaker one a token."""
+    log_probability: Tensor
+    """Of the whole action, under `log_policy`. Like the rest, it has a row for each game."""
+    action: Tensor
+    """Shape (games, choices): the tokens said, or the position pointed to."""
+    chosen: Tensor
+    """The same shape: False for the padding after an end token."""
+    probability: Tensor
+    """Of the action when it was taken: the adviser's, for advice."""
+    reward: Tensor
+    advantage: Tensor
+    """The reward, less the mean of the agent's own recent rewards."""
+    topic: Tensor
+    """For a listener, the topic's position in the scene."""
+    place: Tensor
+    """For a speaker, its place plus 1, or 0 if it does not know it."""
+    own: Tensor
+    """False for advice."""
+
+
+def default_loss(games: Played) -> Tensor:
+    """PPO's clipped loss with its bonuses, or a listener's cross-entropy with the topic."""
+    settings, advantage = games.settings, games.advantage
+    if not games.speaking and settings.listener_loss == "cross-entropy":
+        return torch.nn.functional.cross_entropy(games.log_policy[:, 0] / SHARPNESS, games.topic)
+    ratio = games.log_probability.exp() / games.probability
+    clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+    gain = torch.minimum(ratio * advantage, clipped * advantage).mean()
+    policy = games.log_policy.exp() * games.chosen[..., None]
+    surprise = -settings.entropy_bonus * games.log_policy
+    if games.speaking and settings.variety_bonus:
+        surprise = surprise - settings.variety_bonus * _mean_policy(games, policy.detach()).log()
+    return -gain - (policy * surprise).sum() * (games.pace / games.chosen.numel())
+
+
+def _mean_policy(games: Played, policy: Tensor) -> Tensor:
+    """For each token of each game, the mean policy of the games with that place and tokens before.
+
+    So a token earns the variety bonus only by what it adds to those before it.
+    """
+    said, (_, length, options) = games.action.cpu().numpy(), policy.shape
+    context = np.empty_like(said)
+    context[:, 0] = games.place.cpu().numpy()
+    for position in range(1, length):
+        context[:, position] = context[:, position - 1] * options + said[:, position - 1]
+    distinct, group = np.unique(context * length + np.arange(length), return_inverse=True)
+    index = torch.as_tensor(group.ravel(), device=policy.device)
+    sums = policy.new_full((len(distinct), options), float(TINY)).index_add_(
+        0, index, policy.flatten(0, 1)
+    )
+    return (sums / sums.sum(1, keepdim=True)).index_select(0, index).view_as(policy)

@@ -1,0 +1,156 @@
+"""One agent's torch optimiser, and its state as plain arrays."""
+
+import inspect
+import json
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from learning.learner import Arrays
+from learning.neural.settings import NeuralSettings
+
+FULL_STEP_INPUTS, LARGEST_SHARE = 80, 5
+BIAS_SHARE = 0.6
+RECURRENT_SHARE = 0.25
+
+
+class AgentOptimiser:
+    """An agent's parameters as torch trains them, with an optimiser that is the agent's alone."""
+
+    def __init__(
+        self, settings: NeuralSettings, speaking: bool, values: dict[str, Tensor], saved: Arrays
+    ) -> None:
+        self.settings, self._speaking = settings, speaking
+        self.parameters = {name: torch.nn.Parameter(each) for name, each in values.items()}
+        self._torch = self._built()
+        self._takes_closure = "closure" in inspect.signature(self._torch.step).parameters
+        self._as_built = [
+            deepcopy({key: value for key, value in group.items() if key != "params"})
+            for group in self._torch.param_groups
+        ]
+        names = {parameter: name for name, parameter in self.parameters.items()}
+        self._names = [names[each] for g in self._torch.param_groups for each in g["params"]]
+        shapes = {name: list(each.shape) for name, each in self.parameters.items()}
+        self._about = {"kind": type(self._torch).__name__, "shapes": shapes}
+        if saved:
+            self._restore(saved)
+
+    def _built(self) -> torch.optim.Optimizer:
+        settings, rate = self.settings, self.settings.given_rate(self._speaking)
+        if settings.optimiser is None:
+            groups: dict[float, list[Tensor]] = {}
+            for name, parameter in self.parameters.items():
+                step = settings.rate(self._speaking) * _share(name, parameter)
+                groups.setdefault(step, []).append(parameter)
+            given = [{"params": each, "lr": step} for step, each in groups.items()]
+            return torch.optim.Adam(given, betas=settings.betas, fused=True)
+        try:
+            built = settings.optimiser(list(self.parameters.values()))
+        except Exception as error:
+            raise ValueError(
+                "learner.optimiser is called with a list of one agent's parameters, "
+                f"and raised {type(error).__name__}: {error}"
+            ) from error
+        if not isinstance(built, torch.optim.Optimizer):
+            raise ValueError(f"learner.optimiser gave a {type(built).__name__}, not an optimiser")
+        for group in built.param_groups if rate is not None else ():
+            group["lr"] = rate
+        return built
+
+    def fits(self, settings: NeuralSettings, shapes: list[tuple[int, ...]]) -> bool:
+        """Whether it was built for these settings, and for parameters of these shapes."""
+        return settings is self.settings and [p.shape for p in self.parameters.values()] == shapes
+
+    def step(self, loss: Tensor, again: Callable[[], Tensor], pace: float) -> None:
+        """Follow the gradient that `loss` left. An optimiser such as L-BFGS computes it `again`."""
+        ready = [loss.detach()]
+
+        def closure() -> Any:
+            found = ready.pop() if ready else again()
+            if largest := self.settings.largest_gradient:
+                torch.nn.utils.clip_grad_norm_(self.parameters.values(), largest)
+            return found
+
+        ours = self.settings.optimiser is None
+        for group, built in zip(self._torch.param_groups, self._as_built, strict=True):
+            group |= {"lr": built["lr"] * pace} if ours else {}
+        if self._takes_closure:
+            self._torch.step(closure)
+        else:
+            closure()
+            self._torch.step()
+
+    def forget_gradient(self) -> None:
+        for parameter in self.parameters.values():
+            parameter.grad = None
+
+    def items(self) -> Iterable[tuple[str, NDArray[Any]]]:
+        """Each tensor of the state by its path, and as `tree`, the rest of it in JSON.
+
+        Of its settings, only those are saved that the optimiser itself has changed.
+        """
+        held, arrays = self._torch.state_dict(), dict[str, NDArray[Any]]()
+        state = {self._names[number]: each for number, each in held["state"].items()}
+        groups = [
+            {k: v for k, v in group.items() if k != "params" and _differs(v, built.get(k, ...))}
+            for group, built in zip(held["param_groups"], self._as_built, strict=True)
+        ]
+        content = {"state": state, "groups": groups if self.settings.optimiser else []}
+        tree = json.dumps(self._about | _packed(content, "", arrays), sort_keys=True)
+        return (arrays | {"tree": np.frombuffer(tree.encode(), np.uint8)}).items()
+
+    def _restore(self, saved: Arrays) -> None:
+        """Take up a state, unless it is that of another optimiser, or of fewer inputs."""
+
+        def unpacked(node: dict[str, Any]) -> Any:
+            if "$tensor" in node:
+                return torch.tensor(saved[node["$tensor"]])
+            return tuple(node["$tuple"]) if "$tuple" in node else dict(node.get("$items", node))
+
+        tree = json.loads(saved["tree"].tobytes(), object_hook=unpacked)
+        if all(tree[key] == value for key, value in self._about.items()):
+            groups = self._torch.state_dict()["param_groups"]
+            for group, changed in zip(groups, tree["groups"], strict=False):
+                group |= changed
+            state = {n: tree["state"][k] for n, k in enumerate(self._names) if k in tree["state"]}
+            self._torch.load_state_dict({"state": state, "param_groups": groups})
+
+
+def _share(name: str, parameter: Tensor) -> float:
+    """The share of the default optimiser's step that a parameter takes.
+
+    Adam moves every weight about equally far, so a unit with many inputs needs shorter steps, and
+    a recurrent one, whose changes compound, shorter still.
+    """
+    if parameter.dim() < 2:
+        return BIAS_SHARE
+    share = min(FULL_STEP_INPUTS / max(parameter.shape[1:].numel(), 1), LARGEST_SHARE)
+    return share * RECURRENT_SHARE if "weight_hh" in name else share
+
+
+def _differs(value: Any, built: Any) -> bool:
+    return isinstance(value, Tensor) or not np.array_equal(value, built)
+
+
+def _packed(value: Any, path: str, arrays: Arrays) -> Any:
+    """Return a value for JSON, and put its tensors in `arrays`."""
+    if isinstance(value, Tensor):
+        arrays[path[1:]] = value.detach().cpu().numpy()
+        return {"$tensor": path[1:]}
+    if isinstance(value, dict):
+        packed = {key: _packed(each, f"{path}.{key}", arrays) for key, each in value.items()}
+        return packed if all(isinstance(k, str) for k in value) else {"$items": [*packed.items()]}
+    if isinstance(value, list | tuple):
+        items = [_packed(each, f"{path}.{number}", arrays) for number, each in enumerate(value)]
+        return items if isinstance(value, list) else {"$tuple": items}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ValueError(
+        f"learner.optimiser keeps a {type(value).__name__} in {path[1:]}, which no checkpoint can "
+        "hold. Its state must be made of tensors, numbers, text, lists, tuples and dicts."
+    )
