@@ -1,6 +1,5 @@
 """Calling a user's module for many agents at once, and without repeating its work."""
 
-import functools
 import inspect
 import warnings
 from collections.abc import Callable, Hashable
@@ -9,7 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.func import debug_unwrap, functional_call, vmap
+from torch.func import debug_unwrap, vmap
 from torch.overrides import TorchFunctionMode
 
 RECURRENT = {
@@ -21,6 +20,24 @@ RECURRENT = {
 QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__, Tensor.shape.__get__, Tensor.dtype.__get__}
 
 
+class Shell:
+    """A module, and the places in it where an agent's parameters go.
+
+    `torch.func.functional_call` would look for those at every call, which costs as much as a layer.
+    """
+
+    def __init__(self, module: torch.nn.Module) -> None:
+        self.module = module
+        self.takes_state = "state" in list(inspect.signature(module.forward).parameters)[2:]
+        names = {each: name for name, each in module.named_parameters() if each.requires_grad}
+        self.places: list[tuple[dict[str, Any], str, str]] = [
+            (layer._parameters, key, names[each])
+            for layer in module.modules()
+            for key, each in layer._parameters.items()
+            if each in names
+        ]
+
+
 class Calls:
     """The calls of a module for one action in each game, for agents with equally many games.
 
@@ -28,11 +45,11 @@ class Calls:
     """
 
     def __init__(
-        self, module: torch.nn.Module, parameters: dict[str, Tensor], seen: Tensor, speaking: bool
+        self, shell: Shell, parameters: dict[str, Tensor], seen: Tensor, speaking: bool
     ) -> None:
-        self._module, self._parameters, self.seen = module, parameters, seen
+        self._shell, self._parameters, self.seen = shell, parameters, seen
         self._speaking, self._stacked = speaking, seen.dim() > (2 if speaking else 3)
-        self._stateful = speaking and _takes_state(type(module))
+        self._stateful = speaking and shell.takes_state
         self._state, self._read = None, 0
         """A stateful speaker's state, and the tokens so far that its next call is to be given."""
         self._operations = Operations(self._stacked, speaking and not self._stateful)
@@ -48,7 +65,7 @@ class Calls:
                 return self._catch_up(vmap(self._call), tokens)
             for agent, seen in enumerate(self.seen):
                 own = {name: stack[agent] for name, stack in self._parameters.items()}
-                self._apart.append(Calls(self._module, own, seen, self._speaking))
+                self._apart.append(Calls(self._shell, own, seen, self._speaking))
         return torch.stack(
             [each.scores(own) for each, own in zip(self._apart, tokens, strict=True)]
         )
@@ -64,17 +81,14 @@ class Calls:
     def _call(self, parameters: dict[str, Tensor], seen: Tensor, tokens: Tensor) -> Any:
         state = {"state": self._state} if self._stateful else {}
         watched = self._stacked or self._operations.remembers
+        for held, key, name in self._shell.places:
+            held[key] = parameters[name]
         with self._operations if watched else nullcontext():
-            found = functional_call(self._module, parameters, (seen, tokens), state)
+            found = self._shell.module(seen, tokens, **state)
         if self._stateful and isinstance(found, tuple):
             found, self._state = found
         self._read += 1
         return found
-
-
-@functools.cache
-def _takes_state(kind: type[torch.nn.Module]) -> bool:
-    return "state" in list(inspect.signature(kind.forward).parameters)[3:]
 
 
 class WritesInPlace(BaseException):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from learning.neural import ppo
 from learning.neural.batch import Batch, Learnt, Parameters, Shapes, Taken
-from learning.neural.calls import Calls
+from learning.neural.calls import Calls, Shell
 from learning.neural.inputs import UNIT
 from learning.neural.losses import Played, default_loss
 from learning.neural.optimisers import AgentOptimiser
@@ -60,8 +60,8 @@ class OwnModule:
         self._name = "learner.speaker" if speaking else "learner.listener"
         self._places = cues - 1 if speaking else 0
         self._inputs = self._places + inputs
-        self._modules = {
-            dtype: self._built(0).to(settings.device, dtype).eval()
+        self._shells = {
+            dtype: Shell(self._built(0).to(settings.device, dtype).eval())
             for dtype in (torch.float32, torch.float64)
         }
         first = self.initial(np.random.default_rng(0))
@@ -244,7 +244,7 @@ class OwnModule:
         for agents, rows, size in _groups(batch):
             order[rows.ravel()] = sum(each.size for _, each in groups) + np.arange(rows.size)
             inputs = self._tensor(seen[rows] if self._speaking else seen[rows, :size]).to(dtype)
-            calls = Calls(self._modules[dtype], weights(agents), inputs, self._speaking)
+            calls = Calls(self._shells[dtype], weights(agents), inputs, self._speaking)
             groups.append((calls, rows))
 
         def following(made: NDArray[np.int32]) -> Tensor:

@@ -15,7 +15,7 @@ from learning.learner import Arrays
 from learning.neural.settings import NeuralSettings
 
 FULL_STEP_INPUTS, LARGEST_SHARE = 80, 5
-BIAS_SHARE = 0.6
+BIAS_SHARE = 1.0
 RECURRENT_SHARE = 0.25
 
 

@@ -3,6 +3,7 @@
 In format 1 they also kept their lessons apart from games.
 """
 
+import json
 from copy import deepcopy
 from typing import Any
 
@@ -72,3 +73,22 @@ def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:
         # Only a listener that learns by cross-entropy reads the topic, and none did.
         arrays[f"{side}.lesson.topic"] = np.zeros_like(at)
         arrays[f"{side}.inputs"] = arrays.pop(f"{side}.episode.inputs", np.zeros((0, 0, 0), "i2"))
+
+
+def adam_for_modules(arrays: dict[str, Any]) -> None:
+    """Turn the moments of users' modules into the state of each agent's `torch.optim.Adam`."""
+    for side in "speakers", "listeners":
+        prefix, steps = f"{side}.parameters.module.", arrays[f"{side}.steps"]
+        shapes = {k.removeprefix(prefix): v.shape[1:] for k, v in arrays.items() if prefix in k}
+        for slot in set(np.flatnonzero(steps)) & set(arrays[f"{side}.slot"]) if shapes else ():
+            state: dict[str, dict[str, Any]] = {name: {} for name in shapes}
+            for name in shapes:
+                for key, held in {
+                    "step": np.array(steps[slot], np.float32),
+                    "exp_avg": arrays[f"{side}.mean.module.{name}"][slot, ...],
+                    "exp_avg_sq": arrays[f"{side}.square.module.{name}"][slot, ...],
+                }.items():
+                    arrays[f"{side}.optimiser.{slot}.state.{name}.{key}"] = held
+                    state[name][key] = {"$tensor": f"state.{name}.{key}"}
+            tree = json.dumps({"kind": "Adam", "shapes": shapes, "state": state, "groups": []})
+            arrays[f"{side}.optimiser.{slot}.tree"] = np.frombuffer(tree.encode(), np.uint8)
