@@ -97,7 +97,9 @@ def slopes(
     # Both bonuses are entropies, whose derivative by a probability is -log(it) - 1. The 1 cancels.
     surprise = settings.entropy_bonus * log_policy
     if speaking and settings.variety_bonus:
-        surprise += settings.variety_bonus * np.log(_mean_policy(batch, policy * chosen) + TINY)
+        surprise += settings.variety_bonus * _log_mean_policy(
+            batch, policy * chosen, settings.end_token
+        )
     surprise *= pace.astype(np.float32).repeat(counts)
     surprise -= (policy * surprise).sum(0)
     by_score += policy * surprise / len(chosen)
@@ -109,13 +111,21 @@ def slopes(
     return by_score, weight * (outputs.value - taken.reward)
 
 
-def _mean_policy(batch: Batch, policy: Floats32) -> Floats32:
-    """For each row, its agent's mean policy over all its rows with the same place."""
+def _log_mean_policy(batch: Batch, policy: Floats32, end_token: bool) -> Floats32:
+    """For each row, the log of its agent's mean policy over all its rows with the same place.
+
+    The end token is left out and gets the others' mean, so that variety favours no length.
+    """
     agent, cue = np.arange(len(batch.slots)).repeat(np.diff(batch.starts)), batch.cue[:, 0]
     group = agent * (cue.max() + 1) + cue
-    sums = np.array([[np.bincount(group, each) for each in option] for option in policy])
-    mean: Floats32 = (sums / (sums.sum(0) + TINY)).astype(np.float32).take(group, axis=2)
-    return mean
+    order = group.argsort(kind="stable")
+    groups, starts = np.unique(group[order], return_index=True)
+    mean = np.add.reduceat(policy.take(order, axis=2), starts, axis=2)
+    mean[:end_token] = 0
+    mean /= mean.sum(0) + TINY
+    logs: Floats32 = np.log(mean + TINY)
+    logs[:end_token] = (mean * logs).sum(0)
+    return logs.take(groups.searchsorted(group), axis=2)
 
 
 def adam(

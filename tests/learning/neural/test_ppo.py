@@ -63,9 +63,10 @@ def plain_loss(settings, speaking, own, rows, pace):
     gain = gain + pace * settings.entropy_bonus * (policy.entropy() * chosen).mean()
     for place in rows["cue"].unique() if speaking and settings.variety_bonus else ():
         here = chosen * (rows["cue"] == place)[:, None]
-        uses = (policy.probs * here[..., None]).sum(0)
+        uses = (policy.probs * here[..., None]).sum(0)[:, int(settings.end_token) :]
         variety = torch.distributions.Categorical(probs=uses).entropy()
-        gain = gain + pace * settings.variety_bonus * (here.mean(0) * variety).mean()
+        weight = uses.sum(1).detach() / len(here)
+        gain = gain + pace * settings.variety_bonus * (weight * variety).mean()
     return 0.5 * ((value - rows["reward"])[rows["own"]] ** 2).mean() - gain
 
 
