@@ -52,24 +52,11 @@ class Taken(NamedTuple):
     """False for the padding after an end token."""
     probability: Floats32
     """Of that action when it was taken: the adviser's, for advice."""
-    won: Floats32
-    """1 if the game was a success, and otherwise 0."""
     reward: Floats32
-    """That, less the cost of a speaker's tokens."""
+    """1 for a success and otherwise 0, less the cost of a speaker's tokens."""
     topic: NDArray[np.int32]
     own: NDArray[np.bool_]
     """False for advice."""
-
-
-class Outputs(NamedTuple):
-    """What networks compute for a batch."""
-
-    scores: Floats32
-    """Shape (options, choices, rows). A listener makes one choice, and a speaker one a token."""
-    value: Floats32
-    """Per row: the reward expected."""
-    backward: Callable[[Floats32, Floats32], Parameters]
-    """From a loss's slopes by `scores` and `value`, its gradient for each agent of the batch."""
 
 
 class Networks(Protocol):

@@ -17,7 +17,7 @@ class Played(NamedTuple):
     """Those of the agent's group."""
     speaking: bool
     pace: float
-    """The share of the batch that failed, to the power `slowing`."""
+    """The share of the reward that the batch missed, to the power `slowing`."""
     log_policy: Tensor
     """Shape (games, choices, options). A listener makes one choice, and a speaker one a token."""
     log_probability: Tensor

@@ -6,12 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.neural import layers, ppo
-from learning.neural.batch import Batch, Learnt, Outputs, Parameters, Shapes, Taken
+from learning.neural.batch import Batch, Learnt, Parameters, Shapes, Taken
 from learning.neural.layers import Layers, Pass
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
 
 RANGES = {"relu": (0, np.inf), "hardtanh": (-1, 1)}
+FIRST_SPREAD = 0.8
+"""The standard deviation of a new hidden unit's weighted sum."""
 
 
 class BuiltIn:
@@ -21,7 +23,10 @@ class BuiltIn:
     those that it heard. The last output of a head is the value baseline.
     """
 
-    def __init__(self, settings: NeuralSettings, speaking: bool, inputs: int, cues: int) -> None:
+    def __init__(
+        self, settings: NeuralSettings, speaking: bool, inputs: int, sensors: int, cues: int
+    ) -> None:
+        self._sensors = max(sensors, 1)
         self._settings, self._speaking = settings, speaking
         units, tokens = settings.units, settings.length * settings.vocabulary
         self._cues = cues if speaking else settings.vocabulary
@@ -37,19 +42,13 @@ class BuiltIn:
         self.moments = self.shapes
         self.row_size = units + 8 * heads[1]
 
-    def step(self, settings: NeuralSettings, name: str) -> tuple[float, float]:
-        """Adam moves every weight about equally far, so a unit with many inputs needs less.
-
-        Biases keep that pace. Quicker ones would drop a token before it has come to mean anything.
-        """
-        slow = settings.slow_share or min(2 * self.shapes["weight"][1] ** -0.5, 1)
-        rate = settings.rate(self._speaking) * (1 if name == "head" else slow)
-        return rate, settings.weight_decay if name == "weight" else 0.0
-
     def initial(self, random: np.random.Generator) -> Parameters:
-        """The first head is drawn before those of places, so that it does not depend on them."""
-        units, inputs = self.shapes["weight"]
-        spreads = {"weight": max(inputs, 1) ** -0.5, "head": units**-0.5, "place": 1.0}
+        """The first head is drawn before those of places, so that it does not depend on them.
+
+        A category is many inputs of which one is on, so the first layer's spread is by sensors.
+        """
+        weight, head = FIRST_SPREAD * self._sensors**-0.5, self._settings.units**-0.5
+        spreads = {"weight": weight, "head": head, "place": 1.0}
         return {
             name: spreads.get(name, 0.0) * random.standard_normal(shape, np.float32)
             for name, shape in self.shapes.items()
@@ -64,20 +63,34 @@ class BuiltIn:
     def train(
         self, settings: NeuralSettings, learnt: Learnt, minibatches: list[tuple[Batch, Taken]]
     ) -> None:
-        ppo.train(settings, self, self._speaking, learnt, minibatches)
+        network, steps, advantages = Layers(**learnt.parameters), self._steps(settings), []
+        for turn, (batch, taken) in enumerate(minibatches * settings.epochs):
+            through, size = self._pass(batch), batch.size.astype(np.float32)
+            outputs = layers.forward(network, batch, through)
+            scores, value = self._scores(outputs), outputs[-1].sum(0) / size
+            if turn < len(minibatches):
+                advantages.append(taken.reward - value)
+            pace, advantage = (
+                ppo.slowed(settings, batch, taken),
+                advantages[turn % len(minibatches)],
+            )
+            # The outputs make way for the loss's slopes by them.
+            scores[:], by_value = ppo.slopes(
+                settings, self._speaking, batch, scores, value, taken, advantage, pace
+            )
+            outputs[-1] = by_value / size
+            gradients = layers.backward(network, batch, through, outputs)._asdict()
+            ppo.adam(settings, steps, learnt, batch.slots, gradients, pace)
 
-    def forward(self, parameters: Parameters, batch: Batch, choices: NDArray[np.int32]) -> Outputs:
-        network, through = Layers(**parameters), self._pass(batch)
-        outputs = layers.forward(network, batch, through)
-        size = batch.size.astype(np.float32)
+    def _steps(self, settings: NeuralSettings) -> dict[str, tuple[float, float]]:
+        """Adam moves every weight about equally far, so a unit with many inputs needs less.
 
-        def backward(by_score: Floats32, by_value: Floats32) -> Parameters:
-            slopes = np.empty_like(outputs)
-            self._scores(slopes)[:] = by_score
-            slopes[-1] = by_value / size
-            return layers.backward(network, batch, through, slopes)._asdict()
-
-        return Outputs(self._scores(outputs), outputs[-1].sum(0) / size, backward)
+        Biases keep that pace. Quicker ones would drop a token before it has come to mean anything.
+        """
+        rate = settings.rate(self._speaking)
+        slow = rate * (settings.slow_share or max(self.shapes["weight"][1], 1) ** -0.5)
+        special = {"weight": (slow, settings.weight_decay), "head": (rate, 0.0)}
+        return dict.fromkeys(self.shapes, (slow, 0.0)) | special
 
     def _scores(self, outputs: Floats32) -> Floats32:
         """A view of the outputs that are scores."""

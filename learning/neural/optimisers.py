@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from learning.learner import Arrays
-from learning.neural.settings import NeuralSettings
+from learning.neural.settings import OWN_MODULE_BETAS, NeuralSettings
 
 FULL_STEP_INPUTS, LARGEST_SHARE = 80, 5
 BIAS_SHARE = 1.0
@@ -48,7 +48,7 @@ class AgentOptimiser:
                 step = settings.rate(self._speaking) * _share(name, parameter)
                 groups.setdefault(step, []).append(parameter)
             given = [{"params": each, "lr": step} for step, each in groups.items()]
-            return torch.optim.Adam(given, betas=settings.betas, fused=True)
+            return torch.optim.Adam(given, betas=settings.betas or OWN_MODULE_BETAS, fused=True)
         try:
             built = settings.optimiser(list(self.parameters.values()))
         except Exception as error:

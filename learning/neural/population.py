@@ -161,7 +161,7 @@ class NeuralPopulation:
         settings, inputs = self.settings, len(self.encode.columns)
         own = settings.module(speaking)
         if own is None and settings.device == "cpu":
-            return BuiltIn(settings, speaking, inputs, self._cues)
+            return BuiltIn(settings, speaking, inputs, len(self.setup.categories), self._cues)
         try:
             from learning.neural import modules
         except ModuleNotFoundError as error:
@@ -172,7 +172,7 @@ class NeuralPopulation:
             ) from error
         modules.check_device(settings.device)
         if own is None:
-            return BuiltIn(settings, speaking, inputs, self._cues)
+            return BuiltIn(settings, speaking, inputs, len(self.setup.categories), self._cues)
         return modules.OwnModule(settings, own, speaking, inputs, self._cues)
 
     def _check_memory(self, networks: dict[bool, Networks]) -> None:

@@ -5,13 +5,12 @@ since NumPy is quick along a long last axis.
 """
 
 from math import sqrt
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.neural.batch import Batch, Learnt, Outputs, Parameters, Taken
-from learning.neural.settings import NeuralSettings
+from learning.neural.batch import Batch, Learnt, Parameters, Taken
+from learning.neural.settings import BUILT_IN_BETAS, NeuralSettings
 from sim.core.arrays import Floats32
 from sim.core.compiling import loop
 
@@ -26,56 +25,33 @@ ABSENT = np.float32(-1e9)
 TINY = np.float32(1e-30)
 
 
-def train(
-    settings: NeuralSettings,
-    networks: Any,
-    speaking: bool,
-    learnt: Learnt,
-    minibatches: list[tuple[Batch, Taken]],
-) -> None:
-    """Take every step of one update."""
-    # Advantages are fixed before the first step, whose own pass gives those of its minibatch.
-    advantages = [
-        taken.reward - networks.forward(learnt.parameters, batch, taken.choices).value
-        for batch, taken in minibatches[1:]
-    ]
-    for step in range(settings.epochs * settings.minibatches):
-        batch, taken = minibatches[step % settings.minibatches]
-        outputs = networks.forward(learnt.parameters, batch, taken.choices)
-        if step == 0:
-            advantages.insert(0, taken.reward - outputs.value)
-        pace, advantage = slowed(settings, batch, taken), advantages[step % settings.minibatches]
-        gradients = outputs.backward(
-            *slopes(settings, speaking, batch, outputs, taken, advantage, pace)
-        )
-        adam(settings, networks, learnt, batch.slots, gradients, pace)
-
-
 def slowed(settings: NeuralSettings, batch: Batch, taken: Taken) -> NDArray[np.float64]:
-    """The share of the step size and the bonuses that each agent keeps: less, the more it won.
+    """The share of the step size and the bonuses that each agent keeps: less, the more it earned.
 
     Long steps get a population off chance, and short ones refine a language that works. This
     depends on no agent's age, so a late change is learnt as well as an early one.
     """
-    rows = [taken.own & (taken.won == 0), taken.own]
-    failed, played = np.add.reduceat(rows, batch.starts[:-1], axis=1, dtype=np.float64)
-    return np.asarray(((failed + 1) / (played + 1)) ** settings.slowing)
+    rows = [taken.own * np.minimum(1 - taken.reward, 1), taken.own]
+    missed, played = np.add.reduceat(rows, batch.starts[:-1], axis=1, dtype=np.float64)
+    return np.asarray(((missed + 1) / (played + 1)) ** settings.slowing)
 
 
 def slopes(
     settings: NeuralSettings,
     speaking: bool,
     batch: Batch,
-    outputs: Outputs,
+    scores: Floats32,
+    value: Floats32,
     taken: Taken,
     advantage: Floats32,
     pace: NDArray[np.float64],
 ) -> tuple[Floats32, Floats32]:
     """The derivatives of each agent's loss by its scores and its values.
 
+    Scores have shape (options, choices, rows), and a row's value is the reward expected.
     The loss is equations 7 and 9 of Schulman et al., negated. A message is one action.
     """
-    counts, scores = np.diff(batch.starts), outputs.scores
+    counts = np.diff(batch.starts)
     options = np.arange(len(scores), dtype=np.int32)[:, None, None]
     shown_topic = not speaking and settings.listener_loss == "cross-entropy"
     if not speaking:
@@ -108,7 +84,7 @@ def slopes(
     # Advice holds only successes, and would teach the baseline that every game is won.
     own_games = np.add.reduceat(taken.own, batch.starts[:-1], dtype=np.float32)
     weight = (2 * settings.value_weight / np.maximum(own_games, 1)).repeat(counts) * taken.own
-    return by_score, weight * (outputs.value - taken.reward)
+    return by_score, weight * (value - taken.reward)
 
 
 def _log_mean_policy(batch: Batch, policy: Floats32, end_token: bool) -> Floats32:
@@ -130,13 +106,16 @@ def _log_mean_policy(batch: Batch, policy: Floats32, end_token: bool) -> Floats3
 
 def adam(
     settings: NeuralSettings,
-    networks: Any,
+    steps: dict[str, tuple[float, float]],
     learnt: Learnt,
     slots: NDArray[np.int64],
     gradients: Parameters,
     pace: NDArray[np.float64],
 ) -> None:
-    """One step of AdamW for the networks in `slots`, each with its own step count and pace."""
+    """One step of AdamW for the networks in `slots`, each with its own step count and pace.
+
+    `steps` gives the step size and the weight decay of each parameter.
+    """
     flat = {name: each.reshape(len(slots), -1) for name, each in gradients.items() if each.size}
     if settings.largest_gradient:
         # Summed in order, so that the unused heads of a speaker change no bit.
@@ -145,12 +124,11 @@ def adam(
         for each in flat.values():
             each *= shrink.astype(np.float32)[:, None]
     learnt.steps[slots] += 1
+    betas = settings.betas or BUILT_IN_BETAS
     for name, gradient in flat.items():
         held, mean, square = (stack[name].reshape(-1, gradient.shape[1]) for stack in learnt[:3])
-        rate, decay = networks.step(settings, name)
-        _adam(
-            held, mean, square, gradient, slots, learnt.steps, rate * pace, decay, *settings.betas
-        )
+        rate, decay = steps[name]
+        _adam(held, mean, square, gradient, slots, learnt.steps, rate * pace, decay, *betas)
 
 
 @loop()

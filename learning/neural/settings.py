@@ -10,6 +10,7 @@ from sim.core.settings import FrozenSettings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
 BUILT_IN_RATE, OWN_MODULE_RATE = 0.16, 0.06
+BUILT_IN_BETAS, OWN_MODULE_BETAS = (0.4, 0.95), (0.65, 0.95)
 SHARED = {
     *("vocabulary", "length", "end_token", "advising", "knows_place", "community"),
     *("hidden", "activation", "speaker", "listener", "device", "rollout"),
@@ -66,17 +67,17 @@ class NeuralSettings(FrozenSettings):
     listener_loss: Literal["ppo", "cross-entropy"] = "cross-entropy"
     """Whether a listener learns from success alone, or from the topic that the feedback shows."""
     learning_rate: float | None = Field(None, ge=1e-5, le=1)
-    """Adam's step size. By default 0.16 for a built-in network, and 0.06 for your own module."""
+    """Adam's step size. By default 0.16, 0.32 under cross-entropy, or 0.06 for your own module."""
     speaker_learning_rate: float | None = Field(None, ge=0, le=1)
     """The step size of speakers' networks, if it is not `learning_rate`."""
     listener_learning_rate: float | None = Field(None, ge=0, le=1)
     """The step size of listeners' networks, if it is not `learning_rate`."""
     slow_share: float | None = Field(None, gt=0, le=1)
-    """The share of that step for a built-in first layer and biases. By default 2 / sqrt(inputs)."""
-    betas: tuple[Beta, Beta] = (0.65, 0.95)
-    """How much of its mean gradient, and of its mean square, Adam keeps at each step."""
+    """The share of that step for a built-in first layer and biases. By default 1 / sqrt(inputs)."""
+    betas: tuple[Beta, Beta] | None = None
+    """Adam's betas. By default (0.4, 0.95), or (0.65, 0.95) for your own module."""
     slowing: float = Field(0.75, ge=0, le=4)
-    """Steps and bonuses are multiplied by the share of a batch that failed, to this power."""
+    """Steps and bonuses are multiplied by the share of the reward missed, to this power."""
     weight_decay: float = Field(0.1, ge=0, le=100)
     """Decoupled decay of the built-in first layer's weights, as in AdamW."""
     clip: float = Field(0.2, gt=0, le=10)
@@ -85,7 +86,7 @@ class NeuralSettings(FrozenSettings):
     """The weight of the policy's entropy, per token, in the loss."""
     variety_bonus: float = Field(1.0, ge=0, le=100)
     """The weight of the entropy of a speaker's mean policy, which rewards using every token."""
-    value_weight: float = Field(0.5, ge=0, le=100)
+    value_weight: float = Field(0.2, ge=0, le=100)
     """The weight of the baseline's squared error in the loss."""
     largest_gradient: float | None = Field(None, gt=0)
     """If given, each network's gradient is scaled down to at most this norm."""
@@ -94,7 +95,9 @@ class NeuralSettings(FrozenSettings):
         """Return the step size of the speakers, or of the listeners."""
         if (given := self.given_rate(speaking)) is not None:
             return given
-        return BUILT_IN_RATE if self.module(speaking) is None else OWN_MODULE_RATE
+        if self.module(speaking) is not None:
+            return OWN_MODULE_RATE
+        return BUILT_IN_RATE * (1 if speaking or self.listener_loss == "ppo" else 2)
 
     def given_rate(self, speaking: bool) -> float | None:
         """Return that step size, unless it is left to the default."""

@@ -120,7 +120,6 @@ class Side:
             choices,
             chosen(choices, settings.end_token),
             lessons["probability"].copy(),
-            lessons["reward"].copy(),
             reward,
             lessons["topic"].copy(),
             lessons["own"].copy(),

@@ -67,16 +67,19 @@ def plain_loss(settings, speaking, own, rows, pace):
         variety = torch.distributions.Categorical(probs=uses).entropy()
         weight = uses.sum(1).detach() / len(here)
         gain = gain + pace * settings.variety_bonus * (weight * variety).mean()
-    return 0.5 * ((value - rows["reward"])[rows["own"]] ** 2).mean() - gain
+    return 0.2 * ((value - rows["reward"])[rows["own"]] ** 2).mean() - gain
 
 
 def plain_update(settings, speaking, own, optimiser, rows):
     network = plain_speaker if speaking else plain_listener
-    rows["advantage"] = rows["reward"] - network(settings, own, rows)[1].detach()
+    advantages = {}
     for step in range(settings.epochs * settings.minibatches):
         turn = slice(step % settings.minibatches, None, settings.minibatches)
         part = {name: column[turn] for name, column in rows.items()}
-        failed = (part["own"] & ~part["won"]).sum().item()
+        if step < settings.minibatches:
+            advantages[step] = part["reward"] - network(settings, own, part)[1].detach()
+        part["advantage"] = advantages[step % settings.minibatches]
+        failed = (1 - part["reward"][part["own"]]).clamp(max=1).sum().item()
         pace = ((failed + 1) / (part["own"].sum().item() + 1)) ** settings.slowing
         for group in optimiser.param_groups:
             group["lr"] = group["full"] * pace
@@ -126,11 +129,12 @@ def test_stacked_training_equals_each_agent_training_alone(speaking, options):
         settings = learner.variant(setup.groups[group])
         stacks = side.learnt.parameters.items()
         own = {name: torch.tensor(p[agent], requires_grad=True) for name, p in stacks if p.size}
-        rate = (not speaking and settings.listener_learning_rate) or [0.16, 0.03][group]
-        first = {"params": [own["weight"]], "weight_decay": 0.1, "full": rate * 2 / 5}
+        usual = 0.16 if speaking or settings.listener_loss == "ppo" else 0.32
+        rate = (not speaking and settings.listener_learning_rate) or [usual, 0.03][group]
+        first = {"params": [own["weight"]], "weight_decay": 0.1, "full": rate / 5}
         biases = [p for name, p in own.items() if name not in ("weight", "head")]
-        rest = {"params": biases, "full": rate * 2 / 5}, {"params": [own["head"]], "full": rate}
-        optimiser = torch.optim.AdamW([first, *rest], betas=(0.65, 0.95), weight_decay=0)
+        rest = {"params": biases, "full": rate / 5}, {"params": [own["head"]], "full": rate}
+        optimiser = torch.optim.AdamW([first, *rest], betas=(0.4, 0.95), weight_decay=0)
         alone.append((settings, speaking, own, optimiser))
 
     # Agent 2 sits out the first round, so its step count differs from then on.
