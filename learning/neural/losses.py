@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from learning.neural.messages import END
 from learning.neural.ppo import SHARPNESS, TINY
 from learning.neural.settings import NeuralSettings
 
@@ -50,14 +51,15 @@ def default_loss(games: Played) -> Tensor:
     policy = games.log_policy.exp() * games.chosen[..., None]
     surprise = -settings.entropy_bonus * games.log_policy
     if games.speaking and settings.variety_bonus:
-        surprise = surprise - settings.variety_bonus * _mean_policy(games, policy.detach()).log()
+        surprise = surprise - settings.variety_bonus * _log_mean_policy(games, policy.detach())
     return -gain - (policy * surprise).sum() * (games.pace / games.chosen.numel())
 
 
-def _mean_policy(games: Played, policy: Tensor) -> Tensor:
-    """For each token of each game, the mean policy of the games with that place and tokens before.
+def _log_mean_policy(games: Played, policy: Tensor) -> Tensor:
+    """For each token, the log of the mean policy of the games with that place and tokens before.
 
-    So a token earns the variety bonus only by what it adds to those before it.
+    So a token earns the variety bonus only by what it adds to those before it. The end token is
+    left out and gets the others' mean, so that variety favours no length.
     """
     said, (_, length, options) = games.action.cpu().numpy(), policy.shape
     context = np.empty_like(said)
@@ -66,7 +68,11 @@ def _mean_policy(games: Played, policy: Tensor) -> Tensor:
         context[:, position] = context[:, position - 1] * options + said[:, position - 1]
     distinct, group = np.unique(context * length + np.arange(length), return_inverse=True)
     index = torch.as_tensor(group.ravel(), device=policy.device)
-    sums = policy.new_full((len(distinct), options), float(TINY)).index_add_(
-        0, index, policy.flatten(0, 1)
-    )
-    return (sums / sums.sum(1, keepdim=True)).index_select(0, index).view_as(policy)
+    mean = policy.new_zeros(len(distinct), options).index_add_(0, index, policy.flatten(0, 1))
+    ends = int(games.settings.end_token)
+    mean[:, :ends] = 0
+    mean /= mean.sum(1, keepdim=True) + TINY
+    logs = (mean + TINY).log()
+    if ends:
+        logs[:, END] = (mean * logs).sum(1)
+    return logs.index_select(0, index).view_as(policy)

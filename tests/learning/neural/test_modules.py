@@ -1,6 +1,7 @@
 """Users' own torch modules: what they are given, what is refused, and what is exact."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -120,11 +121,12 @@ def test_a_travellers_module_reads_the_place_before_the_topic():
 
 
 @pytest.mark.slow
-def test_engines_agree_and_resuming_is_exact_through_events(tmp_path):
+@pytest.mark.parametrize("optimiser", [None, partial(torch.optim.Adafactor, lr=0.05)])
+def test_engines_agree_and_resuming_is_exact_through_events(optimiser, tmp_path):
     scenario = Scenario(
         world=Attributes(values=(3, 3), candidates=3),
         topology=Communities(communities=2, agents=2, travellers=1),
-        learner=OWN,
+        learner=OWN.model_copy(update={"optimiser": optimiser}),
         channel=Channel(latency=1.5, loss=0.05, distribution="exponential"),
         events=[Turnover(at_game=70), SwitchWorld(at_game=140, world=Attributes(values=(4, 3, 2)))],
         games=260,
