@@ -115,7 +115,7 @@ class OwnModule:
         if not np.array_equal(once, again):
             raise self._chance_error()
         won, ones = np.arange(games, dtype=np.float32) % 2, np.ones(games, np.float32)
-        taken = Taken(made, made == 0, ones / 2, won, won, made[:, 0], ones > 0)
+        taken = Taken(made, made == 0, ones / 2, won, made[:, 0], ones > 0)
         self.train(
             settings, Learnt(parameters, {}, {}, np.zeros(1, np.int64), {}), [(batch, taken)]
         )
