@@ -30,6 +30,11 @@ class Batch(NamedTuple):
     cue: NDArray[np.int32]
     """Per row: a listener's tokens heard. A speaker has one: the place plus 1, or 0 if unknown."""
 
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        """Per agent: its number of rows."""
+        return self.starts[1:] - self.starts[:-1]
+
 
 class Learnt(NamedTuple):
     """The parameters of one side's networks, with their optimisers' state."""

@@ -53,9 +53,11 @@ def forward(layers: Layers, batch: Batch, through: Pass) -> Floats32:
 
 def backward(layers: Layers, batch: Batch, through: Pass, slopes: Floats32) -> Layers:
     """Return each agent's gradient, given the slopes of a loss by the outputs of `forward`."""
-    gradient = Layers(*(zeros((len(batch.slots), *p.shape[1:])) for p in layers))
-    _, units, inputs = layers.weight.shape
-    scratch = zeros((BLOCK, units)), zeros((BLOCK, inputs))
+    agents, (_, units, inputs) = len(batch.slots), layers.weight.shape
+    # Only the long rows gain more from starting on a cache line than it costs to put them there.
+    short = (np.zeros((agents, *each.shape[1:]), np.float32) for each in layers[1:])
+    gradient = Layers(zeros((agents, units, inputs)), *short)
+    scratch = np.zeros((BLOCK, units), np.float32), zeros((BLOCK, inputs))
     _backward(layers, batch, through, slopes, gradient, *scratch)
     return gradient
 

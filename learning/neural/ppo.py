@@ -51,7 +51,7 @@ def slopes(
     Scores have shape (options, choices, rows), and a row's value is the reward expected.
     The loss is equations 7 and 9 of Schulman et al., negated. A message is one action.
     """
-    counts = np.diff(batch.starts)
+    counts = batch.counts
     options = np.arange(len(scores), dtype=np.int32)[:, None, None]
     shown_topic = not speaking and settings.listener_loss == "cross-entropy"
     if not speaking:
@@ -92,11 +92,11 @@ def _log_mean_policy(batch: Batch, policy: Floats32, end_token: bool) -> Floats3
 
     The end token is left out and gets the others' mean, so that variety favours no length.
     """
-    agent, cue = np.arange(len(batch.slots)).repeat(np.diff(batch.starts)), batch.cue[:, 0]
+    agent, cue = np.arange(len(batch.slots)).repeat(batch.counts), batch.cue[:, 0]
     group = agent * (cue.max() + 1) + cue
     order = group.argsort(kind="stable")
-    groups, starts = np.unique(group[order], return_index=True)
-    mean = np.add.reduceat(policy.take(order, axis=2), starts, axis=2)
+    groups = np.bincount(group).nonzero()[0]
+    mean = np.add.reduceat(policy.take(order, axis=2), group[order].searchsorted(groups), axis=2)
     mean[:end_token] = 0
     mean /= mean.sum(0) + TINY
     logs: Floats32 = np.log(mean + TINY)

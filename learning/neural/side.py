@@ -53,7 +53,7 @@ class Side:
         cue: NDArray[np.int32],
     ) -> Batch:
         """Arrange rows that are sorted by agent. `cue` is the place plus 1, or the word heard."""
-        starts = np.concatenate([[0], np.flatnonzero(agents[1:] != agents[:-1]) + 1, [len(at)]])
+        starts = _starts(agents)
         if self.speaking:
             cues = (cue * self.knows_place[agents]).astype(np.int32)[:, None]
         else:
@@ -94,12 +94,14 @@ class Side:
 
     def _cohorts(self, lessons: Lessons) -> Iterator[Lessons]:
         """Cut lessons between agents, into parts of a bounded size."""
-        agents, networks = lessons["agent"], self.networks
-        starts = np.flatnonzero(agents[1:] != agents[:-1]) + 1
-        held = starts * self.experience.inputs.shape[1] * networks.row_size
-        held += 4 * np.arange(len(starts)) * sum(map(prod, networks.shapes.values()))
-        cuts = [0, *starts[1:][np.diff(held // MAX_NUMBERS) > 0].tolist(), len(lessons)]
-        return (lessons[first:last] for first, last in pairwise(cuts))
+        networks, starts = self.networks, _starts(lessons["agent"]).tolist()
+        per_row = self.experience.inputs.shape[1] * networks.row_size
+        per_agent, first, held = 4 * sum(map(prod, networks.shapes.values())), 0, 0
+        for start, end in pairwise(starts):
+            held += (end - start) * per_row + per_agent
+            if held >= MAX_NUMBERS or end == len(lessons):
+                yield lessons[first:end]
+                first, held = end, 0
 
     def _train(self, settings: NeuralSettings, lessons: Lessons) -> None:
         parts = [lessons]
@@ -202,3 +204,11 @@ class Side:
         self.agents, self.slots = len(self.slot), len(self.learnt.steps)
         self._vacant = np.setdiff1d(np.arange(self.slots), self.slot).tolist()
         self.experience.restore(arrays)
+
+
+def _starts(agents: NDArray[np.int32]) -> NDArray[np.int64]:
+    """The first row of each agent, and then the number of rows."""
+    new = np.empty(len(agents) + 1, np.bool_)
+    new[0] = new[-1] = True
+    new[1:-1] = agents[1:] != agents[:-1]
+    return new.nonzero()[0]

@@ -152,10 +152,13 @@ def test_stacked_training_equals_each_agent_training_alone(speaking, options):
             }
             plain_update(*alone[agent], rows)
 
-    for agent, (_, _, own, _) in enumerate(alone):
+    for agent, (_, _, own, optimiser) in enumerate(alone):
         for name, expected in own.items():
+            # What shifts all scores has no gradient, and Adam magnifies its rounding error.
+            square = optimiser.state[expected]["exp_avg_sq"].numpy()
+            kept = (square == 0) | (square > 1e-15)
             found, expected = side.learnt.parameters[name][agent], expected.detach().numpy()
             if name == "head_bias" and not speaking:
-                # A shift of all scores has no gradient, and Adam magnifies its rounding error.
-                found, expected = found[:, 1], expected[:, 1]
+                found, expected, kept = found[:, 1], expected[:, 1], kept[:, 1]
+            found, expected = found[kept], expected[kept]
             np.testing.assert_allclose(found, expected, atol=2e-4, err_msg=name)
