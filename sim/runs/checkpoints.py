@@ -141,7 +141,6 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
             upgrade_words(saved)
             upgrade_changes(saved)
             if "speakers.slot" in saved["learner"]:
-                neural.drop_deleted([part for name, part in saved.items() if name != "learner"])
                 neural.adam_for_modules(saved["learner"])
     return saved
 

@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from learning import Neural
+from sim.scenario import Scenario
 
 FORMAT_1 = {
     "knows_place": "everyone",
@@ -34,23 +35,23 @@ def is_neural(scenario: dict[str, Any]) -> bool:
     return {"rollout", "advising", "entropy_bonus"} <= scenario["learner"].keys()
 
 
-def drop_deleted(stored: Any) -> None:
-    """Take the deleted settings out of the learner, and out of the groups and events that set them.
+def with_former_defaults(scenario: Scenario, stored: dict[str, Any]) -> Scenario:
+    """Give a run's script the stored values of the neural settings that it leaves to defaults."""
+    if not (isinstance(scenario.learner, Neural) and is_neural(stored)):
+        return scenario
+    unset = Neural.model_fields.keys() - scenario.learner.model_fields_set - {"speaker", "listener"}
+    return scenario.changed({f"learner.{k}": v for k, v in stored["learner"].items() if k in unset})
 
-    Steps that shrank with age alone now shrink with success.
-    """
-    if isinstance(stored, list):
-        for part in stored:
-            drop_deleted(part)
-    elif isinstance(stored, dict):
-        drop_deleted(list(stored.values()))
-        for changes in filter(None, map(stored.get, ("learner", "settings"))):
-            if isinstance(changes, dict) and changes.keys() & Neural.deleted_settings:
-                rest = {k: v for k, v in changes.items() if k not in Neural.deleted_settings}
-                if not rest or (changes.get("annealing") and not changes.get("slowing")):
-                    rest["slowing"] = Neural().slowing
-                changes.clear()
-                changes |= rest
+
+def drop_deleted(scenario: dict[str, Any]) -> None:
+    """Take the deleted settings out. Steps that shrank with age alone now shrink with success."""
+    for part in scenario["learner"], *(group["settings"] for group in scenario["learner_groups"]):
+        if part.get("annealing") and not part.get("slowing"):
+            part["slowing"] = Neural().slowing
+        for name in Neural.deleted_settings:
+            part.pop(name, None)
+        if not part:  # A group must have some setting.
+            part["slowing"] = scenario["learner"]["slowing"]
 
 
 def checkpoint(saved: dict[str, Any], scenario: dict[str, Any]) -> None:

@@ -237,6 +237,14 @@ def test_a_late_switch_is_learnt_as_well_as_an_early_one(tmp_path):
     assert late > max(early - 0.04, 0.9)
 
 
+@pytest.mark.slow
+def test_no_seed_keeps_one_token_for_two_classes(tmp_path):
+    scenario = Scenario(topology=PAIR, learner=Neural(), games=60_000, test_games=1000)
+    for seed in range(10):
+        results = run(scenario.changed({"seed": seed}), tmp_path / str(seed), report=False)
+        assert results.messages()["word"].n_unique() == 5
+
+
 def test_twenty_agents_take_off(tmp_path):
     scenario = Scenario(learner=Neural(), topology=Full(agents=20), games=100_000, test_games=2000)
     assert run(scenario, tmp_path, report=False).summary["test"]["success"] > 0.6
@@ -279,8 +287,10 @@ def test_a_stored_run_goes_on_under_todays_rules_and_says_so(folders, tmp_path):
     folder = shutil.copytree(stored, tmp_path / "neural")
     before, learner = log(Results(folder)), stored_scenario(folder).learner
     assert (learner.listener_loss, learner.epochs, learner.slowing) == ("ppo", 2, 0.75)
-    for games in 600, 900:
-        resumed = resume(folder, games=games, report=False)
+    script = stored_scenario(folder)
+    script = script.changed({"learner": Neural(hidden=learner.hidden, rollout=learner.rollout)})
+    for games, given in (600, script), (900, None):
+        resumed = resume(folder, given, games=games, report=False)
         assert any("trained neural agents by other" in line for line in resumed.summary["notices"])
     assert_frame_equal(log(resumed).head(290), before.head(290))
     today = run(stored_scenario(folder), tmp_path / "again", report=False)
