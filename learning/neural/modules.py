@@ -15,7 +15,7 @@ from learning.neural.batch import Batch, Learnt, Parameters, Shapes, Taken
 from learning.neural.calls import Calls, Shell
 from learning.neural.inputs import UNIT
 from learning.neural.losses import Played, default_loss
-from learning.neural.optimisers import AgentOptimiser
+from learning.neural.optimisers import AgentOptimiser, step_shares
 from learning.neural.settings import NeuralSettings
 from sim.core.arrays import Floats32
 
@@ -67,7 +67,8 @@ class OwnModule:
         first = self.initial(np.random.default_rng(0))
         self.shapes: Shapes = {name: values.shape for name, values in first.items()}
         self.moments: Shapes = {}
-        self._names = [name.removeprefix(PREFIX) for name in first if name != BASELINE]
+        self._own = {k.removeprefix(PREFIX): v for k, v in self.shapes.items() if k != BASELINE}
+        self._shares = step_shares(self._own, self._inputs, settings.vocabulary)
         widest = max(max(shape, default=1) for shape in self.shapes.values())
         self.row_size = inputs + 4 * widest * settings.length
         self._try_out(first, inputs)
@@ -127,7 +128,7 @@ class OwnModule:
     ) -> Callable[[NDArray[np.int32]], Floats32]:
         def weights(agents: NDArray[np.intp]) -> dict[str, Tensor]:
             slots = batch.slots[agents]
-            return {n: self._tensor(parameters[PREFIX + n][slots]).double() for n in self._names}
+            return {n: self._tensor(parameters[PREFIX + n][slots]).double() for n in self._own}
 
         scores = self._scorer(batch, weights, torch.float64)
 
@@ -143,7 +144,7 @@ class OwnModule:
     def train(
         self, settings: NeuralSettings, learnt: Learnt, minibatches: list[tuple[Batch, Taken]]
     ) -> None:
-        if not self._names:
+        if not self._own:
             return
         slots = minibatches[0][0].slots
         advantages = [_advantages(learnt.parameters[BASELINE], *each) for each in minibatches]
@@ -159,13 +160,14 @@ class OwnModule:
     def _optimiser(self, settings: NeuralSettings, learnt: Learnt, slot: int) -> AgentOptimiser:
         """An agent's optimiser, built anew from its state if its settings or sizes changed."""
         held = learnt.optimisers.get(slot, {})
-        shapes = [self.shapes[PREFIX + name] for name in self._names]
-        if not (isinstance(held, AgentOptimiser) and held.fits(settings, shapes)):
-            stacks = {name: learnt.parameters[PREFIX + name] for name in self._names}
+        if not (isinstance(held, AgentOptimiser) and held.fits(settings, self._own)):
+            stacks = {name: learnt.parameters[PREFIX + name] for name in self._own}
             values = {
                 name: self._tensor(stack[slot, ...]).clone() for name, stack in stacks.items()
             }
-            held = AgentOptimiser(settings, self._speaking, values, dict(held.items()))
+            held = AgentOptimiser(
+                settings, self._speaking, values, self._shares, dict(held.items())
+            )
             learnt.optimisers[slot] = held
         return held
 
@@ -202,7 +204,7 @@ class OwnModule:
             if not agents.ndim:
                 return dict(optimisers[agents].parameters)
             each = [optimisers[agent].parameters for agent in agents]
-            return {name: torch.stack([own[name] for own in each]) for name in self._names}
+            return {name: torch.stack([own[name] for own in each]) for name in self._own}
 
         settings, scores = optimisers[0].settings, self._scorer(batch, weights, torch.float32)
         each = [scores(taken.choices[:, :n]) for n in range(taken.choices.shape[1])]

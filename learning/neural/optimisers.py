@@ -4,6 +4,7 @@ import inspect
 import json
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,22 +13,28 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from learning.learner import Arrays
+from learning.neural.batch import Shapes
 from learning.neural.settings import OWN_MODULE_BETAS, NeuralSettings
 
-FULL_STEP_INPUTS, LARGEST_SHARE = 80, 5
-BIAS_SHARE = 1.0
-RECURRENT_SHARE = 0.25
+OUTER_INPUTS, INNER_INPUTS = 100, 12
+"""The inputs of a unit that takes the full step: in a first or last layer, and in any other."""
+LARGEST_SHARE, BIAS_SHARE = 4, 0.4
 
 
 class AgentOptimiser:
     """An agent's parameters as torch trains them, with an optimiser that is the agent's alone."""
 
     def __init__(
-        self, settings: NeuralSettings, speaking: bool, values: dict[str, Tensor], saved: Arrays
+        self,
+        settings: NeuralSettings,
+        speaking: bool,
+        values: dict[str, Tensor],
+        shares: dict[str, float],
+        saved: Arrays,
     ) -> None:
         self.settings, self._speaking = settings, speaking
         self.parameters = {name: torch.nn.Parameter(each) for name, each in values.items()}
-        self._torch = self._built()
+        self._torch = self._built(shares)
         self._takes_closure = "closure" in inspect.signature(self._torch.step).parameters
         self._as_built = [
             deepcopy({key: value for key, value in group.items() if key != "params"})
@@ -35,17 +42,18 @@ class AgentOptimiser:
         ]
         names = {parameter: name for name, parameter in self.parameters.items()}
         self._names = [names[each] for g in self._torch.param_groups for each in g["params"]]
-        shapes = {name: list(each.shape) for name, each in self.parameters.items()}
+        self._shapes = {name: tuple(each.shape) for name, each in self.parameters.items()}
+        shapes = {name: list(shape) for name, shape in self._shapes.items()}
         self._about = {"kind": type(self._torch).__name__, "shapes": shapes}
         if saved:
             self._restore(saved)
 
-    def _built(self) -> torch.optim.Optimizer:
+    def _built(self, shares: dict[str, float]) -> torch.optim.Optimizer:
         settings, rate = self.settings, self.settings.given_rate(self._speaking)
         if settings.optimiser is None:
             groups: dict[float, list[Tensor]] = {}
             for name, parameter in self.parameters.items():
-                step = settings.rate(self._speaking) * _share(name, parameter)
+                step = settings.rate(self._speaking) * shares[name]
                 groups.setdefault(step, []).append(parameter)
             given = [{"params": each, "lr": step} for step, each in groups.items()]
             return torch.optim.Adam(given, betas=settings.betas or OWN_MODULE_BETAS, fused=True)
@@ -62,9 +70,9 @@ class AgentOptimiser:
             group["lr"] = rate
         return built
 
-    def fits(self, settings: NeuralSettings, shapes: list[tuple[int, ...]]) -> bool:
+    def fits(self, settings: NeuralSettings, shapes: Shapes) -> bool:
         """Whether it was built for these settings, and for parameters of these shapes."""
-        return settings is self.settings and [p.shape for p in self.parameters.values()] == shapes
+        return settings is self.settings and self._shapes == shapes
 
     def step(self, loss: Tensor, again: Callable[[], Tensor], pace: float) -> None:
         """Follow the gradient that `loss` left. An optimiser such as L-BFGS computes it `again`."""
@@ -121,16 +129,19 @@ class AgentOptimiser:
             self._torch.load_state_dict({"state": state, "param_groups": groups})
 
 
-def _share(name: str, parameter: Tensor) -> float:
-    """The share of the default optimiser's step that a parameter takes.
+def step_shares(shapes: Shapes, inputs: int, vocabulary: int) -> dict[str, float]:
+    """The share of the default optimiser's step that each parameter takes.
 
-    Adam moves every weight about equally far, so a unit with many inputs needs shorter steps, and
-    a recurrent one, whose changes compound, shorter still.
+    Adam moves every weight about equally far, so a unit with many inputs needs shorter steps.
+    Inner layers need shorter ones still: long steps there make a network forget what it reads.
     """
-    if parameter.dim() < 2:
-        return BIAS_SHARE
-    share = min(FULL_STEP_INPUTS / max(parameter.shape[1:].numel(), 1), LARGEST_SHARE)
-    return share * RECURRENT_SHARE if "weight_hh" in name else share
+    first = next((name for name, shape in shapes.items() if shape[1:] == (inputs,)), None)
+    shares = {}
+    for name, shape in shapes.items():
+        outer = name == first or shape.count(vocabulary) == 1
+        share = (OUTER_INPUTS if outer else INNER_INPUTS) / max(prod(shape[1:]), 1)
+        shares[name] = min(share, LARGEST_SHARE) if len(shape) > 1 else BIAS_SHARE
+    return shares
 
 
 def _differs(value: Any, built: Any) -> bool:
