@@ -17,6 +17,7 @@ RECURRENT = {
     for suffix, overload in (("", "input"), ("_cell", "default"))
 }
 """`vmap` has no rule for these layers, but has one for each operation that they consist of."""
+PLAIN = {type(None), type(...), bool, int, float, str, torch.dtype, torch.device}
 QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__, Tensor.shape.__get__, Tensor.dtype.__get__}
 
 
@@ -53,6 +54,7 @@ class Calls:
         self._state, self._read = None, 0
         """A stateful speaker's state, and the tokens so far that its next call is to be given."""
         self._operations = Operations(self._stacked, speaking and not self._stateful)
+        self._wrapped: tuple[dict[str, Tensor], Tensor] | None = None
         self._apart: list[Calls] = []
 
     def scores(self, tokens: Tensor) -> Any:
@@ -62,7 +64,7 @@ class Calls:
         if not self._apart:
             # `vmap` refuses what depends on a tensor's values. The agents then go one by one.
             with suppress(Exception), warnings.catch_warnings(action="ignore"):
-                return self._catch_up(vmap(self._call), tokens)
+                return self._catch_up(self._call_stacked, tokens)
             for agent, seen in enumerate(self.seen):
                 own = {name: stack[agent] for name, stack in self._parameters.items()}
                 self._apart.append(Calls(self._shell, own, seen, self._speaking))
@@ -72,13 +74,24 @@ class Calls:
 
     def _catch_up(self, call: Callable[..., Any], tokens: Tensor) -> Any:
         while self._stateful and self._read < tokens.shape[-1]:
-            call(self._parameters, self.seen, tokens[..., : self._read])
+            call(tokens[..., : self._read])
         with suppress(WritesInPlace):
-            return call(self._parameters, self.seen, tokens)
+            return call(tokens)
         self._operations.remembers = False
-        return call(self._parameters, self.seen, tokens)
+        return call(tokens)
 
-    def _call(self, parameters: dict[str, Tensor], seen: Tensor, tokens: Tensor) -> Any:
+    def _call_stacked(self, tokens: Tensor) -> Any:
+        """`vmap` wraps the parameters and inputs once, so that each call has the same objects."""
+        if not self._wrapped:
+            return vmap(self._first_call)(self._parameters, self.seen, tokens)
+        return vmap(self._call)(tokens)
+
+    def _first_call(self, parameters: dict[str, Tensor], seen: Tensor, tokens: Tensor) -> Any:
+        self._wrapped = parameters, seen
+        return self._call(tokens)
+
+    def _call(self, tokens: Tensor) -> Any:
+        parameters, seen = self._wrapped or (self._parameters, self.seen)
         state = {"state": self._state} if self._stateful else {}
         watched = self._stacked or self._operations.remembers
         for held, key, name in self._shell.places:
@@ -114,7 +127,7 @@ class Operations(TorchFunctionMode):
             return run(*args, **kwargs)
         if _writes(function, kwargs):
             raise WritesInPlace
-        key = function, torch.is_grad_enabled(), _identity(args), _identity(tuple(kwargs.items()))
+        key = function, torch.is_grad_enabled(), *kwargs, _identity((*args, *kwargs.values()))
         if key in self._results:
             return self._results[key][0]
         found = run(*args, **kwargs)
@@ -133,13 +146,13 @@ def _writes(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
 
 def _identity(value: Any) -> Hashable:
     """What two arguments share only if an operation makes the same of them, gradient included."""
-    if isinstance(value, Tensor):
+    if type(value) in PLAIN:
+        return type(value), value
+    if isinstance(value, Tensor) and not (value.is_floating_point() or value.is_complex()):
         held = debug_unwrap(value)
-        if held.is_floating_point() or held.is_complex():
-            return id(held)
         return value.shape, held.shape, held.dtype, held.cpu().numpy().tobytes()
     if isinstance(value, tuple | list):
         return type(value), *map(_identity, value)
     if isinstance(value, slice):
         return slice, _identity((value.start, value.stop, value.step))
-    return (type(value), value) if isinstance(value, Hashable) else object()
+    return id(value) if isinstance(value, Tensor) else object()

@@ -23,7 +23,7 @@ from learning.sequence import (
     SPEAKER,
     calls,
 )
-from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS, Outcome, Setup
+from learning.turn import ALIGNS, OWN_WORD, POINTS, Outcome, Setup
 
 Rows = NDArray[np.intp]
 UNSEEN = -1
@@ -84,43 +84,59 @@ class NeuralPlayer:
         ending = np.concatenate([rows[last == LAST_STEP], overhearing])
         lost = np.concatenate([rows[playing & (lost_after == last)], bystanders[~heard]])
         games.coherent[ending] = games.coherent[lost] = -1
-        batches = {SAYS: self._act, POINTS: self._act, OWN_WORD: self._ask, ALIGNS: self._learn}
+        asked = ending[games.speaks[games.listener[ending]]]
+        own_words = self._speak(state, games, rows[(first == SPEAK) & (last >= SPEAK)], asked)
         for call in calls(SPEAK, LAST_STEP):
             due = rows[(first <= call.step) & (call.step <= last)]
             if call.overheard:
                 games.word[overhearing] = games.word[source[heard]]
                 due = np.concatenate([due, overhearing])
-            batches[call.phase](state, games, call.side, due)
+            if call.phase == POINTS:
+                self._point(state, games, due)
+            elif call.phase == ALIGNS:
+                self._learn(state, games, call.side, due)
+        games.coherent[asked] = own_words == games.word[asked]
         success = games.pointing[ending] == games.topic[ending]
         games.outcome[lost] = Outcome.LOST
         games.outcome[ending] = np.where(success, Outcome.SUCCESS, Outcome.MISUNDERSTOOD)
 
-    def _act(self, state: NeuralPopulation, games: Games, side: int, rows: Rows) -> None:
-        """The speakers speak, or the listeners point."""
+    def _speak(
+        self, state: NeuralPopulation, games: Games, rows: Rows, asked: Rows
+    ) -> NDArray[np.int32]:
+        """The speakers speak. Return what the listeners of `asked` would say, with learning off."""
+        if not len(both := np.concatenate([rows, asked])):
+            return np.zeros(0, np.int32)
+        at = np.empty(len(both), np.int64)
+        said, own = slice(len(rows)), slice(len(rows), None)
+        for side, part in (SPEAKER, said), (LISTENER, own):
+            if len(both[part]):
+                at[part] = state.see(True, _percepts(games, both[part], side, True))
+        agents = np.concatenate([games.speaker[rows], games.listener[asked]])
+        learning = games.learns[agents]
+        learning[own] = False
+        draws = np.concatenate([games.draws[rows, SPEAKER], games.draws[asked, OWN_WORD]])
+        situations = _situations(games, both, True, at)
+        word, chance = state.act(True, agents, situations, self._draws(draws, agents, learning))
+        self._seen[SPEAKER, rows], games.notes[rows, SPEAKER, 1] = at[said], chance[said]
+        games.word[rows] = games.notes[rows, SPEAKER, 0] = word[said]
+        state.release(True, at[own])
+        return word[own]
+
+    def _point(self, state: NeuralPopulation, games: Games, rows: Rows) -> None:
         if not len(rows):
             return
-        speaking, agents = side == SPEAKER, _agents(games, side)[rows]
-        self._seen[side, rows] = at = state.see(speaking, _percepts(games, rows, side, speaking))
-        draws = self._draws(games.draws[rows, side], agents, games.learns[agents])
-        action, chance = state.act(speaking, agents, _situations(games, rows, speaking, at), draws)
-        games.notes[rows, side, 0], games.notes[rows, side, 1] = action, chance
-        (games.word if speaking else games.pointing)[rows] = action
-
-    def _ask(self, state: NeuralPopulation, games: Games, side: int, rows: Rows) -> None:
-        """Note whether the agents, with learning off, would have said the same."""
-        if not len(rows := rows[games.speaks[_agents(games, side)[rows]]]):
-            return
-        agents, at = _agents(games, side)[rows], state.see(True, _percepts(games, rows, side, True))
-        draws = self._draws(games.draws[rows, OWN_WORD], agents, np.False_)
-        own, _ = state.act(True, agents, _situations(games, rows, True, at), draws)
-        games.coherent[rows] = own == games.word[rows]
-        state.release(True, at)
+        agents = games.listener[rows]
+        self._seen[LISTENER, rows] = at = state.see(False, _percepts(games, rows, LISTENER, False))
+        draws = self._draws(games.draws[rows, LISTENER], agents, games.learns[agents])
+        action, chance = state.act(False, agents, _situations(games, rows, False, at), draws)
+        games.pointing[rows] = games.notes[rows, LISTENER, 0] = action
+        games.notes[rows, LISTENER, 1] = chance
 
     def _draws(
         self,
         draws: NDArray[np.float64],
         agents: NDArray[np.int32],
-        learning: NDArray[np.bool_] | np.bool_,
+        learning: NDArray[np.bool_],
     ) -> NDArray[np.float64]:
         if not self._greedy.any():
             return draws

@@ -117,7 +117,8 @@ def test_a_travellers_module_reads_the_place_before_the_topic():
     state = learner.start(replace(setup, travels=np.array([False, False, True])))
     seen.clear()
     play(learner, state, make_table(np.random.default_rng(0), setup, 60))
-    assert seen[:3] == [[[0, 0]], [[0, 0]], [[0, 1], [1, 0]]]
+    # The traveller also gives its own word as a listener, in games outside any community.
+    assert seen[:3] == [[[0, 0]], [[0, 0]], [[0, 0], [0, 1], [1, 0]]]
 
 
 @pytest.mark.slow
