@@ -18,7 +18,8 @@ RECURRENT = {
 }
 """`vmap` has no rule for these layers, but has one for each operation that they consist of."""
 PLAIN = {type(None), type(...), bool, int, float, str, torch.dtype, torch.device}
-QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__, Tensor.shape.__get__, Tensor.dtype.__get__}
+QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__}
+"""Frequent operations that give no tensor, and so are not worth looking up."""
 
 
 class Shell:
@@ -94,6 +95,7 @@ class Calls:
         parameters, seen = self._wrapped or (self._parameters, self.seen)
         state = {"state": self._state} if self._stateful else {}
         watched = self._stacked or self._operations.remembers
+        self._operations.with_gradient = torch.is_grad_enabled()
         for held, key, name in self._shell.places:
             held[key] = parameters[name]
         with self._operations if watched else nullcontext():
@@ -116,6 +118,7 @@ class Operations(TorchFunctionMode):
 
     def __init__(self, stacked: bool, remembers: bool) -> None:
         self._stacked, self.remembers = stacked, remembers
+        self.with_gradient = False
         self._results: dict[Hashable, tuple[Any, ...]] = {}
 
     def __torch_function__(
@@ -127,7 +130,10 @@ class Operations(TorchFunctionMode):
             return run(*args, **kwargs)
         if _writes(function, kwargs):
             raise WritesInPlace
-        key = function, torch.is_grad_enabled(), *kwargs, _identity((*args, *kwargs.values()))
+        if torch.is_grad_enabled() != self.with_gradient:
+            # It may be within an `autograd.Function`, which gives the result a gradient of its own.
+            return run(*args, **kwargs)
+        key = function, *kwargs, _identity((*args, *kwargs.values()))
         if key in self._results:
             return self._results[key][0]
         found = run(*args, **kwargs)
@@ -144,7 +150,7 @@ def _writes(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
     return name.endswith("_") or bool(kwargs.get("inplace")) or kwargs.get("out") is not None
 
 
-def _identity(value: Any) -> Hashable:
+def _identity(value: Any) -> Any:
     """What two arguments share only if an operation makes the same of them, gradient included."""
     if type(value) in PLAIN:
         return type(value), value

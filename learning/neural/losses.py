@@ -7,8 +7,10 @@ import torch
 from torch import Tensor
 
 from learning.neural.messages import END
-from learning.neural.ppo import SHARPNESS, TINY
+from learning.neural.ppo import SHARPNESS
 from learning.neural.settings import NeuralSettings
+
+TINY = 1e-30
 
 
 class Played(NamedTuple):

@@ -116,10 +116,11 @@ class OwnModule:
         if not np.array_equal(once, again):
             raise self._chance_error()
         won, ones = np.arange(games, dtype=np.float32) % 2, np.ones(games, np.float32)
-        taken = Taken(made, made == 0, ones / 2, won, made[:, 0], ones > 0)
-        self.train(
-            settings, Learnt(parameters, {}, {}, np.zeros(1, np.int64), {}), [(batch, taken)]
-        )
+        taken = Taken(made, made == 0, ones, won, made[:, 0], ones > 0)
+        learnt = Learnt(parameters, {}, {}, np.zeros(1, np.int64), {})
+        self.train(settings, learnt, [(batch, taken)])
+        for optimiser in learnt.optimisers.values():
+            optimiser.items()
 
     # Acting
 
@@ -180,9 +181,10 @@ class OwnModule:
         def again(agent: int) -> Tensor:
             rows = slice(*batch.starts[agent : agent + 2])
             starts = np.array([0, rows.stop - rows.start])
-            alone = Batch(batch.slots[[agent]], starts, batch.inputs, *(c[rows] for c in batch[3:]))
+            situations = batch.at[rows], batch.size[rows], batch.cue[rows]
+            alone = Batch(batch.slots[[agent]], starts, batch.inputs, *situations)
             optimisers[agent].forget_gradient()
-            games = alone, Taken(*(column[rows] for column in taken)), advantage[rows]
+            games = alone, Taken._make(column[rows] for column in taken), advantage[rows]
             return self._losses([optimisers[agent]], *games, [paces[agent]])[0]
 
         for agent, loss in enumerate(self._losses(optimisers, batch, taken, advantage, paces)):
@@ -221,7 +223,7 @@ class OwnModule:
             self._tensor(taken.own),
         )
         counts = np.diff(batch.starts).tolist()
-        agents = zip(paces, *(column.split(counts) for column in columns), strict=True)
+        agents = zip(paces, *(torch.split(column, counts) for column in columns), strict=True)
         losses = [_loss(Played(settings, self._speaking, *games)) for games in agents]
         torch.autograd.backward([loss for loss in losses if loss.requires_grad])
         return losses
@@ -242,7 +244,8 @@ class OwnModule:
         if self._speaking:
             seen = np.hstack([batch.cue == np.arange(1, self._places + 1), seen[:, 0]])
         width = self._settings.vocabulary if self._speaking else seen.shape[1]
-        groups, order = [], np.empty(len(seen), np.int64)
+        groups: list[tuple[Calls, NDArray[np.intp]]] = []
+        order = np.empty(len(seen), np.int64)
         for agents, rows, size in _groups(batch):
             order[rows.ravel()] = sum(each.size for _, each in groups) + np.arange(rows.size)
             inputs = self._tensor(seen[rows] if self._speaking else seen[rows, :size]).to(dtype)

@@ -84,9 +84,9 @@ class AgentOptimiser:
                 torch.nn.utils.clip_grad_norm_(self.parameters.values(), largest)
             return found
 
-        ours = self.settings.optimiser is None
-        for group, built in zip(self._torch.param_groups, self._as_built, strict=True):
-            group |= {"lr": built["lr"] * pace} if ours else {}
+        if self.settings.optimiser is None:
+            for group, built in zip(self._torch.param_groups, self._as_built, strict=True):
+                group["lr"] = built["lr"] * pace
         if self._takes_closure:
             self._torch.step(closure)
         else:
