@@ -99,9 +99,9 @@ def _log_mean_policy(batch: Batch, policy: Floats32, end_token: bool) -> Floats3
     mean = np.add.reduceat(policy.take(order, axis=2), group[order].searchsorted(groups), axis=2)
     mean[:end_token] = 0
     mean /= mean.sum(0) + TINY
-    logs: Floats32 = np.log(mean + TINY)
+    logs = np.log(mean + TINY)
     logs[:end_token] = (mean * logs).sum(0)
-    return logs.take(groups.searchsorted(group), axis=2)
+    return np.asarray(logs.take(groups.searchsorted(group), axis=2))
 
 
 def adam(

@@ -32,7 +32,7 @@ def settings(model: type[BaseModel], stored: dict[str, Any]) -> None:
 
 def is_neural(scenario: dict[str, Any]) -> bool:
     """Whether the learner of a described scenario is `Neural`, or a user's subclass of it."""
-    return {"rollout", "advising", "entropy_bonus"} <= scenario["learner"].keys()
+    return {"rollout", "advising", "entropy_bonus"} <= set(scenario["learner"])
 
 
 def with_former_defaults(scenario: Scenario, stored: dict[str, Any]) -> Scenario:
