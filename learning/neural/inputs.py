@@ -111,7 +111,7 @@ def _encode(code: Code, percepts: Percepts, inputs: Inputs, rows: NDArray[np.int
             if code.numeric:
                 for at in range(len(found)):
                     value = _standardised(readings[at], centre[at], scale[at])
-                    found[at] = value * (readable[at] & (readings[at] != GAP))
+                    found[at] = value if readable[at] & (readings[at] != GAP) else np.int32(0)
                 continue
             for at in range(len(found)):
                 reading = readings[code.sensor[at]]

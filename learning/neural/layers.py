@@ -43,10 +43,10 @@ class Pass(NamedTuple):
     highest: np.float32
 
 
-def forward(layers: Layers, batch: Batch, through: Pass) -> Floats32:
-    """Fill `through.hidden`, and return the outputs, shape (outputs, entities, rows)."""
+def forward(layers: Layers, batch: Batch, through: Pass, wanted: int) -> Floats32:
+    """Fill `through.hidden`, and return the first outputs, shape (outputs, entities, rows)."""
     rows, entities, _ = through.hidden.shape
-    outputs = np.zeros((layers.head.shape[2], entities, rows), np.float32)
+    outputs = np.zeros((wanted, entities, rows), np.float32)
     _forward(layers, batch, through, outputs)
     return outputs
 
@@ -128,6 +128,8 @@ def _backward(
                 for head in through.heads[row]:
                     for output in range(len(slopes)):
                         by_output = slopes[output, entity, row]
+                        if not by_output:  # As for a baseline that the loss does not use.
+                            continue
                         gradient.head_bias[agent, head, output] += by_output
                         _add(gradient.head[agent, head, output], by_output, hidden)
                         _add(slope, by_output, layers.head[slot, head, output])

@@ -39,7 +39,7 @@ class BuiltIn:
             "head_bias": heads,
             "place": (cues if self._added else 0, units),
         }
-        self.moments = self.shapes
+        self.moments, self._options = self.shapes, heads[1] - 1
         self.row_size = units + 8 * heads[1]
 
     def initial(self, random: np.random.Generator) -> Parameters:
@@ -57,7 +57,8 @@ class BuiltIn:
     def scores(
         self, parameters: Parameters, batch: Batch
     ) -> Callable[[NDArray[np.int32]], Floats32]:
-        scores = self._scores(layers.forward(Layers(**parameters), batch, self._pass(batch)))
+        outputs = layers.forward(Layers(**parameters), batch, self._pass(batch), self._options)
+        scores = self._scores(outputs)
         return lambda made: scores[:, made.shape[1]]
 
     def train(
@@ -66,7 +67,7 @@ class BuiltIn:
         network, steps, advantages = Layers(**learnt.parameters), self._steps(settings), []
         for turn, (batch, taken) in enumerate(minibatches * settings.epochs):
             through, size = self._pass(batch), batch.size.astype(np.float32)
-            outputs = layers.forward(network, batch, through)
+            outputs = layers.forward(network, batch, through, self._options + 1)
             scores, value = self._scores(outputs), outputs[-1].sum(0) / size
             if turn < len(minibatches):
                 advantages.append(taken.reward - value)
@@ -96,7 +97,8 @@ class BuiltIn:
         """A view of the outputs that are scores."""
         if not self._speaking:
             return outputs[0, :, None]
-        return outputs[:-1].reshape(self._settings.length, -1, outputs.shape[2]).swapaxes(0, 1)
+        length = self._settings.length
+        return outputs[: self._options].reshape(length, -1, outputs.shape[2]).swapaxes(0, 1)
 
     def _pass(self, batch: Batch) -> Pass:
         settings, heads = self._settings, batch.cue

@@ -175,7 +175,7 @@ def test_growing_keeps_what_was_learnt_and_newcomers_reuse_the_room_of_leavers()
     assert not arrays["speakers.mean.weight"][1].any()
     assert set(arrays["speakers.lesson.agent"]) == {0, 2}
     LEARNER.update(state, random)
-    assert state.save()["speakers.steps"].tolist() == [4, 0, 4]
+    assert state.save()["speakers.steps"].tolist() == [2, 0, 2]
 
 
 @pytest.mark.parametrize(
