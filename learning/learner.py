@@ -308,6 +308,10 @@ class Learner(FrozenSettings):
         """The number of games between calls of `update`."""
         return None
 
+    def update_interval(self, founders: int) -> int | None:
+        """Return that number for a run that starts with this many agents."""
+        return self.update_every
+
     def update(self, state: Any, random: np.random.Generator) -> None:
         """Train on the experience gathered since the last call."""
 

@@ -11,7 +11,13 @@ from learning.neural import single_turn
 from learning.neural.messages import END, to_tokens
 from learning.neural.player import NeuralPlayer
 from learning.neural.population import NeuralPopulation
-from learning.neural.settings import SHARED, NeuralSettings
+from learning.neural.settings import (
+    LONG_ROLLOUT,
+    MANY_AGENTS,
+    SHARED,
+    SHORT_ROLLOUT,
+    NeuralSettings,
+)
 from learning.open_games import Player
 from learning.turn import Outcome, Setup, Turn
 
@@ -79,7 +85,12 @@ class Neural(NeuralSettings, Learner):
 
     @property
     def update_every(self) -> int:
-        return self.rollout
+        return self.rollout or SHORT_ROLLOUT
+
+    def update_interval(self, founders: int) -> int:
+        # Each of many agents waits longer than that for a batch, and fewer updates take less time.
+        longer = not self.rollout and self.update_every == SHORT_ROLLOUT and founders >= MANY_AGENTS
+        return LONG_ROLLOUT if longer else self.update_every
 
     def update(self, state: NeuralPopulation, random: np.random.Generator) -> None:
         state.update()

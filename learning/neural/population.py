@@ -13,7 +13,7 @@ from learning.neural.checks import check_columns, check_side
 from learning.neural.experience import LESSON
 from learning.neural.inputs import Encoder, Percepts, input_columns
 from learning.neural.networks import BuiltIn
-from learning.neural.settings import NeuralSettings
+from learning.neural.settings import LONG_ROLLOUT, NeuralSettings
 from learning.neural.side import Side
 from learning.turn import Setup
 
@@ -177,17 +177,18 @@ class NeuralPopulation:
 
     def _check_memory(self, networks: dict[bool, Networks]) -> None:
         settings, inputs, total = self.settings, len(self.encode.columns), 0
+        rollout = settings.rollout or LONG_ROLLOUT
         batch = max(variant.smallest_batch for variant in self.variants)
         for speaking, side in self.sides.items():
             count = side.needed(int(self._plays(speaking)[side.agents :].sum()))
             entities = 1 if speaking else self.setup.largest_scene
-            episodes = (1 + settings.advising) * settings.rollout + count * (batch - 1)
-            lessons = episodes + settings.advising * settings.rollout * count
+            episodes = (1 + settings.advising) * rollout + count * (batch - 1)
+            lessons = episodes + settings.advising * rollout * count
             total += (
                 12 * count * sum(map(prod, networks[speaking].shapes.values()))  # with Adam's
                 + 3 * episodes * entities * inputs  # two bytes each, and spare room
                 + 2 * LESSON.itemsize * lessons
-                + 4 * (settings.rollout + batch) * entities * networks[speaking].row_size
+                + 4 * (rollout + batch) * entities * networks[speaking].row_size
             )
         if total > MAX_POPULATION_BYTES:
             raise ValueError(

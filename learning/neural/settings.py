@@ -11,6 +11,7 @@ from sim.core.settings import FrozenSettings
 Beta = Annotated[float, Field(ge=0, lt=1)]
 BUILT_IN_RATE, OWN_MODULE_RATE = 0.16, 0.06
 BUILT_IN_BETAS, OWN_MODULE_BETAS = (0.4, 0.95), (0.65, 0.95)
+SHORT_ROLLOUT, LONG_ROLLOUT, MANY_AGENTS = 256, 1024, 32
 SHARED = {
     *("vocabulary", "length", "end_token", "advising", "knows_place", "community"),
     *("hidden", "activation", "speaker", "listener", "device", "rollout"),
@@ -56,8 +57,8 @@ class NeuralSettings(FrozenSettings):
     """For your own modules: a function from one agent's `Played` games to the loss."""
     device: str = Field("cpu", pattern=r"^(cpu|cuda(:\d+)?)$")
     """Where your own modules compute: `cpu`, `cuda` or `cuda:N`. The built-in ones use the CPU."""
-    rollout: int = Field(256, ge=1, le=1_000_000)
-    """Games, over the whole population, between updates."""
+    rollout: int | None = Field(None, ge=1, le=1_000_000)
+    """Games of the whole population between updates. By default 256, or 1,024 from 32 agents."""
     smallest_batch: int = Field(64, ge=1, le=100_000)
     """The experiences that a network needs to train at an update. Fewer wait for the next one."""
     epochs: int = Field(1, ge=1, le=100)

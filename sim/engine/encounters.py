@@ -57,7 +57,8 @@ class EncounterProcess:
         self._sim, self._env, self._log = sim, env, log
         self._games, self._schedule, self._watches = games, schedule, watches
         self._travellers = Travellers(sim, env, games)
-        self._settles, self._every = overrides(sim.learner, "settled"), sim.learner.update_every
+        self._settles = overrides(sim.learner, "settled")
+        self._every = sim.learner.update_interval(sim.plan.founders)
         self._timed = self._settles and any(
             type(kind).settled is not Convention.settled for kind in kinds_of(sim.learner)
         )

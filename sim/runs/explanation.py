@@ -205,7 +205,7 @@ def _replay(folder: Path, engine: Engine, game: int) -> Explanation:
     observer.has_ended()
     story.outcome = observer.row["outcome"].item()
     if not sim.learner.tables(sim.state, np.zeros(1, np.int32)):
-        every = sim.learner.update_every
+        every = sim.learner.update_interval(sim.plan.founders)
         story.note = (
             f"Nothing changes within a game: this learner trains in batches of {every:,} games."
             if every

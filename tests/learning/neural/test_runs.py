@@ -245,6 +245,15 @@ def test_no_seed_keeps_one_token_for_two_classes(tmp_path):
         assert results.messages()["word"].n_unique() == 5
 
 
+@pytest.mark.parametrize(
+    ("agents", "rollout", "steps"), [(31, None, 4), (32, None, 1), (32, 512, 2)]
+)
+def test_many_agents_are_updated_less_often_by_default(agents, rollout, steps, tmp_path):
+    learner = Neural(rollout=rollout, smallest_batch=1)
+    scenario = Scenario(learner=learner, topology=Full(agents=agents), games=1100, test_games=0)
+    assert learnt(run(scenario, tmp_path, report=False))["speakers.steps"].max() == steps
+
+
 def test_twenty_agents_take_off(tmp_path):
     scenario = Scenario(learner=Neural(), topology=Full(agents=20), games=100_000, test_games=2000)
     assert run(scenario, tmp_path, report=False).summary["test"]["success"] > 0.6
