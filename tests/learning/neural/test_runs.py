@@ -39,7 +39,7 @@ from topology import Communities, Full, Ring
 SMALL = paper.changed(
     {
         "world": Classes(features=16, examples=60),
-        "learner": Neural(advising=True, rollout=64, smallest_batch=16),
+        "learner": Neural(advising=True, rollout=64, smallest_batch=16, epochs=2),
         "games": 400,
         "test_games": 100,
     }
