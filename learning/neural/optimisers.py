@@ -16,9 +16,9 @@ from learning.learner import Arrays
 from learning.neural.batch import Shapes
 from learning.neural.settings import OWN_MODULE_BETAS, NeuralSettings
 
-OUTER_INPUTS, INNER_INPUTS = 100, 12
+OUTER_INPUTS, INNER_INPUTS = 100, 20
 """The inputs of a unit that takes the full step: in a first or last layer, and in any other."""
-LARGEST_SHARE, BIAS_SHARE = 4, 0.4
+LARGEST_SHARE = 4
 
 
 class AgentOptimiser:
@@ -139,8 +139,9 @@ def step_shares(shapes: Shapes, inputs: int, vocabulary: int) -> dict[str, float
     shares = {}
     for name, shape in shapes.items():
         outer = name == first or shape.count(vocabulary) == 1
-        share = (OUTER_INPUTS if outer else INNER_INPUTS) / max(prod(shape[1:]), 1)
-        shares[name] = min(share, LARGEST_SHARE) if len(shape) > 1 else BIAS_SHARE
+        reads = max(prod(shape[1:]), 1)
+        share = OUTER_INPUTS / reads if outer else (INNER_INPUTS / reads) ** 1.5
+        shares[name] = min(share, LARGEST_SHARE) if len(shape) > 1 else 1
     return shares
 
 
