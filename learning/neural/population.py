@@ -184,8 +184,10 @@ class NeuralPopulation:
             entities = 1 if speaking else self.setup.largest_scene
             episodes = (1 + settings.advising) * rollout + count * (batch - 1)
             lessons = episodes + settings.advising * rollout * count
+            # Adam has two moments, and a torch optimiser also its own copy of the parameters.
+            copies = 3 if settings.module(speaking) is None else 4
             total += (
-                12 * count * sum(map(prod, networks[speaking].shapes.values()))  # with Adam's
+                4 * copies * count * sum(map(prod, networks[speaking].shapes.values()))
                 + 3 * episodes * entities * inputs  # two bytes each, and spare room
                 + 2 * LESSON.itemsize * lessons
                 + 4 * (rollout + batch) * entities * networks[speaking].row_size
