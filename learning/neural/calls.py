@@ -11,12 +11,26 @@ from torch import Tensor
 from torch.func import debug_unwrap, vmap
 from torch.overrides import TorchFunctionMode
 
-RECURRENT = {
-    getattr(torch, kind + suffix): getattr(getattr(torch.ops.aten, kind + suffix), overload)
+
+def _embedding(tokens: Tensor, weight: Tensor, padding_idx: int | None, **others: Any) -> Tensor:
+    found = torch.nn.functional.embedding(tokens, weight, **others)
+    if padding_idx is None:
+        return found
+    return torch.where((tokens == padding_idx % len(weight))[..., None], found.detach(), found)
+
+
+STACKED: dict[Any, Callable[..., Any]] = {
+    getattr(torch, name): getattr(getattr(torch.ops.aten, name), overload).decompose
     for kind in ("gru", "lstm", "rnn_tanh", "rnn_relu")
-    for suffix, overload in (("", "input"), ("_cell", "default"))
+    for name, overload in ((kind, "input"), (f"{kind}_cell", "default"))
+} | {
+    torch.nn.functional.embedding: _embedding,
+    Tensor.requires_grad.__get__: lambda each: debug_unwrap(each).requires_grad,  # type: ignore[attr-defined]
 }
-"""`vmap` has no rule for these layers, but has one for each operation that they consist of."""
+"""What stands for an operation under `vmap`. That has no rule for recurrent layers, heeds an
+embedding's `padding_idx` only for the first agent, and says that no tensor has a gradient."""
+EXPOSING = {"numpy", "__array__", "register_hook"}
+"""Operations through which a module can change a tensor, or its gradient, unseen."""
 PLAIN = {type(None), type(...), bool, int, float, str, torch.dtype, torch.device}
 QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__}
 """Frequent operations that give no tensor, and so are not worth looking up."""
@@ -125,7 +139,7 @@ class Operations(TorchFunctionMode):
         self, function: Callable[..., Any], _: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         kwargs = kwargs or {}
-        run = RECURRENT[function].decompose if self._stacked and function in RECURRENT else function
+        run = STACKED.get(function, function) if self._stacked else function
         if not self.remembers or function in QUERIES:
             return run(*args, **kwargs)
         if _writes(function, kwargs):
@@ -145,6 +159,8 @@ class Operations(TorchFunctionMode):
 
 def _writes(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
     name = getattr(function, "__name__", "")
+    if name in EXPOSING:
+        return True
     if name.startswith("__"):
         return name.startswith(("__set", "__i")) and name not in ("__iter__", "__int__")
     return name.endswith("_") or bool(kwargs.get("inplace")) or kwargs.get("out") is not None

@@ -46,6 +46,27 @@ class Detaching(Rereading):
         return super().read(token, state) + super().read(token, state.detach()) * fixed
 
 
+class Padded(Rereading):
+    def __init__(self):
+        super().__init__()
+        self.embed = nn.Embedding(5, 4, padding_idx=0)
+
+
+class Hooked(Rereading):
+    def read(self, token, state):
+        state = super().read(token, state)
+        if state.requires_grad:
+            state.register_hook(lambda gradient: gradient / 2)
+        return state
+
+
+class ThroughNumpy(Rereading):
+    def read(self, token, state):
+        scale = torch.ones(4)
+        scale.numpy()[0] += 1
+        return super().read(token, state) * scale
+
+
 class Stateful(Rereading):
     def forward(self, topic, said, state=None):
         state = self.see(topic) if state is None else self.read(said[:, -1], state)
@@ -76,7 +97,10 @@ def made(kind, stacked):
 
 
 @pytest.mark.parametrize("stacked", [False, True])
-@pytest.mark.parametrize("kind", [Rereading, InPlace, Branching, Detaching, Stateful, Layered])
+@pytest.mark.parametrize(
+    "kind",
+    [Rereading, InPlace, Branching, Detaching, Padded, ThroughNumpy, Stateful, Layered, Hooked],
+)
 def test_scores_and_gradients_are_those_of_plain_calls(kind, stacked):
     modules, topic, said, stacks, scores = made(kind, stacked)
     scores.sin().sum().backward()
