@@ -354,15 +354,23 @@ def _advantages(baseline: Floats32, batch: Batch, taken: Taken) -> Floats32:
 
 def _loss(games: Played) -> Tensor:
     """Call the loss, and raise `ValueError` unless it gives one finite number."""
-    cause = None
+    cause, own = None, games.settings.loss
     try:
-        loss = (games.settings.loss or default_loss)(games)
+        # The tensors are views of all agents' games, and a user's loss may write to its own.
+        copies = (each.clone() if isinstance(each, Tensor) else each for each in games)
+        loss = own(Played._make(copies)) if own else default_loss(games)
     except Exception as error:
         fault, cause = f"raised {type(error).__name__}: {error}", error
     else:
-        if isinstance(loss, Tensor) and loss.numel() == 1 and loss.isfinite():
+        if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.isfinite()):
+            fault = f"returned {loss!r:.60}"
+        elif not loss.requires_grad and games.log_policy.requires_grad and loss:
+            fault = (
+                "has no gradient. Compute it from `log_policy` or `log_probability`, "
+                "or return a tensor of 0 to skip the step"
+            )
+        else:
             return loss
-        fault = f"returned {loss!r:.60}"
     side = "speaker" if games.speaking else "listener"
     raise ValueError(
         f"learner.loss must map one agent's games to a tensor of one finite number, "

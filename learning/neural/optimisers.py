@@ -53,7 +53,7 @@ class AgentOptimiser:
         if settings.optimiser is None:
             groups: dict[float, list[Tensor]] = {}
             for name, parameter in self.parameters.items():
-                step = settings.rate(self._speaking) * shares[name]
+                step = settings.rate(self._speaking) * shares[name] if rate is None else rate
                 groups.setdefault(step, []).append(parameter)
             given = [{"params": each, "lr": step} for step, each in groups.items()]
             return torch.optim.Adam(given, betas=settings.betas or OWN_MODULE_BETAS, fused=True)
@@ -130,7 +130,7 @@ class AgentOptimiser:
 
 
 def step_shares(shapes: Shapes, inputs: int, vocabulary: int) -> dict[str, float]:
-    """The share of the default optimiser's step that each parameter takes.
+    """The share of the default learning rate that each parameter takes.
 
     Adam moves every weight about equally far, so a unit with many inputs needs shorter steps.
     Inner layers need shorter ones still: long steps there make a network forget what it reads.

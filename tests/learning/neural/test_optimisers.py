@@ -135,6 +135,28 @@ def test_an_agent_that_does_not_train_stays_as_it_is_and_a_leaver_leaves_no_stat
     assert not any(".optimiser.2." in name for name in state.save())
 
 
+def test_a_given_learning_rate_is_adams_for_every_layer():
+    states = []
+    for optimiser in None, torch.optim.Adam:
+        learner = learner_with(optimiser=optimiser, learning_rate=0.003, slowing=0)
+        rollout(learner, state := learner.start(copy.deepcopy(SETUP)), 0)
+        states.append(state.sides[True].learnt.parameters)
+    torch.testing.assert_close(*states, atol=1e-4, rtol=0)
+
+
+def test_a_loss_may_change_its_games_in_place():
+    def centring(games):
+        games.reward.sub_(games.reward.mean())
+        return -(games.reward * games.log_probability).mean()
+
+    states = []
+    for loss in centring, reinforce:
+        learner = learner_with(loss=loss, epochs=2)
+        rollout(learner, state := learner.start(copy.deepcopy(SETUP)), 0)
+        states.append(state.save())
+    np.testing.assert_equal(*states)
+
+
 def test_stored_moments_become_the_state_of_adam():
     learner = learner_with()
     rollout(learner, state := learner.start(SETUP), 0)
@@ -167,6 +189,7 @@ def test_the_variety_bonus_counts_only_what_a_token_adds_to_those_before():
     [
         ({"loss": lambda games: games.reward}, "learner.loss must map .* returned tensor"),
         ({"loss": lambda a, b: a}, "learner.loss must map .* raised TypeError"),
+        ({"loss": lambda games: games.probability.mean()}, "learner.loss .* has no gradient"),
         ({"optimiser": lambda: None}, "learner.optimiser is called with a list"),
         ({"optimiser": tuple}, "learner.optimiser gave a tuple"),
     ],
