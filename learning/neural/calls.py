@@ -148,8 +148,8 @@ class Operations(TorchFunctionMode):
             # It may be within an `autograd.Function`, which gives the result a gradient of its own.
             return run(*args, **kwargs)
         key = function, *kwargs, _identity((*args, *kwargs.values()))
-        if key in self._results:
-            return self._results[key][0]
+        if known := self._results.get(key):
+            return known[0]
         found = run(*args, **kwargs)
         if isinstance(found, Tensor | tuple):
             # The arguments are kept too, so that no other object comes to have their `id`.
@@ -168,13 +168,15 @@ def _writes(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
 
 def _identity(value: Any) -> Any:
     """What two arguments share only if an operation makes the same of them, gradient included."""
-    if type(value) in PLAIN:
-        return type(value), value
-    if isinstance(value, Tensor) and not (value.is_floating_point() or value.is_complex()):
+    if isinstance(value, Tensor):
+        if value.is_floating_point() or value.is_complex():
+            return id(value)
         held = debug_unwrap(value)
         return value.shape, held.shape, held.dtype, held.cpu().numpy().tobytes()
+    if type(value) in PLAIN:
+        return type(value), value
     if isinstance(value, tuple | list):
         return type(value), *map(_identity, value)
     if isinstance(value, slice):
         return slice, _identity((value.start, value.stop, value.step))
-    return id(value) if isinstance(value, Tensor) else object()
+    return object()

@@ -70,7 +70,8 @@ class OwnModule:
         self._own = {k.removeprefix(PREFIX): v for k, v in self.shapes.items() if k != BASELINE}
         self._shares = step_shares(self._own, self._inputs, settings.vocabulary)
         widest = max(max(shape, default=1) for shape in self.shapes.values())
-        self.row_size = inputs + 4 * widest * settings.length
+        # A listener reads the message once for all the entities of its scene.
+        self.row_size = inputs + (4 if speaking else 1) * widest * settings.length
         self._try_out(first, inputs)
 
     def _built(self, seed: int) -> torch.nn.Module:
@@ -135,8 +136,8 @@ class OwnModule:
 
         def following(made: NDArray[np.int32]) -> Floats32:
             with self._running(torch.float64), torch.no_grad():
-                rounded = (scores(made) * SCORE_GRID).round() / SCORE_GRID
-            return rounded.float().cpu().numpy().T
+                found = scores([made]).cpu().numpy()[:, 0]
+            return (np.rint(found * SCORE_GRID) / SCORE_GRID).astype(np.float32).T
 
         return following
 
@@ -209,8 +210,9 @@ class OwnModule:
             return {name: torch.stack([own[name] for own in each]) for name in self._own}
 
         settings, scores = optimisers[0].settings, self._scorer(batch, weights, torch.float32)
-        each = [scores(taken.choices[:, :n]) for n in range(taken.choices.shape[1])]
-        log_policy = torch.stack(each, 1).log_softmax(2)
+        found = scores([taken.choices[:, :n] for n in range(taken.choices.shape[1])])
+        # torch is several times slower along a short last axis.
+        log_policy = found.permute(2, 0, 1).log_softmax(0).permute(1, 2, 0).contiguous()
         action, chosen = self._tensor(taken.choices).long(), self._tensor(taken.chosen)
         columns = (
             log_policy,
@@ -235,31 +237,36 @@ class OwnModule:
         batch: Batch,
         weights: Callable[[NDArray[np.intp]], dict[str, Tensor]],
         dtype: torch.dtype,
-    ) -> Callable[[NDArray[np.int32]], Tensor]:
-        """Return a function from the choices so far to the next one's scores, (rows, options).
+    ) -> Callable[[list[NDArray[np.int32]]], Tensor]:
+        """Return a function from some growing runs of choices to the scores after each.
 
-        `weights` gives the parameters of some agents of the batch, or without an axis, of one.
+        Those have shape (rows, runs, options). `weights` gives the parameters of some agents of
+        the batch, or without an axis, of one.
         """
-        seen = batch.inputs[batch.at] * np.float32(1 / UNIT)
-        if self._speaking:
-            seen = np.hstack([batch.cue == np.arange(1, self._places + 1), seen[:, 0]])
-        width = self._settings.vocabulary if self._speaking else seen.shape[1]
+        width = self._settings.vocabulary if self._speaking else batch.inputs.shape[1]
         groups: list[tuple[Calls, NDArray[np.intp]]] = []
-        order = np.empty(len(seen), np.int64)
+        order = np.empty(len(batch.at), np.int64)
         for agents, rows, size in _groups(batch):
             order[rows.ravel()] = sum(each.size for _, each in groups) + np.arange(rows.size)
-            inputs = self._tensor(seen[rows] if self._speaking else seen[rows, :size]).to(dtype)
+            seen = batch.inputs[:, :size][batch.at[rows]]
+            if self._speaking:
+                place = np.int16(UNIT) * (batch.cue[rows] == np.arange(1, self._places + 1))
+                seen = np.concatenate([place, seen[..., 0, :]], -1)
+            inputs = self._tensor(seen).to(dtype).mul_(1 / UNIT)
             calls = Calls(self._shells[dtype], weights(agents), inputs, self._speaking)
             groups.append((calls, rows))
+        in_order = len(groups) == 1 and groups[0][1].size == len(order)
 
-        def following(made: NDArray[np.int32]) -> Tensor:
-            tokens, parts = (made if self._speaking else batch.cue).astype(np.int64), []
+        def following(runs: list[NDArray[np.int32]]) -> Tensor:
+            parts = []
             for calls, rows in groups:
-                scores = self._checked(calls, self._tensor(tokens[rows])).flatten(0, -2)
-                if missing := width - scores.shape[1]:
+                tokens = ((made if self._speaking else batch.cue)[rows] for made in runs)
+                each = [self._checked(calls, self._tensor(t.astype(np.int64))) for t in tokens]
+                scores = torch.stack(each, -2).flatten(0, -3)
+                if missing := width - scores.shape[2]:
                     scores = torch.nn.functional.pad(scores, (0, missing), value=float(ppo.ABSENT))
                 parts.append(scores)
-            return torch.cat(parts).index_select(0, self._tensor(order))
+            return parts[0] if in_order else torch.cat(parts).index_select(0, self._tensor(order))
 
         return following
 
@@ -276,10 +283,10 @@ class OwnModule:
                 fault = f"returned a {type(scores).__name__}"
             elif (found := scores.shape[tokens.dim() - 2 :]) != expected:
                 fault = f"returned {tuple(found)}"
-            elif not scores.isfinite().all():
+            elif not np.isfinite((scores := scores.to(calls.seen.dtype)).numpy(force=True)).all():
                 fault = "returned a score that is not finite. A lower learning rate may help"
             else:
-                return scores.to(calls.seen.dtype)
+                return scores
         raise ValueError(
             f"{self._name} must map {SIGNATURES[self._speaking]}. Given {tuple(seen)} and "
             f"{tuple(tokens.shape[-2:])}, it should return {expected}, but it {fault}"
@@ -327,7 +334,10 @@ def _groups(batch: Batch) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], 
 
     An agent with fewer rows than the others repeats its last. One who is alone has no axis.
     """
-    owner = np.arange(len(batch.slots)).repeat(np.diff(batch.starts))
+    if len(batch.slots) == 1 and (batch.size == batch.size[0]).all():
+        yield np.array(0), np.arange(len(batch.at)), int(batch.size[0])
+        return
+    owner = np.arange(len(batch.slots)).repeat(batch.counts)
     for size in np.unique(batch.size).tolist():
         rows = np.flatnonzero(batch.size == size)
         counts = np.bincount(owner[rows])
@@ -362,7 +372,7 @@ def _loss(games: Played) -> Tensor:
     except Exception as error:
         fault, cause = f"raised {type(error).__name__}: {error}", error
     else:
-        if not (isinstance(loss, Tensor) and loss.numel() == 1 and loss.isfinite()):
+        if not (isinstance(loss, Tensor) and loss.numel() == 1 and np.isfinite(loss.item())):
             fault = f"returned {loss!r:.60}"
         elif not loss.requires_grad and games.log_policy.requires_grad and loss:
             fault = (
