@@ -19,7 +19,7 @@ def _embedding(tokens: Tensor, weight: Tensor, padding_idx: int | None, **others
     return torch.where((tokens == padding_idx % len(weight))[..., None], found.detach(), found)
 
 
-STACKED: dict[Any, Callable[..., Any]] = {
+STACKED: dict[Any, Any] = {
     getattr(torch, name): getattr(getattr(torch.ops.aten, name), overload).decompose
     for kind in ("gru", "lstm", "rnn_tanh", "rnn_relu")
     for name, overload in ((kind, "input"), (f"{kind}_cell", "default"))

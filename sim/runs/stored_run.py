@@ -22,7 +22,7 @@ from sim.folder import read_json, replacing, write_table
 from sim.runs.checkpoints import blaming, fork_point, last_state, read_checkpoint
 from sim.runs.folders import CONDENSED, history, is_unused, refuse_used, require_history
 from sim.runs.manifest import LENGTH, followed, read_manifest, refuse_stale
-from sim.runs.migrations.neural import with_former_defaults
+from sim.runs.migrations.neural import former_defaults, with_defaults
 from sim.runs.stored_origin import RecordedOrigin, StoredOrigin
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
@@ -273,8 +273,7 @@ def as_played(folder: Path, manifest: dict[str, Any], scenario: Scenario | None)
     """The scenario that a user passed for a run, with any events fired by hand, or else its own."""
     if scenario is None:
         return stored_scenario(folder)
-    if manifest["first_format"] < 3:
-        scenario = with_former_defaults(scenario, manifest["scenario"])
+    scenario = with_defaults(scenario, former_defaults(scenario, manifest))
     fired = _fired(manifest)
     if not fired or len(scenario.events) + len(fired) != len(manifest["scenario"]["events"]):
         return scenario

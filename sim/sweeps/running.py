@@ -24,7 +24,13 @@ from sim.sweeps.burn_in import BurnIn
 from sim.sweeps.cluster import connected, on_cluster
 from sim.sweeps.light import LightSweep
 from sim.sweeps.plan import MAX_RUNS, Plan, choose_seeds, combinations, warn_of_default_sizes
-from sim.sweeps.sweep_folder import SweepRuns, WholeSweep, locked_sweep, read_listing
+from sim.sweeps.sweep_folder import (
+    SweepRuns,
+    WholeSweep,
+    locked_sweep,
+    read_listing,
+    with_former_defaults,
+)
 from sim.sweeps.worker import WorkerSetup, cores, on_processes
 
 MOST_BUILT = 100
@@ -111,6 +117,7 @@ def sweep(
         raise InputError(f"A sweep cannot start from itself. Give it another folder than {out}.")
     _check_keep(keep, folder)
     plan = _plan(scenario, seeds, vary or {}, conditions or {}, design, keep, parent)
+    plan = with_former_defaults(plan, folder)
     with ExitStack() as stack:
         answers = stack.enter_context(remembering(parent, out=folder))
         notices = _check_settings(plan)

@@ -15,6 +15,7 @@ from uuid import uuid4
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from learning import Neural
 from sim.core.checksums import frame_checksum
 from sim.core.survey import code_in
 from sim.errors import InputError
@@ -23,6 +24,7 @@ from sim.metrics.log import read
 from sim.progress import SweepProgress
 from sim.runs.folders import is_unused, locked
 from sim.runs.manifest import LENGTH, differing, installed, read_manifest, refuse_imported
+from sim.runs.migrations.neural import former_defaults, with_defaults
 from sim.runs.starting import building
 from sim.runs.stored_origin import graph_tables
 from sim.runs.stored_run import StoredRun
@@ -195,6 +197,27 @@ class WholeSweep(SweepRuns):
             self.failures[folder] = error
             with replacing(error_file(folder)) as draft:
                 draft.write_text(error, encoding="utf-8")
+
+
+def with_former_defaults(plan: Plan, out: Path) -> Plan:
+    """Give all conditions the neural defaults that stored runs or their parents began with."""
+    stored: dict[str, list[Path]] = defaultdict(list)
+    defaults: dict[str, Any] = {}
+    neural = [each for each in plan.combinations if isinstance(each.scenario.learner, Neural)]
+    for folder in sorted(out.glob("runs/*-seed-*")) if neural else ():
+        stored[folder.name.rpartition("-seed-")[0]].append(folder)
+    for each in neural:
+        for folder in each.parents.values() or stored[each.stem]:
+            with suppress(InputError):  # Such a run is refused or played anew later.
+                defaults |= former_defaults(each.scenario, read_manifest(folder))
+    if not defaults:
+        return plan
+    changed = {
+        each.stem: replace(each, scenario=with_defaults(each.scenario, defaults))
+        for each in plan.combinations
+    }
+    sample = [changed[each.stem] for each in plan.sample]
+    return replace(plan, combinations=list(changed.values()), sample=sample)
 
 
 def under_earlier_names(plan: Plan, out: Path, before: Listing) -> list[Combination]:

@@ -35,12 +35,25 @@ def is_neural(scenario: dict[str, Any]) -> bool:
     return {"rollout", "advising", "entropy_bonus"} <= set(scenario["learner"])
 
 
-def with_former_defaults(scenario: Scenario, stored: dict[str, Any]) -> Scenario:
-    """Give a run's script the stored values of the neural settings that it leaves to defaults."""
-    if not (isinstance(scenario.learner, Neural) and is_neural(stored)):
-        return scenario
+def former_defaults(scenario: Scenario, manifest: dict[str, Any]) -> dict[str, Any]:
+    """An earlier format's stored values of the neural settings that its script leaves unset."""
+    stored = manifest["scenario"]
+    if manifest["first_format"] >= 3 or not is_neural(stored):
+        return {}
+    return _unset(scenario, stored["learner"])
+
+
+def with_defaults(scenario: Scenario, defaults: dict[str, Any]) -> Scenario:
+    """Give a scenario these values of the neural settings that it leaves unset."""
+    changes = {f"learner.{name}": value for name, value in _unset(scenario, defaults).items()}
+    return scenario.changed(changes) if changes else scenario
+
+
+def _unset(scenario: Scenario, values: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(scenario.learner, Neural):
+        return {}
     unset = Neural.model_fields.keys() - scenario.learner.model_fields_set - {"speaker", "listener"}
-    return scenario.changed({f"learner.{k}": v for k, v in stored["learner"].items() if k in unset})
+    return {name: value for name, value in values.items() if name in unset}
 
 
 def drop_deleted(scenario: dict[str, Any]) -> None:

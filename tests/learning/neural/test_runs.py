@@ -32,6 +32,7 @@ from sim import (
     resume,
     run,
     stored_scenario,
+    sweep,
 )
 from sim.runs.checkpoints import checkpoints, read_checkpoint
 from topology import Communities, Full, Ring
@@ -304,3 +305,19 @@ def test_a_stored_run_goes_on_under_todays_rules_and_says_so(folders, tmp_path):
     assert_frame_equal(log(resumed).head(290), before.head(290))
     today = run(stored_scenario(folder), tmp_path / "again", report=False)
     assert not any("earlier" in line for line in today.summary["notices"])
+
+
+def test_a_stored_sweep_and_its_forks_keep_its_defaults_in_all_conditions(tmp_path):
+    old = Path(__file__).parents[2] / "sim" / "runs" / "format-2" / "neural"
+    script, out = stored_scenario(old), tmp_path / "sweep"
+    learner = Neural(hidden=script.learner.hidden, rollout=script.learner.rollout)
+    script = script.changed({"learner": learner, "games": 600})
+    options = {"seeds": [script.seed], "jobs": 1, "report": False, "mix_versions": True}
+    sweep(script, out, conditions={"old": {}}, **options)
+    shutil.rmtree(folder := next((out / "runs").iterdir()))
+    shutil.copytree(old, folder)
+    sweep(script, out, conditions={"old": {}, "new": {"learner.clip": 0.1}}, **options)
+    longer = script.changed({"games": 700})
+    sweep(longer, tmp_path / "forks", conditions={"old": {}}, start_from=out, **options)
+    played = [stored_scenario(each).learner for each in tmp_path.glob("*/runs/*")]
+    assert [(each.listener_loss, each.epochs) for each in played] == [("ppo", 2)] * 3
