@@ -137,7 +137,7 @@ class OwnModule:
         def following(made: NDArray[np.int32]) -> Floats32:
             with self._running(torch.float64), torch.no_grad():
                 found = scores([made]).cpu().numpy()[:, 0]
-            return (np.rint(found * SCORE_GRID) / SCORE_GRID).astype(np.float32).T
+            return np.asarray(np.rint(found.T * SCORE_GRID) / SCORE_GRID, np.float32)
 
         return following
 
