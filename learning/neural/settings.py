@@ -9,7 +9,7 @@ from learning.neural.messages import MAX_WORDS
 from sim.core.settings import FrozenSettings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
-BUILT_IN_RATE, OWN_MODULE_RATE = 0.16, 0.06
+BUILT_IN_RATE, CROSS_ENTROPY_RATE, OWN_MODULE_RATE = 0.12, 0.32, 0.06
 BUILT_IN_BETAS, OWN_MODULE_BETAS = (0.4, 0.95), (0.65, 0.95)
 SHORT_ROLLOUT, LONG_ROLLOUT, MANY_AGENTS = 256, 1024, 32
 SHARED = {
@@ -44,7 +44,7 @@ class NeuralSettings(FrozenSettings):
     community: Literal["heads", "added"] = "heads"
     """How they use the place: an output head for each, or a vector added to the hidden layer."""
     hidden: int | None = Field(None, ge=1, le=4096)
-    """Hidden units in each built-in network. By default 16, or 32 for several tokens."""
+    """Hidden units in each built-in network. By default 32."""
     activation: Literal["hardtanh", "relu"] = "hardtanh"
     """What those units compute: x clipped to [-1, 1], or max(x, 0)."""
     speaker: Callable[..., Any] | None = None
@@ -68,7 +68,7 @@ class NeuralSettings(FrozenSettings):
     listener_loss: Literal["ppo", "cross-entropy"] = "cross-entropy"
     """Whether a listener learns from success alone, or from the topic that the feedback shows."""
     learning_rate: float | None = Field(None, ge=1e-5, le=1)
-    """Adam's step size. By default 0.16, 0.32 under cross-entropy, or 0.06 for your own module."""
+    """Adam's step size. By default 0.12, 0.32 under cross-entropy, or 0.06 for your own module."""
     speaker_learning_rate: float | None = Field(None, ge=0, le=1)
     """The step size of speakers' networks, if it is not `learning_rate`."""
     listener_learning_rate: float | None = Field(None, ge=0, le=1)
@@ -77,15 +77,15 @@ class NeuralSettings(FrozenSettings):
     """The share of that step for a built-in first layer and biases. By default 1 / sqrt(inputs)."""
     betas: tuple[Beta, Beta] | None = None
     """Adam's betas. By default (0.4, 0.95), or (0.65, 0.95) for your own module."""
-    slowing: float = Field(0.75, ge=0, le=4)
+    slowing: float = Field(0.9, ge=0, le=4)
     """Steps and bonuses are multiplied by the share of the reward missed, to this power."""
-    weight_decay: float = Field(0.1, ge=0, le=100)
+    weight_decay: float = Field(0.5, ge=0, le=100)
     """Decoupled decay of the built-in first layer's weights, as in AdamW."""
     clip: float = Field(0.2, gt=0, le=10)
     """How far the probability ratio may move from 1 before it stops being rewarded."""
-    entropy_bonus: float = Field(0.01, ge=0, le=100)
+    entropy_bonus: float = Field(0.15, ge=0, le=100)
     """The weight of the policy's entropy, per token, in the loss."""
-    variety_bonus: float = Field(1.0, ge=0, le=100)
+    variety_bonus: float = Field(0.0, ge=0, le=100)
     """The weight of the entropy of a speaker's mean policy, which rewards using every token."""
     value_weight: float = Field(0.2, ge=0, le=100)
     """The weight of the baseline's squared error in the loss."""
@@ -98,7 +98,7 @@ class NeuralSettings(FrozenSettings):
             return given
         if self.module(speaking) is not None:
             return OWN_MODULE_RATE
-        return BUILT_IN_RATE * (1 if speaking or self.listener_loss == "ppo" else 2)
+        return BUILT_IN_RATE if speaking or self.listener_loss == "ppo" else CROSS_ENTROPY_RATE
 
     def given_rate(self, speaking: bool) -> float | None:
         """Return that step size, unless it is left to the default."""
@@ -112,7 +112,7 @@ class NeuralSettings(FrozenSettings):
     @property
     def units(self) -> int:
         """The number of hidden units."""
-        return self.hidden or (16 if self.length == 1 else 32)
+        return self.hidden or 32
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:

@@ -202,18 +202,19 @@ class WholeSweep(SweepRuns):
 def with_former_defaults(plan: Plan, out: Path) -> Plan:
     """Give all conditions the neural defaults that stored runs or their parents began with."""
     stored: dict[str, list[Path]] = defaultdict(list)
-    defaults: dict[str, Any] = {}
+    own: dict[str, dict[str, Any]] = defaultdict(dict)
     neural = [each for each in plan.combinations if isinstance(each.scenario.learner, Neural)]
     for folder in sorted(out.glob("runs/*-seed-*")) if neural else ():
         stored[folder.name.rpartition("-seed-")[0]].append(folder)
     for each in neural:
         for folder in each.parents.values() or stored[each.stem]:
             with suppress(InputError):  # Such a run is refused or played anew later.
-                defaults |= former_defaults(each.scenario, read_manifest(folder))
+                own[each.stem] |= former_defaults(each.scenario, read_manifest(folder))
+    defaults = {name: value for values in own.values() for name, value in values.items()}
     if not defaults:
         return plan
     changed = {
-        each.stem: replace(each, scenario=with_defaults(each.scenario, defaults))
+        each.stem: replace(each, scenario=with_defaults(each.scenario, defaults | own[each.stem]))
         for each in plan.combinations
     }
     sample = [changed[each.stem] for each in plan.sample]

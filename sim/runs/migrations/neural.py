@@ -58,6 +58,8 @@ def _unset(scenario: Scenario, values: dict[str, Any]) -> dict[str, Any]:
 
 def drop_deleted(scenario: dict[str, Any]) -> None:
     """Take the deleted settings out. Steps that shrank with age alone now shrink with success."""
+    if scenario["learner"].get("length", 1) == 1 and scenario["learner"]["hidden"] is None:
+        scenario["learner"]["hidden"] = 16  # The default for single tokens then.
     for part in scenario["learner"], *(group["settings"] for group in scenario["learner_groups"]):
         if part.get("annealing") and not part.get("slowing"):
             part["slowing"] = Neural().slowing

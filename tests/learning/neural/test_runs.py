@@ -35,6 +35,7 @@ from sim import (
     sweep,
 )
 from sim.runs.checkpoints import checkpoints, read_checkpoint
+from sim.runs.migrations.neural import drop_deleted
 from topology import Communities, Full, Ring
 
 SMALL = paper.changed(
@@ -296,7 +297,8 @@ def test_a_stored_run_goes_on_under_todays_rules_and_says_so(folders, tmp_path):
     stored = Path(__file__).parents[2] / "sim" / "runs" / folders / "neural"
     folder = shutil.copytree(stored, tmp_path / "neural")
     before, learner = log(Results(folder)), stored_scenario(folder).learner
-    assert (learner.listener_loss, learner.epochs, learner.slowing) == ("ppo", 2, 0.75)
+    slowing = {"format-1": Neural().slowing, "format-2": 0.75}[folders]
+    assert (learner.listener_loss, learner.epochs, learner.slowing) == ("ppo", 2, slowing)
     script = stored_scenario(folder)
     script = script.changed({"learner": Neural(hidden=learner.hidden, rollout=learner.rollout)})
     for games, given in (600, script), (900, None):
@@ -305,6 +307,17 @@ def test_a_stored_run_goes_on_under_todays_rules_and_says_so(folders, tmp_path):
     assert_frame_equal(log(resumed).head(290), before.head(290))
     today = run(stored_scenario(folder), tmp_path / "again", report=False)
     assert not any("earlier" in line for line in today.summary["notices"])
+
+
+@pytest.mark.parametrize(("length", "units"), [(1, 16), (2, 32)])
+def test_a_stored_run_keeps_the_size_of_its_networks(length, units):
+    stored = {"learner": {"length": length, "hidden": None}, "learner_groups": []}
+    drop_deleted(stored)
+    assert Neural(**stored["learner"]).units == units
+
+
+def test_the_default_loss_has_no_variety_bonus():
+    assert Neural().variety_bonus == 0
 
 
 def test_a_stored_sweep_and_its_forks_keep_its_defaults_in_all_conditions(tmp_path):
