@@ -9,7 +9,8 @@ from learning.neural.messages import MAX_WORDS
 from sim.core.settings import FrozenSettings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
-BUILT_IN_RATE, CROSS_ENTROPY_RATE, OWN_MODULE_RATE = 0.12, 0.32, 0.06
+BUILT_IN_RATES = {"speaker": 0.12, "ppo": 0.12, "cross-entropy": 0.32}
+OWN_MODULE_RATES = {"speaker": 0.03, "ppo": 0.06, "cross-entropy": 0.12}
 BUILT_IN_BETAS, OWN_MODULE_BETAS = (0.4, 0.95), (0.65, 0.95)
 SHORT_ROLLOUT, LONG_ROLLOUT, MANY_AGENTS = 256, 1024, 32
 SHARED = {
@@ -68,7 +69,7 @@ class NeuralSettings(FrozenSettings):
     listener_loss: Literal["ppo", "cross-entropy"] = "cross-entropy"
     """Whether a listener learns from success alone, or from the topic that the feedback shows."""
     learning_rate: float | None = Field(None, ge=1e-5, le=1)
-    """Adam's step size. By default 0.12, 0.32 under cross-entropy, or 0.06 for your own module."""
+    """Adam's step size. By default 0.12, or 0.32 under cross-entropy. Own modules take less."""
     speaker_learning_rate: float | None = Field(None, ge=0, le=1)
     """The step size of speakers' networks, if it is not `learning_rate`."""
     listener_learning_rate: float | None = Field(None, ge=0, le=1)
@@ -96,9 +97,8 @@ class NeuralSettings(FrozenSettings):
         """Return the step size of the speakers, or of the listeners."""
         if (given := self.given_rate(speaking)) is not None:
             return given
-        if self.module(speaking) is not None:
-            return OWN_MODULE_RATE
-        return BUILT_IN_RATE if speaking or self.listener_loss == "ppo" else CROSS_ENTROPY_RATE
+        rates = BUILT_IN_RATES if self.module(speaking) is None else OWN_MODULE_RATES
+        return rates["speaker" if speaking else self.listener_loss]
 
     def given_rate(self, speaking: bool) -> float | None:
         """Return that step size, unless it is left to the default."""
