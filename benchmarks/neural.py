@@ -1,4 +1,4 @@
-"""The neural learner on one core. It prints the tables of "Neural agents" in docs/performance.md.
+"""The neural learner on one core. It prints the neural tables of docs/reference/performance.md.
 
     python benchmarks/neural.py [race] [populations] [speeds]
     python benchmarks/neural.py grid [TASK ...]

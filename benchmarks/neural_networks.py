@@ -45,7 +45,7 @@ class FlatListener(nn.Module):
 
 
 class GruSpeaker(nn.Module):
-    """The speaker of docs/neural.md, at 64 units."""
+    """The speaker of docs/reference/neural.md, at 64 units."""
 
     def __init__(self, inputs, vocabulary, length, hidden=64):
         super().__init__()
@@ -69,7 +69,7 @@ class GruSpeaker(nn.Module):
 
 
 class GruListener(nn.Module):
-    """The listener of docs/neural.md, at 64 units."""
+    """The listener of docs/reference/neural.md, at 64 units."""
 
     def __init__(self, inputs, vocabulary, length, hidden=64):
         super().__init__()

@@ -6,7 +6,7 @@
 
 Give any rows, or the tables `speed`, `peers`, `scaling`, `features`, `sizes` and `commands`.
 Every measurement has a process of its own. The checkouts take turns, so that a slow spell of the
-machine falls on both. The wine data must be at hand: see docs/files.md.
+machine falls on both. The wine data must be at hand: see docs/reference/files.md.
 """
 
 import argparse

@@ -33,7 +33,7 @@ def play(scenario: Scenario) -> tuple[dict, float]:
 
 if __name__ == "__main__":
     if "KOINESIM_DATA" not in os.environ:
-        sys.exit("Set KOINESIM_DATA to the folder of data sets (see docs/files.md).")
+        sys.exit("Set KOINESIM_DATA to the folder of data sets (see docs/reference/files.md).")
     seeds = range(1, 1 + int(sys.argv[1] if len(sys.argv) > 1 else 3))
     play(Scenario(games=100, test_games=100))  # Compiles, if that is still to do.
     print("| Data | Games | Success % (range) | Coherence % | Words | Games per CPU-second |")

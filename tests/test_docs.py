@@ -12,7 +12,11 @@ from tools.python_reference import python_reference
 from tools.settings_reference import reference
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def name(page):
+    return page.relative_to(ROOT).as_posix()
 
 
 def code(page):
@@ -20,10 +24,10 @@ def code(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", list(filter(code, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(code, PAGES)), ids=name)
 def test_the_code_of_a_page_runs(page, tmp_path):
     (tmp_path / "page.py").write_text(code(page), "utf-8")
-    environment = {name: value for name, value in os.environ.items() if name != "KOINESIM_DATA"}
+    environment = {key: value for key, value in os.environ.items() if key != "KOINESIM_DATA"}
     done = subprocess.run(
         [sys.executable, "page.py"], cwd=tmp_path, env=environment, capture_output=True, text=True
     )
@@ -35,7 +39,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=name)
 def test_the_links_of_a_page_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = page.parent / path if path else page
@@ -45,14 +49,18 @@ def test_the_links_of_a_page_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text("utf-8")
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    assert [name(page) for page in PAGES[1:] if f"({name(page)})" not in readme] == []
 
 
 def test_the_reference_of_settings_is_current():
-    stored = (ROOT / "docs" / "settings.md").read_text("utf-8")
-    assert stored == reference(), "run: python -m tools.settings_reference > docs/settings.md"
+    stored = (ROOT / "docs/reference/settings.md").read_text("utf-8")
+    assert stored == reference(), (
+        "run: python -m tools.settings_reference > docs/reference/settings.md"
+    )
 
 
 def test_the_reference_of_python_names_is_current():
-    stored = (ROOT / "docs" / "python.md").read_text("utf-8")
-    assert stored == python_reference(), "run: python -m tools.python_reference > docs/python.md"
+    stored = (ROOT / "docs/reference/python.md").read_text("utf-8")
+    assert stored == python_reference(), (
+        "run: python -m tools.python_reference > docs/reference/python.md"
+    )

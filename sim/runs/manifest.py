@@ -44,7 +44,7 @@ def refuse_imported(folder: Path) -> None:
 
 
 class _Manifest(BaseModel, strict=True):
-    """The keys that a resume relies on. docs/run-folder.md explains them all."""
+    """The keys that a resume relies on. docs/reference/run-folder.md explains them all."""
 
     first_format: int
     scenario: dict[str, Any]

@@ -1,6 +1,6 @@
 """Processes that play one run after another, and spreading a sweep over this machine's cores.
 
-A worker is a plain subprocess, because no process pool keeps what docs/sweeps.md promises:
+A worker is a plain subprocess, as no process pool keeps what docs/reference/sweeps.md promises:
 
 - `concurrent.futures` runs the user's script again in each worker, and loads polars and BLAS
   before their threads can be pinned.

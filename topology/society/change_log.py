@@ -12,7 +12,7 @@ EDGE, AFFINITY, REPLACE, PART, UNMIX, RESTART, TIE = range(len(CHANGES))
 
 
 class Changes(NamedTuple):
-    """Changes of one kind, one for each entry of `source`. docs/topologies.md explains them."""
+    """Changes of one kind, one for each entry of `source`. See docs/reference/topologies.md."""
 
     kind: int
     source: Ids

@@ -1,4 +1,4 @@
-"""docs/run-folder.md names every file, column and key of a real folder."""
+"""docs/reference/run-folder.md names every file, column and key of a real folder."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from small_runs import small
 from learning import Naming
 from sim import Intelligibility, Newcomers, Record, Scenario, sweep
 
-PAGE = (Path(__file__).parents[3] / "docs/run-folder.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[3] / "docs/reference/run-folder.md").read_text("utf-8")
 NAMES = set(re.findall(r"`([^`\n]+)`", PAGE))
 
 
