@@ -6,22 +6,25 @@ import logging
 import time
 import warnings
 from base64 import b64encode
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import polars as pl
+from platformdirs import user_cache_path
 
+from sim.analysis.pages.tables import cell as cell
+from sim.analysis.pages.tables import grid
+from sim.errors import InputError
 from sim.folder import replacing
 
 if TYPE_CHECKING:
     from jinja2 import Environment
     from matplotlib.figure import Figure
-
-MAX_ROWS = 500
 
 NO_LETTERS = (
     "A figure shows boxes for letters that its font lacks. "
@@ -42,11 +45,15 @@ class Section:
     Args:
         title: The heading.
         text: Paragraphs, set apart by blank lines.
-        table: A frame, of which the first 500 rows are shown.
+        table: A frame, which the reader can sort and filter.
         figures: Matplotlib figures, PNG images or animations.
         notes: Short warnings, listed so that they stand out.
         code: Text to show in a fixed font, such as a traceback.
         folded: Whether the section stays closed until it is clicked.
+        definitions: What columns of the table mean, by their names.
+        links: For a column of the table, the column with the paths that its cells lead to,
+            relative to the page.
+        details: Columns of the table that show only when the reader opens a row.
 
     >>> Section("Dip", "Ten sensors fail.", results.recovery(), [results.plot()])
     """
@@ -58,6 +65,9 @@ class Section:
     notes: Sequence[str] = ()
     code: str = ""
     folded: bool = False
+    definitions: Mapping[str, str] = field(default_factory=dict)
+    links: Mapping[str, str] = field(default_factory=dict)
+    details: Sequence[str] = ()
 
 
 def png(figure: Figure | bytes) -> bytes:
@@ -73,27 +83,6 @@ def png(figure: Figure | bytes) -> bytes:
     for text in dict.fromkeys(NO_LETTERS if text.startswith("Glyph") else text for text in texts):
         logging.getLogger("koinesim").warning("%s", text)
     return picture.getvalue()
-
-
-def cell(value: object, column: str) -> str:
-    """A value as a table shows it."""
-    if value is None:
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
-    if isinstance(value, list):
-        return ", ".join(cell(one, column) for one in value)
-    return f"{value:,}" if isinstance(value, int) and column != "seed" else str(value)
-
-
-def _grid(table: pl.DataFrame) -> dict[str, Any]:
-    return {
-        "columns": [(name, kind.is_numeric()) for name, kind in table.schema.items()],
-        "rows": [map(cell, row, table.columns) for row in table.head(MAX_ROWS).rows()],
-        "more": max(table.height - MAX_ROWS, 0),
-    }
 
 
 def write_page(path: str | Path, title: str, sections: Sequence[Section]) -> Path:
@@ -127,6 +116,21 @@ def render(template: str, **values: object) -> str:
 
 
 @cache
+def _chart_library() -> str:
+    """Vega and Vega-Lite as one script. Bundling them takes a second, so the script is kept."""
+    import vl_convert
+    from filelock import FileLock
+
+    kept = user_cache_path("koinesim") / f"vega-{vl_convert.__version__}.js"
+    with suppress(OSError):
+        return kept.read_text("utf-8")
+    script = vl_convert.javascript_bundle()
+    with suppress(OSError, InputError), FileLock(kept.with_suffix(".lock")):
+        save_html(kept, script)
+    return script
+
+
+@cache
 def _templates() -> Environment:
     from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
@@ -137,6 +141,6 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters["grid"] = _grid
+    templates.globals.update(grid=grid, chart_library=_chart_library)
     templates.filters["picture"] = lambda figure: b64encode(png(figure)).decode()
     return templates
