@@ -29,7 +29,7 @@ def study(out: Path, options: Options) -> Figure:
     )
     results = options.sweep(scenario, out, seeds=8, vary={SPEED: SPEEDS})
     line = pl.format("speed {}", SPEED).alias("line")
-    curves = results.means(["success", "distinct_words"], frame=results.curves(), by="game")
+    curves = results.mean_curves().filter(pl.col("metric").is_in(["success", "distinct_words"]))
     curves = curves.with_columns(line)
     pairs = results.intelligibility_by_distance("space", width=0.05).filter(
         pl.col("distance") < 0.6
@@ -40,10 +40,9 @@ def study(out: Path, options: Options) -> Figure:
     figure, panels = new_chart(curves, 4, 3, size=(7.5, 9.6))
     for row, speed in enumerate(SPEEDS):
         example = results.where({SPEED: speed}).one(seed=1)
-        moments = example.animate("word", frames=10).frame.drop_nulls("word").partition_by("game")
-        for axes, now in zip(
-            panels[3 * row :], [moments[0], moments[2], moments[-1]], strict=False
-        ):
+        shown = example.animate("word", frames=[games // 9, games // 3, games]).frame
+        moments = shown.drop_nulls("word").partition_by("game")
+        for axes, now in zip(panels[3 * row :], moments, strict=False):
             axes.scatter(now["x"], now["y"], 9, colormaps["tab20"](now["word"] % 20), linewidths=0)
             axes.set(xticks=[], yticks=[], xlim=(0, 1), ylim=(0, 1), aspect="equal", frame_on=False)
             axes.set_title(f"speed {speed}, game {now['game'][0]:,}", fontsize=9)
@@ -55,7 +54,10 @@ def study(out: Path, options: Options) -> Figure:
     )
     count_axis(words.xaxis)
     count_axis(words.yaxis)
-    draw_means(distance, apart, "distance", by="line")
+    seeds = pairs.group_by(line, "distance", maintain_order=True).agg(
+        mean=pl.mean("success"), low=pl.min("success"), high=pl.max("success")
+    )
+    draw_means(distance, seeds, "distance", by="line")
     distance.set(xlabel="distance apart, at the end", ylabel="success of any two agents")
     percent_axis(distance.yaxis)
     legend(success)

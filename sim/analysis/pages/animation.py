@@ -1,7 +1,7 @@
 """A society over time, which plays in a page or a notebook and saves as a film."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
@@ -13,15 +13,18 @@ from sim.analysis.language import dialects
 from sim.analysis.pages.line_chart import Line, LineChart, Panel
 from sim.analysis.pages.page import Section, page_html, render, write_page
 from sim.analysis.plots import colourings
+from sim.analysis.plots.frames import where_dialects_change, where_words_change
 from sim.analysis.plots.pixels import paint
 from sim.analysis.plots.snapshots import Snapshot, Snapshots
 from sim.analysis.plots.style import colour
 from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.core.arrays import Floats
+from sim.core.arrays import Floats, Integers
 from sim.errors import InputError
 
 FRAMES, MAX_FRAMES, FRAMES_PER_SECOND = 40, 1000, 6
+RECENT_GAMES, UNDERSTOOD = 100, 0.8
+"""Agents share one word only if this share of so many games before a frame succeeded."""
 IMAGE = "href", "x", "y", "width", "height"
 
 
@@ -76,9 +79,26 @@ class Animation:
         if self.values is not None:
             return []
         count = int((np.unique(moment.groups[moment.present]) >= 0).sum())
+        if self.by == "word" and count == 1 and (doubt := self._doubt(moment)) is not None:
+            return doubt
         last = max((game for game in self.measured_at if game <= moment.game), default=moment.game)
         then = "" if last == moment.game else f" at {last:,}"
         return [f"{count:,} {self.by}{'' if count == 1 else 's'}{then}"] if count else []
+
+    def _doubt(self, moment: Snapshot) -> list[str] | None:
+        """What to say in place of "1 word", unless that word is everyone's and is understood.
+
+        Agents at chance can all say the same word most often, or say it of everything.
+        """
+        log = self.run.log()
+        if self.run.settled and moment.game == log.end:
+            return None
+        recent = log.between(["outcome"], max(moment.game - RECENT_GAMES, 0), moment.game)
+        won = (recent.filter(pl.col("outcome") != "lost")["outcome"] == "success").to_numpy()
+        if len(won) and won.mean() < UNDERSTOOD:
+            return [f"{won.sum()} of the last {len(won)} games won"]
+        silent = (moment.groups[moment.present] < 0).mean()
+        return None if len(won) >= RECENT_GAMES / 5 and silent <= 0.5 else []
 
     def save(self, path: str | Path, *, fps: float = FRAMES_PER_SECOND, dpi: int = 100) -> Path:
         """Write a `.gif`, an `.mp4` (which needs ffmpeg) or an `.html` page. Returns its path.
@@ -162,40 +182,58 @@ def animate(
     run: RunFolder,
     by: str | None = None,
     about: Mapping[str, object] | None = None,
-    frames: int = FRAMES,
+    frames: int | Sequence[int] = FRAMES,
     measured: dialects.Clustered | None = None,
 ) -> Animation:
     """Animate a run. `Results.animate` explains the arguments. `measured` are its dialects."""
-    if not 2 <= frames <= MAX_FRAMES:
-        raise InputError(f"frames is {frames}: give from 2 to {MAX_FRAMES:,}.")
     if by not in (None, "word") and about:
         raise InputError("`about` chooses the topics whose words are followed: use by='word'.")
     end, curves = run.summary()["games"], run.curves()
     if not end:
         raise Absent(f"{run.folder} has no games to animate.")
+    wanted = _checked(frames, end)
     if by is None:
         by = "dialect" if not about and follows_dialects(run) else "word"
     if by not in ("dialect", "word"):
-        society, values = colourings.by_measure(run, by, frames)
+        society, values = colourings.by_measure(run, by, wanted)
         return Animation(run, society, by, f"the measure {by!r}", values=values)
-    games = np.linspace(0, end, frames).round().astype(np.int64)
     if by == "dialect":
         measured = measured or dialects.clustered(dialects.thinned(dialects.moments(run)))
-        first = measured[0][0].game
-        games = (
-            np.linspace(first, end if len(measured) > 1 else first, frames).round().astype(np.int64)
+    elif not run.keeps_log:
+        raise Absent(
+            f"{run.folder} kept no log, so the words that agents used are not known. Run it with "
+            "keep_log = true, or with the event Intelligibility(every=...) to colour by dialect."
         )
-    games = np.unique(games)
+    measured_at = tuple(moment.game for moment, _ in measured or ())
+    if not isinstance(wanted, int):
+        games = wanted
+    elif by == "dialect":
+        games = where_dialects_change(run, np.unique(measured_at), wanted)
+    else:
+        games = where_words_change(run, wanted)
     times = np.interp(games, [0, *curves["game"]], [0, *curves["time"]])
     if run.keeps_log and run.has("space"):  # Agents are then where `graph(game)` has them.
         times = np.vectorize(GraphHistory(run).time_at)(games)
     clock = list(zip(games.tolist(), times.tolist(), strict=True))
     if measured and by == "dialect":
         society = colourings.by_dialect(run, measured, clock)
-        measured_at = tuple(moment.game for moment, _ in measured)
         return Animation(run, society, by, "the dialect, as last measured", measured_at)
     society, meaning = colourings.by_word(run, clock, about)
     return Animation(run, society, by, meaning)
+
+
+def _checked(frames: int | Sequence[int], end: int) -> int | Integers:
+    """A number of frames, or their games in order."""
+    given = np.asarray(frames)
+    if given.dtype.kind in "iu":
+        if given.ndim == 0 and 2 <= given <= MAX_FRAMES:
+            return int(given)
+        if given.ndim == 1 and len(given) <= MAX_FRAMES and ((given >= 0) & (given <= end)).all():
+            return np.unique(given).astype(np.int64)
+    raise InputError(
+        f"frames is {frames!r:.60}: give a number from 2 to {MAX_FRAMES:,}, or a list of as many "
+        f"games between 0 and {end:,}."
+    )
 
 
 def follows_dialects(run: RunFolder) -> bool:

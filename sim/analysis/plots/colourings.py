@@ -8,6 +8,8 @@ import polars as pl
 
 from sim.analysis.language.dialects import Clustered
 from sim.analysis.language.meanings import topics_about
+from sim.analysis.plots.frames import chosen
+from sim.analysis.plots.main_words import word_colours
 from sim.analysis.plots.palette import NONE, UNKNOWN, of_kinds, of_values
 from sim.analysis.plots.positions import MAX_NODES
 from sim.analysis.plots.snapshots import Moment, Snapshots, is_painted, snapshots
@@ -92,11 +94,6 @@ def by_word(
     run: RunFolder, clock: Clock, about: Mapping[str, object] | None
 ) -> tuple[Snapshots, str]:
     """The society coloured by the word that each agent uses, and that said in words."""
-    if not run.keeps_log:
-        raise Absent(
-            f"{run.folder} kept no log, so the words that agents used are not known. Run it with "
-            "keep_log = true, or with the event Intelligibility(every=...) to colour by dialect."
-        )
     games = [game for game, _ in clock]
     graphs, note = _graphs(run, games)
     drawn = _everyone(run, games)
@@ -105,7 +102,7 @@ def by_word(
     back = max(MAX_GAMES_BACK, GAMES_BACK_PER_AGENT * len(drawn))
     starts = np.maximum([0, *games[:-1]], np.subtract(games, back)).tolist()
     forms = dict(run.forms().iter_rows())
-    topics, meaning = _topics(run, log, starts[-1], about, forms)
+    topics, meaning = _topics(run, log, about, forms)
     groups, moments = np.full(len(drawn), NONE), []
     last_word = None
     for start, (game, time), edges in zip(starts, clock, graphs, strict=True):
@@ -118,12 +115,16 @@ def by_word(
             groups[:] = last_word
         moments.append(Moment(game, time, groups, edges))
     forms[NONE] = "no word yet"
-    palette = partial(of_kinds, name=lambda number: forms.get(number, str(number)))
+    inks, shown = word_colours(run), np.unique([moment.groups for moment in moments]).tolist()
+    names = {number: forms.get(number, str(number)) for number in shown}
+    given = {number: inks[form] for number, form in names.items() if form in inks and number >= 0}
+    # A colour that stands for a word elsewhere on the page stands for no other here.
+    palette = partial(of_kinds, name=names.__getitem__, given=given, taken=inks.values())
     return snapshots(run, drawn, moments, palette, note), meaning
 
 
-def by_measure(run: RunFolder, name: str, frames: int) -> tuple[Snapshots, Floats]:
-    """The society at up to `frames` of a measure's records, and the value of each group."""
+def by_measure(run: RunFolder, name: str, frames: int | Integers) -> tuple[Snapshots, Floats]:
+    """The society at some of a measure's records, and the value of each group."""
     each = run.observations().drop_nulls("agent") if run.has("observations") else pl.DataFrame()
     known = each["name"].unique(maintain_order=True).to_list() if each.height else []
     if name not in known:
@@ -132,7 +133,14 @@ def by_measure(run: RunFolder, name: str, frames: int) -> tuple[Snapshots, Float
     run.require_curve(name, run.curves().columns)
     each = each.filter(name=name)
     clock = each.select("game", "time").unique("game", keep="last", maintain_order=True)
-    clock = clock[np.unique(np.linspace(0, clock.height - 1, frames).round().astype(np.int64))]
+    recorded = clock["game"].to_numpy()
+    if not isinstance(frames, int):
+        clock = clock[np.unique(recorded.searchsorted(frames).clip(max=len(recorded) - 1))]
+    elif len(recorded) > frames:
+        step = pl.col("value").diff().abs().over("agent").fill_nan(None)
+        change = each.with_columns(step).group_by("game").agg(pl.sum("value")).sort("game")
+        kept = chosen(run, recorded, [change["value"].to_numpy()], frames)
+        clock = clock.filter(pl.col("game").is_in(kept.tolist()))
     graphs, note = _graphs(run, games := clock["game"].to_list())
     drawn = _everyone(run, games)
     drawn = _sample(run, graphs[0]) if drawn is None else drawn
@@ -200,7 +208,6 @@ def _sample(run: RunFolder, edges: pl.DataFrame | None) -> Integers:
 def _topics(
     run: RunFolder,
     log: LogReader,
-    since: int,
     about: Mapping[str, object] | None,
     forms: dict[int, str],
 ) -> tuple[pl.DataFrame | None, str]:
@@ -208,12 +215,12 @@ def _topics(
     if about:
         described = ", ".join(f"{name} = {value}" for name, value in about.items())
         return topics_about(run, about), f"the word said most of {described}"
-    spoken = log.between(["word", "topic"], since, log.end).drop_nulls()
+    late = log.between(["word", *TOPIC], max(log.end // 2, log.end - MAX_GAMES_BACK), log.end)
+    spoken = late.drop_nulls(["word", "topic"])
     if spoken.is_empty():
         return None, "the word last said or understood"
     # Agents have many words, so follow the rivals for one meaning: that of the commonest word.
-    top = spoken["word"].mode().sort()[0]
-    late = log.between(["word", *TOPIC], log.end - min(log.end // 2, MAX_GAMES_BACK), log.end)
+    top = spoken["word"].tail(max(spoken.height // 10, 1000)).mode().sort()[0]
     topics = late.filter(word=top).select(TOPIC).unique()
     return topics, f"the word said most of the things that end up called {forms.get(top, top)}"
 
@@ -234,4 +241,6 @@ def _words_used(games: pl.DataFrame, drawn: Integers, topics: pl.DataFrame | Non
         used = drawn[last[drawn] >= 0]
         return pl.DataFrame({"agent": used, "word": both["word"].gather(last[used])})
     said = spoken.join(topics.lazy(), on=TOPIC, how="semi").select("word", agent="speaker")
-    return said.filter(is_drawn).group_by("agent").agg(pl.col("word").mode().min()).collect()
+    # Ties go to the word said last. Any fixed order would make agents seem to agree.
+    favourite = pl.col("word").filter(pl.col("word").is_in(pl.col("word").mode().implode())).last()
+    return said.filter(is_drawn).group_by("agent").agg(favourite).collect()

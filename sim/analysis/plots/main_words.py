@@ -1,6 +1,7 @@
 """Choosing the few words that a figure or a page shows: the rivals, and one agent's favourites."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -13,6 +14,8 @@ from sim.analysis.reading.run_folder import Absent, RunFolder, require_known
 from sim.errors import InputError
 
 MAX_WORDS = 60
+MAX_RIVALS = 50_000
+"""More agents than this coin so many words that following them all would slow a page."""
 
 
 def chosen(rows: pl.DataFrame, words: Names | None, first: int, complaint: str) -> pl.DataFrame:
@@ -42,7 +45,7 @@ def rivals(
     run: RunFolder, words: Sequence[str] = (), about: Mapping[str, object] | None = None
 ) -> pl.DataFrame:
     """The share of each of these forms in every span. By default, the winners and the fallen."""
-    shares = said(run, about, onward=False)
+    shares = said(run, about, onward=False) if about else _all_said(run, run.log().end)
     if shares.is_empty():
         raise Absent("No word was spoken, so none compete.")
     require_known(words or (), shares["form"], "Nobody said")
@@ -54,6 +57,19 @@ def rivals(
         .join(shares.drop("word"), on=["form", "game"], how="left", maintain_order="left")
         .fill_null(0)
     )
+
+
+@lru_cache(maxsize=1)
+def _all_said(run: RunFolder, games: int) -> pl.DataFrame:
+    """Kept for the next figure of the page, unless the run has played more `games` since."""
+    return said(run, None, onward=False)
+
+
+def word_colours(run: RunFolder) -> dict[str, str]:
+    """The colour that each form among the run's `rivals` has in every figure."""
+    if run.founders > MAX_RIVALS or (shares := _all_said(run, run.log().end)).is_empty():
+        return {}
+    return dict(zip(_winners_and_losers(shares), COLOURS, strict=False))
 
 
 def favourites(run: RunFolder, agent: int) -> pl.DataFrame:

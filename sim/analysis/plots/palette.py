@@ -1,6 +1,6 @@
 """The colour of each dialect, word or value in a drawing of a society."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ NONE, UNKNOWN = -1, -2
 BLANK = [FAINT, "#FFFFFF"]
 """The colours of `UNKNOWN` and `NONE`, with which every palette starts."""
 STRONG = COLOURS[:7]
+SPARE = ["#882255", "#332288", "#999933", "#44AA99", "#AA4499", "#117733", "#8C510A"]
+"""For the groups in the legend, where the strong colours are given to others."""
 PALE = ["#9ECAE1", "#FDBF8F", "#A1D99B", "#E7BCD6", "#F0E442", "#BCBDDC", "#C49C94", "#9EDAE5"]
 """For the groups that the legend has no room for."""
 STEPS = 65
@@ -35,15 +37,27 @@ class Palette(NamedTuple):
         return self.shades[np.searchsorted(self.groups, groups)]
 
 
-def of_kinds(pictures: Sequence[Integers], name: Callable[[int], str]) -> Palette:
-    """Colours for the groups in these pictures. Those that last and grow get the strong ones."""
+def of_kinds(
+    pictures: Sequence[Integers],
+    name: Callable[[int], str],
+    given: Mapping[int, str] = {},
+    taken: Collection[str] = (),
+) -> Palette:
+    """Colours for the groups in these pictures. Those that last and grow get the strong ones.
+
+    A group keeps the colour that it is `given`, and the others get none that is `taken`.
+    """
     weights = np.repeat(np.arange(1, len(pictures) + 1), [len(one) for one in pictures])
     groups, index = np.unique(np.concatenate(pictures), return_inverse=True)
     ranked = np.argsort(-np.bincount(index, weights), kind="stable")
-    named, others = np.split(ranked[groups[ranked] >= 0], [len(STRONG)])
-    colours, shades = [*BLANK, *STRONG, *PALE], groups - UNKNOWN
+    ranked = ranked[groups[ranked] >= 0]
+    listed = (np.arange(len(ranked)) < len(STRONG)) | np.isin(groups[ranked], list(given))
+    named, others = ranked[listed], ranked[~listed]
+    free = (ink for ink in [*STRONG, *SPARE] if ink not in taken)
+    inks = [given.get(group) or next(free) for group in groups[named].tolist()]
+    colours, shades = [*BLANK, *inks, *PALE], groups - UNKNOWN
     shades[named] = len(BLANK) + np.arange(len(named))
-    shades[others] = len(BLANK) + len(STRONG) + np.arange(len(others)) % len(PALE)
+    shades[others] = len(BLANK) + len(named) + np.arange(len(others)) % len(PALE)
     names = {name(int(groups[at])): colours[shades[at]] for at in named}
     # By length first, so that dialect 12 follows dialect 2.
     legend = dict(sorted(names.items(), key=lambda entry: (len(entry[0]), entry[0])))

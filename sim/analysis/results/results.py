@@ -251,7 +251,7 @@ class Results:
         by: str | None = None,
         *,
         about: Mapping[str, object] | None = None,
-        frames: int = FRAMES,
+        frames: int | Sequence[int] = FRAMES,
     ) -> Animation:
         """One run's society over time, with its edges, travellers, events and curves.
 
@@ -263,7 +263,8 @@ class Results:
                 than once.
             about: Follow the words for the topics with these labels. By default, those for the
                 meaning that is spoken of most at the end.
-            frames: How many moments are shown, evenly spaced in games.
+            frames: About how many moments are shown: one at each event, and the rest where things
+                change. Or a list of the games to show.
 
         >>> results.animate(by="word").save("society.gif")
         """

@@ -40,10 +40,50 @@ def by_game(frame, column):
 
 
 def test_agents_take_the_colour_of_the_word_that_they_use(naming):
-    animation = naming.animate(frames=3)
+    animation = naming.animate(frames=[0, 10, 20])
     assert by_game(animation.frame, "word") == [[None] * 4, [0, 0, 1, None], [1, 1, 1]]
-    assert animation.captions == ["Game 0", "Game 10 · 2 words", "Game 20 · 1 word · exit"]
+    last = "Game 20 · 15 of the last 20 games won · exit"
+    assert animation.captions == ["Game 0", "Game 10 · 2 words", last]
     assert list(animation.society.palette.legend) == ["tea", "chai", "no word yet"]
+
+
+def test_frames_stand_at_events_and_where_words_change(tmp_path):
+    """Words change only in games 500 to 700 of 50,000, and the event at 30,001 changes nothing."""
+    unsettled = [500 <= game < 700 for game in range(50_000)]
+    games = games_of(
+        speaker=[0] * 50_000,
+        word=[game if failed else 0 for game, failed in enumerate(unsettled)],
+        outcome=["unknown-word" if failed else "success" for failed in unsettled],
+        topic=[None] * 50_000,
+    )
+    events = [(500, 50.0, "split"), (30_001, 3000.1, "rejoin")]
+    animation = Results(make_run(tmp_path / "r", games, agents=2, events=events)).animate()
+    shown = [moment.game for moment in animation.society.moments]
+    assert [game for game in shown if not 500 < game < 720] == [0, 500, 30_001, 50_000]
+    assert 25 < len(shown) <= 40
+    assert animation.captions[1] == "Game 500 · 1 word · split"
+
+
+def test_one_word_for_everything_at_chance_is_not_called_one_word(tmp_path):
+    games = games_of(
+        speaker=[0, 1] * 150,
+        topic=[0, 1, 2] * 100,
+        word=[5] * 300,
+        outcome=["success", "misunderstood"] * 150,
+    )
+    captions = Results(make_run(tmp_path / "r", games, agents=2)).animate().captions
+    assert captions[-1] == "Game 300 · 50 of the last 100 games won"
+    assert not any("word" in caption for caption in captions)
+
+
+def test_a_word_has_the_colour_of_its_line_in_the_competition(naming):
+    chart = naming.plot_competition()
+    lines = zip(chart.frame["form"].unique(maintain_order=True), chart.axes[0].lines, strict=False)
+    drawn = {form: line.get_color() for form, line in lines}
+    for frames in ([10], [20], 40):
+        legend = naming.animate(frames=frames).society.palette.legend
+        legend.pop("no word yet", None)
+        assert legend.items() <= drawn.items()
 
 
 def test_with_a_world_the_words_for_one_meaning_are_followed(tmp_path):
@@ -60,7 +100,8 @@ def test_dialects_stay_as_last_measured(tmp_path):
     for game, tongue in ((10, "aaabbb"), (30, "aaaaaa")):
         games = everyone_plays(range(6), lambda s, h, tongue=tongue: tongue[s] == tongue[h])
         add_evaluation(folder, games, "who", game, "all")
-    animation = Results(folder).animate(frames=3)
+    assert [one.game for one in Results(folder).animate().society.moments] == [10, 30]
+    animation = Results(folder).animate(frames=[10, 20, 30])
     assert animation.captions[1] == "Game 20 · 2 dialects at 10"
     assert by_game(animation.frame, "dialect") == [[0, 0, 0, 1, 1, 1], [0, 0, 0, 1, 1, 1], [0] * 6]
 
@@ -102,6 +143,8 @@ def test_wrong_calls_name_the_fix(naming, tmp_path, monkeypatch):
         (lambda: naming.animate("dialect"), "Intelligibility"),
         (lambda: naming.animate("words"), "'word'"),
         (lambda: naming.animate(frames=1), "from 2"),
+        (lambda: naming.animate(frames=[]), "between 0 and 20"),
+        (lambda: naming.animate(frames=[5, 21]), "between 0 and 20"),
     ):
         with pytest.raises(InputError, match=advice):
             call()

@@ -54,7 +54,7 @@ def test_a_large_lattice_has_a_pixel_for_each_agent_and_dots_for_a_sample(tmp_pa
             x, y = last.filter(word=word)["x", "y"].to_numpy().astype(int).T
             same = np.isclose(pixels / 255, to_rgb(palette.legend[form])).all(axis=2)
             assert set(zip(*same.nonzero(), strict=True)) == set(zip(29 - y, x, strict=True))
-    assert len(set(palette.legend) & set(results.words()["form"])) == 7
+    assert len(set(palette.legend) & set(results.words()["form"])) >= 7
     assert animation.__html__().count("<title>agent") == 0
     assert results.animate("dialect").__html__().count("<title>agent") == 20
 

@@ -19,7 +19,9 @@ def test_the_graph_and_the_animation_follow_a_split(tmp_path):
     assert [results.graph(game).size() for game in (0, 100, None)] == [28, 12, 28]
     assert nx.number_connected_components(results.graph(100)) == 2
     moments = results.animate(frames=4).society.moments
-    assert [len(moment.edges) for moment in moments] == [28, 12, 28, 28]
+    edges = {moment.game: len(moment.edges) for moment in moments}
+    assert edges.keys() >= {0, 90, 190, 300}
+    assert edges == {game: 12 if 90 <= game < 190 else 28 for game in edges}
 
 
 def test_a_page_is_live_during_a_run_and_changes_no_result(tmp_path):
