@@ -1,5 +1,6 @@
 import itertools
 import os
+import shutil
 import signal
 from functools import partial
 from pathlib import Path
@@ -55,3 +56,12 @@ def interrupt(tmp_path, monkeypatch):
         return folder
 
     return interrupted
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not on the PATH.")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-gpu"]
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)

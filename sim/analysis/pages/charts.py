@@ -95,7 +95,9 @@ class Lines(Chart):
         frame = frame.filter(pl.col("x").is_between(start, end)).sort("x", maintain_order=True)
         x_scale = {"type": "log" if self.log_from else "linear", "domain": [start, end]}
         x = _position("x", x_scale | {"nice": False}, _axis(title=self.x_title, grid=False))
-        y_scale = {"domain": [0, 1]} if self.rates and not self.fitted else {}
+        x["axis"] |= {"tickMinStep": 1} if self.frame["x"].dtype.is_integer() else {}
+        whole = self.rates and not self.fitted and frame["y"].is_between(0, 1).all()
+        y_scale = {"domain": [0, 1]} if whole or not frame["y"].abs().sum() else {}
         y = _position("y", y_scale, _axis(self.rates, tickCount=max(self.height // 45, 2)))
         form = ".1%" if self.rates else ",.6~r"
         tip = (
@@ -108,13 +110,15 @@ class Lines(Chart):
         dashes = {"field": "dash", "legend": None}
         dashes |= {"scale": {"domain": list(range(len(DASHES))), "range": DASHES}}
         band = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
+        lines = self._thinned(frame, values, start)
+        lone = _layer("circle", each, opacity=1) | {"transform": [{"filter": "datum.lone"}]}
         layers = [
             _layer("area", each | band, opacity=0.18, clip=True) if "low" in values else None,
             _layer("line", each | TIP | {"strokeDash": dashes}, strokeWidth=1.6),
-            _layer("circle", each, opacity=1) | {"transform": [{"filter": "datum.lone"}]},
+            lone if any(line["lone"] for line in lines) else None,
         ]
         curves = {
-            "data": {"values": self._thinned(frame, values, start)},
+            "data": {"values": lines},
             "transform": [{"flatten": ["x", *values]}, {"calculate": tip, "as": "tip"}],
             "layer": [layer for layer in layers if layer],
         }
@@ -232,7 +236,7 @@ class Estimates(Chart):
             [*frame.drop("name").to_numpy().flat, *runs["value"], self.reference], float
         )
         log = self.log and not (drawn <= 0).any()
-        scale = {"type": "log" if log else "linear", "zero": False, "padding": 10, "nice": False}
+        scale = {"padding": 10, "nice": False, **({"type": "log"} if log else {"zero": False})}
         x = _position("mean", scale, _axis(self.rates, title="logarithmic axis" if log else None))
         at = {"x": x, "y": _given("y"), "color": _given("colour")}
         # An interval without an end runs to the edge.
@@ -244,15 +248,19 @@ class Estimates(Chart):
             row["interval"] = row["low"] is not None and row["high"] is not None
             row |= {k: None for k in ("mean", "low", "high") if row[k] in (np.inf, -np.inf)}
         interval = _layer("rule", {"y": at["y"], "color": at["color"]}, strokeWidth=2.5, **ends)
+        letters = {"align": "left", "baseline": "top", "fontSize": 13}
         label = {"x": {"value": 0}, "y": _given("top"), "text": {"field": "text"}}
         layers = [
-            _layer("circle", at | TIP, size=22, opacity=0.35, yOffset=7)
-            | {"data": {"values": dots}},
             interval | {"transform": [{"filter": "datum.interval"}]},
             *(_layer("tick", at | {"x": x | {"field": end}}, size=9) for end in ("low", "high")),
             _layer("circle", at | TIP, size=80, opacity=1),
-            _layer("text", label, align="left", baseline="top", fontSize=13, color="#222"),
+            # The white outline keeps the grid out of the letters.
+            _layer("text", label, **letters, stroke="white", strokeWidth=4),
+            _layer("text", label, **letters, color="#222"),
         ]
+        if dots:
+            each_run = _layer("circle", at | TIP, size=26, opacity=0.4, yOffset=8)
+            layers.insert(0, each_run | {"data": {"values": dots}})
         if self.reference is not None:
             line = _layer("rule", {"x": x}, color="#888", strokeDash=[4, 3])
             layers.insert(0, line | {"data": {"values": [{"mean": self.reference}]}})
@@ -366,4 +374,4 @@ def _rounded(values: pl.Series) -> list[float | None]:
 
 
 def _number(value: float, rate: bool) -> str:
-    return f"{value:.1%}" if rate else cell(value, "")
+    return f"{value:.1%}" if rate and np.isfinite(value) else cell(value, "")

@@ -40,7 +40,7 @@ class Page(HTMLParser):
         self.links += [value for name, value in attributes if name in ("src", "href")]
 
     def handle_data(self, data):
-        self.text += data
+        self.text += "" if self.cdata_elem else data  # Scripts and styles are not read.
 
 
 def texts(chart):
@@ -174,9 +174,9 @@ def test_a_sweeps_report_shows_its_failures(tmp_path):
     assert "KeyError" in Page(results.where(status="failed").report()).text
 
 
-def test_a_long_table_says_how_much_is_left_out(tmp_path):
+def test_without_scripts_a_long_table_says_how_much_is_left_out(tmp_path):
     section = Section("Rows", table=pl.DataFrame({"n": range(1700)}))
-    assert re.search("1,200 more rows", Page(write_page(tmp_path / "p.html", "T", [section])).text)
+    assert re.search("1,650 more rows", Page(write_page(tmp_path / "p.html", "T", [section])).text)
 
 
 def test_long_labels_that_differ_at_the_end_stay_apart():

@@ -1,5 +1,6 @@
 // Draws a chart at the page's width, and tells the value nearest to the pointer or the finger.
 koinesim.starters[".vega"] = (element) => {
+  const ERRORS_ONLY = 1; // Vega warns of a chart that has no values yet.
   const spec = JSON.parse(element.dataset.spec);
   const { left, top, right } = spec.padding;
   const [canvas, dot, tip] = ["", "dot", "tip"].map((className) => koinesim.make("div", { className }));
@@ -10,7 +11,7 @@ koinesim.starters[".vega"] = (element) => {
   koinesim.onWidth(element, async (whole) => {
     const width = whole - left - right;
     const options = { mode: "vega-lite", renderer: "svg", actions: false, tooltip: () => {}, hover: false };
-    drawn ??= vegaEmbed(canvas, { ...spec, width }, { ...options, defaultStyle: false });
+    drawn ??= vegaEmbed(canvas, { ...spec, width }, { ...options, defaultStyle: false, logLevel: ERRORS_ONLY });
     ({ view } = await drawn);
     view.width(width).runAsync();
     hide();
