@@ -15,6 +15,9 @@ from sim.state.sensors import draw_subsets
 from sim.state.simulation import Simulation
 from sim.worlds import World
 
+MAX_NAMED = 20
+"""How many of the sensors that failed by chance a row of the events names."""
+
 
 def require_world(sim: Simulation) -> None:
     if not sim.stage.in_use:
@@ -76,7 +79,10 @@ class SensorFailure(Event):
             worlds = sim.stage.worlds_at(sim.society.community[firing.agents])
             in_use = sim.senses.working(firing.agents) & sim.stage.catalogue.sensed[worlds]
             failed = draw_subsets(in_use, self.sensors, firing.random)
-            detail = f"{self.sensors} of each agent's sensors"
+            names = [sim.stage.catalogue.channels[c] for c in np.flatnonzero(failed.any(axis=0))]
+            more = f" and {len(names) - MAX_NAMED:,} more" if len(names) > MAX_NAMED else ""
+            among = f", among {', '.join(names[:MAX_NAMED])}{more}" if names else ""
+            detail = f"{self.sensors} of each agent's sensors{among}"
         else:
             failed, detail = _named(sim, self.sensors), ", ".join(self.sensors)
         sim.senses.broken.set(firing.agents, True, failed, firing.holder)

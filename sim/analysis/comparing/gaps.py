@@ -219,7 +219,7 @@ def _variances(rates: Floats, curves: pl.DataFrame, metric: str, window: int) ->
 def _dispersion(games: Floats, curve: Floats, variances: Floats, window: int) -> float:
     """How many times more a curve scatters than independent games would make it."""
     apart = np.unique(games // window, return_index=True)[1]
-    return _excess_scatter(np.diff(curve[apart], 2), 6 * variances[apart][1:-1] / window)
+    return excess_scatter(np.diff(curve[apart], 2), 6 * variances[apart][1:-1] / window)
 
 
 def _quick_dispersion(games: Floats, curve: Floats, variances: Floats, window: int) -> float:
@@ -227,10 +227,10 @@ def _quick_dispersion(games: Floats, curve: Floats, variances: Floats, window: i
     steps = np.diff(games)
     close = (steps[1:] == steps[:-1]) & (2 * steps[1:] <= window)
     expected = 4 * steps[1:] * variances[1:-1] / window**2
-    return _excess_scatter(np.diff(curve, 2)[close], expected[close])
+    return excess_scatter(np.diff(curve, 2)[close], expected[close])
 
 
-def _excess_scatter(bends: Floats, expected: Floats) -> float:
+def excess_scatter(bends: Floats, expected: Floats) -> float:
     """The variance of a curve's second differences as a multiple of that expected, from 1."""
     if not len(bends):
         return 1.0

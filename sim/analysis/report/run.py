@@ -1,8 +1,9 @@
 """The sections of one run's page. Figures are imported late, since the live page has none."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 import polars as pl
 
@@ -11,25 +12,43 @@ from sim.analysis.language import compositionality, dialects, languages
 from sim.analysis.pages.animation import animate, follows_dialects
 from sim.analysis.pages.line_chart import Line, LineChart, Panel
 from sim.analysis.pages.page import Section, cell
-from sim.analysis.plots.main_words import described, favourites, first_agent, rivals
+from sim.analysis.plots.main_words import rivals
 from sim.analysis.plots.style import colour, named
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import Selection, flatten
 from sim.analysis.report.cutouts import cutout_sections
-from sim.metrics.curves import RATES, main_measures
+from sim.analysis.report.effects import effect_sections
+from sim.analysis.report.knowledge import concept_sections, failed_sensor_sections
+from sim.analysis.report.played import how_it_ended, what_was_played
+from sim.metrics.curves import OBSERVED, RATES, main_measures
 
-MAX_WORDS = 12
 MAX_ANIMATED = 2_000
 """Of a larger society, an animation shows too small a part to be worth its place on the page."""
 MAX_MAPPED, MAP_FRAMES = 100_000, 5
 """A map shows everyone, so a larger society has one too, at a few moments."""
 MAX_RIVALS = 50_000
 """More agents than this coin so many words that following them all would slow the report."""
-ENDINGS = {
-    "length": "",
-    "stop": " Its stopping rule ended it.",
-    "settled": " It ended when the learner had settled.",
-    "no-encounters": " It ended early, because no two agents could meet.",
+MEASURES = {
+    "success": "Success is the share of games in which the listener understood the speaker, "
+    "leaving out lost games.",
+    "coherence": "Coherence is the share of games in which the listener would have said the same "
+    "word as the speaker.",
+    "inventory": "Inventory is the mean number of distinct words in an agent's last {turns:,} "
+    "turns as speaker.",
+    "lost": "A game is lost if one of its messages never arrives.",
+    "chance": "Chance is the success of a listener who guesses.",
+    "total_words": "Total words counts the words that all agents hold, each copy separately.",
+    "distinct_words": "Distinct words counts the different words that anyone holds.",
+}
+OF_GRAPH = {
+    "edges": "Ties between two agents",
+    "degree": "Neighbours of an agent, on average",
+    "max_degree": "Neighbours of the agent who has most",
+    "clustering": "How often two neighbours of an agent are also each other's",
+    "path_length": "Ties on the shortest way between two agents, on average",
+    "modularity": "How much more of the ties lie within communities than by chance",
+    "components": "Parts with no tie between them",
+    "isolates": "Agents with no tie",
 }
 ENGINE_KEYS = (
     "games",
@@ -44,14 +63,17 @@ ENGINE_KEYS = (
     "graph",
     "notices",
     "main_measures",
+    "consensus_game",
+    "divergence",
 )
-"""The keys of every summary. Any other is the learner's."""
+"""The keys of a summary that other sections tell. Any other is the learner's."""
 ENGINE_TABLES = (
     *("agents", "communities", "graph", "graph_changes", "events", "moves", "evaluations"),
-    *("space", "next_moves", "courses"),
+    *("space", "next_moves", "courses", "founders", "lexicons", "concepts"),
     *("sensors", "unsensed", "words", "curves", "recent", "observations"),
 )
-"""The tables that the engine writes. Any other is the learner's."""
+"""The tables that are written for the analysis to read. Any other is the learner's own."""
+LEARNER_KEYS = ("learner", "learner_groups")
 FIRST_ROWS = 50
 Part = Callable[[RunFolder], Iterator[Section]]
 
@@ -59,22 +81,22 @@ Part = Callable[[RunFolder], Iterator[Section]]
 def run_sections(run: RunFolder) -> list[Section]:
     """The sections of one run's page."""
     parts = [
-        _learner_summary,
+        effect_sections,
         _dynamics,
+        _learner_summary,
         _society,
         language_sections,
         traveller_sections,
         composition_sections,
         dialect_sections,
         _competition,
-        _words,
+        failed_sensor_sections,
+        concept_sections,
         cutout_sections,
+        _happenings,
+        learner_tables,
     ]
-    return [
-        run_headline(run),
-        *available(run, [*parts, _happenings, learner_tables]),
-        settings_section(run),
-    ]
+    return [run_headline(run), *available(run, parts), settings_section(run)]
 
 
 def available(run: RunFolder, parts: list[Part]) -> Iterator[Section]:
@@ -91,14 +113,16 @@ def without_blanks(table: pl.DataFrame) -> pl.DataFrame:
 
 def _learner_summary(run: RunFolder) -> Iterator[Section]:
     own = flatten({key: value for key, value in run.summary().items() if key not in ENGINE_KEYS})
-    own.pop("consensus_game", None)  # The first section says it in words.
-    if rows := [(key, cell(value, key)) for key, value in own.items() if value is not None]:
-        table = pl.DataFrame(rows, ["name", "value"], orient="row")
-        yield Section("From the learner", table=table)
+    named_values = ((key.removeprefix(OBSERVED), value) for key, value in own.items())
+    if rows := [(key, cell(value, key)) for key, value in named_values if value is not None]:
+        table = pl.DataFrame(rows, ["measure", "at the end"], orient="row")
+        yield Section("From the learner", "Measures that this learner defines.", table, folded=True)
 
 
 def learner_tables(run: RunFolder) -> Iterator[Section]:
-    """The first rows of each table that the learner supplied."""
+    """The first rows of each table that a user's learner supplied."""
+    if "$code" not in json.dumps([run.record["scenario"].get(key) for key in LEARNER_KEYS]):
+        return
     for name in run.table_names():
         if name not in ENGINE_TABLES:
             rows = run.query(name, lambda table: table.select(pl.len())).item()
@@ -112,17 +136,9 @@ def _percent(share: float | None) -> str | None:
 
 
 def run_headline(run: RunFolder) -> Section:
-    """How long the run was, and its scores."""
-    summary, settings = run.summary(), run.record["scenario"]
-    text = f"{summary['agents']:,} agents played {summary['games']:,} games"
-    if imported := run.record.get("imported"):
-        text += ", as recorded. A game with a missing answer counts as lost."
-    else:
-        text += f" with seed {settings['seed']}.{ENDINGS.get(summary['ended'], '')}"
-    if parent := run.record.get("parent"):
-        text += f" It forks {parent['folder']} at game {parent['game']:,}."
-    if summary.get("consensus_game") is not None:
-        text += f" They reached consensus after {summary['consensus_game']:,} games."
+    """What was played, how it ended, and the scores."""
+    summary, imported = run.summary(), run.record.get("imported")
+    text = f"{what_was_played(run)}\n\n{how_it_ended(run)}"
     if main := main_measures(summary):
         final = {name: summary["observed"].get(name) for name in main}
         values = (
@@ -130,12 +146,9 @@ def run_headline(run: RunFolder) -> Section:
         )
         text += f" At the end, {', '.join(values)}."
     any_two = summary.get("any_two") if summary.get("any_two") != summary.get("test") else None
-    if any_two and any_two["success"] is not None:
-        near = (summary.get("test") or summary["train"])["success"]
-        text += f" Any two agents understand each other in {any_two['success']:.0%} of their games"
-        text += "." if near is None else f", and neighbours in {near:.0%}."
     last = f"last {min(run.window, summary['games']):,} {'' if imported else 'training '}games"
-    test = "test on seen rows" if summary.get("tested_on_seen_rows") else "held-out test"
+    test = "held-out test" if run.has("sensors") else "test"
+    test = "test on seen rows" if summary.get("tested_on_seen_rows") else test
     periods = {
         "training, had it gone on" if run.settled else last: summary["train"],
         f"{test}, between neighbours" if any_two else test: summary.get("test"),
@@ -152,7 +165,16 @@ def run_headline(run: RunFolder) -> Section:
         if scores
     ]
     table = without_blanks(pl.DataFrame(rows))
+    text += f"\n\n{_definitions(run, table.columns)}"
+    if summary.get("test"):
+        text += " The test is played after training, with learning off and a perfect channel."
     return Section("Result", text, table, notes=summary.get("notices", ()))
+
+
+def _definitions(run: RunFolder, names: Sequence[str]) -> str:
+    """A sentence for each of these measures, but for those that only the learner knows."""
+    known = (MEASURES[name] for name in names if name in MEASURES)
+    return " ".join(known).format(turns=run.inventory_window)
 
 
 def _dynamics(run: RunFolder) -> Iterator[Section]:
@@ -168,12 +190,7 @@ def _dynamics(run: RunFolder) -> Iterator[Section]:
     if counts := [line for name, line in lines.items() if name not in RATES]:
         panels.append(Panel(counts, rates=False))
     chart = LineChart(panels, int(curves["game"].to_numpy().max(initial=0)), run.perturbations())
-    text = f"Rates are over the last {run.window:,} games, and success leaves out lost games."
-    if "inventory" in shown:
-        text += (
-            " Inventory is the number of distinct words in an agent's last "
-            f"{run.inventory_window:,} turns as speaker."
-        )
+    text = f"Each rate covers the last {run.window:,} games. {_definitions(run, shown)}"
     yield Section("Dynamics", text, figures=[chart])
 
 
@@ -266,37 +283,24 @@ def _competition(run: RunFolder) -> Iterator[Section]:
     yield Section("Competition between words", text, figures=[chart])
 
 
-def _words(run: RunFolder) -> Iterator[Section]:
-    agent = first_agent(run)
-    concepts = described(run, agent, favourites(run, agent).head(MAX_WORDS))
-    table = concepts.group_by("form", maintain_order=True).agg(
-        pl.col("score").first().cast(pl.Float64).round(2),
-        concept=pl.concat_str(
-            pl.col("text").head(4).str.join("; "),
-            pl.when(pl.len() > 4).then(pl.format("and {} more", pl.len().cast(pl.Int64) - 4)),
-            separator="; ",
-            ignore_nulls=True,
-        ),
-        **{"used for": pl.col("used_for").first()},
-    )
-    yield Section(
-        "Concepts",
-        f"The main words of agent {concepts['agent'][0]}, with the sensors that have weight in "
-        "them, heaviest first, in the data's own units.",
-        without_blanks(table),
-    )
-
-
 def _happenings(run: RunFolder) -> Iterator[Section]:
     if run.has("evaluations"):
         evaluations = run.evaluations().drop("table")
         if not evaluations["name"].is_in(["test", "any two"]).all():
+            text = "Tests with learning off and a perfect channel, which change nothing in the run."
+            text += f" {_definitions(run, without_blanks(evaluations).columns)}"
             yield Section(
-                "Evaluations", table=without_blanks(evaluations), folded=evaluations.height > 12
+                "Evaluations", text, without_blanks(evaluations), folded=evaluations.height > 12
             )
-    yield from event_section(run.table("events"))
-    if graph := run.summary().get("graph"):
-        yield Section("Graph", table=without_blanks(pl.DataFrame([graph])), folded=True)
+    yield from (replace(section, folded=True) for section in event_section(run.table("events")))
+    if run.has("graph") and (graph := run.summary().get("graph")):
+        rows = [
+            (key.replace("_", " "), cell(graph[key], key), meaning)
+            for key, meaning in OF_GRAPH.items()
+            if graph.get(key) is not None
+        ]
+        table = pl.DataFrame(rows, ["measure", "value", "meaning"], orient="row")
+        yield Section("The network at the start", table=table, folded=True)
 
 
 def event_section(events: pl.DataFrame) -> Iterator[Section]:
