@@ -48,7 +48,9 @@ def levels(earlier: pl.DataFrame, later: pl.DataFrame, window: int) -> Levels:
     wandering = replace(gaps, drift=gaps.drift + 2 * _wander(earlier) * (1 + 3 * spans))
     if (dip := wandering.clearest_excess(0, 0)) is None:
         return Levels(before, after=after)
-    first, stop = gaps.bottom(gaps.clearest_excess(0, 0) or dip)
+    # Which stretch is the lowest does not depend on how sure the level before is.
+    exact = replace(gaps, drift=np.zeros(count))
+    first, stop = exact.bottom(exact.clearest_excess(0, 0) or dip)
     bottom = min(later[first:stop], final, key=_rate)
     lower = before - after > RESOLUTION * gaps.error(count - final.height, count)
     games = bottom["first"][0], bottom["stop"][-1]

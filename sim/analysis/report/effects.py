@@ -38,11 +38,12 @@ DEEDS = {
 SELF_EVIDENT = ("remove-agents", "newcomers", "add-travellers", "turnover", "rejoin")
 """The kinds whose detail adds nothing to their sentence."""
 GROUPS = {"hit": "those hit", "all": "all agents"}
+COLUMNS = ["event", "among", "before", "lowest", "after"]
 METHOD = (
     "Before is the success just before the event, and after is that just before the next event or "
     "the run's end. Lowest is given only if success fell by more than chance would give, judged "
     "by the number of games and by how much it varied before. It can be lower than the curve, "
-    "which smooths over {window}. A game counts for those hit if either player was hit. "
+    "which smooths over {window}. A game counts for those hit if either player has been hit. "
     "One run cannot show what would have happened without an event: for that, sweep it with a "
     "control."
 )
@@ -62,11 +63,8 @@ def effect_sections(run: RunFolder) -> Iterator[Section]:
         told = [_deed(run, episode, agents), *_outcome(run, episode, measured)]
         paragraphs.append(" ".join(told))
         name, phase = episode.firings["name", "phase"].row(0)
-        rows += [
-            ("end of " * (phase == "end") + name, episode.game, among, *_cells(measured[group]))
-            for group, among in GROUPS.items()
-            if group in measured
-        ]
+        label = f"{'end of ' * (phase == 'end')}{name}, game {episode.game:,}"
+        rows += [(label, GROUPS[key], *_cells(measured[key])) for key in GROUPS if key in measured]
     if len(found) > MAX_TOLD:
         paragraphs[MAX_TOLD:] = [
             f"These are the first {MAX_TOLD} of {len(found):,} starts and ends of events. "
@@ -75,9 +73,7 @@ def effect_sections(run: RunFolder) -> Iterator[Section]:
     paragraphs.append(METHOD.format(window=counted(run.window, "game")))
     if not run.keeps_log:
         paragraphs[-1] += " This run kept no log of its games, so those hit cannot be told apart."
-    table = pl.DataFrame(
-        rows, ["event", "game", "among", "before", "lowest", "after"], orient="row"
-    )
+    table = pl.DataFrame(rows, COLUMNS, orient="row")
     yield Section("What the events did", "\n\n".join(paragraphs), table)
 
 
@@ -147,15 +143,13 @@ def _outcome(run: RunFolder, episode: Episode, measured: dict[str, Levels]) -> I
     for group, among in GROUPS.items():
         if group in measured:
             yield f"Among {among}, {_course(measured[group], by)}."
-    heard = measured["heard"]
-    if heard.before is not None and heard.after is not None:
-        if heard.lowest is not None or heard.after - heard.before > 0.1:
-            lost = [percent(1 - share) for share in (heard.before, heard.after)]
-            peak = "" if heard.lowest is None else f", rose to {percent(1 - heard.lowest)},"
-            yield (
-                f"Lost games, which success leaves out, were {lost[0]} before{peak} "
-                f"and were {lost[1]} {by}."
-            )
+    before, peak, after = (None if kept is None else 1 - kept for kept in measured["heard"][:3])
+    if before is not None and after is not None and (peak or before - after > 0.1):
+        rose = f", rose to {percent(peak)}," if peak else ""
+        yield (
+            f"Lost games, which success leaves out, were {percent(before)} before{rose} "
+            f"and were {percent(after)} {by}."
+        )
     curves = run.curves()
     for name in (name for name in main_measures(run.summary()) if name in curves.columns):
         # A record at the event's own game may have been taken after it.
@@ -164,6 +158,8 @@ def _outcome(run: RunFolder, episode: Episode, measured: dict[str, Levels]) -> I
         if 0 <= at[0] < at[1]:
             before, after = known[name].gather(at)
             yield f"The measure {name} was {before:,.4g} before, and {after:,.4g} {by}."
+    if episode.firings["kind", "phase"].row(0) in (("split", "start"), ("cut-edges", "start")):
+        yield "This is between agents who still met: those who were parted may have drifted apart."
     if episode.others:
         names = listing([f"“{name}”" for name in episode.others])
         yield f"These games were also affected by {names}, so the effects cannot be told apart."

@@ -111,7 +111,7 @@ def percent(share: float) -> str:
 
 def _own_class(part: Settings) -> str | None:
     """The name of the user's class that these settings belong to, if they do."""
-    return str(part["$code"]).rpartition(".")[2] if "$code" in part else None
+    return str(part["$name"]).rpartition(".")[2] if "$name" in part else None
 
 
 def _file(part: Settings) -> str:

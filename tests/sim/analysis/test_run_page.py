@@ -1,0 +1,96 @@
+"""What a run's page says in sentences, against the run's own log."""
+
+import re
+
+import polars as pl
+import pytest
+
+from learning import Naming
+from sim import (
+    ChangeChannel,
+    Channel,
+    LearningOn,
+    Newcomers,
+    Scenario,
+    SensorFailure,
+    Turnover,
+    When,
+    Who,
+    run,
+)
+from sim.analysis.reading.run_folder import RunFolder
+from sim.analysis.report.effects import effect_sections
+from sim.analysis.report.knowledge import concept_sections, failed_sensor_sections
+from sim.analysis.report.run import learner_tables, run_headline
+from topology import Full, Ring
+
+
+def naming(folder, *events, **settings):
+    settings = {"topology": Full(agents=40), "games": 12_000, "test_games": 0} | settings
+    scenario = Scenario(learner=Naming(stop_at_consensus=False), events=events, **settings)
+    return run(scenario, folder, report=False), RunFolder(folder)
+
+
+def effects(folder):
+    (section,) = effect_sections(folder)
+    return section.text, section.table.rows()
+
+
+def test_the_page_says_what_was_played_and_shows_no_internal_table(tmp_path):
+    channel = Channel(loss=0.05)
+    _, folder = naming(tmp_path, topology=Ring(agents=12), channel=channel, games=300)
+    text = run_headline(folder).text
+    for part in ("12 agents played 300 games", "name one object", "in a ring", "5% were lost"):
+        assert part in text
+    assert "Success is the share of games" in text
+    assert folder.has("founders")
+    assert not list(learner_tables(folder))
+
+
+def test_a_turnover_is_measured_among_its_newcomers_and_overall(tmp_path):
+    trigger = When(above=1, window=2000)
+    results, folder = naming(tmp_path, Turnover(when=trigger, who=Who(count=8)))
+    text, (hit, everyone) = effects(folder)
+    assert "once success had been at least 1 for 2,000 games" in text
+    assert "replaced 8 of the 40 agents" in text
+    spans = re.findall(r"in games (\d+) to (\d+)", text.replace(",", ""))
+    games = results.games().collect()
+    newcomers = games.filter(pl.max_horizontal("speaker", "listener") >= 40)
+    for row, own, span in zip((hit, everyone), (newcomers, games), spans, strict=True):
+        outcomes = own.filter(pl.col("game").is_between(*map(int, span), "left"))["outcome"]
+        assert row[2:] == ("100%", f"{(outcomes == 'success').mean():.0%}", "100%")
+
+
+@pytest.mark.parametrize("keep_log", [True, False])
+def test_a_lasting_loss_is_told_at_both_ends_and_is_no_dip_in_success(tmp_path, keep_log):
+    loss = ChangeChannel(name="storm", at_game=6000, for_games=3000, loss=0.2)
+    text, rows = effects(naming(tmp_path, loss, keep_log=keep_log)[1])
+    assert rows == [
+        ("storm, game 6,000", "all agents", "100%", "no clear dip", "100%"),
+        ("end of storm, game 9,000", "all agents", "100%", "no clear dip", "100%"),
+    ]
+    peak = re.search(r"were 0% before, rose to (\d+)%", text)
+    assert int(peak[1]) / 100 == pytest.approx(1 - 0.8**3, abs=0.06)
+
+
+def test_repeats_are_one_paragraph_and_overlapping_events_are_named(tmp_path):
+    steady = Turnover(name="steady", at_game=5000, every=100, who=Who(count=1))
+    idle, guests = LearningOn(name="idle", at_game=8000), Newcomers(at_game=11_995, count=2)
+    first, second, third, _ = effects(naming(tmp_path, steady, idle, guests)[1])[0].split("\n\n")
+    assert "first of 70 times, up to game 11,900" in first
+    assert "also affected by “steady”" in second
+    assert "no dip beyond chance" in second
+    assert "too few games followed" in third
+
+
+def test_failed_sensors_are_named_and_marked_in_concepts(tmp_path):
+    failure = SensorFailure(at_game=900, sensors=2, who=Who(labels=["7"]))
+    results = run(Scenario(games=1000, test_games=0, events=[failure]), tmp_path, report=False)
+    folder, lost = RunFolder(tmp_path), set(results.unsensed().filter("failed")["sensor"])
+    (sensors,), (concepts,) = failed_sensor_sections(folder), concept_sections(folder)
+    assert set(sensors.table["sensor"]) == lost
+    assert set(results.events()["detail"][0].split("among ")[1].split(", ")) == lost
+    assert "agent 7" in concepts.text
+    parts = [part for concept in concepts.table["concept"] for part in concept.split("; ")]
+    assert {part.split()[0] for part in parts if "FAILED" in part} == lost
+    assert all("FAILED" in part for part in parts if part.split()[0] in lost)
