@@ -10,13 +10,12 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.language import dialects
-from sim.analysis.pages.line_chart import Line, LineChart, Panel
+from sim.analysis.pages.charts import Lines
 from sim.analysis.pages.page import Section, page_html, render, write_page
 from sim.analysis.plots import colourings
 from sim.analysis.plots.frames import where_dialects_change, where_words_change
 from sim.analysis.plots.pixels import paint
 from sim.analysis.plots.snapshots import Snapshot, Snapshots
-from sim.analysis.plots.style import colour
 from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.arrays import Floats, Integers
@@ -121,10 +120,8 @@ class Animation:
     def __html__(self) -> str:
         society, moments = self.society, self.society.moments
         curves, end = self.run.curves(), self.run.summary()["games"]
-        lines = [
-            Line(name, colour(index), curves["game"], curves[name])
-            for index, name in enumerate(["success", "coherence"])
-        ]
+        rates = curves.select("success", "coherence", x="game")
+        lines = rates.unpivot(index="x", variable_name="name", value_name="y")
         # Most moments repeat the edges, the places and the painting of the one before.
         paths: dict[str, int] = {}
         spots: dict[tuple[int, ...], int] = {}
@@ -160,7 +157,7 @@ class Animation:
                 "colours": society.palette.colours,
                 "fps": FRAMES_PER_SECOND,
             },
-            chart=LineChart([Panel(lines)], end, self.run.perturbations()),
+            chart=Lines(lines, events=self.run.perturbations(), end=end, height=100),
         )
 
     def _painting(self, moment: Snapshot) -> tuple[object, ...]:

@@ -107,7 +107,7 @@ class Lines(Chart):
             "'\\n' + xTitle + ': ' + format(datum.x, ',.10~r')"
         )
         each = {"x": x, "y": y, "color": _given("colour"), "detail": {"field": "number"}}
-        dashes = {"field": "dash", "legend": None}
+        dashes: Spec = {"field": "dash", "legend": None}
         dashes |= {"scale": {"domain": list(range(len(DASHES))), "range": DASHES}}
         band = {"y": y | {"field": "low"}, "y2": {"field": "high"}}
         lines = self._thinned(frame, values, start)
@@ -299,7 +299,7 @@ class HeatMap(Chart):
         for key, title in (("x", self.x_title), ("y", self.y_title)):
             axis = {"title": title, "labelExpr": f"{key}Labels[datum.value]", "labelLimit": 110}
             axis |= {"labelOverlap": True, "labelAngle": -90 if upright and key == "x" else 0}
-            scale = {"domain": list(places[key].values())}
+            scale: Spec = {"domain": list(places[key].values())}
             encoding[key] = {"field": key, "type": "ordinal", "axis": axis, "scale": scale}
         scale = {"scheme": "viridis", **({"domain": [0, 1]} if self.rates else {})}
         legend = {"title": None, "orient": "top", "offset": 6, "gradientLength": 180}

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
@@ -118,13 +119,13 @@ def render(template: str, **values: object) -> str:
 @cache
 def _chart_library() -> str:
     """Vega and Vega-Lite as one script. Bundling them takes a second, so the script is kept."""
+    kept = user_cache_path("koinesim") / f"vega-{version('vl-convert-python')}.js"
+    with suppress(OSError):
+        return kept.read_text("utf-8")
     import vl_convert
     from filelock import FileLock
 
-    kept = user_cache_path("koinesim") / f"vega-{vl_convert.__version__}.js"
-    with suppress(OSError):
-        return kept.read_text("utf-8")
-    script = vl_convert.javascript_bundle()
+    script = vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;")
     with suppress(OSError, InputError), FileLock(kept.with_suffix(".lock")):
         save_html(kept, script)
     return script

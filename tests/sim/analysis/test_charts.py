@@ -85,7 +85,7 @@ def test_charts_without_values_draw_no_marks():
 
 def test_the_library_is_bundled_once_and_needs_no_cache(tmp_path, monkeypatch):
     made = []
-    monkeypatch.setattr(vl_convert, "javascript_bundle", lambda: made.append(1) or "script")
+    monkeypatch.setattr(vl_convert, "javascript_bundle", lambda _: made.append(1) or "script")
     (tmp_path / "file").touch()
     for folder, count in (("cache", 1), ("file/cache", 3)):
         monkeypatch.setattr(pages, "user_cache_path", lambda _, at=folder: tmp_path / at)
