@@ -114,7 +114,7 @@ def by_word(
             # The game that brought consensus was a success with the word that everyone now has.
             groups[:] = last_word
         moments.append(Moment(game, time, groups, edges))
-    forms[NONE] = "no word yet"
+    forms[NONE] = "no word used yet"
     inks, shown = word_colours(run), np.unique([moment.groups for moment in moments]).tolist()
     names = {number: forms.get(number, str(number)) for number in shown}
     given = {number: inks[form] for number, form in names.items() if form in inks and number >= 0}

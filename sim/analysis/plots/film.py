@@ -12,7 +12,6 @@ from sim.analysis.plots.society import draw_snapshot, society_legend
 from sim.analysis.plots.style import (
     FAINT,
     INK,
-    colour,
     count_axis,
     legend,
     named,
@@ -23,6 +22,9 @@ from sim.analysis.plots.style import (
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
+
+MAX_HELD = 8
+"""The outcome stays for a second, and so does each event if there are no more than this."""
 
 
 def save_film(
@@ -38,9 +40,10 @@ def save_film(
     writer = _writer(path, fps, dpi)
     end = run.summary()["games"]
     curves = run.curves().filter(pl.col("game") <= end)
-    chart, (top, bottom) = new_chart(curves, 2, size=(6, 6.4), height_ratios=[4.2, 1])
-    for index, name in enumerate(["success", "coherence"]):
-        bottom.plot(curves["game"], curves[name], color=colour(index), lw=1.2, label=name)
+    height = max(3.9 * (society.heights[1] - society.heights[0]), 1.5)
+    chart, (top, bottom) = new_chart(curves, 2, size=(6, height + 2.1), height_ratios=[height, 1])
+    for name, dash in (("success", "-"), ("coherence", ":")):  # Colours are for words.
+        bottom.plot(curves["game"], curves[name], dash, color=INK, lw=1.2, label=name)
     bottom.set(xlim=(0, end), ylim=(0, 1.03), xlabel=named("game"))
     bottom.grid(axis="y", color=FAINT, linewidth=0.5)
     count_axis(bottom.xaxis)
@@ -50,6 +53,8 @@ def save_film(
     cursor = bottom.axvline(0, color=INK, linewidth=1.2)
     society_legend(top, society, loc="center left", bbox_to_anchor=(1, 0.5))
     chart.supxlabel(plain(f"Colour: {meaning}. {society.note}"), fontsize=7, color=INK, wrap=True)
+    events = run.perturbations()["game"].unique()
+    held = {society.moments[-1].game, *(events if len(events) <= MAX_HELD else ())}
     try:
         with writer.saving(chart, path, dpi):
             for moment, caption in zip(society.moments, captions, strict=True):
@@ -58,8 +63,8 @@ def save_film(
                 cursor.set_xdata([moment.game])
                 writer.grab_frame()
                 chart.set_layout_engine("none")  # Laid out once, so that nothing jumps.
-                if moment is society.moments[-1]:
-                    for _ in range(math.ceil(fps)):  # The outcome stays for a second.
+                if moment.game in held:
+                    for _ in range(math.ceil(fps)):
                         writer.grab_frame()
                 for artist in drawn:
                     artist.remove()

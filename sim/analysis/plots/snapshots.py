@@ -73,7 +73,8 @@ class Snapshots:
     def heights(self) -> tuple[float, float]:
         """The bottom and the top of what is drawn. Two communities side by side need little."""
         ys = [moment.places[:, 1] for moment in self.moments]
-        every = np.concatenate([*ys, [disc.label[1] for disc in self.discs]])
+        rims = [disc.centre[1] + side * disc.radius for disc in self.discs for side in (-1, 1)]
+        every = np.concatenate([*ys, rims, [disc.label[1] for disc in self.discs]])
         margin = max(0.05, 0.02 + self.cell / 2)
         return float(np.nanmin(every) - margin), float(np.nanmax(every) + margin)
 

@@ -55,7 +55,8 @@ def draw_snapshot(axes: Axes, society: Snapshots, moment: Snapshot) -> list[Arti
         image, extent = paint(society, moment)
         drawn.append(axes.imshow(image, extent=extent, interpolation="nearest", zorder=0.5))
     lines = list(moment.places[moment.edges])
-    edges = LineCollection(lines, colors="#999999", alpha=0.6, linewidths=0.4, zorder=1)
+    width = 0.9 if len(lines) <= 200 else 0.4
+    edges = LineCollection(lines, colors="#999999", alpha=0.6, linewidths=width, zorder=1)
     drawn.append(axes.add_collection(edges))
     rows = society.dotted(moment)
     outlines = [

@@ -44,7 +44,7 @@ def test_agents_take_the_colour_of_the_word_that_they_use(naming):
     assert by_game(animation.frame, "word") == [[None] * 4, [0, 0, 1, None], [1, 1, 1]]
     last = "Game 20 · 15 of the last 20 games won · exit"
     assert animation.captions == ["Game 0", "Game 10 · 2 words", last]
-    assert list(animation.society.palette.legend) == ["tea", "chai", "no word yet"]
+    assert list(animation.society.palette.legend) == ["tea", "chai", "no word used yet"]
 
 
 def test_frames_stand_at_events_and_where_words_change(tmp_path):
@@ -82,7 +82,7 @@ def test_a_word_has_the_colour_of_its_line_in_the_competition(naming):
     drawn = {form: line.get_color() for form, line in lines}
     for frames in ([10], [20], 40):
         legend = naming.animate(frames=frames).society.palette.legend
-        legend.pop("no word yet", None)
+        legend.pop("no word used yet", None)
         assert legend.items() <= drawn.items()
 
 
