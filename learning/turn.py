@@ -76,9 +76,11 @@ class Setup:
     """
 
     agents: int
+    """The number of agents so far, with those who have left."""
     speaks: NDArray[np.bool_]
     """Per agent: whether it ever speaks."""
     listens: NDArray[np.bool_]
+    """Per agent: whether it ever listens."""
     community: NDArray[np.int32]
     """Per agent: its community, or -1."""
     places: int
@@ -92,6 +94,7 @@ class Setup:
     spread: NDArray[np.float32]
     """Per sensor: the standard deviation of those readings, above 0."""
     largest_scene: int
+    """The most entities that a scene can have."""
     random: Lazy[np.random.Generator] = Lazy(lambda _: np.random.default_rng(0))
     """For draws that belong to no game, such as initial parameters."""
     degree: Lazy[NDArray[Any]] = Lazy(lambda setup: np.full(setup.agents, setup.agents - 1))
@@ -132,7 +135,9 @@ class Turn:
     """One agent's side of one game, as each step of a learner gets it."""
 
     game: int
+    """The game's number, from 0."""
     agent: int
+    """The number of the agent whose step this is."""
     speaking: bool
     """Whether the agent is the speaker of this game."""
     learning: bool

@@ -43,6 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A name that the terminal's encoding lacks must not end a run.
         sys.stdout.reconfigure(errors="backslashreplace")
+    before = sim.on_command_line.set(True)
     try:
         with showing_warnings():
             app(arguments, prog_name="koinesim")
@@ -54,3 +55,5 @@ def main(arguments: list[str] | None = None) -> None:
         cause = sim.explain_invalid(error) if isinstance(error, ValidationError) else error
         complain(f"Error: {cause}")
         sys.exit(1 if isinstance(error, sim.SweepFailed) else 2)
+    finally:
+        sim.on_command_line.reset(before)

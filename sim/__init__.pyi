@@ -1,5 +1,5 @@
 from .analysis import Results
-from .errors import InputError
+from .errors import InputError, argument, on_command_line
 from .events import (
     EVENTS,
     AdaptTies,
@@ -135,6 +135,7 @@ __all__ = [
     "When",
     "Who",
     "World",
+    "argument",
     "check",
     "check_learner",
     "complete",
@@ -147,6 +148,7 @@ __all__ = [
     "fork",
     "import_games",
     "load_scenario",
+    "on_command_line",
     "pairing",
     "parse_setting",
     "parse_variation",

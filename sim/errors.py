@@ -1,13 +1,33 @@
 """Errors that name a cause in the user's input, and so need no traceback, and their wording."""
 
+import json
+import shlex
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib.util import find_spec
 from typing import SupportsInt
 
+on_command_line = ContextVar("on_command_line", default=False)
+"""Whether the `koinesim` command is the caller, so that errors name its options."""
+
 
 class InputError(ValueError):
     """A setting, file or folder cannot be used. The message names the cause and the fix."""
+
+
+def for_caller(in_python: str, in_shell: str) -> str:
+    """The one of two wordings that the caller can type."""
+    return in_shell if on_command_line.get() else in_python
+
+
+def argument(name: str, value: bool | int | str | None = None) -> str:
+    """Name an argument as the caller types it: `keep="all"` in Python, `--keep all` in a shell."""
+    option = f"--{name.replace('_', '-')}"
+    if value is None or value is True:
+        return for_caller(f"`{name}={value or ''}`", f"`{option}`")
+    literal = json.dumps(value, ensure_ascii=False)
+    return for_caller(f"`{name}={literal}`", f"`{option} {shlex.quote(str(value))}`")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

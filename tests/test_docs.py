@@ -59,6 +59,16 @@ def test_the_reference_of_settings_is_current():
     )
 
 
+def test_the_reference_of_python_names_has_fields_and_nothing_of_the_engine():
+    page = python_reference()
+    entries = {part.split()[0]: part for part in page.split("\n### ")}
+    assert "| `percepts` |" in entries["Turn"]
+    assert "| `largest_scene` |" in entries["Setup"]
+    assert "`Channel(*, latency, loss, " in entries["Channel"]
+    assert "| `NO_WORD` |" in page
+    assert not re.search(r"refuse_links|model_post_init|For the engine|The engine calls", page)
+
+
 def test_the_reference_of_python_names_is_current():
     stored = (ROOT / "docs/reference/python.md").read_text("utf-8")
     assert stored == python_reference(), (

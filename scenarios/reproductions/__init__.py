@@ -10,7 +10,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sim import InputError, Scenario, SweepProgress, sweep
+from sim import InputError, Scenario, SweepProgress, argument, sweep
 from sim.analysis import Results, Section, legend, percent_axis, write_page
 
 VERDICTS = {True: "holds", False: "does not hold", None: "undecided"}
@@ -34,7 +34,9 @@ class Options:
         """Those of these parts that are to run."""
         for asked in self.only:
             if asked.lower() not in parts:
-                raise InputError(f"--only {asked}: choose from {', '.join(parts)}.")
+                raise InputError(
+                    f"{argument('only')} has no part {asked!r}: choose from {', '.join(parts)}."
+                )
         return [part for part in parts if not self.only or part in map(str.lower, self.only)]
 
     def sweep(self, scenario: Scenario, out: Path, *, seeds: int = 10, **design: Any) -> Results:

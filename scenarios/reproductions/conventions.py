@@ -10,7 +10,18 @@ from matplotlib.figure import Figure
 
 from learning import Learner, NameGame
 from scenarios.reproductions import Estimate, Options, Reproduction
-from sim import Commit, InputError, Results, Scenario, Who, dataset, fit, import_games, pairing
+from sim import (
+    Commit,
+    InputError,
+    Results,
+    Scenario,
+    Who,
+    argument,
+    dataset,
+    fit,
+    import_games,
+    pairing,
+)
 from sim.analysis import colour, legend, new_chart, percent_axis
 
 COLUMNS: dict[str, Any] = {
@@ -29,7 +40,9 @@ PARTS = ("fit", "mixing", "tipping")
 
 def reproduce(out: Path, options: Options) -> Reproduction:
     if options.games:
-        raise InputError("--games: each group plays as many games as its people did. Leave it out.")
+        raise InputError(
+            f"Each group plays as many games as its people did. Leave out {argument('games')}."
+        )
     options.wanted(PARTS)  # Refuses an unknown part before the work starts.
     with TemporaryDirectory() as scratch:
         people = import_games(

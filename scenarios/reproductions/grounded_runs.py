@@ -8,7 +8,7 @@ import polars as pl
 
 from scenarios import builtin
 from scenarios.reproductions import Options, Reproduction
-from sim import Clevr, Evaluate, InputError, MissingData, Scenario, Sensors, Shapes
+from sim import Clevr, Evaluate, InputError, MissingData, Scenario, Sensors, Shapes, argument
 from sim.analysis import Results
 
 METRICS = ("success", "coherence", "inventory")
@@ -117,7 +117,7 @@ class Findings(Reproduction):
         super().__init__(out, options)
         self.games = GAMES if options.games is None else options.games
         if self.games < 100:
-            raise InputError(f"--games is {self.games}: give 100 or more.")
+            raise InputError(f"{argument('games')} is {self.games}: give 100 or more.")
         self.results: dict[str, Results] = {}
         self.skipped: dict[str, str] = {}
         self.sensors: dict[str, str] = {}
@@ -146,7 +146,7 @@ class Findings(Reproduction):
             conditions = dict.fromkeys(row.condition for row in ROWS.values() if row.part == part)
             try:
                 if part not in wanted:
-                    raise MissingData("left out by --only.")
+                    raise MissingData(f"left out by {argument('only')}.")
                 parts[part] = {each: experiment(each, self.games) for each in conditions}
             except MissingData as reason:
                 self.skipped |= dict.fromkeys(conditions, str(reason))

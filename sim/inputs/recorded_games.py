@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from sim.errors import InputError, suggest
+from sim.errors import InputError, for_caller, suggest
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
 
 SECTION = "import"
@@ -77,8 +77,11 @@ def _column(records: Records, role: str, name: str) -> pl.Series:
         cell = cells.filter(unclear).first()
         records.refuse(
             unclear,
-            f"{cell!r} could be a word or a missing answer. Give missing=[{cell!r}] "
-            f'(--missing {cell!s}), or if it is a word missing=[] (--missing "").',
+            f"{cell!r} could be a word or a missing answer. Give "
+            + for_caller(
+                f"missing=[{cell!r}], or if it is a word missing=[].",
+                f'--missing {cell!s}, or if it is a word --missing "".',
+            ),
         )
     return cells
 

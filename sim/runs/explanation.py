@@ -15,7 +15,7 @@ from rich.text import Text
 from learning import NO_WORD, UNDECIDED, UNKNOWN, Turn
 from sim.core.answers import remembering
 from sim.engine.engine import Engine
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.folder import log_parts
 from sim.games.log import LogCursor
 from sim.games.step_player import StepName
@@ -52,9 +52,13 @@ class Explanation:
     """What `explain` returns. It prints as the story of the game."""
 
     game: int
+    """The game's number, from 0."""
     time: float
+    """When it started."""
     speaker: PlayerStory
+    """What the speaker weighed and said, and what changed in it."""
     listener: PlayerStory
+    """The same for the listener."""
     scene: pl.DataFrame | None
     """One row per entity: its readings in the data's own units, and its labels."""
     topic: int
@@ -192,7 +196,9 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
 def _replay(folder: Path, engine: Engine, game: int) -> Explanation:
     sim, games = engine.sim, engine.sim.plan.games
     if not 0 <= game < games:
-        raise InputError(f"--game: this run has games 0 to {games - 1:,}, and no {game:,}.")
+        raise InputError(
+            f"{argument('game')}: this run has games 0 to {games - 1:,}, and no {game:,}."
+        )
     engine.encounters.play(lambda: sim.game >= game, game)
     observer = _GameObserver(engine, game)
     engine.games.observe(observer)
@@ -201,7 +207,7 @@ def _replay(folder: Path, engine: Engine, game: int) -> Explanation:
     if engine.encounters.play(observer.has_ended):
         engine.encounters.close()
     if (story := observer.explanation) is None:
-        raise InputError(f"--game: this run ended after {sim.game:,} games.")
+        raise InputError(f"{argument('game')}: this run ended after {sim.game:,} games.")
     observer.has_ended()
     story.outcome = observer.row["outcome"].item()
     if not sim.learner.tables(sim.state, np.zeros(1, np.int32)):

@@ -11,7 +11,7 @@ import filelock
 import polars as pl
 
 from sim.core.answers import FILE as ANSWERS
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.folder import edited_file, inside, knowledge_parts, log_parts, refuse_links
 from sim.metrics.log import LogReader, scan
 
@@ -50,9 +50,13 @@ def is_unused(folder: Path) -> bool:
 def refuse_used(folder: Path) -> None:
     """Refuse to start a run in a folder that already holds something."""
     if (folder / "scenario.json").exists():
-        raise InputError(f"{folder} already holds a run. Choose another `--out`, or resume it.")
+        raise InputError(
+            f"{folder} already holds a run. Choose another {argument('out')}, or resume it."
+        )
     if not is_unused(folder):
-        raise InputError(f"{folder} already holds other files. Choose a new or empty `--out`.")
+        raise InputError(
+            f"{folder} already holds other files. Choose a new or empty {argument('out')}."
+        )
     refuse_links(folder)
 
 
@@ -66,7 +70,9 @@ def fresh_folder() -> Path:
         except FileExistsError:
             continue
         except OSError as error:
-            raise InputError(f"Cannot make {folder}: {error.strerror}. Give `--out`.") from error
+            raise InputError(
+                f"Cannot make {folder}: {error.strerror}. Give {argument('out')}."
+            ) from error
         break
     return folder
 

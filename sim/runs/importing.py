@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from sim.analysis import Results
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.folder import FORMAT, OUTCOMES, write_json, write_table
 from sim.inputs.recorded_games import SIDES, read_games
 from sim.inputs.tables import Layout
@@ -78,7 +78,7 @@ def import_games(
 
     folder = Path(out).expanduser()
     if not is_unused(folder):
-        raise InputError(f"{folder} already holds files. Choose a new or empty `--out`.")
+        raise InputError(f"{folder} already holds files. Choose a new or empty {argument('out')}.")
     with locked(folder):
         if group is None:
             _write_run(folder, games, record, notices)

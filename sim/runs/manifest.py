@@ -17,7 +17,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 
 from sim.core.checksums import checksum, digest
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json
 from sim.runs.migrations import former_checksums, neural, upgrade_settings
 from sim.scenario import Scenario
@@ -144,7 +144,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if _is_edited(manifest):
         raise InputError(
             f"{path} has been edited, and no longer says what was played. Put it back as it was. "
-            "To make a run longer, resume it with `games`. To change other settings, fork it."
+            f"To make a run longer, resume it with {argument('games')}. "
+            "To change other settings, fork it."
         )
     if manifest.get("format", 1) < 3 and neural.is_neural(manifest["scenario"]):
         neural.drop_deleted(manifest["scenario"])

@@ -16,7 +16,7 @@ from pydantic import BaseModel
 
 from sim.core.checksums import checksum, digest, frame_checksum
 from sim.core.user_code import code_checksum, is_ours, methods
-from sim.errors import InputError
+from sim.errors import InputError, for_caller
 
 
 @dataclass
@@ -87,7 +87,10 @@ def revive(description: Any, frame: Callable[[str], pl.DataFrame], code: Mapping
     if name not in code:
         raise InputError(
             f"This run uses your own {name}, and a folder never runs code. "
-            "Pass its script again: `koinesim resume DIR SCRIPT`, or `scenario=` in Python."
+            + for_caller(
+                "Pass its scenario again, with `scenario=`.",
+                "Pass its script again, after the folder: `koinesim resume DIR SCRIPT`.",
+            )
         )
     model = code.get(f"{name} {description['$code']}", code[name])
     if not (isinstance(model, type) and issubclass(model, BaseModel)):

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from sim.core.checksums import digest
 from sim.core.dependencies import before_runs, dependencies
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.folder import read_json
 from sim.light_folder import RUN_TYPES
 from sim.runs.folders import Busy
@@ -230,6 +230,7 @@ def _pickled(combination: Combination) -> bytes:
     except Exception as error:
         raise InputError(
             f"Condition {combination.label!r} cannot be sent to workers: {error}. Keep open "
-            "files and locks out of the globals that your code uses, or play it here with jobs=1."
+            "files and locks out of the globals that your code uses, or play it here with "
+            f"{argument('jobs', 1)}."
         ) from error
     return buffer.getvalue()

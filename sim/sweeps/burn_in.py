@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sim.errors import InputError
+from sim.errors import InputError, argument, for_caller
 from sim.folder import inside
 from sim.runs.manifest import LENGTH, read_manifest
 from sim.settings.description import describe
@@ -18,15 +18,17 @@ class BurnIn:
     """The sweep that `start_from` names."""
 
     def __init__(self, folder: Path) -> None:
+        setting = for_caller("`start_from=`", "`--from`")
         if not (folder / "sweep.json").is_file():
             raise InputError(
-                f"start_from (--from): {folder} is not a sweep's folder. Run the burn-in as a "
+                f"{setting}: {folder} is not a sweep's folder. Run the burn-in as a "
                 "sweep first, so that each seed has its own. To branch one run, use fork."
             )
         if (keep := (listing := read_listing(folder)).keep) != "all":
             raise InputError(
-                f"start_from (--from): {folder} has no saved states to fork, since it was played "
-                f'with keep="{keep}". Play the burn-in with keep="all". Its forks can be light.'
+                f"{setting}: {folder} has no saved states to fork, since it was played "
+                f'with keep="{keep}". Play the burn-in with {argument("keep", "all")}. '
+                "Its forks can be light."
             )
         self.folder = folder
         self.runs: dict[str, dict[int, Path]] = {}

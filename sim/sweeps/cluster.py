@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import uuid4
 
-from sim.errors import InputError, require_extra
+from sim.errors import InputError, argument, require_extra
 from sim.sweeps.batches import GRACE, POLL, Batch, Played
 from sim.sweeps.worker import Worker, WorkerSetup
 
@@ -123,7 +123,7 @@ def _watch(client: Any, patience: float) -> Iterator[int]:
         elif asked - empty_since > patience:
             raise InputError(
                 f"The dask scheduler had no workers for {patience:g} s. Start some, or give "
-                "queued ones longer with `patience` (--patience), and start the sweep again."
+                f"queued ones longer with {argument('patience')}, and start the sweep again."
             )
         again = time.monotonic() + 1
         while time.monotonic() < again:

@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from sim.core.checksums import digest
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.scenario import KINDS, Scenario
 from sim.settings.display import value_text
 from sim.sweeps.design import design_columns
@@ -112,7 +112,7 @@ def choose_seeds(seeds: int | Iterable[int], first: int, keep: str) -> Sequence[
 def check_size(runs: int, keep: str) -> None:
     """Refuse a sweep of too many runs."""
     if runs > MAX_RUNS[keep]:
-        light = f' With keep="summary" (--keep summary) it is {MAX_RUNS["summary"]:,}.'
+        light = f" With {argument('keep', 'summary')} it is {MAX_RUNS['summary']:,}."
         raise InputError(
             f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS[keep]:,}. Use fewer seeds "
             f"or values, or split it over several folders.{light * (keep == 'all')}"
@@ -154,7 +154,7 @@ def combinations(
         if both := [key for key in changes if key in axes]:
             raise InputError(f"{both[0]} is varied and set by condition {name!r}. Keep one.")
     if any("seed" in keys for keys in (axes, *conditions.values())):
-        raise InputError("Seeds are paired across conditions: give them with `seeds` (--seeds).")
+        raise InputError(f"Seeds are paired across conditions: give them with {argument('seeds')}.")
     found = [
         _combination(scenario, name, fitting(changes, varied, axes), varied)
         for name, changes in (conditions or {UNNAMED: {}}).items()

@@ -13,7 +13,7 @@ import polars as pl
 
 from sim.analysis import Results
 from sim.core.answers import remembering
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.folder import read_json
 from sim.progress import SweepProgress
 from sim.runs.progress_bar import ProgressBar, watcher
@@ -161,7 +161,7 @@ def _check_keep(keep: str, folder: Path) -> None:
     if (before := read_listing(folder).keep) not in (None, keep):
         raise InputError(
             f'{folder} was played with keep="{before}", and cannot change to "{keep}". Give '
-            f'keep="{before}" (--keep {before}) to go on, or use a new folder.'
+            f"{argument('keep', before)} to go on, or use a new folder."
         )
 
 

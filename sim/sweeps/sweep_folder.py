@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from learning import Neural
 from sim.core.checksums import frame_checksum
 from sim.core.survey import code_in
-from sim.errors import InputError
+from sim.errors import InputError, argument
 from sim.folder import FORMAT, error_file, inside, read_json, refuse_links, replacing, write_json
 from sim.metrics.log import read
 from sim.progress import SweepProgress
@@ -304,7 +304,7 @@ def check_versions(
         raise InputError(
             f"The runs of {out} would come from koinesim {' and '.join(versions)}, whose results "
             "can differ, so nothing was played. Use a new folder, or pool them all the same with "
-            "mix_versions=True (--mix-versions)."
+            f"{argument('mix_versions', True)}."
         )
     changed = differing(stretches)
     return versions, [f"The runs come from several versions: {changed}."] * bool(changed)

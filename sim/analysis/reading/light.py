@@ -14,8 +14,8 @@ import polars.selectors as cs
 
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Count, Hit, RunFolder
-from sim.analysis.reading.selection import REPLAY, Selection, Tracing
-from sim.errors import InputError
+from sim.analysis.reading.selection import Selection, Tracing, replay_advice
+from sim.errors import InputError, argument
 from sim.folder import refuse_links
 from sim.light_folder import RUN, kept, planned_runs, read_curves, read_records, read_rows
 from sim.metrics.curves import METRICS, By
@@ -209,12 +209,15 @@ class LightSelection(Selection):
     def _kept_curves(self, last_game: float = math.inf) -> pl.DataFrame:
         """`point`, `seed` and the curves of these runs, in their order."""
         if self.keep != "curves":
-            self.refuse("curves", f'Sweep into a new folder with keep="curves". {REPLAY}')
+            keep = argument("keep", "curves")
+            self.refuse("curves", f"Sweep into a new folder with {keep}. {replay_advice()}")
         wanted = [pl.col(name).is_in(self.rows[name].unique().implode()) for name in RUN]
         curves = read_curves(self.folder, where=[*wanted, pl.col("game") <= last_game])
         found = self.rows.select(RUN).join(curves, on=RUN, maintain_order="left_right")
         if last_game == math.inf and found.select(RUN).n_unique() < (self.rows["games"] > 0).sum():
-            raise InputError(f"{self.folder} has lost files of curves/. Restore them. {REPLAY}")
+            raise InputError(
+                f"{self.folder} has lost files of curves/. Restore them. {replay_advice()}"
+            )
         # Gauges that only the learners of other runs have.
         gauges = found.drop(*RUN, "game", "time", *METRICS, strict=False)
         return found.drop(column.name for column in gauges if found.height and not column.count())

@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from sim.errors import InputError, suggest
+from sim.errors import InputError, for_caller, suggest
 from sim.folder import inside, knowledge_parts, read_json
 from sim.metrics.builder import PLAYED
 from sim.metrics.curves import PLAYERS, By, grid, trace, with_measures
@@ -79,7 +79,8 @@ class RunFolder:
     def summary(self) -> dict[str, Any]:
         """The content of `summary.json`."""
         if not self.finished:
-            raise InputError(f"{self.folder} is unfinished. Finish it with `koinesim resume`.")
+            resume = for_caller("`sim.resume`", "`koinesim resume`")
+            raise InputError(f"{self.folder} is unfinished. Finish it with {resume}.")
         summary = self._stored_summary()
         lags = any(summary["train"][name] not in (1, None) for name in ("success", "coherence"))
         if summary["ended"] == "settled" and lags:

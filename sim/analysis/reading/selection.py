@@ -15,7 +15,7 @@ import polars as pl
 
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder, require_known
-from sim.errors import InputError, suggest
+from sim.errors import InputError, argument, for_caller, suggest
 from sim.folder import error_file, inside, koinesim_versions, read_json, refuse_links
 from sim.metrics.curves import By
 from sim.settings.display import value_text
@@ -24,10 +24,6 @@ logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")
 """Settings whose names are also columns of results."""
 SEVERAL = (list, tuple, range, np.ndarray, pl.Series)
-REPLAY = (
-    "Play a run again in full with replay(results.one(...), folder), "
-    'or sweep into a new folder with keep="all".'
-)
 
 
 class Tracing(NamedTuple):
@@ -154,8 +150,9 @@ class Selection:
         """A value for each run, which follows from its condition and its number of agents."""
         return pl.Series(list(map(value_of, self.runs)))
 
-    def refuse(self, wanted: str, advice: str = REPLAY) -> NoReturn:
+    def refuse(self, wanted: str, advice: str = "") -> NoReturn:
         """Say that the sweep did not keep something, and what to do."""
+        advice = advice or replay_advice()
         raise InputError(f'{self.folder} has keep="{self.keep}", so it lacks {wanted}. {advice}')
 
     def usable(self) -> "Selection":
@@ -185,7 +182,7 @@ class Selection:
             if not found <= set(allowed):
                 raise InputError(
                     f"The runs of {self.folder} come from koinesim {' and '.join(sorted(found))}. "
-                    "To pool them, run the sweep again with mix_versions=True (--mix-versions)."
+                    f"To pool them, run the sweep again with {argument('mix_versions', True)}."
                 )
 
     def only(self, purpose: str) -> RunFolder:
@@ -193,7 +190,10 @@ class Selection:
         if len(self.runs) != 1:
             raise InputError(
                 f"{purpose} needs one run, and here are {len(self.runs)}. "
-                "Choose it with one(), as in one(seed=1, condition='control')."
+                + for_caller(
+                    "Choose it with one(), as in one(seed=1, condition='control').",
+                    "Choose it, as in `--seed 1 --where condition=control`.",
+                )
             )
         return self.runs[0]
 
@@ -363,3 +363,10 @@ def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
         found = pl.Series([one for one in known if one in asked], dtype=frame[key].dtype)
         matches &= frame[key].is_in(found.implode(), nulls_equal=True)
     return matches
+
+
+def replay_advice() -> str:
+    """How to get what a light sweep did not keep."""
+    replay = for_caller("replay(results.one(...), folder)", "`koinesim replay`")
+    keep = argument("keep", "all")
+    return f"Play a run again in full with {replay}, or sweep into a new folder with {keep}."

@@ -24,5 +24,5 @@ def test_the_peoples_figures_are_the_known_ones(data, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("options", [Options(games=100), Options(only=("flipping",))])
 def test_options_that_do_not_apply_are_refused(tmp_path, options):
-    with pytest.raises(InputError, match=r"--games|--only"):
+    with pytest.raises(InputError, match=r"`games=`|`only=`"):
         conventions.reproduce(tmp_path, options)

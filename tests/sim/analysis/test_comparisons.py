@@ -180,7 +180,7 @@ def test_an_unfinished_run_says_how_to_finish_it(tmp_path):
     (folder / "summary.json").unlink()
     assert Results(folder).table()["status"].to_list() == ["unfinished"]
     assert Results(folder).games().collect().height == 5
-    with pytest.raises(InputError, match="koinesim resume"):
+    with pytest.raises(InputError, match=r"`sim\.resume`"):
         Results(folder).curves()
 
 

@@ -44,5 +44,5 @@ def test_a_game_that_was_never_played_is_refused(play):
     results = play(small(learner=Naming(), world=None))
     assert "Outcome: success" in str(explain(results.folder, results.summary["games"] - 1))
     for game in -1, results.summary["games"], 3000:
-        with pytest.raises(InputError, match="--game"):
+        with pytest.raises(InputError, match="`game=`"):
             explain(results.folder, game)
