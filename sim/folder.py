@@ -17,6 +17,8 @@ from sim.errors import InputError
 FORMAT = 3
 UNFIRED = "The run ended before the event {} was due"
 """How a summary's notice about an event that never fired begins. The analysis looks for it."""
+NEWS = "report.news.js"
+"""The file from which an open `report.html` learns how the work stands."""
 FIRST_VERSION = "0.1.0"
 """The only version of koinesim that wrote format 1."""
 OUTCOMES = pl.Enum(["success", "misunderstood", "unknown-word", "no-word", "lost"])
@@ -185,6 +187,12 @@ def knowledge_parts(folder: Path, table: str = "*") -> list[Path]:
 def log_parts(folder: Path) -> list[Path]:
     """The files of a run's log, in game order."""
     return sorted((folder / "games").glob("[0-9]*.parquet"))
+
+
+def remove_page(folder: Path) -> None:
+    """Delete a report that the work has outdated. An open tab then says so."""
+    for name in "report.html", NEWS:
+        (folder / name).unlink(missing_ok=True)
 
 
 def error_file(run: Path) -> Path:

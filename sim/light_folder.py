@@ -97,6 +97,13 @@ def append(directory: Path, table: pl.DataFrame, most_small: int) -> None:
         path.unlink()
 
 
+def forget_failures(folder: Path) -> None:
+    """Delete the rows of failed runs, which count as unfinished until they have been retried."""
+    for path in _files(folder / "rows"):
+        if read_table(path, ["error"])["error"].count():
+            write_table(path, read_table(path).filter(pl.col("error").is_null()))
+
+
 def _files(directory: Path) -> list[Path]:
     return sorted(directory.glob("[0-9]" * 8 + ".parquet"))
 

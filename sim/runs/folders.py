@@ -12,7 +12,7 @@ import polars as pl
 
 from sim.core.answers import FILE as ANSWERS
 from sim.errors import InputError, argument
-from sim.folder import edited_file, inside, knowledge_parts, log_parts, refuse_links
+from sim.folder import edited_file, inside, knowledge_parts, log_parts, refuse_links, remove_page
 from sim.metrics.log import LogReader, scan
 
 LEFTOVERS = (".lock", ".running-", ".scenario.json.draft", ".sweep.json.draft", ANSWERS)
@@ -96,8 +96,9 @@ def _evaluations(folder: Path) -> list[Path]:
 
 def rewind(folder: Path, saved: dict[str, Any] | None) -> None:
     """Delete what was written after a saved state. Playing on from it writes the same again."""
-    for name in "summary.json", "report.html", "dynamics.png":
+    for name in "summary.json", "dynamics.png":
         (folder / name).unlink(missing_ok=True)
+    remove_page(folder)
     written = {*log_parts(folder), *_evaluations(folder), *knowledge_parts(folder)}
     for path in written - set(history(folder, saved)):
         path.unlink()

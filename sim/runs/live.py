@@ -16,11 +16,11 @@ from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.dependencies import dependencies
 from sim.errors import InputError
 from sim.events import Event
-from sim.folder import read_json
+from sim.folder import read_json, remove_page
 from sim.metrics.log import spellings, utterances
 from sim.runs.session import PLAY_PER_SAVE
 from sim.runs.signals import Interrupted
-from sim.runs.starting import opened, results_of
+from sim.runs.starting import live_report, opened, results_of
 from sim.runs.tables import write_ending
 from sim.scenario import Scenario
 from sim.settings.description import describe
@@ -33,7 +33,7 @@ SAVING_SECONDS = 1.0
 """How far the saves after `fire` may run ahead of their share of the time."""
 
 
-def start(scenario: Scenario, out: Path | str | None = None) -> "LiveRun":
+def start(scenario: Scenario, out: Path | str | None = None, *, report: bool = True) -> "LiveRun":
     """Begin a run, and return it before its first game, to be played step by step.
 
     Stepping changes no result. Events that you fire become part of the folder's scenario, so the
@@ -42,23 +42,26 @@ def start(scenario: Scenario, out: Path | str | None = None) -> "LiveRun":
     Args:
         scenario: What to play. Its length is where `finish` ends.
         out: The folder, which must be new or empty. By default, a fresh one under `runs/`.
+        report: Whether `report.html` follows the steps.
 
     Example:
         live = start(Scenario(games=20_000), "runs/by-hand")
         live.run(games=10_000).fire(SensorFailure(sensors=5))
         results = live.finish()
     """
-    return LiveRun(scenario, out)
+    return LiveRun(scenario, out, report)
 
 
 class LiveRun:
     """What `start` returns. It holds its folder until `finish` or `close`."""
 
-    def __init__(self, scenario: Scenario, out: Path | str | None) -> None:
+    def __init__(self, scenario: Scenario, out: Path | str | None, report: bool = True) -> None:
         self._held = ExitStack()
         self._session = self._held.enter_context(opened(scenario, out))
         self.folder, self._engine = self._session.folder, self._session.engine
         self._sim, self._saves_paid = self._engine.sim, 0.0
+        self._page = self._held.enter_context(live_report(self._session)) if report else None
+        self._wait()
         self._closed: str | None = None
         """Why it can no longer be played."""
         self.ended: str | None = None
@@ -79,6 +82,12 @@ class LiveRun:
         """The scenario, with the events that were fired by hand."""
         return self._engine.scenario
 
+    def _wait(self) -> None:
+        """Tell the page where the run now stands."""
+        if self._page:
+            self._session.report()
+            self._page.enter("waiting")
+
     def _require_open(self) -> None:
         if self._closed:
             raise InputError(f"{self._closed} Go on with resume({str(self.folder)!r}).")
@@ -92,11 +101,15 @@ class LiveRun:
             saved = isinstance(error, Interrupted) and not error.at_once
             if not saved or self._engine.encounters.halfway:
                 self._closed = f"This run was stopped halfway by {type(error).__name__}: {error}\n"
+                error.add_note(f"Its last saved state stands: resume({str(self.folder)!r}).")
                 with self._held:
                     if not saved:
                         self._session.record(sound)
-                error.add_note(f"Its last saved state stands: resume({str(self.folder)!r}).")
+                    raise
             raise
+        finally:
+            if not self._closed:
+                self._wait()
 
     def run(self, games: int | str) -> Self:
         """Play on until `games` have started, counted from the start, or the run ends.
@@ -157,8 +170,13 @@ class LiveRun:
         with self._held:
             self._session.record(self.scenario)
             self._session.play()
-        self.ended = read_json(self.folder / "summary.json")["ended"]
-        return results_of(self.folder, report)
+            if self._page:
+                self._page.conclude()
+            self.ended = read_json(self.folder / "summary.json")["ended"]
+            results = results_of(self.folder, report)
+        if not report:
+            remove_page(self.folder)
+        return results
 
     def close(self) -> None:
         """Save the run where it is, and release its folder. `resume` goes on from there."""

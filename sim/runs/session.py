@@ -1,13 +1,16 @@
 """Playing a simulation into its folder: progress, checkpoints, signals, and the summary."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
 
 from sim.analysis.language.divergence import divergence_summary, labelled_games
 from sim.analysis.reading.run_folder import RunFolder
+from sim.core import code_cache
 from sim.core.dependencies import Dependencies
 from sim.engine.engine import Engine
 from sim.folder import file_checks, write_json
@@ -46,7 +49,9 @@ class Session:
         self.engine, self.folder, self.code = engine, folder, code
         self._manifest, self._graph = manifest, graph
         self._own_events = len(engine.scenario.events) - manifest["fired"]
-        self._watchers: Sequence[Callable[[Progress], object]] = ()
+        self.watchers: list[Callable[[Progress], object]] = []
+        self.on_phase: Callable[[str], None] = lambda _: None
+        """Is told when the run is "compiling" or "testing", of which no `Progress` tells."""
         self._notices = notices(engine, engine.sim.stage.loaded)
         self._stop = StopRequest(lambda: self._interrupted(at_once=True))
         self._first_game = engine.sim.game
@@ -54,17 +59,32 @@ class Session:
         self._next_report = 0.0
         self._next_save = time.monotonic() + engine.scenario.checkpoint_seconds
         engine.store_in(folder)
-        engine.sim.evaluate_as(EvaluationMode(True, folder, lambda: self._stop.made))
+        engine.sim.evaluate_as(EvaluationMode(True, folder, self._testing))
+
+    def _testing(self) -> bool:
+        """Say that an evaluation is playing, and return whether it is to stop."""
+        self.on_phase("testing")
+        return self._stop.made
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Catch signals, and tell of any compiling."""
+        code_cache.WATCHERS.add(compiling := partial(self.on_phase, "compiling"))
+        try:
+            with self._stop.catching():
+                yield
+        finally:
+            code_cache.WATCHERS.discard(compiling)
 
     def play(self, *watchers: Callable[[Progress], object]) -> None:
         """Play to the end and write the results. The `watchers` are told of the progress."""
-        self._watchers = watchers
-        with self._stop.catching():
+        self.watchers += watchers
+        with self._working():
             ended = self._advance(self._pause, inf)
             assert ended
             # Saved before the open games end, so that an extension equals one longer run.
             self.save()
-            self._report()
+            self.report()
             try:
                 self._finish(ended)
             except EvaluationStopped:
@@ -74,12 +94,12 @@ class Session:
 
     def advance(self, games: int) -> str | None:
         """Play until this many games have started, or say why the run ended before that."""
-        with self._stop.catching():
+        with self._working():
             return self._advance(lambda: self._pause() or self.engine.sim.game >= games, games)
 
     def advance_until(self, done: Callable[[], bool]) -> str | None:
         """Take the few steps to an event. No checkpoint comes between, since it may yet fail."""
-        with self._stop.catching():
+        with self._working():
             return self._advance(done, inf)
 
     def _advance(self, pause: Callable[[], bool], games: float) -> str | None:
@@ -96,7 +116,7 @@ class Session:
     def _pause(self) -> bool:
         now = time.monotonic()
         if now >= self._next_report:
-            self._report()
+            self.report()
         if now >= self._next_save and not self._stop.made:
             self.save()
         return self._stop.made
@@ -107,11 +127,12 @@ class Session:
         engine.games.messages.update_log()
         return engine.log.mean(metric, engine.log.latest(sim.game, sim.plan.window))
 
-    def _report(self) -> None:
+    def report(self) -> None:
+        """Tell the watchers how far the run is."""
         sim = self.engine.sim
         self._next_report = time.monotonic() + PROGRESS_SECONDS
         # After SIGHUP, writing to the terminal would fail before the run is saved.
-        if not self._watchers or self._stop.made:
+        if not self.watchers or self._stop.made:
             return
         progress = Progress(
             self.folder,
@@ -123,7 +144,7 @@ class Session:
             self.recent("coherence"),
             lambda: sim.event_log.table("events"),
         )
-        for watcher in self._watchers:
+        for watcher in self.watchers:
             watcher(progress)
 
     def record(self, scenario: Scenario) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from math import inf
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from sim.analysis import Results
 from sim.core.answers import remembering
@@ -16,7 +16,7 @@ from sim.core.user_code import edited_since_import
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import read_json
-from sim.progress import Progress
+from sim.progress import Progress, RunNote
 from sim.runs.checkpoints import last_state
 from sim.runs.folders import fresh_folder, locked, refuse_used, rewind
 from sim.runs.manifest import LENGTH, new_manifest, read_manifest, warn_of_upgrade, write_manifest
@@ -28,6 +28,9 @@ from sim.runs.summary import notices
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.description import describe
+
+if TYPE_CHECKING:
+    from sim.analysis.report.live_page import LiveRunReport
 
 Watcher = Callable[[Progress], None] | None
 INHERITED = ("first_format", "origin_seed", "played_by", "checksums", "renamed", "ancestor")
@@ -188,26 +191,44 @@ def complete(
         complete(scenario, Path("runs/naming"))
     """
     state = status(scenario, folder, parent=parent)
-    if state == "unfinished":
-        with locked(folder):
-            if not (own := StoredRun.open(folder, scenario)).finished:
-                play_opened(opened(scenario, folder, own=own), False, progress)
-    elif state == "new":
-        play_opened(opened(scenario, folder, parent), False, progress)
+    with ExitStack() as stack:
+        own = None
+        if state == "unfinished":
+            stack.enter_context(locked(folder))
+            own = StoredRun.open(folder, scenario)
+        if state == "finished" or (own and own.finished):
+            return
+        session = stack.enter_context(opened(scenario, folder, None if own else parent, own))
+        if (folder.parent.parent / "sweep.json").exists():
+            stack.callback((note := RunNote(folder)).remove)
+            session.watchers.append(note.update)
+            session.on_phase = note.enter
+        session.play(stack.enter_context(watcher(progress, ProgressBar.of_run)))
 
 
 def play_opened(
     opening: AbstractContextManager[Session], report: bool, progress: Watcher
 ) -> Results:
     """Play a run that `opened` makes ready."""
-    with opening as session, ExitStack() as stack:
-        watchers = [stack.enter_context(watcher(progress, ProgressBar.of_run))]
-        if report:
-            from sim.analysis.report.live_page import LiveRunReport
-
-            watchers.append(stack.enter_context(LiveRunReport(session.folder)).update)
-        session.play(*watchers)
+    with opening as session, watcher(progress, ProgressBar.of_run) as tell, ExitStack() as stack:
+        page = stack.enter_context(live_report(session)) if report else None
+        session.play(tell)
+        if page:
+            page.conclude()
         return results_of(session.folder, report)
+
+
+def live_report(session: Session) -> "LiveRunReport":
+    """The page that follows this session, once it is entered."""
+    from sim.analysis.pages.news import resuming
+    from sim.analysis.report.live_page import LiveRunReport
+
+    scenario = session.engine.scenario
+    advice = resuming(session.folder, scenario.script, any(code_in(scenario)))
+    page = LiveRunReport(session.folder, advice)
+    session.watchers.append(page.update)
+    session.on_phase = page.enter
+    return page
 
 
 def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> bool:

@@ -112,11 +112,15 @@ class StoredRun:
         return run
 
     @property
+    def has_length(self) -> bool:
+        """Whether the folder has the scenario's length as its own."""
+        stored = self.manifest["scenario"]
+        return all(stored[name] == getattr(self.scenario, name) for name in LENGTH)
+
+    @property
     def finished(self) -> bool:
         """Whether it has been played to the scenario's length."""
-        stored = self.manifest["scenario"]
-        same_length = all(stored[name] == getattr(self.scenario, name) for name in LENGTH)
-        return same_length and (self.folder / "summary.json").exists()
+        return self.has_length and (self.folder / "summary.json").exists()
 
     def link(self, state: Path | None = None) -> dict[str, Any]:
         """What the manifest of a fork from this `state`, by default the last, says of this run."""

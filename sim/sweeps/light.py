@@ -19,6 +19,7 @@ from sim.light_folder import (
     RUN,
     RUN_TYPES,
     append,
+    forget_failures,
     read_curves,
     read_records,
     read_rows,
@@ -145,6 +146,8 @@ class LightSweep(SweepRuns):
         names = run_names([c.entry(0) for c in self._points.values()]).drop("seed")
         points = pl.Series("point", list(self._points), RUN_TYPES["point"])
         write_table(self.folder / "conditions.parquet", names.insert_column(0, points))
+        if skipped < self.plan.total:
+            forget_failures(self.folder)
         return self._stored - skipped
 
 

@@ -14,7 +14,7 @@ import polars as pl
 from sim.analysis import Results
 from sim.core.answers import remembering
 from sim.errors import InputError, argument
-from sim.folder import read_json
+from sim.folder import read_json, remove_page
 from sim.progress import SweepProgress
 from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.signals import Interrupted, handling
@@ -237,17 +237,19 @@ def _own_imports() -> tuple[str, ...]:
 def _reporting(runs: SweepRuns, report: bool) -> Iterator[Callable[[], None]]:
     """Yield a function that keeps the sweep's page fresh, and write the final page afterwards."""
     folder, playing = runs.folder, runs.state.skipped < runs.state.total
-    with ExitStack() as stack:
-        if playing and report:
-            from sim.analysis.report.live_page import LiveSweepReport
+    if playing and report:
+        from sim.analysis.report.live_page import LiveSweepReport
 
-            yield stack.enter_context(LiveSweepReport(folder, lambda: runs.state)).update
-        else:
-            if playing:
-                (folder / "report.html").unlink(missing_ok=True)
-            yield lambda: None
-        if report:
+        with LiveSweepReport(folder, lambda: runs.state) as page:
+            yield page.update
+            page.conclude()
             Results(folder).report()
+        return
+    if playing:
+        remove_page(folder)
+    yield lambda: None
+    if report:
+        Results(folder).report()
 
 
 @contextmanager

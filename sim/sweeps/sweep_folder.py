@@ -156,6 +156,8 @@ class WholeSweep(SweepRuns):
     def _missing(self, before: Listing) -> Missing:
         self._points = dict(enumerate(under_earlier_names(self.plan, self.folder, before)))
         missing: Missing = []
+        self._waiting: dict[Path, bool] = {}
+        """The folder of each run to play, and whether it holds a shorter one."""
         stale, compared = [], set()
         for (point, combination), seed in product(self._points.items(), self.plan.seeds):
             folder, own = self.folder / "runs" / combination.name(seed), None
@@ -171,6 +173,7 @@ class WholeSweep(SweepRuns):
                 error_file(folder).unlink(missing_ok=True)
             else:
                 missing.append((point, np.array([seed], object), folder))
+                self._waiting[folder] = own is not None and not own.has_length
             if own and not stale and point not in compared and (folder / "summary.json").is_file():
                 compared.add(point)
                 refuse_another_graph(combination, own.manifest, _stored_graph(own))
@@ -182,7 +185,13 @@ class WholeSweep(SweepRuns):
         return missing
 
     def _write_plan(self, head: dict[str, Any], skipped: int) -> int:
-        entries = [each.entry(seed) for each in self._points.values() for seed in self.plan.seeds]
+        entries = []
+        for each, seed in product(self._points.values(), self.plan.seeds):
+            entries.append(entry := each.entry(seed))
+            if (folder := self.folder / entry["folder"]) in self._waiting:
+                error_file(folder).unlink(missing_ok=True)  # It waits for its next try.
+            if self._waiting.get(folder):
+                entry["extend_to"] = {name: getattr(each.scenario, name) for name in LENGTH}
         write_json(self.folder / "sweep.json", head | {"runs": entries})
         (runs := self.folder / "runs").mkdir(exist_ok=True)
         others = {f"runs/{path.name}" for path in runs.iterdir() if path.is_dir()}

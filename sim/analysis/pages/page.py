@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 import warnings
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
@@ -18,6 +17,7 @@ from typing import TYPE_CHECKING, Protocol
 import polars as pl
 from platformdirs import user_cache_path
 
+from sim.analysis.pages.news import News
 from sim.analysis.pages.tables import cell as cell
 from sim.analysis.pages.tables import grid
 from sim.errors import InputError
@@ -99,9 +99,9 @@ def write_page(path: str | Path, title: str, sections: Sequence[Section]) -> Pat
     return save_html(Path(path), page_html(title, sections))
 
 
-def page_html(title: str, sections: Sequence[Section], progress: float | None = None) -> str:
-    """A whole page. With a `progress` from 0 to 1 it shows a bar, and keeps reloading itself."""
-    return render("page.html", title=title, sections=sections, progress=progress, now=time.time())
+def page_html(title: str, sections: Sequence[Section], news: News | None = None) -> str:
+    """A whole page. With `news` it shows them, and listens for more."""
+    return render("page.html", title=title, sections=sections, news=news)
 
 
 def save_html(path: Path, html: str) -> Path:

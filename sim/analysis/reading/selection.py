@@ -61,7 +61,7 @@ class Selection:
             entries = read_json(folder / "sweep.json")["runs"]
             return cls(
                 folder,
-                [_listed_run(folder, entry["folder"]) for entry in entries],
+                [_listed_run(folder, entry) for entry in entries],
                 run_names(entries),
             )
         if not (folder / "scenario.json").exists():
@@ -240,11 +240,11 @@ class Selection:
         return pl.concat(logs, how="diagonal_relaxed")
 
 
-def _listed_run(sweep: Path, name: object) -> RunFolder:
-    folder = inside(sweep, name)
+def _listed_run(sweep: Path, entry: dict[str, Any]) -> RunFolder:
+    folder = inside(sweep, entry["folder"])
     if folder == sweep:  # Its file of errors would lie beside the sweep.
         raise InputError(f"{sweep / 'sweep.json'} has been edited: it lists the sweep as a run.")
-    return RunFolder(folder)
+    return RunFolder(folder, entry.get("extend_to"))
 
 
 def summary_columns(summaries: Sequence[Mapping[str, Any]]) -> list[pl.Series]:

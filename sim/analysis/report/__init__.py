@@ -1,14 +1,16 @@
 """What goes into `report.html`, for a run and for a sweep."""
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from sim.analysis.pages.page import Section, png, render, write_page
+from sim.analysis.pages.news import News
+from sim.analysis.pages.page import Section, page_html, png, render, save_html
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.selection import Selection
 from sim.analysis.report.run import run_headline, run_sections
 from sim.analysis.report.sweep import headline, sweep_sections
-from sim.folder import replacing
+from sim.folder import NEWS, replacing
 
 
 def write_report(selection: Selection, title: str | None, first: Sequence[Section]) -> Path:
@@ -25,7 +27,13 @@ def write_report(selection: Selection, title: str | None, first: Sequence[Sectio
         own = run_sections(selection.runs[0])
         with replacing(selection.folder / "dynamics.png") as draft:
             draft.write_bytes(png(plot(selection)))
-    return write_page(selection.folder / "report.html", title or selection.title, [*first, *own])
+    folder, news = selection.folder, News(page=time.time())
+    html = page_html(title or selection.title, [*first, *own], news)
+    path = save_html(folder / "report.html", html)
+    # A sweep that is playing or was stopped has its own news, which stand.
+    if len(selection.finished().runs) == len(selection.runs) or not (folder / NEWS).exists():
+        news.write(folder)
+    return path
 
 
 def notebook_html(selection: Selection) -> str:

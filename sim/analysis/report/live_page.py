@@ -3,11 +3,14 @@
 These pages use no matplotlib and read little, and are written less often if writing them is slow.
 """
 
+import threading
 import time
+import weakref
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -15,7 +18,8 @@ from typing import Self
 
 import polars as pl
 
-from sim.analysis.pages.line_chart import Line, LineChart, Panel
+from sim.analysis.pages.charts import Lines
+from sim.analysis.pages.news import News, sweeping_again, time_left
 from sim.analysis.pages.page import Section, page_html, save_html
 from sim.analysis.plots.style import COLOURS, SHARED, colour, outline, series
 from sim.analysis.reading import equal_times
@@ -23,93 +27,166 @@ from sim.analysis.reading.light import open_runs
 from sim.analysis.reading.run_folder import EVENT_COLUMNS, MEASUREMENTS, RunFolder
 from sim.analysis.report.run import event_section, settings_section
 from sim.analysis.report.sweep import failure_sections, headline
+from sim.core import code_cache
 from sim.errors import InputError
 from sim.metrics.curves import grid
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import WindowCounts
 from sim.metrics.unlogged_curves import SO_FAR
-from sim.progress import Progress, SweepProgress
+from sim.progress import Progress, RunNote, SweepProgress
 
 SECONDS_BETWEEN_WRITES = 2.0
 SHARE_OF_TIME = 0.02
+HEARTBEAT_SECONDS = 1.0
+PHASES = {
+    "starting": "Starting.",
+    "compiling": "Compiling the learner, which takes under a minute. Later runs skip this.",
+    "testing": "Testing.",
+    "waiting": "Waiting for your next step.",
+    "reporting": "The games are over. Writing the report.",
+}
 MAX_RUNS = 40
 MAX_ROWS = 100_000
 """About how many runs of a light sweep are read while it plays."""
 CURVES = ("success", "coherence")
+POINTS = pl.Schema({"game": pl.Int64} | dict.fromkeys(CURVES, pl.Float64))
 Point = tuple[int, float | None, float | None]
 """Games played, success and coherence."""
 
 
 class LiveReport(ABC):
-    """A context in which a folder's page follows the work. Write the final report inside it.
+    """A context in which a folder's page follows the work. `conclude` and report inside it.
 
-    If the context ends with an exception, the page says so and stops refreshing.
+    A thread writes the news every second, whatever the work is doing, so that a tab can tell a long
+    step from a kill. `advice` is the sentence and the command with which to go on after a stop.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._due = 0.0
+    def __init__(self, folder: Path, advice: tuple[str, str]) -> None:
+        self._folder, self._advice = folder, advice
+        self._phase, self._due, self._written = "starting", 0.0, 0.0
+        self._outdated = False
+        """Whether the work has moved on since the page was written."""
+        self._writing, self._over = threading.Lock(), threading.Event()
+        self._heart = threading.Thread(
+            target=_beat, args=(weakref.ref(self), self._over), name="koinesim news", daemon=True
+        )
 
     def __enter__(self) -> Self:
         self._write()
+        self._news().write(self._folder)
         self._due = time.monotonic() + SECONDS_BETWEEN_WRITES / 2
+        self._heart.start()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._over.set()
+        self._heart.join()
+        if error is None and self._phase == "reporting":
+            replace(self._last_word(), page=self._concluded).write(self._folder)
+            return
+        text, advice = "Stopped.", self._advice
         if isinstance(error, KeyboardInterrupt):
-            self._write(Section("Stopped", "Start it again to go on from where it stopped."))
-        elif error is not None:
-            self._write(Section("Failed", code=f"{type(error).__name__}: {error}"))
+            text = str(error) or text
+        elif isinstance(error, Exception):
+            text = f"Failed with {type(error).__name__}: {error}"
+            # Anything else would fail again at the same game.
+            advice = advice if isinstance(error, InputError | OSError) else ("", "")
+        ending = News(text, self._standing()[1], False, *advice)
+        try:
+            self._write(ending)
+        finally:
+            replace(ending, page=self._written).write(self._folder)
+
+    def enter(self, phase: str) -> None:
+        """Note what the work is doing: "playing", or one of `PHASES`."""
+        self._phase = phase
+
+    def conclude(self) -> None:
+        """Leave the page to the final report."""
+        with self._writing:
+            self._phase, self._concluded = "reporting", time.time()
+
+    def beat(self) -> None:
+        """Write the news, and any page that the work is too busy or too idle to write."""
+        if self._outdated and self._phase in ("testing", "waiting"):
+            self._write_if_due()
+        self._news().write(self._folder)
 
     @abstractmethod
-    def _page(self) -> tuple[str, float, list[Section]]:
-        """The title, the share that is done, and the sections."""
+    def _standing(self) -> tuple[str, float]:
+        """What the work is doing and how long it will take, and the share that is done."""
+
+    @abstractmethod
+    def _page(self) -> tuple[str, list[Section]]:
+        """The title and the sections."""
+
+    def _last_word(self) -> News:
+        """What the top of the final page says."""
+        return News()
+
+    def _news(self) -> News:
+        return News(*self._standing(), True, *self._advice, self._written)
 
     def _write_if_due(self) -> None:
-        if time.monotonic() >= self._due:
+        with self._writing:
+            if time.monotonic() < self._due or self._phase == "reporting":
+                return
             began = time.thread_time(), time.monotonic()
             self._write()
             # Polars works on other threads, and the disk on none, so the clock has a say too.
             cost = max(time.thread_time() - began[0], (time.monotonic() - began[1]) / 2)
             self._due = time.monotonic() + max(SECONDS_BETWEEN_WRITES, cost / SHARE_OF_TIME)
 
-    def _write(self, ending: Section | None = None) -> None:
+    def _write(self, ending: News | None = None) -> None:
+        self._outdated = False
         # Files come and go while others play, and no trouble with the page may end the work.
         with suppress(InputError):
-            title, done, sections = self._page()
-            html = (
-                page_html(title, [ending, *sections])
-                if ending
-                else page_html(title, sections, done)
-            )
-            save_html(self._folder / "report.html", html)
+            news = replace(ending or self._news(), page=time.time())
+            save_html(self._folder / "report.html", page_html(*self._page(), news))
+            self._written = news.page
+
+
+def _beat(reference: "weakref.ref[LiveReport]", over: threading.Event) -> None:
+    """Beat until the work is over, or its owner has dropped it, as may happen to a stepped run."""
+    while not over.wait(HEARTBEAT_SECONDS) and (report := reference()):
+        report.beat()
+        del report
 
 
 class LiveRunReport(LiveReport):
     """The page of one run: its progress, its curves and its events so far."""
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder)
+    def __init__(self, folder: Path, advice: tuple[str, str] = ("", "")) -> None:
+        super().__init__(folder, advice)
         self._run = RunFolder(folder)
         self._progress: Progress | None = None
         self._stored = StoredRates(self._run)
         self._latest: list[Point] = []
         """What the run has told of the games that its folder does not have yet."""
+        self._told, self._seconds, self._gained = 0.0, 0.0, 0.0
+        """When the last progress came, and how much playing has gained what share of the run."""
 
     def update(self, progress: Progress) -> None:
         """Note how far the run is. This is cheap enough to call many times a second."""
-        self._progress = progress
-        self._latest.append((progress.games, progress.success, progress.coherence))
+        now, before = time.monotonic(), self._progress
+        with self._writing:
+            if before and self._phase == "playing":
+                self._seconds += now - self._told
+                self._gained += progress.fraction - before.fraction
+            self._progress, self._told, self._outdated = progress, now, True
+            self._latest.append((progress.games, progress.success, progress.coherence))
+            self.enter("playing")
         self._write_if_due()
 
-    def _page(self) -> tuple[str, float, list[Section]]:
+    def _standing(self) -> tuple[str, float]:
+        done = min(self._progress.fraction, 1) if self._progress else 0
+        left = time_left(self._seconds, self._gained, done)
+        return PHASES.get(self._phase, f"Playing. {left}"), done
+
+    def _page(self) -> tuple[str, list[Section]]:
         run, progress = self._run, self._progress
         if progress is None:
-            return (
-                run.title,
-                0.0,
-                [Section("Result", "The run is starting."), settings_section(run)],
-            )
+            return run.title, [settings_section(run)]
         text = (
             f"{progress.games:,} games so far, which is {min(progress.fraction, 1):.0%} of the run."
         )
@@ -119,11 +196,11 @@ class LiveRunReport(LiveReport):
             )
         stored = [point for point in self._stored.points() if point[0] < progress.games]
         self._latest = [point for point in self._latest if not stored or point[0] > stored[-1][0]]
-        games, *rates = zip(*stored, *self._latest, strict=True)
-        lines = [Line(name, colour(i), games, rates[i]) for i, name in enumerate(CURVES)]
+        points = pl.DataFrame([*stored, *self._latest], POINTS, orient="row").rename({"game": "x"})
         events = progress.events()
-        chart = LineChart(
-            [Panel(lines)], progress.games, events.filter(~pl.col("kind").is_in(MEASUREMENTS))
+        chart = Lines(
+            points.unpivot(index="x", variable_name="name", value_name="y"),
+            events=events.filter(~pl.col("kind").is_in(MEASUREMENTS)),
         )
         sections = [
             Section("Result", text, notes=progress.notices),
@@ -131,38 +208,77 @@ class LiveRunReport(LiveReport):
             *event_section(events),
             settings_section(run),
         ]
-        return run.title, progress.fraction, sections
+        return run.title, sections
 
 
 class LiveSweepReport(LiveReport):
     """The page of a sweep: its means, curves and failures so far, all read from its folder."""
 
-    def __init__(self, folder: Path, progress: Callable[[], SweepProgress] | None = None) -> None:
-        """`progress` says how far the sweep is, should the page not read all its runs."""
-        super().__init__(folder)
+    def __init__(self, folder: Path, progress: Callable[[], SweepProgress]) -> None:
+        """`progress` says how far the sweep is."""
+        super().__init__(folder, sweeping_again())
+        self._first: tuple[float, float] | None = None
+        """When a run was first seen to play, and the share of the sweep that was done then."""
         self._runs, self._progress = open_runs(folder, MAX_ROWS), progress
         self._final: dict[RunFolder, tuple[list[Point], pl.DataFrame]] = {}
         self._stored = cache(StoredRates)
 
     def update(self) -> None:
         """Look at the folder again, if it is time. This is cheap enough to call at any rate."""
+        self.enter("playing")
         self._write_if_due()
 
-    def _page(self) -> tuple[str, float, list[Section]]:
+    def __enter__(self) -> Self:
+        # A light sweep with one job compiles in this process.
+        code_cache.WATCHERS.add(self._compiling)
+        return super().__enter__()
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        code_cache.WATCHERS.discard(self._compiling)
+        super().__exit__(kind, error, traceback)
+
+    def _last_word(self) -> News:
+        if not (state := self._progress()).failed:
+            return News()
+        text = f"The sweep has ended, and {state.failed:,} of its {state.total:,} runs failed."
+        advice, command = self._advice
+        return News(text, None, False, advice.replace("go on", "retry them"), command)
+
+    def _compiling(self) -> None:
+        if self._runs.keep != "all":
+            self.enter("compiling")
+
+    def _standing(self) -> tuple[str, float]:
+        state, notes = self._progress(), RunNote.read_all(self._folder)
+        ended = state.finished + state.failed
+        done = min((ended + sum(share for _, share in notes)) / state.total, 1)
+        counts = f"{state.finished:,} of {state.total:,} runs are finished"
+        counts += f", and {state.failed:,} failed." if state.failed else "."
+        if self._phase in ("compiling", "reporting"):
+            return f"{PHASES[self._phase]} {counts}", done
+        if self._first is None and done > state.skipped / state.total:
+            self._first = time.monotonic(), done
+        since, before = self._first or (0, done)
+        phases = Counter(phase for phase, _ in notes)
+        doing = ", ".join(f"{phase} {n} run{'s' * (n > 1)}" for phase, n in sorted(phases.items()))
+        doing = doing or ("playing" if self._first else "starting or compiling")
+        left = time_left(time.monotonic() - since, done - before, done)
+        return f"{doing.capitalize()}. {counts} {left}", done
+
+    def _page(self) -> tuple[str, list[Section]]:
         whole = self._runs.keep == "all"
         runs = self._runs = self._runs if whole else open_runs(self._folder, MAX_ROWS)
         as_they_are = whole and not equal_times.paces_differ(runs)
         table = runs.table() if as_they_are else equal_times.comparable(runs)
-        done = 1 - table.filter(status="unfinished").height / table.height
         sections = [headline(self._runs, table), *failure_sections(self._runs, table)]
-        if self._progress and (state := self._progress()).total > table.height:
+        if (state := self._progress()).total > table.height:
             ended, total = state.finished + state.failed, state.total
             text = (
                 f"{ended:,} of {total:,} runs have ended. Until all have, this page covers the "
                 f"first {table['seed'].n_unique():,} of the seeds."
             )
-            done, sections = ended / total, [Section("Progress", text), *sections]
-        return self._runs.title, done, [*sections, *(self._dynamics(table) if whole else [])]
+            sections.insert(0, Section("Progress", text))
+        return self._runs.title, [*sections, *(self._dynamics(table) if whole else [])]
 
     def _dynamics(self, table: pl.DataFrame) -> list[Section]:
         conditions = series(table.with_row_index("#run"), self._runs.keys)
@@ -180,8 +296,7 @@ class LiveSweepReport(LiveReport):
         if len(conditions) > len(shown):
             text += f" These are the first {len(shown)} of {len(conditions):,} conditions."
         marks = pl.concat(events).unique(["name", "game", "phase"], maintain_order=True)
-        end = max(points[-1][0] for *_, points in curves)
-        return [Section("Dynamics", text, figures=[LineChart([_panel(curves)], end, marks)])]
+        return [Section("Dynamics", text, figures=[_chart(curves, marks)])]
 
     def _so_far(self, run: RunFolder) -> tuple[list[Point], pl.DataFrame]:
         if run in self._final:
@@ -193,20 +308,20 @@ class LiveSweepReport(LiveReport):
         return found
 
 
-def _panel(curves: list[tuple[str, str, list[Point]]]) -> Panel:
+def _chart(curves: list[tuple[str, str, list[Point]]], events: pl.DataFrame) -> Lines:
     """A line for each name, colour and points. What runs share, such as a burn-in, is grey."""
     owners = defaultdict(set)
     for name, _, points in curves:
         for point in points:
             owners[point].add(name)
-    own, shared = [], []
-    for name, ink, points in curves:
+    rows, several = [], "the same in several"
+    for line, (name, _, points) in enumerate(curves):
         same = len(list(takewhile(lambda point: len(owners[point]) > 1, points)))
-        games, success, _ = zip(*points, strict=True)
-        own.append(Line(name, ink, games[max(same - 1, 0) :], success[max(same - 1, 0) :]))
-        if same > 1:
-            shared.append(Line("the same in several", SHARED, games[:same], success[:same]))
-    return Panel(own + shared)
+        rows += [(name, line, x, y) for x, y, _ in points[max(same - 1, 0) :]]
+        rows += [(several, line, x, y) for x, y, _ in points[:same] if same > 1]
+    schema = pl.Schema({"name": pl.String, "line": pl.Int64, "x": pl.Int64, "y": pl.Float64})
+    colours = {name: ink for name, ink, _ in curves} | {several: SHARED}
+    return Lines(pl.DataFrame(rows, schema, orient="row"), colours=colours, events=events)
 
 
 class StoredRates:
@@ -214,7 +329,7 @@ class StoredRates:
 
     def __init__(self, run: RunFolder) -> None:
         self._run = run
-        self._points = pl.DataFrame(schema={"game": pl.Int64} | dict.fromkeys(CURVES, pl.Float64))
+        self._points = pl.DataFrame(schema=POINTS)
 
     def points(self) -> list[Point]:
         """Enough points to draw every dip."""

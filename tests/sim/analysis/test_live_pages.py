@@ -1,6 +1,5 @@
 """Pages while the work goes on and after, as files and in headless Chromium."""
 
-import shutil
 import time
 from types import SimpleNamespace
 
@@ -18,7 +17,7 @@ from made_folders import (
 )
 
 from learning import Naming
-from sim import Scenario, Turnover, Who, resume
+from sim import Scenario, SweepProgress, Turnover, Who, resume
 from sim import run as play
 from sim.analysis import Results
 from sim.analysis.reading.run_folder import RunFolder
@@ -28,7 +27,7 @@ from sim.metrics.unlogged_curves import SO_FAR
 from topology import Full
 
 ODD = "</script><img src=x onerror=alert(1)>'\""
-LIVE = 'id="live"'
+LIVE = "<progress"
 NOTE_EACH_TEXT = """node => new MutationObserver(() => node.dataset.shown += node.textContent)
     .observe(node, {childList: true})"""
 WIDTHS = [1280, 375]
@@ -74,10 +73,11 @@ def test_a_runs_page_is_there_at_once_and_follows_the_run(tmp_path, eager):
     folder = odd_run(tmp_path / "r")
     page = folder / "report.html"
     with LiveRunReport(folder) as report:
-        assert "starting" in page.read_text()
+        assert "Starting." in page.read_text()
         report.update(progress(100, "storm"))
-        for expected in (LIVE, "100 games so far, which is 25%", "20.0%", "storm", "<polyline"):
+        for expected in (LIVE, "100 games so far, which is 25%", "20.0%", "storm", "data-spec="):
             assert expected in page.read_text()
+        report.conclude()
         Results(folder).report()
     assert LIVE not in page.read_text()
 
@@ -85,13 +85,13 @@ def test_a_runs_page_is_there_at_once_and_follows_the_run(tmp_path, eager):
 @pytest.mark.parametrize(
     ("error", "says"), [(KeyboardInterrupt(), "Stopped"), (ValueError("no good"), "no good")]
 )
-def test_a_page_stops_refreshing_when_the_work_breaks_off(tmp_path, error, says):
+def test_a_page_says_why_the_work_breaks_off(tmp_path, error, says):
     folder = odd_run(tmp_path / "r")
     with pytest.raises(type(error)), LiveRunReport(folder):
         raise error
     text = (folder / "report.html").read_text()
     assert says in text
-    assert LIVE not in text
+    assert '"working": false' in (folder / "report.news.js").read_text()
 
 
 def test_slow_pages_are_written_rarely(tmp_path, monkeypatch):
@@ -101,7 +101,7 @@ def test_slow_pages_are_written_rarely(tmp_path, monkeypatch):
         clock[0] += 0.5
         spent.append(0.5)
 
-    now = SimpleNamespace(monotonic=lambda: clock[0], thread_time=lambda: clock[0])
+    now = SimpleNamespace(monotonic=lambda: clock[0], thread_time=lambda: clock[0], time=time.time)
     monkeypatch.setattr(live_page, "time", now)
     monkeypatch.setattr(live_page, "save_html", slow_write)
     with LiveRunReport(odd_run(tmp_path / "r")) as report:
@@ -131,9 +131,7 @@ def test_stored_rates_show_a_brief_dip_in_a_long_log_as_it_grows(tmp_path):
 @pytest.mark.parametrize("keep_log", [True, False])
 def test_the_chart_after_a_resume_has_the_dip_from_before(tmp_path, eager, monkeypatch, keep_log):
     charts = []
-    monkeypatch.setattr(
-        live_page, "LineChart", lambda panels, *_: charts.append(panels[0].lines[0])
-    )
+    monkeypatch.setattr(live_page, "Lines", lambda frame, **_: charts.append(frame))
     monkeypatch.setattr(live_page, "page_html", lambda *_: "")
     scenario = Scenario(
         learner=Naming(stop_at_consensus=False),
@@ -146,7 +144,7 @@ def test_the_chart_after_a_resume_has_the_dip_from_before(tmp_path, eager, monke
     play(scenario, out=tmp_path / "r", report=False)
     curves = resume(tmp_path / "r", games=120_000).curves().filter(pl.col("game") > 20_000)
     for chart in charts[0], charts[-1]:
-        games, success = np.array(chart.games), np.array(chart.values)
+        games, success = chart.filter(name="success")["x", "y"].to_numpy().T
         assert success[games > 20_000].min() == curves["success"].min() < 0.8
         assert (success[games > 40_000] == 1).all()
     assert not (tmp_path / "r" / SO_FAR).exists()
@@ -154,23 +152,14 @@ def test_the_chart_after_a_resume_has_the_dip_from_before(tmp_path, eager, monke
 
 def test_a_sweeps_page_shows_failures_and_curves_so_far(tmp_path, eager):
     folder = odd_sweep(tmp_path)
-    with LiveSweepReport(folder) as report:
+    with LiveSweepReport(folder, lambda: SweepProgress(folder, 3, 0, 1, 1, ())) as report:
         text = (folder / "report.html").read_text()
         assert "1 finished, 1 failed, 1 unfinished" in text
-        assert (LIVE in text, "KeyError" in text, text.count("<polyline")) == (True, True, 1)
+        assert (LIVE in text, "KeyError" in text, text.count('"lone":')) == (True, True, 1)
         make_run(folder / "runs" / "n=[2]", games_of(50))
         report.update()
         text = (folder / "report.html").read_text()
-        assert ("2 finished" in text, text.count("<polyline")) == (True, 2)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not on the PATH.")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-gpu"]
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+        assert ("2 finished" in text, text.count('"lone":')) == (True, 2)
 
 
 @pytest.fixture
@@ -180,11 +169,12 @@ def opened(browser):
 
     def open_page(folder, width):
         page, address = context.new_page(), (folder / "report.html").as_uri()
+        own = address.removesuffix("html")  # The page and its news.
         page.set_viewport_size({"width": width, "height": 500})
         page.on("console", lambda message: troubles.append(message.text))
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("dialog", lambda dialog: troubles.append(dialog))
-        page.on("request", lambda asked: asked.url == address or troubles.append(asked.url))
+        page.on("request", lambda asked: asked.url.startswith(own) or troubles.append(asked.url))
         page.goto(address)
         return page
 
@@ -214,24 +204,23 @@ def test_an_open_page_follows_a_run_keeps_the_place_and_stops(tmp_path, eager, o
         page.get_by_text("200 games so far").wait_for()
         page.wait_for_load_state()
         assert page.locator(heading).bounding_box()["y"] == pytest.approx(place, abs=2)
+        report.conclude()
         Results(folder).report()
     page.get_by_text("played 400 games").wait_for()
     page.wait_for_load_state()
     assert page.locator(heading).bounding_box()["y"] == pytest.approx(place, abs=2)
     assert page.locator(settings).evaluate("section => section.open")
     assert fits_and_shows_text_as_text(page)
-    page.evaluate("window.untouched = true")
-    time.sleep(2.5)
-    assert page.evaluate("window.untouched")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("width", WIDTHS)
 def test_an_open_page_follows_a_sweep(tmp_path, opened, width):
     folder = odd_sweep(tmp_path)
-    with LiveSweepReport(folder):
+    with LiveSweepReport(folder, lambda: SweepProgress(folder, 3, 0, 1, 1, ())) as report:
         page = opened(folder, width)
         assert fits_and_shows_text_as_text(page)
+        report.conclude()
         Results(folder).report()
     page.get_by_text("Every run").wait_for()
     assert fits_and_shows_text_as_text(page)

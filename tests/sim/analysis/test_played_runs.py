@@ -34,8 +34,8 @@ def test_a_page_is_live_during_a_run_and_changes_no_result(tmp_path):
     )
     page, seen = tmp_path / "watched" / "report.html", []
     watched = run(scenario, page.parent, progress=lambda _: seen.append(page.read_text()))
-    assert 'id="live"' in seen[0]
-    assert 'id="live"' not in page.read_text()
+    assert "<progress" in seen[0]
+    assert "<progress" not in page.read_text()
     assert "Any two agents" in page.read_text()
     assert "From the learner" not in page.read_text()
     assert "graph_changes" not in page.read_text()

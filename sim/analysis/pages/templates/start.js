@@ -3,13 +3,15 @@ const koinesim = {
   starters: {}, // For each selector, the function that starts such an element.
   started: new WeakSet(),
   start(root) {
+    const starts = [];
     for (const [selector, starter] of Object.entries(this.starters)) {
       for (const element of [root, ...root.querySelectorAll(selector)]) {
         if (!element.matches(selector) || this.started.has(element)) continue;
         this.started.add(element);
-        starter(element);
+        starts.push(starter(element));
       }
     }
+    return Promise.all(starts);
   },
   // Makes an element. Children that are strings stay text.
   make(tag, properties, ...children) {
