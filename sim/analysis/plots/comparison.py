@@ -207,10 +207,12 @@ def _panel(
             _dots(axes, runs, colour(index))
         summary = _summary(runs, y, keys)
         joined = numeric and not is_design(summary, keys) and summary["#x"].is_unique().all()
-        handle, slope = _line(axes, runs, summary, index, joined)
+        handle, slope = _line(axes, summary, index, joined)
         text = ", ".join(filter(None, [name, slope if log_x and log_y else ""]))
         if text and len(lines) <= MAX_NAMED:
             key[text] = handle
+        if log_y and (summary["low"] <= 0).any():
+            key["an interval that leaves the axis reaches 0"] = Line2D([], [], linestyle="")
     if drawn["#bound"].count():
         key["never got there: a lower bound"] = Line2D(
             [], [], color=INK, marker="^", mfc="none", ls=""
@@ -277,9 +279,7 @@ def _dots(axes: Axes, runs: pl.DataFrame, ink: str) -> None:
     axes.update_datalim(runs["#x", "#y"].to_numpy())
 
 
-def _line(
-    axes: Axes, runs: pl.DataFrame, summary: pl.DataFrame, index: int, joined: bool
-) -> tuple[Line2D, str]:
+def _line(axes: Axes, summary: pl.DataFrame, index: int, joined: bool) -> tuple[Line2D, str]:
     """Draw one series. Returns its handle, and its slope on logarithmic axes as text."""
     ink = colour(index)
     at, mean, low, high = (summary[name].to_numpy() for name in ("#x", "mean", "low", "high"))
@@ -291,8 +291,7 @@ def _line(
         axes.plot(at, least, color=ink, ls=":" if joined else "", lw=0.8)
         axes.plot(at[~whole], least[~whole], "^", color=ink, markersize=7, mfc="white")
         axes.plot(at[~whole], median[~whole], "_", color=ink, markersize=11, mew=1.5)
-    if axes.get_yscale() == "log":
-        low = np.maximum(low, runs["#y"].to_numpy().min() / 2)  # An interval may reach 0.
+    # On a logarithmic axis, an interval that reaches 0 runs off the lower edge.
     axes.vlines(at, low, high, color=ink, linewidth=1.2)
     fitted = whole & (at > 0) & (mean > 0)
     if len(np.unique(at[fitted])) < 2:

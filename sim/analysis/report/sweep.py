@@ -1,21 +1,31 @@
-"""The sections of a sweep's page. Figures are imported late, since the live page has none."""
+"""The sections of a sweep's page."""
 
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
 import polars as pl
 
 from sim.analysis.comparing.comparisons import measured
 from sim.analysis.comparing.intervals import means
 from sim.analysis.pages.page import Section
-from sim.analysis.plots.style import MAX_NAMED, caption
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.run_folder import Absent
 from sim.analysis.reading.selection import Selection
+from sim.analysis.report.conditions import (
+    NAME,
+    SCORES,
+    TIME,
+    Measure,
+    chief_measures,
+    varied,
+    what_was_varied,
+    with_names,
+)
+from sim.analysis.report.played import listing
+from sim.analysis.report.ranking import METHOD, verdict
 from sim.analysis.report.run import (
     available,
     dialect_sections,
@@ -23,208 +33,175 @@ from sim.analysis.report.run import (
     learner_tables,
     without_blanks,
 )
-from sim.metrics.curves import OBSERVED, main_measures
+from sim.analysis.report.sweep_charts import comparison_sections, dynamics_sections
+from sim.analysis.report.sweep_events import event_effects
 
 MAX_NOTES = 40
-MAX_TRACED, MAX_LINES = 300, 1000
-"""About how many runs the figure of the dynamics reads, and the most conditions that it shows."""
-NEIGHBOURS = {
-    "test.success": "test.success (neighbours)",
-    "train.success": "train.success (neighbours)",
-    "any_two.success": "success (any two agents)",
-}
+MAX_SEEDS, MAX_TRACEBACKS = 20, 10
+BEFORE_MESSAGE = r"(?s)^.*\n  File [^\n]*\n(    [^\n]*\n)*|^Traceback[^\n]*\n"
+"""All of a traceback but its last exception, whose message may have several lines."""
 
 
 def sweep_sections(runs: Selection) -> list[Section]:
     """The sections of a sweep's page."""
     table = equal_times.comparable(runs)
-    result, failures = headline(runs, table), list(failure_sections(runs, table))
-    finished, compared, rest = runs.finished(), list[Section](), list[Section]()
-    for found, part in ((compared, _comparison), (rest, _dynamics)) if finished.runs else ():
+    result = headline(runs, table)
+    sections = [replace(result, table=None), *failure_sections(runs, table)]
+    finished, done = runs.finished(), with_names(table, runs.keys).filter(status="finished")
+    if finished.runs:
+        sections += [*event_effects(finished, done), *comparison_sections(done, runs.keys)]
         with suppress(Absent):
-            found.extend(part(finished))
-    # A long table of conditions would push the figures that tell more out of sight.
-    leads = _is_map(table, runs.keys)
-    sections = (
-        [*failures, *compared, result, *rest] if leads else [result, *failures, *rest, *compared]
-    )
+            sections += dynamics_sections(finished, done)
+    text = "Each cell is the mean across the finished seeds, with its 95% interval."
+    sections.append(replace(result, title="Every condition", text=text, notes=()))
     if finished.runs and runs.keep == "all":
-        sections.extend(_example(finished))
-    every_run = without_blanks(runs.table().drop("error", "folder"))
-    return [*sections, Section("Every run", table=every_run, folded=True)]
+        sections += _example(finished, done)
+    return [*sections, _every_run(runs)]
 
 
 def headline(runs: Selection, table: pl.DataFrame) -> Section:
-    """How many runs are done, and each condition's means over those."""
+    """What was varied, how many runs are done, which condition leads, and each one's means."""
+    table = with_names(table, runs.keys)
     counts = Counter(dict(table.group_by("status", maintain_order=True).len().rows()))
-    text = f"{table.height:,} runs: " + ", ".join(f"{n:,} {name}" for name, n in counts.items())
+    tally = ", ".join(f"{n:,} {status}" for status, n in counts.items())
+    text = [f"{what_was_varied(table, runs.keys)} It has {table.height:,} runs: {tally}."]
     if not counts["finished"]:
-        return Section("Result", f"{text}.")
+        return Section("Result", text[0], _means(table, []))
     finished = runs.take((table["status"] == "finished").arg_true()).usable()
+    done = table.filter(status="finished")
+    if finished.keep == "all" and finished.runs[0].record.get("imported"):
+        text[0] += " Each condition is a recorded group. A game with a missing answer is lost."
+    if counts["failed"]:
+        failed = [f"“{name}”" for name in dict.fromkeys(table.filter(status="failed")[NAME])]
+        text[0] += f" Runs failed in {listing(failed)}, and are left out of every comparison."
+    if _size_differs(done, runs.keys):
+        text[0] += " The conditions also differ in their number of agents, which moves every score."
+    compared = done[NAME].n_unique() > 1
+    if counts["unfinished"]:
+        # The runs that end first are often those that agree fastest.
+        text.append("No condition is ranked until all runs have ended.")
+    for measure in [] if counts["unfinished"] else chief_measures(done):
+        if compared:
+            said = verdict(done, measure)
+        else:
+            row = means(done, measure.column).row(0, named=True)
+            said = f"“{done[NAME][0]}” has {measure.estimate(row) or 'no value'}."
+        text.append(f"On {measure.name}, {said} The measure is {measure.meaning}.")
+    text.append(f"Brackets hold 95% intervals across seeds. {METHOD if compared else ''}")
+    notes = _notices(finished)
+    if "train.success" not in table.columns:
+        notes.append(f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here.")
+    shown = _shown_measures(done, runs.keys)
+    cells, meanings = _means(table, shown), {m.name: m.meaning for m in shown if m.meaning}
+    return Section("Result", "\n\n".join(text), cells, notes=notes, definitions=meanings)
+
+
+def _notices(finished: Selection) -> list[str]:
     said = finished.notices().to_frame().explode("notices").drop_nulls()
     notices = Counter(dict(said.group_by("notices", maintain_order=True).len().rows()))
     notes = [
-        note if n == counts["finished"] else f"{note} ({n:,} of the runs)"
+        note if n == len(finished.runs) else f"{note} ({n:,} of the runs)"
         for note, n in notices.most_common(MAX_NOTES)
     ]
     if len(notices) > MAX_NOTES:
         notes.append(f"{len(notices) - MAX_NOTES:,} rarer notices are in the runs' summaries.")
-    if "train.success" not in table.columns:
-        notes.append(f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here.")
-    text += ". Each cell is the mean across the finished seeds, with its 95% interval."
-    if finished.keep == "all" and finished.runs[0].record.get("imported"):
-        text += " Each condition is a recorded group. A game with a missing answer counts as lost."
-    cells = _means(table.filter(status="finished"), runs.keys)
-    return Section("Result", text, cells, notes=notes)
+    return notes
 
 
-def _means(table: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    period = "test" if "test.success" in table.columns else "train"
-    hidden = (
-        "graph.",
-        "test.chance",
-        "any_two.",
-        "tested_on_seen_rows",
-        "train." if period == "test" else "test.",
+def _size_differs(done: pl.DataFrame, keys: list[str]) -> bool:
+    """Whether the conditions differ in size, and no key says so."""
+    return done["agents"].n_unique() > 1 and "topology.agents" not in keys
+
+
+def _means(table: pl.DataFrame, measures: list[Measure]) -> pl.DataFrame:
+    """A row for every condition, also for one with no finished run."""
+    is_done, done = pl.col("status") == "finished", table.filter(status="finished")
+    rows = table.group_by(NAME, maintain_order=True).agg(
+        pl.format("{} of {}", is_done.sum(), pl.len()).alias("runs finished")
     )
-    # Size moves every score, so it is shown wherever it differs and no key says so.
-    sized = table["agents"].n_unique() > 1 and "topology.agents" not in keys
-    names = [
-        name
-        for name in measured(table.drop(*keys, "seed", "time", *([] if sized else ["agents"])))
-        if name.endswith(".success")
-        or not (table[name].cast(pl.Float64) == 0).fill_null(False).all()
-        if not name.startswith(hidden) or name in ("train.lost", "any_two.success")
-    ]
-    names.sort(key=lambda name: (name != "consensus_game", not name.endswith(".success")))
-    names = list(dict.fromkeys([*_leading(table), *names]))
+    for measure in measures:
+        found = means(done, measure.column, NAME)
+        cells = pl.Series(measure.name, map(measure.estimate, found.rows(named=True)), pl.String)
+        rows = rows.join(found.select(NAME, cells), NAME, "left", maintain_order="left")
+    order = pl.exclude(NAME, "runs finished")
+    return rows.select(pl.col(NAME).alias("condition"), order, "runs finished")
+
+
+def _shown_measures(done: pl.DataFrame, keys: list[str]) -> list[Measure]:
+    """The chief measures, and then the other numbers that tell something."""
+    chief = chief_measures(done)
+    other = "train." if "test.success" in done else "test."
+    hidden = ("graph.", "test.chance", "any_two.", "tested_on_seen_rows", other)
+    dull = [*keys, "seed", "time", *(one.column for one in chief)]
+    dull += [] if _size_differs(done, keys) else ["agents"]
     # Runs that stop at consensus are as long as that took, or as they were allowed to be.
-    if "games" in names and ("consensus_game" in names or table["games"].n_unique() == 1):
-        names.remove("games")
-    if not any_two_differs(table) and "any_two.success" in names:
-        names.remove("any_two.success")
-    titles = NEIGHBOURS if "any_two.success" in names else {}
-    rows = table.group_by(keys, maintain_order=True).agg(seeds=pl.len())
-    for name in names:
-        cells = [_interval(name, row) for row in means(table, name, keys).rows(named=True)]
-        rows = rows.with_columns(pl.Series(titles.get(name, name), cells, pl.String))
-    return rows.drop("condition") if rows["condition"].n_unique() == 1 else rows
-
-
-def any_two_differs(table: pl.DataFrame) -> bool:
-    """Whether any run's success between any two agents is more than its test over again."""
-    return "any_two.success" in table and any(
-        table["any_two.success"].ne_missing(table["test.success"])
-    )
-
-
-def _interval(name: str, row: dict[str, Any]) -> str | None:
-    if row.get("censored"):
-        median = "" if row["median"] is None else f"; median {row['median']:,.0f}"
-        never = f"{row['censored']} of {row['runs']} never got there"
-        return f"at least {row['at_least']:,.0f} ({never}{median})"
-    if row["mean"] is None:
-        return None
-    style = ",.0f" if abs(row["mean"]) >= 1000 else ".4g"
-    style = ".1%" if name.endswith((".success", ".coherence", ".lost")) else style
-    text = f"{row['mean']:{style}}"
-    if row["low"] != row["high"]:
-        text += f" [{row['low']:{style}}, {row['high']:{style}}]"
-    return f"{text} (undefined in {row['missing']})" if row["missing"] else text
-
-
-def _name(row: dict[str, Any], keys: list[str]) -> str:
-    return caption({key: row[key] for key in [*keys, "seed"] if row[key] is not None})
+    dull += ["games"] if TIME in done or done["games"].n_unique() == 1 else []
+    rest = [
+        name
+        for name in measured(done)
+        if name not in dull and (name == "train.lost" or not name.startswith(hidden))
+        if not (done[name].cast(pl.Float64) == 0).fill_null(False).all()
+    ]
+    return [*chief, *(Measure(name, name, SCORES.get(name.partition(".")[2], "")) for name in rest)]
 
 
 def failure_sections(runs: Selection, table: pl.DataFrame) -> Iterator[Section]:
-    """The failed runs and a traceback, for each cause."""
-    cause = pl.col("error").str.strip_chars().str.split("\n").list.last().alias("cause")
-    failed = table.filter(status="failed").with_columns(cause)
-    for same in failed.partition_by("cause", maintain_order=True)[:10]:
-        names = [_name(row, runs.keys) for row in same.head(20).rows(named=True)]
-        text = "; ".join(names) + (f"; and {same.height - 20:,} more" if same.height > 20 else "")
-        yield Section(f"Failed: {same['cause'][0][:120]}", text, code=same["error"][0], folded=True)
-
-
-def _dynamics(finished: Selection) -> Iterator[Section]:
-    from sim.analysis.plots.dynamics import plot
-
-    assert finished.names is not None
-    conditions, seeds = finished.names.n_unique(finished.keys), finished.names["seed"]
-    if finished.keep == "summary" or conditions > MAX_LINES:
+    """Every distinct cause of failure with its runs, and a traceback of the first few."""
+    if "failed" not in table["status"]:
         return
-    text = "Each line is a mean across seeds."
-    if seeds.n_unique() > (most := max(MAX_TRACED // conditions, 1)):
-        finished = finished.take((seeds.rank("dense") <= most).arg_true())
-        text = f"Each line is a mean across the first {most:,} of the seeds: plot() draws them all."
-    if equal_times.paces_differ(finished):
-        text += (
-            " Events slow the games in some conditions, so these curves and the train scores"
-            " compare the runs at equal times."
-        )
-    yield Section("Dynamics", text, figures=[plot(finished)])
-
-
-def _comparison(finished: Selection) -> Iterator[Section]:
-    from sim.analysis.plots.comparison import plot_convergence, plot_means
-
-    table = finished.table()
-    varied = [key for key in finished.keys if table[key].n_unique() > 1]
-    if not varied:
-        return
-    numbers = [key for key in varied if table[key].dtype.is_numeric()]
-    period = "test" if "test.success" in table.columns else "train"
-    scores = [f"{period}.success", *(["any_two.success"] if any_two_differs(table) else [])]
-    scores = [name for name in scores if table[name].n_unique() > 1]
-    if period == "train" and equal_times.lacks_logs(finished):
-        scores = []
-    scores = [*_leading(table), *scores]
-    if _is_map(table, finished.keys):
-        if (times := table.get_column("consensus_game", default=None)) is not None:
-            scores.insert(
-                len(_leading(table)), "consensus" if times.has_nulls() else "consensus_game"
-            )
-        figures = [plot_means(finished, name) for name in scores]
-        if scores and len(numbers) == 2 == len(varied):
-            from sim.analysis.plots.phases import plot_phases
-
-            figures.insert(0, plot_phases(finished, scores[0]))
-    else:
-        x = next(iter(numbers), None)
-        figures = [plot_means(finished, name, x) for name in scores]
-        timed = "consensus_game" in table.columns or finished.keep == "all"
-        if timed and (x or "settled" in table["ended"]):
-            figures.append(plot_convergence(finished, x or varied[0]))
-    if figures:
-        text = "Large dots are means, with their 95% intervals. Any small ones are runs."
-        yield Section("Conditions compared", text, figures=figures)
-
-
-def _leading(table: pl.DataFrame) -> list[str]:
-    """The columns of the learners' main measures."""
-    names = (OBSERVED + name for name in main_measures(table))
-    return [name for name in names if name in table and table[name].count()]
-
-
-def _is_map(table: pl.DataFrame, keys: list[str]) -> bool:
-    """Whether the sweep maps its settings at more points than a legend or a reader could list."""
-    from sim.analysis.plots.comparison import is_design
-
-    settings = [key for key in keys if key != "condition"]
-    return bool(settings) and (is_design(table, keys) or table[settings].n_unique() > MAX_NAMED)
-
-
-def _example(finished: Selection) -> Iterator[Section]:
-    """The languages, the dialects and the learner's tables of the first condition that has any."""
-    assert finished.names is not None
-    firsts = finished.names.with_row_index("#run").unique(
-        finished.keys, keep="first", maintain_order=True
+    cause = pl.col("error").str.replace(BEFORE_MESSAGE, "").str.strip_chars().alias("cause")
+    failed = with_names(table, runs.keys).filter(status="failed").with_columns(cause)
+    causes = failed.group_by("cause", pl.col(NAME).alias("condition"), maintain_order=True).agg(
+        runs=pl.len(),
+        seeds=pl.col("seed").head(MAX_SEEDS).cast(pl.String).str.join(", ")
+        + pl.when(pl.len() > MAX_SEEDS).then(pl.lit(", …")).otherwise(pl.lit("")),
     )
-    named = [(row, finished.runs[row["#run"]]) for row in firsts.rows(named=True)]
+    yield Section("Failures", "Each cause, with the conditions that it hit.", causes)
+    firsts = failed.unique("cause", keep="first", maintain_order=True).head(MAX_TRACEBACKS)
+    for cause, name, seed, error in firsts["cause", NAME, "seed", "error"].iter_rows():
+        yield Section(f"Failed: {cause[:120]}", f"In {name}, seed {seed}.", code=error, folded=True)
+
+
+def _every_run(runs: Selection) -> Section:
+    """Each run's row, which leads to its folder or to the call that plays it again."""
+    table = with_names(runs.table(), runs.keys).drop(NAME)
+    settings = varied(table, runs.keys) or runs.keys
+    measures = chief_measures(table)
+    if runs.keep == "all":
+        text = "A run's seed leads to its folder, of which koinesim report writes a page."
+        within = [run.folder.relative_to(runs.folder).as_posix() for run in runs.runs]
+        table = table.with_columns(pl.Series("folder", within), pl.Series("#link", within))
+    else:
+        text = (
+            "This sweep kept no folder for each run. A row's details have the call that plays it "
+            "again in full, where study is the Results of this sweep's folder."
+        )
+        points = table.select(settings).unique(maintain_order=True)
+        chosen = pl.Series("replay", list(map(repr, points.rows(named=True))), pl.String)
+        table = table.join(
+            points.with_columns(chosen), settings, nulls_equal=True, maintain_order="left"
+        ).with_columns(
+            replay=pl.format("replay(study.one({}, seed={}), 'again')", "replay", "seed")
+        )
+    first = [*settings, "seed", *(one.column for one in measures), "status"]
+    table = without_blanks(table.select(*first, *(n for n in table.columns if n not in first)))
+    return Section(
+        "Every run",
+        text,
+        table,
+        folded=True,
+        definitions={one.column: one.meaning for one in measures if one.column in table},
+        links={"seed": "#link"} if runs.keep == "all" else {},
+        details=[name for name in table.columns if name not in (*first, "#link")],
+    )
+
+
+def _example(finished: Selection, done: pl.DataFrame) -> Iterator[Section]:
+    """The languages, the dialects and the learner's tables of the first condition that has any."""
+    firsts = done.select(NAME, "seed").with_row_index().filter(pl.col(NAME).is_first_distinct())
     for part, most in ((language_sections, 1), (dialect_sections, 1), (learner_tables, None)):
-        for row, run in named:
-            if sections := list(islice(available(run, [part]), most)):
-                where = f"in one run: {_name(row, finished.keys)}"
+        for row, name, seed in firsts.iter_rows():
+            if sections := list(islice(available(finished.runs[row], [part]), most)):
+                where = f"in one run: {name}, seed {seed}"
                 yield from (replace(one, title=f"{one.title} {where}") for one in sections)
                 break

@@ -73,7 +73,10 @@ koinesim.starters[".table"] = async (element) => {
     if (by) {
       const values = by.number ? data[by.place].map(number) : data[by.place];
       const blank = (row) => values[row] === null || Number.isNaN(values[row]);
-      const compare = by.number ? (a, b) => (a > b) - (a < b) : new Intl.Collator("en", { numeric: true }).compare;
+      // Text that starts with a number, such as a mean with its interval, goes by that number.
+      const lead = (text) => parseFloat(text.replaceAll(",", ""));
+      const words = new Intl.Collator("en", { numeric: true }).compare;
+      const compare = by.number ? (a, b) => (a > b) - (a < b) : (a, b) => lead(a) - lead(b) || words(a, b);
       rows.sort((a, b) => blank(a) - blank(b) || (blank(a) ? 0 : view.sign * compare(values[a], values[b])));
     }
     heads.forEach((head, at) => (head.ariaSort = at !== view.by ? null : view.sign > 0 ? "ascending" : "descending"));
