@@ -105,7 +105,7 @@ def measure(run: RunFolder, episode: Episode, hit: Integers | None) -> dict[str,
 
     won = {group: sides(group, pl.col("won"), heard) for group in blocks}
     found = {group: levels(*won[group], run.window) for group in blocks}
-    if "hit" in found and not won["hit"][0]["counted"].sum():
+    if "hit" in found and found["hit"].before is None:
         # Newcomers have no level before, and are held against that of the society they join.
         joined = levels(won["all"][0], won["hit"][1], run.window)
         found["hit"] = joined._replace(before=None, still_lower=False)
@@ -155,7 +155,9 @@ def _stored(run: RunFolder, episode: Episode) -> dict[str, pl.DataFrame]:
     """The counts of a run without a log, from those windows of its curves that do not overlap."""
     window, game = run.window, pl.col("game")
     curves = run.curves().with_columns(first=(game - window).clip(0))
-    after = curves.filter(pl.col("first") >= episode.start, game <= episode.stop)
+    after = curves.filter(game > episode.start, game <= episode.stop)
+    # The first window may reach a little before the event, so that a brief dip is not missed.
+    after = after.slice(max(int((after["first"] <= episode.start).sum()) - 1, 0))
     history = max(episode.previous, episode.calm - window)
     before = curves.filter(pl.col("first") >= history, game <= episode.start)
     rows, edge = [], episode.start
@@ -163,10 +165,12 @@ def _stored(run: RunFolder, episode: Episode) -> dict[str, pl.DataFrame]:
         if row["game"] <= edge:
             rows, edge = [row, *rows], row["first"]
     for row in after.iter_rows(named=True):
-        if not rows or row["first"] >= rows[-1]["game"]:
+        if not rows or rows[-1]["game"] <= max(row["first"], episode.start):
             rows.append(row)
     played = game - pl.col("first")
     dropped = (played * pl.col("lost")).fill_null(0).round()
     won = ((played - dropped) * pl.col("success")).fill_null(0).round()
     blocks = pl.DataFrame(rows, schema=curves.schema)
-    return {"all": blocks.select("first", stop=game, played=played, dropped=dropped, won=won)}
+    first = pl.when(game > episode.start).then(pl.col("first").clip(episode.start))
+    blocks = blocks.with_columns(since=first.otherwise("first"))
+    return {"all": blocks.select(first="since", stop=game, played=played, dropped=dropped, won=won)}

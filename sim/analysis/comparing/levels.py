@@ -11,6 +11,8 @@ from sim.core.arrays import Floats
 
 MIN_GAMES, ENOUGH_GAMES = 20, 100
 """Fewer games than the first give no level. A window with fewer than the second is widened."""
+MIN_BLOCKS = 20
+"""Among fewer, the bends of learning and of the dip itself would pass for scatter."""
 
 
 class Levels(NamedTuple):
@@ -74,9 +76,19 @@ def _merged(blocks: pl.DataFrame) -> pl.DataFrame:
 
 
 def _last(blocks: pl.DataFrame, window: int) -> pl.DataFrame:
-    """The blocks of the last window, and as many more as make `ENOUGH_GAMES`."""
+    """The blocks of the last window, and as many more as make `ENOUGH_GAMES`.
+
+    The mean of a rate that is changing fast lags it, so then only the later blocks count.
+    """
     behind = pl.col("counted").cum_sum(reverse=True) - pl.col("counted")
-    return blocks.filter((pl.col("first") >= pl.max("stop") - window) | (behind < ENOUGH_GAMES))
+    last = blocks.filter((pl.col("first") >= pl.max("stop") - window) | (behind < ENOUGH_GAMES))
+    while (half := last.height // 2) and (games := last[half:]["counted"].sum()) >= ENOUGH_GAMES:
+        whole = _rate(last)
+        variance = whole * (1 - whole) * (1 / float(games) - 1 / float(last["counted"].sum()))
+        if abs(_rate(last[half:]) - whole) <= RESOLUTION * np.sqrt(variance):
+            break
+        last = last[half:]
+    return last
 
 
 def _rates(blocks: pl.DataFrame) -> tuple[Floats, Floats]:
@@ -93,7 +105,8 @@ def _gaps(earlier: pl.DataFrame, last: pl.DataFrame, later: pl.DataFrame) -> Gap
     variances = np.maximum(between * (1 - between), before * (1 - before))
     rates, counted = _rates(pl.concat([earlier, later]))
     noise = (rates * (1 - rates) + 1 / counted) / counted
-    variances *= excess_scatter(np.diff(rates, 2), noise[:-2] + 4 * noise[1:-1] + noise[2:])
+    if len(rates) >= MIN_BLOCKS:
+        variances *= excess_scatter(np.diff(rates, 2), noise[:-2] + 4 * noise[1:-1] + noise[2:])
     # However many games follow, the level before stays as uncertain as it was.
     drift = variances / float(last["counted"].sum())
     steps = MIN_GAMES * np.arange(1.0, len(values) + 1)

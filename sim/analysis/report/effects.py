@@ -15,6 +15,7 @@ from sim.metrics.curves import main_measures
 
 MAX_TOLD, MAX_MEASURED = 12, 60
 """How many episodes get a paragraph, and how many get rows in the table."""
+MAX_LABELS = 8
 DEEDS = {
     "sensor-failure": "made sensors fail in {}",
     "sensor-repair": "repaired sensors of {}",
@@ -100,7 +101,8 @@ def _deed(run: RunFolder, episode: Episode, agents: pl.DataFrame) -> str:
         return f"{when}, {name} fired for the first of {firings.height:,} times, up to game " + (
             f"{last:,}." if ids.is_empty() else f"{last:,}. In all it {deed}."
         )
-    detail = f" ({first['detail']})" if first["detail"] and kind not in SELF_EVIDENT else ""
+    joint = " to the word " if kind == "commit" else "; " if ":" in str(first["detail"]) else ": "
+    detail = joint + first["detail"] if first["detail"] and kind not in SELF_EVIDENT else ""
     lasted = "" if episode.ended is None else f" It lasted until game {episode.ended:,}."
     return f"{when}, {name} {deed}{detail}.{lasted}"
 
@@ -118,18 +120,20 @@ def _trigger(run: RunFolder, fired: dict[str, Any]) -> dict[str, Any] | None:
 
 
 def _whom(agents: pl.DataFrame, ids: pl.Series, game: int) -> str:
-    """Such as "all 20 agents", or "2 of the 20 agents (3 and 7)"."""
+    """Such as "all 20 agents", or "2 of the 20 agents (labelled 3 and 7)"."""
     present = agents.filter(_present(agents, game))
     hit = agents.filter(pl.col("agent").is_in(ids.implode()))
     if not hit["agent"].is_in(present["agent"].implode()).all():
         return counted(hit.height, "agent")
     if hit.height == present.height:
         return f"all {counted(hit.height, 'agent')}"
-    text = f"{hit.height:,} of the {present.height:,} agents"
-    homes = hit["community"].unique()
+    about, homes = [], hit["community"].unique()
     if len(homes) == 1 and homes[0] is not None and present["community"].n_unique() > 1:
-        text += f", from community {homes[0]}"
-    return f"{text}, labelled {listing(hit['label'].to_list())}" if 0 < hit.height <= 8 else text
+        about.append(f"from community {homes[0]}")
+    if 0 < hit.height <= MAX_LABELS:
+        about.append(f"labelled {listing(hit['label'].to_list())}")
+    text = f"{hit.height:,} of the {present.height:,} agents"
+    return f"{text} ({', '.join(about)})" if about else text
 
 
 def _cells(own: Levels) -> list[str | None]:
@@ -159,7 +163,7 @@ def _outcome(run: RunFolder, episode: Episode, measured: dict[str, Levels]) -> I
             before, after = known[name].gather(at)
             yield f"The measure {name} was {before:,.4g} before, and {after:,.4g} {by}."
     if episode.firings["kind", "phase"].row(0) in (("split", "start"), ("cut-edges", "start")):
-        yield "This is between agents who still met: those who were parted may have drifted apart."
+        yield "Success is between agents who still met, and does not show if others drifted apart."
     if episode.others:
         names = listing([f"“{name}”" for name in episode.others])
         yield f"These games were also affected by {names}, so the effects cannot be told apart."
@@ -174,6 +178,6 @@ def _course(own: Levels, by: str) -> str:
             return f"success was {after} {by}. Too few games came before to tell whether it fell"
         return f"success was {before} before and {after} {by}, with no dip beyond chance"
     first, stop = own.lowest_games
-    fell = "was as low as" if own.before is None else f"fell from {before} to"
+    fell = "had a low of" if own.before is None else f"fell from {before} to a low of"
     ending = f"was still lower {by}, at {after}" if own.still_lower else f"was {after} {by}"
-    return f"success {fell} {lowest} in games {first:,} to {stop:,}, and {ending}"
+    return f"success {fell} {lowest} (games {first:,} to {stop:,}), and {ending}"

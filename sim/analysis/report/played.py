@@ -37,7 +37,7 @@ SOCIETIES = {
 }
 ENDINGS = {
     "stop": " Its stopping rule ended the run.",
-    "settled": " The run ended when the learner had settled.",
+    "settled": " The run ended once nothing more could change.",
     "no-encounters": " The run ended early, because no two agents could meet.",
 }
 
@@ -74,8 +74,11 @@ def what_was_played(run: RunFolder) -> str:
         sentences.append(f"The run forks {parent['folder']} at game {parent['game']:,}.")
         if not run.record.get("from_start", True):
             sentences.append("What follows holds from that game on.")
-    parts = [_game(settings), *(part(run, settings) for part in (_world, _society, _channel))]
-    return " ".join([*sentences, *(sentence for part in parts for sentence in part)])
+    if "learner" in settings:
+        sentences += _game(settings)
+        for part in (_world, _society, _channel):
+            sentences += part(run, settings)
+    return " ".join(sentences)
 
 
 def how_it_ended(run: RunFolder) -> str:
@@ -85,7 +88,7 @@ def how_it_ended(run: RunFolder) -> str:
     if summary["ended"] == "stop" and stop:
         text = f" Its stopping rule ended the run: {rule(stop)}."
     if summary.get("consensus_game") is not None:
-        text += f" The agents reached consensus after {summary['consensus_game']:,} games."
+        text = f"The agents reached consensus after {summary['consensus_game']:,} games.{text}"
     elif "consensus_game" in summary:
         text += " The agents were not in consensus at the end."
     if (success := summary["train"]["success"]) is not None and not run.settled:
@@ -126,7 +129,7 @@ def _game(settings: Settings) -> Iterator[str]:
     else:
         yield f"The learner was “{known.kind}”. {str(known.__doc__).splitlines()[0]}"
     if groups := settings.get("learner_groups"):
-        yield f"{counted(len(groups), 'group')} of agents had a learner of their own."
+        yield f"{counted(len(groups), 'group')} of agents learnt by other rules or settings."
     if settings.get("bystanders"):
         yield "Bystanders overheard the games."
 

@@ -10,9 +10,9 @@ import polars as pl
 from sim.analysis.comparing.mean_curves import telling
 from sim.analysis.language import compositionality, dialects, languages
 from sim.analysis.pages.animation import animate, follows_dialects
-from sim.analysis.pages.line_chart import Line, LineChart, Panel
+from sim.analysis.pages.charts import Lines
 from sim.analysis.pages.page import Section, cell
-from sim.analysis.plots.main_words import rivals
+from sim.analysis.plots.main_words import rivals, word_colours
 from sim.analysis.plots.style import colour, named
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import Selection, flatten
@@ -35,7 +35,7 @@ MEASURES = {
     "word as the speaker.",
     "inventory": "Inventory is the mean number of distinct words in an agent's last {turns:,} "
     "turns as speaker.",
-    "lost": "A game is lost if one of its messages never arrives.",
+    "lost": "A game is lost if it breaks off, as when a message never arrives.",
     "chance": "Chance is the success of a listener who guesses.",
     "total_words": "Total words counts the words that all agents hold, each copy separately.",
     "distinct_words": "Distinct words counts the different words that anyone holds.",
@@ -64,16 +64,14 @@ ENGINE_KEYS = (
     "notices",
     "main_measures",
     "consensus_game",
-    "divergence",
 )
 """The keys of a summary that other sections tell. Any other is the learner's."""
 ENGINE_TABLES = (
     *("agents", "communities", "graph", "graph_changes", "events", "moves", "evaluations"),
-    *("space", "next_moves", "courses", "founders", "lexicons", "concepts"),
+    *("space", "next_moves", "courses", "founders", "lexicons"),
     *("sensors", "unsensed", "words", "curves", "recent", "observations"),
 )
 """The tables that are written for the analysis to read. Any other is the learner's own."""
-LEARNER_KEYS = ("learner", "learner_groups")
 FIRST_ROWS = 50
 Part = Callable[[RunFolder], Iterator[Section]]
 
@@ -113,16 +111,21 @@ def without_blanks(table: pl.DataFrame) -> pl.DataFrame:
 
 def _learner_summary(run: RunFolder) -> Iterator[Section]:
     own = flatten({key: value for key, value in run.summary().items() if key not in ENGINE_KEYS})
-    named_values = ((key.removeprefix(OBSERVED), value) for key, value in own.items())
-    if rows := [(key, cell(value, key)) for key, value in named_values if value is not None]:
+    rows = [
+        (key.removeprefix(OBSERVED), cell(value, key))
+        for key, value in own.items()
+        if value is not None and not key.startswith("divergence.")  # "Languages" has those.
+    ]
+    if rows:
         table = pl.DataFrame(rows, ["measure", "at the end"], orient="row")
         yield Section("From the learner", "Measures that this learner defines.", table, folded=True)
 
 
 def learner_tables(run: RunFolder) -> Iterator[Section]:
     """The first rows of each table that a user's learner supplied."""
-    if "$code" not in json.dumps([run.record["scenario"].get(key) for key in LEARNER_KEYS]):
-        return
+    learners = [run.record["scenario"].get(key) for key in ("learner", "learner_groups")]
+    if learners[0] and "$code" not in json.dumps(learners):
+        return  # Those of the built-in learners are for the analysis to read.
     for name in run.table_names():
         if name not in ENGINE_TABLES:
             rows = run.query(name, lambda table: table.select(pl.len())).item()
@@ -150,7 +153,7 @@ def run_headline(run: RunFolder) -> Section:
     test = "held-out test" if run.has("sensors") else "test"
     test = "test on seen rows" if summary.get("tested_on_seen_rows") else test
     periods = {
-        "training, had it gone on" if run.settled else last: summary["train"],
+        "training, had it gone on to its planned end" if run.settled else last: summary["train"],
         f"{test}, between neighbours" if any_two else test: summary.get("test"),
         f"{test}, between any two agents": any_two,
     }
@@ -180,18 +183,23 @@ def _definitions(run: RunFolder, names: Sequence[str]) -> str:
 def _dynamics(run: RunFolder) -> Iterator[Section]:
     curves, summary = run.curves().filter(pl.col("game") <= run.last_change), run.summary()
     shown = telling(curves.drop("game", "time").max().row(0, named=True), main_measures(summary))
-    lines = {
-        name: Line(named(name), colour(index), curves["game"], curves[name])
-        for index, name in enumerate(shown)
-    }
     own = [name for name in shown if name in summary.get("observed", ())]
-    panels = [Panel([lines.pop(name)], rates=False) for name in own]
-    panels.append(Panel([line for name, line in lines.items() if name in RATES]))
-    if counts := [line for name, line in lines.items() if name not in RATES]:
-        panels.append(Panel(counts, rates=False))
-    chart = LineChart(panels, int(curves["game"].to_numpy().max(initial=0)), run.perturbations())
+    rates = [name for name in shown if name in RATES]
+    counts = [name for name in shown if name not in own + rates]
+    colours = {named(name): colour(index) for index, name in enumerate(shown)}
+    lines = {
+        name: curves.select(name=pl.lit(named(name)), x="game", y=pl.col(name).cast(pl.Float64))
+        for name in shown
+    }
+    # Rates share an axis. Any other measure has its own scale.
+    charts = [
+        Lines(frame, colours=colours, rates=names is rates, events=run.perturbations())
+        for names in (*([name] for name in own), rates, *([name] for name in counts))
+        if names and (frame := pl.concat(lines[name] for name in names))["y"].count()
+    ]
     text = f"Each rate covers the last {run.window:,} games. {_definitions(run, shown)}"
-    yield Section("Dynamics", text, figures=[chart])
+    if charts:
+        yield Section("Dynamics", text, figures=charts)
 
 
 def language_sections(run: RunFolder) -> Iterator[Section]:
@@ -271,15 +279,15 @@ def _competition(run: RunFolder) -> Iterator[Section]:
     if not run.keeps_log or run.founders > MAX_RIVALS:
         return
     shares = rivals(run)
-    lines = [
-        Line(own["form"][0], colour(index), own["game"], own["share"])
-        for index, own in enumerate(shares.partition_by("form"))
-    ]
     first, last = shares["game"][0], shares["game"][-1]
-    chart = LineChart(
-        [Panel(lines, fitted=True)], last, run.perturbations(), first if last > 100 * first else 0
+    chart = Lines(
+        shares.select(name="form", x="game", y="share"),
+        colours=word_colours(run),
+        fitted=True,
+        events=run.perturbations(),
+        log_from=first if last > 100 * first else 0,
     )
-    text = "The share of speech of the words said most at the end, and of those that rose and fell."
+    text = "How much of all speech each word had: those said most at the end, and those that fell."
     yield Section("Competition between words", text, figures=[chart])
 
 

@@ -54,5 +54,11 @@ def test_a_fall_that_lasts_is_still_there_at_the_end(seed):
     assert found.still_lower
 
 
+def test_the_level_before_does_not_lag_a_steep_rise():
+    found = measured(np.where(GAMES < EVENT - 500, 0.2, 0.8), 0)
+    assert found.before == pytest.approx(0.8, abs=0.06)
+    assert found.lowest is None
+
+
 def test_a_handful_of_games_gives_no_level():
     assert measured(0.5, 0, share=0.0005) == Levels()

@@ -53,7 +53,7 @@ def test_a_turnover_is_measured_among_its_newcomers_and_overall(tmp_path):
     text, (hit, everyone) = effects(folder)
     assert "once success had been at least 1 for 2,000 games" in text
     assert "replaced 8 of the 40 agents" in text
-    spans = re.findall(r"in games (\d+) to (\d+)", text.replace(",", ""))
+    spans = re.findall(r"\(games (\d+) to (\d+)", text.replace(",", ""))
     games = results.games().collect()
     newcomers = games.filter(pl.max_horizontal("speaker", "listener") >= 40)
     for row, own, span in zip((hit, everyone), (newcomers, games), spans, strict=True):
@@ -71,6 +71,15 @@ def test_a_lasting_loss_is_told_at_both_ends_and_is_no_dip_in_success(tmp_path, 
     ]
     peak = re.search(r"were 0% before, rose to (\d+)%", text)
     assert int(peak[1]) / 100 == pytest.approx(1 - 0.8**3, abs=0.06)
+
+
+def test_a_run_without_a_log_shows_a_dip_in_its_curve(tmp_path):
+    turnover = Turnover(at_game=6321, who=Who(count=20))
+    results, folder = naming(tmp_path, turnover, keep_log=False, games=9000)
+    ((*_, before, lowest, after),) = effects(folder)[1]
+    truth = results.curves().filter(pl.col("game") > 6321)["success"].min()
+    assert (before, after) == ("100%", "100%")
+    assert int(lowest[:-1]) / 100 == pytest.approx(truth, abs=0.02)
 
 
 def test_repeats_are_one_paragraph_and_overlapping_events_are_named(tmp_path):
