@@ -156,7 +156,7 @@ def test_the_tiniest_runs_have_reports(tmp_path, games):
 def test_a_condensed_run_has_a_report(tmp_path):
     folder = make_run(tmp_path / "r", random_games(1, 50))
     condense(folder)
-    assert "polyline" in Page(Results(folder).report()).tags
+    assert "communicative success" in Page(Results(folder).report()).text
 
 
 def test_a_sweeps_report_shows_its_failures(tmp_path):
