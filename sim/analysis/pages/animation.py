@@ -24,6 +24,8 @@ from sim.errors import InputError
 FRAMES, MAX_FRAMES, FRAMES_PER_SECOND = 40, 1000, 6
 RECENT_GAMES, UNDERSTOOD = 100, 0.8
 """Agents share one word only if this share of so many games before a frame succeeded."""
+GREYS = {"success": "#222222", "coherence": "#AAAAAA"}
+"""For the curves, since colours stand for words or dialects."""
 IMAGE = "href", "x", "y", "width", "height"
 
 
@@ -85,7 +87,7 @@ class Animation:
         return [f"{count:,} {self.by}{'' if count == 1 else 's'}{then}"] if count else []
 
     def _doubt(self, moment: Snapshot) -> list[str] | None:
-        """What to say in place of "1 word", unless that word is everyone's and is understood.
+        """What to say in place of "1 word", unless most agents use it and are understood.
 
         Agents at chance can all say the same word most often, or say it of everything.
         """
@@ -94,10 +96,11 @@ class Animation:
             return None
         recent = log.between(["outcome"], max(moment.game - RECENT_GAMES, 0), moment.game)
         won = (recent.filter(pl.col("outcome") != "lost")["outcome"] == "success").to_numpy()
-        if len(won) and won.mean() < UNDERSTOOD:
+        if len(won) < RECENT_GAMES / 5:
+            return []
+        if won.mean() < UNDERSTOOD:
             return [f"{won.sum()} of the last {len(won)} games won"]
-        silent = (moment.groups[moment.present] < 0).mean()
-        return None if len(won) >= RECENT_GAMES / 5 and silent <= 0.5 else []
+        return [] if (moment.groups[moment.present] < 0).mean() > 0.5 else None
 
     def save(self, path: str | Path, *, fps: float = FRAMES_PER_SECOND, dpi: int = 100) -> Path:
         """Write a `.gif`, an `.mp4` (which needs ffmpeg) or an `.html` page. Returns its path.
@@ -157,7 +160,7 @@ class Animation:
                 "colours": society.palette.colours,
                 "fps": FRAMES_PER_SECOND,
             },
-            chart=Lines(lines, events=self.run.perturbations(), end=end, height=100),
+            chart=Lines(lines, colours=GREYS, events=self.run.perturbations(), end=end, height=100),
         )
 
     def _painting(self, moment: Snapshot) -> tuple[object, ...]:
@@ -216,6 +219,8 @@ def animate(
         society = colourings.by_dialect(run, measured, clock)
         return Animation(run, society, by, "the dialect, as last measured", measured_at)
     society, meaning = colourings.by_word(run, clock, about)
+    if isinstance(wanted, int):
+        society = society.without_repeats({end, *run.perturbations()["game"]})
     return Animation(run, society, by, meaning)
 
 

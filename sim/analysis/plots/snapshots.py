@@ -1,8 +1,9 @@
 """A society at several moments, ready to draw: who is where, in which colour, with which edges."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -88,6 +89,19 @@ class Snapshots:
         """The rows that this picture shows as dots."""
         rows = moment.present[self.dots[moment.present]]
         return np.asarray(rows[np.isfinite(moment.places[rows, 0])])
+
+    def without_repeats(self, kept: Collection[int]) -> "Snapshots":
+        """Drop each picture that looks like the one before, unless its game is to be `kept`."""
+        changed = [
+            now
+            for before, now in pairwise(self.moments)
+            if now.game in kept
+            or not all(
+                np.array_equal(getattr(before, part), getattr(now, part), equal_nan=True)
+                for part in ("shown", "present", "places", "edges")
+            )
+        ]
+        return replace(self, moments=[self.moments[0], *changed])
 
     @property
     def frame(self) -> pl.DataFrame:

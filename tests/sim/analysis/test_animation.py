@@ -1,5 +1,6 @@
 """What an animation shows, on made logs."""
 
+import re
 import shutil
 
 import numpy as np
@@ -8,9 +9,12 @@ import pytest
 from made_folders import add_evaluation, add_labels, add_words, everyone_plays, games_of, make_run
 from PIL import Image
 
+from learning import Naming
+from sim import Scenario, run
 from sim.analysis import Results
 from sim.analysis.plots.positions import lay_out, strongest
 from sim.errors import InputError
+from topology import Ring
 
 
 @pytest.fixture
@@ -64,6 +68,14 @@ def test_frames_stand_at_events_and_where_words_change(tmp_path):
     assert animation.captions[1] == "Game 500 · 1 word · split"
 
 
+def test_no_frame_repeats_the_one_before(tmp_path):
+    """Games fail throughout, but both agents have said their only word by game 2."""
+    games = games_of(speaker=[0, 1] * 100, word=[3, 4] * 100, outcome=["unknown-word"] * 200)
+    moments = Results(make_run(tmp_path / "r", games, agents=2)).animate().society.moments
+    assert len(moments) <= 4
+    assert (moments[0].game, moments[-1].game) == (0, 200)
+
+
 def test_one_word_for_everything_at_chance_is_not_called_one_word(tmp_path):
     games = games_of(
         speaker=[0, 1] * 150,
@@ -84,6 +96,16 @@ def test_a_word_has_the_colour_of_its_line_in_the_competition(naming):
         legend = naming.animate(frames=frames).society.palette.legend
         legend.pop("no word used yet", None)
         assert legend.items() <= drawn.items()
+
+
+def test_a_word_has_one_colour_on_the_whole_page(tmp_path):
+    scenario = Scenario(topology=Ring(agents=30), learner=Naming(), games=2000, test_games=0)
+    results = run(scenario, tmp_path / "r")
+    page = (tmp_path / "r" / "report.html").read_text("utf-8")
+    keys = re.findall(r'<i style="background: (#\w+)"></i>([^<]+)', page)
+    keys = [key for key in keys if key[1] in results.words()["form"]]
+    inks, forms = zip(*keys, strict=True)
+    assert len(set(keys)) == len(set(inks)) == len(set(forms)) < len(keys)
 
 
 def test_with_a_world_the_words_for_one_meaning_are_followed(tmp_path):
