@@ -1,20 +1,15 @@
-"""Time and peak memory of curves over a long log, and what the report adds to the wine run.
-
-    python benchmarks/analysis.py [--games 100000000] [--agents 10 10000]
+"""Time and peak memory of curves over a long log, of a run's report and of a large sweep's.
 
 Each measurement runs in a fresh process on one core, so that peaks and imports are its own.
 """
 
-import argparse
 import json
-import os
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import cache, partial
 from pathlib import Path
+
+from measuring import apart, main, peak_megabytes, table
 
 PART = 262_144
 
@@ -58,60 +53,54 @@ def write_log(folder, games, agents):
     )
 
 
-def measure(task, folder):
-    """CPU seconds and peak megabytes of one task on a run folder."""
+def play_wine(folder, games):
+    from sim import Scenario, Table, dataset, run
+
+    wine = Table(path=dataset("wine"), drop=["quality"])
+    run(Scenario(world=wine, games=games), folder, report=False)
+
+
+def play_sweep(folder, runs):
+    from learning import Naming
+    from sim import Scenario, sweep
+
+    group = Scenario(learner=Naming(), games=100_000, test_games=0)
+    vary = {"topology.agents": list(range(10, 30, 2))}
+    sweep(group, folder, seeds=runs // 10, vary=vary, keep="summary", jobs=1, report=False)
+
+
+def measure(folder, method, *arguments):
+    """The CPU-seconds and peak megabytes of one call on a folder's results."""
     from sim.analysis import Results
-    from sim.metrics.log import LogReader, read
-    from sim.metrics.scores import Speakers, closing_scores
 
     start = time.process_time()
-    if task == "closing scores":
-        log, agents = LogReader(folder, trusted=True), read(folder / "agents.parquet")
-        closing_scores(log, 1000, 1000, Speakers.of(agents, log.end, log.end))
-    else:
-        getattr(Results(folder), task)()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.process_time() - start, peak / (2**20 if sys.platform == "darwin" else 2**10)
+    getattr(Results(folder), method)(*arguments)
+    return [f"{time.process_time() - start:.2f}", f"{peak_megabytes():,.0f}"]
 
 
-def play_wine(folder):
-    from sim import MissingData, Scenario, Table, dataset, run
+def costs(options):
+    games, wine, runs = (round(size * options.scale) for size in (10**7, 10**6, 10**5))
+    with tempfile.TemporaryDirectory() as scratch:
 
-    try:
-        run(Scenario(world=Table(path=dataset("wine"), drop=["quality"])), folder, report=False)
-    except MissingData as error:
-        return str(error)
+        @cache
+        def made(write, *sizes):
+            folder = Path(tempfile.mkdtemp(dir=scratch), "results")
+            apart(write, folder, *sizes)
+            return folder
 
+        def cells(source, *call):
+            return apart(measure, made(*source), *call)
 
-def apart(function, *arguments):
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def show(what, task, folder):
-    seconds, peak = apart(measure, task, folder)
-    print(f"{what}, {task}: {seconds:.2f} CPU-seconds, peak {peak:,.0f} MB", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--games", type=int, default=100_000_000)
-    parser.add_argument("--agents", type=int, nargs="+", default=[10, 10_000])
-    options = parser.parse_args()
-    os.environ.setdefault("POLARS_MAX_THREADS", "1")
-    for agents in options.agents:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary) / "log"
-            apart(write_log, folder, options.games, agents)
-            for task in ("curves", "closing scores"):
-                show(f"{options.games:,} games of {agents:,} agents", task, folder)
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary) / "wine"
-        if missing := apart(play_wine, folder):
-            print(f"The wine report is skipped. {missing}")
-        else:
-            show("wine", "report", folder)
+        tasks = {
+            f"`curves` over {games:,} games of 10 agents": ((write_log, games, 10), "curves"),
+            "The same of 10,000 agents": ((write_log, games, 10_000), "curves"),
+            f"The report of {wine:,} grounded games on wine": ((play_wine, wine), "report"),
+            f"`means` of {runs:,} light runs": ((play_sweep, runs), "means", "consensus_game"),
+            "The report of those runs": ((play_sweep, runs), "report"),
+        }
+        rows = {title: partial(cells, *task) for title, task in tasks.items()}
+        table(["Task", "CPU-seconds", "Peak MB"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, costs=costs)

@@ -1,12 +1,10 @@
-"""The scenarios of `speed.py`, which runs this file for each measurement: cases.py NAME SIZE.
-
-It uses whichever checkout PYTHONPATH names, so the older cases keep to the names of 2ebeb3e.
-"""
+"""The scenarios of `speed.py`, which runs this file for each case: cases.py NAME SIZE ROUNDS."""
 
 import cProfile
 import json
+import os
 import pstats
-import resource
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -17,6 +15,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import polars as pl
+from measuring import peak_megabytes
 
 import sim
 from learning import UNKNOWN, Learner, Naming, Neural
@@ -49,8 +48,7 @@ class PythonVoter(Learner):
 
 
 class CompiledVoter(PythonVoter):
-    if "compiled" in Learner.__class_vars__:
-        compiled = True
+    compiled = True
 
 
 def wake_every_1000_games(live):
@@ -111,6 +109,10 @@ BY_GAMES = {
     "neural-slow": lambda: Scenario(
         world=Classes(features=512), topology=Communities(), learner=Neural(), channel=SLOW
     ),
+    "mushrooms": lambda: Scenario(
+        world=Table(path=Path(os.environ["KOINESIM_DATA"], "tables/agaricus-lepiota.data"))
+    ),
+    "image-features": lambda: Scenario(world=Classes(path=dataset("cifar10"))),
     "adapt-ties": lambda: wine(topology=Full(agents=100), events=[sim.AdaptTies(every=100)]),
     "wine-small-world": lambda: wine(topology=SmallWorld(agents=100, neighbours=6)),
     "adapt-ties-small-world": lambda: wine(
@@ -139,13 +141,6 @@ BY_SIZE = {
         10_000, events=[sim.LearningOn(who=Who(fraction=1), every=10)], games=10 * n
     ),
 }
-
-
-def peak_megabytes() -> float:
-    """Linux's own count is used there, since `getrusage` inherits the parent's peak."""
-    if sys.platform != "linux":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
 
 
 @contextmanager
@@ -184,8 +179,12 @@ def measure(name: str, size: int, profile: bool) -> dict[str, float]:
             results = play(name, size, "run", progress=lambda _: times.append(time.process_time()))
         seconds = time.process_time() - times[name in BY_GAMES]
     rise = max(peak_megabytes() - memory, SMALLEST_RISE)
-    return {"games": results.summary["games"], "seconds": seconds, "megabytes": rise}
+    games = results.summary["games"]
+    for folder in "short", "run":
+        shutil.rmtree(folder)
+    return {"games": games, "seconds": seconds, "rise": rise, "peak": peak_megabytes()}
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), "--profile" in sys.argv)))
+    name, size, rounds = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    print(json.dumps([measure(name, size, "--profile" in sys.argv) for _ in range(rounds)]))

@@ -10,14 +10,16 @@ os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from measuring import main, table
 
 from sim import GraphFile
 
 Pairs = list[list[int]]
-SIZES = (20_000, 200_000)
+SIZES = (10_000, 100_000)
 
 
 def each(form: str, rows: Pairs | range) -> str:
@@ -66,10 +68,18 @@ def seconds(path: Path, write: Callable[[range, Pairs], str], edges: int) -> flo
     return time.process_time() - start
 
 
-if __name__ == "__main__":
-    print(f"| Format | {SIZES[0]:,} edges | {SIZES[1]:,} edges | Ratio |\n|---|---|---|---|")
+def cells(write: Callable[[range, Pairs], str], sizes: list[int]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
-        for name, write in WRITERS.items():
-            # The first, small file imports what the reader needs.
-            _, few, many = (seconds(Path(folder) / "graph", write, n) for n in (1000, *SIZES))
-            print(f"| {name} | {few:.2f} | {many:.2f} | {many / few:.1f} |", flush=True)
+        # The first, small file imports what the reader needs.
+        _, few, many = (seconds(Path(folder) / "graph", write, n) for n in (1000, *sizes))
+    return [f"{few:.2f}", f"{many:.2f}", f"{many / few:.1f}"]
+
+
+def formats(options) -> None:
+    sizes = [round(size * options.scale) for size in SIZES]
+    rows = {name: partial(cells, write, sizes) for name, write in WRITERS.items()}
+    table(["Format", *(f"{size:,} edges" for size in sizes), "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main(__doc__, formats=formats)

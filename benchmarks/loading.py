@@ -8,24 +8,22 @@ import os
 
 os.environ["POLARS_MAX_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
 
-import resource
-import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from measuring import apart, growth, main, peak_megabytes, table
 
 from learning import Naming
 from sim import Scenario, check
 
 CASES = {
-    "rows of 20 sensors": ((20_000, 20), (200_000, 20)),
-    "sensors in 2,000 rows": ((2_000, 200), (2_000, 2_000)),
-    "edges": ((100_000, None), (1_000_000, None)),
+    "Rows of 20 sensors": ((20_000, 20), (200_000, 20)),
+    "Sensors in 2,000 rows": ((2_000, 200), (2_000, 2_000)),
+    "Edges": ((100_000, None), (1_000_000, None)),
 }
 
 
@@ -44,37 +42,31 @@ def scenario(path: Path, edges: bool) -> Scenario:
     return Scenario.of({"world": {"kind": "table", "path": path}})
 
 
-def peak() -> float:
-    """In MB. Linux's own count is used there, since `getrusage` inherits the parent's peak."""
-    if sys.platform != "linux":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1e3
-
-
 def load(tiny: Path, path: Path, edges: bool) -> tuple[float, float]:
     check(scenario(tiny, edges))  # Imports what loading needs.
-    memory, start = peak(), time.process_time()
+    memory, start = peak_megabytes(), time.process_time()
     check(scenario(path, edges))
-    return time.process_time() - start, peak() - memory
+    return time.process_time() - start, peak_megabytes() - memory
+
+
+def cells(sizes: tuple, scale: float) -> list[str]:
+    sizes = [(max(round(rows * scale), 200), sensors) for rows, sensors in sizes]
+    edges, costs = sizes[0][1] is None, []
+    with tempfile.TemporaryDirectory() as folder:
+        tiny, path = Path(folder) / "tiny.csv", Path(folder) / "file.csv"
+        write(tiny, 200, None if edges else 3)
+        for size in sizes:
+            write(path, *size)
+            costs.append(apart(load, tiny, path, edges))
+    few, many = next(pair for pair in zip(*sizes, strict=True) if pair[0] != pair[1])
+    seconds, megabytes = zip(*costs, strict=True)
+    return [f"{few:,}, {many:,}", *growth(*seconds, 2), *growth(*megabytes, 0)]
+
+
+def loading(options) -> None:
+    rows = {name: partial(cells, sizes, options.scale) for name, sizes in CASES.items()}
+    table(["What grows", "From, to", "CPU-seconds", "Ratio", "MB", "Ratio"], rows)
 
 
 if __name__ == "__main__":
-    print("| What grows | From, to | CPU-seconds | Ratio | MB | Ratio |\n|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        tiny, path = Path(folder) / "tiny.csv", Path(folder) / "file.csv"
-        for name, sizes in CASES.items():
-            edges = sizes[0][1] is None
-            write(tiny, 200, None if edges else 3)
-            costs = []
-            for size in sizes:
-                write(path, *size)
-                with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-                    costs.append(pool.submit(load, tiny, path, edges).result())
-            few, many = next(pair for pair in zip(*sizes, strict=True) if pair[0] != pair[1])
-            (time_1, memory_1), (time_10, memory_10) = costs
-            print(
-                f"| {name} | {few:,}, {many:,} | {time_1:.2f}, {time_10:.2f} | "
-                f"{time_10 / time_1:.1f} | {memory_1:.0f}, {memory_10:.0f} | "
-                f"{memory_10 / memory_1:.1f} |",
-                flush=True,
-            )
+    main(__doc__, loading=loading)

@@ -1,10 +1,10 @@
-"""The neural learner on one core. It prints the neural tables of docs/reference/performance.md.
+"""The neural learner on one core: a race with a plain torch loop, and games per second.
 
     python benchmarks/neural.py [race] [populations] [speeds]
     python benchmarks/neural.py grid [TASK ...]
 
-`race` and `grid` need the CIFAR-10 features. `grid` finds the plain loop's best settings, which
-`neural_tasks.py` holds. Cases take turns, so that a slow spell of the machine falls on all of them.
+It needs torch and the CIFAR-10 features. `grid` finds the plain loop's best settings, which
+`neural_tasks.py` holds.
 """
 
 import os
@@ -18,8 +18,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from measuring import main, table
 from neural_baseline import Tuning
 from neural_tasks import PAIR, TASKS, Task, warm_up, with_koinesim, with_plain_loop
 
@@ -60,33 +62,28 @@ def spread(values: list[float], digits: int = 0) -> str:
     return f"{middle} ({low} to {high})".replace("inf", "never")
 
 
-def row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
+def race_cells(task: Task, options) -> list[str]:
+    """CPU-seconds and games to a task's target."""
+    task = replace(task, limit=round(task.limit * options.scale))
+    warm_up(task)
+    seeds = SEEDS[: math.ceil(len(SEEDS) * options.scale)]
+    turns = [(with_koinesim(task, seed), with_plain_loop(task, seed)) for seed in seeds]
+    sides = list(zip(*turns, strict=True))
+    seconds = [[clock.seconds for clock in side] for side in sides]
+    games = [statistics.median(clock.games for clock in side) for side in sides]
+    ratio = statistics.median(seconds[0]) / statistics.median(seconds[1])
+    return [
+        *(spread(side, 3) for side in seconds),
+        f"{ratio:.2f}" if 0 < ratio < math.inf else "",
+        " and ".join(f"{side:,.0f}" for side in games).replace("inf", "never"),
+        " and ".join(str(side.count(math.inf)) for side in seconds),
+    ]
 
 
-def header(*names: str) -> None:
-    print()
-    row(*names)
-    print("|---" * len(names) + "|")
-
-
-def race() -> None:
-    """CPU-seconds and games to each task's target."""
-    header("Task", "koinesim, CPU-seconds", "Plain loop, CPU-seconds", "Ratio", "Games", "Missed")
-    for task in TASKS.values():
-        warm_up(task)
-        turns = [(with_koinesim(task, seed), with_plain_loop(task, seed)) for seed in SEEDS]
-        sides = list(zip(*turns, strict=True))
-        seconds = [[clock.seconds for clock in side] for side in sides]
-        games = [statistics.median(clock.games for clock in side) for side in sides]
-        ratio = statistics.median(seconds[0]) / statistics.median(seconds[1])
-        row(
-            task.title,
-            *(spread(side, 3) for side in seconds),
-            f"{ratio:.2f}" if 0 < ratio < math.inf else "",
-            " and ".join(f"{side:,.0f}" for side in games).replace("inf", "never"),
-            " and ".join(str(side.count(math.inf)) for side in seconds),
-        )
+def race(options) -> None:
+    times = ["koinesim, CPU-seconds", "Plain loop, CPU-seconds"]
+    rows = {task.title: partial(race_cells, task, options) for task in TASKS.values()}
+    table(["Task", *times, "Ratio", "Games", "Missed"], rows)
 
 
 def neighbours(tuning: Tuning) -> Iterator[Tuning]:
@@ -107,20 +104,23 @@ def median_games(task: Task) -> float:
     return statistics.median(games)
 
 
-def grid(*names: str) -> None:
-    """Walk from each task's settings until no neighbour needs fewer games.
+def best_tuning(task: Task) -> list[str]:
+    """Walk from a task's settings until no neighbour needs fewer games.
 
     A game costs about the same under all settings. Seeds stop at the best median so far.
     """
-    header("Task", "Listener's loss", "Rate", "Entropy bonus", "Games")
-    for name in names or TASKS:
-        task, tried = TASKS[name], set()
-        while untried := [t for t in (task.tuning, *neighbours(task.tuning)) if t not in tried]:
-            tried.add(tuning := untried[0])
-            if (games := median_games(replace(task, tuning=tuning))) < task.limit:
-                task = replace(task, tuning=tuning, limit=games)
-        best = task.tuning
-        row(name, best.listener_loss, str(best.rate), str(best.entropy_bonus), f"{task.limit:,}")
+    tried = set()
+    while untried := [t for t in (task.tuning, *neighbours(task.tuning)) if t not in tried]:
+        tried.add(tuning := untried[0])
+        if (games := median_games(replace(task, tuning=tuning))) < task.limit:
+            task = replace(task, tuning=tuning, limit=games)
+    best = task.tuning
+    return [best.listener_loss, str(best.rate), str(best.entropy_bonus), f"{task.limit:,}"]
+
+
+def grid(*names: str) -> None:
+    rows = {name: partial(best_tuning, TASKS[name]) for name in names or TASKS}
+    table(["Task", "Listener's loss", "Rate", "Entropy bonus", "Games"], rows)
 
 
 def games_per_second(scenario: Scenario) -> float:
@@ -136,39 +136,39 @@ def games_per_second(scenario: Scenario) -> float:
         return results.summary["games"] / (time.process_time() - times[0])
 
 
-def print_speeds(cases: dict[str, Scenario]) -> None:
-    for scenario in cases.values():
-        games_per_second(scenario.changed({"games": scenario.games // 10}))
-    rounds = [[games_per_second(scenario) for scenario in cases.values()] for _ in range(3)]
-    speeds = [[round(speed, -2) for speed in case] for case in zip(*rounds, strict=True)]
-    header("Case", "Games per CPU-second", "Share of the first")
-    for name, case in zip(cases, speeds, strict=True):
-        row(name, spread(case), f"{statistics.median(case) / statistics.median(speeds[0]):.2f}")
+def print_speeds(cases: dict[str, Scenario], options) -> None:
+    def cells(scenario: Scenario) -> list[str]:
+        games = math.ceil(scenario.games * options.scale)
+        games_per_second(scenario.changed({"games": games // 10 + 1}))  # Imports and compiles.
+        scaled = scenario.changed({"games": games})
+        return [spread([round(games_per_second(scaled), -2) for _ in range(options.repeats)])]
+
+    rows = {title: partial(cells, scenario) for title, scenario in cases.items()}
+    table(["Case", "Games per CPU-second (range)"], rows)
 
 
-def populations() -> None:
+def populations(options) -> None:
     """What more agents cost with a user's own modules."""
     gru = TASKS["gru"]
-    pair = Scenario(world=gru.world, topology=PAIR, learner=gru.learner, games=20_480, test_games=0)
+    pair = Scenario(world=gru.world, topology=PAIR, learner=gru.learner, games=10_240, test_games=0)
     five = Communities(communities=1, speakers=5, listeners=5, travellers=0)
     print_speeds(
         {
             "One pair of GRU agents": pair,
             "Five speakers and five listeners": pair.changed({"topology": five}),
             "Ten agents who all speak and listen": pair.changed({"topology": Full(agents=10)}),
-        }
+        },
+        options,
     )
 
 
-def speeds() -> None:
+def speeds(options) -> None:
     """What channels, advice and populations cost with the built-in networks."""
-    print_speeds(SPEEDS)
+    print_speeds(SPEEDS, options)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (race, populations, speeds)}
     if sys.argv[1:2] == ["grid"]:
         grid(*sys.argv[2:])
     else:
-        for part in sys.argv[1:] or parts:
-            parts[part]()
+        main(__doc__, race=race, populations=populations, speeds=speeds)

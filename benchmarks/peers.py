@@ -1,18 +1,20 @@
-"""Other simulators, for `speed.py` and `sweeps.py`. It prints games or runs per CPU-second.
+"""Other simulators, for `speed.py` and `sweeps.py`.
 
-    python benchmarks/peers.py mesa 100000       # games on a small world of 1,000
-    python benchmarks/peers.py mesa 1000 runs    # runs of 24 fully mixed agents
+It prints the simulator's version, and then the games or runs per CPU-second of each round.
+
+    python benchmarks/peers.py mesa 100000 3       # games on a small world of 1,000
+    python benchmarks/peers.py mesa 1000 3 runs    # runs of 24 fully mixed agents
 
 It needs `pip install mesa sponet simpy networkx`, but not koinesim.
 None of the models keeps a log: each notes one number per unit of time at most.
 """
 
-import importlib.util
 import itertools
 import random
 import sys
 import time
 from collections.abc import Callable
+from importlib.metadata import version
 
 AGENTS, GROUP = 1000, 24
 NEW_WORDS = itertools.count()
@@ -117,16 +119,13 @@ MODELS = {"mesa": in_mesa, "simpy": in_simpy, "sponet": in_sponet}
 BATCHES = {"mesa": runs_in_mesa, "sponet": runs_in_sponet}
 
 if __name__ == "__main__":
-    name, count = sys.argv[1], int(sys.argv[2])
-    if not importlib.util.find_spec(name):
-        sys.exit(1)
-    if count:
-        import networkx as nx
+    import networkx as nx
 
-        if sys.argv[3:] == ["runs"]:
-            play = BATCHES[name]()
-        else:
-            play = MODELS[name](nx.connected_watts_strogatz_graph(AGENTS, 6, 0.1, seed=1))
+    name, count, rounds = sys.argv[1], int(sys.argv[2]), int(sys.argv[3])
+    graph, batches = nx.connected_watts_strogatz_graph(AGENTS, 6, 0.1, seed=1), "runs" in sys.argv
+    print(version(name))
+    for _ in range(rounds):
+        play = BATCHES[name]() if batches else MODELS[name](graph)
         play(AGENTS)  # SPoNet compiles here.
         start = time.process_time()
         play(count)

@@ -1,7 +1,7 @@
 """How fast CLEVR's pictures are measured, and how well the simulated sensors agree with them.
 
-Run it with `KOINESIM_DATA=... python benchmarks/pictures.py`. It measures on one core, without
-the cache, and the speed includes reading the scene files and the pictures' checksums.
+`speed` measures on one core, without the cache, and includes reading the scene files and the
+pictures' checksums. `agreement` prints the table of docs/reference/clevr.md.
 """
 
 import os
@@ -12,8 +12,10 @@ os.environ["LOKY_MAX_CPU_COUNT"] = os.environ["OPENCV_FOR_THREADS_NUM"] = "1"
 
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
+from measuring import main, rounded, table
 
 from sim import Clevr, dataset
 from sim.worlds.vision import pictures, pixels  # noqa: F401 (OpenCV loads before the clock starts)
@@ -25,21 +27,37 @@ def short(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-if __name__ == "__main__":
-    files, images = (dataset("clevr-train"), dataset("clevr-val")), dataset("clevr-images")
-    with tempfile.TemporaryDirectory() as cache:
-        pictures.user_cache_path = lambda name: Path(cache)
+def sources() -> tuple[tuple[Path, Path], Path]:
+    return (dataset("clevr-train"), dataset("clevr-val")), dataset("clevr-images")
+
+
+def measure_anew() -> list[str]:
+    files, images = sources()
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        patch.object(pictures, "user_cache_path", lambda name: Path(cache)),
+    ):
         start = time.process_time()
-        count = Clevr(path=files[0], test_path=files[1], images=images).measurements()["scene"]
-        speed = count.n_unique() / (time.process_time() - start)
-        found = [pictures.find_pictures(read_scenes(f, "path")[0], images, f.name) for f in files]
-        measured = pictures.measurements(found)
+        found = Clevr(path=files[0], test_path=files[1], images=images).measurements()
+        seconds = time.process_time() - start
+    count = found["scene"].n_unique()
+    return [f"{count:,}", rounded(count / seconds)]
+
+
+def speed(options) -> None:
+    table(["Task", "Pictures", "Pictures per CPU-second"], {"Measuring CLEVR": measure_anew})
+
+
+def agreement(options) -> None:
+    files, images = sources()
+    found = [pictures.find_pictures(read_scenes(f, "path")[0], images, f.name) for f in files]
+    measured = pictures.measurements(found)
     objects = objects_of([picture.scene for file in found for picture in file.pictures])
     visible = measured["area"].is_not_null()
     simulated = simulate(objects, np.random.default_rng(0)).filter(visible)
     measured = measured.filter(visible)
     area = measured["area"]
-    print(f"{count.n_unique():,} pictures, {len(area):,} objects, {speed:.0f} a CPU-second.")
+    print(f"{sum(len(file.pictures) for file in found):,} pictures, {len(area):,} objects.")
     print(f"Area: mean {area.mean():,.0f}, sd {area.std():,.0f}, median {area.median():,.0f}.\n")
     print(
         "| Sensor | Measured | Simulated | Median difference | Correlation |\n" + "|---" * 5 + "|"
@@ -49,3 +67,7 @@ if __name__ == "__main__":
         cells = [f"{short(values.mean())} ± {short(values.std())}" for values in (true, ours)]
         cells += [short(np.median(abs(true - ours))), f"{np.corrcoef(true, ours)[0, 1]:.3f}"]
         print(f"| `{name}` | {' | '.join(cells)} |")
+
+
+if __name__ == "__main__":
+    main(__doc__, speed=speed, agreement=agreement)

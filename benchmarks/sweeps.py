@@ -1,7 +1,6 @@
 """What a sweep costs for each run, beside Mesa and SPoNet, and what a second process gains.
 
     python benchmarks/sweeps.py runs --peers ../venv/bin/python
-    python benchmarks/sweeps.py analysis
     python benchmarks/sweeps.py processes    # on two idle cores
 
 peers.py says what the peers' Python needs.
@@ -11,33 +10,24 @@ import argparse
 import os
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 # One process plays in this one, which must not borrow the second core through its libraries.
 for pool in ("POLARS_MAX", "OMP_NUM", "OPENBLAS_NUM"):
     os.environ[f"{pool}_THREADS"] = "1"
 
-import networkx as nx  # noqa: E402
+from measuring import main, table  # noqa: E402
 
 from learning import Naming  # noqa: E402
 from sim import Commit, Scenario, Shapes, Who, sweep  # noqa: E402
 from topology import Full, SmallWorld  # noqa: E402
 
 PEERS = Path(__file__).with_name("peers.py")
-ANALYSE = """
-import resource, sys, time
-from sim.analysis import Results
-for call in (lambda r: r.means("consensus_game"), Results.report):
-    began = time.process_time()
-    call(Results(sys.argv[1]))
-    print(time.process_time() - began)
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-"""
 GROUP = Scenario(learner=Naming(), topology=Full(agents=24), games=100_000, test_games=0)
 
 
@@ -62,59 +52,45 @@ def cpu_seconds(call: Callable[[], object]) -> float:
     return time.process_time() - began
 
 
-def cost_of_runs(root: Path, given: argparse.Namespace) -> None:
-    """CPU time for each run of 24 agents. The cases take turns, so that a slow spell hits all."""
+def cost_of_runs(given: argparse.Namespace) -> None:
+    """CPU time for each run of 24 agents."""
+    runs = max(round(2000 * given.scale), 20)
 
-    def ours(changes: dict, keep: str, runs: int) -> float:
-        scenario, out = GROUP.changed(changes), tempfile.mkdtemp(dir=root)
-        play = partial(sweep, scenario, out, seeds=runs, keep=keep, jobs=1, report=False)
-        return cpu_seconds(play) / runs
+    def ours(changes: dict, keep: str = "summary", runs: int = runs) -> list[float]:
+        def seconds(runs: int) -> float:
+            with tempfile.TemporaryDirectory() as out:
+                play = partial(sweep, GROUP.changed(changes), out, keep=keep, jobs=1, report=False)
+                return cpu_seconds(partial(play, seeds=runs)) / runs
 
-    def theirs(name: str, runs: int) -> float:
-        command = [given.peers, PEERS, name, str(runs), "runs"]
-        return 1 / float(subprocess.run(command, capture_output=True, check=False).stdout or "nan")
+        seconds(2)  # Compiles.
+        return [seconds(runs) for _ in range(given.repeats)]
 
-    def graphs(runs: int) -> float:
-        draw = partial(nx.connected_watts_strogatz_graph, 24, 6, 0.1)
-        return cpu_seconds(lambda: [draw(seed=seed) for seed in range(runs)]) / runs
+    @cache
+    def theirs(name: str, runs: int) -> list[float]:
+        command = [given.peers, PEERS, name, str(runs), str(given.repeats), "runs"]
+        return [1 / float(speed) for speed in subprocess.check_output(command).split()[1:]]
+
+    def cells(case: Callable[[], list[float]]) -> list[str]:
+        times, share = [1000 * seconds for seconds in case()], ""
+        middle = statistics.median(times)
+        with suppress(subprocess.CalledProcessError):  # Mesa's own row says that it failed.
+            share = f"{middle / 1000 / statistics.median(theirs('mesa', runs)):.2f}"
+        return [f"{middle:.3g} ({min(times):.3g} to {max(times):.3g})", share]
 
     commit = Commit(at_game=0, word="new", who=Who(fraction=0.25))
     world = SmallWorld(agents=24, neighbours=6, rewiring=0.1)
-    runs, few = given.runs, max(given.runs // 20, 1)
-    sweeps = {
-        'Naming, `keep="summary"`': ({}, "summary", runs),
-        "The same with a user's compiled learner": ({"learner": OwnNaming()}, "summary", runs),
-        "The same with one `Commit` event": ({"events": [commit]}, "summary", runs),
-        "The same with a new small world for each seed": ({"topology": world}, "summary", runs),
-        'Naming, `keep="curves"`': ({}, "curves", few),
-        'Naming, `keep="all"`': ({}, "all", few),
-    }
-    for changes, keep, _ in sweeps.values():
-        ours(changes, keep, 2)  # Compiles.
     cases = {
         "Mesa's `batch_run`, naming": partial(theirs, "mesa", runs),
         "SPoNet's `sample_many_runs`, voter model": partial(theirs, "sponet", 10 * runs),
-        **{title: partial(ours, *case) for title, case in sweeps.items()},
-        "networkx alone, drawing that small world": partial(graphs, runs),
+        'Naming, `keep="summary"`': partial(ours, {}),
+        "The same with your own compiled learner": partial(ours, {"learner": OwnNaming()}),
+        "The same with one `Commit` event": partial(ours, {"events": [commit]}),
+        "The same with a new small world for each seed": partial(ours, {"topology": world}),
+        'Naming, `keep="curves"`': partial(ours, {}, "curves", runs // 20),
+        'Naming, `keep="all"`': partial(ours, {}, "all", runs // 20),
     }
-    rounds = [[1000 * case() for case in cases.values()] for _ in range(given.repeats)]
-    print("| Case | CPU-ms a run (range) | Of Mesa's time |\n|---|---|---|")
-    for title, times in zip(cases, zip(*rounds, strict=True), strict=True):
-        ratio = statistics.median(own / all_[0] for own, all_ in zip(times, rounds, strict=True))
-        spread = f"{statistics.median(times):.3g} ({min(times):.3g} to {max(times):.3g})"
-        print(f"| {title} | {spread} | {ratio:.2f} |")
-
-
-def cost_of_analysis(root: Path, given: argparse.Namespace) -> None:
-    """`means` and the page of a light sweep, in a process of their own."""
-    vary, seeds = {"topology.agents": list(range(10, 30, 2))}, 10 * given.runs
-    sweep(GROUP, root / "light", seeds=seeds, vary=vary, keep="summary", report=False)
-    printed = subprocess.check_output([sys.executable, "-c", ANALYSE, root / "light"])
-    means, page, memory = map(float, printed.split())
-    print(
-        f"{10 * seeds:,} light runs: `means` {means:.1f} CPU-seconds, the page {page:.1f}, "
-        f"{memory:.0f} MB at most (targets for 100,000: 2, 10 and 1,000)"
-    )
+    columns = ["Case", "CPU-ms a run (range)", "Share of Mesa's time"]
+    table(columns, {title: partial(cells, case) for title, case in cases.items()})
 
 
 def seconds(scenario: Scenario, out: Path, seeds: int, jobs: int) -> float:
@@ -124,7 +100,7 @@ def seconds(scenario: Scenario, out: Path, seeds: int, jobs: int) -> float:
     return time.perf_counter() - began
 
 
-def gain_of_processes(root: Path, given: argparse.Namespace) -> None:
+def gain_of_processes(root: Path, runs: int, games: int) -> None:
     """Wall-clock time of whole runs on one process and on two."""
     tiny = {
         "naming": Scenario(learner=Naming(), games=100, test_games=0),
@@ -132,38 +108,24 @@ def gain_of_processes(root: Path, given: argparse.Namespace) -> None:
     }
     for name, scenario in tiny.items():
         seconds(scenario, root / f"compiling-{name}", 1, 1)
-        one, again = (seconds(scenario, root / name, given.runs, 1) for _ in range(2))
-        two = seconds(scenario, root / f"{name}-2", given.runs, 2)
+        one, again = (seconds(scenario, root / name, runs, 1) for _ in range(2))
+        two = seconds(scenario, root / f"{name}-2", runs, 2)
         print(
-            f"{given.runs:,} tiny {name} runs: {one / given.runs:.3f} s a run on one process, "
-            f"{two / given.runs:.3f} s on two, {again / given.runs:.4f} s to skip (target 0.1)"
+            f"{runs:,} tiny {name} runs: {one / runs:.3f} s a run on one process, "
+            f"{two / runs:.3f} s on two, {again / runs:.4f} s to skip"
         )
-    long = Scenario(games=given.games)
+    long = Scenario(games=games)
     one, two = (seconds(long, root / f"long-{jobs}", 8, jobs) for jobs in (1, 2))
     print(
-        f"8 runs of {given.games:,} games: {one:.1f} s on one process, {two:.1f} s on two, "
-        f"{one / two:.2f} times the throughput (target 1.7)"
+        f"8 runs of {games:,} games: {one:.1f} s on one process, {two:.1f} s on two, "
+        f"{one / two:.2f} times the throughput"
     )
 
 
-def main() -> None:
-    parts = {"runs": cost_of_runs, "analysis": cost_of_analysis, "processes": gain_of_processes}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    add = parser.add_argument
-    add("part", nargs="?", choices=parts, help="all by default")
-    add(
-        "--runs", type=int, default=1000, help="how many tiny runs; `analysis` plays 100 times that"
-    )
-    add("--games", type=int, default=1_000_000, help="games in each long run")
-    add("--peers", type=os.path.abspath, default=sys.executable, help="a Python with the peers")
-    add("--repeats", type=int, default=3, help="the rounds of which the median is given")
-    given = parser.parse_args()
+def processes(given: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for name in [given.part] if given.part else parts:
-            parts[name](Path(scratch), given)
+        gain_of_processes(Path(scratch), round(1000 * given.scale), round(10**6 * given.scale))
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, runs=cost_of_runs, processes=processes)
