@@ -272,10 +272,12 @@ class HeatMap(Chart):
     """A coloured cell for each pair of labels.
 
     Args:
-        frame: The columns `x`, `y` and `value`. Labels keep the order in which they first appear.
+        frame: The columns `x`, `y` and `value`. Labels keep the order of an enum, or else
+            that in which they first appear.
         title: What `value` is.
         x_title, y_title: What the labels are.
         rates: Whether the values are shares, coloured from 0 to 100%.
+        highest: Fixes the colours' scale, from 0 to this value.
     """
 
     frame: pl.DataFrame
@@ -284,24 +286,29 @@ class HeatMap(Chart):
     x_title: str = ""
     y_title: str = ""
     rates: bool = False
+    highest: float | None = None
 
     def spec(self) -> Spec:
         frame = self.frame.select("x", "y", _finite("value"))
-        places = {
-            key: {label: at for at, label in enumerate(frame[key].unique(maintain_order=True))}
-            for key in "xy"
-        }
+        order = {key: frame[key].unique(maintain_order=True) for key in "xy"}
+        order = {key: one.sort() if one.dtype == pl.Enum else one for key, one in order.items()}
+        places = {key: {label: at for at, label in enumerate(order[key])} for key in "xy"}
         labels = {key: [cell(label, key) for label in places[key]] for key in "xy"}
         room = {k: min(LETTER_WIDTH * max(map(len, labels[k]), default=0), 110) for k in "xy"}
-        cells = [[places["x"][x], places["y"][y], value] for x, y, value in frame.iter_rows()]
+        cells = {key: [places[key][label] for label in frame[key]] for key in "xy"}
         upright = len(labels["x"]) * (room["x"] + 4) > 290 - room["y"]
         encoding: Spec = {}
         for key, title in (("x", self.x_title), ("y", self.y_title)):
             axis = {"title": title, "labelExpr": f"{key}Labels[datum.value]", "labelLimit": 110}
-            axis |= {"labelOverlap": True, "labelAngle": -90 if upright and key == "x" else 0}
+            axis |= {"labelOverlap": "greedy", "ticks": False, "labelPadding": 4}
+            axis |= {"labelSeparation": 2, "labelAngle": -90 if upright and key == "x" else 0}
             scale: Spec = {"domain": list(places[key].values())}
             encoding[key] = {"field": key, "type": "ordinal", "axis": axis, "scale": scale}
-        scale = {"scheme": "viridis", **({"domain": [0, 1]} if self.rates else {})}
+        highest = 1 if self.rates else self.highest
+        scale = {
+            "scheme": "viridis",
+            **({"domain": [0, highest], "clamp": True} if highest else {}),
+        }
         legend = {"title": None, "orient": "top", "offset": 6, "gradientLength": 180}
         legend |= {"format": "~%"} if self.rates else {}
         encoding["color"] = {
@@ -314,14 +321,13 @@ class HeatMap(Chart):
             f"format(datum.value, '{'.1%' if self.rates else ',.6~r'}') + '\\n' + yTitle + ' ' + "
             "yLabels[datum.y] + '\\n' + xTitle + ' ' + xLabels[datum.x]"
         )
-        columns = dict(zip(frame.columns, map(list, zip(*cells, strict=True)), strict=False))
         layer = _layer("rect", encoding | TIP) | {
-            "data": {"values": [columns] if cells else []},
+            "data": {"values": [cells | {"value": _rounded(frame["value"])}]},
             "transform": [{"flatten": frame.columns}, {"calculate": tip, "as": "tip"}],
         }
         padding = (room["y"] + 34, 46, 10, 34 + (room["x"] if upright else 12))
         texts = {"xTitle": self.x_title, "yTitle": self.y_title}
-        height = int(np.clip(28 * len(labels["y"]), 90, 380))
+        height = int(np.clip(20 * len(labels["y"]), 90, 380))
         return _spec([layer], height, padding, xLabels=labels["x"], yLabels=labels["y"], **texts)
 
 

@@ -1,4 +1,4 @@
-"""The sections of one run's page. Figures are imported late, since the live page has none."""
+"""The sections of one run's page."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,8 @@ from sim.analysis.pages.page import Section, cell
 from sim.analysis.plots.main_words import rivals, word_colours
 from sim.analysis.plots.style import colour, named
 from sim.analysis.reading.run_folder import Absent, RunFolder
-from sim.analysis.reading.selection import Selection, flatten
+from sim.analysis.reading.selection import flatten
+from sim.analysis.report import language_charts
 from sim.analysis.report.cutouts import cutout_sections
 from sim.analysis.report.effects import effect_sections
 from sim.analysis.report.knowledge import concept_sections, failed_sensor_sections
@@ -206,21 +207,16 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
     """Languages over classes and their divergences, where the summary has them."""
     if not run.summary().get("divergence"):
         return
-    from sim.analysis.plots import languages as language_plots
-
-    figures = [
-        language_plots.plot_languages(run),
-        language_plots.plot_divergence(run),
-    ]
-    yield Section(
-        "Languages",
-        languages.EXPLANATION,
-        without_blanks(languages.divergences(run)),
-        figures,
+    table = without_blanks(languages.divergences(run))
+    yield Section("Languages", languages.EXPLANATION, table, [language_charts.divergence_map(run)])
+    text = (
+        "How often each word was said for each class of topic in the test. A large run is shown "
+        "by a few speakers of each community, and by the commonest classes and words."
     )
+    maps = language_charts.language_maps(run)
+    yield Section("Each speaker's words", text, figures=maps, folded=len(maps) > 2)
     if run.keeps_log:
-        chart = language_plots.plot_class_success(Selection.of(run))
-        yield Section("Success by agent", figures=[chart])
+        yield Section("Success by agent", figures=language_charts.class_success(run))
 
 
 def traveller_sections(run: RunFolder) -> Iterator[Section]:
@@ -249,8 +245,6 @@ def _society(run: RunFolder) -> Iterator[Section]:
 def dialect_sections(run: RunFolder) -> Iterator[Section]:
     """Dialects and who understands whom, where the run measured them."""
     moments = dialects.thinned(dialects.moments(run))
-    from sim.analysis.plots.society import matrix
-
     measured = dialects.clustered(moments)
     text = (
         "Agents of one colour understand each other clearly better than they understand the rest. "
@@ -267,7 +261,7 @@ def dialect_sections(run: RunFolder) -> Iterator[Section]:
         "Who understands whom",
         "Every sampled pair plays with learning off, whether or not they ever met.",
         distances if distances.height > 1 else None,
-        [matrix(measured, "agent", None, "success")],
+        [language_charts.understanding_map(measured)],
     )
     if run.has("space"):
         text = "A row pools the pairs that were beyond the last row's distance, and up to its own."

@@ -10,7 +10,8 @@ koinesim.starters[".vega"] = (element) => {
   element.append(canvas, dot, tip);
   koinesim.onWidth(element, async (whole) => {
     const width = whole - left - right;
-    const options = { mode: "vega-lite", renderer: "svg", actions: false, tooltip: () => {}, hover: false };
+    const renderer = spec.layer[0].mark?.type === "rect" ? "canvas" : "svg"; // Cells can be many.
+    const options = { mode: "vega-lite", renderer, actions: false, tooltip: () => {}, hover: false };
     drawn ??= vegaEmbed(canvas, { ...spec, width }, { ...options, defaultStyle: false, logLevel: ERRORS_ONLY });
     ({ view } = await drawn);
     view.width(width).runAsync();
