@@ -85,7 +85,12 @@ class Lines(Chart):
 
     def legend(self) -> dict[str, str]:
         names = self.frame["name"].unique(maintain_order=True)
-        return {name: self.colours.get(name, colour(index)) for index, name in enumerate(names)}
+        drawn = set(self.frame.filter(_finite("y").is_not_null())["name"].unique())
+        return {
+            name: self.colours.get(name, colour(index))
+            for index, name in enumerate(names)
+            if name in drawn
+        }
 
     def spec(self) -> Spec:
         values = [name for name in ("y", "low", "high") if name in self.frame]
@@ -304,11 +309,9 @@ class HeatMap(Chart):
             axis |= {"labelSeparation": 2, "labelAngle": -90 if upright and key == "x" else 0}
             scale: Spec = {"domain": list(places[key].values())}
             encoding[key] = {"field": key, "type": "ordinal", "axis": axis, "scale": scale}
-        highest = 1 if self.rates else self.highest
-        scale = {
-            "scheme": "viridis",
-            **({"domain": [0, highest], "clamp": True} if highest else {}),
-        }
+        scale = {"scheme": "viridis", "clamp": True}
+        if highest := 1 if self.rates else self.highest:
+            scale["domain"] = [0, highest]
         legend = {"title": None, "orient": "top", "offset": 6, "gradientLength": 180}
         legend |= {"format": "~%"} if self.rates else {}
         encoding["color"] = {
@@ -317,6 +320,7 @@ class HeatMap(Chart):
             "scale": scale,
             "legend": legend,
         }
+        encoding["stroke"] = encoding["color"] | {"legend": None}  # Closes the seams.
         tip = (
             f"format(datum.value, '{'.1%' if self.rates else ',.6~r'}') + '\\n' + yTitle + ' ' + "
             "yLabels[datum.y] + '\\n' + xTitle + ' ' + xLabels[datum.x]"

@@ -54,7 +54,7 @@ def class_success(run: RunFolder) -> list[Lines]:
     charts = []
     for side in curves.sort("side", descending=True, maintain_order=True).partition_by("side"):
         agents = side["agent"].unique(maintain_order=True)
-        title = f"Success as {side['side'][0]}, on topics of the class {side['class'][0]}"
+        title = f"Success as {side['side'][0]}, on topics of “{side['class'][0]}”"
         if len(agents) > MAX_LINES:
             title += f" ({MAX_LINES} of {len(agents):,} agents)"
         shown = side.filter(pl.col("agent").is_in(agents.head(MAX_LINES).implode()))

@@ -122,6 +122,7 @@ def test_a_long_table_sorts_and_filters_by_keyboard_and_fits_a_phone(tmp_path, p
     table = pl.DataFrame({"seed": n + 2**60, "rank": n, "name": ODD, "cause": "none"})
     table = table.with_columns(
         score=pl.when(pl.col("rank") > 0).then(pl.col("rank") * 0.5),
+        share=pl.when(pl.col("rank") == 7).then(pl.lit("9.3%")).otherwise(pl.lit("9.15%")),
         path=pl.format("runs/a #{}", "rank"),
     )
     section = Section("Runs", table=table, links={"name": "path"}, details=["cause"])
@@ -130,6 +131,8 @@ def test_a_long_table_sorts_and_filters_by_keyboard_and_fits_a_phone(tmp_path, p
     phone.goto(path.as_uri())
     phone.locator(".cards").wait_for()
     first = phone.locator("tbody tr").first.locator("td")
+    phone.get_by_role("button", name="share").dblclick()
+    assert first.nth(1).inner_text() == "7"
     phone.get_by_role("button", name="score").press("Enter")
     assert first.all_inner_texts()[1:4] == ["1", ODD, "0.5"]  # A blank sorts last.
     phone.keyboard.press("Enter")

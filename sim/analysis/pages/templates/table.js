@@ -61,22 +61,25 @@ koinesim.starters[".table"] = async (element) => {
     const column = columns.find((one) => one.name.toLowerCase().replaceAll(" ", "_") === name);
     const has = (one, row) => text(one, row).toLowerCase().includes(word) || data[one.place][row]?.includes(word);
     if (!column) return (row) => columns.some((one) => has(one, row));
-    if (!column.number) return (row) => text(column, row).toLowerCase() === wanted;
-    const signOf = (row) => "<=>"[Math.sign(number(data[column.place][row]) - wanted.replaceAll(",", "")) + 1];
+    if (!isNumeric(column)) return (row) => sign === "=" && text(column, row).toLowerCase() === wanted;
+    const signOf = (row) => "<=>"[Math.sign(number(data[column.place][row]) - number(wanted)) + 1];
     return (row) => sign.includes(signOf(row));
   };
-  const number = (value) => Number(value?.replace("inf", "Infinity"));
+  const number = (value) => parseFloat(value?.replace("inf", "Infinity").replaceAll(",", ""));
+  // A column of text can hold numbers too, such as "9.5%" or "1,200 (900 to 1,500)".
+  const isNumeric = (column) => column.number || data[column.place].every((value) => /^(–|-?[\d,.]+%?( .*)?)$/.test(value ?? "–"));
   const choose = () => {
     const tests = view.filter.toLowerCase().split(/\s+/).filter(Boolean).map(test);
     rows = all.filter((row) => tests.every((passes) => passes(row)));
     const by = shown[view.by];
     if (by) {
-      const values = by.number ? data[by.place].map(number) : data[by.place];
+      const numeric = isNumeric(by);
+      const values = numeric ? data[by.place].map(number) : data[by.place];
       const blank = (row) => values[row] === null || Number.isNaN(values[row]);
       // Text that starts with a number, such as a mean with its interval, goes by that number.
       const lead = (text) => parseFloat(text.replaceAll(",", ""));
       const words = new Intl.Collator("en", { numeric: true }).compare;
-      const compare = by.number ? (a, b) => (a > b) - (a < b) : (a, b) => lead(a) - lead(b) || words(a, b);
+      const compare = numeric ? (a, b) => (a > b) - (a < b) : (a, b) => lead(a) - lead(b) || words(a, b);
       rows.sort((a, b) => blank(a) - blank(b) || (blank(a) ? 0 : view.sign * compare(values[a], values[b])));
     }
     heads.forEach((head, at) => (head.ariaSort = at !== view.by ? null : view.sign > 0 ? "ascending" : "descending"));
@@ -103,7 +106,7 @@ koinesim.starters[".table"] = async (element) => {
     element.classList.remove("cards");
     const cards = width < 700 && scroll.scrollWidth > width;
     element.classList.toggle("cards", cards);
-    element.classList.toggle("single", all.length < 2);
+    element.classList.toggle("few", all.length < 4);
     size = cards && shown.length > 3 ? 10 : 50;
     draw();
   });
