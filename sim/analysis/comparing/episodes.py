@@ -1,6 +1,7 @@
 """One run cut at its events, with the games before and after each, counted in blocks."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -121,11 +122,11 @@ def _edges(episode: Episode, window: int) -> Integers:
     """Where blocks begin and end. They are short right after the event, where a dip is sharpest."""
     start, stop = episode.start, episode.stop
     history = start - episode.calm
-    back = [np.linspace(0, history, EARLIER_BLOCKS + 1), [min(window, history)]]
+    back = np.append(np.linspace(0, history, EARLIER_BLOCKS + 1), min(window, history))
     longest = max(window // 4, (stop - start) // LATER_BLOCKS, 1)
     sizes = np.minimum(FIRST_BLOCK * GROWTH ** np.arange(2.0 * LATER_BLOCKS), longest)
     on = np.minimum([*sizes.cumsum(), max(stop - start - window, 0)], stop - start)
-    return np.unique(np.concatenate([start - np.concatenate(back), start + on]).astype(np.int64))
+    return np.unique(np.concatenate([start - back, start + on]).astype(np.int64))
 
 
 def _counted(
@@ -160,7 +161,8 @@ def _stored(run: RunFolder, episode: Episode) -> dict[str, pl.DataFrame]:
     after = after.slice(max(int((after["first"] <= episode.start).sum()) - 1, 0))
     history = max(episode.previous, episode.calm - window)
     before = curves.filter(pl.col("first") >= history, game <= episode.start)
-    rows, edge = [], episode.start
+    rows: list[dict[str, Any]] = []
+    edge = episode.start
     for row in before.reverse().iter_rows(named=True):
         if row["game"] <= edge:
             rows, edge = [row, *rows], row["first"]

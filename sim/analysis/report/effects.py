@@ -57,8 +57,8 @@ def effect_sections(run: RunFolder) -> Iterator[Section]:
     agents, paragraphs, rows = run.agents(), [], []
     for episode in found[:MAX_MEASURED]:
         hit = first_hit(episode, agents.height)
-        present = _present(agents, episode.game)
-        some = (hit < NEVER).any() and (hit[present.to_numpy()] > episode.game).any()
+        staying = _present(agents, episode.game) & agents["left_game"].ne_missing(episode.game)
+        some = (hit < NEVER).any() and (hit[staying.to_numpy()] > episode.game).any()
         gone = episode.firings["kind"][0] == "remove-agents"
         measured = measure(run, episode, hit if some and not gone else None)
         told = [_deed(run, episode, agents), *_outcome(run, episode, measured)]

@@ -98,7 +98,7 @@ def run_sections(run: RunFolder) -> list[Section]:
     return [run_headline(run), *available(run, parts), settings_section(run)]
 
 
-def available(run: RunFolder, parts: list[Part]) -> Iterator[Section]:
+def available(run: RunFolder, parts: Sequence[Part]) -> Iterator[Section]:
     """Each part goes as far as the learner, the world and the events give it something to show."""
     for part in parts:
         with suppress(Absent):
@@ -182,7 +182,9 @@ def _definitions(run: RunFolder, names: Sequence[str]) -> str:
 
 
 def _dynamics(run: RunFolder) -> Iterator[Section]:
-    curves, summary = run.curves().filter(pl.col("game") <= run.last_change), run.summary()
+    # A settled run's curves end at the first point from which they are flat.
+    changing = pl.col("game").shift(fill_value=0) <= run.last_change
+    curves, summary = run.curves().filter(changing), run.summary()
     shown = telling(curves.drop("game", "time").max().row(0, named=True), main_measures(summary))
     own = [name for name in shown if name in summary.get("observed", ())]
     rates = [name for name in shown if name in RATES]
