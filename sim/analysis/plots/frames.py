@@ -20,10 +20,13 @@ def where_words_change(run: RunFolder, frames: int) -> Integers:
     soon_after = (starts[:, None] + np.geomspace(1, end, CANDIDATES // 4)).ravel()
     games = np.r_[starts, soon_after, np.linspace(0, end, CANDIDATES)]
     games = np.unique(games.round().clip(max=end).astype(np.int64))
-    failures = np.zeros(len(games))
+    failures, last = np.zeros(len(games)), 0
     for chunk in run.log().chunks(["game", "outcome"]):
-        failed = chunk["game"].filter(~chunk["outcome"].is_in(["success", "lost"])).to_numpy()
-        failures += np.diff(np.searchsorted(failed, games), prepend=0)
+        failed = chunk.filter(pl.col("outcome") != "success")
+        failures += np.diff(np.searchsorted(failed["game"].to_numpy(), games), prepend=0)
+        last = failed.filter(pl.col("outcome") != "lost")["game"].to_numpy().max(initial=last)
+    # A lost game can teach a word too, but only while agents still disagree.
+    failures[np.searchsorted(games, last) + 2 :] = 0
     since = games - starts[np.searchsorted(starts, games).clip(1) - 1]
     early = failures / (since + run.founders)
     return chosen(run, games, [failures, early, _motion(run, games, frames)], frames)
