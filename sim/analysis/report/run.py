@@ -12,7 +12,7 @@ from sim.analysis.language import compositionality, dialects, languages
 from sim.analysis.pages.animation import animate, follows_dialects
 from sim.analysis.pages.charts import Lines
 from sim.analysis.pages.page import Section, cell
-from sim.analysis.plots.main_words import rivals, word_colours
+from sim.analysis.plots.main_words import MAX_RIVALS, rivals, word_colours
 from sim.analysis.plots.style import colour, named
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import flatten
@@ -27,8 +27,6 @@ MAX_ANIMATED = 2_000
 """Of a larger society, an animation shows too small a part to be worth its place on the page."""
 MAX_MAPPED, MAP_FRAMES = 100_000, 5
 """A map shows everyone, so a larger society has one too, at a few moments."""
-MAX_RIVALS = 50_000
-"""More agents than this coin so many words that following them all would slow the report."""
 MEASURES = {
     "success": "Success is the share of games in which the listener understood the speaker, "
     "leaving out lost games.",
