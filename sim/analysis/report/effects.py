@@ -179,5 +179,5 @@ def _course(own: Levels, by: str) -> str:
         return f"success was {before} before and {after} {by}, with no dip beyond chance"
     first, stop = own.lowest_games
     fell = "had a low of" if own.before is None else f"fell from {before} to a low of"
-    ending = f"was still lower {by}, at {after}" if own.still_lower else f"was {after} {by}"
+    ending = f"was {after} {by}" + ", still below its earlier level" * own.still_lower
     return f"success {fell} {lowest} (games {first:,} to {stop:,}), and {ending}"
