@@ -229,8 +229,8 @@ class Estimates(Chart):
             if low is not None and high is not None:
                 told += f" ({_number(low, self.rates)} to {_number(high, self.rates)})"
             lines = textwrap.wrap(f"{name}: " + told.replace(" ", "\xa0"), TEXT_WIDTH)
-            top, height = height + 4, height + TEXT_HEIGHT * len(lines) + 26
-            row = {"y": height - 13, "colour": self.colours.get(name, COLOURS[0])}
+            top, height = height + 6, height + TEXT_HEIGHT * len(lines) + 32
+            row = {"y": height - 17, "colour": self.colours.get(name, COLOURS[0])}
             texts = {"top": top, "text": "\n".join(lines), "tip": f"{name}: {told}"}
             rows.append(row | texts | {"mean": mean, "low": low, "high": high})
             own = values.get(name, [])
@@ -256,6 +256,7 @@ class Estimates(Chart):
         letters = {"align": "left", "baseline": "top", "fontSize": 13}
         label = {"x": {"value": 0}, "y": _given("top"), "text": {"field": "text"}}
         layers = [
+            _layer("rule", {"y": _given("top")}, yOffset=-6, color="#bbb"),
             interval | {"transform": [{"filter": "datum.interval"}]},
             *(_layer("tick", at | {"x": x | {"field": end}}, size=9) for end in ("low", "high")),
             _layer("circle", at | TIP, size=80, opacity=1),
@@ -320,17 +321,20 @@ class HeatMap(Chart):
             "scale": scale,
             "legend": legend,
         }
-        encoding["stroke"] = encoding["color"] | {"legend": None}  # Closes the seams.
         tip = (
-            f"format(datum.value, '{'.1%' if self.rates else ',.6~r'}') + '\\n' + yTitle + ' ' + "
-            "yLabels[datum.y] + '\\n' + xTitle + ' ' + xLabels[datum.x]"
+            f"format(datum.value, '{'.1%' if self.rates else ',.6~r'}') + '\\n' + yName + "
+            "yLabels[datum.y] + '\\n' + xName + xLabels[datum.x]"
         )
-        layer = _layer("rect", encoding | TIP) | {
+        seams = {"expr": "scale('color', datum.value)"}
+        layer = _layer("rect", encoding | TIP, stroke=seams) | {
             "data": {"values": [cells | {"value": _rounded(frame["value"])}]},
             "transform": [{"flatten": frame.columns}, {"calculate": tip, "as": "tip"}],
         }
         padding = (room["y"] + 34, 46, 10, 34 + (room["x"] if upright else 12))
-        texts = {"xTitle": self.x_title, "yTitle": self.y_title}
+        texts = {
+            "xName": self.x_title and f"{self.x_title}: ",
+            "yName": self.y_title and f"{self.y_title}: ",
+        }
         height = int(np.clip(20 * len(labels["y"]), 90, 380))
         return _spec([layer], height, padding, xLabels=labels["x"], yLabels=labels["y"], **texts)
 

@@ -24,7 +24,10 @@ def language_maps(run: RunFolder) -> list[HeatMap]:
         # Travellers come last, and are what the picture is for.
         for own in community.partition_by("speaker")[-MAX_SPEAKERS:]:
             shares = cells.join(own, ["class", "form"], "left").sort("class", "form")
-            frame = shares.select(x="form", y="class", value=pl.col("share").fill_null(0))
+            met = pl.col("class").is_in(own["class"].implode())  # The others stay blank.
+            frame = shares.select(
+                x="form", y="class", value=pl.when(met).then(pl.col("share").fill_null(0))
+            )
             speaker, home = own["speaker", "community"].row(0)
             title = speaker if home is None else f"{speaker} in community {home}"
             maps.append(HeatMap(frame, title, x_title="word", y_title="class", rates=True))

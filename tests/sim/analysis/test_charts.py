@@ -63,7 +63,7 @@ def test_users_text_stays_text_in_every_chart():
     ]
     assert tips(Estimates(estimates((ODD, 2, 1, 3)), ODD)) == [f"{ODD}: 2 (1 to 3)"]
     cells = pl.DataFrame({"x": [ODD, "constructor"], "y": 0.5, "value": [3, None]})
-    assert tips(HeatMap(cells, x_title=ODD, y_title=ODD)) == [f"3\n{ODD} 0.5\n{ODD} {ODD}"]
+    assert tips(HeatMap(cells, x_title=ODD, y_title=ODD)) == [f"3\n{ODD}: 0.5\n{ODD}: {ODD}"]
 
 
 @pytest.mark.slow
@@ -144,3 +144,12 @@ def test_a_long_table_sorts_and_filters_by_keyboard_and_fits_a_phone(tmp_path, p
     first.locator("button").press("Enter")
     assert phone.locator(".details:visible").inner_text() == "cause: none"
     assert phone.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_heat_map_keeps_each_value_with_its_labels():
+    order = pl.Enum(["b", "a"])
+    frame = pl.DataFrame({"x": pl.Series(["a", "b"], dtype=order), "y": [2, 1], "value": [7, 8]})
+    spec = HeatMap(frame).spec()
+    labels = {param["name"]: param["value"] for param in spec["params"]}
+    assert (labels["xLabels"], labels["yLabels"]) == (["b", "a"], ["2", "1"])
+    assert spec["layer"][0]["data"]["values"] == [{"x": [1, 0], "y": [0, 1], "value": [7, 8]}]

@@ -65,9 +65,9 @@ koinesim.starters[".table"] = async (element) => {
     const signOf = (row) => "<=>"[Math.sign(number(data[column.place][row]) - number(wanted)) + 1];
     return (row) => sign.includes(signOf(row));
   };
-  const number = (value) => parseFloat(value?.replace("inf", "Infinity").replaceAll(",", ""));
+  const number = (value) => parseFloat(value?.replace("inf", "Infinity").replace(/,|at least/g, ""));
   // A column of text can hold numbers too, such as "9.5%" or "1,200 (900 to 1,500)".
-  const isNumeric = (column) => column.number || data[column.place].every((value) => /^(–|-?[\d,.]+%?( .*)?)$/.test(value ?? "–"));
+  const isNumeric = (column) => column.number || data[column.place].every((value) => /^(–|(at least )?-?[\d,.]+%?( .*)?)$/.test(value ?? "–"));
   const choose = () => {
     const tests = view.filter.toLowerCase().split(/\s+/).filter(Boolean).map(test);
     rows = all.filter((row) => tests.every((passes) => passes(row)));
@@ -103,7 +103,8 @@ koinesim.starters[".table"] = async (element) => {
   if (all.length > 10) element.prepend(make("div", { className: "tools" }, filter, place, back, next));
   choose();
   koinesim.onWidth(element, (width) => {
-    element.classList.remove("cards");
+    element.classList.remove("cards", "tight");
+    element.classList.toggle("tight", scroll.scrollWidth > width);
     const cards = width < 700 && scroll.scrollWidth > width;
     element.classList.toggle("cards", cards);
     element.classList.toggle("few", all.length < 4);
