@@ -5,6 +5,7 @@ pair of conditions might have been the one tested, and p is adjusted for all pai
 """
 
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,8 @@ from sim.analysis.report.played import listing
 LEVEL = 0.05
 MAX_RIVALS = 50
 """Of more conditions, only this many that come next are tested against the leader."""
+MAX_LEVELS = 12
+"""A setting with more values than this is cut into ranges."""
 METHOD = (
     "A lead is clear if p is below 0.05 in a test paired by seed, or in a log-rank test where some "
     "runs never got there. For each measure, p allows for picking the best of all the conditions."
@@ -100,3 +103,28 @@ def verdict(runs: pl.DataFrame, measure: Measure) -> str:
     if beaten:
         text += f" But “{first[NAME]}” is clearly ahead {sure} of {behind}."
     return text + rest
+
+
+def by_setting(runs: pl.DataFrame, key: str, column: str) -> pl.DataFrame:
+    """Each seed's mean at each value of a setting, or in each fifth of its many values."""
+    value = pl.col(key)
+    name = value.cast(pl.String)
+    if runs[key].dtype.is_numeric() and runs[key].n_unique() > MAX_LEVELS:
+        fifth = (value.rank("dense") - 1) * 5 // value.n_unique()
+        ends = (end.over(fifth).round_sig_figs(4) for end in (value.min(), value.max()))
+        name = pl.format("{} to {}", *ends)
+    named = runs.sort(key, maintain_order=True).select(
+        column, "seed", name.fill_null("none").alias(NAME)
+    )
+    return named.group_by(NAME, "seed", maintain_order=True).agg(pl.mean(column))
+
+
+def pooled_verdicts(runs: pl.DataFrame, settings: list[str], measure: Measure) -> Iterator[str]:
+    """Which value of each setting leads, if every seed has a score in every cell of a grid."""
+    whole = math.prod(runs[key].n_unique() for key in [*settings, "seed"])
+    if len(settings) > 1 and runs[measure.column].count() == whole:
+        for key in (key for key in settings if runs[key].n_unique() <= MAX_LEVELS):
+            pooled = by_setting(runs, key, measure.column)
+            if pooled["seed"].n_unique() > 1 and pooled[measure.column].n_unique() > 1:
+                said = verdict(pooled, measure)
+                yield f"By {key} alone, with {measure.name} averaged over the rest, {said}"

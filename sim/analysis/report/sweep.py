@@ -24,8 +24,8 @@ from sim.analysis.report.conditions import (
     what_was_varied,
     with_names,
 )
-from sim.analysis.report.played import listing
-from sim.analysis.report.ranking import METHOD, verdict
+from sim.analysis.report.played import counted, listing
+from sim.analysis.report.ranking import METHOD, pooled_verdicts, verdict
 from sim.analysis.report.run import (
     available,
     dialect_sections,
@@ -64,7 +64,7 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
     table = with_names(table, runs.keys)
     counts = Counter(dict(table.group_by("status", maintain_order=True).len().rows()))
     tally = ", ".join(f"{n:,} {status}" for status, n in counts.items())
-    text = [f"{what_was_varied(table, runs.keys)} It has {table.height:,} runs: {tally}."]
+    text = [f"{what_was_varied(table, runs.keys)} It has {counted(table.height, 'run')}: {tally}."]
     if not counts["finished"]:
         return Section("Result", text[0], _means(table, []))
     finished = runs.take((table["status"] == "finished").arg_true()).usable()
@@ -80,13 +80,14 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
     if counts["unfinished"]:
         # The runs that end first are often those that agree fastest.
         text.append("No condition is ranked until all runs have ended.")
-    for measure in [] if counts["unfinished"] else chief_measures(done):
+    for place, measure in enumerate([] if counts["unfinished"] else chief_measures(done)):
         if compared:
             said = verdict(done, measure)
         else:
             row = means(done, measure.column).row(0, named=True)
             said = f"“{done[NAME][0]}” has {measure.estimate(row) or 'no value'}."
         text.append(f"On {measure.name}, {said} The measure is {measure.meaning}.")
+        text += [] if place else pooled_verdicts(done, varied(done, runs.keys), measure)
     text.append(f"Brackets hold 95% intervals across seeds. {METHOD if compared else ''}")
     notes = _notices(finished)
     if "train.success" not in table.columns:
@@ -159,7 +160,9 @@ def failure_sections(runs: Selection, table: pl.DataFrame) -> Iterator[Section]:
     yield Section("Failures", "Each cause, with the conditions that it hit.", causes)
     firsts = failed.unique("cause", keep="first", maintain_order=True).head(MAX_TRACEBACKS)
     for cause, name, seed, error in firsts["cause", NAME, "seed", "error"].iter_rows():
-        yield Section(f"Failed: {cause[:120]}", f"In {name}, seed {seed}.", code=error, folded=True)
+        yield Section(
+            f"Failed: {cause[:120]}", f"In “{name}”, seed {seed}.", code=error, folded=True
+        )
 
 
 def _every_run(runs: Selection) -> Section:

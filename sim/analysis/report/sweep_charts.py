@@ -14,11 +14,11 @@ from sim.analysis.reading import equal_times
 from sim.analysis.reading.censoring import with_consensus
 from sim.analysis.reading.selection import Selection, Tracing
 from sim.analysis.report.conditions import NAME, SCORES, TIME, Measure, chief_measures, varied
-from sim.analysis.report.ranking import ranked
+from sim.analysis.report.ranking import by_setting, ranked
 from sim.metrics.curves import RATES, main_measures
 
-MAX_ROWS, MAX_LEVELS, MAX_CELLS = 40, 12, 2500
-"""The most conditions that get a row, values of a setting that get one, and cells of a map."""
+MAX_ROWS, MAX_CELLS = 40, 2500
+"""The most conditions that get a row of a chart, and the most cells of a map."""
 MAX_TRACED, MAX_BANDS = 300, 4
 """About how many runs the curves are read from, and the most lines that get bands."""
 REACHED = Measure("consensus", "reaching consensus", "the share of runs that reached consensus")
@@ -76,7 +76,9 @@ def _setting_sections(
         yield Section(title, text, figures=[HeatMap(frame, x_title=x, y_title=y, rates=rates)])
         return
     pooled = {
-        key: means(_by_setting(runs, key, measure.column), measure.column, "name")
+        key: means(by_setting(runs, key, measure.column), measure.column, NAME).rename(
+            {NAME: "name"}
+        )
         for key in settings
         if runs[key].dtype.is_numeric() or runs[key].n_unique() <= MAX_ROWS
     }
@@ -84,20 +86,9 @@ def _setting_sections(
         "A row pools the conditions with these values of one setting, whatever their others. "
         "Its 95% interval is across seeds, and holds for those very conditions."
     )
-    if charts := [Estimates(frame, key, rates=rates) for key, frame in pooled.items()]:
+    charts = [Estimates(one.rename({NAME: "name"}), k, rates=rates) for k, one in pooled.items()]
+    if charts:
         yield Section(title, text, figures=charts)
-
-
-def _by_setting(runs: pl.DataFrame, key: str, column: str) -> pl.DataFrame:
-    """Each seed's mean at each value of a setting, or in each fifth of its many values."""
-    value = pl.col(key)
-    name = value.cast(pl.String)
-    if runs[key].dtype.is_numeric() and runs[key].n_unique() > MAX_LEVELS:
-        fifth = (value.rank("dense") - 1) * 5 // value.n_unique()
-        ends = (end.over(fifth).round_sig_figs(4) for end in (value.min(), value.max()))
-        name = pl.format("{} to {}", *ends)
-    named = runs.sort(key, maintain_order=True).select(column, "seed", name=name.fill_null("none"))
-    return named.group_by("name", "seed", maintain_order=True).agg(pl.mean(column))
 
 
 def dynamics_sections(finished: Selection, runs: pl.DataFrame) -> Iterator[Section]:
@@ -159,7 +150,7 @@ def dynamics_sections(finished: Selection, runs: pl.DataFrame) -> Iterator[Secti
 def _events(shown: Selection, runs: pl.DataFrame, x: str) -> pl.DataFrame:
     """The firings in each condition's first run. Those that not all have name their condition."""
     firsts = runs.select(NAME).with_row_index().unique(NAME, keep="first", maintain_order=True)
-    fired = pl.concat(
+    fired: pl.DataFrame = pl.concat(
         shown.runs[row].perturbations().with_columns(pl.lit(name).alias(NAME), x=x)
         for row, name in firsts.iter_rows()
     )

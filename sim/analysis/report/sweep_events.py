@@ -13,7 +13,7 @@ from sim.analysis.pages.page import Section
 from sim.analysis.reading.run_folder import MEASUREMENTS, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.analysis.report.conditions import NAME, TIME, Measure, chief_measures, varied
-from sim.analysis.report.played import listing
+from sim.analysis.report.played import counted, listing
 from sim.analysis.report.ranking import LEVEL, gaps_from, p_text
 from sim.errors import InputError
 
@@ -29,7 +29,7 @@ def event_effects(finished: Selection, runs: pl.DataFrame) -> Iterator[Section]:
     conditions = treated.filter(~pl.col(NAME).is_in(list(controls.values()))).partition_by(NAME)
     paragraphs, scores = [], [one for one in chief_measures(runs) if one.column != TIME]
     for own in conditions[:MAX_TOLD]:
-        name, sentences = own[NAME][0], []
+        name, sentences = own[NAME][0], list[str]()
         if finished.keep == "all":
             sentences += _course([finished.runs[row] for row in own["#run"].head(MAX_SEEDS)])
         if name in controls:
@@ -81,8 +81,8 @@ def _course(runs: list[RunFolder]) -> Iterator[str]:
     for run in runs:
         seen = Counter[tuple[str, str]]()
         for episode in episodes(run)[:MAX_EPISODES]:
-            seen[name := episode.firings["name", "phase"].row(0)] += 1
-            found[*name, seen[name]].append((episode, measure(run, episode, None)["all"]))
+            seen[kind := episode.firings["name", "phase"].row(0)] += 1
+            found[*kind, seen[kind]].append((episode, measure(run, episode, None)["all"]))
     if not found:
         yield "No event fired."
     for (event, phase, _), own in found.items():
@@ -93,13 +93,14 @@ def _course(runs: list[RunFolder]) -> Iterator[str]:
         some = f" in {len(own)} of {len(runs)} runs" if len(own) < len(runs) else ""
         yield f"“{event}” {deed} at game {when}{some}."
         before, lowest, after = (
-            [levels[place] for _, levels in own if levels[place] is not None] for place in range(3)
+            [level for _, levels in own if (level := getattr(levels, name)) is not None]
+            for name in ("before", "lowest", "after")
         )
         told = [f"was {np.mean(before):.1%} before"] if before else []
-        told += [f"fell to {np.mean(lowest):.1%} in {len(lowest)} of the runs"] if lowest else []
-        told += [f"was {np.mean(after):.1%} after"] if after else []
-        if told:
-            yield f"Success in play {listing(told)}."
+        which = f" in {len(lowest)} of the runs" if len(lowest) < len(own) else ""
+        told += [f"fell to {np.mean(lowest):.1%}{which}"] if lowest else []
+        told += [f"was {np.mean(after):.1%} after" if after else "has too few games after to tell"]
+        yield f"Success in play {listing(told)}."
 
 
 def _dips(finished: Selection, own: pl.DataFrame, control: pl.DataFrame) -> Iterator[str]:
@@ -108,22 +109,22 @@ def _dips(finished: Selection, own: pl.DataFrame, control: pl.DataFrame) -> Iter
     pairs = finished.take(both["#run"])
     pairs.names = both.select(NAME, "seed")
     with suppress(InputError):
-        found = recovery(pairs, {NAME: control[NAME][0]}).drop_nulls("dip")
+        found = recovery(pairs, {NAME: control[NAME][0]})
         if (dips := found.filter(pl.col("dip") > 0)).height:
             back = dips.filter("recovered")["recovery_games"].to_numpy()
-            never = dips["recovered"].eq(False).sum()
-            fates: dict[str, float] = {
+            never = dips.filter(recovered=False).height
+            fates = {
                 f"recovered within {back.max(initial=0):,} games": len(back),
                 "did not recover": never,
                 "may or may not have recovered": dips.height - len(back) - never,
             }
             told = listing([f"{n} {fate}" for fate, n in fates.items() if n])
             yield (
-                f"In {dips.height} of {found.height} runs it fell behind “{control[NAME][0]}” "
-                f"by more than chance explains. Of these, {told}."
+                f"In {dips.height} of {counted(found.height, 'run')} it fell behind "
+                f"“{control[NAME][0]}” by more than chance explains. Of these, {told}."
             )
-        elif found.height:
-            yield f"It fell behind “{control[NAME][0]}” by no more than chance explains."
+        elif found["dip"].count():
+            yield f"No run shows a clear fall behind “{control[NAME][0]}”."
 
 
 def _lasting(both: pl.DataFrame, score: Measure, control: str, tests: int) -> Iterator[str]:

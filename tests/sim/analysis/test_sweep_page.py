@@ -150,7 +150,7 @@ def test_an_event_is_told_against_its_control(tmp_path):
         path.write_text(json.dumps(record))
     text = sections_of(Results(folder))["What the events did"].text
     assert "In “hit”: “storm” fired at game 2,000." in text
-    assert "was 100.0% before, fell to 50.0% in 3 of the runs and was 100.0% after" in text
+    assert "was 100.0% before, fell to 50.0% and was 100.0% after" in text
     assert "any two agents was 32 points lower than in “control” (p < 0.001)" in text
 
 
@@ -170,3 +170,18 @@ def test_a_light_run_is_replayed_by_the_call_in_its_row(tmp_path, monkeypatch):
     call = sections_of(study)["Every run"].table["replay"][1]
     again = eval(call, {"replay": partial(replay, report=False), "study": study})
     assert (again.scenario["learner"]["beta"], again.scenario["seed"]) == (0.1 + 0.2, 2)
+
+
+def test_one_setting_of_a_whole_grid_is_ranked_by_itself(tmp_path):
+    random = np.random.default_rng(1)
+    runs = [
+        ("c", seed, {"kind": kind, "loss": loss}, ending(1, level + random.normal(0, 0.02)))
+        for kind, level in (("ring", 0.4), ("full", 0.8))
+        for loss in (0, 1)
+        for seed in range(5)
+    ]
+    _, _, kind, loss, *_ = top_of(tmp_path / "a", runs).text.split("\n\n")
+    assert kind.startswith("By kind alone")
+    assert "the best is “full”" in kind
+    assert "cannot tell" in loss
+    assert "alone" not in top_of(tmp_path / "b", runs[1:]).text
