@@ -111,7 +111,7 @@ def measure(run: RunFolder, episode: Episode, hit: Integers | None) -> dict[str,
         joined = levels(won["all"][0], won["hit"][1], run.window)
         found["hit"] = joined._replace(before=None, still_lower=False)
     summary = run.summary()
-    if run.settled and episode.stop >= summary["games"] and summary["train"]["success"] == 1:
+    if run.settled and episode.stop >= summary["games"]:
         # The last games lag the consensus that ended the run.
         agreed = (group for group, own in found.items() if own.after is not None)
         found |= {group: found[group]._replace(after=1.0, still_lower=False) for group in agreed}

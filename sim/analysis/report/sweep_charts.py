@@ -76,9 +76,7 @@ def _setting_sections(
         yield Section(title, text, figures=[HeatMap(frame, x_title=x, y_title=y, rates=rates)])
         return
     pooled = {
-        key: means(by_setting(runs, key, measure.column), measure.column, NAME).rename(
-            {NAME: "name"}
-        )
+        key: means(by_setting(runs, key, measure.column), measure.column, NAME)
         for key in settings
         if runs[key].dtype.is_numeric() or runs[key].n_unique() <= MAX_ROWS
     }

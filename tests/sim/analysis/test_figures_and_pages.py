@@ -1,6 +1,9 @@
+import json
 import re
 import subprocess
 import sys
+import zlib
+from base64 import b64decode
 from html.parser import HTMLParser
 from io import BytesIO
 
@@ -32,12 +35,15 @@ ODD = r"_<b>$\x$"
 class Page(HTMLParser):
     def __init__(self, path):
         super().__init__()
-        self.tags, self.links, self.text = [], [], ""
+        self.tags, self.links, self.cells, self.text = [], [], [], ""
         self.feed(path.read_text(encoding="utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.append(tag)
         self.links += [value for name, value in attributes if name in ("src", "href")]
+        if rows := dict(attributes).get("data-rows"):  # All of a table, with its rows' details.
+            (columns,) = json.loads(zlib.decompress(b64decode(rows)))
+            self.cells += [cell for column in columns.values() for cell in column if cell]
 
     def handle_data(self, data):
         self.text += "" if self.cdata_elem else data  # Scripts and styles are not read.
@@ -200,7 +206,8 @@ def test_a_report_shows_whatever_a_learner_supplied(tmp_path):
         table = pl.DataFrame({"agent": [0], "belief": [f"in {name}"]})
         table.write_parquet(run.folder / f"{name}.parquet")
     for results in (run, sweep):
-        text = Page(results.report()).text
+        page = Page(results.report())
+        text = page.text + " ".join(page.cells)
         for expected in ("mood.calm", "0.25", ODD, "7.5", "in trust", "in concepts"):
             assert expected in text
 
