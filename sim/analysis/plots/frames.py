@@ -40,7 +40,7 @@ def where_dialects_change(run: RunFolder, measured_at: Integers, frames: int) ->
     between = np.linspace(measured_at[0], end, frames).round().astype(np.int64)
     games = np.union1d(np.union1d(measured_at, between), _events(run, frames))
     moving = _motion(run, games, frames) * (games > measured_at[0])
-    shown = chosen(run, games, [np.isin(games, measured_at) * 1.0, moving], frames)
+    shown = chosen(run, games, [np.isin(games, measured_at).astype(float), moving], frames)
     return np.union1d(shown, measured_at if len(measured_at) <= frames else measured_at[[0, -1]])
 
 

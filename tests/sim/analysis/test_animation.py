@@ -98,6 +98,7 @@ def test_a_word_has_the_colour_of_its_line_in_the_competition(naming):
         assert legend.items() <= drawn.items()
 
 
+@pytest.mark.slow
 def test_a_word_has_one_colour_on_the_whole_page(tmp_path):
     scenario = Scenario(topology=Ring(agents=30), learner=Naming(), games=2000, test_games=0)
     results = run(scenario, tmp_path / "r")
