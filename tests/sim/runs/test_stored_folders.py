@@ -29,7 +29,7 @@ def test_a_run_is_read_and_reported(folder):
     assert results.curves()["success"][-1] == pytest.approx((played["outcome"] == "success").mean())
     tested = results.evaluation_games()["outcome"] == "success"
     assert results.summary["test"]["success"] == pytest.approx(tested.mean())
-    assert "<svg" in results.report().read_text("utf-8")
+    assert 'class="vega"' in results.report().read_text("utf-8")
     assert explain(folder, 250).game == 250
 
 
