@@ -65,5 +65,7 @@ def concept_sections(run: RunFolder) -> Iterator[Section]:
 
 def _failed(run: RunFolder) -> pl.DataFrame:
     """The `agent`, by id, and the `sensor` of each failure that lasts to the end."""
-    failed = run.table("unsensed", "its learner has no world").filter("failed")
+    if not run.has("unsensed"):
+        return pl.DataFrame(schema={"agent": pl.Int32, "sensor": pl.String})
+    failed = run.table("unsensed").filter("failed")
     return failed.select("agent", run.table("sensors")["sensor"].gather(failed["channel"]))
