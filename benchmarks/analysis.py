@@ -45,7 +45,8 @@ def write_log(folder, games, agents):
         )
     people = pl.DataFrame({"agent": np.arange(agents, dtype=np.int32)})
     lives = {"joined_game": pl.lit(0, pl.Int64), "left_game": pl.lit(None, pl.Int64)}
-    people.with_columns(role=pl.lit("both"), **lives).write_parquet(folder / "agents.parquet")
+    about = {"role": pl.lit("both"), "community": pl.lit(None, pl.String), **lives}
+    people.with_columns(**about).write_parquet(folder / "agents.parquet")
     settings = {"scenario": {"window": 1000, "inventory_window": 1000}}
     (folder / "scenario.json").write_text(json.dumps(settings))
     (folder / "summary.json").write_text(

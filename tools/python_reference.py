@@ -5,7 +5,7 @@ import inspect
 import re
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum
 from itertools import pairwise
 from types import ModuleType
@@ -151,7 +151,7 @@ def _declared(owner: Any) -> Iterator[tuple[str, str, str]]:
                 yield name, "", meaning
 
 
-def _table(columns: tuple[str, ...], rows: list[tuple[str, ...]]) -> Iterator[str]:
+def _table(columns: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> Iterator[str]:
     if rows:
         cells = ([cell.replace("|", r"\|") for cell in row] for row in [columns, *rows])
         head, *lines = (f"| {' | '.join(row)} |" for row in cells)
