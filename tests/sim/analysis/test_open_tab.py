@@ -18,6 +18,7 @@ from sim import Results, Scenario, SweepFailed, load_scenario, start, sweep
 pytestmark = pytest.mark.slow
 KOINESIM = Path(sys.executable).with_name("koinesim")
 STUDY = '''
+import os
 import time
 from pathlib import Path
 
@@ -29,7 +30,7 @@ from topology import Full
 
 
 def ordered(name):
-    return Path(__file__).with_name(name).exists()
+    return os.path.exists(f"{os.path.dirname(__file__)}/{name}")
 
 
 class Obedient(Learner):
@@ -43,8 +44,9 @@ class Obedient(Learner):
     def speak(self, state, turn):
         if turn.game > 20 and ordered("broken"):
             raise ZeroDivisionError("a slip")
-        time.sleep(0.1 * ordered("slow"))
-        while ordered("stuck") or (ordered("stuck in the test") and not turn.learning):
+        time.sleep(0.001 * ordered("slow"))
+        testing = turn.speaking and not turn.learning
+        while ordered("stuck") or (testing and ordered("stuck in the test")):
             Path(__file__).with_name("is stuck").touch()
             time.sleep(0.02)
         return 0
@@ -56,7 +58,7 @@ class Obedient(Learner):
         pass
 
 
-scenario = Scenario(learner=Obedient(), topology=Full(agents=4), games=1000, test_games=10)
+scenario = Scenario(learner=Obedient(), topology=Full(agents=4), games=15_000, test_games=10)
 
 if __name__ == "__main__":
     run(scenario, "out")
@@ -102,7 +104,7 @@ class Desk:
 @pytest.fixture
 def desk(tmp_path, browser):
     page, troubles = browser.new_page(), []
-    page.set_default_timeout(120_000)  # Only guards against a hang.
+    page.set_default_timeout(40_000)  # Only guards against a hang.
     page.on("pageerror", lambda error: troubles.append(error))
     yield (desk := Desk(tmp_path / "it's a $tudy", page))
     for process in desk.processes:
@@ -144,8 +146,8 @@ def test_a_tab_follows_a_run_through_stops_a_kill_and_an_extension(desk):
     desk.order()
     assert desk.paste().wait() == 0
     desk.sees_the_end()
-    assert desk.type(KOINESIM, "resume", "out", "study.py", "--games", "1234").wait() == 0
-    desk.sees("1,234 games")
+    assert desk.type(KOINESIM, "resume", "out", "study.py", "--games", "15234").wait() == 0
+    desk.sees("15,234 games")
     desk.sees_the_end()
     assert desk.page.evaluate("document.activeElement.textContent") == "Settings"
     assert desk.page.evaluate("document.activeElement.parentElement.open")
@@ -187,13 +189,13 @@ def test_a_tab_follows_a_sweep_that_is_retried_extended_stopped_and_killed(desk,
     desk.sees_the_end()
 
     desk.order("slow")
-    process = desk.type(*command, "--set", "games=2000")
+    process = desk.type(*command, "--set", "games=30000")
     desk.sees("Playing 2 runs. 0 of 3 runs are finished.")
     assert desk.page.locator("progress").evaluate("bar => bar.value") < 0.5
     os.killpg(process.pid, signal.SIGINT)
     desk.sees("Stopped. Each run goes on")
     process.wait()
-    # The third run still has the summary of its 1,000 games.
+    # The third run still has the summary of its 15,000 games.
     assert list(desk.folder.glob("out/runs/*/summary.json"))
     assert set(Results(desk.folder / "out").table()["status"]) == {"unfinished"}
 
@@ -204,7 +206,7 @@ def test_a_tab_follows_a_sweep_that_is_retried_extended_stopped_and_killed(desk,
     desk.order()
     assert desk.paste().wait() == 0
     desk.sees_the_end()
-    assert Results(desk.folder / "out").table()["games"].to_list() == [2000] * 3
+    assert Results(desk.folder / "out").table()["games"].to_list() == [30_000] * 3
 
 
 def test_a_stepped_runs_tab_holds_back_selected_text_and_its_final_page_works_alone(desk):
