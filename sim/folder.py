@@ -63,12 +63,13 @@ def inside(folder: Path, name: object) -> Path:
 
 
 @contextmanager
-def replacing(path: Path, *, sync_folder: bool = True) -> Iterator[Path]:
+def replacing(path: Path, *, sync_folder: bool = True, shared: bool = False) -> Iterator[Path]:
     """Yield a path to write to, and move it into place once it is whole and on the disk.
 
     Of several files in one folder whose order does not matter, only the last must `sync_folder`.
+    A file is `shared` if another process may write it at the same time.
     """
-    draft = path.with_name(f".{path.name}.draft")
+    draft = path.with_name(f".{path.name}.draft{os.getpid() if shared else ''}")
     try:
         new_folder = not path.parent.is_dir()
         if new_folder:

@@ -228,6 +228,8 @@ def live_report(session: Session) -> "LiveRunReport":
     page = LiveRunReport(session.folder, advice)
     session.watchers.append(page.update)
     session.on_phase = page.enter
+    if session.engine.sim.game:  # An open tab keeps the curves so far.
+        session.report()
     return page
 
 

@@ -106,7 +106,7 @@ def page_html(title: str, sections: Sequence[Section], news: News | None = None)
 
 def save_html(path: Path, html: str) -> Path:
     """Replace a page in one step, so that a browser never reads half of it."""
-    with replacing(path) as draft:
+    with replacing(path, shared=True) as draft:
         draft.write_text(html, encoding="utf-8", errors="backslashreplace")
     return path
 

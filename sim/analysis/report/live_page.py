@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from itertools import takewhile
+from math import inf
 from pathlib import Path
 from typing import Self
 
@@ -63,7 +64,7 @@ class LiveReport(ABC):
 
     def __init__(self, folder: Path, advice: tuple[str, str]) -> None:
         self._folder, self._advice = folder, advice
-        self._phase, self._due, self._written = "starting", 0.0, 0.0
+        self._phase, self._due, self._written = "starting", inf, 0.0
         self._outdated = False
         """Whether the work has moved on since the page was written."""
         self._writing, self._over = threading.Lock(), threading.Event()

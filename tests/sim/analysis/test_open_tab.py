@@ -18,7 +18,6 @@ from sim import Results, Scenario, SweepFailed, load_scenario, start, sweep
 pytestmark = pytest.mark.slow
 KOINESIM = Path(sys.executable).with_name("koinesim")
 STUDY = '''
-import os
 import time
 from pathlib import Path
 
@@ -30,7 +29,7 @@ from topology import Full
 
 
 def ordered(name):
-    return os.path.exists(f"{os.path.dirname(__file__)}/{name}")
+    return Path(__file__).with_name(name).exists()
 
 
 class Obedient(Learner):
@@ -42,10 +41,12 @@ class Obedient(Learner):
         return {"word": np.zeros(setup.agents, int)}
 
     def speak(self, state, turn):
-        if turn.game > 20 and ordered("broken"):
-            raise ZeroDivisionError("a slip")
-        time.sleep(0.001 * ordered("slow"))
         testing = turn.speaking and not turn.learning
+        if turn.game % 100 != 50 and not testing:
+            return 0
+        if ordered("broken"):
+            raise ZeroDivisionError("a slip")
+        time.sleep(0.15 * ordered("slow"))
         while ordered("stuck") or (testing and ordered("stuck in the test")):
             Path(__file__).with_name("is stuck").touch()
             time.sleep(0.02)
@@ -104,7 +105,7 @@ class Desk:
 @pytest.fixture
 def desk(tmp_path, browser):
     page, troubles = browser.new_page(), []
-    page.set_default_timeout(40_000)  # Only guards against a hang.
+    page.set_default_timeout(120_000)  # Only guards against a hang.
     page.on("pageerror", lambda error: troubles.append(error))
     yield (desk := Desk(tmp_path / "it's a $tudy", page))
     for process in desk.processes:

@@ -17,8 +17,14 @@
     for (const section of sections) for (const part of section.children) written.set(part, part.outerHTML);
     return sections;
   };
-  const isSelected = (part) => !getSelection().isCollapsed && part.isConnected && getSelection().containsNode(part, true)
-    && String(getSelection());
+  const isSelected = (part) => {
+    const range = getSelection().rangeCount && getSelection().getRangeAt(0).cloneRange();
+    if (!range || !range.intersectsNode(part)) return false;
+    // A triple click reaches into the next part, but selects none of its text.
+    if (!part.contains(range.startContainer)) range.setStartBefore(part);
+    if (!part.contains(range.endContainer)) range.setEndAfter(part);
+    return String(range).trim() !== "";
+  };
   const controls = (part) => [part, ...part.querySelectorAll("a, button, input, select, summary, [tabindex]")];
   let held = false;
   // Whether a part may change. One with selected text waits.
