@@ -111,7 +111,7 @@ class _Runs:
     def resume(self) -> None:
         hint = "`save` and `load` must keep the whole state, and `turn.memory` a game's own."
         for scenario in self._scenario, self._with(engine="messages"):
-            with start(scenario, next(self._folders)) as live:
+            with start(scenario, next(self._folders), report=False) as live:
                 live.run(self._half)
             resumed = resume(live.folder, scenario, report=False)
             _compare_logs(self._plain, resumed.games().collect(), hint)

@@ -1,5 +1,6 @@
 """The small file beside `report.html`, from which an open tab learns how the work stands."""
 
+import builtins
 import json
 import shlex
 import sys
@@ -75,7 +76,7 @@ def sweeping_again() -> tuple[str, str]:
 def _main_script() -> Path | None:
     """The file that this process was started from. A notebook or a prompt has none."""
     script = Path(getattr(sys.modules["__main__"], "__file__", ""))
-    return script.resolve() if script.is_file() else None
+    return script.resolve() if script.is_file() and not hasattr(builtins, "__IPYTHON__") else None
 
 
 def _koinesim() -> str:

@@ -15,14 +15,17 @@ from made_folders import (
     rated_games,
     write_parts,
 )
+from watching_sweeps import until
 
 from learning import Naming
 from sim import Scenario, SweepProgress, Turnover, Who, resume
 from sim import run as play
 from sim.analysis import Results
+from sim.analysis.pages.news import time_left
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.report import live_page
 from sim.analysis.report.live_page import LiveRunReport, LiveSweepReport, StoredRates
+from sim.core import code_cache
 from sim.metrics.unlogged_curves import SO_FAR
 from topology import Full
 
@@ -92,6 +95,27 @@ def test_a_page_says_why_the_work_breaks_off(tmp_path, error, says):
     text = (folder / "report.html").read_text()
     assert says in text
     assert '"working": false' in (folder / "report.news.js").read_text()
+
+
+def test_the_news_go_on_while_the_run_compiles(tmp_path, monkeypatch):
+    monkeypatch.setattr(live_page, "HEARTBEAT_SECONDS", 0.01)
+    news = tmp_path / "r/report.news.js"
+
+    def compile_for_two_beats(_):
+        code_cache.announce()
+        first = until(lambda: "Compiling" in (text := news.read_text()) and text)
+        until(lambda: news.read_text() != first)
+
+    play(Scenario(learner=Naming(), games=10), tmp_path / "r", progress=compile_for_two_beats)
+    assert '"text": ""' in news.read_text()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "gained", "done", "says"),
+    [(10, 0.1, 0.1, "90 seconds"), (60, 0.01, 0.5, "50 minutes"), (60, 0, 0.5, "not known")],
+)
+def test_the_time_left_follows_the_pace_since_the_resume(seconds, gained, done, says):
+    assert says in time_left(seconds, gained, done)
 
 
 def test_slow_pages_are_written_rarely(tmp_path, monkeypatch):
