@@ -10,7 +10,7 @@ import polars as pl
 
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection, Tracing
-from sim.errors import InputError, suggest
+from sim.errors import InputError, argument, suggest
 from sim.folder import UNFIRED
 from sim.metrics.curves import By, grid
 
@@ -40,7 +40,8 @@ def require_events(selection: Selection) -> Selection:
     """The finished runs, unless they are of a sweep that kept no events."""
     usable = selection.usable()
     if usable.keep != "all":
-        usable.refuse("when each event fired", 'Sweep into a new folder with keep="all".')
+        advice = f"Sweep into a new folder with {argument('keep', 'all')}."
+        usable.refuse("when each event fired", advice)
     return usable
 
 

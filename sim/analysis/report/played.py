@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from learning import LEARNERS
+from sim.analysis.reading.light import LightRun
 from sim.analysis.reading.run_folder import RunFolder
 
 Settings = dict[str, Any]
@@ -76,7 +77,8 @@ def what_was_played(run: RunFolder) -> str:
             sentences.append("What follows holds from that game on.")
     if "learner" in settings:
         sentences += _game(settings)
-        for part in (_world, _society, _channel):
+        # These read the run's tables, which a row of a light sweep lacks.
+        for part in () if isinstance(run, LightRun) else (_world, _society, _channel):
             sentences += part(run, settings)
     return " ".join(sentences)
 

@@ -14,6 +14,7 @@ from sim.analysis.pages.charts import Lines
 from sim.analysis.pages.page import Section, cell
 from sim.analysis.plots.main_words import MAX_RIVALS, rivals, word_colours
 from sim.analysis.plots.style import colour, named
+from sim.analysis.reading.light import LightRun
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.reading.selection import flatten
 from sim.analysis.report import language_charts
@@ -149,7 +150,7 @@ def run_headline(run: RunFolder) -> Section:
         text += f" At the end, {', '.join(values)}."
     any_two = summary.get("any_two") if summary.get("any_two") != summary.get("test") else None
     last = f"last {min(run.window, summary['games']):,} {'' if imported else 'training '}games"
-    test = "held-out test" if run.has("sensors") else "test"
+    test = "held-out test" if not isinstance(run, LightRun) and run.has("sensors") else "test"
     test = "test on seen rows" if summary.get("tested_on_seen_rows") else test
     periods = {
         "training, had it gone on to its planned end" if run.settled else last: summary["train"],

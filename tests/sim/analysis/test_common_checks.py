@@ -557,7 +557,7 @@ def answer(results, name):
 def test_a_light_sweep_gives_the_whole_answer_or_says_what_to_do(kept, keep, name):
     assert set(kept("all").table()["ended"]) == {"settled", "length"}
     if name not in FROM_ROWS | (FROM_CURVES if keep == "curves" else set()):
-        advice = 'with keep="curves"' if name in FROM_CURVES else 'replay|with keep="all"'
+        advice = 'with `keep="curves"`' if name in FROM_CURVES else 'replay|with `keep="all"`'
         with pytest.raises(InputError, match=advice):
             answer(kept(keep), name)
         return
