@@ -214,7 +214,7 @@ def _topics(
     """The topics whose names are followed, or None without a world, and that said in words."""
     if about:
         described = ", ".join(f"{name} = {value}" for name, value in about.items())
-        return topics_about(run, about), f"the word said most of {described}"
+        return topics_about(run, about), f"each agent's usual word for things with {described}"
     late = log.between(["word", *TOPIC], max(log.end // 2, log.end - MAX_GAMES_BACK), log.end)
     spoken = late.drop_nulls(["word", "topic"])
     if spoken.is_empty():
@@ -222,7 +222,10 @@ def _topics(
     # Agents have many words, so follow the rivals for one meaning: that of the commonest word.
     top = spoken["word"].tail(max(spoken.height // 10, 1000)).mode().sort()[0]
     topics = late.filter(word=top).select(TOPIC).unique()
-    return topics, f"the word said most of the things that end up called {forms.get(top, top)}"
+    return (
+        topics,
+        f"each agent's usual word for the things that end up called {forms.get(top, top)}",
+    )
 
 
 def _words_used(games: pl.DataFrame, drawn: Integers, topics: pl.DataFrame | None) -> pl.DataFrame:

@@ -128,11 +128,13 @@ def _whom(agents: pl.DataFrame, ids: pl.Series, game: int) -> str:
     if hit.height == present.height:
         return f"all {counted(hit.height, 'agent')}"
     about, homes = [], hit["community"].unique()
+    text = f"{hit.height:,} of the {present.height:,} agents"
     if len(homes) == 1 and homes[0] is not None and present["community"].n_unique() > 1:
+        if hit.height == present.filter(community=homes[0]).height:
+            return f"{text} (all of community {homes[0]})"
         about.append(f"from community {homes[0]}")
     if 0 < hit.height <= MAX_LABELS:
         about.append(f"labelled {listing(hit['label'].to_list())}")
-    text = f"{hit.height:,} of the {present.height:,} agents"
     return f"{text} ({', '.join(about)})" if about else text
 
 

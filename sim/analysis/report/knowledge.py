@@ -20,7 +20,8 @@ def failed_sensor_sections(run: RunFolder) -> Iterator[Section]:
     table = table.sort("agents who lost it", "sensor", descending=[True, False])
     text = (
         f"A sensor reads one feature of an object. At the end, "
-        f"{counted(failed['agent'].n_unique(), 'agent')} had failed sensors: "
+        f"{counted(failed['agent'].n_unique(), 'agent')} had failed sensors. "
+        "These had failed in at least one agent: "
         f"{listing(table['sensor'].to_list(), 20)}."
     )
     yield Section("Failed sensors", text, table)
@@ -47,8 +48,8 @@ def concept_sections(run: RunFolder) -> Iterator[Section]:
         **{"used for": pl.col("used_for").first()},
     )
     about = (
-        f"The main words of agent {concepts['agent'][0]}. A word's concept is the readings that "
-        "the agent expects of its sensors, the most important first, as mean ± spread in the "
+        f"The main words of the agent “{concepts['agent'][0]}”. A word's concept is the readings "
+        "that the agent expects of its sensors, the most important first, as mean ± spread in the "
         "data's own units. Its score, from 0 to 1, rises with each success."
     )
     if table["used for"].count():

@@ -200,6 +200,8 @@ def _dynamics(run: RunFolder) -> Iterator[Section]:
         if names and (frame := pl.concat(lines[name] for name in names))["y"].count()
     ]
     text = f"Each rate covers the last {run.window:,} games. {_definitions(run, shown)}"
+    if "inventory" in shown:
+        text += " The inventory has no line while too few agents have had so many turns."
     if charts:
         yield Section("Dynamics", text, figures=charts)
 

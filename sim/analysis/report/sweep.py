@@ -38,6 +38,10 @@ from sim.analysis.report.sweep_events import event_effects
 
 MAX_NOTES = 40
 MAX_SEEDS, MAX_TRACEBACKS = 20, 10
+BRACKETS = (
+    "Brackets hold 95% intervals across seeds. That of a share is wide even where a few runs all "
+    "score alike, since another seed may end otherwise."
+)
 BEFORE_MESSAGE = r"(?s)^.*\n  File [^\n]*\n(    [^\n]*\n)*|^Traceback[^\n]*\n"
 """All of a traceback but its last exception, whose message may have several lines."""
 
@@ -88,7 +92,7 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
             said = f"“{done[NAME][0]}” has {measure.estimate(row) or 'no value'}."
         text.append(f"On {measure.name}, {said} The measure is {measure.meaning}.")
         text += [] if place else pooled_verdicts(done, varied(done, runs.keys), measure)
-    text.append(f"Brackets hold 95% intervals across seeds. {METHOD if compared else ''}")
+    text.append(f"{BRACKETS} {METHOD if compared else ''}")
     notes = _notices(finished)
     if "train.success" not in table.columns:
         notes.append(f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here.")

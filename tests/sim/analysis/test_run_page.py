@@ -22,7 +22,7 @@ from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.report.effects import effect_sections
 from sim.analysis.report.knowledge import concept_sections, failed_sensor_sections
 from sim.analysis.report.run import learner_tables, run_headline
-from topology import Full, Ring
+from topology import Communities, Full, Ring
 
 
 def naming(folder, *events, **settings):
@@ -99,7 +99,19 @@ def test_failed_sensors_are_named_and_marked_in_concepts(tmp_path):
     (sensors,), (concepts,) = failed_sensor_sections(folder), concept_sections(folder)
     assert set(sensors.table["sensor"]) == lost
     assert set(results.events()["detail"][0].split("among ")[1].split(", ")) == lost
-    assert "agent 7" in concepts.text
+    assert "agent “7”" in concepts.text
     parts = [part for concept in concepts.table["concept"] for part in concept.split("; ")]
     assert {part.split()[0] for part in parts if "FAILED" in part} == lost
     assert all("FAILED" in part for part in parts if part.split()[0] in lost)
+
+
+def test_a_whole_community_is_named_without_its_members(tmp_path):
+    events = [
+        SensorFailure(at_game=300, sensors=1, who=Who(community="coast")),
+        SensorFailure(at_game=600, sensors=1, who=Who(community="hill", count=2)),
+    ]
+    villages = Communities(names=["hill", "coast"], agents=[3, 3], travellers=0)
+    run(Scenario(topology=villages, games=900, test_games=0, events=events), tmp_path, report=False)
+    (section,) = effect_sections(RunFolder(tmp_path))
+    assert "3 of the 6 agents (all of community coast)" in section.text
+    assert "2 of the 6 agents (from community hill, labelled " in section.text
