@@ -93,7 +93,9 @@ def wrapped(text: object, width: int) -> str:
 
 
 def named(column: str) -> str:
-    """The axis label of a column."""
+    """The axis label of a column. A key into a list makes no phrase, so it stays as typed."""
+    if any(part.isdigit() for part in column.split(".")):
+        return plain(column)
     return plain(NAMES.get(column, column.replace("_", " ").replace(".", " ")))
 
 

@@ -8,7 +8,7 @@ from made_folders import make_sweep, rated_games
 from scenarios.commands.closing import show_sweep
 from sim import InputError
 from sim.analysis import Results
-from sim.analysis.plots.style import SHARED, plain
+from sim.analysis.plots.style import SHARED, named, plain
 from topology import Ring, SmallWorld
 
 RING, SMALL = "Ring(agents=77)", "SmallWorld(agents=77, neighbours=6, rewiring=0.2)"
@@ -74,3 +74,8 @@ def test_long_names_are_wrapped_and_no_number_is_cut(results, x):
     assert "\n" in label
     assert "".join(label.split()).endswith("".join(SMALL.split()))
     assert plain(SMALL, 40).startswith("SmallWorld(agents=…")
+
+
+def test_a_key_into_a_list_labels_its_axis_as_typed():
+    assert named("events.0.who.fraction") == "events.0.who.fraction"
+    assert named("channel.loss") == "channel loss"
