@@ -92,6 +92,7 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
             said = f"“{done[NAME][0]}” has {measure.estimate(row) or 'no value'}."
         text.append(f"On {measure.name}, {said} The measure is {measure.meaning}.")
         text += [] if place else pooled_verdicts(done, varied(done, runs.keys), measure)
+    text += _chance(done)
     text.append(f"{BRACKETS} {METHOD if compared else ''}")
     notes = _notices(finished)
     if "train.success" not in table.columns:
@@ -99,6 +100,14 @@ def headline(runs: Selection, table: pl.DataFrame) -> Section:
     shown = _shown_measures(done, runs.keys)
     cells, meanings = _means(table, shown), {m.name: m.meaning for m in shown if m.meaning}
     return Section("Result", "\n\n".join(text), cells, notes=notes, definitions=meanings)
+
+
+def _chance(done: pl.DataFrame) -> list[str]:
+    """What success to read the scores against, where there is a scene to point in."""
+    if "test.chance" not in done or not (chances := [c for c in done["test.chance"] if c]):
+        return []
+    span = " to ".join(dict.fromkeys(f"{chance:.0%}" for chance in (min(chances), max(chances))))
+    return [f"Pointing at random would succeed in {span} of games."] if min(chances) < 1 else []
 
 
 def _notices(finished: Selection) -> list[str]:
@@ -154,7 +163,8 @@ def failure_sections(runs: Selection, table: pl.DataFrame) -> Iterator[Section]:
     """Every distinct cause of failure with its runs, and a traceback of the first few."""
     if "failed" not in table["status"]:
         return
-    cause = pl.col("error").str.replace(BEFORE_MESSAGE, "").str.strip_chars().alias("cause")
+    message = pl.col("error").str.replace(BEFORE_MESSAGE, "").str.strip_chars()
+    cause = message.str.strip_prefix("sim.errors.InputError: ").alias("cause")
     failed = with_names(table, runs.keys).filter(status="failed").with_columns(cause)
     causes = failed.group_by("cause", pl.col(NAME).alias("condition"), maintain_order=True).agg(
         runs=pl.len(),

@@ -185,3 +185,13 @@ def test_one_setting_of_a_whole_grid_is_ranked_by_itself(tmp_path):
     assert "the best is “full”" in kind
     assert "cannot tell" in loss
     assert "alone" not in top_of(tmp_path / "b", runs[1:]).text
+
+
+@pytest.mark.parametrize(
+    ("chances", "said"), [((0.2, 0.2), "in 20% of"), ((0.5, 0.2), "in 20% to 50% of")]
+)
+def test_the_page_says_what_guessing_would_give(tmp_path, chances, said):
+    runs = [("sweep", 1, {"n": n}, ending(0.7, 0.7)) for n in (1, 2)]
+    for (*_, run), chance in zip(runs, chances, strict=True):
+        run["summary"]["test"]["chance"] = chance
+    assert f"Pointing at random would succeed {said} games." in top_of(tmp_path, runs).text
