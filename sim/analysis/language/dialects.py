@@ -1,6 +1,7 @@
 """Who understands whom, from the evaluations in which every sampled pair plays."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -135,23 +136,36 @@ def gathered(
 ) -> pl.DataFrame:
     """Stack a frame of each run's measurements.
 
-    A run that stopped at consensus also gets those that another seed went on to make. Without
-    them, a mean across seeds would be that of the runs that had not agreed.
+    A run that stopped at consensus also gets those that a run with the same plan went on to make.
+    Without them, a late mean would be that of the runs and conditions that had not agreed.
     """
     usable, own = runs.usable(), dict[RunFolder, list[PairMeasurement]]()
     conditions = [()] if usable.names is None else usable.names.drop("seed").rows()
     for run in usable.runs:
         with suppress(Absent):
             own[run] = moments(run)
-    for condition in set(conditions):
-        seeds = [run for run, its in zip(usable.runs, conditions, strict=True) if its == condition]
-        longest = max((own.get(run, []) for run in seeds), key=len)
-        for run in seeds:
+    alike = defaultdict[object, list[RunFolder]](list)
+    for run, condition in zip(usable.runs, conditions, strict=True):
+        alike[_plan_of_measurements(run) or condition].append(run)
+    for group in alike.values():
+        longest = max((own.get(run, []) for run in group), key=len)
+        for run in group:
             made = own.get(run, [])
             if len(made) < len(longest) and agreed_word(run) is not None:
                 own[run] = made + _after_consensus(run, made, longest)
     # Each run is let go once it is read, since its measurements keep their pairs.
     return runs.gather(lambda run: frame_of(own.pop(run, []) or moments(run)))
+
+
+def _plan_of_measurements(run: RunFolder) -> str | None:
+    """What fixes the games at which a run is measured, or None if that depends on how it goes."""
+    settings = run.record["scenario"]
+    events = [one for one in settings.get("events", ()) if one.get("kind") == "intelligibility"]
+    if not events or any(settings.get(name) for name in ("processes", "duration", "stop")):
+        return None
+    if any(one.get(name) is not None for one in events for name in ("when", "at_time")):
+        return None
+    return repr((events, settings.get("games")))
 
 
 def _after_consensus(
