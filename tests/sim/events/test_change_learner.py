@@ -100,7 +100,7 @@ CHANGES = [
     (Naming, {"beta": 0.2}),
     (BestResponse, {"memory": 3}),
     pytest.param(Grounded, {"score_reward": 0.4, "initial_sd": 0.1}, marks=pytest.mark.slow),
-    pytest.param(Neural, {"epochs": 1}, marks=pytest.mark.slow),
+    pytest.param(Neural, {"epochs": 2}, marks=pytest.mark.slow),
 ]
 
 
