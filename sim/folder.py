@@ -22,10 +22,7 @@ NEWS = "report.news.js"
 FIRST_VERSION = "0.1.0"
 """The only version of koinesim that wrote format 1."""
 OUTCOMES = pl.Enum(["success", "misunderstood", "unknown-word", "no-word", "lost"])
-REQUIRED_KEYS = {
-    "scenario.json": {"scenario"},
-    "summary.json": {"games", "agents"},
-}
+REQUIRED_KEYS = {"scenario.json": {"scenario"}, "summary.json": {"games", "agents"}}
 
 
 def refuse_links(folder: Path) -> None:
@@ -72,8 +69,7 @@ def replacing(path: Path, *, sync_folder: bool = True, shared: bool = False) -> 
     draft = path.with_name(f".{path.name}.draft{os.getpid() if shared else ''}")
     try:
         new_folder = not path.parent.is_dir()
-        if new_folder:
-            path.parent.mkdir(exist_ok=True)
+        path.parent.mkdir(exist_ok=True)
         draft.unlink(missing_ok=True)  # Writing to one that is a link would go through it.
         yield draft
         with draft.open("r+b") as file:
@@ -142,8 +138,9 @@ def read_json(path: Path) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         cause = error if path.stat().st_size else "it is empty"
         raise InputError(f"{path} is damaged: {cause}.{fix}") from error
+    foreign = f"{path} is damaged, or was not written by koinesim.{fix}"
     if not isinstance(content, dict) or not isinstance(content.get("format", FORMAT), int):
-        raise InputError(f"{path} is damaged, or was not written by koinesim.{fix}")
+        raise InputError(foreign)
     if content.get("format", FORMAT) > FORMAT:
         raise InputError(
             f"{path.parent} has format {content['format']}, and this koinesim reads up to "
@@ -153,7 +150,7 @@ def read_json(path: Path) -> dict[str, Any]:
     if path.name == "sweep.json":
         required = {"runs" if content.get("keep", "all") == "all" else "seeds"}
     if not required <= content.keys():
-        raise InputError(f"{path} is damaged, or was not written by koinesim.{fix}")
+        raise InputError(foreign)
     return content
 
 
@@ -172,12 +169,6 @@ def edited_file(folder: Path, checks: Mapping[str, int]) -> Path | None:
             if zlib.crc32(inside(folder, name).read_bytes()) != check:
                 return folder / name
     return None
-
-
-def koinesim_versions(record: dict[str, Any]) -> set[str]:
-    """The versions of koinesim that played a run, given the content of its `scenario.json`."""
-    stretches = record.get("played_by") or [{"koinesim": FIRST_VERSION}]
-    return {str(stretch["koinesim"]) for stretch in stretches if "koinesim" in stretch}
 
 
 def knowledge_parts(folder: Path, table: str = "*") -> list[Path]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +17,6 @@ RUN_TYPES = pl.Schema({"point": pl.UInt32, "seed": pl.Int64})
 RECORDS = pl.Schema({"point": pl.UInt32, "name": pl.String, "record": pl.String})
 FULL_BYTES = 8_000_000
 """A file of this size is not merged with others."""
-
-
-def kept(folder: Path) -> str:
-    """What the sweep in this folder keeps of a run: `all`, `curves` or `summary`."""
-    return str(read_json(folder / "sweep.json").get("keep", "all"))
 
 
 def read_table(
@@ -68,28 +64,22 @@ def read_rows(
 
     They have `point`, `seed`, `error`, `notices` and the summary, or else only these `columns`.
     """
-    empty = pl.DataFrame(schema={**RUN_TYPES, "error": pl.String, "notices": pl.List(pl.String)})
-    wanted = columns and [*RUN, *columns]
-    empty = empty.select(name for name in empty.columns if not wanted or name in wanted)
-    return _latest([empty, *_read_all(folder / "rows", wanted, where)])
+    types = {**RUN_TYPES, "error": pl.String, "notices": pl.List(pl.String)}
+    known = {name: types[name] for name in types if not columns or name in (*RUN, *columns)}
+    return _read_all(folder / "rows", pl.DataFrame(schema=known), columns, where)
 
 
 def read_curves(
     folder: Path, columns: Sequence[str] | None = None, where: Sequence[pl.Expr] = ()
 ) -> pl.DataFrame:
     """The curves of those runs, with `point` and `seed`: all their columns, or only these."""
-    tables = _read_all(folder / "curves", columns and [*RUN, *columns], where)
-    return _latest([pl.DataFrame(schema=RUN_TYPES), *tables])
+    return _read_all(folder / "curves", pl.DataFrame(schema=RUN_TYPES), columns, where)
 
 
 def append(directory: Path, table: pl.DataFrame, most_small: int) -> None:
     """Add a file to `rows` or `curves`. It takes in the last small ones, if they are too many."""
     files = _files(directory)
-    small: list[Path] = []
-    for path in reversed(files):
-        if path.stat().st_size >= FULL_BYTES:
-            break
-        small.insert(0, path)
+    small = [*takewhile(lambda path: path.stat().st_size < FULL_BYTES, reversed(files))][::-1]
     merged = small if len(small) >= most_small else []
     number = int(files[-1].stem) + 1 if files else 0
     write_table(directory / f"{number:08}.parquet", _latest([*map(read_table, merged), table]))
@@ -97,11 +87,12 @@ def append(directory: Path, table: pl.DataFrame, most_small: int) -> None:
         path.unlink()
 
 
-def forget_failures(folder: Path) -> None:
-    """Delete the rows of failed runs, which count as unfinished until they have been retried."""
+def forget_failures(folder: Path, retried: pl.Expr) -> None:
+    """Delete the rows of those failed runs that are `retried`: till then they are unfinished."""
+    forgotten = pl.col("error").is_not_null() & retried
     for path in _files(folder / "rows"):
-        if read_table(path, ["error"])["error"].count():
-            write_table(path, read_table(path).filter(pl.col("error").is_null()))
+        if read_table(path, RUN, [forgotten]).height:
+            write_table(path, read_table(path, where=[~forgotten]))
 
 
 def _files(directory: Path) -> list[Path]:
@@ -109,12 +100,13 @@ def _files(directory: Path) -> list[Path]:
 
 
 def _read_all(
-    directory: Path, columns: Sequence[str] | None, where: Sequence[pl.Expr] = ()
-) -> list[pl.DataFrame]:
+    directory: Path, empty: pl.DataFrame, columns: Sequence[str] | None, where: Sequence[pl.Expr]
+) -> pl.DataFrame:
+    wanted = columns and [*RUN, *columns]
     while True:
         # A sweep that is playing may merge the files meanwhile.
         with suppress(FileNotFoundError):
-            return [read_table(path, columns, where) for path in _files(directory)]
+            return _latest([empty, *(read_table(p, wanted, where) for p in _files(directory))])
 
 
 def _latest(tables: list[pl.DataFrame]) -> pl.DataFrame:

@@ -146,8 +146,9 @@ class LightSweep(SweepRuns):
         names = run_names([c.entry(0) for c in self._points.values()]).drop("seed")
         points = pl.Series("point", list(self._points), RUN_TYPES["point"])
         write_table(self.folder / "conditions.parquet", names.insert_column(0, points))
-        if skipped < self.plan.total:
-            forget_failures(self.folder)
+        seeds = pl.Series(_array(self.plan.seeds))
+        asked = pl.col("point").is_in(points.implode()) & pl.col("seed").is_in(seeds.implode())
+        forget_failures(self.folder, asked)
         return self._stored - skipped
 
 

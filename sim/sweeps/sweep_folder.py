@@ -190,8 +190,7 @@ class WholeSweep(SweepRuns):
             entries.append(entry := each.entry(seed))
             if (folder := self.folder / entry["folder"]) in self._waiting:
                 error_file(folder).unlink(missing_ok=True)  # It waits for its next try.
-            if self._waiting.get(folder):
-                entry["extend_to"] = {name: getattr(each.scenario, name) for name in LENGTH}
+            entry["length"] = {name: getattr(each.scenario, name) for name in LENGTH}
         write_json(self.folder / "sweep.json", head | {"runs": entries})
         (runs := self.folder / "runs").mkdir(exist_ok=True)
         others = {f"runs/{path.name}" for path in runs.iterdir() if path.is_dir()}

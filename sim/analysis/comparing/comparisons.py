@@ -174,8 +174,7 @@ def _require_equal_times(
     others = own.select("#pair", *pairing).join(controls[names], on=pairing, nulls_equal=True)
     both = pl.concat([own, others], how="diagonal")
     ends = both.join(equal_times.ends_of(selection), on=names, nulls_equal=True)
-    if equal_times.need_logs(ends, ["#pair"]):
-        selection.refuse(equal_times.NOT_KEPT, equal_times.INSTEAD)
+    equal_times.require_equal_ends(selection, ends, ["#pair"])
 
 
 def _at_equal_times(selection: Selection, pairs: pl.DataFrame, score: str) -> pl.DataFrame:

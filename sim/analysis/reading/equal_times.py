@@ -14,6 +14,7 @@ import polars as pl
 
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
+from sim.errors import argument
 from sim.metrics.curves import COUNTS, RATES
 from sim.metrics.scores import Scores
 
@@ -22,7 +23,6 @@ NOT_KEPT = (
     "the log that the train scores need: runs of one seed end at different times, and must be "
     "compared over the same stretch"
 )
-INSTEAD = 'Compare the test scores, or sweep into a new folder with keep="all".'
 
 
 def _clock(run: RunFolder) -> str:
@@ -44,7 +44,7 @@ def ends_of(selection: Selection) -> pl.DataFrame:
     )
 
 
-def need_logs(ends: pl.DataFrame, group: list[str]) -> bool:
+def _need_logs(ends: pl.DataFrame, group: list[str]) -> bool:
     """Whether `closing_scores` would measure any run of these groups of `ends_of` again."""
     games, time, settled = pl.col("games"), pl.col("time"), pl.col("ended") == "settled"
     firsts = ends.filter(~settled, games > 0).sort("time").unique([*group, "#clock"], keep="first")
@@ -56,11 +56,12 @@ def need_logs(ends: pl.DataFrame, group: list[str]) -> bool:
     return not both.filter(~together, ~(settled & early), games > 0).is_empty()
 
 
-def lacks_logs(selection: Selection) -> bool:
-    """Whether this is a light sweep whose train scores cannot be compared at equal times."""
-    if selection.keep == "all" or not selection.finished().runs:
-        return False
-    return need_logs(ends_of(selection), ["seed"])
+def require_equal_ends(selection: Selection, ends: pl.DataFrame, group: list[str]) -> None:
+    """Refuse the train scores of a light sweep, if those of a group need measuring again."""
+    if _need_logs(ends, group):
+        keep = argument("keep", "all")
+        advice = f"Compare the test scores, or sweep into a new folder with {keep}."
+        selection.refuse(NOT_KEPT, advice)
 
 
 def paces_differ(selection: Selection) -> bool:
@@ -74,9 +75,9 @@ def paces_differ(selection: Selection) -> bool:
 
 def table(selection: Selection) -> pl.DataFrame:
     """The table of runs, with the `train` scores of each seed's runs over one stretch of time."""
-    if lacks_logs(selection):
-        selection.refuse(NOT_KEPT, INSTEAD)
     if selection.keep != "all":
+        if selection.finished().runs:
+            require_equal_ends(selection, ends_of(selection), ["seed"])
         return selection.table()
     groups, found = defaultdict(list), dict[RunFolder, Scores]()
     for run in selection.finished().runs:
@@ -93,7 +94,10 @@ def table(selection: Selection) -> pl.DataFrame:
 
 def comparable(selection: Selection) -> pl.DataFrame:
     """That table, or where too little was kept for it, the table without the `train` scores."""
-    return selection.table().drop("^train[.].*$") if lacks_logs(selection) else table(selection)
+    if selection.keep == "all" or not selection.finished().runs:
+        return table(selection)
+    lacks_logs = _need_logs(ends_of(selection), ["seed"])
+    return selection.table().drop("^train[.].*$") if lacks_logs else selection.table()
 
 
 def closing_scores(runs: Sequence[RunFolder]) -> list[Scores]:

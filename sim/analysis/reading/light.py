@@ -14,10 +14,10 @@ import polars.selectors as cs
 
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Count, Hit, RunFolder
-from sim.analysis.reading.selection import Selection, Tracing, replay_advice
+from sim.analysis.reading.selection import Selection, Tracing, listed_runs, replay_advice, run_names
 from sim.errors import InputError, argument
-from sim.folder import refuse_links
-from sim.light_folder import RUN, kept, planned_runs, read_curves, read_records, read_rows
+from sim.folder import read_json, refuse_links
+from sim.light_folder import RUN, planned_runs, read_curves, read_records, read_rows
 from sim.metrics.curves import METRICS, By
 
 CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
@@ -29,9 +29,18 @@ def open_runs(folder: Path, most: int | None = None) -> Selection:
 
     Of a light sweep with over `most` runs, only those with the first seeds are read.
     """
-    if not (folder / "sweep.json").exists() or (keep := kept(folder)) == "all":
-        return Selection.open(folder)
+    is_sweep = (folder / "sweep.json").exists()
+    if not is_sweep and not (folder / "scenario.json").exists():
+        raise InputError(
+            f"{folder} is neither a run nor a sweep: it has no scenario.json or sweep.json."
+        )
     refuse_links(folder)
+    if not is_sweep:
+        read_json(folder / "scenario.json")  # Refuses a newer format.
+        return Selection.of(RunFolder(folder))
+    listing = read_json(folder / "sweep.json")
+    if (keep := listing.get("keep", "all")) == "all":
+        return Selection(folder, listed_runs(folder, listing["runs"]), run_names(listing["runs"]))
     planned = planned_runs(folder, most)
     where = [pl.col("seed").is_in(planned["seed"].unique().implode())] if most else []
     ended = read_rows(folder, where=where)
@@ -227,9 +236,7 @@ def _with_own_columns(rows: pl.DataFrame) -> pl.DataFrame:
     """Leave out the parts of the summary that only other runs of the sweep have."""
     summary = rows.columns[rows.get_column_index("status") + 1 :]
     part = {name: name.removesuffix(AT_LEAST).partition(".")[0] for name in summary}
-    held = {part[name] for name in summary if rows[name].count()} | {"error", "notices", "time"}
-    blank = [
-        name for name in summary if not rows[name].count() and name not in ("error", "notices")
-    ]
+    blank = {name for name in summary if not rows[name].count()} - {"error", "notices"}
+    held = {part[name] for name in summary if name not in blank} | {"time"}
     rows = rows.cast(dict.fromkeys(blank, pl.Float64))  # As in the table of whole runs.
     return rows.drop(name for name in summary if part[name] not in held)

@@ -52,9 +52,8 @@ def require_known(names: Iterable[str], known: pl.Series | list[str], complaint:
 class RunFolder:
     """One run folder. Nothing is read until it is asked for."""
 
-    def __init__(self, folder: Path, extend_to: dict[str, Any] | None = None) -> None:
-        """`extend_to` is the length that the run's sweep now asks for, if the run was shorter."""
-        self.folder, self._extend_to = folder, extend_to
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self._curves: tuple[object, pl.DataFrame] | None = None
 
     @cached_property
@@ -74,11 +73,7 @@ class RunFolder:
 
     @property
     def finished(self) -> bool:
-        """Whether the run has its summary, which is written last, at the length asked for."""
-        if self._extend_to and (manifest := self.folder / "scenario.json").exists():
-            if not self._extend_to.items() <= read_json(manifest)["scenario"].items():
-                return False
-            self._extend_to = None
+        """Whether the run has its summary, which is written last."""
         return (self.folder / "summary.json").exists()
 
     def summary(self) -> dict[str, Any]:

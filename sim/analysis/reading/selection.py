@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,8 +17,9 @@ import polars as pl
 from sim.analysis.reading.censoring import AT_LEAST
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder, require_known
 from sim.errors import InputError, argument, for_caller, suggest
-from sim.folder import error_file, inside, koinesim_versions, read_json, refuse_links
+from sim.folder import FIRST_VERSION, error_file, inside, read_json
 from sim.metrics.curves import By
+from sim.settings.counts import in_games
 from sim.settings.display import value_text
 
 logger = logging.getLogger("koinesim")
@@ -42,6 +44,51 @@ class Tracing(NamedTuple):
         return curves.filter(pl.col("game") <= self.last_game)
 
 
+class ListedRun(RunFolder):
+    """A run of a sweep. It counts only at the `length` that the sweep asks for."""
+
+    def __init__(self, sweep: Path, entry: dict[str, Any]) -> None:
+        super().__init__(inside(sweep, entry["folder"]))
+        if self.folder == sweep:  # Its file of errors would lie beside the sweep.
+            raise InputError(f"{sweep}/sweep.json has been edited: it lists the sweep as a run.")
+        self.length: dict[str, Any] = entry.get("length", {})
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has its summary, at that length."""
+        if super().finished and not self.length.items() <= self.record["scenario"].items():
+            vars(self).pop("record", None)  # The sweep may be about to extend it.
+            return False
+        return super().finished
+
+    @property
+    def extended(self) -> bool:
+        """Whether a user has resumed it beyond that length."""
+        if not (self.folder / "summary.json").exists():
+            return False
+        stored = read_json(self.folder / "scenario.json")["scenario"]
+        return self.limits(stored) > self.limits(self.length)
+
+    def limits(self, settings: dict[str, Any]) -> tuple[float, float]:
+        """The game and the time at which these settings would end it."""
+        games, agents = settings.get("games"), self._stored_summary()["agents"]
+        last = math.inf if games is None else in_games(games, agents)
+        return last, settings.get("duration") or math.inf
+
+
+def listed_runs(sweep: Path, entries: list[dict[str, Any]]) -> list[ListedRun]:
+    """The runs of `sweep.json`. Where it gives no length, a condition's shortest counts."""
+    runs, conditions = [ListedRun(sweep, entry) for entry in entries], defaultdict(list)
+    for run, entry in zip(runs, entries, strict=True):
+        if not run.length and run.finished:
+            conditions[entry["condition"], repr(entry["settings"])].append(run)
+    for own in conditions.values():
+        shortest = min(own, key=lambda run: run.limits(run.record["scenario"])).record["scenario"]
+        for run in own:
+            run.length = {key: shortest[key] for key in ("games", "duration") if key in shortest}
+    return runs
+
+
 @dataclass
 class Selection:
     """Runs, and for each a row of `condition`, varied settings and `seed` if they are a sweep's."""
@@ -51,25 +98,6 @@ class Selection:
     names: pl.DataFrame | None = None
     keep: str = "all"
     _warned: bool = field(default=False, repr=False)
-
-    @classmethod
-    def open(cls, folder: Path) -> "Selection":
-        """All runs of a run folder, or of a sweep that kept them whole."""
-        if (folder / "sweep.json").exists() or (folder / "scenario.json").exists():
-            refuse_links(folder)
-        if (folder / "sweep.json").exists():
-            entries = read_json(folder / "sweep.json")["runs"]
-            return cls(
-                folder,
-                [_listed_run(folder, entry) for entry in entries],
-                run_names(entries),
-            )
-        if not (folder / "scenario.json").exists():
-            raise InputError(
-                f"{folder} is neither a run nor a sweep: it has no scenario.json or sweep.json."
-            )
-        read_json(folder / "scenario.json")  # Refuses a newer format.
-        return cls(folder, [RunFolder(folder)])
 
     @classmethod
     def of(cls, run: RunFolder) -> "Selection":
@@ -93,8 +121,7 @@ class Selection:
 
     def finished(self) -> "Selection":
         """The finished runs, of which there may be none."""
-        statuses = map(self.status, self.runs)
-        return self.take([row for row, status in enumerate(statuses) if status == "finished"])
+        return self.take([row for row, run in enumerate(self.runs) if _status(run) == "finished"])
 
     def take(self, rows: Sequence[int] | pl.Series) -> "Selection":
         """The runs at these positions."""
@@ -103,7 +130,7 @@ class Selection:
 
     def alone(self, row: int) -> "Selection":
         """The run at this position, by itself."""
-        return Selection.open(self.runs[row].folder)
+        return Selection.of(RunFolder(self.runs[row].folder))
 
     def where(self, conditions: Sequence[pl.Expr | Mapping[str, object]]) -> "Selection":
         """The runs whose row of `table()` meets every condition."""
@@ -117,15 +144,9 @@ class Selection:
                 keep &= matching(table, condition)
         return self.take(keep.arg_true())
 
-    def status(self, run: RunFolder) -> str:
-        """Whether a run is finished, failed or unfinished."""
-        if self.names is not None and error_file(run.folder).exists():
-            return "failed"
-        return "finished" if run.finished else "unfinished"
-
     def table(self) -> pl.DataFrame:
         """One row per run, with its status and its summary by dotted key."""
-        statuses = [self.status(run) for run in self.runs]
+        statuses = [_status(run) for run in self.runs]
         summaries, errors = [], []
         for run, status in zip(self.runs, statuses, strict=True):
             summaries.append(run.summary() if status == "finished" else {})
@@ -166,17 +187,19 @@ class Selection:
         if (left_out := len(self.runs) - len(finished.runs)) and not self._warned:
             self._warned = True
             logger.warning(
-                "%d of %d runs of %s failed or are unfinished, and are left out: see table().",
-                left_out,
-                len(self.runs),
-                self.folder,
+                f"{left_out} of {len(self.runs)} runs of {self.folder} failed, are unfinished or "
+                "were extended by hand, and are left out: see table()."
             )
         return finished
 
     def _refuse_mixed_versions(self) -> None:
         """One run of a sweep may have been resumed by hand, under a newer version."""
-        played = (run.record for run in self.runs if not run.record.get("imported"))
-        found = set().union(*map(koinesim_versions, played))
+        found = {
+            str(stretch["koinesim"])
+            for run in self.runs
+            for stretch in run.record.get("played_by") or [{"koinesim": FIRST_VERSION}]
+            if "koinesim" in stretch and not run.record.get("imported")
+        }
         if len(self.runs) > 1 and len(found) > 1:
             allowed = read_json(self.folder / "sweep.json").get("versions") or ()
             if not found <= set(allowed):
@@ -200,8 +223,7 @@ class Selection:
     def gather(self, frame_of: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
         """Stack a frame of each finished run, under the columns that name the run."""
         usable = self.usable()
-        frames: dict[int, pl.DataFrame] = {}
-        absences = []
+        frames, absences = {}, []
         for row, run in enumerate(usable.runs):
             try:
                 frames[row] = frame_of(run)
@@ -229,22 +251,22 @@ class Selection:
 
         >>> results.games(labels=True).filter(outcome="misunderstood").collect()
         """
-        if self.names is None:
+        usable = self.usable() if self.columns else self
+        if (names := usable.names) is None:
             return self.runs[0].games(labels)
-        usable = self.usable()
-        assert usable.names is not None
         logs = []
-        for run, name in zip(usable.runs, usable.names.iter_rows(named=True), strict=True):
-            named = (pl.lit(name[key], kind).alias(key) for key, kind in self.names.schema.items())
+        for run, name in zip(usable.runs, names.iter_rows(named=True), strict=True):
+            named = (pl.lit(name[key], kind).alias(key) for key, kind in names.schema.items())
             logs.append(run.games(labels).select(*named, pl.all()))
         return pl.concat(logs, how="diagonal_relaxed")
 
 
-def _listed_run(sweep: Path, entry: dict[str, Any]) -> RunFolder:
-    folder = inside(sweep, entry["folder"])
-    if folder == sweep:  # Its file of errors would lie beside the sweep.
-        raise InputError(f"{sweep / 'sweep.json'} has been edited: it lists the sweep as a run.")
-    return RunFolder(folder, entry.get("extend_to"))
+def _status(run: RunFolder) -> str:
+    if isinstance(run, ListedRun) and error_file(run.folder).exists():
+        return "failed"
+    if run.finished:
+        return "finished"
+    return "extended" if isinstance(run, ListedRun) and run.extended else "unfinished"
 
 
 def summary_columns(summaries: Sequence[Mapping[str, Any]]) -> list[pl.Series]:
@@ -267,20 +289,11 @@ def _by_dotted_key(summary: Mapping[str, Any]) -> dict[str, Any]:
 
 def run_names(entries: list[dict[str, Any]]) -> pl.DataFrame:
     """The columns that name these runs of `sweep.json`."""
-    keys = dict.fromkeys(key for entry in entries for key in entry["settings"])
-    return pl.DataFrame(
-        [
-            pl.Series("condition", [entry["condition"] for entry in entries], pl.String),
-            *(
-                _column(
-                    f"scenario.{key}" if key in TAKEN else key,
-                    [entry["settings"].get(key) for entry in entries],
-                )
-                for key in keys
-            ),
-            pl.Series("seed", [entry["seed"] for entry in entries]),
-        ]
-    )
+    columns = [pl.Series("condition", [entry["condition"] for entry in entries], pl.String)]
+    for key in dict.fromkeys(key for entry in entries for key in entry["settings"]):
+        name = f"scenario.{key}" if key in TAKEN else key
+        columns.append(_column(name, [entry["settings"].get(key) for entry in entries]))
+    return pl.DataFrame([*columns, pl.Series("seed", [entry["seed"] for entry in entries])])
 
 
 def _column(name: str, values: list[Any]) -> pl.Series:
@@ -336,9 +349,8 @@ def _number_among(value: Any, known: list[float | None]) -> Any:
     nearest = numbers[np.abs(numbers - float(value)).argmin()]
     # Single precision rounds in the eighth digit, and a sum that should be 0 leaves a remainder.
     remainder = 1e-15 * np.abs(numbers).max() if value == 0 else 0
-    return (
-        float(nearest) if math.isclose(nearest, value, rel_tol=2e-7, abs_tol=remainder) else value
-    )
+    is_same = math.isclose(nearest, value, rel_tol=2e-7, abs_tol=remainder)
+    return float(nearest) if is_same else value
 
 
 def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:

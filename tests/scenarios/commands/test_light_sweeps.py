@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from sim import Results
+from sim import InputError, Results, on_command_line
 
 SCENARIO = "games = 3000\ntest_games = 0\n[learner]\nkind = 'naming'\n"
 SWEEP = ["sweep", "naming.toml", "--out", "study", "--keep", "summary", "--jobs", 1]
@@ -36,3 +36,15 @@ def test_a_design_comes_from_a_file_or_from_ranges(koinesim):
     assert "give a range" in koinesim(*SWEEP, "--sample", "games=9").err
     assert koinesim(*SWEEP, "--design", "design.tsv", "--seeds", 1).status == 0
     assert Results("study").table()["agents"].to_list() == [4, 6]
+
+
+def test_the_advice_to_keep_all_is_spelled_as_the_caller_types_it(koinesim):
+    silence = "events=[{kind='remove-agents', at_game=5, who={count=4}}]"
+    arms = ["--condition", "whole", "--condition", f"halved:{silence}", "--set", "games=60"]
+    assert koinesim(*SWEEP, *arms, "--seeds", 1).status == 0
+    with pytest.raises(InputError, match='`keep="all"`'):
+        Results("study").table(equal_times=True)
+    token = on_command_line.set(True)
+    with pytest.raises(InputError, match="`--keep all`"):
+        Results("study").table(equal_times=True)
+    on_command_line.reset(token)

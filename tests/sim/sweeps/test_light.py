@@ -178,6 +178,21 @@ def test_failed_runs_are_tried_again(tmp_path, script, monkeypatch):
     assert (state.skipped, state.finished) == (12 - failure.value.failed, 12)
 
 
+def breaking(sim):
+    yield sim.env.timeout(0.1)
+    raise ValueError("broken")
+
+
+def test_a_retry_keeps_the_failures_that_it_does_not_ask_for(tmp_path):
+    def failed(seeds, *names):
+        arms = {name: {"processes": [breaking]} for name in names}
+        with pytest.raises(SweepFailed):
+            sweep(SCENARIO, tmp_path / "s", keep="summary", seeds=seeds, conditions=arms, **HERE)
+        return sorted(read_rows(tmp_path / "s").drop_nulls("error").select("point", "seed").rows())
+
+    assert failed(2, "a", "b") == failed(1, "a") == [(0, 1), (0, 2), (1, 1), (1, 2)]
+
+
 def test_edits_are_noticed_by_sweep_and_replay(tmp_path, script):
     def again():
         return sweep(load_scenario(script), tmp_path / "out", keep="summary", seeds=2, **HERE)

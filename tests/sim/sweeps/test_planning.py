@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from watching_sweeps import contents, listed, log
 
-from sim import Busy, InputError, SweepFailed, load_scenario, run, sweep
+from sim import Busy, InputError, Results, SweepFailed, load_scenario, resume, run, sweep
 
 
 def serially(scenario, out, **options):
@@ -64,6 +64,24 @@ def test_a_longer_sweep_extends_its_runs(own, tmp_path):
     serially(own, tmp_path / "grown", seeds=2)
     serially(own, tmp_path / "whole", seeds=2)
     assert contents(tmp_path / "grown") == contents(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("lists_lengths", [True, False])
+@pytest.mark.parametrize("games", [300, "40 per agent"])
+def test_a_run_that_was_extended_by_hand_is_left_out(own, tmp_path, games, lists_lengths):
+    out = tmp_path / "s"
+    first = serially(own.changed({"games": 100}), out, seeds=3).one(seed=1).folder
+    if not lists_lengths:  # As in a folder of format 1 or 2.
+        runs = [{k: v for k, v in run.items() if k != "length"} for run in listed(out)]
+        (out / "sweep.json").write_text(json.dumps({"format": 2, "runs": runs}))
+    longer = resume(first, own, games=games, report=False).summary["games"]
+    results = Results(out)
+    assert results.table()["status"].to_list() == ["extended", "finished", "finished"]
+    assert results.means("games").select("runs", "mean").row(0) == (2, 100)
+    assert results.mean_curves()["game"].max() == 100
+    assert results.one(seed=1).summary["games"] == longer > 100
+    results = serially(own.changed({"games": games}), out, seeds=3)
+    assert results.means("games").select("runs", "mean").row(0) == (3, longer)
 
 
 def test_any_name_gets_a_folder_of_its_own_inside_the_sweep(own, tmp_path):
