@@ -31,7 +31,7 @@ from .events import (
 )
 from .folder import refuse_links
 from .inputs.graphs import ContactFile, GraphFile
-from .progress import Progress, SweepProgress
+from .progress import Progress, ProgressBar, SweepProgress
 from .runs.explanation import Explanation, explain
 from .runs.fitting import Fit, fit
 from .runs.folders import Busy
@@ -39,7 +39,6 @@ from .runs.importing import import_games
 from .runs.learner_checks import check_learner
 from .runs.live import LiveRun, start
 from .runs.loading import load_scenario, parse_setting, parse_variation
-from .runs.progress_bar import ProgressBar
 from .runs.scoring import score
 from .runs.signals import Interrupted
 from .runs.starting import check, complete, fork, resume, run, status

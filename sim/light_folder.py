@@ -19,6 +19,11 @@ FULL_BYTES = 8_000_000
 """A file of this size is not merged with others."""
 
 
+def among(*columns: pl.Series) -> pl.Expr:
+    """Whether a row has one of the values of each of these columns."""
+    return pl.all_horizontal(pl.col(own.name).is_in(own.unique().implode()) for own in columns)
+
+
 def read_table(
     path: Path, columns: Sequence[str] | None = None, where: Sequence[pl.Expr] = ()
 ) -> pl.DataFrame:

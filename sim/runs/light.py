@@ -2,8 +2,9 @@
 
 import json
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import monotonic
@@ -52,8 +53,8 @@ def play_light(
     seeds: Iterable[int],
     *,
     curves: bool = False,
-    parent: Path | None = None,
-    waiting: Callable[[], object] | None = None,
+    parents: Mapping[int, Path] | None = None,
+    tell: Callable[[str], object] = lambda phase: None,
 ) -> LightRuns:
     """Play the scenario with each seed. A run that fails has its `error`, and the rest go on.
 
@@ -61,17 +62,18 @@ def play_light(
         scenario: What to play. Its own seed is not used.
         seeds: The seeds.
         curves: Whether to keep the curves too.
-        parent: The run whose last saved state each of these continues, if they are forks.
-        waiting: Is called now and then, and may raise to stop.
+        parents: The run whose last saved state each seed continues, if they are forks.
+        tell: Is told now and then whether a run is "playing" or "testing", and may raise to stop.
     """
     seeds, summaries, errors, traced = list(seeds), [], [], []
-    player = _SeedPlayer(curves, StoredRun.to_fork(parent, scenario) if parent else None, waiting)
+    forked = {seed: StoredRun.to_fork(run, scenario) for seed, run in (parents or {}).items()}
+    player = _SeedPlayer(curves, tell)
     with building(scenario) as code:
         for seed in seeds:
-            summary: dict[str, Any] = {}
-            error = None
+            seeded = scenario.model_copy(update={"seed": seed})
+            summary, error = dict[str, Any](), None
             try:
-                summary, points = player.play(scenario.model_copy(update={"seed": seed}))
+                summary, points = player.play(seeded, forked.get(seed))
                 if points is not None:
                     traced.append(points.insert_column(0, pl.Series("seed", [seed] * len(points))))
             except Exception:
@@ -121,32 +123,32 @@ class _SharedOrigin(Origin):
 class _SeedPlayer:
     """Plays one seed after another, without a folder unless a run needs one for a while."""
 
-    def __init__(
-        self, curves: bool, parent: StoredRun | None, waiting: Callable[[], object] | None
-    ) -> None:
-        self._curves, self._parent, self._waiting = curves, parent, waiting
+    def __init__(self, curves: bool, tell: Callable[[str], object]) -> None:
+        self._curves, self._tell = curves, tell
+        self._parent: StoredRun | None = None
         self._origin: _SharedOrigin | None = None
         self._spare: Engine | None = None
         self._agents: tuple[Society | None, pl.DataFrame] = None, pl.DataFrame()
-        self._next_wait = 0.0
+        self._next_telling = 0.0
+        self._evaluating = EvaluationMode(True, None, partial(self._pause, "testing"))
         self.stopped = False
-        """Whether `waiting` has raised."""
+        """Whether `tell` has raised."""
 
-    def _wait(self, progress: object = None) -> bool:
-        if self._waiting and (now := monotonic()) >= self._next_wait:
-            self._next_wait, self.stopped = now + PROGRESS_SECONDS, True
-            self._waiting()
+    def _pause(self, phase: str = "playing") -> bool:
+        """Tell the phase if it is time. The engine asks this whether to stop, and never is to."""
+        if (now := monotonic()) >= self._next_telling:
+            self._next_telling, self.stopped = now + PROGRESS_SECONDS, True
+            self._tell(phase)
             self.stopped = False
         return False
 
-    def play(self, scenario: Scenario) -> Played:
-        """Play one run."""
+    def play(self, scenario: Scenario, parent: StoredRun | None) -> Played:
+        """Play one run, from its start or from the last saved state of a `parent`."""
+        self._parent = parent
         if reads_test(combined(scenario.learner, scenario.learner_groups)[0]):
-            return self._play_whole(scenario)
-        if self._parent:
-            built = replace(self._parent, scenario=scenario).restore(
-                last_state(self._parent.folder)
-            )
+            return self._play_whole(scenario, parent.folder if parent else None)
+        if parent:
+            built = replace(parent, scenario=scenario).restore(last_state(parent.folder))
             return self._play(built.engine, built.origin.statistics, built)
         scenario.require_start()
         spare, self._spare = self._spare, None  # Nothing is taken from a run that failed.
@@ -159,21 +161,20 @@ class _SeedPlayer:
         return played
 
     def _play(self, engine: Engine, graph: dict[str, Any], fork: Built | None = None) -> Played:
-        sim, parent, mode = engine.sim, self._parent, EvaluationMode(True, None, self._wait)
-        sim.evaluate_as(mode)
+        sim, parent = engine.sim, self._parent
+        sim.evaluate_as(self._evaluating)
         has_past = not parent or parent.manifest["scenario"]["keep_log"]
         most = LogWriter.part_games // 2 if has_past else 0
-        if sim.game < most and (
-            ended := engine.encounters.play(lambda: self._wait() or sim.game >= most)
-        ):
+        play = engine.encounters.play
+        if sim.game < most and (ended := play(lambda: self._pause() or sim.game >= most)):
             engine.encounters.close()
             return self._ending(engine, ended, self._held_log(engine), graph)
         with TemporaryDirectory() as scratch:  # The log of a long run would fill the memory.
             if parent and fork:
                 parent.branch(fork, Path(scratch))
             engine.store_in(Path(scratch))
-            sim.evaluate_as(mode)
-            ended = engine.encounters.play(self._wait)
+            sim.evaluate_as(self._evaluating)
+            ended = play(self._pause)
             assert ended
             engine.finish_log()
             return self._ending(engine, ended, LogReader(Path(scratch), trusted=True), graph)
@@ -205,12 +206,11 @@ class _SeedPlayer:
             summary = json.loads(json.dumps(summary, allow_nan=False))
         return summary, curves
 
-    def _play_whole(self, scenario: Scenario) -> Played:
+    def _play_whole(self, scenario: Scenario, parent: Path | None) -> Played:
         """For a learner whose summary comes from the stored test."""
         with TemporaryDirectory() as scratch:
             run = RunFolder(Path(scratch, "run"))
-            with opened(
-                scenario, run.folder, self._parent.folder if self._parent else None
-            ) as session:
-                session.play(self._wait)
+            with opened(scenario, run.folder, parent) as session:
+                session.on_phase = self._pause
+                session.play(lambda _: self._pause())
             return run.summary(), run.curves() if self._curves else None

@@ -16,11 +16,10 @@ from sim.core.user_code import edited_since_import
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import read_json
-from sim.progress import Progress, RunNote
+from sim.progress import Progress, ProgressBar, RunNote, watcher
 from sim.runs.checkpoints import last_state
 from sim.runs.folders import fresh_folder, locked, refuse_used, rewind
 from sim.runs.manifest import LENGTH, new_manifest, read_manifest, warn_of_upgrade, write_manifest
-from sim.runs.progress_bar import ProgressBar, watcher
 from sim.runs.session import Session
 from sim.runs.stored_origin import RecordedOrigin, StoredOrigin
 from sim.runs.stored_run import StoredRun, as_played, at_start, write_inputs
@@ -200,7 +199,7 @@ def complete(
             return
         session = stack.enter_context(opened(scenario, folder, None if own else parent, own))
         if (folder.parent.parent / "sweep.json").exists():
-            stack.callback((note := RunNote(folder)).remove)
+            note = stack.enter_context(RunNote(folder))
             session.watchers.append(note.update)
             session.on_phase = note.enter
         session.play(stack.enter_context(watcher(progress, ProgressBar.of_run)))

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from sim.light_folder import (
     RECORDS,
     RUN,
     RUN_TYPES,
+    among,
     append,
     forget_failures,
     read_curves,
@@ -37,31 +38,31 @@ class LightSweep(SweepRuns):
     """The runs of a sweep that keeps only their summaries, and perhaps their curves."""
 
     def _missing(self, before: Listing) -> Missing:
-        folder = self.folder
         self._inputs: dict[str, str] = {}
         """The checksums of the input files that the settings name."""
         self._unsaved: list[Played] = []
-        self._saved_at = time.monotonic()
-        finished = read_rows(folder, ["error"]).filter(pl.col("error").is_null()).select(RUN)
+        self._saved_at, self._seeds = time.monotonic(), _array(self.plan.seeds)
+        finished = read_rows(self.folder, ["error"]).filter(pl.col("error").is_null()).select(RUN)
         if self.plan.keep == "curves":
-            finished = finished.join(read_curves(folder, RUN).unique(), RUN, "semi")
-        done, self._stored = _by_point(finished), finished.height
-        earlier = read_json(folder / "sweep.json") if done else {}
+            finished = finished.join(read_curves(self.folder, RUN).unique(), RUN, "semi")
+        self._stored = finished.height
+        done = dict(zip(*finished.group_by("point").agg("seed"), strict=True))
+        earlier = read_json(self.folder / "sweep.json") if done else {}
         self._opened, self._played_by = earlier.get("opened", {}), earlier.get("played_by", [])
         self._known = self._records(done)
         self._content: dict[str, Any] = {"links": self._links(earlier.get("links", {}))}
-        seeds = _array(self.plan.seeds)
-        left = ((p, seeds[~np.isin(seeds, done[p])] if p in done else seeds) for p in self._points)
-        return [(point, missing, None) for point, missing in left if len(missing)]
+        seeds = self._seeds
+        return {p: seeds[~np.isin(seeds, done[p])] if p in done else seeds for p in self.points}
 
     def _store(self, played: Played) -> None:
         if self._content["opened"] != self._opened:
             self._content["opened"] = dict(self._opened)
             write_json(self.folder / "sweep.json", self._content)
         self._unsaved.append(played)
-        failed = played.rows.select(*RUN, "error").drop_nulls()
-        for point, seed, error in failed.head(NAMED_FAILURES - len(self.failures)).iter_rows():
-            self.failures[self.folder / self._points[point].name(seed)] = error
+        if (rows := played.runs.rows)["error"].count():
+            failed = rows["seed", "error"].drop_nulls().head(NAMED_FAILURES - len(self.failures))
+            for seed, error in failed.iter_rows():
+                self.failures[self.folder / self.points[played.point].name(seed)] = error
 
     def save(self, last: bool = False) -> None:
         """Write the rows that have come in, if it is time."""
@@ -75,13 +76,12 @@ class LightSweep(SweepRuns):
                 )
         # Rows come last, since a run counts as finished once it has one.
         for name in ("curves", "rows"):
-            tables = [table for p in self._unsaved if (table := getattr(p, name)) is not None]
-            if tables:
-                table = pl.concat(tables, how="diagonal_relaxed")
-                append(self.folder / name, table, most_small=1 if last else 16)
+            tables = [(played.point, getattr(played.runs, name)) for played in self._unsaved]
+            if tables := [(point, table) for point, table in tables if table is not None]:
+                append(self.folder / name, _stacked(tables), most_small=1 if last else 16)
         self._unsaved, self._saved_at = [], time.monotonic()
 
-    def _records(self, done: dict[int, NDArray[np.int64]]) -> pl.DataFrame:
+    def _records(self, done: Container[int]) -> pl.DataFrame:
         """Number the conditions. Those that have rows must be what they were then."""
         known = {name: (point, text) for point, name, text in read_records(self.folder).rows()}
         opened, sample = self._opened, {c.stem for c in self.plan.sample}
@@ -110,7 +110,7 @@ class LightSweep(SweepRuns):
                 if combination.stem in sample:
                     record["graph"] = own_graph(scenario, record["origin_seed"])
                 known[name] = point, json.dumps(record)
-            self._points[point] = combination
+            self.points[point] = combination
             self._inputs |= record["checksums"]
         rows = [(point, name, text) for name, (point, text) in known.items()]
         return pl.DataFrame(rows, RECORDS, orient="row")
@@ -130,32 +130,30 @@ class LightSweep(SweepRuns):
                 known[str(seed)] = link
         return links
 
-    def _write_plan(self, head: dict[str, Any], skipped: int) -> int:
-        records = self._known
+    def _write_plan(self, head: dict[str, Any], missing: Missing) -> int:
         self._content |= head | {
             "keep": self.plan.keep,
             "opened": dict(self._opened),
             "played_by": list({json.dumps(s, sort_keys=True): s for s in self._played_by}.values()),
-            "seeds": _spans(_array(self.plan.seeds)),
+            "seeds": _spans(self._seeds),
         }
         write_json(self.folder / "sweep.json", self._content)
-        write_table(self.folder / "scenarios.parquet", records)
-        framed = set(records.filter(pl.col("record").str.contains(r'"\$frame"'))["point"])
-        for point in framed & self._points.keys():
-            write_inputs(self.folder, self._points[point].scenario)
-        names = run_names([c.entry(0) for c in self._points.values()]).drop("seed")
-        points = pl.Series("point", list(self._points), RUN_TYPES["point"])
+        write_table(self.folder / "scenarios.parquet", self._known)
+        framed = set(self._known.filter(pl.col("record").str.contains(r'"\$frame"'))["point"])
+        for point in framed & self.points.keys():
+            write_inputs(self.folder, self.points[point].scenario)
+        names = run_names([c.entry(0) for c in self.points.values()]).drop("seed")
+        points = pl.Series("point", list(self.points), RUN_TYPES["point"])
         write_table(self.folder / "conditions.parquet", names.insert_column(0, points))
-        seeds = pl.Series(_array(self.plan.seeds))
-        asked = pl.col("point").is_in(points.implode()) & pl.col("seed").is_in(seeds.implode())
-        forget_failures(self.folder, asked)
-        return self._stored - skipped
+        forget_failures(self.folder, among(points, pl.Series("seed", self._seeds)))
+        return self._stored - self.plan.total + sum(map(len, missing.values()))
 
 
-def _by_point(runs: pl.DataFrame) -> dict[int, NDArray[np.int64]]:
-    points, seeds = (column.to_numpy() for column in runs.sort("point"))
-    found, starts = np.unique(points, return_index=True)
-    return dict(zip(found.tolist(), np.split(seeds, starts)[1:], strict=True))
+def _stacked(tables: list[tuple[int, pl.DataFrame]]) -> pl.DataFrame:
+    """One table, with the point of each row."""
+    points = np.repeat([point for point, _ in tables], [table.height for _, table in tables])
+    stacked = pl.concat([table for _, table in tables], how="diagonal_relaxed", rechunk=True)
+    return stacked.insert_column(0, pl.Series("point", points, RUN_TYPES["point"]))
 
 
 def _array(seeds: Sequence[int]) -> NDArray[np.int64]:

@@ -9,14 +9,15 @@ from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field
 from itertools import islice, product
 from numbers import Integral
-from operator import length_hint
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel
 
 from sim.core.checksums import digest
 from sim.errors import InputError, argument
+from sim.runs.manifest import LENGTH
 from sim.scenario import KINDS, Scenario
 from sim.settings.display import value_text
 from sim.sweeps.design import design_columns
@@ -25,6 +26,8 @@ from topology import Network
 MAX_RUNS = {"all": 100_000, "curves": 10_000_000, "summary": 10_000_000}
 """By what is kept of a run."""
 MAX_CONDITIONS = 1_000_000
+MOST_BUILT = 100
+"""How many conditions of a design or a light sweep are built first. That costs as much as a run."""
 UNNAMED = "base"
 
 
@@ -49,6 +52,10 @@ class Combination:
         """What its run with this seed is called, as is that run's folder."""
         return f"{self.stem}-seed-{seed}"
 
+    def seeded(self, seed: int) -> Scenario:
+        """That run's scenario."""
+        return self.scenario.changed({"seed": seed})
+
     def entry(self, seed: int) -> dict[str, Any]:
         """That run's place in `sweep.json`."""
         return {
@@ -56,6 +63,7 @@ class Combination:
             "condition": self.condition,
             "seed": seed,
             "settings": self.settings,
+            "length": {name: getattr(self.scenario, name) for name in LENGTH},
         }
 
 
@@ -75,10 +83,16 @@ class Plan:
 
     combinations: list[Combination]
     seeds: Sequence[int]
-    sample: list[Combination]
-    """The combinations that are built before anything is played."""
     burn_in: Path | None
     keep: str
+    is_design: bool
+
+    @property
+    def sample(self) -> list[Combination]:
+        """The combinations that are built before anything is played."""
+        count = len(self.combinations)
+        built = min(count, MOST_BUILT) if self.is_design or self.keep != "all" else count
+        return [self.combinations[round(place)] for place in np.linspace(0, count - 1, built)]
 
     @property
     def total(self) -> int:
@@ -93,14 +107,11 @@ class Plan:
 def choose_seeds(seeds: int | Iterable[int], first: int, keep: str) -> Sequence[int]:
     """A count of seeds starts from the scenario's own, so that more seeds extend fewer."""
     if isinstance(seeds, Integral):
-        check_size(int(seeds), keep)
         seeds = range(first, first + int(seeds))
     if not isinstance(seeds, Iterable) or isinstance(seeds, str):
         raise InputError(f"seeds must be a count or a list of seeds, not {seeds!r}.")
     if isinstance(seeds, range) and seeds and min(seeds[0], seeds[-1]) >= 0:
-        check_size((seeds[-1] - seeds[0]) // seeds.step + 1, keep)
-        return seeds
-    check_size(length_hint(seeds), keep)
+        return seeds[: MAX_RUNS[keep] + 1]
     chosen = list(islice(seeds, MAX_RUNS[keep] + 1))
     if not chosen or not all(isinstance(seed, Integral) and seed >= 0 for seed in chosen):
         raise InputError("seeds must be a count of 1 or more, or a list of whole numbers from 0.")
@@ -114,8 +125,8 @@ def check_size(runs: int, keep: str) -> None:
     if runs > MAX_RUNS[keep]:
         light = f" With {argument('keep', 'summary')} it is {MAX_RUNS['summary']:,}."
         raise InputError(
-            f"This sweep has {runs:,} runs, and the limit is {MAX_RUNS[keep]:,}. Use fewer seeds "
-            f"or values, or split it over several folders.{light * (keep == 'all')}"
+            f"This sweep has {runs:,} runs or more, and the limit is {MAX_RUNS[keep]:,}. Use fewer "
+            f"seeds or values, or split it over several folders.{light * (keep == 'all')}"
         )
 
 

@@ -15,8 +15,7 @@ from sim.analysis import Results
 from sim.core.answers import remembering
 from sim.errors import InputError, argument
 from sim.folder import read_json, remove_page
-from sim.progress import SweepProgress
-from sim.runs.progress_bar import ProgressBar, watcher
+from sim.progress import ProgressBar, SweepProgress, watcher
 from sim.runs.signals import Interrupted, handling
 from sim.runs.starting import check
 from sim.scenario import Scenario
@@ -32,9 +31,6 @@ from sim.sweeps.sweep_folder import (
     with_former_defaults,
 )
 from sim.sweeps.worker import WorkerSetup, cores, on_processes
-
-MOST_BUILT = 100
-"""How many conditions of a design or a light sweep are built first. That costs as much as a run."""
 
 
 class SweepFailed(RuntimeError):
@@ -135,11 +131,11 @@ def sweep(
 
         setup = WorkerSetup(running_file, Path.cwd(), _own_imports())
         if client is not None:
-            ending = on_cluster(runs.dealer.take, setup, client, patience)
+            ending = on_cluster(runs.take, setup, client, patience)
         elif jobs == 1:
-            ending = (batch.play(waiting) for batch in iter(runs.dealer.take, None))
+            ending = (batch.play(waiting) for batch in iter(runs.take, None))
         else:
-            ending = on_processes(runs.dealer.take, setup, jobs or cores())
+            ending = on_processes(runs.take, setup, jobs or cores())
         with watcher(progress, ProgressBar.of_sweep) as tell:
             tell(runs.state)
             with _stoppable(folder), closing(ending), ExitStack() as saving:
@@ -193,12 +189,8 @@ def _plan(
         raise InputError(f"With keep={keep!r}, seeds must be below 2**63 - 1.")
     crossed = combinations(scenario, vary, conditions, design, len(chosen), keep)
     warn_of_default_sizes(combination.scenario for combination in crossed)
-    sample = crossed = burn_in.forks(crossed, chosen) if burn_in else crossed
-    if (keep != "all" or design is not None) and len(crossed) > MOST_BUILT:
-        sample = [
-            crossed[place] for place in np.linspace(0, len(crossed) - 1, MOST_BUILT, dtype=int)
-        ]
-    return Plan(crossed, chosen, sample, parent, keep)
+    crossed = burn_in.forks(crossed, chosen) if burn_in else crossed
+    return Plan(crossed, chosen, parent, keep, is_design=design is not None)
 
 
 def _check_settings(plan: Plan) -> list[str]:
@@ -215,9 +207,9 @@ def _check_settings(plan: Plan) -> list[str]:
     notices: dict[str, None] = {}
     for combination in plan.sample:
         for seed in furthest.get(combination.continued, plan.seeds[:1]):
-            scenario = combination.scenario.changed({"seed": seed})
+            parent = combination.parents.get(seed)
             try:
-                notices |= dict.fromkeys(check(scenario, parent=combination.parents.get(seed)))
+                notices |= dict.fromkeys(check(combination.seeded(seed), parent=parent))
             except InputError as error:
                 raise InputError(f"In condition {combination.label!r}: {error}") from error
     return list(notices)

@@ -1,18 +1,18 @@
-"""Taking a folder for one sweep, and listing its runs there."""
+"""A sweep's folder: taking it, checking the runs that it holds, and dealing out the others."""
 
 import re
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from functools import cache
 from itertools import product
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 
 from learning import Neural
@@ -30,11 +30,15 @@ from sim.runs.stored_origin import graph_tables
 from sim.runs.stored_run import StoredRun
 from sim.scenario import Scenario
 from sim.state.origin import Origin
-from sim.sweeps.batches import Dealer, Played, Share, supplier
+from sim.sweeps.batches import Batch, Packed, Played
 from sim.sweeps.plan import Combination, Plan, label
 
-Missing = list[tuple[int, Any, Path | None]]
-"""What is left to play: a point, an array of its seeds, and for a whole run its folder."""
+SECONDS = 0.5
+"""A batch's length: long beside the cost of sending it, and short, so that workers end together."""
+FIRST_SEEDS = 32
+"""The most seeds in a condition's first batch, since it may be much slower than the others."""
+Missing = dict[int, NDArray[Any]]
+"""The seeds that are left to play, by point."""
 
 
 class ListedRun(BaseModel):
@@ -84,65 +88,86 @@ def locked_sweep(out: Path) -> Iterator[Path]:
 
 
 class SweepRuns(ABC):
-    """A sweep's runs, however they are stored: which are left to play, and what came of them."""
+    """A sweep's runs, however they are stored: which are left to play, and what came of them.
+
+    `points` has the conditions by their numbers.
+    """
 
     def __init__(self, folder: Path, plan: Plan, notices: list[str], mix: bool, here: bool) -> None:
         """Refuse stored runs that do not fit the plan, write the plan, and ready the rest."""
         self.folder, self.plan, before = folder, plan, read_listing(folder)
         self.failures: dict[Path, str] = {}
-        self._points: dict[int, Combination] = {}
+        self.points: dict[int, Combination] = {}
         self._played_by: list[dict[str, Any]] = []
         """The versions that have played any of the runs to be pooled."""
         self._opened: dict[str, str] = {}
         """The checksums of the files that the user's code has read."""
-        missing = self._missing(before)
+        missing = {point: seeds for point, seeds in self._missing(before).items() if len(seeds)}
         for parents in plan.parents.values():
             self._played_by += [s for p in parents.values() for s in read_manifest(p)["played_by"]]
         self._played_by += [installed()] * bool(missing)
-        versions, mixed = check_versions(folder, self._played_by, before, mix)
-        scenario = cache(lambda point: supplier(self._points[point], here))
-        if plan.burn_in:
-            missing = [(point, one, own) for point, seeds, own in missing for one in seeds[:, None]]
-        shares = [
-            Share(point, scenario(point), seeds, self._points[point].parents.get(seeds[0]), own)
-            for point, seeds, own in missing
-        ]
-        if plan.burn_in or plan.keep == "all":
-            # Seed by seed, so that a sweep stopped halfway already has pairs to compare.
-            shares.sort(key=lambda share: share.seeds[0])
-        self.dealer = Dealer(shares, plan.keep == "curves")
-        skipped = plan.total - sum(len(share.seeds) for share in shares)
+        versions = sorted({str(stretch.get("koinesim")) for stretch in self._played_by})
+        if len(versions) > 1 and not mix and not set(versions) <= set(before.versions or ()):
+            raise InputError(
+                f"The runs of {folder} would come from koinesim {' and '.join(versions)}, whose "
+                "results can differ, so nothing was played. Use a new folder, or pool them all the "
+                f"same with {argument('mix_versions', True)}."
+            )
+        if changed := differing(self._played_by):
+            notices.append(f"The runs come from several versions: {changed}.")
+        supplier: Any = _unpacked if here else Packed
+        self._waiting = deque((p, supplier(self.points[p]), seeds) for p, seeds in missing.items())
+        self._batch_sizes: dict[int, int] = {}
+        self._first_size = 1
+        skipped = plan.total - sum(map(len, missing.values()))
         head = {"format": FORMAT, "parent": plan.burn_in and str(plan.burn_in)}
-        if others := self._write_plan(head | {"versions": versions}, skipped):
-            mixed.append(
+        if others := self._write_plan(head | {"versions": versions}, missing):
+            notices.append(
                 f"{others:,} earlier runs in {folder} are not part of this sweep. They are kept, "
                 "and count again once their seeds and settings are asked for."
             )
-        self.state = SweepProgress(folder, plan.total, skipped, skipped, 0, (*notices, *mixed))
+        self.state = SweepProgress(folder, plan.total, skipped, skipped, 0, tuple(notices))
+
+    def take(self) -> Batch | None:
+        """The next batch. Conditions take turns, so that a sweep stopped halfway has pairs."""
+        if not self._waiting:
+            return None
+        point, scenario, left = self._waiting.popleft()
+        size = 1 if self.plan.keep == "all" else self._batch_sizes.get(point, self._first_size)
+        if size < len(left):
+            self._waiting.append((point, scenario, left[size:]))
+        seeds, parents = left[:size].tolist(), self.points[point].parents
+        forked = {seed: parents[seed] for seed in seeds if parents}
+        return Batch(point, scenario, seeds, forked, self._run(point, seeds[0]), self.plan.keep)
 
     def note(self, played: Played) -> None:
         """Take in a batch that has ended, unless its code read a file before and after an edit."""
-        for name, content in played.opened:
+        rows = played.runs.rows
+        for name, content in played.runs.opened.items():
             if self._opened.setdefault(name, content) != content:
                 raise InputError(
                     f"The file {name}, which your code reads, changed while the sweep played, so "
                     f"the runs in {self.folder} cannot be pooled. Play it again in a new folder."
                 )
-        self.dealer.note(played)
+        size = max(int(SECONDS * rows.height / max(played.seconds, 1e-4)), 1)
+        self._batch_sizes[played.point], self._first_size = size, min(size, FIRST_SEEDS)
         self._store(played)
-        state, failed = self.state, played.rows["error"].count()
-        finished = state.finished + played.rows.height - failed
+        state, failed = self.state, rows["error"].count()
+        finished = state.finished + rows.height - failed
         self.state = replace(state, finished=finished, failed=state.failed + failed)
 
     def save(self, last: bool = False) -> None:  # noqa: B027
         """Write what has come in, if it is time. Whole runs save themselves."""
+
+    def _run(self, point: int, seed: int) -> Path:
+        return self.folder / "runs" / self.points[point].name(seed)
 
     @abstractmethod
     def _missing(self, before: Listing) -> Missing:
         """Number the conditions, check the stored runs, and return the others."""
 
     @abstractmethod
-    def _write_plan(self, head: dict[str, Any], skipped: int) -> int:
+    def _write_plan(self, head: dict[str, Any], missing: Missing) -> int:
         """Write `sweep.json`, and return how many stored runs it leaves out."""
 
     @abstractmethod
@@ -150,30 +175,26 @@ class SweepRuns(ABC):
         """Record how a batch's runs ended."""
 
 
+def _unpacked(combination: Combination) -> Callable[[], Scenario]:
+    return lambda: combination.scenario
+
+
 class WholeSweep(SweepRuns):
     """The runs of a sweep that keeps a folder for each."""
 
     def _missing(self, before: Listing) -> Missing:
-        self._points = dict(enumerate(under_earlier_names(self.plan, self.folder, before)))
-        missing: Missing = []
-        self._waiting: dict[Path, bool] = {}
-        """The folder of each run to play, and whether it holds a shorter one."""
-        stale, compared = [], set()
-        for (point, combination), seed in product(self._points.items(), self.plan.seeds):
-            folder, own = self.folder / "runs" / combination.name(seed), None
+        self.points = dict(enumerate(under_earlier_names(self.plan, self.folder, before)))
+        missing, stale, compared = defaultdict(list), [], set()
+        for (point, combination), seed in product(self.points.items(), self.plan.seeds):
+            folder, own = self._run(point, seed), None
             if (parent := combination.parents.get(seed)) or folder.exists():
-                scenario = combination.scenario.changed({"seed": seed})
                 try:
-                    own = StoredRun.find(folder, scenario, parent)
+                    own = StoredRun.find(folder, combination.seeded(seed), parent)
                 except InputError as error:
                     stale.append(f"{combination.label!r} with seed {seed}: {error}")
             self._played_by += own.manifest["played_by"] if own else []
-            if own and own.finished:
-                # It may have failed once, and been resumed by hand since.
-                error_file(folder).unlink(missing_ok=True)
-            else:
-                missing.append((point, np.array([seed], object), folder))
-                self._waiting[folder] = own is not None and not own.has_length
+            if not (own and own.finished):
+                missing[point].append(seed)
             if own and not stale and point not in compared and (folder / "summary.json").is_file():
                 compared.add(point)
                 refuse_another_graph(combination, own.manifest, _stored_graph(own))
@@ -182,27 +203,22 @@ class WholeSweep(SweepRuns):
                 f"{len(stale):,} of the {self.plan.total:,} runs in {self.folder} do not fit this "
                 f"sweep, so nothing was played. The first is {stale[0]}"
             )
-        return missing
+        return {point: np.array(seeds, object) for point, seeds in missing.items()}
 
-    def _write_plan(self, head: dict[str, Any], skipped: int) -> int:
-        entries = []
-        for each, seed in product(self._points.values(), self.plan.seeds):
-            entries.append(entry := each.entry(seed))
-            if (folder := self.folder / entry["folder"]) in self._waiting:
-                error_file(folder).unlink(missing_ok=True)  # It waits for its next try.
-            entry["length"] = {name: getattr(each.scenario, name) for name in LENGTH}
+    def _write_plan(self, head: dict[str, Any], missing: Missing) -> int:
+        entries = [each.entry(seed) for each in self.points.values() for seed in self.plan.seeds]
+        for entry in entries:
+            # A run that has failed is tried again, or else has been resumed by hand.
+            error_file(self.folder / entry["folder"]).unlink(missing_ok=True)
         write_json(self.folder / "sweep.json", head | {"runs": entries})
         (runs := self.folder / "runs").mkdir(exist_ok=True)
         others = {f"runs/{path.name}" for path in runs.iterdir() if path.is_dir()}
         return len(others - {entry["folder"] for entry in entries})
 
     def _store(self, played: Played) -> None:
-        point, seed, error = played.rows.row(0)
-        folder = self.folder / "runs" / self._points[point].name(seed)
-        if error is None:
-            error_file(folder).unlink(missing_ok=True)
-        else:
-            self.failures[folder] = error
+        seed, error = played.runs.rows.row(0)
+        if error is not None:
+            self.failures[folder := self._run(played.point, seed)] = error
             with replacing(error_file(folder)) as draft:
                 draft.write_text(error, encoding="utf-8")
 
@@ -221,12 +237,11 @@ def with_former_defaults(plan: Plan, out: Path) -> Plan:
     defaults = {name: value for values in own.values() for name, value in values.items()}
     if not defaults:
         return plan
-    changed = {
-        each.stem: replace(each, scenario=with_defaults(each.scenario, defaults | own[each.stem]))
+    changed = [
+        replace(each, scenario=with_defaults(each.scenario, defaults | own[each.stem]))
         for each in plan.combinations
-    }
-    sample = [changed[each.stem] for each in plan.sample]
-    return replace(plan, combinations=list(changed.values()), sample=sample)
+    ]
+    return replace(plan, combinations=changed)
 
 
 def under_earlier_names(plan: Plan, out: Path, before: Listing) -> list[Combination]:
@@ -298,21 +313,3 @@ def _stored_graph(run: StoredRun) -> str | None:
     if not (any(code_in(run.scenario.topology)) and all(map(Path.exists, paths))):
         return None
     return " ".join(frame_checksum(read(path)) for path in paths)
-
-
-def check_versions(
-    out: Path, stretches: list[dict[str, Any]], before: Listing, mix: bool
-) -> tuple[list[str], list[str]]:
-    """Refuse to pool runs of several versions of koinesim, unless that is or was asked for.
-
-    Returns those versions, and a notice if the runs differ in the versions of any package.
-    """
-    versions = sorted({str(stretch.get("koinesim")) for stretch in stretches})
-    if len(versions) > 1 and not mix and not set(versions) <= set(before.versions or ()):
-        raise InputError(
-            f"The runs of {out} would come from koinesim {' and '.join(versions)}, whose results "
-            "can differ, so nothing was played. Use a new folder, or pool them all the same with "
-            f"{argument('mix_versions', True)}."
-        )
-    changed = differing(stretches)
-    return versions, [f"The runs come from several versions: {changed}."] * bool(changed)

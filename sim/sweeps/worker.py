@@ -59,7 +59,7 @@ class Worker:
         self.process: subprocess.Popen[bytes] | None = None
 
     def play(self, batch: Batch) -> list[Played]:
-        """Play a batch, and return its result, or those of its parts if it kills the process."""
+        """Play a batch, and return its result, or that of each run if it kills the process."""
         for _ in range(ATTEMPTS):
             if not self.setup.running_file.exists():
                 raise InputError(
@@ -75,24 +75,17 @@ class Worker:
                 return [pickle.load(process.stdout)]
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.close()
-            if halves := batch.halves():
-                return [done for half in halves for done in self.play(half)]
-        reason = (
-            f"Its process died {ATTEMPTS} times, the last with status {process.returncode}. "
-            "If memory ran out (status -9), use fewer jobs.\n"
-        )
-        return [batch.failed(reason)]
+            if len(batch.seeds) > 1:  # Only the run that kills its process is to fail.
+                singles = (batch._replace(seeds=[seed]) for seed in batch.seeds)
+                return [done for single in singles for done in self.play(single)]
+        reason = f"Its process died {ATTEMPTS} times, the last with status {process.returncode}."
+        return [batch.failed(f"{reason} If memory ran out (status -9), use fewer jobs.\n")]
 
     def close(self) -> None:
         """End the process and wait for it."""
         if process := self.process:
             process.communicate()
             self.process = None
-
-    def kill(self) -> None:
-        """End the process without waiting for its checkpoint."""
-        if process := self.process:
-            process.kill()
 
     def _start(self) -> subprocess.Popen[bytes]:
         pinned = {f"{pool}_THREADS": "1" for pool in THREAD_POOLS}
@@ -190,5 +183,5 @@ def on_processes(
                 worker.close()
         finally:
             # A second Ctrl-C does not wait for the checkpoints.
-            for worker in workers:
-                worker.kill()
+            for process in filter(None, (worker.process for worker in workers)):
+                process.kill()

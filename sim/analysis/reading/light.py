@@ -17,7 +17,7 @@ from sim.analysis.reading.run_folder import Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection, Tracing, listed_runs, replay_advice, run_names
 from sim.errors import InputError, argument
 from sim.folder import read_json, refuse_links
-from sim.light_folder import RUN, planned_runs, read_curves, read_records, read_rows
+from sim.light_folder import RUN, among, planned_runs, read_curves, read_records, read_rows
 from sim.metrics.curves import METRICS, By
 
 CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
@@ -42,8 +42,7 @@ def open_runs(folder: Path, most: int | None = None) -> Selection:
     if (keep := listing.get("keep", "all")) == "all":
         return Selection(folder, listed_runs(folder, listing["runs"]), run_names(listing["runs"]))
     planned = planned_runs(folder, most)
-    where = [pl.col("seed").is_in(planned["seed"].unique().implode())] if most else []
-    ended = read_rows(folder, where=where)
+    ended = read_rows(folder, where=[among(planned["seed"])] if most else [])
     status = pl.when(pl.col("error").is_null()).then(pl.lit("finished")).otherwise(pl.lit("failed"))
     ended = ended.select(*RUN, status.alias("status"), pl.exclude(planned.columns))
     rows = planned.join(ended, on=RUN, how="left", maintain_order="left").with_columns(
@@ -220,8 +219,8 @@ class LightSelection(Selection):
         if self.keep != "curves":
             keep = argument("keep", "curves")
             self.refuse("curves", f"Sweep into a new folder with {keep}. {replay_advice()}")
-        wanted = [pl.col(name).is_in(self.rows[name].unique().implode()) for name in RUN]
-        curves = read_curves(self.folder, where=[*wanted, pl.col("game") <= last_game])
+        wanted = [among(*self.rows[RUN]), pl.col("game") <= last_game]
+        curves = read_curves(self.folder, where=wanted)
         found = self.rows.select(RUN).join(curves, on=RUN, maintain_order="left_right")
         if last_game == math.inf and found.select(RUN).n_unique() < (self.rows["games"] > 0).sum():
             raise InputError(

@@ -40,7 +40,7 @@ def test_a_design_comes_from_a_file_or_from_ranges(koinesim):
 
 def test_the_advice_to_keep_all_is_spelled_as_the_caller_types_it(koinesim):
     silence = "events=[{kind='remove-agents', at_game=5, who={count=4}}]"
-    arms = ["--condition", "whole", "--condition", f"halved:{silence}", "--set", "games=60"]
+    arms = ["--condition", "whole", "--condition", f"halved:{silence}", "--set", "games=15"]
     assert koinesim(*SWEEP, *arms, "--seeds", 1).status == 0
     with pytest.raises(InputError, match='`keep="all"`'):
         Results("study").table(equal_times=True)

@@ -81,7 +81,9 @@ def test_a_fork_goes_on_from_its_parent(variant, play, tmp_path, monkeypatch):
         monkeypatch.setattr(LogWriter, "part_games", 4096)
     scenario = Scenario(**NAMING | settings, processes=[meddler] * (variant == "process"))
     parent = play(scenario).folder
-    light = play_light(scenario.changed({"games": 6000}), [4, 5], parent=parent, curves=True)
+    light = play_light(
+        scenario.changed({"games": 6000}), [4, 5], parents={4: parent, 5: parent}, curves=True
+    )
     changes = {"games": 6000, "seed": 5}
     whole = sim.fork(parent, tmp_path / "fork", changes, scenario=scenario, report=False)
     assert_same(light, light.rows.row(1, named=True), whole)
@@ -111,11 +113,11 @@ def test_a_failing_seed_leaves_the_others_as_they_are():
 
 
 def test_waiting_can_stop_it():
-    def stop():
+    def stop(phase):
         raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        play_light(Scenario(**NAMING), range(5), waiting=stop)
+        play_light(Scenario(**NAMING), range(5), tell=stop)
 
 
 def test_a_learners_own_player_is_made_for_each_seed():

@@ -7,9 +7,8 @@ import types
 import pytest
 
 from learning import Naming
-from sim import Scenario, fork, resume, run, sweep
+from sim import Scenario, fork, progress, resume, run, sweep
 from sim.core.compiling import kept
-from sim.runs import progress_bar
 
 NAMING = Scenario(learner=Naming(), topology={"agents": 50}, games=20, test_games=0)
 
@@ -29,7 +28,7 @@ def every_call(folder, **options):
 
 @pytest.fixture
 def terminal(monkeypatch):
-    monkeypatch.setattr(progress_bar, "REDRAW_SECONDS", 0)
+    monkeypatch.setattr(progress, "REDRAW_SECONDS", 0)
     monkeypatch.setenv("TERM", "xterm")
     return Terminal()
 
@@ -43,7 +42,7 @@ def test_a_terminal_shows_a_bar(terminal, tmp_path, monkeypatch):
 
 def test_the_bar_says_when_code_is_being_compiled(terminal, monkeypatch):
     monkeypatch.setattr(sys, "stderr", terminal)
-    bar = progress_bar.ProgressBar()
+    bar = progress.ProgressBar()
     bar.show(0, "0 games")
     kept(lambda: 1, (), version=None)
     last = terminal.getvalue().rpartition("\r")[2]
@@ -77,7 +76,7 @@ def test_a_notebook_shows_one_bar_and_clears_it(terminal, tmp_path, monkeypatch)
 
     monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
     monkeypatch.setitem(sys.modules, "IPython.display", types.SimpleNamespace(display=display))
-    monkeypatch.setattr(progress_bar, "_in_notebook", lambda: True)
+    monkeypatch.setattr(progress, "_in_notebook", lambda: True)
     run(NAMING, tmp_path / "run", report=False)
     ((*_, last, cleared),) = shown
     assert "20 games" in last._repr_mimebundle_([], [])["text/html"]

@@ -3,8 +3,8 @@
 import os
 import subprocess
 import sys
+import threading
 
-import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -13,7 +13,7 @@ from watching_sweeps import until
 from learning import Naming
 from sim import Commit, GraphFile, InputError, Scenario, SweepFailed, load_scenario, replay, sweep
 from sim.light_folder import append, planned_runs, read_curves, read_rows
-from sim.sweeps.batches import Batch, Share
+from sim.progress import RunNote
 from topology import Full
 
 SCENARIO = Scenario(learner=Naming(), topology=Full(agents=8), games=200, test_games=0)
@@ -125,15 +125,23 @@ def test_no_row_is_kept_of_an_input_file_that_was_edited_meanwhile(tmp_path):
     assert read_rows(tmp_path / "out").is_empty()
 
 
-def test_a_batch_that_kills_its_process_is_halved_down_to_single_runs():
-    def runs(batch):
-        if halves := batch.halves():
-            return [run for half in halves for run in runs(half)]
-        return [batch.failed("died").rows.row(0)]
+@pytest.mark.parametrize("jobs", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_light_run_tells_the_page_that_it_is_testing(tmp_path, jobs):
+    scenario, seen = SCENARIO.changed({"games": 5, "test_games": 10_000_000}), set()
 
-    shares = [Share(point, None, np.arange(count), None) for point, count in enumerate([3, 1])]
-    expected = [(0, 0, "died"), (0, 1, "died"), (0, 2, "died"), (1, 0, "died")]
-    assert runs(Batch(shares, curves=False)) == expected
+    def watch():
+        while not over.wait(0.005):
+            seen.update(phase for phase, _ in RunNote.read_all(tmp_path))
+
+    over, watcher = threading.Event(), threading.Thread(target=watch)
+    watcher.start()
+    try:
+        sweep(scenario, tmp_path, keep="summary", seeds=1, jobs=jobs, report=False)
+    finally:
+        over.set()
+        watcher.join()
+    assert "testing" in seen
+    assert not RunNote.read_all(tmp_path)
 
 
 def test_a_kill_during_a_merge_doubles_no_row(tmp_path):
