@@ -18,8 +18,9 @@ import numpy as np
 from measuring import main, rounded, table
 
 from sim import Clevr, dataset
+from sim.worlds.clevr import SceneFiles
 from sim.worlds.vision import pictures, pixels  # noqa: F401 (OpenCV loads before the clock starts)
-from sim.worlds.vision.scene_files import objects_of, read_scenes
+from sim.worlds.vision.scene_files import objects_of
 from sim.worlds.vision.sensors import SENSORS, simulate
 
 
@@ -50,14 +51,14 @@ def speed(options) -> None:
 
 def agreement(options) -> None:
     files, images = sources()
-    found = [pictures.find_pictures(read_scenes(f, "path")[0], images, f.name) for f in files]
+    found = SceneFiles(*files, images).pictures
     measured = pictures.measurements(found)
-    objects = objects_of([picture.scene for file in found for picture in file.pictures])
+    objects = objects_of([picture.scene for picture in found.values()])
     visible = measured["area"].is_not_null()
     simulated = simulate(objects, np.random.default_rng(0)).filter(visible)
     measured = measured.filter(visible)
     area = measured["area"]
-    print(f"{sum(len(file.pictures) for file in found):,} pictures, {len(area):,} objects.")
+    print(f"{len(found):,} pictures, {len(area):,} objects.")
     print(f"Area: mean {area.mean():,.0f}, sd {area.std():,.0f}, median {area.median():,.0f}.\n")
     print(
         "| Sensor | Measured | Simulated | Median difference | Correlation |\n" + "|---" * 5 + "|"

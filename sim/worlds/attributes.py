@@ -6,16 +6,15 @@ from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from sim.core.arrays import Indices, Mask
 from sim.errors import InputError, counted, listing
 from sim.inputs.tables import Layout
-from sim.worlds.columns import Names, find, records_of
-from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE
-from sim.worlds.scenes import NewTopicScenes, RandomScenes
-from sim.worlds.splits import Mask, divided, split_sizes
-from sim.worlds.world import Entities, Scenes, SplitName, World
+from sim.worlds.columns import MAX_CATEGORIES, Names, find, records_of
+from sim.worlds.scenes import MAX_SCENE_SIZE, NewTopicScenes, RandomScenes, Scenes
+from sim.worlds.splits import divided, split_sizes
+from sim.worlds.world import Entities, SplitName, World
 
 MAX_OBJECTS = 1_000_000
 Values = Annotated[int, Field(ge=2, le=MAX_CATEGORIES)]
@@ -74,16 +73,18 @@ class Attributes(World, Layout):
         """Make or read the objects, and hold some out with `random`."""
         generated = self.path is None and self.frame is None
         objects, notices = (self._generated(), []) if generated else self._read()
-        training = _hold_out(objects, self.test_share, random)
-        summary = (
-            f"{split_sizes(training, 'object')} with the attributes {listing(objects.columns)}."
-        )
-        splits = divided(self._divide, training)
-        return Entities(
-            objects, objects, *splits, training, notices=(summary, *notices), divide=self._divide
-        )
+        order = random.permutation(objects.height)
+        # The first object to show a value is never held out.
+        needed = objects[order].select(pl.any_horizontal(pl.all().is_first_distinct())).to_series()
+        spare = random.permutation(order[~needed.to_numpy()])
+        training = np.ones(objects.height, np.bool_)
+        training[spare[: round(objects.height * self.test_share)]] = False
+        sizes = split_sizes(training, "object")
+        lines = f"{sizes} with the attributes {listing(objects.columns)}.", *notices
+        entities = Entities(objects, objects, {}, {}, training, notices=lines, divide=self._divide)
+        return divided(entities, self._divide)
 
-    def _divide(self, split: SplitName, rows: NDArray[np.intp], training: Mask) -> Scenes | str:
+    def _divide(self, split: SplitName, rows: Indices, training: Mask) -> Scenes | str:
         size = self.candidates
         if training.sum() < size:
             return (
@@ -93,7 +94,7 @@ class Attributes(World, Layout):
         if split == "train":
             return RandomScenes(rows, size, size)
         if len(rows):
-            return NewTopicScenes(rows, np.arange(len(training)), size, size)
+            return NewTopicScenes(rows, len(training), size, size)
         return (
             "No object is held out. Raise world.test_share, use at least two attributes, or skip "
             "the test with test_games = 0."
@@ -109,7 +110,7 @@ class Attributes(World, Layout):
         return pl.DataFrame(columns)
 
     def _read(self) -> tuple[pl.DataFrame, list[str]]:
-        records = records_of(self.path or self.frame, self)
+        records = records_of(self.path, self.frame, self)
         dropped, source = find(records, "drop", self.drop), records.source.name
         rows = pl.DataFrame(records.required(c) for c in records.cells.columns if c not in dropped)
         if not rows.width:
@@ -125,13 +126,3 @@ class Attributes(World, Layout):
         repeats = rows.height - objects.height
         notes = [f"Left out {counted(repeats, 'repeated row')} of {source}."] if repeats else []
         return objects, [*records.notices, *notes]
-
-
-def _hold_out(objects: pl.DataFrame, share: float, random: np.random.Generator) -> Mask:
-    """Say for each object whether it is for training. The first to show a value always is."""
-    order = random.permutation(objects.height)
-    needed = objects[order].select(pl.any_horizontal(pl.all().is_first_distinct())).to_series()
-    spare = order[~needed.to_numpy()]
-    training = np.ones(objects.height, np.bool_)
-    training[random.permutation(spare)[: round(objects.height * share)]] = False
-    return training

@@ -14,14 +14,23 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import Field
 
+from sim.core.arrays import Floats, Indices, Mask
 from sim.errors import InputError, listing, suggest
-from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
-from sim.inputs.tables.packing import check_file
-from sim.worlds.columns import Names, Sensing, blanked, find, read_split, records_of
-from sim.worlds.limits import MAX_CATEGORIES, MAX_SCENE_SIZE, MAX_SENSORS, check_size
-from sim.worlds.scenes import ClassScenes
-from sim.worlds.splits import Mask, hold_out, members, shortage, split_sizes, tested_on_unseen
-from sim.worlds.world import Divide, Entities, Scenes, SplitName, World
+from sim.inputs.tables import Layout, Records, Source, frame_records
+from sim.worlds.columns import (
+    MAX_CATEGORIES,
+    MAX_SENSORS,
+    Names,
+    Sensing,
+    blanked,
+    check_size,
+    find,
+    read_split,
+    records_of,
+)
+from sim.worlds.scenes import MAX_SCENE_SIZE, ClassScenes, Scenes
+from sim.worlds.splits import hold_out, redivided, shortage, split_sizes
+from sim.worlds.world import Entities, SplitName, World
 
 LABEL_NAMES = ("class", "label", "labels", "target", "category", "species", "y")
 SEPARATION = 4.0
@@ -80,23 +89,26 @@ class Classes(World, Layout):
                 f"world.candidates = {self.candidates}, and at most {MAX_CATEGORIES:,}. "
                 "Change world.candidates or world.label."
             )
+
+        def divide(name: SplitName, members: Indices, training: Mask) -> Scenes | str:
+            playing, size = np.isin(np.arange(len(training)), members), self.candidates
+            present = [these[playing[these]] for these in rows.values() if playing[these].any()]
+            if len(present) >= size:
+                return ClassScenes(present, size)
+            few = f"{len(present)} of the {len(rows)} classes, too few for world.candidates"
+            return shortage(source, name, not split, f"{few} = {size}")
+
         sensing = Sensing(records)
         readings = sensing.readings(sensed)
-        if split:
-            training = read_split(records, split)
-        else:
-            training = self._hold_out(whole, label, random)[kept]
-        divide = _one_of_each(source, [*rows.values()], self.candidates, by_share=not split)
-        entities = tested_on_unseen(source, readings, labels.to_frame(), training, divide)
+        training = read_split(records, split) if split else self._split(whole, label, random)[kept]
+        entities = Entities(readings, labels.to_frame(), {}, {}, training, source=source)
+        entities = redivided(replace(entities, divide=divide), training)
         sizes = split_sizes(training, "row", ", by its own split" if split else "")
-        notices = [
-            f"{source}: {sizes} in {len(rows):,} classes: {listing(list(rows))}.",
-            *entities.notices,
-            *records.notices,
-        ]
-        left_out = False if entities.tests_seen or entities.seen is None else entities.seen
-        for name, in_split in members(training, left_out).items():
-            lost = sorted(set(rows) - set(labels.gather(in_split).unique()))
+        summary = f"{source}: {sizes} in {len(rows):,} classes: {listing(list(rows))}."
+        notices = [summary, *entities.notices, *records.notices]
+        tested = ~training & (entities.tests_seen | ~np.asarray(entities.seen))
+        for name, members in ("train", training), ("test", tested):
+            lost = sorted(set(rows) - set(labels.filter(members).unique()))
             if lost and name in entities.scenes:
                 notices.append(f"Classes with no row in the {name} split: {listing(lost)}.")
         notices += sensing.notices(readings)
@@ -106,23 +118,19 @@ class Classes(World, Layout):
         """The frame without the values of unused columns, or the features of unused classes."""
         if self.frame is None:
             return {}
-        whole = self._records(np.random.default_rng(0))
+        whole = records_of(self.path, self.frame, self)
         label, split, sensed = self._roles(whole)
         records, kept = self._chosen(whole, label)
         sensed = Sensing(records).usable(sensed)
         frame = blanked(self.frame, whole, {*sensed, label, split or label})
-        if kept.all():
-            return {"frame": frame}
-        # The other rows keep their place and class, on which the split of these depends.
-        features = set(sensed) - set(_likely_labels(whole.cells.columns))
-        chosen = (
-            pl.when(pl.Series(kept)).then(pl.nth(number)).alias(frame.columns[number])
-            for number, name in enumerate(whole.cells.columns)
-            if name in features
-        )
-        return {"frame": frame.with_columns(chosen)}
+        if not kept.all():
+            # The other rows keep their place and class, on which the split of these depends.
+            features = set(sensed) - set(_likely_labels(whole.cells.columns))
+            numbers = [n for n, name in enumerate(whole.cells.columns) if name in features]
+            frame = frame.with_columns(pl.when(pl.Series(kept)).then(pl.nth(numbers)))
+        return {"frame": frame}
 
-    def _hold_out(self, records: Records, label: str, random: np.random.Generator) -> Mask:
+    def _split(self, records: Records, label: str, random: np.random.Generator) -> Mask:
         """Split all the rows of the data, so that `only`, `drop` and `label` move none of them.
 
         Each class of the data's own class column gives its share.
@@ -143,20 +151,17 @@ class Classes(World, Layout):
         return training
 
     def _records(self, random: np.random.Generator) -> Records:
-        if self.path is not None and self.frame is not None:
-            raise InputError("Give either world.path or world.frame, not both.")
-        if self.frame is not None:
-            return records_of(self.frame, self)
-        if self.path is None:
+        path = self.path
+        if path is None and self.frame is None:
             return frame_records(self._generate(random), Source("Generated data", "world", self))
-        if self.path.is_dir():
+        if path and path.is_dir():
             raise InputError(
-                f"world.path: {self.path} is a folder. Give a table or an .npz file. "
+                f"world.path: {path} is a folder. Give a table or an .npz file. "
                 "`koinesim features` makes one from a folder of images."
             )
-        if self.path.suffix.lower() == ".npz":
-            return frame_records(_read_archive(self.path), Source(self.path.name, "world", self))
-        return read_table(self.path, self)
+        if path and path.suffix.lower() == ".npz" and self.frame is None:
+            return frame_records(_read_archive(path), Source(path.name, "world", self))
+        return records_of(path, self.frame, self)
 
     def _generate(self, random: np.random.Generator) -> pl.DataFrame:
         """Gaussian clouds that overlap a little, so that no single feature tells them apart."""
@@ -168,27 +173,21 @@ class Classes(World, Layout):
         vectors = centres[which] + random.standard_normal((rows, self.features))
         digits = len(str(self.classes))
         names = pl.Series("class", [f"class {n + 1:0{digits}}" for n in range(self.classes)])
-        columns = [f"feature_{n + 1}" for n in range(self.features)]
-        return pl.DataFrame(vectors, schema=columns, orient="row").with_columns(names.gather(which))
+        return _features(vectors).with_columns(names.gather(which))
 
     def _roles(self, records: Records) -> tuple[str, str | None, list[str]]:
         """Which column holds the classes, which the split, and which are sensors."""
-        columns = records.cells.columns
-        dropped = find(records, "drop", self.drop)
-        by_case = {name.lower(): name for name in reversed(columns) if name not in dropped}
-        likely = _likely_labels([name for name in columns if name not in dropped])
-        if self.label:
-            (label,) = find(records, "label", [self.label])
-        elif len(likely) == 1:
-            label = likely[0]
-        else:
+        dropped = set(find(records, "drop", self.drop))
+        columns = [name for name in records.cells.columns if name not in dropped]
+        likely = find(records, "label", self.label) or _likely_labels(columns)
+        if len(likely) != 1:
             raise InputError(
                 f"Set world.label to the column of {records.source.name} that holds the classes: "
                 f"{listing(likely or columns, 30)}."
             )
-        split = find(records, "split", [self.split])[0] if self.split else by_case.get("split")
-        claimed = {label, split, *dropped}
-        return label, split, [name for name in columns if name not in claimed]
+        splits = find(records, "split", self.split) or [c for c in columns if c.lower() == "split"]
+        label, split = likely[0], splits[0] if splits else None
+        return label, split, [name for name in columns if name not in (label, split)]
 
     def _chosen(self, records: Records, label: str) -> tuple[Records, Mask]:
         """The records of the classes in `only`, and for each row whether it is among them."""
@@ -205,21 +204,7 @@ class Classes(World, Layout):
         return replace(records, cells=records.cells.filter(kept), lines=records.lines[kept]), kept
 
 
-def _one_of_each(source: str, classes: list[NDArray[np.intp]], size: int, by_share: bool) -> Divide:
-    """Scenes of one entity from each of `size` classes."""
-
-    def divide(split: SplitName, rows: NDArray[np.intp], training: Mask) -> Scenes | str:
-        playing = np.isin(np.arange(len(training)), rows)
-        present = [these[playing[these]] for these in classes if playing[these].any()]
-        if len(present) >= size:
-            return ClassScenes(present, size)
-        few = f"{len(present)} of the {len(classes)} classes, too few for world.candidates = {size}"
-        return shortage(source, split, by_share, few)
-
-    return divide
-
-
-def rows_by_class(labels: pl.Series) -> dict[str, NDArray[np.intp]]:
+def rows_by_class(labels: pl.Series) -> dict[str, Indices]:
     """The rows of each class, with the classes in the order of their first rows."""
     numbered = labels.to_frame("class").with_row_index("row")
     groups = numbered.group_by("class", maintain_order=True).agg("row")
@@ -234,9 +219,13 @@ def _likely_labels(columns: Sequence[str]) -> list[str]:
     return [by_case[name] for name in names if name in by_case]
 
 
+def _features(vectors: Floats) -> pl.DataFrame:
+    names = [f"feature_{number + 1}" for number in range(vectors.shape[1])]
+    return pl.DataFrame(vectors, names, orient="row")
+
+
 def _read_archive(path: Path) -> pl.DataFrame:
     """Return one column per feature, then `class`, and `split` if the file has one."""
-    check_file(path, "world")
     try:
         with ZipFile(path) as archive:
             arrays = _arrays(archive, path.name)
@@ -244,26 +233,30 @@ def _read_archive(path: Path) -> pl.DataFrame:
         raise
     except (BadZipFile, OSError, ValueError, EOFError, zlib.error) as error:
         raise InputError(f"world.path: cannot read {path} as a NumPy archive: {error}") from error
-    features = arrays["features"]
+    features, class_names = arrays.pop("features"), arrays.pop("class_names", None)
     if features.dtype.kind not in "fiub":
         raise InputError(f"{path.name}: `features` must be numbers, not {features.dtype}.")
-    values = features.reshape(len(features), -1).astype(np.float64, order="F")
-    columns = [f"feature_{number + 1}" for number in range(values.shape[1])]
-    frame = pl.DataFrame(values, columns, orient="row")
-    labels = _per_row(arrays, "labels", path.name)
-    if "class_names" in arrays and labels.dtype.is_numeric():
-        names = pl.Series(arrays["class_names"].astype(str).ravel())
-        if not labels.is_in(pl.Series(np.arange(len(names))).cast(labels.dtype).implode()).all():
+    frame = _features(features.reshape(len(features), -1).astype(np.float64, order="F"))
+    for name, values in arrays.items():
+        if values.size != len(features):
             raise InputError(
-                f"{path.name}: `labels` must be whole numbers from 0 to {len(names) - 1}, one for "
-                "each of the `class_names`."
+                f"{path.name}: `{name}` has the shape {values.shape}. It needs one value for each "
+                f"of the {len(features):,} rows of `features`."
             )
-        labels = names.gather(labels.cast(pl.Int64))
-    split = [_per_row(arrays, "split", path.name)] if "split" in arrays else []
-    return frame.with_columns(labels.alias("class"), *split)
+        cells = values.ravel().astype(np.float64 if values.dtype.kind in "fiu" else str)
+        if name == "labels" and class_names is not None and cells.dtype == np.float64:
+            if not np.isin(cells, np.arange(class_names.size)).all():
+                raise InputError(
+                    f"{path.name}: `labels` must be whole numbers from 0 to "
+                    f"{class_names.size - 1}, one for each of the `class_names`."
+                )
+            cells = class_names.astype(str).take(cells.astype(np.intp))
+        frame = frame.with_columns(pl.Series(name, cells))
+    return frame.rename({"labels": "class"})
 
 
 def _arrays(archive: ZipFile, source: str) -> dict[str, NDArray[Any]]:
+    """Read those of `ARRAYS` that an archive has, each once its header has passed the checks."""
     stems = {Path(member).stem.lower(): member for member in archive.namelist()}
     members = {ALIASES[stem]: stems[stem] for stem in stems if stem in ALIASES} | stems
     if "features" not in members or "labels" not in members:
@@ -288,13 +281,3 @@ def _arrays(archive: ZipFile, source: str) -> dict[str, NDArray[Any]]:
             file.seek(0)
             arrays[name] = npy.read_array(file, allow_pickle=False)
     return arrays
-
-
-def _per_row(arrays: dict[str, NDArray[Any]], name: str, source: str) -> pl.Series:
-    values, rows = arrays[name], len(arrays["features"])
-    if values.size != rows:
-        raise InputError(
-            f"{source}: `{name}` has the shape {values.shape}. It needs one value for each of the "
-            f"{rows:,} rows of `features`."
-        )
-    return pl.Series(name, values.ravel().astype(np.float64 if values.dtype.kind in "fiu" else str))

@@ -1,39 +1,26 @@
 """CLEVR's and CoGenT's own scenes, measured on their pictures or read through simulated sensors."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from sim.core.checksums import checksum
 from sim.errors import InputError, counted, require_extra, suggest
 from sim.worlds.scenes import SceneSize
 from sim.worlds.splits import as_grouped, at_random, divided, hold_out, split_sizes
-from sim.worlds.vision import pictures
-from sim.worlds.vision.scene_files import SceneGraph, objects_of, read_scenes
-from sim.worlds.vision.sensors import SENSORS, labels, simulate
+from sim.worlds.vision.pictures import find_pictures, measurements
+from sim.worlds.vision.scene_files import Picture, objects_of, read_scenes
+from sim.worlds.vision.sensors import SENSORS, simulate
 from sim.worlds.world import Entities, World
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
 SCENE_SIZE = (3, 10)
-
-
-class Observed(NamedTuple):
-    """The objects of the scene files that agents can see, before they are split."""
-
-    scenes_in: list[int]
-    """How many scenes each file has, with or without a picture."""
-    scene: NDArray[np.intp]
-    """Per object: the number of its scene, counted through the files."""
-    table: pl.DataFrame
-    """Per object: the labels, and where pictures are measured `picture`, `jpeg` and the sensors."""
-    notices: list[str]
 
 
 class Clevr(World):
@@ -70,34 +57,27 @@ class Clevr(World):
 
     def load(self, random: np.random.Generator) -> Entities:
         """Measure or simulate the sensors, and put each scene's objects in one split."""
-        if self.images:
-            seen = _measure(*self._inputs())
-            for_training = self._split(seen.scenes_in, random)
-        else:
-            files, notices = _read(self.path, self.test_path)
-            for_training = self._split([len(scenes) for scenes in files], random)
-            objects = objects_of([scene for scenes in files for scene in scenes])
-            table = labels(objects).hstack(simulate(objects, random))
-            seen = Observed([len(scenes) for scenes in files], objects.scene, table, notices)
+        files = self._pictured() if self.images else SceneFiles(self.path, self.test_path)
+        # Which scenes have a picture does not change their split.
+        for_training = files.in_first
+        if not self.test_path:
+            for_training = hold_out(len(files.scenes), self.test_share, random)
+        table = files.measured if self.images else files.simulated(random)
         source = " and ".join(path.name for path in (self.path, self.test_path) if path)
-        training, by_share = for_training[seen.scene], not self.test_path
-        anew = at_random(source, self.scene_size, by_share)
-        divide = anew if self.recombine else as_grouped(source, seen.scene, by_share)
-        used = for_training[np.unique(seen.scene)]
+        scene, by_share = table["scene"].to_numpy(), not self.test_path
         unit, origin = ("picture", "measured") if self.images else ("scene", "simulated")
         summary = (
-            f"{source}: {split_sizes(used, unit)}, "
-            f"{len(training):,} objects{' in recombined scenes' * self.recombine}, "
-            f"{len(SENSORS)} {origin} sensors."
+            f"{source}: {split_sizes(for_training[np.unique(scene)], unit)}, {len(scene):,} "
+            f"objects{' in recombined scenes' * self.recombine}, {len(SENSORS)} {origin} sensors."
         )
-        tables = {}
-        if self.images:
-            entity = pl.int_range(pl.len(), dtype=pl.Int32).alias("entity")
-            tables["cutouts"] = seen.table.select(entity, "jpeg").drop_nulls()
-        known = seen.table.drop(*SENSORS, "picture", "jpeg", strict=False)
-        splits, notices = divided(divide, training), [summary, *seen.notices]
-        readings = seen.table.select(SENSORS)
-        return Entities(readings, known, *splits, training, notices=(*notices,), tables=tables)
+        entity = pl.int_range(pl.len(), dtype=pl.Int32).alias("entity")
+        tables = {"cutouts": table.select(entity, "jpeg").drop_nulls()} if self.images else {}
+        readings, labels = table.select(SENSORS), table.select(pl.col(pl.String))
+        training, notices = for_training[scene], (summary, *files.notices)
+        entities = Entities(readings, labels, {}, {}, training, notices=notices, tables=tables)
+        if self.recombine:
+            return divided(entities, at_random(source, self.scene_size, by_share))
+        return divided(entities, as_grouped(source, scene, by_share))
 
     def measurements(self) -> pl.DataFrame:
         """Measure the pictures, and return a row for each visible object.
@@ -108,12 +88,12 @@ class Clevr(World):
         Example:
             Clevr(path="scenes.json", images="images").measurements().write_csv("clevr.csv")
         """
-        seen = _measure(*self._inputs())
-        columns = [seen.table["picture"].alias("scene")]
+        files = self._pictured()
+        scene = files.measured["scene"].to_numpy()
+        columns = {"scene": pl.Series([graph.picture for graph in files.scenes]).gather(scene)}
         if self.test_path:
-            held_out = seen.scene >= seen.scenes_in[0]
-            columns.append(pl.Series("split", ["train", "test"]).gather(held_out.astype(np.intp)))
-        return seen.table.select(*columns, pl.exclude("picture", "jpeg"))
+            columns["split"] = pl.Series(np.where(files.in_first[scene], "train", "test"))
+        return pl.DataFrame(columns).hstack(files.measured.drop("scene", "jpeg"))
 
     def outlines(self, picture: str | int = 0) -> "Image":
         """Draw a picture with a white line around what is measured, to check the fit by eye.
@@ -124,11 +104,9 @@ class Clevr(World):
         Example:
             Clevr(path="scenes.json", images="images").outlines(3).save("outlines.png")
         """
-        inputs = self._inputs()
+        named = {one.path.name: one for one in self._pictured().pictures.values()}
         from sim.worlds.vision.pixels import outlined
 
-        _, found, _ = _find(*inputs)
-        named = {one.path.name: one for file in found for one in file.pictures}
         if isinstance(picture, str):
             if picture not in named:
                 raise InputError(f"There is no picture {picture!r}. {suggest(picture, named)}")
@@ -137,67 +115,66 @@ class Clevr(World):
             raise InputError(f"There is no picture {picture}: give 0 to {len(named) - 1}.")
         return outlined(list(named.values())[picture])
 
-    def _split(self, scenes_in: list[int], random: np.random.Generator) -> NDArray[np.bool_]:
-        """Whether each scene is for training. Which scenes have a picture does not change it."""
-        if self.test_path:
-            return np.arange(sum(scenes_in)) < scenes_in[0]
-        return hold_out(scenes_in[0], self.test_share, random)
-
-    def _inputs(self) -> tuple[Path, Path | None, Path, tuple[str, ...]]:
-        """The scene files, the folder of pictures, and their checksums."""
+    def _pictured(self) -> "SceneFiles":
         if not self.images:
             raise InputError("This needs the pictures. Give their folder as `images`.")
         require_extra("pictures", "Measuring pictures", cv2="OpenCV", joblib="joblib")
-        path, images = self.path.expanduser().resolve(), self.images.expanduser().resolve()
-        test_path = self.test_path and self.test_path.expanduser().resolve()
-        present = (one for one in (path, test_path, images) if one and one.exists())
-        return path, test_path, images, tuple(map(checksum, present))
+        paths = [p and p.expanduser().resolve() for p in (self.path, self.test_path, self.images)]
+        return _shared(tuple(checksum(path) for path in paths if path and path.exists()), *paths)
 
 
-def _read(path: Path, test_path: Path | None) -> tuple[list[list[SceneGraph]], list[str]]:
-    scenes, notices = read_scenes(path, "path")
-    if not test_path:
-        return [scenes], notices
-    held_out, more = read_scenes(test_path, "test_path")
-    trained = {scene.objects.tobytes() for scene in scenes}
-    unseen = [scene for scene in held_out if scene.objects.tobytes() not in trained]
-    if not unseen:
-        raise InputError(
-            f"world.test_path: every scene of {test_path.name} is also in {path.name}. Give other "
-            "scenes, or leave it out to hold some out."
-        )
-    if repeats := len(held_out) - len(unseen):
-        more.append(f"{test_path.name}: left out {counted(repeats, 'scene')} also in {path.name}.")
-    return [scenes, unseen], notices + more
+class SceneFiles:
+    """A world's scenes, numbered through its one or two files, and any pictures of them."""
 
+    def __init__(self, path: Path, test_path: Path | None, images: Path | None = None) -> None:
+        self.scenes, self.notices = read_scenes(path, "path")
+        self.pictures: dict[int, Picture] = {}
+        first = len(self.scenes)
+        if images:
+            self._find(images, path.name, 0)
+        if test_path:
+            self._add_unseen(path, test_path)
+            if images:
+                self._find(images, test_path.name, first)
+        self.in_first = np.arange(len(self.scenes)) < first
 
-@lru_cache(maxsize=1)
-def _find(
-    path: Path, test_path: Path | None, images: Path, _checksums: tuple[str, ...]
-) -> tuple[list[int], list[pictures.Found], list[str]]:
-    """How many scenes each file has, their pictures, and notices."""
-    files, notices = _read(path, test_path)
-    found = []
-    for file, scenes in zip(filter(None, (path, test_path)), files, strict=True):
-        found.append(pictures.find_pictures(scenes, images, file.name))
-        if absent := len(scenes) - len(found[-1].scenes):
-            notices.append(f"{file.name}: left out {counted(absent, 'scene')} without a picture.")
-    return [len(scenes) for scenes in files], found, notices
+    def simulated(self, random: np.random.Generator) -> pl.DataFrame:
+        """A row for each object: its labels, its sensors and the number of its `scene`."""
+        objects = objects_of(self.scenes)
+        return objects.labels().hstack(simulate(objects, random)).with_columns(scene=objects.scene)
+
+    @cached_property
+    def measured(self) -> pl.DataFrame:
+        """The same for each visible object of the pictures, with its cut-out as `jpeg`."""
+        objects = objects_of([picture.scene for picture in self.pictures.values()])
+        table = objects.labels().hstack(measurements(self.pictures))
+        if hidden := table["area"].null_count():
+            self.notices.append(f"Left out as wholly hidden: {counted(hidden, 'object')}.")
+        return table.with_columns(scene=np.take([*self.pictures], objects.scene)).drop_nulls("area")
+
+    def _add_unseen(self, path: Path, test_path: Path) -> None:
+        held_out, notices = read_scenes(test_path, "test_path")
+        trained = {scene.objects.tobytes() for scene in self.scenes}
+        unseen = [scene for scene in held_out if scene.objects.tobytes() not in trained]
+        if not unseen:
+            raise InputError(
+                f"world.test_path: every scene of {test_path.name} is also in {path.name}. Give "
+                "other scenes, or leave it out to hold some out."
+            )
+        if len(unseen) < len(held_out):
+            repeats = counted(len(held_out) - len(unseen), "scene")
+            notices.append(f"{test_path.name}: left out {repeats} also in {path.name}.")
+        self.scenes += unseen
+        self.notices += notices
+
+    def _find(self, images: Path, source: str, first: int) -> None:
+        found = find_pictures(self.scenes[first:], images, source)
+        self.pictures |= {first + number: picture for number, picture in found.items()}
+        if absent := len(self.scenes) - first - len(found):
+            self.notices.append(f"{source}: left out {counted(absent, 'scene')} without a picture.")
 
 
 @lru_cache(maxsize=2)
-def _measure(
-    path: Path, test_path: Path | None, images: Path, checksums: tuple[str, ...]
-) -> Observed:
-    """The runs of a sweep share the result for as long as the files' checksums stay the same."""
-    scenes_in, found, notices = _find(path, test_path, images, checksums)
-    graphs = [picture.scene for file in found for picture in file.pictures]
-    objects = objects_of(graphs)
-    numbers = np.concatenate([np.add(f.scenes, sum(scenes_in[:n])) for n, f in enumerate(found)])
-    names = pl.Series("picture", [graph.picture for graph in graphs]).gather(objects.scene)
-    table = labels(objects).hstack(pictures.measurements(found)).with_columns(names)
-    visible = table["area"].is_not_null()
-    if hidden := table["area"].null_count():
-        notices = [*notices, f"Left out as wholly hidden: {counted(hidden, 'object')}."]
-    scene = numbers[objects.scene[visible.to_numpy()]]
-    return Observed(scenes_in, scene, table.filter(visible), notices)
+def _shared(_checksums: tuple[str, ...], *paths: Path) -> SceneFiles:
+    """The runs of a sweep share the measurements for as long as the checksums stay the same."""
+    return SceneFiles(*paths)

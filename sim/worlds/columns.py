@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 from unicodedata import normalize
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import BeforeValidator
 
+from sim.core.arrays import Mask
 from sim.errors import InputError, counted, listing, suggest
 from sim.inputs.tables import Layout, Records, Source, frame_records, read_table
-from sim.worlds.limits import MAX_CATEGORIES, MAX_CATEGORIES_IN_ALL, check_size
+
+MAX_SENSORS = 10_000
+MAX_READINGS = 250_000_000
+"""Entities times sensors."""
+MAX_CATEGORIES = 1_000
+"""In one sensor."""
+MAX_CATEGORIES_IN_ALL = 20_000
 
 TRAIN = ("train", "training")
 TEST = ("test", "testing", "val", "valid", "validation", "dev")
@@ -31,34 +36,45 @@ def _as_names(names: Any) -> Any:
 Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
 
 
-def records_of(given: Path | pl.DataFrame | None, layout: Layout) -> Records:
-    """Read a world's `path` or its `frame`, one of which is given."""
-    if isinstance(given, pl.DataFrame):
-        return frame_records(given, Source("world.frame", "world", layout))
-    assert given is not None
-    return read_table(given, layout)
+def check_size(source: str, entities: int, sensors: int, fix: str) -> None:
+    """Refuse a world that is too large. `fix` tells the user how to make it smaller."""
+    refuse_above(MAX_SENSORS, sensors, source, "sensors", fix)
+    refuse_above(MAX_READINGS, entities * sensors, source, f"readings in {entities:,} rows", fix)
 
 
-def find(records: Records, setting: str, names: Iterable[str]) -> list[str]:
+def refuse_above(limit: int, count: int, source: str, things: str, fix: str) -> None:
+    """Refuse a source that has more of these things than the limit."""
+    if count > limit:
+        raise InputError(f"{source} has {count:,} {things}, and the limit is {limit:,}. {fix}")
+
+
+def records_of(path: Path | None, frame: pl.DataFrame | None, layout: Layout) -> Records:
+    """Read a world's `path` or its `frame`."""
+    if frame is not None and path is None:
+        return frame_records(frame, Source("world.frame", "world", layout))
+    if path is None or frame is not None:
+        raise InputError("Give either world.path or world.frame, not both.")
+    return read_table(path, layout)
+
+
+def find(records: Records, setting: str, names: Sequence[str] | str | bool | None) -> list[str]:
     """Look up the columns that a setting names, whatever their letter case if that is clear."""
-    columns = records.cells.columns
-    exact, by_case = set(columns), defaultdict(list)
+    if not names or isinstance(names, bool):
+        return []
+    columns, by_case = records.cells.columns, defaultdict(list)
     for column in columns:
         by_case[column.casefold()].append(column)
     found = []
-    for given in names:
+    for given in _as_names(names):
         name = " ".join(normalize("NFC", given).split())
-        matches = [name] if name in exact else by_case[name.casefold()]
-        if len(matches) != 1:
-            raise InputError(
-                f"world.{setting}: {records.source.name} has no column {given!r}. "
-                + suggest(name, columns)
-            )
-        found += matches
+        if name not in (alike := by_case[name.casefold()]) and len(alike) != 1:
+            problem = f"{records.source.name} has no column {given!r}"
+            raise InputError(f"world.{setting}: {problem}. {suggest(name, columns)}")
+        found.append(name if name in alike else alike[0])
     return list(dict.fromkeys(found))
 
 
-def read_split(records: Records, column: str) -> NDArray[np.bool_]:
+def read_split(records: Records, column: str) -> Mask:
     """Say for each row whether its cell puts it in the training split."""
     cells = records.required(column).str.to_lowercase()
     fix = "Write train or test in each row, or choose another column with world.split."
@@ -70,39 +86,34 @@ def read_split(records: Records, column: str) -> NDArray[np.bool_]:
 def blanked(frame: pl.DataFrame, records: Records, used: Collection[str]) -> pl.DataFrame:
     """The frame behind these records, with only the names left of the columns that are not used."""
     names = zip(frame.columns, records.cells.columns, strict=True)
-    return frame.with_columns(
-        pl.lit(None).alias(given) for given, name in names if name not in used
-    )
+    return frame.with_columns(pl.lit(None).alias(own) for own, name in names if name not in used)
 
 
-@dataclass
 class Sensing:
     """Turns columns into readings, and keeps an account of it for the user."""
 
-    records: Records
-    categories: Collection[str] = ()
-    numbers: Collection[str] = ()
-    left_out: dict[str, list[str]] = field(default_factory=dict)
-    """Columns by the reason that they are no sensors."""
-    doubts: list[str] = field(default_factory=list)
+    def __init__(
+        self, records: Records, categories: Iterable[str] = (), numbers: Iterable[str] = ()
+    ) -> None:
+        self.records = records
+        self._chosen = dict.fromkeys(categories, "text") | dict.fromkeys(numbers, "numbers")
+        """The kinds that the user gave to columns."""
+        self._left_out: dict[str, list[str]] = defaultdict(list)
+        """Columns by the reason that they are no sensors."""
+        self._doubts: list[str] = []
 
     def readings(self, columns: Sequence[str]) -> pl.DataFrame:
         """Read those of these columns that can be sensors."""
-        name = self.records.source.name
-        fix = "Choose fewer with world.columns or world.drop."
+        name, fix = self.records.source.name, "Choose fewer with world.columns or world.drop."
         check_size(name, self.records.cells.height, len(columns), fix)
         sensors = [sensor for column in columns if (sensor := self._sensor(column)) is not None]
         if not sensors:
             raise InputError(
-                " ".join([f"{name} has no column that can be a sensor.", *self._reasons()])
+                " ".join([f"{name} has no column that can be a sensor.", *_lines(self._left_out)])
                 + " Check world.columns, world.drop, world.labels and world.separator."
             )
         categories = sum(s.drop_nulls().n_unique() for s in sensors if s.dtype == pl.String)
-        if categories > MAX_CATEGORIES_IN_ALL:
-            raise InputError(
-                f"{name} has {categories:,} categories in all, and the limit is "
-                f"{MAX_CATEGORIES_IN_ALL:,}. {fix}"
-            )
+        refuse_above(MAX_CATEGORIES_IN_ALL, categories, name, "categories in all", fix)
         return pl.DataFrame(sensors)
 
     def usable(self, columns: Sequence[str]) -> list[str]:
@@ -112,24 +123,18 @@ class Sensing:
 
     def notices(self, readings: pl.DataFrame, ranked: Collection[str] = ()) -> list[str]:
         """Say which sensors there are, and what was left out or looks doubtful."""
-        numeric = [sensor.name for sensor in readings if sensor.dtype != pl.String]
-        textual = [
-            f"{sensor.name} ({sensor.drop_nulls().n_unique()})"
-            for sensor in readings
-            if sensor.dtype == pl.String
-        ]
-        gaps = [
-            f"{sensor.name} ({sensor.null_count():,})" for sensor in readings if sensor.has_nulls()
-        ]
-        lines = {
-            counted(len(numeric), "numeric sensor"): numeric,
-            "Scaled by rank": [name for name in numeric if name in ranked],
-            counted(len(textual), "categorical sensor"): textual,
+        numeric, textual = readings.select(pl.col(pl.Float64)), readings.select(pl.col(pl.String))
+        categories = [f"{sensor.name} ({sensor.drop_nulls().n_unique()})" for sensor in textual]
+        gaps = [f"{s.name} ({s.null_count():,})" for s in readings if s.has_nulls()]
+        sensors = {
+            counted(numeric.width, "numeric sensor"): numeric.columns,
+            "Scaled by rank": [name for name in numeric.columns if name in ranked],
+            counted(textual.width, "categorical sensor"): categories,
             "Gaps": gaps,
         }
-        understood = [f"{what}: {listing(names)}." for what, names in lines.items() if names]
-        if squeezed := [n for n in numeric if n not in ranked and _squeezed(readings[n])]:
-            understood.append(
+        lines = _lines(sensors)
+        if squeezed := [s.name for s in numeric if s.name not in ranked and _squeezed(s)]:
+            lines.append(
                 f"Extreme values squeeze most readings into 1% of the range: {listing(squeezed)}. "
                 "Codes for a gap, such as -999, go in world.missing. A table can scale heavy tails "
                 "with world.rank."
@@ -137,75 +142,68 @@ class Sensing:
         if len(gaps) == readings.width:
             blank = np.logical_and.reduce([sensor.is_null().to_numpy() for sensor in readings])
             if blank.any():
-                understood.append(
+                lines.append(
                     f"No sensor reads anything in {counted(blank.sum(), 'row')}, which no word can "
                     f"pick out. The first is at {self.records.at(blank.argmax())}."
                 )
-        return understood + self._reasons() + self.doubts
-
-    def _reasons(self) -> list[str]:
-        return [f"Left out as {why}: {listing(names)}." for why, names in self.left_out.items()]
+        return lines + _lines(self._left_out) + self._doubts
 
     def _sensor(self, column: str) -> pl.Series | None:
-        records = self.records
-        chosen = column in self.categories or column in self.numbers
-        kind = "numbers" if column in self.numbers else "text" if chosen else records.kind(column)
+        records, chosen = self.records, column in self._chosen
+        kind = self._chosen.get(column) or records.kind(column)
         if not (why_not := UNSENSED.get(kind)):
             fix = "If the column holds categories, list it under world.categories." * (not chosen)
             values = records.numbers(column, fix) if kind == "numbers" else records.text(column)
-            if not (why_not := self._useless(values, chosen)):
-                self._check(values, chosen)
+            check = self._check_numbers if kind == "numbers" else self._check_categories
+            if values.min() == values.max():
+                why_not = "constant" if values.count() else "empty"
+            elif not (why_not := check(values, chosen)):
                 return values
-        self.left_out.setdefault(why_not, []).append(column)
+        self._left_out[f"Left out as {why_not}"].append(column)
         return None
 
-    def _useless(self, values: pl.Series, chosen: bool) -> str | None:
-        if not values.count():
-            return "empty"
-        if values.min() == values.max():
-            return "constant"
-        if chosen:
-            return None
-        if values.dtype == pl.String:
-            distinct = values.drop_nulls().n_unique()
-            if distinct == values.count() > 2:
-                return "text that is unique to each row"
-            if distinct > max(20, 0.9 * values.count()):
-                return "text that is unique to almost every row"
-        elif values.name in self.records.unnamed and values.name == self.records.cells.columns[0]:
+    def _check_numbers(self, values: pl.Series, chosen: bool) -> str | None:
+        """Note what is doubtful, and return any reason to leave the column out."""
+        name, records = values.name, self.records
+        counts_rows = values[0] in (0, 1) and values[-1] == values[0] + len(values) - 1
+        counts_rows = counts_rows and (values.diff() == 1).sum() == len(values) - 1
+        if not chosen and name in records.unnamed and name == records.cells.columns[0]:
             whole = (values == values.floor()).all() and values.n_unique() == len(values)
             # Under a header, a column without a name is an index even if rows were shuffled.
-            if _counts_rows(values) or (whole and self.records.named):
+            if counts_rows or (whole and records.named):
                 return "an unnamed index"
+        if not chosen and counts_rows and len(values) > 10:
+            self._doubts.append(
+                f"The sensor {name} only counts the rows. To leave it out, use world.drop."
+            )
         return None
 
-    def _check(self, values: pl.Series, chosen: bool) -> None:
-        name = values.name
-        if values.dtype != pl.String:
-            if not chosen and len(values) > 10 and _counts_rows(values):
-                self.doubts.append(
-                    f"The sensor {name} only counts the rows. To leave it out, use world.drop."
-                )
-            return
-        distinct = values.drop_nulls().unique(maintain_order=True)
-        if len(distinct) > MAX_CATEGORIES:
-            raise InputError(
-                f"{self.records.source.name}: the column {name!r} has {len(distinct):,} "
-                f"categories, and the limit is {MAX_CATEGORIES:,}. List it under world.labels or "
-                "world.drop."
-            )
+    def _check_categories(self, values: pl.Series, chosen: bool) -> str | None:
+        """Note what is doubtful, and return any reason to leave the column out."""
+        name, distinct = values.name, values.drop_nulls().unique(maintain_order=True)
+        if not chosen and len(distinct) == values.count() > 2:
+            return "text that is unique to each row"
+        if not chosen and len(distinct) > max(20, 0.9 * values.count()):
+            return "text that is unique to almost every row"
+        column = f"{self.records.source.name}: the column {name!r}"
+        fix = "List it under world.labels or world.drop."
+        refuse_above(MAX_CATEGORIES, len(distinct), column, "categories", fix)
         folded = distinct.str.normalize("NFKC").str.to_lowercase().str.replace_all(r"[\s._]", "")
-        alike = distinct.filter(folded.is_duplicated())
-        if (alike.str.len_chars() > 1).any():
-            self.doubts.append(
-                f"In {name}, these categories look alike but are kept apart: "
-                f"{listing(alike.to_list())}."
+        alike = distinct.filter(folded.is_duplicated()).to_list()
+        if any(len(category) > 1 for category in alike):
+            self._doubts.append(
+                f"In {name}, these categories look alike but are kept apart: {listing(alike)}."
             )
         if not chosen and distinct.cast(pl.Float64, strict=False).is_finite().any():
-            self.doubts.append(
+            self._doubts.append(
                 f"{name} holds some numbers but more words, so it is read as categories. To make "
                 "it numeric, list it under world.numbers and its words under world.missing."
             )
+        return None
+
+
+def _lines(lists: dict[str, list[str]]) -> list[str]:
+    return [f"{what}: {listing(names)}." for what, names in lists.items() if names]
 
 
 def _squeezed(values: pl.Series) -> bool:
@@ -214,9 +212,3 @@ def _squeezed(values: pl.Series) -> bool:
     sample = np.sort(known[:: len(known) // 1000 + 1])
     tenth = len(sample) // 10
     return bool(0 < sample[-1 - tenth] - sample[tenth] < 0.01 * (known.max() - known.min()))
-
-
-def _counts_rows(values: pl.Series) -> bool:
-    if values[0] not in (0, 1) or values[-1] != values[0] + len(values) - 1:
-        return False
-    return not values.has_nulls() and bool((values.diff().drop_nulls() == 1).all())

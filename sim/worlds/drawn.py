@@ -7,14 +7,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
+from sim.core.arrays import Floats
 from sim.errors import InputError, listing
-from sim.worlds.columns import Names
-from sim.worlds.limits import MAX_SENSORS
+from sim.worlds.columns import MAX_SENSORS, Names
 from sim.worlds.scale import Scale
-from sim.worlds.scenes import Draw, FreshScenes
+from sim.worlds.scenes import FreshScenes
 from sim.worlds.world import Entities, World
 
 UNSCALED = Scale(raw=np.array([0.0, 1.0]), scaled=np.array([0.0, 1.0]))
@@ -55,7 +54,18 @@ class Drawn(World):
         return self
 
     def load(self, random: np.random.Generator) -> Entities:
-        return _entities(partial(self.function, **self.parameters), self.sensors, random)
+        """A sample stands for the world where its sensors' means and spreads are needed."""
+        fresh = FreshScenes(partial(self.function, **self.parameters), len(self.sensors), random)
+        rows = fresh.sample.reshape(-1, len(self.sensors))
+        return Entities(
+            pl.DataFrame(rows, self.sensors, orient="row"),
+            pl.DataFrame(),
+            {"train": fresh, "test": fresh},
+            {},
+            np.ones(len(rows), np.bool_),
+            notices=(f"Each game has a new scene, with readings of {listing(self.sensors)}.",),
+            scales=dict.fromkeys(self.sensors, UNSCALED),
+        )
 
 
 class Line(World):
@@ -67,24 +77,9 @@ class Line(World):
     """The least distance between the two. All such pairs are equally likely."""
 
     def load(self, random: np.random.Generator) -> Entities:
-        return _entities(self._pairs, ("x",), random)
+        return Drawn(function=self._pairs, sensors=("x",)).load(random)
 
-    def _pairs(self, random: np.random.Generator, count: int) -> NDArray[np.float64]:
+    def _pairs(self, random: np.random.Generator, count: int) -> Floats:
         pairs = random.random((count, 2)) * (1 - self.distance)
         pairs[np.arange(count), (pairs[:, 1] > pairs[:, 0]).astype(np.intp)] += self.distance
         return pairs
-
-
-def _entities(draw: Draw, sensors: tuple[str, ...], random: np.random.Generator) -> Entities:
-    """A sample stands for the world where its sensors' means and spreads are needed."""
-    fresh = FreshScenes(draw, len(sensors), random)
-    sample = pl.DataFrame(fresh.sample.reshape(-1, len(sensors)), sensors, orient="row")
-    return Entities(
-        sample,
-        pl.DataFrame(),
-        {"train": fresh, "test": fresh},
-        {},
-        np.ones(len(sample), np.bool_),
-        notices=(f"Each game has a new scene, with readings of {listing(sensors)}.",),
-        scales=dict.fromkeys(sensors, UNSCALED),
-    )

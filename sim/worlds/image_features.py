@@ -1,12 +1,14 @@
 """Turn a folder of images, sorted by class, into the features that the `classes` world reads."""
 
 from collections.abc import Callable
+from glob import glob
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from sim.core.arrays import Floats32
 from sim.errors import InputError, require_extra
 from sim.worlds.columns import TEST, TRAIN
 
@@ -22,14 +24,6 @@ PIXELS_PER_BATCH = 8 * 128 * 128
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 SPLITS = dict.fromkeys(TRAIN, "train") | dict.fromkeys(set(TEST) - {"dev"}, "test")
-
-
-class Picture(NamedTuple):
-    """An image file, with the class and the split that its folders give it."""
-
-    path: Path
-    label: str
-    split: str | None
 
 
 def extract_features(
@@ -58,94 +52,66 @@ def extract_features(
     out.unlink()
     if not SMALLEST <= size <= LARGEST:
         raise InputError(f"The size must be from {SMALLEST} to {LARGEST} pixels, not {size}.")
-    pictures, notices = _find(images)
+    pictures, arrays, notices = _find(images)
     libraries = {"torch": "torch", "PIL": "Pillow", "safetensors": "safetensors"}
     require_extra("features", "Making features", **libraries, huggingface_hub="huggingface_hub")
-    layers = _load(weights or _download())
+    layers = _load(weights)
 
     features = np.empty((len(pictures), FEATURES), np.float32)
     batch = max(1, PIXELS_PER_BATCH // size**2)
     for start in range(0, len(pictures), batch):
-        pixels = np.stack([_pixels(one.path, size) for one in pictures[start : start + batch]])
+        pixels = np.stack([_pixels(images / one, size) for one in pictures[start : start + batch]])
         features[start : start + batch] = _forward(layers, pixels)
         if progress:
             progress(start + len(pixels), len(pictures))
-
-    names, labels = np.unique([picture.label for picture in pictures], return_inverse=True)
-    arrays: dict[str, NDArray[np.generic]] = {
-        "features": features,
-        "labels": labels,
-        "class_names": names,
-        "image": np.array([picture.path.relative_to(images).as_posix() for picture in pictures]),
-    }
-    if pictures[0].split:
-        arrays["split"] = np.array([picture.split for picture in pictures])
-    _save(out, arrays)
-    summary = f"{len(pictures):,} images of {len(names):,} classes, with {FEATURES} features each."
-    return [summary, *notices]
+    _save(out, {"features": features} | arrays)
+    counts = f"{len(pictures):,} images of {len(arrays['class_names']):,} classes"
+    return [f"{counts}, with {FEATURES} features each.", *notices]
 
 
-def _visible(path: Path) -> bool:
-    return not any(part.startswith((".", "__MACOSX")) for part in path.parts)
-
-
-def _folders(parent: Path) -> list[Path]:
-    return sorted(path for path in parent.iterdir() if path.is_dir() and _visible(Path(path.name)))
-
-
-def _find(images: Path) -> tuple[list[Picture], list[str]]:
+def _find(images: Path) -> tuple[list[Path], dict[str, NDArray[Any]], list[str]]:
+    """The images' paths within their folder, the arrays that describe them, and notices."""
     if not images.is_dir():
         raise InputError(f"{images} is not a folder. Give the folder that holds one per class.")
-    top = _folders(images)
+    # Unlike `Path.glob`, this skips hidden files and follows links to folders.
+    paths = sorted(map(Path, glob("**", root_dir=images, recursive=True)))  # noqa: PTH207
+    files = [path for path in paths if (images / path).is_file() and "__MACOSX" not in path.parts]
     # A class may be called `train`, so a split is a folder of that name that holds folders.
-    splits = [folder for folder in top if folder.name.lower() in SPLITS and _folders(folder)]
-    splits.sort(key=lambda folder: SPLITS[folder.name.lower()] != "train")
-    pictures = [
-        Picture(path, folder.name, SPLITS[parent.name.lower()] if splits else None)
-        for parent in splits or [images]
-        for folder in _folders(parent)
-        for path in _files(folder)
-        if path.suffix.lower() in SUFFIXES
-    ]
-    if len({picture.label for picture in pictures}) < 2:
+    nested = [path for path in files if path.parts[2:] and path.parts[0].lower() in SPLITS]
+    split = {path: SPLITS[path.parts[0].lower()] for path in nested}
+    in_classes = sorted(nested, key=lambda path: split[path] != "train") or files
+    pictures = [path for path in in_classes if path.parts[1:] and path.suffix.lower() in SUFFIXES]
+    classes = [path.parts[1 if nested else 0] for path in pictures]
+    names, labels = np.unique(classes, return_inverse=True)
+    if len(names) < 2:
         raise InputError(
             f"{images} has images of fewer than two classes. Arrange them as CLASS/image.jpg, or "
             "as train/CLASS/image.jpg and test/CLASS/image.jpg."
         )
-    if len({picture.split for picture in pictures}) == 1:
-        # The world then holds out a share for the test.
-        pictures = [picture._replace(split=None) for picture in pictures]
-    taken = {picture.path for picture in pictures}
-    others = [path for path in _files(images) if path not in taken]
-    if not others:
-        return pictures, []
-    example = others[0].relative_to(images)
-    notice = f"Files left out, as no images of a class: {len(others):,}, such as {example}."
-    return pictures, [notice]
+    image = np.array([path.as_posix() for path in pictures])
+    arrays = {"labels": labels, "class_names": names, "image": image}
+    # Without both splits, the world holds out a share for the test.
+    if len(set(map(split.get, pictures))) > 1:
+        arrays["split"] = np.array([split[path] for path in pictures])
+    if not (others := set(files) - set(pictures)):
+        return pictures, arrays, []
+    notice = f"Files left out, as no images of a class: {len(others):,}, such as {min(others)}."
+    return pictures, arrays, [notice]
 
 
-def _files(folder: Path) -> list[Path]:
-    paths = (path for path in folder.rglob("*") if path.is_file())
-    return sorted(path for path in paths if _visible(path.relative_to(folder)))
-
-
-def _download() -> Path:
+def _load(path: Path | None) -> dict[str, Any]:
+    """Read the kernels and biases of the convolutions, and not the far larger classifier."""
     from huggingface_hub import hf_hub_download
+    from safetensors import SafetensorError, safe_open
 
     try:
-        return Path(hf_hub_download(MODEL, "model.safetensors"))
+        path = path or Path(hf_hub_download(MODEL, "model.safetensors"))
     except Exception as error:  # Each HTTP library under the hub has errors of its own.
         raise InputError(
             f"Cannot fetch {MODEL} from Hugging Face ({type(error).__name__}). Download "
             f"https://huggingface.co/{MODEL}/resolve/main/model.safetensors elsewhere, and give "
             "that file as the weights."
         ) from error
-
-
-def _load(path: Path) -> dict[str, Any]:
-    """Read the kernels and biases of the convolutions, and not the far larger classifier."""
-    from safetensors import SafetensorError, safe_open
-
     try:
         with safe_open(path, framework="pt") as file:
             numbers = (number for block in BLOCKS for number in block)
@@ -155,7 +121,7 @@ def _load(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not the safetensors file of {MODEL}: {error}") from error
 
 
-def _pixels(path: Path, size: int) -> NDArray[np.float32]:
+def _pixels(path: Path, size: int) -> Floats32:
     from PIL import Image, ImageOps
 
     try:
@@ -170,7 +136,7 @@ def _pixels(path: Path, size: int) -> NDArray[np.float32]:
     return np.asarray((np.asarray(resized) / 255 - MEAN) / DEVIATION, np.float32)
 
 
-def _forward(layers: dict[str, Any], pixels: NDArray[np.float32]) -> NDArray[np.float32]:
+def _forward(layers: dict[str, Any], pixels: Floats32) -> Floats32:
     import torch
     from torch.nn.functional import conv2d, max_pool2d
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from learning.turn import GAP
+from sim.core.arrays import Floats, Floats32
 
 MAX_KNOTS = 1024
 FARTHEST = 1e6
@@ -19,8 +19,8 @@ class Scale:
     """How one sensor's readings become percepts: a list of categories, or a line through knots."""
 
     categories: tuple[str, ...] | None = None
-    raw: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    scaled: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    raw: Floats = field(default_factory=lambda: np.empty(0))
+    scaled: Floats = field(default_factory=lambda: np.empty(0))
     ranked: bool = False
 
     @classmethod
@@ -50,7 +50,7 @@ class Scale:
         new = set(readings.drop_nulls().unique()) - set(self.categories)
         return replace(self, categories=(*self.categories, *sorted(new)))
 
-    def percepts(self, readings: pl.Series) -> NDArray[np.float32]:
+    def percepts(self, readings: pl.Series) -> Floats32:
         """Scale readings. A missing one becomes `GAP`."""
         if self.categories is not None:
             codes = readings.cast(pl.Enum(self.categories)).to_physical().cast(pl.Float32)
@@ -61,7 +61,7 @@ class Scale:
             scaled = self._interpolate(np.where(known, values, self.raw[0]))
         return np.where(known, scaled.clip(-FARTHEST, FARTHEST), GAP).astype(np.float32)
 
-    def _interpolate(self, values: NDArray[np.float64]) -> NDArray[np.float64]:
+    def _interpolate(self, values: Floats) -> Floats:
         raw = self.raw
         if len(raw) == 1:
             return values - raw[0]  # type: ignore[no-any-return]
@@ -69,10 +69,8 @@ class Scale:
         right: Any = len(raw) - 1
         if self.ranked:
             # Beyond its ends, a ranked scale goes on as one by range does.
-            after, outside = (
-                raw.searchsorted(values).clip(1),
-                (values < raw[0]) | (values > raw[-1]),
-            )
+            after = raw.searchsorted(values).clip(1)
+            outside = (values < raw[0]) | (values > raw[-1])
             left, right = np.where(outside, left, after - 1), np.where(outside, right, after)
         # The distance between two huge numbers can overflow, but half of it cannot.
         factor = np.where(np.isinf(raw[right] - raw[left]), 0.5, 1.0)

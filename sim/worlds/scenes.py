@@ -5,21 +5,19 @@ A draw from entities is exactly uniform, and row i uses only `uniforms[i]`.
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
-from typing import Annotated, Any
+from typing import Annotated, Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import AfterValidator, BeforeValidator
 
+from sim.core.arrays import Floats, Ids, Indices
 from sim.errors import InputError, counted
 from sim.randomness import Streams
-from sim.worlds.limits import MAX_SCENE_SIZE
 from sim.worlds.scale import FARTHEST
 
+MAX_SCENE_SIZE = 100
 # These fix what every game sees: changing them changes the result of every seed.
 SAMPLE_SCENES, PAGE_SCENES, PAGE_READINGS = 256, 4096, 2**17
-
-Draw = Callable[[np.random.Generator, int], Any]
 
 
 def _as_range(size: Any) -> Any:
@@ -38,7 +36,19 @@ def _check_range(size: tuple[int, int]) -> tuple[int, int]:
 SceneSize = Annotated[tuple[int, int], BeforeValidator(_as_range), AfterValidator(_check_range)]
 
 
-def _distinct(uniforms: NDArray[np.float64], left: NDArray[np.float64]) -> NDArray[np.int32]:
+class Scenes(Protocol):
+    """The scenes of one split."""
+
+    largest: int
+    """The most entities in a scene."""
+    width: int
+    """How many uniform numbers one scene uses."""
+
+    def draw(self, uniforms: Floats) -> Ids:
+        """Turn each row of numbers into a row of `largest` entities, padded at the end with -1."""
+
+
+def _distinct(uniforms: Floats, left: Floats) -> Ids:
     """Draw without replacement, in random order: one row per draw and one column per scene.
 
     Draw j picks among the `left[j]` items that remain. Stepping over the earlier picks, from the
@@ -54,7 +64,7 @@ def _distinct(uniforms: NDArray[np.float64], left: NDArray[np.float64]) -> NDArr
 class RandomScenes:
     """Any distinct entities of a split. Each size of scene is equally likely."""
 
-    def __init__(self, entities: NDArray[np.integer], smallest: int, largest: int) -> None:
+    def __init__(self, entities: Indices, smallest: int, largest: int) -> None:
         self.largest = largest
         self.width = largest + 1
         self._entities = entities.astype(np.int32)
@@ -62,7 +72,7 @@ class RandomScenes:
         sizes = np.arange(smallest, largest + 1)
         self._padding = -(np.arange(largest) >= sizes[:, None]).astype(np.int32)
 
-    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
+    def draw(self, uniforms: Floats) -> Ids:
         picks = _distinct(uniforms[:, 1 : self.width], self._left)
         scenes = self._padding.take((uniforms[:, 0] * len(self._padding)).astype(np.intp), axis=0)
         scenes |= self._entities.take(picks).T
@@ -74,7 +84,7 @@ class FixedScenes:
 
     width = 1
 
-    def __init__(self, entities: NDArray[np.integer], scene: NDArray[np.integer]) -> None:
+    def __init__(self, entities: Indices, scene: Indices) -> None:
         """Put `entities[i]` in the scene numbered `scene[i]`."""
         order = np.argsort(scene, kind="stable")
         sizes = np.unique(scene, return_counts=True)[1]
@@ -82,14 +92,14 @@ class FixedScenes:
         self._members = np.full((len(sizes), self.largest), -1, np.int32)
         self._members[np.arange(self.largest) < sizes[:, None]] = entities[order]
 
-    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
+    def draw(self, uniforms: Floats) -> Ids:
         return self._members.take((uniforms[:, 0] * len(self._members)).astype(np.intp), axis=0)
 
 
 class ClassScenes:
     """One entity from each of several classes, in random order. Each class is equally likely."""
 
-    def __init__(self, classes: Sequence[NDArray[np.integer]], candidates: int) -> None:
+    def __init__(self, classes: Sequence[Indices], candidates: int) -> None:
         self.largest = candidates
         self.width = 2 * candidates
         self._entities = np.concatenate(classes).astype(np.int32)
@@ -97,32 +107,28 @@ class ClassScenes:
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._left = len(classes) - np.arange(candidates, dtype=np.float64)
 
-    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
+    def draw(self, uniforms: Floats) -> Ids:
         classes = _distinct(uniforms[:, : self.largest], self._left).T
         members = uniforms[:, self.largest : self.width] * self._sizes.take(classes)
-        rows: NDArray[np.intp] = self._starts.take(classes) + members.astype(np.intp)
+        rows: Indices = self._starts.take(classes) + members.astype(np.intp)
         return self._entities.take(rows)
 
 
 class NewTopicScenes:
-    """One of `topics`, among distinct distractors that are any other of `others`."""
+    """One of `topics`, among distinct distractors that are any other of the world's entities."""
 
     topic_first = True
     """The topic is drawn first in its scene, and the sampler moves it to a random position."""
 
-    def __init__(
-        self, topics: NDArray[np.integer], others: NDArray[np.integer], smallest: int, largest: int
-    ) -> None:
-        """`others` is in ascending order, and includes the topics."""
-        self._others = np.append(others, -1).astype(np.int32)
-        self._topics = np.searchsorted(others, topics)
-        self._distractors = RandomScenes(np.arange(len(others) - 1), smallest - 1, largest - 1)
+    def __init__(self, topics: Indices, entities: int, smallest: int, largest: int) -> None:
+        self._topics = topics.astype(np.int32)
+        self._distractors = RandomScenes(np.arange(entities - 1), smallest - 1, largest - 1)
         self.largest, self.width = largest, self._distractors.width + 1
 
-    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
+    def draw(self, uniforms: Floats) -> Ids:
         topic = self._topics.take((uniforms[:, :1] * len(self._topics)).astype(np.intp))
         distractors = self._distractors.draw(uniforms[:, 1:])
-        return self._others.take(np.hstack([topic, distractors + (distractors >= topic)]))
+        return np.hstack([topic, distractors + (distractors >= topic)])
 
 
 class FreshScenes:
@@ -132,7 +138,7 @@ class FreshScenes:
     The entities that have no reading at all are absent, and come last.
     """
 
-    def __init__(self, draw: Draw, sensors: int, random: np.random.Generator) -> None:
+    def __init__(self, draw: Callable[..., Any], sensors: int, random: np.random.Generator) -> None:
         self._draw, self._sensors = draw, sensors
         self.largest = 0
         """The most entities in a scene."""
@@ -145,9 +151,9 @@ class FreshScenes:
                 "repeated. Take all chance from its first argument, and keep nothing between calls."
             )
         self._rows = min(max(PAGE_READINGS // (self.largest * sensors), 1), PAGE_SCENES)
-        self._last: tuple[object, NDArray[np.float64]] = None, self.sample
+        self._last: tuple[object, Floats] = None, self.sample
 
-    def of_games(self, streams: Streams, first: int, count: int) -> NDArray[np.float64]:
+    def of_games(self, streams: Streams, first: int, count: int) -> Floats:
         """The scenes of the games numbered from `first`."""
         pages = []
         for number in range(first // self._rows, (first + count - 1) // self._rows + 1):
@@ -157,7 +163,7 @@ class FreshScenes:
             pages.append(self._last[1][max(start, 0) : start + count])
         return np.concatenate(pages)
 
-    def _checked(self, random: np.random.Generator, count: int) -> NDArray[np.float64]:
+    def _checked(self, random: np.random.Generator, count: int) -> Floats:
         given = self._draw(random, count)
         wanted = (
             f"world.function was asked for {count} scenes on {counted(self._sensors, 'sensor')}, "
@@ -181,14 +187,14 @@ class FreshScenes:
                 f"world.function returned the reading {scenes[far][0]:g}, and the limit is "
                 f"±{FARTHEST:,.0f}. Use larger units, or NaN for a missing reading."
             )
-        sizes = np.array([shape[1]])
+        fewest = most = shape[1]
         if (missing := np.isnan(scenes)).any():
             absent = missing.all(axis=2)
-            sizes = (~absent).sum(axis=1)
+            fewest = (~absent).sum(axis=1).min()
             scenes = np.take_along_axis(scenes, absent.argsort(1, kind="stable")[:, :, None], 1)
-        if sizes.min() < 2 or shape[1] > MAX_SCENE_SIZE:
+        if fewest < 2 or most > MAX_SCENE_SIZE:
             raise InputError(
                 f"A scene needs 2 to {MAX_SCENE_SIZE} entities with a reading, and world.function "
-                f"returned one of {sizes.min() if sizes.min() < 2 else shape[1]}."
+                f"returned one of {fewest if fewest < 2 else most}."
             )
         return scenes

@@ -5,25 +5,14 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import Field, field_validator
 
-from sim.core.arrays import Floats32
+from sim.core.arrays import Floats32, Indices, Mask
 from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import as_grouped, divided, hold_out
-from sim.worlds.vision.camera import (
-    CUBE,
-    CYLINDER,
-    FOCAL_LENGTH,
-    JITTER,
-    POSITION,
-    SHAPES,
-    Objects,
-    hidden_share,
-    overlaps,
-    project,
-)
-from sim.worlds.vision.sensors import COLOURS, MAX_HIDDEN, labels, simulate
+from sim.worlds.splits import as_grouped, divided, hold_out, split_sizes
+from sim.worlds.vision import camera
+from sim.worlds.vision.camera import COLOURS, POSITION, Objects, project
+from sim.worlds.vision.sensors import MAX_HIDDEN, simulate
 from sim.worlds.world import Entities, World
 
 MAX_OBJECTS = 10
@@ -73,56 +62,46 @@ class Shapes(World):
 
     def load(self, random: np.random.Generator) -> Entities:
         """Generate the scenes, and hold some of them out with `random`."""
-        scene, readings, known = _generated(self)
+        scene, readings, labels = _generated(self)
         for_training = hold_out(self.scenes, self.test_share, random)
-        training = for_training[scene]
-        scenes, lacking = divided(as_grouped("shapes", scene, by_share=True), training)
         colours = f" with the colours of CoGenT {self.cogent}" if self.cogent else ""
         notice = (
-            f"shapes: {self.scenes:,} generated scenes{colours} ({for_training.sum():,} train, "
-            f"{(~for_training).sum():,} test), {len(training):,} objects, "
-            f"{readings.width} simulated sensors."
+            f"shapes: {split_sizes(for_training, 'generated scene')}{colours}, "
+            f"{len(scene):,} objects, {readings.width} simulated sensors."
         )
-        return Entities(readings, known, scenes, lacking, training, notices=(notice,))
-
-    def generate(self, random: np.random.Generator) -> Objects:
-        """Place the objects of all scenes, before any sensor reads them."""
-        sizes = random.integers(*self.scene_size, self.scenes, endpoint=True)
-        scene = np.repeat(np.arange(self.scenes), sizes)
-        jitter = random.uniform(-JITTER, JITTER, (3, self.scenes)).astype(np.float32)
-        cameras = POSITION[:, None] + jitter
-        centre = place(sizes, cameras, random)
-        shape = random.integers(len(SHAPES), size=len(scene))
-        return Objects(
-            scene=scene,
-            shape=shape,
-            colour=self._palettes()[shape, random.integers(len(COLOURS), size=len(scene))],
-            metal=random.random(len(scene)) < 0.5,
-            large=centre[2] > (SMALL + LARGE) / 2,
-            centre=centre,
-            rotation=random.uniform(0, 2 * np.pi, len(scene)).astype(np.float32),
-            pixel=project(centre, cameras.take(scene, axis=1)),
-        )
-
-    def _palettes(self) -> NDArray[np.intp]:
-        """For each shape, eight equally likely colours."""
-        palettes = np.tile(np.arange(len(COLOURS)), (len(SHAPES), 1))
-        if self.cogent:
-            shapes = (CUBE, CYLINDER) if self.cogent == "A" else (CYLINDER, CUBE)
-            for shape, names in zip(shapes, COGENT, strict=True):
-                palettes[shape] = [list(COLOURS).index(name) for name in names] * 2
-        return palettes
+        entities = Entities(readings, labels, {}, {}, for_training[scene], notices=(notice,))
+        return divided(entities, as_grouped("shapes", scene, by_share=True))
 
 
 @lru_cache(maxsize=4)
-def _generated(world: Shapes) -> tuple[NDArray[np.intp], pl.DataFrame, pl.DataFrame]:
+def _generated(world: Shapes) -> tuple[Indices, pl.DataFrame, pl.DataFrame]:
     """Each object's scene, readings and labels, which the runs of a sweep need not make again."""
+    # For each shape, eight equally likely colours.
+    palettes = np.tile(np.arange(len(COLOURS)), (len(camera.SHAPES), 1))
+    if world.cogent:
+        in_a = [[list(COLOURS).index(name) for name in names] * 2 for names in COGENT]
+        palettes[[camera.CUBE, camera.CYLINDER]] = in_a if world.cogent == "A" else in_a[::-1]
     random = np.random.default_rng(world.seed)
-    objects = world.generate(random)
-    return objects.scene, simulate(objects, random), labels(objects)
+    sizes = random.integers(*world.scene_size, world.scenes, endpoint=True)
+    scene = np.repeat(np.arange(world.scenes), sizes)
+    jitter = random.uniform(-camera.JITTER, camera.JITTER, (3, world.scenes)).astype(np.float32)
+    cameras = POSITION[:, None] + jitter
+    centre = _place(sizes, cameras, random)
+    shape = random.integers(len(palettes), size=len(scene))
+    objects = Objects(
+        scene=scene,
+        shape=shape,
+        colour=palettes[shape, random.integers(len(COLOURS), size=len(scene))],
+        material=(random.random(len(scene)) < 0.5).astype(np.intp),
+        size=(centre[2] > (SMALL + LARGE) / 2).astype(np.intp),
+        centre=centre,
+        rotation=random.uniform(0, 2 * np.pi, len(scene)).astype(np.float32),
+        pixel=project(centre, cameras.take(scene, axis=1)),
+    )
+    return scene, simulate(objects, random), objects.labels()
 
 
-def place(sizes: NDArray[np.int64], cameras: Floats32, random: np.random.Generator) -> Floats32:
+def _place(sizes: Indices, cameras: Floats32, random: np.random.Generator) -> Floats32:
     """Return the objects' centres. As in CLEVR, a scene that does not work out starts again."""
     centres = np.empty((3, sizes.max(), len(sizes)), np.float32)
     pending = np.arange(len(sizes))
@@ -139,15 +118,13 @@ def place(sizes: NDArray[np.int64], cameras: Floats32, random: np.random.Generat
     return _flattened(centres, sizes)
 
 
-def _flattened(centres: Floats32, sizes: NDArray[np.int64]) -> Floats32:
+def _flattened(centres: Floats32, sizes: Indices) -> Floats32:
     """From 3 by slots by scenes to 3 by objects."""
     filled = np.arange(centres.shape[1]) < sizes[:, None]
     return np.stack([axis.T[filled] for axis in centres])
 
 
-def _scatter(
-    sizes: NDArray[np.int64], random: np.random.Generator
-) -> tuple[Floats32, NDArray[np.bool_]]:
+def _scatter(sizes: Indices, random: np.random.Generator) -> tuple[Floats32, Mask]:
     """Drop each object at random until it is clear of the others, and say which scenes had room."""
     centres = np.zeros((3, sizes.max(), len(sizes)), np.float32)
     centres[2] = random.choice([SMALL, LARGE], centres.shape[1:])
@@ -173,11 +150,11 @@ def _scatter(
     return centres, fitted
 
 
-def _in_view(centres: Floats32, sizes: NDArray[np.int64], cameras: Floats32) -> NDArray[np.bool_]:
+def _in_view(centres: Floats32, sizes: Indices, cameras: Floats32) -> Mask:
     """Whether a part of every object of a scene shows, whatever shapes they are given."""
     scene = np.repeat(np.arange(len(sizes)), sizes)
     points = _flattened(centres, sizes)
     pixel = project(points, cameras.take(scene, axis=1))
-    area = TYPICAL_AREA * (FOCAL_LENGTH * points[2] / pixel[2]) ** 2
-    hidden = hidden_share(overlaps(scene, pixel, area), area) > MAX_HIDDEN
+    area = TYPICAL_AREA * (camera.FOCAL_LENGTH * points[2] / pixel[2]) ** 2
+    hidden = camera.Overlaps(scene, pixel, area).hidden > MAX_HIDDEN
     return np.bincount(scene[hidden], minlength=len(sizes)) == 0  # type: ignore[no-any-return]

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from sim.core.arrays import Indices, Mask
 from sim.errors import counted
-from sim.worlds.scenes import FixedScenes, NewTopicScenes, RandomScenes
-from sim.worlds.world import Divide, Entities, Scenes, SplitName
+from sim.worlds.scenes import FixedScenes, NewTopicScenes, RandomScenes, Scenes
+from sim.worlds.world import Divide, Entities, SplitName
 
-Mask = NDArray[np.bool_]
 REPEAT, ON_SEEN_ROWS = "equal a training row", "the test is on seen rows"
 
 
@@ -28,53 +27,37 @@ def split_sizes(training: Mask, noun: str, note: str = "") -> str:
     return f"{counted(len(training), noun)} ({train:,} train, {test:,} test{note})"
 
 
-def divided(
-    divide: Divide, training: Mask, left_out: Mask | bool = False
-) -> tuple[dict[SplitName, Scenes], dict[SplitName, str]]:
-    """The scenes of each split, and for a split without any, the reason."""
-    made = {key: divide(key, rows, training) for key, rows in members(training, left_out).items()}
+def divided(entities: Entities, divide: Divide, left_out: Mask | bool = False) -> Entities:
+    """The entities with the scenes of each split, in which the `left_out` test rows are not."""
+    training = entities.training
+    members: dict[SplitName, Mask] = {"train": training, "test": ~(training | left_out)}
+    made = {key: divide(key, np.flatnonzero(rows), training) for key, rows in members.items()}
+    scenes = {split: one for split, one in made.items() if not isinstance(one, str)}
     lacking = {split: why for split, why in made.items() if isinstance(why, str)}
-    return {split: one for split, one in made.items() if not isinstance(one, str)}, lacking
-
-
-def tested_on_unseen(
-    source: str, readings: pl.DataFrame, labels: pl.DataFrame, training: Mask, divide: Divide
-) -> Entities:
-    """The entities of a table, whose test leaves out the rows that equal a training row.
-
-    If that leaves no test scene, those rows stay in, and a notice says so.
-    """
-    entities = redivided(Entities(readings, labels, {}, {}, training, divide=divide), training)
-    if not (seen := np.count_nonzero(np.asarray(entities.seen))) or "test" not in entities.scenes:
-        return entities
-    copies = f"{seen:,} of its {counted((~training).sum(), 'test row')}"
-    notice = f"{source}: left out {copies}, which {REPEAT}."
-    if entities.tests_seen:
-        notice = f"{source}: {ON_SEEN_ROWS}, since {copies} {REPEAT} and too few others are left."
-    return replace(entities, notices=(notice,))
+    return replace(entities, scenes=scenes, lacking=lacking)
 
 
 def redivided(entities: Entities, training: Mask, keep_seen: bool = False) -> Entities:
-    """The entities under another split. `keep_seen` tests also on copies of training rows."""
-    if entities.divide is None:
+    """The entities under this split, whose test leaves out the rows that equal a training row.
+
+    With `keep_seen`, or if no test scene would be left, those rows stay in. A notice says which.
+    """
+    if (divide := entities.divide) is None:
         return entities
-    seen = _seen(entities.readings, training) | (entities.barred & ~training)
-    scenes, lacking = divided(entities.divide, training, seen)
-    if keep_seen := keep_seen or "test" in lacking:
-        scenes, lacking = divided(entities.divide, training)
-    tests_seen = keep_seen and bool(seen.any()) and "test" in scenes
+    copies = _seen(entities.readings, training)
+    seen = copies | (entities.barred & ~training)
+    entities = divided(replace(entities, training=training, seen=seen), divide, seen)
+    if keep_seen := keep_seen or "test" in entities.lacking:
+        entities = divided(entities, divide)
+    tests_seen = keep_seen and bool(seen.any()) and "test" in entities.scenes
     notices = [notice for notice in entities.notices if REPEAT not in notice]
+    of_all = f"of its {counted((~training).sum(), 'test row')}"
     if tests_seen:
-        notices.append(f"In one world, {ON_SEEN_ROWS}: {seen.sum():,} test rows {REPEAT}.")
-    return replace(
-        entities,
-        scenes=scenes,
-        lacking=lacking,
-        training=training,
-        seen=seen,
-        tests_seen=tests_seen,
-        notices=tuple(notices),
-    )
+        why = f"{seen.sum():,} {of_all} {REPEAT} and too few others are left"
+        notices.insert(1, f"{entities.source}: {ON_SEEN_ROWS}, since {why}.")
+    elif copies.any() and "test" in entities.scenes:
+        notices.insert(1, f"{entities.source}: left out {copies.sum():,} {of_all}, which {REPEAT}.")
+    return replace(entities, tests_seen=tests_seen, notices=tuple(notices))
 
 
 def following(entities: Entities, earlier: Iterable[Entities]) -> Entities:
@@ -104,7 +87,7 @@ def following(entities: Entities, earlier: Iterable[Entities]) -> Entities:
     return replace(kept, tests_seen=True, notices=(*entities.notices, notice))
 
 
-def _row_keys(*tables: pl.DataFrame) -> list[NDArray[np.uint64]]:
+def _row_keys(*tables: pl.DataFrame) -> list[Indices]:
     """Hash the rows of tables on the sensors that they share, if those tell most rows apart.
 
     Numbers count at single precision, in which a copy of a table may have been saved.
@@ -124,11 +107,6 @@ def _seen(readings: pl.DataFrame, training: Mask) -> Mask:
     return known & ~training
 
 
-def members(training: Mask, left_out: Mask | bool = False) -> dict[SplitName, NDArray[np.intp]]:
-    """The entities in each split, less the held-out ones that are `left_out`."""
-    return {"train": np.flatnonzero(training), "test": np.flatnonzero(~(training | left_out))}
-
-
 def shortage(source: str, split: SplitName, by_share: bool, what: str) -> str:
     """Say what a split has, and how to fill it. `by_share`: whether `test_share` made the split."""
     change = "Lower" if split == "train" else "Raise"
@@ -143,11 +121,11 @@ def at_random(source: str, size: tuple[int, int], by_share: bool) -> Divide:
     Where too few rows are held out to fill a scene, a test scene has a held-out topic among any.
     """
 
-    def divide(split: SplitName, rows: NDArray[np.intp], training: Mask) -> Scenes | str:
+    def divide(split: SplitName, rows: Indices, training: Mask) -> Scenes | str:
         if (count := len(rows)) >= size[1]:
             return RandomScenes(rows, *size)
         if split == "test" and count and (~training).sum() < size[1] <= training.sum():
-            return NewTopicScenes(rows, np.arange(len(training)), *size)
+            return NewTopicScenes(rows, len(training), *size)
         few = f"{count} of its {len(training)} rows, too few for a scene of {size[1]}"
         reason = shortage(source, split, by_share, f"{few} (world.scene_size)")
         smaller = f" Smaller scenes would fit: world.scene_size = {[min(size[0], count), count]}."
@@ -156,10 +134,10 @@ def at_random(source: str, size: tuple[int, int], by_share: bool) -> Divide:
     return divide
 
 
-def as_grouped(source: str, scene: NDArray[np.intp], by_share: bool) -> Divide:
+def as_grouped(source: str, scene: Indices, by_share: bool) -> Divide:
     """Scenes as the data groups them. An entity that is alone in its `scene` is in none."""
 
-    def divide(split: SplitName, rows: NDArray[np.intp], _: Mask) -> Scenes | str:
+    def divide(split: SplitName, rows: Indices, _: Mask) -> Scenes | str:
         if len(rows := rows[np.bincount(scene[rows])[scene[rows]] > 1]):
             return FixedScenes(rows, scene[rows])
         return shortage(source, split, by_share, "no scene")

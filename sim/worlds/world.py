@@ -3,35 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Literal, Protocol
+from typing import ClassVar, Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from sim.core.arrays import Indices, Mask
 from sim.settings.base import Settings
 from sim.worlds.scale import Scale
-from sim.worlds.scenes import FreshScenes
+from sim.worlds.scenes import FreshScenes, Scenes
 
 SplitName = Literal["train", "test"]
-
-
-class Scenes(Protocol):
-    """The scenes of one split."""
-
-    @property
-    def largest(self) -> int:
-        """The most entities in a scene."""
-
-    @property
-    def width(self) -> int:
-        """How many uniform numbers one scene uses."""
-
-    def draw(self, uniforms: NDArray[np.float64]) -> NDArray[np.int32]:
-        """Turn each row of numbers into a row of `largest` entities, padded at the end with -1."""
-
-
-Divide = Callable[[SplitName, NDArray[np.intp], NDArray[np.bool_]], Scenes | str]
+Divide = Callable[[SplitName, Indices, Mask], Scenes | str]
 """Makes a split's scenes of these entities, given which are for training, or says why it cannot."""
 
 
@@ -46,7 +29,7 @@ class Entities:
     scenes: Mapping[SplitName, Scenes | FreshScenes]
     """A split that is too small for a scene is absent, and `lacking` says why."""
     lacking: Mapping[SplitName, str]
-    training: NDArray[np.bool_]
+    training: Mask
     """Per entity: whether it is in the training split."""
     ranked: frozenset[str] = frozenset()
     """The sensors that are scaled by rank and not by range."""
@@ -54,11 +37,11 @@ class Entities:
     """What was understood, and what was left out and why, as lines for the user."""
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     """Further tables for the run folder, by name. World N's are `worlds/NAME-N.parquet`."""
-    seen: NDArray[np.bool_] | None = None
+    seen: Mask | None = None
     """Per entity: whether it is held out, and yet reads the same as a training entity."""
     tests_seen: bool = False
     """Whether the test has the `seen` entities too, for want of others."""
-    barred: NDArray[np.bool_] | bool = False
+    barred: Mask | bool = False
     """Per entity: whether it would count as `seen` if held out, because of an earlier world."""
     split_is_given: bool = False
     """Whether the data says which entities are for the test, or which belong together."""
@@ -66,6 +49,8 @@ class Entities:
     """With it, a resumed run can be given the split that its folder stored."""
     scales: Mapping[str, Scale] = field(default_factory=dict)
     """Scales to use in place of fitting them, by sensor. A resumed run brings its own."""
+    source: str = "A world"
+    """What notices call the data."""
 
     @property
     def fresh(self) -> bool:

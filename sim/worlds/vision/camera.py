@@ -1,11 +1,11 @@
-"""CLEVR's camera, and the outlines that it sees: estimated, or traced in a real picture."""
+"""CLEVR's objects and its camera, and the silhouettes that it sees of them."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 
-from sim.core.arrays import Floats32
+from sim.core.arrays import Floats32, Indices
 
 WIDTH, HEIGHT = 480, 320
 FOCAL_LENGTH = 525.0
@@ -16,6 +16,17 @@ JITTER = 0.5
 
 SHAPES = ("cube", "cylinder", "sphere")
 CUBE, CYLINDER, SPHERE = range(3)
+COLOURS = {
+    "gray": (87, 87, 87),
+    "red": (173, 35, 35),
+    "blue": (42, 75, 215),
+    "green": (29, 105, 20),
+    "brown": (129, 74, 25),
+    "purple": (129, 38, 192),
+    "cyan": (41, 208, 208),
+    "yellow": (255, 238, 51),
+}
+MATERIALS, SIZES = ("rubber", "metal"), ("small", "large")
 BEVEL = 0.15
 """The radius of a cube's rounded edges, as a share of half its side."""
 
@@ -34,11 +45,11 @@ POINTS = 96
 class Objects(NamedTuple):
     """Objects on the floor, in scene order. Vectors are arrays of 3 by objects."""
 
-    scene: NDArray[np.intp]
-    shape: NDArray[np.intp]
-    colour: NDArray[np.intp]
-    metal: NDArray[np.bool_]
-    large: NDArray[np.bool_]
+    scene: Indices
+    shape: Indices
+    colour: Indices
+    material: Indices
+    size: Indices
     centre: Floats32
     """In the scene. The height of an object's centre is also its radius, or half its side."""
     rotation: Floats32
@@ -46,13 +57,10 @@ class Objects(NamedTuple):
     pixel: Floats32
     """The centre in the image: across, down, and the depth along the camera's axis."""
 
-
-class Outlines(NamedTuple):
-    """Whole silhouettes, in pixels."""
-
-    area: Floats32
-    extent: Floats32
-    """Directions by objects: how far the silhouette stretches along each of `DIRECTIONS`."""
+    def labels(self) -> pl.DataFrame:
+        """The size, colour, material and shape of each object, as text."""
+        values = {"size": SIZES, "colour": (*COLOURS,), "material": MATERIALS, "shape": SHAPES}
+        return pl.DataFrame(pl.Series(k, names)[getattr(self, k)] for k, names in values.items())
 
 
 def axes(camera: Floats32) -> tuple[Floats32, Floats32, Floats32]:
@@ -77,8 +85,11 @@ def turned(vectors: Floats32, rotation: Floats32) -> Floats32:
     return np.stack([cos * x + sin * y, cos * y - sin * x, z])
 
 
-def outlines(objects: Objects) -> Outlines:
-    """Measure each solid through the projection, taken as linear around the object's centre."""
+def outlines(objects: Objects) -> tuple[Floats32, Floats32]:
+    """Each whole silhouette's area, and its extent along each of `DIRECTIONS` (by objects).
+
+    The projection is taken as linear around the object's centre.
+    """
     right, down, forward = axes(POSITION[:, None])
     x, y, depth = objects.pixel
     zoom = objects.centre[2] / depth
@@ -108,73 +119,54 @@ def outlines(objects: Objects) -> Outlines:
         else:
             extent[:, these] = 2 * np.sqrt(a * a + b * b + up * up)
             area[these] = np.pi * np.sqrt(face_a**2 + face_b**2 + top**2)
-    return Outlines(area, extent)
+    return area, extent
 
 
-class Overlaps(NamedTuple):
-    """Pairs of objects of which one covers part of the other, with each taken as a disc."""
+class Overlaps:
+    """The silhouettes of a scene of which one covers part of another, with each taken as a disc."""
 
-    behind: NDArray[np.intp]
-    area: Floats32
-    """What the two share, in pixels."""
-    bearing: Floats32
-    """The direction in the image from the farther object to the nearer."""
-    arc: Floats32
-    """How far to either side of that direction the farther one's edge is covered."""
+    def __init__(self, scene: Indices, pixel: Floats32, area: Floats32) -> None:
+        x, y, depth = pixel
+        radius = np.sqrt(area / np.pi)
+        pairs = [np.empty((2, 0), np.intp)]
+        for step in range(1, np.bincount(scene).max()):
+            apart = np.hypot(x[step:] - x[:-step], y[step:] - y[:-step])
+            together = scene[step:] == scene[:-step]
+            first = np.flatnonzero(together & (apart < radius[step:] + radius[:-step]))
+            pairs.append(np.stack([first, first + step]))
+        both = np.hstack(pairs)
+        far, near = np.where(depth[both[0]] > depth[both[1]], both, both[::-1])
+        across, down = x[near] - x[far], y[near] - y[far]
+        a, b, apart = radius[far], radius[near], np.maximum(np.hypot(across, down), 1e-3)
+        arc_a = np.arccos(((apart**2 + a**2 - b**2) / (2 * apart * a)).clip(-1, 1))
+        arc_b = np.arccos(((apart**2 + b**2 - a**2) / (2 * apart * b)).clip(-1, 1))
+        lens = a**2 * (arc_a - np.sin(2 * arc_a) / 2) + b**2 * (arc_b - np.sin(2 * arc_b) / 2)
+        covered = np.zeros_like(area)
+        np.add.at(covered, far, lens)
+        self.hidden: Floats32 = covered / area
+        """The share of each silhouette that nearer objects cover."""
+        self._far, self._bearing, self._arc = far, np.arctan2(down, across), arc_a
+        """Per pair: the farther one, whose edge is covered for an arc either side of a bearing."""
 
-
-def overlaps(scene: NDArray[np.intp], pixel: Floats32, area: Floats32) -> Overlaps:
-    """Find the silhouettes of these areas that overlap within a scene."""
-    x, y, depth = pixel
-    radius = np.sqrt(area / np.pi)
-    pairs = [np.empty((2, 0), np.intp)]
-    for step in range(1, np.bincount(scene).max()):
-        apart = np.hypot(x[step:] - x[:-step], y[step:] - y[:-step])
-        together = scene[step:] == scene[:-step]
-        first = np.flatnonzero(together & (apart < radius[step:] + radius[:-step]))
-        pairs.append(np.stack([first, first + step]))
-    both = np.hstack(pairs)
-    far, near = np.where(depth[both[0]] > depth[both[1]], both, both[::-1])
-    across, down = x[near] - x[far], y[near] - y[far]
-    a, b, apart = radius[far], radius[near], np.maximum(np.hypot(across, down), 1e-3)
-    arc_a = np.arccos(((apart**2 + a**2 - b**2) / (2 * apart * a)).clip(-1, 1))
-    arc_b = np.arccos(((apart**2 + b**2 - a**2) / (2 * apart * b)).clip(-1, 1))
-    lens = a**2 * (arc_a - np.sin(2 * arc_a) / 2) + b**2 * (arc_b - np.sin(2 * arc_b) / 2)
-    return Overlaps(far, lens, np.arctan2(down, across), arc_a)
-
-
-def hidden_share(covered: Overlaps, area: Floats32) -> Floats32:
-    """How much of each silhouette nearer objects cover."""
-    hidden = np.zeros_like(area)
-    np.add.at(hidden, covered.behind, covered.area)
-    return hidden / area
-
-
-def visible_extent(covered: Overlaps, extent: Floats32) -> Floats32:
-    """Shorten whole silhouettes on the sides where nearer objects cover their edges."""
-    partly, which = np.unique(covered.behind, return_inverse=True)
-    around = np.concatenate([DIRECTIONS, DIRECTIONS + np.pi])
-    aside = np.abs((around - covered.bearing[:, None] + np.pi) % (2 * np.pi) - np.pi)
-    # Where the edge is covered, what is left reaches as far as the nearer end of the covered arc.
-    reach = np.ones((len(partly), len(around)), np.float32)
-    np.minimum.at(reach, which, np.cos(np.maximum(covered.arc[:, None] - aside, 0)))
-    forwards, backwards = np.split(reach.T, 2)
-    visible = extent.copy()
-    visible[:, partly] *= np.maximum((forwards + backwards) / 2, THINNEST)
-    return visible
+    def visible(self, extent: Floats32) -> Floats32:
+        """Shorten whole silhouettes on the sides where nearer objects cover their edges."""
+        partly, which = np.unique(self._far, return_inverse=True)
+        around = np.concatenate([DIRECTIONS, DIRECTIONS + np.pi])
+        aside = np.abs((around - self._bearing[:, None] + np.pi) % (2 * np.pi) - np.pi)
+        # Where the edge is covered, what is left reaches to the nearer end of the covered arc.
+        reach = np.ones((len(partly), len(around)), np.float32)
+        np.minimum.at(reach, which, np.cos(np.maximum(self._arc[:, None] - aside, 0)))
+        forwards, backwards = np.split(reach.T, 2)
+        visible = extent.copy()
+        visible[:, partly] *= np.maximum((forwards + backwards) / 2, THINNEST)
+        return visible
 
 
-class Cameras(NamedTuple):
-    """The camera of each scene."""
+def fit_cameras(objects: Objects) -> tuple[Floats32, Floats32]:
+    """Find each scene's camera from its `pixel_coords`, by Gauss-Newton on all scenes at once.
 
-    position: Floats32
-    """3 by scenes."""
-    error: Floats32
-    """The farthest, in pixels, that it puts an object from where the scene graph says it is."""
-
-
-def fit_cameras(objects: Objects) -> Cameras:
-    """Find each scene's camera from its `pixel_coords`, by Gauss-Newton on all scenes at once."""
+    Returns the cameras (3 by scenes), and the most pixels by which each misses an object.
+    """
     starts = np.flatnonzero(np.diff(objects.scene, prepend=-1))
     weights: Floats32 = np.array([[1], [1], [DEPTH_WEIGHT]], np.float32)
 
@@ -189,40 +181,24 @@ def fit_cameras(objects: Objects) -> Cameras:
         normal = np.add.reduceat(np.einsum("iko,jko->oij", slopes, slopes), starts)
         gradient = np.add.reduceat(np.einsum("iko,ko->oi", slopes, miss), starts)
         position = position - (np.linalg.pinv(normal) @ gradient[:, :, None])[:, :, 0].T
-    return Cameras(position, np.maximum.reduceat(np.abs(misses(position)).max(axis=0), starts))
+    return position, np.maximum.reduceat(np.abs(misses(position)).max(axis=0), starts)
 
 
-def surface_pixels(objects: Objects, cameras: Cameras) -> Floats32:
-    """Objects by `POINTS` by 2: where points that span each solid fall in its picture."""
-    camera, radius = cameras.position[:, objects.scene], objects.centre[2]
-    step = np.arange(POINTS)[:, None]
+def surface_pixels(objects: Objects, camera: Floats32) -> Floats32:
+    """Objects by `POINTS` by 2: where points that span each solid fall, seen from its camera."""
+    radius, step = objects.centre[2], np.arange(POINTS)[:, None]
     cos, sin = np.cos(2 * np.pi * step / POINTS), np.sin(2 * np.pi * step / POINTS)
     signs = np.stack([(-1.0) ** (step // 2**axis) for axis in range(3)])
-    # A sphere's silhouette, which also rounds the corners of a cube.
-    offsets = _horizon((camera - objects.centre) / radius, cos, sin)
+    # Lines of sight touch a sphere along a circle, which also rounds the corners of a cube.
+    eye = (camera - objects.centre) / radius
+    distance = np.linalg.norm(eye, axis=0)
+    level = np.stack([eye[1], -eye[0], np.zeros_like(distance)]) / np.hypot(*eye[:2])
+    upward = np.cross(eye / distance, level, axis=0)
+    circle = np.sqrt(1 - distance**-2) * (cos * level[:, None] + sin * upward[:, None])
+    offsets = (eye / distance**2)[:, None] + circle
     offsets[:, :, objects.shape == CYLINDER] = np.stack([cos, sin, signs[0]])
     cubes = objects.shape == CUBE
     corners = turned(signs.repeat(cubes.sum(), axis=2), -objects.rotation[cubes])
     offsets[:, :, cubes] = (1 - BEVEL) * corners + BEVEL * offsets[:, :, cubes]
     points = objects.centre[:, None] + radius * offsets
     return project(points, camera[:, None])[:2].T.astype(np.float32, order="C")
-
-
-def _horizon(eye: Floats32, cos: Floats32, sin: Floats32) -> Floats32:
-    """The circle along which the lines of sight from `eye` touch a unit sphere."""
-    distance = np.linalg.norm(eye, axis=0)
-    level = np.stack([eye[1], -eye[0], np.zeros_like(distance)]) / np.hypot(*eye[:2])
-    upward = np.cross(eye / distance, level, axis=0)
-    circle = np.sqrt(1 - distance**-2) * (cos * level[:, None] + sin * upward[:, None])
-    points: Floats32 = (eye / distance**2)[:, None] + circle
-    return points
-
-
-def far_to_near(objects: Objects, cameras: Cameras) -> NDArray[np.intp]:
-    """The objects scene by scene, each before any that can hide it.
-
-    They stand on separate discs of the floor, and a line of sight meets such discs in the order
-    of the lengths of their tangents from the camera's foot.
-    """
-    away = (objects.centre - cameras.position[:, objects.scene])[:2]
-    return np.lexsort((objects.centre[2] ** 2 - (away**2).sum(axis=0), objects.scene))

@@ -1,24 +1,23 @@
 """Finding the pictures of scenes, and measuring each of them once, on all cores."""
 
-import hashlib
 import logging
 import os
 import time
-from contextlib import AbstractContextManager, suppress
+from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import filelock
 import polars as pl
 from platformdirs import user_cache_path
 
-from sim.core.checksums import checksum
+from sim.core.checksums import checksum, digest
 from sim.errors import InputError
 from sim.folder import write_table
 from sim.worlds.vision.scene_files import Picture, SceneGraph
 
 BATCH = 100
-"""The pictures of this many scenes of a file are measured and cached together."""
+"""The pictures of this many scenes are measured and cached together."""
 PICTURES_PER_WORKER = 250
 """Fewer are measured in less time than a process takes to start."""
 MAX_CUT_OUT = 300
@@ -28,16 +27,8 @@ PROGRESS_SECONDS = 5
 log = logging.getLogger("koinesim")
 
 
-class Found(NamedTuple):
-    """The pictures of one scene file."""
-
-    scenes: list[int]
-    """The numbers of the scenes that have one."""
-    pictures: list[Picture]
-
-
-def find_pictures(scenes: list[SceneGraph], images: Path, source: str) -> Found:
-    """Look for each scene's picture by name, in `images` and the folders under it."""
+def find_pictures(scenes: list[SceneGraph], images: Path, source: str) -> dict[int, Picture]:
+    """The pictures in `images` and the folders under it, by the numbers of their scenes."""
     if not images.is_dir():
         state = "is a file" if images.exists() else "does not exist"
         raise InputError(f"world.images: {images} {state}. Give the folder of the pictures.")
@@ -64,18 +55,20 @@ def find_pictures(scenes: list[SceneGraph], images: Path, source: str) -> Found:
             f"world.images: {images} holds no picture of the scenes of {source}, such as "
             f"{scenes[0].picture}."
         )
-    pictures = [
-        Picture(paths[scenes[number].picture], scenes[number], cut_out=rank < MAX_CUT_OUT)
+    return {
+        number: Picture(paths[scenes[number].picture], scenes[number], cut_out=rank < MAX_CUT_OUT)
         for rank, number in enumerate(numbers)
-    ]
-    return Found(numbers, pictures)
+    }
 
 
-def measurements(files: list[Found]) -> pl.DataFrame:
-    """What `measure_pictures` gives for all these pictures, from the cache where it can be."""
-    cache, method = user_cache_path("koinesim") / "measurements", _method()
-    batches = [batch for found in files for batch in _batches(found)]
-    entries = [cache / f"{_key(batch, method)}.parquet" for batch in batches]
+def measurements(pictures: dict[int, Picture]) -> pl.DataFrame:
+    """What `measure_pictures` gives for these pictures, from the cache where it can be."""
+    # Grouping by the scenes' numbers leaves the other batches as they are if a picture goes.
+    batches = defaultdict(list)
+    for number, picture in pictures.items():
+        batches[number // BATCH].append(picture)
+    cache = user_cache_path("koinesim") / "measurements"
+    entries = [cache / f"{_key(batch)}.parquet" for batch in batches.values()]
     tables: dict[Path, pl.DataFrame] = {}
 
     def missing() -> dict[Path, list[Picture]]:
@@ -83,52 +76,34 @@ def measurements(files: list[Found]) -> pl.DataFrame:
             # An entry that is absent or damaged is measured again.
             with suppress(OSError, pl.exceptions.PolarsError):
                 tables[entry] = pl.read_parquet(entry.read_bytes())
-        pairs = zip(entries, batches, strict=True)
+        pairs = zip(entries, batches.values(), strict=True)
         return {entry: batch for entry, batch in pairs if entry not in tables}
 
     if missing():
-        # Runs that start together wait here for the first, and then find its results.
-        with _lock(cache):
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            # Runs that start together wait here for the first, and then find its results.
+            lock = filelock.FileLock(cache / ".lock").acquire()
+        except OSError as error:
+            raise InputError(
+                f"Cannot keep measurements in {cache}: {error.strerror}. Fix its permissions, or "
+                "on Linux name another folder with XDG_CACHE_HOME."
+            ) from error
+        with lock:
             tables |= _measure(missing())
     return pl.concat([tables[entry] for entry in entries], rechunk=False)
 
 
-def _batches(found: Found) -> list[list[Picture]]:
-    """Grouping by the scenes' numbers leaves the other batches as they are if a picture goes."""
-    batches: dict[int, list[Picture]] = {}
-    for number, picture in zip(*found, strict=True):
-        batches.setdefault(number // BATCH, []).append(picture)
-    return list(batches.values())
-
-
-def _method() -> str:
-    """What a measurement depends on besides its input: this folder's code, and OpenCV."""
+def _key(batch: list[Picture]) -> str:
+    """A checksum of what a measurement depends on: its input, this folder's code, and OpenCV."""
     import cv2
 
-    sources = sorted(Path(__file__).parent.glob("*.py"))
-    return " ".join([cv2.__version__, *map(checksum, sources)])
-
-
-def _key(batch: list[Picture], method: str) -> str:
-    digest = hashlib.sha256(method.encode())
-    for picture in batch:
-        try:
-            digest.update(f"{checksum(picture.path)} {picture.cut_out}".encode())
-        except OSError as error:
-            raise InputError(f"Cannot read {picture.path}: {error.strerror}.") from error
-        digest.update(picture.scene.objects.tobytes())
-    return digest.hexdigest()
-
-
-def _lock(cache: Path) -> AbstractContextManager[object]:
+    files = [*sorted(Path(__file__).parent.glob("*.py")), *(picture.path for picture in batch)]
+    scenes = [(digest(picture.scene.objects.tobytes()), picture.cut_out) for picture in batch]
     try:
-        cache.mkdir(parents=True, exist_ok=True)
-        return filelock.FileLock(cache / ".lock").acquire()
+        return digest(repr([cv2.__version__, *map(checksum, files), scenes]))
     except OSError as error:
-        raise InputError(
-            f"Cannot keep measurements in {cache}: {error.strerror}. Fix its permissions, or on "
-            "Linux name another folder with XDG_CACHE_HOME."
-        ) from error
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
 
 
 def _measure(batches: dict[Path, list[Picture]]) -> dict[Path, pl.DataFrame]:

@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from sim.errors import InputError
-from sim.worlds.vision.camera import HEIGHT, WIDTH, far_to_near, fit_cameras, surface_pixels
+from sim.worlds.vision.camera import HEIGHT, WIDTH, fit_cameras, surface_pixels
 from sim.worlds.vision.scene_files import Picture, objects_of
-from sim.worlds.vision.sensors import MAX_CORNERS, SENSORS
+from sim.worlds.vision.sensors import MAX_CORNERS, SENSORS, fullness
 
 Pixels = NDArray[Any]
 
@@ -52,22 +52,24 @@ def measure_pictures(pictures: Sequence[Picture]) -> pl.DataFrame:
 def segment(pictures: Sequence[Picture]) -> Iterator[Pixels]:
     """For each picture, which object shows in each pixel: its number from 1, or 0 for none."""
     objects = objects_of([picture.scene for picture in pictures])
-    cameras = fit_cameras(objects)
+    cameras, errors = fit_cameras(objects)
+    camera = cameras[:, objects.scene]
     # OpenCV counts from the middle of the first pixel, and CLEVR from its edge.
-    points = (surface_pixels(objects, cameras) - 0.5) * 2**FRACTION_BITS
-    order, first = far_to_near(objects, cameras), 0
-    for picture, error in zip(pictures, cameras.error, strict=True):
+    points = (surface_pixels(objects, camera) - 0.5) * 2**FRACTION_BITS
+    # Objects stand on separate discs of the floor, and a line of sight meets such discs in the
+    # order of the lengths of their tangents from the camera's foot.
+    tangents = ((objects.centre - camera)[:2] ** 2).sum(axis=0) - objects.centre[2] ** 2
+    for scene, (picture, error) in enumerate(zip(pictures, errors, strict=True)):
         if not error <= MAX_CAMERA_ERROR:
             raise InputError(
                 f"No position of CLEVR's camera fits the scene of {picture.path.name}: its "
                 f"pixel_coords are missed by {error:.1f} pixels. Only pictures taken with that "
                 "camera can be measured."
             )
-        owners = np.zeros((HEIGHT, WIDTH), np.uint16)
-        for index in order[first : first + len(picture.scene.objects)]:
-            hull = cv2.convexHull(points[index]).round().astype(np.int32)
-            cv2.fillConvexPoly(owners, hull, (int(index - first + 1),), shift=FRACTION_BITS)
-        first += len(picture.scene.objects)
+        owners, here = np.zeros((HEIGHT, WIDTH), np.uint16), np.flatnonzero(objects.scene == scene)
+        for number in np.argsort(-tangents[here], kind="stable").tolist():
+            hull = cv2.convexHull(points[here[number]]).round().astype(np.int32)
+            cv2.fillConvexPoly(owners, hull, (number + 1,), shift=FRACTION_BITS)
         yield owners
 
 
@@ -107,12 +109,8 @@ def _shape(mask: Pixels, left: int, top: int) -> tuple[float, ...] | None:
         width, height = (height, width) if quarters % 2 else (width, height)
     tolerance = CORNER_TOLERANCE * cv2.arcLength(largest, closed=True)
     corners = min(len(cv2.approxPolyDP(largest, tolerance, closed=True)), MAX_CORNERS)
-    box = width * height
-    return (
-        *(left + x + 0.5, top + y + 0.5, width, height, angle, corners),
-        *(area, area / (WIDTH * HEIGHT), box, area / box, width / height),
-        1 - area / (np.pi * radius**2),
-    )
+    filling = fullness(area, width, height, np.pi * radius**2)
+    return left + x + 0.5, top + y + 0.5, width, height, angle, corners, *filling
 
 
 def _colour(image: Pixels, mask: Pixels) -> tuple[float, ...]:
@@ -135,10 +133,9 @@ def _cutout(image: Pixels, mask: Pixels) -> bytes:
     return cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()
 
 
-def outlined(picture: Picture, zoom: int = 2) -> Image.Image:
-    """The picture, enlarged, with a line around the pixels that are measured for each object."""
-    image = read_picture(picture.path).repeat(zoom, axis=0).repeat(zoom, axis=1)
-    owners = next(segment([picture])).repeat(zoom, axis=0).repeat(zoom, axis=1)
-    inside_edge = cv2.erode(owners, np.ones((3, 3), np.uint8)) != owners
-    image[inside_edge] = 255
+def outlined(picture: Picture) -> Image.Image:
+    """The picture at twice its size, with a line around the measured pixels of each object."""
+    image = read_picture(picture.path).repeat(2, axis=0).repeat(2, axis=1)
+    owners = next(segment([picture])).repeat(2, axis=0).repeat(2, axis=1)
+    image[cv2.erode(owners, np.ones((3, 3), np.uint8)) != owners] = 255
     return Image.fromarray(image[:, :, ::-1])

@@ -10,9 +10,8 @@ from sim.core.arrays import Floats32
 from sim.errors import InputError, counted
 from sim.inputs.tables import File, Layout
 from sim.inputs.tables.packing import check_file
-from sim.worlds.limits import MAX_SCENE_SIZE
-from sim.worlds.vision.camera import POSITION, SHAPES, Objects, project
-from sim.worlds.vision.sensors import COLOURS, MATERIALS, SIZES
+from sim.worlds.scenes import MAX_SCENE_SIZE
+from sim.worlds.vision.camera import COLOURS, MATERIALS, POSITION, SHAPES, SIZES, Objects, project
 
 ATTRIBUTES = {"shape": SHAPES, "color": tuple(COLOURS), "material": MATERIALS, "size": SIZES}
 
@@ -42,11 +41,9 @@ def read_scenes(path: Path, setting: str) -> tuple[list[SceneGraph], list[str]]:
         content = json.loads(File(path, Layout(), "world").text(), object_hook=_compact)
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"world.{setting}: {path.name} is not JSON: {error}.") from error
-    if isinstance(content, dict):
-        content = content.get("scenes")
-    elif isinstance(content, SceneGraph | ValueError):
-        # CLEVR's generator also writes one file for each scene.
-        content = [content]
+    # CLEVR's generator also writes one file for each scene.
+    content = [content] if isinstance(content, SceneGraph | ValueError) else content
+    content = content.get("scenes") if isinstance(content, dict) else content
     if not isinstance(content, list):
         raise InputError(
             f"world.{setting}: {path.name} has no `scenes`. Give a file from CLEVR's scenes "
@@ -97,11 +94,10 @@ def _describe(thing: dict[str, Any]) -> list[float]:
         across, down, depth = map(float, thing["pixel_coords"])
     else:
         across, down, depth = project(np.array([[x], [y], [z]]), POSITION[:, None])[:, 0]
-    # It runs from 0 to 360, but Blender was given it as radians, and the pictures show that.
-    rotation = float(thing["rotation"])
     if not (abs(across) <= 2000 and abs(down) <= 2000 and 1 <= depth <= 100):
         raise ValueError(f"the pixel_coords {[across, down, depth]} are not in CLEVR's view")
-    if not abs(rotation) <= 1e6:
+    # It runs from 0 to 360, but Blender was given it as radians, and the pictures show that.
+    if not abs(rotation := float(thing["rotation"])) <= 1e6:
         raise ValueError(f"the rotation {rotation} is no angle")
     return [*codes, x, y, z, rotation, across, down, depth]
 
@@ -109,14 +105,6 @@ def _describe(thing: dict[str, Any]) -> list[float]:
 def objects_of(scenes: list[SceneGraph]) -> Objects:
     """The objects of these scenes, which are numbered from 0."""
     columns = np.concatenate([scene.objects for scene in scenes]).T.copy()
+    scene = np.repeat(np.arange(len(scenes)), [len(scene.objects) for scene in scenes])
     shape, colour, material, size = columns[:4].astype(np.intp)
-    return Objects(
-        scene=np.repeat(np.arange(len(scenes)), [len(scene.objects) for scene in scenes]),
-        shape=shape,
-        colour=colour,
-        metal=material == MATERIALS.index("metal"),
-        large=size == SIZES.index("large"),
-        centre=columns[4:7],
-        rotation=columns[7],
-        pixel=columns[8:],
-    )
+    return Objects(scene, shape, colour, material, size, columns[4:7], columns[7], columns[8:])

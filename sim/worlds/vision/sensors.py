@@ -1,28 +1,14 @@
 """The 20 simulated sensors: what segmenting a lit and rendered scene would measure."""
 
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from sim.core.arrays import Floats32
-from sim.worlds.vision.camera import (
-    CUBE,
-    DIRECTIONS,
-    HEIGHT,
-    POSITION,
-    SHAPES,
-    WIDTH,
-    Objects,
-    hidden_share,
-    outlines,
-    overlaps,
-    turned,
-    visible_extent,
-)
+from sim.worlds.vision import camera
+from sim.worlds.vision.camera import COLOURS, DIRECTIONS, POSITION, Objects, turned
 
-SIZES = ("small", "large")
-MATERIALS = ("rubber", "metal")
 SENSORS = (
     *("xpos", "ypos", "width", "height", "angle", "corners", "area", "relative-area", "bb-area"),
     *("bb-area-ratio", "wh-ratio", "circle-distance", "white-level", "black-level"),
@@ -36,17 +22,6 @@ COLOUR_ERROR = 1.0
 """The standard deviation of a measured colour, out of 255."""
 MAX_HIDDEN = 0.8
 """CLEVR has no scene in which an object is hidden almost entirely."""
-
-COLOURS = {
-    "gray": (87, 87, 87),
-    "red": (173, 35, 35),
-    "blue": (42, 75, 215),
-    "green": (29, 105, 20),
-    "brown": (129, 74, 25),
-    "purple": (129, 38, 192),
-    "cyan": (41, 208, 208),
-    "yellow": (255, 238, 51),
-}
 
 LAMPS = np.array([[6.4, -2.9, 4.3], [-4.7, -4.0, 3.0], [-1.2, 2.6, 5.8]], np.float32)
 """Key, fill and back light. Each moves by up to 1 on each axis from scene to scene."""
@@ -68,74 +43,39 @@ BLACK, BLUR = 51.0, 50.0
 
 def simulate(objects: Objects, random: np.random.Generator) -> pl.DataFrame:
     """Simulate the 20 sensors, with one row for each object."""
-    count = len(objects.scene)
-    whole = outlines(objects)
-    covered = overlaps(objects.scene, objects.pixel, whole.area)
-    hidden = np.minimum(hidden_share(covered, whole.area), MAX_HIDDEN)
-    colours = appearance(objects, whole.area * (1 - hidden), random)
+    area, extent = camera.outlines(objects)
+    overlaps = camera.Overlaps(objects.scene, objects.pixel, area)
+    hidden = np.minimum(overlaps.hidden, MAX_HIDDEN)
+    area, count = area * (1 - hidden), len(area)
+    levels, colours = np.split(_appearance(objects, area, random), [2])
 
     # Evenly spread errors of this standard deviation are several times cheaper than normal ones.
-    errors = (random.random(whole.extent.shape, np.float32) - 0.5) * (EDGE_ERROR * 12**0.5)
-    extent = np.maximum(visible_extent(covered, whole.extent) + errors, 1)
+    errors = (random.random(extent.shape, np.float32) - 0.5) * (EDGE_ERROR * 12**0.5)
+    extent = np.maximum(overlaps.visible(extent) + errors, 1)
     quarter = len(DIRECTIONS) // 2
     best = (extent[:quarter] * extent[quarter:]).argmin(axis=0)
     sides = extent[best, np.arange(count)], extent[best + quarter, np.arange(count)]
     tilt = np.degrees(DIRECTIONS[best])
     upright = tilt <= 45
     width, height = np.where(upright, sides, sides[::-1])
-    box = width * height
-    area = whole.area * (1 - hidden)
-    area = (area + EDGE_ERROR * np.sqrt(area) * random.standard_normal(count)).clip(1, box)
+    angle = np.where(upright, tilt, tilt - 90).round()
+    # An object in front adds a corner where its edge enters and one where it leaves.
+    corners = np.where((objects.shape == camera.CUBE) & (hidden < 0.02), 6, MAX_CORNERS)
+    area = area + EDGE_ERROR * np.sqrt(area) * random.standard_normal(count)
     circle = np.pi / 4 * extent.max(axis=0) ** 2
-
-    readings = {
-        "xpos": objects.pixel[0],
-        "ypos": objects.pixel[1],
-        "width": width,
-        "height": height,
-        "angle": np.where(upright, tilt, tilt - 90).round(),
-        # An object in front adds a corner where its edge enters and one where it leaves.
-        "corners": np.where((objects.shape == CUBE) & (hidden < 0.02), 6, MAX_CORNERS),
-        "area": area,
-        "relative-area": area / (WIDTH * HEIGHT),
-        "bb-area": box,
-        "bb-area-ratio": area / box,
-        "wh-ratio": width / height,
-        "circle-distance": np.maximum(1 - area / circle, 0),
-        "white-level": colours.white,
-        "black-level": colours.black,
-    }
-    for statistic, values in (("mean", colours.mean), ("std", colours.deviation)):
-        measured = (values + COLOUR_ERROR * random.standard_normal(values.shape)).clip(0, 255)
-        for primary, row in zip(("red", "green", "blue"), measured, strict=True):
-            readings[f"{primary}-{statistic}"] = row
-    return pl.DataFrame({name: values.astype(np.float64) for name, values in readings.items()})
+    filling = fullness(area.clip(1, width * height), width, height, circle)
+    colours = (colours + COLOUR_ERROR * random.standard_normal((6, count))).clip(0, 255)
+    readings = *objects.pixel[:2], width, height, angle, corners, *filling, *levels, *colours
+    return pl.DataFrame(np.array(readings, np.float64), SENSORS, orient="col")
 
 
-def labels(objects: Objects) -> pl.DataFrame:
-    """The size, colour, material and shape of each object, as text."""
-    return pl.DataFrame(
-        [
-            pl.Series("size", SIZES).gather(objects.large.astype(np.intp)),
-            pl.Series("colour", list(COLOURS)).gather(objects.colour),
-            pl.Series("material", MATERIALS).gather(objects.metal.astype(np.intp)),
-            pl.Series("shape", SHAPES).gather(objects.shape),
-        ]
-    )
+def fullness(area: Any, width: Any, height: Any, circle: Any) -> tuple[Any, ...]:
+    """The sensors `area` to `circle-distance`, given the enclosing rectangle and circle's area."""
+    box, picture = width * height, camera.WIDTH * camera.HEIGHT
+    return area, area / picture, box, area / box, width / height, np.maximum(1 - area / circle, 0)
 
 
-class Appearance(NamedTuple):
-    """Colour statistics over the visible surface of each object."""
-
-    mean: Floats32
-    """Red, green and blue by objects, from 0 to 255."""
-    deviation: Floats32
-    white: Floats32
-    """The share of the visible surface that is highlight."""
-    black: Floats32
-
-
-def patches() -> list[tuple[Floats32, Floats32]]:
+def _patches() -> list[tuple[Floats32, Floats32]]:
     """For each shape, the normals (patches by 3) and areas of the pieces of its surface."""
     cube = np.array([[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0], [0, 0, 1]])
     around = np.linspace(0, 2 * np.pi, 20, endpoint=False)
@@ -150,36 +90,31 @@ def patches() -> list[tuple[Floats32, Floats32]]:
     ]
 
 
-def appearance(objects: Objects, area: Floats32, random: np.random.Generator) -> Appearance:
-    """Light objects that show `area` pixels, with lamps that `random` moves for each scene."""
+def _appearance(objects: Objects, area: Floats32, random: np.random.Generator) -> Floats32:
+    """The last eight sensors by objects, which show `area` pixels under lamps that move."""
     shifts = random.uniform(-1, 1, (3, 3, objects.scene.max() + 1)).astype(np.float32)
     lamps = LAMPS[:, :, None] + shifts
     # The colours are shares of the light, and a screen's gamma is close to 2.
     paints = 255 * np.sqrt(np.array(list(COLOURS.values()), np.float32).T / 255 + SHEEN)
     inside = 1 - np.minimum(RIM / np.sqrt(area), 0.5)
-    count = len(objects.scene)
-    mean, deviation = np.empty((2, 3, count), np.float32)
-    white, black = np.empty((2, count), np.float32)
-    for shape, (normals, areas) in enumerate(patches()):
-        for metal in (False, True):
-            alike = np.flatnonzero((objects.shape == shape) & (objects.metal == metal))
+    readings = np.empty((8, len(area)), np.float32)
+    for shape, (normals, areas) in enumerate(_patches()):
+        for material, name in enumerate(camera.MATERIALS):
+            alike = np.flatnonzero((objects.shape == shape) & (objects.material == material))
             # A thousand at a time stay in the processor's cache.
             for these in np.array_split(alike, len(alike) // 1024 + 1):
                 centre, rotation = objects.centre.take(these, axis=1), objects.rotation[these]
                 lit_by = lamps.take(objects.scene[these], axis=2)
                 view = turned(POSITION[:, None] - centre, rotation)
                 rays = [turned(lamp - centre, rotation) for lamp in lit_by]
-                facing, shade, glint = _shading(normals, view, rays, metal)
+                facing, shade, glint = _shading(normals, view, rays, name == "metal")
                 weight = areas * np.maximum(facing, 0)
                 weight *= inside[these] / weight.sum(axis=0)
-                paint = paints[:, objects.colour[these]]
-                mean[:, these], deviation[:, these], white[these], black[these] = _pooled(
-                    paint, shade, glint, weight
-                )
-    return Appearance(mean, deviation, white, black)
+                readings[:, these] = _pooled(paints[:, objects.colour[these]], shade, glint, weight)
+    return readings
 
 
-def _pooled(paint: Floats32, lit: Floats32, glint: Floats32, weight: Floats32) -> Appearance:
+def _pooled(paint: Floats32, lit: Floats32, glint: Floats32, weight: Floats32) -> Floats32:
     """Statistics over patches that are white for a share `glint`, and `paint * lit` elsewhere.
 
     What the weights lack of 1 is the backdrop.
@@ -190,7 +125,7 @@ def _pooled(paint: Floats32, lit: Floats32, glint: Floats32, weight: Floats32) -
     square = paint**2 * (plain * lit**2).sum(axis=0) + 255**2 * white + BACKDROP**2 * rim
     dark = (0.5 + (BLACK - paint.max(axis=0) * lit) / BLUR).clip(0, 1)
     deviation = np.sqrt(np.maximum(square - mean**2, 0))
-    return Appearance(mean, deviation, white, (plain * dark).sum(axis=0))
+    return np.vstack([white, (plain * dark).sum(axis=0), mean, deviation])
 
 
 def _shading(

@@ -39,9 +39,9 @@ def test_every_value_occurs_in_training(seed):
 
 
 def test_each_scene_with_a_new_topic_is_equally_likely():
-    scenes = drawn(NewTopicScenes(np.array([3, 7]), np.array([1, 3, 5, 7]), 2, 3))
+    scenes = drawn(NewTopicScenes(np.array([1, 3]), 4, 2, 3))
     found, counts = np.unique(scenes, axis=0, return_counts=True)
-    assert all(row[0] in (3, 7) and len(set(row)) == 3 for row in found)
+    assert all(row[0] in (1, 3) and len(set(row)) == 3 for row in found)
     assert len(found) == 2 * (3 + 3 * 2)
     expected = np.where(found[:, 2] < 0, 1 / 12, 1 / 24) * len(scenes)
     assert chisquare(counts, expected).pvalue > 0.01

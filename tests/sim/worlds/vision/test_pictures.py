@@ -36,8 +36,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def new_process():
-    clevr._measure.cache_clear()
-    clevr._find.cache_clear()
+    clevr._shared.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -84,9 +83,9 @@ CROWD = [
 
 
 def test_the_camera_is_recovered_from_rounded_pixel_coordinates(folder):
-    cameras = fit_cameras(objects_of(read_scenes(folder / "train.json", "path")[0]))
-    assert_allclose(cameras.position.T, [CAMERA] * 12, atol=0.03)
-    assert cameras.error.max() < 0.7
+    cameras, errors = fit_cameras(objects_of(read_scenes(folder / "train.json", "path")[0]))
+    assert_allclose(cameras.T, [CAMERA] * 12, atol=0.03)
+    assert errors.max() < 0.7
 
 
 def test_outlines_and_readings_are_those_of_a_ray_caster(tmp_path):
@@ -351,7 +350,7 @@ def test_the_scenarios_take_the_pictures_of_the_data_folder(rendered, tmp_path, 
 def official(data):
     """The first 120 official pictures at hand, and their measurements."""
     scenes, _ = read_scenes(data / "clevr/CLEVR_train_scenes_1000.json", "path")
-    found = pictures.find_pictures(scenes, data / "clevr/images", "").pictures[:120]
+    found = list(pictures.find_pictures(scenes, data / "clevr/images", "").values())[:120]
     return objects_of([one.scene for one in found]), pixels.measure_pictures(found)
 
 

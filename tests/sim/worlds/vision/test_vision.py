@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull
 
 from sim import Clevr, InputError, Shapes
 from sim.worlds.vision import camera
-from sim.worlds.vision.camera import POSITION, Objects, hidden_share, outlines, project
+from sim.worlds.vision.camera import POSITION, Objects, outlines, project
 
 
 def load(world):
@@ -23,7 +23,7 @@ def objects(shapes, centres, rotation=0.0):
     zeros = np.zeros(count, int)
     pixel = project(centre, POSITION[:, None])
     turn = np.full(count, rotation, np.float32)
-    return Objects(zeros, np.array(shapes), zeros, zeros > 0, zeros > 0, centre, turn, pixel)
+    return Objects(zeros, np.array(shapes), zeros, zeros, zeros, centre, turn, pixel)
 
 
 def surface(shape):
@@ -43,28 +43,28 @@ def test_an_outline_is_the_hull_of_the_projected_surface(shape, centre):
     image = project(np.array(centre)[:, None] + centre[2] * turned, POSITION[:, None])[:2]
     along = np.column_stack([np.cos(camera.DIRECTIONS), np.sin(camera.DIRECTIONS)]) @ image
     solid = objects([shape], [centre], rotation=0.4)
-    seen = outlines(solid)
-    assert_allclose(seen.area[0], ConvexHull(image.T).volume, rtol=0.02)
+    area, extent = outlines(solid)
+    assert_allclose(area[0], ConvexHull(image.T).volume, rtol=0.02)
     # A linear projection misses that near edges look longer, by up to radius over depth.
-    assert_allclose(seen.extent[:, 0], np.ptp(along, axis=1), rtol=centre[2] / solid.pixel[2, 0])
+    assert_allclose(extent[:, 0], np.ptp(along, axis=1), rtol=centre[2] / solid.pixel[2, 0])
 
 
 def test_only_the_farther_object_is_hidden_by_the_counted_share():
     scene = objects([camera.SPHERE] * 3, [(-1, 1.5, 0.7), (0, 0, 0.7), (3, 3, 0.35)])
-    area = outlines(scene).area
+    area, _ = outlines(scene)
     x, y = np.meshgrid(np.arange(0, 480, 0.5), np.arange(0, 320, 0.5))
     far, near, _ = (
         np.hypot(x - at[0], y - at[1]) < np.sqrt(size / np.pi)
         for at, size in zip(scene.pixel.T, area, strict=True)
     )
     assert (far & near).any()
-    covered = camera.overlaps(scene.scene, scene.pixel, area)
+    covered = camera.Overlaps(scene.scene, scene.pixel, area)
     across, down = x[far & ~near], y[far & ~near]
     counted = [np.ptp(np.cos(a) * across + np.sin(a) * down) for a in camera.DIRECTIONS]
     diameters = np.tile(2 * np.sqrt(area / np.pi), (len(counted), 1))
-    assert_allclose(camera.visible_extent(covered, diameters)[:, 0], counted, atol=1.5)
+    assert_allclose(covered.visible(diameters)[:, 0], counted, atol=1.5)
     assert_allclose(
-        hidden_share(covered, area),
+        covered.hidden,
         [(far & near).sum() / far.sum(), 0, 0],
         atol=0.005,
     )
