@@ -14,8 +14,7 @@ from sim.analysis.pages.charts import Lines
 from sim.analysis.pages.page import Section, page_html, render, write_page
 from sim.analysis.plots import colourings
 from sim.analysis.plots.frames import where_dialects_change, where_words_change
-from sim.analysis.plots.pixels import paint
-from sim.analysis.plots.snapshots import Snapshot, Snapshots
+from sim.analysis.plots.snapshots import Snapshot, Snapshots, paint
 from sim.analysis.reading.graph_history import GraphHistory
 from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.core.arrays import Floats, Integers
@@ -115,7 +114,7 @@ class Animation:
         path = Path(path)
         if path.suffix.lower() == ".html":
             return write_page(path, self.run.title, [Section("The society", figures=[self])])
-        from sim.analysis.plots.film import save_film
+        from sim.analysis.plots.society import save_film
 
         save_film(path, self.run, self.society, self.captions, self.meaning, fps, dpi)
         return path

@@ -1,4 +1,4 @@
-"""One number per run, set against a setting or a statistic of the graph."""
+"""One number per run, set against one setting, or as a colour over two."""
 
 import math
 from typing import Any
@@ -6,40 +6,40 @@ from typing import Any
 import numpy as np
 import polars as pl
 import polars.selectors as cs
-from matplotlib.artist import Artist
+from matplotlib import colormaps
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.colors import Normalize
+from matplotlib.transforms import offset_copy
 
-from sim.analysis.comparing import timing
 from sim.analysis.comparing.intervals import Names, listed, means
+from sim.analysis.comparing.timing import runs_with, time_to
 from sim.analysis.plots.chart import Chart
-from sim.analysis.plots.style import (
-    FAINT,
-    INK,
-    MAX_NAMED,
-    colour,
+from sim.analysis.plots.panels import (
+    colour_bar,
     count_axis,
-    dash,
-    legend,
-    named,
-    new_chart,
+    new_panels,
     percent_axis,
-    plain,
-    series,
-    wrapped,
+    short,
+    with_legend,
 )
+from sim.analysis.plots.style import FAINT, MAX_NAMED, look, named, plain, series, wrapped
 from sim.analysis.reading.censoring import AT_LEAST, bounds
 from sim.analysis.reading.run_folder import Count
 from sim.analysis.reading.selection import Selection, require_columns
-from sim.errors import InputError
+from sim.core.arrays import Floats
+from sim.errors import InputError, listing
 from sim.metrics.curves import RATES
 
 CONVERGENCE = "convergence"
+ALONE, AMONG_SEVERAL = (5.8, 3.5), (2.9, 2.7)
+"""The size of a panel."""
 LINE = 80
 """About how many characters fit under the axes."""
 MAX_DOTS = 5000
 """More runs than this would hide their means, and are not drawn."""
+MAX_PANELS = 12
+FEW_VALUES = 8
+"""In a phase diagram, up to this many values of a setting get equal room and a label each."""
 
 
 def plot_means(
@@ -55,43 +55,17 @@ def plot_means(
 
     >>> results.plot_means("test.success", x="channel.loss")
     """
-    runs, keys = timing.runs_with(selection, metric, frame), selection.keys
+    runs, keys = runs_with(selection, metric, frame), selection.keys
     require_columns(runs, keys)
     settings = [key for key in keys if key != "condition" and runs[key].n_unique() > 1]
-    many = bool(settings) and runs.select(settings).n_unique() > MAX_NAMED
-    if x is not None or not (many or is_design(runs, keys)):
-        return against(runs, keys, x, metric)
-    columns = min(len(settings), 2 if len(settings) == 4 else 3)
-    rows = -(-len(settings) // columns)
-    size = (max(6.4, 3 * columns), 0.6 + 2.8 * rows)
-    chart, panels = new_chart(runs, rows, columns, size, sharey=True)
-    for axes, setting in zip(panels, settings, strict=False):
-        key = _panel(axes, runs, keys, setting, metric, ["condition"])
-        axes.set_ylabel(named(metric) if axes in panels[::columns] else "")
-    for axes in panels[len(settings) :]:
-        axes.remove()
-    if key:
-        legend(chart, key.values(), key)
-    return chart
-
-
-def is_design(runs: pl.DataFrame, keys: list[str]) -> bool:
-    """Whether the conditions are scattered points, which no lines or cells could join."""
-    settings = [key for key in keys if key != "condition"]
-    if not settings:
-        return False
-    points = runs.select(settings).unique()
-    levels = [setting.n_unique() for setting in points]
-    return (
-        max(levels) >= 8
-        and math.prod(levels) >= 2 * points.height
-        and not any(points.null_count().row(0))
-    )
-
-
-def is_rate(values: pl.Series) -> bool:
-    """Whether a column's means are shares, to be written as percentages."""
-    return values.name.rpartition(".")[2] in RATES or values.dtype == pl.Boolean
+    apart = x is None and _too_many_lines(runs, keys, settings)
+    across = settings if apart else [x]
+    size = ALONE if len(across) == 1 else AMONG_SEVERAL
+    chart, panels = new_panels(runs, len(across), size, sharey=True)
+    for axes, setting in zip(panels, across, strict=True):
+        _panel(chart, axes, keys, setting, metric, ["condition"] if apart else None)
+        axes.set_ylabel(named(metric) if axes.yaxis.get_tick_params()["labelleft"] else "")
+    return with_legend(chart)
 
 
 def plot_convergence(
@@ -122,7 +96,7 @@ def plot_convergence(
     require_columns(runs, [y] if y else [])
     if y is None:
         level = 0.9 if threshold is None else threshold
-        found = selection.gather(lambda run: timing.time_to(run, level, metric, window=window))
+        found = selection.gather(lambda run: time_to(run, level, metric, window=window))
         runs, y = _with_times(runs, found, "game"), CONVERGENCE
         label = f"games to {100 * level:g}% {metric}"
     elif y == "consensus_game":
@@ -132,8 +106,10 @@ def plot_convergence(
     if per_agent:
         runs = runs.with_columns(cs.by_name(y, y + AT_LEAST, require_all=False) / pl.col("agents"))
         label += ", per agent"
-    lines = None if by is None else listed(by)
-    return against(runs, selection.keys, x, y, lines, label, convergence=True)
+    chart, (axes,) = new_panels(runs, 1, ALONE)
+    _panel(chart, axes, selection.keys, x, y, None if by is None else listed(by), powers=True)
+    axes.set_ylabel(plain(label))
+    return with_legend(chart)
 
 
 def _with_times(runs: pl.DataFrame, found: pl.DataFrame, name: str) -> pl.DataFrame:
@@ -142,164 +118,207 @@ def _with_times(runs: pl.DataFrame, found: pl.DataFrame, name: str) -> pl.DataFr
     return runs.with_columns(reached=found[name].is_not_null(), **times)
 
 
-def against(
-    frame: pl.DataFrame,
-    keys: list[str],
-    x: str | None,
-    y: str,
-    by: list[str] | None = None,
-    label: str | None = None,
-    *,
-    convergence: bool = False,
-) -> Chart:
-    """Draw each run as a dot, and each condition's mean with its 95% interval.
-
-    For `convergence`, `y` may be logarithmic. A condition with censored times has no mean, and is
-    drawn as a lower bound and a median.
-    """
-    chart, (axes,) = new_chart(frame, size=(6.4, 4.0))
-    if key := _panel(axes, frame, keys, x, y, by, convergence):
-        legend(chart, key.values(), key)
-    axes.set_ylabel(plain(label) if label else named(y))
-    return chart
-
-
 def _panel(
+    chart: Chart,
     axes: Axes,
-    frame: pl.DataFrame,
     keys: list[str],
     x: str | None,
     y: str,
-    by: list[str] | None = None,
-    convergence: bool = False,
-) -> dict[str, Artist]:
-    """Draw `y` against `x` on these axes, and return the entries of the legend."""
-    require_columns(frame, [y, *([x] if x else []), *(by or [])])
-    if not (frame[y].dtype.is_numeric() or frame[y].dtype == pl.Boolean):
+    by: list[str] | None,
+    powers: bool = False,
+) -> None:
+    """Draw the chart's runs, with a line for each value of `by`.
+
+    To show `powers`, both axes are logarithmic if their values call for it.
+    """
+    runs = chart.frame
+    require_columns(runs, [y, *([x] if x else []), *(by or [])])
+    if not (runs[y].dtype.is_numeric() or runs[y].dtype == pl.Boolean):
         raise InputError(f"{y} is not a number, so it cannot be drawn.")
-    numeric = x is not None and frame[x].dtype.is_numeric()
     if by is None:
-        by = [] if x is None else _other_settings(frame, keys, x)
-        if by and (is_design(frame, keys) or frame.select(by).n_unique() > MAX_NAMED):
-            by = [key for key in by if key == "condition"]
-    work = frame.with_columns(bounds(frame, y)).with_columns(
-        pl.coalesce(pl.col(y).cast(pl.Float64), "#bound").alias("#y")
-    )
-    names: list[str] = []
-    if numeric and x is not None:
-        work = work.with_columns(pl.col(x).cast(pl.Float64).alias("#x"))
+        by = [] if x is None else _other_settings(runs, keys, x)
+    runs = runs.with_columns(bounds(runs, y))
+    runs = runs.with_columns(pl.coalesce(pl.col(y).cast(pl.Float64), "#bound").alias("#y"))
+    numeric = x is not None and runs[x].dtype.is_numeric()
+    if x is not None and numeric:
+        runs = runs.with_columns(runs[x].cast(pl.Float64).alias("#x"))
     else:
-        places = series(work, [x] if x else [key for key in keys if key not in by])
-        names = [name for name, _ in places]
-        work = pl.concat(
-            p.with_columns(pl.lit(1.0 * i).alias("#x")) for i, (_, p) in enumerate(places)
-        )
-    drawn = work.drop_nulls(["#x", "#y"])
-    log_x = numeric and (spans_orders if convergence else spaced_by_ratios)(drawn["#x"])
-    log_y = convergence and spans_orders(drawn["#y"])
-    axes.set(xscale="log" if log_x else "linear", yscale="log" if log_y else "linear")
+        runs = _at_named_places(axes, runs, [x] if x else [key for key in keys if key not in by])
+    drawn = runs.drop_nulls(["#x", "#y"])
+    if log_x := numeric and (_spans_orders if powers else spaced_by_ratios)(drawn["#x"]):
+        axes.set_xscale("log")
+    if log_y := powers and _spans_orders(drawn["#y"]):
+        axes.set_yscale("log")
+    # Runs stand a little beside their mean.
+    beside = offset_copy(axes.transData, chart, x=0.06)
     lines = series(drawn, by) if drawn.height else []
-    key: dict[str, Artist] = {}
     for index, (name, line) in enumerate(lines):
         shift = 0 if numeric else 0.6 * ((index + 0.5) / len(lines) - 0.5)
-        runs = line.with_columns(pl.col("#x") + shift)
-        if drawn.height <= MAX_DOTS and frame[y].dtype != pl.Boolean:
-            _dots(axes, runs, colour(index))
-        summary = _summary(runs, y, keys)
-        joined = numeric and not is_design(summary, keys) and summary["#x"].is_unique().all()
-        handle, slope = _line(axes, summary, index, joined)
-        text = ", ".join(filter(None, [name, slope if log_x and log_y else ""]))
+        line, own = line.with_columns(pl.col("#x") + shift), look(index)
+        if drawn.height <= MAX_DOTS and runs[y].dtype != pl.Boolean:
+            exact, censored = line.filter(pl.col("#bound").is_null()), line.drop_nulls("#bound")
+            dots: dict[str, Any] = {"color": own["color"], "alpha": 0.4, "transform": beside}
+            axes.plot(exact["#x"], exact["#y"], "o", markersize=2.5, mew=0, **dots)
+            axes.plot(censored["#x"], censored["#y"], "^", markersize=3.5, mfc="none", **dots)
+            axes.update_datalim(line["#x", "#y"].to_numpy())
+        places = line.group_by(keys or pl.lit(0), maintain_order=True).agg(pl.mean("#x"))
+        summary = means(line, y, keys).with_columns(places["#x"]).sort("#x")
+        if not numeric or _is_design(summary, keys) or summary["#x"].is_duplicated().any():
+            own["ls"] = ""
+        _draw_means(axes, summary, own)
+        text = ", ".join(filter(None, [name, log_x and log_y and _slope(summary)]))
         if text and len(lines) <= MAX_NAMED:
-            key[text] = handle
+            chart.explain(text, marker="o", ms=4.5, **own)
         if log_y and (summary["low"] <= 0).any():
-            key["an interval that leaves the axis reaches 0"] = Line2D([], [], linestyle="")
+            chart.explain("intervals off the axis reach 0", ls="")
     if drawn["#bound"].count():
-        key["never got there: a lower bound"] = Line2D(
-            [], [], color=INK, marker="^", mfc="none", ls=""
-        )
-        key["Kaplan-Meier median"] = Line2D([], [], color=INK, marker="_", ms=11, ls="")
-    if missing := work.height - drawn.height:
-        key[f"{missing:,} runs have no value"] = Line2D([], [], linestyle="")
+        chart.explain("never got there: a lower bound", marker="^", mfc="none", ls="")
+        chart.explain("Kaplan-Meier median", marker="_", ms=11, ls="")
+    if missing := runs.height - drawn.height:
+        chart.explain(f"{missing:,} runs have no value", ls="")
     if numeric:
         count_axis(axes.xaxis)
-    else:
-        _name_places(axes, names)
-        axes.set_xlim(-0.5, len(names) - 0.5)
-    (percent_axis if is_rate(frame[y]) else count_axis)(axes.yaxis)
+    (percent_axis if _is_rate(runs[y]) else count_axis)(axes.yaxis)
     axes.set_xlabel(named(x) if x else "")
     axes.grid(color=FAINT, linewidth=0.5, axis="both" if numeric else "y")
-    return key
 
 
-def _other_settings(frame: pl.DataFrame, keys: list[str], x: str) -> list[str]:
+def _other_settings(runs: pl.DataFrame, keys: list[str], x: str) -> list[str]:
     """The varied settings that get a line each: all but the one that `x` follows most closely."""
-    numeric = [key for key in keys if frame[key].dtype.is_numeric()]
-    if x not in keys and numeric and frame[x].dtype.is_numeric() and frame[x].n_unique() > 1:
+    numeric = [key for key in keys if runs[key].dtype.is_numeric()]
+    if x not in keys and numeric and runs[x].dtype.is_numeric() and runs[x].n_unique() > 1:
         scatter = {key: ((pl.col(x) - pl.col(x).mean().over(key)) ** 2).sum() for key in numeric}
-        x = numeric[int(np.argmin(frame.select(**scatter).row(0)))]
-    return [key for key in keys if key != x]
+        x = numeric[np.argmin(runs.select(**scatter).row(0))]
+    others = [key for key in keys if key != x]
+    crowded = _too_many_lines(runs, keys, others)
+    return [key for key in others if key == "condition" or not crowded]
 
 
-def _name_places(axes: Axes, names: list[str]) -> None:
-    """Write names whole: level and wrapped where each has room, and else tilted."""
-    step = len(names) // MAX_NAMED + 1
-    shown = names[::step]
-    room = LINE // len(shown)
-    labels = [wrapped(name, room) for name in shown]
-    tilted = max(map(len, "\n".join(labels).split("\n"))) > room
-    if tilted:
-        labels = [wrapped(name, 40 if len(shown) <= 8 else 80) for name in shown]
-    axes.set_xticks(
-        range(0, len(names), step), labels, rotation=30 * tilted, ha="right" if tilted else "center"
-    )
+def _at_named_places(axes: Axes, runs: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+    """Give each condition a place `#x`, and its whole name: level if it has room, else tilted."""
+    parts = series(runs, keys)
+    ticks = range(0, len(parts), len(parts) // MAX_NAMED + 1)
+    room = LINE // len(ticks)
+    labels = [wrapped(parts[tick][0], room) for tick in ticks]
+    if tilted := max(map(len, "\n".join(labels).split("\n"))) > room:
+        labels = [wrapped(parts[tick][0], 40 if len(ticks) <= 8 else 80) for tick in ticks]
+    axes.set_xticks(ticks, labels, rotation=30 * tilted, ha="right" if tilted else "center")
+    axes.set_xlim(-0.5, len(parts) - 0.5)
+    return pl.concat(p.with_columns(pl.lit(1.0 * i).alias("#x")) for i, (_, p) in enumerate(parts))
 
 
-def spans_orders(values: pl.Series) -> bool:
-    """Whether values call for a logarithmic axis."""
+def _draw_means(axes: Axes, summary: pl.DataFrame, own: dict[str, Any]) -> None:
+    """A condition with censored times has no mean, and is drawn as a lower bound and a median."""
+    at, ink = summary["#x"], own["color"]
+    axes.plot(at, summary["mean"], marker="o", ms=4.5, **own)
+    if (censored := summary.filter(pl.col("mean").is_null())).height:
+        axes.plot(at, summary["at_least"], color=ink, ls=own["ls"] and ":", lw=0.8)
+        axes.plot(censored["#x"], censored["at_least"], "^", color=ink, markersize=7, mfc="white")
+        axes.plot(censored["#x"], censored["median"], "_", color=ink, markersize=11, mew=1.5)
+    # On a logarithmic axis, an interval that reaches 0 runs off the lower edge.
+    axes.vlines(*summary["#x", "low", "high"].cast(pl.Float64).to_numpy().T, color=ink, lw=1.2)
+
+
+def _slope(summary: pl.DataFrame) -> str:
+    """The slope of the means on logarithmic axes, as text."""
+    x, y = np.log(summary["#x", "mean"].drop_nulls().to_numpy()).T
+    return f"slope {np.polyfit(x, y, 1)[0]:.2f}" if len(set(x)) > 1 else ""
+
+
+def plot_phases(
+    selection: Selection,
+    metric: str,
+    x: str | None = None,
+    y: str | None = None,
+    *,
+    frame: pl.DataFrame | None = None,
+) -> Chart:
+    """A phase diagram: each condition's mean as a colour, over two settings.
+
+    A grid is drawn as cells, and a design as dots.
+
+    Args:
+        metric, frame: As for `plot_means`.
+        x, y: The settings along the axes. By default, the first two that are numbers. Other
+            settings of a grid get a panel for each value.
+
+    >>> results.plot_phases("consensus", x="learner.beta", y="topology.agents")
+    """
+    runs, keys = runs_with(selection, metric, frame), selection.keys
+    require_columns(runs, [name for name in (x, y) if name])
+    varied = [key for key in keys if runs[key].n_unique() > 1]
+    free = [key for key in varied if key not in (x, y)]
+    free.sort(key=lambda key: not runs[key].dtype.is_numeric())
+    x, y = (name or (free.pop(0) if free else None) for name in (x, y))
+    if x is None or y is None or x == y or not {x, y} <= set(keys):
+        raise InputError(f"A phase diagram needs two of the varied settings: {listing(varied)}.")
+    cells = means(runs, metric, keys).drop_nulls([x, y])
+    scattered = _is_design(cells, keys)
+    parts = series(cells, [key for key in free if key == "condition" or not scattered])
+    if len(parts) > MAX_PANELS:
+        raise InputError(f"That takes {len(parts):,} panels. Choose {listing(free)} with where().")
+    chart, panels = new_panels(cells, len(parts), ALONE if len(parts) == 1 else AMONG_SEVERAL)
+    shades = Normalize(0, 1) if runs[metric].dtype == pl.Boolean else Normalize()
+    shades.autoscale_None(cells["mean"].drop_nulls().to_numpy())
+    scale: dict[str, Any] = {"cmap": colormaps["viridis"].with_extremes(bad=FAINT), "norm": shades}
+    for axes, (title, part) in zip(panels, parts, strict=True):
+        (across, columns), (up, rows) = _along(axes, "x", part[x]), _along(axes, "y", part[y])
+        mean = part["mean"].to_numpy()
+        if scattered:
+            axes.scatter(across, up, 45, mean, plotnonfinite=True, **scale)
+        else:
+            grid = np.full((len(rows) - 1, len(columns) - 1), np.nan)
+            grid[rows.searchsorted(up) - 1, columns.searchsorted(across) - 1] = mean
+            axes.pcolormesh(columns, rows, grid, rasterized=True, **scale)
+        axes.set_title(plain(title, 50), fontsize=9)
+    colour_bar(chart, panels[0].collections[0], named(metric), is_rate=_is_rate(runs[metric]))
+    if cells["mean"].has_nulls():
+        chart.explain("no mean: undefined, or some runs never got there", color=FAINT, lw=6)
+    return with_legend(chart)
+
+
+def _along(axes: Axes, name: str, setting: pl.Series) -> tuple[Floats, Floats]:
+    """Give the "x" or "y" axis to a setting. Returns its values' places, and borders of cells."""
+    axis, numeric = getattr(axes, f"{name}axis"), setting.dtype.is_numeric()
+    axis.set_label_text(named(setting.name))
+    if not numeric or setting.n_unique() <= FEW_VALUES:
+        labels = [wrapped(short(one) if numeric else one, 16) for one in setting.unique().sort()]
+        axis.set_ticks(range(len(labels)), labels)
+        return setting.rank("dense").to_numpy() - 1.0, np.arange(len(labels) + 1) - 0.5
+    log, places = spaced_by_ratios(setting), setting.cast(pl.Float64).to_numpy()
+    axes.set(**{f"{name}scale": "log" if log else "linear"})
+    count_axis(axis)
+    centres = np.pad(np.unique(np.log(places) if log else places), 1, "reflect", reflect_type="odd")
+    halfway = (centres[:-1] + centres[1:]) / 2
+    return places, np.exp(halfway) if log else halfway
+
+
+def _is_design(runs: pl.DataFrame, keys: list[str]) -> bool:
+    """Whether the conditions are scattered points, which no lines or cells could join."""
+    points = runs.select(key for key in keys if key != "condition").unique()
+    levels = [setting.n_unique() for setting in points]
+    sparse = max(levels, default=0) >= 8 and math.prod(levels) >= 2 * points.height
+    return sparse and not any(setting.has_nulls() for setting in points)
+
+
+def _too_many_lines(runs: pl.DataFrame, keys: list[str], by: list[str]) -> bool:
+    return bool(by) and (runs.n_unique(by) > MAX_NAMED or _is_design(runs, keys))
+
+
+def _is_rate(values: pl.Series) -> bool:
+    """Whether a column's means are shares, to be written as percentages."""
+    return values.name.rpartition(".")[2] in RATES or values.dtype == pl.Boolean
+
+
+def _spans_orders(values: pl.Series) -> bool:
     numbers = values.to_numpy()
     return bool(len(numbers) and numbers.min() > 0 and numbers.max() >= 8 * numbers.min())
 
 
 def spaced_by_ratios(setting: pl.Series) -> bool:
     """Whether a setting's values lie more evenly on a logarithmic axis than on a linear one."""
-    if not spans_orders(setting):
+    if not _spans_orders(setting):
         return False
     values = setting.unique().to_numpy()
     low, high = float(values.min()), float(values.max())
     return len(values) < 3 or np.median(values) < (math.sqrt(low * high) + (low + high) / 2) / 2
-
-
-def _dots(axes: Axes, runs: pl.DataFrame, ink: str) -> None:
-    """Draw each run, a little beside its mean."""
-    exact, censored = runs.filter(pl.col("#bound").is_null()), runs.drop_nulls("#bound")
-    beside = axes.transData + ScaledTranslation(0.06, 0, axes.figure.dpi_scale_trans)
-    dots: dict[str, Any] = {"color": ink, "alpha": 0.4, "transform": beside}
-    axes.plot(exact["#x"], exact["#y"], "o", markersize=2.5, mew=0, **dots)
-    axes.plot(censored["#x"], censored["#y"], "^", markersize=3.5, mfc="none", **dots)
-    axes.update_datalim(runs["#x", "#y"].to_numpy())
-
-
-def _line(axes: Axes, summary: pl.DataFrame, index: int, joined: bool) -> tuple[Line2D, str]:
-    """Draw one series. Returns its handle, and its slope on logarithmic axes as text."""
-    ink = colour(index)
-    at, mean, low, high = (summary[name].to_numpy() for name in ("#x", "mean", "low", "high"))
-    whole = ~np.isnan(mean)
-    style = dash(index) if joined else ""
-    (handle,) = axes.plot(at, mean, color=ink, ls=style, lw=1.2, marker="o", ms=4.5)
-    if not whole.all():
-        least, median = (summary[name].to_numpy() for name in ("at_least", "median"))
-        axes.plot(at, least, color=ink, ls=":" if joined else "", lw=0.8)
-        axes.plot(at[~whole], least[~whole], "^", color=ink, markersize=7, mfc="white")
-        axes.plot(at[~whole], median[~whole], "_", color=ink, markersize=11, mew=1.5)
-    # On a logarithmic axis, an interval that reaches 0 runs off the lower edge.
-    axes.vlines(at, low, high, color=ink, linewidth=1.2)
-    fitted = whole & (at > 0) & (mean > 0)
-    if len(np.unique(at[fitted])) < 2:
-        return handle, ""
-    return handle, f"slope {np.polyfit(np.log(at[fitted]), np.log(mean[fitted]), 1)[0]:.2f}"
-
-
-def _summary(runs: pl.DataFrame, y: str, keys: list[str]) -> pl.DataFrame:
-    """Each condition's mean of `y`, at its mean `#x`."""
-    places = runs.group_by(keys or pl.lit(0), maintain_order=True).agg(pl.mean("#x"))
-    return means(runs, y, keys).with_columns(places["#x"]).sort("#x")

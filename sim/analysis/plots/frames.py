@@ -1,8 +1,11 @@
 """Choosing the games at which an animation has its frames: at events, and where things change."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
+from sim.analysis.language.dialects import Clustered
 from sim.analysis.reading.run_folder import RunFolder
 from sim.core.arrays import Floats, Integers
 
@@ -57,6 +60,12 @@ def chosen(run: RunFolder, games: Integers, changes: list[Floats], frames: int) 
     count = max(frames - len(fixed), frames // 2 - 1)
     steps = np.linspace(0, progress[-1], count + 2)[1:-1]
     return games[np.union1d(fixed, np.searchsorted(progress, steps))]
+
+
+def nearest(measured: Clustered, games: Sequence[int]) -> list[int]:
+    """The position of the measurement nearest to each of these games."""
+    at = np.array([moment.game for moment, _ in measured])
+    return list(dict.fromkeys(int(np.abs(at - game).argmin()) for game in games))
 
 
 def _events(run: RunFolder, frames: int) -> Integers:

@@ -1,41 +1,37 @@
-"""Languages: heat maps, their divergences, success by class, and compositionality."""
+"""Languages: heat maps of them and between them, success by class, and compositionality."""
 
 import numpy as np
 import polars as pl
-from matplotlib.lines import Line2D
+from matplotlib import colormaps
+from matplotlib.axes import Axes
 
 from sim.analysis.comparing.intervals import Names
 from sim.analysis.language.compositionality import compositionality
+from sim.analysis.language.dialects import Clustered, Metric, Unit, intelligibility
 from sim.analysis.language.divergence import UNRELATED
 from sim.analysis.language.languages import class_curves, counts, divergence_matrix
 from sim.analysis.plots.chart import Chart
-from sim.analysis.plots.style import (
-    INK,
-    caption,
-    colour,
+from sim.analysis.plots.frames import nearest
+from sim.analysis.plots.panels import (
     colour_bar,
     count_axis,
     legend,
-    look,
     new_chart,
-    percent_axis,
-    plain,
-    series,
     value_axis,
+    with_legend,
 )
+from sim.analysis.plots.style import colour, look, named, plain, series
 from sim.analysis.reading.run_folder import Count, RunFolder, require_known
 from sim.analysis.reading.selection import Selection
 
-MAX_ROWS, MAX_COLUMNS = 6, 5
-MAX_CLASSES, MAX_WORDS = 15, 12
-MAX_TICKS = 40
-MAX_LINES = 16
+MAX_ROWS, MAX_COLUMNS, MAX_CLASSES, MAX_WORDS = 6, 5, 15, 12
+MAX_LABELS, MAX_LINES, MAX_SPEAKERS = 30, 16, 8
+SHADES = colormaps["viridis"].with_extremes(bad="#EEEEEE")
 TITLES = {
     "topsim": "topographic similarity",
     "posdis": "positional disentanglement",
     "bosdis": "bag-of-symbols disentanglement",
 }
-MAX_SPEAKERS = 8
 
 
 def plot_languages(run: RunFolder, evaluation: str = "test") -> Chart:
@@ -49,48 +45,40 @@ def plot_languages(run: RunFolder, evaluation: str = "test") -> Chart:
     >>> results.plot_languages().savefig("languages.png")
     """
     languages = counts(run, evaluation)
-    classes = _commonest(languages, "class", MAX_CLASSES).sort().to_list()
-    words = _commonest(languages, "word", MAX_WORDS).sort().to_list()
-    forms = dict(languages.select("word", "form").unique().iter_rows())
-    rows = []
-    for community in languages.partition_by("community", maintain_order=True)[:MAX_ROWS]:
-        speakers = community.partition_by("speaker", maintain_order=True)
-        # Travellers come last, and are what the picture is for.
-        rows.append(speakers[-MAX_COLUMNS:])
+    classes, words = (
+        languages.group_by(name).agg(pl.sum("uses")).sort(-pl.col("uses"), name)[name][:most].sort()
+        for name, most in (("class", MAX_CLASSES), ("word", MAX_WORDS))
+    )
+    forms = dict(languages["word", "form"].iter_rows())
+    # Travellers come last, and are what the picture is for.
+    communities = languages.partition_by("community")[:MAX_ROWS]
+    rows = [community.partition_by("speaker")[-MAX_COLUMNS:] for community in communities]
     columns = max(map(len, rows))
     width, height = 0.35 + 0.22 * len(words), 0.45 + 0.18 * len(classes)
     size = (1.9 + columns * width, 0.9 + len(rows) * height)
     chart, panels = new_chart(languages, len(rows), columns, size, sharex=True, sharey=True)
-    for number, axes in enumerate(panels):
-        row, column = divmod(number, columns)
-        if column >= len(rows[row]):
+    for number, row in enumerate(rows):
+        own = panels[number * columns :][:columns]
+        for axes, language in zip(own, row, strict=False):
+            shares = {cell[:2]: cell[2] for cell in language["class", "word", "share"].iter_rows()}
+            grid = [[shares.get((name, word), 0) for word in words] for name in classes]
+            image = axes.imshow(grid, vmin=0, vmax=1, cmap="Blues", aspect="auto")
+            axes.set_title(plain(language["speaker"][0], 24), fontsize=8)
+            axes.set_xticks(range(len(words)), [plain(forms[w], 12) for w in words], rotation=90)
+            axes.set_yticks(range(len(classes)), [plain(name, 16) for name in classes])
+        for axes in own[len(row) :]:
             axes.set_visible(False)
-            continue
-        language = rows[row][column]
-        shares = {cell[:2]: cell[2] for cell in language["class", "word", "share"].iter_rows()}
-        grid = [[shares.get((name, word), 0) for word in words] for name in classes]
-        image = axes.imshow(grid, vmin=0, vmax=1, cmap="Blues", aspect="auto")
-        axes.set_title(plain(language["speaker"][0], 24), fontsize=8)
-        axes.set_xticks(range(len(words)), [plain(forms[word], 12) for word in words], rotation=90)
-        axes.set_yticks(range(len(classes)), [plain(name, 16) for name in classes])
-        if column == 0 and (name := language["community"][0]) is not None:
-            axes.set_ylabel(plain(f"community {name}", 24))
-    percent_axis(colour_bar(chart, image, "share of the class's topics"))
-    shown = {
-        "languages": (sum(map(len, rows)), languages.select("speaker", "community").n_unique()),
-        "classes": (len(classes), languages["class"].n_unique()),
-        "words": (len(words), len(forms)),
-    }
-    if cut := [
-        f"{some} of {every} {what}" for what, (some, every) in shown.items() if some < every
-    ]:
+        if (name := row[0]["community"][0]) is not None:
+            own[0].set_ylabel(plain(f"community {name}", 24))
+    colour_bar(chart, image, "share of the class's topics", is_rate=True)
+    shown = [
+        (sum(map(len, rows)), languages.n_unique(["speaker", "community"]), "languages"),
+        (len(classes), languages["class"].n_unique(), "classes"),
+        (len(words), len(forms), "words"),
+    ]
+    if cut := [f"{some} of {every} {what}" for some, every, what in shown if some < every]:
         chart.suptitle(", ".join(cut), fontsize=9)
     return chart
-
-
-def _commonest(languages: pl.DataFrame, column: str, most: int) -> pl.Series:
-    uses = languages.group_by(column).agg(pl.sum("uses"))
-    return uses.sort(-pl.col("uses"), column)[column].head(most)
 
 
 def plot_divergence(run: RunFolder, evaluation: str = "test") -> Chart:
@@ -102,29 +90,77 @@ def plot_divergence(run: RunFolder, evaluation: str = "test") -> Chart:
     >>> results.plot_divergence().savefig("divergence.png")
     """
     pairs = divergence_matrix(run, evaluation)
-    languages = pairs.select("speaker", "traveller", "community").unique(maintain_order=True)
-    count = languages.height
+    name = pl.when("traveller").then(pl.format("{} in {}", "speaker", "community"))
+    languages = pairs["speaker", "traveller", "community"].unique(maintain_order=True)
+    languages = languages.with_columns(name=pl.coalesce(name, "speaker"))
     chart, (axes,) = new_chart(pairs, size=(6.0, 4.8))
     # The scale is fixed, so that one language looks like one.
     measure, highest, title = "divergence", UNRELATED, "symmetric KL divergence (nats)"
     if pairs["jensen_shannon"].count() > pairs["divergence"].count():
         measure, highest, title = "jensen_shannon", 1.0, "Jensen-Shannon divergence (bits)"
-    matrix = pairs[measure].to_numpy().reshape(count, count)
-    image = axes.imshow(matrix, vmin=0, vmax=highest, cmap="viridis", interpolation="nearest")
-    if pairs[measure].null_count():
-        axes.set_title("blank: too few games to tell", fontsize=9)
-    names = [
-        plain(f"{speaker} in {community}" if travels else speaker, 30)
-        for speaker, travels, community in languages.iter_rows()
-    ]
-    ticks = range(0, count, -(-count // MAX_TICKS))
-    axes.set_xticks(ticks, names[:: ticks.step], rotation=90)
-    axes.set_yticks(ticks, names[:: ticks.step])
-    for border in np.flatnonzero(np.diff(languages["community"].rle_id().to_numpy())):
-        axes.axhline(border + 0.5, color="white", linewidth=1)
-        axes.axvline(border + 0.5, color="white", linewidth=1)
+    cells = pairs[measure].to_numpy().reshape(languages.height, -1)
+    image = axes.imshow(cells, SHADES, vmin=0, vmax=highest, interpolation="nearest")
     colour_bar(chart, image, title)
+    _name_sides(axes, languages, languages)
+    if pairs[measure].null_count():
+        axes.set_title("grey: too few games to tell", fontsize=9)
     return chart
+
+
+def matrix(measured: Clustered, by: Unit, game: int | None, metric: Metric) -> Chart:
+    """Speakers by listeners, with agents sorted by community and then by dialect."""
+    moment, numbers = measured[-1 if game is None else nearest(measured, [game])[0]]
+    frame = moment.stamped(intelligibility(moment, by))
+    names = (
+        moment.run.agents()[moment.agents]
+        .sort("community", pl.Series(numbers, dtype=pl.Int64), "agent", nulls_last=True)
+        .select("community", name="label" if by == "agent" else "community")
+        .unique("name", maintain_order=True)
+    )
+    speakers, listeners = (
+        names.filter(pl.col("name").is_in(frame[side].implode(), nulls_equal=True))
+        for side in ("speaker", "listener")
+    )
+    rows, columns = ({n: i for i, n in enumerate(side["name"])} for side in (speakers, listeners))
+    cells = np.full((len(rows), len(columns)), np.nan)
+    for speaker, listener, value in frame["speaker", "listener", metric].iter_rows():
+        cells[rows[speaker], columns[listener]] = value
+    chart, (axes,) = new_chart(frame, size=(5.4, 4.6))
+    image = axes.imshow(cells, SHADES, vmin=0, vmax=1, interpolation="nearest", aspect="auto")
+    colour_bar(chart, image, named(metric), is_rate=True)
+    _name_sides(axes, speakers, listeners)
+    for (row, column), value in np.ndenumerate(cells) if cells.size <= 100 else ():
+        if not np.isnan(value):
+            ink = "white" if value < 0.6 else "black"
+            axes.text(column, row, f"{value:.0%}", ha="center", va="center", size=7, c=ink)
+    axes.set(xlabel="listener", ylabel="speaker")
+    axes.set_title(f"game {moment.game:,}", fontsize=9)
+    return chart
+
+
+def _name_sides(axes: Axes, rows: pl.DataFrame, columns: pl.DataFrame) -> None:
+    """Label a matrix by each `name`, or if those are many by `community`, and rule its blocks."""
+    axes.spines[:].set_visible(False)
+    for axis, side, rule in (axes.xaxis, columns, axes.axvline), (axes.yaxis, rows, axes.axhline):
+        sizes, communities = side["community"].rle().struct.unnest()
+        ends = sizes.cum_sum().to_numpy() - 0.5
+        for end in ends[:-1] if len(ends) <= min(MAX_LABELS, side.height - 1) else ():
+            rule(end, color="white", linewidth=1)
+        step = -(-side.height // MAX_LABELS)
+        places, names = np.arange(0.0, side.height, step), side["name"][::step]
+        if step > 1 and 1 < len(ends) <= MAX_LABELS:
+            from scipy.optimize import isotonic_regression
+
+            # A small community is narrower than its name, so names move just far enough apart.
+            room = np.arange(len(ends)) * side.height / (MAX_LABELS + 1)
+            firsts = isotonic_regression(ends - sizes.to_numpy() / 2 - room).x
+            places, names = firsts.clip(-0.5, ends[-1] - room[-1]) + room, communities
+            axis.set_ticks(ends[:-1], minor=True)
+            axis.set_tick_params(which="major", length=0, pad=6)
+        labels = [plain("no community" if name is None else name, 24) for name in names]
+        letters = 40 * np.diff(places).min(initial=side.height) / side.height
+        upright = axis is axes.xaxis and max(map(len, labels)) > letters
+        axis.set_ticks(places, labels, rotation=90 * upright, fontsize=7.5)
 
 
 def plot_class_success(
@@ -147,27 +183,23 @@ def plot_class_success(
     curves = curves.filter(pl.col("class") == name)
     if keys:
         curves = curves.filter(pl.col("seed") == pl.col("seed").first().over(keys))
-    runs = curves.partition_by(keys, maintain_order=True)[:MAX_COLUMNS] if keys else [curves]
-    varied = [key for key in keys if curves[key].n_unique() > 1]
-    size = (2.4 + 3 * len(runs), 5.0)
-    chart, panels = new_chart(pl.concat(runs), 2, len(runs), size, sharex=True, sharey=True)
-    for row, side in enumerate(("speaker", "listener")):
-        played = curves.filter(side=side)["agent"].unique().sort()
-        lines = {}
-        for axes, run in zip(panels[row * len(runs) :], runs, strict=False):
-            for index, agent in enumerate(played.head(MAX_LINES)):
-                own = run.filter(side=side, agent=agent)
-                (lines[agent],) = axes.plot(own["game"], own["success"], lw=1.2, **look(index))
-            if row == 0:
-                axes.set_title(plain(caption({key: run[key][0] for key in varied}), 45), fontsize=9)
-            else:
-                axes.set_xlabel("games played")
-            value_axis(axes, "", is_rate=True)
+    runs = series(curves, keys)[:MAX_COLUMNS]
+    frame, size = pl.concat(run for _, run in runs), (2.4 + 3 * len(runs), 5.0)
+    chart, panels = new_chart(frame, 2, len(runs), size, sharex=True, sharey=True)
+    chart.suptitle(plain(name, 60), fontsize=9)
+    for side, row in ("speaker", panels[: len(runs)]), ("listener", panels[len(runs) :]):
+        agents = curves.filter(side=side)["agent"].unique().sort()
+        for axes, (title, run) in zip(row, runs, strict=True):
+            for index, agent in enumerate(agents[:MAX_LINES]):
+                axes.plot(*run.filter(side=side, agent=agent)["game", "success"], **look(index))
+            axes.set_title(plain(title, 45) if side == "speaker" else "", fontsize=9)
+            axes.set_xlabel(named("game"))
+            value_axis(axes, f"{side}s' success", is_rate=True)
             count_axis(axes.xaxis)
-        panels[row * len(runs)].set_ylabel(f"{side}s' success: {plain(name, 20)}")
-        title = f"{MAX_LINES} of {len(played)}" if len(played) > MAX_LINES else None
+            axes.label_outer()
+        cut = f"{MAX_LINES} of {len(agents)}" if len(agents) > MAX_LINES else None
         where = {"loc": "center left", "bbox_to_anchor": (1, 0.5), "fontsize": 7}
-        legend(axes, lines.values(), lines, title=title, title_fontsize=8, **where)
+        legend(axes, axes.lines, list(agents[:MAX_LINES]), title=cut, title_fontsize=8, **where)
     return chart
 
 
@@ -194,13 +226,12 @@ def plot_compositionality(
         tenth = None if evaluation else max(-(-run.summary()["games"] // 10), 1)
         return compositionality(run, labels, evaluation=evaluation, window=window or tenth)
 
-    scores, conditions = selection.gather(of_run), selection.keys
-    several = bool(conditions) and scores.n_unique(selection.columns) > 1
+    means = scores = selection.gather(of_run)
+    several = bool(selection.keys) and scores.n_unique(selection.columns) > 1
     speakers = ["speaker", "community"]
-    pooled = several or scores.select(speakers).n_unique() > MAX_SPEAKERS
+    pooled = several or scores.n_unique(speakers) > MAX_SPEAKERS
     # A test that follows a repeated evaluation may be on other objects, so each has its own line.
-    keys = [*conditions, "name", *([] if pooled else speakers)]
-    means = scores
+    keys = [*selection.keys, "name", *([] if pooled else speakers)]
     for within in (["seed"] if several else [], []):
         groups = means.group_by(*keys, *within, "game", maintain_order=True)
         means = groups.agg(pl.mean(*TITLES, "^.*_chance$"))
@@ -208,16 +239,14 @@ def plot_compositionality(
     lines = series(means, keys)
     for axes, (measure, title) in zip(panels, TITLES.items(), strict=True):
         for index, (label, line) in enumerate(lines):
-            x, y = line["game"], line[measure]
-            axes.plot(x, y, label=label, lw=1.2, marker=".", **look(index))
+            (chart.key[label],) = axes.plot(line["game"], line[measure], marker=".", **look(index))
         for index, (_, line) in enumerate(lines):
-            x, chance = line["game"], line[f"{measure}_chance"]
+            x, chance = line["game", f"{measure}_chance"]
             axes.plot(x, chance, color=colour(index), lw=5, alpha=0.25, marker="_", ms=9, mew=5)
         axes.set_title(title, fontsize=9)
-        axes.set_xlabel("games played")
+        axes.set_xlabel(named("game"))
         count_axis(axes.xaxis)
-    panels[0].set_ylim(bottom=min(panels[0].get_ylim()[0], 0))
-    panels[0].set_ylabel("mean over speakers" if pooled else "")
-    handles, labels = panels[0].get_legend_handles_labels() if len(lines) > 1 else ([], [])
-    legend(chart, [*handles, Line2D([], [], color=INK, lw=5, alpha=0.25)], [*labels, "chance"])
-    return chart
+    value_axis(panels[0], "mean over speakers" if pooled else "", is_rate=False)
+    chart.key.pop("", None)  # A lone line has no name.
+    chart.explain("chance", lw=5, alpha=0.25)
+    return with_legend(chart)

@@ -5,27 +5,14 @@ from functools import lru_cache
 
 import polars as pl
 
-from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.language.concepts import concepts_where
 from sim.analysis.language.meanings import meanings
 from sim.analysis.language.words import said
 from sim.analysis.plots.style import COLOURS
 from sim.analysis.reading.run_folder import Absent, RunFolder, require_known
-from sim.errors import InputError
 
-MAX_WORDS = 60
 MAX_RIVALS = 50_000
 """More agents than this coin so many words that following them all would slow a page."""
-
-
-def chosen(rows: pl.DataFrame, words: Names | None, first: int, complaint: str) -> pl.DataFrame:
-    """The rows of these forms in their order, or else of the `first` so many."""
-    known, forms = rows["form"].unique(maintain_order=True), listed(words or ())
-    require_known(forms, known, complaint)
-    if len(forms) > MAX_WORDS:
-        raise InputError(f"A figure holds up to {MAX_WORDS} words.")
-    wanted = pl.DataFrame({"form": forms or known.head(first)}).unique(maintain_order=True)
-    return wanted.join(rows, on="form", maintain_order="left_right")
 
 
 def _winners_and_losers(shares: pl.DataFrame) -> list[str]:

@@ -1,46 +1,51 @@
-"""A society at several moments, ready to draw: who is where, in which colour, with which edges."""
+"""A society at several moments, ready to draw: who is where, and with which edges."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
+from PIL import Image, ImageColor
 
-from sim.analysis.plots.maps import Map
-from sim.analysis.plots.palette import UNKNOWN, Palette
-from sim.analysis.plots.positions import MAX_DOTS, Disc, Layout, first_holders, lay_out, strongest
-from sim.analysis.reading.graph_history import GraphHistory
-from sim.analysis.reading.run_folder import RunFolder
-from sim.core.arrays import Floats, Integers, Mask
+from sim.analysis.plots.layout import MAX_NODES, Map, invented, strongest
+from sim.analysis.reading.graph_history import GraphHistory, adjacency
+from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.core.arrays import Floats, Integers
 
+NONE, UNKNOWN = -1, -2
+"""In place of a group: the agent belongs to none, or was not measured."""
+MAX_DOTS, WIDTH = 1000, 500
+"""A map of more agents is painted without edges, in a grid's cells or else so many pixels wide."""
 MAX_SAMPLE = 3000
 """The most measured agents who get dots on a painted map."""
+Clock = Sequence[tuple[int, float]]
+"""The game and the time of each moment."""
+Graphs = list[pl.DataFrame | None]
 
 
-class Moment(NamedTuple):
-    """What is known of a society at one moment."""
+class Palette(NamedTuple):
+    """A few colours, each sorted group's index among them, and the colour of each name."""
 
-    game: int
-    time: float
+    colours: list[str]
     groups: Integers
-    """The dialect or word of each agent who is drawn."""
-    edges: pl.DataFrame | None
-    shown: Integers | None = None
-    """The groups whose colours they take, if some are estimated."""
+    shades: Integers
+    legend: dict[str, str]
+
+    def of(self, groups: Integers) -> Integers:
+        """The index in `colours` of each of these groups."""
+        return self.shades[np.searchsorted(self.groups, groups)]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Snapshot:
     """One picture. Its arrays have a row for each agent who is ever drawn."""
 
     game: int
     time: float
-    groups: Integers
-    shown: Integers
-    """Like `groups`, with estimates for some who were not measured."""
     present: Integers
     """The rows of the agents who are there."""
     positions: Floats
@@ -49,26 +54,138 @@ class Snapshot:
     """Where each is drawn, in the unit square. NaN: nowhere."""
     edges: Integers
     """Pairs of rows."""
+    groups: Integers
+    """Each agent's dialect, word or value."""
+    shown: Integers
+    """Like `groups`, with estimates for some who were not measured."""
 
 
-@dataclass(frozen=True)
 class Snapshots:
-    """Pictures of one society, in which agents keep their places and groups their colours."""
+    """Pictures of one society, in which agents keep their places.
 
-    agents: pl.DataFrame
-    moments: list[Snapshot]
-    discs: list[Disc]
-    roads: Floats
-    """Pairs of the discs' centres."""
-    dots: Mask
-    """The agents who are drawn one by one. The rest are painted in pixels."""
-    radius: float
-    """Of a dot, as a share of the picture's width."""
-    cell: float
-    """On a grid, the side of a cell. Else 0."""
+    A colouring then gives each picture its groups, and all of them one `palette`.
+    """
+
     palette: Palette
-    note: str
-    """What is left out."""
+
+    def __init__(
+        self, run: RunFolder, clock: Clock, sample: Integers | None, graphs: Graphs | None = None
+    ) -> None:
+        """Lay out everyone if possible, and at least the `sample` of agents who were measured."""
+        self._run, history, games = run, GraphHistory(run), [game for game, _ in clock]
+        self.notes: list[str] = []
+        """What is left out."""
+        graphs = graphs or self._graphs(history, games)
+        self.drawn = drawn = _drawn(run, games, sample, graphs[0])
+        self.agents = run.agents()[drawn]
+        self.travels = self.agents["role"].eq_missing("traveller").to_numpy()
+        edges, spacing = self._edges(graphs)
+        if history.space:
+            positions = [np.asarray(history.positions_at(*moment))[drawn] for moment in clock]
+            atlas = Map(self.agents, positions, history.space)
+            self.notes.append(atlas.note)
+            if lost := np.isnan(positions[-1][:, 0]).sum():
+                self.notes.append(f"Not drawn, for lack of a position: {lost:,} of the agents.")
+        else:
+            positions = [invented(run.agents(), drawn, spacing)] * len(clock)
+            atlas = Map(self.agents, positions[:1])
+        self.discs, self.cell = atlas.discs, atlas.cell
+        places = np.array([atlas.places(one) for one in positions])
+        self.roads = np.empty((0, 2, 2))
+        """Pairs of the discs' centres."""
+        if self.discs and run.has("moves"):
+            self._travel(places, [] if history.space else [time for _, time in clock])
+        self.dots = np.full(len(drawn), not is_painted(run)) | self.travels
+        """The agents who are drawn one by one. The rest are painted in pixels."""
+        if sample is not None and len(sample) <= min(MAX_SAMPLE, len(drawn) / 2):
+            self.dots |= np.isin(drawn, sample)
+        joined, left = self.agents["joined_game", "left_game"].cast(pl.Float64).to_numpy().T
+        there = [np.flatnonzero((joined <= game) & ~(left <= game)) for game in games]
+        room = 0.55 * np.linalg.norm([disc.radius for disc in self.discs])
+        room = room or (0.2 if history.space else 0.14)
+        crowd = max(1, *(self.dots[present].sum() for present in there))
+        self.radius = float(np.clip(room / np.sqrt(crowd), 0.005, 0.022))
+        """Of a dot, as a share of the picture's width."""
+        self.moments: list[Snapshot] = []
+        for now, rows, true, at, ends in zip(clock, there, positions, places, edges, strict=True):
+            ends = atlas.uncut(at, ends[np.isin(ends, rows).all(axis=1)])
+            at[self.travels] = self._on_rims(at[self.travels])
+            true, groups = true if history.space else at, np.full(len(drawn), UNKNOWN)
+            self.moments.append(Snapshot(*now, rows, true, at, ends, groups, groups))
+        if self.travels.any():
+            self.notes.append("Squares are travellers.")
+
+    def _graphs(self, history: GraphHistory, games: list[int]) -> Graphs:
+        """The edges at each game, or None if none are drawn."""
+        run = self._run
+        if is_painted(run) or run.has("courses"):  # Who is within reach shows in the positions.
+            return [None] * len(games)
+        moments = [run.agents()["left_game"], run.perturbations()["game"]]
+        if run.has("graph_changes"):
+            moments.append(run.table("graph_changes")["game"])
+        changes = np.searchsorted(pl.concat(moments).drop_nulls().sort(), games, side="right")
+        known: dict[int, pl.DataFrame | None] = {}
+        graph = run.table("graph") if run.has("graph") else None
+        try:
+            for change, game in dict(zip(changes, games, strict=True)).items():
+                graph = None if history.is_mixed_at(game) else history.edges_at(game)
+                known[change] = graph
+        except Absent:
+            self.notes.append("This folder did not store how its edges changed.")
+        return [known.get(change, graph) for change in changes]
+
+    def _edges(self, graphs: Graphs) -> tuple[list[Integers], list[pl.DataFrame]]:
+        """The pairs of rows to draw at each moment, and the graphs by which to space agents."""
+        everyone, mapped = self._run.agents(), self._run.has("space")
+        whole = {id(graph): graph for graph in graphs if graph is not None}
+        # A traveller has edges to every community, and plays only where it is.
+        inside = pl.col("source", "target").is_in(self.drawn[~self.travels].tolist())
+        among = [graph.filter(pl.all_horizontal(inside)) for graph in whole.values()]
+        shown = [strongest(graph, everyone["community"]) for graph in among]
+        weighted = any("weight" in one and one["weight"].n_unique() > 1 for one in among)
+        spacing = shown if weighted else among
+        if len(self.drawn) < self._run.founders and not mapped:
+            spacing = [*whole.values()][:1]  # A sample is spaced by distances in the whole graph.
+            self.notes.append(f"{len(self.drawn):,} of the {everyone.height:,} agents are drawn.")
+        if sum(map(len, shown)) < sum(map(len, among)):
+            self.notes.append(f"Only {'the strongest' if weighted else 'some'} edges are drawn.")
+        if any(graph is None for graph in graphs):
+            self.notes.append(f"{'No' if mapped else 'Under full mixing, no'} edges are drawn.")
+        rows = (self.drawn.searchsorted(one["source", "target"].to_numpy()) for one in shown)
+        pairs = dict(zip(whole, rows, strict=True))
+        return [pairs.get(id(graph), np.empty((0, 2), np.int64)) for graph in graphs], spacing
+
+    def _travel(self, places: Floats, times: list[float]) -> None:
+        """Find the roads that were taken, and put travellers on them at these times."""
+        centres = {disc.name: disc.centre for disc in self.discs}
+        sites = [(at, *centres.get(name, (0.5, 0.5))) for at, name in self._run.places().items()]
+        stops = self._run.table("moves").join(
+            pl.DataFrame(sites, ["place", "x", "y"], orient="row"), "place", maintain_order="left"
+        )
+        onward = pl.col("x", "y").shift().over("agent").name.prefix("from_")
+        roads = stops.select("x", "y", onward).drop_nulls().unique(maintain_order=True)
+        self.roads = roads.to_numpy().reshape(-1, 2, 2)
+        for own in stops.filter(pl.col("agent").is_in(self.drawn)).partition_by("agent"):
+            way = [np.interp(times, own["time"], own[axis]) for axis in "xy"]
+            places[: len(times), self.drawn.searchsorted(own["agent"][0])] = np.transpose(way)
+
+    def _on_rims(self, travellers: Floats) -> Floats:
+        """Move travellers who are in a disc to its rim, so that they hide nobody."""
+        spots = travellers @ [1, 1j]
+        for disc in self.discs:
+            centre, reach = complex(*disc.centre), disc.radius + 2 * self.radius
+            inside = np.flatnonzero(abs(spots - centre) < reach)
+            # Those who stay line up on the side that faces the other communities.
+            turns = (np.arange(len(inside)) - (len(inside) - 1) / 2) * 2.6 * self.radius / reach
+            ways, inward = spots[inside] - centre, np.angle(0.5 + 0.5j - centre)
+            angles = np.where(abs(ways) < 1e-9, inward + turns, np.angle(ways))
+            spots[inside] = centre + reach * np.exp(1j * angles)
+        return np.column_stack([spots.real, spots.imag])
+
+    @property
+    def note(self) -> str:
+        """The notes as one text."""
+        return " ".join(self.notes)
 
     @cached_property
     def heights(self) -> tuple[float, float]:
@@ -79,20 +196,19 @@ class Snapshots:
         margin = max(0.05, 0.02 + self.cell / 2)
         return float(np.nanmin(every) - margin), float(np.nanmax(every) + margin)
 
-    @cached_property
+    @property
     def squares(self) -> Floats:
         """Half the side of each agent's square, or 0 if its dot is round."""
-        travels = self.agents["role"].eq_missing("traveller").to_numpy()
-        return np.where(travels, self.radius, 0.45 * self.cell if self.dots.all() else 0)
+        return np.where(self.travels, self.radius, 0.45 * self.cell if self.dots.all() else 0)
 
     def dotted(self, moment: Snapshot) -> Integers:
         """The rows that this picture shows as dots."""
-        rows = moment.present[self.dots[moment.present]]
-        return np.asarray(rows[np.isfinite(moment.places[rows, 0])])
+        return moment.present[(self.dots & np.isfinite(moment.places[:, 0]))[moment.present]]
 
-    def without_repeats(self, kept: Collection[int]) -> "Snapshots":
+    def without_repeats(self, kept: Collection[int]) -> Self:
         """Drop each picture that looks like the one before, unless its game is to be `kept`."""
-        changed = [
+        fewer = copy(self)
+        fewer.moments = self.moments[:1] + [
             now
             for before, now in pairwise(self.moments)
             if now.game in kept
@@ -101,23 +217,24 @@ class Snapshots:
                 for part in ("shown", "present", "places", "edges")
             )
         ]
-        return replace(self, moments=[self.moments[0], *changed])
+        return fewer
+
+    def table(self, moment: Snapshot) -> pl.DataFrame:
+        """One row for each agent in this picture."""
+        return self.agents.select(
+            game=pl.lit(moment.game, pl.Int64),
+            time=pl.lit(moment.time, pl.Float64),
+            agent="label",
+            community="community",
+            group=moment.groups,
+            x=pl.Series(moment.positions[:, 0], nan_to_null=True),
+            y=pl.Series(moment.positions[:, 1], nan_to_null=True),
+        )[moment.present]
 
     @property
     def frame(self) -> pl.DataFrame:
         """One row for each agent in each picture."""
-        agents = self.agents.select(pl.col("label").alias("agent"), "community")
-        return pl.concat(
-            agents.select(
-                pl.lit(moment.game, pl.Int64).alias("game"),
-                pl.lit(moment.time, pl.Float64).alias("time"),
-                pl.all(),
-                group=pl.Series(moment.groups),
-                x=pl.Series(moment.positions[:, 0], nan_to_null=True),
-                y=pl.Series(moment.positions[:, 1], nan_to_null=True),
-            )[moment.present]
-            for moment in self.moments
-        )
+        return pl.concat(map(self.table, self.moments))
 
 
 def is_painted(run: RunFolder) -> bool:
@@ -125,133 +242,51 @@ def is_painted(run: RunFolder) -> bool:
     return run.has("space") and run.founders > MAX_DOTS
 
 
-def snapshots(
-    run: RunFolder,
-    drawn: Integers,
-    moments: Sequence[Moment],
-    palette: Callable[[list[Integers]], Palette],
-    note: str = "",
-) -> Snapshots:
-    """Lay out the `drawn` agents, whose ids are in order. `palette` colours each one's groups."""
-    everyone, history, notes = run.agents(), GraphHistory(run), [note] if note else []
-    agents = everyone[drawn]
-    travels = agents["role"].eq_missing("traveller").to_numpy()
-    graphs = {id(moment.edges): moment.edges for moment in moments if moment.edges is not None}
-    # A traveller has edges to every community, and plays only where it is.
-    inside = pl.all_horizontal(pl.col("source", "target").is_in(drawn[~travels].tolist()))
-    among = {key: graph.filter(inside) for key, graph in graphs.items()}
-    shown = {key: strongest(graph, everyone["community"]) for key, graph in among.items()}
-    weighted = any(
-        "weight" in one.columns and one["weight"].n_unique() > 1 for one in among.values()
-    )
-    atlas = None
-    if history.space:
-        found = (history.positions_at(moment.game, moment.time) for moment in moments)
-        positions = [everywhere[drawn] for everywhere in found if everywhere is not None]
-        atlas = Map(agents, positions, history.space)
-        discs = atlas.discs
-        notes.append(atlas.note)
-        if lost := np.isnan(positions[-1][:, 0]).sum():
-            notes.append(f"Not drawn, for lack of a position: {lost:,} of the agents.")
-    else:
-        spacing = [*(shown if weighted else among).values()]
-        if len(drawn) < run.founders:  # A sample is spaced by its distances in the whole graph.
-            spacing = [*graphs.values()][:1]
-            notes.append(f"{len(drawn):,} of the {everyone.height:,} agents are drawn.")
-        places, discs = _invented(everyone, drawn, spacing)
-        positions = _travelled(run, drawn, places, discs, [moment.time for moment in moments])
+def _drawn(
+    run: RunFolder, games: list[int], sample: Integers | None, edges: pl.DataFrame | None
+) -> Integers:
+    """The agents who are there at any of these games.
 
-    joined, left = agents["joined_game"].to_numpy(), agents["left_game"].cast(float).to_numpy()
-    there = [np.flatnonzero((joined <= moment.game) & ~(left <= moment.game)) for moment in moments]
-    dots = np.ones(len(drawn), bool)
-    if is_painted(run):
-        measured = np.any([moment.groups != UNKNOWN for moment in moments], axis=0)
-        dots = travels | (measured & (measured.sum() <= min(MAX_SAMPLE, len(drawn) / 2)))
-    room = 0.55 * np.linalg.norm([disc.radius for disc in discs]) or (0.2 if atlas else 0.14)
-    crowd = max(1, *(dots[present].sum() for present in there))
-    radius = float(np.clip(room / np.sqrt(crowd), 0.005, 0.022))
-    pictures = []
-    for moment, present, at in zip(moments, there, positions, strict=True):
-        game, time, groups, edges, estimated = moment
-        ends = np.empty((0, 2), np.int64)
-        if edges is not None:
-            ends = np.searchsorted(drawn, shown[id(edges)].select("source", "target").to_numpy())
-        ends = ends[np.isin(ends, present).all(axis=1)]
-        places = atlas.places(at) if atlas else at
-        ends = atlas.uncut(places, ends) if atlas else ends
-        places[travels] = _on_rims(places[travels], discs, radius)
-        inked = groups if estimated is None else estimated
-        pictures.append(Snapshot(game, time, groups, inked, present, at, places, ends))
+    If they are too many: the sample, some of each community, or else one patch of the graph.
+    """
+    agents, few = run.agents(), run.founders <= MAX_NODES
+    lives = np.searchsorted(np.sort(games), agents["joined_game", "left_game"].to_numpy())
+    there = np.flatnonzero(lives[:, 0] < lives[:, 1])
+    if run.has("space") or (few and 0 < len(there) <= 10 * MAX_NODES):
+        return there if sample is None else np.union1d(there, sample)
+    if sample is not None:
+        return sample
+    if edges is None or agents["community"].n_unique() > 1 or few:
+        return np.unique(np.linspace(0, agents.height - 1, MAX_NODES).astype(np.int64))
+    from scipy.sparse.csgraph import breadth_first_order
 
-    if any(shown[key].height < among[key].height for key in among):
-        notes.append(f"Only {'the strongest' if weighted else 'some'} edges are drawn.")
-    if any(moment.edges is None for moment in moments):
-        notes.append(f"{'No' if atlas else 'Under full mixing, no'} edges are drawn.")
-    if travels.any():
-        notes.append("Squares are travellers.")
-    return Snapshots(
-        agents=agents,
-        moments=pictures,
-        discs=discs,
-        roads=_roads(run, discs),
-        dots=dots,
-        radius=radius,
-        cell=atlas.cell if atlas else 0,
-        palette=palette([one.shown[one.present] for one in pictures]),
-        note=" ".join(notes),
-    )
+    hub = int(np.bincount(edges["source", "target"].to_numpy().ravel(), minlength=1).argmax())
+    near, _ = breadth_first_order(adjacency(edges, agents.height), hub, directed=False)
+    return np.sort(near[:MAX_NODES]).astype(np.int64)
 
 
-def _invented(everyone: pl.DataFrame, drawn: Integers, graphs: list[pl.DataFrame]) -> Layout:
-    """Places for agents who have no positions, by their communities or by these graphs."""
-    seats, union = np.arange(everyone.height), None
-    seats[drawn] = drawn[first_holders(everyone[drawn], everyone["community"][drawn])]
-    if graphs:
-        ends = np.concatenate([graph["source", "target"].to_numpy() for graph in graphs])
-        union = pl.DataFrame(seats[ends], ["source", "target"], orient="row").unique()
-    taken, seat = np.unique(seats[drawn], return_inverse=True)
-    places, discs = lay_out(everyone[taken], union)
-    return Layout(places[seat], discs)
+def paint(
+    society: Snapshots, moment: Snapshot
+) -> tuple[Image.Image, tuple[float, float, float, float]]:
+    """Paint each agent without a dot as one pixel of a grid, or else as a small square.
 
-
-def _stops(run: RunFolder, discs: list[Disc]) -> pl.DataFrame:
-    """Each departure and arrival, with the `x` and `y` of the disc at which it was made."""
-    centres = {disc.name: disc.centre for disc in discs}
-    sites = [(place, *centres.get(name, (0.5, 0.5))) for place, name in run.places().items()]
-    places = pl.DataFrame(sites, ["place", "x", "y"], orient="row")
-    return run.table("moves").join(places, "place", maintain_order="left")
-
-
-def _travelled(
-    run: RunFolder, drawn: Integers, places: Floats, discs: list[Disc], times: list[float]
-) -> list[Floats]:
-    """The places at each time, with travellers on their way from disc to disc."""
-    moved = np.tile(places, (len(times), 1, 1))
-    if discs and run.has("moves"):
-        for own in _stops(run, discs).filter(pl.col("agent").is_in(drawn)).partition_by("agent"):
-            way = [np.interp(times, own["time"], own[axis]) for axis in "xy"]
-            moved[:, np.searchsorted(drawn, own["agent"][0])] = np.transpose(way)
-    return list(moved)
-
-
-def _roads(run: RunFolder, discs: list[Disc]) -> Floats:
-    """The ends of each road that was taken."""
-    if not (discs and run.has("moves")):
-        return np.empty((0, 2, 2))
-    onward = pl.col("x", "y").shift().over("agent").name.prefix("from_")
-    roads = _stops(run, discs).select("x", "y", onward).drop_nulls().unique(maintain_order=True)
-    return roads.to_numpy().reshape(-1, 2, 2)
-
-
-def _on_rims(travellers: Floats, discs: list[Disc], radius: float) -> Floats:
-    """Move travellers who are in a disc to its rim, so that they hide nobody."""
-    spots = travellers @ [1, 1j]
-    for disc in discs:
-        centre, reach = complex(*disc.centre), disc.radius + 2 * radius
-        inside = np.flatnonzero(abs(spots - centre) < reach)
-        # Those who stay line up on the side that faces the other communities.
-        turns = (np.arange(len(inside)) - (len(inside) - 1) / 2) * 2.6 * radius / reach
-        ways = spots[inside] - centre
-        angles = np.where(abs(ways) < 1e-9, np.angle(0.5 + 0.5j - centre) + turns, np.angle(ways))
-        spots[inside] = centre + reach * np.exp(1j * angles)
-    return np.column_stack([spots.real, spots.imag])
+    Returns the image, and the places of its left, right, bottom and top edges.
+    """
+    rows = moment.present[(~society.dots & np.isfinite(moment.places[:, 0]))[moment.present]]
+    side, width = society.cell, 1
+    if not side:
+        room = 2 * np.linalg.norm([disc.radius for disc in society.discs]) or 1
+        side, width = 1 / WIDTH, int(np.clip(WIDTH * room / np.sqrt(len(rows) + 1), 2, 6))
+    low, high = np.nanmin(moment.places, axis=0), np.nanmax(moment.places, axis=0)
+    x, y = np.rint((moment.places[rows] - low) / side).astype(np.int64).T
+    size = np.rint((high - low) / side).astype(np.int64) + width
+    clear, shades = len(society.palette.colours), society.palette.of(moment.shown[rows])
+    pixels = np.full(size[::-1], clear, np.uint8)
+    for across, up in np.ndindex(width, width):
+        pixels[y + up, x + across] = shades
+    image = Image.fromarray(pixels[::-1])
+    colours = [*society.palette.colours, "white"]
+    image.putpalette([part for colour in colours for part in ImageColor.getrgb(colour)])
+    image.info["transparency"] = clear
+    left, bottom = low - side * width / 2
+    return image, (left, left + size[0] * side, bottom, bottom + size[1] * side)

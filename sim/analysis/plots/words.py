@@ -8,43 +8,21 @@ from typing import Any
 import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
-from matplotlib.patches import Rectangle
 from PIL import Image
 
 from sim.analysis.comparing.intervals import Names, listed
 from sim.analysis.language.concepts import drift, require_records
 from sim.analysis.language.meanings import meanings, spoken_of
 from sim.analysis.plots.chart import Chart
-from sim.analysis.plots.event_marks import mark_events
-from sim.analysis.plots.main_words import (
-    MAX_WORDS,
-    chosen,
-    described,
-    favourites,
-    first_agent,
-    rivals,
-)
-from sim.analysis.plots.style import (
-    FAINT,
-    INK,
-    colour,
-    count_axis,
-    legend,
-    look,
-    named,
-    new_chart,
-    percent_axis,
-    plain,
-    series,
-    wrapped,
-)
+from sim.analysis.plots.event_marks import timeline
+from sim.analysis.plots.main_words import described, favourites, first_agent, rivals
+from sim.analysis.plots.panels import new_chart, new_panels, percent_axis, value_axis, with_legend
+from sim.analysis.plots.style import FAINT, INK, colour, look, plain, series, wrapped
 from sim.analysis.reading.run_folder import Absent, RunFolder, require_known
-from sim.analysis.reading.selection import Selection
 from sim.errors import InputError
 
-CARDS, LINES = 6, 5
-SENSORS = 4
-PER_WORD, ROWS, MAX_ROWS = 10, 12, MAX_WORDS
+CARDS, LINES, SENSORS = 6, 5, 4
+PER_WORD, ROWS, MAX_ROWS = 10, 12, 60
 SIDE = 80
 """Of a cut-out, in pixels."""
 
@@ -61,23 +39,26 @@ def plot_competition(
     >>> results.plot_competition(about={"shape": "sphere"})
     """
     frame = rivals(run, listed(words or ()), about)
-    spans = frame.select("game").unique(maintain_order=True)
+    games = frame["game"].unique(maintain_order=True)
     chart, (axes,) = new_chart(frame)
-    lines = frame.partition_by("form", maintain_order=True)
-    for index, line in enumerate(lines):
-        marker = "o" if spans.height == 1 else ""
-        axes.plot(line["game"], line["share"], linewidth=1.3, marker=marker, **look(index))
-    handles = list(axes.lines)
-    if spans["game"][-1] > 100 * spans["game"][0]:
-        axes.set_xscale("log")
-    axes.margins(x=0)
-    axes.set(xlabel=named("game"), ylabel="share of utterances", ylim=(0, None))
-    axes.grid(axis="y", color=FAINT, linewidth=0.5)
-    count_axis(axes.xaxis)
+    for index, line in enumerate(frame.partition_by("form")):
+        own = look(index) | {"marker": "o" if len(games) == 1 else ""}
+        (chart.key[line["form"][0]],) = axes.plot(line["game"], line["share"], **own)
+    axes.set(xscale="log" if games[-1] > 100 * games[0] else "linear", xmargin=0)
+    value_axis(axes, "share of utterances", is_rate=False)
     percent_axis(axes.yaxis)
-    mark_events([axes], Selection.of(run), "game", {(): INK})
-    legend(chart, handles, [line["form"][0] for line in lines])
-    return chart
+    timeline(chart, [axes], run)
+    return with_legend(chart)
+
+
+def _chosen(rows: pl.DataFrame, words: Names | None, first: int, complaint: str) -> pl.DataFrame:
+    """The rows of these forms in their order, or else of the `first` so many."""
+    known, forms = rows["form"].unique(maintain_order=True), listed(words or ())
+    require_known(forms, known, complaint)
+    if len(forms) > MAX_ROWS:
+        raise InputError(f"A figure holds up to {MAX_ROWS} words.")
+    wanted = pl.DataFrame({"form": forms or known.head(first)}).unique(maintain_order=True)
+    return wanted.join(rows, on="form", maintain_order="left_right")
 
 
 def plot_concepts(run: RunFolder, words: Names | None = None, *, agent: object = None) -> Chart:
@@ -93,26 +74,22 @@ def plot_concepts(run: RunFolder, words: Names | None = None, *, agent: object =
     known, name = favourites(run, number), run.agents()["label"][number]
     if known.is_empty():
         raise Absent(f"Agent {name!r} has no concept.")
-    shown = chosen(known, words, CARDS, f"Agent {name!r} has no concept for")
+    shown = _chosen(known, words, CARDS, f"Agent {name!r} has no concept for")
     frame = described(run, number, shown)
-    parts = frame.partition_by("word", maintain_order=True)
-    lines = min(max(part.height for part in parts), LINES + 1)
-    columns = min(len(parts), 2 if frame["text"].str.len_chars().gt(34).any() else 3)
-    rows, width = -(-len(parts) // columns), 7.2 / max(columns, 2)
-    depth = lines + 2.9 + frame["used_for"].is_not_null().any()
-    chart, panels = new_chart(frame, rows, columns, (width * columns, 0.2 * depth * rows + 0.3))
-    for axes in panels:
-        axes.set_axis_off()
-    for axes, part in zip(panels, parts, strict=False):
-        _card(axes, part, depth, letters=int(width * 14.5))
-    chart.supxlabel(plain(f"Concepts of agent {name}. Bars are weights."), fontsize=7, color=INK)
+    parts = frame.partition_by("word")
+    depth = min(max(map(len, parts)), LINES + 1) + 2.9 + frame["used_for"].is_not_null().any()
+    across = 2 if len(parts) in (1, 2, 4) or frame["text"].str.len_chars().gt(34).any() else 3
+    chart, panels = new_panels(frame, len(parts), (6.6 / across, 0.2 * depth), across)
+    for axes, part in zip(panels, parts, strict=True):
+        _card(axes, part, depth, letters=104 // across)
+    chart.footnote(f"Concepts of agent {name}. Bars are weights.")
     return chart
 
 
 def _card(axes: Axes, concept: pl.DataFrame, depth: float, letters: int) -> None:
-    axes.set(xlim=(0, 1), ylim=(depth, 0))
-    axes.add_patch(Rectangle((0, 0), 1, depth, fill=False, edgecolor=INK, lw=0.6, clip_on=False))
-    axes.add_patch(Rectangle((0, 0), 1, 1.7, facecolor="#EAF2F8", linewidth=0, zorder=0))
+    axes.set(xlim=(0, 1), ylim=(depth, 0), xticks=[], yticks=[])
+    axes.spines[:].set(visible=True, linewidth=0.6)
+    axes.axhspan(0, 1.7, facecolor="#EAF2F8")
     first = concept.row(0, named=True)
     axes.text(0.04, 0.9, plain(first["form"], 16), va="center", fontsize=10, fontweight="bold")
     axes.text(0.96, 0.9, f"score {first['score']:.2f}", va="center", ha="right", fontsize=7.5)
@@ -144,12 +121,9 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
     require_known([str(word)], names, "There is no word")
     number, form = forms.filter(names == str(word)).row(0)
     frame = drift(run, number)
-    weighed = (
-        frame.drop_nulls("sensor")
-        .group_by("sensor")
-        .agg(importance=(pl.col("weight") * pl.col("holders")).sum().round(6))
-    )
-    ranked = weighed.sort(-pl.col("importance"), "sensor")["sensor"]
+    importance = (pl.col("weight") * pl.col("holders")).sum().round(6)
+    weighed = frame.drop_nulls("sensor").group_by("sensor").agg(importance)
+    ranked = weighed.sort(-pl.col("weight"), "sensor")["sensor"]
     shown = listed(sensors or ranked.head(SENSORS).to_list())
     require_known(shown, ranked, f"No concept of {form!r} has the sensor")
     size = (7.2, 2.4 + 1.3 * len(shown))
@@ -157,29 +131,23 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
     if shown:
         panels.pop(1).remove()
         panels[0].set_subplotspec(panels[0].get_gridspec()[0, :])  # type: ignore[index]
-    key = {}
-    for index, (name, rows) in enumerate(series(frame, ["community"])):
-        own: dict[str, Any] = look(index) | {"marker": ".", "ms": 3}
+    top, communities = panels[0], series(frame, ["community"])
+    for index, (name, rows) in enumerate(communities):
+        own = look(index) | {"marker": ".", "ms": 3}
         known = rows.unique("game", maintain_order=True)
-        (key[name],) = panels[0].plot(
-            known["game"], known["holders"], clip_on=False, zorder=3, **own
-        )
+        (chart.key[name],) = top.plot(*known["game", "holders"], clip_on=False, zorder=3, **own)
         for sensor, value, weight in zip(shown, panels[1::2], panels[2::2], strict=True):
             line = rows.filter(sensor=sensor)
             _values(value, line, frame.filter(sensor=sensor)["category"], own)
             weight.plot(line["game"], line["weight"], **own)
             value.set_ylabel(wrapped(sensor, 18))
             weight.set(ylabel="its weight", ylim=(-0.05, 1.05))
-    panels[0].set(ylabel=wrapped(f"agents who know “{form}”", 18), ylim=(0, None))
-    panels[0].yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    for axes in panels[-2:]:
-        axes.set_xlabel("games played")
-        count_axis(axes.xaxis)
-    panels[0].tick_params(labelbottom=True)
-    mark_events(panels, Selection.of(run), "game", {(): INK})
-    if len(key) > 1:
-        legend(chart, key.values(), key)
-    return chart
+    value_axis(top, wrapped(f"agents who know “{form}”", 18), is_rate=False)
+    top.locator_params("y", integer=True)
+    top.tick_params(labelbottom=True)
+    timeline(chart, panels, run)
+    panels[-2:][0].set_xlabel(panels[-1].get_xlabel())
+    return with_legend(chart) if len(communities) > 1 else chart
 
 
 def _values(axes: Axes, line: pl.DataFrame, categories: pl.Series, own: dict[str, Any]) -> None:
@@ -229,16 +197,12 @@ def plot_cutouts(
     >>> results.plot_cutouts(evaluation="test").savefig("objects.png")
     """
     objects = objects_named(run, agent, evaluation)
-    return sheet(chosen(objects, words, ROWS, "No cut-out object was called"))
-
-
-def sheet(objects: pl.DataFrame) -> Chart:
-    """Draw rows of `objects_named`."""
-    words = objects.partition_by("word", maintain_order=True)
-    mosaic = np.full((SIDE * len(words), SIDE * PER_WORD, 3), 255, np.uint8)
+    objects = _chosen(objects, words, ROWS, "No cut-out object was called")
+    rows = objects.partition_by("word")
+    mosaic = np.full((SIDE * len(rows), SIDE * PER_WORD, 3), 255, np.uint8)
     frame = objects.select("word", "form", "world", "topic", "uses")
-    chart, (axes,) = new_chart(frame, size=(7.2, 0.54 * len(words) + 0.2))
-    for row, word in enumerate(words):
+    chart, (axes,) = new_chart(frame, size=(7.2, 0.54 * len(rows) + 0.2))
+    for row, word in enumerate(rows):
         for column, jpeg in enumerate(word["jpeg"]):
             mosaic[SIDE * row :, SIDE * column :][:SIDE, :SIDE] = np.asarray(_decoded(jpeg))
         first = word.row(0, named=True)
@@ -246,17 +210,15 @@ def sheet(objects: pl.DataFrame) -> Chart:
         axes.text(-3.2, row + 0.32, plain(first["form"], 20), fontsize=8.5, fontweight="bold")
         axes.text(-3.2, row + 0.42, plain(about, 80), va="top", fontsize=7, color=INK)
         axes.axhline(row, color=FAINT, linewidth=0.5)
-    axes.imshow(mosaic, extent=(0, PER_WORD, len(words), 0))
+    axes.imshow(mosaic, extent=(0, PER_WORD, len(rows), 0))
     axes.set_xlim(-3.2, PER_WORD)
     axes.set_axis_off()
     return chart
 
 
 def _decoded(jpeg: bytes | None) -> Image.Image:
-    try:
+    with suppress(OSError, Image.DecompressionBombError):
         image = Image.open(BytesIO(jpeg or b""), formats=["JPEG"])
         if image.size == (SIDE, SIDE):
             return image.convert("RGB")
-    except (OSError, Image.DecompressionBombError):
-        pass
     raise InputError("A cut-out in this run's worlds/cutouts-*.parquet is damaged.")

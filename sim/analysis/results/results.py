@@ -283,7 +283,7 @@ class Results:
         >>> results.plot_intelligibility(by="community")
         """
         measured = dialects.moments(self._runs.only("plot_intelligibility()"))
-        return plots.society.matrix(dialects.clustered(measured, metric), by, game, metric)
+        return plots.languages.matrix(dialects.clustered(measured, metric), by, game, metric)
 
     def notices(self) -> pl.DataFrame:
         """What each finished run has to say, such as that an event never fired: a row for each.
@@ -337,7 +337,7 @@ class Results:
 
     plot = late(lambda: of_all(plots.dynamics.plot))
     plot_means = late(lambda: of_all(plots.comparison.plot_means))
-    plot_phases = late(lambda: of_all(plots.phases.plot_phases))
+    plot_phases = late(lambda: of_all(plots.comparison.plot_phases))
     plot_convergence = late(lambda: of_all(plots.comparison.plot_convergence))
     plot_competition = late(lambda: of_one(plots.words.plot_competition))
     plot_concepts = late(lambda: of_one(plots.words.plot_concepts))

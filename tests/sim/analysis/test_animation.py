@@ -12,7 +12,7 @@ from PIL import Image
 from learning import Naming
 from sim import Scenario, run
 from sim.analysis import Results
-from sim.analysis.plots.positions import lay_out, strongest
+from sim.analysis.plots.layout import Map, invented, strongest
 from sim.errors import InputError
 from topology import Ring
 
@@ -109,6 +109,16 @@ def test_a_word_has_one_colour_on_the_whole_page(tmp_path):
     assert len(set(keys)) == len(set(inks)) == len(set(forms)) < len(keys)
 
 
+def test_only_the_end_of_a_settled_run_shows_everyone_with_the_winning_word(tmp_path):
+    scenario = Scenario(topology=Ring(agents=12), learner=Naming(), games=9000, test_games=0)
+    results = run(scenario, tmp_path / "r", report=False)
+    end = results.summary["games"]
+    early, last = by_game(results.animate(frames=[8, end]).frame, "word")
+    assert last == [results.games()["word"][-1]] * 12
+    assert results.animate(frames=[8]).frame["word"].to_list() == early
+    assert len(set(early)) > 2
+
+
 def test_with_a_world_the_words_for_one_meaning_are_followed(tmp_path):
     games = games_of(speaker=[0, 0, 0, 1, 1, 1], topic=[0, 0, 1, 0, 0, 1], word=[5, 5, 6, 5, 5, 7])
     folder = make_run(tmp_path / "r", games, agents=2)
@@ -176,8 +186,12 @@ def test_wrong_calls_name_the_fix(naming, tmp_path, monkeypatch):
 def test_communities_of_any_sizes_do_not_overlap():
     community = np.repeat(list("abcdef"), [120, 1, 2, 60, 3, 30])
     agents = pl.DataFrame({"agent": range(216), "community": community, "role": "both"})
-    places, discs = lay_out(agents, None)
-    for disc in discs:
+    agents = agents.with_columns(joined_game=0, left_game=None)
+    positions = invented(agents, np.arange(216), [])
+    atlas = Map(agents, [positions])
+    places = atlas.places(positions)
+    assert len(atlas.discs) == 6
+    for disc in atlas.discs:
         inside = np.linalg.norm(places - disc.centre, axis=1) <= disc.radius
         assert (inside == (community == disc.name)).all()
     assert ((places > 0) & (places < 1)).all()

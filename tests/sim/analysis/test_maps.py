@@ -7,10 +7,9 @@ from matplotlib.colors import to_rgb
 
 from learning import Naming
 from sim import Commit, Intelligibility, Scenario, Turnover, Who, run
-from sim.analysis.plots.colourings import regions
-from sim.analysis.plots.maps import Map
-from sim.analysis.plots.palette import UNKNOWN, of_values
-from sim.analysis.plots.pixels import paint
+from sim.analysis.plots.colourings import of_values, regions
+from sim.analysis.plots.layout import Map
+from sim.analysis.plots.snapshots import UNKNOWN, paint
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.report.run import run_sections
 from sim.core.space import EARTH, PLANE, Space

@@ -10,8 +10,7 @@ import pytest
 from learning import Naming
 from sim import InputError, Results, Scenario, sample_settings, sweep
 from sim.analysis.comparing.sensitivity import sensitivity
-from sim.analysis.plots.comparison import against
-from sim.analysis.plots.phases import plot_phases
+from sim.analysis.plots.comparison import plot_means, plot_phases
 from sim.analysis.reading.selection import Selection
 from topology import Full
 
@@ -88,7 +87,7 @@ def test_a_phase_diagram_has_each_mean_in_its_cell():
 
 
 def test_the_points_of_a_design_are_one_series_and_not_joined():
-    (line,) = against(played(design(64), A, 4).cast({"y": bool}), KEYS, "a", "y").axes[0].lines
+    (line,) = of_frame(plot_means, played(design(64), A, 4).cast({"y": bool}), "a").axes[0].lines
     assert (len(line.get_xdata()), line.get_linestyle()) == (64, "None")
 
 

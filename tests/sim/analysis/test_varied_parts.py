@@ -3,11 +3,11 @@
 import networkx as nx
 import numpy as np
 import pytest
-from made_folders import make_sweep, rated_games
+from made_folders import games_of, make_sweep, rated_games
 
 from scenarios.commands.closing import show_sweep
 from sim import InputError
-from sim.analysis import Results
+from sim.analysis import COLOURS, Results
 from sim.analysis.plots.style import SHARED, named, plain
 from topology import Ring, SmallWorld
 
@@ -79,3 +79,22 @@ def test_long_names_are_wrapped_and_no_number_is_cut(results, x):
 def test_a_key_into_a_list_labels_its_axis_as_typed():
     assert named("events.0.who.fraction") == "events.0.who.fraction"
     assert named("channel.loss") == "channel loss"
+
+
+@pytest.mark.parametrize("sizes", [[1], [1, 2]])
+def test_of_many_unordered_conditions_eight_are_named_from_highest_to_lowest(tmp_path, sizes):
+    """Condition c7 wins 7 of its 40 games. A number that is varied too does not colour them."""
+    runs = [
+        (f"c{won}", 1, {"n": n}, {"games": games_of(outcome=outcomes), "window": 40})
+        for n in sizes
+        for won in np.random.default_rng(0).permutation(36)
+        for outcomes in [["success"] * won + ["no-word"] * (40 - won)]
+    ]
+    chart = Results(make_sweep(tmp_path, runs)).plot(metrics="success")
+    *names, rest = (text.get_text() for text in chart.legends[0].get_texts())
+    assert [name.split(",")[0] for name in names] == [f"c{won}" for won in range(35, -1, -5)]
+    assert rest.startswith(f"{len(runs) - 8} others")
+    lines = chart.axes[0].lines
+    ends = {line.get_color(): 40 * line.get_ydata()[-1] for line in lines}
+    assert [ends[ink] for ink in COLOURS] == pytest.approx(range(35, -1, -5))
+    assert len(lines) == len(runs)
