@@ -8,7 +8,7 @@ import sys
 import typer
 
 import sim
-from scenarios.commands import preparing, runs, studies
+from scenarios.commands import playing, reading
 from scenarios.commands.terminal import complain, showing_warnings
 
 app = typer.Typer(
@@ -18,19 +18,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.command()(runs.run)
-app.command("list")(preparing.list_scenarios)
-app.command()(runs.resume)
-app.command()(runs.fork)
-app.command()(studies.sweep)
-app.command()(studies.replay)
-app.command()(studies.sensitivity)
-app.command("import")(preparing.import_games)
-app.command()(runs.report)
-app.command()(runs.explain)
-app.command()(preparing.features)
-app.command()(preparing.measure)
-app.command()(studies.reproduce)
+app.command()(playing.run)
+app.command("list")(reading.list_scenarios)
+app.command()(playing.resume)
+app.command()(playing.fork)
+app.command()(playing.sweep)
+app.command()(playing.replay)
+app.command()(reading.sensitivity)
+app.command("import")(reading.import_games)
+app.command()(reading.report)
+app.command()(reading.explain)
+app.command()(reading.features)
+app.command()(reading.measure)
+app.command()(playing.reproduce)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -2,12 +2,12 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from sim.core import code_cache
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:  # The command line imports this module, and its help must be 
     import polars as pl
 
 REDRAW_SECONDS = 0.2
-State = TypeVar("State")
 
 
 @dataclass(frozen=True)
@@ -100,9 +99,8 @@ class ProgressBar:
     Anywhere else it is not `visible`, and prints nothing.
 
     Example:
-        bar = ProgressBar()
-        bar.show(0.25, "50 of 200 images")
-        bar.hide()
+        with ProgressBar() as bar:
+            bar.show(0.25, "50 of 200 images")
     """
 
     def __init__(self, console: Any = None) -> None:
@@ -130,6 +128,12 @@ class ProgressBar:
             auto_refresh=False,
         )
         self._task = self._display.add_task("", total=1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.hide()
 
     def of_run(self, state: Progress) -> None:
         """Show a run's progress. This can be its `progress` function."""
@@ -186,18 +190,3 @@ def _in_notebook() -> bool:
     from rich.console import Console
 
     return Console().is_jupyter and "IPython.display" in sys.modules
-
-
-@contextmanager
-def watcher(
-    progress: Callable[[State], None] | None, draw: Callable[[ProgressBar, State], None]
-) -> Iterator[Callable[[State], None]]:
-    """Yield the user's own `progress` function, or else one that will `draw` on a new bar."""
-    if progress is not None:
-        yield progress
-        return
-    bar = ProgressBar()
-    try:
-        yield partial(draw, bar)
-    finally:
-        bar.hide()

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from scenarios.commands.terminal import percent, say, show_table
+import sim
+from scenarios.commands.terminal import say, show_table
 
 if TYPE_CHECKING:
     import polars as pl
-
-    from sim.analysis import Results
 
 ENDINGS = {
     "stop": "ended by the stopping rule",
@@ -20,9 +20,10 @@ ENDINGS = {
 MAX_ROWS = 40
 MAX_NAMED = 3
 AT_THE_END = "The run ended "
-"""How the notices begin that could not be shown at the start."""
+"""How the notices begin that come late: of events that never fired, and of a society in parts."""
 UNNAMED = "base"
 TESTS = ("test", "any two")
+FORMS = {"success": ".2%", "coherence": ".2%", "inventory": ".1f", "lost": ".2%", "chance": ".2%"}
 SCALES = {
     "train.success": 100,
     "test.success": 100,
@@ -33,7 +34,7 @@ SCALES = {
 }
 
 
-def show_run(results: Results) -> None:
+def show_run(results: sim.Results) -> None:
     summary = results.summary
     ending = f", {ENDINGS[summary['ended']]}" if summary["ended"] in ENDINGS else ""
     test = "test on seen rows" if summary.get("tested_on_seen_rows") else "held-out test"
@@ -41,18 +42,8 @@ def show_run(results: Results) -> None:
     if (any_two := summary.get("any_two")) and any_two != summary["test"]:
         parts[f"{test}, between neighbours"] = parts.pop(test)
         parts[f"{test}, between any two agents"] = any_two
-    rows = [
-        [
-            name,
-            percent(part["success"]),
-            percent(part["coherence"]),
-            None if part["inventory"] is None else f"{part['inventory']:.1f}",
-            percent(part.get("lost")),
-            percent(part.get("chance")),
-        ]
-        for name, part in (parts | _evaluations(results)).items()
-        if part
-    ]
+    parts |= _evaluations(results)
+    rows = [[name, *_scores(part)] for name, part in parts.items() if part]
     games = "1 game" if summary["games"] == 1 else f"{summary['games']:,} games"
     title = f"{games} among {summary['agents']:,} agents{ending}"
     if observed := summary.get("observed"):
@@ -63,17 +54,21 @@ def show_run(results: Results) -> None:
     show_table(["", "success", "coherence", "words", "lost", "chance"], rows, title)
     if summary.get("consensus_game") is not None:
         say(f"Consensus at game {summary['consensus_game']:,}")
-    if divergence := summary.get("divergence"):
-        known = {key: value for key, value in divergence.items() if isinstance(value, float)}
-        if known:
-            show_table(list(known), [list(known.values())], "Divergence between languages")
-    for notice in _late_notices(summary):
-        say(notice)
+    divergence = (summary.get("divergence") or {}).items()
+    if known := {key: value for key, value in divergence if isinstance(value, float)}:
+        show_table(list(known), [list(known.values())], "Divergence between languages")
+    for notice in summary.get("notices", ()):
+        if notice.startswith(AT_THE_END):
+            say(notice)
     folder = results.folder
     say(f"\nReport:  {folder / 'report.html'}\nPicture: {folder / 'dynamics.png'}")
 
 
-def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
+def _scores(part: dict[str, Any]) -> list[str | None]:
+    return [None if part.get(key) is None else f"{part[key]:{form}}" for key, form in FORMS.items()]
+
+
+def _evaluations(results: sim.Results) -> dict[str, dict[str, Any]]:
     """The last evaluation of each name that the scenario's events gave."""
     if not (results.folder / "evaluations.parquet").exists():
         return {}
@@ -82,12 +77,10 @@ def _evaluations(results: Results) -> dict[str, dict[str, Any]]:
     return {f"{name}, game {row['game']:,}": row for name, row in last if name not in TESTS}
 
 
-def show_sweep(results: Results) -> None:
-    from sim import InputError
-
+def show_sweep(results: sim.Results) -> None:
     try:
         table = results.table(equal_times=True)
-    except InputError:  # A light sweep may have kept too little to compare the train scores.
+    except sim.InputError:  # A light sweep may have kept too little to compare the train scores.
         table = results.table().drop("^train[.].*$")
     table = table.filter(status="finished")
     texts = table["main_measures"].drop_nulls().unique().sort() if "main_measures" in table else ()
@@ -102,34 +95,26 @@ def show_sweep(results: Results) -> None:
     keys = results.keys
     if len(keys) > 1 and (table["condition"] == UNNAMED).all():
         keys = keys[1:]
-    sized = table["agents"].n_unique() > 1 and "topology.agents" not in keys
-    count = table.select(keys).n_unique()
-    shown = table.select(keys).unique(maintain_order=True).head(MAX_ROWS)
-    first = table.join(shown, keys, "semi", nulls_equal=True, maintain_order="left")
+    sizes = ["agents"] * (table["agents"].n_unique() > 1 and "topology.agents" not in keys)
+    conditions = table.group_by(keys, maintain_order=True)
     rows = [
         [
             *values,
-            *([f"{runs['agents'].to_numpy().mean():,.7g}"] if sized else []),
+            *(f"{runs[name].to_numpy().mean():,.7g}" for name in sizes),
             len(runs),
             *(_mean_and_sd(runs, name, by) for name, by in scales.items()),
         ]
-        for values, runs in first.group_by(keys, maintain_order=True)
+        for values, runs in islice(conditions, MAX_ROWS)
     ]
     names = [
         re.sub("[._]", " ", name.removeprefix("observed.")) + (" %" if by == 100 else "")
         for name, by in scales.items()
     ]
-    columns = [*keys, *(["agents"] if sized else []), "runs", *names]
-    show_table(columns, rows, "Mean ± sd across seeds")
-    if count > MAX_ROWS:
+    show_table([*keys, *sizes, "runs", *names], rows, "Mean ± sd across seeds")
+    if (count := table.select(keys).n_unique()) > MAX_ROWS:
         say(f"... and {count - MAX_ROWS:,} more conditions in the report")
     _show_late_notices(results.where(status="finished").notices(), keys, table.height)
     say(f"\nReport: {results.folder / 'report.html'}")
-
-
-def _late_notices(summary: dict[str, Any]) -> list[str]:
-    """Which events never fired, and whether the society ended in parts."""
-    return [notice for notice in summary.get("notices", ()) if notice.startswith(AT_THE_END)]
 
 
 def _show_late_notices(notices: pl.DataFrame, keys: list[str], total: int) -> None:

@@ -3,14 +3,23 @@
 import logging
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
 
+import typer
 from rich.console import Console
 from rich.table import Table
 
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+from sim import Interrupted, Progress, ProgressBar, SweepProgress
+
+LINE_SECONDS = 30
+"""How often progress is written where there is no terminal, as in a batch job's log."""
+plain_console = partial(Console, markup=False, highlight=False, emoji=False)
+out, err = plain_console(), plain_console(stderr=True)
 
 
 def say(text: object) -> None:
@@ -35,15 +44,9 @@ def show_table(columns: Sequence[str], rows: Sequence[Sequence[object]], title: 
         table.add_column(_printable(column), overflow="fold")
     for row in rows:
         table.add_row(*map(_cell, row))
-    say(f"\n{title}".rstrip(" ") if title else "")
+    say(f"\n{title}" if title else "")
     # A file or a pipe has no width to fit.
-    wide = Console(markup=False, highlight=False, emoji=False, width=400)
-    (out if out.is_terminal else wide).print(table)
-
-
-def percent(fraction: float | None) -> str | None:
-    """Write 0.1234 as `12.34%`, and leave None as it is."""
-    return None if fraction is None else f"{fraction:.2%}"
+    (out if out.is_terminal else plain_console(width=400)).print(table)
 
 
 def _cell(value: object) -> str:
@@ -56,6 +59,56 @@ def _printable(text: object) -> str:
     """Spell out control characters, which a terminal would obey."""
     controls = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
     return re.sub(controls, lambda match: ascii(match[0])[1:-1], str(text))
+
+
+class Bar(ProgressBar):
+    """Shows one piece of work after another, each announced by its notices."""
+
+    def __init__(self) -> None:
+        super().__init__(err)
+        self.said: set[str] = set()
+        self.written = time.monotonic()
+
+    def of_run(self, state: Progress) -> None:
+        """Print a run's notices once, and show how far it is."""
+        self.notify(*state.notices)
+        super().of_run(state)
+
+    def of_sweep(self, state: SweepProgress) -> None:
+        """Print a sweep's notices once, and show how far it is."""
+        left = f"{state.total - state.skipped:,} of {state.total:,}"
+        self.notify(*state.notices, f"Runs to play in {state.folder}: {left}")
+        super().of_sweep(state)
+
+    def of_images(self, done: int, total: int) -> None:
+        """Show how many images have been read."""
+        self.show(done / total, f"{done:,} of {total:,} images")
+
+    def notify(self, *notices: str) -> None:
+        """Print those of these lines that have not been printed yet."""
+        for notice in notices:
+            if notice not in self.said:
+                self.said.add(notice)
+                self.hide()
+                say(notice)
+
+    def show(self, fraction: float, text: str) -> None:
+        """Draw the bar, or without a terminal print a line now and then."""
+        super().show(fraction, text)
+        if not self.visible and time.monotonic() - self.written > LINE_SECONDS:
+            self.written = time.monotonic()
+            complain(f"{fraction:.0%}: {text}")
+
+
+@contextmanager
+def watching(again: Callable[[Path], str] = lambda _: command(*sys.argv[1:])) -> Iterator[Bar]:
+    """Yield a bar. After Ctrl-C, print the command that goes on: by default, the same `again`."""
+    try:
+        with Bar() as bar:
+            yield bar
+    except Interrupted as stop:
+        complain(f"{stop} Continue with: {again(stop.folder)}")
+        raise typer.Exit(130) from None
 
 
 class _Warnings(logging.Handler):

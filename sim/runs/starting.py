@@ -16,7 +16,7 @@ from sim.core.user_code import edited_since_import
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import read_json
-from sim.progress import Progress, ProgressBar, RunNote, watcher
+from sim.progress import Progress, ProgressBar, RunNote
 from sim.runs.checkpoints import last_state
 from sim.runs.folders import fresh_folder, locked, refuse_used, rewind
 from sim.runs.manifest import LENGTH, new_manifest, read_manifest, warn_of_upgrade, write_manifest
@@ -202,16 +202,16 @@ def complete(
             note = stack.enter_context(RunNote(folder))
             session.watchers.append(note.update)
             session.on_phase = note.enter
-        session.play(stack.enter_context(watcher(progress, ProgressBar.of_run)))
+        session.play(progress or stack.enter_context(ProgressBar()).of_run)
 
 
 def play_opened(
     opening: AbstractContextManager[Session], report: bool, progress: Watcher
 ) -> Results:
     """Play a run that `opened` makes ready."""
-    with opening as session, watcher(progress, ProgressBar.of_run) as tell, ExitStack() as stack:
+    with opening as session, ExitStack() as stack:
         page = stack.enter_context(live_report(session)) if report else None
-        session.play(tell)
+        session.play(progress or stack.enter_context(ProgressBar()).of_run)
         if page:
             page.conclude()
         return results_of(session.folder, report)

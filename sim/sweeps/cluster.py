@@ -16,6 +16,10 @@ from sim.errors import InputError, argument, require_extra
 from sim.sweeps.batches import GRACE, POLL, Batch, Played
 from sim.sweeps.worker import Worker, WorkerSetup
 
+LOST = (
+    "The dask scheduler has gone away, or cancelled the sweep. "
+    "What was played is saved: start the sweep again to continue."
+)
 _thread = threading.local()
 
 
@@ -87,21 +91,13 @@ class _Task:
 
 def _outcome(future: Any, batch: Batch, patience: float) -> list[Played]:
     try:
-        done: list[Played] = future.result(timeout=patience)
+        return list(future.result(timeout=patience))
     except InputError:
         raise
     except Exception as error:
         if future.cancelled():
-            raise _lost() from error
+            raise InputError(LOST) from error
         return [batch.failed(f"dask could not finish it. {type(error).__name__}: {error}\n")]
-    return done
-
-
-def _lost() -> InputError:
-    return InputError(
-        "The dask scheduler has gone away, or cancelled the sweep. "
-        "What was played is saved: start the sweep again to continue."
-    )
 
 
 def _watch(client: Any, patience: float) -> Iterator[int]:
@@ -112,7 +108,7 @@ def _watch(client: Any, patience: float) -> Iterator[int]:
         try:
             threads = sum(client.nthreads(callback_timeout=patience).values())
         except OSError as error:
-            raise _lost() from error
+            raise InputError(LOST) from error
         if threads:
             empty_since = None
         elif empty_since is None:
@@ -128,4 +124,4 @@ def _watch(client: Any, patience: float) -> Iterator[int]:
         again = time.monotonic() + 1
         while time.monotonic() < again:
             yield threads
-    raise _lost()
+    raise InputError(LOST)

@@ -82,8 +82,14 @@ def play_beside(
     rule = scenario.learner
     if isinstance(rule, Convention) and "stop_at_consensus" not in rule.model_fields_set:
         scenario = scenario.changed({"learner.stop_at_consensus": False})
-    if not any(isinstance(event, Commit) for event in scenario.events):
-        _warn_of_scripts(record)
+    agents = record.agents()
+    scripted = agents["scripted"].sum() if "scripted" in agents else 0
+    if scripted and not any(isinstance(event, Commit) for event in scenario.events):
+        logging.getLogger("koinesim").warning(
+            f"The learner takes the seats of scripted players too ({scripted}), and follows no "
+            "script. To hold them to a word, give a scenario with "
+            "Commit(at_game=0, who=Who(labels=[...]), word=...)."
+        )
     simulated = folder / "simulated"
     sweep(scenario, simulated, seeds=seeds, conditions=conditions, jobs=jobs, report=False)
 
@@ -91,9 +97,8 @@ def play_beside(
     for number, (name, run) in enumerate(zip(names, runs, strict=True), 1):
         copy = f"recorded/group-{number}"
         shutil.copytree(run.folder, folder / copy, dirs_exist_ok=True)
-        entries += [
-            {"folder": copy, "condition": name, "seed": 0, "settings": {"players": "recorded"}}
-        ]
+        settings = {"players": "recorded"}
+        entries.append({"folder": copy, "condition": name, "seed": 0, "settings": settings})
     listing = read_json(simulated / "sweep.json")
     entries += [
         entry | {"folder": f"simulated/{entry['folder']}", "settings": {"players": "simulated"}}
@@ -102,14 +107,3 @@ def play_beside(
     head = {"format": FORMAT, "imported": True, "versions": listing["versions"]}
     write_json(folder / "sweep.json", head | {"runs": entries})
     return results_of(folder, report)
-
-
-def _warn_of_scripts(record: Results) -> None:
-    agents = record.agents()
-    if "scripted" in agents.columns and (count := agents["scripted"].sum()):
-        logging.getLogger("koinesim").warning(
-            "The learner takes the seats of scripted players too (%s), and follows no script. To "
-            "hold them to a word, give a scenario with "
-            "Commit(at_game=0, who=Who(labels=[...]), word=...).",
-            count,
-        )

@@ -1,7 +1,6 @@
 """Playing one row of a sweep again, as a whole run."""
 
 from pathlib import Path
-from typing import Any
 
 from sim.analysis import Results
 from sim.analysis.reading.light import LightRun
@@ -39,7 +38,12 @@ def replay(
         raise InputError("replay needs the results of one run. Choose it, as in study.one(seed=7).")
     run = row._runs.only("replay")
     folder, stored = run.folder, row.table().row(0, named=True)
-    manifest = _manifest_of(run) if isinstance(run, LightRun) else read_manifest(folder)
+    if isinstance(run, LightRun):  # Its record lacks what the sweep keeps for all of its runs.
+        sweep, burn_in = read_json(folder / "sweep.json"), run.record["burn_in"]
+        link = burn_in and sweep["links"][burn_in][str(run.seed)]
+        manifest = run.record | {"parent": link, "opened": sweep["opened"]}
+    else:
+        manifest = read_manifest(folder)
     played = recorded_scenario(folder, manifest, scenario).changed({"seed": stored["seed"]})
     refuse_stale(folder, manifest, played, ["seed"])
     parent = manifest["parent"] and find_parent(manifest["parent"], folder)
@@ -55,10 +59,3 @@ def replay(
                     "its data, the libraries or the kind of processor have changed."
                 )
     return results
-
-
-def _manifest_of(run: LightRun) -> dict[str, Any]:
-    """What `scenario.json` would say of this run."""
-    sweep, record = read_json(run.folder / "sweep.json"), run.record
-    link = record["burn_in"] and sweep["links"][record["burn_in"]][str(run.seed)]
-    return record | {"parent": link, "opened": sweep["opened"]}

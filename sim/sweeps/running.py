@@ -15,7 +15,7 @@ from sim.analysis import Results
 from sim.core.answers import remembering
 from sim.errors import InputError, argument
 from sim.folder import read_json, remove_page
-from sim.progress import ProgressBar, SweepProgress, watcher
+from sim.progress import ProgressBar, SweepProgress
 from sim.runs.signals import Interrupted, handling
 from sim.runs.starting import check
 from sim.scenario import Scenario
@@ -136,15 +136,15 @@ def sweep(
             ending = (batch.play(waiting) for batch in iter(runs.take, None))
         else:
             ending = on_processes(runs.take, setup, jobs or cores())
-        with watcher(progress, ProgressBar.of_sweep) as tell:
-            tell(runs.state)
-            with _stoppable(folder), closing(ending), ExitStack() as saving:
-                saving.callback(runs.save, last=True)
-                for played in ending if runs.state.skipped < plan.total else ():
-                    if played:
-                        runs.note(played)
-                    tell(runs.state)
-                    waiting()
+        tell = progress or stack.enter_context(ProgressBar()).of_sweep
+        tell(runs.state)
+        with _stoppable(folder), closing(ending), ExitStack() as saving:
+            saving.callback(runs.save, last=True)
+            for played in ending if runs.state.skipped < plan.total else ():
+                if played:
+                    runs.note(played)
+                tell(runs.state)
+                waiting()
     if runs.state.failed:
         errors = folder / "runs/*.error.txt" if keep == "all" else "the column `error` of table()"
         raise SweepFailed(runs.state, runs.failures, str(errors))

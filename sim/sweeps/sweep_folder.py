@@ -41,13 +41,14 @@ Missing = dict[int, NDArray[Any]]
 """The seeds that are left to play, by point."""
 
 
-class ListedRun(BaseModel):
+class Entry(BaseModel):
     """A run's place in `sweep.json`."""
 
     folder: Any
     condition: str
     seed: int
     settings: dict[str, Any]
+    length: dict[str, Any] = {}
 
 
 class Listing(BaseModel):
@@ -55,7 +56,7 @@ class Listing(BaseModel):
 
     versions: list[str] | None = None
     keep: str | None = "all"
-    runs: list[ListedRun] = []
+    runs: list[Entry] = []
 
 
 def read_listing(out: Path) -> Listing:
@@ -227,16 +228,15 @@ def with_former_defaults(plan: Plan, out: Path) -> Plan:
     """Give all conditions the neural defaults that stored runs or their parents began with."""
     stored: dict[str, list[Path]] = defaultdict(list)
     own: dict[str, dict[str, Any]] = defaultdict(dict)
-    neural = [each for each in plan.combinations if isinstance(each.scenario.learner, Neural)]
-    for folder in sorted(out.glob("runs/*-seed-*")) if neural else ():
+    if not (neural := [c for c in plan.combinations if isinstance(c.scenario.learner, Neural)]):
+        return plan
+    for folder in sorted(out.glob("runs/*-seed-*")):
         stored[folder.name.rpartition("-seed-")[0]].append(folder)
     for each in neural:
         for folder in each.parents.values() or stored[each.stem]:
             with suppress(InputError):  # Such a run is refused or played anew later.
                 own[each.stem] |= former_defaults(each.scenario, read_manifest(folder))
     defaults = {name: value for values in own.values() for name, value in values.items()}
-    if not defaults:
-        return plan
     changed = [
         replace(each, scenario=with_defaults(each.scenario, defaults | own[each.stem]))
         for each in plan.combinations

@@ -16,6 +16,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -151,16 +152,14 @@ def on_processes(
 ) -> Generator[Played | None]:
     """Yield the result of each batch as it ends, and None now and then while waiting."""
     workers = [Worker(setup) for _ in range(count)]
-    idle: SimpleQueue[Worker] = SimpleQueue()
-    for worker in workers:
-        idle.put(worker)
+    idle = deque(workers)
 
     def play(batch: Batch) -> list[Played]:
-        worker = idle.get()
+        worker = idle.popleft()
         try:
             return worker.play(batch)
         finally:
-            idle.put(worker)
+            idle.append(worker)
 
     threads = ThreadPoolExecutor(len(workers))
     try:

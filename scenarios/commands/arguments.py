@@ -1,4 +1,4 @@
-"""From a command's arguments to a scenario."""
+"""The arguments that commands share, and the scenario that they stand for."""
 
 from __future__ import annotations
 
@@ -6,24 +6,30 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
 import typer
 
 import sim
 from scenarios import builtin
 
-SCENARIO_HELP = "A name from `koinesim list`, a .toml file, or a .py file that defines `scenario`."
-
 Value = TypeVar("Value")
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting, as in channel.loss=0.1."),
-]
-Script = Annotated[
-    Path | None,
-    typer.Argument(help="The run's script, needed only if it defines classes of its own."),
-]
+REQUIRED = ...
+"""typer's default for an option that must be given."""
+
+
+def option(
+    metavar: str | None, help: str, default: Any = None, name: str = "", least: int | None = None
+) -> Any:
+    """An option, which is named after its parameter unless it is given a `name`."""
+    return typer.Option(default, *filter(None, [name]), metavar=metavar, help=help, min=least)
+
+
+RUN = typer.Argument(metavar="DIR", help="A run's folder.")
+SWEEP = typer.Argument(metavar="DIR", help="A sweep's folder.")
+SCRIPT = typer.Argument(None, help="The run's script, needed only if it has classes of its own.")
+SEED = option("N", "The run's seed.")
+SETTINGS = option("KEY=VALUE", "Change a setting, as in channel.loss=0.1.", name="--set")
 
 
 def chosen(name: str, changes: dict[str, Any]) -> sim.Scenario:
@@ -68,8 +74,3 @@ def once_each(pairs: Iterable[tuple[str, Value]]) -> dict[str, Value]:
             raise sim.InputError(f"{key} is given twice. Keep one.")
         found[key] = value
     return found
-
-
-def game_count(text: str) -> Any:
-    """Read `2_000_000`, `2e6` or `100 per agent`. The scenario checks the result."""
-    return sim.parse_setting(f"games={text}")[1]
