@@ -14,6 +14,7 @@ from scenarios.commands.terminal import command, say, show_table, watching
 OUTLINED = 20
 LAYOUT = ("separator", "decimal", "header", "skip", "comments", "sheet", "member", "encoding")
 SETTABLE = (*LAYOUT, "window", "inventory_window")
+LISTED = ", ".join(SETTABLE)
 
 
 def list_scenarios() -> None:
@@ -110,14 +111,12 @@ def import_games(
         "NAME", "A scripted player. Or give it twice, for the columns that mark both players."
     ),
     missing: list[str] | None = option("TEXT", "A cell that stands for no answer."),
-    settings: list[str] | None = option(
-        "KEY=VALUE", f"One of: {', '.join(SETTABLE)}.", name="--set"
-    ),
+    settings: list[str] | None = option("KEY=VALUE", f"One of: {LISTED}.", name="--set"),
 ) -> None:
     """Turn a table of recorded games into results, and write their report."""
     changes = {key.removeprefix("import."): v for key, v in arguments.changes(settings).items()}
     if unknown := changes.keys() - set(SETTABLE):
-        raise sim.InputError(f"--set takes {', '.join(SETTABLE)}, and not {min(unknown)!r}.")
+        raise sim.InputError(f"--set takes {LISTED}, and not {min(unknown)!r}.")
     results = sim.import_games(
         table,
         out,

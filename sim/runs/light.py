@@ -32,7 +32,7 @@ from sim.state.origin import Origin
 from sim.state.plan import EvaluationMode
 from topology import Society, Topology
 
-Played = tuple[dict[str, Any], pl.DataFrame | None]
+Kept = tuple[dict[str, Any], pl.DataFrame | None]
 """A run's summary, and its curves if they are wanted."""
 
 
@@ -134,15 +134,14 @@ class _SeedPlayer:
         self.stopped = False
         """Whether `tell` has raised."""
 
-    def _pause(self, phase: str = "playing") -> bool:
-        """Tell the phase if it is time. The engine asks this whether to stop, and never is to."""
+    def _pause(self, phase: str = "playing") -> Any:
+        """Tell the phase if it is time. The engine asks this whether to stop, and hears None."""
         if (now := monotonic()) >= self._next_telling:
             self._next_telling, self.stopped = now + PROGRESS_SECONDS, True
             self._tell(phase)
             self.stopped = False
-        return False
 
-    def play(self, scenario: Scenario, parent: StoredRun | None) -> Played:
+    def play(self, scenario: Scenario, parent: StoredRun | None) -> Kept:
         """Play one run, from its start or from the last saved state of a `parent`."""
         self._parent = parent
         if reads_test(combined(scenario.learner, scenario.learner_groups)[0]):
@@ -160,7 +159,7 @@ class _SeedPlayer:
         played, self._spare = self._play(engine, origin.statistics), engine
         return played
 
-    def _play(self, engine: Engine, graph: dict[str, Any], fork: Built | None = None) -> Played:
+    def _play(self, engine: Engine, graph: dict[str, Any], fork: Built | None = None) -> Kept:
         sim, parent = engine.sim, self._parent
         sim.evaluate_as(self._evaluating)
         has_past = not parent or parent.manifest["scenario"]["keep_log"]
@@ -190,7 +189,7 @@ class _SeedPlayer:
             games = {name: np.concatenate([past[name][:first], games[name]]) for name in names}
         return HeldLog(games, engine.sim.learner.gauges)
 
-    def _ending(self, engine: Engine, ended: str, log: LogReader, graph: dict[str, Any]) -> Played:
+    def _ending(self, engine: Engine, ended: str, log: LogReader, graph: dict[str, Any]) -> Kept:
         sim, plan, curves = engine.sim, engine.sim.plan, None
         summary = conclude(engine, ended, log, graph)
         if self._curves:
@@ -206,7 +205,7 @@ class _SeedPlayer:
             summary = json.loads(json.dumps(summary, allow_nan=False))
         return summary, curves
 
-    def _play_whole(self, scenario: Scenario, parent: Path | None) -> Played:
+    def _play_whole(self, scenario: Scenario, parent: Path | None) -> Kept:
         """For a learner whose summary comes from the stored test."""
         with TemporaryDirectory() as scratch:
             run = RunFolder(Path(scratch, "run"))

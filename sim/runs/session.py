@@ -50,7 +50,7 @@ class Session:
         self._manifest, self._graph = manifest, graph
         self._own_events = len(engine.scenario.events) - manifest["fired"]
         self.watchers: list[Callable[[Progress], object]] = []
-        self.on_phase: Callable[[str], object] = lambda _: None
+        self.on_phase: Callable[[str], None] = lambda _: None
         """Is told when the run is "compiling" or "testing", of which no `Progress` tells."""
         self._notices = notices(engine, engine.sim.stage.loaded)
         self._stop = StopRequest(lambda: self._interrupted(at_once=True))

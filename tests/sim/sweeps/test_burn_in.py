@@ -53,8 +53,8 @@ def test_a_missing_seed_a_changed_past_and_a_changed_burn_in_are_refused(own, tm
 
 def test_a_run_that_was_extended_by_hand_is_not_forked_beside_the_others(own, tmp_path):
     burn_in = serially(own.changed({"games": 100}), tmp_path / "burn-in", seeds=2)
-    resume(burn_in.one(seed=2).folder, own, games=300, report=False)
-    with pytest.raises(InputError, match="seed 2 at the sweep's length"):
+    resume(burn_in.one(seed=1).folder, own, games=300, report=False)
+    with pytest.raises(InputError, match="seed 1 at the sweep's length"):
         serially(own, tmp_path / "s", start_from=burn_in)
 
 

@@ -5,11 +5,18 @@ import shlex
 import signal
 import subprocess
 import sys
+from contextlib import closing
 
+import networkx as nx
 import pytest
 from watching_sweeps import contents, log, paused, until
 
-from sim import SweepFailed, load_scenario, resume, run, sweep
+from learning import Naming
+from sim import Scenario, SweepFailed, check, load_scenario, resume, run, sweep
+from sim.sweeps.batches import Batch, Packed
+from sim.sweeps.plan import Combination
+from sim.sweeps.worker import Worker, WorkerSetup
+from topology import GraphFunction
 
 COMMAND = [sys.executable, "-c", "from scenarios.cli import main; main()"]
 
@@ -115,3 +122,30 @@ def test_a_light_run_that_kills_its_process_fails_alone(own, tmp_path):
     with pytest.raises(SweepFailed, match=r"(?s)1 of 2 runs failed.*died 3 times") as failure:
         sweep(own, tmp_path / "s", seeds=1, vary=mishaps, keep="summary", jobs=2, report=False)
     assert failure.value.results.table()["status"].to_list() == ["finished", "failed"]
+
+
+@pytest.mark.slow
+def test_the_other_seeds_of_a_batch_that_kills_its_process_are_played(tmp_path, monkeypatch):
+    def ring(seed):
+        if seed == fatal:
+            os._exit(7)
+        return nx.cycle_graph(5)
+
+    def seed_of_graph(seed):
+        noting = GraphFunction(function=lambda seed: given.append(seed) or nx.cycle_graph(5))
+        check(scenario.changed({"topology": noting, "seed": seed}))
+        return given[-1]
+
+    monkeypatch.setattr("sim.sweeps.worker.ATTEMPTS", 1)
+    scenario, given = Scenario(learner=Naming(), games=20, test_games=0), []
+    fatal = seed_of_graph(2)
+    dying = scenario.changed({"topology": GraphFunction(function=ring)})
+    packed = Packed(Combination("base", "base", {}, dying))
+    (running := tmp_path / ".running-1").touch()
+    with closing(Worker(WorkerSetup(running, tmp_path, ()))) as worker:
+        played = worker.play(Batch(0, packed, [1, 2, 3], {}, tmp_path / "runs/a", "summary"))
+    errors = {
+        seed: error for one in played for seed, error in one.runs.rows["seed", "error"].rows()
+    }
+    assert (errors[1], errors[3]) == (None, None)
+    assert "status 7" in errors[2]
