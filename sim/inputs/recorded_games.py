@@ -24,13 +24,16 @@ def read_games(
 
     The frame also has `speaker_scripted` and `listener_scripted`. Missing answers are null.
     """
-    records = _records(table, layout)
-    known = records.cells.columns
+    if isinstance(table, pl.DataFrame):
+        records = frame_records(table, Source("The table", SECTION, layout))
+    elif isinstance(table, str | Path):
+        records = read_table(Path(table).expanduser(), layout, section=SECTION)
+    else:
+        raise InputError(f"Give the games as a path or a polars frame, not {type(table).__name__}.")
+    source, known = records.source, records.cells.columns
     for role, name in columns.items():
         if name not in known:
-            raise InputError(
-                f"{role}: {records.source.name} has no column {name!r}. {suggest(name, known)}"
-            )
+            raise InputError(f"{role}: {source} has no column {name!r}. {suggest(name, known)}")
         if list(columns.values()).count(name) > 1:
             raise InputError(f"{role}: the column {name!r} is given twice. Each has one use.")
     games = pl.DataFrame({role: _column(records, role, name) for role, name in columns.items()})
@@ -41,28 +44,17 @@ def read_games(
     void = games.select(
         pl.all_horizontal(answers.is_null()) & pl.any_horizontal(pl.col(SIDES).is_null())
     ).to_series()
+    fix = "Fill it in, drop the row, or if the cell is a name leave it out of `missing`."
     for role in (*SIDES, "group", "time"):
         if role in columns:
-            absent = games[role].is_null() & ~void
-            fix = "Fill it in, drop the row, or if the cell is a name leave it out of `missing`."
-            records.refuse(absent, f"{columns[role]!r} is missing. {fix}")
+            records.refuse(games[role].is_null() & ~void, f"{columns[role]!r} is missing. {fix}")
     alone = (games["speaker"] == games["listener"]) & ~void
     records.refuse(alone, "the speaker is also the listener. A game needs two players.")
     if not games.select(answers.count()).sum_horizontal().item():
-        raise InputError(f"{records.source.name} has no answers: all of them are missing.")
-    dropped = records.source.left_out("no partner and no answer", records.lines[void.to_numpy()])
+        raise InputError(f"{source} has no answers: all of them are missing.")
+    source.left_out("no partner and no answer", records.lines[void.to_numpy()])
     games = games.filter(~void)
-    if "time" in columns:
-        games = games.sort("time", maintain_order=True)
-    return games, [*records.notices, *dropped]
-
-
-def _records(table: object, layout: Layout) -> Records:
-    if isinstance(table, pl.DataFrame):
-        return frame_records(table, Source("The table", SECTION, layout))
-    if not isinstance(table, str | Path):
-        raise InputError(f"Give the games as a path or a polars frame, not {type(table).__name__}.")
-    return read_table(Path(table).expanduser(), layout, section=SECTION)
+    return games.sort("time", maintain_order=True) if "time" in columns else games, source.notices
 
 
 def _column(records: Records, role: str, name: str) -> pl.Series:
@@ -70,19 +62,15 @@ def _column(records: Records, role: str, name: str) -> pl.Series:
         return records.numbers(name)
     if role == "success":
         return _flags(records, name)
-    cells, marks = records.as_text(name), records.source.layout.missing
-    cells = cells.replace(list(set(marks)), None)
+    cells = records.as_text(name).replace(list(set(records.source.layout.missing)), None)
     if role in ("word", "reply") and "missing" not in records.source.layout.model_fields_set:
         unclear = cells.str.to_lowercase().is_in(["na", "n/a"])
         cell = cells.filter(unclear).first()
-        records.refuse(
-            unclear,
-            f"{cell!r} could be a word or a missing answer. Give "
-            + for_caller(
-                f"missing=[{cell!r}], or if it is a word missing=[].",
-                f'--missing {cell!s}, or if it is a word --missing "".',
-            ),
+        fix = for_caller(
+            f"missing=[{cell!r}], or if it is a word missing=[].",
+            f'--missing {cell!s}, or if it is a word --missing "".',
         )
+        records.refuse(unclear, f"could be a word or a missing answer. Give {fix}", cells)
     return cells
 
 

@@ -1,22 +1,24 @@
-"""Which column of a list means what: as the settings say, else by its name, else by its cells."""
+"""Which column means what: as the settings say, else by its name, else by its cells.
 
-import json
+`Columns` serves every list. `LabelFile` finds the agents, communities and attributes in one.
+"""
+
 import re
-from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 
 import polars as pl
+from polars import selectors
 
 from sim.core.file_layout import MISSING
 from sim.errors import InputError
 from sim.inputs.graphs.graph import Choice
-from sim.inputs.graphs.times import holds_dates, holds_timestamps, splits_a_time
-from sim.inputs.tables import Records
-from sim.inputs.tables.grid import counts, position, shared
+from sim.inputs.graphs.times import splits_a_time
+from sim.inputs.tables import File, Records, read_records
 from sim.inputs.tables.header import is_made_up
 from topology.basics.labels import some
+from topology.kinds.cleaning import NODE_COLUMNS
+from topology.kinds.coordinates import coordinate_names, with_numeric_coordinates
 
 NAMES = {
     "source": "source from src sender speaker ego i u node1 id1 usera user1 nodea sourceid",
@@ -32,10 +34,10 @@ NAMES = {
 MEANINGS = {name: meaning for meaning, names in NAMES.items() for name in names.split()}
 # A single letter is as likely to be somebody's label as a column's name.
 HEADER_WORDS = frozenset(name for name in MEANINGS if len(name) > 1)
-ENDS = ("source", "target")
+DEGREES = {"lat", "latitude", "lon", "lng", "longitude"}
 WHOLE = r"^-?\d+(?:\.0+)?$"
 SCIENTIFIC = r"^\d(?:\.\d+)?e\+\d\d$"
-FEWEST_TO_JUDGE = 20
+MEASURE = r"^[+-]?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?$"
 
 
 def folded(name: str) -> str:
@@ -65,20 +67,26 @@ class Columns:
     """Hands out each column of a list once. Those that are set or named are taken at once."""
 
     def __init__(self, records: Records, given: dict[str, Choice]) -> None:
-        self.records, self.file, self.given = records, records.source.name, given
-        self.free = records.cells.columns
-        headings = [name for name in self.free if name not in records.unnamed]
+        self.records, self.file, self.given = records, records.source, given
+        self.names, self.free = records.cells.columns, records.cells.columns
+        headings = [name for name in self.names if name not in records.unnamed]
         self.has_names = bool(headings) and not is_made_up(headings[:3])
         """Whether the header says more than the columns' numbers."""
         self.chosen: dict[str, str] = {}
         for meaning, column in given.items():
             if column is not None:
-                self.take(meaning, self._as_set(meaning, column))
+                name = self.names[self.file.position(column, self.names, meaning, "column")]
+                if name not in self.free:
+                    raise InputError(
+                        f"{meaning}: the column {column!r} is already used for another."
+                    )
+                self.take(meaning, name)
         self.index: list[str] = []
         """The first column, if the header leaves it unnamed, as R and pandas do for row names."""
-        if headings and (first := records.cells.columns[0]) in records.unnamed & {*self.free}:
-            self.index = [self.free.pop(self.free.index(first))]
-        self._join_split_times()
+        if headings and self.names[0] in records.unnamed & {*self.free}:
+            self.index = [self.free.pop(0)]
+        if "time" in given:
+            self._join_split_times()
         spelt = {folded(name): name for name in reversed(self.free)}
         for meaning in given:
             known = [spelt[name] for name in NAMES.get(meaning, "").split() if name in spelt]
@@ -94,137 +102,124 @@ class Columns:
         self.chosen[meaning] = name
         return name
 
-    def fall_back_on_index(self, *meanings: str) -> None:
-        """Free the row names too, if these meanings would otherwise lack a column."""
-        if len(self.free) < sum(meaning not in self.chosen for meaning in meanings):
-            self.free, self.index = self.index + self.free, []
-
-    def number(self, name: str) -> int:
-        """The number by which a setting can name a column."""
-        return self.records.cells.columns.index(name) + 1
-
-    def _as_set(self, meaning: str, column: int | str) -> str:
-        names = self.records.cells.columns
-        name = names[position(str(column), names, meaning, self.file, "column")]
-        if name not in self.free:
-            raise InputError(f"{meaning}: the column {column!r} is already used for another.")
-        return name
-
     def _join_split_times(self) -> None:
         """Make one column of a date and the time of day beside it."""
-        for first, second in reversed(list(pairwise(self.records.cells.columns))):
-            if "time" in self.given and splits_a_time(self[first], self[second]):
-                kept, gone = (second, first) if second in self.chosen.values() else (first, second)
-                if gone in self.free:
-                    whole = pl.concat_str(first, second, separator=" ").alias(kept)
-                    cells = self.records.cells.with_columns(whole)
-                    self.records = replace(self.records, cells=cells)
-                    self.free.remove(gone)
+        for first, second in reversed(list(pairwise(self.names))):
+            kept, gone = (second, first) if second in self.chosen.values() else (first, second)
+            if gone in self.free and splits_a_time(self[first], self[second]):
+                whole = pl.concat_str(first, second, separator=" ").alias(kept)
+                self.records = replace(self.records, cells=self.records.cells.with_columns(whole))
+                self.free.remove(gone)
 
-    def agents_start_at(self) -> int | None:
-        """Whether free columns 1 and 2, or 2 and 3, plainly hold the same labels: 1, 2 or None."""
-        if len(self.free) < 3 or len(self.records.cells) < FEWEST_TO_JUDGE:
-            return None
-        first, second = (self.alike(*pair) for pair in pairwise(self.free[:3]))
-        if max(first, second) < max(0.5, 2 * min(first, second)):
-            return None
-        return 1 if first > second else 2
-
-    def alike(self, one: str, other: str) -> float:
-        """How far two columns look like the two ends of edges, from 0 to 1."""
-        # Columns that merely share a few values, such as ratings, often agree within a line.
-        loops = int((self[one] == self[other]).sum()) / len(self[one])
-        return shared(self[one], self[other]) * max(0.0, 1 - 4 * loops)
-
-    def skip_row_numbers(self) -> None:
-        """Pass over a first column that only counts the rows, or ask where it could be agents."""
-        if "source" in self.chosen or len(self.free) < 3 or not counts(self[self.free[0]]):
-            return
-        first, second, third = self.free[:3]
-        cells = self[third].head(1000)
-        if len(cells) < 4 or holds_timestamps(cells) or cells.str.contains(r"^\{|^\d+[.,]\d").any():
-            return
-        as_agents, as_index = self.alike(first, second), self.alike(second, third)
-        worded = not cells.str.contains(r"^[\d.+-]").all() and shared(self[second], cells) > 0
-        named = folded(first) in ("id", "index", "x", "edge", "row", "edgeid")
-        if worded or self.agents_start_at() == 2 or (named and as_index > as_agents):
-            self.free.remove(first)
-        elif as_index >= 0.8 * as_agents and (named or not self.has_names):
-            raise InputError(
-                f"{self.file}: the first column could hold agents or number the rows. Set "
-                "topology.source = 1, or source = 2 and target = 3."
-            )
-
-    def agents(self) -> tuple[pl.DataFrame, list[str]]:
-        """Return the sources and targets, which are otherwise the first columns that are left.
-
-        Rows in which an agent is a code for nobody are dropped from the records, with a notice.
-        """
-        for end, free in zip(
-            [end for end in ENDS if end not in self.chosen], [*self.free], strict=False
-        ):
-            self.take(end, free)
-        if left := [end for end in ENDS if end not in self.chosen]:
-            raise InputError(
-                f"{self.file} has no column left for the {left[0]}: it has only "
-                f"{self.records.cells.width}. If its columns were not told apart, set `separator`."
-            )
-        records, missing = self.records, self.records.source.layout.missing
-        fix = f"set {self._also_missing([''])} to leave out such rows"
-        read = records.as_text if "" in missing else partial(records.required, fix=fix)
-        ends = pl.DataFrame(
-            {end: as_labels(read(self.chosen[end]).fill_null(""), missing) for end in ENDS}
-        )
-        for end, other in (ENDS, ENDS[::-1]):
-            # Long ids look like Unix times, but come again at the other end of some edge.
-            stamped = holds_timestamps(ends[end]) and not holds_timestamps(ends[other])
-            times = holds_dates(ends[end]) or (stamped and not shared(ends[end], ends[other]))
-            if times and self.given[end] is None:
-                raise InputError(
-                    f"{self.file}: column {self.number(self.chosen[end])} holds times such as "
-                    f"{ends[end][0]!r}, not agents. Set topology.source and target to the agents' "
-                    'columns. For a sequence of contacts, set kind = "contacts".'
-                )
-        # The default list of missing values holds words that are also names, such as NA.
-        codes = [code.removesuffix(".0") for code in missing] if missing != MISSING else []
-        nobody = (ends["source"].is_in(codes) | ends["target"].is_in(codes)).to_numpy()
-        notices = records.source.left_out("an agent is listed in `missing`", records.lines[nobody])
-        if notices:
-            cells, lines = records.cells.filter(~nobody), records.lines[~nobody]
-            self.records, ends = replace(records, cells=cells, lines=lines), ends.filter(~nobody)
-        if ends.is_empty():
-            raise InputError(f"{self.file}: every row has an agent that is listed in `missing`.")
-        if missing:
-            self._refuse_codes(ends)
-        return ends, notices
-
-    def _refuse_codes(self, ends: pl.DataFrame) -> None:
-        """Ask about a few labels such as -1 or NA among agents who are otherwise numbered."""
-        labels = pl.concat(ends.get_columns()).unique()
-        others = labels.filter(~labels.str.contains(r"^\d+$")).sort()
-        few = 0 < len(others) <= max(2, len(labels) / 4) and len(others) < len(labels)
-        if few and (others.str.contains(r"^-\d+$") | others.is_in(MISSING)).all():
-            row = ends["source"].is_in(others.implode()) | ends["target"].is_in(others.implode())
-            fix = f"Set {self._also_missing(others)} to leave out their rows"
-            fix += ", or missing = [] if they are agents."
-            self.records.refuse(row, f"{some(others)} could be agents, or codes for nobody. {fix}")
-
-    def _also_missing(self, codes: Iterable[str]) -> str:
-        given = self.records.source.layout.missing
-        return f"topology.missing = {json.dumps([*(given if given != MISSING else ()), *codes])}"
-
-    def notices(self) -> list[str]:
-        """Say how the file was read. Refuse stray cells that a name with a space would leave."""
-        cells = self.records.cells
+    def finish(self) -> list[str]:
+        """Note and return the unused columns. Refuse the stray cells of a name with a space."""
         for name in () if self.records.named else self.free:
-            if 0 < cells[name].null_count() < len(cells):
-                row = cells[name].is_not_null().arg_max() or 0
-                raise InputError(
-                    f"{self.records.at(row)} has more cells than other lines "
-                    f"({cells[name][row]!r}). Put names that hold the separator in double quotes."
+            if self[name].has_nulls():
+                fix = "Put names that hold the separator in double quotes."
+                stray = self[name].is_not_null()
+                self.records.refuse(
+                    stray, f"is a cell more than other lines have. {fix}", self[name]
                 )
-        notices = list(self.records.notices)
-        if unused := [name for name in cells.columns if name not in self.chosen.values()]:
+        if unused := [name for name in self.names if name not in self.chosen.values()]:
             used = ", ".join(f"{name!r} as {meaning}" for meaning, name in self.chosen.items())
-            notices.append(f"{self.file}: read {used}. Not used: {some(unused, 10)}.")
-        return notices
+            self.file.note(f"read {used}. Not used: {some(unused, 10)}.")
+        return unused
+
+
+class LabelFile(Columns):
+    """A label file, which gives agents their communities and attributes."""
+
+    def __init__(self, file: File, agent: Choice, community: Choice) -> None:
+        given = {"community": community} | ({} if agent is None else {"label": agent})
+        super().__init__(read_records(file, HEADER_WORDS | DEGREES), given)
+
+    def nodes(self, agents: pl.Series) -> pl.DataFrame:
+        """Return `label`, `community` and the named columns of numbers, for a network's agents."""
+        file, records, chosen = self.file, self.records, self.chosen
+        self.free += self.index
+        if "label" not in chosen and self.free:
+            self.take("label", self._agent_column(agents))
+        if "label" not in chosen or not (self.free or "community" in chosen):
+            raise InputError(
+                f"labels: {file} needs two columns, of agents and of communities. If they were "
+                "not told apart, set labels_layout.separator."
+            )
+        nodes = {"label": (label := as_labels(records.required(chosen["label"])))}
+        if not label.is_in(agents.implode()).any():
+            raise InputError(
+                f"labels: {file} names {some(label)}, but the agents are {some(agents)}. One of "
+                "its columns must hold the same labels as the network."
+            )
+        self.free = [name for name in self.free if name not in self.index]
+        coordinates = self._coordinates()
+        measures = [name for name in self.free if self.has_names and self._is_measure(name)]
+        if self.given["community"] is None:
+            self._find_communities(label, needed=not (measures or coordinates))
+        if "community" in chosen:
+            nodes["community"] = records.text(chosen["community"])
+            if not nodes["community"].count():
+                raise InputError(f"labels: {file} gives nobody a community. Check `community`.")
+        else:
+            file.notices.append(f"{file} gives attributes only. For communities, set `community`.")
+        for name in measures:
+            if name in self.free:
+                nodes[name] = records.numbers(self.take(f"attribute {name}", name))
+        self.finish()
+        return pl.DataFrame(nodes).with_columns(coordinates)
+
+    def _coordinates(self) -> list[pl.Series]:
+        """Take the columns that hold positions, which may be text and are no communities."""
+        names = coordinate_names(self.free) if self.has_names else []
+        texts = pl.DataFrame({name: self.records.text(name) for name in names})
+        numbers = with_numeric_coordinates(texts).select(selectors.numeric())
+        if numbers.width < 2:
+            return []
+        from_pair = not set(numbers.columns) <= set(names)
+        for name in names if from_pair else numbers.columns:
+            self.take(f"attribute {name}", name)
+        return numbers.get_columns()
+
+    def _is_measure(self, name: str) -> bool:
+        """Whether a column holds only numbers, and so is an attribute that learners can read."""
+        if meaning_of(name) == "label" or name in (*NODE_COLUMNS, *self.records.unnamed):
+            return False
+        cells = self.records.text(name).drop_nulls()
+        return len(cells) > 0 and cells.str.contains(MEASURE).all()
+
+    def _agent_column(self, agents: pl.Series) -> str:
+        """The column that names the most agents, each once. One with a fitting name goes first."""
+        cells = self.records.cells.unique(maintain_order=True)
+        labels = {name: as_labels(cells[name]) for name in self.free}
+        found = {name: agents.is_in(labels[name].implode()).sum() for name in self.free}
+        named = [name for name in self.free if meaning_of(name) == "label" and found[name]]
+        distinct = [name for name in self.free if found[name] and labels[name].is_unique().all()]
+        fitting = [name for name in named if name in distinct] or named or distinct
+        most = max((found[name] for name in fitting), default=0)
+        first, *rivals = [name for name in fitting if found[name] == most] or self.free[:1]
+        # Netzschleuder's edges always go by the column `# index`.
+        by_index = first == "index" and self.file.preamble
+        if named and not by_index and any(not labels[first].equals(labels[n]) for n in rivals):
+            doubt = f"{some([first, *rivals])} could each hold the agents"
+            raise InputError(f"labels: in {self.file}, {doubt}. Set topology.agent_column to one.")
+        return first
+
+    def _find_communities(self, label: pl.Series, needed: bool) -> None:
+        """Take the column with a fitting name, or else the only one that puts agents in groups."""
+
+        def groups(name: str) -> bool:
+            cells = self.records.text(name).filter(label.is_first_distinct()).drop_nulls()
+            measured = cells.str.contains(r"^-?\d+[.,]\d*[1-9]").any()
+            return not measured and cells.n_unique() <= max(2, 0.75 * len(cells))
+
+        named = self.chosen.get("community")
+        names = [named] if named else self.free
+        fitting = [name for name in names if folded(name) not in ("id", "name") and groups(name)]
+        fitting = [name for name in fitting if self[name].n_unique() > 1] or fitting
+        if len(fitting) > 1 or (not fitting and (named or needed)):
+            doubt = "could each hold communities" if fitting else "look like names, ids or measures"
+            raise InputError(
+                f"labels: in {self.file}, the cells of {some(fitting or names, 10)} {doubt}. Set "
+                "topology.community to the name or number of the column of communities."
+            )
+        if fitting and not named:
+            self.take("community", fitting[0])

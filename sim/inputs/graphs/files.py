@@ -10,19 +10,18 @@ from pydantic import Field
 
 from sim.core.garbage import uncollected
 from sim.errors import InputError
-from sim.inputs.graphs.adjacency import read_matrix_market
-from sim.inputs.graphs.columns import HEADER_WORDS
+from sim.inputs.graphs.columns import HEADER_WORDS, LabelFile
 from sim.inputs.graphs.graph import Choice, FileGraph
-from sim.inputs.graphs.label_files import read_labels
-from sim.inputs.graphs.lists import Declared, read_contacts, read_edges, read_neighbours
+from sim.inputs.graphs.lists import KONECT, PairList, read_neighbours
 from sim.inputs.graphs.markup import read_gexf, read_gml, read_graphml
-from sim.inputs.graphs.matrices import GridMatrix
-from sim.inputs.graphs.pajek import read_pajek
+from sim.inputs.graphs.matrices import GridMatrix, read_matrix_market
+from sim.inputs.graphs.pajek import read_pajek, read_partition
 from sim.inputs.graphs.times import Dates
 from sim.inputs.graphs.ucinet import read_ucinet
-from sim.inputs.tables import File, Layout, formats, read_records
-from sim.inputs.tables.files import TABLE_FORMATS, grid_records, read_grid
+from sim.inputs.tables import File, Layout, files, read_records
 from sim.inputs.tables.grid import Grid
+from sim.inputs.tables.header import grid_records
+from sim.inputs.tables.reading import TABLE_FORMATS, read_grid
 from sim.settings.base import Settings
 from topology import Contacts, Network, Society, Topology
 from topology.basics.labels import some
@@ -35,11 +34,11 @@ Format = Literal[
     "edges", "neighbours", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"
 ]
 READERS = {
-    "gml": (formats.GML, read_gml),
-    "graphml": (formats.GRAPHML, read_graphml),
-    "gexf": (formats.GEXF, read_gexf),
-    "pajek": (formats.PAJEK, read_pajek),
-    "ucinet": (formats.UCINET, read_ucinet),
+    "gml": (files.GML, read_gml),
+    "graphml": (files.GRAPHML, read_graphml),
+    "gexf": (files.GEXF, read_gexf),
+    "pajek": (files.PAJEK, read_pajek),
+    "ucinet": (files.UCINET, read_ucinet),
 }
 """For the formats that can hold several networks."""
 TIMES = re.compile(r"(?i)(?:^|[\W_])(?:time|date|year\b)|^(?:t|when|day|start|end|onset|terminus)$")
@@ -67,7 +66,7 @@ class NetworkFile(Layout, Settings):
     labelled_isolates: bool = False
     """Whether those who appear only in `labels` join as agents without edges."""
 
-    def _nodes(self, graph: FileGraph) -> pl.DataFrame | None:
+    def _nodes(self, graph: FileGraph, notices: list[str]) -> pl.DataFrame | None:
         """Return the agents' labels and communities, from their attributes or the label file."""
         community = None if self.community is None or self.labels else str(self.community)
         if graph.nodes is None and community is not None:
@@ -80,20 +79,25 @@ class NetworkFile(Layout, Settings):
             agents = ends.unique(maintain_order=True)
         else:
             agents = pl.Series(list(graph.nodes), dtype=pl.String)
-        columns = self.agent_column, self.community
-        labelled, notices = read_labels(
-            self.labels, self.labels_layout, *columns, agents, listed=nodes is not None
-        )
-        graph.notices += notices
+        file = File(self.labels, self.labels_layout, "topology.labels_layout")
+        if file.format is not files.PAJEK:
+            labelled = LabelFile(file, self.agent_column, self.community).nodes(agents)
+        elif len(classes := read_partition(file)) == len(graph.nodes or ()):
+            labelled = pl.DataFrame({"label": agents, "community": classes})
+        else:
+            raise InputError(
+                f"labels: {file} is a Pajek partition of {len(classes):,} vertices, so it "
+                "needs a network file that lists as many."
+            )
         inside = labelled["label"].is_in(agents.implode())
         if not self.labelled_isolates and not inside.all():
             others = labelled["label"].filter(~inside)
-            graph.notices.append(
-                f"{self.labels.name}: labels that are not in the network, and are left out: "
-                f"{len(others):,} ({some(others)}). To keep them as isolates, set "
-                "labelled_isolates = true."
+            file.note(
+                f"labels that are not in the network, and are left out: {len(others):,} "
+                f"({some(others)}). To keep them as isolates, set labelled_isolates = true."
             )
             labelled = labelled.filter(inside)
+        notices += file.notices
         if nodes is None:
             return labelled
         return nodes.drop({"community", *labelled.columns} - {"label"}, strict=False).join(
@@ -126,7 +130,8 @@ class GraphFile(GraphTopology, NetworkFile):
     """Weights are meeting rates. Signed ones need `positive`, `absolute` or `ignore`."""
 
     def plan(self, random: np.random.Generator) -> Plan:
-        graph = self._read()
+        file = File(self.path, self, "topology", MAX_EDGES)
+        graph, notices = self._read(file), file.notices
         if graph.edge_attributes is not None:
             names = sorted(set[str]().union(*graph.edge_attributes))
             usual = next((name for name in names[::-1] if name.lower() == "weight"), None)
@@ -134,41 +139,44 @@ class GraphFile(GraphTopology, NetworkFile):
             changing = (isinstance(edge.get(weight or ""), list) for edge in graph.edge_attributes)
             if self.weights != "ignore" and any(changing):
                 raise InputError(
-                    f"{self.path.name}: the weights change over time, or an edge has several. Set "
+                    f"{file}: the weights change over time, or an edge has several. Set "
                     'topology.weights = "ignore", or save the network with one weight per edge.'
                 )
             graph.edges = with_edge_attributes(graph.edges, graph.edge_attributes, weight)
-            graph.notices += _unused({*names} - {*EDGE_VALUES}, "weight", weight)
+            notices += _unused({*names} - {*EDGE_VALUES}, "weight", weight)
             graph.unused += [name for name in names if name != weight]
         if times := list(filter(TIMES.search, graph.unused)):
-            graph.notices.append(
-                f"{self.path.name} has times ({some(times)}), but all its edges are read as "
+            notices.append(
+                f"{file} has times ({some(times)}), but all its edges are read as "
                 'lasting. To play them in order, give a list of contacts with kind = "contacts".'
             )
         if graph.nodes and self.labels is None and not self.detect:
             known = set[str]().union(*graph.nodes.values())
-            graph.notices += _unused(known, "community", self.community)
-        nodes = self._nodes(graph)
-        edges, directed = graph.oriented(self.directed)
+            notices += _unused(known, "community", self.community)
+        edges, nodes = graph.edges, self._nodes(graph, notices)
+        directed = edges["one_way"].any() if self.directed is None else self.directed
+        if directed:  # An edge that the file declares undirected then runs both ways.
+            mutual = edges.filter(~pl.col("one_way"), pl.col("source") != pl.col("target"))
+            edges = pl.concat([edges, mutual.with_columns(source="target", target="source")])
+        edges = edges.drop("one_way")
         network = Network(edges=edges, nodes=nodes, directed=directed, weights=self.weights)
         plan = network.plan(random)
         kind = "directed edges" if directed else "edges"
-        size = f"{self.path.name}: {len(plan.seats):,} agents and {len(plan.edges):,} {kind}."
-        plan.notices = [size, *graph.notices, *plan.notices]
+        size = f"{file}: {len(plan.seats):,} agents and {len(plan.edges):,} {kind}."
+        plan.notices = [size, *notices, *plan.notices]
         return plan
 
-    def _read(self) -> FileGraph:
-        file = File(self.path, self, "topology", MAX_EDGES)
-        found = formats.recognise(file)
-        if self.format == "matrix-market" or (not self.format and found is formats.MATRIX_MARKET):
-            return read_matrix_market(file.text(), file.name, self.two_mode)
+    def _read(self, file: File) -> FileGraph:
+        found = file.format
+        if self.format == "matrix-market" or (not self.format and found is files.MATRIX_MARKET):
+            return read_matrix_market(file).graph(self.two_mode)
         for name, (format, read) in READERS.items():
             if self.format == name or (not self.format and found is format):
-                with uncollected():
-                    return read(file.text(), file.name, self.network)
+                with uncollected(), file.reading(format.title, ValueError):
+                    return read(file, self.network)
         if found in TABLE_FORMATS or self.format:
-            found = found if found in TABLE_FORMATS else formats.TEXT
-            return self._read_cells(read_grid(file, found, HEADER_WORDS))
+            file.format = found if found in TABLE_FORMATS else files.TEXT
+            return self._read_cells(read_grid(file, HEADER_WORDS))
         raise InputError(
             f"{file.name} is {found.title}, which is not read as a network. Save the graph as "
             "GraphML, GEXF, GML, Pajek or an edge list, or pass a networkx graph as the topology "
@@ -179,15 +187,16 @@ class GraphFile(GraphTopology, NetworkFile):
         if self.format == "neighbours":
             return read_neighbours(grid, self.directed)
         columns = {"source": self.source, "target": self.target, "weight": self.weight}
-        listed = Declared.of(grid.preamble).by_konect or set(columns.values()) != {None}
+        listed = KONECT.match(grid.file.preamble) or set(columns.values()) != {None}
         ragged = not self.format and len(np.unique(grid.extents)) > 2
         try:
             if self.format == "matrix" or not (self.format or listed):
                 matrix = GridMatrix(grid)
                 if self.format or matrix.is_matrix():
                     return matrix.graph(self.two_mode, self.directed)
-            records = grid_records(grid, HEADER_WORDS)
-            return read_edges(records, columns, self.weights != "ignore", self.two_mode)
+            return PairList(grid_records(grid), columns, self.two_mode).edges(
+                self.weights != "ignore"
+            )
         except InputError as error:
             fix = 'If each line is an agent and its neighbours, set topology.format = "neighbours".'
             raise InputError(f"{fix} If not: {error}" if ragged else str(error)) from None
@@ -222,22 +231,23 @@ class ContactFile(Topology, NetworkFile):
     """Whether to count time from the first contact, as suits dates and Unix timestamps."""
 
     def build(self, random: np.random.Generator) -> Society:
-        records = read_records(self.path, self, header_words=HEADER_WORDS, max_rows=MAX_CONTACTS)
+        file = File(self.path, self, "topology", MAX_CONTACTS)
         columns = {"time": self.time, "source": self.source, "target": self.target}
-        graph = read_contacts(records, columns, self.dates, self.two_mode)
+        pairs = PairList(read_records(file, HEADER_WORDS), columns, self.two_mode)
+        graph, notices = pairs.contacts(self.dates), file.notices
         one_way = graph.edges["one_way"]
         if self.directed is None and one_way.any() and not one_way.all():
             raise InputError(
-                f"{self.path.name} has both directed and undirected contacts. Set "
+                f"{file} has both directed and undirected contacts. Set "
                 "topology.directed to true or false, for all of them."
             )
         society = Contacts(
             contacts=graph.edges.drop("one_way"),
-            nodes=self._nodes(graph),
+            nodes=self._nodes(graph, notices),
             directed=one_way.any() if self.directed is None else self.directed,
             loop=self.loop,
             from_zero=self.from_zero,
         ).build(random)
-        size = f"{self.path.name}: {society.size:,} agents, of whom {len(society.ties().source):,}"
-        society.notices = [f"{size} pairs meet.", *graph.notices, *society.notices]
+        size = f"{file}: {society.size:,} agents, of whom {len(society.ties().source):,}"
+        society.notices = [f"{size} pairs meet.", *notices, *society.notices]
         return society

@@ -1,24 +1,25 @@
-"""A graph as a file gives it, which is what the reader of every format returns."""
+"""A graph as every reader returns it, and how the entries of a matrix become one."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from sim.errors import InputError
-from sim.inputs.tables.grid import position
+from sim.inputs.tables import Source
+from sim.inputs.tables.grid import counts
+from sim.inputs.tables.header import is_made_up
 from topology.basics.labels import some
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 
 Attributes = dict[str, Any]
 Choice = int | str | None
 """A name, or a number from 1."""
-Link = tuple[Any, Any, bool, Attributes]
-"""The ids of an edge's source and target, whether it is one-way, and its attributes."""
 
 
 @dataclass
@@ -29,89 +30,135 @@ class FileGraph:
     """The labels `source` and `target`; `one_way`, null if the file is silent; perhaps `weight`."""
     nodes: dict[str, Attributes] | None = None
     """By label, if the file lists its agents."""
-    notices: list[str] = field(default_factory=list)
     edge_attributes: list[Attributes] | None = None
     """For each edge, in the formats that give the weight as a named attribute."""
     unused: list[str] = field(default_factory=list)
     """The names of what else the file says of its edges, which may be their times."""
 
     @classmethod
-    def numbered(
-        cls,
-        nodes: dict[str, Attributes],
-        source: ArrayLike,
-        target: ArrayLike,
-        one_way: bool | Sequence[bool] | None,
-        weight: ArrayLike | None = None,
-    ) -> Self:
-        """Make a graph whose edges give their ends as positions among the nodes, from 0."""
+    def numbered(cls, nodes: dict[str, Attributes], ends: ArrayLike, **columns: Any) -> Self:
+        """Make a graph from a row of sources and one of targets, as positions among the nodes."""
         labels = pl.Series(list(nodes), dtype=pl.String)
-        ends = {"source": source, "target": target}
-        edges = pl.DataFrame({end: labels.gather(np.asarray(ends[end], np.int64)) for end in ends})
-        ways = pl.Series(one_way) if isinstance(one_way, Sequence) else pl.lit(one_way)
-        edges = edges.with_columns(one_way=ways.cast(pl.Boolean))
-        if weight is not None:
-            edges = edges.with_columns(weight=pl.Series(np.asarray(weight, np.float64)))
-        return cls(edges, nodes)
+        source, target = map(labels.gather, np.asarray(ends, np.int64))
+        edges = pl.DataFrame({"source": source, "target": target, **columns})
+        return cls(edges.cast({"one_way": pl.Boolean}), nodes)
 
-    @classmethod
-    def linked(
-        cls, file: str, nodes: dict[Any, Attributes], links: list[Link], by_label: bool
-    ) -> Self:
-        """Make a graph from nodes by id, and edges that name those ids."""
-        ends = dict.fromkeys(end for link in links for end in link[:2])
-        undeclared = [end for end in ends if end not in nodes]
-        nodes = nodes | {node: {} for node in undeclared}
-        place = {node: at for at, node in enumerate(nodes)}
-        labelled, notices = by_labels(file, nodes, by_label)
-        source, target = ([place[link[end]] for link in links] for end in (0, 1))
-        graph = cls.numbered(labelled, source, target, [link[2] for link in links])
-        graph.edge_attributes, graph.notices = [link[3] for link in links], notices
-        if undeclared:
-            notices.append(
-                f"{file}: agents that only edges name, with no node of their own: "
-                f"{len(undeclared):,} ({some(undeclared)})."
+
+@dataclass
+class Entries:
+    """The cells of a matrix that are not zero, with positions from 0, and any names."""
+
+    file: Source
+    shape: tuple[int, int]
+    row: NDArray[np.integer]
+    column: NDArray[np.integer]
+    value: NDArray[np.float64]
+    row_names: list[str] | None = None
+    column_names: list[str] | None = None
+
+    def graph(self, two_mode: bool | None) -> FileGraph:
+        """Return the graph, of as many modes as are set, or else as the names and shape show."""
+        file, (height, width) = self.file, self.shape
+        check_size(file, max(self.shape), len(self.value) // 2)
+        if not np.isfinite(self.value).all():
+            raise InputError(f"{file} has an entry that is not a finite number. Correct it.")
+        for side, names in (("rows", self.row_names), ("columns", self.column_names)):
+            if twice := [name for name, uses in Counter(names or ()).items() if uses > 1]:
+                raise InputError(f"{file} has two {side} named {some(twice)}. Rename one.")
+        if self._has_two_modes() if two_mode is None else two_mode:
+            check_size(file, height + width)
+            nodes = two_modes(
+                file, self.row_names or numbers(height), self.column_names or numbers(width)
             )
-        return graph
+            ends = self.row, height + self.column
+            return FileGraph.numbered(nodes, ends, one_way=None, weight=self.value)
+        names, column = self._one_mode()
+        one_way = not self._is_symmetric(column)
+        if two_mode is None and one_way:
+            file.notices.append(
+                f"{file} is not symmetric: rows speak and columns listen. If they are "
+                "different agents, set topology.two_mode = true."
+            )
+        kept = one_way | (self.row <= column)
+        ends, nodes = (self.row[kept], column[kept]), {name: {} for name in names}
+        return FileGraph.numbered(nodes, ends, one_way=one_way, weight=self.value[kept])
 
-    def oriented(self, directed: bool | None) -> tuple[pl.DataFrame, bool]:
-        """Return the edges and whether they are directed: as set, or else as the file says.
+    def _has_two_modes(self) -> bool:
+        rows, columns = self.row_names, self.column_names
+        made_up = [not rows or counts(rows), not columns or is_made_up(columns)]
+        if rows and columns and not all(made_up) and same_names(rows, columns):
+            return False
+        if rows and columns and not all(made_up) and not set(rows).isdisjoint(columns):
+            doubt = "some of its rows are named as columns are, and some are not"
+        elif not any(made_up) and _folded(rows) == _folded(columns):
+            doubt = "its rows and columns are named alike but for letter case"
+        elif self.shape[0] != self.shape[1] or not any(made_up):
+            return True
+        elif (self.row != self.column).all() or self._is_symmetric(self.column):
+            return False
+        else:
+            doubt = "it is square, but it is not symmetric and its diagonal is not empty"
+        raise InputError(
+            f"{self.file} could have one mode or two: {doubt}. Set topology.two_mode = true if "
+            "rows and columns are different agents, or false if they are the same."
+        )
 
-        Among directed edges, one that the file declares undirected runs both ways.
-        """
-        if directed is None:
-            directed = self.edges["one_way"].any()
-        edges = self.edges
-        if directed:
-            mutual = edges.filter(~pl.col("one_way"), pl.col("source") != pl.col("target"))
-            edges = pl.concat([edges, mutual.with_columns(source="target", target="source")])
-        return edges.drop("one_way"), directed
+    def _one_mode(self) -> tuple[list[str], NDArray[np.integer]]:
+        """Return the agents' names, and the position among them of each entry's column."""
+        rows, columns = self.row_names, self.column_names
+        spelling = dict(zip(_folded(rows), rows or (), strict=True)) | {n: n for n in rows or ()}
+        columns = columns and [spelling.get(n) or spelling.get(n.casefold(), n) for n in columns]
+        if rows and columns and (set(rows) & set(columns)) and not _respelt(rows, columns):
+            place = {name: at for at, name in enumerate(dict.fromkeys([*rows, *columns]))}
+            return list(place), np.array([place[name] for name in columns])[self.column]
+        if self.shape[0] != self.shape[1]:
+            raise InputError(
+                f"{self.file} has {self.shape[0]:,} rows and {self.shape[1]:,} columns, and no "
+                "names that match them up, so it cannot have one mode. Check topology.two_mode."
+            )
+        if columns and not is_made_up(columns) and rows and counts(rows):
+            rows = None
+        return rows or columns or numbers(self.shape[0]), self.column
+
+    def _is_symmetric(self, column: NDArray[np.integer]) -> bool:
+        row, value = self.row, self.value
+        forth, back = np.lexsort((column, row)), np.lexsort((row, column))
+        mirrored = (row[forth] == column[back]).all() and (column[forth] == row[back]).all()
+        return bool(mirrored and np.allclose(value[forth], value[back], rtol=1e-12, atol=0))
 
 
-def by_labels(
-    file: str, nodes: dict[Any, Attributes], use_labels: bool = True
-) -> tuple[dict[str, Attributes], list[str]]:
+def same_names(rows: list[str], columns: list[str]) -> bool:
+    """Whether rows and columns name the same agents, in any order."""
+    return set(rows) == set(columns) or _respelt(rows, columns)
+
+
+def _respelt(rows: list[str], columns: list[str]) -> bool:
+    """Whether the names pair off in order, allowing for R's `Mary.Ann` and `X12` over columns."""
+    return len(rows) == len(columns) and all(
+        column in (row, dotted := re.sub(r"[^\w.]", ".", row), f"X{dotted}", f"{dotted}.")
+        for row, column in zip(rows, columns, strict=True)
+    )
+
+
+def _folded(names: list[str] | None) -> list[str]:
+    return [name.casefold() for name in names or ()]
+
+
+def by_labels(file: Source, nodes: dict[Any, Attributes]) -> dict[str, Attributes]:
     """Key nodes by their attribute `label`, or by their ids if labels do not tell them apart."""
-    notices = []
-    if use_labels:
-        labelled = {str(record.pop("label", node)): record for node, record in nodes.items()}
-        if len(labelled) == len(nodes):
-            return labelled, []
-        notices.append(f"{file}: some nodes share a label, so the agents go by the nodes' ids.")
-    by_id = {str(node): record for node, record in nodes.items()}
-    if len(by_id) < len(nodes):
-        raise InputError(f"{file}: two nodes have the same id. Give each its own.")
-    return by_id, notices
+    labelled = {str(record.pop("label", node)): record for node, record in nodes.items()}
+    if len(labelled) == len(nodes):
+        return labelled
+    file.note("some nodes share a label, so the agents go by the nodes' ids.")
+    return {str(node): record for node, record in nodes.items()}
 
 
-def two_modes(rows: Sequence[str], columns: Sequence[str]) -> dict[str, Attributes]:
+def two_modes(file: Source, rows: Sequence[str], columns: Sequence[str]) -> dict[str, Attributes]:
     """Return the nodes of two modes, as `row-1` and `column-1` if the modes share a name."""
-    prefixes = ("", "") if set(rows).isdisjoint(columns) else ("row-", "column-")
-    return {
-        prefix + name: {"mode": mode}
-        for mode, prefix, names in zip((1, 2), prefixes, (rows, columns), strict=True)
-        for name in names
-    }
+    file.note(f"two modes, of {len(rows):,} and {len(columns):,} agents.")
+    row, column = ("", "") if set(rows).isdisjoint(columns) else ("row-", "column-")
+    first = {row + name: {"mode": 1} for name in rows}
+    return first | {column + name: {"mode": 2} for name in columns}
 
 
 def numbers(count: int) -> list[str]:
@@ -119,8 +166,9 @@ def numbers(count: int) -> list[str]:
     return [str(number) for number in range(1, count + 1)]
 
 
-def choose(file: str, things: str, names: Sequence[str], wanted: Choice) -> int:
+def choose(file: Source, things: str, titles: Sequence[object], wanted: Choice) -> int:
     """Return the position of the network that is wanted, which need not be named if it is alone."""
+    names = [str(title or number) for number, title in enumerate(titles, start=1)]
     if not names:
         raise InputError(f"{file} holds no network.")
     if len(names) > 1 and (not wanted or names.count(str(wanted)) > 1):
@@ -128,10 +176,10 @@ def choose(file: str, things: str, names: Sequence[str], wanted: Choice) -> int:
             f"{file} holds {len(names):,} {things}: {some(names, 10)}. Set topology.network to "
             "the name of one, or to its number from 1."
         )
-    return position(str(wanted), names, "topology.network", file, "network") if wanted else 0
+    return file.position(wanted, names, "topology.network", "network") if wanted else 0
 
 
-def check_size(file: str, agents: int = 0, edges: int = 0) -> None:
+def check_size(file: Source, agents: int = 0, edges: int = 0) -> None:
     """Refuse a graph that is declared or counted to be larger than the limits."""
     refuse_above(agents, MAX_GRAPH_AGENTS, "agents", f"use a part of {file}")
     refuse_above(edges, MAX_EDGES, "edges", f"use a part of {file}")

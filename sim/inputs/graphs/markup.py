@@ -7,28 +7,36 @@ networkx does parse GML, once the text is mended where it would go wrong.
 
 import re
 from collections.abc import Callable, Iterable
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from sim.errors import InputError
-from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, Link, check_size, choose, count
+from sim.inputs.graphs.graph import (
+    Attributes,
+    Choice,
+    FileGraph,
+    by_labels,
+    check_size,
+    choose,
+    count,
+)
+from sim.inputs.tables import File
 from topology.basics.labels import some
 
+Link = tuple[Any, Any, bool, Attributes]
+"""The ids of an edge's source and target, whether it is one-way, and its attributes."""
 TYPES: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("int", "integer", "long"), int),
     **dict.fromkeys(("double", "float"), float),
     "boolean": lambda text: text.strip().lower() in ("true", "1"),
 }
 """Values of any other type are kept as text."""
-
-TOKEN = re.compile(
-    r'"[^"]*"|#.*|(?P<graph>\bgraph\s*\[)|(?P<open>\[)|(?P<close>\])'
-    r"|(?P<whole>(?<![\w.])\d+(?=[eE][+-]?\d))|(?P<directed>\bdirected\b)|(?P<private>\b_)"
-)
-BARE_WORD = re.compile(r'"[^"]*"|#.*|(?<![\w.+-])([A-Za-z_]\w*\s+)(?!NAN\b|INF\b)([^\W\d][\w.-]*)')
-MENDS = {"whole": "{}.0", "directed": "is_{}", "private": "gml{}"}
-FALSE = ("0", "0.0", "false")
+OTHER_FORMAT = "If it is in another format, set `format`."
+GML_MENDS = {
+    r"(?<![\w.+-])([A-Za-z_]\w*\s+)(?!NAN\b|INF\b)([^\W\d][\w.-]*)": r'\1"\2"',
+    r"(?<![\w.])(\d+)(?=[eE][+-]?\d)": r"\1.0",
+    r"\b(_)": r"gml\1",
+}
+"""networkx needs quotes around a word, a point in `1e-3`, and a letter before a key like `_pos`."""
 SLIPS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What networkx lets through when a file has an unexpected shape."""
 
@@ -41,11 +49,11 @@ class Key(NamedTuple):
     default: str | None
 
 
-def read_graphml(text: str, file: str, network: Choice) -> FileGraph:
+def read_graphml(file: File, network: Choice) -> FileGraph:
     """Return the chosen graph with all that is nested in it, and agents under their ids."""
-    root, top = _parse(text, file, "graphml", network)
+    root, top = _parse(file, "graphml", network)
     if top.find(".//hyperedge") is not None:
-        raise InputError(f"{file} has hyperedges, which are not read. Give each edge two ends.")
+        raise ValueError("it has hyperedges. Give each edge two ends")
     node_keys, edge_keys = (
         _keys(key for key in root.iterfind("key") if key.get("for", "all") in (owner, "all"))
         for owner in ("node", "edge")
@@ -59,48 +67,47 @@ def read_graphml(text: str, file: str, network: Choice) -> FileGraph:
         for edge in graph.iterfind("edge"):
             said = edge.get("directed")
             one_way = said in ("true", "1") if said else directed.get(graph, False)
-            links.append((*_ends(file, edge), one_way, _attributes(file, edge, edge_keys)))
-    nodes = {node: _attributes(file, node, node_keys) for node in top.iter("node")}
-    return _graph(file, nodes, "graph/node", links, by_label=False)
+            links.append(
+                (edge.get("source"), edge.get("target"), one_way, _values(edge, edge_keys))
+            )
+    nodes = {node: _values(node, node_keys) for node in top.iter("node")}
+    return _graph(file, _with_parents(file, nodes, "graph/node"), links, labelled=False)
 
 
-def read_gexf(text: str, file: str, network: Choice) -> FileGraph:
+def read_gexf(file: File, network: Choice) -> FileGraph:
     """Return the graph, with agents under their labels where those tell them apart."""
-    _, graph = _parse(text, file, "gexf", network)
+    _, graph = _parse(file, "gexf", network)
     node_keys = _keys(graph.iterfind("attributes[@class='node']/attribute"))
     edge_keys = _keys(graph.iterfind("attributes[@class='edge']/attribute"))
     links: list[Link] = []
     for edge in graph.iter("edge"):
         one_way = edge.get("type", graph.get("defaultedgetype")) == "directed"
-        links.append((*_ends(file, edge), one_way, _attributes(file, edge, edge_keys, "weight")))
-    nodes = {node: _attributes(file, node, node_keys, "label") for node in graph.iter("node")}
+        values = _values(edge, edge_keys, "weight")
+        links.append((edge.get("source"), edge.get("target"), one_way, values))
+    nodes = {node: _values(node, node_keys, "label") for node in graph.iter("node")}
     for node, record in nodes.items():
         if (drawn := node.find("{*}position")) is not None:
             record.setdefault("pos", (drawn.get("x"), drawn.get("y")))
-    read = _graph(file, nodes, "nodes/node", links, by_label=True)
+    read = _graph(file, _with_parents(file, nodes, "nodes/node"), links)
     said = {name for element in graph.iter() for name in element.attrib}
     read.unused = sorted(said & {"start", "end", "timestamp", "timestamps"})
     read.unused += ["time"] * (graph.get("mode") == "dynamic" and not read.unused)
     return read
 
 
-def _parse(text: str, file: str, format: str, network: Choice) -> tuple[Element, Element]:
+def _parse(file: File, format: str, network: Choice) -> tuple[Element, Element]:
     """Return the root and the chosen graph, with the format's namespace taken off the tags."""
+    text = file.text().strip()
     check_size(file, count(r"<(?:\w+:)?node[\s>]", text), count(r"<(?:\w+:)?edge[\s>]", text))
-    try:
-        root = fromstring(text.strip())
+    with file.reading(format, ParseError, fix=OTHER_FORMAT):
+        root = fromstring(text)
         namespace, brace, name = root.tag.rpartition("}")
         if name != format:
             raise ParseError(f"it begins with <{name}>")
-    except ParseError as error:
-        raise InputError(
-            f"{file} cannot be read as {format}: {error}. If it is in another format, set `format`."
-        ) from error
     for element in root.iter():
         element.tag = element.tag.removeprefix(namespace + brace)
     graphs = root.findall("graph")
-    names = [graph.get("id") or str(number) for number, graph in enumerate(graphs, start=1)]
-    return root, graphs[choose(file, "graphs", names, network)]
+    return root, graphs[choose(file, "graphs", [graph.get("id") for graph in graphs], network)]
 
 
 def _keys(declarations: Iterable[Element]) -> dict[str | None, Key]:
@@ -113,9 +120,7 @@ def _keys(declarations: Iterable[Element]) -> dict[str | None, Key]:
     return keys
 
 
-def _attributes(
-    file: str, owner: Element, keys: dict[str | None, Key], own: str = ""
-) -> Attributes:
+def _values(owner: Element, keys: dict[str | None, Key], own: str = "") -> Attributes:
     """Return an element's values by name. One that changes over time is a list, and no weight."""
     given = [(data.get("key"), data.text) for data in owner.findall("data") if not len(data)]
     for group in owner.findall("attvalues"):
@@ -124,95 +129,92 @@ def _attributes(
     for id, text in given:
         if text:
             key = keys.get(id) or Key(str(id), "", None)
-            values.setdefault(key.name, []).append(_value(file, key, text))
+            values.setdefault(key.name, []).append(_typed(key, text))
     if (text := owner.get(own)) and len(values.get(own, ())) < 2:  # GEXF's label or weight
         values[own] = [text]
-    defaults = {key.name: _value(file, key, key.default) for key in keys.values() if key.default}
+    defaults = {key.name: _typed(key, key.default) for key in keys.values() if key.default}
     return defaults | {name: all[0] if len(all) == 1 else all for name, all in values.items()}
 
 
-def _value(file: str, key: Key, text: str) -> object:
+def _typed(key: Key, text: str) -> object:
     try:
         return TYPES.get(key.type, str.strip)(text)
     except ValueError:
-        raise InputError(
-            f"{file}: the attribute {key.name!r} is declared as {key.type}, but holds {text!r}."
-        ) from None
+        raise ValueError(f"{key.name!r} is declared as {key.type}, but holds {text!r}") from None
 
 
-def _ends(file: str, edge: Element) -> tuple[str, str]:
-    source, target = edge.get("source"), edge.get("target")
-    if source is None or target is None:
-        raise InputError(f"{file}: an edge lacks its source or its target. It has {edge.attrib}.")
-    return source, target
+def _with_parents(
+    file: File, nodes: dict[Element, Attributes], inside: str
+) -> list[tuple[Any, Attributes]]:
+    """Pair the nodes with their ids, and give each nested one the attribute `parent`."""
+    groups = [node for node in nodes if len(node) and node.findall(inside)]
+    for group in groups:
+        for member in group.findall(inside):
+            nodes[member].setdefault("parent", group.get("id"))
+    if ids := [group.get("id") for group in groups]:
+        file.note(f"nodes that hold other nodes are agents too: {len(ids):,} ({some(ids)}).")
+    return [(node.get("id"), record) for node, record in nodes.items()]
 
 
-def _graph(
-    file: str, nodes: dict[Element, Attributes], inside: str, links: list[Link], by_label: bool
-) -> FileGraph:
-    """Key the nodes by id, and give each nested one the attribute `parent`."""
-    groups = []
-    for node in nodes:
-        members = node.findall(inside) if len(node) else []
-        groups += [node.get("id")] * bool(members)
-        for member in members:
-            nodes[member].setdefault("parent", node.get("id"))
-    by_id = {node.get("id"): record for node, record in nodes.items()}
-    if None in by_id or len(by_id) < len(nodes):
-        raise InputError(f"{file}: a node has no id, or the id of another. Give each its own.")
-    graph = FileGraph.linked(file, by_id, links, by_label)
-    if groups:
-        graph.notices.append(
-            f"{file}: nodes that hold other nodes are agents too: {len(groups):,} ({some(groups)})."
-        )
-    return graph
-
-
-def read_gml(text: str, file: str, network: Choice) -> FileGraph:
+def read_gml(file: File, network: Choice) -> FileGraph:
     """Return the chosen graph, with agents under their labels where those tell them apart."""
     import networkx as nx
 
+    text = file.text()
     check_size(file, count(r"\bnode\s*\[", text), count(r"\bedge\s*\[", text))
-    try:
-        graphs = [nx.parse_gml(part, label="id") for part in _mended_graphs(text)]
-    except (nx.NetworkXError, *SLIPS) as error:
-        raise InputError(
-            f"{file} cannot be read as gml: {error}. If it is in another format, set `format`."
-        ) from error
-    names = [str(g.graph.get("label") or g.name or at) for at, g in enumerate(graphs, start=1)]
-    graph = graphs[choose(file, "graphs", names, network)]
-    directed = graph.graph.get("is_directed", 0)
-    links = [
-        (source, target, str(record.pop("is_directed", directed)).lower() not in FALSE, record)
-        for source, target, record in graph.edges(data=True)
-    ]
-    nodes = dict(graph.nodes(data=True))
-    for record in nodes.values():
-        if isinstance(drawn := record.get("graphics"), dict) and {"x", "y"} <= drawn.keys():
-            record.setdefault("pos", (drawn["x"], drawn["y"]))
-    return FileGraph.linked(file, nodes, links, by_label=True)
+    for pattern, mend in GML_MENDS.items():
+        text = _outside_quotes(pattern, mend, text)
+    with file.reading("gml", nx.NetworkXError, *SLIPS, fix=OTHER_FORMAT):
+        # networkx refuses repeated edges and a second graph, and ignores the direction of a single
+        # edge. Inside an outer graph, the file's graphs are attributes, which it leaves as written.
+        graphs = _entries(nx.parse_gml(f"graph [ {text}\n]").graph, "graph")
+        names = [graph.get("label") or graph.get("name") for graph in graphs]
+        graph = graphs[choose(file, "graphs", names, network)]
+        nodes = [(node.pop("id", None), node) for node in _entries(graph, "node")]
+        for _, node in nodes:
+            if isinstance(drawn := node.get("graphics"), dict) and {"x", "y"} <= drawn.keys():
+                node.setdefault("pos", (drawn["x"], drawn["y"]))
+        links: list[Link] = []
+        for edge in _entries(graph, "edge"):
+            edge.pop("key", None)  # networkx's number for a parallel edge
+            directed = str(edge.pop("directed", graph.get("directed", 0))).lower()
+            ends = edge.pop("source", None), edge.pop("target", None)
+            links.append((*ends, directed not in ("0", "0.0", "false"), edge))
+        if strangers := {end for link in links for end in link[:2]} - {None, *dict(nodes)}:
+            raise ValueError(f"edges name nodes that it lacks: {some(sorted(strangers, key=str))}")
+    return _graph(file, nodes, links)
 
 
-def _mended_graphs(text: str) -> list[str]:
-    """Return the text of each graph.
+def _outside_quotes(pattern: str, mend: str, text: str) -> str:
+    either = rf'"[^"]*"|#.*|{pattern}'
+    return re.sub(either, lambda found: found.expand(mend) if found[1] else found[0], text)
 
-    networkx reads `1e-3` as 1, refuses repeated edges and a second graph, and ignores the direction
-    of a single edge. So each graph becomes a directed multigraph, and `directed` a plain attribute.
-    It also needs quotes around a word, and a letter before a key such as `_pos`.
-    """
-    text = BARE_WORD.sub(lambda pair: f'{pair[1]}"{pair[2]}"' if pair[1] else pair[0], text)
-    pieces: list[str] = []
-    starts: list[int] = []
-    depth = done = 0
-    for token in TOKEN.finditer(text):
-        kind, mended = token.lastgroup, token[0]
-        pieces.append(text[done : token.start()])
-        if kind == "graph" and not depth:
-            starts.append(len(pieces))
-            mended += " multigraph 1 directed 1 "
-        mended = MENDS.get(kind or "", "{}").format(mended)
-        depth += (kind in ("graph", "open")) - (kind == "close")
-        pieces.append(mended)
-        done = token.end()
-    pieces.append(text[done:])
-    return ["".join(pieces[a:b]) for a, b in pairwise([0, *starts[1:], len(pieces)])]
+
+def _entries(record: Attributes, key: str) -> list[Attributes]:
+    """networkx makes a list only of a key that is repeated."""
+    value = record.get(key, [])
+    return value if isinstance(value, list) else [value]
+
+
+def _graph(
+    file: File, listed: list[tuple[Any, Attributes]], links: list[Link], labelled: bool = True
+) -> FileGraph:
+    """Make a graph from nodes with their ids, and edges that name those ids."""
+    nodes, ends = dict(listed), dict.fromkeys(end for link in links for end in link[:2])
+    if None in nodes or len(set(map(str, nodes))) < len(listed):
+        raise ValueError("a node has no id, or the id of another. Give each its own")
+    if None in ends:
+        edge = next(link[:2] for link in links if None in link[:2])
+        raise ValueError(f"the edge {edge} lacks its source or its target")
+    if undeclared := [end for end in ends if end not in nodes]:
+        nodes |= {node: {} for node in undeclared}
+        file.note(
+            "agents that only edges name, with no node of their own: "
+            f"{len(undeclared):,} ({some(undeclared)})."
+        )
+    place = {node: at for at, node in enumerate(nodes)}
+    positions = [[place[link[end]] for link in links] for end in (0, 1)]
+    nodes = by_labels(file, nodes) if labelled else nodes
+    graph = FileGraph.numbered(nodes, positions, one_way=[link[2] for link in links])
+    graph.edge_attributes = [link[3] for link in links]
+    return graph

@@ -1,22 +1,21 @@
-"""Matrices in delimited text, workbooks and Parquet, and telling them from lists of edges."""
+"""Matrices in Matrix Market's files, and in cells, where they must be told from lists of edges."""
 
 import re
 from functools import cached_property, partial
+from io import BytesIO
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from sim.errors import InputError
-from sim.inputs.graphs.adjacency import Entries, same_names
-from sim.inputs.graphs.columns import HEADER_WORDS, as_labels, meaning_of
-from sim.inputs.graphs.graph import FileGraph
+from sim.inputs.graphs.columns import as_labels, meaning_of
+from sim.inputs.graphs.graph import Entries, FileGraph, check_size, same_names
 from sim.inputs.graphs.times import holds_dates
-from sim.inputs.tables import Records
-from sim.inputs.tables.files import PLACEHOLDER, TOTAL
+from sim.inputs.tables import File, Records
 from sim.inputs.tables.grid import Grid, counts
-from sim.inputs.tables.header import HeaderFinder, is_made_up
-from sim.inputs.tables.records import NO_NUMBER, is_number, is_word
+from sim.inputs.tables.header import TOTAL, HeaderFinder, is_made_up
+from sim.inputs.tables.records import NO_NUMBER, PLACEHOLDER, is_number, is_word
 
 TRUTH = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
 RULE = re.compile(r"[-=_]{2,}")
@@ -25,15 +24,53 @@ SAMPLE = 200
 """How many rows and columns are looked at to tell a matrix from a list."""
 WIDEST_LIST = 4
 """The most columns of numbers that lists commonly have: `i j weight time`."""
+HEADER = re.compile(r"(?:[ \t]*(?:%.*)?\n)*+.*\n?")
+"""Matrix Market's banner, the comments and the line of sizes."""
+VALUES = {"pattern": "", "real": r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"}
+"""What the value of an entry looks like, unless it is a whole number."""
+
+
+def read_matrix_market(file: File) -> Entries:
+    """Return the entries of a sparse or dense matrix."""
+    from scipy.io import mminfo, mmread
+    from scipy.sparse import coo_array
+
+    text = file.text().strip() + "\n"
+    if not re.match(r"(?i)\W+MatrixMarket", text):
+        raise InputError(
+            f"{file} lacks the first line `%%MatrixMarket`, which says how to read it. For a list "
+            'of edges, set topology.format = "edges", and `skip` to pass over any line of sizes.'
+        )
+    content = text.encode()
+    with file.reading("Matrix Market", ValueError, OverflowError):
+        height, width, entries, storage, field, symmetry = mminfo(BytesIO(content))
+        sparse = storage == "coordinate"
+        halved = 2 if symmetry == "general" and height == width else 1
+        check_size(file, max(height, width), entries // halved if sparse else 0)
+        if not sparse:
+            file.check_size(height, width)
+        if field == "complex":
+            raise ValueError("its entries are complex numbers, which are no weights")
+        if entries > len(content) or not entries:
+            raise ValueError(f"it declares {entries:,} entries, and holds fewer or none")
+        # SciPy reads `1,5` as 1, and passes over whatever follows an entry on its line.
+        entry = r"\d+[ \t]+\d+\b[ \t]*" * sparse + VALUES.get(field, r"[+-]?\d+")
+        start = len(text) - len(HEADER.sub("", text, count=1))
+        if wrong := re.compile(rf"(?m)^(?![ \t]*(?:{entry})?[ \t]*$).*").search(text, start):
+            line = text.count("\n", 0, wrong.start()) + 1
+            raise ValueError(f"line {line}, {wrong[0][:60]!r}, is not what line 1 declares")
+        matrix = coo_array(mmread(BytesIO(content)))
+    matrix.eliminate_zeros()
+    return Entries(file, (height, width), matrix.row, matrix.col, matrix.data.astype(np.float64))
 
 
 class GridMatrix:
     """A file's cells, seen as a matrix with or without the names of its rows and columns."""
 
     def __init__(self, grid: Grid) -> None:
-        self.grid, self.layout, self.file = grid, grid.source.layout, grid.source.name
+        self.grid, self.layout, self.file = grid, grid.file.layout, grid.file
         self._is_word = partial(is_word, missing={*self.layout.missing, *TRUTH})
-        self.first = HeaderFinder(grid, HEADER_WORDS).below_titles()
+        self.first = HeaderFinder(grid).below_titles()
         top = [grid.row(row) for row in range(self.first, min(self.first + 3, len(grid)))]
         self.margin = min(next(at for at, cell in enumerate(row) if cell) for row in top)
         self.head = top[0][self.margin :]
@@ -112,7 +149,7 @@ class GridMatrix:
         # pandas numbers the rows and columns of a list of three edges alike too.
         if self._names_match and (width > WIDEST_LIST or not counts(self.side)):
             return True
-        for header in (self.head, self.grid.comment[1] if self.grid.comment else []):
+        for header in (self.head, self.grid.last_comment[1]):
             if {"source", "target"} <= {meaning_of(name or "") for name in header}:
                 return False
         if min(height, width) < 2 or holds_dates(self.side):
@@ -154,45 +191,47 @@ class GridMatrix:
 
     def graph(self, two_mode: bool | None, directed: bool | None) -> FileGraph:
         """Return the graph. An empty or missing cell is no edge."""
-        grid, source = self.grid, self.grid.source
+        grid, file = self.grid, self.file
         self._check_rows()
         cells = self._cells(self.rows, self.columns).alias("weight")
         lines = np.repeat(grid.lines[self.rows], len(self.columns))
-        read = Records(cells.to_frame(), lines, frozenset(), (), source)
-        weights = read.numbers("weight")
+        weights = Records(cells.to_frame(), lines, file).numbers("weight")
         values = weights.fill_null(0).to_numpy().reshape(len(self.rows), len(self.columns))
         square = len(self.rows) == len(self.columns)
         if self.has_header is None and not (square and not values.diagonal().any()):
             raise InputError(
-                f"{source.at(grid.lines[self.first])} could name the columns or be a row of the "
-                "matrix. Set topology.header to true or false."
+                f"{grid.at(self.first)} could name the columns or be a row of the matrix. "
+                "Set topology.header to true or false."
             )
-        rows, columns = self._names()
+        rows = columns = None
+        if self.has_row_names:
+            rows = self._names("row", grid.block(self.rows, np.array([self.margin])))
+        if self.has_header is not False:
+            head = pl.Series(self.head[self.has_row_names :], dtype=pl.String)
+            columns = self._names(
+                "column", head.extend_constant(None, len(self.columns) - len(head))
+            )
         if cells.has_nulls() and not square and not (rows and columns):
             raise InputError(
-                f"{self.file} has empty cells and lacks names, so an empty row or column cannot "
+                f"{file} has empty cells and lacks names, so an empty row or column cannot "
                 "be seen. Write 0 where there is no edge."
             )
-        notices = [
-            *grid.notices,
-            *source.left_out("comments", grid.remarks),
-            *source.left_out("titles or notes above the data", grid.lines[: self.first]),
-        ]
+        grid.start_at(self.first)
         if _ends_in_totals(rows, values):
             values, rows = values[:-1], rows and rows[:-1]
-            notices.append(f"{self.file}: left out the last row (totals).")
+            file.note("left out the last row (totals).")
         if _ends_in_totals(columns, values.T):
             values, columns = values[:, :-1], columns and columns[:-1]
-            notices.append(f"{self.file}: left out the last column (totals).")
+            file.note("left out the last column (totals).")
         if gaps := weights.null_count():
-            notices.append(f"{self.file}: empty or missing cells, which are no edges: {gaps:,}.")
+            file.note(f"empty or missing cells, which are no edges: {gaps:,}.")
         row, column = values.nonzero()
-        entries = Entries(self.file, values.shape, row, column, values[row, column], rows, columns)
+        entries = Entries(file, values.shape, row, column, values[row, column], rows, columns)
         graph = entries.graph(two_mode)
-        graph.notices += notices
-        if directed is None and graph.edges["one_way"].any() and entries.is_triangular():
+        triangular = (row <= column).all() or (row >= column).all()
+        if directed is None and triangular and graph.edges["one_way"].any():
             raise InputError(
-                f"{self.file} has entries on one side of the diagonal only. Set topology.directed "
+                f"{file} has entries on one side of the diagonal only. Set topology.directed "
                 "= false if it is half of a symmetric matrix, or true if the edges run one way."
             )
         return graph
@@ -204,27 +243,15 @@ class GridMatrix:
         widths, needed = self.grid.widths[self.rows], self.columns[-1] + 1
         if len(short := np.flatnonzero(widths < needed)) and not (np.diff(widths) == 1).all():
             raise InputError(
-                f"{self.grid.source.at(self.grid.lines[self.rows[short[0]]])}: "
-                f"{widths[short[0]]} cells, where the matrix has {needed}. Fill in the row, and "
-                "put double quotes around a name that holds the separator."
+                f"{self.grid.at(self.rows[short[0]])}: {widths[short[0]]} cells, where the matrix "
+                f"has {needed}. Fill in the row, or double-quote a name that holds the separator."
             )
 
-    def _names(self) -> tuple[list[str] | None, list[str] | None]:
-        rows = columns = None
-        if self.has_row_names:
-            cells = self.grid.block(self.rows, np.array([self.margin]))
-            rows = as_labels(cells).fill_null("").to_list()
-        if self.has_header is not False:
-            cells = pl.Series(self.head[self.has_row_names :], dtype=pl.String)
-            columns = as_labels(cells).fill_null("").to_list()
-            columns += [""] * (len(self.columns) - len(columns))
-        for side, names in (("row", rows), ("column", columns)):
-            if names and "" in names:
-                raise InputError(
-                    f"{self.file}: {side} {names.index('') + 1} of the matrix has no name, though "
-                    "others do. Give it one."
-                )
-        return rows, columns
+    def _names(self, side: str, cells: pl.Series) -> list[str]:
+        if len(gaps := cells.is_null().arg_true()):
+            fix = "though others do. Give it one."
+            raise InputError(f"{self.file}: {side} {gaps[0] + 1} of the matrix has no name, {fix}")
+        return as_labels(cells).to_list()
 
 
 def _ends_in_totals(names: list[str] | None, values: NDArray[np.float64]) -> bool:

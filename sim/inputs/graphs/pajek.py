@@ -5,15 +5,14 @@ comments and neighbour lists as edges, and merges vertices of one name, all in s
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from sim.errors import InputError
 from sim.inputs.graphs.graph import (
     Attributes,
     Choice,
@@ -23,7 +22,7 @@ from sim.inputs.graphs.graph import (
     choose,
     count,
 )
-from sim.inputs.tables import Source
+from sim.inputs.tables import File
 
 WORD = re.compile(r'"(.*?)"(?=\s|$)|(\S+)')
 SECTION = re.compile(r"(?m)^(?=[ \t]*\*)")
@@ -37,20 +36,28 @@ OPTION = re.compile(r"(?i)(?!nan?$|inf)[a-z]+\d?|\[.*")
 T = TypeVar("T")
 
 
-class Section(NamedTuple):
+@dataclass
+class Section:
     """A line that starts with `*`, and the text under it."""
 
-    file: str
     keyword: str
     arguments: list[str]
     line: int
     text: str
+    kind: str = "*network"
+    """For `*Vertices`: what they belong to, of `OBJECTS`. That object has a name and links."""
+    name: str = ""
+    links: list["Section"] = field(default_factory=list)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Yield the number and the words of each line that is no comment."""
         for number, line in enumerate(self.text.split("\n"), start=self.line + 1):
             if (words := _words(line)) and not line.lstrip().startswith(("%", "#")):
                 yield number, words
+
+    def values(self) -> list[str]:
+        """The words of all lines."""
+        return [word for _, words in self.rows() for word in words]
 
     def read(self, parse: Callable[[list[str]], T]) -> Iterator[T]:
         """Yield what `parse` makes of each line's words. Its `ValueError` refuses the line."""
@@ -60,39 +67,27 @@ class Section(NamedTuple):
             except ValueError as error:
                 raise self.refusal(error, number, words) from None
 
-    def refusal(self, reason: object, line: int = 0, words: Sequence[str] = ()) -> InputError:
+    def refusal(self, reason: object, line: int = 0, words: list[str] | None = None) -> ValueError:
         """The error for a line, which by default is the heading."""
         shown = " ".join(words or [self.keyword.title(), *self.arguments])[:60]
-        where = f"{self.file}, line {line or self.line}"
-        return InputError(f"{where}: {shown!r} cannot be read as Pajek: {reason}.")
+        return ValueError(f"at line {line or self.line}, {shown!r}, {reason}")
 
 
-@dataclass
-class Part:
-    """A network, partition or other object of a project."""
-
-    keyword: str
-    name: str
-    vertices: Section | None = None
-    links: list[Section] = field(default_factory=list)
-
-
-def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
+def read_pajek(file: File, network: Choice) -> FileGraph:
     """Return the chosen network or relation. Partitions of its size are attributes of its nodes."""
-    parts, titles = _parts(text, file)
+    parts = _parts(file, text := file.text())
     choices = [
-        (f"{part.name} {relation}".strip(), part.vertices, sections)
+        (f"{part.name} {relation}".strip(), part, sections)
         for part in parts
-        if part.keyword == "*network" and part.vertices
+        if part.kind == "*network"
         for relation, sections in _relations(part.links).items()
     ]
-    names = [name or str(number) for number, (name, _, _) in enumerate(choices, start=1)]
-    _, vertices, sections = choices[choose(file, "networks", names, network)]
-    nodes, first_mode = _vertices(vertices)
-    for number, part in enumerate((part for part in parts if part.keyword in VALUES), start=1):
-        if len(values := _values(part)) == len(nodes):
+    _, vertices, sections = choices[choose(file, "networks", [c[0] for c in choices], network)]
+    nodes, first_mode = _vertices(file, vertices)
+    for number, part in enumerate((part for part in parts if part.kind in VALUES), start=1):
+        if len(values := part.values()) == len(nodes):
             for record, value in zip(nodes.values(), values, strict=True):
-                record[part.name or f"{part.keyword[1:]} {number}"] = _number(value)
+                record[part.name or f"{part.kind[1:]} {number}"] = _number(value)
     listed = (section for section in sections if section.keyword in ("*edges", "*arcs"))
     check_size(file, edges=sum(count(r"(?m)^[ \t]*\d", section.text) for section in listed))
     links: list[tuple[int, int, float]] = []
@@ -100,7 +95,7 @@ def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
     for section in sections:
         arcs = section.keyword.startswith("*arcs")
         if section.keyword == "*matrix":
-            links, arcs = links + _matrix(section, len(nodes), first_mode), not first_mode
+            links, arcs = links + _matrix(file, section, len(nodes), first_mode), not first_mode
         elif section.keyword.endswith("list"):
             for first, *others in section.read(lambda row: [_vertex(w, len(nodes)) for w in row]):
                 check_size(file, edges=len(links) + len(others))
@@ -108,52 +103,53 @@ def read_pajek(text: str, file: str, network: Choice) -> FileGraph:
         else:
             links += section.read(partial(_link, len(nodes)))
         one_way += [arcs] * (len(links) - len(one_way))
-    source, target, weight = np.array(links).reshape(-1, 3).T
-    labelled, notices = by_labels(file, nodes)
-    graph = FileGraph.numbered(labelled, source - 1, target - 1, one_way, weight)
-    graph.notices += notices + Source(file, "topology", unit="line").left_out("titles", titles)
+    rows = np.array(links).reshape(-1, 3).T
+    graph = FileGraph.numbered(
+        by_labels(file, nodes), rows[:2] - 1, one_way=one_way, weight=rows[2]
+    )
     graph.unused = ["time"] * bool(INTERVALS.search(text))
     return graph
 
 
-def read_partition(text: str, file: str) -> list[str]:
+def read_partition(file: File) -> list[str]:
     """Return the class of each vertex in a `.clu` file."""
-    parts, _ = _parts(text, file)
-    if len(parts) > 1 or parts[0].links or not (values := _values(parts[0])):
-        raise InputError(f"labels: {file} is a Pajek file, but not one partition alone.")
+    with file.reading("the partition that `labels` needs", ValueError):
+        parts = _parts(file, file.text())
+        if len(parts) != 1 or parts[0].links or not (values := parts[0].values()):
+            raise ValueError("it is a Pajek file, but not one partition alone")
     return values
 
 
 def _words(line: str) -> list[str]:
-    return (
-        [quoted or plain for quoted, plain in WORD.findall(line)] if '"' in line else line.split()
-    )
+    if '"' not in line:
+        return line.split()
+    return [quoted or plain for quoted, plain in WORD.findall(line)]
 
 
-def _parts(text: str, file: str) -> tuple[list[Part], list[int]]:
-    """Return the objects of a project, and the lines of any titles above them."""
+def _parts(file: File, text: str) -> list[Section]:
+    """Return the `*Vertices` of each object in a project."""
     above, *blocks = SECTION.split(text)
-    top, early = Section(file, "", [], 0, above), "it comes before `*Vertices`"
+    top, early = Section("", [], 0, above), "it comes before `*Vertices`"
     for number, words in top.rows():
         if not blocks or words[0].isdecimal():
             raise top.refusal(f"{early}. For an edge list, set `format`", number, words)
-    parts, line = [Part("*network", "")], above.count("\n") + 1
+    file.left_out("titles", [number for number, _ in top.rows()])
+    parts, title, line = list[Section](), None, above.count("\n") + 1
     for block in blocks:
         heading, _, body = block.partition("\n")
         keyword, *arguments = _words(heading)
-        section = Section(file, keyword.lower(), arguments, line, body)
+        section = Section(keyword.lower(), arguments, line, body)
         if section.keyword in OBJECTS:
-            parts.append(Part(section.keyword, " ".join(arguments)))
+            title = section.keyword, " ".join(arguments)
         elif section.keyword == "*vertices":
-            if parts[-1].vertices:
-                parts.append(Part("*network", ""))
-            parts[-1].vertices = section
-        elif section.keyword in LINKS and parts[-1].vertices:
+            section.kind, section.name = title or ("*network", "")
+            parts, title = [*parts, section], None
+        elif section.keyword in LINKS and parts and not title:
             parts[-1].links.append(section)
         else:
             raise section.refusal(early if section.keyword in LINKS else "it is unknown")
         line += block.count("\n")
-    return [part for part in parts if part.vertices] or parts[:1], [n for n, _ in top.rows()]
+    return parts
 
 
 def _relations(sections: list[Section]) -> dict[str, list[Section]]:
@@ -173,10 +169,6 @@ def _relations(sections: list[Section]) -> dict[str, list[Section]]:
     return {labels[number] if distinct else f":{number}": grouped[number] for number in grouped}
 
 
-def _values(part: Part) -> list[str]:
-    return [word for _, words in part.vertices.rows() for word in words] if part.vertices else []
-
-
 def _number(word: str) -> int | float | str:
     for kind in (int, float):
         with suppress(ValueError):
@@ -184,12 +176,12 @@ def _number(word: str) -> int | float | str:
     return word
 
 
-def _vertices(section: Section) -> tuple[dict[int, Attributes], int]:
+def _vertices(file: File, section: Section) -> tuple[dict[int, Attributes], int]:
     """Return the vertices by number, and how many belong to the first of two modes, if any."""
     sizes = [int(word) for word in section.arguments[:2] if word.isdecimal()]
     if not sizes or sizes[-1] > sizes[0]:
         raise section.refusal("give their number, then that of the first mode")
-    check_size(section.file, agents=sizes[0])
+    check_size(file, agents=sizes[0])
     first_mode = sizes[1] if sizes[-1] < sizes[0] else 0
     nodes: dict[int, Attributes] = {
         vertex: {"mode": 1 + (vertex > first_mode)} if first_mode else {}
@@ -218,13 +210,15 @@ def _link(size: int, words: list[str]) -> tuple[int, int, float]:
     return source, _vertex(words[1], size), weight
 
 
-def _matrix(section: Section, size: int, first_mode: int) -> list[tuple[int, int, float]]:
+def _matrix(
+    file: File, section: Section, size: int, first_mode: int
+) -> list[tuple[int, int, float]]:
     """A two-mode matrix has a row for each vertex of the first mode, and a column for the rest."""
     height, width = first_mode or size, size - first_mode
     values = np.concatenate([[], *section.read(partial(np.array, dtype=np.float64))])
     if len(values) != height * width:
         declared = f"{height:,} rows of {width:,} are declared"
         raise section.refusal(f"it has {len(values):,} cells, where {declared}")
-    check_size(section.file, edges=int(np.count_nonzero(values)))
+    check_size(file, edges=int(np.count_nonzero(values)))
     rows, columns = values.reshape(height, width).nonzero()
     return list(zip(rows + 1, columns + first_mode + 1, values[values != 0], strict=True))

@@ -7,8 +7,7 @@ from typing import Literal
 
 import polars as pl
 
-from sim.inputs.tables import Records
-from sim.inputs.tables.records import CLOCK, DATE, MONTH
+from sim.inputs.tables.records import CLOCK, DATE, MONTH, Records
 
 Dates = Literal["day-first", "month-first", "year-first", "none"]
 
@@ -49,14 +48,12 @@ def splits_a_time(first: pl.Series, second: pl.Series) -> bool:
     return _all_match(second, r"(?i)^[ap]m$") and holds_dates(first)
 
 
-def read_times(records: Records, column: str, dates: Dates | None) -> tuple[pl.Series, list[str]]:
-    """Return a column as times, with dates as seconds since 1970, and notices."""
-    text, notices = records.required(column), []
+def read_times(records: Records, column: str, dates: Dates | None) -> pl.Series:
+    """Return a column as times, with dates as seconds since 1970."""
+    text = records.required(column)
     if dates != "none" and text.str.contains(f"{COMPACT}(?:$|{COMPACT_CLOCK})").all():
-        notices.append(
-            f"{records.source.name}: times such as {text[0]} are read as dates. If they are plain "
-            'numbers, set topology.dates = "none".'
-        )
+        fix = 'If they are plain numbers, set topology.dates = "none".'
+        records.source.note(f"times such as {text[0]} are read as dates. {fix}")
         text = text.str.replace(COMPACT + COMPACT_CLOCK, "${1}-${2}-${3} ${4}:${5}:${6}")
         text = text.str.replace(f"{COMPACT}$", "${1}-${2}-${3}").str.strip_suffix(":")
     if dates != "none" and text.head(SAMPLE).str.contains(STAMP).any():
@@ -68,7 +65,7 @@ def read_times(records: Records, column: str, dates: Dates | None) -> tuple[pl.S
             records.refuse(text.str.contains(".", literal=True), f"has a point that {doubt}", text)
     fix = "Give all times as numbers, or all as dates of one form, such as 2024-01-31 09:00:00."
     records.refuse(times.is_null(), f"is no time. {fix}", text)
-    return times, notices
+    return times
 
 
 def _seconds(records: Records, text: pl.Series, dates: Dates | None) -> pl.Series:

@@ -7,10 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.errors import InputError
-from sim.inputs.graphs.adjacency import Entries
-from sim.inputs.graphs.graph import Choice, FileGraph, check_size, choose, numbers
-from sim.inputs.tables.grid import Source
+from sim.inputs.graphs.graph import Choice, Entries, FileGraph, check_size, choose, numbers
+from sim.inputs.tables import File
 
 WORD = r'"[^"\n]*"|[^\s,]+'
 LABELS = re.compile(
@@ -19,23 +17,18 @@ LABELS = re.compile(
 SETTING = re.compile(
     r"(?i)\b(n[rcm]?)\s*[=\s]\s*(\d+)|\b(format|diagonal)\s*[=\s]\s*(\w+)|\A\s*dl\b"
 )
-SHORT = {
-    "fm": "fullmatrix",
-    "uh": "upperhalf",
-    "lh": "lowerhalf",
-    "el": "edgelist",
-    "nl": "nodelist",
-}
+FORMATS = ("fullmatrix", "upperhalf", "lowerhalf", "edgelist", "nodelist")
+SHORT = dict(zip(("fm", "uh", "lh", "el", "nl"), FORMATS, strict=True))
 HALVES: dict[str, Any] = {"upperhalf": np.triu, "lowerhalf": np.tril}
 SIDES = ("row", "col")
 
 
-def read_ucinet(text: str, file: str, network: Choice) -> FileGraph:
+def read_ucinet(file: File, network: Choice) -> FileGraph:
     """Return the graph of the chosen matrix."""
-    above, *below = re.split(r"(?i)\bdata\s*:", text, maxsplit=1)
+    above, *below = re.split(r"(?i)\bdata\s*:", file.text(), maxsplit=1)
     if not below:
-        raise _refusal(file, "it has no line `DATA:`")
-    header = Header(above, file)
+        raise ValueError("it has no line `DATA:`")
+    header = Header(file, above)
     chosen, listed = choose(file, "matrices", header.matrices, network), "list" in header.format
     entries = (_list if listed else _matrix)(header, below[0], chosen)
     graph = entries.graph(header.two_mode)
@@ -43,9 +36,7 @@ def read_ucinet(text: str, file: str, network: Choice) -> FileGraph:
         graph.edges = graph.edges.with_columns(one_way=False)
     elif listed and not header.two_mode and _is_half(entries):
         graph.edges = graph.edges.with_columns(one_way=pl.lit(None, pl.Boolean))
-        graph.notices.append(
-            f"{file} lists half of a matrix, so it is undirected unless directed = true."
-        )
+        file.note("it lists half of a matrix, so it is undirected unless directed = true.")
     return graph
 
 
@@ -60,35 +51,31 @@ def _is_half(entries: Entries) -> bool:
     return bool(csgraph.connected_components(matrix, connection="strong")[0] == entries.shape[0])
 
 
-def _refusal(file: str, reason: str) -> InputError:
-    return InputError(f"{file} cannot be read as UCINET DL: {reason}.")
-
-
 class Header:
     """What a file declares above `DATA:`."""
 
-    def __init__(self, text: str, file: str) -> None:
+    def __init__(self, file: File, text: str) -> None:
         self.file = file
         self.embedded: set[str] = set()
         """The sides, of `row` and `col`, whose labels stand among the data."""
         given, listed = self._declared(re.sub(r"(?m)^[#%].*\n(?=(?i:[#%]|\s*dl\b))", "", text))
         given = dict.fromkeys(("nr", "nc"), given.get("n", "")) | given
         if not (given["nr"] and given["nc"]):
-            raise _refusal(file, "its header gives neither N, nor NR and NC")
+            raise ValueError("its header gives neither N, nor NR and NC")
         height, width = self.shape = int(given["nr"]), int(given["nc"])
         size = {"row": height, "col": width, "matrix": int(given.get("nm", 1))}
         check_size(file, max(size.values()))
-        format, known = given.get("format", "fm"), SHORT.values()
+        format = given.get("format", "fm")
         self.format = SHORT.get(format.rstrip("12"), format.rstrip("12"))
-        if self.format not in known:
-            raise _refusal(file, f"the format {format!r} is not one of {', '.join(known)}")
-        names = {side: _labels(file, side, body, size[side]) for side, body in listed.items()}
+        if self.format not in FORMATS:
+            raise ValueError(f"the format {format!r} is not one of {', '.join(FORMATS)}")
+        names = {side: _labels(side, body, size[side]) for side, body in listed.items()}
         alike = "row" in names and names["row"] == names.get("col")
         self.two_mode = format[-1] == "2" or not ("n" in given or alike or format[-1] == "1")
         self.matrices, self.names = names.pop("matrix", []) or numbers(size["matrix"]), names
         self.diagonal = given.get("diagonal") != "absent"
         if height != width and not (self.two_mode and self.diagonal and "half" not in self.format):
-            raise _refusal(file, "its format needs as many rows as columns")
+            raise ValueError("its format needs as many rows as columns")
 
     def _declared(self, text: str) -> tuple[dict[str, str], dict[str, str]]:
         """Return the settings, and the text of each side's labels."""
@@ -104,21 +91,21 @@ class Header:
                 body = body[len(labels) :]
             plain += f" {body}"
         if unknown := SETTING.sub("", plain).replace(",", " ").split():
-            raise _refusal(self.file, f"{unknown[0]!r} in its header is unknown")
+            raise ValueError(f"{unknown[0]!r} in its header is unknown")
         return {(a or c).lower(): (b or d).lower() for a, b, c, d in SETTING.findall(plain)}, listed
 
 
-def _labels(file: str, side: str, text: str, size: int) -> list[str]:
+def _labels(side: str, text: str, size: int) -> list[str]:
     """Labels are words, or else whole lines or what stands between commas."""
     for pattern in (WORD, r"[^\s,][^\n,]*", r"\S.*"):
         if len(labels := re.findall(pattern, text)) == size:
             return [label.strip().strip('"') for label in labels]
-    raise _refusal(file, f"it declares {size:,} {side} labels, and lists another number")
+    raise ValueError(f"it declares {size:,} {side} labels, and lists another number")
 
 
 def _matrix(header: Header, data: str, chosen: int) -> Entries:
     file, (height, width), matrices = header.file, header.shape, len(header.matrices)
-    Source(file, "topology").check_size(height * matrices, width)
+    file.check_size(height * matrices, width)
     top, left = width * ("col" in header.embedded), int("row" in header.embedded)
     # Which cells are written down, with a column in front for any labels of the rows.
     written = HALVES.get(header.format, np.asarray)(np.ones(header.shape, np.bool_))
@@ -128,12 +115,12 @@ def _matrix(header: Header, data: str, chosen: int) -> Entries:
     words = pl.Series(data.split("\n")).str.extract_all(WORD).explode().drop_nulls()
     words = words.filter(~words.is_in(["!", "|"])).str.strip_chars('"')
     if len(words) != (needed := size * matrices):
-        raise _refusal(file, f"it has {len(words):,} cells, where its header needs {needed:,}")
+        raise ValueError(f"it has {len(words):,} cells, where its header needs {needed:,}")
     above, words = words.slice(chosen * size, top), words.slice(chosen * size + top, size - top)
     is_value = np.broadcast_to(np.arange(left + width) >= left, written.shape)[written]
     values = words.cast(pl.Float64, strict=False)
     if len(wrong := words.filter(values.is_null() & pl.Series(is_value))):
-        raise _refusal(file, f"{wrong[0]!r} is not a number")
+        raise ValueError(f"{wrong[0]!r} is not a number")
     rows = words.filter(~is_value).to_list() or header.names.get("row")
     columns, value = above.to_list() or header.names.get("col"), values.to_numpy()
     written[written.copy()] = filled = is_value & (value != 0)
@@ -145,7 +132,7 @@ def _list(header: Header, data: str, chosen: int) -> Entries:
     file = header.file
     blocks = [block for block in re.split(r"(?m)^[ \t]*[!|][ \t]*$", data) if block.strip()]
     if len(blocks) != len(header.matrices):
-        raise _refusal(file, f"it has {len(blocks)} lists, where NM is {len(header.matrices)}")
+        raise ValueError(f"it has {len(blocks)} lists, where NM is {len(header.matrices)}")
     check_size(file, edges=blocks[chosen].strip().count("\n") // 2)
     rows = _Side(header, "row")
     columns = _Side(header, "col") if header.two_mode else rows
@@ -161,7 +148,7 @@ def _list(header: Header, data: str, chosen: int) -> Entries:
             else:
                 links.append((source, columns.find(words[1]), float(words[2]) if words[2:] else 1))
         except ValueError as error:
-            raise _refusal(file, f"in the line {line.strip()[:60]!r}, {error}") from None
+            raise ValueError(f"in the line {line.strip()[:60]!r}, {error}") from None
         check_size(file, edges=len(links) // 2)
     row, column, value = np.array([link for link in links if link[2]]).reshape(-1, 3).T
     positions = row.astype(np.int64), column.astype(np.int64)

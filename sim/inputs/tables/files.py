@@ -1,237 +1,264 @@
-"""From a path or a frame to its records."""
+"""A user's file: its format, its unpacked bytes and text, and what is said about it."""
 
+import bz2
+import gzip
+import lzma
 import re
-from collections.abc import Collection, Sequence
-from dataclasses import replace
-from pathlib import Path
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from io import BufferedIOBase
+from pathlib import Path, PurePosixPath
+from typing import IO, NamedTuple
+from zipfile import BadZipFile, ZipFile, ZipInfo
 
 import numpy as np
-import polars as pl
 
-from sim.core.file_layout import MISSING, Layout
-from sim.errors import InputError
-from sim.inputs.tables.formats import ARFF, PARQUET, TEXT, WORKBOOK, FileFormat, recognise
-from sim.inputs.tables.grid import MAX_CELLS, Grid, Source, counts, shared, tidy
-from sim.inputs.tables.header import HeaderFinder, is_made_up
-from sim.inputs.tables.packing import File
-from sim.inputs.tables.records import Records, is_number
-from sim.inputs.tables.text import text_grid
-from sim.inputs.tables.typed import parquet_frame, parse_arff, workbook_grid
+from sim.core.file_layout import Layout
+from sim.errors import InputError, listing, suggest
 
-TABLE_FORMATS = (TEXT, WORKBOOK, PARQUET, ARFF)
-PLACEHOLDER = re.compile(r"Unnamed: \d+|__index_level_\d+__|__UNNAMED__\d+")
-"""What pandas and others call a column without a name."""
-PATTERN = re.compile(r"\*|\^.*\$")
-"""Names that polars takes for a selection of columns."""
-TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum):?")
+MAX_BYTES, MAX_CELLS, MAX_COLUMNS = 2_000_000_000, 300_000_000, 20_000
+HEAD_BYTES = 65_536
+COMPRESSED: dict[str, Callable[[Path], BufferedIOBase]] = {
+    ".gz": gzip.GzipFile,
+    ".graphmlz": gzip.GzipFile,
+    ".bz2": bz2.BZ2File,
+    ".xz": lzma.LZMAFile,
+}
+NO_DATA = re.compile(
+    r"(?i)(?:^|/)(?:\.|__MACOSX/|(?:read_?me|licen[cs]e|citation)\b)|\.(?:md|pdf)$"
+)
+"""What comes with the data in a zip."""
 
 
-def read_table(path: Path, layout: Layout, *, section: str = "world") -> Records:
-    """Read a table of measurements. Every row must fit its columns."""
-    content = _read(file := File(path, layout, section), recognise(file), ())
-    return content if isinstance(content, Records) else grid_records(content, None)
+class FileFormat(NamedTuple):
+    """A format, and how it is recognised."""
+
+    title: str
+    """What messages call a file in it."""
+    suffixes: str = ""
+    opening: str = ""
+    """A pattern for the start of the text, after any comments."""
+    banner: bytes = b""
+    """A pattern for the very first bytes."""
 
 
-def read_records(
-    path: Path,
-    layout: Layout,
-    *,
-    section: str = "topology",
-    header_words: Collection[str] = (),
-    max_rows: int = MAX_CELLS,
-) -> Records:
-    """Read a list of edges, labels or contacts, as text. Short rows end in nulls.
+TEXT = FileFormat("delimited text")
+PARQUET = FileFormat("a Parquet file", ".parquet .pq .parq", banner=rb"PAR1\x15")
+WORKBOOK = FileFormat("a workbook", ".xlsx .xlsm .xlsb .xls .ods")
+ARFF = FileFormat("an ARFF table", ".arff", r"@relation\s")
+GML = FileFormat("a GML network", ".gml", r'(?:\w+\s+(?:"[^"]*"|[\d.]+)\s+){0,5}graph\s*\[')
+GRAPHML = FileFormat("a GraphML network", ".graphml", r"<(?:\w+:)?graphml[\s>/]")
+GEXF = FileFormat("a GEXF network", ".gexf", r"<gexf[\s>/]")
+PAJEK = FileFormat(
+    "a Pajek file", ".net .paj .pajek .clu", r"\*(?:vertices\s+\d|network\b|partition\b)"
+)
+UCINET = FileFormat("a UCINET DL network", ".dl", r"dl[\s,]+(?:n[rcm]?[\s=]+\d|format\s*=)")
+MATRIX_MARKET = FileFormat("a Matrix Market file", ".mtx", banner=rb"(?i)\W{1,9}MatrixMarket\s")
+ARCHIVES = ".tar .tgz .7z .rar .zst .zip .gz"
 
-    Names are no help in telling a header from a row, so `header_words` lists, in lower case,
-    the words that headers use.
-    """
-    file = File(path, layout, section, max_rows)
-    return grid_records(read_grid(file, recognise(file), header_words), header_words)
+FORMATS = (
+    *(PARQUET, WORKBOOK, ARFF, GML, GRAPHML, GEXF, PAJEK, UCINET, MATRIX_MARKET),
+    # These are known only so that they can be named, and are never taken for delimited text.
+    FileFormat("JSON", ".json .jsonl .ndjson .cyjs .cx", r'(?:\[\s*)*\{\s*"[^"]*"\s*:|\[\s*\['),
+    FileFormat("a web page", ".html .htm", r"<html[\s>]"),
+    FileFormat("an XGMML network", ".xgmml", r"<graph\s"),
+    FileFormat("XML that is neither GraphML nor GEXF", ".xml", r"<[\w:]+\s+xmlns"),
+    FileFormat("a Graphviz DOT file", ".dot .gv", r'(?:strict )?(?:di)?graph\s*[\w" ]*\s?\{\s'),
+    FileFormat("an adjacency list", ".adjlist", banner=rb"#.*\n# GMT \w{3} "),
+    FileFormat("a Cytoscape SIF network", ".sif"),
+    FileFormat("a GUESS GDF network", ".gdf", "nodedef>"),
+    FileFormat("a Netdraw VNA network", ".vna", r"\*(?:node|tie) data"),
+    FileFormat("a Trivial Graph Format network", ".tgf"),
+    FileFormat("an LGL network", ".lgl"),
+    FileFormat("a LEDA network", ".gw .leda", r"LEDA\.GRAPH"),
+    FileFormat("a Tulip network", ".tlp", r"\(tlp "),
+    FileFormat("a DIMACS network", ".dimacs", r"(?:c\b.*\n)*p (?:edge|sp|max|min|col) \d+ \d"),
+    FileFormat("a METIS network", ".metis"),
+    FileFormat("a graph6 or sparse6 network", ".g6 .s6", ">>(?:graph|sparse)6<<"),
+    FileFormat("a graph-tool network", ".gt"),
+    FileFormat("a Gephi project", ".gephi"),
+    FileFormat("a Cytoscape session", ".cys"),
+    FileFormat("a binary UCINET data set", ".##h .##d"),
+    FileFormat("a MATLAB data file", banner=rb"MATLAB \d\.\d MAT-file"),
+    FileFormat("an R data file", ".rds .rda .rdata"),
+    FileFormat("a NumPy file", ".npy .npz", banner=rb"\x93NUMPY"),
+    FileFormat("a Python pickle", ".pkl .pickle .gpickle", banner=rb"\x80[\x02-\x05]"),
+    FileFormat("an HDF5 file", ".h5 .hdf5", banner=rb"\x89HDF"),
+    FileFormat("an Arrow file", ".feather .arrow", banner=rb"ARROW1\0"),
+    FileFormat("a Stata, SPSS or SAS data file", ".dta .sav .sas7bdat"),
+    FileFormat("an SQLite database", banner=rb"SQLite format 3\0"),
+    FileFormat("a PDF document", ".pdf", banner=rb"%PDF-\d"),
+    FileFormat("a picture", ".png .jpg .jpeg .svg"),
+    FileFormat("an archive that must be unpacked first", ARCHIVES, banner=rb"\x1f\x8b|\xfd7zXZ"),
+)
+COMMENTS = re.compile(r"(?:[\s\ufeff]+|[#%].*|//.*|<\?.*?\?>|<!--(?s:.*?)-->|<!(?i:doctype).*?>)*")
 
 
-def read_grid(file: File, format: FileFormat, header_words: Collection[str]) -> Grid:
-    """Read a file's cells as text, before it is known whether they are a list or a matrix."""
-    content = _read(file, format, header_words)
-    if isinstance(content, Grid):
-        return content
-    # pandas stores its index last.
-    names = sorted(content.cells.columns, key=lambda name: name not in content.unnamed)
-    header = pl.Series([None if n in content.unnamed else n for n in names], dtype=pl.String)
-    columns = [pl.concat([header.slice(at, 1), content.as_text(n)]) for at, n in enumerate(names)]
-    file.unit = "row"
-    grid = Grid.of_columns(file, columns, first_line=0)
-    grid.headed = True
-    return grid
+@dataclass
+class Source:
+    """A file or a frame: how it is laid out, what messages call it, and the notices about it."""
 
+    name: str
+    section: str
+    """The part of the scenario that holds its settings, such as `world`."""
+    layout: Layout
+    unit: str = "row"
+    max_rows: int = MAX_CELLS
+    """The most rows that may stand under a header."""
+    header_words: Collection[str] | None = None
+    """For a list of edges, labels or contacts: the words that its header may use, in lower case."""
+    preamble: str = ""
+    """The comments with which it begins, where some formats declare what it holds."""
+    notices: list[str] = field(default_factory=list)
 
-def frame_records(frame: pl.DataFrame, source: Source) -> Records:
-    """Treat a frame like a file that was read: the same cells give the same result."""
-    source.check_size(frame.height, frame.width)
-    if frame.is_empty():
-        raise InputError(f"{source.name} has no rows.")
-    names, unnamed, notices = _names(tidy(pl.Series(frame.columns)).to_list(), source)
-    columns = (tidy(column) if column.dtype == pl.String else column for column in frame)
-    cells = pl.DataFrame([column.alias(name) for name, column in zip(names, columns, strict=True)])
-    return Records(cells, np.arange(1, frame.height + 1), unnamed, tuple(notices), source)
+    def __str__(self) -> str:
+        return self.name
 
+    def at(self, line: int | np.integer) -> str:
+        """Name a line of the file, to begin a message with."""
+        return f"{self}, {self.unit} {line}"
 
-def _read(file: File, format: FileFormat, words: Collection[str]) -> Grid | Records:
-    """Return records if the format declares its columns, and otherwise the bare cells."""
-    section = file.section
-    if format not in TABLE_FORMATS:
+    def note(self, notice: str, line: int | np.integer = 0) -> None:
+        """Tell the user how the file, or one of its lines, was read."""
+        self.notices.append(f"{self.at(line) if line else self}: {notice}")
+
+    def left_out(self, what: str, lines: Iterable[int]) -> None:
+        """Note that these lines were left out, if there are any."""
+        if numbers := [str(line) for line in lines]:
+            self.note(
+                f"left out {self.unit}{'s' * (len(numbers) > 1)} {listing(numbers, 5)} ({what})."
+            )
+
+    def check_size(self, rows: int, columns: int) -> None:
+        """Refuse a file with more rows, columns or cells than the limits allow."""
+        if rows > self.max_rows + 1:
+            limit = f"the limit is {self.max_rows:,} rows"
+        elif columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
+            limit = f"the limits are {MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells"
+        else:
+            return
         raise InputError(
-            f"{section}.path: {file.name} is not a table, but {format.title}. Give delimited "
-            f"text, a workbook, Parquet or ARFF, or check {section.partition('.')[0]}.kind."
+            f"{self} has {rows:,} rows of {columns:,} columns, and {limit}: save a part."
         )
-    if format is ARFF:
-        frame, lines = parse_arff(file)
-        layout = file.layout
-        if layout.missing == MISSING:  # ARFF has its own mark for a gap, so `NA` is a value.
-            layout = layout.model_copy(update={"missing": ()})
-        source = Source(file.name, section, layout, file.unit, file.max_rows)
-        return replace(frame_records(frame, source), lines=lines)
-    file.unit = "line" if format is TEXT else "row"
-    if format is PARQUET:
-        return frame_records(parquet_frame(file), file)
-    grid = workbook_grid(file) if format is WORKBOOK else text_grid(file, words)
-    if not len(grid):
-        only = f" but comments (see {section}.comments)" if grid.remarks else ""
-        raise InputError(f"{section}.path: {file.name} has no rows{only}.")
-    return grid
 
-
-def grid_records(grid: Grid, header_words: Collection[str] | None) -> Records:
-    """Take a grid as a list of edges, labels or contacts, or without `header_words` as a table."""
-    source, ragged = grid.source, header_words is not None
-    heading = HeaderFinder(grid, header_words).heading()
-    above = [line for line in grid.lines[: heading.data] if line and line != heading.line]
-    end = len(grid) if ragged else _above_footer(grid, heading.data)
-    notices = [
-        *grid.notices,
-        *source.left_out("comments", [line for line in grid.remarks if line != heading.line]),
-        *source.left_out("titles or notes above the data", above),
-        *source.left_out("totals or notes below the data", grid.lines[end:]),
-    ]
-    rows = np.arange(len(grid))
-    grid.keep((rows >= heading.data) & (rows < end))
-    header = list(heading.names or [])
-    if ragged and any(header):
-        notices += _drop_repeats(grid, header)
-    if not len(grid):
+    def position(self, wanted: int | str, names: Sequence[str], setting: str, thing: str) -> int:
+        """Find the sheet, column or network that a setting gives by name or by number from 1."""
+        if (wanted := str(wanted)) in names:
+            return names.index(wanted)
+        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return int(wanted) - 1
         raise InputError(
-            f"{source.name} has a header and no rows. If its only row is data, set "
-            f"{source.section}.header = false."
+            f"{setting}: {self} has no {thing} {wanted!r}. Give a name, or a number from 1 to "
+            f"{len(names)}. {suggest(wanted, names)}"
         )
-    header = _with_row_names(grid, header, ragged)
-    if not ragged:
-        notices += _check_widths(grid, header)
-    width = max(int(grid.extents.max()), len(header))
-    source.check_size(len(grid), width)
-    header += [None] * (width - len(header))
-    columns = [grid.column(column) for column in range(width)]
-    # A margin or a spacer has neither a name nor a cell.
-    kept = [at for at in range(width) if header[at] or columns[at].count()]
-    names, unnamed, renamed = _names([header[at] for at in kept], source)
-    if heading.line and ragged and source.layout.header is None:
-        notices.append(f"{source.at(heading.line)} is the header: {', '.join(names[:6])}.")
-    elif not heading.line and not ragged and source.layout.header is None:
-        notices.append(
-            f"{source.name}: found no header, so the columns are {names[0]} to {names[-1]}. "
-            f"If {source.unit} {grid.lines[0]} is one, set {source.section}.header = true."
-        )
-    cells = pl.DataFrame([columns[at].alias(name) for at, name in zip(kept, names, strict=True)])
-    notices += renamed
-    return Records(cells, grid.lines, unnamed, tuple(notices), source, (*grid.preamble,))
 
 
-def _above_footer(grid: Grid, first: int) -> int:
-    """The row after the data, before any total and any lone notes that follow a blank line."""
-    end = notes = len(grid)
-    while notes > max(first + 1, len(grid) - 10) and grid.extents[notes - 1] == 1:
-        notes -= 1
-        set_apart = grid.lines[notes] > grid.lines[notes - 1] + 1
-        if set_apart and grid.extents[notes - 1] > 1 and not is_number(grid.row(notes)[0] or ""):
-            end = notes
-    if end > first + 1:
-        label = next(cell for cell in grid.row(end - 1) if cell)
-        if TOTAL.fullmatch(label) and (grid.cells == label).sum() <= 2:
-            end -= 1
-    return end
+def check_file(path: Path, section: str, setting: str = "path") -> None:
+    """Refuse a path that leads to no file, naming the setting that gave it."""
+    if not path.is_file():
+        state = "is a folder" if path.is_dir() else "does not exist"
+        raise InputError(f"{section}.{setting}: {path} {state}. Give the path of a file.")
 
 
-def _drop_repeats(grid: Grid, header: list[str | None]) -> list[str]:
-    """Leave out the header where it comes again, as in files that were joined."""
-    again = np.full(len(grid), not is_made_up([name for name in header if name]))
-    for at, name in enumerate(header):
-        if again.any():
-            again &= grid.column(at).eq_missing(name).to_numpy()
-    notices = grid.source.left_out("the header again", grid.lines[again])
-    grid.keep(~again)
-    return notices
+class File(Source):
+    """A user's file, which is unpacked as it is read."""
 
+    def __init__(self, path: Path, layout: Layout, section: str, max_rows: int = MAX_CELLS) -> None:
+        super().__init__(path.name, section, layout, "line", max_rows)
+        check_file(path, section)
+        self.path, self.packed = path, path.suffix.lower() in (*COMPRESSED, ".zip")
 
-def _with_row_names(grid: Grid, header: list[str | None], ragged: bool) -> list[str | None]:
-    """R's `write.table` starts each row with its name, and gives that column no header cell."""
-    longer = header and (grid.widths == len(header) + 1).all() and grid.extents.max() > len(header)
-    if not longer or header[0] is None or (names := grid.column(0)).n_unique() < len(grid):
-        return header
-    if not ragged:
-        counted = names[0] == "1" and counts(names)
-        worded = not any(is_number(name or "") for name in names.head(20))
-        return [None, *header] if counted or worded else header
-    second, third = grid.column(1), grid.column(2)
-    if not grid.quoted and shared(names, second) > max(0.3, shared(second, third)):
-        raise InputError(
-            f"{grid.source.name}: the header is one cell short, so either the first column holds "
-            "row names or the last has no name. Give every column a name."
-        )
-    return [None, *header]
+    @cached_property
+    def format(self) -> FileFormat:
+        """The format of what the file holds: as its first bytes declare, or else its suffix."""
+        with self._opened() as (file, name, _):
+            suffix, head = PurePosixPath(name.lower()).suffix, file.read(HEAD_BYTES)
+        text = head.decode(self.layout.encoding, "replace").replace("\r", "\n")
+        text = COMMENTS.sub("", text, count=1)
+        for known in FORMATS:
+            if known.banner and re.match(known.banner, head):
+                return known
+            if known.opening and re.match(known.opening, text, re.IGNORECASE):
+                return known
+        return next((known for known in FORMATS if suffix in known.suffixes.split()), TEXT)
 
+    @contextmanager
+    def reading(self, format: str, *errors: type[Exception], fix: str = "") -> Iterator[None]:
+        """Turn these errors of a format's parser into a refusal that names the file."""
+        try:
+            yield
+        except InputError:
+            raise
+        except errors as error:
+            cause = str(error).partition("\n")[0].rstrip(".")
+            raise InputError(
+                f"{self} cannot be read as {format}: {cause}. {fix}".strip()
+            ) from error
 
-def _check_widths(grid: Grid, header: Sequence[str | None]) -> list[str]:
-    """Refuse a row whose cells would land in the wrong columns."""
-    source = grid.source
-    named = max((at + 1 for at, name in enumerate(header) if name), default=0)
-    usual = int(np.bincount(grid.widths).argmax())
-    width = len(header) or usual
-    long, short = grid.extents > width, grid.widths < min(width, named or usual)
-    if len(wrong := np.flatnonzero(long | short if grid.separator == " " else long)):
-        row = wrong[0]
-        raise InputError(
-            f"{source.at(grid.lines[row])}: {grid.extents[row]} cells, where "
-            f"{'the header has' if header else 'most rows have'} {width}. Put quotes around a "
-            f"cell that holds the separator {grid.separator!r}, or set {source.section}.separator "
-            f"or {source.section}.skip."
-        )
-    if not short.any():
-        return []
-    return [
-        f"{source.at(grid.lines[short][0])}: fewer than {width} cells, so the last are taken as "
-        f"missing. Such rows: {short.sum():,}."
-    ]
+    def text(self) -> str:
+        """The text, with `\\n` ending each line."""
+        content, encoding = self.content(), self.layout.encoding
+        try:
+            text = content.decode(encoding)
+            if "\x00" in text:
+                raise UnicodeDecodeError(encoding, content, content.index(0), 0, "a zero byte")
+        except UnicodeDecodeError as error:
+            line = content.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{self.at(line)}: this is not {encoding} text ({error.reason}). Save it "
+                f'as UTF-8, or set {self.section}.encoding: "cp1252" suits most Windows files, '
+                'and "utf-16" suits Excel\'s Unicode text.'
+            ) from error
+        return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
+    def content(self) -> bytes:
+        """Return what the file holds, once it is known to be within the limit."""
+        with self._opened() as (file, _, size):
+            if size is None:
+                # Seeking unpacks without keeping, and no further than the limit.
+                size = file.seek(MAX_BYTES + 1)
+                file.seek(0)
+            if size > MAX_BYTES:
+                raise InputError(
+                    f"{self.path} holds more than {MAX_BYTES / 1e9:g} GB, which is the limit. "
+                    "Save a part of it, or save it as Parquet."
+                )
+            return file.read(size)
 
-def _names(
-    header: Sequence[str | None], source: Source
-) -> tuple[list[str], frozenset[str], list[str]]:
-    """Give each column a name of its own."""
-    names: dict[str, None] = {}
-    taken = set(header)
-    unnamed, notices = set(), []
-    for number, cell in enumerate(header, 1):
-        given = None if cell is None or PLACEHOLDER.fullmatch(cell) else " ".join(cell.split())
-        name = wanted = given or f"column_{number}"
-        copy = 1
-        if PATTERN.fullmatch(name):
-            name = wanted = f"{name}_"
-        while name in names or (name != given and name in taken):
-            copy += 1
-            name = f"{wanted}_{copy}"
-        names[name] = None
-        if not given:
-            unnamed.add(name)
-        elif wanted != given:
-            notices.append(f"{source.name}: {given!r} reads as a pattern, so it is now {name!r}.")
-        elif name != given:
-            notices.append(f"{source.name}: another column named {given!r} is now {name!r}.")
-    return list(names), frozenset(unnamed), notices
+    @contextmanager
+    def _opened(self) -> Iterator[tuple[IO[bytes] | BufferedIOBase, str, int | None]]:
+        """Yield the unpacked stream, its name, and its size where that is recorded."""
+        path, suffix = self.path, self.path.suffix.lower()
+        try:
+            if suffix == ".zip":
+                with ZipFile(path) as archive:
+                    member = self._member(archive)
+                    with archive.open(member.filename) as file:
+                        yield file, member.filename, member.file_size
+            elif suffix in COMPRESSED:
+                with COMPRESSED[suffix](path) as stream:
+                    yield stream, path.stem, None
+            else:
+                with path.open("rb") as file:
+                    yield file, path.name, path.stat().st_size
+        # zipfile raises RuntimeError for a password, and for a compression method that it lacks.
+        except (OSError, EOFError, RuntimeError, BadZipFile, zlib.error, lzma.LZMAError) as error:
+            raise InputError(f"{self.section}.path: cannot read {path}: {error}") from error
+
+    def _member(self, archive: ZipFile) -> ZipInfo:
+        wanted = self.layout.member
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        data = [member for member in members if not NO_DATA.search(member.filename)]
+        if wanted is not None:
+            data = [member for member in members if member.filename == wanted] or [
+                member for member in data if member.filename.endswith(f"/{wanted}")
+            ]
+        if len(data) == 1:
+            return data[0]
+        absent = "no data file" if wanted is None else f"no file {wanted!r}"
+        problem = "several data files" if data else absent
+        hint = suggest(wanted or "", [member.filename for member in data or members])
+        raise InputError(f"{self.name} holds {problem}. Name one in {self.section}.member. {hint}")

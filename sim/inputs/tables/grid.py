@@ -1,137 +1,85 @@
-"""A file's cells before it is known which rows are the title, the header and the data."""
+"""A file's cells before it is known which rows are the header, and cutting text into such cells."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+import csv
+import re
+from array import array
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice, takewhile
+from statistics import multimode
+from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from sim.core.file_layout import Layout
-from sim.errors import InputError, listing, suggest
+from sim.errors import InputError
+from sim.inputs.tables.files import File
+from sim.inputs.tables.records import SPREADSHEET_ERROR, is_bare, is_number, tidy
 
-MAX_CELLS = 300_000_000
-MAX_COLUMNS = 20_000
-
-
-@dataclass
-class Source:
-    """A file or a frame: what messages call it and its settings, and how it is laid out."""
-
-    name: str
-    section: str
-    """The part of the scenario that holds its settings, such as `world`."""
-    layout: Layout = field(default_factory=Layout)
-    unit: str = "row"
-    max_rows: int = MAX_CELLS
-    """The most rows that may stand under a header."""
-
-    def at(self, line: int | np.integer) -> str:
-        """Name a line of the file, to begin a message with."""
-        return f"{self.name}, {self.unit} {line}"
-
-    def check_size(self, rows: int, columns: int) -> None:
-        """Refuse a file with more rows, columns or cells than the limits allow."""
-        if rows > self.max_rows + 1:
-            raise InputError(
-                f"{self.name} has {rows:,} rows, and the limit is {self.max_rows:,}: save a part "
-                "of it."
-            )
-        if columns > MAX_COLUMNS or rows * columns > MAX_CELLS:
-            raise InputError(
-                f"{self.name} has {rows:,} rows of {columns:,} columns. The limits are "
-                f"{MAX_COLUMNS:,} columns and {MAX_CELLS:,} cells: save a part of it."
-            )
-
-    def left_out(self, what: str, lines: Iterable[int]) -> list[str]:
-        """A notice about these lines, if there are any."""
-        numbers = [str(line) for line in lines]
-        if not numbers:
-            return []
-        units = self.unit + "s" * (len(numbers) > 1)
-        return [f"{self.name}: left out {units} {listing(numbers, 5)} ({what})."]
+Row = Sequence[str | None]
+SEPARATORS = "\t;|,"
+"""In order of preference: a file with one of the first may well have commas in its cells."""
+SAMPLE = 200
+MARKED = re.compile(rf"[ \t]*(?!{SPREADSHEET_ERROR})(?:[#%]|```)")
+REMARK = re.compile(r"[ \t]*(?:[#%]+(?: +|$)|```)")
+"""A comment for certain, or the fence around a table that was copied from Markdown."""
+QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*"')
+PRINTED = re.compile(QUOTED.pattern + r"|(?<![^\s,;|])(\(\d+(?:, \d+)+\)|\{(?:['\d].*)?\}(?=\s*$))")
+"""A quoted cell, or a tuple or dict as networkx's `write_edgelist` prints one, without quotes."""
 
 
-def position(wanted: str, names: Sequence[str], setting: str, file: str, thing: str) -> int:
-    """Find the sheet, column or network that a setting gives by name or by number from 1."""
-    if wanted in names:
-        return names.index(wanted)
-    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-        return int(wanted) - 1
-    raise InputError(
-        f"{setting}: {file} has no {thing} {wanted!r}. Give a name, or a number from 1 to "
-        f"{len(names)}. {suggest(wanted, names)}"
-    )
-
-
-def tidy(cells: pl.Series) -> pl.Series:
-    """Strip stray spaces, spell accents and spaces one way, and make empty cells null."""
-    cell = pl.first().str.strip_chars()
-    cells = cells.to_frame().select(pl.when(cell != "").then(cell)).to_series()
-    if not cells.str.contains(r"[^\x00-\x7f]").any():
-        return cells
-    return cells.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
-
-
-@dataclass
 class Grid:
-    """Rows of any widths, with their cells end to end."""
+    """Rows of any widths, with their cells end to end. Rows without a cell are dropped."""
 
-    source: Source
-    cells: pl.Series
-    starts: NDArray[np.int64]
-    widths: NDArray[np.int64]
-    lines: NDArray[np.int64]
-    extents: NDArray[np.int64]
-    """Per row: its width without the empty cells at its end."""
-    separator: str | None
-    comment: tuple[int, list[str | None]] | None = None
-    """The line and cells of the comment just above the first row, which may be the header."""
-    remarks: list[int] = field(default_factory=list)
+    separator: str | None = None
+    comments: Sequence[int] = ()
     """The lines that are comments."""
-    preamble: list[str] = field(default_factory=list)
-    """The comments with which the file begins."""
-    headed: bool = False
+    last_comment: tuple[int, Row] = 0, ()
+    """The line and cells of the comment just above the first row, which may be the header."""
+    headed = False
     """Whether the format itself says that the first row is the header."""
-    quoted: bool = False
+    quoted = False
     """Whether the rows start with a quote, as R's row names do."""
-    notices: list[str] = field(default_factory=list)
 
-    @classmethod
-    def of(
-        cls,
-        source: Source,
-        cells: pl.Series,
-        widths: Sequence[int] | NDArray[np.int64],
-        lines: Sequence[int] | NDArray[np.int64],
-        separator: str | None = None,
-    ) -> "Grid":
-        """Keep the rows that have a cell that is not null."""
-        widths = np.asarray(widths, np.int64)
-        starts = np.cumsum(widths) - widths
+    def __init__(self, file: File, cells: pl.Series, widths: ArrayLike, lines: ArrayLike) -> None:
+        self.file, self.cells = file, cells
+        self.widths, self.lines = np.asarray(widths, np.int64), np.asarray(lines, np.int64)
+        self.starts = np.cumsum(self.widths) - self.widths
         filled = np.append(-1, np.flatnonzero(cells.is_not_null().to_numpy()))
-        last = filled[filled.searchsorted(starts + widths) - 1]
-        extents = np.maximum(last + 1 - starts, 0)
-        grid = cls(source, cells, starts, widths, np.asarray(lines, np.int64), extents, separator)
-        grid.keep(extents > 0)
-        return grid
+        last = filled[filled.searchsorted(self.starts + self.widths) - 1]
+        self.extents = last + 1 - self.starts
+        """Per row: its width without the empty cells at its end."""
+        self.keep(self.extents > 0)
 
     @classmethod
-    def of_columns(cls, source: Source, columns: Sequence[pl.Series], first_line: int) -> "Grid":
+    def of_columns(cls, file: File, columns: Sequence[pl.Series], first_line: int) -> "Grid":
         """Lay out columns of text, all of one length, row by row."""
         cells = pl.concat([pl.Series(dtype=pl.String), *columns])
         height = len(columns[0]) if columns else 0
         by_row = np.arange(len(cells)).reshape(len(columns), height).T.ravel()
         lines = np.arange(height) + first_line
-        return cls.of(source, tidy(cells.gather(by_row)), np.full(height, len(columns)), lines)
+        return cls(file, tidy(cells.gather(by_row)), np.full(height, len(columns)), lines)
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    def keep(self, rows: NDArray[np.bool_]) -> None:
+    def at(self, row: int | np.integer) -> str:
+        """Name the line of the file that holds a row, to begin a message with."""
+        return self.file.at(self.lines[row])
+
+    def keep(self, rows: NDArray[np.bool_] | slice) -> None:
         """Drop every row but these."""
         self.starts, self.widths = self.starts[rows], self.widths[rows]
         self.lines, self.extents = self.lines[rows], self.extents[rows]
+
+    def start_at(self, row: int, header_line: int = 0) -> None:
+        """Drop the rows above this one, with notices of them and of the comments."""
+        self.file.left_out("comments", [line for line in self.comments if line != header_line])
+        above = self.lines[:row]
+        self.file.left_out("titles or notes above the data", above[above != header_line])
+        self.keep(slice(row, None))
 
     def row(self, row: int) -> list[str | None]:
         """The cells of a row, without the empty ones at its end."""
@@ -163,3 +111,141 @@ def counts(cells: Sequence[str | None] | pl.Series) -> bool:
         return False
     numbers = pl.Series(cells, dtype=pl.String).cast(pl.Int64, strict=False).to_numpy()
     return bool((np.diff(numbers) == 1).all())
+
+
+def count_header_words(row: Row, header_words: Collection[str] | None) -> int:
+    """How many cells are, or contain, a word that headers use."""
+    cells = [cell.strip().lower() for cell in row if cell]
+    parts = ({cell, *re.findall(r"[a-z]{3,}", cell)} for cell in cells)
+    return sum(not words.isdisjoint(header_words or ()) for words in parts)
+
+
+def text_grid(file: File) -> Grid:
+    """Cut a text file into cells, leaving out its comments."""
+    lines, layout = file.text().split("\n"), file.layout
+    file.preamble = "\n".join(takewhile(MARKED.match, filter(str.strip, lines)))
+    # Lines are blanked, not removed, so that the others keep their numbers.
+    lines[: layout.skip or 0] = [""] * min(layout.skip or 0, len(lines))
+    separator = layout.separator
+    if declared := re.fullmatch(r'"?sep=([^"])"?', lines[0]):
+        separator, lines[0] = separator or declared[1], ""
+    marked = [at for at, line in enumerate(lines) if line[:1] in "#%` \t" and MARKED.match(line)]
+    marked = [] if layout.comments is False else marked
+    plain = (at for at, line in enumerate(lines) if line.strip() and not MARKED.match(line))
+    top = list(islice(plain, SAMPLE))
+    first = top[0] if top else 0
+    if file.header_words and any(PRINTED.findall(lines[first])):
+        lines = [PRINTED.sub(_quoted, line) for line in lines]
+    sample = [lines[at] for at in top] or list(islice(filter(str.strip, lines), SAMPLE))
+    separator = separator or _separator([QUOTED.sub("cell", line) for line in sample])
+    rows = [_split(line, separator) for line in sample]
+    width = max(multimode(map(len, rows)), default=0)
+    file.check_size(len(lines) - lines.count("") - len(marked), width)
+
+    doubtful, last_comment = {at: lines[at] for at in marked}, Grid.last_comment
+    if not layout.comments and (above := [at for at in marked if at < first]):
+        mark = r"^\s*[#%]+\s*" if file.header_words else r"^\s*#+ +"
+        cells = _split(re.sub(mark, "", lines[above[-1]]), separator)
+        last_comment = above[-1] + 1, tidy(cells).to_list()
+        if count_header_words(cells, file.header_words) > 1:
+            del doubtful[above[-1]]
+    if not layout.comments and 2 * sum(is_number(row[0].strip()) for row in rows if row) <= len(
+        rows
+    ):
+        _check_comments(file, doubtful, rows[1:] or rows, width, separator)
+    for at in marked:
+        lines[at] = ""
+
+    grid = _parse(file, lines, separator)
+    grid.comments, grid.last_comment = [at + 1 for at in marked], last_comment
+    grid.separator, grid.quoted = separator, all(line.startswith('"') for line in sample)
+    return grid
+
+
+def _quoted(cell: re.Match[str]) -> str:
+    return '"' + cell[1].replace('"', '""') + '"' if cell[1] else cell[0]
+
+
+def _check_comments(
+    file: File, marked: dict[int, str], rows: list[list[str]], width: int, separator: str
+) -> None:
+    """Refuse a line that starts like a comment but would fit as a row, as `#ff0000,1,2` does."""
+    for at, line in marked.items():
+        cells = _split(line, separator)
+        if REMARK.match(line) or len(cells) != width or not cells[0].strip("#% \t"):
+            continue
+        # A column that mixes words and numbers may hold either in the doubtful line.
+        usual = ({is_number(row[n].strip()) for row in rows if row[n:]} for n in range(1, width))
+        if all(
+            is_number(cell.strip()) in kinds for cell, kinds in zip(cells[1:], usual, strict=True)
+        ):
+            raise InputError(
+                f"{file.at(at + 1)}: {cells[0]!r} could start a comment or a row. "
+                f"Set {file.section}.comments to true or false."
+            )
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" ") for line in lines)
+    return csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return next(_reader([line], separator), [])
+    except csv.Error:  # Reading the whole file reports it, with its line.
+        return [line]
+
+
+def _separator(sample: list[str]) -> str:
+    """The separator that cuts the most lines into the same number of cells."""
+    cut = {
+        mark: [row for line in sample if len(row := _split(line, mark)) > 1]
+        for mark in SEPARATORS + " "
+        if mark == " " or any(mark in line for line in sample)
+    }
+    score = {mark: max(Counter(map(len, rows)).values(), default=0) for mark, rows in cut.items()}
+    if any(_commas_are_decimal(cut[mark], len(sample)) for mark in cut if mark != ","):
+        score.pop(",", None)
+    likely = [mark for mark in score if mark != " " and 2 * len(cut[mark]) >= len(sample)]
+    best = max(likely, key=score.__getitem__, default=None)
+    if best is None:
+        return " " if 2 * len(cut[" "]) >= len(sample) else max(score, key=score.__getitem__)
+    # Columns that were lined up by eye have any number of tabs and spaces between them.
+    lined_up = best == "\t" and score[best] < len(sample) == score[" "]
+    return " " if lined_up else best
+
+
+def _commas_are_decimal(rows: list[list[str]], lines: int) -> bool:
+    fits = sum(
+        all(is_bare(cell.strip()) and cell.strip()[-1] != "," for cell in row if "," in cell)
+        for row in rows
+    )
+    return fits >= 0.8 * lines
+
+
+def _parse(file: File, lines: list[str], separator: str) -> Grid:
+    # A quote that is never closed swallows the extra line, so its row ends beyond the file.
+    reader, last = _reader([*lines, ""], separator), len(lines)
+    chunks, cells, widths, ends = [], list[str](), array("q"), array("q", [0])
+    with suppress(csv.Error):
+        for row in reader:
+            if reader.line_num > last:
+                break
+            ends.append(reader.line_num)
+            widths.append(len(row))
+            cells += row
+            if len(cells) > 100_000:  # Python's strings take four times the room of a column's.
+                chunks.append(tidy(cells))
+                cells = []
+    if ends[-1] < last:
+        raise InputError(
+            f"{file.at(ends[-1] + 1)}: a quote is opened and never closed, or a cell has over "
+            f'{csv.field_size_limit():,} characters. Inside a quoted cell, write a quote as "".'
+        )
+    starts = np.asarray(ends[:-1]) + 1
+    if len(spanning := starts[np.diff(ends) > 1]):
+        notice = "a quoted cell runs over several lines, which are read as one row."
+        file.note(f"{notice} Such rows: {len(spanning):,}.", spanning[0])
+    return Grid(file, pl.concat([*chunks, tidy(cells)], rechunk=True), widths, starts)

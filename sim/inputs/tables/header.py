@@ -1,4 +1,4 @@
-"""Which of a file's first rows are titles, which is the header, and where the data begins.
+"""From a file's cells to its records: which rows are titles, the header, the data and totals.
 
 The later half of a file is clear of whatever stands above the data, so each row at the top is
 judged against it. Words above a column of numbers are the surest sign of a header. Without
@@ -6,41 +6,121 @@ numbers, the sign is that a header's cells do not occur again.
 """
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
 from functools import partial
-from typing import NamedTuple
+from statistics import mode
+
+import numpy as np
 
 from sim.errors import InputError
-from sim.inputs.tables.grid import Grid, counts
-from sim.inputs.tables.records import is_number, is_word
+from sim.inputs.tables.grid import Grid, Row, count_header_words, counts, shared
+from sim.inputs.tables.records import Records, is_number, is_word, named_records
 
-Row = Sequence[str | None]
 TOP = 40
 """How many rows down the header is looked for."""
 MADE_UP = r"^(?:[VvXx]|column_)"
 """What stands before a column's number in the names that R and polars make up."""
+TOTAL = re.compile(r"(?i)(?:grand |sub)?(?:totals?|sum):?")
 
 
-class Heading(NamedTuple):
-    """A file's column names, if it has any, and where its data begins."""
+def grid_records(grid: Grid) -> Records:
+    """Take a grid as a table, or as a list if its file has `header_words`."""
+    file, table = grid.file, grid.file.header_words is None
+    header, line, first = HeaderFinder(grid).heading()
+    grid.start_at(first, line)
+    if table:
+        _drop_footer(grid)
+    elif any(header):
+        _drop_repeats(grid, header)
+    if not len(grid):
+        fix = f"If its only row is data, set {file.section}.header = false."
+        raise InputError(f"{file} has a header and no rows. {fix}")
+    if _has_row_names(grid, header):
+        header = [None, *header]
+    if table:
+        _check_widths(grid, header)
+    width = max(int(grid.extents.max()), len(header))
+    file.check_size(len(grid), width)
+    header = [*header, *[None] * (width - len(header))]
+    columns = [grid.column(column) for column in range(width)]
+    # A margin or a spacer has neither a name nor a cell.
+    kept = [at for at in range(width) if header[at] or columns[at].count()]
+    records = named_records(
+        [header[at] for at in kept], [columns[at] for at in kept], grid.lines, file
+    )
+    names = records.cells.columns
+    if line and not table and file.layout.header is None:
+        file.notices.append(f"{file.at(line)} is the header: {', '.join(names[:6])}.")
+    elif not line and table and file.layout.header is None:
+        file.note(
+            f"found no header, so the columns are {names[0]} to {names[-1]}. "
+            f"If {file.unit} {grid.lines[0]} is one, set {file.section}.header = true."
+        )
+    return records
 
-    names: Row | None
-    line: int | None
-    """The line of the names."""
-    data: int
-    """The first row of data."""
+
+def _drop_footer(grid: Grid) -> None:
+    """Leave out a row of totals, and lone notes that follow a blank line."""
+    end = len(grid)
+    for row in reversed(range(max(1, len(grid) - 10), len(grid))):
+        if grid.extents[row] > 1:
+            break
+        set_apart = grid.lines[row] > grid.lines[row - 1] + 1
+        if set_apart and grid.extents[row - 1] > 1 and not is_number(grid.row(row)[0] or ""):
+            end = row
+    if end > 1:
+        label = _filled(grid.row(end - 1))[0]
+        if TOTAL.fullmatch(label) and (grid.cells == label).sum() <= 2:
+            end -= 1
+    grid.file.left_out("totals or notes below the data", grid.lines[end:])
+    grid.keep(slice(end))
+
+
+def _drop_repeats(grid: Grid, header: Row) -> None:
+    """Leave out the header where it comes again, as in files that were joined."""
+    again = np.full(len(grid), not is_made_up(_filled(header)))
+    for at, name in enumerate(header):
+        if again.any():
+            again &= grid.column(at).eq_missing(name).to_numpy()
+    grid.file.left_out("the header again", grid.lines[again])
+    grid.keep(~again)
+
+
+def _has_row_names(grid: Grid, header: Row) -> bool:
+    """R's `write.table` starts each row with its name, and gives that column no header cell."""
+    longer = header and (grid.widths == len(header) + 1).all() and grid.extents.max() > len(header)
+    if not longer or header[0] is None or (names := grid.column(0)).n_unique() < len(grid):
+        return False
+    if grid.file.header_words is None:
+        counted = names[0] == "1" and counts(names)
+        return counted or not any(is_number(name or "") for name in names.head(20))
+    second, third = grid.column(1), grid.column(2)
+    if not grid.quoted and shared(names, second) > max(0.3, shared(second, third)):
+        raise InputError(
+            f"{grid.file}: the header is one cell short, so either the first column holds "
+            "row names or the last has no name. Give every column a name."
+        )
+    return True
+
+
+def _check_widths(grid: Grid, header: Row) -> None:
+    """Refuse a row whose cells would land in the wrong columns."""
+    named = max((at + 1 for at, name in enumerate(header) if name), default=0)
+    usual = int(np.bincount(grid.widths).argmax())
+    width, section = len(header) or usual, grid.file.section
+    long, short = grid.extents > width, grid.widths < min(width, named or usual)
+    if len(wrong := np.flatnonzero(long | short if grid.separator == " " else long)):
+        raise InputError(
+            f"{grid.at(wrong[0])}: {grid.extents[wrong[0]]} cells, where "
+            f"{'the header has' if header else 'most rows have'} {width}. Quote a cell that holds "
+            f"the separator {grid.separator!r}, or set {section}.separator or {section}.skip."
+        )
+    if short.any():
+        notice = f"fewer than {width} cells, so the last are taken as missing."
+        grid.file.note(f"{notice} Such rows: {short.sum():,}.", grid.lines[short][0])
 
 
 def _filled(row: Row) -> list[str]:
     return [cell for cell in row if cell is not None]
-
-
-def count_header_words(row: Row, header_words: Collection[str]) -> int:
-    """How many cells are, or contain, a word that headers use."""
-    cells = [cell.strip().lower() for cell in _filled(row)]
-    parts = ({cell, *re.findall(r"[a-z]{3,}", cell)} for cell in cells)
-    return sum(not words.isdisjoint(header_words) for words in parts)
 
 
 def is_made_up(names: Row) -> bool:
@@ -51,16 +131,15 @@ def is_made_up(names: Row) -> bool:
 class HeaderFinder:
     """Finds the titles and the header among the first rows of a file."""
 
-    def __init__(self, grid: Grid, header_words: Collection[str] | None) -> None:
-        """`header_words` is None for a table, and given for a list of edges or labels."""
-        self.grid, self.source, self.layout = grid, grid.source, grid.source.layout
+    def __init__(self, grid: Grid) -> None:
+        self.grid, self.section, self.layout = grid, grid.file.section, grid.file.layout
         self._is_word = partial(is_word, missing=self.layout.missing)
-        self.table, self.header_words = header_words is None, header_words or ()
+        self.table, self.header_words = grid.file.header_words is None, grid.file.header_words or ()
         self.rows = [grid.row(row) for row in range(min(TOP, len(grid)))]
         later = range(len(grid) // 2, len(grid))
         spread = later[:: max(1, len(later) // 50)]
         self.body = [grid.row(row) for row in spread]
-        self.width = Counter(grid.widths[list(spread)].tolist()).most_common(1)[0][0]
+        self.width = mode(grid.widths[list(spread)].tolist())
         self.extent = int(grid.extents[later.start :].max())
         self.used = len({at for row in self.body for at, cell in enumerate(row) if cell})
         self.numeric = [
@@ -69,33 +148,30 @@ class HeaderFinder:
             if self._balance([row[column] for row in self.body if column < len(row)]) > 0
         ]
 
-    def heading(self) -> Heading:
-        """Return the header and the first row of data, or refuse a file that leaves them open."""
-        first = self.below_titles()
-        if self.grid.headed:
-            return Heading(self.rows[0], None, 1)
+    def heading(self) -> tuple[Row, int, int]:
+        """Return the columns' names, the line that holds them or 0, and the first row of data."""
+        grid, first = self.grid, self.below_titles()
+        if grid.headed:
+            return self.rows[0], 0, 1
         if self.layout.header is False:
-            return Heading(None, None, first)
+            return (), 0, first
         if self.layout.header or self._is_header(first):
             data = first + 1
             while self.table and data < len(self.rows) - 1 and self._continues_header(data):
                 data += 1
             # Of a header of several rows, the one with the most different words has the names.
             best = max(range(first, data), key=lambda at: len(set(_filled(self.rows[at]))))
-            blank = [None] * int(self.grid.widths[best] - self.grid.extents[best])
-            return Heading([*self.rows[best], *blank], int(self.grid.lines[best]), data)
-        if self.grid.comment and first == 0:
-            line, cells = self.grid.comment
-            naming = self._balance(cells) < 0 if self.table else self._names_a_list(cells)
-            if naming and len(cells) == self.width:
-                return Heading(cells, line, 0)
+            blank = [None] * int(grid.widths[best] - grid.extents[best])
+            return [*self.rows[best], *blank], int(grid.lines[best]), data
+        line, comment = grid.last_comment
+        if first == 0 and len(comment) == self.width and self._is_commented_header(comment):
+            return comment, line, 0
         if first and self.layout.skip is None and self._could_be_one_column(first):
             raise InputError(
-                f"{self.source.at(self.grid.lines[first - 1])}: this could be a title over "
-                "two columns, or the name of one column with decimal commas. For one column, set "
-                f'{self.source.section}.separator = ";", and for two, "," instead.'
+                f"{grid.at(first - 1)}: this could be a title over two columns, or the name of one "
+                f'with decimal commas. Set {self.section}.separator to ";" for one, or "," for two.'
             )
-        return Heading(None, None, first)
+        return (), 0, first
 
     def _balance(self, cells: Row) -> int:
         """The count of numbers minus the count of words."""
@@ -178,8 +254,8 @@ class HeaderFinder:
         elif (verdict := self._heads_a_list(at)) is not None:
             return verdict
         raise InputError(
-            f"{self.source.at(self.grid.lines[at])}: {', '.join(_filled(row)[:4])!r} could be "
-            f"the header or a row. Set {self.source.section}.header to true or false."
+            f"{self.grid.at(at)}: {', '.join(_filled(row)[:4])!r} could be "
+            f"the header or a row. Set {self.section}.header to true or false."
         )
 
     def _heads_a_list(self, at: int) -> bool | None:
@@ -213,8 +289,8 @@ class HeaderFinder:
         if any(not column.str.contains(r"^[\d.+-]").any() for column in below):
             return True
         repeated = ((below[0] == "0") & (below[1] == "1")).any()
-        if (self.grid.separator != " " or repeated) and not self.grid.preamble:  # as pandas writes
-            return None
+        if (self.grid.separator != " " or repeated) and not self.grid.file.preamble:
+            return None  # as pandas writes
         recurs = any((column == cell).any() for column in below for cell in row[:2])
         return False if recurs or len(self.grid) < at + 4 else None
 
@@ -235,8 +311,10 @@ class HeaderFinder:
         only_these = len(cells) == len(_filled(self.rows[at]))
         return only_these or (sum(map(self._is_word, cells)) > 1 and not self._recurring(at))
 
-    def _names_a_list(self, comment: Row) -> bool:
+    def _is_commented_header(self, comment: Row) -> bool:
         """Whether a comment is a header. Between spaces it may be a sentence, so ask for more."""
+        if self.table:
+            return self._balance(comment) < 0
         needed = len(comment) / 2 if self.grid.separator == " " else 1
         return count_header_words(comment, self.header_words) >= needed
 

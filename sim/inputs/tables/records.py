@@ -4,7 +4,7 @@ Those may have decimal commas, grouped thousands or a unit.
 """
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
@@ -14,7 +14,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.errors import InputError
-from sim.inputs.tables.grid import Source, tidy
+from sim.inputs.tables.files import Source
 
 CLOCK = (
     r"(?P<hour>[01]?\d|2[0-4]):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
@@ -42,6 +42,10 @@ UNIT = r"\s*(?:[%€$£¥°]|[^\W\d])[^\d\s]{0,9}[23]?"
 CURRENCY = r"[€$£¥]\s*"
 _DIGITS = r"[+\-−]?(?:\d+(?:[.,]\d+|[ '\u2019\u00a0\u202f]\d{3})*[.,]?|[.,]\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = re.compile(rf"(?:{CURRENCY})?{_DIGITS}(?:\s*[%€$£¥])?|(?i:[+-]?inf(?:inity)?)")
+PLACEHOLDER = re.compile(r"Unnamed: \d+|__index_level_\d+__|__UNNAMED__\d+")
+"""What pandas and others call a column without a name."""
+PATTERN = re.compile(r"\*|\^.*\$")
+"""Names that polars takes for a selection of columns."""
 
 
 @dataclass(frozen=True)
@@ -52,13 +56,15 @@ class Records:
     """Text is stripped, and null where empty. Parquet files and frames keep their other types."""
     lines: NDArray[np.int64]
     """Per row: its line in the file, from 1."""
-    unnamed: frozenset[str]
-    """The columns that the file gave no name."""
-    notices: tuple[str, ...]
     source: Source
-    preamble: tuple[str, ...] = ()
-    """The comments with which the file begins, where some formats declare what it holds."""
+    unnamed: frozenset[str] = frozenset()
+    """The columns that the file gave no name."""
     _cache: dict[str, tuple[pl.Series, NDArray[np.intp]]] = field(default_factory=dict, init=False)
+
+    @property
+    def notices(self) -> list[str]:
+        """How the file was read."""
+        return self.source.notices
 
     @property
     def named(self) -> bool:
@@ -153,39 +159,75 @@ class Records:
 
     def _parse(self, cells: pl.Series) -> tuple[pl.Series, NDArray[np.intp]]:
         values = cells.cast(pl.Float64, strict=False)
-        if values.count() == cells.count() and not self._points_may_group(cells):
+        # Among decimal commas, `1.234` may be a thousand.
+        grouped = self._usual_decimal == "," and cells.str.contains(".", literal=True).any()
+        if values.count() == cells.count() and not grouped:
             return values, np.empty(0, np.intp)
         cells = self._without_gaps(cells)
         cells = cells.set(cells.str.contains(NO_NUMBER).fill_null(False), None)
         if cells.str.contains(r"\d").any():
-            cells = plain(cells)
-            values = parse(cells, self._decimal(cells))
+            cells = _plain(cells)
+            values = _with_mark(cells, self._decimal(cells))
         return values, np.flatnonzero((values.is_null() & cells.is_not_null()).to_numpy())
 
-    def _points_may_group(self, cells: pl.Series) -> bool:
-        """Whether `1.234` may be a thousand here, which takes decimal commas elsewhere."""
-        if self.source.layout.decimal:
-            return self.source.layout.decimal == ","
-        return self._usual_decimal == "," and bool(cells.str.contains(".", literal=True).any())
-
     def _decimal(self, cells: pl.Series) -> Mark:
-        if mark := self.source.layout.decimal or evidence(cells) or self._usual_decimal:
+        if mark := self.source.layout.decimal or _evidence(cells) or self._usual_decimal:
             return mark
-        self.refuse(
-            cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$"),
-            f"in the column {cells.name!r} has a comma that could be decimal or group thousands. "
-            f'Set {self.source.section}.decimal to "," or ".".',
-            cells,
-        )
+        doubt = f"in the column {cells.name!r} has a comma that could be decimal or group thousands"
+        fix = f'Set {self.source.section}.decimal to "," or ".".'
+        self.refuse(cells.str.contains(r"^[+-]?[1-9]\d{0,2},\d{3}$"), f"{doubt}. {fix}", cells)
         return "."
 
     @cached_property
     def _usual_decimal(self) -> Mark | None:
-        """The decimal mark of the file as a whole, from cells spread over it."""
+        """The decimal mark of the file as a whole: as set, or from cells spread over it."""
         text = [cells for cells in self.cells if cells.dtype == pl.String]
         step = max(1, self.cells.height // 500)
-        spread = (cells.gather_every(step).to_list() for cells in text[:: len(text) // 50 + 1])
-        return evidence(pl.Series([cell for cells in spread for cell in cells], dtype=pl.String))
+        spread = [cell for cells in text[:: len(text) // 50 + 1] for cell in cells[::step]]
+        return self.source.layout.decimal or _evidence(pl.Series(spread, dtype=pl.String))
+
+
+def frame_records(frame: pl.DataFrame, source: Source) -> Records:
+    """Treat a frame like a file that was read: the same cells give the same result."""
+    source.check_size(frame.height, frame.width)
+    if frame.is_empty():
+        raise InputError(f"{source} has no rows.")
+    columns = [tidy(column) if column.dtype == pl.String else column for column in frame]
+    return named_records(tidy(frame.columns).to_list(), columns, np.arange(len(frame)) + 1, source)
+
+
+def named_records(
+    header: Sequence[str | None], columns: list[pl.Series], lines: NDArray[np.int64], source: Source
+) -> Records:
+    """Give each column a name of its own."""
+    named: dict[str, pl.Series] = {}
+    taken, unnamed = set(header), set()
+    for number, (cell, column) in enumerate(zip(header, columns, strict=True), 1):
+        given = None if cell is None or PLACEHOLDER.fullmatch(cell) else " ".join(cell.split())
+        name = wanted = (
+            f"{given}_" if PATTERN.fullmatch(given or "") else given or f"column_{number}"
+        )
+        copy = 1
+        while name in named or (name != given and name in taken):
+            copy += 1
+            name = f"{wanted}_{copy}"
+        named[name] = column
+        if not given:
+            unnamed.add(name)
+        elif wanted != given:
+            source.note(f"{given!r} reads as a pattern, so it is now {name!r}.")
+        elif name != given:
+            source.note(f"another column named {given!r} is now {name!r}.")
+    return Records(pl.DataFrame(named), lines, source, frozenset(unnamed))
+
+
+def tidy(texts: pl.Series | Sequence[str]) -> pl.Series:
+    """Strip stray spaces, spell accents and spaces one way, and make empty cells null."""
+    cell = pl.first().str.strip_chars()
+    cells = pl.Series(texts, dtype=pl.String).to_frame().select(pl.when(cell != "").then(cell))
+    if not (stripped := cells.to_series()).str.contains(r"[^\x00-\x7f]").any():
+        return stripped
+    return stripped.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
 
 
 def is_number(cell: str) -> bool:
@@ -198,31 +240,25 @@ def is_word(cell: str | None, missing: Collection[str]) -> bool:
     return not (cell is None or cell in missing or re.match(NO_NUMBER, cell) or is_number(cell))
 
 
-def plain(cells: pl.Series) -> pl.Series:
-    """Use plain digits and signs, and take off a unit that every number carries."""
-    cells = cells.str.normalize("NFKC").str.replace_all("−", "-", literal=True)
-    digits = cells.filter(cells.str.contains(r"\d"))
-    if not len(digits):
-        return cells
-    if money := re.fullmatch(rf"-?({CURRENCY}){_DIGITS}", digits[0]):
-        unit = money[1].strip()
-        pattern, kept = rf"^(-?){pl.escape_regex(unit)}\s*", "${1}"
-    elif not is_bare(digits[0]) and (measure := re.fullmatch(rf"{_DIGITS}({UNIT})", digits[0])):
-        unit = measure[1].strip()
-        pattern, kept = rf"\s*{pl.escape_regex(unit)}$", ""
-    else:
-        return cells
-    if not digits.str.contains(pattern).all():
-        return cells
-    return cells.str.replace(pattern, kept)
-
-
 def is_bare(cell: str) -> bool:
     """Whether a cell is a number without a unit or currency sign."""
     return re.fullmatch(_DIGITS, cell) is not None
 
 
-def parse(cells: pl.Series, mark: Mark) -> pl.Series:
+def _plain(cells: pl.Series) -> pl.Series:
+    """Use plain digits and signs, and take off a unit that every number carries."""
+    cells = cells.str.normalize("NFKC").str.replace_all("−", "-", literal=True)
+    digits = cells.filter(cells.str.contains(r"\d"))
+    if money := re.fullmatch(rf"-?({CURRENCY}){_DIGITS}", digits[0]):
+        unit, kept = rf"^(-?){pl.escape_regex(money[1].strip())}\s*", "${1}"
+    elif not is_bare(digits[0]) and (measure := re.fullmatch(rf"{_DIGITS}({UNIT})", digits[0])):
+        unit, kept = rf"\s*{pl.escape_regex(measure[1].strip())}$", ""
+    else:
+        return cells
+    return cells.str.replace(unit, kept) if digits.str.contains(unit).all() else cells
+
+
+def _with_mark(cells: pl.Series, mark: Mark) -> pl.Series:
     """Read the cells that are numbers under this decimal mark. The others become null."""
     other = "," if mark == "." else "."
     grouping = rf"[{other} '\u2019]"
@@ -238,7 +274,7 @@ def parse(cells: pl.Series, mark: Mark) -> pl.Series:
     return cells.to_frame().select(number.cast(pl.Float64, strict=False)).to_series()
 
 
-def evidence(cells: pl.Series) -> Mark | None:
+def _evidence(cells: pl.Series) -> Mark | None:
     """The decimal mark under which more of the cells are numbers, unless they tie."""
-    by_point, by_comma = (parse(cells, mark).count() for mark in (".", ","))
+    by_point, by_comma = (_with_mark(cells, mark).count() for mark in (".", ","))
     return None if by_point == by_comma else "." if by_point > by_comma else ","

@@ -9,7 +9,7 @@ import numpy as np
 from sim.core.arrays import Floats32
 from sim.errors import InputError, counted
 from sim.inputs.tables import File, Layout
-from sim.inputs.tables.packing import check_file
+from sim.inputs.tables.files import check_file
 from sim.worlds.scenes import MAX_SCENE_SIZE
 from sim.worlds.vision.camera import COLOURS, MATERIALS, POSITION, SHAPES, SIZES, Objects, project
 

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 
 from sim import InputError, Scenario, Table, run
-from sim.inputs.tables import Layout, read_records
+from sim.inputs.tables import File, Layout, read_records
 from sim.worlds import Catalogue
 from topology import Full
 
@@ -112,7 +112,7 @@ def test_any_text_gives_percepts_or_a_message_that_names_the_file(tmp_path_facto
             (features >= 0) & (features <= np.maximum(result.categories, 1)) | (features == np.inf)
         ).all()
     try:
-        records = read_records(path, Layout(), header_words=("a",))
+        records = read_records(File(path, Layout(), "topology"), ("a",))
     except InputError as error:
         result = str(error)
         assert "any.csv" in result

@@ -10,8 +10,8 @@ import pytest
 from graph_files import build, communities_of, edges_of, save, undirected
 
 from sim import ContactFile, GraphFile, InputError
-from sim.inputs.graphs.lists import read_contacts
-from sim.inputs.tables import Layout, read_records
+from sim.inputs.graphs.lists import PairList
+from sim.inputs.tables import File, Layout, read_records
 from topology import Contacts, Network
 
 START = datetime(2020, 9, 11, 0, 4, 30, tzinfo=UTC)
@@ -19,8 +19,8 @@ MOMENTS = [START + timedelta(hours=12 * step, minutes=step) for step in range(8)
 
 
 def contacts(folder, text, dates=None):
-    records = read_records(save(folder, "c.txt", text), Layout())
-    graph = read_contacts(records, dict.fromkeys(("time", "source", "target")), dates, None)
+    records = read_records(File(save(folder, "c.txt", text), Layout(), "topology"), ())
+    graph = PairList(records, dict.fromkeys(("time", "source", "target")), None).contacts(dates)
     return graph.edges.select("time", "source", "target").rows()
 
 

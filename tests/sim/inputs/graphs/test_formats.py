@@ -236,7 +236,7 @@ def test_edges_are_counted_before_they_are_parsed(tmp_path, monkeypatch, write):
 
 
 def test_a_zip_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("sim.inputs.tables.packing.MAX_BYTES", 1000)
+    monkeypatch.setattr("sim.inputs.tables.files.MAX_BYTES", 1000)
     with pytest.raises(InputError, match="which is the limit"):
         build(ContactFile(path=save(tmp_path, "c.zip", zipped(c="5 1 2\n" * 200))))
 

@@ -255,7 +255,7 @@ def test_a_broken_file_is_refused(tmp_path, content, name, message):
 
 
 def test_too_much_text_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr("sim.inputs.tables.packing.MAX_BYTES", 1000)
+    monkeypatch.setattr("sim.inputs.tables.files.MAX_BYTES", 1000)
     with pytest.raises(InputError, match="which is the limit"):
         load(saved(tmp_path, gzip.compress(b"1,2\n" * 251), "t.csv.gz"))
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from sim import InputError
-from sim.inputs.tables import Layout, read_records
+from sim.inputs.tables import File, Layout, read_records
 
 WORDS = ("source", "target", "weight", "from", "to", "node")
 EDGES = [("Zoë", "Jan Smit"), ("Jan Smit", "007"), ("007", "NA"), ("NA", "Zoë")]
@@ -14,9 +14,13 @@ CLEAN = "".join(f"{one},{other}\n" for one, other in EDGES)
 SPACED = CLEAN.replace("Jan Smit", '"Jan Smit"').replace(",", " ")
 
 
+def records_of(path, words=(), **layout):
+    return read_records(File(path, Layout(**layout), "topology"), words)
+
+
 def read(folder, content, name="edges.txt", **layout):
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return read_records(folder / name, Layout(**layout), header_words=WORDS)
+    return records_of(folder / name, WORDS, **layout)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +49,7 @@ def test_other_containers(tmp_path):
     frame.write_parquet(tmp_path / "e.parquet")
     frame.write_excel(tmp_path / "e.xlsx")
     for name in ("e.parquet", "e.xlsx"):
-        assert read_records(tmp_path / name, Layout()).cells.rows() == [("1", "2"), ("2", "3")]
+        assert records_of(tmp_path / name).cells.rows() == [("1", "2"), ("2", "3")]
 
 
 def test_rows_keep_their_lines_and_may_lack_a_weight(tmp_path):
@@ -94,4 +98,4 @@ def test_a_first_row_that_could_be_either_is_refused(tmp_path):
     ],
 )
 def test_published_lists(data, name, shape):
-    assert read_records(data / "networks" / name, Layout()).cells.shape == shape
+    assert records_of(data / "networks" / name).cells.shape == shape
