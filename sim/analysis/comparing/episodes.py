@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from sim.analysis.comparing.levels import Levels, levels
-from sim.analysis.reading.run_folder import MEASUREMENTS, RunFolder
+from sim.analysis.reading.run_folder import MEASUREMENTS, NEWCOMERS, RunFolder
 from sim.core.arrays import Integers
 from sim.metrics.outcomes import COUNTS, WindowCounts
 
@@ -80,12 +80,7 @@ def first_hit(episode: Episode, agents: int) -> Integers:
 
     A newcomer who takes an agent's place is hit with it.
     """
-    first = pl.col("detail").str.extract(r"^replaced from id (\d+)").cast(pl.Int64)
-    hits = episode.firings.select(
-        "game",
-        "agents",
-        newcomers=pl.int_ranges(first, first + pl.col("agents").list.len().forward_fill()),
-    )
+    hits = episode.firings.select("game", "agents", newcomers=NEWCOMERS)
     games = np.full(agents, NEVER)
     for column in ("agents", "newcomers"):
         each = hits.select("game", column).explode(column).drop_nulls()

@@ -31,7 +31,7 @@ EXPLANATION = (
 IN_RANGE = pl.col("divergence").clip(0), pl.col("jensen_shannon").clip(0, 1)
 WON = pl.col("outcome") == "success"
 OF_TRAVELLERS = (
-    "What each traveller says in each community, against the locals of each other_community. "
+    "What each traveller says in each community, against the locals of each community. "
     "Closeness is the chance that both say the same word of the same topic, and baseline is that "
     "chance for two of the locals. Word overlap is 1 if they use the same words equally often, "
     "whatever the topic, and 0 if they share none."

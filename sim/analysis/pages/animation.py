@@ -11,7 +11,7 @@ import polars as pl
 
 from sim.analysis.language import dialects
 from sim.analysis.pages.charts import Lines
-from sim.analysis.pages.page import Section, page_html, render, write_page
+from sim.analysis.pages.page import Drawing, Section, render, write_page
 from sim.analysis.plots import colourings
 from sim.analysis.plots.frames import where_dialects_change, where_words_change
 from sim.analysis.plots.snapshots import Snapshot, Snapshots, paint
@@ -29,7 +29,7 @@ IMAGE = "href", "x", "y", "width", "height"
 
 
 @dataclass(frozen=True, repr=False)
-class Animation:
+class Animation(Drawing):
     """One run's society over time, with its curves beneath. `Results.animate` makes it.
 
     It plays in Jupyter, and among the `figures` of a `Section`.
@@ -171,10 +171,6 @@ class Animation:
         image.save(png, "png")
         box = 1000 * np.array([left, 1 - top, right - left, top - bottom])
         return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}", *box.tolist()
-
-    def _repr_html_(self) -> str:
-        # In a frame of its own, so that neither it nor the notebook restyles the other.
-        return render("frame.html", page=page_html("", [Section("", figures=[self])]))
 
 
 def animate(

@@ -57,6 +57,8 @@ def open_runs(folder: Path, most: int | None = None) -> Selection:
 class LightRun(RunFolder):
     """One row, in the place of a run's folder. `folder` is the sweep's."""
 
+    has_tables = False
+
     def __init__(self, sweep: "LightSelection", row: dict[str, Any]):
         super().__init__(sweep.folder)
         self.point, self.seed = row["point"], row["seed"]

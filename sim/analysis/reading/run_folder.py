@@ -30,7 +30,15 @@ TRAVELLERS = "travellers"
 GROUPINGS = {"community": "communities", "role": "roles", "group": "learner groups on record"}
 """The columns of `agents` that curves can go by, and what a run that cannot lacks."""
 Hit = frozenset[str]
-"""As a grouping: the labels of the agents that an event hit, against the rest."""
+"""As a grouping: the labels of the agents that an event hit, against the rest.
+
+A newcomer who took the place of one is there as its `ARRIVAL`, since a control may give the same
+label to another.
+"""
+ARRIVAL = pl.format("{}\n{}", "label", "joined_game")
+_FIRST_ID = pl.col("detail").str.extract(r"^replaced from id (\d+)").cast(pl.Int64)
+NEWCOMERS = pl.int_ranges(_FIRST_ID, _FIRST_ID + pl.col("agents").list.len().forward_fill())
+"""For a row of the table of events, the ids of those who took the places of its agents."""
 MAX_ONWARD_POINTS = 200_000
 EVENT_COLUMNS = pl.Schema(
     {"game": pl.Int64, "time": pl.Float64, "name": pl.String, "kind": pl.String, "phase": pl.String}
@@ -51,6 +59,9 @@ def require_known(names: Iterable[str], known: pl.Series | list[str], complaint:
 
 class RunFolder:
     """One run folder. Nothing is read until it is asked for."""
+
+    has_tables = True
+    """A run of a light sweep has none, and refuses to be asked for one."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -340,9 +351,11 @@ class RunFolder:
         return events.filter(~pl.col("kind").is_in(MEASUREMENTS))
 
     def hit(self, fired: dict[str, Any]) -> Hit:
-        """The agents that this row of `perturbations` hit."""
+        """The agents that this row of `perturbations` hit, and any who took their places."""
         firings = self.events().filter(name=fired["name"], game=fired["game"], phase="start")
-        return frozenset(firings["agents"].explode().drop_nulls())
+        ids = firings.select(NEWCOMERS).to_series().explode().drop_nulls()
+        newcomers = self.agents()[ids].select(ARRIVAL).to_series()
+        return frozenset([*firings["agents"].explode().drop_nulls(), *newcomers])
 
     def observations(self) -> pl.DataFrame:
         """Each recorded value once, with agent ids, and without the means stored for curves."""
@@ -413,7 +426,8 @@ class RunFolder:
         """The agents, and the name under which this grouping divides them."""
         agents = self.agents()
         if isinstance(by, frozenset):
-            return agents.with_columns(hit=pl.col("label").is_in(list(by))), "hit"
+            hit = pl.col("label").is_in(list(by)) | ARRIVAL.is_in(list(by)).fill_null(False)
+            return agents.with_columns(hit=hit), "hit"
         if by is None or by in PLAYERS:
             return agents, by
         require_known([by], [*PLAYERS, *GROUPINGS, "hit"], "Curves cannot go by")

@@ -8,7 +8,9 @@ from sim.analysis.pages.news import News
 from sim.analysis.pages.page import Section, page_html, png, render, save_html
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.selection import Selection
-from sim.analysis.report.run import run_headline, run_sections
+from sim.analysis.report.conditions import Conditions
+from sim.analysis.report.played import run_headline
+from sim.analysis.report.run import run_sections
 from sim.analysis.report.sweep import headline, sweep_sections
 from sim.folder import NEWS, replacing
 
@@ -39,7 +41,7 @@ def write_report(selection: Selection, title: str | None, first: Sequence[Sectio
 def notebook_html(selection: Selection) -> str:
     """The top of the page, for a notebook's cell."""
     if selection.names is not None:
-        section = headline(selection, equal_times.comparable(selection))
+        section = headline(Conditions(selection, equal_times.comparable(selection)))
         calls = ["table", "means", "differences", "plot", "report"]
     elif selection.runs[0].finished:
         section = run_headline(selection.runs[0])

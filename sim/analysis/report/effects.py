@@ -1,6 +1,8 @@
-"""What each event of a run did, in sentences and in a table."""
+"""What the events did, in sentences: in one run, and in a sweep against each control."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,14 +10,21 @@ import polars as pl
 
 from sim.analysis.comparing.episodes import NEVER, Episode, episodes, first_hit, measure
 from sim.analysis.comparing.levels import Levels
+from sim.analysis.comparing.recovery import recovery
 from sim.analysis.pages.page import Section
-from sim.analysis.reading.run_folder import RunFolder
-from sim.analysis.report.played import counted, listing, percent, rule
+from sim.analysis.pages.wording import cell, listing, percent
+from sim.analysis.reading.run_folder import MEASUREMENTS, RunFolder
+from sim.analysis.report.conditions import LEVEL, NAME, ROW, SPEED, Conditions, gaps_from, p_text
+from sim.analysis.report.played import rule
+from sim.errors import InputError, counted
 from sim.metrics.curves import main_measures
 
 MAX_TOLD, MAX_MEASURED = 12, 60
-"""How many episodes get a paragraph, and how many get rows in the table."""
-MAX_LABELS = 8
+"""How many episodes or conditions get a paragraph, and how many episodes get rows in the table."""
+MAX_EPISODES, MAX_SEEDS = 4, 5
+"""The most events and seeds that are read of a sweep's condition."""
+MAX_LABELS, MAX_NAMES = 8, 4
+"""The most agents that a sentence names, and the most of anything else."""
 DEEDS = {
     "sensor-failure": "made sensors fail in {}",
     "sensor-repair": "repaired sensors of {}",
@@ -39,7 +48,6 @@ DEEDS = {
 SELF_EVIDENT = ("remove-agents", "newcomers", "add-travellers", "turnover", "rejoin")
 """The kinds whose detail adds nothing to their sentence."""
 GROUPS = {"hit": "those hit", "all": "all agents"}
-COLUMNS = ["event", "among", "before", "lowest", "after"]
 METHOD = (
     "Before is the success just before the event, and after is that just before the next event or "
     "the run's end. Lowest is given only if success fell by more than chance would give, judged "
@@ -74,7 +82,7 @@ def effect_sections(run: RunFolder) -> Iterator[Section]:
     paragraphs.append(METHOD.format(window=counted(run.window, "game")))
     if not run.keeps_log:
         paragraphs[-1] += " This run kept no log of its games, so those hit cannot be told apart."
-    table = pl.DataFrame(rows, COLUMNS, orient="row")
+    table = pl.DataFrame(rows, ["event", "among", "before", "lowest", "after"], orient="row")
     yield Section("What the events did", "\n\n".join(paragraphs), table)
 
 
@@ -87,36 +95,45 @@ def _present(agents: pl.DataFrame, game: int) -> pl.Series:
 def _deed(run: RunFolder, episode: Episode, agents: pl.DataFrame) -> str:
     """When the event fired, what it did and to whom."""
     firings, first = episode.firings, episode.firings.row(0, named=True)
-    name, kind, when = f"“{first['name']}”", first["kind"], f"At game {episode.game:,}"
+    name, when = f"“{first['name']}”", f"At game {episode.game:,}"
     if first["phase"] == "end":
         return f"{when}, {name} ended, and its change was undone."
-    if trigger := _trigger(run, first):
-        when += f", once {rule(trigger)}"
-    ids = firings["agents"].explode().drop_nulls().unique()
-    deed = DEEDS.get(kind, "hit {}").format(_whom(agents, ids, episode.game))
-    if ids.is_empty():
-        deed = "fired" if firings.height > 1 else "fired, and named no agent"
+    planned = [one for one in _planned(run) if one["name"] in (first["name"], first["kind"])]
+    is_first = run.perturbations().filter(name=first["name"])["game"][0] == episode.game
+    if is_first and len(planned) == 1 and planned[0].get("when"):
+        when += f", once {rule(planned[0]['when'])}"
+    deed = _done_to(agents, episode)
     if firings.height > 1:
-        last = firings["game"][-1]
-        return f"{when}, {name} fired for the first of {firings.height:,} times, up to game " + (
-            f"{last:,}." if ids.is_empty() else f"{last:,}. In all it {deed}."
-        )
-    joint = " to the word " if kind == "commit" else "; " if ":" in str(first["detail"]) else ": "
-    detail = joint + first["detail"] if first["detail"] and kind not in SELF_EVIDENT else ""
+        times = f"{firings.height:,} times, up to game {firings['game'][-1]:,}"
+        return f"{when}, {name} fired for the first of {times}." + (deed and f" In all it {deed}.")
     lasted = "" if episode.ended is None else f" It lasted until game {episode.ended:,}."
-    return f"{when}, {name} {deed}{detail}.{lasted}"
+    return f"{when}, {name} {deed or 'fired, and named no agent'}{_detail(first)}.{lasted}"
 
 
-def _trigger(run: RunFolder, fired: dict[str, Any]) -> dict[str, Any] | None:
-    """The rule that set off this firing, if it was the event's first."""
-    planned = [
-        event
-        for event in run.record["scenario"].get("events", ())
-        if event.get("name") == fired["name"]
-        or (not event.get("name") and event.get("kind") == fired["kind"])
-    ]
-    first = run.perturbations().filter(name=fired["name"])["game"][0] == fired["game"]
-    return planned[0].get("when") if len(planned) == 1 and first else None
+def _planned(run: RunFolder) -> list[dict[str, Any]]:
+    """The events that are to change something. One without a `name` has its kind as that."""
+    events = run.record["scenario"].get("events", ())
+    changes = (event for event in events if event.get("kind") not in MEASUREMENTS)
+    return [event | {"name": event.get("name") or event.get("kind")} for event in changes]
+
+
+def _detail(firing: dict[str, Any]) -> str:
+    """What the event said of itself, to go on a sentence. The table of events has long lists."""
+    detail = firing["detail"] or ""
+    if detail.count(", ") > MAX_NAMES:
+        head, among, _ = detail.partition(", among ")
+        detail = head if among else listing(detail.split(", "), MAX_NAMES)
+    if not detail or firing["kind"] in SELF_EVIDENT:
+        return ""
+    joint = " to the word " if firing["kind"] == "commit" else "; " if ":" in detail else ": "
+    return joint + detail
+
+
+def _done_to(agents: pl.DataFrame, episode: Episode) -> str:
+    """Such as "removed all 20 agents", or nothing if the event named none."""
+    ids = episode.firings["agents"].explode().drop_nulls().unique()
+    deed = DEEDS.get(episode.firings["kind"][0], "hit {}")
+    return deed.format(_whom(agents, ids, episode.game)) if len(ids) else ""
 
 
 def _whom(agents: pl.DataFrame, ids: pl.Series, game: int) -> str:
@@ -163,7 +180,7 @@ def _outcome(run: RunFolder, episode: Episode, measured: dict[str, Levels]) -> I
         at = np.searchsorted(known["game"], [episode.start, episode.stop], "right") - 1
         if 0 <= at[0] < at[1]:
             before, after = known[name].gather(at)
-            yield f"The measure {name} was {before:,.4g} before, and {after:,.4g} {by}."
+            yield f"The measure {name} was {cell(before)} before, and {cell(after)} {by}."
     if episode.firings["kind", "phase"].row(0) in (("split", "start"), ("cut-edges", "start")):
         yield "Success is between agents who still met, and does not show if others drifted apart."
     if episode.others:
@@ -183,3 +200,124 @@ def _course(own: Levels, by: str) -> str:
     fell = "had a low of" if own.before is None else f"fell from {before} to a low of"
     ending = f"was {after} {by}" + ", still below its earlier level" * own.still_lower
     return f"success {fell} {lowest} (games {first:,} to {stop:,}), and {ending}"
+
+
+def sweep_effects(sweep: Conditions) -> Iterator[Section]:
+    """A paragraph for each condition that has an event."""
+    counts = sweep.runs(sweep.done).each(lambda run: len(_planned(run)))
+    runs, whole = sweep.done.with_columns(counts.alias("#events")), sweep.selection.keep == "all"
+    controls, paragraphs = _controls(runs, sweep), []
+    treated = runs.filter(pl.col("#events") > 0, ~pl.col(NAME).is_in(list(controls.values())))
+    conditions = treated.partition_by(NAME)
+    for own in conditions[:MAX_TOLD]:
+        name, firsts = own[NAME][0], own.head(MAX_SEEDS)
+        told = list(_levels(sweep, firsts) if whole else _aims(sweep.selection.runs[own[ROW][0]]))
+        if name in controls:
+            control = runs.filter(pl.col(NAME) == controls[name])
+            told += _dips(sweep, firsts, control) if whole else []
+            told += _lasting(sweep, own.vstack(control), controls[name], len(controls))
+        paragraphs.append(f"In “{name}”: {' '.join(told)}")
+    if len(conditions) > MAX_TOLD:
+        paragraphs.append(f"These are the first {MAX_TOLD} of {len(conditions):,} conditions.")
+    if whole:
+        seeds = f"the first {MAX_SEEDS} seeds" if runs["seed"].n_unique() > MAX_SEEDS else "seeds"
+        paragraphs.append(
+            "Success in play is the share of recent games that succeed, between agents who meet. "
+            f"Its levels are means across {seeds}, for a run's first {MAX_EPISODES} events. "
+            "After is just before the next event, or at the end. recovery() has each run's dip."
+        )
+    if conditions:
+        yield Section("What the events did", "\n\n".join(paragraphs))
+
+
+def _controls(runs: pl.DataFrame, sweep: Conditions) -> dict[str, str]:
+    """For each condition that has one, its control: the same but for one key, with fewer events."""
+    points, events = runs.filter(pl.col(NAME).is_first_distinct()), pl.col("#events")
+    is_control = pl.col("condition") == "control"
+    points = points.sort(events, ~is_control, maintain_order=True)
+    found: dict[str, str] = {}
+    for key in sweep.settings:
+        alike = [other for other in sweep.keys if other != key] or pl.lit(0)
+        has_more = events > events.first().over(alike)
+        if key == "condition":  # One that is named so is the control of other doses too.
+            has_more |= is_control.first().over(alike) & ~is_control & (events > 0)
+        pairs = points.select(NAME, control=pl.col(NAME).first().over(alike), more=has_more)
+        found = dict(pairs.filter("more").drop("more").iter_rows()) | found
+    return found
+
+
+def _aims(run: RunFolder) -> Iterator[str]:
+    """Whom each event was to hit, since a light sweep keeps no firings."""
+    for event in _planned(run)[:MAX_EPISODES]:
+        chosen = [f"{key} = {cell(value)}" for key, value in event.get("who", {}).items() if value]
+        aim = f", for agents chosen by {listing(chosen)}" if chosen else ""
+        yield f"“{event['name'] or 'An event'}” was planned{aim}."
+
+
+def _levels(sweep: Conditions, rows: pl.DataFrame) -> Iterator[str]:
+    """When each event fired or ended, whom it hit, and success before, at its lowest and after."""
+    found = defaultdict(list)
+    for run, seed in zip(sweep.runs(rows).runs, rows["seed"], strict=True):
+        seen = Counter[tuple[str, str]]()
+        for episode in episodes(run)[:MAX_EPISODES]:
+            seen[kind := episode.firings["name", "phase"].row(0)] += 1
+            found[*kind, seen[kind]].append((run, seed, episode))
+    if not found:
+        yield "No event fired."
+    for (event, phase, _), own in found.items():
+        games, (run, seed, first) = [episode.game for *_, episode in own], own[0]
+        when = " to ".join(f"{game:,}" for game in dict.fromkeys([min(games), max(games)]))
+        deed = "ended" if phase == "end" else "fired"
+        deed = "began to fire repeatedly" if first.firings.height > 1 else deed
+        some = f" in {len(own)} of {rows.height} runs" if len(own) < rows.height else ""
+        yield f"“{event}” {deed} at game {when}{some}."
+        if phase == "start" and (deed := _done_to(run.agents(), first)):
+            yield f"With seed {seed}, it {deed}."
+        measured = [measure(run, episode, None)["all"] for run, _, episode in own]
+        before, lowest, after = ([m[at] for m in measured if m[at] is not None] for at in range(3))
+        which = f" in {len(lowest)} of the runs" if len(lowest) < len(own) else ""
+        told = [f"was {_mean(before)} before"] if before else []
+        told += [f"fell to {_mean(lowest)}{which}"] if lowest else []
+        told += [f"was {_mean(after)} after" if after else "has too few games after to tell"]
+        yield f"Success in play {listing(told)}."
+
+
+def _mean(shares: list[Any]) -> str:
+    return percent(sum(shares) / len(shares), 1)
+
+
+def _dips(sweep: Conditions, own: pl.DataFrame, control: pl.DataFrame) -> Iterator[str]:
+    """How far the runs fell behind their controls, and how many came back."""
+    both = own.vstack(control.filter(pl.col("seed").is_in(own["seed"].implode())))
+    pairs, name = sweep.runs(both), control[NAME][0]
+    pairs.names = both.select(NAME, "seed")
+    with suppress(InputError):
+        found = recovery(pairs, {NAME: name})
+        if (dips := found.filter(pl.col("dip") > 0)).height:
+            within = dips["recovery_games"].max()
+            fates = {True: f"recovered within {cell(within)} games", False: "did not recover"}
+            told = [
+                f"{n} {fates.get(fate, 'may or may not have recovered')}"
+                for fate, n in Counter(dips["recovered"]).most_common()
+            ]
+            yield (
+                f"In {dips.height} of {counted(found.height, 'run')} it fell behind “{name}” by "
+                f"more than chance explains. Of these, {listing(told)}."
+            )
+        elif found["dip"].count():
+            yield f"No run shows a clear fall behind “{name}”."
+
+
+def _lasting(sweep: Conditions, both: pl.DataFrame, control: str, tests: int) -> Iterator[str]:
+    """The difference from the control at the end, with p adjusted for so many `tests`."""
+    if not (score := next((one for one in sweep.measures if one != SPEED), None)):
+        return
+    gap, p = gaps_from(both, score.column, control)["mean", "p"].row(0)
+    if gap is None:
+        return
+    amount = f"{100 * abs(gap):.3g} points" if score.is_share else score.text(abs(gap))
+    told = f"{amount} {'higher' if gap > 0 else 'lower'} than" if gap else "the same as"
+    sure = ", which this sweep cannot tell from chance" if gap else ""
+    if p is not None and tests * p < LEVEL:
+        sure = f" ({p_text(tests * p)})"
+    yield f"At the end, {score.name} was {told} in “{control}”{sure}."

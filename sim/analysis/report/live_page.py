@@ -7,12 +7,11 @@ import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from itertools import takewhile
 from math import inf
 from pathlib import Path
 from typing import Self
@@ -22,14 +21,18 @@ import polars as pl
 from sim.analysis.pages.charts import Lines
 from sim.analysis.pages.news import News, sweeping_again, time_left
 from sim.analysis.pages.page import Section, page_html, save_html
-from sim.analysis.plots.style import COLOURS, SHARED, colour, outline, series
+from sim.analysis.pages.wording import percent
+from sim.analysis.plots.style import COLOURS, outline
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.light import open_runs
-from sim.analysis.reading.run_folder import EVENT_COLUMNS, MEASUREMENTS, RunFolder
+from sim.analysis.reading.run_folder import MEASUREMENTS, RunFolder
+from sim.analysis.report.conditions import NAME, ROW, Conditions, colours
+from sim.analysis.report.played import with_notices
 from sim.analysis.report.run import event_section, settings_section
 from sim.analysis.report.sweep import failure_sections, headline
+from sim.analysis.report.sweep_charts import first_firings
 from sim.core import code_cache
-from sim.errors import InputError
+from sim.errors import InputError, counted
 from sim.metrics.curves import grid
 from sim.metrics.log import LogReader, read
 from sim.metrics.outcomes import WindowCounts
@@ -189,27 +192,22 @@ class LiveRunReport(LiveReport):
         if progress is None:
             return run.title, [settings_section(run)]
         text = (
-            f"{progress.games:,} games so far, which is {min(progress.fraction, 1):.0%} of the run."
+            f"{progress.games:,} games so far, which is {percent(self._standing()[1])} of the run."
         )
         if progress.success is not None:
-            text += (
-                f" Success in the last games, between agents who meet, is {progress.success:.1%}."
-            )
+            success = percent(progress.success, 1)
+            text += f" Success in the last games, between agents who meet, is {success}."
         stored = [point for point in self._stored.points() if point[0] < progress.games]
         self._latest = [point for point in self._latest if not stored or point[0] > stored[-1][0]]
         points = pl.DataFrame([*stored, *self._latest], POINTS, orient="row").rename({"game": "x"})
-        events = progress.events()
-        chart = Lines(
+        lines, events = (
             points.unpivot(index="x", variable_name="name", value_name="y"),
-            events=events.filter(~pl.col("kind").is_in(MEASUREMENTS)),
+            progress.events(),
         )
-        sections = [
-            Section("Result", text, notes=progress.notices),
-            Section("Dynamics", figures=[chart]),
-            *event_section(events),
-            settings_section(run),
-        ]
-        return run.title, sections
+        chart = Lines(lines, events=events.filter(~pl.col("kind").is_in(MEASUREMENTS)))
+        result = with_notices(Section("Result", text), progress.notices)
+        dynamics = Section("Dynamics", figures=[chart])
+        return run.title, [result, dynamics, *event_section(events), settings_section(run)]
 
 
 class LiveSweepReport(LiveReport):
@@ -221,7 +219,6 @@ class LiveSweepReport(LiveReport):
         self._first: tuple[float, float] | None = None
         """When a run was first seen to play, and the share of the sweep that was done then."""
         self._runs, self._progress = open_runs(folder, MAX_ROWS), progress
-        self._final: dict[RunFolder, tuple[list[Point], pl.DataFrame]] = {}
         self._stored = cache(StoredRates)
 
     def update(self) -> None:
@@ -261,7 +258,7 @@ class LiveSweepReport(LiveReport):
             self._first = time.monotonic(), done
         since, before = self._first or (0, done)
         phases = Counter(phase for phase, _ in notes)
-        doing = ", ".join(f"{phase} {n} run{'s' * (n > 1)}" for phase, n in sorted(phases.items()))
+        doing = ", ".join(f"{phase} {counted(n, 'run')}" for phase, n in sorted(phases.items()))
         doing = doing or ("playing" if self._first else "starting or compiling")
         left = time_left(time.monotonic() - since, done - before, done)
         return f"{doing.capitalize()}. {counts} {left}", done
@@ -271,58 +268,34 @@ class LiveSweepReport(LiveReport):
         runs = self._runs = self._runs if whole else open_runs(self._folder, MAX_ROWS)
         as_they_are = whole and not equal_times.paces_differ(runs)
         table = runs.table() if as_they_are else equal_times.comparable(runs)
-        sections = [headline(self._runs, table), *failure_sections(self._runs, table)]
-        if (state := self._progress()).total > table.height:
-            ended, total = state.finished + state.failed, state.total
+        sweep, state = Conditions(runs, table), self._progress()
+        sections = [headline(sweep), *failure_sections(sweep)]
+        if state.total > table.height:
             text = (
-                f"{ended:,} of {total:,} runs have ended. Until all have, this page covers the "
-                f"first {table['seed'].n_unique():,} of the seeds."
+                f"{state.finished + state.failed:,} of {state.total:,} runs have ended. Until all "
+                f"have, this page covers the first {table['seed'].n_unique():,} of the seeds."
             )
             sections.insert(0, Section("Progress", text))
-        return self._runs.title, [*sections, *(self._dynamics(table) if whole else [])]
+        return runs.title, [*sections, *(self._dynamics(sweep) if whole else [])]
 
-    def _dynamics(self, table: pl.DataFrame) -> list[Section]:
-        conditions = series(table.with_row_index("#run"), self._runs.keys)
-        shown = conditions[: len(COLOURS)]
-        curves, events = [], [pl.DataFrame(schema=EVENT_COLUMNS)]
-        for index, (name, rows) in enumerate(shown):
-            for row in rows["#run"].head(MAX_RUNS // len(shown)):
-                with suppress(InputError):
-                    points, fired = self._so_far(self._runs.runs[row])
-                    curves += [(name or "one run", colour(index), points)] if points else []
-                    events += [fired] if row == rows["#run"][0] else []
-        if not curves:
+    def _dynamics(self, sweep: Conditions) -> list[Section]:
+        conditions = sweep.table.partition_by(NAME)
+        firsts = conditions[: len(COLOURS)]
+        shown, points = pl.concat(rows.head(MAX_RUNS // len(firsts)) for rows in firsts), []
+        for row, name in shown[ROW, NAME].iter_rows():
+            with suppress(InputError):  # The run has not begun.
+                stored = self._stored(self._runs.runs[row]).points()
+                points += [(name, row, game, success) for game, success, _ in stored]
+        if not points:
             return []
         text = "Success in each run, as far as its log has reached the disk."
-        if len(conditions) > len(shown):
-            text += f" These are the first {len(shown)} of {len(conditions):,} conditions."
-        marks = pl.concat(events).unique(["name", "game", "phase"], maintain_order=True)
-        return [Section("Dynamics", text, figures=[_chart(curves, marks)])]
-
-    def _so_far(self, run: RunFolder) -> tuple[list[Point], pl.DataFrame]:
-        if run in self._final:
-            return self._final[run]
-        finished = run.finished
-        found = self._stored(run).points(), run.perturbations()
-        if finished:
-            self._final[run] = found
-        return found
-
-
-def _chart(curves: list[tuple[str, str, list[Point]]], events: pl.DataFrame) -> Lines:
-    """A line for each name, colour and points. What runs share, such as a burn-in, is grey."""
-    owners = defaultdict(set)
-    for name, _, points in curves:
-        for point in points:
-            owners[point].add(name)
-    rows, several = [], "the same in several"
-    for line, (name, _, points) in enumerate(curves):
-        same = len(list(takewhile(lambda point: len(owners[point]) > 1, points)))
-        rows += [(name, line, x, y) for x, y, _ in points[max(same - 1, 0) :]]
-        rows += [(several, line, x, y) for x, y, _ in points[:same] if same > 1]
-    schema = pl.Schema({"name": pl.String, "line": pl.Int64, "x": pl.Int64, "y": pl.Float64})
-    colours = {name: ink for name, ink, _ in curves} | {several: SHARED}
-    return Lines(pl.DataFrame(rows, schema, orient="row"), colours=colours, events=events)
+        text += " Where lines coincide, only the last one shows."
+        if len(conditions) > len(firsts):
+            text += f" These are the first {len(firsts)} of {len(conditions):,} conditions."
+        schema = {"name": pl.String, "line": pl.Int64, "x": pl.Int64, "y": pl.Float64}
+        lines = pl.DataFrame(points, schema, orient="row")
+        chart = Lines(lines, colours=colours(shown), events=first_firings(sweep, shown, "game"))
+        return [Section("Dynamics", text, figures=[chart])]
 
 
 class StoredRates:

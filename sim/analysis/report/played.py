@@ -1,14 +1,31 @@
-"""What a run played, and how it ended, in sentences."""
+"""The top of a run's page: what was played, how it ended, and the scores."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 from typing import Any
 
+import polars as pl
+
 from learning import LEARNERS
-from sim.analysis.reading.light import LightRun
+from sim.analysis.pages.page import Section
+from sim.analysis.pages.wording import cell, listing, percent
 from sim.analysis.reading.run_folder import RunFolder
+from sim.errors import counted
+from sim.metrics.curves import main_measures
 
 Settings = dict[str, Any]
+MEANINGS = {
+    "success": "the share of games in which the listener understood the speaker, not counting "
+    "lost games",
+    "coherence": "the share of games in which the listener would have said the speaker's word",
+    "inventory": "the mean number of distinct words in an agent's last turns as speaker",
+    "lost": "the share of games that broke off, as when a message never arrives",
+    "chance": "the success of a listener who guesses",
+    "total_words": "the number of words that all agents hold, counting each copy",
+    "distinct_words": "the number of different words that anyone holds",
+}
 WORLDS = {
     "shapes": "objects in generated scenes of cubes, cylinders and spheres",
     "table": "the rows of a table",
@@ -33,25 +50,56 @@ SOCIETIES = {
     "network": "formed a network that the script gave",
     "function": "formed a network that a function drew",
     "file": "formed a network read from a file",
-    "contacts": "met as a recorded sequence of contacts says",
-    "contact-table": "met as a recorded sequence of contacts says",
+    **dict.fromkeys(["contacts", "contact-table"], "met as a recorded sequence of contacts says"),
 }
 ENDINGS = {
-    "stop": " Its stopping rule ended the run.",
-    "settled": " The run ended once nothing more could change.",
-    "no-encounters": " The run ended early, because no two agents could meet.",
+    "stop": "Its stopping rule ended the run",
+    "settled": "The run ended once nothing more could change",
+    "no-encounters": "The run ended early, because no two agents could meet",
 }
+WARNING = re.compile("^The run ended|does not imply|on seen rows|an earlier koinesim")
+"""The notices that put a result in doubt. The others say how the input was understood."""
 
 
-def counted(number: int, thing: str) -> str:
-    """Such as "1 agent" or "2,000 agents"."""
-    return f"{number:,} {thing}{'s' * (number != 1)}"
+def run_headline(run: RunFolder) -> Section:
+    """What was played, how it ended, and the scores."""
+    summary = run.summary()
+    last = f"last {min(run.window, summary['games']):,} "
+    last += "games" if run.record.get("imported") else "training games"
+    test = "held-out test" if run.has_tables and run.has("sensors") else "test"
+    test = "test on seen rows" if summary.get("tested_on_seen_rows") else test
+    any_two = summary.get("any_two") if summary.get("any_two") != summary.get("test") else None
+    periods = {
+        "training, had it gone on to its planned end" if run.settled else last: summary["train"],
+        f"{test}, between neighbours" if any_two else test: summary.get("test"),
+        f"{test}, between any two agents": any_two,
+    }
+    rows = [{"measured on": name} | _scores(own) for name, own in periods.items() if own]
+    table = without_blanks(pl.DataFrame(rows))
+    defined = definitions(run, table.columns)
+    if summary.get("test"):
+        defined += " The test is played after training, with learning off and a perfect channel."
+    text = [" ".join(_what_was_played(run)), " ".join(_how_it_ended(run, any_two)), defined]
+    return with_notices(Section("Result", "\n\n".join(text), table), summary.get("notices", ()))
 
 
-def listing(names: Sequence[str], most: int = 8) -> str:
-    """Such as "a, b and c", or "a, b and 5 more"."""
-    *first, last = names if len(names) <= most else [*names[:most], f"{len(names) - most:,} more"]
-    return f"{', '.join(first)} and {last}" if first else last
+def with_notices(section: Section, notices: Sequence[str]) -> Section:
+    """Add the notices, of which only the warnings stand out."""
+    notes = [notice for notice in notices if WARNING.search(notice)]
+    remarks = [notice for notice in notices if notice not in notes]
+    return replace(section, notes=[*section.notes, *notes], remarks=remarks)
+
+
+def without_blanks(table: pl.DataFrame) -> pl.DataFrame:
+    """Drop the columns that hold no value."""
+    return table.select(column for column in table if column.count())
+
+
+def definitions(run: RunFolder, names: Iterable[str]) -> str:
+    """A sentence for each of these measures, but for those that only the learner knows."""
+    known = (name for name in names if name in MEANINGS)
+    text = " ".join(f"{name.replace('_', ' ').capitalize()} is {MEANINGS[name]}." for name in known)
+    return text.replace("last turns", f"last {run.inventory_window:,} turns")
 
 
 def rule(when: Settings) -> str:
@@ -64,54 +112,67 @@ def rule(when: Settings) -> str:
     return f"{metric} had been {' and '.join(bounds)} for {length}"
 
 
-def what_was_played(run: RunFolder) -> str:
-    """A paragraph on the length, the game, the world, the society and the channel."""
-    summary, settings = run.summary(), run.record["scenario"]
-    text = f"{counted(summary['agents'], 'agent')} played {counted(summary['games'], 'game')}"
-    if run.record.get("imported"):
-        return f"{text}, as recorded. A game with a missing answer counts as lost."
-    sentences = [f"{text} with seed {settings['seed']}."]
-    if parent := run.record.get("parent"):
-        sentences.append(f"The run forks {parent['folder']} at game {parent['game']:,}.")
-        if not run.record.get("from_start", True):
-            sentences.append("What follows holds from that game on.")
-    if "learner" in settings:
-        sentences += _game(settings)
-        # These read the run's tables, which a row of a light sweep lacks.
-        for part in () if isinstance(run, LightRun) else (_world, _society, _channel):
-            sentences += part(run, settings)
-    return " ".join(sentences)
+def learner_sentence(run: RunFolder) -> str:
+    """Which learner played, and what a built-in one does. Recorded games have none."""
+    if not (learner := run.record["scenario"].get("learner")):
+        return ""
+    known = next((one for one in LEARNERS if one.kind == learner.get("kind")), None)
+    if known is None or _own_class(learner):
+        return f"The learner was {_own_class(learner) or 'that of the script'}."
+    return f"The learner was “{known.kind}”. {str(known.__doc__).splitlines()[0]}"
 
 
-def how_it_ended(run: RunFolder) -> str:
-    """A paragraph on the last scores, and on what ended the run."""
+def _scores(scores: Settings) -> Settings:
+    """A row of the table. Lost games and chance are left blank where there are none."""
+    row = {name: scores.get(name) for name in ("success", "coherence", "inventory")}
+    row |= {name: scores.get(name) or None for name in ("lost", "chance")}
+    shares = (name for name in row if name != "inventory" and row[name] is not None)
+    return row | {name: percent(scores[name], 2) for name in shares}
+
+
+def _how_it_ended(run: RunFolder, any_two: Settings | None) -> Iterator[str]:
     summary, stop = run.summary(), run.record["scenario"].get("stop")
-    text = ENDINGS.get(summary["ended"], "")
-    if summary["ended"] == "stop" and stop:
-        text = f" Its stopping rule ended the run: {rule(stop)}."
     if summary.get("consensus_game") is not None:
-        text = f"The agents reached consensus after {summary['consensus_game']:,} games.{text}"
+        yield f"The agents reached consensus after {summary['consensus_game']:,} games."
     elif "consensus_game" in summary:
-        text += " The agents were not in consensus at the end."
-    if (success := summary["train"]["success"]) is not None and not run.settled:
+        yield "The agents were not in consensus at the end."
+    if ending := ENDINGS.get(summary["ended"]):
+        yield f"{ending}: {rule(stop)}." if summary["ended"] == "stop" and stop else f"{ending}."
+    if (near := summary["train"]["success"]) is not None and not run.settled:
         last = counted(min(run.window, summary["games"]), "game")
-        text += f" Success in the last {last} was {percent(success)}."
-    test, any_two = summary.get("test"), summary.get("any_two")
-    if test and test["success"] is not None:
+        yield f"Success in the last {last} was {percent(near)}."
+    if (test := summary.get("test")) and (near := test["success"]) is not None:
         chance = f", where guessing gives {percent(test['chance'])}" if test.get("chance") else ""
-        text += f" In a test afterwards, success was {percent(test['success'])}{chance}."
-    if any_two and any_two != test and any_two["success"] is not None:
-        text += f" Any two agents understand each other in {percent(any_two['success'])} of their"
-        near = (test or summary["train"])["success"]
-        text += " games." if near is None else f" games, and neighbours in {percent(near)}."
-    return text.strip()
+        yield f"In a test afterwards, success was {percent(near)}{chance}."
+    if any_two and (anyone := any_two["success"]) is not None:
+        beside = "" if near is None else f", and neighbours in {percent(near)}"
+        yield f"Any two agents understand each other in {percent(anyone)} of their games{beside}."
+    if main := main_measures(summary):
+        final = {name: summary["observed"].get(name) for name in main}
+        told = (f"{name} is {'unknown' if v is None else cell(v)}" for name, v in final.items())
+        yield f"At the end, {', '.join(told)}."
 
 
-def percent(share: float) -> str:
-    """Whole percents, except where they would round to none or to all."""
-    if 0 < share < 0.01 or 0.99 < share < 1:
-        return f"{min(max(share, 0.001), 0.999):.1%}"
-    return f"{share:.0%}"
+def _what_was_played(run: RunFolder) -> Iterator[str]:
+    summary, settings = run.summary(), run.record["scenario"]
+    played = f"{counted(summary['agents'], 'agent')} played {counted(summary['games'], 'game')}"
+    if run.record.get("imported"):
+        yield f"{played}, as recorded. A game with a missing answer counts as lost."
+        return
+    yield f"{played} with seed {settings['seed']}."
+    if parent := run.record.get("parent"):
+        yield f"The run forks {parent['folder']} at game {parent['game']:,}."
+        if not run.record.get("from_start", True):
+            yield "What follows holds from that game on."
+    yield learner_sentence(run)
+    if groups := settings.get("learner_groups"):
+        yield f"{counted(len(groups), 'group')} of agents learnt by other rules or settings."
+    if settings.get("bystanders"):
+        yield "Bystanders overheard the games."
+    if "learner" in settings and run.has_tables:
+        yield from _world(settings) if run.has("sensors") else ()
+        yield from _society(run, settings["topology"])
+        yield from _channel(run, settings)
 
 
 def _own_class(part: Settings) -> str | None:
@@ -123,22 +184,7 @@ def _file(part: Settings) -> str:
     return f" ({PurePath(path).name})" if isinstance(path := part.get("path"), str) else ""
 
 
-def _game(settings: Settings) -> Iterator[str]:
-    learner = settings["learner"]
-    known = next((one for one in LEARNERS if one.kind == learner.get("kind")), None)
-    if known is None or _own_class(learner):
-        yield f"They followed the rules of the learner {_own_class(learner) or 'of the script'}."
-    else:
-        yield f"The learner was “{known.kind}”. {str(known.__doc__).splitlines()[0]}"
-    if groups := settings.get("learner_groups"):
-        yield f"{counted(len(groups), 'group')} of agents learnt by other rules or settings."
-    if settings.get("bystanders"):
-        yield "Bystanders overheard the games."
-
-
-def _world(run: RunFolder, settings: Settings) -> Iterator[str]:
-    if not run.has("sensors"):
-        return
+def _world(settings: Settings) -> Iterator[str]:
     if world := settings.get("world"):
         own = _own_class(world)
         topics = f"the world {own}" if own else WORLDS.get(world["kind"], world["kind"])
@@ -152,18 +198,18 @@ def _world(run: RunFolder, settings: Settings) -> Iterator[str]:
         yield f"Sensors had noise of {sensors['noise']:g} and offsets of {sensors['shift']:g}."
 
 
-def _society(run: RunFolder, settings: Settings) -> Iterator[str]:
-    topology, graph = settings["topology"], run.summary().get("graph") or {}
-    kind = "" if _own_class(topology) else topology.get("kind")
-    phrase = SOCIETIES[kind].format_map(topology) if kind in SOCIETIES else "formed a network"
+def _society(run: RunFolder, topology: Settings) -> Iterator[str]:
+    graph, kind = run.summary().get("graph") or {}, topology.get("kind")
+    built_in = kind in SOCIETIES and not _own_class(topology)
+    phrase = SOCIETIES[topology["kind"]].format_map(topology) if built_in else "formed a network"
     yield f"They {phrase}{_file(topology)}."
     if run.has("graph") and graph.get("degree") is not None:
-        yield f"At the start, an agent had {graph['degree']:,.3g} neighbours on average."
+        yield f"At the start, an agent had {cell(graph['degree'])} neighbours on average."
     if (graph.get("components") or 1) > 1:
         yield f"The network was in {graph['components']:,} separate parts."
     if len(places := run.places()) > 1:
         yield f"There were {len(places):,} communities: {listing(list(places.values()))}."
-    if travellers := int((run.agents()["role"] == "traveller").sum()):
+    if travellers := (run.agents()["role"] == "traveller").sum():
         yield f"The run had {counted(travellers, 'traveller')}."
 
 
@@ -174,13 +220,9 @@ def _channel(run: RunFolder, settings: Settings) -> Iterator[str]:
     channel = settings["channel"]
     latency, loss = channel["latency"], channel["loss"]
     delay = f"took {latency:g} units of time on average" if latency else "arrived at once"
-    lost = f"{100 * loss:.3g}% were" if loss else "none was"
+    lost = f"{100 * loss:g}% were" if loss else "none was"
     changes = any(event.get("kind") == "change-channel" for event in settings["events"])
     yield f"{'At first, messages' if changes else 'Messages'} {delay}, and {lost} lost."
-    across = [
-        f"the {name} was {value:g}"
-        for name in ("latency", "loss")
-        if (value := channel.get(f"{name}_across")) is not None
-    ]
-    if across:
-        yield f"Between communities, {listing(across)}."
+    for name in ("latency", "loss"):
+        if (value := channel.get(f"{name}_across")) is not None:
+            yield f"Between communities, the {name} was {value:g}."

@@ -1,5 +1,6 @@
-"""The sections of a sweep's page."""
+"""The sections of a sweep's page, from top to bottom."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -9,38 +10,29 @@ from itertools import islice
 import polars as pl
 
 from sim.analysis.comparing.comparisons import measured
-from sim.analysis.comparing.intervals import means
 from sim.analysis.pages.page import Section
+from sim.analysis.pages.wording import cell, listing, percent
+from sim.analysis.plots.style import caption
 from sim.analysis.reading import equal_times
 from sim.analysis.reading.run_folder import Absent
 from sim.analysis.reading.selection import Selection
-from sim.analysis.report.conditions import (
-    NAME,
-    SCORES,
-    TIME,
-    Measure,
-    chief_measures,
-    varied,
-    what_was_varied,
-    with_names,
-)
-from sim.analysis.report.played import counted, listing
-from sim.analysis.report.ranking import METHOD, pooled_verdicts, verdict
-from sim.analysis.report.run import (
-    available,
-    dialect_sections,
-    language_sections,
-    learner_tables,
-    without_blanks,
-)
+from sim.analysis.report import conditions as ranking
+from sim.analysis.report.conditions import NAME, ROW, TIME, Conditions, Measure, varied, verdict
+from sim.analysis.report.effects import sweep_effects
+from sim.analysis.report.language import dialect_sections, language_sections
+from sim.analysis.report.played import MEANINGS, learner_sentence, with_notices, without_blanks
+from sim.analysis.report.run import available, learner_tables
 from sim.analysis.report.sweep_charts import comparison_sections, dynamics_sections
-from sim.analysis.report.sweep_events import event_effects
+from sim.errors import counted
 
-MAX_NOTES = 40
-MAX_SEEDS, MAX_TRACEBACKS = 20, 10
+MAX_NOTES, MAX_SEEDS, MAX_TRACEBACKS = 40, 20, 10
 BRACKETS = (
     "Brackets hold 95% intervals across seeds. That of a share is wide even where a few runs all "
     "score alike, since another seed may end otherwise."
+)
+METHOD = (
+    "A lead is clear if p is below 0.05 in a test paired by seed, or in a log-rank test where some "
+    "runs never got there. For each measure, p allows for picking the best of all the conditions."
 )
 BEFORE_MESSAGE = r"(?s)^.*\n  File [^\n]*\n(    [^\n]*\n)*|^Traceback[^\n]*\n"
 """All of a traceback but its last exception, whose message may have several lines."""
@@ -48,177 +40,194 @@ BEFORE_MESSAGE = r"(?s)^.*\n  File [^\n]*\n(    [^\n]*\n)*|^Traceback[^\n]*\n"
 
 def sweep_sections(runs: Selection) -> list[Section]:
     """The sections of a sweep's page."""
-    table = equal_times.comparable(runs)
-    result = headline(runs, table)
-    sections = [replace(result, table=None), *failure_sections(runs, table)]
-    finished, done = runs.finished(), with_names(table, runs.keys).filter(status="finished")
-    if finished.runs:
-        sections += [*event_effects(finished, done), *comparison_sections(done, runs.keys)]
+    sweep = Conditions(runs, equal_times.comparable(runs))
+    result = headline(sweep)
+    sections = [replace(result, table=None), *failure_sections(sweep)]
+    if sweep.done.height:
+        sections += [*sweep_effects(sweep), *comparison_sections(sweep)]
         with suppress(Absent):
-            sections += dynamics_sections(finished, done)
+            sections += dynamics_sections(sweep)
     text = "Each cell is the mean across the finished seeds, with its 95% interval."
-    sections.append(replace(result, title="Every condition", text=text, notes=()))
-    if finished.runs and runs.keep == "all":
-        sections += _example(finished, done)
-    return [*sections, _every_run(runs)]
+    sections.append(Section("Every condition", text, result.table, definitions=result.definitions))
+    examples = _examples(sweep) if runs.keep == "all" else ()
+    return [*sections, *examples, _every_run(Conditions(runs, runs.table()))]
 
 
-def headline(runs: Selection, table: pl.DataFrame) -> Section:
+def headline(sweep: Conditions) -> Section:
     """What was varied, how many runs are done, which condition leads, and each one's means."""
-    table = with_names(table, runs.keys)
-    counts = Counter(dict(table.group_by("status", maintain_order=True).len().rows()))
+    done, counts = sweep.done, Counter(sweep.table["status"].to_list())
     tally = ", ".join(f"{n:,} {status}" for status, n in counts.items())
-    text = [f"{what_was_varied(table, runs.keys)} It has {counted(table.height, 'run')}: {tally}."]
-    if not counts["finished"]:
-        return Section("Result", text[0], _means(table, []))
-    finished = runs.take((table["status"] == "finished").arg_true()).usable()
-    done = table.filter(status="finished")
+    about = f"{_what_was_varied(sweep)} It has {counted(sweep.table.height, 'run')}: {tally}."
+    if done.is_empty():
+        return Section("Result", about, _means(sweep, []))
+    finished = sweep.runs(done).usable()
+    about = " ".join([about, *finished.each(learner_sentence).unique(maintain_order=True)])
     if finished.keep == "all" and finished.runs[0].record.get("imported"):
-        text[0] += " Each condition is a recorded group. A game with a missing answer is lost."
+        about += " Each condition is a recorded group. A game with a missing answer is lost."
     if counts["failed"]:
-        failed = [f"“{name}”" for name in dict.fromkeys(table.filter(status="failed")[NAME])]
-        text[0] += f" Runs failed in {listing(failed)}, and are left out of every comparison."
-    if _size_differs(done, runs.keys):
-        text[0] += " The conditions also differ in their number of agents, which moves every score."
-    compared = done[NAME].n_unique() > 1
-    if counts["unfinished"]:
-        # The runs that end first are often those that agree fastest.
-        text.append("No condition is ranked until all runs have ended.")
-    for place, measure in enumerate([] if counts["unfinished"] else chief_measures(done)):
-        if compared:
-            said = verdict(done, measure)
+        failed = [f"“{name}”" for name in dict.fromkeys(sweep.table.filter(status="failed")[NAME])]
+        about += f" Runs failed in {listing(failed)}, and are left out of every comparison."
+    if _size_differs(sweep):
+        about += " The conditions also differ in their number of agents, which moves every score."
+    # The runs that end first are often those that agree fastest.
+    waiting = ["No condition is ranked until all runs have ended."]
+    text = [about, *(waiting if counts["unfinished"] else _findings(sweep))]
+    # These are the successes to read the scores against, where there is a scene to point in.
+    chances = list(filter(None, done.get_column("test.chance", default=[])))
+    if chances and min(chances) < 1:
+        span = " to ".join(dict.fromkeys(map(percent, (min(chances), max(chances)))))
+        text.append(f"Pointing at random would succeed in {span} of games.")
+    text.append(f"{BRACKETS} {METHOD if sweep.settings else ''}")
+    lacking = f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here."
+    notes, shown = [] if "train.success" in done else [lacking], _shown_measures(sweep)
+    meanings = {one.name: one.meaning for one in shown if one.meaning}
+    result = Section("Result", "\n\n".join(text), _means(sweep, shown), definitions=meanings)
+    return with_notices(replace(result, notes=notes), _notices(finished))
+
+
+def _what_was_varied(sweep: Conditions) -> str:
+    """A sentence on the settings that differ, their values, and the seeds."""
+    table, parts = sweep.table, []
+    for key in varied(table, sweep.keys):
+        values = table[key].unique(maintain_order=True)
+        if values.dtype.is_numeric() and values.count() > 8:
+            low, high = cell(values.min()), cell(values.max())
+            parts.append(f"{key} ({len(values):,} values from {low} to {high})")
         else:
-            row = means(done, measure.column).row(0, named=True)
-            said = f"“{done[NAME][0]}” has {measure.estimate(row) or 'no value'}."
-        text.append(f"On {measure.name}, {said} The measure is {measure.meaning}.")
-        text += [] if place else pooled_verdicts(done, varied(done, runs.keys), measure)
-    text += _chance(done)
-    text.append(f"{BRACKETS} {METHOD if compared else ''}")
-    notes = _notices(finished)
-    if "train.success" not in table.columns:
-        notes.append(f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here.")
-    shown = _shown_measures(done, runs.keys)
-    cells, meanings = _means(table, shown), {m.name: m.meaning for m in shown if m.meaning}
-    return Section("Result", "\n\n".join(text), cells, notes=notes, definitions=meanings)
+            texts = [caption({"": one}).strip() for one in values]
+            parts.append(f"{'the condition' if key == 'condition' else key} ({listing(texts)})")
+    seeds = counted(table["seed"].n_unique(), "seed")
+    if not parts:
+        return f"This sweep has one condition, “{table[NAME][0]}”, and {seeds}."
+    count = table[NAME].n_unique()
+    return f"This sweep varies {listing(parts, 20)}: {count:,} conditions and {seeds}."
 
 
-def _chance(done: pl.DataFrame) -> list[str]:
-    """What success to read the scores against, where there is a scene to point in."""
-    if "test.chance" not in done or not (chances := [c for c in done["test.chance"] if c]):
-        return []
-    span = " to ".join(dict.fromkeys(f"{chance:.0%}" for chance in (min(chances), max(chances))))
-    return [f"Pointing at random would succeed in {span} of games."] if min(chances) < 1 else []
+def _findings(sweep: Conditions) -> Iterator[str]:
+    """A paragraph for each chief measure, the clearest first.
+
+    Neighbours can agree where the population does not, so their success never leads.
+    """
+    done, found = sweep.done, []
+    for measure in sweep.measures:
+        if sweep.settings:
+            lead, said = verdict(done, measure)
+        else:
+            value = measure.means(done)["text"][0] or "no value"
+            lead, said = ranking.Lead.NONE, f"“{done[NAME][0]}” has {value}."
+        found.append(((measure in (ranking.NEIGHBOURS, ranking.TRAINING), lead), measure, said))
+    for place, (_, measure, said) in enumerate(sorted(found, key=lambda one: one[0])):
+        yield f"On {measure.name}, {said} The measure is {measure.meaning}."
+        yield from () if place else _by_each_setting(sweep, measure)
+
+
+def _by_each_setting(sweep: Conditions, measure: Measure) -> Iterator[str]:
+    """Which value of each setting leads, if every seed has a score in every cell of a grid."""
+    done, settings = sweep.done, sweep.settings
+    whole = math.prod(done[key].n_unique() for key in [*settings, "seed"])
+    if len(settings) > 1 and done[measure.column].count() == whole:
+        for key in (key for key in settings if done[key].n_unique() <= ranking.MAX_LEVELS):
+            pooled = ranking.by_setting(done, key, measure.column)
+            if pooled["seed"].n_unique() > 1 and pooled[measure.column].n_unique() > 1:
+                _, said = verdict(pooled, measure)
+                yield f"By {key} alone, with {measure.name} averaged over the rest, {said}"
 
 
 def _notices(finished: Selection) -> list[str]:
-    said = finished.notices().to_frame().explode("notices").drop_nulls()
-    notices = Counter(dict(said.group_by("notices", maintain_order=True).len().rows()))
-    notes = [
-        note if n == len(finished.runs) else f"{note} ({n:,} of the runs)"
-        for note, n in notices.most_common(MAX_NOTES)
+    notices = Counter(finished.notices().explode().drop_nulls().to_list())
+    lines = [
+        notice if n == len(finished.runs) else f"{notice} ({n:,} of the runs)"
+        for notice, n in notices.most_common(MAX_NOTES)
     ]
     if len(notices) > MAX_NOTES:
-        notes.append(f"{len(notices) - MAX_NOTES:,} rarer notices are in the runs' summaries.")
-    return notes
+        lines.append(f"{len(notices) - MAX_NOTES:,} rarer notices are in the runs' summaries.")
+    return lines
 
 
-def _size_differs(done: pl.DataFrame, keys: list[str]) -> bool:
+def _size_differs(sweep: Conditions) -> bool:
     """Whether the conditions differ in size, and no key says so."""
-    return done["agents"].n_unique() > 1 and "topology.agents" not in keys
+    return sweep.done["agents"].n_unique() > 1 and "topology.agents" not in sweep.keys
 
 
-def _means(table: pl.DataFrame, measures: list[Measure]) -> pl.DataFrame:
+def _means(sweep: Conditions, measures: list[Measure]) -> pl.DataFrame:
     """A row for every condition, also for one with no finished run."""
-    is_done, done = pl.col("status") == "finished", table.filter(status="finished")
-    rows = table.group_by(NAME, maintain_order=True).agg(
-        pl.format("{} of {}", is_done.sum(), pl.len()).alias("runs finished")
-    )
+    count = pl.format("{} of {}", (pl.col("status") == "finished").sum(), pl.len())
+    rows = sweep.table.group_by(NAME, maintain_order=True).agg(count.alias("runs finished"))
     for measure in measures:
-        found = means(done, measure.column, NAME)
-        cells = pl.Series(measure.name, map(measure.estimate, found.rows(named=True)), pl.String)
-        rows = rows.join(found.select(NAME, cells), NAME, "left", maintain_order="left")
+        cells = measure.means(sweep.done).select(NAME, pl.col("text").alias(measure.name))
+        rows = rows.join(cells, NAME, "left", maintain_order="left")
     order = pl.exclude(NAME, "runs finished")
     return rows.select(pl.col(NAME).alias("condition"), order, "runs finished")
 
 
-def _shown_measures(done: pl.DataFrame, keys: list[str]) -> list[Measure]:
+def _shown_measures(sweep: Conditions) -> list[Measure]:
     """The chief measures, and then the other numbers that tell something."""
-    chief = chief_measures(done)
+    done = sweep.done
     other = "train." if "test.success" in done else "test."
     hidden = ("graph.", "test.chance", "any_two.", "tested_on_seen_rows", other)
-    dull = [*keys, "seed", "time", *(one.column for one in chief)]
-    dull += [] if _size_differs(done, keys) else ["agents"]
+    dull = [ROW, *sweep.keys, "seed", "time", *(one.column for one in sweep.measures)]
+    dull += [] if _size_differs(sweep) else ["agents"]
     # Runs that stop at consensus are as long as that took, or as they were allowed to be.
     dull += ["games"] if TIME in done or done["games"].n_unique() == 1 else []
-    rest = [
-        name
+    return sweep.measures + [
+        Measure(name, name, MEANINGS.get(name.split(".")[-1], ""), done[name].dtype.is_integer())
         for name in measured(done)
         if name not in dull and (name == "train.lost" or not name.startswith(hidden))
-        if not (done[name].cast(pl.Float64) == 0).fill_null(False).all()
+        if done[name].cast(pl.Float64).ne_missing(0).any()
     ]
-    return [*chief, *(Measure(name, name, SCORES.get(name.partition(".")[2], "")) for name in rest)]
 
 
-def failure_sections(runs: Selection, table: pl.DataFrame) -> Iterator[Section]:
+def failure_sections(sweep: Conditions) -> Iterator[Section]:
     """Every distinct cause of failure with its runs, and a traceback of the first few."""
-    if "failed" not in table["status"]:
+    if (failed := sweep.table.filter(status="failed")).is_empty():
         return
     message = pl.col("error").str.replace(BEFORE_MESSAGE, "").str.strip_chars()
-    cause = message.str.strip_prefix("sim.errors.InputError: ").alias("cause")
-    failed = with_names(table, runs.keys).filter(status="failed").with_columns(cause)
-    causes = failed.group_by("cause", pl.col(NAME).alias("condition"), maintain_order=True).agg(
-        runs=pl.len(),
-        seeds=pl.col("seed").head(MAX_SEEDS).cast(pl.String).str.join(", ")
-        + pl.when(pl.len() > MAX_SEEDS).then(pl.lit(", …")).otherwise(pl.lit("")),
-    )
-    yield Section("Failures", "Each cause, with the conditions that it hit.", causes)
-    firsts = failed.unique("cause", keep="first", maintain_order=True).head(MAX_TRACEBACKS)
+    failed = failed.with_columns(cause=message.str.strip_prefix("sim.errors.InputError: "))
+    seeds = pl.col("seed").head(MAX_SEEDS).cast(pl.String).str.join(", ")
+    more = pl.when(pl.len() > MAX_SEEDS).then(pl.lit(", …")).fill_null("")
+    causes = failed.group_by("cause", condition=NAME, maintain_order=True)
+    table = causes.agg(runs=pl.len(), seeds=seeds + more)
+    yield Section("Failures", "Each cause, with the conditions that it hit.", table)
+    firsts = failed.filter(pl.col("cause").is_first_distinct()).head(MAX_TRACEBACKS)
     for cause, name, seed, error in firsts["cause", NAME, "seed", "error"].iter_rows():
-        yield Section(
-            f"Failed: {cause[:120]}", f"In “{name}”, seed {seed}.", code=error, folded=True
-        )
+        where = f"In “{name}”, seed {seed}."
+        yield Section(f"Failed: {cause[:120]}", where, code=error, folded=True)
 
 
-def _every_run(runs: Selection) -> Section:
+def _examples(sweep: Conditions) -> Iterator[Section]:
+    """The languages, the dialects and the learner's tables of the first condition that has any."""
+    firsts = sweep.done.filter(pl.col(NAME).is_first_distinct())
+    for part, most in ((language_sections, 1), (dialect_sections, 1), (learner_tables, None)):
+        for row, name, seed in firsts[ROW, NAME, "seed"].iter_rows():
+            if sections := list(islice(available(part, sweep.selection.runs[row]), most)):
+                where = f"in one run: {name}, seed {seed}"
+                yield from (replace(one, title=f"{one.title} {where}") for one in sections)
+                break
+
+
+def _every_run(sweep: Conditions) -> Section:
     """Each run's row, which leads to its folder or to the call that plays it again."""
-    table = with_names(runs.table(), runs.keys).drop(NAME)
-    settings = varied(table, runs.keys) or runs.keys
-    measures = chief_measures(table)
+    runs, table = sweep.selection, sweep.table.drop(NAME, ROW)
+    settings, links = varied(table, sweep.keys) or sweep.keys, {}
     if runs.keep == "all":
         text = "A run's seed leads to its folder, of which koinesim report writes a page."
         within = [run.folder.relative_to(runs.folder).as_posix() for run in runs.runs]
         table = table.with_columns(pl.Series("folder", within), pl.Series("#link", within))
+        links["seed"] = "#link"
     else:
         text = (
             "This sweep kept no folder for each run. A row's details have the call that plays it "
             "again in full, where study is the Results of this sweep's folder."
         )
-        points = table.select(settings).unique(maintain_order=True)
-        chosen = pl.Series("replay", list(map(repr, points.rows(named=True))), pl.String)
-        table = table.join(
-            points.with_columns(chosen), settings, nulls_equal=True, maintain_order="left"
-        ).with_columns(
-            replay=pl.format("replay(study.one({}, seed={}), 'again')", "replay", "seed")
-        )
-    first = [*settings, "seed", *(one.column for one in measures), "status"]
-    table = without_blanks(table.select(*first, *(n for n in table.columns if n not in first)))
+        points = sweep.table.unique(NAME)
+        chosen = map(repr, points[settings].iter_rows(named=True))
+        point = sweep.table[NAME].replace(points[NAME], list(chosen))
+        call = pl.format("replay(study.one({}, seed={}), 'again')", pl.lit(point), "seed")
+        table = table.with_columns(replay=call)
+    meanings = {one.column: one.meaning for one in sweep.measures}
+    first = [*settings, "seed", *meanings, "status"]
+    rest = [name for name in table.columns if name not in first]
+    table = without_blanks(table.select(*first, *rest))
     return Section(
-        "Every run",
-        text,
-        table,
-        folded=True,
-        definitions={one.column: one.meaning for one in measures if one.column in table},
-        links={"seed": "#link"} if runs.keep == "all" else {},
-        details=[name for name in table.columns if name not in (*first, "#link")],
+        "Every run", text, table, folded=True, definitions=meanings, links=links, details=rest
     )
-
-
-def _example(finished: Selection, done: pl.DataFrame) -> Iterator[Section]:
-    """The languages, the dialects and the learner's tables of the first condition that has any."""
-    firsts = done.select(NAME, "seed").with_row_index().filter(pl.col(NAME).is_first_distinct())
-    for part, most in ((language_sections, 1), (dialect_sections, 1), (learner_tables, None)):
-        for row, name, seed in firsts.iter_rows():
-            if sections := list(islice(available(finished.runs[row], [part]), most)):
-                where = f"in one run: {name}, seed {seed}"
-                yield from (replace(one, title=f"{one.title} {where}") for one in sections)
-                break

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 import pytest
 import vl_convert
+from matplotlib.figure import Figure
 
 from sim.analysis import Section, write_page
 from sim.analysis.pages import page as pages
@@ -20,7 +21,9 @@ def line(x, y, name=ODD):
 
 
 def estimates(*rows):
-    return pl.DataFrame(rows, ["name", "mean", "low", "high"], orient="row")
+    return pl.DataFrame(rows, ["name", "mean", "low", "high"], orient="row").with_columns(
+        text=pl.lit(ODD)
+    )
 
 
 def drawn(chart):
@@ -61,7 +64,7 @@ def test_users_text_stays_text_in_every_chart():
         f"{ODD}: 25.0% (10.0% to 75.0%)\n{ODD}: 1,000",
         f"{ODD}: 50.0% (10.0% to 75.0%)\n{ODD}: 3,000",
     ]
-    assert tips(Estimates(estimates((ODD, 2, 1, 3)), ODD)) == [f"{ODD}: 2 (1 to 3)"]
+    assert tips(Estimates(estimates((ODD, 2, 1, 3)), ODD)) == [f"{ODD}: {ODD}"]
     cells = pl.DataFrame({"x": [ODD, "constructor"], "y": 0.5, "value": [3, None]})
     assert tips(HeatMap(cells, x_title=ODD, y_title=ODD)) == [f"3\n{ODD}: 0.5\n{ODD}: {ODD}"]
 
@@ -153,3 +156,28 @@ def test_a_heat_map_keeps_each_value_with_its_labels():
     labels = {param["name"]: param["value"] for param in spec["params"]}
     assert (labels["xLabels"], labels["yLabels"]) == (["b", "a"], ["2", "1"])
     assert spec["layer"][0]["data"]["values"] == [{"x": [1, 0], "y": [0, 1], "value": [7, 8]}]
+
+
+@pytest.mark.slow
+def test_a_tip_rounds_no_share_to_all_and_tells_a_bound_from_a_value():
+    shares = tips(Lines(line([1, 2, 3], [0.99996, 1, 0.0001], "a")))
+    assert [tip.split()[1] for tip in shares] == ["99.996%", "100.0%", "0.01%"]
+    runs = pl.DataFrame({"name": "a", "value": [70, 2500], "bound": [False, True]})
+    chart = Estimates(estimates(("a", None, 1285, None)), runs=runs)
+    assert tips(chart) == ["One run: 70", "Not there after 2,500"]
+    (rule,) = [mark for mark in drawn(chart) if mark.get("strokeWidth") == 2.5]
+    assert (rule["x"], rule["x2"]) == pytest.approx((150, 300))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("columns", [1, 3])
+def test_a_users_figure_is_legible_on_a_phone(tmp_path, phone, columns):
+    figure = Figure((9, 3), layout="constrained")
+    figure.subplots(1, columns)
+    phone.goto(write_page(tmp_path / "p.html", "T", [Section("", figures=[figure])]).as_uri())
+    image = phone.locator("img")
+    width, inches = image.bounding_box()["width"], image.evaluate("one => one.naturalWidth") / 150
+    assert 10 * width / inches / 72 > 12  # The pixels of 10-point text.
+    assert (width <= 390) == (columns == 1)
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    assert figure.get_figwidth() == 9

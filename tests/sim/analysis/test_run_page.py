@@ -17,11 +17,18 @@ from sim import (
     When,
     Who,
     run,
+    sweep,
 )
+from sim.analysis.pages.wording import cell, percent
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.report.effects import effect_sections
-from sim.analysis.report.knowledge import concept_sections, failed_sensor_sections
-from sim.analysis.report.run import learner_tables, run_headline
+from sim.analysis.report.language import (
+    concept_sections,
+    failed_sensor_sections,
+    traveller_sections,
+)
+from sim.analysis.report.played import run_headline
+from sim.analysis.report.run import learner_tables
 from topology import Communities, Full, Ring
 
 
@@ -115,3 +122,71 @@ def test_a_whole_community_is_named_without_its_members(tmp_path):
     (section,) = effect_sections(RunFolder(tmp_path))
     assert "3 of the 6 agents (all of community coast)" in section.text
     assert "2 of the 6 agents (from community hill, labelled " in section.text
+
+
+@pytest.mark.parametrize(
+    ("share", "decimals", "text"),
+    [
+        (0, 0, "0%"),
+        (0.004, 0, "0.4%"),
+        (0.00002, 1, "0.002%"),
+        (0.5, 1, "50.0%"),
+        (0.996, 0, "99.6%"),
+        (0.99997, 2, "99.997%"),
+        (1 - 1e-16, 1, "100.0%"),
+    ],
+)
+def test_only_none_is_0_percent_and_only_all_is_100(share, decimals, text):
+    assert percent(share, decimals) == text
+
+
+def test_a_number_has_no_exponent_for_thousands_and_is_not_rounded_up_to_one():
+    assert [cell(one) for one in (12_345.0, 0.99999, 1.0)] == ["12,345", "0.9999", "1"]
+
+
+def test_an_events_sentence_leaves_many_sensors_to_the_table(tmp_path):
+    events = [SensorFailure(at_game=200, sensors=10)]
+    results = run(Scenario(games=400, test_games=0, events=events), tmp_path, report=False)
+    names, folder = set(results.unsensed()["sensor"]), RunFolder(tmp_path)
+    (sensors,) = failed_sensor_sections(folder)
+    text = effects(folder)[0]
+    assert "agents: 10 of each agent's sensors. " in text
+    assert set(sensors.table["sensor"]) == names
+    assert not [name for name in names if f"{name}," in text + sensors.text]
+
+
+def test_the_travellers_table_has_plain_names_and_no_blank_cell(tmp_path):
+    villages = Communities(agents=[3, 3], travellers=3)
+    scenario = Scenario(topology=villages, learner=Naming(), games=300, test_games=100)
+    results = run(scenario, tmp_path, report=False)
+    (section,) = traveller_sections(RunFolder(tmp_path))
+    blank = results.traveller_closeness()["closeness"].is_null()
+    assert 0 < blank.sum() < len(blank)
+    assert (section.table["closeness"] == "too few games").to_list() == blank.to_list()
+    assert not any(column.has_nulls() for column in section.table)
+    assert "_" not in " ".join([section.text, *section.table.columns])
+
+
+def test_only_a_notice_that_puts_the_result_in_doubt_is_a_warning(tmp_path):
+    late = SensorFailure(when=When(above=1, window=100), sensors=1)
+    results = run(Scenario(games=150, test_games=0, events=[late]), tmp_path, report=False)
+    world, unfired = results.summary["notices"]
+    top = run_headline(RunFolder(tmp_path))
+    assert (top.remarks, top.notes) == ([world], [unfired])
+
+
+def test_recovery_counts_as_hit_the_newcomers_whom_the_page_counts(tmp_path):
+    # The control's own newcomers get the same labels, later.
+    shock, later = (Turnover(at_game=at, who=Who(count=8)) for at in (3000, 5000))
+    scenario = Scenario(learner=Naming(stop_at_consensus=False), games=6000, window=100)
+    arms = {"control": {"events": [later]}, "shock": {"events": [shock]}}
+    study = sweep(scenario, tmp_path, seeds=1, conditions=arms, jobs=1, report=False)
+    name = study.one(condition="shock").events()["name"][0]
+    found = study.recovery(by="hit", event=name).filter("hit")
+    shocked, control = (RunFolder(study.one(condition=arm).folder) for arm in reversed(arms))
+    lowest = effects(shocked)[1][0][3]
+    assert found["dip"].item() > 0.2
+    assert found["lowest"].item() == pytest.approx(int(lowest[:-1]) / 100, abs=0.15)
+    hit = shocked.hit({"name": name, "game": 3000})
+    joined = [one.grouped(hit)[0].filter("hit")["joined_game"] for one in (shocked, control)]
+    assert [games.to_list() for games in joined] == [[0] * 8 + [3000] * 8, [0] * 8]

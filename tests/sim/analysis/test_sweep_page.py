@@ -9,14 +9,18 @@ import pytest
 from scipy.stats import ttest_rel
 
 from learning import Naming
-from sim import Scenario, replay, sweep
+from sim import Scenario, Turnover, Who, replay, sweep
 from sim.analysis import Results
-from sim.analysis.report.conditions import NAME, TIME, Measure, with_names
-from sim.analysis.report.ranking import p_text, verdict
+from sim.analysis.report import conditions as ranking
+from sim.analysis.report.conditions import NAME, TIME, Conditions, Measure, p_text, with_names
 from sim.analysis.report.sweep import failure_sections, headline, sweep_sections
 from tests.support.made_folders import games_of, make_sweep
 
 SUCCESS, SPEED = Measure("test.success", "", ""), Measure(TIME, "", "")
+
+
+def verdict(runs, measure):
+    return ranking.verdict(runs, measure)[1]
 
 
 def scores(**conditions):
@@ -38,7 +42,7 @@ def ending(near, anyone):
 
 def top_of(folder, runs):
     selection = Results(make_sweep(folder, runs))._runs
-    return headline(selection, selection.table())
+    return headline(Conditions(selection, selection.table()))
 
 
 def test_a_lead_is_tested_by_seed_and_adjusted_for_every_pair():
@@ -98,14 +102,14 @@ def test_a_lone_survivor_and_every_cause_are_named(tmp_path):
     trace = 'Traceback\n  File "x.py", line 1\n    f()\nValueError: cause {}\nsame last line\n'
     runs = [("broken", n, {}, trace.format(n)) for n in range(12)]
     selection = Results(make_sweep(tmp_path, [*runs, ("whole", 0, {}, ending(1, 1))]))._runs
-    top = headline(selection, selection.table())
+    top = headline(Conditions(selection, selection.table()))
     assert "Runs failed in “broken”" in top.text
     assert "“whole” has 100.0%" in top.text
     assert top.table["condition", "runs finished"].rows() == [
         ("broken", "0 of 12"),
         ("whole", "1 of 1"),
     ]
-    causes = next(failure_sections(selection, selection.table())).table["cause"]
+    causes = next(failure_sections(Conditions(selection, selection.table()))).table["cause"]
     assert causes.to_list() == [f"ValueError: cause {n}\nsame last line" for n in range(12)]
 
 
@@ -195,3 +199,46 @@ def test_the_page_says_what_guessing_would_give(tmp_path, chances, said):
     for (*_, run), chance in zip(runs, chances, strict=True):
         run["summary"]["test"]["chance"] = chance
     assert f"Pointing at random would succeed {said} games." in top_of(tmp_path, runs).text
+
+
+@pytest.mark.parametrize(
+    ("keep", "whom"), [("all", "replaced 3 of the"), ("summary", "agents chosen by count = 3")]
+)
+def test_the_page_names_the_learner_and_whom_an_event_hit(tmp_path, keep, whom):
+    arms = {"control": {}, "hit": {"events": [Turnover(at_game=100, who=Who(count=3))]}}
+    scenario = Scenario(learner=Naming(), games=300)
+    study = sweep(scenario, tmp_path, seeds=1, conditions=arms, keep=keep, jobs=1, report=False)
+    sections = sections_of(study)
+    assert sections["Result"].text.count("The learner was “naming”.") == 1
+    assert whom in sections["What the events did"].text
+
+
+def timed(name, seed, game, near=0.9, anyone=0.9):
+    run = ending(near, anyone)
+    run["summary"][TIME] = game
+    return name, seed, {}, run
+
+
+def test_censored_times_have_a_chart_and_counts_no_decimals(tmp_path):
+    games = {"quick": [2, 3, 5], "slow": [7, 8, None], "vast": [500, 501, 503]}
+    runs = [timed(name, *run) for name in games for run in enumerate(games[name])]
+    sections = sections_of(Results(make_sweep(tmp_path, runs)))
+    (chart,) = sections["Conditions by games to consensus"].figures
+    # The run that never agreed played 9 games.
+    assert chart.frame.filter(name="slow")["mean", "low", "high"].row(0) == (None, 8, None)
+    assert chart.runs.filter("bound").rows() == [("slow", 9, True)]
+    assert chart.frame.filter(name="vast")["text"].item() == "501 [498, 505]"
+    assert "Conditions by reaching consensus" in sections
+
+
+def test_a_clear_lead_comes_first_unless_it_is_between_neighbours(tmp_path):
+    anyone = {"a": [0.5, 0.6, 0.7, 0.8], "b": [0.8, 0.7, 0.6, 0.55]}
+    runs = [
+        timed(name, seed, game + seed * game // 50, near + seed * near / 99, anyone[name][seed])
+        for name, game, near in (("a", 100, 0.9), ("b", 900, 0.6))
+        for seed in range(4)
+    ]
+    _, first, second, third, *_ = top_of(tmp_path, runs).text.split("\n\n")
+    assert first.startswith("On games to consensus, the fastest is “a”")
+    assert second.startswith("On success between any two agents, this sweep cannot tell")
+    assert third.startswith("On success between neighbours, the best is “a”")
