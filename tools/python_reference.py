@@ -46,7 +46,7 @@ ENGINE_MEMBERS = {
     "Animation": "run society by meaning measured_at values",
     "Entities": "fresh",
     "Firing": "stream",
-    "Event": "has_moment has_zero_dose starts_with_run",
+    "Event": "has_moment has_zero_dose starts_with_run spans_run",
     "Learner": "replies with_settings variant steps player update_interval",
     "Scenario": "rules script_checksum from_script after_fork require_start model_post_init",
     "Setup": "vocabulary neighbourhoods read_table",

@@ -1,27 +1,20 @@
 """The message path: each agent is a SimPy process that answers what arrives in its mailbox."""
 
 from collections.abc import Callable, Generator
+from time import monotonic
 from typing import Any
 
 import numpy as np
-import simpy
-from numpy.typing import NDArray
 
 from learning import Arrays, Outcome, Turn
 from learning.open_games import OPEN
 from learning.sequence import ADVISING_STEPS, LAST_STEP, LISTENER, OVERHEAR, SEQUENCE
-from sim.engine.environment import (
-    GAMES,
-    RANKS_PER_GAME,
-    Mailbox,
-    OrderedEnvironment,
-    Process,
-    TimedEvent,
-)
+from sim.core.arrays import Floats, Ids
+from sim.engine.environment import GAMES, RANKS_PER_GAME, Mailbox, OrderedEnvironment, Process
 from sim.games import filling
 from sim.games.delays import advice_arrivals
 from sim.games.log import LogBuffer
-from sim.games.step_player import OpenGame, StepPlayer
+from sim.games.step_player import BLOCK_SECONDS, OpenGame, StepPlayer
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 
@@ -43,24 +36,16 @@ class AgentProcesses:
         self._sim, self._env, self._table, self._log = sim, env, table, log
         self._wake: dict[int, Any] = {}
         self._advising, self._layout = sim.learner.advises, table.layout
-        self._player: StepPlayer | None = None
+        self.made: StepPlayer | None = None
+        """The `player`, once there is one."""
 
     @property
     def player(self) -> StepPlayer:
         """Made at first use: a compiled learner that stays on the block path needs none."""
-        if self._player is None:
-            self._player = StepPlayer(self._sim.learner, self._sim.setup(), self._table)
-            self._step = self._player.run
-        return self._player
-
-    def drop_player(self) -> None:
-        """Have the next `player` made anew. The present one must hold no open game."""
-        self._player = None
-
-    def grow(self) -> None:
-        """Take in new agents and sensors."""
-        if self._player:
-            self._player.grow(self._sim.setup())
+        if self.made is None:
+            self.made = StepPlayer(self._sim.learner, self._sim.setup(), self._table)
+            self._step = self.made.run
+        return self.made
 
     def play(self, row: int, halts: Callable[[], bool | None] | None) -> Process:
         """Start each of the table's games from this row on at its time, until `halts` is true."""
@@ -72,20 +57,22 @@ class AgentProcesses:
                 game.row = number
             self._layout = table.layout
         rows = np.arange(row, table.used, dtype=np.int32)
+        deadline = monotonic() + BLOCK_SECONDS
         for game in player.take_up(rows[table.games.outcome[rows] == OPEN]):
             if game.step == OVERHEAR:
                 self._send(game)
                 continue
-            if not env.skip_to(game.arrival[0]):
+            late = monotonic() > deadline and game.row > row
+            if not (late or env.skip_to(game.arrival[0])):
                 yield env.at(game.arrival[0], GAMES + position.game * RANKS_PER_GAME)
-            if halts and halts():
+            if late or (halts and halts()):
                 del player.open[game.row]
                 table.drop_from(game.row)
                 return
             position.game += 1
             self._run(game)
 
-    def _agent(self, mailbox: Mailbox) -> Generator[simpy.Event, TimedEvent, None]:
+    def _agent(self, mailbox: Mailbox) -> Generator[Mailbox, Any, None]:
         sim = self._sim
         while True:
             message = (yield mailbox).message
@@ -105,7 +92,9 @@ class AgentProcesses:
             last = LAST_STEP
         self._step(self._sim.state, self._table.games, game, last)
         if self._advising and step in ADVISING_STEPS and game.pointing == game.topic:
-            self._advise(game, step)
+            row = np.array([game.row], np.int32)
+            _, fellows, times = advice_arrivals(self._sim, self._table, row, step)
+            self.post_advice(game.turns[SEQUENCE[step].side], game.word, fellows, times)
         if game.outcome == OPEN:
             step += 1
             turn = game.turns[RECIPIENTS[step]]
@@ -124,34 +113,26 @@ class AgentProcesses:
             wake = self._wake[agent] = Mailbox(self._env, self._agent).wake
         return wake
 
-    def _advise(self, game: OpenGame, step: int) -> None:
-        row = np.array([game.row], np.int32)
-        _, fellows, times = advice_arrivals(self._sim, self._table, row, step)
-        self.post_advice(game.turns[SEQUENCE[step].side], game.word, fellows, times)
-
-    def post_advice(
-        self, turn: Turn, word: int, fellows: NDArray[np.int32], times: NDArray[np.float64]
-    ) -> None:
+    def post_advice(self, turn: Turn, word: int, fellows: Ids, times: Floats) -> None:
         """Send an agent's advice after a success, to arrive at these times."""
         advice = self._sim.learner.advice(self._sim.state, turn, word)
         rank = SPEAKER_ADVICE if turn.speaking else LISTENER_ADVICE
         for fellow, time in zip(fellows.tolist(), times.tolist(), strict=True):
-            self._post(time, (turn.game, rank, fellow, advice))
+            self.post(time, (turn.game, rank, fellow, advice))
 
-    def _post(self, time: float, advice: Advice) -> None:
+    def post(self, time: float, advice: Advice) -> None:
+        """Send one piece of advice."""
         game, rank, agent, _ = advice
         self._env.at(time, GAMES + game * RANKS_PER_GAME + rank, self._mailbox(agent), advice)
 
     def update_log(self) -> None:
         """Bring the log up to date with the steps that have run."""
-        if self._player and self._player.changed:
-            table, rows = self._table, self._player.write_back()
-            filling.log_results(
-                self._log.columns, self._log.first, table.games, table.arrival, rows
-            )
+        if self.made and self.made.changed:
+            table, log, rows = self._table, self._log, self.made.write_back()
+            filling.log_results(log.columns, log.first, table.games, table.arrival, rows)
             table.note_ended()
 
-    def lose(self, rows: NDArray[np.int32]) -> None:
+    def lose(self, rows: Ids) -> None:
         """End these open games as lost."""
         for row in rows.tolist():
             self.player.end(self._sim.state, self.player.open[row], Outcome.LOST, -1)
@@ -168,11 +149,3 @@ class AgentProcesses:
         self._layout, player = self._table.layout, self.player
         for row in self._table.open_rows().tolist():
             self._send(player.game_in(row))
-
-    def save_advice(self) -> list[tuple[float, Advice]]:
-        """The advice that is on its way, and when each piece arrives."""
-        return [entry for entry in self._env.messages() if isinstance(entry[1], tuple)]
-
-    def restore_advice(self, saved: list[tuple[float, Advice]]) -> None:
-        for time, advice in saved:
-            self._post(time, advice)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from learning import Outcome, Player, Turn
 from learning.sequence import ADVISING_STEPS, LAST_STEP, OVERHEAR, SEQUENCE, SPEAKER
+from sim.core.arrays import Floats, Ids
 from sim.games import filling, ordering
 from sim.games.delays import advice_arrivals
 from sim.games.filling import NOT_OVERHEARD
@@ -18,7 +19,7 @@ from sim.games.step_player import open_games
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
 
-PostAdvice = Callable[[Turn, int, NDArray[np.int32], NDArray[np.float64]], None]
+PostAdvice = Callable[[Turn, int, Ids, Floats], None]
 Stretches = Iterator[tuple[int, int]]
 """Where each part of a block starts and ends. Taking the next may change the learner's state."""
 
@@ -30,6 +31,7 @@ class BlockPath:
         self, sim: Simulation, table: GameTable, log: LogBuffer, player: Player, post: PostAdvice
     ) -> None:
         self._table, self.player, self._advising = table, player, sim.learner.advises
+        self.can_be_driven = hasattr(player, "takes_driver") and not self._advising
         self.driver: Callable[..., int] | None = None
         """What a compiled player is to run in place of its loop."""
         self.reached = -inf
@@ -56,11 +58,6 @@ class BlockPath:
         whole = np.full(capacity, LAST_STEP, np.int8)
         self._in_turn = Order(np.arange(capacity, dtype=np.int32), whole)
         self._layout = table.layout
-
-    @property
-    def can_be_driven(self) -> bool:
-        """Whether the player is a compiled loop, which takes a `driver`."""
-        return hasattr(self.player, "takes_driver") and not self._advising
 
     def play_instantly(self, count: int, watch: int, stretches: Stretches | None) -> int:
         """Play the table's games, which are all new and take no time. Return how many were."""
@@ -115,9 +112,7 @@ class BlockPath:
         if not self._table.empty and self._queue.time[0] <= until:
             self.play(self._table.used, 0, until, -1)
 
-    def _run(
-        self, rows: NDArray[np.int32], through: NDArray[np.int8], watch: int, until: float
-    ) -> int:
+    def _run(self, rows: Ids, through: NDArray[np.int8], watch: int, until: float) -> int:
         games = self._table.games
         if self.driver:
             compiled: Any = self.player
@@ -127,14 +122,12 @@ class BlockPath:
         touched = np.unique(rows)
         before = games.step[touched]
         ran = self.player.play(self._sim.state, games, rows, through, watch)
-        won = games.pointing[touched] == games.topic[touched]
+        won, after = games.pointing[touched] == games.topic[touched], games.step[touched]
         for step in ADVISING_STEPS:
-            self._advise(
-                touched[won & (before <= step) & (games.step[touched] > step)], step, until
-            )
+            self._advise(touched[won & (before <= step) & (after > step)], step, until)
         return ran
 
-    def _advise(self, rows: NDArray[np.int32], step: int, until: float) -> None:
+    def _advise(self, rows: Ids, step: int, until: float) -> None:
         """Pass on the successes of one side. What arrives by `until` is heard at once."""
         sim, games, side = self._sim, self._table.games, SEQUENCE[step].side
         rows, fellows, times = advice_arrivals(sim, self._table, rows, step)
@@ -146,7 +139,7 @@ class BlockPath:
         hears = sim.learns[fellows] & ~late
         self.player.hear(sim.state, games, side == SPEAKER, rows[hears], fellows[hears])
 
-    def lose(self, rows: NDArray[np.int32]) -> None:
+    def lose(self, rows: Ids) -> None:
         """End these open games as lost."""
         games = self._table.games
         games.outcome[rows], games.coherent[rows] = +Outcome.LOST, -1

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Callable
+from heapq import nsmallest
+from itertools import takewhile
 from math import inf, nextafter
 from typing import TYPE_CHECKING, Any
 
@@ -10,22 +12,18 @@ import numpy as np
 from learning import Convention, StepError
 from learning.mixed import kinds_of
 from sim.core.arrays import Floats
-from sim.engine.blocks import Stretches
-from sim.engine.environment import GAMES, RANKS_PER_GAME, WAKE, OrderedEnvironment, Process
-from sim.engine.events import RULES, EventSchedule
+from sim.engine.ahead import Travellers, replace_ahead, turnover_ahead
+from sim.engine.environment import EVENTS, GAMES, RANKS_PER_GAME, WAKE, Process
+from sim.engine.events import EventSchedule
 from sim.engine.playing import GamePlay
-from sim.engine.timetable import ScheduledEvent
-from sim.engine.travellers import Travellers
-from sim.engine.turnover import replace_ahead, turnover_ahead
+from sim.engine.timetable import IN_GAMES, IN_TIME, ScheduledEvent
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
-from sim.events.members import Turnover
+from sim.events import AdaptTies, RewireFailing, Turnover
 from sim.games.evaluation import EvaluationStopped
-from sim.games.log import LogBuffer
 from sim.games.log_writer import LogWriter
 from sim.randomness import PAGE_GAMES
 from sim.state.knowledge import overrides
-from sim.state.simulation import Simulation
 from topology import Encounters
 
 if TYPE_CHECKING:
@@ -39,24 +37,23 @@ LEAST_REACH = 32
 """A block in which events fire is twice as long as the last one got, and this many games more."""
 FEWEST_FIRINGS = 3
 """For fewer firings than this, it is quicker to end the block at each."""
+RULES = AdaptTies, RewireFailing
+"""The events that compiled code can fire, two at a time. A subclass may do something else."""
 NO_GAMES = Encounters(np.empty(0), *[np.empty(0, np.int32)] * 3)
+
+
+def _firings_before(game: float, entries: list[ScheduledEvent]) -> float:
+    return sum(max(game - entry.due[IN_GAMES], 0) / entry.every for entry in entries)
 
 
 class EncounterProcess:
     """Starts each game, in a block or as messages. Where it pauses has no effect on any result."""
 
-    def __init__(
-        self,
-        sim: Simulation,
-        env: OrderedEnvironment,
-        log: LogBuffer,
-        games: GamePlay,
-        schedule: EventSchedule,
-        watches: Watches,
-    ) -> None:
-        self._sim, self._env, self._log = sim, env, log
+    def __init__(self, games: GamePlay, schedule: EventSchedule, watches: Watches) -> None:
+        sim = games.sim
+        self._sim, self._env, self._log = sim, games.env, games.log
         self._games, self._schedule, self._watches = games, schedule, watches
-        self._travellers = Travellers(sim, env, games)
+        self._travellers = Travellers(games)
         self._settles = overrides(sim.learner, "settled")
         self._every = sim.learner.update_interval(sim.plan.founders)
         self._timed = self._settles and any(
@@ -128,25 +125,24 @@ class EncounterProcess:
             self._fire()
         while not self._is_over() and not pause():
             users = env.next_users_time()
-            others, move = min(schedule.next_time, users), self._travellers.next_move()
+            others, move = min(schedule.due[IN_TIME], users), self._travellers.next_move()
             horizon = min(others, move)
             end = min(horizon, sim.plan.duration)
-            due = schedule.next_game <= sim.game or self._update_is_due()
+            due = schedule.due[IN_GAMES] <= sim.game or self._update_is_due()
             met = NO_GAMES if end <= empty_until else self._upcoming(games - sim.game, end)
             empty_until = -inf
             exhausted = not len(met.time) and sim.society.exhausted
             if len(met.time) and not due:
                 if move < (until := min(others, sim.plan.duration)):
                     # An event that fires inside a block may change whom the travellers meet.
-                    asked = int(min(self._asked, schedule.next_game - sim.game))
+                    asked = int(min(self._asked, schedule.due[IN_GAMES] - sim.game))
                     met = self._travellers.look_ahead(met, asked, until)
                 last, cut = sim.game + len(met.time), len(met.time) < self._asked
                 yield from self._play(met)
                 # If `end` cut these games off, there is no need to ask for more before it.
                 empty_until = end if cut and sim.game == last else -inf
             elif len(met.time) or (due and exhausted and sim.now < end):
-                start = met.time.item(0) if len(met.time) else sim.now
-                yield from self._wait(start, GAMES + sim.game * RANKS_PER_GAME)
+                yield from self._wait_for_game(met.time.item(0) if len(met.time) else sim.now)
                 self._fire()
             elif exhausted and not due and not self._may_revive():
                 self._ended = "settled" if self._has_settled() else "no-encounters"
@@ -155,27 +151,32 @@ class EncounterProcess:
             else:
                 yield from self._wait_for_others(horizon, users)
 
-    def _wait(self, time: float, order: int) -> Process:
-        """Let all that comes before this place in the order happen."""
-        self._games.deliver(time if order >= GAMES else nextafter(time, -inf))
+    def _wait_for_game(self, time: float) -> Process:
+        """Let all that comes before the next game happen. It starts at this time."""
+        self._games.deliver(time)
         self._sim.position.now = time
-        yield self._env.at(time, order)
+        yield self._env.at(time, GAMES + self._sim.game * RANKS_PER_GAME)
 
     def _wait_for_others(self, horizon: float, users: float) -> Process:
-        """Let timed events, travellers and users' processes act."""
+        """Let users' processes, timed events and travellers act."""
         if users == horizon:
             self._sim.society.tick(horizon)
-        yield from self._wait(horizon, WAKE)
+        self._games.deliver(nextafter(horizon, -inf))
+        self._sim.position.now = horizon
+        yield self._env.at(horizon, EVENTS)
+        self._games.messages.update_log()
+        self._schedule.fire_due(IN_TIME)
+        yield self._env.at(horizon, WAKE)
         self._travellers.move_between_blocks(horizon)
         if users == horizon or self._env.users_processes:
-            self._sim.catch_up()
             self._games.review()
         self.appointments += 1
 
     def _fire(self) -> None:
         self._firing = True
         self._update()
-        self._schedule.fire_before_game()
+        self._games.messages.update_log()
+        self._schedule.fire_due(IN_GAMES)
         self._firing = False
         # Events that are fired by hand one after another share a stop when they are played again.
         self.appointments += self._last_firing != (self._sim.game, self.appointments)
@@ -184,7 +185,7 @@ class EncounterProcess:
     def _upcoming(self, games: float, end: float) -> Encounters:
         """The next games, up to whatever must happen before one of them."""
         sim, game = self._sim, self._sim.game
-        self._inside, next_event = self._rules_in_block()
+        self._inside, next_event = self._firing_inside()
         limit = min(
             games,
             sim.plan.games - game,
@@ -198,23 +199,24 @@ class EncounterProcess:
         self._asked = int(limit) if limit > 1 and not self._update_is_due() else 1
         return sim.society.upcoming(*sim.streams.encounters(game, self._asked), end)
 
-    def _rules_in_block(self) -> tuple[list[ScheduledEvent], float]:
+    def _firing_inside(self) -> tuple[list[ScheduledEvent], float]:
         """The events that are to fire inside the next block, and the game before which it ends."""
-        sim, blocks, next_event = self._sim, self._games.blocks, self._schedule.next_game
-        if not (sim.game < next_event < inf and blocks and blocks.can_be_driven):
+        sim, games, next_event = self._sim, self._games, self._schedule.due[IN_GAMES]
+        if not (sim.game < next_event < inf and games.blocks and games.blocks.can_be_driven):
             return [], next_event
-        if Turnover in self._schedule.types and self._games.can_be_divided and not self._timed:
-            inside, others = self._schedule.in_block(Turnover)
-            if inside and others > next_event + (FEWEST_FIRINGS - 1) * inside[0].every:
-                return inside, min(others, max(next_event, turnover_ahead(sim, inside[0])))
-        if not self._schedule.types.isdisjoint(RULES):
-            inside, others = self._schedule.in_block(*RULES)
-            if inside and sim.society.plays_on_graph:
-                return inside, min(others, max(next_event, sim.game + self._reach))
-        return [], next_event
-
-    def _firings_before(self, game: int) -> float:
-        return sum(max(game - entry.next[False][0], 0) / entry.every for entry in self._inside)
+        first = nsmallest(3, self._schedule.waiting, key=lambda entry: entry.due[IN_GAMES])
+        turnover = type(first[0].event) is Turnover
+        kinds = (Turnover,) if turnover else RULES
+        inside = list(takewhile(lambda entry: entry.repeats(kinds), first[: len(kinds)]))
+        others = min((entry.due[IN_GAMES] for entry in first[len(inside) :]), default=inf)
+        if not inside or _firings_before(others, inside) < FEWEST_FIRINGS:
+            end = 0.0
+        elif turnover:
+            end = turnover_ahead(sim, inside[0]) if games.can_be_divided and not self._timed else 0
+        else:
+            end = sim.game + self._reach if sim.society.plays_on_graph else 0
+        inside.sort(key=lambda entry: entry.index)
+        return inside if end else [], min(others, max(next_event, end))
 
     def _play(self, met: Encounters) -> Process:
         sim, games, first = self._sim, self._games, self._sim.game
@@ -223,36 +225,43 @@ class EncounterProcess:
             self._settled_since = None
         if not games.blocks:
             timing = self._time_consensus if self._timed else None
-            yield from games.play_messages(met, self._halts_settled if may_settle else timing)
+            halts = self._halts_settled if may_settle else timing
+            yield from games.messages.play(games.prepare(met), halts)
         else:
-            watch = 0 if may_settle else -1
+            watch, next_event = 0 if may_settle else -1, self._schedule.due[IN_GAMES]
             if self._timed:
-                yield from self._wait(met.time.item(0), GAMES + first * RANKS_PER_GAME)
+                yield from self._wait_for_game(met.time.item(0))
                 self._time_consensus()
                 watch = int(self._consensus is not None)
             if may_settle and (self._settled_since is not None or sim.settled()):
-                yield from self._wait(met.time.item(0), GAMES + first * RANKS_PER_GAME)
+                yield from self._wait_for_game(met.time.item(0))
                 if self._halts_settled():
                     self._travellers.keep(first - 1)
                     return
-                count = int(min(self._games_while_settling(met), self._schedule.next_game - first))
+                count = int(min(self._games_while_settling(met), next_event - first))
                 # Agents who agree from the start still play one game.
                 watch = int(self._settled_since is not None) if first else -1
-            if self._inside and self._firings_before(first + count) < FEWEST_FIRINGS:
-                count = int(min(count, self._schedule.next_game - first))
-            soon = met if count == len(met.time) else met.head(count)
-            fires, stretches = self._schedule.next_game < first + count, None
-            if fires and type(self._inside[0].event) is Turnover:
-                stretches = self._replace_ahead(self._inside[0], soon)
-            elif fires:
+            if self._inside and _firings_before(first + count, self._inside) < FEWEST_FIRINGS:
+                count = int(min(count, next_event - first))
+            soon, stretches = met if count == len(met.time) else met.head(count), None
+            if next_event < first + count and type(self._inside[0].event) is Turnover:
+                (entry,), fired = self._inside, self._inside[0].fired
+                with entry.blamed():
+                    stretches = replace_ahead(sim, entry, soon)
+                self._note_fired(entry.fired - fired)
+            elif next_event < first + count:
                 from sim.engine.ties import TieBlock  # It imports numba.
 
                 ties = TieBlock(sim, self._log, self._inside, soon)
-            games.play_blocks(soon, watch, ties.driver if ties else None, stretches)
+                games.blocks.driver = ties.driver
+            games.play_blocks(soon, watch, stretches)
+            games.blocks.driver = None
             self.appointments += self._travellers.keep(sim.game - 1)
         if sim.game == first:
             sim.position.now = self._env.now
             return
+        if (path := "blocks" if games.blocks else "messages") not in games.paths:
+            games.paths.append(path)
         sim.position.time = met.time.item(sim.game - first - 1)
         sim.society.advance(met, sim.game - first)
         self._idle.clear()
@@ -269,16 +278,11 @@ class EncounterProcess:
         if sim.game - self._log.written >= LogWriter.part_games:
             self.flush(at_least=LogWriter.part_games)
 
-    def _replace_ahead(self, entry: ScheduledEvent, met: Encounters) -> Stretches:
-        fired = entry.fired
-        try:
-            stretches = replace_ahead(self._sim, entry, met)
-        except ValueError as error:
-            raise entry.blame(error) from error
+    def _note_fired(self, stops: int) -> None:
+        """Plan anew for the events that fire inside the block, which saves so many stops."""
+        self._schedule.replan(*self._inside)
         self._games.review()
-        self._schedule.note_fired([entry])
-        self.appointments += entry.fired - fired
-        return stretches
+        self.appointments += stops
 
     def _after_rules(self, ties: "TieBlock", unplayed: Floats, played: int) -> Process:
         """Take up what fired in a block. If it stopped amid a game's events, finish those."""
@@ -289,20 +293,21 @@ class EncounterProcess:
         amid = sim.game in fired[-1:]
         # The clock must catch up with messages that have arrived since the last game started.
         if behind := len(unplayed) and (amid or self._games.blocks.reached > sim.position.time):
-            yield from self._wait(unplayed.item(0), GAMES + sim.game * RANKS_PER_GAME)
+            yield from self._wait_for_game(unplayed.item(0))
             sim.society.tick(sim.now)
         if len(fired):
             ties.finish()
-            schedule.note_fired(self._inside)
-            self.appointments += int(np.count_nonzero(np.diff(fired))) + (not amid)
-        if amid or (behind and schedule.next_game <= sim.game):
+            self._note_fired(int(np.count_nonzero(np.diff(fired))) + (not amid))
+        if amid or (behind and schedule.due[IN_GAMES] <= sim.game):
             self._fire()
 
     def flush(self, at_least: int = 1) -> None:
         """Write the games that have ended, if there are enough of them."""
         if (ended := self._games.ended_games) - self._log.written >= at_least:
-            cursors = (watch.cursor.oldest for watch in self._watches.active)
-            self._log.flush(ended, self._sim.game, min([self._schedule.needed_game, *cursors]))
+            cursors = [entry.cursor for entry in self._schedule.waiting if entry.actions]
+            cursors += [watch.cursor for watch in self._watches.active]
+            needed = min((cursor.oldest for cursor in cursors if cursor), default=self._sim.game)
+            self._log.flush(ended, self._sim.game, needed)
 
     # Ending
 
@@ -328,7 +333,10 @@ class EncounterProcess:
         """Whether consensus ends the run: no event or process is left that could disturb it."""
         if not self._settles or self._env.users_wait or self._watches.awaited():
             return False
-        return self._schedule.leaves_consensus()
+        return all(
+            entry.every < inf and entry.first and not entry.event.may_disturb(self._sim)
+            for entry in self._schedule.pending()
+        )
 
     def _halts_settled(self) -> bool:
         """Before a game: end the run if it has settled, and no older game could unsettle it."""
@@ -372,7 +380,7 @@ class EncounterProcess:
             )
         idle[""] += 1
         for entry in self._schedule.pending():
-            if True in entry.next and not entry.event.measures:
+            if IN_TIME in entry.actions and not entry.event.measures:
                 endless = entry.every < inf and not entry.until.timed
                 since = idle.setdefault(entry.name, entry.fired)
                 if not endless or entry.fired - since < MAX_IDLE_REPEATS:

@@ -1,6 +1,7 @@
 """The engine, which builds a scenario's state and the SimPy processes that drive it."""
 
 import copy
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -14,13 +15,11 @@ import simpy
 
 from sim.engine.encounters import EncounterProcess
 from sim.engine.environment import OrderedEnvironment, Promise
-from sim.engine.event_checks import check_who
 from sim.engine.events import EventSchedule
-from sim.engine.history import Leg, require_repeated, revived
+from sim.engine.history import changeable, require_repeated, revived
 from sim.engine.playing import GamePlay
-from sim.engine.processes import UserProcesses
-from sim.engine.timetable import ScheduledEvent, planned, schedule_event, schedule_events
-from sim.engine.watches import Watches
+from sim.engine.timetable import RESERVED_NAMES, ScheduledEvent, schedule_events
+from sim.engine.watches import Watches, check_who
 from sim.errors import InputError
 from sim.events import EVENTS, Event, Record
 from sim.folder import UNFIRED
@@ -85,21 +84,22 @@ class Engine:
             learner.replies,
         )
         self._watches = Watches(sim, self.log)
-        self.schedule = EventSchedule(
-            sim, self.env, self.log, self._watches, self._update, self._update_log
-        )
+        self.schedule = EventSchedule(sim, self.log, self._watches, lambda: self.games.review())
         self.schedule.replace(events)
-        self._processes = UserProcesses(sim, self.env)
         self._base: Saved | None = None
-        self._legs: list[Leg] = []
+        self._legs: list[Saved] = []
+        """Each earlier stretch of the run under one set of settings, and where it ended."""
 
     # What users' processes and events call, through `sim`
 
     def fire(self, event: Event) -> None:
         if not isinstance(event, Event):
             raise InputError(f"sim.fire takes an event, such as CutEdges(count=5), not {event!r}.")
-        self._update()
-        self.schedule.fire(event)
+        self.games.review()
+        if not event.has_zero_dose:
+            if event.when:
+                self.sim.require_metric(event.when, "when")
+            self.schedule.fire(event)
 
     def when(self, rule: When) -> simpy.Event:
         if not isinstance(rule, When):
@@ -114,16 +114,8 @@ class Engine:
         window = self.sim.plan.window
         if not 0 <= (count := window if count is None else count) <= window:
             raise InputError(f"recent_games: give up to {window:,} games, the scenario's `window`.")
-        self._update_log()
-        return self.log.frame(self.log.latest(self.sim.game, count))
-
-    def _update_log(self) -> None:
         self.games.messages.update_log()
-
-    def _update(self) -> None:
-        self._update_log()
-        self.sim.catch_up()
-        self.games.review()
+        return self.log.frame(self.log.latest(self.sim.game, count))
 
     # Beginning
 
@@ -144,12 +136,12 @@ class Engine:
             if _spans_run(entry):  # Whom a `who` selects is known only once it fires.
                 self.sim.record(None if entry.event.who == EVERYONE else np.empty(0, np.int32))
         self.schedule.start()
-        self._processes.start(self.scenario.processes)
+        self.env.start(self.scenario.processes, self.sim)
 
     def _build(self) -> None:
-        sim, env, log = self.sim, self.env, self.log
-        self.games, self._spare_games = GamePlay(sim, env, log, self._spare_games), None
-        self.encounters = EncounterProcess(sim, env, log, self.games, self.schedule, self._watches)
+        self.games = GamePlay(self.sim, self.env, self.log, self._spare_games)
+        self.encounters = EncounterProcess(self.games, self.schedule, self._watches)
+        self._spare_games = None
 
     def _prepare_rules(self) -> None:
         """Check the rules' metrics, which only the learner's state tells, and prepare for them."""
@@ -181,7 +173,7 @@ class Engine:
         lines = []
         for entry in self.schedule.entries:
             if not (entry.fired or _spans_run(entry)):
-                why = f": {brief(entry.event.when)} never held" if entry.awaits_trigger else ""
+                why = f": {brief(entry.event.when)} never held" if entry.first is None else ""
                 lines.append(f"{UNFIRED.format(entry.name)}{why}.")
         rules = dict.fromkeys(map(brief, self._watches.awaited()))
         return lines + [
@@ -219,17 +211,19 @@ class Engine:
         if event.when:
             self.sim.require_metric(event.when, "when")
         scenario = self.scenario.model_copy(update={"events": (*events, event)})
-        entry = schedule_event(event, len(events), before.founders, schedule.base_names)
+        (entry,) = schedule_events(scenario.events, before.founders, schedule.entries, len(events))
+        plan = replace(before, events=(*before.events, entry.planned(schedule.entries)))
         if entry.worlds:  # It may come before any of the others.
             plan = _plan(scenario, before.founders, [*schedule.entries, entry])
-        else:
-            plan = replace(before, events=(*before.events, planned(entry, schedule.with_worlds)))
         self.sim.replan(plan)
         try:
-            schedule.add(entry)
+            schedule.load_worlds(entry)
+            entry.check(self.sim, new=True)
         except Exception:
             self.sim.replan(before)
             raise
+        schedule.entries.append(entry)
+        schedule.replan(entry)
         self.scenario = scenario
         return entry
 
@@ -238,12 +232,12 @@ class Engine:
     def save(self) -> Saved:
         """The whole run as a tree of JSON values and arrays. Call it between games' starts."""
         position, games = self.sim.position, self.games.save()
-        env, replay = self.env, None
-        waiting = env.users_times()
-        if env.users_processes or waiting or self._watches.awaited() or self.schedule.extra:
+        waiting, replay = self.env.users_times(), None
+        fired = not all(entry.listed for entry in self.schedule.waiting)
+        if self.env.users_processes or waiting or self._watches.awaited() or fired:
             replay = {
                 "base": self._base,
-                "legs": [leg._asdict() for leg in (*self._legs, self._leg())],
+                "legs": [*self._legs, self._leg()],
                 "waiting": None if self.encounters.halfway else waiting,
             }
         return {
@@ -253,13 +247,14 @@ class Engine:
             "now": position.now,
             "games": games,
             "log": self.log.save(position.game),
-            "names": self.schedule.save_names(),
+            "names": dict(self.schedule.names),
             # A generator cannot be saved, so a run with one is played again up to here.
             "replay": replay,
         }
 
-    def _leg(self) -> Leg:
-        return Leg.of(self.scenario, self.sim.game, self.encounters.appointments)
+    def _leg(self) -> Saved:
+        end = {"game": self.sim.game, "appointments": self.encounters.appointments}
+        return {"settings": changeable(self.scenario), **end}
 
     def _save_settings(self) -> Saved:
         """The part of a checkpoint against which a fork's changes are found."""
@@ -271,7 +266,7 @@ class Engine:
             "test_games": self.scenario.test_games,
             "channel": dict(self.scenario.channel),
             "agenda": self.schedule.save(),
-            "processes": self._processes.save(),
+            "processes": list(self.env.started),
         }
 
     def _rules(self) -> list[str]:
@@ -305,8 +300,8 @@ class Engine:
         self._build()
         self.encounters.restore(saved["counters"])
         self.games.restore(saved["games"])
-        self.schedule.restore_names(saved["names"])
-        self._processes.restore(saved["processes"])
+        self.schedule.names = Counter(saved["names"] or RESERVED_NAMES)
+        self.env.started = list(saved["processes"])
         self._take_changes(saved)
 
     def _take_changes(self, saved: Saved) -> None:
@@ -322,16 +317,15 @@ class Engine:
         self.encounters.stop = stop = self._watches.add(scenario.stop) if scenario.stop else None
         if stop and saved["rules"] == self._rules():
             stop.restore(saved["stop"])
-            self._watches.replan()
         self.schedule.start()
-        self._processes.start(scenario.processes)
+        self.env.start(scenario.processes, sim)
 
     def _replay(self, saved: Saved, rebuild: Callable[[Any], World]) -> None:
         """Play again up to a saved state, through each fork's settings in turn."""
         final, sim = self.scenario, self.sim
-        self._base, legs = saved["replay"]["base"], [Leg(**leg) for leg in saved["replay"]["legs"]]
+        self._base, legs = saved["replay"]["base"], saved["replay"]["legs"]
         sim.evaluate_as(EvaluationMode(played=True))
-        self._take_scenario(revived(legs[0], final))
+        self._take_scenario(revived(legs[0]["settings"], final))
         if self._base:
             self._load(copy.deepcopy(self._base), rebuild)
         else:
@@ -340,13 +334,12 @@ class Engine:
         for leg, following in zip(legs, [*legs[1:], None], strict=True):
             # An older state counted stops that are no longer made, so its time must serve.
             now = inf if following or "waiting" in saved["replay"] else saved["now"]
-            self.encounters.play(partial(self._has_reached, leg, now), leg.game)
+            self.encounters.play(partial(self._has_reached, leg, now), leg["game"])
             if following is None:
-                self._update_log()
-                require_repeated(sim, self.env, self.log, saved, self.origin)
-            scenario = revived(following, final) if following else final
-            if Leg.of(scenario, 0, 0).settings != leg.settings:
-                self._legs.append(leg._replace(appointments=self.encounters.appointments))
+                require_repeated(self.games, saved, bool(self.origin.changed_rules))
+            scenario = revived(following["settings"], final) if following else final
+            if changeable(scenario) != leg["settings"]:
+                self._legs.append(leg | {"appointments": self.encounters.appointments})
                 before = self._save_settings()
                 self._take_scenario(scenario)
                 self.games.reseed()
@@ -356,10 +349,11 @@ class Engine:
         self.scenario = final
         sim.evaluate_as(EvaluationMode())
 
-    def _has_reached(self, leg: Leg, now: float) -> bool:
-        if self.sim.game >= leg.game and self.sim.now >= now and self.env.next_users_time() > now:
+    def _has_reached(self, leg: Saved, now: float) -> bool:
+        sim = self.sim
+        if sim.game >= leg["game"] and sim.now >= now and self.env.next_users_time() > now:
             return True
-        return (self.sim.game, self.encounters.appointments) >= (leg.game, leg.appointments)
+        return (sim.game, self.encounters.appointments) >= (leg["game"], leg["appointments"])
 
     def _take_scenario(self, scenario: Scenario) -> None:
         founders = self.sim.plan.founders
@@ -387,6 +381,6 @@ def _plan(scenario: Scenario, founders: int, events: list[ScheduledEvent]) -> Ru
         bystanders=scenario.bystanders,
         groups=scenario.learner_groups,
         blocks=scenario.engine == "auto",
-        events=tuple(planned(event, with_worlds) for event in events),
+        events=tuple(event.planned(with_worlds) for event in events),
         processes=bool(scenario.processes),
     )

@@ -4,9 +4,10 @@ This is the only file that uses private parts of SimPy. The public `schedule` ta
 rounds the time, and `Timeout` and `Store` would make the message path three times slower.
 """
 
+import inspect
 import traceback
 import weakref
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from heapq import heapify, heappop, heappush
 from itertools import count
 from math import inf
@@ -17,11 +18,12 @@ import simpy
 
 from learning.sequence import OVERHEAR
 from sim.errors import InputError
+from sim.settings.description import describe
 
-# At one time, in order: users' processes, the ends of events, their starts, travellers' moves, the
-# encounter process waking up after those, and then games by number and step. SimPy's own insertion
-# order would differ after a resume.
-ENDS, STARTS, MOVES, WAKE, GAMES = (band << 32 for band in range(1, 6))
+# At one time, in order: users' processes, events, travellers' moves, the encounter process waking
+# up after those, and then games by number and step. SimPy's own insertion order would differ after
+# a resume.
+EVENTS, MOVES, WAKE, GAMES = (band << 32 for band in range(1, 5))
 RANKS_PER_GAME = OVERHEAR + 4
 """The places in that order which each game has for its steps."""
 
@@ -85,10 +87,8 @@ def _reraise(process: simpy.Event) -> None:
         raise process._value
 
 
-def _blame(error: BaseException, generator: Any) -> BaseException:
+def _blame(error: Exception, generator: Any) -> InputError:
     """Name the last line of the user's own code that led to an error in a process."""
-    if not isinstance(error, Exception):
-        return error
     frames = traceback.extract_tb(error.__traceback__)
     own = [f for f in frames if not any(Path(f.filename).is_relative_to(p) for p in LIBRARIES)]
     own = [frame for frame in own if frame.filename == own[0].filename]
@@ -96,9 +96,7 @@ def _blame(error: BaseException, generator: Any) -> BaseException:
     cause = error if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     if str(error).startswith("Invalid yield value"):
         cause = f"{error}. Yield a SimPy event, such as sim.env.timeout(5) or sim.when(When(...))."
-    blamed = InputError(f"{place}in the process {generator.__name__}: {cause}")
-    blamed.__cause__ = error
-    return blamed
+    return InputError(f"{place}in the process {generator.__name__}: {cause}")
 
 
 class OrderedEnvironment(simpy.Environment):
@@ -107,15 +105,14 @@ class OrderedEnvironment(simpy.Environment):
     It also knows when a user's process next acts, so that no block of games is played past that.
     """
 
-    closed = False
-    """Whether the run has ended. Open games then finish, and nothing else happens."""
-
     def __init__(self) -> None:
         super().__init__()
         self._spawning, self._numbers = False, count()
         self._users_events: list[tuple[float, int, simpy.Event]] = []
         self.users_processes = 0
         """How many of the users' processes have not finished."""
+        self.started: list[Any] = []
+        """The descriptions of the scenario's processes that have been started."""
 
     def schedule(self, event: simpy.Event, priority: Any = 1, delay: float = 0) -> None:
         if not (self._spawning or isinstance(event, _EngineProcess)):
@@ -136,11 +133,33 @@ class OrderedEnvironment(simpy.Environment):
 
         def crash(_: simpy.Event) -> None:
             if not process.defused:
-                raise _blame(process._value, generator)
+                if isinstance(error := process._value, Exception):
+                    raise _blame(error, generator) from error
+                raise error
 
         waiting.append(finish)
         self.users_processes += 1
         return process
+
+    def start(self, processes: Sequence[Callable[..., Any]], sim: object) -> None:
+        """Start each of the scenario's processes once: at the start, or where a fork adds it."""
+        earlier = list(self.started)
+        for index, process in enumerate(processes):
+            place = f"processes.{index}"
+            if (description := describe(process)) in earlier:
+                earlier.remove(description)
+                continue
+            try:
+                generator = process(sim)
+            except TypeError as error:
+                raise InputError(f"{place} is called with `sim` alone: {error}") from error
+            if not inspect.isgenerator(generator):
+                raise InputError(
+                    f"{place} is not a SimPy process: write a function of `sim` that has a "
+                    "`yield`, such as `yield sim.env.timeout(10)`."
+                )
+            self.process(generator)
+            self.started.append(description)
 
     def next_users_time(self) -> float:
         """When something that a user's process waits for next happens."""
@@ -187,7 +206,6 @@ class OrderedEnvironment(simpy.Environment):
 
     def close(self) -> None:
         """Let the messages in flight arrive, and nothing else happen any more."""
-        self.closed = True
         self._queue[:] = filter(_is_message, self._queue)
         heapify(self._queue)
         self.run()

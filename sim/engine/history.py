@@ -1,20 +1,17 @@
 """Playing a run with processes again: the settings that it had, and whether it repeated."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from learning.open_games import OPEN
-from sim.engine.environment import OrderedEnvironment
+from sim.engine.playing import GamePlay
 from sim.errors import InputError
-from sim.games.log import LogBuffer
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, revive
 from sim.state.event_log import SCHEMAS, EventLog
-from sim.state.origin import Origin
-from sim.state.simulation import Simulation
 
 CHANGEABLE = ("seed", "games", "duration", "test_games", "channel", "stop", "events", "processes")
 """The settings that shape what is played, and that a fork or an extension may change."""
@@ -26,22 +23,14 @@ SET_BY_PROCESSES = {
 }
 
 
-class Leg(NamedTuple):
-    """A stretch of a run under one set of settings, and where it ended."""
-
-    settings: dict[str, Any]
-    game: int
-    appointments: int
-
-    @classmethod
-    def of(cls, scenario: Scenario, game: int, appointments: int) -> "Leg":
-        settings = {name: describe(getattr(scenario, name)) for name in CHANGEABLE}
-        return cls(settings, game, appointments)
+def changeable(scenario: Scenario) -> dict[str, Any]:
+    """Describe the settings that may differ from one leg of a run to the next."""
+    return {name: describe(getattr(scenario, name)) for name in CHANGEABLE}
 
 
-def revived(leg: Leg, scenario: Scenario) -> Scenario:
-    """The scenario as it was during a leg. Users' code and frames are taken from today's."""
-    lent, present = Inputs(), Leg.of(scenario, 0, 0).settings
+def revived(settings: dict[str, Any], scenario: Scenario) -> Scenario:
+    """The scenario as it was with these settings. Users' code and frames are taken from today's."""
+    lent, present = Inputs(), changeable(scenario)
     describe(scenario, lent)
 
     def frame(digest: str) -> pl.DataFrame:
@@ -61,24 +50,23 @@ def revived(leg: Leg, scenario: Scenario) -> Scenario:
 
     changes = {
         name: [item(name, each) for each in value] if isinstance(value, list) else value
-        for name, value in leg.settings.items()
+        for name, value in settings.items()
         if value != present[name]
     }
     if changes.keys() & {"games", "duration"}:
-        changes |= {name: leg.settings[name] for name in ("games", "duration")}
+        changes |= {name: settings[name] for name in ("games", "duration")}
     return scenario.changed(changes) if changes else scenario
 
 
-def require_repeated(
-    sim: Simulation, env: OrderedEnvironment, log: LogBuffer, saved: dict[str, Any], origin: Origin
-) -> None:
+def require_repeated(games: GamePlay, saved: dict[str, Any], changed_rules: bool) -> None:
     """Refuse to go on from a replay that has another past, or future, than the saved state."""
-    if difference := next(_differences(sim, env, log, saved), None):
+    games.messages.update_log()
+    if difference := next(_differences(games, saved), None):
         cause = (
             "a process does not repeat. Take chance only from `sim.random(name)`, and keep nothing "
             "in global variables."
         )
-        if origin.changed_rules:
+        if changed_rules:
             cause = (
                 "it began in an earlier koinesim, which played some of it by other rules. "
                 "Go on with that version, or start the run again in a new folder."
@@ -89,9 +77,8 @@ def require_repeated(
         )
 
 
-def _differences(
-    sim: Simulation, env: OrderedEnvironment, log: LogBuffer, saved: dict[str, Any]
-) -> Iterator[str]:
+def _differences(games: GamePlay, saved: dict[str, Any]) -> Iterator[str]:
+    sim, log = games.sim, games.log
     game, waiting = saved["counters"]["game"], saved["replay"].get("waiting")
     # Without `waiting`, the state may have been saved halfway through what was due at its moment.
     past = pl.col("game") < game + (waiting is not None)
@@ -102,18 +89,17 @@ def _differences(
     start = max(log.first, first := saved["log"]["first"])
     if sim.game != game:
         yield "its games"
-    for name, played in (games := log.between(start, game)).items():
-        logged = saved["log"]["columns"][name][start - first :]
-        outcomes = games["outcome"], saved["log"]["columns"]["outcome"][start - first :]
-        ended = (outcomes[0] != OPEN) & (outcomes[1] != OPEN)
-        if not _same(played[ended], logged[ended]):
-            yield "its games"
+    played = log.between(start, game)
+    logged = {name: saved["log"]["columns"][name][start - first :] for name in played}
+    ended = (played["outcome"] != OPEN) & (logged["outcome"] != OPEN)
+    if not all(_same(played[name][ended], logged[name][ended]) for name in played):
+        yield "its games"
     if waiting is not None:
         state = sim.save()
         yield from (
             what for key, what in SET_BY_PROCESSES.items() if not _same(state[key], saved[key])
         )
-        if not {time for time in env.users_times() if time > saved["now"]} <= set(waiting):
+        if not {time for time in games.env.users_times() if time > saved["now"]} <= set(waiting):
             yield "the times that its processes wait for"
 
 

@@ -1,6 +1,5 @@
 """The games under way: which path plays them, and what events and checkpoints do to them."""
 
-from collections.abc import Callable
 from math import inf
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from learning.sequence import LAST_STEP, OVERHEAR
 from sim.engine.agents import AgentProcesses
 from sim.engine.blocks import BlockPath, Stretches
-from sim.engine.environment import OrderedEnvironment, Process
+from sim.engine.environment import OrderedEnvironment
 from sim.games import filling, ordering
 from sim.games.delays import draw_bystanders, game_delays, overheard_delays
 from sim.games.log import LogBuffer
@@ -29,14 +28,10 @@ class GamePlay:
     """Starts games and brings them to their ends, in blocks wherever the learner allows it."""
 
     def __init__(
-        self,
-        sim: Simulation,
-        env: OrderedEnvironment,
-        log: LogBuffer,
-        spare: "GamePlay | None" = None,
+        self, sim: Simulation, env: OrderedEnvironment, log: LogBuffer, spare: "GamePlay | None"
     ) -> None:
         """The learner's state must exist by now. `spare` is that of the engine's spare."""
-        self._sim, self._env, self._log = sim, env, log
+        self.sim, self.env, self.log = sim, env, log
         # A learner's own player may hold what it drew or learned in the run before.
         reusable = sim.learner.compiled and not overrides(sim.learner, "player")
         self._tuned = sim.groups.version
@@ -44,9 +39,8 @@ class GamePlay:
         if spare and (retuned or not (reusable and spare.blocks and spare.table.empty)):
             spare = None
         catalogue = sim.stage.catalogue
-        self.table: GameTable = (
-            spare.table if spare else GameTable(catalogue, len(sim.learner.gauges), 0)
-        )
+        table = spare.table if spare else GameTable(catalogue, len(sim.learner.gauges), 0)
+        self.table: GameTable = table
         self.table.catalogue, self.table.neighbourhoods = catalogue, sim.neighbourhoods
         sim.neighbourhoods.times = lambda: (log.columns.time, log.first)
         self.table.set_agents(sim.learns, sim.speaks)
@@ -68,7 +62,7 @@ class GamePlay:
 
     def reseed(self) -> None:
         """Draw from the simulation's streams as they are now."""
-        sim = self._sim
+        sim = self.sim
         self.sampler = GameSampler(sim.stage, sim.senses, sim.streams)
         self.table.set_key(sim.streams.key("steps"))
 
@@ -88,7 +82,7 @@ class GamePlay:
     def ended_games(self) -> int:
         """All games before this one have ended, for their bystanders too."""
         self.messages.update_log()
-        table, game = self.table, self._sim.game
+        table, game = self.table, self.sim.game
         return game if table.empty else min(table.games.game.item(table.oldest), game)
 
     def last_arrival(self, before: int) -> float:
@@ -98,11 +92,12 @@ class GamePlay:
         last = np.minimum(games.lost_after[rows], LAST_STEP) * (games.step[rows] != OVERHEAR)
         return float(self.table.arrival[rows, last].max(initial=-inf))
 
-    def _prepare(self, met: Encounters, timed: bool) -> int:
-        sim, table, first = self._sim, self.table, self._sim.game
+    def prepare(self, met: Encounters, timed: bool = True) -> int:
+        """Give these games rows in the table, and return the first."""
+        sim, table, first = self.sim, self.table, self.sim.game
         self.messages.update_log()
         bystanders = draw_bystanders(sim, first, met)
-        row = self.sampler.start(table, self._log, first, met, bystanders)
+        row = self.sampler.start(table, self.log, first, met, bystanders)
         if bystanders:
             self._rows_per_game = 4 + (table.used - row) / len(met.time)
         if timed:
@@ -114,35 +109,17 @@ class GamePlay:
     @property
     def can_be_divided(self) -> bool:
         """Whether a block can be played in `Stretches`: games take no time, and need no trial."""
-        return self.table.empty and self._sim.channels.perfect and self._trial.is_over
+        return self.table.empty and self.sim.channels.perfect and self._trial.is_over
 
-    def play_blocks(
-        self,
-        met: Encounters,
-        watch: int,
-        driver: Callable[..., int] | None,
-        stretches: Stretches | None,
-    ) -> None:
+    def play_blocks(self, met: Encounters, watch: int, stretches: Stretches | None) -> None:
         """Start these games. With `watch` 0 or 1, only while the learner's `settled` is that."""
         assert self.blocks
-        count, self.blocks.driver = len(met.time), driver
-        if self.table.empty and self._sim.channels.perfect:
-            self._prepare(met, timed=False)
-            count = self.blocks.play_instantly(count, watch, stretches)
+        if self.table.empty and self.sim.channels.perfect:
+            self.prepare(met, timed=False)
+            count = self.blocks.play_instantly(len(met.time), watch, stretches)
         else:
-            row = self._prepare(met, timed=True)
-            count = self.blocks.play(row, count, met.time.item(-1), watch)
-        self.blocks.driver = None
-        self._sim.position.game += count
-        if count and "blocks" not in self.paths:
-            self.paths.append("blocks")
-
-    def play_messages(self, met: Encounters, settles: Callable[[], bool | None] | None) -> Process:
-        """Start each of these games at its time, unless `settles` is true by then."""
-        sim, first = self._sim, self._sim.game
-        yield from self.messages.play(self._prepare(met, timed=True), settles)
-        if sim.game > first and "messages" not in self.paths:
-            self.paths.append("messages")
+            count = self.blocks.play(self.prepare(met), len(met.time), met.time.item(-1), watch)
+        self.sim.position.game += count
 
     def deliver(self, until: float) -> None:
         """Run the block path's steps that are due up to this time, before the clock moves on."""
@@ -152,7 +129,7 @@ class GamePlay:
     def close(self) -> None:
         """Let the open games end."""
         self.deliver(inf)
-        self._env.close()
+        self.env.close()
         self.messages.update_log()
 
     def observe(self, observer: StepObserver) -> None:
@@ -162,8 +139,8 @@ class GamePlay:
 
     def _renew_players(self) -> None:
         """Hand the open games to players that have the learner's present settings."""
-        sim, saved = self._sim, self._set_aside()
-        self.messages.drop_player()
+        sim, saved = self.sim, self._set_aside()
+        self.messages.made = None
         if self._observer:
             self.blocks = None
             self.messages.player.observe(self._observer)
@@ -173,7 +150,9 @@ class GamePlay:
 
     def review(self) -> None:
         """After a change: follow the agents and the worlds, and end games whose edge is gone."""
-        sim, table, society = self._sim, self.table, self._sim.society
+        sim, table, society = self.sim, self.table, self.sim.society
+        self.messages.update_log()
+        sim.catch_up()
         if sim.learns is not table.games.learns:
             table.set_agents(sim.learns, sim.speaks)
         if sim.groups.version != self._tuned:
@@ -182,23 +161,22 @@ class GamePlay:
         reshaped = sim.stage.catalogue is not table.catalogue
         if reshaped or society.size != self._agents:
             self._agents = society.size
-            self.messages.grow()
-            if self.blocks:
-                self.blocks.player.grow(sim.setup())
+            for player in self.messages.made, self.blocks and self.blocks.player:
+                if player:
+                    player.grow(sim.setup())
         if reshaped:
             self._take_up(self._set_aside())
         if society.ties_version != self._ties:
             self._ties = society.ties_version
-            self.messages.update_log()
             if not table.empty:
                 self._lose_unlinked()
 
     def _lose_unlinked(self) -> None:
-        table, log, rows = self.table, self._log, self.table.open_rows()
+        table, log, rows = self.table, self.log, self.table.open_rows()
         games = table.games
-        lost = rows[~self._sim.society.linked(games.speaker[rows], games.listener[rows])]
+        lost = rows[~self.sim.society.linked(games.speaker[rows], games.listener[rows])]
         if len(lost):
-            table.arrival[lost, np.minimum(games.step[lost] - 1, LAST_STEP)] = self._sim.now
+            table.arrival[lost, np.minimum(games.step[lost] - 1, LAST_STEP)] = self.sim.now
             self._holder.lose(lost)
             filling.log_results(log.columns, log.first, games, table.arrival, lost)
             table.note_ended()
@@ -210,19 +188,21 @@ class GamePlay:
         return saved
 
     def _take_up(self, saved: dict[str, Any]) -> None:
-        sim, player = self._sim, self._holder.player
+        sim, player = self.sim, self._holder.player
         self.table.restore(saved, sim.stage.catalogue, len(sim.society.communities), player)
         self._holder.take_up()
 
     def save(self) -> dict[str, Any]:
         self.messages.update_log()
         games = self.table.save(self._holder.player)
-        return {"games": games, "advice": self.messages.save_advice(), "paths": self.paths}
+        advice = [entry for entry in self.env.messages() if isinstance(entry[1], tuple)]
+        return {"games": games, "advice": advice, "paths": self.paths}
 
     def restore(self, saved: dict[str, Any]) -> None:
         open_games = saved["games"]["game"]
-        if ((open_games < 0) | (open_games >= self._sim.game)).any():
+        if ((open_games < 0) | (open_games >= self.sim.game)).any():
             raise ValueError("an open game has not been started")
         self._take_up(saved["games"])
-        self.messages.restore_advice(saved["advice"])
+        for time, advice in saved["advice"]:
+            self.messages.post(time, advice)
         self.paths = saved["paths"]

@@ -1,23 +1,28 @@
-"""One event's timetable: what is due next, in games and in time."""
+"""One event's timetable: what is due next, in games and in time, and whether that can be."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from math import ceil, inf, isclose
 from typing import Any, Literal, NamedTuple
 
-from sim.engine.environment import ENDS, STARTS
+from sim.engine.watches import Watch, check_who
 from sim.errors import InputError
-from sim.events.event import Event, Firing
-from sim.events.gradual import GradualEvent
+from sim.events.event import Event, Firing, GradualEvent
 from sim.games.log import LogCursor
 from sim.settings.counts import in_games
 from sim.settings.description import describe
 from sim.state.plan import PlannedEvent
+from sim.state.simulation import Simulation
 from sim.worlds import World
 
-RAMP_STEPS = 100
+RAMP_STEPS, MAX_FIRINGS = 100, 10_000_000
 RESERVED_NAMES = ("test", "any two")
+FIRED_BY_PROCESS = 2**24
+"""Events that processes fire have indices from here on, after all of the scenario's."""
+IN_GAMES, IN_TIME = False, True
+"""The two clocks. Each is a value of `timed`, and an index into what is kept by clock."""
 
 Action = Literal["arm", "start", "ramp", "end", "expire"]
 """Begin to watch its trigger; fire; move a gradual change on; undo it; stop its repeats."""
@@ -30,7 +35,7 @@ class Moment(NamedTuple):
     value: float
 
 
-NEVER = Moment(False, inf)
+NEVER = Moment(IN_GAMES, inf)
 
 
 def same(one: float, other: float) -> bool:
@@ -44,21 +49,17 @@ class ScheduledEvent:
     def __init__(self, event: Event, name: str, index: int, agents: int) -> None:
         def moment(games: float | str | None, time: float | None = None) -> Moment:
             if time is not None or games is None:
-                return NEVER if time is None else Moment(True, time)
-            return Moment(False, in_games(games, agents) if isinstance(games, str) else games)
+                return NEVER if time is None else Moment(IN_TIME, time)
+            return Moment(IN_GAMES, in_games(games, agents) if isinstance(games, str) else games)
 
         self.event, self.name, self.index = event, name, index
-        self.label = name
+        self.base_name, self.listed = base_name(event), index < FIRED_BY_PROCESS
+        self.label = name if self.listed else self.base_name
         """Its name in the log, which events that a process fires again and again share."""
         self.stream = f"event {name}"
-        self.timed = event.at_time is not None
-        self.every = moment(event.every).value
-        self.earliest = moment(0 if event.at_game == "fork" else event.at_game, event.at_time)
-        """When it first fires, or when its trigger is armed."""
-        if self.earliest == NEVER:
-            self.earliest = Moment(False, 0 if event.when else self.every)
-        self.first = None if event.when else self.earliest
-        """When it first fires, once that is known."""
+        self.timed, self.every = event.at_time is not None, moment(event.every).value
+        self.worlds = [v for _, v in event if isinstance(v, World) and not event.measures]
+        """The worlds that it brings into play."""
         self._until = moment(event.until_game, event.until_time)
         self._lasts = moment(event.for_games, event.for_time)
         gradual = isinstance(event, GradualEvent) and event.gradual and event
@@ -66,21 +67,27 @@ class ScheduledEvent:
         self.lasting = self.every == inf and (self._until, self._lasts) != (NEVER, NEVER)
         self.began: tuple[int, float] | None = None
         """The game and the time of its first firing."""
-        self.fired, self.ramp_step = 0, 0
-        self.armed = self.expired = False
+        self.fired, self.ramp_step, self.expired = 0, 0, False
+        self.trigger: Watch | None = None
         self.current: Firing | None = None
         """The firing that is still in force, or still changing gradually."""
         self.memory: dict[str, Any] = {}
         self.cursor: LogCursor | None = None
-        self.next: dict[bool, tuple[float, Action]] = {}
-        """What is due next in time (true) and in games (false), and when."""
+        start = moment(0 if event.at_game == "fork" else event.at_game, event.at_time)
+        self.begin_at(*(start if start != NEVER else (IN_GAMES, 0 if event.when else self.every)))
+
+    def begin_at(self, timed: bool, value: float) -> None:
+        """Make this its moment."""
+        self.earliest = Moment(timed, value)
+        """When it first fires, or when its trigger is armed."""
+        self.first = None if self.event.when else self.earliest
+        """When it first fires: None while that depends on its trigger."""
         self.replan()
 
-    def begin_at(self, game: int) -> None:
-        """Make this game its moment."""
-        self.earliest = Moment(False, game)
-        self.first = None if self.event.when else self.earliest
-        self.replan()
+    @property
+    def armed(self) -> bool:
+        """Whether the watch for its trigger has begun."""
+        return bool(self.event.when and (self.trigger or self.first))
 
     @property
     def until(self) -> Moment:
@@ -89,96 +96,131 @@ class ScheduledEvent:
             return self._until
         return Moment(self._lasts.timed, self.began[self._lasts.timed] + self._lasts.value)
 
-    def ramp_moment(self, step: int) -> Moment:
-        """When a gradual change has gone this many steps."""
-        assert self.began
+    def next_ramp(self) -> Moment:
+        """When a gradual change takes its next step."""
+        if not self.began or self.ramp == NEVER or self.ramp_step == RAMP_STEPS:
+            return NEVER
         timed, length = self.ramp
-        way = length * step / RAMP_STEPS
+        way = length * (self.ramp_step + 1) / RAMP_STEPS
         return Moment(timed, self.began[timed] + (way if timed else ceil(way)))
 
-    def _actions(self) -> list[tuple[Moment, Action]]:
-        if self.first is None:
-            return [] if self.armed else [(self.earliest, "arm")]
-        until = self.until
+    def _to_come(self) -> list[tuple[Moment, Action]]:
+        until, due = self.until, self.first
+        if due is None:
+            return [] if self.trigger else [(self.earliest, "arm")]
         if self.current:
-            ramps = self.ramp != NEVER and self.ramp_step < RAMP_STEPS
-            ramp = self.ramp_moment(self.ramp_step + 1) if ramps else NEVER
-            return [(ramp, "ramp"), (until, "end")]
-        if self.expired:
-            return []
-        due = self.first
+            return [(self.next_ramp(), "ramp"), (until, "end")]
         if self.began:
             since = due.value if due.timed == self.timed else self.began[self.timed]
             due = Moment(self.timed, since + self.fired * self.every)
-        if due.value == inf:
+        if self.expired or due.value == inf:
             return []
         if until.timed != due.timed:
             return [(due, "start"), (until, "expire")]
         return [(due, "start")] if due.value < until.value and not same(due[1], until[1]) else []
 
     def replan(self) -> None:
-        """Work `next` out again, after a change."""
-        self.next = {}
-        for (timed, value), action in self._actions():
-            if value < self.next.get(timed, (inf,))[0]:
-                self.next[timed] = value, action
+        """Work out what is `due` next by each clock, and the `actions` then, after a change."""
+        self.due, self.actions = [inf, inf], dict[bool, Action]()
+        for (timed, value), action in self._to_come():
+            if value < self.due[timed]:
+                self.due[timed], self.actions[timed] = value, action
 
-    def order(self, timed: bool) -> int:
-        """The place of its next action among those of the same moment."""
-        return (ENDS if self.next[timed][1] in ("end", "expire") else STARTS) + self.index
-
-    @property
-    def awaits_trigger(self) -> bool:
-        return self.first is None
+    def repeats(self, kinds: tuple[type[Event], ...]) -> bool:
+        """Whether it is of one of these very classes, and is to fire once more before a game."""
+        again = self.fired > 0 and self.actions.get(IN_GAMES) == "start"
+        return again and type(self.event) in kinds
 
     @cached_property
-    def description(self) -> dict[str, Any]:
-        description: dict[str, Any] = describe(self.event)
-        return description
-
-    @cached_property
-    def worlds(self) -> list[World]:
-        """The worlds that it brings into play."""
-        return [v for _, v in self.event if isinstance(v, World) and not self.event.measures]
+    def description(self) -> Any:
+        return describe(self.event)
 
     @property
     def identity(self) -> dict[str, Any]:
         """What a fork may not change of an event that has begun."""
         return {k: v for k, v in self.description.items() if not k.startswith(("until_", "for_"))}
 
-    def blame(self, error: ValueError) -> InputError:
-        """The error, with this event's place in the scenario."""
-        listed = self.label == self.name and self.index < FIRED_BY_PROCESS
-        return InputError(
-            f"{f'events.{self.index}' if listed else 'event'} ({self.label}): {error}"
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Add this event's place in the scenario to an error."""
+        try:
+            yield
+        except ValueError as error:
+            place = f"events.{self.index}" if self.listed else "event"
+            raise InputError(f"{place} ({self.label}): {error}") from error
+
+    def planned(self, entries: Sequence["ScheduledEvent"]) -> PlannedEvent:
+        """What the state knows of this event. Only the `entries` that bring worlds matter."""
+        unordered = self.first is None or self.event.at_game == "fork"
+        worlds = (
+            world
+            for other in entries
+            for world in other.worlds
+            if unordered
+            or other.timed != self.timed
+            or (other.earliest, other.index) < (self.earliest, self.index)
         )
+        return PlannedEvent(self.name, self.event, tuple(worlds))
+
+    def check(self, sim: Simulation, new: bool, alone: bool = False) -> None:
+        """Refuse an event that can never fire, selects nobody, or does not apply to the run.
+
+        One that is not `new` has passed before, and is not judged again by a later state, which
+        could make a run impossible to resume. Only the length of the run may have changed under it.
+        `alone` says that nothing else changes the run.
+        """
+        with self.blamed():
+            if not self.armed and self.earliest != NEVER:
+                self._check_moments(sim, new, alone)
+            if new:
+                check_who(sim, self.event.who)
+                if self.event.when:
+                    check_who(sim, self.event.when.who, "when.")
+                self.event.check(sim)
+
+    def _check_moments(self, sim: Simulation, estimate: bool, alone: bool) -> None:
+        (timed, start), event, left = self.earliest, self.event, sim.plan.games - sim.game
+        unit, now = ("time", sim.now) if timed else ("game", sim.game)
+        if self.every == 0:
+            raise InputError("`every` comes to less than one game. Lengthen it.")
+        if self.until.value <= start:
+            raise InputError(f"`until_{unit}` must come after {unit} {start:,}.")
+        if start < now:
+            raise InputError(f"it can never fire: the saved state is already at {unit} {now:,}.")
+        end = sim.plan.duration if timed else sim.plan.games
+        likely_end = min(end, _latest(sim, timed)) if estimate else inf
+        if alone:
+            end = min(end, likely_end)
+        if estimate and event.when and (needed := sim.count(event.when.window)) >= left:
+            raise InputError(
+                f"it can never fire: its trigger must hold for {needed:,} games, and the run has "
+                f"only {left:,.0f} to play. Shorten `when.window`, or make the run longer."
+            )
+        if start >= end and event.at_game == "fork" and not event.measures:
+            raise InputError(
+                f"it can never fire: the fork is at game {start:,}, where the run ends. `games` "
+                "counts from the start of the run that is forked, so raise it."
+            )
+        if start > end or (start == end and not event.measures):
+            raise InputError(
+                f"it can never fire: it is due at {unit} {start:,}, and the run ends by {unit} "
+                f"{end:,.0f}. Make `at_{unit}` earlier, or the run longer."
+            )
+        # Where the end is not known, the repeats in one unit of time stand for them all.
+        span = min(likely_end if likely_end < inf else start + 1, self.until.value) - start
+        if span / self.every > MAX_FIRINGS and not (event.for_games or event.for_time):
+            raise InputError(f"it would fire over {MAX_FIRINGS:,} times. Lengthen `every`.")
 
 
-FIRED_BY_PROCESS = 2**24
-"""Events that processes fire have indices from here on, after all of the scenario's."""
-
-
-def schedule_events(events: Sequence[Event], founders: int) -> list[ScheduledEvent]:
-    """Give each event a name of its own, and turn its moments into numbers.
-
-    One with a dose of zero is left out, so that the run equals its control.
-    """
-    entries, used = [], Counter[str](RESERVED_NAMES)
-    for index, event in enumerate(events):
-        if not event.has_zero_dose:
-            entries.append(schedule_event(event, index, founders, used))
-            used[base_name(event)] += 1
-    return entries
-
-
-def schedule_event(event: Event, index: int, founders: int, used: Counter[str]) -> ScheduledEvent:
-    """Do so for one event. `used` counts the base names of those before it."""
-    name = base_name(event)
-    if used[name]:
-        if event.name:
-            raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
-        name += f"#{used[name] + 1}"
-    return ScheduledEvent(event, name, index, founders)
+def _latest(sim: Simulation, timed: bool) -> float:
+    """The time that a length in games cannot outlast, or the reverse, at a steady rate."""
+    society = sim.society
+    if not society.steady or not society.rate:
+        return inf
+    games = sim.plan.games - sim.game if timed else (sim.plan.duration - sim.now) * society.rate
+    # Poisson counts do not stray eight standard deviations.
+    games += 8 * max(games, 0) ** 0.5 + 20
+    return float(sim.now + games / society.rate if timed else sim.game + games)
 
 
 def base_name(event: Event) -> str:
@@ -188,15 +230,20 @@ def base_name(event: Event) -> str:
     return event.name or (kind if moment is None else f"{kind}@{moment}")
 
 
-def planned(this: ScheduledEvent, entries: list[ScheduledEvent]) -> PlannedEvent:
-    """What the state knows of an event, given the `entries` that bring worlds."""
-    unordered = this.awaits_trigger or this.event.at_game == "fork"
-    worlds = (
-        world
-        for other in entries
-        if unordered
-        or other.timed != this.timed
-        or (other.earliest, other.index) < (this.earliest, this.index)
-        for world in other.worlds
-    )
-    return PlannedEvent(this.name, this.event, tuple(worlds))
+def schedule_events(
+    events: Sequence[Event], founders: int, earlier: Sequence[ScheduledEvent] = (), start: int = 0
+) -> list[ScheduledEvent]:
+    """Give each event from number `start` on a name of its own, and turn its moments into numbers.
+
+    One with a dose of zero is left out, so that the run equals its control.
+    """
+    entries, used = [], Counter([*RESERVED_NAMES, *[entry.base_name for entry in earlier]])
+    for index, event in enumerate(events[start:], start):
+        if not event.has_zero_dose:
+            used[name := base_name(event)] += 1
+            if used[name] > 1:
+                if event.name:
+                    raise InputError(f"events.{index}: the name {name!r} is taken. Choose another.")
+                name += f"#{used[name]}"
+            entries.append(ScheduledEvent(event, name, index, founders))
+    return entries

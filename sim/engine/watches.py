@@ -7,14 +7,32 @@ from math import inf
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from sim.core.arrays import Ids, Mask
 from sim.engine.environment import Promise
 from sim.errors import InputError
 from sim.games.log import LogBuffer, LogCursor
 from sim.settings.stop import METRICS, When
 from sim.settings.who import EVERYONE, Who
 from sim.state.simulation import Simulation
+
+
+def check_who(sim: Simulation, who: Who, part: str = "") -> None:
+    """Refuse a choice of agents that cannot be made, unless others may yet join or come by."""
+    if who == EVERYONE if part else sim.plan.processes and not who.has_region:
+        return
+    try:
+        try:
+            who.select(sim.society, sim.streams.generator("check"))
+        except ValueError:
+            join = sim.plan.processes or any(other.event.recruits for other in sim.plan.events)
+            if not (join or (who.has_region and sim.society.moving)):
+                raise
+            if part or who.has_region:  # A rule would wait for ever on a misspelt community.
+                who.members(sim.society)
+                who.check_reach(sim.society)
+    except ValueError as error:
+        raise InputError(f"{part}{error}") from error
 
 
 @dataclass(eq=False)
@@ -31,7 +49,7 @@ class Watch:
     streak: int = 0
     promise: Promise | None = None
     """The event of `sim.when`, if that asked for this watch."""
-    drawn: NDArray[np.int32] | None = None
+    drawn: Ids | None = None
     """The agents, if the rule's `who` asks for a number of them."""
 
     @property
@@ -56,8 +74,11 @@ class Watches:
     def __init__(self, sim: Simulation, log: LogBuffer) -> None:
         self._sim, self._log = sim, log
         self.active: list[Watch] = []
-        self.next_game = inf
+
+    @property
+    def next_game(self) -> float:
         """The number of games at which the next measurement is due."""
+        return min([w.cursor.next + w.span for w in self.active]) if self.active else inf
 
     def add(self, rule: When, held: Callable[[float | None], object] | None = None) -> Watch:
         """Watch a rule from now on."""
@@ -65,11 +86,8 @@ class Watches:
         if rule.metric == "inventory":
             self.follow_inventory()
         watch = Watch(rule, max(min(sim.plan.window, needed), 1), needed, LogCursor(sim.game), held)
-        if rule.who.amount is not None:
-            with suppress(InputError):  # They have yet to join, and are drawn once they have.
-                watch.drawn = self._draw(rule.who)
+        self._watched(watch)  # Draws its agents now, if they have joined.
         self.active.append(watch)
-        self.replan()
         return watch
 
     def wait_for(self, rule: When, promise: Promise) -> None:
@@ -87,16 +105,8 @@ class Watches:
 
     def remove(self, watch: Watch | None) -> None:
         self.active = [other for other in self.active if other is not watch]
-        self.replan()
 
-    def replan(self) -> None:
-        """Note that a watch has been restored."""
-        self.next_game = min((w.cursor.next + w.span for w in self.active), default=inf)
-
-    def _draw(self, who: Who) -> NDArray[np.int32]:
-        return who.select(self._sim.society, self._sim.streams.generator("watched"))
-
-    def _watched(self, watch: Watch) -> NDArray[np.bool_]:
+    def _watched(self, watch: Watch) -> Mask:
         """Per agent: whether it is present, and one of the rule's `who`."""
         who, society = watch.rule.who, self._sim.society
         if who == EVERYONE:
@@ -104,7 +114,7 @@ class Watches:
         watched = np.zeros(society.size, np.bool_)
         with suppress(InputError):  # They have yet to join.
             if who.amount is not None and watch.drawn is None:
-                watch.drawn = self._draw(who)
+                watch.drawn = who.select(society, self._sim.streams.generator("watched"))
             watched[who.eligible(society) if watch.drawn is None else watch.drawn] = True
         return watched & society.present
 
@@ -113,20 +123,19 @@ class Watches:
         sim, log = self._sim, self._log
         for watch in [w for w in self.active if w.cursor.next + w.span <= sim.game]:
             rows, watched = log.read(watch.cursor, sim.game), self._watched(watch)
-            observed = watch.rule.metric not in (*METRICS, *sim.learner.gauges)
-            if watch.rule.who != EVERYONE and not observed:
-                games = log.ended_games(rows)
-                rows = rows[watched[games.speaker] | watched[games.listener]]
-                if not len(rows):  # That they did not play says nothing for or against the rule.
-                    continue
-            if observed:
-                value = sim.observe(watched).get(watch.rule.metric)
-            elif watch.rule.metric != "inventory":
-                value = log.mean(watch.rule.metric, rows)
+            if (metric := watch.rule.metric) not in (*METRICS, *sim.learner.gauges):
+                value = sim.observe(watched).get(metric)
             else:
-                value = log.mean_inventory(sim.game, watched & sim.speaks)
+                if watch.rule.who != EVERYONE:
+                    games = log.ended_games(rows)
+                    rows = rows[watched[games.speaker] | watched[games.listener]]
+                    if not len(rows):  # That they did not play says nothing about the rule.
+                        continue
+                if metric == "inventory":
+                    value = log.mean_inventory(sim.game, watched & sim.speaks)
+                else:
+                    value = log.mean(metric, rows)
             watch.streak = watch.streak + watch.span if watch.rule.holds(value) else 0
             if watch.has_held and watch.held:
                 self.remove(watch)
                 watch.held(value)
-        self.replan()

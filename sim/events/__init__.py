@@ -1,49 +1,14 @@
-"""What can happen to a run. A new kind is a subclass of `Event`, and one line in `EVENTS`."""
+"""What can happen to a run. A new one is a subclass of `Event` with a `kind`, exported here."""
 
 from sim.events.adaptive import AdaptTies, RewireFailing
 from sim.events.conditions import ChangeChannel, ChangeLearner, Commit, LearningOff, LearningOn
-from sim.events.event import Event, Firing
-from sim.events.gradual import GradualEvent
-from sim.events.measurements import Evaluate, Intelligibility
+from sim.events.event import Event, Firing, GradualEvent
+from sim.events.measurements import Evaluate, Intelligibility, Record
 from sim.events.members import AddTravellers, Newcomers, RemoveAgents, Turnover
 from sim.events.perception import ChangeSensors, SensorFailure, SensorRepair, SwitchWorld
-from sim.events.record import Record
-from sim.events.society import (
-    AddEdges,
-    CutEdges,
-    Rejoin,
-    Rewire,
-    Split,
-)
-
-EVENTS: list[type[Event]] = [
-    SensorFailure,
-    SensorRepair,
-    ChangeSensors,
-    SwitchWorld,
-    ChangeChannel,
-    ChangeLearner,
-    LearningOff,
-    LearningOn,
-    Commit,
-    AddEdges,
-    CutEdges,
-    Rewire,
-    Split,
-    Rejoin,
-    RemoveAgents,
-    Newcomers,
-    AddTravellers,
-    Turnover,
-    AdaptTies,
-    RewireFailing,
-    Evaluate,
-    Intelligibility,
-    Record,
-]
+from sim.events.society import AddEdges, CutEdges, Rejoin, Rewire, Split
 
 __all__ = [
-    "EVENTS",
     "AdaptTies",
     "AddEdges",
     "AddTravellers",
@@ -71,3 +36,8 @@ __all__ = [
     "SwitchWorld",
     "Turnover",
 ]
+
+EVENTS: list[type[Event]] = [
+    globals()[name] for name in __all__ if getattr(globals()[name], "kind", "")
+]
+"""The events that a scenario can name by their `kind`."""

@@ -1,13 +1,13 @@
 """Events that change the edges according to how the games along them went."""
 
 from abc import abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from sim.errors import InputError
-from sim.events.event import Event, Firing
+from sim.events.event import Event, Firing, at_least_one
 from sim.events.society import (
     SocietyEvent,
     ends_of,
@@ -32,11 +32,7 @@ class OutcomeEvent(Event):
     rate: float = Field(0.05, ge=0, le=1)
     """The share of the way to 1 after a success, or else to 0, that a pair's value moves."""
 
-    @model_validator(mode="after")
-    def _is_repeated(self) -> Self:
-        if self.every is None:
-            raise InputError("say how often it looks at the games, such as `every = 100`.")
-        return self
+    _repeats = at_least_one("every", ask="say how often it looks at games, such as `every = 100`.")
 
     @property
     @abstractmethod

@@ -8,8 +8,7 @@ from pydantic import Field, model_validator
 from learning import Convention, Learner
 from learning.mixed import kinds_of
 from sim.errors import InputError
-from sim.events.event import Event, Firing
-from sim.events.gradual import GradualEvent
+from sim.events.event import Event, Firing, GradualEvent, at_least_one
 from sim.settings.channel import MAX_LATENCY, Channel, Distribution
 from sim.settings.who import EVERYONE
 from sim.state.simulation import Simulation
@@ -40,13 +39,12 @@ class ChangeChannel(GradualEvent):
     across: bool = False
     """Whether only games between agents of different communities are concerned."""
 
-    def _changes(self) -> dict[str, Any]:
-        return {k: v for k, v in self if k in Channel.model_fields and v is not None}
+    _changes = at_least_one(
+        "latency", "loss", "distribution", "sigma", ask="give `latency`, `loss` or both."
+    )
 
     @model_validator(mode="after")
-    def _changes_something(self) -> Self:
-        if not self._changes():
-            raise InputError("give `latency`, `loss` or both.")
+    def _shape_holds_for_all(self) -> Self:
         if (self.across or self.who != EVERYONE) and (self.distribution or self.sigma):
             raise InputError(
                 "`distribution` and `sigma` hold for all: leave out `who` and `across`."
@@ -58,7 +56,8 @@ class ChangeChannel(GradualEvent):
             raise InputError("`across` needs communities.")
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
-        agents, changes = None if self.who == EVERYONE else firing.agents, self._changes()
+        agents = None if self.who == EVERYONE else firing.agents
+        changes = {k: v for k, v in self if k in Channel.model_fields and v is not None}
         detail = ", ".join(f"{name} {value}" for name, value in changes.items())
         for name in changes.keys() & {"latency", "loss"} if self.gradual else ():
             present = sim.channels.value(name, agents, self.across)

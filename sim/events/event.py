@@ -20,6 +20,8 @@ from sim.settings.who import EVERYONE, Who
 from sim.state.simulation import Simulation
 from sim.worlds import WORLDS, Table, World
 
+ENDS = "until_game", "until_time", "for_games", "for_time"
+
 
 def _world(given: Any, info: ValidationInfo) -> Any:
     return Table(frame=given) if isinstance(given, pl.DataFrame) else choose(given, WORLDS, info)
@@ -27,6 +29,33 @@ def _world(given: Any, info: ValidationInfo) -> Any:
 
 AnyWorld = Annotated[World, BeforeValidator(_world)]
 """A setting that takes a world, or a table with its `kind`."""
+
+
+def _given(event: "Event", names: tuple[str, ...]) -> list[str]:
+    fields = type(event).model_fields
+    return [name for name in names if getattr(event, name) != fields[name].default]
+
+
+def at_most_one(*names: str) -> Any:
+    """A validator that refuses two of these settings together."""
+
+    def check(event: "Event") -> "Event":
+        if len(given := _given(event, names)) > 1:
+            raise InputError(f"give one of `{given[0]}` and `{given[1]}`, not both.")
+        return event
+
+    return model_validator(mode="after")(check)
+
+
+def at_least_one(*names: str, ask: str) -> Any:
+    """A validator that needs one of these settings, and else says what to give."""
+
+    def check(event: "Event") -> "Event":
+        if not _given(event, names):
+            raise InputError(ask)
+        return event
+
+    return model_validator(mode="after")(check)
 
 
 @dataclass
@@ -122,32 +151,29 @@ class Event(Settings):
     def _all_is_everyone(cls, who: Any) -> Any:
         return Who() if who == "all" else who
 
+    _one_start = at_most_one("at_game", "at_time")
+    _one_end = at_most_one(*ENDS)
+
     @model_validator(mode="after")
     def _has_a_moment(self) -> Self:
-        timed = self.at_time is not None
-        if timed and self.at_game is not None:
-            raise InputError("give `at_game` or `at_time`, not both.")
-        ends = [self.until_game, self.until_time, self.for_games, self.for_time]
-        if self.when and ends[:2] != [None, None]:
+        timed, every = self.at_time is not None, self.every
+        if self.when and _given(self, ("until_game", "until_time")):
             raise InputError("with `when`, say how long it lasts with `for_games` or `for_time`.")
         if (self.until_game if timed else self.until_time) is not None:
             raise InputError("`at_game` goes with `until_game`, and `at_time` with `until_time`.")
-        if ends.count(None) < len(ends) - 1:
-            raise InputError("give one of `until_game`, `until_time`, `for_games` and `for_time`.")
-        if self.every is not None:
-            if timed and isinstance(self.every, str):
+        if every is None:
+            if _given(self, ENDS) and not self.lasts:
+                raise InputError(
+                    "this event cannot be undone: leave out `until` and `for`, or add `every`."
+                )
+        elif isinstance(every, str):
+            if timed:
                 raise InputError("with `at_time`, `every` is a length of time: give a number.")
-            if not timed and not isinstance(self.every, str):
-                if not float(self.every).is_integer():
-                    raise InputError("without `at_time`, `every` is a whole number of games.")
-            elif isinstance(self.every, str):
-                in_games(self.every, 1)
-            if not isinstance(self.every, str) and self.every <= 0:
-                raise InputError("`every` must be above 0.")
-        elif ends.count(None) < len(ends) and not self.lasts:
-            raise InputError(
-                "this event cannot be undone: leave out `until` and `for`, or add `every`."
-            )
+            in_games(every, 1)
+        elif not (timed or float(every).is_integer()):
+            raise InputError("without `at_time`, `every` is a whole number of games.")
+        elif every <= 0:
+            raise InputError("`every` must be above 0.")
         if not self.takes_who and self.who != EVERYONE:
             raise InputError("this event concerns the whole run: leave out `who`.")
         return self
@@ -169,6 +195,11 @@ class Event(Settings):
         """Whether it happens, or its watch begins, wherever the run that has it begins."""
         return self.at_game == "fork" or bool(self.when and self.at_game is self.at_time is None)
 
+    @property
+    def spans_run(self) -> bool:
+        """Whether it repeats from the start of the run."""
+        return self.every is not None and not _given(self, ("at_game", "at_time", "when"))
+
     def may_disturb(self, sim: Simulation) -> bool:
         """Whether firing again could end a consensus. If not, its repeats keep no run going."""
         return not (self.measures or vars(type(self)).get("keeps_consensus"))
@@ -182,3 +213,39 @@ class Event(Settings):
 
     def undo(self, sim: Simulation, firing: Firing) -> None:
         """End a lasting event. The switches that it holds are released anyway."""
+
+
+class GradualEvent(Event):
+    """An event that may take a while. Its `apply` is then called 101 times with the same firing.
+
+    `firing.progress` rises from 0 to 1 in equal steps, and is 1 for a change that is made at once.
+    """
+
+    over_games: Games | None = None
+    """The change is spread evenly over this many games, and then stays. With 0 it is sudden."""
+    over_time: float | None = Field(None, ge=0)
+    """The same, over this length of time."""
+
+    _one_ramp = at_most_one("over_games", "over_time")
+
+    @model_validator(mode="after")
+    def _is_not_repeated(self) -> Self:
+        if self.gradual and self.every is not None:
+            raise InputError("a gradual change cannot be repeated: leave out `every`.")
+        return self
+
+    @property
+    def gradual(self) -> bool:
+        return bool(self.over_time or (self.over_games and not is_zero(self.over_games)))
+
+    def towards(self, firing: Firing, name: str, present: Any, target: Any) -> Any:
+        """The value for this call of `apply`, between `present` at the first call and `target`."""
+        if not self.gradual:
+            return target
+        start, end = firing.memory.setdefault(name, (present, target))
+        return start * (1 - firing.progress) + end * firing.progress
+
+    def stretch(self) -> str:
+        """How long the change takes, for the log."""
+        length = f"time {self.over_time}" if self.over_time else f"{self.over_games} games"
+        return f", over {length}" if self.gradual else ""

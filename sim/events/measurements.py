@@ -1,4 +1,4 @@
-"""Events that measure a population, on a perfect channel with learning off."""
+"""Events that measure a population. Their games have a perfect channel, and learning off."""
 
 from typing import ClassVar
 
@@ -8,23 +8,20 @@ from pydantic import Field
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing
 from sim.events.perception import check_world
-from sim.games.evaluation import (
-    MAX_EVALUATION_GAMES,
-    Evaluation,
-    evaluate,
-    evaluate_pairs,
-    require_split,
-)
+from sim.games import evaluation
+from sim.games.evaluation import MAX_EVALUATION_GAMES, Evaluation
 from sim.settings.counts import Games
+from sim.state.knowledge import overrides
 from sim.state.simulation import Simulation
 from sim.worlds.world import SplitName
 
 
-def _check_scenes(sim: Simulation, world: AnyWorld | None, split: SplitName) -> None:
-    if world is None:
-        require_split(sim, split)
+def _check_games(sim: Simulation, event: "Evaluate | Intelligibility") -> None:
+    sim.learner.variant({"greedy": True} if event.greedy else {})
+    if event.world is None:
+        evaluation.require_split(sim, event.split)
     else:
-        check_world(sim, world, split)
+        check_world(sim, event.world, event.split)
 
 
 class Evaluate(Event):
@@ -54,15 +51,13 @@ class Evaluate(Event):
         return sim.count(self.games)
 
     def check(self, sim: Simulation) -> None:
-        sim.learner.variant({"greedy": True} if self.greedy else {})
         if not 1 <= self._games(sim) <= MAX_EVALUATION_GAMES:
             raise InputError(f"`games` must be from 1 to {MAX_EVALUATION_GAMES:,}.")
-        _check_scenes(sim, self.world, self.split)
+        _check_games(sim, self)
 
     def apply(self, sim: Simulation, firing: Firing) -> None:
-        evaluate(
-            sim, Evaluation(firing.name, self.world, self.split, self.greedy), self._games(sim)
-        )
+        about = Evaluation(firing.name, self.world, self.split, self.greedy)
+        evaluation.evaluate(sim, about, self._games(sim))
 
 
 class Intelligibility(Event):
@@ -88,8 +83,7 @@ class Intelligibility(Event):
     """Whether agents take their most probable action, for a learner with that setting."""
 
     def check(self, sim: Simulation) -> None:
-        sim.learner.variant({"greedy": True} if self.greedy else {})
-        _check_scenes(sim, self.world, self.split)
+        _check_games(sim, self)
         if min(self.agents, sim.society.size) ** 2 * self.games_per_pair > MAX_EVALUATION_GAMES:
             raise InputError(
                 f"it needs over {MAX_EVALUATION_GAMES:,} games. Lower `games_per_pair`."
@@ -99,4 +93,30 @@ class Intelligibility(Event):
         rank = sim.origin.generator("sample").random(sim.society.size)[firing.agents]
         firing.agents = np.sort(firing.agents[rank.argsort()[: self.agents]])
         about = Evaluation(firing.name, self.world, self.split, self.greedy)
-        evaluate_pairs(sim, about, firing.agents, self.games_per_pair)
+        evaluation.evaluate_pairs(sim, about, firing.agents, self.games_per_pair)
+
+
+class Record(Event):
+    """Store the measures that the learner's `observe` names. It changes nothing in the run.
+
+    For example:
+
+        Record(every=1000)
+    """
+
+    kind: ClassVar[str] = "record"
+    measures: ClassVar[bool] = True
+
+    knowledge: bool = False
+    """Whether to store what the agents know too: their lexicons and concepts."""
+
+    def check(self, sim: Simulation) -> None:
+        if self.knowledge and not overrides(sim.learner, "tables"):
+            raise InputError("the learner keeps no tables of lexicons. Leave out `knowledge`.")
+
+    def apply(self, sim: Simulation, firing: Firing) -> None:
+        sim.record(firing.agents)
+        if self.knowledge and (folder := sim.evaluations.folder):
+            sim.event_log.knowledge.add(
+                sim.game, firing.agents, sim.knowledge(firing.agents), folder
+            )

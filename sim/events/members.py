@@ -1,14 +1,14 @@
 """Events that change who is there."""
 
-from typing import ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from sim.errors import InputError
-from sim.events.event import Firing
+from sim.events.event import Firing, at_least_one
 from sim.events.society import SocietyEvent, refuse_contacts, require_room_for_edges
-from sim.settings.who import EVERYONE, Who
+from sim.settings.who import Who
 from sim.state.simulation import Simulation
 from topology import Travel
 from topology.basics.limits import MAX_GRAPH_AGENTS
@@ -27,18 +27,28 @@ class RemoveAgents(SocietyEvent):
     kind: ClassVar[str] = "remove-agents"
     keeps_consensus: ClassVar[bool] = True
 
-    @model_validator(mode="after")
-    def _spares_somebody(self) -> Self:
-        if self.who == EVERYONE:
-            raise InputError("say `who` leaves, such as `who.count = 5`.")
-        return self
+    _spares_some = at_least_one("who", ask="say `who` leaves, such as `who.count = 5`.")
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         sim.society.remove(firing.agents)
         return f"agents removed: {len(firing.agents):,}"
 
 
-class Newcomers(SocietyEvent):
+class Arrival(SocietyEvent):
+    """An event that adds `count` agents. If it lasts, they leave at its end."""
+
+    lasts: ClassVar[bool] = True
+    recruits: ClassVar[bool] = True
+    doses: ClassVar[tuple[str, ...]] = ("count",)
+
+    count: int = Field(1, ge=0, le=MAX_GRAPH_AGENTS)
+    """How many arrive."""
+
+    def undo(self, sim: Simulation, firing: Firing) -> None:
+        sim.society.remove(firing.agents)
+
+
+class Newcomers(Arrival):
     """Agents who know no word settle beside hosts drawn from `who`. If it lasts, they leave.
 
     Example::
@@ -47,12 +57,7 @@ class Newcomers(SocietyEvent):
     """
 
     kind: ClassVar[str] = "newcomers"
-    lasts: ClassVar[bool] = True
-    recruits: ClassVar[bool] = True
-    doses: ClassVar[tuple[str, ...]] = ("count",)
 
-    count: int = Field(1, ge=0, le=MAX_GRAPH_AGENTS)
-    """How many arrive."""
     neighbours: int | None = Field(None, ge=1)
     """Edges to this many hosts. By default, each meets one host and all whom that host meets."""
     preferential: bool = False
@@ -85,11 +90,8 @@ class Newcomers(SocietyEvent):
             firing.agents = changes.admit_beside(society, hosts)
         return f"newcomers: {self.count:,}"
 
-    def undo(self, sim: Simulation, firing: Firing) -> None:
-        sim.society.remove(firing.agents)
 
-
-class AddTravellers(SocietyEvent):
+class AddTravellers(Arrival):
     """Travellers who know no word begin to visit all communities. If it lasts, they leave.
 
     Example::
@@ -98,13 +100,8 @@ class AddTravellers(SocietyEvent):
     """
 
     kind: ClassVar[str] = "add-travellers"
-    lasts: ClassVar[bool] = True
-    recruits: ClassVar[bool] = True
     takes_who: ClassVar[bool] = False
-    doses: ClassVar[tuple[str, ...]] = ("count",)
 
-    count: int = Field(1, ge=0, le=MAX_GRAPH_AGENTS)
-    """How many set out."""
     travel: Travel | None = None
     """Their journeys: by default the topology's. Without either, they are everywhere at once."""
 
@@ -125,9 +122,6 @@ class AddTravellers(SocietyEvent):
             sim.society, self.count, self._travel(sim), firing.random, sim.now
         )
         return f"travellers: {self.count:,}"
-
-    def undo(self, sim: Simulation, firing: Firing) -> None:
-        sim.society.remove(firing.agents)
 
 
 class Turnover(SocietyEvent):

@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
 from sim.errors import InputError
-from sim.events.event import AnyWorld, Event, Firing
-from sim.events.gradual import GradualEvent
+from sim.events.event import AnyWorld, Event, Firing, GradualEvent, at_least_one
 from sim.settings.sensors import MAX_ERROR
 from sim.settings.who import Who
 from sim.state.sensors import draw_subsets
@@ -19,21 +18,17 @@ MAX_NAMED = 20
 """How many of the sensors that failed by chance a row of the events names."""
 
 
-def require_world(sim: Simulation) -> None:
+def _check_sensors(sim: Simulation, names: object = None, event: Event | None = None) -> None:
     if not sim.stage.in_use:
         raise InputError("it does not apply to a learner that has no world and no sensors.")
+    if isinstance(names, tuple):
+        sim.require_sensors(names, "sensors", event)
 
 
 def check_world(sim: Simulation, world: World, split: Any) -> None:
     """Read a world that an event brings, and see that its sensors fit those of the others."""
-    require_world(sim)
+    _check_sensors(sim)
     sim.stage.catalogue.added(sim.stage.load(world, split))
-
-
-def _check_sensors(sim: Simulation, event: Event, names: object) -> None:
-    require_world(sim)
-    if isinstance(names, tuple):
-        sim.require_sensors(names, "sensors", event)
 
 
 def _named(sim: Simulation, names: tuple[str, ...] | None) -> NDArray[np.bool_]:
@@ -66,7 +61,7 @@ class SensorFailure(Event):
         return self
 
     def check(self, sim: Simulation) -> None:
-        _check_sensors(sim, self, self.sensors)
+        _check_sensors(sim, self.sensors, self)
         if isinstance(self.sensors, int):
             most = max(entities.readings.width for entities in sim.stage.loaded)
             if not sim.plan.sensors.groups:
@@ -104,7 +99,7 @@ class SensorRepair(Event):
     """Their names. By default, all."""
 
     def check(self, sim: Simulation) -> None:
-        _check_sensors(sim, self, self.sensors)
+        _check_sensors(sim, self.sensors, self)
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         sim.senses.broken.set(firing.agents, False, _named(sim, self.sensors), firing.holder)
@@ -129,14 +124,10 @@ class ChangeSensors(GradualEvent):
     sensors: tuple[str, ...] | None = Field(None, min_length=1)
     """The sensors that change. By default, all."""
 
-    @model_validator(mode="after")
-    def _changes_something(self) -> Self:
-        if self.noise is None and self.shift is None:
-            raise InputError("give `noise`, `shift` or both.")
-        return self
+    _changes = at_least_one("noise", "shift", ask="give `noise`, `shift` or both.")
 
     def check(self, sim: Simulation) -> None:
-        _check_sensors(sim, self, self.sensors)
+        _check_sensors(sim, self.sensors, self)
 
     def apply(self, sim: Simulation, firing: Firing) -> str:
         where = _named(sim, self.sensors) & (sim.stage.catalogue.categories == 0)

@@ -1,7 +1,7 @@
 """Events that change who meets whom."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from sim.core.arrays import Ids
 from sim.errors import InputError, suggest
-from sim.events.event import Event, Firing
+from sim.events.event import Event, Firing, at_least_one, at_most_one
 from sim.settings.who import EVERYONE
 from sim.state.simulation import Simulation
 from topology import Society, Ties
@@ -43,8 +43,9 @@ def require_room_for_edges(society: Society) -> None:
         check_complete(len(society.members()))
 
 
-def _events(sim: Simulation) -> Iterator[Event]:
-    return (planned.event for planned in sim.plan.events)
+def recruits(sim: Simulation) -> bool:
+    """Whether an event adds agents, so that not all of them are known beforehand."""
+    return any(planned.event.recruits for planned in sim.plan.events)
 
 
 def _counted(done: int, asked: int | None, things: str) -> str:
@@ -61,8 +62,8 @@ class SocietyEvent(Event):
 
     def is_alone(self, sim: Simulation) -> bool:
         """Whether nothing else is known to change the society, so that it can be judged now."""
-        others = (e for e in _events(sim) if e is not self and isinstance(e, SocietyEvent))
-        return next(others, None) is None
+        others = (other.event for other in sim.plan.events if other.event is not self)
+        return not any(isinstance(event, SocietyEvent) for event in others)
 
 
 class EdgeEvent(SocietyEvent):
@@ -85,15 +86,15 @@ class EdgeEvent(SocietyEvent):
         """The number of edges to change, if the settings fix it."""
 
     def check(self, sim: Simulation) -> None:
-        society, events = sim.society, _events(sim)
-        if not (society.movement and isinstance(self, AddEdges) and self.is_plain):
+        society, who = sim.society, self.who
+        # Agents who move can be tied without a graph, by edges that are like any other.
+        plain = isinstance(self, AddEdges) and self.weight == 1 and not self.across
+        if not (society.movement and plain):
             require_room_for_edges(society)
-        if self.who.labels is not None and any(event.recruits for event in events):
-            return
-        if self.who.has_region and society.moving:
+        if (who.labels is not None and recruits(sim)) or (who.has_region and society.moving):
             return
         random = sim.streams.generator("check")
-        found = len(self.plan(society, self.who.eligible(society), random).source)
+        found = len(self.plan(society, who.eligible(society), random).source)
         found //= self.ties_per_edge
         if found < (self.asked or 1) and self.is_alone(sim):
             raise InputError(f"{_counted(found, self.asked, self.done)}. {self.futile}")
@@ -147,10 +148,9 @@ class ListedEdgeEvent(EdgeEvent):
         return ends[::2], ends[1::2]
 
     def check(self, sim: Simulation) -> None:
-        events = _events(sim)
         if self.across and not (sim.society.communities or _splits(sim)):
             raise InputError("`across` needs communities or a split.")
-        if not (self.edges and any(event.recruits for event in events)):
+        if not (self.edges and recruits(sim)):
             super().check(sim)
 
 
@@ -170,16 +170,7 @@ class AddEdges(ListedEdgeEvent):
     weight: float = Field(1.0, ge=LIGHTEST, le=HEAVIEST)
     """The weight of each new edge."""
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether the edges have the usual weight, and need not cross a split."""
-        return self.weight == 1 and not self.across
-
-    @model_validator(mode="after")
-    def _says_how_many(self) -> Self:
-        if self.asked is None:
-            raise InputError("give `edges` or `count`.")
-        return self
+    _amount = at_least_one("edges", "count", ask="give `edges` or `count`.")
 
     def check(self, sim: Simulation) -> None:
         refuse_contacts(sim.society)
@@ -210,11 +201,7 @@ class CutEdges(ListedEdgeEvent):
     fraction: float | None = Field(None, ge=0, le=1)
     """The share to draw, in place of `count`."""
 
-    @model_validator(mode="after")
-    def _one_amount(self) -> Self:
-        if self.fraction is not None and self.asked is not None:
-            raise InputError("give one of `edges`, `count` and `fraction`.")
-        return self
+    _amount = at_most_one("edges", "count", "fraction")
 
     def plan(self, society: Society, agents: Ids, random: np.random.Generator) -> Ties:
         if self.edges:
@@ -246,11 +233,7 @@ class Rewire(EdgeEvent):
     fraction: float | None = Field(None, ge=0, le=1)
     """The share that moves, in place of `count`."""
 
-    @model_validator(mode="after")
-    def _one_amount(self) -> Self:
-        if self.fraction is not None and self.count is not None:
-            raise InputError("give `count` or `fraction`, not both.")
-        return self
+    _amount = at_most_one("count", "fraction")
 
     @property
     def asked(self) -> int | None:
@@ -279,11 +262,7 @@ class Split(SocietyEvent):
     parts: int | None = Field(None, ge=2)
     """Divide everyone instead into this many equal parts, in the order of their labels."""
 
-    @model_validator(mode="after")
-    def _one_division(self) -> Self:
-        if self.parts and self.who != EVERYONE:
-            raise InputError("give `parts` or `who`, not both.")
-        return self
+    _division = at_most_one("parts", "who")
 
     def check(self, sim: Simulation) -> None:
         society = sim.society

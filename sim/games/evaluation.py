@@ -32,7 +32,7 @@ MAX_EVALUATION_GAMES = 50_000_000
 """An evaluation's games are held in memory."""
 MAX_ANY_TWO_GAMES = 20_000
 MAX_STEP_GAMES = 256
-"""Games between two looks at whether the run was asked to stop, when steps are in Python."""
+"""Games prepared at once, when steps are in Python."""
 
 
 class EvaluationStopped(BaseException):

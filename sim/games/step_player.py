@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain, repeat
+from time import monotonic
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -21,6 +22,8 @@ SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD = Outcome.SUCCESS, Outcome.MISUNDERSTOOD, O
 StepName = Literal["speak", "reply", "interpret", "align"]
 RESULTS = ("step", "word", "pointing", "outcome", "coherent", "reply")
 """The columns of the table that steps change."""
+BLOCK_SECONDS = 0.25
+"""No further game of a block starts after this long, so that a slow learner's run can pause."""
 
 
 def _unpacked(call: Call) -> tuple[Any, ...]:
@@ -228,11 +231,15 @@ class StepPlayer:
         through: NDArray[np.int8],
         watch: int = -1,
     ) -> int:
-        """Play new games to their ends, one after another, as an evaluation does."""
+        """Play new games to their ends in turn, and return how many there was time for."""
+        deadline, count = monotonic() + BLOCK_SECONDS, 0
         for game in self.take_up(rows):
             self.run(state, games, game, LAST_STEP)
+            count += 1
+            if monotonic() > deadline:
+                break
         self.write_back()
-        return len(rows)
+        return count
 
     def game_in(self, row: int) -> OpenGame:
         """The open game in this row."""

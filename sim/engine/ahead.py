@@ -1,12 +1,16 @@
-"""Firing `Turnover` inside a block. Who is replaced does not depend on what agents say."""
+"""Travellers' moves and `Turnover`, which do not depend on what agents say and are drawn ahead."""
 
 from collections.abc import Iterator
 from itertools import pairwise
+from math import inf
 
 import numpy as np
 
 from sim.core.arrays import Ids
-from sim.engine.timetable import ScheduledEvent
+from sim.engine.blocks import Stretches
+from sim.engine.environment import MOVES, Process
+from sim.engine.playing import GamePlay
+from sim.engine.timetable import IN_GAMES, ScheduledEvent
 from sim.events.members import Turnover
 from sim.state.event_log import ALWAYS_LISTED
 from sim.state.simulation import Simulation
@@ -17,9 +21,64 @@ MOST_FIRINGS = 512
 """A learner may be slow to grow, and a run can pause only between blocks."""
 
 
+class Travellers:
+    """On the message path each traveller is a SimPy process. Blocks make the same moves."""
+
+    def __init__(self, games: GamePlay) -> None:
+        self._sim, self._games, self._moves = games.sim, games, games.sim.society.moves
+        self._travelling: set[int] = set()
+        self._version = -1
+
+    def next_move(self) -> float:
+        """When a traveller next moves. Those who need a process get one here."""
+        society = self._sim.society
+        if not self._games.blocks and self._version != society.structure.travellers_version:
+            self._version = society.structure.travellers_version
+            for agent in set(society.travellers.tolist()) - self._travelling:
+                self._travelling.add(agent)
+                self._games.env.spawn(self._traveller(agent))
+        return self._moves.next()[0]
+
+    def _traveller(self, agent: int) -> Process:
+        society = self._sim.society
+        while (time := society.next_move(agent)) < inf:
+            yield self._games.env.at(time, MOVES + agent)
+            if society.next_move(agent) == time:
+                self._move(agent, time)
+
+    def _move(self, agent: int, time: float) -> None:
+        sim = self._sim
+        sim.society.tick(time)
+        sim.event_log.note_moves(self._moves.make(agent, sim.game, sim.streams.key("travel")))
+
+    def move_between_blocks(self, now: float) -> None:
+        """Make the moves that are due, where no process does."""
+        while self._games.blocks and (move := self._moves.next())[0] <= now:
+            self._move(move[1], move[0])
+
+    def look_ahead(self, met: Encounters, asked: int, until: float) -> Encounters:
+        """Lengthen a block that a move has cut short, if it can be. `keep` must follow."""
+        sim, blocks = self._sim, self._games.blocks
+        if not blocks or len(met.time) >= asked:
+            return met
+        # A step finds its neighbours by its game's number, which tells no later moment.
+        at_once = sim.channels.instant and self._games.table.empty
+        if not at_once and getattr(blocks.player, "reads_neighbours", False):
+            return met
+        draws, key = sim.streams.encounters(sim.game, asked), sim.streams.key("travel")
+        return self._moves.look_ahead(met, sim.game, *draws, until, key)
+
+    def keep(self, game: int) -> int:
+        """Log the moves ahead that came before this game, undo the rest, and count their times."""
+        if not len(moves := self._moves.keep(game)):
+            return 0
+        self._sim.event_log.note_moves(moves)
+        return 1 + int(np.count_nonzero(np.diff(moves["due"])))
+
+
 def turnover_ahead(sim: Simulation, entry: ScheduledEvent) -> float:
     """The game before which this event's firings can be drawn ahead, or 0 if none can."""
-    who, society, due = entry.event.who, sim.society, entry.next[False][0]
+    who, society, due = entry.event.who, sim.society, entry.due[IN_GAMES]
     if sim.plan.bystanders or not society.steady or society.structure.adapted or who.labels:
         return 0
     if who.best_connected or who.has_region or not who.count:
@@ -31,15 +90,13 @@ def turnover_ahead(sim: Simulation, entry: ScheduledEvent) -> float:
     return due + min(until - 1 - due, MOST_FIRINGS * entry.every) // entry.every * entry.every
 
 
-def replace_ahead(
-    sim: Simulation, entry: ScheduledEvent, met: Encounters
-) -> Iterator[tuple[int, int]]:
+def replace_ahead(sim: Simulation, entry: ScheduledEvent, met: Encounters) -> Stretches:
     """Draw and record the firings among these games, and put the newcomers into their games.
 
     Return where each stretch between firings starts and ends. Taking the next one fires the event.
     """
     society, who, first = sim.society, entry.event.who, sim.game
-    places = np.arange(int(entry.next[False][0]) - first, len(met.time), int(entry.every))
+    places = np.arange(int(entry.due[IN_GAMES]) - first, len(met.time), int(entry.every))
     stretches = list(pairwise([0, *places.tolist(), len(met.time)]))
     pairs = np.column_stack([met.speaker, met.listener])
     seats, occupant = society.seat[pairs], society.seats.occupant
@@ -55,7 +112,7 @@ def replace_ahead(
     sim.make_room(society.take_changes()[0], left.shape[1])
     _record(sim, entry, left, joined, game=first + places, time=met.time[places])
 
-    def fire() -> Iterator[tuple[int, int]]:
+    def fire() -> Stretches:
         yield stretches[0]
         for old, new, stretch in zip(left, joined, stretches[1:], strict=True):
             sim.hand_over(old, new)
