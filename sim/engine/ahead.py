@@ -15,7 +15,7 @@ from sim.events.members import Turnover
 from sim.state.event_log import ALWAYS_LISTED
 from sim.state.simulation import Simulation
 from topology import Encounters
-from topology.society.change_log import REPLACE
+from topology.society.society import REPLACE
 
 MOST_FIRINGS = 512
 """A learner may be slow to grow, and a run can pause only between blocks."""
@@ -25,19 +25,19 @@ class Travellers:
     """On the message path each traveller is a SimPy process. Blocks make the same moves."""
 
     def __init__(self, games: GamePlay) -> None:
-        self._sim, self._games, self._moves = games.sim, games, games.sim.society.moves
+        self._sim, self._games = games.sim, games
         self._travelling: set[int] = set()
         self._version = -1
 
     def next_move(self) -> float:
         """When a traveller next moves. Those who need a process get one here."""
         society = self._sim.society
-        if not self._games.blocks and self._version != society.structure.travellers_version:
-            self._version = society.structure.travellers_version
+        if not self._games.blocks and self._version != society.travellers_version:
+            self._version = society.travellers_version
             for agent in set(society.travellers.tolist()) - self._travelling:
                 self._travelling.add(agent)
                 self._games.env.spawn(self._traveller(agent))
-        return self._moves.next()[0]
+        return society.first_move()[0]
 
     def _traveller(self, agent: int) -> Process:
         society = self._sim.society
@@ -49,11 +49,11 @@ class Travellers:
     def _move(self, agent: int, time: float) -> None:
         sim = self._sim
         sim.society.tick(time)
-        sim.event_log.note_moves(self._moves.make(agent, sim.game, sim.streams.key("travel")))
+        sim.event_log.note_moves(sim.society.move(agent, sim.game, sim.streams.key("travel")))
 
     def move_between_blocks(self, now: float) -> None:
         """Make the moves that are due, where no process does."""
-        while self._games.blocks and (move := self._moves.next())[0] <= now:
+        while self._games.blocks and (move := self._sim.society.first_move())[0] <= now:
             self._move(move[1], move[0])
 
     def look_ahead(self, met: Encounters, asked: int, until: float) -> Encounters:
@@ -66,11 +66,11 @@ class Travellers:
         if not at_once and getattr(blocks.player, "reads_neighbours", False):
             return met
         draws, key = sim.streams.encounters(sim.game, asked), sim.streams.key("travel")
-        return self._moves.look_ahead(met, sim.game, *draws, until, key)
+        return sim.society.look_ahead(met, sim.game, *draws, until, key)
 
     def keep(self, game: int) -> int:
         """Log the moves ahead that came before this game, undo the rest, and count their times."""
-        if not len(moves := self._moves.keep(game)):
+        if not len(moves := self._sim.society.keep_moves(game)):
             return 0
         self._sim.event_log.note_moves(moves)
         return 1 + int(np.count_nonzero(np.diff(moves["due"])))
@@ -79,7 +79,7 @@ class Travellers:
 def turnover_ahead(sim: Simulation, entry: ScheduledEvent) -> float:
     """The game before which this event's firings can be drawn ahead, or 0 if none can."""
     who, society, due = entry.event.who, sim.society, entry.due[IN_GAMES]
-    if sim.plan.bystanders or not society.steady or society.structure.adapted or who.labels:
+    if sim.plan.bystanders or not society.steady or society.adapted or who.labels:
         return 0
     if who.best_connected or who.has_region or not who.count:
         return 0

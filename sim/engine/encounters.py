@@ -315,9 +315,7 @@ class EncounterProcess:
         sim = self._sim
         if self.stop and self.stop.has_held:
             self._ended = "stop"
-        elif self._has_settled() and (
-            sim.game >= sim.plan.games or not sim.society.structure.journeys
-        ):
+        elif self._has_settled() and (sim.game >= sim.plan.games or not sim.society.journeys):
             # Travellers go on until the next game is due, so that both paths make the same moves.
             self._ended = "settled"
         elif sim.game >= sim.plan.games:

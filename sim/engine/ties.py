@@ -27,8 +27,8 @@ from topology import Ties
 from topology.links import adjacency
 from topology.links.adjacency import COMPONENTS, ISOLATES, RATE, UNKNOWN, Adjacency
 from topology.links.pairing import draw_on_graph
-from topology.society.change_log import AFFINITY, EDGE
 from topology.society.encounters import Encounters, fill_agents, fill_places
+from topology.society.society import AFFINITY, EDGE
 
 DUE, EVERY, UNTIL, ENDED = range(4)
 """A rule's timetable: its next game, its interval, the game before which it ends, and how many
@@ -234,7 +234,7 @@ class TieBlock:
     def __init__(
         self, sim: Simulation, log: LogBuffer, entries: list[ScheduledEvent], met: Encounters
     ) -> None:
-        self._sim, self._entries, self._graph = sim, entries, sim.society.structure.graph()
+        self._sim, self._entries, self._graph = sim, entries, sim.society.wired()
         end, seats = sim.game + len(met.time), sim.society.seats
         cursors = [entry.cursor or LogCursor() for entry in entries]
         oldest = min(cursor.oldest for cursor in cursors)
@@ -298,7 +298,7 @@ class TieBlock:
             if cuts[-1]:
                 firings["isolates"][-1], firings["components"][-1] = society.fragments()
         self._graph.adapted |= bool(weighs.any())
-        society.structure.count_edits(int(np.count_nonzero(weighs | cuts)), bool(cuts.any()))
+        society.count_edits(int(np.count_nonzero(weighs | cuts)), bool(cuts.any()))
         for number, entry in enumerate(self._entries):
             if len(games := firings["game"][firings["rule"] == number]):
                 oldest, last = block.first_unread + block.log_first, games.item(-1)

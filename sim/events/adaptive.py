@@ -129,7 +129,7 @@ class RewireFailing(OutcomeEvent, SocietyEvent):
     def respond(self, sim: Simulation, firing: Firing, rule: Rule, counted: int, work: Work) -> int:
         if sim.society.mixed and self.rewire:
             return 0
-        graph = sim.society.structure.graph().arrays
+        graph = sim.society.wired().arrays
         edges, rows = choose_ties(rule, graph, sim.game, counted, work)
         if edges:
             source, target, weight, _ = work.ties.at(np.arange(rows))

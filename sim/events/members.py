@@ -106,8 +106,7 @@ class AddTravellers(Arrival):
     """Their journeys: by default the topology's. Without either, they are everywhere at once."""
 
     def _travel(self, sim: Simulation) -> Travel | None:
-        journeys = sim.society.structure.journeys
-        return self.travel or (journeys.travel if journeys else None)
+        return self.travel or sim.society.journeys.travel
 
     def check(self, sim: Simulation) -> None:
         refuse_contacts(sim.society)

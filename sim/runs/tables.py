@@ -68,7 +68,7 @@ def _places(society: Society, agents: pl.DataFrame) -> dict[str, pl.DataFrame]:
     if movement := society.movement:
         courses = pl.DataFrame(movement.courses[society.seat], ["x", "y", "dx", "dy"], orient="row")
         tables["courses"] = courses.with_columns(reach=movement.reach)
-    if (journeys := society.structure.journeys) and journeys.travel:
+    if (journeys := society.journeys).travel:
         first = np.unique(society.seat, return_index=True)[1][journeys.seats].astype(np.int32)
         due = {"time": journeys.each["due"], "agent": first, "place": journeys.each["place"]}
         tables["next_moves"] = pl.DataFrame(due)

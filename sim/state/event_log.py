@@ -13,7 +13,7 @@ from sim.core.stored import checked
 from sim.state.knowledge_records import KnowledgeRecords
 from topology import Society
 from topology.basics.travel import JOURNEY
-from topology.society.change_log import CHANGES
+from topology.society.society import CHANGES
 
 MOMENT: dict[str, Any] = {"game": pl.Int64, "time": pl.Float64}
 SCHEMAS: dict[str, dict[str, Any]] = {
@@ -163,7 +163,7 @@ class EventLog:
             self._add(table, (rows, game, time, agents), rows)
 
     def note_moves(self, moves: NDArray[Any]) -> None:
-        """Note travellers' moves, as `Society.moves` reports them."""
+        """Note travellers' moves, as `Society.move` reports them."""
         self._add("moves", moves.tobytes(), 8 * len(moves))
 
     def note_values(

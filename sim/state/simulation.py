@@ -296,7 +296,7 @@ class Simulation:
 
     def hand_over(self, left: NDArray[np.int32], joined: NDArray[np.int32]) -> None:
         """For the engine: make the next replacement that the society expects."""
-        self.society.structure.agents.hand_over(left, joined)
+        self.society.hand_over(left, joined)
         self._setup = self._setup_of(joined.item(-1) + 1, self._catalogue)
         self.state = self.learner.grow(self.state, self._learners_setup())
         self.learner.forget(self.state, left)

@@ -57,7 +57,7 @@ class CompiledLooking(Looking):
 def reachable(society, agent):
     source, target, *_ = society.ties()
     others = {*target[source == agent].tolist(), *source[target == agent].tolist()}
-    journeys = society.structure.journeys
+    journeys = society.journeys
     away = {
         int(each): location(journeys.each[journeys.numbers[society.seat[each]]])
         for each in society.travellers

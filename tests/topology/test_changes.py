@@ -14,8 +14,9 @@ from topology import Communities, Full, Network, Ring, ScaleFree, SmallWorld, Tr
 from topology.basics.edges import Edges, pair_keys
 from topology.basics.labels import Labels
 from topology.basics.seats import Seats
-from topology.links import adjacency, pairing
-from topology.society import changes, meetings, structure
+from topology.links import adjacency, mixing, pairing, wiring
+from topology.society import changes, meetings
+from topology.society import society as societies
 from topology.society.society import Society
 
 TOPOLOGIES = {
@@ -62,8 +63,8 @@ def change(society, random, edges):
         case 6 | 7 | 8:
             society.set_weights(*pairs, random.choice([0] * 6 + [1, 2.5], pairs.shape[1]))
     for _ in range(random.integers(3)):
-        if (move := society.moves.next())[0] < np.inf:
-            society.moves.make(move[1], 0, 0)
+        if (move := society.first_move())[0] < np.inf:
+            society.move(move[1], 0, 0)
 
 
 @pytest.mark.slow
@@ -89,12 +90,13 @@ def test_after_any_changes_it_equals_its_restored_copy_and_networkx_agrees(name)
             assert restored.everyone_meets == society.everyone_meets
 
 
+@pytest.mark.filterwarnings("ignore:overflow")  # The hash behind a move wraps round.
 @pytest.mark.parametrize("name", ["edge-first", "travel", "full-rates"])
 def test_compiled_and_plain_loops_give_the_same_bits(name, monkeypatch):
     results = []
     for compiled in True, False:
         if not compiled:
-            for module in adjacency, meetings, pairing, structure:
+            for module in adjacency, meetings, mixing, pairing, societies, wiring:
                 for label, value in vars(module).items():
                     if isinstance(value, FunctionType):
                         monkeypatch.setattr(module, label, inspect.unwrap(value))
@@ -123,7 +125,7 @@ def test_edges_are_what_was_last_set(directed):
 
 def test_one_change_lays_nothing_out_anew(monkeypatch):
     society, random = build(SmallWorld(agents=2000)), np.random.default_rng(0)
-    monkeypatch.setattr("topology.links.rebuilding.lay_out", None)
+    monkeypatch.setattr("topology.links.wiring.GraphWiring._lay_out", None)
     monkeypatch.setattr("topology.measures.statistics.components", None)
     monkeypatch.setattr("topology.links.wiring.GraphWiring.edges", None)
     for agent in range(0, 200, 4):
@@ -155,7 +157,7 @@ def test_attributes_and_edge_values_pass_to_successors_and_guests():
     path = Edges.of(np.array([0, 1]), np.array([1, 2]), None, False)
     given = {"attributes": {"age": np.array([5.0, 6, 7])}}
     latency = {"latency": np.array([0.5, np.nan])}
-    society = Society(Seats.of(3), Labels(3), path, edge_values=latency, **given)
+    society = Society(Seats(3), Labels(3), path, edge_values=latency, **given)
     changes.admit_beside(society, society.replace([0]))
     assert society.attributes["age"].tolist() == [5, 6, 7, 5, 5]
     speakers, listeners = np.array([[1, 4, 1, 4], [3, 1, 2, 3]], np.int32)

@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sim.core.arrays import Floats, Ids, Indices, Integers, Mask, search
 from sim.core.stored import checked
 from topology.basics.limits import HEAVIEST_SUM, LIGHTEST
+from topology.basics.seats import Seats
 
 
 class Ties(NamedTuple):
@@ -26,16 +28,11 @@ class Ties(NamedTuple):
     """Whether the edge was added after the splits in force, which therefore do not sever it."""
 
     @classmethod
-    def of(cls, source: Ids, target: Ids, weight: float | Floats, bridge: bool = False) -> Self:
+    def of(cls, source: Ids, target: Ids, weight: ArrayLike, bridge: ArrayLike = False) -> Self:
         """Return ties between these pairs, with one weight for all or one for each."""
         weights, bridges = np.empty(len(source)), np.empty(len(source), np.bool_)
         weights[:], bridges[:] = weight, bridge
         return cls(source, target, weights, bridges)
-
-    @classmethod
-    def joined(cls, *parts: "Ties") -> Self:
-        """Return these ties one after the other."""
-        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def at(self, rows: Mask | Indices) -> "Ties":
         """Return the ties in these rows, given as a mask or as indices."""
@@ -93,11 +90,11 @@ class Edges:
         """Merge parallel edges by adding their weights, 1 each by default."""
         keys = pair_keys(source, target, directed)
         if weight is None:  # Counting needs no `argsort`, which takes most of the time.
-            keys, counts = np.unique(keys, return_counts=True)
-            return cls(keys, counts.astype(np.float64), np.zeros(len(keys), np.bool_), directed)
-        keys, index = np.unique(keys, return_inverse=True)
-        total = np.bincount(index, weight, len(keys)).astype(np.float64)
-        return cls(keys, total, np.zeros(len(keys), np.bool_), directed)
+            keys, total = np.unique(keys, return_counts=True)
+        else:
+            keys, index = np.unique(keys, return_inverse=True)
+            total = np.bincount(index, weight, len(keys))
+        return cls(keys, total.astype(np.float64), np.zeros(len(keys), np.bool_), directed)
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -117,6 +114,14 @@ class Edges:
         if keep.all():
             return self
         return Edges(self.keys[keep], self.weight[keep], self.bridge[keep], self.directed)
+
+    def spared(self, seats: Seats) -> Mask:
+        """Return whether each edge is one that no split severs."""
+        return self.bridge | ~seats.apart(self.source, self.target)
+
+    def live(self, seats: Seats) -> "Edges":
+        """Return the graph of the edges that no split severs."""
+        return self.where(self.spared(seats)) if seats.splits else self
 
     def locate(self, source: Indices, target: Indices) -> tuple[Integers, Mask]:
         """Return the row of each pair, and whether it is an edge at all."""
@@ -147,13 +152,10 @@ class Edges:
         if self.directed:
             return self
         keys = np.concatenate([self.keys, pair_keys(self.target, self.source, directed=True)])
-        if len(self) and not np.ptp(self.weight):  # Sorting takes a third as long as `argsort`.
-            keys.sort()
-            return Edges(keys, np.tile(self.weight, 2), np.zeros(len(keys), bool), True)
-        order = keys.argsort()
-        return Edges(
-            keys[order], self.weight.take(order, mode="wrap"), np.zeros(len(keys), bool), True
-        )
+        weight = np.tile(self.weight, 2)
+        if len(self) and np.ptp(self.weight):  # `argsort` takes three times as long as sorting.
+            weight = weight[keys.argsort()]
+        return Edges(np.sort(keys), weight, np.zeros(len(keys), bool), True)
 
     @cached_property
     def undirected(self) -> "Edges":

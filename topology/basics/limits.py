@@ -11,8 +11,6 @@ FASTEST = 1e12
 """The highest rate of an agent."""
 LIGHTEST, HEAVIEST = 1e-100, 1e100
 """The range of weights within which their sums and ratios stay finite."""
-
-
 WEAKEST, STRONGEST = 2.0**-100, 2.0**100
 """The range of affinities."""
 HEAVIEST_SUM = HEAVIEST * MAX_CONTACTS

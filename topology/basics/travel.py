@@ -80,6 +80,13 @@ class Travel(FrozenSettings, coerce_numbers_to_str=True):
             )
         return [[communities.index(stop) for stop in route] for route in routes]
 
+    def sites(self, communities: int) -> Floats:
+        """Return each community's x and y."""
+        radius = 0.5 / math.sin(math.pi / communities)
+        angles = (2 * math.pi * place / communities for place in range(communities))
+        circle = [(radius * math.cos(angle), radius * math.sin(angle)) for angle in angles]
+        return np.array(self.positions or circle, float)
+
 
 class Roads(NamedTuple):
     """The journeys as their loops take them."""
@@ -96,24 +103,24 @@ class Journeys:
     """Where each traveller is and when it moves next. Travellers are numbered from 0."""
 
     def __init__(self, communities: list[str], travel: Travel | None = None) -> None:
-        """There is no traveller before `add`. `travel` is the topology's."""
+        """`travel` is the topology's. There is no traveller, and it is false, before `add`."""
         self._communities, self.travel = communities, travel
         self._parties: list[tuple[Travel, Ids]] = []
-        """What each call of `add` was given."""
         self._stops: list[int] = []
+        self.sites: list[Floats] = []
+        """By party, of which the topology's comes first: each community's x and y."""
         self.each = np.zeros(0, JOURNEY)
+        self.seats: Ids = self.each["seat"]
         self.starts: list[int] = []
         """The community in which each began."""
         self.numbers: dict[int, int] = {}
         """The traveller in each of their seats."""
 
-    @property
-    def seats(self) -> Ids:
-        """Each traveller's seat."""
-        return self.each["seat"]
+    def __bool__(self) -> bool:
+        return bool(self._parties)
 
     def add(self, travel: Travel, seats: Ids, random: np.random.Generator, now: float = 0) -> None:
-        """Let the travellers in these seats begin their first stay, spread over the communities."""
+        """Let a party in these seats begin their first stay, spread over the communities."""
         new, numbers = np.zeros(len(seats), JOURNEY), len(self.each) + np.arange(len(seats))
         new["number"], new["seat"], new["party"] = numbers, seats, len(self._parties)
         new["stay"], new["fixed"] = travel.stay, travel.stays == "fixed"
@@ -124,33 +131,26 @@ class Journeys:
         stays = travel.stay if travel.stays == "fixed" else random.exponential(new["stay"])
         new["due"], new["origin"] = now + stays, new["place"]
         self._parties.append((travel, seats))
+        self.sites.append(travel.sites(len(self._communities)))
         self.starts += new["place"].tolist()
         self.numbers |= zip(seats.tolist(), numbers.tolist(), strict=True)
         self.each = np.concatenate([self.each, new], dtype=JOURNEY)
+        self.seats = self.each["seat"]
 
     def roads(self, occupant: Ids) -> Roads:
         """Return the arrays for making moves, which hold while the same agents travel."""
         self.each["agent"], count = occupant[self.seats], len(self.each)
-        sites = np.array([self._sites(travel) for travel, _ in self._parties])
         order = np.tile(np.arange(count, dtype=np.int32), 2)
-        roads = Roads(self.each, np.array(self._stops, np.int32), sites, order)
+        roads = Roads(self.each, np.array(self._stops, np.int32), np.array(self.sites), order)
         requeue(roads, 0, count - 1)
         return roads
-
-    def _sites(self, travel: Travel | None) -> Floats:
-        return np.array((travel and travel.positions) or _circle(len(self._communities)), float)
-
-    @property
-    def sites(self) -> Floats:
-        """Each community's x and y, as the topology has them."""
-        return self._sites(self.travel)
 
     def positions(self, time: float) -> Floats:
         """Return each traveller's x and y at a time before its next move. Roads are straight."""
         place, moves, due, origin, departed = (self.each[name] for name in STATE)
-        there, ahead = self.sites[place], np.zeros(len(place))
+        there, ahead = self.sites[0][place], np.zeros(len(place))
         np.divide(due - time, due - departed, out=ahead, where=(moves % 2 == 1) & (due > time))
-        return np.asarray(there + ahead[:, None] * (self.sites[origin] - there))
+        return np.asarray(there + ahead[:, None] * (self.sites[0][origin] - there))
 
     def save(self) -> dict[str, Any]:
         """Return the travellers' places and schedules, for a checkpoint."""
@@ -165,14 +165,13 @@ class Journeys:
         for party in saved.get("added", ()):
             own = checked(party["seats"], "travellers' seats", np.int32, (None,), 0, seats - 1)
             self.add(Travel(**party["travel"]), own, np.random.default_rng(0))
-        each, shape, last = self.each, self.each.shape, len(self._communities) - 1
-        each["place"] = checked(saved["place"], "travellers' places", np.int32, shape, 0, last)
-        each["moves"] = checked(saved["moves"], "travellers' moves", np.int64, shape, 0)
-        each["due"] = checked(saved["due"], "times of the next moves", np.float64, shape, 0)
-        origin = saved.get("origin", saved["place"])
-        each["origin"] = checked(origin, "travellers' origins", np.int32, shape, 0, last)
-        departed = saved.get("departed", np.zeros(shape))
-        each["departed"] = checked(departed, "times of departure", np.float64, shape, 0)
+        saved = {"origin": saved["place"], "departed": self.each["departed"]} | saved
+        for name in STATE:
+            highest = len(self._communities) - 1 if name in ("place", "origin") else math.inf
+            title = f"{name!r} of the travellers"
+            self.each[name] = checked(
+                saved[name], title, JOURNEY[name], self.each.shape, 0, highest
+            )
 
 
 @called
@@ -215,9 +214,3 @@ def requeue(roads: Roads, first: int, last: int) -> None:
             one, other = journeys[order[2 * row]], journeys[order[2 * row + 1]]
             sooner = (due(one), one["agent"]) < (due(other), other["agent"])
             order[row], row = one["number"] if sooner else other["number"], row // 2
-
-
-def _circle(places: int) -> tuple[tuple[float, float], ...]:
-    radius = 0.5 / math.sin(math.pi / places)
-    angles = (2 * math.pi * place / places for place in range(places))
-    return tuple((radius * math.cos(angle), radius * math.sin(angle)) for angle in angles)

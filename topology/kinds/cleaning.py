@@ -69,7 +69,7 @@ def number_agents(pairs: pl.DataFrame, nodes: pl.DataFrame | None) -> tuple[Plan
     texts = in_order(pl.concat([*ends, nodes["label"]])).alias("label")
     refuse_above(len(texts), MAX_GRAPH_AGENTS, "agents", "use a part of the graph")
     nodes = texts.to_frame().join(nodes, on="label", how="left", maintain_order="left")
-    seats = Seats.of(len(texts), role=_roles(nodes) if "role" in known else None)
+    seats = Seats(len(texts), role=_roles(nodes) if "role" in known else None)
     nothing = np.empty(0, np.int32)
     plan = Plan(seats, Labels(len(texts), texts), Edges.of(nothing, nothing, None, False))
     plan.notices += _spelt_alike(texts)

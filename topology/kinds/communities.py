@@ -108,7 +108,7 @@ class Communities(Poisson):
         ]
         rows += [(f"traveller-{number}", -1, TRAVELLER) for number in range(self.travellers)]
         texts, places, roles = zip(*rows, strict=True)
-        seats = Seats.of(len(rows), np.array(places, np.int32), np.array(roles, np.int8))
+        seats = Seats(len(rows), np.array(places, np.int32), np.array(roles, np.int8))
         labels = Labels(len(rows), pl.Series(texts))
         self._set_rates(seats, labels)
         travellers = np.flatnonzero(seats.role == TRAVELLER).astype(np.int32)
@@ -117,7 +117,7 @@ class Communities(Poisson):
         if self.travel:
             journeys = Journeys(names, self.travel)
             journeys.add(self.travel, travellers, random)
-            plan.homes = journeys.sites[seats.community]
+            plan.homes = journeys.sites[0][seats.community]
         return plan.society(pairing=self.pairing, journeys=journeys)
 
     def graph(self) -> "nx.Graph[str]":
@@ -144,6 +144,6 @@ def _edges(seats: Seats, sizes: list[int]) -> Edges:
     ]
     visits = np.meshgrid(np.arange(starts[-1]), np.arange(starts[-1], len(seats)))
     source, target = np.concatenate([*pairs, np.reshape(visits, (2, -1))], axis=1)
-    speaks, listens = seats.speaks, seats.listens
+    speaks, listens = seats.role_speaks[seats.role], seats.role_listens[seats.role]
     play = (speaks[source] & listens[target]) | (speaks[target] & listens[source])
     return Edges.of(source[play], target[play], None, directed=False)

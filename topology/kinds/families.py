@@ -44,7 +44,7 @@ class Family(GraphTopology):
     def _plan(self, ends: drawing.Ends, homes: Floats | None = None) -> Plan:
         edges = Edges.of(*ends, None, directed=False)
         edges.weight[:] = 1.0
-        return Plan(Seats.of(self.agents), Labels(self.agents), edges, homes=homes)
+        return Plan(Seats(self.agents), Labels(self.agents), edges, homes=homes)
 
 
 def _seed(random: np.random.Generator) -> int:
@@ -242,7 +242,7 @@ class Blocks(GraphTopology):
             sources.append(start + source)
             targets.append(start + size + target)
         edges = Edges.of(np.concatenate(sources), np.concatenate(targets), None, directed=False)
-        seats = Seats.of(agents, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
+        seats = Seats(agents, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
         plan = Plan(seats, Labels(agents), edges, [str(place) for place in range(len(sizes))])
         if self.p_in < 1 and (inside := self.p_in * (min(sizes) - 1)) < 2:
             plan.notices.append(

@@ -10,7 +10,7 @@ from topology.basics.labels import Labels
 from topology.basics.limits import MAX_MIXED_AGENTS
 from topology.basics.seats import Seats
 from topology.kinds.topology import Poisson, surveyed
-from topology.society.movement import Movement
+from topology.links.reach import Movement
 from topology.society.society import Society
 
 
@@ -39,7 +39,7 @@ class Mobile(Poisson):
     """Who is drawn first, by its rate: the speaker or the listener."""
 
     def build(self, random: np.random.Generator) -> Society:
-        seats, labels = Seats.of(self.agents), Labels(self.agents)
+        seats, labels = Seats(self.agents), Labels(self.agents)
         self._set_rates(seats, labels)
         homes, key = random.random((self.agents, 2)), int(random.integers(2**63))
         movement = Movement(homes, key, self.reach, self.periodic, self.speed, self.rate)

@@ -67,7 +67,7 @@ class Full(Poisson):
     """The size of the population."""
 
     def build(self, random: np.random.Generator) -> Society:
-        seats, labels = Seats.of(self.agents), Labels(self.agents)
+        seats, labels = Seats(self.agents), Labels(self.agents)
         self._set_rates(seats, labels)
         return surveyed(Society(seats, labels, None, pairing=self.pairing))
 

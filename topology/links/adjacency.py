@@ -26,6 +26,7 @@ NODE = np.dtype(
         ("part", np.int32),
         ("place", np.int32),
         ("level", np.bool_),  # whether all its arcs are known to have one chance above 0
+        ("taken", np.bool_),
         ("speaks", np.bool_),
         ("listens", np.bool_),
         ("travels", np.bool_),  # whether it meets only those at its `place`
@@ -66,8 +67,8 @@ class Adjacency(NamedTuple):
     others: Ids
     """The seat to which each arc leads."""
     arcs: NDArray[Any]
-    tree: Floats
     counters: Integers
+    tree: Floats
     starters: Ids
     """The seats that can start a game, in order."""
     scratch: Ids
@@ -80,7 +81,7 @@ class Adjacency(NamedTuple):
 
 @compiled
 def derive(own: Any, other: Any, arc: Any, back: Any, listener_first: bool) -> tuple[Any, Any, Any]:
-    """Return an arc's `live`, `near` and `chance`. It takes single records or arrays of them."""
+    """Return an arc's `live`, `near` and `chance`, given its two nodes and the arc back."""
     same_part = own["part"] == other["part"]
     outward = (arc["weight"] > 0) & (arc["bridge"] | same_part)
     inward = (back["weight"] > 0) & (back["bridge"] | same_part)
@@ -140,7 +141,7 @@ def _outdate(node: Any, at: int) -> None:
 
 
 @compiled
-def _update_arc(graph: Adjacency, seat: int, at: int, back: int) -> None:
+def update_arc(graph: Adjacency, seat: int, at: int, back: int) -> None:
     """Derive an arc anew, and keep its seat's counts in step."""
     node, arc, other = graph.nodes[seat], graph.arcs[at], graph.others[at]
     live, near, chance = derive(
@@ -170,7 +171,7 @@ def _update_tree(graph: Adjacency, seat: int) -> None:
         weight *= graph.arcs[node["start"] + node["count"] - 1]["total"]
     set_leaf(graph.tree, RATE, seat, rate)
     set_leaf(graph.tree, LISTED, seat, float(node["listed"]))
-    set_leaf(graph.tree, DEGREE, seat, node["degree"] + 1.0)
+    set_leaf(graph.tree, DEGREE, seat, (node["degree"] + 1.0) * node["taken"])
     if set_leaf(graph.tree, START, seat, weight):
         graph.counters[STARTERS] = 0
 
@@ -217,8 +218,8 @@ def _delete(graph: Adjacency, seat: int, at: int) -> None:
 
 @called
 def _update_pair(graph: Adjacency, seat: int, at: int, other: int, back: int) -> None:
-    _update_arc(graph, seat, at, back)
-    _update_arc(graph, other, back, at)
+    update_arc(graph, seat, at, back)
+    update_arc(graph, other, back, at)
     _update_tree(graph, seat)
     _update_tree(graph, other)
     arc = graph.arcs[at]
@@ -298,15 +299,12 @@ def set_edges(graph: Adjacency, source: Ids, target: Ids, weight: Floats, bridge
 
 
 @loop(strided=True)
-def read_edges(
-    graph: Adjacency, source: Ids, target: Ids, weight: Floats, bridge: Mask, live: Mask
-) -> None:
-    """Fill in the last three arrays, which start as zeros, for each pair of seats."""
+def read_arcs(graph: Adjacency, source: Ids, target: Ids, found: NDArray[Any]) -> None:
+    """Fill in the arc between each pair of seats that has one."""
     for row in range(len(source)):
         at = find(graph, source[row], target[row])
         if at >= 0:
-            arc = graph.arcs[at]
-            weight[row], bridge[row], live[row] = arc["weight"], arc["bridge"], arc["live"]
+            found[row] = graph.arcs[at]
 
 
 @called
@@ -318,13 +316,6 @@ def is_free(graph: Adjacency, seat: int, partner: int) -> bool:
     at = find(graph, seat, partner)
     taken = seat == partner or (at >= 0 and graph.arcs[at]["live"])
     return bool(plays and own["part"] == other["part"] and not taken)
-
-
-@loop(strided=True)
-def mark_free(graph: Adjacency, source: Ids, target: Ids, free: Mask) -> None:
-    """Fill in whether each pair `is_free`."""
-    for row in range(len(source)):
-        free[row] = is_free(graph, source[row], target[row])
 
 
 @loop(strided=True)
@@ -364,31 +355,21 @@ def relocate(graph: Adjacency, seat: int, place: int) -> None:
             end = host["start"] + host["count"]
             if from_end > host["count"] or graph.others[end - from_end] != seat:
                 from_end = end - find(graph, other, seat)
-            _update_arc(graph, seat, at, end - from_end)
-            _update_arc(graph, other, end - from_end, at)
+            update_arc(graph, seat, at, end - from_end)
+            update_arc(graph, other, end - from_end, at)
             if graph.edge_first or host["partners"] <= 1:
                 _update_tree(graph, other)
     _update_tree(graph, seat)
 
 
 @loop(strided=True)
-def add_nodes(graph: Adjacency, first: int) -> None:
-    """Count the seats from `first` on, which are new and have no arcs."""
-    for seat in range(first, len(graph.nodes)):
-        set_leaf(graph.tree, DEGREE, seat, 1.0)
-        _count_isolate(graph, 1)
-
-
-@loop(strided=True)
-def drop_nodes(graph: Adjacency, seats: Ids) -> None:
-    """Stop counting these seats, which have no arcs left."""
+def count_seats(graph: Adjacency, seats: Ids, occupant: Ids) -> None:
+    """Enter these seats in the tree. One that was just taken or vacated counts as an isolate."""
     for row in range(len(seats)):
-        set_leaf(graph.tree, DEGREE, seats[row], 0.0)
-        _count_isolate(graph, -1)
-
-
-@called
-def _count_isolate(graph: Adjacency, change: int) -> None:
-    graph.counters[ISOLATES] += change
-    if graph.counters[COMPONENTS] != UNKNOWN:
-        graph.counters[COMPONENTS] += change
+        node = graph.nodes[seats[row]]
+        change = int(occupant[seats[row]] >= 0) - int(node["taken"])
+        node["taken"] = occupant[seats[row]] >= 0
+        graph.counters[ISOLATES] += change
+        if graph.counters[COMPONENTS] != UNKNOWN:
+            graph.counters[COMPONENTS] += change
+        _update_tree(graph, seats[row])

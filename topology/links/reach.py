@@ -1,4 +1,4 @@
-"""Games between agents who move. The wiring says who may meet, and their reach says when.
+"""Agents who move, and their games. The wiring says who may meet, and their reach says when.
 
 Each agent tries to start games at its rate, and a try with nobody in reach comes to nothing.
 """
@@ -8,23 +8,66 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sim.core.arrays import Floats, Ids
-from sim.core.compiling import called, compiled, loop
-from sim.core.motion import (
-    Motion,
-    find_in_reach,
-    is_in_reach,
-    look_around,
-    nth_around,
-    position,
-    ties_of,
-)
-from topology.links import adjacency
-from topology.links.adjacency import Adjacency
+from sim.core import motion as moving
+from sim.core.arrays import Floats, Ids, Mask, search
+from sim.core.compiling import compiled, loop
+from sim.core.motion import NO_TIES, Motion
+from sim.core.stored import checked
+from topology.basics.edges import checked_pairs, pair_keys
+from topology.links.adjacency import Adjacency, find
 from topology.links.pairing import Listeners, choose_bystanders, first_above
 
 MULTIPLIER, INCREMENT = 6364136223846793005, 1442695040888963407
 """Knuth's congruential generator, which gives a game as many further numbers as it needs."""
+
+
+class Movement:
+    """The seats' courses. A seat's heading is fixed by `key`, and its occupants follow it."""
+
+    def __init__(
+        self, homes: Floats, key: int, reach: float, torus: bool, speed: float, rate: float
+    ) -> None:
+        self.reach, self.torus, self._key = reach, torus, key
+        self._speed, self._rate, self._founders = speed, rate, len(homes)
+        self.courses = np.empty((0, 4))
+        """By seat: x and y at time 0, and how fast each changes."""
+        self._ties = NO_TIES
+        self.add(homes, 0.0)
+
+    def add(self, positions: Floats, time: float) -> None:
+        """Add seats that are at these positions at this time, and head off at random."""
+        random = np.random.default_rng([self._key, len(self.courses)])
+        angles = random.uniform(0, 2 * np.pi, len(positions))
+        velocity = self._speed * np.column_stack([np.cos(angles), np.sin(angles)])
+        self._follow(np.hstack([positions - velocity * time, velocity]))
+
+    def _follow(self, added: Floats) -> None:
+        self.courses = np.vstack([self.courses, added])
+        motion = Motion.of(self.courses, self.reach, self.torus, self._speed, self._rate)
+        self.motion = motion._replace(ties=self._ties)
+
+    def positions(self, time: float) -> Floats:
+        """Return each seat's x and y at any time."""
+        return moving.positions_on(self.courses, time, self.torus)
+
+    def tied(self, source: Ids, target: Ids) -> Mask:
+        """Return whether each pair of seats reach each other at any distance."""
+        return search(self._ties, pair_keys(source, target, True))[1]
+
+    def tie(self, source: Ids, target: Ids, tied: Mask) -> None:
+        """Set whether each pair of seats reach each other at any distance."""
+        keys = np.stack([pair_keys(source, target, True), pair_keys(target, source, True)])
+        self._ties = np.union1d(np.setdiff1d(self._ties, keys), keys[:, tied])
+        self.motion = self.motion._replace(ties=self._ties)
+
+    def save(self) -> dict[str, Any]:
+        """Return the ties, and the courses of added seats, which depend on when they came."""
+        return {"courses": self.courses[self._founders :].copy(), "ties": self._ties.copy()}
+
+    def restore(self, saved: dict[str, Any], seats: int) -> None:
+        """Take up what `save` gave, in a society that has this many seats."""
+        self._ties = checked_pairs(saved["ties"], "ties", seats, directed=True)
+        self._follow(checked(saved["courses"], "courses", np.float64, (seats - self._founders, 4)))
 
 
 class Crowd(NamedTuple):
@@ -62,9 +105,8 @@ def _chance(crowd: Crowd, graph: Adjacency | None, seat: int, other: int) -> flo
     """Return the weight with which a seat draws another that is within reach."""
     if graph is None:
         return 1.0 if not len(crowd.part) or crowd.part[seat] == crowd.part[other] else 0.0
-    start, count = graph.nodes[seat]["start"], graph.nodes[seat]["count"]
-    at = adjacency.position(graph.others, start, count, other)
-    if at == start + count or graph.others[at] != other or not graph.arcs[at]["live"]:
+    at = find(graph, seat, other)
+    if at < 0 or not graph.arcs[at]["live"]:
         return 0.0
     return float(graph.arcs[at]["weight"] * graph.arcs[at]["affinity"])
 
@@ -75,16 +117,16 @@ def _partner(
 ) -> tuple[Any, int]:
     """Return the generator's state, and a drawn partner within reach, or -1 if there is none."""
     if graph is None:  # All are as likely, and guessing is quicker than listing them.
-        x, y = position(motion, seat, time)
-        around = look_around(motion, time, x, y)
-        for _ in range(0 if len(ties_of(motion, seat)) else around):
+        x, y = moving.position(motion, seat, time)
+        around = moving.look_around(motion, time, x, y)
+        for _ in range(0 if len(moving.ties_of(motion, seat)) else around):
             state, draw = _next(state)
-            other = nth_around(motion, int(draw * around))
-            near = is_in_reach(motion, other, time, x, y) & (other != seat)
+            other = moving.nth_around(motion, int(draw * around))
+            near = moving.is_in_reach(motion, other, time, x, y) & (other != seat)
             if near and _chance(crowd, graph, seat, other):
                 return state, other
     partner, total = -1, 0.0
-    for at in range(find_in_reach(motion, seat, time)):
+    for at in range(moving.find_in_reach(motion, seat, time)):
         chance = _chance(crowd, graph, seat, motion.found[at])
         (state, draw), total = _next(state), total + chance
         partner = motion.found[at] if draw * total < chance else partner
@@ -135,18 +177,6 @@ def draw_in_reach(
     return len(draws)
 
 
-@called
-def _find_others(
-    motion: Motion, crowd: Crowd, graph: Adjacency | None, seat: int, but: int, time: float
-) -> int:
-    """Put those whom a seat can meet at this time in `found`, but for one, and count them."""
-    count = 0
-    for at in range(find_in_reach(motion, seat, time)):
-        motion.found[count] = other = motion.found[at]
-        count += other != but and _chance(crowd, graph, seat, other) > 0
-    return count
-
-
 @loop(strided=True)
 def overhear_in_reach(
     motion: Motion,
@@ -157,13 +187,12 @@ def overhear_in_reach(
     times: Floats,
     draws: Floats,
     out: Listeners,
-    counts: Ids,
 ) -> None:
-    """Count each game's bystanders, and fill them in for as long as `out` has room."""
+    """Fill in the bystanders of these games."""
     filled = 0
     for game in range(len(speakers)):
-        count = _find_others(motion, crowd, graph, speakers[game], listeners[game], times[game])
-        counts[game] = min(count, out.wanted)
-        if filled + counts[game] <= len(out.seats):
-            choose_bystanders(motion.found[:count], count, count, draws, game, out, filled)
-        filled += counts[game]
+        seat, count = speakers[game], 0
+        for at in range(moving.find_in_reach(motion, seat, times[game])):
+            motion.found[count] = other = motion.found[at]
+            count += other != listeners[game] and _chance(crowd, graph, seat, other) > 0
+        filled = choose_bystanders(motion.found[:count], count, count, draws, game, out, filled)

@@ -5,21 +5,8 @@ children 2n and 2n + 1, and the second half holds the leaves. A sum is always re
 its children, so its bits depend on the leaves alone, and not on how they came about.
 """
 
-import numpy as np
-
 from sim.core.arrays import Floats
 from sim.core.compiling import called
-
-
-def build(leaves: Floats) -> Floats:
-    """Return the tree over these rows of weights, padded with zeros to a power of two."""
-    level = 1 << len(leaves).bit_length()
-    tree = np.zeros((2 * level, leaves.shape[1]))
-    tree[level : level + len(leaves)] = leaves
-    while level > 1:
-        tree[level // 2 : level] = tree[level : 2 * level : 2] + tree[level + 1 : 2 * level : 2]
-        level //= 2
-    return tree
 
 
 @called

@@ -1,125 +1,151 @@
 """Which seats of a graph can meet. A change costs as much as the rows that it touches."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Ids, Integers, Mask, extended
+from sim.core.compiling import loop
 from topology.basics.edges import Edges, Ties, pair_ends, pair_keys, spans
 from topology.basics.limits import STRONGEST, WEAKEST
 from topology.basics.seats import Seats
-from topology.basics.travel import Journeys
-from topology.links import adjacency, pairing, rebuilding
+from topology.basics.travel import Journeys, location
+from topology.links import adjacency, pairing
+from topology.links.adjacency import ARC, COMPONENTS, EDGES, END, NODE, UNKNOWN, Adjacency
 from topology.links.pairing import Listeners, Pairing
-from topology.links.rebuilding import Affinities
 from topology.measures import statistics
 
 FEW_EDGES = 64
 """A change of up to this many edges is made in place. A larger one may rebuild the graph."""
 
 
+class Affinities(NamedTuple):
+    """The pairs of seats whose affinity is not 1, as sorted keys without direction."""
+
+    keys: Integers = np.empty(0, np.int64)
+    values: NDArray[np.float32] = np.empty(0, np.float32)
+
+
 class GraphWiring:
     """The edges between occupied seats, and the tables from which games are drawn along them."""
 
     def __init__(
-        self,
-        seats: Seats,
-        edges: Edges,
-        rule: Pairing,
-        journeys: Journeys | None,
-        affinities: Affinities,
+        self, seats: Seats, edges: Edges, rule: Pairing, journeys: Journeys, affinities: Affinities
     ) -> None:
         self._seats, self._rule, self._journeys = seats, rule, journeys
         self.directed = edges.directed
         self._lay_out(edges, affinities)
 
+    # Laying it out
+
     def _lay_out(self, edges: Edges, affinities: Affinities) -> None:
+        """Build the whole adjacency. Its rows have no room to grow until `_make_room`."""
         self._edges: Edges | None = edges
         self.adapted = bool(len(affinities.keys))
-        """Whether any affinity may differ from 1."""
-        self._use(rebuilding.lay_out(self._seats, edges, affinities, self._rule, self._journeys))
+        """Whether any affinity may differ from 1, so that a replacement changes who meets whom."""
+        pairs = edges.undirected.keys
+        if self.adapted:
+            pairs = np.union1d(pairs, affinities.keys)
+        # For each pair, the edge from its lower seat and the one from its higher.
+        weight, bridge = np.zeros((2, len(pairs))), np.zeros((2, len(pairs)), np.bool_)
+        at: Any = slice(None)
+        if pairs is not edges.keys:
+            way = (edges.source > edges.target).astype(np.intp) if edges.directed else at
+            at = way, pairs.searchsorted(pair_keys(edges.source, edges.target, False))
+        weight[at], bridge[at] = edges.weight, edges.bridge
+        affinity = np.ones(len(pairs), np.float32)
+        affinity[pairs.searchsorted(affinities.keys)] = affinities.values
 
-    def _use(self, graph: adjacency.Adjacency) -> None:
-        self._graph, self._totals = graph, graph.arcs["total"]
-        self.read_rate()
-
-    @property
-    def arrays(self) -> adjacency.Adjacency:
+        nodes, (low, high) = self._nodes(slice(None)), pair_ends(pairs)
+        nodes["travels"][self._journeys.seats] = True
+        nodes["place"][self._journeys.seats] = [*map(location, self._journeys.each)]
+        nodes["room"] = room = sum(np.bincount(ends, minlength=len(nodes)) for ends in (low, high))
+        nodes["start"] = np.cumsum(room) - room
+        others, arcs = np.empty(2 * len(pairs), np.int32), np.zeros(2 * len(pairs), ARC)
+        counters = np.zeros(adjacency.EFFORT + 1, np.int64)
+        counters[[END, EDGES, COMPONENTS]] = len(arcs), len(edges), UNKNOWN
+        even = len(np.unique(self._seats.rate[self._seats.rate > 0])) <= 1
+        rules = self.directed, self._rule == "listener-first", self._rule == "edge-first", even
+        self.arrays = Adjacency(nodes, others, arcs, counters, *_tables(len(nodes)), *rules)
         """For a loop. If that sets edges, it must end with a call of `set_edges`."""
-        return self._graph
+        _fill_rows(self.arrays, low, high, weight, bridge, affinity)
+        self._count(np.arange(len(nodes), dtype=np.int32))
 
-    def read_rate(self) -> None:
-        """Take up the rate that the graph now has."""
-        self.rate: float = self._graph.tree.item(1, adjacency.RATE)
-        """The sum of the rates of those who can start a game."""
+    def _nodes(self, rows: Ids | slice) -> NDArray[Any]:
+        """Return the records of these seats, without arcs."""
+        seats, role = self._seats, self._seats.role[rows]
+        nodes = np.zeros(len(role), NODE)
+        nodes["part"], nodes["place"] = seats.part[rows], seats.community[rows]
+        nodes["speaks"], nodes["listens"] = seats.role_speaks[role], seats.role_listens[role]
+        nodes["rate"] = seats.rate[rows]
+        return nodes
+
+    def _count(self, seats: Ids) -> None:
+        adjacency.count_seats(self.arrays, seats, self._seats.occupant)
+
+    def _make_room(self) -> None:
+        """Move to a new pool, where every row and the pool's end have room to spare."""
+        graph, (rows, far, old) = self.arrays, self._rows()
+        room = graph.nodes["count"] + graph.nodes["count"] // 8 + 1
+        start, end = np.cumsum(room) - room, int(room.sum())
+        new = old + (start - graph.nodes["start"])[rows]
+        others, arcs = np.zeros(end + end // 2, np.int32), np.zeros(end + end // 2, ARC)
+        others[new], arcs[new] = far, graph.arcs.take(old)
+        graph.nodes["start"], graph.nodes["room"], graph.counters[END] = start, room, end
+        self.arrays = graph._replace(others=others, arcs=arcs)
 
     # Games
 
+    @property
+    def rate(self) -> float:
+        """The sum of the rates of those who can start a game."""
+        return self.arrays.tree.item(1, adjacency.RATE)
+
     def can_start(self) -> Mask:
         """Return whether each seat has a partner with whom to start a game."""
-        return np.asarray(self._graph.nodes["partners"] > 0)
+        return np.asarray(self.arrays.nodes["partners"] > 0)
 
     def draw(self, draws: Floats, first: Ids, second: Ids) -> None:
         """Fill in the seats that start games, and their partners."""
-        pairing.draw_on_graph(self._graph, draws, self._totals, first, second)
+        pairing.draw_on_graph(self.arrays, draws, self.arrays.arcs["total"], first, second)
 
-    def most_neighbours(self, seats: Ids) -> NDArray[Any]:
-        """Return an upper bound on each of these seats' neighbours."""
-        counts: NDArray[Any] = self._graph.nodes["count"][seats]
-        return counts
-
-    def overhear(self, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners) -> int:
-        """Fill in the bystanders of these games, and return how many there are."""
-        return int(pairing.overhear_on_graph(self._graph, speakers, listeners, draws, out))
-
-    def everywhere(self) -> "GraphWiring":
-        """Return a copy in which each traveller is in all communities at once."""
-        edges, affinities = self.edges, self.affinities()
-        return GraphWiring(self._seats, edges, self._rule, None, affinities)
+    def overhear(self, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners) -> None:
+        """Fill in the bystanders of these games."""
+        pairing.overhear_on_graph(self.arrays, speakers, listeners, draws, out)
 
     # Questions
 
     @property
     def stored_edges(self) -> int:
         """The number of edges, with those that a split severs."""
-        return int(self._graph.counters[adjacency.EDGES])
+        return self.arrays.counters.item(EDGES)
 
     @property
     def live_edges(self) -> int:
         """The number of edges that no split severs."""
-        return int(self._graph.tree.item(1, adjacency.LISTED))
+        return int(self.arrays.tree.item(1, adjacency.LISTED))
 
     @property
     def playing_pairs(self) -> int:
         """The number of pairs of a speaker and a listener who can meet."""
-        return int(self._graph.counters[adjacency.PARTNERS])
+        return self.arrays.counters.item(adjacency.PARTNERS)
 
     def _rows(self, seats: Ids | None = None) -> tuple[Integers, Ids, Integers]:
         """Return the row of `seats`, the far seat and the index of each arc that leaves them."""
-        nodes = self._graph.nodes if seats is None else self._graph.nodes.take(seats)
+        nodes = self.arrays.nodes if seats is None else self.arrays.nodes.take(seats)
         rows, arcs = spans(nodes["start"], nodes["count"])
-        return rows, self._graph.others[arcs], arcs
+        return rows, self.arrays.others[arcs], arcs
 
     @property
     def edges(self) -> Edges:
         """All edges, with those that a split severs."""
         if self._edges is None:
-            (source, target, at), arcs = self._rows(), self._graph.arcs
+            (source, target, at), arcs = self._rows(), self.arrays.arcs
             keep = (arcs["weight"][at] > 0) & (self.directed | (source < target))
             keys, at = pair_keys(source[keep], target[keep], True), at[keep]
             self._edges = Edges(keys, arcs["weight"][at], arcs["bridge"][at], self.directed)
         return self._edges
-
-    def live_rows(self) -> Mask:
-        """Return whether each of `edges` is one that no split severs."""
-        edges, part = self.edges, self._seats.part
-        return edges.bridge | np.equal(part[edges.source], part[edges.target])
-
-    @property
-    def live(self) -> Edges:
-        """The edges that no split severs."""
-        return self.edges.where(self.live_rows()) if self._seats.splits else self.edges
 
     def around(self, seats: Ids) -> Ties:
         """Return in order the edges with an end among these seats, with those that are severed."""
@@ -127,82 +153,49 @@ class GraphWiring:
         keys = pair_keys(seats[rows], far, self.directed)
         if self.directed:
             keys = np.append(keys, pair_keys(far, seats[rows], True))
-        ties, _ = self.read(*pair_ends(np.unique(keys)))
-        return ties.at(ties.weight > 0)
+        arcs = self.read(*(ends := pair_ends(np.unique(keys))))
+        return Ties(*ends, arcs["weight"], arcs["bridge"]).at(arcs["weight"] > 0)
 
-    def nth_edges(self, numbers: Integers) -> tuple[Ids, Ids, Floats]:
-        """Return the ends and weights of the edges that have these rows in `live`."""
-        count = len(numbers)
-        found = np.empty(count, np.int32), np.empty(count, np.int32), np.empty(count)
-        pairing.nth_edges(self._graph, numbers, *found)
+    def read(self, source: Ids, target: Ids) -> NDArray[Any]:
+        """Return the `ARC` between each pair of seats, or zeros if there is none."""
+        found = np.zeros(len(source), ARC)
+        adjacency.read_arcs(self.arrays, source, target, found)
         return found
-
-    def draw_moves(self, count: int, partners: Ids, draws: Floats) -> Ties:
-        """Return, by agent, the ties that move up to `count` drawn edges to these seats."""
-        (source, target), weight = np.empty((2, 2 * count), np.int32), np.zeros(2 * count)
-        ties = Ties(source, target, weight, np.zeros(2 * count, np.bool_))
-        occupant = self._seats.occupant
-        rows = pairing.draw_moves(self._graph, partners, occupant, draws, ties)
-        return ties if rows == 2 * count else ties.at(np.arange(rows))
-
-    def draw_by_degree(self, draws: Floats) -> Ids:
-        """Return an occupied seat for each uniform number, in proportion to its degree plus one."""
-        seats = np.empty(len(draws), np.int32)
-        pairing.draw_by_degree(self._graph, draws, seats)
-        return seats
-
-    def read(self, source: Ids, target: Ids) -> tuple[Ties, Mask]:
-        """Return what lies between these pairs of seats, and whether it is a live edge."""
-        count = len(source)
-        weight, bridge, live = np.zeros(count), np.zeros(count, np.bool_), np.zeros(count, np.bool_)
-        adjacency.read_edges(self._graph, source, target, weight, bridge, live)
-        return Ties(source, target, weight, bridge), live
 
     def linked(self, source: Ids, target: Ids) -> Mask:
         """Return whether a live edge leads from each source to its target."""
-        return self.read(source, target)[1]
-
-    def could_link(self, source: Ids, target: Ids) -> Mask:
-        """Return whether each pair is in one part, has no edge, and could play along one."""
-        free = np.empty(len(source), np.bool_)
-        adjacency.mark_free(self._graph, source, target, free)
-        return free
+        return self.read(source, target)["live"]
 
     def degrees(self, seats: Ids) -> Integers:
         """Count the neighbours of these seats, in either direction."""
-        return np.asarray(self._graph.nodes["degree"][seats], np.int64)
+        return np.asarray(self.arrays.nodes["degree"][seats], np.int64)
 
     def neighbours(self, seats: Ids) -> tuple[Integers, Ids]:
         """Return a row of `seats` and a seat for each live edge that leads away from them."""
         rows, others, at = self._rows(seats)
-        live = self._graph.arcs["live"][at]
+        live = self.arrays.arcs["live"][at]
         return rows[live], others[live]
 
     def rows(self) -> dict[str, NDArray[Any]]:
         """Return views of each seat's row of arcs, and of what says whether their ends can meet."""
-        graph = self._graph
+        graph = self.arrays
         by_seat = {name: graph.nodes[name] for name in ("start", "count", "travels", "place")}
         return by_seat | {"others": graph.others, "near": graph.arcs["near"]}
 
     def fragments(self) -> tuple[int, int]:
         """Count the isolates, and the components with the isolates among them."""
-        counters = self._graph.counters
-        if counters[adjacency.COMPONENTS] == adjacency.UNKNOWN:
-            vacant = np.count_nonzero(~self._seats.taken)
-            found = statistics.components(self.live, len(self._seats))
-            counters[adjacency.COMPONENTS] = found - vacant
-        return counters.item(adjacency.ISOLATES), counters.item(adjacency.COMPONENTS)
-
-    def shape(self, random: np.random.Generator) -> statistics.Statistics:
-        """Return the clustering, path length and modularity."""
-        return statistics.of_graph(self.live, self._seats, random)
+        counters, seats = self.arrays.counters, self._seats
+        if counters[COMPONENTS] == UNKNOWN:
+            found = statistics.components(self.edges.live(seats), len(seats))
+            counters[COMPONENTS] = found - np.count_nonzero(~seats.taken)
+        return counters.item(adjacency.ISOLATES), counters.item(COMPONENTS)
 
     def affinities(self) -> Affinities:
         """Return the affinities that are not 1."""
         if not self.adapted:
             return Affinities()
         source, target, at = self._rows()
-        values = self._graph.arcs["affinity"][at]
+        values = self.arrays.arcs["affinity"][at]
         keep = (values != 1) & (source < target)
         return Affinities(pair_keys(source[keep], target[keep], True), values[keep])
 
@@ -214,10 +207,9 @@ class GraphWiring:
             self._lay_out(self.edges.changed(ties), self.affinities())
             return
         self._edges = None
-        while (done := adjacency.set_edges(self._graph, *ties)) < len(ties.source):
-            self._use(rebuilding.with_room(self._graph))
+        while (done := adjacency.set_edges(self.arrays, *ties)) < len(ties.source):
+            self._make_room()
             ties = Ties._make(column[done:] for column in ties)
-        self.read_rate()
 
     def _cheaper_afresh(self, ties: Ties) -> bool:
         """Whether rebuilding the graph would be quicker than setting these edges in place.
@@ -225,7 +217,7 @@ class GraphWiring:
         An edit in place shifts the rest of two rows. Rebuilding an arc costs about 50 such shifts.
         """
         seats, edits = np.unique(np.append(ties.source, ties.target), return_counts=True)
-        shifted = (edits * (self.most_neighbours(seats) + edits + 200)).sum()
+        shifted = (edits * (self.arrays.nodes["count"][seats] + edits + 200)).sum()
         return bool(shifted > 50 * (2 * self.stored_edges + len(self._seats)))
 
     def set_affinities(self, source: Ids, target: Ids, values: NDArray[np.float32]) -> int:
@@ -233,7 +225,7 @@ class GraphWiring:
 
         These are moved to the front of the three arrays.
         """
-        changed = int(adjacency.set_affinities(self._graph, source, target, values))
+        changed = int(adjacency.set_affinities(self.arrays, source, target, values))
         if changed < 0:
             raise ValueError(f"an affinity must lie from {WEAKEST:.0e} to {STRONGEST:.0e}")
         self.adapted = True
@@ -245,16 +237,43 @@ class GraphWiring:
             rows, others, _ = self._rows(seats)
             self.set_affinities(seats[rows], others, np.ones(len(rows), np.float32))
 
-    def admit(self, first: int) -> None:
-        """Take in the seats from `first` on, which have no edges yet."""
-        added = rebuilding.nodes_of(self._seats, first)
-        nodes = extended(self._graph.nodes, added)
-        self._graph = rebuilding.with_nodes(self._graph, nodes)
-        adjacency.add_nodes(self._graph, first)
+    def admit(self, seats: Ids) -> None:
+        """Take in these new seats, which have no edges yet."""
+        nodes = extended(self.arrays.nodes, self._nodes(seats))
+        self.arrays = self.arrays._replace(nodes=nodes)
+        if len(nodes) > len(self.arrays.scratch):
+            tree, starters, scratch = _tables(len(nodes))
+            self.arrays = self.arrays._replace(tree=tree, starters=starters, scratch=scratch)
+            seats = np.arange(len(nodes), dtype=np.int32)
+        self._count(seats)
 
     def remove(self, seats: Ids) -> None:
-        """Cut all edges of these seats, which are about to be vacated, and stop counting them."""
+        """Cut all edges of these seats, which have been vacated, and stop counting them."""
         self.reset_affinities(seats)
         ties = self.around(seats)
         self.set_edges(Ties.of(ties.source, ties.target, 0.0))
-        adjacency.drop_nodes(self._graph, seats)
+        self._count(seats)
+
+
+def _tables(seats: int) -> tuple[Floats, Ids, Ids]:
+    """Return an empty `tree`, `starters` and `scratch`, with room for more than this many seats."""
+    leaves = 1 << seats.bit_length()
+    return np.zeros((2 * leaves, 4)), np.zeros(leaves, np.int32), np.zeros(leaves, np.int32)
+
+
+@loop()
+def _fill_rows(
+    graph: Adjacency, low: Ids, high: Ids, weight: Floats, bridge: Mask, affinity: NDArray[Any]
+) -> None:
+    """Append each pair's two arcs to their rows. Sorted pairs give sorted rows."""
+    for pair in range(len(low)):
+        seats = low[pair], high[pair]
+        ends = graph.nodes[seats[0]], graph.nodes[seats[1]]
+        places = ends[0]["start"] + ends[0]["count"], ends[1]["start"] + ends[1]["count"]
+        for way in range(2):
+            arc, graph.others[places[way]] = graph.arcs[places[way]], seats[1 - way]
+            arc["weight"], arc["bridge"] = weight[way, pair], bridge[way, pair]
+            arc["affinity"] = affinity[pair]
+            ends[way]["count"] += 1
+        for way in range(2):
+            adjacency.update_arc(graph, seats[way], places[way], places[1 - way])

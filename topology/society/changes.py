@@ -5,12 +5,14 @@ Arrays of `agents` are in order, as `Who` selects them.
 
 import numpy as np
 
-from sim.core.arrays import Ids, Integers, Mask, search
+from sim.core.arrays import Floats, Ids, Integers, Mask, search
+from sim.core.compiling import called, loop
 from topology.basics.edges import Ties, lookup, pair_keys
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import NOBODY, TRAVELLER
-from topology.basics.travel import Journeys, Travel
-from topology.links.wiring import GraphWiring
+from topology.basics.travel import Travel
+from topology.links.adjacency import DEGREE, LISTED, Adjacency, is_free
+from topology.links.sum_tree import descend
 from topology.society.population import are_few
 from topology.society.society import Society
 
@@ -34,18 +36,13 @@ def _can_play(society: Society, source: Ids, target: Ids) -> Mask:
 def _unlinked(society: Society, source: Ids, target: Ids) -> Mask:
     linked = society.linked(source, target)
     if society.movement:
-        linked &= society.movement.tied(society.seat[source], society.seat[target])
+        linked &= society.movement.tied(*society.seats_of(source, target))
     return _can_play(society, source, target) & ~linked
-
-
-def _divided(society: Society, source: Ids, target: Ids) -> Mask:
-    part, seat = society.seats.part, society.seat
-    return np.not_equal(part[seat[source]], part[seat[target]])
 
 
 def _across(society: Society, source: Ids, target: Ids) -> Mask:
     differ = np.not_equal(society.community[source], society.community[target])
-    return differ | _divided(society, source, target)
+    return differ | society.seats.apart(*society.seats_of(source, target))
 
 
 def _first_of_each(society: Society, source: Ids, target: Ids) -> Ids:
@@ -57,10 +54,9 @@ def new_ties(society: Society, source: Ids, target: Ids, weight: float) -> Ties:
     """Return edges for those pairs that lack one. They bridge any split, and any distance."""
     rows = _first_of_each(society, source, target)
     source, target = source[rows], target[rows]
-    bridge = _divided(society, source, target) | bool(society.movement)
-    ties = Ties.of(source, target, weight)._replace(bridge=bridge)
+    bridge = society.seats.apart(*society.seats_of(source, target)) | bool(society.movement)
     here = society.present[source] & society.present[target]
-    return ties.at(here & _unlinked(society, source, target))
+    return Ties.of(source, target, weight, bridge).at(here & _unlinked(society, source, target))
 
 
 def old_ties(society: Society, source: Ids, target: Ids) -> Ties:
@@ -87,32 +83,55 @@ def drawn_ties(
         return random.choice(there, amount, replace=False)
 
     def numbered(numbers: Integers) -> Ties:
-        source, target, weight = society.structure.graph().nth_edges(numbers)
-        occupant = society.seats.occupant
-        return Ties.of(occupant.take(source), occupant.take(target), weight)
+        ties = _blank(len(numbers))
+        _nth_edges(graph.arrays, numbers, occupant, ties)
+        return ties
 
     def fitting(ties: Ties) -> Ties:
         ties = ties.at(_among(agents, ties.source) | _among(agents, ties.target))
         return ties.at(_across(society, ties.source, ties.target)) if across else ties
 
-    if society.mixed:
-        ties = fitting(society.ties())
-        return ties.at(draw(len(ties.source)))
-    graph = society.structure.graph()
-    if count and not across and len(agents) == len(society.members()):
-        return numbered(draw(graph.live_edges))
-    if count and are_few(count, min(len(agents), graph.live_edges)):
-        # Most likely a sample of all edges holds enough, and there is no need to list them.
-        ties = fitting(numbered(random.choice(graph.live_edges, 64 * count, replace=False)))
-        if len(ties.source) >= count:
-            return ties.at(np.arange(count))
-    if are_few(len(agents), 16 * len(society.members())):
-        ties, occupant = graph.around(society.seat[agents]), society.seats.occupant
-        ties = ties._replace(source=occupant[ties.source], target=occupant[ties.target])
-        ties = fitting(ties.at(society.linked(ties.source, ties.target)))
-    else:
-        ties = fitting(society.ties())
+    ties, occupant = None, society.seats.occupant
+    if not society.mixed:
+        graph = society.wired()
+        if count and not across and len(agents) == len(society.members()):
+            return numbered(draw(graph.live_edges))
+        if count and are_few(count, min(len(agents), graph.live_edges)):
+            # Most likely a sample of all edges holds enough, and there is no need to list them.
+            sample = fitting(numbered(random.choice(graph.live_edges, 64 * count, replace=False)))
+            if len(sample.source) >= count:
+                return sample.at(np.arange(count))
+        if are_few(len(agents), 16 * len(society.members())):
+            source, target, *rest = graph.around(society.seat[agents])
+            ties = Ties._make((occupant[source], occupant[target], *rest))
+            ties = ties.at(graph.linked(source, target))
+    ties = fitting(ties or society.ties())
     return ties.at(draw(len(ties.source)))
+
+
+def _blank(count: int) -> Ties:
+    source, target = np.empty((2, count), np.int32)
+    return Ties(source, target, np.zeros(count), np.zeros(count, np.bool_))
+
+
+@called
+def _nth_edge(graph: Adjacency, number: int) -> tuple[int, int]:
+    """Return the seat and the arc of the live edge that has this number in the list of all."""
+    seat, left = descend(graph.tree, LISTED, float(number))
+    at = graph.nodes[seat]["start"] - 1
+    while left >= 0:
+        at += 1
+        if graph.arcs[at]["live"] and (graph.directed or seat < graph.others[at]):
+            left -= 1
+    return seat, at
+
+
+@loop(strided=True)
+def _nth_edges(graph: Adjacency, numbers: Integers, occupant: Ids, ties: Ties) -> None:
+    for row in range(len(numbers)):
+        seat, at = _nth_edge(graph, numbers[row])
+        ties.source[row], ties.target[row] = occupant[seat], occupant[graph.others[at]]
+        ties.weight[row] = graph.arcs[at]["weight"]
 
 
 def free_pairs(
@@ -155,20 +174,25 @@ def rewired(
         if len(agents) < len(everyone):
             swap = _among(agents, ties.target) & (swap | ~_among(agents, ties.source))
         kept = np.where(swap, ties.target, ties.source)
-    graph, seat = society.structure.graph(), society.seat
+    graph = society.wired().arrays
     ends, found, waiting = kept.copy(), NOBODY, np.arange(len(kept), dtype=np.int32)
     for _ in range(ATTEMPTS):
         ends[waiting] = drawn = everyone.take(random.integers(len(everyone), size=len(waiting)))
-        free = graph.could_link(seat.take(kept.take(waiting)), seat.take(drawn))
+        free = np.empty(len(waiting), np.bool_)
+        _mark_free(graph, *society.seats_of(kept.take(waiting), drawn), free)
         found = np.concatenate((found, waiting[free]))
         if len(found) > 1:
             found = found[_first_of_each(society, kept[found], ends[found])]
         if len(found) == len(kept):
             break
         waiting = np.setdiff1d(np.arange(len(kept), dtype=np.int32), found, assume_unique=True)
-    found = found.astype(np.intp)
-    old = ties.at(found)
-    return old, Ties.of(kept[found], ends[found], old.weight)
+    return ties.at(found), Ties.of(kept[found], ends[found], ties.weight[found])
+
+
+@loop(strided=True)
+def _mark_free(graph: Adjacency, source: Ids, target: Ids, free: Mask) -> None:
+    for row in range(len(source)):
+        free[row] = is_free(graph, source[row], target[row])
 
 
 def drawn_moves(
@@ -179,20 +203,60 @@ def drawn_moves(
     random: np.random.Generator,
 ) -> Ties:
     """Return a new tie and a cut for each of the drawn edges of these agents that can move."""
-    everyone, graph = society.members(), society.structure.wiring
-    few = count and count <= FEW_MOVES and are_few(count, graph.live_edges)
-    if count and few and len(agents) == len(everyone) and isinstance(graph, GraphWiring):
+    everyone = society.members()
+    few = count and count <= FEW_MOVES and not society.mixed and len(agents) == len(everyone)
+    if count and few and are_few(count, (graph := society.wired()).live_edges):
         # The spare rows stand in for edges that are drawn twice.
         draws = random.random((1 if count == 1 else count + 6, 2 + ATTEMPTS))
-        return graph.draw_moves(count, everyone.seats, draws)
+        ties = _blank(2 * count)
+        rows = _draw_moves(graph.arrays, everyone.seats, society.seats.occupant, draws, ties)
+        return ties if rows == 2 * count else ties.at(np.arange(rows))
     ties = drawn_ties(society, agents, False, count, fraction, random)
     old, new = rewired(society, ties, agents, random)
-    return Ties.joined(new, Ties.of(old.source, old.target, 0.0))
+    cuts = Ties.of(old.source, old.target, 0.0)
+    return Ties._make(map(np.concatenate, zip(new, cuts, strict=True)))
+
+
+@called
+def _is_listed(ties: Ties, rows: int, one: int, other: int, directed: bool) -> bool:
+    listed = False
+    for row in range(rows):
+        listed |= ties.source[row] == one and ties.target[row] == other
+        listed |= not directed and ties.source[row] == other and ties.target[row] == one
+    return listed
+
+
+@loop(strided=True)
+def _draw_moves(graph: Adjacency, partners: Ids, occupant: Ids, draws: Floats, ties: Ties) -> int:
+    """Fill in a new edge and a cut for each of a few edges, and return how many rows that took.
+
+    A row of `draws` is one try: it picks an edge, the end that stays, and partners in turn.
+    """
+    rows = tried = 0
+    for row in range(len(draws)):
+        seat, at = _nth_edge(graph, int(draws[row, 0] * graph.tree[1, LISTED]))
+        kept, left = seat, int(graph.others[at])
+        if not graph.directed and draws[row, 1] < 0.5:
+            kept, left = left, kept
+        if _is_listed(ties, rows, occupant[kept], occupant[left], graph.directed):
+            continue
+        for column in range(2, draws.shape[1]):
+            partner = partners[int(draws[row, column] * len(partners))]
+            new = not _is_listed(ties, rows, occupant[kept], occupant[partner], graph.directed)
+            if new and is_free(graph, kept, partner):
+                ties.source[rows], ties.target[rows] = occupant[kept], occupant[partner]
+                ties.source[rows + 1], ties.target[rows + 1] = occupant[kept], occupant[left]
+                ties.weight[rows], rows = graph.arcs[at]["weight"], rows + 2
+                break
+        tried += 1
+        if 2 * tried == len(ties.source):
+            break
+    return rows
 
 
 def hosts_among(society: Society, agents: Ids) -> Ids:
     """Return the agents beside whom a newcomer can settle."""
-    if society.structure.agents.by_role[TRAVELLER]:
+    if len(society.members(role=TRAVELLER)):
         agents = agents[society.role[agents] != TRAVELLER]
     if not len(agents):
         raise ValueError("newcomers settle beside local agents, but `who` holds only travellers")
@@ -210,15 +274,15 @@ def draw_hosts(
     """Draw hosts alike or, if `preferential`, in proportion to their degree plus one."""
     if not preferential:
         return random.choice(hosts, count, not distinct)
+    drawn = NOBODY
     if not (society.mixed or society.movement) and are_few(count, len(hosts)):
         # Most likely a sample of all agents holds enough, and there is no need to weigh each.
-        seats = society.structure.graph().draw_by_degree(random.random(8 * count))
+        seats = np.empty(8 * count, np.int32)
+        _draw_by_degree(society.wired().arrays, random.random(8 * count), seats)
         drawn = society.seats.occupant[seats]
         drawn = drawn[_among(hosts, drawn)]
         if distinct:
             drawn = drawn[np.sort(np.unique(drawn, return_index=True)[1])]
-    else:
-        drawn = NOBODY
     if len(drawn) >= count:
         return drawn[:count]
     # Keeping those drawn so far leaves the chances exact.
@@ -228,11 +292,17 @@ def draw_hosts(
     return np.append(drawn, more)
 
 
+@loop(strided=True)
+def _draw_by_degree(graph: Adjacency, draws: Floats, seats: Ids) -> None:
+    for row in range(len(seats)):
+        seats[row] = descend(graph.tree, DEGREE, draws[row] * graph.tree[1, DEGREE])[0]
+
+
 def admit_beside(society: Society, hosts: Ids) -> Ids:
     """Add for each host a newcomer who meets the host and whomever the host meets."""
     if society.mixed:
         return society.admit(hosts)
-    graph, first, homes = society.structure.graph(), len(society.seats), society.seat[hosts]
+    graph, first, homes = society.wired(), len(society.seats), society.seat[hosts]
     refuse_above(first + len(hosts), MAX_GRAPH_AGENTS, "agents", "admit fewer")
     own, guests = np.unique(homes, return_counts=True)
     around = graph.around(own)
@@ -248,7 +318,7 @@ def admit_beside(society: Society, hosts: Ids) -> Ids:
     refuse_above(graph.stored_edges + added, MAX_EDGES, "edges", "admit fewer, or set `neighbours`")
 
     newcomers = society.admit(hosts)
-    weight = np.append(around.weight, np.full(len(own), society.structure.typical_weight))
+    weight = np.append(around.weight, np.full(len(own), society.typical_weight))
     edge, source = lookup(home, members, np.append(around.source, own))
     rows, target = lookup(home, members, np.append(around.target, own)[edge])
     source, occupant = source[rows], society.seats.occupant
@@ -271,14 +341,12 @@ def admit_among(
     refuse_above(count * neighbours, MAX_EDGES, "new edges", "lower `count` or `neighbours`")
     refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
     if not society.movement:
-        society.structure.graph()  # or under full mixing the newcomers would meet everyone
+        society.wired()  # or under full mixing the newcomers would meet everyone
     met = np.array(
         [draw_hosts(society, hosts, neighbours, True, preferential, random) for _ in range(count)]
     )
     newcomers = admit_beside(society, met[:, 0]) if society.movement else society.admit(met[:, 0])
-    source, target = np.repeat(newcomers, neighbours), met.ravel()
-    both_ways = np.append(source, target), np.append(target, source)
-    society.set_ties(new_ties(society, *both_ways, society.structure.typical_weight))
+    _join(society, np.repeat(newcomers, neighbours), met.ravel())
     return newcomers
 
 
@@ -293,15 +361,15 @@ def admit_travellers(
         raise ValueError("no community has a member left for travellers to visit")
     refuse_above(count * len(members), MAX_EDGES, "new edges", "lower `count`")
     refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
-    structure = society.structure
-    structure.graph()  # or under full mixing the travellers would meet each other
+    society.wired()  # or under full mixing the travellers would meet each other
     typical = speakers[np.argsort(society.seats.rate[society.seat[speakers]])[len(speakers) // 2]]
     travellers = society.admit(np.full(count, typical), travellers=True)
-    source, target = np.repeat(travellers, len(members)), np.tile(members, count)
-    both_ways = np.append(source, target), np.append(target, source)
-    society.set_ties(new_ties(society, *both_ways, structure.typical_weight))
+    _join(society, np.repeat(travellers, len(members)), np.tile(members, count))
     if travel:
-        journeys = structure.journeys or Journeys(society.communities)
-        journeys.add(travel, society.seat[travellers], random, now)
-        structure.follow(journeys)
+        society.send(travellers, travel, random, now)
     return travellers
+
+
+def _join(society: Society, source: Ids, target: Ids) -> None:
+    both_ways = np.append(source, target), np.append(target, source)
+    society.set_ties(new_ties(society, *both_ways, society.typical_weight))

@@ -1,90 +1,98 @@
-"""Drawing a society's games as it stands: their times, their players, and who else hears."""
+"""What comes next in a society as it stands: its games, and the travellers' moves between them."""
 
 import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from sim.core.arrays import Floats, Ids, Integers
-from sim.core.trail import Trail
-from topology.basics.seats import NOBODY
-from topology.links.pairing import Listeners
-from topology.links.reach import Tries
-from topology.society.advice import Advisees
-from topology.society.encounters import Encounters, fill_agents, fill_places
-from topology.society.movement import PATIENCE, Movement
-from topology.society.schedule import PoissonClock, Recording, fill_times
+from sim.core.arrays import Floats, Integers
+from sim.core.compiling import called, loop
+from sim.core.trail import Trail, wind
+from topology.basics.travel import JOURNEY, Roads, due, location, requeue, set_out
+from topology.links.adjacency import RATE, Adjacency, relocate
+from topology.links.pairing import draw_on_graph
+from topology.links.reach import Tries, draw_in_reach
+from topology.links.wiring import GraphWiring
+from topology.society.encounters import Encounters, fill_agents, fill_places, fill_times, rebased
 from topology.society.structure import Structure, Wiring
 
-Value = TypeVar("Value")
+PATIENCE = 10_000_000
+"""Agents who move are taken never to meet after this many tries in vain, and 50 for each seat."""
+MOVES_AHEAD = 2**15
+"""A block ends after this many moves."""
+IDLE_MOVES = 1000
+"""It also ends once so many moves in a row have left nobody able to meet."""
+NO_TRAIL = Trail()
 
 
-class Meetings:
-    """Turns uniform numbers into games. It keeps the clock, and changes nothing else."""
-
-    def __init__(
-        self,
-        structure: Structure,
-        communities: int,
-        recording: Recording | None,
-        movement: Movement | None,
-    ) -> None:
-        self._movement = movement
-        self._structure, self._communities, self._recording = structure, communities, recording
-        self.clock = PoissonClock()
-        self.games, self._order = Encounters.blank(0), NOBODY
-        self.trail = Trail()
-        """The travellers' moves among the games in hand."""
-        self.cache: dict[str, tuple[int, Any]] = {}
-        # Until the total rate changes, use NumPy's sum for it, on which a seed's times depend.
-        # The wiring adds the rates in another order, so its sum can differ in the last bit.
-        wiring, rates = structure.wiring, structure.agents.seats.rate
-        self.first_rate = wiring.rate, float(rates[wiring.can_start() & (rates > 0)].sum())
-
-    def cached(self, name: str, version: int, make: Callable[[], Value]) -> Value:
-        """Return what `make` gives, which is asked again only for another version."""
-        if self.cache.get(name, (-1,))[0] != version:
-            self.cache[name] = version, make()
-        value: Value = self.cache[name][1]
-        return value
-
-    def _contacts(self, recording: Recording) -> Integers:
-        """Return the recorded contacts that can take place."""
-        structure = self._structure
-        return self.cached(
-            "contacts", structure.wiring_version, lambda: recording.usable(structure.wiring.live)
-        )
-
-    def everywhere(self) -> Wiring:
-        """Return the wiring with each traveller in all communities at once."""
-        if self._structure.journeys is None:
-            return self._structure.wiring
-        graph = self._structure.graph()
-        return self.cached("everywhere", self._structure.wiring_version, graph.everywhere)
+class Meetings(Structure):
+    """A society's third layer, which turns uniform numbers into games and moves."""
 
     @property
     def rate(self) -> float:
         """Games per unit of time."""
-        if self._recording is not None:
-            return len(self._contacts(self._recording)) / self._recording.period
-        rate = self._structure.wiring.rate
-        return self.first_rate[1] if rate == self.first_rate[0] else rate
+        if self.recording:
+            return len(self._contacts) / self.recording.period
+        rate = self._wiring.rate
+        return self._first_rate[1] if rate == self._first_rate[0] else rate
+
+    @cached_property
+    def _contacts(self) -> Integers:
+        """The recorded contacts that can take place."""
+        assert self.recording
+        return self.recording.usable(self._wiring.edges.live(self.seats))
+
+    @property
+    def steady(self) -> bool:
+        """Whether games come as a Poisson process whose rate only events can change."""
+        return not (self.recording or self.moving)
+
+    @property
+    def plays_on_graph(self) -> bool:
+        """Whether its pairs are drawn along the edges of a graph."""
+        return not (self.recording or self.movement or self.mixed)
 
     @property
     def exhausted(self) -> bool:
         """Whether, as things stand, no game will ever come."""
-        if self._movement and self._movement.deserted == self._structure.wiring_version:
+        if self._deserted or not self.rate:
             return True
-        if not self.rate or (recording := self._recording) is None:
-            return not self.rate
-        return recording.has_ended(self._contacts(recording), self.clock.now)
+        return bool(self.recording and self.recording.has_ended(self._contacts, self._clock.now))
+
+    @property
+    def everyone_meets(self) -> bool:
+        """Whether each speaker can be paired with each listener."""
+        speak, listen = self.speaks[self.present], self.listens[self.present]
+        pairs = speak.sum() * listen.sum() - (speak & listen).sum()
+        return bool(self._everywhere.playing_pairs == pairs)
+
+    @cached_property
+    def speaks_evenly(self) -> bool:
+        """Whether all present agents speak and listen, and each speaks as often as any other."""
+        if not (self.steady and self._pairing == "speaker-first" and self.rate):
+            return False
+        seats = self.seat[self.present]
+        able = (self.speaks & self.listens)[self.present] & self._wiring.can_start()[seats]
+        return bool(able.all() and not np.ptp(self.seats.rate[seats]))
+
+    @cached_property
+    def evenly_mixed(self) -> bool:
+        """Whether each pair of a speaker and a listener is as likely to play as any other."""
+        if not (self.steady and self.everyone_meets):
+            return False
+        rates = self.seats.rate[self.seat[self.present]]
+        both = (self.speaks & self.listens)[self.present]
+        weights = () if (edges := self.edges()) is None else edges["weight"].to_numpy()
+        return all(len(np.unique(values)) <= 1 for values in (rates, both, weights))
+
+    # Games
 
     def tick(self, now: float) -> None:
         """Move the clock to `now`. Call it before anything changes the rate."""
-        if now > self.clock.now:
-            self.clock.tick(now, self.rate)
+        if now > self._clock.now:
+            self._clock.tick(now, self.rate)
 
     def upcoming(
         self, draws: Floats, waits: Floats | None = None, until: float = math.inf
@@ -94,133 +102,214 @@ class Meetings:
         A row of `draws` has three uniform numbers, and `waits` is `log(1 - draws[:, 0])`. The
         next call overwrites the result.
         """
-        rate = self.rate
-        if not rate or not len(draws):
-            return self.games.head(0)
-        if len(draws) > len(self.games.time):
-            self.games = Encounters.blank(len(draws))
-        if (recording := self._recording) is not None:
-            usable = self._contacts(recording)
-            time, contacts = recording.upcoming(usable, len(draws), self.clock.now)
-            games = self.games.head(count := int(time.searchsorted(until)))
+        rate, now = self.rate, self._clock.now
+        if self._deserted or not rate or not len(draws):
+            return self._games.head(0)
+        if len(draws) > len(self._games.time):
+            self._games = Encounters.blank(len(draws))
+        if self.recording:
+            time, contacts = self.recording.upcoming(self._contacts, len(draws), now)
+            games = self._games.head(count := int(time.searchsorted(until)))
             games.time[:] = time[:count]
-            return self._recorded(games, recording, contacts[:count], draws)
+            self.recording.fill(games, contacts[:count], draws, self.directed)
+            return self._seated(games)
         waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
-        if self._movement:
-            return self._in_reach(self._movement, draws, waits, float(until))
-        first = self.clock.next_time(waits.item(0), rate)
-        count = fill_times(float(first), waits, rate, float(until), self.games.time)
-        return self._drawn(self.games.head(count), self._structure.wiring, draws)
-
-    def _in_reach(
-        self, movement: Movement, draws: Floats, waits: Floats, until: float
-    ) -> Encounters:
-        structure, clock, rate = self._structure, self.clock, self.rate
-        patience = PATIENCE + 50.0 * len(movement.courses)
-        tries = Tries._make(map(float, (clock.now, *clock.rebased(rate), rate, until, patience)))
-        count = -1 if self.exhausted else movement.draw(structure, tries, draws, waits, self.games)
-        if count < 0:
-            movement.deserted = structure.wiring_version
-        return self.seated(self.games.head(max(count, 0)))
+        anchor, spent = self._clock.at(rate)
+        if self.movement:
+            numbers = now, anchor, spent, rate, until, PATIENCE + 50 * len(self.seats)
+            count = self._in_reach(self._games, Tries._make(map(float, numbers)), draws, waits)
+            self._deserted = count < 0
+            return self._seated(self._games.head(max(count, 0)))
+        first = max(anchor + (-waits.item(0) - spent) / rate, now)
+        count = fill_times(float(first), waits, rate, float(until), self._games.time)
+        return self._drawn(self._games.head(count), self._wiring, draws)
 
     def advance(self, encounters: Encounters, played: int) -> None:
         """Note that the first `played` games that `upcoming` last returned have started."""
-        self.clock.played(encounters.time.item(played - 1), self.rate)
-        if self._recording is not None:
-            self._recording.advance(played)
+        self._clock.played(encounters.time.item(played - 1), self.rate)
+        if self.recording:
+            self.recording.advance(played)
 
     def sample(self, draws: Floats) -> Encounters:
-        """Return pairs for an evaluation, at time 0 and with travellers everywhere."""
-        games, wiring = Encounters.blank(len(draws)), self.everywhere()
+        """Return pairs for an evaluation, at time 0 and with travellers everywhere.
+
+        Agents who move are paired within reach now or, if none is, as they next come to be.
+        """
+        games, wiring, now = Encounters.blank(len(draws)), self._everywhere, float(self._clock.now)
         if not wiring.rate:
             return games.head(0)
-        if self._movement:
-            count = self._movement.sample(self._structure, float(self.clock.now), draws, games)
-            return self.seated(games.head(count))
-        if (recording := self._recording) is None:
+        if self.recording:
+            contacts = self._contacts[(draws[:, 1] * len(self._contacts)).astype(np.intp)]
+            self.recording.fill(games, contacts, draws, self.directed)
+            return self._seated(games)
+        if not self.movement:
             return self._drawn(games, wiring, draws)
-        usable = self._contacts(recording)
-        contacts = usable[(draws[:, 1] * len(usable)).astype(np.intp)]
-        return self._recorded(games, recording, contacts, draws)
+        waits = np.log(1.0 - draws[:, 0])
+        still = Tries(now, now, 0.0, math.inf, math.inf, 50.0 * len(self.seats))
+        if (count := self._in_reach(games, still, draws, waits)) < len(draws):
+            onward = still._replace(rate=wiring.rate, patience=PATIENCE + still.patience)
+            count = self._in_reach(games, onward, draws, waits)
+        games.time[:] = 0
+        return self._seated(games.head(max(count, 0)))
 
-    def _recorded(
-        self, games: Encounters, recording: Recording, contacts: Integers, draws: Floats
-    ) -> Encounters:
-        coins, directed = draws[: len(contacts), 2], self._structure.wiring.directed
-        games.speaker[:], games.listener[:] = recording.pairs(contacts, coins, directed)
-        return self.seated(games)
+    def _in_reach(self, games: Encounters, tries: Tries, draws: Floats, waits: Floats) -> int:
+        return draw_in_reach(*self._in_motion, tries, draws, waits, games.time, *self._sides(games))
 
     def _drawn(self, games: Encounters, wiring: Wiring, draws: Floats) -> Encounters:
-        if self._structure.pairing == "listener-first":
-            wiring.draw(draws, games.listener, games.speaker)
-        else:
-            wiring.draw(draws, games.speaker, games.listener)
-        return self.seated(games)
+        wiring.draw(draws, *self._sides(games))
+        return self._seated(games)
 
-    def seated(self, games: Encounters) -> Encounters:
+    def _sides(self, games: Encounters) -> tuple[Any, Any]:
+        """Return the column of those who start the games, and that of their partners."""
+        if self._pairing == "listener-first":
+            return games.listener, games.speaker
+        return games.speaker, games.listener
+
+    def _seated(self, games: Encounters) -> Encounters:
         """Give games between seats their places and their agents."""
-        agents = self._structure.agents
-        seats = agents.seats
-        if self._communities:
-            fill_places(games, seats.community, seats.role)
-        if agents.size > len(seats.occupant):  # until a replacement, a seat is its agent's id
-            fill_agents(games, seats.occupant)
+        if self.communities:
+            fill_places(games, self.seats.community, self.seats.role)
+        if self.size > len(self.seats.occupant):  # until a replacement, a seat is its agent's id
+            fill_agents(games, self.seats.occupant)
         return games
 
-    def bystanders(
-        self,
-        speakers: Ids,
-        listeners: Ids,
-        count: int | None,
-        draws: Floats | None,
-        first: int = 0,
-        times: Floats | None = None,
-    ) -> tuple[Integers, Ids]:
-        """Return the row and the id of each other neighbour of a speaker who overhears its game.
+    # Moves, each of which is reported as its `JOURNEY` was just before it
 
-        They are `count` for each game, drawn with a row of that many uniform numbers, or all.
-        `first` is the number of the first game. Agents who move need the games' `times`.
+    @cached_property
+    def _roads(self) -> Roads:
+        return self.journeys.roads(self.seats.occupant)
+
+    @property
+    def _arrays(self) -> Adjacency:
+        assert isinstance(self._wiring, GraphWiring)
+        return self._wiring.arrays
+
+    def first_move(self) -> tuple[float, int]:
+        """Return the time of the next move, which may be infinite, and who makes it."""
+        if not len(self.journeys.each):
+            return math.inf, -1
+        journey = self.journeys.each[self._roads.order.item(1)]
+        return due(journey), int(journey["agent"])
+
+    def next_move(self, agent: int) -> float:
+        """Return the time of a traveller's next move: infinite if it has left."""
+        journey = self.journeys.each[self.journeys.numbers[self.seat.item(agent)]]
+        return float(journey["due"]) if self.present.item(agent) else math.inf
+
+    def move(self, agent: int, game: int, key: int) -> NDArray[Any]:
+        """Make a traveller's next move, before this game. `key` is for `sim.core.draws`."""
+        traveller, move = self.journeys.numbers[self.seat.item(agent)], np.empty(1, JOURNEY)
+        _move(self._arrays, self._roads, traveller, game, key, move)
+        self._moved(NO_TRAIL)
+        return move
+
+    def _moved(self, trail: Trail) -> None:
+        self._trail = trail
+        self._forget("_links")
+
+    @cached_property
+    def _ahead(self) -> NDArray[Any]:
+        """Room for a block's moves. Those of the trail come first."""
+        return np.empty(MOVES_AHEAD, JOURNEY)
+
+    def look_ahead(
+        self, met: Encounters, first: int, draws: Floats, waits: Floats, until: float, key: int
+    ) -> Encounters:
+        """Go on past the move that cut `upcoming` short, which gave the games from `first` on.
+
+        Returns those games and the further ones before `until`. The moves between them are made,
+        until `keep_moves` says how many of the games were played.
         """
-        wiring, seats = self._structure.wiring, self._structure.agents.seats
-        speakers, listeners = self._structure.agents.seats_of(speakers, listeners)
-        wanted = len(seats) if count is None else int(count)
-        most = np.minimum(wiring.most_neighbours(speakers), wanted)
-        if count is None or draws is None:
-            draws = np.empty((len(speakers), 0))
-        if count is not None and draws.shape != (len(speakers), count):
-            raise ValueError("bystanders need a row of `count` uniform numbers for each game")
-        if self._movement and times is not None:
-            chosen = None if count is None else draws
-            rows, near = self._movement.near(self._structure, speakers, times, listeners, chosen)
-            return rows, seats.occupant.take(near)
-        if len(self._order) < len(seats):
-            self._order = np.arange(2 * len(seats), dtype=np.int32)
-        room = int(most.sum())
-        found = np.empty(room, np.int64), np.empty(room, np.int32)
-        out = Listeners(wanted, self._order, *found, self.trail, first)
-        filled = wiring.overhear(speakers, listeners, draws, out)
-        return out.rows[:filled], seats.occupant.take(out.seats[:filled])
+        games, known = self._games.head(len(draws)), len(met.time)
+        numbers = known, first, float(until), key, self._first_rate
+        arrays = self._arrays, self._roads, games, self._ahead, draws, waits
+        count, moves = _play_ahead(*arrays, *numbers)
+        self._seated(Encounters._make(column[known:count] for column in games))
+        ahead = self._ahead[:moves]
+        game, seat, place = (ahead[name].copy() for name in ("game", "seat", "location"))
+        self._moved(Trail(game, seat, place, np.array([moves])))
+        return games.head(count)
 
-    def neighbours(self, seats: Ids, times: Floats | None = None) -> tuple[Integers, Ids]:
-        """Return a row of `seats` and a seat for each of their neighbours, now or at `times`."""
-        if self._movement is None:
-            return self._structure.wiring.neighbours(seats)
-        times = np.full(len(seats), float(self.clock.now)) if times is None else times
-        return self._movement.near(self._structure, seats, times)
+    def keep_moves(self, game: int) -> NDArray[Any]:
+        """Return the moves made ahead that came before this game started, and undo the others.
 
-    def advisees(
-        self, agents: Ids, places: Ids, speaking: bool, times: Floats | None = None
-    ) -> tuple[Integers, Ids]:
-        """Return the row and the recipient of each piece of advice after these successes.
-
-        Advice goes to the agents of that place who can take the same side, and to travellers who
-        can (Verma 2020, section 4.2). Outside any community it goes to such neighbours.
+        The next `look_ahead` overwrites the result.
         """
-        advisees = self.cached(
-            "speakers" if speaking else "listeners",
-            self._structure.seats_version,
-            lambda: Advisees(self._structure.agents.seats, self._communities, speaking),
-        )
-        return advisees.of(
-            self._structure.agents.seat[agents], places, partial(self.neighbours, times=times)
-        )
+        if not (moves := len(self._trail.mover)):
+            return self.journeys.each[:0]
+        kept = int(self._trail.next_game.searchsorted(game, "right"))
+        _take_back(self._arrays, self._roads, self._trail, self._ahead[kept:moves])
+        self._moved(NO_TRAIL)
+        return self._ahead[:kept]
+
+
+@loop()
+def _move(
+    graph: Adjacency, roads: Roads, traveller: int, game: int, key: int, report: NDArray[Any]
+) -> None:
+    journey = roads.journeys[traveller]
+    journey["game"], journey["location"] = game, location(journey)
+    report[0] = journey
+    set_out(roads, journey, key)
+    _follow(graph, roads, journey)
+
+
+@called
+def _follow(graph: Adjacency, roads: Roads, journey: Any) -> None:
+    relocate(graph, journey["seat"], location(journey))
+    requeue(roads, journey["number"], journey["number"])
+
+
+@loop()
+def _take_back(graph: Adjacency, roads: Roads, trail: Trail, moves: NDArray[Any]) -> None:
+    """Undo the last moves of a trail, which its readers may have wound back."""
+    wind(trail, graph.nodes["place"], trail.next_game[-1])
+    for row in range(len(moves) - 1, -1, -1):
+        roads.journeys[moves[row]["number"]] = moves[row]
+        _follow(graph, roads, moves[row])
+
+
+@loop(strided=True)
+def _play_ahead(
+    graph: Adjacency,
+    roads: Roads,
+    games: Encounters,
+    moves: NDArray[Any],
+    draws: Floats,
+    waits: Floats,
+    count: int,
+    first: int,
+    until: float,
+    key: int,
+    first_rate: tuple[float, float],
+) -> tuple[int, int]:
+    """Fill in the games from row `count` on, between seats, and the moves. Count them both."""
+    # The four numbers of a `PoissonClock` after a game.
+    now = anchor = games.time[count - 1]
+    spent = past_rate = 0.0
+    one, other = games.speaker, games.listener
+    if graph.listener_first:
+        one, other = other, one
+    made = idle = 0
+    while True:
+        journey, start, rate = roads.journeys[roads.order[1]], count, graph.tree[1, RATE]
+        rate = first_rate[1] if rate == first_rate[0] else rate
+        end = min(due(journey), until)
+        while rate and count < len(waits):
+            since, waited = rebased(now, anchor, spent, past_rate, rate)
+            time = max(since + (-waits[count] - waited) / rate, now)
+            if time >= end:
+                break
+            games.time[count] = now = anchor = time
+            count, spent, past_rate = count + 1, 0.0, rate
+        if count > start:
+            rows = slice(start, count)
+            draw_on_graph(graph, draws[rows], graph.arcs["total"], one[rows], other[rows])
+        idle = 0 if count > start else idle + int(rate == 0)
+        if count == len(waits) or end == until or made == len(moves) or idle == IDLE_MOVES:
+            return count, made
+        if end > now:
+            anchor, spent = rebased(now, anchor, spent, past_rate, rate)
+            now, past_rate = end, rate
+        _move(graph, roads, journey["number"], first + count, key, moves[made:])
+        made += 1

@@ -1,12 +1,15 @@
 """The agents of a society: the seat that each holds, and who has come and gone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike
 
 from sim.core.arrays import Floats, Ids, Mask, extended
+from topology.basics.labels import Labels
 from topology.basics.limits import MAX_MIXED_AGENTS, refuse_above
-from topology.basics.seats import NOBODY, ROLES, TRAVELLER, Seats
+from topology.basics.seats import NOBODY, ROLES, Seats
 
 
 def are_few(wanted: int, among: int) -> bool:
@@ -51,48 +54,63 @@ class Members:
         if self._ids is not None:
             self._ids = extended(self._ids, self._seats.occupant[seats])
 
-    def drop(self, seats: Ids) -> None:
-        """Leave out these seats, which were occupied until now."""
-        self.seats = np.delete(self.seats, self.seats.searchsorted(seats[self.fit(seats)]))
+    def follow(self, vacated: Ids) -> None:
+        """Note that seats have other occupants, and leave out these, which now have none."""
         self._ids = None
-
-    def reseated(self) -> None:
-        """Note that some seat has a new occupant."""
-        self._ids = None
+        if len(vacated):
+            self.seats = np.delete(self.seats, self.seats.searchsorted(vacated[self.fit(vacated)]))
 
 
 class Population:
-    """Arrays with an entry for every agent that there has been, present or not."""
+    """A society's first layer: arrays with an entry for every agent that there has been."""
 
-    def __init__(self, seats: Seats, seat: Ids, attributes: Mapping[str, Floats]) -> None:
-        """`seat` has each agent's seat, and `attributes` a value for each founder."""
-        self.seats, self.seat, self.size = seats, seat, len(seat)
+    def __init__(
+        self, seats: Seats, labels: Labels, communities: Sequence[str], values: Mapping[str, Floats]
+    ) -> None:
+        """`values` has each attribute's value for each founder."""
+        self.seats, self._labels, self.communities = seats, labels, list(communities)
+        self._values = {name: np.append(each, np.nan) for name, each in values.items()}
+        self._populate(seats.occupant.copy())
+
+    def _populate(self, seat: Ids) -> None:
+        """Start from agents who hold, or held, these seats."""
+        seats, self.seat, self.size = self.seats, seat, len(seat)
         self.present: Mask = seats.occupant[seat] == np.arange(self.size)
         self.community: Ids = seats.community[seat]
         self.role = seats.role[seat]
         self.speaks: Mask = seats.role_speaks[self.role]
         self.listens: Mask = seats.role_listens[self.role]
-        self.attributes = {
-            name: np.append(values, np.nan)[seats.home[seat]] for name, values in attributes.items()
-        }
-        self.by_role = np.bincount(self.role[self.present], minlength=len(ROLES))
-        """The number of present agents of each role."""
+        self.attributes = {name: each[seats.home[seat]] for name, each in self._values.items()}
         self._members: dict[tuple[tuple[int, ...] | None, int | None], Members] = {}
         self._reported = self.size
         self._left: list[Ids] = []
 
-    def members(self, communities: tuple[int, ...] | None, role: int | None) -> Members:
-        """Return the present agents of these communities and this role, kept up to date."""
-        if (communities, role) not in self._members:
-            self._members[communities, role] = Members(self.seats, communities, role)
-        return self._members[communities, role]
+    def _new_ids(self, count: int) -> Ids:
+        refuse_above(self.size + count, MAX_MIXED_AGENTS, "agents in one run", "admit fewer")
+        return np.arange(self.size, self.size + count, dtype=np.int32)
 
-    def seats_of(self, sources: Ids, targets: Ids) -> tuple[Ids, Ids]:
-        """Return the seats of these pairs of agents, in a form that is safe for the loops."""
-        source, target = self.seat.take(sources), self.seat.take(targets)
-        if source.ndim != 1 or source.shape != target.shape:
-            raise ValueError("give two equally long, flat arrays of agents")
-        return source, target
+    def _add(self, seat: Ids) -> None:
+        """Add an agent for each of these seats, who is present if the seat has its id."""
+        seats, ids, role = self.seats, self._new_ids(len(seat)), self.seats.role.take(seat)
+        self.seat, self.size = extended(self.seat, seat), self.size + len(seat)
+        self.present = extended(self.present, seats.occupant.take(seat) == ids)
+        self.community = extended(self.community, seats.community.take(seat))
+        self.role = extended(self.role, role)
+        self.speaks = extended(self.speaks, seats.role_speaks.take(role))
+        self.listens = extended(self.listens, seats.role_listens.take(role))
+        for name, each in self._values.items():
+            self.attributes[name] = extended(self.attributes[name], each[seats.home[seat]])
+
+    def hand_over(self, agents: Ids, newcomers: Ids) -> None:
+        """Seat the absent newcomers who were added for these agents."""
+        self.seats.occupant.put(self.seat.take(agents), newcomers)
+        self.present.put(agents, False)
+        self.present.put(newcomers, True)
+        self._reseated()
+
+    def _reseated(self, vacated: Ids = NOBODY) -> None:
+        for members in self._members.values():
+            members.follow(vacated)
 
     def take_changes(self) -> tuple[Ids, Ids]:
         """Return the agents who have joined, and those who have left, since the last call."""
@@ -100,87 +118,50 @@ class Population:
         if self.size > self._reported:
             joined, self._reported = np.arange(self._reported, self.size, dtype=np.int32), self.size
         if self._left:
-            left, self._left = np.concatenate(self._left), []
-            left.sort()
+            left, self._left = np.sort(np.concatenate(self._left)), []
         return joined, left
 
-    def _add_like(self, models: Ids, seats: Ids) -> Ids:
-        """Add an agent like each model, in these seats, and return their ids."""
-        size = self.size + len(models)
-        refuse_above(size, MAX_MIXED_AGENTS, "agents in one run", "admit fewer")
-        models = models.astype(np.intp)
-        self.seat = extended(self.seat, seats)
-        self.present = extended(self.present, np.ones(len(models), np.bool_))
-        self.community = extended(self.community, self.community[models])
-        self.role = extended(self.role, self.role[models])
-        self.speaks = extended(self.speaks, self.speaks[models])
-        self.listens = extended(self.listens, self.listens[models])
-        for name, values in self.attributes.items():
-            self.attributes[name] = extended(values, values[models])
-        newcomers, self.size = np.arange(self.size, size, dtype=np.int32), size
-        return newcomers
+    def members(
+        self, communities: tuple[int, ...] | None = None, role: int | None = None
+    ) -> Members:
+        """Return the present agents of these communities and this role, by default of any."""
+        if (communities, role) not in self._members:
+            self._members[communities, role] = Members(self.seats, communities, role)
+        return self._members[communities, role]
 
-    def replace(self, agents: Ids) -> Ids:
-        """Give the seats of these distinct, present agents to newcomers, and return their ids."""
-        newcomers = self._add_like(agents, self.seat.take(agents))
-        self.hand_over(agents, newcomers)
-        self._left.append(agents)
-        return newcomers
+    def find(self, labels: Sequence[Hashable]) -> Ids:
+        """Return the ids of these nodes or labels. An unknown one raises `ValueError`."""
+        return np.array([self._labels.find(label, self.size) for label in labels], np.int32)
 
-    def expect(self, choices: Iterable[Ids]) -> tuple[Ids, Ids]:
-        """Add absent newcomers for a series of equally large replacements, which `hand_over` makes.
+    def agents(self) -> pl.DataFrame:
+        """Return every agent that there has been."""
+        names = pl.Series([None, *self.communities], dtype=pl.String)
+        return pl.DataFrame(
+            {
+                "agent": np.arange(self.size, dtype=np.int32),
+                "label": self._labels.texts(self.size),
+                "community": names.gather(self.community + 1),
+                "role": pl.Series(ROLES).gather(self.role.astype(np.int32)),
+            }
+        )
 
-        Each choice is made among those whom the earlier ones have seated. Return who leaves and
-        who joins, with a row for each replacement.
-        """
-        occupant, first, left = self.seats.occupant, self.size, []
-        seats: list[int] = []
-        for agents in choices:
-            left.append(agents)
-            for agent in agents.tolist():
-                seats.append(self.seat.item(agent) if agent < first else seats[agent - first])
-                occupant[seats[-1]] = first + len(seats) - 1
-            self._reseated()
-        old, taken = np.array(left), np.array(seats, np.int32)
-        occupant[self.seat[old[old < first]]] = old[old < first]
-        newcomers = self._add_like(occupant[taken], taken)
-        self.present[first:] = False
-        self._reseated()
-        return old, newcomers.reshape(old.shape)
+    def _ids(self, agents: ArrayLike) -> Ids:
+        """Return a user's agents as a flat array of its own, or raise `ValueError`."""
+        ids = np.asarray(agents).reshape(-1)
+        listed = ids.tolist()
+        if listed and (ids.dtype.kind not in "iu" or min(listed) < 0 or max(listed) >= self.size):
+            raise ValueError(
+                f"agents are ids from 0 to {self.size - 1:,}: `find` gives those of labels"
+            )
+        return ids.astype(np.int32)
 
-    def hand_over(self, agents: Ids, newcomers: Ids) -> None:
-        """Seat the newcomers who were added for these agents."""
-        self.seats.occupant.put(self.seat.take(agents), newcomers)
-        self.present.put(agents, False)
-        self.present.put(newcomers, True)
-        self._reseated()
+    def _pairs(self, sources: ArrayLike, targets: ArrayLike) -> tuple[Ids, Ids]:
+        one, other = np.broadcast_arrays(self._ids(sources), self._ids(targets))
+        return one.copy(), other.copy()
 
-    def _reseated(self) -> None:
-        for members in self._members.values():
-            members.reseated()
-
-    def admit(self, hosts: Ids, travellers: bool = False) -> Ids:
-        """Add an agent like each host, or else travellers, in new seats, and return their ids."""
-        seats = np.arange(len(self.seats), len(self.seats) + len(hosts), dtype=np.int32)
-        newcomers = self._add_like(hosts, seats)
-        self.seats.add_like(self.seat[hosts], newcomers)
-        if travellers:
-            own, new = self.seats, newcomers
-            own.role[seats] = self.role[new] = TRAVELLER
-            own.community[seats] = own.home[seats] = self.community[new] = -1
-            self.speaks[new], self.listens[new] = True, own.travellers_listen
-            for values in self.attributes.values():
-                values[new] = np.nan
-        self.by_role += np.bincount(self.role[newcomers], minlength=len(ROLES))
-        for members in self._members.values():
-            members.add(seats)
-        return newcomers
-
-    def remove(self, agents: Ids) -> None:
-        """Vacate the seats of these distinct, present agents."""
-        seats = self.seat[agents]
-        self.seats.occupant[seats], self.present[agents] = -1, False
-        self.by_role -= np.bincount(self.role[agents], minlength=len(ROLES))
-        self._left.append(agents)
-        for members in self._members.values():
-            members.drop(seats)
+    def seats_of(self, sources: Ids, targets: Ids) -> tuple[Ids, Ids]:
+        """Return the seats of these pairs of agents, in a form that is safe for the loops."""
+        source, target = self.seat.take(sources), self.seat.take(targets)
+        if source.ndim != 1 or source.shape != target.shape:
+            raise ValueError("give two equally long, flat arrays of agents")
+        return source, target

@@ -1,34 +1,38 @@
-"""A society while it runs: who is there, who can meet whom, and when they next do."""
+"""A society while it runs: the changes that events make to it, their record, and checkpoints."""
 
-import math
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from sim.core.arrays import Floats, Ids, Integers, Mask, search
-from sim.core.space import PLANE, Space
-from sim.core.stored import checked_count
-from topology.basics.edges import Edges, Ties, pair_keys
-from topology.basics.labels import Labels
-from topology.basics.seats import NOBODY, ROLES, Seats
-from topology.basics.travel import Journeys
-from topology.links.pairing import Pairing
-from topology.links.wiring import GraphWiring
-from topology.measures.statistics import Statistics
-from topology.society.change_log import Changes
+from sim.core.arrays import Floats, Ids
+from sim.core.compiling import loop
+from sim.core.stored import checked, checked_count
+from topology.basics import limits
+from topology.basics.edges import Edges, Ties, checked_pairs
+from topology.basics.limits import HEAVIEST, HEAVIEST_SUM, LIGHTEST, MAX_EDGES, refuse_above
+from topology.basics.seats import TRAVELLER
+from topology.basics.travel import Travel
+from topology.links.wiring import Affinities, GraphWiring
+from topology.society.encounters import PoissonClock
 from topology.society.meetings import Meetings
-from topology.society.movement import Movement
-from topology.society.moves import Moves
-from topology.society.population import Members
-from topology.society.schedule import PoissonClock, Recording
-from topology.society.structure import Structure
+
+CHANGES = ("edge", "affinity", "replace", "part", "unmix", "restart", "tie")
+EDGE, AFFINITY, REPLACE, PART, UNMIX, RESTART, TIE = range(len(CHANGES))
 
 
-class Society:
+class Changes(NamedTuple):
+    """Changes of one kind, one for each entry of `source`. See docs/reference/topologies.md."""
+
+    kind: int
+    source: Ids
+    target: Ids | None = None
+    value: NDArray[Any] | None = None
+
+
+class Society(Meetings):
     """A society while it runs: its agents, who can meet whom, and when they next do.
 
     Agents have ids from 0 that are never reused. The arrays by agent, `present`, `community`,
@@ -41,311 +45,44 @@ class Society:
         sim.society.set_weights(agent, sim.society.neighbours(agent), 2.0)
     """
 
-    def __init__(
-        self,
-        seats: Seats,
-        labels: Labels,
-        graph: Edges | None,
-        *,
-        communities: Sequence[str] = (),
-        pairing: Pairing = "speaker-first",
-        recording: Recording | None = None,
-        journeys: Journeys | None = None,
-        attributes: Mapping[str, Floats] | None = None,
-        edge_values: Mapping[str, Floats] | None = None,
-        homes: Floats | None = None,
-        space: Space = PLANE,
-        movement: Movement | None = None,
-    ) -> None:
-        """`attributes` has values by agent, `edge_values` by row of `graph`, `homes` x and y."""
-        self._homes, self.space, self.movement = homes, space, movement
-        self.recording, self.communities = recording, list(communities)
-        self.notices: list[str] = []
-        self._labels = labels
-        self._edge_values = dict(edge_values or {})
-        self.structure = Structure(seats, graph, pairing, journeys, attributes or {})
-        self._meetings = meetings = Meetings(
-            self.structure, len(self.communities), recording, movement
-        )
-        self.tick, self.upcoming, self.advance = meetings.tick, meetings.upcoming, meetings.advance
-        self.sample, self.bystanders = meetings.sample, meetings.bystanders
-        self.advisees, self.moves = meetings.advisees, Moves(self.structure, meetings)
-        self._follow_agents()
+    # The record
 
-    def _follow_agents(self) -> None:
-        """Take up the arrays by agent, which are new objects once they have grown."""
-        agents = self.structure.agents
-        self.seats, self.seat, self.size = agents.seats, agents.seat, agents.size
-        self.present, self.community, self.role = agents.present, agents.community, agents.role
-        self.speaks, self.listens = agents.speaks, agents.listens
-        self.attributes = agents.attributes
-
-    # Following its changes
-
-    @property
-    def version(self) -> int:
-        """A count of the changes to agents and edges. A traveller's move is not one."""
-        return self.structure.version
-
-    @property
-    def ties_version(self) -> int:
-        """Rises whenever a pair may have stopped being `linked`."""
-        return self.structure.ties_version
-
-    def take_changes(self) -> tuple[Ids, Ids]:
-        """Return the agents who have joined, and those who have left, since the last call."""
-        return self.structure.agents.take_changes()
+    def count_edits(self, count: int, cut: bool, wiring: bool = True) -> None:
+        """Note this many changes. With `wiring`, they may have changed which seats can meet."""
+        if count:
+            self.version += count
+            self.ties_version += bool(cut)
+            self._forget("_links", "speaks_evenly", "evenly_mixed")
+            if wiring:
+                self._forget("_contacts", "_everywhere", "_in_motion")
+                self._deserted = False
 
     def take_history(self) -> list[Changes]:
         """Return the changes to the graph since the last call."""
-        history, self.structure.history = self.structure.history, []
+        history, self._history = self._history, []
         return history
 
-    # Encounters
+    def _note(self, kind: int, source: Ids, target: Ids, values: NDArray[Any]) -> None:
+        occupant = self.seats.occupant
+        self._history.append(Changes(kind, occupant.take(source), occupant.take(target), values))
 
-    @property
-    def rate(self) -> float:
-        """Games per unit of time."""
-        return self._meetings.rate
+    def _note_parts(self, seats: NDArray[Any]) -> None:
+        occupant, part = self.seats.occupant, self.seats.part
+        self._history.append(Changes(PART, occupant[seats], value=part[seats]))
 
-    @property
-    def steady(self) -> bool:
-        """Whether games come as a Poisson process whose rate only events can change."""
-        return self.recording is None and self._journeys is None and self.movement is None
+    def _note_size(self, kind: int, size: int) -> None:
+        self._history.append(Changes(kind, np.array([size], np.int32)))
 
-    @property
-    def exhausted(self) -> bool:
-        """Whether, as things stand, no game will ever come."""
-        return self._meetings.exhausted
+    # Edges
 
-    def edge_values(self, name: str, speakers: Ids, listeners: Ids) -> Floats | None:
-        """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
-        if name not in self._edge_values or (graph := self.structure.first_graph) is None:
-            return None
-        source, target = self.structure.agents.seats_of(speakers, listeners)
-        rows, found = graph.locate(self.seats.home.take(source), self.seats.home.take(target))
-        return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
-
-    # Questions
-
-    @property
-    def directed(self) -> bool:
-        """Whether an edge lets only its source speak to its target."""
-        return self.structure.wiring.directed
-
-    @property
-    def mixed(self) -> bool:
-        """Whether it is fully mixed, but for splits, and has no graph."""
-        return not isinstance(self.structure.wiring, GraphWiring)
-
-    @property
-    def plays_on_graph(self) -> bool:
-        """Whether its pairs are drawn along the edges of a graph."""
-        return not (self.recording or self.movement or self.mixed)
-
-    @property
-    def graph(self) -> Edges | None:
-        """The edges between seats, with those that a split severs, or None under full mixing."""
-        return None if self.mixed else self.structure.wiring.edges
-
-    @property
-    def everyone_meets(self) -> bool:
-        """Whether each speaker can be paired with each listener."""
-        count, seats = self.structure.agents.by_role, self.seats
-        speak, listen = int(count @ seats.role_speaks), int(count @ seats.role_listens)
-        both = int(count @ (seats.role_speaks & seats.role_listens))
-        return self._meetings.everywhere().playing_pairs == speak * listen - both
-
-    @property
-    def speaks_evenly(self) -> bool:
-        """Whether all present agents speak and listen, and each speaks as often as any other."""
-        return self._meetings.cached("speaks evenly", self.version, self._speaks_evenly)
-
-    def _speaks_evenly(self) -> bool:
-        seats = self.seat[self.present]
-        if not (self.steady and self.structure.pairing == "speaker-first" and self.rate):
-            return False
-        able = (self.speaks & self.listens)[self.present] & self.structure.wiring.can_start()[seats]
-        return bool(able.all() and not np.ptp(self.seats.rate[seats]))
-
-    @property
-    def evenly_mixed(self) -> bool:
-        """Whether each pair of a speaker and a listener is as likely to play as any other."""
-        return self._meetings.cached("evenly mixed", self.version, self._evenly_mixed)
-
-    def _evenly_mixed(self) -> bool:
-        if not (self.steady and self.everyone_meets):
-            return False
-        rates = self.seats.rate[self.seat[self.present]]
-        both = (self.speaks & self.listens)[self.present]
-        weights = () if (edges := self.edges()) is None else edges["weight"].to_numpy()
-        return all(len(np.unique(values)) <= 1 for values in (rates, both, weights))
-
-    def _ids(self, agents: ArrayLike) -> Ids:
-        """Return a user's agents as a flat array of its own, or raise `ValueError`."""
-        ids = np.asarray(agents).reshape(-1)
-        listed = ids.tolist()
-        if listed and (ids.dtype.kind not in "iu" or min(listed) < 0 or max(listed) >= self.size):
-            raise ValueError(
-                f"agents are ids from 0 to {self.size - 1:,}: `find` gives those of labels"
-            )
-        return ids.astype(np.int32)
-
-    def _pairs(self, sources: ArrayLike, targets: ArrayLike) -> tuple[Ids, Ids]:
-        one, other = np.broadcast_arrays(self._ids(sources), self._ids(targets))
-        return one.copy(), other.copy()
-
-    def members(
-        self, communities: tuple[int, ...] | None = None, role: int | None = None
-    ) -> Members:
-        """Return the present agents of these communities and this role, by default of any."""
-        return self.structure.agents.members(communities, role)
-
-    def linked(self, speakers: Ids, listeners: Ids) -> Mask:
-        """Whether both of each pair are present and the edge between them is there."""
-        source, target = self.structure.agents.seats_of(speakers, listeners)
-        here: Mask = self.present.take(speakers) & self.present.take(listeners) & (source != target)
-        return here & self.structure.wiring.linked(source, target)
-
-    def weights(self, sources: ArrayLike, targets: ArrayLike) -> Floats:
-        """Return the weight of the edge from each source to its target: 0 if they cannot meet.
-
-        Either side may be one agent. For example, `society.weights(3, [4, 5])`.
-        """
-        pairs = self._pairs(sources, targets)
-        weights = self.linked(*pairs).astype(np.float64)
-        if not self.mixed:
-            seats = self.structure.agents.seats_of(*pairs)
-            weights *= self.structure.graph().read(*seats)[0].weight
-        return weights
-
-    def neighbours(self, agent: int) -> Ids:
-        """Return in order the agents to whom an edge leads from this one: none if it has left."""
-        agents = self._ids(agent)
-        seats = self._meetings.neighbours(self.seat[agents[self.present[agents]]])[1]
-        return np.sort(self.seats.occupant[seats])
-
-    def links(self) -> Mapping[str, Any]:
-        """Return the arrays behind `turn.neighbours`: the same mapping until something changes."""
-        return self._meetings.cached("links", self.version, self._links)
-
-    def _links(self) -> Mapping[str, Any]:
-        rows = self.structure.wiring.rows() | self._meetings.trail._asdict()
-        if self.movement:
-            rows |= self.movement.motion._asdict()
-        return {"seat": self.seat, "occupant": self.seats.occupant, **rows}
-
-    @property
-    def has_positions(self) -> bool:
-        """Whether agents are anywhere, if not all of them."""
-        return self._homes is not None or self.movement is not None
-
-    @property
-    def moving(self) -> bool:
-        """Whether positions change with time."""
-        return self._journeys is not None or self.movement is not None
-
-    def homes(self) -> Floats | None:
-        """Return each seat's x and y at the start: NaN if it has none, and None if no seat has."""
-        if self.movement:
-            return self.movement.positions(0.0)
-        if self._homes is None:
-            return None
-        homes = np.append(self._homes, [[np.nan, np.nan]], axis=0).take(self.seats.home, axis=0)
-        if (journeys := self._journeys) and journeys.travel:
-            homes[journeys.seats] = journeys.sites[journeys.starts]
-        return homes
-
-    def positions(self, time: float | None = None) -> Floats | None:
-        """Like `homes`, but where they are now, or at a `time` before the next move."""
-        time = self._meetings.clock.now if time is None else time
-        if self.movement:
-            return self.movement.positions(time)
-        positions, journeys = self.homes(), self._journeys
-        if positions is not None and journeys is not None and journeys.travel:
-            positions[journeys.seats] = journeys.positions(time)
-        return positions
-
-    def degrees(self, agents: Ids | slice = slice(None)) -> Integers:
-        """Return each agent's number of neighbours, in either direction, or that of these."""
-        seats, now = self.seat[agents], float(self._meetings.clock.now)
-        if self.movement:
-            counts = self.movement.degrees(self.structure, seats, now).astype(np.int64)
-        else:
-            counts = self.structure.wiring.degrees(seats)
-        return np.multiply(counts, self.present[agents])
-
-    def find(self, labels: Sequence[Hashable]) -> Ids:
-        """Return the ids of these nodes or labels. An unknown one raises `ValueError`."""
-        return np.array([self._labels.find(label, self.size) for label in labels], np.int32)
-
-    def fragments(self) -> tuple[int, int]:
-        """Count the isolates, and the components with the isolates among them."""
-        return self.structure.wiring.fragments()
-
-    def lasting_fragments(self) -> tuple[int, int]:
-        """Like `fragments`, but a traveller joins all the communities that it can visit."""
-        return self._meetings.everywhere().fragments()
-
-    def agents(self) -> pl.DataFrame:
-        """Return every agent that there has been."""
-        names = pl.Series([None, *self.communities], dtype=pl.String)
-        return pl.DataFrame(
-            {
-                "agent": np.arange(self.size, dtype=np.int32),
-                "label": self._labels.texts(self.size),
-                "community": names.gather(self.community + 1),
-                "role": pl.Series(ROLES).gather(self.role.astype(np.int32)),
-            }
-        )
-
-    def ties(self) -> Ties:
-        """Return the edges between present agents, spelling out full mixing if need be."""
-        live, occupant = self.structure.wiring.live, self.seats.occupant
-        ends = occupant[live.source], occupant[live.target]
-        return Ties(*ends, live.weight.copy(), live.bridge.copy())
-
-    def ties_now(self) -> Ties:
-        """Like `ties`, but of agents who move, only those who are within reach now."""
-        if not self.movement:
-            return self.ties()
-        seats, occupant = self.members().seats, self.seats.occupant
-        rows, near = self._meetings.neighbours(seats)
-        source, target = (occupant[end[seats[rows] < near]] for end in (seats[rows], near))
-        return Ties.of(source, target, self.weights(source, target))
-
-    def edges(self) -> pl.DataFrame | None:
-        """Return the edges, each weight times its affinity, or None if there is no graph."""
-        if self.mixed or self.movement:
-            return None
-        source, target, weight, _ = self.ties()
-        keys, values = self.structure.graph().affinities()
-        if len(keys):
-            pairs = pair_keys(*self.structure.agents.seats_of(source, target), directed=False)
-            rows, found = search(keys, pairs)
-            weight[found] *= values[rows[found]]
-        directed = np.full(len(source), self.directed)
-        return pl.DataFrame(
-            {"source": source, "target": target, "weight": weight, "directed": directed}
-        )
-
-    def statistics(self, random: np.random.Generator) -> Statistics:
-        """Return degree, clustering, path length, modularity and components: `{}` in motion."""
-        if self.movement:
-            return {}
-        wiring, degrees = self.structure.wiring, self.degrees()[self.present]
-        isolates, components = wiring.fragments()
-        return {
-            "agents": len(degrees),
-            "edges": wiring.live_edges,
-            "degree": float(degrees.mean()) if len(degrees) else None,
-            "max_degree": int(degrees.max(initial=0)),
-            **wiring.shape(random),
-            "components": components,
-            "isolates": isolates,
-        }
-
-    # Changes
+    def wired(self) -> GraphWiring:
+        """Return the wiring, having spelt out full mixing as a graph if need be."""
+        if not isinstance(self._wiring, GraphWiring):
+            self._wire(self._wiring.edges, Affinities())
+            self._note_size(UNMIX, self.size)
+            self.count_edits(1, cut=False)
+        assert isinstance(self._wiring, GraphWiring)
+        return self._wiring
 
     def set_weights(self, sources: ArrayLike, targets: ArrayLike, weights: ArrayLike) -> Ties:
         """Add, reweigh or (with weight 0) cut edges, and return what `set_ties` needs to undo it.
@@ -357,12 +94,11 @@ class Society:
             society.set_weights([0, 0], [1, 7], [0.0, 2.5])
         """
         source, target = self._pairs(sources, targets)
-        part = self.seats.part
-        bridge = part[self.seat[source]] != part[self.seat[target]]
+        bridge = self.seats.apart(*(seats := self.seats_of(source, target)))
         if self.movement:
-            bridge |= self.movement.tied(self.seat[source], self.seat[target])
+            bridge |= self.movement.tied(*seats)
         weight = np.broadcast_to(np.asarray(weights, np.float64), source.shape)
-        if self.recording is not None and weight.any():
+        if self.recording and weight.any():
             raise ValueError("the edges of a contact sequence can only be cut, with weight 0")
         return self.set_ties(Ties(source, target, weight, bridge))
 
@@ -371,109 +107,260 @@ class Society:
 
         An agent who was replaced stands for its successor. Of a repeated pair, the last holds.
         """
-        if self.movement:
-            return self.movement.set_ties(self.structure, ties)
-        return self.structure.set_ties(ties)
+        if not self.movement:
+            return self._set_edges(ties)
+        # Among agents who move, a bridge also spans any distance, which needs no graph.
+        source, target = self.seats_of(ties.source, ties.target)
+        was_tied, tied = self.movement.tied(source, target), ties.bridge & (ties.weight > 0)
+        inner = ties._replace(bridge=ties.bridge & self.seats.apart(source, target))
+        is_usual = (ties.weight == 1) & ~inner.bridge & (source != target)
+        before = inner if self.mixed and is_usual.all() else self._set_edges(inner)
+        if (new := tied != was_tied).any():
+            self.movement.tie(source[new], target[new], tied[new])
+            new &= self.seats.taken[source] & self.seats.taken[target]
+            self._note(TIE, source[new], target[new], tied[new].astype(np.float64))
+            self.count_edits(1, cut=False)
+        return before._replace(bridge=was_tied)
+
+    def _set_edges(self, ties: Ties) -> Ties:
+        seats, (source, target) = self.seats, self.seats_of(ties.source, ties.target)
+        weight, bridge = np.array(ties.weight, np.float64), np.asarray(ties.bridge, np.bool_)
+        if not source.shape == weight.shape == bridge.shape:
+            raise ValueError("give one weight for each pair of agents")
+        flaw, cuts, vacant = _inspect(source, target, weight, seats.occupant)
+        if flaw >= 0 and source[flaw] == target[flaw]:
+            raise ValueError("an edge needs two different agents")
+        if flaw >= 0:
+            raise ValueError(
+                f"a weight must be a number from {LIGHTEST:g} to {HEAVIEST:g}, or 0 for no edge, "
+                f"not {weight[flaw]}"
+            )
+        graph, new = self.wired(), Ties(source, target, weight, bridge)
+        before = graph.read(source, target)
+        if graph.stored_edges + len(source) > MAX_EDGES:
+            added = int(((before["weight"] == 0) & (weight > 0)).sum())
+            refuse_above(graph.stored_edges + added, MAX_EDGES, "edges", "add fewer")
+        if vacant:
+            new = new.at((seats.occupant[source] >= 0) & (seats.occupant[target] >= 0))
+        graph.set_edges(new)
+        spared = new.bridge | ~seats.apart(new.source, new.target) if seats.splits else True
+        self._note(EDGE, new.source, new.target, new.weight * spared)
+        self.count_edits(1, cut=cuts or bool(seats.splits))
+        return Ties(ties.source, ties.target, before["weight"].copy(), before["bridge"].copy())
 
     def set_affinities(self, sources: Ids, targets: Ids, affinities: ArrayLike) -> None:
         """Set the factor by which the weights between each pair are multiplied, both ways.
 
         It starts at 1, outlasts a cut, and returns to 1 when either agent is replaced.
         """
-        self.structure.set_affinities(sources, targets, np.array(affinities, np.float32))
+        (source, target), values = self.seats_of(sources, targets), np.array(affinities, np.float32)
+        if values.shape != source.shape:
+            raise ValueError("give one affinity for each pair of agents")
+        new = self.wired().set_affinities(source, target, values)
+        self._note(AFFINITY, source[:new], target[:new], values[:new])
+        self.count_edits(1, cut=False)
+
+    # Splits
 
     def split(self, name: str, part: Ids) -> None:
         """Keep apart the agents whose entries of `part` differ, until `rejoin`."""
         side = part[self.seats.occupant].astype(np.int32)
-        self.structure.divide(self.seats.splits | {name: side}, side)
+        self._divide(self.seats.splits | {name: side}, side)
 
     def rejoin(self, name: str | None = None) -> None:
         """End the split of this name, or all splits."""
         splits = self.seats.splits
-        self.structure.divide({key: splits[key] for key in splits if name not in (None, key)})
+        self._divide({key: splits[key] for key in splits if name not in (None, key)})
+
+    def _divide(self, splits: dict[str, Ids], new: Ids | None = None) -> None:
+        """Put these splits in force. A `new` one, as a side by seat, severs older bridges."""
+        seats, before = self.seats, self.seats.part
+        if (edges := self.graph) is None:
+            seats.divide(splits)
+            self._wire(None, Affinities())
+            self._note_parts(np.flatnonzero(seats.taken & (seats.part != before)))
+        else:
+            was_live = edges.spared(seats)
+            if new is not None:
+                bridge = edges.bridge & (new[edges.source] == new[edges.target])
+                edges = Edges(edges.keys, edges.weight, bridge, edges.directed)
+            seats.divide(splits)
+            self._wire(edges, self.wired().affinities())
+            rows = np.flatnonzero((live := edges.spared(seats)) != was_live)
+            self._note(EDGE, edges.source[rows], edges.target[rows], (edges.weight * live)[rows])
+        self.count_edits(1, cut=new is not None)
+
+    # Agents
 
     def remove(self, agents: ArrayLike) -> None:
         """Let these agents leave for good."""
-        self.structure.remove(self._ids(agents))
+        agents = np.unique(self._ids(agents))
+        agents = agents[self.present[agents]]
+        seats = self.seat[agents]
+        self.seats.occupant[seats], self.present[agents] = -1, False
+        self._reseated(seats)
+        self._wiring.remove(seats)
+        self._have_left(agents, wiring=True)
 
     def replace(self, agents: ArrayLike) -> Ids:
         """Give the seats of these present agents to newcomers, and return their ids."""
-        newcomers = self.structure.replace(self._ids(agents))
-        self._follow_agents()
+        agents = self._ids(agents)
+        if len(set(agents[self.present.take(agents)].tolist())) < len(agents):
+            raise ValueError("only agents who are present can be replaced, and each only once")
+        newcomers, seats = self._new_ids(len(agents)), self.seat.take(agents)
+        self._add(seats)
+        self.hand_over(agents, newcomers)
+        if self.adapted:
+            self.wired().reset_affinities(seats)
+        self._history.append(Changes(REPLACE, agents, newcomers))
+        self._have_left(agents, wiring=self.adapted)
         return newcomers
 
+    def _have_left(self, agents: Ids, wiring: bool) -> None:
+        self._left.append(agents)
+        self.count_edits(1, cut=True, wiring=wiring)
+        if self.journeys and (self.role[agents] == TRAVELLER).any():
+            self._others_travel()
+
+    def _others_travel(self) -> None:
+        self.travellers_version += 1
+        self._forget("_roads")
+
     def expect(self, choices: Iterable[Ids]) -> tuple[Ids, Ids]:
-        """For the engine: add absent newcomers for these choices. Return who goes and comes."""
-        left, joined = self.structure.agents.expect(choices)
-        self.structure.count_edits(len(left), cut=True, wiring=False)
-        self._follow_agents()
-        return left, joined
+        """Add absent newcomers for a series of equally large replacements, which `hand_over` makes.
+
+        Each choice is made among those whom the earlier ones have seated. Return who leaves and
+        who joins, with a row for each replacement.
+        """
+        occupant, first, left = self.seats.occupant, self.size, []
+        seats: list[int] = []
+        for agents in choices:
+            left.append(agents)
+            for agent in agents.tolist():
+                seats.append(self.seat.item(agent) if agent < first else seats[agent - first])
+                occupant[seats[-1]] = first + len(seats) - 1
+            self._reseated()
+        old, newcomers = np.array(left), self._new_ids(len(seats))
+        occupant[self.seat[old[old < first]]] = old[old < first]
+        self._add(np.array(seats, np.int32))
+        self._reseated()
+        self.count_edits(len(old), cut=True, wiring=False)
+        return old, newcomers.reshape(old.shape)
 
     def admit(self, hosts: ArrayLike, travellers: bool = False) -> Ids:
         """Add an agent of each host's community, role and rate. On a graph it has no edges yet.
 
         `travellers` take only their hosts' rates.
         """
-        hosts, now = self._ids(hosts), self._meetings.clock.now
-        newcomers = self.structure.admit(hosts, travellers)
+        seats, homes, now = self.seats, self.seat[self._ids(hosts)], self._clock.now
+        newcomers = self._new_ids(len(homes))
+        added = np.arange(len(seats), len(seats) + len(homes), dtype=np.int32)
+        seats.add_like(homes, newcomers)
+        if travellers:
+            seats.role[added], seats.community[added], seats.home[added] = TRAVELLER, -1, -1
+        self._add(added)
+        for follower in self._members.values():
+            follower.add(added)
+        self._wiring.admit(added)
         if self.movement:
-            self.movement.add(self.movement.positions(now)[self.seat[hosts]], now)
-        self._follow_agents()
+            self.movement.add(self.movement.positions(now)[homes], now)
+        if seats.splits and self.mixed:
+            self._note_parts(added)
+        self.count_edits(1, cut=False)
+        self._forget("_by_place")
         return newcomers
 
-    # Travel
-
-    @property
-    def _journeys(self) -> Journeys | None:
-        return self.structure.journeys
-
-    @property
-    def travellers(self) -> Ids:
-        """The present agents who make journeys. A successor continues the one under way."""
-        agents = NOBODY if self._journeys is None else self.seats.occupant[self._journeys.seats]
-        return agents[agents >= 0]
-
-    def _journey(self, agent: int) -> Any:
-        assert self._journeys is not None
-        return self._journeys.each[self._journeys.numbers[self.seat.item(agent)]]
-
-    def next_move(self, agent: int) -> float:
-        """Return the time of a traveller's next move: infinite if it has left."""
-        return float(self._journey(agent)["due"]) if self.present.item(agent) else math.inf
-
-    def moves_made(self, agent: int) -> int:
-        """Count a traveller's departures and arrivals so far."""
-        return int(self._journey(agent)["moves"])
+    def send(self, agents: Ids, travel: Travel, random: np.random.Generator, now: float) -> None:
+        """Let these travellers, who were everywhere at once, begin their journeys."""
+        self.journeys.add(travel, self.seat[agents], random, now)
+        self._wire(self.wired().edges, self.wired().affinities())
+        self.count_edits(1, cut=False)
+        self._others_travel()
 
     # Checkpoints
 
     def rewind(self) -> bool:
         """Go back to the start for another run, and say whether that could be done."""
         if unchanged := self.steady and not self.version:
-            self._meetings.clock = PoissonClock()
+            self._clock = PoissonClock()
         return unchanged
 
     def save(self) -> dict[str, Any]:
         """Return what may differ from a freshly built society."""
-        saved: dict[str, Any] = {"clock": asdict(self._meetings.clock), **self.structure.save()}
-        if self.recording is not None:
+        saved: dict[str, Any] = {"clock": asdict(self._clock), "version": self.version}
+        if self.version:
+            saved |= {"seats": self.seats.save(), "seat": self.seat.copy()}
+        if (edges := self.graph) is not None and edges is not self._first_graph:
+            saved["graph"] = edges.save()
+        if self.adapted:
+            saved["affinities"] = self.wired().affinities()._asdict()
+        if self.recording:
             saved["position"] = self.recording.position
         if self.movement:
             saved["movement"] = self.movement.save()
-        if self._journeys is not None:
-            saved["journeys"] = self._journeys.save()
+        if self.journeys:
+            saved["journeys"] = self.journeys.save()
         return saved
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Bring a freshly built society to the state that `save` gave, or raise `ValueError`."""
-        self._meetings.clock = PoissonClock(**saved["clock"])
-        if self.recording is not None:
+        self._clock = PoissonClock(**saved["clock"])
+        if "seats" in saved:
+            self._restore_agents(saved)
+        if self.recording:
             self.recording.position = checked_count(saved["position"], "contact position")
-        if self._journeys or "journeys" in saved:
-            journeys = self.structure.journeys = self._journeys or Journeys(self.communities)
-            journeys.restore(saved["journeys"], len(saved.get("seats", {}).get("role", ())))
-        self.structure.restore(saved, len(self.communities))
         if self.movement:
-            self.movement.restore(saved["movement"], len(self.structure.agents.seats))
-        self._meetings.cache.clear()
-        self._follow_agents()
+            self.movement.restore(saved["movement"], len(self.seats))
+        if self.journeys or "journeys" in saved:
+            self.journeys.restore(saved["journeys"], len(self.seats))
+        self._restore_wiring(saved)
+        self.count_edits(1, cut=True)
+        self._others_travel()
+        self._forget("_by_place")
+        self.version, self._history = checked_count(saved["version"], "version"), []
+        if saved.get("unrecorded"):  # Its earlier changes were not recorded, so record their sum.
+            self._note_size(RESTART, self.size)
+            if (edges := self.graph) is None:
+                self._note_parts(np.flatnonzero(self.seats.taken))
+            else:
+                live = edges.live(self.seats)
+                self._note_size(UNMIX, 0)
+                self._note(EDGE, live.source, live.target, live.weight)
+
+    def _restore_agents(self, saved: dict[str, Any]) -> None:
+        seats, size = self.seats, len(checked(saved["seat"], "agents' seats", np.int32, (None,)))
+        refuse_above(size, limits.MAX_MIXED_AGENTS, "stored agents", "the checkpoint is damaged")
+        seats.restore(saved["seats"], size, len(self.communities))
+        seat = checked(saved["seat"], "agents' seats", np.int32, (None,), 0, len(seats) - 1)
+        taken = np.flatnonzero(seats.taken)
+        if size < len(seats) or (seat[seats.occupant[taken]] != taken).any():
+            raise ValueError("the stored agents and their seats do not agree")
+        if size == len(seats) and (seat != np.arange(size)).any():
+            raise ValueError("the stored agents have changed seats, though nobody was replaced")
+        self._populate(seat)
+
+    def _restore_wiring(self, saved: dict[str, Any]) -> None:
+        seats, edges, affinities = self.seats, self._first_graph, Affinities()
+        if "graph" in saved:
+            edges = Edges.restored(saved["graph"], len(seats), self.directed)
+        if edges is not None:
+            edges = edges.where(seats.taken[edges.source] & seats.taken[edges.target])
+        if stored := saved.get("affinities"):
+            keys = checked_pairs(stored["keys"], "pairs", len(seats), directed=False)
+            bounds = limits.WEAKEST, limits.STRONGEST
+            values = checked(stored["values"], "affinities", np.float32, keys.shape, *bounds)
+            affinities = Affinities(keys, values)
+        self._wire(edges, affinities)
+
+
+@loop(strided=True)
+def _inspect(source: Ids, target: Ids, weight: Floats, occupant: Ids) -> tuple[int, bool, bool]:
+    """Return the first row that is no edge or -1, whether any cuts, and whether a seat is empty."""
+    cuts = vacant = False
+    for row in range(len(source)):
+        fits = weight[row] == 0 or LIGHTEST <= weight[row] <= HEAVIEST_SUM
+        if source[row] == target[row] or not fits:
+            return row, cuts, vacant
+        cuts = cuts or weight[row] == 0
+        vacant = vacant or occupant[source[row]] < 0 or occupant[target[row]] < 0
+    return -1, cuts, vacant

@@ -1,289 +1,342 @@
-"""Who is in a society and who can meet whom, and the changes that events make to that."""
+"""A society as it stands: who can meet whom, who overhears them, and where they are."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
+from numpy.typing import ArrayLike
 
-from sim.core.arrays import Floats, Ids
-from sim.core.compiling import loop
-from sim.core.stored import checked, checked_count
-from topology.basics.edges import Edges, Ties, checked_pairs
-from topology.basics.limits import (
-    HEAVIEST,
-    HEAVIEST_SUM,
-    LIGHTEST,
-    MAX_EDGES,
-    MAX_MIXED_AGENTS,
-    STRONGEST,
-    WEAKEST,
-    refuse_above,
-)
-from topology.basics.seats import TRAVELLER, Seats
+from sim.core.arrays import Floats, Ids, Integers, Mask
+from sim.core.space import PLANE, Space
+from sim.core.trail import Trail
+from topology.basics.edges import Edges, Ties, lookup, pair_keys
+from topology.basics.labels import Labels
+from topology.basics.limits import MAX_EDGES, refuse_above
+from topology.basics.seats import NOBODY, TRAVELLER, Seats
 from topology.basics.travel import Journeys
+from topology.links.adjacency import Adjacency
 from topology.links.mixing import MixedWiring
-from topology.links.pairing import Pairing
-from topology.links.rebuilding import Affinities
-from topology.links.wiring import GraphWiring
-from topology.society.change_log import AFFINITY, EDGE, PART, REPLACE, RESTART, TIE, UNMIX, Changes
+from topology.links.pairing import Listeners, Pairing
+from topology.links.reach import Crowd, Movement, overhear_in_reach
+from topology.links.wiring import Affinities, GraphWiring
+from topology.measures import statistics
+from topology.society.encounters import Encounters, PoissonClock, Recording
 from topology.society.population import Population
 
 Wiring = GraphWiring | MixedWiring
 
 
-class Structure:
-    """Keeps the agents, their wiring and the record of changes in step. It takes agent ids."""
+class Structure(Population):
+    """A society's second layer: the rest of its state, and the questions that this answers."""
 
     def __init__(
         self,
         seats: Seats,
+        labels: Labels,
         graph: Edges | None,
-        pairing: Pairing,
-        journeys: Journeys | None,
-        attributes: Mapping[str, Floats],
+        *,
+        communities: Sequence[str] = (),
+        pairing: Pairing = "speaker-first",
+        recording: Recording | None = None,
+        journeys: Journeys | None = None,
+        attributes: Mapping[str, Floats] | None = None,
+        edge_values: Mapping[str, Floats] | None = None,
+        homes: Floats | None = None,
+        space: Space = PLANE,
+        movement: Movement | None = None,
     ) -> None:
-        self.first_graph = graph
-        self.pairing, self.journeys, self._attributes = pairing, journeys, attributes
-        self.version = self.ties_version = 0
-        self.wiring_version = self.seats_version = self.travellers_version = 0
-        """These rise with a change of edges or splits, of seats, and of those who travel."""
-        self.history: list[Changes] = []
-        self.agents = Population(seats, seats.occupant.copy(), attributes)
+        """`attributes` has values by agent, `edge_values` by row of `graph`, `homes` x and y."""
+        super().__init__(seats, labels, communities, attributes or {})
+        self._first_graph, self._edge_values, self._pairing = graph, edge_values or {}, pairing
+        self._homes, self.space, self.movement = homes, space, movement
+        self.recording, self.journeys = recording, journeys or Journeys(self.communities)
+        self.notices: list[str] = []
+        self.version = self.ties_version = self.travellers_version = 0
+        """These rise with any change but a traveller's move, whenever a pair may have stopped
+        being `linked`, and when other agents travel."""
+        self._history: list[Any] = []
+        self._clock, self._trail = PoissonClock(), Trail()
+        self._games, self._order, self._deserted = Encounters.blank(0), NOBODY, False
         self._wire(graph, Affinities())
+        # Until the total rate changes, use NumPy's sum for it, on which a seed's times depend.
+        # The wiring adds the rates in another order, so its sum can differ in the last bit.
+        starting = seats.rate[self._wiring.can_start() & (seats.rate > 0)]
+        self._first_rate = self._wiring.rate, float(starting.sum())
 
     def _wire(self, edges: Edges | None, affinities: Affinities) -> None:
-        seats, rule = self.agents.seats, self.pairing
-        self.wiring: Wiring = (
-            MixedWiring(seats, rule)
+        self._wiring: Wiring = (
+            MixedWiring(self.seats, self._pairing)
             if edges is None
-            else GraphWiring(seats, edges, rule, self.journeys, affinities)
+            else GraphWiring(self.seats, edges, self._pairing, self.journeys, affinities)
         )
 
-    def _changed(self, *, cut: bool, wiring: bool = True, seats: bool = False) -> None:
-        self.version += 1
-        self.ties_version += bool(cut)
-        self.wiring_version += wiring
-        self.seats_version += seats
-
-    def graph(self) -> GraphWiring:
-        """Return the wiring, having spelt out full mixing as a graph if need be."""
-        if isinstance(self.wiring, MixedWiring):
-            self._wire(self.wiring.edges, Affinities())
-            self.history.append(Changes(UNMIX, np.array([self.agents.size], np.int32)))
-            self._changed(cut=False)
-        assert isinstance(self.wiring, GraphWiring)
-        return self.wiring
+    def _forget(self, *names: str) -> None:
+        """Have these cached properties worked out anew."""
+        for name in names:
+            vars(self).pop(name, None)
 
     # Edges
 
-    @cached_property
-    def typical_weight(self) -> float:
-        """The median weight at the start, which newcomers' own edges get."""
-        graph = self.first_graph
-        return float(np.median(graph.weight)) if graph is not None and len(graph) else 1.0
+    @property
+    def directed(self) -> bool:
+        """Whether an edge lets only its source speak to its target."""
+        return self._wiring.directed
 
-    def set_ties(self, ties: Ties) -> Ties:
-        """Set these edges, and return the ties that undo it."""
-        seats, weight = self.agents.seats, np.array(ties.weight, np.float64)
-        source, target = self.agents.seats_of(ties.source, ties.target)
-        bridge = np.asarray(ties.bridge, np.bool_)
-        if not source.shape == weight.shape == bridge.shape:
-            raise ValueError("give one weight for each pair of agents")
-        flaw, cuts, vacant = _inspect(source, target, weight, seats.occupant)
-        if flaw >= 0 and source[flaw] == target[flaw]:
-            raise ValueError("an edge needs two different agents")
-        if flaw >= 0:
-            raise ValueError(
-                f"a weight must be a number from {LIGHTEST:g} to {HEAVIEST:g}, or 0 for no edge, "
-                f"not {weight[flaw]}"
-            )
-        graph = self.graph()
-        before = graph.read(source, target)[0]
-        if graph.stored_edges + len(source) > MAX_EDGES:
-            added = int(((before.weight == 0) & (weight > 0)).sum())
-            refuse_above(graph.stored_edges + added, MAX_EDGES, "edges", "add fewer")
-        new = Ties(source, target, weight, bridge)
-        if vacant:
-            new = new.at((seats.occupant[source] >= 0) & (seats.occupant[target] >= 0))
-        graph.set_edges(new)
-        weight = new.weight
-        if seats.splits:
-            weight = weight * (new.bridge | (seats.part[new.source] == seats.part[new.target]))
-        self._note(EDGE, new.source, new.target, weight)
-        self._changed(cut=cuts or bool(seats.splits))
-        return Ties(ties.source, ties.target, before.weight, before.bridge)
-
-    def set_affinities(self, sources: Ids, targets: Ids, values: NDArray[np.float32]) -> None:
-        """Set the factors on these pairs' weights. It overwrites `values`."""
-        source, target = self.agents.seats_of(sources, targets)
-        if values.shape != source.shape:
-            raise ValueError("give one affinity for each pair of agents")
-        new = self.graph().set_affinities(source, target, values)
-        self._note(AFFINITY, source[:new], target[:new], values[:new])
-        self._changed(cut=False)
-
-    def count_edits(self, count: int, cut: bool, wiring: bool = True) -> None:
-        """Note that a block has made this many changes to the arrays, and recorded them."""
-        if count:
-            self.version += count - 1
-            self._changed(cut=cut, wiring=wiring)
-
-    def note_ties(self, source: Ids, target: Ids, tied: NDArray[np.bool_]) -> None:
-        """Record whether these pairs of seats, which move, now meet at any distance."""
-        here = self.agents.seats.taken[source] & self.agents.seats.taken[target]
-        self._note(TIE, source[here], target[here], tied[here].astype(np.float64))
-        self._changed(cut=False)
-
-    def _note(self, kind: int, source: Ids, target: Ids, values: NDArray[Any]) -> None:
-        occupant = self.agents.seats.occupant
-        self.history.append(Changes(kind, occupant.take(source), occupant.take(target), values))
-
-    # Splits
-
-    def divide(self, splits: dict[str, Ids], new: Ids | None = None) -> None:
-        """Put these splits in force. A `new` one, as a side by seat, severs older bridges."""
-        seats, wiring = self.agents.seats, self.wiring
-        if isinstance(wiring, MixedWiring):
-            before = seats.part
-            seats.divide(splits)
-            self._wire(None, Affinities())
-            self._note_parts(np.flatnonzero(seats.taken & (seats.part != before)))
-        else:
-            edges, was_live = wiring.edges, wiring.live_rows()
-            if new is not None:
-                spared = edges.bridge & (new[edges.source] == new[edges.target])
-                edges = Edges(edges.keys, edges.weight, spared, edges.directed)
-            seats.divide(splits)
-            self._wire(edges, wiring.affinities())
-            live = self.graph().live_rows()
-            rows = np.flatnonzero(live != was_live)
-            self._note(EDGE, edges.source[rows], edges.target[rows], (edges.weight * live)[rows])
-        self._changed(cut=new is not None)
-
-    def _note_parts(self, seats: NDArray[Any]) -> None:
-        occupant, part = self.agents.seats.occupant, self.agents.seats.part
-        self.history.append(Changes(PART, occupant[seats], value=part[seats]))
-
-    # Agents
-
-    def remove(self, agents: Ids) -> None:
-        """Vacate the seats of those of these agents who are present."""
-        agents = np.unique(agents[self.agents.present[agents]])
-        self.wiring.remove(self.agents.seat[agents])
-        self.agents.remove(agents)
-        self._note_departures(agents)
-        self._changed(cut=True, seats=True)
+    @property
+    def mixed(self) -> bool:
+        """Whether it is fully mixed, but for splits, and has no graph."""
+        return isinstance(self._wiring, MixedWiring)
 
     @property
     def adapted(self) -> bool:
         """Whether affinities have been set, so that a replacement may change who meets whom."""
-        return isinstance(self.wiring, GraphWiring) and self.wiring.adapted
+        return self._wiring.adapted
 
-    def replace(self, agents: Ids) -> Ids:
-        """Give the seats of these present agents to newcomers, and return their ids."""
-        if np.count_nonzero(self.agents.present.take(agents)) < len(agents) or (
-            len(agents) > 1 and len(np.unique(agents)) < len(agents)
-        ):
-            raise ValueError("only agents who are present can be replaced, and each only once")
-        newcomers = self.agents.replace(agents)
+    @property
+    def graph(self) -> Edges | None:
+        """The edges between seats, with those that a split severs, or None under full mixing."""
+        return None if self.mixed else self._wiring.edges
+
+    @cached_property
+    def typical_weight(self) -> float:
+        """The median weight at the start, which newcomers' own edges get."""
+        return float(np.median(self._first_graph.weight)) if self._first_graph else 1.0
+
+    def linked(self, speakers: Ids, listeners: Ids) -> Mask:
+        """Whether both of each pair are present and the edge between them is there."""
+        source, target = self.seats_of(speakers, listeners)
+        here: Mask = self.present.take(speakers) & self.present.take(listeners) & (source != target)
+        return here & self._wiring.linked(source, target)
+
+    def weights(self, sources: ArrayLike, targets: ArrayLike) -> Floats:
+        """Return the weight of the edge from each source to its target: 0 if they cannot meet.
+
+        Either side may be one agent. For example, `society.weights(3, [4, 5])`.
+        """
+        pairs = self._pairs(sources, targets)
+        weights = self.linked(*pairs).astype(np.float64)
+        if isinstance(self._wiring, GraphWiring):
+            weights *= self._wiring.read(*self.seats_of(*pairs))["weight"]
+        return weights
+
+    def edge_values(self, name: str, speakers: Ids, listeners: Ids) -> Floats | None:
+        """Return each pair's `latency` or `loss`: NaN if its edge has none, None if no edge has."""
+        if name not in self._edge_values or self._first_graph is None:
+            return None
+        homes = map(self.seats.home.take, self.seats_of(speakers, listeners))
+        rows, found = self._first_graph.locate(*homes)
+        return np.where(found, self._edge_values[name].take(rows, mode="clip"), np.nan)
+
+    def ties(self) -> Ties:
+        """Return the edges between present agents, spelling out full mixing if need be."""
+        live, occupant = self._wiring.edges.live(self.seats), self.seats.occupant
+        return Ties.of(occupant[live.source], occupant[live.target], live.weight, live.bridge)
+
+    def ties_now(self) -> Ties:
+        """Like `ties`, but of agents who move, only those who are within reach now."""
+        if not self.movement:
+            return self.ties()
+        agents = self.seats.occupant[self.members().seats]
+        rows, near = self._neighbours(agents)
+        ties = Ties.of(agents[rows], near, self.weights(agents[rows], near))
+        return ties.at(self.seat[ties.source] < self.seat[ties.target])
+
+    def edges(self) -> pl.DataFrame | None:
+        """Return the edges, each weight times its affinity, or None if there is no graph."""
+        if isinstance(self._wiring, MixedWiring) or self.movement:
+            return None
+        source, target, weight, _ = self.ties()
         if self.adapted:
-            self.graph().reset_affinities(self.agents.seat[agents])
-            self.wiring_version += 1
-        self.history.append(Changes(REPLACE, agents, newcomers))
-        self._note_departures(agents)
-        self._changed(cut=True, wiring=False)
-        return newcomers
+            weight *= self._wiring.read(*self.seats_of(source, target))["affinity"]
+        frame = pl.DataFrame({"source": source, "target": target, "weight": weight})
+        return frame.with_columns(directed=self.directed)
 
-    def _note_departures(self, agents: Ids) -> None:
-        if self.journeys is not None and (self.agents.role[agents] == TRAVELLER).any():
-            self.travellers_version += 1
+    def fragments(self) -> tuple[int, int]:
+        """Count the isolates, and the components with the isolates among them."""
+        return self._wiring.fragments()
 
-    def admit(self, hosts: Ids, travellers: bool = False) -> Ids:
-        """Add an agent like each host, without edges on a graph, and return their ids."""
-        seats = self.agents.seats
-        first, newcomers = len(seats), self.agents.admit(hosts, travellers)
-        self.wiring.admit(first)
-        if seats.splits and isinstance(self.wiring, MixedWiring):
-            self._note_parts(np.arange(first, len(seats)))
-        self._changed(cut=False, seats=True)
-        return newcomers
+    def lasting_fragments(self) -> tuple[int, int]:
+        """Like `fragments`, but a traveller joins all the communities that it can visit."""
+        return self._everywhere.fragments()
 
-    def follow(self, journeys: Journeys) -> None:
-        """Keep each traveller of these journeys, which have gained some, where it is."""
-        graph, self.journeys = self.graph(), journeys
-        self._wire(graph.edges, graph.affinities())
-        self._changed(cut=False)
-        self.travellers_version += 1
+    @cached_property
+    def _everywhere(self) -> Wiring:
+        """The wiring with each traveller in all communities at once."""
+        if isinstance(wiring := self._wiring, MixedWiring) or not self.journeys:
+            return wiring
+        edges, affinities = wiring.edges, wiring.affinities()
+        return GraphWiring(self.seats, edges, self._pairing, Journeys([]), affinities)
 
-    # Checkpoints
-
-    def save(self) -> dict[str, Any]:
-        """Return what may differ from the start of the run."""
-        saved: dict[str, Any] = {"version": self.version}
-        if self.version:
-            saved |= {"seats": self.agents.seats.save(), "seat": self.agents.seat.copy()}
-        if isinstance(wiring := self.wiring, GraphWiring):
-            if wiring.edges is not self.first_graph:
-                saved["graph"] = wiring.edges.save()
-            if wiring.adapted:
-                saved["affinities"] = wiring.affinities()._asdict()
-        return saved
-
-    def restore(self, saved: dict[str, Any], communities: int) -> None:
-        """Bring the structure from the start of the run to the state that `save` described."""
-        if "seats" in saved:
-            self.agents = self._restored_agents(saved, communities)
-        seats, edges, affinities = self.agents.seats, self.first_graph, Affinities()
-        if "graph" in saved:
-            edges = Edges.restored(saved["graph"], len(seats), self.wiring.directed)
-        if edges is not None:
-            edges = edges.where(seats.taken[edges.source] & seats.taken[edges.target])
-        if stored := saved.get("affinities"):
-            keys = checked_pairs(stored["keys"], "pairs", len(seats), directed=False)
-            values = checked(
-                stored["values"], "affinities", np.float32, keys.shape, WEAKEST, STRONGEST
-            )
-            affinities = Affinities(keys, values)
-        self._wire(edges, affinities)
-        self._changed(cut=True, seats=True)
-        self.travellers_version += 1
-        self.version, self.history = checked_count(saved["version"], "version"), []
-        if saved.get("unrecorded"):
-            self._restart_history()
-
-    def _restored_agents(self, saved: dict[str, Any], communities: int) -> Population:
-        size = len(checked(saved["seat"], "agents' seats", np.int32, (None,)))
-        refuse_above(size, MAX_MIXED_AGENTS, "stored agents", "the checkpoint is damaged")
-        seats = self.agents.seats.restored(saved["seats"], size, communities)
-        seat = checked(saved["seat"], "agents' seats", np.int32, (None,), 0, len(seats) - 1)
-        taken = np.flatnonzero(seats.taken)
-        if size < len(seats) or (seat[seats.occupant[taken]] != taken).any():
-            raise ValueError("the stored agents and their seats do not agree")
-        if size == len(seats) and (seat != np.arange(size)).any():
-            raise ValueError("the stored agents have changed seats, though nobody was replaced")
-        return Population(seats, seat, self._attributes)
-
-    def _restart_history(self) -> None:
-        """Record the society as it stands, for a run whose earlier changes were not recorded."""
-        self.history.append(Changes(RESTART, np.array([self.agents.size], np.int32)))
-        if isinstance(self.wiring, MixedWiring):
-            self._note_parts(np.flatnonzero(self.agents.seats.taken))
+    def statistics(self, random: np.random.Generator) -> statistics.Statistics:
+        """Return degree, clustering, path length, modularity and components: `{}` in motion."""
+        if self.movement:
+            return {}
+        degrees, (isolates, components) = self.degrees()[self.present], self.fragments()
+        if isinstance(wiring := self._wiring, MixedWiring):
+            edges, shape = wiring.playing_pairs // 2, statistics.of_cliques(wiring.sizes)
         else:
-            live = self.wiring.live
-            self.history.append(Changes(UNMIX, np.zeros(1, np.int32)))
-            self._note(EDGE, live.source, live.target, live.weight)
+            live = wiring.edges.live(self.seats)
+            edges, shape = len(live), statistics.of_graph(live, self.seats, random)
+        return {
+            "agents": len(degrees),
+            "edges": edges,
+            "degree": float(degrees.mean()) if len(degrees) else None,
+            "max_degree": int(degrees.max(initial=0)),
+            **shape,
+            "components": components,
+            "isolates": isolates,
+        }
 
+    # Neighbours
 
-@loop(strided=True)
-def _inspect(source: Ids, target: Ids, weight: Floats, occupant: Ids) -> tuple[int, bool, bool]:
-    """Return the first row that is no edge or -1, whether any cuts, and whether a seat is empty."""
-    cuts = vacant = False
-    for row in range(len(source)):
-        fits = weight[row] == 0 or LIGHTEST <= weight[row] <= HEAVIEST_SUM
-        if source[row] == target[row] or not fits:
-            return row, cuts, vacant
-        cuts = cuts or weight[row] == 0
-        vacant = vacant or occupant[source[row]] < 0 or occupant[target[row]] < 0
-    return -1, cuts, vacant
+    def neighbours(self, agent: int) -> Ids:
+        """Return in order the agents to whom an edge leads from this one: none if it has left."""
+        agents = self._ids(agent)
+        return np.sort(self._neighbours(agents[self.present[agents]])[1])
+
+    def _neighbours(self, agents: Ids, times: Floats | None = None) -> tuple[Integers, Ids]:
+        """Return a row of `agents` and an id for each of their neighbours, now or at `times`."""
+        if self.movement:
+            return self.bystanders(agents, agents, None, None, times=times)
+        rows, seats = self._wiring.neighbours(self.seat[agents])
+        return rows, self.seats.occupant[seats]
+
+    def degrees(self, agents: Ids | slice = slice(None)) -> Integers:
+        """Return each agent's number of neighbours, in either direction, or that of these."""
+        seats = self.seat[agents]
+        in_reach = self.movement is not None
+        counts = self._overhear(seats, seats, 0).counts if in_reach else self._wiring.degrees(seats)
+        return np.multiply(counts, self.present[agents], dtype=np.int64)
+
+    def links(self) -> Mapping[str, Any]:
+        """Return the arrays behind `turn.neighbours`: the same mapping until something changes."""
+        return self._links
+
+    @cached_property
+    def _links(self) -> Mapping[str, Any]:
+        motion = self.movement.motion._asdict() if self.movement else {}
+        rows = self._wiring.rows() | self._trail._asdict() | motion
+        return {"seat": self.seat, "occupant": self.seats.occupant, **rows}
+
+    def bystanders(
+        self,
+        speakers: Ids,
+        listeners: Ids,
+        count: int | None,
+        draws: Floats | None,
+        first: int = 0,
+        times: Floats | None = None,
+    ) -> tuple[Integers, Ids]:
+        """Return the row and the id of each other neighbour of a speaker who overhears its game.
+
+        They are `count` for each game, drawn with a row of that many uniform numbers, or all.
+        `first` is the number of the first game. Agents who move need the games' `times`.
+        """
+        if count is not None and np.shape(draws) != (len(speakers), count):
+            raise ValueError("bystanders need a row of `count` uniform numbers for each game")
+        pairs, draws = self.seats_of(speakers, listeners), None if count is None else draws
+        out = self._overhear(*pairs, len(speakers) * (count or 16), draws, first, times)
+        if (total := int(out.counts.sum())) > len(out.seats):
+            if self.movement:
+                refuse_above(total, 10 * MAX_EDGES, "pairs within reach", "lower reach")
+            out = self._overhear(*pairs, total, draws, first, times)
+        rows = np.arange(len(speakers)).repeat(out.counts)
+        return rows, self.seats.occupant.take(out.seats[:total])
+
+    def _overhear(
+        self,
+        speakers: Ids,
+        listeners: Ids,
+        room: int,
+        draws: Floats | None = None,
+        first: int = 0,
+        times: Floats | None = None,
+    ) -> Listeners:
+        """Count the bystanders of games between these seats, and list as many as have room."""
+        if len(self._order) < len(self.seats):
+            self._order = np.arange(2 * len(self.seats), dtype=np.int32)
+        wanted, games = len(self.seats) if draws is None else draws.shape[1], len(speakers)
+        counts, seats = np.empty(games, np.int32), np.empty(room, np.int32)
+        out = Listeners(wanted, self._order, counts, seats, self._trail, first)
+        draws = np.empty((games, 0)) if draws is None else draws
+        if self.movement:
+            times = np.full(games, float(self._clock.now)) if times is None else times
+            overhear_in_reach(*self._in_motion, speakers, listeners, times, draws, out)
+        else:
+            self._wiring.overhear(speakers, listeners, draws, out)
+        return out
+
+    @cached_property
+    def _in_motion(self) -> tuple[Any, Crowd, Adjacency | None]:
+        """What the loops for agents who move take first."""
+        assert self.movement
+        seats, wiring = self.seats, self._wiring
+        starters = np.flatnonzero(wiring.can_start() & (seats.rate > 0)).astype(np.int32)
+        rates, part = seats.rate[starters], np.where(seats.taken, seats.part, -1)
+        totals = rates.cumsum() if (rates != rates[:1]).any() else np.empty(0)
+        crowd = Crowd(part if part.any() else part[:0], starters, totals)
+        graph = wiring.arrays if isinstance(wiring, GraphWiring) else None
+        return self.movement.motion, crowd, graph
+
+    def advisees(
+        self, agents: Ids, places: Ids, speaking: bool, times: Floats | None = None
+    ) -> tuple[Integers, Ids]:
+        """Return in order the row and the recipient of each piece of advice after these successes.
+
+        Advice goes to the agents of that place who can take the same side, and to travellers who
+        can (Verma 2020, section 4.2). Outside any community it goes to such neighbours.
+        """
+        rows, seats = lookup(self._by_place.source, self._by_place.target, places)
+        told = self.seats.occupant[seats]
+        if len(outside := np.flatnonzero(places < 0)):
+            among, near = self._neighbours(agents[outside], times)
+            rows, told = np.append(rows, outside[among]), np.append(told, near)
+        able = (told >= 0) & (self.speaks if speaking else self.listens)[told]
+        able &= self.seat[told] != self.seat[agents][rows]
+        keys = np.sort(pair_keys(rows[able], told[able], directed=True), kind="stable")
+        return keys >> 32, (keys & 0xFFFFFFFF).astype(np.int32)
+
+    @cached_property
+    def _by_place(self) -> Edges:
+        """An edge from each community to each of its seats, and to every traveller's."""
+        travels, places = self.seats.role == TRAVELLER, np.arange(len(self.communities))
+        local, travellers = map(np.flatnonzero, (~travels & (self.seats.community >= 0), travels))
+        source = np.append(self.seats.community[local], np.repeat(places, len(travellers)))
+        return Edges.of(source, np.append(local, np.tile(travellers, len(places))), None, True)
+
+    # Positions
+
+    @property
+    def has_positions(self) -> bool:
+        """Whether agents are anywhere, if not all of them."""
+        return self._homes is not None or self.movement is not None
+
+    @property
+    def moving(self) -> bool:
+        """Whether positions change with time."""
+        return bool(self.journeys or self.movement)
+
+    @property
+    def travellers(self) -> Ids:
+        """The present agents who make journeys. A successor continues the one under way."""
+        agents = self.seats.occupant[self.journeys.seats]
+        return agents[agents >= 0]
+
+    def homes(self) -> Floats | None:
+        """Return each seat's x and y at the start: NaN if it has none, and None if no seat has."""
+        if self._homes is None:
+            return self.movement.positions(0.0) if self.movement else None
+        homes = np.append(self._homes, [[np.nan, np.nan]], axis=0).take(self.seats.home, axis=0)
+        if self.journeys.travel:
+            homes[self.journeys.seats] = self.journeys.sites[0][self.journeys.starts]
+        return homes
+
+    def positions(self, time: float | None = None) -> Floats | None:
+        """Like `homes`, but where they are now, or at a `time` before the next move."""
+        time = self._clock.now if time is None else time
+        positions = self.movement.positions(time) if self.movement else self.homes()
+        if positions is not None and self.journeys.travel:
+            positions[self.journeys.seats] = self.journeys.positions(time)
+        return positions
