@@ -18,8 +18,7 @@ import numpy as np
 from measuring import main, rounded, table
 
 from sim import Clevr, dataset
-from sim.worlds.clevr import SceneFiles
-from sim.worlds.vision import pictures, pixels  # noqa: F401 (OpenCV loads before the clock starts)
+from sim.worlds.vision import pictures
 from sim.worlds.vision.scene_files import objects_of
 from sim.worlds.vision.sensors import SENSORS, simulate
 
@@ -51,7 +50,7 @@ def speed(options) -> None:
 
 def agreement(options) -> None:
     files, images = sources()
-    found = SceneFiles(*files, images).pictures
+    found = pictures.PicturedScenes(*files, images).pictures
     measured = pictures.measurements(found)
     objects = objects_of([picture.scene for picture in found.values()])
     visible = measured["area"].is_not_null()

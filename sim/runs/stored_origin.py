@@ -19,7 +19,7 @@ from sim.settings.description import describe, replaced
 from sim.state.origin import Origin
 from sim.worlds import Catalogue, Classes, Clevr, Entities, Shapes, World
 from sim.worlds.scale import Scale
-from sim.worlds.splits import redivided
+from sim.worlds.world import redivided
 from topology import GraphFunction, Network, Society, Topology
 from topology.kinds.cleaning import EDGE_VALUES
 from topology.kinds.graphs import GraphTopology

@@ -5,7 +5,7 @@ import numpy as np
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.worlds import Entities, World
-from sim.worlds.splits import following
+from sim.worlds.world import following
 from topology import Society, Topology
 
 

@@ -13,8 +13,7 @@ from sim.errors import InputError, counted, listing
 from sim.inputs.tables import Layout
 from sim.worlds.columns import MAX_CATEGORIES, Names, find, records_of
 from sim.worlds.scenes import MAX_SCENE_SIZE, NewTopicScenes, RandomScenes, Scenes
-from sim.worlds.splits import divided, split_sizes
-from sim.worlds.world import Entities, SplitName, World
+from sim.worlds.world import Entities, World, divided, split_sizes
 
 MAX_OBJECTS = 1_000_000
 Values = Annotated[int, Field(ge=2, le=MAX_CATEGORIES)]
@@ -48,8 +47,6 @@ class Attributes(World, Layout):
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
-        if self.path is not None and self.frame is not None:
-            raise InputError("give either a `path` or a `frame`, not both")
         if not self._counts:
             raise InputError("`values` needs a number for each attribute, as in [8, 4]")
         default = Attributes.model_fields["attributes"].default
@@ -84,7 +81,7 @@ class Attributes(World, Layout):
         entities = Entities(objects, objects, {}, {}, training, notices=lines, divide=self._divide)
         return divided(entities, self._divide)
 
-    def _divide(self, split: SplitName, rows: Indices, training: Mask) -> Scenes | str:
+    def _divide(self, split: str, rows: Indices, training: Mask) -> Scenes | str:
         size = self.candidates
         if training.sum() < size:
             return (

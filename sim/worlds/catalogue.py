@@ -30,16 +30,17 @@ class Catalogue:
         self.largest = max((s.largest for w in worlds for s in w.scenes.values()), default=1)
         self.fresh = any(world.fresh for world in worlds)
         """Whether any of the worlds draws its scenes anew."""
-        self.features = [self._scaled(w.readings, len(w.training) + 1) for w in worlds]
+        scaled = [self._scaled(world.readings, len(world.training) + 1) for world in worlds]
+        self.features = [percepts.T.copy() for percepts in scaled]
         """Per world: entities by sensors, and a last row of `GAP` so that entity -1 pads."""
         self.sensed = np.zeros((len(worlds), len(self.channels)), np.bool_)
         self.moments = np.empty((len(worlds), 2, len(self.channels)), np.float32)
         """Each world's own centre and spread in training, shape (worlds, 2, sensors)."""
         for number, world in enumerate(worlds):
             self.sensed[number, [self._position[name] for name in world.readings.columns]] = True
-            self.moments[number] = self._moments([number])
-        pooled = self.moments[0] if len(worlds) == 1 else self._moments(range(len(worlds)))
-        self.centre, self.spread = pooled.copy()
+            self.moments[number] = _moments([world], [scaled[number]])
+        pooled = _moments(worlds, scaled) if worlds[1:] else self.moments.reshape(2, -1).copy()
+        self.centre, self.spread = pooled
 
     def added(self, entities: Entities) -> "Catalogue":
         """Return a catalogue with one more world, in which earlier percepts stay as they were."""
@@ -84,26 +85,15 @@ class Catalogue:
         """Put fresh scenes of a world on the sensors of the run. A missing reading is `GAP`."""
         rows = scenes.reshape(-1, scenes.shape[2])
         readings = map(pl.Series, self.worlds[world].readings.columns, rows.T)
-        return self._scaled(readings, len(rows)).reshape(*scenes.shape[:2], len(self.channels))
+        return self._scaled(readings, len(rows)).T.reshape(*scenes.shape[:2], len(self.channels))
 
     def _scaled(self, readings: Iterable[pl.Series], rows: int) -> Floats32:
-        """Rows by the sensors of the run, with `GAP` wherever these readings have nothing."""
-        percepts = np.full((rows, len(self.channels)), GAP, np.float32)
+        """The sensors of the run by rows, with `GAP` wherever these readings have nothing."""
+        percepts = np.full((len(self.channels), rows), GAP, np.float32)
         for sensor in readings:
             scaled = self.scales[sensor.name].percepts(sensor)
-            percepts[: len(scaled), self._position[sensor.name]] = scaled
+            percepts[self._position[sensor.name], : len(scaled)] = scaled
         return percepts
-
-    def _moments(self, worlds: Sequence[int]) -> Floats32:
-        """Each sensor's mean in training, and a standard deviation that is safe to divide by."""
-        moments = np.tile(NO_MOMENTS, len(self.channels))
-        for sensor in range(len(self.channels)):
-            parts = [self.features[n][:-1, sensor][self.worlds[n].training] for n in worlds]
-            trained = np.concatenate([part[part != GAP] for part in parts])
-            if len(trained):
-                mean, spread = trained.mean(dtype=np.float64), trained.std(dtype=np.float64)
-                moments[:, sensor] = mean, spread if spread > 1e-6 else 1.0
-        return moments
 
     def _flattens(self, readings: pl.Series) -> bool:
         """Whether a known scale by rank leaves the middle 80% of these readings almost alike."""
@@ -137,3 +127,14 @@ def _scales(worlds: Sequence[Entities], known: Mapping[str, Scale]) -> dict[str,
         scale = known.get(name) or stored.get(name) or Scale.of(fitting, ranked)
         scales[name] = scale.extended(fitted).extended(every)
     return scales
+
+
+def _moments(worlds: Sequence[Entities], scaled: Sequence[Floats32]) -> Floats32:
+    """Each sensor's mean in training, and a standard deviation that is safe to divide by."""
+    moments = np.tile(NO_MOMENTS, len(scaled[0]))
+    training = np.concatenate([np.append(world.training, False) for world in worlds])
+    for sensor, percepts in enumerate(map(np.concatenate, zip(*scaled, strict=True))):
+        if len(trained := percepts[training & (percepts != GAP)]):
+            mean, spread = trained.mean(dtype=np.float64), trained.std(dtype=np.float64)
+            moments[:, sensor] = mean, spread if spread > 1e-6 else 1.0
+    return moments

@@ -22,15 +22,12 @@ from sim.worlds.columns import (
     MAX_SENSORS,
     Names,
     Sensing,
-    blanked,
     check_size,
     find,
-    read_split,
     records_of,
 )
-from sim.worlds.scenes import MAX_SCENE_SIZE, ClassScenes, Scenes
-from sim.worlds.splits import hold_out, redivided, shortage, split_sizes
-from sim.worlds.world import Entities, SplitName, World
+from sim.worlds.scenes import MAX_SCENE_SIZE, ClassScenes, Scenes, shortage
+from sim.worlds.world import Entities, World, hold_out, redivided, split_sizes
 
 LABEL_NAMES = ("class", "label", "labels", "target", "category", "species", "y")
 SEPARATION = 4.0
@@ -90,7 +87,7 @@ class Classes(World, Layout):
                 "Change world.candidates or world.label."
             )
 
-        def divide(name: SplitName, members: Indices, training: Mask) -> Scenes | str:
+        def divide(name: str, members: Indices, training: Mask) -> Scenes | str:
             playing, size = np.isin(np.arange(len(training)), members), self.candidates
             present = [these[playing[these]] for these in rows.values() if playing[these].any()]
             if len(present) >= size:
@@ -100,7 +97,7 @@ class Classes(World, Layout):
 
         sensing = Sensing(records)
         readings = sensing.readings(sensed)
-        training = read_split(records, split) if split else self._split(whole, label, random)[kept]
+        training = sensing.training(split) if split else self._split(whole, label, random)[kept]
         entities = Entities(readings, labels.to_frame(), {}, {}, training, source=source)
         entities = redivided(replace(entities, divide=divide), training)
         sizes = split_sizes(training, "row", ", by its own split" if split else "")
@@ -121,8 +118,7 @@ class Classes(World, Layout):
         whole = records_of(self.path, self.frame, self)
         label, split, sensed = self._roles(whole)
         records, kept = self._chosen(whole, label)
-        sensed = Sensing(records).usable(sensed)
-        frame = blanked(self.frame, whole, {*sensed, label, split or label})
+        frame = Sensing(records).blanked(self.frame, sensed, [label, split or label])
         if not kept.all():
             # The other rows keep their place and class, on which the split of these depends.
             features = set(sensed) - set(_likely_labels(whole.cells.columns))

@@ -1,6 +1,5 @@
 """CLEVR's and CoGenT's own scenes, measured on their pictures or read through simulated sensors."""
 
-from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -9,16 +8,16 @@ import polars as pl
 from pydantic import Field, model_validator
 
 from sim.core.checksums import checksum
-from sim.errors import InputError, counted, require_extra, suggest
-from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import as_grouped, at_random, divided, hold_out, split_sizes
-from sim.worlds.vision.pictures import find_pictures, measurements
-from sim.worlds.vision.scene_files import Picture, objects_of, read_scenes
-from sim.worlds.vision.sensors import SENSORS, simulate
-from sim.worlds.world import Entities, World
+from sim.errors import InputError, require_extra, suggest
+from sim.worlds.scenes import SceneSize, as_grouped, at_random
+from sim.worlds.vision.scene_files import SceneFiles
+from sim.worlds.vision.sensors import SENSORS
+from sim.worlds.world import Entities, World, divided, hold_out, split_sizes
 
 if TYPE_CHECKING:
     from PIL.Image import Image
+
+    from sim.worlds.vision.pictures import PicturedScenes
 
 SCENE_SIZE = (3, 10)
 
@@ -62,7 +61,7 @@ class Clevr(World):
         for_training = files.in_first
         if not self.test_path:
             for_training = hold_out(len(files.scenes), self.test_share, random)
-        table = files.measured if self.images else files.simulated(random)
+        table = files.observed(random)
         source = " and ".join(path.name for path in (self.path, self.test_path) if path)
         scene, by_share = table["scene"].to_numpy(), not self.test_path
         unit, origin = ("picture", "measured") if self.images else ("scene", "simulated")
@@ -105,76 +104,19 @@ class Clevr(World):
             Clevr(path="scenes.json", images="images").outlines(3).save("outlines.png")
         """
         named = {one.path.name: one for one in self._pictured().pictures.values()}
-        from sim.worlds.vision.pixels import outlined
-
         if isinstance(picture, str):
             if picture not in named:
                 raise InputError(f"There is no picture {picture!r}. {suggest(picture, named)}")
-            return outlined(named[picture])
+            return named[picture].outlined()
         if not 0 <= picture < len(named):
             raise InputError(f"There is no picture {picture}: give 0 to {len(named) - 1}.")
-        return outlined(list(named.values())[picture])
+        return list(named.values())[picture].outlined()
 
-    def _pictured(self) -> "SceneFiles":
+    def _pictured(self) -> "PicturedScenes":
         if not self.images:
             raise InputError("This needs the pictures. Give their folder as `images`.")
         require_extra("pictures", "Measuring pictures", cv2="OpenCV", joblib="joblib")
+        from sim.worlds.vision.pictures import shared
+
         paths = [p and p.expanduser().resolve() for p in (self.path, self.test_path, self.images)]
-        return _shared(tuple(checksum(path) for path in paths if path and path.exists()), *paths)
-
-
-class SceneFiles:
-    """A world's scenes, numbered through its one or two files, and any pictures of them."""
-
-    def __init__(self, path: Path, test_path: Path | None, images: Path | None = None) -> None:
-        self.scenes, self.notices = read_scenes(path, "path")
-        self.pictures: dict[int, Picture] = {}
-        first = len(self.scenes)
-        if images:
-            self._find(images, path.name, 0)
-        if test_path:
-            self._add_unseen(path, test_path)
-            if images:
-                self._find(images, test_path.name, first)
-        self.in_first = np.arange(len(self.scenes)) < first
-
-    def simulated(self, random: np.random.Generator) -> pl.DataFrame:
-        """A row for each object: its labels, its sensors and the number of its `scene`."""
-        objects = objects_of(self.scenes)
-        return objects.labels().hstack(simulate(objects, random)).with_columns(scene=objects.scene)
-
-    @cached_property
-    def measured(self) -> pl.DataFrame:
-        """The same for each visible object of the pictures, with its cut-out as `jpeg`."""
-        objects = objects_of([picture.scene for picture in self.pictures.values()])
-        table = objects.labels().hstack(measurements(self.pictures))
-        if hidden := table["area"].null_count():
-            self.notices.append(f"Left out as wholly hidden: {counted(hidden, 'object')}.")
-        return table.with_columns(scene=np.take([*self.pictures], objects.scene)).drop_nulls("area")
-
-    def _add_unseen(self, path: Path, test_path: Path) -> None:
-        held_out, notices = read_scenes(test_path, "test_path")
-        trained = {scene.objects.tobytes() for scene in self.scenes}
-        unseen = [scene for scene in held_out if scene.objects.tobytes() not in trained]
-        if not unseen:
-            raise InputError(
-                f"world.test_path: every scene of {test_path.name} is also in {path.name}. Give "
-                "other scenes, or leave it out to hold some out."
-            )
-        if len(unseen) < len(held_out):
-            repeats = counted(len(held_out) - len(unseen), "scene")
-            notices.append(f"{test_path.name}: left out {repeats} also in {path.name}.")
-        self.scenes += unseen
-        self.notices += notices
-
-    def _find(self, images: Path, source: str, first: int) -> None:
-        found = find_pictures(self.scenes[first:], images, source)
-        self.pictures |= {first + number: picture for number, picture in found.items()}
-        if absent := len(self.scenes) - first - len(found):
-            self.notices.append(f"{source}: left out {counted(absent, 'scene')} without a picture.")
-
-
-@lru_cache(maxsize=2)
-def _shared(_checksums: tuple[str, ...], *paths: Path) -> SceneFiles:
-    """The runs of a sweep share the measurements for as long as the checksums stay the same."""
-    return SceneFiles(*paths)
+        return shared(tuple(checksum(path) for path in paths if path and path.exists()), *paths)

@@ -74,21 +74,6 @@ def find(records: Records, setting: str, names: Sequence[str] | str | bool | Non
     return list(dict.fromkeys(found))
 
 
-def read_split(records: Records, column: str) -> Mask:
-    """Say for each row whether its cell puts it in the training split."""
-    cells = records.required(column).str.to_lowercase()
-    fix = "Write train or test in each row, or choose another column with world.split."
-    wrong = ~cells.is_in([*TRAIN, *TEST])
-    records.refuse(wrong, f"in the column {column!r} names no split. {fix}", cells)
-    return cells.is_in(TRAIN).to_numpy()
-
-
-def blanked(frame: pl.DataFrame, records: Records, used: Collection[str]) -> pl.DataFrame:
-    """The frame behind these records, with only the names left of the columns that are not used."""
-    names = zip(frame.columns, records.cells.columns, strict=True)
-    return frame.with_columns(pl.lit(None).alias(own) for own, name in names if name not in used)
-
-
 class Sensing:
     """Turns columns into readings, and keeps an account of it for the user."""
 
@@ -116,10 +101,26 @@ class Sensing:
         refuse_above(MAX_CATEGORIES_IN_ALL, categories, name, "categories in all", fix)
         return pl.DataFrame(sensors)
 
-    def usable(self, columns: Sequence[str]) -> list[str]:
-        """Those of these columns that hold numbers or make a sensor: not names or dates, say."""
+    def training(self, column: str) -> Mask:
+        """Say for each row whether its cell in this column puts it in the training split."""
+        cells = self.records.required(column).str.to_lowercase()
+        fix = "Write train or test in each row, or choose another column with world.split."
+        wrong = ~cells.is_in([*TRAIN, *TEST])
+        self.records.refuse(wrong, f"in the column {column!r} names no split. {fix}", cells)
+        return cells.is_in(TRAIN).to_numpy()
+
+    def blanked(
+        self, frame: pl.DataFrame, sensed: Iterable[str], others: Iterable[str]
+    ) -> pl.DataFrame:
+        """The frame behind these records, with only the names left of columns that are not used.
+
+        Of those offered to be `sensed`, that means names or dates, say, and never numbers.
+        """
         types = self.records.cells.schema
-        return [c for c in columns if types[c].is_numeric() or self._sensor(c) is not None]
+        used = {c for c in sensed if types[c].is_numeric() or self._sensor(c) is not None}
+        used.update(others)
+        names = zip(frame.columns, types, strict=True)
+        return frame.with_columns(pl.lit(None).alias(own) for own, c in names if c not in used)
 
     def notices(self, readings: pl.DataFrame, ranked: Collection[str] = ()) -> list[str]:
         """Say which sensors there are, and what was left out or looks doubtful."""

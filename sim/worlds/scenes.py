@@ -10,7 +10,7 @@ from typing import Annotated, Any, Protocol
 import numpy as np
 from pydantic import AfterValidator, BeforeValidator
 
-from sim.core.arrays import Floats, Ids, Indices
+from sim.core.arrays import Floats, Ids, Indices, Mask
 from sim.errors import InputError, counted
 from sim.randomness import Streams
 from sim.worlds.scale import FARTHEST
@@ -46,6 +46,10 @@ class Scenes(Protocol):
 
     def draw(self, uniforms: Floats) -> Ids:
         """Turn each row of numbers into a row of `largest` entities, padded at the end with -1."""
+
+
+Divide = Callable[[str, Indices, Mask], Scenes | str]
+"""Makes a split's scenes of these entities, given which are for training, or says why it cannot."""
 
 
 def _distinct(uniforms: Floats, left: Floats) -> Ids:
@@ -129,6 +133,44 @@ class NewTopicScenes:
         topic = self._topics.take((uniforms[:, :1] * len(self._topics)).astype(np.intp))
         distractors = self._distractors.draw(uniforms[:, 1:])
         return np.hstack([topic, distractors + (distractors >= topic)])
+
+
+def shortage(source: str, split: str, by_share: bool, what: str) -> str:
+    """Say what a split has, and how to fill it. `by_share`: whether `test_share` made the split."""
+    change = "Lower" if split == "train" else "Raise"
+    fix = f"{change} world.test_share" if by_share else f"Put more of the data in the {split} split"
+    fix += "." if split == "train" else ", or skip the test with test_games = 0."
+    return f"The {split} split of {source} has {what}. {fix}"
+
+
+def at_random(source: str, size: tuple[int, int], by_share: bool) -> Divide:
+    """Scenes of any `size` entities of a split.
+
+    Where too few rows are held out to fill a scene, a test scene has a held-out topic among any.
+    """
+
+    def divide(split: str, rows: Indices, training: Mask) -> Scenes | str:
+        if (count := len(rows)) >= size[1]:
+            return RandomScenes(rows, *size)
+        if split == "test" and count and (~training).sum() < size[1] <= training.sum():
+            return NewTopicScenes(rows, len(training), *size)
+        few = f"{count} of its {len(training)} rows, too few for a scene of {size[1]}"
+        reason = shortage(source, split, by_share, f"{few} (world.scene_size)")
+        smaller = f" Smaller scenes would fit: world.scene_size = {[min(size[0], count), count]}."
+        return reason + smaller * (count > 1)
+
+    return divide
+
+
+def as_grouped(source: str, scene: Indices, by_share: bool) -> Divide:
+    """Scenes as the data groups them. An entity that is alone in its `scene` is in none."""
+
+    def divide(split: str, rows: Indices, _: Mask) -> Scenes | str:
+        if len(rows := rows[np.bincount(scene[rows])[scene[rows]] > 1]):
+            return FixedScenes(rows, scene[rows])
+        return shortage(source, split, by_share, "no scene")
+
+    return divide
 
 
 class FreshScenes:

@@ -8,12 +8,11 @@ import polars as pl
 from pydantic import Field, field_validator
 
 from sim.core.arrays import Floats32, Indices, Mask
-from sim.worlds.scenes import SceneSize
-from sim.worlds.splits import as_grouped, divided, hold_out, split_sizes
+from sim.worlds.scenes import SceneSize, as_grouped
 from sim.worlds.vision import camera
 from sim.worlds.vision.camera import COLOURS, POSITION, Objects, project
 from sim.worlds.vision.sensors import MAX_HIDDEN, simulate
-from sim.worlds.world import Entities, World
+from sim.worlds.world import Entities, World, divided, hold_out, split_sizes
 
 MAX_OBJECTS = 10
 COGENT = (("gray", "blue", "brown", "yellow"), ("red", "green", "purple", "cyan"))

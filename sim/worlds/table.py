@@ -11,10 +11,9 @@ from pydantic import Field, model_validator
 from sim.core.arrays import Indices, Mask
 from sim.errors import InputError, counted, listing
 from sim.inputs.tables import Layout, Records
-from sim.worlds.columns import Names, Sensing, blanked, find, read_split, records_of, refuse_above
-from sim.worlds.scenes import MAX_SCENE_SIZE, NewTopicScenes, SceneSize
-from sim.worlds.splits import as_grouped, at_random, hold_out, redivided, split_sizes
-from sim.worlds.world import Entities, World
+from sim.worlds.columns import Names, Sensing, find, records_of, refuse_above
+from sim.worlds.scenes import MAX_SCENE_SIZE, NewTopicScenes, SceneSize, as_grouped, at_random
+from sim.worlds.world import Entities, World, hold_out, redivided, split_sizes
 
 CLAIMING = ("drop", "labels", "scene", "split")
 """The settings whose columns are not sensed."""
@@ -75,7 +74,7 @@ class Table(World, Layout):
             )
         ranked = numeric if self.rank is True else numeric.intersection(roles["rank"])
 
-        training = read_split(records, *roles["split"]) if self.split else None
+        training = sensing.training(*roles["split"]) if self.split else None
         divide, notes = at_random(source, self.scene_size, not self.split), list[str]()
         if self.scene:
             training, scene, notes = self._scenes(records, roles["scene"][0], training, random)
@@ -99,8 +98,8 @@ class Table(World, Layout):
         if self.frame is None:
             return {}
         sensing, roles = self._sensing()
-        used = sensing.usable(roles["columns"]) + roles["labels"] + roles["scene"] + roles["split"]
-        return {"frame": blanked(self.frame, sensing.records, set(used))}
+        others = roles["labels"] + roles["scene"] + roles["split"]
+        return {"frame": sensing.blanked(self.frame, roles["columns"], others)}
 
     def _sensing(self) -> tuple[Sensing, dict[str, list[str]]]:
         """The table, and the columns of each setting. `columns` has those left to sense."""

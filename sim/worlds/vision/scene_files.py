@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from sim.core.arrays import Floats32
 from sim.errors import InputError, counted
@@ -12,6 +13,7 @@ from sim.inputs.tables import File, Layout
 from sim.inputs.tables.files import check_file
 from sim.worlds.scenes import MAX_SCENE_SIZE
 from sim.worlds.vision.camera import COLOURS, MATERIALS, POSITION, SHAPES, SIZES, Objects, project
+from sim.worlds.vision.sensors import simulate
 
 ATTRIBUTES = {"shape": SHAPES, "color": tuple(COLOURS), "material": MATERIALS, "size": SIZES}
 
@@ -25,40 +27,60 @@ class SceneGraph(NamedTuple):
     """The name of its picture, if the scene gives that and the `pixel_coords` of every object."""
 
 
-class Picture(NamedTuple):
-    """A picture to measure."""
+class SceneFiles:
+    """The scenes of two or more objects, numbered through a world's one or two files."""
 
-    path: Path
-    scene: SceneGraph
-    cut_out: bool = False
-    """Whether to keep a small image of each object."""
+    def __init__(self, path: Path, test_path: Path | None = None) -> None:
+        self.notices: list[str] = []
+        self.scenes = self._read(path, "path")
+        first = len(self.scenes)
+        self.files = [(path.name, range(first))]
+        """Each file's name, and the numbers of its scenes."""
+        if test_path:
+            held_out = self._read(test_path, "test_path")
+            trained = {scene.objects.tobytes() for scene in self.scenes}
+            unseen = [scene for scene in held_out if scene.objects.tobytes() not in trained]
+            if not unseen:
+                raise InputError(
+                    f"world.test_path: every scene of {test_path.name} is also in {path.name}. "
+                    "Give other scenes, or leave it out to hold some out."
+                )
+            self._left_out(test_path.name, len(held_out) - len(unseen), f"also in {path.name}")
+            self.scenes += unseen
+            self.files.append((test_path.name, range(first, len(self.scenes))))
+        self.in_first = np.arange(len(self.scenes)) < first
 
+    def observed(self, random: np.random.Generator) -> pl.DataFrame:
+        """A row for each object: its labels, its sensors and the number of its `scene`."""
+        objects = objects_of(self.scenes)
+        return objects.labels().hstack(simulate(objects, random)).with_columns(scene=objects.scene)
 
-def read_scenes(path: Path, setting: str) -> tuple[list[SceneGraph], list[str]]:
-    """Return the scenes of two or more objects, and notices. `setting` names the file in errors."""
-    check_file(path, "world", setting)
-    try:
-        content = json.loads(File(path, Layout(), "world").text(), object_hook=_compact)
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InputError(f"world.{setting}: {path.name} is not JSON: {error}.") from error
-    # CLEVR's generator also writes one file for each scene.
-    content = [content] if isinstance(content, SceneGraph | ValueError) else content
-    content = content.get("scenes") if isinstance(content, dict) else content
-    if not isinstance(content, list):
-        raise InputError(
-            f"world.{setting}: {path.name} has no `scenes`. Give a file from CLEVR's scenes "
-            "folder, such as CLEVR_train_scenes.json."
-        )
-    for number, scene in enumerate(content):
-        if not isinstance(scene, SceneGraph):
-            fault = scene if isinstance(scene, ValueError) else "'objects' is missing"
-            raise InputError(f"{path.name}, scene {number}: {fault}.")
-    playable = [scene for scene in content if len(scene.objects) > 1]
-    if not playable:
-        raise InputError(f"world.{setting}: {path.name} has no scene of two or more objects.")
-    few = len(content) - len(playable)
-    notice = f"{path.name}: left out {counted(few, 'scene')} of fewer than two objects."
-    return playable, [notice] if few else []
+    def _left_out(self, source: str, scenes: int, which: str) -> None:
+        if scenes:
+            self.notices.append(f"{source}: left out {counted(scenes, 'scene')} {which}.")
+
+    def _read(self, path: Path, setting: str) -> list[SceneGraph]:
+        check_file(path, "world", setting)
+        try:
+            content = json.loads(File(path, Layout(), "world").text(), object_hook=_compact)
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"world.{setting}: {path.name} is not JSON: {error}.") from error
+        # CLEVR's generator also writes one file for each scene.
+        content = [content] if isinstance(content, SceneGraph | ValueError) else content
+        content = content.get("scenes") if isinstance(content, dict) else content
+        if not isinstance(content, list):
+            raise InputError(
+                f"world.{setting}: {path.name} has no `scenes`. Give a file from CLEVR's scenes "
+                "folder, such as CLEVR_train_scenes.json."
+            )
+        for number, scene in enumerate(content):
+            if not isinstance(scene, SceneGraph):
+                fault = scene if isinstance(scene, ValueError) else "'objects' is missing"
+                raise InputError(f"{path.name}, scene {number}: {fault}.")
+        if not (playable := [scene for scene in content if len(scene.objects) > 1]):
+            raise InputError(f"world.{setting}: {path.name} has no scene of two or more objects.")
+        self._left_out(path.name, len(content) - len(playable), "of fewer than two objects")
+        return playable
 
 
 def _compact(mapping: dict[str, Any]) -> dict[str, Any] | SceneGraph | ValueError:

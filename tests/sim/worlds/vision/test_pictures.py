@@ -16,14 +16,12 @@ from scenarios.clevr_worlds import clevr_world
 from scenarios.cli import main
 from sim import Clevr, InputError, Results, Scenario, Shapes, Table, check, resume, run
 from sim.analysis import Absent
-from sim.worlds import clevr
-from sim.worlds.vision import pictures
 from sim.worlds.vision.camera import fit_cameras
-from sim.worlds.vision.scene_files import objects_of, read_scenes
+from sim.worlds.vision.scene_files import SceneFiles, objects_of
 from sim.worlds.vision.sensors import SENSORS, simulate
 
 pytest.importorskip("cv2")
-from sim.worlds.vision import pixels
+from sim.worlds.vision import pictures
 
 FIRST = "CLEVR_train_000000.png"
 
@@ -36,7 +34,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def new_process():
-    clevr._shared.cache_clear()
+    pictures.shared.cache_clear()
 
 
 @pytest.fixture(scope="module")
@@ -68,9 +66,11 @@ def one_scene(folder, things):
 @pytest.fixture
 def measured(monkeypatch):
     """The names of the pictures that get measured, in batches of four scenes."""
-    names, read = [], pixels.read_picture
+    names, read = [], pictures.read_picture
     monkeypatch.setattr(pictures, "BATCH", 4)
-    monkeypatch.setattr(pixels, "read_picture", lambda path: names.append(path.name) or read(path))
+    monkeypatch.setattr(
+        pictures, "read_picture", lambda path: names.append(path.name) or read(path)
+    )
     return names
 
 
@@ -83,15 +83,15 @@ CROWD = [
 
 
 def test_the_camera_is_recovered_from_rounded_pixel_coordinates(folder):
-    cameras, errors = fit_cameras(objects_of(read_scenes(folder / "train.json", "path")[0]))
+    cameras, errors = fit_cameras(objects_of(SceneFiles(folder / "train.json").scenes))
     assert_allclose(cameras.T, [CAMERA] * 12, atol=0.03)
     assert errors.max() < 0.7
 
 
 def test_outlines_and_readings_are_those_of_a_ray_caster(tmp_path):
     table, truth = one_scene(tmp_path, CROWD).measurements(), cast(CROWD)
-    (scene,), _ = read_scenes(tmp_path / "train.json", "path")
-    owners = next(pixels.segment([pictures.Picture(tmp_path, scene)])).astype(int) - 1
+    (scene,) = SceneFiles(tmp_path / "train.json").scenes
+    owners = next(pictures.segment([pictures.Picture(tmp_path, scene)])).astype(int) - 1
     assert (truth == 1).sum() < 0.9 * (cast(CROWD[1:2]) == 0).sum(), "the cube is partly hidden"
     for index, row in enumerate(table.rows(named=True)):
         ours, true = owners == index, truth == index
@@ -121,7 +121,7 @@ def test_a_tilted_rectangle_keeps_its_sides(tilt):
     y, x = np.mgrid[-80:81, -80:81]
     cos, sin = np.cos(np.radians(tilt)), np.sin(np.radians(tilt))
     mask = (np.abs(x * cos + y * sin) <= 60) & (np.abs(y * cos - x * sin) <= 20)
-    readings = pixels._shape(mask.astype(np.uint8), 0, 0)
+    readings = pictures._shape(mask.astype(np.uint8), 0, 0)
     assert_allclose(readings[:6], [80.5, 80.5, 120, 40, tilt, 4], atol=0.6)
 
 
@@ -129,14 +129,14 @@ def test_an_outline_in_pieces_with_a_hole_counts_only_what_shows():
     mask = np.zeros((50, 100), np.uint8)
     mask[:41, :41] = mask[:41, 60:81] = 1
     mask[11:20, 11:20] = 0
-    row = dict(zip(SENSORS, pixels._shape(mask, 0, 0), strict=False))
+    row = dict(zip(SENSORS, pictures._shape(mask, 0, 0), strict=False))
     assert row["area"] == pytest.approx(40 * 40 + 20 * 40 - 10 * 10, abs=3)
     assert (row["width"], row["height"]) == (80, 40)
 
 
 def test_white_and_black_are_shares_of_the_objects_own_pixels():
     image = np.array([[(250, 250, 250), (10, 40, 10), (9, 9, 9), (0, 0, 250), (0, 0, 0)]], np.uint8)
-    readings = pixels._colour(image, np.array([[1, 1, 1, 1, 0]], np.uint8))
+    readings = pictures._colour(image, np.array([[1, 1, 1, 1, 0]], np.uint8))
     reds = [250, 10, 9, 250]
     assert_allclose([*readings[:3], readings[5]], [0.25, 0.5, np.mean(reds), np.std(reds)])
 
@@ -349,9 +349,9 @@ def test_the_scenarios_take_the_pictures_of_the_data_folder(rendered, tmp_path, 
 @pytest.fixture(scope="module")
 def official(data):
     """The first 120 official pictures at hand, and their measurements."""
-    scenes, _ = read_scenes(data / "clevr/CLEVR_train_scenes_1000.json", "path")
-    found = list(pictures.find_pictures(scenes, data / "clevr/images", "").values())[:120]
-    return objects_of([one.scene for one in found]), pixels.measure_pictures(found)
+    path = data / "clevr/CLEVR_train_scenes_1000.json"
+    found = [*pictures.PicturedScenes(path, None, data / "clevr/images").pictures.values()][:120]
+    return objects_of([one.scene for one in found]), pictures.measure_pictures(found)
 
 
 def test_an_official_objects_colour_can_be_read_from_its_measured_colour(official):
