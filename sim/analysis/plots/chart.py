@@ -19,7 +19,7 @@ class Chart(Figure):
 
     def explain(self, text: str, **look: Any) -> None:
         """Add an entry to the key, beside a line with this look."""
-        self.key[text] = Line2D([], [], **{"color": INK, "lw": 1.2} | look)
+        self.key[text] = Line2D([], [], **{"color": INK, "lw": 1.2, **look})
 
     def footnote(self, text: str) -> None:
         """Write this text small beneath the panels."""

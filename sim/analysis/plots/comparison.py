@@ -94,28 +94,23 @@ def plot_convergence(
     if y is None and threshold is None and "consensus_game" in runs.columns:
         y = "consensus_game"
     require_columns(runs, [y] if y else [])
-    if y is None:
-        level = 0.9 if threshold is None else threshold
-        found = selection.gather(lambda run: time_to(run, level, metric, window=window))
-        runs, y = _with_times(runs, found, "game"), CONVERGENCE
-        label = f"games to {100 * level:g}% {metric}"
-    elif y == "consensus_game":
-        runs, y, label = _with_times(runs, runs, y), CONVERGENCE, "games to consensus"
-    else:
-        label = y
+    label = "games to consensus" if y == "consensus_game" else y
+    if y is None or y == "consensus_game":
+        found = runs
+        if y is None:
+            level = 0.9 if threshold is None else threshold
+            found = selection.gather(lambda run: time_to(run, level, metric, window=window))
+            y, label = "game", f"games to {100 * level:g}% {metric}"
+        # A run that never converged has `reached` false, and its length as a lower bound.
+        times = {CONVERGENCE + end: found[y + end] for end in ("", AT_LEAST)}
+        runs, y = runs.with_columns(reached=found[y].is_not_null(), **times), CONVERGENCE
     if per_agent:
         runs = runs.with_columns(cs.by_name(y, y + AT_LEAST, require_all=False) / pl.col("agents"))
-        label += ", per agent"
+        label = f"{label}, per agent"
     chart, (axes,) = new_panels(runs, 1, ALONE)
     _panel(chart, axes, selection.keys, x, y, None if by is None else listed(by), powers=True)
     axes.set_ylabel(plain(label))
     return with_legend(chart)
-
-
-def _with_times(runs: pl.DataFrame, found: pl.DataFrame, name: str) -> pl.DataFrame:
-    """A run that never converged has `reached` false, and its length as a lower bound."""
-    times = {CONVERGENCE + end: found[name + end] for end in ("", AT_LEAST)}
-    return runs.with_columns(reached=found[name].is_not_null(), **times)
 
 
 def _panel(
@@ -166,7 +161,7 @@ def _panel(
         if not numeric or _is_design(summary, keys) or summary["#x"].is_duplicated().any():
             own["ls"] = ""
         _draw_means(axes, summary, own)
-        text = ", ".join(filter(None, [name, log_x and log_y and _slope(summary)]))
+        text = ", ".join(filter(None, [name, _slope(summary) if log_x and log_y else ""]))
         if text and len(lines) <= MAX_NAMED:
             chart.explain(text, marker="o", ms=4.5, **own)
         if log_y and (summary["low"] <= 0).any():
@@ -284,7 +279,7 @@ def _along(axes: Axes, name: str, setting: pl.Series) -> tuple[Floats, Floats]:
     if not numeric or setting.n_unique() <= FEW_VALUES:
         labels = [wrapped(short(one) if numeric else one, 16) for one in setting.unique().sort()]
         axis.set_ticks(range(len(labels)), labels)
-        return setting.rank("dense").to_numpy() - 1.0, np.arange(len(labels) + 1) - 0.5
+        return setting.rank("dense").to_numpy() - 1.0, np.arange(-0.5, len(labels), dtype=float)
     log, places = spaced_by_ratios(setting), setting.cast(pl.Float64).to_numpy()
     axes.set(**{f"{name}scale": "log" if log else "linear"})
     count_axis(axis)

@@ -105,7 +105,7 @@ def plot(
                 if start := starts.get(condition_of(line, runs.keys)):
                     before = points.filter(pl.col(x) <= start)
                     points = points[max(before.height - 1, 0) :]
-                    _draw(axes, before, x, {"color": SHARED, "lw": 1.2}, shade=0.2 / len(lines))
+                    _draw(axes, before, x, look(0, color=SHARED), shade=0.2 / len(lines))
                     chart.explain("the same in several conditions", color=SHARED)
                 _draw(axes, points, x, own, shade=0.2 if few else 0)
             value_axis(axes, named(name), is_rate=name in RATES)
@@ -145,7 +145,7 @@ def _together(curves: pl.DataFrame, shown: list[str], x: str) -> tuple[Chart, li
     chart, (left,) = new_chart(curves)
     right = dressed(left.twinx()) if rates and counts else left
     for index, name in enumerate(shown):
-        own = look(index) | {"ls": METRIC_DASHES.get(name, ["--", "-."][index % 2])}
+        own = look(index, ls=METRIC_DASHES.get(name, ["--", "-."][index % 2]))
         _draw(left if name in RATES else right, curves.filter(metric=name), x, own)
         chart.explain(named(name), **own)
     if rates:
@@ -174,7 +174,7 @@ def _named_looks(chart: Chart, lines: Lines, keys: list[str]) -> list[Look]:
     for name, dash in dashes.items():
         chart.explain(f"condition {name}" if name in chart.key else name, ls=dash)
     return [
-        look(numbers[condition_of(line, settings)]) | {"ls": dashes[line["condition"][0]]}
+        look(numbers[condition_of(line, settings)], ls=dashes[line["condition"][0]])
         for _, line in lines
     ]
 
@@ -211,10 +211,11 @@ def _shared_starts(
 ) -> dict[Condition, float]:
     """How far each condition's runs are the very same as those of another colour: a burn-in."""
     curves = runs.curves(tracing)
-    colours = pl.Series([inks.get(key) for key in curves[runs.keys].iter_rows()])
+    colours = curves[runs.keys].unique()
+    colours = colours.with_columns(pl.Series("#ink", map(inks.get, colours.iter_rows())))
     same = pl.col("#ink").n_unique().over(curves.drop(runs.keys).columns) > 1
     ends = (
-        curves.with_columns(colours.alias("#ink"))
+        curves.join(colours, runs.keys, nulls_equal=True, maintain_order="left")
         .with_columns(same.alias("#same"))
         .group_by(*runs.keys, "seed")
         .agg((pl.col(x) * pl.col("#same").cum_min()).max(), pl.max(x).alias("#end"))
@@ -239,6 +240,6 @@ def _draw(axes: Axes, line: pl.DataFrame, x: str, own: Look, shade: float = 0.2)
         axes.fill_between(at, low, high, color=own["color"], alpha=shade, linewidth=0)
     whole = int((line["ended"] == 0).sum())
     if whole < len(at):
-        axes.plot(at[max(whole - 1, 0) :], mean[max(whole - 1, 0) :], **own | {"alpha": 0.45})
+        axes.plot(at[max(whole - 1, 0) :], mean[max(whole - 1, 0) :], **{**own, "alpha": 0.45})
     dot = "o" if np.isfinite(mean).sum() == 1 else ""
     axes.plot(at[:whole], mean[:whole], marker=dot, clip_on=not dot, **own)

@@ -99,11 +99,7 @@ def legend(
     if isinstance(owner, Figure):
         widest = 0.7 + 0.062 * max(map(len, "\n".join(texts).split("\n")))
         defaults.update(loc="outside upper center", ncols=int(owner.get_figwidth() / widest) or 1)
-    # Some versions of matplotlib drop a label that starts with an underscore.
-    box = owner.legend(shown, ["-"] * len(shown), **defaults | options)
-    for label, text in zip(box.get_texts(), texts, strict=True):
-        label.set_text(text)
-    return box
+    return owner.legend(shown, texts, **defaults | options)
 
 
 def with_legend(chart: Chart, **options: Any) -> Chart:

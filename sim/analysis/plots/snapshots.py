@@ -203,7 +203,7 @@ class Snapshots:
 
     def dotted(self, moment: Snapshot) -> Integers:
         """The rows that this picture shows as dots."""
-        return moment.present[(self.dots & np.isfinite(moment.places[:, 0]))[moment.present]]
+        return moment.present.compress((self.dots & ~np.isnan(moment.places[:, 0]))[moment.present])
 
     def without_repeats(self, kept: Collection[int]) -> Self:
         """Drop each picture that looks like the one before, unless its game is to be `kept`."""

@@ -40,9 +40,10 @@ def colour(index: int) -> str:
     return COLOURS[index % len(COLOURS)]
 
 
-def look(index: int) -> dict[str, Any]:
+def look(index: int, **changes: Any) -> dict[str, Any]:
     """A line's arguments of `plot`. Dashes tell apart lines whose colours have come round again."""
-    return {"color": colour(index), "ls": DASHES[index // len(COLOURS) % len(DASHES)], "lw": 1.2}
+    dash = DASHES[index // len(COLOURS) % len(DASHES)]
+    return {"color": colour(index), "ls": dash, "lw": 1.2, **changes}
 
 
 def shortened(text: str, longest: int) -> str:

@@ -17,7 +17,7 @@ from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.event_marks import timeline
 from sim.analysis.plots.main_words import described, favourites, first_agent, rivals
 from sim.analysis.plots.panels import new_chart, new_panels, percent_axis, value_axis, with_legend
-from sim.analysis.plots.style import FAINT, INK, colour, look, plain, series, wrapped
+from sim.analysis.plots.style import FAINT, INK, colour, look, named, plain, series, wrapped
 from sim.analysis.reading.run_folder import Absent, RunFolder, require_known
 from sim.errors import InputError
 
@@ -42,7 +42,7 @@ def plot_competition(
     games = frame["game"].unique(maintain_order=True)
     chart, (axes,) = new_chart(frame)
     for index, line in enumerate(frame.partition_by("form")):
-        own = look(index) | {"marker": "o" if len(games) == 1 else ""}
+        own = look(index, marker="o" if len(games) == 1 else "")
         (chart.key[line["form"][0]],) = axes.plot(line["game"], line["share"], **own)
     axes.set(xscale="log" if games[-1] > 100 * games[0] else "linear", xmargin=0)
     value_axis(axes, "share of utterances", is_rate=False)
@@ -133,7 +133,7 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
         panels[0].set_subplotspec(panels[0].get_gridspec()[0, :])  # type: ignore[index]
     top, communities = panels[0], series(frame, ["community"])
     for index, (name, rows) in enumerate(communities):
-        own = look(index) | {"marker": ".", "ms": 3}
+        own = look(index, marker=".", ms=3)
         known = rows.unique("game", maintain_order=True)
         (chart.key[name],) = top.plot(*known["game", "holders"], clip_on=False, zorder=3, **own)
         for sensor, value, weight in zip(shown, panels[1::2], panels[2::2], strict=True):
@@ -146,7 +146,8 @@ def plot_drift(run: RunFolder, word: str | int, *, sensors: Names | None = None)
     top.locator_params("y", integer=True)
     top.tick_params(labelbottom=True)
     timeline(chart, panels, run)
-    panels[-2:][0].set_xlabel(panels[-1].get_xlabel())
+    for axes in panels[-2:]:
+        axes.set_xlabel(named("game"))
     return with_legend(chart) if len(communities) > 1 else chart
 
 

@@ -114,7 +114,7 @@ def test_only_the_end_of_a_settled_run_shows_everyone_with_the_winning_word(tmp_
     results = run(scenario, tmp_path / "r", report=False)
     end = results.summary["games"]
     early, last = by_game(results.animate(frames=[8, end]).frame, "word")
-    assert last == [results.games()["word"][-1]] * 12
+    assert last == [results.games().collect()["word"][-1]] * 12
     assert results.animate(frames=[8]).frame["word"].to_list() == early
     assert len(set(early)) > 2
 
