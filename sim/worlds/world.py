@@ -10,6 +10,7 @@ from typing import ClassVar, Literal
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sim.core.arrays import Indices, Mask
 from sim.errors import counted
@@ -33,7 +34,7 @@ class Entities:
     scenes: Mapping[SplitName, Scenes | FreshScenes]
     """A split that is too small for a scene is absent, and `lacking` says why."""
     lacking: Mapping[SplitName, str]
-    training: Mask
+    training: NDArray[np.bool_]
     """Per entity: whether it is in the training split."""
     ranked: frozenset[str] = frozenset()
     """The sensors that are scaled by rank and not by range."""
@@ -41,11 +42,11 @@ class Entities:
     """What was understood, and what was left out and why, as lines for the user."""
     tables: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     """Further tables for the run folder, by name. World N's are `worlds/NAME-N.parquet`."""
-    seen: Mask | None = None
+    seen: NDArray[np.bool_] | None = None
     """Per entity: whether it is held out, and yet reads the same as a training entity."""
     tests_seen: bool = False
     """Whether the test has the `seen` entities too, for want of others."""
-    barred: Mask | bool = False
+    barred: NDArray[np.bool_] | bool = False
     """Per entity: whether it would count as `seen` if held out, because of an earlier world."""
     split_is_given: bool = False
     """Whether the data says which entities are for the test, or which belong together."""

@@ -77,6 +77,16 @@ def test_a_world_of_nothing_but_trained_rows_says_so():
     assert "the test is on seen rows" in str(second.notices)
 
 
+def test_a_world_whose_rows_moved_still_counts_its_copies_of_training_rows():
+    twice = pl.concat([SHUFFLED.with_columns(pl.col("a") + 2)] * 2 + [FRAME])
+    second = loaded(FIRST, Table(frame=twice))[1]
+    rows = second.readings.rows()
+    trained = {rows[row] for row in np.flatnonzero(second.training)}
+    copies = sum(rows[row] in trained for row in np.flatnonzero(~second.training))
+    assert f"left out {copies} of its {(~second.training).sum()} test rows" in second.notices[1]
+    assert second.notices[-1].startswith("Moved")
+
+
 def test_a_run_tests_on_unseen_rows_and_resumes_with_them(play, interrupt):
     events = [SwitchWorld(at_game=2000, world=Classes(frame=FRAME)), Evaluate(world=FIRST)]
     scenario = small(world=FIRST, events=events)
