@@ -69,7 +69,7 @@ def read_rows(
 
     They have `point`, `seed`, `error`, `notices` and the summary, or else only these `columns`.
     """
-    types = pl.Schema({**RUN_TYPES, "error": pl.String, "notices": pl.List(pl.String)})
+    types = pl.Schema({**RUN_TYPES, "error": pl.String(), "notices": pl.List(pl.String)})
     known = {name: types[name] for name in types if not columns or name in (*RUN, *columns)}
     return _read_all(folder / "rows", pl.DataFrame(schema=known), columns, where)
 
