@@ -36,6 +36,14 @@ QUERIES = {Tensor.dim, Tensor.size, Tensor.__len__}
 """Frequent operations that give no tensor, and so are not worth looking up."""
 
 
+def asking(rule: str, function: Any, *arguments: Any) -> Any:
+    """Call a user's code. If that fails, raise `ValueError` with the rule and what it raised."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        raise ValueError(f"{rule} raised {type(error).__name__}: {error}") from error
+
+
 class Shell:
     """A module, and the places in it where an agent's parameters go.
 
@@ -83,9 +91,7 @@ class Calls:
             for agent, seen in enumerate(self.seen):
                 own = {name: stack[agent] for name, stack in self._parameters.items()}
                 self._apart.append(Calls(self._shell, own, seen, self._speaking))
-        return torch.stack(
-            [each.scores(own) for each, own in zip(self._apart, tokens, strict=True)]
-        )
+        return torch.stack(list(map(Calls.scores, self._apart, tokens)))
 
     def _catch_up(self, call: Callable[..., Any], tokens: Tensor) -> Any:
         while self._stateful and self._read < tokens.shape[-1]:
@@ -158,8 +164,7 @@ class Operations(TorchFunctionMode):
 
 
 def _writes(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
-    name = getattr(function, "__name__", "")
-    if name in EXPOSING:
+    if (name := getattr(function, "__name__", "")) in EXPOSING:
         return True
     if name.startswith("__"):
         return name.startswith(("__set", "__i")) and name not in ("__iter__", "__int__")

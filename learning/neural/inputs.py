@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from learning.turn import GAP, Setup
+from sim.core.arrays import Floats32, Ids, Integers, Mask
 from sim.core.compiling import compiled, loop
 
 UNIT = 1024
@@ -18,36 +19,34 @@ WORLD_OFF_SCALE = 2, 4
 most of its standard deviations are this many times larger or smaller."""
 SENSOR_OFF_SCALE = FARTHEST, 32
 """The same for a single sensor. It is wider, since classes differ this much on a few sensors."""
+Inputs = NDArray[np.int16]
 
 
 class Percepts(NamedTuple):
     """What one side perceives of some games. The arrays after the first have a row per game."""
 
-    readings: NDArray[np.float32]
+    readings: Floats32
     """Shape (any, sensors)."""
-    scene: NDArray[np.int32]
+    scene: Ids
     """Rows of `readings`, shape (games, entities)."""
-    size: NDArray[np.int32]
-    readable: NDArray[np.bool_]
+    size: Ids
+    readable: Mask
     world: NDArray[np.int16]
 
 
 class Code(NamedTuple):
     """Per input: the sensor that it reads, and the category that it stands for or its scale."""
 
-    sensor: NDArray[np.int32]
-    category: NDArray[np.float32]
-    centre: NDArray[np.float32]
+    sensor: Ids
+    category: Floats32
+    centre: Floats32
     """Shape (worlds, inputs), like `scale`."""
-    scale: NDArray[np.float32]
+    scale: Floats32
     numeric: bool
     """Whether input i is simply the number on sensor i, which is quicker to read."""
 
 
-Inputs = NDArray[np.int16]
-
-
-def input_columns(setup: Setup, known: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
+def input_columns(setup: Setup, known: Ids | None = None) -> Ids:
     """List each input's sensor and category. The `known` inputs keep their positions."""
     columns = [] if known is None else [tuple(column) for column in known.tolist()]
     for sensor, count in enumerate(setup.categories.tolist()):
@@ -55,7 +54,7 @@ def input_columns(setup: Setup, known: NDArray[np.int32] | None = None) -> NDArr
     return np.array(list(dict.fromkeys(columns)), np.int32).reshape(-1, 2)
 
 
-def scales(setup: Setup) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+def scales(setup: Setup) -> tuple[Floats32, Floats32]:
     """The mean and standard deviation to standardise with, shape (worlds, sensors) each.
 
     Worlds share them, so that what was learnt carries over, unless that would leave a world's
@@ -68,37 +67,25 @@ def scales(setup: Setup) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     stretch = np.maximum(spread / setup.spread, setup.spread / spread)
     # The moments of a sensor that a world lacks, or that is constant in it, say nothing.
     varies = (setup.categories == 0) & (spread != 1)
-
-    def beyond(limits: tuple[int, int]) -> NDArray[np.bool_]:
-        return varies & ((shift > limits[0]) | (stretch > limits[1]))  # type: ignore[no-any-return]
-
-    whole = 2 * beyond(WORLD_OFF_SCALE).sum(1) > varies.sum(1)
-    own = beyond(SENSOR_OFF_SCALE) | whole[:, None] & varies
+    far, very_far = (
+        varies & ((shift > away) | (stretch > factor))
+        for away, factor in (WORLD_OFF_SCALE, SENSOR_OFF_SCALE)
+    )
+    own = very_far | varies & (2 * far.sum(1) > varies.sum(1))[:, None]
     return np.where(own, centre, setup.centre), np.where(own, spread, setup.spread)
 
 
-class Encoder:
-    """Standardises numbers and one-hot encodes categories. What is not sensed reads as 0."""
-
-    def __init__(self, setup: Setup, columns: NDArray[np.int32]) -> None:
-        self.columns = columns
-        sensor, category = columns.T
-        centre, spread = (np.ascontiguousarray(part[:, sensor]) for part in scales(setup))
-        self._code = Code(
-            sensor.copy(),
-            category.astype(np.float32),
-            centre.astype(np.float32),
-            (UNIT / spread).astype(np.float32),
-            numeric=bool((category == NUMERIC).all() and (sensor == range(len(sensor))).all()),
-        )
-
-    def write(self, percepts: Percepts, inputs: Inputs, rows: NDArray[np.int64]) -> None:
-        """Write the inputs of game i to `inputs[rows[i]]`."""
-        _encode(self._code, percepts, inputs, rows)
+def input_code(setup: Setup, columns: Ids) -> Code:
+    """Return how these inputs are computed in the setup's worlds."""
+    sensor, category = columns.T
+    centre, spread = (np.ascontiguousarray(part[:, sensor], np.float32) for part in scales(setup))
+    numeric = bool((category == NUMERIC).all() and (sensor == range(len(sensor))).all())
+    return Code(sensor.copy(), category.astype("f4"), centre, np.divide(UNIT, spread), numeric)
 
 
 @loop()
-def _encode(code: Code, percepts: Percepts, inputs: Inputs, rows: NDArray[np.int64]) -> None:
+def encode(code: Code, percepts: Percepts, inputs: Inputs, rows: Integers) -> None:
+    """Write game i to `inputs[rows[i]]`: numbers standardised, categories one-hot, gaps as 0."""
     for game in range(len(rows)):
         world = min(max(percepts.world[game], 0), len(code.centre) - 1)
         centre, scale, readable = code.centre[world], code.scale[world], percepts.readable[game]

@@ -1,21 +1,22 @@
-"""The two layers of the built-in networks and their gradients, as compiled loops.
+"""The two layers of the built-in networks, their gradients and Adam, as compiled loops.
 
 With few hidden units and many agents, a general matrix product spends its time converting, packing
 and dispatching. These loops also add up a row's terms in one order, whatever batch it is in.
 """
 
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from learning.neural.batch import Batch
-from learning.neural.inputs import UNIT
-from sim.core.arrays import Floats32, zeros
+from learning.neural.inputs import UNIT, Inputs
+from learning.neural.side import Batch
+from sim.core.arrays import Floats, Floats32, Ids, Integers
 from sim.core.compiling import compiled, loop
 
 BLOCK = 4
 """Entities whose terms are added to a gradient in one pass over it."""
+EPSILON, TINY = 1e-8, np.float32(1e-30)
 
 
 class Layers(NamedTuple):
@@ -34,36 +35,22 @@ class Layers(NamedTuple):
 class Pass(NamedTuple):
     """A batch on its way through the layers."""
 
-    heads: NDArray[np.int32]
+    layers: Layers
+    heads: Ids
     """Per row: the heads whose outputs are summed."""
     hidden: Floats32
     """(rows, entities, units)"""
+    outputs: Floats32
+    """(outputs, entities, rows). For `backward`, the slopes of a loss by them."""
     lowest: np.float32
     """The hidden units' values are clipped to this range."""
     highest: np.float32
 
 
-def forward(layers: Layers, batch: Batch, through: Pass, wanted: int) -> Floats32:
-    """Fill `through.hidden`, and return the first outputs, shape (outputs, entities, rows)."""
-    rows, entities, _ = through.hidden.shape
-    outputs = np.zeros((wanted, entities, rows), np.float32)
-    _forward(layers, batch, through, outputs)
-    return outputs
-
-
-def backward(layers: Layers, batch: Batch, through: Pass, slopes: Floats32) -> Layers:
-    """Return each agent's gradient, given the slopes of a loss by the outputs of `forward`."""
-    agents, (_, units, inputs) = len(batch.slots), layers.weight.shape
-    # Only the long rows gain more from starting on a cache line than it costs to put them there.
-    short = (np.zeros((agents, *each.shape[1:]), np.float32) for each in layers[1:])
-    gradient = Layers(zeros((agents, units, inputs)), *short)
-    scratch = np.zeros((BLOCK, units), np.float32), zeros((BLOCK, inputs))
-    _backward(layers, batch, through, slopes, gradient, *scratch)
-    return gradient
-
-
 @loop(reorder=True)
-def _forward(layers: Layers, batch: Batch, through: Pass, outputs: Floats32) -> None:
+def forward(batch: Batch, through: Pass) -> None:
+    """Fill in the hidden units, and add up the outputs."""
+    layers, outputs = through.layers, through.outputs
     for agent, slot in enumerate(batch.slots):
         bias, place = layers.bias[slot], layers.place[slot]
         for row in range(batch.starts[agent], batch.starts[agent + 1]):
@@ -85,7 +72,7 @@ def _forward(layers: Layers, batch: Batch, through: Pass, outputs: Floats32) -> 
 
 
 @compiled
-def _weighted_sums(weight: Floats32, readings: NDArray[np.int16], sums: Floats32) -> None:
+def _weighted_sums(weight: Floats32, readings: Inputs, sums: Floats32) -> None:
     """Eight units share each reading. Past the last unit, that one is done again."""
     last = len(sums) - 1
     for a in range(0, len(sums), 8):
@@ -109,16 +96,11 @@ def _weighted_sums(weight: Floats32, readings: NDArray[np.int16], sums: Floats32
 
 
 @loop(reorder=True)
-def _backward(
-    layers: Layers,
-    batch: Batch,
-    through: Pass,
-    slopes: Floats32,
-    gradient: Layers,
-    by_unit: Floats32,
-    readings: Floats32,
+def backward(
+    batch: Batch, through: Pass, gradient: Layers, by_unit: Floats32, readings: Floats32
 ) -> None:
-    """`by_unit` and `readings` hold the slopes and inputs of a block of entities."""
+    """Add up each agent's gradient. The last two hold the slopes and inputs of a block."""
+    layers, slopes = through.layers, through.outputs
     for agent, slot in enumerate(batch.slots):
         held = 0
         for row in range(batch.starts[agent], batch.starts[agent + 1]):
@@ -164,3 +146,30 @@ def _add_block(gradient: Floats32, by_unit: Floats32, readings: Floats32) -> Non
         a, b, c, d = by_unit[0, unit], by_unit[1, unit], by_unit[2, unit], by_unit[3, unit]
         for at in range(len(total)):
             total[at] += a * first[at] + b * second[at] + c * third[at] + d * fourth[at]
+
+
+@loop()
+def adam(
+    held: tuple[Floats32, ...],
+    gradients: Floats32,
+    slots: Integers,
+    steps: Integers,
+    rates: Floats,
+    decay: float,
+    betas: tuple[float, float],
+) -> None:
+    """One step of AdamW for these slots of a parameter, which is `held` with its two moments."""
+    new_mean, new_square = np.float32(1 - betas[0]), np.float32(1 - betas[1])
+    for agent, slot in enumerate(slots):
+        correction = sqrt(1 - betas[1] ** steps[slot])
+        stride = np.float32(rates[agent] * correction / (1 - betas[0] ** steps[slot]))
+        floor, kept = np.float32(EPSILON * correction), np.float32(1 - rates[agent] * decay)
+        parameter, mean, square = held[0][slot], held[1][slot], held[2][slot]
+        gradient = gradients[agent]
+        for at in range(len(gradient)):
+            first = mean[at] + new_mean * (gradient[at] - mean[at])
+            second = square[at] + new_square * (gradient[at] * gradient[at] - square[at])
+            # Arithmetic on the denormal numbers that idle moments decay to is very slow.
+            mean[at] = first if abs(first) > TINY else np.float32(0)
+            square[at] = second if second > TINY else np.float32(0)
+            parameter[at] = kept * parameter[at] - stride * first / (np.sqrt(second) + floor)

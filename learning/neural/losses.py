@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from learning.neural.messages import END
-from learning.neural.ppo import SHARPNESS
-from learning.neural.settings import NeuralSettings
+from learning.neural.actions import END
+from learning.neural.calls import asking
+from learning.neural.settings import SHARPNESS, NeuralSettings
 
 TINY = 1e-30
 
@@ -40,6 +40,23 @@ class Played(NamedTuple):
     """For a speaker, its place plus 1, or 0 if it does not know it."""
     own: Tensor
     """False for advice."""
+
+
+def loss_of(games: Played) -> Tensor:
+    """Call the user's loss or the default, and raise `ValueError` unless it gives a number."""
+    side, own = "speaker" if games.speaking else "listener", games.settings.loss
+    rule = f"learner.loss must map games to a tensor of one finite number, but for a {side} it"
+    # The tensors are views of all agents' games, and a user's loss may write to its own.
+    copies = (each.clone() if isinstance(each, Tensor) else each for each in games)
+    loss = asking(rule, own, Played._make(copies)) if own else default_loss(games)
+    if not (isinstance(loss, Tensor) and loss.numel() == 1 and np.isfinite(loss.item())):
+        raise ValueError(f"{rule} returned {loss!r:.60}")
+    if not loss.requires_grad and games.log_policy.requires_grad and loss:
+        raise ValueError(
+            f"{rule} has no gradient. Compute it from `log_policy` or `log_probability`, "
+            "or return a tensor of 0 to skip the step"
+        )
+    return loss
 
 
 def default_loss(games: Played) -> Tensor:

@@ -3,37 +3,41 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from learning.neural import ppo
-from learning.neural.batch import Batch, Learnt, Parameters, Shapes, Taken
-from learning.neural.calls import Calls, Shell
-from learning.neural.inputs import UNIT
-from learning.neural.losses import Played, default_loss
-from learning.neural.optimisers import AgentOptimiser, step_shares
+from learning.learner import Arrays
+from learning.neural.actions import ABSENT
+from learning.neural.calls import Calls, Shell, asking
+from learning.neural.inputs import UNIT, Code
+from learning.neural.losses import Played, loss_of
+from learning.neural.optimisers import AgentOptimiser
 from learning.neural.settings import NeuralSettings
-from sim.core.arrays import Floats32
+from learning.neural.side import LESSON, Batch, Minibatch, Scores, Side
+from learning.turn import Setup
+from sim.core.arrays import Floats32, Ids, Indices, zeros
 
-BASELINE = "baseline"
-"""The reward that an agent expects: one number, which is kept beside its module."""
+PREFIX, BASELINE = "parameters.module.", "parameters.baseline"
+"""The stacks of a module's parameters, and that of the reward which an agent expects."""
 BASELINE_GAMES = 16
 """How many games the former baseline counts for, beside a batch's own."""
-PREFIX = "module."
 SCORE_GRID = 2.0**10
 """To act, scores are computed in float64 and rounded to multiples of one over this. That hides
 the last bits, in which torch's result for a row depends on the rest of the batch."""
 FREE_ROWS = 512
 """About as many repeated rows as cost the same as one more call of a module."""
-TRIAL_GAMES, TRIAL_ENTITIES = 7, 3
+TRIAL_GAMES = 7
 SIGNATURES = {
     True: "topic (games, inputs) and said (games, tokens so far) to (games, vocabulary)",
     False: "scene (games, entities, inputs) and message (games, length) to (games, entities)",
 }
+USES_CHANCE = (
+    "draws random numbers as it runs or trains, as F.dropout and torch.randn do, or keeps a state "
+    "between calls. Its runs would neither repeat nor resume, so take that out: chance enters "
+    "where an agent chooses by the scores."
+)
 
 
 def check_device(device: str) -> None:
@@ -45,96 +49,67 @@ def check_device(device: str) -> None:
         )
 
 
-class OwnModule:
+class OwnModule(Side):
     """One module, into which the parameters of the agents of a batch are put."""
 
-    def __init__(
-        self,
-        settings: NeuralSettings,
-        build: Callable[..., Any],
-        speaking: bool,
-        inputs: int,
-        cues: int,
-    ) -> None:
-        self._settings, self._build, self._speaking = settings, build, speaking
+    def __init__(self, settings: NeuralSettings, speaking: bool, setup: Setup, code: Code) -> None:
+        super().__init__(settings, speaking, setup, code)
         self._name = "learner.speaker" if speaking else "learner.listener"
-        self._places = cues - 1 if speaking else 0
-        self._inputs = self._places + inputs
+        self._reads = self.inputs + self.places * speaking
+        self._tensor = partial(torch.as_tensor, device=settings.device)
         self._shells = {
             dtype: Shell(self._built(0).to(settings.device, dtype).eval())
             for dtype in (torch.float32, torch.float64)
         }
         first = self.initial(np.random.default_rng(0))
-        self.shapes: Shapes = {name: values.shape for name, values in first.items()}
-        self.moments: Shapes = {}
-        self._own = {k.removeprefix(PREFIX): v for k, v in self.shapes.items() if k != BASELINE}
-        self._shares = step_shares(self._own, self._inputs, settings.vocabulary)
-        widest = max(max(shape, default=1) for shape in self.shapes.values())
+        self._own = [name.removeprefix(PREFIX) for name in first]
+        self.stacks[BASELINE] = zeros((0, 1))
+        self.stacks |= {name: zeros((0, *values.shape)) for name, values in first.items()}
+        self.size = 1 + sum(values.size for values in first.values())
+        widest = max(length for held in self.stacks.values() for length in held.shape)
         # A listener reads the message once for all the entities of its scene.
-        self.row_size = inputs + (4 if speaking else 1) * widest * settings.length
-        self._try_out(first, inputs)
+        self.row_size = self.inputs + (4 if speaking else 1) * widest * settings.length
 
     def _built(self, seed: int) -> torch.nn.Module:
-        arguments = self._inputs, self._settings.vocabulary, self._settings.length
+        arguments = self._reads, self.settings.vocabulary, self.settings.length
+        rule = f"{self._name} is called with (inputs, vocabulary, length) = {arguments}, and"
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            try:
-                module = self._build(*arguments)
-            except Exception as error:
-                raise ValueError(
-                    f"{self._name} is called with (inputs, vocabulary, length) = {arguments}, "
-                    f"and raised {type(error).__name__}: {error}"
-                ) from error
+            module = asking(rule, self.settings.module(self.speaking), *arguments)
         if not isinstance(module, torch.nn.Module):
             raise ValueError(f"{self._name} gave a {type(module).__name__}, not a torch module")
         if any(map(torch.nn.parameter.is_lazy, module.parameters())):
             raise ValueError(f"{self._name} has a lazy layer. Give its size, from `inputs`")
         return module
 
-    def initial(self, random: np.random.Generator) -> Parameters:
-        module = self._built(int(random.integers(2**63)))
-        return {BASELINE: np.zeros(1, np.float32)} | {
-            PREFIX + name: parameter.detach().float().cpu().numpy()
-            for name, parameter in module.named_parameters()
-            if parameter.requires_grad
-        }
+    def initial(self, random: np.random.Generator) -> Arrays:
+        named = self._built(int(random.integers(2**63))).named_parameters()
+        return {PREFIX + name: p.float().numpy(force=True) for name, p in named if p.requires_grad}
 
-    def _try_out(self, first: Parameters, inputs: int) -> None:
-        """Act and train as a run would, so that what cannot work is refused at once."""
-        settings, games = self._settings, TRIAL_GAMES
-        entities, cues = (1, 1) if self._speaking else (TRIAL_ENTITIES, settings.length)
-        batch = Batch(
-            np.zeros(1, np.int64),
-            np.array([0, games]),
-            np.zeros((games, entities, inputs), np.int16),
-            np.arange(games),
-            np.full(games, entities, np.int32),
-            np.zeros((games, cues), np.int32),
-        )
-        parameters = {name: values[None] for name, values in first.items()}
-        made = np.zeros((games, settings.length if self._speaking else 1), np.int32)
-        once, again = (self.scores(parameters, batch)(made[:, :-1]) for _ in range(2))
+    def try_out(self) -> None:
+        """Have one agent act, train and be saved, so that what cannot work is refused at once."""
+        self.admit(np.ones(1, np.bool_), seed=0)
+        lessons = np.zeros(TRIAL_GAMES, LESSON)
+        lessons["at"], lessons["size"] = self.experience.free_rows(TRIAL_GAMES), self.entities
+        lessons["probability"] = lessons["own"] = lessons["reward"][1::2] = 1
+        games = self.minibatch(self.settings, lessons)
+        once, again = (self.scores(games.batch)(games.choices[:, :-1]) for _ in range(2))
         if not np.array_equal(once, again):
-            raise self._chance_error()
-        won, ones = np.arange(games, dtype=np.float32) % 2, np.ones(games, np.float32)
-        taken = Taken(made, made == 0, ones, won, made[:, 0], ones > 0)
-        learnt = Learnt(parameters, {}, {}, np.zeros(1, np.int64), {})
-        self.train(settings, learnt, [(batch, taken)])
-        for optimiser in learnt.optimisers.values():
-            optimiser.items()
+            raise ValueError(f"{self._name} {USES_CHANCE}")
+        self.train(self.settings, [games])
+        self.save()
 
-    # Acting
+    def _values(self, slots: Indices) -> dict[str, Tensor]:
+        """A copy of the parameters in these slots, or without an axis, in one."""
+        return {name: self._tensor(self.stacks[PREFIX + name].take(slots, 0)) for name in self._own}
 
-    def scores(
-        self, parameters: Parameters, batch: Batch
-    ) -> Callable[[NDArray[np.int32]], Floats32]:
-        def weights(agents: NDArray[np.intp]) -> dict[str, Tensor]:
-            slots = batch.slots[agents]
-            return {n: self._tensor(parameters[PREFIX + n][slots]).double() for n in self._own}
+    def scores(self, batch: Batch) -> Scores:
+        def weights(agents: Indices) -> dict[str, Tensor]:
+            return {name: held.double() for name, held in self._values(batch.slots[agents]).items()}
 
         scores = self._scorer(batch, weights, torch.float64)
 
-        def following(made: NDArray[np.int32]) -> Floats32:
+        def following(made: Ids) -> Floats32:
             with self._running(torch.float64), torch.no_grad():
                 found = scores([made]).cpu().numpy()[:, 0]
             return np.asarray(np.rint(found.T * SCORE_GRID) / SCORE_GRID, np.float32)
@@ -143,128 +118,105 @@ class OwnModule:
 
     # Training
 
-    def train(
-        self, settings: NeuralSettings, learnt: Learnt, minibatches: list[tuple[Batch, Taken]]
-    ) -> None:
+    def train(self, settings: NeuralSettings, minibatches: list[Minibatch]) -> None:
         if not self._own:
             return
-        slots = minibatches[0][0].slots
-        advantages = [_advantages(learnt.parameters[BASELINE], *each) for each in minibatches]
+        slots = minibatches[0].batch.slots
+        for games in minibatches:
+            _follow_rewards(self.stacks[BASELINE], games)
         with self._running(torch.float32), torch.enable_grad():
-            optimisers = [self._optimiser(settings, learnt, slot) for slot in slots.tolist()]
-            for number in list(range(len(minibatches))) * settings.epochs:
-                self._step(optimisers, *minibatches[number], advantages[number])
-                learnt.steps[slots] += 1
+            optimisers = [self._optimiser(settings, slot) for slot in slots.tolist()]
+            for games in minibatches * settings.epochs:
+                for agent, loss in enumerate(self._losses(optimisers, games)):
+                    again = partial(self._loss_alone, optimisers[agent], games, agent)
+                    optimisers[agent].step(loss, again, games.pace.item(agent))
+                self.stacks["steps"][slots] += 1
         for slot, optimiser in zip(slots, optimisers, strict=True):
             for name, parameter in optimiser.parameters.items():
-                learnt.parameters[PREFIX + name][slot] = parameter.detach().cpu().numpy()
+                self.stacks[PREFIX + name][slot] = parameter.numpy(force=True)
 
-    def _optimiser(self, settings: NeuralSettings, learnt: Learnt, slot: int) -> AgentOptimiser:
-        """An agent's optimiser, built anew from its state if its settings or sizes changed."""
-        held = learnt.optimisers.get(slot, {})
-        if not (isinstance(held, AgentOptimiser) and held.fits(settings, self._own)):
-            stacks = {name: learnt.parameters[PREFIX + name] for name in self._own}
-            values = {
-                name: self._tensor(stack[slot, ...]).clone() for name, stack in stacks.items()
-            }
-            held = AgentOptimiser(
-                settings, self._speaking, values, self._shares, dict(held.items())
-            )
-            learnt.optimisers[slot] = held
-        return held
+    def _optimiser(self, settings: NeuralSettings, slot: int) -> AgentOptimiser:
+        """An agent's optimiser, built anew from its state if its settings changed."""
+        held = self.optimisers.get(slot)
+        if isinstance(held, AgentOptimiser) and held.settings is settings:
+            return held
+        built = AgentOptimiser(settings, self.speaking, self._values(np.array(slot)), self._reads)
+        if held:
+            built.restore(dict(held.items()))
+        self.optimisers[slot] = built
+        return built
 
-    def _step(
-        self, optimisers: list[AgentOptimiser], batch: Batch, taken: Taken, advantage: Floats32
-    ) -> None:
-        """One pass gives all agents their gradients, since no loss depends on another agent."""
-        paces = ppo.slowed(optimisers[0].settings, batch, taken).tolist()
+    def _loss_alone(self, optimiser: AgentOptimiser, games: Minibatch, agent: int) -> Tensor:
+        rows = slice(*games.batch.starts[agent : agent + 2])
+        alone = self.minibatch(optimiser.settings, games.lessons[rows])
+        return self._losses([optimiser], alone._replace(advantage=games.advantage[rows]))[0]
 
-        def again(agent: int) -> Tensor:
-            rows = slice(*batch.starts[agent : agent + 2])
-            starts = np.array([0, rows.stop - rows.start])
-            situations = batch.at[rows], batch.size[rows], batch.cue[rows]
-            alone = Batch(batch.slots[[agent]], starts, batch.inputs, *situations)
-            optimisers[agent].forget_gradient()
-            games = alone, Taken._make(column[rows] for column in taken), advantage[rows]
-            return self._losses([optimisers[agent]], *games, [paces[agent]])[0]
+    def _losses(self, optimisers: list[AgentOptimiser], games: Minibatch) -> list[Tensor]:
+        """Return each agent's loss, and leave its gradient with the agent's parameters.
 
-        for agent, loss in enumerate(self._losses(optimisers, batch, taken, advantage, paces)):
-            if loss.requires_grad:
-                optimisers[agent].step(loss, partial(again, agent), paces[agent])
-            optimisers[agent].forget_gradient()
+        One pass gives all agents their gradients, since no loss depends on another agent.
+        """
 
-    def _losses(
-        self,
-        optimisers: list[AgentOptimiser],
-        batch: Batch,
-        taken: Taken,
-        advantage: Floats32,
-        paces: list[float],
-    ) -> list[Tensor]:
-        """Return each agent's loss, and leave its gradient with the agent's parameters."""
-
-        def weights(agents: NDArray[np.intp]) -> dict[str, Tensor]:
+        def weights(agents: Indices) -> dict[str, Tensor]:
             if not agents.ndim:
                 return dict(optimisers[agents].parameters)
             each = [optimisers[agent].parameters for agent in agents]
             return {name: torch.stack([own[name] for own in each]) for name in self._own}
 
-        settings, scores = optimisers[0].settings, self._scorer(batch, weights, torch.float32)
-        found = scores([taken.choices[:, :n] for n in range(taken.choices.shape[1])])
+        batch, lessons, settings = games.batch, games.lessons, optimisers[0].settings
+        scores = self._scorer(batch, weights, torch.float32)
+        found = scores([games.choices[:, :made] for made in range(self.length)])
         # torch is several times slower along a short last axis.
         log_policy = found.permute(2, 0, 1).log_softmax(0).permute(1, 2, 0).contiguous()
-        action, chosen = self._tensor(taken.choices).long(), self._tensor(taken.chosen)
+        action, chosen = self._tensor(games.choices).long(), self._tensor(games.chosen)
         columns = (
             log_policy,
             (log_policy.gather(2, action[..., None])[..., 0] * chosen).sum(1),
             action,
             chosen,
-            *map(self._tensor, (taken.probability, taken.reward, advantage)),
-            self._tensor(taken.topic).long(),
-            self._tensor(batch.cue[:, 0] * self._speaking).long(),
-            self._tensor(taken.own),
+            *map(self._tensor, (lessons["probability"], lessons["reward"], games.advantage)),
+            self._tensor(lessons["topic"]).long(),
+            self._tensor(batch.cue[:, 0] * self.speaking).long(),
+            self._tensor(lessons["own"]),
         )
-        counts = np.diff(batch.starts).tolist()
-        agents = zip(paces, *(torch.split(column, counts) for column in columns), strict=True)
-        losses = [_loss(Played(settings, self._speaking, *games)) for games in agents]
+        parts = (torch.split(column, batch.counts.tolist()) for column in columns)
+        agents = zip(games.pace.tolist(), *parts, strict=True)
+        losses = [loss_of(Played(settings, self.speaking, *own)) for own in agents]
         torch.autograd.backward([loss for loss in losses if loss.requires_grad])
         return losses
 
     # Calling the module
 
     def _scorer(
-        self,
-        batch: Batch,
-        weights: Callable[[NDArray[np.intp]], dict[str, Tensor]],
-        dtype: torch.dtype,
-    ) -> Callable[[list[NDArray[np.int32]]], Tensor]:
+        self, batch: Batch, weights: Callable[[Indices], dict[str, Tensor]], dtype: torch.dtype
+    ) -> Callable[[list[Ids]], Tensor]:
         """Return a function from some growing runs of choices to the scores after each.
 
         Those have shape (rows, runs, options). `weights` gives the parameters of some agents of
         the batch, or without an axis, of one.
         """
-        width = self._settings.vocabulary if self._speaking else batch.inputs.shape[1]
-        groups: list[tuple[Calls, NDArray[np.intp]]] = []
+        width = self.settings.vocabulary if self.speaking else self.entities
+        groups: list[tuple[Calls, Indices]] = []
         order = np.empty(len(batch.at), np.int64)
         for agents, rows, size in _groups(batch):
             order[rows.ravel()] = sum(each.size for _, each in groups) + np.arange(rows.size)
             seen = batch.inputs[:, :size][batch.at[rows]]
-            if self._speaking:
-                place = np.int16(UNIT) * (batch.cue[rows] == np.arange(1, self._places + 1))
+            if self.speaking:
+                place = np.int16(UNIT) * (batch.cue[rows] == np.arange(1, self.places + 1))
                 seen = np.concatenate([place, seen[..., 0, :]], -1)
             inputs = self._tensor(seen).to(dtype).mul_(1 / UNIT)
-            calls = Calls(self._shells[dtype], weights(agents), inputs, self._speaking)
+            calls = Calls(self._shells[dtype], weights(agents), inputs, self.speaking)
             groups.append((calls, rows))
         in_order = len(groups) == 1 and groups[0][1].size == len(order)
 
-        def following(runs: list[NDArray[np.int32]]) -> Tensor:
+        def following(runs: list[Ids]) -> Tensor:
             parts = []
             for calls, rows in groups:
-                tokens = ((made if self._speaking else batch.cue)[rows] for made in runs)
+                tokens = ((made if self.speaking else batch.cue)[rows] for made in runs)
                 each = [self._checked(calls, self._tensor(t.astype(np.int64))) for t in tokens]
                 scores = torch.stack(each, -2).flatten(0, -3)
                 if missing := width - scores.shape[2]:
-                    scores = torch.nn.functional.pad(scores, (0, missing), value=float(ppo.ABSENT))
+                    scores = torch.nn.functional.pad(scores, (0, missing), value=float(ABSENT))
                 parts.append(scores)
             return parts[0] if in_order else torch.cat(parts).index_select(0, self._tensor(order))
 
@@ -272,28 +224,19 @@ class OwnModule:
 
     def _checked(self, calls: Calls, tokens: Tensor) -> Tensor:
         """Call the module, and raise `ValueError` unless it gives a score for each option."""
-        seen, cause = calls.seen.shape[tokens.dim() - 2 :], None
-        expected = seen[0], self._settings.vocabulary if self._speaking else seen[1]
-        try:
-            scores = calls.scores(tokens)
-        except Exception as error:
-            fault, cause = f"raised {type(error).__name__}: {error}", error
-        else:
-            if not isinstance(scores, Tensor):
-                fault = f"returned a {type(scores).__name__}"
-            elif (found := scores.shape[tokens.dim() - 2 :]) != expected:
-                fault = f"returned {tuple(found)}"
-            elif not np.isfinite((scores := scores.to(calls.seen.dtype)).numpy(force=True)).all():
-                fault = "returned a score that is not finite. A lower learning rate may help"
-            else:
-                return scores
-        raise ValueError(
-            f"{self._name} must map {SIGNATURES[self._speaking]}. Given {tuple(seen)} and "
-            f"{tuple(tokens.shape[-2:])}, it should return {expected}, but it {fault}"
-        ) from cause
-
-    def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(array, device=self._settings.device)
+        seen = calls.seen.shape[tokens.dim() - 2 :]
+        expected = seen[0], self.settings.vocabulary if self.speaking else seen[1]
+        rule = (
+            f"{self._name} must map {SIGNATURES[self.speaking]}. Given {tuple(seen)} and "
+            f"{tuple(tokens.shape[-2:])}, it should return {expected}, but it"
+        )
+        if not isinstance(scores := asking(rule, calls.scores, tokens), Tensor):
+            raise ValueError(f"{rule} returned a {type(scores).__name__}")
+        if (found := scores.shape[tokens.dim() - 2 :]) != expected:
+            raise ValueError(f"{rule} returned {tuple(found)}")
+        if not np.isfinite((scores := scores.to(calls.seen.dtype)).numpy(force=True)).all():
+            raise ValueError(f"{rule} gave a score that is not finite. Try a lower learning rate")
+        return scores
 
     @contextmanager
     def _running(self, dtype: torch.dtype) -> Iterator[None]:
@@ -302,7 +245,7 @@ class OwnModule:
         Tensors that a module makes as it runs, such as a first state, match its parameters. cuDNN
         is off because its recurrent layers have no gradient in evaluation mode.
         """
-        device = self._settings.device
+        device = self.settings.device
 
         def generators() -> list[Tensor]:
             on_device = [] if device == "cpu" else [torch.cuda.get_rng_state(device)]
@@ -319,17 +262,10 @@ class OwnModule:
             torch.set_default_dtype(usual)
             torch.backends.cudnn.enabled = cudnn
         if not all(map(torch.equal, before, generators())):
-            raise self._chance_error()
-
-    def _chance_error(self) -> ValueError:
-        return ValueError(
-            f"{self._name} draws random numbers as it runs or trains, as F.dropout and torch.randn "
-            "do, or keeps a state between calls. Its runs would neither repeat nor resume, so take "
-            "that out: chance enters where an agent chooses by the scores."
-        )
+            raise ValueError(f"{self._name} {USES_CHANCE}")
 
 
-def _groups(batch: Batch) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], int]]:
+def _groups(batch: Batch) -> Iterator[tuple[Indices, Indices, int]]:
     """Yield agents who go through the module together, each one's rows, and their scenes' size.
 
     An agent with fewer rows than the others repeats its last. One who is alone has no axis.
@@ -351,38 +287,13 @@ def _groups(batch: Batch) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], 
             yield (agents, own, size) if len(agents) > 1 else (agents[0], own[0], size)
 
 
-def _advantages(baseline: Floats32, batch: Batch, taken: Taken) -> Floats32:
-    """Move each agent's baseline to the mean of its own rewards, and return the rewards less it.
+def _follow_rewards(baseline: Floats32, games: Minibatch) -> None:
+    """Move each agent's baseline to the mean of its own rewards, and fill in the advantages.
 
     Advice holds only successes, and would teach the baseline that every game is won.
     """
-    total, games = np.add.reduceat([taken.reward * taken.own, taken.own], batch.starts[:-1], 1)
-    expected = (total + BASELINE_GAMES * baseline[batch.slots, 0]) / (games + BASELINE_GAMES)
+    batch, reward, own = games.batch, games.lessons["reward"], games.lessons["own"]
+    total, played = np.add.reduceat([reward * own, own], batch.starts[:-1], 1)
+    expected = (total + BASELINE_GAMES * baseline[batch.slots, 0]) / (played + BASELINE_GAMES)
     baseline[batch.slots, 0] = expected
-    return np.asarray(taken.reward - expected.repeat(np.diff(batch.starts)))
-
-
-def _loss(games: Played) -> Tensor:
-    """Call the loss, and raise `ValueError` unless it gives one finite number."""
-    cause, own = None, games.settings.loss
-    try:
-        # The tensors are views of all agents' games, and a user's loss may write to its own.
-        copies = (each.clone() if isinstance(each, Tensor) else each for each in games)
-        loss = own(Played._make(copies)) if own else default_loss(games)
-    except Exception as error:
-        fault, cause = f"raised {type(error).__name__}: {error}", error
-    else:
-        if not (isinstance(loss, Tensor) and loss.numel() == 1 and np.isfinite(loss.item())):
-            fault = f"returned {loss!r:.60}"
-        elif not loss.requires_grad and games.log_policy.requires_grad and loss:
-            fault = (
-                "has no gradient. Compute it from `log_policy` or `log_probability`, "
-                "or return a tensor of 0 to skip the step"
-            )
-        else:
-            return loss
-    side = "speaker" if games.speaking else "listener"
-    raise ValueError(
-        f"learner.loss must map one agent's games to a tensor of one finite number, "
-        f"but for a {side} it {fault}"
-    ) from cause
+    games.advantage[:] = reward - expected.repeat(batch.counts)

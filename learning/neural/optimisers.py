@@ -2,9 +2,8 @@
 
 import inspect
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from copy import deepcopy
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from learning.learner import Arrays
-from learning.neural.batch import Shapes
+from learning.neural.calls import asking
 from learning.neural.settings import OWN_MODULE_BETAS, NeuralSettings
 
 OUTER_INPUTS, INNER_INPUTS = 100, 20
@@ -25,16 +24,11 @@ class AgentOptimiser:
     """An agent's parameters as torch trains them, with an optimiser that is the agent's alone."""
 
     def __init__(
-        self,
-        settings: NeuralSettings,
-        speaking: bool,
-        values: dict[str, Tensor],
-        shares: dict[str, float],
-        saved: Arrays,
+        self, settings: NeuralSettings, speaking: bool, values: dict[str, Tensor], inputs: int
     ) -> None:
-        self.settings, self._speaking = settings, speaking
+        self.settings = settings
         self.parameters = {name: torch.nn.Parameter(each) for name, each in values.items()}
-        self._torch = self._built(shares)
+        self._torch = self._built(speaking, inputs)
         self._takes_closure = "closure" in inspect.signature(self._torch.step).parameters
         self._as_built = [
             deepcopy({key: value for key, value in group.items() if key != "params"})
@@ -42,43 +36,33 @@ class AgentOptimiser:
         ]
         names = {parameter: name for name, parameter in self.parameters.items()}
         self._names = [names[each] for g in self._torch.param_groups for each in g["params"]]
-        self._shapes = {name: tuple(each.shape) for name, each in self.parameters.items()}
-        shapes = {name: list(shape) for name, shape in self._shapes.items()}
+        shapes = {name: list(each.shape) for name, each in values.items()}
         self._about = {"kind": type(self._torch).__name__, "shapes": shapes}
-        if saved:
-            self._restore(saved)
 
-    def _built(self, shares: dict[str, float]) -> torch.optim.Optimizer:
-        settings, rate = self.settings, self.settings.given_rate(self._speaking)
+    def _built(self, speaking: bool, inputs: int) -> torch.optim.Optimizer:
+        settings, rate = self.settings, self.settings.given_rate(speaking)
         if settings.optimiser is None:
             groups: dict[float, list[Tensor]] = {}
-            for name, parameter in self.parameters.items():
-                step = settings.rate(self._speaking) * shares[name] if rate is None else rate
+            for parameter, share in _shares(self.parameters.values(), inputs, settings.vocabulary):
+                step = settings.rate(speaking) * share if rate is None else rate
                 groups.setdefault(step, []).append(parameter)
             given = [{"params": each, "lr": step} for step, each in groups.items()]
             return torch.optim.Adam(given, betas=settings.betas or OWN_MODULE_BETAS, fused=True)
-        try:
-            built = settings.optimiser(list(self.parameters.values()))
-        except Exception as error:
-            raise ValueError(
-                "learner.optimiser is called with a list of one agent's parameters, "
-                f"and raised {type(error).__name__}: {error}"
-            ) from error
+        rule = "learner.optimiser is called with a list of one agent's parameters, and"
+        built = asking(rule, settings.optimiser, list(self.parameters.values()))
         if not isinstance(built, torch.optim.Optimizer):
             raise ValueError(f"learner.optimiser gave a {type(built).__name__}, not an optimiser")
         for group in built.param_groups if rate is not None else ():
             group["lr"] = rate
         return built
 
-    def fits(self, settings: NeuralSettings, shapes: Shapes) -> bool:
-        """Whether it was built for these settings, and for parameters of these shapes."""
-        return settings is self.settings and self._shapes == shapes
-
     def step(self, loss: Tensor, again: Callable[[], Tensor], pace: float) -> None:
         """Follow the gradient that `loss` left. An optimiser such as L-BFGS computes it `again`."""
         ready = [loss.detach()]
 
         def closure() -> Any:
+            if not ready:
+                self._forget_gradient()
             found = ready.pop() if ready else again()
             if largest := self.settings.largest_gradient:
                 torch.nn.utils.clip_grad_norm_(self.parameters.values(), largest)
@@ -87,13 +71,14 @@ class AgentOptimiser:
         if self.settings.optimiser is None:
             for group, built in zip(self._torch.param_groups, self._as_built, strict=True):
                 group["lr"] = built["lr"] * pace
-        if self._takes_closure:
+        if loss.requires_grad and self._takes_closure:
             self._torch.step(closure)
-        else:
+        elif loss.requires_grad:
             closure()
             self._torch.step()
+        self._forget_gradient()
 
-    def forget_gradient(self) -> None:
+    def _forget_gradient(self) -> None:
         for parameter in self.parameters.values():
             parameter.grad = None
 
@@ -112,7 +97,7 @@ class AgentOptimiser:
         tree = json.dumps(self._about | _packed(content, "", arrays), sort_keys=True)
         return (arrays | {"tree": np.frombuffer(tree.encode(), np.uint8)}).items()
 
-    def _restore(self, saved: Arrays) -> None:
+    def restore(self, saved: Arrays) -> None:
         """Take up a state, unless it is that of another optimiser, or of fewer inputs."""
 
         def unpacked(node: dict[str, Any]) -> Any:
@@ -129,20 +114,20 @@ class AgentOptimiser:
             self._torch.load_state_dict({"state": state, "param_groups": groups})
 
 
-def step_shares(shapes: Shapes, inputs: int, vocabulary: int) -> dict[str, float]:
-    """The share of the default learning rate that each parameter takes.
+def _shares(
+    parameters: Collection[Tensor], inputs: int, vocabulary: int
+) -> Iterator[tuple[Tensor, float]]:
+    """Yield each parameter with the share of the default learning rate that it takes.
 
     Adam moves every weight about equally far, so a unit with many inputs needs shorter steps.
     Inner layers need shorter ones still: long steps there make a network forget what it reads.
     """
-    first = next((name for name, shape in shapes.items() if shape[1:] == (inputs,)), None)
-    shares = {}
-    for name, shape in shapes.items():
-        outer = name == first or shape.count(vocabulary) == 1
-        reads = max(prod(shape[1:]), 1)
+    first = next((each for each in parameters if each.shape[1:] == (inputs,)), None)
+    for each in parameters:
+        outer = each is first or each.shape.count(vocabulary) == 1
+        reads = max(each.shape[1:].numel(), 1)
         share = OUTER_INPUTS / reads if outer else (INNER_INPUTS / reads) ** 1.5
-        shares[name] = min(share, LARGEST_SHARE) if len(shape) > 1 else 1
-    return shares
+        yield each, min(share, LARGEST_SHARE) if each.dim() > 1 else 1
 
 
 def _differs(value: Any, built: Any) -> bool:

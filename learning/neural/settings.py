@@ -3,21 +3,24 @@
 from collections.abc import Callable, Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
-from learning.neural.messages import MAX_WORDS
+from learning.turn import Setup
+from sim.core.arrays import Mask
 from sim.core.settings import FrozenSettings
 
 Beta = Annotated[float, Field(ge=0, lt=1)]
+MAX_WORDS = 2**31
+SHARPNESS = 8
+"""A listener's scores are this many times those that its cross-entropy is taken of.
+
+That loss teaches it the odds of each entity, and pointing at those odds would lose many games.
+"""
 BUILT_IN_RATES = {"speaker": 0.12, "ppo": 0.12, "cross-entropy": 0.32}
 OWN_MODULE_RATES = {"speaker": 0.03, "ppo": 0.06, "cross-entropy": 0.12}
 BUILT_IN_BETAS, OWN_MODULE_BETAS = (0.4, 0.95), (0.65, 0.95)
-SHORT_ROLLOUT, LONG_ROLLOUT, MANY_AGENTS = 256, 1024, 32
-SHARED = {
-    *("vocabulary", "length", "end_token", "advising", "knows_place", "community"),
-    *("hidden", "activation", "speaker", "listener", "device", "rollout"),
-}
-"""The settings that are the same for all groups of agents."""
+LONG_ROLLOUT = 1024
 
 
 class NeuralSettings(FrozenSettings):
@@ -108,6 +111,15 @@ class NeuralSettings(FrozenSettings):
     def module(self, speaking: bool) -> Callable[..., Any] | None:
         """Return the user's own speaker or listener, if there is one."""
         return self.speaker if speaking else self.listener
+
+    def place_knowers(self, setup: Setup) -> Mask:
+        """Say for each agent whether it is told the place when it speaks."""
+        everyone = self.knows_place == "everyone"
+        return np.ones(setup.agents, np.bool_) if everyone else setup.travels & setup.speaks
+
+    def places(self, setup: Setup) -> int:
+        """Return how many places speakers tell apart: none, until one of them is told."""
+        return setup.places if self.place_knowers(setup).any() else 0
 
     @property
     def units(self) -> int:

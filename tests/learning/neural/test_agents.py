@@ -11,7 +11,7 @@ from neural_games import make_table, play
 from pydantic import ValidationError
 
 from learning import GAP, Neural
-from learning.neural.inputs import UNIT, Encoder, Percepts, input_columns, scales
+from learning.neural.inputs import UNIT, Percepts, encode, input_code, input_columns, scales
 
 LEARNER = Neural(smallest_batch=4, largest_gradient=0.1)
 SEQUENCES = {"length": 3, "vocabulary": 4, "end_token": True}
@@ -41,8 +41,8 @@ def test_nothing_crosses_from_one_agent_to_another(options):
         state, games = trained(learner)
         play(learner, state, games)
         for side in state.sides.values() if tampered else ():
-            side.learnt.parameters["head"][0] += 3
-            side.learnt.steps[0] += 50
+            side.stacks["parameters.head"][0] += 3
+            side.stacks["steps"][0] += 50
             lessons = side.experience.lessons
             lessons["reward"] = abs((lessons["agent"] == 0) - lessons["reward"])
         learner.update(state, None)
@@ -139,9 +139,9 @@ def test_inputs_are_standardised_or_one_hot_and_zero_where_unsensed():
         readings = np.float32([[1, 2, 7], [GAP, GAP, 1], [-90, 0, 1]])
         scene, readable = np.int32([[0, 1, 2]]), np.array([[True, True, False]])
         percepts = Percepts(readings, scene, np.int32([3]), readable, np.int16([0]))
-        encoder = Encoder(setup, input_columns(setup))
-        inputs = np.ones((1, 3, len(encoder.columns)), np.int16)
-        encoder.write(percepts, inputs, np.zeros(1, np.int64))
+        columns = input_columns(setup)
+        inputs = np.ones((1, 3, len(columns)), np.int16)
+        encode(input_code(setup, columns), percepts, inputs, np.zeros(1, np.int64))
         return (inputs[0] / UNIT).tolist()
 
     assert encoded([0, 3, 0]) == [[2, 0, 0, 1, 0], [0, 0, 0, 0, 0], [-5, 1, 0, 0, 0]]
@@ -193,7 +193,7 @@ def test_a_damaged_state_is_refused(name):
     indices = arrays[name].dtype.itemsize > 2 and arrays[name].dtype.kind == "i"
     damaged = [arrays[name] + 1000, arrays[name] - 1000] if indices else []
     for array in [*damaged, arrays[name][1:], arrays[name][..., None]]:
-        with pytest.raises(ValueError, match="neural learner's"):
+        with pytest.raises(ValueError, match=r"stored .* of the learner"):
             LEARNER.load(state.setup, arrays | {name: array})
 
 

@@ -91,8 +91,11 @@ def test_an_agent_trains_as_in_a_plain_loop_over_its_own_games(optimiser, speaki
     state, module = learner.start(SETUP), (Speaker if speaking else Listener)(4, 5, 2)
 
     def held():
-        stacks = state.sides[speaking].learnt.parameters
-        return {name: torch.tensor(stacks[f"module.{name}"][1]) for name in module.state_dict()}
+        stacks = state.sides[speaking].stacks
+        return {
+            name: torch.tensor(stacks[f"parameters.module.{name}"][1])
+            for name in module.state_dict()
+        }
 
     module.load_state_dict(held())
     plain = optimiser(list(module.parameters()))
@@ -140,7 +143,7 @@ def test_a_given_learning_rate_is_adams_for_every_layer():
     for optimiser in None, torch.optim.Adam:
         learner = learner_with(optimiser=optimiser, learning_rate=0.003, slowing=0)
         rollout(learner, state := learner.start(copy.deepcopy(SETUP)), 0)
-        states.append(state.sides[True].learnt.parameters)
+        states.append(state.sides[True].stacks)
     torch.testing.assert_close(*states, atol=1e-4, rtol=0)
 
 

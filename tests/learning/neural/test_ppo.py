@@ -9,6 +9,7 @@ from driving import make_setup
 from neural_games import make_table, play
 
 from learning import Neural
+from learning.neural.layers import Layers
 from sim import InputError, Scenario
 
 
@@ -128,7 +129,7 @@ def test_stacked_training_equals_each_agent_training_alone(speaking, options):
     side, alone = state.sides[speaking], []
     for agent, group in enumerate(setup.group):
         settings = learner.variant(setup.groups[group])
-        stacks = side.learnt.parameters.items()
+        stacks = ((name, side.stacks[f"parameters.{name}"]) for name in Layers._fields)
         own = {name: torch.tensor(p[agent], requires_grad=True) for name, p in stacks if p.size}
         usual = 0.12 if speaking or settings.listener_loss == "ppo" else 0.32
         rate = (not speaking and settings.listener_learning_rate) or [usual, 0.03][group]
@@ -158,7 +159,7 @@ def test_stacked_training_equals_each_agent_training_alone(speaking, options):
             # What shifts all scores has no gradient, and Adam magnifies its rounding error.
             square = optimiser.state[expected]["exp_avg_sq"].numpy()
             kept = (square == 0) | (square > 1e-15)
-            found, expected = side.learnt.parameters[name][agent], expected.detach().numpy()
+            found, expected = side.stacks[f"parameters.{name}"][agent], expected.detach().numpy()
             if name == "head_bias" and not speaking:
                 found, expected, kept = found[:, 1], expected[:, 1], kept[:, 1]
             found, expected = found[kept], expected[kept]
