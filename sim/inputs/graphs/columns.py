@@ -37,6 +37,7 @@ HEADER_WORDS = frozenset(name for name in MEANINGS if len(name) > 1)
 DEGREES = {"lat", "latitude", "lon", "lng", "longitude"}
 WHOLE = r"^-?\d+(?:\.0+)?$"
 SCIENTIFIC = r"^\d(?:\.\d+)?e\+\d\d$"
+QUOTES = "Names that hold the separator need double quotes."
 MEASURE = r"^[+-]?\d+(?:[.,]\d+)?(?:[eE][+-]?\d+)?$"
 
 
@@ -115,11 +116,8 @@ class Columns:
         """Note and return the unused columns. Refuse the stray cells of a name with a space."""
         for name in () if self.records.named else self.free:
             if self[name].has_nulls():
-                fix = "Put names that hold the separator in double quotes."
-                stray = self[name].is_not_null()
-                self.records.refuse(
-                    stray, f"is a cell more than other lines have. {fix}", self[name]
-                )
+                problem = "is a cell more than other lines have."
+                self.records.refuse(self[name].is_not_null(), f"{problem} {QUOTES}", self[name])
         if unused := [name for name in self.names if name not in self.chosen.values()]:
             used = ", ".join(f"{name!r} as {meaning}" for meaning, name in self.chosen.items())
             self.file.note(f"read {used}. Not used: {some(unused, 10)}.")

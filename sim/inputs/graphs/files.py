@@ -100,9 +100,8 @@ class NetworkFile(Layout, Settings):
         notices += file.notices
         if nodes is None:
             return labelled
-        return nodes.drop({"community", *labelled.columns} - {"label"}, strict=False).join(
-            labelled, "label", how="full", coalesce=True, maintain_order="left_right"
-        )
+        nodes = nodes.drop({"community", *labelled.columns} - {"label"}, strict=False)
+        return nodes.join(labelled, "label", how="full", coalesce=True, maintain_order="left_right")
 
 
 class GraphFile(GraphTopology, NetworkFile):
@@ -194,9 +193,8 @@ class GraphFile(GraphTopology, NetworkFile):
                 matrix = GridMatrix(grid)
                 if self.format or matrix.is_matrix():
                     return matrix.graph(self.two_mode, self.directed)
-            return PairList(grid_records(grid), columns, self.two_mode).edges(
-                self.weights != "ignore"
-            )
+            pairs = PairList(grid_records(grid), columns, self.two_mode)
+            return pairs.edges(weighted=self.weights != "ignore")
         except InputError as error:
             fix = 'If each line is an agent and its neighbours, set topology.format = "neighbours".'
             raise InputError(f"{fix} If not: {error}" if ragged else str(error)) from None

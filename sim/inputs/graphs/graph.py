@@ -53,8 +53,8 @@ class Entries:
     row: NDArray[np.integer]
     column: NDArray[np.integer]
     value: NDArray[np.float64]
-    row_names: list[str] | None = None
-    column_names: list[str] | None = None
+    row_names: list[str] = field(default_factory=list)
+    column_names: list[str] = field(default_factory=list)
 
     def graph(self, two_mode: bool | None) -> FileGraph:
         """Return the graph, of as many modes as are set, or else as the names and shape show."""
@@ -63,13 +63,11 @@ class Entries:
         if not np.isfinite(self.value).all():
             raise InputError(f"{file} has an entry that is not a finite number. Correct it.")
         for side, names in (("rows", self.row_names), ("columns", self.column_names)):
-            if twice := [name for name, uses in Counter(names or ()).items() if uses > 1]:
+            if twice := [name for name, uses in Counter(names).items() if uses > 1]:
                 raise InputError(f"{file} has two {side} named {some(twice)}. Rename one.")
         if self._has_two_modes() if two_mode is None else two_mode:
-            check_size(file, height + width)
-            nodes = two_modes(
-                file, self.row_names or numbers(height), self.column_names or numbers(width)
-            )
+            sides = self.row_names or numbers(height), self.column_names or numbers(width)
+            nodes = two_modes(file, *sides)
             ends = self.row, height + self.column
             return FileGraph.numbered(nodes, ends, one_way=None, weight=self.value)
         names, column = self._one_mode()
@@ -86,9 +84,9 @@ class Entries:
     def _has_two_modes(self) -> bool:
         rows, columns = self.row_names, self.column_names
         made_up = [not rows or counts(rows), not columns or is_made_up(columns)]
-        if rows and columns and not all(made_up) and same_names(rows, columns):
+        if not all(made_up) and same_names(rows, columns):
             return False
-        if rows and columns and not all(made_up) and not set(rows).isdisjoint(columns):
+        if not all(made_up) and not set(rows).isdisjoint(columns):
             doubt = "some of its rows are named as columns are, and some are not"
         elif not any(made_up) and _folded(rows) == _folded(columns):
             doubt = "its rows and columns are named alike but for letter case"
@@ -106,9 +104,9 @@ class Entries:
     def _one_mode(self) -> tuple[list[str], NDArray[np.integer]]:
         """Return the agents' names, and the position among them of each entry's column."""
         rows, columns = self.row_names, self.column_names
-        spelling = dict(zip(_folded(rows), rows or (), strict=True)) | {n: n for n in rows or ()}
-        columns = columns and [spelling.get(n) or spelling.get(n.casefold(), n) for n in columns]
-        if rows and columns and (set(rows) & set(columns)) and not _respelt(rows, columns):
+        spelling = dict(zip(_folded(rows), rows, strict=True)) | {n: n for n in rows}
+        columns = [spelling.get(n) or spelling.get(n.casefold(), n) for n in columns]
+        if set(rows) & set(columns) and not _respelt(rows, columns):
             place = {name: at for at, name in enumerate(dict.fromkeys([*rows, *columns]))}
             return list(place), np.array([place[name] for name in columns])[self.column]
         if self.shape[0] != self.shape[1]:
@@ -117,7 +115,7 @@ class Entries:
                 "names that match them up, so it cannot have one mode. Check topology.two_mode."
             )
         if columns and not is_made_up(columns) and rows and counts(rows):
-            rows = None
+            rows = []
         return rows or columns or numbers(self.shape[0]), self.column
 
     def _is_symmetric(self, column: NDArray[np.integer]) -> bool:
@@ -140,8 +138,8 @@ def _respelt(rows: list[str], columns: list[str]) -> bool:
     )
 
 
-def _folded(names: list[str] | None) -> list[str]:
-    return [name.casefold() for name in names or ()]
+def _folded(names: list[str]) -> list[str]:
+    return [name.casefold() for name in names]
 
 
 def by_labels(file: Source, nodes: dict[Any, Attributes]) -> dict[str, Attributes]:
@@ -164,19 +162,6 @@ def two_modes(file: Source, rows: Sequence[str], columns: Sequence[str]) -> dict
 def numbers(count: int) -> list[str]:
     """The labels of agents who have no names."""
     return [str(number) for number in range(1, count + 1)]
-
-
-def choose(file: Source, things: str, titles: Sequence[object], wanted: Choice) -> int:
-    """Return the position of the network that is wanted, which need not be named if it is alone."""
-    names = [str(title or number) for number, title in enumerate(titles, start=1)]
-    if not names:
-        raise InputError(f"{file} holds no network.")
-    if len(names) > 1 and (not wanted or names.count(str(wanted)) > 1):
-        raise InputError(
-            f"{file} holds {len(names):,} {things}: {some(names, 10)}. Set topology.network to "
-            "the name of one, or to its number from 1."
-        )
-    return file.position(wanted, names, "topology.network", "network") if wanted else 0
 
 
 def check_size(file: Source, agents: int = 0, edges: int = 0) -> None:

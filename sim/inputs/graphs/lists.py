@@ -11,7 +11,7 @@ import polars as pl
 
 from sim.core.file_layout import MISSING
 from sim.errors import InputError
-from sim.inputs.graphs.columns import Columns, as_labels, folded, meaning_of
+from sim.inputs.graphs.columns import QUOTES, Columns, as_labels, folded, meaning_of
 from sim.inputs.graphs.graph import Choice, FileGraph, check_size, numbers, two_modes
 from sim.inputs.graphs.times import Dates, holds_dates, holds_timestamps, read_times
 from sim.inputs.tables.grid import Grid, counts, shared
@@ -23,7 +23,6 @@ ENDS = ("source", "target")
 FEWEST_TO_JUDGE = 20
 KONECT = re.compile(r"\s*%\s*(sym|asym|bip)\b.*(?:\n\s*%\s*\d+\s+(\d+)\s+(\d+)\s*$)?", re.MULTILINE)
 SNAP = re.compile(r"(?im)^\s*[#%]\s*(directed|undirected|bipartite)\s*(?:$|[:(,]|graph|network)")
-QUOTES = "Names that hold the separator need double quotes."
 ATTRIBUTE = re.compile(r"""'([^']+)': (?:np\.\w+\()?('[^']*'|"[^"]*"|[^,})]+)""")
 """A name and its value in the dict with which networkx's `write_edgelist` ends a line."""
 
@@ -201,9 +200,7 @@ class PairList(Columns):
                     f'{self[name][0]!r}. Set kind = "contacts" to play them in order, weights = '
                     f'"ignore" for a fixed network, or weight = {number} if they are weights.'
                 )
-        fix = (
-            'If that column holds no weights, name another in `weight`, or set weights = "ignore".'
-        )
+        fix = 'If that column holds no weights, set `weight` to another, or weights = "ignore".'
         weights = self.records.numbers(self.chosen["weight"], f"{fix} {QUOTES}")
         if weights.has_nulls():
             line = self.records.at(weights.is_null().arg_true()[0])

@@ -7,21 +7,14 @@ networkx does parse GML, once the text is mended where it would go wrong.
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from sim.inputs.graphs.graph import (
-    Attributes,
-    Choice,
-    FileGraph,
-    by_labels,
-    check_size,
-    choose,
-    count,
-)
+from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, by_labels, check_size, count
 from sim.inputs.tables import File
 from topology.basics.labels import some
 
+Node = tuple[Any, Attributes]
 Link = tuple[Any, Any, bool, Attributes]
 """The ids of an edge's source and target, whether it is one-way, and its attributes."""
 TYPES: dict[str, Callable[[str], object]] = {
@@ -31,22 +24,47 @@ TYPES: dict[str, Callable[[str], object]] = {
 }
 """Values of any other type are kept as text."""
 OTHER_FORMAT = "If it is in another format, set `format`."
-GML_MENDS = {
-    r"(?<![\w.+-])([A-Za-z_]\w*\s+)(?!NAN\b|INF\b)([^\W\d][\w.-]*)": r'\1"\2"',
-    r"(?<![\w.])(\d+)(?=[eE][+-]?\d)": r"\1.0",
-    r"\b(_)": r"gml\1",
-}
+BARE_WORD = re.compile(r'"[^"]*"|#.*|(?<![\w.+-])([A-Za-z_]\w*\s+)(?!NAN\b|INF\b)([^\W\d][\w.-]*)')
+TOKEN = re.compile(r'"[^"]*"|#.*|(?P<whole>(?<![\w.])\d+(?=[eE][+-]?\d))|(?P<private>\b_)')
+MENDS: dict[str | None, str] = {"whole": "{}.0", "private": "gml{}"}
 """networkx needs quotes around a word, a point in `1e-3`, and a letter before a key like `_pos`."""
 SLIPS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 """What networkx lets through when a file has an unexpected shape."""
 
 
-class Key(NamedTuple):
-    """The declaration of an attribute."""
+class Keys:
+    """The attributes that GraphML's `key` or GEXF's `attribute` elements declare."""
 
-    name: str
-    type: str
-    default: str | None
+    def __init__(self, declarations: Iterable[Element]) -> None:
+        self._declared: dict[str | None, tuple[str, str]] = {}
+        self._defaults: Attributes = {}
+        for key in declarations:
+            name, type = ("attr.name", "attr.type") if key.tag == "key" else ("title", "type")
+            name, type = key.get(name) or key.get("id", ""), key.get(type, "")
+            self._declared[key.get("id")] = name, type
+            if default := key.findtext("default"):
+                self._defaults[name] = _typed(name, type, default)
+
+    def values(self, owner: Element, own: str = "") -> Attributes:
+        """Return an element's values by name. One that changes over time is a list."""
+        given = [(data.get("key"), data.text) for data in owner.findall("data") if not len(data)]
+        for group in owner.findall("attvalues"):
+            given += [(value.get("for", value.get("id")), value.get("value")) for value in group]
+        values: dict[str, list[object]] = {}
+        for id, text in given:
+            if text:
+                name, type = self._declared.get(id) or (str(id), "")
+                values.setdefault(name, []).append(_typed(name, type, text))
+        if (text := owner.get(own)) and len(values.get(own, ())) < 2:  # GEXF's label or weight
+            values[own] = [text]
+        return self._defaults | {name: v[0] if len(v) == 1 else v for name, v in values.items()}
+
+
+def _typed(name: str, type: str, text: str) -> object:
+    try:
+        return TYPES.get(type, str.strip)(text)
+    except ValueError:
+        raise ValueError(f"{name!r} is declared as {type}, but holds {text!r}") from None
 
 
 def read_graphml(file: File, network: Choice) -> FileGraph:
@@ -55,7 +73,7 @@ def read_graphml(file: File, network: Choice) -> FileGraph:
     if top.find(".//hyperedge") is not None:
         raise ValueError("it has hyperedges. Give each edge two ends")
     node_keys, edge_keys = (
-        _keys(key for key in root.iterfind("key") if key.get("for", "all") in (owner, "all"))
+        Keys(key for key in root.iterfind("key") if key.get("for", "all") in (owner, "all"))
         for owner in ("node", "edge")
     )
     links: list[Link] = []
@@ -67,24 +85,22 @@ def read_graphml(file: File, network: Choice) -> FileGraph:
         for edge in graph.iterfind("edge"):
             said = edge.get("directed")
             one_way = said in ("true", "1") if said else directed.get(graph, False)
-            links.append(
-                (edge.get("source"), edge.get("target"), one_way, _values(edge, edge_keys))
-            )
-    nodes = {node: _values(node, node_keys) for node in top.iter("node")}
+            links.append((edge.get("source"), edge.get("target"), one_way, edge_keys.values(edge)))
+    nodes = {node: node_keys.values(node) for node in top.iter("node")}
     return _graph(file, _with_parents(file, nodes, "graph/node"), links, labelled=False)
 
 
 def read_gexf(file: File, network: Choice) -> FileGraph:
     """Return the graph, with agents under their labels where those tell them apart."""
     _, graph = _parse(file, "gexf", network)
-    node_keys = _keys(graph.iterfind("attributes[@class='node']/attribute"))
-    edge_keys = _keys(graph.iterfind("attributes[@class='edge']/attribute"))
+    node_keys = Keys(graph.iterfind("attributes[@class='node']/attribute"))
+    edge_keys = Keys(graph.iterfind("attributes[@class='edge']/attribute"))
     links: list[Link] = []
     for edge in graph.iter("edge"):
         one_way = edge.get("type", graph.get("defaultedgetype")) == "directed"
-        values = _values(edge, edge_keys, "weight")
+        values = edge_keys.values(edge, "weight")
         links.append((edge.get("source"), edge.get("target"), one_way, values))
-    nodes = {node: _values(node, node_keys, "label") for node in graph.iter("node")}
+    nodes = {node: node_keys.values(node, "label") for node in graph.iter("node")}
     for node, record in nodes.items():
         if (drawn := node.find("{*}position")) is not None:
             record.setdefault("pos", (drawn.get("x"), drawn.get("y")))
@@ -107,45 +123,10 @@ def _parse(file: File, format: str, network: Choice) -> tuple[Element, Element]:
     for element in root.iter():
         element.tag = element.tag.removeprefix(namespace + brace)
     graphs = root.findall("graph")
-    return root, graphs[choose(file, "graphs", [graph.get("id") for graph in graphs], network)]
+    return root, graphs[file.choose("network", [graph.get("id") for graph in graphs], network)]
 
 
-def _keys(declarations: Iterable[Element]) -> dict[str | None, Key]:
-    """The attributes that GraphML's `key` or GEXF's `attribute` elements declare, by id."""
-    keys = {}
-    for key in declarations:
-        name, type = ("attr.name", "attr.type") if key.tag == "key" else ("title", "type")
-        title = key.get(name) or key.get("id", "")
-        keys[key.get("id")] = Key(title, key.get(type, ""), key.findtext("default"))
-    return keys
-
-
-def _values(owner: Element, keys: dict[str | None, Key], own: str = "") -> Attributes:
-    """Return an element's values by name. One that changes over time is a list, and no weight."""
-    given = [(data.get("key"), data.text) for data in owner.findall("data") if not len(data)]
-    for group in owner.findall("attvalues"):
-        given += [(value.get("for", value.get("id")), value.get("value")) for value in group]
-    values: dict[str, list[object]] = {}
-    for id, text in given:
-        if text:
-            key = keys.get(id) or Key(str(id), "", None)
-            values.setdefault(key.name, []).append(_typed(key, text))
-    if (text := owner.get(own)) and len(values.get(own, ())) < 2:  # GEXF's label or weight
-        values[own] = [text]
-    defaults = {key.name: _typed(key, key.default) for key in keys.values() if key.default}
-    return defaults | {name: all[0] if len(all) == 1 else all for name, all in values.items()}
-
-
-def _typed(key: Key, text: str) -> object:
-    try:
-        return TYPES.get(key.type, str.strip)(text)
-    except ValueError:
-        raise ValueError(f"{key.name!r} is declared as {key.type}, but holds {text!r}") from None
-
-
-def _with_parents(
-    file: File, nodes: dict[Element, Attributes], inside: str
-) -> list[tuple[Any, Attributes]]:
+def _with_parents(file: File, nodes: dict[Element, Attributes], inside: str) -> list[Node]:
     """Pair the nodes with their ids, and give each nested one the attribute `parent`."""
     groups = [node for node in nodes if len(node) and node.findall(inside)]
     for group in groups:
@@ -162,14 +143,14 @@ def read_gml(file: File, network: Choice) -> FileGraph:
 
     text = file.text()
     check_size(file, count(r"\bnode\s*\[", text), count(r"\bedge\s*\[", text))
-    for pattern, mend in GML_MENDS.items():
-        text = _outside_quotes(pattern, mend, text)
+    text = BARE_WORD.sub(lambda pair: f'{pair[1]}"{pair[2]}"' if pair[1] else pair[0], text)
+    text = TOKEN.sub(lambda token: MENDS.get(token.lastgroup, "{}").format(token[0]), text)
     with file.reading("gml", nx.NetworkXError, *SLIPS, fix=OTHER_FORMAT):
         # networkx refuses repeated edges and a second graph, and ignores the direction of a single
         # edge. Inside an outer graph, the file's graphs are attributes, which it leaves as written.
         graphs = _entries(nx.parse_gml(f"graph [ {text}\n]").graph, "graph")
         names = [graph.get("label") or graph.get("name") for graph in graphs]
-        graph = graphs[choose(file, "graphs", names, network)]
+        graph = graphs[file.choose("network", names, network)]
         nodes = [(node.pop("id", None), node) for node in _entries(graph, "node")]
         for _, node in nodes:
             if isinstance(drawn := node.get("graphics"), dict) and {"x", "y"} <= drawn.keys():
@@ -185,20 +166,13 @@ def read_gml(file: File, network: Choice) -> FileGraph:
     return _graph(file, nodes, links)
 
 
-def _outside_quotes(pattern: str, mend: str, text: str) -> str:
-    either = rf'"[^"]*"|#.*|{pattern}'
-    return re.sub(either, lambda found: found.expand(mend) if found[1] else found[0], text)
-
-
 def _entries(record: Attributes, key: str) -> list[Attributes]:
     """networkx makes a list only of a key that is repeated."""
     value = record.get(key, [])
     return value if isinstance(value, list) else [value]
 
 
-def _graph(
-    file: File, listed: list[tuple[Any, Attributes]], links: list[Link], labelled: bool = True
-) -> FileGraph:
+def _graph(file: File, listed: list[Node], links: list[Link], labelled: bool = True) -> FileGraph:
     """Make a graph from nodes with their ids, and edges that name those ids."""
     nodes, ends = dict(listed), dict.fromkeys(end for link in links for end in link[:2])
     if None in nodes or len(set(map(str, nodes))) < len(listed):

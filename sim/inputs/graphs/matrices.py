@@ -57,8 +57,8 @@ def read_matrix_market(file: File) -> Entries:
         entry = r"\d+[ \t]+\d+\b[ \t]*" * sparse + VALUES.get(field, r"[+-]?\d+")
         start = len(text) - len(HEADER.sub("", text, count=1))
         if wrong := re.compile(rf"(?m)^(?![ \t]*(?:{entry})?[ \t]*$).*").search(text, start):
-            line = text.count("\n", 0, wrong.start()) + 1
-            raise ValueError(f"line {line}, {wrong[0][:60]!r}, is not what line 1 declares")
+            file.cursor = text.count("\n", 0, wrong.start()) + 1, wrong[0]
+            raise ValueError("this is not an entry of the kind that line 1 declares")
         matrix = coo_array(mmread(BytesIO(content)))
     matrix.eliminate_zeros()
     return Entries(file, (height, width), matrix.row, matrix.col, matrix.data.astype(np.float64))
@@ -98,9 +98,8 @@ class GridMatrix:
             return True
         if is_number(corner or "") and not self.worded_side:
             names = self.head
-        if len(set(names)) < max(2, len(names)) or not all(
-            name and name.isdecimal() for name in names
-        ):
+        whole = all(name and name.isdecimal() for name in names)
+        if not whole or len(set(names)) < max(2, len(names)):
             return False
         if corner is None or (self._is_word(corner) and not self.worded_side):
             return True
@@ -114,9 +113,8 @@ class GridMatrix:
         if self.worded_side or (not self.has_header and self._is_word(corner)):
             return True
         if self.has_header is False:
-            return min(len(names), len(self.side)) > 2 and counts(
-                pl.concat([pl.Series([corner], dtype=pl.String), self.side])
-            )
+            side = pl.concat([pl.Series([corner], dtype=pl.String), self.side])
+            return min(len(names), len(self.side)) > 2 and counts(side)
         if min(len(names), len(self.side) - 1) > 2 and counts(self.side):
             return True
         if corner is None or self._names_match:
@@ -203,14 +201,13 @@ class GridMatrix:
                 f"{grid.at(self.first)} could name the columns or be a row of the matrix. "
                 "Set topology.header to true or false."
             )
-        rows = columns = None
+        rows, columns = [], []
         if self.has_row_names:
             rows = self._names("row", grid.block(self.rows, np.array([self.margin])))
         if self.has_header is not False:
             head = pl.Series(self.head[self.has_row_names :], dtype=pl.String)
-            columns = self._names(
-                "column", head.extend_constant(None, len(self.columns) - len(head))
-            )
+            head = head.extend_constant(None, len(self.columns) - len(head))
+            columns = self._names("column", head)
         if cells.has_nulls() and not square and not (rows and columns):
             raise InputError(
                 f"{file} has empty cells and lacks names, so an empty row or column cannot "
@@ -218,10 +215,10 @@ class GridMatrix:
             )
         grid.start_at(self.first)
         if _ends_in_totals(rows, values):
-            values, rows = values[:-1], rows and rows[:-1]
+            values, rows = values[:-1], rows[:-1]
             file.note("left out the last row (totals).")
         if _ends_in_totals(columns, values.T):
-            values, columns = values[:, :-1], columns and columns[:-1]
+            values, columns = values[:, :-1], columns[:-1]
             file.note("left out the last column (totals).")
         if gaps := weights.null_count():
             file.note(f"empty or missing cells, which are no edges: {gaps:,}.")
@@ -254,6 +251,6 @@ class GridMatrix:
         return as_labels(cells).to_list()
 
 
-def _ends_in_totals(names: list[str] | None, values: NDArray[np.float64]) -> bool:
+def _ends_in_totals(names: list[str], values: NDArray[np.float64]) -> bool:
     called = names and (TOTAL.fullmatch(names[-1]) or names[-1] == "All")  # by pandas' crosstab
     return bool(called and np.allclose(values[:-1].sum(axis=0), values[-1]))

@@ -5,23 +5,13 @@ comments and neighbour lists as edges, and merges vertices of one name, all in s
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
-from sim.inputs.graphs.graph import (
-    Attributes,
-    Choice,
-    FileGraph,
-    by_labels,
-    check_size,
-    choose,
-    count,
-)
+from sim.inputs.graphs.graph import Attributes, Choice, FileGraph, by_labels, check_size, count
 from sim.inputs.tables import File
 
 WORD = re.compile(r'"(.*?)"(?=\s|$)|(\S+)')
@@ -33,44 +23,36 @@ VALUES = ("*partition", "*vector")
 OBJECTS = ("*network", *VALUES, "*permutation", "*cluster", "*hierarchy")
 OPTION = re.compile(r"(?i)(?!nan?$|inf)[a-z]+\d?|\[.*")
 """What may follow an edge in place of a weight: a drawing option, as in `c Blue`, or times."""
-T = TypeVar("T")
+Link = tuple[int, int, float]
 
 
 @dataclass
 class Section:
     """A line that starts with `*`, and the text under it."""
 
+    file: File
+    line: int
+    heading: str
     keyword: str
     arguments: list[str]
-    line: int
     text: str
     kind: str = "*network"
-    """For `*Vertices`: what they belong to, of `OBJECTS`. That object has a name and links."""
+    """For `*Vertices`: which of `OBJECTS` they belong to. That object has a name and links."""
     name: str = ""
     links: list["Section"] = field(default_factory=list)
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Yield the number and the words of each line that is no comment."""
-        for number, line in enumerate(self.text.split("\n"), start=self.line + 1):
-            if (words := _words(line)) and not line.lstrip().startswith(("%", "#")):
-                yield number, words
+    def rows(self) -> Iterator[list[str]]:
+        """Yield the words of each line that is no comment."""
+        return map(_words, self.file.lines(self.text, self.line + 1, comments=("%", "#")))
 
     def values(self) -> list[str]:
         """The words of all lines."""
-        return [word for _, words in self.rows() for word in words]
+        return [word for words in self.rows() for word in words]
 
-    def read(self, parse: Callable[[list[str]], T]) -> Iterator[T]:
-        """Yield what `parse` makes of each line's words. Its `ValueError` refuses the line."""
-        for number, words in self.rows():
-            try:
-                yield parse(words)
-            except ValueError as error:
-                raise self.refusal(error, number, words) from None
-
-    def refusal(self, reason: object, line: int = 0, words: list[str] | None = None) -> ValueError:
-        """The error for a line, which by default is the heading."""
-        shown = " ".join(words or [self.keyword.title(), *self.arguments])[:60]
-        return ValueError(f"at line {line or self.line}, {shown!r}, {reason}")
+    def refusal(self, reason: str) -> ValueError:
+        """The error for a fault of the heading, or of the section as a whole."""
+        self.file.cursor = self.line, self.heading
+        return ValueError(reason)
 
 
 def read_pajek(file: File, network: Choice) -> FileGraph:
@@ -82,31 +64,29 @@ def read_pajek(file: File, network: Choice) -> FileGraph:
         if part.kind == "*network"
         for relation, sections in _relations(part.links).items()
     ]
-    _, vertices, sections = choices[choose(file, "networks", [c[0] for c in choices], network)]
-    nodes, first_mode = _vertices(file, vertices)
+    _, vertices, sections = choices[file.choose("network", [c[0] for c in choices], network)]
+    nodes, first_mode = _vertices(vertices)
     for number, part in enumerate((part for part in parts if part.kind in VALUES), start=1):
         if len(values := part.values()) == len(nodes):
             for record, value in zip(nodes.values(), values, strict=True):
                 record[part.name or f"{part.kind[1:]} {number}"] = _number(value)
     listed = (section for section in sections if section.keyword in ("*edges", "*arcs"))
     check_size(file, edges=sum(count(r"(?m)^[ \t]*\d", section.text) for section in listed))
-    links: list[tuple[int, int, float]] = []
-    one_way: list[bool] = []
+    links, one_way = list[Link](), list[bool]()
     for section in sections:
         arcs = section.keyword.startswith("*arcs")
         if section.keyword == "*matrix":
-            links, arcs = links + _matrix(file, section, len(nodes), first_mode), not first_mode
+            links, arcs = links + _matrix(section, len(nodes), first_mode), not first_mode
         elif section.keyword.endswith("list"):
-            for first, *others in section.read(lambda row: [_vertex(w, len(nodes)) for w in row]):
+            for words in section.rows():
+                first, *others = (_vertex(word, len(nodes)) for word in words)
                 check_size(file, edges=len(links) + len(others))
                 links += [(first, other, 1.0) for other in others]
         else:
-            links += section.read(partial(_link, len(nodes)))
+            links += (_link(len(nodes), words) for words in section.rows())
         one_way += [arcs] * (len(links) - len(one_way))
-    rows = np.array(links).reshape(-1, 3).T
-    graph = FileGraph.numbered(
-        by_labels(file, nodes), rows[:2] - 1, one_way=one_way, weight=rows[2]
-    )
+    rows, agents = np.array(links).reshape(-1, 3).T, by_labels(file, nodes)
+    graph = FileGraph.numbered(agents, rows[:2] - 1, one_way=one_way, weight=rows[2])
     graph.unused = ["time"] * bool(INTERVALS.search(text))
     return graph
 
@@ -121,30 +101,29 @@ def read_partition(file: File) -> list[str]:
 
 
 def _words(line: str) -> list[str]:
-    if '"' not in line:
-        return line.split()
-    return [quoted or plain for quoted, plain in WORD.findall(line)]
+    return [inner or plain for inner, plain in WORD.findall(line)] if '"' in line else line.split()
 
 
 def _parts(file: File, text: str) -> list[Section]:
     """Return the `*Vertices` of each object in a project."""
     above, *blocks = SECTION.split(text)
-    top, early = Section("", [], 0, above), "it comes before `*Vertices`"
-    for number, words in top.rows():
-        if not blocks or words[0].isdecimal():
-            raise top.refusal(f"{early}. For an edge list, set `format`", number, words)
-    file.left_out("titles", [number for number, _ in top.rows()])
-    parts, title, line = list[Section](), None, above.count("\n") + 1
+    titles, early = [], "it comes before `*Vertices`"
+    for title in file.lines(above, 1, comments=("%", "#")):
+        if not blocks or _words(title)[0].isdecimal():
+            raise ValueError(f"{early}. For an edge list, set `format`")
+        titles.append(file.cursor[0])
+    file.left_out("titles", titles)
+    parts, owner, line = list[Section](), None, above.count("\n") + 1
     for block in blocks:
         heading, _, body = block.partition("\n")
         keyword, *arguments = _words(heading)
-        section = Section(keyword.lower(), arguments, line, body)
+        section = Section(file, line, heading, keyword.lower(), arguments, body)
         if section.keyword in OBJECTS:
-            title = section.keyword, " ".join(arguments)
+            owner = section.keyword, " ".join(arguments)
         elif section.keyword == "*vertices":
-            section.kind, section.name = title or ("*network", "")
-            parts, title = [*parts, section], None
-        elif section.keyword in LINKS and parts and not title:
+            section.kind, section.name = owner or ("*network", "")
+            parts, owner = [*parts, section], None
+        elif section.keyword in LINKS and parts and not owner:
             parts[-1].links.append(section)
         else:
             raise section.refusal(early if section.keyword in LINKS else "it is unknown")
@@ -154,8 +133,7 @@ def _parts(file: File, text: str) -> list[Section]:
 
 def _relations(sections: list[Section]) -> dict[str, list[Section]]:
     """Group sections by the relation that they name, as in `*Arcs :2 "advice"`."""
-    names: dict[str, str] = {}
-    grouped: dict[str, list[Section]] = {}
+    names, grouped = dict[str, str](), dict[str, list[Section]]()
     for section in sections:
         number, _, name = " ".join(section.arguments).removeprefix(":").strip().partition(" ")
         number = number if "".join(section.arguments).startswith(":") else ""
@@ -164,9 +142,8 @@ def _relations(sections: list[Section]) -> dict[str, list[Section]]:
             grouped.setdefault(number, []).append(section)
     if len(grouped) < 2:
         return {"": sections}
-    labels = {number: names[number] for number in grouped}
-    distinct = len(set(labels.values())) == len(labels)
-    return {labels[number] if distinct else f":{number}": grouped[number] for number in grouped}
+    distinct = len({names[number] for number in grouped}) == len(grouped)
+    return {names[number] if distinct else f":{number}": grouped[number] for number in grouped}
 
 
 def _number(word: str) -> int | float | str:
@@ -176,18 +153,18 @@ def _number(word: str) -> int | float | str:
     return word
 
 
-def _vertices(file: File, section: Section) -> tuple[dict[int, Attributes], int]:
+def _vertices(section: Section) -> tuple[dict[int, Attributes], int]:
     """Return the vertices by number, and how many belong to the first of two modes, if any."""
     sizes = [int(word) for word in section.arguments[:2] if word.isdecimal()]
     if not sizes or sizes[-1] > sizes[0]:
         raise section.refusal("give their number, then that of the first mode")
-    check_size(file, agents=sizes[0])
-    first_mode = sizes[1] if sizes[-1] < sizes[0] else 0
+    check_size(section.file, agents=sizes[0])
+    first_mode, vertices = sizes[1] if sizes[-1] < sizes[0] else 0, range(1, sizes[0] + 1)
     nodes: dict[int, Attributes] = {
-        vertex: {"mode": 1 + (vertex > first_mode)} if first_mode else {}
-        for vertex in range(1, sizes[0] + 1)
+        vertex: {"mode": 1 + (vertex > first_mode)} if first_mode else {} for vertex in vertices
     }
-    for record, words in section.read(lambda words: (nodes[_vertex(words[0], sizes[0])], words)):
+    for words in section.rows():
+        record = nodes[_vertex(words[0], sizes[0])]
         record["label"] = words[:2][-1]
         with suppress(ValueError):
             record["x"], record["y"] = map(float, words[2:4])
@@ -202,7 +179,7 @@ def _vertex(word: str, size: int) -> int:
     return number
 
 
-def _link(size: int, words: list[str]) -> tuple[int, int, float]:
+def _link(size: int, words: list[str]) -> Link:
     source = _vertex(words[0], size)
     if len(words) < 2:
         raise ValueError("it is too short")
@@ -210,15 +187,12 @@ def _link(size: int, words: list[str]) -> tuple[int, int, float]:
     return source, _vertex(words[1], size), weight
 
 
-def _matrix(
-    file: File, section: Section, size: int, first_mode: int
-) -> list[tuple[int, int, float]]:
+def _matrix(section: Section, size: int, first_mode: int) -> list[Link]:
     """A two-mode matrix has a row for each vertex of the first mode, and a column for the rest."""
     height, width = first_mode or size, size - first_mode
-    values = np.concatenate([[], *section.read(partial(np.array, dtype=np.float64))])
+    values = np.concatenate([[], *(np.array(words, np.float64) for words in section.rows())])
     if len(values) != height * width:
-        declared = f"{height:,} rows of {width:,} are declared"
-        raise section.refusal(f"it has {len(values):,} cells, where {declared}")
-    check_size(file, edges=int(np.count_nonzero(values)))
+        raise section.refusal(f"it has {len(values):,} cells, not {height:,} rows of {width:,}")
+    check_size(section.file, edges=int(np.count_nonzero(values)))
     rows, columns = values.reshape(height, width).nonzero()
     return list(zip(rows + 1, columns + first_mode + 1, values[values != 0], strict=True))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.inputs.graphs.graph import Choice, Entries, FileGraph, check_size, choose, numbers
+from sim.inputs.graphs.graph import Choice, Entries, FileGraph, check_size, numbers
 from sim.inputs.tables import File
 
 WORD = r'"[^"\n]*"|[^\s,]+'
@@ -29,8 +29,9 @@ def read_ucinet(file: File, network: Choice) -> FileGraph:
     if not below:
         raise ValueError("it has no line `DATA:`")
     header = Header(file, above)
-    chosen, listed = choose(file, "matrices", header.matrices, network), "list" in header.format
-    entries = (_list if listed else _matrix)(header, below[0], chosen)
+    chosen, listed = file.choose("network", header.matrices, network), "list" in header.format
+    data = "\n" * above.count("\n") + below[0]  # so that its lines keep their numbers
+    entries = (_list if listed else _matrix)(header, data, chosen)
     graph = entries.graph(header.two_mode)
     if "half" in header.format and not header.two_mode:
         graph.edges = graph.edges.with_columns(one_way=False)
@@ -121,8 +122,8 @@ def _matrix(header: Header, data: str, chosen: int) -> Entries:
     values = words.cast(pl.Float64, strict=False)
     if len(wrong := words.filter(values.is_null() & pl.Series(is_value))):
         raise ValueError(f"{wrong[0]!r} is not a number")
-    rows = words.filter(~is_value).to_list() or header.names.get("row")
-    columns, value = above.to_list() or header.names.get("col"), values.to_numpy()
+    rows = words.filter(~is_value).to_list() or header.names.get("row", [])
+    columns, value = above.to_list() or header.names.get("col", []), values.to_numpy()
     written[written.copy()] = filled = is_value & (value != 0)
     row, column = np.nonzero(written)
     return Entries(file, header.shape, row, column - left, value[filled], rows, columns)
@@ -130,25 +131,24 @@ def _matrix(header: Header, data: str, chosen: int) -> Entries:
 
 def _list(header: Header, data: str, chosen: int) -> Entries:
     file = header.file
-    blocks = [block for block in re.split(r"(?m)^[ \t]*[!|][ \t]*$", data) if block.strip()]
-    if len(blocks) != len(header.matrices):
-        raise ValueError(f"it has {len(blocks)} lists, where NM is {len(header.matrices)}")
-    check_size(file, edges=blocks[chosen].strip().count("\n") // 2)
+    blocks = re.split(r"(?m)^[ \t]*[!|][ \t]*$", data)
+    filled = [at for at, block in enumerate(blocks) if block.strip()]
+    if len(filled) != len(header.matrices):
+        raise ValueError(f"it has {len(filled)} lists, where NM is {len(header.matrices)}")
+    *earlier, block = blocks[: filled[chosen] + 1]
+    check_size(file, edges=block.strip().count("\n") // 2)
     rows = _Side(header, "row")
     columns = _Side(header, "col") if header.two_mode else rows
     links: list[tuple[int, int, float]] = []
-    for line in blocks[chosen].split("\n"):
+    for line in file.lines(block, "".join(earlier).count("\n") + 1):
         words = [word.strip('"') for word in re.findall(WORD, line)]
-        try:
-            source = rows.find(words[0]) if words else 0
-            if header.format == "nodelist" or len(words) < 2:
-                links += [(source, columns.find(word), 1.0) for word in words[1:]]
-            elif len(words) > 3:
-                raise ValueError("it has over three cells. Put quotes around a label with a space")
-            else:
-                links.append((source, columns.find(words[1]), float(words[2]) if words[2:] else 1))
-        except ValueError as error:
-            raise ValueError(f"in the line {line.strip()[:60]!r}, {error}") from None
+        source = rows.find(words[0]) if words else 0
+        if header.format == "nodelist" or len(words) < 3:
+            links += [(source, columns.find(word), 1.0) for word in words[1:]]
+        elif len(words) == 3:
+            links.append((source, columns.find(words[1]), float(words[2])))
+        else:
+            raise ValueError("it has over three cells. Put quotes around a label with a space")
         check_size(file, edges=len(links) // 2)
     row, column, value = np.array([link for link in links if link[2]]).reshape(-1, 3).T
     positions = row.astype(np.int64), column.astype(np.int64)
@@ -160,8 +160,8 @@ class _Side:
 
     def __init__(self, header: Header, side: str) -> None:
         self._size = header.shape[SIDES.index(side)]
-        self._listed, self._embedded = header.names.get(side), side in header.embedded
-        known = self._listed or [] if self._embedded else numbers(self._size)
+        self._listed = header.names.get(side, [])
+        known = self._listed if side in header.embedded else numbers(self._size)
         self._places = {name: at for at, name in enumerate(known)}
         self._spelling = {name.casefold(): name for name in known}
 

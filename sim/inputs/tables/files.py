@@ -12,7 +12,7 @@ from functools import cached_property
 from io import BufferedIOBase
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
@@ -128,9 +128,8 @@ class Source:
     def left_out(self, what: str, lines: Iterable[int]) -> None:
         """Note that these lines were left out, if there are any."""
         if numbers := [str(line) for line in lines]:
-            self.note(
-                f"left out {self.unit}{'s' * (len(numbers) > 1)} {listing(numbers, 5)} ({what})."
-            )
+            units = self.unit + "s" * (len(numbers) > 1)
+            self.note(f"left out {units} {listing(numbers, 5)} ({what}).")
 
     def check_size(self, rows: int, columns: int) -> None:
         """Refuse a file with more rows, columns or cells than the limits allow."""
@@ -155,6 +154,19 @@ class Source:
             f"{len(names)}. {suggest(wanted, names)}"
         )
 
+    def choose(self, thing: str, titles: Sequence[object], wanted: int | str | None) -> int:
+        """Find the sheet or network that the setting of that name gives, or else the only one."""
+        names = [str(title or number) for number, title in enumerate(titles, start=1)]
+        setting = f"{self.section}.{thing}"
+        if not names:
+            raise InputError(f"{self} holds no {thing}.")
+        if len(names) > 1 and (not wanted or names.count(str(wanted)) > 1):
+            raise InputError(
+                f"{self} holds {len(names):,} {thing}s: {listing([*map(repr, names)])}. Set "
+                f"{setting} to the name of one, or to its number from 1."
+            )
+        return self.position(wanted, names, setting, thing) if wanted else 0
+
 
 def check_file(path: Path, section: str, setting: str = "path") -> None:
     """Refuse a path that leads to no file, naming the setting that gave it."""
@@ -165,6 +177,9 @@ def check_file(path: Path, section: str, setting: str = "path") -> None:
 
 class File(Source):
     """A user's file, which is unpacked as it is read."""
+
+    cursor = 0, ""
+    """The number and text of the line that a parser is at, or 0."""
 
     def __init__(self, path: Path, layout: Layout, section: str, max_rows: int = MAX_CELLS) -> None:
         super().__init__(path.name, section, layout, "line", max_rows)
@@ -193,10 +208,18 @@ class File(Source):
         except InputError:
             raise
         except errors as error:
-            cause = str(error).partition("\n")[0].rstrip(".")
-            raise InputError(
-                f"{self} cannot be read as {format}: {cause}. {fix}".strip()
-            ) from error
+            (line, text), cause = self.cursor, str(error).partition("\n")[0].rstrip(".")
+            where = f"at line {line}, {text[:60]!r}, " if line else ""
+            message = f"{self} cannot be read as {format}: {where}{cause}. {fix}"
+            raise InputError(message.strip()) from error
+
+    def lines(self, text: str, first: int, comments: tuple[str, ...] = ()) -> Iterator[str]:
+        """Yield the filled lines of a passage, so that `reading` names the one that fails."""
+        for number, line in enumerate(map(str.strip, text.split("\n")), start=first):
+            if line and not line.startswith(comments):
+                self.cursor = number, line
+                yield line
+        self.cursor = File.cursor
 
     def text(self) -> str:
         """The text, with `\\n` ending each line."""
@@ -236,8 +259,8 @@ class File(Source):
             if suffix == ".zip":
                 with ZipFile(path) as archive:
                     member = self._member(archive)
-                    with archive.open(member.filename) as file:
-                        yield file, member.filename, member.file_size
+                    with archive.open(member) as file:
+                        yield file, member, archive.getinfo(member).file_size
             elif suffix in COMPRESSED:
                 with COMPRESSED[suffix](path) as stream:
                     yield stream, path.stem, None
@@ -248,17 +271,15 @@ class File(Source):
         except (OSError, EOFError, RuntimeError, BadZipFile, zlib.error, lzma.LZMAError) as error:
             raise InputError(f"{self.section}.path: cannot read {path}: {error}") from error
 
-    def _member(self, archive: ZipFile) -> ZipInfo:
+    def _member(self, archive: ZipFile) -> str:
         wanted = self.layout.member
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        data = [member for member in members if not NO_DATA.search(member.filename)]
+        members = [name for name in archive.namelist() if not name.endswith("/")]
+        data = [name for name in members if not NO_DATA.search(name)]
         if wanted is not None:
-            data = [member for member in members if member.filename == wanted] or [
-                member for member in data if member.filename.endswith(f"/{wanted}")
-            ]
+            data = [wanted] if wanted in members else [n for n in data if n.endswith(f"/{wanted}")]
         if len(data) == 1:
             return data[0]
         absent = "no data file" if wanted is None else f"no file {wanted!r}"
         problem = "several data files" if data else absent
-        hint = suggest(wanted or "", [member.filename for member in data or members])
+        hint = suggest(wanted or "", data or members)
         raise InputError(f"{self.name} holds {problem}. Name one in {self.section}.member. {hint}")

@@ -149,9 +149,8 @@ def text_grid(file: File) -> Grid:
         last_comment = above[-1] + 1, tidy(cells).to_list()
         if count_header_words(cells, file.header_words) > 1:
             del doubtful[above[-1]]
-    if not layout.comments and 2 * sum(is_number(row[0].strip()) for row in rows if row) <= len(
-        rows
-    ):
+    numbered = 2 * sum(is_number(row[0].strip()) for row in rows if row) > len(rows)
+    if doubtful and not (layout.comments or numbered):
         _check_comments(file, doubtful, rows[1:] or rows, width, separator)
     for at in marked:
         lines[at] = ""
@@ -170,15 +169,13 @@ def _check_comments(
     file: File, marked: dict[int, str], rows: list[list[str]], width: int, separator: str
 ) -> None:
     """Refuse a line that starts like a comment but would fit as a row, as `#ff0000,1,2` does."""
+    # A column that mixes words and numbers may hold either in the doubtful line.
+    usual = [{is_number(row[n].strip()) for row in rows if len(row) > n} for n in range(width)]
     for at, line in marked.items():
         cells = _split(line, separator)
         if REMARK.match(line) or len(cells) != width or not cells[0].strip("#% \t"):
             continue
-        # A column that mixes words and numbers may hold either in the doubtful line.
-        usual = ({is_number(row[n].strip()) for row in rows if row[n:]} for n in range(1, width))
-        if all(
-            is_number(cell.strip()) in kinds for cell, kinds in zip(cells[1:], usual, strict=True)
-        ):
+        if all(is_number(cells[n].strip()) in usual[n] for n in range(1, width)):
             raise InputError(
                 f"{file.at(at + 1)}: {cells[0]!r} could start a comment or a row. "
                 f"Set {file.section}.comments to true or false."

@@ -44,9 +44,8 @@ def grid_records(grid: Grid) -> Records:
     columns = [grid.column(column) for column in range(width)]
     # A margin or a spacer has neither a name nor a cell.
     kept = [at for at in range(width) if header[at] or columns[at].count()]
-    records = named_records(
-        [header[at] for at in kept], [columns[at] for at in kept], grid.lines, file
-    )
+    header, columns = [header[at] for at in kept], [columns[at] for at in kept]
+    records = named_records(header, columns, grid.lines, file)
     names = records.cells.columns
     if line and not table and file.layout.header is None:
         file.notices.append(f"{file.at(line)} is the header: {', '.join(names[:6])}.")
@@ -262,7 +261,8 @@ class HeaderFinder:
         """Whether a row is the header of a list of edges, labels or contacts. None if unclear."""
         row = self.rows[at]
         cells = _filled(row)
-        if row[0] is None and is_made_up(row[1:]) and len(cells) > 1 and self.used > len(cells):
+        indexed = row[0] is None and self.used > len(cells)
+        if indexed and is_made_up(row[1:]) and len(cells) > 1:
             return True
         if len(cells) > 1 and row[0] == "0" and counts(row) and len(self.rows) > at + 1:
             return self._numbers_a_list(at)
@@ -276,9 +276,7 @@ class HeaderFinder:
             return True
         if 2 * count_header_words(row, self.header_words) >= len(cells):
             return True
-        if self._balance(self._over_numbers(row)) < 0 or (
-            row[0] is None and self.used > len(cells)
-        ):
+        if indexed or self._balance(self._over_numbers(row)) < 0:
             return True
         return False if len(self.grid) == at + 1 else None
 

@@ -75,17 +75,12 @@ def _workbook_grid(file: File) -> Grid:
 
 def _sheet(book: Any, file: File) -> str:
     names: list[str] = book.sheet_names
-    if (wanted := file.layout.sheet) is not None:
-        return names[file.position(wanted, names, f"{file.section}.sheet", "sheet")]
-    if len(names) == 1:
-        return names[0]
-    sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
-    tables: list[str] = [sheet.name for sheet in sheets if sheet.width > 1 and sheet.height > 2]
-    if len(tables) != 1:
-        listed = ", ".join(map(repr, tables or names))
-        raise InputError(f"{file} has the sheets {listed}. Choose one with {file.section}.sheet.")
-    file.note(f"read the sheet {tables[0]!r}, the only one with a table.")
-    return tables[0]
+    if file.layout.sheet is None and len(names) > 1:
+        sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
+        names = [sheet.name for sheet in sheets if sheet.width > 1 and sheet.height > 2] or names
+        if len(names) == 1:
+            file.note(f"read the sheet {names[0]!r}, the only one with a table.")
+    return names[file.choose("sheet", names, file.layout.sheet)]
 
 
 def _typed_grid(file: File) -> Grid:
@@ -122,7 +117,8 @@ def _arff(file: File) -> Records:
     missing = () if file.layout.missing == MISSING else file.layout.missing
     layout = file.layout.model_copy(update={"missing": missing})
     source = Source(file.name, file.section, layout, "line")
-    attributes = _attributes(header, source)
+    with file.reading("ARFF", ValueError):
+        attributes = _attributes(header, file)
     if not data or not attributes:
         raise InputError(f"{file} is not a whole ARFF file: it needs @attribute and @data.")
     file.check_size(data[0].count("\n"), len(attributes))
@@ -146,19 +142,16 @@ def _arff(file: File) -> Records:
     return replace(frame_records(pl.DataFrame(columns), source), lines=lines)
 
 
-def _attributes(header: str, source: Source) -> dict[str, str | list[str]]:
+def _attributes(header: str, file: File) -> dict[str, str | list[str]]:
     """Each attribute's type, or its values if it is nominal."""
     attributes: dict[str, str | list[str]] = {}
-    for number, line in enumerate(map(str.strip, header.split("\n")), start=1):
-        if not line or line.lower().startswith(("%", "@relation")):
+    for line in file.lines(header, 1, comments=("%",)):
+        if line.lower().startswith("@relation"):
             continue
         found = ATTRIBUTE.match(line)
         name = found and _unquoted(pl.Series([found[1]]))[0]
         if not found or not name or name in attributes:
-            raise InputError(
-                f"{source.at(number)}: {line[:60]!r} does not declare a new attribute that is "
-                "numeric, nominal, a string or a date."
-            )
+            raise ValueError("no new numeric, nominal, string or date attribute is declared")
         values = _unquoted(_cells(pl.Series([found[2] or ""]))[0])
         attributes[name] = found[3].lower() if found[3] else values.drop_nulls().to_list()
     return attributes

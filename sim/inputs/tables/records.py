@@ -204,9 +204,8 @@ def named_records(
     taken, unnamed = set(header), set()
     for number, (cell, column) in enumerate(zip(header, columns, strict=True), 1):
         given = None if cell is None or PLACEHOLDER.fullmatch(cell) else " ".join(cell.split())
-        name = wanted = (
-            f"{given}_" if PATTERN.fullmatch(given or "") else given or f"column_{number}"
-        )
+        wanted = given or f"column_{number}"
+        name = wanted = f"{wanted}_" if PATTERN.fullmatch(wanted) else wanted
         copy = 1
         while name in named or (name != given and name in taken):
             copy += 1
