@@ -115,7 +115,8 @@ def _marks(runs: Selection, x: str, blur: float, aligned: Origins | None) -> lis
         return own.filter(pl.struct("nth", *cells).is_first_distinct())["nth", "start", "end"]
 
     def alike(one: pl.DataFrame, other: pl.DataFrame) -> bool:
-        return len(one) == len(other) and np.allclose(one[:, 1:], other[:, 1:], 0, blur, True)
+        own, theirs = one.drop("nth"), other.drop("nth")
+        return len(own) == len(theirs) and np.allclose(own, theirs, 0, atol=blur, equal_nan=True)
 
     if (events := runs.gather(of_run)).is_empty():
         return []

@@ -94,7 +94,8 @@ class Map:
             self._offsets[members[at]] = 0.9 * radii[at] * spread(counts[at], 10)
         self._offsets[rows] = self._offsets[rows[holders]]
         if len(spots) <= MAX_DISCS:
-            names = agents["community"].gather(rows[first]).fill_null("no community")
+            names = agents["community"].gather(rows[first])
+            names = names.fill_null("no community" if names.count() else "")
             for name, (x, y), radius in zip(names, spots, radii, strict=True):
                 angle = np.arctan2(x * outward, y + 1e-9)
                 reach = radius + np.array([min(0.04 + 0.011 * len(name), 0.1), 0.05])

@@ -80,6 +80,7 @@ class Snapshots:
         self.agents = run.agents()[drawn]
         self.travels = self.agents["role"].eq_missing("traveller").to_numpy()
         edges, spacing = self._edges(graphs)
+
         if history.space:
             positions = [np.asarray(history.positions_at(*moment))[drawn] for moment in clock]
             atlas = Map(self.agents, positions, history.space)
@@ -95,6 +96,7 @@ class Snapshots:
         """Pairs of the discs' centres."""
         if self.discs and run.has("moves"):
             self._travel(places, [] if history.space else [time for _, time in clock])
+
         self.dots = np.full(len(drawn), not is_painted(run)) | self.travels
         """The agents who are drawn one by one. The rest are painted in pixels."""
         if sample is not None and len(sample) <= min(MAX_SAMPLE, len(drawn) / 2):
@@ -106,6 +108,7 @@ class Snapshots:
         crowd = max(1, *(self.dots[present].sum() for present in there))
         self.radius = float(np.clip(room / np.sqrt(crowd), 0.005, 0.022))
         """Of a dot, as a share of the picture's width."""
+
         self.moments: list[Snapshot] = []
         for now, rows, true, at, ends in zip(clock, there, positions, places, edges, strict=True):
             ends = atlas.uncut(at, ends[np.isin(ends, rows).all(axis=1)])
