@@ -10,6 +10,7 @@ from sim.analysis.language.divergence import (
     LANGUAGE,
     MEASURES,
     MIN_UTTERANCES,
+    UNRELATED,
     labelled_games,
     language_pairs,
     paper_divergences,
@@ -126,6 +127,13 @@ def divergence_matrix(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     >>> results.divergence_matrix().select("speaker", "other_speaker", "divergence")
     """
     return _pairs(run, evaluation).with_columns(IN_RANGE)
+
+
+def best_known(pairs: pl.DataFrame) -> tuple[str, float, str]:
+    """The measure that most pairs have, the fixed top of its picture's scale, and its name."""
+    if pairs["jensen_shannon"].count() > pairs["divergence"].count():
+        return "jensen_shannon", 1.0, "Jensen-Shannon divergence (bits)"
+    return "divergence", UNRELATED, "Symmetric KL divergence (nats)"
 
 
 def _pairs(run: RunFolder, evaluation: str) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,6 @@ RECENT_GAMES, UNDERSTOOD = 100, 0.8
 """Agents share one word only if this share of so many games before a frame succeeded."""
 GREYS = {"success": "#222222", "coherence": "#AAAAAA"}
 """For the curves, since colours stand for words or dialects."""
-IMAGE = "href", "x", "y", "width", "height"
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,9 +65,7 @@ class Animation(Drawing):
         """Each picture's game, its number of dialects or words, and the events since the last."""
         events = self.run.perturbations()
         games = [moment.game for moment in self.society.moments]
-        name = (
-            pl.when(pl.col("phase") == "end").then(pl.format("{} ends", "name")).otherwise("name")
-        )
+        name = pl.col("name") + pl.col("phase").replace({"start": "", "end": " ends"})
         fired = events.select(name, at=np.searchsorted(games, events["game"].to_numpy()))
         names = dict(fired.unique(maintain_order=True).group_by("at").agg("name").iter_rows())
         return [
@@ -120,57 +118,39 @@ class Animation(Drawing):
         return path
 
     def __html__(self) -> str:
-        society, moments = self.society, self.society.moments
-        curves, end = self.run.curves(), self.run.summary()["games"]
-        rates = curves.select("success", "coherence", x="game")
+        society, end = self.society, self.run.summary()["games"]
+        frames = [
+            self._picture(moment) | {"caption": caption, "at": round(100 * moment.game / end, 2)}
+            for moment, caption in zip(society.moments, self.captions, strict=True)
+        ]
+        # Most frames repeat the edges, the places and the painting of the one before.
+        changes = [
+            {part: value for part, value in now.items() if value != before.get(part)}
+            for before, now in pairwise([{}, *frames])
+        ]
+        film = {"changes": changes, "colours": society.palette.colours, "fps": FRAMES_PER_SECOND}
+        rates = self.run.curves().select("success", "coherence", x="game")
         lines = rates.unpivot(index="x", variable_name="name", value_name="y")
-        # Most moments repeat the edges, the places and the painting of the one before.
-        paths: dict[str, int] = {}
-        spots: dict[tuple[int, ...], int] = {}
-        paintings: dict[tuple[object, ...], int] = {}
-        frames = []
-        for moment, caption in zip(moments, self.captions, strict=True):
-            places = np.nan_to_num(1000 * (moment.places * [1, -1] + [0, 1])).round().astype(int)
-            path = "".join(f"M{x} {y}L{u} {v}" for (x, y), (u, v) in places[moment.edges].tolist())
-            fills, rows = np.full(len(places), -1), society.dotted(moment)
-            fills[rows] = society.palette.of(moment.shown[rows])
-            dots = tuple(places[society.dots].ravel().tolist())
-            frames.append(
-                {
-                    "caption": caption,
-                    "at": round(100 * moment.game / end, 2),
-                    "edges": paths.setdefault(path, len(paths)),
-                    "places": spots.setdefault(dots, len(spots)),
-                    "painting": paintings.setdefault(self._painting(moment), len(paintings)),
-                    "fills": fills[society.dots].tolist(),
-                }
-            )
-        dotted = society.agents.with_columns(square=society.squares).filter(society.dots)
-        return render(
-            "animation.html",
-            society=society,
-            agents=dotted.select("label", "community", "square").rows(),
-            meaning=self.meaning,
-            film={
-                "frames": frames,
-                "edges": [*paths],
-                "places": [*spots],
-                "paintings": [dict(zip(IMAGE, one, strict=False)) for one in paintings],
-                "colours": society.palette.colours,
-                "fps": FRAMES_PER_SECOND,
-            },
-            chart=Lines(lines, colours=GREYS, events=self.run.perturbations(), end=end, height=100),
-        )
+        chart = Lines(lines, colours=GREYS, events=self.run.perturbations(), end=end, height=100)
+        agents = society.agents.select("label", "community", square=society.squares)
+        shown = {"agents": agents.filter(society.dots).rows(), "last": frames[-1], "chart": chart}
+        return render("animation.html", animation=self, film=film, **shown)
 
-    def _painting(self, moment: Snapshot) -> tuple[object, ...]:
-        """The attributes of the `IMAGE` of the agents who have no dots, if there are any."""
-        if self.society.dots.all():
-            return ()
-        image, (left, right, bottom, top) = paint(self.society, moment)
-        png = BytesIO()
-        image.save(png, "png")
-        box = 1000 * np.array([left, 1 - top, right - left, top - bottom])
-        return f"data:image/png;base64,{b64encode(png.getvalue()).decode()}", *box.tolist()
+    def _picture(self, moment: Snapshot) -> dict[str, object]:
+        """The edges, the dots, and the attributes of an image of the agents who have none."""
+        society, painting = self.society, {}
+        places = np.nan_to_num(1000 * (moment.places * [1, -1] + [0, 1])).round().astype(int)
+        edges = (f"M{x} {y}L{u} {v}" for (x, y), (u, v) in places[moment.edges].tolist())
+        fills, rows = np.full(len(places), -1), society.dotted(moment)
+        fills[rows] = society.palette.of(moment.shown[rows])
+        if not society.dots.all():
+            image, (left, right, bottom, top) = paint(society, moment)
+            image.save(png := BytesIO(), "png")
+            box = {"x": left, "y": 1 - top, "width": right - left, "height": top - bottom}
+            painting = {name: str(1000 * length) for name, length in box.items()}
+            painting["href"] = f"data:image/png;base64,{b64encode(png.getvalue()).decode()}"
+        dots = {"places": places[society.dots].tolist(), "fills": fills[society.dots].tolist()}
+        return {"edges": "".join(edges), "painting": painting, **dots}
 
 
 def animate(

@@ -99,6 +99,7 @@ def png(figure: Figure | bytes) -> bytes:
 
 def _for_phones(figure: Figure | bytes) -> bytes | None:
     """A figure laid out again at a phone's width, unless it has panels side by side."""
+    # A second panel starts in the middle, and a colour bar further right.
     if isinstance(figure, bytes) or any(0.3 < axes.get_position().x0 < 0.7 for axes in figure.axes):
         return None
     size, picture = figure.get_size_inches(), BytesIO()

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from sim.analysis.comparing.intervals import Names
 from sim.analysis.language.compositionality import compositionality
 from sim.analysis.language.dialects import Clustered, Metric, Unit, intelligibility
-from sim.analysis.language.divergence import UNRELATED
-from sim.analysis.language.languages import class_curves, counts, divergence_matrix
+from sim.analysis.language.languages import best_known, class_curves, counts, divergence_matrix
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.frames import nearest
+from sim.analysis.plots.main_words import main_languages
 from sim.analysis.plots.panels import (
     colour_bar,
     count_axis,
@@ -24,8 +24,7 @@ from sim.analysis.plots.style import colour, look, named, plain, series
 from sim.analysis.reading.run_folder import Count, RunFolder, require_known
 from sim.analysis.reading.selection import Selection
 
-MAX_ROWS, MAX_COLUMNS, MAX_CLASSES, MAX_WORDS = 6, 5, 15, 12
-MAX_LABELS, MAX_LINES, MAX_SPEAKERS = 30, 16, 8
+MAX_COLUMNS, MAX_LABELS, MAX_LINES, MAX_SPEAKERS = 5, 30, 16, 8
 SHADES = colormaps["viridis"].with_extremes(bad="#EEEEEE")
 TITLES = {
     "topsim": "topographic similarity",
@@ -45,14 +44,8 @@ def plot_languages(run: RunFolder, evaluation: str = "test") -> Chart:
     >>> results.plot_languages().savefig("languages.png")
     """
     languages = counts(run, evaluation)
-    classes, words = (
-        languages.group_by(name).agg(pl.sum("uses")).sort(-pl.col("uses"), name)[name][:most].sort()
-        for name, most in (("class", MAX_CLASSES), ("word", MAX_WORDS))
-    )
+    classes, words, rows = main_languages(languages)
     forms = dict(languages["word", "form"].iter_rows())
-    # Travellers come last, and are what the picture is for.
-    communities = languages.partition_by("community")[:MAX_ROWS]
-    rows = [community.partition_by("speaker")[-MAX_COLUMNS:] for community in communities]
     columns = max(map(len, rows))
     width, height = 0.35 + 0.22 * len(words), 0.45 + 0.18 * len(classes)
     size = (1.9 + columns * width, 0.9 + len(rows) * height)
@@ -94,10 +87,7 @@ def plot_divergence(run: RunFolder, evaluation: str = "test") -> Chart:
     languages = pairs["speaker", "traveller", "community"].unique(maintain_order=True)
     languages = languages.with_columns(name=pl.coalesce(name, "speaker"))
     chart, (axes,) = new_chart(pairs, size=(6.0, 4.8))
-    # The scale is fixed, so that one language looks like one.
-    measure, highest, title = "divergence", UNRELATED, "symmetric KL divergence (nats)"
-    if pairs["jensen_shannon"].count() > pairs["divergence"].count():
-        measure, highest, title = "jensen_shannon", 1.0, "Jensen-Shannon divergence (bits)"
+    measure, highest, title = best_known(pairs)
     cells = pairs[measure].to_numpy().reshape(languages.height, -1)
     image = axes.imshow(cells, SHADES, vmin=0, vmax=highest, interpolation="nearest")
     colour_bar(chart, image, title)

@@ -1,4 +1,4 @@
-"""Choosing the few words that a figure or a page shows: the rivals, and one agent's favourites."""
+"""Choosing the few words that a figure or a page shows: rivals, favourites and languages."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -11,6 +11,7 @@ from sim.analysis.language.words import said
 from sim.analysis.plots.style import COLOURS
 from sim.analysis.reading.run_folder import Absent, RunFolder, require_known
 
+MAX_COMMUNITIES, MAX_SPEAKERS, MAX_CLASSES, MAX_WORDS = 6, 5, 15, 12
 MAX_RIVALS = 50_000
 """More agents than this coin so many words that following them all would slow a page."""
 
@@ -102,3 +103,14 @@ def described(run: RunFolder, agent: int, words: pl.DataFrame) -> pl.DataFrame:
     weak = pl.col("share") < 2 * pl.col("baseline")
     used = used.select("word", used_for=pl.when(weak).then(beside).otherwise("text"))
     return table.join(used, on="word", how="left", maintain_order="left")
+
+
+def main_languages(counts: pl.DataFrame) -> tuple[pl.Series, pl.Series, list[list[pl.DataFrame]]]:
+    """The commonest classes and words, and the counts of a few speakers of each community."""
+    classes, words = (
+        counts.group_by(name).agg(pl.sum("uses")).sort(-pl.col("uses"), name)[name][:most].sort()
+        for name, most in (("class", MAX_CLASSES), ("word", MAX_WORDS))
+    )
+    # Travellers come last, and are what the picture is for.
+    communities = counts.partition_by("community")[:MAX_COMMUNITIES]
+    return classes, words, [one.partition_by("speaker")[-MAX_SPEAKERS:] for one in communities]

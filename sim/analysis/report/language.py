@@ -1,12 +1,12 @@
 """The sections of a run's page on what agents say: languages, dialects, words and concepts."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import polars as pl
 from markupsafe import Markup
 
 from sim.analysis.language import compositionality, dialects, languages
-from sim.analysis.language.divergence import UNRELATED
 from sim.analysis.pages.animation import animate
 from sim.analysis.pages.charts import HeatMap, Lines
 from sim.analysis.pages.page import ROWS_PER_PAGE, Section, render
@@ -16,10 +16,8 @@ from sim.analysis.reading.run_folder import Absent, RunFolder
 from sim.analysis.report.played import without_blanks
 from sim.errors import counted
 
-MAX_AGENTS, MAX_LINES, MAX_SENSORS = 200, 16, 4
-MAX_COMMUNITIES, MAX_SPEAKERS, MAX_CLASSES, MAX_WORDS = 6, 5, 15, 12
-OF_TRAVELLERS = {"speaker": "traveller", "community": "speaking in"}
-OF_TRAVELLERS["other_community"] = "against the locals of"
+MAX_AGENTS, MAX_LINES, MAX_WORDS, MAX_SENSORS = 200, 16, 12, 4
+OF_TRAVELLERS = {"speaker": "traveller", "community": "speaking in", "other_community": "locals of"}
 
 
 def language_sections(run: RunFolder) -> Iterator[Section]:
@@ -41,9 +39,7 @@ def language_sections(run: RunFolder) -> Iterator[Section]:
 def _divergence_map(run: RunFolder) -> HeatMap:
     """The divergence between each two languages, on a fixed scale, so that one looks like one."""
     pairs = languages.divergence_matrix(run, "test")
-    measure, highest, title = "divergence", UNRELATED, "Symmetric KL divergence (nats)"
-    if pairs["jensen_shannon"].count() > pairs["divergence"].count():
-        measure, highest, title = "jensen_shannon", 1.0, "Jensen-Shannon divergence (bits)"
+    measure, highest, title = languages.best_known(pairs)
     if pairs[measure].null_count():
         title += ". Blank: too few games to tell"
     y, x = (
@@ -58,21 +54,16 @@ def _divergence_map(run: RunFolder) -> HeatMap:
 def _language_maps(run: RunFolder) -> Iterator[HeatMap]:
     """Classes by words, for a few speakers of each community."""
     said = languages.counts(run, "test")
-    classes, words = (
-        said.group_by(key).agg(pl.sum("uses")).sort(-pl.col("uses"), key).select(key).head(most)
-        for key, most in (("class", MAX_CLASSES), ("form", MAX_WORDS))
-    )
-    cells = classes.join(words, how="cross")
-    for community in said.partition_by("community")[:MAX_COMMUNITIES]:
-        # Travellers come last, and are what the picture is for.
-        for own in community.partition_by("speaker")[-MAX_SPEAKERS:]:
-            shares = cells.join(own, ["class", "form"], "left").sort("class", "form")
-            met = pl.col("class").is_in(own["class"].implode())  # The others stay blank.
-            share = pl.when(met).then(pl.col("share").fill_null(0))
-            frame = shares.select(x="form", y="class", value=share)
-            speaker, home = own["speaker", "community"].row(0)
-            title = speaker if home is None else f"{speaker} in community {home}"
-            yield HeatMap(frame, title, x_title="word", y_title="class", rates=True)
+    classes, words, communities = main_words.main_languages(said)
+    cells = run.spelled(classes.to_frame().join(words.to_frame(), how="cross"))
+    for own in chain(*communities):
+        shares = cells.join(own, ["class", "word"], "left").sort("class", "form")
+        met = pl.col("class").is_in(own["class"].implode())  # The others stay blank.
+        share = pl.when(met).then(pl.col("share").fill_null(0))
+        speaker, home = own["speaker", "community"].row(0)
+        title = speaker if home is None else f"{speaker} in community {home}"
+        frame = shares.select(x="form", y="class", value=share)
+        yield HeatMap(frame, title, x_title="word", y_title="class", rates=True)
 
 
 def _class_success(run: RunFolder) -> Iterator[Lines]:

@@ -30,8 +30,7 @@ from sim.analysis.report.conditions import NAME, ROW, Conditions, colours
 from sim.analysis.report.played import with_notices
 from sim.analysis.report.run import event_section, settings_section
 from sim.analysis.report.sweep import failure_sections, headline
-from sim.analysis.report.sweep_charts import first_firings
-from sim.core import code_cache
+from sim.analysis.report.sweep_charts import COINCIDE, first_firings
 from sim.errors import InputError, counted
 from sim.metrics.curves import grid
 from sim.metrics.log import LogReader, read
@@ -226,15 +225,6 @@ class LiveSweepReport(LiveReport):
         self.enter("playing")
         self._write_if_due()
 
-    def __enter__(self) -> Self:
-        # A light sweep with one job compiles in this process.
-        code_cache.WATCHERS.add(self._compiling)
-        return super().__enter__()
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        code_cache.WATCHERS.discard(self._compiling)
-        super().__exit__(kind, error, traceback)
-
     def _last_word(self) -> News:
         if not (state := self._progress()).failed:
             return News()
@@ -242,24 +232,21 @@ class LiveSweepReport(LiveReport):
         advice, command = self._advice
         return News(text, None, False, advice.replace("go on", "retry them"), command)
 
-    def _compiling(self) -> None:
-        if self._runs.keep != "all":
-            self.enter("compiling")
-
     def _standing(self) -> tuple[str, float]:
         state, notes = self._progress(), RunNote.read_all(self._folder)
-        ended = state.finished + state.failed
-        done = min((ended + sum(share for _, share in notes)) / state.total, 1)
+        done = min(
+            (state.finished + state.failed + sum(share for _, share in notes)) / state.total, 1
+        )
         counts = f"{state.finished:,} of {state.total:,} runs are finished"
         counts += f", and {state.failed:,} failed." if state.failed else "."
-        if self._phase in ("compiling", "reporting"):
+        if self._phase == "reporting":
             return f"{PHASES[self._phase]} {counts}", done
         if self._first is None and done > state.skipped / state.total:
             self._first = time.monotonic(), done
         since, before = self._first or (0, done)
         phases = Counter(phase for phase, _ in notes)
         doing = ", ".join(f"{phase} {counted(n, 'run')}" for phase, n in sorted(phases.items()))
-        doing = doing or ("playing" if self._first else "starting or compiling")
+        doing = doing or ("playing" if self._first else "starting")
         left = time_left(time.monotonic() - since, done - before, done)
         return f"{doing.capitalize()}. {counts} {left}", done
 
@@ -288,8 +275,7 @@ class LiveSweepReport(LiveReport):
                 points += [(name, row, game, success) for game, success, _ in stored]
         if not points:
             return []
-        text = "Success in each run, as far as its log has reached the disk."
-        text += " Where lines coincide, only the last one shows."
+        text = f"Success in each run, as far as its log has reached the disk. {COINCIDE}"
         if len(conditions) > len(firsts):
             text += f" These are the first {len(firsts)} of {len(conditions):,} conditions."
         schema = {"name": pl.String, "line": pl.Int64, "x": pl.Int64, "y": pl.Float64}

@@ -29,6 +29,7 @@ MAX_ROWS, MAX_CELLS = 40, 2500
 """The most conditions that get a row of a chart, and the most cells of a map."""
 MAX_TRACED, MAX_BANDS = 300, 4
 """About how many runs the curves are read from, and the most lines that get bands."""
+COINCIDE = "Where lines coincide, only the last one shows."
 REACHED = Measure("consensus", "reaching consensus", "the share of runs that reached consensus")
 CENSORED = (
     " An arrow is a run that ended before it got there. Its condition has no mean, only a line "
@@ -95,7 +96,7 @@ def dynamics_sections(sweep: Conditions) -> Iterator[Section]:
     """The mean curves of as many conditions as there are colours."""
     if sweep.selection.keep == "summary":
         return
-    text = ["Each line is a mean across seeds. Where lines coincide, only the last one shows."]
+    text = ["Each line is a mean across seeds, of games between agents who meet.", COINCIDE]
     runs, names = sweep.done, sweep.done[NAME].unique(maintain_order=True)
     if (count := len(names)) > len(COLOURS):
         spread = "over the sweep"

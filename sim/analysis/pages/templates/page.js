@@ -1,31 +1,33 @@
 // Plays the animations.
 koinesim.starters[".animation"] = (figure) => {
   const film = JSON.parse(figure.dataset.film);
+  const frames = [];
+  for (const changes of film.changes) frames.push({ ...frames.at(-1), ...changes });
   const [slider, button] = ["input", "button"].map((tag) => figure.querySelector(tag));
   const agents = [...figure.querySelector(".agents").children];
   let timer = null;
-  let before = film.places[film.frames.at(-1).places];
+  let before = frames.at(-1).places;
   const show = (number) => {
-    const frame = film.frames[number];
-    const places = film.places[frame.places];
+    const frame = frames[number];
+    const { places } = frame;
     slider.value = number;
     figure.style.setProperty("--at", `${frame.at}%`);
     figure.querySelector("figcaption").textContent = frame.caption;
-    figure.querySelector(".edges").setAttribute("d", film.edges[frame.edges]);
-    for (const attribute of Object.entries(film.paintings[frame.painting])) {
+    figure.querySelector(".edges").setAttribute("d", frame.edges);
+    for (const attribute of Object.entries(frame.painting)) {
       figure.querySelector("image").setAttribute(...attribute);
     }
     agents.forEach((agent, row) => {
       // An agent who crosses the seam of a torus does not glide across the map.
-      const jumps = [2 * row, 2 * row + 1].some((at) => Math.abs(places[at] - before[at]) > 500);
+      const jumps = places[row].some((now, axis) => Math.abs(now - before[row][axis]) > 500);
       agent.style.transition = jumps ? "none" : "";
       agent.style.display = frame.fills[row] < 0 ? "none" : "";
       agent.style.fill = film.colours[frame.fills[row]];
-      agent.style.transform = `translate(${places[2 * row]}px, ${places[2 * row + 1]}px)`;
+      agent.style.transform = `translate(${places[row].join("px, ")}px)`;
     });
     before = places;
   };
-  const atEnd = () => +slider.value === film.frames.length - 1;
+  const atEnd = () => +slider.value === frames.length - 1;
   const play = (playing) => {
     clearInterval(timer);
     const step = () => (atEnd() ? play(false) : show(+slider.value + 1));
