@@ -5,7 +5,6 @@ pair of conditions might have been the one tested, and p is adjusted for all pai
 """
 
 import math
-from enum import IntEnum
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -164,26 +163,20 @@ def p_text(p: float) -> str:
     return "p < 0.001" if p < 0.001 else f"p ≤ {math.ceil(1000 * p) / 1000:g}"
 
 
-class Lead(IntEnum):
-    """How many of its rivals the leader is clearly ahead of."""
-
-    ALL, SOME, NONE = range(3)
-
-
-def verdict(runs: pl.DataFrame, measure: Measure) -> tuple[Lead, str]:
-    """Which condition of these finished runs leads. The text goes on from "On this measure,"."""
+def verdict(runs: pl.DataFrame, measure: Measure) -> tuple[float, str]:
+    """The share of rivals that are clearly behind the leader, and what follows "On a measure,"."""
     order, values = measure.ranked(runs), runs[measure.column].drop_nulls().to_numpy()
     if not len(values):
-        return Lead.NONE, "no run got there, so this cannot tell the conditions apart."
+        return 0, "no run got there, so this cannot tell the conditions apart."
     told = {name: f"“{name}” with {text}" for name, text in order[NAME, "text"].iter_rows()}
     first, *rivals = order[NAME].head(MAX_RIVALS + 1)
     if not rivals:
-        return Lead.NONE, f"there is nothing to compare: the only value is that of {told[first]}."
+        return 0, f"there is nothing to compare: the only value is that of {told[first]}."
     if len(values) == runs.height and values.max() - values.min() <= ROUNDING * abs(values.max()):
-        return Lead.NONE, f"every run has {measure.text(float(values[0]))}, so none leads."
+        return 0, f"every run has {measure.text(float(values[0]))}, so none leads."
     top = "fastest" if measure.column == TIME else "best" if measure.is_share else "highest"
     if order["runs"].max() == 1:
-        return Lead.NONE, (
+        return 0, (
             f"with one run each, this sweep cannot tell a lead from chance. The {top} run is "
             f"{told[first]}, and the last is {told[order[NAME][-1]]}."
         )
@@ -194,12 +187,12 @@ def verdict(runs: pl.DataFrame, measure: Measure) -> tuple[Lead, str]:
     behind = beaten and listing([told[name] for name in rivals if name in beaten], 3)
     ahead = f"is clearly ahead ({p_text(max(beaten.values(), default=1))}) of {behind}."
     if not close:
-        return Lead.ALL, f"the {top} is {told[first]}. It {ahead}{rest}"
+        return 1, f"the {top} is {told[first]}. It {ahead}{rest}"
     doubt = (
         f"this sweep cannot tell which is {top}. "
         f"It does not set {told[first]} apart from {listing(close, 3)}.{rest}"
     )
-    return (Lead.SOME, f"“{first}” {ahead} But {doubt}") if beaten else (Lead.NONE, doubt)
+    return len(beaten) / len(rivals), f"“{first}” {ahead} But {doubt}" if beaten else doubt
 
 
 def _beaten(runs: pl.DataFrame, measure: Measure, order: pl.DataFrame) -> dict[str, float]:

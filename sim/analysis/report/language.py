@@ -87,7 +87,10 @@ def traveller_sections(run: RunFolder) -> Iterator[Section]:
             for one in table
             if one.has_nulls()
         ).rename(lambda name: OF_TRAVELLERS.get(name, name.replace("_", " ")))
-        yield Section("Travellers", languages.OF_TRAVELLERS, table)
+        apart = " Both divergences are 0 where they use words alike for each class."
+        yield Section(
+            "Travellers", languages.OF_TRAVELLERS + apart * ("divergence" in table), table
+        )
 
 
 def _composition(run: RunFolder) -> Iterator[Section]:

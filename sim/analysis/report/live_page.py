@@ -234,9 +234,8 @@ class LiveSweepReport(LiveReport):
 
     def _standing(self) -> tuple[str, float]:
         state, notes = self._progress(), RunNote.read_all(self._folder)
-        done = min(
-            (state.finished + state.failed + sum(share for _, share in notes)) / state.total, 1
-        )
+        ended = state.finished + state.failed
+        done = min((ended + sum(share for _, share in notes)) / state.total, 1)
         counts = f"{state.finished:,} of {state.total:,} runs are finished"
         counts += f", and {state.failed:,} failed." if state.failed else "."
         if self._phase == "reporting":

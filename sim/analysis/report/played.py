@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import PurePath
 from typing import Any
 
@@ -87,7 +88,7 @@ def with_notices(section: Section, notices: Sequence[str]) -> Section:
     """Add the notices, of which only the warnings stand out."""
     notes = [notice for notice in notices if WARNING.search(notice)]
     remarks = [notice for notice in notices if notice not in notes]
-    return replace(section, notes=[*section.notes, *notes], remarks=remarks)
+    return replace(section, notes=notes, remarks=remarks)
 
 
 def without_blanks(table: pl.DataFrame) -> pl.DataFrame:
@@ -116,10 +117,16 @@ def learner_sentence(run: RunFolder) -> str:
     """Which learner played, and what a built-in one does. Recorded games have none."""
     if not (learner := run.record["scenario"].get("learner")):
         return ""
-    known = next((one for one in LEARNERS if one.kind == learner.get("kind")), None)
-    if known is None or _own_class(learner):
-        return f"The learner was {_own_class(learner) or 'that of the script'}."
-    return f"The learner was “{known.kind}”. {str(known.__doc__).splitlines()[0]}"
+    return f"The learner was {_own_class(learner) or _built_in(learner.get('kind'))}."
+
+
+@cache
+def _built_in(kind: str | None) -> str:
+    """A learner's kind and the first line of its docstring, which is slow to put together."""
+    known = next((one for one in LEARNERS if one.kind == kind), None)
+    if known is None:
+        return "that of the script"
+    return f"“{kind}”. {str(known.__doc__).splitlines()[0].removesuffix('.')}"
 
 
 def _scores(scores: Settings) -> Settings:

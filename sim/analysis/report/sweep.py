@@ -78,11 +78,13 @@ def headline(sweep: Conditions) -> Section:
         span = " to ".join(dict.fromkeys(map(percent, (min(chances), max(chances)))))
         text.append(f"Pointing at random would succeed in {span} of games.")
     text.append(f"{BRACKETS} {METHOD if sweep.settings else ''}")
-    lacking = f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here."
-    notes, shown = [] if "train.success" in done else [lacking], _shown_measures(sweep)
+    shown = _shown_measures(sweep)
     meanings = {one.name: one.meaning for one in shown if one.meaning}
     result = Section("Result", "\n\n".join(text), _means(sweep, shown), definitions=meanings)
-    return with_notices(replace(result, notes=notes), _notices(finished))
+    notices = _notices(finished)
+    if "train.success" not in done:
+        notices.append(f"This sweep lacks {equal_times.NOT_KEPT}. They are left out here.")
+    return with_notices(result, notices)
 
 
 def _what_was_varied(sweep: Conditions) -> str:
@@ -114,8 +116,8 @@ def _findings(sweep: Conditions) -> Iterator[str]:
             lead, said = verdict(done, measure)
         else:
             value = measure.means(done)["text"][0] or "no value"
-            lead, said = ranking.Lead.NONE, f"“{done[NAME][0]}” has {value}."
-        found.append(((measure in (ranking.NEIGHBOURS, ranking.TRAINING), lead), measure, said))
+            lead, said = 0, f"“{done[NAME][0]}” has {value}."
+        found.append(((measure in (ranking.NEIGHBOURS, ranking.TRAINING), -lead), measure, said))
     for place, (_, measure, said) in enumerate(sorted(found, key=lambda one: one[0])):
         yield f"On {measure.name}, {said} The measure is {measure.meaning}."
         yield from () if place else _by_each_setting(sweep, measure)
