@@ -1,4 +1,4 @@
-"""Batches: some seeds of one condition, as a worker is sent them and plays them."""
+"""Batches of runs, as a worker is sent them and plays them. A whole run is a batch of one."""
 
 import io
 import json
@@ -6,18 +6,20 @@ import marshal
 import pickle
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
 import cloudpickle
+import numpy as np
 import polars as pl
 
 from sim.core.checksums import digest
 from sim.core.dependencies import before_runs, dependencies
 from sim.errors import InputError, argument
 from sim.folder import read_json
+from sim.light_folder import RUN_TYPES
 from sim.progress import RunNote
 from sim.runs.folders import Busy
 from sim.runs.light import LightRuns, play_light
@@ -33,15 +35,18 @@ POLL = 0.2
 
 
 class Played(NamedTuple):
-    """What came of a batch of the condition `point`, and how long it took."""
+    """What came of a batch. Its tables have the `point` of each run."""
 
-    point: int
-    runs: LightRuns
-    seconds: float
+    rows: pl.DataFrame
+    curves: pl.DataFrame | None
+    opened: set[tuple[str, str]]
+    """The files that the user's code read, with their checksums."""
+    seconds: dict[int, float]
+    """What a run took, by point."""
 
 
-class Batch(NamedTuple):
-    """Seeds of one condition that a worker plays in a row. A whole run is a batch of one."""
+class Share(NamedTuple):
+    """Some seeds of the condition `point`."""
 
     point: int
     scenario: Callable[[], Scenario]
@@ -52,22 +57,16 @@ class Batch(NamedTuple):
     """That of its first run. A light run has only the name."""
     keep: str
 
-    def play(self, waiting: Callable[[], None]) -> Played:
+    def play(self, waiting: Callable[[], None]) -> LightRuns:
         """Play in this process, which calls `waiting` now and then."""
-        began, play = time.monotonic(), self._whole if self.keep == "all" else self._light
         try:
-            runs = play(self.scenario(), waiting)
+            return (self._whole if self.keep == "all" else self._light)(self.scenario(), waiting)
         except (Exception, SystemExit):
-            runs = self._ended(traceback.format_exc())
-        return Played(self.point, runs, time.monotonic() - began)
-
-    def failed(self, reason: str) -> Played:
-        """The result if no process could play it."""
-        return Played(self.point, self._ended(reason), GRACE)
+            return self.ended(traceback.format_exc())
 
     def _light(self, scenario: Scenario, waiting: Callable[[], None]) -> LightRuns:
         def tell(phase: str) -> None:
-            if time.monotonic() > began + POLL:  # A short batch is not worth a file.
+            if time.monotonic() > began + POLL:  # A short share is not worth a file.
                 note.enter(phase)
             waiting()
 
@@ -88,13 +87,42 @@ class Batch(NamedTuple):
                     raise
                 time.sleep(POLL)
         opened = read_json(self.folder / "scenario.json").get("opened", {})
-        return self._ended(None)._replace(opened=opened)
+        return self.ended(None)._replace(opened=opened)
 
-    def _ended(self, error: str | None) -> LightRuns:
+    def ended(self, error: str | None) -> LightRuns:
         """Rows that say only whether the runs failed, and why."""
         text = error and error.encode(errors="backslashreplace").decode()
         errors = pl.Series([text] * len(self.seeds), dtype=pl.String)
         return LightRuns(pl.DataFrame({"seed": self.seeds, "error": errors}), None, {})
+
+
+class Batch(NamedTuple):
+    """Shares that one worker plays in a row."""
+
+    shares: list[Share]
+
+    def play(self, waiting: Callable[[], None]) -> Played:
+        """Play them in this process."""
+        results, seconds = [], {}
+        for share in self.shares:
+            began = time.monotonic()
+            results.append(share.play(waiting))
+            seconds[share.point] = (time.monotonic() - began) / len(share.seeds)
+        opened = {file for runs in results for file in runs.opened.items()}
+        curves = [runs.curves for runs in results]
+        traced = self._stacked(curves) if any(own is not None for own in curves) else None
+        return Played(self._stacked([runs.rows for runs in results]), traced, opened, seconds)
+
+    def failed(self, reason: str) -> Played:
+        """The result if no process could play it."""
+        return Played(self._stacked([s.ended(reason).rows for s in self.shares]), None, set(), {})
+
+    def _stacked(self, tables: Sequence[pl.DataFrame | None]) -> pl.DataFrame:
+        """One table from that of each share, with the point of each row."""
+        heights = [0 if table is None else table.height for table in tables]
+        points = np.repeat([share.point for share in self.shares], heights)
+        stacked = pl.concat([t for t in tables if t is not None], how="diagonal_relaxed")
+        return stacked.rechunk().insert_column(0, pl.Series("point", points, RUN_TYPES["point"]))
 
 
 class Packed:

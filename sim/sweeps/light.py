@@ -59,10 +59,9 @@ class LightSweep(SweepRuns):
             self._content["opened"] = dict(self._opened)
             write_json(self.folder / "sweep.json", self._content)
         self._unsaved.append(played)
-        if (rows := played.runs.rows)["error"].count():
-            failed = rows["seed", "error"].drop_nulls().head(NAMED_FAILURES - len(self.failures))
-            for seed, error in failed.iter_rows():
-                self.failures[self.folder / self.points[played.point].name(seed)] = error
+        failed = played.rows.select(*RUN, "error").drop_nulls()
+        for point, seed, error in failed.head(NAMED_FAILURES - len(self.failures)).iter_rows():
+            self.failures[self.folder / self.points[point].name(seed)] = error
 
     def save(self, last: bool = False) -> None:
         """Write the rows that have come in, if it is time."""
@@ -76,9 +75,9 @@ class LightSweep(SweepRuns):
                 )
         # Rows come last, since a run counts as finished once it has one.
         for name in ("curves", "rows"):
-            tables = [(played.point, getattr(played.runs, name)) for played in self._unsaved]
-            if tables := [(point, table) for point, table in tables if table is not None]:
-                append(self.folder / name, _stacked(tables), most_small=1 if last else 16)
+            if tables := [own for p in self._unsaved if (own := getattr(p, name)) is not None]:
+                table = pl.concat(tables, how="diagonal_relaxed")
+                append(self.folder / name, table, most_small=1 if last else 16)
         self._unsaved, self._saved_at = [], time.monotonic()
 
     def _records(self, done: Container[int]) -> pl.DataFrame:
@@ -147,13 +146,6 @@ class LightSweep(SweepRuns):
         write_table(self.folder / "conditions.parquet", names.insert_column(0, points))
         forget_failures(self.folder, among(points, pl.Series("seed", self._seeds)))
         return self._stored - self.plan.total + sum(map(len, missing.values()))
-
-
-def _stacked(tables: list[tuple[int, pl.DataFrame]]) -> pl.DataFrame:
-    """One table, with the point of each row."""
-    points = np.repeat([point for point, _ in tables], [table.height for _, table in tables])
-    stacked = pl.concat([table for _, table in tables], how="diagonal_relaxed", rechunk=True)
-    return stacked.insert_column(0, pl.Series("point", points, RUN_TYPES["point"]))
 
 
 def _array(seeds: Sequence[int]) -> NDArray[np.int64]:

@@ -30,13 +30,13 @@ from sim.runs.stored_origin import graph_tables
 from sim.runs.stored_run import StoredRun
 from sim.scenario import Scenario
 from sim.state.origin import Origin
-from sim.sweeps.batches import Batch, Packed, Played
+from sim.sweeps.batches import Batch, Packed, Played, Share
 from sim.sweeps.plan import Combination, Plan, label
 
 SECONDS = 0.5
 """A batch's length: long beside the cost of sending it, and short, so that workers end together."""
-FIRST_SEEDS = 32
-"""The most seeds in a condition's first batch, since it may be much slower than the others."""
+MOST_UNTIMED = 32
+"""The most runs in a batch of conditions that have not played, and may be much slower."""
 Missing = dict[int, NDArray[Any]]
 """The seeds that are left to play, by point."""
 
@@ -118,8 +118,9 @@ class SweepRuns(ABC):
             notices.append(f"The runs come from several versions: {changed}.")
         supplier: Any = _unpacked if here else Packed
         self._waiting = deque((p, supplier(self.points[p]), seeds) for p, seeds in missing.items())
-        self._batch_sizes: dict[int, int] = {}
-        self._first_size = 1
+        self._seconds: dict[int, float] = {}
+        self._guess = SECONDS
+        """The seconds that a run is thought to take if its condition has not played."""
         skipped = plan.total - sum(map(len, missing.values()))
         head = {"format": FORMAT, "parent": plan.burn_in and str(plan.burn_in)}
         if others := self._write_plan(head | {"versions": versions}, missing):
@@ -131,30 +132,36 @@ class SweepRuns(ABC):
 
     def take(self) -> Batch | None:
         """The next batch. Conditions take turns, so that a sweep stopped halfway has pairs."""
-        if not self._waiting:
-            return None
-        point, scenario, left = self._waiting.popleft()
-        size = 1 if self.plan.keep == "all" else self._batch_sizes.get(point, self._first_size)
-        if size < len(left):
-            self._waiting.append((point, scenario, left[size:]))
-        seeds, parents = left[:size].tolist(), self.points[point].parents
-        forked = {seed: parents[seed] for seed in seeds if parents}
-        return Batch(point, scenario, seeds, forked, self._run(point, seeds[0]), self.plan.keep)
+        shares, room = [], SECONDS
+        for _ in range(len(self._waiting)):
+            point, scenario, left = self._waiting[0]
+            each = SECONDS if self.plan.keep == "all" else self._seconds.get(point, self._guess)
+            if shares and each > room:
+                break
+            self._waiting.popleft()
+            seeds, parents = left[: max(int(room / each), 1)].tolist(), self.points[point].parents
+            if len(seeds) < len(left):
+                self._waiting.append((point, scenario, left[len(seeds) :]))
+            forked = {seed: parents[seed] for seed in seeds if parents}
+            first = self._run(point, seeds[0])
+            shares.append(Share(point, scenario, seeds, forked, first, self.plan.keep))
+            room -= each * len(seeds)
+        return Batch(shares) if shares else None
 
     def note(self, played: Played) -> None:
         """Take in a batch that has ended, unless its code read a file before and after an edit."""
-        rows = played.runs.rows
-        for name, content in played.runs.opened.items():
+        for name, content in played.opened:
             if self._opened.setdefault(name, content) != content:
                 raise InputError(
                     f"The file {name}, which your code reads, changed while the sweep played, so "
                     f"the runs in {self.folder} cannot be pooled. Play it again in a new folder."
                 )
-        size = max(int(SECONDS * rows.height / max(played.seconds, 1e-4)), 1)
-        self._batch_sizes[played.point], self._first_size = size, min(size, FIRST_SEEDS)
+        for point, seconds in played.seconds.items():
+            self._seconds[point] = max(seconds, 1e-6)
+            self._guess = max(seconds, SECONDS / MOST_UNTIMED)
         self._store(played)
-        state, failed = self.state, rows["error"].count()
-        finished = state.finished + rows.height - failed
+        state, failed = self.state, played.rows["error"].count()
+        finished = state.finished + played.rows.height - failed
         self.state = replace(state, finished=finished, failed=state.failed + failed)
 
     def save(self, last: bool = False) -> None:  # noqa: B027
@@ -217,9 +224,9 @@ class WholeSweep(SweepRuns):
         return len(others - {entry["folder"] for entry in entries})
 
     def _store(self, played: Played) -> None:
-        seed, error = played.runs.rows.row(0)
+        point, seed, error = played.rows.row(0)
         if error is not None:
-            self.failures[folder := self._run(played.point, seed)] = error
+            self.failures[folder := self._run(point, seed)] = error
             with replacing(error_file(folder)) as draft:
                 draft.write_text(error, encoding="utf-8")
 

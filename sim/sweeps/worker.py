@@ -76,9 +76,9 @@ class Worker:
                 return [pickle.load(process.stdout)]
             except (EOFError, OSError, pickle.UnpicklingError):
                 self.close()
-            if len(batch.seeds) > 1:  # Only the run that kills its process is to fail.
-                singles = (batch._replace(seeds=[seed]) for seed in batch.seeds)
-                return [done for single in singles for done in self.play(single)]
+            singles = [own._replace(seeds=[seed]) for own in batch.shares for seed in own.seeds]
+            if len(singles) > 1:  # Only the run that kills its process is to fail.
+                return [done for single in singles for done in self.play(Batch([single]))]
         reason = f"Its process died {ATTEMPTS} times, the last with status {process.returncode}."
         return [batch.failed(f"{reason} If memory ran out (status -9), use fewer jobs.\n")]
 

@@ -13,7 +13,7 @@ from watching_sweeps import contents, log, paused, until
 
 from learning import Naming
 from sim import Scenario, SweepFailed, check, load_scenario, resume, run, sweep
-from sim.sweeps.batches import Batch, Packed
+from sim.sweeps.batches import Batch, Packed, Share
 from sim.sweeps.plan import Combination
 from sim.sweeps.worker import Worker, WorkerSetup
 from topology import GraphFunction
@@ -143,9 +143,8 @@ def test_the_other_seeds_of_a_batch_that_kills_its_process_are_played(tmp_path, 
     packed = Packed(Combination("base", "base", {}, dying))
     (running := tmp_path / ".running-1").touch()
     with closing(Worker(WorkerSetup(running, tmp_path, ()))) as worker:
-        played = worker.play(Batch(0, packed, [1, 2, 3], {}, tmp_path / "runs/a", "summary"))
-    errors = {
-        seed: error for one in played for seed, error in one.runs.rows["seed", "error"].rows()
-    }
+        share = Share(0, packed, [1, 2, 3], {}, tmp_path / "runs/a", "summary")
+        played = worker.play(Batch([share]))
+    errors = {seed: error for one in played for seed, error in one.rows["seed", "error"].rows()}
     assert (errors[1], errors[3]) == (None, None)
     assert "status 7" in errors[2]
