@@ -132,7 +132,7 @@ class SweepRuns(ABC):
 
     def take(self) -> Batch | None:
         """The next batch. Conditions take turns, so that a sweep stopped halfway has pairs."""
-        shares, room = [], SECONDS
+        shares, room = list[Share](), SECONDS
         for _ in range(len(self._waiting)):
             point, scenario, left = self._waiting[0]
             each = SECONDS if self.plan.keep == "all" else self._seconds.get(point, self._guess)
