@@ -33,6 +33,8 @@ RANGES = {
     "gap": ANY,
 }
 """The range of a metric, by the last word of its name that is listed here."""
+AT_LEAST_ONE = ("dialects", "components")
+"""Counts whose interval stops at 1, unless a run of that group had none."""
 ROUNDING = 1e-12
 """Values that differ by less than this share of their size are equal."""
 
@@ -197,6 +199,9 @@ def means(
     for metric in listed(metrics):
         lists = grouped(values_of(frame, metric, groups), groups, metric)
         summary = summarise(lists, kind_of(frame[metric]), confidence)
+        if metric.rpartition(".")[2] in AT_LEAST_ONE:
+            least = pl.when(pl.col("#value").list.min() >= 1).then(1).otherwise(-math.inf)
+            summary = summary.with_columns(pl.col("low").clip(least))
         if censoring.is_time(frame, metric):
             samples = [censoring.Times.of(*row) for row in lists["#value", "#bound"].iter_rows()]
             summary = with_numbers(

@@ -139,33 +139,26 @@ def gathered(
     A run that stopped at consensus also gets those that a run with the same plan went on to make.
     Without them, a late mean would be that of the runs and conditions that had not agreed.
     """
-    usable, own = runs.usable(), dict[RunFolder, list[PairMeasurement]]()
-    conditions = [()] if usable.names is None else usable.names.drop("seed").rows()
+    usable, own = runs.usable(), defaultdict[RunFolder, list[PairMeasurement]](list)
+    alike = defaultdict[str, list[RunFolder]](list)
     for run in usable.runs:
         with suppress(Absent):
             own[run] = moments(run)
-    alike = defaultdict[object, list[RunFolder]](list)
-    for run, condition in zip(usable.runs, conditions, strict=True):
-        alike[_plan_of_measurements(run) or condition].append(run)
+        alike[_plan(run)].append(run)
     for group in alike.values():
-        longest = max((own.get(run, []) for run in group), key=len)
+        longest = max((own[run] for run in group), key=len)
         for run in group:
-            made = own.get(run, [])
-            if len(made) < len(longest) and agreed_word(run) is not None:
-                own[run] = made + _after_consensus(run, made, longest)
+            if len(own[run]) < len(longest) and agreed_word(run) is not None:
+                own[run] += _after_consensus(run, own[run], longest)
     # Each run is let go once it is read, since its measurements keep their pairs.
-    return runs.gather(lambda run: frame_of(own.pop(run, []) or moments(run)))
+    return runs.gather(lambda run: frame_of(own.pop(run) or moments(run)))
 
 
-def _plan_of_measurements(run: RunFolder) -> str | None:
-    """What fixes the games at which a run is measured, or None if that depends on how it goes."""
+def _plan(run: RunFolder) -> str:
+    """The settings that say when a run is to be measured, and for how long."""
     settings = run.record["scenario"]
     events = [one for one in settings.get("events", ()) if one.get("kind") == "intelligibility"]
-    if not events or any(settings.get(name) for name in ("processes", "duration", "stop")):
-        return None
-    if any(one.get(name) is not None for one in events for name in ("when", "at_time")):
-        return None
-    return repr((events, settings.get("games")))
+    return repr([events or settings.get("processes"), *map(settings.get, ("games", "duration"))])
 
 
 def _after_consensus(
@@ -173,15 +166,15 @@ def _after_consensus(
 ) -> list[PairMeasurement]:
     """The measurements that the run lacks, among its last sample or else one of the same size."""
     present = run.agents().filter(pl.col("left_game").is_null())["agent"].to_numpy()
-    later: list[PairMeasurement] = []
+    end, later = run.summary(), list[PairMeasurement]()
     for name in dict.fromkeys(moment.name for moment in longest):
         ours, theirs = ([at for at in each if at.name == name] for each in (made, longest))
         sample = np.random.default_rng(0).permutation(present)[: len(theirs[-1].agents)]
         sample = ours[-1].agents if ours else sample
-        later += (
-            AfterConsensus(run, name, at.game, at.time, "", None, sample)
-            for at in theirs[len(ours) :]
-        )
+        for at in theirs[len(ours) :]:
+            # The other run may have been measured before this one agreed, as by a trigger.
+            game, time = max(at.game, end["games"]), max(at.time, end["time"])
+            later.append(AfterConsensus(run, name, game, time, "", None, sample))
     return sorted(later, key=lambda moment: moment.game)
 
 

@@ -273,3 +273,10 @@ def test_the_median_of_censored_times_is_scipys():
         if not np.isclose(survival.probabilities, 0.5).any():
             first = next(iter(survival.quantiles[survival.probabilities < 0.5]), np.nan)
             assert Times(reached, unreached).median() == pytest.approx(first, nan_ok=True)
+
+
+def test_the_interval_of_a_number_of_dialects_stops_at_one_unless_a_run_had_none():
+    frame = pl.DataFrame({"group": list("aaabbbcc"), "dialects": [1, 1, 3, 0, 1, 3, 2, 2]})
+    found = means(frame, "dialects", by="group")
+    assert found["low"].to_list() == [1, 0, None]
+    assert found["high"][0] == pytest.approx(5 / 3 + 4.302653 * 2 / 3)

@@ -1,9 +1,10 @@
 """Late measurements of a condition whose seeds have all stopped at consensus."""
 
 import polars as pl
+import pytest
 
 from learning import Naming
-from sim import Intelligibility, Scenario, Split, sweep
+from sim import Intelligibility, Scenario, Split, When, sweep
 from topology import Full
 
 
@@ -25,3 +26,27 @@ def test_a_condition_that_agreed_stays_beside_one_that_did_not(tmp_path):
         *[("apart", 2)] * 2,
         *[("together", 1)] * 2,
     ]
+
+
+@pytest.mark.parametrize(
+    ("moment", "length"),
+    [
+        ({"at_time": 100.0, "every": 100.0}, {"games": 5_000}),
+        ({"at_time": 100.0, "every": 100.0}, {"games": None, "duration": 350.0}),
+        ({"when": When(metric="success", above=0.9, window=500), "every": 2_000}, {"games": 5_000}),
+    ],
+)
+def test_it_stays_when_measured_by_time_or_by_trigger(tmp_path, moment, length):
+    measured = Intelligibility(**moment)
+    together = Scenario(
+        learner=Naming(), topology=Full(agents=16), events=[measured], test_games=0, **length
+    )
+    conditions = {"together": {}, "apart": {"events": [Split(at_game=0, parts=2), measured]}}
+    study = sweep(together, tmp_path / "s", conditions=conditions, seeds=2, jobs=1, report=False)
+    agreed = study.where(condition="together").table()
+    assert (agreed["games"] < 2_000).all()
+    last = study.dialect_agreement().group_by("condition", "seed", maintain_order=True).last()
+    means = study.means("dialects", frame=last)
+    assert means.select("condition", "runs", "mean").rows() == [("together", 2, 1), ("apart", 2, 2)]
+    assert (last["game"] > 2_000).all()
+    assert "at_time" not in moment or set(last["time"]) == {300.0}
