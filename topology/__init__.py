@@ -1,6 +1,7 @@
 """Who can meet whom: graphs, pairing, travel and contact sequences."""
 
 from topology.basics.edges import Ties
+from topology.basics.encounters import Encounters
 from topology.basics.seats import ROLES
 from topology.basics.travel import Travel
 from topology.kinds.communities import Communities
@@ -18,7 +19,6 @@ from topology.kinds.families import (
 from topology.kinds.mobile import Mobile
 from topology.kinds.network import GraphFunction, Network
 from topology.kinds.topology import Full, Topology
-from topology.society.encounters import Encounters
 from topology.society.society import Society
 
 TOPOLOGIES: list[type[Topology]] = [

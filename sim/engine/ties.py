@@ -24,10 +24,10 @@ from sim.games.tie_rules import TIES_PER_GAME, WEIGH, Rule, Work, choose_ties, m
 from sim.state.event_log import ALWAYS_LISTED
 from sim.state.simulation import Simulation
 from topology import Ties
+from topology.basics.encounters import Encounters, fill_agents
 from topology.links import adjacency
 from topology.links.adjacency import COMPONENTS, ISOLATES, RATE, UNKNOWN, Adjacency
 from topology.links.pairing import draw_on_graph
-from topology.society.encounters import Encounters, fill_agents, fill_places
 from topology.society.society import AFFINITY, EDGE
 
 DUE, EVERY, UNTIL, ENDED = range(4)
@@ -157,9 +157,7 @@ def _pair_again(block: Block, draws: Floats, totals: Floats, games: Games, row: 
     swap, index = block.graph.listener_first, game - block.first
     starter, partner = (drawn.listener, drawn.speaker) if swap else (drawn.speaker, drawn.listener)
     draw_on_graph(block.graph, draws[index:], totals, starter, partner)
-    if len(block.community):
-        fill_places(drawn, block.community, block.role)
-    fill_agents(drawn, block.rules[0].occupant)
+    fill_agents(drawn, block.rules[0].occupant, block.community, block.role)
     if not block.alike:
         same = drawn.speaker[0] == met.speaker[index] and drawn.listener[0] == met.listener[index]
         return bool(same)

@@ -12,10 +12,10 @@ from learning import Outcome
 from sim.core.arrays import Floats, Ids, Integers, Mask
 from sim.core.compiling import called, loop
 from sim.core.draws import compiled_uniform
-from topology.basics.edges import Ties
+from topology.basics.edges import Ties, pair_keys
 from topology.links.adjacency import Adjacency, find, is_free
 from topology.society.changes import ATTEMPTS
-from topology.society.pair_values import EMPTY, NEUTRAL, PairValues, find_slot, key_of, take_slot
+from topology.society.pair_values import EMPTY, NEUTRAL, PairValues, find_slot, take_slot
 
 SUCCESS, LOST = int(Outcome.SUCCESS), int(Outcome.LOST)
 WEIGH, MOVE, CUT = range(3)
@@ -56,8 +56,7 @@ class Work(NamedTuple):
     def for_games(cls, count: int) -> "Work":
         """Return room for a firing that reads this many games."""
         rows = TIES_PER_GAME * count
-        ends, weight = np.empty((2, rows), np.int32), np.empty(rows)
-        ties = Ties(ends[0], ends[1], weight, np.zeros(rows, np.bool_))
+        ties = Ties.blank(rows)
         one, other = np.empty((2, count), np.int32)
         seen = np.empty(2 * rows, np.int64)
         return cls(one, other, np.empty(count), np.empty(count, np.float32), ties, seen)
@@ -76,7 +75,7 @@ def move_values(
     for row in rows:
         one, other = speaker[row], listener[row]
         if outcome[row] != LOST and rule.present[one] and rule.present[other]:
-            slot = take_slot(rule.table, key_of(one, other, False))
+            slot = take_slot(rule.table, pair_keys(one, other, False))
             values[slot] += rule.rate * (int(outcome[row] == SUCCESS) - values[slot])
             work.one[counted], work.other[counted] = rule.seat[one], rule.seat[other]
             work.seen[counted], counted = slot, counted + 1
@@ -100,12 +99,14 @@ def _new_edge(
     rule: Rule, graph: Adjacency, game: int, source: int, target: int, seen: Integers
 ) -> tuple[int, int]:
     """Draw the end of an edge that stays, and a free partner for it, or -1."""
-    edge = key_of(source, target, graph.directed)
+    edge = pair_keys(source, target, graph.directed)
     swap = not graph.directed and compiled_uniform(rule.key, game, edge, ATTEMPTS) < 0.5
     kept = target if swap else source
     for attempt in range(ATTEMPTS):
         partner = rule.taken[int(compiled_uniform(rule.key, game, edge, attempt) * len(rule.taken))]
-        if is_free(graph, kept, partner) and _is_new(seen, key_of(kept, partner, graph.directed)):
+        if is_free(graph, kept, partner) and _is_new(
+            seen, pair_keys(kept, partner, graph.directed)
+        ):
             return kept, int(partner)
     return kept, -1
 
@@ -135,7 +136,7 @@ def choose_ties(
             target = work.one[row] if way else work.other[row]
             at = find(graph, source, target)
             live = at >= 0 and graph.arcs[at]["live"]
-            if not (live and _is_new(seen, key_of(source, target, graph.directed))):
+            if not (live and _is_new(seen, pair_keys(source, target, graph.directed))):
                 continue
             if rule.action == MOVE:
                 kept, partner = _new_edge(rule, graph, game, source, target, seen)
@@ -143,6 +144,6 @@ def choose_ties(
                     continue
                 rows = _add_tie(work.ties, rows, kept, partner, graph.arcs[at]["weight"])
             rows, edges = _add_tie(work.ties, rows, source, target, 0.0), edges + 1
-            pair = key_of(rule.occupant[source], rule.occupant[target], False)
+            pair = pair_keys(rule.occupant[source], rule.occupant[target], False)
             rule.table.values[take_slot(rule.table, pair)] = NEUTRAL
     return edges, rows

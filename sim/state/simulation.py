@@ -76,7 +76,7 @@ class Simulation:
         self.committed = Switches(np.zeros((plan.founders, 1), bool))
         unchanged = spare.channels if spare and not spare.channels.changed else None
         self.channels: ChannelState = unchanged or ChannelState(plan.channel, society)
-        self.neighbourhoods = Neighbourhoods(society.links)
+        self.neighbourhoods = Neighbourhoods(lambda: society.links)
         self.position = Position()
         self.event_log = EventLog()
         self.evaluations = EvaluationMode()

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sim.core.arrays import Floats, Ids, Indices, Integers, Mask, search
+from sim.core.compiling import called
 from sim.core.stored import checked
 from topology.basics.limits import HEAVIEST_SUM, LIGHTEST
 from topology.basics.seats import Seats
@@ -34,17 +35,23 @@ class Ties(NamedTuple):
         weights[:], bridges[:] = weight, bridge
         return cls(source, target, weights, bridges)
 
+    @classmethod
+    def blank(cls, count: int) -> Self:
+        """Return room for this many ties."""
+        source, target = np.empty((2, count), np.int32)
+        return cls(source, target, np.zeros(count), np.zeros(count, np.bool_))
+
     def at(self, rows: Mask | Indices) -> "Ties":
         """Return the ties in these rows, given as a mask or as indices."""
         return Ties(self.source[rows], self.target[rows], self.weight[rows], self.bridge[rows])
 
 
-def pair_keys(source: Indices, target: Indices, directed: bool) -> Integers:
-    """Pack each pair into one number that sorts by source, then target."""
-    if not directed:
-        source, target = np.minimum(source, target), np.maximum(source, target)
-    keys: Integers = source.astype(np.int64) << 32 | target.astype(np.int64)
-    return keys
+@called
+def pair_keys(source: Any, target: Any, directed: bool) -> Any:
+    """Pack a pair, or arrays of pairs, into a number that sorts by source, then target."""
+    if directed:
+        return np.int64(source) << 32 | np.int64(target)
+    return np.int64(np.minimum(source, target)) << 32 | np.int64(np.maximum(source, target))
 
 
 def pair_ends(keys: Integers) -> tuple[Ids, Ids]:

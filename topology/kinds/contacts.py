@@ -7,10 +7,10 @@ import polars as pl
 
 from sim.core.arrays import Floats
 from topology.basics.edges import Edges
+from topology.basics.encounters import Recording
 from topology.basics.limits import MAX_CONTACTS, refuse_above
 from topology.kinds.cleaning import edge_values, number_agents, require, used_columns
 from topology.kinds.topology import Topology
-from topology.society.encounters import Recording
 from topology.society.society import Society
 
 LATEST = 1e15

@@ -101,6 +101,7 @@ def together(own: Any, other: Any) -> Any:
 @called
 def position(row: Ids, start: int, count: int, wanted: int) -> int:
     """Return where a seat is or belongs among `count` sorted ones that begin at `start`."""
+    # This is quicker than numba's `searchsorted`.
     low, high = start + 0, start + count
     while low < high:
         middle = (low + high) // 2

@@ -10,7 +10,7 @@ from sim.core.compiling import loop
 from topology.basics.edges import Edges, spans
 from topology.basics.limits import MAX_EDGES, refuse_above
 from topology.basics.seats import Seats
-from topology.links.pairing import Listeners, Pairing, choose_bystanders, first_above, index_of
+from topology.links.pairing import Audience, Pairing, choose_bystanders, first_above, index_of
 
 
 class Parts(NamedTuple):
@@ -59,9 +59,9 @@ class MixedWiring:
         """Fill in the seats that start games, and their partners."""
         draw_in_parts(self._parts, draws, first, second)
 
-    def overhear(self, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners) -> None:
+    def overhear(self, out: Audience) -> None:
         """Fill in the bystanders of these games."""
-        overhear_in_parts(self._parts, speakers, listeners, draws, out)
+        overhear_in_parts(self._parts, out)
 
     @property
     def playing_pairs(self) -> int:
@@ -150,15 +150,12 @@ def draw_in_parts(parts: Parts, draws: Floats, first: Ids, second: Ids) -> None:
         second[game] = other if everyone else members[other]
 
 
-@loop(strided=True)
-def overhear_in_parts(
-    parts: Parts, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners
-) -> None:
+@loop()
+def overhear_in_parts(parts: Parts, out: Audience) -> None:
     """Fill in the bystanders of these games."""
     filled = 0
-    for game in range(len(speakers)):
-        part = parts.part[speakers[game]]
+    for game, speaker in enumerate(out.speakers):
+        part = parts.part[speaker]
         among = parts.members[parts.starts[part] : parts.starts[part + 1]]
-        one, other = index_of(among, speakers[game]), index_of(among, listeners[game])
-        low, high = min(one, other), max(one, other)
-        filled = choose_bystanders(among, low, high, draws, game, out, filled)
+        one, other = index_of(among, speaker), index_of(among, out.listeners[game])
+        filled = choose_bystanders(among, min(one, other), max(one, other), game, out, filled)

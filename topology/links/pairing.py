@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from sim.core.arrays import Floats, Ids
+from sim.core.arrays import Floats, Ids, Integers
 from sim.core.compiling import called, loop
 from sim.core.trail import Trail, wind
 from topology.links.adjacency import FRESH, START, STARTERS, Adjacency, position, refresh, together
@@ -22,20 +22,23 @@ A shorter block finds each in the tree of sums, which takes about as long as lis
 """
 
 
-class Listeners(NamedTuple):
-    """The bystanders that a loop is to draw, and the arrays that it fills."""
+class Audience(NamedTuple):
+    """Games between seats whose bystanders a loop is to draw, and the arrays that it fills."""
 
-    wanted: int
-    """For each game."""
+    speakers: Ids
+    listeners: Ids
+    times: Floats
+    draws: Floats
+    """For each game, a uniform number for each bystander. Without any, all neighbours overhear."""
+    first: int
+    """The number of the first game."""
+    trail: Trail
     order: Ids
     """0, 1, 2, ...: shuffled for each game, and put back."""
     counts: Ids
-    """By game."""
+    rows: Integers
+    """With `seats`: each bystander's game and seat, for as long as there is room."""
     seats: Ids
-    """Those of one game after another, for as long as there is room."""
-    trail: Trail
-    first: int
-    """The number of the first game."""
 
 
 @called
@@ -86,15 +89,15 @@ def draw_on_graph(graph: Adjacency, draws: Floats, totals: Floats, first: Ids, s
 
 @called
 def choose_bystanders(
-    among: Ids, skip: int, skip_too: int, draws: Floats, game: int, out: Listeners, filled: int
+    among: Ids, skip: int, skip_too: int, game: int, out: Audience, filled: int
 ) -> int:
     """Append a game's bystanders: distinct entries of `among`, but for two positions.
 
     The positions are in order, and `len(among)` stands for none. Returns the new `filled`.
     """
-    order = out.order
+    order, draws = out.order, out.draws
     size = len(among) - int(skip < len(among)) - int(skip_too < len(among))
-    out.counts[game] = count = min(out.wanted, size)
+    out.counts[game] = count = min(draws.shape[1] or size, size)
     if filled + count > len(out.seats):
         return filled + count
     shuffled = count if count < size else 0
@@ -103,7 +106,7 @@ def choose_bystanders(
             swap = step + int(draws[game, step] * (size - step))
             order[step], order[swap] = order[swap], order[step]
         at = order[step] + int(order[step] >= skip)
-        out.seats[filled + step] = among[at + int(at >= skip_too)]
+        out.rows[filled + step], out.seats[filled + step] = game, among[at + int(at >= skip_too)]
     for step in range(shuffled):
         swap = step + int(draws[game, step] * (size - step))
         order[step], order[swap] = step, swap
@@ -117,15 +120,13 @@ def index_of(among: Ids, seat: int) -> int:
     return at if at < len(among) and among[at] == seat else len(among)
 
 
-@loop(strided=True)
-def overhear_on_graph(
-    graph: Adjacency, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners
-) -> None:
+@loop()
+def overhear_on_graph(graph: Adjacency, out: Audience) -> None:
     """Fill in the bystanders of these games."""
     filled = 0
-    for game in range(len(speakers)):
+    for game in range(len(out.speakers)):
         wind(out.trail, graph.nodes["place"], out.first + game)
-        node = graph.nodes[speakers[game]]
+        node = graph.nodes[out.speakers[game]]
         among = graph.others[node["start"] : node["start"] + node["count"]]
         # Unless listeners are drawn first, a speaker's partners are those who can hear it.
         if graph.listener_first or len(out.trail.mover) or node["partners"] < node["count"]:
@@ -136,5 +137,5 @@ def overhear_on_graph(
                 graph.scratch[count] = among[at]
                 count += int(live & other["listens"] & together(node, other))
             among = graph.scratch[:count]
-        skip = index_of(among, listeners[game])
-        filled = choose_bystanders(among, skip, len(among), draws, game, out, filled)
+        skip = index_of(among, out.listeners[game])
+        filled = choose_bystanders(among, skip, len(among), game, out, filled)

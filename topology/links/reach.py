@@ -14,8 +14,9 @@ from sim.core.compiling import compiled, loop
 from sim.core.motion import NO_TIES, Motion
 from sim.core.stored import checked
 from topology.basics.edges import checked_pairs, pair_keys
+from topology.basics.encounters import Clock, Encounters
 from topology.links.adjacency import Adjacency, find
-from topology.links.pairing import Listeners, choose_bystanders, first_above
+from topology.links.pairing import Audience, choose_bystanders, first_above
 
 MULTIPLIER, INCREMENT = 6364136223846793005, 1442695040888963407
 """Knuth's congruential generator, which gives a game as many further numbers as it needs."""
@@ -81,18 +82,6 @@ class Crowd(NamedTuple):
     """Their running rates. Empty if they are equal."""
 
 
-class Tries(NamedTuple):
-    """When agents try to start games. All but the last two are as in `PoissonClock`."""
-
-    now: float
-    anchor: float
-    spent: float
-    rate: float
-    until: float
-    patience: float
-    """After this many tries in vain, nobody is taken to meet any more."""
-
-
 @compiled
 def _next(state: Any) -> tuple[Any, float]:
     """Return the generator's next state, and a uniform number."""
@@ -138,61 +127,53 @@ def draw_in_reach(
     motion: Motion,
     crowd: Crowd,
     graph: Adjacency | None,
-    tries: Tries,
+    clock: Clock,
+    until: float,
+    patience: int,
     draws: Floats,
     waits: Floats,
-    times: Floats,
-    first: Ids,
-    second: Ids,
+    games: Encounters,
 ) -> int:
-    """Fill in games before `until`: when, who starts each, and its partner. Return their number.
+    """Fill in games before `until`, as if their speakers started them, and return their number.
 
-    That is -1 if patience runs out before the first.
+    That is -1 if more tries than `patience` allows are in vain before the first.
     """
-    anchor, spent, totals = tries.anchor, tries.spent, crowd.totals
+    (now, anchor, spent, rate), totals = clock, crowd.totals
     # Arithmetic alone where it will do: look-ups among many agents miss the cache.
     everyone = len(crowd.starters) == len(motion.found)
     for game in range(len(draws)):
         state, draw = np.uint64(draws[game, 2] * 2.0**53), draws[game, 1]
         waited, tried = -waits[game], 0
         while True:
-            time = anchor + (waited - spent) / tries.rate
+            time = anchor + (waited - spent) / rate
             at = int(draw * len(crowd.starters))
             if len(totals):
                 at = first_above(totals, 0, len(totals), draw * totals[-1])
             seat = at if everyone else crowd.starters[at]
             state, partner = _partner(motion, crowd, graph, seat, time, state)
             # A try before `now` came to nothing in the society as it then was.
-            if partner >= 0 and time >= tries.now:
+            if partner >= 0 and time >= now:
                 break
-            tried += time >= tries.now
-            if tried > tries.patience:
+            tried += time >= now
+            if tried > patience:
                 return game if game else -1
             state, draw = _next(state)
             waited -= math.log(1.0 - draw)
             state, draw = _next(state)
-        if time >= tries.until:
+        if time >= until:
             return game
-        times[game], first[game], second[game], anchor, spent = time, seat, partner, time, 0.0
+        games.time[game], games.speaker[game], games.listener[game] = time, seat, partner
+        anchor, spent = time, 0.0
     return len(draws)
 
 
-@loop(strided=True)
-def overhear_in_reach(
-    motion: Motion,
-    crowd: Crowd,
-    graph: Adjacency | None,
-    speakers: Ids,
-    listeners: Ids,
-    times: Floats,
-    draws: Floats,
-    out: Listeners,
-) -> None:
+@loop()
+def overhear_in_reach(motion: Motion, crowd: Crowd, graph: Adjacency | None, out: Audience) -> None:
     """Fill in the bystanders of these games."""
     filled = 0
-    for game in range(len(speakers)):
-        seat, count = speakers[game], 0
-        for at in range(moving.find_in_reach(motion, seat, times[game])):
+    for game, seat in enumerate(out.speakers):
+        count = 0
+        for at in range(moving.find_in_reach(motion, seat, out.times[game])):
             motion.found[count] = other = motion.found[at]
-            count += other != listeners[game] and _chance(crowd, graph, seat, other) > 0
-        filled = choose_bystanders(motion.found[:count], count, count, draws, game, out, filled)
+            count += other != out.listeners[game] and _chance(crowd, graph, seat, other) > 0
+        filled = choose_bystanders(motion.found[:count], count, count, game, out, filled)

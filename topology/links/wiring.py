@@ -13,7 +13,7 @@ from topology.basics.seats import Seats
 from topology.basics.travel import Journeys, location
 from topology.links import adjacency, pairing
 from topology.links.adjacency import ARC, COMPONENTS, EDGES, END, NODE, UNKNOWN, Adjacency
-from topology.links.pairing import Listeners, Pairing
+from topology.links.pairing import Audience, Pairing
 from topology.measures import statistics
 
 FEW_EDGES = 64
@@ -110,9 +110,9 @@ class GraphWiring:
         """Fill in the seats that start games, and their partners."""
         pairing.draw_on_graph(self.arrays, draws, self.arrays.arcs["total"], first, second)
 
-    def overhear(self, speakers: Ids, listeners: Ids, draws: Floats, out: Listeners) -> None:
+    def overhear(self, out: Audience) -> None:
         """Fill in the bystanders of these games."""
-        pairing.overhear_on_graph(self.arrays, speakers, listeners, draws, out)
+        pairing.overhear_on_graph(self.arrays, out)
 
     # Questions
 

@@ -8,7 +8,7 @@ import numpy as np
 from sim.core.arrays import Floats, Ids, Integers, Mask, search
 from sim.core.compiling import called, loop
 from topology.basics.edges import Ties, lookup, pair_keys
-from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
+from topology.basics.limits import MAX_EDGES, refuse_above
 from topology.basics.seats import NOBODY, TRAVELLER
 from topology.basics.travel import Travel
 from topology.links.adjacency import DEGREE, LISTED, Adjacency, is_free
@@ -83,7 +83,7 @@ def drawn_ties(
         return random.choice(there, amount, replace=False)
 
     def numbered(numbers: Integers) -> Ties:
-        ties = _blank(len(numbers))
+        ties = Ties.blank(len(numbers))
         _nth_edges(graph.arrays, numbers, occupant, ties)
         return ties
 
@@ -91,27 +91,25 @@ def drawn_ties(
         ties = ties.at(_among(agents, ties.source) | _among(agents, ties.target))
         return ties.at(_across(society, ties.source, ties.target)) if across else ties
 
-    ties, occupant = None, society.seats.occupant
-    if not society.mixed:
-        graph = society.wired()
-        if count and not across and len(agents) == len(society.members()):
-            return numbered(draw(graph.live_edges))
-        if count and are_few(count, min(len(agents), graph.live_edges)):
-            # Most likely a sample of all edges holds enough, and there is no need to list them.
-            sample = fitting(numbered(random.choice(graph.live_edges, 64 * count, replace=False)))
-            if len(sample.source) >= count:
-                return sample.at(np.arange(count))
-        if are_few(len(agents), 16 * len(society.members())):
-            source, target, *rest = graph.around(society.seat[agents])
-            ties = Ties._make((occupant[source], occupant[target], *rest))
-            ties = ties.at(graph.linked(source, target))
-    ties = fitting(ties or society.ties())
-    return ties.at(draw(len(ties.source)))
+    def drawn(ties: Ties) -> Ties:
+        ties = fitting(ties)
+        return ties.at(draw(len(ties.source)))
 
-
-def _blank(count: int) -> Ties:
-    source, target = np.empty((2, count), np.int32)
-    return Ties(source, target, np.zeros(count), np.zeros(count, np.bool_))
+    if society.mixed:
+        return drawn(society.ties())
+    graph, occupant = society.wired(), society.seats.occupant
+    if count and not across and len(agents) == len(society.members()):
+        return numbered(draw(graph.live_edges))
+    if count and are_few(count, min(len(agents), graph.live_edges)):
+        # Most likely a sample of all edges holds enough, and there is no need to list them.
+        ties = fitting(numbered(random.choice(graph.live_edges, 64 * count, replace=False)))
+        if len(ties.source) >= count:
+            return ties.at(np.arange(count))
+    if not are_few(len(agents), 16 * len(society.members())):
+        return drawn(society.ties())
+    source, target, weight, bridge = graph.around(society.seat[agents])
+    ties = Ties(occupant[source], occupant[target], weight, bridge)
+    return drawn(ties.at(graph.linked(source, target)))
 
 
 @called
@@ -174,12 +172,11 @@ def rewired(
         if len(agents) < len(everyone):
             swap = _among(agents, ties.target) & (swap | ~_among(agents, ties.source))
         kept = np.where(swap, ties.target, ties.source)
-    graph = society.wired().arrays
     ends, found, waiting = kept.copy(), NOBODY, np.arange(len(kept), dtype=np.int32)
     for _ in range(ATTEMPTS):
         ends[waiting] = drawn = everyone.take(random.integers(len(everyone), size=len(waiting)))
-        free = np.empty(len(waiting), np.bool_)
-        _mark_free(graph, *society.seats_of(kept.take(waiting), drawn), free)
+        pairs = kept.take(waiting), drawn
+        free = _unlinked(society, *pairs) & ~society.seats.apart(*society.seats_of(*pairs))
         found = np.concatenate((found, waiting[free]))
         if len(found) > 1:
             found = found[_first_of_each(society, kept[found], ends[found])]
@@ -187,12 +184,6 @@ def rewired(
             break
         waiting = np.setdiff1d(np.arange(len(kept), dtype=np.int32), found, assume_unique=True)
     return ties.at(found), Ties.of(kept[found], ends[found], ties.weight[found])
-
-
-@loop(strided=True)
-def _mark_free(graph: Adjacency, source: Ids, target: Ids, free: Mask) -> None:
-    for row in range(len(source)):
-        free[row] = is_free(graph, source[row], target[row])
 
 
 def drawn_moves(
@@ -208,7 +199,7 @@ def drawn_moves(
     if count and few and are_few(count, (graph := society.wired()).live_edges):
         # The spare rows stand in for edges that are drawn twice.
         draws = random.random((1 if count == 1 else count + 6, 2 + ATTEMPTS))
-        ties = _blank(2 * count)
+        ties = Ties.blank(2 * count)
         rows = _draw_moves(graph.arrays, everyone.seats, society.seats.occupant, draws, ties)
         return ties if rows == 2 * count else ties.at(np.arange(rows))
     ties = drawn_ties(society, agents, False, count, fraction, random)
@@ -219,10 +210,9 @@ def drawn_moves(
 
 @called
 def _is_listed(ties: Ties, rows: int, one: int, other: int, directed: bool) -> bool:
-    listed = False
+    listed, key = False, pair_keys(one, other, directed)
     for row in range(rows):
-        listed |= ties.source[row] == one and ties.target[row] == other
-        listed |= not directed and ties.source[row] == other and ties.target[row] == one
+        listed |= pair_keys(ties.source[row], ties.target[row], directed) == key
     return listed
 
 
@@ -303,7 +293,6 @@ def admit_beside(society: Society, hosts: Ids) -> Ids:
     if society.mixed:
         return society.admit(hosts)
     graph, first, homes = society.wired(), len(society.seats), society.seat[hosts]
-    refuse_above(first + len(hosts), MAX_GRAPH_AGENTS, "agents", "admit fewer")
     own, guests = np.unique(homes, return_counts=True)
     around = graph.around(own)
 
@@ -339,7 +328,6 @@ def admit_among(
     """Add newcomers with edges to hosts drawn at random. Each joins its first host's community."""
     neighbours = min(neighbours, len(hosts))
     refuse_above(count * neighbours, MAX_EDGES, "new edges", "lower `count` or `neighbours`")
-    refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
     if not society.movement:
         society.wired()  # or under full mixing the newcomers would meet everyone
     met = np.array(
@@ -360,7 +348,6 @@ def admit_travellers(
     if not len(members):
         raise ValueError("no community has a member left for travellers to visit")
     refuse_above(count * len(members), MAX_EDGES, "new edges", "lower `count`")
-    refuse_above(len(society.seats) + count, MAX_GRAPH_AGENTS, "agents", "admit fewer")
     society.wired()  # or under full mixing the travellers would meet each other
     typical = speakers[np.argsort(society.seats.rate[society.seat[speakers]])[len(speakers) // 2]]
     travellers = society.admit(np.full(count, typical), travellers=True)

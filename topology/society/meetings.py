@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from sim.core.arrays import Floats, Integers
 from sim.core.compiling import called, loop
 from sim.core.trail import Trail, wind
+from topology.basics.encounters import Clock, Encounters, fill_agents, fill_times, next_time, ticked
+from topology.basics.seats import NOBODY
 from topology.basics.travel import JOURNEY, Roads, due, location, requeue, set_out
 from topology.links.adjacency import RATE, Adjacency, relocate
 from topology.links.pairing import draw_on_graph
-from topology.links.reach import Tries, draw_in_reach
+from topology.links.reach import draw_in_reach
 from topology.links.wiring import GraphWiring
-from topology.society.encounters import Encounters, fill_agents, fill_places, fill_times, rebased
 from topology.society.structure import Structure, Wiring
 
 PATIENCE = 10_000_000
@@ -92,7 +93,7 @@ class Meetings(Structure):
     def tick(self, now: float) -> None:
         """Move the clock to `now`. Call it before anything changes the rate."""
         if now > self._clock.now:
-            self._clock.tick(now, self.rate)
+            self._clock = ticked(self._clock, float(now), self.rate)
 
     def upcoming(
         self, draws: Floats, waits: Floats | None = None, until: float = math.inf
@@ -114,19 +115,19 @@ class Meetings(Structure):
             self.recording.fill(games, contacts[:count], draws, self.directed)
             return self._seated(games)
         waits = np.log(1.0 - draws[:, 0]) if waits is None else waits[: len(draws)]
-        anchor, spent = self._clock.at(rate)
         if self.movement:
-            numbers = now, anchor, spent, rate, until, PATIENCE + 50 * len(self.seats)
-            count = self._in_reach(self._games, Tries._make(map(float, numbers)), draws, waits)
+            tries = ticked(self._clock, now, rate), float(until), PATIENCE + 50 * len(self.seats)
+            count = draw_in_reach(*self._in_motion, *tries, draws, waits, self._sides(self._games))
             self._deserted = count < 0
             return self._seated(self._games.head(max(count, 0)))
-        first = max(anchor + (-waits.item(0) - spent) / rate, now)
-        count = fill_times(float(first), waits, rate, float(until), self._games.time)
+        first = next_time(self._clock, waits.item(0), rate)
+        count = fill_times(first, waits, rate, float(until), self._games.time)
         return self._drawn(self._games.head(count), self._wiring, draws)
 
     def advance(self, encounters: Encounters, played: int) -> None:
         """Note that the first `played` games that `upcoming` last returned have started."""
-        self._clock.played(encounters.time.item(played - 1), self.rate)
+        time = encounters.time.item(played - 1)
+        self._clock = Clock(max(time, self._clock.now), time, 0.0, self.rate)
         if self.recording:
             self.recording.advance(played)
 
@@ -135,7 +136,7 @@ class Meetings(Structure):
 
         Agents who move are paired within reach now or, if none is, as they next come to be.
         """
-        games, wiring, now = Encounters.blank(len(draws)), self._everywhere, float(self._clock.now)
+        games, wiring, now = Encounters.blank(len(draws)), self._everywhere, self._clock.now
         if not wiring.rate:
             return games.head(0)
         if self.recording:
@@ -144,33 +145,30 @@ class Meetings(Structure):
             return self._seated(games)
         if not self.movement:
             return self._drawn(games, wiring, draws)
-        waits = np.log(1.0 - draws[:, 0])
-        still = Tries(now, now, 0.0, math.inf, math.inf, 50.0 * len(self.seats))
-        if (count := self._in_reach(games, still, draws, waits)) < len(draws):
-            onward = still._replace(rate=wiring.rate, patience=PATIENCE + still.patience)
-            count = self._in_reach(games, onward, draws, waits)
+        arrays = draws, np.log(1.0 - draws[:, 0]), self._sides(games)
+        for rate, patience in (math.inf, 0), (wiring.rate, PATIENCE):
+            tries = Clock(now, now, 0.0, rate), math.inf, patience + 50 * len(self.seats)
+            if (count := draw_in_reach(*self._in_motion, *tries, *arrays)) == len(draws):
+                break
         games.time[:] = 0
         return self._seated(games.head(max(count, 0)))
 
-    def _in_reach(self, games: Encounters, tries: Tries, draws: Floats, waits: Floats) -> int:
-        return draw_in_reach(*self._in_motion, tries, draws, waits, games.time, *self._sides(games))
-
     def _drawn(self, games: Encounters, wiring: Wiring, draws: Floats) -> Encounters:
-        wiring.draw(draws, *self._sides(games))
+        sides = self._sides(games)
+        wiring.draw(draws, sides.speaker, sides.listener)
         return self._seated(games)
 
-    def _sides(self, games: Encounters) -> tuple[Any, Any]:
-        """Return the column of those who start the games, and that of their partners."""
-        if self._pairing == "listener-first":
-            return games.listener, games.speaker
-        return games.speaker, games.listener
+    def _sides(self, games: Encounters) -> Encounters:
+        """Return a view of the games in which those who are drawn first are the speakers."""
+        swap = self._pairing == "listener-first"
+        return games._replace(speaker=games.listener, listener=games.speaker) if swap else games
 
     def _seated(self, games: Encounters) -> Encounters:
         """Give games between seats their places and their agents."""
-        if self.communities:
-            fill_places(games, self.seats.community, self.seats.role)
-        if self.size > len(self.seats.occupant):  # until a replacement, a seat is its agent's id
-            fill_agents(games, self.seats.occupant)
+        seats, community = self.seats, self.seats.community if self.communities else NOBODY
+        # Until a replacement, a seat is its agent's id.
+        if self.communities or self.size > len(seats.occupant):
+            fill_agents(games, seats.occupant, community, seats.role)
         return games
 
     # Moves, each of which is reported as its `JOURNEY` was just before it
@@ -205,7 +203,7 @@ class Meetings(Structure):
 
     def _moved(self, trail: Trail) -> None:
         self._trail = trail
-        self._forget("_links")
+        self._forget("links")
 
     @cached_property
     def _ahead(self) -> NDArray[Any]:
@@ -284,9 +282,7 @@ def _play_ahead(
     first_rate: tuple[float, float],
 ) -> tuple[int, int]:
     """Fill in the games from row `count` on, between seats, and the moves. Count them both."""
-    # The four numbers of a `PoissonClock` after a game.
-    now = anchor = games.time[count - 1]
-    spent = past_rate = 0.0
+    clock = Clock(games.time[count - 1], games.time[count - 1], 0.0, 0.0)
     one, other = games.speaker, games.listener
     if graph.listener_first:
         one, other = other, one
@@ -296,20 +292,17 @@ def _play_ahead(
         rate = first_rate[1] if rate == first_rate[0] else rate
         end = min(due(journey), until)
         while rate and count < len(waits):
-            since, waited = rebased(now, anchor, spent, past_rate, rate)
-            time = max(since + (-waits[count] - waited) / rate, now)
+            time = next_time(clock, waits[count], rate)
             if time >= end:
                 break
-            games.time[count] = now = anchor = time
-            count, spent, past_rate = count + 1, 0.0, rate
+            games.time[count], clock, count = time, Clock(time, time, 0.0, rate), count + 1
         if count > start:
             rows = slice(start, count)
             draw_on_graph(graph, draws[rows], graph.arcs["total"], one[rows], other[rows])
         idle = 0 if count > start else idle + int(rate == 0)
         if count == len(waits) or end == until or made == len(moves) or idle == IDLE_MOVES:
             return count, made
-        if end > now:
-            anchor, spent = rebased(now, anchor, spent, past_rate, rate)
-            now, past_rate = end, rate
+        if end > clock.now:
+            clock = ticked(clock, end, rate)
         _move(graph, roads, journey["number"], first + count, key, moves[made:])
         made += 1

@@ -14,7 +14,7 @@ EMPTY = 0
 
 
 class PairValues(NamedTuple):
-    """The table. No result depends on its layout."""
+    """The table, by `pair_keys`. No result depends on its layout."""
 
     pairs: Integers
     values: Floats
@@ -40,13 +40,6 @@ def values_in(memory: dict[str, Any], count: int, present: Mask) -> PairValues:
         _copy(pairs[keep], values[keep], table)
     memory.update(table._asdict())
     return table
-
-
-@called
-def key_of(one: int, other: int, directed: bool) -> Any:
-    """Return one number for a pair."""
-    swap = not directed and other < one
-    return np.int64(other if swap else one) << 32 | np.int64(one if swap else other)
 
 
 @called

@@ -1,7 +1,7 @@
 """A society while it runs: the changes that events make to it, their record, and checkpoints."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
+from sys import float_info
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,11 @@ from sim.core.compiling import loop
 from sim.core.stored import checked, checked_count
 from topology.basics import limits
 from topology.basics.edges import Edges, Ties, checked_pairs
+from topology.basics.encounters import Clock
 from topology.basics.limits import HEAVIEST, HEAVIEST_SUM, LIGHTEST, MAX_EDGES, refuse_above
 from topology.basics.seats import TRAVELLER
 from topology.basics.travel import Travel
 from topology.links.wiring import Affinities, GraphWiring
-from topology.society.encounters import PoissonClock
 from topology.society.meetings import Meetings
 
 CHANGES = ("edge", "affinity", "replace", "part", "unmix", "restart", "tie")
@@ -52,7 +52,7 @@ class Society(Meetings):
         if count:
             self.version += count
             self.ties_version += bool(cut)
-            self._forget("_links", "speaks_evenly", "evenly_mixed")
+            self._forget("links", "speaks_evenly", "evenly_mixed")
             if wiring:
                 self._forget("_contacts", "_everywhere", "_in_motion")
                 self._deserted = False
@@ -253,6 +253,8 @@ class Society(Meetings):
         `travellers` take only their hosts' rates.
         """
         seats, homes, now = self.seats, self.seat[self._ids(hosts)], self._clock.now
+        if not self.mixed:
+            refuse_above(len(seats) + len(homes), limits.MAX_GRAPH_AGENTS, "agents", "admit fewer")
         newcomers = self._new_ids(len(homes))
         added = np.arange(len(seats), len(seats) + len(homes), dtype=np.int32)
         seats.add_like(homes, newcomers)
@@ -282,12 +284,12 @@ class Society(Meetings):
     def rewind(self) -> bool:
         """Go back to the start for another run, and say whether that could be done."""
         if unchanged := self.steady and not self.version:
-            self._clock = PoissonClock()
+            self._clock = Clock()
         return unchanged
 
     def save(self) -> dict[str, Any]:
         """Return what may differ from a freshly built society."""
-        saved: dict[str, Any] = {"clock": asdict(self._clock), "version": self.version}
+        saved: dict[str, Any] = {"clock": self._clock._asdict(), "version": self.version}
         if self.version:
             saved |= {"seats": self.seats.save(), "seat": self.seat.copy()}
         if (edges := self.graph) is not None and edges is not self._first_graph:
@@ -304,7 +306,8 @@ class Society(Meetings):
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Bring a freshly built society to the state that `save` gave, or raise `ValueError`."""
-        self._clock = PoissonClock(**saved["clock"])
+        clock = np.array(Clock(**saved["clock"]), np.float64)
+        self._clock = Clock(*checked(clock, "clock", np.float64, (4,), 0, float_info.max).tolist())
         if "seats" in saved:
             self._restore_agents(saved)
         if self.recording:

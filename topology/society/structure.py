@@ -12,17 +12,17 @@ from sim.core.arrays import Floats, Ids, Integers, Mask
 from sim.core.space import PLANE, Space
 from sim.core.trail import Trail
 from topology.basics.edges import Edges, Ties, lookup, pair_keys
+from topology.basics.encounters import Clock, Encounters, Recording
 from topology.basics.labels import Labels
 from topology.basics.limits import MAX_EDGES, refuse_above
 from topology.basics.seats import NOBODY, TRAVELLER, Seats
 from topology.basics.travel import Journeys
 from topology.links.adjacency import Adjacency
 from topology.links.mixing import MixedWiring
-from topology.links.pairing import Listeners, Pairing
+from topology.links.pairing import Audience, Pairing
 from topology.links.reach import Crowd, Movement, overhear_in_reach
 from topology.links.wiring import Affinities, GraphWiring
 from topology.measures import statistics
-from topology.society.encounters import Encounters, PoissonClock, Recording
 from topology.society.population import Population
 
 Wiring = GraphWiring | MixedWiring
@@ -57,7 +57,7 @@ class Structure(Population):
         """These rise with any change but a traveller's move, whenever a pair may have stopped
         being `linked`, and when other agents travel."""
         self._history: list[Any] = []
-        self._clock, self._trail = PoissonClock(), Trail()
+        self._clock, self._trail = Clock(), Trail()
         self._games, self._order, self._deserted = Encounters.blank(0), NOBODY, False
         self._wire(graph, Affinities())
         # Until the total rate changes, use NumPy's sum for it, on which a seed's times depend.
@@ -206,16 +206,15 @@ class Structure(Population):
     def degrees(self, agents: Ids | slice = slice(None)) -> Integers:
         """Return each agent's number of neighbours, in either direction, or that of these."""
         seats = self.seat[agents]
-        in_reach = self.movement is not None
-        counts = self._overhear(seats, seats, 0).counts if in_reach else self._wiring.degrees(seats)
-        return np.multiply(counts, self.present[agents], dtype=np.int64)
-
-    def links(self) -> Mapping[str, Any]:
-        """Return the arrays behind `turn.neighbours`: the same mapping until something changes."""
-        return self._links
+        if self.movement:
+            counts: Any = self._overhear((seats, seats), 0, None, 0, None).counts
+        else:
+            counts = self._wiring.degrees(seats)
+        return np.asarray(counts * self.present[agents], np.int64)
 
     @cached_property
-    def _links(self) -> Mapping[str, Any]:
+    def links(self) -> Mapping[str, Any]:
+        """The arrays behind `turn.neighbours`: the same mapping until something changes."""
         motion = self.movement.motion._asdict() if self.movement else {}
         rows = self._wiring.rows() | self._trail._asdict() | motion
         return {"seat": self.seat, "occupant": self.seats.occupant, **rows}
@@ -234,38 +233,31 @@ class Structure(Population):
         They are `count` for each game, drawn with a row of that many uniform numbers, or all.
         `first` is the number of the first game. Agents who move need the games' `times`.
         """
-        if count is not None and np.shape(draws) != (len(speakers), count):
+        if count and (draws is None or draws.shape != (len(speakers), count)):
             raise ValueError("bystanders need a row of `count` uniform numbers for each game")
-        pairs, draws = self.seats_of(speakers, listeners), None if count is None else draws
-        out = self._overhear(*pairs, len(speakers) * (count or 16), draws, first, times)
+        pairs, draws = self.seats_of(speakers, listeners), draws if count else None
+        out = self._overhear(pairs, len(speakers) * (count or 16), draws, first, times)
         if (total := int(out.counts.sum())) > len(out.seats):
             if self.movement:
                 refuse_above(total, 10 * MAX_EDGES, "pairs within reach", "lower reach")
-            out = self._overhear(*pairs, total, draws, first, times)
-        rows = np.arange(len(speakers)).repeat(out.counts)
-        return rows, self.seats.occupant.take(out.seats[:total])
+            out = self._overhear(pairs, total, draws, first, times)
+        return out.rows[:total], self.seats.occupant.take(out.seats[:total])
 
     def _overhear(
-        self,
-        speakers: Ids,
-        listeners: Ids,
-        room: int,
-        draws: Floats | None = None,
-        first: int = 0,
-        times: Floats | None = None,
-    ) -> Listeners:
+        self, pairs: tuple[Ids, Ids], room: int, draws: Floats | None, first: int, times: Any
+    ) -> Audience:
         """Count the bystanders of games between these seats, and list as many as have room."""
         if len(self._order) < len(self.seats):
             self._order = np.arange(2 * len(self.seats), dtype=np.int32)
-        wanted, games = len(self.seats) if draws is None else draws.shape[1], len(speakers)
-        counts, seats = np.empty(games, np.int32), np.empty(room, np.int32)
-        out = Listeners(wanted, self._order, counts, seats, self._trail, first)
-        draws = np.empty((games, 0)) if draws is None else draws
+        games = len(pairs[0])
+        times = np.full(games, self._clock.now) if times is None else times.astype(np.float64)
+        draws = np.empty((games, 0)) if draws is None else draws.copy()
+        found = np.empty(games, np.int32), np.empty(room, np.int64), np.empty(room, np.int32)
+        out = Audience(*pairs, times, draws, int(first), self._trail, self._order, *found)
         if self.movement:
-            times = np.full(games, float(self._clock.now)) if times is None else times
-            overhear_in_reach(*self._in_motion, speakers, listeners, times, draws, out)
+            overhear_in_reach(*self._in_motion, out)
         else:
-            self._wiring.overhear(speakers, listeners, draws, out)
+            self._wiring.overhear(out)
         return out
 
     @cached_property
@@ -302,7 +294,8 @@ class Structure(Population):
     def _by_place(self) -> Edges:
         """An edge from each community to each of its seats, and to every traveller's."""
         travels, places = self.seats.role == TRAVELLER, np.arange(len(self.communities))
-        local, travellers = map(np.flatnonzero, (~travels & (self.seats.community >= 0), travels))
+        local = np.flatnonzero(~travels & (self.seats.community >= 0))
+        travellers = np.flatnonzero(travels)
         source = np.append(self.seats.community[local], np.repeat(places, len(travellers)))
         return Edges.of(source, np.append(local, np.tile(travellers, len(places))), None, True)
 

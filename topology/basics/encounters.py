@@ -1,11 +1,10 @@
 """Games as the engine gets them, and what times them: a Poisson clock, or recorded contacts."""
 
-import math
 from bisect import bisect_left
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Ids, Integers
 from sim.core.compiling import compiled, loop
@@ -35,23 +34,16 @@ class Encounters(NamedTuple):
 
 
 @loop(strided=True)
-def fill_places(games: Encounters, community: Ids, role: np.typing.NDArray[np.int8]) -> None:
-    """Fill in the places of games whose speakers and listeners are still seats."""
-    for game in range(len(games.place)):
-        host = games.listener[game]
-        games.place[game] = community[games.speaker[game] if role[host] == TRAVELLER else host]
-
-
-@loop(strided=True)
-def fill_agents(games: Encounters, occupant: Ids) -> None:
-    """Put the agents in place of their seats."""
+def fill_agents(games: Encounters, occupant: Ids, community: Ids, role: NDArray[np.int8]) -> None:
+    """Put agents in place of the games' seats, and fill in places unless `community` is empty."""
     for game in range(len(games.speaker)):
-        games.speaker[game] = occupant[games.speaker[game]]
-        games.listener[game] = occupant[games.listener[game]]
+        speaker, listener = games.speaker[game], games.listener[game]
+        games.speaker[game], games.listener[game] = occupant[speaker], occupant[listener]
+        if len(community):
+            games.place[game] = community[speaker if role[listener] == TRAVELLER else listener]
 
 
-@dataclass
-class PoissonClock:
+class Clock(NamedTuple):
     """A Poisson process whose rate may change between two games.
 
     The next game's wait is one exponential draw. A change of rate rescales only the part of it
@@ -66,27 +58,20 @@ class PoissonClock:
     rate: float = 0.0
     """The rate from the anchor until now."""
 
-    def __post_init__(self) -> None:
-        if not all(math.isfinite(number) and number >= 0 for number in vars(self).values()):
-            raise ValueError("the stored clock must hold finite numbers from 0")
 
-    def at(self, rate: float) -> tuple[float, float]:
-        """Return `anchor` and `spent` as they are if this rate holds from now on."""
-        return rebased(self.now, self.anchor, self.spent, self.rate, rate)
-
-    def tick(self, now: float, rate: float) -> None:
-        """Move on to a later time, given the rate that has held since the last tick."""
-        (self.anchor, self.spent), self.now, self.rate = self.at(rate), now, rate
-
-    def played(self, time: float, rate: float) -> None:
-        """Note that a game has started."""
-        self.now, self.anchor, self.spent, self.rate = max(time, self.now), time, 0.0, rate
+@compiled
+def ticked(clock: Clock, now: float, rate: float) -> Clock:
+    """Return the clock at this time, given the rate that has held since its own."""
+    if rate == clock.rate:
+        return Clock(now, clock.anchor, clock.spent, rate)
+    return Clock(now, clock.now, clock.spent + (clock.now - clock.anchor) * clock.rate, rate)
 
 
 @compiled
-def rebased(now: float, anchor: float, spent: float, old: float, new: float) -> tuple[float, float]:
-    """Return a clock's `anchor` and `spent` once its rate has gone from the old to the new."""
-    return (anchor, spent) if new == old else (now, spent + (now - anchor) * old)
+def next_time(clock: Clock, log: float, rate: float) -> float:
+    """Return the time of the next game, given log(1 - u) of its uniform number."""
+    clock = ticked(clock, clock.now, rate)
+    return max(clock.anchor + (-log - clock.spent) / rate, clock.now)
 
 
 @loop(strided=True)
