@@ -143,13 +143,13 @@ def _list(header: Header, data: str, chosen: int) -> Entries:
     for line in file.lines(block, "".join(earlier).count("\n") + 1):
         words = [word.strip('"') for word in re.findall(WORD, line)]
         source = rows.find(words[0]) if words else 0
-        if header.format == "nodelist" or len(words) < 3:
+        if header.format == "nodelist" or len(words) < 2:
             links += [(source, columns.find(word), 1.0) for word in words[1:]]
-        elif len(words) == 3:
-            links.append((source, columns.find(words[1]), float(words[2])))
+            check_size(file, edges=len(links) // 2)
+        elif len(words) <= 3:
+            links.append((source, columns.find(words[1]), float(words[2]) if words[2:] else 1))
         else:
             raise ValueError("it has over three cells. Put quotes around a label with a space")
-        check_size(file, edges=len(links) // 2)
     row, column, value = np.array([link for link in links if link[2]]).reshape(-1, 3).T
     positions = row.astype(np.int64), column.astype(np.int64)
     return Entries(file, header.shape, *positions, value, rows.names(), columns.names())
