@@ -58,9 +58,11 @@ class LogWriter:
         agents: Callable[[], pl.DataFrame] = pl.DataFrame,
         replies: bool = False,
     ) -> None:
-        self._gauges, self._agents, self._replies = gauges, agents, replies
+        self._gauges, self._replies = gauges, replies
         self._curves = (
-            None if keep_log else RunningCurves(gauges, window, inventory_window, self._note_words)
+            None
+            if keep_log
+            else RunningCurves(gauges, window, inventory_window, agents, self._note_words)
         )
         self._folder: Path | None = None
         self._words = [np.empty(0, np.int32)]
@@ -111,7 +113,7 @@ class LogWriter:
 
     def _running(self) -> RunningCurves | None:
         if self._curves and self._folder and self._behind:
-            self._curves.take_over(LogReader(self._folder), self._agents())
+            self._curves.take_over(LogReader(self._folder))
             self._behind = False
         return self._curves
 
@@ -122,7 +124,7 @@ class LogWriter:
         curves = self._running()
         (self._folder / SO_FAR).unlink(missing_ok=True)
         if curves and curves.end:
-            curves.write(self._folder, self._agents())
+            curves.write(self._folder)
             for part in log_parts(self._folder):  # A parent's, which the curves now cover.
                 part.unlink()
         elif not log_parts(self._folder):
@@ -135,7 +137,7 @@ class LogWriter:
         """What a checkpoint keeps. One that has `curves` needs no log to be continued."""
         saved = {}
         if curves := self._running():
-            saved["curves"] = curves.save(self._agents()) if curves.end else {}
+            saved["curves"] = curves.save() if curves.end else {}
             if self._folder and (self._folder / SO_FAR).exists():
                 self._show_rates(self._folder, curves)  # A resume then draws on from its end.
         return saved | {"words": self.words}
@@ -145,4 +147,4 @@ class LogWriter:
         self._words, self._behind = [saved["words"]], "curves" not in saved
         self._rates_due = 0.0
         if self._curves and saved.get("curves"):
-            self._curves.restore(saved["curves"], self._agents())
+            self._curves.restore(saved["curves"])

@@ -1,8 +1,8 @@
 """Rates, inventory and observed measures through a run's log, in one pass and bounded memory."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -10,22 +10,36 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
 from sim.errors import InputError
-from sim.metrics.builder import By, CurveBuilder, Groups
-from sim.metrics.inventory import QUORUM, SILENCE, InventoryWindows, said_in
-from sim.metrics.log import CHUNK, LogReader, read, scored
-from sim.metrics.outcomes import COUNTS, RATES
-from sim.metrics.settled import Onward, stored_onward
+from sim.metrics.inventory import (
+    QUORUM,
+    SILENCE,
+    Changes,
+    InventoryWindows,
+    is_quorum,
+    said_in,
+    turns_in,
+)
+from sim.metrics.log import CHUNK, Columns, LogReader, read, scored
+from sim.metrics.outcomes import COUNTS, RATES, WindowCounts
+from sim.metrics.settled import Onward, expected_counts, speaking_rates, stored_onward
 
 __all__ = ["COUNTS", "METRICS", "RATES", "By", "check_size", "grid", "stored_curves", "trace"]
 
+By = str
+"""What curves go by: a player, or a column of the agents."""
 PLAYERS = ("agent", "speaker", "listener")
+OTHER_SIDE = {"speaker": "listener", "listener": "speaker"}
 METRICS = (*RATES, "inventory", "inventory_agents")
 """The columns that all curves have after `game` and `time`. The learner's gauges follow."""
+PLAYED = "#played"
+"""A column of curves by group: the share of the window's games that count for the group."""
+OBSERVED = "observed."
+"""What stands before a measure's name in the table of runs."""
 MAX_POINTS = 10_000_000
 PARTS = (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000)
 """How many steps may replace one that is wider than the window. The last bounds the memory."""
-OBSERVED = "observed."
-"""What stands before a measure's name in the table of runs."""
+MAX_WAITING = 2**20
+"""The most games that `follow` collects before it updates small inventories."""
 
 
 def grid(games: int, every: int | None = None, window: float = inf) -> Integers:
@@ -56,6 +70,172 @@ def check_size(points: int) -> None:
         )
 
 
+class Groups(NamedTuple):
+    """The groups that each get a curve."""
+
+    by: By
+    names: pl.DataFrame
+    of_agent: Integers
+
+    @classmethod
+    def of(cls, agents: pl.DataFrame, by: By) -> "Groups":
+        """Each agent by itself, or those who agree on a column."""
+        if by in PLAYERS:
+            return cls(by, agents.select(pl.col("label").alias(by)), np.arange(agents.height))
+        first_member = agents.select(pl.min("agent").over(by)).to_series()
+        members, numbers = np.unique(first_member, return_inverse=True)
+        return cls(by, agents[members].select(by), numbers)
+
+
+class CurveBuilder:
+    """The curves at these `points`, for a run whose `inventories` stand as at game `start`.
+
+    `count` must see all games from a window before the first point, and `follow` all from `start`.
+    """
+
+    def __init__(
+        self,
+        points: Integers,
+        window: int,
+        gauges: Sequence[str],
+        inventories: InventoryWindows,
+        start: int = 0,
+        groups: Groups | None = None,
+    ) -> None:
+        self._points, self._window, self._gauges, self._groups = points, window, gauges, groups
+        self._inventories = inventories
+        self.end = start
+        """The number of games that `follow` has seen."""
+        self._waiting: list[Sequence[NDArray[Any]]] = []
+        self._followed = start
+        size = groups.names.height if groups else 1
+        self._counts = WindowCounts(points, window, size)
+        # In each of these arrays, the spare last place takes what comes after the last point.
+        self._times = np.zeros(len(points) + 1)
+        self._readings = np.zeros((len(points) + 1, len(gauges)), np.int32)
+        self._inventory_steps = np.zeros((2, size, len(points) + 1), np.int64)
+        everyone = np.arange(len(inventories.turns))
+        self._note(self._inventory_steps, self._held(everyone, +1), np.full_like(everyone, -1))
+
+    def count(self, first: int, games: Columns) -> None:
+        """Take in `time`, `outcome`, `coherent` and `gauges`, and with groups the players."""
+        if not (length := len(games["outcome"])):
+            return
+        if groups := self._groups:
+            sides = [groups.by] if groups.by in OTHER_SIDE else OTHER_SIDE
+            self._counts.add_by_group(first, games, [groups.of_agent[games[s]] for s in sides])
+        else:
+            self._counts.add(first, games)
+        low, high = np.searchsorted(self._points, [first, first + length], side="right")
+        at = np.append(np.arange(low, high), -1)
+        rows = np.append(self._points[low:high] - 1 - first, -1)
+        self._times[at], self._readings[at] = games["time"][rows], games["gauges"][rows]
+
+    def follow(self, *said: NDArray[Any]) -> None:
+        """Take in what was `said_in` the next games. The arrays may be reused after the call."""
+        self.end += len(said[0])
+        # An update costs as much as the inventories hold, so games are collected for it.
+        held = max(len(self._inventories), len(self._inventories.turns))
+        waits = self.end - self._followed < max(min(4 * held, MAX_WAITING), held)
+        self._waiting.append([column.copy() for column in said] if waits else said)
+        if not waits:
+            self.inventories()
+
+    def inventories(self) -> InventoryWindows:
+        """The inventories after all the games so far."""
+        if waiting := self._waiting:
+            games = map(np.concatenate, zip(*waiting, strict=True)) if waiting[1:] else waiting[0]
+            changes, rows = self._inventories.take(*games)
+            self._note(self._inventory_steps, changes, self._followed + rows)
+            self._waiting, self._followed = [], self.end
+        return self._inventories
+
+    def _cells(self, agents: Integers, games: NDArray[Any]) -> tuple[Integers, Integers]:
+        """Each agent's group, and the first point that comes after its game."""
+        group = self._groups.of_agent[agents] if self._groups else np.zeros_like(agents)
+        return group, np.searchsorted(self._points, games, side="right")
+
+    def _note(self, steps: Integers, changes: Changes, games: NDArray[Any]) -> None:
+        """Add to the sums of words and of full windows, from the points after these games on."""
+        cells = self._cells(changes.agent, games)
+        np.add.at(steps[0], cells, changes.words)
+        np.add.at(steps[1], cells, changes.filled)
+
+    def _held(self, agents: Integers, sign: int) -> Changes:
+        """The changes that add these agents' inventories to the sums, or take them out."""
+        turns, sizes = self._inventories.turns[agents], self._inventories.sizes()[agents]
+        full = sign * (turns >= self._inventories.window).astype(np.int64)
+        return Changes(agents, turns, full * sizes, full)
+
+    def rates(self) -> pl.DataFrame:
+        """`game` and the rates up to the last game, where there are no groups."""
+        return self._counts.rates(self._points[self._points <= self.end])
+
+    def curves(self, agents: pl.DataFrame, onward: Onward | None = None) -> pl.DataFrame:
+        """The curves up to the last game, or with `onward` at every point, which is then final.
+
+        `agents` has a row for each id, in order, with `role`, `joined_game` and `left_game`.
+        """
+        self.inventories().make_room(agents.height)
+        points = self._points if onward else self._points[self._points <= self.end]
+        counts: NDArray[Any] = self._counts.windows(len(points))
+        times, readings = self._times[: len(points)].copy(), self._readings[: len(points)].copy()
+        if onward:
+            further = np.maximum(points - self.end, 0)
+            times[further > 0] = self._times[-1] + onward.pace * further[further > 0]
+            readings[further > 0] = self._readings[-1]
+            counts = counts + self._expected(agents, onward, np.minimum(further, self._window))
+        words, full, speakers = self._inventory_sums(agents, onward)[..., : len(points)]
+        inventory = np.where(is_quorum(full, speakers), words / np.maximum(full, 1), np.nan)
+        metrics = pl.DataFrame(dict(zip(COUNTS, map(np.ravel, counts), strict=True))).select(
+            **RATES,
+            inventory=pl.Series(inventory.ravel(), nan_to_null=True),
+            inventory_agents=pl.Series(full.ravel()),
+        )
+        gauges = dict(zip(self._gauges, readings.T, strict=True))
+        moments = pl.DataFrame({"game": points, "time": times} | gauges)
+        if self._groups:
+            shares = counts[0] / np.minimum(points, self._window)
+            metrics = metrics.with_columns(pl.Series(PLAYED, shares.ravel()))
+            moments = self._groups.names.join(moments, how="cross", maintain_order="left_right")
+        return moments.drop(gauges).hstack(metrics).hstack(moments.select(list(gauges)))
+
+    def _inventory_sums(self, agents: pl.DataFrame, onward: Onward | None) -> Integers:
+        """Words in full windows, full windows and present speakers, shape (3, groups, points)."""
+        steps = np.concatenate([self._inventory_steps, np.zeros_like(self._inventory_steps[:1])])
+        joined = agents["joined_game"].fill_null(0).to_numpy()
+        left = agents["left_game"].fill_null(-1).to_numpy()
+        speaks = agents["role"].ne_missing("listener").to_numpy()
+        gone = np.flatnonzero(left >= 0)
+        self._note(steps, self._held(gone, -1), left[gone])
+        for who, games, sign in (speaks, joined, +1), (speaks & (left >= 0), left, -1):
+            np.add.at(steps[2], self._cells(np.flatnonzero(who), games[who]), sign)
+        if onward and onward.word is not None:
+            staying, turns = np.flatnonzero(speaks & (left < 0)), self._inventories.turns
+            rates = np.zeros(agents.height)
+            rates[staying] = speaking_rates(turns[staying], self.end - joined[staying])
+            changes = self._inventories.repeat(staying, onward.word)
+            waits = (changes.turn - turns[changes.agent]) / rates[changes.agent]
+            self._note(steps, changes, self.end - 1 + np.ceil(waits))
+        sums: Integers = steps.cumsum(axis=2)
+        return sums
+
+    def _expected(self, agents: pl.DataFrame, onward: Onward, games: Integers) -> NDArray[Any]:
+        """The counts that so many more games would add, shape (counts, groups, points)."""
+        share, judged = np.ones(1), np.full(1, onward.judged)
+        if groups := self._groups:
+            played, _, dropped, ever_judged, _ = self._counts.totals()
+            other = OTHER_SIDE.get(groups.by, "")
+            plays = agents["left_game"].is_null() & agents["role"].ne_missing(other)
+            members = np.flatnonzero(plays.to_numpy())
+            since = np.full(len(played), np.inf)
+            joined = agents["joined_game"].fill_null(0).to_numpy()
+            np.minimum.at(since, groups.of_agent[members], joined[members])
+            share = np.where(since < np.inf, (played + 1) / np.maximum(self.end - since + 1, 1), 0)
+            judged = np.where((ever_judged > 0) | (played == dropped), onward.judged, 0)
+        return np.stack(expected_counts(onward, games, judged[:, None], share[:, None]))
+
+
 def trace(
     log: LogReader,
     agents: pl.DataFrame,
@@ -77,7 +257,7 @@ def trace(
         log.require_whole("Choosing `every`")
     log.require_windows(window, inventory_window)
     agents, end = agents.sort("agent"), max(until or 0, log.end) if log.end else 0
-    groups = None if by is None else _groups(agents, by)
+    groups = None if by is None else Groups.of(agents, by)
     if every is None:
         # Long after a run has settled, there is nothing between the points to miss.
         close = grid(min(end, max(log.end + 2 * window, 2000 * window)), window=window)
@@ -106,11 +286,20 @@ def trace(
 def _ever_full(log: LogReader, inventories: InventoryWindows) -> NDArray[np.bool_] | None:
     """Whose window ever fills, or None for everyone's. In a huge population, few need following."""
     turns = inventories.turns.copy()
-    for _, speakers in log.turns_backwards():
-        turns += np.bincount(speakers, minlength=len(turns))
+    for _, games in log.arrays(log.with_replies(["speaker"]), log.start):
+        turns += turns_in(games, len(turns))
         if turns.min() >= inventories.window:
             return None
     return turns >= inventories.window
+
+
+def inventories_after(log: LogReader, window: int, agents: int, since: int = 0) -> InventoryWindows:
+    """The inventories at the end of a log, as its games from `since` on leave them."""
+    inventories = InventoryWindows(window, agents, log.last_uses())
+    follower = CurveBuilder(np.empty(0, np.int64), 1, (), inventories)
+    for _, games in log.arrays(log.with_replies(["speaker", "word"]), max(since, log.start)):
+        follower.follow(*said_in(games))
+    return follower.inventories()
 
 
 def stored_curves(log: LogReader, agents: pl.DataFrame) -> pl.DataFrame:
@@ -131,16 +320,6 @@ def stored_curves(log: LogReader, agents: pl.DataFrame) -> pl.DataFrame:
     return curves.with_columns(inventory, inventory_agents=pl.lit(None, pl.Int64)).select(
         "game", "time", *METRICS, *log.gauges
     )
-
-
-def _groups(agents: pl.DataFrame, by: By) -> Groups:
-    if by in PLAYERS:
-        return Groups(by, agents.select(pl.col("label").alias(by)), np.arange(agents.height))
-    names = agents.select(by).unique(maintain_order=True)
-    numbered = agents.join(
-        names.with_row_index("#group"), on=by, nulls_equal=True, maintain_order="left"
-    )
-    return Groups(by, names, numbered["#group"].to_numpy().astype(np.int64))
 
 
 def with_measures(

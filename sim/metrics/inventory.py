@@ -4,7 +4,7 @@ An agent's turns are its games as speaker and its replies.
 """
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from inspect import unwrap
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from sim.core.arrays import Integers
 from sim.core.compiling import loop
 from sim.errors import InputError
+from sim.metrics.log import USES, Columns
 
 SLOTS = 2**15
 """Of the table of open spans, which should stay in the processor's cache."""
@@ -24,7 +25,6 @@ SILENCE = -1
 """Stands for a turn without a word: it counts as a turn and adds nothing to the inventory."""
 QUORUM = 90
 """The percentage of speakers whose windows must be full for their mean to speak for all."""
-USES = pl.Schema({"speaker": pl.Int32(), "word": pl.Int32(), "turn": pl.Int64()})
 
 
 class Spans(NamedTuple):
@@ -40,44 +40,15 @@ class Spans(NamedTuple):
     last: Integers
 
 
-class Turns:
-    """The `spans` in the next turns. `before` counts those that each agent has already had.
+class Changes(NamedTuple):
+    """The turns that changed an inventory whose window is full, or that filled a window."""
 
-    `games` has the game of each turn, unless there is one turn to a game.
-    """
-
-    def __init__(
-        self,
-        speakers: NDArray[Any],
-        words: NDArray[Any],
-        before: Integers,
-        window: int,
-        games: Integers | None = None,
-    ) -> None:
-        self._games = games
-        if speakers.min(initial=0) < 0:
-            raise InputError("The log is damaged: a game has no speaker.")
-        self._before, self._speakers = before, np.asarray(speakers, np.int32)
-        self._in_python = "numba" not in sys.modules and before.sum() + len(words) < FEW_GAMES
-        slots = 1 << max(SLOTS // len(before), 4).bit_length() - 1
-        table = np.zeros((len(before), slots), np.int32)
-        turns, spans = before.copy(), np.empty((len(words) + 1, 4), np.int64)
-        find = unwrap(_find_spans) if self._in_python else _find_spans
-        count = find(self._speakers, np.asarray(words, np.int32), window, turns, table, spans)
-        speaker, word, first, last = spans[1:count].T
-        self.spans = Spans(speaker.astype(np.int32), word.astype(np.int32), first, last)
-        self.spoken = turns - before
-        """How many of these games each agent spoke in."""
-
-    def rows(self, agents: Integers, turns: Integers) -> Integers:
-        """Which of the games were these turns of these agents."""
-        if not len(agents):
-            return agents
-        starts, by_speaker = np.cumsum(self.spoken) - self.spoken, np.empty_like(self._speakers)
-        sort = unwrap(_counting_sort) if self._in_python else _counting_sort
-        sort(self._speakers, starts.copy(), by_speaker)
-        rows = np.asarray(by_speaker[starts[agents] + turns - self._before[agents] - 1], np.int64)
-        return rows if self._games is None else self._games[rows]
+    agent: Integers
+    turn: Integers
+    words: Integers
+    """The words gained or lost: all of them in the turn that fills the window."""
+    filled: Integers
+    """1 for that turn, else 0."""
 
 
 @loop(strided=True)
@@ -124,29 +95,18 @@ def is_quorum(full: Any, speakers: Any) -> Any:
     return (full > 0) & (100 * full >= QUORUM * speakers)
 
 
-def mean_inventory(words: Any, full: Any, speakers: Any) -> NDArray[np.float64]:
-    """The mean inventory of the `full` agents, who have `words` between them. Takes arrays too.
-
-    It is NaN unless they are a quorum of the `speakers`: the present agents who may speak.
-    """
-    return np.where(is_quorum(full, speakers), words / np.maximum(full, 1), np.nan)
-
-
-def said_in(games: Mapping[str, NDArray[Any]]) -> list[NDArray[Any]]:
+def said_in(games: Columns) -> list[NDArray[Any]]:
     """The speakers and their words, and then any listeners and their replies."""
     names = ("speaker", "word", "listener", "reply") if "reply" in games else ("speaker", "word")
     return [games[name] for name in names]
 
 
-class Changes(NamedTuple):
-    """The turns that changed an inventory whose window is full, or that filled a window."""
-
-    agent: Integers
-    turn: Integers
-    words: Integers
-    """The words gained or lost: all of them in the turn that fills the window."""
-    filled: Integers
-    """1 for that turn, else 0."""
+def turns_in(games: Columns, agents: int) -> Integers:
+    """How often each agent spoke or replied in these games."""
+    turns = np.bincount(games["speaker"], minlength=agents)
+    if "reply" in games:
+        turns += np.bincount(games["listener"][games["reply"] >= 0], minlength=agents)
+    return turns
 
 
 class InventoryWindows:
@@ -167,25 +127,24 @@ class InventoryWindows:
         self.window, self._on_words = window, on_words
         self._speaker, self._word = np.empty((2, 0), np.int32)
         self._turn = np.empty(0, np.int64)
-        if last_uses is not None and last_uses.height:
+        if last_uses is not None:
             uses = last_uses.select(USES.names()).cast(USES).fill_null(SILENCE)
             self._speaker, self._word, self._turn = (column.to_numpy() for column in uses)
         self.turns = np.zeros(max(agents, int(self._speaker.max(initial=-1)) + 1), np.int64)
         """How often each agent has spoken."""
         np.maximum.at(self.turns, self._speaker, self._turn)
-        self.sizes = self._count_words()
-        """The distinct words in each agent's window, full or not."""
 
     def __len__(self) -> int:
         return len(self._turn)
 
-    def _count_words(self) -> Integers:
+    def sizes(self) -> Integers:
+        """The distinct words in each agent's window, full or not."""
         return np.bincount(self._speaker[self._word != SILENCE], minlength=len(self.turns))
 
     def make_room(self, agents: int) -> None:
-        """Have `turns` and `sizes` cover at least this many agents."""
-        if (more := agents - len(self.turns)) > 0:
-            self.turns, self.sizes = np.pad(self.turns, (0, more)), np.pad(self.sizes, (0, more))
+        """Cover at least this many agents."""
+        if agents > len(self.turns):
+            self.turns = np.pad(self.turns, (0, agents - len(self.turns)))
 
     def last_uses(self) -> pl.DataFrame:
         """`speaker`, `word` and `turn` of the last use of each word that is still in a window."""
@@ -196,28 +155,42 @@ class InventoryWindows:
         """The population's inventory. `speakers` marks the present agents who may speak."""
         self.make_room(len(speakers))
         counted = np.flatnonzero(speakers)
-        sizes = self.sizes[counted[self.turns[counted] >= self.window]]
-        mean = float(mean_inventory(sizes.sum(), len(sizes), len(counted)))
-        return None if np.isnan(mean) else mean
-
-    def advance(self, games: pl.DataFrame) -> None:
-        """Take in the next games, from a frame with `speaker` and `word`."""
-        self.take(games["speaker"].to_numpy(), games["word"].fill_null(SILENCE).to_numpy())
+        full = counted[self.turns[counted] >= self.window]
+        return float(self.sizes()[full].mean()) if is_quorum(len(full), len(counted)) else None
 
     def take(
         self, speakers: NDArray[Any], words: NDArray[Any], *replied: NDArray[Any]
-    ) -> tuple[Changes, Turns]:
-        """Take in what was `said_in` the next games. The `Turns` tell when each change came."""
-        games = None
+    ) -> tuple[Changes, Integers]:
+        """Take in what was `said_in` the next games. Also returns the row of each change."""
         if replied:
             said = np.flatnonzero(np.column_stack([np.ones(len(words), bool), replied[1] >= 0]))
             speakers = np.column_stack([speakers, replied[0]]).ravel()[said]
-            words, games = np.column_stack([words, replied[1]]).ravel()[said], said // 2
+            changes, rows = self.take(speakers, np.column_stack([words, replied[1]]).ravel()[said])
+            return changes, said[rows] // 2
+        if speakers.min(initial=0) < 0:
+            raise InputError("The log is damaged: a game has no speaker.")
         self.make_room(int(speakers.max(initial=0)) + 1)
-        turns = Turns(speakers, words, self.turns, self.window, games)
+        speakers, words = np.asarray(speakers, np.int32), np.asarray(words, np.int32)
+        before, find_spans, sort = self.turns, _find_spans, _counting_sort
+        if "numba" not in sys.modules and before.sum() + len(words) < FEW_GAMES:
+            find_spans, sort = unwrap(find_spans), unwrap(sort)
+
+        slots = 1 << max(SLOTS // len(before), 4).bit_length() - 1
+        table = np.zeros((len(before), slots), np.int32)
+        turns, spans = before.copy(), np.empty((len(words) + 1, 4), np.int64)
+        count = find_spans(speakers, words, self.window, turns, table, spans)
+        speaker, word, first, last = spans[1:count].T
+        found = Spans(speaker.astype(np.int32), word.astype(np.int32), first, last)
         if self._on_words:
-            self._on_words(turns.spans.word)
-        return self._add(turns.spans, self.turns + turns.spoken), turns
+            self._on_words(found.word)
+        changes = self._add(found, turns)
+
+        spoken, by_speaker = turns - before, np.empty_like(speakers)
+        starts = spoken.cumsum() - spoken
+        if len(changes.agent):
+            sort(speakers, starts.copy(), by_speaker)
+        rows = by_speaker[(starts - before - 1)[changes.agent] + changes.turn]
+        return changes, rows.astype(np.int64)
 
     def repeat(self, agents: Integers, word: int, times: Integers | None = None) -> Changes:
         """Have these agents say nothing but one word, so many `times` or for a whole window."""
@@ -246,7 +219,7 @@ class InventoryWindows:
         # What enters before a window is full shows only when it fills.
         early, enters = enters[first[enters] <= window], enters[first[enters] > window]
         fill = np.flatnonzero((self.turns < window) & (turns >= window))
-        gathered = self.sizes + np.bincount(speaker[early], minlength=len(turns))
+        gathered = self.sizes() + np.bincount(speaker[early], minlength=len(turns))
         counts = [len(enters), len(leaves), len(fill)]
         changes = Changes(
             np.concatenate([speaker[enters], speaker[leaves], fill]),
@@ -256,7 +229,6 @@ class InventoryWindows:
         )
         self._speaker, self._word, self._turn = speaker[stays], word[stays], last[stays]
         self.turns = turns
-        self.sizes = self._count_words()
         return changes
 
 

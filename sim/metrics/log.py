@@ -1,6 +1,6 @@
 """A run's log, read a bounded number of games at a time, whether whole or condensed."""
 
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from sim.errors import InputError
 from sim.folder import OUTCOMES, log_parts, read_json
-from sim.metrics.inventory import USES
 
 CHUNK = 500_000
 SMALL_BYTES = 200_000
@@ -35,6 +34,7 @@ SCHEMA = pl.Schema(
 )
 WITH_REPLY = pl.Schema({**SCHEMA, "reply": pl.Int32()})
 """The log of a learner that has a `reply`."""
+USES = pl.Schema({"speaker": pl.Int32(), "word": pl.Int32(), "turn": pl.Int64()})
 OUTCOME_VALUES = pl.Series(OUTCOMES.categories, dtype=OUTCOMES)
 UNRECORDED = 254
 """In arrays, the outcome of an imported game whose table gives none. It is null in the log."""
@@ -110,9 +110,7 @@ class LogReader:
                 raise InputError(
                     f"{part} is no part of the log, and may be a duplicate of one. Remove it."
                 )
-        self.start = 0
-        self.recent: pl.DataFrame | None = None
-        self.condensed_with: dict[str, str] = {}
+        self.start, self.recent, self.condensed_with = 0, None, dict[str, str]()
         if (path := folder / "recent.parquet").exists():
             self.recent = read(path)
             with path.open("rb") as file:
@@ -120,9 +118,8 @@ class LogReader:
             self.start = int(self.condensed_with["before_game"])
             # Parts are deleted oldest first, so any that do not join on at `start` are leftovers.
             joining = [i for i, part in enumerate(self.parts) if int(part.stem) <= self.start]
-            self.parts = self.parts[joining[-1] :] if joining else []
-            if self.parts and self._end_of_parts() <= self.start:
-                self.parts = []
+            goes_on = joining and sum(self._extent(self.parts[-1])) > self.start
+            self.parts = self.parts[joining[-1] :] if goes_on else []
 
     @cached_property
     def _small(self) -> pl.DataFrame | None:
@@ -132,20 +129,26 @@ class LogReader:
         with reading(part := self.parts[0]):
             return read(part) if part.stat().st_size <= SMALL_BYTES else None
 
-    def _end_of_parts(self) -> int:
-        return int(self.parts[-1].stem) + read(self.parts[-1], ["coherent"]).height
+    def _extent(self, part: Path) -> tuple[int, int]:
+        """The first game in a part, and how many it holds."""
+        with reading(part):
+            if (held := self._small) is not None and held.height:
+                return held["game"][0], held.height
+            queries = [scan(part).select("game").head(1), scan(part).select(pl.len())]
+            first, games = pl.collect_all(queries, engine="in-memory")
+        return first.item() if first.height else int(part.stem), games.item()
 
     @cached_property
     def end(self) -> int:
         """The number of games played. Refuses a log that lacks some of them, or has some twice."""
         if self.parts and self._trusted:
-            return self._end_of_parts()
+            return sum(self._extent(self.parts[-1]))
         if self.parts:
             end = min(int(self.parts[0].stem), self.start)
         else:
             end = self.start + self.kept().filter(pl.col("game") >= self.start).height
         for part in self.parts:
-            first, games = _extent(part, self._small)
+            first, games = self._extent(part)
             if first != int(part.stem) or first < end:
                 raise InputError(
                     f"{part} is a duplicate, or has the wrong name: its games start at {first:,}, "
@@ -176,12 +179,12 @@ class LogReader:
         kept = {} if self.recent is None else self.recent.drop("turn").schema
         return pl.Schema({**SCHEMA, **kept})
 
-    @property
+    @cached_property
     def gauges(self) -> list[str]:
         """The names of the learner's gauges."""
         return [name for name in self.schema if name not in WITH_REPLY]
 
-    @property
+    @cached_property
     def replies(self) -> bool:
         """Whether the log has the listeners' words."""
         return "reply" in self.schema
@@ -197,66 +200,58 @@ class LogReader:
             return pl.DataFrame(schema=self.schema)
         return self.recent.filter(pl.col("game").is_not_null()).drop("turn")
 
-    def last_uses(self) -> pl.DataFrame:
-        """`speaker`, `word` and `turn`: the inventories as they stood at `start`."""
-        if self.recent is None:
-            return pl.DataFrame(schema=USES)
-        return self.recent.filter(pl.col("turn").is_not_null()).select("speaker", "word", "turn")
+    def last_uses(self) -> pl.DataFrame | None:
+        """`speaker`, `word` and `turn`: the inventories as they stood at `start`, if condensed."""
+        return None if self.recent is None else self.recent.drop_nulls("turn")
 
-    def pieces(
-        self, columns: Sequence[str], since: int = 0, *, backwards: bool = False
-    ) -> Iterator[pl.DataFrame]:
-        """Yield the games from `start` or `since` on, a file at a time, each in game order."""
+    def _pieces(
+        self, columns: Sequence[str], since: int = 0, step: int = 1
+    ) -> Iterator[tuple[int, pl.DataFrame]]:
+        """Yield the first game and the games of each piece, from `start` or `since` on."""
         since = max(since, self.start)
         if since >= self.end:
             return
         if not self.parts:
-            yield self.kept().filter(pl.col("game") >= since).select(columns)
+            yield since, self.kept().filter(pl.col("game") >= since).select(columns)
         skipped = sum(int(part.stem) <= since for part in self.parts[1:])
-        for part in self.parts[skipped:][:: -1 if backwards else 1]:
+        for part in self.parts[skipped:][::step]:
             games = read(part, columns) if self._small is None else self._small[list(columns)]
-            games = games.slice(max(since - int(part.stem), 0))
-            yield from list(games.iter_slices(CHUNK))[:: -1 if backwards else 1]
+            first = int(part.stem)
+            for row in range(max(since - first, 0), games.height, CHUNK)[::step]:
+                yield first + row, games.slice(row, CHUNK)
 
     def between(self, columns: Sequence[str], start: int, end: int) -> pl.DataFrame:
         """The games from `start` up to `end`, from only the files that hold them."""
         found = pl.DataFrame(schema=self.schema).select(columns)
-        for games in self.pieces(columns, start):
+        for _, games in self._pieces(columns, start):
             found = found.vstack(games.head(end - start - found.height))
             if found.height == end - start:
                 break
         return found
 
-    def arrays(self, names: Sequence[str], since: int = 0) -> Iterator[tuple[int, Columns]]:
-        """Yield the first game and the arrays of each piece, with kept games before `start` too."""
+    def arrays(
+        self, names: Sequence[str], since: int = 0, step: int = 1
+    ) -> Iterator[tuple[int, Columns]]:
+        """Yield the first game and the arrays of each piece, with kept games before `start` too.
+
+        With a `step` of -1, the last piece comes first. Then begin at `start` or later.
+        """
         columns = [c for name in names for c in (self.gauges if name == "gauges" else [name])]
         if max(since, 0) < self.start:
             kept = self.kept().filter(pl.col("game").is_between(since, self.start - 1))
             yield self.start - kept.height, as_arrays(kept, names, self.gauges)
-        first = max(since, self.start)
-        for games in self.pieces(columns, since):
+        for first, games in self._pieces(columns, since, step):
             yield first, as_arrays(games, names, self.gauges)
-            first += games.height
 
-    def chunks(self, columns: Sequence[str], carried: Sized = ()) -> Iterator[pl.DataFrame]:
-        """Yield the games from `start` on, with small files put together. The last may be empty.
-
-        A reader that goes through all it has `carried` with each chunk gets chunks that grow with
-        it, which keeps its time linear.
-        """
+    def chunks(self, columns: Sequence[str]) -> Iterator[pl.DataFrame]:
+        """Yield the games from `start` on, with small files put together. The last may be empty."""
         waiting = pl.DataFrame(schema=self.schema).select(columns)
-        for piece in self.pieces(columns):
+        for _, piece in self._pieces(columns):
             waiting = waiting.vstack(piece)
-            if waiting.height >= max(CHUNK, len(carried)) // 2:
+            if waiting.height >= CHUNK // 2:
                 yield waiting.rechunk()
                 waiting = waiting.clear()
         yield waiting.rechunk()
-
-    def turns_backwards(self) -> Iterator[tuple[int, NDArray[Any]]]:
-        """Yield each piece's number of games, and who spoke or replied in it, the last first."""
-        names = self.with_replies(["speaker"])
-        for games in self.pieces(names, backwards=True):
-            yield games.height, _talkers(as_arrays(games, names, ()))
 
     def require_whole(self, purpose: str) -> None:
         """Refuse `purpose` if the run kept only its curves."""
@@ -283,39 +278,14 @@ class HeldLog(LogReader):
     """A whole log that is still in memory, for those who read it as arrays."""
 
     def __init__(self, columns: Columns, gauges: Sequence[str]) -> None:
-        self._columns, self._gauges = columns, list(gauges)
+        self._columns, self.gauges, self.replies = columns, list(gauges), "reply" in columns
         self.start, self.end, self.recent, self.condensed_with = 0, len(columns["time"]), None, {}
 
-    @property
-    def gauges(self) -> list[str]:
-        return self._gauges
-
-    def arrays(self, names: Sequence[str], since: int = 0) -> Iterator[tuple[int, Columns]]:
+    def arrays(
+        self, names: Sequence[str], since: int = 0, step: int = 1
+    ) -> Iterator[tuple[int, Columns]]:
         if (first := max(since, 0)) < self.end:
             yield first, {name: self._columns[name][first:] for name in names}
-
-    @property
-    def replies(self) -> bool:
-        return "reply" in self._columns
-
-    def turns_backwards(self) -> Iterator[tuple[int, NDArray[Any]]]:
-        yield self.end, _talkers(self._columns)
-
-
-def _talkers(games: Columns) -> NDArray[Any]:
-    if "reply" not in games:
-        return games["speaker"]
-    return np.concatenate([games["speaker"], games["listener"][games["reply"] >= 0]])
-
-
-def _extent(part: Path, held: pl.DataFrame | None) -> tuple[int, int]:
-    """The first game in a part, and how many it holds."""
-    with reading(part):
-        if held is not None and held.height:
-            return held["game"][0], held.height
-        queries = [scan(part).select("game").head(1), scan(part).select(pl.len())]
-        first, games = pl.collect_all(queries, engine="in-memory")
-    return first.item() if first.height else int(part.stem), games.item()
 
 
 def as_arrays(games: pl.DataFrame, names: Sequence[str], gauges: Sequence[str]) -> Columns:
@@ -337,16 +307,9 @@ def as_frame(first: int, columns: Columns, gauges: Sequence[str]) -> pl.DataFram
     """The games numbered from `first`, with those of the log's columns that are given."""
     table = {"game": pl.Series(np.arange(first, first + len(columns["time"]), dtype=np.int64))}
     for name in (name for name in WITH_REPLY if name != "game" and name in columns):
-        values = columns[name]
-        column = pl.Series(values)
-        if name in NULL_IF_NEGATIVE and values.min(initial=0) < 0:
-            known = pl.Series(values >= 0)
-            column = (
-                column.zip_with(known, column.clear(1))
-                if known.any()
-                else column.clear(len(column))
-            )
-        table[name] = column
+        table[name] = pl.Series(columns[name])
+        if name in NULL_IF_NEGATIVE:
+            table[name] = table[name].set(table[name] < 0, None)
     table["outcome"] = OUTCOME_VALUES.gather(table["outcome"])
     table["coherent"] = table["coherent"].cast(pl.Boolean)
     for index, name in enumerate(gauges):

@@ -59,18 +59,11 @@ class WindowCounts:
     """A window's counts are the difference of two running totals, so no games are carried."""
 
     def __init__(self, points: Integers, window: int, groups: int) -> None:
-        self._window = window
-        # The games between two marks. The spare column takes those after the last.
-        self._between = np.zeros((len(COUNTS), groups, 0), np.int64)
-        self.extend(points)
-
-    def extend(self, points: Integers) -> None:
-        """Go on to these points. The windows of the new ones must not have begun."""
-        starts = np.maximum(points - self._window, 0)
+        starts = np.maximum(points - window, 0)
         self._marks = np.union1d(points, starts)
         self._starts, self._ends = np.searchsorted(self._marks, [starts, points])
-        more = len(self._marks) + 1 - self._between.shape[2]
-        self._between = np.pad(self._between, [(0, 0), (0, 0), (0, more)])
+        # The games between two marks. The spare column takes those after the last.
+        self._between = np.zeros((len(COUNTS), groups, len(self._marks) + 1), np.int64)
 
     def add(self, first: int, games: Columns) -> None:
         """Count the games numbered from `first`, where there are no groups."""

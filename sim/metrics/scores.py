@@ -7,8 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from sim.core.arrays import Integers
-from sim.metrics.builder import CurveBuilder
-from sim.metrics.inventory import InventoryWindows, is_quorum, said_in
+from sim.metrics.curves import inventories_after
+from sim.metrics.inventory import InventoryWindows, is_quorum, said_in, turns_in
 from sim.metrics.log import Columns, LogReader
 from sim.metrics.outcomes import COUNTS, counted, rates
 from sim.metrics.settled import Onward, expected_counts, speaking_rates
@@ -85,16 +85,15 @@ def _closing_inventory(
 ) -> float | None:
     """From as few of the last games as will do. Any `further` ones have only this `word`."""
     agents, staying = len(speakers.counted), speakers.counted.nonzero()[0]
-    uses = log.last_uses() if log.start else None
     turns, since = np.zeros(agents, np.int64), log.end
-    for length, piece in log.turns_backwards():
+    for first, games in log.arrays(log.with_replies(["speaker"]), log.start, step=-1):
         if since == log.end or (turns[staying] < window).any():
-            since -= length
+            since = first
         elif word is None:
             break
-        turns += np.bincount(piece, minlength=agents)
-    if uses is not None:
-        turns += InventoryWindows(window, agents, uses).turns
+        turns += turns_in(games, agents)
+    if log.start:
+        turns += InventoryWindows(window, agents, log.last_uses()).turns
     turns = turns[staying]
     more = 0 * turns
     if word is not None and len(staying):
@@ -107,10 +106,7 @@ def _closing_inventory(
     if not is_quorum(np.count_nonzero(turns + more >= window), len(staying)):
         return None
     # Leaving out early games shifts each agent's turns, but only once its window is full.
-    follower = CurveBuilder(np.empty(0, np.int64), 1, (), InventoryWindows(window, agents, uses))
-    for _, games in log.arrays(log.with_replies(["speaker", "word"]), since):
-        follower.follow(*said_in(games))
-    inventories = follower.inventories()
+    inventories = inventories_after(log, window, agents, since)
     if word is not None:
         inventories.repeat(staying[more > 0], word, more[more > 0])
     return inventories.mean(speakers.counted)

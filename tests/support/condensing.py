@@ -9,7 +9,7 @@ from sim.metrics.unlogged_curves import RunningCurves
 
 def condense(folder):
     run, log = RunFolder(folder), LogReader(folder)
-    curves = RunningCurves(log.gauges, run.window, run.inventory_window)
-    curves.take_over(log, run.agents())
-    curves.write(folder, run.agents())
+    curves = RunningCurves(log.gauges, run.window, run.inventory_window, run.agents)
+    curves.take_over(log)
+    curves.write(folder)
     shutil.rmtree(folder / "games")

@@ -9,8 +9,7 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from sim.core.arrays import Floats
-from sim.metrics.builder import PLAYED
-from sim.metrics.curves import RATES
+from sim.metrics.curves import PLAYED, RATES
 
 FALSE_DIPS = 0.001
 """About how often noise alone may pass for a dip, over all the stretches that are looked at."""

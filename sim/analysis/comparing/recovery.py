@@ -15,8 +15,7 @@ from sim.analysis.comparing.gaps import Gaps, verdict
 from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
-from sim.metrics.builder import PLAYED
-from sim.metrics.curves import PLAYERS, RATES, By
+from sim.metrics.curves import PLAYED, PLAYERS, RATES, By
 
 MAX_PEERS = 12
 """How many other seeds' controls show what chance does."""

@@ -10,8 +10,7 @@ from sim.analysis.language.zeros import with_word_numbers, with_zeros
 from sim.analysis.reading.run_folder import Absent, Count, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Integers
-from sim.metrics.curves import check_size, grid
-from sim.metrics.inventory import InventoryWindows
+from sim.metrics.curves import check_size, grid, inventories_after
 from sim.metrics.log import LogReader, utterances
 
 FIRST = ["coined_game", "coined_time"]
@@ -32,9 +31,7 @@ def words(run: RunFolder) -> pl.DataFrame:
     >>> results.words().sort("uses").tail()
     """
     log, agents = run.log("words()"), run.agents()
-    inventories = InventoryWindows(run.inventory_window, agents.height, log.last_uses())
-    for games in log.chunks(log.with_replies(["speaker", "word"]), inventories):
-        inventories.advance(utterances(games))
+    inventories = inventories_after(log, run.inventory_window, agents.height)
     present = agents.filter(pl.col("left_game").is_null()).select("agent")
     in_use = inventories.last_uses().join(present, left_on="speaker", right_on="agent", how="semi")
     alive = pl.col("word").is_in(in_use["word"].drop_nulls().unique().implode())

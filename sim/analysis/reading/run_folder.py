@@ -14,8 +14,7 @@ import polars as pl
 
 from sim.errors import InputError, for_caller, suggest
 from sim.folder import inside, knowledge_parts, read_json
-from sim.metrics.builder import PLAYED
-from sim.metrics.curves import PLAYERS, By, grid, trace, with_measures
+from sim.metrics.curves import PLAYED, PLAYERS, By, grid, trace, with_measures
 from sim.metrics.log import LogReader, read, reading, scan, spellings
 from sim.metrics.settled import planned_end
 from sim.settings.counts import in_games

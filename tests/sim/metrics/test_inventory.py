@@ -18,9 +18,8 @@ def test_changes_add_up_to_the_words_in_each_window(window, vocabulary, compiled
     words = random.choice([-1, 2**31 - 1, *range(vocabulary)], 600).astype(np.int32)
     inventories, steps = InventoryWindows(window), np.zeros((6, 600), int)
     for rows in np.split(np.arange(600), [1, 50, 51, 300]):
-        changes, turns = inventories.take(speakers[rows], words[rows])
-        games = rows[turns.rows(changes.agent, changes.turn)]
-        np.add.at(steps, (changes.agent, games), changes.words)
+        changes, at = inventories.take(speakers[rows], words[rows])
+        np.add.at(steps, (changes.agent, rows[at]), changes.words)
     for agent, sizes in enumerate(steps.cumsum(axis=1)):
         for game, size in enumerate(sizes):
             said = words[: game + 1][speakers[: game + 1] == agent]
