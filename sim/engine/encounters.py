@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable
-from heapq import nsmallest
-from itertools import takewhile
 from math import inf, nextafter
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +17,7 @@ from sim.engine.playing import GamePlay
 from sim.engine.timetable import IN_GAMES, IN_TIME, ScheduledEvent
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
-from sim.events import AdaptTies, RewireFailing, Turnover
+from sim.events import Turnover
 from sim.games.evaluation import EvaluationStopped
 from sim.games.log_writer import LogWriter
 from sim.randomness import PAGE_GAMES
@@ -37,8 +35,6 @@ LEAST_REACH = 32
 """A block in which events fire is twice as long as the last one got, and this many games more."""
 FEWEST_FIRINGS = 3
 """For fewer firings than this, it is quicker to end the block at each."""
-RULES = AdaptTies, RewireFailing
-"""The events that compiled code can fire, two at a time. A subclass may do something else."""
 NO_GAMES = Encounters(np.empty(0), *[np.empty(0, np.int32)] * 3)
 
 
@@ -204,18 +200,13 @@ class EncounterProcess:
         sim, games, next_event = self._sim, self._games, self._schedule.due[IN_GAMES]
         if not (sim.game < next_event < inf and games.blocks and games.blocks.can_be_driven):
             return [], next_event
-        first = nsmallest(3, self._schedule.waiting, key=lambda entry: entry.due[IN_GAMES])
-        turnover = type(first[0].event) is Turnover
-        kinds = (Turnover,) if turnover else RULES
-        inside = list(takewhile(lambda entry: entry.repeats(kinds), first[: len(kinds)]))
-        others = min((entry.due[IN_GAMES] for entry in first[len(inside) :]), default=inf)
+        inside, others = self._schedule.in_block()
         if not inside or _firings_before(others, inside) < FEWEST_FIRINGS:
             end = 0.0
-        elif turnover:
+        elif type(inside[0].event) is Turnover:
             end = turnover_ahead(sim, inside[0]) if games.can_be_divided and not self._timed else 0
         else:
             end = sim.game + self._reach if sim.society.plays_on_graph else 0
-        inside.sort(key=lambda entry: entry.index)
         return inside if end else [], min(others, max(next_event, end))
 
     def _play(self, met: Encounters) -> Process:
@@ -279,7 +270,7 @@ class EncounterProcess:
             self.flush(at_least=LogWriter.part_games)
 
     def _note_fired(self, stops: int) -> None:
-        """Plan anew for the events that fire inside the block, which saves so many stops."""
+        """Plan anew for the events that fire inside the block, which count as so many stops."""
         self._schedule.replan(*self._inside)
         self._games.review()
         self.appointments += stops
@@ -331,10 +322,10 @@ class EncounterProcess:
         """Whether consensus ends the run: no event or process is left that could disturb it."""
         if not self._settles or self._env.users_wait or self._watches.awaited():
             return False
-        return all(
-            entry.every < inf and entry.first and not entry.event.may_disturb(self._sim)
-            for entry in self._schedule.pending()
-        )
+        for entry in filter(self._schedule.may_act, self._schedule.waiting):
+            if entry.every == inf or entry.first is None or entry.event.may_disturb(self._sim):
+                return False
+        return True
 
     def _halts_settled(self) -> bool:
         """Before a game: end the run if it has settled, and no older game could unsettle it."""
@@ -373,11 +364,9 @@ class EncounterProcess:
         """Whether something due in time could still let agents meet again."""
         idle, env = self._idle, self._env
         if not idle:
-            self._users_until = max(
-                (time for time in env.users_times() if time < inf), default=-inf
-            )
+            self._users_until = max(set(env.users_times()) - {inf}, default=-inf)
         idle[""] += 1
-        for entry in self._schedule.pending():
+        for entry in filter(self._schedule.may_act, self._schedule.waiting):
             if IN_TIME in entry.actions and not entry.event.measures:
                 endless = entry.every < inf and not entry.until.timed
                 since = idle.setdefault(entry.name, entry.fired)

@@ -1,9 +1,10 @@
 """The events of a run: firing each when it is due, and taking it up after a checkpoint."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from math import inf
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,11 +14,15 @@ from sim.engine import timetable
 from sim.engine.timetable import IN_GAMES, IN_TIME, NEVER, Action, Moment, ScheduledEvent
 from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
+from sim.events import AdaptTies, RewireFailing, Turnover
 from sim.events.event import Event, Firing
 from sim.games.log import LogBuffer, LogCursor
 from sim.state.simulation import Simulation
 
 NOBODY, UNUSED = np.empty(0, np.int32), np.random.default_rng(0)
+RULES = AdaptTies, RewireFailing
+INSIDE_BLOCKS: dict[type, Any] = {Turnover: (Turnover,), AdaptTies: RULES, RewireFailing: RULES}
+"""The events that can fire inside a block, and with which. A subclass may do something else."""
 SAVED = "began", "fired", "ramp_step", "expired"
 """What checkpoints keep of a `ScheduledEvent` just as it is."""
 
@@ -83,16 +88,31 @@ class EventSchedule:
                 self.waiting[entry] = None
             else:
                 self.waiting.pop(entry, None)
-        for timed in IN_GAMES, IN_TIME:
-            self.due[timed] = min([entry.due[timed] for entry in self.waiting], default=inf)
+        self.due = due = [inf, inf]
+        for entry in self.waiting:
+            for timed in entry.actions:
+                due[timed] = min(due[timed], entry.due[timed])
 
     def fire_due(self, timed: bool) -> None:
         """Do all that is due at this time, or before the next game: ends first, then starts."""
         now = self._sim.now if timed else self._sim.game
         while self.due[timed] <= now:
-            due = (entry for entry in self.waiting if entry.due[timed] <= now)
+            due = [entry for entry in self.waiting if entry.due[timed] <= now]
             entry = min(due, key=lambda e: (e.actions[timed] not in ("end", "expire"), e.index))
             self._act(entry, entry.actions[timed])
+
+    def in_block(self) -> tuple[list[ScheduledEvent], float]:
+        """The repeats that are due first, if a block can fire them, and when another is."""
+        first = sorted(self.waiting, key=attrgetter("due"))
+        kinds = INSIDE_BLOCKS.get(type(first[0].event), ())
+        inside: list[ScheduledEvent] = []
+        for entry in first[: len(kinds)]:
+            repeats = entry.fired and entry.actions.get(IN_GAMES) == "start"
+            if not (repeats and type(entry.event) in kinds):
+                break
+            inside.append(entry)
+        others = first[len(inside)].due[IN_GAMES] if len(first) > len(inside) else inf
+        return sorted(inside, key=attrgetter("index")), others
 
     def fire_at_end(self, out_of_time: bool) -> None:
         """Take the measurements that are due as the run ends, or that were given no moment."""
@@ -104,13 +124,13 @@ class EventSchedule:
             if entry.event.measures and (entry.first == NEVER or due):
                 self._act(entry, "start")
 
-    def pending(self) -> Iterator[ScheduledEvent]:
-        """The entries that may still act before the run's length is up."""
-        ends = self._sim.plan.games, self._sim.plan.duration
-        for entry in self.waiting:
-            acts = (do != "expire" and entry.due[t] < ends[t] for t, do in entry.actions.items())
-            if entry.first is None or any(acts):
-                yield entry
+    def may_act(self, entry: ScheduledEvent) -> bool:
+        """Whether one that is waiting may still act before the run's length is up."""
+        plan = self._sim.plan
+        for timed, action in entry.actions.items():
+            if action != "expire" and entry.due[timed] < (plan.duration if timed else plan.games):
+                return True
+        return entry.first is None
 
     def fire(self, event: Event) -> None:
         """Fire an event for a process: at once, unless it names a moment or a trigger."""

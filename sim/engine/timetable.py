@@ -126,11 +126,6 @@ class ScheduledEvent:
             if value < self.due[timed]:
                 self.due[timed], self.actions[timed] = value, action
 
-    def repeats(self, kinds: tuple[type[Event], ...]) -> bool:
-        """Whether it is of one of these very classes, and is to fire once more before a game."""
-        again = self.fired > 0 and self.actions.get(IN_GAMES) == "start"
-        return again and type(self.event) in kinds
-
     @cached_property
     def description(self) -> Any:
         return describe(self.event)
