@@ -285,7 +285,7 @@ class EncounterProcess:
         # The clock must catch up with messages that have arrived since the last game started.
         if behind := len(unplayed) and (amid or self._games.blocks.reached > sim.position.time):
             yield from self._wait_for_game(unplayed.item(0))
-            sim.society.tick(sim.now)
+            sim.society.tick(sim.now, ties.rate)
         if len(fired):
             ties.finish()
             self._note_fired(int(np.count_nonzero(np.diff(fired))) + (not amid))

@@ -233,6 +233,8 @@ class TieBlock:
         self, sim: Simulation, log: LogBuffer, entries: list[ScheduledEvent], met: Encounters
     ) -> None:
         self._sim, self._entries, self._graph = sim, entries, sim.society.wired()
+        self.rate = sim.society.rate
+        """That of the block's games. A firing that changes it ends the block."""
         end, seats = sim.game + len(met.time), sim.society.seats
         cursors = [entry.cursor or LogCursor() for entry in entries]
         oldest = min(cursor.oldest for cursor in cursors)

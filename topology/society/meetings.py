@@ -90,10 +90,10 @@ class Meetings(Structure):
 
     # Games
 
-    def tick(self, now: float) -> None:
-        """Move the clock to `now`. Call it before anything changes the rate."""
+    def tick(self, now: float, rate: float | None = None) -> None:
+        """Move the clock to `now`. Call it before the rate changes, or give the old one."""
         if now > self._clock.now:
-            self._clock = ticked(self._clock, float(now), self.rate)
+            self._clock = ticked(self._clock, float(now), rate or self.rate)
 
     def upcoming(
         self, draws: Floats, waits: Floats | None = None, until: float = math.inf
