@@ -83,6 +83,7 @@ class GraphWiring:
 
     def _count(self, seats: Ids) -> None:
         adjacency.count_seats(self.arrays, seats, self._seats.occupant)
+        self.read_rate()
 
     def _make_room(self) -> None:
         """Move to a new pool, where every row and the pool's end have room to spare."""
@@ -97,10 +98,10 @@ class GraphWiring:
 
     # Games
 
-    @property
-    def rate(self) -> float:
+    def read_rate(self) -> None:
+        """Take up the rate that the graph now has. Until then, a loop's changes alter no time."""
+        self.rate: float = self.arrays.tree.item(1, adjacency.RATE)
         """The sum of the rates of those who can start a game."""
-        return self.arrays.tree.item(1, adjacency.RATE)
 
     def can_start(self) -> Mask:
         """Return whether each seat has a partner with whom to start a game."""
@@ -210,6 +211,7 @@ class GraphWiring:
         while (done := adjacency.set_edges(self.arrays, *ties)) < len(ties.source):
             self._make_room()
             ties = Ties._make(column[done:] for column in ties)
+        self.read_rate()
 
     def _cheaper_afresh(self, ties: Ties) -> bool:
         """Whether rebuilding the graph would be quicker than setting these edges in place.

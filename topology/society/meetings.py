@@ -178,9 +178,9 @@ class Meetings(Structure):
         return self.journeys.roads(self.seats.occupant)
 
     @property
-    def _arrays(self) -> Adjacency:
+    def _graph(self) -> GraphWiring:
         assert isinstance(self._wiring, GraphWiring)
-        return self._wiring.arrays
+        return self._wiring
 
     def first_move(self) -> tuple[float, int]:
         """Return the time of the next move, which may be infinite, and who makes it."""
@@ -197,12 +197,13 @@ class Meetings(Structure):
     def move(self, agent: int, game: int, key: int) -> NDArray[Any]:
         """Make a traveller's next move, before this game. `key` is for `sim.core.draws`."""
         traveller, move = self.journeys.numbers[self.seat.item(agent)], np.empty(1, JOURNEY)
-        _move(self._arrays, self._roads, traveller, game, key, move)
+        _move(self._graph.arrays, self._roads, traveller, game, key, move)
         self._moved(NO_TRAIL)
         return move
 
     def _moved(self, trail: Trail) -> None:
         self._trail = trail
+        self._graph.read_rate()
         self._forget("links")
 
     @cached_property
@@ -220,7 +221,7 @@ class Meetings(Structure):
         """
         games, known = self._games.head(len(draws)), len(met.time)
         numbers = known, first, float(until), key, self._first_rate
-        arrays = self._arrays, self._roads, games, self._ahead, draws, waits
+        arrays = self._graph.arrays, self._roads, games, self._ahead, draws, waits
         count, moves = _play_ahead(*arrays, *numbers)
         self._seated(Encounters._make(column[known:count] for column in games))
         ahead = self._ahead[:moves]
@@ -236,7 +237,7 @@ class Meetings(Structure):
         if not (moves := len(self._trail.mover)):
             return self.journeys.each[:0]
         kept = int(self._trail.next_game.searchsorted(game, "right"))
-        _take_back(self._arrays, self._roads, self._trail, self._ahead[kept:moves])
+        _take_back(self._graph.arrays, self._roads, self._trail, self._ahead[kept:moves])
         self._moved(NO_TRAIL)
         return self._ahead[:kept]
 

@@ -249,11 +249,11 @@ class Structure(Population):
         """Count the bystanders of games between these seats, and list as many as have room."""
         if len(self._order) < len(self.seats):
             self._order = np.arange(2 * len(self.seats), dtype=np.int32)
-        games = len(pairs[0])
+        (speakers, listeners), games = pairs, len(pairs[0])
         times = np.full(games, self._clock.now) if times is None else times.astype(np.float64)
         draws = np.empty((games, 0)) if draws is None else draws.copy()
         found = np.empty(games, np.int32), np.empty(room, np.int64), np.empty(room, np.int32)
-        out = Audience(*pairs, times, draws, int(first), self._trail, self._order, *found)
+        out = Audience(speakers, listeners, times, draws, first, self._trail, self._order, *found)
         if self.movement:
             overhear_in_reach(*self._in_motion, out)
         else:
@@ -296,7 +296,9 @@ class Structure(Population):
         travels, places = self.seats.role == TRAVELLER, np.arange(len(self.communities))
         local = np.flatnonzero(~travels & (self.seats.community >= 0))
         travellers = np.flatnonzero(travels)
-        source = np.append(self.seats.community[local], np.repeat(places, len(travellers)))
+        source: Integers = np.append(
+            self.seats.community[local], np.repeat(places, len(travellers))
+        )
         return Edges.of(source, np.append(local, np.tile(travellers, len(places))), None, True)
 
     # Positions
