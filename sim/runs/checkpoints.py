@@ -16,8 +16,7 @@ from sim.core.checksums import digest
 from sim.errors import InputError
 from sim.folder import FORMAT, replacing
 from sim.runs.manifest import read_manifest
-from sim.runs.migrations import neural, upgrade_checkpoint
-from sim.runs.migrations.states import upgrade_changes, upgrade_words
+from sim.runs.migrations import from_format_1, from_format_2
 
 KEPT = 2
 SEAL = "checksum"
@@ -136,12 +135,9 @@ def read_checkpoint(path: Path, content: bytes | None = None) -> dict[str, Any]:
     with blaming(path):
         saved = read_archive(path if content is None else content)
         if (stored := saved.pop("format", 1)) == 1:
-            upgrade_checkpoint(saved, read_manifest(path.parent.parent)["scenario"])
+            from_format_1(saved, read_manifest(path.parent.parent)["scenario"])
         if stored < 3:
-            upgrade_words(saved)
-            upgrade_changes(saved)
-            if "speakers.slot" in saved["learner"]:
-                neural.adam_for_modules(saved["learner"])
+            from_format_2(saved)
     return saved
 
 

@@ -19,7 +19,7 @@ from sim.core.checksums import checksum, digest
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.errors import InputError, argument
 from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json
-from sim.runs.migrations import former_checksums, neural, upgrade_settings
+from sim.runs.migrations import drop_deleted, former_checksums, is_neural, upgrade_settings
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, differences, replaced
 from sim.worlds.datasets import data_folders
@@ -147,8 +147,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
             f"To make a run longer, resume it with {argument('games')}. "
             "To change other settings, fork it."
         )
-    if manifest.get("format", 1) < 3 and neural.is_neural(manifest["scenario"]):
-        neural.drop_deleted(manifest["scenario"])
+    if manifest.get("format", 1) < 3 and is_neural(manifest["scenario"]):
+        drop_deleted(manifest["scenario"])
     if parent := manifest["parent"]:
         parent["folder"] = str(find_parent(parent, folder))
     # Older records lack these.

@@ -14,7 +14,7 @@ from sim.errors import InputError
 from sim.folder import edited_file, file_checks, write_table
 from sim.metrics.log import read
 from sim.runs.checkpoints import blaming, last_state, read_archive, read_checkpoint, write_archive
-from sim.runs.migrations.neural import is_neural
+from sim.runs.migrations import is_neural
 from sim.settings.description import describe, replaced
 from sim.state.origin import Origin
 from sim.worlds import Catalogue, Classes, Clevr, Entities, Shapes, World

@@ -22,7 +22,7 @@ from sim.folder import read_json, replacing, write_table
 from sim.runs.checkpoints import blaming, fork_point, last_state, read_checkpoint
 from sim.runs.folders import CONDENSED, history, is_unused, refuse_used, require_history
 from sim.runs.manifest import LENGTH, followed, read_manifest, refuse_stale
-from sim.runs.migrations.neural import former_defaults, with_defaults
+from sim.runs.migrations import former_defaults, with_defaults
 from sim.runs.stored_origin import RecordedOrigin, StoredOrigin
 from sim.scenario import Scenario
 from sim.settings.counts import in_games

@@ -24,7 +24,7 @@ from sim.metrics.log import read
 from sim.progress import SweepProgress
 from sim.runs.folders import is_unused, locked
 from sim.runs.manifest import LENGTH, differing, installed, read_manifest, refuse_imported
-from sim.runs.migrations.neural import former_defaults, with_defaults
+from sim.runs.migrations import former_defaults, with_defaults
 from sim.runs.starting import building
 from sim.runs.stored_origin import graph_tables
 from sim.runs.stored_run import StoredRun

@@ -15,7 +15,7 @@ from learning import (
     preset_words,
 )
 from sim import Commit, Newcomers, Scenario, Who, resume, run
-from sim.runs.migrations.states import upgrade_words
+from sim.runs.migrations import upgrade_words
 from topology import Full
 
 
@@ -151,7 +151,7 @@ def test_grounded_agents_take_their_numbers_from_the_vocabulary():
 def test_the_words_that_format_2_saved_become_a_vocabulary():
     old = {"heard": np.int32([[2, 0, 0], [1, -1, -1], [-1, -1, -1]]), "silent": 1, "games": 9}
     old |= {"next_word": 3, "consensus": -1, "given_forms": ["tea"], "given_words": [0]}
-    upgrade_words({"learner": old})
+    upgrade_words(old)
     vocabulary = Restless().load(make_setup(3), old)["vocabulary"]
     assert [list(vocabulary.words(agent)) for agent in range(3)] == [[0, 0, 2], [1], []]
     assert (vocabulary.word("tea"), vocabulary.coin(), vocabulary.agreed) == (0, 3, False)

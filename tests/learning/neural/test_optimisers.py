@@ -13,7 +13,7 @@ from torch import nn
 
 from learning import Neural
 from learning.neural.losses import Played, default_loss
-from sim.runs.migrations.neural import adam_for_modules
+from sim.runs.migrations import adam_for_modules
 
 
 class Speaker(nn.Module):

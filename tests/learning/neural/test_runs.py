@@ -35,7 +35,7 @@ from sim import (
     sweep,
 )
 from sim.runs.checkpoints import checkpoints, read_checkpoint
-from sim.runs.migrations.neural import drop_deleted
+from sim.runs.migrations import drop_deleted
 from topology import Communities, Full, Ring
 
 SMALL = paper.changed(

@@ -7,7 +7,7 @@ import pytest
 from learning import Learner, Naming, Neural
 from sim import Channel, Newcomers, Scenario, Stop, Who, resume, run
 from sim.events import AdaptTies, AddTravellers, RemoveAgents, RewireFailing, Split, Turnover
-from sim.runs.migrations.states import upgrade_society
+from sim.runs.migrations import upgrade_society
 from sim.state.event_log import EventLog
 from sim.worlds import Classes
 from topology import Communities, Travel

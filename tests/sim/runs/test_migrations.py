@@ -36,11 +36,7 @@ def test_absent_settings_take_their_defaults_at_any_depth():
 
 
 def test_a_migration_names_the_old_value_also_for_a_users_subclass(monkeypatch):
-    def settings(model, stored):
-        if issubclass(model, Naming):
-            stored["added"] = "as before"
-
-    monkeypatch.setattr(migrations.neural, "settings", settings)
+    monkeypatch.setitem(migrations.FORMER_SETTINGS, "naming", {"added": "as before"})
     stored = describe(Scenario(learner=Own()))
     migrations.upgrade_settings(stored)
     assert (stored["learner"]["added"], stored["learner"]["extra"]) == ("as before", 3)
