@@ -1,6 +1,9 @@
 """Each speaker's message for each object, and how compositional those messages are.
 
 An object is a combination of labels. A traveller has a language for each community.
+The measures are EGG's (Chaabouni et al. 2020). They take a language as two arrays with a row per
+object: the codes of its attributes, and its message. One is None where it is undefined, as for a
+language of one message.
 """
 
 from collections.abc import Iterable, Iterator
@@ -9,19 +12,22 @@ from operator import itemgetter
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from sim.analysis.comparing.intervals import Names, listed
-from sim.analysis.language.composition_measures import PADDING, with_levels
+from sim.analysis.language.counting import ONE, USES, folded
 from sim.analysis.language.languages import with_communities
 from sim.analysis.language.meanings import labels_of
 from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder, require_known
 from sim.errors import InputError
 
-SCORES = (
-    *("topsim", "topsim_chance"),
-    *("posdis", "posdis_chance", "posdis_perfect"),
-    *("bosdis", "bosdis_chance", "bosdis_perfect"),
-)
+Codes = NDArray[np.integer]
+PADDING = -1
+"""What follows the end of a message that is shorter than others."""
+MAX_OBJECTS = 1000
+"""Topographic similarity compares the pairs in a sample of this many objects."""
+SHUFFLED_OBJECTS = 2000
+"""A chance level takes as many shuffles as make about this many objects, and at least three."""
 LANGUAGE = ["speaker", "place"]
 READ = ["game", *LANGUAGE, "world", "topic", "word"]
 EXPLANATION = (
@@ -31,6 +37,90 @@ EXPLANATION = (
     "dealt out at random, and perfect that of spelling out these objects' attributes. Consistency "
     "is the share of games in which the speaker said its commonest message for the object."
 )
+
+
+def edit_distances(messages: Codes) -> NDArray[np.float64]:
+    """Levenshtein's distance over the mean length of the two, for each pair in `pdist` order."""
+    first, second = np.triu_indices(len(messages), 1)
+    lengths, width = (messages != PADDING).sum(1), messages.shape[1]
+    ours, theirs = messages.T.take(first, axis=1), messages.T.take(second, axis=1)
+    # One row of the usual table, for all pairs at once. A message that has ended keeps its row.
+    row = np.arange(width + 1, dtype=np.int8)[:, None].repeat(len(first), axis=1)
+    for position, tokens in enumerate(ours):
+        below = np.empty_like(row)
+        below[0], below[1:] = position + 1, np.minimum(row[1:] + 1, row[:-1] + (tokens != theirs))
+        for column in range(width):
+            np.minimum(below[column + 1], below[column] + 1, out=below[column + 1])
+        row = np.where(tokens == PADDING, row, below)
+    distance = row[lengths[second], np.arange(len(first))]
+    return np.asarray(distance / np.maximum((lengths[first] + lengths[second]) / 2, 0.5), float)
+
+
+def topsim(meanings: Codes, messages: Codes) -> float | None:
+    """Spearman's correlation between objects' Hamming distances and messages' edit distances."""
+    from scipy.spatial.distance import pdist
+    from scipy.stats import spearmanr
+
+    if len(meanings) < 3:
+        return None
+    kept = np.sort(np.random.default_rng(0).permutation(len(meanings))[:MAX_OBJECTS])
+    distances = pdist(meanings[kept], "hamming"), edit_distances(messages[kept])
+    return float(spearmanr(*distances).statistic) if all(map(np.ptp, distances)) else None
+
+
+def posdis(meanings: Codes, messages: Codes, shuffles: int = 0) -> float | None:
+    """Positional disentanglement: how far each position tells of one attribute alone.
+
+    Over the positions that vary, that is the largest mutual information with an attribute less
+    the second largest, over the position's entropy. With `shuffles`, it is the mean when the
+    messages are dealt out to the objects at random that often.
+    """
+    columns = messages.T[np.ptp(messages, axis=0) > 0].astype(np.int64) - PADDING
+    if meanings.shape[1] < 2 or not len(columns):
+        return None
+    order = np.tile(np.arange(len(meanings)), (max(shuffles, 1), 1))
+    if shuffles:
+        order = np.random.default_rng(0).permuted(order, axis=1)
+    attributes = meanings.T[:, order].astype(np.int64)
+    known, gaps = _entropy(attributes), []
+    for column, entropy in zip(columns, _entropy(columns), strict=True):
+        joint = _entropy(column + (column.max() + 1) * attributes)
+        second, first = np.sort(known - joint, axis=0)[-2:]
+        gaps.append((first - second) / entropy)
+    return min(float(np.mean(gaps)), 1.0)
+
+
+def bosdis(meanings: Codes, messages: Codes, shuffles: int = 0) -> float | None:
+    """Bag-of-symbols disentanglement: the same for the number of times that each token occurs."""
+    tokens = np.unique(messages[messages != PADDING])
+    return posdis(meanings, (messages[:, :, None] == tokens).sum(1), shuffles)
+
+
+def with_levels(meanings: Codes, messages: Codes) -> dict[str, float | None]:
+    """The three measures, each with what it would be by `chance` on these same objects.
+
+    Few objects also hold a compositional language down. `*_perfect` is the score of one that has
+    a position for each attribute and a token for each value. Its topsim is always 1.
+    """
+    scores = {"topsim": topsim(meanings, messages)}
+    # Over all ways to deal out the messages, the correlation averages exactly 0.
+    scores["topsim_chance"] = None if scores["topsim"] is None else 0.0
+    spelt_out = meanings + (meanings.max() + 1) * np.arange(meanings.shape[1])
+    shuffles = int(np.clip(SHUFFLED_OBJECTS // len(meanings), 3, 200))
+    for name, measure in (("posdis", posdis), ("bosdis", bosdis)):
+        scores[name] = measure(meanings, messages)
+        scores[f"{name}_chance"] = measure(meanings, messages, shuffles)
+        scores[f"{name}_perfect"] = measure(meanings, spelt_out)
+    return scores
+
+
+def _entropy(codes: Codes) -> NDArray[np.float64]:
+    """In bits, along the last axis."""
+    ordered, count = np.sort(codes), codes.shape[-1]
+    starts = np.flatnonzero(np.diff(ordered, prepend=ordered[..., :1] - 1))
+    shares = np.diff(starts, append=codes.size) / count
+    bits = np.bincount(starts // count, -shares * np.log2(shares))
+    return np.asarray(bits, np.float64).reshape(codes.shape[:-1])
 
 
 def _objects(run: RunFolder, labels: Names | None) -> tuple[pl.DataFrame, list[str]]:
@@ -79,32 +169,22 @@ def said(
     travellers = run.agents().filter(role="traveller")["agent"].implode()
     place = pl.when(pl.col("speaker").is_in(travellers)).then("place")
     keys, found = [*LANGUAGE, *columns], False
+    merged, last = (pl.max("game"), USES.sum()), pl.col("word").get(pl.col("game").arg_max())
+    summary = pl.first("word"), last.alias("last"), USES.sum().alias("games")
+    share = USES.first() / USES.sum()
     for name, game, chunks in _spans(run, evaluation, window):
-        counts = pl.concat(
+        spoken = (
             games.drop_nulls("word")
             .join(objects, on=["world", "topic"])
-            .with_columns(place=place)
-            .group_by(*keys, "word")
-            .agg(pl.max("game"), uses=pl.len().cast(pl.Int64))
+            .with_columns(place=place, uses=ONE)
             for games in chunks
         )
-        if counts.is_empty():
-            continue
-        found = True
-        yield (
-            counts.group_by(*keys, "word")
-            .agg(pl.max("game"), pl.sum("uses"))
-            .sort("uses", "game", descending=True)
-            .group_by(keys)
-            .agg(
-                pl.first("word"),
-                last=pl.col("word").get(pl.col("game").arg_max()),
-                games=pl.sum("uses"),
-                share=pl.first("uses") / pl.sum("uses"),
-            )
-            .sort(keys)
-            .select(pl.lit(name).alias("name"), pl.lit(game, pl.Int64).alias("game"), pl.all())
-        )
+        counts = folded(spoken, lambda uses: uses.group_by(*keys, "word").agg(merged))
+        if counts.height:
+            found = True
+            ranked = counts.sort("uses", "game", descending=True).group_by(keys)
+            stamp = pl.lit(name).alias("name"), pl.lit(game, pl.Int64).alias("game")
+            yield ranked.agg(*summary, share=share).sort(keys).select(*stamp, pl.all())
     if not found:
         raise Absent(f"Nobody spoke of a labelled topic in those games of {run.folder}.")
 
@@ -182,19 +262,13 @@ def measured(
             positions = range(max(language["tokens"].list.len().to_numpy().max(), 1))
             tokens = [language["tokens"].list.get(n, null_on_oob=True) for n in positions]
             spelt = np.column_stack([column.fill_null(PADDING) for column in tokens])
-            games = language["games"].to_numpy()
-            rows.append(
-                (
-                    *language.select("name", "game", *LANGUAGE).row(0),
-                    *itemgetter(*SCORES)(with_levels(codes, spelt)),
-                    language.height,
-                    language["word"].n_unique(),
-                    float(np.average(language["share"], weights=games)),
-                )
+            levels = with_levels(codes, spelt)
+            scores = language.select(
+                pl.first("name", "game", *LANGUAGE),
+                **{name: pl.lit(score, pl.Float64) for name, score in levels.items()},
+                objects=pl.len().cast(pl.Int64),
+                messages=pl.n_unique("word").cast(pl.Int64),
+                consistency=pl.col("share").dot("games") / pl.sum("games"),
             )
-    schema = {
-        **{"name": pl.String, "game": pl.Int64, "speaker": pl.Int32, "place": pl.Int32},
-        **dict.fromkeys(SCORES, pl.Float64),
-        **{"objects": pl.Int64, "messages": pl.Int64, "consistency": pl.Float64},
-    }
-    return _named(run, pl.DataFrame(rows, schema, orient="row"))
+            rows.append(scores)
+    return _named(run, pl.concat(rows))

@@ -24,6 +24,7 @@ from sim.metrics.curves import COUNTS, RATES
 
 Metric = Literal["success", "coherence"]
 Unit = Literal["agent", "community"]
+SIDES = ["speaker", "listener"]
 FRACTIONS = {"success": ("won", "played"), "coherence": ("agreed", "judged")}
 
 
@@ -43,20 +44,17 @@ class PairMeasurement:
     @cached_property
     def pairs(self) -> pl.DataFrame:
         """The counts of each speaker and listener, by id."""
-        sides = ["speaker", "listener"]
-        kept = pl.lit(True)
-        if self.among is not None:
-            kept = pl.all_horizontal(pl.col(sides).is_in(self.among.tolist()))
+        among = self.among
+        kept = True if among is None else pl.all_horizontal(pl.col(SIDES).is_in(among.tolist()))
         return self.run.query(
             f"evaluations/{self.table}",
-            lambda games: games.filter(kept).group_by(sides).agg(**COUNTS).sort(sides),
+            lambda games: games.filter(kept).group_by(SIDES).agg(**COUNTS).sort(SIDES),
         )
 
     @cached_property
     def agents(self) -> Integers:
         """The ids of the agents who were sampled, in order."""
-        sides = (self.pairs[side].to_numpy() for side in ("speaker", "listener"))
-        return np.union1d(*sides).astype(np.int64)
+        return np.union1d(*self.pairs[SIDES]).astype(np.int64)
 
     def edges(self) -> pl.DataFrame | None:
         """The edges at this moment, or None under full mixing."""
@@ -65,20 +63,20 @@ class PairMeasurement:
         name = f"evaluations/{self.table}.graph"
         return self.run.table(name) if self.run.has(name) else None
 
+    @property
+    def cells(self) -> tuple[Integers, ...]:
+        """Where each of the `pairs` stands in a matrix of `agents` by `agents`."""
+        return tuple(np.searchsorted(self.agents, self.pairs[side]) for side in SIDES)
+
     def matrix(self, column: str) -> Floats:
         """A count, by speaker and listener in the order of `agents`."""
         counts = np.zeros((len(self.agents),) * 2)
-        sides = (np.searchsorted(self.agents, self.pairs[side]) for side in ("speaker", "listener"))
-        counts[tuple(sides)] = self.pairs[column].to_numpy()
+        counts[self.cells] = self.pairs[column].to_numpy()
         return counts
 
     def stamped(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Put this measurement's name, game and time in front of each row."""
-        stamp = pl.DataFrame(
-            [[self.name], [self.game], [self.time]],
-            schema={"name": pl.String, "game": pl.Int64, "time": pl.Float64},
-            orient="col",
-        )
+        stamp = pl.select(name=pl.lit(self.name), game=pl.lit(self.game, int), time=self.time)
         return stamp.join(frame, how="cross", maintain_order="right")
 
 
@@ -90,7 +88,7 @@ def thinned(measurements: list[PairMeasurement], most: int = 300) -> list[PairMe
     run, found = measurements[0].run, []
     rank = np.random.default_rng(0).permutation(run.agents().height)
     for moment in measurements:
-        sides = pl.col("speaker", "listener").unique().implode()
+        sides = pl.col(SIDES).unique().implode()
         sampled = run.query(f"evaluations/{moment.table}", methodcaller("select", sides))
         agents = np.union1d(*sampled.row(0)).astype(np.int64)
         among = agents[rank[agents].argsort()[:most]]
@@ -120,10 +118,9 @@ class AfterConsensus(PairMeasurement):
     def pairs(self) -> pl.DataFrame:
         """One game for each two agents of the sample."""
         sample = pl.DataFrame({"speaker": self.among}).cast(pl.Int32)
-        pairs = sample.join(sample.rename({"speaker": "listener"}), how="cross")
+        pairs = sample.join(sample.rename({"speaker": "listener"}), how="cross").sort(SIDES)
         pairs = pairs.filter(pl.col("speaker") != pl.col("listener"))
-        games = pairs.with_columns(outcome=pl.lit("success"), coherent=True)
-        return games.group_by(pairs.columns).agg(**COUNTS).sort(pairs.columns)
+        return pairs.with_columns(played=1, won=1, dropped=0, judged=1, agreed=1)
 
     def edges(self) -> pl.DataFrame | None:
         """The edges at the run's end, or None under full mixing."""
@@ -187,34 +184,28 @@ def over_moments(
 
 def _pooled(pairs: pl.DataFrame, *by: str) -> pl.DataFrame:
     totals = pairs.group_by(by, maintain_order=True).agg(pl.sum(*COUNTS), pairs=pl.len())
-    rates = {name: RATES[name] for name in FRACTIONS}
-    return totals.select(
-        *by, pl.col("pairs").cast(pl.Int64), games=pl.col("played").cast(pl.Int64), **rates
-    )
+    sizes = pl.col("pairs").cast(pl.Int64), pl.col("played").cast(pl.Int64).alias("games")
+    return totals.select(*by, *sizes, **{name: RATES[name] for name in FRACTIONS})
 
 
 def intelligibility(moment: PairMeasurement, by: Unit) -> pl.DataFrame:
     """Success and coherence between each two agents, or each two communities."""
-    sides = ("speaker", "listener")
     if by == "agent":
-        return moment.run.labelled(_pooled(moment.pairs, *sides).drop("pairs"), *sides)
+        return moment.run.labelled(_pooled(moment.pairs, *SIDES).drop("pairs"), *SIDES)
     if by != "community":
         raise InputError(f"by is {by!r}: choose 'agent' or 'community'.")
     community = moment.run.agents()["community"]
     if community.null_count() == len(community):
         raise Absent(f"{moment.run.folder} has no communities. Use by='agent'.")
-    named = (community.gather(moment.pairs[side]).alias(side) for side in sides)
-    return _pooled(moment.pairs.with_columns(named), *sides)
+    named = (community.gather(moment.pairs[side]).alias(side) for side in SIDES)
+    return _pooled(moment.pairs.with_columns(named), *SIDES)
 
 
 def by_distance(moment: PairMeasurement) -> pl.DataFrame:
     """Success and coherence by the fewest edges between speaker and listener."""
-    distance = np.ones(moment.pairs.height)
-    if (edges := moment.edges()) is not None:
-        at = (
-            np.searchsorted(moment.agents, moment.pairs[side]) for side in ("speaker", "listener")
-        )
-        distance = hops(edges, moment.agents)[tuple(at)]
+    edges, distance = moment.edges(), np.ones(moment.pairs.height)
+    if edges is not None:
+        distance = hops(edges, moment.agents)[moment.cells]
     pairs = moment.pairs.with_columns(distance=pl.Series(distance).cast(pl.Int64, strict=False))
     return _pooled(pairs, "distance").sort("distance", nulls_last=True)
 
@@ -247,7 +238,7 @@ def by_space(moment: PairMeasurement, width: float) -> pl.DataFrame:
     if not 0 < width < math.inf:
         raise InputError(f"width is {width}: give a distance above 0.")
     space, positions = _placed(moment.run, moment.game, moment.time)
-    ends = (positions[moment.pairs[side].to_numpy()] for side in ("speaker", "listener"))
+    ends = (positions[moment.pairs[side].to_numpy()] for side in SIDES)
     apart = pl.lit(pl.Series(space.distances(*ends), nan_to_null=True))
     # Rounding must not move a pair that is exactly on a band's end into the next.
     distance = ((apart / width).round(9).ceil() * width).round_sig_figs(12)
@@ -288,13 +279,13 @@ def clustered(
 
 
 def _members(moment: PairMeasurement, numbers: list[int | None]) -> pl.DataFrame:
-    agents = moment.run.agents()[moment.agents].select("community", agent="label")
-    return agents.select("agent", "community", dialect=pl.Series(numbers, dtype=pl.Int64))
+    agents, dialect = moment.run.agents()[moment.agents], pl.Series(numbers, dtype=pl.Int64)
+    return agents.select(pl.col("label").alias("agent"), "community", "role", dialect=dialect)
 
 
 def dialects(measured: Clustered) -> pl.DataFrame:
     """Each sampled agent's dialect at each measurement."""
-    return pl.concat(moment.stamped(_members(moment, numbers)) for moment, numbers in measured)
+    return pl.concat(at.stamped(_members(at, numbers)) for at, numbers in measured).drop("role")
 
 
 def agreement(measured: Clustered, metric: Metric = "success") -> pl.DataFrame:
@@ -302,37 +293,28 @@ def agreement(measured: Clustered, metric: Metric = "success") -> pl.DataFrame:
     rows = []
     for moment, numbers in measured:
         members = _members(moment, numbers)
-        stays = moment.run.agents()["role"].gather(moment.agents) != "traveller"
-        residents = members.filter(stays).drop_nulls("community")
-        dialect = pl.col("dialect").drop_nulls()
-        counts = members.select(
-            agents=pl.len(),
-            dialects=dialect.n_unique(),
-            alone=pl.col("dialect").null_count(),
+        residents = members.filter(pl.col("role") != "traveller").drop_nulls("community")
+        sizes = members["dialect"].drop_nulls().unique_counts().to_numpy()
+        counts = pl.select(
+            agents=members.height,
+            dialects=len(sizes),
+            alone=numbers.count(None),
             communities=residents["community"].n_unique(),
-        ).cast(pl.Int64)
-        largest = members["dialect"].drop_nulls().unique_counts().to_numpy().max(initial=0)
-        scored = counts.with_columns(
-            largest=pl.lit(largest / members.height),
-            adjusted_rand=pl.lit(_adjusted_rand(residents), pl.Float64),
         )
-        rows.append(moment.stamped(scored.hstack(_contrast(moment, numbers, metric))))
+        dialect = np.array(numbers, np.float64)
+        same = dialect[:, None] == dialect
+        hits, tries = (moment.matrix(column) for column in FRACTIONS[metric])
+        scores = pl.select(
+            largest=sizes.max(initial=0) / members.height,
+            adjusted_rand=_adjusted_rand(residents),
+            within=hits[same].sum() / (tries[same].sum() or np.nan),
+            between=hits[~same].sum() / (tries[~same].sum() or np.nan),
+        )
+        rows.append(moment.stamped(counts.cast(pl.Int64).hstack(scores.fill_nan(None))))
     return pl.concat(rows)
 
 
-def _contrast(moment: PairMeasurement, numbers: list[int | None], metric: Metric) -> pl.DataFrame:
-    """The rate `within` dialects, and `between` all other pairs."""
-    dialect = np.array(numbers, np.float64)
-    same = dialect[:, None] == dialect
-    hits, tries = (moment.matrix(column) for column in FRACTIONS[metric])
-    rates = {
-        name: [hits[pairs].sum() / total if (total := tries[pairs].sum()) else None]
-        for name, pairs in (("within", same), ("between", ~same))
-    }
-    return pl.DataFrame(rates, schema=dict.fromkeys(rates, pl.Float64))
-
-
-def _adjusted_rand(members: pl.DataFrame) -> float | None:
+def _adjusted_rand(members: pl.DataFrame) -> float:
     """Hubert and Arabie's index: 1 if the two partitions are the same, near 0 if unrelated."""
 
     def pairs(*by: str) -> int:
@@ -340,7 +322,7 @@ def _adjusted_rand(members: pl.DataFrame) -> float | None:
         return sum(size * (size - 1) // 2 for size in sizes)
 
     if members["community"].n_unique() < 2:
-        return None
+        return math.nan
     dialect, community = pairs("dialect"), pairs("community")
     expected = dialect * community / (members.height * (members.height - 1) // 2)
     room = (dialect + community) / 2 - expected

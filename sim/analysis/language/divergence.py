@@ -1,6 +1,7 @@
 """How far apart speakers' languages are, in the words that they use for each class (Verma 2020)."""
 
 from functools import cache
+from itertools import combinations_with_replacement
 from math import comb, isqrt
 
 import numpy as np
@@ -41,17 +42,11 @@ def labelled_games(run: RunFolder, evaluation: str) -> pl.DataFrame:
     return games.join(labels, on=["world", "topic"], how="left", maintain_order="left")
 
 
-def utterances(games: pl.DataFrame) -> pl.DataFrame:
-    """What locals said at home and travellers anywhere, of topics that have a `class` label."""
-    if "label:class" not in games.columns:
-        return games.clear()
-    return (
-        games.rename({"label:class": "class"})
-        .drop_nulls(["word", "class"])
-        .with_columns(traveller=pl.col("role") == "traveller")
-        .filter(pl.col("traveller") | pl.col("place").eq_missing(pl.col("home")))
-        .with_columns(pl.col("place").fill_null(-1))
-    )
+def of_languages(games: pl.DataFrame) -> pl.DataFrame:
+    """What locals said at home and travellers anywhere. Without communities, `place` is -1."""
+    spoken = games.drop_nulls("word").with_columns(traveller=pl.col("role") == "traveller")
+    spoken = spoken.filter(pl.col("traveller") | pl.col("place").eq_missing(pl.col("home")))
+    return spoken.with_columns(pl.col("place").fill_null(-1))
 
 
 def compare(*classes: Floats) -> tuple[Floats, Floats]:
@@ -101,11 +96,9 @@ def _series(depth: int) -> tuple[Floats, Floats]:
     weights = np.append(0, 1 / np.arange(1, depth + 1))
     weights[-1] += (1 / np.arange(depth + 1, TERMS + 1)).sum()
     # From an even mixture, i of i + k utterances are one language's with a binomial chance.
-    terms = range(depth + 1)
     mixed = np.zeros((depth + 1, depth + 1))
-    for j in terms:
-        for i in terms[: j + 1]:
-            mixed[i, j - i] = weights[j] * comb(j, i) / 2**j
+    for i, j in combinations_with_replacement(range(depth + 1), 2):
+        mixed[i, j - i] = weights[j] * comb(j, i) / 2**j
     return weights, mixed
 
 
@@ -156,9 +149,8 @@ def language_pairs(speech: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     spoken = speech.join(kept, on=keys).join(used, on=["class", "word"])
     counts = np.zeros((kept.height, used.height))
     np.add.at(counts, (spoken["row"].to_numpy(), spoken["column"].to_numpy()), 1)
-    pairs = kept.select(keys).join(
-        kept.select(pl.col(keys).name.prefix("other_")), how="cross", maintain_order="left_right"
-    )
+    others = kept.select(pl.col(keys).name.prefix("other_"))
+    pairs = kept.select(keys).join(others, how="cross", maintain_order="left_right")
     classes = np.split(counts, used["class"].is_first_distinct().arg_true().to_numpy()[1:], axis=1)
     measured = zip(MEASURES, compare(*classes), strict=True)
     return pairs.with_columns(
@@ -213,6 +205,7 @@ def _mean_over_places(pairs: pl.DataFrame, measure: str) -> float | None:
 
 def divergence_summary(games: pl.DataFrame | None) -> dict[str, float | None] | None:
     """The paper's divergences in a test's labelled games, or None without classes and words."""
-    if games is None or (speech := utterances(games)).is_empty():
+    if games is None or "label:class" not in games.columns:
         return None
-    return paper_divergences(speech).row(0, named=True)
+    speech = of_languages(games.drop_nulls("label:class")).rename({"label:class": "class"})
+    return paper_divergences(speech).row(0, named=True) if speech.height else None

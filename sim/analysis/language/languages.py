@@ -4,20 +4,13 @@ A local speaker has one language: what it says in its own community. A traveller
 each community in which it spoke. How near those are to the locals' needs no classes.
 """
 
+from collections.abc import Iterable
+
 import polars as pl
 
-from sim.analysis.language.divergence import (
-    LANGUAGE,
-    MEASURES,
-    MIN_UTTERANCES,
-    UNRELATED,
-    labelled_games,
-    language_pairs,
-    paper_divergences,
-    utterances,
-)
-from sim.analysis.language.meanings import tally
-from sim.analysis.language.zeros import with_word_numbers, with_zeros
+from sim.analysis.language import divergence
+from sim.analysis.language.counting import USES, share, summed, tally, with_word_numbers, with_zeros
+from sim.analysis.language.divergence import LANGUAGE, MEASURES, MIN_UTTERANCES, UNRELATED
 from sim.analysis.reading.run_folder import LABELS, Absent, Count, RunFolder
 from sim.analysis.reading.selection import Selection
 
@@ -30,6 +23,7 @@ EXPLANATION = (
     "different listeners of one community."
 )
 IN_RANGE = pl.col("divergence").clip(0), pl.col("jensen_shannon").clip(0, 1)
+ORDER = ["place", "traveller", "speaker"]
 WON = pl.col("outcome") == "success"
 OF_TRAVELLERS = (
     "What each traveller says in each community, against the locals of each community. "
@@ -38,19 +32,16 @@ OF_TRAVELLERS = (
     "whatever the topic, and 0 if they share none."
 )
 VISIT, TOPIC = ["place", "speaker"], ["world", "topic"]
-USES = pl.col("uses")
 
 
 def _classes(run: RunFolder) -> pl.DataFrame:
     """Each entity's class: its label `class`, or in a world without that, all its labels."""
     worlds = []
-    for world in run.worlds():
-        entities = run.entities([world])
+    for entities in (run.entities([world]) for world in run.worlds()):
         if labels := entities.select(LABELS).columns:
-            name = pl.concat_str(
-                "label:class" if "label:class" in labels else labels, separator=" "
-            )
-            worlds.append(entities.select(name.alias("class"), "world", "topic"))
+            labels = ["label:class"] if "label:class" in labels else labels
+            name = pl.concat_str(labels, separator=" ").alias("class")
+            worlds.append(entities.select(name, *TOPIC))
     if not worlds:
         raise Absent(
             f"The world of {run.folder} has no labels to tell classes by. Set world.labels."
@@ -59,29 +50,26 @@ def _classes(run: RunFolder) -> pl.DataFrame:
 
 
 def _evaluated(run: RunFolder, evaluation: str) -> pl.DataFrame:
-    games = run.evaluation_games(evaluation).join(_classes(run), on=["world", "topic"])
-    if games.is_empty():
+    """The labelled games whose topic has a `class`."""
+    games = divergence.labelled_games(run, evaluation)
+    if (games := games.join(_classes(run), on=TOPIC, maintain_order="left")).is_empty():
         raise Absent(f"No topic of {evaluation!r} in {run.folder} has a known `class`.")
     return games
 
 
 def _speech(run: RunFolder, evaluation: str) -> pl.DataFrame:
     """The utterances that make up the languages."""
-    _evaluated(run, evaluation)
-    classes = _classes(run).rename({"class": "label:class"})
-    games = labelled_games(run, evaluation).drop("label:class", strict=False)
-    games = games.join(classes, on=["world", "topic"], maintain_order="left")
-    if (speech := utterances(games)).is_empty():
+    if (speech := divergence.of_languages(_evaluated(run, evaluation))).is_empty():
         raise Absent(f"Nobody spoke in {evaluation!r} of {run.folder}, so there is no language.")
-    return with_communities(run, speech)
+    return speech
 
 
-def with_communities(
-    run: RunFolder, frame: pl.DataFrame, place: str = "place", name: str = "community"
-) -> pl.DataFrame:
-    """Add the column `name`, with the name of the community that the column `place` numbers."""
-    named = pl.col(place).replace_strict(run.places(), default=None, return_dtype=pl.String)
-    return frame.with_columns(named.alias(name))
+def with_communities(run: RunFolder, frame: pl.DataFrame) -> pl.DataFrame:
+    """Add the `community` that `place` numbers, and the `other_community` of any `other_place`."""
+    named = pl.col("^(other_)?place$").replace_strict(
+        run.places(), default=None, return_dtype=pl.String
+    )
+    return frame.with_columns(named.name.replace("place", "community"))
 
 
 def languages(runs: Selection, evaluation: str = "test") -> pl.DataFrame:
@@ -95,9 +83,9 @@ def languages(runs: Selection, evaluation: str = "test") -> pl.DataFrame:
     said = runs.gather(lambda run: counts(run, evaluation))
     language = [*runs.columns, "speaker", "traveller", "community"]
     # A speaker who never spoke of a class has no shares in it.
-    share = pl.when(pl.sum("uses").over(*language, "class") > 0).then("share")
+    known = pl.when(USES.sum().over(*language, "class") > 0).then("share")
     table = with_word_numbers(with_zeros(said, language, ["class", "form"]), runs.columns)
-    return table.with_columns(share, pl.col("probability").fill_null(0))
+    return table.with_columns(known, pl.col("probability").fill_null(0))
 
 
 def counts(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
@@ -105,16 +93,10 @@ def counts(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
 
     `probability` sums to 1 over a language, and `share` over each class in it.
     """
-    groups = _speech(run, evaluation).group_by(*LANGUAGE, "community", "class", "word")
-    uses = pl.col("uses")
-    table = (
-        groups.agg(uses=pl.len().cast(pl.Int64))
-        .sort("place", "traveller", "speaker", "class", "word")
-        .with_columns(
-            probability=uses / uses.sum().over(LANGUAGE),
-            share=uses / uses.sum().over(*LANGUAGE, "class"),
-        )
-    )
+    speech = with_communities(run, _speech(run, evaluation))
+    table = tally([speech.select(*LANGUAGE, "community", "class", "word")])
+    table = table.sort(*ORDER, "class", "word")
+    table = table.with_columns(probability=share(*LANGUAGE), share=share(*LANGUAGE, "class"))
     return run.spelled(run.labelled(table.drop("place"), "speaker"))
 
 
@@ -137,11 +119,8 @@ def best_known(pairs: pl.DataFrame) -> tuple[str, float, str]:
 
 
 def _pairs(run: RunFolder, evaluation: str) -> pl.DataFrame:
-    pairs = language_pairs(_speech(run, evaluation), LANGUAGE)
-    pairs = pairs.sort(
-        "place", "traveller", "speaker", "other_place", "other_traveller", "other_speaker"
-    )
-    pairs = with_communities(run, with_communities(run, pairs), "other_place", "other_community")
+    pairs = divergence.language_pairs(_speech(run, evaluation), LANGUAGE)
+    pairs = with_communities(run, pairs.sort(*ORDER, *(f"other_{name}" for name in ORDER)))
     sides = (
         f"{side}{name}" for side in ("", "other_") for name in ("speaker", "traveller", "community")
     )
@@ -156,7 +135,7 @@ def divergences(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
 
     >>> results.divergences().select("intra_local", "inter_local")
     """
-    return paper_divergences(_speech(run, evaluation))
+    return divergence.paper_divergences(_speech(run, evaluation))
 
 
 def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
@@ -168,7 +147,7 @@ def class_success(run: RunFolder, evaluation: str = "test") -> pl.DataFrame:
     >>> results.class_success().filter(side="speaker")
     """
     games = _evaluated(run, evaluation).select("class", "speaker", "listener", won=WON)
-    return _by_agent(run, tally([_sides(games)]), [])
+    return _by_agent(run, [games])
 
 
 def class_curves(run: RunFolder, window: Count = None) -> pl.DataFrame:
@@ -192,20 +171,16 @@ def class_curves(run: RunFolder, window: Count = None) -> pl.DataFrame:
         .select(end, "class", "speaker", "listener", won=WON)
         for games in log.chunks(["game", "speaker", "listener", "world", "topic", "outcome"])
     )
-    return _by_agent(run, tally(map(_sides, chunks)), ["game"])
+    return _by_agent(run, chunks, "game")
 
 
-def _sides(games: pl.DataFrame) -> pl.DataFrame:
-    sides = ["speaker", "listener"]
-    others = games.drop(sides).columns
-    return games.unpivot(sides, index=others, variable_name="side", value_name="agent")
-
-
-def _by_agent(run: RunFolder, counts: pl.DataFrame, index: list[str]) -> pl.DataFrame:
-    keys, uses = [*index, "agent", "side", "class"], pl.col("uses")
-    table = counts.group_by(keys).agg(
-        games=uses.sum(), success=(uses * pl.col("won")).sum() / uses.sum()
+def _by_agent(run: RunFolder, chunks: Iterable[pl.DataFrame], *index: str) -> pl.DataFrame:
+    """Count each game for its speaker and for its listener."""
+    kept, keys = [*index, "class", "won"], [*index, "agent", "side", "class"]
+    counts = tally(
+        games.unpivot(index=kept, variable_name="side", value_name="agent") for games in chunks
     )
+    table = counts.group_by(keys).agg(games=USES.sum(), success=USES.dot("won") / USES.sum())
     return run.labelled(table.sort(keys), "agent")
 
 
@@ -221,28 +196,20 @@ def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFram
 
     >>> results.traveller_closeness().filter("local")
     """
-    games = labelled_games(run, evaluation).drop_nulls("word")
+    games = divergence.of_languages(divergence.labelled_games(run, evaluation))
     # Without a world, all games are about one thing.
-    games = games.with_columns(pl.col("place", "home", *TOPIC).fill_null(-1))
-    travels, said = pl.col("role") == "traveller", [*VISIT, *TOPIC, "word"]
-    visits = _counted(games.filter(travels), said)
-    homes = _counted(games.filter(~travels, place=pl.col("home")), said)
+    said = tally([games.select(*LANGUAGE, pl.col(TOPIC).fill_null(-1), "word")])
+    visits, homes = said.filter("traveller"), said.filter(traveller=False)
     if visits.is_empty() or homes.is_empty():
         raise Absent(
             f"{run.folder} has no traveller who spoke in {evaluation!r}, or no local speaker to "
             "compare it with."
         )
-    homes = homes.rename({"place": "other_place"})
-    rows = [*VISIT, "other_place"]
-    table = (
-        _overlap(visits, homes)
-        .join(_closeness(visits, homes), rows, "left")
-        .join(_baseline(homes), "other_place", "left")
-        .sort(rows)
-    )
-    table = with_communities(run, with_communities(run, table), "other_place", "other_community")
+    homes, rows = homes.rename({"place": "other_place"}), [*VISIT, "other_place"]
+    table = _overlap(visits, homes).join(_closeness(visits, homes), rows, "left")
+    table = table.join(_baseline(homes), "other_place", "left").sort(rows)
+    table = run.labelled(with_communities(run, table), "speaker")
     keys = ["speaker", "community", "other_community"]
-    table = run.labelled(table, "speaker")
     try:
         pairs = _pairs(run, evaluation).filter("traveller", ~pl.col("other_traveller"))
         divergences = pairs.group_by(keys).agg(*MEASURES).with_columns(pl.col(MEASURES).list.mean())
@@ -253,14 +220,6 @@ def traveller_closeness(run: RunFolder, evaluation: str = "test") -> pl.DataFram
     return table.select(
         *keys, *IN_RANGE, local, "closeness", "baseline", "word_overlap", "utterances"
     )
-
-
-def _counted(games: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    return games.group_by(keys, maintain_order=True).agg(uses=pl.len().cast(pl.Int64))
-
-
-def _pooled(counts: pl.DataFrame, *keys: str, name: str = "uses") -> pl.DataFrame:
-    return counts.group_by(keys, maintain_order=True).agg(USES.sum().alias(name))
 
 
 def _mean_share(shares: pl.DataFrame, keys: list[str], name: str) -> pl.DataFrame:
@@ -274,8 +233,8 @@ def _mean_share(shares: pl.DataFrame, keys: list[str], name: str) -> pl.DataFram
 
 def _closeness(visits: pl.DataFrame, homes: pl.DataFrame) -> pl.DataFrame:
     """The chance that a local says what the traveller said, over the topics that both spoke of."""
-    topics = _pooled(homes, "other_place", *TOPIC, name="of")
-    words = _pooled(homes, "other_place", *TOPIC, "word", name="same")
+    topics = summed(homes, "other_place", *TOPIC).rename({"uses": "of"})
+    words = summed(homes, "other_place", *TOPIC, "word").rename({"uses": "same"})
     shares = visits.join(topics, TOPIC).join(words, ["other_place", *TOPIC, "word"], "left")
     return _mean_share(shares.fill_null(0), [*VISIT, "other_place"], "closeness")
 
@@ -296,7 +255,7 @@ def _overlap(visits: pl.DataFrame, homes: pl.DataFrame) -> pl.DataFrame:
     It is the chance that an utterance of each has the same word, over the mean of that chance
     within each.
     """
-    own, other = _pooled(visits, *VISIT, "word"), _pooled(homes, "other_place", "word")
+    own, other = summed(visits, *VISIT, "word"), summed(homes, "other_place", "word")
     repeats = (USES * (USES - 1)).sum() / (USES.sum() * (USES.sum() - 1))
     rows = [*VISIT, "other_place"]
     matches = own.join(other, "word").group_by(rows).agg(same=USES.dot("uses_right"))

@@ -1,12 +1,12 @@
 """What words are used for, in terms of the labels of their topics."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import chain, combinations
 
 import polars as pl
 
 from sim.analysis.comparing.intervals import Names, listed
-from sim.analysis.language.zeros import with_zeros
+from sim.analysis.language.counting import USES, share, summed, tally, with_zeros
 from sim.analysis.reading.run_folder import LABELS, Absent, RunFolder
 from sim.analysis.reading.selection import Selection, matching, require_columns
 from sim.errors import InputError
@@ -18,27 +18,6 @@ MAX_LABELS = 8
 LEVEL = 0.05
 """A word that is said of topics at random gets a meaning less often than this."""
 NOUN_PHRASE = ("size", "colour", "color", "material", "shape")
-
-
-def folded(
-    parts: Iterable[pl.DataFrame], merge: Callable[[pl.DataFrame], pl.DataFrame]
-) -> pl.DataFrame:
-    """`merge` of all the parts in order, in memory that follows the size of the result."""
-    held: list[pl.DataFrame] = []
-    for part in parts:
-        held.append(merge(part))
-        if sum(later.height for later in held[1:]) > held[0].height:
-            held = [merge(pl.concat(held))]
-    return merge(pl.concat(held))
-
-
-def tally(chunks: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    """Count equal rows over all chunks as `uses`."""
-    return folded((chunk.with_columns(uses=pl.lit(1, pl.Int64)) for chunk in chunks), _merged)
-
-
-def _merged(counts: pl.DataFrame) -> pl.DataFrame:
-    return counts.group_by(pl.exclude("uses")).agg(pl.sum("uses"))
 
 
 def labels_of(run: RunFolder, entities: pl.DataFrame) -> pl.DataFrame:
@@ -69,11 +48,8 @@ def spoken_of(run: RunFolder, agent: object, evaluation: str | None) -> pl.DataF
         if games["world"].null_count() == games.height:
             raise Absent(f"{evaluation!r} had no games in a world that {run.folder} trained in.")
         chunks = [games]
-    chunks = (utterances(games).select(columns) for games in chunks)
-    if agent is not None:
-        speaker = run.agent_id(agent)
-        chunks = (games.filter(pl.col("speaker") == speaker) for games in chunks)
-    return tally(games.drop("speaker").drop_nulls() for games in chunks)
+    wanted = pl.lit(True) if agent is None else pl.col("speaker") == run.agent_id(agent)
+    return tally(utterances(games).filter(wanted)[columns[1:]].drop_nulls() for games in chunks)
 
 
 def _topics(
@@ -107,13 +83,12 @@ def uses(
     def of_run(run: RunFolder) -> pl.DataFrame:
         counts, known = _topics(run, agent, evaluation)
         require_columns(known, names)
-        table = _merged(counts.hstack(list(map(pl.Series.alias, known[names], columns))))
-        table = table.with_columns(share=pl.col("uses") / pl.sum("uses").over("word"))
-        return run.spelled(table.sort("word"))
+        table = summed(counts.hstack(list(map(pl.Series.alias, known[names], columns))))
+        return run.spelled(table.with_columns(share=share("word")).sort("word"))
 
     word = [*runs.columns, "word", "form"]
     table = with_zeros(runs.gather(of_run), word, columns)
-    return table.sort(pl.struct(word).rle_id(), -pl.col("uses"), maintain_order=True)
+    return table.sort(pl.struct(word).rle_id(), -USES, maintain_order=True)
 
 
 def meanings(
@@ -136,41 +111,32 @@ def meanings(
     if not kinds:
         raise Absent(f"Every label in {run.folder} has over {MAX_VALUES} values. Try uses().")
     numbered = [label.cast(pl.String).alias(str(i)) for i, label in enumerate(kinds)]
-    joint = _merged(counts.hstack(numbered))
+    joint = summed(counts.hstack(numbered))
     candidates = []
     for chosen in chain(*(combinations(range(len(kinds)), size) for size in (1, 2))):
         columns = [str(i) for i in chosen]
-        candidates.append(
-            _merged(joint.select("word", "uses", *columns))
-            .select(
-                "word",
-                total=pl.sum("uses").over("word"),
-                meaning=_phrase({kinds[i].name: pl.col(str(i)) for i in chosen}, labels.columns),
-                share=pl.col("uses") / pl.sum("uses").over("word"),
-                baseline=pl.sum("uses").over(columns) / pl.sum("uses"),
-                labels=pl.lit(len(chosen)),
-            )
-            .drop_nulls("meaning")
+        described = summed(joint, "word", *columns).select(
+            "word",
+            uses=USES.sum().over("word"),
+            meaning=_phrase({kinds[i].name: pl.col(str(i)) for i in chosen}, labels.columns),
+            share=share("word"),
+            baseline=USES.sum().over(columns) / USES.sum(),
+            labels=pl.lit(len(chosen)),
         )
-    gain = pl.col("share") * (pl.col("share") / pl.col("baseline")).log()
-    percent = (pl.col("share") * 100).round().cast(pl.Int64)
+        candidates.append(described.drop_nulls("meaning"))
+    part, baseline = pl.col("share"), pl.col("baseline")
+    gain, rest = part * (part / baseline).log(), 1 - part
     # Chance gives so high a share less often than exp(-uses × KL(share, baseline)), by Chernoff.
-    rest = 1 - pl.col("share")
-    evidence = pl.col("total") * (
-        gain + (rest * (rest / (1 - pl.col("baseline"))).log()).fill_nan(0)
-    )
+    evidence = USES * (gain + (rest * (rest / (1 - baseline)).log()).fill_nan(0))
     real = (gain > 0) & (evidence > (pl.n_unique("meaning") / LEVEL).log())
     best = (
         pl.concat(candidates)
         .with_columns(real=real)
-        .sort(-pl.col("total"), "word", ~pl.col("real"), -gain, "labels", "meaning")
+        .sort(-USES, "word", ~pl.col("real"), -gain, "labels", "meaning")
         .unique("word", keep="first", maintain_order=True)
-        .select(
-            "word",
-            pl.col("total").alias("uses"),
-            pl.when("real").then(pl.col("meaning", "share", "baseline")),
-        )
+        .select("word", "uses", pl.when("real").then(pl.col("meaning", "share", "baseline")))
     )
+    percent = (part * 100).round().cast(pl.Int64)
     return run.spelled(best.with_columns(text=pl.format("{}% {}", percent, "meaning")))
 
 

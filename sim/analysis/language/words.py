@@ -5,17 +5,15 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import polars as pl
 
-from sim.analysis.language.meanings import folded, tally, topics_about
-from sim.analysis.language.zeros import with_word_numbers, with_zeros
+from sim.analysis.language.counting import ONE, folded, share, tally, with_word_numbers, with_zeros
+from sim.analysis.language.meanings import topics_about
 from sim.analysis.reading.run_folder import Absent, Count, RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Integers
 from sim.metrics.curves import check_size, grid, inventories_after
 from sim.metrics.log import LogReader, utterances
 
-FIRST = ["coined_game", "coined_time"]
 NARROWEST = 20
-LAST = ["last_game", "last_time"]
 
 
 def _spoken(log: LogReader, columns: list[str]) -> Iterable[pl.DataFrame]:
@@ -31,52 +29,41 @@ def words(run: RunFolder) -> pl.DataFrame:
     >>> results.words().sort("uses").tail()
     """
     log, agents = run.log("words()"), run.agents()
-    inventories = inventories_after(log, run.inventory_window, agents.height)
-    present = agents.filter(pl.col("left_game").is_null()).select("agent")
-    in_use = inventories.last_uses().join(present, left_on="speaker", right_on="agent", how="semi")
-    alive = pl.col("word").is_in(in_use["word"].drop_nulls().unique().implode())
+    present = agents.filter(pl.col("left_game").is_null())["agent"].implode()
+    last_uses = inventories_after(log, run.inventory_window, agents.height).last_uses()
+    in_use = last_uses.filter(pl.col("speaker").is_in(present))["word"].drop_nulls()
+    holders = pl.lit(None, pl.Int64)
+    if run.has("lexicons"):
+        held = run.table("lexicons")["word"].value_counts()
+        holders = pl.col("word").replace_strict(*held, default=0, return_dtype=pl.Int64)
+    dead = ~pl.col("word").is_in(in_use.implode()) | holders.eq_missing(0)
 
     contacts = _contacts(log, bool(run.record.get("imported")))
-    spread = contacts.group_by("word").agg(
-        speakers=pl.count("said").cast(pl.Int64), reach=pl.len().cast(pl.Int64)
-    )
+    spread = contacts.group_by("word").agg(speakers=pl.count("said"), reach=pl.len())
     life = _spans(log).join(spread, on="word").join(coiners(run, contacts), on="word")
-    if run.has("lexicons"):
-        holders = run.table("lexicons").group_by("word").agg(holders=pl.len().cast(pl.Int64))
-        life = life.join(holders, on="word", how="left").with_columns(
-            pl.col("holders").fill_null(0)
-        )
-        alive &= pl.col("holders") > 0
-    else:
-        life = life.with_columns(holders=pl.lit(None, pl.Int64))
     life = life.sort("coined_game").select(
         "word",
         "coined_by",
-        pl.when(pl.col("coined_by").is_not_null()).then(pl.col(FIRST)),
-        *("uses", "successes", "speakers", "reach", "holders", "last_game"),
-        died_game=pl.when(~alive).then("last_game"),
-        died_time=pl.when(~alive).then("last_time"),
+        pl.when(pl.col("coined_by").is_not_null()).then(pl.col("coined_game", "coined_time")),
+        pl.col("uses", "successes", "speakers", "reach").cast(pl.Int64),
+        holders=holders,
+        last_game="game",
+        died_game=pl.when(dead).then("game"),
+        died_time=pl.when(dead).then("time"),
     )
     return run.labelled(run.spelled(life), "coined_by")
 
 
 def _spans(log: LogReader) -> pl.DataFrame:
-    """Each word's first and last use, and how often it was used."""
+    """Each word's first use, the `game` and `time` of its last, and how often it was used."""
+    won = (pl.col("outcome") == "success").cast(pl.Int64)
     each = (
-        games.select(
-            "word",
-            coined_game="game",
-            coined_time="time",
-            last_game="game",
-            last_time="time",
-            uses=pl.lit(1, pl.Int64),
-            successes=(pl.col("outcome") == "success").cast(pl.Int64),
-        )
+        games.with_columns(coined_game="game", coined_time="time", uses=ONE, successes=won)
         for games in _spoken(log, ["game", "time", "word", "outcome"])
     )
     successes = pl.when(pl.count("successes") > 0).then(pl.sum("successes"))
-    merged = pl.col(FIRST).first(), pl.col(LAST).last(), pl.sum("uses"), successes
-    return folded(each, lambda spans: spans.group_by("word").agg(merged))
+    merged = pl.first("coined_game", "coined_time"), pl.last("game", "time"), pl.sum("uses")
+    return folded(each, lambda spans: spans.group_by("word").agg(*merged, successes))
 
 
 def _contacts(log: LogReader, imported: bool = False) -> pl.DataFrame:
@@ -161,11 +148,7 @@ def said(run: RunFolder, about: Mapping[str, object] | None, onward: bool = True
         chunks = (games.join(topics, on=["world", "topic"], how="semi") for games in chunks)
     counts = tally(games.select(_span_of(games, ends), "word") for games in chunks)
     counts = pl.concat([counts, _onward(run, ends, log.end)]).group_by("game", "word").sum()
-    return run.spelled(_with_share(counts, "game").sort("game", "word"))
-
-
-def _with_share(counts: pl.DataFrame, *within: str) -> pl.DataFrame:
-    return counts.with_columns(share=pl.col("uses") / pl.sum("uses").over(within))
+    return run.spelled(counts.with_columns(share=share("game")).sort("game", "word"))
 
 
 def word_origins(runs: Selection, window: Count = None, *, every: Count = None) -> pl.DataFrame:
@@ -202,22 +185,21 @@ def _origins(run: RunFolder, window: Count, every: Count) -> pl.DataFrame:
         check_size(log.end // step)
         since, ends = 0, grid(_end(run, log, step), step)
     sources = coiners(run, _contacts(log)).select("word", "origin")
-
-    def spoken() -> Iterable[pl.DataFrame]:
-        for chunk in _spoken(log, ["game", "speaker", "word"]):
-            games = chunk.filter(pl.col("game") >= since).join(sources, on="word")
-            yield games.select(_span_of(games, ends), community.gather(games["speaker"]), "origin")
-
+    recent = (
+        games.filter(pl.col("game") >= since).join(sources, on="word")
+        for games in _spoken(log, ["game", "speaker", "word"])
+    )
+    counts = tally(
+        games.select(_span_of(games, ends), community.gather(games["speaker"]), "origin")
+        for games in recent
+    )
     # After consensus, each community would have had its members' part of the games.
     present = agents.filter(pl.col("left_game").is_null())["community"]
-    onward = (
-        _onward(run, ends, log.end, since)
-        .join(sources, on="word")
-        .join(present.value_counts(normalize=True, name="part"), how="cross")
-        .select("game", "community", "origin", (pl.col("uses") * pl.col("part")).ceil().cast(int))
-    )
+    onward = _onward(run, ends, log.end, since).join(sources, on="word")
+    onward = onward.join(present.value_counts(normalize=True, name="part"), how="cross")
     keys = ["game", "community", "origin"]
-    counts = _with_share(pl.concat([tally(spoken()), onward]).group_by(keys).sum(), *keys[:2])
+    onward = onward.select(*keys, (pl.col("uses") * pl.col("part")).ceil().cast(int))
+    counts = pl.concat([counts, onward]).group_by(keys).sum().with_columns(share=share(*keys[:2]))
     named = community.drop_nulls().unique().to_frame("origin")
     return with_zeros(counts.sort(keys), keys[:2], ["origin"], also=named)
 

@@ -11,7 +11,7 @@ import pytest
 
 from learning import Learner, Neural
 from sim import Attributes, Evaluate, InputError, Scenario, Shapes, Table, run
-from sim.analysis.language.composition_measures import (
+from sim.analysis.language.compositionality import (
     PADDING,
     bosdis,
     edit_distances,

@@ -7,7 +7,7 @@ from made_folders import add_labels, add_words, games_of, make_run, make_sweep
 from learning import Naming, Neural
 from sim import Commit, InputError, Intelligibility, Scenario, Split, Who, run, sweep
 from sim.analysis import Results
-from sim.analysis.language import zeros
+from sim.analysis.language import counting
 from topology import Blocks
 
 
@@ -43,7 +43,7 @@ def test_means_across_runs_count_what_was_never_said(tmp_path):
 
 
 def test_too_many_zeros_are_cut_to_the_commonest_values(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(zeros, "MAX_ROWS", 16)
+    monkeypatch.setattr(counting, "MAX_ROWS", 16)
     shares = one_word_wins(tmp_path).word_shares()
     assert shares.filter(form="tea").height == 16
     assert shares["uses"].sum() == 160
