@@ -8,9 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import Field
 
+from learning.grounded.state_arrays import RULES
 from learning.grounded.tables import in_own_units, knowledge, ranking
 from learning.learner import Arrays, Learner
 from learning.turn import NO_WORD, Outcome, Setup, Turn
+from sim.core.arrays import Ids
 
 if TYPE_CHECKING:
     from learning.grounded.population import GroundedPopulation
@@ -74,13 +76,10 @@ class Grounded(Learner):
         return super().fixed_settings() - set(Grounded.model_fields) | {"sigmoid_slope"}
 
     def retune(self, state: "GroundedPopulation", setup: Setup) -> None:
-        state.retune(self._group_rules(setup), setup)
+        state.retune(self._rules(setup), setup)
 
     def start(self, setup: Setup) -> "GroundedPopulation":
-        # numba is slow to import, so it waits until a population needs it.
-        from learning.grounded.population import blank
-
-        return self.load(setup, blank())
+        return self.load(setup, None)
 
     def speak(self, state: "GroundedPopulation", turn: Turn) -> int:
         view = state.look(turn)
@@ -106,24 +105,24 @@ class Grounded(Learner):
     def save(self, state: "GroundedPopulation") -> Arrays:
         return state.save()
 
-    def load(self, setup: Setup, arrays: Arrays) -> "GroundedPopulation":
+    def load(self, setup: Setup, arrays: Arrays | None) -> "GroundedPopulation":
+        # numba is slow to import, so it waits until a population needs it.
         from learning.grounded.population import GroundedPopulation
 
-        return GroundedPopulation(self._group_rules(setup), setup, arrays)
+        return GroundedPopulation(self._rules(setup), setup, arrays)
 
     def grow(self, state: "GroundedPopulation", setup: Setup) -> "GroundedPopulation":
-        if not state.senses(setup):
+        if setup.categories.tobytes() != state.lexicons.categories.tobytes():
             return self.load(setup, state.save())
         state.admit(setup)
         return state
 
-    def forget(self, state: "GroundedPopulation", agents: NDArray[np.int32]) -> None:
+    def forget(self, state: "GroundedPopulation", agents: Ids) -> None:
         state.forget(agents)
 
-    def tables(
-        self, state: "GroundedPopulation", agents: NDArray[np.int32]
-    ) -> dict[str, pl.DataFrame]:
-        return knowledge(state.lexicons, *state.slots(agents))
+    def tables(self, state: "GroundedPopulation", agents: Ids) -> dict[str, pl.DataFrame]:
+        lengths, slots = state.lists.contents(agents)
+        return knowledge(state.lexicons, np.repeat(agents, lengths), slots)
 
     def explain_table(self, table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
         return in_own_units(table, sensors)
@@ -133,29 +132,26 @@ class Grounded(Learner):
         view.choose()
         return ranking(state.lexicons, view.shortlisted(), view.arrays.powers)
 
-    def _group_rules(self, setup: Setup) -> list[dict[str, Any]]:
-        groups = self.variants(setup)
-        for group in groups:
-            group._check(len(setup.channels))
-        return [group._rules() for group in groups]
-
-    def _check(self, sensors: int) -> None:
+    def _rules(self, setup: Setup) -> NDArray[Any]:
+        """Return a record of each group's settings, as the compiled steps read them."""
+        sensors = len(setup.channels)
+        rules = np.array([group._record() for group in self.variants(setup)], RULES)
         if not 0 < sensors <= MAX_SENSORS:
             raise ValueError(
                 f"the grounded learner needs a world with 1 to {MAX_SENSORS:,} sensors, "
                 f"not {sensors:,}"
             )
-        if self.rewarded_channels == "best-superset" and sensors > MAX_SEARCHED_SENSORS:
+        if rules["search"].any() and sensors > MAX_SEARCHED_SENSORS:
             raise ValueError(
                 f"learner.rewarded_channels = 'best-superset' searches at most "
                 f"{MAX_SEARCHED_SENSORS} sensors, and there are {sensors:,}: "
                 "drop some, or use 'discriminating'"
             )
+        return rules
 
-    def _rules(self) -> dict[str, Any]:
-        """Return the settings as the compiled steps read them."""
+    def _record(self) -> tuple[Any, ...]:
         logit = math.log(self.initial_weight / (1 - self.initial_weight))
-        return dict(self) | {
+        values = dict(self) | {
             "score_reward": self.score_reward * self.reward,
             "score_punishment": self.score_punishment * self.punish,
             "score_inhibition": self.score_inhibition * self.inhibit,
@@ -163,3 +159,4 @@ class Grounded(Learner):
             "initial_position": logit / self.sigmoid_slope,
             "search": self.rewarded_channels == "best-superset",
         }
+        return tuple(values[name] for name in RULES.names or ())

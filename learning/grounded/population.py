@@ -9,22 +9,10 @@ from numpy.typing import NDArray
 from learning.grounded import state_arrays
 from learning.grounded.categories import add_counts
 from learning.grounded.concepts import derive_all
-from learning.grounded.state_arrays import (
-    COUNT,
-    M2,
-    MEAN,
-    NO_SLOT,
-    NO_STAMP,
-    NOBODY,
-    STAMP,
-    TOPIC_PLACE,
-    Lexicons,
-    View,
-    Views,
-)
+from learning.grounded.state_arrays import NO_SLOT, NO_STAMP, NOBODY, Lexicons, View
 from learning.grounded.steps import PythonView
 from learning.grounded.tables import counted
-from learning.grounded.words import enter_all, forget
+from learning.grounded.words import enter_all
 from learning.jit.fields import Record
 from learning.jit.lanes import WIDTH, padded
 from learning.learner import Arrays
@@ -32,99 +20,105 @@ from learning.lists import AgentLists
 from learning.steps import LAST_WORD
 from learning.turn import GAP, Setup, Turn
 from learning.vocabulary import Vocabulary
-from sim.core.arrays import copied, zeros
+from sim.core.arrays import Ids, copied, zeros
 from sim.core.compiling import entry
 from sim.core.stored import stored
 
 MIN_SLOTS = 64
-MOMENTS = {"means": MEAN, "m2": M2, "observations": COUNT}
-COUNTED = ("count_slots", "count_sensors", "count_categories")
+BY_SLOT = "words", "moments", "positions", "blocks", "terms", "profiles"
+BY_COUNT = "codes", "counts", "roots"
+MOMENTS = "means", "m2", "observations"
+"""The names under which `MEAN`, `M2` and `COUNT` are saved."""
+COUNTED = "count_slots", "count_sensors", "count_categories"
 """Where each of the saved `counts` belongs. Only those above 0 are saved."""
 
 
 class GroundedPopulation:
-    """Built from saved arrays, which may have fewer agents, sensors and categories than now."""
+    """Built from saved arrays, if any. They may have fewer agents, sensors and categories."""
 
-    def __init__(self, groups: list[dict[str, Any]], setup: Setup, saved: Arrays) -> None:
-        check(saved, setup)
-        self._largest_scene, categories = setup.largest_scene, setup.categories
-        self._categories = categories.tobytes()
-        self._sensors = np.zeros(len(categories), state_arrays.SENSOR)
-        self._sensors["categories"] = categories
-        self._sensors["block"] = np.cumsum(categories > 0) - 1
-        self._numeric = np.ones(padded(len(categories)), np.float32)
-        self._numeric[: len(categories)] = categories == 0
-        self._next_word = Vocabulary.of(setup).next_word
-        self._next_word[0] = max(self._next_word[0], saved["next_word"])
-        self._pool = self._new_pool(saved)
-        self._by_slot = self._unpacked(saved)
-        self._by_count = {name: zeros((0,), kind) for name, kind in state_arrays.BY_COUNT.items()}
-        self._table = np.zeros(0, np.int32)
-        self._take_lists(saved["lengths"], saved["slots"].astype(np.int32))
-        self.retune(groups, setup)
+    _python_view: PythonView
+    record: Any
+    """The state as compiled steps get it: a view for `saying`, and one for `hearing`."""
+
+    def __init__(self, rules: NDArray[Any], setup: Setup, saved: Arrays | None = None) -> None:
+        self.lists, self._largest_scene = AgentLists(0, np.int32), setup.largest_scene
+        if saved is not None:
+            check(saved, setup)
+            self.lists = AgentLists.of(saved["lengths"], saved["slots"].astype(np.int32))
+        categories, used = setup.categories, 0 if saved is None else len(saved["words"])
+        slots, sensors = 2 * used + MIN_SLOTS, len(categories)
+        widths = [padded(count + 1) for count in categories.tolist() if count]
+        # A game can enlarge every block of three concepts: an invention, and one for each side.
+        widest, reserve = max(widths, default=0) + WIDTH, 3 * sum(widths)
+        self.lexicons = Lexicons(
+            rules=rules,
+            next_word=Vocabulary.of(setup).next_word,
+            pool=np.array([(0, NO_SLOT, 0, 2 * widest, reserve, widest)], state_arrays.POOL),
+            agents=np.zeros(0, state_arrays.AGENT),
+            lists=self.lists.arrays,
+            categories=categories.astype(np.int32),
+            numeric=np.float32(1) - copied(categories > 0, (padded(sensors),), np.float32),
+            categorical=np.flatnonzero(categories),
+            block_numbers=np.cumsum(categories > 0) - 1,
+            words=np.zeros(slots, state_arrays.WORD),
+            moments=zeros((slots, 3, padded(sensors)), np.float64),
+            positions=zeros((slots, padded(sensors))),
+            blocks=np.zeros((slots, len(widths)), state_arrays.BLOCK),
+            terms=zeros((slots, sensors + 1), state_arrays.TERM),
+            profiles=zeros((slots, 3, padded(sensors))),
+        )
         self.admit(setup)
-        self._make_room()
-        if len(saved["words"]):
+        self.retune(rules, setup)
+        if saved is not None:
             self._restore(saved)
 
-    def retune(self, groups: list[dict[str, Any]], setup: Setup) -> None:
-        """Take these as the rules of the setup's groups."""
-        kind = state_arrays.RULES
-        self._group_rules = np.array([tuple(g[n] for n in kind.names or ()) for g in groups], kind)
-        self._rules = self._group_rules[:1].copy()
-        known = min(len(self._agents), setup.agents)
-        self._agents["group"][:known] = setup.group[:known]
-        self._assemble()
-
-    def _new_pool(self, saved: Arrays) -> NDArray[Any]:
-        widths = [padded(count + 1) for count in self._sensors["categories"].tolist() if count]
-        pool = np.zeros(1, state_arrays.POOL)
-        pool["free"] = saved["free"]
-        pool["used"], pool["widest"] = len(saved["words"]), max(widths, default=0) + WIDTH
-        # A game can enlarge every block of three concepts: an invention, and one for each side.
-        pool["counted"], pool["reserve"] = 2 * pool["widest"], 3 * sum(widths)
-        return pool
-
-    def _unpacked(self, saved: Arrays) -> Arrays:
-        """Return the arrays that have a row per slot. New sensors are empty."""
-        used, had, sensors = len(saved["words"]), len(saved["categories"]), len(self._sensors)
-        slots, width = 2 * used + MIN_SLOTS, padded(sensors)
-        arrays: Arrays = {
-            "words": np.zeros(slots, state_arrays.WORD),
-            "moments": zeros((slots, 3, width), np.float64),
-            "positions": zeros((slots, width)),
-            "blocks": np.zeros((slots, self._sensors["block"][-1] + 1), state_arrays.BLOCK),
-            "terms": zeros((slots, sensors + 1), state_arrays.TERM),
-            "profiles": zeros((slots, 3, width)),
-        }
-        words = arrays["words"][:used]
-        words["word"], words["score"], words["owner"] = saved["words"], saved["scores"], NOBODY
-        for name, row in MOMENTS.items():
-            arrays["moments"][:used, row, :had] = saved[name]
-        arrays["positions"][:used, :had] = saved["positions"]
-        return arrays
-
-    def _take_lists(self, lengths: NDArray[Any], slots: NDArray[np.int32]) -> None:
-        self._lists, words = AgentLists.of(lengths, slots), self._by_slot["words"]
-        owners = np.repeat(np.arange(len(lengths)), lengths)
-        words["owner"][slots] = owners
-        words["place"][slots] = np.arange(len(slots)) - (np.cumsum(lengths) - lengths)[owners]
-        self._agents = np.zeros(len(lengths), state_arrays.AGENT)
-        self._agents["live"] = np.bincount(owners, words["score"][slots] > 0, len(lengths))
-
     def _restore(self, saved: Arrays) -> None:
-        """Put the saved counts in blocks, and fill in what is derived."""
-        places = np.array([saved[name] for name in COUNTED], np.int64)
-        counts, done = saved["counts"].astype(np.float64), 0
-        while done < len(counts):
-            done = self._call(add_counts, places, counts, done)
+        lexicons, lengths, slots = self.lexicons, saved["lengths"], saved["slots"]
+        used, sensors = saved["positions"].shape
+        lexicons.next_word[0] = max(lexicons.next_word[0], saved["next_word"])
+        lexicons.pool["used"], lexicons.pool["free"] = used, saved["free"]
+        for row, name in enumerate(MOMENTS):
+            lexicons.moments[:used, row, :sensors] = saved[name]
+        lexicons.positions[:used, :sensors] = saved["positions"]
+        words, owners = lexicons.words[:used], np.repeat(np.arange(len(lengths)), lengths)
+        words["word"], words["score"], words["owner"] = saved["words"], saved["scores"], NOBODY
+        words["owner"][slots] = owners
+        words["place"][slots] = np.arange(len(slots)) - owners.searchsorted(owners)
+        np.add.at(lexicons.agents["live"], owners, words["score"][slots] > 0)
+        self._make_room(table=np.zeros(0, np.int32))
+        places, done = np.array([saved[name] for name in COUNTED], np.int64), 0
+        while done < len(saved["counts"]):
+            done = self._call(add_counts, places, np.asarray(saved["counts"], np.float64), done)
             self._make_room()
-        self._call(derive_all)
+        self._call(derive_all, self.lists.contents()[1])
 
-    def _call(self, function: Any, *arguments: Any) -> Any:
-        """Call a compiled function whose first argument is the lexicons."""
-        lexicons = self.record.parts["saying"].parts["lexicons"]
-        return entry(function, lexicons.kind, *map(typeof, arguments))(lexicons.address, *arguments)
+    def save(self) -> Arrays:
+        """Return the state without what can be derived. The large arrays are views."""
+        lexicons, (lengths, slots) = self.lexicons, self.lists.contents()
+        used, sensors = lexicons.pool[0]["used"], len(lexicons.categories)
+        categorical = lexicons.categorical
+        pairs = np.repeat(np.arange(used), len(categorical)), np.tile(categorical, used)
+        rows, categories, counts = counted(lexicons, *pairs)
+        places = np.array([pairs[0][rows], pairs[1][rows], categories], np.int32)
+        return {
+            "next_word": np.array(lexicons.next_word[0]),
+            "free": np.array(lexicons.pool[0]["free"]),
+            "categories": lexicons.categories,
+            "lengths": lengths,
+            "slots": slots,
+            "words": lexicons.words["word"][:used],
+            "scores": lexicons.words["score"][:used],
+            **{name: lexicons.moments[:used, row, :sensors] for row, name in enumerate(MOMENTS)},
+            "positions": lexicons.positions[:used, :sensors],
+            **dict(zip(COUNTED, places, strict=True)),
+            "counts": counts,
+        }
+
+    def check_open(self, words: Ids, memories: list[NDArray[Any]]) -> None:
+        """Raise `ValueError` unless restored games have words and slots of this population."""
+        lexicons, slots = self.lexicons, np.concatenate([np.zeros(0, np.int32), *memories])
+        stored({"open games": words}, "open games", "i", (None,), 0, lexicons.next_word[0] - 1)
+        stored({"turn.memory": slots}, "turn.memory", "i", (None,), 0, lexicons.pool[0]["used"] - 1)
 
     def look(self, turn: Turn) -> PythonView:
         """Return the agent's view of the scene, with room for it to learn a word."""
@@ -132,130 +126,77 @@ class GroundedPopulation:
             self.make_room(turn.agent, turn.agent)
         return self._python_view
 
-    def save(self) -> Arrays:
-        """Return the state without what can be derived. The large arrays are views."""
-        pool, lexicons = self._pool[0], self.lexicons
-        used, sensors = pool["used"], len(self._sensors)
-        lengths, slots = self._lists.contents()
-        categorical = np.flatnonzero(self._sensors["categories"])
-        pairs = np.repeat(np.arange(used), len(categorical)), np.tile(categorical, used)
-        rows, categories, counts = counted(lexicons, *pairs)
-        places: list[NDArray[Any]] = [pairs[0][rows], pairs[1][rows], categories]
-        return {
-            "next_word": np.array(self._next_word[0]),
-            "free": np.array(pool["free"]),
-            "categories": self._sensors["categories"],
-            "lengths": lengths,
-            "slots": slots,
-            "words": lexicons.words["word"][:used],
-            "scores": lexicons.words["score"][:used],
-            **{name: lexicons.moments[:used, row, :sensors] for name, row in MOMENTS.items()},
-            "positions": lexicons.positions[:used, :sensors],
-            **{name: part.astype(np.int32) for name, part in zip(COUNTED, places, strict=True)},
-            "counts": counts,
-        }
-
-    def check_open(self, words: NDArray[np.int32], memories: list[NDArray[Any]]) -> None:
-        """Raise `ValueError` unless restored games have words and slots of this population."""
-        pool, slots = self._pool[0], np.concatenate([np.zeros(0, np.int32), *memories])
-        stored({"open games": words}, "open games", "i", (None,), 0, self._next_word[0] - 1)
-        stored({"turn.memory": slots}, "turn.memory", "i", (None,), 0, pool["used"] - 1)
-
-    def senses(self, setup: Setup) -> bool:
-        """Whether the setup has the sensors and categories of this population."""
-        return setup.categories.tobytes() == self._categories
+    def retune(self, rules: NDArray[Any], setup: Setup) -> None:
+        """Take these as the rules of the setup's groups."""
+        self.lexicons.agents["group"][: setup.agents] = setup.group[: len(self.lexicons.agents)]
+        self._make_room(rules=rules)
 
     def admit(self, setup: Setup) -> None:
         """Take in the newcomers and the larger scenes of a setup with the same sensors."""
-        old, larger = len(self._lists), setup.largest_scene > self._largest_scene
-        self._lists.grow(setup.agents)
-        if missing := len(self._lists.arrays.heads) - len(self._agents):
-            self._agents = np.append(self._agents, np.zeros(missing, state_arrays.AGENT))
-        if len(self._group_rules) > 1:
-            self._agents["group"][old : setup.agents] = setup.group[old:]
-        if missing or larger:
+        old, agents = len(self.lists), self.lexicons.agents
+        self.lists.grow(setup.agents)
+        if setup.agents > len(agents) or setup.largest_scene > self._largest_scene:
+            agents = copied(agents, self.lists.arrays.heads.shape, agents.dtype)
             self._largest_scene = max(self._largest_scene, setup.largest_scene)
-            self._assemble()
+            self._make_room(agents=agents)
+        if len(self.lexicons.rules) > 1:
+            agents["group"][old : setup.agents] = setup.group[old:]
 
-    def slots(self, agents: NDArray[np.int32]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """Return the owner and the slot of each word that these agents know."""
-        lengths, slots = self._lists.contents(agents)
-        return np.repeat(agents, lengths), slots
-
-    def forget(self, agents: NDArray[np.int32]) -> None:
-        self._call(forget, np.array(agents, np.int32))
+    def forget(self, agents: Ids) -> None:
+        """Chain these agents' slots to the free ones."""
+        lexicons, slots = self.lexicons, self.lists.contents(np.unique(agents))[1]
+        chain = np.append(lexicons.pool["free"], slots)
+        lexicons.words["word"][slots], lexicons.pool["free"] = chain[:-1], chain[-1]
+        lexicons.words["owner"][slots] = NOBODY
+        lexicons.lists.heads["length"][agents] = lexicons.agents["live"][agents] = 0
 
     def make_room(self, one: int, other: int) -> None:
         """Grow storage until each of two agents can learn a word."""
-        self._lists.make_room(one, other)
+        self.lists.make_room(one, other)
         self._make_room()
 
-    def _make_room(self) -> None:
-        pool = self._pool[0]
+    def _make_room(self, **replaced: Any) -> None:
+        """Replace these arrays, enlarge those that are full, and show them all to compiled code."""
         # Each array is released before the next is copied, and rows cost nothing until used.
-        del self.lexicons, self.record, self._python_view
-        for arrays, needed in (
-            (self._by_slot, pool["used"] + 2),
-            (self._by_count, pool["counted"] + pool["reserve"]),
-        ):
-            for name, old in arrays.items():
-                if len(old) < needed:
-                    arrays[name] = copied(old, (2 * int(needed), *old.shape[1:]), old.dtype)
-        crowded = 2 * (pool["indexed"] + 2) > len(self._table)
-        if crowded:
-            size = 1 << int(4 * pool["used"] + MIN_SLOTS).bit_length()
-            self._table, pool["indexed"] = np.full(size, NO_SLOT, np.int32), 0
-        self._assemble()
-        if crowded and pool["used"]:
-            self._call(enter_all)
-
-    def _assemble(self) -> None:
-        self.lexicons = Lexicons(
-            rules=self._rules,
-            group_rules=self._group_rules,
-            next_word=self._next_word,
-            pool=self._pool,
-            agents=self._agents,
-            lists=self._lists.arrays,
-            table=self._table,
-            sensors=self._sensors,
-            numeric=self._numeric,
-            **self._by_slot,
-            **self._by_count,
-        )
-        self.record = Record(Views(self._view(), self._view()))
+        if hasattr(self, "record"):
+            del self.record, self._python_view
+        self.lexicons = self.lexicons._replace(lists=self.lists.arrays, **replaced)
+        pool = self.lexicons.pool[0]
+        for name in BY_SLOT + BY_COUNT:
+            needed = pool["used"] + 2 if name in BY_SLOT else pool["counted"] + pool["reserve"]
+            if len(old := getattr(self.lexicons, name)) < needed:
+                larger: Any = copied(old, (2 * int(needed), *old.shape[1:]), old.dtype)
+                self.lexicons = self.lexicons._replace(**{name: larger})
+        if crowded := 2 * (pool["indexed"] + 2) > len(self.lexicons.table):
+            size, pool["indexed"] = 1 << int(4 * pool["used"] + MIN_SLOTS).bit_length(), 0
+            self.lexicons = self.lexicons._replace(table=np.full(size, NO_SLOT, np.int32))
+        self.record = Record({"saying": self._view(), "hearing": self._view()})
         self._python_view = PythonView(self.record.parts["saying"])
+        if crowded and pool["used"]:
+            self._call(enter_all, self.lists.contents()[1])
 
     def _view(self) -> View:
-        sensors, entities = len(self._sensors), padded(self._largest_scene)
-        slots = len(self._by_slot["words"])
-        rows = zeros((entities + WIDTH, padded(sensors)))
-        rows[:] = GAP
-        sizes = np.zeros(TOPIC_PLACE + 1, np.int64)
-        sizes[STAMP], searches = NO_STAMP, self._group_rules["search"].any()
-        return View(
-            lexicons=self.lexicons,
-            rows=rows,
-            columns=zeros((padded(sensors), entities)),
-            readable=zeros((padded(sensors),)),
-            sizes=sizes,
+        lexicons, entities = self.lexicons, padded(self._largest_scene)
+        slots, width = lexicons.positions.shape
+        view = View(
+            lexicons=lexicons,
+            now=np.zeros(1, state_arrays.NOW),
+            rows=zeros((entities + WIDTH, width)),
+            columns=zeros((width, entities)),
+            readable=zeros((width,)),
+            rewarded=zeros((width,)),
             candidates=np.empty(slots, np.int32),
             powers=np.empty(slots),
             spare=zeros((entities,)),
-            rewarded=zeros((padded(sensors),)),
-            search=np.zeros((4, sensors + 1, entities)) if searches else None,
+            search=np.zeros((4, width + 1, entities)) if lexicons.rules["search"].any() else None,
         )
+        view.rows[:], view.now["stamp"] = GAP, NO_STAMP
+        return view
 
-
-def blank() -> Arrays:
-    """Return the saved form of a population without agents or sensors."""
-    return {
-        "next_word": np.array(0),
-        "free": np.array(NO_SLOT),
-        **{n: np.zeros(0, np.int32) for n in ("categories", "lengths", "slots", "words", *COUNTED)},
-        **{name: np.zeros(0) for name in ("scores", "counts")},
-        **{name: np.zeros((0, 0)) for name in (*MOMENTS, "positions")},
-    }
+    def _call(self, function: Any, *arguments: Any) -> Any:
+        """Call a compiled function whose first argument is the lexicons."""
+        lexicons = self.record.parts["saying"].parts["lexicons"]
+        return entry(function, lexicons.kind, *map(typeof, arguments))(lexicons.address, *arguments)
 
 
 def check(saved: Arrays, setup: Setup) -> None:

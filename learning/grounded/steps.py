@@ -11,49 +11,16 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from learning.grounded.concepts import (
-    conceive,
-    concept_similarity,
-    may_discriminate,
-    power,
-    senses_topic,
-    shift,
-    similarities,
-    total_weight,
-)
-from learning.grounded.state_arrays import (
-    CANDIDATES,
-    ENTITIES,
-    LOOKER,
-    NO_SLOT,
-    NO_STAMP,
-    NOBODY,
-    PARTNER,
-    STAMP,
-    TOPIC,
-    TOPIC_PLACE,
-    Lexicons,
-    View,
-    Views,
-)
-from learning.grounded.words import (
-    can_learn,
-    expect,
-    follow_rules,
-    hashed,
-    keep,
-    next_slot,
-    rescore,
-    slot_of,
-)
+from learning.grounded import concepts, words
+from learning.grounded.state_arrays import NO_SLOT, NO_STAMP, NOBODY, TOPIC, Lexicons, View
 from learning.jit import lanes
 from learning.jit.addresses import array_at, attach
 from learning.jit.compiled_turn import READABLE, READINGS, SCENE
 from learning.jit.fields import Record, RecordType
 from learning.jit.lanes import WIDTH
 from learning.turn import GAP, NO_WORD, UNDECIDED, UNKNOWN, Outcome
+from sim.core.arrays import Floats32, Ids
 from sim.core.compiling import called, compiled, entry, given
 from sim.core.numba_internals import WITH_RUNTIME, inner_options
 
@@ -67,7 +34,6 @@ MEMORY = types.int32[::1]
 ANY_LENGTH = 2**31
 """Of the readings, which a compiled turn knows only by their address."""
 INT = types.int64
-Percepts = NDArray[np.float32]
 
 
 @compiled
@@ -84,25 +50,25 @@ def swapped(place: int, topic: int) -> int:
 
 @compiled
 def need_topic(view: View) -> None:
-    if view.sizes[TOPIC_PLACE] < 0:
+    if view.now[0].topic < 0:
         raise ValueError("the turn does not know the topic")
 
 
 @compiled
-def shortlisted(view: View) -> NDArray[np.int32]:
+def shortlisted(view: View) -> Ids:
     """Return the slots of the candidates that `choose` found."""
-    return view.candidates[: view.sizes[CANDIDATES]]
+    return view.candidates[: view.now[0].found]
 
 
 @compiled
-def recall(view: View, candidates: NDArray[np.int32]) -> None:
+def recall(view: View, candidates: Ids) -> None:
     """Put the candidates that a turn remembers back in the view."""
-    lexicons = view.lexicons
-    view.sizes[CANDIDATES] = len(candidates)
-    for place in range(len(candidates)):
-        if candidates[place] < 0 or max(place, candidates[place]) >= lexicons.pool[0]["used"]:
+    lexicons, now, used = view.lexicons, view.now[0], view.lexicons.pool[0].used
+    now.found = len(candidates)
+    for place, slot in enumerate(candidates):
+        if not (slot >= 0 and max(place, slot) < used and lexicons.words[slot].owner == now.agent):
             raise ValueError("turn.memory must be None, or what Grounded.speak left there")
-        view.candidates[place] = candidates[place]
+        view.candidates[place] = slot
 
 
 @compiled
@@ -114,7 +80,7 @@ def shortlist(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
         coming = min(place + AHEAD, len(items) - 1)
         lanes.prefetch(lexicons.terms, (unsigned(items[np.uint64(coming)]), 0))
         # Which words pass is too random to branch on.
-        passes = may_discriminate(lexicons, view, unsigned(items[np.uint64(place)]))
+        passes = concepts.may_discriminate(lexicons, view, unsigned(items[np.uint64(place)]))
         bits |= int(passes) << (place - start)
     return bits
 
@@ -130,7 +96,7 @@ def scan(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
             bits &= bits - 1
             lanes.prefetch(lexicons.words, (slot,))
             lanes.prefetch(lexicons.profiles, (slot, 0, 0))
-            view.candidates[found], view.powers[found] = slot, power(lexicons, view, slot)
+            view.candidates[found], view.powers[found] = slot, concepts.power(lexicons, view, slot)
             found += 1
     kept = 0
     for place in range(found):
@@ -143,53 +109,50 @@ def scan(lexicons: Lexicons, view: View, start: int, stop: int) -> int:
 def choose(view: View) -> int:
     """Step 4: return the most adequate candidate. Dormant words count if no live one does."""
     need_topic(view)
-    lexicons, agent = view.lexicons, view.sizes[LOOKER]
+    lexicons, agent = view.lexicons, view.now[0].agent
     head = lexicons.lists.heads[agent]
-    start, stop = head["start"], head["start"] + lexicons.agents[agent]["live"]
-    found = 0
+    start, stop, found = head.start, head.start + lexicons.agents[agent].live, 0
     for _ in range(2):
         found = scan(lexicons, view, start, stop)
         if found > 0:
             break
-        start, stop = stop, head["start"] + head["length"]
-    view.sizes[CANDIDATES] = found
+        start, stop = stop, head.start + head.length
+    view.now[0].found = found
     best, most, chosen = NO_WORD, 0.0, 0
     for place in range(found):
         record = lexicons.words[view.candidates[place]]
-        adequacy = view.powers[place] * (record["score"] if record["score"] > 0 else 1.0)
-        if adequacy > most or (adequacy == most and record["word"] < best):
-            best, most, chosen = record["word"], adequacy, view.candidates[place]
-    expect(lexicons, view, chosen)
-    if view.sizes[PARTNER] != NOBODY:
-        lanes.prefetch(lexicons.table, (hashed(lexicons, view.sizes[PARTNER], best),))
+        adequacy = view.powers[place] * (record.score if record.score > 0 else 1.0)
+        if adequacy > most or (adequacy == most and record.word < best):
+            best, most, chosen = record.word, adequacy, view.candidates[place]
+    words.expect(lexicons, view, chosen)
+    if view.now[0].other != NOBODY:
+        lanes.prefetch(lexicons.table, (words.hashed(lexicons, view.now[0].other, best),))
     return best
 
 
 @called
 def invent(view: View) -> int:
     """Step 4a: coin a word for the topic, unless even that would not discriminate it."""
-    lexicons, agent = view.lexicons, view.sizes[LOOKER]
-    follow_rules(lexicons, agent)
-    slot = next_slot(lexicons)
-    conceive(lexicons, view, slot)
-    if power(lexicons, view, slot) <= 0:
+    lexicons, agent = view.lexicons, view.now[0].agent
+    slot = words.next_slot(lexicons)
+    concepts.conceive(lexicons, view, slot, words.rules_of(lexicons, agent))
+    if concepts.power(lexicons, view, slot) <= 0:
         return NO_WORD
-    word: int = lexicons.next_word[0]
+    words.keep(lexicons, agent, lexicons.next_word[0])
     lexicons.next_word[0] += 1
-    keep(lexicons, agent, word)
-    return word
+    return int(lexicons.words[slot].word)
 
 
 @compiled
 def point(view: View, word: int) -> int:
     """Step 5: return the position of the entity that is most like the word's concept."""
-    lexicons, agent = view.lexicons, view.sizes[LOOKER]
-    slot, size = slot_of(lexicons, view, agent, word), view.sizes[ENTITIES]
-    if slot == NO_SLOT or total_weight(lexicons, view, slot) == 0:
+    lexicons, agent = view.lexicons, view.now[0].agent
+    slot, size = words.slot_of(lexicons, view, agent, word), view.now[0].size
+    if slot == NO_SLOT or concepts.total_weight(lexicons, view, slot) == 0:
         return UNKNOWN
     best = lanes.single(0.0)
     for start in range(0, size, WIDTH):
-        sums = similarities(lexicons, view, slot, start, False)[0]
+        sums = concepts.similarities(lexicons, view, slot, start, False)[0]
         lanes.store(view.spare, (start,), sums)
         best = lanes.larger(best, sums)
     most, pointing, ties = lanes.largest(best), 0, 0
@@ -197,57 +160,46 @@ def point(view: View, word: int) -> int:
         is_best = view.spare[entity] == most
         pointing += entity * is_best
         ties += is_best
-    return swapped(pointing, max(view.sizes[TOPIC_PLACE], TOPIC)) if ties == 1 else UNDECIDED
-
-
-@compiled
-def inhibit(lexicons: Lexicons, view: View, agent: int, slot: int) -> None:
-    """Lower the scores of the other candidates, by how like the word they are."""
-    inhibition = lexicons.rules[0]["score_inhibition"]
-    for place in range(view.sizes[CANDIDATES]):
-        competitor = view.candidates[place]
-        if competitor != slot:
-            change = inhibition * concept_similarity(lexicons, view, slot, competitor)
-            rescore(lexicons, agent, competitor, change)
+    return swapped(pointing, max(view.now[0].topic, TOPIC)) if ties == 1 else UNDECIDED
 
 
 @called
 def learn(view: View, word: int, outcome: int, speaking: bool) -> None:
     """Steps 7 and 7a. The view holds the candidates from before the game."""
     need_topic(view)
-    lexicons, agent = view.lexicons, view.sizes[LOOKER]
-    follow_rules(lexicons, agent)
-    rules, slot = lexicons.rules[0], slot_of(lexicons, view, agent, word)
+    lexicons, agent = view.lexicons, view.now[0].agent
+    rules, slot = words.rules_of(lexicons, agent), words.slot_of(lexicons, view, agent, word)
     unknown = outcome == UNKNOWN_WORD and not speaking
-    if unknown and (slot == NO_SLOT or total_weight(lexicons, view, slot) == 0):
-        if rules["adopt"] and senses_topic(view):
-            conceive(lexicons, view, next_slot(lexicons) if slot == NO_SLOT else slot)
+    if unknown and (slot == NO_SLOT or concepts.total_weight(lexicons, view, slot) == 0):
+        if rules.adopt and concepts.senses_topic(view):
+            fresh = words.next_slot(lexicons) if slot == NO_SLOT else slot
+            concepts.conceive(lexicons, view, fresh, rules)
             if slot == NO_SLOT:
-                keep(lexicons, agent, word)
+                words.keep(lexicons, agent, word)
     elif slot != NO_SLOT:
         # A listener that has met the word in an overlapping game since is not to blame.
         if not unknown:
-            change = rules["score_reward"] if outcome == SUCCESS else rules["score_punishment"]
-            rescore(lexicons, agent, slot, change)
+            change = rules.score_reward if outcome == SUCCESS else rules.score_punishment
+            words.rescore(lexicons, slot, change)
         if outcome == SUCCESS or not speaking:
-            shift(lexicons, view, slot)
-        if outcome == SUCCESS and rules["score_inhibition"] != 0:
-            inhibit(lexicons, view, agent, slot)
+            concepts.shift(lexicons, view, slot, rules)
+        if outcome == SUCCESS and rules.score_inhibition != 0:
+            for place in range(view.now[0].found):
+                competitor = view.candidates[place]
+                if competitor != slot:
+                    alike = concepts.concept_similarity(lexicons, view, slot, competitor)
+                    words.rescore(lexicons, competitor, rules.score_inhibition * alike)
 
 
-@compiled
-def take_in(view: View, percepts: Percepts, scene: Any, readable: Any, topic: int) -> None:
+@called
+def take_in(view: View, percepts: Floats32, scene: Any, readable: Any, topic: int) -> None:
     """Put a scene in a view: these rows of the percepts, or with None all of them."""
     size, sensors = len(percepts) if scene is None else len(scene), percepts.shape[1]
     if not max(topic, TOPIC) < size <= view.columns.shape[1]:
         raise ValueError("the scene lacks the topic, or is larger than the setup's largest")
-    if not sensors == len(readable) == len(view.lexicons.sensors):
+    if not sensors == len(readable) == len(view.lexicons.categories):
         raise ValueError("the percepts do not have the setup's channels")
-    view.sizes[ENTITIES], view.sizes[STAMP], view.sizes[TOPIC_PLACE] = size, NO_STAMP, topic
-    unread = 0
-    for sensor in range(sensors):
-        view.readable[sensor] = readable[sensor]
-        unread += not readable[sensor]
+    view.now[0].size, view.now[0].stamp, view.now[0].topic = size, NO_STAMP, topic
     in_lanes = sensors >= WIDTH and percepts.strides[1] == percepts.itemsize
     for place in range(size):
         position = swapped(place, max(topic, TOPIC))
@@ -260,11 +212,10 @@ def take_in(view: View, percepts: Percepts, scene: Any, readable: Any, topic: in
         else:
             for sensor in range(sensors):
                 view.rows[place, sensor] = percepts[entity, sensor]
-    if unread:
-        for sensor in range(sensors):
-            if not readable[sensor]:
-                for place in range(size):
-                    view.rows[place, sensor] = GAP
+    for sensor in range(sensors):
+        view.readable[sensor] = readable[sensor]
+        if not readable[sensor]:
+            view.rows[:size, sensor] = GAP
     for start in range(0, sensors, WIDTH):
         for place in range(size, size + WIDTH):
             lanes.store(view.rows, (place, start), GAP)
@@ -276,51 +227,41 @@ def take_in(view: View, percepts: Percepts, scene: Any, readable: Any, topic: in
 def hand_to(view: View, agent: int, partner: int) -> None:
     if not 0 <= agent < len(view.lexicons.agents):
         raise ValueError("the agent is not in the setup")
-    view.sizes[LOOKER], view.sizes[PARTNER] = agent, partner
-
-
-@called
-def take_in_at(view: View, readings: int, scene: int, readable: int, size: int, topic: int) -> None:
-    """`take_in`, given the addresses of its arrays."""
-    sensors = len(view.lexicons.sensors)
-    percepts = array_at(readings, (ANY_LENGTH, sensors), READINGS)
-    rows = array_at(scene, (size,), SCENE)
-    take_in(view, percepts, rows, array_at(readable, (sensors,), READABLE), topic)
+    view.now[0].agent, view.now[0].other = agent, partner
 
 
 @compiled
-def look(state: Views, turn: Any) -> View:
+def look(state: Any, turn: Any) -> View:
     """Return the view of a compiled turn. It takes in the scene unless it has just done so."""
-    view = state.saying if turn.speaking else state.hearing
+    view: View = state.saying if turn.speaking else state.hearing
     hand_to(view, turn.agent, turn.partner if turn.speaking else NOBODY)
-    if view.sizes[STAMP] != turn.stamp:
-        if turn.sensors != len(view.lexicons.sensors):
-            raise ValueError("the percepts do not have the setup's channels")
-        take_in_at(
-            view, turn.readings_at, turn.scene_at, turn.readable_at, turn.size, turn.true_topic
-        )
-        view.sizes[STAMP] = turn.stamp
+    if view.now[0].stamp != turn.stamp:
+        percepts = array_at(turn.readings_at, (ANY_LENGTH, turn.sensors), READINGS)
+        scene = array_at(turn.scene_at, (turn.size,), SCENE)
+        readable = array_at(turn.readable_at, (turn.sensors,), READABLE)
+        take_in(view, percepts, scene, readable, turn.true_topic)
+        view.now[0].stamp = turn.stamp
     return view
 
 
-def look_at(view: View, percepts: Percepts, readable: Any, agent: int, topic: int) -> bool:
+def look_at(view: View, percepts: Floats32, readable: Any, agent: int, topic: int) -> bool:
     """`look` for the parts of a Python turn. Return whether the agent has room for a word."""
     hand_to(view, agent, NOBODY)
     take_in(view, percepts, None, readable, topic)
-    return can_learn(view.lexicons, agent, agent)
+    return words.can_learn(view.lexicons, agent, agent)
 
 
 @compiled
-def has_room(self: Any, state: Views, one: int, other: int) -> bool:
-    return can_learn(state.saying.lexicons, one, other)
+def has_room(self: Any, state: Any, one: int, other: int) -> bool:
+    return words.can_learn(state.saying.lexicons, one, other)
 
 
 @compiled
-def may_say(self: Any, state: Views, turn: Any, word: int) -> bool:
+def may_say(self: Any, state: Any, turn: Any, word: int) -> bool:
     """Whether a word discriminates the topic. If not, `speak` cannot return it."""
     view = look(state, turn)
-    slot = slot_of(view.lexicons, view, turn.agent, word)
-    return slot != NO_SLOT and power(view.lexicons, view, slot) > 0
+    slot = words.slot_of(view.lexicons, view, turn.agent, word)
+    return slot != NO_SLOT and concepts.power(view.lexicons, view, slot) > 0
 
 
 for _method in look, choose, invent, point, recall, learn:
@@ -344,11 +285,10 @@ class PythonView:
 
     def __init__(self, view: Record) -> None:
         self._view, self.arrays = view, view.value
-        self._found = self.arrays.sizes.data
+        self._found = self.arrays.now["found"]
 
-    def shortlisted(self) -> NDArray[np.int32]:
-        slots: NDArray[np.int32] = self.arrays.candidates[: self._found[CANDIDATES]]
-        return slots.copy()
+    def shortlisted(self) -> Ids:
+        return np.array(self.arrays.candidates[: self._found.item()])
 
     def __getattr__(self, name: str) -> Callable[..., int]:
         if name not in FROM_PYTHON:

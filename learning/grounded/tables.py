@@ -1,21 +1,17 @@
 """The grounded learner's knowledge as tables, also in the data's own units."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from learning.grounded.state_arrays import COUNT, M2, MEAN, WEIGHT, Lexicons
 from learning.units import unscale
+from sim.core.arrays import Floats, Ids, Indices
 
 MAX_LISTED = 64
 """Beyond this many categories, `concepts` lists only those that a concept has seen."""
 
 
-def knowledge(
-    lexicons: Lexicons, owners: NDArray[np.int32], slots: NDArray[np.int32]
-) -> dict[str, pl.DataFrame]:
+def knowledge(lexicons: Lexicons, owners: Ids, slots: Ids) -> dict[str, pl.DataFrame]:
     """Return `lexicons` and `concepts` for these words, ordered by agent, word and sensor."""
     order = np.lexsort((lexicons.words["word"][slots], owners))
     slots = slots[order]
@@ -40,72 +36,50 @@ def knowledge(
             "counts": pl.Series(dtype=pl.List(pl.Int64)).clear(len(rows)),
         }
     )
-    if (categories := lexicons.sensors["categories"]).any():
-        readings = pl.when(pl.Series(categories[sensors] == 0)).then(pl.col("mean", "sd"))
+    if len(lexicons.categorical):
+        readings = pl.when(pl.Series(lexicons.categories[sensors] == 0)).then(pl.col("mean", "sd"))
         concepts = concepts.with_columns(readings, **_counts(lexicons, slots[rows], sensors))
     known = pl.DataFrame({"agent": agents, "word": words, "score": lexicons.words["score"][slots]})
     return {"lexicons": known, "concepts": concepts}
 
 
-def counted(
-    lexicons: Lexicons, slots: NDArray[Any], sensors: NDArray[Any], listed: int = 0
-) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]:
+def counted(lexicons: Lexicons, slots: Indices, sensors: Indices) -> tuple[Indices, Ids, Floats]:
     """Return the counts above 0 of pairs of a slot and a categorical sensor, in order.
 
-    Each comes with the number of its pair and its category. A sensor with no more categories than
-    `listed` has the counts of 0 too.
+    Each comes after the number of its pair and its category.
     """
-    blocks = lexicons.blocks[slots, lexicons.sensors["block"][sensors]]
-    rows, places = _runs(blocks["length"])
-    places += blocks["start"][rows]
-    seen = lexicons.counts[places] > 0
-    sizes = lexicons.sensors["categories"][sensors].astype(np.int64)
-    span = sizes.max(initial=1)
-    keys = rows[seen] * span + lexicons.codes[places[seen]].astype(np.int64)
-    rows, categories = _runs(np.where(sizes <= listed, sizes, 0))
-    everything, owners = np.unique(np.append(keys, rows * span + categories), return_inverse=True)
-    counts = np.zeros(len(everything))
-    counts[owners[: len(keys)]] = lexicons.counts[places[seen]]
-    return everything // span, (everything % span).astype(np.int32), counts
+    blocks = lexicons.blocks[slots, lexicons.block_numbers[sensors]]
+    rows = np.repeat(np.arange(len(blocks)), blocks["length"])
+    before = blocks["length"].cumsum() - blocks["length"]
+    places = np.arange(len(rows)) + (blocks["start"] - before)[rows]
+    seen = np.flatnonzero(lexicons.counts[places])
+    seen = seen[np.lexsort((lexicons.codes[places[seen]], rows[seen]))]
+    return rows[seen], lexicons.codes[places[seen]].astype(np.int32), lexicons.counts[places[seen]]
 
 
-def _runs(lengths: NDArray[Any]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """For runs of these lengths, end to end, return each item's run and its place in it."""
-    runs = np.repeat(np.arange(len(lengths)), lengths)
-    return runs, np.arange(len(runs)) - (np.cumsum(lengths) - lengths)[runs]
-
-
-def _counts(lexicons: Lexicons, slots: NDArray[Any], sensors: NDArray[Any]) -> dict[str, pl.Series]:
+def _counts(lexicons: Lexicons, slots: Indices, sensors: Indices) -> dict[str, pl.Series]:
     """Return each row's `counts`, and their `categories` unless those are all, in order."""
-    sizes = lexicons.sensors["categories"][sensors]
-    categorical = np.flatnonzero(sizes)
-    rows, categories, counts = counted(
-        lexicons, slots[categorical], sensors[categorical], MAX_LISTED
+    sizes = lexicons.categories[sensors]
+    categorical, many = np.flatnonzero(sizes), sizes > MAX_LISTED
+    rows, codes, counts = counted(lexicons, slots[categorical], sensors[categorical])
+    seen = pl.DataFrame({"row": categorical[rows], "categories": codes, "counts": counts})
+    table = pl.DataFrame({"row": np.arange(len(slots)), "size": sizes, "many": many})
+    every = table.filter(~many & (sizes > 0)).select(
+        "row", categories=pl.int_ranges("size", dtype=pl.Int32), counts=0.0
     )
-    lists = (
-        pl.DataFrame({"row": categorical[rows], "counts": counts.astype(np.int64)})
-        .with_columns(categories=pl.Series(categories))
-        .group_by("row", maintain_order=True)
-        .all()
-    )
-    table = pl.DataFrame({"row": np.arange(len(slots)), "many": sizes > MAX_LISTED})
+    cells = pl.concat([seen, every.explode("categories")])
+    cells = cells.group_by("row", "categories").agg(pl.sum("counts").cast(pl.Int64))
+    lists = cells.sort("categories").group_by("row").all()
     table = table.join(lists, "row", "left", maintain_order="left")
-    columns = table.select("counts", pl.when("many").then("categories")).to_dict()
-    if lexicons.sensors["categories"].max() <= MAX_LISTED:
-        del columns["categories"]
-    return columns
+    listed = [pl.when("many").then("categories")] if lexicons.categories.max() > MAX_LISTED else []
+    return table.select("counts", *listed).to_dict()
 
 
-def ranking(lexicons: Lexicons, slots: NDArray[np.int32], powers: NDArray[Any]) -> pl.DataFrame:
+def ranking(lexicons: Lexicons, slots: Ids, powers: Floats) -> pl.DataFrame:
     """Return the candidates in these slots, in the speaker's order of preference."""
-    words = lexicons.words[slots]
-    table = pl.DataFrame(
-        {
-            "word": words["word"].copy(),
-            "score": words["score"].copy(),
-            "power": powers[: len(slots)].copy(),
-        }
-    ).with_columns(adequacy=pl.col("score") * pl.col("power"))
+    words, scores = (lexicons.words[name][slots] for name in ("word", "score"))
+    table = pl.DataFrame({"word": words, "score": scores, "power": powers[: len(slots)].copy()})
+    table = table.with_columns(adequacy=pl.col("score") * pl.col("power"))
     preference = pl.when(pl.col("score") > 0).then("adequacy").otherwise("power")
     return table.sort(preference, "word", descending=[True, False])
 

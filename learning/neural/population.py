@@ -43,8 +43,7 @@ class NeuralPopulation:
         """Return the population with the setup's newcomers, sensors and places."""
         if self._design_for(setup) == self._design:
             return self.admit(setup)
-        larger = NeuralPopulation(self.variants, setup, self.seed, self.columns)
-        return larger.restore(self.save())
+        return NeuralPopulation(self.variants, setup, self.seed, self.columns).restore(self.save())
 
     def admit(self, setup: Setup) -> "NeuralPopulation":
         """Give the newcomers their networks."""
