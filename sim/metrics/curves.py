@@ -1,4 +1,4 @@
-"""Rates, inventory and observed measures through a run's log, in one pass and bounded memory."""
+"""Curves of rates, inventory and observed measures, from games in order and in bounded memory."""
 
 from collections.abc import Mapping, Sequence
 from math import inf

@@ -169,22 +169,23 @@ def said(
     travellers = run.agents().filter(role="traveller")["agent"].implode()
     place = pl.when(pl.col("speaker").is_in(travellers)).then("place")
     keys, found = [*LANGUAGE, *columns], False
-    merged, last = (pl.max("game"), USES.sum()), pl.col("word").get(pl.col("game").arg_max())
-    summary = pl.first("word"), last.alias("last"), USES.sum().alias("games")
-    share = USES.first() / USES.sum()
+
+    def merged(uses: pl.DataFrame) -> pl.DataFrame:
+        return uses.group_by(*keys, "word").agg(pl.max("game"), USES.sum())
+
     for name, game, chunks in _spans(run, evaluation, window):
-        spoken = (
-            games.drop_nulls("word")
-            .join(objects, on=["world", "topic"])
-            .with_columns(place=place, uses=ONE)
-            for games in chunks
-        )
-        counts = folded(spoken, lambda uses: uses.group_by(*keys, "word").agg(merged))
+        spoken = (games.drop_nulls("word").join(objects, on=["world", "topic"]) for games in chunks)
+        counts = folded((games.with_columns(place=place, uses=ONE) for games in spoken), merged)
         if counts.height:
             found = True
             ranked = counts.sort("uses", "game", descending=True).group_by(keys)
-            stamp = pl.lit(name).alias("name"), pl.lit(game, pl.Int64).alias("game")
-            yield ranked.agg(*summary, share=share).sort(keys).select(*stamp, pl.all())
+            table = ranked.agg(
+                pl.first("word"),
+                last=pl.col("word").get(pl.col("game").arg_max()),
+                games=USES.sum(),
+                share=USES.first() / USES.sum(),
+            )
+            yield table.sort(keys).with_columns(name=pl.lit(name), game=pl.lit(game, pl.Int64))
     if not found:
         raise Absent(f"Nobody spoke of a labelled topic in those games of {run.folder}.")
 

@@ -101,15 +101,10 @@ def drift(run: RunFolder, word: int) -> pl.DataFrame:
         pl.col("category").mode().sort().first(),
     )
     sensors = held.select("sensor").unique(maintain_order=True)
-    return (
-        table.join(
-            sensors if sensors.height else sensors.clear(1),
-            how="cross",
-            maintain_order="left_right",
-        )
-        .join(means, [*keys, "sensor"], "left", nulls_equal=True, maintain_order="left")
-        .with_columns((weight.fill_null(0) / pl.col("holders")).fill_nan(None))
-    )
+    sensors = sensors if sensors.height else sensors.clear(1)
+    table = table.join(sensors, how="cross", maintain_order="left_right")
+    table = table.join(means, [*keys, "sensor"], "left", nulls_equal=True, maintain_order="left")
+    return table.with_columns((weight.fill_null(0) / pl.col("holders")).fill_nan(None))
 
 
 def _followed(run: RunFolder) -> pl.DataFrame:
@@ -170,9 +165,7 @@ def _categorical(rows: pl.DataFrame, categories: list[str]) -> pl.DataFrame:
     if "categories" in rows.columns:
         # Of a sensor with many categories, only those seen are counted.
         code = pl.coalesce(pl.col("categories").list.get(code), code)
-    return rows.select(
-        category=pl.lit(pl.Series(categories, dtype=pl.String)).gather(code),
-        share=(counts.max() / counts.sum()).cast(pl.Float64).fill_nan(None),
-    ).with_columns(
-        text=pl.format("{} ({}%)", "category", (pl.col("share") * 100).round().cast(pl.Int64))
-    )
+    category = pl.lit(pl.Series(categories, dtype=pl.String)).gather(code)
+    share = (counts.max() / counts.sum()).cast(pl.Float64).fill_nan(None)
+    text = pl.format("{} ({}%)", category, (share * 100).round().cast(pl.Int64))
+    return rows.select(category=category, share=share, text=text)

@@ -76,7 +76,8 @@ class PairMeasurement:
 
     def stamped(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Put this measurement's name, game and time in front of each row."""
-        stamp = pl.select(name=pl.lit(self.name), game=pl.lit(self.game, int), time=self.time)
+        time = pl.lit(self.time, pl.Float64)
+        stamp = pl.select(name=pl.lit(self.name), game=pl.lit(self.game, pl.Int64), time=time)
         return stamp.join(frame, how="cross", maintain_order="right")
 
 
@@ -98,17 +99,15 @@ def thinned(measurements: list[PairMeasurement], most: int = 300) -> list[PairMe
 
 def moments(run: RunFolder) -> list[PairMeasurement]:
     """The run's measurements of intelligibility, earliest first."""
-    found = []
     if run.has("evaluations"):
-        measured = run.evaluations().filter(pl.col("pairs") == "all", pl.col("games") > 0)
-        rows = measured.sort("game", maintain_order=True)
-        found = rows.select("name", "game", "time", "table", "chance").rows()
-    if not found:
-        raise Absent(
-            f"{run.folder} did not measure who understands whom. "
-            "Add the event Intelligibility() to its scenario."
-        )
-    return [PairMeasurement(run, *row) for row in found]
+        measured = run.evaluations().filter(pl.col("games") > 0, pairs="all")
+        measured = measured.sort("game", maintain_order=True)
+        if rows := measured.select("name", "game", "time", "table", "chance").rows():
+            return [PairMeasurement(run, *row) for row in rows]
+    raise Absent(
+        f"{run.folder} did not measure who understands whom. "
+        "Add the event Intelligibility() to its scenario."
+    )
 
 
 class AfterConsensus(PairMeasurement):
