@@ -128,11 +128,15 @@ def require_history(folder: Path, saved: dict[str, Any]) -> None:
     if not missing and (edited := edited_file(folder, saved.get("files", {}))):
         missing.append(edited.relative_to(folder).as_posix())
     if missing:
-        raise InputError(
-            f"{folder} cannot be continued, because {missing[0]} is missing or damaged, or was "
-            f"edited. Put that back, or delete {folder / 'checkpoints'} and resume: the run "
-            "is then played again."
-        )
+        raise missing_past(folder, f"{missing[0]} is missing or damaged, or was edited")
+
+
+def missing_past(folder: Path, cause: str) -> InputError:
+    """The refusal to continue from a saved state that relies on a file which is not as it was."""
+    return InputError(
+        f"{folder} cannot be continued, because {cause}. Put that back, or delete "
+        f"{folder / 'checkpoints'} and resume: the run is then played again."
+    )
 
 
 def _rows(part: Path) -> int:

@@ -22,10 +22,10 @@ from sim.games.log_writer import LogWriter
 from sim.metrics.curves import trace, with_measures
 from sim.metrics.log import HeldLog, LogReader, scored
 from sim.runs.checkpoints import last_state
+from sim.runs.ending import conclude, going_on, reads_test
 from sim.runs.session import PROGRESS_SECONDS
 from sim.runs.starting import building, opened
 from sim.runs.stored_run import Built, StoredRun
-from sim.runs.summary import conclude, going_on, reads_test
 from sim.scenario import Scenario
 from sim.settings.groups import combined
 from sim.state.origin import Origin

@@ -1,8 +1,9 @@
 """A run that is advanced, inspected and changed by hand, as in a notebook."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Self
@@ -18,10 +19,10 @@ from sim.errors import InputError
 from sim.events import Event
 from sim.folder import read_json, remove_page
 from sim.metrics.log import spellings, utterances
+from sim.runs.ending import write_tables
 from sim.runs.session import PLAY_PER_SAVE
 from sim.runs.signals import Interrupted
-from sim.runs.starting import live_report, opened, results_of
-from sim.runs.tables import write_ending
+from sim.runs.starting import opened, results_of
 from sim.scenario import Scenario
 from sim.settings.description import describe
 from sim.settings.display import as_html
@@ -60,12 +61,13 @@ class LiveRun:
         self._session = self._held.enter_context(opened(scenario, out))
         self.folder, self._engine = self._session.folder, self._session.engine
         self._sim, self._saves_paid = self._engine.sim, 0.0
-        self._page = self._held.enter_context(live_report(self._session)) if report else None
-        self._wait()
         self._closed: str | None = None
         """Why it can no longer be played."""
         self.ended: str | None = None
         """Why the run can go no further, as in the summary, or None while it can."""
+        if report:
+            self._session.show_page()
+        self._wait()
 
     @property
     def game(self) -> int:
@@ -83,33 +85,31 @@ class LiveRun:
         return self._engine.scenario
 
     def _wait(self) -> None:
-        """Tell the page where the run now stands."""
-        if self._page:
-            self._session.report()
-            self._page.enter("waiting")
+        """Tell any page where the run now stands."""
+        self._session.report()
+        self._session.on_phase("waiting")
 
     def _require_open(self) -> None:
         if self._closed:
             raise InputError(f"{self._closed} Go on with resume({str(self.folder)!r}).")
 
-    @contextmanager
-    def _playing(self, sound: Scenario) -> Iterator[None]:
-        """Close the run if it stops halfway through a step. The folder then has `sound`."""
+    def _advance(self, sound: Scenario, pause: Callable[[], bool], games: float = inf) -> None:
+        """Play on. A run that stops halfway through a step is closed, with the `sound` scenario."""
         try:
-            yield
+            with self._session.working():
+                self.ended = self._session.advance(pause, games)
         except BaseException as error:
             saved = isinstance(error, Interrupted) and not error.at_once
-            if not saved or self._engine.encounters.halfway:
-                self._closed = f"This run was stopped halfway by {type(error).__name__}: {error}\n"
-                error.add_note(f"Its last saved state stands: resume({str(self.folder)!r}).")
-                with self._held:
-                    if not saved:
-                        self._session.record(sound)
-                    raise
-            raise
-        finally:
-            if not self._closed:
+            if saved and not self._engine.encounters.halfway:
                 self._wait()
+                raise
+            self._closed = f"This run was stopped halfway by {type(error).__name__}: {error}\n"
+            error.add_note(f"Its last saved state stands: resume({str(self.folder)!r}).")
+            with self._held:
+                if not saved:
+                    self._session.record(sound)
+                raise
+        self._wait()
 
     def run(self, games: int | str) -> Self:
         """Play on until `games` have started, counted from the start, or the run ends.
@@ -119,8 +119,7 @@ class LiveRun:
         self._require_open()
         if (last := self._sim.count(games)) < self.game:
             raise InputError(f"games: {self.game:,} have been played. Count from the start.")
-        with self._playing(self.scenario):
-            self.ended = self._session.advance(last)
+        self._advance(self.scenario, lambda: self._session.pause() or self.game >= last, last)
         return self
 
     def step(self, games: int = 1) -> pl.DataFrame:
@@ -152,10 +151,8 @@ class LiveRun:
         known = self._session.code
         known["modules"] = code["modules"] | known["modules"]
         known["values"] = code["values"] | known["values"]
-        with self._playing(before):
-            self.ended = self._session.advance_until(
-                lambda: bool(entry.fired or entry.armed or not at_once)
-            )
+        # No checkpoint comes before the event, since it may yet fail.
+        self._advance(before, lambda: bool(entry.fired or entry.armed or not at_once))
         # Each event that a person fires is saved. In a loop, saving keeps to its share of the time.
         if self._saves_paid < (began := time.monotonic()) + SAVING_SECONDS:
             self._session.save()
@@ -170,8 +167,6 @@ class LiveRun:
         with self._held:
             self._session.record(self.scenario)
             self._session.play()
-            if self._page:
-                self._page.conclude()
             self.ended = read_json(self.folder / "summary.json")["ended"]
             results = results_of(self.folder, report)
         if not report:
@@ -203,10 +198,8 @@ class LiveRun:
     def recent_games(self, count: int | None = None) -> pl.DataFrame:
         """Those of the last `count` games that have ended, with labels and the words' forms."""
         sim, games = self._sim, self._sim.recent_games(count)
-        labels, words = (
-            sim.society.agents()["label"],
-            utterances(games)["word"].drop_nulls().unique(),
-        )
+        labels = sim.society.agents()["label"]
+        words = utterances(games)["word"].drop_nulls().unique()
         forms = sim.learner.forms(sim.state, words.to_numpy())
         return games.with_columns(
             *(labels.gather(games[side]).alias(side) for side in ("speaker", "listener")),
@@ -231,7 +224,7 @@ class LiveRun:
 
     def _as_if_finished(self, read: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
         with TemporaryDirectory() as folder:
-            write_ending(Path(folder), self._sim, np.empty(0, np.int32))
+            write_tables(Path(folder), self._sim, np.empty(0, np.int32))
             try:
                 return read(RunFolder(Path(folder)))
             except Absent as error:
@@ -253,7 +246,7 @@ class LiveRun:
     def _facts(self) -> dict[str, str]:
         plan = self._sim.plan
         facts = {
-            "games": f"{self.game:,}" + (f" of {plan.games:,}" if plan.games < np.inf else ""),
+            "games": f"{self.game:,}" + (f" of {plan.games:,}" if plan.games < inf else ""),
             "time": f"{self.now:,.2f}",
             "agents": f"{int(self._sim.society.present.sum()):,}",
         }

@@ -2,14 +2,13 @@
 
 import functools
 import json
-import logging
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from difflib import get_close_matches
 from importlib.metadata import version
 from operator import itemgetter
-from os.path import commonprefix
 from pathlib import Path, PureWindowsPath
 from typing import Any, Literal
 
@@ -18,8 +17,8 @@ from pydantic import BaseModel, Field, NonNegativeInt, ValidationError
 from sim.core.checksums import checksum, digest
 from sim.core.dependencies import Dependencies, changed_dependencies, dependencies
 from sim.errors import InputError, argument
-from sim.folder import FIRST_VERSION, FORMAT, read_json, refuse_links, write_json
-from sim.runs.migrations import drop_deleted, former_checksums, is_neural, upgrade_settings
+from sim.folder import FORMAT, read_json, refuse_links, write_json
+from sim.runs.migrations import drop_deleted, former_checksums, is_neural, upgrade_manifest
 from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, differences, replaced
 from sim.worlds.datasets import data_folders
@@ -69,35 +68,32 @@ def new_manifest(
     `code` is what the user's code depends on. `continuing` is what stays: the manifest so far, or
     what a fork inherits.
     """
-    inputs, kept = Inputs(), continuing or {}
+    inputs, versions, kept = Inputs(), installed(), continuing or {}
     description = describe(scenario, inputs)
-    script = scenario.script and {
-        "path": str(scenario.script),
-        "checksum": scenario.script_checksum,
-    }
-    played_by = kept.get("played_by", [])
-    if not played_by or differing([played_by[-1], installed()]):
-        played_by = [*played_by, {"from_game": game} | installed()]
-    manifest = {
+    script = {"path": str(scenario.script), "checksum": scenario.script_checksum}
+    manifest: dict[str, Any] = {
         "format": FORMAT,
-        "first_format": kept.get("first_format", FORMAT),
+        "first_format": FORMAT,
         "scenario": description,
-        "origin_seed": kept.get("origin_seed", scenario.seed),
-        "versions": kept.get("versions", installed()),
-        "played_by": played_by,
-        "command": kept.get("command", [Path(sys.argv[0]).name, *sys.argv[1:]]),
-        "parent": kept.get("parent"),
-        "script": kept.get("script", script),
-        "checksums": kept.get("checksums", {}) | inputs.files,
-        **code,
-        "opened": code["opened"] | kept.get("opened", {}),
-        "renamed": kept.get("renamed", {}),
-        "fired": kept.get("fired", 0),
-        "from_start": kept.get("from_start", not kept.get("parent")),
+        "origin_seed": scenario.seed,
+        "versions": versions,
+        "played_by": [],
+        "command": [Path(sys.argv[0]).name, *sys.argv[1:]],
+        "parent": None,
+        "script": scenario.script and script,
+        "renamed": {},
+        "fired": 0,
+        "from_start": True,
     }
-    same = kept.get("scenario") == description
-    manifest["fingerprint"] = kept["fingerprint"] if same else _fingerprint(manifest)
-    manifest["ancestor"] = kept.get("ancestor", manifest["fingerprint"])
+    manifest |= kept | {"format": FORMAT, "scenario": description, **code}
+    # A file keeps the checksum that it had when it was first read.
+    manifest["checksums"] = inputs.files | kept.get("checksums", {})
+    manifest["opened"] = code["opened"] | kept.get("opened", {})
+    if not (played_by := manifest["played_by"]) or differing([played_by[-1], versions]):
+        manifest["played_by"] = [*played_by, {"from_game": game} | versions]
+    if kept.get("scenario") != description:
+        manifest["fingerprint"] = _fingerprint(manifest)
+    manifest.setdefault("ancestor", manifest["fingerprint"])
     return manifest
 
 
@@ -107,19 +103,17 @@ def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
 
 
 def _seal(manifest: dict[str, Any]) -> str:
-    return digest(
-        json.dumps({k: v for k, v in manifest.items() if k not in UNSEALED}, sort_keys=True)
-    )
+    sealed = {key: value for key, value in manifest.items() if key not in UNSEALED}
+    return digest(json.dumps(sealed, sort_keys=True))
 
 
 def _is_edited(manifest: dict[str, Any]) -> bool:
     if "checksum" in manifest:
         return bool(manifest["checksum"] != _seal(manifest))
     # An older record has only its fingerprint, which outlasts a change in these.
-    renewed = manifest["first_format"] == 1 or any(
-        map(manifest.get, ("renamed", "modules", "values"))
-    )
-    return not renewed and manifest["fingerprint"] != _fingerprint(manifest)
+    renewed = any(manifest[key] for key in ("renamed", "modules", "values"))
+    exact = manifest["first_format"] > 1 and not renewed
+    return bool(exact and manifest["fingerprint"] != _fingerprint(manifest))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -136,7 +130,8 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(path)
     try:
         if manifest.get("format", 1) == 1:
-            _upgrade(manifest)
+            # Its forks remember the fingerprint of its settings as they were stored.
+            upgrade_manifest(manifest, _fingerprint(manifest))
         _Manifest.model_validate(manifest)
         itemgetter(*LENGTH, "keep_log")(manifest["scenario"])
     except (KeyError, TypeError, AttributeError, ValidationError) as error:
@@ -155,12 +150,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return {"opened": {}, "fired": 0, "from_start": not parent} | manifest
 
 
-def _upgrade(manifest: dict[str, Any]) -> None:
-    # Its forks remember the fingerprint of its settings as they were stored.
-    manifest |= {"first_format": 1, "fingerprint": _fingerprint(manifest)}
-    manifest |= {"played_by": [{"from_game": 0, **manifest["versions"], "koinesim": FIRST_VERSION}]}
-    manifest |= {"modules": {}, "values": {}, "renamed": {}}
-    upgrade_settings(manifest["scenario"])
+def lengths_of(manifest: dict[str, Any]) -> dict[str, Any]:
+    """The settings that say how long the run is."""
+    return {name: manifest["scenario"][name] for name in LENGTH}
 
 
 def find_parent(parent: dict[str, Any], folder: Path) -> Path:
@@ -216,10 +208,10 @@ def followed(folder: Path, manifest: dict[str, Any], given: Inputs) -> dict[str,
     """The manifest with the names that its inputs have now. `given` are a live scenario's."""
     stored, names = manifest["checksums"], {}
     for name, known in stored.items():
-        same = (path for path, sha in given.files.items() if sha == known and path not in stored)
-        now = name if given.files.get(name) == known else _present_path(name, known, folder, same)
-        if now != name:
-            names[name] = now
+        if given.files.get(name) != known:
+            same = [new for new, sha in given.files.items() if sha == known and new not in stored]
+            (now,) = get_close_matches(name, same, 1, 0) or [_present_path(name, known, folder)]
+            names |= {name: now} if now != name else {}
     if manifest["first_format"] == 1:
         text = json.dumps(manifest["scenario"])
         names |= {old: new for old, new in former_checksums(given).items() if old in text}
@@ -254,31 +246,15 @@ def _places(stored: str, folder: Path) -> Iterator[Path]:
             yield root.joinpath(*parts[first:])
 
 
-def _present_path(name: str, known: str, folder: Path, given: Iterable[str] = ()) -> str:
-    """Where the file with this checksum is now. Those `given` are equal to it, and preferred."""
-
-    def shared_ending(path: str) -> int:
-        backwards = [PureWindowsPath(each).parts[::-1] for each in (path, name)]
-        return len(commonprefix(backwards))  # noqa: RUF071 (These are parts, not characters.)
-
-    near = (str(path) for path in _places(name, folder) if found_checksum(path) == known)
-    return max(given, key=shared_ending, default=None) or next(near, name)
+def _present_path(name: str, known: str, folder: Path) -> str:
+    """Where the file with this checksum is now, or its old name if it is not found."""
+    return next((str(at) for at in _places(name, folder) if found_checksum(at) == known), name)
 
 
 def installed() -> dict[str, str]:
     """The versions in this process. torch counts only once it is in use."""
     names = [*LIBRARIES, *(["torch"] if "torch" in sys.modules else [])]
     return {"python": sys.version.split()[0]} | {name: _version(name) for name in names}
-
-
-def warn_of_upgrade(folder: Path, played_by: list[dict[str, Any]]) -> None:
-    """Say so if a run goes on with other versions than it was last played with."""
-    if changed := differing([*played_by[-1:], installed()]):
-        logging.getLogger("koinesim").warning(
-            "%s goes on with other versions (%s), so it may differ from an unbroken run.",
-            folder,
-            changed,
-        )
 
 
 def differing(stretches: Iterable[Mapping[str, Any]]) -> str:

@@ -22,6 +22,7 @@ from sim.core.checksums import checksum, digest, frame_checksum
 from sim.core.settings import descendants
 from sim.core.user_code import bytecode, is_ours, is_plain, outer_values, with_helpers
 from sim.events.event import ENDS, Event
+from sim.folder import FIRST_VERSION
 from sim.games.filling import NOT_OVERHEARD
 from sim.scenario import Scenario
 from sim.settings.base import types_in
@@ -43,9 +44,25 @@ FORMER_SETTINGS: Stored = {
     }
 }
 """By kind, what was no setting in format 1 and differs from today's default."""
+NEW_DRAWS = (
+    "This run began in an earlier koinesim, which drew {} from other random numbers. It goes on "
+    "with today's, at the same odds, so a new run of its seed has another history."
+)
+NEW_TRAINING = (
+    "This run began in an earlier koinesim, which trained neural agents by other rules. It goes on "
+    "with its own settings under today's: steps and bonuses shrink with success, and not with age."
+)
 TURN = "game agent speaking learning place percepts readable topic draw memory".split()  # noqa: SIM905
 
 # Settings
+
+
+def upgrade_manifest(manifest: Stored, fingerprint: str) -> None:
+    """Give the manifest of format 1 the keys of format 2."""
+    manifest["played_by"] = [{"from_game": 0, **manifest["versions"], "koinesim": FIRST_VERSION}]
+    manifest |= {"first_format": 1, "fingerprint": fingerprint}
+    manifest |= {"modules": {}, "values": {}, "renamed": {}}
+    upgrade_settings(manifest["scenario"])
 
 
 def upgrade_settings(stored: Any, annotation: Any = Scenario) -> None:
@@ -105,6 +122,18 @@ def _former_code(functions: list[FunctionType]) -> str:
         defaults = [describe(value) for value in function.__defaults__ or () if is_plain(value)]
         parts.add(repr([source, plain, defaults]))
     return digest("".join(sorted(parts)))
+
+
+def changed_rules(manifest: Stored) -> tuple[str, ...]:
+    """Notices of the rules that this run meets, and that have changed since it began."""
+    scenario, notices = manifest["scenario"], []
+    for part in scenario["topology"], *scenario["events"]:
+        if part.get("travel"):
+            notices.append(NEW_DRAWS.format("the stays and destinations of travellers"))
+        if part.get("kind") == "rewire-failing" and part.get("rewire", True):
+            notices.append(NEW_DRAWS.format("the new partners of `RewireFailing`"))
+    notices += [NEW_TRAINING] * is_neural(scenario)
+    return tuple(notices) if manifest["first_format"] < 3 else ()
 
 
 def is_neural(scenario: Stored) -> bool:

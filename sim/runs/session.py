@@ -2,37 +2,38 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sim.analysis.language.divergence import divergence_summary, labelled_games
-from sim.analysis.reading.run_folder import RunFolder
 from sim.core import code_cache
 from sim.core.dependencies import Dependencies
+from sim.core.survey import code_in
 from sim.engine.engine import Engine
-from sim.folder import file_checks, write_json
+from sim.folder import file_checks
 from sim.games.evaluation import EvaluationStopped
-from sim.metrics.log import HeldLog, LogReader
-from sim.progress import Progress
+from sim.progress import Progress, ProgressBar, RunNote
 from sim.runs.checkpoints import checkpoints, write_checkpoint
+from sim.runs.ending import notices, write_results
 from sim.runs.folders import history
 from sim.runs.manifest import new_manifest, write_manifest
 from sim.runs.signals import Interrupted, StopRequest
 from sim.runs.stored_run import write_inputs
-from sim.runs.summary import conclude, notices, reads_test
-from sim.runs.tables import write_ending
 from sim.scenario import Scenario
 from sim.state.plan import EvaluationMode
 
+if TYPE_CHECKING:
+    from sim.analysis.report.live_page import LiveRunReport
+
+Watcher = Callable[[Progress], None] | None
 PROGRESS_SECONDS = 0.1
 # A huge population takes long to save. Checkpoints then come less often than was asked.
 PLAY_PER_SAVE = 4
 
 
-class Session:
+class Session(ExitStack):
     """One process's stretch of work on a run, whose folder holds its beginning.
 
     `code` is what the user's code depends on, and `graph` the statistics of the first graph.
@@ -46,12 +47,14 @@ class Session:
         code: Dependencies,
         graph: dict[str, Any],
     ) -> None:
+        super().__init__()
         self.engine, self.folder, self.code = engine, folder, code
         self._manifest, self._graph = manifest, graph
         self._own_events = len(engine.scenario.events) - manifest["fired"]
-        self.watchers: list[Callable[[Progress], object]] = []
+        self._watchers: list[Callable[[Progress], object]] = []
         self.on_phase: Callable[[str], None] = lambda _: None
         """Is told when the run is "compiling" or "testing", of which no `Progress` tells."""
+        self.page: LiveRunReport | None = None
         self._notices = notices(engine, engine.sim.stage.loaded)
         self._stop = StopRequest(lambda: self._interrupted(at_once=True))
         self._first_game = engine.sim.game
@@ -61,13 +64,31 @@ class Session:
         engine.store_in(folder)
         engine.sim.evaluate_as(EvaluationMode(True, folder, self._testing))
 
+    def tell(self, follower: "LiveRunReport | RunNote") -> None:
+        """Tell a page or a note of the progress and the phase, until the session ends."""
+        self.enter_context(follower)
+        self._watchers.append(follower.update)
+        self.on_phase = follower.enter
+
+    def show_page(self) -> None:
+        """Let `report.html` follow the run."""
+        from sim.analysis.pages.news import resuming
+        from sim.analysis.report.live_page import LiveRunReport
+
+        scenario = self.engine.scenario
+        advice = resuming(self.folder, scenario.script, any(code_in(scenario)))
+        self.page = LiveRunReport(self.folder, advice)
+        self.tell(self.page)
+        if self.engine.sim.game:  # An open tab keeps the curves so far.
+            self.report()
+
     def _testing(self) -> bool:
         """Say that an evaluation is playing, and return whether it is to stop."""
         self.on_phase("testing")
         return self._stop.made
 
     @contextmanager
-    def _working(self) -> Iterator[None]:
+    def working(self) -> Iterator[None]:
         """Catch signals, and tell of any compiling."""
         code_cache.WATCHERS.add(compiling := partial(self.on_phase, "compiling"))
         try:
@@ -76,33 +97,26 @@ class Session:
         finally:
             code_cache.WATCHERS.discard(compiling)
 
-    def play(self, *watchers: Callable[[Progress], object]) -> None:
-        """Play to the end and write the results. The `watchers` are told of the progress."""
-        self.watchers += watchers
-        with self._working():
-            ended = self._advance(self._pause, inf)
+    def play(self, progress: Watcher = None) -> None:
+        """Play to the end and write the results. Without a `progress` function, show a bar."""
+        self._watchers.append(progress or self.enter_context(ProgressBar()).of_run)
+        with self.working():
+            ended = self.advance(self.pause)
             assert ended
             # Saved before the open games end, so that an extension equals one longer run.
             self.save()
             self.report()
             try:
-                self._finish(ended)
+                write_results(self.engine, self.folder, ended, self._graph)
             except EvaluationStopped:
                 raise self._interrupted() from None
         if self._stop.made:
             raise self._interrupted()
+        if self.page:
+            self.page.conclude()
 
-    def advance(self, games: int) -> str | None:
-        """Play until this many games have started, or say why the run ended before that."""
-        with self._working():
-            return self._advance(lambda: self._pause() or self.engine.sim.game >= games, games)
-
-    def advance_until(self, done: Callable[[], bool]) -> str | None:
-        """Take the few steps to an event. No checkpoint comes between, since it may yet fail."""
-        with self._working():
-            return self._advance(done, inf)
-
-    def _advance(self, pause: Callable[[], bool], games: float) -> str | None:
+    def advance(self, pause: Callable[[], bool], games: float = inf) -> str | None:
+        """Play at most to this game, until `pause` says so, or say why the run ended before."""
         ended = self.engine.encounters.play(pause, games)
         if ended is None and self._stop.made:
             self.save()
@@ -113,7 +127,8 @@ class Session:
         saved = checkpoints(self.folder)
         return Interrupted(self.folder, int(saved[-1].stem) if saved else self._first_game, at_once)
 
-    def _pause(self) -> bool:
+    def pause(self) -> bool:
+        """Report and save if it is time, and return whether a signal has asked to stop."""
         now = time.monotonic()
         if now >= self._next_report:
             self.report()
@@ -132,7 +147,7 @@ class Session:
         sim = self.engine.sim
         self._next_report = time.monotonic() + PROGRESS_SECONDS
         # After SIGHUP, writing to the terminal would fail before the run is saved.
-        if not self.watchers or self._stop.made:
+        if not self._watchers or self._stop.made:
             return
         progress = Progress(
             self.folder,
@@ -144,7 +159,7 @@ class Session:
             self.recent("coherence"),
             lambda: sim.event_log.table("events"),
         )
-        for watcher in self.watchers:
+        for watcher in self._watchers:
             watcher(progress)
 
     def record(self, scenario: Scenario) -> None:
@@ -169,20 +184,3 @@ class Session:
         write_checkpoint(self.folder, engine.sim.game, state)
         now, interval = time.monotonic(), engine.scenario.checkpoint_seconds
         self._next_save = now + (interval and max(interval, PLAY_PER_SAVE * (now - began)))
-
-    def _finish(self, ended: str) -> None:
-        engine, folder, sim = self.engine, self.folder, self.engine.sim
-        words = engine.finish_log().words
-        log = (
-            LogReader(folder, trusted=True)
-            if engine.log.first
-            else HeldLog(engine.log.between(0, sim.game), sim.learner.gauges)
-        )
-        summary = conclude(engine, ended, log, self._graph)
-        write_ending(folder, sim, words)
-        if reads_test(sim.learner):
-            tested = labelled_games(RunFolder(folder), "test") if summary["test"] else None
-            if sim.learner.reports_divergence:
-                summary["divergence"] = divergence_summary(tested)
-            summary |= sim.learner.summarise_test(tested)
-        write_json(folder / "summary.json", summary)

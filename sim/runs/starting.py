@@ -2,11 +2,11 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from sim.analysis import Results
 from sim.core.answers import remembering
@@ -16,22 +16,26 @@ from sim.core.user_code import edited_since_import
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import read_json
-from sim.progress import Progress, ProgressBar, RunNote
+from sim.progress import RunNote
 from sim.runs.checkpoints import last_state
+from sim.runs.ending import notices
 from sim.runs.folders import fresh_folder, locked, refuse_used, rewind
-from sim.runs.manifest import LENGTH, new_manifest, read_manifest, warn_of_upgrade, write_manifest
-from sim.runs.session import Session
-from sim.runs.stored_origin import RecordedOrigin, StoredOrigin
+from sim.runs.manifest import (
+    LENGTH,
+    differing,
+    installed,
+    lengths_of,
+    new_manifest,
+    read_manifest,
+    write_manifest,
+)
+from sim.runs.session import Session, Watcher
+from sim.runs.stored_origin import StoredOrigin
 from sim.runs.stored_run import StoredRun, as_played, at_start, write_inputs
-from sim.runs.summary import notices
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.description import describe
 
-if TYPE_CHECKING:
-    from sim.analysis.report.live_page import LiveRunReport
-
-Watcher = Callable[[Progress], None] | None
 INHERITED = ("first_format", "origin_seed", "played_by", "checksums", "renamed", "ancestor")
 
 
@@ -58,7 +62,7 @@ def run(
     Example:
         results = run(Scenario(learner=Naming(), games=50_000), "runs/naming")
     """
-    return play_opened(opened(scenario, out), report, progress)
+    return play(scenario, out, report=report, progress=progress)
 
 
 def resume(
@@ -86,21 +90,29 @@ def resume(
     Example:
         results = resume("runs/naming", games=200_000)
     """
-    folder = Path(folder)
-    read_manifest(folder)
-    with locked(folder):
-        manifest = read_manifest(folder)
-        scenario = as_played(folder, manifest, scenario)
-        lengths = {name: manifest["scenario"][name] for name in LENGTH}
-        if games is not None or duration is not None:
-            lengths = {"games": games, "duration": duration}
-        elif _is_longer(scenario, lengths, folder):
-            lengths = {}
-        own = StoredRun.open(folder, scenario.changed(lengths))
-        if own.finished:
-            read_json(folder / "summary.json")  # Refuses a damaged one.
-            return results_of(folder, report)
-        return play_opened(opened(own.scenario, folder, own=own), report, progress)
+    manifest = read_manifest(folder := Path(folder))
+    scenario = as_played(folder, manifest, scenario)
+    if games is not None or duration is not None:
+        scenario = scenario.changed({"games": games, "duration": duration})
+    elif not _is_longer(scenario, folder, manifest):
+        scenario = scenario.changed(lengths_of(manifest))
+    if StoredRun.open(folder, scenario).finished:
+        read_json(folder / "summary.json")  # Refuses a damaged one.
+        return results_of(folder, report)
+    return play(scenario, folder, resuming=True, report=report, progress=progress)
+
+
+def _is_longer(scenario: Scenario, folder: Path, manifest: dict[str, Any]) -> bool:
+    """Whether a script that is passed again asks for more than the folder, which it then gets."""
+    old, new, agents = manifest["scenario"]["games"], scenario.games, 0
+    if old and new and old != new:
+        if (summary := folder / "summary.json").exists():
+            agents = read_json(summary)["agents"]
+        elif isinstance(old, str) or isinstance(new, str):
+            agents = StoredOrigin.of(folder, manifest).society(scenario.topology).size
+        if in_games(new, agents) > in_games(old, agents):
+            return True
+    return (scenario.duration or 0) > (manifest["scenario"]["duration"] or inf)
 
 
 def fork(
@@ -134,7 +146,7 @@ def fork(
     if changes.keys() & set(LENGTH):
         # As in `resume`. The parent's other limit has been reached, and would end the fork at once.
         changes = dict.fromkeys(LENGTH) | changes
-    return play_opened(opened(scenario.changed(changes), folder, parent), report, progress)
+    return play(scenario.changed(changes), folder, parent, report=report, progress=progress)
 
 
 def check(scenario: Scenario, *, parent: Path | str | None = None) -> tuple[str, ...]:
@@ -189,63 +201,29 @@ def complete(
     Example:
         complete(scenario, Path("runs/naming"))
     """
-    state = status(scenario, folder, parent=parent)
-    with ExitStack() as stack:
-        own = None
-        if state == "unfinished":
-            stack.enter_context(locked(folder))
-            own = StoredRun.open(folder, scenario)
-        if state == "finished" or (own and own.finished):
-            return
-        session = stack.enter_context(opened(scenario, folder, None if own else parent, own))
+    if (state := status(scenario, folder, parent=parent)) == "finished":
+        return
+    with opened(scenario, folder, parent, resuming=state == "unfinished") as session:
         if (folder.parent.parent / "sweep.json").exists():
-            note = stack.enter_context(RunNote(folder))
-            session.watchers.append(note.update)
-            session.on_phase = note.enter
-        session.play(progress or stack.enter_context(ProgressBar()).of_run)
+            session.tell(RunNote(folder))
+        session.play(progress)
 
 
-def play_opened(
-    opening: AbstractContextManager[Session], report: bool, progress: Watcher
+def play(
+    scenario: Scenario,
+    out: Path | str | None,
+    parent: Path | None = None,
+    *,
+    resuming: bool = False,
+    report: bool,
+    progress: Watcher,
 ) -> Results:
-    """Play a run that `opened` makes ready."""
-    with opening as session, ExitStack() as stack:
-        page = stack.enter_context(live_report(session)) if report else None
-        session.play(progress or stack.enter_context(ProgressBar()).of_run)
-        if page:
-            page.conclude()
+    """Play a run that `opened` makes ready, and return its results."""
+    with opened(scenario, out, parent, resuming=resuming) as session:
+        if report:
+            session.show_page()
+        session.play(progress)
         return results_of(session.folder, report)
-
-
-def live_report(session: Session) -> "LiveRunReport":
-    """The page that follows this session, once it is entered."""
-    from sim.analysis.pages.news import resuming
-    from sim.analysis.report.live_page import LiveRunReport
-
-    scenario = session.engine.scenario
-    advice = resuming(session.folder, scenario.script, any(code_in(scenario)))
-    page = LiveRunReport(session.folder, advice)
-    session.watchers.append(page.update)
-    session.on_phase = page.enter
-    if session.engine.sim.game:  # An open tab keeps the curves so far.
-        session.report()
-    return page
-
-
-def _is_longer(scenario: Scenario, lengths: dict[str, Any], folder: Path) -> bool:
-    """Whether a script that is passed again asks for more than the folder, which it then gets."""
-    old, new = lengths["games"], scenario.games
-    if old and new and old != new:
-        agents = _founders(scenario, folder) if isinstance(old, str) or isinstance(new, str) else 0
-        if in_games(new, agents) > in_games(old, agents):
-            return True
-    return (scenario.duration or 0) > (lengths["duration"] or inf)
-
-
-def _founders(scenario: Scenario, folder: Path) -> int:
-    if (summary := folder / "summary.json").exists():
-        return int(read_json(summary)["agents"])
-    return StoredOrigin(folder, read_manifest(folder)).society(scenario.topology).size
 
 
 def results_of(folder: Path, report: bool) -> Results:
@@ -258,10 +236,7 @@ def results_of(folder: Path, report: bool) -> Results:
 
 @contextmanager
 def opened(
-    scenario: Scenario,
-    out: Path | str | None,
-    parent: Path | None = None,
-    own: StoredRun | None = None,
+    scenario: Scenario, out: Path | str | None, parent: Path | None = None, resuming: bool = False
 ) -> Iterator[Session]:
     """Make a run ready to play. All is checked before anything is written.
 
@@ -269,54 +244,62 @@ def opened(
         scenario: What to play.
         out: The folder, which stays locked in here. By default, a fresh one under `runs/`.
         parent: The run whose last saved state this one continues, if it is a new fork.
-        own: What `out` holds already, if the run is resumed. The caller has its lock then.
+        resuming: Whether `out` holds the run already.
     """
-    if own is None and out is not None:
-        refuse_used(Path(out))
-    if own and own.manifest["parent"] and last_state(own.folder) is None:
-        parent = Path(own.manifest["parent"]["folder"])  # A fork that has lost its states.
-    source = StoredRun.to_fork(parent, scenario) if parent else own
-    if source is None:
-        scenario.require_start()
-        describe(scenario)  # Refuses what cannot be stored.
-    state = last_state(source.folder) if source else None
-    link = source.link(state) if source and parent else None
-    if own and link and not own.is_fork_of(link):
-        raise InputError(f"{parent} has moved on since {out} was forked. Fork it again.")
-    with building(scenario) as code, ExitStack() as held:
-        answers = held.enter_context(remembering(parent, out=None if out is None else Path(out)))
-        built = (
-            source.restore(state) if source else at_start(scenario, RecordedOrigin(scenario.seed))
-        )
-        engine, origin = built.engine, built.origin
-        if source:
-            warn_of_upgrade(source.folder, source.manifest["played_by"])
-        folder = fresh_folder() if out is None else Path(out)
+    folder, own = None if out is None else Path(out), None
+    with ExitStack() as held:
+        if folder and resuming:
+            held.enter_context(locked(folder))
+            own = StoredRun.open(folder, scenario)
+            # A fork that has lost its states begins again.
+            link = None if last_state(folder) else own.manifest["parent"]
+            parent = Path(link["folder"]) if link else None
+        elif folder:
+            refuse_used(folder)
+        source = StoredRun.to_fork(parent, scenario) if parent else own
+        if source is None:
+            scenario.require_start()
+            describe(scenario)  # Refuses what cannot be stored.
+        state = last_state(source.folder) if source else None
+        link = source.link(state) if source and parent else None
+        if own and link and not own.is_fork_of(link):
+            raise InputError(f"{parent} has moved on since {out} was forked. Fork it again.")
+
+        code = held.enter_context(building(scenario))
+        answers = held.enter_context(remembering(parent, out=folder))
+        built = source.restore(state) if source else at_start(scenario, StoredOrigin(scenario.seed))
+        kept = own.manifest if own else _inherited(source, link) if source else {}
+        manifest = new_manifest(scenario, code, built.engine.sim.game, kept)
+        if source and (changed := differing([*kept["played_by"][-1:], installed()])):
+            logging.getLogger("koinesim").warning(
+                "%s goes on with other versions (%s), so it may differ from an unbroken run.",
+                source.folder,
+                changed,
+            )
+
+        folder = folder or fresh_folder()
         if own:
             rewind(folder, None if link else built.saved)
         else:
             held.enter_context(locked(folder))
             refuse_used(folder)
-        kept = (
-            own.manifest if own else _inherited(source.manifest, scenario, link) if source else {}
-        )
-        manifest = new_manifest(scenario, code, engine.sim.game, kept)
-        if not own:  # First, so that a folder with files in it always says what it is.
-            write_manifest(folder, manifest)
+            write_manifest(folder, manifest)  # First: a folder with files says what it is.
         write_inputs(folder, scenario)
         answers.keep(folder, parent)
-        origin.write(folder, engine.sim.stage.catalogue)
+        built.origin.write(folder, built.engine.sim.stage.catalogue)
         if own:  # Only now, since a new manifest relies on those files.
             write_manifest(folder, manifest)
         if source and link:
             source.branch(built, folder)
-        del built  # A large state would otherwise be held twice for the whole run.
         code["opened"].update(manifest["opened"])
-        yield Session(engine, folder, manifest, code, origin.statistics)
+        session = Session(built.engine, folder, manifest, code, built.origin.statistics)
+        del built  # A large state would otherwise be held twice for the whole run.
+        yield held.enter_context(session)
 
 
-def _inherited(parent: dict[str, Any], scenario: Scenario, link: object) -> dict[str, Any]:
+def _inherited(source: StoredRun, link: object) -> dict[str, Any]:
     """What a fork's manifest takes from its parent's."""
+    parent, scenario = source.manifest, source.scenario
     old, new = parent["scenario"], describe(scenario)
     same_events, count = old["events"] == new["events"], len(old["events"])
     # Played from the start, only events that name their moment leave the parent's games alone.

@@ -20,10 +20,10 @@ from sim.errors import InputError
 from sim.events.event import AnyWorld, Event
 from sim.folder import read_json, replacing, write_table
 from sim.runs.checkpoints import blaming, fork_point, last_state, read_checkpoint
-from sim.runs.folders import CONDENSED, history, is_unused, refuse_used, require_history
-from sim.runs.manifest import LENGTH, followed, read_manifest, refuse_stale
+from sim.runs.folders import CONDENSED, history, missing_past, refuse_used, require_history
+from sim.runs.manifest import LENGTH, followed, lengths_of, read_manifest, refuse_stale
 from sim.runs.migrations import former_defaults, with_defaults
-from sim.runs.stored_origin import RecordedOrigin, StoredOrigin
+from sim.runs.stored_origin import StoredOrigin
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.description import Inputs, describe, replaced, revive
@@ -48,13 +48,13 @@ class Built(NamedTuple):
     """An engine that is ready to play, and what it was built from."""
 
     engine: Engine
-    origin: RecordedOrigin
+    origin: StoredOrigin
     saved: dict[str, Any] | None = None
     content: bytes = b""
     """The file that `saved` was read from."""
 
 
-def at_start(scenario: Scenario, origin: RecordedOrigin) -> Built:
+def at_start(scenario: Scenario, origin: StoredOrigin) -> Built:
     """An engine before its first game."""
     engine = Engine(scenario, origin)
     engine.start()
@@ -96,14 +96,12 @@ class StoredRun:
     @classmethod
     def find(cls, folder: Path, scenario: Scenario, parent: Path | None) -> "StoredRun | None":
         """Open a folder that should be this run, forked from any `parent`. None if it is unused."""
-        if is_unused(folder):
-            if parent is not None:
-                cls.to_fork(parent, scenario)
-            return None
+        link = cls.to_fork(parent, scenario).link() if parent else {}
         if not (folder / "scenario.json").exists():
             refuse_used(folder)
+            return None
         run = cls.open(folder, scenario)
-        if not run.is_fork_of(cls.to_fork(parent, scenario).link() if parent else {}):
+        if not run.is_fork_of(link):
             raise InputError(f"{folder} started from another saved state. Use a new folder.")
         if (folder / "summary.json").exists():
             summary = read_json(folder / "summary.json")
@@ -112,15 +110,10 @@ class StoredRun:
         return run
 
     @property
-    def has_length(self) -> bool:
-        """Whether the folder has the scenario's length as its own."""
-        stored = self.manifest["scenario"]
-        return all(stored[name] == getattr(self.scenario, name) for name in LENGTH)
-
-    @property
     def finished(self) -> bool:
         """Whether it has been played to the scenario's length."""
-        return self.has_length and (self.folder / "summary.json").exists()
+        wanted = {name: getattr(self.scenario, name) for name in LENGTH}
+        return wanted == lengths_of(self.manifest) and (self.folder / "summary.json").exists()
 
     def link(self, state: Path | None = None) -> dict[str, Any]:
         """What the manifest of a fork from this `state`, by default the last, says of this run."""
@@ -145,29 +138,25 @@ class StoredRun:
         """
         folder, manifest = self.folder, self.manifest
         if state is None:
-            return at_start(self.scenario, StoredOrigin(folder, manifest))
+            return at_start(self.scenario, StoredOrigin.of(folder, manifest))
         try:  # Read at once, because a run that is still playing deletes its older checkpoints.
             content = state.read_bytes()
         except OSError as error:
             raise InputError(f"Cannot read the checkpoint {state}: {error.strerror}.") from error
-        saved = read_checkpoint(state, content)
         with blaming(state):
+            saved = read_checkpoint(state, content)
             if saved.get("ancestor", manifest.get("ancestor")) != manifest.get("ancestor"):
                 raise ValueError("it and scenario.json are of different runs")
             saved |= {k: replaced(saved[k], manifest["renamed"]) for k in DESCRIBING if k in saved}
         if manifest["first_format"] > 1 and not (folder / "origin.npz").exists():
-            raise InputError(
-                f"{folder} cannot be continued, because origin.npz is missing. Put it back, or "
-                f"delete {folder / 'checkpoints'} and resume: the run is then played again."
-            )
-        origin = StoredOrigin(folder, manifest)
-        engine = Engine(self.scenario, origin)
+            raise missing_past(folder, "origin.npz is missing")
+        engine = Engine(self.scenario, origin := StoredOrigin.of(folder, manifest))
         with blaming(state):
             if continuing:
                 counters = saved["counters"]
                 self._refuse_shorter(counters["game"], counters["time"], engine.sim.plan.founders)
                 require_history(folder, saved)
-            engine.restore(saved, partial(stored_world, folder))
+            engine.restore(saved, partial(_stored_world, folder))
         return Built(engine, origin, saved, content)
 
     def branch(self, built: Built, folder: Path) -> None:
@@ -214,32 +203,27 @@ def write_inputs(folder: Path, scenario: Scenario) -> None:
             )
 
 
-def _read_input(path: Path) -> pl.DataFrame:
-    content = path.read_bytes()
-    frame, metadata = pl.read_parquet(content), pl.read_parquet_metadata(io.BytesIO(content))
-    for name, place in json.loads(metadata.get("blank", "{}")).items():
-        frame.insert_column(place, pl.Series(name, [None] * frame.height, pl.Null))
+def _read_input(folder: Path, name: str, sealed: bool = False) -> pl.DataFrame:
+    """A frame that `write_inputs` stored. If it is `sealed`, its name must be its checksum."""
+    path = folder / "inputs" / f"{name}.parquet"
+    if not (re.fullmatch("[0-9a-f]{64}", str(name)) and path.is_file()):
+        raise InputError(f"{path} is missing. Pass the run's script again.")
+    try:
+        content = path.read_bytes()
+        frame, metadata = pl.read_parquet(content), pl.read_parquet_metadata(io.BytesIO(content))
+        for column, place in json.loads(metadata.get("blank", "{}")).items():
+            frame.insert_column(place, pl.Series(column, [None] * frame.height, pl.Null))
+    except (pl.exceptions.PolarsError, ValueError, OSError) as error:
+        raise InputError(f"{path} is damaged. Pass the run's script again.") from error
+    if sealed and frame_checksum(frame) != name:
+        raise InputError(f"{path} has been edited. Pass the run's script again.")
     return frame
 
 
-def _revived(folder: Path, description: Any, lent: Inputs, sealed: bool = True) -> Any:
-    """Settings from their description. Frames are checked against their names if `sealed`."""
-
-    def frame(name: str) -> pl.DataFrame:
-        if name in lent.frames:
-            return lent.frames[name]
-        path = folder / "inputs" / f"{name}.parquet"
-        if not (re.fullmatch("[0-9a-f]{64}", str(name)) and path.is_file()):
-            raise InputError(f"{path} is missing. Pass the run's script again.")
-        try:
-            stored = _read_input(path)
-        except (pl.exceptions.PolarsError, ValueError, OSError) as error:
-            raise InputError(f"{path} is damaged. Pass the run's script again.") from error
-        if sealed and frame_checksum(stored) != name:
-            raise InputError(f"{path} has been edited. Pass the run's script again.")
-        return stored
-
-    return revive(description, frame, lent.code)
+def _stored_world(folder: Path, description: Any) -> World:
+    """Build a world from the description that a checkpoint of this folder holds."""
+    settings = revive(description, partial(_read_input, folder), {})
+    return TypeAdapter[World](AnyWorld).validate_python(settings)
 
 
 def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Scenario:
@@ -263,11 +247,16 @@ def recorded_scenario(
     folder: Path, manifest: dict[str, Any], code_from: Scenario | None
 ) -> Scenario:
     """The scenario of a manifest whose frames are in this folder."""
-    lent = _lent(code_from, manifest)
-    manifest = followed(folder, manifest, lent)
-    scenario = Scenario.of(
-        _revived(folder, manifest["scenario"], lent, manifest["first_format"] > 1)
-    )
+    lent, sealed = Inputs(), manifest["first_format"] > 1
+    if code_from and (fired := manifest["fired"]):  # It lacks the events that were fired by hand.
+        names = {event.get("$name") for event in manifest["scenario"]["events"][-fired:]}
+        describe([kind for kind in descendants(Event) if kind.__qualname__ in names], lent)
+    describe(code_from, lent)
+
+    def frame(name: str) -> pl.DataFrame:
+        return lent.frames[name] if name in lent.frames else _read_input(folder, name, sealed)
+
+    scenario = Scenario.of(revive(followed(folder, manifest, lent)["scenario"], frame, lent.code))
     if not manifest["from_start"]:
         scenario = scenario.after_fork(folder)
     return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
@@ -276,32 +265,10 @@ def recorded_scenario(
 def as_played(folder: Path, manifest: dict[str, Any], scenario: Scenario | None) -> Scenario:
     """The scenario that a user passed for a run, with any events fired by hand, or else its own."""
     if scenario is None:
-        return stored_scenario(folder)
+        return recorded_scenario(folder, manifest, None)
     scenario = with_defaults(scenario, former_defaults(scenario, manifest))
-    fired = _fired(manifest)
-    if not fired or len(scenario.events) + len(fired) != len(manifest["scenario"]["events"]):
-        return scenario
-    lent = _lent(scenario, manifest)
-    events = _revived(folder, _fired(followed(folder, manifest, lent)), lent)
-    return scenario.changed({"events": [*scenario.events, *events]})
-
-
-def _fired(manifest: dict[str, Any]) -> list[Any]:
-    return list(manifest["scenario"]["events"][-count:]) if (count := manifest["fired"]) else []
-
-
-def _lent(scenario: Scenario | None, manifest: dict[str, Any]) -> Inputs:
-    """The code and frames of a user's scenario, and their classes of events fired by hand."""
-    lent, names = Inputs(), {event.get("$name") for event in _fired(manifest)} - {None}
-    if scenario and names:
-        describe([kind for kind in descendants(Event) if kind.__qualname__ in names], lent)
-    describe(scenario, lent)
-    return lent
-
-
-def stored_world(folder: Path, description: Any) -> World:
-    """Build a world from the description that a checkpoint of this folder holds."""
-    world: World = TypeAdapter(AnyWorld).validate_python(
-        _revived(folder, description, Inputs(), sealed=False)
-    )
-    return world
+    fired = manifest["fired"]
+    if fired and len(scenario.events) + fired == len(manifest["scenario"]["events"]):
+        events = recorded_scenario(folder, manifest, scenario).events[-fired:]
+        return scenario.changed({"events": [*scenario.events, *events]})
+    return scenario

@@ -8,7 +8,8 @@ from sim.core.answers import remembering
 from sim.errors import InputError
 from sim.folder import read_json
 from sim.runs.manifest import find_parent, read_manifest, refuse_stale
-from sim.runs.starting import Watcher, opened, play_opened
+from sim.runs.session import Watcher
+from sim.runs.starting import play
 from sim.runs.stored_run import recorded_scenario
 from sim.scenario import Scenario
 
@@ -48,7 +49,7 @@ def replay(
     refuse_stale(folder, manifest, played, ["seed"])
     parent = manifest["parent"] and find_parent(manifest["parent"], folder)
     with remembering(folder):
-        results = play_opened(opened(played, out, parent), report, progress)
+        results = play(played, out, parent, report=report, progress=progress)
     if stored["status"] == "finished":
         for key, value in results.table().drop("folder").row(0, named=True).items():
             # NaN differs from itself, but its text does not.

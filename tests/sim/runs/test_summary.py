@@ -5,9 +5,9 @@ import json
 from learning import Naming
 from sim import CutEdges, Scenario
 from sim.metrics.log import HeldLog
-from sim.runs.stored_origin import RecordedOrigin
+from sim.runs.ending import conclude
+from sim.runs.stored_origin import StoredOrigin
 from sim.runs.stored_run import at_start
-from sim.runs.summary import conclude
 from sim.state.plan import EvaluationMode
 from topology import Ring
 
@@ -20,7 +20,7 @@ def test_it_equals_that_of_a_stored_run(play, tmp_path, monkeypatch):
     stored = json.loads((play(scenario).folder / "summary.json").read_text())
     (empty := tmp_path / "empty").mkdir()
     monkeypatch.chdir(empty)
-    engine, origin, *_ = at_start(scenario, RecordedOrigin(scenario.seed))
+    engine, origin, *_ = at_start(scenario, StoredOrigin(scenario.seed))
     engine.sim.evaluate_as(EvaluationMode(played=True))
     ended = engine.encounters.play(lambda: False)
     engine.encounters.close()
