@@ -1,7 +1,9 @@
 """What an agent knows and how it learns."""
 
-from learning.conventions import BestResponse, Convention, Naming, Voter
-from learning.conventions.convention import Preset, preset_words
+from learning.conventions.best_response import BestResponse
+from learning.conventions.convention import Convention, Preset, preset_words
+from learning.conventions.naming import Naming
+from learning.conventions.voter import Voter
 from learning.grounded import Grounded
 from learning.learner import Arrays, Learner, State
 from learning.lists import AgentLists
@@ -13,22 +15,9 @@ from learning.models.policy import Policy
 from learning.models.signalling import Signalling
 from learning.models.utterance_selection import UtteranceSelection
 from learning.neural import Neural
-from learning.open_games import NEVER_LOST, OPEN, Games, Player
-from learning.sequence import INTERPRET, LISTENER_ALIGNS, OVERHEAR, SPEAK, SPEAKER_ALIGNS
+from learning.open_games import Games, Player
 from learning.steps import StepError, Steps
-from learning.turn import (
-    ALIGNS,
-    GAP,
-    NO_WORD,
-    OWN_WORD,
-    POINTS,
-    SAYS,
-    UNDECIDED,
-    UNKNOWN,
-    Outcome,
-    Setup,
-    Turn,
-)
+from learning.turn import GAP, NO_WORD, UNDECIDED, UNKNOWN, Outcome, Setup, Turn
 from learning.vocabulary import Vocabulary
 from sim.core.arrays import extended
 
@@ -48,20 +37,9 @@ LEARNERS: list[type[Learner]] = [
 ]
 
 __all__ = [
-    "ALIGNS",
     "GAP",
-    "INTERPRET",
     "LEARNERS",
-    "LISTENER_ALIGNS",
-    "NEVER_LOST",
     "NO_WORD",
-    "OPEN",
-    "OVERHEAR",
-    "OWN_WORD",
-    "POINTS",
-    "SAYS",
-    "SPEAK",
-    "SPEAKER_ALIGNS",
     "UNDECIDED",
     "UNKNOWN",
     "AgentLists",

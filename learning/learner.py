@@ -1,8 +1,7 @@
 """The rules of a game, which the engine calls step by step or a block at a time."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
-from copy import copy
+from collections.abc import Mapping
 from types import FunctionType
 from typing import Any, ClassVar, Self
 
@@ -12,13 +11,13 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from learning import code
+from learning.growth import grown
 from learning.leading import StepLeader
 from learning.lists import AgentLists
 from learning.open_games import Player
 from learning.steps import StepError, Steps
 from learning.turn import NO_WORD, Outcome, Setup, Turn
 from learning.vocabulary import Vocabulary, pronounce
-from sim.core.arrays import extended
 from sim.core.settings import FrozenSettings
 
 Arrays = dict[str, NDArray[Any]]
@@ -27,7 +26,6 @@ LENGTHS, ITEMS = " (lengths)", " (items)"
 """What is added to the name of an `AgentLists`, for the two arrays that save it."""
 PART = " (vocabulary) "
 """What stands between the name of a `Vocabulary` and that of each array that saves it."""
-GROWING = (np.ndarray, AgentLists)
 FOR_ALL = ("start", "update", "update_every", "advises", "read_gauges", "settled", "observe")
 """The methods that are called once for the whole population, and not for an agent."""
 READ_ONCE = ("start", "update_every", "advises", "fixed_vocabulary")
@@ -148,33 +146,16 @@ class Learner(FrozenSettings):
         own = vocabulary_in(state)
         if vocabulary := own or setup.vocabulary:
             vocabulary.grow(setup.agents)
-            if own and not any(isinstance(part, GROWING) for part in state.values()):
+            if own and not any(isinstance(p, np.ndarray | AgentLists) for p in state.values()):
                 return state
-        is_plain = type(self).save is Learner.save and type(self).load is Learner.load
-        olds = state if is_plain else self.save(state)
+        if type(self).save is Learner.save:
+            return grown(state, self.start, setup, vocabulary)
 
         def start(anew: Setup) -> Any:
-            return self.start(anew) if is_plain else self.save(self.start(anew))
+            return Learner.load(self, anew, self.save(self.start(anew)))
 
-        news = _start_again(start, setup, vocabulary, olds) if vocabulary else start(setup)
-        for name, old in olds.items():
-            new = news.get(name)
-            if isinstance(old, AgentLists):
-                old.extend(new)
-                new = old
-            elif (
-                not isinstance(old, np.ndarray)
-                or new is None
-                or old.shape == new.shape
-                or PART in str(name)
-            ):
-                new = old
-            elif old.shape[1:] == new.shape[1:]:
-                new = extended(old, new[len(old) :])
-            else:
-                new[tuple(slice(length) for length in old.shape)] = old
-            news[name] = new
-        return news if is_plain else self.load(setup, news)
+        parts = grown(Learner.load(self, setup, self.save(state)), start, setup, vocabulary)
+        return self.load(setup, Learner.save(self, parts))
 
     def forget(self, state: Any, agents: NDArray[np.int32]) -> None:
         """Release what these agents knew, since they have left for good.
@@ -260,15 +241,15 @@ class Learner(FrozenSettings):
 
     def steps(self, setup: Setup) -> Steps:
         """Return the steps for the SimPy path."""
-        model, groups = type(self), self.variants(setup)
-        is_ours = code.has_only_built_in_steps(model)
-        if is_ours or not self._compiles():
-            return Steps(groups, setup, None if is_ours else model.__name__)
-        # numba is slow to import, so it waits until a learner needs it.
-        from learning.jit.player import CompiledRules
+        groups: list[Any] = self.variants(setup)
+        if code.has_only_built_in_steps(type(self)):
+            return Steps(groups, setup)
+        if self._compiles():
+            # numba is slow to import, so it waits until a learner needs it.
+            from learning.jit.player import CompiledRules
 
-        rules = [CompiledRules(groups, group) for group in range(len(groups))]
-        return Steps(rules, setup, model.__name__)
+            groups = [CompiledRules(groups, group) for group in range(len(groups))]
+        return Steps(groups, setup, type(self).__name__)
 
     def player(self, setup: Setup) -> Player | None:
         """Return what plays a table of games on the block path, or None without compiled steps."""
@@ -401,48 +382,3 @@ def vocabulary_in(state: Any) -> Vocabulary | None:
         if isinstance(value, Vocabulary):
             return value
     return None
-
-
-def _start_again(
-    start: Callable[[Setup], Any], setup: Setup, vocabulary: Vocabulary, olds: State
-) -> Any:
-    """Return a fresh state to take newcomers' rows from, and use up only their word numbers.
-
-    `start` coins words for all agents. Those of the others are thrown away, so it runs once more
-    from a lower number, such that the newcomers' words are the next ones.
-    """
-    # What `start` teaches must not replace what the agents hold by now.
-    anew = copy(setup)
-    vars(anew)["vocabulary"] = vocabulary.unheld(setup.agents)
-    first, forms = int(vocabulary.next_word[0]), vocabulary.given_forms
-    chance = anew.random.bit_generator.state
-    news = start(anew)
-    end = int(vocabulary.next_word[0])
-    if end == first or vocabulary.given_forms != forms:
-        return news
-    # A number that only looks like a new word costs some unused numbers, and nothing else.
-    added = np.concatenate([[], *(_added(olds.get(name), new) for name, new in news.items())])
-    kept = added[(first <= added) & (added < end)]
-    if not len(kept):
-        vocabulary.next_word[0] = first
-        return news
-    unused = min(int(kept.min()) - first, first)
-    vocabulary.next_word[0], anew.random.bit_generator.state = first - unused, chance
-    vars(anew)["vocabulary"] = vocabulary.unheld(setup.agents)
-    news = start(anew)
-    vocabulary.next_word[0] = int(kept.max()) + 1 - unused
-    return news
-
-
-def _added(old: Any, new: Any) -> NDArray[Any]:
-    """Return at least those numbers of a part of a fresh state that `grow` keeps."""
-    if isinstance(old, AgentLists):
-        new = new.contents(np.arange(len(old), len(new), dtype=np.int32))[1]
-    elif isinstance(old, np.ndarray) and old.ndim and old.shape[1:] == np.shape(new)[1:]:
-        new = new[len(old) :]
-    if isinstance(new, AgentLists):
-        new = new.contents()[1]
-    values = np.ravel(new if isinstance(new, np.ndarray) else [])
-    if values.dtype.names:
-        return np.concatenate([_added(None, values[name]) for name in values.dtype.names])
-    return values if values.dtype.kind in "iuf" else np.zeros(0)

@@ -83,14 +83,6 @@ class AgentLists:
             self.arrays = self.arrays._replace(heads=heads)
         self._agents = max(agents, self._agents)
 
-    def extend(self, fresh: "AgentLists") -> None:
-        """Add the lists of the agents that `fresh` has and these lack."""
-        first = self._agents
-        self.grow(len(fresh))
-        for agent in range(first, len(fresh)):
-            for item in fresh[agent]:
-                self[agent].append(item)
-
     def replace(self, agents: NDArray[Any], lengths: NDArray[Any], items: NDArray[Any]) -> None:
         """Give these agents other lists, of these lengths, filled from `items`."""
         self.reserve(len(items))

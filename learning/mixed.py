@@ -3,7 +3,8 @@
 Each kind has a state of its own with rows for all agents, and takes only its members' steps.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
@@ -12,11 +13,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from learning import code
-from learning.conventions import Convention
-from learning.learner import PART, Arrays, Learner, vocabulary_in
+from learning.conventions.convention import Convention
+from learning.learner import Arrays, Learner, vocabulary_in
 from learning.open_games import Player
-from learning.steps import Steps
-from learning.turn import CopyingSetup, Outcome, Setup, Turn
+from learning.steps import GAME_STEPS, Steps
+from learning.turn import CopyingSetup, Setup, Turn
 from learning.vocabulary import Vocabulary
 
 KIND = "(kind)"
@@ -28,17 +29,37 @@ OPTIONAL = ("observe", "tables", "reply", "summarise_test")
 
 
 class MixedState(list[Any]):
-    """The state of each kind."""
+    """The state of each kind. `kind` has the position of each agent's."""
 
-    vocabulary: Vocabulary
-    kind: NDArray[np.int32]
-    """Per agent: the position of its kind."""
+    def __init__(self, setup: Setup) -> None:
+        self.vocabulary, self.kind = Vocabulary.of(setup), _kind_by_agent(setup)
 
     def make_room(self, one: int, other: int) -> None:
         """Grow the storage of those states whose compiled steps cannot."""
         for part in self:
             if not isinstance(part, dict):
                 part.make_room(one, other)
+
+
+def _of_own_kind(method: str) -> Any:
+    """Return a method that hands a turn to the agent's kind, with that kind's state."""
+
+    def hand_on(self: Any, state: MixedState, turn: Turn, *arguments: Any) -> Any:
+        number = state.kind.item(turn.agent)
+        return getattr(self.kinds[number], method)(state[number], turn, *arguments)
+
+    return hand_on
+
+
+def _of_own_kinds(method: str) -> Any:
+    """Return a method that hands each of some agents to its kind, with that kind's state."""
+
+    def hand_on(self: Any, state: MixedState, agents: NDArray[np.int32], *arguments: Any) -> None:
+        for number in np.unique(state.kind[agents]).tolist():
+            members = agents[state.kind[agents] == number]
+            getattr(self.kinds[number], method)(state[number], members, *arguments)
+
+    return hand_on
 
 
 class Mixed(Learner):
@@ -49,7 +70,11 @@ class Mixed(Learner):
 
     kinds: tuple[Learner, ...]
     own: int = 0
-    """The kind whose steps a group's variant takes."""
+    """The kind of the group whose variant this is."""
+
+    speak, reply, interpret, align = map(_of_own_kind, GAME_STEPS)
+    candidates = _of_own_kind("candidates")
+    forget, teach = _of_own_kinds("forget"), _of_own_kinds("teach")
 
     def views(self, setup: Setup, vocabulary: Vocabulary | None = None) -> list[Setup]:
         """Return the setup of each kind. It has only that kind's groups, and others are in -1."""
@@ -68,18 +93,8 @@ class Mixed(Learner):
             views.append(view)
         return views
 
-    def _blank(self, setup: Setup) -> MixedState:
-        state = MixedState()
-        state.vocabulary, state.kind = Vocabulary.of(setup), _kind_by_agent(setup)
-        return state
-
-    def _members(self, state: MixedState, agents: NDArray[np.int32]) -> Iterator[Any]:
-        """Yield each kind that some of these agents are of, with its state and those agents."""
-        for number in np.unique(state.kind[agents]).tolist():
-            yield self.kinds[number], state[number], agents[state.kind[agents] == number]
-
     def start(self, setup: Setup) -> MixedState:
-        state, coining = self._blank(setup), {}
+        state, coining = MixedState(setup), {}
         for kind, view in zip(self.kinds, self.views(setup, state.vocabulary), strict=True):
             with state.vocabulary.only_for(view.group >= 0):
                 state.append(part := kind.start(view))
@@ -93,41 +108,21 @@ class Mixed(Learner):
             )
         return state
 
-    def speak(self, state: MixedState, turn: Turn) -> int:
-        return self.kinds[self.own].speak(state[self.own], turn)
-
-    def reply(self, state: MixedState, turn: Turn, word: int) -> int:
-        return self.kinds[self.own].reply(state[self.own], turn, word)
-
-    def interpret(self, state: MixedState, turn: Turn, word: int) -> int:
-        return self.kinds[self.own].interpret(state[self.own], turn, word)
-
-    def align(self, state: MixedState, turn: Turn, word: int, outcome: Outcome) -> None:
-        self.kinds[self.own].align(state[self.own], turn, word, outcome)
-
-    # State
-
     def save(self, state: MixedState) -> Arrays:
-        """A kind's names start with its position. Of the vocabulary, it keeps only the name."""
-        arrays = {}
-        for number, (kind, part) in enumerate(zip(self.kinds, state, strict=True)):
-            for key, array in kind.save(part).items():
-                name, shared, rest = key.partition(PART)
-                arrays[f"{number} {name}{shared}"] = np.zeros(0) if shared else array
-                arrays |= {shared + rest: array} if shared else {}
-        return arrays
+        """A kind's names start with its position."""
+        return {
+            f"{number} {name}": array
+            for number, kind in enumerate(self.kinds)
+            for name, array in kind.save(state[number]).items()
+        }
 
     def load(self, setup: Setup, arrays: Arrays) -> MixedState:
-        state, shared = self._blank(setup), [key for key in arrays if key.startswith(PART)]
-        for number, view in enumerate(self.views(setup, state.vocabulary)):
-            own: Arrays = {}
-            prefix = f"{number} "
-            for name in (key.removeprefix(prefix) for key in arrays if key.startswith(prefix)):
-                if name.endswith(PART):
-                    own |= {name.removesuffix(PART) + key: arrays[key] for key in shared}
-                else:
-                    own[name] = arrays[prefix + name]
-            state.append(self.kinds[number].load(view, own))
+        state, saved = MixedState(setup), defaultdict[str, Arrays](dict)
+        for key, array in arrays.items():
+            number, _, name = key.partition(" ")
+            saved[number][name] = array
+        for position, view in enumerate(self.views(setup, state.vocabulary)):
+            state.append(self.kinds[position].load(view, saved[str(position)]))
         return state
 
     def grow(self, state: MixedState, setup: Setup) -> MixedState:
@@ -135,14 +130,6 @@ class Mixed(Learner):
         for number, view in enumerate(self.views(setup, state.vocabulary)):
             state[number] = self.kinds[number].grow(state[number], view)
         return state
-
-    def forget(self, state: MixedState, agents: NDArray[np.int32]) -> None:
-        for kind, part, members in self._members(state, agents):
-            kind.forget(part, members)
-
-    def teach(self, state: MixedState, agents: NDArray[np.int32], form: str) -> None:
-        for kind, part, members in self._members(state, agents):
-            kind.teach(part, members, form)
 
     # Settings. Each holds for the kinds that have it.
 
@@ -250,34 +237,21 @@ class Mixed(Learner):
             for name, table in tables.items()
         }
 
-    def candidates(self, state: MixedState, turn: Turn) -> pl.DataFrame | None:
-        kind, part = parts_of(self, state)[int(state.kind[turn.agent])]
-        return kind.candidates(part, turn)
-
 
 class _MixedSteps(Steps):
-    """Hands each step to the steps of the agent's kind, with that kind's state."""
+    """Hands each step to the steps of the agent's kind."""
+
+    speak, reply, interpret, align = map(_of_own_kind, GAME_STEPS)
 
     def __init__(self, learner: Mixed, setup: Setup) -> None:
-        self._learner, self._kind = learner, _kind_by_agent(setup).tolist()
-        pairs = zip(learner.kinds, learner.views(setup), strict=True)
-        self._parts = [kind.steps(view) for kind, view in pairs]
-        for name in Steps.__annotations__:
-            steps = [getattr(part, name) for part in self._parts]
-            setattr(self, name, self._by_kind(steps))
+        self._views = learner.views
+        pairs = zip(learner.kinds, self._views(setup), strict=True)
+        self.kinds = [kind.steps(view) for kind, view in pairs]
         self.read_gauges, self.settled = learner.read_gauges, learner.settled
 
-    def _by_kind(self, steps: list[Any]) -> Any:
-        def step(state: MixedState, turn: Turn, *arguments: Any) -> Any:
-            kind = self._kind[turn.agent]
-            return steps[kind](state[kind], turn, *arguments)
-
-        return step
-
     def grow(self, setup: Setup) -> None:
-        self._kind += _kind_by_agent(setup)[len(self._kind) :].tolist()
-        for part, view in zip(self._parts, self._learner.views(setup), strict=True):
-            part.grow(view)
+        for steps, view in zip(self.kinds, self._views(setup), strict=True):
+            steps.grow(view)
 
 
 def mix(kinds: Sequence[Learner]) -> Learner:

@@ -1,98 +1,76 @@
 """Calling a learner's steps one at a time. A user's slips must not pass as results."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from learning.turn import NO_WORD, UNDECIDED, Outcome, Setup, Turn
+from learning.turn import NO_WORD, UNDECIDED, Setup, Turn
 
 LAST_WORD = 2**31 - 1
+GAME_STEPS = ("speak", "reply", "interpret", "align")
+Step = Callable[..., Any]
 
 
 class StepError(ValueError):
     """A step of a learner cannot be compiled, failed in compiled code, or returned nonsense."""
 
 
-class Rules(Protocol):
-    """The methods of a learner that run during a game."""
-
-    def speak(self, state: Any, turn: Turn) -> int: ...
-    def reply(self, state: Any, turn: Turn, word: int) -> int: ...
-    def interpret(self, state: Any, turn: Turn, word: int) -> int: ...
-    def align(self, state: Any, turn: Turn, word: int, outcome: Outcome) -> None: ...
-    def read_gauges(self, state: Any) -> tuple[int, ...]: ...
-    def settled(self, state: Any) -> bool: ...
-
-
 class Steps:
     """What the SimPy path calls: the steps, with the settings of each agent's group.
 
-    `groups` has the rules of each group. What they return is checked if `name`, the learner's, is
-    given. The methods are looked up once, which is slow on a pydantic model.
+    `groups` has a learner for each group, or its compiled steps. What they return is checked if
+    `name`, the learner's, is given. The methods are looked up once, which is slow with pydantic.
     """
 
-    speak: Callable[[Any, Turn], int]
-    reply: Callable[[Any, Turn, int], int]
-    interpret: Callable[[Any, Turn, int], int]
-    align: Callable[[Any, Turn, int, Outcome], None]
-
-    def __init__(self, groups: Sequence[Rules], setup: Setup, name: str | None = None) -> None:
+    def __init__(self, groups: Sequence[Any], setup: Setup, name: str | None = None) -> None:
+        self._groups = groups
         self._group: list[int] = []
-        self._grouped = len(groups) > 1
-        self.speak = self._by_group([rules.speak for rules in groups])
-        self.reply = self._by_group([rules.reply for rules in groups])
-        self.interpret = self._by_group([rules.interpret for rules in groups])
-        self.align = self._by_group([rules.align for rules in groups])
+        self.speak, self.reply, self.interpret, self.align = map(self._by_group, GAME_STEPS)
         self.read_gauges, self.settled = groups[0].read_gauges, groups[0].settled
         if name is not None:
-            self._check(name)
+            self.speak = _checking_words(self.speak, f"{name}.speak")
+            self.reply = _checking_words(self.reply, f"{name}.reply")
+            self.interpret = _checking_positions(self.interpret, name)
         self.grow(setup)
 
     def grow(self, setup: Setup) -> None:
         """Take in the newcomers of a setup."""
-        if self._grouped:
+        if len(self._groups) > 1:
             self._group += setup.group[len(self._group) :].tolist()
 
-    def _by_group(self, steps: list[Callable[..., Any]]) -> Callable[..., Any]:
+    def _by_group(self, method: str) -> Step:
+        steps: list[Step] = [getattr(learner, method) for learner in self._groups]
         group = self._group
 
         def step(state: Any, turn: Turn, *arguments: Any) -> Any:
             return steps[group[turn.agent]](state, turn, *arguments)
 
-        return step if self._grouped else steps[0]
+        return step if len(steps) > 1 else steps[0]
 
-    def _check(self, name: str) -> None:
-        speak, reply, interpret = self.speak, self.reply, self.interpret
 
-        def checked_speak(state: Any, turn: Turn) -> int:
-            word = speak(state, turn)
-            if type(word) is int and NO_WORD <= word <= LAST_WORD:
-                return word
-            return _as_word(f"{name}.speak", word, turn.game)
+def _checking_words(step: Step, title: str) -> Step:
+    def checked(state: Any, turn: Turn, heard: int | None = None) -> int:
+        word = step(state, turn) if heard is None else step(state, turn, heard)
+        if (type(word) is int or _is_whole(word)) and NO_WORD <= word <= LAST_WORD:
+            return int(word)
+        raise bad_word(title, word, turn.game)
 
-        def checked_reply(state: Any, turn: Turn, word: int) -> int:
-            return _as_word(f"{name}.reply", reply(state, turn, word), turn.game)
+    return checked
 
-        def checked_interpret(state: Any, turn: Turn, word: int) -> int:
-            position, size = interpret(state, turn, word), len(turn.percepts)
-            if type(position) is int and UNDECIDED <= position < size:
-                return position
-            if not (_is_whole(position) and UNDECIDED <= position < size):
-                raise bad_position(name, position, turn.game, size)
+
+def _checking_positions(interpret: Step, name: str) -> Step:
+    def checked(state: Any, turn: Turn, word: int) -> int:
+        position, size = interpret(state, turn, word), len(turn.percepts)
+        if (type(position) is int or _is_whole(position)) and UNDECIDED <= position < size:
             return int(position)
+        raise bad_position(name, position, turn.game, size)
 
-        self.speak, self.reply, self.interpret = checked_speak, checked_reply, checked_interpret
+    return checked
 
 
 def _is_whole(answer: object) -> bool:
     return isinstance(answer, (int, np.integer)) and type(answer) is not bool
-
-
-def _as_word(step: str, word: Any, game: int) -> int:
-    if not (_is_whole(word) and NO_WORD <= word <= LAST_WORD):
-        raise bad_word(step, word, game)
-    return int(word)
 
 
 def bad_word(step: str, word: object, game: int) -> StepError:

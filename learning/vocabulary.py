@@ -61,7 +61,7 @@ class Vocabulary:
         """Return the run's vocabulary. A setup that belongs to no run gives a new one."""
         return setup.vocabulary or Vocabulary(setup.agents)
 
-    # For steps. `learning.jit.vocabulary` compiles these.
+    # For steps. `learning.jit` compiles these.
 
     def coin(self) -> int:
         """Return the number of a new word."""
@@ -195,35 +195,21 @@ class Vocabulary:
         """Leave each agent with only its own one of `words`."""
         if not len(agents):
             return
-        if (missing := int(self.next_word[0]) - len(self._counts[0])) > 0:
-            longer = np.append(self._counts[0].array(), np.zeros(missing, np.int32))
-            self._counts.replace(np.array([0]), np.array([len(longer)]), longer)
-        counts, lengths = self._counts[0]._view(), np.full(len(agents), times)
-        if not counts[words].any():
+        before, lengths = self.counts(), np.full(len(agents), times)
+        if not before[words[words < len(before)]].any():
             # Teaching everybody a new word ends one consensus and starts another.
             self._tally[CONSENSUS] = NEVER
-        self._erase(np.asarray(agents))
-        self._held.replace(agents, lengths, np.repeat(words, lengths))
-        np.add.at(counts, words, lengths.astype(np.int32))
-        self._tally[TOTAL] += int(lengths.sum())
-        self._tally[DISTINCT] = int(np.count_nonzero(counts))
+        (old_lengths, old), new = self._held.contents(agents), np.repeat(words, lengths)
+        self._held.replace(agents, lengths, new)
+        self._tally[SILENT] -= int(np.count_nonzero(old_lengths == 0))
+        counts = np.bincount(new, minlength=self.next_word[0])
+        counts[: len(before)] += before - np.bincount(old, minlength=len(before))
+        self._set_counts(counts)
         self._note_consensus()
 
-    def _erase(self, agents: NDArray[Any]) -> None:
-        """Take away these agents' words. They no longer count, not even as silent."""
-        tally = self._tally
-        if tally[TOTAL] == 0:  # As at the start, when presets go to many agents.
-            tally[SILENT] -= len(agents)
-            return
-        counts, lengths = self._counts[0]._view().data, self._held.arrays.heads["length"]
-        for agent in agents.tolist():
-            words = self.words(agent)
-            for word in words:
-                counts[word] -= 1
-                tally[DISTINCT] -= counts[word] == 0
-            tally[TOTAL] -= len(words)
-            tally[SILENT] -= not words
-            lengths[agent] = 0
+    def _set_counts(self, counts: NDArray[Any]) -> None:
+        self._counts.replace(np.array([0]), np.array([len(counts)]), counts)
+        self._tally[TOTAL], self._tally[DISTINCT] = int(counts.sum()), int(np.count_nonzero(counts))
 
     # For `Learner`, which does this for any state that has a vocabulary
 
@@ -242,7 +228,15 @@ class Vocabulary:
 
     def forget(self, agents: NDArray[np.int32]) -> None:
         """Count these agents no more, since they have left for good."""
-        self._erase(agents)
+        counts, tally = self._counts[0]._view().data, self._tally
+        for agent in agents.tolist():
+            words = self.words(agent)
+            for word in words:
+                counts[word] -= 1
+                tally[DISTINCT] -= counts[word] == 0
+            tally[TOTAL] -= len(words)
+            tally[SILENT] -= not words
+            self._held.arrays.heads["length"][agent] = 0
         self._note_consensus()
 
     @property
@@ -279,13 +273,11 @@ class Vocabulary:
         silent = stored(saved, "silent", "i", (), 0, len(held))
         games = stored(saved, "games", "i", (), 0)
         consensus = stored(saved, "consensus", "i", (), NEVER, int(games))
-        counts = np.bincount(words).astype(np.int32)
         self.next_word[0], self._given = last + 1, dict(zip(forms, given, strict=True))
         # In place, since compiled code may have been shown these lists.
         vars(self._held).update(vars(held))
-        self._counts.replace(np.array([0]), np.array([len(counts)]), counts)
-        tally: Any = len(words), np.count_nonzero(counts), silent, games, consensus
-        self._tally[:] = array("q", map(int, tally))
+        self._set_counts(np.bincount(words))
+        self._tally[SILENT:] = array("q", map(int, (silent, games, consensus)))
         self.grow(agents)
 
 

@@ -39,8 +39,7 @@ RECEIVED = """Animation Explanation Firing Fit LiveRun Progress Setup Simulation
     SweepProgress Turn"""
 """Classes that users are given and do not make, so that their constructors are left out."""
 ENGINE_NAMES = """argument complete describe explain_invalid parse_setting parse_variation
-    refuse_links Encounters Games Player Steps SAYS POINTS OWN_WORD ALIGNS INTERPRET LISTENER_ALIGNS
-    NEVER_LOST OPEN OVERHEAR SPEAK SPEAKER_ALIGNS"""
+    refuse_links Encounters Games Player Steps"""
 """Names that packages export for each other, and that no script needs."""
 ENGINE_MEMBERS = {
     "Animation": "run society by meaning measured_at values",

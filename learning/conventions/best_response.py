@@ -1,6 +1,6 @@
 """Best response to the words last heard."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,6 @@ from pydantic import Field
 from learning.conventions.convention import Convention
 from learning.learner import Arrays, State
 from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
-from sim.core.arrays import extended
 
 
 class BestResponse(Convention):
@@ -67,26 +66,15 @@ class BestResponse(Convention):
     def teach(self, state: State, agents: NDArray[np.int32], form: str) -> None:
         state["vocabulary"].teach(agents, form, times=state["memory"][agents])
 
-    def blank(self, setup: Setup) -> State:
-        return super().blank(setup) | {"memory": self._memories(setup)}
+    def _by_group(self, setup: Setup) -> Arrays:
+        return {"memory": np.array([group.memory for group in self.variants(setup)], np.int32)}
 
-    def load(self, setup: Setup, arrays: Arrays) -> State:
-        return dict(super().load(setup, arrays), memory=self._memories(setup))
-
-    def grow(self, state: State, setup: Setup) -> State:
-        if set(state) != {"vocabulary", "memory"}:  # A subclass has added to the state.
-            return dict(super().grow(state, setup))
-        state["memory"] = extended(state["memory"], self._memories(setup, len(state["memory"])))
-        state["vocabulary"].grow(setup.agents)
+    def load(self, setup: Setup, arrays: Arrays) -> Any:
+        self.retune(state := super().load(setup, arrays), setup)
         return state
 
     def fixed_settings(self) -> set[str]:
         return super().fixed_settings() - {"memory"}
 
     def retune(self, state: State, setup: Setup) -> None:
-        state["memory"] = self._memories(setup)
-
-    def _memories(self, setup: Setup, first: int = 0) -> NDArray[np.int32]:
-        """Return the `memory` of each agent from `first` on."""
-        memories = np.array([group.memory for group in self.variants(setup)], np.int32)
-        return memories[setup.group[first:]]
+        state["memory"] = self._by_group(setup)["memory"][setup.group]

@@ -8,9 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field
 
+from learning import code
 from learning.learner import Arrays, Learner, State
 from learning.turn import Setup
 from learning.vocabulary import Vocabulary
+from sim.core.arrays import extended
 
 TOLERANCE = 1e-9
 
@@ -87,7 +89,20 @@ class Convention(Learner):
 
     def blank(self, setup: Setup) -> State:
         """Return the state before any preset is taught. Add your own arrays here."""
-        return {"vocabulary": Vocabulary.of(setup)}
+        rows = {name: values[setup.group] for name, values in self._by_group(setup).items()}
+        return {"vocabulary": Vocabulary.of(setup), **rows}
+
+    def _by_group(self, setup: Setup) -> Arrays:
+        """For a built-in learner's arrays by agent: the value with which each group starts."""
+        return {}
+
+    def grow(self, state: State, setup: Setup) -> Any:
+        if not (code.is_built_in(self.start) and code.is_built_in(self.blank)):
+            return super().grow(state, setup)
+        for name, values in self._by_group(setup).items():
+            state[name] = extended(state[name], values[setup.group[len(state[name]) :]])
+        state["vocabulary"].grow(setup.agents)
+        return state
 
     def start(self, setup: Setup) -> State:
         if setup.channels:

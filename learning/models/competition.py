@@ -6,8 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from learning.conventions import Convention
-from learning.conventions.convention import preset_words
+from learning.conventions.convention import Convention, preset_words
 from learning.learner import State
 from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
 

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
-from learning.conventions import BestResponse
+from learning.conventions.best_response import BestResponse
 from learning.learner import State
 from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
 

@@ -10,10 +10,9 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from learning.conventions import Convention
-from learning.learner import State
+from learning.conventions.convention import Convention
+from learning.learner import Arrays, State
 from learning.turn import NO_WORD, UNKNOWN, Outcome, Setup, Turn
-from sim.core.arrays import extended
 from sim.core.checksums import checksum
 from sim.core.file_layout import Layout
 
@@ -119,9 +118,11 @@ class TableLearner(Convention):
             "ends": ends / ends[:, -1:],
             "keep": 2 * memory,
             "consensus_is_final": final,
-            "last": np.full(setup.agents, NO_WORD, np.int32),
-            "taught": np.zeros(setup.agents, np.bool_),
         }
+
+    def _by_group(self, setup: Setup) -> Arrays:
+        groups = len(setup.groups)
+        return {"last": np.full(groups, NO_WORD, np.int32), "taught": np.zeros(groups, np.bool_)}
 
     def start(self, setup: Setup) -> State:
         state = super().start(setup)
@@ -132,13 +133,6 @@ class TableLearner(Convention):
         require_name(form, state["vocabulary"].forms(state["names"]))
         state["vocabulary"].teach(agents, form, times=max(state["keep"], 2))
         state["last"][agents], state["taught"][agents] = state["vocabulary"].word(form), True
-
-    def grow(self, state: State, setup: Setup) -> State:
-        added = setup.agents - len(state["last"])
-        state["last"] = extended(state["last"], np.full(added, NO_WORD, np.int32))
-        state["taught"] = extended(state["taught"], np.zeros(added, np.bool_))
-        state["vocabulary"].grow(setup.agents)
-        return state
 
     def shared_settings(self) -> set[str]:
         return set(type(self).model_fields) - {"preset"}

@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from learning import OPEN, Learner, Outcome, Player, StepError, Steps, code
+from learning import Learner, Outcome, Player, StepError, Steps, code
 from learning.mixed import kinds_of, parts_of
+from learning.open_games import OPEN
 from learning.sequence import METHODS, OVERHEAR, SEQUENCE, SPEAK, SPEAKER, calls
 from learning.turn import ALIGNS, OWN_WORD
 from sim.core import code_cache

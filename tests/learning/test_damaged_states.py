@@ -13,7 +13,8 @@ from driving import (
     snapshot,
 )
 
-from learning import INTERPRET, BestResponse, Grounded, Naming, Outcome, StepError
+from learning import BestResponse, Grounded, Naming, Outcome, StepError
+from learning.sequence import INTERPRET
 
 CROWD = make_setup(8, largest_scene=1)
 CASES = {

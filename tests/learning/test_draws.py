@@ -6,7 +6,7 @@ from driving import KEY, make_turn
 from scipy import stats
 
 import sim.core.numba_internals  # noqa: F401  (It lets numba call what is marked `compiled`.)
-from learning import ALIGNS, OWN_WORD, POINTS, SAYS
+from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS
 from sim.core.draws import GAME_STRIDE, MASK, _mix, compiled_uniform, uniform, uniforms
 
 

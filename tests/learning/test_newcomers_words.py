@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+from driving import make_setup
 
-from learning import UNKNOWN, BestResponse, Learner, Vocabulary, Voter
+from learning import UNKNOWN, AgentLists, BestResponse, Learner, Vocabulary, Voter
 from sim import Newcomers, Scenario, resume, run
 from topology import Full
 
@@ -71,3 +72,27 @@ def test_a_subclass_has_its_array_grown_and_plays_the_same_words(tmp_path, base)
         for model in (base, Counting)
     ]
     assert logs[0].equals(logs[1])
+
+
+class Diarist(Voter):
+    """Each agent starts with its id in a list."""
+
+    def blank(self, setup):
+        diary = AgentLists(setup.agents)
+        for agent in range(setup.agents):
+            diary[agent].append(agent)
+        return super().blank(setup) | {"diary": diary}
+
+
+class SavingDiarist(Diarist):
+    def save(self, state):
+        return super().save(state)
+
+
+@pytest.mark.parametrize("learner", [Diarist(), SavingDiarist()])
+def test_newcomers_get_their_own_starting_lists(learner):
+    state = learner.start(make_setup(2))
+    state["diary"][0].append(-1)
+    state = learner.grow(state, make_setup(4))
+    assert [list(diary) for diary in state["diary"]] == [[0, -1], [1], [2], [3]]
+    assert [state["vocabulary"].words(agent) for agent in range(4)] == [(0,), (1,), (), ()]

@@ -7,25 +7,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.testing import assert_equal
 
-from learning import (
-    ALIGNS,
-    GAP,
-    INTERPRET,
-    LISTENER_ALIGNS,
-    NEVER_LOST,
-    NO_WORD,
-    OPEN,
-    OVERHEAR,
-    OWN_WORD,
-    POINTS,
-    SAYS,
-    SPEAK,
-    UNKNOWN,
-    Games,
-    Outcome,
-    Setup,
-    Turn,
-)
+from learning import GAP, NO_WORD, UNKNOWN, Games, Outcome, Setup, Turn
+from learning.open_games import NEVER_LOST, OPEN
+from learning.sequence import INTERPRET, LISTENER_ALIGNS, OVERHEAR, SPEAK
+from learning.turn import ALIGNS, OWN_WORD, POINTS, SAYS
 
 KEY = 2**63 + 12345
 Block = namedtuple(

@@ -3,7 +3,9 @@
 import numpy as np
 from driving import make_rows
 
-from learning import LISTENER_ALIGNS, NEVER_LOST, OPEN, Games
+from learning import Games
+from learning.open_games import NEVER_LOST, OPEN
+from learning.sequence import LISTENER_ALIGNS
 
 
 def make_table(random, setup, count, first=0, readable=1.0, learns=True):

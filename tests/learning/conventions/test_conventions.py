@@ -8,7 +8,9 @@ import numpy as np
 import pytest
 from driving import in_order, make_block, make_games, make_rows, make_setup, make_turn, play_table
 
-from learning import OPEN, SPEAK, BestResponse, Naming, Outcome, Voter
+from learning import BestResponse, Naming, Outcome, Voter
+from learning.open_games import OPEN
+from learning.sequence import SPEAK
 
 MODELS = [Naming, BestResponse, Voter]
 

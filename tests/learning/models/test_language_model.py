@@ -8,7 +8,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from learning import LanguageModel, Policy
-from learning.models.hugging_face import HuggingFaceModel
+from learning.models.language_model import HuggingFaceModel
 from sim import (
     Commit,
     InputError,
