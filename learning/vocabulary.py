@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from learning.lists import AgentLists
 from learning.steps import LAST_WORD
 from learning.turn import Setup, Turn
-from sim.core.stored import stored
+from sim.core.arrays import stored
 
 TOTAL, DISTINCT, SILENT, GAMES, CONSENSUS = range(5)
 """The places in a vocabulary's tally. `SILENT` counts the present agents that hold no word.

@@ -44,11 +44,10 @@ from .runs.signals import Interrupted
 from .runs.starting import check, complete, fork, resume, run, status
 from .runs.stored_run import stored_scenario
 from .scenario import ALL_TOPOLOGIES, Scenario
+from .settings.agents import LearnerGroup, SensorGroup, Sensors
 from .settings.base import explain_invalid
 from .settings.channel import Channel
 from .settings.description import describe
-from .settings.groups import LearnerGroup
-from .settings.sensors import SensorGroup, Sensors
 from .settings.stop import Stop, When
 from .settings.who import Who
 from .state.simulation import Simulation

@@ -21,14 +21,19 @@ from sim.errors import InputError
 from sim.events import EVENTS, Event
 from sim.events.event import AnyWorld
 from sim.inputs.graphs import FILE_TOPOLOGIES
-from sim.settings.base import Settings, choose, class_of, explain_invalid, one_of
+from sim.settings.agents import LearnerGroup, Sensors, combined
+from sim.settings.base import (
+    Kinds,
+    Settings,
+    apply_changes,
+    choose,
+    class_of,
+    explain_invalid,
+    one_of,
+)
 from sim.settings.channel import Channel
 from sim.settings.counts import Games
-from sim.settings.description import is_graph
-from sim.settings.display import as_html, brief
-from sim.settings.dotted_keys import Kinds, apply_changes
-from sim.settings.groups import LearnerGroup, combined
-from sim.settings.sensors import Sensors
+from sim.settings.description import as_html, brief, is_graph
 from sim.settings.stop import Stop, When
 from sim.worlds import WORLDS
 from topology import TOPOLOGIES, Full, Network, Topology

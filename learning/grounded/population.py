@@ -20,9 +20,8 @@ from learning.lists import AgentLists
 from learning.steps import LAST_WORD
 from learning.turn import GAP, Setup, Turn
 from learning.vocabulary import Vocabulary
-from sim.core.arrays import Ids, copied, zeros
+from sim.core.arrays import Ids, copied, stored, zeros
 from sim.core.compiling import entry
-from sim.core.stored import stored
 
 MIN_SLOTS = 64
 BY_SLOT = "words", "moments", "positions", "blocks", "terms", "profiles"

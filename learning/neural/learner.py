@@ -13,7 +13,7 @@ from learning.neural.population import NeuralPopulation, loaded
 from learning.neural.settings import LONG_ROLLOUT, NeuralSettings
 from learning.open_games import Player
 from learning.turn import Outcome, Setup, Turn
-from sim.core.arrays import Floats, Ids, enlarged
+from sim.core.arrays import Floats, Ids, copied
 
 SHORT_ROLLOUT, MANY_AGENTS = 256, 32
 SHARED = {
@@ -120,7 +120,9 @@ class Neural(NeuralSettings, Learner):
         # It may come from a checkpoint, and from before a world brought new sensors.
         side.check_lessons(advice, "", (1,), state.setup)
         at = side.experience.free_rows(1)
-        side.experience.inputs[at] = enlarged(advice["inputs"], (1, side.entities, side.inputs))
+        side.experience.inputs[at] = copied(
+            advice["inputs"], (1, side.entities, side.inputs), np.int16
+        )
         # Advice tells of a success, so a listener's action is the topic.
         topic = 0 if side.speaking else advice["action"]
         side.experience.add(advice | {"agent": [agent], "at": at, "topic": topic, "own": False})

@@ -11,8 +11,7 @@ from learning.neural.networks import BuiltIn
 from learning.neural.settings import LONG_ROLLOUT, NeuralSettings
 from learning.neural.side import LESSON, Side
 from learning.turn import Setup
-from sim.core.arrays import Ids
-from sim.core.stored import stored
+from sim.core.arrays import Ids, stored
 
 MAX_POPULATION_BYTES = 4 * 2**30
 PREFIXES = {True: "speakers.", False: "listeners."}

@@ -14,8 +14,18 @@ from learning.neural.actions import END, choose, to_tokens, to_words
 from learning.neural.inputs import Code, Inputs, Percepts, encode
 from learning.neural.settings import NeuralSettings
 from learning.turn import Setup
-from sim.core.arrays import Floats, Floats32, Ids, Integers, Mask, copied, extended, with_room
-from sim.core.stored import checked, stored
+from sim.core.arrays import (
+    Floats,
+    Floats32,
+    Ids,
+    Integers,
+    Mask,
+    checked,
+    copied,
+    extended,
+    stored,
+    with_room,
+)
 
 NO_NETWORK = -1
 MAX_NUMBERS = 2**21

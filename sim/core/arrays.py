@@ -1,6 +1,7 @@
-"""Names for the usual types of array, and helpers that grow, align and search arrays."""
+"""The usual types of array: growing, aligning and searching them, and checking stored ones."""
 
-from math import prod
+from collections.abc import Mapping
+from math import inf, prod
 from typing import Any
 from weakref import ref
 
@@ -13,6 +14,8 @@ Integers = NDArray[np.int64]
 Ids = NDArray[np.int32]
 Indices = NDArray[np.integer[Any]]
 Mask = NDArray[np.bool_]
+Shape = tuple[int | None, ...]
+"""The shape that a stored array must have. None is any length."""
 
 CACHE_LINE = 64
 
@@ -68,16 +71,11 @@ def copied(array: NDArray[Any], shape: tuple[int, ...], dtype: DTypeLike) -> NDA
     return larger
 
 
-def enlarged(array: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
-    """Like `copied`, but return the array itself if it has that shape."""
-    return array if array.shape == shape else copied(array, shape, array.dtype)
-
-
 def with_room(array: NDArray[Any], rows: int) -> NDArray[Any]:
     """Return the array with at least this many rows. It grows by half, so as to grow seldom."""
     if rows <= len(array):
         return array
-    return enlarged(array, (max(rows, len(array) * 3 // 2), *array.shape[1:]))
+    return copied(array, (max(rows, len(array) * 3 // 2), *array.shape[1:]), array.dtype)
 
 
 def search(ordered: Indices, wanted: Indices) -> tuple[Integers, Mask]:
@@ -86,3 +84,43 @@ def search(ordered: Indices, wanted: Indices) -> tuple[Integers, Mask]:
     if not len(ordered):
         return rows, np.zeros(len(wanted), np.bool_)
     return rows, np.equal(ordered.take(rows, mode="clip"), wanted)
+
+
+def checked(
+    array: Any, name: str, dtype: DTypeLike, shape: Shape, low: float = -inf, high: float = inf
+) -> NDArray[Any]:
+    """Return a copy of a checkpoint's array. An edited one must not reach compiled code."""
+    if not isinstance(array, np.ndarray) or array.dtype != dtype:
+        raise ValueError(f"the stored {name} must be an array of {np.dtype(dtype)}")
+    if array.ndim != len(shape) or any(
+        wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+    ):
+        raise ValueError(f"the stored {name} must have the shape {shape}, not {array.shape}")
+    bounded = array.size and (low, high) != (-inf, inf)
+    if bounded and not low <= array.min() <= array.max() <= high:
+        raise ValueError(f"the stored {name} must lie between {low} and {high}")
+    return array.copy()
+
+
+def stored(
+    arrays: Mapping[str, Any], name: str, kind: str, shape: Shape, *bounds: float
+) -> NDArray[Any]:
+    """Return one of a learner's saved arrays, `checked` for its lowest and highest `bounds`.
+
+    `kind` is "i" for integers, "f" for finite floats or "U" for text, of any width.
+    """
+    if name not in arrays:
+        raise ValueError(f"the learner's saved state lacks {name!r}")
+    array, title = np.asarray(arrays[name]), f"{name!r} of the learner"
+    if array.dtype.kind != kind:
+        raise ValueError(f"the stored {title} has the wrong type: {array.dtype}")
+    if kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"the stored {title} must be finite")
+    return checked(array, title, array.dtype, shape, *bounds)
+
+
+def checked_count(count: Any, name: str) -> int:
+    """Return a stored whole number that is not negative, or raise `ValueError`."""
+    if not isinstance(count, int) or not 0 <= count < 2**62:
+        raise ValueError(f"the stored {name} must be a whole number from 0, not {count!r}")
+    return count

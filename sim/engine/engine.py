@@ -28,7 +28,7 @@ from sim.games.log import LogBuffer
 from sim.games.log_writer import LogWriter
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
-from sim.settings.display import brief
+from sim.settings.description import brief
 from sim.settings.stop import When
 from sim.settings.who import EVERYONE
 from sim.state.origin import Origin

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from sim.errors import InputError
 from sim.events.event import AnyWorld, Event, Firing, GradualEvent, at_least_one
-from sim.settings.sensors import MAX_ERROR
+from sim.settings.agents import MAX_ERROR
 from sim.settings.who import Who
 from sim.state.sensors import draw_subsets
 from sim.state.simulation import Simulation

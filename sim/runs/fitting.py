@@ -16,7 +16,7 @@ from sim.analysis.reading.selection import summary_columns
 from sim.core.answers import remembering
 from sim.errors import InputError, suggest
 from sim.runs.scoring import RecordedGroup
-from sim.settings.display import brief
+from sim.settings.description import brief
 
 Floats = NDArray[np.float64]
 BASELINE = "own last answer"

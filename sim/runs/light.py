@@ -27,7 +27,7 @@ from sim.runs.session import PROGRESS_SECONDS
 from sim.runs.starting import building, opened
 from sim.runs.stored_run import Built, StoredRun
 from sim.scenario import Scenario
-from sim.settings.groups import combined
+from sim.settings.agents import combined
 from sim.state.origin import Origin
 from sim.state.plan import EvaluationMode
 from topology import Society, Topology

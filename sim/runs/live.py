@@ -24,8 +24,7 @@ from sim.runs.session import PLAY_PER_SAVE
 from sim.runs.signals import Interrupted
 from sim.runs.starting import opened, results_of
 from sim.scenario import Scenario
-from sim.settings.description import describe
-from sim.settings.display import as_html
+from sim.settings.description import as_html, describe
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -12,8 +12,7 @@ from pydantic import ValidationError
 
 from sim.errors import InputError
 from sim.scenario import Scenario
-from sim.settings.base import explain_invalid
-from sim.settings.dotted_keys import leaves
+from sim.settings.base import explain_invalid, leaves
 
 BACKSLASH = "Write paths with forward slashes, as in data/wine.csv: they work on Windows too."
 ONE_VALUE = re.compile(r""""(?:\\.|[^"\\])*"|(?<!\w)'[^']*'|.""", re.DOTALL)

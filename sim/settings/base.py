@@ -1,6 +1,6 @@
-"""What all parts of a scenario share: they are frozen, and they refuse what they do not know."""
+"""Building a scenario's parts from tables, and changing them by dotted keys, as `--set` does."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
@@ -10,6 +10,7 @@ from sim.core.settings import FrozenSettings
 from sim.errors import InputError, suggest
 
 Part = TypeVar("Part", bound=BaseModel)
+Kinds = Sequence[type[BaseModel]]
 
 
 class Settings(FrozenSettings, arbitrary_types_allowed=True):
@@ -27,9 +28,7 @@ class Settings(FrozenSettings, arbitrary_types_allowed=True):
         return given
 
 
-def refuse_unknown(
-    model: type[BaseModel], given: Mapping[str, Any], kinds: Sequence[type[BaseModel]] = ()
-) -> None:
+def refuse_unknown(model: type[BaseModel], given: Mapping[str, Any], kinds: Kinds = ()) -> None:
     """Refuse settings that the model lacks, and true or false where pydantic would read 1 or 0."""
     fields = model.model_fields
     for key, value in given.items():
@@ -65,9 +64,7 @@ def class_of(kind: object, kinds: Sequence[type[Part]]) -> type[Part]:
     return named[kind]
 
 
-def choose(
-    given: Any, kinds: Sequence[type[BaseModel]], info: ValidationInfo, default: str | None = None
-) -> Any:
+def choose(given: Any, kinds: Kinds, info: ValidationInfo, default: str | None = None) -> Any:
     """Build the part that a table with a `kind` describes, and make its paths absolute."""
     if isinstance(given, type):
         raise InputError(f"{given.__name__} is a class. Write {given.__name__}(), with brackets.")
@@ -89,7 +86,7 @@ def choose(
     return given.model_copy(update=paths) if paths else given
 
 
-def one_of(kinds: Sequence[type[BaseModel]], default: str | None = None) -> BeforeValidator:
+def one_of(kinds: Kinds, default: str | None = None) -> BeforeValidator:
     """Annotates a setting that takes any of these kinds, as `choose` reads it."""
     return BeforeValidator(lambda given, info: choose(given, kinds, info, default))
 
@@ -110,3 +107,66 @@ def explain_invalid(error: ValidationError) -> str:
             where += f" = {fault['input']!r}"
         lines.append(f"{where or 'scenario'}: {message}")
     return "\n".join(dict.fromkeys(lines))
+
+
+def apply_changes(model: BaseModel, changes: Mapping[str, Any], kinds: Kinds) -> Any:
+    """Return the model as tables, opened as deep as the changes go, and ready to be validated.
+
+    A new `kind` keeps the settings that it shares with the old one, such as `agents`.
+    """
+    # Whole parts first, then their kinds, then their settings: the order given does not matter.
+    keys = sorted(changes, key=lambda key: (key.count("."), not key.endswith(".kind")))
+    opened = _open(model)
+    for key in keys:
+        try:
+            opened = _set(opened, model, key.split("."), changes[key], kinds)
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from None
+    return opened
+
+
+def _open(part: Any) -> Any:
+    if isinstance(part, BaseModel):
+        kind = {"kind": type(part)} if hasattr(part, "kind") else {}
+        return kind | {name: getattr(part, name) for name in part.model_fields_set}
+    if isinstance(part, Mapping):
+        return dict(part)
+    if isinstance(part, list | tuple):
+        return list(part)
+    if part is None:
+        return {}
+    raise InputError(f"{part!r} is a single value, with no settings inside it.")
+
+
+def _set(part: Any, original: Any, path: list[str], value: Any, kinds: Kinds) -> Any:
+    opened, name = _open(part), path[0]
+    if isinstance(part, BaseModel):
+        original = part
+    key: Any = name
+    if isinstance(opened, list):
+        if not (name.isdecimal() and int(name) < len(opened)):
+            raise InputError(f"there is no item {name!r} in a list of {len(opened)}. Count from 0.")
+        key = int(name)
+    if len(path) > 1:
+        default = getattr(original, name, None) if isinstance(original, BaseModel) else None
+        inner = opened[key] if isinstance(opened, list) else opened.get(key, default)
+        if isinstance(inner, str) and name in ("world", "topology", "learner"):
+            inner = {"kind": inner}
+        opened[key] = _set(inner, default, path[1:], value, kinds)
+    elif name == "kind" and isinstance(old := opened.get("kind"), type):
+        # The first class with a kind is `World`, `Topology`, `Learner` or `Event`.
+        family = next(base for base in reversed(old.__mro__) if hasattr(base, "kind"))
+        new = class_of(value, [kind for kind in kinds if issubclass(kind, family)])
+        opened = {"kind": new} | {k: v for k, v in opened.items() if k in new.model_fields}
+    else:
+        opened[key] = value
+    return opened
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each plain value in nested tables and lists, with its dotted key."""
+    if isinstance(value, dict | list):
+        for name, part in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from leaves(part, f"{key}.{name}".lstrip("."))
+    else:
+        yield key, value

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
-from sim.core.stored import checked
+from sim.core.arrays import checked
 from sim.state.knowledge_records import KnowledgeRecords
 from topology import Society
 from topology.basics.travel import JOURNEY

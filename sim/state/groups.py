@@ -9,11 +9,10 @@ from pydantic_core import to_jsonable_python
 
 from learning import Learner
 from learning.mixed import owner_of
-from sim.core.arrays import lengthened
-from sim.core.stored import checked
+from sim.core.arrays import checked, lengthened
 from sim.errors import InputError
 from sim.randomness import Streams
-from sim.settings.groups import LearnerGroup, combined
+from sim.settings.agents import LearnerGroup, combined
 from topology import Society
 
 

@@ -8,9 +8,8 @@ from typing import Any, Literal, Protocol
 import polars as pl
 import simpy
 
+from sim.settings.agents import LearnerGroup, Sensors
 from sim.settings.channel import Channel
-from sim.settings.groups import LearnerGroup
-from sim.settings.sensors import Sensors
 from sim.settings.stop import When
 from sim.worlds import World
 

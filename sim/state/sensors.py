@@ -7,11 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from sim.core.arrays import extended
-from sim.core.stored import checked
+from sim.core.arrays import checked, extended
 from sim.errors import InputError
 from sim.randomness import Streams
-from sim.settings.sensors import Sensors
+from sim.settings.agents import Sensors
 from sim.state.switches import Switches
 from sim.worlds import Catalogue
 from topology import Society

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.core.arrays import Integers, extended, lengthened, search
-from sim.core.stored import checked
+from sim.core.arrays import Integers, checked, extended, lengthened, search
 
 
 class CellChange(NamedTuple):

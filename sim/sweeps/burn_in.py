@@ -10,8 +10,8 @@ from typing import Any
 from sim.analysis.reading.selection import ListedRun, listed_runs
 from sim.errors import InputError, argument, for_caller
 from sim.runs.manifest import LENGTH, read_manifest
+from sim.settings.base import leaves
 from sim.settings.description import describe
-from sim.settings.dotted_keys import leaves
 from sim.sweeps.plan import Combination, label
 from sim.sweeps.sweep_folder import read_listing
 

@@ -19,7 +19,7 @@ from sim.core.checksums import digest
 from sim.errors import InputError, argument
 from sim.runs.manifest import LENGTH
 from sim.scenario import KINDS, Scenario
-from sim.settings.display import value_text
+from sim.settings.description import value_text
 from sim.sweeps.design import design_columns
 from topology import Network
 

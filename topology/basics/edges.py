@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from sim.core.arrays import Floats, Ids, Indices, Integers, Mask, search
+from sim.core.arrays import Floats, Ids, Indices, Integers, Mask, checked, search
 from sim.core.compiling import called
-from sim.core.stored import checked
 from topology.basics.limits import HEAVIEST_SUM, LIGHTEST
 from topology.basics.seats import Seats
 

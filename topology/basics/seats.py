@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.core.arrays import Ids, Mask, extended
-from sim.core.stored import checked
+from sim.core.arrays import Ids, Mask, checked, extended
 from topology.basics.limits import FASTEST, LIGHTEST
 
 ROLES = ("both", "speaker", "listener", "traveller")

@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from sim.core.arrays import Floats, Ids
+from sim.core.arrays import Floats, Ids, checked
 from sim.core.compiling import called, loop
 from sim.core.draws import compiled_uniform
 from sim.core.settings import FrozenSettings
-from sim.core.stored import checked
 from topology.basics.labels import some
 
 JOURNEY = np.dtype(

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sim.core import motion as moving
-from sim.core.arrays import Floats, Ids, Mask, search
+from sim.core.arrays import Floats, Ids, Mask, checked, search
 from sim.core.compiling import compiled, loop
 from sim.core.motion import NO_TIES, Motion
-from sim.core.stored import checked
 from topology.basics.edges import checked_pairs, pair_keys
 from topology.basics.encounters import Clock, Encounters
 from topology.links.adjacency import Adjacency, find

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from sim.core.arrays import Floats, Ids
+from sim.core.arrays import Floats, Ids, checked, checked_count
 from sim.core.compiling import loop
-from sim.core.stored import checked, checked_count
 from topology.basics import limits
 from topology.basics.edges import Edges, Ties, checked_pairs
 from topology.basics.encounters import Clock

@@ -20,7 +20,7 @@ from sim.errors import InputError, argument, for_caller, suggest
 from sim.folder import FIRST_VERSION, error_file, inside, read_json
 from sim.metrics.curves import By
 from sim.settings.counts import in_games
-from sim.settings.display import value_text
+from sim.settings.description import value_text
 
 logger = logging.getLogger("koinesim")
 TAKEN = ("games", "duration", "world", "engine")
