@@ -24,7 +24,7 @@ from sim.games.tie_rules import TIES_PER_GAME, WEIGH, Rule, Work, choose_ties, m
 from sim.state.event_log import ALWAYS_LISTED
 from sim.state.simulation import Simulation
 from topology import Ties
-from topology.basics.encounters import Encounters, fill_agents
+from topology.basics.encounters import Encounters, seat_game
 from topology.links import adjacency
 from topology.links.adjacency import COMPONENTS, ISOLATES, RATE, UNKNOWN, Adjacency
 from topology.links.pairing import draw_on_graph
@@ -157,7 +157,7 @@ def _pair_again(block: Block, draws: Floats, totals: Floats, games: Games, row: 
     swap, index = block.graph.listener_first, game - block.first
     starter, partner = (drawn.listener, drawn.speaker) if swap else (drawn.speaker, drawn.listener)
     draw_on_graph(block.graph, draws[index:], totals, starter, partner)
-    fill_agents(drawn, block.rules[0].occupant, block.community, block.role)
+    seat_game(drawn, 0, block.rules[0].occupant, block.community, block.role)
     if not block.alike:
         same = drawn.speaker[0] == met.speaker[index] and drawn.listener[0] == met.listener[index]
         return bool(same)

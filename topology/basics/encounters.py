@@ -1,7 +1,7 @@
 """Games as the engine gets them, and what times them: a Poisson clock, or recorded contacts."""
 
 from bisect import bisect_left
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,14 +33,20 @@ class Encounters(NamedTuple):
         return Encounters(time[:count], speaker[:count], listener[:count], place[:count])
 
 
+@compiled
+def seat_game(games: Encounters, row: int, occupant: Ids, community: Ids, role: Any) -> None:
+    """Put agents in place of a game's seats, and fill in its place unless `community` is empty."""
+    speaker, listener = games.speaker[row], games.listener[row]
+    games.speaker[row], games.listener[row] = occupant[speaker], occupant[listener]
+    if len(community):
+        games.place[row] = community[speaker if role[listener] == TRAVELLER else listener]
+
+
 @loop(strided=True)
 def fill_agents(games: Encounters, occupant: Ids, community: Ids, role: NDArray[np.int8]) -> None:
-    """Put agents in place of the games' seats, and fill in places unless `community` is empty."""
-    for game in range(len(games.speaker)):
-        speaker, listener = games.speaker[game], games.listener[game]
-        games.speaker[game], games.listener[game] = occupant[speaker], occupant[listener]
-        if len(community):
-            games.place[game] = community[speaker if role[listener] == TRAVELLER else listener]
+    """Do `seat_game` for each of the games."""
+    for row in range(len(games.speaker)):
+        seat_game(games, row, occupant, community, role)
 
 
 class Clock(NamedTuple):
