@@ -33,13 +33,12 @@ from .folder import refuse_links
 from .inputs.graphs import ContactFile, GraphFile
 from .progress import Progress, ProgressBar, SweepProgress
 from .runs.explanation import Explanation, explain
-from .runs.fitting import Fit, fit
 from .runs.folders import Busy
 from .runs.importing import import_games
 from .runs.learner_checks import check_learner
 from .runs.live import LiveRun, start
 from .runs.loading import load_scenario, parse_setting, parse_variation
-from .runs.scoring import score
+from .runs.scoring import Fit, fit, score
 from .runs.signals import Interrupted
 from .runs.starting import check, complete, fork, resume, run, status
 from .runs.stored_run import stored_scenario

@@ -15,13 +15,13 @@ from rich.text import Text
 from learning import NO_WORD, UNDECIDED, UNKNOWN, Turn
 from sim.core.answers import remembering
 from sim.engine.engine import Engine
-from sim.errors import InputError, argument
+from sim.errors import InputError, argument, counted
 from sim.folder import log_parts
 from sim.games.log import LogCursor
 from sim.games.step_player import StepName
 from sim.metrics.log import read
 from sim.runs.checkpoints import checkpoints, fork_point
-from sim.runs.manifest import LENGTH, read_manifest
+from sim.runs.manifest import lengths_of, read_manifest
 from sim.runs.starting import building
 from sim.runs.stored_run import StoredRun, as_played
 from sim.scenario import Scenario
@@ -31,6 +31,12 @@ MAX_SENSORS = 32
 MAX_CHANGES = 60
 KEYS = ("word", "channel")
 COMPARED = ["game", "speaker", "listener", "topic", "word", "outcome"]
+IN_BATCHES = "Nothing changes within a game: this learner trains in batches of {:,} games."
+NO_TABLES = "What changed is not shown, because this learner has no `tables` method."
+DIFFERS = (
+    "Warning: this replay differs from the log. The run may have been played on another kind of "
+    "processor or with other versions of koinesim or its libraries, or its learner does not repeat."
+)
 
 
 @dataclass
@@ -77,15 +83,13 @@ class Explanation:
             f"agent {speaker.label} speaks to agent {listener.label}."
         ]
         if self.scene is not None:
-            parts.append(f"The scene, with entity {self.topic} as the topic:\n{self._scene()}")
+            scene = self._scene(self.scene)
+            parts.append(f"The scene, with entity {self.topic} as the topic:\n{scene}")
         if speaker.candidates is not None:
             listed = _grid(speaker.candidates.columns, speaker.candidates[:MAX_CANDIDATES].rows())
-            count = len(speaker.candidates)
-            noun = "candidate" if count == 1 else "candidates"
-            parts.append(f"The speaker has {count} {noun}" + (f":\n{listed}" if count else "."))
-        parts.append("\n".join(self._exchange()))
-        if self.note:
-            parts.append(self.note)
+            ending = f":\n{listed}" if len(speaker.candidates) else "."
+            parts.append(f"The speaker has {counted(len(speaker.candidates), 'candidate')}{ending}")
+        parts += ["\n".join(self._exchange()), self.note]
         for role, side in () if self.note else (("speaker", speaker), ("listener", listener)):
             lines = "".join(f"\n  {line}" for line in side.changes[:MAX_CHANGES])
             if (hidden := len(side.changes) - MAX_CHANGES) > 0:
@@ -93,16 +97,12 @@ class Explanation:
             parts.append(f"What changed in the {role}:{lines or ' nothing.'}")
         return "\n\n".join(filter(None, [self.warning, *parts]))
 
-    def _scene(self) -> str:
-        assert self.scene is not None
-        labels = [name for name in self.scene.columns if name.startswith("label:")]
-        sensors = [name for name in self.scene.columns if name not in labels]
-        header = [f"{n} (topic)" if n == self.topic else str(n) for n in range(len(self.scene))]
-        rows = [
-            [name.removeprefix("label:"), *self.scene[name]]
-            for name in labels + sensors[:MAX_SENSORS]
-        ]
-        hidden = len(sensors) - MAX_SENSORS
+    def _scene(self, scene: pl.DataFrame) -> str:
+        labels = [name for name in scene.columns if name.startswith("label:")]
+        sensors = [name for name in scene.columns if name not in labels]
+        shown, hidden = labels + sensors[:MAX_SENSORS], len(sensors) - MAX_SENSORS
+        header = [f"{n} (topic)" if n == self.topic else str(n) for n in range(len(scene))]
+        rows = [[name.removeprefix("label:"), *scene[name]] for name in shown]
         return _grid(["", *header], rows) + (f"\nand {hidden} more sensors" if hidden > 0 else "")
 
     def _exchange(self) -> list[str]:
@@ -140,7 +140,7 @@ def changes(before: pl.DataFrame, after: pl.DataFrame) -> list[str]:
         elif key not in old:
             cells = [f"{k} {_cell(v)}" for k, v in new[key].items() if v is not None]
             lines.append(f"{name}: " + ", ".join(["new", *cells]))
-        elif old[key] != new[key]:
+        else:
             pairs = [(k, _cell(old[key][k]), _cell(value)) for k, value in new[key].items()]
             if moved := [f"{k} {was} -> {now}" for k, was, now in pairs if was != now]:
                 lines.append(f"{name}: {', '.join(moved)}")
@@ -148,13 +148,9 @@ def changes(before: pl.DataFrame, after: pl.DataFrame) -> list[str]:
 
 
 def _cell(value: Any) -> str:
-    if value is None:
-        return "-"
-    return (
-        format(value, ".0f" if abs(value) >= 1000 else ".4g")
-        if isinstance(value, float)
-        else str(value)
-    )
+    if isinstance(value, float):
+        return format(value, ".0f" if abs(value) >= 1000 else ".4g")
+    return "-" if value is None else str(value)
 
 
 def _grid(header: list[str], rows: list[Any]) -> str:
@@ -185,122 +181,103 @@ def explain(folder: Path | str, game: int, scenario: Scenario | None = None) -> 
         if gone or scenario or read_manifest(source)["fingerprint"] != parent["fingerprint"]:
             raise InputError(f"Game {game:,} was played before the fork: explain it in {source}.")
         return explain(source, game)
-    lengths = {name: manifest["scenario"][name] for name in LENGTH}
-    run = StoredRun.open(folder, as_played(folder, manifest, scenario).changed(lengths))
+    scenario = as_played(folder, manifest, scenario).changed(lengths_of(manifest))
+    run = StoredRun.open(folder, scenario)
     states = [path for path in checkpoints(folder) if int(path.stem) <= game]
     state = states[-1] if states else fork_point(folder) if parent else None
-    with building(run.scenario), remembering(folder):
-        return _replay(folder, run.restore(state, continuing=False).engine, game)
+    with building(scenario), remembering(folder):
+        return _Replay(run.restore(state, continuing=False).engine, game).explained(folder)
 
 
-def _replay(folder: Path, engine: Engine, game: int) -> Explanation:
-    sim, games = engine.sim, engine.sim.plan.games
-    if not 0 <= game < games:
-        raise InputError(
-            f"{argument('game')}: this run has games 0 to {games - 1:,}, and no {game:,}."
-        )
-    engine.encounters.play(lambda: sim.game >= game, game)
-    observer = _GameObserver(engine, game)
-    engine.games.observe(observer)
-    engine.log.keep = sys.maxsize
-    # With latency, later games may teach the two agents something before this one ends.
-    if engine.encounters.play(observer.has_ended):
-        engine.encounters.close()
-    if (story := observer.explanation) is None:
-        raise InputError(f"{argument('game')}: this run ended after {sim.game:,} games.")
-    observer.has_ended()
-    story.outcome = observer.row["outcome"].item()
-    if not sim.learner.tables(sim.state, np.zeros(1, np.int32)):
-        every = sim.learner.update_interval(sim.plan.founders)
-        story.note = (
-            f"Nothing changes within a game: this learner trains in batches of {every:,} games."
-            if every
-            else "What changed is not shown, because this learner has no `tables` method."
-        )
-    if not _agrees_with_log(folder, game, observer.row.select(*COMPARED, pl.col("^reply$"))):
-        story.warning = (
-            "Warning: this replay differs from the log. The run may have been played on another "
-            "kind of processor or with other versions of koinesim or its libraries, or its learner "
-            "does not repeat."
-        )
-    return story
-
-
-def _agrees_with_log(folder: Path, game: int, replayed: pl.DataFrame) -> bool:
-    """True also where the log does not hold the game."""
-    parts = [part for part in log_parts(folder) if int(part.stem) <= game]
-    logged = read(parts[-1], replayed.columns).filter(game=game).rows() if parts else []
-    return not logged or logged == replayed.rows()
-
-
-class _GameObserver:
-    """Notes each step of one game."""
+class _Replay:
+    """Plays up to one game, and notes each step of it."""
 
     def __init__(self, engine: Engine, game: int) -> None:
-        self._sim, self._learner, self._game = engine.sim, engine.sim.learner, game
-        self._engine = engine
+        self._engine, self._sim, self._game = engine, engine.sim, game
+        self._story: Explanation | None = None
+        self._listener = -1
         self._tables: dict[str, pl.DataFrame] = {}
-        self.explanation: Explanation | None = None
-        self.row = pl.DataFrame()
+        """What the agent knew before the step that it is taking."""
+        self._row = pl.DataFrame()
         """What the log should say of the game, once it has ended."""
 
+    def explained(self, folder: Path) -> Explanation:
+        """Play the game, and compare it with the folder's log if that holds it."""
+        engine, sim, game = self._engine, self._sim, self._game
+        if not 0 <= game < sim.plan.games:
+            games = f"games 0 to {sim.plan.games - 1:,}"
+            raise InputError(f"{argument('game')}: this run has {games}, and no {game:,}.")
+        engine.encounters.play(lambda: sim.game >= game, game)
+        engine.games.observe(self)
+        engine.log.keep = sys.maxsize
+        # With latency, later games may teach the two agents something before this one ends.
+        if engine.encounters.play(self._has_ended):
+            engine.encounters.close()
+        if (story := self._story) is None or not self._has_ended():
+            raise InputError(f"{argument('game')}: this run ended after {sim.game:,} games.")
+        story.outcome = self._row["outcome"].item()
+        if not self._tables:
+            every = sim.learner.update_interval(sim.plan.founders)
+            story.note = IN_BATCHES.format(every) if every else NO_TABLES
+        replayed = self._row.select(*COMPARED, pl.col("^reply$"))
+        parts = [part for part in log_parts(folder) if int(part.stem) <= game]
+        logged = read(parts[-1], replayed.columns).filter(game=game).rows() if parts else []
+        story.warning = DIFFERS if logged and logged != replayed.rows() else ""
+        return story
+
+    def _has_ended(self) -> bool:
+        log, game = self._engine.log, self._game
+        self._engine.games.messages.update_log()
+        if self._row.is_empty() and self._sim.game > game:
+            self._row = log.frame(log.read(LogCursor(game), game + 1))
+        return not self._row.is_empty()
+
     def before(self, step: StepName, turn: Turn) -> None:
-        if not self._concerns(turn):
-            return
-        side, state = self._side(turn), self._sim.state
-        if step == "speak":
-            candidates = self._learner.candidates(state, copy.copy(turn))
-            side.candidates = None if candidates is None else self._spelt(candidates)
-        self._tables = self._learner.tables(state, np.array([turn.agent], np.int32))
+        if side := self._side(turn):
+            self._tables = self._knowledge(turn)
+            if step == "speak":
+                candidates = self._sim.learner.candidates(self._sim.state, copy.copy(turn))
+                side.candidates = None if candidates is None else self._spelt(candidates)
 
     def after(self, step: StepName, turn: Turn, answer: int | None) -> None:
-        if not self._concerns(turn) or not self.explanation:
+        if not (side := self._side(turn)) or not self._story:
             return
-        side, state = self._side(turn), self._sim.state
-        for name, table in self._learner.tables(state, np.array([turn.agent], np.int32)).items():
-            side.changes += changes(self._spelt(self._tables[name]), self._spelt(table))
+        for name, table in self._knowledge(turn).items():
+            side.changes += changes(self._tables[name], table)
         if step == "interpret":
-            self.explanation.pointing = answer
+            self._story.pointing = answer
         elif step in ("speak", "reply"):
             side.chose, side.replied = step == "speak", step == "reply"
             if answer != NO_WORD:
-                side.word = self._learner.forms(state, np.array([answer], np.int32))[0]
+                said = np.array([answer], np.int32)
+                (side.word,) = self._sim.learner.forms(self._sim.state, said)
 
-    def _concerns(self, turn: Turn) -> bool:
-        """Whether this is the speaker's or the listener's turn in the game, not a bystander's."""
+    def _side(self, turn: Turn) -> PlayerStory | None:
+        """The story of whoever takes this turn, unless it is a bystander or in another game."""
         if turn.game != self._game:
-            return False
-        log = self._engine.log
-        return turn.speaking or turn.agent == log.columns.listener[self._game - log.first]
+            return None
+        if self._story is None:  # The speaker has the first turn.
+            sim, sampler = self._sim, self._engine.games.sampler
+            scene = sampler.scene_table(turn.game, turn.place) if sim.stage.in_use else None
+            labels, self._listener = sim.society.agents()["label"], turn.partner
+            speaker, listener = PlayerStory(labels[turn.agent]), PlayerStory(labels[turn.partner])
+            self._story = Explanation(turn.game, sim.env.now, speaker, listener, scene, turn.topic)
+        if turn.speaking:
+            return self._story.speaker
+        return self._story.listener if turn.agent == self._listener else None
 
-    def has_ended(self) -> bool:
-        """Whether the game is over. Its row of the log is then kept."""
-        log, game = self._engine.log, self._game
-        self._engine.games.messages.update_log()
-        if self.row.is_empty() and self._sim.game > game:
-            self.row = log.frame(log.read(LogCursor(game), game + 1))
-        return not self.row.is_empty()
-
-    def _side(self, turn: Turn) -> PlayerStory:
-        self.explanation = self.explanation or self._opening(turn)
-        return self.explanation.speaker if turn.speaking else self.explanation.listener
-
-    def _opening(self, turn: Turn) -> Explanation:
-        sim, scene = self._sim, None
-        if sim.stage.in_use:
-            scene = self._engine.games.sampler.scene_table(self._game, turn.place)
-        names = sim.society.agents()["label"]
-        speaker, listener = PlayerStory(names[turn.agent]), PlayerStory(names[turn.partner])
-        return Explanation(self._game, sim.env.now, speaker, listener, scene, turn.topic)
+    def _knowledge(self, turn: Turn) -> dict[str, pl.DataFrame]:
+        tables = self._sim.learner.tables(self._sim.state, np.array([turn.agent], np.int32))
+        return {name: self._spelt(table) for name, table in tables.items()}
 
     def _spelt(self, table: pl.DataFrame) -> pl.DataFrame:
         """Put the forms of words and the names of sensors in place of their numbers."""
+        sim = self._sim
         if "word" in table.columns:
-            forms = self._learner.forms(self._sim.state, table["word"].to_numpy())
+            forms = sim.learner.forms(sim.state, table["word"].to_numpy())
             table = table.with_columns(word=pl.Series(forms, dtype=pl.String))
         if "channel" in table.columns:
-            sensors = self._sim.stage.catalogue.sensors_table()[table["channel"]]
-            table = self._learner.explain_table(table, sensors).with_columns(
-                channel=sensors["sensor"]
-            )
+            sensors = sim.stage.catalogue.sensors_table()[table["channel"]]
+            table = sim.learner.explain_table(table, sensors)
+            table = table.with_columns(channel=sensors["sensor"])
         return table.drop("agent", strict=False)

@@ -7,17 +7,16 @@ from typing import Any
 import polars as pl
 
 from sim.analysis import Results
-from sim.errors import InputError, argument
-from sim.folder import FORMAT, OUTCOMES, write_json, write_table
+from sim.folder import FORMAT, write_json, write_table
 from sim.inputs.recorded_games import SIDES, read_games
 from sim.inputs.tables import Layout
 from sim.metrics.log import SCHEMA, WITH_REPLY, LogReader
 from sim.metrics.scores import Speakers, closing_scores
-from sim.runs.folders import is_unused, locked
+from sim.runs.folders import locked, refuse_used
 from sim.runs.starting import results_of
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
-from sim.state.event_log import SCHEMAS
+from sim.state.event_log import EventLog
 
 NO_OUTCOMES = "Without a `reply` or a `success` column, no outcome is known: success is undefined."
 
@@ -77,8 +76,7 @@ def import_games(
     record = {"format": FORMAT, "imported": True, "scenario": settings | {"import": imported}}
 
     folder = Path(out).expanduser()
-    if not is_unused(folder):
-        raise InputError(f"{folder} already holds files. Choose a new or empty {argument('out')}.")
+    refuse_used(folder)
     with locked(folder):
         if group is None:
             _write_run(folder, games, record, notices)
@@ -107,7 +105,7 @@ def _write_run(
         "agents": agents,
         "words": words.with_columns(fixed=False),
         "graph": edges.with_columns(directed=False),
-        "events": pl.DataFrame(schema=SCHEMAS["events"]),
+        "events": EventLog().table("events"),
     }
     folder.mkdir(parents=True, exist_ok=True)
     for name, table in tables.items():
@@ -137,17 +135,13 @@ def _agents(games: pl.DataFrame) -> pl.DataFrame:
     )
     players = turns.group_by("label", maintain_order=True).agg(pl.col("scripted").any())
     talks = pl.col("label").is_in(games["speaker"].implode()) | ("reply" in games)
-    return players.select(
+    agents = players.select(
         agent=pl.int_range(pl.len(), dtype=pl.Int32),
         label="label",
         community=pl.lit(None, pl.String),
         role=pl.when(talks).then(pl.lit("both")).otherwise(pl.lit("listener")),
-        joined_game=pl.lit(0, pl.Int64),
-        joined_time=0.0,
-        left_game=pl.lit(None, pl.Int64),
-        left_time=pl.lit(None, pl.Float64),
-        scripted="scripted",
     )
+    return EventLog().lives(agents).with_columns(players["scripted"])
 
 
 def _log(games: pl.DataFrame, labels: pl.Series, forms: pl.Series) -> pl.DataFrame:
@@ -156,6 +150,7 @@ def _log(games: pl.DataFrame, labels: pl.Series, forms: pl.Series) -> pl.DataFra
     coherent = pl.col("word") == pl.col("reply") if replies else pl.lit(None, pl.Boolean)
     won = pl.when(pl.col("word").is_not_null()).then("success") if "success" in games else coherent
     outcome = pl.when(won).then(pl.lit("success")).when(~won).then(pl.lit("misunderstood"))
+    unanswered = pl.lit("lost" if replies or "success" in games else None)
     log = games.with_columns(
         pl.col(SIDES).cast(pl.Enum(labels)).to_physical(),
         pl.col("^(word|reply)$").cast(pl.Enum(forms)).to_physical(),
@@ -163,9 +158,7 @@ def _log(games: pl.DataFrame, labels: pl.Series, forms: pl.Series) -> pl.DataFra
         time=pl.col("time") - pl.min("time") if "time" in games else pl.int_range(pl.len()),
         duration=0.0,
         size=1,
-        outcome=outcome.otherwise(pl.lit("lost" if replies or "success" in games else None)).cast(
-            OUTCOMES
-        ),
+        outcome=outcome.otherwise(unanswered),
         coherent=coherent,
         **dict.fromkeys(("place", "world", "topic")),
     )

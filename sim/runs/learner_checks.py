@@ -1,20 +1,19 @@
 """The checks that every learner must pass."""
 
-from copy import deepcopy
-from itertools import count
+from functools import partial
 from numbers import Number
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from learning import Learner
+from sim.analysis import Results
 from sim.core.answers import remembering
 from sim.engine.engine import Engine
 from sim.errors import InputError
-from sim.events import Evaluate, Newcomers, Turnover
+from sim.events import Evaluate, Event, Newcomers, Turnover
 from sim.games.evaluation import Evaluation, evaluate
 from sim.games.trial import PathsDiffer, forget_trials
 from sim.runs.live import start
@@ -54,23 +53,21 @@ def check_learner(learner: Learner, **settings: Any) -> None:
     forget_trials(type(learner))
     with TemporaryDirectory() as folder:
         runs = _Runs(scenario, Path(folder))
-        needed = {
+        checks = {
             "it plays": runs.play,
             "runs repeat": runs.repeat,
             "both paths agree": runs.compare_paths,
-        }
-        further = {
             "resume is exact": runs.resume,
             "a test changes nothing": runs.evaluate,
             "newcomers work": runs.admit,
         }
-        for name, check in (needed | further).items():
+        for number, (name, check) in enumerate(checks.items()):
             try:
                 check()
             except Exception as error:
                 parts = isinstance(error.__cause__, PathsDiffer)
                 failures.append(("both paths agree" if parts else name, error))
-                if name in needed:
+                if number < 3:  # The later checks rely on these.
                     break
     if failures:
         lines = [f"- {name}: {type(error).__name__}: {error}" for name, error in failures]
@@ -78,93 +75,77 @@ def check_learner(learner: Learner, **settings: Any) -> None:
         raise AssertionError("\n".join([heading, *lines])) from failures[0][1]
 
 
-class Difference(Exception):
-    """Two runs or two states that should be equal are not."""
-
-
 class _Runs:
     """The checks. Each compares further runs with the plain one of `play`."""
 
     def __init__(self, scenario: Scenario, folder: Path) -> None:
-        self._scenario = scenario
-        self._folders = (folder / str(number) for number in count())
+        self._scenario, self._folder = scenario, partial(mkdtemp, dir=folder)
+        self._stepwise = scenario.model_copy(update={"engine": "messages"})
 
-    def _with(self, *events: Any, **changes: Any) -> Scenario:
-        changes["events"] = (*self._scenario.events, *events)
-        return self._scenario.model_copy(update=changes)
+    def _run(self, scenario: Scenario, *events: Event) -> Results:
+        scenario = scenario.model_copy(update={"events": (*scenario.events, *events)})
+        return run(scenario, self._folder(), report=False)
 
-    def _log(self, scenario: Scenario) -> pl.DataFrame:
-        return run(scenario, next(self._folders), report=False).games().collect()
+    def _compare(self, results: Results, hint: str) -> None:
+        plain, found = self._plain, results.games().collect()
+        for one, other in zip(plain.to_dicts(), found.to_dicts(), strict=False):
+            if name := next((name for name in one if one[name] != other[name]), None):
+                raise AssertionError(f"the logs part in game {one['game']:,}, in `{name}`. {hint}")
+        if len(plain) != len(found):
+            raise AssertionError(f"the runs have {len(plain):,} and {len(found):,} games. {hint}")
 
     def play(self) -> None:
-        self._plain = self._log(self._with(engine="messages"))
+        self._plain = self._run(self._stepwise).games().collect()
         self._half = len(self._plain) // 2
 
     def repeat(self) -> None:
         hint = "Take chance only from the turn, and keep all that changes in the state."
-        _compare_logs(self._plain, self._log(self._with(engine="messages")), hint)
+        self._compare(self._run(self._stepwise), hint)
 
     def compare_paths(self) -> None:
         hint = "The learner's player must take the same steps as its methods."
-        _compare_logs(self._plain, self._log(self._scenario), hint)
+        self._compare(self._run(self._scenario), hint)
 
     def resume(self) -> None:
         hint = "`save` and `load` must keep the whole state, and `turn.memory` a game's own."
-        for scenario in self._scenario, self._with(engine="messages"):
-            with start(scenario, next(self._folders), report=False) as live:
+        for scenario in self._scenario, self._stepwise:
+            with start(scenario, self._folder(), report=False) as live:
                 live.run(self._half)
-            resumed = resume(live.folder, scenario, report=False)
-            _compare_logs(self._plain, resumed.games().collect(), hint)
+            self._compare(resume(live.folder, scenario, report=False), hint)
 
     def evaluate(self) -> None:
         hint = "Change nothing unless `turn.learning` is true."
-        engine = self._halfway()
-        before = _saved(engine.sim)
-        evaluate(engine.sim, Evaluation("check"), 200)
-        _compare_states(before, _saved(engine.sim), hint)
-        tested = self._log(self._with(Evaluate(at_game=self._half, games=200)))
-        _compare_logs(self._plain, tested, hint)
+        before = _saved(sim := self._halfway())
+        evaluate(sim, Evaluation("check"), 200)
+        _compare_states(before, _saved(sim), hint)
+        self._compare(self._run(self._scenario, Evaluate(at_game=self._half, games=200)), hint)
 
     def admit(self) -> None:
         hint = "`grow` must keep what the agents know, and make room for the newcomers."
-        sim = self._halfway().sim
-        agents, before = sim.society.size, _saved(sim)
+        sim, half = self._halfway(), self._half
+        before = {k: v for k, v in _saved(sim).items() if v.shape[:1] == (sim.society.size,)}
         sim.society.admit(np.flatnonzero(sim.society.present)[:2])
         sim.catch_up()
-        after = _saved(sim)
-        names = [name for name in before if np.shape(before[name])[:1] == (agents,)]
-        _compare_states(
-            {name: before[name] for name in names},
-            {name: after[name][tuple(map(slice, np.shape(before[name])))] for name in names},
-            hint,
-        )
-        self._log(self._with(Newcomers(at_game=self._half, count=2), Turnover(at_game=self._half)))
+        grown = _saved(sim)
+        after = {name: grown[name][tuple(map(slice, old.shape))] for name, old in before.items()}
+        _compare_states(before, after, hint)
+        self._run(self._scenario, Newcomers(at_game=half, count=2), Turnover(at_game=half))
 
-    def _halfway(self) -> Engine:
+    def _halfway(self) -> Simulation:
         engine = Engine(self._scenario)
         engine.sim.evaluate_as(EvaluationMode(played=True))
         engine.start()
         engine.encounters.play(lambda: engine.sim.game >= self._half, self._half)
-        return engine
+        return engine.sim
 
 
 def _saved(sim: Simulation) -> dict[str, Any]:
     """A copy of the arrays and numbers that a checkpoint would keep of the learner."""
     saved = sim.learner.save(sim.state).items()
-    return {name: deepcopy(part) for name, part in saved if isinstance(part, np.ndarray | Number)}
+    return {name: np.array(part) for name, part in saved if isinstance(part, np.ndarray | Number)}
 
 
 def _compare_states(before: dict[str, Any], after: dict[str, Any], hint: str) -> None:
-    for name, value in before.items():
-        if np.asarray(value).tobytes() != np.asarray(after.get(name)).tobytes():
-            raise Difference(f"{name!r} in the state has changed. {hint}")
-
-
-def _compare_logs(expected: pl.DataFrame, found: pl.DataFrame, hint: str) -> None:
-    for one, other in zip(
-        expected.iter_rows(named=True), found.iter_rows(named=True), strict=False
-    ):
-        if names := [name for name in one if one[name] != other[name]]:
-            raise Difference(f"the logs part in game {one['game']:,}, in `{names[0]}`. {hint}")
-    if len(expected) != len(found):
-        raise Difference(f"one run has {len(expected):,} games, the other {len(found):,}. {hint}")
+    for name, array in before.items():
+        if name not in after or array.tobytes() != after[name].tobytes():
+            raise AssertionError(f"{name!r} in the state has changed. {hint}")
