@@ -3,7 +3,7 @@
 Each kind has a state of its own with rows for all agents, and takes only its members' steps.
 """
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
@@ -51,8 +51,8 @@ def _of_own_kind(method: str) -> Any:
     return hand_on
 
 
-def _of_own_kinds(method: str) -> Any:
-    """Return a method that hands each of some agents to its kind, with that kind's state."""
+def _of_members(method: str) -> Any:
+    """Return a method that hands each kind its members among some agents, with its state."""
 
     def hand_on(self: Any, state: MixedState, agents: NDArray[np.int32], *arguments: Any) -> None:
         for number in np.unique(state.kind[agents]).tolist():
@@ -74,7 +74,7 @@ class Mixed(Learner):
 
     speak, reply, interpret, align = map(_of_own_kind, GAME_STEPS)
     candidates = _of_own_kind("candidates")
-    forget, teach = _of_own_kinds("forget"), _of_own_kinds("teach")
+    forget, teach = _of_members("forget"), _of_members("teach")
 
     def views(self, setup: Setup, vocabulary: Vocabulary | None = None) -> list[Setup]:
         """Return the setup of each kind. It has only that kind's groups, and others are in -1."""
@@ -212,15 +212,13 @@ class Mixed(Learner):
         return self.kinds[0].forms(state[0], words)
 
     def summary(self, state: MixedState) -> dict[str, Any]:
-        parts = parts_of(self, state)[::-1]
-        found = {key: value for kind, part in parts for key, value in kind.summary(part).items()}
+        found = dict(ChainMap(*(kind.summary(part) for kind, part in parts_of(self, state))))
         if not all(isinstance(k, Convention) or "add" in _named_by(type(k)) for k in self.kinds):
             found.pop("consensus_game", None)  # Some keep their words outside the vocabulary.
         return found
 
     def summarise_test(self, games: pl.DataFrame | None) -> dict[str, Any]:
-        parts = (kind.summarise_test(games) for kind in self.kinds[::-1])
-        return {key: value for part in parts for key, value in part.items()}
+        return dict(ChainMap(*(kind.summarise_test(games) for kind in self.kinds)))
 
     def explain_table(self, table: pl.DataFrame, sensors: pl.DataFrame) -> pl.DataFrame:
         explaining = (kind for kind in self.kinds if _has(type(kind), "explain_table"))
