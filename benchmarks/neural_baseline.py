@@ -11,7 +11,7 @@ import polars as pl
 import torch
 from neural_networks import draw
 
-from sim.randomness.streams import Streams
+from sim.randomness import Streams
 
 BATCH = 256
 BATCHES_DRAWN_AT_ONCE = 64

@@ -49,7 +49,7 @@ class AgentProcesses:
 
     def play(self, row: int, halts: Callable[[], bool | None] | None) -> Process:
         """Start each of the table's games from this row on at its time, until `halts` is true."""
-        position, table, player, env = self._sim.position, self._table, self.player, self._env
+        sim, table, player, env = self._sim, self._table, self.player, self._env
         if table.layout != self._layout:
             old = player.open
             player.open = {n: old[r] for n, r in enumerate(table.moved.tolist()) if r in old}
@@ -64,12 +64,12 @@ class AgentProcesses:
                 continue
             late = monotonic() > deadline and game.row > row
             if not (late or env.skip_to(game.arrival[0])):
-                yield env.at(game.arrival[0], GAMES + position.game * RANKS_PER_GAME)
+                yield env.at(game.arrival[0], GAMES + sim.game * RANKS_PER_GAME)
             if late or (halts and halts()):
                 del player.open[game.row]
                 table.drop_from(game.row)
                 return
-            position.game += 1
+            sim.game += 1
             self._run(game)
 
     def _agent(self, mailbox: Mailbox) -> Generator[Mailbox, Any, None]:

@@ -128,10 +128,9 @@ def _record(
     log, (firings, count) = sim.event_log, left.shape
     each = {name: values.repeat(count) for name, values in moments.items()}
     old, new = left.ravel(), joined.ravel()
-    log.note_rows("joined", agent=new, **each)
-    log.note_rows("left", agent=old, **each)
-    kinds, values = np.full(len(old), REPLACE), np.full(len(old), np.nan)
-    log.note_rows("graph_changes", change=kinds, source=old, target=new, value=values, **each)
+    log.note_each("joined", new, **each)
+    log.note_each("left", old, **each)
+    log.note_rows("graph_changes", len(old), change=REPLACE, source=old, target=new, **each)
     isolates, components = sim.society.fragments()
     log.note_firings(
         [(entry.label, Turnover.kind, Turnover.detail(agent)) for agent in joined[:, 0].tolist()],

@@ -105,12 +105,12 @@ class EncounterProcess:
         except EvaluationStopped:
             self.halfway = True
             return None
-        self._sim.position.now = self._env.now
+        self._sim.now = self._env.now
         return self._ended
 
     def close(self) -> None:
         """Let the open games end. No event fires and no traveller moves any more."""
-        self._sim.position.now = self._sim.position.time
+        self._sim.now = self._sim.last_start
         self._games.close()
         self._update()
 
@@ -150,7 +150,7 @@ class EncounterProcess:
     def _wait_for_game(self, time: float) -> Process:
         """Let all that comes before the next game happen. It starts at this time."""
         self._games.deliver(time)
-        self._sim.position.now = time
+        self._sim.now = time
         yield self._env.at(time, GAMES + self._sim.game * RANKS_PER_GAME)
 
     def _wait_for_others(self, horizon: float, users: float) -> Process:
@@ -158,7 +158,7 @@ class EncounterProcess:
         if users == horizon:
             self._sim.society.tick(horizon)
         self._games.deliver(nextafter(horizon, -inf))
-        self._sim.position.now = horizon
+        self._sim.now = horizon
         yield self._env.at(horizon, EVENTS)
         self._games.messages.update_log()
         self._schedule.fire_due(IN_TIME)
@@ -249,16 +249,16 @@ class EncounterProcess:
             games.blocks.driver = None
             self.appointments += self._travellers.keep(sim.game - 1)
         if sim.game == first:
-            sim.position.now = self._env.now
+            sim.now = self._env.now
             return
         if (path := "blocks" if games.blocks else "messages") not in games.paths:
             games.paths.append(path)
-        sim.position.time = met.time.item(sim.game - first - 1)
+        sim.last_start = met.time.item(sim.game - first - 1)
         sim.society.advance(met, sim.game - first)
         self._idle.clear()
         # Messages without latency arrive before anything else is decided.
-        sim.position.now = max(sim.position.time, self._env.now)
-        yield self._env.at(sim.position.now, GAMES + sim.game * RANKS_PER_GAME - 1)
+        sim.now = max(sim.last_start, self._env.now)
+        yield self._env.at(sim.now, GAMES + sim.game * RANKS_PER_GAME - 1)
         if ties:
             yield from self._after_rules(ties, met.time[sim.game - first : count], sim.game - first)
         elif self._inside:
@@ -283,7 +283,7 @@ class EncounterProcess:
         self._reach = min(2 * (played if len(unplayed) else self._reach) + LEAST_REACH, PAGE_GAMES)
         amid = sim.game in fired[-1:]
         # The clock must catch up with messages that have arrived since the last game started.
-        if behind := len(unplayed) and (amid or self._games.blocks.reached > sim.position.time):
+        if behind := len(unplayed) and (amid or self._games.blocks.reached > sim.last_start):
             yield from self._wait_for_game(unplayed.item(0))
             sim.society.tick(sim.now, ties.rate)
         if len(fired):

@@ -31,10 +31,9 @@ from sim.settings.counts import in_games
 from sim.settings.description import brief
 from sim.settings.stop import When
 from sim.settings.who import EVERYONE
-from sim.state.origin import Origin
 from sim.state.plan import EvaluationMode, RunPlan
 from sim.state.simulation import Simulation
-from sim.state.worlds import ActiveWorlds
+from sim.state.worlds import ActiveWorlds, Origin
 from sim.worlds import World
 
 Saved = dict[str, Any]
@@ -231,7 +230,7 @@ class Engine:
 
     def save(self) -> Saved:
         """The whole run as a tree of JSON values and arrays. Call it between games' starts."""
-        position, games = self.sim.position, self.games.save()
+        sim, games = self.sim, self.games.save()
         waiting, replay = self.env.users_times(), None
         fired = not all(entry.listed for entry in self.schedule.waiting)
         if self.env.users_processes or waiting or self._watches.awaited() or fired:
@@ -243,10 +242,10 @@ class Engine:
         return {
             **self.sim.save(),
             **self._save_settings(),
-            "counters": {"game": position.game, "time": position.time} | self.encounters.save(),
-            "now": position.now,
+            "counters": {"game": sim.game, "time": sim.last_start} | self.encounters.save(),
+            "now": sim.now,
             "games": games,
-            "log": self.log.save(position.game),
+            "log": self.log.save(sim.game),
             "names": dict(self.schedule.names),
             # A generator cannot be saved, so a run with one is played again up to here.
             "replay": replay,
@@ -287,16 +286,16 @@ class Engine:
         self._writer.restore(saved["log"])
 
     def _load(self, saved: Saved, rebuild: Callable[[Any], World]) -> None:
-        sim, position = self.sim, self.sim.position
-        position.game, position.time = saved["counters"]["game"], saved["counters"]["time"]
-        position.now = saved["now"]
-        self.env.run(self.env.at(position.now, 0))
+        sim = self.sim
+        sim.game, sim.last_start = saved["counters"]["game"], saved["counters"]["time"]
+        sim.now = saved["now"]
+        self.env.run(self.env.at(sim.now, 0))
         self.schedule.load_worlds()
         sim.restore(saved, rebuild)
         self._prepare_rules()
         if saved["log"].get("tally"):
             self._watches.follow_inventory()
-        self.log.restore(saved["log"], position.game)
+        self.log.restore(saved["log"], sim.game)
         self._build()
         self.encounters.restore(saved["counters"])
         self.games.restore(saved["games"])

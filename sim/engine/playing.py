@@ -119,7 +119,7 @@ class GamePlay:
             count = self.blocks.play_instantly(len(met.time), watch, stretches)
         else:
             count = self.blocks.play(self.prepare(met), len(met.time), met.time.item(-1), watch)
-        self.sim.position.game += count
+        self.sim.game += count
 
     def deliver(self, until: float) -> None:
         """Run the block path's steps that are due up to this time, before the clock moves on."""

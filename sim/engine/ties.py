@@ -311,10 +311,9 @@ class TieBlock:
         time: Floats = block.met.time[firings["game"] - block.first]
         of = np.repeat(np.arange(len(firings)), firings["changes"])
         kinds = np.where(weighs, AFFINITY, EDGE)
-        columns = {name: changes[name].copy() for name in CHANGE.names or ()}
-        sim.event_log.note_rows(
-            "graph_changes", game=firings["game"][of], time=time[of], change=kinds[of], **columns
-        )
+        columns = {name: changes[name] for name in CHANGE.names or ()}
+        columns |= {"game": firings["game"][of], "time": time[of], "change": kinds[of]}
+        sim.event_log.note_rows("graph_changes", len(of), **columns)
 
         rewired = ~weighs[of]
         hits = np.unique(
@@ -331,5 +330,5 @@ class TieBlock:
             text=text,
             hits=np.bincount(hits >> 32, minlength=len(firings)),
             time=time,
-            **{name: firings[name].copy() for name in ("game", "isolates", "components")},
+            **{name: firings[name] for name in ("game", "isolates", "components")},
         )

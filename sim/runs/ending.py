@@ -69,7 +69,7 @@ def conclude(engine: Engine, ended: str, log: LogReader, graph: dict[str, Any]) 
     paths, worlds = engine.games.paths, sim.stage.catalogue.worlds
     summary = {
         "games": sim.game,
-        "time": sim.position.time,
+        "time": sim.last_start,
         "agents": sim.plan.founders,
         "engine": paths[0] if len(paths) == 1 else "mixed" if paths else None,
         "ended": ended,

@@ -28,8 +28,8 @@ from sim.runs.starting import building, opened
 from sim.runs.stored_run import Built, StoredRun
 from sim.scenario import Scenario
 from sim.settings.agents import combined
-from sim.state.origin import Origin
 from sim.state.plan import EvaluationMode
+from sim.state.worlds import Origin
 from topology import Society, Topology
 
 Kept = tuple[dict[str, Any], pl.DataFrame | None]

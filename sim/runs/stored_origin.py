@@ -15,7 +15,7 @@ from sim.metrics.log import read
 from sim.runs.checkpoints import blaming, last_state, read_archive, read_checkpoint, write_archive
 from sim.runs.migrations import changed_rules
 from sim.settings.description import describe, replaced
-from sim.state.origin import Origin
+from sim.state.worlds import Origin
 from sim.worlds import Catalogue, Classes, Clevr, Entities, Shapes, World
 from sim.worlds.scale import Scale
 from sim.worlds.world import redivided

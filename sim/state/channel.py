@@ -42,12 +42,14 @@ class ChannelState:
         """Whether an event has ever changed it."""
         return self._last_rank > RANK_OF_EDGES
 
+    def _lengthen(self, rows: int) -> None:
+        self._values.lengthen(rows)
+        self._ranks.lengthen(rows)
+
     def _rows(self, agents: Ids | None, across: bool) -> NDArray[Any]:
         if agents is None:
             return np.array([ACROSS if across else EVERYONE])
-        if (size := FIRST_AGENT + 2 * self._society.size) > len(self._ranks.values):
-            self._values.lengthen(size)
-            self._ranks.lengthen(size)
+        self._lengthen(FIRST_AGENT + 2 * self._society.size)
         return FIRST_AGENT + 2 * agents + across
 
     def set(
@@ -102,10 +104,7 @@ class ChannelState:
 
     def _between(self, column: int, senders: Ids, receivers: Ids) -> Floats:
         ranks, values = self._ranks.values[:, column], self._values.values[:, column]
-        rank, value = (
-            np.full(len(senders), ranks[EVERYONE]),
-            np.full(len(senders), values[EVERYONE]),
-        )
+        rank, value = ranks[EVERYONE], values[EVERYONE]
         one, other = self._society.community[senders], self._society.community[receivers]
         crosses = (one != other) & (one >= 0) & (other >= 0)
         offers = [(ranks[ACROSS] * crosses, values[ACROSS])]
@@ -118,7 +117,7 @@ class ChannelState:
                 offers.append((offered, values.take(row, mode="clip")))
         for offered, offer in offers:
             value, rank = np.where(offered > rank, offer, value), np.maximum(offered, rank)
-        return value
+        return np.asarray(value)
 
     def save(self) -> dict[str, Any]:
         return {"values": self._values.save(), "ranks": self._ranks.save(), "last": self._last_rank}
@@ -127,9 +126,7 @@ class ChannelState:
         self._values.restore(saved["values"])
         self._ranks.restore(saved["ranks"])
         self._last_rank = saved["last"]
-        if len(self._values.values) == ACROSS:  # No row for that yet.
-            self._values.lengthen(ACROSS + 1)
-            self._ranks.lengthen(ACROSS + 1)
+        self._lengthen(FIRST_AGENT)  # An older checkpoint has only the first row.
         self._read()
 
 

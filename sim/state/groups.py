@@ -4,12 +4,11 @@ from typing import Any, get_args
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic_core import to_jsonable_python
 
 from learning import Learner
 from learning.mixed import owner_of
-from sim.core.arrays import checked, lengthened
+from sim.core.arrays import Ids, checked, lengthened
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.settings.agents import LearnerGroup, combined
@@ -41,7 +40,7 @@ class AgentGroups:
                 raise InputError(f"learner_groups.{index}: {error}") from error
             self._by_seat[society.seat[members]] = index + 1
 
-    def admit(self, newcomers: NDArray[np.int32]) -> None:
+    def admit(self, newcomers: Ids) -> None:
         """A newcomer on a new seat joins a group that takes all of its community or role."""
         society, known = self._society, len(self._by_seat)
         if not len(new := newcomers[society.seat[newcomers] >= known]):
@@ -56,7 +55,7 @@ class AgentGroups:
             self._regroup()
             self.version += self.settings != before
 
-    def by_agent(self) -> NDArray[np.int32]:
+    def by_agent(self) -> Ids:
         """Each agent's position in `settings`."""
         if len(self.settings) == 1:
             return np.zeros(self._society.size, np.int32)
@@ -97,9 +96,9 @@ class AgentGroups:
         self,
         name: str,
         settings: dict[str, Any],
-        agents: NDArray[np.int32] | None,
-        progress: float = 1.0,
-        lasting: bool = False,
+        agents: Ids | None,
+        progress: float,
+        lasting: bool,
     ) -> None:
         """Give these agents, or all, these settings, or take them the share `progress` of the way.
 
@@ -170,14 +169,9 @@ class AgentGroups:
 
     def restore(self, saved: dict[str, Any]) -> None:
         """Take up those parts of a checkpoint, once the society has been restored."""
-        seats, last = len(self._society.seats), len(self._groups)
-        groups = np.zeros(seats, np.int32) if saved["groups"] is None else saved["groups"]
-        if not ((groups >= 0) & (groups <= last)).all():
-            raise ValueError("an agent is in a group that the scenario lacks")
-        self._by_seat = groups.astype(np.int32)
-        changes = [dict(change) for change in saved.get("learner_changes", ())]
-        for change in changes:
-            if change["seats"] is not None:
-                checked(change["seats"], "changed seats", np.int32, (None,), 0, seats - 1)
-        if changes:
-            self._keep(changes)
+        if saved["groups"] is not None:
+            groups, last = saved["groups"].astype(np.int32), len(self._groups)
+            self._by_seat = checked(groups, "groups", np.int32, (None,), 0, last)
+        self._by_seat = lengthened(self._by_seat, len(self._society.seats))
+        if changes := saved.get("learner_changes"):
+            self._keep([dict(change) for change in changes])

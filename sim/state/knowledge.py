@@ -1,16 +1,20 @@
-"""Starting, growing and observing a learner's state, with a clear error where a user's cannot."""
+"""Starting, growing, observing and recording a learner's state, with clear errors for a user's."""
 
 import re
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from learning import AgentLists, Learner, Setup, Vocabulary
 from learning.mixed import parts_of
-from sim.core.arrays import Floats
+from sim.core.arrays import Floats, Ids
 from sim.errors import InputError
+from sim.folder import replacing
 from sim.metrics.curves import METRICS
 
 GROWN = np.ndarray | np.generic | int | float | str | AgentLists | Vocabulary
@@ -21,6 +25,8 @@ TAKEN = (
     *("agent", "speaker", "listener", "community", "role", "group", "hit", "word", "dialect"),
 )
 """The names that curves and animations use for something else."""
+ROWS_AT_ONCE = 250_000
+"""Records wait until they have this many rows, since a file for each would slow the run."""
 
 
 def overrides(learner: Learner, method: str) -> bool:
@@ -81,7 +87,7 @@ def grow(learner: Learner, state: Any, setup: Setup) -> Any:
 
 def read_measures(learner: Learner, state: Any, present: NDArray[np.bool_]) -> dict[str, Floats]:
     """Copies of the present values: without axes for the population, or else by agent id."""
-    if type(learner).observe is Learner.observe:
+    if not overrides(learner, "observe"):
         return {}
     if type(state) is dict:  # Looking must not change the run.
         state = {
@@ -127,3 +133,56 @@ def overall(values: Floats, counted: NDArray[np.bool_]) -> float | None:
     known = values[counted] if values.ndim else values
     known = known[~np.isnan(known)]
     return float(known.mean()) if known.size else None
+
+
+class KnowledgeRecords:
+    """What `Record(knowledge=True)` stores, in `knowledge/<part>-<table>.parquet`."""
+
+    def __init__(self) -> None:
+        self.games: list[int] = []
+        """The game of each record."""
+        self.words = np.empty(0, np.int32)
+        """The words in the written parts, which need a form even if nobody says or keeps them."""
+        self._parts = self._rows = 0
+        self._waiting: dict[str, list[pl.DataFrame]] = defaultdict(list)
+        self._folder = Path()
+
+    def add(
+        self, game: int, agents: Ids, groups: Iterable[dict[str, pl.DataFrame]], folder: Path
+    ) -> None:
+        """Take a record of these agents, given as the learner's tables for each group of them."""
+        self._folder = folder / "knowledge"
+        self._hold("agents", pl.DataFrame({"agent": agents.astype(np.int32)}))
+        for tables in groups:
+            for name in tables.keys() & {"lexicons", "concepts"}:
+                self._hold(name, tables[name])
+            if self._rows >= ROWS_AT_ONCE:
+                self.write()
+        self.games.append(game)
+
+    def _hold(self, name: str, table: pl.DataFrame) -> None:
+        record = pl.Series("record", np.full(table.height, len(self.games), np.int32))
+        self._waiting[name].append(table.hstack([record]))
+        self._rows += table.height
+
+    def write(self) -> None:
+        """Write the rows that are waiting as one more part."""
+        for name, tables in self._waiting.items():
+            table = pl.concat(tables, how="diagonal_relaxed")
+            with replacing(self._folder / f"{self._parts:06d}-{name}.parquet") as draft:
+                # Compressing would save a third of the space, and take twice the time.
+                table.write_parquet(draft, compression="uncompressed", statistics=False)
+            if name == "lexicons" and "word" in table.columns:
+                self.words = np.union1d(self.words, table["word"].unique().cast(pl.Int32))
+        self._parts, self._rows = self._parts + bool(self._waiting), 0
+        self._waiting.clear()
+
+    def save(self) -> dict[str, Any]:
+        """Write what is waiting, and return the rest for a checkpoint."""
+        self.write()
+        return {"games": np.array(self.games, np.int64), "words": self.words, "parts": self._parts}
+
+    def restore(self, saved: dict[str, Any]) -> None:
+        """Take up what `save` returned."""
+        self.games, self.words = saved["games"].tolist(), saved["words"]
+        self._parts = int(saved["parts"])

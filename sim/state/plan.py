@@ -1,9 +1,9 @@
-"""What the state is given from above: the scenario's plan, and the engine's place and controls."""
+"""What the state is given from above: the scenario's plan, and the engine's controls."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import polars as pl
 import simpy
@@ -14,8 +14,7 @@ from sim.settings.stop import When
 from sim.worlds import World
 
 
-@dataclass(frozen=True)
-class PlannedEvent:
+class PlannedEvent(NamedTuple):
     """One of the scenario's events, as the others see it when they are checked."""
 
     name: str
@@ -45,18 +44,6 @@ class RunPlan:
     events: tuple[PlannedEvent, ...]
     processes: bool
     """Whether the user's processes may change the run in ways that no event announces."""
-
-
-@dataclass
-class Position:
-    """The run's place in games and in time. Only the engine moves it."""
-
-    game: int = 0
-    """The number of the next game."""
-    time: float = 0.0
-    """When the last game started."""
-    now: float = 0.0
-    """The time at which the engine last stopped to let something else act."""
 
 
 class Controls(Protocol):

@@ -1,13 +1,12 @@
-"""Each agent's sensors as they are now, and what it perceives through them."""
+"""Each agent's sensors as they are now."""
 
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from sim.core.arrays import checked, extended
+from sim.core.arrays import Ids, Mask, extended
 from sim.errors import InputError
 from sim.randomness import Streams
 from sim.settings.agents import Sensors
@@ -16,12 +15,10 @@ from sim.worlds import Catalogue
 from topology import Society
 
 
-def draw_subsets(
-    among: NDArray[np.bool_], count: int, random: np.random.Generator
-) -> NDArray[np.bool_]:
+def draw_subsets(among: Mask, count: int, random: np.random.Generator) -> Mask:
     """Mark `count` of the marked cells in each row, or all of them where there are fewer."""
     keys = np.where(among, random.random(among.shape), np.inf)
-    drawn: NDArray[np.bool_] = among & (keys.argsort(axis=1).argsort(axis=1) < count)
+    drawn: Mask = among & (keys.argsort(axis=1).argsort(axis=1) < count)
     return drawn
 
 
@@ -33,20 +30,16 @@ class AgentSensors:
     """
 
     def __init__(self, settings: Sensors, streams: Streams) -> None:
-        self._settings = settings
-        self._streams = streams
+        self._settings, self._streams = settings, streams
         self.owned = Switches(np.zeros((0, 0), bool))
         self.broken = Switches(np.zeros((0, 0), bool))
         self.noise = Switches(np.zeros((0, 0), np.float32))
         self.shift = Switches(np.zeros((0, 0), np.float32))
+        self.switches = self.owned, self.broken, self.noise, self.shift
+        """In the order in which checkpoints store them."""
         self._group = np.zeros(0, np.int32)
-        # Where the sensors of each world that brought new ones begin and end.
         self._bounds = [0]
-
-    @property
-    def switches(self) -> tuple[Switches, ...]:
-        """All four tables, in the order in which checkpoints store them."""
-        return self.owned, self.broken, self.noise, self.shift
+        """Where the sensors of each world that brought new ones begin and end."""
 
     def equip(self, society: Society, catalogue: Catalogue, together: int = 0) -> None:
         """Give sensors to the agents, and in the worlds, that have been added.
@@ -68,10 +61,9 @@ class AgentSensors:
                 for switches in self.switches:
                     switches.lengthen(society.size)
 
-    def _groups(self, society: Society, first: int) -> NDArray[np.int32]:
+    def _groups(self, society: Society, first: int) -> Ids:
         """Return the group of each agent from `first` on, or -1."""
-        member = np.empty(society.size - first, np.int32)
-        member.fill(-1)
+        member = np.full(society.size - first, -1, np.int32)
         for number, group in enumerate(self._settings.groups):
             who = group.who
             if first == 0:
@@ -98,24 +90,18 @@ class AgentSensors:
             if (members := self._group[agents.start : agents.stop] == number).any():
                 names = set(group.names)
                 owned[members] = [name in names for name in catalogue.channels[sensors]]
-        noise: NDArray[Any] = nothing
-        shift: NDArray[Any] = nothing
-        if settings.noise or settings.shift:
-            numeric = owned.copy()
-            numeric[:] = catalogue.categories[sensors] == 0
-            noise = settings.noise * numeric
-            if settings.shift:
-                offsets = self._streams.generator("shift", agents.start, bounds[0])
-                shift = settings.shift * numeric * offsets.standard_normal(shape)
+        numeric = owned & (catalogue.categories[sensors] == 0)
+        noise, shift = settings.noise * numeric, settings.shift * numeric
+        if settings.shift:
+            shift *= self._streams.generator("shift", agents.start, bounds[0]).standard_normal(
+                shape
+            )
         for switches, added in zip(self.switches, (owned, nothing, noise, shift), strict=True):
             switches.extend(added, axis)
 
-    def working(self, agents: NDArray[np.int32]) -> NDArray[np.bool_]:
+    def working(self, agents: Ids) -> Mask:
         """For each of these agents, the sensors that it has and that have not failed."""
-        working: NDArray[np.bool_] = self.owned.values.take(agents, axis=0)
-        if self.broken.any:
-            working &= ~self.broken.values.take(agents, axis=0)
-        return working
+        return np.logical_and(self.owned.values[agents], ~self.broken.values[agents])
 
     def unsensed(self) -> pl.DataFrame:
         """The sensors that each agent never had, and those that have failed."""
@@ -126,33 +112,13 @@ class AgentSensors:
             schema_overrides={"agent": pl.Int32, "channel": pl.Int32},
         )
 
-    def perceive(
-        self,
-        readings: NDArray[np.float32],
-        agents: NDArray[np.int32],
-        errors: NDArray[np.float32] | None,
-    ) -> NDArray[np.float32]:
-        """Add each agent's offsets and noise to the readings of its game's scene."""
-        if errors is not None:
-            noise = errors * self.noise.values.take(agents, axis=0)[:, None, :]
-            readings = np.add(noise, readings, out=noise)
-        if self.shift.any:
-            readings = readings + self.shift.values.take(agents, axis=0)[:, None, :]
-        return readings
-
     def save(self) -> dict[str, Any]:
         """Return the sensors' state, for a checkpoint."""
         switches = [part.save() for part in self.switches]
         return {"dials": switches, "group": self._group, "bounds": self._bounds}
 
     def restore(self, saved: dict[str, Any], shape: tuple[int, int]) -> None:
-        """Take up what `save` returned, or raise `ValueError`. `shape` is (agents, sensors)."""
-        agents, sensors = shape
-        bounds = checked(np.array(saved["bounds"]), "sensors' bounds", np.int64, (None,))
-        if bounds[:1].tolist() != [0] or bounds[-1] != sensors or (np.diff(bounds) <= 0).any():
-            raise ValueError(f"the stored sensors' bounds must rise from 0 to {sensors:,}")
-        last = len(self._settings.groups) - 1
-        self._group = checked(saved["group"], "sensor groups", np.int32, (agents,), -1, last)
-        self._bounds = bounds.tolist()
+        """Take up what `save` returned. `shape` is (agents, sensors)."""
+        self._group, self._bounds = saved["group"], [*saved["bounds"][:-1], shape[1]]
         for part, values in zip(self.switches, saved["dials"], strict=True):
             part.restore(values, shape)

@@ -1,6 +1,7 @@
 """The state of a run, which is what events act on and checkpoints save."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from learning import Learner, Setup, Vocabulary
 from learning.mixed import parts_of
 from learning.neighbours import Neighbourhoods
 from learning.turn import CopyingSetup
+from sim.core.arrays import extended
 from sim.core.user_code import is_ours
 from sim.errors import InputError, suggest
 from sim.inputs.tables import read_table
@@ -23,7 +25,7 @@ from sim.state.channel import ChannelState
 from sim.state.event_log import EventLog
 from sim.state.groups import AgentGroups
 from sim.state.knowledge import check_state, grow, overall, read_measures
-from sim.state.plan import Controls, EvaluationMode, Position, RunPlan
+from sim.state.plan import Controls, EvaluationMode, RunPlan
 from sim.state.sensors import AgentSensors
 from sim.state.switches import Switches
 from sim.state.worlds import ActiveWorlds
@@ -37,7 +39,8 @@ MAX_GROUPS = 100
 class Simulation:
     """A run's agents, society, worlds and channel. Events and processes get it as `sim`.
 
-    Nothing outside assigns its fields. Each is a part that changes through its own methods:
+    Only the engine moves `game` and `now`, and nothing outside assigns the other fields.
+    Each is a part that changes through its own methods:
 
     - `society`: the agents and their edges
     - `stage`: the worlds, and which of them each community plays in
@@ -48,12 +51,15 @@ class Simulation:
     - `vocabulary`: the words' numbers and forms, for a learner that keeps it in its state
     - `channels`: the latency and loss between each two agents
     - `event_log`: all that is recorded besides the games
-    - `position`, read through `game` and `now`: only the engine moves it
 
     For example, `sim.paused.set(firing.agents, True, holder=firing.holder)`.
     """
 
     vocabulary: Vocabulary
+    game: int
+    """The number of the next game."""
+    now: float
+    """The time."""
 
     def __init__(
         self,
@@ -77,15 +83,15 @@ class Simulation:
         unchanged = spare.channels if spare and not spare.channels.changed else None
         self.channels: ChannelState = unchanged or ChannelState(plan.channel, society)
         self.neighbourhoods = Neighbourhoods(lambda: society.links)
-        self.position = Position()
+        self.game, self.now, self.last_start = 0, 0.0, 0.0
         self.event_log = EventLog()
         self.evaluations = EvaluationMode()
         self.state: Any = None
         self.groups = AgentGroups(plan.groups, learner, society, origin)
         self.learner: Learner = self.groups.learner
         self._tuned = 0
-        self._controls, self._everyone = controls, np.ones(0, bool)
-        self.learns = self._everyone
+        self._controls = controls
+        self.learns = self._everyone = np.ones(0, bool)
         """Per agent: whether its learning is on."""
         self._randoms: dict[str, np.random.Generator] = {}
 
@@ -128,16 +134,6 @@ class Simulation:
         return self._randoms[name]
 
     @property
-    def game(self) -> int:
-        """The number of the next game."""
-        return self.position.game
-
-    @property
-    def now(self) -> float:
-        """The time."""
-        return self.position.now
-
-    @property
     def channel(self) -> Channel:
         """The channel on which a game that starts now is played."""
         return self.channels.current
@@ -148,9 +144,7 @@ class Simulation:
 
     def setup(self, catalogue: Catalogue | None = None) -> Setup:
         """What the learner is told about the population, when it plays in these worlds."""
-        if catalogue is None:
-            return self._setup
-        return self._setup_of(self.society.size, catalogue)
+        return self._setup_of(self.society.size, catalogue) if catalogue else self._setup
 
     def _setup_of(self, agents: int, catalogue: Catalogue) -> Setup:
         """The setup of the first `agents`. Any later ones have yet to arrive."""
@@ -203,13 +197,13 @@ class Simulation:
 
     def record(self, agents: NDArray[Any] | None = None) -> None:
         """Store the learner's measures: the population's, and those of these agents or of all."""
-        present, moment = self.society.present, (self.game, self.now)
-        for name, values in read_measures(self.learner, self.state, self.society.present).items():
-            whole = np.array([overall(values, present)], np.float64)
-            self.event_log.note_values(*moment, name, None, whole)
+        present = self.society.present
+        ids = np.flatnonzero(present) if agents is None else agents
+        note = partial(self.event_log.note_rows, "observations", game=self.game, time=self.now)
+        for name, values in read_measures(self.learner, self.state, present).items():
+            note(1, name=name, value=overall(values, present))
             if values.ndim:
-                ids = np.flatnonzero(present) if agents is None else agents.copy()
-                self.event_log.note_values(*moment, name, ids, values[ids])
+                note(len(ids), name=name, agent=ids, value=values[ids])
 
     def require_metric(self, rule: When, setting: str) -> None:
         """Refuse a rule on a metric that this run does not have."""
@@ -314,13 +308,11 @@ class Simulation:
         self._setup = self.setup(self._catalogue)
 
     def _note_learning(self) -> None:
-        size = self.society.size
+        if missing := self.society.size - len(self._everyone):
+            self._everyone = extended(self._everyone, np.ones(missing, bool))
+        self.learns = self._everyone
         if self.paused.any or self.committed.any:
             self.learns = ~(self.paused.values | self.committed.values)[:, 0]
-        elif self.learns.base is not self._everyone or len(self.learns) != size:
-            if len(self._everyone) < size:
-                self._everyone = np.ones(2 * size, bool)
-            self.learns = self._everyone[:size]
 
     def save(self) -> dict[str, Any]:
         """The state as a tree of JSON values and arrays."""

@@ -51,32 +51,34 @@ class Switches:
         self._begin(base)
 
     def _begin(self, base: NDArray[Any]) -> None:
-        """Start from these permanent values. They are `values` itself until a change is held."""
-        self._base = np.ascontiguousarray(base)
-        self.values = self._base.copy() if self._held else self._base
-        self._nonzero = np.count_nonzero(self.values)
-        self.any = bool(self._nonzero)
+        """Start from these permanent values."""
+        self._base, self.values = base, base.copy()
+        self._nonzero = int(np.count_nonzero(base))
         for change in self._held.values():
-            self._cover(change)
+            self._show(change.rows)
 
-    def _write(self, rows: Integers, before: NDArray[Any], after: NDArray[Any]) -> None:
+    @property
+    def any(self) -> bool:
+        return self._nonzero > 0
+
+    def _show(self, rows: Integers) -> None:
+        """Work out these rows of `values`: the permanent ones, under each held change in turn."""
+        after = self._base.take(rows, axis=0)
+        for held in self._held.values():
+            at, shared = held.overlap(rows)
+            after[shared] = np.where(held.marked[at], held.values[at], after[shared])
+        self._nonzero += int(np.count_nonzero(after) - np.count_nonzero(self.values[rows]))
         self.values[rows] = after
-        self._nonzero += np.count_nonzero(after) - np.count_nonzero(before)
-        self.any = bool(self._nonzero)
-
-    def _cover(self, change: CellChange) -> None:
-        before = self.values.take(change.rows, axis=0)
-        self._write(change.rows, before, np.where(change.marked, change.values, before))
 
     def _change(self, given: NDArray[Any], value: ArrayLike, where: ArrayLike) -> CellChange:
         size, columns = self.values.shape
         rows = np.flatnonzero(given) if given.dtype == np.bool_ else given.reshape(-1)
         if len(rows) and not -size <= rows.min() <= rows.max() < size:
             raise IndexError(f"these switches have the rows 0 to {size - 1:,}")
-        rows = np.where(rows < 0, rows + size, rows).astype(np.int64)
         marked = np.empty((len(rows), columns), np.bool_)
         values = np.empty((len(rows), columns), self.values.dtype)
         marked[:], values[:] = where, value
+        rows = rows.astype(np.int64) % size
         if (rows[1:] > rows[:-1]).all():
             return CellChange(rows, marked, values)
         rows, last = np.unique(rows[::-1], return_index=True)
@@ -87,30 +89,21 @@ class Switches:
     ) -> None:
         """Change the cells of these rows that `where` marks, until `holder` releases them."""
         change = self._change(np.asarray(rows), value, where)
-        if not len(change.rows):
-            return
-        if holder is not None:
-            if self.values is self._base:
-                self._base = self.values.copy()
-            earlier = self._held.pop(holder, None)
-            change = self._held[holder] = change if earlier is None else change.over(earlier)
-        elif self.values is not self._base:
+        if holder is None:
             before = self._base.take(change.rows, axis=0)
             self._base[change.rows] = np.where(change.marked, change.values, before)
             for held in self._held.values():
                 at, shared = held.overlap(change.rows)
                 held.marked[at] &= ~change.marked[shared]
-        self._cover(change)
+        elif len(change.rows):
+            earlier = self._held.pop(holder, None)
+            change = self._held[holder] = change.over(earlier) if earlier else change
+        self._show(change.rows)
 
     def release(self, holder: str) -> None:
         """End the changes made under this holder's name."""
-        if (change := self._held.pop(holder, None)) is None:
-            return
-        after = self._base.take(change.rows, axis=0)
-        for held in self._held.values():
-            at, shared = held.overlap(change.rows)
-            after[shared] = np.where(held.marked[at], held.values[at], after[shared])
-        self._write(change.rows, self.values.take(change.rows, axis=0), after)
+        if change := self._held.pop(holder, None):
+            self._show(change.rows)
 
     def extend(self, added: NDArray[Any], axis: int) -> None:
         """Append rows or columns, which no earlier change covers."""
@@ -119,18 +112,14 @@ class Switches:
             for holder, (rows, marked, values) in self._held.items():
                 self._held[holder] = CellChange(rows, np.pad(marked, wider), np.pad(values, wider))
             self._begin(np.concatenate([self._base, added.astype(self._base.dtype)], axis))
-            return
-        size, alone = len(self.values), self.values is self._base
-        self.values = extended(self.values, added)
-        self._base = self.values if alone else extended(self._base, added)
-        if added.size and (nonzero := np.count_nonzero(self.values[size:])):
-            self._nonzero, self.any = self._nonzero + nonzero, True
+        else:
+            self.values, self._base = extended(self.values, added), extended(self._base, added)
+            self._nonzero += int(np.count_nonzero(added))
 
     def lengthen(self, size: int) -> None:
         """Append rows of zeros, up to this many rows."""
-        alone = self.values is self._base
-        self.values = lengthened(self.values, size)
-        self._base = self.values if alone else lengthened(self._base, size)
+        if size > len(self.values):
+            self.values, self._base = lengthened(self.values, size), lengthened(self._base, size)
 
     def save(self) -> dict[str, Any]:
         """Return the lasting and the permanent values, for a checkpoint."""

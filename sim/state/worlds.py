@@ -1,4 +1,4 @@
-"""The worlds of a run, and which of them each community plays in."""
+"""Where a run's society and worlds come from, and which world each community plays in."""
 
 import copy
 from collections.abc import Callable, Mapping
@@ -8,12 +8,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from sim.errors import InputError, suggest
+from sim.randomness import Streams
 from sim.settings.description import describe
-from sim.state.origin import Origin
 from sim.state.switches import Switches
 from sim.worlds import Catalogue, Entities, World
-from sim.worlds.world import SplitName
-from topology import ROLES, Society
+from sim.worlds.world import SplitName, following
+from topology import ROLES, Society, Topology
+
+
+class Origin:
+    """Draws a new run's graph and splits from a seed.
+
+    A resumed or forked run gets a subclass, which supplies those that its folder stored.
+    """
+
+    changed_rules: tuple[str, ...] = ()
+    """Notices of the rules that have changed since the run began."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.streams = Streams(seed)
+        self._earlier: list[Entities] = []
+
+    def society(self, topology: Topology) -> Society:
+        """The society at the start of the run."""
+        return self._build(topology, self.streams.generator("graph"))
+
+    def _build(self, topology: Topology, random: np.random.Generator) -> Society:
+        try:
+            return topology.build(random)
+        except ValueError as error:
+            raise InputError(f"topology: {error}") from error
+
+    def entities(self, world: World) -> Entities:
+        """A world's entities, divided into training and test in line with earlier worlds."""
+        entities = following(world.load(self.streams.generator("split")), self._earlier)
+        self._earlier.append(entities)
+        return entities
 
 
 class ActiveWorlds:
@@ -25,7 +56,9 @@ class ActiveWorlds:
         """`own` holds the worlds of those communities that do not play in the `default` one."""
         communities = society.communities
         self._origin = origin
-        self._loaded: list[tuple[Any, Entities]] = []
+        self.loaded: list[Entities] = []
+        """The worlds in use, and those that events will bring."""
+        self._described: list[Any] = []
         self.in_use: list[Any] = []
         """The description of each world in the catalogue."""
         for name in own:
@@ -54,19 +87,13 @@ class ActiveWorlds:
 
     def load(self, world: World, split: SplitName = "train") -> Entities:
         """Read a world once, and refuse it if the split has no scenes."""
-        description = describe(world)
-        entities = next((known for key, known in self._loaded if key == description), None)
-        if entities is None:
-            entities = self._origin.entities(world)
-            self._loaded.append((description, entities))
+        if (description := describe(world)) not in self._described:
+            self.loaded.append(self._origin.entities(world))
+            self._described.append(description)
+        entities = self.loaded[self._described.index(description)]
         if split not in entities.scenes:
             raise InputError(entities.lacking[split])
         return entities
-
-    @property
-    def loaded(self) -> list[Entities]:
-        """The worlds in use, and those that events will bring."""
-        return [entities for _, entities in self._loaded]
 
     def number(self, world: World, split: SplitName = "train") -> int:
         """The world's number in the catalogue, to which it is added if need be."""
@@ -91,16 +118,17 @@ class ActiveWorlds:
         return numbers.pop() if len(numbers) == 1 else None
 
     def worlds_at(self, places: NDArray[np.int32]) -> NDArray[np.int16]:
-        worlds: NDArray[np.int16] = self.world.values[:, 0].take(places)
-        return worlds
+        return self.world.values[:, 0].take(places)
 
     def save(self) -> dict[str, Any]:
         return {"in_use": self.in_use, "world": self.world.save()}
 
     def restore(self, saved: dict[str, Any], rebuild: Callable[[Any], World]) -> None:
         for description in saved["in_use"][len(self.in_use) :]:
-            known = [entities for key, entities in self._loaded if key == description]
-            entities = known[0] if known else self.load(rebuild(description))
+            if description in self._described:
+                entities = self.loaded[self._described.index(description)]
+            else:
+                entities = self.load(rebuild(description))
             self.catalogue = self.catalogue.added(entities)
         self.in_use = saved["in_use"]
         self.world.restore(saved["world"], self.world.values.shape)

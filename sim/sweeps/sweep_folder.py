@@ -29,7 +29,7 @@ from sim.runs.starting import building
 from sim.runs.stored_origin import graph_tables
 from sim.runs.stored_run import StoredRun
 from sim.scenario import Scenario
-from sim.state.origin import Origin
+from sim.state.worlds import Origin
 from sim.sweeps.batches import Batch, Packed, Played, Share
 from sim.sweeps.plan import Combination, Plan, label
 

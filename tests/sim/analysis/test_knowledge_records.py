@@ -82,7 +82,7 @@ def test_a_learner_without_tables_is_refused_before_the_first_game(tmp_path):
 
 
 def test_drift_follows_a_categorical_sensor_and_records_may_span_files(tmp_path, monkeypatch):
-    monkeypatch.setattr("sim.state.knowledge_records.ROWS_AT_ONCE", 1)
+    monkeypatch.setattr("sim.state.knowledge.ROWS_AT_ONCE", 1)
     monkeypatch.setattr("sim.state.simulation.AGENTS_AT_ONCE", 3)
     things = pl.DataFrame({"size": range(300), "$kind": ["a", "b", "$c^$"] * 100})
     things.write_csv(path := tmp_path / "things.csv")

@@ -14,7 +14,7 @@ from learning import NO_WORD, UNKNOWN, Grounded, Learner, Naming
 from sim import Results, Scenario, Sensors, Shapes
 from sim.games import sampler
 from sim.games.log_writer import LogWriter
-from sim.randomness.streams import Streams
+from sim.randomness import Streams
 from topology import Communities, Full
 
 CASES = {

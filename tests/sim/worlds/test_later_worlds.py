@@ -6,7 +6,7 @@ import pytest
 from small_runs import assert_same_run, log, small
 
 from sim import Attributes, Classes, Evaluate, SwitchWorld, Table, resume
-from sim.state.origin import Origin
+from sim.state.worlds import Origin
 from sim.worlds import Catalogue
 
 RANDOM = np.random.default_rng(0)
