@@ -11,9 +11,8 @@ from learning.open_games import OPEN
 from learning.sequence import ADVISING_STEPS, LAST_STEP, LISTENER, OVERHEAR, SEQUENCE
 from sim.core.arrays import Floats, Ids
 from sim.engine.environment import GAMES, RANKS_PER_GAME, Mailbox, OrderedEnvironment, Process
-from sim.games import filling
-from sim.games.delays import advice_arrivals
 from sim.games.log import LogBuffer
+from sim.games.ordering import advice_arrivals
 from sim.games.step_player import BLOCK_SECONDS, OpenGame, StepPlayer
 from sim.games.table import GameTable
 from sim.state.simulation import Simulation
@@ -128,9 +127,8 @@ class AgentProcesses:
     def update_log(self) -> None:
         """Bring the log up to date with the steps that have run."""
         if self.made and self.made.changed:
-            table, log, rows = self._table, self._log, self.made.write_back()
-            filling.log_results(log.columns, log.first, table.games, table.arrival, rows)
-            table.note_ended()
+            self._log.note_results(self._table, self.made.write_back())
+            self._table.note_ended()
 
     def lose(self, rows: Ids) -> None:
         """End these open games as lost."""

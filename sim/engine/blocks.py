@@ -10,13 +10,10 @@ from numpy.typing import NDArray
 from learning import Outcome, Player, Turn
 from learning.sequence import ADVISING_STEPS, LAST_STEP, OVERHEAR, SEQUENCE, SPEAKER
 from sim.core.arrays import Floats, Ids
-from sim.games import filling, ordering
-from sim.games.delays import advice_arrivals
-from sim.games.filling import NOT_OVERHEARD
 from sim.games.log import LogBuffer
-from sim.games.ordering import Order, Queue
+from sim.games.ordering import Order, Queue, advice_arrivals, order_steps
 from sim.games.step_player import open_games
-from sim.games.table import GameTable
+from sim.games.table import NOT_OVERHEARD, GameTable
 from sim.state.simulation import Simulation
 
 PostAdvice = Callable[[Turn, int, Ids, Floats], None]
@@ -73,9 +70,9 @@ class BlockPath:
             ran += self._run(rows[start:end], through[start:end], watch, inf)
         if used > count:
             table.arrival[:ran] = 0
-            filling.log_results(log.columns, log.first, games, table.arrival, rows[:ran])
+            log.note_results(table, rows[:ran])
         else:
-            filling.log_instant_results(log.columns, first - log.first, games, ran)
+            log.note_instant_results(first, games, ran)
         played = count if ran == used else int(games.game[ran]) - first
         table.drop_from(ran)
         table.oldest = ran
@@ -92,11 +89,11 @@ class BlockPath:
         elif row == 0:
             self._queue.size[0] = 0
         games, (rows, through) = table.games, self._order
-        entries = ordering.order_steps(
+        entries = order_steps(
             games, table.arrival, self._queue, self._order, row, table.used, until
         )
         ran = self._run(rows[:entries], through[:entries], watch, until)
-        filling.log_results(log.columns, log.first, games, table.arrival, rows[:ran])
+        log.note_results(table, rows[:ran])
         if ran < entries:
             count = int(games.game[rows[ran]]) - self._sim.game
             steps = games.step[rows[:ran]]

@@ -19,7 +19,7 @@ from sim.engine.watches import Watch, Watches
 from sim.errors import InputError
 from sim.events import Turnover
 from sim.games.evaluation import EvaluationStopped
-from sim.games.log_writer import LogWriter
+from sim.games.log import LogWriter
 from sim.randomness import PAGE_GAMES
 from sim.state.knowledge import overrides
 from topology import Encounters

@@ -23,9 +23,8 @@ from sim.engine.watches import Watches, check_who
 from sim.errors import InputError
 from sim.events import EVENTS, Event, Record
 from sim.folder import UNFIRED
-from sim.games.evaluation import MAX_EVALUATION_GAMES, require_split
-from sim.games.log import LogBuffer
-from sim.games.log_writer import LogWriter
+from sim.games.evaluation import MAX_EVALUATION_GAMES
+from sim.games.log import LogBuffer, LogWriter
 from sim.scenario import Scenario
 from sim.settings.counts import in_games
 from sim.settings.description import brief
@@ -33,7 +32,7 @@ from sim.settings.stop import When
 from sim.settings.who import EVERYONE
 from sim.state.plan import EvaluationMode, RunPlan
 from sim.state.simulation import Simulation
-from sim.state.worlds import ActiveWorlds, Origin
+from sim.state.worlds import ActiveWorlds, Origin, scenes_in
 from sim.worlds import World
 
 Saved = dict[str, Any]
@@ -71,7 +70,7 @@ class Engine:
         plan = _plan(scenario, society.size, events)
         self.sim = sim = Simulation(plan, learner, society, worlds, origin.streams, self, same)
         learner = sim.learner
-        self.log = LogBuffer(learner.gauges, keep=plan.window, replies=learner.replies)
+        self.log = LogBuffer(learner.gauges, learner.replies, plan.window)
         if spare:
             self.log.columns = spare.log.columns
         self._writer = LogWriter(
@@ -80,7 +79,6 @@ class Engine:
             plan.window,
             plan.inventory_window,
             lambda: sim.event_log.lives(society.agents()),
-            learner.replies,
         )
         self._watches = Watches(sim, self.log)
         self.schedule = EventSchedule(sim, self.log, self._watches, lambda: self.games.review())
@@ -152,13 +150,13 @@ class Engine:
     def store_in(self, folder: Path) -> None:
         """Write the log and the evaluations to this folder from now on."""
         self.sim.evaluate_as(EvaluationMode(True, folder))
-        self._writer.store_in(folder)
+        self._writer.folder = folder
 
     def finish_log(self) -> LogWriter:
         """Let the open games end, write the rest of the log, and return its writer."""
         self.encounters.close()
         self.encounters.flush()
-        self._writer.finish()
+        self._writer.finish(self.log.between(0, 0))
         return self._writer
 
     def dismantle(self) -> None:
@@ -192,8 +190,8 @@ class Engine:
                 check_who(sim, stop.who, "stop.")
         if plan.test_games > MAX_EVALUATION_GAMES:
             raise InputError(f"test_games: give at most {MAX_EVALUATION_GAMES:,} games.")
-        if plan.test_games:
-            require_split(sim, "test")
+        for entities in sim.stage.catalogue.worlds if plan.test_games else ():
+            scenes_in(entities, "test")
         sensors = len(sim.stage.catalogue.channels)
         if (plan.sensors.count or 0) > sensors:
             raise InputError(

@@ -9,9 +9,8 @@ from learning.sequence import LAST_STEP, OVERHEAR
 from sim.engine.agents import AgentProcesses
 from sim.engine.blocks import BlockPath, Stretches
 from sim.engine.environment import OrderedEnvironment
-from sim.games import filling, ordering
-from sim.games.delays import draw_bystanders, game_delays, overheard_delays
 from sim.games.log import LogBuffer
+from sim.games.ordering import draw_bystanders, time_games
 from sim.games.sampler import GameSampler
 from sim.games.step_player import StepObserver
 from sim.games.table import GameTable
@@ -39,7 +38,8 @@ class GamePlay:
         if spare and (retuned or not (reusable and spare.blocks and spare.table.empty)):
             spare = None
         catalogue = sim.stage.catalogue
-        table = spare.table if spare else GameTable(catalogue, len(sim.learner.gauges), 0)
+        gauges = len(sim.learner.gauges)
+        table = spare.table if spare else GameTable(catalogue, gauges, sim.neighbourhoods)
         self.table: GameTable = table
         self.table.catalogue, self.table.neighbourhoods = catalogue, sim.neighbourhoods
         sim.neighbourhoods.times = lambda: (log.columns.time, log.first)
@@ -63,8 +63,8 @@ class GamePlay:
     def reseed(self) -> None:
         """Draw from the simulation's streams as they are now."""
         sim = self.sim
-        self.sampler = GameSampler(sim.stage, sim.senses, sim.streams)
-        self.table.set_key(sim.streams.key("steps"))
+        self.sampler = GameSampler(sim.stage, sim.senses, sim.streams, "train")
+        self.table.games.key[0] = sim.streams.key("steps")
 
     @property
     def _holder(self) -> BlockPath | AgentProcesses:
@@ -101,8 +101,7 @@ class GamePlay:
         if bystanders:
             self._rows_per_game = 4 + (table.used - row) / len(met.time)
         if timed:
-            delays = game_delays(sim, first, met), overheard_delays(sim, first, met, bystanders)
-            ordering.time_steps(table.games, table.arrival, row, met.time, *delays)
+            time_games(sim, table, row, met, bystanders)
         self._trial.play(sim, table, row)
         return row
 
@@ -178,7 +177,7 @@ class GamePlay:
         if len(lost):
             table.arrival[lost, np.minimum(games.step[lost] - 1, LAST_STEP)] = self.sim.now
             self._holder.lose(lost)
-            filling.log_results(log.columns, log.first, games, table.arrival, lost)
+            log.note_results(table, lost)
             table.note_ended()
 
     def _set_aside(self) -> dict[str, Any]:

@@ -18,8 +18,8 @@ from sim.core.compiling import called, compiled, loop
 from sim.core.numba_internals import call_at
 from sim.engine.timetable import IN_GAMES, ScheduledEvent
 from sim.events.adaptive import OutcomeEvent
-from sim.games.filling import NOT_OVERHEARD, LogColumns, first_open
-from sim.games.log import LogBuffer, LogCursor
+from sim.games.log import LogBuffer, LogColumns, LogCursor
+from sim.games.table import NOT_OVERHEARD, first_open
 from sim.games.tie_rules import TIES_PER_GAME, WEIGH, Rule, Work, choose_ties, move_values
 from sim.state.event_log import ALWAYS_LISTED
 from sim.state.simulation import Simulation

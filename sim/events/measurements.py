@@ -92,8 +92,8 @@ class Intelligibility(Event):
     def apply(self, sim: Simulation, firing: Firing) -> None:
         rank = sim.origin.generator("sample").random(sim.society.size)[firing.agents]
         firing.agents = np.sort(firing.agents[rank.argsort()[: self.agents]])
-        about = Evaluation(firing.name, self.world, self.split, self.greedy)
-        evaluation.evaluate_pairs(sim, about, firing.agents, self.games_per_pair)
+        about = Evaluation(firing.name, self.world, self.split, self.greedy, "all", firing.agents)
+        evaluation.evaluate(sim, about, self.games_per_pair)
 
 
 class Record(Event):

@@ -2,19 +2,16 @@
 
 import copy
 import re
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from learning import code
 from learning.mixed import kinds_of
 from learning.sequence import LAST_STEP
-from sim.errors import InputError
+from sim.core.arrays import Ids
 from sim.folder import write_table
-from sim.games import filling
 from sim.games.log import LogBuffer
 from sim.games.sampler import GameSampler
 from sim.games.step_player import StepPlayer
@@ -46,18 +43,9 @@ class Evaluation(NamedTuple):
     world: World | None = None
     split: SplitName = "test"
     greedy: bool = False
-
-
-def require_split(sim: Simulation, split: SplitName) -> None:
-    """Raise `InputError` unless each of the run's worlds has scenes in this split."""
-    for entities in sim.stage.catalogue.worlds:
-        if split not in entities.scenes:
-            raise InputError(entities.lacking[split])
-
-
-def evaluate(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
-    """Play games between pairs that meet as in training, store them, and return the scores."""
-    return _record(sim, about, "society", lambda: sim.society.sample(_draws(sim, about, games)))
+    pairs: Literal["society", "any", "all"] = "society"
+    """Who plays: pairs that meet as in training, any two agents, or all pairs of the `sample`."""
+    sample: Ids = np.empty(0, np.int32)
 
 
 def final_test(sim: Simulation, games: int) -> dict[str, Any]:
@@ -67,7 +55,7 @@ def final_test(sim: Simulation, games: int) -> dict[str, Any]:
     any_two = None
     if not sim.society.evenly_mixed:
         some = min(games, MAX_ANY_TWO_GAMES)
-        any_two = _foregone(sim, some) or _evaluate_any_two(sim, Evaluation("any two"), some)
+        any_two = _foregone(sim, some) or evaluate(sim, Evaluation("any two", pairs="any"), some)
     test = _foregone(sim, games) or evaluate(sim, Evaluation("test"), games)
     return {"test": test, "any_two": any_two or test}
 
@@ -88,55 +76,39 @@ def _foregone(sim: Simulation, games: int) -> dict[str, Any] | None:
     turns = said / agents * (1 - 1 / agents if games <= MAX_ANY_TWO_GAMES else 1)
     # Counts do not stray ten standard deviations.
     if (full := turns - 10 * turns**0.5 > window) or not is_quorum(said // window, agents):
-        return {
-            "success": 1.0,
-            "coherence": 1.0,
-            "inventory": 1.0 if full else None,
-            "chance": None,
-        }
+        inventory = 1.0 if full else None
+        return {"success": 1.0, "coherence": 1.0, "inventory": inventory, "chance": None}
     return None
 
 
-def _evaluate_any_two(sim: Simulation, about: Evaluation, games: int) -> dict[str, Any]:
-    """Play games between any agent who speaks and any other who listens, met or not."""
-    society = sim.society
+def _meet(sim: Simulation, about: Evaluation, games: int) -> Encounters:
+    society, repeats = sim.society, 1
+    agents = about.sample if about.pairs == "all" else np.flatnonzero(society.present)
     speakers, listeners = (
-        np.flatnonzero(society.present & side).astype(np.int32)
-        for side in (society.speaks, society.listens)
+        agents[side[agents]].astype(np.int32) for side in (society.speaks, society.listens)
     )
-    draws = _draws(sim, about, games)[: games * (len(speakers) * len(listeners) > 0)]
-    speaker = speakers[(draws[:, 1] * len(speakers)).astype(np.intp)]
-    listener = listeners[(draws[:, 2] * len(listeners)).astype(np.intp)]
-    return _record(sim, about, "any", lambda: _between(sim, speaker, listener, 1))
-
-
-def evaluate_pairs(
-    sim: Simulation, about: Evaluation, agents: NDArray[np.int32], games: int
-) -> dict[str, Any]:
-    """Let each of these agents who speaks play this many games with each who listens."""
-    society = sim.society
-    speaker, listener = np.meshgrid(agents[society.speaks[agents]], agents[society.listens[agents]])
-    return _record(sim, about, "all", lambda: _between(sim, speaker, listener, games))
-
-
-def _draws(sim: Simulation, about: Evaluation, games: int) -> NDArray[np.float64]:
-    return sim.streams.within(f"evaluation {about.name}").uniforms("encounters", 0, games, 3)
-
-
-def _between(sim: Simulation, speakers: Any, listeners: Any, games: int) -> Encounters:
+    if about.pairs == "all":
+        (speakers, listeners), repeats = np.meshgrid(speakers, listeners), games
+    else:
+        draws = sim.streams.within(f"evaluation {about.name}").uniforms("encounters", 0, games, 3)
+        if about.pairs == "society":
+            return society.sample(draws)
+        draws = draws[: games * (len(speakers) * len(listeners) > 0)]
+        speakers = speakers[(draws[:, 1] * len(speakers)).astype(np.intp)]
+        listeners = listeners[(draws[:, 2] * len(listeners)).astype(np.intp)]
     speaker, listener = (
-        np.tile(side[speakers != listeners], games) for side in (speakers, listeners)
+        np.tile(side[speakers != listeners], repeats) for side in (speakers, listeners)
     )
-    return Encounters(np.zeros(len(speaker)), speaker, listener, sim.society.community[listener])
+    return Encounters(np.zeros(len(speaker)), speaker, listener, society.community[listener])
 
 
-def _record(
-    sim: Simulation, about: Evaluation, pairs: str, meet: Callable[[], Encounters]
-) -> dict[str, Any]:
+def evaluate(sim: Simulation, about: Evaluation, count: int) -> dict[str, Any]:
+    """Play this many games, or as many for each of all pairs, store them, and return the scores."""
     if not sim.evaluations.played:
         return {}
+    name, pairs = about.name, about.pairs
     with sim.neighbourhoods.frozen(sim.now):
-        (games, new_world), name = _play(sim, about, meet()), about.name
+        games, new_world = _play(sim, about, _meet(sim, about, count))
     number = sim.event_log.count("evaluations")
     table = name if name == "test" else f"{number:04d}-{re.sub('[^A-Za-z0-9]+', '-', name)[:40]}"
     if folder := sim.evaluations.folder:
@@ -169,9 +141,9 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> tuple[C
         state = grow(learner, state, setup)
     streams = sim.streams.within(f"evaluation {about.name}")
     sampler = GameSampler(worlds, sensors, streams, about.split)
-    log = LogBuffer(learner.gauges, replies=learner.replies)
-    table = GameTable(worlds.catalogue, len(learner.gauges), streams.key("steps"))
-    table.neighbourhoods = sim.neighbourhoods
+    log = LogBuffer(learner.gauges, learner.replies)
+    table = GameTable(worlds.catalogue, len(learner.gauges), sim.neighbourhoods)
+    table.games.key[0] = streams.key("steps")
     table.set_agents(np.zeros(sim.society.size, bool), sim.speaks)
     rules = learner.variant({"greedy": True}) if about.greedy else learner
     player = (sim.plan.blocks and rules.player(setup)) or StepPlayer(rules, setup, table)
@@ -183,9 +155,9 @@ def _play(sim: Simulation, about: Evaluation, encounters: Encounters) -> tuple[C
         if sim.evaluations.stopping():
             raise EvaluationStopped
         met = Encounters._make(np.ascontiguousarray(c[game : game + size]) for c in encounters)
-        sampler.start(table, log, game, met)
+        sampler.start(table, log, game, met, None)
         count = player.play(state, table.games, rows[: table.used], through[: table.used])
-        filling.log_instant_results(log.columns, game, table.games, count)
+        log.note_instant_results(game, table.games, count)
         table.drop_from(0)
         game += count
     return log.between(0, game), new_world

@@ -1,4 +1,4 @@
-"""Compiled loops that put the steps of games into their order of arrival.
+"""The delays of the messages of games, and the order in which they make the steps arrive.
 
 Delays and losses are drawn when a game starts, and do not depend on what agents say. So the order
 is known before any step runs. Rows are in the order of games, which settles ties as SimPy's does.
@@ -11,11 +11,28 @@ from numpy.typing import NDArray
 
 from learning import Games, Outcome
 from learning.open_games import NEVER_LOST, OPEN
-from learning.sequence import LAST_STEP, MESSAGES, OVERHEAR, OVERHEARD_STEPS, SPEAK
-from sim.core.arrays import Floats
+from learning.sequence import (
+    ADVISING_STEPS,
+    LAST_STEP,
+    MESSAGES,
+    OVERHEAR,
+    OVERHEARD_STEPS,
+    SEQUENCE,
+    SPEAK,
+    SPEAKER,
+)
+from sim.core.arrays import Floats, Ids, Integers
 from sim.core.compiling import compiled, loop
-from sim.games.filling import NOT_OVERHEARD
+from sim.core.draws import uniforms
+from sim.games.table import NOT_OVERHEARD, Bystanders, GameTable
+from sim.state.simulation import Simulation
+from topology import Encounters
 
+# The last counter of `sim.core.draws`. A bystander's own three draws take 0 to 2.
+# Each message has two: one for its delay, and one for its loss.
+OVERHEARD = 3 + np.arange(2 * len(OVERHEARD_STEPS)).reshape(-1, 2)
+ADVICE = OVERHEARD.max() + 1 + np.arange(2 * len(ADVISING_STEPS)).reshape(-1, 1, 2)
+CHOICE_OF_BYSTANDERS = ADVICE.max() + 1
 UNHEARD = int(Outcome.LOST)
 """The outcome of a bystander's row whose word or feedback never arrives."""
 
@@ -23,18 +40,65 @@ UNHEARD = int(Outcome.LOST)
 class Queue(NamedTuple):
     """The messages in flight: a binary heap by time and row, with at most one for each row."""
 
-    time: NDArray[np.float64]
-    row: NDArray[np.int32]
+    time: Floats
+    row: Ids
     step: NDArray[np.int8]
     """The step that its arrival sets off."""
-    size: NDArray[np.int64]
+    size: Integers
 
 
 class Order(NamedTuple):
     """What a player runs: row `rows[i]`, from its next step through step `through[i]`."""
 
-    rows: NDArray[np.int32]
+    rows: Ids
     through: NDArray[np.int8]
+
+
+def draw_bystanders(sim: Simulation, first: int, met: Encounters) -> Bystanders | None:
+    """Who overhears each of the games numbered from `first`."""
+    if not (wanted := sim.plan.bystanders):
+        return None
+    count, draws = None, None
+    if wanted != "all" and wanted < sim.society.size:
+        count, games = int(wanted), np.arange(first, first + len(met.time))[:, None]
+        draws = uniforms(sim.streams.key("steps"), games, np.arange(count), CHOICE_OF_BYSTANDERS)
+    rows, agents = sim.society.bystanders(met.speaker, met.listener, count, draws, first, met.time)
+    return np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(agents, np.int32)
+
+
+def _delays(sim: Simulation, games: Integers, senders: Ids, to: Ids, counters: Integers) -> Floats:
+    """The delays of messages to agents outside the games, with a row of `counters` for each."""
+    if sim.channels.perfect:
+        return np.zeros((len(games), len(counters)))
+    draws = uniforms(sim.streams.key("steps"), games[:, None, None], to[:, None, None], counters)
+    return sim.channels.delays(draws, senders, to)
+
+
+def advice_arrivals(
+    sim: Simulation, table: GameTable, rows: Ids, step: int
+) -> tuple[Ids, Ids, Floats]:
+    """For each piece of advice after this step that arrives: its row, recipient and time."""
+    games, speaking = table.games, SEQUENCE[step].side == SPEAKER
+    advisers, now = (games.speaker if speaking else games.listener)[rows], table.arrival[rows, step]
+    among, fellows = sim.society.advisees(advisers, games.place[rows], speaking, now)
+    rows, counters = rows[among], ADVICE[ADVISING_STEPS.index(step)]
+    times = now[among] + _delays(sim, games.game[rows], advisers[among], fellows, counters)[:, 0]
+    arrives = times < np.inf
+    return rows[arrives], fellows[arrives], times[arrives]
+
+
+def time_games(
+    sim: Simulation, table: GameTable, row: int, met: Encounters, bystanders: Bystanders | None
+) -> None:
+    """Draw the delays of the run's next games, which are in the table from this row on."""
+    delays, overheard = np.zeros((len(met.time), MESSAGES)), np.empty((0, len(OVERHEARD)))
+    if not sim.channels.perfect:
+        draws = sim.streams.uniforms("channel", sim.game, len(met.time), 2 * MESSAGES)
+        delays = sim.channels.delays(draws.reshape(-1, MESSAGES, 2), met.speaker, met.listener)
+    if bystanders:
+        heard, agents = bystanders
+        overheard = _delays(sim, sim.game + heard, met.speaker[heard], agents, OVERHEARD)
+    time_steps(table.games, table.arrival, row, met.time, delays, overheard)
 
 
 @loop()

@@ -20,7 +20,7 @@ from sim.analysis.reading.run_folder import RunFolder
 from sim.engine.engine import Engine
 from sim.folder import inside, replacing, write_json, write_table
 from sim.games.evaluation import final_test
-from sim.games.log_writer import distinct
+from sim.games.log import distinct
 from sim.metrics.log import HeldLog, LogReader, read
 from sim.metrics.scores import Scores, Speakers, closing_scores
 from sim.metrics.settled import Onward, onward, planned_end

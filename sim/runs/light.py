@@ -18,7 +18,7 @@ from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import summary_columns
 from sim.core.user_code import is_ours
 from sim.engine.engine import Engine
-from sim.games.log_writer import LogWriter
+from sim.games.log import LogWriter
 from sim.metrics.curves import trace, with_measures
 from sim.metrics.log import HeldLog, LogReader, scored
 from sim.runs.checkpoints import last_state

@@ -23,7 +23,7 @@ from sim.core.settings import descendants
 from sim.core.user_code import bytecode, is_ours, is_plain, outer_values, with_helpers
 from sim.events.event import ENDS, Event
 from sim.folder import FIRST_VERSION
-from sim.games.filling import NOT_OVERHEARD
+from sim.games.table import NOT_OVERHEARD
 from sim.scenario import Scenario
 from sim.settings.base import types_in
 from sim.settings.channel import Channel

@@ -16,6 +16,13 @@ from sim.worlds.world import SplitName, following
 from topology import ROLES, Society, Topology
 
 
+def scenes_in(entities: Entities, split: SplitName) -> Any:
+    """Return what draws a world's scenes in this split, or raise `InputError` if it has none."""
+    if split not in entities.scenes:
+        raise InputError(entities.lacking[split])
+    return entities.scenes[split]
+
+
 class Origin:
     """Draws a new run's graph and splits from a seed.
 
@@ -91,8 +98,7 @@ class ActiveWorlds:
             self.loaded.append(self._origin.entities(world))
             self._described.append(description)
         entities = self.loaded[self._described.index(description)]
-        if split not in entities.scenes:
-            raise InputError(entities.lacking[split])
+        scenes_in(entities, split)
         return entities
 
     def number(self, world: World, split: SplitName = "train") -> int:

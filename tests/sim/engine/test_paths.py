@@ -13,7 +13,7 @@ from small_runs import assert_same_run, log, small, table
 from learning import NO_WORD, UNKNOWN, Grounded, Learner, Naming
 from sim import Results, Scenario, Sensors, Shapes
 from sim.games import sampler
-from sim.games.log_writer import LogWriter
+from sim.games.log import LogWriter
 from sim.randomness import Streams
 from topology import Communities, Full
 

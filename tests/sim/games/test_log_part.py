@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 from sim.folder import OUTCOMES
+from sim.games.log import LogColumns
 from sim.games.log_part import write_part
-from sim.games.log_writer import COLUMNS
 from sim.metrics.log import NULL_IF_NEGATIVE, WITH_REPLY
 
+COLUMNS = {name: empty.dtype for name, empty in LogColumns._field_defaults.items()}
+del COLUMNS["reply"]
 GAUGES = ["größe", "b", "c"]
 
 

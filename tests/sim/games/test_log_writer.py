@@ -11,11 +11,12 @@ from polars.testing import assert_frame_equal
 
 from learning import Naming
 from sim import Channel, InputError, Results, Scenario, Turnover, fork, resume
-from sim.games.log_writer import COLUMNS, LogWriter
+from sim.games.log import LogBuffer, LogWriter
 from sim.metrics import unlogged_curves
 from sim.metrics.log import as_arrays
 from sim.runs.checkpoints import checkpoints, read_checkpoint, write_checkpoint
 
+NO_GAMES = LogBuffer(["total_words"], replies=False).between(0, 0)
 LEFT = {1: 40, 3: 160}
 GAMES = random_games(2, 333, left=LEFT)
 FORMAT_1 = Path(__file__).parents[1] / "runs" / "format-1" / "naming" / "runs"
@@ -42,15 +43,15 @@ def writer_in(folder, keep_log=False, saved=None):
     if saved:
         write_checkpoint(folder, 0, saved)
         writer.restore(read_checkpoint(checkpoints(folder)[0]))
-    writer.store_in(folder)
+    writer.folder = folder
     return writer
 
 
 def write(writer, start, end, part=25):
     for first in range(start, end, part):
         games = GAMES[first : min(first + part, end)]
-        arrays = as_arrays(games, [*COLUMNS, "gauges"], ["total_words"])
-        columns = {name: np.array(array, COLUMNS.get(name)) for name, array in arrays.items()}
+        arrays = as_arrays(games, [*NO_GAMES], ["total_words"])
+        columns = {name: np.array(array, NO_GAMES[name].dtype) for name, array in arrays.items()}
         writer.write(first, columns)
         for column in columns.values():
             column[:] = 0  # The engine uses its arrays again.
@@ -66,7 +67,7 @@ def assert_same(folder, whole):
 
 def test_the_log_holds_the_games_as_they_were_given(folder):
     write(writer := writer_in(folder, keep_log=True), 0, 333)
-    writer.finish()
+    writer.finish(NO_GAMES)
     assert_frame_equal(pl.read_parquet(folder / "games"), GAMES)
     assert writer.words.tolist() == sorted(set(GAMES["word"]) - {None})
 
@@ -75,7 +76,7 @@ def test_the_log_holds_the_games_as_they_were_given(folder):
 def test_no_game_is_written_and_the_curves_are_the_logs(folder, whole, part):
     write(writer := writer_in(folder), 0, 333, part)
     assert not (folder / "games").exists()
-    writer.finish()
+    writer.finish(NO_GAMES)
     assert_same(folder, whole)
     assert writer.words.tolist() == sorted(set(GAMES["word"]) - {None})
 
@@ -90,17 +91,17 @@ def test_a_resumed_or_extended_run_equals_the_unbroken_one(folder, whole, stops,
         saved, start = writer.save(), stop
         write(writer, stop, min(stop + 4, 333))  # These are played again.
         if finished:
-            writer.finish()
+            writer.finish(NO_GAMES)
     write_agents(folder, 5, left=LEFT)
     write(writer := writer_in(folder, saved=saved), start, 333)
-    writer.finish()
+    writer.finish(NO_GAMES)
     assert_same(folder, whole)
 
 
 def test_a_fork_can_drop_its_parents_log(folder, whole):
     write(parent := writer_in(folder, keep_log=True), 0, 120)
     write(fork := writer_in(folder, saved=parent.save()), 120, 333)
-    fork.finish()
+    fork.finish(NO_GAMES)
     assert_same(folder, whole)
 
 

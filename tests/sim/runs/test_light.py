@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import sim
 from learning import BestResponse, Naming, Voter
 from sim import Channel, Scenario, Who
-from sim.games.log_writer import LogWriter
+from sim.games.log import LogWriter
 from sim.runs.light import play_light
 from topology import Communities, Full, SmallWorld
 
