@@ -32,7 +32,7 @@ from sim.settings.stop import When
 from sim.settings.who import EVERYONE
 from sim.state.plan import EvaluationMode, RunPlan
 from sim.state.simulation import Simulation
-from sim.state.worlds import ActiveWorlds, Origin, scenes_in
+from sim.state.worlds import ActiveWorlds, Origin
 from sim.worlds import World
 
 Saved = dict[str, Any]
@@ -190,8 +190,8 @@ class Engine:
                 check_who(sim, stop.who, "stop.")
         if plan.test_games > MAX_EVALUATION_GAMES:
             raise InputError(f"test_games: give at most {MAX_EVALUATION_GAMES:,} games.")
-        for entities in sim.stage.catalogue.worlds if plan.test_games else ():
-            scenes_in(entities, "test")
+        if plan.test_games:
+            sim.stage.require_split("test")
         sensors = len(sim.stage.catalogue.channels)
         if (plan.sensors.count or 0) > sensors:
             raise InputError(

@@ -19,7 +19,7 @@ from sim.worlds.world import SplitName
 def _check_games(sim: Simulation, event: "Evaluate | Intelligibility") -> None:
     sim.learner.variant({"greedy": True} if event.greedy else {})
     if event.world is None:
-        evaluation.require_split(sim, event.split)
+        sim.stage.require_split(event.split)
     else:
         check_world(sim, event.world, event.split)
 

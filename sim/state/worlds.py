@@ -101,6 +101,11 @@ class ActiveWorlds:
         scenes_in(entities, split)
         return entities
 
+    def require_split(self, split: SplitName) -> None:
+        """Raise `InputError` unless each world in use has scenes in this split."""
+        for entities in self.catalogue.worlds:
+            scenes_in(entities, split)
+
     def number(self, world: World, split: SplitName = "train") -> int:
         """The world's number in the catalogue, to which it is added if need be."""
         description = describe(world)
