@@ -101,7 +101,7 @@ class AgentSensors:
 
     def working(self, agents: Ids) -> Mask:
         """For each of these agents, the sensors that it has and that have not failed."""
-        return np.logical_and(self.owned.values[agents], ~self.broken.values[agents])
+        return np.asarray(self.owned.values[agents] & ~self.broken.values[agents])
 
     def unsensed(self) -> pl.DataFrame:
         """The sensors that each agent never had, and those that have failed."""
