@@ -4,21 +4,11 @@ from topology.basics.edges import Ties
 from topology.basics.encounters import Encounters
 from topology.basics.seats import ROLES
 from topology.basics.travel import Travel
-from topology.kinds.communities import Communities
-from topology.kinds.contacts import Contacts
-from topology.kinds.families import (
-    Blocks,
-    Classic,
-    Lattice,
-    Random,
-    Ring,
-    ScaleFree,
-    SmallWorld,
-    Spatial,
-)
-from topology.kinds.mobile import Mobile
-from topology.kinds.network import GraphFunction, Network
-from topology.kinds.topology import Full, Topology
+from topology.kinds.communities import Blocks, Communities
+from topology.kinds.families import Lattice, Random, Ring, ScaleFree, SmallWorld, Spatial
+from topology.kinds.mixed import Full, Mobile
+from topology.kinds.network import Classic, Contacts, GraphFunction, Network
+from topology.kinds.topology import Topology
 from topology.society.society import Society
 
 TOPOLOGIES: list[type[Topology]] = [

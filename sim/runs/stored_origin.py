@@ -21,7 +21,7 @@ from sim.worlds.scale import Scale
 from sim.worlds.world import redivided
 from topology import GraphFunction, Network, Society, Topology
 from topology.kinds.cleaning import EDGE_VALUES
-from topology.kinds.graphs import GraphTopology
+from topology.kinds.topology import GraphTopology
 
 ATTRIBUTE = "attribute:"
 FOUNDERS = ["agent", "label", "community", "role"]

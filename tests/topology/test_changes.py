@@ -126,7 +126,7 @@ def test_edges_are_what_was_last_set(directed):
 def test_one_change_lays_nothing_out_anew(monkeypatch):
     society, random = build(SmallWorld(agents=2000)), np.random.default_rng(0)
     monkeypatch.setattr("topology.links.wiring.GraphWiring._lay_out", None)
-    monkeypatch.setattr("topology.measures.statistics.components", None)
+    monkeypatch.setattr("topology.measures.components", None)
     monkeypatch.setattr("topology.links.wiring.GraphWiring.edges", None)
     for agent in range(0, 200, 4):
         everyone = society.members().ids

@@ -24,8 +24,8 @@ from topology import (
     ScaleFree,
     SmallWorld,
     Spatial,
+    measures,
 )
-from topology.measures import statistics
 
 
 def build(topology, seed=0):
@@ -239,8 +239,8 @@ def test_statistics_equal_those_of_networkx(topology):
 def test_sampled_statistics_are_near_the_exact_ones(monkeypatch):
     society = build(Spatial(agents=400))
     exact = society.statistics(np.random.default_rng(0))
-    monkeypatch.setattr(statistics, "EXACT_WEDGES", 0)
-    monkeypatch.setattr(statistics, "PATH_STEPS", 100_000)
+    monkeypatch.setattr(measures, "EXACT_WEDGES", 0)
+    monkeypatch.setattr(measures, "PATH_STEPS", 100_000)
     sampled = society.statistics(np.random.default_rng(0))
     assert sampled != exact
     assert sampled == pytest.approx(exact, rel=0.05)

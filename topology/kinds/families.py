@@ -1,20 +1,27 @@
-"""Families of graphs. Agents are labelled 0, 1, ..."""
+"""The families of graphs that a size and a density set. Agents are labelled 0, 1, ...
+
+networkx takes half a minute and gigabytes for a million agents. A small world, a random graph and
+a scattering use Python's generator as networkx does, so that a seed gives the graph that it gives.
+"""
 
 import math
+from random import Random as PythonGenerator
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt, model_validator
+from numpy.typing import NDArray
+from pydantic import Field, model_validator
 
-from sim.core.arrays import Floats
+from sim.core.arrays import Floats, Ids, Indices, Integers
+from sim.core.compiling import compiled, loop
 from sim.core.space import Space
 from topology.basics.edges import Edges
 from topology.basics.labels import Labels
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import Seats
-from topology.kinds import drawing
-from topology.kinds.graphs import GraphTopology, Plan
-from topology.kinds.network import Network
+from topology.kinds.topology import GraphTopology, Plan
+
+Words = NDArray[np.uint32]
 
 
 class Family(GraphTopology):
@@ -41,14 +48,11 @@ class Family(GraphTopology):
         refuse_above(edges, MAX_EDGES, "edges", "lower agents or neighbours")
         return self
 
-    def _plan(self, ends: drawing.Ends, homes: Floats | None = None) -> Plan:
-        edges = Edges.of(*ends, None, directed=False)
+    def _plan(self, source: Indices, target: Indices, homes: Floats | None = None) -> Plan:
+        """The graph of these pairs, each of which counts once however often it is listed."""
+        edges = Edges.of(source, target, None, directed=False)
         edges.weight[:] = 1.0
         return Plan(Seats(self.agents), Labels(self.agents), edges, homes=homes)
-
-
-def _seed(random: np.random.Generator) -> int:
-    return int(random.integers(2**32))
 
 
 class Ring(Family):
@@ -66,7 +70,13 @@ class Ring(Family):
     """The number of neighbours, half on each side."""
 
     def plan(self, random: np.random.Generator) -> Plan:
-        return self._plan(drawing.ring(self.agents, self.neighbours // 2))
+        return self._plan(*_ring(self.agents, self.neighbours // 2))
+
+
+def _ring(agents: int, reach: int) -> tuple[Ids, Ids]:
+    """Join each agent to the next on a circle, then each to the one after that, and so on."""
+    ids = np.arange(agents, dtype=np.int32)
+    return np.tile(ids, reach), np.concatenate([np.roll(ids, -step - 1) for step in range(reach)])
 
 
 class Lattice(Family):
@@ -101,9 +111,12 @@ class Lattice(Family):
 
     def plan(self, random: np.random.Generator) -> Plan:
         rows, columns = self.shape
-        row, column = np.divmod(np.arange(self.agents, dtype=np.float64), columns)
-        ends = drawing.grid(rows, columns, self.neighbours == 8, self.periodic)
-        plan = self._plan(ends, np.column_stack([column, row]))
+        row, column = np.divmod(np.arange(self.agents), columns)
+        steps = np.array([(0, 1), (1, 0), (1, 1), (1, -1)][: self.neighbours // 2])
+        y, x = row + steps[:, :1], column + steps[:, 1:]
+        step, source = np.nonzero(self.periodic | ((y < rows) & (x >= 0) & (x < columns)))
+        target = y[step, source] % rows * columns + x[step, source] % columns
+        plan = self._plan(source, target, np.stack([column, row], axis=1, dtype=np.float64))
         if self.periodic:
             plan.space = Space("torus", (columns, rows))
         if rows != columns:
@@ -128,8 +141,46 @@ class SmallWorld(Family):
     """The chance that an edge is moved."""
 
     def plan(self, random: np.random.Generator) -> Plan:
-        reach = self.neighbours // 2
-        return self._plan(drawing.small_world(self.agents, reach, self.rewiring, _seed(random)))
+        agents, reach, seed = self.agents, self.neighbours // 2, _seed(random)
+        count = int(agents * reach * (2 + 2.5 * self.rewiring)) + 64
+        while True:
+            source, target = _ring(agents, reach)
+            far = target.reshape(reach, agents).T.astype(np.int32, order="C")
+            degree, shift = np.full(agents, 2 * reach), 32 - agents.bit_length()
+            if _rewire(far, degree, float(self.rewiring), shift, _words(seed, count)):
+                return self._plan(source, far.T.ravel())
+            count *= 2
+
+
+@loop()
+def _rewire(far: Ids, degree: Integers, chance: float, shift: int, words: Words) -> bool:
+    """Move edges, of which `far` has each agent's own. Return whether the `words` sufficed."""
+    agents, used = len(far), 0
+    for step in range(far.shape[1]):
+        for agent in range(agents):
+            used += 2
+            if used > len(words):
+                return False
+            if _uniform(words[used - 2], words[used - 1]) >= chance:
+                continue
+            refused = 0
+            while refused < 2 or degree[agent] < agents - 1:  # or nobody is left to join
+                used += 1
+                if used > len(words):
+                    return False
+                other = words[used - 1] >> shift
+                if other >= agents:
+                    continue
+                taken = other == agent
+                for own in range(far.shape[1]):
+                    taken |= (far[agent, own] == other) | (far[other, own] == agent)
+                if not taken:
+                    degree[far[agent, step]] -= 1
+                    degree[other] += 1
+                    far[agent, step] = other
+                    break
+                refused += 1
+    return True
 
 
 class ScaleFree(Family):
@@ -147,7 +198,30 @@ class ScaleFree(Family):
     """The mean number of neighbours: each agent arrives with half as many edges."""
 
     def plan(self, random: np.random.Generator) -> Plan:
-        return self._plan(drawing.scale_free(self.agents, self.neighbours // 2, _seed(random)))
+        agents, arriving, seed = self.agents, self.neighbours // 2, _seed(random)
+        ends = np.zeros(2 * arriving * (agents - arriving), np.int32)
+        ends[1 : 2 * arriving : 2] = np.arange(1, arriving + 1)  # The graph starts as a star.
+        count = len(ends) * 3 // 5 + 256
+        while not _attach(ends, arriving, np.zeros(agents, np.int32), _words(seed, 2 * count)):
+            count *= 2
+        return self._plan(ends[::2], ends[1::2])
+
+
+@loop()
+def _attach(ends: Ids, arriving: int, last_joined: Ids, words: Words) -> bool:
+    """Fill in the `ends` of all edges after the star's. Return whether the `words` sufficed."""
+    agent, filled = arriving + 1, 2 * arriving
+    for used in range(0, len(words), 2):
+        if filled == len(ends):
+            return True
+        older = 2 * arriving * (agent - arriving)
+        other = ends[int(_uniform(words[used], words[used + 1]) * older)]
+        if last_joined[other] != agent:
+            last_joined[other] = ends[filled] = agent
+            ends[filled + 1] = other
+            filled += 2
+            agent += filled == older + 2 * arriving
+    return False
 
 
 class Random(Family):
@@ -161,8 +235,17 @@ class Random(Family):
     kind: ClassVar[str] = "random"
 
     def plan(self, random: np.random.Generator) -> Plan:
-        chance = self.neighbours / (self.agents - 1)
-        return self._plan(drawing.random_pairs(self.agents, chance, _seed(random)))
+        pairs, seed = math.comb(self.agents, 2), _seed(random)
+        if (chance := self.neighbours / (self.agents - 1)) < 1:
+            # Draw the gaps between the pairs that are joined.
+            count = int(pairs * chance + 10 * math.sqrt(pairs * chance)) + 50
+            gaps = np.log(1 - _uniforms(seed, count)) / math.log1p(-chance)
+            picked = np.cumsum(np.floor(gaps) + 1) - 1
+            picked = picked[picked < pairs].astype(np.int64)
+        else:
+            picked = np.arange(pairs)
+        source = ((1 + np.sqrt(1 + 8 * picked)) / 2).astype(np.int64)
+        return self._plan(source, picked - source * (source - 1) // 2)
 
 
 class Spatial(Family):
@@ -179,106 +262,33 @@ class Spatial(Family):
     """The mean number of neighbours away from the rim, which sets the radius."""
 
     def plan(self, random: np.random.Generator) -> Plan:
+        from scipy.spatial import KDTree
+
         radius = math.sqrt(self.neighbours / (math.pi * (self.agents - 1)))
-        points, ends = drawing.scattered(self.agents, radius, _seed(random))
-        return self._plan(ends, points)
+        points = _uniforms(_seed(random), 2 * self.agents).reshape(self.agents, 2)
+        # Points that are near in the square are then near in memory, which halves the search.
+        order = np.argsort((points[:, 0] * 256).astype(np.uint8), kind="stable")
+        tree = KDTree(points[order], balanced_tree=False, compact_nodes=False)
+        source, target = order[tree.query_pairs(radius, output_type="ndarray").T]
+        return self._plan(source, target, points)
 
 
-def shared_out(agents: int, communities: int) -> list[int]:
-    """Divide agents into communities whose sizes differ by one at most."""
-    return [len(range(place, agents, communities)) for place in range(communities)]
+def _seed(random: np.random.Generator) -> int:
+    return int(random.integers(2**32))
 
 
-class Blocks(GraphTopology):
-    """A stochastic block model: communities named 0, 1, ..., dense inside and sparse between.
-
-    Example::
-
-        Blocks(agents=[30, 20], p_in=0.4, p_out=0.02)
-    """
-
-    kind: ClassVar[str] = "blocks"
-
-    agents: PositiveInt | tuple[PositiveInt, ...] = 100
-    """The size of the population, shared equally, or a list of the communities' sizes."""
-    communities: int | None = Field(None, ge=1, le=1000)
-    """The number of communities: by default 2, or as many as there are sizes."""
-    p_in: float = Field(0.3, ge=0, le=1)
-    """The chance that two agents of one community are joined."""
-    p_out: float = Field(0.01, ge=0, le=1)
-    """The chance that two agents of different communities are joined."""
-
-    @property
-    def sizes(self) -> list[int]:
-        """The number of agents in each community."""
-        if isinstance(self.agents, int):
-            return shared_out(self.agents, self.communities or 2)
-        return list(self.agents)
-
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        total = self.agents if isinstance(self.agents, int) else sum(self.agents)
-        refuse_above(total, MAX_GRAPH_AGENTS, "agents", "lower agents")
-        sizes = self.sizes
-        refuse_above(len(sizes), 1000, "communities", "list fewer sizes")
-        if self.communities not in (None, len(sizes)) or not sizes or not all(sizes):
-            raise ValueError("agents must give every one of the communities at least one agent")
-        inside = sum(math.comb(size, 2) for size in sizes)
-        edges = inside * self.p_in + (math.comb(total, 2) - inside) * self.p_out
-        refuse_above(edges, MAX_EDGES, "edges", "lower agents, p_in or p_out")
-        return self
-
-    def plan(self, random: np.random.Generator) -> Plan:
-        # networkx's own block model visits every pair within a block, however few are joined.
-        sizes = self.sizes
-        starts = np.cumsum([0, *sizes])
-        agents = int(starts[-1])
-        sources, targets = [], []
-        for start, size in zip(starts.tolist(), sizes, strict=False):
-            source, target = _joined(size, size, self.p_in, random)
-            sources.append(start + source[source < target])
-            targets.append(start + target[source < target])
-            source, target = _joined(size, agents - start - size, self.p_out, random)
-            sources.append(start + source)
-            targets.append(start + size + target)
-        edges = Edges.of(np.concatenate(sources), np.concatenate(targets), None, directed=False)
-        seats = Seats(agents, np.repeat(np.arange(len(sizes), dtype=np.int32), sizes))
-        plan = Plan(seats, Labels(agents), edges, [str(place) for place in range(len(sizes))])
-        if self.p_in < 1 and (inside := self.p_in * (min(sizes) - 1)) < 2:
-            plan.notices.append(
-                f"In the smallest community, an agent has {inside:.2g} neighbours on average. "
-                "Raise p_in to hold it together."
-            )
-        return plan
+def _words(seed: int, count: int) -> Words:
+    """The first 32-bit numbers of Python's generator."""
+    source, most = PythonGenerator(seed), 2**20
+    parts = (source.randbytes(4 * min(most, count - start)) for start in range(0, count, most))
+    return np.frombuffer(b"".join(parts), "<u4")
 
 
-def _joined(rows: int, columns: int, chance: float, random: np.random.Generator) -> tuple[Any, Any]:
-    """Pick each cell of a table with this chance, and return the rows and columns picked."""
-    cells = rows * columns
-    picked = random.choice(cells, random.binomial(cells, chance), replace=False, shuffle=False)
-    return np.divmod(picked, max(columns, 1))
+@compiled
+def _uniform(high: Any, low: Any) -> Any:
+    """The number from 0 to 1 that Python's generator makes of two words."""
+    return ((high >> 5) * 2.0**26 + (low >> 6)) / 2.0**53
 
 
-class Classic(GraphTopology):
-    """One of the social networks that networkx ships.
-
-    Example::
-
-        Classic(name="les-miserables", weights="rates")
-    """
-
-    kind: ClassVar[str] = "classic"
-
-    name: Literal[
-        "karate-club", "florentine-families", "les-miserables", "davis-southern-women"
-    ] = "karate-club"
-    """Which network. The karate club's two factions are its communities."""
-    weights: Literal["rates", "ignore"] = "ignore"
-    """Whether the karate club's and the novel's counts of meetings are meeting rates."""
-
-    def plan(self, random: np.random.Generator) -> Plan:
-        import networkx as nx
-
-        graph = getattr(nx, self.name.replace("-", "_") + "_graph")()
-        community = "club" if self.name == "karate-club" else None
-        return Network.of(graph, community=community, weights=self.weights).plan(random)
+def _uniforms(seed: int, count: int) -> Floats:
+    return np.asarray(_uniform(*_words(seed, 2 * count).reshape(count, 2).T))

@@ -1,24 +1,31 @@
-"""Users' own graphs: a networkx graph, tables of edges and nodes, or a function that makes one."""
+"""Networks that are given: a networkx graph or a function for one, or tables of pairs."""
 
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from numbers import Real
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
 from polars import selectors
 from pydantic import Field
 
+from sim.core.arrays import Floats
+from topology.basics.edges import Edges
+from topology.basics.encounters import Recording
 from topology.basics.labels import as_text, distinct_texts, in_order, some
-from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
+from topology.basics.limits import MAX_CONTACTS, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import ROLES
-from topology.kinds.cleaning import EDGE_VALUES, NODE_COLUMNS, Weights, clean, used_columns
-from topology.kinds.coordinates import coordinate_names, with_numeric_coordinates
-from topology.kinds.graphs import GraphTopology, Plan
+from topology.kinds import cleaning
+from topology.kinds.cleaning import EDGE_VALUES, NODE_COLUMNS, Weights
+from topology.kinds.topology import GraphTopology, Plan, Topology
+from topology.society.society import Society
 
 if TYPE_CHECKING:
     import networkx as nx
+
+LATEST = 1e15
+"""Beyond this, a float no longer tells one whole time from the next for long."""
 
 
 class Network(GraphTopology):
@@ -71,16 +78,26 @@ class Network(GraphTopology):
         refuse_above(graph.number_of_edges(), MAX_EDGES, "edges", "use a part of the graph")
         text = dict(zip(graph, distinct_texts(list(graph)), strict=True))
         settings = {"directed": graph.is_directed(), **settings}
-        edges = _edges(graph, text, weight, settings["directed"])
-        nodes = {text[node]: record for node, record in graph.nodes(data=True)}
-        return cls(edges=edges, nodes=node_table(nodes, community, role), **settings)
+        listed = list(graph.edges(data=True))
+        ends = {"source": [text[e[0]] for e in listed], "target": [text[e[1]] for e in listed]}
+        edges = pl.DataFrame(ends, schema=dict.fromkeys(ends, pl.String))
+        edges = with_edge_attributes(edges, [edge[2] for edge in listed], weight)
+        if not graph.is_directed():
+            # Either end may come first in networkx, and the stored table must not vary.
+            edges = edges.with_columns(
+                source=pl.min_horizontal(*ends), target=pl.max_horizontal(*ends)
+            )
+            if settings["directed"]:
+                edges = pl.concat([edges, edges.with_columns(source="target", target="source")])
+        nodes = node_table({text[node]: graph.nodes[node] for node in graph}, community, role)
+        return cls(edges=edges.sort(edges.columns), nodes=nodes, **settings)
 
     def used_frames(self) -> dict[str, pl.DataFrame]:
         """The frames as a run's folder stores them: without the columns that are not read."""
-        return used_columns("edges", self.edges, "weight", self.nodes)
+        return cleaning.used_columns("edges", self.edges, "weight", self.nodes)
 
     def plan(self, random: np.random.Generator) -> Plan:
-        return clean(self.edges, self.nodes, self.directed, self.weights)
+        return cleaning.clean(self.edges, self.nodes, self.directed, self.weights)
 
 
 def _attribute(records: list[dict[str, Any]], setting: str, name: str | None) -> list[Any] | None:
@@ -116,9 +133,9 @@ def node_table(
         values = [record.get(name) for record in records]
         if all(value is None or isinstance(value, Real) for value in values):
             nodes = nodes.with_columns(_numbers(name, values))
-        elif coordinate_names([name]):
+        elif cleaning.coordinate_names([name]):
             nodes = nodes.with_columns(pl.Series(name, map(_as_written, values), pl.String))
-    nodes = with_numeric_coordinates(nodes).select(*columns, selectors.numeric())
+    nodes = cleaning.with_numeric_coordinates(nodes).select(*columns, selectors.numeric())
     return in_order(nodes["label"]).to_frame("label").join(nodes, "label", maintain_order="left")
 
 
@@ -146,22 +163,6 @@ def _numbers(name: str, values: list[Any]) -> pl.Series:
         return pl.Series(name, [None if v is None else float(v) for v in values], pl.Float64)
     except (TypeError, ValueError, OverflowError):  # refused later, if the column is used
         return pl.Series(name, [None if v is None else str(v) for v in values], pl.String)
-
-
-def _edges(
-    graph: "nx.Graph[Any]", text: dict[Hashable, str], weight: str | None, directed: bool
-) -> pl.DataFrame:
-    listed = list(graph.edges(data=True))
-    ends = {"source": [text[edge[0]] for edge in listed], "target": [text[e[1]] for e in listed]}
-    edges = pl.DataFrame(ends, schema=dict.fromkeys(ends, pl.String))
-    edges = with_edge_attributes(edges, [edge[2] for edge in listed], weight)
-    if not graph.is_directed():
-        # Either end may come first in networkx, and the stored table must not vary.
-        low, high = pl.min_horizontal("source", "target"), pl.max_horizontal("source", "target")
-        edges = edges.with_columns(source=low, target=high)
-        if directed:
-            edges = pl.concat([edges, edges.with_columns(source="target", target="source")])
-    return edges.sort(edges.columns)
 
 
 class GraphFunction(GraphTopology):
@@ -200,3 +201,98 @@ class GraphFunction(GraphTopology):
         if not isinstance(graph, nx.Graph):
             raise ValueError(f"function must return a networkx graph, not {type(graph).__name__}")
         return Network.of(graph, community=self.community, weights=self.weights).plan(random)
+
+
+class Classic(GraphTopology):
+    """One of the social networks that networkx ships.
+
+    Example::
+
+        Classic(name="les-miserables", weights="rates")
+    """
+
+    kind: ClassVar[str] = "classic"
+
+    name: Literal[
+        "karate-club", "florentine-families", "les-miserables", "davis-southern-women"
+    ] = "karate-club"
+    """Which network. The karate club's two factions are its communities."""
+    weights: Literal["rates", "ignore"] = "ignore"
+    """Whether the karate club's and the novel's counts of meetings are meeting rates."""
+
+    def plan(self, random: np.random.Generator) -> Plan:
+        import networkx as nx
+
+        graph = getattr(nx, self.name.replace("-", "_") + "_graph")()
+        community = "club" if self.name == "karate-club" else None
+        return Network.of(graph, community=community, weights=self.weights).plan(random)
+
+
+class Contacts(Topology):
+    """A contact sequence given in a script. Contacts at the same time keep their order.
+
+    Example::
+
+        table = pl.DataFrame({"time": [0, 20], "source": ["Ann", "Bo"], "target": ["Bo", "Cy"]})
+        Contacts(contacts=table, loop=False)
+    """
+
+    kind: ClassVar[str] = "contact-table"
+
+    contacts: pl.DataFrame
+    """The columns `time`, `source` and `target`, one row for each game.
+
+    With `latency` or `loss`, each pair gets the mean of its rows.
+    """
+    nodes: pl.DataFrame | None = None
+    """The column `label`, and optionally `community` and numeric attributes."""
+    directed: bool = False
+    """Whether the source always speaks. Otherwise a coin decides."""
+    loop: bool = True
+    """Whether the sequence starts again when it ends. Otherwise the run ends with it."""
+    from_zero: bool = False
+    """Whether to count time from the first contact, as suits Unix timestamps."""
+
+    def used_frames(self) -> dict[str, pl.DataFrame]:
+        """The frames as a run's folder stores them: without the columns that are not read."""
+        return cleaning.used_columns("contacts", self.contacts, "time", self.nodes)
+
+    def build(self, random: np.random.Generator) -> Society:
+        cleaning.require(self.contacts, "contacts", "time", "source", "target")
+        refuse_above(len(self.contacts), MAX_CONTACTS, "contacts", "use a shorter period")
+        if self.nodes is not None and "role" in self.nodes.columns:
+            raise ValueError("contacts take no roles: drop that column, and set directed = true")
+        plan, source, target = cleaning.number_agents(self.contacts, self.nodes)
+        time = self._times()
+        plan.note_count("Contacts of an agent with itself left out", (source == target).sum())
+        if (np.diff(time) < 0).any():
+            plan.notices.append("The contacts were not in order of time, and have been sorted.")
+        order = np.argsort(time, kind="stable")
+        order = order[source[order] != target[order]]
+        if not len(order):
+            raise ValueError("there is no contact between two different agents")
+        time, source, target = time[order], source[order], target[order]
+        if self.from_zero:
+            time -= time[0]
+        if time[0] < 0:
+            raise ValueError(f"the first contact is at time {time[0]:g}: set from_zero = true")
+        recording = Recording(time, source, target, self.loop)
+        edges, equal = Edges.of(source, target, None, self.directed), np.ones(len(order))
+        plan.edge_values = cleaning.edge_values(self.contacts, order, source, target, equal, edges)
+        plan.edges = edges
+        repeat = f", repeated every {recording.period:.15g}" if self.loop else ""
+        span = f"from time {time[0]:.15g} to {time[-1]:.15g}"
+        plan.notices.insert(0, f"Contacts: {len(time):,}, {span}{repeat}.")
+        return plan.society(recording=recording)
+
+    def _times(self) -> Floats:
+        column = self.contacts["time"]
+        if column.dtype in (pl.Datetime, pl.Date):
+            column = column.dt.epoch("ms") / 1000
+        time: Floats = column.cast(pl.Float64, strict=False).to_numpy()
+        if (unfit := ~(np.abs(time) <= LATEST)).any():
+            raise ValueError(
+                f"a contact's time must be a number up to {LATEST:g}, not "
+                f"{column[int(unfit.argmax())]!r}: give it in seconds"
+            )
+        return time

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from sim.core.arrays import Floats, Ids, Integers, Mask, extended
 from sim.core.compiling import loop
+from topology import measures
 from topology.basics.edges import Edges, Ties, pair_ends, pair_keys, spans
 from topology.basics.limits import STRONGEST, WEAKEST
 from topology.basics.seats import Seats
@@ -14,7 +15,6 @@ from topology.basics.travel import Journeys, location
 from topology.links import adjacency, pairing
 from topology.links.adjacency import ARC, COMPONENTS, EDGES, END, NODE, UNKNOWN, Adjacency
 from topology.links.pairing import Audience, Pairing
-from topology.measures import statistics
 
 FEW_EDGES = 64
 """A change of up to this many edges is made in place. A larger one may rebuild the graph."""
@@ -187,7 +187,7 @@ class GraphWiring:
         """Count the isolates, and the components with the isolates among them."""
         counters, seats = self.arrays.counters, self._seats
         if counters[COMPONENTS] == UNKNOWN:
-            found = statistics.components(self.edges.live(seats), len(seats))
+            found = measures.components(self.edges.live(seats), len(seats))
             counters[COMPONENTS] = found - np.count_nonzero(~seats.taken)
         return counters.item(adjacency.ISOLATES), counters.item(COMPONENTS)
 

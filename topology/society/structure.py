@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from sim.core.arrays import Floats, Ids, Integers, Mask
 from sim.core.space import PLANE, Space
 from sim.core.trail import Trail
+from topology import measures
 from topology.basics.edges import Edges, Ties, lookup, pair_keys
 from topology.basics.encounters import Clock, Encounters, Recording
 from topology.basics.labels import Labels
@@ -22,7 +23,6 @@ from topology.links.mixing import MixedWiring
 from topology.links.pairing import Audience, Pairing
 from topology.links.reach import Crowd, Movement, overhear_in_reach
 from topology.links.wiring import Affinities, GraphWiring
-from topology.measures import statistics
 from topology.society.population import Population
 
 Wiring = GraphWiring | MixedWiring
@@ -169,16 +169,16 @@ class Structure(Population):
         edges, affinities = wiring.edges, wiring.affinities()
         return GraphWiring(self.seats, edges, self._pairing, Journeys([]), affinities)
 
-    def statistics(self, random: np.random.Generator) -> statistics.Statistics:
+    def statistics(self, random: np.random.Generator) -> measures.Statistics:
         """Return degree, clustering, path length, modularity and components: `{}` in motion."""
         if self.movement:
             return {}
         degrees, (isolates, components) = self.degrees()[self.present], self.fragments()
         if isinstance(wiring := self._wiring, MixedWiring):
-            edges, shape = wiring.playing_pairs // 2, statistics.of_cliques(wiring.sizes)
+            edges, shape = wiring.playing_pairs // 2, measures.of_cliques(wiring.sizes)
         else:
             live = wiring.edges.live(self.seats)
-            edges, shape = len(live), statistics.of_graph(live, self.seats, random)
+            edges, shape = len(live), measures.of_graph(live, self.seats, random)
         return {
             "agents": len(degrees),
             "edges": edges,

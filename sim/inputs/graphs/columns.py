@@ -17,8 +17,7 @@ from sim.inputs.graphs.times import splits_a_time
 from sim.inputs.tables import File, Records, read_records
 from sim.inputs.tables.header import is_made_up
 from topology.basics.labels import some
-from topology.kinds.cleaning import NODE_COLUMNS
-from topology.kinds.coordinates import coordinate_names, with_numeric_coordinates
+from topology.kinds.cleaning import NODE_COLUMNS, coordinate_names, with_numeric_coordinates
 
 NAMES = {
     "source": "source from src sender speaker ego i u node1 id1 usera user1 nodea sourceid",

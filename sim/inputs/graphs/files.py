@@ -27,8 +27,8 @@ from topology import Contacts, Network, Society, Topology
 from topology.basics.labels import some
 from topology.basics.limits import MAX_CONTACTS, MAX_EDGES
 from topology.kinds.cleaning import EDGE_VALUES, Weights
-from topology.kinds.graphs import GraphTopology, Plan
 from topology.kinds.network import node_table, with_edge_attributes
+from topology.kinds.topology import GraphTopology, Plan
 
 Format = Literal[
     "edges", "neighbours", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"
@@ -161,7 +161,7 @@ class GraphFile(GraphTopology, NetworkFile):
         network = Network(edges=edges, nodes=nodes, directed=directed, weights=self.weights)
         plan = network.plan(random)
         kind = "directed edges" if directed else "edges"
-        size = f"{file}: {len(plan.seats):,} agents and {len(plan.edges):,} {kind}."
+        size = f"{file}: {len(plan.seats):,} agents and {len(plan.edges or ()):,} {kind}."
         plan.notices = [size, *notices, *plan.notices]
         return plan
 

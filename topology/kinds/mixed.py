@@ -1,4 +1,7 @@
-"""Agents who move about, and talk to those who are near (Baronchelli and Díaz-Guilera 2012)."""
+"""Populations without a graph, in which anyone meets anyone, or anyone who is near.
+
+Agents who move follow Baronchelli and Díaz-Guilera (2012).
+"""
 
 from typing import ClassVar, Literal
 
@@ -9,9 +12,26 @@ from sim.core.space import PLANE, Space
 from topology.basics.labels import Labels
 from topology.basics.limits import MAX_MIXED_AGENTS
 from topology.basics.seats import Seats
-from topology.kinds.topology import Poisson, surveyed
+from topology.kinds.topology import Plan, Poisson
 from topology.links.reach import Movement
 from topology.society.society import Society
+
+
+class Full(Poisson):
+    """Full mixing: anyone meets anyone. No graph is built.
+
+    Example::
+
+        Full(agents=1000, rates={0: 5.0})
+    """
+
+    kind: ClassVar[str] = "full"
+
+    agents: int = Field(10, ge=2, le=MAX_MIXED_AGENTS)
+    """The size of the population."""
+
+    def build(self, random: np.random.Generator) -> Society:
+        return self._society(Plan(Seats(self.agents), Labels(self.agents)))
 
 
 class Mobile(Poisson):
@@ -39,12 +59,11 @@ class Mobile(Poisson):
     """Who is drawn first, by its rate: the speaker or the listener."""
 
     def build(self, random: np.random.Generator) -> Society:
-        seats, labels = Seats(self.agents), Labels(self.agents)
-        self._set_rates(seats, labels)
         homes, key = random.random((self.agents, 2)), int(random.integers(2**63))
         movement = Movement(homes, key, self.reach, self.periodic, self.speed, self.rate)
         space = Space("torus", (1.0, 1.0)) if self.periodic else PLANE
-        society = Society(seats, labels, None, pairing=self.pairing, movement=movement, space=space)
-        if not len(surveyed(society).sample(random.random((1, 3))).time):
+        plan = Plan(Seats(self.agents), Labels(self.agents), space=space)
+        society = self._society(plan, movement=movement)
+        if not len(society.sample(random.random((1, 3))).time):
             raise ValueError("no two agents come within reach: raise reach, agents or speed")
         return society

@@ -1,17 +1,16 @@
 """The shape of a graph: exact where that is cheap, sampled where it is not.
 
-The searches are compiled here, since a call of SciPy's costs more than a whole short run.
-Clustering and path length ignore direction and weights. Modularity counts weights.
+The searches are compiled here, since a call of SciPy's or networkx's costs more than a whole short
+run. Clustering and path length ignore direction and weights. Modularity counts weights.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sim.core.arrays import Ids, Integers, Mask
+from sim.core.arrays import Floats, Ids, Integers, Mask
 from sim.core.compiling import loop
 from topology.basics.edges import Edges, spans
 from topology.basics.seats import Seats
-from topology.measures import louvain
 
 Statistics = dict[str, float | int | None]
 
@@ -25,6 +24,8 @@ BITS = np.array([byte.bit_count() for byte in range(256)])
 """How many bits are set in each byte."""
 DETECTED_EDGES = 30_000
 """The largest graph in which communities are detected just to report a modularity."""
+LEAST_GAIN = 1e-12
+"""A move must raise the modularity by this much, so that rounding cannot keep nodes moving."""
 
 
 def components(edges: Edges, seats: int) -> int:
@@ -66,7 +67,7 @@ def of_graph(edges: Edges, seats: Seats, random: np.random.Generator) -> Statist
     simple = edges.undirected
     community = seats.community if seats.community.max() >= 0 else None
     if community is None and len(simple) <= DETECTED_EDGES:
-        community = louvain.communities(simple, len(seats), random)
+        community = _louvain(simple, len(seats), random)
     return {
         "clustering": _clustering(simple, seats.taken, random),
         "path_length": _path_length(simple, seats.taken, random),
@@ -146,3 +147,64 @@ def _modularity(edges: Edges, community: Ids) -> float:
     source, target = group[edges.source], group[edges.target]
     ends = np.bincount(np.concatenate([source, target]), np.concatenate([share, share]) / 2)
     return float(share[source == target].sum() - (ends**2).sum())
+
+
+def _louvain(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
+    """Return a community for each seat (Blondel et al. 2008), whatever the edges' direction."""
+    random = np.random.default_rng(random.integers(2**32))
+    arcs, member = edges.undirected.arcs, np.arange(seats)
+    share = arcs.weight / arcs.weight.sum()
+    source, target, nodes = arcs.source, arcs.target, seats
+    while True:
+        rows = source.searchsorted(np.arange(nodes + 1)), target, share
+        community, strength = np.arange(nodes), np.bincount(source, share, nodes).astype(float)
+        scratch = strength.copy(), np.zeros(nodes)
+        _move_nodes(rows, strength, random.permutation(nodes), community, scratch)
+        numbers = (np.bincount(community) > 0).cumsum()
+        community, left = numbers[community] - 1, numbers.item(-1)
+        if left == nodes:
+            return member.astype(np.int32)
+        merged = Edges.of(community[source], community[target], share, directed=True)
+        source, target, share = merged.source, merged.target, merged.weight
+        member, nodes = community[member], left
+
+
+def ranked_communities(edges: Edges, seats: int, random: np.random.Generator) -> Ids:
+    """Number the Louvain method's communities from the largest down. An isolate gets -1."""
+    linked = edges.degrees(seats) > 0
+    found = _louvain(edges, seats, random)[linked]
+    _, first, index, size = np.unique_all(found)
+    ranked = np.full(seats, -1, np.int32)
+    ranked[linked] = np.lexsort((first, -size)).argsort()[index]
+    return ranked
+
+
+@loop(strided=True)
+def _move_nodes(
+    rows: tuple[Integers, Ids, Floats],
+    strength: Floats,
+    order: Integers,
+    community: Integers,
+    scratch: tuple[Floats, Floats],
+) -> None:
+    """Move each node in turn to the neighbouring community that gains most, until none does."""
+    (starts, others, share), (total, shared), moved = rows, scratch, True
+    while moved:
+        moved = False
+        for step in range(len(order)):
+            node = order[step]
+            own = best = community[node]
+            total[own] -= strength[node]
+            for at in range(starts[node], starts[node + 1]):
+                if others[at] != node:
+                    shared[community[others[at]]] += share[at]
+            most = shared[own] - strength[node] * total[own] + LEAST_GAIN
+            for at in range(starts[node], starts[node + 1]):
+                near = community[others[at]]
+                gain = shared[near] - strength[node] * total[near]
+                if gain > most:
+                    best, most = near, gain
+            for at in range(starts[node], starts[node + 1]):
+                shared[community[others[at]]] = 0.0
+            total[best] += strength[node]
+            community[node], moved = best, moved or best != own

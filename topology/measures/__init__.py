@@ -1,1 +1,0 @@
-"""The shape of a graph, in numbers."""
