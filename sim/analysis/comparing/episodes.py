@@ -1,13 +1,16 @@
-"""One run cut at its events, with the games before and after each, counted in blocks."""
+"""One run that has no control, cut at its events, with its success before and after each."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import scipy
 
-from sim.analysis.comparing.levels import Levels, levels
-from sim.analysis.reading.run_folder import MEASUREMENTS, NEWCOMERS, RunFolder
+from sim.analysis.comparing.curves import NEWCOMERS
+from sim.analysis.comparing.gaps import RESOLUTION, Gaps, excess_scatter
+from sim.analysis.comparing.intervals import floats
+from sim.analysis.reading.run_folder import MEASUREMENTS, RunFolder
 from sim.core.arrays import Integers
 from sim.metrics.outcomes import COUNTS, WindowCounts
 
@@ -16,6 +19,11 @@ MAX_FIRINGS = 6
 NEAR = 100
 """Events within so many games of each other count as simultaneous."""
 FIRST_BLOCK, GROWTH, EARLIER_BLOCKS, LATER_BLOCKS = 50, 1.2, 40, 300
+MIN_GAMES, ENOUGH_GAMES = 20, 100
+"""Fewer games than the first give no level. A window with fewer than the second is widened."""
+MIN_BLOCKS = 20
+"""Among fewer, the bends of learning and of the dip itself would pass for scatter."""
+RATE = pl.col("good") / pl.col("counted")
 NEVER = np.iinfo(np.int64).max
 
 
@@ -44,6 +52,19 @@ class Episode:
         """From which game on it shows what chance does. Earlier ones may hold another's dip."""
         later_half = min((self.previous + self.start) // 2, self.start - NEAR)
         return max(later_half, self.previous) if self.previous else 0
+
+
+class Levels(NamedTuple):
+    """Each is None where too few games were played to tell."""
+
+    before: float | None = None
+    lowest: float | None = None
+    """Also None unless the rate fell by more than chance would give."""
+    after: float | None = None
+    lowest_games: tuple[int, int] | None = None
+    """The first game of the stretch in which it was lowest, and the one after its last."""
+    still_lower: bool = False
+    """Whether the level after is below the one before by more than chance would give."""
 
 
 def episodes(run: RunFolder) -> list[Episode]:
@@ -90,8 +111,7 @@ def first_hit(episode: Episode, agents: int) -> Integers:
 
 def measure(run: RunFolder, episode: Episode, hit: Integers | None) -> dict[str, Levels]:
     """Success for `all` and for those `hit`, and the share of all games that were `heard` out."""
-    edges = _edges(episode, run.window)
-    blocks = _counted(run, edges, episode.start, hit) if run.keeps_log else _stored(run, episode)
+    blocks = _counted(run, episode, hit) if run.keeps_log else {"all": _stored(run, episode)}
     heard = pl.col("played") - pl.col("dropped")
 
     def sides(group: str, good: pl.Expr, counted: pl.Expr) -> tuple[pl.DataFrame, pl.DataFrame]:
@@ -105,8 +125,7 @@ def measure(run: RunFolder, episode: Episode, hit: Integers | None) -> dict[str,
         # Newcomers have no level before, and are held against that of the society they join.
         joined = levels(won["all"][0], won["hit"][1], run.window)
         found["hit"] = joined._replace(before=None, still_lower=False)
-    summary = run.summary()
-    if run.settled and episode.stop >= summary["games"]:
+    if run.settled and episode.stop >= run.summary()["games"]:
         # The last games lag the consensus that ended the run.
         agreed = (group for group, own in found.items() if own.after is not None)
         found |= {group: found[group]._replace(after=1.0, still_lower=False) for group in agreed}
@@ -124,10 +143,9 @@ def _edges(episode: Episode, window: int) -> Integers:
     return np.unique(np.concatenate([start - back, start + on]).astype(np.int64))
 
 
-def _counted(
-    run: RunFolder, edges: Integers, start: int, hit: Integers | None
-) -> dict[str, pl.DataFrame]:
-    """The `COUNTS` between the edges. A game is of those hit if either player had been by then."""
+def _counted(run: RunFolder, episode: Episode, hit: Integers | None) -> dict[str, pl.DataFrame]:
+    """The `COUNTS` in each block. A game is of those hit if either player had been by then."""
+    edges = _edges(episode, run.window)
     tally = WindowCounts(edges, int(edges[-1]), 2)
     for first, games in run.log().arrays(["speaker", "listener", "outcome", "coherent"], edges[0]):
         if first >= edges[-1]:
@@ -136,7 +154,7 @@ def _counted(
         if hit is not None:
             numbers = first + np.arange(len(group))
             since = np.minimum(hit[games["speaker"]], hit[games["listener"]])
-            group[np.where(numbers < start, since < NEVER, since <= numbers)] = 1
+            group[np.where(numbers < episode.start, since < NEVER, since <= numbers)] = 1
         tally.add_by_group(first, games, [group])
     counts = np.diff(tally.windows(len(edges)))
     groups = {"all": counts.sum(axis=1)} | ({} if hit is None else {"hit": counts[:, 1]})
@@ -147,27 +165,110 @@ def _counted(
     }
 
 
-def _stored(run: RunFolder, episode: Episode) -> dict[str, pl.DataFrame]:
+def _stored(run: RunFolder, episode: Episode) -> pl.DataFrame:
     """The counts of a run without a log, from those windows of its curves that do not overlap."""
-    window, game = run.window, pl.col("game")
-    curves = run.curves().with_columns(first=(game - window).clip(0))
-    after = curves.filter(game > episode.start, game <= episode.stop)
+    curves, window, start = run.curves(), run.window, episode.start
+    games, history = curves["game"].to_numpy(), max(episode.previous, episode.calm - window)
+    firsts = (games - window).clip(0)
+    rows: list[int] = []
+    for row in np.flatnonzero((firsts >= history) & (games <= start))[::-1]:
+        if not rows or games[row] <= firsts[rows[0]]:
+            rows.insert(0, row)
+    after = np.flatnonzero((games > start) & (games <= episode.stop))
     # The first window may reach a little before the event, so that a brief dip is not missed.
-    after = after.slice(max(int((after["first"] <= episode.start).sum()) - 1, 0))
-    history = max(episode.previous, episode.calm - window)
-    before = curves.filter(pl.col("first") >= history, game <= episode.start)
-    rows: list[dict[str, Any]] = []
-    edge = episode.start
-    for row in before.reverse().iter_rows(named=True):
-        if row["game"] <= edge:
-            rows, edge = [row, *rows], row["first"]
-    for row in after.iter_rows(named=True):
-        if not rows or rows[-1]["game"] <= max(row["first"], episode.start):
+    for row in after[max((firsts[after] <= start).sum() - 1, 0) :]:
+        if not rows or games[rows[-1]] <= max(firsts[row], start):
             rows.append(row)
-    played = game - pl.col("first")
+    played = pl.col("game").clip(0, window)
     dropped = (played * pl.col("lost")).fill_null(0).round()
     won = ((played - dropped) * pl.col("success")).fill_null(0).round()
-    blocks = pl.DataFrame(rows, schema=curves.schema)
-    first = pl.when(game > episode.start).then(pl.col("first").clip(episode.start))
-    blocks = blocks.with_columns(since=first.otherwise("first"))
-    return {"all": blocks.select(first="since", stop=game, played=played, dropped=dropped, won=won)}
+    first = pl.Series(np.where(games > start, firsts.clip(start), firsts))
+    return curves.select(first=first, stop="game", played=played, dropped=dropped, won=won)[rows]
+
+
+def levels(earlier: pl.DataFrame, later: pl.DataFrame, window: int) -> Levels:
+    """Compare the games since an event with those before it.
+
+    Each row is a block of games from `first` up to `stop`, in which `good` of the `counted` games
+    went well. The level before stands in for the control that `recovery` would have.
+    """
+    earlier, later = _merged(earlier), _merged(later)
+    last = _last(earlier, window) if earlier.height else earlier
+    if later.is_empty():
+        return Levels(_rate(last) if last.height else None)
+    # The level after must not reach back into the dip.
+    final = _last(later, min(window, (later["stop"][-1] - later["first"][0]) // 4))
+    if earlier.is_empty():
+        return Levels(after=_rate(final))
+    before, after, count = _rate(last), _rate(final), later.height
+    gaps = _gaps(earlier, last, later)
+    # A rate that wanders gets further from where it was the longer it is given.
+    since = (later["stop"] - earlier["stop"][-1]).to_numpy()
+    spans = since / (earlier["stop"][-1] - earlier["first"][0])
+    wandering = replace(gaps, drift=gaps.drift + 2 * _wander(earlier) * (1 + 3 * spans))
+    if (dip := wandering.clearest_excess(0, 0)) is None:
+        return Levels(before, after=after)
+    # Which stretch is the lowest does not depend on how sure the level before is.
+    exact = replace(gaps, drift=np.zeros(count))
+    first, stop = exact.bottom(exact.clearest_excess(0, 0) or dip)
+    bottom = min(later[first:stop], final, key=_rate)
+    lower = before - after > RESOLUTION * gaps.error(count - final.height, count)
+    games = bottom["first"][0], bottom["stop"][-1]
+    return Levels(before, _rate(bottom), after, games, bool(lower))
+
+
+def _rate(blocks: pl.DataFrame) -> float:
+    return float(blocks["good"].sum()) / float(blocks["counted"].sum())
+
+
+def _merged(blocks: pl.DataFrame) -> pl.DataFrame:
+    """Blocks joined until each has `MIN_GAMES`. What is left over joins the last."""
+    numbers, number, held = [], 0, 0
+    for counted in blocks["counted"]:
+        numbers.append(number)
+        if (held := held + counted) >= MIN_GAMES:
+            number, held = number + 1, 0
+    joined = blocks.group_by(block=pl.Series(numbers, dtype=pl.Int64).clip(None, number - 1))
+    totals = joined.agg(pl.min("first"), pl.max("stop"), pl.sum("good", "counted"))
+    return totals.sort("block").filter(pl.col("block") >= 0)
+
+
+def _last(blocks: pl.DataFrame, window: int) -> pl.DataFrame:
+    """The blocks of the last window, and as many more as make `ENOUGH_GAMES`.
+
+    The mean of a rate that is changing fast lags it, so then only the later blocks count.
+    """
+    behind = pl.col("counted").cum_sum(reverse=True) - pl.col("counted")
+    last = blocks.filter((pl.col("first") >= pl.max("stop") - window) | (behind < ENOUGH_GAMES))
+    while (half := last.height // 2) and (games := last[half:]["counted"].sum()) >= ENOUGH_GAMES:
+        whole = _rate(last)
+        variance = whole * (1 - whole) * (1 / float(games) - 1 / float(last["counted"].sum()))
+        if abs(_rate(last[half:]) - whole) <= RESOLUTION * np.sqrt(variance):
+            break
+        last = last[half:]
+    return last
+
+
+def _gaps(earlier: pl.DataFrame, last: pl.DataFrame, later: pl.DataFrame) -> Gaps:
+    """How far each later block lies below the `last` of the earlier ones, with the noise."""
+    before, (values, weights) = _rate(last), floats(later, RATE, "counted")
+    # Near 0 or 1, the level before understates the noise of a rate that has left it.
+    between = (before + values) / 2
+    variances = np.maximum(between * (1 - between), before * (1 - before))
+    rates, counted = floats(pl.concat([earlier, later]), RATE, "counted")
+    noise = (rates * (1 - rates) + 1 / counted) / counted
+    if len(rates) >= MIN_BLOCKS:
+        variances *= excess_scatter(np.diff(rates, 2), noise[:-2] + 4 * noise[1:-1] + noise[2:])
+    # However many games follow, the level before stays as uncertain as it was.
+    drift = variances / float(last["counted"].sum())
+    steps = MIN_GAMES * np.arange(1.0, len(values) + 1)
+    return Gaps(steps, steps, values, before - values, weights, variances, drift, MIN_GAMES, False)
+
+
+def _wander(blocks: pl.DataFrame) -> float:
+    """The variance of a rate about a curve that only rises, as learning does, beyond counting."""
+    rates, counted = floats(blocks, RATE, "counted")
+    rising = scipy.optimize.isotonic_regression(rates, weights=counted)
+    squares = float(counted @ (rates - rising.x) ** 2)
+    noise = float(np.mean(rising.x * (1 - rising.x))) * (len(rates) - len(rising.weights))
+    return max(squares - noise, 0) / float(counted.sum())

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import ArrayLike, NDArray
+import scipy
+from numpy.typing import ArrayLike
 
-from sim.core.arrays import Floats
+from sim.analysis.comparing.intervals import floats
+from sim.core.arrays import Floats, Integers
 from sim.metrics.curves import PLAYED, RATES
 
 FALSE_DIPS = 0.001
@@ -56,32 +58,16 @@ class Gaps:
         `peers` are the curves of the controls of the other seeds.
         """
         control = control.drop_nulls(metric)
-        if control.is_empty():
-            return None
-        after = curves.drop_nulls(metric).filter(
-            pl.col("game") > game, pl.col("time") <= control["time"].max()
-        )
+        covered = pl.col("time") <= pl.lit(control["time"].max(), pl.Float64)
+        after = curves.drop_nulls(metric).filter(pl.col("game") > game, covered)
         if after.is_empty():
             return None
-        games, times, values = (
-            after[name].cast(pl.Float64).to_numpy() for name in ("game", "time", metric)
-        )
+        games, times, values = floats(after, "game", "time", metric)
         theirs = np.interp(times, control["time"], control[metric])
         # Runs that play at one pace meet point for point, even where points share a time.
         same = after.join(control, on=["game", "time"], how="left", maintain_order="left")
         theirs = same[f"{metric}_right"].cast(pl.Float64).fill_null(pl.Series(theirs)).to_numpy()
-        gaps, variances = theirs - values, np.zeros(len(games))
-        if _is_noisy(control, metric, window):
-            variances = 2 * _variances((theirs + values) / 2, after, metric, window)
-            alone = control.filter(pl.col("game") >= window)
-            at, rates = (alone[name].cast(pl.Float64).to_numpy() for name in ("game", metric))
-            # Between windows, the gap also bends with the event's effect, and the control with
-            # what both runs share, such as learning or the time of day. Noise is in both.
-            slow = min(
-                _dispersion(games, gaps, variances, window),
-                _dispersion(at, rates, _variances(rates, alone, metric, window), window),
-            )
-            variances *= max(slow, _quick_dispersion(games, gaps, variances, window))
+        gaps, variances = theirs - values, _noise(after, control, metric, theirs, window)
         weights = np.minimum(np.diff(games, prepend=game), window)
         # Stretches that double in length, since chance parts two histories little by little.
         stretches = np.log2(1 + (games - game) / window).astype(int)
@@ -89,10 +75,6 @@ class Gaps:
         flawless = metric in RATES and bool((theirs == 0).all() or (theirs == 1).all())
         since = games - game, times - time
         return cls(*since, values, gaps, weights, variances, drift, window, flawless)
-
-    def reversed(self) -> "Gaps":
-        """The run's curve minus the control's."""
-        return replace(self, gaps=-self.gaps)
 
     def mean(self, values: Floats, first: ArrayLike, stop: ArrayLike) -> Floats:
         """The mean of `values` over the points from `first` up to `stop`."""
@@ -114,10 +96,8 @@ class Gaps:
 
     def clearest_excess(self, level: float, start: int) -> tuple[int, int] | None:
         """The stretch from `start` on that is most surely above `level`, if any surely is."""
-        from scipy.special import ndtri
-
         first, stop = self._stretches(start)
-        margin = -ndtri(FALSE_DIPS / len(self.gaps)) * self.error(first, stop)
+        margin = -scipy.special.ndtri(FALSE_DIPS / len(self.gaps)) * self.error(first, stop)
         surely = np.round(self.mean(self.gaps, first, stop) - margin, 10)
         best = int(surely.argmax())
         return (int(first[best]), int(stop[best])) if surely[best] > level else None
@@ -127,12 +107,10 @@ class Gaps:
 
         A long, shallow tail can be surer than the short drop before it, and would hide its depth.
         """
-        from scipy.special import ndtri
-
         first, stop = self._stretches(0)
         # A drop is expected right after the event. One of the many later windows must be surer.
         windows = np.maximum(self.games[first] / self.window, 1)
-        margin = -ndtri(FALSE_PEAKS / windows**2) * self.counting_error(first, stop)
+        margin = -scipy.special.ndtri(FALSE_PEAKS / windows**2) * self.counting_error(first, stop)
         depths = self.mean(self.gaps, first, stop)
         stands_out = np.round(depths - margin - self.mean(self.gaps, *dip), 10) > 0
         deeper = np.flatnonzero(stands_out & (depths > RESOLUTION * self.error(first, stop)))
@@ -141,7 +119,7 @@ class Gaps:
         best = deeper[depths[deeper].argmax()]
         return int(first[best]), int(stop[best])
 
-    def _stretches(self, start: int) -> tuple[NDArray[np.int_], NDArray[np.int_]]:
+    def _stretches(self, start: int) -> tuple[Integers, Integers]:
         """Where stretches of many lengths begin and stop, from the point `start` on."""
         count = len(self.gaps)
         lengths = np.unique(np.geomspace(1, count - start, 24).round().astype(int))
@@ -154,7 +132,7 @@ def _drift(
     metric: str,
     start: float,
     times: Floats,
-    stretches: NDArray[np.int_],
+    stretches: Integers,
     variances: Floats,
 ) -> Floats:
     """The variance of the gap at `times` between two runs that were the same until `start`.
@@ -162,13 +140,8 @@ def _drift(
     It is twice that between the seeds' controls, without what set them apart before `start`, and
     without the noise of counting, which has these `variances` in one window.
     """
-    from scipy.special import stdtrit
-
-    lines = [
-        known.select("time", pl.col(metric).cast(pl.Float64)).to_numpy().T
-        for curves in controls
-        if (known := curves.drop_nulls(metric)).height
-    ]
+    known = (curves.drop_nulls(metric) for curves in controls)
+    lines = [np.array(floats(curves, "time", metric)) for curves in known if curves.height]
     drift, freedom, earlier = np.zeros(len(times)), len(lines) - 1, 0.0
     for stretch in np.unique(stretches):
         inside = stretches == stretch
@@ -184,7 +157,7 @@ def _drift(
                 min(_excess(v.mean(axis=1), counting / windows, 1) for v in (levels, changes)),
             )
             # A few seeds may lie close together by luck.
-            spread *= (stdtrit(freedom, 0.9) / stdtrit(np.inf, 0.9)) ** 2
+            spread *= (scipy.special.stdtrit(freedom, 0.9) / scipy.special.ndtri(0.9)) ** 2
         if freedom < 2 and metric not in RATES:
             # Too few to tell. Chance may then do about as much as the control did by itself.
             moved = np.ptp(np.interp([start, *times[stretches <= stretch]], *lines[0]))
@@ -200,11 +173,27 @@ def _excess(values: Floats, counting: float, samples: float) -> float:
     return float(values.var(axis=0, ddof=1).mean() - counting * (1 + luck))
 
 
-def _is_noisy(control: pl.DataFrame, metric: str, window: int) -> bool:
-    """Only a rate has the noise of counting, and not one that follows a straight line."""
-    values = control.filter(pl.col("game") >= window)[metric].cast(pl.Float64).to_numpy()
-    straight = len(values) > 2 and np.allclose(np.diff(values, 2), 0) and 0 < values.mean() < 1
-    return metric in RATES and not straight
+def _noise(
+    after: pl.DataFrame, control: pl.DataFrame, metric: str, theirs: Floats, window: int
+) -> Floats:
+    """The variance of each gap for one game: that of counting, or more if the curves scatter."""
+    control = control.filter(pl.col("game") >= window)
+    (games, values), (at, rates) = (floats(own, "game", metric) for own in (after, control))
+    straight = len(rates) > 2 and np.allclose(np.diff(rates, 2), 0) and 0 < rates.mean() < 1
+    if metric not in RATES or straight:  # Neither has the noise of counting.
+        return np.zeros(len(games))
+    gaps, variances = theirs - values, 2 * _variances((theirs + values) / 2, after, metric, window)
+    # Between windows, the gap also bends with the event's effect, and the control with what both
+    # runs share, such as learning or the time of day. Noise is in both.
+    slow = min(
+        _dispersion(games, gaps, variances, window),
+        _dispersion(at, rates, _variances(rates, control, metric, window), window),
+    )
+    # Even a short run has many points whose windows overlap.
+    steps = np.diff(games)
+    close = (steps[1:] == steps[:-1]) & (2 * steps[1:] <= window)
+    expected = 4 * steps[1:] * variances[1:-1] / window**2
+    return variances * max(slow, excess_scatter(np.diff(gaps, 2)[close], expected[close]))
 
 
 def _variances(rates: Floats, curves: pl.DataFrame, metric: str, window: int) -> Floats:
@@ -221,14 +210,6 @@ def _dispersion(games: Floats, curve: Floats, variances: Floats, window: int) ->
     return excess_scatter(np.diff(curve[apart], 2), 6 * variances[apart][1:-1] / window)
 
 
-def _quick_dispersion(games: Floats, curve: Floats, variances: Floats, window: int) -> float:
-    """The same between points whose windows overlap, of which even a short run has many."""
-    steps = np.diff(games)
-    close = (steps[1:] == steps[:-1]) & (2 * steps[1:] <= window)
-    expected = 4 * steps[1:] * variances[1:-1] / window**2
-    return excess_scatter(np.diff(curve, 2)[close], expected[close])
-
-
 def excess_scatter(bends: Floats, expected: Floats) -> float:
     """The variance of a curve's second differences as a multiple of that expected, from 1."""
     if not len(bends):
@@ -240,9 +221,8 @@ def excess_scatter(bends: Floats, expected: Floats) -> float:
 def verdict(gaps: Gaps, tolerance: float) -> dict[str, Any]:
     """The dip and the recovery, as columns of the frame."""
     count = len(gaps.gaps)
-    resolving = np.flatnonzero(
-        RESOLUTION * gaps.counting_error(np.arange(count), count) <= tolerance
-    )
+    errors = gaps.counting_error(np.arange(count), count)
+    resolving = np.flatnonzero(RESOLUTION * errors <= tolerance)
     # The final stretch resolves the tolerance, and is at least a tenth of all since the event.
     resolved = bool(len(resolving)) or not gaps.gaps.any()
     tenth = np.searchsorted(gaps.games, 0.9 * gaps.games[-1], side="right")

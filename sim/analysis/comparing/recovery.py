@@ -2,24 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from sim.analysis.comparing.comparisons import Control, split_control
-from sim.analysis.comparing.firings import require_events, spacing
+from sim.analysis.comparing.curves import hit_by, require_events, spacing
 from sim.analysis.comparing.gaps import Gaps, verdict
-from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder
+from sim.analysis.reading.run_folder import Absent, Count, Grouping, Hit, RunFolder, Tracing
 from sim.analysis.reading.selection import Selection
 from sim.errors import InputError, suggest
 from sim.metrics.curves import PLAYED, PLAYERS, RATES, By
 
 MAX_PEERS = 12
 """How many other seeds' controls show what chance does."""
-HARM = {"success": ["fall"], "coherence": ["fall"], "lost": ["rise"]}
+FALL, RISE = {"fall": 1}, {"rise": -1}
+HARM = {"success": FALL, "coherence": FALL, "lost": RISE}
 """Which way harm moves a metric. Any other may go either way."""
 COLUMNS = {
     "paired": pl.Boolean,
@@ -79,8 +80,8 @@ def recovery(
     if not 0 <= tolerance < math.inf:
         raise InputError(f"tolerance is {tolerance}: give a number from 0, such as 0.01.")
     usable = require_events(selection)
-    column, _, hit_by = (by or "").partition(":")
-    event = event or hit_by or None
+    column, _, hitter = (by or "").partition(":")
+    event = event or hitter or None
     names = pl.DataFrame() if usable.names is None else usable.names.with_row_index("run")
     treated, controls, pairing = split_control(names, control, selection.keys)
     partners = controls.select(*pairing, partner="run")
@@ -93,38 +94,32 @@ def recovery(
     }
 
     @cache
-    def traced(by: By | Hit | None, run: RunFolder, window: int, every: Count) -> pl.DataFrame:
-        found = run.curves(window, by, every, shares=True)
+    def traced(run: RunFolder, tracing: Tracing) -> pl.DataFrame:
+        found = run.curves(tracing, shares=True)
         run.require_curve(metric, found.columns)
-        if by is not None and run.is_of_population(metric):
+        observed = by and metric in run.summary().get("observed", ())
+        of_all = observed and not run.observations().filter(name=metric)["agent"].count()
+        if by and (of_all or metric in run.log().gauges):
             raise InputError(f"{metric} is of the whole population: leave out `by`.")
         return found.select({"game", "time", "lost", metric, column, PLAYED} & set(found.columns))
 
     rows, limit = [], tolerance + 1e-9  # 0.95 - 0.94 is a little over 0.01.
     for number, (own, partner) in enumerate(pairs.select("run", "partner").iter_rows()):
-        run = usable.runs[own]
+        run, tracing = usable.runs[own], Tracing(window, by, every)
         other = None if partner is None else usable.runs[partner]
-        row: dict[str, Any] = {"paired": other is not None, "tolerance": tolerance}
+        row: Row = {"#treated": number, "paired": other is not None, "tolerance": tolerance}
         if fired := _first_firing(run, other, event):
-            row |= {
-                "event": fired["name"],
-                "event_game": fired["game"],
-                "event_time": fired["time"],
-            }
-        grouping: By | Hit | None = by
+            row.update(event=fired["name"], event_game=fired["game"], event_time=fired["time"])
         if column == "hit":
-            hitting = _first_firing(run, other, hit_by or event)
-            grouping = run.hit(hitting) if hitting else Hit()
-        for group in _groups(run, grouping):
-            measured = {}
+            hitting = _first_firing(run, other, hitter or event)
+            hit = hit_by(run, hitting["name"], hitting["game"]) if hitting else Hit()
+            tracing = tracing._replace(by=hit)
+        for group in _groups(run, tracing.by):
+            rows.append(row | {column: group})
             if fired and other is not None:
                 member = pl.col(column).eq_missing(group) if by else pl.lit(True)
-                curves = partial(traced, grouping)
-                pair = Pair(
-                    run, other, peers[partner], metric, limit, window, every, curves, member
-                )
-                measured = pair.after(fired, until)
-            rows.append(row | measured | {"#treated": number, column: group})
+                pair = Pair(run, other, peers[partner], metric, limit, tracing, traced, member)
+                rows[-1] |= pair.after(fired, until)
     groups = {column: pl.Boolean if column == "hit" else pl.String} if by else {}
     found = pl.DataFrame(rows, schema={"#treated": pl.Int64} | groups | COLUMNS)
     if found["event"].null_count() == found.height:
@@ -135,7 +130,7 @@ def recovery(
     return treated.drop("run")[found["#treated"]].hstack(found.drop("#treated"))
 
 
-def _groups(run: RunFolder, by: By | Hit | None) -> list[Any]:
+def _groups(run: RunFolder, by: Grouping) -> list[Any]:
     """The groups that get a row each. Without `by`, the population is the only one."""
     if isinstance(by, frozenset):
         return [True, False]
@@ -181,22 +176,24 @@ class Pair:
     peers: list[RunFolder]
     metric: str
     tolerance: float
-    window: Count
-    every: Count
-    curves: Callable[[RunFolder, int, Count], pl.DataFrame]
-    """By run, window and spacing."""
+    tracing: Tracing
+    curves: Callable[[RunFolder, Tracing], pl.DataFrame]
     member: pl.Expr
     """Which of their rows are of the group that is compared."""
 
     def after(self, fired: Row, until: Count) -> Row:
         """The columns for one firing, unless an earlier event is too near or not got over."""
-        own, window = _unshared(self.run, self.control), self.run.window_or(self.window)
+        own, window = _unshared(self.run, self.control), self.run.window_or(self.tracing.window)
         earlier = own.filter(pl.col("game") < fired["game"])
         if earlier.height:
             before = self._compare(earlier.row(0, named=True), fired["game"], window)
             if not before or before["recovered"] is False:
                 return {}
-        end = self._next_event(fired, own) if until is None else self.run.count(until, "until")
+        end = (
+            self._next_event(fired, own, window)
+            if until is None
+            else self.run.count(until, "until")
+        )
         if until is not None and end <= fired["game"]:
             raise InputError(
                 f"until is {until!r}, but {fired['name']!r} fired at game {fired['game']:,}. "
@@ -206,18 +203,17 @@ class Pair:
         # A small society can fall and recover within one window, which then blurs both.
         fine = max(5 * self.run.founders, 50)
         logged = self.run.keeps_log and self.control.keeps_log
-        if self.window is None and fine < window and logged and _brief(found, window):
+        if self.tracing.window is None and fine < window and logged and _brief(found, window):
             closer = self._compare(fired, min(end, fired["game"] + 20 * window), fine)
             if _brief(closer, window) and (closer.get("dip") or 0) > (found.get("dip") or 0):
                 return closer | {name: found.get(name, closer[name]) for name in OF_THE_END}
         return found
 
-    def _next_event(self, fired: Row, own: pl.DataFrame) -> float:
+    def _next_event(self, fired: Row, own: pl.DataFrame, window: int) -> float:
         """The game of the next firing that only one of the two had, or infinity."""
         later = own.filter(pl.col("game") > fired["game"])
         # An event that repeats within a window is one lasting disturbance.
         pause = pl.col("game").diff().fill_null(pl.col("game") - fired["game"]).over("name")
-        window = self.run.window_or(self.window)
         ends = later.filter((pl.col("name") != fired["name"]) | (pause > window))["game"].to_list()
         theirs = _unshared(self.control, self.run).filter(pl.col("time") > fired["time"])
         if theirs.height:
@@ -226,28 +222,24 @@ class Pair:
         return float(min(ends, default=math.inf))
 
     def _compare(self, fired: Row, end: float, window: int) -> Row:
-        step = self.every
-        if step is None:
-            step = spacing([self.run, self.control], fired["game"], window)
-        runs = self.run, self.control, *self.peers
-        own, control, *peers = (self.curves(run, window, step).filter(self.member) for run in runs)
+        tracing, runs = self.tracing._replace(window=window), [self.run, self.control, *self.peers]
+        if tracing.every is None:
+            tracing = tracing._replace(every=spacing(runs[:2], fired["game"], window))
+        own, control, *peers = (self.curves(run, tracing).filter(self.member) for run in runs)
         own = own.filter(pl.col("game") <= end)
         gaps = Gaps.between(own, control, self.metric, fired["game"], fired["time"], window, peers)
         # A window that reaches back before the event would water its effect down.
         if gaps is None or (self.metric in RATES and gaps.games[-1] < window):
             return {}
         found: list[Row] = [
-            verdict(gaps if way == "fall" else gaps.reversed(), self.tolerance) | {"direction": way}
-            for way in HARM.get(self.metric, ["fall", "rise"])
+            verdict(replace(gaps, gaps=sign * gaps.gaps), self.tolerance) | {"direction": way}
+            for way, sign in HARM.get(self.metric, FALL | RISE).items()
         ]
         deepest = max(found, key=lambda one: (one["dip"] or 0, one["final_gap"]))
         # A run that went both ways is back only once it is back from both.
+        fates = [True, None, False]
         last = max(
-            found,
-            key=lambda one: (
-                [True, None, False].index(one["recovered"]),
-                one.get("recovery_games", 0),
-            ),
+            found, key=lambda one: (fates.index(one["recovered"]), one.get("recovery_games", 0))
         )
         return {
             **{name: value for name, value in deepest.items() if not name.startswith("recover")},

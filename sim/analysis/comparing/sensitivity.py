@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy
 
-from sim.analysis.comparing.comparisons import require_one_row_each
-from sim.analysis.comparing.intervals import ROUNDING, values_of, with_numbers
-from sim.analysis.comparing.timing import runs_with
+from sim.analysis.comparing.comparisons import require_one_row_each, runs_with
+from sim.analysis.comparing.intervals import ROUNDING, tail_of, values_of, with_numbers
 from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Floats
 from sim.errors import InputError, counted
@@ -32,6 +32,7 @@ PATIENCE = 15
 INTEGRATION_ERROR = 0.01
 """About how far an index can be off that is integrated over `SAMPLES` points."""
 INDICES = ("first_order", "total")
+NULL = pl.lit(None, pl.Float64)
 
 
 def sensitivity(
@@ -53,10 +54,7 @@ def sensitivity(
 
     >>> results.sensitivity("consensus_game")
     """
-    from scipy.special import ndtri
-
-    if not 0 < confidence < 1:
-        raise InputError(f"confidence is {confidence}: give a fraction, such as 0.95.")
+    sigmas = -scipy.special.ndtri(tail_of(confidence))
     runs = runs_with(selection, metric, frame)
     if frame is None and (lacking := len(selection.runs) - runs.height):
         raise InputError(
@@ -69,9 +67,8 @@ def sensitivity(
     is_grid = count == math.prod(setting.n_unique() for setting in points)
     if not is_grid:
         _require_independent(points.columns, bases)
-    found = pl.DataFrame({"setting": points.columns})
     columns = [f"{name}{end}" for name in INDICES for end in ("", "_low", "_high")]
-    nulls = found.with_columns(pl.lit(None, pl.Float64).alias(name) for name in columns)
+    nulls = pl.DataFrame({"setting": points.columns}).with_columns(**dict.fromkeys(columns, NULL))
     if np.ptp(values, axis=0).max() <= ROUNDING * np.abs(values).max():
         return nulls
     values = values - values.mean(axis=0)  # What a seed adds to every condition is no effect.
@@ -105,17 +102,15 @@ def sensitivity(
     errors += solver @ rng.normal(0, math.sqrt(max(noise, scatter)), (count, DRAWS))
     draws = _indices(bases, degrees, np.column_stack([weights, weights[:, None] + errors]))
     too_small_to_see = _penalty(len(bases)) * 2 * max(noise, scatter) / count / explained
+    found: dict[str, Floats] = {}
     for name, indices in zip(INDICES, draws, strict=True):
         index = indices[0].clip(0, 1).round(4)
         spread = np.sqrt(((indices[1:] - indices[0]) ** 2).mean(axis=0))
-        margin = np.maximum(ndtri((1 + confidence) / 2) * spread, too_small_to_see)
-        margin += INTEGRATION_ERROR
+        margin = np.maximum(sigmas * spread, too_small_to_see) + INTEGRATION_ERROR
         low = index * (1 - unexplained) - margin
         high = index * (1 - unexplained) + unexplained + margin
-        found = with_numbers(
-            found, **{name: index, f"{name}_low": low.clip(0), f"{name}_high": high.clip(0, 1)}
-        )
-    return found
+        found |= {name: index, f"{name}_low": low.clip(0), f"{name}_high": high.clip(0, 1)}
+    return with_numbers(nulls, **found)
 
 
 def _by_condition_and_seed(
@@ -222,15 +217,13 @@ def _held_out_error(candidates: Floats, mean: Floats, noise: float) -> float:
 
 def _weights(terms: Floats, by_seed: Floats, values: Floats) -> tuple[Floats, Floats]:
     """Each term's weight without the seeds' noise, and each seed's part in its standard error."""
-    from scipy.special import stdtrit
-
     count, seeds = values.shape
     weights = by_seed.mean(axis=1)
     deviations = (by_seed - weights[:, None]) / math.sqrt(max(seeds * (seeds - 1), 1))
     variances = (deviations**2).sum(axis=1)
     # Conditions share their seeds, so a seed's luck can itself be a smooth function of a setting.
     smooth_luck = variances > 5 * (values - terms @ by_seed).var() / count / seeds
-    doubtful = smooth_luck & (weights**2 < stdtrit(seeds - 1, 0.975) ** 2 * variances)
+    doubtful = smooth_luck & (weights**2 < scipy.special.stdtrit(seeds - 1, 0.975) ** 2 * variances)
     # Noise adds its own variance to each squared weight.
     sizes = np.sqrt(np.maximum(weights**2 - variances, 0))
     return np.where(doubtful, 0, np.sign(weights) * sizes), deviations
@@ -238,8 +231,6 @@ def _weights(terms: Floats, by_seed: Floats, values: Floats) -> tuple[Floats, Fl
 
 def _indices(bases: Sequence[Floats], degrees: np.ndarray, weights: Floats) -> list[Floats]:
     """First-order and total indices of the surface of each column of `weights`."""
-    from scipy.stats import sobol_indices, uniform
-
     if len(bases) == 1:
         return [np.ones((weights.shape[1], 1))] * 2
     ordered = [basis[basis[:, 1].argsort()] for basis in bases]
@@ -249,6 +240,6 @@ def _indices(bases: Sequence[Floats], degrees: np.ndarray, weights: Floats) -> l
         drawn = [basis[own] for basis, own in zip(ordered, rows, strict=True)]
         return (_terms(drawn, degrees) @ weights).T
 
-    even: list[Any] = [uniform()] * len(bases)
-    found = sobol_indices(func=surfaces, n=SAMPLES, dists=even, rng=0)
+    even: list[Any] = [scipy.stats.uniform()] * len(bases)
+    found = scipy.stats.sobol_indices(func=surfaces, n=SAMPLES, dists=even, rng=0)
     return [np.minimum(found.first_order, found.total_order), found.total_order]

@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+import scipy
 
-from sim.analysis.reading import equal_times
-from sim.analysis.reading.censoring import AT_LEAST, with_consensus
-from sim.analysis.reading.run_folder import Count, RunFolder
-from sim.analysis.reading.selection import Selection
+from sim.analysis.reading.run_folder import Count, RunFolder, Tracing
+from sim.analysis.reading.selection import AT_LEAST
 from sim.core.arrays import Floats
 from sim.errors import InputError
 from sim.metrics.curves import RATES
@@ -58,8 +57,6 @@ class Tally(NamedTuple):
         The hits in excess of the level shrink until then and grow after, so the rise is at their
         lowest. Without a sure rise, that is the earliest at which one may have begun.
         """
-        from scipy.special import rel_entr
-
         trials, hits = self.trials[start:], self.hits[start:]
         excess = np.round(hits - level * trials, 4)
         record = np.diff(np.minimum.accumulate(excess), prepend=np.inf) < 0
@@ -68,7 +65,7 @@ class Tally(NamedTuple):
         rate = np.clip((hits - hits[lowest]) / np.maximum(since, 1e-9), min(level, 1), 1)
         short = np.clip(level - MARGIN, 1e-12, 1 - 1e-12)
         # The log of the likelihood ratio, against a bar that rises with the points looked at.
-        evidence = since * (rel_entr(rate, short) + rel_entr(1 - rate, 1 - short))
+        evidence = since * scipy.special.rel_entr([rate, 1 - rate], [[short], [1 - short]]).sum(0)
         sure = np.flatnonzero(evidence > np.log(np.arange(1, len(excess) + 1) / FALSE_CROSSINGS))
         return len(sure) > 0, start + int(lowest[sure[0] if len(sure) else -1])
 
@@ -112,7 +109,7 @@ def time_to(
     """
     if not math.isfinite(threshold) or (metric in RATES and not 0 <= threshold <= 1):
         raise InputError(f"threshold is {threshold}: give a number, and for a rate a fraction.")
-    curves, games = run.curves(window, every=every), run.count(hold, "hold", least=0)
+    curves, games = run.curves(Tracing(window, every=every)), run.count(hold, "hold", least=0)
     run.require_curve(metric, curves.columns)
     if metric in RATES and window is None and curves.height:
         tally = Tally.of(curves, metric, run.window)
@@ -124,11 +121,8 @@ def time_to(
         if metric in RATES:
             past &= pl.col("game") >= run.window_or(window)  # A few lucky first games do not count.
         reached, row = _first_streak(curves, past, games)
-    moment = curves.slice(row, 1)
-    times = moment.select(pl.col("game", "time").sum()).with_columns(
-        games_per_agent=pl.col("game") / run.founders
-    )
-    return times.select(
+    moment = curves.slice(row, 1).select(pl.col("game", "time").sum())
+    return moment.with_columns(games_per_agent=pl.col("game") / run.founders).select(
         pl.lit(reached).alias("reached"),
         pl.when(reached).then(pl.all()),
         pl.lit(curves["game"].max() or 0, pl.Int64).alias("games_played"),
@@ -144,11 +138,3 @@ def _first_streak(curves: pl.DataFrame, past: pl.Expr, hold: int) -> tuple[bool,
     # The last streak may yet last, so the answer may be as early as its start.
     found = streaks.with_columns(lasted=lasted).filter("past", lasted | (end == pl.max("game")))
     return found.select("lasted", "index").row(0) if found.height else (False, -1)
-
-
-def runs_with(selection: Selection, metric: str, frame: pl.DataFrame | None) -> pl.DataFrame:
-    """`frame`, or else the finished runs. The metric "consensus" is whether a run reached it."""
-    if frame is None:
-        usable = selection.usable()
-        frame = equal_times.table(usable) if metric.startswith("train.") else usable.table()
-    return with_consensus(frame, [metric])

@@ -7,7 +7,7 @@ import polars as pl
 
 from sim.analysis.language.counting import ONE, folded, share, tally, with_word_numbers, with_zeros
 from sim.analysis.language.meanings import topics_about
-from sim.analysis.reading.run_folder import Absent, Count, RunFolder
+from sim.analysis.reading.run_folder import Absent, Count, RunFolder, Tracing
 from sim.analysis.reading.selection import Selection
 from sim.core.arrays import Integers
 from sim.metrics.curves import check_size, grid, inventories_after
@@ -109,7 +109,9 @@ def agreed_word(run: RunFolder) -> int | None:
 
 def _end(run: RunFolder, log: LogReader, every: int | None = None) -> int:
     """How far the run went, or after consensus, how far its curves go on."""
-    return log.end if agreed_word(run) is None else int(run.curves(every=every)["game"][-1])
+    return (
+        log.end if agreed_word(run) is None else int(run.curves(Tracing(every=every))["game"][-1])
+    )
 
 
 def _onward(run: RunFolder, ends: Integers, played: int, since: int = 0) -> pl.DataFrame:

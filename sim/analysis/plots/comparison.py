@@ -11,8 +11,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.transforms import offset_copy
 
-from sim.analysis.comparing.intervals import Names, listed, means
-from sim.analysis.comparing.timing import runs_with, time_to
+from sim.analysis.comparing.comparisons import runs_with
+from sim.analysis.comparing.intervals import Names, bounds, listed, means
+from sim.analysis.comparing.timing import time_to
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.panels import (
     colour_bar,
@@ -23,9 +24,8 @@ from sim.analysis.plots.panels import (
     with_legend,
 )
 from sim.analysis.plots.style import FAINT, MAX_NAMED, look, named, plain, series, wrapped
-from sim.analysis.reading.censoring import AT_LEAST, bounds
 from sim.analysis.reading.run_folder import Count
-from sim.analysis.reading.selection import Selection, require_columns
+from sim.analysis.reading.selection import AT_LEAST, Selection, require_columns
 from sim.core.arrays import Floats
 from sim.errors import InputError, listing
 from sim.metrics.curves import RATES

@@ -9,9 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_hex
 
-from sim.analysis.comparing.firings import Origins, origins
+from sim.analysis.comparing.curves import Origins, averaged, line_keys, origins, telling
 from sim.analysis.comparing.intervals import Names, listed
-from sim.analysis.comparing.mean_curves import averaged, line_keys, telling
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.comparison import spaced_by_ratios
 from sim.analysis.plots.event_marks import Condition, condition_of, mark_events
@@ -38,8 +37,8 @@ from sim.analysis.plots.style import (
     series,
 )
 from sim.analysis.reading.equal_times import paces_differ
-from sim.analysis.reading.run_folder import Count
-from sim.analysis.reading.selection import Selection, Tracing
+from sim.analysis.reading.run_folder import Count, Tracing
+from sim.analysis.reading.selection import Selection
 from sim.metrics.curves import OBSERVED, RATES, By, main_measures
 
 MAX_DRAWN = 6000

@@ -8,7 +8,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
-from sim.analysis.comparing.firings import Origins
+from sim.analysis.comparing.curves import Origins
 from sim.analysis.plots.chart import Chart
 from sim.analysis.plots.panels import count_axis
 from sim.analysis.plots.style import INK, named, plain, series

@@ -5,9 +5,7 @@ later, and perhaps on another day of a contact sequence. Its last games are then
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Sequence
-from typing import Any
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -18,6 +16,7 @@ from sim.errors import argument
 from sim.metrics.curves import COUNTS, RATES
 from sim.metrics.scores import Scores
 
+TRAIN = "^train[.].*$"
 CLOCK = ("topology", "games", "duration")
 NOT_KEPT = (
     "the log that the train scores need: runs of one seed end at different times, and must be "
@@ -25,128 +24,108 @@ NOT_KEPT = (
 )
 
 
-def _clock(run: RunFolder) -> str:
-    """Runs of a seed share a clock if they start from one society and are to last equally long."""
-    if run.record.get("imported"):  # Each recorded group has a clock of its own.
-        return str(run.folder)
-    settings = run.record["scenario"]
-    return json.dumps([settings.get(key) for key in CLOCK])
+def table(selection: Selection, *, equal_times: bool = False) -> pl.DataFrame:
+    """One row per run, finished or not: its status, its summary and its graph's statistics.
+
+    Args:
+        equal_times: Measure the `train` scores of runs that share a seed and a society over
+            one stretch of time, and not over each run's own last games.
+
+    >>> results.table().select("condition", "seed", "test.success")
+    """
+    rows = selection.table()
+    return measured_again(selection, rows, "seed") if equal_times else rows
 
 
-def ends_of(selection: Selection) -> pl.DataFrame:
-    """How each finished run ended, beside its `#clock`, its `#window` and its names."""
-    finished = selection.finished()
-    return finished.table().select(
-        *(selection.columns or ["seed"]),
-        *("games", "time", "ended"),
-        finished.each(_clock).rank("dense").alias("#clock"),
-        finished.each(lambda run: run.window).alias("#window"),
-    )
-
-
-def _need_logs(ends: pl.DataFrame, group: list[str]) -> bool:
-    """Whether `closing_scores` would measure any run of these groups of `ends_of` again."""
-    games, time, settled = pl.col("games"), pl.col("time"), pl.col("ended") == "settled"
-    firsts = ends.filter(~settled, games > 0).sort("time").unique([*group, "#clock"], keep="first")
-    both = ends.join(firsts, on=[*group, "#clock"], suffix="_first", nulls_equal=True)
-    together = (games == pl.col("games_first")) & (time == pl.col("time_first"))
-    before = pl.col("games_first") - pl.col("#window_first")
-    # A run that settled before the first one's last window keeps its scores.
-    early = (games < before) & (time < pl.col("time_first") * before / pl.col("games_first"))
-    return not both.filter(~together, ~(settled & early), games > 0).is_empty()
-
-
-def require_equal_ends(selection: Selection, ends: pl.DataFrame, group: list[str]) -> None:
-    """Refuse the train scores of a light sweep, if those of a group need measuring again."""
-    if _need_logs(ends, group):
-        keep = argument("keep", "all")
-        advice = f"Compare the test scores, or sweep into a new folder with {keep}."
-        selection.refuse(NOT_KEPT, advice)
+def comparable(selection: Selection) -> pl.DataFrame:
+    """That table at equal times, or where too little was kept for it, without `train` scores."""
+    rows = selection.table()
+    if selection.keep == "all":
+        return measured_again(selection, rows, "seed")
+    return rows.drop(TRAIN) if _ending_apart(selection, rows, "seed").height else rows
 
 
 def paces_differ(selection: Selection) -> bool:
     """Whether events made some runs play at least 5% more slowly than others on their clock."""
-    if not selection.finished().runs:
+    if not (finished := selection.finished()).runs:
         return False
-    time = pl.col("time").fill_null(0)
+    time, clock = pl.col("time").fill_null(0), finished.each(_clock).rank("dense")
     differ = (pl.n_unique("games") == 1) & (time.max() > 1.05 * time.min())
-    return ends_of(selection).group_by("#clock", "seed").agg(differ)["games"].any()
+    return finished.table().group_by(clock.alias("#clock"), "seed").agg(differ)["games"].any()
 
 
-def table(selection: Selection) -> pl.DataFrame:
-    """The table of runs, with the `train` scores of each seed's runs over one stretch of time."""
-    if selection.keep != "all":
-        if selection.finished().runs:
-            require_equal_ends(selection, ends_of(selection), ["seed"])
-        return selection.table()
-    groups, found = defaultdict(list), dict[RunFolder, Scores]()
-    for run in selection.finished().runs:
-        groups[_clock(run), run.record["scenario"].get("seed")].append(run)
-    for runs in groups.values():
-        found |= zip(runs, closing_scores(runs), strict=True)
-    rows = selection.table()
-    return rows.with_columns(
-        pl.Series(name, [found.get(run, {}).get(score) for run in selection.runs], pl.Float64)
-        for name in rows.columns
-        if (score := name.removeprefix("train.")) != name
-    )
+def measured_again(selection: Selection, rows: pl.DataFrame, group: str) -> pl.DataFrame:
+    """Rows of `table()`, scored during the last window of their group's first run to end."""
+    apart = _ending_apart(selection, rows, group)
+    if apart.height and selection.keep != "all":
+        keep = argument("keep", "all")
+        selection.refuse(
+            NOT_KEPT, f"Compare the test scores, or sweep into a new folder with {keep}."
+        )
+    runs, last_window = selection.finished().runs, cache(_last_window)
+    again = {row: _during(runs[own], *last_window(runs[first])) for row, own, first in apart.rows()}
+    for column in rows.select(pl.col(TRAIN).cast(pl.Float64)):
+        values = [scores.get(column.name.removeprefix("train.")) for scores in again.values()]
+        rows = rows.with_columns(column.scatter(list(again), pl.Series(values, dtype=pl.Float64)))
+    return rows
 
 
-def comparable(selection: Selection) -> pl.DataFrame:
-    """That table, or where too little was kept for it, the table without the `train` scores."""
-    if selection.keep == "all" or not selection.finished().runs:
-        return table(selection)
-    lacks_logs = _need_logs(ends_of(selection), ["seed"])
-    return selection.table().drop("^train[.].*$") if lacks_logs else selection.table()
+def _clock(run: RunFolder) -> str:
+    """Runs of a seed share a clock if they start from one society and are to last equally long."""
+    if run.record.get("imported"):  # Each recorded group has a clock of its own.
+        return str(run.folder)
+    return json.dumps([run.record["scenario"].get(key) for key in CLOCK])
 
 
-def closing_scores(runs: Sequence[RunFolder]) -> list[Scores]:
-    """Each run's scores during the last window of the one that ends first.
+def _ending_apart(selection: Selection, rows: pl.DataFrame, group: str) -> pl.DataFrame:
+    """The rows that do not end with the first of their group to end on their clock.
 
-    Runs on different clocks keep their own last windows.
+    Beside each `#row` stand the numbers of its run and of that first, among the finished runs.
     """
-    summaries = [run.summary() for run in runs]
+    finished = selection.finished()
+    if finished.names is None or not finished.runs:
+        return pl.DataFrame()
+    runs = finished.names.with_row_index("#run").with_columns(
+        finished.each(_clock).rank("dense").alias("#clock"),
+        finished.each(lambda run: run.window).alias("#window"),
+    )
+    games, time, settled = pl.col("games"), pl.col("time"), pl.col("ended") == "settled"
+    ends = rows.select({*finished.columns, group, "games", "time", "ended"}).with_row_index("#row")
+    ends = ends.filter(games > 0).join(runs, on=finished.columns, nulls_equal=True)
     # A settled run would go on as it is, so its end limits nothing.
-    ends = {
-        run: summary["time"]
-        for run, summary in zip(runs, summaries, strict=True)
-        if summary["ended"] != "settled" and summary["games"]
-    }
-    together = len({(summary["games"], summary["time"]) for summary in summaries}) == 1
-    if together or not ends or len({_clock(run) for run in runs}) > 1:
-        return [summary["train"] for summary in summaries]
-    first = min(ends, key=ends.__getitem__)
-    start, end = _start_of_last_window(first), ends[first]
-    return [
-        summary["train"]
-        if run is first or not summary["games"] or summary["time"] < start
-        else _during(run, start, end, summary["train"])
-        for run, summary in zip(runs, summaries, strict=True)
-    ]
+    firsts = ends.filter(~settled).sort("time", "#row").unique([group, "#clock"], keep="first")
+    both = ends.join(firsts, on=[group, "#clock"], suffix="_first")
+    together = (games == pl.col("games_first")) & (time == pl.col("time_first"))
+    before = pl.col("games_first") - pl.col("#window_first")
+    # A run that settled before the first one's last window keeps its scores.
+    early = (games < before) & (time < pl.col("time_first") * before / pl.col("games_first"))
+    return both.filter(~together, ~(settled & early)).select("#row", "#run", "#run_first")
 
 
-def _start_of_last_window(run: RunFolder) -> float:
-    game = max(run.summary()["games"] - run.window, 0)
+def _last_window(run: RunFolder) -> tuple[float, float]:
+    """The times at which the run's last window began and ended."""
+    game, end = max(run.summary()["games"] - run.window, 0), run.summary()["time"]
     if run.keeps_log:
-        return float(run.games(False).slice(game, 1).select("time").collect().item())
+        return run.log().between(["time"], game, game + 1).item(), end
     curves = run.curves()
-    return float(np.interp(game + 1, curves["game"], curves["time"]))
+    return float(np.interp(game + 1, curves["game"], curves["time"])), end
 
 
-def _during(run: RunFolder, start: float, end: float, closing: Scores) -> Scores:
+def _during(run: RunFolder, start: float, end: float) -> Scores:
     """The rates over the games from `start` to `end`, and the other scores as they were then."""
+    scores, ended = dict(run.summary()["train"]), run.summary()["time"]
+    if ended < start:
+        return scores
     curves = run.curves()
     first, last = np.interp([start, end], curves["time"], curves["game"])
     # The windows of these points tile the stretch, or else one of them is centred on it.
     middle = (first + last + run.window) / 2
     tiles = np.linspace(min(first + run.window, middle), max(last, middle), 20)
-    scores = dict(closing)
-    for name in set(closing) & set(curves.columns):
+    for name in set(scores) & set(curves.columns):
         values = curves[name].cast(pl.Float64).to_numpy()
         value = np.mean(np.interp(tiles if name in RATES else [last], curves["game"], values))
         scores[name] = None if np.isnan(value) else float(value)
-    if run.keeps_log and run.summary()["time"] >= end:
+    if run.keeps_log and ended >= end:
         games = run.games(False).filter(pl.col("time").is_between(start, end))
-        exact: dict[str, Any] = games.select(**COUNTS).select(**RATES).collect().row(0, named=True)
-        scores |= exact
+        scores |= games.select(**COUNTS).select(**RATES).collect().row(0, named=True)
     return scores

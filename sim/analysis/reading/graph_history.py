@@ -1,15 +1,16 @@
 """The graph of a run at any game, rebuilt from the one at the start and the stored changes."""
 
 import math
-from functools import cached_property
-from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import scipy
 from numpy.typing import NDArray
 
-from sim.analysis.reading.run_folder import Absent, RunFolder
+from sim.analysis.reading.run_folder import Absent, Count, RunFolder
+from sim.core.arrays import Floats, Integers
 from sim.core.motion import positions_on
 from sim.core.space import Space
 from sim.errors import InputError
@@ -19,23 +20,21 @@ if TYPE_CHECKING:
 
 MAX_MIXED_EDGES = 10_000_000
 CHANGES = pl.Schema(
-    {
-        "game": pl.Int64(),
-        "change": pl.String(),
-        "source": pl.Int32(),
-        "target": pl.Int32(),
-        "value": pl.Float64(),
-    }
+    {"game": int, "change": str, "source": pl.Int32, "target": pl.Int32, "value": float}
 )
 ENDS = "source", "target"
 
 
-def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
-    """Return the graph on which this game was drawn, by default the graph at the end.
+def graph(run: RunFolder, game: Count = None) -> "nx.Graph[str]":
+    """One run's society as a networkx graph, whose nodes are the present agents' labels.
 
-    Nodes are the present agents' labels, with `agent`, `role` and any `community`, `x` and `y`.
-    An edge's `weight` is the one by which partners are drawn. Travellers have edges into all
-    communities at once.
+    Nodes have their id as `agent`, their `role` and any `community`, `x` and `y`. An edge's
+    `weight` is the one by which partners are drawn. Travellers have edges into all communities.
+
+    Args:
+        game: After how many games. By default, at the end.
+
+    >>> networkx.average_clustering(results.graph(game=10_000))
     """
     import networkx as nx
 
@@ -44,43 +43,32 @@ def graph_at(run: RunFolder, game: int | str | None = None) -> "nx.Graph[str]":
     if game > last:
         raise InputError(f"game is {game:,}, but the run ended after {last:,} games.")
     history = GraphHistory(run)
-    present, directed = history.agents_at(game), history.directed
-
-    graph: nx.Graph[str] = nx.DiGraph() if directed else nx.Graph()
-    for agent, label, community, role in present["agent", "label", "community", "role"].rows():
-        graph.add_node(label, agent=agent, role=role)
+    positions = history.positions_at(game)
+    society: nx.Graph[str] = nx.DiGraph() if history.directed else nx.Graph()
+    present = history.agents_at(game)["agent", "label", "community", "role"]
+    for agent, label, community, role in present.iter_rows():
+        society.add_node(label, agent=agent, role=role)
         if community is not None and role != "traveller":
-            graph.nodes[label]["community"] = community
-    if (positions := history.positions_at(game)) is not None:
-        for label, (x, y) in zip(graph, positions[present["agent"]].tolist(), strict=True):
-            if not math.isnan(x):
-                graph.nodes[label].update(x=x, y=y)
-    graph.add_weighted_edges_from(run.labelled(history.edges_at(game), *ENDS).rows())
-    return graph
+            society.nodes[label]["community"] = community
+        if positions is not None and not math.isnan(positions[agent, 0]):
+            society.nodes[label].update(zip("xy", positions[agent].tolist(), strict=True))
+    society.add_weighted_edges_from(run.labelled(history.edges_at(game), *ENDS).rows())
+    return society
 
 
 def adjacency(edges: pl.DataFrame, agents: int) -> Any:
     """Return the edges as a sparse matrix, for SciPy's graph algorithms."""
-    from scipy.sparse import coo_array
-
     ends = tuple(edges[end].cast(pl.Int32).to_numpy() for end in ENDS)
-    return coo_array((np.ones(edges.height), ends), shape=(agents, agents)).tocsr()
+    return scipy.sparse.coo_array((np.ones(edges.height), ends), shape=(agents, agents)).tocsr()
 
 
-def hops(edges: pl.DataFrame, agents: NDArray[np.int64]) -> NDArray[np.float64]:
+def hops(edges: pl.DataFrame, agents: Integers) -> Floats:
     """Return the fewest edges between each two of these agents, either way; or infinity."""
-    from scipy.sparse.csgraph import shortest_path
-
     size = int(edges.select(ENDS).to_numpy().max(initial=agents.max())) + 1
-    graph = adjacency(edges, size)
+    search = partial(scipy.sparse.csgraph.dijkstra, adjacency(edges, size), False, unweighted=True)
     # A few sources at a time, since each gives a distance to every agent of the graph.
     batches = np.array_split(agents, min(len(agents), 1 + len(agents) * size // 10_000_000))
-    return np.concatenate(
-        [
-            shortest_path(graph, "D", directed=False, unweighted=True, indices=batch)[:, agents]
-            for batch in batches
-        ]
-    )
+    return np.concatenate([search(indices=batch)[:, agents] for batch in batches])
 
 
 class GraphHistory:
@@ -88,15 +76,14 @@ class GraphHistory:
 
     def __init__(self, run: RunFolder) -> None:
         self._run, self._agents = run, run.agents()
-        self._stored = run.table("graph_changes") if run.has("graph_changes") else None
+        self._stored, self._courses = self._table("graph_changes"), self._table("courses")
+
+    def _table(self, name: str) -> pl.DataFrame | None:
+        return self._run.table(name) if self._run.has(name) else None
 
     @cached_property
     def _first(self) -> pl.DataFrame | None:
-        return self._run.table("graph") if self._run.has("graph") else None
-
-    @cached_property
-    def _courses(self) -> pl.DataFrame | None:
-        return self._run.table("courses") if self._run.has("courses") else None
+        return self._table("graph")
 
     @cached_property
     def directed(self) -> bool:
@@ -111,7 +98,7 @@ class GraphHistory:
         kind, width, height = self._run.table("space").row(0)
         return Space(kind, width and (width, height))
 
-    def positions_at(self, game: int, time: float | None = None) -> NDArray[np.float64] | None:
+    def positions_at(self, game: int, time: float | None = None) -> Floats | None:
         """Return every agent's x and y when this game began, by id, or None if there are none.
 
         They are NaN for an agent without a position. Give the game's `time` if it is at hand.
@@ -120,9 +107,8 @@ class GraphHistory:
             return None
         if self._courses is not None:
             time = self.time_at(game) if time is None else time
-            return positions_on(
-                self._courses.drop("reach").to_numpy(), time, bool(self.space.sides)
-            )
+            courses = self._courses.drop("reach").to_numpy()
+            return positions_on(courses, time, bool(self.space.sides))
         positions = self._agents["x", "y"].to_numpy(writable=True)
         if self._tracks:
             if time is None and not self._run.keeps_log and 0 < game < self._run.summary()["games"]:
@@ -175,43 +161,13 @@ class GraphHistory:
     def edges_at(self, game: int, time: float | None = None) -> pl.DataFrame:
         """Return `source`, `target` and `weight` of the edges, spelling out any full mixing."""
         changes, present = self._changes(game), self.agents_at(game)["agent"].to_numpy()
-        seat, first = _seats(changes, len(self._agents)), self._first
-        if self._courses is not None:
+        seating = _Seating(changes, _seats(changes, len(self._agents)), present)
+        if self._courses is not None and self.space:
             positions, reach = self.positions_at(game, time), self._courses["reach"][0]
-            return self._edges_in_reach(positions, reach, changes, seat, present)
-        if first is None or (changes["change"] == "restart").any():
-            first = _mixed_edges(changes, seat, present)
-        return _edges(first, changes, seat, present, self.directed)
-
-    def _edges_in_reach(
-        self,
-        positions: Any,
-        reach: float,
-        changes: pl.DataFrame,
-        seat: NDArray[np.int64],
-        present: NDArray[np.int32],
-    ) -> pl.DataFrame:
-        """Return the pairs within reach or tied, but for those kept apart."""
-        from scipy.spatial import KDTree
-
-        sides: Any = self.space.sides if self.space else None
-        tree = KDTree(positions[present] % (sides or np.inf), boxsize=sides)
-        if (count := (tree.count_neighbors(tree, reach) - len(present)) // 2) > MAX_MIXED_EDGES:
-            raise InputError(
-                f"{count:,} pairs are within reach: more than the limit of {MAX_MIXED_EDGES:,}."
-            )
-        pairs = np.sort(present[tree.query_pairs(reach, output_type="ndarray")])
-        if len(ties := changes.filter(change="tie")):
-            ties = ties.with_columns(change=pl.lit("edge"))
-            ties = _edges(ties.clear().rename({"value": "weight"}), ties, seat, present, False)
-            pairs = np.unique(np.vstack([pairs, np.sort(ties[ENDS].to_numpy())]), axis=0)
-        near = pl.DataFrame(pairs, dict.fromkeys(ENDS, pl.Int32), orient="row")
-        if (changes["change"] == "unmix").any():
-            edges = _edges(_mixed_edges(changes, seat, present), changes, seat, present, False)
-            both_ways = pl.concat([near, near.select(source="target", target="source")])
-            return edges.join(both_ways, ENDS, "semi", maintain_order="left")
-        parts = _parts(changes, seat)[pairs]
-        return near.filter(parts[:, 0] == parts[:, 1]).sort(ENDS).with_columns(weight=1.0)
+            return seating.edges_in_reach(positions, reach, self.space.sides)
+        if self._first is None or "restart" in seating.changes["change"]:
+            return seating.edges(seating.mixed_edges(), self.directed)
+        return seating.edges(self._first, self.directed)
 
     def _changes(self, game: int) -> pl.DataFrame:
         """Return in order the changes that lead to the graph at this game."""
@@ -242,7 +198,7 @@ def _changes_from_events(run: RunFolder, game: int) -> pl.DataFrame:
     return replaced.explode(*ENDS).cast(CHANGES)
 
 
-def _seats(changes: pl.DataFrame, agents: int) -> NDArray[np.int64]:
+def _seats(changes: pl.DataFrame, agents: int) -> Integers:
     """Return for each agent the first of those who held its place before it, or itself."""
     seat, replaced = np.arange(agents), changes.filter(change="replace")
     seat[replaced["target"].to_numpy()] = replaced["source"].to_numpy()
@@ -251,58 +207,73 @@ def _seats(changes: pl.DataFrame, agents: int) -> NDArray[np.int64]:
     return seat
 
 
-def _parts(changes: pl.DataFrame, seat: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Return each agent's side of the splits of a society without a graph."""
-    moved, part = changes.filter(change="part"), np.zeros(len(seat))
-    part[seat[moved["source"].to_numpy()]] = moved["value"].to_numpy()
-    return part[seat]
+class _Seating(NamedTuple):
+    """The changes up to one game, each agent's seat by then, and the agents who were present."""
 
+    changes: pl.DataFrame
+    seat: Integers
+    present: NDArray[np.int32]
 
-def _mixed_edges(
-    changes: pl.DataFrame, seat: NDArray[np.int64], present: NDArray[np.int32]
-) -> pl.DataFrame:
-    """Return the pairs of each fully mixed part, among those who came before any `unmix`."""
-    if len(unmixed := changes.filter(change="unmix")):
-        present = present[seat[present] < unmixed["source"][0]]
-    parts: dict[float, list[int]] = {}
-    for agent, part in zip(present.tolist(), _parts(changes, seat)[present].tolist(), strict=True):
-        parts.setdefault(part, []).append(agent)
-    count = sum(len(members) * (len(members) - 1) // 2 for members in parts.values())
-    if count > MAX_MIXED_EDGES:
-        raise InputError(
-            f"The {len(present):,} agents are fully mixed, which as a graph takes {count:,} "
-            f"edges: more than the limit of {MAX_MIXED_EDGES:,}."
+    def parts(self) -> Floats:
+        """Return each agent's side of the splits of a society without a graph."""
+        moved, part = self.changes.filter(change="part"), np.zeros(len(self.seat))
+        part[self.seat[moved["source"].to_numpy()]] = moved["value"].to_numpy()
+        return part[self.seat]
+
+    def mixed_edges(self) -> pl.DataFrame:
+        """Return the pairs of each fully mixed part, among those who came before any `unmix`."""
+        present = self.present
+        if len(unmixed := self.changes.filter(change="unmix")):
+            present = present[self.seat[present] < unmixed["source"][0]]
+        members = pl.DataFrame({"source": present, "part": self.parts()[present]})
+        sizes = np.unique(members["part"], return_counts=True)[1]
+        _require_few(sizes @ (sizes - 1) // 2, f"The {len(present):,} agents are fully mixed")
+        pairs = members.join(members.rename({"source": "target"}), on="part")
+        return pairs.filter(pl.col("source") < pl.col("target")).select(*ENDS, weight=1.0)
+
+    def edges_in_reach(self, positions: Any, reach: float, sides: Any) -> pl.DataFrame:
+        """Return the pairs within reach or tied, but for those kept apart."""
+        changes, _, present = self
+        tree = scipy.spatial.KDTree(positions[present] % (sides or np.inf), boxsize=sides)
+        count = (tree.count_neighbors(tree, reach) - len(present)) // 2
+        _require_few(count, "Many pairs are within reach")
+        pairs = np.sort(present[tree.query_pairs(reach, output_type="ndarray")])
+        if len(ties := changes.filter(change="tie")):
+            tied = self._replace(changes=ties.clear()).edges(ties.rename({"value": "weight"}))
+            pairs = np.unique(np.vstack([pairs, np.sort(tied[ENDS].to_numpy())]), axis=0)
+        near = pl.DataFrame(pairs, dict.fromkeys(ENDS, pl.Int32), orient="row")
+        if "unmix" in changes["change"]:
+            both_ways = pl.concat([near, near.select(source="target", target="source")])
+            return self.edges(self.mixed_edges()).join(
+                both_ways, ENDS, "semi", maintain_order="left"
+            )
+        parts = self.parts()[pairs]
+        return near.filter(parts[:, 0] == parts[:, 1]).sort(ENDS).with_columns(weight=1.0)
+
+    def edges(self, first: pl.DataFrame, directed: bool = False) -> pl.DataFrame:
+        """Return what the changes have made of these edges, between the present agents."""
+        changes, seat, present = self
+        occupant = np.full(len(seat), -1)
+        occupant[seat[present]] = present
+        successor = pl.Series(occupant[seat]).cast(pl.Int32)
+        unordered = pl.min_horizontal(ENDS).alias("one"), pl.max_horizontal(ENDS).alias("other")
+
+        edited = changes.filter(change="edge").select(*ENDS, weight="value")
+        edges = pl.concat([first.select(edited.columns), edited], how="vertical_relaxed")
+        edges = edges.with_columns(successor.gather(edges[end]).alias(end) for end in ENDS)
+        # An affinity belongs to two agents, and so does not pass to a successor.
+        affinities = changes.filter(change="affinity").select(*unordered, "value")
+        return (
+            edges.with_columns(unordered)
+            .unique(ENDS if directed else ("one", "other"), keep="last")
+            .filter(pl.col("weight") > 0, pl.col("one") >= 0)
+            .join(affinities.unique(["one", "other"], keep="last"), ["one", "other"], "left")
+            .sort(ENDS)
+            .select(*ENDS, pl.col("weight") * pl.col("value").fill_null(1))
         )
-    pairs = [pair for members in parts.values() for pair in combinations(members, 2)]
-    edges = pl.DataFrame(pairs, dict.fromkeys(ENDS, pl.Int32), orient="row")
-    return edges.with_columns(weight=pl.lit(1.0))
 
 
-def _edges(
-    first: pl.DataFrame,
-    changes: pl.DataFrame,
-    seat: NDArray[np.int64],
-    present: NDArray[np.int32],
-    directed: bool,
-) -> pl.DataFrame:
-    """Return `source`, `target` and `weight` of the edges between the present agents."""
-    occupant = np.full(len(seat), -1)
-    occupant[seat[present]] = present
-    successor = pl.Series(occupant[seat]).cast(pl.Int32)
-    unordered = pl.min_horizontal(ENDS).alias("one"), pl.max_horizontal(ENDS).alias("other")
-
-    edited = changes.filter(change="edge").select(*ENDS, weight="value")
-    edges = pl.concat([first.select(edited.columns), edited], how="vertical_relaxed")
-    edges = edges.with_columns(successor.gather(edges[end]).alias(end) for end in ENDS)
-    edges = edges.with_columns(unordered).unique(
-        ENDS if directed else ("one", "other"), keep="last"
-    )
-    # An affinity belongs to two agents, and so does not pass to a successor.
-    affinities = changes.filter(change="affinity").select(*unordered, "value")
-    affinities = affinities.unique(["one", "other"], keep="last")
-    return (
-        edges.filter(pl.col("weight") > 0, pl.col("one") >= 0)
-        .join(affinities, on=["one", "other"], how="left")
-        .sort(ENDS)
-        .select(*ENDS, pl.col("weight") * pl.col("value").fill_null(1))
-    )
+def _require_few(edges: Any, cause: str) -> None:
+    if edges > MAX_MIXED_EDGES:
+        limit = f"more than the limit of {MAX_MIXED_EDGES:,}"
+        raise InputError(f"{cause}, which as a graph takes {edges:,} edges: {limit}.")

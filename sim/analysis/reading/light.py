@@ -7,18 +7,23 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import polars as pl
 import polars.selectors as cs
 
-from sim.analysis.reading.censoring import AT_LEAST
-from sim.analysis.reading.run_folder import Count, Hit, RunFolder
-from sim.analysis.reading.selection import Selection, Tracing, listed_runs, replay_advice, run_names
+from sim.analysis.reading.run_folder import RunFolder, Tracing
+from sim.analysis.reading.selection import (
+    AT_LEAST,
+    Selection,
+    listed_runs,
+    replay_advice,
+    run_names,
+)
 from sim.errors import InputError, argument
 from sim.folder import read_json, refuse_links
 from sim.light_folder import RUN, among, planned_runs, read_curves, read_records, read_rows
-from sim.metrics.curves import METRICS, By
+from sim.metrics.curves import METRICS
 
 CONSENSUS = ["consensus_game", f"consensus_game{AT_LEAST}"]
 Records = Callable[[], dict[int, dict[str, Any]]]
@@ -109,21 +114,15 @@ class LightRun(RunFolder):
         """Refuse: there is none."""
         self._sweep.refuse("the log of each run")
 
-    def curves(
-        self,
-        window: Count = None,
-        by: By | Hit | None = None,
-        every: Count = None,
-        inventory_window: int | None = None,
-        shares: bool = False,
-    ) -> pl.DataFrame:
+    def curves(self, tracing: Tracing | None = None, shares: bool = False) -> pl.DataFrame:
         """The default curves. Any others are refused."""
-        self.require_defaults(window, by, every, inventory_window)
+        self.require_defaults(tracing or Tracing())
         return self._sweep.curves_by_run[self.point, self.seed]
 
-    def require_defaults(self, window: Count, by: object, every: Count, turns: int | None) -> None:
+    def require_defaults(self, tracing: Tracing) -> None:
         """Refuse all curves but those that were kept."""
-        other_turns = turns is not None and turns != self.inventory_window
+        window, by, every, turns, _ = tracing
+        other_turns = turns not in (None, self.inventory_window)
         if by or every is not None or other_turns or self.window_or(window) != self.window:
             self._sweep.refuse("the log that other windows, `by` and `every` need")
 
@@ -163,14 +162,14 @@ class LightSelection(Selection):
         """Made anew each time: a circle of references would keep large tables in memory."""
         return LightRows(self)
 
-    def finished(self) -> "LightSelection":
+    def finished(self) -> Self:
         """The finished runs, of which there may be none."""
         return self.take((self.rows["status"] == "finished").arg_true())
 
-    def take(self, rows: Sequence[int] | pl.Series) -> "LightSelection":
+    def take(self, rows: Sequence[int] | pl.Series) -> Self:
         """The runs at these positions."""
         taken = self.rows[pl.Series(rows, dtype=pl.UInt32)]
-        return LightSelection(self.folder, self.keep, self.records, taken, self.columns)
+        return type(self)(self.folder, self.keep, self.records, taken, self.columns)
 
     def alone(self, row: int) -> "LightSelection":
         """The run at this position, by itself."""
@@ -200,10 +199,8 @@ class LightSelection(Selection):
 
     def curves(self, tracing: Tracing) -> pl.DataFrame:
         """The kept curves of the finished runs, under the columns that name each run."""
-        self.usable()
-        finished = self.finished()
-        if tracing[:4] != (None,) * 4:
-            finished.each(lambda run: run.require_defaults(*tracing[:4]))
+        finished = self.usable()
+        finished.each(lambda run: run.require_defaults(tracing))
         curves = finished._kept_curves(tracing.last_game)
         names = finished.rows.select(*RUN, *self.keys)
         named = curves.select(RUN).join(names, on=RUN, maintain_order="left")

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -34,14 +34,20 @@ Hit = frozenset[str]
 A newcomer who took the place of one is there as its `ARRIVAL`, since a control may give the same
 label to another.
 """
+Grouping = By | Hit | None
 ARRIVAL = pl.format("{}\n{}", "label", "joined_game")
-_FIRST_ID = pl.col("detail").str.extract(r"^replaced from id (\d+)").cast(pl.Int64)
-NEWCOMERS = pl.int_ranges(_FIRST_ID, _FIRST_ID + pl.col("agents").list.len().forward_fill())
-"""For a row of the table of events, the ids of those who took the places of its agents."""
 MAX_ONWARD_POINTS = 200_000
-EVENT_COLUMNS = pl.Schema(
-    {"game": pl.Int64, "time": pl.Float64, "name": pl.String, "kind": pl.String, "phase": pl.String}
-)
+EVENT_COLUMNS = pl.Schema({"game": int, "time": float, "name": str, "kind": str, "phase": str})
+
+
+class Tracing(NamedTuple):
+    """Which curves are wanted: the arguments of `Results.curves`, and how far they are to go."""
+
+    window: Count = None
+    by: Grouping = None
+    every: Count = None
+    inventory_window: int | None = None
+    last_game: float = math.inf
 
 
 class Absent(InputError):
@@ -76,9 +82,8 @@ class RunFolder:
         """The folder's name, without the checksum that a sweep puts into those of its runs."""
         folder = self.folder.resolve()
         if named := re.fullmatch(r"(?:(.*)-)?[0-9a-f]{10}-seed-(\d+)", folder.name):
-            return ", ".join(
-                filter(None, [folder.parent.parent.name, named[1], f"seed {named[2]}"])
-            )
+            parts = folder.parent.parent.name, named[1], f"seed {named[2]}"
+            return ", ".join(filter(None, parts))
         return str(self.record.get("title", folder.name)) if self.finished else folder.name
 
     @property
@@ -115,11 +120,9 @@ class RunFolder:
             number = in_games(games, self.founders if isinstance(games, str) else 0)
         except InputError as error:
             raise InputError(f"{name} is {games!r}: {error}.") from error
-        if isinstance(games, str):
-            return max(number, least)
-        if number < least:
+        if number < least and not isinstance(games, str):
             raise InputError(f"{name} is {games!r}: give {least} or more.")
-        return number
+        return max(number, least)
 
     @property
     def window(self) -> int:
@@ -131,7 +134,7 @@ class RunFolder:
         """The scenario's `inventory_window`, in turns as speaker."""
         return int(self.record["scenario"]["inventory_window"])
 
-    def window_or(self, window: int | str | None) -> int:
+    def window_or(self, window: Count) -> int:
         """This window in games, or the scenario's if it is None."""
         return self.window if window is None else self.count(window, "window")
 
@@ -150,19 +153,6 @@ class RunFolder:
         """The game after which the curves of a settled run are flat. Infinite for any other."""
         return self._stored_summary()["games"] + 1.1 * self.window if self.settled else math.inf
 
-    def _planned_end(self, log: LogReader, every: int | None, groups: int) -> int:
-        """How far a settled run's curves go on: as far as it was to play, if points allow."""
-        settings = self.record["scenario"]
-        games = settings.get("games")
-        games = math.inf if games is None else self.count(games, "games", least=0)
-        end = planned_end(log, games, settings.get("duration") or math.inf)
-        while (
-            groups * (end // every if every else len(grid(end))) > MAX_ONWARD_POINTS
-            and end > 2 * self.last_change
-        ):
-            end //= 2
-        return end
-
     def _path(self, name: str) -> Path:
         # Some names come out of stored tables, and must not lead out of the folder.
         return inside(self.folder, f"{name}.parquet")
@@ -177,8 +167,7 @@ class RunFolder:
 
     def has_columns(self, name: str, *columns: str) -> bool:
         """Whether the folder has this table, with these columns."""
-        path = self._path(name)
-        return self.has(name) and set(columns) <= set(scan(path).collect_schema())
+        return self.has(name) and set(columns) <= set(scan(self._path(name)).collect_schema())
 
     def table(
         self, name: str, reason: str | None = None, columns: Sequence[str] = ()
@@ -292,19 +281,17 @@ class RunFolder:
 
     def spelled(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Add each word's form, right after its number."""
-        columns = frame.columns
-        columns.insert(columns.index("word") + 1, "form")
-        joined = frame.join(self.forms(), on="word", how="left", maintain_order="left")
-        form = pl.coalesce("form", pl.col("word").cast(pl.String))
-        return joined.with_columns(form=form).select(columns)
+        forms, words = self.forms(), frame["word"]
+        spelling = words.replace_strict(forms["word"], forms["form"], default=words.cast(pl.String))
+        after = frame.get_column_index("word") + 1
+        return frame.clone().insert_column(after, spelling.alias("form"))
 
     def games(self, labels: bool) -> pl.LazyFrame:
         """The log, with ids or with labels and forms."""
         games = self.log().scan()
         if not labels:
             return games
-        names = pl.lit(self.agents()["label"])
-        forms = self.forms()
+        names, forms = pl.lit(self.agents()["label"]), self.forms()
         if self.has_columns("words", "tokens"):
             tokens = self.table("words").select(pl.col("word").cast(pl.Int32), "tokens")
             games = games.join(tokens.lazy(), on="word", how="left", maintain_order="left")
@@ -319,19 +306,11 @@ class RunFolder:
 
         >>> results.events().select("game", "name", "agents")
         """
-        events = self.table("events")
-        hit = events.select("agents").with_row_index().explode("agents").drop_nulls("agents")
-        named = self.labelled(hit, "agents").group_by("index").agg("agents")
+        agents = self.agents()
+        label = pl.element().replace_strict(agents["agent"], agents["label"])
         # Null stands for the same agents as at the event's last firing.
-        listed = pl.when(events["agents"].is_not_null()).then(pl.col("agents").fill_null([]))
-        return (
-            events.with_row_index()
-            .drop("agents")
-            .join(named, on="index", how="left", maintain_order="left")
-            .with_columns(listed)
-            .with_columns(pl.col("agents").forward_fill().over("name"))
-            .select(events.columns)
-        )
+        labelled = self.table("events").with_columns(pl.col("agents").list.eval(label))
+        return labelled.with_columns(pl.col("agents").forward_fill().over("name"))
 
     def unsensed(self) -> pl.DataFrame:
         """The sensors that each agent cannot read at the end, and whether they failed.
@@ -349,25 +328,12 @@ class RunFolder:
         events = self.table("events", columns=EVENT_COLUMNS.names()).cast(EVENT_COLUMNS)
         return events.filter(~pl.col("kind").is_in(MEASUREMENTS))
 
-    def hit(self, fired: dict[str, Any]) -> Hit:
-        """The agents that this row of `perturbations` hit, and any who took their places."""
-        firings = self.events().filter(name=fired["name"], game=fired["game"], phase="start")
-        ids = firings.select(NEWCOMERS).to_series().explode().drop_nulls()
-        newcomers = self.agents()[ids].select(ARRIVAL).to_series()
-        return frozenset([*firings["agents"].explode().drop_nulls(), *newcomers])
-
     def observations(self) -> pl.DataFrame:
         """Each recorded value once, with agent ids, and without the means stored for curves."""
         stored = self.table("observations", "its learner has no `observe`")
         once = stored.unique(["game", "time", "name", "agent"], keep="last", maintain_order=True)
         agent = pl.col("agent")
         return once.filter(agent.is_not_null() | (agent.count().over("name") == 0))
-
-    def is_of_population(self, metric: str) -> bool:
-        """Whether this is a gauge, or a measure that has no value for each agent."""
-        if metric in self.summary().get("observed", ()):
-            return not self.table("observations").filter(name=metric)["agent"].count()
-        return metric in self.log().gauges
 
     def require_curve(self, metric: str, known: list[str]) -> None:
         """Refuse a metric that is not known, such as a measure that has only its final value."""
@@ -391,37 +357,35 @@ class RunFolder:
             raise Absent(f"{self.folder} has no evaluation named {name!r}. {suggest(name, known)}")
         return self.table(f"evaluations/{tables[-1]}")
 
-    def curves(
-        self,
-        window: int | str | None = None,
-        by: By | Hit | None = None,
-        every: int | str | None = None,
-        inventory_window: int | None = None,
-        shares: bool = False,
-    ) -> pl.DataFrame:
-        """The run's curves, with `PLAYED` if `shares`. `Results.curves` explains the rest."""
-        games = self.window_or(window)
-        step = None if every is None else self.count(every, "every")
-        turns = self.inventory_window
-        if inventory_window is not None:
-            turns = self.count(inventory_window, "inventory_window")
+    def curves(self, tracing: Tracing | None = None, shares: bool = False) -> pl.DataFrame:
+        """The run's curves, with `PLAYED` if `shares`."""
+        window, by, every, turns, last_game = tracing or Tracing()
+        every = None if every is None else self.count(every, "every")
+        turns = self.inventory_window if turns is None else self.count(turns, "inventory_window")
+        wanted = self.window_or(window), by, every, turns
         # The last curves are kept for the next plot or interval, unless the run has gone on since.
         stamp = self.finished and (self.folder / "summary.json").stat().st_mtime_ns
-        key = (stamp, games, by, step, turns)
-        if not stamp or self._curves is None or self._curves[0] != key:
-            log, (agents, column), until = self.log(), self.grouped(by), None
-            if self.settled:
-                groups = (
-                    agents["agent" if column in PLAYERS else column].n_unique() if column else 1
-                )
-                until = self._planned_end(log, step, groups)
-            curves = trace(log, agents, games, turns, column, step, until)
-            if self.has("observations"):
-                curves = with_measures(curves, self.table("observations"), agents, column)
-            self._curves = (key, curves)
-        return self._curves[1].drop([] if shares else PLAYED, strict=False)
+        if not stamp or self._curves is None or self._curves[0] != (stamp, wanted):
+            self._curves = (stamp, wanted), self._traced(*wanted)
+        curves = self._curves[1].drop([] if shares else PLAYED, strict=False)
+        return curves if last_game == math.inf else curves.filter(pl.col("game") <= last_game)
 
-    def grouped(self, by: By | Hit | None) -> tuple[pl.DataFrame, By | None]:
+    def _traced(self, window: int, by: Grouping, every: int | None, turns: int) -> pl.DataFrame:
+        log, (agents, column), end = self.log(), self.grouped(by), None
+        if self.settled:
+            # The curves go on as far as the run was to play, if they then have few enough points.
+            groups = agents["agent" if column in PLAYERS else column].n_unique() if column else 1
+            games, duration = map(self.record["scenario"].get, ("games", "duration"))
+            games = math.inf if games is None else self.count(games, "games", least=0)
+            end, most = planned_end(log, games, duration or math.inf), MAX_ONWARD_POINTS / groups
+            while (end // every if every else len(grid(end))) > most and end > 2 * self.last_change:
+                end //= 2
+        curves = trace(log, agents, window, turns, column, every, end)
+        if self.has("observations"):
+            curves = with_measures(curves, self.table("observations"), agents, column)
+        return curves
+
+    def grouped(self, by: Grouping) -> tuple[pl.DataFrame, By | None]:
         """The agents, and the name under which this grouping divides them."""
         agents = self.agents()
         if isinstance(by, frozenset):

@@ -9,39 +9,23 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import polars as pl
 
-from sim.analysis.reading.censoring import AT_LEAST
-from sim.analysis.reading.run_folder import Absent, Count, Hit, RunFolder, require_known
+from sim.analysis.reading.run_folder import Absent, RunFolder, Tracing, require_known
 from sim.errors import InputError, argument, for_caller, suggest
 from sim.folder import FIRST_VERSION, error_file, inside, read_json
-from sim.metrics.curves import By
 from sim.settings.counts import in_games
 from sim.settings.description import value_text
 
 logger = logging.getLogger("koinesim")
+AT_LEAST = "_at_least"
+"""Ends the name of a column with the lower bounds of times that some runs never reached."""
 TAKEN = ("games", "duration", "world", "engine")
 """Settings whose names are also columns of results."""
 SEVERAL = (list, tuple, range, np.ndarray, pl.Series)
-
-
-class Tracing(NamedTuple):
-    """Which curves are wanted: the arguments of `Results.curves`, and how far they are to go."""
-
-    window: Count = None
-    by: By | None = None
-    every: Count = None
-    inventory_window: int | None = None
-    last_game: float = math.inf
-
-    def of(self, run: RunFolder, hit: Hit | None = None) -> pl.DataFrame:
-        """One run's curves. If an event's `hit` agents are given, they go by those."""
-        by = self.by if hit is None else hit
-        curves = run.curves(self.window, by, self.every, self.inventory_window)
-        return curves.filter(pl.col("game") <= self.last_game)
 
 
 class ListedRun(RunFolder):
@@ -60,14 +44,6 @@ class ListedRun(RunFolder):
             vars(self).pop("record", None)  # The sweep may be about to extend it.
             return False
         return super().finished
-
-    @property
-    def extended(self) -> bool:
-        """Whether a user has resumed it beyond that length."""
-        if not (self.folder / "summary.json").exists():
-            return False
-        stored = read_json(self.folder / "scenario.json")["scenario"]
-        return self.limits(stored) > self.limits(self.length)
 
     def limits(self, settings: dict[str, Any]) -> tuple[float, float]:
         """The game and the time at which these settings would end it."""
@@ -112,21 +88,21 @@ class Selection:
     @property
     def keys(self) -> list[str]:
         """The columns that tell conditions apart. A single run has none."""
-        return [] if self.names is None else self.names.drop("seed").columns
+        return [name for name in self.columns if name != "seed"]
 
     @property
     def columns(self) -> list[str]:
         """The columns that tell runs apart: `keys` and `seed`. A single run has none."""
         return [] if self.names is None else self.names.columns
 
-    def finished(self) -> "Selection":
+    def finished(self) -> Self:
         """The finished runs, of which there may be none."""
         return self.take([row for row, run in enumerate(self.runs) if _status(run) == "finished"])
 
-    def take(self, rows: Sequence[int] | pl.Series) -> "Selection":
+    def take(self, rows: Sequence[int] | pl.Series) -> Self:
         """The runs at these positions."""
         names = None if self.names is None else self.names[list(rows)]
-        return Selection(self.folder, [self.runs[row] for row in rows], names)
+        return type(self)(self.folder, [self.runs[row] for row in rows], names)
 
     def alone(self, row: int) -> "Selection":
         """The run at this position, by itself."""
@@ -146,17 +122,17 @@ class Selection:
 
     def table(self) -> pl.DataFrame:
         """One row per run, with its status and its summary by dotted key."""
-        statuses = [_status(run) for run in self.runs]
-        summaries, errors = [], []
-        for run, status in zip(self.runs, statuses, strict=True):
-            summaries.append(run.summary() if status == "finished" else {})
-            failed = status == "failed"
-            errors.append(error_file(run.folder).read_text("utf-8") if failed else None)
+        runs = [(run, _status(run)) for run in self.runs]
+        summaries = [run.summary() if status == "finished" else {} for run, status in runs]
+        errors = [
+            error_file(run.folder).read_text("utf-8") if status == "failed" else None
+            for run, status in runs
+        ]
         names = self.names
         if names is None:
             names = pl.DataFrame({"seed": [self.runs[0].record["scenario"]["seed"]]})
         return names.with_columns(
-            pl.Series("status", statuses, pl.String),
+            pl.Series("status", [status for _, status in runs], pl.String),
             *(column for column in summary_columns(summaries) if column.name not in names.columns),
             pl.Series("folder", [str(run.folder) for run in self.runs], pl.String),
             pl.Series("error", errors, pl.String),
@@ -176,7 +152,7 @@ class Selection:
         advice = advice or replay_advice()
         raise InputError(f'{self.folder} has keep="{self.keep}", so it lacks {wanted}. {advice}')
 
-    def usable(self) -> "Selection":
+    def usable(self) -> Self:
         """The finished runs. Says once how many are left out."""
         finished = self.finished()
         if not finished.runs:
@@ -241,7 +217,7 @@ class Selection:
 
     def curves(self, tracing: Tracing) -> pl.DataFrame:
         """The curves of the finished runs, under the columns that name each."""
-        return self.gather(tracing.of)
+        return self.gather(lambda run: run.curves(tracing))
 
     def games(self, labels: bool = False) -> pl.LazyFrame:
         """The log, with one row per training game.
@@ -262,29 +238,29 @@ class Selection:
 
 
 def _status(run: RunFolder) -> str:
+    """A sweep's run may also have failed, or been extended beyond its length by a user."""
     if isinstance(run, ListedRun) and error_file(run.folder).exists():
         return "failed"
     if run.finished:
         return "finished"
-    return "extended" if isinstance(run, ListedRun) and run.extended else "unfinished"
+    if isinstance(run, ListedRun) and (run.folder / "summary.json").exists():
+        stored = read_json(run.folder / "scenario.json")["scenario"]
+        return "extended" if run.limits(stored) > run.limits(run.length) else "unfinished"
+    return "unfinished"
 
 
 def summary_columns(summaries: Sequence[Mapping[str, Any]]) -> list[pl.Series]:
     """The summaries by dotted key. That of a run that has none is empty."""
-    rows = list(map(_by_dotted_key, summaries))
+    rows = list(map(flatten, summaries))
+    for row in rows:
+        if "consensus_game" in row:  # A run without consensus has its length as a lower bound.
+            row[f"consensus_game{AT_LEAST}"] = (
+                row["games"] if row["consensus_game"] is None else None
+            )
     keys = dict.fromkeys(key for row in rows for key in row)
     # A part of the summary that some runs skipped is null there, and has no column of its own.
     parts = {key.partition(".")[0] for key in keys if "." in key} | {"notices", "test"}
     return [_column(key, [row.get(key) for row in rows]) for key in keys if key not in parts]
-
-
-def _by_dotted_key(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """A run without consensus has its length as a lower bound."""
-    columns = flatten(summary)
-    if "consensus_game" in columns:
-        reached = columns["consensus_game"] is not None
-        columns[f"consensus_game{AT_LEAST}"] = None if reached else columns["games"]
-    return columns
 
 
 def run_names(entries: list[dict[str, Any]]) -> pl.DataFrame:
@@ -368,9 +344,8 @@ def matching(frame: pl.DataFrame, wanted: Mapping[str, object]) -> pl.Series:
         present = set(known)
         for one in allowed:
             if not (isinstance(one, Hashable) and one in present) and key != "status":
-                raise InputError(
-                    f"Nothing has {key} = {one!r}. {suggest(str(one), map(str, known))}"
-                )
+                nearest = suggest(str(one), map(str, known))
+                raise InputError(f"Nothing has {key} = {one!r}. {nearest}")
         asked = set(allowed)
         found = pl.Series([one for one in known if one in asked], dtype=frame[key].dtype)
         matches &= frame[key].is_in(found.implode(), nulls_equal=True)

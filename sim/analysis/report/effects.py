@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from sim.analysis.comparing.episodes import NEVER, Episode, episodes, first_hit, measure
-from sim.analysis.comparing.levels import Levels
+from sim.analysis.comparing.episodes import NEVER, Episode, Levels, episodes, first_hit, measure
 from sim.analysis.comparing.recovery import recovery
 from sim.analysis.pages.page import Section
 from sim.analysis.pages.wording import cell, listing, percent

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from sim.analysis.comparing.mean_curves import telling
+from sim.analysis.comparing.curves import telling
 from sim.analysis.pages.animation import animate, follows_dialects
 from sim.analysis.pages.charts import Lines
 from sim.analysis.pages.page import ROWS_PER_PAGE, Section

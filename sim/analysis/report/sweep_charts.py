@@ -6,13 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from sim.analysis.comparing.intervals import means
-from sim.analysis.comparing.mean_curves import averaged, telling
+from sim.analysis.comparing.comparisons import with_consensus
+from sim.analysis.comparing.curves import averaged, telling
+from sim.analysis.comparing.intervals import bounds, means
 from sim.analysis.pages.charts import Estimates, HeatMap, Lines
 from sim.analysis.pages.page import Section
 from sim.analysis.plots.style import COLOURS, NAMES
-from sim.analysis.reading import censoring, equal_times
-from sim.analysis.reading.selection import Tracing
+from sim.analysis.reading import equal_times
+from sim.analysis.reading.run_folder import Tracing
 from sim.analysis.report.conditions import (
     NAME,
     ROW,
@@ -39,7 +40,7 @@ CENSORED = (
 
 def comparison_sections(sweep: Conditions) -> Iterator[Section]:
     """The conditions from first to last on each chief measure, and what each setting does."""
-    runs, measures = censoring.with_consensus(sweep.done, [REACHED.column]), list(sweep.measures)
+    runs, measures = with_consensus(sweep.done, [REACHED.column]), list(sweep.measures)
     count = runs[NAME].n_unique()
     if SPEED in measures and runs[REACHED.column].eq(False).any():
         measures.insert(measures.index(SPEED), REACHED)
@@ -52,7 +53,7 @@ def comparison_sections(sweep: Conditions) -> Iterator[Section]:
         if count > MAX_ROWS:
             text += f" These are the first and last {MAX_ROWS // 2} of {count:,} conditions."
             order = order.head(MAX_ROWS // 2).vstack(order[MAX_ROWS // 2 :].tail(MAX_ROWS // 2))
-        bound = censoring.bounds(runs, measure.column)
+        bound = bounds(runs, measure.column)
         value = pl.coalesce(pl.col(measure.column).cast(pl.Float64), bound)
         dots = runs.select(name=NAME, value=value, bound=bound.is_not_null())
         text += "" if measure == REACHED else " Small dots are runs."

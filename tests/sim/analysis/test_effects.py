@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from learning import Naming
-from sim import ChangeChannel, InputError, LearnerGroup, Scenario, When, Who, sweep
+from sim import ChangeChannel, InputError, LearnerGroup, Scenario, Turnover, When, Who, sweep
 from topology import Blocks
 
 SEEDS = 4
@@ -105,3 +105,34 @@ def test_runs_in_which_it_never_fired_are_left_out_with_their_controls(triggered
     assert set(figure.frame.filter(game=0, metric="success")["runs"]) == {kept}
     assert f"{2 * (SEEDS - kept)} of {2 * SEEDS} runs are left out" in caplog.text
     assert "left out" in figure.axes[-1].get_xlabel()
+
+
+def test_one_control_serves_turnovers_of_the_same_agents_at_different_games(tmp_path):
+    early, late = (Turnover(at_game=at, who=Who(community="1")) for at in (200, 400))
+    study = swept(tmp_path / "s", villages(games=600, window=100), early=early, late=late)
+    found = study.curves(by="hit")
+    for arm in "early", "late":
+        both = ["control", arm]
+        alone = study.where(condition=both).curves(by="hit")
+        assert found.filter(pl.col("condition").is_in(both)).equals(alone)
+    # Until their own turnover, those whom it is to hit play as they do in the control.
+    before = found.filter("hit", pl.col("game") <= 400).partition_by("condition", include_key=False)
+    control, with_early, with_late = (own["success"] for own in before)
+    assert control.equals(with_late)
+    assert not control.equals(with_early)
+
+
+def test_a_control_follows_each_pairs_agents_where_they_were_drawn_anew(tmp_path):
+    early, late = (Turnover(at_game=at, who=Who(count=5)) for at in (200, 400))
+    study = swept(tmp_path / "s", villages(games=600, window=100), early=early, late=late)
+    found = study.curves(by="hit")
+    for arm in "early", "late":
+        alone = study.where(condition=["control", arm]).curves(by="hit")
+        for here, there in (arm, arm), (f"control for {arm}", "control"):
+            own, expected = found.filter(condition=here), alone.filter(condition=there)
+            assert own.drop("condition").equals(expected.drop("condition"))
+    drawn = study.plot(by="hit", metrics="success").frame
+    assert drawn["condition"].n_unique() == 4
+    assert set(drawn.filter(game=600, hit=False)["runs"]) == {SEEDS}
+    with pytest.raises(InputError, match=r"fired at different games\. Use where"):
+        study.mean_curves(align="turnover")

@@ -264,7 +264,7 @@ def test_a_streak_that_may_yet_last_bounds_the_time_from_its_start(tmp_path):
 def test_the_median_of_censored_times_is_scipys():
     from scipy.stats import CensoredData, ecdf
 
-    from sim.analysis.reading.censoring import Times
+    from sim.analysis.comparing.intervals import Times
 
     generator = np.random.default_rng(0)
     for _ in range(100):

@@ -4,8 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from sim.analysis.comparing.episodes import Episode, _edges
-from sim.analysis.comparing.levels import Levels, levels
+from sim.analysis.comparing.episodes import Episode, Levels, _edges, levels
 
 EVENT, END, WINDOW = 10_000, 20_000, 1000
 GAMES = np.arange(END)

@@ -19,6 +19,7 @@ from sim import (
     run,
     sweep,
 )
+from sim.analysis.comparing.curves import hit_by
 from sim.analysis.pages.wording import cell, percent
 from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.report.effects import effect_sections
@@ -187,6 +188,6 @@ def test_recovery_counts_as_hit_the_newcomers_whom_the_page_counts(tmp_path):
     lowest = effects(shocked)[1][0][3]
     assert found["dip"].item() > 0.2
     assert found["lowest"].item() == pytest.approx(int(lowest[:-1]) / 100, abs=0.15)
-    hit = shocked.hit({"name": name, "game": 3000})
+    hit = hit_by(shocked, name, 3000)
     joined = [one.grouped(hit)[0].filter("hit")["joined_game"] for one in (shocked, control)]
     assert [games.to_list() for games in joined] == [[0] * 8 + [3000] * 8, [0] * 8]

@@ -32,7 +32,7 @@ from sim import (
     resume,
     run,
 )
-from sim.analysis.reading.graph_history import graph_at
+from sim.analysis.reading.graph_history import graph as graph_at
 from sim.analysis.reading.run_folder import RunFolder
 from topology import Blocks, Full, Network, Ring, SmallWorld
 

@@ -1,16 +1,21 @@
-"""`Results`: choosing among a folder's runs, and all that can be asked of them."""
+"""`Results`: choosing among a folder's runs, and all that can be asked of them.
+
+Most methods are made of a function that takes runs first, and have its arguments and docstring.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, update_wrapper
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, cast
 
 import polars as pl
 
 from sim.analysis import plots
-from sim.analysis.comparing import comparisons, firings, timing
-from sim.analysis.comparing.mean_curves import mean_curves
+from sim.analysis.comparing import comparisons, timing
+from sim.analysis.comparing.curves import curves, mean_curves
 from sim.analysis.comparing.recovery import recovery
 from sim.analysis.comparing.sensitivity import sensitivity
 from sim.analysis.language import compositionality as composition
@@ -22,21 +27,60 @@ from sim.analysis.language import words as speech
 from sim.analysis.language.dialects import Metric, Unit
 from sim.analysis.pages.animation import FRAMES, Animation, animate
 from sim.analysis.pages.page import Section
-from sim.analysis.reading.equal_times import table as table_at_equal_times
-from sim.analysis.reading.graph_history import graph_at
+from sim.analysis.reading.equal_times import table
+from sim.analysis.reading.graph_history import graph
 from sim.analysis.reading.light import open_runs
-from sim.analysis.reading.run_folder import Count, RunFolder
+from sim.analysis.reading.run_folder import RunFolder
 from sim.analysis.reading.selection import Selection
 from sim.analysis.report import notebook_html, write_report
-from sim.analysis.results.methods import late, of_all, of_each, of_one
 from sim.errors import InputError
 
 if TYPE_CHECKING:
-    import networkx as nx
-
     from sim.analysis.plots.chart import Chart
 
 Condition = pl.Expr | Mapping[str, object]
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def of_all(function: Callable[Concatenate[Selection, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """A method that gives the function all the selected runs."""
+    return _method(function, lambda runs, call: call(runs))
+
+
+def of_one(function: Callable[Concatenate[RunFolder, P], R]) -> Callable[Concatenate[Any, P], R]:
+    """A method that needs exactly one run."""
+    return _method(function, lambda runs, call: call(runs.only(f"{function.__name__}()")))
+
+
+def of_each(
+    function: Callable[Concatenate[RunFolder, P], pl.DataFrame],
+) -> Callable[Concatenate[Any, P], pl.DataFrame]:
+    """A method that stacks the function's frame of each finished run."""
+    return _method(function, lambda runs, call: runs.gather(call))
+
+
+def _method(
+    function: Callable[..., Any], apply: Callable[[Selection, Any], Any]
+) -> Callable[..., Any]:
+    def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return apply(self._runs, lambda runs: function(runs, *args, **kwargs))
+
+    own = signature(function)
+    shown = [Parameter("self", Parameter.POSITIONAL_OR_KEYWORD), *list(own.parameters.values())[1:]]
+    vars(method)["__signature__"] = own.replace(parameters=shown)
+    return update_wrapper(method, function)
+
+
+def late(make: Callable[[], R]) -> R:
+    """A method that is made when it is first looked up, since matplotlib is slow to import."""
+    made: Callable[[], Any] = cache(make)
+
+    class Late:
+        def __get__(self, results: object, owner: type) -> Any:
+            return made().__get__(results, owner)
+
+    return cast(R, Late())
 
 
 class Results:
@@ -111,29 +155,6 @@ class Results:
         >>> results.scenario["topology"]["agents"]
         """
         return dict(self._runs.only("scenario").record["scenario"])
-
-    def table(self, *, equal_times: bool = False) -> pl.DataFrame:
-        """One row per run, finished or not: its status, its summary and its graph's statistics.
-
-        Args:
-            equal_times: Measure the `train` scores of runs that share a seed and a society over
-                one stretch of time, and not over each run's own last games.
-
-        >>> results.table().select("condition", "seed", "test.success")
-        """
-        return table_at_equal_times(self._runs) if equal_times else self._runs.table()
-
-    def graph(self, game: Count = None) -> nx.Graph[str]:
-        """One run's society as a networkx graph, whose nodes are the agents' labels.
-
-        Nodes have their `role` and any `community`, `x` and `y`, and edges their `weight`.
-
-        Args:
-            game: After how many games. By default, at the end.
-
-        >>> networkx.average_clustering(results.graph(game=10_000))
-        """
-        return graph_at(self._runs.only("graph()"), game)
 
     def observations(self) -> pl.DataFrame:
         """The learner's own measures at each `Record` and at the end, by `game`, `time` and `name`.
@@ -306,12 +327,14 @@ class Results:
         """
         return write_report(self._runs, title, sections)
 
+    table = of_all(table)
+    graph = of_one(graph)
     games = of_all(Selection.games)
     agents = of_each(RunFolder.agents)
     events = of_each(RunFolder.events)
     unsensed = of_each(RunFolder.unsensed)
 
-    curves = of_all(firings.curves)
+    curves = of_all(curves)
     mean_curves = of_all(mean_curves)
     means = of_all(comparisons.means)
     differences = of_all(comparisons.differences)
