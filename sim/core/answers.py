@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +19,22 @@ FILE = "answers.jsonl"
 _current: ContextVar["Answers | None"] = ContextVar("answers", default=None)
 
 
+@dataclass
 class Answers:
     """The answers of one run or sweep, each under a checksum of its model and question."""
 
-    def __init__(
-        self, sources: list[Path], outer: "Answers | None" = None, out: Path | None = None
-    ) -> None:
-        self.sources: list[Path] = sources + (outer.sources if outer else [])
-        """The folders that may hold answers already."""
-        self.shared: Path | None = outer.shared if outer else None
-        """The sweep's folder, once it exists. New answers go there as they come."""
-        self.out: Path | None = out or (outer.out if outer else None)
-        """Where they go until then, or without a sweep. It is made at the first answer."""
-        self.known: dict[str, Any] = outer.known if outer else {}
-        self.used: dict[str, Any] = {}
-        self.models: dict[str, object] = {}
-        """The models that were asked, by checksum."""
-        self.tables: dict[Hashable, pl.DataFrame] = {}
-        """The tables that were made of the answers, by the settings that made them."""
+    sources: list[Path]
+    """The folders that may hold answers already."""
+    shared: Path | None = None
+    """The sweep's folder, once it exists. New answers go there as they come."""
+    out: Path | None = None
+    """Where they go until then, or without a sweep. It is made at the first answer."""
+    known: dict[str, Any] = field(default_factory=dict)
+    used: dict[str, Any] = field(default_factory=dict)
+    models: dict[str, object] = field(default_factory=dict)
+    """The models that were asked, by checksum."""
+    tables: dict[Hashable, pl.DataFrame] = field(default_factory=dict)
+    """The tables that were made of the answers, by the settings that made them."""
 
     def get(self, questions: Mapping[str, Callable[[], Any]], who: str) -> dict[str, Any]:
         """Return the answer to each question, and call only those that have none yet."""
@@ -43,11 +42,8 @@ class Answers:
             if self._missing(questions) and self.shared:
                 stack.enter_context(FileLock(self.shared / f"{FILE}.lock"))
             if missing := self._missing(questions):
-                logging.getLogger("koinesim").warning(
-                    "Asking %s %s questions. Their answers are kept with the results.",
-                    who,
-                    f"{len(missing):,}",
-                )
+                notice = "Asking %s %s questions. Their answers are kept with the results."
+                logging.getLogger("koinesim").warning(notice, who, f"{len(missing):,}")
                 console = Console(stderr=True)
                 hidden = not (console.is_terminal or console.is_jupyter)
                 for key in track(missing, "Asking", console=console, disable=hidden):
@@ -87,7 +83,9 @@ def remembering(*sources: Path | None, out: Path | None = None) -> Iterator[Answ
 
     New answers are written to `out` as they come, so that an interruption loses none.
     """
-    answers = Answers([folder for folder in sources if folder], _current.get(), out)
+    outer = current()
+    folders = [*filter(None, sources), *outer.sources]
+    answers = Answers(folders, outer.shared, out or outer.out, outer.known)
     token = _current.set(answers)
     try:
         yield answers

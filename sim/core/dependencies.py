@@ -1,21 +1,25 @@
 """What the user's code in a scenario depends on: their other modules, values and files."""
 
+import ast
 import functools
 import os
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
+from importlib.machinery import PathFinder
 from pathlib import Path
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any, TypedDict
 
 from sim.core.checksums import checksum
 from sim.core.code_cache import OUR_PACKAGES
 from sim.core.survey import Survey, code_in
-from sim.core.user_code import is_users_file, own_modules
+from sim.core.user_code import is_users_file, names
 
+_first_seen: dict[str, tuple[object, str]] = {}
+"""Per imported module of the user's: its spec, which a reload replaces, and its checksum then."""
 before_runs: dict[tuple[str, str], str] = {}
 """For a value that runs have changed, such as a cache: by name and checksum, its first checksum."""
 NO_INPUTS = ("importlib", "linecache", "numba", "tokenize", *OUR_PACKAGES)
@@ -23,7 +27,7 @@ NO_INPUTS = ("importlib", "linecache", "numba", "tokenize", *OUR_PACKAGES)
 WATCHERS = ("sim.runs.", "sim.sweeps.")
 """What these modules call of the user's, such as `progress`, only watches a run."""
 _records: dict[int, tuple[dict[str, str], set[Path], int]] = {}
-"""For each open `noting_reads`: the files read, those written, and when it began."""
+"""For each open `running_code`: the files read, those written, and when it began."""
 
 
 class Dependencies(TypedDict):
@@ -42,7 +46,7 @@ def dependencies(settings: Any) -> Dependencies:
     for name, value in survey.values:
         values[name].add(before_runs.get((name, value), value))
     listed = {name: sorted(values[name]) for name in sorted(values)}
-    return {"modules": own_modules(survey.imported), "values": listed, "opened": {}}
+    return {"modules": _own_modules(survey), "values": listed, "opened": {}}
 
 
 def changed_dependencies(old: Mapping[str, Any], new: Dependencies) -> Iterator[str]:
@@ -60,33 +64,84 @@ def changed_dependencies(old: Mapping[str, Any], new: Dependencies) -> Iterator[
             yield f"the value of {name} has changed"
 
 
+def edited_since_import(modules: Mapping[str, str]) -> dict[str, str]:
+    """Of these modules and checksums, those of which this process has older code, with its own."""
+    for name, current in modules.items():
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        if spec is None or name not in _first_seen or _first_seen[name][0] is not spec:
+            _first_seen[name] = spec, current
+    return {name: _first_seen[name][1] for name in modules if _first_seen[name][1] != modules[name]}
+
+
+def _own_modules(survey: Survey) -> dict[str, str]:
+    """The checksums of the user's modules that this code imports, and of all that they import.
+
+    Nothing is imported to find them, so an import inside a function counts before it has run.
+    """
+    waiting, seen, found = list(survey.modules), {"", "__main__"}, {}
+    for code in survey.code:
+        if isinstance(code, FunctionType):
+            waiting += code.__module__, *names(code.__code__, "IMPORT_NAME")
+            if (path := Path(code.__code__.co_filename)).is_file():
+                waiting += _imports(path, checksum(path), code.__globals__.get("__package__") or "")
+    for name in waiting:
+        if name in seen:
+            continue
+        seen.add(name)
+        waiting.append(package := name.rpartition(".")[0])
+        file = _locate(name)[0]
+        if file and is_users_file(name, file) and (path := Path(file)).is_file():
+            found[name] = checksum(path)
+            waiting += _imports(path, found[name], name if path.stem == "__init__" else package)
+    return dict(sorted(found.items()))
+
+
+def _locate(name: str) -> tuple[str | None, list[str]]:
+    """A module's file, and where its submodules are."""
+    if (module := sys.modules.get(name)) is not None:
+        known = getattr(module, "__dict__", {})
+        return known.get("__file__"), list(known.get("__path__", ()))
+    package, _, last = name.rpartition(".")
+    spec = PathFinder.find_spec(last, _locate(package)[1] if package else None)
+    return (spec.origin, list(spec.submodule_search_locations or ())) if spec else (None, [])
+
+
+@functools.lru_cache(maxsize=1024)
+def _imports(path: Path, _checksum: str, package: str) -> list[str]:
+    """The full names that a source file imports. Some may be functions, not modules."""
+    try:
+        nodes = list(ast.walk(ast.parse(path.read_bytes())))
+    except (SyntaxError, ValueError):  # A compiled module, or one that is being edited.
+        return []
+    found = []
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            found += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
+            module = ".".join(filter(None, [base, node.module]))
+            found += [f"{module}.{alias.name}" for alias in node.names]
+    return found
+
+
 @contextmanager
-def running_code(settings: Any, opened: dict[str, str] | None = None) -> Iterator[None]:
+def running_code(settings: Any, opened: dict[str, str]) -> Iterator[None]:
     """Run the user's code in here, so that what it changes itself is not taken for an edit.
 
-    `opened` gets the checksums of the files that it reads.
+    `opened` gets the checksum of each file that it reads and does not write.
     """
     survey = Survey(code_in(settings))
-    before = survey.values
-    try:
-        with noting_reads(opened) if survey.code and opened is not None else nullcontext():
-            yield
-    finally:
-        first = {name: before_runs.get((name, value), value) for name, value in before}
-        for name, value in Survey(code_in(settings)).values - before if survey.code else ():
-            if name in first:
-                before_runs[name, value] = first[name]
-
-
-@contextmanager
-def noting_reads(opened: dict[str, str]) -> Iterator[None]:
-    """Put into `opened` the checksum of each file that the user's code reads and does not write."""
-    _listen()
-    _records[id(opened)] = opened, set(), time.time_ns()
+    if survey.code:
+        _listen()
+        _records[id(opened)] = opened, set(), time.time_ns()
     try:
         yield
     finally:
-        del _records[id(opened)]
+        _records.pop(id(opened), None)
+        first = {name: before_runs.get((name, value), value) for name, value in survey.values}
+        for name, value in Survey(code_in(settings)).values - survey.values if first else ():
+            if name in first:
+                before_runs[name, value] = first[name]
 
 
 @functools.cache

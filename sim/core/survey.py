@@ -30,13 +30,12 @@ from sim.core.user_code import (
     ATTRIBUTES,
     bytecode,
     dotted_values,
+    functions_of,
     home_of,
-    imports,
     is_authors,
     is_ours,
     is_plain,
     is_users,
-    methods,
     names,
     outer_values,
     portable_text,
@@ -50,7 +49,8 @@ class Survey:
     def __init__(self, roots: Iterable[type | FunctionType]) -> None:
         self.values: set[tuple[str, str]] = set()
         """The name of each variable and function that reads it, with the value's checksum."""
-        self.imported: set[str] = set()
+        self.modules: set[str] = set()
+        """The names of the user's modules that it reads, or whose classes it does."""
         self.code: dict[Any, list[tuple[str, Any]]] = {}
         """Each class and function that was reached, with the names and values that it reads."""
         self._waiting: list[Any] = list(roots)
@@ -66,7 +66,7 @@ class Survey:
 
     def _checksums(self, code: type | FunctionType) -> Iterator[tuple[str, str]]:
         """Folders store these, so what an outline leaves out is added under a name of its own."""
-        home = _home(code)
+        home = home_of(code)
         for name, value in self.code[code]:
             where, self._named = f"{name} in {code.__qualname__}", []
             yield where, digest(repr(self._outline(value, home, ())))
@@ -74,21 +74,18 @@ class Survey:
                 yield f"the function or type {where}", digest(repr(sorted(self._named)))
 
     def _read_by(self, code: type | FunctionType) -> list[tuple[str, Any]]:
-        """Note what a class or function imports, and return the values that it has or reads."""
+        """The values that a class has, or that a function reads."""
         if isinstance(code, type):
-            self._waiting += methods(code)
+            self._waiting += functions_of(code)
             fields = {*vars(BaseModel), "model_config"}
             return [
                 (name, value)
                 for base in filter(is_users, code.__mro__)
                 for name, value in vars(base).items()
-                if not (name.startswith(("__", "_abc_")) or name in fields or _is_method(value))
+                if not (name.startswith(("__", "_abc_")) or name in fields)
+                and not (inspect.isroutine(value) or inspect.isdatadescriptor(value))
             ]
-        compiled, path = code.__code__, Path(code.__code__.co_filename)
-        self._attributes |= names(compiled, *ATTRIBUTES)
-        self.imported |= {code.__module__, *names(compiled, "IMPORT_NAME")}
-        if path.is_file():
-            self.imported.update(imports(path, code.__globals__.get("__package__") or ""))
+        self._attributes |= names(code.__code__, *ATTRIBUTES)
         defaults = [code.__defaults__, code.__kwdefaults__]
         read = outer_values(code) | self._through_packages(code)
         return [*read.items(), *([("the defaults", defaults)] * any(defaults))]
@@ -145,7 +142,7 @@ class Survey:
         if isinstance(value, ModuleType):
             if not is_users(value):
                 return value.__name__
-            self.imported.add(value.__name__)
+            self.modules.add(value.__name__)
         elif is_users(type(value)):
             self._waiting.append(type(value))
         elif not isinstance(value, Namespace | SimpleNamespace):
@@ -159,9 +156,8 @@ class Survey:
         if not is_users(code):
             return code.__qualname__
         self._waiting.append(code)
-        self.imported.add(code.__module__)
-        functions = methods(code) if isinstance(code, type) else [code]
-        return [code.__qualname__, [source_of(each.__code__) for each in functions]]
+        self.modules.add(code.__module__)
+        return [code.__qualname__, [source_of(each.__code__) for each in functions_of(code)]]
 
 
 class CompiledSurvey(Survey):
@@ -222,15 +218,6 @@ def _exactly(code: CodeType) -> list[Any]:
     variables = code.co_varnames, code.co_freevars, code.co_argcount, code.co_kwonlyargcount
     flags = code.co_flags & ~inspect.CO_NESTED
     return [bytecode(code), code.co_exceptiontable, flags, variables, lines, inner]
-
-
-def _home(code: type | FunctionType) -> Path:
-    functions = methods(code) if isinstance(code, type) else [code]
-    return home_of(functions[0]) if functions else Path.cwd()
-
-
-def _is_method(member: Any) -> bool:
-    return inspect.isroutine(member) or inspect.isdatadescriptor(member)
 
 
 def _unwrapped(value: Any) -> Any:

@@ -1,13 +1,11 @@
-"""Checksums of the user's own code, and of the modules and values that it depends on."""
+"""Which code is the user's own, which names and values it reads, and its checksum."""
 
-import ast
 import dis
 import functools
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
-from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -19,8 +17,6 @@ from sim.core.checksums import checksum, digest
 from sim.core.code_cache import OUR_PACKAGES
 
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
-_first_seen: dict[str, tuple[object, str]] = {}
-"""Per imported module of the user's: its spec, which a reload replaces, and its checksum then."""
 
 
 def is_ours(thing: Any) -> bool:
@@ -53,11 +49,13 @@ def is_authors(helper: FunctionType, caller: FunctionType) -> bool:
     return len(packages) == 1 or is_users(helper)
 
 
-def methods(model: type) -> list[FunctionType]:
-    """The functions that a class has from anywhere but koinesim and pydantic.
+def functions_of(model: type | FunctionType) -> list[FunctionType]:
+    """A function itself, or those that a class has from anywhere but koinesim and pydantic.
 
     A plain class, such as a torch module, counts only those of the user's own.
     """
+    if not isinstance(model, type):
+        return [model]
     if issubclass(model, BaseModel):
         bases = [b for b in model.__mro__ if not is_ours(b) and b not in BaseModel.__mro__]
     else:
@@ -104,7 +102,7 @@ def source_of(code: CodeType) -> str:
     """The checksum of a function's file, and its place there. Without a file, its bytecode."""
     path = Path(code.co_filename)
     if not path.is_file():
-        return bytecode(code)
+        return str(bytecode(code))
     source = f"{checksum(path)}:{code.co_firstlineno}"
     if code.co_name != "<lambda>":
         return source
@@ -113,19 +111,13 @@ def source_of(code: CodeType) -> str:
     return f"{source}:{max(ends)}"
 
 
-def bytecode(code: CodeType) -> str:
-    """Compiled code as text, which is the same in every process of one Python version."""
-    return repr([code.co_code, code.co_names, [_constant(item) for item in code.co_consts]])
-
-
-def _constant(item: Any) -> Any:
+def bytecode(item: Any) -> Any:
+    """Compiled code as text, or one of its constants, the same in every process of one Python."""
     if isinstance(item, CodeType):
-        return bytecode(item)
-    if isinstance(item, tuple):
-        return [_constant(part) for part in item]
+        return repr([item.co_code, item.co_names, bytecode(item.co_consts)])
     if isinstance(item, frozenset):
-        return sorted(map(_constant, item), key=repr)
-    return item
+        return sorted(map(bytecode, item), key=repr)
+    return [bytecode(part) for part in item] if isinstance(item, tuple) else item
 
 
 def is_plain(value: Any) -> bool:
@@ -143,10 +135,10 @@ def _portable(value: Any, home: Path) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def home_of(function: FunctionType) -> Path:
-    """The folder of a function's file, or for a notebook's function the current one."""
-    path = Path(function.__code__.co_filename)
-    return path.absolute().parent if path.is_file() else Path.cwd()
+def home_of(code: type | FunctionType) -> Path:
+    """The folder of the file that defines some code, or for a notebook's the current one."""
+    files = [Path(function.__code__.co_filename) for function in functions_of(code)]
+    return files[0].absolute().parent if files and files[0].is_file() else Path.cwd()
 
 
 def portable_text(text: str, home: Path) -> str:
@@ -207,62 +199,3 @@ def names(code: CodeType, *operations: str) -> frozenset[str]:
         own = {step.argval for step in dis.get_instructions(code) if step.opname in operations}
     inner = (names(item, *operations) for item in code.co_consts if isinstance(item, CodeType))
     return frozenset(own).union(*inner)
-
-
-def own_modules(imported: Iterable[str]) -> dict[str, str]:
-    """The checksums of the user's modules among these, and of all that they import in turn.
-
-    Nothing is imported to find them, so an import inside a function counts before it has run.
-    """
-    waiting, seen, found = list(imported), {"", "__main__"}, {}
-    while waiting:
-        if (name := waiting.pop()) in seen:
-            continue
-        seen.add(name)
-        waiting.append(name.rpartition(".")[0])
-        file = _locate(name)[0]
-        if file and is_users_file(name, file) and (path := Path(file)).is_file():
-            found[name] = checksum(path)
-            waiting += imports(path, name if path.stem == "__init__" else name.rpartition(".")[0])
-    return dict(sorted(found.items()))
-
-
-def edited_since_import(modules: Mapping[str, str]) -> dict[str, str]:
-    """Of these modules and checksums, those of which this process has older code, with its own."""
-    for name, current in modules.items():
-        spec = getattr(sys.modules.get(name), "__spec__", None)
-        if spec is None or name not in _first_seen or _first_seen[name][0] is not spec:
-            _first_seen[name] = spec, current
-    return {name: _first_seen[name][1] for name in modules if _first_seen[name][1] != modules[name]}
-
-
-def _locate(name: str) -> tuple[str | None, list[str]]:
-    """A module's file, and where its submodules are."""
-    if (module := sys.modules.get(name)) is not None:
-        known = getattr(module, "__dict__", {})
-        return known.get("__file__"), list(known.get("__path__", ()))
-    package, _, last = name.rpartition(".")
-    spec = PathFinder.find_spec(last, _locate(package)[1] if package else None)
-    return (spec.origin, list(spec.submodule_search_locations or ())) if spec else (None, [])
-
-
-def imports(path: Path, package: str = "") -> list[str]:
-    """The full names that a source file imports. Some may be functions, not modules."""
-    return _imports(path, checksum(path), package)
-
-
-@functools.lru_cache(maxsize=1024)
-def _imports(path: Path, _checksum: str, package: str) -> list[str]:
-    try:
-        nodes = list(ast.walk(ast.parse(path.read_bytes())))
-    except (SyntaxError, ValueError):  # A compiled module, or one that is being edited.
-        return []
-    found = []
-    for node in nodes:
-        if isinstance(node, ast.Import):
-            found += [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            module = ".".join(filter(None, [base, node.module]))
-            found += [f"{module}.{alias.name}" for alias in node.names]
-    return found

@@ -10,9 +10,8 @@ from typing import Any, Literal
 
 from sim.analysis import Results
 from sim.core.answers import remembering
-from sim.core.dependencies import Dependencies, dependencies, running_code
+from sim.core.dependencies import Dependencies, dependencies, edited_since_import, running_code
 from sim.core.survey import code_in
-from sim.core.user_code import edited_since_import
 from sim.engine.engine import Engine
 from sim.errors import InputError
 from sim.folder import read_json

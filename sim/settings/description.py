@@ -17,7 +17,7 @@ import polars as pl
 from pydantic import BaseModel
 
 from sim.core.checksums import checksum, digest, frame_checksum
-from sim.core.user_code import code_checksum, is_ours, methods
+from sim.core.user_code import code_checksum, functions_of, is_ours
 from sim.errors import InputError, for_caller
 
 
@@ -136,7 +136,7 @@ def _part(part: BaseModel, inputs: Inputs | None) -> dict[str, Any]:
     settings = {name: item for name, item in part if not (name in unused and unused[name](item))}
     kind: dict[str, Any] = {"kind": name} if (name := getattr(model, "kind", "")) else {}
     if not is_ours(model):
-        kind |= _code(model, model, methods(model), inputs)
+        kind |= _code(model, model, inputs)
     elif inputs is not None:
         # A folder in a user's own class may be where it writes.
         folders = (item for item in settings.values() if isinstance(item, Path) and item.is_dir())
@@ -151,11 +151,9 @@ def _part(part: BaseModel, inputs: Inputs | None) -> dict[str, Any]:
     return description
 
 
-def _code(
-    given: Any, named: Any, functions: list[FunctionType], inputs: Inputs | None
-) -> dict[str, Any]:
+def _code(given: Any, named: type | FunctionType, inputs: Inputs | None) -> dict[str, Any]:
     """Describe the user's class or function `named`, which a setting holds as `given`."""
-    name = named.__qualname__
+    name, functions = named.__qualname__, functions_of(named)
     # The graph that one of networkx's generators drew is stored, so its version does not matter.
     library = named.__module__.partition(".")[0] == "networkx"
     code = "networkx" if library else code_checksum(functions)
@@ -170,11 +168,11 @@ def _callable(given: Any, inputs: Inputs | None, function: Any) -> dict[str, Any
         arguments = _held([function.args, function.keywords], inputs)
         return _callable(given, inputs, function.func) | {"given": arguments}
     if isinstance(function, type):
-        return _code(given, function, methods(function), inputs)
+        return _code(given, function, inputs)
     function = inspect.unwrap(function)
     if not isinstance(function, FunctionType):
         raise InputError(f"{function!r} cannot be stored with the run. Wrap it in a function.")
-    description = _code(given, function, [function], inputs)
+    description = _code(given, function, inputs)
     if description["$code"] == "networkx":
         return description
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
