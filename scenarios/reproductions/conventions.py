@@ -10,19 +10,8 @@ from matplotlib.figure import Figure
 
 from learning import Learner, NameGame
 from scenarios.reproductions import Estimate, Options, Reproduction
-from sim import (
-    Commit,
-    InputError,
-    Results,
-    Scenario,
-    Who,
-    argument,
-    dataset,
-    fit,
-    import_games,
-    pairing,
-)
-from sim.analysis import colour, legend, new_chart, percent_axis
+from sim import Commit, InputError, Scenario, Who, argument, dataset, fit, import_games, pairing
+from sim.analysis import Results, colour, legend, new_chart, percent_axis
 
 COLUMNS: dict[str, Any] = {
     "speaker": "Agent_A_id",
@@ -132,9 +121,7 @@ def _tipping(rule: Learner, groups: dict[str, Results], found: Reproduction) -> 
         others = (_last(run).filter(~pl.col("player").is_in(labels)) for run in runs)
         people, *shares = (own.select((pl.col("name") == word).mean()).item() for own in others)
         tipped = sum(one >= 0.5 for one in shares) / len(shares)
-        rows.append(
-            {"group": name, "scripted": share} | _beside(people, shares) | {"tipped": tipped}
-        )
+        rows.append({"group": name, "scripted": share, **_beside(people, shares), "tipped": tipped})
     table = pl.DataFrame(rows).sort("scripted")
     for changed, did in (False, "kept"), (True, "changed"):
         own = table.filter((pl.col("people") >= 0.5) == changed)

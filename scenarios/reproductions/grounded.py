@@ -3,16 +3,16 @@
 Comparisons are paired by seed, and use the 95% Student's t interval of the mean difference.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import polars as pl
-from matplotlib.figure import Figure
+from scipy import stats
 
 from scenarios.reproductions import Estimate, Options, Reproduction
 from scenarios.reproductions import grounded_runs as paper
-from scenarios.reproductions.grounded_runs import DEFECTS, METRICS, ROWS, Findings
-from sim.analysis import Results, means
+from scenarios.reproductions.grounded_runs import CONTINUAL, DEFECTS, METRICS, ROWS, Findings
+from sim.analysis import Results
 
 TOLERANCE = 0.01
 HEADINGS = ("success %", "coherence %", "words")
@@ -32,90 +32,55 @@ Verdict = tuple[bool, str]
 def reproduce(out: Path, options: Options) -> Reproduction:
     """Play the paper's experiments into `out`, judge its claims and write the report there."""
     findings = Findings(out, options)
-    scores = findings.scores()
-    judge(findings, Evidence(scores, _gaps(findings.defects) if findings.defects else None))
+    judge(findings, Evidence(findings.scores))
     for title in paper.TABLES:
-        _beside_the_paper(findings, scores, title)
+        _beside_the_paper(findings, title)
     _shared_sensors(findings)
     _concepts(findings)
     _dynamics(findings)
-    return findings.publish(
-        "Grounded conventions, reproduced",
-        _method(findings, scores),
+    origins = findings.origins("CLEVR", "CoGenT")
+    seeds = max(map(len, findings.scores.values()), default=0)
+    method = (
+        "The experiments of Botoko Ekila, Nevens, Verheyen, Beuls and Van Eecke (2024), with 10 "
+        f"agents, {findings.games:,} games and {seeds} seeds. Tables give the mean ± 2 sd on "
+        f"held-out scenes, ours and then the paper's. {origins}"
+    ).rstrip()
+    if findings.games != paper.GAMES:
+        method += f" The paper plays {paper.GAMES:,} games, so these verdicts are no test of it."
+    for condition in ("WINE", "CREDIT"):
+        if results := findings.results.get(condition):
+            file = Path(results.runs()[0].scenario["world"]["path"])
+            method += f" {condition} is read from {file.name}."
+    judging = (
         "Differences are in points of success, paired by seed, with the 95% interval of their "
         "mean in brackets. A rule about a difference must hold for its whole interval. What a "
-        "defect loses is measured by a test just before it and one just after it. "
-        + _sensors(findings, ["CLEVR", "CoGenT"]),
+        f"defect loses is measured by a test just before it and one just after it. {origins}"
     )
+    return findings.publish("Grounded conventions, reproduced", method, judging)
 
 
-def _method(findings: Findings, scores: pl.DataFrame) -> str:
-    text = (
-        "The experiments of Botoko Ekila, Nevens, Verheyen, Beuls and Van Eecke (2024), with 10 "
-        f"agents, {findings.games:,} games and {scores['seed'].n_unique()} seeds. Tables give the "
-        "mean ± 2 sd on held-out scenes, ours and then the paper's."
-    )
-    text += f" {_sensors(findings, ['CLEVR', 'CoGenT'])}".rstrip()
-    if findings.games != paper.GAMES:
-        text += f" The paper plays {paper.GAMES:,} games, so these verdicts are no test of it."
-    for condition in ("WINE", "CREDIT"):
-        if condition in findings.results:
-            file = Path(findings.results[condition].runs()[0].scenario["world"]["path"])
-            text += f" {condition} is read from {file.name}."
-    return text
-
-
-def _sensors(findings: Findings, conditions: Iterable[str]) -> str:
-    """A sentence for each origin of these conditions' sensors, on CLEVR or CoGenT."""
-    origins = {}
-    for condition in conditions:
-        if origin := findings.sensors.get(condition):
-            name = condition if condition in ("CoGenT", *paper.VARIANTS) else "CLEVR"
-            origins[name] = f"{name}: sensors {origin}."
-    return " ".join(origins.values())
-
-
-def _marked(chart: Figure, findings: Findings, condition: str) -> Figure:
-    """A figure gets copied without its page, so it says itself where its sensors come from."""
-    origin = _sensors(findings, [condition]) or f"{condition}."
-    chart.supxlabel(f"{origin} {chart.get_supxlabel()}".rstrip(), fontsize=8)
-    return chart
-
-
-def _beside_the_paper(findings: Findings, scores: pl.DataFrame, title: str) -> None:
+def _beside_the_paper(findings: Findings, title: str) -> None:
     text, rows = paper.TABLES[title]
     lines, reasons = [], dict[str, list[str]]()
     for name in rows:
-        runs = scores.filter(row=name)
-        if reason := findings.skipped.get(ROWS[name].condition):
-            reasons.setdefault(reason, []).append(name)
-        line = {"row": name, "games": "skipped" if reason else f"{runs['game'][0]:,}"}
+        runs = findings.scores.get(name)
+        if runs is None:
+            reasons.setdefault(findings.skipped[ROWS[name][0]], []).append(name)
+        line = {"row": name, "games": "skipped" if runs is None else f"{runs['game'][0]:,}"}
         published = paper.PUBLISHED.get(name.partition(" (")[0], ("", "", ""))
         for metric, heading, theirs in zip(METRICS, HEADINGS, published, strict=True):
-            line |= {heading: _spread(runs[metric]), f"paper's {heading}": theirs}
+            line |= {heading: _spread(runs, metric), f"paper's {heading}": theirs}
         lines.append(line)
     notes = [f"Skipped {', '.join(names)}: {reason}" for reason, names in reasons.items()]
-    text = f"{text} {_sensors(findings, (ROWS[name].condition for name in rows))}"
+    text = f"{text} {findings.origins(*(ROWS[name][0] for name in rows))}"
     findings.show(title, "\n\n".join([text.rstrip(), *notes]), pl.DataFrame(lines))
 
 
-def _spread(values: pl.Series) -> str:
-    if values.is_empty() or values.null_count():
+def _spread(runs: pl.DataFrame | None, metric: str) -> str:
+    if runs is None or runs[metric].has_nulls():
         return ""
-    mean, sd = values.to_frame("x").select(mean=pl.mean("x"), sd=pl.std("x")).row(0)
+    mean, sd = runs.select(mean=pl.mean(metric), sd=pl.std(metric)).row(0)
     return f"{mean:.2f}" if sd is None else f"{mean:.2f} ± {2 * sd:.2f}"
-
-
-def _gaps(defects: Results) -> pl.DataFrame:
-    """How far each defect trails its control in a test at once, and in the test at the end."""
-    tests = defects.evaluations().pivot("name", index=["condition", "seed"], values="success")
-    control = tests.filter(condition="CLEVR").select("seed", control="test")
-    before, after = map(pl.col, paper.AROUND_DEFECT)
-    return tests.join(control, on="seed", maintain_order="left").select(
-        row="condition",
-        first=100 * (before - after),
-        last=100 * (pl.col("control") - pl.col("test")),
-    )
 
 
 def _shared_sensors(findings: Findings) -> None:
@@ -140,25 +105,23 @@ def _shared_sensors(findings: Findings) -> None:
             )
         )
     text = "The test games of all seeds, by the number of sensors that both players can read."
-    text += f" {_sensors(findings, ['DEF-10'])}"
+    text += f" {findings.origins('DEF-10')}"
     findings.show("Shared sensors", text, pl.concat(frames, how="align"))
 
 
 def _concepts(findings: Findings) -> None:
     text, figures = "The words that the first agent used most in the test of the first seed.", []
     for condition in ("CLEVR", "WINE", "CREDIT"):
-        if condition in findings.results:
-            run = findings.results[condition].runs()[0]
+        if results := findings.results.get(condition):
+            run = results.runs()[0]
             agent = run.agents()["label"][0]
             spoken = run.evaluation_games().filter(speaker=agent).drop_nulls("form")
             counts = spoken["form"].value_counts().sort("count", "form", descending=True)
-            forms = counts["form"].head(3).to_list()
-            if not forms:
-                continue
-            figures.append(_marked(run.plot_concepts(forms, agent=agent), findings, condition))
-            if run.scenario["world"].get("images"):
+            if forms := counts["form"].head(3).to_list():
+                figures.append(findings.marked(run.plot_concepts(forms, agent=agent), condition))
+            if forms and run.scenario["world"].get("images"):
                 objects = run.plot_cutouts(agent=agent, evaluation="test")
-                figures.append(_marked(objects, findings, condition))
+                figures.append(findings.marked(objects, condition))
     if figures:
         findings.show("Figure 1: concepts", text, None, *figures)
 
@@ -167,10 +130,10 @@ def _dynamics(findings: Findings) -> None:
     window = min(1000, findings.games // 20)  # The paper's, or fewer games in a short run.
     smoothing = f"Means across seeds with 95% intervals, over windows of {window:,} games."
     if clevr := findings.results.get("CLEVR"):
-        chart = _marked(clevr.plot(window, every=window), findings, "CLEVR")
+        chart = findings.marked(clevr.plot(window, every=window), "CLEVR")
         findings.show("Figure 2: CLEVR", smoothing, None, chart)
     if defects := findings.defects:
-        chart = _marked(defects.plot(window, every=window), findings, "CLEVR")
+        chart = findings.marked(defects.plot(window, every=window), "CLEVR")
         # Over few games, chance alone would bring a run back within the tolerance.
         wide = max(findings.games // 100, window)
         text = (
@@ -179,16 +142,13 @@ def _dynamics(findings: Findings) -> None:
             f"{100 * TOLERANCE:g} point of that control."
         )
         findings.show("Figure 3: defects", text, _recovery(defects, wide), chart)
-    if continual := findings.results.get("CLEVR then WINE"):
+    if continual := findings.results.get(CONTINUAL):
         brief = max(window // 10, 1)
         text = (
             f"{smoothing} The fall is shorter than that window, so the second chart shows the "
             f"switch over windows of {brief:,} games."
         )
-        charts = [
-            _marked(continual.plot(each, every=each), findings, "CLEVR then WINE")
-            for each in (window, brief)
-        ]
+        charts = [findings.marked(continual.plot(n, every=n), CONTINUAL) for n in (window, brief)]
         charts[1].axes[0].set_xlim(findings.games - 5 * window, findings.games + 15 * window)
         findings.show("Figure 4: CLEVR, then WINE", text, None, *charts)
 
@@ -213,31 +173,25 @@ class UnjudgedError(Exception):
 
 def interval(values: pl.Series) -> Estimate:
     """The mean of one value for each seed, with Student's interval."""
-    if values.count() < 2:
+    if len(values) < 2:
         raise UnjudgedError("it needs two seeds or more")
-    found = means(values.to_frame("value"), "value")
-    # Values that are all equal have no scatter, and Student's interval is then a point.
-    return Estimate(*found.select("mean", pl.col("low", "high").fill_null(pl.col("mean"))).row(0))
+    mean, margin = values.to_numpy().mean(), stats.t.ppf(0.975, len(values) - 1) * stats.sem(values)
+    return Estimate(mean, mean - margin, mean + margin)
 
 
 class Evidence:
-    """The results that claims are judged on. A rule returns whether it holds, and what it found.
+    """The scores that claims are judged on. A rule returns whether it holds, and what it found."""
 
-    `scores` has the tests by `row` and `seed`. `gaps` has, by `row` and `seed`, the points of
-    success by which a defect trails its control `first`, just after it, and `last`, at the end.
-    """
-
-    def __init__(self, scores: pl.DataFrame, gaps: pl.DataFrame | None) -> None:
-        self.scores, self.gaps = scores, gaps
+    def __init__(self, scores: Mapping[str, pl.DataFrame]) -> None:
+        self.scores = scores
 
     def values(self, row: str, metric: str = "success") -> pl.Series:
         """A metric of one row of the paper, in the order of the seeds."""
-        values = self.scores.filter(row=row).sort("seed")[metric]
-        if values.is_empty():
+        if row not in self.scores:
             raise UnjudgedError(f"{row} was skipped")
-        if values.null_count():
+        if self.scores[row][metric].has_nulls():
             raise UnjudgedError(f"the test is too short to measure {metric}")
-        return values
+        return self.scores[row][metric]
 
     def mean(self, row: str, metric: str = "success") -> float:
         """The mean of a row's metric across seeds."""
@@ -269,11 +223,10 @@ class Evidence:
 
     def recovers(self, row: str) -> Verdict:
         """Whether a defect costs success, of which some but not all is regained."""
-        if self.gaps is None:
-            raise UnjudgedError(f"{row} was skipped")
-        gaps = self.gaps.filter(row=row)
-        dip, left = interval(gaps["first"]), interval(gaps["last"])
-        regained = interval(gaps["first"] - gaps["last"])
+        ended, control = self.values(row), self.values("CLEVR")
+        before, after = (self.values(f"{row} {when}") for when in paper.AROUND_DEFECT)
+        lost, behind = before - after, control - ended
+        dip, regained, left = interval(lost), interval(lost - behind), interval(behind)
         holds = min(dip.low, regained.low, left.low) > 0
         return holds, f"lost {dip:+.2f}, regained {regained:+.2f}, still behind {left:+.2f}"
 

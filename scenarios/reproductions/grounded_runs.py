@@ -2,9 +2,10 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import polars as pl
+from matplotlib.figure import Figure
 
 from scenarios import builtin
 from scenarios.reproductions import Options, Reproduction
@@ -34,41 +35,32 @@ PUBLISHED = {
 }
 """Mean ± 2 sd over 10 runs: success in %, coherence in %, and words."""
 
-
-class Row(NamedTuple):
-    """An evaluation in the runs of one condition."""
-
-    part: str
-    condition: str
-    evaluation: str = "test"
-
-
-def _named(part: str, *conditions: str) -> dict[str, Row]:
-    return {condition: Row(part, condition) for condition in conditions}
-
-
 DEFECTS = ("DEF-1", "DEF-1 (half)", "DEF-10", "DEF-10 (half)")
 PERCEPTION = ("SHIFT-0.1", "SHIFT-1", "NOISE-0.1", "NOISE-1")
 VARIANTS = ("CLEVR (pictured scenes)", "CLEVR (simulated)")
-ROWS = {
-    **_named("clevr", "CLEVR"),
-    **_named("variants", *VARIANTS),
-    **_named("wine", "WINE"),
-    **_named("credit", "CREDIT"),
-    "CoGenT A": Row("cogent", "CoGenT"),
-    "CoGenT B": Row("cogent", "CoGenT", "CoGenT B"),
-    **_named("sensors", "HOM-19", "HET-19", "HOM-10", "HET-10"),
-    **_named("defects", *DEFECTS),
-    **_named("perception", *PERCEPTION),
-    **_named("literal", *(f"{name} (literal)" for name in PERCEPTION)),
-    "CLEVR before WINE": Row("continual", "CLEVR then WINE", "CLEVR"),
-    "WINE-UNSEEN": Row("continual", "CLEVR then WINE", "WINE-UNSEEN"),
-    "CLEVR-WINE": Row("continual", "CLEVR then WINE", "CLEVR-WINE"),
-    "CLEVR-CONT": Row("continual", "CLEVR then WINE", "CLEVR-CONT"),
+CONTINUAL, AROUND_DEFECT = "CLEVR then WINE", ("before the defect", "after the defect")
+PARTS = {
+    "clevr": ["CLEVR"],
+    "variants": VARIANTS,
+    "wine": ["WINE"],
+    "credit": ["CREDIT"],
+    "cogent": ["CoGenT"],
+    "sensors": ["HOM-19", "HET-19", "HOM-10", "HET-10"],
+    "defects": DEFECTS,
+    "perception": PERCEPTION,
+    "literal": [f"{name} (literal)" for name in PERCEPTION],
+    "continual": [CONTINUAL],
 }
-PARTS = tuple(dict.fromkeys(row.part for row in ROWS.values()))
-
-
+"""The conditions of each part."""
+ROWS = {
+    **{name: (name, "test") for conditions in PARTS.values() for name in conditions},
+    **{f"{name} {when}": (name, when) for name in DEFECTS for when in AROUND_DEFECT},
+    **{name: (CONTINUAL, name) for name in ("WINE-UNSEEN", "CLEVR-WINE", "CLEVR-CONT")},
+    "CLEVR before WINE": (CONTINUAL, "CLEVR"),
+    "CoGenT A": ("CoGenT", "test"),
+    "CoGenT B": ("CoGenT", "CoGenT B"),
+}
+"""The condition and the evaluation that answer each row."""
 TABLES = {
     "Table 2: three data sets": (
         "WINE's file holds duplicates, and the test leaves out rows that repeat a training row.",
@@ -105,8 +97,7 @@ TABLES = {
 }
 """By title: a note on our method, and the names of the rows."""
 GAMES = 1_000_000
-AROUND_DEFECT = ("before the defect", "after the defect")
-SCRIPTS = {"CoGenT": "cogent-b", "CLEVR then WINE": "continual"} | dict.fromkeys(VARIANTS, "clevr")
+SCRIPTS = {"CoGenT": "cogent-b", CONTINUAL: "continual"} | dict.fromkeys(VARIANTS, "clevr")
 
 
 class Findings(Reproduction):
@@ -120,8 +111,9 @@ class Findings(Reproduction):
             raise InputError(f"{argument('games')} is {self.games}: give 100 or more.")
         self.results: dict[str, Results] = {}
         self.skipped: dict[str, str] = {}
-        self.sensors: dict[str, str] = {}
-        """For each condition on CLEVR or CoGenT, where its sensors' readings come from."""
+        self.scores: dict[str, pl.DataFrame] = {}
+        """For each row, its evaluation in the order of the seeds, with rates in per cent."""
+        self._origins: dict[str, str] = {}
         self.defects: Results | None = None
         """The defects together with their control."""
         parts = self._available()
@@ -142,8 +134,7 @@ class Findings(Reproduction):
         wanted, parts = set(self.options.wanted(PARTS)), {}
         if wanted & {"defects", "perception", "literal", "continual", "variants"}:
             wanted.add("clevr")
-        for part in PARTS:
-            conditions = dict.fromkeys(row.condition for row in ROWS.values() if row.part == part)
+        for part, conditions in PARTS.items():
             try:
                 if part not in wanted:
                     raise MissingData(f"left out by {argument('only')}.")
@@ -160,54 +151,50 @@ class Findings(Reproduction):
         results = self.sweep(name, base, conditions=conditions, start_from=parent)
         for condition, scenario in runs.items():
             self.results[condition] = results.where(condition=condition)
-            if isinstance(world := scenario.world, Shapes):
-                origin = f"simulated on {world.scenes:,} generated scenes, without pictures"
-                self.sensors[condition] = origin
-            elif isinstance(world, Clevr):
-                pictures = world.measurements()["scene"].n_unique()
-                self.sensors[condition] = f"measured on {pictures:,} pictures"
+            self._origins[condition] = _origin(condition, scenario.world)
+        tests = results.evaluations().with_columns(pl.col("success", "coherence", "chance") * 100)
+        for row, (condition, evaluation) in ROWS.items():
+            if condition in runs:
+                self.scores[row] = tests.filter(condition=condition, name=evaluation).sort("seed")
         return results
 
-    def scores(self) -> pl.DataFrame:
-        """One line for each row of the paper and each seed, with rates in per cent."""
-        frames = [
-            self.results[row.condition]
-            .evaluations()
-            .filter(name=row.evaluation)
-            .select("seed", "game", *METRICS, "chance", row=pl.lit(name))
-            for name, row in ROWS.items()
-            if row.condition in self.results
-        ]
-        none = pl.DataFrame(schema=["seed", "game", *METRICS, "chance", "row"])
-        stacked = pl.concat([none.cast({"row": pl.String}), *frames], how="vertical_relaxed")
-        return stacked.with_columns(pl.col("success", "coherence", "chance") * 100)
+    def origins(self, *conditions: str) -> str:
+        """A sentence for each origin of these conditions' sensors, on CLEVR or CoGenT."""
+        return " ".join(filter(None, dict.fromkeys(map(self._origins.get, conditions))))
+
+    def marked(self, chart: Figure, condition: str) -> Figure:
+        """A figure gets copied without its page, so it says itself where its sensors come from."""
+        origin = self.origins(condition) or f"{condition}."
+        chart.supxlabel(f"{origin} {chart.get_supxlabel()}".rstrip(), fontsize=8)
+        return chart
+
+
+def _origin(condition: str, world: object) -> str:
+    name = condition if condition in ("CoGenT", *VARIANTS) else "CLEVR"
+    if isinstance(world, Shapes):
+        return f"{name}: sensors simulated on {world.scenes:,} generated scenes, without pictures."
+    if isinstance(world, Clevr):
+        return f"{name}: sensors measured on {world.measurements()['scene'].n_unique():,} pictures."
+    return ""
 
 
 def experiment(condition: str, games: int) -> Scenario:
     """A condition's built-in scenario, with its length, events and tests scaled to `games`."""
     name = "-".join(re.findall(r"[a-z0-9]+", condition.lower())).removesuffix("-literal")
     scenario = builtin.load(SCRIPTS.get(condition, name))
-    tests = games // 10
-
-    def scaled(count: Any) -> Any:
-        return count and count * games // GAMES
-
-    changes: dict[str, Any] = {
-        "games": scaled(scenario.games),
-        "test_games": scenario.test_games and tests,
-        "events": [
-            event.model_copy(
-                update={"at_game": scaled(event.at_game)}
-                | ({"games": tests} if isinstance(event, Evaluate) else {})
-            )
-            for event in scenario.events
-        ],
-    }
+    tests, events = games // 10, []
+    for event in scenario.events:
+        scaled: dict[str, Any] = {"games": tests} if isinstance(event, Evaluate) else {}
+        if isinstance(event.at_game, int):
+            scaled["at_game"] = event.at_game * games // GAMES
+        events.append(event.model_copy(update=scaled))
     if condition in DEFECTS:
         # Most of a recovery takes a few hundred games, so no window of training shows the dip.
-        (defect,) = changes["events"]
+        (defect,) = events
         before, after = (Evaluate(at_game=defect.at_game, name=name) for name in AROUND_DEFECT)
-        changes["events"] = [before, defect, after]
+        events = [before, defect, after]
+    length, test_games = int(scenario.games or 0) * games // GAMES, scenario.test_games and tests
+    changes: dict[str, Any] = {"games": length, "test_games": test_games, "events": events}
     if condition.endswith("(literal)"):
         sensors = scenario.sensors
         changes["sensors"] = Sensors(noise=sensors.noise * 100, shift=sensors.shift * 100)

@@ -38,7 +38,7 @@ GROUNDED_GAMES = 100_000
 
 def reproduce(out: Path, options: Options) -> Reproduction:
     found, parts, features = Reproduction(out, options), options.wanted(PARTS), dataset("cifar10")
-    sweeps = {part: _sweep(part, features, out, options) for part in parts}
+    sweeps = {part: _sweep(found, part, features) for part in parts}
     if travelled := {part: results for part, results in sweeps.items() if part in SCENARIOS}:
         _languages(found, travelled)
     _advising(found, sweeps)
@@ -58,20 +58,17 @@ def reproduce(out: Path, options: Options) -> Reproduction:
     )
 
 
-def _sweep(part: str, features: Path, out: Path, options: Options) -> Results:
-    scenario = SCENARIOS.get(part, specialisation.scenario)
-    games = options.games or int(scenario.games or 0)
-    changes: dict[str, Any] = {"world.path": features, "games": games}
+def _sweep(found: Reproduction, part: str, features: Path) -> Results:
+    scenario, shortened = SCENARIOS.get(part, specialisation.scenario), found.options.games
+    games = shortened or int(scenario.games or 0)
+    tests = int(scenario.test_games) if part in SCENARIOS else 10_000
+    changes = {"world.path": features, "games": games, "test_games": min(tests, shortened or tests)}
     conditions = dict(PAIRED)
     if part in SCENARIOS:
         conditions[NO_HEADS] = {"learner.community": "added"}
-    else:
-        changes["test_games"] = 10_000
     if part == "2-2-1":
         conditions["grounded"] = {"learner": Grounded(), "games": min(games, GROUNDED_GAMES)}
-    if options.games:
-        changes["test_games"] = min(games, int(changes.get("test_games", scenario.test_games)))
-    return options.sweep(scenario.changed(changes), out / part, conditions=conditions)
+    return found.sweep(part, scenario.changed(changes), conditions=conditions)
 
 
 def _mean(results: Results, condition: str, metric: str, **frame: Any) -> Estimate:

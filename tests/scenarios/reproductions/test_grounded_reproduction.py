@@ -13,13 +13,10 @@ from scenarios.reproductions.grounded_runs import experiment
 from sim import Results, Sensors, check, run
 
 
-def verdicts(successes, gaps=None):
-    scores = pl.DataFrame(
-        {"row": row, "seed": seed, "success": value, "coherence": 88, "inventory": 52, "chance": 17}
-        for row, values in successes.items()
-        for seed, value in enumerate(values)
-    )
-    judge(found := Reproduction(Path(), Options()), Evidence(scores, gaps))
+def verdicts(successes):
+    others = {"coherence": 88, "inventory": 52, "chance": 17}
+    scores = {row: pl.DataFrame({"success": seeds, **others}) for row, seeds in successes.items()}
+    judge(found := Reproduction(Path(), Options()), Evidence(scores))
     return {row["claim"]: row for row in found.claims}
 
 
@@ -30,6 +27,12 @@ def test_a_difference_is_paired_by_seed_with_students_interval():
     assert found["HOM-10 ends above HET-10"]["verdict"] == "does not hold"
     assert found["HET-19 ends above HET-10"]["verdict"] == "holds"
     assert found["DEF-10 ends above HET-10"]["verdict"] == "undecided"
+
+
+def test_differences_of_exactly_0_and_1_points_are_not_taken_for_no_and_yes():
+    # Differences 0, 1, 1: sd 0.577, and t(2) = 4.303 gives a margin of 1.434.
+    found = verdicts({"HET-10": [10, 50, 90], "HOM-10": [10, 51, 91]})
+    assert found["HOM-10 ends above HET-10"]["found"] == "+0.67 [-0.77, +2.10]"
 
 
 @pytest.mark.parametrize(
@@ -57,8 +60,13 @@ def test_a_decline_is_graceful_above_the_midpoint_to_chance(heavy, verdict):
     ("last", "verdict"), [(5, "holds"), (0, "does not hold"), (20, "does not hold")]
 )
 def test_a_partial_recovery_is_neither_whole_nor_absent(last, verdict):
-    gaps = pl.DataFrame({"row": "DEF-1", "first": [19, 20, 21], "last": [last - 1, last, last + 1]})
-    assert verdicts({"CLEVR": [99]}, gaps)["DEF-1 dips and partly recovers"]["verdict"] == verdict
+    successes = {
+        "CLEVR": [99, 99, 99],
+        "DEF-1 before the defect": [99, 99, 99],
+        "DEF-1 after the defect": [80, 79, 78],
+        "DEF-1": [100 - last, 99 - last, 98 - last],
+    }
+    assert verdicts(successes)["DEF-1 dips and partly recovers"]["verdict"] == verdict
 
 
 def test_the_full_size_has_the_papers_settings():
