@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import runpy
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from sim import Scenario
+import sim
 
 
 def scripts() -> dict[str, Path]:
@@ -16,7 +14,7 @@ def scripts() -> dict[str, Path]:
     return dict(sorted((path.stem.replace("_", "-"), path) for path in found))
 
 
-def load(name: str) -> Scenario:
+def load(name: str) -> sim.Scenario:
     """Its script is not checksummed: it holds only settings, which a run stores anyway."""
-    scenario: Scenario = runpy.run_path(str(scripts()[name]))["scenario"]
+    scenario: sim.Scenario = runpy.run_path(str(scripts()[name]))["scenario"]
     return scenario

@@ -13,15 +13,16 @@ from scenarios.reproductions import Options
 from sim import InputError
 from sim.analysis import colour, count_axis, percent_axis
 
+__all__ = ["Options", "draw_means", "draw_shares", "main"]
+
 
 def main(study: Callable[[Path, Options], Figure], script: str) -> None:
     """Run a study from the command line, and save its figure and the numbers in it."""
     name = Path(script).stem
+    usual = Path("runs", name)
 
     def command(
-        out: Annotated[Path, typer.Argument(help="The folder for the results.")] = Path(
-            "runs", name
-        ),
+        out: Annotated[Path, typer.Argument(help="The folder for the results.")] = usual,
         seeds: Annotated[int | None, typer.Option(min=1, help="Seeds per condition.")] = None,
         games: Annotated[int | None, typer.Option(min=1000, help="Games per run.")] = None,
         jobs: Annotated[int | None, typer.Option(min=1, help="Processes.")] = None,

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from scenarios.reproductions import Options
-from scenarios.studies import draw_shares, main
+from scenarios.studies import Options, draw_shares, main
 from sim import Scenario
 from sim.analysis import legend, new_chart
 

@@ -5,8 +5,7 @@ from pathlib import Path
 import polars as pl
 from matplotlib.figure import Figure
 
-from scenarios.reproductions import Options
-from scenarios.studies import draw_shares, main
+from scenarios.studies import Options, draw_shares, main
 from sim import Intelligibility, Scenario, Split
 from sim.analysis import legend, means, new_chart
 from topology import Blocks

@@ -5,8 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from learning import Naming
-from scenarios.reproductions import Options
-from scenarios.studies import main
+from scenarios.studies import Options, main
 from sim import RemoveAgents, Scenario, Who
 from topology import ScaleFree
 

@@ -5,10 +5,8 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from learning import Naming
-from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import Options, main
 from sim import Channel, Scenario
-from sim.analysis import count_axis, legend, new_chart
 from topology import Full
 
 
@@ -22,14 +20,10 @@ def study(out: Path, options: Options) -> Figure:
         test_games=0,
     )
     vary = {"channel.loss": [0, 0.1, 0.3], "channel.latency": [0, 0.5, 1, 2, 4]}
-    frame = options.sweep(scenario, out, seeds=20, vary=vary).means("consensus_game")
+    results = options.sweep(scenario, out, seeds=20, vary=vary)
 
-    figure, (axes,) = new_chart(frame)
-    draw_means(axes, frame, "channel.latency", by="channel.loss", marker="o")
-    axes.set(xlabel="mean latency (an agent speaks once per unit)", ylabel="games to consensus")
-    axes.set_ylim(bottom=0)
-    count_axis(axes.yaxis)
-    legend(axes, title="share of messages lost", title_fontsize=8)
+    figure = results.plot_means("consensus_game", x="channel.latency")
+    figure.axes[0].set_xlabel("mean latency (an agent speaks once per unit)")
     return figure
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from learning import Policy
-from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import Options, draw_means, main
 from sim import Scenario, dataset
 from sim.analysis import legend, new_chart, percent_axis
 

@@ -9,8 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from learning import Neural
-from scenarios.reproductions import Options
-from scenarios.studies import draw_shares, main
+from scenarios.studies import Options, draw_shares, main
 from sim import Evaluate, Scenario, Split
 from sim.analysis import legend, new_chart
 from topology import Blocks
@@ -44,10 +43,9 @@ def study(out: Path, options: Options) -> Figure:
         .agg(pl.col("word").filter(home=home).mode().min().alias(home) for home in "01")
     )
     # Only the classes for which the two had different tokens tell whose language is spoken.
+    telling = before.filter(pl.col("0") != pl.col("1"))
     shares = (
-        said.join(
-            before.filter(pl.col("0") != pl.col("1")), on=[*RUN, "class"], maintain_order="left"
-        )
+        said.join(telling, on=[*RUN, "class"], maintain_order="left")
         .group_by(*RUN, "game", maintain_order=True)
         .agg(
             first=(pl.col("word") == pl.col("0")).mean(),

@@ -9,8 +9,7 @@ import polars as pl
 from matplotlib.figure import Figure
 
 from learning import Neural
-from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import Options, draw_means, main
 from sim import Attributes, Evaluate, Scenario, Turnover, Who
 from sim.analysis import count_axis, legend, new_chart, percent_axis
 from topology import Communities
@@ -36,14 +35,11 @@ def study(out: Path, options: Options) -> Figure:
     }
     results = options.sweep(scenario, out, seeds=10, conditions=conditions)
 
-    frames = [
-        results.means("success", frame=results.evaluations(), by="game"),
-        results.means("topsim", frame=results.compositionality(), by="game"),
-    ]
-    figure, panels = new_chart(pl.concat(frames, how="diagonal"), columns=2, size=(8, 3.2))
-    for axes, frame, title in zip(
-        panels, frames, ["success", "topographic similarity"], strict=True
-    ):
+    topsim = results.means("topsim", frame=results.compositionality(), by="game")
+    success = results.means("success", frame=results.evaluations(), by="game")
+    frames = {"success": success, "topographic similarity": topsim}
+    figure, panels = new_chart(pl.concat(frames.values(), how="diagonal"), 1, 2, (8, 3.2))
+    for axes, (title, frame) in zip(panels, frames.items(), strict=True):
         draw_means(axes, frame, "game", by="condition", marker=".")
         axes.set(xlabel="games played", ylabel=title)
         count_axis(axes.xaxis)

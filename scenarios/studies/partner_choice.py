@@ -5,8 +5,7 @@ from pathlib import Path
 import polars as pl
 from matplotlib.figure import Figure
 
-from scenarios.reproductions import Options
-from scenarios.studies import draw_shares, main
+from scenarios.studies import Options, draw_shares, main
 from sim import AdaptTies, Intelligibility, Scenario
 from sim.analysis import legend, new_chart
 from topology import Full

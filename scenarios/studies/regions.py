@@ -7,8 +7,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 
 from learning import Naming
-from scenarios.reproductions import Options
-from scenarios.studies import draw_means, draw_shares, main
+from scenarios.studies import Options, draw_means, draw_shares, main
 from sim import Intelligibility, Scenario
 from sim.analysis import count_axis, legend, new_chart, percent_axis
 from topology import Mobile
@@ -31,9 +30,8 @@ def study(out: Path, options: Options) -> Figure:
     line = pl.format("speed {}", SPEED).alias("line")
     curves = results.mean_curves().filter(pl.col("metric").is_in(["success", "distinct_words"]))
     curves = curves.with_columns(line)
-    pairs = results.intelligibility_by_distance("space", width=0.05).filter(
-        pl.col("distance") < 0.6
-    )
+    pairs = results.intelligibility_by_distance("space", width=0.05)
+    pairs = pairs.filter(pl.col("distance") < 0.6)
     apart = results.means("success", frame=pairs, by="distance").with_columns(line)
     apart.write_csv(out.parent / "by_distance.csv")
 

@@ -6,8 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from scenarios.reproductions import Options
-from scenarios.studies import main
+from scenarios.studies import Options, main
 from sim import Rejoin, Scenario, SensorFailure, Split, When
 from topology import Blocks
 

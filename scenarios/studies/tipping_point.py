@@ -2,14 +2,12 @@
 
 from pathlib import Path
 
-import polars as pl
 from matplotlib.figure import Figure
 
 from learning import Naming
-from scenarios.reproductions import Options
-from scenarios.studies import draw_means, main
+from scenarios.studies import Options, main
 from sim import Commit, Scenario, Who
-from sim.analysis import legend, new_chart, percent_axis
+from sim.analysis import percent_axis
 from topology import Full, ScaleFree
 
 COMMITTED = "events.0.who.fraction"
@@ -34,14 +32,9 @@ def study(out: Path, options: Options) -> Figure:
     results = options.sweep(scenario, out, seeds=10, vary=vary, conditions=conditions)
 
     # The committed never yield, so any consensus is on their word.
-    runs = results.table().with_columns(won=pl.col("consensus_game").is_not_null())
-    frame = results.means("won", frame=runs)
-    figure, (axes,) = new_chart(frame)
-    draw_means(axes, frame, COMMITTED, by="condition", marker="o")
-    axes.set(xlabel="committed agents", ylabel="runs in which everyone adopts their word")
-    percent_axis(axes.xaxis)
-    percent_axis(axes.yaxis)
-    legend(figure)
+    figure = results.plot_means("consensus", x=COMMITTED)
+    figure.axes[0].set(xlabel="committed agents", ylabel="runs in which everyone adopts their word")
+    percent_axis(figure.axes[0].xaxis)
     return figure
 
 

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from scenarios.reproductions import Options
-from scenarios.studies import main
+from scenarios.studies import Options, main
 from sim import Scenario, Turnover
 
 
@@ -14,12 +13,9 @@ def study(out: Path, options: Options) -> Figure:
     games = options.games or 200_000
     scenario = Scenario(games=games, window=games // 20, test_games=0)
     conditions: dict[str, dict[str, object]] = {"no turnover": {}}
-    conditions |= {
-        f"one of 10 replaced every {every:,} games": {
-            "events": [Turnover(at_game=games // 2, every=every)]
-        }
-        for every in (10_000, 1000, 300, 100)
-    }
+    for every in 10_000, 1000, 300, 100:
+        turnover = Turnover(at_game=games // 2, every=every)
+        conditions[f"one of 10 replaced every {every:,} games"] = {"events": [turnover]}
     results = options.sweep(scenario, out, seeds=5, conditions=conditions)
     return results.plot(metrics=["success", "coherence"], log=False)
 
