@@ -1,10 +1,11 @@
-"""Generators by name, and each game's own rows of numbers."""
+"""Named streams of random numbers, all derived from a seed, and each game's own rows of them."""
 
 import hashlib
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+
+from sim.core.arrays import Floats
 
 # These fix what every game draws: changing them changes the result of every seed.
 PAGE_NUMBERS = 2**17
@@ -20,7 +21,7 @@ class _Page:
 
     number: int
     random: np.random.Generator
-    rows: NDArray[np.float64]
+    rows: Floats
     drawn: int = 0
 
 
@@ -28,8 +29,7 @@ class Streams:
     """What one name draws depends on the seed and on nothing that any other name draws."""
 
     def __init__(self, seed: int, scope: str = "") -> None:
-        self.seed = seed
-        self.scope = scope
+        self.seed, self.scope = seed, scope
         self._pages: dict[tuple[str, int], _Page] = {}
 
     def within(self, scope: str) -> "Streams":
@@ -50,33 +50,32 @@ class Streams:
         text = repr((self.seed, self.scope, name, *map(int, index))).encode()
         return hashlib.blake2b(text, digest_size=16).digest()
 
-    def encounters(self, first: int, games: int) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def encounters(self, first: int, games: int) -> tuple[Floats, Floats]:
         """Three numbers for each of these games of one page, and the logarithm for its wait."""
         draws = self.uniforms("encounters", first, games, 3)
         waits = 1.0 - draws[:, 0]
         return draws, np.log(waits, out=waits)
 
-    def uniforms(self, name: str, first: int, games: int, width: int) -> NDArray[np.float64]:
+    def uniforms(self, name: str, first: int, games: int, width: int) -> Floats:
         """One row of numbers in [0, 1) for each of these games.
 
         Games draw from numbered pages, so a game's row is the same however it is asked for. The
         next call for this name may overwrite the result.
         """
-        rows = min(max(PAGE_NUMBERS // width, 1), PAGE_GAMES)
-        number, start = divmod(first, rows)
-        if start + games <= rows:
-            return self._rows(name, number, rows, width, start, games)
+        part = self._in_page(name, first, games, width)
+        if len(part) == games:
+            return part
         whole, done = np.empty((games, width)), 0
         while done < games:
-            part = self._rows(name, number, rows, width, start, games - done)
+            part = self._in_page(name, first + done, games - done, width)
             whole[done : done + len(part)] = part
-            number, start, done = number + 1, 0, done + len(part)
+            done += len(part)
         return whole
 
-    def _rows(
-        self, name: str, number: int, rows: int, width: int, start: int, count: int
-    ) -> NDArray[np.float64]:
+    def _in_page(self, name: str, first: int, count: int, width: int) -> Floats:
         """Drawn over the last page of this name: fresh memory would cost more than the numbers."""
+        rows = min(max(PAGE_NUMBERS // width, 1), PAGE_GAMES)
+        number, start = divmod(first, rows)
         page, end = self._pages.get((name, width)), min(start + count, rows)
         if page is None or page.number != number:
             memory = page.rows if page else np.empty((rows, width))

@@ -39,8 +39,7 @@ MAX_GROUPS = 100
 class Simulation:
     """A run's agents, society, worlds and channel. Events and processes get it as `sim`.
 
-    Only the engine moves `game` and `now`, and nothing outside assigns the other fields.
-    Each is a part that changes through its own methods:
+    Nothing outside assigns its fields. Each is a part that changes through its own methods:
 
     - `society`: the agents and their edges
     - `stage`: the worlds, and which of them each community plays in
@@ -51,15 +50,12 @@ class Simulation:
     - `vocabulary`: the words' numbers and forms, for a learner that keeps it in its state
     - `channels`: the latency and loss between each two agents
     - `event_log`: all that is recorded besides the games
+    - `game` and `now`: the number of the next game, and the time. Only the engine moves them
 
     For example, `sim.paused.set(firing.agents, True, holder=firing.holder)`.
     """
 
     vocabulary: Vocabulary
-    game: int
-    """The number of the next game."""
-    now: float
-    """The time."""
 
     def __init__(
         self,
@@ -83,7 +79,9 @@ class Simulation:
         unchanged = spare.channels if spare and not spare.channels.changed else None
         self.channels: ChannelState = unchanged or ChannelState(plan.channel, society)
         self.neighbourhoods = Neighbourhoods(lambda: society.links)
-        self.game, self.now, self.last_start = 0, 0.0, 0.0
+        self.game, self.now = 0, 0.0
+        self.last_start = 0.0
+        """When the last game started."""
         self.event_log = EventLog()
         self.evaluations = EvaluationMode()
         self.state: Any = None
