@@ -16,6 +16,8 @@ from sim.core.user_code import names
 STEPS = ("speak", "reply", "interpret", "align", "read_gauges", "settled")
 """The methods that run during a game."""
 NO_FILE = ("<dynamic-code>", "<string>")
+BASE = "learning.learner"
+"""The module of `Learner`, which imports this one."""
 STATE_MODULE = "_compiled_in"
 """A class with this attribute has its own kind of state, which the module so named compiles."""
 
@@ -34,7 +36,7 @@ def is_built_in(thing: Any) -> bool:
 def definitions(model: type, name: str) -> Iterator[tuple[type, Any]]:
     """Yield each class that gives a learner this attribute, and its value, the nearest first."""
     for base in model.__mro__:
-        if base.__module__ == "learning.learner":
+        if base.__module__ == BASE:
             return
         if name in vars(base):
             yield base, vars(base)[name]

@@ -1,155 +1,161 @@
-"""The calls through which compiled code reaches a learner's steps.
+"""The calls through which compiled code reaches a learner's steps, and the checks of their answers.
 
 Each takes the settings of all groups first. Their type names the program, so one loop, compiled
-for that type, serves every learner.
+for that type, serves every learner. A population of one kind is called like a mixture of one.
 """
 
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import types
 from numba.extending import intrinsic
 
-from learning import code
-from learning.jit.addresses import WORD, WORD_BYTES, emit_fixed, emitted
-from learning.jit.compiled_turn import MOMENT, SIDE, Side, TurnType
-from learning.jit.program import BY_NAME, FURTHER, Program
-from learning.jit.translation import GAME, KIND, LINE, STEP, emit_note
-from learning.turn import NO_WORD
+from learning.code import STEPS
+from learning.jit.addresses import WORD, WORD_BYTES, emit_whole_numbers, emitted
+from learning.jit.compiled_turn import INT, MOMENT, SIDE, TurnType
+from learning.jit.fields import emit_field
+from learning.jit.program import BY_NAME, FURTHER, BadAnswerError, Program
+from learning.jit.translation import emit_notes
+from learning.steps import LAST_WORD
+from learning.turn import NO_WORD, UNDECIDED
 from sim.core.numba_internals import cgutils
+
+
+class _Kind(NamedTuple):
+    """Emits the calls of one kind of learner."""
+
+    context: Any
+    builder: Any
+    program: Program
+    number: int | None
+    """Its place in a mixture, if it is part of one."""
+    kinds: list[Any]
+    """The types of its settings and its state, whose addresses are the `values`."""
+    values: list[Any]
+
+    def call(self, name: str, result: Any, *further: tuple[Any, Any], **notes: Any) -> Any:
+        """Emit a step's call with further arguments, each a type and a value. Cast its answer."""
+        if self.number is not None:
+            emit_notes(self.builder, kind=WORD(self.number))
+        if not self.program.built_in and name in STEPS:
+            emit_notes(self.builder, step=WORD(STEPS.index(name)), line=WORD(-1), **notes)
+        function = types.Dispatcher(self.program.step(name))
+        kinds = *self.kinds, *(kind for kind, _ in further)
+        signature = self.context.typing_context.resolve_function_type(function, kinds, {})
+        values = [*self.values, *(value for _, value in further)]
+        answer = self.context.get_function(function, signature)(self.builder, values)
+        return result and self.context.cast(self.builder, answer, signature.return_type, result)
+
+    def check(self, answer: Any, least: int, limit: Any) -> None:
+        """Emit the refusal of a user's answer that is not from `least` and below `limit`."""
+        builder, compare = self.builder, self.builder.icmp_signed
+        if not self.program.built_in:
+            wrong = builder.or_(compare("<", answer, WORD(least)), compare(">=", answer, limit))
+            with builder.if_then(wrong, likely=False):
+                emit_notes(builder, answer=answer, limit=limit)
+                self.context.call_conv.return_user_exc(builder, BadAnswerError)
+
+
+def _kinds(context: Any, builder: Any, signature: Any, values: Any) -> list[_Kind]:
+    """Return the kinds of learner behind the first two arguments of a call."""
+    program, both = BY_NAME[signature.args[0].owner], signature.args[:2]
+    if not program.parts:
+        return [_Kind(context, builder, program, None, both, values[:2])]
+    kinds = []
+    for number, part in enumerate(program.parts):
+        own = [emit_field(context, builder, both[n], values[n], str(number)) for n in range(2)]
+        kinds.append(
+            _Kind(context, builder, part, number, [k.kinds[str(number)] for k in both], own)
+        )
+    return kinds
+
+
+def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit the step of the agent's kind. The group of its side is `group * kinds + kind`."""
+    kinds = _kinds(context, builder, signature, values)
+    given = (number for each in values[2:4] for number in cgutils.unpack_tuple(builder, each))
+    turn = dict(zip(TurnType.members, given, strict=False))
+    turn["speaking"] = builder.icmp_signed("==", turn["side"], WORD(0))
+    turn["drawn"] = cgutils.alloca_once_value(builder, WORD(0))
+    own_kind = builder.urem(turn["group"], WORD(len(kinds)))
+    group = builder.udiv(turn["group"], WORD(len(kinds)))
+    struct = cgutils.make_anonymous_struct(builder, list(turn.values()))
+    heard = emit_whole_numbers(context, builder, values[4], signature.args[4])
+    further = list(zip(FURTHER.get(name, [INT]), heard, strict=True))
+    answer = cgutils.alloca_once_value(builder, WORD(NO_WORD if name == "reply" else 1))
+    for number, kind in enumerate(kinds):
+        if kind.program.step(name) is None or (name == "may_say" and not kind.program.built_in):
+            continue
+        with builder.if_then(builder.icmp_signed("==", own_kind, WORD(number))):
+            row = builder.mul(group, WORD(kind.kinds[0].width * WORD_BYTES))
+            own = kind._replace(values=[builder.add(kind.values[0], row), kind.values[1]])
+            arguments = (TurnType(kind.program.memory), struct), *further
+            result = own.call(name, None if name == "align" else INT, *arguments, game=turn["game"])
+            if name == "interpret":
+                kind.check(result, UNDECIDED, turn["size"])
+            elif name in ("speak", "reply"):
+                kind.check(result, NO_WORD, WORD(LAST_WORD + 1))
+            builder.store(WORD(0) if result is None else result, answer)
+    return builder.load(answer)
+
+
+def _emit_question(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit a question that all kinds must affirm. By default one has room, and never settles."""
+    further = list(zip(signature.args[2:], values[2:], strict=True))
+    is_asked = BY_NAME[signature.args[0].owner].step(name) is not None
+    answers = [
+        kind.call(name, types.boolean, *further)
+        if is_asked and kind.program.step(name)
+        else context.get_constant(types.boolean, name == "has_room")
+        for kind in _kinds(context, builder, signature, values)
+    ]
+    return reduce(builder.and_, answers)
+
+
+def _type_gauges(_: Any, settings: Any, state: Any) -> Any:
+    return types.UniTuple(INT, BY_NAME[settings.owner].gauges + 1)(settings, state)
+
+
+@emitted(_type_gauges)
+def read_gauges(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the gauges and one 0, since numba cannot index an empty tuple."""
+    read = {}
+    for kind in _kinds(context, builder, signature, values):
+        if (count := kind.program.gauges) and kind.program.step("read_gauges"):
+            numbers = kind.call("read_gauges", types.UniTuple(INT, count))
+            for place, number in enumerate(cgutils.unpack_tuple(builder, numbers)):
+                kind.check(number, -LAST_WORD - 1, WORD(LAST_WORD + 1))
+                read[kind.number or 0, place] = number
+    gauges = [read.get(at, WORD(0)) for at in BY_NAME[signature.args[0].owner].gauge_places]
+    return context.make_tuple(builder, signature.return_type, [*gauges, WORD(0)])
+
+
+def _type_step(_: Any, settings: Any, state: Any, side: Any, moment: Any, further: Any) -> Any:
+    """`further` is a tuple of the step's arguments after its turn."""
+    return INT(settings, state, SIDE, MOMENT, further)
+
+
+def _type_room(_: Any, settings: Any, state: Any, one: Any, other: Any) -> Any:
+    return types.boolean(settings, state, INT, INT)
 
 
 def _constant(value: Callable[[Program], Any]) -> Any:
     def typer(_: Any, settings: Any) -> Any:
-        number = int(value(BY_NAME[settings.owner]))
-        return types.int64(settings), lambda *_: WORD(number)
+        return INT(settings), lambda *_: WORD(int(value(BY_NAME[settings.owner])))
 
     return intrinsic(typer)
 
 
+speak, reply, interpret, align, may_say = (
+    emitted(_type_step)(partial(_emit_step, name)) for name in (*FURTHER, "may_say")
+)
+"""`may_say` tells whether `speak` could return a word. A built-in learner may deny it quickly."""
+has_room = emitted(_type_room)(partial(_emit_question, "has_room"))
+settled = emitted(lambda _, own, state: types.boolean(own, state))(
+    partial(_emit_question, "settled")
+)
 is_users = _constant(lambda program: not program.built_in)
 remembers = _constant(lambda program: program.memory is not None)
 replies = _constant(lambda program: program.step("reply") is not None)
 gauge_count = _constant(lambda program: program.gauges)
-
-
-def _emit_call(context: Any, builder: Any, name: str, kinds: Any, values: Any, game: Any) -> Any:
-    """Emit the call of a step, and return its result with the type of that."""
-    program = BY_NAME[kinds[0].owner]
-    if not program.built_in and name in code.STEPS:
-        notes = {STEP: WORD(code.STEPS.index(name)), LINE: WORD(-1), GAME: game}
-        for place, note in notes.items():
-            if note is not None:
-                emit_note(builder, place, note)
-    function = types.Dispatcher(program.step(name))
-    signature = context.typing_context.resolve_function_type(function, tuple(kinds), {})
-    return context.get_function(function, signature)(builder, values), signature.return_type
-
-
-def _emit_part(lower: Any, number: int, context: Any, builder: Any, call: Any, values: Any) -> Any:
-    """Emit a call as one kind of a mixed population makes it, on its own settings and state."""
-    kinds = [both.kinds[str(number)] for both in call.args[:2]]
-    own = [emit_fixed(builder, address, number) for address in values[:2]]
-    emit_note(builder, KIND, WORD(number))
-    return lower(context, builder, call.return_type(*kinds, *call.args[2:]), [*own, *values[2:]])
-
-
-def _emit_choice(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Emit the step of the agent's kind. Its number is `group * kinds + kind`."""
-    parts, place = BY_NAME[signature.args[0].owner].parts, Side._fields.index("group")
-    number, count = builder.extract_value(values[2], place), WORD(len(parts))
-    side = builder.insert_value(values[2], builder.udiv(number, count), place)
-    own, answer = [*values[:2], side, *values[3:]], cgutils.alloca_once_value(builder, WORD(1))
-    for kind in range(len(parts)):
-        with builder.if_then(builder.icmp_signed("==", builder.urem(number, count), WORD(kind))):
-            result = _emit_part(partial(_emit_step, name), kind, context, builder, signature, own)
-            builder.store(result, answer)
-    return builder.load(answer)
-
-
-def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    settings, state = signature.args[:2]
-    program = BY_NAME[settings.owner]
-    is_asked = name != "may_say" or program.built_in or program.parts
-    if not is_asked or program.step(name) is None:
-        return WORD(NO_WORD if name == "reply" else 1)
-    if program.parts:
-        return _emit_choice(name, context, builder, signature, values)
-    side, moment = (cgutils.unpack_tuple(builder, value) for value in values[2:4])
-    game, group, which = (side[Side._fields.index(field)] for field in ("game", "group", "side"))
-    speaking = builder.icmp_signed("==", which, WORD(0))
-    drawn = cgutils.alloca_once_value(builder, WORD(0))
-    turn = cgutils.make_anonymous_struct(builder, [*side, *moment, speaking, drawn])
-    own = builder.add(values[0], builder.mul(group, WORD(settings.width * WORD_BYTES)))
-    kinds: Any = settings, state, TurnType(program.memory), *signature.args[4:5]
-    kinds += FURTHER[name][1:] if name == "align" else ()
-    result, kind = _emit_call(
-        context, builder, name, kinds, [own, values[1], turn, *values[4:]], game
-    )
-    return WORD(0) if name == "align" else context.cast(builder, result, kind, types.int64)
-
-
-def _emit_answer(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Emit a question that a class need not answer. It then has room, and never settles."""
-    if (program := BY_NAME[signature.args[0].owner]).step(name) is None:
-        return context.get_constant(types.boolean, name == "has_room")
-    if kinds := range(len(program.parts)):
-        emit = partial(_emit_answer, name)
-        each = [_emit_part(emit, kind, context, builder, signature, values) for kind in kinds]
-        return reduce(builder.and_, each)
-    answer = _emit_call(context, builder, name, signature.args, values, None)
-    return context.cast(builder, *answer, types.boolean)
-
-
-def _read_gauges(_: Any, settings: Any, state: Any) -> Any:
-    """Return the gauges and one 0, since numba cannot index an empty tuple."""
-    program = BY_NAME[settings.owner]
-    result = types.UniTuple(types.int64, program.gauges + 1)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        numbers = [WORD(0)] * len(result)
-        if program.parts:
-            each = [
-                _emit_part(_read_gauges(_, *own)[1], kind, context, builder, signature, values)
-                for kind, own in enumerate(
-                    zip(settings.kinds.values(), state.kinds.values(), strict=True)
-                )
-            ]
-            numbers[:-1] = [builder.extract_value(each[k], at) for k, at in program.gauge_places]
-        elif program.gauges and program.step("read_gauges") is not None:
-            read, kinds = _emit_call(context, builder, "read_gauges", signature.args, values, None)
-            pairs = zip(cgutils.unpack_tuple(builder, read, len(kinds)), kinds, strict=True)
-            numbers[:-1] = [context.cast(builder, *pair, types.int64) for pair in pairs]
-        return context.make_tuple(builder, result, numbers)
-
-    return result(settings, state), lower
-
-
-def _hearing(_: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any) -> Any:
-    return types.int64(settings, state, SIDE, MOMENT, types.int64)
-
-
-def _speaking(_: Any, settings: Any, state: Any, side: Any, moment: Any) -> Any:
-    return types.int64(settings, state, SIDE, MOMENT)
-
-
-def _aligning(
-    _: Any, settings: Any, state: Any, side: Any, moment: Any, word: Any, end: Any
-) -> Any:
-    return types.int64(settings, state, SIDE, MOMENT, types.int64, types.int64)
-
-
-def _two_agents(_: Any, settings: Any, state: Any, one: Any, other: Any) -> Any:
-    return types.boolean(settings, state, types.int64, types.int64)
-
-
-speak = emitted(_speaking)(partial(_emit_step, "speak"))
-reply = emitted(_hearing)(partial(_emit_step, "reply"))
-interpret = emitted(_hearing)(partial(_emit_step, "interpret"))
-align = emitted(_aligning)(partial(_emit_step, "align"))
-may_say = emitted(_hearing)(partial(_emit_step, "may_say"))
-"""Whether `speak` could return a word. A built-in learner may know a quick way to deny it."""
-has_room = emitted(_two_agents)(partial(_emit_answer, "has_room"))
-settled = emitted(lambda _, own, state: types.boolean(own, state))(partial(_emit_answer, "settled"))
-read_gauges = intrinsic(_read_gauges)

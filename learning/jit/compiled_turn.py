@@ -1,45 +1,27 @@
-"""A `Turn` as compiled steps see it.
+"""A `Turn` as compiled steps see it, with its memory and its neighbours.
 
 It is a few numbers and addresses. Percepts are gathered, and further draws made, only by a step
-that asks for them. Every `turn.memory` is a record in one growing list of words: its length in
-words, its shape, and then its items.
+that asks for them.
 """
 
-import math
-from typing import Any, NamedTuple
+import operator
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 from numba import types
-from numba.extending import make_attribute_wrapper, models, register_model
-from numpy.typing import NDArray
 
-from learning.jit.addresses import (
-    WORD_BYTES,
-    address_of,
-    array_at,
-    attach,
-    by_types,
-    emitted,
-    known_as,
-    overload_attribute,
-    peek,
-    poke,
-    refusal,
-    start_of,
-)
-from learning.jit.list_methods import ListsHeader, ListsType, arrays_of, lengthen
-from learning.lists import AgentLists
-from sim.core.compiling import compiled, pasted
+from learning.jit import addresses
+from learning.jit.addresses import WORD, WORD_BYTES, array_at, attach, emitted, refusal, start_of
+from learning.jit.list_methods import lengthen
+from learning.jit.workspace import LINKS, NO_MEMORY, WORKSPACE
+from learning.neighbours import is_neighbour, neighbour_at, row_in_reach, row_of, start_time
 from sim.core.draws import FIRST_OWN, PHASES, SHARED, compiled_uniform
-from sim.core.numba_internals import as_dtype
+from sim.core.motion import find_in_reach
+from sim.core.numba_internals import RefType, as_dtype, cgutils, iternext_impl, jit
 
-MEMORY, GATHERED, PERCEPTS, RECORDS, RECORDED, ANSWER, LINKS, LIMIT = 0, 2, 4, 6, 7, 8, 9, 10
-"""The words of a `Workspace`. The first three are pairs, for the speaker and the listener."""
-NO_MEMORY = -1
 READINGS = types.Array(types.float32, 2, "C", readonly=True)
 READABLE = types.Array(types.boolean, 1, "C", readonly=True)
 SCENE = types.Array(types.int32, 1, "C", readonly=True)
-_FLOATS, _RECORDS = types.float32[:, ::1], ListsType(types.int64)
+INT = types.int64
 
 
 class Side(NamedTuple):
@@ -61,9 +43,9 @@ class Side(NamedTuple):
     scene_at: int
     """The address of the scene's rows in the readings."""
     readable_at: int
-    workspace: int
     stamp: int
     """Two turns of one side with the same stamp perceive the same."""
+    workspace: Any
 
 
 class Moment(NamedTuple):
@@ -76,160 +58,76 @@ class Moment(NamedTuple):
     reply: int
 
 
-MOMENT = types.NamedTuple(
-    [types.int64, types.boolean, types.int64, types.float64, types.int64], Moment
-)
-SIDE = types.NamedUniTuple(types.int64, len(Side._fields), Side)
-MEMBERS = [
-    *zip(Side._fields, SIDE, strict=True),
-    *zip(Moment._fields, MOMENT, strict=True),
-    ("speaking", types.boolean),
-    ("drawn", types.CPointer(types.int64)),
-]
+SIDE = types.NamedTuple([*[INT] * (len(Side._fields) - 1), WORKSPACE], Side)
+MOMENT = types.NamedTuple([INT, types.boolean, INT, types.float64, INT], Moment)
 
 
 class TurnType(types.Type):  # type: ignore[misc]
     """`memory` is the type of the arrays that a learner remembers, or None."""
+
+    members: ClassVar = dict(zip(Side._fields + Moment._fields, [*SIDE, *MOMENT], strict=True))
+    members |= {"speaking": types.boolean, "drawn": types.CPointer(INT)}
 
     def __init__(self, memory: Any) -> None:
         super().__init__("Turn" if memory is None else f"Turn({memory})")
         self.memory = memory
 
 
+def _percepts(turn: Any) -> Any:
+    work, shape = turn.workspace, (turn.size, turn.sensors)
+    if work.stamps[turn.side] != turn.stamp:
+        work.stamps[turn.side] = turn.stamp
+        scene = array_at(turn.scene_at, (turn.size,), SCENE)
+        for entity in range(turn.size):
+            readings = array_at(turn.readings_at, (scene[entity] + 1, turn.sensors), READINGS)
+            for sensor in range(turn.sensors):
+                reading = readings[scene[entity], sensor]
+                work.percepts[turn.side, entity * turn.sensors + sensor] = reading
+    return array_at(start_of(work.percepts) + turn.side * work.percepts.strides[0], shape, READINGS)
+
+
+def _own_draw(key: int, game: int, agent: int, phase: int, number: int) -> float:
+    return compiled_uniform(key, game, agent, FIRST_OWN - phase - PHASES * number)
+
+
+own_draw = jit(_own_draw, inline="always")
+"""A number of an agent's phase, as in `Turn`. Copied into a caller, it compiles faster."""
+
+
+def _random(turn: Any) -> Any:
+    turn.drawn[0] += 1
+    return own_draw(turn.key, turn.game, turn.agent, turn.phase, turn.drawn[0])
+
+
+ATTRIBUTES = {
+    "percepts": _percepts,
+    "readable": lambda turn: array_at(turn.readable_at, (turn.sensors,), READABLE),
+    "shared_draw": lambda turn: compiled_uniform(turn.key, turn.game, 0, SHARED),
+}
+addresses.define_struct(TurnType, TurnType.members)
+attach(TurnType, "random", _random)
+for _name, _function in ATTRIBUTES.items():
+    attach(TurnType, _name, _function, addresses.overload_attribute)
+
+
+# turn.memory
+
+
 class FirstMemory(Exception):
     """Ends the typing of a step that remembers an array, whose type is the argument."""
 
 
-@register_model(TurnType)
-class _Model(models.StructModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, MEMBERS)
-
-
-for _name, _ in MEMBERS:
-    make_attribute_wrapper(TurnType, _name, _name)
-
-
-def check_memory(kind: Any, memory: Any) -> None:
-    """Raise `ValueError` unless a memory from outside the steps is an array of their type."""
-    fits = kind is not None and isinstance(memory, np.ndarray) and memory.ndim == kind.ndim
-    if not fits or memory.dtype != as_dtype(kind.dtype):
-        raise ValueError("a game's turn.memory is not what the learner's steps leave there")
-
-
-class Workspace:
-    """The memory that turns work in, at `address`."""
-
-    def __init__(self) -> None:
-        self.words = np.full(LIMIT + 1, NO_MEMORY, np.int64)
-        self.address = address_of(self.words)
-        self.records = ListsHeader(AgentLists(1))
-        self.words[RECORDS], self.words[RECORDED] = self.records.address, 0
-        self._room = -1
-
-    @property
-    def length(self) -> int:
-        """The number of words in all records."""
-        length: int = self.words.item(RECORDED)
-        return length
-
-    def fit(self, readings: int) -> None:
-        """Make room for the percepts of scenes with this many readings."""
-        if readings > self._room:
-            self._room, self._percepts = readings, np.zeros((2, readings + 1), np.float32)
-            self.words[PERCEPTS : PERCEPTS + 2] = [address_of(row) for row in self._percepts]
-
-    def recorded(self) -> NDArray[np.int64]:
-        """Return the words of all records."""
-        return self.records.lists[0]._view()[: self.length]
-
-    def resize(self, length: int) -> NDArray[np.int64]:
-        """Keep only the first words of the records, or add to them, and return them all."""
-        lists = self.records.lists
-        if length > len(lists[0]):
-            longer = np.resize(self.recorded(), 2 * length)
-            lists.replace(np.array([0]), np.array([len(longer)]), longer)
-        self.words[RECORDED] = length
-        self.records.refresh()
-        return self.recorded()
-
-    def read(self, kind: Any, place: int) -> NDArray[Any] | None:
-        """Return a copy of the memory whose record starts at a place."""
-        if place == NO_MEMORY:
-            return None
-        record = self.recorded()[place + 1 :]
-        shape = record[: kind.ndim].tolist()
-        items = np.frombuffer(record[kind.ndim :], as_dtype(kind.dtype), math.prod(shape))
-        return items.reshape(shape).copy()
-
-    def write(self, kind: Any, memory: NDArray[Any] | None) -> int:
-        """Add a record, and return its place."""
-        if memory is None:
-            return NO_MEMORY
-        check_memory(kind, memory)
-        place, data = self.length, memory.tobytes()
-        length = 1 + memory.ndim + -(-len(data) // WORD_BYTES)
-        words = self.resize(place + length)
-        words[place], record = length, words[place + 1 :]
-        record[: memory.ndim] = memory.shape
-        record[memory.ndim :].view(np.uint8)[: len(data)] = np.frombuffer(data, np.uint8)
-        return place
-
-    def compact(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
-        """Keep only the records at these places, and return where they are now."""
-        words = self.recorded()
-        lengths = words[places]
-        moved: NDArray[np.int64] = np.cumsum(lengths) - lengths
-        kept = words[np.repeat(places - moved, lengths) + np.arange(lengths.sum())]
-        self.resize(len(kept))[:] = kept
-        return moved
-
-
-@compiled
-def record_of(turn: Any) -> int:
-    """Return the address of the shape in the record of a turn's memory, or 0 if that is None."""
-    place = peek(turn.workspace, MEMORY + turn.side)
-    if place == NO_MEMORY:
-        return 0
-    lists = arrays_of(known_as(peek(turn.workspace, RECORDS), _RECORDS))
-    return int(start_of(lists.items) + WORD_BYTES * (lists.heads[0]["start"] + place + 1))
-
-
-@compiled
-def new_record(turn: Any, words: int) -> int:
-    """Make a record with room for these words the turn's memory, and return `record_of`."""
-    place = peek(turn.workspace, RECORDED)
-    records = known_as(peek(turn.workspace, RECORDS), _RECORDS)
-    missing = place + 1 + words - arrays_of(records).heads[0]["length"]
-    if missing > 0:
-        lengthen(records, 0, missing)
-    poke(turn.workspace, MEMORY + turn.side, place)
-    poke(turn.workspace, RECORDED, place + 1 + words)
-    record = record_of(turn)
-    poke(record, -1, 1 + words)
-    return record
-
-
-@by_types
+@addresses.by_types
 def remember(turn: Any, memory: Any) -> Any:
     """What `turn.memory = memory` is compiled to."""
     if not isinstance(turn, TurnType):
         raise refusal("a step cannot change the learner's settings")
     if memory == types.none:
-        return lambda turn, memory: poke(turn.workspace, MEMORY + turn.side, NO_MEMORY)
-    if isinstance(memory, types.Optional):
-        plain = memory.type
-
-        def remember_if_any(turn: Any, memory: Any) -> None:
-            if memory is None:
-                remember(turn, None)
-            else:
-                remember(turn, known_as(memory, plain))
-
-        return remember_if_any
-    if not (isinstance(memory, types.Array) and memory.ndim):
-        raise refusal(f"turn.memory holds a NumPy array or None, not {types.unliteral(memory)}")
-    kind = types.Array(memory.dtype, memory.ndim, "C")
+        return _forget
+    array = memory.type if isinstance(memory, types.Optional) else memory
+    if not (isinstance(array, types.Array) and array.ndim):
+        raise refusal(f"turn.memory holds a NumPy array or None, not {types.unliteral(array)}")
+    kind = types.Array(array.dtype, array.ndim, "C")
     if turn.memory is None:
         raise FirstMemory(kind)
     if kind != turn.memory:
@@ -237,78 +135,124 @@ def remember(turn: Any, memory: Any) -> Any:
     axes, flat, itemsize = kind.ndim, kind.dtype[::1], as_dtype(kind.dtype).itemsize
 
     def copy(turn: Any, memory: Any) -> None:
-        record = new_record(turn, axes + (memory.size * itemsize + WORD_BYTES - 1) // WORD_BYTES)
+        if memory is None:
+            turn.workspace.places[turn.side] = NO_MEMORY
+            return
+        work, length = turn.workspace, 1 + axes - (-memory.size * itemsize // WORD_BYTES)
+        work.places[turn.side] = work.recorded[0]
+        first = lengthen(work.records, 0, length)
+        words = work.records.items
+        words[first] = length
         for axis in range(axes):
-            poke(record, axis, memory.shape[axis])
-        items = array_at(record + WORD_BYTES * axes, (memory.size,), flat)
+            words[first + 1 + axis] = memory.shape[axis]
+        items = array_at(start_of(words) + WORD_BYTES * (first + 1 + axes), (memory.size,), flat)
         for place, item in enumerate(memory.flat):
             items[place] = item
 
     return copy
 
 
-@emitted(
-    lambda _, at, kind: types.UniTuple(types.int64, kind.instance_type.ndim)(types.int64, kind)
-)
-def _shape(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    shape = context.get_value_type(signature.return_type)
-    return builder.load(builder.inttoptr(values[0], shape.as_pointer()))
+def _forget(turn: Any, memory: None) -> None:
+    turn.workspace.places[turn.side] = NO_MEMORY
 
 
-@overload_attribute(TurnType, "known_memory")
+@emitted(lambda _, turn, record: turn.memory(turn, INT))
+def _recorded(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the array in the record at an address."""
+    kind = signature.return_type
+    *shape, items = (
+        addresses.word_pointer(builder, values[1], 1 + n) for n in range(kind.ndim + 1)
+    )
+    start, lengths = builder.ptrtoint(items, WORD), list(map(builder.load, shape))
+    return addresses.emit_array(context, builder, kind, start, lengths)
+
+
+@addresses.overload_attribute(TurnType, "known_memory")
 def _known_memory(turn: Any) -> Any:
     """`turn.memory` where the code takes it for an array. Few NumPy calls take an optional one."""
-    kind = turn.memory
-    if kind is None:
+    if turn.memory is None:
         raise refusal("no step puts an array in turn.memory")
-    offset = WORD_BYTES * kind.ndim
 
     def read(turn: Any) -> Any:
-        record = record_of(turn)
-        if record == 0:
+        lists, place = turn.workspace.records, turn.workspace.places[turn.side]
+        if place == NO_MEMORY:
             raise TypeError("turn.memory is None")
-        return array_at(record + offset, _shape(record, kind), kind)
+        record = start_of(lists.items) + WORD_BYTES * (lists.heads[0]["start"] + place)
+        return _recorded(turn, record)
 
     return read
 
 
-@overload_attribute(TurnType, "memory")
+@addresses.overload_attribute(TurnType, "memory")
 def _memory(turn: Any) -> Any:
     if turn.memory is None:
         return lambda turn: None
-    return lambda turn: turn.known_memory if record_of(turn) else None
+    return lambda turn: None if turn.workspace.places[turn.side] == NO_MEMORY else turn.known_memory
 
 
-@compiled
-def _gather(turn: Any) -> int:
-    address = peek(turn.workspace, PERCEPTS + turn.side)
-    if peek(turn.workspace, GATHERED + turn.side) != turn.stamp:
-        poke(turn.workspace, GATHERED + turn.side, turn.stamp)
-        percepts = array_at(address, (turn.size, turn.sensors), _FLOATS)
-        scene = array_at(turn.scene_at, (turn.size,), SCENE)
-        for entity in range(turn.size):
-            readings = array_at(turn.readings_at, (scene[entity] + 1, turn.sensors), READINGS)
-            for sensor in range(turn.sensors):
-                percepts[entity, sensor] = readings[scene[entity], sensor]
-    return int(address)
+# turn.neighbours
 
 
-@pasted
-def own_draw(key: int, game: int, agent: int, phase: int, number: int) -> float:
-    """Return one of the numbers of an agent's phase, as `Turn` does."""
-    return compiled_uniform(key, game, agent, FIRST_OWN - phase - PHASES * number)
+class NeighboursType(types.SimpleIterableType):  # type: ignore[misc]
+    """The type of `Neighbours`."""
+
+    members: ClassVar = {"links": LINKS, "start": INT, "length": INT, "own": INT}
 
 
-def _random(turn: Any) -> float:
-    turn.drawn[0] += 1
-    return own_draw(turn.key, turn.game, turn.agent, turn.phase, turn.drawn[0])
+class IteratorType(types.SimpleIteratorType):  # type: ignore[misc]
+    """The type of a loop over them."""
+
+    members = NeighboursType.members | {"position": types.EphemeralPointer(INT)}
 
 
-ATTRIBUTES = {
-    "percepts": lambda turn: array_at(_gather(turn), (turn.size, turn.sensors), READINGS),
-    "readable": lambda turn: array_at(turn.readable_at, (turn.sensors,), READABLE),
-    "shared_draw": lambda turn: compiled_uniform(turn.key, turn.game, 0, SHARED),
-}
-for _name, _function in ATTRIBUTES.items():
-    attach(TurnType, _name, _function, overload_attribute)
-attach(TurnType, "random", _random)
+NEIGHBOURS = NeighboursType("Neighbours", IteratorType("iter(Neighbours)", INT))
+_ROW = NEIGHBOURS(*NeighboursType.members.values())
+_row = emitted(lambda _, links, start, length, own: _ROW)(addresses.emit_struct)
+
+
+def _neighbours(turn: Any) -> Any:
+    links = turn.workspace.links
+    if not len(links.version):
+        raise ValueError("turn.neighbours needs a run, and a step that names it")
+    if len(links.grid):
+        found = find_in_reach(links, links.seat[turn.agent], start_time(links, turn.game))
+        start, length, own = row_in_reach(links, turn.agent, found)
+    else:
+        start, length, own = row_of(links, turn.agent, turn.game)
+    return _row(links, start, length, own)
+
+
+def _neighbour(row: Any, position: Any) -> Any:
+    return addresses.wide(neighbour_at(row, addresses.whole(position)))
+
+
+def _contains(row: Any, agent: Any) -> bool:
+    return is_neighbour(row, addresses.whole(agent))
+
+
+@addresses.lower_builtin("getiter", NeighboursType)
+def _iterate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    position = cgutils.alloca_once_value(builder, WORD(0))
+    return cgutils.make_anonymous_struct(
+        builder, [*cgutils.unpack_tuple(builder, *values), position]
+    )
+
+
+def _next(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
+    loop = context.make_helper(builder, *signature.args, *values)
+    position = builder.load(loop.position)
+    result.set_valid(is_left := builder.icmp_signed("<", position, loop.length))
+    with builder.if_then(is_left):
+        row = cgutils.make_anonymous_struct(builder, cgutils.unpack_tuple(builder, *values)[:-1])
+        item = context.compile_internal(builder, _neighbour, INT(NEIGHBOURS, INT), [row, position])
+        result.yield_(item)
+        builder.store(builder.add(position, WORD(1)), loop.position)
+
+
+addresses.lower_builtin("iternext", IteratorType)(iternext_impl(RefType.UNTRACKED)(_next))
+addresses.define_struct(IteratorType)
+addresses.define_struct(NeighboursType, NeighboursType.members)
+addresses.define_length(NeighboursType, lambda row: row.length)
+attach(NeighboursType, operator.getitem, _neighbour, forceinline=True)
+attach(NeighboursType, operator.contains, _contains, forceinline=True)
+attach(TurnType, "neighbours", _neighbours, addresses.overload_attribute, forceinline=True)

@@ -7,50 +7,18 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from learning.jit import calls, lanes
-from learning.jit.addresses import index, peek, poke, start_of, wide
+from learning.jit.addresses import index, start_of, wide
 from learning.jit.calls import gauge_count, is_users, remembers, replies
-from learning.jit.compiled_turn import (
-    ANSWER,
-    LIMIT,
-    MEMORY,
-    NO_MEMORY,
-    RECORDED,
-    Moment,
-    Side,
-    own_draw,
-)
+from learning.jit.compiled_turn import Moment, Side, own_draw
+from learning.jit.workspace import NO_MEMORY
 from learning.open_games import NEVER_LOST, OPEN, Games
-from learning.sequence import (
-    CALLS,
-    LAST_STEP,
-    OVERHEAR,
-    SPEAK,
-    Call,
-)
-from learning.steps import LAST_WORD
-from learning.turn import (
-    ALIGNS,
-    HIDDEN,
-    NO_WORD,
-    OWN_WORD,
-    POINTS,
-    REPLIES,
-    SAYS,
-    UNDECIDED,
-    UNKNOWN,
-    Outcome,
-)
+from learning.sequence import CALLS, LAST_STEP, OVERHEAR, SPEAK, Call
+from learning.turn import ALIGNS, HIDDEN, NO_WORD, OWN_WORD, POINTS, REPLIES, SAYS, UNKNOWN, Outcome
+from sim.core.arrays import Floats, Ids
 from sim.core.compiling import compiled
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
-
-
-class BadAnswerError(Exception):
-    """A step returned a number out of range. The workspace has it, and the `LIMIT`."""
 
 
 @compiled
@@ -60,16 +28,8 @@ def judge(pointing: int, topic: int) -> int:
 
 
 @compiled
-def check(workspace: int, answer: int, least: int, limit: int) -> None:
-    if not least <= answer < limit:
-        poke(workspace, ANSWER, answer)
-        poke(workspace, LIMIT, limit)
-        raise BadAnswerError
-
-
-@compiled
 def side_of(
-    games: Games, groups: NDArray[np.int32], row: int, heard: int, side: int, work: int, stamp: int
+    games: Games, groups: Ids, row: int, heard: int, side: int, work: Any, stamp: int
 ) -> Side:
     """Return one side of a row. `heard` is the row of the game: another only for a bystander."""
     speaker, listener = wide(games.speaker[heard]), wide(games.listener[row])
@@ -88,8 +48,8 @@ def side_of(
         start_of(games.readings),
         start_of(games.scene) + (pair + side) * games.scene.strides[1],
         start_of(games.readable) + (pair + side) * sensors,
-        work,
         stamp,
+        work,
     )
 
 
@@ -122,7 +82,7 @@ class Entry(NamedTuple):
     learns: tuple[bool, bool]
     """By side, as is `speaks`."""
     speaks: tuple[bool, bool]
-    draws: NDArray[np.float64]
+    draws: Floats
 
 
 class Result(NamedTuple):
@@ -137,11 +97,8 @@ class Result(NamedTuple):
 
 @compiled
 def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
-    own = entry.sides[side]
     moment = Moment(SAYS, entry.learns[side], topic, entry.draws[SAYS], NO_WORD)
-    word = calls.speak(settings, state, own, moment)
-    if is_users(settings):
-        check(own.workspace, word, NO_WORD, LAST_WORD + 1)
+    word = calls.speak(settings, state, entry.sides[side], moment, ())
     if word == NO_WORD:
         return Result(word, so_far.pointing, WORDLESS, 0 if entry.speaks[1 - side] else -1, NO_WORD)
     return Result(word, so_far.pointing, so_far.outcome, so_far.coherent, NO_WORD)
@@ -149,21 +106,15 @@ def say(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: 
 
 @compiled
 def reply(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
-    own = entry.sides[side]
     moment = Moment(OWN_WORD, entry.learns[side], topic, entry.draws[OWN_WORD], NO_WORD)
-    word = calls.reply(settings, state, own, moment, so_far.word)
-    if is_users(settings):
-        check(own.workspace, word, NO_WORD, LAST_WORD + 1)
+    word = calls.reply(settings, state, entry.sides[side], moment, (so_far.word,))
     return Result(so_far.word, so_far.pointing, so_far.outcome, so_far.coherent, word)
 
 
 @compiled
 def point(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: Result) -> Result:
-    own = entry.sides[side]
     moment = Moment(POINTS, entry.learns[side], topic, entry.draws[POINTS], so_far.reply)
-    pointing = calls.interpret(settings, state, own, moment, so_far.word)
-    if is_users(settings):
-        check(own.workspace, pointing, UNDECIDED, own.size)
+    pointing = calls.interpret(settings, state, entry.sides[side], moment, (so_far.word,))
     return Result(so_far.word, pointing, so_far.outcome, so_far.coherent, so_far.reply)
 
 
@@ -173,16 +124,12 @@ def ask(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far: 
     if not entry.speaks[side] or (entry.overhears and not is_users(settings)):
         return so_far
     own, moment = entry.sides[side], Moment(OWN_WORD, False, topic, entry.draws[OWN_WORD], NO_WORD)
-    word = so_far.reply
+    word, heard = so_far.reply, so_far.word
     if not replies(settings) and (
-        so_far.pointing == topic or calls.may_say(settings, state, own, moment, so_far.word)
+        so_far.pointing == topic or calls.may_say(settings, state, own, moment, (heard,))
     ):
-        word = calls.speak(settings, state, own, moment)
-    if is_users(settings):
-        check(own.workspace, word, NO_WORD, LAST_WORD + 1)
-    return Result(
-        so_far.word, so_far.pointing, so_far.outcome, int(word == so_far.word), so_far.reply
-    )
+        word = calls.speak(settings, state, own, moment, ())
+    return Result(heard, so_far.pointing, so_far.outcome, int(word == heard), so_far.reply)
 
 
 @compiled
@@ -191,19 +138,16 @@ def align(settings: Any, state: Any, entry: Entry, side: int, topic: int, so_far
         own = entry.sides[side]
         draw = own_draw(own.key, own.game, own.agent, ALIGNS, 0)
         moment = Moment(ALIGNS, True, topic, draw, so_far.reply)
-        calls.align(settings, state, own, moment, so_far.word, judge(so_far.pointing, topic))
+        calls.align(settings, state, own, moment, (so_far.word, judge(so_far.pointing, topic)))
     return so_far
 
 
-MakeCalls = Callable[[Any, Any, Entry, Result], Result]
-
-
-def _then(earlier: MakeCalls, call: Call) -> MakeCalls:
+def _then(earlier: Any, call: Call) -> Any:
     """Return a function that makes the earlier calls, and then this one if it is due."""
     step, side, phase, knows_topic, overheard = call
     make = {SAYS: say, REPLIES: reply, POINTS: point, OWN_WORD: ask, ALIGNS: align}[phase]
 
-    def make_calls(settings: Any, state: Any, entry: Entry, start: Result) -> Result:
+    def make_calls(settings: Any, state: Any, entry: Entry, start: Result) -> Any:
         result = earlier(settings, state, entry, start)
         is_due = overheard if entry.overhears else entry.first <= step <= entry.last
         if is_due and result.outcome == OPEN:
@@ -214,7 +158,7 @@ def _then(earlier: MakeCalls, call: Call) -> MakeCalls:
     return compiled(make_calls)
 
 
-make_calls: MakeCalls = reduce(_then, CALLS, compiled(lambda settings, state, entry, start: start))
+make_calls: Any = reduce(_then, CALLS, compiled(lambda settings, state, entry, start: start))
 """All the calls of a game, written out one after another: a loop over them would be slower."""
 
 
@@ -228,10 +172,10 @@ def _loop(whole_games: bool) -> Callable[..., int]:
         settings: Any,
         state: Any,
         games: Games,
-        rows: NDArray[np.int32],
-        through: NDArray[np.int8],
-        groups: NDArray[np.int32],
-        work: int,
+        rows: Ids,
+        through: Any,
+        groups: Ids,
+        work: Any,
         first: int,
         watch: int,
         stamp: int,
@@ -240,7 +184,6 @@ def _loop(whole_games: bool) -> Callable[..., int]:
 
         Return the number of entries run, or `~number` if storage must grow before the next.
         """
-        checked = is_users(settings)
         last_heard = last_hearer = index(len(games.step))
         hearing_stamp = stamp
         for entry in range(first, len(rows)):
@@ -265,13 +208,9 @@ def _loop(whole_games: bool) -> Callable[..., int]:
             listener = side_of(games, groups, row, heard, 1, work, hearing_stamp)
             if not calls.has_room(settings, state, speaker.agent, listener.agent):
                 return ~entry
-            recorded = 0
-            if remembers(settings):
-                recorded, fresh = peek(work, RECORDED), step == SPEAK or overhears
-                for side in range(2):
-                    poke(
-                        work, MEMORY + side, NO_MEMORY if fresh else int(games.notes[row, side, 0])
-                    )
+            recorded, fresh = work.recorded[0], step == SPEAK or overhears
+            for side in range(2 * remembers(settings)):
+                work.places[side] = NO_MEMORY if fresh else int(games.notes[row, side, 0])
 
             one, other = index(speaker.agent), index(listener.agent)
             learns = games.learns[one], games.learns[other]
@@ -281,9 +220,8 @@ def _loop(whole_games: bool) -> Callable[..., int]:
             pointing = wide(games.pointing[row]) if SPEAK < step < OVERHEAR else wide(UNKNOWN)
             answer = wide(games.reply[row]) if replies(settings) else wide(NO_WORD)
             start = Result(wide(games.word[heard]), pointing, LOST if unheard else OPEN, -1, answer)
-            due = Entry(
-                step, last, overhears, (speaker, listener), learns, speaks, games.draws[row]
-            )
+            sides = speaker, listener
+            due = Entry(step, last, overhears, sides, learns, speaks, games.draws[row])
             word, pointing, outcome, coherent, answer = make_calls(settings, state, due, start)
             if replies(settings):
                 games.reply[row] = answer
@@ -299,14 +237,11 @@ def _loop(whole_games: bool) -> Callable[..., int]:
                 if gauge_count(settings) and not overhears:
                     gauges = calls.read_gauges(settings, state)
                     for gauge in range(gauge_count(settings)):
-                        if checked:
-                            check(work, gauges[gauge], -LAST_WORD - 1, LAST_WORD + 1)
                         games.gauges[row, gauge] = gauges[gauge]
                 if remembers(settings):
-                    poke(work, RECORDED, recorded)
+                    work.recorded[0] = recorded
             elif remembers(settings):
-                for side in range(2):
-                    games.notes[row, side, 0] = peek(work, MEMORY + side)
+                games.notes[row, 0, 0], games.notes[row, 1, 0] = work.places[0], work.places[1]
         return len(rows)
 
     play.__name__ = play.__qualname__ = "play_whole_games" if whole_games else "play"
@@ -322,12 +257,12 @@ def one_step(
 ) -> Any:
     """Run the method that a phase calls, and return its answer."""
     if phase == REPLIES:
-        return calls.reply(settings, state, side, moment, word)
+        return calls.reply(settings, state, side, moment, (word,))
     if phase == POINTS:
-        return calls.interpret(settings, state, side, moment, word)
+        return calls.interpret(settings, state, side, moment, (word,))
     if phase == ALIGNS:
-        return calls.align(settings, state, side, moment, word, outcome)
-    return calls.speak(settings, state, side, moment)
+        return calls.align(settings, state, side, moment, (word, outcome))
+    return calls.speak(settings, state, side, moment, ())
 
 
 def has_room(settings: Any, state: Any, agent: int) -> Any:

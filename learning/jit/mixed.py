@@ -12,8 +12,8 @@ import numpy as np
 from learning.jit.fields import Record
 from learning.jit.player import Caller, CompiledPlayer
 from learning.jit.program import Program
-from learning.jit.translation import KIND, TRACE
-from learning.open_games import Games
+from learning.jit.translation import TRACE
+from learning.steps import StepError
 from learning.turn import Setup
 from sim.core.checksums import digest
 
@@ -28,7 +28,7 @@ class MixedProgram(Program):
         super().__init__(model)
         self.parts, self.gauge_places = parts, model.gauge_places
         self._settles = "settled" not in vars(model)  # Only a mixture that cannot has its own.
-        self._named = set().union(*(part._named for part in parts))
+        self.named = set().union(*(part.named for part in parts))
         self.built_in = all(part.built_in for part in parts)
         self.remembers = any(part.remembers for part in parts)
         self.name = digest(repr([[part.name for part in parts], self.gauge_places, self._settles]))
@@ -42,8 +42,8 @@ class MixedProgram(Program):
             return None
         return next(filter(None, (part.step(name) for part in self.parts)), None)
 
-    def culprit(self) -> Program:
-        return self.parts[int(TRACE[KIND])]
+    def failure(self, error: Exception) -> StepError:
+        return self.parts[int(TRACE["kind"][0])].failure(error)
 
     def _compile_steps(self, settings: Any, state: Any) -> Any:
         each = zip(self.parts, settings.kinds.values(), state.kinds.values(), strict=True)
@@ -64,7 +64,6 @@ class MixedPlayer(CompiledPlayer):
 
     def __init__(self, learner: Any, setup: Setup) -> None:
         self._learner, self._states = learner, _by_kind([])
-        self._shown: list[Any] = []
         pairs = zip(learner.kinds, learner.views(setup), strict=True)
         self._parts = [Caller(kind.variants(view)) for kind, view in pairs]
         super().__init__([learner], setup)
@@ -81,14 +80,14 @@ class MixedPlayer(CompiledPlayer):
             own = np.array([view.group for view in self._learner.views(setup)])
             self._groups = (own.max(axis=0) * len(own) + own.argmax(axis=0)).astype(np.int32)
 
-    def _memory_type(self, games: Games, row: int, side: int) -> Any:
-        agent, memories = (games.listener if side else games.speaker)[row], self._program.memory
+    def _memory_type(self, agent: int) -> Any:
+        memories = self._program.memory
         return memories and memories[self._groups[agent] % len(self._parts)]
 
     def _show(self, state: Any, headers: dict[int, Any]) -> Any:
         shown = [part._show(own, headers) for part, own in zip(self._parts, state, strict=True)]
-        if self._shown != (now := [(each.kind, each.address) for each in shown]):
-            self._shown, self._states = now, _by_kind(shown)
+        if shown != list(self._states.parts.values()):
+            self._states = _by_kind(shown)
         return self._states
 
     def _collect(self, state: Any) -> None:

@@ -5,39 +5,35 @@ import linecache
 import re
 import warnings
 from collections.abc import Callable, Hashable
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from types import FunctionType
 from typing import Any
 
-import numba
-from numba import NumbaError, UnsupportedBytecodeError, types
+from numba import NumbaPerformanceWarning, types
 
 from learning import code
-from learning.jit import fields, neighbours
+from learning.jit import dict_state
 from learning.jit.addresses import HINT
-from learning.jit.compiled_turn import FirstMemory, TurnType
-from learning.jit.translation import GAME, LINE, MAX_LINES, STEP, TRACE, Context, pipeline
-from learning.steps import StepError
+from learning.jit.compiled_turn import INT, FirstMemory, TurnType
+from learning.jit.translation import MAX_LINES, NOT_COMPILED, TRACE, Methods
+from learning.steps import StepError, bad_position, bad_word
 from learning.turn import Outcome
 from sim.core.code_cache import sources_checksum
 from sim.core.compiling import kept
-from sim.core.numba_internals import WITH_RUNTIME, dispatcher_of
-from sim.core.survey import CompiledSurvey
+from sim.core.numba_internals import dispatcher_of
 from sim.core.user_code import names
 
-OUTCOME = types.IntEnumMember(Outcome, types.int64)
-FURTHER = {
-    "speak": (),
-    "reply": (types.int64,),
-    "interpret": (types.int64,),
-    "align": (types.int64, OUTCOME),
-}
+OUTCOME = types.IntEnumMember(Outcome, INT)
+FURTHER = {"speak": (), "reply": (INT,), "interpret": (INT,), "align": (INT, OUTCOME)}
 """The arguments of each step after its turn."""
-NOT_COMPILED = (NumbaError, UnsupportedBytecodeError)
 
 _BY_CODE: dict[Hashable, "Program"] = {}
 BY_NAME: dict[str, "Program"] = {}
 """The prepared programs, which the calls of `learning.jit.calls` look up."""
+
+
+class BadAnswerError(Exception):
+    """A step returned a number out of range. The trace has it."""
 
 
 def program_of(model: Any) -> "Program":
@@ -54,26 +50,27 @@ class Program:
 
     parts: tuple["Program", ...] = ()
     """In a population of several kinds, the program of each."""
-    gauge_places: tuple[tuple[int, int], ...]
 
     def __init__(self, model: Any) -> None:
-        self._model, self.gauges = model, len(model.gauges)
-        self.built_in = code.has_only_built_in_steps(model)
+        self._model, self.name = model, code.fingerprint(model)
+        """The name is the same in every process for classes that compile alike."""
+        self._methods = methods = Methods(model, self.name)
+        self.built_in, self.gauges = methods.built_in, len(model.gauges)
+        self.gauge_places = [(0, place) for place in range(self.gauges)]
+        """For each gauge: the kind that has it, and its place among that kind's."""
         base = next(filter(code.is_built_in, model.__mro__))
         self.title = (base if self.built_in else model).__name__
-        self.name = code.fingerprint(model)
-        """The same in every process for classes that compile alike."""
         module = getattr(model, code.STATE_MODULE, None)
         self.state_module = importlib.import_module(module) if module else None
         """What compiles a built-in learner's own kind of state. Without it, that is a dict."""
         self.memory = self._given_memory = getattr(self.state_module, "MEMORY", None)
         """The type of `turn.memory` in the latest `entry`."""
-        self._dispatchers: dict[FunctionType, Any] = {}
-        self._functions = list(CompiledSurvey(code.methods(model).values()).code)
-        self._changed = False
+        self.named = {name for each in methods.functions for name in names(each.__code__)}
+        stored = {name for each in methods.functions for name in names(each.__code__, "STORE_ATTR")}
+        self.remembers = self.memory is not None or "memory" in stored
+        """Whether a step may set `turn.memory`. Its type is known only after the first `entry`."""
+        self._changed, self._prepare = False, cache(self._compile_steps)
         self._entries: dict[Any, Any] = {}
-        self._prepare = cache(self._compile_steps)
-        self._failures: list[tuple[FunctionType, Exception]] = []
 
     def is_current(self, checked: type | None = None) -> bool:
         """Whether the values that the steps read have stayed those that `name` stands for.
@@ -84,34 +81,19 @@ class Program:
             self._changed = self._changed or code.fingerprint(self._model) != self.name
         return not self._changed
 
-    @cached_property
-    def remembers(self) -> bool:
-        """Whether a step may set `turn.memory`. Its type is known only after the first `entry`."""
-        stored = (names(function.__code__, "STORE_ATTR") for function in self._functions)
-        return self.memory is not None or any("memory" in each for each in stored)
-
-    @cached_property
-    def _named(self) -> set[str]:
-        return set().union(*(names(function.__code__) for function in self._functions))
-
-    @property
-    def reads_neighbours(self) -> bool:
-        """Whether a step may read `turn.neighbours`."""
-        return "neighbours" in self._named
-
     def settings(self, model: Any) -> set[str]:
         """Return the attributes of a class with this program that the steps may read."""
         return {
             name
-            for name in self._named
+            for name in self.named
             if name in model.model_fields
             or any(not callable(value) for _, value in code.definitions(model, name))
         }
 
     def step(self, name: str) -> Any:
         """Return the numba function of a step, or None if the class has none."""
-        if name in code.STEPS and (found := self._method(name, None)):
-            return found[0]
+        if name in code.STEPS and (found := self._methods.find(name)[0]):
+            return found
         function = getattr(self.state_module, name, None)
         return function and dispatcher_of(function)
 
@@ -120,8 +102,7 @@ class Program:
         key = function, (settings, state, *further)
         if key not in self._entries:
             prepare = partial(self.prepare, settings, state)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", numba.NumbaPerformanceWarning)
+            with warnings.catch_warnings(action="ignore", category=NumbaPerformanceWarning):
                 self._entries[key] = kept(*key, self.version(), prepare)
         compiled, self.memory = self._entries[key]
         return compiled
@@ -134,60 +115,24 @@ class Program:
     def version(self) -> str | None:
         """Return what stands for the code on disk, or None if it must stay off the disk."""
         ours = [base.__module__ for base in self._model.__mro__ if code.is_built_in(base)]
-        sources = sources_checksum(
-            *ours, (self.state_module or fields).__name__, neighbours.__name__
-        )
+        sources = sources_checksum(*ours, (self.state_module or dict_state).__name__)
         return f"{self.name} {sources}" if self.is_current() else None
-
-    def culprit(self) -> "Program":
-        """Return the program whose step ran last."""
-        return self
 
     def failure(self, error: Exception) -> StepError:
         """Return the error for an exception that compiled code raised just now."""
-        step, game = code.STEPS[TRACE[STEP]], TRACE[GAME]
-        where = ":"
-        if TRACE[LINE] >= 0:
-            number, below = divmod(int(TRACE[LINE]), MAX_LINES)
-            function = self._functions[number]
-            where = _quoted(code.file_of(function), function.__code__.co_firstlineno + below)
-        return StepError(
-            f"{self.title}.{step} failed in game {game:,}{where}\n{type(error).__name__}: {error}"
-        )
-
-    def _method(self, name: str, model: type | None, after: type | None = None) -> Any:
-        order = self._model.__mro__
-        for base, value in code.definitions(model or self._model, name):
-            if after is not None and order.index(base) <= order.index(after):
-                continue
-            if isinstance(value, property) or not isinstance(code.plain(value), FunctionType):
-                return None
-            takes_self = not isinstance(value, staticmethod)
-            return self._compiled(code.plain(value), base, takes_self), takes_self
-        return None
-
-    def _compiled(self, function: FunctionType, owner: Any = None, is_method: bool = False) -> Any:
-        if function not in self._dispatchers:
-            parent = partial(self._method, model=None, after=owner)
-            # One that the survey missed keeps its own module, and so stays off the disk.
-            surveyed = function in self._functions
-            self._functions += [] if surveyed else [function]
-            number = self._functions.index(function)
-            is_ours = self.built_in or (owner and code.STATE_MODULE in vars(owner))
-            traced = None if is_ours else number
-            context = Context(
-                is_method, self._method, parent, self._compiled, traced, self._failures
-            )
-            self._dispatchers[function] = numba.njit(
-                boundscheck=True,
-                error_model="python",
-                forceinline=self.built_in,
-                no_cpython_wrapper=True,
-                no_cfunc_wrapper=True,
-                pipeline_class=pipeline(function, context),
-                **WITH_RUNTIME,
-            )(_renamed(function, f"{self.name[:16]}_{number}") if surveyed else function)
-        return self._dispatchers[function]
+        if self.built_in:
+            return StepError(f"{self.title}: {error}")
+        _, number, game, line, answer, limit = TRACE.item()
+        step, where = f"{self.title}.{code.STEPS[number]}", ":"
+        if isinstance(error, BadAnswerError):
+            if step.endswith("read_gauges"):
+                return StepError(f"{step} returned {answer:,} in game {game:,}: over 32 bits.")
+            if step.endswith("interpret"):
+                return bad_position(self.title, answer, game, limit)
+            return bad_word(step, answer, game)
+        if line >= 0:
+            where = _quoted(self._methods.functions[line // MAX_LINES], line % MAX_LINES)
+        return StepError(f"{step} failed in game {game:,}{where}\n{type(error).__name__}: {error}")
 
     def _compile_steps(self, settings: Any, state: Any) -> Any:
         """Compile each step by itself, so that a failure can name it. Return the memory's type."""
@@ -211,10 +156,10 @@ class Program:
                 except NOT_COMPILED as error:
                     raise self._refusal(name, error) from None
                 result = dispatcher.overloads[settings, state, *turn].signature.return_type
-                self._check_result(name, types.unliteral(result), dispatcher.py_func)
+                self._check_result(name, types.unliteral(result))
         return memory
 
-    def _check_result(self, step: str, result: Any, source: FunctionType) -> None:
+    def _check_result(self, step: str, result: Any) -> None:
         whole = types.Integer | types.Boolean | types.IntEnumMember
         if step == "read_gauges":
             wanted = f"a tuple with a number for each of its {self.gauges} gauges"
@@ -226,41 +171,23 @@ class Program:
             fits = step == "align" or (isinstance(result, whole) and is_answer)
         if not fits:
             raise StepError(
-                f"{self.title}.{step} cannot be compiled"
-                f"{_quoted(code.file_of(source), source.__code__.co_firstlineno)}\n"
+                f"{self.title}.{step} cannot be compiled{_quoted(self.step(step).py_func, 0)}\n"
                 f"It returns {result}, and every path must return {wanted}."
             )
 
     def _refusal(self, step: str, error: Exception) -> StepError:
-        function, cause = next(
-            (pair for pair in self._failures if _reason(pair[1]) in _plain_text(error)),
-            (self.step(step).py_func, error),
-        )
-        file, line = function.__code__.co_filename, function.__code__.co_firstlineno
+        inner = (pair for pair in self._methods.failures if _reason(pair[1]) in _plain_text(error))
+        function, cause = next(inner, (self.step(step).py_func, error))
+        file, first = function.__code__.co_filename, function.__code__.co_firstlineno
+        place: Any = getattr(cause, "loc", None)
         # An error inside numba's own code tells the user's line only in its text.
         written = re.findall(rf"{re.escape(file)}\W+(?:line )?(\d+)", _plain_text(cause))
-        if getattr(place := getattr(cause, "loc", None), "filename", None) == file:
-            line = place.line  # type: ignore[union-attr]
-        elif written:
-            line = int(written[0])
-        where = _quoted(code.file_of(function), line)
+        line = place.line if getattr(place, "filename", None) == file else [*written, first][0]
         return StepError(
-            f"{self.title}.{step} cannot be compiled{where}\n{_reason(cause)}\n"
+            f"{self.title}.{step} cannot be compiled{_quoted(function, int(line) - first)}\n"
+            f"{_reason(cause)}\n"
             "If that is no slip, write it with what numba supports, or take out `compiled = True`."
         )
-
-
-def _renamed(function: FunctionType, suffix: str) -> FunctionType:
-    """Return a copy of a function, as part of this module.
-
-    Machine code finds functions by name, so two versions from the disk must not share one. And
-    loading it imports their modules, which a notebook's functions do not have.
-    """
-    scope, closure = function.__globals__, function.__closure__
-    copy = FunctionType(function.__code__, scope, None, function.__defaults__, closure)
-    copy.__kwdefaults__ = function.__kwdefaults__
-    copy.__module__, copy.__qualname__ = __name__, f"{function.__qualname__}_{suffix}"
-    return copy
 
 
 def _plain_text(error: Exception) -> str:
@@ -277,6 +204,8 @@ def _reason(error: Exception) -> str:
     return first[0].rstrip() if first else text
 
 
-def _quoted(file: str, line: int) -> str:
+def _quoted(function: FunctionType, below: int) -> str:
+    """Name and show the line that lies so far below the first of a function."""
+    file, line = code.file_of(function), function.__code__.co_firstlineno + below
     text = linecache.getline(file, line).strip()
     return f", at line {line} of {file}:" + f"\n    {text}" * bool(text)

@@ -10,33 +10,31 @@ from typing import Any
 from numba import types
 
 from learning.jit.addresses import by_types, emitted
-from sim.core.numba_internals import compute_cfg_from_blocks, definition, index_definitions, ir
-
-POWERS = (operator.pow, operator.ipow)
+from sim.core.numba_internals import VariableLifetime, definition, index_definitions, ir
 
 
 def as_in_python(body: Any) -> None:
     """Mend powers, replaced arrays of the state, small integers and unassigned variables."""
-    dominators = compute_cfg_from_blocks(body.blocks).dominators()
+    lifetime, entry = VariableLifetime(body.blocks), body.blocks[min(body.blocks)]
+    dominators = lifetime.cfg.dominators()
     once = {name for name, values in index_definitions(body).items() if len(values) == 1}
     own = {label: list(block.body) for label, block in body.blocks.items()}
-    unsure = _unsure_reads(own, dominators)
-    entry = body.blocks[min(body.blocks)]
-    names = sorted({name for names in unsure.values() for name in names})
-    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in names}
+    # Some path reads these before it sets them, and numba would give zero.
+    unsure = sorted(name for name in lifetime.livemap[min(body.blocks)] if "$" not in name)
+    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in unsure}
     for label, block in body.blocks.items():
         block.body = []
         passed = sorted(dominators.get(label, set()) - {label})
         above = [line for other in passed for line in own[other]]
         for place, line in enumerate(own[label]):
-            for name in unsure.get(id(line), ()):
+            for name in filter(flags.get, _reads(line)):
                 message = f"{name.partition('.')[0]!r} is used before it has a value"
                 block.body += call(block.scope, line.loc, _require, [flags[name], message])
             if isinstance(line, ir.SetItem):
                 earlier = [each for each in above + own[label][:place] if _sets(each, once)]
                 block.body += _before_store(body, block.scope, line, earlier)
-            elif _is_power(getattr(line, "value", None)):
-                block.body += _power(block.scope, line, definition(body, line.value.rhs))
+            elif is_operation(value := getattr(line, "value", None), "binop", "inplace_binop"):
+                block.body += _before_power(block.scope, value, definition(body, value.rhs))
             block.body.append(line)
             if _sets(line, flags):
                 block.body.append(_flag(flags[line.target.name], True))
@@ -64,35 +62,20 @@ def call(scope: Any, loc: Any, function: Any, arguments: list[Any]) -> list[Any]
     return lines
 
 
-def is_operation(value: Any, operation: str) -> bool:
-    """Whether this is an expression of one kind, such as a "call"."""
-    return isinstance(value, ir.Expr) and value.op == operation
+def is_operation(value: Any, *operations: str) -> bool:
+    """Whether this is an expression of one of some kinds, such as a "call"."""
+    return isinstance(value, ir.Expr) and value.op in operations
 
 
 def _sets(line: Any, names: Container[str]) -> bool:
     return isinstance(line, ir.Assign) and line.target.name in names
 
 
-# Unassigned variables, which numba reads as zero.
-
-
-def _unsure_reads(blocks: dict[int, list[Any]], dominators: Any) -> dict[int, list[str]]:
-    """Return, by the id of each statement, the variables in it that may not have a value."""
-    assigned = {
-        label: {line.target.name for line in lines if isinstance(line, ir.Assign)}
-        for label, lines in blocks.items()
-    }
-    unsure = {}
-    for label, above in dominators.items():
-        sure: set[str] = set().union(*(assigned[other] for other in above - {label}))
-        for line in blocks[label]:
-            read = [variable.name for variable in line.list_vars()]
-            if isinstance(line, ir.Assign):
-                read.remove(line.target.name)
-            unsure[id(line)] = [name for name in read if name not in sure and "$" not in name]
-            if isinstance(line, ir.Assign):
-                sure.add(line.target.name)
-    return unsure
+def _reads(line: Any) -> list[str]:
+    names = [variable.name for variable in line.list_vars()]
+    if isinstance(line, ir.Assign):
+        names.remove(line.target.name)
+    return names
 
 
 def _flag(flag: Any, value: bool) -> Any:
@@ -110,22 +93,16 @@ def _require(context: Any, builder: Any, signature: Any, values: Any) -> None:
     _emit_raise(context, builder, builder.not_(values[0]), UnboundLocalError, message)
 
 
-# A whole number to a negative power, which numba takes for zero.
+def _before_power(scope: Any, power: Any, exponent: Any) -> list[Any]:
+    """Return the statements that prepare the base, if this operation is a power.
 
-
-def _is_power(value: Any) -> bool:
-    is_binary = is_operation(value, "binop") or is_operation(value, "inplace_binop")
-    return is_binary and value.fn in POWERS
-
-
-def _power(scope: Any, line: Any, exponent: Any) -> list[Any]:
-    """Return the statements that prepare the base. A minus sign asks for a fraction."""
-    power, negative = line.value, is_operation(exponent, "unary") and exponent.fn is operator.neg
-    if isinstance(exponent, ir.Const) and isinstance(exponent.value, int | float):
-        if exponent.value >= 0:
-            return []
-        negative = True
-    lines = call(scope, line.loc, _as_float if negative else _as_base, [power.lhs, power.rhs])
+    numba takes a whole number to a negative power for zero. A minus sign asks for a fraction.
+    """
+    is_number = isinstance(exponent, ir.Const) and isinstance(exponent.value, int | float)
+    if power.fn not in (operator.pow, operator.ipow) or (is_number and exponent.value >= 0):
+        return []
+    negative = is_number or (is_operation(exponent, "unary") and exponent.fn is operator.neg)
+    lines = call(scope, power.loc, _as_float if negative else _as_base, [power.lhs, power.rhs])
     power.lhs = lines[-1].target
     return lines
 
@@ -149,9 +126,6 @@ def _as_base(base: Any, exponent: Any) -> Any:
 
     whole = isinstance(base, types.Integer) and isinstance(exponent, types.Integer)
     return checked if whole else lambda base, exponent: base
-
-
-# Storing: a number that its array cannot hold, and an array of the state that is replaced.
 
 
 def _before_store(body: Any, scope: Any, line: Any, earlier: list[Any]) -> list[Any]:

@@ -6,122 +6,137 @@ over its intermediate code mends that.
 
 import operator
 import random
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite.binding import add_symbol
 from llvmlite.ir import ArrayType, GlobalVariable
-from numba import NumbaError, UnsupportedBytecodeError, types
+from numba import NumbaError, UnsupportedBytecodeError, njit, types
+from numpy.random import RandomState
 
 from learning import code
 from learning.jit.addresses import WORD, address_of, emitted, refusal
 from learning.jit.compiled_turn import remember
 from learning.jit.semantics import as_in_python, call, is_operation
-from sim.core.numba_internals import (
-    CompilerBase,
-    DefaultPassBuilder,
-    FunctionPass,
-    InlineClosureLikes,
-    InnerCompiler,
-    definition,
-    index_definitions,
-    ir,
-    register_pass,
-)
+from sim.core.numba_internals import WITH_RUNTIME, definition, index_definitions, ir, rewriting
+from sim.core.survey import CompiledSurvey
 from sim.core.user_code import is_authors
 
-TRACE = np.zeros(4, np.int64)
-"""Where users' compiled code is: its `STEP`, its `GAME`, and its `LINE`, or -1 before the first.
-In a mixed population, also which `KIND` of learner it belongs to."""
-STEP, GAME, LINE, KIND = range(4)
+NOTES = ("kind", "step", "game", "line", "answer", "limit")
+TRACE = np.zeros(1, [(name, np.int64) for name in NOTES])
+"""Where users' compiled code is: in which kind of learner, step, game and line, which is -1 before
+the first. After an answer out of range, that and its limit."""
 MAX_LINES = 2**20
-"""A `LINE` is the function's number times this, plus how far below its first line it is."""
+"""A line of the trace is the function's number times this, plus the line within the function."""
 # Code on the disk can hold no address, so it finds the trace by name.
 TRACE_SYMBOL = "koinesim_trace"
 add_symbol(TRACE_SYMBOL, address_of(TRACE))
-SAFE = ("getattr", "cast", "pair_first", "pair_second", "iternext", "build_tuple", "phi", "null")
+SAFE = ("cast", "pair_first", "pair_second", "iternext", "build_tuple", "phi", "null")
 """The operations that cannot fail at run time."""
+NOT_COMPILED = (NumbaError, UnsupportedBytecodeError)
 
 
-class Context(NamedTuple):
-    """What the translation of one function needs to know of its class."""
+class Methods:
+    """The numba functions of a class's methods, and of the helpers that these call."""
 
-    is_method: bool
-    method: Callable[[str, type | None], tuple[Any, bool] | None]
-    """A method's compiled form and whether it takes `self`, by name and the class that has it."""
-    parent: Callable[[str], tuple[Any, bool] | None]
-    """The same, as `super()` finds it."""
-    helper: Callable[[FunctionType], Any]
-    """The compiled form of a function outside the class."""
-    number: int | None
-    """The function's number in its class. None: it is ours, and needs no checks or lines."""
-    failures: list[tuple[FunctionType, Exception]]
-    """Gets each function that fails to compile, so the innermost first."""
+    def __init__(self, model: Any, name: str) -> None:
+        self._model, self._name = model, name
+        self.built_in = code.has_only_built_in_steps(model)
+        self.functions = list(CompiledSurvey(code.methods(model).values()).code)
+        """Their places are their numbers in the trace."""
+        self.failures: list[tuple[FunctionType, Exception]] = []
+        """Each function that failed to compile, so the innermost first."""
+        self._dispatchers: dict[FunctionType, Any] = {}
+
+    def find(self, name: str, model: Any = None, after: Any = None) -> tuple[Any, bool]:
+        """Return a method's numba function or None, and whether it takes `self`.
+
+        It is looked up in another `model` if that is given, and as `super()` does `after` a class.
+        """
+        order = self._model.__mro__
+        for base, value in code.definitions(model or self._model, name):
+            if after is None or order.index(base) > order.index(after):
+                if isinstance(value, property) or not isinstance(code.plain(value), FunctionType):
+                    break
+                takes_self = not isinstance(value, staticmethod)
+                return self.compiled(code.plain(value), base, takes_self), takes_self
+        return None, False
+
+    def compiled(self, function: FunctionType, owner: Any = None, takes_self: bool = False) -> Any:
+        """Return the numba function of a helper, or of a method of the class `owner`."""
+        if function not in self._dispatchers:
+            # One that the survey missed keeps its own module, and so stays off the disk.
+            surveyed = function in self.functions
+            self.functions += [] if surveyed else [function]
+            number = self.functions.index(function)
+            is_ours = self.built_in or (owner and code.STATE_MODULE in vars(owner))
+            translation = _Translation(
+                self, function, owner, takes_self, None if is_ours else number
+            )
+            # A user's step may print, which takes Python objects.
+            compiler = rewriting(translation.run, translation.fail, inner=bool(is_ours))
+            self._dispatchers[function] = njit(
+                _renamed(function, f"{self._name[:16]}_{number}") if surveyed else function,
+                boundscheck=True,
+                error_model="python",
+                forceinline=self.built_in,
+                no_cpython_wrapper=True,
+                no_cfunc_wrapper=True,
+                pipeline_class=compiler,
+                **WITH_RUNTIME,
+            )
+        return self._dispatchers[function]
 
 
-def pipeline(function: FunctionType, context: Context) -> type:
-    """Return the numba compiler for one function."""
+def _renamed(function: FunctionType, suffix: str) -> FunctionType:
+    """Return a copy of a function, as part of this module.
 
-    # A user's step may print, which takes Python objects.
-    base: Any = InnerCompiler if context.number is None else CompilerBase
-
-    class Compiler(base):  # type: ignore[misc]
-        def define_pipelines(self) -> list[Any]:
-            self.state.translation = function, context
-            passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
-            passes.add_pass_after(_Pass, InlineClosureLikes)
-            passes.finalize()
-            return [passes]
-
-        def compile_extra(self, compiled: Any) -> Any:
-            try:
-                return super().compile_extra(compiled)
-            except (NumbaError, UnsupportedBytecodeError) as error:
-                context.failures.append((function, error))
-                raise
-
-    return Compiler
+    Machine code finds functions by name, so two versions from the disk must not share one. And
+    loading it imports their modules, which a notebook's functions do not have.
+    """
+    scope, closure = function.__globals__, function.__closure__
+    copy = FunctionType(function.__code__, scope, None, function.__defaults__, closure)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    copy.__module__, copy.__qualname__ = __name__, f"{function.__qualname__}_{suffix}"
+    return copy
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _Pass(FunctionPass):  # type: ignore[misc]
-    _name = "translate_learner"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        _Translation(state.func_ir, *state.translation).run()
-        return True
-
-
+@dataclass
 class _Translation:
-    def __init__(self, body: Any, function: FunctionType, context: Context) -> None:
-        self._body, self._function, self._context = body, function, context
+    """Rewrites one function."""
+
+    methods: Methods
+    function: FunctionType
+    owner: type | None
+    takes_self: bool
+    number: int | None
+    """None for a function of ours, which needs no checks or lines."""
+
+    def run(self, body: Any) -> None:
         index_definitions(body)
         self._defined = partial(definition, body)
         self._statements = [line for block in body.blocks.values() for line in block.body]
-        self._bound: dict[int, Any] = {}
-        """The `self` that each compiled method, by the id of its definition, must be given."""
-        self._compiled: set[int] = set()
-
-    def run(self) -> None:
+        self._needs_self: dict[int, bool] = {}
+        """For each compiled function, by the id of its definition: whether a call must add that."""
         assignments = [line for line in self._statements if isinstance(line, ir.Assign)]
-        replacements = [(line, self._callable(line.value)) for line in assignments]
-        for line, replacement in replacements:
-            if replacement is not None:
-                line.value = replacement
-        index_definitions(self._body)
+        replacements = [self._callable(line.value) or line.value for line in assignments]
+        for line, replacement in zip(assignments, replacements, strict=True):
+            line.value = replacement
+        index_definitions(body)
         for line in assignments:
-            self._adapt(line)
-        if self._context.number is not None:
-            as_in_python(self._body)
-        for block in self._body.blocks.values():
+            self._adapt(line, body.blocks[min(body.blocks)].body[0])
+        if self.number is not None:
+            as_in_python(body)
+        for block in body.blocks.values():
             block.body = [new for line in block.body for new in self._expanded(block.scope, line)]
-        index_definitions(self._body)
+        index_definitions(body)
+
+    def fail(self, error: Exception) -> None:
+        if isinstance(error, NOT_COMPILED):
+            self.methods.failures.append((self.function, error))
 
     def _constant(self, value: Any) -> Any:
         """Return the Python object that an expression names, if it names one."""
@@ -132,127 +147,98 @@ class _Translation:
             return getattr(owner, value.attr, None) if isinstance(owner, ModuleType) else None
         return None
 
-    def _is_self(self, variable: Any) -> bool:
-        defined = self._defined(variable)
-        return self._context.is_method and isinstance(defined, ir.Arg) and defined.index == 0
+    def _is_self(self, value: Any) -> bool:
+        return self.takes_self and isinstance(value, ir.Arg) and value.index == 0
 
     def _is_super(self, value: Any) -> bool:
         return is_operation(value, "call") and self._constant(self._defined(value.func)) is super
 
     def _callable(self, value: Any) -> Any:
         """Return what stands for an expression that names a method or a helper, or else None."""
-        constant, context = self._constant(value), self._context
-        if constant is np.random or constant is random or _is_chance(constant):
+        constant = self._constant(value)
+        is_chance = isinstance(getattr(constant, "__self__", None), random.Random | RandomState)
+        if is_chance or constant is np.random or constant is random:  # numba seeds these itself.
             reason = "chance must come from turn.draw or turn.random(), or no run repeats"
             raise refusal(reason, value.loc)
         helper = code.plain(constant)
-        if isinstance(helper, FunctionType) and is_authors(helper, self._function):
-            return self._named(context.helper(helper), value)
+        if isinstance(helper, FunctionType) and is_authors(helper, self.function):
+            return self._named(value, self.methods.compiled(helper), False)
         if constant is super or self._is_super(value) or _is_learner(constant):
             return ir.Const(None, value.loc)
         if not is_operation(value, "getattr"):
             return None
-        target, instance = self._defined(value.value), None
-        if self._is_self(value.value):
-            found, instance = context.method(value.attr, None), value.value
-        elif self._is_super(target):
-            found = context.parent(value.attr)
-            instance = next(line.target for line in self._statements if _is_first_argument(line))
-        elif _is_learner(owner := self._constant(target)):
-            found = context.method(value.attr, owner)
-            if found is None and hasattr(owner, value.attr):
-                return ir.Global(value.attr, getattr(owner, value.attr), value.loc)
-        else:
-            return None
-        if found is None:
-            return None
-        named = self._named(found[0], value)
-        if found[1] and instance is not None:
-            self._bound[id(named)] = instance
-        return named
+        if self._is_self(target := self._defined(value.value)):
+            return self._named(value, *self.methods.find(value.attr))
+        if self._is_super(target):
+            return self._named(value, *self.methods.find(value.attr, after=self.owner))
+        if _is_learner(model := self._constant(target)) and hasattr(model, value.attr):
+            method = self._named(value, self.methods.find(value.attr, model)[0], False)
+            return method or ir.Global(value.attr, getattr(model, value.attr), value.loc)
+        return None
 
-    def _named(self, dispatcher: Any, value: Any) -> Any:
+    def _named(self, value: Any, dispatcher: Any, needs_self: bool) -> Any:
+        if dispatcher is None:
+            return None
         named = ir.Global(dispatcher.__name__, dispatcher, value.loc)
-        self._compiled.add(id(named))
+        self._needs_self[id(named)] = needs_self
         return named
 
-    def _adapt(self, line: Any) -> None:
+    def _adapt(self, line: Any, first: Any) -> None:
+        """Pass `self`, which the `first` statement sets, and tell where a memory is an array."""
         value = line.value
-        if is_operation(value, "call") and (
-            instance := self._bound.get(id(self._defined(value.func)))
-        ):
-            value.args = [instance, *value.args]
-        elif (
-            is_operation(value, "getattr")
-            and value.attr == "memory"
-            and not self._is_self(value.value)
-        ):
-            uses = [use for use in self._statements if use is not line]
-            if not any(self._takes_none(use) for use in uses if line.target in use.list_vars()):
+        if is_operation(value, "call") and self._needs_self.get(id(self._defined(value.func))):
+            value.args = [first.target, *value.args]
+        elif is_operation(value, "getattr") and value.attr == "memory":
+            uses = [use for use in self._statements if line.target in use.list_vars()]
+            may_be_none = any(self._takes_none(use) for use in uses if use is not line)
+            if not (may_be_none or self._is_self(self._defined(value.value))):
                 value.attr = "known_memory"
 
     def _takes_none(self, line: Any) -> bool:
         """Whether a statement could make sense with None for its operand."""
         value: Any = getattr(line, "value", None)
-        if isinstance(line, ir.SetAttr) or (
-            isinstance(line, ir.Assign) and isinstance(value, ir.Var)
-        ):
-            return True
         if is_operation(value, "call"):
-            return id(self._defined(value.func)) in self._compiled
-        return is_operation(value, "cast") or (
-            is_operation(value, "binop") and value.fn in (operator.is_, operator.is_not)
-        )
+            return id(self._defined(value.func)) in self._needs_self
+        if is_operation(value, "binop"):
+            return value.fn in (operator.is_, operator.is_not)
+        is_passed_on = isinstance(line, ir.SetAttr | ir.Assign) and isinstance(value, ir.Var)
+        return is_passed_on or is_operation(value, "cast")
 
     def _expanded(self, scope: Any, line: Any) -> list[Any]:
         """Return the statements that stand for one."""
-        lines = [line]
+        lines, source = [line], self.function.__code__
         if isinstance(line, ir.SetAttr) and line.attr == "memory":
             lines = call(scope, line.loc, remember, [line.target, line.value])
         elif isinstance(line, ir.SetAttr):
             raise refusal("a compiled step can set turn.memory, and no other attribute", line.loc)
-        if self._context.number is not None and _may_fail(line):
-            below = line.loc.line - self._function.__code__.co_firstlineno
+        if self.number is not None and _may_fail(line):
+            below = line.loc.line - source.co_firstlineno
             # An inlined closure or function can lie anywhere.
-            if 0 <= below < MAX_LINES and line.loc.filename == self._function.__code__.co_filename:
-                place = self._context.number * MAX_LINES + below
-                lines = call(scope, line.loc, _note_line, [place]) + lines
+            if 0 <= below < MAX_LINES and line.loc.filename == source.co_filename:
+                return call(scope, line.loc, _note_line, [self.number * MAX_LINES + below]) + lines
         return lines
 
 
-def emit_note(builder: Any, place: int, value: Any) -> None:
-    """Emit `TRACE[place] = value`."""
-    module = builder.module
-    trace = module.globals.get(TRACE_SYMBOL) or GlobalVariable(
-        module, ArrayType(WORD, len(TRACE)), TRACE_SYMBOL
-    )
-    builder.store(value, builder.gep(trace, [WORD(0), WORD(place)]))
+def emit_notes(builder: Any, **notes: Any) -> None:
+    """Emit the storing of numbers in the trace."""
+    trace = builder.module.globals.get(TRACE_SYMBOL)
+    trace = trace or GlobalVariable(builder.module, ArrayType(WORD, len(NOTES)), TRACE_SYMBOL)
+    for name, value in notes.items():
+        builder.store(value, builder.gep(trace, [WORD(0), WORD(NOTES.index(name))]))
 
 
 @emitted(lambda _, line: types.void(types.int64))
 def _note_line(context: Any, builder: Any, signature: Any, values: Any) -> None:
-    emit_note(builder, LINE, *values)
-
-
-def _is_first_argument(line: Any) -> bool:
-    return isinstance(line, ir.Assign) and isinstance(line.value, ir.Arg) and line.value.index == 0
+    emit_notes(builder, line=values[0])
 
 
 def _is_learner(value: Any) -> bool:
-    return isinstance(value, type) and any(
-        b.__module__ == "learning.learner" for b in value.__mro__
-    )
-
-
-def _is_chance(value: Any) -> bool:
-    """Whether this is a function of `random` or `np.random`, which numba seeds by itself."""
-    return isinstance(getattr(value, "__self__", None), random.Random | np.random.RandomState)
+    return isinstance(value, type) and any(b.__module__ == code.BASE for b in value.__mro__)
 
 
 def _may_fail(line: Any) -> bool:
     if not isinstance(line, ir.Assign):
         return isinstance(line, ir.SetItem | ir.SetAttr | ir.DelItem | ir.Raise)
-    value = line.value
-    if is_operation(value, "getattr"):
-        return bool(value.attr in ("known_memory", "neighbours"))
-    return isinstance(value, ir.Expr) and value.op not in SAFE
+    if is_operation(line.value, "getattr"):
+        return bool(line.value.attr in ("known_memory", "neighbours"))
+    return isinstance(line.value, ir.Expr) and line.value.op not in SAFE

@@ -55,19 +55,14 @@ def called(function: Function) -> Function:
     return function
 
 
-def pasted(function: Function) -> Function:
-    """Like `compiled`, for a few lines that numba copies into the caller. That compiles faster."""
-    from sim.core.numba_internals import jit
-
-    return cast(Function, jit(function, inline="always"))
-
-
-def entry(function: Function, *kinds: Any, reorder: bool = False) -> Function:
+@cache
+def entry(function: Callable[..., Any], *kinds: Any, reorder: bool = False) -> Any:
     """Return a function compiled for exactly these numba types, which nothing checks at a call.
 
     `reorder` lets long sums be vectorised. Their bits are then fixed only within this one entry.
     """
-    return cast(Function, _entry(function, kinds, reorder))
+    options: dict[str, Any] = {"fastmath": {"reassoc", "contract"}} if reorder else {}
+    return kept(function, kinds, **options)[0]
 
 
 def kept(
@@ -112,12 +107,6 @@ def given(kind: Any, dimensions: int = 1) -> Any:
     from numba import types
 
     return types.Array(kind, dimensions, "A", readonly=True)
-
-
-@cache
-def _entry(function: Callable[..., Any], kinds: tuple[Any, ...], reorder: bool) -> Any:
-    options: dict[str, Any] = {"fastmath": {"reassoc", "contract"}} if reorder else {}
-    return kept(function, kinds, **options)[0]
 
 
 def _kind_of(argument: Any, strided: bool) -> Any:

@@ -18,13 +18,13 @@ import numba
 import numpy as np
 from llvmlite.binding import address_of_symbol
 from numba.core import cgutils, ir, serialize
-from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler, CompilerBase, CompileResult, DefaultPassBuilder
+from numba.core.compiler import Compiler, CompileResult, DefaultPassBuilder
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.imputils import RefType, iternext_impl
 from numba.core.ir_utils import build_definitions, get_definition, guard
+from numba.core.postproc import VariableLifetime
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.core.typing.templates import AttributeTemplate
@@ -73,6 +73,42 @@ class InnerCompiler(Compiler):  # type: ignore[misc]
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.state.library = _Unfinished(self.state.targetctx.codegen(), "inner")
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Rewrite(FunctionPass):  # type: ignore[misc]
+    _name = "rewrite"
+
+    def __init__(self) -> None:  # numba declares it abstract.
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        state.rewrite(state.func_ir)
+        return True
+
+
+def rewriting(rewrite: Callable[[Any], None], fail: Callable[[Any], None], inner: bool) -> type:
+    """Return a compiler that lets a function's code be rewritten before it has types.
+
+    `fail` is told of any error.
+    """
+
+    class Rewriting(InnerCompiler if inner else Compiler):  # type: ignore[misc]
+        def define_pipelines(self) -> list[Any]:
+            self.state.rewrite = rewrite
+            passes = DefaultPassBuilder.define_nopython_pipeline(self.state)
+            passes.add_pass_after(_Rewrite, InlineClosureLikes)
+            passes.finalize()
+            return [passes]
+
+        def compile_extra(self, function: Any) -> Any:
+            try:
+                return super().compile_extra(function)
+            except Exception as error:
+                fail(error)
+                raise
+
+    return Rewriting
 
 
 def inner_options(function: Callable[..., Any]) -> dict[str, Any]:
@@ -189,15 +225,10 @@ def value_of(struct: Any) -> Any:
 
 __all__ = [
     "AttributeTemplate",
-    "CompilerBase",
-    "DefaultPassBuilder",
-    "FunctionPass",
-    "InlineClosureLikes",
     "RefType",
+    "VariableLifetime",
     "as_dtype",
     "cgutils",
-    "compute_cfg_from_blocks",
     "ir",
     "iternext_impl",
-    "register_pass",
 ]
