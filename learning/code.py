@@ -105,12 +105,12 @@ def peeked_entries(model: type) -> list[str]:
         for node in nodes:
             match node:
                 case ast.Subscript(value=array, slice=ast.Tuple(elts=[row, *_]) | row):
-                    if _is_another(row, values):
-                        peeked.add(_entry(array, values))
+                    if getattr(_wholes(row, values)[-1], "attr", "") in ("partner", "neighbours"):
+                        peeked.add(_entry(_wholes(array, values)[:1]))
                     if isinstance(node.ctx, ast.Store):
-                        changed.add(_entry(array, values, within=True))
+                        changed.add(_entry(_wholes(array, values)))
                 case ast.Attribute(value=row, attr="append"):
-                    changed.add(_entry(row, values, within=True))
+                    changed.add(_entry(_wholes(row, values)))
     return sorted(name for name in peeked & changed if name and name != "vocabulary")
 
 
@@ -126,23 +126,17 @@ def _variables(nodes: list[ast.AST]) -> dict[str, ast.expr]:
     return {name.id: value for name, value in pairs[::-1] if isinstance(name, ast.Name)}
 
 
-def _is_another(node: ast.expr, values: dict[str, ast.expr]) -> bool:
-    """Whether this is the partner or one of the neighbours."""
-    match node:
-        case ast.Name(id=name) if name in values:
-            return _is_another(values[name], {k: v for k, v in values.items() if k != name})
-        case ast.Subscript(value=row):
-            return _is_another(row, values)
-    return isinstance(node, ast.Attribute) and node.attr in ("partner", "neighbours")
+def _wholes(node: ast.expr, values: dict[str, ast.expr]) -> list[ast.expr]:
+    """Return an expression, what it is an item of, and so on, with variables looked up."""
+    if isinstance(node, ast.Name) and node.id in values:
+        return _wholes(values[node.id], {k: v for k, v in values.items() if k != node.id})
+    return [node, *_wholes(node.value, values)] if isinstance(node, ast.Subscript) else [node]
 
 
-def _entry(node: ast.expr, values: dict[str, ast.expr], within: bool = False) -> str | None:
-    """Return the name of the state's entry that this is, or with `within`, is a part of."""
-    match node:
-        case ast.Name(id=name) if name in values:
-            return _entry(values[name], {k: v for k, v in values.items() if k != name}, within)
-        case ast.Subscript(slice=ast.Constant(value=str(name))):
-            return name
-        case ast.Subscript(value=whole) if within:
-            return _entry(whole, values, within)
+def _entry(nodes: list[ast.expr]) -> str | None:
+    """Return the name of the first entry of the state among these expressions."""
+    for node in nodes:
+        match node:
+            case ast.Subscript(slice=ast.Constant(value=str(name))):
+                return name
     return None

@@ -261,7 +261,7 @@ class Learner(FrozenSettings):
 
     def _leader(self, setup: Setup) -> Any:
         """Return what leads the learner through recorded games."""
-        from learning.jit.leading import CompiledLeader
+        from learning.jit.player import CompiledLeader
 
         return (CompiledLeader if self._compiles() else StepLeader)(self, setup)
 

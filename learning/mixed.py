@@ -161,7 +161,7 @@ class Mixed(Learner):
     def player(self, setup: Setup) -> Player | None:
         if not all(kind._compiles() for kind in self.kinds):
             return None
-        from learning.jit.mixed import MixedPlayer
+        from learning.jit.player import MixedPlayer
 
         return MixedPlayer(self, setup)
 

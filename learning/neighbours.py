@@ -1,6 +1,6 @@
 """An agent's neighbours, read from the society's own arrays.
 
-`learning.jit.neighbours` compiles the functions here, so both paths run the same code.
+`learning.jit.compiled_turn` compiles the functions here, so both paths run the same code.
 """
 
 import operator

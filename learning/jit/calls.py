@@ -34,18 +34,18 @@ class _Kind(NamedTuple):
     """The types of its settings and its state, whose addresses are the `values`."""
     values: list[Any]
 
-    def call(self, name: str, result: Any, *further: tuple[Any, Any], **notes: Any) -> Any:
-        """Emit a step's call with further arguments, each a type and a value. Cast its answer."""
+    def call(self, name: str, *further: tuple[Any, Any], **notes: Any) -> Any:
+        """Emit a step's call. Each further argument, and the answer, is a value and its type."""
         if self.number is not None:
             emit_notes(self.builder, kind=WORD(self.number))
         if not self.program.built_in and name in STEPS:
             emit_notes(self.builder, step=WORD(STEPS.index(name)), line=WORD(-1), **notes)
         function = types.Dispatcher(self.program.step(name))
-        kinds = *self.kinds, *(kind for kind, _ in further)
+        kinds = *self.kinds, *(kind for _, kind in further)
         signature = self.context.typing_context.resolve_function_type(function, kinds, {})
-        values = [*self.values, *(value for _, value in further)]
+        values = [*self.values, *(value for value, _ in further)]
         answer = self.context.get_function(function, signature)(self.builder, values)
-        return result and self.context.cast(self.builder, answer, signature.return_type, result)
+        return answer, signature.return_type
 
     def check(self, answer: Any, least: int, limit: Any) -> None:
         """Emit the refusal of a user's answer that is not from `least` and below `limit`."""
@@ -64,10 +64,8 @@ def _kinds(context: Any, builder: Any, signature: Any, values: Any) -> list[_Kin
         return [_Kind(context, builder, program, None, both, values[:2])]
     kinds = []
     for number, part in enumerate(program.parts):
-        own = [emit_field(context, builder, both[n], values[n], str(number)) for n in range(2)]
-        kinds.append(
-            _Kind(context, builder, part, number, [k.kinds[str(number)] for k in both], own)
-        )
+        own = [emit_field(context, builder, both[n], values[n], number) for n in range(2)]
+        kinds.append(_Kind(context, builder, part, number, [k.kinds[number] for k in both], own))
     return kinds
 
 
@@ -82,7 +80,7 @@ def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: An
     group = builder.udiv(turn["group"], WORD(len(kinds)))
     struct = cgutils.make_anonymous_struct(builder, list(turn.values()))
     heard = emit_whole_numbers(context, builder, values[4], signature.args[4])
-    further = list(zip(FURTHER.get(name, [INT]), heard, strict=True))
+    further = list(zip(heard, FURTHER.get(name, [INT]), strict=True))
     answer = cgutils.alloca_once_value(builder, WORD(NO_WORD if name == "reply" else 1))
     for number, kind in enumerate(kinds):
         if kind.program.step(name) is None or (name == "may_say" and not kind.program.built_in):
@@ -90,22 +88,23 @@ def _emit_step(name: str, context: Any, builder: Any, signature: Any, values: An
         with builder.if_then(builder.icmp_signed("==", own_kind, WORD(number))):
             row = builder.mul(group, WORD(kind.kinds[0].width * WORD_BYTES))
             own = kind._replace(values=[builder.add(kind.values[0], row), kind.values[1]])
-            arguments = (TurnType(kind.program.memory), struct), *further
-            result = own.call(name, None if name == "align" else INT, *arguments, game=turn["game"])
+            arguments = (struct, TurnType(kind.program.memory)), *further
+            result = own.call(name, *arguments, game=turn["game"])
+            result = WORD(0) if name == "align" else context.cast(builder, *result, INT)
             if name == "interpret":
                 kind.check(result, UNDECIDED, turn["size"])
             elif name in ("speak", "reply"):
                 kind.check(result, NO_WORD, WORD(LAST_WORD + 1))
-            builder.store(WORD(0) if result is None else result, answer)
+            builder.store(result, answer)
     return builder.load(answer)
 
 
 def _emit_question(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Emit a question that all kinds must affirm. By default one has room, and never settles."""
-    further = list(zip(signature.args[2:], values[2:], strict=True))
+    further = list(zip(values[2:], signature.args[2:], strict=True))
     is_asked = BY_NAME[signature.args[0].owner].step(name) is not None
     answers = [
-        kind.call(name, types.boolean, *further)
+        context.cast(builder, *kind.call(name, *further), types.boolean)
         if is_asked and kind.program.step(name)
         else context.get_constant(types.boolean, name == "has_room")
         for kind in _kinds(context, builder, signature, values)
@@ -122,9 +121,9 @@ def read_gauges(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return the gauges and one 0, since numba cannot index an empty tuple."""
     read = {}
     for kind in _kinds(context, builder, signature, values):
-        if (count := kind.program.gauges) and kind.program.step("read_gauges"):
-            numbers = kind.call("read_gauges", types.UniTuple(INT, count))
-            for place, number in enumerate(cgutils.unpack_tuple(builder, numbers)):
+        if kind.program.gauges and kind.program.step("read_gauges"):
+            numbers = emit_whole_numbers(context, builder, *kind.call("read_gauges"))
+            for place, number in enumerate(numbers):
                 kind.check(number, -LAST_WORD - 1, WORD(LAST_WORD + 1))
                 read[kind.number or 0, place] = number
     gauges = [read.get(at, WORD(0)) for at in BY_NAME[signature.args[0].owner].gauge_places]

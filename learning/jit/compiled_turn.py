@@ -4,16 +4,20 @@ It is a few numbers and addresses. Percepts are gathered, and further draws made
 that asks for them.
 """
 
+import math
 import operator
 from typing import Any, ClassVar, NamedTuple
 
-from numba import types
+import numpy as np
+from numba import from_dtype, types
+from numpy.typing import NDArray
 
+from learning import neighbours
 from learning.jit import addresses
 from learning.jit.addresses import WORD, WORD_BYTES, array_at, attach, emitted, refusal, start_of
-from learning.jit.list_methods import lengthen
-from learning.jit.workspace import LINKS, NO_MEMORY, WORKSPACE
-from learning.neighbours import is_neighbour, neighbour_at, row_in_reach, row_of, start_time
+from learning.jit.fields import Fields, RecordType
+from learning.jit.list_methods import AgentListsType, ListsHeader, lengthen
+from learning.lists import AgentLists
 from sim.core.draws import FIRST_OWN, PHASES, SHARED, compiled_uniform
 from sim.core.motion import find_in_reach
 from sim.core.numba_internals import RefType, as_dtype, cgutils, iternext_impl, jit
@@ -22,6 +26,95 @@ READINGS = types.Array(types.float32, 2, "C", readonly=True)
 READABLE = types.Array(types.boolean, 1, "C", readonly=True)
 SCENE = types.Array(types.int32, 1, "C", readonly=True)
 INT = types.int64
+NO_MEMORY = -1
+LINKS = RecordType(
+    {name: from_dtype(array.dtype)[:] for name, array in neighbours.Links()._asdict().items()}
+)
+WORKSPACE = RecordType(
+    {
+        "places": types.int64[::1],  # By side: where the record of its memory starts.
+        "stamps": types.int64[::1],  # By side: that of the turn whose percepts were gathered last.
+        "percepts": types.float32[:, ::1],  # By side.
+        "records": AgentListsType(np.dtype(np.int64)),
+        "recorded": types.int32[:],  # One number: the length of the one list of `records`.
+        "links": LINKS,
+    }
+)
+_NO_LINKS = Fields(LINKS, neighbours.Links()._asdict())
+
+
+class Workspace(Fields):
+    """The memory that turns work in.
+
+    Every `turn.memory` is a record in one growing list of words: its length in words, its shape,
+    and then its items.
+    """
+
+    def __init__(self) -> None:
+        self._lists, self._links = AgentLists(1), neighbours.Links()
+        self.places, self.recorded = np.full(2, NO_MEMORY), self._lists.arrays.heads["length"]
+        parts = {
+            "places": self.places,
+            "stamps": np.full(2, -1),
+            "percepts": np.zeros((2, 1), "f4"),
+        }
+        parts |= {"records": ListsHeader(self._lists), "recorded": self.recorded}
+        super().__init__(WORKSPACE, parts | {"links": _NO_LINKS})
+
+    def fit(self, readings: int) -> None:
+        """Make room for the percepts of scenes with this many readings."""
+        if readings > self.parts["percepts"].shape[1]:
+            self.set("percepts", np.zeros((2, readings), np.float32))
+
+    def show_links(self, neighbourhoods: neighbours.Neighbourhoods | None) -> None:
+        """Let the next steps read the society as it is now."""
+        if neighbourhoods and (links := neighbourhoods.links()) is not self._links:
+            self._links = links
+            self.set("links", Fields(LINKS, links._asdict()))
+
+    def read(self, kind: Any, place: int) -> NDArray[Any] | None:
+        """Return a copy of the memory whose record starts at a place."""
+        if place == NO_MEMORY or kind is None:
+            return None
+        record = self._lists[0]._view()[place + 1 :]
+        shape = record[: kind.ndim].tolist()
+        items = np.frombuffer(record[kind.ndim :], as_dtype(kind.dtype), math.prod(shape))
+        return items.reshape(shape).copy()
+
+    def write(self, memory: NDArray[Any] | None) -> int:
+        """Add a record, and return its place."""
+        if memory is None:
+            return NO_MEMORY
+        place, data = self.recorded.item(), memory.tobytes()
+        items = np.frombuffer(data + bytes(-len(data) % WORD_BYTES), np.int64)
+        record = self._resized(place + 1 + memory.ndim + len(items))[place:]
+        record[: 1 + memory.ndim], record[1 + memory.ndim :] = (len(record), *memory.shape), items
+        return int(place)
+
+    def compact(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Keep only the records at these places, and return where they are now."""
+        words = self._lists[0]._view()
+        lengths = words[places]
+        moved: NDArray[np.int64] = np.cumsum(lengths) - lengths
+        kept = words[np.repeat(places - moved, lengths) + np.arange(lengths.sum())]
+        self._resized(len(kept))[:] = kept
+        return moved
+
+    def _resized(self, length: int) -> NDArray[np.int64]:
+        """Keep only the first words of the records, or add to them, and return them all."""
+        if length > self._lists.arrays.heads["room"][0]:
+            longer = np.resize(self._lists[0]._view(), 2 * length)
+            self._lists.replace(np.array([0]), np.array([len(longer)]), longer)
+        self.recorded[0] = length
+        self.parts["records"].refresh()
+        return self._lists[0]._view()
+
+
+def check_memory(kind: Any, memory: Any) -> None:
+    """Raise `ValueError` unless a memory from outside the steps is an array of their type."""
+    fits = kind is not None and isinstance(memory, np.ndarray) and memory.ndim == kind.ndim
+    if not fits or memory.dtype != as_dtype(kind.dtype):
+        raise ValueError("a game's turn.memory is not what the learner's steps leave there")
 
 
 class Side(NamedTuple):
@@ -215,19 +308,21 @@ def _neighbours(turn: Any) -> Any:
     if not len(links.version):
         raise ValueError("turn.neighbours needs a run, and a step that names it")
     if len(links.grid):
-        found = find_in_reach(links, links.seat[turn.agent], start_time(links, turn.game))
-        start, length, own = row_in_reach(links, turn.agent, found)
+        found = find_in_reach(
+            links, links.seat[turn.agent], neighbours.start_time(links, turn.game)
+        )
+        start, length, own = neighbours.row_in_reach(links, turn.agent, found)
     else:
-        start, length, own = row_of(links, turn.agent, turn.game)
+        start, length, own = neighbours.row_of(links, turn.agent, turn.game)
     return _row(links, start, length, own)
 
 
 def _neighbour(row: Any, position: Any) -> Any:
-    return addresses.wide(neighbour_at(row, addresses.whole(position)))
+    return addresses.wide(neighbours.neighbour_at(row, addresses.whole(position)))
 
 
 def _contains(row: Any, agent: Any) -> bool:
-    return is_neighbour(row, addresses.whole(agent))
+    return neighbours.is_neighbour(row, addresses.whole(agent))
 
 
 @addresses.lower_builtin("getiter", NeighboursType)

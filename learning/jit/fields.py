@@ -79,12 +79,12 @@ class RecordType(FieldsType):
 
 
 class Record(Fields):
-    """Shows a named tuple or a dict, which may hold further named tuples."""
+    """Shows a named tuple, which may hold further ones, or a list, by its positions."""
 
     def __init__(self, value: Any, owner: str = "") -> None:
         self.value = value
-        parts = value if isinstance(value, dict) else value._asdict()
-        parts = {name: Record(v) if isinstance(v, tuple) else v for name, v in parts.items()}
+        named = enumerate(value) if isinstance(value, list) else value._asdict().items()
+        parts = {name: Record(part) if isinstance(part, tuple) else part for name, part in named}
         super().__init__(type_for(RecordType, tuple(kinds_of(parts).items()), owner), parts)
 
 
@@ -188,6 +188,8 @@ def _declared(annotation: Any) -> set[Any]:
 
 def _as_arrays(values: list[Any]) -> tuple[Any, list[Any]]:
     """Return sequences of numbers as read-only arrays of one type, after that type or None."""
+    if not all(isinstance(value, tuple | list | np.ndarray) for value in values):
+        return None, []
     try:
         arrays = [np.array(value, order="C") for value in values]
     except ValueError:
@@ -241,7 +243,7 @@ def _emit_value(context: Any, builder: Any, kind: Any, words: list[Any]) -> Any:
     return builder.bitcast(words[0], ir.DoubleType()) if kind == types.float64 else words[0]
 
 
-def emit_field(context: Any, builder: Any, fields: Any, address: Any, name: str) -> Any:
+def emit_field(context: Any, builder: Any, fields: Any, address: Any, name: str | int) -> Any:
     """Emit the value of one field."""
     kind, first = fields.kinds[name], fields.places[name]
     words = [builder.load(word_pointer(builder, address, first + n)) for n in range(_width(kind))]

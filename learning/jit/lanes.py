@@ -6,19 +6,17 @@ does not depend on the processor.
 """
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from learning.jit.addresses import emitted
+from learning.jit.addresses import WORD, Function, emit_whole_numbers, emitted
 from sim.core.arrays import CACHE_LINE
 from sim.core.numba_internals import cgutils
 
 Lanes = Any
-Emit = Callable[..., Any]
 WIDTH = 8
 FARTHEST = 100.0
 """`halved` is 0 from here on. Times the smallest weight, its results stay normal numbers."""
@@ -41,12 +39,11 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 
 _SINGLE, _DOUBLE = _LanesType(types.float32), _LanesType(types.float64)
-
-
-@register_model(_LanesType)
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _FLOATS if kind == _SINGLE else _DOUBLES)
+register_model(_LanesType)(
+    lambda manager, kind: models.PrimitiveModel(
+        manager, kind, _DOUBLES if kind == _DOUBLE else _FLOATS
+    )
+)
 
 
 def _widest(*kinds: Any) -> Any:
@@ -65,7 +62,7 @@ def _convert(context: Any, builder: Any, value: Any, kind: Any, wanted: Any) -> 
     return _shuffle(builder, builder.insert_element(vector(None), number, _INT(0)), [0] * WIDTH)
 
 
-def _lowering(emit: Emit, precision: Any = None) -> Emit:
+def _lowering(emit: Function, precision: Any = None) -> Function:
     """Adapt a function of a builder and vectors, which it is given in one precision."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -76,16 +73,16 @@ def _lowering(emit: Emit, precision: Any = None) -> Emit:
     return lower
 
 
-def _unary(emit: Emit, result: Any = _SINGLE) -> Any:
+def _unary(emit: Function, result: Any = _SINGLE) -> Any:
     """Define an operation in single precision."""
     return intrinsic(lambda _, a: (result(a), _lowering(emit, _SINGLE)))
 
 
-def _binary(emit: Emit, result: Any = None) -> Any:
+def _binary(emit: Function, result: Any = None) -> Any:
     return intrinsic(lambda _, a, b: ((result or _widest(a, b))(a, b), _lowering(emit)))
 
 
-def _arithmetic(function: Any, emit: Emit) -> None:
+def _arithmetic(function: Any, emit: Function) -> None:
     def typer(a: Any, b: Any) -> Any:
         return _widest(a, b) if isinstance(a, _LanesType) or isinstance(b, _LanesType) else None
 
@@ -114,10 +111,10 @@ def _below(builder: Any, a: Any, b: Any) -> Any:
 
 def _at_least(builder: Any, a: Any, b: Any) -> Any:
     bits = builder.bitcast(builder.fcmp_ordered(">=", a, b), ir.IntType(WIDTH))
-    return builder.zext(bits, ir.IntType(64))
+    return builder.zext(bits, WORD)
 
 
-def _fold(builder: Any, vector: Any, combine: Emit) -> Any:
+def _fold(builder: Any, vector: Any, combine: Function) -> Any:
     for distance in (4, 2, 1):
         partners = _shuffle(builder, vector, [lane ^ distance for lane in range(WIDTH)])
         vector = combine(builder, vector, partners)
@@ -140,20 +137,6 @@ def _roughly_halved(builder: Any, times: Any) -> Any:
     bits = _fma(builder, times, _FLOATS(-(2.0**23)), _FLOATS(127 * 2.0**23))
     bits = _larger(builder, bits, _FLOATS((127 - FARTHEST) * 2**23))
     return builder.bitcast(builder.fptosi(bits, _INTS), _FLOATS)
-
-
-def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
-    """Swap ever smaller blocks across the diagonal."""
-    for block in (4, 2, 1):
-        upper = [lane + WIDTH - block if lane & block else lane for lane in range(WIDTH)]
-        lower = [lane + WIDTH if lane & block else lane + block for lane in range(WIDTH)]
-        rows = [
-            builder.shuffle_vector(
-                rows[row & ~block], rows[row | block], _INTS(lower if row & block else upper)
-            )
-            for row in range(WIDTH)
-        ]
-    return rows
 
 
 _arithmetic(operator.add, ir.IRBuilder.fadd)
@@ -187,22 +170,16 @@ total = _unary(lambda builder, a: _fold(builder, a, ir.IRBuilder.fadd), types.fl
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, span: int) -> Any:
     """Point at `array[index]`. With bounds checks on, check all `span` items from there."""
     array, checked = context.make_array(kind)(context, builder, array), context.enable_boundscheck
-    last = [*index[:-1], builder.add(index[-1], index[-1].type(span - 1))]
+    last = [*index[:-1], builder.add(index[-1], WORD(span - 1))]
     cgutils.get_item_pointer(context, builder, kind, array, last, boundscheck=checked)
     item = cgutils.get_item_pointer(context, builder, kind, array, index, boundscheck=checked)
-    if span == 1:
-        return item
-    return builder.bitcast(item, context.get_value_type(_LanesType(kind.dtype)).as_pointer())
-
-
-def _index(context: Any, builder: Any, signature: Any, values: Any) -> list[Any]:
-    """Unpack a function's second argument, a tuple of indices."""
-    pairs = zip(cgutils.unpack_tuple(builder, values[1]), signature.args[1], strict=True)
-    return [context.cast(builder, value, was, types.intp) for value, was in pairs]
+    vector = context.get_value_type(_LanesType(kind.dtype))
+    return item if span == 1 else builder.bitcast(item, vector.as_pointer())
 
 
 def _indexed(context: Any, builder: Any, signature: Any, values: Any, span: int = WIDTH) -> Any:
-    index = _index(context, builder, signature, values)
+    """`_address` of a function's first two arguments: an array and a tuple of indices."""
+    index = emit_whole_numbers(context, builder, values[1], signature.args[1])
     return _address(context, builder, signature.args[0], values[0], index, span)
 
 
@@ -229,10 +206,10 @@ def store(context: Any, builder: Any, signature: Any, values: Any) -> None:
 @emitted(lambda _, array, index, offsets: _SINGLE(array, index, offsets))
 def pick(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return the items that lie these whole numbers further along the last axis than the index."""
-    *row, start = _index(context, builder, signature, values)
+    *row, start = emit_whole_numbers(context, builder, values[1], signature.args[1])
     steps, picked = builder.fptosi(values[2], _INTS), _FLOATS(None)
     for lane in map(_INT, range(WIDTH)):
-        place = builder.add(start, builder.sext(builder.extract_element(steps, lane), start.type))
+        place = builder.add(start, builder.sext(builder.extract_element(steps, lane), WORD))
         item = _address(context, builder, signature.args[0], values[0], [*row, place], 1)
         picked = builder.insert_element(picked, builder.load(item), lane)
     return picked
@@ -243,14 +220,20 @@ def transpose(context: Any, builder: Any, signature: Any, values: Any) -> None:
     """Copy the eight by eight items from `source[row, column]` to `target[column, row]`."""
 
     def lines(array: int, down: Any, across: Any) -> list[Any]:
-        indices = ([builder.add(down, down.type(line)), across] for line in range(WIDTH))
+        indices = ([builder.add(down, WORD(line)), across] for line in range(WIDTH))
         kind = signature.args[array]
         return [_address(context, builder, kind, values[array], index, WIDTH) for index in indices]
 
     rows = [builder.load(line, align=4) for line in lines(0, *values[2:])]
-    columns = lines(1, values[3], values[2])
-    for vector, line in zip(_transposed(builder, rows), columns, strict=True):
-        builder.store(vector, line, align=4)
+    for block in (4, 2, 1):  # Swap ever smaller blocks across the diagonal.
+        upper = _INTS([lane + WIDTH - block if lane & block else lane for lane in range(WIDTH)])
+        lower = _INTS([lane + WIDTH if lane & block else lane + block for lane in range(WIDTH)])
+        rows = [
+            builder.shuffle_vector(rows[n & ~block], rows[n | block], lower if n & block else upper)
+            for n in range(WIDTH)
+        ]
+    for row, line in zip(rows, lines(1, values[3], values[2]), strict=True):
+        builder.store(row, line, align=4)
 
 
 @emitted(lambda _, array, index: types.void(array, index))

@@ -1,4 +1,4 @@
-"""The one loop that plays every compiled learner, and its steps one at a time for the SimPy path.
+"""The one loop that plays every compiled learner, and the other ways to call its steps.
 
 Each function takes the address of the settings, whose type chooses the learner, and of the state.
 """
@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 from learning.jit import calls, lanes
 from learning.jit.addresses import index, start_of, wide
 from learning.jit.calls import gauge_count, is_users, remembers, replies
-from learning.jit.compiled_turn import Moment, Side, own_draw
-from learning.jit.workspace import NO_MEMORY
+from learning.jit.compiled_turn import NO_MEMORY, Moment, Side, own_draw
+from learning.leading import Ask, Script, key_of, leader
 from learning.open_games import NEVER_LOST, OPEN, Games
-from learning.sequence import CALLS, LAST_STEP, OVERHEAR, SPEAK, Call
+from learning.sequence import CALLS, LAST_STEP, OVERHEAR, SPEAK, SPEAKER, Call
 from learning.turn import ALIGNS, HIDDEN, NO_WORD, OWN_WORD, POINTS, REPLIES, SAYS, UNKNOWN, Outcome
 from sim.core.arrays import Floats, Ids
 from sim.core.compiling import compiled
+from sim.core.draws import compiled_uniform
 
 SUCCESS, MISUNDERSTOOD, UNKNOWN_WORD, WORDLESS, LOST = map(int, Outcome)
 
@@ -275,3 +276,31 @@ def settled(settings: Any, state: Any) -> Any:
 
 def read_gauges(settings: Any, state: Any) -> Any:
     return calls.read_gauges(settings, state)
+
+
+@compiled
+def _recorded_step(rules: Any, ask: Ask, learning: bool, draw: float) -> Any:
+    """Take one step of a recorded game, as `StepLeader` does."""
+    settings, state, work, scene = rules
+    game, agent, partner, side, phase, word, reply, outcome = ask
+    answers = phase != POINTS and phase != ALIGNS
+    is_first = word == NO_WORD if side == SPEAKER else phase == POINTS and reply == NO_WORD
+    if remembers(settings) and (answers or is_first):
+        work.places[side] = NO_MEMORY
+        if phase == SAYS:
+            work.recorded[0] = 0
+    key = key_of(draw) if answers else 0
+    own = Side(game, agent, partner, -1, 0, key, side, 1, 0, 0, scene, scene, scene, game, work)
+    topic = HIDDEN if phase in (REPLIES, POINTS) else 0
+    reply = reply if replies(settings) else NO_WORD
+    moment = Moment(OWN_WORD if phase == REPLIES else phase, learning, topic, draw, reply)
+    return one_step(settings, state, phase, own, moment, word, outcome)
+
+
+_lead = leader(_recorded_step, compiled_uniform, compiled)
+
+
+def lead(
+    settings: Any, state: Any, work: Any, scene: int, script: Script, sample: bool, chances: Any
+) -> Any:
+    return _lead((settings, state, work, scene), script, replies(settings) != 0, sample, chances)

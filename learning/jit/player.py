@@ -1,7 +1,7 @@
-"""Playing a compiled learner: a table of games through the loop, or one step at a time."""
+"""Playing a compiled learner: in the loop, one step at a time, or through recorded games."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from typing import Any
 
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from learning.jit import loop
 from learning.jit.addresses import Function, address_of
-from learning.jit.compiled_turn import INT, MOMENT, SIDE
+from learning.jit.compiled_turn import MOMENT, NO_MEMORY, SIDE, WORKSPACE, Workspace, check_memory
 from learning.jit.dict_state import DictState
-from learning.jit.fields import Fields, Settings
-from learning.jit.program import Program, program_of
-from learning.jit.workspace import NO_MEMORY, WORKSPACE, Workspace, check_memory
+from learning.jit.fields import Fields, Record, Settings
+from learning.jit.program import MixedProgram, Program, program_of
+from learning.leading import Script
 from learning.open_games import OPEN, Games, blank_games
 from learning.sequence import OVERHEAR, SPEAK
 from learning.steps import StepError
@@ -23,8 +23,9 @@ from learning.turn import ALIGNS, POINTS, REPLIES, SAYS, Setup, Turn
 from sim.core.arrays import Ids, extended
 from sim.core.numba_internals import address_of_code, as_dtype
 
+INT, INTS = types.int64, types.int32[::1]
 GAMES = typeof(blank_games(0, 0, np.zeros((0, 0), np.float32), 0))
-PLAY = (GAMES, types.int32[::1], types.int8[::1], types.int32[::1], WORKSPACE, INT, INT, INT)
+PLAY = (GAMES, INTS, types.int8[::1], INTS, WORKSPACE, INT, INT, INT)
 ONE_STEP = (INT, SIDE, MOMENT, INT, INT)
 MIN_COMPACTED = 1 << 16
 """The words of parked memories below which those of ended games are left where they are."""
@@ -32,6 +33,7 @@ MIN_COMPACTED = 1 << 16
 Driver = Callable[..., int] | None
 """Runs in place of `loop.play`. It first takes the addresses of that and of `loop.settled`."""
 
+_mixed_program: Any = cache(MixedProgram)
 _stamps = count(0, 1 << 32)
 """One range for each call of compiled code. Two players may share the views of one state."""
 
@@ -203,6 +205,43 @@ def _parked(games: Games) -> NDArray[np.intp]:
     return np.flatnonzero((games.outcome == OPEN) & (games.step > SPEAK) & (games.step < OVERHEAR))
 
 
+class MixedPlayer(CompiledPlayer):
+    """The `Player` of a population whose kinds are all compiled.
+
+    The loop gets each kind's settings and state, and an agent's group tells its kind.
+    """
+
+    def __init__(self, learner: Any, setup: Setup) -> None:
+        self._learner, self._states = learner, Record([])
+        pairs = zip(learner.kinds, learner.views(setup), strict=True)
+        self._parts = [Caller(kind.variants(view)) for kind, view in pairs]
+        super().__init__([learner], setup)
+
+    def _compile(self, groups: Sequence[Any]) -> tuple[Program, Fields]:
+        program = _mixed_program(type(groups[0]), *(part._program for part in self._parts))
+        return program, Record([part._settings for part in self._parts], program.name)
+
+    def grow(self, setup: Setup) -> None:
+        self._neighbourhoods = setup.neighbourhoods
+        if len(self._groups) < setup.agents:
+            own = np.array([view.group for view in self._learner.views(setup)])
+            self._groups = (own.max(axis=0) * len(own) + own.argmax(axis=0)).astype(np.int32)
+
+    def _memory_type(self, agent: int) -> Any:
+        memories = self._program.memory
+        return memories and memories[self._groups[agent] % len(self._parts)]
+
+    def _show(self, state: Any, headers: dict[int, Any]) -> Any:
+        shown = [part._show(own, headers) for part, own in zip(self._parts, state, strict=True)]
+        if shown != self._states.value:
+            self._states = Record(shown)
+        return self._states
+
+    def _collect(self, state: Any) -> None:
+        for part, own in zip(self._parts, state, strict=True):
+            part._collect(own)
+
+
 class CompiledRules(Caller):
     """A user's compiled steps, called with Python turns, so that both engines agree bit for bit."""
 
@@ -249,3 +288,19 @@ class CompiledRules(Caller):
         if program.remembers:
             turn.memory = workspace.read(program.memory, workspace.places.item(side))
         return answer
+
+
+class CompiledLeader(Caller):
+    """Leads a learner in one call of compiled code."""
+
+    def __init__(self, learner: Any, setup: Setup) -> None:
+        super().__init__([learner])
+        self._scene = np.zeros(1, np.int32)
+        if self.reads_neighbours:
+            self._workspace.show_links(setup.neighbourhoods)
+
+    def lead(self, state: Any, script: Script, sample: bool, chances: NDArray[Any]) -> bool:
+        """Fill in the chance of each answer. Return False if that needs `sample`."""
+        arguments = self._scene.ctypes.data, script, sample, chances
+        kinds = WORKSPACE, *map(typeof, arguments)
+        return bool(self._call(state, loop.lead, kinds, self._workspace.address, *arguments))

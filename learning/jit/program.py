@@ -18,6 +18,7 @@ from learning.jit.compiled_turn import INT, FirstMemory, TurnType
 from learning.jit.translation import MAX_LINES, NOT_COMPILED, TRACE, Methods
 from learning.steps import StepError, bad_position, bad_word
 from learning.turn import Outcome
+from sim.core.checksums import digest
 from sim.core.code_cache import sources_checksum
 from sim.core.compiling import kept
 from sim.core.numba_internals import dispatcher_of
@@ -188,6 +189,39 @@ class Program:
             f"{_reason(cause)}\n"
             "If that is no slip, write it with what numba supports, or take out `compiled = True`."
         )
+
+
+class MixedProgram(Program):
+    """The programs of several kinds, between which the loop's calls choose.
+
+    Its `memory` has the type of each kind's, unless none has one.
+    """
+
+    def __init__(self, model: Any, *parts: Program) -> None:
+        super().__init__(model)
+        self.parts, self.gauge_places = parts, model.gauge_places
+        self._settles = "settled" not in vars(model)  # Only a mixture that cannot has its own.
+        self.named = set().union(*(part.named for part in parts))
+        self.built_in = all(part.built_in for part in parts)
+        self.remembers = any(part.remembers for part in parts)
+        self.name = digest(repr([[part.name for part in parts], self.gauge_places, self._settles]))
+
+    def version(self) -> str | None:
+        versions = [part.version() for part in self.parts]
+        return None if None in versions else f"{self.name} {versions}"
+
+    def step(self, name: str) -> Any:
+        if name == "settled" and not self._settles:
+            return None
+        return next(filter(None, (part.step(name) for part in self.parts)), None)
+
+    def failure(self, error: Exception) -> StepError:
+        return self.parts[int(TRACE["kind"][0])].failure(error)
+
+    def _compile_steps(self, settings: Any, state: Any) -> Any:
+        each = zip(self.parts, settings.kinds.values(), state.kinds.values(), strict=True)
+        memories = tuple(part.prepare(*kinds) for part, *kinds in each)
+        return None if set(memories) == {None} else memories
 
 
 def _plain_text(error: Exception) -> str:

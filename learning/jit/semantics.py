@@ -16,18 +16,18 @@ from sim.core.numba_internals import VariableLifetime, definition, index_definit
 def as_in_python(body: Any) -> None:
     """Mend powers, replaced arrays of the state, small integers and unassigned variables."""
     lifetime, entry = VariableLifetime(body.blocks), body.blocks[min(body.blocks)]
-    dominators = lifetime.cfg.dominators()
+    dominators, (reads, assigned) = lifetime.cfg.dominators(), lifetime.usedefs
     once = {name for name, values in index_definitions(body).items() if len(values) == 1}
     own = {label: list(block.body) for label, block in body.blocks.items()}
-    # Some path reads these before it sets them, and numba would give zero.
-    unsure = sorted(name for name in lifetime.livemap[min(body.blocks)] if "$" not in name)
-    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in unsure}
+    passed = {label: sorted(dominators.get(label, set()) - {label}) for label in own}
+    # A block may read these before they have a value, and numba would give zero.
+    unsure = {label: reads[label].difference(*map(assigned.get, passed[label])) for label in own}
+    names = sorted(name for name in set().union(*unsure.values()) if "$" not in name)
+    flags = {name: entry.scope.redefine("$assigned", entry.loc) for name in names}
     for label, block in body.blocks.items():
-        block.body = []
-        passed = sorted(dominators.get(label, set()) - {label})
-        above = [line for other in passed for line in own[other]]
+        block.body, above = [], [line for other in passed[label] for line in own[other]]
         for place, line in enumerate(own[label]):
-            for name in filter(flags.get, _reads(line)):
+            for name in sorted(_reads(line) & unsure[label] & flags.keys()):
                 message = f"{name.partition('.')[0]!r} is used before it has a value"
                 block.body += call(block.scope, line.loc, _require, [flags[name], message])
             if isinstance(line, ir.SetItem):
@@ -71,11 +71,11 @@ def _sets(line: Any, names: Container[str]) -> bool:
     return isinstance(line, ir.Assign) and line.target.name in names
 
 
-def _reads(line: Any) -> list[str]:
+def _reads(line: Any) -> set[str]:
     names = [variable.name for variable in line.list_vars()]
     if isinstance(line, ir.Assign):
         names.remove(line.target.name)
-    return names
+    return set(names)
 
 
 def _flag(flag: Any, value: bool) -> Any:

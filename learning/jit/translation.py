@@ -127,7 +127,7 @@ class _Translation:
             line.value = replacement
         index_definitions(body)
         for line in assignments:
-            self._adapt(line, body.blocks[min(body.blocks)].body[0])
+            self._adapt(line, assignments)
         if self.number is not None:
             as_in_python(body)
         for block in body.blocks.values():
@@ -183,11 +183,12 @@ class _Translation:
         self._needs_self[id(named)] = needs_self
         return named
 
-    def _adapt(self, line: Any, first: Any) -> None:
-        """Pass `self`, which the `first` statement sets, and tell where a memory is an array."""
+    def _adapt(self, line: Any, assignments: list[Any]) -> None:
+        """Give a method its `self`, and mark a memory that is taken for an array."""
         value = line.value
         if is_operation(value, "call") and self._needs_self.get(id(self._defined(value.func))):
-            value.args = [first.target, *value.args]
+            own = next(each.target for each in assignments if self._is_self(each.value))
+            value.args = [own, *value.args]
         elif is_operation(value, "getattr") and value.attr == "memory":
             uses = [use for use in self._statements if line.target in use.list_vars()]
             may_be_none = any(self._takes_none(use) for use in uses if use is not line)

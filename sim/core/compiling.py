@@ -15,15 +15,12 @@ from sim.core import code_cache
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def loop(
-    *kinds: Any, reorder: bool = False, strided: bool = False
-) -> Callable[[Function], Function]:
+def loop(*, reorder: bool = False, strided: bool = False) -> Callable[[Function], Function]:
     """Have a function compiled, or loaded from the disk, when Python first calls it.
 
-    It takes the numba types `kinds`, or else those of its first arguments. Later calls must pass
-    arrays of the same types, since checking them would take longer than a short block of games.
-    With `strided`, an array that is not inside a tuple may have any strides.
-    Another loop can call it too.
+    It takes the types of its first arguments. Later calls must pass arrays of the same types, since
+    checking them would take longer than a short block of games. With `strided`, an array that is
+    not inside a tuple may have any strides. Another loop can call it too.
     """
 
     def decorate(function: Function) -> Function:
@@ -34,8 +31,8 @@ def loop(
             # A whole number in one call must not round a fraction in the next.
             classes = tuple(map(type, arguments))
             if classes not in versions:
-                taken = kinds or [_kind_of(argument, strided) for argument in arguments]
-                versions[classes] = entry(function, *taken, reorder=reorder)
+                kinds = [_kind_of(argument, strided) for argument in arguments]
+                versions[classes] = entry(function, *kinds, reorder=reorder)
             return versions[classes](*arguments)
 
         return cast(Function, call)

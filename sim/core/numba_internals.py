@@ -17,20 +17,23 @@ from typing import Any
 import numba
 import numpy as np
 from llvmlite.binding import address_of_symbol
-from numba.core import cgutils, ir, serialize
+from numba.core import cgutils as cgutils
+from numba.core import ir as ir
+from numba.core import serialize
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler, CompileResult, DefaultPassBuilder
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.imputils import RefType, iternext_impl
+from numba.core.imputils import RefType as RefType
+from numba.core.imputils import iternext_impl as iternext_impl
 from numba.core.ir_utils import build_definitions, get_definition, guard
-from numba.core.postproc import VariableLifetime
+from numba.core.postproc import VariableLifetime as VariableLifetime
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
-from numba.core.typing.templates import AttributeTemplate
+from numba.core.typing.templates import AttributeTemplate as AttributeTemplate
 from numba.core.untyped_passes import InlineClosureLikes
 from numba.extending import intrinsic, typeof_impl
-from numba.np.numpy_support import as_dtype
+from numba.np.numpy_support import as_dtype as as_dtype
 
 from sim.core.code_cache import OUR_PACKAGES
 from sim.core.garbage import uncollected
@@ -221,14 +224,3 @@ def definition(body: Any, variable: Any) -> Any:
 def value_of(struct: Any) -> Any:
     """Return the LLVM value of an array or a text whose fields have been set."""
     return struct._getvalue()
-
-
-__all__ = [
-    "AttributeTemplate",
-    "RefType",
-    "VariableLifetime",
-    "as_dtype",
-    "cgutils",
-    "ir",
-    "iternext_impl",
-]

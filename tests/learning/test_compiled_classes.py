@@ -1,6 +1,7 @@
 """Users' classes with `compiled = True`, against the same classes in Python."""
 
 import pickle
+from collections import namedtuple
 from dataclasses import replace
 from typing import Literal
 
@@ -23,6 +24,7 @@ from learning import NO_WORD, UNKNOWN, AgentLists, Learner, Naming, Outcome, Ste
 
 CROWD = make_setup(30, largest_scene=1)
 BONUS = 1
+Gauges = namedtuple("Gauges", "one half")
 
 
 def bonus(score, extra=0):
@@ -328,3 +330,26 @@ def test_the_type_of_the_memory_may_follow_a_setting():
 
     for dtype in "f8", "i4", "f8":
         assert set(play(Keeper(dtype=dtype)).word) == {3}
+
+
+@pytest.mark.slow
+def test_super_beside_an_inner_function_and_gauges_in_a_named_tuple():
+    class Twice(Copier):
+        gauges = ("one", "half")
+
+        def speak(self, state, turn):
+            def doubled(word):
+                return 2 * word
+
+            return doubled(super().speak(state, turn)) % 1000
+
+        def read_gauges(self, state):
+            return Gauges(1, 3.5)
+
+    class Slow(Twice):
+        compiled = False
+
+        def read_gauges(self, state):
+            return 1, 3
+
+    assert_plays_as_its_steps(Twice(), CROWD, 100, Slow())
