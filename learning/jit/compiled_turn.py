@@ -53,13 +53,10 @@ class Workspace(Fields):
     def __init__(self) -> None:
         self._lists, self._links = AgentLists(1), neighbours.Links()
         self.places, self.recorded = np.full(2, NO_MEMORY), self._lists.arrays.heads["length"]
-        parts = {
-            "places": self.places,
-            "stamps": np.full(2, -1),
-            "percepts": np.zeros((2, 1), "f4"),
-        }
+        parts: dict[str, Any] = {"places": self.places, "stamps": np.full(2, -1)}
+        parts |= {"percepts": np.zeros((2, 1), np.float32), "links": _NO_LINKS}
         parts |= {"records": ListsHeader(self._lists), "recorded": self.recorded}
-        super().__init__(WORKSPACE, parts | {"links": _NO_LINKS})
+        super().__init__(WORKSPACE, parts)
 
     def fit(self, readings: int) -> None:
         """Make room for the percepts of scenes with this many readings."""

@@ -62,7 +62,7 @@ class Fields:
     A value is a number, an array, None, or other `Fields`.
     """
 
-    def __init__(self, kind: FieldsType, *rows: dict[str, Any]) -> None:
+    def __init__(self, kind: FieldsType, *rows: dict[Any, Any]) -> None:
         self.kind, self.parts, self._rows = kind, rows[0], rows
         each = [_words(row[name], own) for row in rows for name, own in kind.kinds.items()]
         self.words = np.array([word for words in each for word in words], np.int64)
@@ -79,11 +79,11 @@ class RecordType(FieldsType):
 
 
 class Record(Fields):
-    """Shows a named tuple, which may hold further ones, or a list, by its positions."""
+    """Shows a dict or a named tuple, which may hold further named tuples."""
 
     def __init__(self, value: Any, owner: str = "") -> None:
         self.value = value
-        named = enumerate(value) if isinstance(value, list) else value._asdict().items()
+        named = (value if isinstance(value, dict) else value._asdict()).items()
         parts = {name: Record(part) if isinstance(part, tuple) else part for name, part in named}
         super().__init__(type_for(RecordType, tuple(kinds_of(parts).items()), owner), parts)
 
@@ -146,7 +146,7 @@ def type_for(family: Any, *arguments: Any) -> Any:
     return family(*arguments)
 
 
-def kinds_of(values: Mapping[str, Any]) -> dict[str, Any]:
+def kinds_of(values: Mapping[Any, Any]) -> dict[Any, Any]:
     """Return the types of those values that `Fields` can show."""
     return {name: kind for name, value in values.items() if (kind := _kind(value)) is not None}
 

@@ -208,6 +208,7 @@ attach(ListType, operator.getitem, _get)
 attach(ListType, operator.setitem, _set)
 for _method in _append, _pop, _index, _count:
     attach(ListType, _method.__name__[1:], _method)
-for _method in AgentList.remove, AgentList.clear, AgentList.array, _shorten:
-    attach(ListType, _method.__name__, _method)
+for _name in "remove", "clear", "array":
+    attach(ListType, _name, vars(AgentList)[_name])
+attach(ListType, "_shorten", _shorten)
 attach(ListType, "_view", lambda own: _view(own), forceinline=True, **WITH_RUNTIME)

@@ -212,14 +212,15 @@ class MixedPlayer(CompiledPlayer):
     """
 
     def __init__(self, learner: Any, setup: Setup) -> None:
-        self._learner, self._states = learner, Record([])
+        self._learner, self._states = learner, Record({})
         pairs = zip(learner.kinds, learner.views(setup), strict=True)
         self._parts = [Caller(kind.variants(view)) for kind, view in pairs]
         super().__init__([learner], setup)
 
     def _compile(self, groups: Sequence[Any]) -> tuple[Program, Fields]:
         program = _mixed_program(type(groups[0]), *(part._program for part in self._parts))
-        return program, Record([part._settings for part in self._parts], program.name)
+        settings = dict(enumerate(part._settings for part in self._parts))
+        return program, Record(settings, program.name)
 
     def grow(self, setup: Setup) -> None:
         self._neighbourhoods = setup.neighbourhoods
@@ -232,7 +233,7 @@ class MixedPlayer(CompiledPlayer):
         return memories and memories[self._groups[agent] % len(self._parts)]
 
     def _show(self, state: Any, headers: dict[int, Any]) -> Any:
-        shown = [part._show(own, headers) for part, own in zip(self._parts, state, strict=True)]
+        shown = {kind: part._show(state[kind], headers) for kind, part in enumerate(self._parts)}
         if shown != self._states.value:
             self._states = Record(shown)
         return self._states

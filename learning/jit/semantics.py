@@ -33,8 +33,8 @@ def as_in_python(body: Any) -> None:
             if isinstance(line, ir.SetItem):
                 earlier = [each for each in above + own[label][:place] if _sets(each, once)]
                 block.body += _before_store(body, block.scope, line, earlier)
-            elif is_operation(value := getattr(line, "value", None), "binop", "inplace_binop"):
-                block.body += _before_power(block.scope, value, definition(body, value.rhs))
+            elif is_operation(getattr(line, "value", None), "binop", "inplace_binop"):
+                block.body += _before_power(body, block.scope, line.value)
             block.body.append(line)
             if _sets(line, flags):
                 block.body.append(_flag(flags[line.target.name], True))
@@ -93,11 +93,12 @@ def _require(context: Any, builder: Any, signature: Any, values: Any) -> None:
     _emit_raise(context, builder, builder.not_(values[0]), UnboundLocalError, message)
 
 
-def _before_power(scope: Any, power: Any, exponent: Any) -> list[Any]:
+def _before_power(body: Any, scope: Any, power: Any) -> list[Any]:
     """Return the statements that prepare the base, if this operation is a power.
 
     numba takes a whole number to a negative power for zero. A minus sign asks for a fraction.
     """
+    exponent = definition(body, power.rhs)
     is_number = isinstance(exponent, ir.Const) and isinstance(exponent.value, int | float)
     if power.fn not in (operator.pow, operator.ipow) or (is_number and exponent.value >= 0):
         return []

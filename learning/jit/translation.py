@@ -119,15 +119,15 @@ class _Translation:
         index_definitions(body)
         self._defined = partial(definition, body)
         self._statements = [line for block in body.blocks.values() for line in block.body]
-        self._needs_self: dict[int, bool] = {}
-        """For each compiled function, by the id of its definition: whether a call must add that."""
+        self._bound: dict[int, list[Any]] = {}
+        """By the id of each compiled function's definition: the `self` that it takes, if any."""
         assignments = [line for line in self._statements if isinstance(line, ir.Assign)]
         replacements = [self._callable(line.value) or line.value for line in assignments]
         for line, replacement in zip(assignments, replacements, strict=True):
             line.value = replacement
         index_definitions(body)
         for line in assignments:
-            self._adapt(line, assignments)
+            self._adapt(line)
         if self.number is not None:
             as_in_python(body)
         for block in body.blocks.values():
@@ -163,7 +163,9 @@ class _Translation:
         helper = code.plain(constant)
         if isinstance(helper, FunctionType) and is_authors(helper, self.function):
             return self._named(value, self.methods.compiled(helper), False)
-        if constant is super or self._is_super(value) or _is_learner(constant):
+        if self._is_super(value):
+            return ir.Arg(self.function.__code__.co_varnames[0], 0, value.loc)
+        if constant is super or _is_learner(constant):
             return ir.Const(None, value.loc)
         if not is_operation(value, "getattr"):
             return None
@@ -180,15 +182,14 @@ class _Translation:
         if dispatcher is None:
             return None
         named = ir.Global(dispatcher.__name__, dispatcher, value.loc)
-        self._needs_self[id(named)] = needs_self
+        self._bound[id(named)] = [value.value] if needs_self else []
         return named
 
-    def _adapt(self, line: Any, assignments: list[Any]) -> None:
+    def _adapt(self, line: Any) -> None:
         """Give a method its `self`, and mark a memory that is taken for an array."""
         value = line.value
-        if is_operation(value, "call") and self._needs_self.get(id(self._defined(value.func))):
-            own = next(each.target for each in assignments if self._is_self(each.value))
-            value.args = [own, *value.args]
+        if is_operation(value, "call"):
+            value.args = [*self._bound.get(id(self._defined(value.func)), []), *value.args]
         elif is_operation(value, "getattr") and value.attr == "memory":
             uses = [use for use in self._statements if line.target in use.list_vars()]
             may_be_none = any(self._takes_none(use) for use in uses if use is not line)
@@ -199,7 +200,7 @@ class _Translation:
         """Whether a statement could make sense with None for its operand."""
         value: Any = getattr(line, "value", None)
         if is_operation(value, "call"):
-            return id(self._defined(value.func)) in self._needs_self
+            return id(self._defined(value.func)) in self._bound
         if is_operation(value, "binop"):
             return value.fn in (operator.is_, operator.is_not)
         is_passed_on = isinstance(line, ir.SetAttr | ir.Assign) and isinstance(value, ir.Var)
