@@ -63,18 +63,16 @@ def refuse_used(folder: Path) -> None:
 def fresh_folder() -> Path:
     """A new folder under `runs/`, named after the time."""
     stamp = time.strftime("%Y%m%d-%H%M%S")
-    for attempt in itertools.count(1):
-        folder = Path("runs", stamp if attempt == 1 else f"{stamp}-{attempt}")
+    folder, numbers = Path("runs", stamp), itertools.count(2)
+    while True:
         try:
             folder.mkdir(parents=True)
+            return folder
         except FileExistsError:
-            continue
+            folder = Path("runs", f"{stamp}-{next(numbers)}")
         except OSError as error:
-            raise InputError(
-                f"Cannot make {folder}: {error.strerror}. Give {argument('out')}."
-            ) from error
-        break
-    return folder
+            fix = f"Give {argument('out')}."
+            raise InputError(f"Cannot make {folder}: {error.strerror}. {fix}") from error
 
 
 def history(folder: Path, saved: dict[str, Any] | None) -> list[Path]:

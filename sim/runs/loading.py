@@ -44,13 +44,11 @@ def load_scenario(path: str | Path) -> Scenario:
 
 def _from_toml(file: Path) -> Scenario:
     try:
-        text = file.read_text(encoding="utf-8-sig")
+        settings = tomllib.loads(text := file.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise InputError(f"{file} is not UTF-8 text. Save it with the encoding UTF-8.") from error
     except OSError as error:
         raise InputError(f"Cannot read {file}: {error.strerror}.") from error
-    try:
-        settings = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{file} is not valid TOML: {error}.{_hint(text, error)}") from error
     if not settings:
@@ -126,10 +124,8 @@ def _located(error: BaseException, file: Path) -> InputError:
         return InputError(f"{error.filename or file}, line {error.lineno}: {error.msg}")
     if isinstance(error, ValidationError):
         cause = explain_invalid(error)
-    elif isinstance(error, InputError):
-        cause = str(error)
     else:
-        cause = f"{type(error).__name__}: {error}"
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return InputError(f"{places[-1] if places else file}: {cause}")
 
 

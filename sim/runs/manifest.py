@@ -23,6 +23,7 @@ from sim.scenario import Scenario
 from sim.settings.description import Inputs, describe, differences, replaced
 from sim.worlds.datasets import data_folders
 
+Manifest = dict[str, Any]
 LENGTH = ("games", "duration")
 WITHOUT_EFFECT = ("checkpoint_seconds",)
 UNSEALED = ("checksum", "format", "versions", "played_by", "command")
@@ -42,7 +43,7 @@ def refuse_imported(folder: Path) -> None:
             )
 
 
-class _Manifest(BaseModel, strict=True):
+class _Keys(BaseModel, strict=True):
     """The keys that a resume relies on. docs/reference/run-folder.md explains them all."""
 
     first_format: int
@@ -61,8 +62,8 @@ class _Manifest(BaseModel, strict=True):
 
 
 def new_manifest(
-    scenario: Scenario, code: Dependencies, game: int = 0, continuing: dict[str, Any] | None = None
-) -> dict[str, Any]:
+    scenario: Scenario, code: Dependencies, game: int = 0, continuing: Manifest | None = None
+) -> Manifest:
     """The record that this process plays the scenario from this game on.
 
     `code` is what the user's code depends on. `continuing` is what stays: the manifest so far, or
@@ -71,7 +72,7 @@ def new_manifest(
     inputs, versions, kept = Inputs(), installed(), continuing or {}
     description = describe(scenario, inputs)
     script = {"path": str(scenario.script), "checksum": scenario.script_checksum}
-    manifest: dict[str, Any] = {
+    manifest: Manifest = {
         "format": FORMAT,
         "first_format": FORMAT,
         "scenario": description,
@@ -97,17 +98,17 @@ def new_manifest(
     return manifest
 
 
-def write_manifest(folder: Path, manifest: dict[str, Any]) -> None:
+def write_manifest(folder: Path, manifest: Manifest) -> None:
     """Write `scenario.json`, with a checksum that tells of any edit."""
     write_json(folder / "scenario.json", manifest | {"checksum": _seal(manifest)})
 
 
-def _seal(manifest: dict[str, Any]) -> str:
+def _seal(manifest: Manifest) -> str:
     sealed = {key: value for key, value in manifest.items() if key not in UNSEALED}
     return digest(json.dumps(sealed, sort_keys=True))
 
 
-def _is_edited(manifest: dict[str, Any]) -> bool:
+def _is_edited(manifest: Manifest) -> bool:
     if "checksum" in manifest:
         return bool(manifest["checksum"] != _seal(manifest))
     # An older record has only its fingerprint, which outlasts a change in these.
@@ -116,7 +117,7 @@ def _is_edited(manifest: dict[str, Any]) -> bool:
     return bool(exact and manifest["fingerprint"] != _fingerprint(manifest))
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> Manifest:
     """Read a run's `scenario.json`, and bring it up to date."""
     refuse_imported(folder)
     if (folder / "sweep.json").exists():
@@ -132,7 +133,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         if manifest.get("format", 1) == 1:
             # Its forks remember the fingerprint of its settings as they were stored.
             upgrade_manifest(manifest, _fingerprint(manifest))
-        _Manifest.model_validate(manifest)
+        _Keys.model_validate(manifest)
         itemgetter(*LENGTH, "keep_log")(manifest["scenario"])
     except (KeyError, TypeError, AttributeError, ValidationError) as error:
         raise InputError(f"{path} is damaged, or was not written by koinesim.") from error
@@ -150,7 +151,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     return {"opened": {}, "fired": 0, "from_start": not parent} | manifest
 
 
-def lengths_of(manifest: dict[str, Any]) -> dict[str, Any]:
+def lengths_of(manifest: Manifest) -> dict[str, Any]:
     """The settings that say how long the run is."""
     return {name: manifest["scenario"][name] for name in LENGTH}
 
@@ -165,7 +166,7 @@ def find_parent(parent: dict[str, Any], folder: Path) -> Path:
     return Path(parent["folder"])
 
 
-def _fingerprint(manifest: dict[str, Any]) -> str:
+def _fingerprint(manifest: Manifest) -> str:
     """What a fork remembers of its parent, so that it notices another run in its place."""
     settings = {k: v for k, v in manifest["scenario"].items() if k not in WITHOUT_EFFECT}
     code = [manifest[key] for key in ("modules", "values") if key in manifest]
@@ -173,8 +174,8 @@ def _fingerprint(manifest: dict[str, Any]) -> str:
 
 
 def refuse_stale(
-    folder: Path, manifest: dict[str, Any], scenario: Scenario, free: Collection[str] = LENGTH
-) -> dict[str, Any]:
+    folder: Path, manifest: Manifest, scenario: Scenario, free: Collection[str] = LENGTH
+) -> Manifest:
     """Refuse a scenario, code or input file that differs from the folder's, except in `free`.
 
     Returns the manifest under today's names: with the paths to which its files have moved.
@@ -204,14 +205,15 @@ def refuse_stale(
     return manifest
 
 
-def followed(folder: Path, manifest: dict[str, Any], given: Inputs) -> dict[str, Any]:
+def followed(folder: Path, manifest: Manifest, given: Inputs) -> Manifest:
     """The manifest with the names that its inputs have now. `given` are a live scenario's."""
     stored, names = manifest["checksums"], {}
     for name, known in stored.items():
         if given.files.get(name) != known:
             same = [new for new, sha in given.files.items() if sha == known and new not in stored]
             (now,) = get_close_matches(name, same, 1, 0) or [_present_path(name, known, folder)]
-            names |= {name: now} if now != name else {}
+            if now != name:
+                names[name] = now
     if manifest["first_format"] == 1:
         text = json.dumps(manifest["scenario"])
         names |= {old: new for old, new in former_checksums(given).items() if old in text}

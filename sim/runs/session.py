@@ -6,21 +6,20 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from math import inf
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from sim.core import code_cache
 from sim.core.dependencies import Dependencies
 from sim.core.survey import code_in
-from sim.engine.engine import Engine
 from sim.folder import file_checks
 from sim.games.evaluation import EvaluationStopped
 from sim.progress import Progress, ProgressBar, RunNote
 from sim.runs.checkpoints import checkpoints, write_checkpoint
 from sim.runs.ending import notices, write_results
 from sim.runs.folders import history
-from sim.runs.manifest import new_manifest, write_manifest
+from sim.runs.manifest import Manifest, new_manifest, write_manifest
 from sim.runs.signals import Interrupted, StopRequest
-from sim.runs.stored_run import write_inputs
+from sim.runs.stored_run import Built, write_inputs
 from sim.scenario import Scenario
 from sim.state.plan import EvaluationMode
 
@@ -36,20 +35,14 @@ PLAY_PER_SAVE = 4
 class Session(ExitStack):
     """One process's stretch of work on a run, whose folder holds its beginning.
 
-    `code` is what the user's code depends on, and `graph` the statistics of the first graph.
+    `code` is what the user's code depends on.
     """
 
-    def __init__(
-        self,
-        engine: Engine,
-        folder: Path,
-        manifest: dict[str, Any],
-        code: Dependencies,
-        graph: dict[str, Any],
-    ) -> None:
+    def __init__(self, built: Built, folder: Path, manifest: Manifest, code: Dependencies) -> None:
         super().__init__()
-        self.engine, self.folder, self.code = engine, folder, code
-        self._manifest, self._graph = manifest, graph
+        self.engine = engine = built.engine
+        self.folder, self.code, self._manifest = folder, code, manifest
+        self._graph = built.origin.statistics
         self._own_events = len(engine.scenario.events) - manifest["fired"]
         self._watchers: list[Callable[[Progress], object]] = []
         self.on_phase: Callable[[str], None] = lambda _: None

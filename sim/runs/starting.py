@@ -36,6 +36,8 @@ from sim.settings.counts import in_games
 from sim.settings.description import describe
 
 INHERITED = ("first_format", "origin_seed", "played_by", "checksums", "renamed", "ancestor")
+TORCH_MEMORY = re.compile("(allocate|out of) memory")
+"""torch has no MemoryError, on the processor or on a GPU."""
 
 
 def run(
@@ -251,8 +253,8 @@ def opened(
             held.enter_context(locked(folder))
             own = StoredRun.open(folder, scenario)
             # A fork that has lost its states begins again.
-            link = None if last_state(folder) else own.manifest["parent"]
-            parent = Path(link["folder"]) if link else None
+            forked = None if last_state(folder) else own.manifest["parent"]
+            parent = Path(forked["folder"]) if forked else None
         elif folder:
             refuse_used(folder)
         source = StoredRun.to_fork(parent, scenario) if parent else own
@@ -291,7 +293,7 @@ def opened(
         if source and link:
             source.branch(built, folder)
         code["opened"].update(manifest["opened"])
-        session = Session(built.engine, folder, manifest, code, built.origin.statistics)
+        session = Session(built, folder, manifest, code)
         del built  # A large state would otherwise be held twice for the whole run.
         yield held.enter_context(session)
 
@@ -301,16 +303,14 @@ def _inherited(source: StoredRun, link: object) -> dict[str, Any]:
     parent, scenario = source.manifest, source.scenario
     old, new = parent["scenario"], describe(scenario)
     same_events, count = old["events"] == new["events"], len(old["events"])
+    added = scenario.events[count:]
     # Played from the start, only events that name their moment leave the parent's games alone.
     from_start = (
         parent["from_start"]
         and all(old[name] == new[name] for name in ("seed", "channel", "processes"))
         and (scenario.stop is None or (same_events and old["stop"] == new["stop"]))
         and old["events"] == new["events"][:count]
-        and all(
-            e.at_game not in (None, "fork") or e.at_time is not None
-            for e in scenario.events[count:]
-        )
+        and all(e.at_game not in (None, "fork") or e.at_time is not None for e in added)
     )
     kept = {key: parent[key] for key in INHERITED if key in parent} | {"parent": link}
     return kept | {"from_start": from_start, "fired": parent["fired"] if same_events else 0}
@@ -338,10 +338,7 @@ def building(scenario: Scenario) -> Iterator[Dependencies]:
             f"current folder, {Path.cwd()}: start from the folder that it was written for."
         ) from error
     except (MemoryError, RuntimeError) as error:
-        # torch has no MemoryError, on the processor or on a GPU.
-        if isinstance(error, RuntimeError) and not re.search(
-            "(allocate|out of) memory", str(error)
-        ):
+        if isinstance(error, RuntimeError) and not TORCH_MEMORY.search(str(error)):
             raise
         size = f" ({str(error)[:200]})" if str(error) else ""
         raise InputError(

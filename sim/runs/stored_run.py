@@ -21,7 +21,7 @@ from sim.events.event import AnyWorld, Event
 from sim.folder import read_json, replacing, write_table
 from sim.runs.checkpoints import blaming, fork_point, last_state, read_checkpoint
 from sim.runs.folders import CONDENSED, history, missing_past, refuse_used, require_history
-from sim.runs.manifest import LENGTH, followed, lengths_of, read_manifest, refuse_stale
+from sim.runs.manifest import LENGTH, Manifest, followed, lengths_of, read_manifest, refuse_stale
 from sim.runs.migrations import former_defaults, with_defaults
 from sim.runs.stored_origin import StoredOrigin
 from sim.scenario import Scenario
@@ -66,7 +66,7 @@ class StoredRun:
     """A folder that is known to be a run of `scenario`, with the same code and input files."""
 
     folder: Path
-    manifest: dict[str, Any]
+    manifest: Manifest
     scenario: Scenario
 
     @classmethod
@@ -198,9 +198,8 @@ def write_inputs(folder: Path, scenario: Scenario) -> None:
             # Of a column that is not used, only the name and place are left.
             blank = {c.name: place for place, c in enumerate(frame) if c.dtype == pl.Null}
             kept = frame.select(pl.exclude(pl.Null)) if len(blank) < frame.width else frame
-            write_table(
-                path, kept, {"blank": json.dumps(blank)} if kept.width < frame.width else None
-            )
+            metadata = {"blank": json.dumps(blank)} if kept.width < frame.width else None
+            write_table(path, kept, metadata)
 
 
 def _read_input(folder: Path, name: str, sealed: bool = False) -> pl.DataFrame:
@@ -243,10 +242,28 @@ def stored_scenario(folder: Path | str, code_from: Scenario | None = None) -> Sc
     return recorded_scenario(Path(folder), read_manifest(Path(folder)), code_from)
 
 
-def recorded_scenario(
-    folder: Path, manifest: dict[str, Any], code_from: Scenario | None
-) -> Scenario:
+def recorded_scenario(folder: Path, manifest: Manifest, code_from: Scenario | None) -> Scenario:
     """The scenario of a manifest whose frames are in this folder."""
+    scenario = Scenario.of(_revived(folder, manifest, manifest["scenario"], code_from))
+    if not manifest["from_start"]:
+        scenario = scenario.after_fork(folder)
+    return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
+
+
+def as_played(folder: Path, manifest: Manifest, scenario: Scenario | None) -> Scenario:
+    """The scenario that a user passed for a run, with any events fired by hand, or else its own."""
+    if scenario is None:
+        return recorded_scenario(folder, manifest, None)
+    scenario = with_defaults(scenario, former_defaults(scenario, manifest))
+    fired = manifest["scenario"]["events"][len(scenario.events) :]
+    if not fired or len(fired) != manifest["fired"]:
+        return scenario
+    events = _revived(folder, manifest, fired, scenario)
+    return scenario.changed({"events": [*scenario.events, *events]})
+
+
+def _revived(folder: Path, manifest: Manifest, part: Any, code_from: Scenario | None) -> Any:
+    """The settings that a part of the manifest describes, with a scenario's code and frames."""
     lent, sealed = Inputs(), manifest["first_format"] > 1
     if code_from and (fired := manifest["fired"]):  # It lacks the events that were fired by hand.
         names = {event.get("$name") for event in manifest["scenario"]["events"][-fired:]}
@@ -256,19 +273,5 @@ def recorded_scenario(
     def frame(name: str) -> pl.DataFrame:
         return lent.frames[name] if name in lent.frames else _read_input(folder, name, sealed)
 
-    scenario = Scenario.of(revive(followed(folder, manifest, lent)["scenario"], frame, lent.code))
-    if not manifest["from_start"]:
-        scenario = scenario.after_fork(folder)
-    return scenario.from_script(code_from.script) if code_from and code_from.script else scenario
-
-
-def as_played(folder: Path, manifest: dict[str, Any], scenario: Scenario | None) -> Scenario:
-    """The scenario that a user passed for a run, with any events fired by hand, or else its own."""
-    if scenario is None:
-        return recorded_scenario(folder, manifest, None)
-    scenario = with_defaults(scenario, former_defaults(scenario, manifest))
-    fired = manifest["fired"]
-    if fired and len(scenario.events) + fired == len(manifest["scenario"]["events"]):
-        events = recorded_scenario(folder, manifest, scenario).events[-fired:]
-        return scenario.changed({"events": [*scenario.events, *events]})
-    return scenario
+    part = followed(folder, manifest | {"scenario": part}, lent)["scenario"]
+    return revive(part, frame, lent.code)

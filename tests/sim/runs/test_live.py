@@ -4,7 +4,7 @@ import cProfile
 
 import pytest
 from polars.testing import assert_frame_equal
-from small_runs import assert_same_run, log, small, stored
+from small_runs import assert_same_run, log, small, stored, table
 
 from learning import Naming
 from sim import (
@@ -15,6 +15,7 @@ from sim import (
     Event,
     InputError,
     SensorFailure,
+    Table,
     Turnover,
     When,
     Who,
@@ -194,3 +195,12 @@ def test_fire_does_the_same_work_however_many_came_before(tmp_path, monkeypatch)
     assert min(calls[-10:]) <= max(calls[10:20])
     live.close()
     assert len(stored_scenario(live.folder).events) == 200
+
+
+def test_firing_does_not_hide_an_edit_to_an_input_file(tmp_path):
+    table().frame.write_csv(path := tmp_path / "rows.csv")
+    with start(small(world=Table(path=path)), tmp_path / "live", report=False) as live:
+        table(seed=1).frame.write_csv(path)
+        live.run(50).fire(Turnover())
+    with pytest.raises(InputError, match=r"rows\.csv has changed"):
+        resume(live.folder)
