@@ -72,8 +72,7 @@ class Mixed(Learner):
     own: int = 0
     """The kind of the group whose variant this is."""
 
-    speak, reply, interpret, align = map(_of_own_kind, GAME_STEPS)
-    candidates = _of_own_kind("candidates")
+    speak, reply, interpret, align, candidates = map(_of_own_kind, (*GAME_STEPS, "candidates"))
     forget, teach = _of_members("forget"), _of_members("teach")
 
     def views(self, setup: Setup, vocabulary: Vocabulary | None = None) -> list[Setup]:
