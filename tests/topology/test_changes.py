@@ -18,6 +18,7 @@ from topology.links import adjacency, mixing, pairing, wiring
 from topology.society import changes, meetings
 from topology.society import society as societies
 from topology.society.society import Society
+from topology.society.structure import Plan
 
 TOPOLOGIES = {
     "ring": Ring(agents=14, neighbours=2),
@@ -157,7 +158,7 @@ def test_attributes_and_edge_values_pass_to_successors_and_guests():
     path = Edges.of(np.array([0, 1]), np.array([1, 2]), None, False)
     given = {"attributes": {"age": np.array([5.0, 6, 7])}}
     latency = {"latency": np.array([0.5, np.nan])}
-    society = Society(Seats(3), Labels(3), path, edge_values=latency, **given)
+    society = Society(Plan(Seats(3), Labels(3), path, edge_values=latency, **given))
     changes.admit_beside(society, society.replace([0]))
     assert society.attributes["age"].tolist() == [5, 6, 7, 5, 5]
     speakers, listeners = np.array([[1, 4, 1, 4], [3, 1, 2, 3]], np.int32)

@@ -104,7 +104,7 @@ def test_each_run_draws_its_graph_unless_the_seed_is_pinned(make):
         (lambda: SmallWorld(agents=10**6, neighbours=100), "lower agents or neighbours"),
         (lambda: Blocks(agents=10**5), "limit of 10,000,000"),
         (lambda: Communities(agents=10**5), "limit of 10,000,000"),
-        (lambda: Ring(neighbours=3), "must be even"),
+        (lambda: Ring(neighbours=3), r"neighbours\s+Input should be a multiple of 2"),
         (lambda: SmallWorld(agents=5), "fewer than agents"),
         (lambda: Lattice(agents=97), "such as 100"),
         (lambda: Blocks(agents=2, communities=3), "at least one agent"),

@@ -12,7 +12,7 @@ from topology.basics.edges import Edges, pair_keys
 from topology.basics.labels import Labels, in_order, some
 from topology.basics.limits import HEAVIEST, LIGHTEST, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import ROLES, TRAVELLER, Seats
-from topology.kinds.topology import Plan
+from topology.society.structure import Plan
 
 Weights = Literal["rates", "positive", "absolute", "ignore"]
 EDGE_VALUES = {"latency": (np.inf, "0 or more"), "loss": (1.0, "from 0 to 1")}
@@ -167,9 +167,10 @@ def _place(plan: Plan, labels: pl.Series) -> None:
         if len(names) < 2:
             continue
         homes = np.column_stack([plan.attributes[name] for name in names])
-        homes[missing := ~np.isfinite(homes).all(axis=1)] = np.nan
+        homes[~np.isfinite(homes).all(axis=1)] = np.nan
+        missing, beyond = np.isnan(homes[:, 0]), (np.abs(homes) > (360, 90)).sum(axis=1) > 0
         told = f"{names[0]!r} and {names[1]!r}"
-        if patterns is DEGREES and (beyond := (np.abs(homes) > (360, 90)).any(axis=1)).any():
+        if patterns is DEGREES and beyond.any():
             plan.notices.append(
                 f"{told} give no positions, since some are not degrees on the earth "
                 f"({some(labels.filter(beyond))}). Correct them, or call them x and y."
@@ -197,7 +198,7 @@ def clean(
     rows = np.flatnonzero((source != target) & (weight > 0))
     source, target, weight = source[rows], target[rows], weight[rows]
     plan.edges = edges = Edges.of(source, target, weight, directed)
-    plan.edge_values = edge_values(pairs, rows, source, target, weight, edges)
+    add_edge_values(plan, pairs, rows, source, target, weight)
     if weights == "ignore":
         edges.weight[:] = 1.0
     if merged := len(rows) - len(edges):
@@ -243,14 +244,15 @@ def _meeting_rates(pairs: pl.DataFrame, weights: Weights, plan: Plan) -> Floats:
     return size if weights == "absolute" else weight
 
 
-def edge_values(
-    pairs: pl.DataFrame, rows: Indices, source: Ids, target: Ids, weight: Floats, edges: Edges
-) -> dict[str, Floats]:
-    """Return each edge's latency and loss, as the weighted mean of the rows that give one.
+def add_edge_values(
+    plan: Plan, pairs: pl.DataFrame, rows: Indices, source: Ids, target: Ids, weight: Floats
+) -> None:
+    """Give each edge its latency and loss, as the weighted mean of the rows that give one.
 
     These `rows` of the pairs, which have these ends and weights, were merged into the edges.
     """
-    merged = {}
+    edges = plan.edges
+    assert edges is not None
     for name, (most, allowed) in EDGE_VALUES.items():
         if name not in pairs.columns:
             continue
@@ -267,5 +269,4 @@ def edge_values(
             at = edges.locate(source[known], target[known])[0]
             total = np.bincount(at, weight[known], len(edges))
             mean = np.bincount(at, value[known] * (weight[known] / total[at]), len(edges))
-            merged[name] = np.where(total > 0, np.minimum(mean, most), np.nan)
-    return merged
+            plan.edge_values[name] = np.where(total > 0, np.minimum(mean, most), np.nan)

@@ -13,8 +13,9 @@ from topology.basics.labels import Labels
 from topology.basics.limits import MAX_COMMUNITIES, MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import BOTH, LISTENER, ROLES, SPEAKER, TRAVELLER, Seats
 from topology.basics.travel import Journeys, Travel
-from topology.kinds.topology import GraphTopology, Plan, Poisson
+from topology.kinds.topology import GraphTopology, Poisson
 from topology.society.society import Society
+from topology.society.structure import Plan
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -178,12 +179,12 @@ class Communities(Poisson):
         seats = Seats(len(rows), np.array(places, np.int32), np.array(roles, np.int8))
         edges = _playing_pairs(seats, [sum(size) for size in sizes])
         plan = Plan(seats, Labels(len(rows), pl.Series(texts)), edges, names)
-        journeys = Journeys(names, self.travel)
         if self.travel:
             travellers = np.flatnonzero(seats.role == TRAVELLER).astype(np.int32)
-            journeys.add(self.travel, travellers, random)
-            plan.homes = journeys.sites[0][seats.community]
-        return self._society(plan, journeys=journeys)
+            plan.journeys = Journeys(names, self.travel)
+            plan.journeys.add(self.travel, travellers, random)
+            plan.homes = plan.journeys.sites[0][seats.community]
+        return self._society(plan)
 
     def graph(self) -> "nx.Graph[str]":
         """Return the graph, with each node's `role` and, but for travellers, `community`."""

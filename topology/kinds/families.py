@@ -19,16 +19,14 @@ from topology.basics.edges import Edges
 from topology.basics.labels import Labels
 from topology.basics.limits import MAX_EDGES, MAX_GRAPH_AGENTS, refuse_above
 from topology.basics.seats import Seats
-from topology.kinds.topology import GraphTopology, Plan
+from topology.kinds.topology import GraphTopology
+from topology.society.structure import Plan
 
 Words = NDArray[np.uint32]
 
 
 class Family(GraphTopology):
     """The base of the graphs that are set by their size and their mean number of neighbours."""
-
-    even: ClassVar[bool] = False
-    """Whether the construction adds neighbours two at a time."""
 
     agents: int = Field(100, ge=2, le=MAX_GRAPH_AGENTS)
     """The size of the population."""
@@ -42,8 +40,6 @@ class Family(GraphTopology):
                 f"neighbours ({self.neighbours:g}) must be fewer than agents ({self.agents}): "
                 "lower neighbours, or raise agents"
             )
-        if self.even and self.neighbours % 2:
-            raise ValueError(f"neighbours must be even here, not {self.neighbours:g}")
         edges = self.agents * self.neighbours / 2
         refuse_above(edges, MAX_EDGES, "edges", "lower agents or neighbours")
         return self
@@ -64,9 +60,8 @@ class Ring(Family):
     """
 
     kind: ClassVar[str] = "ring"
-    even: ClassVar[bool] = True
 
-    neighbours: int = Field(2, ge=2)
+    neighbours: int = Field(2, ge=2, multiple_of=2)
     """The number of neighbours, half on each side."""
 
     def plan(self, random: np.random.Generator) -> Plan:
@@ -133,9 +128,8 @@ class SmallWorld(Family):
     """
 
     kind: ClassVar[str] = "small-world"
-    even: ClassVar[bool] = True
 
-    neighbours: int = Field(6, ge=2)
+    neighbours: int = Field(6, ge=2, multiple_of=2)
     """The number of neighbours before rewiring, half on each side."""
     rewiring: float = Field(0.1, ge=0, le=1)
     """The chance that an edge is moved."""
@@ -192,9 +186,8 @@ class ScaleFree(Family):
     """
 
     kind: ClassVar[str] = "scale-free"
-    even: ClassVar[bool] = True
 
-    neighbours: int = Field(6, ge=2)
+    neighbours: int = Field(6, ge=2, multiple_of=2)
     """The mean number of neighbours: each agent arrives with half as many edges."""
 
     def plan(self, random: np.random.Generator) -> Plan:

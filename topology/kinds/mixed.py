@@ -12,9 +12,10 @@ from sim.core.space import PLANE, Space
 from topology.basics.labels import Labels
 from topology.basics.limits import MAX_MIXED_AGENTS
 from topology.basics.seats import Seats
-from topology.kinds.topology import Plan, Poisson
+from topology.kinds.topology import Poisson
 from topology.links.reach import Movement
 from topology.society.society import Society
+from topology.society.structure import Plan
 
 
 class Full(Poisson):
@@ -62,8 +63,8 @@ class Mobile(Poisson):
         homes, key = random.random((self.agents, 2)), int(random.integers(2**63))
         movement = Movement(homes, key, self.reach, self.periodic, self.speed, self.rate)
         space = Space("torus", (1.0, 1.0)) if self.periodic else PLANE
-        plan = Plan(Seats(self.agents), Labels(self.agents), space=space)
-        society = self._society(plan, movement=movement)
+        plan = Plan(Seats(self.agents), Labels(self.agents), space=space, movement=movement)
+        society = self._society(plan)
         if not len(society.sample(random.random((1, 3))).time):
             raise ValueError("no two agents come within reach: raise reach, agents or speed")
         return society

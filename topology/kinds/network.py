@@ -18,8 +18,9 @@ from topology.basics.limits import MAX_CONTACTS, MAX_EDGES, MAX_GRAPH_AGENTS, re
 from topology.basics.seats import ROLES
 from topology.kinds import cleaning
 from topology.kinds.cleaning import EDGE_VALUES, NODE_COLUMNS, Weights
-from topology.kinds.topology import GraphTopology, Plan, Topology
+from topology.kinds.topology import GraphTopology, Topology, surveyed
 from topology.society.society import Society
+from topology.society.structure import Plan
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -276,14 +277,13 @@ class Contacts(Topology):
             time -= time[0]
         if time[0] < 0:
             raise ValueError(f"the first contact is at time {time[0]:g}: set from_zero = true")
-        recording = Recording(time, source, target, self.loop)
-        edges, equal = Edges.of(source, target, None, self.directed), np.ones(len(order))
-        plan.edge_values = cleaning.edge_values(self.contacts, order, source, target, equal, edges)
-        plan.edges = edges
-        repeat = f", repeated every {recording.period:.15g}" if self.loop else ""
+        plan.recording = Recording(time, source, target, self.loop)
+        plan.edges = Edges.of(source, target, None, self.directed)
+        cleaning.add_edge_values(plan, self.contacts, order, source, target, np.ones(len(order)))
+        repeat = f", repeated every {plan.recording.period:.15g}" if self.loop else ""
         span = f"from time {time[0]:.15g} to {time[-1]:.15g}"
         plan.notices.insert(0, f"Contacts: {len(time):,}, {span}{repeat}.")
-        return plan.society(recording=recording)
+        return surveyed(plan)
 
     def _times(self) -> Floats:
         column = self.contacts["time"]

@@ -1,88 +1,19 @@
-"""The bases of all topologies, and the plan from which each builds its society."""
+"""The bases of all topologies, and the survey of the society that each builds."""
 
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from sim.core.arrays import Floats, Mask
 from sim.core.settings import FrozenSettings
-from sim.core.space import PLANE, Space
-from topology.basics.edges import Edges
-from topology.basics.labels import Labels, as_text, some
+from topology.basics.labels import as_text
 from topology.basics.limits import FASTEST, LIGHTEST
-from topology.basics.seats import Seats
 from topology.links.pairing import Pairing
 from topology.measures import ranked_communities
 from topology.society.society import Society
-
-
-@dataclass
-class Plan:
-    """The arguments of a `Society` while they are gathered, and the notices about them."""
-
-    seats: Seats
-    labels: Labels
-    edges: Edges | None = None
-    """A clean graph, or None for full mixing."""
-    communities: list[str] = field(default_factory=list)
-    notices: list[str] = field(default_factory=list)
-    attributes: dict[str, Floats] = field(default_factory=dict)
-    """Numeric node attributes by name, one value for each agent: NaN where it has none."""
-    edge_values: dict[str, Floats] = field(default_factory=dict)
-    """`latency` and `loss`, one value for each row of `edges`: NaN where it has none."""
-    homes: Floats | None = None
-    """Each agent's x and y: NaN where it has none."""
-    space: Space = PLANE
-
-    def note_count(self, what: str, count: Any) -> None:
-        """Add a notice of how many of these there are, if there are any."""
-        if count:
-            self.notices.append(f"{what}: {count:,}.")
-
-    def note_agents(self, who: str, marked: Mask) -> None:
-        """Add a notice that counts the marked agents and names a few, if there are any."""
-        if marked.any():
-            labels = self.labels.texts(len(marked)).filter(marked)
-            self.notices.append(f"{who}: {len(labels):,} ({some(labels)}).")
-
-    def society(self, **options: Any) -> Society:
-        """Return the society, given further arguments. Refuse one in which no game is possible."""
-        if self.edges is not None and not len(self.edges):
-            raise ValueError(
-                "the graph has no edge between two different agents, so nobody can meet"
-            )
-        options |= vars(self)
-        del options["notices"]
-        society = Society(graph=options.pop("edges"), **options)
-        if not society.rate:
-            raise ValueError(
-                "nobody can start a game: give an agent with a rate above 0 an edge that leads "
-                "from somebody who speaks to somebody who listens"
-            )
-        if self.edges is not None:
-            self._note_gaps(society, self.edges)
-        society.notices += self.notices
-        return society
-
-    def _note_gaps(self, society: Society, edges: Edges) -> None:
-        """Note whom the graph leaves out of the games, or keeps apart."""
-        isolates, components = society.fragments()
-        if isolates:
-            alone = society.degrees() == 0
-            self.note_agents("Agents without an edge, who are kept but play no game", alone)
-        if components - isolates > 1:
-            self.notices.append(
-                f"The graph has {components - isolates:,} separate components. No word can pass "
-                "between them, so success does not imply a shared language."
-            )
-        if edges.directed:
-            for verb, ends in ("speak", edges.source), ("listen", edges.target):
-                never = society.size - isolates - np.count_nonzero(np.bincount(ends))
-                self.note_count(f"Agents whose edges never let them {verb}", never)
+from topology.society.structure import Plan
 
 
 class Topology(FrozenSettings, arbitrary_types_allowed=True, coerce_numbers_to_str=True):
@@ -112,9 +43,9 @@ class Poisson(Topology):
             return {as_text(label): rate for label, rate in rates.items()}
         return rates
 
-    def _society(self, plan: Plan, **options: Any) -> Society:
+    def _society(self, plan: Plan) -> Society:
         """Return the plan's society, with these settings' rates and pairing."""
-        plan.seats.rate[:] = self.rate
+        plan.pairing, plan.seats.rate[:] = self.pairing, self.rate
         for label, rate in self.rates.items():
             if 0 < rate < LIGHTEST:
                 raise ValueError(f"rates: give {label!r} the rate 0, or at least {LIGHTEST:g}")
@@ -122,7 +53,7 @@ class Poisson(Topology):
                 plan.seats.rate[plan.labels.find(label, len(plan.seats))] = rate
             except ValueError as error:
                 raise ValueError(f"rates: {error}") from None
-        return plan.society(pairing=self.pairing, **options)
+        return surveyed(plan)
 
 
 class GraphTopology(Poisson):
@@ -146,3 +77,32 @@ class GraphTopology(Poisson):
             plan.communities = [str(place) for place in range(plan.seats.community.max() + 1)]
             plan.note_count("Communities detected", len(plan.communities))
         return self._society(plan)
+
+
+def surveyed(plan: Plan) -> Society:
+    """Return the plan's society, noting who is left out of the games. Refuse one without any."""
+    graph = plan.edges
+    if graph is not None and not len(graph):
+        raise ValueError("the graph has no edge between two different agents, so nobody can meet")
+    society = Society(plan)
+    if not society.rate:
+        raise ValueError(
+            "nobody can start a game: give an agent with a rate above 0 an edge that leads from "
+            "somebody who speaks to somebody who listens"
+        )
+    if graph is None:
+        return society
+    isolates, components = society.fragments()
+    if isolates:
+        alone = society.degrees() == 0
+        plan.note_agents("Agents without an edge, who are kept but play no game", alone)
+    if components - isolates > 1:
+        plan.notices.append(
+            f"The graph has {components - isolates:,} separate components. No word can pass "
+            "between them, so success does not imply a shared language."
+        )
+    if graph.directed:
+        for verb, ends in ("speak", graph.source), ("listen", graph.target):
+            never = society.size - isolates - np.count_nonzero(np.bincount(ends))
+            plan.note_count(f"Agents whose edges never let them {verb}", never)
+    return society

@@ -1,6 +1,7 @@
 """A society as it stands: who can meet whom, who overhears them, and where they are."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from sim.core.trail import Trail
 from topology import measures
 from topology.basics.edges import Edges, Ties, lookup, pair_keys
 from topology.basics.encounters import Clock, Encounters, Recording
-from topology.basics.labels import Labels
+from topology.basics.labels import Labels, some
 from topology.basics.limits import MAX_EDGES, refuse_above
 from topology.basics.seats import NOBODY, TRAVELLER, Seats
 from topology.basics.travel import Journeys
@@ -28,31 +29,50 @@ from topology.society.population import Population
 Wiring = GraphWiring | MixedWiring
 
 
+@dataclass
+class Plan:
+    """All that a society starts from, as a topology gathers it."""
+
+    seats: Seats
+    labels: Labels
+    edges: Edges | None = None
+    """A clean graph, or None for full mixing."""
+    communities: list[str] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)
+    attributes: dict[str, Floats] = field(default_factory=dict)
+    """Numeric node attributes by name, one value for each agent: NaN where it has none."""
+    edge_values: dict[str, Floats] = field(default_factory=dict)
+    """`latency` and `loss`, one value for each row of `edges`: NaN where it has none."""
+    homes: Floats | None = None
+    """Each agent's x and y: NaN where it has none."""
+    space: Space = PLANE
+    pairing: Pairing = "speaker-first"
+    recording: Recording | None = None
+    journeys: Journeys | None = None
+    movement: Movement | None = None
+
+    def note_count(self, what: str, count: Any) -> None:
+        """Add a notice of how many of these there are, if there are any."""
+        if count:
+            self.notices.append(f"{what}: {count:,}.")
+
+    def note_agents(self, who: str, marked: Mask) -> None:
+        """Add a notice that counts the marked agents and names a few, if there are any."""
+        if marked.any():
+            labels = self.labels.texts(len(marked)).filter(marked)
+            self.notices.append(f"{who}: {len(labels):,} ({some(labels)}).")
+
+
 class Structure(Population):
     """A society's second layer: the rest of its state, and the questions that this answers."""
 
-    def __init__(
-        self,
-        seats: Seats,
-        labels: Labels,
-        graph: Edges | None,
-        *,
-        communities: Sequence[str] = (),
-        pairing: Pairing = "speaker-first",
-        recording: Recording | None = None,
-        journeys: Journeys | None = None,
-        attributes: Mapping[str, Floats] | None = None,
-        edge_values: Mapping[str, Floats] | None = None,
-        homes: Floats | None = None,
-        space: Space = PLANE,
-        movement: Movement | None = None,
-    ) -> None:
-        """`attributes` has values by agent, `edge_values` by row of `graph`, `homes` x and y."""
-        super().__init__(seats, labels, communities, attributes or {})
-        self._first_graph, self._edge_values, self._pairing = graph, edge_values or {}, pairing
-        self._homes, self.space, self.movement = homes, space, movement
-        self.recording, self.journeys = recording, journeys or Journeys(self.communities)
-        self.notices: list[str] = []
+    def __init__(self, plan: Plan) -> None:
+        seats, graph = plan.seats, plan.edges
+        super().__init__(seats, plan.labels, plan.communities, plan.attributes)
+        self._first_graph, self._edge_values, self._pairing = graph, plan.edge_values, plan.pairing
+        self._homes, self.space, self.movement = plan.homes, plan.space, plan.movement
+        self.recording, self.journeys = plan.recording, plan.journeys or Journeys(self.communities)
+        self.notices = plan.notices
         self.version = self.ties_version = self.travellers_version = 0
         """These rise with any change but a traveller's move, whenever a pair may have stopped
         being `linked`, and when other agents travel."""

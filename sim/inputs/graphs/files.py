@@ -28,7 +28,8 @@ from topology.basics.labels import some
 from topology.basics.limits import MAX_CONTACTS, MAX_EDGES
 from topology.kinds.cleaning import EDGE_VALUES, Weights
 from topology.kinds.network import node_table, with_edge_attributes
-from topology.kinds.topology import GraphTopology, Plan
+from topology.kinds.topology import GraphTopology
+from topology.society.structure import Plan
 
 Format = Literal[
     "edges", "neighbours", "matrix", "gml", "graphml", "gexf", "pajek", "ucinet", "matrix-market"
