@@ -119,7 +119,8 @@ def test_the_files_unused_for_longest_make_room(tmp_path, monkeypatch):
 def test_the_key_follows_functions_modules_and_plain_constants():
     importlib.import_module("learning.jit.loop")
     _, imported = code_cache._module("learning.jit.loop")
-    assert {"learning.jit.addresses", "learning.jit.calls", "learning.steps"} <= imported
+    assert {"learning.jit.addresses", "learning.jit.lanes"} <= imported
+    assert "learning.steps" in code_cache._module("learning.jit.calls")[1]
     assert "learning.jit" not in imported
 
 
