@@ -1,7 +1,6 @@
 """What the games about one object share: presets, committed words and consensus."""
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
@@ -98,7 +97,7 @@ class Convention(Learner):
         return {}
 
     def grow(self, state: State, setup: Setup) -> Any:
-        if _has_own_state(type(self)):
+        if not (code.is_built_in(self.start) and code.is_built_in(self.blank)):
             return super().grow(state, setup)
         for name, values in self._by_group(setup).items():
             state[name] = extended(state[name], values[setup.group[len(state[name]) :]])
@@ -133,9 +132,3 @@ class Convention(Learner):
 
     def tables(self, state: State, agents: NDArray[np.int32]) -> dict[str, pl.DataFrame]:
         return {"lexicons": state["vocabulary"].lexicons(agents)}
-
-
-@cache
-def _has_own_state(model: Any) -> bool:
-    """Whether a user's code adds to the state. Every newcomer asks."""
-    return not (code.is_built_in(model.start) and code.is_built_in(model.blank))
