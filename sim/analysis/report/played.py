@@ -1,6 +1,5 @@
 """The top of a run's page: what was played, how it ended, and the scores."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -58,8 +57,16 @@ ENDINGS = {
     "settled": "The run ended once nothing more could change",
     "no-encounters": "The run ended early, because no two agents could meet",
 }
-WARNING = re.compile("^The run ended|does not imply|on seen rows|an earlier koinesim")
-"""The notices that put a result in doubt. The others say how the input was understood."""
+WARNINGS = (
+    *("The run ended ", "does not imply a shared language", "`world` is not used"),
+    *("on seen rows", "Classes with no row", "success is undefined", "This sweep lacks"),
+    *("Extreme values squeeze", "No sensor reads anything", "only counts the rows"),
+    *("categories look alike", "holds some numbers but more words", "goes on with"),
+)
+"""A phrase of each notice that puts a result in doubt. The others say how the input was read.
+
+Notices are stored as plain text, so test_warnings.py provokes each of these where it arises.
+"""
 
 
 def run_headline(run: RunFolder) -> Section:
@@ -86,7 +93,7 @@ def run_headline(run: RunFolder) -> Section:
 
 def with_notices(section: Section, notices: Sequence[str]) -> Section:
     """Add the notices, of which only the warnings stand out."""
-    notes = [notice for notice in notices if WARNING.search(notice)]
+    notes = [notice for notice in notices if any(phrase in notice for phrase in WARNINGS)]
     remarks = [notice for notice in notices if notice not in notes]
     return replace(section, notes=notes, remarks=remarks)
 
