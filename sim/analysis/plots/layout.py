@@ -161,6 +161,8 @@ def invented(everyone: pl.DataFrame, drawn: Integers, graphs: list[pl.DataFrame]
     if 1 < len(names) <= MAX_DISCS:
         sites = spread(len(names), MAX_DISCS)
         positions[stays.to_numpy()] = sites[homes.cast(pl.Enum(names)).to_physical()]
+        waiting = len(stays) - len(homes)
+        positions[~stays.to_numpy()] = min(0.09 * waiting**0.5, 0.3) * spread(waiting, 6)
         return positions
     seats = np.arange(everyone.height)
     seats[drawn] = drawn[_first_holders(agents, agents["community"])]

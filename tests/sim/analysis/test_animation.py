@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from itertools import combinations
 
 import numpy as np
 import polars as pl
@@ -153,6 +154,16 @@ def test_a_traveller_is_drawn_on_its_way(tmp_path):
     start, middle, end = frame.filter(agent="a4")["x"]
     north, south = (frame.filter(community=name)["x"].mean() for name in "ns")
     assert north < start < middle < end < south
+
+
+def test_travellers_who_wait_between_communities_do_not_hide_each_other(tmp_path):
+    folder = make_run(tmp_path / "r", games_of(41), agents=7, communities=[*"nnss", *[None] * 3])
+    agents = pl.read_parquet(folder / "agents.parquet")
+    roles = pl.Series(["both"] * 4 + ["traveller"] * 3)
+    agents.with_columns(role=roles).write_parquet(folder / "agents.parquet")
+    society = Results(folder).animate(frames=2).society
+    for one, other in combinations(society.moments[-1].places[4:], 2):
+        assert abs(one - other).max() > 2 * society.radius
 
 
 @pytest.mark.slow
