@@ -5,6 +5,7 @@ pair of conditions might have been the one tested, and p is adjusted for all pai
 """
 
 import math
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -100,6 +101,16 @@ class Conditions:
         """The runs of these rows."""
         return self.selection.take(rows[ROW])
 
+    @cached_property
+    def verdicts(self) -> dict[Measure, str]:
+        """The `verdict` on each chief measure, the clearest first.
+
+        Neighbours can agree where the population does not, so their success never leads.
+        """
+        found = {measure: verdict(self.done, measure) for measure in self.measures}
+        order = sorted(found, key=lambda one: (one in (NEIGHBOURS, TRAINING), -found[one][0]))
+        return {measure: found[measure][1] for measure in order}
+
 
 def _chief_measures(done: pl.DataFrame) -> list[Measure]:
     """The measures on which conditions are compared, the most telling first."""
@@ -164,16 +175,21 @@ def p_text(p: float) -> str:
 
 
 def verdict(runs: pl.DataFrame, measure: Measure) -> tuple[float, str]:
-    """The share of rivals that are clearly behind the leader, and what follows "On a measure,"."""
+    """The share of rivals that are clearly behind the leader, and what follows "On a measure,".
+
+    The share is -1 if all runs are alike.
+    """
     order, values = measure.ranked(runs), runs[measure.column].drop_nulls().to_numpy()
+    if runs[NAME].n_unique() == 1:
+        return 0, f"“{runs[NAME][0]}” has {measure.means(runs)['text'][0] or 'no value'}."
     if not len(values):
-        return 0, "no run got there, so this cannot tell the conditions apart."
+        return -1, "no run got there, so this cannot tell the conditions apart."
     told = {name: f"“{name}” with {text}" for name, text in order[NAME, "text"].iter_rows()}
     first, *rivals = order[NAME].head(MAX_RIVALS + 1)
     if not rivals:
         return 0, f"there is nothing to compare: the only value is that of {told[first]}."
     if len(values) == runs.height and values.max() - values.min() <= ROUNDING * abs(values.max()):
-        return 0, f"every run has {measure.text(float(values[0]))}, so none leads."
+        return -1, f"every run has {measure.text(float(values[0]))}, so none leads."
     top = "fastest" if measure.column == TIME else "best" if measure.is_share else "highest"
     if order["runs"].max() == 1:
         return 0, (

@@ -12,7 +12,9 @@ from sim.analysis.comparing.episodes import NEVER, Episode, Levels, episodes, fi
 from sim.analysis.comparing.recovery import recovery
 from sim.analysis.pages.page import Section
 from sim.analysis.pages.wording import cell, listing, percent
+from sim.analysis.plots.style import shortened
 from sim.analysis.reading.run_folder import MEASUREMENTS, RunFolder
+from sim.analysis.reading.selection import flatten
 from sim.analysis.report.conditions import LEVEL, NAME, ROW, SPEED, Conditions, gaps_from, p_text
 from sim.analysis.report.played import rule
 from sim.errors import InputError, counted
@@ -165,13 +167,7 @@ def _outcome(run: RunFolder, episode: Episode, measured: dict[str, Levels]) -> I
     for group, among in GROUPS.items():
         if group in measured:
             yield f"Among {among}, {_course(measured[group], by)}."
-    before, peak, after = (None if kept is None else 1 - kept for kept in measured["heard"][:3])
-    if before is not None and after is not None and (peak or before - after > 0.1):
-        rose = f", rose to {percent(peak)}," if peak else ""
-        yield (
-            f"Lost games, which success leaves out, were {percent(before)} before{rose} "
-            f"and were {percent(after)} {by}."
-        )
+    yield from _lost(measured["heard"], by)
     curves = run.curves()
     for name in (name for name in main_measures(run.summary()) if name in curves.columns):
         # A record at the event's own game may have been taken after it.
@@ -185,6 +181,17 @@ def _outcome(run: RunFolder, episode: Episode, measured: dict[str, Levels]) -> I
     if episode.others:
         names = listing([f"“{name}”" for name in episode.others])
         yield f"These games were also affected by {names}, so the effects cannot be told apart."
+
+
+def _lost(heard: Levels, by: str) -> Iterator[str]:
+    """A sentence on lost games, if their share changed."""
+    before, peak, after = (None if kept is None else 1 - kept for kept in heard[:3])
+    if before is not None and after is not None and (peak or before - after > 0.1):
+        rose = f", rose to {percent(peak)}," if peak else ""
+        yield (
+            f"Lost games, which success leaves out, were {percent(before)} before{rose} "
+            f"and were {percent(after)} {by}."
+        )
 
 
 def _course(own: Levels, by: str) -> str:
@@ -223,7 +230,7 @@ def sweep_effects(sweep: Conditions) -> Iterator[Section]:
         paragraphs.append(
             "Success in play is the share of recent games that succeed, between agents who meet. "
             f"Its levels are means across {seeds}, for a run's first {MAX_EPISODES} events. "
-            "After is just before the next event, or at the end. recovery() has each run's dip."
+            "After is just before the next event, or at the end. A recovery must last until then."
         )
     if conditions:
         yield Section("What the events did", "\n\n".join(paragraphs))
@@ -246,11 +253,14 @@ def _controls(runs: pl.DataFrame, sweep: Conditions) -> dict[str, str]:
 
 
 def _aims(run: RunFolder) -> Iterator[str]:
-    """Whom each event was to hit, since a light sweep keeps no firings."""
+    """Each event's settings, since a light sweep keeps no firings."""
     for event in _planned(run)[:MAX_EPISODES]:
-        chosen = [f"{key} = {cell(value)}" for key, value in event.get("who", {}).items() if value]
-        aim = f", for agents chosen by {listing(chosen)}" if chosen else ""
-        yield f"“{event['name'] or 'An event'}” was planned{aim}."
+        given = [
+            f"{key} = {shortened(cell(value), 60)}"
+            for key, value in flatten(event).items()
+            if key != "name" and "$" not in key and value is not False and value not in (None, [])
+        ]
+        yield f"“{event['name'] or 'An event'}” was planned with {listing(given)}."
 
 
 def _levels(sweep: Conditions, rows: pl.DataFrame) -> Iterator[str]:
@@ -271,40 +281,47 @@ def _levels(sweep: Conditions, rows: pl.DataFrame) -> Iterator[str]:
         some = f" in {len(own)} of {rows.height} runs" if len(own) < rows.height else ""
         yield f"“{event}” {deed} at game {when}{some}."
         if phase == "start" and (deed := _done_to(run.agents(), first)):
-            yield f"With seed {seed}, it {deed}."
-        measured = [measure(run, episode, None)["all"] for run, _, episode in own]
-        before, lowest, after = ([m[at] for m in measured if m[at] is not None] for at in range(3))
-        which = f" in {len(lowest)} of the runs" if len(lowest) < len(own) else ""
-        told = [f"was {_mean(before)} before"] if before else []
-        told += [f"fell to {_mean(lowest)}{which}"] if lowest else []
-        told += [f"was {_mean(after)} after" if after else "has too few games after to tell"]
+            yield f"With seed {seed}, it {deed}{_detail(first.firings.row(0, named=True))}."
+        measured = [measure(run, episode, None) for run, _, episode in own]
+        mean = _mean([one["all"] for one in measured])
+        before, lowest, after = (None if level is None else percent(level, 1) for level in mean[:3])
+        fell = sum(one["all"].lowest is not None for one in measured)
+        which = f" in {fell} of the runs" if fell < len(own) else ""
+        told = [f"was {before} before"] if before else []
+        told += [f"fell to {lowest}{which}"] if lowest else []
+        told += [f"was {after} after" if after else "has too few games after to tell"]
         yield f"Success in play {listing(told)}."
+        yield from _lost(_mean([one["heard"] for one in measured]), "after")
 
 
-def _mean(shares: list[Any]) -> str:
-    return percent(sum(shares) / len(shares), 1)
+def _mean(runs: list[Levels]) -> Levels:
+    """Each level's mean over the runs that have it."""
+    return Levels(*pl.DataFrame([own[:3] for own in runs], orient="row").mean().row(0))
 
 
 def _dips(sweep: Conditions, own: pl.DataFrame, control: pl.DataFrame) -> Iterator[str]:
-    """How far the runs fell behind their controls, and how many came back."""
+    """How many runs fell behind their controls after each event, and how many came back."""
     both = own.vstack(control.filter(pl.col("seed").is_in(own["seed"].implode())))
     pairs, name = sweep.runs(both), control[NAME][0]
     pairs.names = both.select(NAME, "seed")
-    with suppress(InputError):
-        found = recovery(pairs, {NAME: name})
-        if (dips := found.filter(pl.col("dip") > 0)).height:
-            within = dips["recovery_games"].max()
-            fates = {True: f"recovered within {cell(within)} games", False: "did not recover"}
-            told = [
-                f"{n} {fates.get(fate, 'may or may not have recovered')}"
-                for fate, n in Counter(dips["recovered"]).most_common()
-            ]
-            yield (
-                f"In {dips.height} of {counted(found.height, 'run')} it fell behind “{name}” by "
-                f"more than chance explains. Of these, {listing(told)}."
-            )
-        elif found["dip"].count():
-            yield f"No run shows a clear fall behind “{name}”."
+    unshared = pl.struct("seed", "name", "game").is_unique() & (pl.col(NAME) != name)
+    events = pairs.gather(RunFolder.perturbations).filter(unshared)["name"]
+    for event in events.unique(maintain_order=True)[:MAX_EPISODES]:
+        with suppress(InputError):
+            found = recovery(pairs, {NAME: name}, event=event)
+            if (dips := found.filter(pl.col("dip") > 0)).height:
+                within = dips["recovery_games"].max()
+                fates = {True: f"recovered within {cell(within)} games", False: "did not recover"}
+                told = [
+                    f"{n} {fates.get(fate, 'may or may not have recovered')}"
+                    for fate, n in Counter(dips["recovered"]).most_common()
+                ]
+                yield (
+                    f"After “{event}”, success fell behind “{name}” by more than chance explains "
+                    f"in {dips.height} of {counted(found.height, 'run')}: {listing(told)}."
+                )
+            elif found["dip"].count():
+                yield f"After “{event}”, no run's success fell clearly behind “{name}”."
 
 
 def _lasting(sweep: Conditions, both: pl.DataFrame, control: str, tests: int) -> Iterator[str]:

@@ -117,6 +117,8 @@ def dialect_sections(run: RunFolder) -> Iterator[Section]:
     distances = dialects.by_distance(last)
     text = "Every sampled pair plays with learning off, whether or not they ever met."
     table = distances if distances.height > 1 else None
+    if table is not None:
+        text += " Distance is the number of ties on the shortest way between the two."
     yield Section("Who understands whom", text, table, [_understanding_map(measured)])
     if run.has("space"):
         text = "A row pools the pairs that were beyond the last row's distance, and up to its own."

@@ -106,19 +106,8 @@ def _what_was_varied(sweep: Conditions) -> str:
 
 
 def _findings(sweep: Conditions) -> Iterator[str]:
-    """A paragraph for each chief measure, the clearest first.
-
-    Neighbours can agree where the population does not, so their success never leads.
-    """
-    done, found = sweep.done, []
-    for measure in sweep.measures:
-        if sweep.settings:
-            lead, said = verdict(done, measure)
-        else:
-            value = measure.means(done)["text"][0] or "no value"
-            lead, said = 0, f"“{done[NAME][0]}” has {value}."
-        found.append(((measure in (ranking.NEIGHBOURS, ranking.TRAINING), -lead), measure, said))
-    for place, (_, measure, said) in enumerate(sorted(found, key=lambda one: one[0])):
+    """A paragraph for each chief measure."""
+    for place, (measure, said) in enumerate(sweep.verdicts.items()):
         yield f"On {measure.name}, {said} The measure is {measure.meaning}."
         yield from () if place else _by_each_setting(sweep, measure)
 

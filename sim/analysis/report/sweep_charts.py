@@ -40,7 +40,7 @@ CENSORED = (
 
 def comparison_sections(sweep: Conditions) -> Iterator[Section]:
     """The conditions from first to last on each chief measure, and what each setting does."""
-    runs, measures = with_consensus(sweep.done, [REACHED.column]), list(sweep.measures)
+    runs, measures = with_consensus(sweep.done, [REACHED.column]), list(sweep.verdicts)
     count = runs[NAME].n_unique()
     if SPEED in measures and runs[REACHED.column].eq(False).any():
         measures.insert(measures.index(SPEED), REACHED)

@@ -1,6 +1,7 @@
 """What a sweep's page says, on made runs whose truth is known."""
 
 import json
+import re
 from functools import partial
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from scipy.stats import ttest_rel
 
 from learning import Naming
-from sim import Scenario, Turnover, Who, replay, sweep
+from sim import ChangeChannel, LearningOn, Scenario, Turnover, Who, replay, sweep
 from sim.analysis import Results
 from sim.analysis.report import conditions as ranking
 from sim.analysis.report.conditions import NAME, TIME, Conditions, Measure, p_text, with_names
@@ -202,7 +203,11 @@ def test_the_page_says_what_guessing_would_give(tmp_path, chances, said):
 
 
 @pytest.mark.parametrize(
-    ("keep", "whom"), [("all", "replaced 3 of the"), ("summary", "agents chosen by count = 3")]
+    ("keep", "whom"),
+    [
+        ("all", "replaced 3 of the"),
+        ("summary", "with kind = turnover, at_game = 100 and who.count = 3."),
+    ],
 )
 def test_the_page_names_the_learner_and_whom_an_event_hit(tmp_path, keep, whom):
     arms = {"control": {}, "hit": {"events": [Turnover(at_game=100, who=Who(count=3))]}}
@@ -242,3 +247,38 @@ def test_a_clear_lead_comes_first_unless_it_is_between_neighbours(tmp_path):
     assert first.startswith("On games to consensus, the fastest is “a”")
     assert second.startswith("On success between any two agents, this sweep cannot tell")
     assert third.startswith("On success between neighbours, the best is “a”")
+
+
+def test_the_charts_follow_the_text_and_a_tie_comes_last(tmp_path):
+    agreed = {"a": [100, 110, 125], "b": [900, 905, 930], "c": [9, 99, 999]}
+
+    def page(folder, anyone):
+        runs = [
+            timed(name, seed, games[seed], anyone(seed), anyone(seed))
+            for name, games in agreed.items()
+            for seed in range(3)
+        ]
+        return sections_of(Results(make_sweep(tmp_path / folder, runs)))
+
+    tied = page("tied", lambda seed: 1.0)["Result"].text.split("\n\n")
+    assert tied[2].startswith("On test success, every run has 100.0%")
+    charts = [title for title in page("noisy", lambda seed: 1 - seed / 9) if " by " in title]
+    assert charts == ["Conditions by games to consensus", "Conditions by test success"]
+
+
+@pytest.mark.slow
+def test_each_event_that_the_control_lacks_is_told_with_its_lost_games(tmp_path):
+    both = LearningOn(at_game=900, name="in both")
+    storm = ChangeChannel(at_game=1000, for_games=300, loss=0.5, name="storm")
+    shock = Turnover(at_game=1500, who=Who(fraction=0.8), name="shock")
+    scenario = Scenario(learner=Naming(stop_at_consensus=False), games=3000, window=100)
+    arms = {"control": {"events": [both]}, "hit": {"events": [both, storm, shock]}}
+    study = sweep(scenario, tmp_path, seeds=2, conditions=arms, jobs=1, report=False)
+    text = sections_of(study)["What the events did"].text
+    assert "After “in both”" not in text
+    assert "After “storm”, no run's success fell clearly behind “control”." in text
+    assert "After “shock”, success fell behind “control” by more than chance explains in 2" in text
+    assert ": loss 0.5." in text
+    # A game has three messages, so 1 - 0.5 ** 3 of them are lost.
+    lost = re.search(r"Lost games[^.]* were 0% before[^.]* were (\d+)% after", text)[1]
+    assert int(lost) == pytest.approx(87.5, abs=8)
