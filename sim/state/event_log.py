@@ -42,10 +42,13 @@ class TableArchive:
     def __init__(self, schema: dict[str, Any]) -> None:
         self._schema = schema
         self._parts: list[bytes] = []
-        self._cells, self._open = np.empty((0, len(schema))), 0
-        self._texts: list[str | None] = []
-        self._ids, self._listed = np.empty(0, np.int32), 0
         self.rows = 0
+        self._clear()
+
+    def _clear(self) -> None:
+        self._cells, self._open = np.empty((0, len(self._schema))), 0
+        self._ids, self._listed = np.empty(0, np.int32), 0
+        self._texts: list[str | None] = []
 
     def note(self, rows: int, columns: dict[str, Any], ids: Ids | None = None) -> None:
         """Append rows. A column is an array, or one value for all rows. None and NaN are null.
@@ -85,7 +88,7 @@ class TableArchive:
     def _compress(self) -> None:
         if self._open:
             self.add(self._newest())
-            self._open, self._listed, self._texts = 0, 0, []
+            self._clear()
 
     def add(self, part: pl.DataFrame) -> None:
         """Append a compressed part."""
