@@ -99,6 +99,7 @@ class Desk:
 
     def sees_the_end(self):
         self.page.locator("#news").wait_for(state="hidden")
+        assert "games so far" not in self.page.inner_text("body")
         assert self.page.evaluate("window.neverReloaded")
 
 
@@ -216,6 +217,7 @@ def test_a_stepped_runs_tab_holds_back_selected_text_and_its_final_page_works_al
         live.run(100)
         desk.open()
         desk.sees("Waiting for your next step")
+        desk.sees("What follows is as of")
         line = desk.page.get_by_text("100 games so far")
         line.select_text()
         live.run(200)

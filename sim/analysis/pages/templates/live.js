@@ -102,12 +102,14 @@
     const when = new Date(1000 * news.time).toLocaleString();
     const text = gone ? "This page may be out of date: its folder has moved, or went on without a report."
       : silent ? `No news since ${when}. The work was killed, or its machine is stalled or out of reach.`
-      : news.text;
+      : news.text || (frame ? "The work has ended. Loading its page." : "");
+    // The sections are costly to write, so they can be well behind the news.
+    const lag = news.working ? ` What follows is as of ${new Date(1000 * shown).toLocaleTimeString()}.` : "";
     const advises = !gone && (silent || !news.working);
     say(byId("state"), text);
     say(byId("advice"), advises ? news.advice : "");
     say(byId("command"), advises ? news.command : "");
-    say(byId("heard"), silent || !text ? "" : `Last news: ${when}.`);
+    say(byId("heard"), silent || !text ? "" : `Last news: ${when}.${lag}`);
     bar.style.display = news.fraction === null ? "none" : "";
     bar.value = news.fraction ?? 0;
     byId("news").hidden = !text && !isSelected(byId("news"));
