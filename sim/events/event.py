@@ -32,8 +32,7 @@ AnyWorld = Annotated[World, BeforeValidator(_world)]
 
 
 def _given(event: "Event", names: tuple[str, ...]) -> list[str]:
-    fields = type(event).model_fields
-    return [name for name in names if getattr(event, name) != fields[name].default]
+    return [name for name in names if getattr(event, name) not in (None, EVERYONE)]
 
 
 def at_most_one(*names: str) -> Any:

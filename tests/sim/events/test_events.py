@@ -242,3 +242,18 @@ def test_the_folder_says_which_sensors_each_agent_cannot_read(play):
         ("2", "c", True),
         ("2", "d", True),
     ]
+
+
+def test_a_default_that_a_subclass_sets_counts_as_given(play):
+    class Storm(ChangeChannel):
+        at_game: int = 10
+        loss: float = 1.0
+
+    class Timed(Storm):
+        at_time: float = 5.0
+
+    outcomes = log(play(small(events=[Storm()], games=30)))["outcome"]
+    assert "lost" not in outcomes[:10].to_list()
+    assert "lost" in outcomes[10:].to_list()
+    with pytest.raises(ValueError, match="one of `at_game` and `at_time`"):
+        Timed()
