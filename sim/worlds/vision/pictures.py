@@ -232,16 +232,21 @@ def segment(pictures: Sequence[Picture]) -> Iterator[Pixels]:
 
 def read_picture(path: Path) -> Pixels:
     """Rows by columns by blue, green and red."""
-    image, flags = None, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
-    with suppress(OSError, cv2.error):
-        image = cv2.imdecode(np.fromfile(path, np.uint8), flags)
-    if image is None:
-        raise InputError(f"The picture {path} is damaged. Get it again, or remove it.")
-    if image.shape[:2] != (HEIGHT, WIDTH):
+    damaged = f"The picture {path} is damaged. Get it again, or remove it."
+    try:
+        # Pillow reads the size without unpacking the pixels, and OpenCV checks their checksums.
+        with Image.open(path) as header:
+            size = header.size
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(damaged) from error
+    if size != (WIDTH, HEIGHT):
         raise InputError(
-            f"The picture {path} has {image.shape[1]} × {image.shape[0]} pixels, and CLEVR's have "
+            f"The picture {path} has {size[0]} × {size[1]} pixels, and CLEVR's have "
             f"{WIDTH} × {HEIGHT}. Use the original, or remove it."
         )
+    flags = cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION
+    if (image := cv2.imdecode(np.fromfile(path, np.uint8), flags)) is None:
+        raise InputError(damaged)
     return image
 
 

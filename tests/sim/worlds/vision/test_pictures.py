@@ -169,6 +169,12 @@ def test_absent_pictures_and_hidden_objects_are_left_out_and_counted(tmp_path):
     assert drawn.tolist() == [[0, 1], [0, 1]], "an object that is left alone makes no scene"
 
 
+def begin_a_huge_picture(path):
+    """Its pixels are cut off, so only a reader that does not unpack them can tell its size."""
+    Image.new("1", (8000, 6000)).save(path)
+    path.write_bytes(path.read_bytes()[:100])
+
+
 def flip_a_byte(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
@@ -183,6 +189,7 @@ def flip_a_byte(path):
         (lambda path: path.write_text("<html>Not found</html>"), "is damaged"),
         (flip_a_byte, "is damaged"),
         (lambda path: Image.new("RGB", (320, 240)).save(path), "has 320 × 240 pixels"),
+        (begin_a_huge_picture, "has 8000 × 6000 pixels"),
     ],
 )
 def test_a_bad_picture_is_named(folder, spoil, message):
