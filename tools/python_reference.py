@@ -54,7 +54,7 @@ ENGINE_MEMBERS = {
     "Society": """version ties_version take_changes take_history steady exhausted plays_on_graph
         everyone_meets speaks_evenly evenly_mixed links ties_now expect next_move first_move move
         look_ahead keep_moves tick upcoming advance sample bystanders advisees hand_over seats_of
-        adapted typical_weight count_edits wired send rewind save restore""",
+        adapted typical_weight count_edits wired send moves_made rewind save restore""",
     "Ties": "blank",
     "Turn": "key neighbourhoods phase drawn enter",
     "Vocabulary": "note_game coin_for_silent only_for given_forms unheld restore",

@@ -109,3 +109,11 @@ def test_a_traveller_plays_only_where_it_is(tmp_path, pairing):
         steps = np.diff(own["time"])
         assert steps[::2] == pytest.approx(1)
         assert steps[1::2].mean() == pytest.approx(2, rel=0.3)
+
+
+def test_a_travellers_moves_are_counted():
+    society = build(Communities(travel=Travel(stay=10, stays="fixed", speed=2)))
+    (traveller,) = society.travellers.tolist()
+    assert (society.moves_made(traveller), society.next_move(traveller)) == (0, 10)
+    society.move(traveller, game=0, key=0)
+    assert (society.moves_made(traveller), society.next_move(traveller)) == (1, 10.5)

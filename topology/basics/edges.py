@@ -40,6 +40,11 @@ class Ties(NamedTuple):
         source, target = np.empty((2, count), np.int32)
         return cls(source, target, np.zeros(count), np.zeros(count, np.bool_))
 
+    @classmethod
+    def joined(cls, *parts: "Ties") -> Self:
+        """Return these ties one after the other."""
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
+
     def at(self, rows: Mask | Indices) -> "Ties":
         """Return the ties in these rows, given as a mask or as indices."""
         return Ties(self.source[rows], self.target[rows], self.weight[rows], self.bridge[rows])

@@ -204,8 +204,7 @@ def drawn_moves(
         return ties if rows == 2 * count else ties.at(np.arange(rows))
     ties = drawn_ties(society, agents, False, count, fraction, random)
     old, new = rewired(society, ties, agents, random)
-    cuts = Ties.of(old.source, old.target, 0.0)
-    return Ties._make(map(np.concatenate, zip(new, cuts, strict=True)))
+    return Ties.joined(new, Ties.of(old.source, old.target, 0.0))
 
 
 @called

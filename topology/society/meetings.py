@@ -189,10 +189,16 @@ class Meetings(Structure):
         journey = self.journeys.each[self._roads.order.item(1)]
         return due(journey), int(journey["agent"])
 
+    def _journey(self, agent: int) -> Any:
+        return self.journeys.each[self.journeys.numbers[self.seat.item(agent)]]
+
     def next_move(self, agent: int) -> float:
         """Return the time of a traveller's next move: infinite if it has left."""
-        journey = self.journeys.each[self.journeys.numbers[self.seat.item(agent)]]
-        return float(journey["due"]) if self.present.item(agent) else math.inf
+        return float(self._journey(agent)["due"]) if self.present.item(agent) else math.inf
+
+    def moves_made(self, agent: int) -> int:
+        """Count a traveller's departures and arrivals so far."""
+        return int(self._journey(agent)["moves"])
 
     def move(self, agent: int, game: int, key: int) -> NDArray[Any]:
         """Make a traveller's next move, before this game. `key` is for `sim.core.draws`."""
