@@ -272,7 +272,7 @@ class HeatMap(Chart):
         upright = len(labels["x"]) * (room["x"] + 4) > 290 - room["y"]
         highest = 1 if self.rates else self.highest
         scale = {"scheme": "viridis", "clamp": True} | ({"domain": [0, highest]} if highest else {})
-        legend = {"title": None, "format": "~%" if self.rates else "~g"}
+        legend = {"title": None, "format": "~%" if self.rates else ",.3~r"}
         encoding: Spec = {"color": _pixels("value") | {"scale": scale, "legend": legend}}
         tip, texts = self._written("value"), dict[str, object]()
         for key, title in (("y", self.y_title), ("x", self.x_title)):

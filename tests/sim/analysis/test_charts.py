@@ -181,3 +181,11 @@ def test_a_users_figure_is_legible_on_a_phone(tmp_path, phone, columns):
     assert (width <= 390) == (columns == 1)
     assert phone.evaluate("document.documentElement.scrollWidth") == 390
     assert figure.get_figwidth() == 9
+
+
+@pytest.mark.slow
+def test_a_heat_maps_scale_writes_plain_numbers():
+    cells = pl.DataFrame({"x": ["a", "b"], "y": "c", "value": [111.0, 4000.0]})
+    texts = [mark["text"] for mark in drawn(HeatMap(cells)) if "text" in mark]
+    assert "4,000" in texts
+    assert not [text for text in texts if "e+" in str(text)]
