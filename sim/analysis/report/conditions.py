@@ -68,6 +68,8 @@ class Measure(NamedTuple):
     def means(self, runs: pl.DataFrame) -> pl.DataFrame:
         """`means` of each condition, with the estimate as `text`."""
         found = means(runs, self.column, NAME)
+        if self.is_count and (runs[self.column] >= 0).all():  # Pooled counts are no longer whole.
+            found = found.with_columns(pl.col("low").clip(0))
         texts = [self.estimate(row) for row in found.iter_rows(named=True)]
         return found.with_columns(text=pl.Series(texts, dtype=pl.String))
 

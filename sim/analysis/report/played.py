@@ -59,7 +59,7 @@ ENDINGS = {
 }
 WARNINGS = (
     *("The run ended ", "does not imply a shared language", "`world` is not used"),
-    *("on seen rows", "Classes with no row", "success is undefined", "This sweep lacks"),
+    *("on seen rows", "Classes with no row", "success is undefined"),
     *("Extreme values squeeze", "No sensor reads anything", "only counts the rows"),
     *("categories look alike", "holds some numbers but more words", "goes on with"),
 )

@@ -18,6 +18,7 @@ from sim.analysis.reading.selection import flatten
 from sim.analysis.report import language
 from sim.analysis.report.effects import effect_sections
 from sim.analysis.report.played import definitions, run_headline, without_blanks
+from sim.analysis.report.sweep_charts import COINCIDE
 from sim.metrics.curves import OBSERVED, RATES, main_measures
 
 MAX_ANIMATED = 2_000
@@ -80,7 +81,7 @@ def _dynamics(run: RunFolder) -> Iterator[Section]:
         for names in (*([name] for name in own), rates, *([name] for name in counts))
         if names and (frame := pl.concat(lines[name] for name in names))["y"].count()
     ]
-    text = f"Each rate covers the last {run.window:,} games. {definitions(run, shown)}"
+    text = f"Each rate covers the last {run.window:,} games. {COINCIDE} {definitions(run, shown)}"
     if "inventory" in shown:
         text += " The inventory has no line while too few agents have had so many turns."
     if charts:

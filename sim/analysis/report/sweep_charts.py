@@ -18,6 +18,7 @@ from sim.analysis.report.conditions import (
     NAME,
     ROW,
     SPEED,
+    TIME,
     Conditions,
     Measure,
     by_setting,
@@ -32,6 +33,7 @@ MAX_TRACED, MAX_BANDS = 300, 4
 """About how many runs the curves are read from, and the most lines that get bands."""
 COINCIDE = "Where lines coincide, only the last one shows."
 REACHED = Measure("consensus", "reaching consensus", "the share of runs that reached consensus")
+CAPPED = Measure("#capped", "games to consensus, or else to the run's end,", "", is_count=True)
 CENSORED = (
     " An arrow is a run that ended before it got there. Its condition has no mean, only a line "
     "from the least that the mean can be."
@@ -42,11 +44,13 @@ def comparison_sections(sweep: Conditions) -> Iterator[Section]:
     """The conditions from first to last on each chief measure, and what each setting does."""
     runs, measures = with_consensus(sweep.done, [REACHED.column]), list(sweep.verdicts)
     count = runs[NAME].n_unique()
-    if SPEED in measures and runs[REACHED.column].eq(False).any():
-        measures.insert(measures.index(SPEED), REACHED)
+    if censored := SPEED in measures and runs[REACHED.column].eq(False).any():
+        measures.insert(measures.index(SPEED) + 1, REACHED)
+        runs = runs.with_columns(pl.coalesce(TIME, bounds(runs, TIME)).alias(CAPPED.column))
     measures = [one for one in measures if count > 1 and runs[one.column].n_unique() > 1]
     if measures and (len(sweep.settings) > 1 or count > MAX_ROWS):
-        yield from _setting_sections(runs, sweep.settings, measures[0])
+        for measure in [CAPPED, REACHED] if censored and measures[0] == SPEED else measures[:1]:
+            yield from _setting_sections(runs, sweep.settings, measure)
     for place, measure in enumerate(measures):
         order = measure.ranked(runs).rename({NAME: "name"})
         text = f"This is {measure.meaning}. Large dots are means, with 95% intervals across seeds."

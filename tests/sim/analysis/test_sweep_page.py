@@ -282,3 +282,22 @@ def test_each_event_that_the_control_lacks_is_told_with_its_lost_games(tmp_path)
     # A game has three messages, so 1 - 0.5 ** 3 of them are lost.
     lost = re.search(r"Lost games[^.]* were 0% before[^.]* were (\d+)% after", text)[1]
     assert int(lost) == pytest.approx(87.5, abs=8)
+
+
+def test_one_run_without_consensus_does_not_hide_how_the_settings_move_its_time(tmp_path):
+    games = {(0, 0): [1, 2], (0, 1): [3, 4], (1, 0): [5, 6], (1, 1): [7, None]}
+    runs = [
+        ("c", seed, {"a": a, "b": b}, timed("c", seed, game)[3])
+        for (a, b), own in games.items()
+        for seed, game in enumerate(own)
+    ]
+    sections = sections_of(Results(make_sweep(tmp_path, runs)))
+    capped, reached = (one.figures[0] for title, one in sections.items() if "varies" in title)
+    # The run that never agreed played 9 games.
+    assert capped.frame["value"].to_list() == [1.5, 3.5, 5.5, 8]
+    assert reached.frame["value"].to_list() == [1, 1, 1, 0.5]
+
+
+def test_the_interval_of_pooled_counts_is_not_negative():
+    pooled = pl.DataFrame({NAME: "a", "seed": [1, 2], TIME: [100.5, 900.5]})
+    assert ranking.SPEED.means(pooled)["low"].item() == 0

@@ -9,7 +9,6 @@ from learning import Naming
 from sim import (
     Classes,
     LearningOn,
-    Results,
     Scenario,
     Shapes,
     Split,
@@ -21,11 +20,8 @@ from sim import (
 )
 from sim.analysis.pages.page import Section
 from sim.analysis.reading.run_folder import RunFolder
-from sim.analysis.report.conditions import Conditions
 from sim.analysis.report.played import run_headline, with_notices
-from sim.analysis.report.sweep import headline
 from sim.runs import migrations, stored_origin
-from tests.support.made_folders import games_of, make_sweep
 from topology import Communities, Network
 
 X, Y = np.random.default_rng(0).random((2, 300)).tolist()
@@ -102,8 +98,3 @@ def test_recorded_games_without_outcomes_are_a_warning(tmp_path):
     games = pl.DataFrame({"speaker": [*"ab"], "listener": [*"ba"], "word": [*"xy"]})
     import_games(games, tmp_path, report=False)
     assert len(run_headline(RunFolder(tmp_path)).notes) == 1
-
-
-def test_a_sweep_without_comparable_train_scores_is_a_warning(tmp_path):
-    runs = Results(make_sweep(tmp_path, [("a", 1, {}, {"games": games_of(9)})]))._runs
-    assert len(headline(Conditions(runs, runs.table().drop("^train[.].*$"))).notes) == 1
