@@ -21,9 +21,7 @@ def grown(
     for name, old in state.items():
         new = fresh.get(name)
         if isinstance(old, AgentLists):
-            newcomers = np.arange(len(old), len(new))
-            old.grow(len(new))
-            old.replace(newcomers, *new.contents(newcomers))
+            old.extend(new)
         if not isinstance(old, np.ndarray) or new is None or old.shape == new.shape:
             fresh[name] = old
         elif old.shape[1:] == new.shape[1:]:

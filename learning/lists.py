@@ -83,6 +83,12 @@ class AgentLists:
             self.arrays = self.arrays._replace(heads=heads)
         self._agents = max(agents, self._agents)
 
+    def extend(self, fresh: "AgentLists") -> None:
+        """Add the lists of the agents that `fresh` has and these lack."""
+        newcomers = np.arange(self._agents, len(fresh))
+        self.grow(len(fresh))
+        self.replace(newcomers, *fresh.contents(newcomers))
+
     def replace(self, agents: NDArray[Any], lengths: NDArray[Any], items: NDArray[Any]) -> None:
         """Give these agents other lists, of these lengths, filled from `items`."""
         self.reserve(len(items))

@@ -145,7 +145,7 @@ def _declared(owner: Any) -> Iterator[tuple[str, str, str]]:
             case ast.AnnAssign(ast.Name(name), annotation):
                 yield (
                     name,
-                    re.sub(r"^(Lazy|ClassVar)\[(.*)]$", r"\2", ast.unparse(annotation)),
+                    re.sub(r"^(Lazy|ClassVar)\[(.*)]$", r"\2", ast.unparse(annotation).strip("'")),
                     meaning,
                 )
             case ast.Assign([ast.Name(name)]):

@@ -87,3 +87,12 @@ def test_a_setting_that_no_group_can_have_is_refused(learner, settings, message)
 
 def test_a_group_keeps_the_learners_other_settings():
     assert Keeper(room=5).variant({"rate": 1}) == Keeper(room=5, rate=1)
+
+
+def test_lists_take_only_the_newcomers_from_fresh_ones():
+    old, fresh = AgentLists(1), AgentLists(3)
+    old[0].append(7)
+    for agent in range(3):
+        fresh[agent].append(agent)
+    old.extend(fresh)
+    assert [list(old[agent]) for agent in range(len(old))] == [[7], [1], [2]]

@@ -151,3 +151,16 @@ def test_no_newcomer_settles_on_a_road_where_only_travellers_pass(lasting, tmp_p
     results = run(scenario, tmp_path / "run", report=False)
     assert "only travellers" in results.events()["detail"][0]
     assert results.agents().height == 24 + 9
+
+
+def test_a_process_can_count_a_travellers_moves(tmp_path):
+    counted = {}
+
+    def count(sim):
+        yield sim.env.timeout(20)
+        counted.update({agent: sim.society.moves_made(agent) for agent in sim.society.travellers})
+
+    result = run(scenario("plain", processes=[count]), tmp_path, report=False)
+    moves = pl.read_parquet(result.folder / "moves.parquet").filter(pl.col("time") < 20)
+    assert counted == dict(moves.filter(pl.col("time") > 0).group_by("agent").len().rows())
+    assert min(counted.values()) > 0
