@@ -102,7 +102,7 @@ class Bar(ProgressBar):
 
 @contextmanager
 def watching(again: Callable[[Path], str] = lambda _: command(*sys.argv[1:])) -> Iterator[Bar]:
-    """Yield a bar. After Ctrl-C, print the command that goes on: by default, the same `again`."""
+    """Yield a bar. After Ctrl-C, print the command that `again` gives, by default this one."""
     try:
         with Bar() as bar:
             yield bar

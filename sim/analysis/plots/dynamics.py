@@ -85,7 +85,8 @@ def plot(
         runs.runs[0].require_curve(name, list(highest))
     curves = curves.filter(pl.col("metric").is_in(shown))
     lines = series(curves, keys)
-    few, inks = len(lines) <= MAX_NAMED, {condition_of(line, runs.keys): INK for _, line in lines}
+    few = len(lines) <= MAX_NAMED
+    inks = {condition_of(line, runs.keys): INK for _, line in lines}
 
     # Each of a learner's measures has a scale of its own.
     if len(lines) == 1 and not any(OBSERVED + name in table for name in shown):

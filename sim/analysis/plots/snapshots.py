@@ -113,7 +113,8 @@ class Snapshots:
         for now, rows, true, at, ends in zip(clock, there, positions, places, edges, strict=True):
             ends = atlas.uncut(at, ends[np.isin(ends, rows).all(axis=1)])
             at[self.travels] = self._on_rims(at[self.travels])
-            true, groups = true if history.space else at, np.full(len(drawn), UNKNOWN)
+            true = true if history.space else at
+            groups = np.full(len(drawn), UNKNOWN)
             self.moments.append(Snapshot(*now, rows, true, at, ends, groups, groups))
         if self.travels.any():
             self.notes.append("Squares are travellers.")

@@ -80,7 +80,8 @@ def dialect_graph(
         x="x",
         y="y",
     )
-    side, (bottom, top) = 4.4 if len(measured) == 1 else 3.3, society.heights
+    side = 4.4 if len(measured) == 1 else 3.3
+    bottom, top = society.heights
     chart, panels = new_panels(table, len(measured), (side, side * (top - bottom) / 1.1 + 0.3))
     for axes, picture in zip(panels, society.moments, strict=True):
         _draw(axes, society, picture, f"game {picture.game:,}")

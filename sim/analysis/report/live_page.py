@@ -199,10 +199,8 @@ class LiveRunReport(LiveReport):
         stored = [point for point in self._stored.points() if point[0] < progress.games]
         self._latest = [point for point in self._latest if not stored or point[0] > stored[-1][0]]
         points = pl.DataFrame([*stored, *self._latest], POINTS, orient="row").rename({"game": "x"})
-        lines, events = (
-            points.unpivot(index="x", variable_name="name", value_name="y"),
-            progress.events(),
-        )
+        lines = points.unpivot(index="x", variable_name="name", value_name="y")
+        events = progress.events()
         chart = Lines(lines, events=events.filter(~pl.col("kind").is_in(MEASUREMENTS)))
         result = with_notices(Section("Result", text), progress.notices)
         dynamics = Section("Dynamics", figures=[chart])
