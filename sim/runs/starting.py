@@ -97,9 +97,10 @@ def resume(
         scenario = scenario.changed({"games": games, "duration": duration})
     elif not _is_longer(scenario, folder, manifest):
         scenario = scenario.changed(lengths_of(manifest))
-    if StoredRun.open(folder, scenario).finished:
-        read_json(folder / "summary.json")  # Refuses a damaged one.
-        return results_of(folder, report)
+    with locked(folder):  # Else the report could replace the page of a process that extends it.
+        if StoredRun.open(folder, scenario).finished:
+            read_json(folder / "summary.json")  # Refuses a damaged one.
+            return results_of(folder, report)
     return play(scenario, folder, resuming=True, report=report, progress=progress)
 
 

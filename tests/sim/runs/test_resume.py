@@ -30,6 +30,7 @@ from sim import (
     run,
 )
 from sim.runs.checkpoints import checkpoints
+from sim.runs.folders import locked
 
 SLOW = Channel(latency=0.5, loss=0.05, distribution="exponential")
 
@@ -140,6 +141,13 @@ def test_two_writers_cannot_share_a_folder(tmp_path):
 
     run(small(), tmp_path / "out", report=False, progress=intrude)
     assert refusals
+
+
+def test_a_finished_run_gets_no_report_while_another_process_opens_it(play):
+    folder = play(small()).folder
+    with locked(folder), pytest.raises(Busy):
+        resume(folder)
+    assert not (folder / "report.html").exists()
 
 
 def test_a_newer_format_is_refused(play):
