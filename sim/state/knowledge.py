@@ -68,6 +68,8 @@ def checked_gauges(learner: Learner, readings: list[Any], by_type: bool = False)
             f"{name}.read_gauges returned a float, and gauges are whole numbers. Return a count, "
             "or a share in thousandths as `round(1000 * share)`."
         )
+    if (wide := values[(values < -(2**31)) | (values >= 2**31)]).size:
+        raise InputError(f"{name}.read_gauges returned {wide[0]:,}: over 32 bits.")
     return values
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from small_runs import assert_same_run, log, small, table
 
-from learning import UNKNOWN, AgentLists, Learner
+from learning import UNKNOWN, AgentLists, Learner, StepError
 from sim import (
     Channel,
     InputError,
@@ -154,6 +154,43 @@ def test_a_gauge_that_the_log_cannot_hold_is_refused(names, reading, message, is
 
     with pytest.raises(InputError, match=message):
         play(small(learner=Gauged(), games=20))
+
+
+class Counter(Learner):
+    """Its gauge passes 32 bits in the tenth game."""
+
+    default_world, gauges = None, ("count",)
+    step: int = 1
+
+    def start(self, setup):
+        return {"count": self.step * (2**31 - 10) - (self.step < 0)}
+
+    def speak(self, state, turn):
+        return 0
+
+    def interpret(self, state, turn, word):
+        return 0
+
+    def align(self, state, turn, word, outcome):
+        if turn.speaking and turn.learning:
+            state["count"] += self.step
+
+    def read_gauges(self, state):
+        return (state["count"],)
+
+
+class CompiledCounter(Counter):
+    compiled = True
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("engine", ["auto", "messages"])
+@pytest.mark.parametrize("kind", [Counter, pytest.param(CompiledCounter, marks=pytest.mark.slow)])
+def test_a_gauge_over_32_bits_is_refused(kind, engine, step, play):
+    scenario = small(learner=kind(step=step), world=None, engine=engine, games=9, test_games=0)
+    assert log(play(scenario))["count"][-1] == (2**31 - 1 if step > 0 else -(2**31))
+    with pytest.raises((InputError, StepError), match=r"read_gauges returned -?2,147,.*32 bits"):
+        play(scenario.changed({"games": 10}))
 
 
 class Hoarder(Learner):
