@@ -41,7 +41,7 @@ def words(run: RunFolder) -> pl.DataFrame:
     contacts = _contacts(log, bool(run.record.get("imported")))
     spread = contacts.group_by("word").agg(speakers=pl.count("said"), reach=pl.len())
     life = _spans(log).join(spread, on="word").join(coiners(run, contacts), on="word")
-    life = life.sort("coined_game").select(
+    life = life.sort("coined_game", "word").select(
         "word",
         "coined_by",
         pl.when(pl.col("coined_by").is_not_null()).then(pl.col("coined_game", "coined_time")),
@@ -109,9 +109,9 @@ def agreed_word(run: RunFolder) -> int | None:
 
 def _end(run: RunFolder, log: LogReader, every: int | None = None) -> int:
     """How far the run went, or after consensus, how far its curves go on."""
-    return (
-        log.end if agreed_word(run) is None else int(run.curves(Tracing(every=every))["game"][-1])
-    )
+    if agreed_word(run) is None:
+        return log.end
+    return int(run.curves(Tracing(every=every))["game"][-1])
 
 
 def _onward(run: RunFolder, ends: Integers, played: int, since: int = 0) -> pl.DataFrame:

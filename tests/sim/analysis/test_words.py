@@ -13,6 +13,7 @@ from made_folders import (
     random_games,
 )
 
+from sim import import_games
 from sim.analysis import Results
 from sim.errors import InputError
 from sim.metrics import log
@@ -144,3 +145,10 @@ def test_a_run_without_games_has_no_words(tmp_path):
     results = Results(make_run(tmp_path / "r", games_of(0), communities=list("nnsss")))
     assert results.words().height == results.word_shares().height == 0
     assert results.word_origins().height == 0
+
+
+def test_words_that_were_coined_in_one_game_stand_in_the_order_of_their_numbers(tmp_path):
+    pairs = np.arange(60).reshape(-1, 2)
+    columns = {"speaker": 0, "listener": 1, "word": pairs[:, 0], "reply": pairs[:, 1]}
+    people = import_games(pl.DataFrame(columns), tmp_path / "games", reply="reply", report=False)
+    assert people.words()["form"].to_list() == [str(word) for word in range(60)]
