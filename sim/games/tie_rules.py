@@ -104,9 +104,8 @@ def _new_edge(
     kept = target if swap else source
     for attempt in range(ATTEMPTS):
         partner = rule.taken[int(compiled_uniform(rule.key, game, edge, attempt) * len(rule.taken))]
-        if is_free(graph, kept, partner) and _is_new(
-            seen, pair_keys(kept, partner, graph.directed)
-        ):
+        pair = pair_keys(kept, partner, graph.directed)
+        if is_free(graph, kept, partner) and _is_new(seen, pair):
             return kept, int(partner)
     return kept, -1
 

@@ -90,12 +90,11 @@ class AgentSensors:
             if (members := self._group[agents.start : agents.stop] == number).any():
                 names = set(group.names)
                 owned[members] = [name in names for name in catalogue.channels[sensors]]
-        numeric = owned & (catalogue.categories[sensors] == 0)
+        numeric = np.broadcast_to(catalogue.categories[sensors] == 0, shape)
         noise, shift = settings.noise * numeric, settings.shift * numeric
         if settings.shift:
-            shift *= self._streams.generator("shift", agents.start, bounds[0]).standard_normal(
-                shape
-            )
+            offsets = self._streams.generator("shift", agents.start, bounds[0])
+            shift *= offsets.standard_normal(shape)
         for switches, added in zip(self.switches, (owned, nothing, noise, shift), strict=True):
             switches.extend(added, axis)
 

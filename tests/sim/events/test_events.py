@@ -29,6 +29,7 @@ from sim import (
     Who,
     resume,
 )
+from sim.engine.engine import Engine
 from sim.state.switches import Switches
 from topology import Communities
 
@@ -257,3 +258,10 @@ def test_a_default_that_a_subclass_sets_counts_as_given(play):
     assert "lost" in outcomes[10:].to_list()
     with pytest.raises(ValueError, match="one of `at_game` and `at_time`"):
         Timed()
+
+
+def test_a_sensor_that_an_agent_lacks_is_no_more_exact_than_its_own():
+    senses = Engine(small(sensors=Sensors(count=2, noise=0.25, shift=0.1))).sim.senses
+    assert senses.owned.values.sum() == 6 * 2
+    assert (senses.noise.values == 0.25).all()
+    assert senses.shift.values.all()
