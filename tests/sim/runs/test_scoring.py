@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from learning import UNKNOWN, Grounded, Learner, NameGame, Naming, Policy
+from learning import UNKNOWN, Grounded, Learner, NameGame, Naming, Policy, StepError
 from sim import Commit, InputError, Scenario, Who, fit, import_games, run, score, sweep
 from topology import Full
 
@@ -217,6 +217,37 @@ def test_a_turn_remembers_the_answer_that_was_given(kind):
     truth = np.where(record.games().collect()["word"] == 1, 0.3, 0.7)
     scores = score(kind(share=0.3), record)
     assert scores["probability"].to_numpy() == pytest.approx(truth, abs=1e-6)
+
+
+class Astray(Echo):
+    word: int = 0
+    position: int = 0
+
+    def speak(self, state, turn):
+        return self.word
+
+    def interpret(self, state, turn, word):
+        return self.position
+
+    def align(self, state, turn, word, outcome):
+        pass
+
+
+class CompiledAstray(Astray):
+    compiled = True
+
+
+@pytest.mark.parametrize("kind", [Astray, pytest.param(CompiledAstray, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("setting", "answer", "step"),
+    [("word", -2, "speak"), ("word", 2**31, "speak"), ("position", 1, "interpret")],
+)
+def test_an_answer_out_of_range_is_refused(groups, kind, setting, answer, step):
+    refusal = rf"Astray\.{step} returned {answer} in game 0"
+    with pytest.raises(StepError, match=refusal):
+        score(kind(**{setting: answer}), groups)
+    with pytest.raises(StepError, match=refusal):
+        fit(kind(), groups, vary={setting: [0, answer]})
 
 
 class Half(Echo):
