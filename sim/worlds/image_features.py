@@ -1,7 +1,6 @@
 """Turn a folder of images, sorted by class, into the features that the `classes` world reads."""
 
-from collections.abc import Callable
-from glob import glob
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -69,13 +68,22 @@ def extract_features(
     return [f"{counts}, with {FEATURES} features each.", *notices]
 
 
+def _files(folder: Path) -> Iterator[Path]:
+    """The visible files at any depth, in order. A link back to an outer folder is not followed."""
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and not any(map(path.samefile, path.absolute().parents)):
+            yield from _files(path)
+
+
 def _find(images: Path) -> tuple[list[Path], dict[str, NDArray[Any]], list[str]]:
     """The images' paths within their folder, the arrays that describe them, and notices."""
     if not images.is_dir():
         raise InputError(f"{images} is not a folder. Give the folder that holds one per class.")
-    # Unlike `Path.glob`, this skips hidden files and follows links to folders.
-    paths = sorted(map(Path, glob("**", root_dir=images, recursive=True)))  # noqa: PTH207
-    files = [path for path in paths if (images / path).is_file() and "__MACOSX" not in path.parts]
+    files = [path.relative_to(images) for path in _files(images)]
     # A class may be called `train`, so a split is a folder of that name that holds folders.
     nested = [path for path in files if path.parts[2:] and path.parts[0].lower() in SPLITS]
     split = {path: SPLITS[path.parts[0].lower()] for path in nested}

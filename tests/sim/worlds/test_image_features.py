@@ -44,6 +44,14 @@ def test_folders_by_class(tmp_path, weights):
     assert "bus/notes.txt" in notices[1]
 
 
+def test_linked_classes_are_read_and_no_image_twice(tmp_path, weights):
+    images = paint(tmp_path / "in", {"bus/a.png": 255})
+    (images / "car").symlink_to(paint(tmp_path / "elsewhere", {"b.png": 204}))
+    (images / "bus/up").symlink_to(images)
+    extract_features(images, tmp_path / "f.npz", weights=weights)
+    assert np.load(tmp_path / "f.npz")["image"].tolist() == ["bus/a.png", "car/b.png"]
+
+
 def test_split_folders_reach_the_world(tmp_path, weights):
     reds = {"Train/a/1.png": 150, "Train/b/1.png": 170, "val/a/1.png": 190, "val/b/1.png": 210}
     extract_features(paint(tmp_path / "in", reds), tmp_path / "f.npz", weights=weights)
