@@ -163,18 +163,24 @@ def _cells(own: Levels) -> list[str | None]:
 
 def _outcome(run: RunFolder, episode: Episode, measured: dict[str, Levels]) -> Iterator[str]:
     """Sentences on success in each group, on lost games and on the learner's main measures."""
-    by = "at the end" if episode.stop >= run.summary()["games"] else f"by game {episode.stop:,}"
+    summary = run.summary()
+    lasts = episode.stop >= summary["games"]
+    by = "at the end" if lasts else f"by game {episode.stop:,}"
     for group, among in GROUPS.items():
         if group in measured:
             yield f"Among {among}, {_course(measured[group], by)}."
     yield from _lost(measured["heard"], by)
-    curves = run.curves()
-    for name in (name for name in main_measures(run.summary()) if name in curves.columns):
+    curves, main = run.curves(), main_measures(summary)
+    if unrecorded := [name for name in main if name not in curves.columns]:
+        yield f"To see what it did to {listing(unrecorded)}, add the event Record(every=…)."
+    for name in (name for name in main if name in curves.columns):
         # A record at the event's own game may have been taken after it.
         known = curves.filter(pl.col("game") != episode.start).drop_nulls(name)
         at = np.searchsorted(known["game"], [episode.start, episode.stop], "right") - 1
         if 0 <= at[0] < at[1]:
             before, after = known[name].gather(at)
+            if lasts:  # A run that stops at consensus ends between two points of its curve.
+                after = summary["observed"].get(name, after)
             yield f"The measure {name} was {cell(before)} before, and {cell(after)} {by}."
     if episode.firings["kind", "phase"].row(0) in (("split", "start"), ("cut-edges", "start")):
         yield "Success is between agents who still met, and does not show if others drifted apart."

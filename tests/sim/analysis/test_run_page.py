@@ -5,12 +5,14 @@ import re
 import polars as pl
 import pytest
 
-from learning import Naming
+from learning import Competition, Naming
 from sim import (
     ChangeChannel,
+    ChangeLearner,
     Channel,
     LearningOn,
     Newcomers,
+    Record,
     Scenario,
     SensorFailure,
     Turnover,
@@ -191,3 +193,15 @@ def test_recovery_counts_as_hit_the_newcomers_whom_the_page_counts(tmp_path):
     hit = hit_by(shocked, name, 3000)
     joined = [one.grouped(hit)[0].filter("hit")["joined_game"] for one in (shocked, control)]
     assert [games.to_list() for games in joined] == [[0] * 8 + [3000] * 8, [0] * 8]
+
+
+@pytest.mark.parametrize("records", [[], [Record(every=100)]])
+def test_an_event_is_told_by_the_main_measures_or_by_how_to_get_them(tmp_path, records):
+    events = [ChangeLearner(at_game=250, settings={"prestige": 1.0}), *records]
+    scenario = Scenario(
+        learner=Competition(), topology=Full(agents=100), events=events, games=9000, test_games=0
+    )
+    run(scenario, tmp_path, report=False)
+    text, _ = effects(RunFolder(tmp_path))
+    assert ("only_a, only_b and bilingual, add the event Record" in text) == (not records)
+    assert bool(re.search(r"only_a was 0\.\d+ before, and 1 at the end", text)) == bool(records)
