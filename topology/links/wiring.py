@@ -70,6 +70,8 @@ class GraphWiring:
         self.arrays = Adjacency(nodes, others, arcs, counters, *_tables(len(nodes)), *rules)
         """For a loop. If that sets edges, it must end with a call of `set_edges`."""
         _fill_rows(self.arrays, low, high, weight, bridge, affinity)
+        counters[adjacency.PARTNERS] = nodes["partners"].sum()
+        counters[adjacency.ISOLATES] -= np.count_nonzero(nodes["degree"])
         self._count(np.arange(len(nodes), dtype=np.int32))
 
     def _nodes(self, rows: Ids | slice) -> NDArray[Any]:
@@ -268,6 +270,7 @@ def _fill_rows(
     graph: Adjacency, low: Ids, high: Ids, weight: Floats, bridge: Mask, affinity: NDArray[Any]
 ) -> None:
     """Append each pair's two arcs to their rows. Sorted pairs give sorted rows."""
+    listener_first = graph.listener_first
     for pair in range(len(low)):
         seats = low[pair], high[pair]
         ends = graph.nodes[seats[0]], graph.nodes[seats[1]]
@@ -277,5 +280,11 @@ def _fill_rows(
             arc["weight"], arc["bridge"] = weight[way, pair], bridge[way, pair]
             arc["affinity"] = affinity[pair]
             ends[way]["count"] += 1
+        # `update_arc` does the same with branches, which stall on memory in a large graph.
         for way in range(2):
-            adjacency.update_arc(graph, seats[way], places[way], places[1 - way])
+            own, arc, back = ends[way], graph.arcs[places[way]], graph.arcs[places[1 - way]]
+            live, near, chance = adjacency.derive(own, ends[1 - way], arc, back, listener_first)
+            arc["live"], arc["near"], arc["chance"] = live, near, chance
+            own["partners"] += chance > 0
+            own["degree"] += near
+            own["listed"] += live and (graph.directed or way == 0)
