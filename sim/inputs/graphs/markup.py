@@ -145,7 +145,8 @@ def read_gml(file: File, network: Choice) -> FileGraph:
     check_size(file, count(r"\bnode\s*\[", text), count(r"\bedge\s*\[", text))
     text = BARE_WORD.sub(lambda pair: f'{pair[1]}"{pair[2]}"' if pair[1] else pair[0], text)
     text = TOKEN.sub(lambda token: MENDS.get(token.lastgroup, "{}").format(token[0]), text)
-    with file.reading("gml", nx.NetworkXError, *SLIPS, fix=OTHER_FORMAT):
+    fix = f"Check that no `]` closes the graph early. {OTHER_FORMAT}"
+    with file.reading("gml", nx.NetworkXError, *SLIPS, fix=fix):
         # networkx refuses repeated edges and a second graph, and ignores the direction of a single
         # edge. Inside an outer graph, the file's graphs are attributes, which it leaves as written.
         graphs = _entries(nx.parse_gml(f"graph [ {text}\n]").graph, "graph")
@@ -178,8 +179,8 @@ def _graph(file: File, listed: list[Node], links: list[Link], labelled: bool = T
     if None in nodes or len(set(map(str, nodes))) < len(listed):
         raise ValueError("a node has no id, or the id of another. Give each its own")
     if None in ends:
-        edge = next(link[:2] for link in links if None in link[:2])
-        raise ValueError(f"the edge {edge} lacks its source or its target")
+        number = next(at for at, link in enumerate(links, start=1) if None in link[:2])
+        raise ValueError(f"edge number {number:,} lacks its source or its target")
     if undeclared := [end for end in ends if end not in nodes]:
         nodes |= {node: {} for node in undeclared}
         file.note(

@@ -29,7 +29,7 @@ DATE = (
     rf"|(?:{DAY}\W*{MONTH}\W*|{MONTH}\W+{DAY}\W+)\d{{2,4}}|\d{{4}}\W{MONTH}\W\d\d?)"
 )
 WHEN = rf"(?i)^(?:{DATE}(?:[T\s,_]+\d\d?:.*)?|{MONTH}\W+(?:19|20)\d\d|\d{{4}}-[01]\d|{CLOCK})$"
-CODE = re.compile(r"-?\d+(\.\d+)?")
+CODE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 """A number that can stand for a missing value."""
 
 Mark = Literal[".", ","]
